@@ -4,7 +4,7 @@ import { ALLOW_UPGRADE, OPERATION, QUEUE_LABEL, WAKE } from "../shared/resources
 import { parseReference } from "../shared/resources/operation-kinds.ts";
 import { pgUpgradeKind } from "../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../shared/resources/postgres-cluster.ts";
-import { type PxcBackup, pxcBackupKind } from "../shared/resources/pxc-backup.ts";
+import { backupKind, type PxcBackup, pxcBackupKind } from "../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../shared/resources/pxc-cluster.ts";
 import type { Settings } from "../shared/settings.ts";
 
@@ -27,6 +27,7 @@ export function route(object: KubeObject): Wake[] {
     case postgresClusterKind.kind:
       return [...own, ...operation, ...wakes({ kind: pgUpgradeKind.kind, name: annotations[ALLOW_UPGRADE] })];
     case pxcBackupKind.kind:
+    case backupKind.kind:
       return [...own, ...wakes({ kind: pxcClusterKind.kind, name: (object as PxcBackup).spec?.pxcCluster }, "archive")];
     default:
       return own;

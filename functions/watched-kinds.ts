@@ -1,19 +1,22 @@
 import type { Kind, ListOptions } from "../shared/kube/kube-client.ts";
 import { QUEUE_LABEL } from "../shared/resources/annotations.ts";
-import { pgUpgradeKind } from "../shared/resources/pg-upgrade.ts";
+import { pgUpgradeKind, upgradeKind } from "../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../shared/resources/postgres-cluster.ts";
-import { pxcBackupKind } from "../shared/resources/pxc-backup.ts";
+import { backupKind, pxcBackupKind } from "../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../shared/resources/pxc-cluster.ts";
-import { pxcRestoreKind } from "../shared/resources/pxc-restore.ts";
+import { pxcRestoreKind, restoreKind } from "../shared/resources/pxc-restore.ts";
 import type { Settings } from "../shared/settings.ts";
 
 /** Each kind, and the other kinds whose keys it wakes. */
 const RESOURCES: [Kind, ...Kind[]][] = [
-  [pxcClusterKind, pxcBackupKind, pxcRestoreKind],
+  [pxcClusterKind, pxcBackupKind, pxcRestoreKind, backupKind, restoreKind],
   [pxcBackupKind, pxcClusterKind],
   [pxcRestoreKind],
-  [postgresClusterKind, pgUpgradeKind],
+  [postgresClusterKind, pgUpgradeKind, upgradeKind],
   [pgUpgradeKind],
+  [backupKind, pxcClusterKind],
+  [restoreKind],
+  [upgradeKind],
 ];
 
 const WORKLOADS: Kind[] = [

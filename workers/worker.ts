@@ -31,7 +31,8 @@ export async function startWorker(options: WorkerOptions): Promise<{ url?: strin
   }
 
   const services: Services = { kube, platform, log, enqueue: (wake) => queues.add(wake) };
-  const served = [...KIND_QUEUES].flatMap(([kind, names]) => (settings.disabledKinds.includes(kind) ? [] : names));
+  const wanted = [...KIND_QUEUES].flatMap(([kind, names]) => (settings.disabledKinds.includes(kind) ? [] : names));
+  const served = [...new Set(wanted)];
   const consumers = served.map((name) => new Consumer(queues, name, workflows[name](services), log));
   log.info({ url: listener?.url, queues: served }, "Working");
   return {

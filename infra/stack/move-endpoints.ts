@@ -1,12 +1,10 @@
 import type { Kind, KubeClient } from "../../shared/kube/kube-client.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
-import { pgUpgradeKind } from "../../shared/resources/pg-upgrade.ts";
-import { pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
+import { OPERATION_KINDS } from "../../shared/resources/operation-kinds.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { pxcRestoreKind } from "../../shared/resources/pxc-restore.ts";
 import { httpUrl, type ServerState } from "./server-state.ts";
 
-const KINDS: Kind[] = [pxcClusterKind, pxcBackupKind, pxcRestoreKind, pgUpgradeKind, backupPolicyKind];
+const KINDS: Kind[] = [pxcClusterKind, backupPolicyKind, ...OPERATION_KINDS];
 
 /**
  * Objects record the storages' endpoints. When a storage server has had to take another port,

@@ -1,8 +1,8 @@
-import { pgUpgradeKind } from "../resources/pg-upgrade.ts";
+import { pgUpgradeKind, upgradeKind } from "../resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../resources/postgres-cluster.ts";
-import { pxcBackupKind } from "../resources/pxc-backup.ts";
+import { backupKind, pxcBackupKind } from "../resources/pxc-backup.ts";
 import { pxcClusterKind } from "../resources/pxc-cluster.ts";
-import { pxcRestoreKind } from "../resources/pxc-restore.ts";
+import { pxcRestoreKind, restoreKind } from "../resources/pxc-restore.ts";
 
 /** One queue a workflow. `archive` and `cluster` both take PerconaXtraDBCluster keys. */
 export const QUEUE_NAMES = ["cluster", "archive", "backup", "restore", "postgres", "upgrade"] as const;
@@ -15,6 +15,9 @@ export const KIND_QUEUES: ReadonlyMap<string, readonly QueueName[]> = new Map([
   [pxcRestoreKind.kind, ["restore"]],
   [postgresClusterKind.kind, ["postgres"]],
   [pgUpgradeKind.kind, ["upgrade"]],
+  [backupKind.kind, ["backup"]],
+  [restoreKind.kind, ["restore"]],
+  [upgradeKind.kind, ["upgrade"]],
 ]);
 
 /** All that a job holds. The object itself is read from the API server when the job runs. */

@@ -44,3 +44,18 @@ export const UNSAFE_PITR = "percona.com/unsafe-pitr";
 
 /** On a cluster: how its last restore began a timeline, as JSON. Its archiver records that if the restore could not. */
 export const TIMELINE_ORIGIN = "refloat.dev/timeline-origin";
+
+/** On a database: how well it is protected, as JSON. Upstream's CRDs would prune that from status. */
+export const PROTECTION = "refloat.dev/protection";
+
+/** On a backup: what its last drill found, as JSON. */
+export const DRILLED = "refloat.dev/drilled";
+
+/** On a backup: what its last verify found, as JSON. */
+export const VERIFIED = "refloat.dev/verified";
+
+/** On a backup, with any value: retention keeps it. */
+export const HOLD = "refloat.dev/hold";
+
+/** On an upgrade: "true" runs only the online checks. */
+export const DRY_RUN = "refloat.dev/dry-run";

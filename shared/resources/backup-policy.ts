@@ -1,19 +1,39 @@
 import { z } from "zod";
 import type { Kind } from "../kube/kube-client.ts";
-import { fields, type Resource, text } from "./fields.ts";
+import { conditionSchema, fields, integer, OWN_VERSION, type Resource, text } from "./fields.ts";
+import { drillsSchema } from "./policy/drills.ts";
+import { encryptionSchema } from "./policy/encryption.ts";
+import { retentionSchema } from "./policy/retention.ts";
+import { policyScheduleSchema } from "./policy/schedules.ts";
+import { protectionSchema } from "./protection.ts";
 import { storageSchema } from "./storage-spec.ts";
 
 export const backupPolicySpec = fields({
   storage: storageSchema.describe("Where snapshots go before an upgrade."),
+
+  schedules: z.array(policyScheduleSchema),
+
+  retention: retentionSchema,
+
+  encryption: encryptionSchema,
+
+  drills: drillsSchema,
 }).extend({
   targetRef: z.object({ kind: text, name: text }).describe("The database, in the same namespace."),
 });
 
+export const backupPolicyStatus = fields({
+  observedGeneration: integer,
+  conditions: z.array(conditionSchema),
+  protection: protectionSchema,
+});
+
 export type BackupPolicySpec = z.infer<typeof backupPolicySpec>;
-export type BackupPolicy = Resource<BackupPolicySpec, never>;
+export type BackupPolicyStatus = z.infer<typeof backupPolicyStatus>;
+export type BackupPolicy = Resource<BackupPolicySpec, BackupPolicyStatus>;
 
 export const backupPolicyKind: Kind<BackupPolicy> = {
-  apiVersion: "refloat.dev/v1alpha1",
+  apiVersion: OWN_VERSION,
   kind: "BackupPolicy",
   plural: "backuppolicies",
 };

@@ -1,13 +1,14 @@
 import type { z } from "zod";
 import type { Kind, KubeObject, NewObject } from "../kube/kube-client.ts";
-import { backupPolicyKind, backupPolicySpec } from "./backup-policy.ts";
+import { backupPolicyKind, backupPolicySpec, backupPolicyStatus } from "./backup-policy.ts";
+import { drillKind, drillSpec, drillStatus } from "./drill.ts";
 import { fields, open } from "./fields.ts";
 import { openApiSchema } from "./openapi-schema.ts";
-import { pgUpgradeKind, pgUpgradeSpec, pgUpgradeStatus } from "./pg-upgrade.ts";
+import { pgUpgradeKind, pgUpgradeSpec, pgUpgradeStatus, upgradeKind } from "./pg-upgrade.ts";
 import { postgresClusterKind, postgresClusterSpec, postgresClusterStatus } from "./postgres-cluster.ts";
-import { pxcBackupKind, pxcBackupSpec, pxcBackupStatus } from "./pxc-backup.ts";
+import { backupKind, pxcBackupKind, pxcBackupSpec, pxcBackupStatus } from "./pxc-backup.ts";
 import { pxcClusterKind, pxcClusterSpec, pxcClusterStatus } from "./pxc-cluster.ts";
-import { pxcRestoreKind, pxcRestoreSpec, pxcRestoreStatus } from "./pxc-restore.ts";
+import { pxcRestoreKind, pxcRestoreSpec, pxcRestoreStatus, restoreKind } from "./pxc-restore.ts";
 
 export interface Crd extends KubeObject {
   status?: { conditions?: { type: string; status: string }[] };
@@ -44,6 +45,14 @@ const AGE = column("Age", ".metadata.creationTimestamp", "date");
 const CLUSTER = column("Cluster", ".spec.pxcCluster");
 const STATE = column("Status", ".status.state");
 const COMPLETED = column("Completed", ".status.completed", "date");
+const BACKUP_COLUMNS = [
+  CLUSTER,
+  column("Storage", ".status.storageName"),
+  column("Destination", ".status.destination"),
+  STATE,
+  COMPLETED,
+  AGE,
+];
 
 const DEFINITIONS: Definition[] = [
   {
@@ -73,14 +82,7 @@ const DEFINITIONS: Definition[] = [
     spec: pxcBackupSpec,
     status: pxcBackupStatus,
     shortNames: ["pxc-backup", "pxc-backups"],
-    columns: [
-      CLUSTER,
-      column("Storage", ".status.storageName"),
-      column("Destination", ".status.destination"),
-      STATE,
-      COMPLETED,
-      AGE,
-    ],
+    columns: BACKUP_COLUMNS,
   },
   {
     kind: pxcRestoreKind,
@@ -94,7 +96,20 @@ const DEFINITIONS: Definition[] = [
   {
     kind: backupPolicyKind,
     spec: backupPolicySpec,
+    status: backupPolicyStatus,
     columns: [column("Kind", ".spec.targetRef.kind"), column("Database", ".spec.targetRef.name"), AGE],
+  },
+  { kind: backupKind, spec: pxcBackupSpec, status: pxcBackupStatus, columns: BACKUP_COLUMNS },
+
+  { kind: restoreKind, spec: pxcRestoreSpec, status: pxcRestoreStatus, columns: [CLUSTER, STATE, COMPLETED, AGE] },
+
+  { kind: upgradeKind, spec: pgUpgradeSpec, status: pgUpgradeStatus },
+
+  {
+    kind: drillKind,
+    spec: drillSpec,
+    status: drillStatus,
+    columns: [CLUSTER, column("Backup", ".status.backupName"), STATE, COMPLETED, AGE],
   },
 ];
 

@@ -39,3 +39,6 @@ export interface Resource<Spec, Status> extends KubeObject {
   spec?: Spec;
   status?: Status;
 }
+
+/** The group and version of Refloat's own kinds. */
+export const OWN_VERSION = "refloat.dev/v1alpha1";

@@ -1,10 +1,26 @@
-import type { Kind } from "../kube/kube-client.ts";
-import { pgUpgradeKind } from "./pg-upgrade.ts";
-import { pxcBackupKind } from "./pxc-backup.ts";
-import { pxcRestoreKind } from "./pxc-restore.ts";
+import type { Kind, KubeObject } from "../kube/kube-client.ts";
+import { drillKind } from "./drill.ts";
+import { UPGRADE_KINDS } from "./pg-upgrade.ts";
+import { BACKUP_KINDS } from "./pxc-backup.ts";
+import { RESTORE_KINDS } from "./pxc-restore.ts";
+
+/** Kinds that share a schema and a workflow: upstream's first, then ours. */
+const FAMILIES: readonly (readonly Kind[])[] = [BACKUP_KINDS, RESTORE_KINDS, UPGRADE_KINDS, [drillKind]];
 
 /** The kinds whose objects go through steps once and then end. */
-export const OPERATION_KINDS: readonly Kind[] = [pxcBackupKind, pxcRestoreKind, pgUpgradeKind];
+export const OPERATION_KINDS: readonly Kind[] = FAMILIES.flat();
+
+/** The kind itself, and its twin if it has one. */
+export function twinsOf<T extends KubeObject>(kind: Kind<T>): readonly Kind<T>[] {
+  return (FAMILIES.find((family) => family.includes(kind)) as readonly Kind<T>[] | undefined) ?? [kind];
+}
+
+/** The kind that an operation's object is written back under. */
+export function kindOf<T extends KubeObject>(object: T): Kind<T> {
+  const kind = OPERATION_KINDS.find((candidate) => candidate.kind === object.kind);
+  if (!kind) throw new Error(`${object.kind} is not an operation's kind`);
+  return kind as Kind<T>;
+}
 
 /** Reads the `KIND/NAME` of one of our annotations. */
 export function parseReference(text: string | undefined): { kind: string; name: string } | undefined {

@@ -1,6 +1,16 @@
 import { z } from "zod";
 import type { Kind } from "../kube/kube-client.ts";
-import { conditionSchema, fields, integer, open, openList, type Resource, text, textMap } from "./fields.ts";
+import {
+  conditionSchema,
+  fields,
+  integer,
+  OWN_VERSION,
+  open,
+  openList,
+  type Resource,
+  text,
+  textMap,
+} from "./fields.ts";
 
 export const pgUpgradeSpec = fields({
   image: text.describe("An image that holds both versions' programs."),
@@ -31,3 +41,8 @@ export const pgUpgradeKind: Kind<PgUpgrade> = {
   kind: "PGUpgrade",
   plural: "pgupgrades",
 };
+
+/** Our twin of it, which Crunchy's operator does not see. */
+export const upgradeKind: Kind<PgUpgrade> = { apiVersion: OWN_VERSION, kind: "Upgrade", plural: "upgrades" };
+
+export const UPGRADE_KINDS = [pgUpgradeKind, upgradeKind] as const;

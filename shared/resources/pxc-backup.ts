@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Kind } from "../kube/kube-client.ts";
-import { conditionSchema, fields, flag, integer, open, type Resource, text, time } from "./fields.ts";
+import { conditionSchema, fields, flag, integer, OWN_VERSION, open, type Resource, text, time } from "./fields.ts";
 import { azureSchema, containerOptionsSchema, s3Schema } from "./storage-spec.ts";
 
 export const pxcBackupSpec = fields({
@@ -44,3 +44,8 @@ export const pxcBackupKind: Kind<PxcBackup> = {
   kind: "PerconaXtraDBClusterBackup",
   plural: "perconaxtradbclusterbackups",
 };
+
+/** Our twin of it, which Percona's operator does not see. */
+export const backupKind: Kind<PxcBackup> = { apiVersion: OWN_VERSION, kind: "Backup", plural: "backups" };
+
+export const BACKUP_KINDS = [pxcBackupKind, backupKind] as const;

@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import type { Kind } from "../kube/kube-client.ts";
-import { fields, integer, open, type Resource, text, time } from "./fields.ts";
+import { fields, integer, OWN_VERSION, open, type Resource, text, time } from "./fields.ts";
 import { pxcBackupStatus } from "./pxc-backup.ts";
 import { unsafeFlagsSchema } from "./pxc-cluster.ts";
 import { containerOptionsSchema } from "./storage-spec.ts";
@@ -39,3 +39,8 @@ export const pxcRestoreKind: Kind<PxcRestore> = {
   kind: "PerconaXtraDBClusterRestore",
   plural: "perconaxtradbclusterrestores",
 };
+
+/** Our twin of it, which Percona's operator does not see. */
+export const restoreKind: Kind<PxcRestore> = { apiVersion: OWN_VERSION, kind: "Restore", plural: "restores" };
+
+export const RESTORE_KINDS = [pxcRestoreKind, restoreKind] as const;

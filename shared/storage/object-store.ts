@@ -4,7 +4,14 @@ import type { SecretRef } from "../secret-ref.ts";
 /** Where objects live and how to sign in, with references in place of secrets. */
 export type Storage = S3Storage | AzureStorage | FilesystemStorage;
 
+/** The keys for what is stored. New data takes the current one; old data may need any. */
+export interface Encryption {
+  current?: SecretRef;
+  others: SecretRef[];
+}
+
 interface RemoteStorage {
+  encryption?: Encryption;
   /** The bucket or container. */
   bucket: string;
   /** Empty, or a path with no slash at either end. */
@@ -33,6 +40,7 @@ export interface AzureStorage extends RemoteStorage {
 export interface FilesystemStorage {
   type: "filesystem";
   claimName: string;
+  encryption?: Encryption;
   prefix: string;
 }
 

@@ -1,8 +1,8 @@
+import { isArchiving } from "../../shared/database/lookup.ts";
 import { isConflict } from "../../shared/kube/kube-client.ts";
 import type { Reconcile, RunResult } from "../../shared/queue/work-key.ts";
 import { ARCHIVE_PROBLEM } from "../../shared/resources/annotations.ts";
 import { type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { isArchiving } from "../cluster/lookup.ts";
 import { Run, type Services } from "../workflow/run.ts";
 import { type ArchiverState, runArchiver, uploadSeconds } from "./run-archiver.ts";
 import { updateBackups } from "./update-backups.ts";

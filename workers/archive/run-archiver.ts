@@ -1,7 +1,8 @@
+import { archiveStorage, checkSecrets, isArchiving } from "../../shared/database/lookup.ts";
 import { Refusal } from "../../shared/errors.ts";
 import { OPERATION } from "../../shared/resources/annotations.ts";
 import { isLeaving, type PxcCluster } from "../../shared/resources/pxc-cluster.ts";
-import { accessTo, archiveSource, archiveStorage, checkSecrets, isArchiving, podOptions } from "../cluster/lookup.ts";
+import { accessTo, archiveSource, podOptions } from "../cluster/task-input.ts";
 import type { Run } from "../workflow/run.ts";
 import { ownerReference } from "../workflow/run-task.ts";
 

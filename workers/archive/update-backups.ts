@@ -1,35 +1,29 @@
 import { type Catalog, readCatalog } from "../../shared/archive/catalog.ts";
-import { manifestSchema } from "../../shared/archive/manifest-schema.ts";
 import type { BackupPoint } from "../../shared/archive/plan-restore.ts";
 import { readSegmentHeader, type Segment, type SegmentHeader } from "../../shared/archive/segment.ts";
+import { listBackups, pointOf } from "../../shared/database/backups.ts";
+import { archiveStorage, identityOf } from "../../shared/database/lookup.ts";
 import { messageOf, Refusal } from "../../shared/errors.ts";
 import { findCondition, withCondition } from "../../shared/kube/conditions.ts";
 import { isConflict } from "../../shared/kube/kube-client.ts";
-import { readAnnotation } from "../../shared/kube/read-annotation.ts";
 import { secretReader } from "../../shared/kube/secrets.ts";
-import { BACKUP_POINT } from "../../shared/resources/annotations.ts";
-import { type PxcBackup, pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
+import { kindOf } from "../../shared/resources/operation-kinds.ts";
+import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import type { ObjectStore } from "../../shared/storage/object-store.ts";
 import { withStore } from "../../shared/storage/open-store.ts";
-import { archiveStorage, identityOf } from "../cluster/lookup.ts";
 import { Run } from "../workflow/run.ts";
 import { judgeBackup, type Restorable } from "./restorable.ts";
 import type { ArchiverState } from "./run-archiver.ts";
-
-const pointSchema = manifestSchema.pick({ database: true, timeline: true, position: true, consistentAt: true });
 
 /** Writes on each of a cluster's backups how far it can be rolled forward. Returns how many there are. */
 export async function updateBackups(
   { object: cluster, services }: Run<PxcCluster>,
   archiver: ArchiverState,
 ): Promise<number> {
-  const { namespace, name } = cluster.metadata;
-  const backups = (await services.kube.list(pxcBackupKind, { namespace })).flatMap((backup) => {
-    const point =
-      backup.spec?.pxcCluster === name && backup.status?.state === "Succeeded"
-        ? readAnnotation(backup, BACKUP_POINT, pointSchema)
-        : undefined;
+  const { namespace } = cluster.metadata;
+  const backups = (await listBackups(services.kube, cluster.metadata)).flatMap((backup) => {
+    const point = pointOf(backup);
     return point ? [{ backup, point }] : [];
   });
   if (backups.length === 0) return 0;
@@ -55,7 +49,7 @@ export async function updateBackups(
   }
   for (const [index, { backup }] of backups.entries()) {
     const verdict = verdicts[index];
-    if (verdict) await show(new Run(services, pxcBackupKind, backup), verdict, archiver);
+    if (verdict) await show(new Run(services, kindOf(backup), backup), verdict, archiver);
   }
   return backups.length;
 }

@@ -1,8 +1,8 @@
+import { checkSecrets, findCluster, findStorage, remoteStorage } from "../../shared/database/lookup.ts";
 import { Refusal } from "../../shared/errors.ts";
 import type { PxcCluster, StorageSpec } from "../../shared/resources/pxc-cluster.ts";
 import type { Storage } from "../../shared/storage/object-store.ts";
 import { refuseUnsafeOptions } from "../agent/mysql/engines/extra-args.ts";
-import { checkSecrets, findCluster, findStorage, remoteStorage } from "../cluster/lookup.ts";
 import { CONTINUE, wait } from "../workflow/step.ts";
 import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
 import { claimName } from "./destination.ts";

@@ -1,7 +1,8 @@
+import { findCluster, identityOf } from "../../shared/database/lookup.ts";
 import { BACKUP_POINT, OPERATION } from "../../shared/resources/annotations.ts";
 import { type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { claimOf } from "../../shared/storage/storage-from-spec.ts";
-import { accessTo, findCluster, identityOf, podOptions } from "../cluster/lookup.ts";
+import { accessTo, podOptions } from "../cluster/task-input.ts";
 import type { Member, MembersView } from "../platform/platform.ts";
 import { runTask, type TaskPlan } from "../workflow/run-task.ts";
 import { CONTINUE, type Outcome, wait } from "../workflow/step.ts";

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { discardBackup } from "../../shared/archive/manifest.ts";
+import { CLAIM_FOLDER } from "../../shared/database/locate.ts";
 import { Refusal } from "../../shared/errors.ts";
 import type { Kind, Metadata } from "../../shared/kube/kube-client.ts";
 import { secretReader } from "../../shared/kube/secrets.ts";
@@ -10,9 +11,6 @@ import { CONTINUE } from "../workflow/step.ts";
 import type { BackupRun, BackupStep } from "./notes.ts";
 
 const claimKind: Kind = { apiVersion: "v1", kind: "PersistentVolumeClaim", plural: "persistentvolumeclaims" };
-
-/** The one backup on a claim. */
-export const CLAIM_FOLDER = "backup";
 
 /** Upstream's name, where that cannot run into another backup's. */
 export function claimName({ name }: Pick<Metadata, "name">): string {

@@ -1,13 +1,14 @@
 import { parseTarget } from "../../shared/archive/target.ts";
+import { findBackup } from "../../shared/database/backups.ts";
+import { locateArchives, locateBackup } from "../../shared/database/locate.ts";
+import { checkSecrets, findCluster, identityOf } from "../../shared/database/lookup.ts";
 import { Refusal } from "../../shared/errors.ts";
 import { TIMELINE, UNSAFE_PITR } from "../../shared/resources/annotations.ts";
-import { type PxcBackup, pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
+import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { checkSecrets, findCluster, identityOf } from "../cluster/lookup.ts";
 import { CONTINUE } from "../workflow/step.ts";
 import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
 import type { CheckedRequest, RestoreRun, RestoreStep } from "./notes.ts";
-import { locateArchives, locateBackup } from "./resolve-source.ts";
 
 const SERVED = ["pxcCluster", "backupName", "backupSource", "pitr", "resources", "containerOptions.env"];
 
@@ -38,7 +39,7 @@ async function resolve(run: RestoreRun): Promise<CheckedRequest> {
     throw new Refusal("InvalidSource", `${problem}. Give exactly one of them.`);
   }
   const cluster = await findCluster(kube, namespace, spec.pxcCluster);
-  const named = spec.backupName ? await findBackup(run, spec.backupName) : undefined;
+  const named = spec.backupName ? await succeededBackup(run, spec.backupName) : undefined;
   const source = named?.status ?? spec.backupSource ?? {};
   const sourceCluster = named?.spec?.pxcCluster === cluster.metadata.name ? undefined : named?.spec?.pxcCluster;
   const origin = sourceCluster ? await kube.get(pxcClusterKind, { namespace, name: sourceCluster }) : undefined;
@@ -56,15 +57,8 @@ async function resolve(run: RestoreRun): Promise<CheckedRequest> {
   };
 }
 
-async function findBackup({ object, services }: RestoreRun, name: string): Promise<PxcBackup> {
-  const { namespace } = object.metadata;
-  const backup = await services.kube.get(pxcBackupKind, { namespace, name });
-  if (!backup) {
-    throw new Refusal(
-      "BackupNotFound",
-      `Backup "${name}" was not found in namespace ${namespace}. Set spec.backupName to one that "kubectl get pxc-backup" lists.`,
-    );
-  }
+async function succeededBackup({ object, services }: RestoreRun, name: string): Promise<PxcBackup> {
+  const backup = await findBackup(services.kube, { namespace: object.metadata.namespace, name }, object.apiVersion);
   if (backup.status?.state === "Succeeded") return backup;
   const state = backup.status?.state ?? "not started";
   throw new Refusal(

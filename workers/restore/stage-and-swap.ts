@@ -1,6 +1,6 @@
+import { identityOf } from "../../shared/database/lookup.ts";
 import { FIRST_MEMBER_ONLY, KEEP_STOPPED, OPERATION } from "../../shared/resources/annotations.ts";
 import { isPaused, type PxcCluster } from "../../shared/resources/pxc-cluster.ts";
-import { identityOf } from "../cluster/lookup.ts";
 import { runTask } from "../workflow/run-task.ts";
 import { CONTINUE, fail, type Outcome, wait } from "../workflow/step.ts";
 import { HOUR, type RestoreRun, type RestoreStep } from "./notes.ts";

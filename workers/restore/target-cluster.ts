@@ -1,10 +1,11 @@
+import { archiveStorage, checkSecrets, isArchiving } from "../../shared/database/lookup.ts";
 import { Refusal } from "../../shared/errors.ts";
 import { type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import type { Storage } from "../../shared/storage/object-store.ts";
 import { claimOf } from "../../shared/storage/storage-from-spec.ts";
 import type { LiveArchive } from "../agent/mysql/binlog/follow.ts";
 import type { RestoreInput } from "../agent/mysql/restore/request.ts";
-import { accessTo, archiveSource, archiveStorage, checkSecrets, isArchiving, podOptions } from "../cluster/lookup.ts";
+import { accessTo, archiveSource, podOptions } from "../cluster/task-input.ts";
 import { SYSTEM_USERS, usersSecretName } from "../cluster/users.ts";
 import type { Task } from "../platform/platform.ts";
 import type { RestoreRun } from "./notes.ts";

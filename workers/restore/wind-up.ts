@@ -1,6 +1,6 @@
 import { FIRST_MEMBER_ONLY, KEEP_STOPPED, OPERATION, TIMELINE_ORIGIN } from "../../shared/resources/annotations.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { accessTo } from "../cluster/lookup.ts";
+import { accessTo } from "../cluster/task-input.ts";
 import { releaseDatabase } from "../workflow/database-lease.ts";
 import { runTask } from "../workflow/run-task.ts";
 import { CONTINUE, fail, wait } from "../workflow/step.ts";

@@ -3,7 +3,7 @@ import { messageOf } from "../../shared/errors.ts";
 import type { KubeClient, KubeObject, ObjectName } from "../../shared/kube/kube-client.ts";
 import { CLEANUP_FINALIZER, HOLDER } from "../../shared/resources/annotations.ts";
 import { type Lease, leaseKind, leaseTime } from "../../shared/resources/core.ts";
-import { OPERATION_KINDS, parseReference } from "../../shared/resources/operation-kinds.ts";
+import { OPERATION_KINDS, parseReference, twinsOf } from "../../shared/resources/operation-kinds.ts";
 import { CONTINUE, type OperationRun, type Outcome, wait } from "./step.ts";
 
 /** A database, or an operation, in the namespace at hand. */
@@ -32,7 +32,7 @@ export async function claimDatabase<T extends KubeObject, Notes>(
   const holder = await liveHolder(kube, lease);
   if (holder) return waitFor(holder, `which holds ${target.name}`);
 
-  const others = (await kube.list(run.kind, { namespace })).filter(({ metadata }) => !metadata.deletionTimestamp);
+  const others = (await listTwins(run)).filter(({ metadata }) => !metadata.deletionTimestamp);
   const [first] = others.filter((other) => byCreation(other, run.object) < 0 && isRival(other)).sort(byCreation);
   if (first)
     return waitFor({ kind: first.kind, name: first.metadata.name }, `which is ahead in line for ${target.name}`);
@@ -63,7 +63,7 @@ export async function releaseDatabase<T extends KubeObject, Notes>(
   const preconditions = { uid: lease.metadata.uid, resourceVersion: lease.metadata.resourceVersion };
   await kube.delete(leaseKind, lease.metadata, { preconditions });
   try {
-    const unfinished = (await kube.list(run.kind, { namespace })).filter(isUnderWay);
+    const unfinished = (await listTwins(run)).filter(isUnderWay);
     for (const { kind, metadata } of unfinished.filter((other) => other.metadata.uid !== uid)) {
       await run.services.enqueue({ queue: run.queue, key: { kind, namespace, name: metadata.name } });
     }
@@ -87,6 +87,15 @@ async function liveHolder(kube: KubeClient, lease: Lease | undefined): Promise<N
   if (!holder || !kind) return holder ?? { kind: leaseKind.kind, name };
   const operation = await kube.get(kind, { namespace, name: holder.name });
   return operation?.metadata.uid === uid && isUnderWay(operation) ? holder : undefined;
+}
+
+async function listTwins<T extends KubeObject, Notes>({
+  kind,
+  object,
+  services,
+}: OperationRun<T, Notes>): Promise<T[]> {
+  const { namespace } = object.metadata;
+  return (await Promise.all(twinsOf(kind).map((twin) => services.kube.list(twin, { namespace })))).flat();
 }
 
 function isUnderWay({ metadata }: KubeObject): boolean {

@@ -2,6 +2,7 @@ import { messageOf, Refusal } from "../../shared/errors.ts";
 import { isConflict, type Kind, type KubeObject } from "../../shared/kube/kube-client.ts";
 import type { QueueName, Reconcile, RunResult } from "../../shared/queue/work-key.ts";
 import { CLEANUP_FINALIZER } from "../../shared/resources/annotations.ts";
+import { twinsOf } from "../../shared/resources/operation-kinds.ts";
 import { readProgress } from "./progress.ts";
 import { Run, type Services } from "./run.ts";
 import { fail, OperationRun, type Outcome, type Step } from "./step.ts";
@@ -13,6 +14,7 @@ export type Standing =
   | { phase: "failed"; reason: string; message: string };
 
 export interface Operation<T extends KubeObject, Notes> {
+  /** Its twin is served as well. */
   kind: Kind<T>;
   queue: QueueName;
   steps: Step<T, Notes>[];
@@ -39,10 +41,11 @@ export function operation<T extends KubeObject, Notes>(
   definition: Operation<T, Notes>,
 ): (services: Services) => Reconcile {
   return (services) => async (key) => {
-    const object = await services.kube.get(definition.kind, key);
+    const kind = twinsOf(definition.kind).find((twin) => twin.kind === key.kind) ?? definition.kind;
+    const object = await services.kube.get(kind, key);
     if (!object) return {};
     try {
-      return await reconcile(definition, services, object);
+      return await reconcile({ ...definition, kind }, services, object);
     } catch (error) {
       if (isConflict(error)) return { recheckMs: 0 };
       throw error;

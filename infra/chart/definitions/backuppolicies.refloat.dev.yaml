@@ -158,6 +158,90 @@ spec:
                     runtimeClassName:
                       type: string
                   x-kubernetes-preserve-unknown-fields: true
+                schedules:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                      schedule:
+                        description: A cron expression, @daily or @every 6h. CRON_TZ=ZONE may come
+                          first.
+                        type: string
+                      storageName:
+                        description: One of the cluster's spec.backup.storages.
+                        type: string
+                    required:
+                      - name
+                      - schedule
+                      - storageName
+                    x-kubernetes-preserve-unknown-fields: true
+                retention:
+                  type: object
+                  properties:
+                    keep:
+                      description: How many of the newest good backups to keep.
+                      type: integer
+                      minimum: 0
+                    hourly:
+                      type: integer
+                      minimum: 0
+                    daily:
+                      type: integer
+                      minimum: 0
+                    weekly:
+                      type: integer
+                      minimum: 0
+                    monthly:
+                      type: integer
+                      minimum: 0
+                    yearly:
+                      type: integer
+                      minimum: 0
+                    window:
+                      description: Every second of this much of the past stays restorable, such as 7d.
+                      type: string
+                  x-kubernetes-preserve-unknown-fields: true
+                encryption:
+                  type: object
+                  properties:
+                    secretName:
+                      description: A Secret whose every entry is a key of 32 random bytes, in base64
+                        or hex.
+                      type: string
+                    key:
+                      description: The entry that encrypts new data. Needed once the Secret has
+                        several.
+                      type: string
+                  required:
+                    - secretName
+                  x-kubernetes-preserve-unknown-fields: true
+                drills:
+                  type: object
+                  properties:
+                    schedule:
+                      description: When to restore the newest backup into scratch space.
+                      type: string
+                    verifySchedule:
+                      description: When to read the newest backup's parts against their checksums.
+                      type: string
+                    checks:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                          sql:
+                            description: A query whose first value must be true, such as SELECT COUNT(*) > 0
+                              FROM shop.orders.
+                            type: string
+                        required:
+                          - name
+                          - sql
+                        x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-preserve-unknown-fields: true
                 targetRef:
                   description: The database, in the same namespace.
                   type: object
@@ -173,7 +257,176 @@ spec:
               required:
                 - targetRef
               x-kubernetes-preserve-unknown-fields: true
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                      observedGeneration:
+                        type: integer
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - lastTransitionTime
+                    x-kubernetes-preserve-unknown-fields: true
+                protection:
+                  type: object
+                  properties:
+                    status:
+                      type: string
+                      enum:
+                        - "True"
+                        - "False"
+                        - Unknown
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    restorableFrom:
+                      type: string
+                      format: date-time
+                    restorableUntil:
+                      type: string
+                      format: date-time
+                    lastBackup:
+                      description: The newest good backup.
+                      type: object
+                      properties:
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        at:
+                          type: string
+                          format: date-time
+                      required:
+                        - kind
+                        - name
+                        - at
+                      x-kubernetes-preserve-unknown-fields: true
+                    lastArchivedAt:
+                      description: The commit time of the newest archived transaction.
+                      type: string
+                      format: date-time
+                    archiveStalledSince:
+                      description: Commits after this may be missing from the archive.
+                      type: string
+                      format: date-time
+                    lastDrill:
+                      type: object
+                      properties:
+                        passed:
+                          type: boolean
+                        at:
+                          type: string
+                          format: date-time
+                        drill:
+                          description: The Drill's name.
+                          type: string
+                        backup:
+                          type: string
+                        reason:
+                          type: string
+                        message:
+                          type: string
+                        recoverySeconds:
+                          type: number
+                      required:
+                        - passed
+                        - at
+                        - drill
+                        - backup
+                        - reason
+                        - message
+                      x-kubernetes-preserve-unknown-fields: true
+                    lastVerify:
+                      type: object
+                      properties:
+                        passed:
+                          type: boolean
+                        at:
+                          type: string
+                          format: date-time
+                        drill:
+                          description: The Drill's name.
+                          type: string
+                        backup:
+                          type: string
+                        reason:
+                          type: string
+                        message:
+                          type: string
+                        recoverySeconds:
+                          type: number
+                      required:
+                        - passed
+                        - at
+                        - drill
+                        - backup
+                        - reason
+                        - message
+                      x-kubernetes-preserve-unknown-fields: true
+                    schedules:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                          action:
+                            type: string
+                            enum:
+                              - Backup
+                              - Drill
+                              - Verify
+                          schedule:
+                            type: string
+                          nextRun:
+                            type: string
+                            format: date-time
+                          lastRun:
+                            type: string
+                            format: date-time
+                          problem:
+                            description: Why it cannot run, with the mend.
+                            type: string
+                        required:
+                          - name
+                          - action
+                          - schedule
+                        x-kubernetes-preserve-unknown-fields: true
+                  required:
+                    - status
+                    - reason
+                    - message
+                    - schedules
+                  x-kubernetes-preserve-unknown-fields: true
+              x-kubernetes-preserve-unknown-fields: true
           x-kubernetes-preserve-unknown-fields: true
+      subresources:
+        status: {}
       additionalPrinterColumns:
         - name: Kind
           type: string

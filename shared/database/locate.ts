@@ -1,10 +1,12 @@
-import { Refusal } from "../../shared/errors.ts";
-import type { BackupStatus } from "../../shared/resources/pxc-backup.ts";
-import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
-import type { Storage } from "../../shared/storage/object-store.ts";
-import { parseDestination, storageFromSpec } from "../../shared/storage/storage-from-spec.ts";
-import { CLAIM_FOLDER } from "../backup/destination.ts";
-import { archiveStorage, findStorage } from "../cluster/lookup.ts";
+import { Refusal } from "../errors.ts";
+import type { BackupStatus } from "../resources/pxc-backup.ts";
+import type { PxcCluster } from "../resources/pxc-cluster.ts";
+import type { Storage } from "../storage/object-store.ts";
+import { parseDestination, storageFromSpec } from "../storage/storage-from-spec.ts";
+import { archiveStorage, findStorage } from "./lookup.ts";
+
+/** A claim holds one backup, in this folder. */
+export const CLAIM_FOLDER = "backup";
 
 /**
  * Where a backup is, from its status or from a `backupSource`. The destination gives the bucket and the prefix.

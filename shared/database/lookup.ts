@@ -1,17 +1,11 @@
-import type { DatabaseIdentity } from "../../shared/archive/manifest-schema.ts";
-import { originSchema } from "../../shared/archive/origin.ts";
-import { Refusal } from "../../shared/errors.ts";
-import type { KubeClient } from "../../shared/kube/kube-client.ts";
-import { readAnnotation } from "../../shared/kube/read-annotation.ts";
-import { secretReader } from "../../shared/kube/secrets.ts";
-import { TIMELINE_ORIGIN } from "../../shared/resources/annotations.ts";
-import { type PxcCluster, pxcClusterKind, type StorageSpec } from "../../shared/resources/pxc-cluster.ts";
-import { secretRefsIn } from "../../shared/secret-ref.ts";
-import type { Storage } from "../../shared/storage/object-store.ts";
-import { storageFromSpec } from "../../shared/storage/storage-from-spec.ts";
-import type { LiveArchive } from "../agent/mysql/binlog/follow.ts";
-import type { Access } from "../agent/mysql/session.ts";
-import type { Member, MembersView, PodOptions } from "../platform/platform.ts";
+import type { DatabaseIdentity } from "../archive/manifest-schema.ts";
+import { Refusal } from "../errors.ts";
+import type { KubeClient } from "../kube/kube-client.ts";
+import { secretReader } from "../kube/secrets.ts";
+import { type PxcCluster, pxcClusterKind, type StorageSpec } from "../resources/pxc-cluster.ts";
+import { secretRefsIn } from "../secret-ref.ts";
+import type { Storage } from "../storage/object-store.ts";
+import { storageFromSpec } from "../storage/storage-from-spec.ts";
 
 /** The cluster that an operation's `spec.pxcCluster` names. */
 export async function findCluster(kube: KubeClient, namespace: string, name: string | undefined): Promise<PxcCluster> {
@@ -54,43 +48,14 @@ export function isArchiving(cluster: PxcCluster): boolean {
   return cluster.spec?.backup?.pitr?.enabled === true;
 }
 
-/** What the archiver needs of a cluster, but for its storage. */
-export function archiveSource(cluster: PxcCluster, access: Access): Omit<LiveArchive, "storage"> {
-  return { database: identityOf(cluster), access, origin: readAnnotation(cluster, TIMELINE_ORIGIN, originSchema) };
-}
-
 export function identityOf({ metadata: { namespace, name, uid } }: PxcCluster): DatabaseIdentity {
   return { namespace, name, uid };
-}
-
-export function accessTo(view: MembersView, members: Member[] = view.members): Access {
-  return {
-    members: members.map(({ host, port }) => ({ host, port })),
-    password: { secretName: view.secretName, secretKey: "root" },
-  };
 }
 
 /** Throws the Refusal for the first Secret or key that a task would find missing. */
 export async function checkSecrets(kube: KubeClient, namespace: string, input: unknown): Promise<void> {
   const read = secretReader(kube, namespace);
   for (const ref of secretRefsIn(input)) await read(ref);
-}
-
-/** What `spec.backup` and one storage ask of a task's pod. An operation's `containerOptions` replace the storage's. */
-export function podOptions(
-  cluster: PxcCluster,
-  storage: StorageSpec = {},
-  own?: StorageSpec["containerOptions"],
-): PodOptions {
-  const { serviceAccountName, imagePullSecrets, annotations: common } = cluster.spec?.backup ?? {};
-  const { type, s3, azure, volume, verifyTLS, containerOptions, annotations, ...placement } = storage;
-  return {
-    ...placement,
-    serviceAccountName,
-    imagePullSecrets,
-    annotations: { ...common, ...annotations },
-    env: (own ?? containerOptions)?.env,
-  };
 }
 
 function chooseFrom(names: string[], field: string): string {

@@ -1,0 +1,128 @@
+# Written by `npm run build:crds` from shared/resources. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: upgrades.refloat.dev
+spec:
+  group: refloat.dev
+  scope: Namespaced
+  names:
+    kind: Upgrade
+    listKind: UpgradeList
+    plural: upgrades
+    singular: upgrade
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec:
+              type: object
+              properties:
+                image:
+                  description: An image that holds both versions' programs.
+                  type: string
+                toPostgresImage:
+                  description: The image that the cluster runs after the upgrade.
+                  type: string
+                imagePullPolicy:
+                  type: string
+                  enum:
+                    - Always
+                    - Never
+                    - IfNotPresent
+                imagePullSecrets:
+                  type: array
+                  items:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                jobs:
+                  description: How many processes pg_upgrade may use.
+                  type: integer
+                  minimum: 0
+                transferMethod:
+                  type: string
+                  enum:
+                    - Link
+                    - Copy
+                    - Clone
+                    - CopyFileRange
+                metadata:
+                  type: object
+                  properties:
+                    labels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    annotations:
+                      type: object
+                      additionalProperties:
+                        type: string
+                  x-kubernetes-preserve-unknown-fields: true
+                resources:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                affinity:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                tolerations:
+                  type: array
+                  items:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                priorityClassName:
+                  type: string
+                postgresClusterName:
+                  description: The cluster to upgrade, in the same namespace.
+                  type: string
+                  minLength: 1
+                fromPostgresVersion:
+                  type: integer
+                toPostgresVersion:
+                  type: integer
+              required:
+                - postgresClusterName
+                - fromPostgresVersion
+                - toPostgresVersion
+              x-kubernetes-preserve-unknown-fields: true
+            status:
+              type: object
+              properties:
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                      observedGeneration:
+                        type: integer
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - lastTransitionTime
+                    x-kubernetes-preserve-unknown-fields: true
+                observedGeneration:
+                  type: integer
+              x-kubernetes-preserve-unknown-fields: true
+          x-kubernetes-preserve-unknown-fields: true
+      subresources:
+        status: {}

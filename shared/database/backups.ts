@@ -1,0 +1,43 @@
+import { manifestSchema } from "../archive/manifest-schema.ts";
+import type { BackupPoint } from "../archive/plan-restore.ts";
+import { Refusal } from "../errors.ts";
+import type { KubeClient, ObjectName } from "../kube/kube-client.ts";
+import { readAnnotation } from "../kube/read-annotation.ts";
+import { BACKUP_POINT, DRILLED, VERIFIED } from "../resources/annotations.ts";
+import { type Proof, proofSchema } from "../resources/protection.ts";
+import { BACKUP_KINDS, type PxcBackup } from "../resources/pxc-backup.ts";
+
+const pointSchema = manifestSchema.pick({ database: true, timeline: true, position: true, consistentAt: true });
+
+/** One cluster's backups of both kinds, in any state. */
+export async function listBackups(kube: KubeClient, { namespace, name }: ObjectName): Promise<PxcBackup[]> {
+  const lists = await Promise.all(BACKUP_KINDS.map((kind) => kube.list(kind, { namespace })));
+  return lists.flat().filter(({ spec }) => spec?.pxcCluster === name);
+}
+
+/** The backup of either kind that `spec.backupName` names. Where both have the name, `preferred` decides. */
+export async function findBackup(kube: KubeClient, id: ObjectName, preferred?: string): Promise<PxcBackup> {
+  const found = (await Promise.all(BACKUP_KINDS.map((kind) => kube.get(kind, id)))).filter((one) => one !== undefined);
+  const backup = found.find(({ apiVersion }) => apiVersion === preferred) ?? found[0];
+  if (backup) return backup;
+  throw new Refusal(
+    "BackupNotFound",
+    `Backup "${id.name}" was not found in namespace ${id.namespace}. Set spec.backupName to one that "kubectl get pxc-backup,backups.refloat.dev" lists.`,
+  );
+}
+
+/** Where in history a backup that has succeeded stands. */
+export function pointOf(backup: PxcBackup): BackupPoint | undefined {
+  return backup.status?.state === "Succeeded" ? readAnnotation(backup, BACKUP_POINT, pointSchema) : undefined;
+}
+
+export function proofsOf(backup: PxcBackup): { drill?: Proof; verify?: Proof } {
+  return { drill: readAnnotation(backup, DRILLED, proofSchema), verify: readAnnotation(backup, VERIFIED, proofSchema) };
+}
+
+/** It succeeded, is not being deleted, and failed neither its last drill nor its last verify. */
+export function isGood(backup: PxcBackup): boolean {
+  const { drill, verify } = proofsOf(backup);
+  const failed = drill?.passed === false || verify?.passed === false;
+  return backup.status?.state === "Succeeded" && !backup.metadata.deletionTimestamp && !failed;
+}

@@ -1,0 +1,29 @@
+import type { KubeClient, KubeObject } from "../kube/kube-client.ts";
+import { type BackupPolicy, backupPolicyKind } from "../resources/backup-policy.ts";
+
+/** A database, which need not exist any more. */
+export interface DatabaseRef {
+  kind: string;
+  namespace: string;
+  name: string;
+}
+
+export function refOf({ kind, metadata: { namespace, name } }: KubeObject): DatabaseRef {
+  return { kind, namespace, name };
+}
+
+/** Of several policies that name one database, the oldest holds. */
+export function policyAmong(policies: readonly BackupPolicy[], database: DatabaseRef): BackupPolicy | undefined {
+  const naming = policies.filter(
+    ({ metadata, spec }) =>
+      metadata.namespace === database.namespace &&
+      spec?.targetRef.kind === database.kind &&
+      spec.targetRef.name === database.name,
+  );
+  const order = ({ metadata }: BackupPolicy): string => `${metadata.creationTimestamp}/${metadata.name}`;
+  return naming.sort((a, b) => (order(a) < order(b) ? -1 : 1))[0];
+}
+
+export async function findPolicy(kube: KubeClient, database: DatabaseRef): Promise<BackupPolicy | undefined> {
+  return policyAmong(await kube.list(backupPolicyKind, { namespace: database.namespace }), database);
+}

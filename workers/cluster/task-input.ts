@@ -1,0 +1,37 @@
+import { originSchema } from "../../shared/archive/origin.ts";
+import { identityOf } from "../../shared/database/lookup.ts";
+import { readAnnotation } from "../../shared/kube/read-annotation.ts";
+import { TIMELINE_ORIGIN } from "../../shared/resources/annotations.ts";
+import type { PxcCluster, StorageSpec } from "../../shared/resources/pxc-cluster.ts";
+import type { LiveArchive } from "../agent/mysql/binlog/follow.ts";
+import type { Access } from "../agent/mysql/session.ts";
+import type { Member, MembersView, PodOptions } from "../platform/platform.ts";
+
+/** What the archiver needs of a cluster, but for its storage. */
+export function archiveSource(cluster: PxcCluster, access: Access): Omit<LiveArchive, "storage"> {
+  return { database: identityOf(cluster), access, origin: readAnnotation(cluster, TIMELINE_ORIGIN, originSchema) };
+}
+
+export function accessTo(view: MembersView, members: Member[] = view.members): Access {
+  return {
+    members: members.map(({ host, port }) => ({ host, port })),
+    password: { secretName: view.secretName, secretKey: "root" },
+  };
+}
+
+/** What `spec.backup` and one storage ask of a task's pod. An operation's `containerOptions` replace the storage's. */
+export function podOptions(
+  cluster: PxcCluster,
+  storage: StorageSpec = {},
+  own?: StorageSpec["containerOptions"],
+): PodOptions {
+  const { serviceAccountName, imagePullSecrets, annotations: common } = cluster.spec?.backup ?? {};
+  const { type, s3, azure, volume, verifyTLS, containerOptions, annotations, ...placement } = storage;
+  return {
+    ...placement,
+    serviceAccountName,
+    imagePullSecrets,
+    annotations: { ...common, ...annotations },
+    env: (own ?? containerOptions)?.env,
+  };
+}
