@@ -6,10 +6,10 @@ import { GtidSet } from "../../../../shared/archive/gtid-set.ts";
 import type { DatabaseIdentity } from "../../../../shared/archive/manifest-schema.ts";
 import { listSegments, readSegmentHeader, writeSegment } from "../../../../shared/archive/segment.ts";
 import { readHead, writeHead } from "../../../../shared/archive/timeline.ts";
+import type { Piece } from "../../../../shared/binlog/scanner.ts";
 import { Refusal } from "../../../../shared/errors.ts";
 import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
 import { BinlogFile } from "./binlog-file.ts";
-import type { Piece } from "./scanner.ts";
 
 const SEGMENT_SIZE = 32 * 1024 * 1024;
 

@@ -1,5 +1,5 @@
 import { type FileHandle, open } from "node:fs/promises";
-import { BINLOG_MAGIC } from "./event-fields.ts";
+import { BINLOG_MAGIC } from "../../../../shared/binlog/event-fields.ts";
 
 const WRITE_SIZE = 1024 * 1024;
 

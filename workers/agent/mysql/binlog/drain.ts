@@ -3,12 +3,12 @@ import { readdir, readFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import type { GtidSet } from "../../../../shared/archive/gtid-set.ts";
 import type { DatabaseIdentity } from "../../../../shared/archive/manifest-schema.ts";
+import { BinlogDamaged, BinlogScanner, type Piece } from "../../../../shared/binlog/scanner.ts";
 import { codeOf, messageOf, Refusal } from "../../../../shared/errors.ts";
 import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
 import { readStoredTimeline } from "../server-state.ts";
 import { START_MARKER } from "../timeline-start.ts";
 import { ArchiveWriter } from "./archive-writer.ts";
-import { BinlogDamaged, BinlogScanner, type Piece } from "./scanner.ts";
 
 /**
  * Archives the last transactions of a stopped database from its files, which works even if it cannot start.

@@ -3,6 +3,7 @@ import type { GtidSet } from "../../../../shared/archive/gtid-set.ts";
 import type { DatabaseIdentity } from "../../../../shared/archive/manifest-schema.ts";
 import { recordOrigin, type TimelineOrigin } from "../../../../shared/archive/origin.ts";
 import { timelineFolder } from "../../../../shared/archive/timeline.ts";
+import { BinlogScanner } from "../../../../shared/binlog/scanner.ts";
 import { messageOf, Refusal } from "../../../../shared/errors.ts";
 import type { ObjectStore, Storage } from "../../../../shared/storage/object-store.ts";
 import type { AgentContext } from "../../protocol.ts";
@@ -11,7 +12,6 @@ import { readClock, readPosition, readServerState } from "../server-state.ts";
 import { type Access, connect } from "../session.ts";
 import { ArchiveWriter } from "./archive-writer.ts";
 import { dumpBinlogs } from "./dump.ts";
-import { BinlogScanner } from "./scanner.ts";
 import { chooseSource, refuseRewrittenHistory, type Source } from "./source.ts";
 
 /** A running database, and where its binlogs go. */

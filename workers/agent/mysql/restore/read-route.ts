@@ -3,9 +3,9 @@ import type { Leg, Route } from "../../../../shared/archive/plan-restore.ts";
 import { type OpenSegment, openSegment, type Segment, segmentDamaged } from "../../../../shared/archive/segment.ts";
 import { gapRefusal, segmentsOf } from "../../../../shared/archive/survey-route.ts";
 import type { Target } from "../../../../shared/archive/target.ts";
+import type { Transaction } from "../../../../shared/binlog/event-fields.ts";
+import { BinlogDamaged, BinlogScanner, type Piece } from "../../../../shared/binlog/scanner.ts";
 import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
-import type { Transaction } from "../binlog/event-fields.ts";
-import { BinlogDamaged, BinlogScanner, type Piece } from "../binlog/scanner.ts";
 
 const SEGMENTS_AHEAD = 8;
 

@@ -1,7 +1,7 @@
 import { GtidSet } from "../../../../shared/archive/gtid-set.ts";
+import { noPreviousGtids, type Transaction } from "../../../../shared/binlog/event-fields.ts";
+import type { Piece } from "../../../../shared/binlog/scanner.ts";
 import { BinlogFile } from "../binlog/binlog-file.ts";
-import { noPreviousGtids, type Transaction } from "../binlog/event-fields.ts";
-import type { Piece } from "../binlog/scanner.ts";
 import type { Applier } from "./applier.ts";
 
 /** Bounds the disk that a replay needs, unless one transaction is larger. */

@@ -1,0 +1,45 @@
+import { z } from "zod";
+
+export const changeSchema = z.object({
+  at: z.iso.datetime().describe("When it was committed. MariaDB records whole seconds."),
+  gtid: z.string().describe("A restore of type transaction to this GTID stops just before the change."),
+  kind: z.enum(["ddl", "rows"]),
+  operation: z.string().describe("Such as DROP TABLE, TRUNCATE, DELETE or UPDATE."),
+  destructive: z.boolean().describe("It drops, empties or overwrites something."),
+  tables: z.array(z.string()).describe('As "shop.orders", and "shop.*" for a whole database.'),
+  rows: z.number().int().optional().describe("Rows changed, in the table searched for if one was given."),
+  statement: z.string().optional().describe("The start of the SQL. Never given for account statements."),
+  timeline: z.string(),
+});
+
+export const foundChangesSchema = z.object({
+  since: z.iso.datetime(),
+  until: z.iso.datetime(),
+  minRows: z.number().int(),
+  changes: z.array(changeSchema).describe("Newest first."),
+  stoppedEarly: z
+    .object({ reason: z.enum(["limit", "time"]), searchedBackTo: z.iso.datetime() })
+    .optional()
+    .describe("Older changes may exist. Search again with until set to searchedBackTo."),
+  gaps: z
+    .array(z.object({ from: z.iso.datetime().optional(), to: z.iso.datetime().optional(), message: z.string() }))
+    .describe("Stretches that could not be searched: binlogs that are missing or damaged."),
+  archivedFrom: z.iso.datetime().optional().describe("The archive holds nothing older."),
+  archivedTo: z.iso.datetime().optional().describe("The archive holds nothing newer."),
+});
+
+export type Change = z.infer<typeof changeSchema>;
+export type FoundChanges = z.infer<typeof foundChangesSchema>;
+
+export interface ChangeQuery {
+  /** "shop.orders", "orders" for that table in any database, or "shop.*". */
+  table?: string;
+  /** Milliseconds since 1970. */
+  since: number;
+  until?: number;
+  /** A transaction that changes this many rows is listed. */
+  minRows?: number;
+  limit?: number;
+  /** Stop after so long, and say how far the search came. */
+  timeLimitMs?: number;
+}
