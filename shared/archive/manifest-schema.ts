@@ -1,6 +1,9 @@
 import { z } from "zod";
+import { envelopeSchema } from "../crypto/data-key.ts";
 
 export const MANIFEST_FORMAT = 1;
+/** An encrypted backup has a format of its own, so that a release that cannot decrypt it says so. */
+export const ENCRYPTED_FORMAT = 2;
 
 const count = z.number().int().nonnegative();
 
@@ -18,7 +21,7 @@ export const partSchema = z.object({
 export const databaseIdentitySchema = z.object({ namespace: z.string(), name: z.string(), uid: z.string() });
 
 export const manifestSchema = z.object({
-  format: z.literal(MANIFEST_FORMAT),
+  format: z.literal([MANIFEST_FORMAT, ENCRYPTED_FORMAT]),
   /** The uid of the object that asked for this copy. */
   owner: z.string(),
   database: databaseIdentitySchema,
@@ -36,8 +39,16 @@ export const manifestSchema = z.object({
   /** Server settings that the files cannot be opened without. */
   settings: z.record(z.string(), z.string()),
   parts: z.array(partSchema),
+  encryption: envelopeSchema.optional(),
 });
 
 export type Part = z.infer<typeof partSchema>;
 export type DatabaseIdentity = z.infer<typeof databaseIdentitySchema>;
 export type Manifest = z.infer<typeof manifestSchema>;
+
+/** Ends the name of an encrypted part, which no stock tool opens. */
+export const ENCRYPTED_ENDING = ".enc";
+
+export function isEncryptedPart({ name }: Part): boolean {
+  return name.endsWith(ENCRYPTED_ENDING);
+}

@@ -1,12 +1,25 @@
 import { createHash } from "node:crypto";
+import { DataKey, NotAuthentic } from "../crypto/data-key.ts";
 import { Refusal } from "../errors.ts";
 import { ObjectMissing, type ObjectStore } from "../storage/object-store.ts";
-import { MANIFEST_FORMAT, type Manifest, manifestSchema } from "./manifest-schema.ts";
+import {
+  ENCRYPTED_FORMAT,
+  isEncryptedPart,
+  MANIFEST_FORMAT,
+  type Manifest,
+  manifestSchema,
+} from "./manifest-schema.ts";
 
 /** The commit point of a backup. Throws ObjectExists if the folder has a manifest already. */
-export async function writeManifest(store: ObjectStore, folder: string, manifest: Manifest): Promise<void> {
+export async function writeManifest(
+  store: ObjectStore,
+  folder: string,
+  { dataKey, encryption: _, ...manifest }: Manifest & { dataKey?: DataKey },
+): Promise<void> {
   // What could not be read back must not be committed.
-  const fields = manifestSchema.parse(manifest);
+  if (!dataKey && manifest.parts.some(isEncryptedPart)) throw new Error("Encrypted parts came without their data key");
+  const plain = manifestSchema.parse({ ...manifest, format: dataKey ? ENCRYPTED_FORMAT : MANIFEST_FORMAT });
+  const fields = { ...plain, encryption: dataKey?.seal(sealedRecord(plain)) };
   const text = `${JSON.stringify({ ...fields, checksum: checksumOf(fields) }, null, 2)}\n`;
   await store.put(manifestKey(folder), Buffer.from(text), { createOnly: true });
 }
@@ -31,6 +44,24 @@ export async function readManifest(store: ObjectStore, folder: string): Promise<
   );
 }
 
+/** The key of an encrypted backup's parts. Having it proves the manifest, with the number and order of its parts. */
+export async function unlockManifest(
+  store: ObjectStore,
+  folder: string,
+  manifest: Manifest,
+): Promise<DataKey | undefined> {
+  const damaged = (problem: string): Refusal => manifestDamaged(store.url(manifestKey(folder)), problem);
+  if (!manifest.encryption) {
+    if (manifest.parts.some(isEncryptedPart)) throw damaged("its field encryption is missing");
+    return undefined;
+  }
+  try {
+    return await DataKey.open(store.keys, manifest.encryption, sealedRecord(manifest), store.url(folder));
+  } catch (error) {
+    throw error instanceof NotAuthentic ? damaged(error.message) : error;
+  }
+}
+
 /** The manifest goes first, so that a half-deleted backup never passes for a whole one. */
 export async function discardBackup(store: ObjectStore, folder: string): Promise<void> {
   await store.delete([manifestKey(folder)]);
@@ -45,11 +76,7 @@ function manifestKey(folder: string): string {
 }
 
 function parseManifest(text: string, url: string): Manifest {
-  const damaged = (problem: string): Refusal =>
-    new Refusal(
-      "ManifestDamaged",
-      `The manifest ${url} is damaged: ${problem}. Put it back from a copy or an earlier version, or use another backup.`,
-    );
+  const damaged = (problem: string): Refusal => manifestDamaged(url, problem);
   let document: Record<string, unknown>;
   try {
     document = { ...JSON.parse(text) };
@@ -57,10 +84,10 @@ function parseManifest(text: string, url: string): Manifest {
     throw damaged("it is not JSON");
   }
   const { checksum, ...fields } = document;
-  if (typeof fields.format === "number" && fields.format > MANIFEST_FORMAT) {
+  if (typeof fields.format === "number" && fields.format > ENCRYPTED_FORMAT) {
     throw new Refusal(
       "ManifestTooNew",
-      `The manifest ${url} has format ${fields.format}, and this release reads up to format ${MANIFEST_FORMAT}. Upgrade Refloat to use this backup.`,
+      `The manifest ${url} has format ${fields.format}, and this release reads up to format ${ENCRYPTED_FORMAT}. Upgrade Refloat to use this backup.`,
     );
   }
   const parsed = manifestSchema.safeParse(fields);
@@ -74,4 +101,24 @@ function parseManifest(text: string, url: string): Manifest {
 /** SHA-256 of the other fields as compact JSON, in their stored order. */
 function checksumOf(fields: object): string {
   return createHash("sha256").update(JSON.stringify(fields)).digest("hex");
+}
+
+function manifestDamaged(url: string, problem: string): Refusal {
+  return new Refusal(
+    "ManifestDamaged",
+    `The manifest ${url} is damaged: ${problem}. Put it back from a copy or an earlier version, or use another backup.`,
+  );
+}
+
+/** Spelled out, because it must stay the same whatever fields later releases add or reorder. */
+function sealedRecord(manifest: Manifest): string {
+  const { owner, database, engine, version, container, timeline, position, consistentAt, settings, parts } = manifest;
+  return JSON.stringify([
+    [owner, database.namespace, database.name, database.uid],
+    [engine, version, container, timeline, position, consistentAt],
+    Object.keys(settings)
+      .sort()
+      .map((name) => [name, settings[name]]),
+    parts.map(({ name, size, sha256, rawSize }) => [name, size, sha256, rawSize]),
+  ]);
 }

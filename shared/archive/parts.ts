@@ -1,9 +1,12 @@
+import type { CipherGCM } from "node:crypto";
 import { createHash } from "node:crypto";
+import { DataKey, NotAuthentic } from "../crypto/data-key.ts";
 import { Refusal } from "../errors.ts";
 import { mapAll, mapInOrder } from "../storage/map-in-order.ts";
 import { ObjectMissing, type ObjectStore } from "../storage/object-store.ts";
 import { cutIntoPieces } from "../storage/pieces.ts";
-import type { Part } from "./manifest-schema.ts";
+import { unlockManifest } from "./manifest.ts";
+import { ENCRYPTED_ENDING, type Manifest, type Part } from "./manifest-schema.ts";
 import { compressStream, DamagedData, decompressStream, streamOf } from "./zstd.ts";
 
 /** Bytes of a part before compression. With PARALLEL_PARTS it sets the agent's memory. */
@@ -19,46 +22,62 @@ export interface TransferOptions {
   onProgress?(rawBytes: number): void;
 }
 
+/** Both go into the manifest. */
+export interface StoredParts {
+  parts: Part[];
+  dataKey?: DataKey;
+}
+
 /** Names sort as their numbers do: past six digits, a letter keeps the order. */
 export function partName(number: number): string {
   return `part-${number < 1e6 ? String(number).padStart(6, "0") : `x${String(number).padStart(9, "0")}`}.zst`;
 }
 
 /** Stores a stream as parts. Each chunk is copied before the next is asked for. When it settles, no upload is in flight. */
-export function writeParts(
+export async function writeParts(
   store: ObjectStore,
   folder: string,
   source: AsyncIterable<Uint8Array>,
   { signal, onProgress }: TransferOptions = {},
-): Promise<Part[]> {
+): Promise<StoredParts> {
+  const dataKey = await DataKey.create(store.keys);
   // Buffers that live through an upload are collected late, so they are reused instead.
   const spare: ArrayBufferLike[] = [];
   const take = (size: number): Buffer => Buffer.from(spare.pop() ?? new ArrayBuffer(BUFFER_SIZE), 0, size);
   let stored = 0;
   const pieces = cutIntoPieces(source, () => take(PART_SIZE));
-  return mapAll(pieces, { limit: PARALLEL_PARTS, signal }, async ({ number, bytes }, stop) => {
-    const packed = await compressInto(take(BUFFER_SIZE), bytes);
+  const parts = await mapAll(pieces, { limit: PARALLEL_PARTS, signal }, async ({ number, bytes }, stop) => {
+    const packed = await compressInto(take(BUFFER_SIZE), bytes, dataKey?.cipher(number));
     spare.push(bytes.buffer);
-    const part = { name: partName(number), size: packed.length, sha256: sha256(packed), rawSize: bytes.length };
+    const part = {
+      name: partName(number) + (dataKey ? ENCRYPTED_ENDING : ""),
+      size: packed.length,
+      sha256: sha256(packed),
+      rawSize: bytes.length,
+    };
     await store.put(`${folder}/${part.name}`, packed, { signal: stop });
     spare.push(packed.buffer);
     stored += part.rawSize;
     onProgress?.(stored);
     return part;
   });
+  return { parts, dataKey };
 }
 
 /** The stream that writeParts was given. No byte of a part comes before its checks pass, and buffers stay valid. */
 export async function* readParts(
   store: ObjectStore,
   folder: string,
-  parts: readonly Part[],
+  manifest: Manifest,
   { signal, onProgress }: TransferOptions = {},
 ): AsyncGenerator<Buffer> {
+  const { parts } = manifest;
+  const dataKey = await unlockManifest(store, folder, manifest);
   if (parts.length === 0) return;
-  const checked = mapInOrder(parts, { limit: PARALLEL_PARTS, signal }, (part, stop) =>
-    fetchPart(store, `${folder}/${part.name}`, part, stop),
-  );
+  const checked = mapInOrder(parts.entries(), { limit: PARALLEL_PARTS, signal }, async ([index, part], stop) => {
+    const bytes = await fetchPart(store, `${folder}/${part.name}`, part, stop);
+    return dataKey ? dataKey.decrypt(index + 1, bytes) : bytes;
+  });
   const expected = parts.reduce((sum, part) => sum + part.rawSize, 0);
   let delivered = 0;
   let reported = 0;
@@ -72,7 +91,9 @@ export async function* readParts(
       onProgress?.(delivered);
     }
   } catch (error) {
-    throw error instanceof DamagedData ? unreadable(store.url(folder), error.message) : error;
+    throw error instanceof DamagedData || error instanceof NotAuthentic
+      ? unreadable(store.url(folder), error.message)
+      : error;
   }
   if (delivered !== expected)
     throw unreadable(store.url(folder), `They unpack to ${delivered} bytes, not ${expected}.`);
@@ -94,10 +115,10 @@ export async function checkPartsPresent(store: ObjectStore, folder: string, part
 export async function verifyParts(
   store: ObjectStore,
   folder: string,
-  parts: readonly Part[],
+  manifest: Manifest,
   options: TransferOptions = {},
 ): Promise<void> {
-  for await (const _ of readParts(store, folder, parts, options));
+  for await (const _ of readParts(store, folder, manifest, options));
 }
 
 /** A mismatch may have happened on the way, so it gets a second download. */
@@ -117,12 +138,14 @@ async function fetchPart(store: ObjectStore, key: string, part: Part, signal: Ab
   }
 }
 
-async function compressInto(target: Buffer, bytes: Buffer): Promise<Buffer> {
+async function compressInto(target: Buffer, bytes: Buffer, cipher?: CipherGCM): Promise<Buffer> {
   let size = 0;
-  for await (const chunk of compressStream(streamOf(bytes))) {
+  const append = (chunk: Buffer): void => {
     target.set(chunk, size);
     size += chunk.length;
-  }
+  };
+  for await (const chunk of compressStream(streamOf(bytes))) append(cipher ? cipher.update(chunk) : chunk);
+  if (cipher) append(Buffer.concat([cipher.final(), cipher.getAuthTag()]));
   return target.subarray(0, size);
 }
 

@@ -1,7 +1,10 @@
 import { buffer } from "node:stream/consumers";
 import { z } from "zod";
+import { DataKey, envelopeSchema, NotAuthentic } from "../crypto/data-key.ts";
+import { decryptStream, encryptStream } from "../crypto/sealed-stream.ts";
 import { Refusal } from "../errors.ts";
 import { ObjectExists, ObjectMissing, type ObjectStore } from "../storage/object-store.ts";
+import { ENCRYPTED_FORMAT } from "./manifest-schema.ts";
 import { ARCHIVE_FORMAT, gtidSetSchema, parseRecord, timelineFolder } from "./timeline.ts";
 import { compressStream, DamagedData, decompressStream } from "./zstd.ts";
 
@@ -17,11 +20,12 @@ export interface Segment {
 }
 
 const headerSchema = z.object({
-  format: z.literal(ARCHIVE_FORMAT),
+  format: z.literal([ARCHIVE_FORMAT, ENCRYPTED_FORMAT]),
   timeline: z.string(),
   before: gtidSetSchema,
   after: gtidSetSchema,
   lastCommitAt: z.iso.datetime(),
+  encryption: envelopeSchema.optional(),
 });
 
 export type SegmentHeader = z.infer<typeof headerSchema>;
@@ -37,18 +41,23 @@ const NAME = /\/(\d{16})-(\d{16})-(\d{1,15})\.binlog\.zst$/;
 
 export async function writeSegment(
   store: ObjectStore,
-  header: Omit<SegmentHeader, "format">,
+  header: Omit<SegmentHeader, "format" | "encryption">,
   binlog: { size: number; bytes: AsyncIterable<Uint8Array> },
 ): Promise<void> {
   const [from, to] = [header.before, header.after].map((set) => String(set.size).padStart(16, "0"));
   const key = `${timelineFolder(header.timeline)}/segments/${from}-${to}-${Date.parse(header.lastCommitAt)}.binlog.zst`;
   async function* body(): AsyncGenerator<Uint8Array> {
-    const json = Buffer.from(JSON.stringify({ format: ARCHIVE_FORMAT, ...header }));
+    const dataKey = await DataKey.create(store.keys);
+    const { timeline, before, after, lastCommitAt } = header;
+    const format = dataKey ? ENCRYPTED_FORMAT : ARCHIVE_FORMAT;
+    const encryption = dataKey?.seal(sealedRecord(header));
+    const json = Buffer.from(JSON.stringify({ format, timeline, before, after, lastCommitAt, encryption }));
     const prefix = Buffer.alloc(FRAME_PREFIX);
     prefix.writeUInt32LE(SKIPPABLE_FRAME, 0);
     prefix.writeUInt32LE(json.length, 4);
     yield Buffer.concat([prefix, json]);
-    yield* compressStream(binlog.bytes);
+    const compressed = compressStream(binlog.bytes);
+    yield* dataKey ? encryptStream(dataKey, compressed) : compressed;
   }
   try {
     if (binlog.size <= SMALL_SEGMENT) await store.put(key, await buffer(body()), { createOnly: true });
@@ -70,11 +79,7 @@ export async function listSegments(store: ObjectStore, timeline: string): Promis
 }
 
 export async function readSegmentHeader(store: ObjectStore, segment: Segment): Promise<SegmentHeader> {
-  const read = (length: number): Promise<Buffer> => fetch(store, segment, Math.min(length, segment.size));
-  let start = await read(HEADER_GUESS);
-  const end = headerEnd(store, segment, start);
-  if (end > start.length) start = await read(end);
-  return parseHeader(store, segment, start);
+  return parseHeader(store, segment, await fetchStart(store, segment));
 }
 
 export interface OpenSegment {
@@ -86,15 +91,22 @@ export interface OpenSegment {
 /** Fetches a small segment whole, so that several can be opened ahead of their use. */
 export async function openSegment(store: ObjectStore, segment: Segment): Promise<OpenSegment> {
   const whole = segment.size <= SMALL_SEGMENT ? await fetch(store, segment) : undefined;
-  const header = whole ? parseHeader(store, segment, whole) : await readSegmentHeader(store, segment);
+  const start = whole ?? (await fetchStart(store, segment));
+  const header = parseHeader(store, segment, start);
+  const offset = headerEnd(store, segment, start);
   async function* stored(): AsyncGenerator<Uint8Array> {
-    yield* whole ? [whole] : await store.getStream(segment.key);
+    if (whole) yield whole.subarray(offset);
+    else yield* await store.getStream(segment.key, { range: { offset, length: Number.POSITIVE_INFINITY } });
   }
   async function* bytes(): AsyncGenerator<Buffer> {
     try {
-      yield* decompressStream(stored());
+      const { encryption } = header;
+      const key =
+        encryption && (await DataKey.open(store.keys, encryption, sealedRecord(header), store.url(segment.key)));
+      yield* decompressStream(key ? decryptStream(key, stored()) : stored());
     } catch (error) {
-      throw error instanceof DamagedData ? segmentDamaged(store, segment, error.message) : error;
+      const isDamage = error instanceof DamagedData || error instanceof NotAuthentic;
+      throw isDamage ? segmentDamaged(store, segment, error.message) : error;
     }
   }
   return { header, bytes };
@@ -117,6 +129,19 @@ async function fetch(store: ObjectStore, segment: Segment, length?: number): Pro
   }
 }
 
+/** At least the whole header. */
+async function fetchStart(store: ObjectStore, segment: Segment): Promise<Buffer> {
+  const read = (length: number): Promise<Buffer> => fetch(store, segment, Math.min(length, segment.size));
+  const start = await read(HEADER_GUESS);
+  const end = headerEnd(store, segment, start);
+  return end > start.length ? read(end) : start;
+}
+
+/** What an encrypted segment's envelope proves of its header. */
+function sealedRecord({ timeline, before, after, lastCommitAt }: Omit<SegmentHeader, "format">): string {
+  return JSON.stringify([timeline, before, after, lastCommitAt]);
+}
+
 function headerEnd(store: ObjectStore, segment: Segment, start: Buffer): number {
   const framed = start.length >= FRAME_PREFIX && start.readUInt32LE(0) === SKIPPABLE_FRAME;
   if (!framed || start.readUInt32LE(4) > LARGEST_HEADER) throw segmentDamaged(store, segment, "it has no header");
@@ -125,5 +150,5 @@ function headerEnd(store: ObjectStore, segment: Segment, start: Buffer): number 
 
 function parseHeader(store: ObjectStore, segment: Segment, start: Buffer): SegmentHeader {
   const text = start.toString("utf8", FRAME_PREFIX, headerEnd(store, segment, start));
-  return parseRecord(text, headerSchema, store.url(segment.key));
+  return parseRecord(text, headerSchema, store.url(segment.key), ENCRYPTED_FORMAT);
 }

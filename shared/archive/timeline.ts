@@ -74,17 +74,17 @@ export async function listChildren(store: ObjectStore, timeline: string): Promis
 }
 
 /** Checks a stored JSON record, and tells one of a newer release from a damaged one. */
-export function parseRecord<T>(text: string, schema: z.ZodType<T>, url: string): T {
+export function parseRecord<T>(text: string, schema: z.ZodType<T>, url: string, newest = ARCHIVE_FORMAT): T {
   let json: { format?: unknown } | null = null;
   try {
     json = JSON.parse(text);
   } catch {
     // Reported below, as a record that fails the schema.
   }
-  if (typeof json?.format === "number" && json.format > ARCHIVE_FORMAT) {
+  if (typeof json?.format === "number" && json.format > newest) {
     throw new Refusal(
       "NewerFormat",
-      `${url} has format ${json.format}, and this release reads up to ${ARCHIVE_FORMAT}. Upgrade Refloat.`,
+      `${url} has format ${json.format}, and this release reads up to ${newest}. Upgrade Refloat.`,
     );
   }
   const parsed = schema.safeParse(json);

@@ -33,6 +33,9 @@ export const WARNED = "refloat.dev/warned";
 /** On a database's Lease: `KIND/NAME` of the operation whose uid holds it. */
 export const HOLDER = "refloat.dev/holder";
 
+/** On a backup, a restore or a drill: a Secret that holds keys for what it reads. */
+export const ENCRYPTION_SECRET = "refloat.dev/encryption-secret";
+
 /** On a finished backup: its database, timeline and GTID position, as JSON, so that no manifest need be read. */
 export const BACKUP_POINT = "refloat.dev/backup-point";
 

@@ -1,14 +1,9 @@
 import type { Readable } from "node:stream";
+import type { Encryption, Keyring } from "../crypto/keyring.ts";
 import type { SecretRef } from "../secret-ref.ts";
 
 /** Where objects live and how to sign in, with references in place of secrets. */
 export type Storage = S3Storage | AzureStorage | FilesystemStorage;
-
-/** The keys for what is stored. New data takes the current one; old data may need any. */
-export interface Encryption {
-  current?: SecretRef;
-  others: SecretRef[];
-}
 
 interface RemoteStorage {
   encryption?: Encryption;
@@ -65,6 +60,8 @@ export interface GetOptions {
  * a missing bucket and an untrusted certificate are Refusals that name the field to mend.
  */
 export interface ObjectStore {
+  /** For the parts and segments in it. The store itself moves bytes as they are. */
+  readonly keys?: Keyring;
   /** Such as `s3://backups/prod/KEY`, for messages. */
   url(key?: string): string;
   put(key: string, body: Uint8Array, options?: PutOptions): Promise<void>;

@@ -1,5 +1,6 @@
 import { stat } from "node:fs/promises";
 import type { Agent } from "node:http";
+import { keyring } from "../crypto/keyring.ts";
 import { Refusal } from "../errors.ts";
 import type { ReadSecret, SecretRef } from "../secret-ref.ts";
 import type { Backend } from "./backend.ts";
@@ -26,6 +27,11 @@ export async function openStore(
   readSecret: ReadSecret,
   options: OpenOptions = {},
 ): Promise<ObjectStore> {
+  const store = await openPlace(storage, readSecret, options);
+  return Object.assign(store, { keys: storage.encryption && keyring(storage.encryption, readSecret) });
+}
+
+async function openPlace(storage: Storage, readSecret: ReadSecret, options: OpenOptions): Promise<ObjectStore> {
   if (storage.type !== "filesystem")
     return openRemoteStore(storage, readSecret, options.impatient ? IMPATIENT : PATIENT);
   const { claimDir } = options;

@@ -1,4 +1,6 @@
+import { withKeys } from "../../shared/database/encryption.ts";
 import { archiveStorage, checkSecrets, isArchiving } from "../../shared/database/lookup.ts";
+import { refOf } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
 import { OPERATION } from "../../shared/resources/annotations.ts";
 import { isLeaving, type PxcCluster } from "../../shared/resources/pxc-cluster.ts";
@@ -40,7 +42,7 @@ export async function runArchiver({ object: cluster, services }: Run<PxcCluster>
     if (cluster.spec?.pause) return view.members.length === 0 ? off() : { state: "off", gone: false };
     // A restore records the new timeline first.
     if (annotations?.[OPERATION]) return off();
-    const storage = archiveStorage(cluster);
+    const storage = await withKeys(services.kube, refOf(cluster), archiveStorage(cluster));
     await checkSecrets(services.kube, namespace, storage);
     // A member that is missing for a moment must not change the input, which would restart the archiver.
     if (!view.members.some(({ ready }) => ready)) return { state: "starting" };

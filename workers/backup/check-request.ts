@@ -1,5 +1,8 @@
+import { withKeys } from "../../shared/database/encryption.ts";
 import { checkSecrets, findCluster, findStorage, remoteStorage } from "../../shared/database/lookup.ts";
+import { refOf } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
+import { ENCRYPTION_SECRET } from "../../shared/resources/annotations.ts";
 import type { PxcCluster, StorageSpec } from "../../shared/resources/pxc-cluster.ts";
 import type { Storage } from "../../shared/storage/object-store.ts";
 import { refuseUnsafeOptions } from "../agent/mysql/engines/extra-args.ts";
@@ -29,7 +32,11 @@ export const checkRequest: BackupStep = {
   async run(run) {
     await warnOfUnservedFields(run, SERVED);
     try {
-      await run.note(await resolve(run));
+      const notes = await resolve(run);
+      // A restore then finds the keys even after the policy has gone.
+      const secretName = notes.storage?.encryption?.current?.secretName;
+      if (secretName) await run.patchMetadata({ annotations: { [ENCRYPTION_SECRET]: secretName } });
+      await run.note(notes);
       return CONTINUE;
     } catch (error) {
       if (error instanceof Refusal && run.secondsInStep < GRACE_SECONDS) return wait(error.reason, error.message, 500);
@@ -43,10 +50,11 @@ async function resolve({ object, services: { kube } }: BackupRun): Promise<Parti
   const cluster = await findCluster(kube, metadata.namespace, spec.pxcCluster);
   const block = findStorage(cluster, spec.storageName, "spec.storageName");
   refuseUnsafeOptions(spec, block);
-  const storage: Storage =
+  const place: Storage =
     block.type === "filesystem"
       ? { type: "filesystem", claimName: claimName(metadata), prefix: "" }
       : remoteStorage(cluster, spec.storageName, "spec.storageName");
+  const storage = await withKeys(kube, refOf(cluster), place);
   await checkSecrets(kube, metadata.namespace, storage);
   const defaults = cluster.spec?.backup;
   const limits = {

@@ -1,5 +1,6 @@
 import { parseTarget } from "../../shared/archive/target.ts";
 import { findBackup } from "../../shared/database/backups.ts";
+import { readingKeys } from "../../shared/database/encryption.ts";
 import { locateArchives, locateBackup } from "../../shared/database/locate.ts";
 import { checkSecrets, findCluster, identityOf } from "../../shared/database/lookup.ts";
 import { Refusal } from "../../shared/errors.ts";
@@ -43,16 +44,22 @@ async function resolve(run: RestoreRun): Promise<CheckedRequest> {
   const source = named?.status ?? spec.backupSource ?? {};
   const sourceCluster = named?.spec?.pxcCluster === cluster.metadata.name ? undefined : named?.spec?.pxcCluster;
   const origin = sourceCluster ? await kube.get(pxcClusterKind, { namespace, name: sourceCluster }) : undefined;
+  const keys = await readingKeys(kube, [run.object, named, cluster, origin]);
+  const { storage, folder } = locateBackup(
+    source,
+    cluster,
+    named ? `${spec.backupName}'s status` : "spec.backupSource",
+  );
   return {
     into: identityOf(cluster),
     sourceCluster,
     storageName: source.storageName,
-    backup: locateBackup(source, cluster, named ? `${spec.backupName}'s status` : "spec.backupSource"),
+    backup: { storage: { ...storage, ...keys }, folder },
     pitr: target && {
       target,
       timeline: annotations[TIMELINE],
       crossGaps: UNSAFE_PITR in annotations,
-      archives: locateArchives(spec.pitr?.backupSource, cluster, origin),
+      archives: locateArchives(spec.pitr?.backupSource, cluster, origin).map((archive) => ({ ...archive, ...keys })),
     },
   };
 }

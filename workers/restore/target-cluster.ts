@@ -1,4 +1,6 @@
+import { withKeys } from "../../shared/database/encryption.ts";
 import { archiveStorage, checkSecrets, isArchiving } from "../../shared/database/lookup.ts";
+import { refOf } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
 import { type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import type { Storage } from "../../shared/storage/object-store.ts";
@@ -95,7 +97,7 @@ export async function planDataTask(
 export async function ownArchive(run: RestoreRun, cluster: PxcCluster): Promise<Storage | undefined> {
   if (!isArchiving(cluster)) return undefined;
   try {
-    const storage = archiveStorage(cluster);
+    const storage = await withKeys(run.services.kube, refOf(cluster), archiveStorage(cluster));
     await checkSecrets(run.services.kube, cluster.metadata.namespace, storage);
     return storage;
   } catch (error) {

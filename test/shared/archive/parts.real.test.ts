@@ -38,7 +38,7 @@ const MANIFEST: Manifest = {
 
 async function storedParts() {
   const store = await (await newPlace("filesystem")).open();
-  return { store, parts: await writeParts(store, "b", chunked(DATA)) };
+  return { store, ...(await writeParts(store, "b", chunked(DATA))) };
 }
 
 it.each(["s3", "azure", "filesystem"] as const)(
@@ -47,7 +47,7 @@ it.each(["s3", "azure", "filesystem"] as const)(
     const place = await newPlace(type);
     const store = await place.open();
     const progress = { written: 0, read: 0 };
-    const parts = await writeParts(store, "b", chunked(DATA), {
+    const { parts } = await writeParts(store, "b", chunked(DATA), {
       onProgress: (written) => Object.assign(progress, { written }),
     });
     const input = Buffer.concat(await Promise.all((await place.storedKeys()).map((key) => store.get(key))));
@@ -60,7 +60,7 @@ it.each(["s3", "azure", "filesystem"] as const)(
     expect(await readManifest(store, "b")).toEqual({ ...MANIFEST, parts });
     await checkPartsPresent(store, "b", parts);
     const read = await joined(
-      readParts(store, "b", parts, { onProgress: (read) => Object.assign(progress, { read }) }),
+      readParts(store, "b", { ...MANIFEST, parts }, { onProgress: (read) => Object.assign(progress, { read }) }),
     );
     expect(digest(read)).toBe(digest(DATA));
     expect(progress).toEqual({ written: DATA.length, read: DATA.length });
@@ -93,7 +93,7 @@ describe("parts", () => {
       await store.put(SECOND, bad);
       let delivered = 0;
       const reading = async () => {
-        for await (const chunk of readParts(store, "b", parts)) delivered += chunk.length;
+        for await (const chunk of readParts(store, "b", { ...MANIFEST, parts })) delivered += chunk.length;
       };
       await expect(reading()).rejects.toMatchObject(refusal("PartDamaged"));
       expect(delivered).toBeLessThanOrEqual(PART_SIZE);
@@ -101,22 +101,24 @@ describe("parts", () => {
     await expect(checkPartsPresent(store, "b", parts)).rejects.toMatchObject(refusal("PartDamaged"));
     await store.delete([SECOND]);
     await expect(checkPartsPresent(store, "b", parts)).rejects.toMatchObject(refusal("PartMissing"));
-    await expect(verifyParts(store, "b", parts)).rejects.toMatchObject(refusal("PartMissing"));
+    await expect(verifyParts(store, "b", { ...MANIFEST, parts })).rejects.toMatchObject(refusal("PartMissing"));
   });
 
   it("hold bytes that do not compress, and are checked against their unpacked size", async () => {
     const store = await (await newPlace("filesystem")).open();
     const bytes = noise(5 * PART_SIZE);
-    const parts = await writeParts(store, "b", chunked(bytes));
-    expect(digest(await joined(readParts(store, "b", parts)))).toBe(digest(bytes));
+    const { parts } = await writeParts(store, "b", chunked(bytes));
+    expect(digest(await joined(readParts(store, "b", { ...MANIFEST, parts })))).toBe(digest(bytes));
     const misstated = parts.map((part) => ({ ...part, rawSize: 1 }));
-    await expect(verifyParts(store, "b", misstated)).rejects.toThrow(`unpack to ${bytes.length} bytes, not 5`);
+    await expect(verifyParts(store, "b", { ...MANIFEST, parts: misstated })).rejects.toThrow(
+      `unpack to ${bytes.length} bytes, not 5`,
+    );
   });
 
   it("are fetched again when a download was spoilt on the way", async () => {
     const { store, parts } = await storedParts();
     vi.spyOn(store, "get").mockResolvedValueOnce(Buffer.alloc(parts[0]?.size ?? 0));
-    expect(digest(await joined(readParts(store, "b", parts)))).toBe(digest(DATA));
+    expect(digest(await joined(readParts(store, "b", { ...MANIFEST, parts })))).toBe(digest(DATA));
   });
 
   it.each(["source", "upload", "signal"])("have no upload in flight when writing fails by the %s", async (cause) => {
@@ -149,7 +151,7 @@ it.each([
   ['"engine"', '"engin"', "ManifestDamaged", "field engine"],
   [/}\s*$/, "", "ManifestDamaged", "not JSON"],
   [/.*/s, "null", "ManifestDamaged", "field format"],
-  ['"format": 1', '"format": 2', "ManifestTooNew", "Upgrade Refloat"],
+  ['"format": 1', '"format": 3', "ManifestTooNew", "Upgrade Refloat"],
 ])("refuses a manifest in which %s became %j", async (before, after, reason, words) => {
   const store = await (await newPlace("filesystem")).open();
   await writeManifest(store, "b", MANIFEST);

@@ -1,13 +1,8 @@
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { discardBackup, findManifest, writeManifest } from "../../../shared/archive/manifest.ts";
-import {
-  type DatabaseIdentity,
-  MANIFEST_FORMAT,
-  type Manifest,
-  type Part,
-} from "../../../shared/archive/manifest-schema.ts";
-import { writeParts } from "../../../shared/archive/parts.ts";
+import { type DatabaseIdentity, MANIFEST_FORMAT, type Manifest } from "../../../shared/archive/manifest-schema.ts";
+import { type StoredParts, writeParts } from "../../../shared/archive/parts.ts";
 import type { BackupPoint } from "../../../shared/archive/plan-restore.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { formatBytes } from "../../../shared/format.ts";
@@ -93,7 +88,7 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
     // A desynced member may fall behind without making the whole cluster wait for it.
     if (galera && !(await isDesynced(session))) await session.query("SET GLOBAL wsrep_desync = ON");
 
-    let parts: Part[] = [];
+    let stored: StoredParts = { parts: [] };
     const copy = await engine.copy({
       installation,
       address,
@@ -106,7 +101,7 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
       scratchDir: scratch,
       extraArgs: input.extraArgs,
       async upload(bytes) {
-        parts = await writeParts(store, folder, bytes, {
+        stored = await writeParts(store, folder, bytes, {
           signal,
           onProgress: (done) => report(`Uploading: ${formatBytes(done)} so far.`),
         });
@@ -127,10 +122,10 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
       position: copy.position.toString(),
       consistentAt: new Date(Math.ceil(copy.consistentAt)).toISOString(),
       settings,
-      parts,
+      parts: stored.parts,
     };
     signal.throwIfAborted();
-    await writeManifest(store, folder, manifest);
+    await writeManifest(store, folder, { ...manifest, ...stored });
     return manifest;
   } finally {
     signal.removeEventListener("abort", interrupt);

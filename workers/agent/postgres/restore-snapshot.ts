@@ -35,7 +35,7 @@ export async function restoreSnapshot(
       await mkdir(dir, { recursive: true, mode: 0o700 });
       const onProgress = (bytes: number): void =>
         context.report({ message: `Fetched ${formatBytes(bytes)} from ${store.url(folder)}.` });
-      await unpackInto(dir, readParts(store, folder, manifest.parts, { signal, onProgress }));
+      await unpackInto(dir, readParts(store, folder, manifest, { signal, onProgress }));
       return manifest;
     };
     await download(base, target.path);

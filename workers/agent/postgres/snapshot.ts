@@ -65,7 +65,7 @@ export async function snapshotBase(
       );
       const onProgress = (bytes: number): void =>
         context.report({ message: `Sent ${formatBytes(bytes)} of the snapshot to ${store.url(base)}.` });
-      const parts = await writeParts(store, base, copy.child.stdout as Readable, { signal, onProgress }).catch(
+      const stored = await writeParts(store, base, copy.child.stdout as Readable, { signal, onProgress }).catch(
         (error) => {
           copy.child.kill();
           throw error;
@@ -91,7 +91,7 @@ export async function snapshotBase(
         position,
         consistentAt: now.at.toISOString(),
         settings: { wal_segment_size: String(control.segmentBytes) },
-        parts,
+        ...stored,
       });
     });
   });
@@ -123,12 +123,12 @@ export async function snapshotTail(input: SnapshotInput, context: AgentContext):
     for (const file of await walFiles(old.path, manifest.position, control)) await gather(file);
     for (const file of await unloggedFiles(old.path)) await gather(file, UNLOGGED_FOLDER);
     for (const file of await configurationFiles(old.path)) await copyInto(gathered, old.path, file);
-    const parts = await writeParts(store, tail, packFolder(gathered), { signal: context.signal });
+    const stored = await writeParts(store, tail, packFolder(gathered), { signal: context.signal });
     await remove(gathered);
     await writeRecord(work(SNAPSHOT_END), control.nextXid);
     // The control file keeps whole seconds.
     const consistentAt = new Date(control.checkpointTime.getTime() + 1000).toISOString();
-    await writeManifest(store, tail, { ...manifest, position: control.checkpoint, consistentAt, parts });
+    await writeManifest(store, tail, { ...manifest, position: control.checkpoint, consistentAt, ...stored });
   });
 }
 

@@ -1,7 +1,7 @@
 import { copyFile, mkdir, readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { GtidSet } from "../../../../shared/archive/gtid-set.ts";
-import { readManifest } from "../../../../shared/archive/manifest.ts";
+import { readManifest, unlockManifest } from "../../../../shared/archive/manifest.ts";
 import type { Manifest } from "../../../../shared/archive/manifest-schema.ts";
 import { checkPartsPresent, readParts, verifyParts } from "../../../../shared/archive/parts.ts";
 import { segmentsUpTo } from "../../../../shared/archive/survey-route.ts";
@@ -73,6 +73,7 @@ export function withChecked<T>(
   return withTaskStore(storage, context, async (store) => {
     const manifest = await readManifest(store, folder);
     refuseIncompatible(manifest, await findInstallation());
+    await unlockManifest(store, folder, manifest);
     await checkPartsPresent(store, folder, manifest.parts);
     return withPlan(input, manifest, context, (replay) => use({ store, manifest, replay }));
   });
@@ -92,7 +93,7 @@ export async function buildCopy(
   const onProgress = progressOf("Downloading the backup", manifest, context);
   await engineFor(await findInstallation()).unpack(
     workspace.staged,
-    readParts(store, input.backup.folder, manifest.parts, { signal, onProgress }),
+    readParts(store, input.backup.folder, manifest, { signal, onProgress }),
     signal,
   );
 
@@ -156,7 +157,7 @@ async function verifyInStorage(
     manifest,
     context,
   );
-  await verifyParts(store, input.backup.folder, manifest.parts, { signal: context.signal, onProgress });
+  await verifyParts(store, input.backup.folder, manifest, { signal: context.signal, onProgress });
   if (!replay) return;
   for await (const _ of new RouteReader(replay.store, replay.target, replay).read(replay.route))
     context.signal.throwIfAborted();
