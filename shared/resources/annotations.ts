@@ -51,6 +51,21 @@ export const TIMELINE_ORIGIN = "refloat.dev/timeline-origin";
 /** On a database: how well it is protected, as JSON. Upstream's CRDs would prune that from status. */
 export const PROTECTION = "refloat.dev/protection";
 
+/** On a cluster or a BackupPolicy: how far each of its schedules has run, as JSON. It outlasts pruned backups. */
+export const TICKS = "refloat.dev/ticks";
+
+/** On a scheduled backup or drill: the time that it was due. */
+export const TICK = "refloat.dev/tick";
+
+/** On a scheduled backup or drill that makes up for missed runs: when the first of them was due. */
+export const MISSED_SINCE = "refloat.dev/missed-since";
+
+/** A label on a Backup or a Drill: the schedule of a BackupPolicy that made it. */
+export const SCHEDULE_LABEL = "refloat.dev/schedule";
+
+/** On a cluster's newest backup: the commit time of the newest archived transaction. */
+export const LAST_ARCHIVED = "refloat.dev/last-archived";
+
 /** On a backup: what its last drill found, as JSON. */
 export const DRILLED = "refloat.dev/drilled";
 

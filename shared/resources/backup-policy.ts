@@ -3,6 +3,7 @@ import type { Kind } from "../kube/kube-client.ts";
 import { conditionSchema, fields, integer, OWN_VERSION, type Resource, text } from "./fields.ts";
 import { drillsSchema } from "./policy/drills.ts";
 import { encryptionSchema } from "./policy/encryption.ts";
+import { webhookSchema, webhookStateSchema } from "./policy/notifications.ts";
 import { retentionSchema } from "./policy/retention.ts";
 import { policyScheduleSchema } from "./policy/schedules.ts";
 import { protectionSchema } from "./protection.ts";
@@ -18,6 +19,8 @@ export const backupPolicySpec = fields({
   encryption: encryptionSchema,
 
   drills: drillsSchema,
+
+  notifications: z.array(webhookSchema).describe("The webhooks that alerts go to."),
 }).extend({
   targetRef: z.object({ kind: text, name: text }).describe("The database, in the same namespace."),
 });
@@ -26,6 +29,7 @@ export const backupPolicyStatus = fields({
   observedGeneration: integer,
   conditions: z.array(conditionSchema),
   protection: protectionSchema,
+  notifications: z.array(webhookStateSchema),
 });
 
 export type BackupPolicySpec = z.infer<typeof backupPolicySpec>;

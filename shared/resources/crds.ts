@@ -97,7 +97,13 @@ const DEFINITIONS: Definition[] = [
     kind: backupPolicyKind,
     spec: backupPolicySpec,
     status: backupPolicyStatus,
-    columns: [column("Kind", ".spec.targetRef.kind"), column("Database", ".spec.targetRef.name"), AGE],
+    columns: [
+      column("Kind", ".spec.targetRef.kind"),
+      column("Database", ".spec.targetRef.name"),
+      column("Protected", ".status.protection.status"),
+      column("Reason", ".status.protection.reason"),
+      AGE,
+    ],
   },
   { kind: backupKind, spec: pxcBackupSpec, status: pxcBackupStatus, columns: BACKUP_COLUMNS },
 

@@ -22,6 +22,17 @@ export const scheduleStateSchema = z.object({
   nextRun: time.optional(),
   lastRun: time.optional(),
   problem: text.optional().describe("Why it cannot run, with the mend."),
+  waiting: text.optional().describe("Why a run that is due has not started."),
+});
+
+/** One thing that is wrong. Its type and subject stay the same for as long as it lasts. */
+export const problemSchema = z.object({
+  type: text.describe("Such as BackupFailed, ScheduleMissed, ArchiveStalled, ArchiveGap or DrillFailed."),
+  subject: text.optional().describe("The schedule or the storage, where several may have this problem."),
+  object: text.optional().describe("The backup, drill, restore or upgrade that failed."),
+  reason: text,
+  message: text,
+  since: time,
 });
 
 /** How well one database is protected. It holds times, never ages, so that an idle database causes no writes. */
@@ -37,10 +48,12 @@ export const protectionSchema = z.object({
   lastDrill: proofSchema.optional(),
   lastVerify: proofSchema.optional(),
   schedules: z.array(scheduleStateSchema),
+  problems: z.array(problemSchema).optional().describe("Each cause of a False status, the gravest first."),
 });
 
 export type Proof = z.infer<typeof proofSchema>;
 export type ScheduleState = z.infer<typeof scheduleStateSchema>;
+export type Problem = z.infer<typeof problemSchema>;
 export type Protection = z.infer<typeof protectionSchema>;
 
 /** Missing until a worker has looked at the database. */

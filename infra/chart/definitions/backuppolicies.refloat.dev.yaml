@@ -242,6 +242,28 @@ spec:
                           - sql
                         x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-preserve-unknown-fields: true
+                notifications:
+                  description: The webhooks that alerts go to.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                      secretName:
+                        description: A Secret with the keys url and signingKey. Slack's format needs
+                          only url.
+                        type: string
+                      format:
+                        description: CloudEvents when left out.
+                        type: string
+                        enum:
+                          - CloudEvents
+                          - Slack
+                    required:
+                      - name
+                      - secretName
+                    x-kubernetes-preserve-unknown-fields: true
                 targetRef:
                   description: The database, in the same namespace.
                   type: object
@@ -412,10 +434,42 @@ spec:
                           problem:
                             description: Why it cannot run, with the mend.
                             type: string
+                          waiting:
+                            description: Why a run that is due has not started.
+                            type: string
                         required:
                           - name
                           - action
                           - schedule
+                        x-kubernetes-preserve-unknown-fields: true
+                    problems:
+                      description: Each cause of a False status, the gravest first.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          type:
+                            description: Such as BackupFailed, ScheduleMissed, ArchiveStalled, ArchiveGap or
+                              DrillFailed.
+                            type: string
+                          subject:
+                            description: The schedule or the storage, where several may have this problem.
+                            type: string
+                          object:
+                            description: The backup, drill, restore or upgrade that failed.
+                            type: string
+                          reason:
+                            type: string
+                          message:
+                            type: string
+                          since:
+                            type: string
+                            format: date-time
+                        required:
+                          - type
+                          - reason
+                          - message
+                          - since
                         x-kubernetes-preserve-unknown-fields: true
                   required:
                     - status
@@ -423,6 +477,114 @@ spec:
                     - message
                     - schedules
                   x-kubernetes-preserve-unknown-fields: true
+                notifications:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                      firing:
+                        description: What it was alerted of, and has not recovered yet.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            type:
+                              description: Such as BackupFailed, ScheduleMissed, ArchiveStalled, ArchiveGap or
+                                DrillFailed.
+                              type: string
+                            subject:
+                              description: The schedule or the storage, where several may have this problem.
+                              type: string
+                            object:
+                              description: The backup, drill, restore or upgrade that failed.
+                              type: string
+                            reason:
+                              type: string
+                            message:
+                              type: string
+                            since:
+                              type: string
+                              format: date-time
+                          required:
+                            - type
+                            - reason
+                            - message
+                            - since
+                          x-kubernetes-preserve-unknown-fields: true
+                      pending:
+                        description: Alerts that it has not accepted yet, oldest first.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            id:
+                              description: The same in every try, so that a receiver can drop repeats.
+                              type: string
+                            time:
+                              type: string
+                              format: date-time
+                            resolved:
+                              type: boolean
+                            problem:
+                              type: object
+                              properties:
+                                type:
+                                  description: Such as BackupFailed, ScheduleMissed, ArchiveStalled, ArchiveGap or
+                                    DrillFailed.
+                                  type: string
+                                subject:
+                                  description: The schedule or the storage, where several may have this problem.
+                                  type: string
+                                object:
+                                  description: The backup, drill, restore or upgrade that failed.
+                                  type: string
+                                reason:
+                                  type: string
+                                message:
+                                  type: string
+                                since:
+                                  type: string
+                                  format: date-time
+                              required:
+                                - type
+                                - reason
+                                - message
+                                - since
+                              x-kubernetes-preserve-unknown-fields: true
+                          required:
+                            - id
+                            - time
+                            - resolved
+                            - problem
+                          x-kubernetes-preserve-unknown-fields: true
+                      lastDelivery:
+                        type: string
+                        format: date-time
+                      retry:
+                        type: object
+                        properties:
+                          failures:
+                            type: integer
+                          at:
+                            type: string
+                            format: date-time
+                          cause:
+                            type: string
+                        required:
+                          - failures
+                          - at
+                          - cause
+                        x-kubernetes-preserve-unknown-fields: true
+                      dropped:
+                        description: Alerts that were given up because too many were pending.
+                        type: integer
+                    required:
+                      - name
+                      - firing
+                      - pending
+                    x-kubernetes-preserve-unknown-fields: true
               x-kubernetes-preserve-unknown-fields: true
           x-kubernetes-preserve-unknown-fields: true
       subresources:
@@ -434,6 +596,12 @@ spec:
         - name: Database
           type: string
           jsonPath: .spec.targetRef.name
+        - name: Protected
+          type: string
+          jsonPath: .status.protection.status
+        - name: Reason
+          type: string
+          jsonPath: .status.protection.reason
         - name: Age
           type: date
           jsonPath: .metadata.creationTimestamp
