@@ -41,3 +41,20 @@ export function isGood(backup: PxcBackup): boolean {
   const failed = drill?.passed === false || verify?.passed === false;
   return backup.status?.state === "Succeeded" && !backup.metadata.deletionTimestamp && !failed;
 }
+
+/** What a drill or a verify may find wrong with the backup itself, so that it restores to no point at all. */
+export const DAMAGE_REASONS = [
+  "ManifestMissing",
+  "ManifestDamaged",
+  "PartMissing",
+  "PartDamaged",
+  "CopyWillNotStart",
+  "TableDamaged",
+];
+
+/** One that is neither good nor damaged failed a SQL check or lacks binlogs. It still restores to some points. */
+export function isDamaged(backup: PxcBackup): boolean {
+  return Object.values(proofsOf(backup)).some(
+    (proof) => proof && !proof.passed && DAMAGE_REASONS.includes(proof.reason),
+  );
+}

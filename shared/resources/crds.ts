@@ -8,7 +8,7 @@ import { pgUpgradeKind, pgUpgradeSpec, pgUpgradeStatus, upgradeKind } from "./pg
 import { postgresClusterKind, postgresClusterSpec, postgresClusterStatus } from "./postgres-cluster.ts";
 import { backupKind, pxcBackupKind, pxcBackupSpec, pxcBackupStatus } from "./pxc-backup.ts";
 import { pxcClusterKind, pxcClusterSpec, pxcClusterStatus } from "./pxc-cluster.ts";
-import { pxcRestoreKind, pxcRestoreSpec, pxcRestoreStatus, restoreKind } from "./pxc-restore.ts";
+import { pxcRestoreKind, pxcRestoreSpec, pxcRestoreStatus, restoreKind, restoreSpec } from "./pxc-restore.ts";
 
 export interface Crd extends KubeObject {
   status?: { conditions?: { type: string; status: string }[] };
@@ -105,9 +105,19 @@ const DEFINITIONS: Definition[] = [
       AGE,
     ],
   },
-  { kind: backupKind, spec: pxcBackupSpec, status: pxcBackupStatus, columns: BACKUP_COLUMNS },
+  {
+    kind: backupKind,
+    spec: pxcBackupSpec,
+    status: pxcBackupStatus,
+    columns: [
+      ...BACKUP_COLUMNS.slice(0, -2),
+      ...["Drilled", "Verified"].map((type) => column(type, `.status.conditions[?(@.type=="${type}")].reason`)),
+      COMPLETED,
+      AGE,
+    ],
+  },
 
-  { kind: restoreKind, spec: pxcRestoreSpec, status: pxcRestoreStatus, columns: [CLUSTER, STATE, COMPLETED, AGE] },
+  { kind: restoreKind, spec: restoreSpec, status: pxcRestoreStatus, columns: [CLUSTER, STATE, COMPLETED, AGE] },
 
   { kind: upgradeKind, spec: pgUpgradeSpec, status: pgUpgradeStatus },
 
@@ -115,7 +125,14 @@ const DEFINITIONS: Definition[] = [
     kind: drillKind,
     spec: drillSpec,
     status: drillStatus,
-    columns: [CLUSTER, column("Backup", ".status.backupName"), STATE, COMPLETED, AGE],
+    columns: [
+      CLUSTER,
+      column("Backup", ".status.backupName"),
+      STATE,
+      column("Reason", ".status.reason"),
+      COMPLETED,
+      AGE,
+    ],
   },
 ];
 

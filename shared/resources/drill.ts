@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Kind } from "../kube/kube-client.ts";
-import { conditionSchema, fields, OWN_VERSION, type Resource, text, time } from "./fields.ts";
+import { conditionSchema, fields, flag, OWN_VERSION, type Resource, text, time } from "./fields.ts";
 import { sqlCheckSchema } from "./policy/drills.ts";
 
 export const drillSpec = fields({
@@ -13,6 +13,8 @@ export const drillSpec = fields({
 export const drillStatus = fields({
   state: text.describe("Starting, Running, Succeeded or Failed."),
   message: text.describe("What the drill is doing, or what it found."),
+  reason: text.describe("Once it has ended: Passed, or one word for the cause."),
+  inconclusive: flag.describe("It failed for a cause that says nothing of the backup, which is therefore not marked."),
   backupName: text,
   completed: time,
   recoverySeconds: z.number().describe("From the first download until the restored server answered."),

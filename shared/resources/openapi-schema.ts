@@ -11,7 +11,8 @@ function structural(node: JsonSchema): object {
   const { description, type, format, minLength, required } = node;
   // The one union that Kubernetes can express.
   if (node.anyOf) return { description, "x-kubernetes-int-or-string": true };
-  if (type === "array") return { description, type, items: structural(node.items as JsonSchema) };
+  if (type === "array")
+    return { description, type, nullable: node.nullable, items: structural(node.items as JsonSchema) };
   if (type !== "object") {
     const minimum = node.minimum === Number.MIN_SAFE_INTEGER ? undefined : node.minimum;
     return { description, type, format, enum: node.enum, minimum, minLength };

@@ -1,4 +1,4 @@
-import type { z } from "zod";
+import { z } from "zod";
 import type { Kind } from "../kube/kube-client.ts";
 import { fields, integer, OWN_VERSION, open, type Resource, text, time } from "./fields.ts";
 import { pxcBackupStatus } from "./pxc-backup.ts";
@@ -19,6 +19,20 @@ export const pxcRestoreSpec = fields({
   resources: open,
 });
 
+export const restoreTableSchema = z.object({
+  name: text.describe("DATABASE.TABLE in the backup. Put back-ticks around a part that holds a dot."),
+  as: text.optional().describe("Its name in the live database, which must be free. TABLE_restored by default."),
+});
+
+/** Only our kind has `tables`: a CRD that pruned it would turn the request into one for the whole database. */
+export const restoreSpec = pxcRestoreSpec.extend({
+  tables: z
+    .array(restoreTableSchema)
+    // The API server would drop a null, which is what `tables:` with nothing under it gives.
+    .nullish()
+    .describe("Bring back only these tables, under new names, while the database keeps serving."),
+});
+
 export const pxcRestoreStatus = fields({
   state: text,
   comments: text.describe("What the restore is doing, or why it failed."),
@@ -30,7 +44,7 @@ export const pxcRestoreStatus = fields({
   unsafeFlags: unsafeFlagsSchema,
 });
 
-export type RestoreSpec = z.infer<typeof pxcRestoreSpec>;
+export type RestoreSpec = z.infer<typeof restoreSpec>;
 export type RestoreStatus = z.infer<typeof pxcRestoreStatus>;
 export type PxcRestore = Resource<RestoreSpec, RestoreStatus>;
 

@@ -32,6 +32,7 @@ async function resolve(run: RestoreRun): Promise<CheckedRequest> {
   const { kube } = run.services;
   const { spec = {}, metadata } = run.object;
   const { namespace, annotations = {} } = metadata;
+  if (spec.tables !== undefined) throw new Refusal("InvalidTables", "spec.tables is not served yet.");
   const target = spec.pitr && parseTarget(spec.pitr);
   if (Boolean(spec.backupName) === Boolean(spec.backupSource)) {
     const problem = spec.backupName

@@ -237,10 +237,26 @@ spec:
                             description: A query whose first value must be true, such as SELECT COUNT(*) > 0
                               FROM shop.orders.
                             type: string
+                          timeoutSeconds:
+                            description: 300 by default.
+                            type: integer
                         required:
                           - name
                           - sql
                         x-kubernetes-preserve-unknown-fields: true
+                    scratch:
+                      description: A claim for each drill and each restore of tables, in place of the
+                        node's disk.
+                      type: object
+                      properties:
+                        size:
+                          description: Such as 200Gi.
+                          type: string
+                        storageClassName:
+                          type: string
+                      required:
+                        - size
+                      x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-preserve-unknown-fields: true
                 notifications:
                   description: The webhooks that alerts go to.

@@ -195,6 +195,12 @@ spec:
         - name: Status
           type: string
           jsonPath: .status.state
+        - name: Drilled
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Drilled")].reason
+        - name: Verified
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Verified")].reason
         - name: Completed
           type: date
           jsonPath: .status.completed

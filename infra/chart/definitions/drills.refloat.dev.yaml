@@ -47,6 +47,9 @@ spec:
                         description: A query whose first value must be true, such as SELECT COUNT(*) > 0
                           FROM shop.orders.
                         type: string
+                      timeoutSeconds:
+                        description: 300 by default.
+                        type: integer
                     required:
                       - name
                       - sql
@@ -61,6 +64,13 @@ spec:
                 message:
                   description: What the drill is doing, or what it found.
                   type: string
+                reason:
+                  description: "Once it has ended: Passed, or one word for the cause."
+                  type: string
+                inconclusive:
+                  description: It failed for a cause that says nothing of the backup, which is
+                    therefore not marked.
+                  type: boolean
                 backupName:
                   type: string
                 completed:
@@ -112,6 +122,9 @@ spec:
         - name: Status
           type: string
           jsonPath: .status.state
+        - name: Reason
+          type: string
+          jsonPath: .status.reason
         - name: Completed
           type: date
           jsonPath: .status.completed

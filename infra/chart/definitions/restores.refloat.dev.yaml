@@ -306,6 +306,25 @@ spec:
                 resources:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                tables:
+                  description: Bring back only these tables, under new names, while the database
+                    keeps serving.
+                  type: array
+                  nullable: true
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        description: DATABASE.TABLE in the backup. Put back-ticks around a part that
+                          holds a dot.
+                        type: string
+                      as:
+                        description: Its name in the live database, which must be free. TABLE_restored
+                          by default.
+                        type: string
+                    required:
+                      - name
+                    x-kubernetes-preserve-unknown-fields: true
               x-kubernetes-preserve-unknown-fields: true
             status:
               type: object

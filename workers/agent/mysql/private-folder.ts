@@ -14,9 +14,9 @@ export async function withPrivateFolder<T>(use: (folder: string) => Promise<T>):
 }
 
 /** Returns the argument that signs a MySQL program in, which keeps the password out of argv. It must come first. */
-export async function loginArgument(folder: string, password: string): Promise<string> {
+export async function loginArgument(folder: string, password: string, user = ADMINISTRATOR): Promise<string> {
   const path = join(folder, "login.cnf");
   const escaped = password.replace(/[\\"]/g, "\\$&").replaceAll("\n", "\\n").replaceAll("\r", "\\r");
-  await writeFile(path, `[client]\nuser=${ADMINISTRATOR}\npassword="${escaped}"\n`, { mode: 0o600 });
+  await writeFile(path, `[client]\nuser=${user}\npassword="${escaped}"\n`, { mode: 0o600 });
   return `--defaults-file=${path}`;
 }

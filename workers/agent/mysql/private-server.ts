@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -5,18 +6,21 @@ import { codeOf, Refusal } from "../../../shared/errors.ts";
 import { lastLines, type Program, ProgramFailed, startProgram } from "../run-program.ts";
 import type { Installation } from "./installation.ts";
 import { loginArgument, withPrivateFolder } from "./private-folder.ts";
-import { Session } from "./session.ts";
+import { ADMINISTRATOR, Session } from "./session.ts";
 
 export interface PrivateServerOptions {
   installation: Installation;
   dataDir: string;
   /** The manifest's settings. */
   settings: Record<string, string>;
-  password: string;
+  /** The administrator's. Without it, an account is made for this run and dropped after it. */
+  password?: string;
   /** Run before anyone can sign in. */
   startupSql?: string[];
   /** The start of the path of its relay logs. */
   relayLog?: string;
+  /** More options, which overrule the usual ones. */
+  args?: string[];
   signal: AbortSignal;
 }
 
@@ -27,6 +31,7 @@ export interface PrivateServer {
   socket: string;
   /** Makes a client program sign in with `password`. */
   login: string;
+  program: Program;
 }
 
 /** The settings that a data folder cannot be opened without. No other reaches a command line from a manifest. */
@@ -34,6 +39,8 @@ export const FILE_SETTINGS = ["lower_case_table_names", "innodb_page_size", "inn
 
 /** A replayed event that carries the server's own id would be passed over, so this is one that nobody uses. */
 const SERVER_ID = 4_294_967_290;
+const OWN_USER = "refloat_private";
+const OWN_ACCOUNT = `${OWN_USER}@localhost`;
 const GIGABYTE = 1024 ** 3;
 
 /** A copy must never act on the outside: no network, no replication, no scheduled events, no Galera. */
@@ -78,10 +85,14 @@ export function withPrivateServer<T>(
   use: (server: PrivateServer) => Promise<T>,
 ): Promise<T> {
   return withPrivateFolder(async (folder) => {
-    const { installation, password, signal } = options;
+    const { installation, signal } = options;
+    const ownAccount = options.password === undefined;
+    const user = ownAccount ? OWN_USER : ADMINISTRATOR;
+    const password = options.password ?? throwawayPassword();
+    const startupSql = [...(ownAccount ? ownAccountSql(password) : []), ...(options.startupSql ?? [])];
     const socket = join(folder, "socket");
     const startupFile = join(folder, "startup.sql");
-    await writeFile(startupFile, (options.startupSql ?? []).map((sql) => `${sql};\n`).join(""), { mode: 0o600 });
+    await writeFile(startupFile, startupSql.map((sql) => `${sql};\n`).join(""), { mode: 0o600 });
     const args = [
       ...serverArgs(options),
       `--socket=${socket}`,
@@ -93,8 +104,10 @@ export function withPrivateServer<T>(
     signal.addEventListener("abort", kill);
     let session: Session | undefined;
     try {
-      session = await signIn(program, socket, password, signal);
-      const result = await use({ installation, session, socket, login: await loginArgument(folder, password) });
+      session = await signIn(program, { socketPath: socket, user, password }, signal);
+      const login = await loginArgument(folder, password, user);
+      const result = await use({ installation, session, socket, login, program });
+      if (ownAccount) await session.query(`DROP USER ${OWN_ACCOUNT}`);
       session.close();
       program.child.kill("SIGTERM");
       await program.ended;
@@ -108,7 +121,20 @@ export function withPrivateServer<T>(
   });
 }
 
-function serverArgs({ installation, dataDir, settings, relayLog }: PrivateServerOptions): string[] {
+/** It has each sort of character that the copy's password policy may ask for, and none that needs escaping. */
+export function throwawayPassword(): string {
+  return `Rf-Rf-Rf-${randomBytes(24).toString("hex")}`;
+}
+
+function ownAccountSql(password: string): string[] {
+  return [
+    `DROP USER IF EXISTS ${OWN_ACCOUNT}`,
+    `CREATE USER ${OWN_ACCOUNT} IDENTIFIED BY '${password}'`,
+    `GRANT ALL ON *.* TO ${OWN_ACCOUNT} WITH GRANT OPTION`,
+  ];
+}
+
+function serverArgs({ installation, dataDir, settings, relayLog, args = [] }: PrivateServerOptions): string[] {
   return [
     "--no-defaults",
     `--datadir=${dataDir}`,
@@ -117,15 +143,20 @@ function serverArgs({ installation, dataDir, settings, relayLog }: PrivateServer
     ...FILE_SETTINGS.flatMap((name) => (settings[name] ? [`--${name}=${settings[name]}`] : [])),
     ...COMMON,
     ...ENGINE_ARGS[installation.engine],
+    ...args,
   ];
 }
 
-async function signIn(program: Program, socketPath: string, password: string, signal: AbortSignal): Promise<Session> {
+async function signIn(
+  program: Program,
+  login: { socketPath: string; user: string; password: string },
+  signal: AbortSignal,
+): Promise<Session> {
   const ended = program.ended.then(() => new Error("The private server ended before it answered"), explainEnd);
   for (;;) {
     signal.throwIfAborted();
     try {
-      const session = await Session.open({ socketPath, password, connectTimeout: 600_000 });
+      const session = await Session.open({ ...login, connectTimeout: 600_000 });
       await session.query("SET SESSION wait_timeout = 31536000");
       return session;
     } catch (error) {

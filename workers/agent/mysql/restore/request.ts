@@ -20,6 +20,9 @@ export interface RestoreInput {
   live: LiveArchive[];
 }
 
+/** What a copy is built from. Without `into`, it follows the history of the backup's own database. */
+export type CopySource = Pick<RestoreInput, "backup" | "pitr"> & Partial<Pick<RestoreInput, "into">>;
+
 export interface PitrInput {
   target: Target;
   timeline?: string;

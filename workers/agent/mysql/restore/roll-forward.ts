@@ -27,7 +27,7 @@ export interface Replay {
 
 /**
  * Starts a private server on the staged copy, which stands at `start`. Replays binlogs if there are any,
- * gives the system users the target cluster's passwords, and shuts down cleanly.
+ * gives the system users those of the target cluster's passwords that it is given, and shuts down cleanly.
  */
 export async function rollForward(
   workspace: Workspace,
@@ -40,7 +40,7 @@ export async function rollForward(
     const password = passwords[user] && (await context.readSecret(passwords[user]));
     if (password !== undefined) accounts.push(...accountStatements(user, password));
   }
-  const password = (passwords.root && (await context.readSecret(passwords.root))) ?? "";
+  const password = passwords.root && (await context.readSecret(passwords.root));
   const relayLog = join(workspace.relay, "relay");
   await rm(workspace.relay, { recursive: true, force: true });
   await mkdir(workspace.relay, { recursive: true });

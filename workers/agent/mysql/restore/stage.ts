@@ -15,7 +15,7 @@ import { catchUp } from "../binlog/follow.ts";
 import { engineFor } from "../engines/engines.ts";
 import { findInstallation, refuseIncompatible } from "../installation.ts";
 import { type Landing, RouteReader } from "./read-route.ts";
-import type { RestoreInput } from "./request.ts";
+import type { CopySource, RestoreInput } from "./request.ts";
 import { type Replay, rollForward } from "./roll-forward.ts";
 import { withPlan } from "./with-plan.ts";
 import { type StagedCopy, syncTree, Workspace } from "./workspace.ts";
@@ -65,7 +65,7 @@ export async function stageRestore(input: RestoreInput, context: AgentContext): 
 }
 
 export function withChecked<T>(
-  input: RestoreInput,
+  input: CopySource,
   context: AgentContext,
   use: (checked: Checked) => Promise<T>,
 ): Promise<T> {
@@ -82,7 +82,7 @@ export function withChecked<T>(
 /** Downloads, verifies, prepares and replays into the staging folder. */
 export async function buildCopy(
   workspace: Workspace,
-  input: RestoreInput,
+  input: Pick<RestoreInput, "backup" | "passwords">,
   checked: Checked,
   context: AgentContext,
 ): Promise<StagedCopy> {
@@ -133,11 +133,15 @@ async function copyServerFiles(from: string, to: string): Promise<void> {
   }
 }
 
-/** Throws if the backup would not fit even in place of the old data. */
-async function hasRoom(workspace: Workspace, { manifest, replay }: Checked): Promise<boolean> {
+/** About the room that building the copy takes. */
+export function neededBytes({ manifest, replay }: Checked): number {
   const segments = replay ? segmentsUpTo(replay.route, replay.target) : [];
-  const needed =
-    rawBytes(manifest) + BINLOG_GROWTH * segments.reduce((sum, { size }) => sum + size, 0) + HEADROOM_BYTES;
+  return rawBytes(manifest) + BINLOG_GROWTH * segments.reduce((sum, { size }) => sum + size, 0) + HEADROOM_BYTES;
+}
+
+/** Throws if the backup would not fit even in place of the old data. */
+async function hasRoom(workspace: Workspace, checked: Checked): Promise<boolean> {
+  const needed = neededBytes(checked);
   const free = await freeBytes(workspace.root);
   if (free >= needed) return true;
   const reclaimable = await folderBytes(workspace.dataDir);
@@ -163,7 +167,7 @@ async function verifyInStorage(
     context.signal.throwIfAborted();
 }
 
-function progressOf(doing: string, manifest: Manifest, context: AgentContext): (done: number) => void {
+export function progressOf(doing: string, manifest: Manifest, context: AgentContext): (done: number) => void {
   const total = formatBytes(rawBytes(manifest));
   return (done) => context.report({ message: `${doing}: ${formatBytes(done)} of ${total}.` });
 }

@@ -4,12 +4,12 @@ import { readSegmentHeader } from "../../../../shared/archive/segment.ts";
 import { checkReach, surveyRoute } from "../../../../shared/archive/survey-route.ts";
 import type { AgentContext } from "../../protocol.ts";
 import { withTaskStore } from "../../task-store.ts";
-import type { RestoreInput } from "./request.ts";
+import type { CopySource } from "./request.ts";
 import type { Replay } from "./roll-forward.ts";
 
 /** Finds the backup's binlogs and checks the way to the target, then calls `use` with the archive open. */
 export async function withPlan<T>(
-  input: RestoreInput,
+  input: CopySource,
   backup: BackupPoint,
   context: AgentContext,
   use: (replay?: Replay) => Promise<T>,
@@ -20,7 +20,7 @@ export async function withPlan<T>(
   for (const storage of archives) {
     const done = await withTaskStore(storage, context, async (store) => {
       const catalog = await readCatalog(store, backup.timeline);
-      const request = { backup, target, into: input.into, timeline };
+      const request = { backup, target, into: input.into ?? backup.database, timeline };
       const route = [...catalog.values()].some(({ head }) => head) ? planRestore(catalog, request) : [];
       if (!isArchived(route)) {
         const tenant = await findTenant(store);
