@@ -1,15 +1,17 @@
 import { crc32 } from "node:zlib";
 import { type Gtid, GtidSet, type Interval } from "../archive/gtid-set.ts";
 
-/** The event types that decide where a transaction starts and ends. All others pass through unread. */
+/** The event types that are read, but for row events. All others pass through unread. */
 export const EVENT = {
   query: 2,
   formatDescription: 15,
   xid: 16,
+  tableMap: 19,
   gtid: 33,
   anonymousGtid: 34,
   previousGtids: 35,
   xaPrepare: 38,
+  compressedTransaction: 40,
   taggedGtid: 42,
   mariadbGtid: 162,
   mariadbGtidList: 163,
@@ -123,8 +125,14 @@ export function readMariadbGtidList(event: Buffer): GtidSet {
 
 /** The start of a query event's SQL. `event` must not include the checksum. */
 export function readStatement(event: Buffer): string {
-  const start = HEADER_SIZE + 13 + event.readUInt16LE(HEADER_SIZE + 11) + event.readUInt8(HEADER_SIZE + 8) + 1;
-  return event.toString("latin1", start, start + 1024);
+  return readQuery(event).sql.toString("latin1", 0, 1024);
+}
+
+/** A query event's SQL, and its session's default database. `event` must not include the checksum. */
+export function readQuery(event: Buffer): { database: string; sql: Buffer } {
+  const start = HEADER_SIZE + 13 + event.readUInt16LE(HEADER_SIZE + 11);
+  const end = start + event.readUInt8(HEADER_SIZE + 8);
+  return { database: event.toString("utf8", start, end), sql: event.subarray(end + 1) };
 }
 
 function formatUuid(bytes: Buffer): string {
@@ -132,7 +140,14 @@ function formatUuid(bytes: Buffer): string {
   return `${hex.slice(0, 8)}-${hex.slice(8, 12)}-${hex.slice(12, 16)}-${hex.slice(16, 20)}-${hex.slice(20)}`;
 }
 
-function readPacked(body: Buffer, at: number): number {
+/** How many bytes the packed integer at this place takes. */
+export function packedSize(body: Buffer, at: number): number {
+  const first = body.readUInt8(at);
+  if (first < 251) return 1;
+  return first === 254 ? 9 : first - 249;
+}
+
+export function readPacked(body: Buffer, at: number): number {
   const first = body.readUInt8(at);
   if (first < 251) return first;
   return first === 254 ? Number(body.readBigUInt64LE(at + 1)) : body.readUIntLE(at + 1, first - 250);

@@ -10,6 +10,7 @@ export const changeSchema = z.object({
   rows: z.number().int().optional().describe("Rows changed, in the table searched for if one was given."),
   statement: z.string().optional().describe("The start of the SQL. Never given for account statements."),
   timeline: z.string(),
+  undone: z.literal(true).optional().describe("A restore has since left it behind, so the database does not hold it."),
 });
 
 export const foundChangesSchema = z.object({
@@ -24,7 +25,10 @@ export const foundChangesSchema = z.object({
   gaps: z
     .array(z.object({ from: z.iso.datetime().optional(), to: z.iso.datetime().optional(), message: z.string() }))
     .describe("Stretches that could not be searched: binlogs that are missing or damaged."),
-  archivedFrom: z.iso.datetime().optional().describe("The archive holds nothing older."),
+  archivedFrom: z.iso
+    .datetime()
+    .optional()
+    .describe("The archive holds nothing older. Given if the search came to it."),
   archivedTo: z.iso.datetime().optional().describe("The archive holds nothing newer."),
 });
 
@@ -42,4 +46,6 @@ export interface ChangeQuery {
   limit?: number;
   /** Stop after so long, and say how far the search came. */
   timeLimitMs?: number;
+  /** Called with the segments read so far, and how many there are. */
+  onProgress?(done: number, total: number): void;
 }

@@ -1,0 +1,152 @@
+import { constants, inflateSync } from "node:zlib";
+import { HEADER_SIZE, packedSize, readPacked } from "./event-fields.ts";
+import type { TableName } from "./table-names.ts";
+
+export type RowOperation = "INSERT" | "UPDATE" | "DELETE";
+
+export interface RowEventType {
+  operation: RowOperation;
+  /** Version 2 has a field of extra data. */
+  extra?: boolean;
+  /** MariaDB's log_bin_compress. */
+  deflated?: boolean;
+  /** MySQL's binlog_row_value_options. */
+  partial?: boolean;
+}
+
+const trio = (first: number, traits: Omit<RowEventType, "operation">): [number, RowEventType][] =>
+  (["INSERT", "UPDATE", "DELETE"] as const).map((operation, at) => [first + at, { operation, ...traits }]);
+
+export const ROW_EVENTS: ReadonlyMap<number, RowEventType> = new Map([
+  ...trio(23, {}),
+  ...trio(30, { extra: true }),
+  [39, { operation: "UPDATE", extra: true, partial: true }],
+  ...trio(166, { deflated: true }),
+  ...trio(169, { extra: true, deflated: true }),
+]);
+
+/** A value takes this many bytes. Below zero, it takes so many for its length, and then that length. */
+type Width = number;
+
+export interface MappedTable extends TableName {
+  types: Buffer;
+  metadata: Buffer;
+}
+
+const JSON_TYPE = 245;
+const LONGEST_INFLATED = 4 * 1024 * 1024;
+const FIXED: Record<number, Width | undefined> = {
+  1: 1,
+  2: 2,
+  3: 4,
+  6: 0,
+  7: 4,
+  8: 8,
+  9: 3,
+  10: 3,
+  11: 3,
+  12: 8,
+  13: 1,
+  14: 3,
+};
+/** TIMESTAMP, DATETIME and TIME, before their fractions. */
+const CLOCKS: Record<number, Width | undefined> = { 17: 4, 18: 5, 19: 3 };
+const BLOBS = [140, 242, JSON_TYPE, 249, 250, 251, 252, 255];
+const VARCHARS = [15, 141, 253];
+
+/** The number by which a table map and its row events name their table. */
+export function tableIdOf(event: Buffer): number {
+  return event.readUIntLE(HEADER_SIZE, 6);
+}
+
+export function readTableMap(event: Buffer): MappedTable {
+  let at = HEADER_SIZE + 8;
+  const field = (lengthSize: number, length: number, terminator: number): Buffer => {
+    at += lengthSize + length + terminator;
+    return event.subarray(at - terminator - length, at - terminator);
+  };
+  const name = (): string => field(1, event.readUInt8(at), 1).toString();
+  const list = (): Buffer => field(packedSize(event, at), readPacked(event, at), 0);
+  return { database: name(), table: name(), types: list(), metadata: list() };
+}
+
+/**
+ * An event does not say how many rows it holds, so each value is stepped over. `event` has no checksum.
+ * One that was cut short, or has a column of an unknown type, counts the rows that start in what can be read.
+ */
+export function countRows(event: Buffer, type: RowEventType, table: MappedTable): number {
+  let rows = 0;
+  try {
+    let at = HEADER_SIZE + 8;
+    if (type.extra) at += event.readUInt16LE(at);
+    const bitmapSize = Math.ceil(readPacked(event, at) / 8);
+    at += packedSize(event, at);
+    const widths = widthsOf(table);
+    const images = (type.operation === "UPDATE" ? [0, 1] : [0]).map((image) =>
+      widths.filter((_, column) => isSet(event, at + image * bitmapSize, column)),
+    );
+    const stored = event.subarray(at + images.length * bitmapSize);
+    const body = type.deflated ? inflate(stored) : stored;
+    for (let next = 0, last = -1; next < body.length && next > last; ) {
+      rows++;
+      last = next;
+      for (const [image, present] of images.entries()) {
+        if (type.partial && image === 1) next = skipValueOptions(body, next, table);
+        next = skipImage(body, next, present);
+      }
+    }
+  } catch (error) {
+    if (!(error instanceof RangeError)) throw error;
+  }
+  return Math.max(rows, 1);
+}
+
+/** MariaDB's form: a byte that counts the length's bytes, the length, and a zlib stream. Too long a one throws RangeError. */
+export function inflate(stored: Buffer): Buffer {
+  const stream = stored.subarray(1 + (stored.readUInt8(0) & 7));
+  return inflateSync(stream, { finishFlush: constants.Z_SYNC_FLUSH, maxOutputLength: LONGEST_INFLATED });
+}
+
+function skipImage(body: Buffer, start: number, widths: Width[]): number {
+  let at = start + Math.ceil(widths.length / 8);
+  for (let column = 0; column < widths.length; column++) {
+    const width = widths[column] as Width;
+    if (!isSet(body, start, column)) at += width >= 0 ? width : body.readUIntLE(at, -width) - width;
+  }
+  return at;
+}
+
+function skipValueOptions(body: Buffer, at: number, { types }: MappedTable): number {
+  const jsonColumns = readPacked(body, at) & 1 ? types.filter((type) => type === JSON_TYPE).length : 0;
+  return at + packedSize(body, at) + Math.ceil(jsonColumns / 8);
+}
+
+function isSet(bytes: Buffer, start: number, bit: number): boolean {
+  return (bytes.readUInt8(start + (bit >> 3)) & (1 << (bit & 7))) !== 0;
+}
+
+function widthsOf({ types, metadata }: MappedTable): Width[] {
+  let at = 0;
+  return Array.from(types, (type) => FIXED[type] ?? widthOf(type, () => metadata.readUInt8(at++)));
+}
+
+/** `next` gives the column's metadata, a byte at a time. */
+function widthOf(type: number, next: () => number): Width {
+  const first = next();
+  const clock = CLOCKS[type];
+  if (clock) return clock + Math.ceil(first / 2);
+  if (type === 4 || type === 5) return first;
+  if (BLOBS.includes(type)) return -first;
+  const second = next();
+  if (VARCHARS.includes(type)) return second > 0 ? -2 : -1;
+  if (type === 16) return second + Math.ceil(first / 8);
+  if (type === 246) return decimalWidth(first - second) + decimalWidth(second);
+  if (type !== 254) throw new RangeError(`column type ${type} is unknown`);
+  // ENUM and SET pass as CHAR, and a long CHAR keeps its length's high bits, inverted, in the type.
+  if (first === 247 || first === 248) return second;
+  return (first & 0x30) === 0x30 ? -1 : -2;
+}
+
+function decimalWidth(digits: number): number {
+  return Math.floor(digits / 9) * 4 + Math.ceil((digits % 9) / 2);
+}

@@ -1,0 +1,155 @@
+import { nameOf, type Token, tokenize } from "./sql-tokens.ts";
+import type { TableName } from "./table-names.ts";
+
+/** A statement that could be an accident. */
+export interface Statement {
+  kind: "ddl" | "rows";
+  operation: string;
+  destructive: boolean;
+  tables: TableName[];
+  /** Safe to show: it holds no password. */
+  text?: string;
+}
+
+const LONGEST_TEXT = 300;
+/** Nearly every statement in a binlog, so they are not even cut into tokens. */
+const ROUTINE = /^(BEGIN|COMMIT|ROLLBACK|SAVEPOINT|XA|INSERT|REPLACE)\b/i;
+const MAY_HOLD_SECRET = /identified|password|connection|secret/i;
+const ACCOUNTS = ["USER", "ROLE", "SERVER"];
+const RELATIONS = ["TABLE", "VIEW", "SEQUENCE"];
+const OBJECTS = [...ACCOUNTS, ...RELATIONS, "DATABASE", "INDEX", "TRIGGER", "PROCEDURE", "FUNCTION", "EVENT"];
+const SYNONYMS: Record<string, string | undefined> = { TABLES: "TABLE", SCHEMA: "DATABASE" };
+/** What ALTER TABLE can drop without losing a value. */
+const NOT_DATA = ["INDEX", "KEY", "PRIMARY", "FOREIGN", "CHECK", "CONSTRAINT", "DEFAULT"];
+
+/** Undefined for a statement that changes no definition and empties no table. `database` is the session's default. */
+export function classifyStatement(sql: string, database: string): Statement | undefined {
+  if (ROUTINE.test(sql)) return undefined;
+  const tokens = tokenize(sql);
+  const words = new Words(tokens, database);
+  // MariaDB: SET STATEMENT variable = value FOR statement.
+  while (words.take("SET")) {
+    if (words.take("PASSWORD")) return account("SET PASSWORD");
+    if (!(words.take("STATEMENT") && words.skipPast("FOR"))) return undefined;
+  }
+  const found = readStatement(words);
+  if (!found || found.private) return found && account(found.operation);
+  const hide = found.kind === "rows" || MAY_HOLD_SECRET.test(sql);
+  return { ...found, text: shorten(hide ? withoutStrings(tokens) : sql) };
+}
+
+type Reading = Omit<Statement, "text"> & { private?: true };
+
+function readStatement(words: Words): Reading | undefined {
+  const verb = words.take("CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE", "GRANT", "REVOKE", "DELETE", "UPDATE");
+  if (!verb) return undefined;
+  if (verb === "GRANT" || verb === "REVOKE") return { ...account(verb), private: true };
+  if (verb === "DELETE" || verb === "UPDATE") return readWholeTableChange(verb, words);
+  if (verb === "TRUNCATE") {
+    words.take("TABLE");
+    return { kind: "ddl", operation: verb, destructive: true, tables: [words.table()] };
+  }
+  const replaces = Boolean(words.take("OR") && words.take("REPLACE"));
+  if (words.take("TEMPORARY")) return undefined;
+  const object = words.skipPast(...OBJECTS);
+  const operation = object ? `${verb} ${object}` : verb;
+  if (!object || ACCOUNTS.includes(object)) return { ...account(operation), private: true };
+  if (words.take("IF")) words.skipPast("EXISTS");
+  const ddl = (tables: TableName[], destructive = verb === "DROP" || verb === "RENAME" || replaces): Reading => ({
+    kind: "ddl",
+    operation,
+    destructive,
+    tables,
+  });
+  if (object === "DATABASE") return ddl([{ database: words.databaseName() }]);
+  if (object === "INDEX" || object === "TRIGGER") return ddl(words.skipPast("ON") ? [words.table()] : [], false);
+  if (!RELATIONS.includes(object)) return ddl([], verb === "DROP");
+  const tables = [words.table()];
+  if (verb === "DROP" || verb === "RENAME") while (words.skipPast(",", "TO")) tables.push(words.table());
+  return verb === "ALTER" && object === "TABLE" ? ddl(tables, readAlterations(words, tables)) : ddl(tables);
+}
+
+/** Adds the other tables that the alterations name. Returns whether one of them loses or moves data. */
+function readAlterations(words: Words, tables: TableName[]): boolean {
+  let destructive = false;
+  for (;;) {
+    const word = words.skipPast("RENAME", "TABLE", "DROP", "TRUNCATE", "DISCARD");
+    if (!word) return destructive;
+    if (word === "DROP" && words.take(...NOT_DATA)) continue;
+    if (word === "RENAME" && words.take("COLUMN", "INDEX", "KEY")) continue;
+    if (word === "RENAME") words.take("TO", "AS");
+    if (word === "RENAME" || word === "TABLE") tables.push(words.table());
+    destructive = true;
+  }
+}
+
+/** A statement that was logged as text has no row count, so only one without a condition is known to be large. */
+function readWholeTableChange(verb: string, words: Words): Reading | undefined {
+  while (words.take("LOW_PRIORITY", "QUICK", "IGNORE", "FROM"));
+  const tables = [words.table()];
+  return words.skipPast("WHERE", "LIMIT") ? undefined : { kind: "rows", operation: verb, destructive: true, tables };
+}
+
+function account(operation: string): Statement {
+  return { kind: "ddl", operation, destructive: /^(DROP|REVOKE)/.test(operation), tables: [] };
+}
+
+/** Under NO_BACKSLASH_ESCAPES a string may end elsewhere than it seems to, so all after the first one goes. */
+function withoutStrings(tokens: Token[]): string {
+  const first = tokens.findIndex(({ kind }) => kind === "string");
+  const shown = tokens.slice(0, first < 0 ? LONGEST_TEXT : first).map(({ text }) => text);
+  return `${shown.join(" ").replace(/ ?\. ?| (?=[,)])|(?<=\() /g, (gap) => gap.trim())}${first < 0 ? "" : " …"}`;
+}
+
+function shorten(sql: string): string {
+  const line = sql
+    .replace(/ \/\* generated by server \*\/$/, "")
+    .replace(/\s+/g, " ")
+    .trim();
+  return line.length > LONGEST_TEXT ? `${line.slice(0, LONGEST_TEXT)}…` : line;
+}
+
+class Words {
+  private readonly tokens: Token[];
+  private readonly database: string;
+  private at = 0;
+
+  constructor(tokens: Token[], database: string) {
+    this.tokens = tokens;
+    this.database = database;
+  }
+
+  /** Moves on only if the next token is one of these. */
+  take(...wanted: string[]): string | undefined {
+    const token = this.tokens[this.at];
+    // After a dot, even a reserved word is a name.
+    if (!token || this.tokens[this.at - 1]?.text === ".") return undefined;
+    const word = token.text.toUpperCase();
+    const found = wanted.find((one) => one === word || one === SYNONYMS[word]);
+    if (found) this.at++;
+    return found;
+  }
+
+  skipPast(...wanted: string[]): string | undefined {
+    for (; this.at < this.tokens.length; this.at++) {
+      const found = this.take(...wanted);
+      if (found) return found;
+    }
+    return undefined;
+  }
+
+  table(): TableName {
+    const first = this.name();
+    return this.take(".") ? { database: first, table: this.name() } : { database: this.database, table: first };
+  }
+
+  /** ALTER DATABASE may leave it out. */
+  databaseName(): string {
+    return this.take("DEFAULT", "CHARACTER", "CHARSET", "COLLATE", "READ") ? this.database : this.name();
+  }
+
+  private name(): string {
+    const token = this.tokens[this.at++];
+    return token ? nameOf(token) : "";
+  }
+}

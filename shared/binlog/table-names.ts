@@ -1,0 +1,37 @@
+import { Refusal } from "../errors.ts";
+
+/** Without a table, the whole database. Without a database, that table in any. */
+export interface TableName {
+  database?: string;
+  table?: string;
+}
+
+const PART = "(`(?:[^`]|``)+`|[^.`]+)";
+const PATTERN = new RegExp(`^(?:${PART}\\.)?${PART}$`);
+
+/** Reads `shop.orders`, `orders` or `shop.*`. A part that holds a dot is written in back-ticks. */
+export function parseTablePattern(text: string): TableName {
+  const [, database, table] = PATTERN.exec(text.trim()) ?? [];
+  if (!table) {
+    throw new Refusal(
+      "InvalidTable",
+      `The table ${JSON.stringify(text)} cannot be read. Write DATABASE.TABLE, TABLE or DATABASE.*, with back-ticks around a part that holds a dot.`,
+    );
+  }
+  const read = (part?: string): string | undefined =>
+    part === "*" ? undefined : part?.replace(/^`(.*)`$/s, "$1").replaceAll("``", "`");
+  return { database: read(database), table: read(table) };
+}
+
+export function formatTableName({ database, table }: TableName): string {
+  const write = (part?: string): string =>
+    part !== undefined && /[.`*]/.test(part) ? `\`${part.replaceAll("`", "``")}\`` : (part ?? "*");
+  return `${write(database)}.${write(table)}`;
+}
+
+/** Case is ignored, since the binlog does not say whether the server heeds it. */
+export function overlaps(a: TableName, b: TableName): boolean {
+  const same = (x?: string, y?: string): boolean =>
+    x === undefined || y === undefined || x.toLowerCase() === y.toLowerCase();
+  return same(a.database, b.database) && same(a.table, b.table);
+}

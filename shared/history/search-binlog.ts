@@ -1,0 +1,129 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { formatGtid } from "../archive/gtid-set.ts";
+import { CompressedTransaction } from "../binlog/compressed-transaction.ts";
+import { EVENT, hasChecksums, type Transaction } from "../binlog/event-fields.ts";
+import { BinlogDamaged, BinlogScanner } from "../binlog/scanner.ts";
+import { formatTableName, type TableName } from "../binlog/table-names.ts";
+import { Tally } from "../binlog/tally.ts";
+import type { Change } from "./changes.ts";
+
+export interface Criteria {
+  table?: TableName;
+  since: number;
+  until: number;
+  minRows: number;
+  limit: number;
+}
+
+export interface Hit {
+  transaction: Transaction;
+  change: Omit<Change, "timeline" | "undone">;
+}
+
+export interface SegmentFindings {
+  /** The newest ones, oldest first: at most one more than the limit. */
+  hits: Hit[];
+  firstCommit?: number;
+}
+
+/** The table that a restore of MariaDB drops to start its timeline. */
+const TIMELINE_MARKER = "mysql.refloat_timeline_start";
+/** So much is read between two turns of the event loop. */
+const SLICE = 256 * 1024;
+
+/** Reads one binlog file for the transactions that meet the criteria. Throws BinlogDamaged. */
+export async function searchBinlog(
+  bytes: AsyncIterable<Buffer>,
+  criteria: Criteria,
+  signal?: AbortSignal,
+): Promise<SegmentFindings> {
+  const scanner = new BinlogScanner("file");
+  const findings: SegmentFindings = { hits: [] };
+  let checksummed = false;
+  let reader: TransactionReader | undefined;
+  try {
+    for await (const slice of inSlices(bytes, signal)) {
+      for (const piece of scanner.push(slice)) {
+        if (piece.kind === "format") checksummed = hasChecksums(piece.event);
+        if (piece.kind === "begin") {
+          const { committedAt } = piece.transaction;
+          findings.firstCommit ??= committedAt;
+          const at = Math.floor(committedAt);
+          const wanted = at >= criteria.since && at <= criteria.until;
+          reader?.abandon();
+          reader = wanted ? new TransactionReader(criteria, checksummed) : undefined;
+        }
+        const unpacking = piece.kind === "bytes" && reader?.push(piece.bytes);
+        if (unpacking) await unpacking;
+        if (piece.kind !== "commit") continue;
+        const change = reader?.change(piece.transaction);
+        if (change && findings.hits.push({ transaction: piece.transaction, change }) > criteria.limit + 1)
+          findings.hits.shift();
+      }
+    }
+  } catch (error) {
+    throw error instanceof RangeError ? new BinlogDamaged("an event is shorter than its fields") : error;
+  } finally {
+    reader?.abandon();
+  }
+  if (!scanner.atBoundary) throw new BinlogDamaged("it ends inside a transaction");
+  return findings;
+}
+
+async function* inSlices(bytes: AsyncIterable<Buffer>, signal?: AbortSignal): AsyncGenerator<Buffer> {
+  for await (const chunk of bytes) {
+    for (let at = 0; at < chunk.length; at += SLICE) {
+      await nextTurn();
+      signal?.throwIfAborted();
+      yield chunk.subarray(at, at + SLICE);
+    }
+  }
+}
+
+class TransactionReader {
+  private readonly criteria: Criteria;
+  private tally: Tally;
+  private serverId?: number;
+  private pieces = 0;
+  private compressed?: CompressedTransaction;
+
+  constructor(criteria: Criteria, checksummed: boolean) {
+    this.criteria = criteria;
+    this.tally = new Tally(criteria.table, checksummed);
+  }
+
+  /** The scanner gives the GTID event whole, and then the start of the next one. */
+  push(bytes: Buffer): Promise<void> | undefined {
+    this.serverId ??= bytes.readUInt32LE(5);
+    if (++this.pieces === 2 && bytes.readUInt8(4) === EVENT.compressedTransaction) {
+      this.tally = new Tally(this.criteria.table, false);
+      this.compressed = new CompressedTransaction(bytes, (events) => this.tally.push(events));
+    }
+    if (!this.compressed) return void this.tally.push(bytes);
+    // MySQL compresses only row events, and a row takes a byte at least.
+    return this.compressed.rawSize < this.criteria.minRows ? undefined : this.compressed.write(bytes);
+  }
+
+  abandon(): void {
+    this.compressed?.abandon();
+  }
+
+  change({ gtid, committedAt }: Transaction): Hit["change"] | undefined {
+    const { statement, rows, tables } = this.tally;
+    const counts = [...rows].sort(([, a], [, b]) => b - a);
+    const total = counts.reduce((sum, [, count]) => sum + count, 0);
+    if (!statement && total < this.criteria.minRows) return undefined;
+    const named = statement?.tables.map(formatTableName) ?? [];
+    if (named.includes(TIMELINE_MARKER)) return undefined;
+    return {
+      at: new Date(committedAt).toISOString(),
+      gtid: /^\d+$/.test(gtid.source) ? `${gtid.source}-${this.serverId}-${gtid.number}` : formatGtid(gtid),
+      kind: statement?.kind ?? "rows",
+      operation: statement?.operation ?? counts.map(([operation]) => operation).join(", "),
+      destructive: statement?.destructive ?? (rows.has("DELETE") || rows.has("UPDATE")),
+      tables: [...new Set([...named, ...tables])],
+      ...(total > 0 && { rows: total }),
+      ...(statement?.text && { statement: statement.text }),
+    };
+  }
+}
