@@ -77,3 +77,9 @@ export const HOLD = "refloat.dev/hold";
 
 /** On an upgrade: "true" runs only the online checks. */
 export const DRY_RUN = "refloat.dev/dry-run";
+
+/** On an upgrade: what its rehearsal found, as JSON. */
+export const REHEARSAL = "refloat.dev/rehearsal";
+
+/** On an upgrade: the checks, separated by commas, whose risks its author accepts. */
+export const ACCEPT = "refloat.dev/accept";

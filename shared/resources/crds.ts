@@ -4,7 +4,7 @@ import { backupPolicyKind, backupPolicySpec, backupPolicyStatus } from "./backup
 import { drillKind, drillSpec, drillStatus } from "./drill.ts";
 import { fields, open } from "./fields.ts";
 import { openApiSchema } from "./openapi-schema.ts";
-import { pgUpgradeKind, pgUpgradeSpec, pgUpgradeStatus, upgradeKind } from "./pg-upgrade.ts";
+import { pgUpgradeKind, pgUpgradeSpec, pgUpgradeStatus, upgradeKind, upgradeSpec } from "./pg-upgrade.ts";
 import { postgresClusterKind, postgresClusterSpec, postgresClusterStatus } from "./postgres-cluster.ts";
 import { backupKind, pxcBackupKind, pxcBackupSpec, pxcBackupStatus } from "./pxc-backup.ts";
 import { pxcClusterKind, pxcClusterSpec, pxcClusterStatus } from "./pxc-cluster.ts";
@@ -119,7 +119,7 @@ const DEFINITIONS: Definition[] = [
 
   { kind: restoreKind, spec: restoreSpec, status: pxcRestoreStatus, columns: [CLUSTER, STATE, COMPLETED, AGE] },
 
-  { kind: upgradeKind, spec: pgUpgradeSpec, status: pgUpgradeStatus },
+  { kind: upgradeKind, spec: upgradeSpec, status: pgUpgradeStatus },
 
   {
     kind: drillKind,

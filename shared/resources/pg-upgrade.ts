@@ -3,6 +3,7 @@ import type { Kind } from "../kube/kube-client.ts";
 import {
   conditionSchema,
   fields,
+  flag,
   integer,
   OWN_VERSION,
   open,
@@ -30,9 +31,20 @@ export const pgUpgradeSpec = fields({
   toPostgresVersion: integer,
 });
 
+/** Our own kind's spec. Nothing prunes these fields there. */
+export const upgradeSpec = pgUpgradeSpec.extend({
+  undo: z
+    .object({
+      upgradeName: text.min(1).describe("The finished upgrade whose snapshot takes the place of the data."),
+      discardLaterWrites: flag.optional().describe("Must be true: what was written since that upgrade is discarded."),
+    })
+    .optional()
+    .describe("Go back to an upgrade's snapshot, which has the version toPostgresVersion."),
+});
+
 export const pgUpgradeStatus = fields({ conditions: z.array(conditionSchema), observedGeneration: integer });
 
-export type PgUpgradeSpec = z.infer<typeof pgUpgradeSpec>;
+export type PgUpgradeSpec = z.infer<typeof upgradeSpec>;
 export type PgUpgradeStatus = z.infer<typeof pgUpgradeStatus>;
 export type PgUpgrade = Resource<PgUpgradeSpec, PgUpgradeStatus>;
 

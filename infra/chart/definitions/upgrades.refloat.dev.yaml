@@ -83,6 +83,21 @@ spec:
                   type: integer
                 toPostgresVersion:
                   type: integer
+                undo:
+                  description: Go back to an upgrade's snapshot, which has the version
+                    toPostgresVersion.
+                  type: object
+                  properties:
+                    upgradeName:
+                      description: The finished upgrade whose snapshot takes the place of the data.
+                      type: string
+                      minLength: 1
+                    discardLaterWrites:
+                      description: "Must be true: what was written since that upgrade is discarded."
+                      type: boolean
+                  required:
+                    - upgradeName
+                  x-kubernetes-preserve-unknown-fields: true
               required:
                 - postgresClusterName
                 - fromPostgresVersion
