@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Kind } from "../kube/kube-client.ts";
 import { conditionSchema, fields, integer, OWN_VERSION, type Resource, text } from "./fields.ts";
+import { connectionSchema } from "./policy/connection.ts";
 import { drillsSchema } from "./policy/drills.ts";
 import { encryptionSchema } from "./policy/encryption.ts";
 import { webhookSchema, webhookStateSchema } from "./policy/notifications.ts";
@@ -11,6 +12,8 @@ import { storageSchema } from "./storage-spec.ts";
 
 export const backupPolicySpec = fields({
   storage: storageSchema.describe("Where snapshots go before an upgrade."),
+
+  connection: connectionSchema,
 
   schedules: z.array(policyScheduleSchema),
 

@@ -55,7 +55,8 @@ export const rehearse: UpgradeStep = {
 
 /** The database whose Lease this upgrade takes. */
 export function databaseOf({ notes, object }: UpgradeRun): { kind: string; name: string } {
-  return { kind: postgresClusterKind.kind, name: notes.plan?.cluster.name ?? object.spec?.postgresClusterName ?? "" };
+  const kind = notes.plan?.cluster.kind ?? postgresClusterKind.kind;
+  return { kind, name: notes.plan?.cluster.name ?? object.spec?.postgresClusterName ?? "" };
 }
 
 async function held(run: UpgradeRun, { reason, message }: Hold): Promise<Outcome> {

@@ -6,7 +6,8 @@ import type { OperationRun, Step } from "../workflow/step.ts";
 
 /** Fixed when the upgrade begins. Later edits of its spec do not change it. */
 export interface Plan {
-  cluster: { name: string; uid: string };
+  /** A PostgresCluster, unless `kind` says otherwise. */
+  cluster: { kind?: string; name: string; uid: string };
   from: number;
   to: number;
   method: TransferMethod;

@@ -6,7 +6,7 @@ import { unlessMissing } from "./durable-files.ts";
 import { type DataFolder, runTool, type Site } from "./site.ts";
 
 const POSTGRES_OWN =
-  /^(base|global|pg_[a-z_]+|PG_VERSION|postmaster\..*|backup_.*|tablespace_map.*|current_logfiles|lost\+found)$/;
+  /^(base|global|pg_[a-z_]+|PG_VERSION|postmaster\..*|backup_.*|tablespace_map.*|current_logfiles|pgsql_tmp.*|lost\+found)$/;
 const CONFIGURATION = /\.(conf|crt|key|pem|crl)$/;
 /** Removed settings that installers wrote, and whose job went away with them. */
 const OBSOLETE = ["stats_temp_directory"];
@@ -38,7 +38,7 @@ export async function carryConfiguration(site: Site): Promise<void> {
       await writeFile(path, change(await readFile(path, "latin1")), "latin1");
     }
   };
-  await edit((text) => unpinned(text, Buffer.from(site.old.path).toString("latin1")));
+  await edit((text) => unpinned(text, Buffer.from(site.old.home ?? site.old.path).toString("latin1")));
 
   const unknown = (await complaints(site.staged))?.matchAll(/unrecognized configuration parameter "(\w+)"/g) ?? [];
   for (const [, name = ""] of unknown) {

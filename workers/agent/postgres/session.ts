@@ -1,7 +1,8 @@
+import { readFile } from "node:fs/promises";
 import pg from "pg";
 import { codeOf, messageOf, Refusal } from "../../../shared/errors.ts";
 import type { AgentContext } from "../protocol.ts";
-import type { UpgradeInput } from "./site.ts";
+import type { Server, UpgradeInput } from "./site.ts";
 
 export interface Login {
   user: string;
@@ -9,10 +10,7 @@ export interface Login {
 }
 
 /** A server and the superuser to be on it. `host` may be the folder of a Unix socket. */
-export interface Endpoint extends Login {
-  host: string;
-  port: number;
-}
+export interface Endpoint extends Login, Server {}
 
 export type Query = <Row>(sql: string, values?: unknown[]) => Promise<Row[]>;
 
@@ -30,12 +28,11 @@ export async function withSession<T>(
   database: string,
   use: (query: Query) => Promise<T>,
 ): Promise<T> {
-  const client = new pg.Client({ ...endpoint, database, options: SESSION_OPTIONS, connectionTimeoutMillis: 60_000 });
-  // A lost connection also fails the query in flight, or the next one.
-  client.on("error", () => {});
+  let client: pg.Client | undefined;
   try {
-    await client.connect();
-    return await use(async (sql, values) => (await client.query(sql, values)).rows);
+    const open = await connect(endpoint, database);
+    client = open;
+    return await use(async (sql, values) => (await open.query(sql, values)).rows);
   } catch (error) {
     if (!LOGIN_REFUSED.includes(codeOf(error) ?? "")) throw error;
     throw new Refusal(
@@ -43,7 +40,26 @@ export async function withSession<T>(
       `PostgreSQL refused the login: ${messageOf(error)}. Put a superuser and its password in the cluster's Secret.`,
     );
   } finally {
+    await client?.end();
+  }
+}
+
+async function connect({ host, port, user, password, tls }: Endpoint, database: string): Promise<pg.Client> {
+  // A member is reached by its pod's address, which no certificate names.
+  const ssl = tls?.caFile
+    ? { ca: await readFile(tls.caFile), checkServerIdentity: () => undefined }
+    : tls && { rejectUnauthorized: false };
+  const settings = { options: SESSION_OPTIONS, connectionTimeoutMillis: 60_000 };
+  const client = new pg.Client({ host, port, user, password, database, ssl, ...settings });
+  // A lost connection also fails the query in flight, or the next one.
+  client.on("error", () => {});
+  try {
+    await client.connect();
+    return client;
+  } catch (error) {
     await client.end();
+    if (!tls || tls.caFile || !/does not support SSL/.test(messageOf(error))) throw error;
+    return connect({ host, port, user, password }, database);
   }
 }
 
@@ -70,7 +86,10 @@ export async function inEachDatabase<T>(
 }
 
 /** For PostgreSQL's own programs. On a command line a password would show, and a database's name would be parsed. */
-export function clientEnv({ host, port, user, password }: Endpoint, database = "postgres"): Record<string, string> {
+export function clientEnv(
+  { host, port, user, password, tls }: Endpoint,
+  database = "postgres",
+): Record<string, string> {
   return {
     PGHOST: host,
     PGPORT: String(port),
@@ -78,5 +97,16 @@ export function clientEnv({ host, port, user, password }: Endpoint, database = "
     PGPASSWORD: password ?? "",
     PGDATABASE: database,
     PGOPTIONS: UNRESTRICTED,
+    ...(tls?.caFile && { PGSSLMODE: "verify-ca", PGSSLROOTCERT: tls.caFile }),
+  };
+}
+
+/** `clientEnv` for a program that opens a replication connection. */
+export async function replicationEnv(server: Endpoint, context: AgentContext): Promise<Record<string, string>> {
+  if (!server.replication) return clientEnv(server);
+  const { user, password, certFile, keyFile } = server.replication;
+  return {
+    ...clientEnv({ ...server, user, password: password && (await context.readSecret(password)) }),
+    ...(certFile && keyFile && { PGSSLCERT: certFile, PGSSLKEY: keyFile }),
   };
 }

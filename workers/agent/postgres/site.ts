@@ -17,12 +17,25 @@ export interface UpgradeInput {
   user: string;
   password: SecretRef;
   /** The serving member. Without it the database is stopped, and a task starts a private server where it needs one. */
-  server?: { host: string; port: number };
+  server?: Server;
+  /** By version, where the data folders are not simply `pgNN` beside each other. */
+  places?: Record<number, Pick<DataFolder, "path" | "home">>;
+}
+
+export interface Server {
+  host: string;
+  port: number;
+  /** With `caFile` TLS is required, and the certificate checked. Without, TLS is used if the server offers it. */
+  tls?: { caFile?: string };
+  /** Who may open a replication connection, where the superuser may not. */
+  replication?: { user: string; password?: SecretRef; certFile?: string; keyFile?: string };
 }
 
 /** A data folder, and the programs of the major version that opens it. */
 export interface DataFolder {
   path: string;
+  /** Where a member finds it, if that is not `path`. Configuration files name this one. */
+  home?: string;
   version: number;
   bin: string;
 }
@@ -38,14 +51,15 @@ export interface Site {
   work(...names: string[]): string;
 }
 
-export function siteOf({ id, from, to }: UpgradeInput, context: AgentContext): Site {
+export function siteOf({ id, from, to, places }: UpgradeInput, context: AgentContext): Site {
   const work = (...names: string[]): string => join(context.setting("workDir"), `upgrade-${id}`, ...names);
   const folder = (version: number, path = join(context.setting("dataDir"), `pg${version}`)): DataFolder => ({
     path,
     version,
     bin: context.setting("postgresBin").replaceAll("{version}", String(version)),
   });
-  return { old: folder(from), staged: folder(to, work("staged")), new: folder(to), work };
+  const placed = (version: number): DataFolder => ({ ...folder(version), ...places?.[version] });
+  return { old: placed(from), staged: folder(to, work("staged")), new: placed(to), work };
 }
 
 /** The programs' output is parsed, so it must not be translated. */

@@ -16,7 +16,7 @@ import { configurationFiles } from "./carry-configuration.ts";
 import { type ControlFile, readControlFile } from "./control-file.ts";
 import { exists, readRecord, remove, writeRecord } from "./durable-files.ts";
 import { settleOldFolder, withOldServer } from "./old-server.ts";
-import { clientEnv, queryServer } from "./session.ts";
+import { queryServer, replicationEnv } from "./session.ts";
 import { type Site, siteOf, UNTRANSLATED, type UpgradeInput } from "./site.ts";
 import { unloggedFiles } from "./unlogged-files.ts";
 import { segmentsSince } from "./wal.ts";
@@ -59,7 +59,7 @@ export async function snapshotBase(
         join(old.bin, "pg_basebackup"),
         [...args, ...(old.version >= 13 ? ["--no-manifest"] : [])],
         {
-          env: { ...UNTRANSLATED, ...clientEnv(server) },
+          env: { ...UNTRANSLATED, ...(await replicationEnv(server, context)) },
           signal,
         },
       );
