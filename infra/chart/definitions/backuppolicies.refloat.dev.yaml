@@ -158,6 +158,67 @@ spec:
                     runtimeClassName:
                       type: string
                   x-kubernetes-preserve-unknown-fields: true
+                connection:
+                  description: How to reach a PostgreSQL that Refloat does not run.
+                  type: object
+                  properties:
+                    user:
+                      description: The superuser that initdb made. By default postgres.
+                      type: string
+                    passwordSecret:
+                      description: Where that user's password is.
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                        key:
+                          type: string
+                      required:
+                        - name
+                        - key
+                      x-kubernetes-preserve-unknown-fields: true
+                    replication:
+                      description: Who may open a replication connection. By default the superuser.
+                      type: object
+                      properties:
+                        user:
+                          type: string
+                        passwordSecret:
+                          type: object
+                          properties:
+                            name:
+                              type: string
+                            key:
+                              type: string
+                          required:
+                            - name
+                            - key
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                        - user
+                      x-kubernetes-preserve-unknown-fields: true
+                    programs:
+                      description: The folder of PostgreSQL's programs in the upgrade's image, with
+                        {version} in it.
+                      type: string
+                    container:
+                      description: "StatefulSet: the container that runs PostgreSQL. By default the
+                        first."
+                      type: string
+                    port:
+                      description: "StatefulSet: PostgreSQL's port. By default 5432."
+                      type: integer
+                      minimum: 1
+                    dataFolder:
+                      description: "StatefulSet: the data folder. By default the container's PGDATA."
+                      type: string
+                    replicaStatefulSets:
+                      description: "StatefulSet: other StatefulSets whose pods are all replicas of
+                        this one."
+                      type: array
+                      items:
+                        type: string
+                  x-kubernetes-preserve-unknown-fields: true
                 schedules:
                   type: array
                   items:
