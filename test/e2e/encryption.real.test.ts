@@ -1,0 +1,118 @@
+import { spawnSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { poll } from "../../infra/stack/poll.ts";
+import { listSegments, readSegmentHeader } from "../../shared/archive/segment.ts";
+import { parseKey } from "../../shared/crypto/keyring.ts";
+import { pointOf } from "../../shared/database/backups.ts";
+import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
+import { secretKind } from "../../shared/resources/core.ts";
+import { pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
+import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import type { ObjectStore } from "../../shared/storage/object-store.ts";
+import { type Ledger, openLedger } from "../support/ledger.ts";
+import { archivingTo, keysOf, operationsOn } from "../support/operations.ts";
+import { programs } from "../support/programs.ts";
+import { startWorld, type World } from "../support/world.ts";
+
+const [FIRST, SECOND] = [0, 1].map(() => randomBytes(32).toString("base64"));
+const NOTES = [
+  [1, "private-in-the-backup"],
+  [2, "private-under-the-first-key"],
+  [3, "private-under-the-second-key"],
+];
+
+let world: World;
+let ledger: Ledger;
+let operations: ReturnType<typeof operationsOn>;
+let backupName: string;
+let beforeDrop: Awaited<ReturnType<Ledger["markSecond"]>>;
+
+const note = (index: number) => ledger.sql(`INSERT INTO shop.notes VALUES (${index + 1}, '${NOTES[index][1]}')`);
+const setKeys = (keys: Record<string, string | null>) => {
+  const data = Object.fromEntries(Object.entries(keys).map(([name, key]) => [name, key && btoa(key)]));
+  return world.patch(secretKind, "keys", { data });
+};
+
+async function archivedUnder(key: string) {
+  const timeline = pointOf(await world.get(pxcBackupKind, backupName))?.timeline ?? "";
+  await poll("a segment under that key", async () => {
+    const newest = (await listSegments(world.stores.s3, timeline)).at(-1);
+    return newest && (await readSegmentHeader(world.stores.s3, newest)).encryption?.keyId === parseKey(key)?.id;
+  });
+}
+
+/** The objects in which a row's text shows, as they are or after stock zstd. */
+async function revealing(store: ObjectStore) {
+  const found = [];
+  for (const key of await keysOf(store)) {
+    const input = await store.get(key);
+    const { stdout } = spawnSync(join(programs.toolsBin, "zstd"), ["-dc"], { input, maxBuffer: 2 ** 26 });
+    if (input.includes("private-") || stdout.includes("private-")) found.push(key);
+  }
+  return found;
+}
+
+beforeAll(async () => {
+  world = await startWorld();
+  await world.kube.create(secretKind, { metadata: world.id("keys"), stringData: { first: FIRST } });
+  const targetRef = { kind: pxcClusterKind.kind, name: "db" };
+  await world.create(backupPolicyKind, "db", { targetRef, encryption: { secretName: "keys" } });
+  await world.createMysql("db", archivingTo("s3"));
+  operations = operationsOn(world, "db");
+  ledger = await openLedger(() => world.mysql("db"));
+  await ledger.sql("CREATE TABLE shop.notes (id INT PRIMARY KEY, note TEXT)");
+  await note(0);
+  ledger.start();
+  backupName = (await operations.backUp("s3")).name;
+  await note(1);
+  await operations.restorableTo(backupName, Date.now());
+
+  await setKeys({ second: SECOND });
+  await world.patch(backupPolicyKind, "db", { spec: { encryption: { key: "second" } } });
+  await archivedUnder(SECOND);
+  await note(2);
+  beforeDrop = await ledger.markSecond();
+  await ledger.grow();
+  await ledger.sql("DROP TABLE shop.notes");
+  await ledger.stop();
+  await operations.restorableTo(backupName, Date.now());
+}, 600_000);
+
+afterAll(async () => {
+  await ledger?.stop();
+  await world?.stop();
+});
+
+test("no row's text is in the bucket", async () => {
+  const keys = await keysOf(world.stores.s3);
+  expect(keys.filter((key) => /part-.*\.enc$|\.binlog\.zst$/.test(key)).length).toBeGreaterThan(10);
+  expect(await revealing(world.stores.s3)).toEqual([]);
+});
+
+test("without its key, a backup is refused by the key's id and the database is not touched", async () => {
+  const [[, started]] = (await ledger.sql("SELECT 1, @@server_uuid")) as unknown[][];
+  await setKeys({ first: randomBytes(32).toString("base64") });
+
+  const comments = await operations.refused({ backupName });
+
+  expect(comments).toContain(`the key whose id is ${parseKey(FIRST)?.id}`);
+  expect(comments).toContain("The database was not touched.");
+  expect(await ledger.sql("SELECT @@server_uuid")).toEqual([[started]]);
+});
+
+test("after a rotation, and with the policy gone, it restores to a point in time across both keys", async () => {
+  await setKeys({ first: null, renamed: FIRST });
+  await world.kube.delete(backupPolicyKind, world.id("db"));
+
+  await operations.restore({ backupName, pitr: { type: "date", date: beforeDrop.date } });
+
+  await ledger.expectRewoundTo(beforeDrop.entries);
+  expect(await ledger.sql("SELECT * FROM shop.notes ORDER BY id")).toEqual(NOTES);
+});
+
+test("the same search finds the text in a backup taken without a policy", async () => {
+  await operations.backUp("azure");
+  expect(await revealing(world.stores.azure)).not.toEqual([]);
+});
