@@ -11,7 +11,7 @@ import type { Target } from "../archive/target.ts";
 import { Refusal } from "../errors.ts";
 import { formatTime } from "../format.ts";
 import type { PxcBackup } from "../resources/pxc-backup.ts";
-import { type Archive, type Era, erasOf, goodBackups, type Records } from "./records.ts";
+import { type Archive, type Era, erasOf, type Records, usableBackups } from "./records.ts";
 
 /** A backup, and the replay that leads from it to a target. */
 export interface Way {
@@ -118,8 +118,8 @@ async function replayFrom(
 }
 
 function noBackupBefore({ backups }: Records, target: Target): Refusal {
-  const oldest = goodBackups(backups).at(-1);
+  const oldest = usableBackups(backups).at(-1);
   const since = oldest && formatTime(new Date(Math.ceil(Date.parse(oldest.point.consistentAt) / 1000) * 1000));
   const mend = oldest ? ` The oldest, ${oldest.backup.metadata.name}, restores to ${since} or later.` : "";
-  return cannotRestore(target, "TargetBeforeBackup", `no good backup comes before it on its timeline.${mend}`);
+  return cannotRestore(target, "TargetBeforeBackup", `no usable backup comes before it on its timeline.${mend}`);
 }

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { formatGtid } from "../archive/gtid-set.ts";
 import { readManifest } from "../archive/manifest.ts";
 import { describeTarget, type Target } from "../archive/target.ts";
-import { listBackups, pointOf, proofsOf } from "../database/backups.ts";
+import { isGood, listBackups, pointOf, proofsOf } from "../database/backups.ts";
 import { locateBackup } from "../database/locate.ts";
 import { identityOf } from "../database/lookup.ts";
 import { Refusal } from "../errors.ts";
@@ -13,7 +13,7 @@ import type { PxcCluster } from "../resources/pxc-cluster.ts";
 import { withStore } from "../storage/open-store.ts";
 import { chooseWay, type Way } from "./choose-way.ts";
 import { estimateRestore } from "./estimate.ts";
-import { goodBackups, withArchive } from "./records.ts";
+import { usableBackups, withArchive } from "./records.ts";
 
 /** A point in the archive, or a backup as it is, with no replay. */
 export type RestoreTarget = Target | { type: "backup" };
@@ -99,13 +99,12 @@ export async function planPoint(
   );
 }
 
-/** Never empty. */
+/** Never empty. Good backups come before those that failed a check but still restore. */
 function candidatesAmong(backups: PxcBackup[], { metadata }: PxcCluster, backupName?: string): Way[] {
   if (!backupName) {
-    const good = goodBackups(backups);
-    if (good.length > 0) return good;
-    const found =
-      backups.length > 0 ? `none of its ${backups.length} has succeeded and passed its checks` : "it has none";
+    const goodFirst = usableBackups(backups).sort((a, b) => Number(isGood(b.backup)) - Number(isGood(a.backup)));
+    if (goodFirst.length > 0) return goodFirst;
+    const found = backups.length > 0 ? `none of its ${backups.length} has succeeded and is undamaged` : "it has none";
     throw new Refusal("NoGoodBackup", `Cluster ${metadata.name} has no backup to restore from: ${found}. Take one.`);
   }
   // As for a Restore of our own kind, ours wins where both kinds have the name.

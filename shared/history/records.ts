@@ -2,7 +2,7 @@ import { type Catalog, readCatalog, type Timeline } from "../archive/catalog.ts"
 import type { DatabaseIdentity } from "../archive/manifest-schema.ts";
 import type { BackupPoint } from "../archive/plan-restore.ts";
 import { readSegmentHeader, type Segment, type SegmentHeader } from "../archive/segment.ts";
-import { isGood, pointOf } from "../database/backups.ts";
+import { isDamaged, pointOf } from "../database/backups.ts";
 import { archiveStorage } from "../database/lookup.ts";
 import type { KubeClient } from "../kube/kube-client.ts";
 import { secretReader } from "../kube/secrets.ts";
@@ -57,9 +57,9 @@ export async function withArchive<T>(
   });
 }
 
-/** The backups that a restore may start from, newest first. */
-export function goodBackups(backups: readonly PxcBackup[]): { backup: PxcBackup; point: BackupPoint }[] {
-  return placed(backups).filter(({ backup }) => isGood(backup));
+/** The backups that a restore may start from, newest first. One that only failed a SQL check still restores. */
+export function usableBackups(backups: readonly PxcBackup[]): { backup: PxcBackup; point: BackupPoint }[] {
+  return placed(backups).filter(({ backup }) => !isDamaged(backup) && !backup.metadata.deletionTimestamp);
 }
 
 /** Oldest first, so the last is the live one. Timelines that other clusters forked off are left out. */

@@ -9,7 +9,7 @@ import { HOLD } from "../resources/annotations.ts";
 import { proofSchema } from "../resources/protection.ts";
 import type { PxcBackup } from "../resources/pxc-backup.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
-import { type Era, erasOf, goodBackups, type Records, withArchive } from "./records.ts";
+import { type Era, erasOf, type Records, usableBackups, withArchive } from "./records.ts";
 
 const moment = z.iso.datetime();
 
@@ -121,11 +121,11 @@ function forkOf({ timeline: { fork } }: Era, { archive, backups }: Records): His
   return { parent, position: `${forkedAt}`, parentTime, skipped: `${skipped}` };
 }
 
-/** A range is what some good backup rolls forward over. A gap is where all that came so far stop short. */
+/** A range is what some backup rolls forward over. A gap is where all that came so far stop short. */
 async function coverageOf(era: Era, records: Records): Promise<Pick<HistoryTimeline, "ranges" | "gaps">> {
   const ranges: { from: number; until: number }[] = [];
   const stops = new Map<number, string>();
-  for (const { point } of goodBackups(records.backups).reverse()) {
+  for (const { point } of usableBackups(records.backups).reverse()) {
     const reach = await reachOn(era, point, records);
     if (!reach) continue;
     const from = Math.max(era.startedAt, Date.parse(point.consistentAt));
