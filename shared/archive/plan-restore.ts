@@ -140,7 +140,7 @@ function refuseTargetInBackup({ backup, target }: RestoreRequest): void {
 }
 
 /** One route to each timeline whose history includes the backup. */
-function routesFrom(catalog: Catalog, backup: BackupPoint): Route[] {
+export function routesFrom(catalog: Catalog, backup: BackupPoint): Route[] {
   const position = GtidSet.parse(backup.position);
   const root = catalog.get(backup.timeline) ?? { id: backup.timeline, segments: [] };
   const routes: Route[] = [[{ timeline: root, from: position, skipped: GtidSet.EMPTY }]];

@@ -37,15 +37,28 @@ const HEADER_GUESS = 4096;
 const LARGEST_HEADER = 4 * 1024 * 1024;
 /** Up to this size a segment moves in one request; past it, as a stream. */
 const SMALL_SEGMENT = 2 * 1024 * 1024;
+const MOST_LISTINGS = 10;
 const NAME = /\/(\d{16})-(\d{16})-(\d{1,15})\.binlog\.zst$/;
+
+/** Not a Refusal: the next listing shows whether another segment covers it. */
+export class SegmentGone extends Error {
+  constructor(url: string) {
+    super(`${url} was deleted while it was being read`);
+    this.name = "SegmentGone";
+  }
+}
+
+export function segmentKey({ timeline, before, after, lastCommitAt }: Omit<SegmentHeader, "format">): string {
+  const [from, to] = [before, after].map((set) => String(set.size).padStart(16, "0"));
+  return `${timelineFolder(timeline)}/segments/${from}-${to}-${Date.parse(lastCommitAt)}.binlog.zst`;
+}
 
 export async function writeSegment(
   store: ObjectStore,
   header: Omit<SegmentHeader, "format" | "encryption">,
   binlog: { size: number; bytes: AsyncIterable<Uint8Array> },
 ): Promise<void> {
-  const [from, to] = [header.before, header.after].map((set) => String(set.size).padStart(16, "0"));
-  const key = `${timelineFolder(header.timeline)}/segments/${from}-${to}-${Date.parse(header.lastCommitAt)}.binlog.zst`;
+  const key = segmentKey(header);
   async function* body(): AsyncGenerator<Uint8Array> {
     const dataKey = await DataKey.create(store.keys);
     const { timeline, before, after, lastCommitAt } = header;
@@ -70,12 +83,27 @@ export async function writeSegment(
 
 /** In order of `from`. Segments may overlap. */
 export async function listSegments(store: ObjectStore, timeline: string): Promise<Segment[]> {
-  const segments: Segment[] = [];
-  for await (const { key, size } of store.list(`${timelineFolder(timeline)}/segments/`)) {
-    const [, from, to, lastCommit] = NAME.exec(key) ?? [];
-    if (from) segments.push({ key, size, from: Number(from), to: Number(to), lastCommit: Number(lastCommit) });
+  // A listing that a compaction overtakes may miss both a merged segment and its sources. A true gap shows twice.
+  for (let holes = "", listings = 1; ; listings++) {
+    const segments: Segment[] = [];
+    for await (const { key, size } of store.list(`${timelineFolder(timeline)}/segments/`)) {
+      const [, from, to, lastCommit] = NAME.exec(key) ?? [];
+      if (from) segments.push({ key, size, from: Number(from), to: Number(to), lastCommit: Number(lastCommit) });
+    }
+    const found = holesIn(segments).join();
+    if (found === "" || found === holes || listings === MOST_LISTINGS) return segments;
+    holes = found;
   }
-  return segments;
+}
+
+function holesIn(segments: Segment[]): number[] {
+  const holes: number[] = [];
+  let covered = segments[0]?.from ?? 0;
+  for (const { from, to } of segments) {
+    if (from > covered) holes.push(covered, from);
+    covered = Math.max(covered, to);
+  }
+  return holes;
 }
 
 export async function readSegmentHeader(store: ObjectStore, segment: Segment): Promise<SegmentHeader> {
@@ -105,6 +133,7 @@ export async function openSegment(store: ObjectStore, segment: Segment): Promise
         encryption && (await DataKey.open(store.keys, encryption, sealedRecord(header), store.url(segment.key)));
       yield* decompressStream(key ? decryptStream(key, stored()) : stored());
     } catch (error) {
+      if (error instanceof ObjectMissing) throw new SegmentGone(store.url(segment.key));
       const isDamage = error instanceof DamagedData || error instanceof NotAuthentic;
       throw isDamage ? segmentDamaged(store, segment, error.message) : error;
     }
@@ -122,10 +151,7 @@ async function fetch(store: ObjectStore, segment: Segment, length?: number): Pro
   try {
     return await store.get(segment.key, length === undefined ? {} : { range: { offset: 0, length } });
   } catch (error) {
-    // Not a Refusal: the next listing shows whether another segment covers it.
-    throw error instanceof ObjectMissing
-      ? new Error(`${store.url(segment.key)} was deleted while it was being read`)
-      : error;
+    throw error instanceof ObjectMissing ? new SegmentGone(store.url(segment.key)) : error;
   }
 }
 

@@ -21,10 +21,15 @@ export interface Reach {
 /** The fewest segments that cover a leg, in order. A gap shows as one that starts past its forerunner's end. */
 export function segmentsOf(leg: Leg): Segment[] {
   const end = leg.until ? ordinal(leg, leg.until) : Number.POSITIVE_INFINITY;
+  return coverOf(leg.timeline.segments, ordinal(leg, leg.from), end);
+}
+
+/** The same between two places in the segments' own numbering. */
+export function coverOf(segments: readonly Segment[], start: number, end: number): Segment[] {
   const chosen: Segment[] = [];
-  let covered = ordinal(leg, leg.from);
+  let covered = start;
   let coveredBeforeLast = -1;
-  for (const segment of leg.timeline.segments) {
+  for (const segment of segments) {
     if (segment.to <= covered || segment.from >= end) continue;
     if (segment.from <= coveredBeforeLast) chosen.pop();
     else if (covered >= end) break;

@@ -58,3 +58,12 @@ export function isDamaged(backup: PxcBackup): boolean {
     (proof) => proof && !proof.passed && DAMAGE_REASONS.includes(proof.reason),
   );
 }
+
+/**
+ * Call it before reading a backup. Its deletion waits only for the restores and drills that exist when it looks,
+ * and it looks after this mark is set: so either the reader sees the mark, or the deletion sees the reader.
+ */
+export function refuseDeleted({ metadata }: PxcBackup): void {
+  if (metadata.deletionTimestamp)
+    throw new Refusal("BackupBeingDeleted", `Backup "${metadata.name}" is being deleted. Use another backup.`);
+}

@@ -14,12 +14,12 @@ export const CLAIM_FOLDER = "backup";
  */
 export function locateBackup(
   source: BackupStatus,
-  cluster: PxcCluster,
+  cluster: PxcCluster | undefined,
   field: string,
 ): { storage: Storage; folder: string } {
   const { type, bucket, prefix, name } = parseDestination(source.destination ?? "", `${field}.destination`);
   if (type === "filesystem") return { storage: { type, claimName: bucket, prefix: "" }, folder: CLAIM_FOLDER };
-  const named = source.storageName ? cluster.spec?.backup?.storages?.[source.storageName] : undefined;
+  const named = source.storageName ? cluster?.spec?.backup?.storages?.[source.storageName] : undefined;
   const block = source[type] ?? named?.[type];
   if (!block)
     throw new Refusal(

@@ -72,7 +72,13 @@ export const DRILLED = "refloat.dev/drilled";
 /** On a backup: what its last verify found, as JSON. */
 export const VERIFIED = "refloat.dev/verified";
 
-/** On a backup, with any value: retention keeps it. */
+/** On a backup: retention has let its binlogs go, so it restores only to its own point. */
+export const BINLOGS_EXPIRED = "refloat.dev/binlogs-expired";
+
+/** On a backup: deleting it deletes its stored objects. Upstream's newer spelling first. */
+export const DELETE_FINALIZERS = ["percona.com/delete-backup", "delete-s3-backup"] as const;
+
+/** On a backup, a drill or an upgrade, with any value: retention keeps it, or the upgrade's snapshot. */
 export const HOLD = "refloat.dev/hold";
 
 /** On an upgrade: "true" runs only the online checks. */

@@ -92,6 +92,15 @@ export function azureBackend(storage: AzureStorage, credentials: AzureCredential
         .map(({ name, properties }) => ({ key: name, size: properties.contentLength ?? 0 }));
       return { objects, next: page.value.continuationToken || undefined };
     },
+    async listFolders(prefix, continuationToken, abortSignal) {
+      const page = await container
+        .listBlobsByHierarchy("/", { prefix, abortSignal })
+        .byPage({ continuationToken, maxPageSize: PAGE_SIZE })
+        .next();
+      if (page.done) return { folders: [] };
+      const folders = (page.value.segment.blobPrefixes ?? []).map(({ name }) => name);
+      return { folders, next: page.value.continuationToken || undefined };
+    },
     async delete(key, abortSignal) {
       await blob(key).delete({ abortSignal });
     },

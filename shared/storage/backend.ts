@@ -50,6 +50,12 @@ export interface Backend {
     page: string | undefined,
     signal: AbortSignal,
   ): Promise<{ objects: StoredObject[]; next?: string }>;
+  /** The names directly below `start`, in full and each with its closing slash. */
+  listFolders(
+    start: string,
+    page: string | undefined,
+    signal: AbortSignal,
+  ): Promise<{ folders: string[]; next?: string }>;
   delete(key: string, signal: AbortSignal): Promise<void>;
   openUploads(start: string, signal: AbortSignal): Promise<Pick<Upload, "discard">[]>;
   faultOf(error: unknown): Fault;

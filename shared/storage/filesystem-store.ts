@@ -85,6 +85,12 @@ export class FilesystemStore implements ObjectStore {
     }
   }
 
+  async folders(parent: string): Promise<string[]> {
+    const path = join(this.#root, fullKeyStart(this.#storage.prefix, parent));
+    const entries = (await readdir(path, { withFileTypes: true }).catch(ignoreMissing)) ?? [];
+    return entries.filter((entry) => entry.isDirectory() && entry.name !== "lost+found").map(({ name }) => name);
+  }
+
   async delete(keys: readonly string[]): Promise<void> {
     await this.#remove(keys.map((key) => this.#pathOf(key)));
   }

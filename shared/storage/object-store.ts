@@ -73,6 +73,8 @@ export interface ObjectStore {
   getStream(key: string, options?: GetOptions): Promise<Readable>;
   /** Every object whose key starts with `prefix`, in key order, a page at a time. */
   list(prefix: string): AsyncIterable<StoredObject>;
+  /** The names of the folders in `parent`, which is empty or ends in a slash. What they hold is not listed. */
+  folders(parent: string): Promise<string[]>;
   /** Keys that do not exist are ignored. */
   delete(keys: readonly string[]): Promise<void>;
   /** Discards what a killed `putStream` left under `prefix`. */

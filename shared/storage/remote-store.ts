@@ -4,7 +4,7 @@ import { Refusal } from "../errors.ts";
 import { formatBytes } from "../format.ts";
 import type { Backend, Download, Fault, Range, Upload, Write } from "./backend.ts";
 import { explainFault, isMissingObject, isPassing } from "./faults.ts";
-import { fullKey, fullKeyStart } from "./keys.ts";
+import { fullKey, fullKeyStart, isPlainPath } from "./keys.ts";
 import { mapAll, mapInOrder } from "./map-in-order.ts";
 import {
   type AzureStorage,
@@ -122,6 +122,21 @@ export class RemoteStore implements ObjectStore {
       for (const { key, size } of objects) if (!key.endsWith("/")) yield { key: key.slice(hidden), size };
       page = next;
     } while (page);
+  }
+
+  async folders(parent: string): Promise<string[]> {
+    const start = fullKeyStart(this.#storage.prefix, parent);
+    const names = new Set<string>();
+    let page: string | undefined;
+    do {
+      const { folders, next } = await this.#request({
+        action: `list ${this.url(parent)}`,
+        attempt: (signal) => this.#backend.listFolders(start, page, signal),
+      });
+      for (const folder of folders) names.add(folder.slice(start.length, -1));
+      page = next;
+    } while (page);
+    return [...names].filter(isPlainPath);
   }
 
   async delete(keys: readonly string[]): Promise<void> {

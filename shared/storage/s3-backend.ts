@@ -98,6 +98,13 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials, pool: 
       const objects = (page.Contents ?? []).map(({ Key = "", Size = 0 }) => ({ key: Key, size: Size }));
       return { objects, next: page.IsTruncated ? page.NextContinuationToken : undefined };
     },
+    async listFolders(Prefix, ContinuationToken, abortSignal) {
+      const command = new ListObjectsV2Command({ Bucket, Prefix, ContinuationToken, Delimiter: "/" });
+      const page = await client.send(command, { abortSignal });
+      if (page.IsTruncated === undefined && page.Name === undefined) throw new Error("the reply is not an S3 listing");
+      const folders = (page.CommonPrefixes ?? []).flatMap((folder) => folder.Prefix ?? []);
+      return { folders, next: page.IsTruncated ? page.NextContinuationToken : undefined };
+    },
     async delete(Key, abortSignal) {
       await client.send(new DeleteObjectCommand({ Bucket, Key }), { abortSignal });
     },

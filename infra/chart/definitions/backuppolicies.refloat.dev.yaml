@@ -246,23 +246,49 @@ spec:
                       type: integer
                       minimum: 0
                     hourly:
+                      description: Keep the newest good backup of each of the last so many hours that
+                        have one, in UTC.
                       type: integer
                       minimum: 0
                     daily:
+                      description: Keep the newest good backup of each of the last so many days that
+                        have one, in UTC.
                       type: integer
                       minimum: 0
                     weekly:
+                      description: Keep the newest good backup of each of the last so many weeks that
+                        have one, in UTC.
                       type: integer
                       minimum: 0
                     monthly:
+                      description: Keep the newest good backup of each of the last so many months that
+                        have one, in UTC.
                       type: integer
                       minimum: 0
                     yearly:
+                      description: Keep the newest good backup of each of the last so many years that
+                        have one, in UTC.
                       type: integer
                       minimum: 0
                     window:
                       description: Every second of this much of the past stays restorable, such as 7d.
                       type: string
+                    includeManual:
+                      description: Also prune backups that no schedule made, with their data.
+                      type: boolean
+                    binlogs:
+                      description: All, the default, keeps every kept backup's binlogs. With Window,
+                        older backups restore only as taken.
+                      type: string
+                      enum:
+                        - All
+                        - Window
+                    dryRun:
+                      description: Prune nothing, and tell in an Event what would go.
+                      type: boolean
+                    compact:
+                      description: Merge small binlog segments. True by default.
+                      type: boolean
                   x-kubernetes-preserve-unknown-fields: true
                 encryption:
                   type: object

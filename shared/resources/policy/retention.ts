@@ -1,13 +1,24 @@
-import { fields, integer, text } from "../fields.ts";
+import { z } from "zod";
+import { fields, flag, integer, text } from "../fields.ts";
 
 const count = integer.min(0);
+const perPeriod = (periods: string): typeof count =>
+  count.describe(`Keep the newest good backup of each of the last so many ${periods} that have one, in UTC.`);
 
 export const retentionSchema = fields({
   keep: count.describe("How many of the newest good backups to keep."),
-  hourly: count,
-  daily: count,
-  weekly: count,
-  monthly: count,
-  yearly: count,
+  hourly: perPeriod("hours"),
+  daily: perPeriod("days"),
+  weekly: perPeriod("weeks"),
+  monthly: perPeriod("months"),
+  yearly: perPeriod("years"),
   window: text.describe("Every second of this much of the past stays restorable, such as 7d."),
+  includeManual: flag.describe("Also prune backups that no schedule made, with their data."),
+  binlogs: z
+    .enum(["All", "Window"])
+    .describe("All, the default, keeps every kept backup's binlogs. With Window, older backups restore only as taken."),
+  dryRun: flag.describe("Prune nothing, and tell in an Event what would go."),
+  compact: flag.describe("Merge small binlog segments. True by default."),
 });
+
+export type Retention = z.infer<typeof retentionSchema>;

@@ -1,13 +1,12 @@
 import { GtidSet } from "../../../../shared/archive/gtid-set.ts";
+import { openSegments } from "../../../../shared/archive/open-segments.ts";
 import type { Leg, Route } from "../../../../shared/archive/plan-restore.ts";
-import { type OpenSegment, openSegment, type Segment, segmentDamaged } from "../../../../shared/archive/segment.ts";
+import { type OpenSegment, type Segment, segmentDamaged } from "../../../../shared/archive/segment.ts";
 import { gapRefusal, segmentsOf } from "../../../../shared/archive/survey-route.ts";
 import type { Target } from "../../../../shared/archive/target.ts";
 import type { Transaction } from "../../../../shared/binlog/event-fields.ts";
 import { BinlogDamaged, BinlogScanner, type Piece } from "../../../../shared/binlog/scanner.ts";
 import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
-
-const SEGMENTS_AHEAD = 8;
 
 /** Where a replay ended. */
 export interface Landing {
@@ -48,7 +47,7 @@ export class RouteReader implements Landing {
     for (const leg of route) {
       this.timeline = leg.timeline.id;
       this.position = leg.from;
-      for await (const [segment, open] of openAhead(this.store, segmentsOf(leg))) {
+      for await (const [segment, open] of openSegments(this.store, segmentsOf(leg))) {
         yield* this.readSegment(leg, segment, open);
         if (this.arrived) return;
       }
@@ -109,20 +108,5 @@ export class RouteReader implements Landing {
     this.position = this.position.union(absent);
     this.omitted = this.omitted.union(absent);
     this.skipped = this.skipped.union(missing);
-  }
-}
-
-async function* openAhead(store: ObjectStore, segments: Segment[]): AsyncGenerator<[Segment, OpenSegment]> {
-  const opening = new Map<Segment, Promise<OpenSegment>>();
-  for (const [index, segment] of segments.entries()) {
-    for (const next of segments.slice(index, index + SEGMENTS_AHEAD)) {
-      if (opening.has(next)) continue;
-      const open = openSegment(store, next);
-      // One that lies past the target may fail unnoticed.
-      open.catch(() => {});
-      opening.set(next, open);
-    }
-    yield [segment, await (opening.get(segment) as Promise<OpenSegment>)];
-    opening.delete(segment);
   }
 }

@@ -1,0 +1,69 @@
+import { isGood, pointOf } from "../database/backups.ts";
+import type { KubeObject } from "../kube/kube-client.ts";
+import { DELETE_FINALIZERS, HOLD } from "../resources/annotations.ts";
+import type { Drill } from "../resources/drill.ts";
+import type { PxcBackup } from "../resources/pxc-backup.ts";
+import type { PxcCluster } from "../resources/pxc-cluster.ts";
+import { isOfClusterSchedule, policyScheduleOf } from "../schedule/labels.ts";
+import type { BackupFacts, DrillFacts } from "./holdings.ts";
+import { hasEnded, type Readers, readerOf } from "./readers.ts";
+
+export function isHeld({ metadata }: KubeObject): boolean {
+  return metadata.annotations?.[HOLD] !== undefined;
+}
+
+/** Whether deleting the object deletes what it stored. */
+export function deletesItsData({ metadata }: KubeObject): boolean {
+  return DELETE_FINALIZERS.some((name) => metadata.finalizers?.includes(name));
+}
+
+export function isOnClaim({ status }: PxcBackup): boolean {
+  return status?.destination?.startsWith("pvc/") === true;
+}
+
+export function backupFacts(backup: PxcBackup, cluster: PxcCluster, readers: Readers): BackupFacts {
+  const { kind, metadata, status } = backup;
+  const point = pointOf(backup);
+  const createdAt = Date.parse(metadata.creationTimestamp);
+  const schedule = scheduleOf(backup, cluster);
+  return {
+    kind,
+    name: metadata.name,
+    state: stateOf(backup),
+    createdAt,
+    at: Date.parse(point?.consistentAt ?? status?.completed ?? "") || createdAt,
+    point,
+    schedule,
+    held: isHeld(backup),
+    reader: readerOf(backup, readers),
+    // A schedule leaves the finalizer out on purpose, for deleteFromStorage: false. A manual backup is given one.
+    dataStays: schedule !== undefined && status?.state === "Succeeded" && !deletesItsData(backup) && !isOnClaim(backup),
+  };
+}
+
+export function drillFacts(drill: Drill): DrillFacts {
+  const { kind, metadata, spec, status } = drill;
+  return {
+    kind,
+    name: metadata.name,
+    mode: spec?.mode ?? "Restore",
+    finished: hasEnded(drill),
+    held: isHeld(drill),
+    at: Date.parse(status?.completed ?? metadata.creationTimestamp),
+  };
+}
+
+function stateOf(backup: PxcBackup): BackupFacts["state"] {
+  if (backup.metadata.deletionTimestamp) return "deleting";
+  if (!hasEnded(backup)) return "unfinished";
+  if (backup.status?.state === "Failed") return "failed";
+  return isGood(backup) ? "good" : "bad";
+}
+
+function scheduleOf(backup: PxcBackup, cluster: PxcCluster): BackupFacts["schedule"] {
+  const entry = cluster.spec?.backup?.schedule?.find(({ name }) => isOfClusterSchedule(backup, cluster.metadata, name));
+  if (entry) return { name: entry.name };
+  const labels = backup.metadata.labels ?? {};
+  const isCron = labels.type === "cron" || labels["percona.com/backup-type"] === "cron";
+  return isCron || policyScheduleOf(backup) ? {} : undefined;
+}

@@ -1,0 +1,122 @@
+import type { Catalog } from "../archive/catalog.ts";
+import { pointOf } from "../database/backups.ts";
+import { archiveStorage, identityOf, isArchiving, remoteStorage } from "../database/lookup.ts";
+import { messageOf } from "../errors.ts";
+import type { KubeClient } from "../kube/kube-client.ts";
+import { secretReader } from "../kube/secrets.ts";
+import type { Drill } from "../resources/drill.ts";
+import { BACKUP_KINDS, type PxcBackup } from "../resources/pxc-backup.ts";
+import type { PxcCluster } from "../resources/pxc-cluster.ts";
+import type { ObjectStore, Storage } from "../storage/object-store.ts";
+import { withStore } from "../storage/open-store.ts";
+import { type Decision, decideRetention } from "./decide.ts";
+import type { Holdings, Stranger } from "./holdings.ts";
+import { backupFacts, drillFacts } from "./object-facts.ts";
+import { type PointCache, readStrangers, readTimelines } from "./read-storage.ts";
+import { isStoredAt, listReaders } from "./readers.ts";
+import type { Rules } from "./rules.ts";
+import { dropped } from "./verdict.ts";
+
+export interface Survey {
+  decision: Decision;
+  /** What could not be read, and so holds pruning back. */
+  problems: string[];
+  /** The backups and drills that were judged, as they were then. */
+  objects: (PxcBackup | Drill)[];
+}
+
+export interface SurveyOptions {
+  rules: Rules;
+  now: number;
+  /** Kinds that are left to another controller. */
+  disabledKinds?: readonly string[];
+  points?: PointCache;
+}
+
+/** Reads all that a MySQL cluster has stored, and decides over it. It changes nothing. */
+export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, options: SurveyOptions): Promise<Survey> {
+  const { rules, now, disabledKinds = [], points = new Map() } = options;
+  const database = identityOf(cluster);
+  const { namespace, name } = database;
+  const inNamespace = (await Promise.all(BACKUP_KINDS.map((kind) => kube.list(kind, { namespace })))).flat();
+  const backups = inNamespace.filter(({ spec }) => spec?.pxcCluster === name);
+  const readers = await listReaders(kube, namespace);
+  const drills = readers.drills.filter(({ spec }) =>
+    spec?.pxcCluster ? spec.pxcCluster === name : backups.some(({ metadata }) => metadata.name === spec?.backupName),
+  );
+  const holdings: Holdings = {
+    database,
+    backups: backups.map((backup) => ({
+      ...backupFacts(backup, cluster, readers),
+      unserved: disabledKinds.includes(backup.kind),
+    })),
+    strangers: inNamespace.flatMap((backup) => {
+      const point = backups.includes(backup) ? undefined : pointOf(backup);
+      return point ? [{ name: backup.status?.destination ?? backup.metadata.name, point }] : [];
+    }),
+    drills: drills.map(drillFacts),
+    snapshots: [],
+    ...(await readArchive(kube, cluster, backups)),
+  };
+
+  let decision = decideRetention(holdings, rules, now);
+  // Backups without an object can only hold binlogs back, so the buckets are searched only when some would go.
+  if (dropped(decision.binlogs).length > 0) {
+    const isKnown = (url: string): boolean => inNamespace.some((backup) => isStoredAt(backup, url) && pointOf(backup));
+    const found = await searchStorages(kube, cluster, (store) => readStrangers(store, database, isKnown, points));
+    holdings.strangers.push(...found.strangers);
+    holdings.strangersProblem = found.problem;
+    decision = decideRetention(holdings, rules, now);
+  }
+  const problems = [holdings.archiveProblem, holdings.strangersProblem].filter((problem) => problem !== undefined);
+  return { decision, problems, objects: [...backups, ...drills] };
+}
+
+export function useStorage<T>(
+  kube: KubeClient,
+  namespace: string,
+  storage: Storage,
+  use: (store: ObjectStore) => Promise<T>,
+): Promise<T> {
+  return withStore(storage, secretReader(kube, namespace), { impatient: true }, use);
+}
+
+async function readArchive(
+  kube: KubeClient,
+  cluster: PxcCluster,
+  backups: PxcBackup[],
+): Promise<{ catalog: Catalog; archiveProblem?: string }> {
+  if (!cluster.spec?.backup?.pitr?.storageName) return { catalog: new Map() };
+  const backedUp = backups.flatMap((backup) => pointOf(backup)?.timeline ?? []);
+  try {
+    const read = (store: ObjectStore): Promise<Catalog> => readTimelines(store, identityOf(cluster), backedUp);
+    return { catalog: await useStorage(kube, cluster.metadata.namespace, archiveStorage(cluster), read) };
+  } catch (error) {
+    const unused = isArchiving(cluster) ? "" : " If it is no longer used, remove spec.backup.pitr.storageName.";
+    const archiveProblem = `No good backup is pruned while the binlog archive cannot be read: ${messageOf(error)}${unused}`;
+    return { catalog: new Map(), archiveProblem };
+  }
+}
+
+async function searchStorages(
+  kube: KubeClient,
+  cluster: PxcCluster,
+  search: (store: ObjectStore) => Promise<Stranger[]>,
+): Promise<{ strangers: Stranger[]; problem?: string }> {
+  const strangers = new Map<string, Stranger>();
+  for (const [name, block] of Object.entries(cluster.spec?.backup?.storages ?? {})) {
+    if (block.type === "filesystem") continue;
+    try {
+      const storage = remoteStorage(cluster, name, "spec.backup.storages");
+      for (const found of await useStorage(kube, cluster.metadata.namespace, storage, search))
+        strangers.set(found.name, found);
+    } catch (error) {
+      const why = `No binlog is pruned while storage ${name} cannot be searched for backups that need it`;
+      return {
+        strangers: [],
+        problem: `${why}: ${messageOf(error)} Mend that storage, or remove it from the cluster.`,
+      };
+    }
+  }
+  return { strangers: [...strangers.values()] };
+}

@@ -1,0 +1,67 @@
+import { findManifest } from "../archive/manifest.ts";
+import type { DatabaseIdentity } from "../archive/manifest-schema.ts";
+import { snapshotFolders } from "../archive/snapshot-layout.ts";
+import { messageOf } from "../errors.ts";
+import { findCondition } from "../kube/conditions.ts";
+import type { KubeClient, KubeObject } from "../kube/kube-client.ts";
+import type { BackupPolicy } from "../resources/backup-policy.ts";
+import { type PgUpgrade, UPGRADE_KINDS } from "../resources/pg-upgrade.ts";
+import type { ObjectStore, Storage } from "../storage/object-store.ts";
+import { storageFromSpec } from "../storage/storage-from-spec.ts";
+import { decideRetention } from "./decide.ts";
+import type { SnapshotFacts } from "./holdings.ts";
+import { isHeld } from "./object-facts.ts";
+import { isUnreadableRecord } from "./read-storage.ts";
+import { type Survey, type SurveyOptions, useStorage } from "./survey-cluster.ts";
+
+/** Reads a PostgreSQL database's upgrade snapshots, and decides over them. It changes nothing. */
+export async function surveySnapshots(
+  kube: KubeClient,
+  { metadata: { namespace, name, uid } }: KubeObject,
+  policy: BackupPolicy | undefined,
+  { rules, now }: SurveyOptions,
+): Promise<Survey> {
+  const database = { namespace, name, uid };
+  const problems: string[] = [];
+  let snapshots: SnapshotFacts[] = [];
+  if (policy?.spec?.storage) {
+    try {
+      const stored = await useStorage(kube, namespace, snapshotStorage(policy), (store) => readWhole(store, database));
+      // Listed last, so that the upgrade of each snapshot that was found is seen.
+      const all = (await Promise.all(UPGRADE_KINDS.map((kind) => kube.list(kind, { namespace })))).flat();
+      const upgrades = all.filter(({ spec }) => spec?.postgresClusterName === name);
+      snapshots = stored.map((snapshot) => withUpgrades(snapshot, upgrades));
+    } catch (error) {
+      problems.push(`No snapshot is pruned while they cannot be listed: ${messageOf(error)}`);
+    }
+  }
+  const holdings = { database, snapshots, backups: [], strangers: [], drills: [], catalog: new Map() };
+  return { decision: decideRetention(holdings, rules, now), problems, objects: [] };
+}
+
+export function snapshotStorage({ metadata, spec }: BackupPolicy): Storage {
+  return storageFromSpec(spec?.storage ?? {}, `spec.storage of BackupPolicy ${metadata.name}`);
+}
+
+async function readWhole(store: ObjectStore, { namespace, name }: DatabaseIdentity): Promise<SnapshotFacts[]> {
+  const parent = `snapshots/${namespace}/${name}/`;
+  const snapshots: SnapshotFacts[] = [];
+  for (const child of await store.folders(parent)) {
+    const folder = parent + child;
+    const tail = await findManifest(store, snapshotFolders(folder).tail).catch((error) => {
+      if (!isUnreadableRecord(error)) throw error;
+    });
+    if (!tail) continue;
+    const { database, consistentAt } = tail;
+    snapshots.push({ name: store.url(folder), folder, at: Date.parse(consistentAt), database, held: false });
+  }
+  return snapshots;
+}
+
+/** After an upgrade that failed, its snapshot may be the only good copy. */
+function withUpgrades(snapshot: SnapshotFacts, upgrades: PgUpgrade[]): SnapshotFacts {
+  const outcome = ({ status }: PgUpgrade): string | undefined => findCondition(status?.conditions, "Succeeded")?.status;
+  const own = upgrades.find(({ metadata }) => snapshot.folder.endsWith(`-${metadata.uid}`));
+  const reader = own && outcome(own) !== "True" ? own : upgrades.find((upgrade) => !outcome(upgrade));
+  return { ...snapshot, held: own ? isHeld(own) : false, reader: reader && `${reader.kind} ${reader.metadata.name}` };
+}
