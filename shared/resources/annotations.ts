@@ -15,6 +15,12 @@ export const KEEP_STOPPED = "refloat.dev/keep-stopped";
 /** On a cluster: run member 0 alone, as a new Galera cluster, and leave the other volumes as they are. */
 export const FIRST_MEMBER_ONLY = "refloat.dev/first-member-only";
 
+/** On an operation: who asked for it through the API. */
+export const REQUESTED_BY = "refloat.dev/requested-by";
+
+/** On an operation: a digest of the API request that made it, which tells a repeat from another request. */
+export const REQUEST_DIGEST = "refloat.dev/request-digest";
+
 /** Keeps a deleted operation until it has cleaned up after itself. */
 export const CLEANUP_FINALIZER = "refloat.dev/cleanup";
 

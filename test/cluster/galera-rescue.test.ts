@@ -1,10 +1,10 @@
 import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { readProgress } from "../../shared/resources/progress.ts";
 import { pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { pxcRestoreKind } from "../../shared/resources/pxc-restore.ts";
-import { readProgress } from "../../workers/workflow/progress.ts";
 import { type Entry, type Ledger, openLedger, rows } from "../support/ledger.ts";
 import { archivingTo } from "../support/operations.ts";
 import { clusterOperations } from "./support/cluster-operations.ts";

@@ -3,7 +3,7 @@ import { isConflict, type Kind, type KubeObject } from "../../shared/kube/kube-c
 import type { QueueName, Reconcile, RunResult } from "../../shared/queue/work-key.ts";
 import { CLEANUP_FINALIZER } from "../../shared/resources/annotations.ts";
 import { twinsOf } from "../../shared/resources/operation-kinds.ts";
-import { readProgress } from "./progress.ts";
+import { END, type OperationProgress, readProgress } from "../../shared/resources/progress.ts";
 import { Run, type Services } from "./run.ts";
 import { fail, OperationRun, type Outcome, type Step } from "./step.ts";
 
@@ -30,7 +30,8 @@ export interface Operation<T extends KubeObject, Notes> {
   summary(run: OperationRun<T, Notes>): string;
 }
 
-const END = "end";
+type Place = Pick<OperationProgress, "step" | "since" | "cancellable" | "ahead">;
+
 const DEFAULT_RECHECK_MS = 2000;
 const LONGEST_BACKOFF_MS = 30_000;
 /** Longer than any pause between two runs of a waiting step. */
@@ -63,7 +64,7 @@ async function reconcile<T extends KubeObject, Notes>(
     await dropFinalizer(new Run(services, definition.kind, object));
     return {};
   }
-  const first = { uid: object.metadata.uid, step: definition.steps[0]?.name ?? END, since: now(), notes: {} };
+  const first = { uid: object.metadata.uid, ...placeAt(definition.steps), notes: {} };
   const run = new OperationRun<T, Notes>(services, definition, object, stored ?? first);
   const finalizers = object.metadata.finalizers ?? [];
   if (!object.metadata.deletionTimestamp && !(stored && finalizers.includes(CLEANUP_FINALIZER))) {
@@ -166,8 +167,20 @@ async function advance<T extends KubeObject, Notes>(
     }
   }
   run.progress = { ...run.progress, failure, warning };
-  const next = rest.find((candidate) => !candidate.skip?.(run));
-  await run.saveProgress({ step: next?.name ?? END, since: now(), retry: undefined, announced: undefined });
+  const next = rest.findIndex((candidate) => !candidate.skip?.(run));
+  const ended = { step: step.name, seconds: run.secondsInStep, failed: outcome.next === "fail" || undefined };
+  await run.saveProgress({
+    ...placeAt(next < 0 ? [] : rest.slice(next)),
+    past: [...(run.progress.past ?? []), ended],
+    retry: undefined,
+    announced: undefined,
+  });
+}
+
+/** The place at the start of the first of these steps. Whether a step is skipped is known only on reaching it. */
+function placeAt<T extends KubeObject, Notes>([step, ...rest]: Step<T, Notes>[]): Place {
+  const ahead = rest.filter(({ skip }) => !skip).map(({ name }) => name);
+  return { step: step?.name ?? END, since: now(), cancellable: step?.cancellable, ahead };
 }
 
 async function finish<T extends KubeObject, Notes>(

@@ -1,7 +1,7 @@
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
 import type { QueueName } from "../../shared/queue/work-key.ts";
 import { PROGRESS } from "../../shared/resources/annotations.ts";
-import type { OperationProgress } from "./progress.ts";
+import type { OperationProgress } from "../../shared/resources/progress.ts";
 import { Run, type Services } from "./run.ts";
 
 export type Outcome =

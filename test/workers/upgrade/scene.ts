@@ -10,13 +10,13 @@ import { ALLOW_UPGRADE, DRIVE, KEEP_STOPPED, OPERATION } from "../../../shared/r
 import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
 import { pgUpgradeKind } from "../../../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../../../shared/resources/postgres-cluster.ts";
+import { readProgress } from "../../../shared/resources/progress.ts";
 import { runProgram } from "../../../workers/agent/run-program.ts";
 import { postgresCluster } from "../../../workers/cluster/postgres-cluster.ts";
 import { volumeFolder } from "../../../workers/platform/local/layout.ts";
 import { unprivileged } from "../../../workers/platform/local/unprivileged.ts";
 import { upgrade } from "../../../workers/upgrade/upgrade.ts";
 import { databaseHolder } from "../../../workers/workflow/database-lease.ts";
-import { readProgress } from "../../../workers/workflow/progress.ts";
 import { postgresBin } from "../../support/programs.ts";
 import type { World } from "../../support/world.ts";
 

@@ -1,13 +1,21 @@
 import { z } from "zod";
-import type { KubeObject } from "../../shared/kube/kube-client.ts";
-import { readAnnotation } from "../../shared/kube/read-annotation.ts";
-import { PROGRESS } from "../../shared/resources/annotations.ts";
+import type { KubeObject } from "../kube/kube-client.ts";
+import { readAnnotation } from "../kube/read-annotation.ts";
+import { PROGRESS } from "./annotations.ts";
+
+/** The step of an operation that has none left. */
+export const END = "end";
 
 const progressSchema = z.object({
   uid: z.string(),
   step: z.string(),
   /** When the step began, which its deadline counts from. */
   since: z.iso.datetime(),
+  /** Deleting the object now cancels the operation. */
+  cancellable: z.boolean().optional(),
+  /** The steps that have ended, and those that are expected after this one. Only people read them. */
+  past: z.array(z.object({ step: z.string(), seconds: z.number(), failed: z.boolean().optional() })).optional(),
+  ahead: z.array(z.string()).optional(),
   /** How many of this step's tasks were killed or met a passing fault, and what the last one said. */
   retry: z.object({ count: z.number().int(), notBefore: z.iso.datetime(), cause: z.string() }).optional(),
   /** The reason that was last announced by an Event. */

@@ -1,0 +1,75 @@
+import { randomBytes } from "node:crypto";
+import { parseTarget } from "../archive/target.ts";
+import { findStorage } from "../database/lookup.ts";
+import { Refusal } from "../errors.ts";
+import { kubeTime } from "../format.ts";
+import type { Kind, NewObject } from "../kube/kube-client.ts";
+import { DRIVE, DRY_RUN, TIMELINE } from "../resources/annotations.ts";
+import type { BackupPolicy } from "../resources/backup-policy.ts";
+import { drillKind } from "../resources/drill.ts";
+import { upgradeKind } from "../resources/pg-upgrade.ts";
+import type { PostgresCluster } from "../resources/postgres-cluster.ts";
+import { backupKind } from "../resources/pxc-backup.ts";
+import type { PxcCluster } from "../resources/pxc-cluster.ts";
+import { restoreKind } from "../resources/pxc-restore.ts";
+import type { BackupRequest, DrillRequest, RestoreRequest, UpgradeRequest } from "./requests.ts";
+
+/** Ready for `kube.create(kind, object)`, and to print as a manifest. */
+export interface NewOperation {
+  kind: Kind;
+  object: NewObject;
+}
+
+type Named = Pick<BackupRequest, "namespace" | "database" | "name">;
+
+export function newBackup(request: BackupRequest, cluster: PxcCluster, policy?: BackupPolicy): NewOperation {
+  const { schedule, pitr, storages = {} } = cluster.spec?.backup ?? {};
+  const scheduled = policy?.spec?.schedules?.[0] ?? schedule?.[0];
+  const storageName = request.storage ?? scheduled?.storageName ?? pitr?.storageName ?? Object.keys(storages)[0];
+  findStorage(cluster, storageName, "storage");
+  return newOperation(backupKind, request, { pxcCluster: request.database, storageName });
+}
+
+/** The caller has chosen the backup, by `planPoint` where the request named none. */
+export function newRestore(request: RestoreRequest & { backup: string }): NewOperation {
+  const { database, backup, target, timeline, tables } = request;
+  if (target) parseTarget(target);
+  const spec = { pxcCluster: database, backupName: backup, pitr: target, tables };
+  return newOperation(restoreKind, request, spec, timeline ? { [TIMELINE]: timeline } : undefined);
+}
+
+/** Unless it is a dry run, it waits until the cluster's ALLOW_UPGRADE annotation names it. */
+export function newUpgrade(request: UpgradeRequest, cluster: PostgresCluster): NewOperation {
+  const { database, toVersion, dryRun, image, toImage } = request;
+  const from = cluster.spec?.postgresVersion ?? 0;
+  if (toVersion <= from) {
+    throw new Refusal("InvalidVersion", `${database} runs PostgreSQL ${from}. Ask for a later version than that.`);
+  }
+  const spec = {
+    postgresClusterName: database,
+    fromPostgresVersion: from,
+    toPostgresVersion: toVersion,
+    image,
+    toPostgresImage: toImage,
+  };
+  return newOperation(upgradeKind, request, spec, { [dryRun ? DRY_RUN : DRIVE]: "true" });
+}
+
+export function newDrill(request: DrillRequest): NewOperation {
+  const { database, backup, mode } = request;
+  return newOperation(drillKind, request, { pxcCluster: database, backupName: backup, mode });
+}
+
+/** Such as `cluster1-backup-SUFFIX`, short enough for a label's value. */
+export function operationName(database: string, kind: Kind, suffix: string): string {
+  const tail = `-${kind.kind.toLowerCase()}-${suffix}`;
+  return database.slice(0, 63 - tail.length).replace(/[.-]+$/, "") + tail;
+}
+
+function newOperation(kind: Kind, request: Named, spec: object, annotations?: Record<string, string>): NewOperation {
+  const stamp = kubeTime(new Date()).replace(/\D/g, "");
+  const name = request.name ?? operationName(request.database, kind, `${stamp}-${randomBytes(2).toString("hex")}`);
+  const metadata = { namespace: request.namespace, name, annotations };
+  const object = { apiVersion: kind.apiVersion, kind: kind.kind, metadata, spec };
+  return { kind, object: JSON.parse(JSON.stringify(object)) };
+}

@@ -1,0 +1,62 @@
+import { z } from "zod";
+import { flag, integer, text } from "../resources/fields.ts";
+
+/* What the API accepts. A field that is not known is refused: a misspelt `tables` must not restore a whole database. */
+
+export const namespaceName = text.regex(/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/, "must be a namespace's name");
+export const objectName = text
+  .max(253)
+  .regex(/^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$/, "must be lower-case letters, digits, dots and dashes");
+
+const common = {
+  namespace: namespaceName,
+  database: objectName.describe("The database's name."),
+  name: objectName.optional().describe("The new object's name. One is made up when left out."),
+};
+
+export const targetRequestSchema = z.strictObject({
+  type: z.enum(["latest", "date", "transaction", "skip"]),
+  date: text.optional().describe("For type date: RFC 3339, or YYYY-MM-DD HH:MM:SS in UTC."),
+  gtid: text.optional().describe("For type transaction, the one to stop before. For type skip, the set to leave out."),
+});
+
+export const backupRequestSchema = z.strictObject({
+  ...common,
+  storage: text.optional().describe("When left out: that of its first schedule, else of its binlogs, else its first."),
+});
+
+export const restoreRequestSchema = z.strictObject({
+  ...common,
+  backup: objectName.optional().describe("When left out, the best one for the target."),
+  target: targetRequestSchema.optional().describe("When left out, the backup is restored as it is."),
+  timeline: text.optional().describe("The timeline to follow, where the target alone does not tell."),
+  tables: z
+    .array(z.strictObject({ name: text.describe("SCHEMA.TABLE"), as: text.optional() }))
+    .min(1)
+    .optional()
+    .describe("Bring back only these, under new names. The database keeps serving."),
+  confirm: text.optional().describe("The database's name. Needed unless `tables` is given."),
+});
+
+export const upgradeRequestSchema = z.strictObject({
+  ...common,
+  toVersion: integer.min(10),
+  dryRun: flag.optional().describe("Only rehearse. The database keeps serving."),
+  image: text.optional().describe("An image that holds both versions' programs."),
+  toImage: text.optional().describe("The image that the cluster runs afterwards."),
+  confirm: text.optional().describe("The database's name. Needed unless `dryRun` is true."),
+});
+
+export const drillRequestSchema = z.strictObject({
+  ...common,
+  backup: objectName.optional().describe("The newest when left out."),
+  mode: z.enum(["Restore", "Verify"]).optional(),
+});
+
+export const signInRequestSchema = z.strictObject({ token: text.min(1) });
+
+export type TargetRequest = z.infer<typeof targetRequestSchema>;
+export type BackupRequest = z.infer<typeof backupRequestSchema>;
+export type RestoreRequest = z.infer<typeof restoreRequestSchema>;
+export type UpgradeRequest = z.infer<typeof upgradeRequestSchema>;
+export type DrillRequest = z.infer<typeof drillRequestSchema>;

@@ -1,0 +1,44 @@
+import type { KubeObject } from "../kube/kube-client.ts";
+import { END, readProgress } from "../resources/progress.ts";
+import type { StepView } from "./views.ts";
+
+/** For the steps whose names do not read well by themselves. */
+const TITLES = new Map([
+  ["check", "Check the request"],
+  ["await-database", "Wait for the database"],
+  ["claim-destination", "Claim the destination"],
+  ["copy", "Copy the data"],
+  ["claim", "Wait for other operations"],
+  ["stage", "Download and replay"],
+  ["stop", "Stop the database"],
+  ["drain", "Archive the last transactions"],
+  ["swap", "Swap the data"],
+  ["start", "Start the database"],
+  ["finish", "Record the timeline"],
+  ["rejoin", "Let the other members rejoin"],
+  ["release", "Release the database"],
+  ["await-permission", "Wait for permission"],
+  ["snapshot", "Store a snapshot"],
+  ["ship-wal", "Store the last WAL"],
+  ["upgrade", "Run pg_upgrade"],
+  ["refresh", "Update extensions and statistics"],
+  ["release-wal", "Release the WAL"],
+  ["tidy", "Tidy the volume"],
+]);
+
+/** The steps that have ended, the one that runs, and those that are sure to follow if it succeeds. */
+export function stepViews(operation: KubeObject): StepView[] {
+  const progress = readProgress(operation);
+  if (!progress) return [];
+  const { past = [], step, since, ahead = [] } = progress;
+  return [
+    ...past.map((ended) => ({ ...view(ended.step, ended.failed ? "failed" : "done"), seconds: ended.seconds })),
+    ...(step === END ? [] : [{ ...view(step, "running"), since }]),
+    ...ahead.map((name) => view(name, "pending")),
+  ];
+}
+
+function view(name: string, state: StepView["state"]): StepView {
+  const title = TITLES.get(name) ?? name.charAt(0).toUpperCase() + name.slice(1).replaceAll("-", " ");
+  return { name, title, state };
+}
