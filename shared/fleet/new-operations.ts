@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { parseTarget } from "../archive/target.ts";
 import { findStorage } from "../database/lookup.ts";
+import { parseTables } from "../database/table-name.ts";
 import { Refusal } from "../errors.ts";
 import { kubeTime } from "../format.ts";
 import type { Kind, NewObject } from "../kube/kube-client.ts";
@@ -34,6 +35,7 @@ export function newBackup(request: BackupRequest, cluster: PxcCluster, policy?: 
 export function newRestore(request: RestoreRequest & { backup: string }): NewOperation {
   const { database, backup, target, timeline, tables } = request;
   if (target) parseTarget(target);
+  if (tables) parseTables(tables);
   const spec = { pxcCluster: database, backupName: backup, pitr: target, tables };
   return newOperation(restoreKind, request, spec, timeline ? { [TIMELINE]: timeline } : undefined);
 }

@@ -6,6 +6,7 @@ import { type PgUpgrade, UPGRADE_KINDS } from "../resources/pg-upgrade.ts";
 import { readProgress } from "../resources/progress.ts";
 import { BACKUP_KINDS, type PxcBackup } from "../resources/pxc-backup.ts";
 import { type PxcRestore, RESTORE_KINDS } from "../resources/pxc-restore.ts";
+import { readRehearsal } from "../resources/rehearsal.ts";
 import { stepViews } from "./step-views.ts";
 import { API_ROOT, OPERATION_TYPES, type OperationDetail, type OperationType, type OperationView } from "./views.ts";
 
@@ -80,7 +81,7 @@ export function operationView(object: KubeObject): OperationView {
 }
 
 export function operationDetail(object: KubeObject): OperationDetail {
-  return { ...operationView(object), steps: stepViews(object) };
+  return { ...operationView(object), steps: stepViews(object), rehearsal: readRehearsal(object) };
 }
 
 /** The order of operations: those under way, then the newest. */

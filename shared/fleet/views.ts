@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { flag, integer, text, time } from "../resources/fields.ts";
 import { protectionSchema } from "../resources/protection.ts";
+import { rehearsalSchema } from "../resources/rehearsal.ts";
 
 /* What the API answers, and the command line prints with `-o json`. Views hold times, never ages. */
 
@@ -43,7 +44,10 @@ export const stepViewSchema = z.object({
   since: time.optional().describe("When the running step began."),
 });
 
-export const operationDetailSchema = operationViewSchema.extend({ steps: z.array(stepViewSchema) });
+export const operationDetailSchema = operationViewSchema.extend({
+  steps: z.array(stepViewSchema),
+  rehearsal: rehearsalSchema.optional().describe("What an upgrade's checks found."),
+});
 
 export const eventViewSchema = z.object({ at: time, type: text, reason: text, message: text });
 
