@@ -1,6 +1,6 @@
 import { constants, inflateSync } from "node:zlib";
 import { HEADER_SIZE, packedSize, readPacked } from "./event-fields.ts";
-import type { TableName } from "./table-names.ts";
+import type { TablePattern } from "./table-pattern.ts";
 
 export type RowOperation = "INSERT" | "UPDATE" | "DELETE";
 
@@ -28,7 +28,7 @@ export const ROW_EVENTS: ReadonlyMap<number, RowEventType> = new Map([
 /** A value takes this many bytes. Below zero, it takes so many for its length, and then that length. */
 type Width = number;
 
-export interface MappedTable extends TableName {
+export interface MappedTable extends TablePattern {
   types: Buffer;
   metadata: Buffer;
 }

@@ -10,7 +10,7 @@ import {
 } from "./row-events.ts";
 import { BinlogDamaged } from "./scanner.ts";
 import { classifyStatement, type Statement } from "./statements.ts";
-import { formatTableName, overlaps, type TableName } from "./table-names.ts";
+import { overlaps, showTablePattern, type TablePattern } from "./table-pattern.ts";
 
 /** Only a single row or statement makes an event longer, and its start tells all that is needed. */
 const LONGEST_READ = 1024 * 1024;
@@ -20,13 +20,13 @@ export class Tally {
   statement?: Statement;
   readonly rows = new Map<RowOperation, number>();
   readonly tables = new Set<string>();
-  private readonly wanted: TableName | undefined;
+  private readonly wanted: TablePattern | undefined;
   private readonly trailer: number;
   private readonly mapped = new Map<number, MappedTable>();
   private held: Buffer = Buffer.alloc(0);
   private toSkip = 0;
 
-  constructor(wanted: TableName | undefined, checksummed: boolean) {
+  constructor(wanted: TablePattern | undefined, checksummed: boolean) {
     this.wanted = wanted;
     this.trailer = checksummed ? CHECKSUM_SIZE : 0;
   }
@@ -62,14 +62,14 @@ export class Tally {
     const table = rowEvent && this.mapped.get(tableIdOf(event));
     if (!rowEvent || !table) return;
     this.rows.set(rowEvent.operation, (this.rows.get(rowEvent.operation) ?? 0) + countRows(event, rowEvent, table));
-    this.tables.add(formatTableName(table));
+    this.tables.add(showTablePattern(table));
   }
 
   private note(statement: Statement | undefined): void {
     const { wanted } = this;
     if (!statement) return;
     // Making or altering a database does nothing to one table in it.
-    const concerns = (name: TableName): boolean =>
+    const concerns = (name: TablePattern): boolean =>
       overlaps(wanted ?? {}, name) && (statement.destructive || name.table !== undefined || !wanted?.table);
     if (!wanted || statement.tables.some(concerns)) this.statement ??= statement;
   }

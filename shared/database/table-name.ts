@@ -67,7 +67,11 @@ export function quoteTable({ schema, table }: TableName): string {
 
 /** For people. `parseTableName` reads it back. */
 export function showTable({ schema, table }: TableName): string {
-  return [schema, table].map((name) => (/^[\p{L}\p{N}_$]+$/u.test(name) ? name : quoteName(name))).join(".");
+  return `${showName(schema)}.${showName(table)}`;
+}
+
+export function showName(name: string): string {
+  return /^[\p{L}\p{N}_$]+$/u.test(name) ? name : quoteName(name);
 }
 
 function defaultName({ schema, table }: TableName, field: string): TableName {

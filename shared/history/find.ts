@@ -1,5 +1,5 @@
 import { originSchema } from "../archive/origin.ts";
-import { parseTablePattern } from "../binlog/table-names.ts";
+import { parseTablePattern } from "../binlog/table-pattern.ts";
 import { listBackups, pointOf } from "../database/backups.ts";
 import { readingKeys } from "../database/encryption.ts";
 import { archiveStorage, identityOf } from "../database/lookup.ts";

@@ -3,12 +3,12 @@ import { formatGtid } from "../archive/gtid-set.ts";
 import { CompressedTransaction } from "../binlog/compressed-transaction.ts";
 import { EVENT, hasChecksums, type Transaction } from "../binlog/event-fields.ts";
 import { BinlogDamaged, BinlogScanner } from "../binlog/scanner.ts";
-import { formatTableName, type TableName } from "../binlog/table-names.ts";
+import { showTablePattern, type TablePattern } from "../binlog/table-pattern.ts";
 import { Tally } from "../binlog/tally.ts";
 import type { Change } from "./changes.ts";
 
 export interface Criteria {
-  table?: TableName;
+  table?: TablePattern;
   since: number;
   until: number;
   minRows: number;
@@ -113,7 +113,7 @@ class TransactionReader {
     const counts = [...rows].sort(([, a], [, b]) => b - a);
     const total = counts.reduce((sum, [, count]) => sum + count, 0);
     if (!statement && total < this.criteria.minRows) return undefined;
-    const named = statement?.tables.map(formatTableName) ?? [];
+    const named = statement?.tables.map(showTablePattern) ?? [];
     if (named.includes(TIMELINE_MARKER)) return undefined;
     return {
       at: new Date(committedAt).toISOString(),

@@ -1,7 +1,8 @@
+import { showName } from "../database/table-name.ts";
 import { Refusal } from "../errors.ts";
 
 /** Without a table, the whole database. Without a database, that table in any. */
-export interface TableName {
+export interface TablePattern {
   database?: string;
   table?: string;
 }
@@ -10,7 +11,7 @@ const PART = "(`(?:[^`]|``)+`|[^.`]+)";
 const PATTERN = new RegExp(`^(?:${PART}\\.)?${PART}$`);
 
 /** Reads `shop.orders`, `orders` or `shop.*`. A part that holds a dot is written in back-ticks. */
-export function parseTablePattern(text: string): TableName {
+export function parseTablePattern(text: string): TablePattern {
   const [, database, table] = PATTERN.exec(text.trim()) ?? [];
   if (!table) {
     throw new Refusal(
@@ -23,14 +24,12 @@ export function parseTablePattern(text: string): TableName {
   return { database: read(database), table: read(table) };
 }
 
-export function formatTableName({ database, table }: TableName): string {
-  const write = (part?: string): string =>
-    part !== undefined && /[.`*]/.test(part) ? `\`${part.replaceAll("`", "``")}\`` : (part ?? "*");
-  return `${write(database)}.${write(table)}`;
+export function showTablePattern({ database, table }: TablePattern): string {
+  return [database, table].map((name) => (name === undefined ? "*" : showName(name))).join(".");
 }
 
 /** Case is ignored, since the binlog does not say whether the server heeds it. */
-export function overlaps(a: TableName, b: TableName): boolean {
+export function overlaps(a: TablePattern, b: TablePattern): boolean {
   const same = (x?: string, y?: string): boolean =>
     x === undefined || y === undefined || x.toLowerCase() === y.toLowerCase();
   return same(a.database, b.database) && same(a.table, b.table);
