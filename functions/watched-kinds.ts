@@ -1,5 +1,6 @@
 import type { Kind, ListOptions } from "../shared/kube/kube-client.ts";
 import { QUEUE_LABEL } from "../shared/resources/annotations.ts";
+import { drillKind } from "../shared/resources/drill.ts";
 import { pgUpgradeKind, upgradeKind } from "../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../shared/resources/postgres-cluster.ts";
 import { backupKind, pxcBackupKind } from "../shared/resources/pxc-backup.ts";
@@ -17,6 +18,7 @@ const RESOURCES: [Kind, ...Kind[]][] = [
   [backupKind, pxcClusterKind],
   [restoreKind],
   [upgradeKind],
+  [drillKind],
 ];
 
 const WORKLOADS: Kind[] = [

@@ -3,6 +3,7 @@ import { archive } from "./archive/archive.ts";
 import { backup } from "./backup/backup.ts";
 import { mysqlCluster } from "./cluster/mysql-cluster.ts";
 import { postgresCluster } from "./cluster/postgres-cluster.ts";
+import { drill } from "./drill/drill.ts";
 import { restore } from "./restore/restore.ts";
 import { upgrade } from "./upgrade/upgrade.ts";
 import type { Services } from "./workflow/run.ts";
@@ -14,5 +15,6 @@ export const workflows: Record<QueueName, (services: Services) => Reconcile> = {
   archive,
   backup,
   restore,
+  drill,
   upgrade,
 };

@@ -1,3 +1,4 @@
+import { drillKind } from "../resources/drill.ts";
 import { pgUpgradeKind, upgradeKind } from "../resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../resources/postgres-cluster.ts";
 import { backupKind, pxcBackupKind } from "../resources/pxc-backup.ts";
@@ -5,7 +6,7 @@ import { pxcClusterKind } from "../resources/pxc-cluster.ts";
 import { pxcRestoreKind, restoreKind } from "../resources/pxc-restore.ts";
 
 /** One queue a workflow. `archive` and `cluster` both take PerconaXtraDBCluster keys. */
-export const QUEUE_NAMES = ["cluster", "archive", "backup", "restore", "postgres", "upgrade"] as const;
+export const QUEUE_NAMES = ["cluster", "archive", "backup", "restore", "drill", "postgres", "upgrade"] as const;
 export type QueueName = (typeof QUEUE_NAMES)[number];
 
 /** The queues that take each kind's keys. */
@@ -18,6 +19,7 @@ export const KIND_QUEUES: ReadonlyMap<string, readonly QueueName[]> = new Map([
   [backupKind.kind, ["backup"]],
   [restoreKind.kind, ["restore"]],
   [upgradeKind.kind, ["upgrade"]],
+  [drillKind.kind, ["drill"]],
 ]);
 
 /** All that a job holds. The object itself is read from the API server when the job runs. */

@@ -9,6 +9,8 @@ export const AGENT_ENV = {
   dataDir: "REFLOAT_DATA_DIR",
   /** Scratch space on the data folder's filesystem. It may lie inside the data folder. */
   workDir: "REFLOAT_WORK_DIR",
+  /** A folder apart from the data, for a task that asked for one. */
+  scratchDir: "REFLOAT_SCRATCH_DIR",
   /** Where the claim of a `filesystem` storage is mounted. */
   claimDir: "REFLOAT_CLAIM_DIR",
   /** PostgreSQL's programs, with `{version}` standing for the major version. Others come from PATH. */

@@ -1,11 +1,14 @@
 import { originSchema } from "../../shared/archive/origin.ts";
 import { identityOf } from "../../shared/database/lookup.ts";
+import { findPolicy, refOf } from "../../shared/database/policy.ts";
+import { Refusal } from "../../shared/errors.ts";
+import type { KubeClient } from "../../shared/kube/kube-client.ts";
 import { readAnnotation } from "../../shared/kube/read-annotation.ts";
 import { TIMELINE_ORIGIN } from "../../shared/resources/annotations.ts";
 import type { PxcCluster, StorageSpec } from "../../shared/resources/pxc-cluster.ts";
 import type { LiveArchive } from "../agent/mysql/binlog/follow.ts";
 import type { Access } from "../agent/mysql/session.ts";
-import type { Member, MembersView, PodOptions } from "../platform/platform.ts";
+import type { Member, MembersView, PodOptions, Task } from "../platform/platform.ts";
 
 /** What the archiver needs of a cluster, but for its storage. */
 export function archiveSource(cluster: PxcCluster, access: Access): Omit<LiveArchive, "storage"> {
@@ -34,4 +37,15 @@ export function podOptions(
     annotations: { ...common, ...annotations },
     env: (own ?? containerOptions)?.env,
   };
+}
+
+/** Where a drill, or a restore of tables, builds its copy. */
+export async function scratchFor(kube: KubeClient, cluster: PxcCluster): Promise<NonNullable<Task["scratch"]>> {
+  const policy = await findPolicy(kube, refOf(cluster));
+  const claim = policy?.spec?.drills?.scratch;
+  if (!claim || /^[1-9]\d*(\.\d+)?[MGTP]i?$/.test(claim.size)) return { claim };
+  throw new Refusal(
+    "InvalidSpec",
+    `spec.drills.scratch.size of BackupPolicy ${policy?.metadata.name} is "${claim.size}". Write it like 200Gi.`,
+  );
 }

@@ -1,5 +1,6 @@
 import type { ObjectName, OwnerReference } from "../../shared/kube/kube-client.ts";
 import type { Wake } from "../../shared/queue/work-key.ts";
+import type { ScratchClaim } from "../../shared/resources/policy/drills.ts";
 import type { PostgresCluster } from "../../shared/resources/postgres-cluster.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import type { Progress } from "../agent/protocol.ts";
@@ -28,6 +29,10 @@ export interface Task extends ObjectName {
   input: unknown;
   /** A claim to mount for a `filesystem` storage. */
   claimName?: string;
+  /** A folder off the database's volume, which goes with the owner's tasks: on a new claim, or else on the node's disk. */
+  scratch?: { claim?: ScratchClaim };
+  /** It needs nothing of the member, so it gets no volume of the database and may run on any node. */
+  apart?: boolean;
   pod?: PodOptions;
 }
 

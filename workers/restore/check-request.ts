@@ -10,8 +10,18 @@ import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { CONTINUE } from "../workflow/step.ts";
 import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
 import type { CheckedRequest, RestoreRun, RestoreStep } from "./notes.ts";
+import { requestedTables } from "./requested-tables.ts";
 
-const SERVED = ["pxcCluster", "backupName", "backupSource", "pitr", "resources", "containerOptions.env"];
+const SERVED = [
+  "pxcCluster",
+  "backupName",
+  "backupSource",
+  "pitr",
+  "tables.name",
+  "tables.as",
+  "resources",
+  "containerOptions.env",
+];
 
 /** All that can be checked from the objects alone. The stage task checks what is stored. */
 export const checkRequest: RestoreStep = {
@@ -32,7 +42,7 @@ async function resolve(run: RestoreRun): Promise<CheckedRequest> {
   const { kube } = run.services;
   const { spec = {}, metadata } = run.object;
   const { namespace, annotations = {} } = metadata;
-  if (spec.tables !== undefined) throw new Refusal("InvalidTables", "spec.tables is not served yet.");
+  const tables = requestedTables(run.object);
   const target = spec.pitr && parseTarget(spec.pitr);
   if (Boolean(spec.backupName) === Boolean(spec.backupSource)) {
     const problem = spec.backupName
@@ -54,6 +64,7 @@ async function resolve(run: RestoreRun): Promise<CheckedRequest> {
   return {
     into: identityOf(cluster),
     sourceCluster,
+    tables,
     storageName: source.storageName,
     backup: { storage: { ...storage, ...keys }, folder },
     pitr: target && {

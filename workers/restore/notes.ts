@@ -1,7 +1,9 @@
 import type { TimelineOrigin } from "../../shared/archive/origin.ts";
+import type { TableCopy } from "../../shared/database/table-name.ts";
 import type { PxcRestore } from "../../shared/resources/pxc-restore.ts";
 import type { RestoreInput } from "../agent/mysql/restore/request.ts";
 import type { SwapResult, UndoResult } from "../agent/mysql/restore/swap.ts";
+import type { CopiedTables } from "../agent/mysql/tables/holding-schema.ts";
 import type { OperationRun, Step } from "../workflow/step.ts";
 
 /** The request as it was checked. Later edits of the object do not change a restore under way. */
@@ -10,6 +12,8 @@ export interface CheckedRequest extends Pick<RestoreInput, "into" | "backup" | "
   sourceCluster?: string;
   /** The target cluster's storage whose pod options apply. */
   storageName?: string;
+  /** Only these come back, and the database is never stopped. */
+  tables?: TableCopy[];
 }
 
 export interface RestoreNotes {
@@ -28,6 +32,10 @@ export interface RestoreNotes {
   oldTimeline: string;
   origin: TimelineOrigin;
   keptAt: string;
+  /** A task may have made its working database on the live server. */
+  holding: boolean;
+  copied: CopiedTables;
+  tidied: { published: boolean };
 }
 
 export type RestoreRun = OperationRun<PxcRestore, RestoreNotes>;

@@ -7,6 +7,7 @@ import { claimDatabase } from "../workflow/database-lease.ts";
 import { operation, type Standing } from "../workflow/operation.ts";
 import { removeTasks } from "../workflow/run-task.ts";
 import { checkRequest } from "./check-request.ts";
+import { copyTables, tablesSummary, tidyTables, whereTheTablesAre } from "./copy-tables.ts";
 import { HOUR, type RestoreNotes, type RestoreRun, type RestoreStep } from "./notes.ts";
 import { returnOldData, startOriginal, stopRestored, stopTasks } from "./roll-back.ts";
 import { drainOtherMembers, stageAndReplay, startRestored, stopDatabase, swapData } from "./stage-and-swap.ts";
@@ -30,14 +31,29 @@ const claim: RestoreStep = {
 export const restore = operation<PxcRestore, RestoreNotes>({
   kind: pxcRestoreKind,
   queue: "restore",
-  steps: [checkRequest, claim, stageAndReplay, stopDatabase, drainOtherMembers, swapData, startRestored],
+  steps: [
+    checkRequest,
+    claim,
+    copyTables,
+    ...[stageAndReplay, stopDatabase, drainOtherMembers, swapData, startRestored].map(unlessTables),
+  ],
   undo: [stopTasks, stopRestored, returnOldData, startOriginal],
-  close: [recordTimeline, rejoinMembers, removeTasks("remove-tasks", "Starting Cluster"), release],
+  close: [
+    tidyTables,
+    unlessTables(recordTimeline),
+    rejoinMembers,
+    removeTasks("remove-tasks", "Starting Cluster"),
+    release,
+  ],
   opening: "Checking the request.",
   isFinal,
   status,
   summary,
 });
+
+function unlessTables(step: RestoreStep): RestoreStep {
+  return { ...step, skip: (run) => run.notes.request?.tables !== undefined || (step.skip?.(run) ?? false) };
+}
 
 function isFinal({ status }: PxcRestore): boolean {
   return status?.state === "Succeeded" || status?.state === "Failed";
@@ -46,9 +62,11 @@ function isFinal({ status }: PxcRestore): boolean {
 function status(run: RestoreRun, standing: Standing): RestoreStatus {
   switch (standing.phase) {
     case "working": {
-      // Until the database is stopped, tidying up after a refusal must not look like a restart.
+      // Where the database was never stopped, tidying up must not look like a restart.
       const state =
-        run.progress.failure && !run.notes.stopping ? (run.object.status?.state ?? standing.state) : standing.state;
+        (run.progress.failure || run.notes.copied) && !run.notes.stopping
+          ? (run.object.status?.state ?? standing.state)
+          : standing.state;
       return {
         state: standing.reason === "Replaying" ? "Point-in-time recovering" : state,
         comments: standing.message,
@@ -57,15 +75,19 @@ function status(run: RestoreRun, standing: Standing): RestoreStatus {
     case "succeeded":
       return { state: "Succeeded", completed: kubeTime(new Date()), comments: summary(run) };
     case "failed":
-      return { state: "Failed", comments: `${standing.message} ${whereTheDataIs(run)}` };
+      return {
+        state: "Failed",
+        comments: `${standing.message} ${run.notes.holding ? whereTheTablesAre(run) : whereTheDataIs(run)}`,
+      };
   }
 }
 
 function summary(run: RestoreRun): string {
   const { backup, pitr } = run.noted("request");
+  const from = storageUrl(backup.storage, backup.storage.type === "filesystem" ? "" : backup.folder);
+  if (run.notes.copied) return tablesSummary(run, `${from}${pitr ? ` as of ${describeTarget(pitr.target)}` : ""}`);
   const { copy, unarchived } = run.noted("swap");
   const { inPlace, origin, keptAt, undrained = {} } = run.notes;
-  const from = storageUrl(backup.storage, backup.storage.type === "filesystem" ? "" : backup.folder);
   return [
     `Restored ${from}${pitr ? ` to ${describeTarget(pitr.target)}` : ""}, at position ${copy.position || "0"}.`,
     copy.omitted && `Left out: ${copy.omitted}.`,

@@ -67,14 +67,13 @@ export async function planDataTask(
 ): Promise<Pick<Task, "database" | "member" | "pod" | "claimName"> & { input: RestoreInput }> {
   const { kube } = run.services;
   const { uid, namespace } = run.object.metadata;
-  const { into, backup, pitr, sourceCluster } = run.noted("request");
+  const { into, backup, pitr } = run.noted("request");
   const cluster = await targetCluster(run);
-  const origin = sourceCluster && pitr ? await kube.get(pxcClusterKind, { namespace, name: sourceCluster }) : undefined;
   const secretName = usersSecretName(cluster);
   const passwords = Object.fromEntries(
     SYSTEM_USERS.map((user) => [user, { secretName, secretKey: user, optional: user !== "root" }]),
   );
-  const live = [...(await liveArchive(run, cluster)), ...(origin ? await liveArchive(run, origin) : [])];
+  const live = await liveArchives(run, cluster);
   const input = {
     owner: uid,
     into,
@@ -105,6 +104,14 @@ export async function ownArchive(run: RestoreRun, cluster: PxcCluster): Promise<
     const why = `Cluster ${cluster.metadata.name} cannot archive its last transactions: ${error.message}`;
     throw new Refusal(error.reason, `${why} To give them up instead, turn its spec.backup.pitr.enabled off.`);
   }
+}
+
+/** The running databases whose newest transactions the restore may need. */
+export async function liveArchives(run: RestoreRun, cluster: PxcCluster): Promise<LiveArchive[]> {
+  const { into, pitr, sourceCluster: name } = run.noted("request");
+  const origin =
+    name && pitr ? await run.services.kube.get(pxcClusterKind, { namespace: into.namespace, name }) : undefined;
+  return [...(await liveArchive(run, cluster)), ...(origin ? await liveArchive(run, origin) : [])];
 }
 
 async function liveArchive(run: RestoreRun, cluster: PxcCluster): Promise<LiveArchive[]> {

@@ -25,7 +25,10 @@ export interface TaskRequest<A extends keyof Actions> {
   prefix?: string;
 }
 
-export type TaskPlan<A extends keyof Actions> = Pick<Task, "database" | "member" | "claimName" | "pod"> & {
+export type TaskPlan<A extends keyof Actions> = Pick<
+  Task,
+  "database" | "member" | "claimName" | "scratch" | "apart" | "pod"
+> & {
   input: InputOf<A>;
 };
 

@@ -1,7 +1,9 @@
 import { archiveBinlogs } from "./binlog/follow.ts";
+import { runDrill, verifyBackup } from "./drill/run-drill.ts";
 import { finishRestore } from "./restore/finish.ts";
 import { stageRestore } from "./restore/stage.ts";
 import { drainMember, swapData, undoSwap } from "./restore/swap.ts";
+import { restoreTables, tidyTables } from "./tables/restore-tables.ts";
 import { takeBackup, tidyBackup } from "./take-backup.ts";
 
 export const mysqlActions = {
@@ -13,4 +15,8 @@ export const mysqlActions = {
   swapData,
   undoSwap,
   finishRestore,
+  restoreTables,
+  tidyTables,
+  runDrill,
+  verifyBackup,
 };

@@ -1,4 +1,5 @@
 import type { Socket } from "node:net";
+import type { Connection as CoreConnection } from "mysql2";
 import { type Connection, type ConnectionOptions, createConnection } from "mysql2/promise";
 import { codeOf, Refusal } from "../../../shared/errors.ts";
 import type { ReadSecret, SecretRef } from "../../../shared/secret-ref.ts";
@@ -56,6 +57,19 @@ export class Session {
     return Object.values(row ?? {})[0] ?? "";
   }
 
+  /** Holds no other row, however many follow. A statement that is no query gives an empty row. */
+  firstRow(sql: string): Promise<(string | null)[] | undefined> {
+    const core = (this.connection as unknown as { connection: CoreConnection }).connection;
+    return new Promise((resolve, reject) => {
+      core.once("error", reject);
+      core
+        .query({ sql, rowsAsArray: true })
+        .on("result", (row) => resolve(Array.isArray(row) ? row : []))
+        .on("error", reject)
+        .on("end", () => resolve(undefined));
+    });
+  }
+
   /** The named global variables or status counters. Those that the server lacks are left out. */
   async globals(
     what: "VARIABLES" | "STATUS",
@@ -86,6 +100,11 @@ export class Session {
   destroy(): void {
     this.takeSocket().destroy();
   }
+}
+
+/** The server answered with it, so the connection is not what failed. */
+export function isServerError(error: unknown): error is Error & { errno: number } {
+  return error instanceof Error && "sqlMessage" in error && typeof error.sqlMessage === "string";
 }
 
 /** Connects with TLS where the server offers it. Members' certificates are self-signed, so they are not checked. */

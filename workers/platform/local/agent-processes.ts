@@ -1,4 +1,5 @@
 import { mkdirSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { Refusal } from "../../../shared/errors.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
@@ -7,7 +8,7 @@ import { AGENT_ENV, secretEnvName } from "../../agent/protocol.ts";
 import { lastLines } from "../../agent/run-program.ts";
 import { readAgentOutput } from "../agent-output.ts";
 import type { Archivers, Task, TaskStatus, Tasks } from "../platform.ts";
-import { processFolder, processFolders, volumeFolder } from "./layout.ts";
+import { processFolder, processFolders, scratchFolder, volumeFolder } from "./layout.ts";
 import { baseEnvironment, type LocalHost } from "./local-host.ts";
 import { type ProcessSpec, readState, SUPERVISOR_LOST } from "./process-folder.ts";
 import { readLatestRun } from "./process-log.ts";
@@ -46,7 +47,9 @@ export function localTasks(host: LocalHost, unprivileged: Unprivileged): Tasks {
       const owned = processFolders(host.home, "task").filter(
         (folder) => basename(folder).startsWith(`task_${namespace}_`) && readState(folder)?.spec.ownerUid === ownerUid,
       );
-      return (await Promise.all(owned.map(removeProcess))).every(Boolean);
+      const gone = (await Promise.all(owned.map(removeProcess))).every(Boolean);
+      if (gone) await rm(scratchFolder(host.home, ownerUid), { recursive: true, force: true });
+      return gone;
     },
   };
 }
@@ -95,6 +98,7 @@ async function planAgent(
     [AGENT_ENV.workDir]: join(volume, "work"),
     [AGENT_ENV.postgresBin]: host.programs.postgresBin,
   };
+  if (task.scratch) env[AGENT_ENV.scratchDir] = scratchFolder(host.home, task.owner.uid);
   const readSecret = secretReader(host.kube, task.namespace);
   for (const ref of secretRefsIn(task.input)) {
     const value = await readSecret(ref);

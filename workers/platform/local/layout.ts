@@ -13,6 +13,10 @@ export function volumeFolder(home: string, engine: Engine, { namespace, name }: 
   return resolve(home, "volumes", namespace, engine, name);
 }
 
+export function scratchFolder(home: string, ownerUid: string): string {
+  return resolve(home, "scratch", ownerUid);
+}
+
 export function processFolder(home: string, kind: ProcessKind, { namespace, name }: ObjectName): string {
   const full = encodeURIComponent(`${kind}_${namespace}_${name}`);
   const short = full.length > LONGEST_FOLDER_NAME ? full.slice(0, LONGEST_FOLDER_NAME) + digest(full) : full;

@@ -40,12 +40,7 @@ export async function stageRestore(input: RestoreInput, context: AgentContext): 
   const journal = await workspace.readJournal();
   if (journal) return { inPlace: !journal.copy };
 
-  for (const live of input.live) {
-    // The database may be the very thing that is broken. The plan then goes by what is archived.
-    await catchUp(live, context).catch((error) =>
-      context.report({ message: `Could not read the newest binlogs: ${messageOf(error)}` }),
-    );
-  }
+  await archiveNewest(input.live, context);
   await workspace.remove();
   await mkdir(workspace.root, { recursive: true });
   try {
@@ -61,6 +56,15 @@ export async function stageRestore(input: RestoreInput, context: AgentContext): 
   } catch (error) {
     await workspace.remove();
     throw error;
+  }
+}
+
+export async function archiveNewest(databases: RestoreInput["live"], context: AgentContext): Promise<void> {
+  for (const live of databases) {
+    // The database may be the very thing that is broken. The plan then goes by what is archived.
+    await catchUp(live, context).catch((error) =>
+      context.report({ message: `Could not read the newest binlogs: ${messageOf(error)}` }),
+    );
   }
 }
 

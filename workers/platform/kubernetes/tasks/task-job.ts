@@ -10,6 +10,7 @@ export const TASK_LABEL = "refloat.dev/task";
 export const OWNER_LABEL = "refloat.dev/owner";
 
 const CLAIM_DIR = "/backup";
+const SCRATCH_DIR = "/scratch";
 /** Time to end an upload and to resync a member, after SIGTERM. */
 const GRACE_SECONDS = 60;
 
@@ -21,20 +22,26 @@ interface NodeAffinity {
 export function taskJob(task: Task, cluster: PxcCluster, agent: AgentImage, node: string | undefined): NewObject {
   const clusterName = cluster.metadata.name;
   const claim = (claimName: string): object => ({ persistentVolumeClaim: { claimName } });
-  const mounts: Mount[] = [
-    { name: DATA_VOLUME, mountPath: DATA_DIR, source: claim(dataClaimName(clusterName, task.member)) },
-  ];
-  const env: EnvVar[] = [
-    { name: AGENT_ENV.dataDir, value: DATA_DIR },
-    { name: AGENT_ENV.workDir, value: `${DATA_DIR}/.refloat` },
-  ];
+  const mounts: Mount[] = [];
+  const env: EnvVar[] = [];
+  if (!task.apart) {
+    mounts.push({ name: DATA_VOLUME, mountPath: DATA_DIR, source: claim(dataClaimName(clusterName, task.member)) });
+    env.push({ name: AGENT_ENV.dataDir, value: DATA_DIR }, { name: AGENT_ENV.workDir, value: `${DATA_DIR}/.refloat` });
+  }
+  if (task.scratch) {
+    mounts.push({ name: "scratch", mountPath: SCRATCH_DIR, source: scratchVolume(task.scratch) });
+    env.push({ name: AGENT_ENV.scratchDir, value: SCRATCH_DIR });
+  }
   if (task.claimName) {
     mounts.push({ name: "storage", mountPath: CLAIM_DIR, source: claim(task.claimName) });
     env.push({ name: AGENT_ENV.claimDir, value: CLAIM_DIR });
   }
   const labels = { ...componentLabels(clusterName, "task"), [TASK_LABEL]: task.name, [OWNER_LABEL]: task.owner.uid };
   const marks = marksOf(task.wake, { labels }, task.pod);
-  const options = { ...task.pod, affinity: node ? onNode(node, task.pod?.affinity) : task.pod?.affinity };
+  const options = {
+    ...task.pod,
+    affinity: node && !task.apart ? onNode(node, task.pod?.affinity) : task.pod?.affinity,
+  };
   const { action, input } = task;
   const pod = agentPodSpec({ agent, cluster, container: TASK_CONTAINER, action, input, env, mounts, options });
   return {
@@ -48,6 +55,14 @@ export function taskJob(task: Task, cluster: PxcCluster, agent: AgentImage, node
       },
     },
   };
+}
+
+/** Either is deleted with the pod. */
+function scratchVolume({ claim }: NonNullable<Task["scratch"]>): object {
+  if (!claim) return { emptyDir: {} };
+  const { size, storageClassName } = claim;
+  const spec = { accessModes: ["ReadWriteOnce"], storageClassName, resources: { requests: { storage: size } } };
+  return { ephemeral: { volumeClaimTemplate: { spec } } };
 }
 
 /** Terms are alternatives, so the node is required in each of the user's. */

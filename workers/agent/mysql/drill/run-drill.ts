@@ -1,0 +1,62 @@
+import { readManifest } from "../../../../shared/archive/manifest.ts";
+import { checkPartsPresent, verifyParts } from "../../../../shared/archive/parts.ts";
+import { Refusal } from "../../../../shared/errors.ts";
+import type { SqlCheck } from "../../../../shared/resources/policy/drills.ts";
+import type { AgentContext } from "../../protocol.ts";
+import { ProgramFailed } from "../../run-program.ts";
+import { withTaskStore } from "../../task-store.ts";
+import type { CopySource } from "../restore/request.ts";
+import { withScratchCopy } from "../restore/scratch-copy.ts";
+import { progressOf } from "../restore/stage.ts";
+import { checkTables } from "./check-tables.ts";
+import { runSqlChecks } from "./sql-checks.ts";
+
+export interface DrillInput extends CopySource {
+  checks: SqlCheck[];
+}
+
+export interface DrillResult {
+  /** From the first request to the storage until a server answered on the finished copy. */
+  recoverySeconds: number;
+  position: string;
+  tables: number;
+  /** What a SQL check found. Any other failure is thrown. */
+  failure?: { reason: string; message: string };
+}
+
+/** The programs that turn intact parts into a data folder. */
+const UNPACKING_FAILED = /^(mariadb-backup|xtrabackup|mbstream|xbstream) ended with status/;
+
+/** Restores a backup into scratch space and examines it. It is told nothing of the live database. */
+export async function runDrill(input: DrillInput, context: AgentContext): Promise<DrillResult> {
+  try {
+    return await restoreAndCheck(input, context);
+  } catch (error) {
+    if (!(error instanceof ProgramFailed && UNPACKING_FAILED.test(error.message))) throw error;
+    throw new Refusal("CopyWillNotStart", `The backup could not be prepared: ${error.message}. Take a new backup.`);
+  }
+}
+
+/** Reads every part against its checksum, and keeps nothing. */
+export function verifyBackup(
+  { backup: { storage, folder } }: Pick<CopySource, "backup">,
+  context: AgentContext,
+): Promise<{ parts: number; storedBytes: number }> {
+  return withTaskStore(storage, context, async (store) => {
+    const manifest = await readManifest(store, folder);
+    await checkPartsPresent(store, folder, manifest.parts);
+    const onProgress = progressOf("Verifying the backup", manifest, context);
+    await verifyParts(store, folder, manifest, { signal: context.signal, onProgress });
+    return { parts: manifest.parts.length, storedBytes: manifest.parts.reduce((sum, { size }) => sum + size, 0) };
+  });
+}
+
+function restoreAndCheck(input: DrillInput, task: AgentContext): Promise<DrillResult> {
+  const startedAt = performance.now();
+  return withScratchCopy(input, { binlog: false }, task, async ({ server, copy, context }) => {
+    const recoverySeconds = Math.round((performance.now() - startedAt) / 100) / 10;
+    const tables = await checkTables(server, context);
+    const failure = await runSqlChecks(server, input.checks, context);
+    return { recoverySeconds, position: copy.position, tables, failure };
+  });
+}

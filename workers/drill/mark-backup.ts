@@ -1,0 +1,84 @@
+import { DAMAGE_REASONS, listBackups, pointOf, proofsOf } from "../../shared/database/backups.ts";
+import { kubeTime } from "../../shared/format.ts";
+import { withCondition } from "../../shared/kube/conditions.ts";
+import { DRILLED, VERIFIED } from "../../shared/resources/annotations.ts";
+import { kindOf } from "../../shared/resources/operation-kinds.ts";
+import type { Proof } from "../../shared/resources/protection.ts";
+import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
+import { Run } from "../workflow/run.ts";
+import { CONTINUE } from "../workflow/step.ts";
+import type { DrillStep } from "./notes.ts";
+
+/** Every other reason, such as a lack of room or of a key, says nothing of the backup. */
+const FINDINGS = [
+  ...DAMAGE_REASONS,
+  "BinlogGapDetected",
+  "SegmentDamaged",
+  "HistoryRewritten",
+  "ReplayFailed",
+  "CheckFailed",
+];
+/** A server gives up for these too, on any data. */
+const STARVED =
+  /cannot allocate|out of memory|mmap.*failed|no space left|too many open files|io_setup|io_uring|permission denied/i;
+
+const RECORDS = {
+  Restore: { annotation: DRILLED, condition: "Drilled", failed: "DrillFailed" },
+  Verify: { annotation: VERIFIED, condition: "Verified", failed: "VerifyFailed" },
+};
+
+export function isFinding({ reason, message }: { reason: string; message: string }): boolean {
+  const fromServer = reason === "CopyWillNotStart" || reason === "ReplayFailed";
+  return FINDINGS.includes(reason) && !(fromServer && STARVED.test(message));
+}
+
+export const markBackup: DrillStep = {
+  name: "mark",
+  state: "Running",
+  deadlineSeconds: 600,
+  skip: ({ progress: { failure } }) => failure !== undefined && !isFinding(failure),
+  async run(run) {
+    const { mode, cluster, tried } = run.noted("request");
+    const { failure, since } = run.progress;
+    const { namespace, name, uid } = run.object.metadata;
+    const backups = await listBackups(run.services.kube, { namespace, name: cluster });
+    const backup = backups.find(({ metadata }) => metadata.uid === tried.uid);
+    // Parts go missing when a backup is deleted, and one that another program took has no manifest.
+    if (!backup || backup.metadata.deletionTimestamp) return CONTINUE;
+    if (failure?.reason === "ManifestMissing" && !pointOf(backup)) return CONTINUE;
+
+    const proof: Proof = {
+      passed: !failure,
+      at: kubeTime(new Date(since)),
+      drill: name,
+      backup: tried.name,
+      reason: failure?.reason ?? "Passed",
+      message: failure?.message ?? run.noted("summary"),
+      recoverySeconds: run.notes.recoverySeconds,
+    };
+    const onBackup = new Run(run.services, kindOf(backup), backup);
+    // A restore reads every part too, so it overrules a verify that failed before the part was put back.
+    if (mode === "Restore" && proof.passed && proofsOf(backup).verify?.passed === false)
+      await record(onBackup, "Verify", { ...proof, recoverySeconds: undefined });
+    await record(onBackup, mode, proof);
+    if (failure) {
+      await onBackup.event({ type: "Warning", reason: RECORDS[mode].failed, message: proof.message, once: uid });
+      await run.note({ marked: true });
+    }
+    return CONTINUE;
+  },
+};
+
+/** The annotation is what programs read. The condition is for people. */
+async function record(run: Run<PxcBackup>, mode: keyof typeof RECORDS, proof: Proof): Promise<void> {
+  const { annotation, condition } = RECORDS[mode];
+  await run.patchMetadata({ annotations: { [annotation]: JSON.stringify(proof) } });
+  const { status } = run.object;
+  const conditions = withCondition(status?.conditions, {
+    type: condition,
+    status: proof.passed ? "True" : "False",
+    reason: proof.reason,
+    message: `Drill ${proof.drill} at ${proof.at}: ${proof.message}`,
+  });
+  await run.setStatus({ ...status, conditions });
+}
