@@ -9,7 +9,11 @@ export interface SecretRef {
  * Workers read through the API server and the agent from its environment.
  * A missing value is a Refusal, unless the reference is optional.
  */
-export type ReadSecret = (ref: SecretRef) => Promise<string | undefined>;
+export interface ReadSecret {
+  (ref: SecretRef): Promise<string | undefined>;
+  /** A storage that names no Secret may sign in with this process's cloud identity. */
+  lendsIdentity?: boolean;
+}
 
 /** Every reference found at any depth of a value, each once. */
 export function secretRefsIn(value: unknown): SecretRef[] {

@@ -90,6 +90,8 @@ export async function listSegments(store: ObjectStore, timeline: string): Promis
       const [, from, to, lastCommit] = NAME.exec(key) ?? [];
       if (from) segments.push({ key, size, from: Number(from), to: Number(to), lastCommit: Number(lastCommit) });
     }
+    // Not every server lists in order.
+    segments.sort((a, b) => a.from - b.from || a.to - b.to);
     const found = holesIn(segments).join();
     if (found === "" || found === holes || listings === MOST_LISTINGS) return segments;
     holes = found;

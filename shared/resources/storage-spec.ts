@@ -3,7 +3,11 @@ import { fields, flag, integer, open, openList, text, textMap, texts } from "./f
 
 export const s3Schema = fields({
   bucket: text.describe("The bucket, or BUCKET/PREFIX."),
-  credentialsSecret: text.describe("A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."),
+  credentialsSecret: text.describe(
+    "A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Without one, tasks sign in as their service account.",
+  ),
+  storageClass: text,
+  serverSideEncryption: fields({ sseAlgorithm: text.describe("AES256, aws:kms or aws:kms:dsse."), kmsKeyID: text }),
   region: text,
   endpointUrl: text,
   caBundle: fields({ name: text, optional: flag })
@@ -13,7 +17,9 @@ export const s3Schema = fields({
 
 export const azureSchema = fields({
   container: text.describe("The container, or CONTAINER/PREFIX."),
-  credentialsSecret: text.describe("A Secret with AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY."),
+  credentialsSecret: text.describe(
+    "A Secret with AZURE_STORAGE_ACCOUNT_NAME, and AZURE_STORAGE_ACCOUNT_KEY or AZURE_STORAGE_SAS_TOKEN.",
+  ),
   endpointUrl: text,
   storageClass: text,
   blockSize: integer,

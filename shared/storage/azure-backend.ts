@@ -10,14 +10,10 @@ import {
   StorageSharedKeyCredential,
 } from "@azure/storage-blob";
 import { codeOf, messageOf } from "../errors.ts";
-import { type Backend, sizeFromContentRange, type Upload, WRITE_ID, type Write } from "./backend.ts";
+import { type Backend, retryAfterMs, sizeFromContentRange, type Upload, WRITE_ID, type Write } from "./backend.ts";
+import type { AzureCredentials } from "./credentials.ts";
 import type { AzureStorage } from "./object-store.ts";
 import { readExactly } from "./pieces.ts";
-
-export interface AzureCredentials {
-  accountName: string;
-  accountKey: string;
-}
 
 const PAGE_SIZE = 1000;
 
@@ -112,13 +108,17 @@ export function azureBackend(storage: AzureStorage, credentials: AzureCredential
     faultOf(error) {
       if (!(error instanceof RestError)) return { code: codeOf(error), message: messageOf(error) };
       const code = error.response?.headers.get("x-ms-error-code") ?? error.code;
-      return { status: error.statusCode, code, message: error.message };
+      const pause = retryAfterMs(error.response?.headers.get("retry-after"));
+      return { status: error.statusCode, code, message: error.message, retryAfterMs: pause };
     },
   };
 }
 
-function connect(storage: AzureStorage, { accountName, accountKey }: AzureCredentials, pool: Agent): ContainerClient {
-  const pipeline = newPipeline(new StorageSharedKeyCredential(accountName, accountKey), {
+function connect(storage: AzureStorage, credentials: AzureCredentials, pool: Agent): ContainerClient {
+  const { accountName } = credentials;
+  const signer =
+    "accountKey" in credentials ? new StorageSharedKeyCredential(accountName, credentials.accountKey) : undefined;
+  const pipeline = newPipeline(signer, {
     retryOptions: { maxTries: 1 },
   });
   pipeline.factories.push({
@@ -130,7 +130,8 @@ function connect(storage: AzureStorage, { accountName, accountKey }: AzureCreden
     }),
   });
   const endpoint = storage.endpointUrl ?? `https://${accountName}.blob.core.windows.net`;
-  return new ContainerClient(`${endpoint}/${storage.bucket}`, pipeline);
+  const query = "sasToken" in credentials ? `?${credentials.sasToken}` : "";
+  return new ContainerClient(`${endpoint}/${storage.bucket}${query}`, pipeline);
 }
 
 /** Azure checks a body against this, and its signature does not cover the body. */

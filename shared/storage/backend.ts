@@ -34,6 +34,10 @@ export interface Fault {
   status?: number;
   code?: string;
   message: string;
+  /** Where the server says that the bucket is. */
+  region?: string;
+  /** The pause that a throttling server asks for. */
+  retryAfterMs?: number;
 }
 
 /** What differs between S3 and Azure. Each call is one attempt, on keys that include the prefix. */
@@ -65,4 +69,8 @@ export interface Backend {
 export function sizeFromContentRange(header: string | undefined): number | undefined {
   const size = /\/(\d+)$/.exec(header ?? "")?.[1];
   return size === undefined ? undefined : Number(size);
+}
+
+export function retryAfterMs(header: string | undefined): number | undefined {
+  return header && /^\d+$/.test(header) ? Number(header) * 1000 : undefined;
 }

@@ -17,11 +17,13 @@ const PASSING_CODES = new Set([
 ]);
 const UNTRUSTED_CERTIFICATE = /CERT|UNABLE_TO_VERIFY|INVALID_CA|INVALID_PURPOSE/;
 const WRONG_PROTOCOL = /^(EPROTO|ERR_SSL_WRONG_VERSION_NUMBER|ERR_SSL_PACKET_LENGTH_TOO_LONG)$/;
+const NO_IDENTITY = "CredentialsProviderError";
 const WRONG_REGION =
   /^(PermanentRedirect|AuthorizationHeaderMalformed|IllegalLocationConstraintException|InvalidRegion)$/;
 
 /** Whether the same request may succeed a moment later. */
 export function isPassing({ status, code = "" }: Fault): boolean {
+  if (code === NO_IDENTITY) return false;
   if (status === undefined) return !UNTRUSTED_CERTIFICATE.test(code) && !WRONG_PROTOCOL.test(code);
   // A failure with a good status is a reply that was cut short.
   if (status < 300) return true;
@@ -34,6 +36,11 @@ export function isMissingBucket({ code }: Fault): boolean {
 
 export function isMissingObject(fault: Fault): boolean {
   return fault.status === 404 && !isMissingBucket(fault);
+}
+
+/** The server lacks the operation, or a header of it. */
+export function isUnsupported({ status, code }: Fault): boolean {
+  return status === 501 || status === 405 || code === "NotImplemented";
 }
 
 /** Turns a request's last fault into an error for people: a Refusal if only they can mend it. */
@@ -52,6 +59,11 @@ export function explainFault(fault: Fault, storage: S3Storage | AzureStorage, ac
   const refuse = (reason: string, why: string, mend: string): Refusal =>
     new Refusal(reason, `${failed}: ${why} (${cause}). ${mend}`);
 
+  if (code === NO_IDENTITY) {
+    const mend =
+      "Set s3.credentialsSecret, or name a service account that has a role in spec.backup.serviceAccountName.";
+    return refuse("CredentialsRefused", "it has no Secret, and the pod has no cloud identity", mend);
+  }
   if (status === undefined && UNTRUSTED_CERTIFICATE.test(code)) {
     const mend =
       "Give its authority's certificate in caBundle and check the host in endpointUrl, or set verifyTLS to false.";
@@ -72,16 +84,22 @@ export function explainFault(fault: Fault, storage: S3Storage | AzureStorage, ac
       `Create it, or correct ${storage.type}.${noun}.`,
     );
   }
-  if (storage.type === "s3" && WRONG_REGION.test(code)) {
-    return refuse("InvalidStorage", `the bucket is not in region "${storage.region}"`, "Correct s3.region.");
+  if (storage.type === "s3" && (WRONG_REGION.test(code) || status === 301)) {
+    const why = fault.region ? `is in region "${fault.region}"` : `is not in region "${storage.region}"`;
+    return refuse("InvalidStorage", `the bucket ${why}`, "Correct s3.region, and any region in endpointUrl.");
   }
-  if (status === 401 || status === 403 || /Token|Authenticat/.test(code)) {
-    const [name, key] =
-      storage.type === "s3"
-        ? [storage.accessKeyId, storage.secretAccessKey]
-        : [storage.accountName, storage.accountKey];
-    const mend = `Check ${name.secretKey} and ${key.secretKey} in Secret "${key.secretName}" (credentialsSecret), and that they may list, read, write and delete in ${storageUrl(storage)}.`;
-    return refuse("CredentialsRefused", "the credentials were refused", mend);
+  if (code === "InvalidObjectState" || code === "BlobArchived" || code === "BlobBeingRehydrated") {
+    const mend = "Have the service bring the objects back, wait until it has, and try again.";
+    return refuse("ObjectArchived", "the object lies in an archive tier", mend);
+  }
+  if (/Quota|StorageFull/.test(code))
+    return refuse("StorageFull", "the storage is full", "Raise its quota, or free some space.");
+  if (status === 401 || status === 403 || /Token|Authenticat/.test(code))
+    return refuse("CredentialsRefused", "the credentials were refused", credentialsMend(storage));
+  const path = storage.type === "s3" && storage.endpointUrl ? new URL(storage.endpointUrl).pathname : "/";
+  if (path !== "/") {
+    const mend = `endpointUrl has the path ${path}. Unless a proxy serves S3 there, remove it: the bucket goes in s3.bucket.`;
+    return refuse("InvalidStorage", "the request was refused", mend);
   }
   return refuse(
     "StorageRefused",
@@ -90,6 +108,21 @@ export function explainFault(fault: Fault, storage: S3Storage | AzureStorage, ac
   );
 }
 
+function credentialsMend(storage: S3Storage | AzureStorage): string {
+  const rights = `may list, read, write and delete in ${storageUrl(storage)}`;
+  const secretName = (storage.type === "s3" ? storage.accessKeyId : storage.accountName)?.secretName;
+  if (!secretName) return `Check that the pod's cloud identity ${rights}.`;
+  const keys =
+    storage.type === "s3"
+      ? "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+      : "AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY";
+  return `Check ${keys} in Secret "${secretName}" (credentialsSecret), that no token there has expired, and that they ${rights}.`;
+}
+
 function firstLine(text: string): string {
-  return (text.trim().split("\n")[0] ?? "").slice(0, 200).replace(/\.$/, "");
+  // A message may quote a URL, and a SAS token is part of that.
+  return (text.trim().split("\n")[0] ?? "")
+    .replace(/sig=[^&\s]*/gi, "sig=[secret]")
+    .slice(0, 200)
+    .replace(/\.$/, "");
 }

@@ -20,15 +20,18 @@ interface RemoteStorage {
 export interface S3Storage extends RemoteStorage {
   type: "s3";
   region: string;
-  accessKeyId: SecretRef;
-  secretAccessKey: SecretRef;
+  /** Without these, whoever opens the storage signs in as itself. */
+  accessKeyId?: SecretRef;
+  secretAccessKey?: SecretRef;
   sessionToken?: SecretRef;
+  serverSideEncryption?: { sseAlgorithm: string; kmsKeyID?: string };
 }
 
 export interface AzureStorage extends RemoteStorage {
   type: "azure";
   accountName: SecretRef;
   accountKey: SecretRef;
+  sasToken?: SecretRef;
 }
 
 /** A claim that the platform mounts into the task. Only the agent can open it. */

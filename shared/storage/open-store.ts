@@ -2,9 +2,10 @@ import { stat } from "node:fs/promises";
 import type { Agent } from "node:http";
 import { keyring } from "../crypto/keyring.ts";
 import { Refusal } from "../errors.ts";
-import type { ReadSecret, SecretRef } from "../secret-ref.ts";
+import type { ReadSecret } from "../secret-ref.ts";
 import type { Backend } from "./backend.ts";
 import { connectionPool } from "./connections.ts";
+import { readAzureCredentials, readCertificates, readS3Credentials } from "./credentials.ts";
 import { FilesystemStore } from "./filesystem-store.ts";
 import type { AzureStorage, ObjectStore, S3Storage, Storage } from "./object-store.ts";
 import { RemoteStore } from "./remote-store.ts";
@@ -71,36 +72,9 @@ export async function openRemoteStore(
 /** Each SDK costs time and memory to load, so only the one in use is imported. */
 async function loadBackend(storage: S3Storage | AzureStorage, readSecret: ReadSecret, pool: Agent): Promise<Backend> {
   if (storage.type === "s3") {
-    const accessKeyId = await readCredential(storage.accessKeyId, readSecret);
-    const secretAccessKey = await readCredential(storage.secretAccessKey, readSecret);
-    const sessionToken = (storage.sessionToken && (await readSecret(storage.sessionToken))?.trim()) || undefined;
-    const { s3Backend } = await import("./s3-backend.ts");
-    return s3Backend(storage, { accessKeyId, secretAccessKey, sessionToken }, pool);
+    const credentials = await readS3Credentials(storage, readSecret);
+    return (await import("./s3-backend.ts")).s3Backend(storage, credentials, pool);
   }
-  const accountName = await readCredential(storage.accountName, readSecret);
-  const accountKey = await readCredential(storage.accountKey, readSecret);
-  // The name becomes part of a host name.
-  if (!/^[a-z\d-]+$/i.test(accountName))
-    throw badSecret(storage.accountName, "is not an account's name", "the name alone");
-  const { azureBackend } = await import("./azure-backend.ts");
-  return azureBackend(storage, { accountName, accountKey }, pool);
-}
-
-/** Trimmed, because `echo KEY | base64` leaves a newline. */
-async function readCredential(ref: SecretRef, readSecret: ReadSecret): Promise<string> {
-  const value = (await readSecret(ref))?.trim();
-  if (!value) throw badSecret(ref, "is empty", "the storage's credential");
-  if (/\p{Cc}/u.test(value))
-    throw badSecret(ref, "holds a line break or a control character", "the credential on one line");
-  return value;
-}
-
-async function readCertificates(ref: SecretRef, readSecret: ReadSecret): Promise<string | undefined> {
-  const text = await readSecret(ref);
-  if (text === undefined || text.includes("-----BEGIN CERTIFICATE-----")) return text;
-  throw badSecret(ref, "(caBundle) holds no certificate", "the authority's certificate in PEM form");
-}
-
-function badSecret({ secretName, secretKey }: SecretRef, problem: string, wanted: string): Refusal {
-  return new Refusal("InvalidSecret", `Key "${secretKey}" of Secret "${secretName}" ${problem}. Set it to ${wanted}.`);
+  const credentials = await readAzureCredentials(storage, readSecret);
+  return (await import("./azure-backend.ts")).azureBackend(storage, credentials, pool);
 }

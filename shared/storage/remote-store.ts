@@ -3,7 +3,7 @@ import { Readable } from "node:stream";
 import { Refusal } from "../errors.ts";
 import { formatBytes } from "../format.ts";
 import type { Backend, Download, Fault, Range, Upload, Write } from "./backend.ts";
-import { explainFault, isMissingObject, isPassing } from "./faults.ts";
+import { explainFault, isMissingObject, isUnsupported } from "./faults.ts";
 import { fullKey, fullKeyStart, isPlainPath } from "./keys.ts";
 import { mapAll, mapInOrder } from "./map-in-order.ts";
 import {
@@ -118,6 +118,7 @@ export class RemoteStore implements ObjectStore {
         action: `list ${this.url(prefix)}`,
         attempt: (signal) => this.#backend.listPage(start, page, signal),
       });
+      if (next && next === page) throw new Error(`Cannot list ${this.url(prefix)}: the server repeats one page.`);
       // A key that ends in a slash is a console's way to show an empty folder.
       for (const { key, size } of objects) if (!key.endsWith("/")) yield { key: key.slice(hidden), size };
       page = next;
@@ -155,6 +156,8 @@ export class RemoteStore implements ObjectStore {
     const uploads = await this.#request({
       action: `list the open uploads of ${this.url(prefix)}`,
       attempt: (signal) => this.#backend.openUploads(start, signal),
+      // Where they cannot be listed they only cost space, until a lifecycle rule ends them.
+      recover: (fault, fail) => (isUnsupported(fault) ? [] : fail()),
     });
     await mapAll(uploads, { limit: PARALLEL_DELETES }, (upload) => this.#discard(prefix, upload));
   }
@@ -214,13 +217,13 @@ export class RemoteStore implements ObjectStore {
   }
 
   async #request<T>({ action, attempt, recover, signal, graceMs }: Request<T>): Promise<T> {
-    const passing = (error: unknown): boolean => isPassing(this.#backend.faultOf(error));
+    const { faultOf } = this.#backend;
     try {
-      return await retry(attempt, { retryForMs: this.#retryForMs, isPassing: passing, signal, graceMs });
+      return await retry(attempt, { retryForMs: this.#retryForMs, faultOf, signal, graceMs });
     } catch (error) {
       signal?.throwIfAborted();
       // The SDK's error is not kept as the cause: it holds the signed request.
-      const fault = this.#backend.faultOf(error);
+      const fault = faultOf(error);
       const fail = (): never => {
         throw explainFault(fault, this.#storage, action);
       };

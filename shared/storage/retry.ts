@@ -1,4 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Fault } from "./backend.ts";
+import { isPassing } from "./faults.ts";
 
 export interface Patience {
   /** A connection that moves no byte for this long is dropped. */
@@ -9,7 +11,7 @@ export interface Patience {
 
 export interface RetryOptions {
   retryForMs: number;
-  isPassing(error: unknown): boolean;
+  faultOf(error: unknown): Fault;
   signal?: AbortSignal;
   /** How long an attempt may go on after the signal. */
   graceMs?: number;
@@ -28,8 +30,9 @@ export async function retry<T>(attempt: (signal: AbortSignal) => Promise<T>, opt
       return await attemptOnce(attempt, options);
     } catch (error) {
       signal?.throwIfAborted();
-      const pause = ceiling * (0.5 + Math.random() / 2);
-      if (!options.isPassing(error) || performance.now() + pause > deadline) throw error;
+      const fault = options.faultOf(error);
+      const pause = Math.max(ceiling * (0.5 + Math.random() / 2), fault.retryAfterMs ?? 0);
+      if (!isPassing(fault) || performance.now() + pause > deadline) throw error;
       await sleep(pause, undefined, { signal }).catch(() => {});
     }
   }

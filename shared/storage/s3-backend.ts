@@ -8,50 +8,96 @@ import {
   GetObjectCommand,
   HeadObjectCommand,
   ListMultipartUploadsCommand,
+  ListObjectsCommand,
   ListObjectsV2Command,
+  type ListObjectsV2Output,
   type MultipartUpload,
   PutObjectCommand,
-  S3Client,
-  S3ServiceException,
+  type ServerSideEncryption,
   type StorageClass,
   UploadPartCommand,
 } from "@aws-sdk/client-s3";
-import { codeOf, messageOf } from "../errors.ts";
-import { type Backend, type Fault, sizeFromContentRange, type Upload, WRITE_ID, type Write } from "./backend.ts";
+import { type Backend, sizeFromContentRange, type Upload, WRITE_ID, type Write } from "./backend.ts";
+import type { S3Credentials } from "./credentials.ts";
+import { isPassing, isUnsupported } from "./faults.ts";
 import type { S3Storage } from "./object-store.ts";
 import { readExactly } from "./pieces.ts";
+import { s3Client, s3Fault } from "./s3-client.ts";
 
-export interface S3Credentials {
-  accessKeyId: string;
-  secretAccessKey: string;
-  sessionToken?: string;
-}
+type Page = ListObjectsV2Output & { NextMarker?: string };
 
-/** Services that want the bucket in the host name. All others get it in the path. */
-const BUCKET_IN_HOST = /\.(amazonaws\.com(\.cn)?|aliyuncs\.com|myqcloud\.com)$/;
+/** Marks a page of the first version of the listing, which older servers give in place of the second. */
+const AFTER_KEY = "\0";
+const SOCKET_BUFFER = 256 * 1024;
 
-export function s3Backend(storage: S3Storage, credentials: S3Credentials, pool: Agent): Backend {
-  const client = connect(storage, credentials, pool);
+export function s3Backend(storage: S3Storage, credentials: S3Credentials | undefined, pool: Agent): Backend {
+  const client = s3Client(storage, credentials, pool);
   const Bucket = storage.bucket;
   const describe = ({ key, id }: Write) => ({
     Bucket,
     Key: key,
     Metadata: { [WRITE_ID]: id },
     StorageClass: storage.storageClass as StorageClass | undefined,
+    ServerSideEncryption: storage.serverSideEncryption?.sseAlgorithm as ServerSideEncryption | undefined,
+    SSEKMSKeyId: storage.serverSideEncryption?.kmsKeyID,
   });
-  const condition = (write: Write): { IfNoneMatch?: string } => (write.createOnly ? { IfNoneMatch: "*" } : {});
   const discarder =
     ({ Key, UploadId }: MultipartUpload): Upload["discard"] =>
     async (abortSignal) => {
       await client.send(new AbortMultipartUploadCommand({ Bucket, Key, UploadId }), { abortSignal });
     };
 
+  const isAmazon = !storage.endpointUrl || /\.amazonaws\.com(\.cn)?$/.test(new URL(storage.endpointUrl).hostname);
+  let takesConditions = true;
+
+  /** Other servers may ignore the condition or refuse it, so there a look comes first. That leaves only a short race. */
+  async function guarded(
+    write: Write,
+    abortSignal: AbortSignal,
+    send: (condition: { IfNoneMatch?: string }) => Promise<unknown>,
+  ): Promise<void> {
+    if (write.createOnly && !isAmazon && (await exists(write.key, abortSignal)))
+      throw Object.assign(new Error("the object exists"), { $metadata: { httpStatusCode: 412 } });
+    const isConditional = write.createOnly && takesConditions;
+    try {
+      await send(isConditional ? { IfNoneMatch: "*" } : {});
+    } catch (error) {
+      const fault = s3Fault(error);
+      if (isAmazon || !isConditional || !(isUnsupported(fault) || (fault.status === 400 && !isPassing(fault))))
+        throw error;
+      await send({});
+      takesConditions = false;
+    }
+  }
+
+  async function exists(Key: string, abortSignal: AbortSignal): Promise<boolean> {
+    try {
+      await client.send(new HeadObjectCommand({ Bucket, Key }), { abortSignal });
+      return true;
+    } catch (error) {
+      if (isPassing(s3Fault(error))) throw error;
+      // A reply to HEAD has no body, so any other cause is left for the write to name.
+      return false;
+    }
+  }
+
+  /** A server that refuses a large body hangs up before its reply is read. A write without a body gets the reply. */
+  async function refusalToWrite(write: Write, abortSignal: AbortSignal): Promise<unknown> {
+    try {
+      const { UploadId } = await client.send(new CreateMultipartUploadCommand(describe(write)), { abortSignal });
+      await discarder({ Key: write.key, UploadId })(abortSignal).catch(() => {});
+      return undefined;
+    } catch (error) {
+      return isPassing(s3Fault(error)) || isUnsupported(s3Fault(error)) ? undefined : error;
+    }
+  }
+
   async function listUploads(Prefix: string | undefined, abortSignal: AbortSignal): Promise<MultipartUpload[]> {
     const uploads: MultipartUpload[] = [];
     for (let markers = {}; ; ) {
       const page = await client.send(new ListMultipartUploadsCommand({ Bucket, Prefix, ...markers }), { abortSignal });
       uploads.push(...(page.Uploads ?? []));
-      if (!page.IsTruncated) return uploads;
+      if (!page.IsTruncated || !page.NextKeyMarker) return uploads;
       markers = { KeyMarker: page.NextKeyMarker, UploadIdMarker: page.NextUploadIdMarker };
     }
   }
@@ -59,7 +105,14 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials, pool: 
   return {
     mostPieces: 10_000,
     async put(write, Body, abortSignal) {
-      await client.send(new PutObjectCommand({ ...describe(write), ...condition(write), Body }), { abortSignal });
+      try {
+        await guarded(write, abortSignal, (condition) =>
+          client.send(new PutObjectCommand({ ...describe(write), ...condition, Body }), { abortSignal }),
+        );
+      } catch (error) {
+        const hungUp = Body.length > SOCKET_BUFFER && /^(ECONNRESET|EPIPE)$/.test(s3Fault(error).code ?? "");
+        throw (hungUp && (await refusalToWrite(write, abortSignal))) || error;
+      }
     },
     async startUpload(write, abortSignal) {
       const { UploadId } = await client.send(new CreateMultipartUploadCommand(describe(write)), { abortSignal });
@@ -72,8 +125,11 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials, pool: 
         },
         async commit(etags, abortSignal) {
           const Parts = etags.map((ETag, index) => ({ ETag, PartNumber: index + 1 }));
-          const input = { ...upload, ...condition(write), MultipartUpload: { Parts } };
-          await client.send(new CompleteMultipartUploadCommand(input), { abortSignal });
+          await guarded(write, abortSignal, (condition) =>
+            client.send(new CompleteMultipartUploadCommand({ ...upload, ...condition, MultipartUpload: { Parts } }), {
+              abortSignal,
+            }),
+          );
         },
         discard: discarder(upload),
       };
@@ -89,14 +145,22 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials, pool: 
         reply.ContentLength === undefined
           ? Buffer.concat(await body.toArray())
           : await readExactly(body, reply.ContentLength);
-      return { bytes, size: sizeFromContentRange(reply.ContentRange) ?? bytes.length, etag: reply.ETag };
+      const size = sizeFromContentRange(reply.ContentRange) ?? bytes.length;
+      // A server may answer a range with the whole object.
+      return { bytes: range && !reply.ContentRange ? bytes.subarray(range.offset) : bytes, size, etag: reply.ETag };
     },
-    async listPage(Prefix, ContinuationToken, abortSignal) {
-      const page = await client.send(new ListObjectsV2Command({ Bucket, Prefix, ContinuationToken }), { abortSignal });
+    async listPage(Prefix, token, abortSignal) {
+      const page: Page = token?.startsWith(AFTER_KEY)
+        ? await client.send(new ListObjectsCommand({ Bucket, Prefix, Marker: token.slice(1) }), { abortSignal })
+        : await client.send(new ListObjectsV2Command({ Bucket, Prefix, ContinuationToken: token }), { abortSignal });
       // Any web server answers 200, and its page must not pass for an empty bucket.
       if (page.IsTruncated === undefined && page.Name === undefined) throw new Error("the reply is not an S3 listing");
       const objects = (page.Contents ?? []).map(({ Key = "", Size = 0 }) => ({ key: Key, size: Size }));
-      return { objects, next: page.IsTruncated ? page.NextContinuationToken : undefined };
+      if (!page.IsTruncated) return { objects };
+      if (page.NextContinuationToken) return { objects, next: page.NextContinuationToken };
+      const last = page.NextMarker || objects.at(-1)?.key;
+      if (!last) throw new Error("the listing is cut short and does not say where it goes on");
+      return { objects, next: AFTER_KEY + last };
     },
     async listFolders(Prefix, ContinuationToken, abortSignal) {
       const command = new ListObjectsV2Command({ Bucket, Prefix, ContinuationToken, Delimiter: "/" });
@@ -113,44 +177,12 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials, pool: 
       // MinIO takes the prefix for a whole key, but lists the entire bucket, where the credentials allow that.
       if (uploads.length === 0 && storage.endpointUrl) {
         uploads = await listUploads(undefined, abortSignal).catch((error) => {
-          if (faultOf(error).status !== 403) throw error;
+          if (s3Fault(error).status !== 403) throw error;
           return [];
         });
       }
       return uploads.filter(({ Key }) => Key?.startsWith(start)).map((upload) => ({ discard: discarder(upload) }));
     },
-    faultOf,
+    faultOf: s3Fault,
   };
-}
-
-function faultOf(error: unknown): Fault {
-  const status = (error as Partial<S3ServiceException>).$metadata?.httpStatusCode;
-  return { status, code: error instanceof S3ServiceException ? error.name : codeOf(error), message: messageOf(error) };
-}
-
-/** Every setting that the SDK would otherwise take from AWS_* variables, ~/.aws or the instance is given. */
-function connect(storage: S3Storage, credentials: S3Credentials, pool: Agent): S3Client {
-  const { endpointUrl, region } = storage;
-  // The SDK's notice about its future releases would land in logs and in tasks' output. The lock file pins it.
-  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
-  return new S3Client({
-    region,
-    credentials,
-    endpoint: endpointUrl,
-    forcePathStyle: endpointUrl !== undefined && !BUCKET_IN_HOST.test(new URL(endpointUrl).hostname),
-    requestHandler: { httpAgent: pool, httpsAgent: pool },
-    maxAttempts: 1,
-    retryMode: "standard",
-    defaultsMode: "legacy",
-    ignoreConfiguredEndpointUrls: true,
-    useFipsEndpoint: false,
-    useDualstackEndpoint: false,
-    useArnRegion: false,
-    disableS3ExpressSessionAuth: false,
-    authSchemePreference: [],
-    userAgentAppId: "refloat",
-    // The signature already covers each body's SHA-256, and many S3 look-alikes reject the newer checksums.
-    requestChecksumCalculation: "WHEN_REQUIRED",
-    responseChecksumValidation: "WHEN_REQUIRED",
-  });
 }

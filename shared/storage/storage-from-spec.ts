@@ -2,11 +2,12 @@ import { Refusal } from "../errors.ts";
 import type { SecretRef } from "../secret-ref.ts";
 import { isPlainPath, joinPath } from "./keys.ts";
 import type { AzureStorage, S3Storage, Storage } from "./object-store.ts";
+import { endpointOf, invalidStorage, locationOf, regionOf } from "./storage-address.ts";
+import { type UploadFields, uploadOptions } from "./upload-options.ts";
 
-interface RemoteBlock {
+interface RemoteBlock extends UploadFields {
   credentialsSecret?: string;
   endpointUrl?: string;
-  storageClass?: string;
   caBundle?: { name?: string; key?: string; optional?: boolean };
 }
 
@@ -16,6 +17,7 @@ export interface StorageBlock {
   verifyTLS?: boolean;
   s3?: RemoteBlock & { bucket?: string; region?: string };
   azure?: RemoteBlock & { container?: string };
+  containerOptions?: { args?: { xbcloud?: string[] } };
 }
 
 /** `field` is the block's path in its object, for messages. */
@@ -23,40 +25,44 @@ export function storageFromSpec(block: StorageBlock, field: string): S3Storage |
   const type = typeOf(block, field);
   const remote = block[type];
   const at = `${field}.${type}`;
-  if (!remote) throw invalid(`${field}.type is "${type}", but ${at} is missing. Add it.`);
+  if (!remote) throw invalidStorage(`${field}.type is "${type}", but ${at} is missing. Add it.`);
   const location =
     type === "s3"
-      ? locationOf(block.s3?.bucket, `${at}.bucket`)
-      : locationOf(block.azure?.container, `${at}.container`);
-  const secretName = remote.credentialsSecret?.trim();
-  if (!secretName) {
-    throw invalid(
-      `${at}.credentialsSecret is empty. Name a Secret with the storage's keys: Refloat does not lend its own cloud identity.`,
-    );
-  }
-  const secret = (secretKey: string): SecretRef => ({ secretName, secretKey });
+      ? locationOf(type, block.s3?.bucket, `${at}.bucket`)
+      : locationOf(type, block.azure?.container, `${at}.container`);
+  const endpoint = remote.endpointUrl?.trim();
+  const endpointUrl = endpoint ? endpointOf(endpoint, location.bucket, `${at}.endpointUrl`) : undefined;
+  const { serverSideEncryption, ...kept } = uploadOptions(remote, block.containerOptions?.args?.xbcloud ?? [], at);
   const common = {
     ...location,
     verifyTLS: block.verifyTLS ?? true,
-    ...(remote.endpointUrl?.trim() && { endpointUrl: endpointOf(remote.endpointUrl.trim(), `${at}.endpointUrl`) }),
+    ...(endpointUrl && { endpointUrl }),
     ...(remote.caBundle && { caBundle: caBundleOf(remote.caBundle, `${at}.caBundle`) }),
-    ...(remote.storageClass && { storageClass: remote.storageClass }),
+    ...kept,
   };
+  const secretName = remote.credentialsSecret?.trim() ?? "";
+  const secret = (secretKey: string): SecretRef => ({ secretName, secretKey });
   if (type === "azure") {
+    if (!secretName)
+      throw invalidStorage(`${at}.credentialsSecret is empty. Name a Secret with the account's name and key.`);
     return {
       type,
       ...common,
       accountName: secret("AZURE_STORAGE_ACCOUNT_NAME"),
-      accountKey: secret("AZURE_STORAGE_ACCOUNT_KEY"),
+      accountKey: { ...secret("AZURE_STORAGE_ACCOUNT_KEY"), optional: true },
+      sasToken: { ...secret("AZURE_STORAGE_SAS_TOKEN"), optional: true },
     };
   }
   return {
     type,
     ...common,
-    region: regionOf(block.s3?.region, `${at}.region`),
-    accessKeyId: secret("AWS_ACCESS_KEY_ID"),
-    secretAccessKey: secret("AWS_SECRET_ACCESS_KEY"),
-    sessionToken: { ...secret("AWS_SESSION_TOKEN"), optional: true },
+    region: regionOf(block.s3?.region, endpointUrl, `${at}.region`),
+    ...(secretName && {
+      accessKeyId: secret("AWS_ACCESS_KEY_ID"),
+      secretAccessKey: secret("AWS_SECRET_ACCESS_KEY"),
+      sessionToken: { ...secret("AWS_SESSION_TOKEN"), optional: true },
+    }),
+    ...(serverSideEncryption && { serverSideEncryption }),
   };
 }
 
@@ -95,50 +101,17 @@ export function parseDestination(destination: string, field: string): Destinatio
   );
 }
 
-function typeOf({ type, s3, azure }: StorageBlock, field: string): "s3" | "azure" {
+function typeOf({ type: written, s3, azure }: StorageBlock, field: string): "s3" | "azure" {
+  const type = written?.trim().toLowerCase();
   if (type === "s3" || type === "azure") return type;
-  if (type) throw invalid(`${field}.type is "${type}", which cannot be used here. Set it to s3 or azure.`);
-  if (s3 && azure) throw invalid(`${field} has both an s3 and an azure block. Remove one, or set the type.`);
-  if (!s3 && !azure) throw invalid(`${field} has neither an s3 nor an azure block. Add one.`);
+  if (type) throw invalidStorage(`${field}.type is "${type}", which cannot be used here. Set it to s3 or azure.`);
+  if (s3 && azure) throw invalidStorage(`${field} has both an s3 and an azure block. Remove one, or set the type.`);
+  if (!s3 && !azure) throw invalidStorage(`${field} has neither an s3 nor an azure block. Add one.`);
   return s3 ? "s3" : "azure";
-}
-
-function locationOf(text: string | undefined, field: string): { bucket: string; prefix: string } {
-  const path = joinPath(text?.trim() ?? "");
-  if (!path) throw invalid(`${field} is empty. Set it to NAME or NAME/PREFIX.`);
-  const [bucket = "", ...folders] = path.split("/");
-  if (!/^[\w.-]+$/.test(bucket) || !isPlainPath(path)) {
-    throw invalid(
-      `${field} is ${JSON.stringify(text)}. Write NAME or NAME/PREFIX, with no scheme, backslash, "." or "..".`,
-    );
-  }
-  return { bucket, prefix: folders.join("/") };
-}
-
-function endpointOf(text: string, field: string): string {
-  const withScheme = text.includes("://") ? text : `https://${text}`;
-  const url = URL.canParse(withScheme) ? new URL(withScheme) : undefined;
-  if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password || url.search || url.hash) {
-    // The value is not quoted, as it may hold a password or a signature.
-    throw invalid(
-      `${field} is not a plain http or https URL. Write it like https://HOST:PORT, with no password or query.`,
-    );
-  }
-  return url.origin + url.pathname.replace(/\/+$/, "");
-}
-
-function regionOf(text: string | undefined, field: string): string {
-  const region = text?.trim() || "us-east-1";
-  if (/^[a-z\d]([a-z\d-]*[a-z\d])?$/i.test(region)) return region;
-  throw invalid(`${field} is ${JSON.stringify(text)}. Write a region's code, such as us-east-1.`);
 }
 
 function caBundleOf({ name, key, optional }: NonNullable<RemoteBlock["caBundle"]>, field: string): SecretRef {
   if (!name || !key)
-    throw invalid(`${field} is incomplete. Give the name of a Secret and the key that holds the certificates.`);
+    throw invalidStorage(`${field} is incomplete. Give the name of a Secret and the key that holds the certificates.`);
   return { secretName: name, secretKey: key, ...(optional && { optional }) };
-}
-
-function invalid(message: string): Refusal {
-  return new Refusal("InvalidStorage", message);
 }

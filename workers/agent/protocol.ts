@@ -15,6 +15,8 @@ export const AGENT_ENV = {
   claimDir: "REFLOAT_CLAIM_DIR",
   /** PostgreSQL's programs, with `{version}` standing for the major version. Others come from PATH. */
   postgresBin: "REFLOAT_POSTGRES_BIN",
+  /** "true" where the cloud identity in this environment is the task's to use. */
+  ownIdentity: "REFLOAT_OWN_IDENTITY",
   /** A file that also gets the last line, where the platform may lose the output. */
   endFile: "REFLOAT_END_FILE",
 } as const;

@@ -47,6 +47,7 @@ export async function runAgent(
     },
     report: thinned((progress) => void emit({ type: "progress", ...progress, message: clean(progress.message) })),
   };
+  context.readSecret.lendsIdentity = env[AGENT_ENV.ownIdentity] === "true";
 
   try {
     const { action, input } = JSON.parse(env[AGENT_ENV.task] ?? "{}") as { action?: string; input: never };

@@ -1,11 +1,12 @@
 import { findCluster, identityOf } from "../../shared/database/lookup.ts";
 import { BACKUP_POINT, OPERATION } from "../../shared/resources/annotations.ts";
-import { type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { type PxcCluster, pxcClusterKind, type StorageSpec } from "../../shared/resources/pxc-cluster.ts";
 import { claimOf } from "../../shared/storage/storage-from-spec.ts";
 import { accessTo, podOptions } from "../cluster/task-input.ts";
 import type { Member, MembersView } from "../platform/platform.ts";
 import { runTask, type TaskPlan } from "../workflow/run-task.ts";
 import { CONTINUE, type Outcome, wait } from "../workflow/step.ts";
+import { onlyTasksReach } from "./destination.ts";
 import type { BackupRun, BackupStep } from "./notes.ts";
 
 const HOUR = 3600;
@@ -66,8 +67,7 @@ export const tidyMembers: BackupStep = {
     const cluster = await kube.get(pxcClusterKind, { namespace, name: run.noted("cluster") });
     if (!cluster) return CONTINUE;
     const storage = run.noted("storage");
-    const discard =
-      run.progress.failure && storage.type === "filesystem" ? { storage, folder: run.noted("folder") } : undefined;
+    const discard = run.progress.failure && onlyTasksReach(run) ? { storage, folder: run.noted("folder") } : undefined;
     for (const member of run.noted("members")) {
       const outcome = await runTask(run, {
         action: "tidyBackup",
@@ -84,7 +84,7 @@ export const tidyMembers: BackupStep = {
             database: { engine: "mysql", cluster },
             member,
             claimName: discard && claimOf(storage),
-            pod: podOptions(cluster),
+            pod: podOptions(cluster, discard && storage.type === "s3" ? storageBlock(run, cluster) : undefined),
             input: { owner: uid, access, discard },
           };
         },
@@ -115,7 +115,7 @@ async function planCopy(run: BackupRun): Promise<TaskPlan<"takeBackup"> | Outcom
   const { cluster, view, member } = source;
   const { metadata, spec } = run.object;
   const storage = run.noted("storage");
-  const block = cluster.spec?.backup?.storages?.[run.noted("shown").storageName ?? ""];
+  const block = storageBlock(run, cluster);
   const pod = podOptions(cluster, block, spec?.containerOptions);
   const labels = {
     type: "xtrabackup",
@@ -138,4 +138,8 @@ async function planCopy(run: BackupRun): Promise<TaskPlan<"takeBackup"> | Outcom
       extraArgs,
     },
   };
+}
+
+function storageBlock(run: BackupRun, cluster: PxcCluster): StorageSpec | undefined {
+  return cluster.spec?.backup?.storages?.[run.noted("shown").storageName ?? ""];
 }

@@ -6,6 +6,7 @@ import type { Kind, Metadata } from "../../shared/kube/kube-client.ts";
 import { secretReader } from "../../shared/kube/secrets.ts";
 import { ObjectExists, ObjectMissing, type ObjectStore } from "../../shared/storage/object-store.ts";
 import { withStore } from "../../shared/storage/open-store.ts";
+import { lendsIdentityTo, namesNoSecret } from "../../shared/storage/own-identity.ts";
 import { ownerReference } from "../workflow/run-task.ts";
 import { CONTINUE } from "../workflow/step.ts";
 import type { BackupRun, BackupStep } from "./notes.ts";
@@ -27,6 +28,11 @@ export function folderNames(
   return [`${name}-full`, `${name}-${uid.slice(0, 8)}-full`];
 }
 
+/** A claim, or a bucket that tasks sign in to as their own service account. */
+export function onlyTasksReach({ notes: { storage }, object }: BackupRun): boolean {
+  return storage?.type === "filesystem" || (namesNoSecret(storage) && !lendsIdentityTo(object.metadata.namespace));
+}
+
 export const claimDestination: BackupStep = {
   name: "claim-destination",
   state: "Starting",
@@ -34,6 +40,8 @@ export const claimDestination: BackupStep = {
   cancellable: true,
   async run(run) {
     if (run.noted("storage").type === "filesystem") await createClaim(run);
+    // The name with the uid needs no marker.
+    else if (onlyTasksReach(run)) await run.note({ folder: folderNames(run.noted("cluster"), run.object.metadata)[1] });
     else await withBucket(run, (store) => claimFolder(run, store));
     await run.note({ claimed: true });
     return CONTINUE;
@@ -45,7 +53,7 @@ export const discardParts: BackupStep = {
   name: "discard-parts",
   state: "Running",
   deadlineSeconds: 600,
-  skip: (run) => !run.notes.claimed || run.notes.storage?.type === "filesystem",
+  skip: (run) => !run.notes.claimed || onlyTasksReach(run),
   async run(run) {
     await withBucket(run, (store) => discardBackup(store, run.noted("folder")));
     return CONTINUE;
@@ -57,7 +65,7 @@ export const releaseDestination: BackupStep = {
   name: "release-destination",
   state: "Running",
   deadlineSeconds: 60,
-  skip: (run) => !run.notes.folder || run.notes.storage?.type === "filesystem",
+  skip: (run) => !run.notes.folder || onlyTasksReach(run),
   async run(run) {
     const folder = run.noted("folder");
     await withBucket(run, async (store) => {

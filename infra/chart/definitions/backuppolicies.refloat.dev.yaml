@@ -36,8 +36,20 @@ spec:
                           description: The bucket, or BUCKET/PREFIX.
                           type: string
                         credentialsSecret:
-                          description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+                          description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Without
+                            one, tasks sign in as their service account.
                           type: string
+                        storageClass:
+                          type: string
+                        serverSideEncryption:
+                          type: object
+                          properties:
+                            sseAlgorithm:
+                              description: AES256, aws:kms or aws:kms:dsse.
+                              type: string
+                            kmsKeyID:
+                              type: string
+                          x-kubernetes-preserve-unknown-fields: true
                         region:
                           type: string
                         endpointUrl:
@@ -63,8 +75,9 @@ spec:
                           description: The container, or CONTAINER/PREFIX.
                           type: string
                         credentialsSecret:
-                          description: A Secret with AZURE_STORAGE_ACCOUNT_NAME and
-                            AZURE_STORAGE_ACCOUNT_KEY.
+                          description: A Secret with AZURE_STORAGE_ACCOUNT_NAME, and
+                            AZURE_STORAGE_ACCOUNT_KEY or
+                            AZURE_STORAGE_SAS_TOKEN.
                           type: string
                         endpointUrl:
                           type: string

@@ -2,6 +2,7 @@ import { AGENT_COMMAND, AGENT_DIR } from "../../../shared/agent-command.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import { secretRefsIn } from "../../../shared/secret-ref.ts";
+import { namesNoSecret } from "../../../shared/storage/own-identity.ts";
 import { AGENT_ENV, secretEnvName } from "../../agent/protocol.ts";
 import type { PodOptions } from "../platform.ts";
 
@@ -120,6 +121,8 @@ function environment({ action, input, env, options }: AgentPod): EnvVar[] {
     ...users,
     { name: AGENT_ENV.task, value: task },
     { name: AGENT_ENV.endFile, value: END_FILE },
+    // Members have no storage, and one more variable would restart them.
+    ...(namesNoSecret(input) ? [{ name: AGENT_ENV.ownIdentity, value: "true" }] : []),
     ...env,
     ...secrets,
   ];

@@ -4,6 +4,7 @@ import { basename, join } from "node:path";
 import { Refusal } from "../../../shared/errors.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import { secretRefsIn } from "../../../shared/secret-ref.ts";
+import { namesNoSecret } from "../../../shared/storage/own-identity.ts";
 import { AGENT_ENV, secretEnvName } from "../../agent/protocol.ts";
 import { lastLines } from "../../agent/run-program.ts";
 import { readAgentOutput } from "../agent-output.ts";
@@ -100,6 +101,10 @@ async function planAgent(
   };
   if (task.scratch) env[AGENT_ENV.scratchDir] = scratchFolder(host.home, task.owner.uid);
   const readSecret = secretReader(host.kube, task.namespace);
+  if (readSecret.lendsIdentity && namesNoSecret(task.input)) {
+    const identity = Object.entries(process.env).filter(([name]) => name.startsWith("AWS_"));
+    Object.assign(env, Object.fromEntries(identity), { [AGENT_ENV.ownIdentity]: "true" });
+  }
   for (const ref of secretRefsIn(task.input)) {
     const value = await readSecret(ref);
     if (value?.includes("\0")) {
