@@ -2,7 +2,7 @@ import type { KubeObject } from "../shared/kube/kube-client.ts";
 import { KIND_QUEUES, type Wake } from "../shared/queue/work-key.ts";
 import { ALLOW_UPGRADE, OPERATION, QUEUE_LABEL, WAKE } from "../shared/resources/annotations.ts";
 import { parseReference } from "../shared/resources/operation-kinds.ts";
-import { pgUpgradeKind } from "../shared/resources/pg-upgrade.ts";
+import { UPGRADE_KINDS } from "../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../shared/resources/postgres-cluster.ts";
 import { backupKind, type PxcBackup, pxcBackupKind } from "../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../shared/resources/pxc-cluster.ts";
@@ -25,7 +25,11 @@ export function route(object: KubeObject): Wake[] {
     case pxcClusterKind.kind:
       return [...own, ...operation];
     case postgresClusterKind.kind:
-      return [...own, ...operation, ...wakes({ kind: pgUpgradeKind.kind, name: annotations[ALLOW_UPGRADE] })];
+      return [
+        ...own,
+        ...operation,
+        ...UPGRADE_KINDS.flatMap(({ kind }) => wakes({ kind, name: annotations[ALLOW_UPGRADE] })),
+      ];
     case pxcBackupKind.kind:
     case backupKind.kind:
       return [...own, ...wakes({ kind: pxcClusterKind.kind, name: (object as PxcBackup).spec?.pxcCluster }, "archive")];

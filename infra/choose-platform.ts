@@ -17,7 +17,8 @@ export function choosePlatform(settings: Settings, kube: KubeClient, env: NodeJS
     const name = env.REFLOAT_IMAGE;
     if (!name)
       throw new Refusal("BadSetting", "The kubernetes platform needs REFLOAT_IMAGE. Set it to Refloat's own image.");
-    return kubernetesPlatform({ kube, agent: { name, pullPolicy: env.REFLOAT_IMAGE_PULL_POLICY || undefined } });
+    const agent = { name, pullPolicy: env.REFLOAT_IMAGE_PULL_POLICY || undefined };
+    return kubernetesPlatform({ kube, agent, upgradeImage: env.RELATED_IMAGE_PGUPGRADE || undefined });
   }
   const folder = (name: string): string => {
     const value = env[name];

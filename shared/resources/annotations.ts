@@ -27,6 +27,12 @@ export const CLEANUP_FINALIZER = "refloat.dev/cleanup";
 /** On a PostgresCluster: the name of the one PGUpgrade that may upgrade it. */
 export const ALLOW_UPGRADE = "postgres-operator.crunchydata.com/allow-upgrade";
 
+/** On a plain StatefulSet, in place of ALLOW_UPGRADE: the name of the one Upgrade that may upgrade it. */
+export const OWN_ALLOW_UPGRADE = "refloat.dev/allow-upgrade";
+
+/** On a plain StatefulSet: the major version that its last upgrade left its data at. */
+export const POSTGRES_VERSION = "refloat.dev/postgres-version";
+
 /** A label on a Job, StatefulSet or Pod: the queue that its changes wake. */
 export const QUEUE_LABEL = "refloat.dev/queue";
 

@@ -24,6 +24,7 @@ export const postgresClusterStatus = fields({
     fields({ replicas: integer, readyReplicas: integer, updatedReplicas: integer }).extend({ name: text }),
   ),
   patroni: fields({ systemIdentifier: text }),
+  pgbackrest: fields({ repos: openList }),
 });
 
 export type PostgresClusterSpec = z.infer<typeof postgresClusterSpec>;

@@ -1,8 +1,10 @@
 import { runMember } from "./member/run-member.ts";
 import { mysqlActions } from "./mysql/actions.ts";
 import { postgresActions } from "./postgres/actions.ts";
+import { podActions } from "./postgres/pod/actions.ts";
+import { inPod } from "./postgres/pod/in-pod.ts";
 
 /** Everything that a task can ask of the agent. Workers import only its type. */
-export const actions = { ...mysqlActions, ...postgresActions, runMember };
+export const actions = { ...mysqlActions, ...inPod({ ...postgresActions, ...podActions }), runMember };
 
 export type Actions = typeof actions;

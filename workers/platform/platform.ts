@@ -1,21 +1,23 @@
 import type { ObjectName, OwnerReference } from "../../shared/kube/kube-client.ts";
 import type { Wake } from "../../shared/queue/work-key.ts";
 import type { ScratchClaim } from "../../shared/resources/policy/drills.ts";
-import type { PostgresCluster } from "../../shared/resources/postgres-cluster.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import type { Progress } from "../agent/protocol.ts";
+import type { PostgresPods, PostgresTarget } from "./postgres-pods.ts";
 
 /** Where tasks and database members run. */
 export interface Platform {
   tasks: Tasks;
   archivers: Archivers;
   mysql: Members<PxcCluster>;
-  postgres: Members<PostgresCluster>;
+  postgres: Members<PostgresTarget>;
+  /** Absent where PostgreSQL does not run in pods. */
+  postgresPods?: PostgresPods;
   /** Refloat runs PostgresClusters itself. Otherwise Crunchy's operator does, and owns their status. */
   standsInForCrunchy?: boolean;
 }
 
-export type Database = { engine: "mysql"; cluster: PxcCluster } | { engine: "postgres"; cluster: PostgresCluster };
+export type Database = { engine: "mysql"; cluster: PxcCluster } | { engine: "postgres"; cluster: PostgresTarget };
 
 /** One run of the agent, beside one member and on its volume. */
 export interface Task extends ObjectName {
@@ -24,6 +26,8 @@ export interface Task extends ObjectName {
   wake: Wake;
   database: Database;
   member: number;
+  /** In place of `member`, for PostgreSQL in pods. */
+  instance?: string;
   action: string;
   /** Plain JSON. The platform supplies the secret of each SecretRef found in it. */
   input: unknown;
@@ -56,6 +60,8 @@ export interface PodOptions {
   image?: string;
   imagePullPolicy?: string;
   imagePullSecrets?: object[];
+  /** Another image that the pod needs before it starts, which shows that its node can get it. */
+  alsoPull?: string;
 }
 
 export type TaskStatus =

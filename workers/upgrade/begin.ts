@@ -1,6 +1,6 @@
-import { messageOf } from "../../shared/errors.ts";
 import type { PgUpgrade } from "../../shared/resources/pg-upgrade.ts";
 import { type PostgresCluster, postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
+import { statefulSetKind } from "../platform/kubernetes/workloads.ts";
 import { claimDatabase, releaseDatabase } from "../workflow/database-lease.ts";
 import { runTask } from "../workflow/run-task.ts";
 import { CONTINUE, type Outcome, wait } from "../workflow/step.ts";
@@ -9,8 +9,19 @@ import { steerCluster } from "./cluster.ts";
 import { type Hold, holdOf, isDriven, type World } from "./gate.ts";
 import { LONG_DEADLINE_SECONDS, type Plan, type UpgradeRun, type UpgradeStep } from "./notes.ts";
 import { asFound } from "./task-plan.ts";
+import { observe, podPlanOf } from "./world.ts";
 
 const SERVED_FIELDS = ["postgresClusterName", "fromPostgresVersion", "toPostgresVersion", "jobs", "transferMethod"];
+const POD_FIELDS = [
+  "image",
+  "imagePullPolicy",
+  "imagePullSecrets",
+  "metadata",
+  "resources",
+  "affinity",
+  "tolerations",
+  "priorityClassName",
+];
 const HOLD_RECHECK_MS = 5000;
 
 /** Waits, for as long as it takes, until the upgrade may begin and has the database to itself. */
@@ -21,10 +32,11 @@ export const awaitPermission: UpgradeStep = {
   cancellable: true,
   async run(run) {
     if (run.notes.plan) return CONTINUE;
-    await warnOfUnservedFields(run, SERVED_FIELDS);
-    const target = databaseOf(run);
-    const early = holdOf(run.object, await observe(run));
+    await warnOfUnservedFields(run, servedFields(run));
+    const first = await observe(run);
+    const early = holdOf(run.object, first);
     if (early) return held(run, early);
+    const target = { ...databaseOf(run), kind: first.cluster?.kind ?? postgresClusterKind.kind };
     // The cluster's annotation permits this upgrade alone. An older one cannot begin, so to wait for it is to wait for ever.
     const claim = await claimDatabase(run, target, () => false);
     if (claim.next !== "continue") return claim;
@@ -32,7 +44,7 @@ export const awaitPermission: UpgradeStep = {
     const world = await observe(run);
     const hold = holdOf(run.object, world);
     if (hold) return held(run, hold);
-    await run.note({ plan: planOf(run.object, world.cluster as PostgresCluster) });
+    await run.note({ plan: planOf(run.object, world) });
     return CONTINUE;
   },
 };
@@ -61,29 +73,28 @@ export function databaseOf({ notes, object }: UpgradeRun): { kind: string; name:
 
 async function held(run: UpgradeRun, { reason, message }: Hold): Promise<Outcome> {
   if (reason !== "PGClusterErrorWhenObservingWorld") {
-    await releaseDatabase(run, databaseOf(run));
+    for (const { kind } of [postgresClusterKind, statefulSetKind])
+      await releaseDatabase(run, { ...databaseOf(run), kind });
   }
   return wait(reason, message, HOLD_RECHECK_MS);
 }
 
-async function observe({ services, object }: UpgradeRun): Promise<World> {
-  const id = { namespace: object.metadata.namespace, name: object.spec?.postgresClusterName ?? "" };
-  try {
-    return { cluster: await services.kube.get(postgresClusterKind, id) };
-  } catch (error) {
-    return { error: messageOf(error) };
-  }
+function servedFields({ services, object }: UpgradeRun): string[] {
+  if (!services.platform.postgresPods) return SERVED_FIELDS;
+  return [...SERVED_FIELDS, ...POD_FIELDS, ...(isDriven(object) ? ["toPostgresImage"] : [])];
 }
 
-function planOf(upgrade: PgUpgrade, { metadata, spec }: PostgresCluster): Plan {
+function planOf(upgrade: PgUpgrade, world: World): Plan {
+  const { kind, metadata, spec } = world.cluster as PostgresCluster;
   const { fromPostgresVersion: from = 0, toPostgresVersion: to = 0, transferMethod, jobs } = upgrade.spec ?? {};
   return {
-    cluster: { name: metadata.name, uid: metadata.uid },
+    cluster: { kind, name: metadata.name, uid: metadata.uid },
     from,
     to,
     method: transferMethod ?? "Link",
     jobs: jobs || 1,
     driven: isDriven(upgrade),
     online: !spec?.shutdown,
+    pods: podPlanOf(world, { from, to }, isDriven(upgrade) ? upgrade.spec?.toPostgresImage : undefined),
   };
 }

@@ -1,10 +1,9 @@
 import { KEEP_STOPPED, OPERATION } from "../../shared/resources/annotations.ts";
-import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
 import { releaseDatabase } from "../workflow/database-lease.ts";
 import { runTask } from "../workflow/run-task.ts";
 import { CONTINUE } from "../workflow/step.ts";
 import { databaseOf } from "./begin.ts";
-import { findCluster, isKeptStopped } from "./cluster.ts";
+import { changeCluster, findCluster, isKeptStopped } from "./cluster.ts";
 import {
   hasReached,
   LONG_DEADLINE_SECONDS,
@@ -12,6 +11,7 @@ import {
   type UpgradeRun,
   type UpgradeStep,
 } from "./notes.ts";
+import { handOver } from "./start-server.ts";
 import { besideServer, onVolume } from "./task-plan.ts";
 
 export const refresh: UpgradeStep = {
@@ -31,13 +31,23 @@ export const refresh: UpgradeStep = {
     }),
 };
 
+/** Where the upgrade ends without starting a server, the data goes back to where one can start on it. */
+export const reopenFiles: UpgradeStep = {
+  name: "reopen",
+  state: "Tidying",
+  deadlineSeconds: SHORT_DEADLINE_SECONDS,
+  skip: (run) => !run.notes.stoppedAt || isStuck(run),
+  async run(run) {
+    const { from, to } = run.noted("plan");
+    return (await findCluster(run)) ? handOver(run, run.notes.wayBack === "refused" ? to : from) : CONTINUE;
+  },
+};
+
 export const tidyVolume: UpgradeStep = {
   name: "tidy",
   state: "Tidying",
   deadlineSeconds: LONG_DEADLINE_SECONDS,
-  // After a roll-back that did not end well, the scratch folder may hold the best copy there is.
-  skip: (run) =>
-    !hasReached(run, "rehearsal") || (!!run.progress.failure && hasReached(run, "upgrade") && !run.notes.recovered),
+  skip: (run) => !hasReached(run, "rehearsal") || isStuck(run),
   async run(run) {
     if (!(await findCluster(run))) return CONTINUE;
     return runTask(run, {
@@ -55,14 +65,17 @@ export const release: UpgradeStep = {
   async run(run) {
     const cluster = run.notes.plan && (await findCluster(run));
     if (cluster && (cluster.metadata.annotations?.[OPERATION] === run.reference || isKeptStopped(run, cluster))) {
-      await run.services.kube.patch(postgresClusterKind, cluster.metadata, {
-        metadata: { annotations: { [OPERATION]: null, [KEEP_STOPPED]: null } },
-      });
+      await changeCluster(run, cluster, { annotations: { [OPERATION]: null, [KEEP_STOPPED]: null } });
     }
     await releaseDatabase(run, databaseOf(run));
     return CONTINUE;
   },
 };
+
+/** After a roll-back that did not end well, the scratch folder may hold the best copy there is. */
+function isStuck(run: UpgradeRun): boolean {
+  return !!run.progress.failure && hasReached(run, "upgrade") && !run.notes.recovered;
+}
 
 function newVersionServes({ progress, notes }: UpgradeRun): boolean {
   return !progress.failure && notes.plan?.online === true;

@@ -1,6 +1,7 @@
-import { ALLOW_UPGRADE, DRIVE } from "../../shared/resources/annotations.ts";
-import type { PgUpgrade } from "../../shared/resources/pg-upgrade.ts";
+import { ALLOW_UPGRADE, DRIVE, OWN_ALLOW_UPGRADE } from "../../shared/resources/annotations.ts";
+import { type PgUpgrade, upgradeKind } from "../../shared/resources/pg-upgrade.ts";
 import type { PostgresCluster } from "../../shared/resources/postgres-cluster.ts";
+import type { Instances, PostgresTarget } from "../platform/postgres-pods.ts";
 
 /** The reasons of `Progressing=False` while an upgrade has not begun, in the order in which they are tried. */
 export const HOLD_REASONS = [
@@ -20,30 +21,37 @@ export interface Hold {
   message: string;
 }
 
+const CRUNCHY_WORDS = { stop: "Set its spec.shutdown to true", allow: ALLOW_UPGRADE };
+const STATEFUL_SET_WORDS = { stop: "Scale it to 0", allow: OWN_ALLOW_UPGRADE };
+
 /** The outcome of reading the upgrade's cluster. */
 export interface World {
-  cluster?: PostgresCluster;
+  cluster?: PostgresTarget;
+  /** Where PostgreSQL runs in pods. `taskImage` is absent if tasks are to run in the cluster's own. */
+  pods?: Instances & { taskImage?: string };
   error?: string;
 }
 
 /** Why an upgrade cannot begin, if anything. No answer is final: the user may change either object. */
-export function holdOf(upgrade: PgUpgrade, { cluster, error }: World): Hold | undefined {
+export function holdOf(upgrade: PgUpgrade, { cluster, pods, error }: World): Hold | undefined {
   const { fromPostgresVersion: from = 0, toPostgresVersion: to = 0, postgresClusterName: name } = upgrade.spec ?? {};
   const hold = (reason: Hold["reason"], message: string): Hold => ({ reason, message });
 
   if (from >= to) {
     return hold("PGUpgradeInvalid", `spec.fromPostgresVersion (${from}) must be below spec.toPostgresVersion (${to}).`);
   }
-  if (error !== undefined)
-    return hold("PGClusterErrorWhenObservingWorld", `Cannot read PostgresCluster ${name}: ${error}`);
+  if (error !== undefined) return hold("PGClusterErrorWhenObservingWorld", `Cannot read ${name}: ${error}`);
   if (!cluster) {
+    const plain = upgrade.kind === upgradeKind.kind ? ", nor a StatefulSet of that name with a BackupPolicy" : "";
     return hold(
       "PGClusterNotFound",
-      `There is no PostgresCluster ${name} in this namespace. Check spec.postgresClusterName.`,
+      `There is no PostgresCluster ${name} in this namespace${plain}. Check spec.postgresClusterName.`,
     );
   }
+  const target = `${cluster.kind} ${name}`;
+  const words = cluster.statefulSets ? STATEFUL_SET_WORDS : CRUNCHY_WORDS;
   const version = cluster.spec?.postgresVersion;
-  if (version === to) return hold("PGUpgradeResolved", `PostgresCluster ${name} is already set to run version ${to}.`);
+  if (version === to) return hold("PGUpgradeResolved", `${target} is already set to run version ${to}.`);
   if (cluster.status?.postgresVersion === to) {
     return hold(
       "PGUpgradeCompleted",
@@ -53,29 +61,44 @@ export function holdOf(upgrade: PgUpgrade, { cluster, error }: World): Hold | un
   if (!isDriven(upgrade) && !isShutDown(cluster)) {
     return hold(
       "PGClusterNotShutdown",
-      `PostgresCluster ${name} is not shut down. Set its spec.shutdown to true, or annotate this PGUpgrade with ` +
+      `${target} is not shut down. ${words.stop}, or annotate this ${upgrade.kind} with ` +
         `${DRIVE}=true to have it checked while it serves and restarted for you.`,
     );
   }
-  if (!isDriven(upgrade) && !cluster.status?.startupInstance) {
+  if (pods ? !pods.primary : !isDriven(upgrade) && !cluster.status?.startupInstance) {
     return hold(
       "PGClusterPrimaryNotIdentified",
-      `PostgresCluster ${name} records no primary. Start it once, then shut it down.`,
+      cluster.spec?.shutdown
+        ? `${target} records no primary that has a StatefulSet. Start it once, then shut it down.`
+        : `No instance of ${target} is its primary at present.`,
     );
   }
-  if (version !== from) {
+  // A plain StatefulSet's version is unknown until its files are read.
+  if (version !== from && !(cluster.statefulSets && !version)) {
     return hold(
       "PGUpgradeInvalidForCluster",
-      `PostgresCluster ${name} runs version ${version}, not ${from}. Correct spec.fromPostgresVersion.`,
+      `${target} runs version ${version}, not ${from}. Correct spec.fromPostgresVersion.`,
     );
   }
-  if (cluster.metadata.annotations?.[ALLOW_UPGRADE] !== upgrade.metadata.name) {
+  if (cluster.metadata.annotations?.[words.allow] !== upgrade.metadata.name) {
     return hold(
       "PGClusterMissingRequiredAnnotation",
-      `To permit this upgrade, annotate PostgresCluster ${name} with ${ALLOW_UPGRADE}=${upgrade.metadata.name}.`,
+      `To permit this upgrade, annotate ${target} with ${words.allow}=${upgrade.metadata.name}.`,
+    );
+  }
+  if (lacksNewImage(upgrade, { cluster, pods })) {
+    return hold(
+      "PGUpgradeInvalid",
+      `${target} would start version ${to} with its present image. Set spec.toPostgresImage to one for ${to}.`,
     );
   }
   return undefined;
+}
+
+/** An image that the tasks run in too holds both versions. */
+function lacksNewImage(upgrade: PgUpgrade, { cluster, pods }: World): boolean {
+  const image = cluster?.spec?.image;
+  return isDriven(upgrade) && !upgrade.spec?.toPostgresImage && !!image && (pods?.taskImage ?? image) !== image;
 }
 
 export function isDriven({ metadata }: PgUpgrade): boolean {

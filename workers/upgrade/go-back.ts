@@ -1,7 +1,8 @@
 import { runTask } from "../workflow/run-task.ts";
 import { CONTINUE } from "../workflow/step.ts";
-import { recordDataVersion, startOn, steerCluster, untilStopped } from "./cluster.ts";
+import { recordDataVersion, steerCluster, untilStopped } from "./cluster.ts";
 import { hasReached, LONG_DEADLINE_SECONDS, SHORT_DEADLINE_SECONDS, type UpgradeStep } from "./notes.ts";
+import { handOver, startOn } from "./start-server.ts";
 import { whileStopped } from "./task-plan.ts";
 
 export const stopNew: UpgradeStep = {
@@ -40,6 +41,8 @@ export const resume: UpgradeStep = {
     const { online, from, to } = run.noted("plan");
     let outcome = CONTINUE;
     if (run.notes.wayBack === "refused") {
+      const handedOver = await handOver(run, to);
+      if (handedOver.next !== "continue") return handedOver;
       await recordDataVersion(run);
       // It has just failed to start, so it is not waited for: it comes up once someone has mended it.
       if (online) await steerCluster(run, { shutdown: false, postgresVersion: to });

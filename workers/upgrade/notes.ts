@@ -1,4 +1,5 @@
 import type { PgUpgrade } from "../../shared/resources/pg-upgrade.ts";
+import type { Connection } from "../../shared/resources/policy/connection.ts";
 import type { WayBack } from "../agent/postgres/roll-back.ts";
 import type { TransferMethod } from "../agent/postgres/site.ts";
 import type { SnapshotPlace } from "../agent/postgres/snapshot.ts";
@@ -16,10 +17,27 @@ export interface Plan {
   driven: boolean;
   /** The cluster was serving, so Refloat stops it and starts it again. */
   online: boolean;
+  pods?: PodPlan;
+}
+
+/** The part of a plan for PostgreSQL in pods. */
+export interface PodPlan {
+  /** The instance whose data is upgraded. */
+  primary: string;
+  replicas: string[];
+  connection?: Connection;
+  /** By version, where Refloat changes the image. Null leaves the choice to Crunchy's operator. */
+  images?: Record<number, string | null>;
+  /** Only for a plain StatefulSet: how many pods it had, and those of its replicas. */
+  sizes?: Record<string, number>;
 }
 
 export interface UpgradeNotes {
   plan: Plan;
+  /** Set while tasks may keep the data where no pod can start on it: when none was seen to run, in ms. */
+  stoppedAt: number;
+  /** After an upgrade that left its cluster shut down: nothing more is to be done for the replicas. */
+  replicasSettled: boolean;
   snapshot: SnapshotPlace;
   /** The last thing that was begun. */
   reached: Milestone;

@@ -27,7 +27,9 @@ export const findStorage: UpgradeStep = {
     const { cluster, driven } = run.noted("plan");
     const policies = (await run.services.kube.list(backupPolicyKind, { namespace })).filter(
       ({ spec }) =>
-        spec?.storage && spec.targetRef.kind === postgresClusterKind.kind && spec.targetRef.name === cluster.name,
+        spec?.storage &&
+        spec.targetRef.kind === (cluster.kind ?? postgresClusterKind.kind) &&
+        spec.targetRef.name === cluster.name,
     );
     if (policies.length > 1) {
       const names = policies.map(({ metadata }) => metadata.name).join(", ");

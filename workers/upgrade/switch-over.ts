@@ -1,7 +1,8 @@
 import { runTask } from "../workflow/run-task.ts";
 import { CONTINUE } from "../workflow/step.ts";
-import { recordDataVersion, startOn, steerCluster, untilStopped } from "./cluster.ts";
+import { recordDataVersion, steerCluster, untilStopped } from "./cluster.ts";
 import { LONG_DEADLINE_SECONDS, SHORT_DEADLINE_SECONDS, type UpgradeStep } from "./notes.ts";
+import { handOver, startOn } from "./start-server.ts";
 import { whileStopped } from "./task-plan.ts";
 
 export const stopOld: UpgradeStep = {
@@ -41,6 +42,14 @@ export const startNew: UpgradeStep = {
   deadlineSeconds: SHORT_DEADLINE_SECONDS,
   skip: ({ notes }) => !notes.plan?.online,
   run: (run) => startOn(run, run.noted("plan").to),
+};
+
+export const leaveStopped: UpgradeStep = {
+  name: "hand-over",
+  state: "Finishing",
+  deadlineSeconds: SHORT_DEADLINE_SECONDS,
+  skip: ({ notes }) => !notes.stoppedAt,
+  run: (run) => handOver(run, run.noted("plan").to),
 };
 
 /** The new version may be serving by now, so this never gives up: a failure here would stop it to roll back. */

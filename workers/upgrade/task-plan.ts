@@ -1,13 +1,19 @@
+import { checkSecrets } from "../../shared/database/lookup.ts";
+import { Refusal } from "../../shared/errors.ts";
 import { secretReader } from "../../shared/kube/secrets.ts";
-import type { PgUpgrade } from "../../shared/resources/pg-upgrade.ts";
-import type { UpgradeInput } from "../agent/postgres/site.ts";
+import type { Layout } from "../agent/postgres/pod/layout.ts";
+import type { Server, UpgradeInput } from "../agent/postgres/site.ts";
+import { crunchyJobLabels } from "../platform/kubernetes/postgres/crunchy.ts";
 import type { PodOptions, Task } from "../platform/platform.ts";
+import type { InstanceAccess, PostgresTarget } from "../platform/postgres-pods.ts";
 import { fail, type Outcome, wait } from "../workflow/step.ts";
-import { isKeptStopped, keepStopped, readCluster, untilStopped } from "./cluster.ts";
+import { isKeptStopped, keepStopped, primaryMember, readCluster, untilStopped } from "./cluster.ts";
 import type { UpgradeRun } from "./notes.ts";
 
-type Planned<Extra> = Pick<Task, "database" | "member" | "pod"> & { input: UpgradeInput & Extra };
-type Server = NonNullable<UpgradeInput["server"]>;
+type Planned<Extra> = Pick<Task, "database" | "member" | "instance" | "pod"> & {
+  /** `layout` is there only in pods, as are the actions that read it. */
+  input: UpgradeInput & { layout: Layout } & Extra;
+};
 
 const PRIMARY = 0;
 /** How long a server that should be serving may be away, as in a restart. */
@@ -21,9 +27,16 @@ export async function besideServer<Extra>(
   const cluster = await readCluster(run);
   const { name } = cluster.metadata;
   if (cluster.spec?.shutdown) return fail("ClusterChanged", `Someone else shut down ${name} during the upgrade.`);
-  const member = (await run.services.platform.postgres.observe(cluster)).members[PRIMARY];
-  if (member?.ready)
-    return onVolume(run, { ...extra, server: { host: member.socketDir ?? member.host, port: member.port } });
+  const member = await primaryMember(run, cluster);
+  if (member?.ready) {
+    const access = await accessTo(run, cluster);
+    const { tls, replication } = access ?? {};
+    if (access) await requirePassword(run, cluster, access);
+    return onVolume(run, {
+      ...extra,
+      server: { host: member.socketDir ?? member.host, port: member.port, tls, replication },
+    });
+  }
   const absent = `${name} does not answer. ${member?.problem ?? ""}`.trim();
   return run.secondsInStep > ABSENCE_SECONDS
     ? fail("ClusterNotReady", absent)
@@ -33,13 +46,26 @@ export async function besideServer<Extra>(
 /** A task that has the primary's files to itself. */
 export async function whileStopped<Extra>(run: UpgradeRun, extra: Extra): Promise<Planned<Extra> | Outcome> {
   const cluster = await readCluster(run);
-  if (isKeptStopped(run, cluster)) return onVolume(run, extra);
-  if (!cluster.spec?.shutdown)
-    return fail("ClusterChanged", `Someone else started ${cluster.metadata.name} during the upgrade.`);
-  const stopped = await untilStopped(run, cluster);
-  if (stopped.next !== "continue") return stopped;
-  await keepStopped(run, cluster);
-  return onVolume(run, extra);
+  const { pods } = run.noted("plan");
+  if (!isKeptStopped(run, cluster) || (pods && !run.notes.stoppedAt)) {
+    const { name } = cluster.metadata;
+    if (!cluster.spec?.shutdown) return fail("ClusterChanged", `Someone else started ${name} during the upgrade.`);
+    const stoppedAt = Date.now();
+    const stopped = await untilStopped(run, cluster);
+    if (stopped.next !== "continue") return stopped;
+    const primary = cluster.status?.startupInstance;
+    if (pods && primary !== pods.primary && !run.progress.failure) {
+      return fail(
+        "ClusterChanged",
+        `The primary of ${name} moved from ${pods.primary} to ${primary} during the upgrade.`,
+      );
+    }
+    if (pods) await run.note({ stoppedAt });
+    await keepStopped(run, cluster);
+  }
+  const planned = await onVolume(run, extra);
+  if (pods) planned.input.layout.stoppedAt = run.notes.stoppedAt;
+  return planned;
 }
 
 /** A task that talks to the old version, in the state in which the upgrade found it. */
@@ -53,27 +79,64 @@ export async function asNow(run: UpgradeRun): Promise<Planned<object> | Outcome>
   return cluster.spec?.shutdown || isKeptStopped(run, cluster) ? whileStopped(run, {}) : besideServer(run, {});
 }
 
-/** A task on the primary's volume, whether or not its server runs. */
-export async function onVolume<Extra>(run: UpgradeRun, extra: Extra): Promise<Planned<Extra>> {
+/** A task on the primary's volume, or on a replica's, whether or not its server runs. */
+export async function onVolume<Extra>(run: UpgradeRun, extra: Extra, replica?: string): Promise<Planned<Extra>> {
   const cluster = await readCluster(run);
-  const { secretName } = await run.services.platform.postgres.observe(cluster);
-  const { from, to, method, jobs } = run.noted("plan");
-  const readSecret = secretReader(run.services.kube, cluster.metadata.namespace);
-  const user = (await readSecret({ secretName, secretKey: "user", optional: true })) ?? "postgres";
-  const password = { secretName, secretKey: "password", optional: true };
+  const { from, to, method, jobs, pods } = run.noted("plan");
+  const { user, password, layout } = (await accessTo(run, cluster, replica)) ?? (await localLogin(run, cluster));
   return {
     database: { engine: "postgres", cluster },
     member: PRIMARY,
-    pod: podOptions(run.object),
-    input: { id: run.object.metadata.uid, from, to, method, jobs, user, password, ...extra },
+    instance: replica ?? pods?.primary,
+    pod: podOptions(run, replica),
+    input: { id: run.object.metadata.uid, from, to, method, jobs, user, password, layout: layout as Layout, ...extra },
   };
 }
 
-function podOptions({ spec }: PgUpgrade): PodOptions {
-  const { image, imagePullPolicy, imagePullSecrets, resources, affinity, tolerations, priorityClassName } = spec ?? {};
+async function accessTo(
+  run: UpgradeRun,
+  cluster: PostgresTarget,
+  replica?: string,
+): Promise<InstanceAccess | undefined> {
+  const { pods } = run.noted("plan");
+  return pods && run.services.platform.postgresPods?.access(cluster, replica ?? pods.primary);
+}
+
+async function localLogin(
+  run: UpgradeRun,
+  cluster: PostgresTarget,
+): Promise<Pick<UpgradeInput, "user" | "password"> & { layout?: Layout }> {
+  const { secretName } = await run.services.platform.postgres.observe(cluster);
+  const readSecret = secretReader(run.services.kube, cluster.metadata.namespace);
+  const user = (await readSecret({ secretName, secretKey: "user", optional: true })) ?? "postgres";
+  return { user, password: { secretName, secretKey: "password", optional: true } };
+}
+
+/** A pod would wait for a Secret that is missing. Crunchy's superuser has no password unless one is asked for. */
+async function requirePassword(run: UpgradeRun, cluster: PostgresTarget, access: InstanceAccess): Promise<void> {
+  const { kube } = run.services;
+  const { namespace, name } = cluster.metadata;
+  await checkSecrets(kube, namespace, access);
+  if (cluster.statefulSets || (await secretReader(kube, namespace)(access.password))) return;
+  throw new Refusal(
+    "SecretMissing",
+    `To check ${name} while it serves, a task signs in as postgres, and Secret ${access.password.secretName} is missing. ` +
+      "Add {name: postgres} to the cluster's spec.users, or set spec.connection.passwordSecret in its BackupPolicy.",
+  );
+}
+
+function podOptions(run: UpgradeRun, replica: string | undefined): PodOptions {
+  const { spec, metadata } = run.object;
+  const { cluster, from, to, pods } = run.noted("plan");
+  const { imagePullPolicy, imagePullSecrets, resources, affinity, tolerations, priorityClassName } = spec ?? {};
+  const crunchy = { upgrade: metadata.name, cluster: cluster.name, version: to, onReplica: !!replica };
   return {
-    ...spec?.metadata,
-    image,
+    labels: { ...spec?.metadata?.labels, ...(!pods?.sizes && crunchyJobLabels(crunchy)) },
+    annotations: spec?.metadata?.annotations,
+    // The cluster's own image changes midway, so the one that it began with is named.
+    image: spec?.image ?? run.services.platform.postgresPods?.defaultImage ?? pods?.images?.[from] ?? undefined,
+    // A mistyped image shows while the database still serves, and the right one is on the node before the stop.
+    alsoPull: (run.progress.step === "rehearse" && pods?.images?.[to]) || undefined,
     imagePullPolicy,
     imagePullSecrets,
     resources,

@@ -27,7 +27,7 @@ export interface TaskRequest<A extends keyof Actions> {
 
 export type TaskPlan<A extends keyof Actions> = Pick<
   Task,
-  "database" | "member" | "claimName" | "scratch" | "apart" | "pod"
+  "database" | "member" | "instance" | "claimName" | "scratch" | "apart" | "pod"
 > & {
   input: InputOf<A>;
 };

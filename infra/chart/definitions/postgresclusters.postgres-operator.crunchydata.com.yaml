@@ -136,6 +136,15 @@ spec:
                     systemIdentifier:
                       type: string
                   x-kubernetes-preserve-unknown-fields: true
+                pgbackrest:
+                  type: object
+                  properties:
+                    repos:
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-preserve-unknown-fields: true
               x-kubernetes-preserve-unknown-fields: true
           x-kubernetes-preserve-unknown-fields: true
       subresources:

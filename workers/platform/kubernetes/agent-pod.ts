@@ -21,13 +21,16 @@ export interface EnvVar {
 export interface Mount {
   name: string;
   mountPath: string;
+  subPath?: string;
+  readOnly?: boolean;
   /** Left out where a StatefulSet supplies the volume. */
   source?: object;
 }
 
 export interface AgentPod {
   agent: AgentImage;
-  cluster: PxcCluster;
+  /** Gives what `options` leaves out. */
+  cluster?: PxcCluster;
   container: string;
   action: string;
   input: unknown;
@@ -38,16 +41,17 @@ export interface AgentPod {
   extra?: object;
 }
 
+const AGENT_VOLUME = "refloat-agent";
 const DATABASE_USER = 1001;
 const END_FILE = "/dev/termination-log";
 
 /** A pod's spec in which the agent runs one action, inside the database's own image. */
 export function agentPodSpec(pod: AgentPod): Record<string, unknown> {
   const { agent, options = {} } = pod;
-  const members = pod.cluster.spec?.pxc ?? {};
+  const members = pod.cluster?.spec?.pxc ?? {};
   const image = options.image ?? members.image;
   if (!image) throw new Refusal("InvalidSpec", "spec.pxc.image is missing. Set it to the database's image.");
-  const agentMount = { name: "refloat-agent", mountPath: AGENT_DIR, source: { emptyDir: {} } };
+  const agentMount = { name: AGENT_VOLUME, mountPath: AGENT_DIR, source: { emptyDir: {} } };
   const mounts = [agentMount, { name: "tmp", mountPath: "/tmp", source: { emptyDir: {} } }, ...pod.mounts];
   const common = {
     // The same resources in both containers keep the pod's quality of service, and satisfy a quota.
@@ -71,7 +75,7 @@ export function agentPodSpec(pod: AgentPod): Record<string, unknown> {
     priorityClassName: options.priorityClassName,
     schedulerName: options.schedulerName,
     runtimeClassName: options.runtimeClassName,
-    volumes: mounts.filter(({ source }) => source).map(({ name, source }) => ({ name, ...source })),
+    volumes: mounts.filter(({ source }) => source).map(({ name, source }) => ({ ...source, name })),
     initContainers: [
       {
         name: "install-agent",
@@ -81,6 +85,7 @@ export function agentPodSpec(pod: AgentPod): Record<string, unknown> {
         volumeMounts: [{ name: agentMount.name, mountPath: AGENT_DIR }],
         ...common,
       },
+      ...(options.alsoPull ? [{ ...pullContainer(options.alsoPull, options), ...common }] : []),
     ],
     containers: [
       {
@@ -89,11 +94,22 @@ export function agentPodSpec(pod: AgentPod): Record<string, unknown> {
         imagePullPolicy: options.imagePullPolicy ?? members.imagePullPolicy,
         command: AGENT_COMMAND,
         env: environment(pod),
-        volumeMounts: mounts.map(({ name, mountPath }) => ({ name, mountPath })),
+        volumeMounts: mounts.map(({ source, ...mount }) => mount),
         ...common,
         ...pod.extra,
       },
     ],
+  };
+}
+
+/** It runs the agent's Node, the one program that is known to be there. */
+function pullContainer(image: string, { imagePullPolicy }: PodOptions): object {
+  return {
+    name: "pull-image",
+    image,
+    imagePullPolicy,
+    command: [...AGENT_COMMAND.slice(0, -1), "--version"],
+    volumeMounts: [{ name: AGENT_VOLUME, mountPath: AGENT_DIR }],
   };
 }
 

@@ -8,7 +8,6 @@ import { readAgentOutput } from "../agent-output.ts";
 import type { Archivers, Task, TaskStatus } from "../platform.ts";
 import { type AgentImage, agentPodSpec } from "./agent-pod.ts";
 import { componentLabels, marksOf } from "./names.ts";
-import { mysqlClusterOf } from "./no-postgres.ts";
 import { containerOf, endOf, hasEnded, logTail, whyNotStarted } from "./pod-state.ts";
 import { type Deployment, deploymentKind, type Pod, podKind } from "./workloads.ts";
 import { digestOf, isOurs, writeObject } from "./write-object.ts";
@@ -63,7 +62,8 @@ function archiverDeployment(
   agent: AgentImage,
   secrets: string[],
 ): { wanted: NewObject; revision: string } {
-  const cluster = mysqlClusterOf(task.database);
+  if (task.database.engine !== "mysql") throw new Error("Only the MySQL family has archivers.");
+  const { cluster } = task.database;
   const spec = agentPodSpec({
     agent,
     cluster,

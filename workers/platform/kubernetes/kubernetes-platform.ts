@@ -3,15 +3,25 @@ import type { Platform } from "../platform.ts";
 import type { AgentImage } from "./agent-pod.ts";
 import { deploymentArchivers } from "./deployment-archivers.ts";
 import { galeraMembers } from "./members/galera-members.ts";
-import { noPostgresMembers } from "./no-postgres.ts";
+import { postgresMembers } from "./postgres/postgres-members.ts";
+import { postgresPods } from "./postgres/postgres-pods.ts";
 import { jobTasks } from "./tasks/job-tasks.ts";
 
 /** Tasks are Jobs, archivers are Deployments, and members are the pods of a StatefulSet. */
-export function kubernetesPlatform({ kube, agent }: { kube: KubeClient; agent: AgentImage }): Platform {
+export function kubernetesPlatform({
+  kube,
+  agent,
+  upgradeImage,
+}: {
+  kube: KubeClient;
+  agent: AgentImage;
+  upgradeImage?: string;
+}): Platform {
   return {
     tasks: jobTasks(kube, agent),
     archivers: deploymentArchivers(kube, agent),
     mysql: galeraMembers(kube, agent),
-    postgres: noPostgresMembers,
+    postgres: postgresMembers(kube),
+    postgresPods: postgresPods(kube, upgradeImage),
   };
 }

@@ -33,6 +33,7 @@ export interface Pod extends KubeObject {
   spec: { nodeName?: string };
   status?: {
     phase?: string;
+    podIP?: string;
     reason?: string;
     message?: string;
     conditions?: Condition[];
@@ -50,12 +51,40 @@ export interface Deployment extends KubeObject {
   status?: { conditions?: Condition[] };
 }
 
+export interface Container {
+  name: string;
+  image: string;
+  imagePullPolicy?: string;
+  env?: { name: string; value?: string }[];
+  volumeMounts?: { name: string; mountPath: string; subPath?: string; readOnly?: boolean }[];
+  securityContext?: object;
+}
+
+export interface PodSpec {
+  containers: Container[];
+  initContainers?: Container[];
+  volumes?: { name: string; persistentVolumeClaim?: object; hostPath?: object }[];
+  securityContext?: object;
+  serviceAccountName?: string;
+  imagePullSecrets?: object[];
+  nodeSelector?: Record<string, string>;
+  tolerations?: object[];
+}
+
 export interface StatefulSet extends KubeObject {
   spec: {
     replicas: number;
-    volumeClaimTemplates?: { spec?: { resources?: { requests?: { storage?: string } } } }[];
+    selector: { matchLabels?: Record<string, string> };
+    template: { spec: PodSpec };
+    ordinals?: { start?: number };
+    updateStrategy?: { rollingUpdate?: { partition?: number } };
+    persistentVolumeClaimRetentionPolicy?: { whenScaled?: string };
+    volumeClaimTemplates?: {
+      metadata?: { name?: string };
+      spec?: { resources?: { requests?: { storage?: string } } };
+    }[];
   };
-  status?: { observedGeneration?: number; updateRevision?: string };
+  status?: { observedGeneration?: number; updateRevision?: string; replicas?: number };
 }
 
 export const podKind: Kind<Pod> = { apiVersion: "v1", kind: "Pod", plural: "pods" };

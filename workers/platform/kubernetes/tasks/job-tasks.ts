@@ -1,8 +1,8 @@
-import { isConflict, type KubeClient } from "../../../../shared/kube/kube-client.ts";
-import type { Tasks } from "../../platform.ts";
+import { isConflict, type KubeClient, type NewObject } from "../../../../shared/kube/kube-client.ts";
+import type { Task, Tasks } from "../../platform.ts";
 import type { AgentImage } from "../agent-pod.ts";
 import { memberName } from "../names.ts";
-import { mysqlClusterOf } from "../no-postgres.ts";
+import { postgresJob } from "../postgres/postgres-job.ts";
 import { jobKind, podKind } from "../workloads.ts";
 import { refuseIfInvalid } from "../write-object.ts";
 import { OWNER_LABEL, TASK_LABEL, taskJob } from "./task-job.ts";
@@ -12,11 +12,9 @@ import { mayRun, taskStatus } from "./task-status.ts";
 export function jobTasks(kube: KubeClient, agent: AgentImage): Tasks {
   return {
     async start(task) {
-      const cluster = mysqlClusterOf(task.database);
-      const name = memberName(cluster.metadata.name, task.member);
-      const member = await kube.get(podKind, { namespace: task.namespace, name });
+      const job = await jobFor(kube, task, agent);
       try {
-        await kube.create(jobKind, taskJob(task, cluster, agent, member?.spec.nodeName));
+        await kube.create(jobKind, job);
       } catch (error) {
         if (!isConflict(error)) refuseIfInvalid(error);
       }
@@ -40,4 +38,12 @@ export function jobTasks(kube: KubeClient, agent: AgentImage): Tasks {
       return jobs.length === 0 && !pods.some(mayRun);
     },
   };
+}
+
+async function jobFor(kube: KubeClient, task: Task, agent: AgentImage): Promise<NewObject> {
+  const { engine, cluster } = task.database;
+  if (engine === "postgres") return postgresJob(kube, task, cluster, agent);
+  const name = memberName(cluster.metadata.name, task.member);
+  const member = await kube.get(podKind, { namespace: task.namespace, name });
+  return taskJob(task, cluster, agent, member?.spec.nodeName);
 }

@@ -2,7 +2,7 @@ import type { NewObject } from "../../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
 import { AGENT_ENV } from "../../../agent/protocol.ts";
 import type { Task } from "../../platform.ts";
-import { type AgentImage, agentPodSpec, type EnvVar, type Mount } from "../agent-pod.ts";
+import { type AgentImage, type AgentPod, agentPodSpec, type EnvVar, type Mount } from "../agent-pod.ts";
 import { componentLabels, DATA_DIR, DATA_VOLUME, dataClaimName, marksOf } from "../names.ts";
 
 export const TASK_CONTAINER = "agent";
@@ -36,14 +36,24 @@ export function taskJob(task: Task, cluster: PxcCluster, agent: AgentImage, node
     mounts.push({ name: "storage", mountPath: CLAIM_DIR, source: claim(task.claimName) });
     env.push({ name: AGENT_ENV.claimDir, value: CLAIM_DIR });
   }
-  const labels = { ...componentLabels(clusterName, "task"), [TASK_LABEL]: task.name, [OWNER_LABEL]: task.owner.uid };
+  return agentJob(
+    task,
+    { agent, cluster, env, mounts, options: task.pod },
+    componentLabels(clusterName, "task"),
+    task.apart ? undefined : node,
+  );
+}
+
+export function agentJob(
+  task: Task,
+  parts: Pick<AgentPod, "agent" | "cluster" | "env" | "mounts" | "options">,
+  moreLabels: Record<string, string>,
+  node: string | undefined,
+): NewObject {
+  const labels = { ...moreLabels, [TASK_LABEL]: task.name, [OWNER_LABEL]: task.owner.uid };
   const marks = marksOf(task.wake, { labels }, task.pod);
-  const options = {
-    ...task.pod,
-    affinity: node && !task.apart ? onNode(node, task.pod?.affinity) : task.pod?.affinity,
-  };
-  const { action, input } = task;
-  const pod = agentPodSpec({ agent, cluster, container: TASK_CONTAINER, action, input, env, mounts, options });
+  const options = { ...parts.options, affinity: node ? onNode(node, task.pod?.affinity) : task.pod?.affinity };
+  const pod = agentPodSpec({ ...parts, container: TASK_CONTAINER, action: task.action, input: task.input, options });
   return {
     metadata: { namespace: task.namespace, name: task.name, ownerReferences: [task.owner], ...marks },
     spec: {

@@ -1,0 +1,122 @@
+import { appendFile, mkdir, readdir, readFile, readlink, writeFile } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import { Refusal } from "../../../../shared/errors.ts";
+import type { AgentContext } from "../../protocol.ts";
+import { carryConfiguration, configurationFiles } from "../carry-configuration.ts";
+import { exists, move, remove, unlessMissing } from "../durable-files.ts";
+import { type Endpoint, loginOf, queryServer, replicationEnv } from "../session.ts";
+import { type DataFolder, runTool, type Server, type Site, siteOf } from "../site.ts";
+import type { PodInput } from "./in-pod.ts";
+import { homeOf, shelvedPath } from "./layout.ts";
+import { shelve, unshelve, versionIn } from "./shelf.ts";
+
+const CONTROL = "global/pg_control";
+const REPLICA_STATE = /^Database cluster state: +(shut down in recovery|in archive recovery)$/m;
+/** Files that only a replica, or a copy on its way to being one, has. */
+const REPLICA_MARKS = ["standby.signal", "recovery.conf", "backup_label"];
+
+/** The other pods of a StatefulSet might be databases of their own, which no copy of the primary may replace. */
+export async function checkReplica(input: PodInput, context: AgentContext): Promise<void> {
+  await requireReplica(siteOf(input, context).old);
+}
+
+/** Deletes a replica's data of version `from`. Its operator copies the other version from the primary. */
+export async function dropReplica(input: PodInput, context: AgentContext): Promise<void> {
+  const old = { ...siteOf(input, context).old, path: homeOf(input.layout, input.from) };
+  await requireReplica(old);
+  await removeBulk(old);
+  await remove(old.path);
+}
+
+/** Replaces a stopped replica's data of version `from` by a copy of the primary's. It keeps its own configuration. */
+export async function rebuildReplica(input: PodInput & { primary: Server }, context: AgentContext): Promise<void> {
+  const { layout, from, to } = input;
+  const found = siteOf(input, context);
+  const site = { ...found, old: { ...found.old, path: shelvedPath(layout, from) } };
+  if (!(await versionIn(found.new.path)) && (await versionIn(found.old.path))) {
+    await requireReplica(found.old);
+    await shelve(layout, from);
+    await copyPrimary(site, { ...input.primary, ...(await loginOf(input, context)) }, context);
+    await move(site.staged.path, shelvedPath(layout, to));
+  }
+  await unshelve(layout, to);
+  await remove(site.old.path);
+  await remove(site.work());
+}
+
+async function requireReplica(folder: DataFolder): Promise<void> {
+  if (!(await exists(join(folder.path, CONTROL)))) return;
+  for (const mark of REPLICA_MARKS) if (await exists(join(folder.path, mark))) return;
+  if (REPLICA_STATE.test(await runTool(folder, "pg_controldata", [folder.path]))) return;
+  throw new Refusal(
+    "NotAReplica",
+    `${folder.home} there is not a replica's folder, and may hold data that the primary lacks. ` +
+      "Make that instance a replica, or scale it away.",
+  );
+}
+
+/** Deletes a folder's tables and WAL, wherever they lie. Its links stay, so that a second run finds the same places. */
+async function removeBulk({ path, version }: DataFolder): Promise<void> {
+  // From here on no server starts on it.
+  await remove(join(path, CONTROL));
+  for (const location of await tablespacesOf(path)) await removeEntries(location, `PG_${version}_`);
+  const wal = await linkTarget(join(path, "pg_wal"));
+  // A volume's root can only be emptied.
+  if (wal) await remove(wal).catch(() => removeEntries(wal, ""));
+  await remove(join(path, "base"));
+}
+
+async function copyPrimary(site: Site, primary: Endpoint, context: AgentContext): Promise<void> {
+  const { old, staged } = site;
+  await removeBulk(old);
+  await remove(staged.path);
+  await mkdir(site.work(), { recursive: true });
+  for (const location of await tablespacesOf(old.path)) await removeEntries(location, `PG_${staged.version}_`);
+
+  const args = [`--pgdata=${staged.path}`, "--wal-method=stream", "--checkpoint=fast", "--no-password"];
+  const wal = await linkTarget(join(old.path, "pg_wal"));
+  if (wal) args.push(`--waldir=${(await unlessMissing(readdir(wal)))?.length ? join(wal, "pg_wal") : wal}`);
+  const slot = await slotOf(old);
+  if (slot) {
+    const create = `SELECT pg_create_physical_replication_slot($1, true)
+      WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1)`;
+    await queryServer(primary, create, [slot]);
+    args.push(`--slot=${slot}`);
+  }
+  context.report({ message: `Copying PostgreSQL ${staged.version} from the primary to a replica.` });
+  await runTool(staged, "pg_basebackup", args, { env: await replicationEnv(primary, context), signal: context.signal });
+
+  await carryConfiguration(site);
+  if (staged.version < 12) return;
+  const recovery = await unlessMissing(readFile(join(staged.path, "recovery.conf"), "latin1"));
+  const settings = recovery?.replace(/^\s*standby_mode\b.*$/gm, "").replace(/^\s*trigger_file\b.*$/gm, "");
+  if (settings) await appendFile(join(staged.path, "postgresql.auto.conf"), `\n${settings}\n`, "latin1");
+  await remove(join(staged.path, "recovery.conf"));
+  await writeFile(join(staged.path, "standby.signal"), "", { mode: 0o600 });
+}
+
+/** An upgrade loses the primary's physical slots, and a replica that names one would never stream again. */
+async function slotOf({ path }: DataFolder): Promise<string | undefined> {
+  const files = (await configurationFiles(path)).filter((file) => file.endsWith(".conf"));
+  // What ALTER SYSTEM set comes last, and wins.
+  files.sort((a, b) => Number(a === "postgresql.auto.conf") - Number(b === "postgresql.auto.conf"));
+  const texts = await Promise.all(files.map((file) => readFile(join(path, file), "latin1")));
+  return [...texts.join("\n").matchAll(/^[ \t]*primary_slot_name[ \t=]+'?(\w*)/gm)].at(-1)?.[1];
+}
+
+async function tablespacesOf(path: string): Promise<string[]> {
+  const names = (await unlessMissing(readdir(join(path, "pg_tblspc")))) ?? [];
+  const targets = await Promise.all(names.map((name) => linkTarget(join(path, "pg_tblspc", name))));
+  return targets.filter((target) => target !== undefined);
+}
+
+async function linkTarget(path: string): Promise<string | undefined> {
+  const target = await readlink(path).catch(() => undefined);
+  return target && resolve(dirname(path), target);
+}
+
+async function removeEntries(folder: string, prefix: string): Promise<void> {
+  for (const name of (await unlessMissing(readdir(folder))) ?? []) {
+    if (name.startsWith(prefix) && name !== "lost+found") await remove(join(folder, name));
+  }
+}

@@ -1,0 +1,61 @@
+import { Refusal } from "../../../../shared/errors.ts";
+import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
+import type { SecretRef } from "../../../../shared/secret-ref.ts";
+import { postgresSecretName } from "../../../cluster/users.ts";
+import type { PostgresPods } from "../../postgres-pods.ts";
+import { statefulSetKind } from "../workloads.ts";
+import { CRUNCHY_LAYOUT, CRUNCHY_TLS, crunchyInstances, forgetHistory } from "./crunchy.ts";
+import { readInstance } from "./instance.ts";
+import { asTarget, layoutOf, patchFor, podNames } from "./plain-stateful-set.ts";
+
+export function postgresPods(kube: KubeClient, defaultImage: string | undefined): PostgresPods {
+  return {
+    defaultImage,
+
+    async findStatefulSet(id, connection) {
+      const main = await kube.get(statefulSetKind, id);
+      if (!main) return undefined;
+      const names = [...new Set(connection?.replicaStatefulSets)].filter((name) => name !== id.name);
+      const replicas = names.map(async (name) => {
+        const set = await kube.get(statefulSetKind, { namespace: id.namespace, name });
+        if (set) return set;
+        const message = `There is no StatefulSet ${name}. Create it, or correct spec.connection.replicaStatefulSets.`;
+        throw new Refusal("StatefulSetNotFound", message);
+      });
+      return asTarget(main, await Promise.all(replicas), connection);
+    },
+
+    async changeStatefulSet({ statefulSets = [], connection = {} }, change) {
+      // The main one's marks say that the change was made, so it goes last.
+      for (const set of statefulSets.toReversed()) {
+        await kube.patch(statefulSetKind, set.metadata, patchFor(set, set === statefulSets[0], connection, change));
+      }
+    },
+
+    async instances(target) {
+      if (!target.statefulSets) return crunchyInstances(kube, target);
+      const primary = target.status?.startupInstance;
+      return { primary, replicas: target.statefulSets.flatMap((set) => podNames(set)).filter((it) => it !== primary) };
+    },
+
+    async access(target, instance) {
+      const { connection = {}, statefulSets } = target;
+      const { user = "postgres", passwordSecret, replication, programs } = connection;
+      const { set } = await readInstance(kube, target, instance);
+      const usual = { secretName: postgresSecretName(target), secretKey: "password", optional: true };
+      return {
+        user,
+        password: refOf(passwordSecret) ?? usual,
+        layout: { ...(statefulSets ? layoutOf(set, connection) : CRUNCHY_LAYOUT), programs },
+        ...(statefulSets ? { tls: {} } : CRUNCHY_TLS),
+        ...(replication && { replication: { user: replication.user, password: refOf(replication.passwordSecret) } }),
+      };
+    },
+
+    forgetHistory: (cluster) => forgetHistory(kube, cluster),
+  };
+}
+
+function refOf(secret: { name: string; key: string } | undefined): SecretRef | undefined {
+  return secret && { secretName: secret.name, secretKey: secret.key };
+}

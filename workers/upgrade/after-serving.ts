@@ -1,0 +1,83 @@
+import { Refusal } from "../../shared/errors.ts";
+import { findCondition } from "../../shared/kube/conditions.ts";
+import { isConflict } from "../../shared/kube/kube-client.ts";
+import type { Reconcile, RunResult } from "../../shared/queue/work-key.ts";
+import { type PgUpgrade, UPGRADE_KINDS } from "../../shared/resources/pg-upgrade.ts";
+import { readProgress } from "../../shared/resources/progress.ts";
+import { databaseHolder } from "../workflow/database-lease.ts";
+import type { Services } from "../workflow/run.ts";
+import { fail, OperationRun, type Outcome, wait } from "../workflow/step.ts";
+import { databaseOf } from "./begin.ts";
+import { findCluster, primaryMember } from "./cluster.ts";
+import type { UpgradeNotes, UpgradeRun } from "./notes.ts";
+import { replaceData } from "./replicas.ts";
+import { probe } from "./start-server.ts";
+
+const UNSERVED_RECHECK_MS = 10_000;
+
+/**
+ * An upgrade that found its cluster shut down ends before the new version has served, and replicas keep their
+ * data until it has. This follows such an upgrade, and deals with them once its user has started the cluster.
+ */
+export function thenReplicas(upgrade: (services: Services) => Reconcile): (services: Services) => Reconcile {
+  return (services) => {
+    const reconcile = upgrade(services);
+    return async (key) => {
+      const result = await reconcile(key);
+      const kind = UPGRADE_KINDS.find((candidate) => candidate.kind === key.kind);
+      if (result.recheckMs !== undefined || !services.platform.postgresPods || !kind) return result;
+      const object = await services.kube.get(kind, key);
+      const progress = object && readProgress(object);
+      if (!object || !progress) return result;
+      try {
+        return await follow(
+          new OperationRun<PgUpgrade, UpgradeNotes>(services, { kind, queue: "upgrade" }, object, progress),
+        );
+      } catch (error) {
+        if (isConflict(error)) return { recheckMs: 0 };
+        throw error;
+      }
+    };
+  };
+}
+
+async function follow(run: UpgradeRun): Promise<RunResult> {
+  const { object, notes, services } = run;
+  const succeeded = findCondition(object.status?.conditions, "Succeeded")?.status === "True";
+  const due = succeeded && notes.tally && notes.plan?.pods && !notes.plan.online && !notes.replicasSettled;
+  if (!due || object.metadata.deletionTimestamp) return {};
+  const outcome = await settleReplicas(run).catch((error) => {
+    if (error instanceof Refusal) return fail(error.reason, error.message);
+    throw error;
+  });
+  if (outcome.next === "wait") return { recheckMs: outcome.recheckMs };
+  if (outcome.next === "fail") await run.event({ type: "Warning", reason: outcome.reason, message: outcome.message });
+  await run.note({ replicasSettled: true });
+  await services.platform.tasks.removeAll(object.metadata.namespace, object.metadata.uid);
+  return {};
+}
+
+async function settleReplicas(run: UpgradeRun): Promise<Outcome> {
+  const { kube, platform } = run.services;
+  const { from, to } = run.noted("plan");
+  const cluster = await findCluster(run);
+  // It was deleted, or a later upgrade or undo has taken over.
+  if (cluster?.status?.postgresVersion !== to) return { next: "continue" };
+  const serving =
+    cluster.spec?.postgresVersion === to && !cluster.spec.shutdown && (await primaryMember(run, cluster))?.ready;
+  if (!serving || (await databaseHolder(kube, cluster.metadata.namespace, databaseOf(run)))) {
+    return wait("WaitingForCluster", `PostgreSQL ${to} has not served yet.`, UNSERVED_RECHECK_MS);
+  }
+  // A plain StatefulSet had no pods to count when the upgrade began.
+  const replicas = cluster.statefulSets
+    ? (await platform.postgresPods?.instances(cluster))?.replicas
+    : run.noted("plan").pods?.replicas;
+  if (!replicas?.length) return { next: "continue" };
+  const probed = await probe(run, to);
+  if (probed.next !== "continue") return probed;
+  const outcome = await replaceData(run, replicas, { from, to });
+  if (outcome.next !== "continue") return outcome;
+  const message = `PostgreSQL ${to} has served, so the replicas' PostgreSQL ${from} data is gone: ${replicas.join(", ")}.`;
+  await run.event({ type: "Normal", reason: "ReplicasReplaced", message, once: "replicas" });
+  return outcome;
+}
