@@ -1,5 +1,5 @@
 import type { KubeObject } from "../shared/kube/kube-client.ts";
-import { KIND_QUEUES, type Wake } from "../shared/queue/work-key.ts";
+import { DATABASE_QUEUES, KIND_QUEUES, type Wake } from "../shared/queue/work-key.ts";
 import { ALLOW_UPGRADE, OPERATION, QUEUE_LABEL, WAKE } from "../shared/resources/annotations.ts";
 import { parseReference } from "../shared/resources/operation-kinds.ts";
 import { UPGRADE_KINDS } from "../shared/resources/pg-upgrade.ts";
@@ -7,9 +7,14 @@ import { postgresClusterKind } from "../shared/resources/postgres-cluster.ts";
 import { backupKind, type PxcBackup, pxcBackupKind } from "../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../shared/resources/pxc-cluster.ts";
 import type { Settings } from "../shared/settings.ts";
+import { routeDatabase } from "./route-database.ts";
 
 /** The keys to run when this object is added, changed or deleted. All are in its own namespace. */
 export function route(object: KubeObject): Wake[] {
+  return [...routeByKind(object), ...(KIND_QUEUES.has(object.kind) ? routeDatabase(object) : [])];
+}
+
+function routeByKind(object: KubeObject): Wake[] {
   const { namespace, name, labels = {}, annotations = {} } = object.metadata;
   const wakes = (target: { kind: string; name?: string } | undefined, only?: string): Wake[] => {
     if (!target?.name) return [];
@@ -38,7 +43,8 @@ export function route(object: KubeObject): Wake[] {
   }
 }
 
-export function isServed({ key }: Wake, settings: Pick<Settings, "namespaces" | "disabledKinds">): boolean {
+export function isServed({ queue, key }: Wake, settings: Pick<Settings, "namespaces" | "disabledKinds">): boolean {
   const { namespaces, disabledKinds } = settings;
-  return !disabledKinds.includes(key.kind) && (namespaces.length === 0 || namespaces.includes(key.namespace));
+  const isOn = DATABASE_QUEUES.includes(queue) || !disabledKinds.includes(key.kind);
+  return isOn && (namespaces.length === 0 || namespaces.includes(key.namespace));
 }

@@ -1,5 +1,6 @@
 import type { Kind, ListOptions } from "../shared/kube/kube-client.ts";
 import { QUEUE_LABEL } from "../shared/resources/annotations.ts";
+import { backupPolicyKind } from "../shared/resources/backup-policy.ts";
 import { drillKind } from "../shared/resources/drill.ts";
 import { pgUpgradeKind, upgradeKind } from "../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../shared/resources/postgres-cluster.ts";
@@ -19,6 +20,7 @@ const RESOURCES: [Kind, ...Kind[]][] = [
   [restoreKind],
   [upgradeKind],
   [drillKind],
+  [backupPolicyKind],
 ];
 
 const WORKLOADS: Kind[] = [
@@ -31,7 +33,10 @@ const WORKLOADS: Kind[] = [
 export function watchedKinds(
   settings: Pick<Settings, "namespaces" | "disabledKinds" | "platform">,
 ): ({ kind: Kind } & ListOptions)[] {
-  const needed = RESOURCES.filter((kinds) => kinds.some(({ kind }) => !settings.disabledKinds.includes(kind)));
+  // Every kind has a part in the status of a policy.
+  const needed = RESOURCES.filter((kinds) =>
+    [...kinds, backupPolicyKind].some(({ kind }) => !settings.disabledKinds.includes(kind)),
+  );
   const workloads = settings.platform === "kubernetes" ? WORKLOADS : [];
   const all = [
     ...needed.map(([kind]) => ({ kind })),

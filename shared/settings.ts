@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import { Refusal } from "./errors.ts";
+import { type HostPattern, parseHostPattern } from "./http/host-pattern.ts";
 import { parseRedisUrl, type RedisSettings } from "./queue/redis-url.ts";
 import { KIND_QUEUES } from "./queue/work-key.ts";
 
@@ -17,6 +18,8 @@ export interface Settings {
   logStructured: boolean;
   /** Only the two long-running processes need it. */
   redis?: RedisSettings;
+  /** Empty means that no alert is sent. */
+  webhookHosts: HostPattern[];
   queuePrefix: string;
   platform: "local" | "kubernetes";
   /** An absolute path. */
@@ -49,6 +52,7 @@ export function readSettings(env: Env): Settings {
     logLevel: read("LOG_LEVEL", logLevel) ?? "info",
     logStructured: read("LOG_STRUCTURED", trueOrFalse) ?? false,
     redis: readRedis(env),
+    webhookHosts: read("REFLOAT_WEBHOOK_HOSTS", listOf(hostPattern)) ?? [],
     queuePrefix: read("REFLOAT_QUEUE_PREFIX", matching(/^[\w.-]+$/, "letters, digits, dots and dashes")) ?? "refloat",
     platform: read("REFLOAT_PLATFORM", oneOf("local", "kubernetes")) ?? "local",
     home: resolve(env.REFLOAT_HOME || ".refloat"),
@@ -95,7 +99,7 @@ function wholeNumber(least: number, most: number): Format<number> {
   };
 }
 
-function listOf(item: Format<string>): Format<string[]> {
+function listOf<T>(item: Format<T>): Format<T[]> {
   return {
     expected: `a comma-separated list, each item ${item.expected}`,
     parse(text) {
@@ -107,6 +111,11 @@ function listOf(item: Format<string>): Format<string[]> {
 }
 
 const namespaceName = matching(/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/, "a namespace's name");
+
+const hostPattern: Format<HostPattern> = {
+  expected: "HOST, HOST:PORT or *.DOMAIN, such as hooks.slack.com",
+  parse: parseHostPattern,
+};
 
 const logLevel: Format<Settings["logLevel"]> = {
   expected: "DEBUG, INFO, WARN or ERROR",

@@ -4,7 +4,7 @@ import { type Listener, listen } from "../shared/http/listen.ts";
 import type { KubeClient } from "../shared/kube/kube-client.ts";
 import { Consumer } from "../shared/queue/consumer.ts";
 import { openQueues } from "../shared/queue/queues.ts";
-import { KIND_QUEUES } from "../shared/queue/work-key.ts";
+import { DATABASE_QUEUES, KIND_QUEUES } from "../shared/queue/work-key.ts";
 import type { Settings } from "../shared/settings.ts";
 import type { Platform } from "./platform/platform.ts";
 import type { Services } from "./workflow/run.ts";
@@ -32,8 +32,10 @@ export async function startWorker(options: WorkerOptions): Promise<{ url?: strin
 
   const services: Services = { kube, platform, log, enqueue: (wake) => queues.add(wake) };
   const wanted = [...KIND_QUEUES].flatMap(([kind, names]) => (settings.disabledKinds.includes(kind) ? [] : names));
-  const served = [...new Set(wanted)];
-  const consumers = served.map((name) => new Consumer(queues, name, workflows[name](services), log));
+  const served = [...new Set([...wanted, ...DATABASE_QUEUES])];
+  const consumers = served.map(
+    (name) => new Consumer(queues, name, workflows[name](services, { settings, queues }), log),
+  );
   log.info({ url: listener?.url, queues: served }, "Working");
   return {
     url: listener?.url,

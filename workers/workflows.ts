@@ -1,15 +1,18 @@
 import type { QueueName, Reconcile } from "../shared/queue/work-key.ts";
+import { alert } from "./alert/alert.ts";
 import { archive } from "./archive/archive.ts";
 import { backup } from "./backup/backup.ts";
 import { mysqlCluster } from "./cluster/mysql-cluster.ts";
 import { postgresCluster } from "./cluster/postgres-cluster.ts";
 import { drill } from "./drill/drill.ts";
+import { protection } from "./protection/protection.ts";
 import { restore } from "./restore/restore.ts";
+import { schedule } from "./schedule/schedule.ts";
 import { upgrade } from "./upgrade/upgrade.ts";
-import type { Services } from "./workflow/run.ts";
+import type { Services, Wiring } from "./workflow/run.ts";
 
 /** The workflow that runs each queue's keys. */
-export const workflows: Record<QueueName, (services: Services) => Reconcile> = {
+export const workflows: Record<QueueName, (services: Services, wiring: Wiring) => Reconcile> = {
   cluster: mysqlCluster,
   postgres: postgresCluster,
   archive,
@@ -17,4 +20,7 @@ export const workflows: Record<QueueName, (services: Services) => Reconcile> = {
   restore,
   drill,
   upgrade,
+  schedule,
+  protection,
+  alert,
 };

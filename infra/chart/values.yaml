@@ -20,6 +20,10 @@ log:
   level: INFO
   structured: true
 
+webhooks:
+  # The hosts that policies may send alerts to, each HOST, HOST:PORT or *.DOMAIN. Empty means none.
+  allowedHosts: []
+
 # More settings for both Deployments, as container `env` entries.
 env: []
 

@@ -5,6 +5,7 @@ import { messageOf } from "../errors.ts";
 import { isConflict } from "../kube/kube-client.ts";
 import { withinMs } from "../time-limit.ts";
 import type { JobName, Queues } from "./queues.ts";
+import { repeatStrategy } from "./tick-pattern.ts";
 import { keyText, type QueueName, type Reconcile, type WorkKey } from "./work-key.ts";
 
 const CONCURRENCY = 16;
@@ -39,7 +40,7 @@ export class Consumer {
     this.#reconcile = reconcile;
     this.#log = log.child({ queue: name });
     const options = { connection: queues.link.client, prefix: queues.prefix, concurrency: CONCURRENCY, ...RECOVERY };
-    this.#worker = new Worker(name, (job) => this.#process(job), options);
+    this.#worker = new Worker(name, (job) => this.#process(job), { ...options, settings: { repeatStrategy } });
     // Lost connections, which the link reports, and the locks of jobs that an emptied Redis has forgotten.
     this.#worker.on("error", (error) => this.#log.debug(messageOf(error)));
     this.#worker.on("failed", (job, error) => this.#log.error(job?.data, `Cannot requeue: ${messageOf(error)}`));
@@ -60,7 +61,7 @@ export class Consumer {
   async #process({ name, data: key }: Job<WorkKey, void, JobName>): Promise<void> {
     const wake = { queue: this.#name, key };
     // A closing worker may still be handed one more job, which goes back for the next.
-    if (name === "timer" || this.#stopping) return this.#queues.addAfter(wake, 0);
+    if (name !== "run" || this.#stopping) return this.#queues.addAfter(wake, 0);
 
     // Counted in Redis, since a key's runs go to any worker.
     const { client } = this.#queues.link;

@@ -5,10 +5,11 @@ import { messageOf, Refusal } from "../errors.ts";
 import type { Settings } from "../settings.ts";
 import { withinMs } from "../time-limit.ts";
 import { RedisLink } from "./redis-link.ts";
+import { repeatStrategy, tickPattern } from "./tick-pattern.ts";
 import { keyText, type QueueName, type Wake, type WorkKey } from "./work-key.ts";
 
-/** A `run` job runs its key. A `timer` job only enqueues it, so a delay never holds back an event. */
-export type JobName = "run" | "timer";
+/** A `run` job runs its key. A `timer` or a `tick` only enqueues it, so a delay never holds back an event. */
+export type JobName = "run" | "timer" | "tick";
 type KeyQueue = Queue<WorkKey, void, JobName>;
 
 const ADD_MS = 5000;
@@ -66,6 +67,23 @@ export class Queues {
     await queue.add("timer", data, { ...options, delay: Math.ceil(delayMs), deduplication });
   }
 
+  /** Gives the key one job scheduler, which enqueues it at every tick of these schedules. An overdue tick is discarded. */
+  async setTicks({ queue: name, key }: Wake, schedules: readonly string[]): Promise<void> {
+    const queue = this.#queue(name);
+    const id = keyText(key).replaceAll(":", "_");
+    const known = await queue.getJobScheduler(id);
+    if (schedules.length === 0) {
+      if (known) await queue.removeJobScheduler(id);
+      return;
+    }
+    const pattern = tickPattern(schedules);
+    // A worker whose clock is ahead may have moved it past a tick that has not come here.
+    if (known?.pattern === pattern && known.next === repeatStrategy(Date.now(), { pattern })) return;
+    const opts = { removeOnComplete: true, removeOnFail: true };
+    // BullMQ's types take a scheduler's id for a job's name.
+    await queue.upsertJobScheduler(id as JobName, { pattern }, { name: "tick", data: key, opts });
+  }
+
   async close(): Promise<void> {
     const closing = [...this.#queues.values()].map((queue) => queue.close());
     this.link.close();
@@ -78,7 +96,7 @@ export class Queues {
     const known = this.#queues.get(name);
     if (known) return known;
     const options = { connection: this.link.client, prefix: this.prefix, streams: { events: { maxLen: 100 } } };
-    const queue: KeyQueue = new Queue(name, options);
+    const queue: KeyQueue = new Queue(name, { ...options, settings: { repeatStrategy } });
     // These are the connection's errors, which the link reports.
     queue.on("error", (error) => this.#log.debug({ queue: name }, messageOf(error)));
     this.#queues.set(name, queue);

@@ -1,3 +1,4 @@
+import { backupPolicyKind } from "../resources/backup-policy.ts";
 import { drillKind } from "../resources/drill.ts";
 import { pgUpgradeKind, upgradeKind } from "../resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../resources/postgres-cluster.ts";
@@ -6,7 +7,18 @@ import { pxcClusterKind } from "../resources/pxc-cluster.ts";
 import { pxcRestoreKind, restoreKind } from "../resources/pxc-restore.ts";
 
 /** One queue a workflow. `archive` and `cluster` both take PerconaXtraDBCluster keys. */
-export const QUEUE_NAMES = ["cluster", "archive", "backup", "restore", "drill", "postgres", "upgrade"] as const;
+export const QUEUE_NAMES = [
+  "cluster",
+  "archive",
+  "backup",
+  "restore",
+  "drill",
+  "postgres",
+  "upgrade",
+  "schedule",
+  "protection",
+  "alert",
+] as const;
 export type QueueName = (typeof QUEUE_NAMES)[number];
 
 /** The queues that take each kind's keys. */
@@ -20,7 +32,11 @@ export const KIND_QUEUES: ReadonlyMap<string, readonly QueueName[]> = new Map([
   [restoreKind.kind, ["restore"]],
   [upgradeKind.kind, ["upgrade"]],
   [drillKind.kind, ["drill"]],
+  [backupPolicyKind.kind, ["alert"]],
 ]);
+
+/** Their keys name a database of any kind. They also serve one that is left to another controller, for its policy. */
+export const DATABASE_QUEUES: readonly QueueName[] = ["schedule", "protection"];
 
 /** All that a job holds. The object itself is read from the API server when the job runs. */
 export interface WorkKey {

@@ -30,6 +30,7 @@ export const backupPolicySpec = fields({
 
 export const backupPolicyStatus = fields({
   observedGeneration: integer,
+  database: text.describe("KIND/NAME of the database that this status tells of."),
   conditions: z.array(conditionSchema),
   protection: protectionSchema,
   notifications: z.array(webhookStateSchema),

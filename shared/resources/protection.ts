@@ -4,6 +4,9 @@ import { readAnnotation } from "../kube/read-annotation.ts";
 import { PROTECTION } from "./annotations.ts";
 import { flag, text, time } from "./fields.ts";
 
+/** The type of the condition that sums a Protection up. */
+export const PROTECTED = "Protected";
+
 /** What a drill or a verify found. */
 export const proofSchema = z.object({
   passed: flag,

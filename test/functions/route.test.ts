@@ -1,6 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { isServed, route } from "../../functions/route.ts";
 import { watchedKinds } from "../../functions/watched-kinds.ts";
+import { DATABASE_QUEUES } from "../../shared/queue/work-key.ts";
 import { ALLOW_UPGRADE, OPERATION, QUEUE_LABEL, WAKE } from "../../shared/resources/annotations.ts";
 import { readSettings } from "../../shared/settings.ts";
 
@@ -8,9 +9,12 @@ const CLUSTER = "PerconaXtraDBCluster";
 const BACKUP = "PerconaXtraDBClusterBackup";
 const RESTORE = "PerconaXtraDBClusterRestore";
 
+/** Without the queues that every object of a database wakes, which route-database.test.ts covers. */
 function woken(kind: string, metadata = {}, spec?: object, env = {}) {
   const object = { apiVersion: "v1", kind, metadata: { namespace: "ns", name: "x", ...metadata }, spec };
-  const wakes = route(object as never).filter((wake) => isServed(wake, readSettings(env)));
+  const wakes = route(object as never).filter(
+    (wake) => isServed(wake, readSettings(env)) && !DATABASE_QUEUES.includes(wake.queue),
+  );
   return wakes.map(({ queue, key }) => `${queue} ${key.kind} ${key.namespace}/${key.name}`);
 }
 
@@ -55,7 +59,7 @@ describe("the watches", () => {
     const settings = readSettings({
       WATCH_NAMESPACE: "a,b",
       REFLOAT_PLATFORM: "kubernetes",
-      REFLOAT_DISABLED_KINDS: `${CLUSTER},${BACKUP},${RESTORE},PostgresCluster,Backup,Restore,Upgrade`,
+      REFLOAT_DISABLED_KINDS: `${CLUSTER},${BACKUP},${RESTORE},PostgresCluster,Backup,Restore,Upgrade,BackupPolicy`,
     });
     const watches = watchedKinds(settings).map((watch) => [watch.namespace, watch.kind.kind, watch.labelSelector]);
     const inEach = [

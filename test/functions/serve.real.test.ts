@@ -79,7 +79,7 @@ describe("functions", () => {
       return () => {};
     };
     await becomesReady(await serve({ sources: [source] }));
-    await ran("archive c", "backup old");
+    await ran("archive c", "backup old", "protection c", "protection p", "schedule c");
 
     const template = { spec: { restartPolicy: "Never", containers: [{ name: "agent", image: "none" }] } };
     const marks = { labels: { [QUEUE_LABEL]: "restore" }, annotations: { [WAKE]: `${pxcRestoreKind.kind}/owner` } };
@@ -87,7 +87,7 @@ describe("functions", () => {
     await box.kube.delete(pxcBackupKind, box.id("old"));
     ring({ queue: "backup", key: { kind: pxcBackupKind.kind, ...elsewhere.id("foreign") } });
     ring({ queue: "backup", key: { kind: pxcBackupKind.kind, ...box.id("rung") } });
-    await ran("archive c", "backup old", "backup rung", "restore owner");
+    await ran("archive c", "backup old", "backup rung", "protection c", "restore owner", "schedule c");
   });
 
   it("queues every object again after Valkey is emptied or restarted, and is not ready while it is down", async () => {

@@ -26,8 +26,10 @@ export function archive(services: Services): Reconcile {
 
 async function reconcile(run: Run<PxcCluster>): Promise<RunResult> {
   const startedAt = Date.now();
-  const archiver = await runArchiver(run);
-  const backups = isArchiving(run.object) ? await updateBackups(run, archiver) : 0;
+  const reported = await runArchiver(run);
+  const { backups, archiver } = isArchiving(run.object)
+    ? await updateBackups(run, reported)
+    : { backups: 0, archiver: reported };
   await announce(run, archiver);
 
   if (archiver.state === "off") return archiver.gone ? {} : { recheckMs: CHANGING_RECHECK_MS };
@@ -41,7 +43,9 @@ async function reconcile(run: Run<PxcCluster>): Promise<RunResult> {
 async function announce(run: Run<PxcCluster>, archiver: ArchiverState): Promise<void> {
   const known = run.object.metadata.annotations?.[ARCHIVE_PROBLEM];
   const problem = archiver.state === "stuck" ? archiver.reason : undefined;
-  if (problem === known || archiver.state === "starting") return;
+  // A pause or a restore mends nothing.
+  const isUnproved = archiver.state === "starting" || (archiver.state === "off" && isArchiving(run.object));
+  if (problem === known || isUnproved) return;
   await run.patchMetadata({ annotations: { [ARCHIVE_PROBLEM]: problem ?? null } });
   if (archiver.state === "stuck")
     await run.event({ type: "Warning", reason: archiver.reason, message: archiver.message });

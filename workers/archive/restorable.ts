@@ -1,6 +1,6 @@
 import type { Catalog } from "../../shared/archive/catalog.ts";
 import type { DatabaseIdentity } from "../../shared/archive/manifest-schema.ts";
-import { type BackupPoint, isArchived, planRestore, type Route } from "../../shared/archive/plan-restore.ts";
+import { type BackupPoint, isArchived, lastLeg, planRestore, type Route } from "../../shared/archive/plan-restore.ts";
 import type { Segment, SegmentHeader } from "../../shared/archive/segment.ts";
 import { surveyRoute } from "../../shared/archive/survey-route.ts";
 import { Refusal } from "../../shared/errors.ts";
@@ -11,6 +11,8 @@ import type { Condition } from "../../shared/kube/conditions.ts";
 export interface Restorable {
   latestRestorableTime?: string;
   condition: Omit<Condition, "lastTransitionTime">;
+  /** The far end of the backup's route, past any gap. `lastCommit` is 0 while nothing is archived. */
+  end?: { timeline: string; completeUntil?: string; lastCommit: number };
 }
 
 /** On a quiet database the time stops this long after the last change, so that an idle fleet causes no writes. */
@@ -43,13 +45,20 @@ export async function judgeBackup(
   // Rounded down, since the next whole second may not be covered.
   const second = Math.floor(Math.min(reach.until ?? 0, reach.changedAt + SETTLE_MS) / 1000) * 1000;
   const latestRestorableTime = second >= Date.parse(backup.consistentAt) ? kubeTime(new Date(second)) : undefined;
+  const { id: timeline, head } = lastLeg(route).timeline;
+  const lastCommit = route
+    .flatMap((leg) => leg.timeline.segments)
+    .reduce((newest, segment) => Math.max(newest, segment.lastCommit), 0);
+  const end = { timeline, completeUntil: head?.completeUntil, lastCommit };
   if (!reach.missing)
     return {
+      end,
       latestRestorableTime,
       condition: condition("True", "ArchiveContinuous", `The binlogs in ${archive} follow this backup without a gap.`),
     };
   const mend = "This backup cannot be rolled forward past that. Take a new backup.";
   return {
+    end,
     latestRestorableTime,
     condition: condition(
       "False",

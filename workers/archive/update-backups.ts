@@ -13,20 +13,21 @@ import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import type { ObjectStore } from "../../shared/storage/object-store.ts";
 import { withStore } from "../../shared/storage/open-store.ts";
 import { Run } from "../workflow/run.ts";
+import { noteLastArchived, unlessSilent } from "./newest-archived.ts";
 import { judgeBackup, type Restorable } from "./restorable.ts";
 import type { ArchiverState } from "./run-archiver.ts";
 
-/** Writes on each of a cluster's backups how far it can be rolled forward. Returns how many there are. */
+/** Writes on each of a cluster's backups how far it can be rolled forward. Returns how many there are, and the archiver's state as the archive bears it out. */
 export async function updateBackups(
   { object: cluster, services }: Run<PxcCluster>,
-  archiver: ArchiverState,
-): Promise<number> {
+  reported: ArchiverState,
+): Promise<{ backups: number; archiver: ArchiverState }> {
   const { namespace } = cluster.metadata;
   const backups = (await listBackups(services.kube, cluster.metadata)).flatMap((backup) => {
     const point = pointOf(backup);
     return point ? [{ backup, point }] : [];
   });
-  if (backups.length === 0) return 0;
+  if (backups.length === 0) return { backups: 0, archiver: reported };
 
   let verdicts: Restorable[];
   try {
@@ -47,11 +48,20 @@ export async function updateBackups(
     };
     verdicts = backups.map(({ backup }) => ({ latestRestorableTime: backup.status?.latestRestorableTime, condition }));
   }
-  for (const [index, { backup }] of backups.entries()) {
-    const verdict = verdicts[index];
-    if (verdict) await show(new Run(services, kindOf(backup), backup), verdict, archiver);
+  const judged = backups
+    .map(({ backup, point }, index) => ({
+      run: new Run(services, kindOf(backup), backup),
+      point,
+      verdict: verdicts[index],
+    }))
+    .sort((a, b) => Date.parse(b.point.consistentAt) - Date.parse(a.point.consistentAt));
+  const archiver = unlessSilent(reported, cluster, judged, Date.now());
+  for (const { run, verdict } of judged) {
+    if (verdict) await show(run, verdict, archiver);
   }
-  return backups.length;
+  const lastCommit = judged.reduce((newest, { verdict }) => Math.max(newest, verdict?.end?.lastCommit ?? 0), 0);
+  if (judged[0]) await noteLastArchived(judged[0].run, lastCommit);
+  return { backups: backups.length, archiver };
 }
 
 /** Backups of one timeline share its listing and its headers. */

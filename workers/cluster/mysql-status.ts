@@ -1,4 +1,5 @@
 import { kubeTime } from "../../shared/format.ts";
+import { PROTECTED } from "../../shared/resources/protection.ts";
 import type { PxcCluster, PxcClusterStatus } from "../../shared/resources/pxc-cluster.ts";
 import type { MembersView } from "../platform/platform.ts";
 import { describe, type Verdict } from "./cluster-state.ts";
@@ -10,6 +11,7 @@ export function mysqlStatus(cluster: PxcCluster, view: MembersView, verdict: Ver
   const before = cluster.status;
   const { state, problems } = verdict;
   const ready = view.members.filter((member) => member.ready).length;
+  const conditions = before?.conditions ?? [];
   const labels = { component: "pxc", instance: cluster.metadata.name, name: "percona-xtradb-cluster" };
   return {
     ...before,
@@ -19,7 +21,14 @@ export function mysqlStatus(cluster: PxcCluster, view: MembersView, verdict: Ver
     ready,
     message: problems.length > 0 ? problems : undefined,
     observedGeneration: cluster.metadata.generation,
-    conditions: history(before?.conditions ?? [], verdict, now),
+    conditions: [
+      ...conditions.filter(isProtection),
+      ...history(
+        conditions.filter((entry) => !isProtection(entry)),
+        verdict,
+        now,
+      ),
+    ],
     pxc: {
       status: state,
       size: view.wanted,
@@ -35,6 +44,11 @@ export function mysqlStatus(cluster: PxcCluster, view: MembersView, verdict: Ver
 }
 
 type History = NonNullable<PxcClusterStatus["conditions"]>;
+
+/** That condition is the protection workflow's, and stands before the log. */
+function isProtection({ type }: History[number]): boolean {
+  return type === PROTECTED;
+}
 
 /** Upstream's conditions are a log of states, each entry `True`. */
 function history(before: History, verdict: Verdict, now: Date): History {

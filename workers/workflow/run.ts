@@ -2,7 +2,9 @@ import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import { type EventNote, recordEvent } from "../../shared/kube/events.ts";
 import type { Kind, KubeClient, KubeObject } from "../../shared/kube/kube-client.ts";
+import type { Queues } from "../../shared/queue/queues.ts";
 import type { Wake } from "../../shared/queue/work-key.ts";
+import type { Settings } from "../../shared/settings.ts";
 import type { Platform } from "../platform/platform.ts";
 
 /** The collaborators that every workflow is given. */
@@ -11,6 +13,12 @@ export interface Services {
   platform: Platform;
   log: Logger;
   enqueue(wake: Wake): Promise<void>;
+}
+
+/** What only a few workflows need of the process that runs them. */
+export interface Wiring {
+  settings: Settings;
+  queues: Pick<Queues, "setTicks">;
 }
 
 /**

@@ -400,6 +400,9 @@ spec:
               properties:
                 observedGeneration:
                   type: integer
+                database:
+                  description: KIND/NAME of the database that this status tells of.
+                  type: string
                 conditions:
                   type: array
                   items:

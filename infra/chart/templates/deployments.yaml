@@ -43,6 +43,9 @@ spec:
             {{- if eq $component "functions" }}
             - { name: REFLOAT_LEADER_NAMESPACE, value: {{ quote $.Release.Namespace }} }
             {{- else }}
+            {{- with ($.Values.webhooks | default dict).allowedHosts }}
+            - { name: REFLOAT_WEBHOOK_HOSTS, value: {{ join "," . | quote }} }
+            {{- end }}
             - { name: REFLOAT_IMAGE, value: {{ include "refloat.image" $ | quote }} }
             - { name: REFLOAT_IMAGE_PULL_POLICY, value: {{ $.Values.image.pullPolicy }} }
             {{- end }}

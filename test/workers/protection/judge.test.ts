@@ -1,0 +1,189 @@
+import { describe, expect, it } from "vitest";
+import { ARCHIVE_PROBLEM, DRILLED, LAST_ARCHIVED, VERIFIED } from "../../../shared/resources/annotations.ts";
+import type { Protection } from "../../../shared/resources/protection.ts";
+import type { PxcBackup } from "../../../shared/resources/pxc-backup.ts";
+import { unlessSilent } from "../../../workers/archive/newest-archived.ts";
+import { type Facts, judgeProtection } from "../../../workers/protection/judge.ts";
+import { backupOf, clusterOf, metadataOf, ms, policyOf, targetOf, time } from "../schedule/objects.ts";
+
+const ARCHIVING = { backup: { pitr: { enabled: true, storageName: "s3" } } };
+
+function judge(backups: PxcBackup[], facts: Partial<Facts> = {}) {
+  const target = targetOf(clusterOf(ARCHIVING));
+  return judgeProtection({ target, made: { backups, drills: [] }, refusals: [], now: ms("12:00"), ...facts })
+    .protection;
+}
+
+function reaching(from: string, until: string, status: "True" | "False" | "Unknown" = "True", annotations = {}) {
+  const condition = {
+    type: "PITRReady",
+    status,
+    reason: `Archive${status}`,
+    message: "So it is.",
+    lastTransitionTime: time(from),
+  };
+  return backupOf(from, { latestRestorableTime: time(until), conditions: [condition] }, { annotations });
+}
+
+const failed = (clock: string, storageName = "s3") =>
+  backupOf(clock, { state: "Failed", error: "No room." }, { storageName });
+const proof = (clock: string, passed: boolean) =>
+  JSON.stringify({
+    passed,
+    at: time(clock),
+    drill: `drill-${clock}`,
+    backup: "b",
+    reason: "Found",
+    message: "Part 2 differs.",
+  });
+const typesOf = ({ problems = [] }: Protection) =>
+  problems.map(({ type, subject }) => [type, subject].join(" ").trim());
+
+describe("the window", () => {
+  it("is stated with the newest archived transaction and the last drill", () => {
+    const annotations = { [LAST_ARCHIVED]: time("10:59:30"), [DRILLED]: proof("09:00", true) };
+    expect(judge([reaching("01:00", "11:00"), reaching("08:00", "11:00", "True", annotations)])).toMatchObject({
+      status: "True",
+      lastBackup: { name: "at-08:00" },
+      message:
+        "Restorable from 2024-03-05 01:00:00 UTC to 2024-03-05 11:00:00 UTC. The newest archived transaction is from 2024-03-05 10:59:30 UTC. The last drill passed at 2024-03-05 09:00:00 UTC.",
+    });
+  });
+
+  it("starts after a gap that a later backup has bridged", () => {
+    expect(judge([reaching("01:00", "03:00", "False"), reaching("08:00", "11:00")])).toMatchObject({
+      status: "True",
+      restorableFrom: time("08:00"),
+    });
+  });
+
+  it("ends at a gap on the live timeline, although an abandoned one has a newer backup", () => {
+    expect(judge([reaching("01:00", "09:00", "False"), reaching("04:00", "05:00")])).toMatchObject({
+      status: "False",
+      reason: "ArchiveGap",
+      restorableUntil: time("09:00"),
+    });
+  });
+
+  it("grows in steps of ten seconds, but bad news does not wait", () => {
+    const before = judge([reaching("01:00", "11:59:55")]);
+    const facts = {
+      target: targetOf(clusterOf(ARCHIVING)),
+      made: { backups: [reaching("01:00", "11:59:59")], drills: [] },
+      refusals: [],
+      before,
+    };
+    expect(judgeProtection({ ...facts, now: ms("12:00") })).toEqual({ protection: before, changesAt: ms("12:00:05") });
+    expect(judgeProtection({ ...facts, now: ms("12:00:05") }).protection.restorableUntil).toBe(time("11:59:59"));
+    expect(judge([reaching("01:00", "11:59:59", "False")], { before }).reason).toBe("ArchiveGap");
+  });
+
+  it("does not change while nothing happens, and sets no timer", () => {
+    const made = { backups: [reaching("01:00", "11:00")], drills: [] };
+    const before = judge(made.backups);
+    expect(
+      judgeProtection({ target: targetOf(clusterOf(ARCHIVING)), made, refusals: [], before, now: ms("23:00") }),
+    ).toEqual({ protection: before });
+  });
+});
+
+describe("the verdict", () => {
+  const daily = { name: "d", schedule: "@daily", storageName: "s3" };
+  const postgres = (spec = {}) => ({
+    ...targetOf(undefined, policyOf(spec)),
+    ref: { kind: "StatefulSet", namespace: "default", name: "pg" },
+  });
+  it.each([
+    ["False NoBackup", [], targetOf(clusterOf(ARCHIVING))],
+    ["False NoBackup", [reaching("01:00", "02:00")], targetOf(clusterOf(ARCHIVING, { uid: "a namesake" }))],
+    ["False NoSchedule", [backupOf("01:00")], targetOf(clusterOf())],
+    ["True BackedUp", [backupOf("01:00")], targetOf(clusterOf({ backup: { schedule: [daily] } }))],
+    [
+      "False ScheduleMissed",
+      [backupOf("01:00")],
+      targetOf(clusterOf({ backup: { schedule: [{ ...daily, schedule: "@hourly" }] } })),
+    ],
+    ["False InvalidSchedule", [backupOf("01:00")], targetOf(clusterOf(), policyOf({ drills: { schedule: "often" } }))],
+    [
+      "False ArchiveStalled",
+      [reaching("01:00", "02:00")],
+      targetOf(clusterOf(ARCHIVING, { annotations: { [ARCHIVE_PROBLEM]: "SecretMissing" } })),
+    ],
+    ["Unknown ArchiveNotChecked", [backupOf("01:00")], targetOf(clusterOf(ARCHIVING))],
+    ["Unknown ArchiveUnknown", [reaching("01:00", "02:00", "Unknown")], targetOf(clusterOf(ARCHIVING))],
+    ["Unknown SnapshotsOnly", [], postgres({ storage: { type: "s3" } })],
+    ["Unknown NoSnapshotStorage", [], postgres()],
+    ["False InvalidSchedule", [], postgres({ schedules: [daily] })],
+  ])("is %s in case %#", (wanted, backups, target) => {
+    const { status, reason } = judge(backups, { target });
+    expect(`${status} ${reason}`).toBe(wanted);
+  });
+});
+
+describe("a problem", () => {
+  const good = reaching("01:00", "11:00");
+
+  it("with a backup outlasts the failed object, and ends with a later success", () => {
+    const before = judge([good, failed("02:00")]);
+    expect(before.message).toContain("Backup at-02:00 failed: No room.");
+    expect(typesOf(judge([good], { before }))).toEqual(["BackupFailed"]);
+    expect(typesOf(judge([good, reaching("03:00", "11:00")], { before }))).toEqual([]);
+  });
+
+  it("with a scheduled storage is not ended by a backup to another", () => {
+    const target = targetOf(
+      clusterOf(ARCHIVING),
+      policyOf({ schedules: [{ name: "d", schedule: "@daily", storageName: "disk" }] }),
+    );
+    const backups = [failed("02:00", "disk"), failed("02:30", "typo"), reaching("03:00", "11:00")];
+    expect(typesOf(judge(backups, { target }))).toEqual(["BackupFailed disk"]);
+  });
+
+  it("with a drill outlasts its backup, and ends with a drill that passes", () => {
+    const before = judge([good, reaching("02:00", "11:00", "True", { [DRILLED]: proof("03:00", false) })]);
+    expect(before).toMatchObject({ reason: "DrillFailed", lastBackup: { name: "at-01:00" } });
+    expect(typesOf(judge([good], { before }))).toEqual(["DrillFailed"]);
+    expect(
+      typesOf(judge([reaching("01:00", "11:00", "True", { [DRILLED]: proof("04:00", true) })], { before })),
+    ).toEqual([]);
+  });
+
+  it("with a verify ends with a later drill that passes", () => {
+    const bad = reaching("02:00", "11:00", "True", { [VERIFIED]: proof("03:00", false) });
+    const before = judge([good, bad]);
+    expect(typesOf(before)).toEqual(["VerifyFailed"]);
+    expect(
+      typesOf(judge([bad, reaching("04:00", "11:00", "True", { [DRILLED]: proof("05:00", true) })], { before })),
+    ).toEqual([]);
+  });
+
+  it("is a drill that could not be carried out", () => {
+    const drill = {
+      apiVersion: "v1",
+      kind: "Drill",
+      metadata: metadataOf("d"),
+      status: { state: "Failed", message: "No room." },
+    };
+    expect(judge([], { made: { backups: [good], drills: [drill] } }).message).toContain("Drill d failed: No room.");
+  });
+
+  it("with a gap does not end while the archive cannot be read", () => {
+    const before = judge([reaching("01:00", "03:00", "False")]);
+    expect(judge([reaching("01:00", "03:00", "Unknown")], { before }).problems).toEqual(before.problems);
+  });
+
+  it("is an archiver that reports nothing while its archive stands still", () => {
+    const cluster = clusterOf(ARCHIVING);
+    const stateAt = (clock: string, uid = cluster.metadata.uid) => {
+      const judged = [
+        { point: { database: { uid } }, verdict: { end: { timeline: "t", completeUntil: time("11:00") } } },
+      ];
+      return unlessSilent({ state: "working" }, cluster, judged as never, ms(clock)).state;
+    };
+    expect([stateAt("11:05"), stateAt("11:10"), stateAt("11:10", "a namesake")]).toEqual([
+      "working",
+      "stuck",
+      "working",
+    ]);
+  });
+});

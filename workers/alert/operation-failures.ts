@@ -1,0 +1,43 @@
+import type { DatabaseRef } from "../../shared/database/policy.ts";
+import { findCondition } from "../../shared/kube/conditions.ts";
+import type { KubeClient } from "../../shared/kube/kube-client.ts";
+import { DRY_RUN } from "../../shared/resources/annotations.ts";
+import type { BackupPolicy } from "../../shared/resources/backup-policy.ts";
+import { UPGRADE_KINDS } from "../../shared/resources/pg-upgrade.ts";
+import type { Problem } from "../../shared/resources/protection.ts";
+import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { RESTORE_KINDS } from "../../shared/resources/pxc-restore.ts";
+import { type Ending, endingOf, standingFailure } from "../protection/failures.ts";
+import { hasEnded } from "../schedule/assess.ts";
+
+/** A failed restore or upgrade is worth an alert, although the database is as well protected as before. */
+export async function operationFailures(
+  kube: KubeClient,
+  policy: BackupPolicy,
+  database: DatabaseRef,
+  firing: readonly Problem[],
+): Promise<Problem[]> {
+  const isMysql = database.kind === pxcClusterKind.kind;
+  const endings = await (isMysql ? restoreEndings(kube, database) : upgradeEndings(kube, database));
+  const recent = endings.filter(({ at }) => at >= Date.parse(policy.metadata.creationTimestamp));
+  return standingFailure({ type: isMysql ? "RestoreFailed" : "UpgradeFailed" }, recent, firing);
+}
+
+async function restoreEndings(kube: KubeClient, { namespace, name }: DatabaseRef): Promise<Ending[]> {
+  const restores = (await Promise.all(RESTORE_KINDS.map((kind) => kube.list(kind, { namespace })))).flat();
+  return restores
+    .filter((restore) => restore.spec?.pxcCluster === name && hasEnded(restore))
+    .flatMap((restore) =>
+      endingOf(restore, restore.status?.state === "Failed" ? (restore.status.comments ?? "") : undefined),
+    );
+}
+
+async function upgradeEndings(kube: KubeClient, { namespace, name }: DatabaseRef): Promise<Ending[]> {
+  const upgrades = (await Promise.all(UPGRADE_KINDS.map((kind) => kube.list(kind, { namespace })))).flat();
+  return upgrades.flatMap((upgrade) => {
+    const end = findCondition(upgrade.status?.conditions, "Succeeded");
+    if (!end || upgrade.spec?.postgresClusterName !== name || upgrade.metadata.annotations?.[DRY_RUN] === "true")
+      return [];
+    return endingOf(upgrade, end.status === "True" ? undefined : end.message);
+  });
+}

@@ -1,0 +1,112 @@
+import { proofsOf } from "../../shared/database/backups.ts";
+import { kubeTime } from "../../shared/format.ts";
+import { findCondition } from "../../shared/kube/conditions.ts";
+import type { KubeObject } from "../../shared/kube/kube-client.ts";
+import type { Drill } from "../../shared/resources/drill.ts";
+import { readProgress } from "../../shared/resources/progress.ts";
+import type { Problem, Proof, Protection } from "../../shared/resources/protection.ts";
+import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
+import { hasEnded, type Made } from "../schedule/assess.ts";
+
+type Identity = Pick<Problem, "type" | "subject">;
+
+/** How an operation ended. */
+export interface Ending {
+  name: string;
+  at: number;
+  failure?: { reason: string; message: string };
+}
+
+export function isSameProblem(a: Identity, b: Identity): boolean {
+  return a.type === b.type && a.subject === b.subject;
+}
+
+/** For an operation that has ended: `cause` is what its status says of a failure. One that was cancelled says nothing. */
+export function endingOf(operation: KubeObject, cause: string | undefined): Ending[] {
+  const { name, creationTimestamp } = operation.metadata;
+  const progress = readProgress(operation);
+  if (progress?.failure?.reason === "Cancelled") return [];
+  const failure = cause === undefined ? undefined : { reason: progress?.failure?.reason ?? "Failed", message: cause };
+  return [{ name, at: Date.parse(progress?.since ?? creationTimestamp), failure }];
+}
+
+/** A failure stands until something later succeeds. Deleting its object mends nothing. */
+export function standingFailure(identity: Identity, endings: Ending[], before: readonly Problem[]): Problem[] {
+  const known = before.find((problem) => isSameProblem(problem, identity));
+  const [last] = endings.toSorted((a, b) => b.at - a.at);
+  if (known && (!last || last.at < Date.parse(known.since))) return [known];
+  if (!last?.failure) return [];
+  const { reason, message } = last.failure;
+  const what = identity.type.replace(/Failed$/, "");
+  const since = new Date(last.at).toISOString();
+  return [{ ...identity, object: last.name, reason, message: `${what} ${last.name} failed: ${message}`, since }];
+}
+
+/** Each storage that a schedule uses must recover by itself. A failure elsewhere is mended by any later backup. */
+export function backupFailures(
+  backups: readonly PxcBackup[],
+  scheduled: readonly string[],
+  before: readonly Problem[],
+): Problem[] {
+  const endings = backups.filter(hasEnded).flatMap((backup) => {
+    const { spec, status } = backup;
+    const cause =
+      status?.error ?? findCondition(status?.conditions, "Complete")?.message ?? "Its status gives no cause.";
+    const storage = spec?.storageName ?? "";
+    return endingOf(backup, status?.state === "Failed" ? cause : undefined).map((ending) => ({ ...ending, storage }));
+  });
+  const type = "BackupFailed";
+  const elsewhere = endings.filter(({ storage, failure }) => !failure || !scheduled.includes(storage));
+  return [
+    ...[...new Set(scheduled)].flatMap((subject) =>
+      standingFailure(
+        { type, subject },
+        endings.filter(({ storage }) => storage === subject),
+        before,
+      ),
+    ),
+    ...standingFailure({ type }, elsewhere, before),
+  ];
+}
+
+type Proofs = Pick<Protection, "lastDrill" | "lastVerify">;
+
+/** The newest findings, which outlast their backups. A Drill that failed without a finding on its backup counts too. */
+export function newestProofs({ backups, drills }: Made, before: Proofs | undefined): Proofs {
+  const newest = (mode: "drill" | "verify", known: Proof | undefined): Proof | undefined => {
+    const proofs = [...backups.map((backup) => proofsOf(backup)[mode]), known].filter((proof) => proof !== undefined);
+    const hasProof = ({ metadata }: Drill): boolean =>
+      proofs.some(
+        ({ drill, at }) => drill === metadata.name && Date.parse(at) >= Date.parse(metadata.creationTimestamp),
+      );
+    const unproved = drills.filter(
+      (drill) =>
+        drill.status?.state === "Failed" && (drill.spec?.mode === "Verify") === (mode === "verify") && !hasProof(drill),
+    );
+    return [...proofs, ...unproved.flatMap(failedProof)].sort((a, b) => Date.parse(b.at) - Date.parse(a.at))[0];
+  };
+  return { lastDrill: newest("drill", before?.lastDrill), lastVerify: newest("verify", before?.lastVerify) };
+}
+
+export function proofFailures({ lastDrill, lastVerify }: Proofs, before: readonly Problem[]): Problem[] {
+  // A drill reads every part as well, so one that passes ends a verify's failure, for good.
+  const isOutdated =
+    lastDrill &&
+    lastVerify &&
+    Date.parse(lastDrill.at) > Date.parse(lastVerify.at) &&
+    (lastDrill.passed || !before.some(({ type }) => type === "VerifyFailed"));
+  const failure = (type: string, proof: Proof | undefined): Problem[] => {
+    if (!proof || proof.passed) return [];
+    const { drill, backup, reason, at } = proof;
+    const message = `Drill ${drill} failed${backup ? ` on backup ${backup}` : ""}: ${proof.message}`;
+    return [{ type, object: drill, reason, message, since: at }];
+  };
+  return [...failure("DrillFailed", lastDrill), ...failure("VerifyFailed", isOutdated ? undefined : lastVerify)];
+}
+
+function failedProof(drill: Drill): Proof[] {
+  const backup = drill.status?.backupName ?? "";
+  return endingOf(drill, drill.status?.message ?? "Its status gives no cause.").flatMap(({ name, at, failure }) =>
+    failure ? [{ passed: false, at: kubeTime(new Date(at)), drill: name, backup, ...failure }] : [],
+  );
+}

@@ -1,0 +1,193 @@
+import { isDeepStrictEqual } from "node:util";
+import { isArchiving } from "../../shared/database/lookup.ts";
+import type { Refusal } from "../../shared/errors.ts";
+import { formatTime, kubeTime } from "../../shared/format.ts";
+import { findCondition } from "../../shared/kube/conditions.ts";
+import { ARCHIVE_PROBLEM } from "../../shared/resources/annotations.ts";
+import type { Problem, Protection, ScheduleState } from "../../shared/resources/protection.ts";
+import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { assess, type Made, type Standing } from "../schedule/assess.ts";
+import { type CheckedEntry, entriesOf, isValid } from "../schedule/entries.ts";
+import { backupFailures, isSameProblem, newestProofs, proofFailures } from "./failures.ts";
+import { type Reach, reachOf } from "./reach.ts";
+import type { Target } from "./target.ts";
+
+export interface Facts {
+  target: Target;
+  made: Made;
+  /** What keeps the policy from protecting anything: no such database, or no usable key. */
+  refusals: readonly Refusal[];
+  /** The last judgement. It remembers what deleted objects showed. */
+  before?: Protection;
+  now: number;
+}
+
+export interface Judgement {
+  protection: Protection;
+  /** When time alone will change it. */
+  changesAt?: number;
+}
+
+type Verdict = Pick<Protection, "status" | "reason" | "message">;
+type Finding = Omit<Problem, "since">;
+
+/** A busy database's window grows every second. Showing each step would rewrite its objects as often. */
+const WINDOW_STEP_MS = 10_000;
+
+export function judgeProtection(facts: Facts): Judgement {
+  const { target, made, before, now } = facts;
+  const entries = entriesOf(target);
+  const standings = entries.filter(isValid).map((entry) => assess(entry, target.cluster, made, now));
+  const times = standings.map(({ missedAt, nextRun }) => (missedAt > now ? missedAt : nextRun));
+
+  const reach = reachOf(target.cluster, made.backups);
+  const judge = (shown: Reach): Protection =>
+    JSON.parse(JSON.stringify(protectionOf(facts, shown, entries, standings)));
+  const protection = judge(reach);
+  const [shownUntil, trueUntil] = [Date.parse(before?.restorableUntil ?? ""), Date.parse(reach.restorableUntil ?? "")];
+  const isFresh = trueUntil > shownUntil && now < shownUntil + WINDOW_STEP_MS;
+  const asShown = { ...reach, restorableUntil: before?.restorableUntil, lastArchivedAt: before?.lastArchivedAt };
+  if (before && isFresh && isDeepStrictEqual(judge(asShown), before)) {
+    return { protection: before, changesAt: Math.min(shownUntil + WINDOW_STEP_MS, ...times) };
+  }
+  return { protection, changesAt: times.length > 0 ? Math.min(...times) : undefined };
+}
+
+function protectionOf(facts: Facts, reach: Reach, entries: CheckedEntry[], standings: Standing[]): Protection {
+  const { target, made, refusals, before, now } = facts;
+  const known = before?.problems ?? [];
+  const dated = (findings: Finding[]): Problem[] =>
+    findings.map((finding) => ({
+      ...finding,
+      since: known.find((problem) => isSameProblem(problem, finding))?.since ?? kubeTime(new Date(now)),
+    }));
+  const proofs = newestProofs(made, before);
+  const storages = entries.flatMap(({ storageName }) => storageName ?? []);
+  const problems = [
+    ...dated(refusals.map(({ reason, message }) => ({ type: reason, reason, message }))),
+    ...proofFailures(proofs, known),
+    ...dated(archiveFindings(facts, reach)),
+    ...backupFailures(made.backups, storages, known),
+    ...dated([
+      ...entries.flatMap(invalidSchedule),
+      ...standings.flatMap(missedSchedule),
+      ...lacks(target, reach, entries),
+    ]),
+  ];
+
+  const { archive: _, ...window } = reach;
+  const stall = problems.find(({ type }) => type === "ArchiveStalled");
+  const record = {
+    ...window,
+    ...proofs,
+    lastArchivedAt: reach.lastArchivedAt ?? (reach.lastBackup && before?.lastArchivedAt),
+    archiveStalledSince: stall && (reach.restorableUntil ?? stall.since),
+    schedules: entries.map((entry) =>
+      scheduleState(
+        entry,
+        standings.find((standing) => standing.entry === entry),
+      ),
+    ),
+    problems: problems.length > 0 ? problems : undefined,
+  };
+  const { status, reason, message } = verdictOf(target, reach, problems);
+  return { status, reason, message: [message, ...summary(record)].filter(Boolean).join(" "), ...record };
+}
+
+function verdictOf(target: Target, { archive }: Reach, problems: Problem[]): Verdict {
+  const [gravest] = problems;
+  if (gravest)
+    return { status: "False", reason: gravest.type, message: problems.map(({ message }) => message).join(" ") };
+  if (target.ref.kind !== pxcClusterKind.kind) {
+    const elsewhere = "Whether another tool backs it up is not known.";
+    return target.policy?.spec?.storage
+      ? {
+          status: "Unknown",
+          reason: "SnapshotsOnly",
+          message: `Refloat copies this database only before an upgrade. ${elsewhere}`,
+        }
+      : {
+          status: "Unknown",
+          reason: "NoSnapshotStorage",
+          message: `Refloat keeps no copy of this database. ${elsewhere} Set spec.storage for a snapshot before each upgrade.`,
+        };
+  }
+  if (!archives(target)) {
+    return {
+      status: "True",
+      reason: "BackedUp",
+      message: "Refloat archives no binlogs of it, so it restores only to its backups.",
+    };
+  }
+  if (archive?.status === "True") return { status: "True", reason: "Restorable", message: "" };
+  const { reason = "ArchiveNotChecked", message = "The binlog archive has not been checked yet." } = archive ?? {};
+  return { status: "Unknown", reason, message };
+}
+
+function archives({ cluster, ours }: Target): boolean {
+  return ours && cluster !== undefined && isArchiving(cluster);
+}
+
+function archiveFindings({ target, made, before }: Facts, { archive }: Reach): Finding[] {
+  // What cannot be looked at has not recovered.
+  const still = (type: string): Finding[] => before?.problems?.filter((problem) => problem.type === type) ?? [];
+  if (!target.cluster) return [...still("ArchiveGap"), ...still("ArchiveStalled")];
+  if (!archives(target)) return [];
+
+  const findings: Finding[] = archive && archive.status !== "Unknown" ? [] : still("ArchiveGap");
+  if (archive?.status === "False")
+    findings.push({ type: "ArchiveGap", reason: archive.reason, message: archive.message });
+  const reason = target.cluster.metadata.annotations?.[ARCHIVE_PROBLEM];
+  if (!reason) return findings;
+  const shown = made.backups.map(({ status }) => findCondition(status?.conditions, "ArchiveStalled")).find(Boolean);
+  const message = shown?.message ?? `Binlogs are not being archived (${reason}). The cluster's Events give the cause.`;
+  return [...findings, { type: "ArchiveStalled", reason, message }];
+}
+
+function invalidSchedule(entry: CheckedEntry): Finding[] {
+  const type = "InvalidSchedule";
+  return isValid(entry) ? [] : [{ type, subject: entry.field, reason: type, message: entry.problem }];
+}
+
+function missedSchedule({ entry, mark, due, hold, missedSince }: Standing): Finding[] {
+  if (missedSince === undefined) return [];
+  const cause = hold ?? mark.fault ?? (due === undefined ? "A late run is under way." : "No worker has started it.");
+  const message = `${entry.field} missed its run at ${formatTime(new Date(missedSince))}. ${cause}`;
+  return [{ type: "ScheduleMissed", subject: entry.field, reason: "ScheduleMissed", message }];
+}
+
+function lacks(target: Target, { lastBackup }: Reach, entries: CheckedEntry[]): Finding[] {
+  const lack = (type: string, message: string): Finding[] => [{ type, reason: type, message }];
+  if (!target.cluster) return [];
+  if (!lastBackup) return lack("NoBackup", "There is no good backup to restore from. Take one.");
+  if (archives(target) || entries.some(({ action }) => action === "Backup")) return [];
+  return lack("NoSchedule", "Nothing saves new data. Add a backup schedule, or turn on spec.backup.pitr.");
+}
+
+function scheduleState(entry: CheckedEntry, standing: Standing | undefined): ScheduleState {
+  return {
+    name: entry.name,
+    action: entry.action,
+    schedule: entry.text,
+    nextRun: standing && kubeTime(new Date(standing.nextRun)),
+    lastRun: standing?.mark.lastRun,
+    problem: isValid(entry) ? undefined : entry.problem,
+    waiting: standing?.hold ?? standing?.mark.fault,
+  };
+}
+
+function summary(record: Omit<Protection, keyof Verdict>): string[] {
+  const { restorableFrom: from, restorableUntil: until, lastArchivedAt, lastDrill, schedules } = record;
+  const at = (time: string): string => formatTime(new Date(time));
+  const [next] = schedules.flatMap(({ action, nextRun }) => (action === "Backup" && nextRun ? [nextRun] : [])).sort();
+  const sentences = next ? [`The next backup is at ${at(next)}.`] : [];
+  if (!from || !until) return sentences;
+  return [
+    from === until ? `Restorable to ${at(until)}.` : `Restorable from ${at(from)} to ${at(until)}.`,
+    ...(lastArchivedAt ? [`The newest archived transaction is from ${at(lastArchivedAt)}.`] : []),
+    lastDrill
+      ? `The last drill ${lastDrill.passed ? "passed" : "failed"} at ${at(lastDrill.at)}.`
+      : "No drill has run.",
+    ...sentences,
+  ];
+}

@@ -1,0 +1,80 @@
+import { findEncryption } from "../../shared/database/encryption.ts";
+import { Refusal } from "../../shared/errors.ts";
+import { isConflict, type KubeClient } from "../../shared/kube/kube-client.ts";
+import { readAnnotation } from "../../shared/kube/read-annotation.ts";
+import type { Reconcile, RunResult } from "../../shared/queue/work-key.ts";
+import { PROTECTION } from "../../shared/resources/annotations.ts";
+import { text } from "../../shared/resources/fields.ts";
+import { type Protection, protectionSchema } from "../../shared/resources/protection.ts";
+import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { listMade, NOTHING_MADE } from "../schedule/assess.ts";
+import type { Services, Wiring } from "../workflow/run.ts";
+import { judgeProtection } from "./judge.ts";
+import { protectedCondition, reportOnPolicy, reportSuperseded, statusFor } from "./policy-status.ts";
+import { DATABASE_KINDS, readTarget, type Target } from "./target.ts";
+import { writeDatabase } from "./write-database.ts";
+
+/** The uid keeps a copied manifest from inheriting another database's past. */
+const storedSchema = protectionSchema.extend({ uid: text });
+
+/** Says how well one database is protected, on the database and on its policy, and raises the policy's alerts. */
+export function protection(services: Services, wiring: Wiring): Reconcile {
+  return async (key) => {
+    try {
+      return await report(services, wiring, await readTarget(services, wiring.settings, key));
+    } catch (error) {
+      if (isConflict(error)) return { recheckMs: 0 };
+      throw error;
+    }
+  };
+}
+
+async function report(services: Services, { settings }: Wiring, target: Target): Promise<RunResult> {
+  const { ref, object, policy } = target;
+  if (!policy && !(target.cluster && target.ours)) {
+    await writeDatabase(services, target, { annotation: { name: PROTECTION, value: undefined }, condition: null });
+    return {};
+  }
+  const [made, refusals] = await Promise.all([
+    ref.kind === pxcClusterKind.kind ? listMade(services.kube, ref) : NOTHING_MADE,
+    refusalsOf(services.kube, target),
+  ]);
+  const now = Date.now();
+  const { protection, changesAt } = judgeProtection({ target, made, refusals, before: lastJudgement(target), now });
+
+  const policyChangesAt =
+    policy && (await reportOnPolicy(services, settings, { target, policy, protection, refusals, now }));
+  const annotation = {
+    name: PROTECTION,
+    value: JSON.stringify(storedSchema.parse({ ...protection, uid: object?.metadata.uid ?? "" })),
+  };
+  await writeDatabase(services, target, { annotation, condition: protectedCondition(protection) });
+  await reportSuperseded(services, target);
+
+  const next = Math.min(changesAt ?? Number.POSITIVE_INFINITY, policyChangesAt ?? Number.POSITIVE_INFINITY);
+  return Number.isFinite(next) ? { recheckMs: next - Date.now() } : {};
+}
+
+function lastJudgement({ ref, object, policy }: Target): Protection | undefined {
+  const stored = object && readAnnotation(object, PROTECTION, storedSchema);
+  const own = stored && stored.uid === object?.metadata.uid ? protectionSchema.parse(stored) : undefined;
+  return (policy && statusFor(policy, ref)?.protection) ?? own;
+}
+
+async function refusalsOf(kube: KubeClient, { ref, object, policy }: Target): Promise<Refusal[]> {
+  const kinds = DATABASE_KINDS.map(({ kind }) => kind);
+  if (!kinds.includes(ref.kind)) {
+    return [
+      new Refusal("UnsupportedTarget", `spec.targetRef.kind is "${ref.kind}". Set it to one of: ${kinds.join(", ")}.`),
+    ];
+  }
+  const absent = `${ref.kind} "${ref.name}" was not found in namespace ${ref.namespace}. Create it, or correct spec.targetRef.`;
+  const refusals = object ? [] : [new Refusal("TargetNotFound", absent)];
+  try {
+    if (policy?.spec?.encryption) await findEncryption(kube, ref);
+    return refusals;
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    return [...refusals, error];
+  }
+}

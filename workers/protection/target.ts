@@ -1,0 +1,49 @@
+import { type DatabaseRef, policyAmong } from "../../shared/database/policy.ts";
+import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
+import { type BackupPolicy, backupPolicyKind } from "../../shared/resources/backup-policy.ts";
+import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
+import { isLeaving, type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import type { Settings } from "../../shared/settings.ts";
+import { statefulSetKind } from "../platform/kubernetes/workloads.ts";
+import type { Services } from "../workflow/run.ts";
+
+/** The kinds that a BackupPolicy may name. */
+export const DATABASE_KINDS: readonly Kind[] = [pxcClusterKind, postgresClusterKind, statefulSetKind];
+
+/** A database and the policies that name it. Either may be missing. */
+export interface Target {
+  ref: DatabaseRef;
+  object?: KubeObject;
+  /** The same object, if it is a PerconaXtraDBCluster. */
+  cluster?: PxcCluster;
+  /** Refloat is the object's controller. Otherwise it writes nothing to it, and leaves its `backup.schedule` alone. */
+  ours: boolean;
+  policy?: BackupPolicy;
+  /** Younger policies for the same database, which have no effect. */
+  superseded: BackupPolicy[];
+}
+
+export async function readTarget(
+  { kube, platform }: Services,
+  { disabledKinds }: Pick<Settings, "disabledKinds">,
+  ref: DatabaseRef,
+): Promise<Target> {
+  const kind = DATABASE_KINDS.find((candidate) => candidate.kind === ref.kind);
+  const [found, policies] = await Promise.all([
+    kind && kube.get(kind, ref),
+    disabledKinds.includes(backupPolicyKind.kind) ? [] : kube.list(backupPolicyKind, { namespace: ref.namespace }),
+  ]);
+  const isMysql = kind === pxcClusterKind;
+  const leaving = found && (isMysql ? isLeaving(found as PxcCluster) : found.metadata.deletionTimestamp);
+  const object = leaving ? undefined : found;
+  const runsIt = isMysql || (kind === postgresClusterKind && platform.standsInForCrunchy === true);
+  const policy = policyAmong(policies, ref);
+  return {
+    ref,
+    object,
+    cluster: isMysql ? (object as PxcCluster | undefined) : undefined,
+    ours: runsIt && !disabledKinds.includes(ref.kind),
+    policy,
+    superseded: policies.filter((other) => other !== policy && policyAmong([other], ref)),
+  };
+}
