@@ -12,6 +12,24 @@ const BUILDS = join(DIST, "builds");
 export const REQUIRE = `import { createRequire as createBundleRequire } from "node:module"; const require = createBundleRequire(import.meta.url);`;
 
 /**
+ * The JSX options are repeated here because esbuild reads no tsconfig.json inside node_modules.
+ * @type {import("esbuild").BuildOptions}
+ */
+const DASHBOARD = {
+  absWorkingDir: join(CHECKOUT, "functions/dashboard/app"),
+  entryPoints: ["index.html", "icon.svg", "styles/app.css", { in: "main.tsx", out: "app" }],
+  entryNames: "[name]",
+  bundle: true,
+  minify: true,
+  format: "esm",
+  target: ["chrome123", "firefox124", "safari17.5"],
+  jsx: "automatic",
+  jsxImportSource: "preact",
+  loader: { ".html": "copy", ".svg": "copy" },
+  logLevel: "error",
+};
+
+/**
  * The folder with the bundles of today's sources, built if need be. A build is never changed, and is
  * kept for as long as the calling process lives, so editing the sources cannot break a running stack.
  * @returns {Promise<string>}
@@ -32,7 +50,7 @@ export function currentBuild() {
 }
 
 /**
- * Writes refloat.mjs with its chunks, agent.mjs and supervisor.mjs. None of them needs node_modules.
+ * Writes refloat.mjs with its chunks, agent.mjs, supervisor.mjs and the dashboard. None of them needs node_modules.
  * @param {string} outdir
  * @returns {Promise<void>}
  */
@@ -56,6 +74,7 @@ export async function bundleInto(outdir) {
     await Promise.all([
       build({ ...options, entryPoints: { refloat: "infra/cli/main.ts" }, splitting: true }),
       build({ ...options, entryPoints: standalone }),
+      build({ ...DASHBOARD, outdir: join(outdir, "dashboard") }),
     ]);
   } finally {
     await stop();

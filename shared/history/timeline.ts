@@ -5,7 +5,7 @@ import { isGood, listBackups, pointOf, proofsOf } from "../database/backups.ts";
 import { identityOf, isArchiving } from "../database/lookup.ts";
 import { messageOf, Refusal } from "../errors.ts";
 import type { KubeClient } from "../kube/kube-client.ts";
-import { HOLD } from "../resources/annotations.ts";
+import { BINLOGS_EXPIRED, HOLD } from "../resources/annotations.ts";
 import { proofSchema } from "../resources/protection.ts";
 import type { PxcBackup } from "../resources/pxc-backup.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
@@ -125,7 +125,9 @@ function forkOf({ timeline: { fork } }: Era, { archive, backups }: Records): His
 async function coverageOf(era: Era, records: Records): Promise<Pick<HistoryTimeline, "ranges" | "gaps">> {
   const ranges: { from: number; until: number }[] = [];
   const stops = new Map<number, string>();
-  for (const { point } of usableBackups(records.backups).reverse()) {
+  for (const { backup, point } of usableBackups(records.backups).reverse()) {
+    // Retention let its binlogs go, which is no gap.
+    if (BINLOGS_EXPIRED in (backup.metadata.annotations ?? {})) continue;
     const reach = await reachOn(era, point, records);
     if (!reach) continue;
     const from = Math.max(era.startedAt, Date.parse(point.consistentAt));

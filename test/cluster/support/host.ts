@@ -33,9 +33,12 @@ export async function checkHost(): Promise<void> {
   }
 }
 
-export async function installDebianPackages(report: (message: string) => void): Promise<void> {
+export async function installDebianPackages(
+  report: (message: string) => void,
+  packages = DEBIAN_PACKAGES,
+): Promise<void> {
   const selections = await command("dpkg", ["--get-selections"]);
-  const missing = DEBIAN_PACKAGES.filter((name) => !new RegExp(`^${name}\\s+(install|hold)$`, "m").test(selections));
+  const missing = packages.filter((name) => !new RegExp(`^${name}\\s+(install|hold)$`, "m").test(selections));
   if (missing.length === 0) return;
 
   report(`Installing from Debian: ${missing.join(", ")}`);

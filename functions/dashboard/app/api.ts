@@ -1,0 +1,113 @@
+import type {
+  DatabaseList,
+  DatabaseView,
+  EventView,
+  OperationDetail,
+  OperationList,
+  OperationType,
+  RightsView,
+  SessionView,
+  TaskLog,
+} from "../../../shared/fleet/views.ts";
+import type { FoundChanges } from "../../../shared/history/changes.ts";
+import type { PointPlan } from "../../../shared/history/plan.ts";
+import type { History } from "../../../shared/history/timeline.ts";
+import type { RetentionPreview } from "../../../shared/retention/preview.ts";
+import { ApiError, type RequestOptions, request } from "./request.ts";
+import type { Named, OperationName } from "./routes.ts";
+
+export const QUEUES_LINK = "queues";
+
+const LARGEST_PAGE = 1000;
+
+export type PlanQuery = { type: string; date?: string; gtid?: string; backup?: string; timeline?: string };
+export type ChangesQuery = { since: string; until?: string; table: string; minRows: number; limit: number };
+
+/** Null for someone who has not signed in. */
+export function readSession(signal: AbortSignal): Promise<SessionView | null> {
+  return request<SessionView>(["session"], { signal }).catch((error) => {
+    if (error instanceof ApiError && error.status === 401) return null;
+    throw error;
+  });
+}
+
+export function signIn(token: string): Promise<SessionView> {
+  return request(["session"], { method: "POST", body: { token } });
+}
+
+export function signOut(): Promise<void> {
+  return request(["session"], { method: "DELETE" });
+}
+
+export async function listDatabases(signal: AbortSignal): Promise<DatabaseView[]> {
+  // One whose health changes between two pages may be on both.
+  const found = new Map<string, DatabaseView>();
+  for (let offset = 0; ; offset += LARGEST_PAGE) {
+    const query = { limit: LARGEST_PAGE, offset };
+    const { items, total } = await request<DatabaseList>(["databases"], { query, signal });
+    for (const item of items) found.set(item.href, item);
+    if (offset + LARGEST_PAGE >= total) return [...found.values()];
+  }
+}
+
+export function readDatabase(database: Named, signal: AbortSignal): Promise<DatabaseView> {
+  return ask("databases", database, [], { signal });
+}
+
+export function readRights(database: Named, signal: AbortSignal): Promise<RightsView> {
+  return ask("databases", database, ["rights"], { signal });
+}
+
+export function readHistory(database: Named, signal: AbortSignal): Promise<History> {
+  return ask("databases", database, ["history"], { signal });
+}
+
+export function findChanges(database: Named, query: ChangesQuery, signal: AbortSignal): Promise<FoundChanges> {
+  return ask("databases", database, ["changes"], { query, signal });
+}
+
+export function planPoint(database: Named, query: PlanQuery, signal: AbortSignal): Promise<PointPlan> {
+  return ask("databases", database, ["plan"], { query, signal });
+}
+
+export function previewRetention(database: Named, signal: AbortSignal): Promise<RetentionPreview> {
+  return ask("databases", database, ["retention"], { signal });
+}
+
+export function listOperations(
+  { database, type, limit }: { database?: DatabaseView; type?: OperationType; limit: number },
+  signal: AbortSignal,
+): Promise<OperationList> {
+  const only = database?.engine === "postgres" ? "upgrade" : type;
+  const query = { namespace: database?.namespace, database: database?.name, limit };
+  return request([`${only ?? "operation"}s`], { query, signal });
+}
+
+export function startOperation(type: OperationType, body: object, idempotencyKey: string): Promise<OperationDetail> {
+  return request([`${type}s`], { method: "POST", body, idempotencyKey });
+}
+
+export function readOperation(operation: OperationName, signal: AbortSignal): Promise<OperationDetail> {
+  return ask(`${operation.type}s`, operation, [], { signal });
+}
+
+export async function readEvents(operation: OperationName, signal: AbortSignal): Promise<EventView[]> {
+  return (await ask<{ items: EventView[] }>(`${operation.type}s`, operation, ["events"], { signal })).items;
+}
+
+export async function readLogs(operation: OperationName, signal: AbortSignal): Promise<TaskLog[]> {
+  return (await ask<{ items: TaskLog[] }>(`${operation.type}s`, operation, ["log"], { signal })).items;
+}
+
+export function cancelOperation(operation: OperationName): Promise<void> {
+  return ask(`${operation.type}s`, operation, ["cancel"], { method: "POST", body: {} });
+}
+
+function ask<T>(
+  section: string,
+  { namespace, name, kind }: Named,
+  rest: string[],
+  options: RequestOptions,
+): Promise<T> {
+  return request([section, namespace, name, ...rest], { ...options, query: { ...options.query, kind } });
+}

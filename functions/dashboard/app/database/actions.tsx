@@ -1,0 +1,100 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { DatabaseView, RightsView } from "../../../../shared/fleet/views.ts";
+import { useStart } from "../operations/use-start.ts";
+import { Dialog } from "../parts/dialog.tsx";
+import { Choice, Field } from "../parts/field.tsx";
+
+interface FormProps {
+  database: DatabaseView;
+  onClose(): void;
+}
+
+const ACTIONS = [
+  { engine: "mysql", right: "backup", title: "Back up now", Form: BackupForm },
+  { engine: "mysql", right: "drill", title: "Run a drill", Form: DrillForm },
+  { engine: "postgres", right: "upgrade", title: "Rehearse an upgrade", Form: RehearsalForm },
+] as const;
+
+export function Actions({ database, rights }: { database: DatabaseView; rights?: RightsView }): VNode {
+  const [open, setOpen] = useState<(typeof ACTIONS)[number]>();
+  return (
+    <>
+      {ACTIONS.filter(({ engine }) => engine === database.engine).map((action) => {
+        const denied = rights?.[action.right] === false;
+        return (
+          <button
+            key={action.right}
+            type="button"
+            class="button"
+            disabled={denied}
+            title={denied ? `Your token may not create ${action.right}s in ${database.namespace}.` : undefined}
+            onClick={() => setOpen(action)}
+          >
+            {action.title}
+          </button>
+        );
+      })}
+      {open && <open.Form database={database} onClose={() => setOpen(undefined)} />}
+    </>
+  );
+}
+
+function BackupForm({ database, onClose }: FormProps): VNode {
+  const [storage, setStorage] = useState<string>();
+  const submission = useStart("backup", database, { storage });
+  const options = [
+    { value: undefined, title: "The usual storage", detail: "That of its first schedule, or else of its binlogs." },
+    ...database.storages.map((name) => ({ value: name, title: name })),
+  ];
+  return (
+    <Dialog title={`Back up ${database.name}`} action="Start the backup" submission={submission} onClose={onClose}>
+      <p>The database keeps serving while it is copied.</p>
+      {database.storages.length > 1 && (
+        <Choice label="Store it in" value={storage} onValue={setStorage} options={options} />
+      )}
+    </Dialog>
+  );
+}
+
+function DrillForm({ database, onClose }: FormProps): VNode {
+  const [mode, setMode] = useState<"Restore" | "Verify">("Restore");
+  const submission = useStart("drill", database, { mode });
+  const options = [
+    { value: "Restore", title: "Restore it", detail: "On a private server, and run the policy's checks there." },
+    { value: "Verify", title: "Only verify it", detail: "Read every part against its checksum." },
+  ] as const;
+  return (
+    <Dialog title={`Drill ${database.name}`} action="Start the drill" submission={submission} onClose={onClose}>
+      <p>A drill proves the newest backup. The database is not touched.</p>
+      <Choice label="How" value={mode} onValue={setMode} options={[...options]} />
+    </Dialog>
+  );
+}
+
+function RehearsalForm({ database, onClose }: FormProps): VNode {
+  const [version, setVersion] = useState(String(Number.parseInt(database.version ?? "", 10) + 1 || ""));
+  const [image, setImage] = useState("");
+  const request = { toVersion: Number(version), dryRun: true, image: image.trim() || undefined };
+  const submission = useStart("upgrade", database, request);
+  return (
+    <Dialog
+      title={`Rehearse an upgrade of ${database.name}`}
+      action="Start the rehearsal"
+      submission={submission}
+      onClose={onClose}
+    >
+      <p>
+        It lists what would block the upgrade, and estimates the downtime. The database keeps serving, and is not
+        changed.
+      </p>
+      <Field label="To PostgreSQL version" type="number" required value={version} onValue={setVersion} />
+      <Field
+        label="Image"
+        hint="On Kubernetes: one that holds both versions' programs."
+        value={image}
+        onValue={setImage}
+      />
+    </Dialog>
+  );
+}

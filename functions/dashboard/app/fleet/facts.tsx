@@ -1,0 +1,63 @@
+import type { ComponentChildren } from "preact";
+import { archiveLagSeconds } from "../../../../shared/fleet/archive-lag.ts";
+import type { DatabaseView } from "../../../../shared/fleet/views.ts";
+import { Age } from "../parts/moment.tsx";
+import { formatDuration, SECOND } from "../time.ts";
+
+interface Fact {
+  title: string;
+  cell(database: DatabaseView): ComponentChildren;
+}
+
+const none = (text: string): ComponentChildren => <span class="muted">{text}</span>;
+const backedUp =
+  (cell: Fact["cell"]): Fact["cell"] =>
+  (database) =>
+    database.engine === "mysql" && database.protection ? cell(database) : none("–");
+
+/** What the fleet's table and a database's own page both say of its protection. */
+export const FACTS: Fact[] = [
+  {
+    title: "Last backup",
+    cell: backedUp(({ protection }) =>
+      protection?.lastBackup ? <Age at={protection.lastBackup.at} /> : <span class="bad">None</span>,
+    ),
+  },
+  {
+    title: "Archive lag",
+    cell: backedUp((database) => {
+      const lag = archiveLagSeconds(database, new Date());
+      if (lag === undefined) return none("Not archived");
+      return lag === 0 ? "Up to date" : <span class="bad">{formatDuration(lag * SECOND)}</span>;
+    }),
+  },
+  {
+    title: "Last drill",
+    cell: backedUp(({ protection }) => {
+      const drill = protection?.lastDrill;
+      if (!drill) return none("Never");
+      return (
+        <span class={drill.passed ? undefined : "bad"}>
+          {drill.passed ? "Passed" : "Failed"} <Age at={drill.at} />
+        </span>
+      );
+    }),
+  },
+  {
+    title: "Next run",
+    cell: backedUp(({ nextRun }) =>
+      nextRun ? (
+        <>
+          {nextRun.action} <Age at={nextRun.at} />
+        </>
+      ) : (
+        none("No schedule")
+      ),
+    ),
+  },
+];
+
+export function engineOf({ engine, version }: DatabaseView): string {
+  const family = version?.includes("MariaDB") ? "MariaDB" : "MySQL";
+  return `${engine === "postgres" ? "PostgreSQL" : family} ${version?.split("-")[0] ?? ""}`.trim();
+}

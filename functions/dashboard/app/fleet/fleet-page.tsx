@@ -1,0 +1,117 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { DatabaseView, Health } from "../../../../shared/fleet/views.ts";
+import { listDatabases } from "../api.ts";
+import { HealthBadge } from "../parts/badge.tsx";
+import { Search } from "../parts/search.tsx";
+import { Empty, Loaded } from "../parts/states.tsx";
+import { type Column, Table } from "../parts/table.tsx";
+import { PageTitle } from "../parts/title.tsx";
+import { databaseLink } from "../routes.ts";
+import { SECOND } from "../time.ts";
+import { useResource } from "../use-resource.ts";
+import { counted, HEALTH_WORDS, HEALTHS } from "../words.ts";
+import { engineOf, FACTS } from "./facts.tsx";
+
+const COLUMNS: Column<DatabaseView>[] = [
+  {
+    title: "Database",
+    cell: (database) => (
+      <>
+        <a class="name" href={databaseLink(database)}>
+          {database.name}
+        </a>
+        <small>
+          {database.namespace} · {engineOf(database)}
+          {database.state !== "ready" && ` · ${database.state}`}
+        </small>
+      </>
+    ),
+  },
+  {
+    title: "Protection",
+    wide: true,
+    cell: ({ health, problem }) => (
+      <>
+        <HealthBadge health={health} />
+        {problem && <small class="clamped">{problem}</small>}
+      </>
+    ),
+  },
+  ...FACTS,
+];
+
+export function FleetPage(): VNode {
+  const fleet = useResource("fleet", listDatabases, { everyMs: 15 * SECOND });
+  return (
+    <>
+      <PageTitle
+        title="Databases"
+        detail="Lost data? Open its database: the timeline shows what was dropped, and brings it back."
+      />
+      <Loaded resource={fleet} what="the databases">
+        {(databases) =>
+          databases.length > 0 ? (
+            <Fleet databases={databases} />
+          ) : (
+            <Empty title="No databases">
+              Refloat sees no PerconaXtraDBCluster or PostgresCluster in the namespaces that you may list.
+            </Empty>
+          )
+        }
+      </Loaded>
+    </>
+  );
+}
+
+/** The server has put trouble first. The search runs here, so that it answers with each key. */
+function Fleet({ databases }: { databases: DatabaseView[] }): VNode {
+  const [search, setSearch] = useState("");
+  const [only, setOnly] = useState<Health>();
+  const words = search.toLowerCase().split(/\s+/);
+  const found = databases.filter((database) => {
+    const text = `${database.namespace}/${database.name} ${engineOf(database)}`.toLowerCase();
+    return words.every((word) => text.includes(word));
+  });
+  const shown = only ? found.filter(({ health }) => health === only) : found;
+  const openFirst = (): void => shown[0] && location.assign(databaseLink(shown[0]));
+  return (
+    <>
+      <div class="tiles">
+        {HEALTHS.map((health) => {
+          const count = found.filter((database) => database.health === health).length;
+          return (
+            <button
+              key={health}
+              type="button"
+              class={`card tile ${count > 0 ? health : ""}`}
+              aria-pressed={only === health}
+              onClick={() => setOnly(only === health ? undefined : health)}
+            >
+              <strong>{count.toLocaleString("en")}</strong> {HEALTH_WORDS[health]}
+            </button>
+          );
+        })}
+      </div>
+      <div class="row">
+        <Search
+          label="Search the databases"
+          placeholder="Search by name or namespace"
+          value={search}
+          onValue={setSearch}
+          onEnter={openFirst}
+        />
+        <span class="muted" role="status">
+          {counted(shown.length, "database")}
+        </span>
+      </div>
+      {shown.length > 0 ? (
+        <Table key={`${only}/${search}`} label="Databases" columns={COLUMNS} items={shown} keyOf={({ href }) => href} />
+      ) : (
+        <Empty title="No database matches">
+          Change the search{only && `, or release the filter "${HEALTH_WORDS[only]}"`}.
+        </Empty>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,141 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { OperationDetail } from "../../../../shared/fleet/views.ts";
+import { cancelOperation, readOperation } from "../api.ts";
+import { PhaseBadge } from "../parts/badge.tsx";
+import { Dialog } from "../parts/dialog.tsx";
+import { Moment, useNow } from "../parts/moment.tsx";
+import { Empty, Loaded, Notice } from "../parts/states.tsx";
+import { PageTitle } from "../parts/title.tsx";
+import { databaseLink, OPERATIONS_LINK, type OperationName } from "../routes.ts";
+import { formatDuration, SECOND } from "../time.ts";
+import { useResource } from "../use-resource.ts";
+import { useSubmit } from "../use-submit.ts";
+import { TYPE_WORDS } from "../words.ts";
+import { Findings } from "./findings.tsx";
+import { databaseOf, hasEnded } from "./operation-list.tsx";
+import { Steps } from "./steps.tsx";
+import { Events, TaskLogs } from "./traces.tsx";
+
+export function OperationPage({ named }: { named: OperationName }): VNode {
+  const resource = useResource("operation", (signal) => readOperation(named, signal), {
+    everyMs: (operation) => (hasEnded(operation) ? undefined : SECOND),
+  });
+  const [cancel, setCancel] = useState<"asking" | "sent">();
+  const gone = resource.data && resource.error?.status === 404;
+  const operation = gone ? undefined : resource.data;
+  const database = resource.data && <a href={databaseLink(databaseOf(resource.data))}>{resource.data.database}</a>;
+  return (
+    <>
+      <PageTitle
+        title={named.name}
+        trail={
+          <>
+            <a href={OPERATIONS_LINK}>Operations</a> / {named.namespace}
+            {database && <> / {database}</>}
+          </>
+        }
+        badge={operation && <PhaseBadge operation={operation} />}
+        detail={resource.data?.summary}
+      >
+        {operation?.cancellable && (
+          <button type="button" class="button" onClick={() => setCancel("asking")}>
+            Cancel the {named.type}
+          </button>
+        )}
+      </PageTitle>
+      {gone ? (
+        <Empty title={`The ${named.type} was ${cancel === "sent" ? "cancelled" : "deleted"}`}>
+          Its object is gone. Go back to {database}.
+        </Empty>
+      ) : (
+        <Loaded resource={resource} what={`the ${named.type}`}>
+          {(data) => <Operation operation={data} />}
+        </Loaded>
+      )}
+      {cancel === "asking" && (
+        <Cancel named={named} onClose={() => setCancel(undefined)} onSent={() => setCancel("sent")} />
+      )}
+    </>
+  );
+}
+
+function Operation({ operation }: { operation: OperationDetail }): VNode {
+  const { steps, created, completed, requestedBy } = operation;
+  const now = useNow(SECOND);
+  const elapsed = formatDuration(Math.max(0, (completed ? Date.parse(completed) : now) - Date.parse(created)));
+  return (
+    <>
+      <Standing operation={operation} />
+      {operation.rehearsal && <Findings rehearsal={operation.rehearsal} />}
+      <div class="columns narrow-first">
+        <section class="card stack">
+          <h2>Steps</h2>
+          {steps.length > 0 ? <Steps steps={steps} now={now} /> : <p class="muted">None has been recorded.</p>}
+          <dl class="pairs">
+            <dt>Started</dt>
+            <dd>
+              <Moment at={created} />
+            </dd>
+            <dt>{hasEnded(operation) ? "Took" : "So far"}</dt>
+            <dd>{elapsed}</dd>
+            {requestedBy && (
+              <>
+                <dt>Asked by</dt>
+                <dd>{requestedBy}</dd>
+              </>
+            )}
+          </dl>
+        </section>
+        <div class="stack">
+          <Events operation={operation} />
+          <TaskLogs operation={operation} />
+        </div>
+      </div>
+    </>
+  );
+}
+
+function Standing({ operation }: { operation: OperationDetail }): VNode {
+  const { type, phase, state, message, steps, cancellable, cancelling } = operation;
+  if (hasEnded(operation)) {
+    const title = `${operation.rehearsal && operation.summary.startsWith("Rehearse") ? "Rehearsal" : TYPE_WORDS[type]} ${phase.toLowerCase()}`;
+    return (
+      <Notice tone={phase === "Failed" ? "critical" : "ok"} title={title}>
+        {message}
+      </Notice>
+    );
+  }
+  const ended = steps.filter((step) => step.state === "done" || step.state === "failed").length;
+  const running = steps.find((step) => step.state === "running");
+  return (
+    <section class="card stack">
+      <div class="row apart">
+        <h2>{running?.title ?? state}</h2>
+        {running && (
+          <span class="muted">
+            Step {ended + 1} of {steps.length}
+          </span>
+        )}
+      </div>
+      <progress aria-label="Steps done" max={Math.max(1, steps.length)} value={running ? ended + 0.5 : ended} />
+      <p role="status">{message}</p>
+      {!cancellable && !cancelling && <p class="muted">It cannot be cancelled safely at this step.</p>}
+    </section>
+  );
+}
+
+function Cancel({ named, onClose, onSent }: { named: OperationName; onClose(): void; onSent(): void }): VNode {
+  const submission = useSubmit(named, (operation) => cancelOperation(operation).then(onSent));
+  return (
+    <Dialog
+      danger
+      title={`Cancel ${named.name}?`}
+      action={`Cancel the ${named.type}`}
+      submission={submission}
+      onClose={onClose}
+    >
+      <p>It stops, tidies up after itself, and its object is deleted. The database stays as it is.</p>
+    </Dialog>
+  );
+}

@@ -1,0 +1,120 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { DatabaseView } from "../../../../shared/fleet/views.ts";
+import { formatBytes } from "../../../../shared/format.ts";
+import type { PointPlan } from "../../../../shared/history/plan.ts";
+import { type PlanQuery, planPoint } from "../api.ts";
+import { Choice } from "../parts/field.tsx";
+import { Moment } from "../parts/moment.tsx";
+import { Loaded, Notice } from "../parts/states.tsx";
+import { useZone } from "../preferences.ts";
+import { formatDuration, SECOND } from "../time.ts";
+import { describePoint, type Point } from "../timeline/point.ts";
+import { useResource } from "../use-resource.ts";
+import { counted } from "../words.ts";
+import { DatabaseForm, TablesForm } from "./restore-forms.tsx";
+
+interface Props {
+  database: DatabaseView;
+  point: Point;
+  allowed: boolean;
+}
+
+export function PlanPanel({ database, point, allowed }: Props): VNode {
+  const change = point.type === "change" ? point.change : undefined;
+  const tables = change?.tables.filter((name) => !name.endsWith(".*")) ?? [];
+  const [scope, setScope] = useState<"tables" | "database">(tables.length > 0 ? "tables" : "database");
+  const [keepLater, setKeepLater] = useState(false);
+  const skipping = keepLater && scope === "database";
+  const query = queryFor(point, skipping);
+  const plan = useResource(JSON.stringify(query), (signal) => planPoint(database, query, signal), {
+    delayMs: point.type === "date" ? 300 : 0,
+  });
+  const [only] = tables.length === 1 ? tables : [];
+  const options = [
+    {
+      value: "tables" as const,
+      title: `Bring back only ${only ?? (tables.length > 1 ? "these tables" : "one table")}`,
+      detail: "The database keeps serving, and nothing else changes.",
+    },
+    {
+      value: "database" as const,
+      title: "Restore the whole database",
+      detail: "It serves until the last step, and then restarts once.",
+    },
+  ];
+  return (
+    <>
+      <h2>Go back to {describePoint(point, useZone())}</h2>
+      {change?.statement && <pre class="statement">{change.statement}</pre>}
+      <Loaded resource={plan} what="the plan">
+        {(data) => <Plan plan={data} gtid={change?.gtid} />}
+      </Loaded>
+      {!allowed && <Notice tone="info">Your token may not create Restores in {database.namespace}.</Notice>}
+      {allowed && (plan.data || keepLater) && (
+        <>
+          <Choice label="What to restore" value={scope} onValue={setScope} options={options} />
+          {scope === "database" && change && !change.undone && (
+            <label class="check">
+              <input type="checkbox" checked={keepLater} onChange={() => setKeepLater(!keepLater)} />
+              Leave out only this change, and replay all that came after it
+            </label>
+          )}
+          {plan.data && scope === "tables" && (
+            <TablesForm
+              database={database}
+              plan={plan.data}
+              tables={tables}
+              dropped={change?.operation === "DROP TABLE"}
+            />
+          )}
+          {plan.data && scope === "database" && <DatabaseForm database={database} plan={plan.data} />}
+        </>
+      )}
+    </>
+  );
+}
+
+function queryFor(point: Point, skipping: boolean): PlanQuery {
+  if (point.type === "latest") return point;
+  if (point.type === "date") return { type: "date", date: new Date(point.at).toISOString() };
+  if (point.type === "backup") return { type: "backup", backup: point.backup.name };
+  const { gtid, timeline } = point.change;
+  return skipping ? { type: "skip", gtid } : { type: "transaction", gtid, timeline };
+}
+
+function Plan({ plan: { backup, replay, estimate, warnings }, gtid }: { plan: PointPlan; gtid?: string }): VNode {
+  return (
+    <>
+      <dl class="pairs">
+        <dt>Backup</dt>
+        <dd>
+          {backup.name}
+          <small>
+            <Moment at={backup.at} />
+            {backup.rawBytes !== undefined && ` · ${formatBytes(backup.rawBytes)}`}
+          </small>
+        </dd>
+        <dt>Replay</dt>
+        <dd>
+          {replay?.transactions
+            ? `Up to ${counted(replay.transactions, "transaction")}, ${formatBytes(replay.bytes)} of binlogs`
+            : "None"}
+          {gtid && <small>Without {gtid}</small>}
+        </dd>
+        <dt>Expected time</dt>
+        <dd>
+          {estimate ? `About ${formatDuration(estimate.seconds * SECOND)}` : "Unknown until a drill has run"}
+          {estimate && (
+            <span class="muted">, going by {estimate.basis === "drill" ? "the last drill" : "the sizes"}</span>
+          )}
+        </dd>
+      </dl>
+      {warnings.map((warning) => (
+        <Notice key={warning} tone="warning">
+          {warning}
+        </Notice>
+      ))}
+    </>
+  );
+}

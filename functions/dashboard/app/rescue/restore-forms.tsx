@@ -1,0 +1,101 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { RestoreRequest } from "../../../../shared/fleet/requests.ts";
+import type { DatabaseView } from "../../../../shared/fleet/views.ts";
+import type { PointPlan } from "../../../../shared/history/plan.ts";
+import { useStart } from "../operations/use-start.ts";
+import { Field } from "../parts/field.tsx";
+import { Icon } from "../parts/icon.tsx";
+import { Notice } from "../parts/states.tsx";
+
+interface Props {
+  database: DatabaseView;
+  plan: PointPlan;
+}
+
+/** The restore does what was shown, even if a newer backup has come since. */
+function requestFor({ backup, pitr, timeline }: PointPlan): Pick<RestoreRequest, "backup" | "target" | "timeline"> {
+  return { backup: backup.name, target: pitr as RestoreRequest["target"], timeline };
+}
+
+export function DatabaseForm({ database, plan }: Props): VNode {
+  const [typed, setTyped] = useState("");
+  const { busy, error, onSubmit } = useStart("restore", database, { ...requestFor(plan), confirm: typed.trim() });
+  const losesLater = plan.pitr?.type !== "latest" && plan.pitr?.type !== "skip";
+  return (
+    <form class="stack" onSubmit={onSubmit}>
+      <Notice tone="warning">
+        This replaces all data of {database.namespace}/{database.name}.{" "}
+        {losesLater &&
+          (database.archiving
+            ? "What was committed after this point leaves the database, and stays in the archive."
+            : "What was committed after this point is lost.")}
+      </Notice>
+      <div class="row fields">
+        <Field
+          label={
+            <>
+              Type <strong>{database.name}</strong> to confirm
+            </>
+          }
+          value={typed}
+          onValue={setTyped}
+        />
+        <button type="submit" class="button danger" disabled={typed.trim() !== database.name} aria-busy={busy}>
+          <Icon name="rewind" />
+          Restore the database
+        </button>
+      </div>
+      {error && <Notice tone="critical">{error}</Notice>}
+    </form>
+  );
+}
+
+/** `tables` are those of the change that was picked. Without any, the form asks for one. */
+export function TablesForm({ database, plan, tables, dropped }: Props & { tables: string[]; dropped: boolean }): VNode {
+  const [rows, setRows] = useState((tables.length > 0 ? tables : [""]).map((name) => ({ name, as: "" })));
+  const wanted = rows.map(({ name, as }) => ({ name: name.trim(), as: as.trim() || undefined }));
+  const { busy, error, onSubmit } = useStart("restore", database, { ...requestFor(plan), tables: wanted });
+  const several = rows.length > 1;
+  return (
+    <form class="stack" onSubmit={onSubmit}>
+      {rows.map((row, index) => (
+        <div class="row fields" key={tables[index]}>
+          <Field
+            label="Table"
+            required
+            placeholder="shop.orders"
+            value={row.name}
+            onValue={(name) => setRows(rows.with(index, { ...row, name }))}
+          />
+          <Field
+            label="Under the name"
+            placeholder={`${row.name || "shop.orders"}_restored`}
+            value={row.as}
+            onValue={(as) => setRows(rows.with(index, { ...row, as }))}
+          />
+        </div>
+      ))}
+      {dropped && (
+        <label class="check">
+          <input
+            type="checkbox"
+            checked={rows.every(({ name, as }) => name === as)}
+            onChange={({ currentTarget: { checked } }) =>
+              setRows(rows.map(({ name }) => ({ name, as: checked ? name : "" })))
+            }
+          />
+          Use the old name{several && "s"}, so that applications find {several ? "them" : "it"} at once
+        </label>
+      )}
+      {error && <Notice tone="critical">{error}</Notice>}
+      <div class="row apart">
+        <small>No table is overwritten. Foreign keys and triggers are not copied.</small>
+        <button type="submit" class="button primary" aria-busy={busy}>
+          <Icon name="rewind" />
+          Bring back the table{several && "s"}
+        </button>
+      </div>
+    </form>
+  );
+}

@@ -1,0 +1,55 @@
+import type { OperationType } from "../../../shared/fleet/views.ts";
+import { OPERATION_TYPES } from "./words.ts";
+
+export const TABS = ["timeline", "backups", "operations", "retention"] as const;
+export type Tab = (typeof TABS)[number];
+
+/** An object. The kind tells apart two of one name. */
+export interface Named {
+  namespace: string;
+  name: string;
+  kind?: string;
+}
+
+export type OperationName = Named & { type: OperationType };
+
+export type Route =
+  | { page: "fleet" | "operations" | "unknown" }
+  | { page: "database"; database: Named; tab?: Tab }
+  | { page: "operation"; operation: OperationName };
+
+export const FLEET_LINK = "#/";
+export const OPERATIONS_LINK = "#/operations";
+
+export function databaseLink(database: Named, tab?: Tab): string {
+  return link(["databases", database.namespace, database.name, ...(tab ? [tab] : [])], database.kind);
+}
+
+export function operationLink({ type, namespace, name, kind }: OperationName): string {
+  return link([`${type}s`, namespace, name], kind);
+}
+
+/** Routes live in the fragment, so the server needs to know none of them. */
+export function parseRoute(fragment: string): Route {
+  const [path = "", query] = fragment.replace(/^#?\/?/, "").split("?");
+  const [section, namespace, name, last] = path.split("/").map(decode);
+  if (!section) return { page: "fleet" };
+  if (section === "operations") return { page: "operations" };
+  if (!namespace || !name || [namespace, name].some((part) => /^\.+$/.test(part))) return { page: "unknown" };
+  const named = { namespace, name, kind: new URLSearchParams(query).get("kind") ?? undefined };
+  if (section === "databases") return { page: "database", database: named, tab: TABS.find((tab) => tab === last) };
+  const type = OPERATION_TYPES.find((known) => `${known}s` === section);
+  return type ? { page: "operation", operation: { ...named, type } } : { page: "unknown" };
+}
+
+function link(parts: string[], kind: string | undefined): string {
+  return `#/${parts.map(encodeURIComponent).join("/")}${kind ? `?kind=${encodeURIComponent(kind)}` : ""}`;
+}
+
+function decode(part: string): string {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    return part;
+  }
+}

@@ -1,0 +1,66 @@
+import { parseTarget } from "../../../shared/archive/target.ts";
+
+export type Zone = "utc" | "local";
+
+export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+
+/** How far the zone's clocks are ahead of UTC at that moment. */
+export function offsetOf(at: number, zone: Zone): number {
+  return zone === "utc" ? 0 : -new Date(at).getTimezoneOffset() * MINUTE;
+}
+
+/** `UTC`, or an offset such as `+01:00`, which unlike an abbreviation can be pasted into a restore. */
+export function zoneName(at: number, zone: Zone): string {
+  const offset = offsetOf(at, zone);
+  return offset === 0 ? "UTC" : `${offset < 0 ? "-" : "+"}${new Date(Math.abs(offset)).toISOString().slice(11, 16)}`;
+}
+
+/** `2026-03-01 12:00:00`, as the zone's clocks show it. */
+export function wallClock(at: number, zone: Zone): string {
+  return new Date(at + offsetOf(at, zone)).toISOString().slice(0, 19).replace("T", " ");
+}
+
+export function formatMoment(at: number, zone: Zone): string {
+  return `${wallClock(at, zone)} ${zoneName(at, zone)}`;
+}
+
+/** Reads what `formatMoment` writes. A time without a zone is in the one shown. */
+export function parseMoment(text: string, zone: Zone): number | undefined {
+  try {
+    const target = parseTarget({ type: "date", date: text });
+    if (target.type !== "date") return undefined;
+    const hasZone = /:\d\d(\.\d+)? ?(Z|UTC|[+-][\d:]+)$/i.test(text.trim());
+    return hasZone ? target.at : target.at - offsetOf(target.at - offsetOf(target.at, zone), zone);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Its two largest units, such as `3 min 20 s`. */
+export function formatDuration(ms: number): string {
+  const whole = Math.round(ms / SECOND) * SECOND;
+  const units = [
+    [DAY, "d"],
+    [HOUR, "h"],
+    [MINUTE, "min"],
+    [SECOND, "s"],
+  ] as const;
+  const first = units.findIndex(([size]) => whole >= size);
+  if (first < 0) return "0 s";
+  const parts = units.slice(first, first + 2).map(([size, name], index) => {
+    const count = Math.floor((index === 0 ? whole : whole % (units[first]?.[0] ?? 1)) / size);
+    return count > 0 ? `${count} ${name}` : "";
+  });
+  return parts.join(" ").trim();
+}
+
+/** Such as `12 min ago` or `in 3 h`. */
+export function formatAge(at: number, now: number): string {
+  const distance = Math.abs(now - at);
+  if (distance < 10 * SECOND) return "just now";
+  const amount = formatDuration(distance).split(" ").slice(0, 2).join(" ");
+  return at < now ? `${amount} ago` : `in ${amount}`;
+}

@@ -1,0 +1,44 @@
+import type { Change } from "../../../../shared/history/changes.ts";
+import type { HistoryBackup } from "../../../../shared/history/timeline.ts";
+import { formatMoment, type Zone } from "../time.ts";
+import { counted } from "../words.ts";
+
+/** What was picked to restore to. For a change, that is the moment just before it. */
+export type Point =
+  | { type: "change"; change: Change }
+  | { type: "backup"; backup: HistoryBackup }
+  | { type: "date"; at: number }
+  | { type: "latest" };
+
+export function timeOf(point: Point, now: number): number {
+  if (point.type === "change") return Date.parse(point.change.at);
+  if (point.type === "backup") return Date.parse(point.backup.at);
+  return point.type === "date" ? point.at : now;
+}
+
+export function keyOf(point: Point | undefined): string {
+  if (point?.type === "change") return `${point.change.timeline}/${point.change.gtid}`;
+  if (point?.type === "backup") return `${point.backup.kind}/${point.backup.name}`;
+  return point?.type === "date" ? `${point.at}` : `${point?.type}`;
+}
+
+/** Reads as the end of "Restore to …". */
+export function describePoint(point: Point, zone: Zone): string {
+  if (point.type === "change") return `just before ${describeChange(point.change)}`;
+  if (point.type === "backup") return `backup ${point.backup.name}`;
+  return point.type === "date" ? formatMoment(point.at, zone) : "the latest transaction";
+}
+
+/** Such as `DROP TABLE shop.orders` or `DELETE of 1,200 rows in shop.orders`. */
+export function describeChange({ operation, tables, rows }: Change): string {
+  const more = tables.length > 2 ? ` and ${tables.length - 2} more` : "";
+  const names = tables.slice(0, 2).join(", ") + more;
+  return rows === undefined
+    ? `${operation} ${names}`.trim()
+    : `${operation} of ${counted(rows, "row")}${names && ` in ${names}`}`;
+}
+
+/** It destroyed something, and no restore has mended that since. */
+export function isAccident({ destructive, undone }: Change): boolean {
+  return destructive && !undone;
+}

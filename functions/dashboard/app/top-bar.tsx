@@ -1,0 +1,73 @@
+import type { VNode } from "preact";
+import { QUEUES_LINK } from "./api.ts";
+import { Icon } from "./parts/icon.tsx";
+import { useZone } from "./preferences.ts";
+import { FLEET_LINK, OPERATIONS_LINK, type Route } from "./routes.ts";
+import type { Zone } from "./time.ts";
+
+interface Props {
+  route: Route;
+  user?: string;
+  /** The system's, until one is chosen. */
+  theme?: "light" | "dark";
+  onTheme(theme: "light" | "dark"): void;
+  onZone(zone: Zone): void;
+  onSignOut(event: Event): void;
+}
+
+export function TopBar({ route, user, theme, onTheme, onZone, onSignOut }: Props): VNode {
+  const zone = useZone();
+  const dark = theme ? theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const themeLabel = `Switch to the ${dark ? "light" : "dark"} theme`;
+  const current = (...pages: Route["page"][]): "page" | undefined => (pages.includes(route.page) ? "page" : undefined);
+  return (
+    <header class="top-bar">
+      <button type="button" class="skip" onClick={() => document.querySelector("h1")?.focus()}>
+        Skip to the content
+      </button>
+      <a class="brand" href={FLEET_LINK}>
+        <img src="assets/icon.svg" alt="" width="24" height="24" />
+        Refloat
+      </a>
+      {user !== undefined && (
+        <nav aria-label="Main">
+          <a href={FLEET_LINK} aria-current={current("fleet", "database")}>
+            Databases
+          </a>
+          <a href={OPERATIONS_LINK} aria-current={current("operations", "operation")}>
+            Operations
+          </a>
+          <a href={QUEUES_LINK}>Queues</a>
+        </nav>
+      )}
+      <div class="settings">
+        <button
+          type="button"
+          title={`Show times in ${zone === "utc" ? "your own zone" : "UTC"}`}
+          onClick={() => onZone(zone === "utc" ? "local" : "utc")}
+        >
+          <Icon name="clock" />
+          {zone === "utc" ? "UTC" : "Local time"}
+        </button>
+        <button
+          type="button"
+          aria-label={themeLabel}
+          title={themeLabel}
+          onClick={() => onTheme(dark ? "light" : "dark")}
+        >
+          <Icon name={dark ? "sun" : "moon"} />
+        </button>
+        {user !== undefined && (
+          <>
+            <span class="user" title={user}>
+              {user}
+            </span>
+            <button type="button" onClick={onSignOut}>
+              Sign out
+            </button>
+          </>
+        )}
+      </div>
+    </header>
+  );
+}

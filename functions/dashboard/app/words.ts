@@ -1,0 +1,25 @@
+import type { Health, OperationType } from "../../../shared/fleet/views.ts";
+
+/* The views' own lists of these stand beside zod schemas, which would more than double the page's script. */
+
+export const HEALTH_WORDS: Record<Health, string> = {
+  critical: "At risk",
+  warning: "Needs a look",
+  unknown: "Not judged",
+  ok: "Protected",
+};
+
+export const TYPE_WORDS: Record<OperationType, string> = {
+  backup: "Backup",
+  restore: "Restore",
+  drill: "Drill",
+  upgrade: "Upgrade",
+};
+
+export const HEALTHS = Object.keys(HEALTH_WORDS) as Health[];
+export const OPERATION_TYPES = Object.keys(TYPE_WORDS) as OperationType[];
+
+/** Such as `1,200 rows`. */
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
