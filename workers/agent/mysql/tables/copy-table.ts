@@ -30,11 +30,13 @@ const NOT_HERE = ["ER_UNKNOWN_SYSTEM_VARIABLE", "ER_INCORRECT_GLOBAL_LOCAL_VAR",
 const LONGEST_NAME = 64;
 
 export async function prepareSession(session: Session, more: string[]): Promise<void> {
-  for (const setting of [...SESSION, ...more]) {
-    await session.query(`SET SESSION ${setting}`).catch((error) => {
-      if (!NOT_HERE.includes(codeOf(error) ?? "")) throw error;
-    });
-  }
+  for (const setting of [...SESSION, ...more]) await setIfKnown(session, setting);
+}
+
+async function setIfKnown(session: Session, setting: string): Promise<void> {
+  await session.query(`SET SESSION ${setting}`).catch((error) => {
+    if (!NOT_HERE.includes(codeOf(error) ?? "")) throw error;
+  });
 }
 
 /** Makes `held` in the live database, with the table's rows and no foreign key or trigger. Returns how many rows. */
@@ -112,7 +114,11 @@ async function rowSender(
           `A row of ${showTable(table.from)} takes ${formatBytes(packet)} to send. Raise the database's max_allowed_packet above that, and create the restore again.`,
         );
       }
-      if (sent === 0) await live.query(statementOf(format));
+      if (sent === 0) {
+        await live.query(statementOf(format));
+        // After that, MySQL expects to be told each transaction's GTID.
+        await setIfKnown(live, "gtid_next = 'AUTOMATIC'");
+      }
       await live.query("BEGIN");
       await live.query(statementOf(events));
       // The events set the session's clock, and the archive goes by the time of the commit.
