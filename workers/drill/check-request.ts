@@ -5,7 +5,7 @@ import { archiveStorage, checkSecrets, findCluster, identityOf, isArchiving } fr
 import { findPolicy, refOf } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
-import { TIMELINE } from "../../shared/resources/annotations.ts";
+import { BINLOGS_EXPIRED, TIMELINE } from "../../shared/resources/annotations.ts";
 import type { Drill } from "../../shared/resources/drill.ts";
 import type { SqlCheck } from "../../shared/resources/policy/drills.ts";
 import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
@@ -46,7 +46,7 @@ async function resolve(kube: KubeClient, drill: Drill): Promise<DrillRequest> {
     backup: { storage: { ...storage, ...keys }, folder },
     checks: mode === "Restore" ? await checksOf(kube, drill, cluster) : [],
   };
-  if (mode === "Restore" && isArchiving(cluster)) {
+  if (mode === "Restore" && isArchiving(cluster) && !(BINLOGS_EXPIRED in (backup.metadata.annotations ?? {}))) {
     const archives = [{ ...archiveStorage(cluster), ...keys }];
     const timeline = drill.metadata.annotations?.[TIMELINE];
     input.pitr = { target: { type: "latest" }, timeline, crossGaps: false, archives };

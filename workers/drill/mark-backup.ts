@@ -1,7 +1,7 @@
 import { DAMAGE_REASONS, listBackups, pointOf, proofsOf } from "../../shared/database/backups.ts";
 import { kubeTime } from "../../shared/format.ts";
 import { withCondition } from "../../shared/kube/conditions.ts";
-import { DRILLED, VERIFIED } from "../../shared/resources/annotations.ts";
+import { BINLOGS_EXPIRED, DRILLED, VERIFIED } from "../../shared/resources/annotations.ts";
 import { kindOf } from "../../shared/resources/operation-kinds.ts";
 import type { Proof } from "../../shared/resources/protection.ts";
 import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
@@ -43,9 +43,7 @@ export const markBackup: DrillStep = {
     const { namespace, name, uid } = run.object.metadata;
     const backups = await listBackups(run.services.kube, { namespace, name: cluster });
     const backup = backups.find(({ metadata }) => metadata.uid === tried.uid);
-    // Parts go missing when a backup is deleted, and one that another program took has no manifest.
-    if (!backup || backup.metadata.deletionTimestamp) return CONTINUE;
-    if (failure?.reason === "ManifestMissing" && !pointOf(backup)) return CONTINUE;
+    if (!backup || isExcused(backup, failure?.reason)) return CONTINUE;
 
     const proof: Proof = {
       passed: !failure,
@@ -68,6 +66,13 @@ export const markBackup: DrillStep = {
     return CONTINUE;
   },
 };
+
+/** What is missing was deleted on purpose during the drill, or was never there, as another program took the backup. */
+function isExcused(backup: PxcBackup, reason: string | undefined): boolean {
+  const { deletionTimestamp, annotations = {} } = backup.metadata;
+  if (reason === "BinlogGapDetected" && BINLOGS_EXPIRED in annotations) return true;
+  return Boolean(deletionTimestamp) || (reason === "ManifestMissing" && !pointOf(backup));
+}
 
 /** The annotation is what programs read. The condition is for people. */
 async function record(run: Run<PxcBackup>, mode: keyof typeof RECORDS, proof: Proof): Promise<void> {

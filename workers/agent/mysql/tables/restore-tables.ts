@@ -41,7 +41,10 @@ export async function restoreTables(input: TablesInput, task: AgentContext): Pro
   } catch (error) {
     if (!isServerError(error) || PASSING_ERRORS.includes(error.errno)) throw error;
     const mend = "Mend that, or restore the backup into another cluster and take the tables from there.";
-    throw new Refusal("TableCopyFailed", `The server refused a step of the copy: ${messageOf(error).replace(/\.$/, "")}. ${mend}`);
+    throw new Refusal(
+      "TableCopyFailed",
+      `The server refused a step of the copy: ${messageOf(error).replace(/\.$/, "")}. ${mend}`,
+    );
   }
 }
 

@@ -22,7 +22,7 @@ const THIS_TABLE = "table_schema = ? AND table_name = ?";
 export async function describeTable(copy: Session, names: TableCopy): Promise<SourceTable> {
   const name = [names.from.schema, names.from.table];
   const [table] = await copy.query(
-    `SELECT table_type AS type, engine AS engine, auto_increment AS next, avg_row_length AS rowBytes,
+    `SELECT table_type AS type, engine AS engine, avg_row_length AS rowBytes,
        data_length AS dataBytes, index_length AS indexBytes FROM information_schema.tables WHERE ${THIS_TABLE}`,
     name,
   );
@@ -48,11 +48,13 @@ export async function describeTable(copy: Session, names: TableCopy): Promise<So
     `SELECT column_name FROM information_schema.statistics WHERE ${THIS_TABLE} AND index_name = 'PRIMARY' AND seq_in_index = 1`,
     name,
   );
+  // For a table that has not been opened yet, information_schema is one short.
+  const [shown] = await copy.query(`SHOW CREATE TABLE ${quoteTable(names.from)}`);
   const isInteger = columns.some(({ name, type }) => name === key && /^(tiny|small|medium|big)?int$/.test(type));
   return {
     ...names,
     engine: table.engine as string,
-    nextAutoIncrement: table.next ?? undefined,
+    nextAutoIncrement: /^\) .*?\bAUTO_INCREMENT=(\d+)/m.exec(shown?.["Create Table"] ?? "")?.[1],
     columns: columns.filter(({ expression }) => !expression).map((column) => quoteName(column.name)),
     sliceKey: isInteger ? quoteName(key) : undefined,
     rowBytes: Number(table.rowBytes),
