@@ -27,6 +27,11 @@ export interface Settings {
   listen?: ListenAddress;
   resyncSeconds: number;
   leaderNamespace?: string;
+  /** The administrator's. */
+  token?: string;
+  events: "watch" | "cloudevents";
+  eventsToken?: string;
+  idleSeconds: number;
 }
 
 type Env = Record<string, string | undefined>;
@@ -59,7 +64,19 @@ export function readSettings(env: Env): Settings {
     listen: read("REFLOAT_LISTEN", listenAddress),
     resyncSeconds: read("REFLOAT_RESYNC_SECONDS", wholeNumber(1, 86_400)) ?? 300,
     leaderNamespace: read("REFLOAT_LEADER_NAMESPACE", namespaceName),
+    token: readToken(env, "REFLOAT_TOKEN"),
+    events: read("REFLOAT_EVENTS", oneOf("watch", "cloudevents")) ?? "watch",
+    eventsToken: readToken(env, "REFLOAT_EVENTS_TOKEN"),
+    idleSeconds: read("REFLOAT_IDLE_SECONDS", wholeNumber(0, 86_400)) ?? 0,
   };
+}
+
+/** Its refusal does not quote the value. */
+function readToken(env: Env, name: string): string | undefined {
+  const token = env[name]?.trim();
+  if (!token || /^[!-~]{16,}$/.test(token)) return token || undefined;
+  const mend = 'Set it to 16 or more printable characters, such as the output of "openssl rand -hex 24".';
+  throw new Refusal("BadSetting", `${name} is too short, or holds a space. ${mend}`);
 }
 
 function readRedis(env: Env): RedisSettings | undefined {

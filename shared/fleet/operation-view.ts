@@ -86,9 +86,12 @@ export function operationDetail(object: KubeObject): OperationDetail {
 
 /** The order of operations: those under way, then the newest. */
 export function newestFirst(a: OperationView, b: OperationView): number {
-  const order = ({ phase, created, name }: OperationView): string =>
-    `${phase === "Pending" || phase === "Running" ? 1 : 0}/${created}/${name}`;
-  return Number(order(a) < order(b)) - Number(order(a) > order(b));
+  const later = (one: string, other: string): number => Number(one < other) - Number(one > other);
+  return Number(hasEnded(a)) - Number(hasEnded(b)) || later(a.created, b.created) || later(a.name, b.name);
+}
+
+export function hasEnded({ phase }: OperationView): boolean {
+  return phase === "Succeeded" || phase === "Failed";
 }
 
 function restoreSummary({ spec = {} }: PxcRestore): string {
@@ -105,7 +108,8 @@ function restoreSummary({ spec = {} }: PxcRestore): string {
 }
 
 function upgradeFacts({ metadata, spec, status }: PgUpgrade): Facts {
-  const verb = metadata.annotations?.[DRY_RUN] === "true" ? "Rehearse an upgrade" : "Upgrade";
+  const change = spec?.undo ? "Go back" : "Upgrade";
+  const verb = metadata.annotations?.[DRY_RUN] === "true" ? "Rehearse an upgrade" : change;
   const common = {
     database: spec?.postgresClusterName,
     summary: `${verb} from PostgreSQL ${spec?.fromPostgresVersion} to ${spec?.toPostgresVersion}`,

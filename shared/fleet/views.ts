@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { KubeObject } from "../kube/kube-client.ts";
 import { flag, integer, text, time } from "../resources/fields.ts";
 import { protectionSchema } from "../resources/protection.ts";
 import { rehearsalSchema } from "../resources/rehearsal.ts";
@@ -86,6 +87,9 @@ export const rightsViewSchema = z
   .describe("What the caller may do with one database.");
 
 export const errorViewSchema = z.object({ error: z.object({ reason: text, message: text }) });
+
+/** The last lines of each task that an operation still has, the oldest task first. */
+export type ReadTaskLogs = (operation: KubeObject, lines: number) => Promise<TaskLog[]>;
 
 export type OperationView = z.infer<typeof operationViewSchema>;
 export type OperationDetail = z.infer<typeof operationDetailSchema>;

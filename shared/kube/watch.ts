@@ -17,6 +17,8 @@ export interface WatchOptions<T> extends ListOptions {
 }
 
 export interface Watch {
+  /** Each object as last seen. */
+  objects(): KubeObject[];
   /** Lists again now. */
   resync(): void;
   /** Why it is not following its objects; undefined while it is, or while their CRD is not installed. */
@@ -61,6 +63,10 @@ export class ListWatch<T extends KubeObject> implements Watch {
     this.#log = options.log.child({ kind: kind.kind, namespace: options.namespace });
     this.#resyncTimer = setInterval(() => this.resync(), options.resyncMs);
     void this.#run();
+  }
+
+  objects(): T[] {
+    return [...this.#known.values()];
   }
 
   resync(): void {

@@ -21,6 +21,9 @@ export const REQUESTED_BY = "refloat.dev/requested-by";
 /** On an operation: a digest of the API request that made it, which tells a repeat from another request. */
 export const REQUEST_DIGEST = "refloat.dev/request-digest";
 
+/** A label on an operation: a digest of the caller and the idempotency key that it was created with. */
+export const IDEMPOTENCY_LABEL = "refloat.dev/idempotency-key";
+
 /** Keeps a deleted operation until it has cleaned up after itself. */
 export const CLEANUP_FINALIZER = "refloat.dev/cleanup";
 

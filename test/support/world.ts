@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { rmSync } from "node:fs";
 import type { ConnectionOptions } from "mysql2/promise";
 import { currentBuild } from "../../infra/bootstrap/build.mjs";
@@ -6,7 +7,9 @@ import { type Engine, findLogin, reportsReady, requireDatabase } from "../../inf
 import { homeAt } from "../../infra/stack/home.ts";
 import { keepRunning } from "../../infra/stack/kept-process.ts";
 import { poll } from "../../infra/stack/poll.ts";
+import { choosePorts, LOOPBACK } from "../../infra/stack/ports.ts";
 import { linkCommands, refloatEnv, refloatProcess } from "../../infra/stack/refloat-processes.ts";
+import { httpUrl } from "../../infra/stack/server-state.ts";
 import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { localPlatform } from "../../workers/platform/local/local-platform.ts";
@@ -22,15 +25,21 @@ export async function startWorld(settings: Record<string, string> = {}) {
   const { kube, namespace, storages } = sandbox;
   const home = homeAt(sandbox.home);
   const platform = localPlatform({ kube, home: home.root, bundleDir, programs });
+  const { port } = await choosePorts(["port"] as const);
+  const url = httpUrl(port);
+  const token = randomBytes(16).toString("hex");
   const env = {
     ...refloatEnv(home, { ...sandbox.servers, redisUrl: sandbox.redisUrl }, programs),
     WATCH_NAMESPACE: namespace,
     REFLOAT_QUEUE_PREFIX: namespace,
+    REFLOAT_URL: url,
+    REFLOAT_TOKEN: token,
     ...settings,
   };
   linkCommands(home, bundleDir, programs);
-  const start = (name: "functions" | "worker") => keepRunning(home, refloatProcess(home, name, env), console.error);
-  const functions = start("functions");
+  const start = (name: "functions" | "worker", more = {}) =>
+    keepRunning(home, refloatProcess(home, name, { ...env, ...more }), console.error);
+  const functions = start("functions", { REFLOAT_LISTEN: `${LOOPBACK}:${port}` });
   let worker = start("worker");
   const closers: (() => unknown)[] = [];
 
@@ -46,6 +55,9 @@ export async function startWorld(settings: Record<string, string> = {}) {
     platform,
     /** With this, `${home}/bin/refloat` works on this world. */
     env,
+    /** Where `functions` serves once it has started, and the administrator's token. */
+    url,
+    token,
     login,
 
     /** A ready one-member cluster with the storages `s3` and `azure`. `overrides` is merged into its spec. */

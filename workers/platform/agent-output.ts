@@ -25,6 +25,17 @@ export function readAgentOutput(text: string): AgentOutput {
   return { ...found, other: other.join("\n") };
 }
 
+/** An agent's log for people: its own lines as their messages, and no line twice in a row. */
+export function readableLines(text: string): string[] {
+  const lines = text.split("\n").flatMap((line) => {
+    const parsed = parseLine(line);
+    if (!parsed) return line.trim() ? line : [];
+    if (parsed.type === "result") return "The task succeeded.";
+    return parsed.type === "failure" ? `${parsed.reason}: ${parsed.message}` : parsed.message;
+  });
+  return lines.filter((line, index) => line !== lines[index - 1]);
+}
+
 function parseLine(line: string): AgentLine | undefined {
   if (!line.startsWith("{")) return undefined;
   let value: Record<string, unknown>;
