@@ -24,15 +24,19 @@ export type PlanQuery = { type: string; date?: string; gtid?: string; backup?: s
 export type ChangesQuery = { since: string; until?: string; table: string; minRows: number; limit: number };
 
 /** Null for someone who has not signed in. */
-export function readSession(signal: AbortSignal): Promise<SessionView | null> {
+export function readSession(signal?: AbortSignal): Promise<SessionView | null> {
   return request<SessionView>(["session"], { signal }).catch((error) => {
     if (error instanceof ApiError && error.status === 401) return null;
     throw error;
   });
 }
 
-export function signIn(token: string): Promise<SessionView> {
-  return request(["session"], { method: "POST", body: { token } });
+export async function signIn(token: string): Promise<void> {
+  await request(["session"], { method: "POST", body: { token } });
+  if (!(await readSession()))
+    throw new Error(
+      "The token is right, but this browser did not keep the session's cookie. Allow cookies for this site.",
+    );
 }
 
 export function signOut(): Promise<void> {

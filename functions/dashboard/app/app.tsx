@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { useEffect, useErrorBoundary, useLayoutEffect, useState } from "preact/hooks";
+import { useErrorBoundary, useLayoutEffect, useState } from "preact/hooks";
 import { messageOf } from "../../../shared/errors.ts";
 import { readSession, signOut } from "./api.ts";
 import { DatabasePage } from "./database/database-page.tsx";
@@ -27,7 +27,7 @@ export function App(): VNode {
   useLayoutEffect(() => {
     document.documentElement.style.colorScheme = theme ?? "";
   }, [theme]);
-  useEffect(() => {
+  useLayoutEffect(() => {
     const stop = new AbortController();
     addEventListener("hashchange", () => setRoute(parseRoute(location.hash)), stop);
     if (user !== undefined) addEventListener(SIGNED_OUT, session.reload, stop);

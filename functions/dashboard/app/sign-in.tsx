@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { signIn } from "./api.ts";
 import { Field } from "./parts/field.tsx";
 import { Notice } from "./parts/states.tsx";
@@ -9,7 +9,7 @@ export function SignIn({ onDone }: { onDone(): void }): VNode {
   const [token, setToken] = useState("");
   const { busy, error, onSubmit } = useSubmit(token.trim(), (text) => signIn(text).then(onDone));
   const form = useRef<HTMLFormElement>(null);
-  useEffect(() => {
+  useLayoutEffect(() => {
     document.title = "Sign in · Refloat";
     form.current?.querySelector("input")?.focus();
   }, []);

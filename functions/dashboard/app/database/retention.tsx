@@ -49,7 +49,7 @@ export function Retention({ database }: { database: DatabaseView }): VNode {
                 {going.length > 0 ? `${going.length} of ${items.length}` : "nothing"}
               </h2>
               {rules.length > 0 ? (
-                <ul>
+                <ul class="rules">
                   {rules.map((rule) => (
                     <li key={rule}>{rule}</li>
                   ))}

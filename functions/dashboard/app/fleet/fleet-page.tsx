@@ -96,7 +96,7 @@ function Fleet({ databases }: { databases: DatabaseView[] }): VNode {
       <div class="row">
         <Search
           label="Search the databases"
-          placeholder="Search by name or namespace"
+          placeholder="Name or namespace"
           value={search}
           onValue={setSearch}
           onEnter={openFirst}

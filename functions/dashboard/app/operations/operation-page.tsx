@@ -99,7 +99,8 @@ function Operation({ operation }: { operation: OperationDetail }): VNode {
 function Standing({ operation }: { operation: OperationDetail }): VNode {
   const { type, phase, state, message, steps, cancellable, cancelling } = operation;
   if (hasEnded(operation)) {
-    const title = `${operation.rehearsal && operation.summary.startsWith("Rehearse") ? "Rehearsal" : TYPE_WORDS[type]} ${phase.toLowerCase()}`;
+    // An upgrade's message says whether it was only a rehearsal.
+    const title = type === "upgrade" ? undefined : `${TYPE_WORDS[type]} ${phase.toLowerCase()}`;
     return (
       <Notice tone={phase === "Failed" ? "critical" : "ok"} title={title}>
         {message}

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { useEffect, useRef } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { VERBATIM } from "./field.tsx";
 import { Icon } from "./icon.tsx";
 
@@ -14,7 +14,7 @@ interface Props {
 /** A page has one, and the key `/` goes to it. */
 export function Search({ label, placeholder, value, onValue, onEnter }: Props): VNode {
   const input = useRef<HTMLInputElement>(null);
-  useEffect(() => {
+  useLayoutEffect(() => {
     const onKey = (event: KeyboardEvent): void => {
       if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target instanceof HTMLInputElement) return;
       event.preventDefault();

@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from "preact";
-import { useEffect, useRef } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 
 interface Props {
   title: string;
@@ -14,7 +14,7 @@ interface Props {
 /** A new page takes the focus here, so the keyboard and a screen reader go on from its top. */
 export function PageTitle({ title, trail, badge, detail, children }: Props): VNode {
   const heading = useRef<HTMLHeadingElement>(null);
-  useEffect(() => {
+  useLayoutEffect(() => {
     document.title = `${title} · Refloat`;
     heading.current?.focus({ preventScroll: true });
     scrollTo(0, 0);

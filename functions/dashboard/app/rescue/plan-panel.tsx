@@ -9,7 +9,7 @@ import { Moment } from "../parts/moment.tsx";
 import { Loaded, Notice } from "../parts/states.tsx";
 import { useZone } from "../preferences.ts";
 import { formatDuration, SECOND } from "../time.ts";
-import { describePoint, type Point } from "../timeline/point.ts";
+import { describeChange, describePoint, type Point } from "../timeline/point.ts";
 import { useResource } from "../use-resource.ts";
 import { counted } from "../words.ts";
 import { DatabaseForm, TablesForm } from "./restore-forms.tsx";
@@ -21,6 +21,7 @@ interface Props {
 }
 
 export function PlanPanel({ database, point, allowed }: Props): VNode {
+  const zone = useZone();
   const change = point.type === "change" ? point.change : undefined;
   const tables = change?.tables.filter((name) => !name.endsWith(".*")) ?? [];
   const [scope, setScope] = useState<"tables" | "database">(tables.length > 0 ? "tables" : "database");
@@ -45,13 +46,17 @@ export function PlanPanel({ database, point, allowed }: Props): VNode {
   ];
   return (
     <>
-      <h2>Go back to {describePoint(point, useZone())}</h2>
+      <h2>
+        {skipping && change
+          ? `Replay everything but ${describeChange(change)}`
+          : `Go back to ${describePoint(point, zone)}`}
+      </h2>
       {change?.statement && <pre class="statement">{change.statement}</pre>}
       <Loaded resource={plan} what="the plan">
         {(data) => <Plan plan={data} gtid={change?.gtid} />}
       </Loaded>
       {!allowed && <Notice tone="info">Your token may not create Restores in {database.namespace}.</Notice>}
-      {allowed && (plan.data || keepLater) && (
+      {allowed && (
         <>
           <Choice label="What to restore" value={scope} onValue={setScope} options={options} />
           {scope === "database" && change && !change.undone && (
@@ -60,7 +65,7 @@ export function PlanPanel({ database, point, allowed }: Props): VNode {
               Leave out only this change, and replay all that came after it
             </label>
           )}
-          {plan.data && scope === "tables" && (
+          {scope === "tables" && (
             <TablesForm
               database={database}
               plan={plan.data}
@@ -68,7 +73,7 @@ export function PlanPanel({ database, point, allowed }: Props): VNode {
               dropped={change?.operation === "DROP TABLE"}
             />
           )}
-          {plan.data && scope === "database" && <DatabaseForm database={database} plan={plan.data} />}
+          {scope === "database" && <DatabaseForm key={JSON.stringify(query)} database={database} plan={plan.data} />}
         </>
       )}
     </>

@@ -123,7 +123,12 @@ export function Rescue({ database, history, rights, point, onPoint }: Props): VN
         </section>
         <section class="card stack plan" aria-label="Plan" tabIndex={-1} ref={plan}>
           {point ? (
-            <PlanPanel key={keyOf(point)} database={database} point={point} allowed={rights?.restore !== false} />
+            <PlanPanel
+              key={point.type === "change" ? keyOf(point) : "time"}
+              database={database}
+              point={point}
+              allowed={rights?.restore !== false}
+            />
           ) : (
             <Empty title="No point is picked">
               Choose the change that did the harm, or any moment on the timeline. You see the plan before anything

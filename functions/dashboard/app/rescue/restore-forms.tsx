@@ -10,18 +10,19 @@ import { Notice } from "../parts/states.tsx";
 
 interface Props {
   database: DatabaseView;
-  plan: PointPlan;
+  /** Nothing can be sent without one. */
+  plan?: PointPlan;
 }
 
 /** The restore does what was shown, even if a newer backup has come since. */
-function requestFor({ backup, pitr, timeline }: PointPlan): Pick<RestoreRequest, "backup" | "target" | "timeline"> {
-  return { backup: backup.name, target: pitr as RestoreRequest["target"], timeline };
+function requestFor(plan?: PointPlan): Pick<RestoreRequest, "backup" | "target" | "timeline"> {
+  return { backup: plan?.backup.name, target: plan?.pitr as RestoreRequest["target"], timeline: plan?.timeline };
 }
 
 export function DatabaseForm({ database, plan }: Props): VNode {
   const [typed, setTyped] = useState("");
   const { busy, error, onSubmit } = useStart("restore", database, { ...requestFor(plan), confirm: typed.trim() });
-  const losesLater = plan.pitr?.type !== "latest" && plan.pitr?.type !== "skip";
+  const losesLater = plan && plan.pitr?.type !== "latest" && plan.pitr?.type !== "skip";
   return (
     <form class="stack" onSubmit={onSubmit}>
       <Notice tone="warning">
@@ -41,7 +42,7 @@ export function DatabaseForm({ database, plan }: Props): VNode {
           value={typed}
           onValue={setTyped}
         />
-        <button type="submit" class="button danger" disabled={typed.trim() !== database.name} aria-busy={busy}>
+        <button type="submit" class="button danger" disabled={!plan || typed.trim() !== database.name} aria-busy={busy}>
           <Icon name="rewind" />
           Restore the database
         </button>
@@ -91,7 +92,7 @@ export function TablesForm({ database, plan, tables, dropped }: Props & { tables
       {error && <Notice tone="critical">{error}</Notice>}
       <div class="row apart">
         <small>No table is overwritten. Foreign keys and triggers are not copied.</small>
-        <button type="submit" class="button primary" aria-busy={busy}>
+        <button type="submit" class="button primary" disabled={!plan} aria-busy={busy}>
           <Icon name="rewind" />
           Bring back the table{several && "s"}
         </button>

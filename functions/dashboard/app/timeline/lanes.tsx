@@ -30,13 +30,16 @@ export function ChangeLane({ changes, canvas }: { changes: readonly Change[]; ca
   return (
     <div class="lane change-lane">
       {flagged && side !== undefined && (
-        <span
+        <button
+          type="button"
           class={`flag ${isAccident(flagged) ? "accident" : ""}`}
           style={{ left: `${100 * side}%`, translate: `${-100 * side}%` }}
+          tabIndex={-1}
           aria-hidden="true"
+          onClick={() => canvas.onMark({ type: "change", change: flagged })}
         >
           {describeChange(flagged)}
-        </span>
+        </button>
       )}
       <Marks
         canvas={canvas}
@@ -74,7 +77,8 @@ export function TimelineLane({ timeline, lanes, backups, now, canvas }: LaneProp
   return (
     <div class={`lane ${current ? "current" : "left-behind"}`}>
       <span class="lane-name">
-        {current ? "Current timeline" : "Left by a restore"} <code>{id.slice(0, 8)}</code>
+        {current ? "Current" : "Earlier"} timeline <code>{id.slice(0, 8)}</code>
+        {!current && ", left by a restore"}
         <span class="unseen">{began}</span>
       </span>
       <span class="track" style={span(startedAt)} />

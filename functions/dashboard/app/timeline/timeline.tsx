@@ -32,7 +32,7 @@ const LEGEND = {
   gap: "Gap",
   backup: "Backup",
   "backup failed": "Failed backup",
-  "change accident": "Data lost",
+  "change accident": "Drop, delete or overwrite",
   change: "Other change",
 };
 
@@ -56,9 +56,10 @@ export function Timeline({ history, changes, period, now, point, onPoint }: Prop
 
   // Wherever the point is put, the view goes with it.
   const whole = wholeView(Math.max(period, now - (picked ?? now)), oldest, now);
-  const view =
-    (zoom && picked !== undefined && !isInView(picked, zoom) ? zoomed(zoom, 1, picked, whole) : zoom) ?? whole;
-  useLayoutEffect(() => setZoom(view === whole ? undefined : view), [view, whole]);
+  const view = zoom ?? whole;
+  useLayoutEffect(() => {
+    if (zoom && picked !== undefined && !isInView(picked, zoom)) setZoom(zoomed(zoom, 1, picked, whole));
+  }, [picked]);
   const zoomBy = (factor: number): void => setZoom(zoomed(view, factor, picked ?? view.until, whole));
 
   const bearings: Bearings = { point, view, marks, first, last, now };
