@@ -1,12 +1,12 @@
 import type { DatabaseRef } from "../../shared/database/policy.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
-import { DRY_RUN } from "../../shared/resources/annotations.ts";
 import type { BackupPolicy } from "../../shared/resources/backup-policy.ts";
 import { UPGRADE_KINDS } from "../../shared/resources/pg-upgrade.ts";
 import type { Problem } from "../../shared/resources/protection.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { RESTORE_KINDS } from "../../shared/resources/pxc-restore.ts";
+import { isDryRun } from "../../shared/resources/rehearsal.ts";
 import { type Ending, endingOf, standingFailure } from "../protection/failures.ts";
 import { hasEnded } from "../schedule/assess.ts";
 
@@ -36,8 +36,7 @@ async function upgradeEndings(kube: KubeClient, { namespace, name }: DatabaseRef
   const upgrades = (await Promise.all(UPGRADE_KINDS.map((kind) => kube.list(kind, { namespace })))).flat();
   return upgrades.flatMap((upgrade) => {
     const end = findCondition(upgrade.status?.conditions, "Succeeded");
-    if (!end || upgrade.spec?.postgresClusterName !== name || upgrade.metadata.annotations?.[DRY_RUN] === "true")
-      return [];
+    if (!end || upgrade.spec?.postgresClusterName !== name || isDryRun(upgrade)) return [];
     return endingOf(upgrade, end.status === "True" ? undefined : end.message);
   });
 }

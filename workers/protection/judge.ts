@@ -1,9 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
+import { originSchema } from "../../shared/archive/origin.ts";
 import { isArchiving } from "../../shared/database/lookup.ts";
 import type { Refusal } from "../../shared/errors.ts";
 import { formatTime, kubeTime } from "../../shared/format.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
-import { ARCHIVE_PROBLEM } from "../../shared/resources/annotations.ts";
+import { readAnnotation } from "../../shared/kube/read-annotation.ts";
+import { ARCHIVE_PROBLEM, TIMELINE_ORIGIN } from "../../shared/resources/annotations.ts";
 import type { Problem, Protection, ScheduleState } from "../../shared/resources/protection.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { assess, type Made, type Standing } from "../schedule/assess.ts";
@@ -156,10 +158,14 @@ function missedSchedule({ entry, mark, due, hold, missedSince }: Standing): Find
   return [{ type: "ScheduleMissed", subject: entry.field, reason: "ScheduleMissed", message }];
 }
 
-function lacks(target: Target, { lastBackup }: Reach, entries: CheckedEntry[]): Finding[] {
+function lacks(target: Target, { lastBackup, restorableUntil = "" }: Reach, entries: CheckedEntry[]): Finding[] {
   const lack = (type: string, message: string): Finding[] => [{ type, reason: type, message }];
   if (!target.cluster) return [];
   if (!lastBackup) return lack("NoBackup", "There is no good backup to restore from. Take one.");
+  const restoredAt = new Date(readAnnotation(target.cluster, TIMELINE_ORIGIN, originSchema)?.startedAt ?? 0);
+  if (archives(target) && restorableUntil < kubeTime(restoredAt)) {
+    return lack("NoBackupSinceRestore", `No backup reaches past the restore at ${formatTime(restoredAt)}. Take one.`);
+  }
   if (archives(target) || entries.some(({ action }) => action === "Backup")) return [];
   return lack("NoSchedule", "Nothing saves new data. Add a backup schedule, or turn on spec.backup.pitr.");
 }

@@ -1,5 +1,11 @@
 import { describe, expect, it } from "vitest";
-import { ARCHIVE_PROBLEM, DRILLED, LAST_ARCHIVED, VERIFIED } from "../../../shared/resources/annotations.ts";
+import {
+  ARCHIVE_PROBLEM,
+  DRILLED,
+  LAST_ARCHIVED,
+  TIMELINE_ORIGIN,
+  VERIFIED,
+} from "../../../shared/resources/annotations.ts";
 import type { Protection } from "../../../shared/resources/protection.ts";
 import type { PxcBackup } from "../../../shared/resources/pxc-backup.ts";
 import { unlessSilent } from "../../../workers/archive/newest-archived.ts";
@@ -93,7 +99,12 @@ describe("the verdict", () => {
     ...targetOf(undefined, policyOf(spec)),
     ref: { kind: "StatefulSet", namespace: "default", name: "pg" },
   });
+  const { uid } = metadataOf("any");
+  const origin = JSON.stringify({ timeline: uid, parent: uid, forkedAt: "", skipped: "", startedAt: time("03:00") });
+  const restored = targetOf(clusterOf(ARCHIVING, { annotations: { [TIMELINE_ORIGIN]: origin } }));
   it.each([
+    ["False NoBackupSinceRestore", [reaching("01:00", "02:00")], restored],
+    ["True Restorable", [reaching("01:00", "03:00")], restored],
     ["False NoBackup", [], targetOf(clusterOf(ARCHIVING))],
     ["False NoBackup", [reaching("01:00", "02:00")], targetOf(clusterOf(ARCHIVING, { uid: "a namesake" }))],
     ["False NoSchedule", [backupOf("01:00")], targetOf(clusterOf())],
