@@ -12,7 +12,7 @@ export default defineConfig({
         test: {
           name: "unit",
           include: ["test/**/*.test.ts"],
-          exclude: ["**/*.real.test.ts", "test/cluster/**", "test/compat/**"],
+          exclude: ["**/*.real.test.ts", "test/cluster/**", "test/compat/**", "test/package/**"],
           testTimeout: MINUTE,
         },
       },
@@ -36,6 +36,9 @@ export default defineConfig({
           testTimeout: 5 * MINUTE,
           hookTimeout: 5 * MINUTE,
         },
+      },
+      {
+        test: { name: "package", include: ["test/package/*.test.ts"], testTimeout: 30 * MINUTE },
       },
       {
         test: {

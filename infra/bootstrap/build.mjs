@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { CHECKOUT, DIST } from "./checkout.mjs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
+import { CHECKOUT, DIST, INSTALLED } from "./checkout.mjs";
 import { withLock } from "./lock.mjs";
 import { isAlive, SELF } from "./process-identity.mjs";
 
@@ -40,6 +41,7 @@ export function currentBuild() {
     if (!existsSync(folder)) {
       removeUnusedBuilds();
       await bundleInto(`${folder}.partial`);
+      if (INSTALLED) linkAzurite(`${folder}.partial`);
       renameSync(`${folder}.partial`, folder);
     }
     for (const user of usersOf(folder)) if (!isAlive(user)) rmSync(join(folder, "users", user));
@@ -79,6 +81,18 @@ export async function bundleInto(outdir) {
   } finally {
     await stop();
   }
+}
+
+/**
+ * The embedded stack runs Azurite from node_modules, and an installed package's build lies outside that tree.
+ * @param {string} folder
+ * @returns {void}
+ */
+function linkAzurite(folder) {
+  const link = join(folder, "node_modules", "azurite");
+  mkdirSync(dirname(link), { recursive: true });
+  rmSync(link, { force: true });
+  symlinkSync(dirname(createRequire(import.meta.url).resolve("azurite/package.json")), link);
 }
 
 /** @returns {string} */

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { CHECKOUT, DIST } from "./checkout.mjs";
+import { CHECKOUT, DIST, INSTALLED } from "./checkout.mjs";
 import { withLock } from "./lock.mjs";
 
 /** @typedef {Record<string, { version?: string, optional?: boolean }>} Packages */
@@ -12,7 +12,7 @@ import { withLock } from "./lock.mjs";
  * @returns {Promise<void>}
  */
 export async function installDependencies() {
-  if (upToDate()) return;
+  if (INSTALLED || upToDate()) return;
   const onWait = (/** @type {number} */ pid) => console.error(`Waiting for process ${pid} to install npm packages`);
   await withLock(join(DIST, "npm.lock"), async () => (upToDate() ? undefined : npmCi()), { onWait });
 }

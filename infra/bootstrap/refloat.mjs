@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-// The `refloat` command of a checkout. The bundle runs in this very process, so signals reach it.
+// The `refloat` command of a checkout or an installed package. The bundle runs in this very process, so signals reach it.
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { prepareAndRun } from "./prepare.mjs";

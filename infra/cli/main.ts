@@ -1,14 +1,23 @@
 #!/usr/bin/env node
-import { Command, Option } from "commander";
+import { delimiter } from "node:path";
+import { Argument, Command, Option } from "commander";
 import { messageOf } from "../../shared/errors.ts";
+import { complete, printScript, SHELLS } from "./completion.ts";
+import { addDatabaseCommands } from "./database-commands.ts";
+import { argumentsOf, commandName } from "./invocation.ts";
 
 // The lock file keeps the AWS SDK at a release that supports Node 20.
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
+// Node 20 has no zstd of its own, and the embedded stack brings one.
+if (process.env.REFLOAT_TOOLS_BIN) process.env.PATH += delimiter + process.env.REFLOAT_TOOLS_BIN;
 
 // Each command is imported when it is run, so that none pays for the others' libraries.
-const program = new Command("refloat")
+const program = new Command(commandName())
   .description("Backups, point-in-time restores and major upgrades for databases on Kubernetes")
-  .showHelpAfterError("Run `refloat help` for usage.");
+  .showHelpAfterError(`Run \`${commandName()} help\` for usage.`)
+  .addHelpText("after", `\nA table is gone? Start with: ${commandName()} find CLUSTER --table DATABASE.TABLE`);
+
+addDatabaseCommands(program);
 
 program
   .command("sql")
@@ -49,11 +58,22 @@ program
   .description("back up, restore and upgrade on a throw-away stack")
   .action(async () => (await import("./demo.ts")).demo());
 
+program
+  .command("completion")
+  .description("print a shell's completion script, as for: source <(refloat completion bash)")
+  .addArgument(new Argument("<shell>").choices(SHELLS))
+  .action(printScript);
+
+program
+  .command("__complete", { hidden: true })
+  .argument("[words...]")
+  .action((words) => complete(program, words));
+
 try {
-  await program.parseAsync();
+  await program.parseAsync(argumentsOf(process.argv), { from: "user" });
 } catch (error) {
   console.error(`refloat: ${messageOf(error)}`);
   process.exitCode = 1;
 }
 // Idle connections would hold a finished command open. The callback waits for what is still to be written.
-process.stdout.write("", () => process.exit());
+process.stderr.write("", () => process.stdout.write("", () => process.exit()));

@@ -2,10 +2,12 @@ import { execFile } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
 import { accessSync, constants, existsSync } from "node:fs";
 import { mkdir, readdir, rm, symlink } from "node:fs/promises";
-import { homedir } from "node:os";
-import { basename, delimiter, dirname, join, resolve } from "node:path";
+import { basename, delimiter, dirname, join } from "node:path";
 import { Refusal } from "../../shared/errors.ts";
+import { cacheFolder } from "../bootstrap/checkout.mjs";
 import { withLock } from "../bootstrap/lock.mjs";
+
+export { cacheFolder };
 
 /** conda-forge packages that share one prefix. */
 export interface ProgramSet {
@@ -21,11 +23,6 @@ export interface InstallOptions {
 }
 
 const INSTALLERS = ["micromamba", "mamba", "conda"];
-
-/** Where one user's programs are kept, for all checkouts and stacks. */
-export function cacheFolder(env: NodeJS.ProcessEnv = process.env): string {
-  return resolve(env.REFLOAT_CACHE || join(env.XDG_CACHE_HOME || join(homedir(), ".cache"), "refloat"));
-}
 
 /** A short name that changes whenever a pin does. */
 export function fingerprint(pins: readonly string[]): string {

@@ -6,9 +6,11 @@ import type { ProcessSpec } from "./kept-process.ts";
 import { LOOPBACK } from "./ports.ts";
 import type { ServerAccess } from "./server-state.ts";
 
-/** Puts `refloat` and `kubectl` in the home's `bin`. */
+/** Puts `kubectl`, and `refloat` under its own name and a plugin's, in the home's `bin`. */
 export function linkCommands(home: Home, bundleDir: string, programs: StackPrograms): void {
-  const commands = { refloat: join(bundleDir, "refloat.mjs"), kubectl: join(programs.serversBin, "kubectl") };
+  const refloat = join(bundleDir, "refloat.mjs");
+  const plugin = { "kubectl-refloat": refloat, "kubectl_complete-refloat": refloat };
+  const commands = { refloat, ...plugin, kubectl: join(programs.serversBin, "kubectl") };
   for (const [name, target] of Object.entries(commands)) {
     rmSync(join(home.bin, name), { force: true });
     symlinkSync(target, join(home.bin, name));

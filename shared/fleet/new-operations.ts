@@ -8,7 +8,7 @@ import type { Kind, NewObject } from "../kube/kube-client.ts";
 import { DRIVE, DRY_RUN, TIMELINE } from "../resources/annotations.ts";
 import type { BackupPolicy } from "../resources/backup-policy.ts";
 import { drillKind } from "../resources/drill.ts";
-import { upgradeKind } from "../resources/pg-upgrade.ts";
+import { type PgUpgrade, upgradeKind } from "../resources/pg-upgrade.ts";
 import type { PostgresCluster } from "../resources/postgres-cluster.ts";
 import { backupKind } from "../resources/pxc-backup.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
@@ -55,6 +55,19 @@ export function newUpgrade(request: UpgradeRequest, cluster: PostgresCluster): N
     toPostgresImage: toImage,
   };
   return newOperation(upgradeKind, request, spec, { [dryRun ? DRY_RUN : DRIVE]: "true" });
+}
+
+/** Goes back to the snapshot of an upgrade that has succeeded. It needs ALLOW_UPGRADE as well. */
+export function newUndo(request: Omit<UpgradeRequest, "toVersion">, { metadata, spec: done }: PgUpgrade): NewOperation {
+  const spec = {
+    postgresClusterName: request.database,
+    fromPostgresVersion: done?.toPostgresVersion,
+    toPostgresVersion: done?.fromPostgresVersion,
+    image: request.image ?? done?.image,
+    toPostgresImage: request.toImage,
+    undo: { upgradeName: metadata.name, discardLaterWrites: true },
+  };
+  return newOperation(upgradeKind, request, spec);
 }
 
 export function newDrill(request: DrillRequest): NewOperation {

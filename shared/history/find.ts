@@ -38,7 +38,7 @@ export async function findChanges(
   }
   const backups = await listBackups(kube, cluster.metadata);
   const points = [...backups.map(pointOf), readAnnotation(cluster, TIMELINE_ORIGIN, originSchema)];
-  const known = [...new Set(points.flatMap((point) => point?.timeline ?? []))];
+  const known = points.filter((point) => point !== undefined);
   const bySecret = new Map(backups.map((backup) => [backup.metadata.annotations?.[ENCRYPTION_SECRET], backup]));
   const storage = { ...archiveStorage(cluster), ...(await readingKeys(kube, [cluster, ...bySecret.values()])) };
   return withStore(storage, secretReader(kube, namespace), { impatient: true }, async (store) => {

@@ -6,15 +6,17 @@ import type { ObjectStore } from "../storage/object-store.ts";
 
 /**
  * The timelines of a database, and of those that had its name before, oldest first.
- * `known` are the ones that its backups are on. Only if those do not lead to it is the whole archive listed.
+ * Only if its backups do not lead to its present timeline are the heads of all databases read.
  */
 export async function readOwnTimelines(
   store: ObjectStore,
   database: DatabaseIdentity,
-  known: readonly string[],
+  backups: readonly { timeline: string; database?: DatabaseIdentity }[],
 ): Promise<Timeline[]> {
+  const known = backups.map(({ timeline }) => timeline);
+  const names = [database, ...backups.flatMap((backup) => backup.database ?? [])];
   const isNamesake = (other?: DatabaseIdentity): boolean =>
-    other?.namespace === database.namespace && other.name === database.name;
+    names.some(({ namespace, name }) => other?.namespace === namespace && other.name === name);
   const isOwn = ({ id, head, fork }: Timeline): boolean =>
     known.includes(id) || isNamesake(head?.database ?? fork?.database);
   const catalog = new Map<string, Timeline>();
@@ -26,10 +28,8 @@ export async function readOwnTimelines(
   };
   for (const id of known) await follow(id);
   if (![...catalog.values()].some(({ head }) => head?.database.uid === database.uid)) {
-    for await (const { key } of store.list(`${TIMELINES_FOLDER}/`)) {
-      const [, id, name] = key.split("/");
-      if (id && name === "head.json" && isNamesake((await readHead(store, id))?.database)) await follow(id);
-    }
+    for (const id of await store.folders(`${TIMELINES_FOLDER}/`))
+      if (isNamesake((await readHead(store, id))?.database)) await follow(id);
   }
   return [...catalog.values()].filter(isOwn).sort((a, b) => startOf(a) - startOf(b));
 }

@@ -148,7 +148,7 @@ async function lastDrill(
   return { seconds: newest.seconds, rawBytes };
 }
 
-function describeWay(
+export function describeWay(
   { backup, point, replay }: Way,
   target: RestoreTarget,
   { sizes, estimate, warnings }: { sizes: Sizes } & Pick<PointPlan, "estimate" | "warnings">,
@@ -180,7 +180,7 @@ function describeWay(
   };
 }
 
-function pitrOf(target: Target): NonNullable<PointPlan["pitr"]> {
+export function pitrOf(target: Target): NonNullable<PointPlan["pitr"]> {
   const { type } = target;
   if (type === "transaction") return { type, gtid: formatGtid(target.gtid) };
   if (type === "skip") return { type, gtid: target.gtids };

@@ -8,6 +8,8 @@ import type { KubeClient } from "../kube/kube-client.ts";
 import { secretReader } from "../kube/secrets.ts";
 import type { PxcBackup } from "../resources/pxc-backup.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
+import type { ObjectStore } from "../storage/object-store.ts";
+import { despiteCompaction } from "../archive/open-segments.ts";
 import { withStore } from "../storage/open-store.ts";
 
 /** The binlogs that follow a cluster's backups. */
@@ -41,20 +43,24 @@ export async function withArchive<T>(
 ): Promise<T> {
   if (!cluster.spec?.backup?.pitr?.storageName) return use();
   const readSecret = secretReader(kube, cluster.metadata.namespace);
-  return withStore(archiveStorage(cluster), readSecret, { impatient: true }, async (store) => {
-    const catalog = new Map<string, Timeline>();
-    for (const { point } of placed(backups).reverse()) {
-      if (catalog.has(point.timeline)) continue;
-      for (const [id, timeline] of await readCatalog(store, point.timeline)) catalog.set(id, timeline);
-    }
-    const headers = new Map<string, SegmentHeader>();
-    const readHeader = async (segment: Segment): Promise<SegmentHeader> => {
-      const header = headers.get(segment.key) ?? (await readSegmentHeader(store, segment));
-      headers.set(segment.key, header);
-      return header;
-    };
-    return use({ url: store.url(), catalog, readHeader });
-  });
+  return withStore(archiveStorage(cluster), readSecret, { impatient: true }, (store) =>
+    despiteCompaction(async () => use(await readArchive(store, backups))),
+  );
+}
+
+export async function readArchive(store: ObjectStore, backups: readonly PxcBackup[]): Promise<Archive> {
+  const catalog = new Map<string, Timeline>();
+  for (const { point } of placed(backups).reverse()) {
+    if (catalog.has(point.timeline)) continue;
+    for (const [id, timeline] of await readCatalog(store, point.timeline)) catalog.set(id, timeline);
+  }
+  const headers = new Map<string, SegmentHeader>();
+  const readHeader = async (segment: Segment): Promise<SegmentHeader> => {
+    const header = headers.get(segment.key) ?? (await readSegmentHeader(store, segment));
+    headers.set(segment.key, header);
+    return header;
+  };
+  return { url: store.url(), catalog, readHeader };
 }
 
 /** The backups that a restore may start from, newest first. One that only failed a SQL check still restores. */
@@ -70,7 +76,10 @@ export function erasOf({ database, backups, archive }: Records): Era[] {
     const timeline = archive?.catalog.get(id) ?? { id, segments: [] };
     const { fork, head, segments } = timeline;
     const taken = points.filter((point) => point.timeline === id).map((point) => Date.parse(point.consistentAt));
-    const isOwn = fork?.database.namespace === database.namespace && fork.database.name === database.name;
+    // Imported backups may come from a cluster in another namespace, whose restores are part of their history.
+    const isOwn = [database, ...points.map((point) => point.database)].some(
+      ({ namespace, name }) => fork?.database.namespace === namespace && fork.database.name === name,
+    );
     if (taken.length === 0 && !isOwn) return [];
     const startedAt = fork ? Date.parse(fork.startedAt) : Math.min(...taken);
     const completeUntil = Date.parse(head?.completeUntil ?? "") || 0;

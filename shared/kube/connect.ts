@@ -14,11 +14,29 @@ const MEND = "Set KUBECONFIG to a kubeconfig file with a current context.";
 
 /** Without a path: KUBECONFIG, then ~/.kube/config, then the pod's service account. */
 export function connectKube(kubeconfigPath?: string): KubeClient & Watcher {
+  return connectContext(kubeconfigPath).kube;
+}
+
+/** As connectKube, in the named context or the current one, with what that context says of itself. */
+export function connectContext(
+  kubeconfigPath?: string,
+  context?: string,
+): { kube: KubeClient & Watcher; server: string; namespace: string } {
   const config = loadConfig(kubeconfigPath);
+  if (context && !config.getContextObject(context)) {
+    const known = config.getContexts().map(({ name }) => name);
+    const mend = known.length > 0 ? `Choose one of: ${known.join(", ")}.` : MEND;
+    throw new Refusal("NoKubeconfig", `The kubeconfig has no context "${context}". ${mend}`);
+  }
+  if (context) config.setCurrentContext(context);
   const cluster = config.getCurrentCluster();
   if (!cluster) throw new Refusal("NoKubeconfig", `No Kubernetes API server is configured. ${MEND}`);
   const transport = createTransport(config, cluster);
-  return { ...restClient(transport), watch: (kind, options) => new ListWatch(transport, kind, options) };
+  return {
+    kube: { ...restClient(transport), watch: (kind, options) => new ListWatch(transport, kind, options) },
+    server: cluster.server,
+    namespace: config.getContextObject(config.getCurrentContext())?.namespace || "default",
+  };
 }
 
 function loadConfig(path: string | undefined): KubeConfig {

@@ -51,6 +51,9 @@ export const HOLDER = "refloat.dev/holder";
 /** On a backup, a restore or a drill: a Secret that holds keys for what it reads. */
 export const ENCRYPTION_SECRET = "refloat.dev/encryption-secret";
 
+/** On a backup: the destination that `refloat import` made it for. No worker takes it, and retention leaves its data. */
+export const IMPORTED = "refloat.dev/imported";
+
 /** On a finished backup: its database, timeline and GTID position, as JSON, so that no manifest need be read. */
 export const BACKUP_POINT = "refloat.dev/backup-point";
 

@@ -1,6 +1,6 @@
 import { isGood, pointOf } from "../database/backups.ts";
 import type { KubeObject } from "../kube/kube-client.ts";
-import { DELETE_FINALIZERS, HOLD } from "../resources/annotations.ts";
+import { DELETE_FINALIZERS, HOLD, IMPORTED } from "../resources/annotations.ts";
 import type { Drill } from "../resources/drill.ts";
 import type { PxcBackup } from "../resources/pxc-backup.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
@@ -36,8 +36,9 @@ export function backupFacts(backup: PxcBackup, cluster: PxcCluster, readers: Rea
     schedule,
     held: isHeld(backup),
     reader: readerOf(backup, readers),
-    // A schedule leaves the finalizer out on purpose, for deleteFromStorage: false. A manual backup is given one.
-    dataStays: schedule !== undefined && status?.state === "Succeeded" && !deletesItsData(backup) && !isOnClaim(backup),
+    // A schedule leaves the finalizer out on purpose, for deleteFromStorage: false. So does an import.
+    // A manual backup is given one.
+    dataStays: (schedule !== undefined || IMPORTED in (metadata.annotations ?? {})) && status?.state === "Succeeded" && !deletesItsData(backup) && !isOnClaim(backup),
   };
 }
 

@@ -1,5 +1,6 @@
 import { formatBytes, kubeTime } from "../../shared/format.ts";
 import { withCondition } from "../../shared/kube/conditions.ts";
+import { IMPORTED } from "../../shared/resources/annotations.ts";
 import { type BackupStatus, type PxcBackup, pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
 import { storageUrl } from "../../shared/storage/storage-from-spec.ts";
 import { operation, type Standing } from "../workflow/operation.ts";
@@ -16,7 +17,8 @@ export const backup = operation<PxcBackup, BackupNotes>({
   undo: [stopTasks("stop-copy"), discardParts],
   close: [tidyMembers, stopTasks("remove-tasks"), releaseDestination],
   opening: "Checking the request.",
-  isFinal: ({ status }) => status?.state === "Succeeded" || status?.state === "Failed",
+  isFinal: ({ metadata, status }) =>
+    status?.state === "Succeeded" || status?.state === "Failed" || IMPORTED in (metadata.annotations ?? {}),
   status,
   summary: (run) => `Stored ${formatBytes(run.noted("storedBytes"))} in ${destinationOf(run)}.`,
 });

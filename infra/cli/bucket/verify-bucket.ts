@@ -1,0 +1,102 @@
+import { verifyParts } from "../../../shared/archive/parts.ts";
+import { messageOf, Refusal } from "../../../shared/errors.ts";
+import { formatBytes } from "../../../shared/format.ts";
+import { readOwnTimelines } from "../../../shared/history/own-timelines.ts";
+import { searchArchive } from "../../../shared/history/search-archive.ts";
+import { EXIT, type ExitCode, exitCodeOf } from "../exit-codes.ts";
+import { type OutputOptions, print, remark, show } from "../terminal/output.ts";
+import { type Progress, withProgress } from "../terminal/progress.ts";
+import { columns, counted, showTime } from "../terminal/text.ts";
+import { historyOf } from "./list-bucket.ts";
+import { inBucketTerms } from "./open-bucket.ts";
+import {
+  type BucketOptions,
+  chosenBackups,
+  nameOf,
+  nothingStored,
+  type Shelf,
+  type StoredBackup,
+  type StoredDatabase,
+  withShelf,
+} from "./shelf.ts";
+
+interface Verdict {
+  type: "backup" | "binlogs";
+  /** A backup's folder, or the database whose binlogs they are. */
+  name: string;
+  /** Unread says nothing of the data: a key is missing, say. */
+  result: "Intact" | "Damaged" | "Unread" | "Absent";
+  message: string;
+}
+
+type Finding = Pick<Verdict, "result" | "message">;
+
+/** No table has this name, so a search for it only checks what it reads. */
+const NO_TABLE = { database: "\0", table: "\0" };
+
+/** Reads every byte of the backups, and unless one backup is named, of the binlogs that follow them. */
+export function verifyBucket(
+  url: string,
+  options: BucketOptions & OutputOptions & { backup?: string; dryRun?: boolean },
+): Promise<ExitCode> {
+  return withShelf(url, options, async (shelf) => {
+    const backups = chosenBackups(shelf, shelf.databases.flatMap((database) => database.backups), options.backup);
+    const whole = !options.backup && !shelf.named;
+    const unreadable = whole && !options.cluster ? shelf.unreadable : [];
+    if (backups.length + unreadable.length === 0) throw nothingStored(shelf);
+    if (options.dryRun) {
+      remark("A dry run: nothing was read but the manifests. These would be verified.");
+      const folders = backups.map(({ folder }) => folder);
+      await show({ backups: folders, binlogs: whole }, options, () => print(...folders));
+      return EXIT.ok;
+    }
+    const items = unreadable.map(({ folder, message }): Verdict => ({ type: "backup", name: folder, result: "Damaged", message }));
+    await withProgress(async (progress) => {
+      for (const backup of backups)
+        items.push({ type: "backup", name: backup.folder, ...(await verifyBackup(shelf, backup, progress).catch(findingOf)) });
+      for (const database of whole ? shelf.databases : []) {
+        const finding = await verifyBinlogs(shelf, database, progress).catch(findingOf);
+        items.push({ type: "binlogs", name: nameOf(database.identity), ...finding });
+      }
+    });
+    const rows = items.map(({ type, name, result, message }) => [type, name, result, message]);
+    await show({ items }, options, () => print(...columns([["TYPE", "NAME", "RESULT", "MESSAGE"], ...rows])));
+    if (items.some(({ result }) => result === "Damaged")) return EXIT.failed;
+    return items.some(({ result }) => result === "Unread") ? EXIT.refused : EXIT.ok;
+  });
+}
+
+async function verifyBackup({ store }: Shelf, { folder, manifest }: StoredBackup, progress: Progress): Promise<Finding> {
+  const total = formatBytes(manifest.parts.reduce((sum, { rawSize }) => sum + rawSize, 0));
+  const onProgress = (done: number): void => progress.update(`Reading ${folder}: ${formatBytes(done)} of ${total}.`);
+  await verifyParts(store, folder, manifest, { onProgress });
+  return { result: "Intact", message: `${counted(manifest.parts.length, "part")}, ${total} unpacked.` };
+}
+
+async function verifyBinlogs(shelf: Shelf, database: StoredDatabase, progress: Progress): Promise<Finding> {
+  const { store } = shelf.binlogs;
+  const manifests = database.backups.map(({ manifest }) => manifest);
+  const timelines = await readOwnTimelines(store, database.identity, manifests);
+  if (timelines.length === 0)
+    return { result: "Absent", message: `${store.url()} holds none. If they are in another place, add --binlogs URL.` };
+  let segments = 0;
+  const onProgress = (done: number, total: number): void => {
+    segments = done;
+    progress.update(`Reading binlogs: ${done} of ${total} segments.`);
+  };
+  // MariaDB's commit times have whole seconds.
+  const since = Math.floor(Date.parse(manifests.at(-1)?.consistentAt ?? "") / 1000) * 1000;
+  const criteria = { table: NO_TABLE, since, until: Date.parse("9999-01-01"), minRows: Number.MAX_SAFE_INTEGER, limit: 1 };
+  const { gaps, archivedTo } = await searchArchive(store, timelines, criteria, { onProgress });
+  const history = await historyOf(shelf, database);
+  // The search does not see what is missing between a backup and the first segment.
+  const open = history.timelines.flatMap((timeline) => timeline.gaps).filter(({ until }) => !until);
+  const problem = gaps[0]?.message ?? history.archiveProblem ?? (open[0] && `Transactions ${open[0].missing} are missing.`);
+  if (problem) return { result: "Damaged", message: gaps.length > 1 ? `${problem} (And ${gaps.length - 1} more.)` : problem };
+  return { result: "Intact", message: `${counted(segments, "segment")}, up to ${showTime(archivedTo)}.` };
+}
+
+function findingOf(error: unknown): Finding {
+  if (!(error instanceof Refusal) || exitCodeOf(error) === EXIT.noAccess) throw error;
+  return { result: exitCodeOf(error) === EXIT.failed ? "Damaged" : "Unread", message: messageOf(inBucketTerms(error)) };
+}

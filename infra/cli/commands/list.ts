@@ -1,0 +1,46 @@
+import { type HistoryBackup, readHistory, tellHistory } from "../../../shared/history/timeline.ts";
+import { BACKUP_KINDS, type PxcBackup } from "../../../shared/resources/pxc-backup.ts";
+import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
+import { describeListings, type Listing, showProof } from "../backup-table.ts";
+import { EXIT, type ExitCode } from "../exit-codes.ts";
+import { type KubeOptions, listAll, openSession, requireMysql, type Session } from "../session.ts";
+import { print, remark, show } from "../terminal/output.ts";
+
+const COLUMNS: Record<string, (backup: HistoryBackup) => string> = {
+  STATE: ({ state, held }) => (held ? `${state} (held)` : state),
+  STORAGE: ({ storageName = "" }) => storageName,
+  DRILL: ({ drill }) => showProof(drill),
+  VERIFY: ({ verify }) => showProof(verify),
+};
+
+/** Only for a named cluster is the storage read, to tell the times that it can be restored to. */
+export async function list(name: string | undefined, options: KubeOptions): Promise<ExitCode> {
+  const session = openSession(options);
+  const id = name && !options.allNamespaces ? { namespace: session.namespace, name } : undefined;
+  const cluster = id && (await session.kube.get(pxcClusterKind, id));
+  const items: Listing[] = cluster
+    ? [{ namespace: id.namespace, database: id.name, ...(await readHistory(session.kube, cluster)) }]
+    : await fromObjects(session, name);
+  if (id && items.length === 0) await requireMysql(session, id.name);
+  await show({ items }, options, () => {
+    if (items.every(({ backups }) => backups.length === 0)) remark("No backups found.");
+    else print(...describeListings(items, Boolean(options.allNamespaces), COLUMNS));
+  });
+  return EXIT.ok;
+}
+
+/** Also the backups of clusters that are gone. */
+async function fromObjects(session: Session, only: string | undefined): Promise<Listing[]> {
+  const groups = new Map<string, PxcBackup[]>();
+  for (const backup of await listAll(session, BACKUP_KINDS)) {
+    if (only && backup.spec?.pxcCluster !== only) continue;
+    const key = `${backup.metadata.namespace}/${backup.spec?.pxcCluster ?? ""}`;
+    groups.set(key, [...(groups.get(key) ?? []), backup]);
+  }
+  const listings = [...groups.keys()].sort().map(async (key) => {
+    const [namespace = "", name = ""] = key.split("/");
+    const history = await tellHistory({ database: { namespace, name, uid: "" }, backups: groups.get(key) ?? [] });
+    return { namespace, database: name, backups: history.backups, timelines: [] };
+  });
+  return Promise.all(listings);
+}

@@ -1,0 +1,82 @@
+import { listBackups, pointOf } from "../../../shared/database/backups.ts";
+import { parseTables, showTable } from "../../../shared/database/table-name.ts";
+import { messageOf, Refusal } from "../../../shared/errors.ts";
+import { newRestore } from "../../../shared/fleet/new-operations.ts";
+import type { TargetRequest } from "../../../shared/fleet/requests.ts";
+import { pitrOf, planPoint, type RestoreTarget } from "../../../shared/history/plan.ts";
+import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
+import { describePlan } from "../describe-plan.ts";
+import { badUsage, EXIT, type ExitCode, exitCodeOf } from "../exit-codes.ts";
+import { type PointOptions, targetOf } from "../point.ts";
+import { type OperationOptions, runOperation } from "../run-operation.ts";
+import { notFound, openSession, requireMysql, type Session } from "../session.ts";
+import { confirm } from "../terminal/confirm.ts";
+import { remark } from "../terminal/output.ts";
+
+export interface RestoreOptions extends OperationOptions, PointOptions {
+  table?: string[];
+  from?: string;
+}
+
+/** A name in back-ticks may hold an equals sign. */
+const RENAMING = /^((?:`[^`]*`|[^`=])+)=(.+)$/s;
+
+export async function restore(database: string, options: RestoreOptions): Promise<ExitCode> {
+  const target = targetOf(options);
+  const tables = options.table?.map(readTable);
+  const copies = tables && checkTables(tables);
+  const session = openSession(options);
+  const cluster = await requireMysql(session, database);
+  const source = options.from ? await sourceCluster(session, options.from, cluster) : cluster;
+  const way = await chooseBackup(session, source, target, options);
+  const pitr = target.type === "backup" ? undefined : (pitrOf(target) as TargetRequest);
+  const request = { namespace: session.namespace, database, name: options.name, ...way, target: pitr, tables };
+  const consequence = `This replaces ALL data of ${session.namespace}/${database} at ${session.server}, and restarts it once.`;
+  if (copies) remark(`${database} keeps serving, and gains ${copies.join(", ")}.`);
+  const before = copies ? undefined : () => confirm(database, consequence, options);
+  return runOperation(session, newRestore(request), options, { before });
+}
+
+export function readTable(text: string): { name: string; as?: string } {
+  const [, name = text, as] = RENAMING.exec(text) ?? [];
+  return { name, as };
+}
+
+function checkTables(tables: ReturnType<typeof readTable>[]): string[] {
+  try {
+    return parseTables(tables).map(({ from, to }) => `${showTable(from)} as ${showTable(to)}`);
+  } catch (error) {
+    const message = messageOf(error).replace(/spec\.tables\[\d+\]\.as/g, "the name after = in --table");
+    throw badUsage(message.replace(/spec\.tables(\[\d+\]\.name)?/g, "--table"));
+  }
+}
+
+/** A cluster that is gone is known by its backups. Its binlogs are then looked for where the target keeps its own. */
+async function sourceCluster(session: Session, name: string, target: PxcCluster): Promise<PxcCluster> {
+  const id = { namespace: session.namespace, name };
+  const cluster = await session.kube.get(pxcClusterKind, id);
+  if (cluster) return cluster;
+  const point = (await listBackups(session.kube, id)).map(pointOf).find(Boolean);
+  if (!point) throw await notFound(session, [pxcClusterKind], name);
+  return { ...target, metadata: { ...target.metadata, name, uid: point.database.uid } };
+}
+
+/** The storage may be out of this machine's reach. A named backup then goes ahead, since the worker checks it too. */
+async function chooseBackup(
+  { kube }: Session,
+  source: PxcCluster,
+  target: RestoreTarget,
+  { backup, timeline }: PointOptions,
+): Promise<{ backup: string; timeline?: string }> {
+  try {
+    const plan = await planPoint(kube, source, target, { backupName: backup, timeline });
+    remark(...describePlan(plan));
+    return { backup: plan.backup.name, timeline: plan.timeline };
+  } catch (error) {
+    if (exitCodeOf(error) !== EXIT.noAccess) throw error;
+    const cause = `No plan can be made from here: ${messageOf(error)}`;
+    if (!backup) throw new Refusal("NoCredentials", `${cause} With --backup NAME, the restore needs no plan.`);
+    remark(cause, "The worker checks the request before it touches the database.");
+    return { backup, timeline };
+  }
+}

@@ -1,0 +1,32 @@
+import { refOf } from "../../../shared/database/policy.ts";
+import { DATABASE_KINDS } from "../../../shared/fleet/database-view.ts";
+import { formatBytes } from "../../../shared/format.ts";
+import { previewRetention } from "../../../shared/retention/preview.ts";
+import { EXIT, type ExitCode } from "../exit-codes.ts";
+import { readDuration } from "../option-values.ts";
+import { readMoment } from "../point.ts";
+import { type KubeOptions, notFound, openSession } from "../session.ts";
+import { print, show } from "../terminal/output.ts";
+import { columns, showTime } from "../terminal/text.ts";
+
+export async function retention(name: string, options: KubeOptions & { at?: string }): Promise<ExitCode> {
+  const { at = "0s" } = options;
+  const ahead = readDuration(at);
+  const now = new Date(ahead === undefined ? readMoment(at, "--at") : Date.now() + ahead);
+  const session = openSession(options);
+  const id = { namespace: session.namespace, name };
+  const database = (await session.kube.get(DATABASE_KINDS[0], id)) ?? (await session.kube.get(DATABASE_KINDS[1], id));
+  if (!database) throw await notFound(session, DATABASE_KINDS, name);
+  const preview = await previewRetention(session.kube, refOf(database), now);
+  await show(preview, options, () => {
+    const { rules, dryRun, problems, items } = preview;
+    const rows = items.map(({ keep, type, name, at, bytes, message }) => {
+      return [keep ? "keep" : "DELETE", type, name, showTime(at), bytes === undefined ? "" : formatBytes(bytes), message];
+    });
+    print(rules.length > 0 ? `Retention keeps: ${rules.join("; ")}.` : "No retention is set.");
+    if (dryRun) print("The policy's retention is a dry run, so nothing is deleted.");
+    if (rows.length > 0) print("", ...columns([["VERDICT", "TYPE", "NAME", "TIME", "SIZE", "WHY"], ...rows]));
+    if (problems.length > 0) print("", ...problems);
+  });
+  return EXIT.ok;
+}

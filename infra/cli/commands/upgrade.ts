@@ -1,0 +1,103 @@
+import { findCondition } from "../../../shared/kube/conditions.ts";
+import { Refusal } from "../../../shared/errors.ts";
+import { type NewOperation, newUndo, newUpgrade } from "../../../shared/fleet/new-operations.ts";
+import { operationView } from "../../../shared/fleet/operation-view.ts";
+import { ACCEPT, ALLOW_UPGRADE } from "../../../shared/resources/annotations.ts";
+import { type PgUpgrade, UPGRADE_KINDS } from "../../../shared/resources/pg-upgrade.ts";
+import { type PostgresCluster, postgresClusterKind } from "../../../shared/resources/postgres-cluster.ts";
+import { CHECKS, isDryRun, readRehearsal } from "../../../shared/resources/rehearsal.ts";
+import type { KubeObject } from "../../../shared/kube/kube-client.ts";
+import { badUsage, type ExitCode } from "../exit-codes.ts";
+import { hasEnded, type OperationOptions, runOperation } from "../run-operation.ts";
+import { listAll, notFound, openSession } from "../session.ts";
+import { confirm } from "../terminal/confirm.ts";
+import { remark } from "../terminal/output.ts";
+import { showSeconds, showTime } from "../terminal/text.ts";
+
+export interface UpgradeOptions extends OperationOptions {
+  to?: number;
+  rehearse?: boolean;
+  undo?: boolean;
+  accept?: string[];
+  image?: string;
+  toImage?: string;
+}
+
+export async function upgrade(database: string, options: UpgradeOptions): Promise<ExitCode> {
+  const { to, undo, rehearse, name, image, toImage } = options;
+  if (!to && !undo) throw badUsage("Give the major version with --to, or go back with --undo.");
+  const accepted = acceptedChecks(options.accept ?? []);
+  const session = openSession(options);
+  const { kube, namespace, server } = session;
+  const cluster = await kube.get(postgresClusterKind, { namespace, name: database });
+  if (!cluster) throw await notFound(session, [postgresClusterKind], database);
+  const upgrades = (await listAll(session, UPGRADE_KINDS)).filter(({ spec }) => spec?.postgresClusterName === database);
+  const request = { namespace, database, name, image, toImage };
+  const where = `${namespace}/${database} at ${server}`;
+  let operation: NewOperation;
+  let consequence = `This stops ${where} while its data is upgraded to PostgreSQL ${to}. A snapshot is stored first.`;
+  if (to) operation = newUpgrade({ ...request, toVersion: to, dryRun: rehearse }, cluster);
+  else {
+    const last = lastUpgrade(upgrades, cluster);
+    operation = newUndo(request, last);
+    const since = showTime(operationView(last).completed);
+    consequence = `This takes ${where} back to PostgreSQL ${last.spec?.fromPostgresVersion}, and DISCARDS what was written since ${since}.`;
+  }
+  const { metadata } = operation.object;
+  if (accepted) metadata.annotations = { ...metadata.annotations, [ACCEPT]: accepted };
+
+  async function permit(): Promise<void> {
+    refuseRival(upgrades, cluster as PostgresCluster);
+    await confirm(database, consequence, options);
+    await kube.patch(postgresClusterKind, { namespace, name: database }, { metadata: { annotations: { [ALLOW_UPGRADE]: metadata.name } } });
+  }
+  const manual = `kubectl annotate --overwrite postgrescluster ${database} -n ${namespace} ${ALLOW_UPGRADE}=${metadata.name}`;
+  if (options.dryRun && !rehearse) remark(`It would run after: ${manual}`, "To have the database itself checked, use --rehearse.");
+  return runOperation(session, operation, options, { before: rehearse ? undefined : permit, describe: describeEnd });
+}
+
+function acceptedChecks(given: string[]): string {
+  const names = given.flatMap((text) => text.split(",")).map((name) => name.trim());
+  const unknown = names.find((name) => !CHECKS.some((check) => check === name));
+  if (unknown !== undefined) throw badUsage(`--accept "${unknown}" names no check. Choose from: ${CHECKS.join(", ")}.`);
+  return names.join(",");
+}
+
+/** The one that brought the cluster to the version that it runs. */
+function lastUpgrade(upgrades: PgUpgrade[], { metadata, spec }: PostgresCluster): PgUpgrade {
+  const done = upgrades.filter(
+    (one) =>
+      findCondition(one.status?.conditions, "Succeeded")?.status === "True" &&
+      !isDryRun(one) &&
+      !one.spec?.undo &&
+      one.spec?.toPostgresVersion === spec?.postgresVersion,
+  );
+  const [last] = done.sort((a, b) => b.metadata.creationTimestamp.localeCompare(a.metadata.creationTimestamp));
+  if (last) return last;
+  const why = `No upgrade of ${metadata.name} to PostgreSQL ${spec?.postgresVersion} is on record`;
+  throw new Refusal("NothingToUndo", `${why}, so there is no snapshot to go back to.`);
+}
+
+/** Its permission must not be taken from an upgrade that is under way. */
+function refuseRival(upgrades: PgUpgrade[], { metadata }: PostgresCluster): void {
+  const rival = upgrades.find((one) => one.metadata.name === metadata.annotations?.[ALLOW_UPGRADE] && !hasEnded(operationView(one)));
+  if (!rival) return;
+  const what = `${rival.kind} ${rival.metadata.name} of ${metadata.name} has not ended.`;
+  throw new Refusal("UpgradeUnderWay", `${what} Wait for it, or delete it.`);
+}
+
+function describeEnd(ended: KubeObject): string[] | undefined {
+  const rehearsal = readRehearsal(ended);
+  const { phase, message } = operationView(ended);
+  if (!rehearsal) return undefined;
+  const { findings, downtimeSeconds } = rehearsal;
+  const lines = findings.flatMap(({ severity, check, problem, mend }) => [
+    `  ${severity} (${check}): ${problem}`,
+    `    ${mend.replace(`list ${check} in the annotation ${ACCEPT}`, `add --accept ${check}`)}`,
+  ]);
+  const blocked = findings.some(({ severity }) => severity !== "warning");
+  if (blocked) return ["Blocked. The database was not touched.", ...lines];
+  if (!isDryRun(ended) || phase !== "Succeeded") return [`${phase}: ${message}`, ...lines];
+  const downtime = downtimeSeconds === undefined ? "" : ` Expect about ${showSeconds(downtimeSeconds)} of downtime.`;
+  return [`The rehearsal passed.${downtime}`, ...lines];
+}

@@ -1,0 +1,31 @@
+import { InvalidArgumentError } from "commander";
+
+const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
+
+/** Such as `90s`, `2h` or `1h30m`, in milliseconds. */
+export function readDuration(text: string): number | undefined {
+  if (!/^(\d{1,6}[smhdw])+$/.test(text)) return undefined;
+  const parts = [...text.matchAll(/(\d+)(\D)/g)];
+  return parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (UNIT_MS[unit] ?? 0), 0);
+}
+
+export function duration(text: string): number {
+  const milliseconds = readDuration(text);
+  if (milliseconds === undefined) throw new InvalidArgumentError("Write a duration such as 90s, 10m or 1h30m.");
+  return milliseconds;
+}
+
+export function wholeNumber(text: string): number {
+  if (!/^[1-9]\d{0,14}$/.test(text)) throw new InvalidArgumentError("Write a whole number from 1 up.");
+  return Number(text);
+}
+
+export function repeated(text: string, earlier: string[] = []): string[] {
+  return [...earlier, text];
+}
+
+/** An empty one would mean every namespace, or every table. */
+export function notEmpty(text: string): string {
+  if (!text.trim()) throw new InvalidArgumentError("It is empty.");
+  return text;
+}
