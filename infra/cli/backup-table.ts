@@ -3,7 +3,8 @@ import type { Proof } from "../../shared/resources/protection.ts";
 import { columns, showTime } from "./terminal/text.ts";
 
 /** One database's backups and what they restore to. `list -o json` prints these. */
-export interface Listing<Backup extends HistoryBackup = HistoryBackup> extends Pick<History, "timelines" | "archiveProblem"> {
+export interface Listing<Backup extends HistoryBackup = HistoryBackup>
+  extends Pick<History, "timelines" | "archiveProblem"> {
   namespace: string;
   database: string;
   backups: Backup[];
@@ -25,7 +26,10 @@ export function describeListings<Backup extends HistoryBackup>(
     ]),
   );
   const notes = listings.flatMap((listing) => notesOn(listing, nameOf(listing)));
-  return [...columns([["DATABASE", "BACKUP", "TIME", ...Object.keys(more)], ...rows]), ...(notes.length > 0 ? ["", ...notes] : [])];
+  return [
+    ...columns([["DATABASE", "BACKUP", "TIME", ...Object.keys(more)], ...rows]),
+    ...(notes.length > 0 ? ["", ...notes] : []),
+  ];
 }
 
 export function showProof(proof: Proof | undefined): string {
@@ -44,7 +48,10 @@ function notesOn({ backups, timelines, archiveProblem }: Listing, name: string):
       return [
         ...ranges
           .filter(({ from, until }) => nextSecond(from) <= until)
-          .map(({ from, until }) => `${name} restores to any time from ${showTime(nextSecond(from))} to ${showTime(until)}${where}.`),
+          .map(
+            ({ from, until }) =>
+              `${name} restores to any time from ${showTime(nextSecond(from))} to ${showTime(until)}${where}.`,
+          ),
         ...gaps.map(({ from, missing }) => `${name} has a gap after ${showTime(from)}${where}: ${missing} is missing.`),
       ];
     }),

@@ -81,15 +81,16 @@ async function namesOf(
   what: "namespaces" | "backups" | "operations" | "mysql" | "postgres" | "databases",
   words: string[],
 ): Promise<string[]> {
-  const valueOf = (...flags: string[]): string | undefined =>
-    words.map((word, at) => (flags.includes(word) ? words[at + 1] : flags.includes(word.split("=")[0] ?? "") ? word.split("=")[1] : undefined)).findLast(Boolean);
-  const [{ openSession }, { namespaceKind }, { BACKUP_KINDS }, { OPERATION_KINDS }, { DATABASE_KINDS }] = await Promise.all([
-    import("./session.ts"),
-    import("../../shared/resources/core.ts"),
-    import("../../shared/resources/pxc-backup.ts"),
-    import("../../shared/resources/operation-kinds.ts"),
-    import("../../shared/fleet/database-view.ts"),
-  ]);
+  const apart = words.flatMap((word) => (word.startsWith("--") ? word.split("=") : word));
+  const given = (...flags: string[]): string | undefined => apart.findLast((_, at) => flags.includes(apart[at - 1] ?? ""));
+  const [{ openSession }, { namespaceKind }, { BACKUP_KINDS }, { OPERATION_KINDS }, { DATABASE_KINDS }] =
+    await Promise.all([
+      import("./session.ts"),
+      import("../../shared/resources/core.ts"),
+      import("../../shared/resources/pxc-backup.ts"),
+      import("../../shared/resources/operation-kinds.ts"),
+      import("../../shared/fleet/database-view.ts"),
+    ]);
   const kinds: Record<typeof what, readonly Kind[]> = {
     namespaces: [namespaceKind],
     backups: BACKUP_KINDS,
@@ -98,7 +99,11 @@ async function namesOf(
     postgres: [DATABASE_KINDS[1]],
     databases: DATABASE_KINDS,
   };
-  const { kube, scope } = openSession({ namespace: valueOf("-n", "--namespace"), context: valueOf("--context"), kubeconfig: valueOf("--kubeconfig") });
+  const { kube, scope } = openSession({
+    namespace: given("-n", "--namespace"),
+    context: given("--context"),
+    kubeconfig: given("--kubeconfig"),
+  });
   const lists = await Promise.all(kinds[what].map((kind) => kube.list(kind, what === "namespaces" ? {} : scope)));
   return lists.flat().map(({ metadata }) => metadata.name);
 }

@@ -28,12 +28,20 @@ export function addDatabaseCommands(program: Command): void {
 
   addRestore(program);
 
-  withOperationOptions(defineCommand(program, "backup", "take a backup now", ["cluster1", "cluster1 --storage azure --no-wait"]))
+  withOperationOptions(
+    defineCommand(program, "backup", "take a backup now", ["cluster1", "cluster1 --storage azure --no-wait"]),
+  )
     .argument("<cluster>", CLUSTER)
     .option("--storage <name>", "one of its storages; by default that of its schedule, or of its binlogs", notEmpty)
     .action(exiting(async (name, options) => (await import("./commands/backup.ts")).backup(name, options)));
 
-  withBucketOptions(defineCommand(program, "list", "list backups, and the times that they restore to", ["cluster1", "-A", "s3://backups"]))
+  withBucketOptions(
+    defineCommand(program, "list", "list backups, and the times that they restore to", [
+      "cluster1",
+      "-A",
+      "s3://backups",
+    ]),
+  )
     .argument("[cluster]", CLUSTER_OR_URL)
     .option("-A, --all-namespaces", "look in every namespace")
     .action(
@@ -44,12 +52,17 @@ export function addDatabaseCommands(program: Command): void {
       ),
     );
 
-  withOperationOptions(defineCommand(program, "drill", "restore a backup on the side, and run the policy's checks on it", ["cluster1"]))
+  withOperationOptions(
+    defineCommand(program, "drill", "restore a backup on the side, and run the policy's checks on it", ["cluster1"]),
+  )
     .argument("<cluster>", CLUSTER)
     .option("--backup <name>", "the newest by default", notEmpty)
     .action(exiting(async (name, options) => (await import("./commands/drill.ts")).drill(name, options, "Restore")));
 
-  const verify = defineCommand(program, "verify", "read what is stored against its checksums", ["cluster1", "s3://backups --key-file backup.key"]);
+  const verify = defineCommand(program, "verify", "read what is stored against its checksums", [
+    "cluster1",
+    "s3://backups --key-file backup.key",
+  ]);
   withBucketOptions(withOperationOptions(verify))
     .argument("<cluster>", CLUSTER_OR_URL)
     .option("--backup <name>", "by default a cluster's newest, or all that a bucket holds with their binlogs", notEmpty)
@@ -61,7 +74,11 @@ export function addDatabaseCommands(program: Command): void {
       ),
     );
 
-  const upgrade = defineCommand(program, "upgrade", "rehearse, make or undo a major upgrade of PostgreSQL", ["hippo --to 18 --rehearse", "hippo --to 18", "hippo --undo"]);
+  const upgrade = defineCommand(program, "upgrade", "rehearse, make or undo a major upgrade of PostgreSQL", [
+    "hippo --to 18 --rehearse",
+    "hippo --to 18",
+    "hippo --undo",
+  ]);
   withOperationOptions(upgrade)
     .argument("<database>", "a PostgresCluster")
     .option("--to <version>", "the major version to go to", wholeNumber)
@@ -78,12 +95,18 @@ export function addDatabaseCommands(program: Command): void {
     .option("--tail <lines>", "how much of each task's output", wholeNumber, 50)
     .action(exiting(async (name, options) => (await import("./commands/logs.ts")).logs(name, options)));
 
-  defineCommand(program, "retention", "show what retention keeps and deletes, and why; it changes nothing", ["cluster1", "cluster1 --at 7d"])
+  defineCommand(program, "retention", "show what retention keeps and deletes, and why; it changes nothing", [
+    "cluster1",
+    "cluster1 --at 7d",
+  ])
     .argument("<database>", `${CLUSTER} or a PostgresCluster`)
     .option("--at <time>", "as it would be at this time in UTC, or this long from now")
     .action(exiting(async (name, options) => (await import("./commands/retention.ts")).retention(name, options)));
 
-  defineCommand(program, "import", "recreate the Backup objects of a bucket's backups", ["s3://backups -n shop", "azure://backups --secret azure-credentials"])
+  defineCommand(program, "import", "recreate the Backup objects of a bucket's backups", [
+    "s3://backups -n shop",
+    "azure://backups --secret azure-credentials",
+  ])
     .argument("<url>", "s3://BUCKET/PREFIX or azure://CONTAINER/PREFIX")
     .option("--cluster <name>", "only this database, as NAME or NAMESPACE/NAME", notEmpty)
     .option("--secret <name>", "the Secret with the bucket's credentials; by default it is looked for", notEmpty)
@@ -92,25 +115,39 @@ export function addDatabaseCommands(program: Command): void {
     .option("-y, --yes", "do not ask")
     .action(exiting(async (url, options) => (await import("./bucket/import-backups.ts")).importBackups(url, options)));
 
-  defineCommand(program, "doctor", "try credentials, RBAC, Redis and each bucket, and name the mend", ["-n shop", "s3://backups"])
+  defineCommand(program, "doctor", "try credentials, RBAC, Redis and each bucket, and name the mend", [
+    "-n shop",
+    "s3://backups",
+  ])
     .argument("[database]", "only this one's storages, or only the bucket at a URL")
     .action(exiting(async (subject, options) => (await import("./doctor/doctor.ts")).doctor(subject, options)));
 }
 
 function addRestore(program: Command): void {
-  const restore = defineCommand(program, "restore", "restore a database, some of its tables, or a folder, to a point in time", [
-    `cluster1 --before ${GTID}`,
-    `cluster1 --before ${GTID} --table shop.orders`,
-    'cluster1 --to "2026-03-01 12:00:00" --dry-run',
-    "s3://backups --to latest --into ./data",
-  ])
+  const restore = defineCommand(
+    program,
+    "restore",
+    "restore a database, some of its tables, or a folder, to a point in time",
+    [
+      `cluster1 --before ${GTID}`,
+      `cluster1 --before ${GTID} --table shop.orders`,
+      'cluster1 --to "2026-03-01 12:00:00" --dry-run',
+      "s3://backups --to latest --into ./data",
+    ],
+  )
     .argument("<cluster>", CLUSTER_OR_URL)
-    .addOption(new Option("--to <time>", 'a time in UTC, a duration before now, or "latest"').conflicts(["before", "skip"]))
+    .addOption(
+      new Option("--to <time>", 'a time in UTC, a duration before now, or "latest"').conflicts(["before", "skip"]),
+    )
     .addOption(new Option("--before <gtid>", "stop just before this transaction").conflicts("skip"))
     .option("--skip <gtids>", "go to the latest transaction, but leave these out")
     .option("--backup <name>", "start from this backup; alone, restore it as it is", notEmpty)
     .option("--timeline <id>", "the history to follow, where an earlier restore has left several", notEmpty)
-    .option("--table <name[=new]>", "bring back only DATABASE.TABLE, as TABLE_restored or NEW (may be repeated)", repeated)
+    .option(
+      "--table <name[=new]>",
+      "bring back only DATABASE.TABLE, as TABLE_restored or NEW (may be repeated)",
+      repeated,
+    )
     .option("--from <cluster>", "use another cluster's backups", notEmpty)
     .addOption(
       new Option("--into <dir>", "make a data folder on this machine, and touch no database")

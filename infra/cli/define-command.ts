@@ -13,7 +13,10 @@ export function defineCommand(program: Command, name: string, summary: string, e
     .description(summary)
     .exitOverride(({ exitCode }) => process.exit(exitCode && EXIT.usage))
     .showHelpAfterError(`Run \`${commandName()} ${name} --help\` for usage.`)
-    .addHelpText("after", ["\nExamples:", ...examples.map((line) => `  ${commandName()} ${name} ${line}`.trimEnd())].join("\n"))
+    .addHelpText(
+      "after",
+      ["\nExamples:", ...examples.map((line) => `  ${commandName()} ${name} ${line}`.trimEnd())].join("\n"),
+    )
     .option("-n, --namespace <namespace>", "the namespace, if not the context's", notEmpty)
     .option("--context <name>", "the kubeconfig's context, if not its current one", notEmpty)
     .option("--kubeconfig <file>", "in place of KUBECONFIG and ~/.kube/config", notEmpty)
@@ -37,7 +40,9 @@ export function withBucketOptions(command: Command): Command {
 }
 
 /** Turns what an action returns or throws into the process's exit code. */
-export function exiting<Args extends unknown[]>(action: (...args: Args) => Promise<ExitCode>): (...args: Args) => Promise<void> {
+export function exiting<Args extends unknown[]>(
+  action: (...args: Args) => Promise<ExitCode>,
+): (...args: Args) => Promise<void> {
   return async (...args) => {
     // `| head` is no failure.
     process.stdout.on("error", () => process.exit());
@@ -53,11 +58,21 @@ export function exiting<Args extends unknown[]>(action: (...args: Args) => Promi
 /** Whether the argument is a bucket's URL. An option that would have no effect with it, or without, is refused. */
 export function usesBucket(source: string | undefined, command: Command): source is string {
   const forUrls = ["--cluster", "--binlogs", "--key-file"];
-  const forClusters = ["--namespace", "--all-namespaces", "--context", "--kubeconfig", "--name", "--no-wait", "--timeout"];
+  const forClusters = [
+    "--namespace",
+    "--all-namespaces",
+    "--context",
+    "--kubeconfig",
+    "--name",
+    "--no-wait",
+    "--timeout",
+  ];
   const unfit = isUrl(source) ? forClusters : forUrls;
   const given = command.options.find(
     (option) => unfit.includes(option.long ?? "") && command.getOptionValueSource(option.attributeName()) === "cli",
   );
   if (!given) return isUrl(source);
-  throw badUsage(`${given.long} has no effect with ${isUrl(source) ? "a bucket's URL" : "a cluster's name"}. Leave it out.`);
+  throw badUsage(
+    `${given.long} has no effect with ${isUrl(source) ? "a bucket's URL" : "a cluster's name"}. Leave it out.`,
+  );
 }

@@ -8,7 +8,9 @@ export function describePlan({ target, backup, replay, estimate, warnings }: Poi
   return [
     `Restore to ${target}`,
     `  Backup    ${backup.name} (${showTime(backup.at)}${size})`,
-    ...(replay ? [`  Replay    up to ${counted(replay.transactions, "transaction")}, ${formatBytes(replay.bytes)}`] : []),
+    ...(replay
+      ? [`  Replay    up to ${counted(replay.transactions, "transaction")}, ${formatBytes(replay.bytes)}`]
+      : []),
     ...(estimate ? [`  Time      about ${showSeconds(estimate.seconds)}, ${basis}`] : []),
     ...warnings.map((warning) => `  Warning   ${warning}`),
   ];

@@ -46,7 +46,10 @@ export async function runOperation(
   await hooks.before?.();
   const created = await session.kube.create(kind, object).catch((error: unknown) => {
     if (!(error instanceof KubeError && error.status === 404)) throw error;
-    throw new Refusal("NotInstalled", `Cannot create a ${kind.kind}: ${error.message}. Run \`${session.command("doctor")}\`.`);
+    throw new Refusal(
+      "NotInstalled",
+      `Cannot create a ${kind.kind}: ${error.message}. Run \`${session.command("doctor")}\`.`,
+    );
   });
   const reference = `${kind.kind.toLowerCase()}.refloat.dev/${created.metadata.name}`;
   if (!options.wait) {

@@ -28,7 +28,11 @@ export interface Session {
 export function openSession(options: KubeOptions): Session {
   const { kube, server, ...context } = connectContext(options.kubeconfig, options.context);
   const namespace = options.namespace ?? context.namespace;
-  const place = Object.entries({ "-n": options.namespace, "--context": options.context, "--kubeconfig": options.kubeconfig });
+  const place = Object.entries({
+    "-n": options.namespace,
+    "--context": options.context,
+    "--kubeconfig": options.kubeconfig,
+  });
   const flags = place.flatMap(([flag, value]) => (value ? [flag, value] : []));
   return {
     kube,

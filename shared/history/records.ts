@@ -1,5 +1,6 @@
 import { type Catalog, readCatalog, type Timeline } from "../archive/catalog.ts";
 import type { DatabaseIdentity } from "../archive/manifest-schema.ts";
+import { despiteCompaction } from "../archive/open-segments.ts";
 import type { BackupPoint } from "../archive/plan-restore.ts";
 import { readSegmentHeader, type Segment, type SegmentHeader } from "../archive/segment.ts";
 import { isDamaged, pointOf } from "../database/backups.ts";
@@ -9,7 +10,6 @@ import { secretReader } from "../kube/secrets.ts";
 import type { PxcBackup } from "../resources/pxc-backup.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
 import type { ObjectStore } from "../storage/object-store.ts";
-import { despiteCompaction } from "../archive/open-segments.ts";
 import { withStore } from "../storage/open-store.ts";
 
 /** The binlogs that follow a cluster's backups. */

@@ -38,7 +38,11 @@ export function backupFacts(backup: PxcBackup, cluster: PxcCluster, readers: Rea
     reader: readerOf(backup, readers),
     // A schedule leaves the finalizer out on purpose, for deleteFromStorage: false. So does an import.
     // A manual backup is given one.
-    dataStays: (schedule !== undefined || IMPORTED in (metadata.annotations ?? {})) && status?.state === "Succeeded" && !deletesItsData(backup) && !isOnClaim(backup),
+    dataStays:
+      (schedule !== undefined || IMPORTED in (metadata.annotations ?? {})) &&
+      status?.state === "Succeeded" &&
+      !deletesItsData(backup) &&
+      !isOnClaim(backup),
   };
 }
 

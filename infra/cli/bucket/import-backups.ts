@@ -74,8 +74,11 @@ function ofOneNamespace(shelf: Shelf, namespace: string): StoredBackup[] {
   const chosen = databases.filter(({ identity }) => !several || identity.namespace === namespace);
   const rest = databases.filter((database) => !chosen.includes(database)).map(({ identity }) => nameOf(identity));
   if (chosen.length === 0)
-    throw badUsage(`${shelf.store.url()} holds backups from several namespaces. Set --cluster to one of: ${rest.join(", ")}.`);
-  if (rest.length > 0) remark(`Left out, as they are from other namespaces: ${rest.join(", ")}. --cluster imports one.`);
+    throw badUsage(
+      `${shelf.store.url()} holds backups from several namespaces. Set --cluster to one of: ${rest.join(", ")}.`,
+    );
+  if (rest.length > 0)
+    remark(`Left out, as they are from other namespaces: ${rest.join(", ")}. --cluster imports one.`);
   return chosen.flatMap(({ backups }) => backups);
 }
 
@@ -111,29 +114,57 @@ async function secretHolding(session: Session, keys: readonly string[]): Promise
 
 async function requireSecret({ kube, namespace }: Session, name: string): Promise<void> {
   if (await kube.get(secretKind, { namespace, name })) return;
-  throw new Refusal("SecretMissing", `Secret "${name}", which --key-secret names, does not exist in namespace ${namespace}. Create it first.`);
+  throw new Refusal(
+    "SecretMissing",
+    `Secret "${name}", which --key-secret names, does not exist in namespace ${namespace}. Create it first.`,
+  );
 }
 
-function importedObject({ object, manifest }: StoredBackup, namespace: string, access: Access, keySecret?: string): NewObject & { status: BackupStatus } {
+function importedObject(
+  { object, manifest }: StoredBackup,
+  namespace: string,
+  access: Access,
+  keySecret?: string,
+): NewObject & { status: BackupStatus } {
   const { destination = "", completed = "" } = object.status ?? {};
   const suffix = `${completed.replace(/\D/g, "")}-${createHash("sha256").update(destination).digest("hex").slice(0, 6)}`;
-  const annotations = { ...object.metadata.annotations, [IMPORTED]: destination, ...(keySecret && { [ENCRYPTION_SECRET]: keySecret }) };
-  const complete = { type: "Complete", status: "True", reason: "Imported", message: "The manifest is stored." } as const;
+  const annotations = {
+    ...object.metadata.annotations,
+    [IMPORTED]: destination,
+    ...(keySecret && { [ENCRYPTION_SECRET]: keySecret }),
+  };
+  const complete = {
+    type: "Complete",
+    status: "True",
+    reason: "Imported",
+    message: "The manifest is stored.",
+  } as const;
   return {
     metadata: { namespace, name: operationName(manifest.database.name, backupKind, suffix), annotations },
     spec: { ...object.spec, storageName: access.storageName },
-    status: { ...object.status, ...access, storage_type: access.s3 ? "s3" : "azure", conditions: withCondition([], complete) },
+    status: {
+      ...object.status,
+      ...access,
+      storage_type: access.s3 ? "s3" : "azure",
+      conditions: withCondition([], complete),
+    },
   };
 }
 
 /** Status is a second request. If a run ends between the two, the next finds the object by its name and completes it. */
-async function createWithStatus({ kube }: Session, { status, ...object }: ReturnType<typeof importedObject>): Promise<void> {
+async function createWithStatus(
+  { kube }: Session,
+  { status, ...object }: ReturnType<typeof importedObject>,
+): Promise<void> {
   const id = { namespace: object.metadata.namespace ?? "", name: object.metadata.name };
   for (let attempt = 1; ; attempt++) {
     try {
       const stored: PxcBackup = (await kube.get(backupKind, id)) ?? (await kube.create(backupKind, object));
       if (stored.metadata.annotations?.[IMPORTED] !== status.destination)
-        throw new Refusal("NameTaken", `Backup ${id.name} exists, and is not ${status.destination}. Delete it, and import again.`);
+        throw new Refusal(
+          "NameTaken",
+          `Backup ${id.name} exists, and is not ${status.destination}. Delete it, and import again.`,
+        );
       if (!stored.status?.state) await kube.replaceStatus(backupKind, { ...stored, status });
       return;
     } catch (error) {

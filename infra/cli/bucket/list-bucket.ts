@@ -5,7 +5,14 @@ import { type History, type HistoryBackup, tellHistory } from "../../../shared/h
 import { describeListings, type Listing } from "../backup-table.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 import { type OutputOptions, print, remark, show } from "../terminal/output.ts";
-import { type BucketOptions, chosenBackups, nothingStored, type Shelf, type StoredDatabase, withShelf } from "./shelf.ts";
+import {
+  type BucketOptions,
+  chosenBackups,
+  nothingStored,
+  type Shelf,
+  type StoredDatabase,
+  withShelf,
+} from "./shelf.ts";
 
 interface Stored extends HistoryBackup {
   destination: string;

@@ -32,13 +32,18 @@ export async function bucketAt(url: string, keyFiles: readonly string[] = [], en
     endpointUrl: env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL,
     ...(env.AWS_CA_BUNDLE && { caBundle: { name: ENVIRONMENT, key: "AWS_CA_BUNDLE" } }),
   };
-  const block = type === "s3" ? { type, s3 } : { type, azure: { ...common, container: path, endpointUrl: azureAccount(env).endpointUrl } };
+  const block =
+    type === "s3"
+      ? { type, s3 }
+      : { type, azure: { ...common, container: path, endpointUrl: azureAccount(env).endpointUrl } };
   const storage = storageFromSpec(block, "the URL's storage");
   const others = keyFiles.map((secretKey) => ({ secretName: KEY_FILE, secretKey }));
   const read = readLocalSecret(env);
   for (const ref of others) {
     if (!parseKey((await read(ref)) ?? ""))
-      throw badUsage(`--key-file ${ref.secretKey} does not hold 32 bytes in base64 or hex, such as ${HOW_TO_MAKE_A_KEY}.`);
+      throw badUsage(
+        `--key-file ${ref.secretKey} does not hold 32 bytes in base64 or hex, such as ${HOW_TO_MAKE_A_KEY}.`,
+      );
   }
   return { block, storage: others.length > 0 ? { ...storage, encryption: { others } } : storage };
 }
@@ -46,10 +51,18 @@ export async function bucketAt(url: string, keyFiles: readonly string[] = [], en
 /** Reads only variables, and the files that the user named. */
 export function readLocalSecret(env: Env = process.env): ReadSecret {
   const { name, key, token } = azureAccount(env);
-  const values: Env = { ...env, AZURE_STORAGE_ACCOUNT_NAME: name, AZURE_STORAGE_ACCOUNT_KEY: key, AZURE_STORAGE_SAS_TOKEN: token };
+  const values: Env = {
+    ...env,
+    AZURE_STORAGE_ACCOUNT_NAME: name,
+    AZURE_STORAGE_ACCOUNT_KEY: key,
+    AZURE_STORAGE_SAS_TOKEN: token,
+  };
   const read: ReadSecret = async ({ secretName, secretKey, optional }) => {
     const file = secretName === KEY_FILE ? secretKey : secretKey === "AWS_CA_BUNDLE" && env.AWS_CA_BUNDLE;
-    if (file) return readFile(file, "utf8").catch((error) => Promise.reject(badUsage(`Cannot read ${file}: ${messageOf(error)}`)));
+    if (file)
+      return readFile(file, "utf8").catch((error) =>
+        Promise.reject(badUsage(`Cannot read ${file}: ${messageOf(error)}`)),
+      );
     if (values[secretKey] || optional) return values[secretKey];
     const mend = secretKey.startsWith("AWS")
       ? "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, and AWS_ENDPOINT_URL unless the bucket is Amazon's."
@@ -70,11 +83,15 @@ export function inBucketTerms(error: unknown): unknown {
   error.message = error.message
     .replace(`Secret "${ENVIRONMENT}" (credentialsSecret)`, "the environment")
     .replace(/(correct|Correct) (s3\.bucket|azure\.container)/, "$1 the URL")
-    .replace(/it has no Secret, and the pod has no cloud identity( \(.*\))\. .*/, "no credentials were found$1. Sign in again.")
+    .replace(
+      /it has no Secret, and the pod has no cloud identity( \(.*\))\. .*/,
+      "no credentials were found$1. Sign in again.",
+    )
     .replace("s3.region", "AWS_REGION")
     .replace(/\bendpointUrl\b/g, "the endpoint (AWS_ENDPOINT_URL or AZURE_STORAGE_CONNECTION_STRING)")
     .replace("Point spec.pitr.backupSource at", "Point --binlogs at");
-  if (error instanceof Refusal && error.reason === "EncryptionKeyNotFound") error.message += " Here, give it with --key-file.";
+  if (error instanceof Refusal && error.reason === "EncryptionKeyNotFound")
+    error.message += " Here, give it with --key-file.";
   return error;
 }
 
@@ -88,6 +105,8 @@ function azureAccount(env: Env): { name?: string; key?: string; token?: string; 
     name,
     key: fields.get("accountkey") ?? env.AZURE_STORAGE_KEY,
     token: fields.get("sharedaccesssignature") ?? env.AZURE_STORAGE_SAS_TOKEN,
-    endpointUrl: fields.get("blobendpoint") ?? (suffix && `${fields.get("defaultendpointsprotocol") ?? "https"}://${name}.blob.${suffix}`),
+    endpointUrl:
+      fields.get("blobendpoint") ??
+      (suffix && `${fields.get("defaultendpointsprotocol") ?? "https"}://${name}.blob.${suffix}`),
   };
 }

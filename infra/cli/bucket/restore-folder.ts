@@ -1,6 +1,6 @@
 import { delimiter } from "node:path";
-import { describeTarget } from "../../../shared/archive/target.ts";
 import { despiteCompaction } from "../../../shared/archive/open-segments.ts";
+import { describeTarget } from "../../../shared/archive/target.ts";
 import { findBackup } from "../../../shared/database/backups.ts";
 import { readingKeys } from "../../../shared/database/encryption.ts";
 import { locateArchives, locateBackup } from "../../../shared/database/locate.ts";
@@ -18,10 +18,10 @@ import { describePlan } from "../describe-plan.ts";
 import { badUsage, EXIT, type ExitCode } from "../exit-codes.ts";
 import { isUrl } from "../invocation.ts";
 import { type PointOptions, targetOf } from "../point.ts";
+import type { KubeOptions } from "../session.ts";
 import { stopSignal } from "../stop-signal.ts";
 import { print, remark, show } from "../terminal/output.ts";
 import { withProgress } from "../terminal/progress.ts";
-import type { KubeOptions } from "../session.ts";
 import { inBucketTerms, readLocalSecret } from "./open-bucket.ts";
 import { type BucketOptions, chosenBackups, nameOf, nothingStored, withShelf } from "./shelf.ts";
 
@@ -40,7 +40,9 @@ interface Source {
 
 /** Builds a data folder on this machine, from a bucket's URL or from a cluster's backups. No worker takes part. */
 export async function restoreFolder(from: string, options: FolderOptions): Promise<ExitCode> {
-  const { target, plan, backup, archives, readSecret } = isUrl(from) ? await fromBucket(from, options) : await fromCluster(from, options);
+  const { target, plan, backup, archives, readSecret } = isUrl(from)
+    ? await fromBucket(from, options)
+    : await fromCluster(from, options);
   remark(...describePlan(plan));
   if (options.dryRun) {
     remark(`A dry run: nothing was written to ${options.into}.`);
@@ -52,10 +54,18 @@ export async function restoreFolder(from: string, options: FolderOptions): Promi
   const signal = stopSignal();
   try {
     const folder = await withProgress((progress) =>
-      restoreInto({ dir: options.into, backup, pitr }, { readSecret, signal, report: ({ message }) => progress.update(message) }),
+      restoreInto(
+        { dir: options.into, backup, pitr },
+        { readSecret, signal, report: ({ message }) => progress.update(message) },
+      ),
     );
     const settings = Object.entries(folder.settings).map(([name, value]) => `--${name}=${value}`);
-    const start = [folder.engine === "mariadb" ? "mariadbd" : "mysqld", "--no-defaults", `--datadir=${folder.dir}`, ...settings];
+    const start = [
+      folder.engine === "mariadb" ? "mariadbd" : "mysqld",
+      "--no-defaults",
+      `--datadir=${folder.dir}`,
+      ...settings,
+    ];
     await show({ ...folder, backup: plan.backup.name }, options, () =>
       print(
         `Restored ${plan.backup.name}${pitr ? ` to ${describeTarget(pitr.target)}` : ""}, at position ${folder.position || "0"}.`,
@@ -75,7 +85,11 @@ function fromBucket(url: string, options: FolderOptions): Promise<Source> {
   return withShelf(url, options, async (shelf) => {
     const backupName = options.backup ?? shelf.named;
     const target = targetOf({ ...options, backup: backupName });
-    const [chosen] = chosenBackups(shelf, shelf.databases.flatMap(({ backups }) => backups), backupName);
+    const [chosen] = chosenBackups(
+      shelf,
+      shelf.databases.flatMap(({ backups }) => backups),
+      backupName,
+    );
     const databases = shelf.databases.filter(({ backups }) => !backupName || backups.some((one) => one === chosen));
     const [database, other] = databases;
     if (!database) throw nothingStored(shelf);
@@ -83,13 +97,20 @@ function fromBucket(url: string, options: FolderOptions): Promise<Source> {
       const names = databases.map(({ identity }) => nameOf(identity)).join(", ");
       throw badUsage(`${shelf.store.url()} holds backups of several databases. Set --cluster to one of: ${names}.`);
     }
-    const candidates = chosenBackups(shelf, database.backups, backupName).map(({ object, manifest }) => ({ backup: object, point: manifest }));
+    const candidates = chosenBackups(shelf, database.backups, backupName).map(({ object, manifest }) => ({
+      backup: object,
+      point: manifest,
+    }));
     const backups = database.backups.map(({ object }) => object);
     const way: Way =
       target.type === "backup"
         ? (candidates[0] as Way)
         : await despiteCompaction(async () => {
-            const records = { database: database.identity, backups, archive: await readArchive(shelf.binlogs.store, backups) };
+            const records = {
+              database: database.identity,
+              backups,
+              archive: await readArchive(shelf.binlogs.store, backups),
+            };
             return chooseWay(records, candidates, target, options.timeline);
           });
     const warnings = shelf.unreadable.map(({ folder, message }) => `${folder} was passed over: ${message}`);
@@ -130,5 +151,8 @@ function inLocalTerms(error: unknown): unknown {
   if (error.reason === "ProgramMissing" && /mariadbd/.test(error.message))
     return new Refusal(error.reason, `Neither mysqld nor mariadbd was found. ${mend}`);
   if (error.reason !== "IncompatibleVersion") return error;
-  return new Refusal(error.reason, error.message.replace("this cluster's", "this machine's").replace(/Restore it into.*/, mend));
+  return new Refusal(
+    error.reason,
+    error.message.replace("this cluster's", "this machine's").replace(/Restore it into.*/, mend),
+  );
 }

@@ -61,9 +61,17 @@ export async function withShelf<T>(url: string, options: BucketOptions, use: (sh
     if (named) place = await open(place.store.url().slice(0, -named.length - 1));
     const binlogs = options.binlogs ? await open(options.binlogs) : place;
     const { stored, ...rest } = await readFolders(place.store);
-    const chosen = stored.filter(({ folder }) => !named || folder === named).map(({ manifest }) => nameOf(manifest.database));
+    const chosen = stored
+      .filter(({ folder }) => !named || folder === named)
+      .map(({ manifest }) => nameOf(manifest.database));
     const databases = byDatabase(stored).filter(({ identity }) => chosen.includes(nameOf(identity)));
-    return await use({ ...place, binlogs, ...rest, named, databases: only(databases, options.cluster, place.store.url()) });
+    return await use({
+      ...place,
+      binlogs,
+      ...rest,
+      named,
+      databases: only(databases, options.cluster, place.store.url()),
+    });
   } catch (error) {
     throw inBucketTerms(error);
   } finally {
@@ -77,7 +85,8 @@ export function nameOf({ namespace, name }: DatabaseIdentity): string {
 
 export function nothingStored({ store, others, unreadable }: Shelf): Refusal {
   const urls = others.slice(0, 5).map((folder) => store.url(folder));
-  const mend = urls.length > 0 ? `If they are under a prefix, add it to the URL: ${urls.join(", ")}.` : "Check the URL.";
+  const mend =
+    urls.length > 0 ? `If they are under a prefix, add it to the URL: ${urls.join(", ")}.` : "Check the URL.";
   return new Refusal("NoGoodBackup", `${store.url()} holds no usable backup. ${unreadable[0]?.message ?? mend}`);
 }
 
@@ -95,7 +104,9 @@ async function isBackup({ bucket, store }: Shelf["binlogs"]): Promise<boolean> {
   return false;
 }
 
-async function readFolders(store: ObjectStore): Promise<Pick<Shelf, "unreadable" | "others"> & { stored: StoredBackup[] }> {
+async function readFolders(
+  store: ObjectStore,
+): Promise<Pick<Shelf, "unreadable" | "others"> & { stored: StoredBackup[] }> {
   const found: Awaited<ReturnType<typeof readFolders>> = { stored: [], unreadable: [], others: [] };
   const folders = (await store.folders("")).filter((folder) => folder !== TIMELINES_FOLDER && folder !== "snapshots");
   await mapAll(folders, { limit: MANIFESTS_AT_ONCE }, async (folder) => {
@@ -133,7 +144,9 @@ function objectOf(store: ObjectStore, folder: string, manifest: Manifest): PxcBa
 
 function byDatabase(stored: StoredBackup[]): StoredDatabase[] {
   const databases = new Map<string, StoredDatabase>();
-  for (const backup of stored.toSorted((a, b) => Date.parse(b.manifest.consistentAt) - Date.parse(a.manifest.consistentAt))) {
+  for (const backup of stored.toSorted(
+    (a, b) => Date.parse(b.manifest.consistentAt) - Date.parse(a.manifest.consistentAt),
+  )) {
     const identity = backup.manifest.database;
     const database = databases.get(nameOf(identity)) ?? { identity, backups: [] };
     database.backups.push(backup);

@@ -40,7 +40,11 @@ export function verifyBucket(
   options: BucketOptions & OutputOptions & { backup?: string; dryRun?: boolean },
 ): Promise<ExitCode> {
   return withShelf(url, options, async (shelf) => {
-    const backups = chosenBackups(shelf, shelf.databases.flatMap((database) => database.backups), options.backup);
+    const backups = chosenBackups(
+      shelf,
+      shelf.databases.flatMap((database) => database.backups),
+      options.backup,
+    );
     const whole = !options.backup && !shelf.named;
     const unreadable = whole && !options.cluster ? shelf.unreadable : [];
     if (backups.length + unreadable.length === 0) throw nothingStored(shelf);
@@ -50,10 +54,16 @@ export function verifyBucket(
       await show({ backups: folders, binlogs: whole }, options, () => print(...folders));
       return EXIT.ok;
     }
-    const items = unreadable.map(({ folder, message }): Verdict => ({ type: "backup", name: folder, result: "Damaged", message }));
+    const items = unreadable.map(
+      ({ folder, message }): Verdict => ({ type: "backup", name: folder, result: "Damaged", message }),
+    );
     await withProgress(async (progress) => {
       for (const backup of backups)
-        items.push({ type: "backup", name: backup.folder, ...(await verifyBackup(shelf, backup, progress).catch(findingOf)) });
+        items.push({
+          type: "backup",
+          name: backup.folder,
+          ...(await verifyBackup(shelf, backup, progress).catch(findingOf)),
+        });
       for (const database of whole ? shelf.databases : []) {
         const finding = await verifyBinlogs(shelf, database, progress).catch(findingOf);
         items.push({ type: "binlogs", name: nameOf(database.identity), ...finding });
@@ -66,7 +76,11 @@ export function verifyBucket(
   });
 }
 
-async function verifyBackup({ store }: Shelf, { folder, manifest }: StoredBackup, progress: Progress): Promise<Finding> {
+async function verifyBackup(
+  { store }: Shelf,
+  { folder, manifest }: StoredBackup,
+  progress: Progress,
+): Promise<Finding> {
   const total = formatBytes(manifest.parts.reduce((sum, { rawSize }) => sum + rawSize, 0));
   const onProgress = (done: number): void => progress.update(`Reading ${folder}: ${formatBytes(done)} of ${total}.`);
   await verifyParts(store, folder, manifest, { onProgress });
@@ -86,13 +100,21 @@ async function verifyBinlogs(shelf: Shelf, database: StoredDatabase, progress: P
   };
   // MariaDB's commit times have whole seconds.
   const since = Math.floor(Date.parse(manifests.at(-1)?.consistentAt ?? "") / 1000) * 1000;
-  const criteria = { table: NO_TABLE, since, until: Date.parse("9999-01-01"), minRows: Number.MAX_SAFE_INTEGER, limit: 1 };
+  const criteria = {
+    table: NO_TABLE,
+    since,
+    until: Date.parse("9999-01-01"),
+    minRows: Number.MAX_SAFE_INTEGER,
+    limit: 1,
+  };
   const { gaps, archivedTo } = await searchArchive(store, timelines, criteria, { onProgress });
   const history = await historyOf(shelf, database);
   // The search does not see what is missing between a backup and the first segment.
   const open = history.timelines.flatMap((timeline) => timeline.gaps).filter(({ until }) => !until);
-  const problem = gaps[0]?.message ?? history.archiveProblem ?? (open[0] && `Transactions ${open[0].missing} are missing.`);
-  if (problem) return { result: "Damaged", message: gaps.length > 1 ? `${problem} (And ${gaps.length - 1} more.)` : problem };
+  const problem =
+    gaps[0]?.message ?? history.archiveProblem ?? (open[0] && `Transactions ${open[0].missing} are missing.`);
+  if (problem)
+    return { result: "Damaged", message: gaps.length > 1 ? `${problem} (And ${gaps.length - 1} more.)` : problem };
   return { result: "Intact", message: `${counted(segments, "segment")}, up to ${showTime(archivedTo)}.` };
 }
 

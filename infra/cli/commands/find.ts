@@ -1,11 +1,11 @@
 import { type Change, type FoundChanges, findChanges } from "../../../shared/history/find.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 import { readMoment } from "../point.ts";
+import { adviseRescue, type Rescue } from "../rescue.ts";
 import { type KubeOptions, openSession, requireMysql, type Session } from "../session.ts";
 import { print, remark, show } from "../terminal/output.ts";
 import { withProgress } from "../terminal/progress.ts";
 import { columns, showTime } from "../terminal/text.ts";
-import { adviseRescue, type Rescue } from "../rescue.ts";
 
 export interface FindOptions extends KubeOptions {
   table?: string;
@@ -26,9 +26,13 @@ export async function find(database: string, options: FindOptions): Promise<Exit
     return findChanges(session.kube, cluster, { table, since, until, minRows, limit, onProgress });
   });
   const rescue = adviseRescue(database, found.changes, table);
-  const commands = rescue && { database: session.command(...rescue.whole), tables: rescue.tables && session.command(...rescue.tables) };
+  const commands = rescue && {
+    database: session.command(...rescue.whole),
+    tables: rescue.tables && session.command(...rescue.tables),
+  };
   await show({ ...found, restore: commands }, options, () => {
-    if (found.changes.length > 0) print(...columns([["TIME", "GTID", "TABLES", "ROWS", "CHANGE"], ...found.changes.map(rowOf)]));
+    if (found.changes.length > 0)
+      print(...columns([["TIME", "GTID", "TABLES", "ROWS", "CHANGE"], ...found.changes.map(rowOf)]));
     remark(...caveats(found, table));
     if (rescue) print(...advice(session, rescue));
   });
@@ -38,7 +42,13 @@ export async function find(database: string, options: FindOptions): Promise<Exit
 function rowOf({ at, gtid, tables, rows, statement, operation, undone }: Change): string[] {
   const more = tables.length > 3 ? ` and ${tables.length - 3} more` : "";
   const text = statement && statement.length > 80 ? `${statement.slice(0, 79)}…` : (statement ?? operation);
-  return [showTime(at), gtid, tables.slice(0, 3).join(",") + more, String(rows ?? ""), undone ? `(undone by a restore) ${text}` : text];
+  return [
+    showTime(at),
+    gtid,
+    tables.slice(0, 3).join(",") + more,
+    String(rows ?? ""),
+    undone ? `(undone by a restore) ${text}` : text,
+  ];
 }
 
 function caveats(found: FoundChanges, table: string | undefined): string[] {
@@ -47,7 +57,9 @@ function caveats(found: FoundChanges, table: string | undefined): string[] {
   const short = archivedTo ? `The archive ends at ${showTime(archivedTo)}.` : "Nothing has been archived yet.";
   return [
     changes.length === 0 && none,
-    ...gaps.map(({ from, to, message }) => `Not searched, ${showTime(from) || "the start"} to ${showTime(to)}: ${message}`),
+    ...gaps.map(
+      ({ from, to, message }) => `Not searched, ${showTime(from) || "the start"} to ${showTime(to)}: ${message}`,
+    ),
     stoppedEarly && `Stopped at the --limit. For older changes, add --until ${stoppedEarly.searchedBackTo}`,
     archivedFrom && archivedFrom > since && `The archive begins at ${showTime(archivedFrom)}.`,
     (archivedTo ?? "") < until && short,

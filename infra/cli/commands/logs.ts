@@ -46,15 +46,22 @@ async function findOperation(session: Session, text: string): Promise<KubeObject
   const [name, kind] = text.split("/").reverse();
   const all = (await listAll(session, OPERATION_KINDS))
     .map((object) => ({ object, view: operationView(object) }))
-    .filter(({ view }) => !kind || [view.kind.toLowerCase(), view.type].includes(kind.toLowerCase().replace(/\..*/, "")))
+    .filter(
+      ({ view }) => !kind || [view.kind.toLowerCase(), view.type].includes(kind.toLowerCase().replace(/\..*/, "")),
+    )
     .sort((a, b) => newestFirst(a.view, b.view));
   const named = all.filter(({ view }) => view.name === name);
   if (new Set(named.map(({ view }) => view.type)).size > 1)
-    throw badUsage(`Several operations have that name. Write one of: ${named.map(({ view }) => `${view.type}/${name}`).join(", ")}.`);
+    throw badUsage(
+      `Several operations have that name. Write one of: ${named.map(({ view }) => `${view.type}/${name}`).join(", ")}.`,
+    );
   const found = named[0] ?? all.find(({ view }) => view.database === name);
   if (found) return found.object;
   const mend = `\`${session.command("status", "DATABASE")}\` lists a database's operations.`;
-  throw new Refusal("OperationNotFound", `Namespace ${session.namespace} has no operation "${text}", and none on a database of that name. ${mend}`);
+  throw new Refusal(
+    "OperationNotFound",
+    `Namespace ${session.namespace} has no operation "${text}", and none on a database of that name. ${mend}`,
+  );
 }
 
 function linesOf(events: EventView[], tasks: TaskLog[]): string[] {
@@ -65,6 +72,14 @@ function linesOf(events: EventView[], tasks: TaskLog[]): string[] {
 }
 
 function closingLines({ steps, state, message }: OperationDetail): string[] {
-  const rows = steps.map(({ title, state, seconds }) => [title, state, seconds === undefined ? "" : showSeconds(seconds)]);
-  return [...(rows.length > 0 ? ["", ...columns([["STEP", "STATE", "TOOK"], ...rows])] : []), "", `${state}: ${message}`];
+  const rows = steps.map(({ title, state, seconds }) => [
+    title,
+    state,
+    seconds === undefined ? "" : showSeconds(seconds),
+  ]);
+  return [
+    ...(rows.length > 0 ? ["", ...columns([["STEP", "STATE", "TOOK"], ...rows])] : []),
+    "",
+    `${state}: ${message}`,
+  ];
 }

@@ -21,7 +21,14 @@ export async function retention(name: string, options: KubeOptions & { at?: stri
   await show(preview, options, () => {
     const { rules, dryRun, problems, items } = preview;
     const rows = items.map(({ keep, type, name, at, bytes, message }) => {
-      return [keep ? "keep" : "DELETE", type, name, showTime(at), bytes === undefined ? "" : formatBytes(bytes), message];
+      return [
+        keep ? "keep" : "DELETE",
+        type,
+        name,
+        showTime(at),
+        bytes === undefined ? "" : formatBytes(bytes),
+        message,
+      ];
     });
     print(rules.length > 0 ? `Retention keeps: ${rules.join("; ")}.` : "No retention is set.");
     if (dryRun) print("The policy's retention is a dry run, so nothing is deleted.");

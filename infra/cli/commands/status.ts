@@ -1,6 +1,11 @@
 import { policyAmong, refOf } from "../../../shared/database/policy.ts";
 import { archiveLagSeconds } from "../../../shared/fleet/archive-lag.ts";
-import { DATABASE_KINDS, type DatabaseObject, databaseView, troubleFirst } from "../../../shared/fleet/database-view.ts";
+import {
+  DATABASE_KINDS,
+  type DatabaseObject,
+  databaseView,
+  troubleFirst,
+} from "../../../shared/fleet/database-view.ts";
 import { newestFirst, operationView } from "../../../shared/fleet/operation-view.ts";
 import type { DatabaseView, OperationView } from "../../../shared/fleet/views.ts";
 import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
@@ -31,14 +36,29 @@ export async function status(name: string | undefined, options: KubeOptions & { 
     : all.filter((operation) => !hasEnded(operation));
 
   await show({ items, operations }, options, () => {
-    const placed = (rows: string[][]): string[] => columns(options.allNamespaces ? rows : rows.map((row) => row.slice(1)));
-    if (items.length === 0) return remark(`No databases found${options.allNamespaces ? "" : ` in namespace ${session.namespace}`}.`);
-    const header = ["NAMESPACE", "NAME", "ENGINE", "STATE", "HEALTH", "LAST BACKUP", "ARCHIVE LAG", "LAST DRILL", "NEXT RUN"];
+    const placed = (rows: string[][]): string[] =>
+      columns(options.allNamespaces ? rows : rows.map((row) => row.slice(1)));
+    if (items.length === 0)
+      return remark(`No databases found${options.allNamespaces ? "" : ` in namespace ${session.namespace}`}.`);
+    const header = [
+      "NAMESPACE",
+      "NAME",
+      "ENGINE",
+      "STATE",
+      "HEALTH",
+      "LAST BACKUP",
+      "ARCHIVE LAG",
+      "LAST DRILL",
+      "NEXT RUN",
+    ];
     print(...placed([header, ...items.map(databaseRow)]));
     const notes = items.flatMap((item) => notesOn(item, Boolean(name)));
     if (notes.length > 0) print("", ...notes);
     if (operations.length > 0)
-      print("", ...placed([["NAMESPACE", "OPERATION", "KIND", "STATE", "CREATED", "MESSAGE"], ...operations.map(operationRow)]));
+      print(
+        "",
+        ...placed([["NAMESPACE", "OPERATION", "KIND", "STATE", "CREATED", "MESSAGE"], ...operations.map(operationRow)]),
+      );
   });
   const troubled = items.some(({ health }) => health === "critical" || health === "warning");
   return options.check && troubled ? EXIT.failed : EXIT.ok;

@@ -1,12 +1,12 @@
-import { findCondition } from "../../../shared/kube/conditions.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { type NewOperation, newUndo, newUpgrade } from "../../../shared/fleet/new-operations.ts";
 import { operationView } from "../../../shared/fleet/operation-view.ts";
+import { findCondition } from "../../../shared/kube/conditions.ts";
+import type { KubeObject } from "../../../shared/kube/kube-client.ts";
 import { ACCEPT, ALLOW_UPGRADE } from "../../../shared/resources/annotations.ts";
 import { type PgUpgrade, UPGRADE_KINDS } from "../../../shared/resources/pg-upgrade.ts";
 import { type PostgresCluster, postgresClusterKind } from "../../../shared/resources/postgres-cluster.ts";
 import { CHECKS, isDryRun, readRehearsal } from "../../../shared/resources/rehearsal.ts";
-import type { KubeObject } from "../../../shared/kube/kube-client.ts";
 import { badUsage, type ExitCode } from "../exit-codes.ts";
 import { hasEnded, type OperationOptions, runOperation } from "../run-operation.ts";
 import { listAll, notFound, openSession } from "../session.ts";
@@ -49,10 +49,15 @@ export async function upgrade(database: string, options: UpgradeOptions): Promis
   async function permit(): Promise<void> {
     refuseRival(upgrades, cluster as PostgresCluster);
     await confirm(database, consequence, options);
-    await kube.patch(postgresClusterKind, { namespace, name: database }, { metadata: { annotations: { [ALLOW_UPGRADE]: metadata.name } } });
+    await kube.patch(
+      postgresClusterKind,
+      { namespace, name: database },
+      { metadata: { annotations: { [ALLOW_UPGRADE]: metadata.name } } },
+    );
   }
   const manual = `kubectl annotate --overwrite postgrescluster ${database} -n ${namespace} ${ALLOW_UPGRADE}=${metadata.name}`;
-  if (options.dryRun && !rehearse) remark(`It would run after: ${manual}`, "To have the database itself checked, use --rehearse.");
+  if (options.dryRun && !rehearse)
+    remark(`It would run after: ${manual}`, "To have the database itself checked, use --rehearse.");
   return runOperation(session, operation, options, { before: rehearse ? undefined : permit, describe: describeEnd });
 }
 
@@ -80,7 +85,9 @@ function lastUpgrade(upgrades: PgUpgrade[], { metadata, spec }: PostgresCluster)
 
 /** Its permission must not be taken from an upgrade that is under way. */
 function refuseRival(upgrades: PgUpgrade[], { metadata }: PostgresCluster): void {
-  const rival = upgrades.find((one) => one.metadata.name === metadata.annotations?.[ALLOW_UPGRADE] && !hasEnded(operationView(one)));
+  const rival = upgrades.find(
+    (one) => one.metadata.name === metadata.annotations?.[ALLOW_UPGRADE] && !hasEnded(operationView(one)),
+  );
   if (!rival) return;
   const what = `${rival.kind} ${rival.metadata.name} of ${metadata.name} has not ended.`;
   throw new Refusal("UpgradeUnderWay", `${what} Wait for it, or delete it.`);

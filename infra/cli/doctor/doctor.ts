@@ -27,7 +27,11 @@ export async function doctor(subject: string | undefined, options: KubeOptions):
 
 async function checkBucket(url: string): Promise<Check[]> {
   const { storage } = await bucketAt(url);
-  return [await check("bucket", () => tryStorage(storage, readLocalSecret()).catch((error) => Promise.reject(inBucketTerms(error))))];
+  return [
+    await check("bucket", () =>
+      tryStorage(storage, readLocalSecret()).catch((error) => Promise.reject(inBucketTerms(error))),
+    ),
+  ];
 }
 
 async function checkCluster(name: string | undefined, options: KubeOptions): Promise<Check[]> {
@@ -36,7 +40,10 @@ async function checkCluster(name: string | undefined, options: KubeOptions): Pro
   try {
     session = openSession(options);
     const rights = await tryOwnRights(session);
-    checks.push({ name: "API server", ...ok(`${session.server} accepts your credentials.`) }, { name: "your RBAC", ...rights });
+    checks.push(
+      { name: "API server", ...ok(`${session.server} accepts your credentials.`) },
+      { name: "your RBAC", ...rights },
+    );
   } catch (error) {
     const refused = error instanceof KubeError && error.status === 401;
     const mend = refused ? "Sign in again, or renew the kubeconfig's credentials." : "Check --context and KUBECONFIG.";
@@ -53,7 +60,9 @@ async function checkCluster(name: string | undefined, options: KubeOptions): Pro
           progress.update(`Trying database ${at + 1} of ${databases.length}.`);
           checks.push(...(await checkDatabase(session, database)));
         }
-        return databases.length > 0 ? ok("") : skipped(`Namespace ${session.namespace} has none. Choose another with -n.`);
+        return databases.length > 0
+          ? ok("")
+          : skipped(`Namespace ${session.namespace} has none. Choose another with -n.`);
       }),
     ),
   );
@@ -69,8 +78,13 @@ async function checkDatabase({ kube }: Session, database: DatabaseObject): Promi
   const checks = [{ name, ...standing }];
 
   const own = engine === "mysql" ? Object.entries((database as PxcCluster).spec?.backup?.storages ?? {}) : [];
-  const places = own.map(([storage, block]) => ({ title: `storage ${storage}`, field: `spec.backup.storages.${storage}`, block }));
-  if (policy?.spec?.storage) places.push({ title: "snapshot storage", field: "spec.storage", block: policy.spec.storage });
+  const places = own.map(([storage, block]) => ({
+    title: `storage ${storage}`,
+    field: `spec.backup.storages.${storage}`,
+    block,
+  }));
+  if (policy?.spec?.storage)
+    places.push({ title: "snapshot storage", field: "spec.storage", block: policy.spec.storage });
   for (const { title, field, block } of places) {
     const attempt = async (): Promise<Finding> => {
       if (block.type === "filesystem") return skipped("Only a task can mount a claim. Take a backup to try it.");

@@ -70,9 +70,13 @@ function judgeComponent(component: Component): Finding {
   const { metadata, spec, status } = component;
   const ready = status?.readyReplicas ?? 0;
   if (ready > 0) return ok(`${ready} of ${spec.replicas} ready.`);
-  if (spec.replicas === 0 && roleOf(component) === "worker") return skipped("It is scaled to zero, so a scaler must start it.");
-  if (spec.replicas === 0) return failed("It is scaled to zero, so nothing is queued. Set functions.replicas to 1 or more.");
-  return failed(`No pod is ready. \`kubectl logs -n ${metadata.namespace} deployment/${metadata.name}\` names the cause.`);
+  if (spec.replicas === 0 && roleOf(component) === "worker")
+    return skipped("It is scaled to zero, so a scaler must start it.");
+  if (spec.replicas === 0)
+    return failed("It is scaled to zero, so nothing is queued. Set functions.replicas to 1 or more.");
+  return failed(
+    `No pod is ready. \`kubectl logs -n ${metadata.namespace} deployment/${metadata.name}\` names the cause.`,
+  );
 }
 
 async function askFunctions(url: string): Promise<Finding> {
@@ -107,7 +111,9 @@ async function tryRedis(env: NodeJS.ProcessEnv, components: Component[] = []): P
 }
 
 export function unlessDenied(finding: Promise<Finding>): Promise<Finding> {
-  return finding.catch((error) => (isDenied(error) ? skipped(`You may not look: ${messageOf(error)}`) : Promise.reject(error)));
+  return finding.catch((error) =>
+    isDenied(error) ? skipped(`You may not look: ${messageOf(error)}`) : Promise.reject(error),
+  );
 }
 
 function isDenied(error: unknown): boolean {

@@ -24,10 +24,22 @@ const reviewKind = (kind: string): Kind<Review> => ({
 
 /** What the commands of this program need. */
 const USER_RULES: Rule[] = [
-  { apiGroups: ["pxc.percona.com"], resources: ["perconaxtradbclusters", "perconaxtradbclusterbackups", "perconaxtradbclusterrestores"], verbs: ["get", "list"] },
-  { apiGroups: ["postgres-operator.crunchydata.com"], resources: ["postgresclusters", "pgupgrades"], verbs: ["get", "list"] },
+  {
+    apiGroups: ["pxc.percona.com"],
+    resources: ["perconaxtradbclusters", "perconaxtradbclusterbackups", "perconaxtradbclusterrestores"],
+    verbs: ["get", "list"],
+  },
+  {
+    apiGroups: ["postgres-operator.crunchydata.com"],
+    resources: ["postgresclusters", "pgupgrades"],
+    verbs: ["get", "list"],
+  },
   { apiGroups: ["postgres-operator.crunchydata.com"], resources: ["postgresclusters"], verbs: ["patch"] },
-  { apiGroups: ["refloat.dev"], resources: ["backups", "restores", "upgrades", "drills"], verbs: ["get", "list", "create"] },
+  {
+    apiGroups: ["refloat.dev"],
+    resources: ["backups", "restores", "upgrades", "drills"],
+    verbs: ["get", "list", "create"],
+  },
   { apiGroups: ["refloat.dev"], resources: ["backuppolicies"], verbs: ["list"] },
   { apiGroups: [""], resources: ["secrets", "pods/log"], verbs: ["get"] },
   { apiGroups: [""], resources: ["events", "pods"], verbs: ["list"] },
