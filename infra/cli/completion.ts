@@ -82,7 +82,8 @@ async function namesOf(
   words: string[],
 ): Promise<string[]> {
   const apart = words.flatMap((word) => (word.startsWith("--") ? word.split("=") : word));
-  const given = (...flags: string[]): string | undefined => apart.findLast((_, at) => flags.includes(apart[at - 1] ?? ""));
+  const given = (...flags: string[]): string | undefined =>
+    apart.findLast((_, at) => flags.includes(apart[at - 1] ?? ""));
   const [{ openSession }, { namespaceKind }, { BACKUP_KINDS }, { OPERATION_KINDS }, { DATABASE_KINDS }] =
     await Promise.all([
       import("./session.ts"),

@@ -25,4 +25,4 @@ test("the packed files build and run with only the declared dependencies, and wr
 
   expect(help).toContain("Usage: kubectl refloat");
   expect(readdirSync(installed, { recursive: true })).toEqual(before);
-}, 180_000);
+}, 300_000);

@@ -7,12 +7,15 @@ import { expect, onTestFinished, test } from "vitest";
 import { CHECKOUT } from "../../infra/bootstrap/checkout.mjs";
 
 /** What npm sets for its scripts would tie the install to this checkout. */
-const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^npm_config_(local_|global_)?prefix/.test(name)));
+const env = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !/^npm_config_(local_|global_)?prefix/.test(name)),
+);
 const run = async (cwd: string, program: string, ...args: string[]) =>
   (await promisify(execFile)(program, args, { cwd, env, maxBuffer: 64 << 20 })).stdout.trim();
 
 const SOURCES = {
-  "npm pack": async (root: string) => join(root, await run(CHECKOUT, "npm", "pack", "--silent", "--pack-destination", root)),
+  "npm pack": async (root: string) =>
+    join(root, await run(CHECKOUT, "npm", "pack", "--silent", "--pack-destination", root)),
   // This installs the last commit, not the working tree.
   "a git URL": async () => `git+file://${CHECKOUT}`,
 };
@@ -25,7 +28,17 @@ test.each(Object.keys(SOURCES))("installed from %s, refloat demo passes in a rea
     rmSync(root, { recursive: true });
   });
   mkdirSync(elsewhere);
-  await run(root, "npm", "install", "--global", "--prefix", prefix, "--no-audit", "--no-fund", await SOURCES[source](root));
+  await run(
+    root,
+    "npm",
+    "install",
+    "--global",
+    "--prefix",
+    prefix,
+    "--no-audit",
+    "--no-fund",
+    await SOURCES[source](root),
+  );
   await run(root, "chmod", "-R", "a-w", prefix);
   await run(root, "touch", "installed");
 

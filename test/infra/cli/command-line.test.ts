@@ -1,7 +1,7 @@
 import { mkdirSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { currentBuild } from "../../../infra/bootstrap/build.mjs";
 import { bucketAt, readLocalSecret } from "../../../infra/cli/bucket/open-bucket.ts";
 import { readTable } from "../../../infra/cli/commands/restore.ts";
@@ -15,7 +15,12 @@ import { shellIn } from "../../support/shell.ts";
 test("text from elsewhere reaches the terminal without control codes, and JSON still reads back", () => {
   const hostile = "a\x1b]0;title\x07\r\x9b2J\u202e\nb";
   expect(inert(hostile)).toBe("a\\u001b]0;title\\u0007\\u000d\\u009b2J\\u202e b");
-  expect(columns([["A", "B"], ["\x1b", ""]])).toEqual(["A        B", "\\u001b   -"]);
+  expect(
+    columns([
+      ["A", "B"],
+      ["\x1b", ""],
+    ]),
+  ).toEqual(["A        B", "\\u001b   -"]);
   const json = inertDocument(JSON.stringify({ hostile }, null, 2));
   expect(json).toMatch(/^[ -~\n]*$/);
   expect(JSON.parse(json)).toEqual({ hostile });
@@ -23,13 +28,15 @@ test("text from elsewhere reaches the terminal without control codes, and JSON s
 
 test("progress is a bar on a terminal, and elsewhere one line for each new message", () => {
   const drawn = (isTTY: boolean) => {
-    let screen = "";
-    const progress = new Progress({ isTTY, columns: 40, write: (text) => Boolean((screen += text)) });
-    for (const message of ["Got 512.0 MiB of 2.0 GiB.", "Got 1.0 GiB of 2.0 GiB.", "Replaying."]) progress.update(message);
-    return screen;
+    const screen: string[] = [];
+    const progress = new Progress({ isTTY, columns: 40, write: (text) => screen.push(text) > 0 });
+    for (const message of ["Got 512.0 MiB of 2.0 GiB.", "Got 1.0 GiB of 2.0 GiB.", "Replaying."])
+      progress.update(message);
+    return screen.join("");
   };
   expect(drawn(false)).toBe("Got 512.0 MiB of 2.0 GiB.\nReplaying.\n");
-  if (process.env.TERM !== "dumb") expect(drawn(true)).toContain("\r[##########----------] Got 1.0 GiB of 2\x1b[K");
+  vi.stubEnv("TERM", "xterm");
+  expect(drawn(true)).toContain("\r[##########----------] Got 1.0 GiB of 2\x1b[K");
   expect(["3 of 4 segments", "0 B of 0 B", "none"].map(shareIn)).toEqual([0.75, 0, 0]);
 });
 
@@ -82,7 +89,7 @@ describe("the program, with neither a kubeconfig nor credentials", () => {
   beforeAll(async () => {
     mkdirSync(join(home, "bin"));
     symlinkSync(join(await currentBuild(), "refloat.mjs"), join(home, "bin", "refloat"));
-  });
+  }, 300_000);
   afterAll(() => rmSync(home, { recursive: true }));
 
   test.each([
@@ -105,8 +112,11 @@ describe("the program, with neither a kubeconfig nor credentials", () => {
   });
 
   test("bash completes commands, flags and their values", async () => {
-    const complete = (words: string) => `COMP_WORDS=(refloat ${words}); COMP_CWORD=$((\${#COMP_WORDS[@]} - 1)); _refloat; echo "\${COMPREPLY[*]}"`;
+    const complete = (words: string) =>
+      `COMP_WORDS=(refloat ${words}); COMP_CWORD=$((\${#COMP_WORDS[@]} - 1)); _refloat; echo "\${COMPREPLY[*]}"`;
     const lines = ["res", "restore db --be", "status -o ''", "backup ''"].map(complete);
-    expect(await shell.ok(`source <(refloat completion bash); ${lines.join(";")}`)).toBe("restore\n--before\njson yaml\n\n");
+    expect(await shell.ok(`source <(refloat completion bash); ${lines.join(";")}`)).toBe(
+      "restore\n--before\njson yaml\n\n",
+    );
   });
 });

@@ -25,7 +25,10 @@ beforeAll(async () => {
   linkCommands(homeAt(home), await currentBuild(), programs);
   shell = shellIn(home, { KUBECONFIG: servers.kubeconfig, REFLOAT_REDIS_URL: redisUrl, ...storageEnv(servers) });
   n = `-n ${namespace}`;
-  await kube.create(secretKind, { metadata: sandbox.id("wrong"), stringData: { AWS_ACCESS_KEY_ID: "a", AWS_SECRET_ACCESS_KEY: "b" } });
+  await kube.create(secretKind, {
+    metadata: sandbox.id("wrong"),
+    stringData: { AWS_ACCESS_KEY_ID: "a", AWS_SECRET_ACCESS_KEY: "b" },
+  });
   const s3 = (change: object) => ({ type: "s3", s3: { ...storages.s3.s3, ...change } });
   const broken = { locked: s3({ credentialsSecret: "wrong" }), absent: s3({ bucket: `${namespace}-absent` }) };
   await sandbox.create(pxcClusterKind, "db", { backup: { storages: { ...storages, ...broken } } });
@@ -61,12 +64,21 @@ test("doctor tells working storages from wrong credentials and a missing bucket,
 test("doctor names the right that Refloat's worker lacks, and the pod that is not ready", async () => {
   const { kube, namespace, id } = sandbox;
   const labels = { "app.kubernetes.io/name": "refloat", "app.kubernetes.io/component": "worker" };
-  const pod = { metadata: { labels }, spec: { serviceAccountName: "worker", containers: [{ name: "worker", image: "x" }] } };
+  const pod = {
+    metadata: { labels },
+    spec: { serviceAccountName: "worker", containers: [{ name: "worker", image: "x" }] },
+  };
   await sandbox.create(deploymentKind, "worker", { selector: { matchLabels: labels }, template: pod }, { labels });
-  const rules = parse(readFileSync("infra/chart/rules/worker.yaml", "utf8")).filter(({ resources }) => !resources.includes("pods/log"));
+  const rules = parse(readFileSync("infra/chart/rules/worker.yaml", "utf8")).filter(
+    ({ resources }) => !resources.includes("pods/log"),
+  );
   await kube.create(rbac("Role"), { metadata: id("worker"), rules });
   const roleRef = { apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "worker" };
-  await kube.create(rbac("RoleBinding"), { metadata: id("worker"), roleRef, subjects: [{ kind: "ServiceAccount", name: "worker", namespace }] });
+  await kube.create(rbac("RoleBinding"), {
+    metadata: id("worker"),
+    roleRef,
+    subjects: [{ kind: "ServiceAccount", name: "worker", namespace }],
+  });
   await expect.poll(doctor, { timeout: 60_000 }).toMatchObject({
     "RBAC of the worker": expect.stringContaining("worker may not: get pods/log. Upgrade the Helm release"),
     "Deployment worker": expect.stringMatching(/^failed: No pod is ready/),
@@ -80,8 +92,13 @@ test("a context's user and namespace apply, and a user without rights is told wh
     kubectl config set-context guest --cluster ${context.cluster} --user guest --namespace ${sandbox.namespace}`);
   const guest = "--kubeconfig config --context guest";
   const found = await doctor(`refloat doctor ${guest}`);
-  expect(found["your RBAC"]).toContain(`warning: In namespace ${sandbox.namespace} you may not: get perconaxtradbclusters`);
-  expect(await shell.run(`refloat backup db ${guest}`)).toMatchObject({ code: 4, stderr: expect.stringContaining("forbidden") });
+  expect(found["your RBAC"]).toContain(
+    `warning: In namespace ${sandbox.namespace} you may not: get perconaxtradbclusters`,
+  );
+  expect(await shell.run(`refloat backup db ${guest}`)).toMatchObject({
+    code: 4,
+    stderr: expect.stringContaining("forbidden"),
+  });
 });
 
 test("an operation that is not waited for goes on, with its own exit code", async () => {

@@ -29,7 +29,8 @@ let ledger: Ledger;
 let shell: ReturnType<typeof shellIn>;
 let n: string;
 
-const createKeys = (place: World) => place.kube.create(secretKind, { metadata: place.id("keys"), stringData: { a: KEY } });
+const createKeys = (place: World) =>
+  place.kube.create(secretKind, { metadata: place.id("keys"), stringData: { a: KEY } });
 const archived = (time = Date.now()) =>
   poll("the archive to catch up", async () => {
     const { archivedTo } = await shell.json(`refloat find db ${n} --since 1s`);
@@ -57,7 +58,7 @@ test("backup makes nothing on a dry run, and otherwise follows the backup to its
   const { code, stdout, stderr } = await shell.run(`kubectl refloat backup db ${n} --name first`);
   expect([code, stdout], stderr).toEqual([0, expect.stringContaining(`Succeeded: Stored in s3://${world.bucket}/db-`)]);
   expect(stderr).toContain("Copy the data");
-  expect(stderr).not.toMatch(/[\r\x1b]/);
+  expect(stderr).not.toMatch(/[^\P{Cc}\n]/u);
   expect(await shell.ok(`refloat ${n} logs db`)).toMatch(/Backup first.*Succeeded: Stored/s);
 });
 
@@ -75,7 +76,7 @@ test("find counts MySQL's rows of every type, also in compressed transactions, a
   const all = await shell.ok(`refloat find db ${n}`);
   expect(all).toMatch(/a\\u001b\[2J` +900 +INSERT/);
   expect(all).toContain("CREATE USER");
-  expect(all).not.toMatch(/hunter2|\x1b/);
+  expect(all).not.toMatch(/hunter2|[^\P{Cc}\n]/u);
 });
 
 describe("after a DROP TABLE", () => {
@@ -155,7 +156,10 @@ describe("with the cluster lost", () => {
     const [{ backups, timelines }] = (await bare.json(`refloat list ${url}`)).items;
     expect(backups).toMatchObject([{ engine: "mysql", keyId: expect.any(String) }]);
     expect(timelines).toHaveLength(2);
-    expect(await bare.run(`refloat verify ${url}`)).toMatchObject({ code: 3, stdout: expect.stringContaining("--key-file") });
+    expect(await bare.run(`refloat verify ${url}`)).toMatchObject({
+      code: 3,
+      stdout: expect.stringContaining("--key-file"),
+    });
     const { items } = await bare.json(`refloat verify ${url} --key-file key`);
     expect(items.map(({ type, result }) => `${type} ${result}`)).toEqual(["backup Intact", "binlogs Intact"]);
 
@@ -178,15 +182,23 @@ describe("with the cluster lost", () => {
     const { namespace } = fresh;
     await createKeys(fresh);
     const stored = await keysOf(world.stores.s3, "db-");
-    for (const [flag, result] of [["--dry-run", "would be created"], ["", "created"], ["", "exists"]])
-      expect((await there.json(`refloat import ${url} -n ${namespace} --key-secret keys ${flag}`)).items).toMatchObject([{ result }]);
+    for (const [flag, result] of [
+      ["--dry-run", "would be created"],
+      ["", "created"],
+      ["", "exists"],
+    ])
+      expect((await there.json(`refloat import ${url} -n ${namespace} --key-secret keys ${flag}`)).items).toMatchObject(
+        [{ result }],
+      );
 
     await fresh.createMysql("db", { backup: { ...archivingTo("s3").backup, storages: world.storages } });
     await there.ok(`refloat restore db -n ${namespace} --to "${point.date}" --yes`);
     expect(await ledger.read(() => fresh.mysql("db"))).toEqual(point.entries);
 
     const imported = await fresh.kube.list(backupKind, { namespace });
-    expect(imported.map(({ metadata, status }) => [metadata.finalizers, status?.state])).toEqual([[undefined, "Succeeded"]]);
+    expect(imported.map(({ metadata, status }) => [metadata.finalizers, status?.state])).toEqual([
+      [undefined, "Succeeded"],
+    ]);
     expect(await keysOf(world.stores.s3, "db-")).toEqual(stored);
   });
 

@@ -23,7 +23,8 @@ test("upgrade names a blocker in a rehearsal, upgrades once confirmed, and undoe
   const rehearsal = await shell.run(`${upgrade} --to 18 --rehearse`);
   expect([rehearsal.code, rehearsal.stdout]).toEqual([1, expect.stringMatching(/^Blocked.*blocker .*bad/s)]);
   await query("DROP TABLE bad");
-  for (const flags of ["--to 18", "--to 13 --yes", "--undo --yes"]) expect((await shell.run(`${upgrade} ${flags}`)).code).toBe(3);
+  for (const flags of ["--to 18", "--to 13 --yes", "--undo --yes"])
+    expect((await shell.run(`${upgrade} ${flags}`)).code).toBe(3);
   expect(await state()).toBe("14\t1");
 
   await shell.ok(`${upgrade} --to 18 --yes`);
