@@ -1,0 +1,205 @@
+import type { Browser, Page } from "playwright-core";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
+import { backupKind } from "../../shared/resources/pxc-backup.ts";
+import { MARKUP } from "../functions/dashboard/canned-answers.ts";
+import { expectAccessible, launchBrowser, openPage } from "../support/browser.ts";
+import { rows } from "../support/ledger.ts";
+import { archivingTo } from "../support/operations.ts";
+import { startWorld, type World } from "../support/world.ts";
+
+// One story: each test goes on with the database as the one before left it.
+
+const LONG = { timeout: 240_000 };
+
+let world: World;
+let browser: Browser;
+const sql = async (text: string) => rows(await world.mysql("store"), text);
+const everyRow = (table: string) => sql(`SELECT * FROM shop.${table} ORDER BY id`);
+const add = (table: string, count: number) =>
+  sql(`INSERT INTO shop.${table} (token) SELECT UUID() FROM information_schema.collations LIMIT ${count}`);
+
+const button = (page: Page, name: string | RegExp) => page.getByRole("button", { name });
+const link = (page: Page, name: string) => page.getByRole("link", { name, exact: true }).first();
+const see = (page: Page, text: string | RegExp) => page.getByText(text).first().waitFor();
+
+beforeAll(async () => {
+  [world, browser] = await Promise.all([startWorld(), launchBrowser()]);
+  await world.createMysql("store", archivingTo("s3"));
+  await world.create(backupPolicyKind, "store", {
+    targetRef: { kind: "PerconaXtraDBCluster", name: "store" },
+    schedules: [{ name: "daily", schedule: `0 ${(new Date().getUTCHours() + 12) % 24} * * *`, storageName: "s3" }],
+    retention: { window: "7d" },
+  });
+  await sql(`CREATE DATABASE shop; CREATE TABLE shop.orders (id SERIAL PRIMARY KEY, token CHAR(36));
+    CREATE TABLE shop.invoices LIKE shop.orders; CREATE TABLE shop.visits LIKE shop.orders`);
+  await add("orders", 20);
+  await add("invoices", 20);
+});
+
+afterAll(() => Promise.all([browser?.close(), world?.stop()]));
+
+async function signIn(page: Page, database = "store") {
+  await page.getByLabel("Token").fill(world.token);
+  await button(page, "Sign in").click();
+  await link(page, database).click();
+  return page;
+}
+
+const openDatabase = async (name?: string) => signIn(await openPage(browser, world.url), name);
+
+/** Waits on an operation's page until it has ended, and gives what the page then says. */
+async function outcome(page: Page) {
+  await page.locator(".page-title .badge", { hasText: /Succeeded|Failed/ }).waitFor(LONG);
+  return page.locator("main > .notice").innerText();
+}
+
+test("a wrong token is refused, and the right one leads to a first backup", async () => {
+  const page = await openPage(browser, world.url);
+  await page.getByLabel("Token").fill("not-the-token");
+  await page.keyboard.press("Enter");
+  await page.getByRole("alert").waitFor();
+  await expectAccessible(page);
+
+  await signIn(page);
+  await see(page, "There is nothing to restore yet");
+  await button(page, "Back up now").click();
+  await button(page, "Start the backup").click();
+  expect(await outcome(page)).toMatch(/Backup succeeded\s+Stored in s3:/);
+
+  await link(page, "Databases").click();
+  await page.getByRole("row", { name: /store.*Protected.*Up to date.*Never.*Backup in 1\d h/ }).waitFor();
+  await expectAccessible(page);
+});
+
+test("a dropped table is found on the timeline, and the whole database goes back to just before it", async () => {
+  await add("invoices", 15);
+  const invoices = await everyRow("invoices");
+  const page = await openDatabase();
+  await page.getByRole("slider").waitFor();
+  await sql("DROP TABLE shop.invoices");
+  await add("visits", 3);
+
+  await page
+    .locator(".plot")
+    .getByRole("button", { name: /^DROP TABLE shop.invoices,/ })
+    .click();
+  await see(page, /^Up to 1 transaction,/);
+  await page.getByLabel("Restore the whole database").check();
+  expect(await button(page, "Restore the database").isDisabled()).toBe(true);
+  await page.getByLabel("Type store to confirm").fill("store");
+  await button(page, "Restore the database").click();
+
+  await page.locator('[aria-current="step"]', { hasText: "Download and replay" }).waitFor();
+  await page.getByRole("progressbar").waitFor();
+  await page.getByRole("log").first().waitFor();
+  expect(await outcome(page)).toMatch(/Restore succeeded.*just before transaction/s);
+  await page.locator(".steps .done", { hasText: "Swap the data" }).waitFor();
+  await page.locator(".entries li", { hasText: "Succeeded" }).waitFor();
+  await expectAccessible(page);
+
+  expect(invoices).toHaveLength(35);
+  expect(await everyRow("invoices")).toEqual(invoices);
+  expect(await everyRow("visits")).toEqual([]);
+});
+
+test("after a drill, another dropped table comes back alone across the fork, and later writes stay", async () => {
+  await add("orders", 150);
+  const page = await openDatabase();
+  await button(page, "Run a drill").click();
+  await button(page, "Start the drill").click();
+  expect(await outcome(page)).toContain("Drill succeeded");
+
+  const orders = await everyRow("orders");
+  await sql("DROP TABLE shop.orders");
+  await add("visits", 4);
+  await link(page, "store").click();
+  await page
+    .locator(".plot")
+    .getByRole("button", { name: /^DROP TABLE shop.orders,/ })
+    .click();
+  await see(page, "going by the last drill");
+  await page.locator(".fork").waitFor();
+  await page
+    .getByRole("list", { name: "Changes" })
+    .getByRole("button", { name: /shop.invoices.*undone/ })
+    .waitFor();
+  await page.getByLabel("Use the old name").check();
+  await expectAccessible(page);
+  const path = process.env.REFLOAT_SCREENSHOT;
+  if (path) await page.screenshot({ path, fullPage: true });
+
+  await button(page, "Bring back the table").click();
+  expect(await outcome(page)).toContain("Brought back shop.orders as shop.orders (170 rows)");
+  expect(await everyRow("orders")).toEqual(orders);
+  expect(await everyRow("visits")).toHaveLength(4);
+});
+
+test("markup in a table's name, in SQL and in an error stays text", async () => {
+  const statement = `CREATE TABLE shop.\`${MARKUP}\` (id INT PRIMARY KEY) COMMENT '</pre><script>alert(2)</script>'`;
+  await sql(statement);
+  const page = await openDatabase();
+  const injected = page.locator("#injected, body script");
+  await page
+    .getByRole("list", { name: "Changes" })
+    .getByRole("button", { name: `CREATE TABLE shop.${MARKUP}` })
+    .click();
+  await see(page, statement);
+  expect(await injected.count()).toBe(0);
+
+  await page.getByLabel("Under the name").fill(`mysql.${MARKUP}`);
+  await button(page, "Bring back the table").click();
+  await page
+    .getByRole("alert")
+    .filter({ hasText: `"mysql.${MARKUP}", but mysql is the server's own` })
+    .waitFor();
+  expect(await injected.count()).toBe(0);
+});
+
+test("the other pages show the real objects, a waiting backup is cancelled, and signing out ends the session", async () => {
+  const page = await openDatabase();
+  const tabs = page.getByRole("navigation", { name: "Database", exact: true });
+  for (const [tab, text] of [
+    ["Backups", /Succeeded.*Passed/],
+    ["Operations", /Restore of .*Brought back shop.orders/],
+    ["Retention", /store-backup-.*Keep/],
+  ] as const) {
+    await tabs.getByRole("link", { name: tab }).click();
+    await page.getByRole("row", { name: text }).waitFor();
+    await expectAccessible(page);
+  }
+
+  await world.stopWorker();
+  await button(page, "Back up now").click();
+  await button(page, "Start the backup").click();
+  await button(page, "Cancel the backup").click();
+  await page.getByRole("dialog").getByRole("button", { name: "Cancel the backup" }).click();
+  await see(page, "The backup was cancelled");
+  expect(await world.kube.list(backupKind, { namespace: world.namespace })).toHaveLength(1);
+  await world.startWorker();
+
+  await link(page, "Queues").click();
+  await page.getByRole("link", { name: "restore" }).first().waitFor();
+  await page.goBack();
+  await button(page, "Sign out").click();
+  await see(page, "Sign in to Refloat");
+  expect((await page.request.get(`${world.url}/api/v1/databases`)).status()).toBe(401);
+});
+
+test("a rehearsed upgrade names its blocker", async () => {
+  await world.createPostgres("hippo");
+  await world.create(backupPolicyKind, "hippo", {
+    targetRef: { kind: "PostgresCluster", name: "hippo" },
+    storage: world.storages.s3,
+  });
+  await (await world.postgres("hippo")).query("CREATE TABLE hooks (handler regproc)");
+  const page = await openDatabase("hippo");
+  await button(page, "Rehearse an upgrade").click();
+  await page.getByLabel("To PostgreSQL version").fill("18");
+  await button(page, "Start the rehearsal").click();
+  await outcome(page);
+  await page
+    .locator(".entries li", { hasText: /Blocker.*hooks/ })
+    .first()
+    .waitFor();
+});
