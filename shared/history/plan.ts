@@ -8,7 +8,7 @@ import { identityOf } from "../database/lookup.ts";
 import { Refusal } from "../errors.ts";
 import type { KubeClient } from "../kube/kube-client.ts";
 import { secretReader } from "../kube/secrets.ts";
-import type { PxcBackup } from "../resources/pxc-backup.ts";
+import { backupKind, type PxcBackup } from "../resources/pxc-backup.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
 import { withStore } from "../storage/open-store.ts";
 import { chooseWay, type Way } from "./choose-way.ts";
@@ -60,7 +60,7 @@ export const pointPlanSchema = z.object({
 
 export type PointPlan = z.infer<typeof pointPlanSchema>;
 
-const UNUSABLE_MANIFEST = ["ManifestMissing", "ManifestDamaged"];
+const UNUSABLE = ["ManifestMissing", "ManifestDamaged", "BackupNameShared"];
 
 /** Which backup a restore to `target` starts from, what it replays and how long it takes. A Refusal if there is no way. */
 export async function planPoint(
@@ -72,21 +72,21 @@ export async function planPoint(
   const backups = await listBackups(kube, cluster.metadata);
   const sizesOf = (backup: PxcBackup): ReturnType<typeof readSizes> => readSizes(kube, cluster, backup);
 
-  /** A backup whose manifest is gone gives way to the next. */
+  /** A backup that turns out to be unusable gives way to the next. */
   async function planWith(choose: (candidates: Way[]) => Promise<Way>): Promise<PointPlan> {
     let candidates = candidatesAmong(backups, cluster, options.backupName);
     const warnings: string[] = [];
     for (;;) {
       const way = await choose(candidates);
       try {
+        await refuseSharedName(kube, way.backup);
         const sizes = await sizesOf(way.backup);
         const drill = await lastDrill(backups, sizesOf);
         const estimate = estimateRestore({ rawBytes: sizes.rawBytes, replay: way.replay, drill });
         return describeWay(way, target, { sizes, estimate, warnings });
       } catch (error) {
         candidates = candidates.filter(({ backup }) => backup !== way.backup);
-        if (!(error instanceof Refusal && UNUSABLE_MANIFEST.includes(error.reason)) || candidates.length === 0)
-          throw error;
+        if (!(error instanceof Refusal && UNUSABLE.includes(error.reason)) || candidates.length === 0) throw error;
         warnings.push(`Backup ${way.backup.metadata.name} was passed over: ${error.message}`);
       }
     }
@@ -118,6 +118,15 @@ function candidatesAmong(backups: PxcBackup[], { metadata }: PxcCluster, backupN
   const state = backup.status?.state ?? "not started";
   const problem = state === "Succeeded" ? "was not made by Refloat" : `is ${state}, not Succeeded`;
   throw new Refusal("BackupNotSucceeded", `Backup "${backupName}" ${problem}. Use another backup.`);
+}
+
+/** A Restore names its backup by name alone and prefers our kind, so it would take the other, even another cluster's. */
+async function refuseSharedName(kube: KubeClient, { kind, metadata }: PxcBackup): Promise<void> {
+  if (kind === backupKind.kind || !(await kube.get(backupKind, metadata))) return;
+  throw new Refusal(
+    "BackupNameShared",
+    `${kind} "${metadata.name}" has the name of a ${backupKind.kind}, which a Restore would take instead. Restore it with a PerconaXtraDBClusterRestore.`,
+  );
 }
 
 type Sizes = Pick<PointPlan["backup"], "storedBytes" | "rawBytes">;
