@@ -44,7 +44,7 @@ function notesOn({ backups, timelines, archiveProblem }: Listing, name: string):
     ...backups.flatMap((backup) => (backup.problem ? [`${backup.name}: ${backup.problem}`] : [])),
     ...(archiveProblem ? [`The binlogs of ${name} cannot be read: ${archiveProblem}`] : []),
     ...timelines.flatMap(({ id, current, ranges, gaps }) => {
-      const where = current ? "" : `, on timeline ${id}, which a restore has left`;
+      const where = current ? "" : `, on timeline ${id}, which is no longer in use`;
       return [
         ...ranges
           .filter(({ from, until }) => nextSecond(from) <= until)

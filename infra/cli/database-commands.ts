@@ -80,8 +80,9 @@ export function addDatabaseCommands(program: Command): void {
     "hippo --undo",
   ]);
   withOperationOptions(upgrade)
-    .argument("<database>", "a PostgresCluster")
+    .argument("<database>", "a PostgresCluster, or a StatefulSet that has a BackupPolicy")
     .option("--to <version>", "the major version to go to", wholeNumber)
+    .option("--from <version>", "the major version that a StatefulSet runs now", wholeNumber)
     .option("--rehearse", "only run the checks, while the database keeps serving")
     .addOption(new Option("--undo", "go back to the snapshot of its last upgrade").conflicts(["to", "rehearse"]))
     .option("--accept <check>", "go ahead despite the risk that this check found (may be repeated)", repeated)
@@ -99,7 +100,7 @@ export function addDatabaseCommands(program: Command): void {
     "cluster1",
     "cluster1 --at 7d",
   ])
-    .argument("<database>", `${CLUSTER} or a PostgresCluster`)
+    .argument("<database>", `${CLUSTER}, a PostgresCluster or a StatefulSet`)
     .option("--at <time>", "as it would be at this time in UTC, or this long from now")
     .action(exiting(async (name, options) => (await import("./commands/retention.ts")).retention(name, options)));
 

@@ -17,7 +17,10 @@ export async function logs(name: string, options: KubeOptions & { follow?: boole
   const session = openSession(options);
   let object = await findOperation(session, name);
   // Outside the embedded stack nothing names the platform, and tasks are pods.
-  const readTasks = chooseTaskLogs(readSettings({ REFLOAT_PLATFORM: "kubernetes", ...process.env }), session.kube);
+  const readTasks = chooseTaskLogs(
+    readSettings({ ...process.env, REFLOAT_PLATFORM: process.env.REFLOAT_PLATFORM || "kubernetes" }),
+    session.kube,
+  );
   const denied = new Set<string>();
   const unlessDenied = (error: unknown): never[] => {
     if (!(error instanceof KubeError && error.status === 403)) throw error;

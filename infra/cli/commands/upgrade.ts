@@ -1,26 +1,37 @@
+import { findPolicy, refOf } from "../../../shared/database/policy.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { type NewOperation, newUndo, newUpgrade } from "../../../shared/fleet/new-operations.ts";
 import { operationView } from "../../../shared/fleet/operation-view.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
-import type { KubeObject } from "../../../shared/kube/kube-client.ts";
-import { ACCEPT, ALLOW_UPGRADE } from "../../../shared/resources/annotations.ts";
+import type { Kind, KubeObject } from "../../../shared/kube/kube-client.ts";
+import { ACCEPT, ALLOW_UPGRADE, OWN_ALLOW_UPGRADE, POSTGRES_VERSION } from "../../../shared/resources/annotations.ts";
 import { type PgUpgrade, UPGRADE_KINDS } from "../../../shared/resources/pg-upgrade.ts";
 import { type PostgresCluster, postgresClusterKind } from "../../../shared/resources/postgres-cluster.ts";
 import { CHECKS, isDryRun, readRehearsal } from "../../../shared/resources/rehearsal.ts";
+import { statefulSetKind } from "../../../workers/platform/kubernetes/workloads.ts";
 import { badUsage, type ExitCode } from "../exit-codes.ts";
 import { hasEnded, type OperationOptions, runOperation } from "../run-operation.ts";
-import { listAll, notFound, openSession } from "../session.ts";
+import { listAll, notFound, openSession, type Session } from "../session.ts";
 import { confirm } from "../terminal/confirm.ts";
 import { remark } from "../terminal/output.ts";
 import { showSeconds, showTime } from "../terminal/text.ts";
 
 export interface UpgradeOptions extends OperationOptions {
   to?: number;
+  from?: number;
   rehearse?: boolean;
   undo?: boolean;
   accept?: string[];
   image?: string;
   toImage?: string;
+}
+
+interface Target {
+  kind: Kind;
+  /** A StatefulSet too is given in this shape, for its metadata and its version. */
+  cluster: PostgresCluster;
+  /** The annotation that names the one upgrade that may run. */
+  permission: string;
 }
 
 export async function upgrade(database: string, options: UpgradeOptions): Promise<ExitCode> {
@@ -29,8 +40,8 @@ export async function upgrade(database: string, options: UpgradeOptions): Promis
   const accepted = acceptedChecks(options.accept ?? []);
   const session = openSession(options);
   const { kube, namespace, server } = session;
-  const cluster = await kube.get(postgresClusterKind, { namespace, name: database });
-  if (!cluster) throw await notFound(session, [postgresClusterKind], database);
+  const target = await findTarget(session, database, options.from);
+  const { kind, cluster, permission } = target;
   const upgrades = (await listAll(session, UPGRADE_KINDS)).filter(({ spec }) => spec?.postgresClusterName === database);
   const request = { namespace, database, name, image, toImage };
   const where = `${namespace}/${database} at ${server}`;
@@ -47,18 +58,37 @@ export async function upgrade(database: string, options: UpgradeOptions): Promis
   if (accepted) metadata.annotations = { ...metadata.annotations, [ACCEPT]: accepted };
 
   async function permit(): Promise<void> {
-    refuseRival(upgrades, cluster as PostgresCluster);
+    refuseRival(upgrades, target);
     await confirm(database, consequence, options);
-    await kube.patch(
-      postgresClusterKind,
-      { namespace, name: database },
-      { metadata: { annotations: { [ALLOW_UPGRADE]: metadata.name } } },
-    );
+    await kube.patch(kind, cluster.metadata, { metadata: { annotations: { [permission]: metadata.name } } });
   }
-  const manual = `kubectl annotate --overwrite postgrescluster ${database} -n ${namespace} ${ALLOW_UPGRADE}=${metadata.name}`;
+  const manual = `kubectl annotate --overwrite ${kind.plural} ${database} -n ${namespace} ${permission}=${metadata.name}`;
   if (options.dryRun && !rehearse)
     remark(`It would run after: ${manual}`, "To have the database itself checked, use --rehearse.");
   return runOperation(session, operation, options, { before: rehearse ? undefined : permit, describe: describeEnd });
+}
+
+async function findTarget(session: Session, name: string, from: number | undefined): Promise<Target> {
+  const id = { namespace: session.namespace, name };
+  const cluster = await session.kube.get(postgresClusterKind, id);
+  const running = cluster?.spec?.postgresVersion;
+  if (cluster && from && from !== running) throw badUsage(`--from is ${from}, but ${name} runs PostgreSQL ${running}.`);
+  if (cluster) return { kind: postgresClusterKind, cluster, permission: ALLOW_UPGRADE };
+  const set = await session.kube.get(statefulSetKind, id);
+  if (!set) throw await notFound(session, [postgresClusterKind, statefulSetKind], name);
+  if (!(await findPolicy(session.kube, refOf(set))))
+    throw new Refusal(
+      "NoPolicy",
+      `StatefulSet ${name} has no BackupPolicy. Create one, with its storage and connection.`,
+    );
+  const postgresVersion = from ?? Number(set.metadata.annotations?.[POSTGRES_VERSION]);
+  if (!postgresVersion) throw badUsage(`StatefulSet ${name} does not tell its major version. Give it with --from.`);
+  const { apiVersion, kind, metadata } = set;
+  return {
+    kind: statefulSetKind,
+    cluster: { apiVersion, kind, metadata, spec: { postgresVersion } },
+    permission: OWN_ALLOW_UPGRADE,
+  };
 }
 
 function acceptedChecks(given: string[]): string {
@@ -84,9 +114,9 @@ function lastUpgrade(upgrades: PgUpgrade[], { metadata, spec }: PostgresCluster)
 }
 
 /** Its permission must not be taken from an upgrade that is under way. */
-function refuseRival(upgrades: PgUpgrade[], { metadata }: PostgresCluster): void {
+function refuseRival(upgrades: PgUpgrade[], { cluster: { metadata }, permission }: Target): void {
   const rival = upgrades.find(
-    (one) => one.metadata.name === metadata.annotations?.[ALLOW_UPGRADE] && !hasEnded(operationView(one)),
+    (one) => one.metadata.name === metadata.annotations?.[permission] && !hasEnded(operationView(one)),
   );
   if (!rival) return;
   const what = `${rival.kind} ${rival.metadata.name} of ${metadata.name} has not ended.`;

@@ -5,9 +5,11 @@ import { currentBuild } from "../../../infra/bootstrap/build.mjs";
 import { storageEnv } from "../../../infra/stack/env-file.ts";
 import { homeAt } from "../../../infra/stack/home.ts";
 import { linkCommands } from "../../../infra/stack/refloat-processes.ts";
+import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
+import { upgradeKind } from "../../../shared/resources/pg-upgrade.ts";
 import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
-import { deploymentKind } from "../../../workers/platform/kubernetes/workloads.ts";
+import { deploymentKind, statefulSetKind } from "../../../workers/platform/kubernetes/workloads.ts";
 import { keysOf } from "../../support/operations.ts";
 import { programs } from "../../support/programs.ts";
 import { type Sandbox, startSandbox } from "../../support/sandbox.ts";
@@ -99,6 +101,25 @@ test("a context's user and namespace apply, and a user without rights is told wh
     code: 4,
     stderr: expect.stringContaining("forbidden"),
   });
+});
+
+test("upgrade takes a StatefulSet that has a policy, and gives the permission on it", async () => {
+  const labels = { app: "pg" };
+  const template = { metadata: { labels }, spec: { containers: [{ name: "pg", image: "x" }] } };
+  await sandbox.create(statefulSetKind, "pg", { selector: { matchLabels: labels }, template });
+  const upgrade = `refloat upgrade pg ${n} --to 18 --name pg-18 --yes --no-wait`;
+  expect(await shell.run(upgrade)).toMatchObject({ code: 3, stderr: expect.stringContaining("no BackupPolicy") });
+  await sandbox.create(backupPolicyKind, "pg", { targetRef: { kind: "StatefulSet", name: "pg" } });
+  await shell.ok(`${upgrade} --from 14`);
+  expect((await sandbox.get(upgradeKind, "pg-18")).spec).toMatchObject({
+    fromPostgresVersion: 14,
+    toPostgresVersion: 18,
+  });
+  expect((await sandbox.get(statefulSetKind, "pg")).metadata.annotations).toEqual({
+    "refloat.dev/allow-upgrade": "pg-18",
+  });
+  const second = await shell.run(`${upgrade} --from 14 --name another`);
+  expect(second).toMatchObject({ code: 3, stderr: expect.stringContaining("pg-18 of pg has not ended") });
 });
 
 test("an operation that is not waited for goes on, with its own exit code", async () => {
