@@ -38,9 +38,13 @@ export async function findManifest(store: ObjectStore, folder: string): Promise<
 export async function readManifest(store: ObjectStore, folder: string): Promise<Manifest> {
   const manifest = await findManifest(store, folder);
   if (manifest) return manifest;
-  throw new Refusal(
+  throw manifestMissing(store, folder);
+}
+
+export function manifestMissing(store: ObjectStore, folder: string): Refusal {
+  return new Refusal(
     "ManifestMissing",
-    `${store.url(manifestKey(folder))} does not exist: the backup never finished, was deleted, or was not made by Refloat. Check the destination, or use another backup.`,
+    `${store.url(manifestKey(folder))} does not exist: the backup never finished, was deleted, or was made by neither Refloat nor Percona's operator. Check the destination, or use another backup.`,
   );
 }
 

@@ -17,6 +17,8 @@ export interface Segment {
   to: number;
   /** Its newest commit, in milliseconds since 1970. */
   lastCommit: number;
+  /** For a bare binlog file, as Percona's collector stores them: the header that it lacks. */
+  plain?: SegmentHeader;
 }
 
 const headerSchema = z.object({
@@ -109,7 +111,7 @@ function holesIn(segments: Segment[]): number[] {
 }
 
 export async function readSegmentHeader(store: ObjectStore, segment: Segment): Promise<SegmentHeader> {
-  return parseHeader(store, segment, await fetchStart(store, segment));
+  return segment.plain ?? parseHeader(store, segment, await fetchStart(store, segment));
 }
 
 export interface OpenSegment {
@@ -120,6 +122,7 @@ export interface OpenSegment {
 
 /** Fetches a small segment whole, so that several can be opened ahead of their use. */
 export async function openSegment(store: ObjectStore, segment: Segment): Promise<OpenSegment> {
+  if (segment.plain) return { header: segment.plain, bytes: () => plainBytes(store, segment) };
   const whole = segment.size <= SMALL_SEGMENT ? await fetch(store, segment) : undefined;
   const start = whole ?? (await fetchStart(store, segment));
   const header = parseHeader(store, segment, start);
@@ -143,7 +146,11 @@ export async function openSegment(store: ObjectStore, segment: Segment): Promise
   return { header, bytes };
 }
 
-export function segmentDamaged(store: ObjectStore, segment: Segment, cause: string): Refusal {
+async function* plainBytes(store: ObjectStore, { key }: Segment): AsyncGenerator<Buffer> {
+  yield* await store.getStream(key);
+}
+
+export function segmentDamaged(store: ObjectStore, segment: Pick<Segment, "key">, cause: string): Refusal {
   const mend = "Restore to a point before it, or from a backup taken after it.";
   return new Refusal("SegmentDamaged", `Binlog segment ${store.url(segment.key)} is damaged: ${cause}. ${mend}`);
 }

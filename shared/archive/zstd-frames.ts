@@ -1,8 +1,11 @@
 /** Compressed input is not what a compressor wrote. */
 export class DamagedData extends Error {
+  readonly problem: string;
+
   constructor(problem: string) {
     super(`The compressed data is damaged: ${problem}.`);
     this.name = "DamagedData";
+    this.problem = problem;
   }
 }
 

@@ -1,5 +1,4 @@
-import { readManifest } from "../../../../shared/archive/manifest.ts";
-import { checkPartsPresent, verifyParts } from "../../../../shared/archive/parts.ts";
+import { openBackup, readThrough } from "../../../../shared/archive/stored-backup.ts";
 import { Refusal } from "../../../../shared/errors.ts";
 import type { SqlCheck } from "../../../../shared/resources/policy/drills.ts";
 import type { AgentContext } from "../../protocol.ts";
@@ -43,11 +42,12 @@ export function verifyBackup(
   context: AgentContext,
 ): Promise<{ parts: number; storedBytes: number }> {
   return withTaskStore(storage, context, async (store) => {
-    const manifest = await readManifest(store, folder);
-    await checkPartsPresent(store, folder, manifest.parts);
-    const onProgress = progressOf("Verifying the backup", manifest, context);
-    await verifyParts(store, folder, manifest, { signal: context.signal, onProgress });
-    return { parts: manifest.parts.length, storedBytes: manifest.parts.reduce((sum, { size }) => sum + size, 0) };
+    const backup = await openBackup(store, folder);
+    await readThrough(backup, {
+      signal: context.signal,
+      onProgress: progressOf("Verifying the backup", backup, context),
+    });
+    return { parts: backup.objects, storedBytes: backup.storedBytes };
   });
 }
 

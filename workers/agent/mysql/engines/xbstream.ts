@@ -2,8 +2,9 @@ import { readdir, readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { Readable, Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { GtidSet } from "../../../../shared/archive/gtid-set.ts";
+import type { GtidSet } from "../../../../shared/archive/gtid-set.ts";
 import { codeOf, Refusal } from "../../../../shared/errors.ts";
+import { recordedPosition } from "../../../../shared/percona/backup-records.ts";
 import { runProgram, startProgram } from "../../run-program.ts";
 import { findBinlogs } from "../binlog/drain.ts";
 import { loginArgument, withPrivateFolder } from "../private-folder.ts";
@@ -64,10 +65,9 @@ export function backupArgs(request: Pick<CopyRequest, "address" | "dataDir" | "e
   ];
 }
 
-/** A server that has never written a GTID leaves the last part of the line out. */
 export function positionIn(info: string): GtidSet {
   if (!/^binlog_pos = filename/m.test(info)) throw new Error("The backup program recorded no binlog position");
-  return GtidSet.parsePosition(/GTID of the last change '([^']*)'/.exec(info)?.[1] ?? "");
+  return recordedPosition(info);
 }
 
 async function refuseUnrestorable({ unrestorable }: XbstreamCommands, session: Session): Promise<void> {

@@ -56,11 +56,11 @@ export async function restoreInto(input: RestoreIntoInput, given: RestoreIntoCon
       await workspace.remove(workDir);
       await mkdir(dir, { recursive: true, mode: 0o700 });
       await refuseWithoutRoom(dir, neededBytes(checked));
-      const { skipped, ...copy } = await buildCopy(workspace, { ...input, passwords: {} }, checked, context);
+      const { skipped, ...copy } = await buildCopy(workspace, { passwords: {} }, checked, context);
       // The server makes itself a new UUID, so that its history is not taken for another's.
       await rm(join(workspace.staged, "auto.cnf"), { force: true });
       await workspace.moveEntries(workspace.staged, dir);
-      return { dir, engine: checked.manifest.engine, version: checked.manifest.version, ...copy };
+      return { dir, engine: checked.backup.facts.engine, version: checked.backup.facts.version, ...copy };
     } finally {
       await workspace.remove(workDir);
     }

@@ -48,7 +48,7 @@ export async function withScratchCopy<T>(
         const [needed, spare] = [neededBytes(checked), Math.max(0, await room.spareBytes())];
         if (spare < needed)
           throw room.refusal(`has ${formatBytes(spare)} to spare, and the copy needs about ${formatBytes(needed)}`);
-        return buildCopy(workspace, { backup: source.backup, passwords: {} }, checked, context);
+        return buildCopy(workspace, { passwords: {} }, checked, context);
       });
       context.report({ message: "Starting a server on the restored copy." });
       const installation = await findInstallation();

@@ -1,13 +1,10 @@
 import { copyFile, mkdir, readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { GtidSet } from "../../../../shared/archive/gtid-set.ts";
-import { readManifest, unlockManifest } from "../../../../shared/archive/manifest.ts";
-import type { Manifest } from "../../../../shared/archive/manifest-schema.ts";
-import { checkPartsPresent, readParts, verifyParts } from "../../../../shared/archive/parts.ts";
+import { openBackup, readThrough, type StoredBackup } from "../../../../shared/archive/stored-backup.ts";
 import { segmentsUpTo } from "../../../../shared/archive/survey-route.ts";
 import { messageOf, Refusal } from "../../../../shared/errors.ts";
 import { formatBytes } from "../../../../shared/format.ts";
-import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
 import { folderBytes, freeBytes } from "../../free-space.ts";
 import type { AgentContext } from "../../protocol.ts";
 import { withTaskStore } from "../../task-store.ts";
@@ -22,8 +19,7 @@ import { type StagedCopy, syncTree, Workspace } from "./workspace.ts";
 
 /** A backup and a route that have passed every check that needs no download. */
 export interface Checked {
-  store: ObjectStore;
-  manifest: Manifest;
+  backup: StoredBackup;
   replay?: Replay;
 }
 
@@ -31,6 +27,8 @@ export interface Checked {
 const HEADROOM_BYTES = 200 * 1024 * 1024;
 /** How much a compressed binlog is taken to grow a database. */
 const BINLOG_GROWTH = 4;
+/** A backup of unknown size is taken to fit, without being measured, where this many times its stored size is free. */
+const LIKELY_RATIO = 50;
 /** These belong to the server, not to its data: `SET PERSIST` values and its certificates. */
 const SERVER_FILES = /^mysqld-auto\.cnf$|\.pem$/;
 
@@ -47,8 +45,8 @@ export async function stageRestore(input: RestoreInput, context: AgentContext): 
     // Set aside now, since a restore in place deletes the data folder before it builds the copy.
     await copyServerFiles(workspace.dataDir, workspace.serverFiles);
     const copy = await withChecked(input, context, async (checked) => {
-      if (await hasRoom(workspace, checked)) return buildCopy(workspace, input, checked, context);
-      await verifyInStorage(input, checked, context);
+      if (await hasRoom(workspace, checked, context)) return buildCopy(workspace, input, checked, context);
+      await verifyInStorage(checked, context);
       return undefined;
     });
     await workspace.writeJournal({ phase: "staged", copy });
@@ -75,46 +73,41 @@ export function withChecked<T>(
 ): Promise<T> {
   const { storage, folder } = input.backup;
   return withTaskStore(storage, context, async (store) => {
-    const manifest = await readManifest(store, folder);
-    refuseIncompatible(manifest, await findInstallation());
-    await unlockManifest(store, folder, manifest);
-    await checkPartsPresent(store, folder, manifest.parts);
-    return withPlan(input, manifest, context, (replay) => use({ store, manifest, replay }));
+    const backup = await openBackup(store, folder);
+    refuseIncompatible(backup.facts, await findInstallation());
+    return withPlan(input, backup.facts, context, (replay) => use({ backup, replay }));
   });
 }
 
 /** Downloads, verifies, prepares and replays into the staging folder. */
 export async function buildCopy(
   workspace: Workspace,
-  input: Pick<RestoreInput, "backup" | "passwords">,
+  input: Pick<RestoreInput, "passwords">,
   checked: Checked,
   context: AgentContext,
 ): Promise<StagedCopy> {
-  const { store, manifest, replay } = checked;
+  const { backup, replay } = checked;
+  const { facts } = backup;
   const { signal } = context;
   await workspace.remove(workspace.staged);
   await mkdir(workspace.staged, { recursive: true });
-  const onProgress = progressOf("Downloading the backup", manifest, context);
-  await engineFor(await findInstallation()).unpack(
-    workspace.staged,
-    readParts(store, input.backup.folder, manifest, { signal, onProgress }),
-    signal,
-  );
+  const onProgress = progressOf("Downloading the backup", backup, context);
+  await engineFor(await findInstallation()).unpack(workspace.staged, backup.read({ signal, onProgress }), signal);
 
   const start = {
-    timeline: manifest.timeline,
-    position: GtidSet.parse(manifest.position),
+    timeline: facts.timeline,
+    position: GtidSet.parse(facts.position),
     omitted: GtidSet.EMPTY,
     skipped: GtidSet.EMPTY,
   };
   const landing = await rollForward(
     workspace,
-    { start, settings: manifest.settings, passwords: input.passwords, replay },
+    { start, settings: facts.settings, passwords: input.passwords, replay },
     context,
   );
   await copyServerFiles(workspace.serverFiles, workspace.staged);
   await syncTree(workspace.staged);
-  return stagedCopy(landing, manifest.settings);
+  return stagedCopy(landing, facts.settings);
 }
 
 export function stagedCopy(
@@ -138,14 +131,26 @@ async function copyServerFiles(from: string, to: string): Promise<void> {
 }
 
 /** About the room that building the copy takes. */
-export function neededBytes({ manifest, replay }: Checked): number {
+export function neededBytes({ backup, replay }: Checked): number {
   const segments = replay ? segmentsUpTo(replay.route, replay.target) : [];
-  return rawBytes(manifest) + BINLOG_GROWTH * segments.reduce((sum, { size }) => sum + size, 0) + HEADROOM_BYTES;
+  return (
+    (backup.rawBytes ?? backup.storedBytes) +
+    BINLOG_GROWTH * segments.reduce((sum, { size }) => sum + size, 0) +
+    HEADROOM_BYTES
+  );
 }
 
 /** Throws if the backup would not fit even in place of the old data. */
-async function hasRoom(workspace: Workspace, checked: Checked): Promise<boolean> {
-  const needed = neededBytes(checked);
+async function hasRoom(workspace: Workspace, { backup, replay }: Checked, context: AgentContext): Promise<boolean> {
+  let { rawBytes } = backup;
+  if (
+    rawBytes === undefined &&
+    (await freeBytes(workspace.root)) < LIKELY_RATIO * backup.storedBytes + HEADROOM_BYTES
+  ) {
+    const onProgress = progressOf("Measuring the compressed backup", backup, context);
+    rawBytes = await readThrough(backup, { signal: context.signal, onProgress });
+  }
+  const needed = neededBytes({ backup: { ...backup, rawBytes }, replay });
   const free = await freeBytes(workspace.root);
   if (free >= needed) return true;
   const reclaimable = await folderBytes(workspace.dataDir);
@@ -155,27 +160,19 @@ async function hasRoom(workspace: Workspace, checked: Checked): Promise<boolean>
 }
 
 /** Reads every byte that the restore will need, since the old data is about to be deleted for it. */
-async function verifyInStorage(
-  input: RestoreInput,
-  { store, manifest, replay }: Checked,
-  context: AgentContext,
-): Promise<void> {
+async function verifyInStorage({ backup, replay }: Checked, context: AgentContext): Promise<void> {
   const onProgress = progressOf(
     "No room to stage, so the restore will be in place. Verifying the backup first",
-    manifest,
+    backup,
     context,
   );
-  await verifyParts(store, input.backup.folder, manifest, { signal: context.signal, onProgress });
+  await readThrough(backup, { signal: context.signal, onProgress });
   if (!replay) return;
   for await (const _ of new RouteReader(replay.store, replay.target, replay).read(replay.route))
     context.signal.throwIfAborted();
 }
 
-export function progressOf(doing: string, manifest: Manifest, context: AgentContext): (done: number) => void {
-  const total = formatBytes(rawBytes(manifest));
-  return (done) => context.report({ message: `${doing}: ${formatBytes(done)} of ${total}.` });
-}
-
-function rawBytes({ parts }: Manifest): number {
-  return parts.reduce((sum, part) => sum + part.rawSize, 0);
+export function progressOf(doing: string, { rawBytes }: StoredBackup, context: AgentContext): (done: number) => void {
+  const total = rawBytes === undefined ? "so far" : `of ${formatBytes(rawBytes)}`;
+  return (done) => context.report({ message: `${doing}: ${formatBytes(done)} ${total}.` });
 }

@@ -1,0 +1,52 @@
+import { findPerconaBackup } from "../percona/percona-backup.ts";
+import type { ObjectStore } from "../storage/object-store.ts";
+import { findManifest, manifestMissing, unlockManifest } from "./manifest.ts";
+import type { Manifest } from "./manifest-schema.ts";
+import { checkPartsPresent, readParts, type TransferOptions } from "./parts.ts";
+
+export type BackupFacts = Omit<Manifest, "format" | "owner" | "parts" | "encryption">;
+
+/** A whole backup in storage, whether Refloat or Percona's operator wrote it. */
+export interface StoredBackup {
+  facts: BackupFacts;
+  layout: "refloat" | "percona";
+  /** Parts or chunks. */
+  objects: number;
+  storedBytes: number;
+  /** Once unpacked. Percona's compressed backups do not record it. */
+  rawBytes?: number;
+  /** One plain `tar` or `xbstream`, checked on the way. */
+  read(options?: TransferOptions): AsyncIterable<Buffer>;
+}
+
+/** Makes every check that needs no download: the key is at hand, and each object is there. */
+export async function openBackup(store: ObjectStore, folder: string): Promise<StoredBackup> {
+  const manifest = await findManifest(store, folder);
+  if (!manifest) {
+    const theirs = await findPerconaBackup(store, folder);
+    if (theirs) return theirs;
+    throw manifestMissing(store, folder);
+  }
+  const { parts } = manifest;
+  await unlockManifest(store, folder, manifest);
+  await checkPartsPresent(store, folder, parts);
+  return {
+    facts: manifest,
+    layout: "refloat",
+    objects: parts.length,
+    storedBytes: parts.reduce((sum, { size }) => sum + size, 0),
+    rawBytes: parts.reduce((sum, { rawSize }) => sum + rawSize, 0),
+    read: (options) => readParts(store, folder, manifest, options),
+  };
+}
+
+/** All that a restore does to a backup, with the bytes thrown away. Returns how many it unpacks to. */
+export async function readThrough(backup: StoredBackup, options: TransferOptions = {}): Promise<number> {
+  let rawBytes = 0;
+  const onProgress = (done: number): void => {
+    rawBytes = done;
+    options.onProgress?.(done);
+  };
+  for await (const _ of backup.read({ ...options, onProgress }));
+  return rawBytes;
+}

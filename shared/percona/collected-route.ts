@@ -1,0 +1,84 @@
+import { GtidSet } from "../archive/gtid-set.ts";
+import { type BackupPoint, cannotRestore, planRestore, type Route } from "../archive/plan-restore.ts";
+import type { Segment } from "../archive/segment.ts";
+import type { Target } from "../archive/target.ts";
+import { ARCHIVE_FORMAT } from "../archive/timeline.ts";
+import { formatTime } from "../format.ts";
+import type { ObjectStore } from "../storage/object-store.ts";
+import { type CollectedFile, listCollected, readLastCommit } from "./collected-binlogs.ts";
+
+/**
+ * Shows the binlogs of Percona's collector as one timeline of segments, so that they meet the same continuity
+ * check and the same replay as Refloat's own. Undefined if none continues the backup.
+ */
+export async function collectedRoute(
+  store: ObjectStore,
+  backup: BackupPoint,
+  target: Target,
+): Promise<Route | undefined> {
+  const start = GtidSet.parse(backup.position);
+  const { segments, position, stranger } = chain(await listCollected(store, start), backup.timeline, start);
+  if (stranger && (target.type === "latest" || target.type === "skip")) {
+    const why = `from ${formatTime(new Date(stranger.startedAt))} on, ${store.url()} holds binlogs of another history (${stranger.holds}), as a restore or a second cluster leaves them.`;
+    throw cannotRestore(
+      target,
+      "AmbiguousTimeline",
+      `${why} Give a date or a transaction before that, or use a later backup.`,
+    );
+  }
+  if (segments.length === 0) return undefined;
+
+  const gap = segments.findIndex(({ from }, index) => from > (segments[index - 1]?.to ?? start.size));
+  const lastUnbroken = gap < 0 ? segments.at(-1) : segments[gap - 1];
+  if (lastUnbroken) lastUnbroken.lastCommit = await readLastCommit(store, lastUnbroken);
+  const head = { format: ARCHIVE_FORMAT, database: backup.database, position } as const;
+  const catalog = new Map([[backup.timeline, { id: backup.timeline, head, segments }]]);
+  return planRestore(catalog, { backup, target, into: backup.database });
+}
+
+/** `stranger` is the first file of another history that is newer than all of the backup's own. */
+function chain(
+  files: CollectedFile[],
+  timeline: string,
+  start: GtidSet,
+): { segments: Segment[]; position: GtidSet; stranger?: CollectedFile } {
+  const segments: Segment[] = [];
+  let position = start;
+  let stranger: CollectedFile | undefined;
+  for (const file of files) {
+    const { key, size, holds, previous, startedAt } = file;
+    if (position.contains(holds)) continue;
+    if (!continues(previous.union(holds), position, timeline)) {
+      stranger ??= file;
+      continue;
+    }
+    stranger = undefined;
+    const before = position.union(previous).union(leadingUpTo(holds, position));
+    position = before.union(holds);
+    const lastCommitAt = new Date(startedAt).toISOString();
+    const header = { format: ARCHIVE_FORMAT, timeline, before, after: position, lastCommitAt } as const;
+    segments.push({ key, size, from: before.size, to: position.size, lastCommit: startedAt, plain: header });
+  }
+  return { segments, position, stranger };
+}
+
+/** A file of this history shares a source with it, and in none that it knows does it lag behind. */
+function continues(known: GtidSet, position: GtidSet, timeline: string): boolean {
+  const ours = lastNumbers(position);
+  const shared = [...lastNumbers(known)].filter(([source]) => ours.has(source) || source === timeline);
+  if (shared.length === 0) return position.isEmpty;
+  return shared.every(([source, last]) => last >= (ours.get(source) ?? 0));
+}
+
+/** A source numbers its transactions without gaps, so these came between a position and a file. */
+function leadingUpTo(holds: GtidSet, position: GtidSet): GtidSet {
+  const reached = lastNumbers(position);
+  const all = [...lastNumbers(holds)].map(
+    ([source, last]) => [source, [(reached.get(source) ?? 0) + 1, last]] as const,
+  );
+  return GtidSet.of(all).minus(holds);
+}
+
+function lastNumbers(gtids: GtidSet): Map<string, number> {
+  return new Map([...gtids.entries()].map(([source, [, last]]) => [source, last]));
+}
