@@ -1,15 +1,19 @@
 import type { Logger } from "pino";
-import { healthHandler } from "../shared/http/health.ts";
+import type { ReadTaskLogs } from "../shared/fleet/views.ts";
 import { listen } from "../shared/http/listen.ts";
+import type { Deputy } from "../shared/kube/connect.ts";
 import type { KubeClient, KubeObject } from "../shared/kube/kube-client.ts";
-import type { Watch, Watcher } from "../shared/kube/watch.ts";
+import type { Watcher } from "../shared/kube/watch.ts";
 import { openQueues } from "../shared/queue/queues.ts";
 import type { Wake } from "../shared/queue/work-key.ts";
 import type { Settings } from "../shared/settings.ts";
+import { appHandler } from "./app.ts";
 import { Doorbell } from "./doorbell.ts";
 import { Election } from "./election.ts";
+import { listIntake } from "./events/list-intake.ts";
+import { watchIntake } from "./events/watch-intake.ts";
+import { Fleet } from "./fleet.ts";
 import { isServed, route } from "./route.ts";
-import { watchedKinds } from "./watched-kinds.ts";
 
 /** Something besides the API server that wakes keys. It returns the way to stop it. */
 export type Source = (wake: (wake: Wake) => void) => () => void;
@@ -17,7 +21,8 @@ export type Source = (wake: (wake: Wake) => void) => () => void;
 export interface FunctionsOptions {
   settings: Settings;
   log: Logger;
-  kube: KubeClient & Watcher;
+  kube: KubeClient & Watcher & Deputy;
+  taskLogs: ReadTaskLogs;
   sources?: Source[];
 }
 
@@ -25,48 +30,52 @@ const FREE_PORT = { host: "127.0.0.1", port: 0 };
 const WATCHER_LEASE = "refloat-watcher";
 const WATCHER_LEASE_SECONDS = 10;
 
-/** Turns what happens into queued keys, until stopped. */
+/** Turns what happens into queued keys, and serves the API, until stopped. */
 export async function serveFunctions(options: FunctionsOptions): Promise<{ url: string; stop(): Promise<void> }> {
-  const { settings, log, kube, sources = [] } = options;
+  const { settings, log, kube, taskLogs, sources = [] } = options;
   const queues = await openQueues(settings, log);
   const doorbell = new Doorbell((wake) => queues.add(wake), log);
   const ring = (wake: Wake): void => {
     if (isServed(wake, settings)) doorbell.ring(wake);
   };
 
-  let watches: Watch[] = [];
-  const setWatching = (watching: boolean): void => {
-    for (const watch of watches) watch.stop();
-    const onObject = (object: KubeObject): void => route(object).forEach(ring);
-    const resyncMs = settings.resyncSeconds * 1000;
-    const wanted = watching ? watchedKinds(settings) : [];
-    watches = wanted.map(({ kind, ...scope }) => kube.watch(kind, { ...scope, log, resyncMs, onObject }));
-  };
+  const onObject = (object: KubeObject): void => route(object).forEach(ring);
+  const intake = (settings.events === "watch" ? watchIntake : listIntake)({ settings, log, kube, onObject });
   await queues.link.onLoss(settings.queuePrefix, () => {
-    if (watches.length > 0) log.info("Redis may have lost keys; listing every object again");
-    for (const watch of watches) watch.resync();
+    log.info("Redis may have lost keys; the watcher lists every object again");
+    intake.resync();
   });
 
   const namespace = settings.leaderNamespace;
   const lease = namespace ? { namespace, name: WATCHER_LEASE } : undefined;
   const election =
-    lease && new Election({ kube, log, lease, leaseSeconds: WATCHER_LEASE_SECONDS, onChange: setWatching });
-  if (!election) setWatching(true);
+    lease && new Election({ kube, log, lease, leaseSeconds: WATCHER_LEASE_SECONDS, onChange: intake.setLeading });
+  if (!election) intake.setLeading(true);
   const stopSources = sources.map((source) => source(ring));
 
   const stopQueueing = async (): Promise<void> => {
     for (const stopSource of stopSources) stopSource();
     await election?.stop();
-    setWatching(false);
+    intake.stop();
     await doorbell.stop();
     await queues.close();
   };
-  const health = healthHandler(() => [
+  const problems = (): (string | undefined)[] => [
     queues.link.problem() ?? doorbell.problem(),
     election?.problem(),
-    ...watches.map((watch) => watch.problem()),
-  ]);
-  const listener = await listen(health, settings.listen ?? FREE_PORT).catch(async (error) => {
+    ...intake.problems(),
+  ];
+  const app = appHandler({
+    settings,
+    log,
+    kube,
+    queues,
+    fleet: new Fleet(intake.mirror),
+    taskLogs,
+    problems,
+    onObject,
+  });
+  const listener = await listen(app, settings.listen ?? FREE_PORT).catch(async (error) => {
     await stopQueueing();
     throw error;
   });

@@ -4,8 +4,9 @@ import { type Listener, listen } from "../shared/http/listen.ts";
 import type { KubeClient } from "../shared/kube/kube-client.ts";
 import { Consumer } from "../shared/queue/consumer.ts";
 import { openQueues } from "../shared/queue/queues.ts";
-import { DATABASE_QUEUES, KIND_QUEUES } from "../shared/queue/work-key.ts";
+import { type Reconcile, servedQueues } from "../shared/queue/work-key.ts";
 import type { Settings } from "../shared/settings.ts";
+import { untilDrained } from "./drain.ts";
 import type { Platform } from "./platform/platform.ts";
 import type { Services } from "./workflow/run.ts";
 import { workflows } from "./workflows.ts";
@@ -17,8 +18,15 @@ export interface WorkerOptions {
   platform: Platform;
 }
 
+export interface RunningWorker {
+  url?: string;
+  /** Returns once no job is waiting, active or due, or it is stopped. */
+  drained(): Promise<void>;
+  stop(): Promise<void>;
+}
+
 /** Runs each workflow on its queue. Stopping lets the runs under way end; their tasks go on without a worker. */
-export async function startWorker(options: WorkerOptions): Promise<{ url?: string; stop(): Promise<void> }> {
+export async function startWorker(options: WorkerOptions): Promise<RunningWorker> {
   const { settings, log, kube, platform } = options;
   const queues = await openQueues(settings, log);
   let listener: Listener | undefined;
@@ -31,19 +39,29 @@ export async function startWorker(options: WorkerOptions): Promise<{ url?: strin
   }
 
   const services: Services = { kube, platform, log, enqueue: (wake) => queues.add(wake) };
-  const wanted = [...KIND_QUEUES].flatMap(([kind, names]) => (settings.disabledKinds.includes(kind) ? [] : names));
-  const served = [...new Set([...wanted, ...DATABASE_QUEUES])];
+  const served = servedQueues(settings);
   const consumers = served.map(
-    (name) => new Consumer(queues, name, workflows[name](services, { settings, queues }), log),
+    (name) => new Consumer(queues, name, resting(workflows[name](services, { settings, queues }), settings), log),
   );
   log.info({ url: listener?.url, queues: served }, "Working");
+  const stopping = new AbortController();
   return {
     url: listener?.url,
+    drained: () => untilDrained(queues, served, stopping.signal),
     async stop() {
+      stopping.abort();
       log.info("Stopping once the runs under way have ended");
       await Promise.all(consumers.map((consumer) => consumer.stop()));
       await queues.close();
       await listener?.close();
     },
+  };
+}
+
+/** Looks at idle databases no more often than the settings allow, so that workers can scale to zero in between. */
+function resting(reconcile: Reconcile, { idleSeconds }: Settings): Reconcile {
+  return async (key) => {
+    const { recheckMs, idle } = await reconcile(key);
+    return { recheckMs: idle && recheckMs !== undefined ? Math.max(recheckMs, idleSeconds * 1000) : recheckMs };
   };
 }

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import {
+  cpSync,
   existsSync,
   mkdirSync,
   readdirSync,
@@ -91,6 +92,19 @@ export async function bundleInto(outdir) {
   } finally {
     await stop();
   }
+  copyQueueBoard(join(outdir, "queues", "dist"));
+}
+
+/**
+ * bull-board reads its page and assets from disk. The page as published loads fonts from another host.
+ * @param {string} folder
+ * @returns {void}
+ */
+function copyQueueBoard(folder) {
+  const api = createRequire(import.meta.url).resolve("@bull-board/api");
+  cpSync(join(dirname(createRequire(api).resolve("@bull-board/ui/package.json")), "dist"), folder, { recursive: true });
+  const page = join(folder, "index.ejs");
+  writeFileSync(page, readFileSync(page, "utf8").replace(/<link href="https:[^>]*>/g, ""));
 }
 
 /**

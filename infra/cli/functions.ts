@@ -3,12 +3,20 @@ import { connectKube } from "../../shared/kube/connect.ts";
 import { createLog } from "../../shared/log.ts";
 import { readSettings } from "../../shared/settings.ts";
 import { platformSources } from "../choose-platform.ts";
+import { chooseTaskLogs } from "../choose-task-logs.ts";
 import { runUntilStopped } from "./stop-signal.ts";
 
 export async function functions(): Promise<void> {
   const settings = readSettings(process.env);
   const log = createLog(settings, "functions");
+  const kube = connectKube();
   await runUntilStopped(() =>
-    serveFunctions({ settings, log, kube: connectKube(), sources: platformSources(settings) }),
+    serveFunctions({
+      settings,
+      log,
+      kube,
+      taskLogs: chooseTaskLogs(settings, kube),
+      sources: platformSources(settings),
+    }),
   );
 }

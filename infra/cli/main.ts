@@ -29,13 +29,14 @@ program
 
 program
   .command("functions")
-  .description("watch the API server, and queue work")
+  .description("queue work, and serve the API, the dashboard and metrics")
   .action(async () => (await import("./functions.ts")).functions());
 
 program
   .command("worker")
   .description("run the workflows for queued work")
-  .action(async () => (await import("./worker.ts")).worker());
+  .option("--drain", "exit once no job is waiting, active or due")
+  .action(async (options) => (await import("./worker.ts")).worker(options));
 
 program
   .command("install-agent")

@@ -17,13 +17,19 @@ export async function untilAborted(signal: AbortSignal): Promise<void> {
   if (!signal.aborted) await once(signal, "abort");
 }
 
-/** Runs a long-lived process until it is asked to stop. One that is still starting has nothing to drain. */
-export async function runUntilStopped(start: () => Promise<{ stop(): Promise<void> }>): Promise<void> {
+/** Runs a long-lived process until it is asked to stop, or is `done`. One that is still starting has nothing to drain. */
+export async function runUntilStopped<Running extends { stop(): Promise<void> }>(
+  start: () => Promise<Running>,
+  done?: (running: Running) => Promise<void>,
+): Promise<void> {
   // First, since a container's first process ignores a signal that it has no handler for.
   const stopped = untilAborted(stopSignal());
   const running = await Promise.race([start(), stopped]);
-  await stopped;
-  await running?.stop();
-  // If Redis goes away just as a BullMQ worker closes, that worker keeps the process alive for ever.
-  setTimeout(() => process.exit(), LINGER_MS).unref();
+  try {
+    await (running && done ? Promise.race([stopped, done(running)]) : stopped);
+  } finally {
+    await running?.stop();
+    // If Redis goes away just as a BullMQ worker closes, that worker keeps the process alive for ever.
+    setTimeout(() => process.exit(), LINGER_MS).unref();
+  }
 }

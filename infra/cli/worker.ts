@@ -5,9 +5,12 @@ import { startWorker } from "../../workers/worker.ts";
 import { choosePlatform } from "../choose-platform.ts";
 import { runUntilStopped } from "./stop-signal.ts";
 
-export async function worker(): Promise<void> {
+export async function worker({ drain }: { drain?: boolean }): Promise<void> {
   const settings = readSettings(process.env);
   const kube = connectKube();
   const platform = choosePlatform(settings, kube, process.env);
-  await runUntilStopped(() => startWorker({ settings, log: createLog(settings, "worker"), kube, platform }));
+  await runUntilStopped(
+    () => startWorker({ settings, log: createLog(settings, "worker"), kube, platform }),
+    drain ? (running) => running.drained() : undefined,
+  );
 }

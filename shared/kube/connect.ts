@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { KubeConfig } from "@kubernetes/client-node";
+import { type Cluster, KubeConfig } from "@kubernetes/client-node";
 import { messageOf, Refusal } from "../errors.ts";
 import type { KubeClient } from "./kube-client.ts";
 import { restClient } from "./rest-client.ts";
@@ -10,10 +10,15 @@ import { ListWatch, type Watcher } from "./watch.ts";
 
 export type { Watcher } from "./watch.ts";
 
+export interface Deputy {
+  /** A client of the same API server, with this token and none of our own credentials. */
+  asBearer(token: string): KubeClient;
+}
+
 const MEND = "Set KUBECONFIG to a kubeconfig file with a current context.";
 
 /** Without a path: KUBECONFIG, then ~/.kube/config, then the pod's service account. */
-export function connectKube(kubeconfigPath?: string): KubeClient & Watcher {
+export function connectKube(kubeconfigPath?: string): KubeClient & Watcher & Deputy {
   return connectContext(kubeconfigPath).kube;
 }
 
@@ -21,7 +26,7 @@ export function connectKube(kubeconfigPath?: string): KubeClient & Watcher {
 export function connectContext(
   kubeconfigPath?: string,
   context?: string,
-): { kube: KubeClient & Watcher; server: string; namespace: string } {
+): { kube: KubeClient & Watcher & Deputy; server: string; namespace: string } {
   const config = loadConfig(kubeconfigPath);
   if (context && !config.getContextObject(context)) {
     const known = config.getContexts().map(({ name }) => name);
@@ -33,10 +38,23 @@ export function connectContext(
   if (!cluster) throw new Refusal("NoKubeconfig", `No Kubernetes API server is configured. ${MEND}`);
   const transport = createTransport(config, cluster);
   return {
-    kube: { ...restClient(transport), watch: (kind, options) => new ListWatch(transport, kind, options) },
+    kube: {
+      ...restClient(transport),
+      watch: (kind, options) => new ListWatch(transport, kind, options),
+      asBearer: (token) => bearerClient(cluster, token),
+    },
     server: cluster.server,
     namespace: config.getContextObject(config.getCurrentContext())?.namespace || "default",
   };
+}
+
+function bearerClient(cluster: Cluster, token: string): KubeClient {
+  // Such as `kubectl proxy`, which would answer as its own user whatever the token.
+  if (!cluster.server.startsWith("https:"))
+    throw new Error(`Will not send a caller's token to ${cluster.server}. Let Refloat create TokenReviews.`);
+  const config = new KubeConfig();
+  config.loadFromClusterAndUser(cluster, { name: "bearer", token });
+  return restClient(createTransport(config, cluster));
 }
 
 function loadConfig(path: string | undefined): KubeConfig {

@@ -4,6 +4,7 @@ import { backoffMs } from "../backoff.ts";
 import { messageOf } from "../errors.ts";
 import { isConflict } from "../kube/kube-client.ts";
 import { withinMs } from "../time-limit.ts";
+import { forgetFailures, noteFailure } from "./failures.ts";
 import type { JobName, Queues } from "./queues.ts";
 import { repeatStrategy } from "./tick-pattern.ts";
 import { keyText, type QueueName, type Reconcile, type WorkKey } from "./work-key.ts";
@@ -63,15 +64,12 @@ export class Consumer {
     // A closing worker may still be handed one more job, which goes back for the next.
     if (name !== "run" || this.#stopping) return this.#queues.addAfter(wake, 0);
 
-    // Counted in Redis, since a key's runs go to any worker.
-    const { client } = this.#queues.link;
-    const failures = `${this.#queues.prefix}:${this.#name}:failures`;
     let delayMs: number | undefined;
     try {
       delayMs = (await this.#runAlone(key)).recheckMs;
-      await client.hdel(failures, keyText(key));
+      await forgetFailures(this.#queues, wake);
     } catch (error) {
-      delayMs = backoffMs(await client.hincrby(failures, keyText(key), 1), FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
+      delayMs = backoffMs(await noteFailure(this.#queues, wake, messageOf(error)), FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
       this.#log[isConflict(error) ? "debug" : "error"](key, `Retrying in ${delayMs} ms: ${messageOf(error)}`);
     }
     if (delayMs !== undefined) await this.#queues.addAfter(wake, delayMs);

@@ -49,7 +49,7 @@ export class Queues {
    * With one, keeps the earlier of this timer and the key's pending one. It waits for as long as Redis is away.
    */
   async addAfter({ queue: name, key }: Wake, delayMs: number): Promise<void> {
-    const queue = this.#queue(name);
+    const queue = this.queue(name);
     const data = { kind: key.kind, namespace: key.namespace, name: key.name };
     // BullMQ's own ids start again at 1 when Redis is emptied, and would be those of jobs that still run.
     const options = { jobId: randomUUID(), removeOnComplete: true, removeOnFail: true };
@@ -69,7 +69,7 @@ export class Queues {
 
   /** Gives the key one job scheduler, which enqueues it at every tick of these schedules. An overdue tick is discarded. */
   async setTicks({ queue: name, key }: Wake, schedules: readonly string[]): Promise<void> {
-    const queue = this.#queue(name);
+    const queue = this.queue(name);
     const id = keyText(key).replaceAll(":", "_");
     const known = await queue.getJobScheduler(id);
     if (schedules.length === 0) {
@@ -92,7 +92,8 @@ export class Queues {
     );
   }
 
-  #queue(name: QueueName): KeyQueue {
+  /** BullMQ's own handle, for reading. Keys are added through the methods above. */
+  queue(name: QueueName): KeyQueue {
     const known = this.#queues.get(name);
     if (known) return known;
     const options = { connection: this.link.client, prefix: this.prefix, streams: { events: { maxLen: 100 } } };

@@ -38,6 +38,12 @@ export const KIND_QUEUES: ReadonlyMap<string, readonly QueueName[]> = new Map([
 /** Their keys name a database of any kind. They also serve one that is left to another controller, for its policy. */
 export const DATABASE_QUEUES: readonly QueueName[] = ["schedule", "protection"];
 
+/** The queues that workers with these settings take keys from. */
+export function servedQueues({ disabledKinds }: { disabledKinds: readonly string[] }): QueueName[] {
+  const wanted = [...KIND_QUEUES].flatMap(([kind, names]) => (disabledKinds.includes(kind) ? [] : names));
+  return [...new Set([...wanted, ...DATABASE_QUEUES])];
+}
+
 /** All that a job holds. The object itself is read from the API server when the job runs. */
 export interface WorkKey {
   kind: string;
@@ -58,6 +64,8 @@ export interface Wake {
 export interface RunResult {
   /** Run this key again after so long, unless an event comes first. */
   recheckMs?: number;
+  /** Nothing is under way, and the next run only looks. REFLOAT_IDLE_SECONDS may put it off. */
+  idle?: boolean;
 }
 
 /** One level-triggered run. If it throws, the key is retried with back-off. */

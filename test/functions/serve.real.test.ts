@@ -43,7 +43,7 @@ async function setUp(env: Record<string, string> = {}) {
     await queues.close();
   });
   const serve = async (options: Partial<Parameters<typeof serveFunctions>[0]> = {}) => {
-    const functions = await serveFunctions({ settings, log, kube: box.kube, ...options });
+    const functions = await serveFunctions({ settings, log, kube: box.kube, taskLogs: async () => [], ...options });
     onTestFinished(functions.stop);
     return functions;
   };
@@ -118,8 +118,8 @@ describe("functions", () => {
     await expect(serve({ settings: { ...settings, listen } })).rejects.toThrow(/EADDRINUSE.*Set REFLOAT_LISTEN/);
   });
 
-  it("lets one replica watch, keeps the other ready, and hands over when stopped", async () => {
-    const { serve, ran } = await setUp({ REFLOAT_LEADER_NAMESPACE: box.namespace });
+  it("lets one replica queue keys and watch workloads, keeps the other ready, and hands over when stopped", async () => {
+    const { serve, ran } = await setUp({ REFLOAT_LEADER_NAMESPACE: box.namespace, REFLOAT_PLATFORM: "kubernetes" });
     const leader = await serve();
     await becomesReady(leader);
     const proxy = await startApiProxy(box);
@@ -127,7 +127,7 @@ describe("functions", () => {
     await becomesReady(standby);
     await box.create(pxcRestoreKind, "r", {});
     await ran("restore r");
-    expect(proxy.requests.filter(({ url }) => !url.pathname.includes("/leases/"))).toEqual([]);
+    expect(proxy.requests.filter(({ url }) => /\/(pods|jobs|statefulsets)$/.test(url.pathname))).toEqual([]);
 
     const holder = async () => (await box.get(leaseKind, "refloat-watcher")).spec?.holderIdentity;
     const first = await holder();

@@ -36,7 +36,8 @@ async function reconcile(run: Run<PxcCluster>): Promise<RunResult> {
   const wanted =
     backups > 0 || archiver.state !== "working" ? Math.max(1000, uploadSeconds(run.object) * 1000) : LONGEST_RECHECK_MS;
   // A long listing is repeated less often, so that one large archive cannot occupy a worker.
-  return { recheckMs: Math.max(Math.min(wanted, LONGEST_RECHECK_MS), 10 * (Date.now() - startedAt)) };
+  const recheckMs = Math.max(Math.min(wanted, LONGEST_RECHECK_MS), 10 * (Date.now() - startedAt));
+  return { recheckMs, idle: archiver.state === "working" };
 }
 
 /** One Event when archiving stops, and one when it goes on. */

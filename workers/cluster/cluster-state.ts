@@ -48,6 +48,10 @@ export function judge({ members, wanted }: MembersView, refusal?: Refusal): Verd
     : { state: "initializing", reason: "Initializing", problems };
 }
 
+export function isIdle({ state }: Verdict): boolean {
+  return state === "ready" || state === "paused";
+}
+
 export function describe({ state, problems }: Verdict): string {
   return problems.join(" ") || SUMMARIES[state];
 }

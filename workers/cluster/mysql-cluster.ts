@@ -2,7 +2,14 @@ import type { Reconcile } from "../../shared/queue/work-key.ts";
 import { holdingFinalizers, isLeaving, type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { Run, type Services } from "../workflow/run.ts";
 import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
-import { ensureOrObserve, RECHECK_MS, RELEASE_RECHECK_MS, recordWarnings, transitionEvent } from "./cluster-state.ts";
+import {
+  ensureOrObserve,
+  isIdle,
+  RECHECK_MS,
+  RELEASE_RECHECK_MS,
+  recordWarnings,
+  transitionEvent,
+} from "./cluster-state.ts";
 import { mysqlStatus } from "./mysql-status.ts";
 import { fillSecret, newPassword } from "./password-secret.ts";
 import { SYSTEM_USERS, usersSecretName } from "./users.ts";
@@ -54,7 +61,7 @@ export function mysqlCluster(services: Services): Reconcile {
       await warnOfHeldDeletion(run);
       await warnOfUnservedFields(run, [...SERVED_FIELDS, ...(platform.mysql.servedFields ?? [])]);
     }
-    return { recheckMs: Math.max(RECHECK_MS[verdict.state], view.minRecheckMs ?? 0) };
+    return { recheckMs: Math.max(RECHECK_MS[verdict.state], view.minRecheckMs ?? 0), idle: isIdle(verdict) };
   };
 }
 

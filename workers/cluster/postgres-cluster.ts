@@ -11,6 +11,7 @@ import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
 import {
   describe,
   ensureOrObserve,
+  isIdle,
   RECHECK_MS,
   RELEASE_RECHECK_MS,
   recordWarnings,
@@ -53,7 +54,7 @@ export function postgresCluster(services: Services): Reconcile {
     if (specChanged) {
       await warnOfUnservedFields(run, SERVED_FIELDS);
     }
-    return { recheckMs: RECHECK_MS[verdict.state] };
+    return { recheckMs: RECHECK_MS[verdict.state], idle: isIdle(verdict) };
   };
 }
 

@@ -1,0 +1,24 @@
+import { setRecent } from "../memo.ts";
+import { Rejection } from "../rejection.ts";
+
+const MOST_CALLERS = 10_000;
+
+/** A token bucket for each caller. */
+export class RateLimit {
+  readonly #buckets = new Map<string, { left: number; at: number }>();
+  readonly #perSecond: number;
+  readonly #burst: number;
+
+  constructor({ perSecond, burst }: { perSecond: number; burst: number }) {
+    this.#perSecond = perSecond;
+    this.#burst = burst;
+  }
+
+  /** Throws when the caller has less left than the request costs. */
+  spend(caller: string, cost = 1, now = performance.now()): void {
+    const { left, at } = this.#buckets.get(caller) ?? { left: this.#burst, at: now };
+    const refilled = Math.min(this.#burst, left + ((now - at) / 1000) * this.#perSecond);
+    if (refilled < cost) throw new Rejection(429, "TooManyRequests", "Too many requests. Try again in a second.");
+    setRecent(this.#buckets, caller, { left: refilled - cost, at: now }, MOST_CALLERS);
+  }
+}

@@ -1,0 +1,114 @@
+import { parseTarget } from "../../shared/archive/target.ts";
+import { policyAmong, refOf } from "../../shared/database/policy.ts";
+import { Refusal } from "../../shared/errors.ts";
+import { newBackup, newDrill, newRestore, newUpgrade } from "../../shared/fleet/new-operations.ts";
+import { hasEnded, operationDetail } from "../../shared/fleet/operation-view.ts";
+import {
+  backupRequestSchema,
+  drillRequestSchema,
+  restoreRequestSchema,
+  upgradeRequestSchema,
+} from "../../shared/fleet/requests.ts";
+import { operationDetailSchema } from "../../shared/fleet/views.ts";
+import { planPoint } from "../../shared/history/plan.ts";
+import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
+import { ALLOW_UPGRADE } from "../../shared/resources/annotations.ts";
+import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
+import { drillKind } from "../../shared/resources/drill.ts";
+import { upgradeKind } from "../../shared/resources/pg-upgrade.ts";
+import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
+import { backupKind } from "../../shared/resources/pxc-backup.ts";
+import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { restoreKind } from "../../shared/resources/pxc-restore.ts";
+import { demand } from "../access/caller.ts";
+import { type CreateCall, type Created, createOnce } from "./create-once.ts";
+import { type Endpoint, endpoint, findObject, STORAGE_COST } from "./endpoint.ts";
+import { toCreate } from "./rights.ts";
+
+const CREATES = { method: "POST", status: 201, answer: operationDetailSchema, cost: STORAGE_COST } as const;
+
+export const createEndpoints: Endpoint[] = [
+  endpoint({
+    ...CREATES,
+    id: "createBackup",
+    path: "/backups",
+    summary: "Back up a MySQL database now",
+    body: backupRequestSchema,
+    async handle(call) {
+      const cluster = await admit(call, backupKind, pxcClusterKind);
+      const policy = policyAmong(await call.fleet.mirror(backupPolicyKind), refOf(cluster));
+      return answer(await createOnce(call, backupKind, async () => newBackup(call.body, cluster, policy)));
+    },
+  }),
+  endpoint({
+    ...CREATES,
+    id: "createRestore",
+    path: "/restores",
+    summary: "Restore a MySQL database, or some of its tables",
+    body: restoreRequestSchema,
+    async handle(call) {
+      const { body, kube } = call;
+      const cluster = await admit(call, restoreKind, pxcClusterKind);
+      if (!body.tables) requireConfirmation(body, "A restore replaces all the data of");
+      const created = await createOnce(call, restoreKind, async () => {
+        if (body.backup) return newRestore({ ...body, backup: body.backup });
+        const target = body.target ? parseTarget(body.target) : ({ type: "backup" } as const);
+        const { backup, timeline } = await planPoint(kube, cluster, target, { timeline: body.timeline });
+        return newRestore({ ...body, backup: backup.name, timeline });
+      });
+      return answer(created);
+    },
+  }),
+  endpoint({
+    ...CREATES,
+    id: "createUpgrade",
+    path: "/upgrades",
+    summary: "Upgrade a PostgreSQL database, or rehearse that",
+    body: upgradeRequestSchema,
+    async handle(call) {
+      const { body, kube, caller } = call;
+      const id = { namespace: body.namespace, name: body.database };
+      const cluster = await admit(call, upgradeKind, postgresClusterKind);
+      if (!body.dryRun) {
+        await demand(caller, { verb: "patch", kind: postgresClusterKind, ...id });
+        requireConfirmation(body, "An upgrade restarts");
+      }
+      const created = await createOnce(call, upgradeKind, async () => newUpgrade(body, cluster));
+      // On a repeat too, since the first request may have ended between its two writes.
+      if (!body.dryRun && !hasEnded(operationDetail(created.object))) {
+        const annotations = { [ALLOW_UPGRADE]: created.object.metadata.name };
+        await kube.patch(postgresClusterKind, id, { metadata: { annotations } });
+      }
+      return answer(created);
+    },
+  }),
+  endpoint({
+    ...CREATES,
+    id: "createDrill",
+    path: "/drills",
+    summary: "Try a backup in scratch space, or verify its parts",
+    body: drillRequestSchema,
+    async handle(call) {
+      await admit(call, drillKind, pxcClusterKind);
+      return answer(await createOnce(call, drillKind, async () => newDrill(call.body)));
+    },
+  }),
+];
+
+/** The request's database, if the caller may see it and create this kind beside it. */
+async function admit<T extends KubeObject>(call: CreateCall, kind: Kind, databaseKind: Kind<T>): Promise<T> {
+  const { namespace, database: name } = call.body;
+  await demand(call.caller, toCreate(kind, namespace));
+  if (call.settings.disabledKinds.includes(kind.kind))
+    throw new Refusal("KindDisabled", `Nothing would run a ${kind.kind}. Take it out of REFLOAT_DISABLED_KINDS.`);
+  return findObject(call, [databaseKind], { namespace, name });
+}
+
+function requireConfirmation({ database, confirm }: { database: string; confirm?: string }, effect: string): void {
+  if (confirm !== database) throw new Refusal("NotConfirmed", `${effect} ${database}. Set confirm to its name.`);
+}
+
+function answer({ object, repeated }: Created): Response {
+  const detail = operationDetail(object);
+  return Response.json(detail, { status: repeated ? 200 : 201, headers: { location: detail.href } });
+}

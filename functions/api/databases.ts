@@ -1,0 +1,83 @@
+import { z } from "zod";
+import { policyAmong, refOf } from "../../shared/database/policy.ts";
+import { DATABASE_KINDS, type DatabaseObject, databaseView, troubleFirst } from "../../shared/fleet/database-view.ts";
+import {
+  type DatabaseList,
+  databaseListSchema,
+  databaseViewSchema,
+  HEALTHS,
+  rightsViewSchema,
+} from "../../shared/fleet/views.ts";
+import type { Kind } from "../../shared/kube/kube-client.ts";
+import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
+import { drillKind } from "../../shared/resources/drill.ts";
+import { upgradeKind } from "../../shared/resources/pg-upgrade.ts";
+import { backupKind } from "../../shared/resources/pxc-backup.ts";
+import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { restoreKind } from "../../shared/resources/pxc-restore.ts";
+import { listable } from "../access/caller.ts";
+import { mirroredKind } from "../fleet.ts";
+import { type Endpoint, endpoint, findAtPath, kindQuery, pageFields } from "./endpoint.ts";
+import { toCreate, toSeeChanges } from "./rights.ts";
+
+export const DATABASE_PATH = "/databases/:namespace/:name";
+
+export const databaseEndpoints: Endpoint[] = [
+  endpoint({
+    id: "listDatabases",
+    method: "GET",
+    path: "/databases",
+    summary: "The databases that the caller may list, trouble first",
+    query: z.strictObject({
+      ...pageFields,
+      search: z.string().optional().describe("Part of NAMESPACE/NAME."),
+      health: z.enum(HEALTHS).optional(),
+    }),
+    answer: databaseListSchema,
+    async handle({ fleet, caller, query: { namespace, search = "", health, limit, offset } }) {
+      const part = search.trim().toLowerCase();
+      const matching = (await fleet.databases()).filter(
+        (view) => view.namespace === (namespace ?? view.namespace) && `${view.namespace}/${view.name}`.includes(part),
+      );
+      const visible = await listable(caller, matching, mirroredKind);
+      const counts: DatabaseList["counts"] = { critical: 0, warning: 0, unknown: 0, ok: 0 };
+      for (const view of visible) counts[view.health]++;
+      const shown = visible.filter((view) => view.health === (health ?? view.health)).sort(troubleFirst);
+      return { items: shown.slice(offset, offset + limit), total: shown.length, counts };
+    },
+  }),
+  endpoint({
+    id: "getDatabase",
+    method: "GET",
+    path: DATABASE_PATH,
+    summary: "One database",
+    query: kindQuery,
+    answer: databaseViewSchema,
+    async handle(call) {
+      const database = await findAtPath<DatabaseObject>(call, DATABASE_KINDS);
+      return databaseView(database, policyAmong(await call.fleet.mirror(backupPolicyKind), refOf(database)));
+    },
+  }),
+  endpoint({
+    id: "getRights",
+    method: "GET",
+    path: `${DATABASE_PATH}/rights`,
+    summary: "What the caller may do with a database",
+    query: kindQuery,
+    answer: rightsViewSchema,
+    async handle(call) {
+      const { kind, metadata } = await findAtPath<DatabaseObject>(call, DATABASE_KINDS);
+      const mysql = kind === pxcClusterKind.kind;
+      const mayCreate = async (made: Kind): Promise<boolean> =>
+        !call.settings.disabledKinds.includes(made.kind) && call.caller.may(toCreate(made, metadata.namespace));
+      const [backup, restore, drill, upgrade, changes] = await Promise.all([
+        mysql && mayCreate(backupKind),
+        mysql && mayCreate(restoreKind),
+        mysql && mayCreate(drillKind),
+        !mysql && mayCreate(upgradeKind),
+        mysql && call.caller.may(toSeeChanges(metadata.namespace)),
+      ]);
+      return { backup, restore, drill, upgrade, changes };
+    },
+  }),
+];

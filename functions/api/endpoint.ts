@@ -1,0 +1,94 @@
+import { z } from "zod";
+import { namespaceName, objectName } from "../../shared/fleet/requests.ts";
+import type { ReadTaskLogs } from "../../shared/fleet/views.ts";
+import type { Kind, KubeClient, KubeObject, ObjectName } from "../../shared/kube/kube-client.ts";
+import type { Settings } from "../../shared/settings.ts";
+import { type Caller, forbidden } from "../access/caller.ts";
+import type { Fleet } from "../fleet.ts";
+import { parseInput } from "../read-input.ts";
+import { Rejection } from "../rejection.ts";
+
+export interface ApiServices {
+  settings: Settings;
+  kube: KubeClient;
+  fleet: Fleet;
+  taskLogs: ReadTaskLogs;
+}
+
+export interface Call<Query = unknown, Body = unknown> extends ApiServices {
+  request: Request;
+  caller: Caller;
+  params: Record<string, string>;
+  query: Query;
+  body: Body;
+}
+
+/** One route. The router and openapi.json are both made from these. */
+export interface Endpoint<Query = unknown, Body = unknown, Answer = unknown> {
+  id: string;
+  method: "GET" | "POST" | "DELETE";
+  /** Under the API's root, with `:name` for a parameter. */
+  path: string;
+  summary: string;
+  query?: z.ZodType<Query>;
+  body?: z.ZodType<Body>;
+  answer?: z.ZodType<Answer>;
+  /** Of a success; 200 when left out. With 201, it takes an idempotency key. */
+  status?: 201 | 202 | 204;
+  /** How many requests it counts as against the caller's rate. */
+  cost?: number;
+  /** Where the token comes in the body. */
+  tokenOf?(body: Body): string;
+  handle(call: Call<Query, Body>): Promise<NoInfer<Answer> | Response>;
+}
+
+/** For routes that read a bucket. */
+export const STORAGE_COST = 5;
+
+export function endpoint<Query, Body, Answer>(definition: Endpoint<Query, Body, Answer>): Endpoint {
+  return definition;
+}
+
+export const wholeNumber = (least: number, most: number): z.ZodCoercedNumber =>
+  z.coerce.number().int().min(least).max(most);
+
+export const pageFields = {
+  namespace: namespaceName.optional(),
+  limit: wholeNumber(1, 1000).default(100),
+  offset: wholeNumber(0, Number.MAX_SAFE_INTEGER).default(0),
+};
+
+export const kindQuery = z.strictObject({ kind: z.string().optional().describe("Where two kinds have the name.") });
+
+export const pathSchema = z.object({ namespace: namespaceName, name: objectName });
+
+/** The object that the path names. */
+export function findAtPath<T extends KubeObject>(call: Call<{ kind?: string }>, kinds: readonly Kind<T>[]): Promise<T> {
+  const wanted = kinds.filter(({ kind }) => kind === (call.query.kind ?? kind));
+  if (wanted.length === 0)
+    throw new Rejection(400, "BadRequest", `Set kind to one of: ${kinds.map(({ kind }) => kind).join(", ")}.`);
+  return findObject(call, wanted, parseInput(pathSchema, call.params, "The path"));
+}
+
+/** Rights come first, so that a refusal does not tell whether the object exists. */
+export async function findObject<T extends KubeObject>(
+  call: Call,
+  kinds: readonly Kind<T>[],
+  id: ObjectName,
+): Promise<T> {
+  const { caller, kube, settings } = call;
+  const { namespace, name } = id;
+  const verdicts = await Promise.all(kinds.map((kind) => caller.may({ verb: "get", kind, namespace, name })));
+  const allowed = kinds.filter((_, index) => verdicts[index]);
+  if (allowed.length === 0) throw forbidden(caller, { verb: "get", kind: kinds[0] as Kind, namespace, name });
+  if (settings.namespaces.length > 0 && !settings.namespaces.includes(namespace))
+    throw new Rejection(404, "NotFound", `Refloat does not serve namespace ${namespace}. See WATCH_NAMESPACE.`);
+
+  const [found, twin] = (await Promise.all(allowed.map((kind) => kube.get(kind, id)))).filter(
+    (one) => one !== undefined,
+  );
+  const names = allowed.map(({ kind }) => kind).join(" or ");
+  if (!found) throw new Rejection(404, "NotFound", `There is no ${names} "${name}" in namespace ${namespace}.`);
+  if (twin) throw new Rejection(409, "Ambiguous", `Two objects are named "${name}". Set kind to ${names}.`);
+  return found;
+}

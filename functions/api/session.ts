@@ -1,0 +1,42 @@
+import { signInRequestSchema } from "../../shared/fleet/requests.ts";
+import { type SessionView, sessionViewSchema } from "../../shared/fleet/views.ts";
+import type { Caller } from "../access/caller.ts";
+import { cookieHeaders, refuseCrossSite } from "../access/cookie.ts";
+import { type Endpoint, endpoint } from "./endpoint.ts";
+
+export const sessionEndpoints: Endpoint[] = [
+  endpoint({
+    id: "signIn",
+    method: "POST",
+    path: "/session",
+    summary: "Check a token, and keep it in a cookie",
+    body: signInRequestSchema,
+    answer: sessionViewSchema,
+    tokenOf: ({ token }) => token.trim(),
+    async handle({ request, caller, body }) {
+      // Another site must not sign a browser in as someone else. A client that is no browser sends no Origin.
+      if (request.headers.has("origin")) refuseCrossSite(request);
+      return Response.json(viewOf(caller), { headers: cookieHeaders(request, body.token.trim()) });
+    },
+  }),
+  endpoint({
+    id: "getSession",
+    method: "GET",
+    path: "/session",
+    summary: "Who the caller is",
+    answer: sessionViewSchema,
+    handle: async ({ caller }) => viewOf(caller),
+  }),
+  endpoint({
+    id: "signOut",
+    method: "DELETE",
+    path: "/session",
+    summary: "Clear the cookie",
+    status: 204,
+    handle: async ({ request }) => new Response(null, { status: 204, headers: cookieHeaders(request, "") }),
+  }),
+];
+
+function viewOf({ user, administrator }: Caller): SessionView {
+  return { user, administrator };
+}

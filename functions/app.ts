@@ -1,0 +1,76 @@
+import { Hono } from "hono";
+import type { Logger } from "pino";
+import { type Handler, healthHandler } from "../shared/http/health.ts";
+import type { Deputy } from "../shared/kube/connect.ts";
+import type { KubeClient, KubeObject } from "../shared/kube/kube-client.ts";
+import type { Queues } from "../shared/queue/queues.ts";
+import { servedQueues } from "../shared/queue/work-key.ts";
+import { Gate } from "./access/gate.ts";
+import { reviewToken } from "./access/reviews.ts";
+import { apiRoutes } from "./api/api.ts";
+import type { ApiServices } from "./api/endpoint.ts";
+import { dashboardHandler } from "./dashboard/handler.ts";
+import { eventsHandler } from "./events/receive.ts";
+import { metricsRoutes } from "./metrics/metrics.ts";
+import { errorResponse, Rejection } from "./rejection.ts";
+
+export interface AppOptions extends ApiServices {
+  kube: KubeClient & Deputy;
+  log: Logger;
+  queues: Queues;
+  problems(): (string | undefined)[];
+  onObject(object: KubeObject): void;
+}
+
+const BOARD_ROOT = "/queues";
+const RATE = { perSecond: 50, burst: 200 };
+
+/** For an answer that does not bring its own. */
+const GUARDS = {
+  "content-security-policy": "default-src 'none'; frame-ancestors 'none'",
+  "x-content-type-options": "nosniff",
+  "referrer-policy": "same-origin",
+  "cross-origin-resource-policy": "same-origin",
+  "cache-control": "no-store",
+};
+
+/** Everything that `functions` serves over HTTP. Only health, metrics and the dashboard's own files need no token. */
+export function appHandler(options: AppOptions): Handler {
+  const { settings, kube, log, queues, fleet, taskLogs } = options;
+  const gate = new Gate({ ownTokens: [settings.token], review: (token) => reviewToken(kube, token), rate: RATE });
+  const health = healthHandler(options.problems);
+  const events = eventsHandler(options);
+  const dashboard = dashboardHandler();
+
+  async function board(request: Request): Promise<Response> {
+    const caller = await gate.admit(request).catch((error) => {
+      const wantsPage = request.headers.get("accept")?.includes("text/html");
+      if (wantsPage && error instanceof Rejection && error.status === 401) return undefined;
+      throw error;
+    });
+    if (!caller) return new Response(null, { status: 303, headers: { location: "/" } });
+    const { serveBoard } = await import("./queues/board.ts");
+    return serveBoard(request, BOARD_ROOT, queues, caller);
+  }
+
+  async function unknown(request: Request): Promise<Response> {
+    await gate.admit(request);
+    throw new Rejection(404, "NotFound", "There is no such route. /api/v1/openapi.json lists them.");
+  }
+
+  const app = new Hono()
+    .on("GET", ["/healthz", "/readyz"], ({ req }) => health(req.raw))
+    .route("/", metricsRoutes({ queues, served: servedQueues(settings), fleet, log }))
+    .route("/", apiRoutes({ settings, kube, fleet, taskLogs }, gate))
+    .post("/events", ({ req }) => events(req.raw))
+    .all(`${BOARD_ROOT}/*`, ({ req }) => board(req.raw))
+    .all("*", ({ req }) => dashboard(req.raw) ?? unknown(req.raw))
+    .onError((error) => errorResponse(error, log));
+
+  return async (request) => {
+    const response = await app.fetch(request);
+    for (const [name, value] of Object.entries(GUARDS))
+      if (!response.headers.has(name)) response.headers.set(name, value);
+    return response;
+  };
+}

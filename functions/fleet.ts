@@ -1,0 +1,60 @@
+import { policyAmong, refOf } from "../shared/database/policy.ts";
+import { DATABASE_KINDS, type DatabaseObject, databaseView } from "../shared/fleet/database-view.ts";
+import { KINDS_OF_TYPE, operationView } from "../shared/fleet/operation-view.ts";
+import type { DatabaseView, OperationType, OperationView } from "../shared/fleet/views.ts";
+import type { Kind, KubeObject } from "../shared/kube/kube-client.ts";
+import { type BackupPolicy, backupPolicyKind } from "../shared/resources/backup-policy.ts";
+
+/** The objects of one kind in the served namespaces, from memory. It throws rather than give a stale answer. */
+export type Mirror = <T extends KubeObject>(kind: Kind<T>) => Promise<T[]>;
+
+export const MIRRORED_KINDS: readonly Kind[] = [
+  ...DATABASE_KINDS,
+  backupPolicyKind,
+  ...Object.values(KINDS_OF_TYPE).flat(),
+];
+
+/** A kind that only a policy's `targetRef` names is shown to those who may see policies. */
+export function mirroredKind(name: string): Kind {
+  return MIRRORED_KINDS.find(({ kind }) => kind === name) ?? backupPolicyKind;
+}
+
+/** Every database and operation as a view. A view is built once for each version of its object. */
+export class Fleet {
+  readonly mirror: Mirror;
+  readonly #databases = new WeakMap<KubeObject, { policy?: BackupPolicy; view: DatabaseView }>();
+  readonly #operations = new WeakMap<KubeObject, OperationView>();
+
+  constructor(mirror: Mirror) {
+    this.mirror = mirror;
+  }
+
+  async databases(): Promise<DatabaseView[]> {
+    const [policies, lists] = await Promise.all([
+      this.mirror(backupPolicyKind),
+      Promise.all(DATABASE_KINDS.map((kind) => this.mirror<DatabaseObject>(kind))),
+    ]);
+    const naming = new Map<string, BackupPolicy[]>();
+    for (const policy of policies) {
+      const place = `${policy.metadata.namespace}/${policy.spec?.targetRef.name}`;
+      naming.set(place, [...(naming.get(place) ?? []), policy]);
+    }
+    return lists.flat().map((database) => {
+      const ref = refOf(database);
+      const policy = policyAmong(naming.get(`${ref.namespace}/${ref.name}`) ?? [], ref);
+      const known = this.#databases.get(database);
+      const view = known && known.policy === policy ? known.view : databaseView(database, policy);
+      this.#databases.set(database, { policy, view });
+      return view;
+    });
+  }
+
+  async operations(types: readonly OperationType[]): Promise<OperationView[]> {
+    const lists = await Promise.all(types.flatMap((type) => KINDS_OF_TYPE[type]).map((kind) => this.mirror(kind)));
+    return lists.flat().map((object) => {
+      const view = this.#operations.get(object) ?? operationView(object);
+      this.#operations.set(object, view);
+      return view;
+    });
+  }
+}

@@ -1,0 +1,63 @@
+import { withinMs } from "../time-limit.ts";
+import type { Queues } from "./queues.ts";
+import type { QueueName } from "./work-key.ts";
+
+export interface Depth {
+  queue: QueueName;
+  waiting: number;
+  active: number;
+  /** Timers and ticks whose time has come. Only a worker moves them to `waiting`. */
+  due: number;
+  /** Those whose time has not. */
+  delayed: number;
+}
+
+/** BullMQ scores a delayed job by its time in milliseconds, and keeps the low 12 bits for order. */
+const DELAY_SCORE = 4096;
+const READ_MS = 3000;
+
+/** One moment's counts: a job that moves between states or queues meanwhile is not missed. */
+export async function readDepths(queues: Queues, names: readonly QueueName[]): Promise<Depth[]> {
+  const later = (Date.now() + 1) * DELAY_SCORE;
+  const reads = queues.link.client.multi();
+  for (const name of names) {
+    const key = (set: string): string => queues.queue(name).toKey(set);
+    reads.llen(key("wait")).zcard(key("prioritized")).llen(key("active"));
+    reads.zcount(key("delayed"), "-inf", `(${later}`).zcard(key("delayed"));
+  }
+  const answers = await whileUp(queues, () => reads.exec());
+  const counts = (answers ?? []).map(([error, count]) => {
+    if (error) throw error;
+    return Number(count);
+  });
+  return names.map((queue) => {
+    const [waiting = 0, prioritized = 0, active = 0, due = 0, timers = 0] = counts.splice(0, 5);
+    return { queue, waiting: waiting + prioritized, active, due, delayed: timers - due };
+  });
+}
+
+/** The jobs that need a worker now. */
+export function demandOf(depths: Depth[]): { waiting: number; active: number; due: number; jobs: number } {
+  const sum = (state: "waiting" | "active" | "due"): number => depths.reduce((all, depth) => all + depth[state], 0);
+  const [waiting, active, due] = [sum("waiting"), sum("active"), sum("due")];
+  return { waiting, active, due, jobs: waiting + active + due };
+}
+
+/** For how long the job that has waited longest has been ready to run. */
+export async function longestWaitSeconds(queues: Queues, name: QueueName): Promise<number> {
+  const queue = queues.queue(name);
+  const [[first], [, score]] = await Promise.all([
+    queue.getJobs(["waiting"], 0, 0, true),
+    queues.link.client.zrange(queue.toKey("delayed"), "0", "0", "WITHSCORES"),
+  ]);
+  const now = Date.now();
+  const waitingSince = first ? first.timestamp + (first.opts.delay ?? 0) : now;
+  return (now - Math.min(now, waitingSince, score ? Number(score) / DELAY_SCORE : now)) / 1000;
+}
+
+/** Throws, rather than hangs, while Redis is away. */
+export async function whileUp<T>({ link }: Queues, read: () => Promise<T>, limitMs = READ_MS): Promise<T> {
+  const problem = link.problem();
+  if (problem) throw new Error(problem);
+  return withinMs(limitMs, "Reading the queues", read());
+}
