@@ -39,6 +39,38 @@ worker:
     requests: { cpu: 20m, memory: 128Mi }
     limits: { memory: 500Mi }
 
+api:
+  # {name, key} of a Secret with an administrator's token. Without one, only Kubernetes tokens are accepted.
+  tokenSecret: {}
+  # Lets functions create TokenReviews and SubjectAccessReviews, through a ClusterRole. watch.clusterWide implies it.
+  # Without that right, the API server is asked with the caller's own token, which takes Kubernetes 1.28.
+  tokenReviews: false
+
+events:
+  # watch, or cloudevents from a Knative ApiServerSource.
+  mode: watch
+  # {name, key} of a Secret with a token that may only send events, for a source without sender identity.
+  tokenSecret: {}
+
+# Scales the worker from zero, in place of worker.replicas. It needs KEDA.
+keda:
+  enabled: false
+  maxReplicas: 3
+  jobsPerWorker: 50
+  pollingSeconds: 2
+  cooldownSeconds: 30
+  # How long a database that needs nothing may go without a look.
+  idleSeconds: 300
+
+monitoring:
+  # These two need the Prometheus Operator.
+  serviceMonitor: false
+  alertRules: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  grafanaDashboard: false
+  # For all three, such as the label that your Prometheus selects by.
+  labels: {}
+
 redis:
   # Your own server, without its password. Empty means the bundled Valkey.
   url: ""

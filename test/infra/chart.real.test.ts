@@ -8,6 +8,7 @@ import { customResourceDefinitions } from "../../shared/resources/crds.ts";
 import { readSettings } from "../../shared/settings.ts";
 import { command } from "../cluster/support/command.ts";
 import { HELM } from "../cluster/support/programs.ts";
+import type { Rule } from "../support/accounts.ts";
 
 const helm = join(await installProgramSet(HELM, { say: console.error }), "bin", "helm");
 
@@ -45,12 +46,14 @@ test("by default it serves its own namespace from a bundled Valkey, with no clus
   );
 });
 
-test("functions may list and watch just the kinds that it watches", async () => {
+test("functions may watch just the kinds that it watches, and may list no Secret", async () => {
   const { all, settings } = await render();
   const { rules } = all("Role").find(({ metadata }) => metadata.name === "refloat-functions.ops");
   const watched = watchedKinds(settings("functions")).map(({ kind }) => kind.plural);
-  expect(rules.flatMap((rule: { resources: string[] }) => rule.resources).sort()).toEqual(watched.sort());
-  for (const { verbs } of rules) expect(verbs).toEqual(["list", "watch"]);
+  const allowing = (verb: string) =>
+    (rules as Rule[]).flatMap(({ verbs, resources }) => (verbs.includes(verb) ? resources : []));
+  expect(new Set(allowing("watch"))).toEqual(new Set(watched));
+  expect(allowing("list")).not.toContain("secrets");
 });
 
 test("roles are made in each listed namespace, or once for the whole cluster", async () => {
@@ -63,7 +66,7 @@ test("roles are made in each listed namespace, or once for the whole cluster", a
   expect(wide.all("ClusterRoleBinding").map(({ roleRef }) => roleRef.name)).toEqual(
     wide.all("ClusterRole").map(({ metadata }) => metadata.name),
   );
-  expect(wide.all("ClusterRole")).toHaveLength(2);
+  expect(wide.all("ClusterRole")).toHaveLength(3);
   expect(wide.settings("worker").namespaces).toEqual([]);
   expect(wide.all("CustomResourceDefinition")).toEqual([]);
 });
@@ -77,7 +80,7 @@ test("a user's Sentinels over TLS replace the bundled Valkey", async () => {
       caSecret: { name: "authority", key: "root.pem" },
     },
   });
-  expect([pod("valkey"), ...all("Secret"), ...all("Service")]).toEqual([undefined]);
+  expect([pod("valkey"), ...all("Secret"), ...all("Service").slice(1)]).toEqual([undefined]);
   for (const component of ["functions", "worker"]) {
     const { containers, volumes } = pod(component);
     expect(volumes[0].secret).toMatchObject({ secretName: "authority", items: [{ key: "root.pem" }] });
@@ -97,6 +100,66 @@ test("placement and pull secrets reach every pod", async () => {
   for (const component of ["functions", "worker", "valkey"]) {
     expect(pod(component)).toMatchObject({ ...placement, imagePullSecrets: [{ name: "pull" }] });
   }
+});
+
+test("without the values that the first release lacked, it opens nothing and needs nothing cluster-wide", async () => {
+  const { all, settings } = await render({ api: null, events: null, keda: null, monitoring: null });
+  expect(settings("functions")).toMatchObject({ token: undefined, eventsToken: undefined, events: "watch" });
+  expect(all("Service").map(({ metadata, spec }) => [metadata.name, spec.type])).toEqual([
+    ["refloat-functions", undefined],
+    ["refloat-valkey", undefined],
+  ]);
+  expect(all("Deployment").map(({ spec }) => spec.replicas)).toEqual([2, 1, 1]);
+  const optional = [
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "ScaledObject",
+    "ServiceMonitor",
+    "PrometheusRule",
+    "ConfigMap",
+  ];
+  expect(optional.flatMap(all)).toEqual([]);
+});
+
+test("a namespaced release can be given tokens, the right to review them, and CloudEvents", async () => {
+  const { all, settings } = await render({
+    api: { tokenSecret: { name: "refloat-tokens", key: "admin" }, tokenReviews: true },
+    events: { mode: "cloudevents", tokenSecret: { name: "refloat-tokens", key: "events" } },
+  });
+  expect(settings("functions")).toMatchObject({
+    token: "refloat-tokens/admin",
+    eventsToken: "refloat-tokens/events",
+    events: "cloudevents",
+  });
+  expect(settings("worker").token).toBeUndefined();
+  const granted = all("ClusterRole").flatMap(({ rules }) => rules.flatMap(({ resources }: Rule) => resources));
+  expect(granted).toEqual(["tokenreviews", "subjectaccessreviews"]);
+  expect(all("ClusterRoleBinding")).toMatchObject([
+    {
+      roleRef: { name: all("ClusterRole")[0].metadata.name },
+      subjects: [{ name: "refloat-functions", namespace: "ops" }],
+    },
+  ]);
+});
+
+test("KEDA scales the worker from zero by the scale endpoint, and Prometheus finds the Service", async () => {
+  const monitoring = { serviceMonitor: true, alertRules: true, grafanaDashboard: true, labels: { release: "prom" } };
+  const { all, settings } = await render({ keda: { enabled: true }, monitoring });
+  const [service] = all("Service");
+  const url = `http://${service.metadata.name}.ops.svc:${service.spec.ports[0].port}/metrics/scale`;
+  expect(all("ScaledObject")[0].spec).toMatchObject({
+    scaleTargetRef: { name: "refloat-worker" },
+    minReplicaCount: 0,
+    triggers: [{ type: "metrics-api", metadata: { url, valueLocation: "jobs", targetValue: "50" } }],
+  });
+  expect(all("Deployment").map(({ spec }) => spec.replicas)).toEqual([2, undefined, 1]);
+  expect(settings("worker").idleSeconds).toBe(300);
+
+  expect(all("ServiceMonitor")[0].spec.selector.matchLabels).toEqual(service.metadata.labels);
+  expect(all("PrometheusRule")).toMatchObject([
+    { metadata: { labels: { release: "prom" } }, spec: { groups: [{ name: "refloat" }] } },
+  ]);
+  expect(JSON.parse(all("ConfigMap")[0].data["refloat.json"]).title).toBe("Refloat");
 });
 
 test.each([

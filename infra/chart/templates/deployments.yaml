@@ -1,3 +1,6 @@
+{{- /* `helm upgrade --reuse-values` brings no default for a value that the installed release did not have. */}}
+{{- $all := .Values.AsMap }}
+{{- $scaled := dig "keda" "enabled" false $all }}
 {{- range $component := list "functions" "worker" }}
 {{- $id := list $ $component }}
 {{- $values := get $.Values $component }}
@@ -7,7 +10,9 @@ kind: Deployment
 metadata:
   {{- include "refloat.metadata" $id | nindent 2 }}
 spec:
+  {{- if not (and $scaled (eq $component "worker")) }}
   replicas: {{ $values.replicas }}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "refloat.selector" $id | nindent 6 }}
@@ -42,7 +47,19 @@ spec:
             - { name: REFLOAT_LISTEN, value: "0.0.0.0:8080" }
             {{- if eq $component "functions" }}
             - { name: REFLOAT_LEADER_NAMESPACE, value: {{ quote $.Release.Namespace }} }
+            {{- if eq (dig "events" "mode" "watch" $all) "cloudevents" }}
+            - { name: REFLOAT_EVENTS, value: cloudevents }
+            {{- end }}
+            {{- with dig "api" "tokenSecret" dict $all }}
+            - { name: REFLOAT_TOKEN, valueFrom: { secretKeyRef: {{ toJson . }} } }
+            {{- end }}
+            {{- with dig "events" "tokenSecret" dict $all }}
+            - { name: REFLOAT_EVENTS_TOKEN, valueFrom: { secretKeyRef: {{ toJson . }} } }
+            {{- end }}
             {{- else }}
+            {{- if $scaled }}
+            - { name: REFLOAT_IDLE_SECONDS, value: {{ dig "keda" "idleSeconds" 300 $all | int | quote }} }
+            {{- end }}
             {{- with ($.Values.webhooks | default dict).allowedHosts }}
             - { name: REFLOAT_WEBHOOK_HOSTS, value: {{ join "," . | quote }} }
             {{- end }}

@@ -1,0 +1,31 @@
+{{- $monitoring := .Values.monitoring | default dict }}
+{{- $id := list $ "functions" }}
+{{- $metadata := include "refloat.metadata" $id | fromYaml | merge (dict "labels" (deepCopy ($monitoring.labels | default dict))) }}
+{{- if $monitoring.serviceMonitor }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata: {{ toJson $metadata }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "refloat.selector" $id | nindent 6 }}
+  endpoints:
+    - { port: http, path: /metrics }
+{{- end }}
+{{- if $monitoring.alertRules }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata: {{ toJson $metadata }}
+spec:
+  {{- .Files.Get "monitoring/alerts.yaml" | nindent 2 }}
+{{- end }}
+{{- if $monitoring.grafanaDashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{ merge (deepCopy $metadata) (dict "labels" (dict "grafana_dashboard" "1")) | toJson }}
+data:
+  refloat.json: {{ .Files.Get "monitoring/grafana-dashboard.json" | quote }}
+{{- end }}

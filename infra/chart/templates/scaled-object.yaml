@@ -1,0 +1,22 @@
+{{- $keda := .Values.keda | default dict }}
+{{- if $keda.enabled }}
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  {{- include "refloat.metadata" (list $ "worker") | nindent 2 }}
+spec:
+  scaleTargetRef:
+    name: {{ include "refloat.name" $ }}-worker
+  minReplicaCount: 0
+  maxReplicaCount: {{ dig "maxReplicas" 3 $keda }}
+  pollingInterval: {{ dig "pollingSeconds" 2 $keda }}
+  cooldownPeriod: {{ dig "cooldownSeconds" 30 $keda }}
+  # While the count cannot be read, one worker stays up.
+  fallback: { failureThreshold: 3, replicas: 1 }
+  triggers:
+    - type: metrics-api
+      metadata:
+        url: http://{{ include "refloat.name" $ }}-functions.{{ .Release.Namespace }}.svc:8080/metrics/scale
+        valueLocation: jobs
+        targetValue: {{ dig "jobsPerWorker" 50 $keda | int | quote }}
+{{- end }}

@@ -1,0 +1,127 @@
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { poll } from "../../infra/stack/poll.ts";
+import { type OperationDetail, operationDetailSchema } from "../../shared/fleet/views.ts";
+import { foundChangesSchema } from "../../shared/history/find.ts";
+import { pointPlanSchema } from "../../shared/history/plan.ts";
+import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
+import { backupKind } from "../../shared/resources/pxc-backup.ts";
+import { apiClient } from "../support/api-client.ts";
+import { rows } from "../support/ledger.ts";
+import { archivingTo, keysOf } from "../support/operations.ts";
+import { promtool } from "../support/promtool.ts";
+import { readScale, startScaler } from "../support/scaler.ts";
+import { startWorld, type World } from "../support/world.ts";
+
+const PATIENT = { timeoutMs: 240_000, intervalMs: 250 };
+let world: World;
+let scaler: ReturnType<typeof startScaler>;
+let api: ReturnType<typeof apiClient>;
+let database: string;
+
+const sql = async (text: string) => rows(await world.mysql("db"), text);
+const at = ({ href }: { href: string }, more: string) => href.replace("?", `/${more}?`);
+
+function succeeded({ href }: { href: string }, meanwhile?: () => Promise<void>) {
+  const ended = async () => {
+    await meanwhile?.();
+    const detail: OperationDetail = operationDetailSchema.parse(await api.get(href));
+    return detail.completed ? detail : undefined;
+  };
+  return poll(`${href} to end`, ended, PATIENT).then((detail) => {
+    expect(detail.phase, detail.message).toBe("Succeeded");
+    return detail;
+  });
+}
+
+beforeAll(async () => {
+  world = await startWorld({ REFLOAT_IDLE_SECONDS: "300" });
+  await world.stopWorker();
+  scaler = startScaler(world);
+  api = apiClient(world.url, world.token);
+  database = `/databases/${world.namespace}/db`;
+  await world.createMysql("db", archivingTo("s3"));
+  await sql("CREATE DATABASE shop; CREATE TABLE shop.orders (id INT PRIMARY KEY); INSERT INTO shop.orders VALUES (1)");
+});
+
+afterAll(async () => {
+  await scaler?.stop();
+  await world?.stop();
+});
+
+test("a schedule's tick alone starts a worker from zero, and the backup succeeds", async () => {
+  const schedule = (text: string) => ({ schedules: [{ name: "often", schedule: text, storageName: "s3" }] });
+  await world.create(backupPolicyKind, "db", {
+    targetRef: { kind: "PerconaXtraDBCluster", name: "db" },
+    ...schedule("@every 15s"),
+  });
+  const first = await poll("a scheduled backup", async () => (await api.get("/backups")).items[0], PATIENT);
+  await world.patch(backupPolicyKind, "db", { spec: schedule("@yearly") });
+  expect(first.requestedBy).toBeUndefined();
+  await succeeded(first);
+});
+
+test("the archiver goes on with no worker, and a restore through the API brings a dropped table back", async () => {
+  await poll(
+    "the workers to reach zero",
+    async () => scaler.isAtZero() && (await readScale(world)).jobs === 0,
+    PATIENT,
+  );
+  await scaler.stop();
+  expect(scaler.ends.length).toBeGreaterThan(1);
+  expect(scaler.ends.filter(({ status }) => status !== 0)).toEqual([]);
+
+  await sql("INSERT INTO shop.orders VALUES (2); DROP TABLE shop.orders");
+  const findDrop = async () =>
+    foundChangesSchema
+      .parse(await api.get(`${database}/changes?table=shop.orders`))
+      .changes.find(({ destructive }) => destructive);
+  const { gtid } = await poll("the DROP to be archived", findDrop, PATIENT);
+  const plan = pointPlanSchema.parse(await api.get(`${database}/plan?type=transaction&gtid=${gtid}`));
+
+  const request = { namespace: world.namespace, database: "db", target: { type: "transaction", gtid }, confirm: "db" };
+  const { json: restore } = await api.post("/restores", request);
+  expect(restore).toMatchObject({ phase: "Pending", summary: expect.stringContaining(plan.backup.name) });
+  await poll("the restore to be counted", async () => (await readScale(world)).waiting > 0);
+
+  scaler = startScaler(world);
+  const logged = new Set<string>();
+  const { steps } = await succeeded(restore, async () => {
+    for (const { lines } of (await api.get(at(restore, "log"))).items) for (const line of lines) logged.add(line);
+  });
+  expect(await sql("SELECT id FROM shop.orders ORDER BY id")).toEqual([[1], [2]]);
+  expect(steps.map(({ name, state }) => `${name} ${state}`)).toEqual(
+    expect.arrayContaining(["stage done", "swap done"]),
+  );
+  expect(steps.filter(({ state }) => state !== "done")).toEqual([]);
+  expect([...logged].join("\n")).toMatch(/download|replay/i);
+  expect((await api.get(at(restore, "events"))).items.at(-1).reason).toBe("Succeeded");
+  expect(scaler.ends.filter(({ status }) => status !== 0)).toEqual([]);
+});
+
+test("a backup that is cancelled on its way leaves no object and nothing stored", async () => {
+  const { json: backup } = await api.post("/backups", { namespace: world.namespace, database: "db", storage: "azure" });
+  const copying = async () =>
+    (await api.get(backup.href)).steps.some(
+      ({ name, state }: Record<string, string>) => name === "copy" && state === "running",
+    );
+  await poll("the copy to begin", copying, { ...PATIENT, intervalMs: 50 });
+  expect((await api.post(at(backup, "cancel"))).status).toBe(202);
+  await poll("the backup to go", async () => !(await world.kube.get(backupKind, backup)), PATIENT);
+  expect(await keysOf(world.stores.azure)).toEqual([]);
+});
+
+test("the metrics pass promtool's lint, and tell of the queues, the operations and the database", async () => {
+  const text = await (await fetch(`${world.url}/metrics`)).text();
+  await promtool(["check", "metrics"], text);
+  const labels = `database_namespace="${world.namespace}",database="db"`;
+  for (const line of [
+    'refloat_source_up{source="redis"} 1',
+    'refloat_queue_jobs{queue="schedule",state="delayed"} 1',
+    'refloat_operations{type="restore",phase="Succeeded"} 1',
+    `refloat_last_operation_succeeded{${labels},type="restore"} 1`,
+    `refloat_archive_lag_seconds{${labels}} `,
+    `refloat_last_backup_age_seconds{${labels}} `,
+  ]) {
+    expect(text).toContain(line);
+  }
+});
