@@ -5,7 +5,7 @@ import { parseReference } from "../shared/resources/operation-kinds.ts";
 import { postgresClusterKind } from "../shared/resources/postgres-cluster.ts";
 import { pxcClusterKind } from "../shared/resources/pxc-cluster.ts";
 
-/** The schedules and the protection of the database that an object of a served kind is, or belongs to. */
+/** The schedules, protection and retention of the database that an object of a served kind is, or belongs to. */
 export function routeDatabase(
   object: KubeObject & { spec?: { pxcCluster?: string; postgresClusterName?: string } },
 ): Wake[] {
@@ -14,7 +14,7 @@ export function routeDatabase(
     database ? queues.map((queue) => ({ queue, key: { kind: database.kind, namespace, name: database.name } })) : [];
 
   if (object.kind === pxcClusterKind.kind) return wakes({ kind: object.kind, name }, DATABASE_QUEUES);
-  if (object.kind === postgresClusterKind.kind) return wakes({ kind: object.kind, name }, ["protection"]);
+  if (object.kind === postgresClusterKind.kind) return wakes({ kind: object.kind, name }, ["protection", "retention"]);
   if (object.kind === backupPolicyKind.kind) {
     const { spec, status } = object as BackupPolicy;
     const target = spec?.targetRef;
@@ -28,6 +28,6 @@ export function routeDatabase(
   if (pxcCluster) return wakes({ kind: pxcClusterKind.kind, name: pxcCluster }, DATABASE_QUEUES);
   if (!postgresClusterName) return [];
   return [postgresClusterKind.kind, "StatefulSet"].flatMap((kind) =>
-    wakes({ kind, name: postgresClusterName }, ["protection"]),
+    wakes({ kind, name: postgresClusterName }, ["protection", "retention"]),
   );
 }

@@ -13,6 +13,7 @@ import { Election } from "./election.ts";
 import { listIntake } from "./events/list-intake.ts";
 import { watchIntake } from "./events/watch-intake.ts";
 import { Fleet } from "./fleet.ts";
+import { isNews } from "./news.ts";
 import { isServed, route } from "./route.ts";
 
 /** Something besides the API server that wakes keys. It returns the way to stop it. */
@@ -39,7 +40,9 @@ export async function serveFunctions(options: FunctionsOptions): Promise<{ url: 
     if (isServed(wake, settings)) doorbell.ring(wake);
   };
 
-  const onObject = (object: KubeObject): void => route(object).forEach(ring);
+  const onObject = (object: KubeObject, previous?: KubeObject): void => {
+    for (const wake of route(object)) if (isNews(wake.queue, object, previous)) ring(wake);
+  };
   const intake = (settings.events === "watch" ? watchIntake : listIntake)({ settings, log, kube, onObject });
   await queues.link.onLoss(settings.queuePrefix, () => {
     log.info("Redis may have lost keys; the watcher lists every object again");

@@ -7,6 +7,7 @@ import { postgresCluster } from "./cluster/postgres-cluster.ts";
 import { drill } from "./drill/drill.ts";
 import { protection } from "./protection/protection.ts";
 import { restore } from "./restore/restore.ts";
+import { retention } from "./retention/retention.ts";
 import { schedule } from "./schedule/schedule.ts";
 import { upgrade } from "./upgrade/upgrade.ts";
 import type { Services, Wiring } from "./workflow/run.ts";
@@ -23,4 +24,5 @@ export const workflows: Record<QueueName, (services: Services, wiring: Wiring) =
   schedule,
   protection,
   alert,
+  retention,
 };

@@ -75,7 +75,7 @@ export async function discardBackup(store: ObjectStore, folder: string): Promise
   await store.abortUploads(`${folder}/`);
 }
 
-function manifestKey(folder: string): string {
+export function manifestKey(folder: string): string {
   return `${folder}/manifest.json`;
 }
 

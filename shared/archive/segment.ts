@@ -50,17 +50,13 @@ export class SegmentGone extends Error {
   }
 }
 
-export function segmentKey({ timeline, before, after, lastCommitAt }: Omit<SegmentHeader, "format">): string {
-  const [from, to] = [before, after].map((set) => String(set.size).padStart(16, "0"));
-  return `${timelineFolder(timeline)}/segments/${from}-${to}-${Date.parse(lastCommitAt)}.binlog.zst`;
-}
-
 export async function writeSegment(
   store: ObjectStore,
   header: Omit<SegmentHeader, "format" | "encryption">,
   binlog: { size: number; bytes: AsyncIterable<Uint8Array> },
 ): Promise<void> {
-  const key = segmentKey(header);
+  const [from, to] = [header.before, header.after].map((set) => String(set.size).padStart(16, "0"));
+  const key = `${timelineFolder(header.timeline)}/segments/${from}-${to}-${Date.parse(header.lastCommitAt)}.binlog.zst`;
   async function* body(): AsyncGenerator<Uint8Array> {
     const dataKey = await DataKey.create(store.keys);
     const { timeline, before, after, lastCommitAt } = header;

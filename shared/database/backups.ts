@@ -3,16 +3,20 @@ import type { BackupPoint } from "../archive/plan-restore.ts";
 import { Refusal } from "../errors.ts";
 import type { KubeClient, ObjectName } from "../kube/kube-client.ts";
 import { readAnnotation } from "../kube/read-annotation.ts";
-import { BACKUP_POINT, DRILLED, VERIFIED } from "../resources/annotations.ts";
+import { BACKUP_POINT, DELETE_FINALIZERS, DRILLED, VERIFIED } from "../resources/annotations.ts";
 import { type Proof, proofSchema } from "../resources/protection.ts";
 import { BACKUP_KINDS, type PxcBackup } from "../resources/pxc-backup.ts";
+import { joinPath } from "../storage/keys.ts";
 
 const pointSchema = manifestSchema.pick({ database: true, timeline: true, position: true, consistentAt: true });
 
 /** One cluster's backups of both kinds, in any state. */
 export async function listBackups(kube: KubeClient, { namespace, name }: ObjectName): Promise<PxcBackup[]> {
-  const lists = await Promise.all(BACKUP_KINDS.map((kind) => kube.list(kind, { namespace })));
-  return lists.flat().filter(({ spec }) => spec?.pxcCluster === name);
+  return (await listAllBackups(kube, namespace)).filter(({ spec }) => spec?.pxcCluster === name);
+}
+
+export async function listAllBackups(kube: KubeClient, namespace: string): Promise<PxcBackup[]> {
+  return (await Promise.all(BACKUP_KINDS.map((kind) => kube.list(kind, { namespace })))).flat();
 }
 
 /** The backup of either kind that `spec.backupName` names. Where both have the name, `preferred` decides. */
@@ -66,4 +70,21 @@ export function isDamaged(backup: PxcBackup): boolean {
 export function refuseDeleted({ metadata }: PxcBackup): void {
   if (metadata.deletionTimestamp)
     throw new Refusal("BackupBeingDeleted", `Backup "${metadata.name}" is being deleted. Use another backup.`);
+}
+
+/** The same for a backup that is named by its destination. */
+export async function refuseDeletedAt(kube: KubeClient, namespace: string, destination?: string): Promise<void> {
+  if (!destination) return;
+  const stored = (await listAllBackups(kube, namespace)).filter((backup) => isStoredAt(backup, destination));
+  for (const backup of stored) if (deletesItsData(backup)) refuseDeleted(backup);
+}
+
+/** Whether deleting the object deletes what it stored. */
+export function deletesItsData({ metadata }: PxcBackup): boolean {
+  return DELETE_FINALIZERS.some((name) => metadata.finalizers?.includes(name));
+}
+
+export function isStoredAt({ status }: PxcBackup, destination: string | undefined): boolean {
+  if (!status?.destination || !destination) return false;
+  return joinPath(status.destination.trim()) === joinPath(destination.trim());
 }

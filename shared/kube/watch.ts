@@ -8,8 +8,8 @@ import type { Transport } from "./transport.ts";
 
 export interface WatchOptions<T> extends ListOptions {
   log: Logger;
-  /** Called with every object of a list, and with each one that is added, changed or deleted. */
-  onObject(object: T): void;
+  /** Called with every object of a list, and with each one that is added, changed (from `previous`) or deleted. */
+  onObject(object: T, previous?: T): void;
   /** How often to list again. */
   resyncMs: number;
   /** A connection that is silent for so long is taken for dead. Bookmarks come about once a minute. */
@@ -165,15 +165,16 @@ export class ListWatch<T extends KubeObject> implements Watch {
       this.#mustList = true;
       throw new KubeError(event.object.code, event.object.message);
     }
-    if (event.type !== "BOOKMARK") this.#tell(event.object, event.type === "DELETED" ? "deleted" : "present");
+    const previous = event.type === "MODIFIED" ? this.#known.get(idOf(event.object)) : undefined;
+    if (event.type !== "BOOKMARK") this.#tell(event.object, event.type === "DELETED" ? "deleted" : "present", previous);
     this.#resourceVersion = event.object.metadata.resourceVersion;
   }
 
-  #tell(object: T, state: "present" | "deleted"): void {
+  #tell(object: T, state: "present" | "deleted", previous?: T): void {
     if (this.#stopped) return;
     if (state === "deleted") this.#known.delete(idOf(object));
     else this.#known.set(idOf(object), withoutManagedFields(object));
-    this.#options.onObject(object);
+    this.#options.onObject(object, previous);
   }
 
   #noteFailure(error: unknown, interrupted: boolean): void {

@@ -18,6 +18,7 @@ export const QUEUE_NAMES = [
   "schedule",
   "protection",
   "alert",
+  "retention",
 ] as const;
 export type QueueName = (typeof QUEUE_NAMES)[number];
 
@@ -36,7 +37,7 @@ export const KIND_QUEUES: ReadonlyMap<string, readonly QueueName[]> = new Map([
 ]);
 
 /** Their keys name a database of any kind. They also serve one that is left to another controller, for its policy. */
-export const DATABASE_QUEUES: readonly QueueName[] = ["schedule", "protection"];
+export const DATABASE_QUEUES: readonly QueueName[] = ["schedule", "protection", "retention"];
 
 /** The queues that workers with these settings take keys from. */
 export function servedQueues({ disabledKinds }: { disabledKinds: readonly string[] }): QueueName[] {

@@ -51,9 +51,10 @@ function keepAll({ backups, strangers, binlogs, snapshots, drills }: Decision, w
 
 function judgeSnapshots({ snapshots, database }: Holdings, { policy }: Rules, now: number): Judged<SnapshotFacts>[] {
   const newestFirst = [...snapshots].sort((a, b) => b.at - a.at);
-  const own = newestFirst.filter((snapshot) => snapshot.database.uid === database.uid);
+  const own = newestFirst.filter((snapshot) => snapshot.database.uid === database.uid && !snapshot.deleting);
   const counted = keptByCounts(own, policy?.counts ?? {});
   const judge = (snapshot: SnapshotFacts): Why => {
+    if (snapshot.deleting && snapshot.database.uid === database.uid) return drop("BeingDeleted", "No rule keeps it.");
     if (!own.includes(snapshot)) return keep("NotOwned", "It is of another database of this name.");
     if (snapshot.held) return keep("Held", `Its upgrade has the annotation ${HOLD}.`);
     if (snapshot.reader) return keep("BeingRead", `${snapshot.reader} may need it.`);

@@ -25,7 +25,7 @@ interface ObjectFacts {
 }
 
 export interface BackupFacts extends ObjectFacts {
-  /** A bad one succeeded, and then failed a drill or a verify. */
+  /** A bad one succeeded, and then failed a drill or a verify, or its manifest cannot be read. */
   state: "unfinished" | "good" | "bad" | "failed" | "deleting";
   createdAt: number;
   /** The moment that it holds. */
@@ -62,6 +62,8 @@ export interface SnapshotFacts {
   at: number;
   database: DatabaseIdentity;
   held: boolean;
+  /** Its deletion has begun. */
+  deleting?: boolean;
   /** The upgrade that may need it. */
   reader?: string;
 }

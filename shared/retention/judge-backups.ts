@@ -46,10 +46,10 @@ export function judgeBackups(holdings: Holdings, rules: Rules, now: number): Jud
     }
     const why = needed.get(backup) ?? counted.get(backup);
     if (why && backup.state === "bad")
-      return keep("FailedCheck", "It failed a drill or a verify, so it does not count, and stays until it ages out.");
+      return keep("FailedCheck", "It failed a check, so it does not count, and stays until it ages out.");
     if (why) return why;
     if (backup.state === "bad" && !superseded)
-      return keep("FailedCheck", "It failed a drill or a verify, but no later backup is good.");
+      return keep("FailedCheck", "It failed a check, but no later backup is good.");
     if (holdings.archiveProblem)
       return keep("ArchiveUnreadable", "The binlog archive cannot be read, so it is not known what depends on it.");
     const data = backup.dataStays ? " Its data stays in storage, as it has no finalizer." : "";

@@ -1,6 +1,6 @@
-import { isGood, pointOf } from "../database/backups.ts";
+import { deletesItsData, isGood, pointOf } from "../database/backups.ts";
 import type { KubeObject } from "../kube/kube-client.ts";
-import { DELETE_FINALIZERS, HOLD, IMPORTED } from "../resources/annotations.ts";
+import { BACKUP_POINT, DRILLED, HOLD, IMPORTED, VERIFIED } from "../resources/annotations.ts";
 import type { Drill } from "../resources/drill.ts";
 import type { PxcBackup } from "../resources/pxc-backup.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
@@ -12,13 +12,15 @@ export function isHeld({ metadata }: KubeObject): boolean {
   return metadata.annotations?.[HOLD] !== undefined;
 }
 
-/** Whether deleting the object deletes what it stored. */
-export function deletesItsData({ metadata }: KubeObject): boolean {
-  return DELETE_FINALIZERS.some((name) => metadata.finalizers?.includes(name));
-}
-
 export function isOnClaim({ status }: PxcBackup): boolean {
   return status?.destination?.startsWith("pvc/") === true;
+}
+
+/** What of an operation's metadata bears on retention, as text that can be compared. */
+export function marksOf(object: KubeObject | undefined): string {
+  const { uid, deletionTimestamp, labels, annotations = {}, finalizers } = object?.metadata ?? {};
+  const marks = [HOLD, DRILLED, VERIFIED, BACKUP_POINT].map((name) => annotations[name]);
+  return JSON.stringify([uid, deletionTimestamp, labels, finalizers, marks]);
 }
 
 export function backupFacts(backup: PxcBackup, cluster: PxcCluster, readers: Readers): BackupFacts {

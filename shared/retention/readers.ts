@@ -1,11 +1,11 @@
 import { z } from "zod";
+import { isStoredAt } from "../database/backups.ts";
 import { type Kind, type KubeClient, KubeError, type KubeObject } from "../kube/kube-client.ts";
 import { readAnnotation } from "../kube/read-annotation.ts";
 import { PROGRESS } from "../resources/annotations.ts";
 import { type Drill, drillKind } from "../resources/drill.ts";
 import type { PxcBackup } from "../resources/pxc-backup.ts";
 import { type PxcRestore, RESTORE_KINDS } from "../resources/pxc-restore.ts";
-import { joinPath } from "../storage/keys.ts";
 import type { Storage } from "../storage/object-store.ts";
 import { storageUrl } from "../storage/storage-from-spec.ts";
 
@@ -46,11 +46,6 @@ export function readerOf(backup: PxcBackup, { restores, drills }: Readers): stri
   });
   const reader = restore ?? drill;
   return reader && `${reader.kind} ${reader.metadata.name}`;
-}
-
-export function isStoredAt({ status }: PxcBackup, destination: string | undefined): boolean {
-  if (!status?.destination || !destination) return false;
-  return joinPath(status.destination.trim()) === joinPath(destination.trim());
 }
 
 export function hasEnded({ status }: { status?: { state?: string } }): boolean {

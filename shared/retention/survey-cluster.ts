@@ -1,19 +1,21 @@
 import type { Catalog } from "../archive/catalog.ts";
-import { pointOf } from "../database/backups.ts";
+import { readManifest } from "../archive/manifest.ts";
+import { isStoredAt, listAllBackups, pointOf } from "../database/backups.ts";
+import { locateBackup } from "../database/locate.ts";
 import { archiveStorage, identityOf, isArchiving, remoteStorage } from "../database/lookup.ts";
 import { messageOf } from "../errors.ts";
 import type { KubeClient } from "../kube/kube-client.ts";
 import { secretReader } from "../kube/secrets.ts";
-import type { Drill } from "../resources/drill.ts";
-import { BACKUP_KINDS, type PxcBackup } from "../resources/pxc-backup.ts";
+import { type Drill, drillKind } from "../resources/drill.ts";
+import type { PxcBackup } from "../resources/pxc-backup.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
 import type { ObjectStore, Storage } from "../storage/object-store.ts";
 import { withStore } from "../storage/open-store.ts";
 import { type Decision, decideRetention } from "./decide.ts";
-import type { Holdings, Stranger } from "./holdings.ts";
-import { backupFacts, drillFacts } from "./object-facts.ts";
+import type { BackupFacts, Holdings, Stranger } from "./holdings.ts";
+import { backupFacts, drillFacts, isOnClaim } from "./object-facts.ts";
 import { type PointCache, readStrangers, readTimelines } from "./read-storage.ts";
-import { isStoredAt, listReaders } from "./readers.ts";
+import { listReaders } from "./readers.ts";
 import type { Rules } from "./rules.ts";
 import { dropped } from "./verdict.ts";
 
@@ -38,7 +40,7 @@ export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, optio
   const { rules, now, disabledKinds = [], points = new Map() } = options;
   const database = identityOf(cluster);
   const { namespace, name } = database;
-  const inNamespace = (await Promise.all(BACKUP_KINDS.map((kind) => kube.list(kind, { namespace })))).flat();
+  const inNamespace = await listAllBackups(kube, namespace);
   const backups = inNamespace.filter(({ spec }) => spec?.pxcCluster === name);
   const readers = await listReaders(kube, namespace);
   const drills = readers.drills.filter(({ spec }) =>
@@ -54,12 +56,23 @@ export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, optio
       const point = backups.includes(backup) ? undefined : pointOf(backup);
       return point ? [{ name: backup.status?.destination ?? backup.metadata.name, point }] : [];
     }),
-    drills: drills.map(drillFacts),
+    drills: disabledKinds.includes(drillKind.kind) ? [] : drills.map(drillFacts),
     snapshots: [],
     ...(await readArchive(kube, cluster, backups)),
   };
 
   let decision = decideRetention(holdings, rules, now);
+  const problems: string[] = [];
+  // An object says Succeeded whatever has become of its data, so look before older copies go on its word.
+  const checked = new Set<BackupFacts>();
+  for (let relied = reliedOn(decision, checked); relied; relied = reliedOn(decision, checked)) {
+    checked.add(relied);
+    const absence = await findAbsence(kube, cluster, backups[holdings.backups.indexOf(relied)] as PxcBackup);
+    if (!absence) continue;
+    problems.push(`Retention does not count on ${relied.kind} ${relied.name}: ${absence}`);
+    relied.state = "bad";
+    decision = decideRetention(holdings, rules, now);
+  }
   // Backups without an object can only hold binlogs back, so the buckets are searched only when some would go.
   if (dropped(decision.binlogs).length > 0) {
     const isKnown = (url: string): boolean => inNamespace.some((backup) => isStoredAt(backup, url) && pointOf(backup));
@@ -68,7 +81,7 @@ export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, optio
     holdings.strangersProblem = found.problem;
     decision = decideRetention(holdings, rules, now);
   }
-  const problems = [holdings.archiveProblem, holdings.strangersProblem].filter((problem) => problem !== undefined);
+  for (const problem of [holdings.archiveProblem, holdings.strangersProblem]) if (problem) problems.push(problem);
   return { decision, problems, objects: [...backups, ...drills] };
 }
 
@@ -79,6 +92,24 @@ export function useStorage<T>(
   use: (store: ObjectStore) => Promise<T>,
 ): Promise<T> {
   return withStore(storage, secretReader(kube, namespace), { impatient: true }, use);
+}
+
+/** A backup that a promise rests on and that has not been checked, if another's data is about to go. */
+function reliedOn({ backups }: Decision, checked: Set<BackupFacts>): BackupFacts | undefined {
+  if (dropped(backups).every(({ subject }) => subject.state === "failed")) return undefined;
+  const relied = backups.filter(({ verdict }) => ["LastGood", "PresentHistory", "WindowBase"].includes(verdict.reason));
+  return relied.map(({ subject }) => subject).find((subject) => subject.point && !checked.has(subject));
+}
+
+async function findAbsence(kube: KubeClient, cluster: PxcCluster, backup: PxcBackup): Promise<string | undefined> {
+  if (isOnClaim(backup)) return undefined;
+  try {
+    const { storage, folder } = locateBackup(backup.status ?? {}, cluster, "status");
+    await useStorage(kube, cluster.metadata.namespace, storage, (store) => readManifest(store, folder));
+    return undefined;
+  } catch (error) {
+    return messageOf(error);
+  }
 }
 
 async function readArchive(

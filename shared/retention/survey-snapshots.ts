@@ -1,18 +1,25 @@
+import type { z } from "zod";
 import { findManifest } from "../archive/manifest.ts";
-import type { DatabaseIdentity } from "../archive/manifest-schema.ts";
+import { type DatabaseIdentity, manifestSchema } from "../archive/manifest-schema.ts";
 import { snapshotFolders } from "../archive/snapshot-layout.ts";
+import { parseRecord } from "../archive/timeline.ts";
 import { messageOf } from "../errors.ts";
 import { findCondition } from "../kube/conditions.ts";
 import type { KubeClient, KubeObject } from "../kube/kube-client.ts";
 import type { BackupPolicy } from "../resources/backup-policy.ts";
 import { type PgUpgrade, UPGRADE_KINDS } from "../resources/pg-upgrade.ts";
-import type { ObjectStore, Storage } from "../storage/object-store.ts";
+import { ObjectMissing, type ObjectStore, type Storage } from "../storage/object-store.ts";
 import { storageFromSpec } from "../storage/storage-from-spec.ts";
 import { decideRetention } from "./decide.ts";
 import type { SnapshotFacts } from "./holdings.ts";
 import { isHeld } from "./object-facts.ts";
 import { isUnreadableRecord } from "./read-storage.ts";
 import { type Survey, type SurveyOptions, useStorage } from "./survey-cluster.ts";
+
+/** Stands in a snapshot's folder from before its manifests are deleted until all else is. */
+export const PRUNING_MARKER = "pruning.json";
+
+const markerSchema = manifestSchema.pick({ database: true, consistentAt: true });
 
 /** Reads a PostgreSQL database's upgrade snapshots, and decides over them. It changes nothing. */
 export async function surveySnapshots(
@@ -26,7 +33,9 @@ export async function surveySnapshots(
   let snapshots: SnapshotFacts[] = [];
   if (policy?.spec?.storage) {
     try {
-      const stored = await useStorage(kube, namespace, snapshotStorage(policy), (store) => readWhole(store, database));
+      const stored = await useStorage(kube, namespace, snapshotStorage(policy), (store) =>
+        readSnapshots(store, database),
+      );
       // Listed last, so that the upgrade of each snapshot that was found is seen.
       const all = (await Promise.all(UPGRADE_KINDS.map((kind) => kube.list(kind, { namespace })))).flat();
       const upgrades = all.filter(({ spec }) => spec?.postgresClusterName === name);
@@ -43,7 +52,7 @@ export function snapshotStorage({ metadata, spec }: BackupPolicy): Storage {
   return storageFromSpec(spec?.storage ?? {}, `spec.storage of BackupPolicy ${metadata.name}`);
 }
 
-async function readWhole(store: ObjectStore, { namespace, name }: DatabaseIdentity): Promise<SnapshotFacts[]> {
+async function readSnapshots(store: ObjectStore, { namespace, name }: DatabaseIdentity): Promise<SnapshotFacts[]> {
   const parent = `snapshots/${namespace}/${name}/`;
   const snapshots: SnapshotFacts[] = [];
   for (const child of await store.folders(parent)) {
@@ -51,11 +60,22 @@ async function readWhole(store: ObjectStore, { namespace, name }: DatabaseIdenti
     const tail = await findManifest(store, snapshotFolders(folder).tail).catch((error) => {
       if (!isUnreadableRecord(error)) throw error;
     });
-    if (!tail) continue;
-    const { database, consistentAt } = tail;
-    snapshots.push({ name: store.url(folder), folder, at: Date.parse(consistentAt), database, held: false });
+    const record = tail ?? (await readMarker(store, folder));
+    if (!record) continue;
+    const at = Date.parse(record.consistentAt);
+    snapshots.push({ name: store.url(folder), folder, at, database: record.database, held: false, deleting: !tail });
   }
   return snapshots;
+}
+
+async function readMarker(store: ObjectStore, folder: string): Promise<z.infer<typeof markerSchema> | undefined> {
+  const key = `${folder}/${PRUNING_MARKER}`;
+  try {
+    return parseRecord((await store.get(key)).toString(), markerSchema, store.url(key));
+  } catch (error) {
+    if (error instanceof ObjectMissing) return undefined;
+    throw error;
+  }
 }
 
 /** After an upgrade that failed, its snapshot may be the only good copy. */

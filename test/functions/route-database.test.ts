@@ -12,7 +12,7 @@ function woken(kind: string, rest: object, env = {}) {
 }
 
 it("wakes the schedules and the protection of a backup's cluster, even one that is left to another controller", () => {
-  const wanted = [`schedule ${CLUSTER}/c`, `protection ${CLUSTER}/c`];
+  const wanted = [`schedule ${CLUSTER}/c`, `protection ${CLUSTER}/c`, `retention ${CLUSTER}/c`];
   expect(woken("Backup", { spec: { pxcCluster: "c" } }, { REFLOAT_DISABLED_KINDS: CLUSTER })).toEqual(wanted);
 });
 
@@ -21,8 +21,10 @@ it("wakes a policy's database, and the one that it named before", () => {
   expect(woken("BackupPolicy", policy)).toEqual([
     `schedule ${CLUSTER}/c`,
     `protection ${CLUSTER}/c`,
+    `retention ${CLUSTER}/c`,
     `archive ${CLUSTER}/c`,
     "schedule StatefulSet/old",
     "protection StatefulSet/old",
+    "retention StatefulSet/old",
   ]);
 });

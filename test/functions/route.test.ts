@@ -1,8 +1,9 @@
 import { describe, expect, it } from "vitest";
+import { isNews } from "../../functions/news.ts";
 import { isServed, route } from "../../functions/route.ts";
 import { watchedKinds } from "../../functions/watched-kinds.ts";
 import { DATABASE_QUEUES } from "../../shared/queue/work-key.ts";
-import { ALLOW_UPGRADE, OPERATION, QUEUE_LABEL, WAKE } from "../../shared/resources/annotations.ts";
+import { ALLOW_UPGRADE, HOLD, OPERATION, QUEUE_LABEL, WAKE } from "../../shared/resources/annotations.ts";
 import { readSettings } from "../../shared/settings.ts";
 
 const CLUSTER = "PerconaXtraDBCluster";
@@ -51,6 +52,32 @@ describe("routing", () => {
   it("drops the keys of namespaces that are not served", () => {
     expect(woken(RESTORE, {}, {}, { WATCH_NAMESPACE: "a,ns" })).toEqual([`restore ${RESTORE} ns/x`]);
     expect(woken(RESTORE, {}, {}, { WATCH_NAMESPACE: "a" })).toEqual([]);
+  });
+});
+
+describe("a change", () => {
+  const backup = { apiVersion: "v1", kind: BACKUP, metadata: { uid: "u" }, status: { state: "Succeeded" } };
+  const woken = (change: object, previous: object | null = backup) =>
+    (["archive", "retention", "backup"] as const).filter((queue) =>
+      isNews(queue, { ...backup, ...change } as never, (previous ?? undefined) as never),
+    );
+
+  it("that only moves a backup's restorable time does not have storage listed again", () => {
+    const later = { status: { state: "Succeeded", latestRestorableTime: "2026-03-01T00:00:00Z" } };
+    expect(woken(later)).toEqual(["backup"]);
+    expect(woken({ kind: "BackupPolicy", status: {} }, { ...backup, kind: "BackupPolicy", status: { a: 1 } })).toEqual([
+      "backup",
+    ]);
+  });
+
+  it("of state, of a hold or of the spec does, and so does every listing of the objects", () => {
+    const changes = [
+      { status: {} },
+      { metadata: { uid: "u", annotations: { [HOLD]: "" } } },
+      { metadata: { uid: "u", generation: 2 } },
+    ];
+    for (const change of changes) expect(woken(change)).toHaveLength(3);
+    expect(woken({}, null)).toHaveLength(3);
   });
 });
 

@@ -18,6 +18,15 @@ export interface Restorable {
 /** On a quiet database the time stops this long after the last change, so that an idle fleet causes no writes. */
 export const SETTLE_MS = 30_000;
 
+export const EXPIRED: Restorable = {
+  condition: {
+    type: "PITRReady",
+    status: "False",
+    reason: "BinlogsExpired",
+    message: "Retention keeps binlogs for its window only, so this backup restores as it was taken, without spec.pitr.",
+  },
+};
+
 export async function judgeBackup(
   catalog: Catalog,
   request: { backup: BackupPoint; into: DatabaseIdentity; archive: string },

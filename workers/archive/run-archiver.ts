@@ -1,6 +1,6 @@
 import { withKeys } from "../../shared/database/encryption.ts";
 import { archiveStorage, checkSecrets, isArchiving } from "../../shared/database/lookup.ts";
-import { refOf } from "../../shared/database/policy.ts";
+import { findPolicy, refOf } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
 import { OPERATION } from "../../shared/resources/annotations.ts";
 import { isLeaving, type PxcCluster } from "../../shared/resources/pxc-cluster.ts";
@@ -46,6 +46,7 @@ export async function runArchiver({ object: cluster, services }: Run<PxcCluster>
     await checkSecrets(services.kube, namespace, storage);
     // A member that is missing for a moment must not change the input, which would restart the archiver.
     if (!view.members.some(({ ready }) => ready)) return { state: "starting" };
+    const policy = await findPolicy(services.kube, refOf(cluster));
     const pitr = cluster.spec?.backup?.pitr;
     const pod = podOptions(cluster, cluster.spec?.backup?.storages?.[pitr?.storageName ?? ""]);
     const status = await archivers.ensure({
@@ -59,6 +60,7 @@ export async function runArchiver({ object: cluster, services }: Run<PxcCluster>
         ...archiveSource(cluster, accessTo(view)),
         storage,
         intervalSeconds: uploadSeconds(cluster),
+        ...(policy?.spec?.retention?.compact === false && { compact: false }),
       },
       pod: { ...pod, resources: pitr?.resources ?? pod.resources },
     });

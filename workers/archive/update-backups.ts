@@ -1,4 +1,5 @@
 import { type Catalog, readCatalog } from "../../shared/archive/catalog.ts";
+import { despiteCompaction } from "../../shared/archive/open-segments.ts";
 import type { BackupPoint } from "../../shared/archive/plan-restore.ts";
 import { readSegmentHeader, type Segment, type SegmentHeader } from "../../shared/archive/segment.ts";
 import { listBackups, pointOf } from "../../shared/database/backups.ts";
@@ -7,6 +8,7 @@ import { messageOf, Refusal } from "../../shared/errors.ts";
 import { findCondition, withCondition } from "../../shared/kube/conditions.ts";
 import { isConflict } from "../../shared/kube/kube-client.ts";
 import { secretReader } from "../../shared/kube/secrets.ts";
+import { BINLOGS_EXPIRED } from "../../shared/resources/annotations.ts";
 import { kindOf } from "../../shared/resources/operation-kinds.ts";
 import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
@@ -14,7 +16,7 @@ import type { ObjectStore } from "../../shared/storage/object-store.ts";
 import { withStore } from "../../shared/storage/open-store.ts";
 import { Run } from "../workflow/run.ts";
 import { noteLastArchived, unlessSilent } from "./newest-archived.ts";
-import { judgeBackup, type Restorable } from "./restorable.ts";
+import { EXPIRED, judgeBackup, type Restorable } from "./restorable.ts";
 import type { ArchiverState } from "./run-archiver.ts";
 
 /** Writes on each of a cluster's backups how far it can be rolled forward. Returns how many there are, and the archiver's state as the archive bears it out. */
@@ -25,7 +27,7 @@ export async function updateBackups(
   const { namespace } = cluster.metadata;
   const backups = (await listBackups(services.kube, cluster.metadata)).flatMap((backup) => {
     const point = pointOf(backup);
-    return point ? [{ backup, point }] : [];
+    return point && !backup.metadata.deletionTimestamp ? [{ backup, point }] : [];
   });
   if (backups.length === 0) return { backups: 0, archiver: reported };
 
@@ -36,7 +38,7 @@ export async function updateBackups(
       archiveStorage(cluster),
       secretReader(services.kube, namespace),
       { impatient: true },
-      (store) => judgeAll(store, cluster, points),
+      (store) => despiteCompaction(() => judgeAll(store, cluster, points)),
     );
   } catch (error) {
     const reason = error instanceof Refusal ? error.reason : "ArchiveUnreadable";
@@ -52,7 +54,7 @@ export async function updateBackups(
     .map(({ backup, point }, index) => ({
       run: new Run(services, kindOf(backup), backup),
       point,
-      verdict: verdicts[index],
+      verdict: backup.metadata.annotations?.[BINLOGS_EXPIRED] ? EXPIRED : verdicts[index],
     }))
     .sort((a, b) => Date.parse(b.point.consistentAt) - Date.parse(a.point.consistentAt));
   const archiver = unlessSilent(reported, cluster, judged, Date.now());
@@ -101,7 +103,7 @@ async function show(
       : others.filter(({ type }) => type !== "ArchiveStalled");
   try {
     await run.setStatus({ ...status, latestRestorableTime, conditions });
-    if (condition.status === "False" && !hadGap)
+    if (condition.status === "False" && condition !== EXPIRED.condition && !hadGap)
       await run.event({ type: "Warning", reason: condition.reason, message: condition.message });
   } catch (error) {
     // The backup changed or went meanwhile, and that event brings another run.

@@ -7,6 +7,7 @@ import { operation, type Standing } from "../workflow/operation.ts";
 import { removeTasks } from "../workflow/run-task.ts";
 import { checkRequest } from "./check-request.ts";
 import { awaitDatabase, copyDatabase, tidyMembers } from "./copy-database.ts";
+import { deleteData } from "./delete-data.ts";
 import { claimDestination, discardParts, releaseDestination } from "./destination.ts";
 import type { BackupNotes, BackupRun, BackupStep } from "./notes.ts";
 
@@ -21,6 +22,7 @@ export const backup = operation<PxcBackup, BackupNotes>({
     status?.state === "Succeeded" || status?.state === "Failed" || IMPORTED in (metadata.annotations ?? {}),
   status,
   summary: (run) => `Stored ${formatBytes(run.noted("storedBytes"))} in ${destinationOf(run)}.`,
+  afterwards: deleteData,
 });
 
 function stopTasks(name: string): BackupStep {

@@ -129,11 +129,11 @@ function withBucket(run: BackupRun, use: (store: ObjectStore) => Promise<void>):
   );
 }
 
-function markerOf(folder: string): string {
+export function markerOf(folder: string): string {
   return `${folder}.in-progress`;
 }
 
-async function ownerOf(store: ObjectStore, folder: string): Promise<string | undefined> {
+export async function ownerOf(store: ObjectStore, folder: string): Promise<string | undefined> {
   try {
     return (await store.get(markerOf(folder))).toString();
   } catch (error) {

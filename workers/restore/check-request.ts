@@ -1,5 +1,5 @@
 import { parseTarget } from "../../shared/archive/target.ts";
-import { findBackup } from "../../shared/database/backups.ts";
+import { findBackup, refuseDeleted, refuseDeletedAt } from "../../shared/database/backups.ts";
 import { readingKeys } from "../../shared/database/encryption.ts";
 import { locateArchives, locateBackup } from "../../shared/database/locate.ts";
 import { checkSecrets, findCluster, identityOf } from "../../shared/database/lookup.ts";
@@ -52,6 +52,7 @@ async function resolve(run: RestoreRun): Promise<CheckedRequest> {
   }
   const cluster = await findCluster(kube, namespace, spec.pxcCluster);
   const named = spec.backupName ? await succeededBackup(run, spec.backupName) : undefined;
+  await refuseDeletedAt(kube, namespace, spec.backupSource?.destination);
   const source = named?.status ?? spec.backupSource ?? {};
   const sourceCluster = named?.spec?.pxcCluster === cluster.metadata.name ? undefined : named?.spec?.pxcCluster;
   const origin = sourceCluster ? await kube.get(pxcClusterKind, { namespace, name: sourceCluster }) : undefined;
@@ -78,6 +79,7 @@ async function resolve(run: RestoreRun): Promise<CheckedRequest> {
 
 async function succeededBackup({ object, services }: RestoreRun, name: string): Promise<PxcBackup> {
   const backup = await findBackup(services.kube, { namespace: object.metadata.namespace, name }, object.apiVersion);
+  refuseDeleted(backup);
   if (backup.status?.state === "Succeeded") return backup;
   const state = backup.status?.state ?? "not started";
   throw new Refusal(

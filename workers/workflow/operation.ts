@@ -28,6 +28,8 @@ export interface Operation<T extends KubeObject, Notes> {
   status(run: OperationRun<T, Notes>, standing: Standing): T["status"];
   /** The closing Event's message after a success. */
   summary(run: OperationRun<T, Notes>): string;
+  /** Runs whenever the object is looked at once the operation is over, or was deleted before it began. */
+  afterwards?(run: Run<T>): Promise<RunResult>;
 }
 
 type Place = Pick<OperationProgress, "step" | "since" | "cancellable" | "ahead">;
@@ -61,8 +63,9 @@ async function reconcile<T extends KubeObject, Notes>(
 ): Promise<RunResult> {
   const stored = readProgress(object);
   if (definition.isFinal(object) || (!stored && object.metadata.deletionTimestamp)) {
-    await dropFinalizer(new Run(services, definition.kind, object));
-    return {};
+    const ended = new Run(services, definition.kind, object);
+    await dropFinalizer(ended);
+    return (await definition.afterwards?.(ended)) ?? {};
   }
   const first = { uid: object.metadata.uid, ...placeAt(definition.steps), notes: {} };
   const run = new OperationRun<T, Notes>(services, definition, object, stored ?? first);

@@ -61,6 +61,11 @@ describe.each(["s3", "azure", "filesystem"] as const)("a store on %s", (type) =>
     await mapAll([...keys, "many-more", "other"], { limit: 8 }, (key) => store.put(key, text(key)));
     expect(await collect(store.list("many/"))).toEqual(keys.map((key) => ({ key, size: 9 })));
     expect(await collect(store.list("many/100"))).toHaveLength(5);
+    expect(await Promise.all(["", "many/", "none/"].map((parent) => store.folders(parent)))).toEqual([
+      ["many"],
+      [],
+      [],
+    ]);
     expect((await collect(store.list("man"))).map(({ key }) => key)).toEqual(["many-more", ...keys]);
     await store.delete(keys);
     expect((await collect(store.list(""))).map(({ key }) => key)).toEqual(["many-more", "other"]);

@@ -11,6 +11,7 @@ import { withTaskStore } from "../../task-store.ts";
 import { readClock, readPosition, readServerState } from "../server-state.ts";
 import { type Access, connect } from "../session.ts";
 import { ArchiveWriter } from "./archive-writer.ts";
+import { Compactor } from "./compact.ts";
 import { dumpBinlogs } from "./dump.ts";
 import { chooseSource, refuseRewrittenHistory, type Source } from "./source.ts";
 
@@ -38,7 +39,7 @@ const MARIADB_MARGIN_MS = 1000;
 
 /** The archiver: streams binlogs to storage until it is stopped, through restarts and fail-overs. */
 export async function archiveBinlogs(
-  input: LiveArchive & { intervalSeconds: number },
+  input: LiveArchive & { intervalSeconds: number; compact?: boolean },
   context: AgentContext,
 ): Promise<void> {
   for (let failures = 0; !context.signal.aborted; ) {
@@ -46,7 +47,17 @@ export async function archiveBinlogs(
     try {
       await withSource(input, context, async (source, store) => {
         await store.abortUploads(`${timelineFolder(source.state.timeline)}/`);
-        await follow(source, store, input, context);
+        const stop = new AbortController();
+        const compactor = new Compactor(store, source.state.timeline, stop.signal, (message) =>
+          context.report({ message }),
+        );
+        const compacting = input.compact === false ? undefined : compactor.run(() => source.writer.stored.size);
+        try {
+          await follow(source, store, input, context);
+        } finally {
+          stop.abort();
+          await compacting;
+        }
       });
     } catch (error) {
       if (context.signal.aborted) return;

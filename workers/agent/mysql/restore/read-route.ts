@@ -5,7 +5,8 @@ import { type OpenSegment, type Segment, segmentDamaged } from "../../../../shar
 import { gapRefusal, segmentsOf } from "../../../../shared/archive/survey-route.ts";
 import type { Target } from "../../../../shared/archive/target.ts";
 import type { Transaction } from "../../../../shared/binlog/event-fields.ts";
-import { BinlogDamaged, BinlogScanner, type Piece } from "../../../../shared/binlog/scanner.ts";
+import { scanSegment } from "../../../../shared/binlog/scan-segment.ts";
+import type { Piece } from "../../../../shared/binlog/scanner.ts";
 import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
 
 /** Where a replay ended. */
@@ -58,27 +59,16 @@ export class RouteReader implements Landing {
       throw gapRefusal(this.target, GtidSet.EMPTY.advancedTo(this.target.gtid), this.store.url(), this.lastCommit);
   }
 
-  private async *readSegment(leg: Leg, segment: Segment, { header, bytes }: OpenSegment): AsyncGenerator<Piece[]> {
+  private async *readSegment(leg: Leg, segment: Segment, open: OpenSegment): AsyncGenerator<Piece[]> {
+    const { header } = open;
     if (header.timeline !== leg.timeline.id)
       throw segmentDamaged(this.store, segment, `it belongs to timeline ${header.timeline}, of another database`);
     this.require(leg.until ? header.before.intersection(leg.until) : header.before, leg);
-    const scanner = new BinlogScanner("file");
-    let seen = header.before;
-    try {
-      for await (const chunk of bytes()) {
-        const pieces: Piece[] = [];
-        for (const piece of scanner.push(chunk)) {
-          if (piece.kind === "begin") this.wanted = this.admit(piece.transaction, leg);
-          if (piece.kind === "commit") seen = seen.advancedTo(piece.transaction.gtid);
-          if (this.wanted || piece.kind === "format") pieces.push(piece);
-        }
-        yield pieces;
-      }
-    } catch (error) {
-      throw error instanceof BinlogDamaged ? segmentDamaged(this.store, segment, error.message) : error;
-    }
-    if (!scanner.atBoundary || seen.toString() !== header.after.toString()) {
-      throw segmentDamaged(this.store, segment, `it ends at ${seen}, and its header says ${header.after}`);
+    for await (const pieces of scanSegment(this.store, segment, open)) {
+      yield pieces.filter((piece) => {
+        if (piece.kind === "begin") this.wanted = this.admit(piece.transaction, leg);
+        return this.wanted || piece.kind === "format";
+      });
     }
   }
 

@@ -1,0 +1,54 @@
+import { findManifest, manifestKey } from "../../shared/archive/manifest.ts";
+import { readProgress } from "../../shared/resources/progress.ts";
+import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
+import { isNamedFor, isUnreadableRecord } from "../../shared/retention/read-storage.ts";
+import type { ObjectStore } from "../../shared/storage/object-store.ts";
+import { markerOf, ownerOf } from "./destination.ts";
+
+export type Erasure = { state: "gone" } | { state: "partly" } | { state: "spared"; why: string };
+
+/** Keeps a run short, however large the backup is. */
+export const MOST_DELETES = 500;
+
+/** What Percona's operator stores beside a backup's folder. */
+const SIDE_FOLDER = ".sst_info/";
+const SIDE_OBJECTS = [".md5", ".sst_info.md5", ".pitr-not-ready"];
+
+/** Deletes the manifest and then some of the other objects, unless the folder is another backup's. */
+export async function eraseSome(store: ObjectStore, folder: string, backup: PxcBackup): Promise<Erasure> {
+  const { uid } = backup.metadata;
+  // In this order, a backup that takes the folder meanwhile is either seen, or has nothing in the listing.
+  const keys = await firstKeys(store, [`${folder}/`, folder + SIDE_FOLDER]);
+  const writer = await ownerOf(store, folder);
+  const owner = await manifestOwner(store, folder, backup);
+  if ((owner ?? writer ?? uid) !== uid)
+    return { state: "spared", why: `it was written for another object, whose uid is ${owner ?? writer}.` };
+  if (!isNamedFor(folder, backup.spec?.pxcCluster ?? "") && readProgress(backup)?.notes.folder !== folder)
+    return { state: "spared", why: "it is not named as this cluster's backups are." };
+
+  if (owner) await store.delete([manifestKey(folder)]);
+  await store.delete(keys);
+  if (keys.length === MOST_DELETES) return { state: "partly" };
+  await store.abortUploads(`${folder}/`);
+  await store.delete([...SIDE_OBJECTS.map((ending) => folder + ending), ...(writer === uid ? [markerOf(folder)] : [])]);
+  return { state: "gone" };
+}
+
+async function manifestOwner(store: ObjectStore, folder: string, backup: PxcBackup): Promise<string | undefined> {
+  try {
+    return (await findManifest(store, folder))?.owner;
+  } catch (error) {
+    // Its own notes show that it wrote this manifest, however that reads now.
+    const wroteIt = backup.status?.state === "Succeeded" && readProgress(backup)?.notes.folder === folder;
+    if (isUnreadableRecord(error) && wroteIt) return backup.metadata.uid;
+    throw error;
+  }
+}
+
+export async function firstKeys(store: ObjectStore, prefixes: string[]): Promise<string[]> {
+  const keys: string[] = [];
+  for (const prefix of prefixes) {
+    for await (const { key } of store.list(prefix)) if (keys.push(key) === MOST_DELETES) return keys;
+  }
+  return keys;
+}
