@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { quoteTable, showTable, type TableName } from "../../../../shared/database/table-name.ts";
 import { Refusal } from "../../../../shared/errors.ts";
 import type { AgentContext } from "../../protocol.ts";
+import type { Program } from "../../run-program.ts";
 import type { PrivateServer } from "../private-server.ts";
 
 interface CheckRow {
@@ -14,24 +15,22 @@ const TABLES = `SELECT table_schema AS \`schema\`, table_name AS \`table\` FROM 
   WHERE table_type NOT LIKE '%VIEW' AND table_schema NOT IN ('information_schema', 'performance_schema')
     AND NOT (table_schema = 'mysql' AND table_name IN ('general_log', 'slow_log')) ORDER BY 1, 2`;
 
+const CORRUPTION = /\[ERROR\] .*InnoDB\W+(.*(?:page corruption|checksum mismatch|is corrupt).*)/i;
 const MOST_SHOWN = 5;
 const LAST_WORDS_MS = 10_000;
 
 /** Runs CHECK TABLE on every table, which reads each of its indexes. Returns how many there are. */
 export async function checkTables(server: PrivateServer, context: AgentContext): Promise<number> {
   const tables = await server.session.query<TableName>(TABLES);
+  const log = new CorruptionLog(server.program);
   const problems: string[] = [];
   for (const [index, table] of tables.entries()) {
     context.report({ reason: "CheckingTables", message: `Checking table ${index + 1} of ${tables.length}.` });
-    try {
-      const problem = problemIn(await server.session.query<CheckRow>(`CHECK TABLE ${quoteTable(table)}`));
-      if (problem) problems.push(`${showTable(table)} (${problem})`);
-    } catch (error) {
-      const lastWords = await corruptionLogged(server);
-      if (!lastWords) throw error;
-      problems.push(`${showTable(table)} (${lastWords})`);
-      break;
-    }
+    const problem = await log.during(
+      server.session.query<CheckRow>(`CHECK TABLE ${quoteTable(table)}`).then(problemIn),
+    );
+    if (problem) problems.push(`${showTable(table)} (${problem})`);
+    if (log.corruption) break;
   }
   if (problems.length === 0) return tables.length;
   const more = problems.length > MOST_SHOWN ? ` and ${problems.length - MOST_SHOWN} more` : "";
@@ -55,8 +54,34 @@ function problemIn(rows: CheckRow[]): string | undefined {
     : undefined;
 }
 
-/** InnoDB ends the whole server when it reads a bad page. */
-async function corruptionLogged({ program }: PrivateServer): Promise<string | undefined> {
-  await Promise.race([program.ended.catch(() => {}), sleep(LAST_WORDS_MS, undefined, { ref: false })]);
-  return /\[ERROR\] (.*(?:corrupt|checksum mismatch).*)/i.exec(program.errors())?.[1]?.slice(0, 300);
+/** MySQL does not answer for a bad page. It logs it a hundred times over, and then ends. */
+class CorruptionLog {
+  corruption?: string;
+  private readonly program: Program;
+  private interrupt?: (corruption: string) => void;
+
+  constructor(program: Program) {
+    this.program = program;
+    let line = "";
+    program.child.stderr?.on("data", (text: string) => {
+      const lines = (line + text).split("\n");
+      line = lines.pop() ?? "";
+      this.corruption ??= CORRUPTION.exec(lines.join("\n"))?.[1]?.slice(0, 300);
+      if (this.corruption) this.interrupt?.(this.corruption);
+    });
+  }
+
+  /** What the check found, or the log if that tells first. */
+  async during(check: Promise<string | undefined>): Promise<string | undefined> {
+    try {
+      return await new Promise((resolve, reject) => {
+        this.interrupt = resolve;
+        check.then((problem) => resolve(problem ?? this.corruption), reject);
+      });
+    } catch (error) {
+      await Promise.race([this.program.ended.catch(() => {}), sleep(LAST_WORDS_MS, undefined, { ref: false })]);
+      if (this.corruption) return this.corruption;
+      throw error;
+    }
+  }
 }
