@@ -20,6 +20,8 @@ const CONTENT_SECURITY_POLICY =
   "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; " +
   "connect-src 'self'; base-uri 'self'; form-action 'none'; frame-ancestors 'none'";
 
+const ANSWER_MS = 20_000;
+
 const UI_CONFIG: UIConfig = {
   boardTitle: "Refloat",
   miscLinks: [{ text: "Databases", url: "/" }],
@@ -68,10 +70,11 @@ export async function serveBoard(request: Request, root: string, queues: Queues,
     return Response.json(body, { status });
   });
 
+  const { pathname } = new URL(request.url);
   const answer = async (): Promise<Response> => app.fetch(request);
-  const response = await (new URL(request.url).pathname.startsWith(`${root}/api/`)
-    ? whileUp(queues, answer, 20_000)
-    : answer());
+  const response = await (pathname.startsWith(`${root}/api/`) ? whileUp(queues, answer, ANSWER_MS) : answer());
+  if (response.ok && pathname.startsWith(`${root}/static/`))
+    response.headers.set("cache-control", "private, max-age=3600");
   response.headers.set("content-security-policy", CONTENT_SECURITY_POLICY);
   return response;
 }

@@ -1,7 +1,9 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { type Cluster, KubeConfig } from "@kubernetes/client-node";
+import type { Cluster } from "@kubernetes/client-node";
+// The package's index also loads clients that we never use, which slows every start.
+import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { messageOf, Refusal } from "../errors.ts";
 import type { KubeClient } from "./kube-client.ts";
 import { restClient } from "./rest-client.ts";

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
-import { type OperationDetail, operationDetailSchema } from "../../shared/fleet/views.ts";
+import { type OperationDetail, type OperationView, operationDetailSchema } from "../../shared/fleet/views.ts";
 import { foundChangesSchema } from "../../shared/history/find.ts";
 import { pointPlanSchema } from "../../shared/history/plan.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
@@ -9,7 +9,7 @@ import { apiClient } from "../support/api-client.ts";
 import { rows } from "../support/ledger.ts";
 import { archivingTo, keysOf } from "../support/operations.ts";
 import { promtool } from "../support/promtool.ts";
-import { readScale, startScaler } from "../support/scaler.ts";
+import { drainWorker, readScale, startScaler } from "../support/scaler.ts";
 import { startWorld, type World } from "../support/world.ts";
 
 const PATIENT = { timeoutMs: 240_000, intervalMs: 250 };
@@ -19,6 +19,7 @@ let api: ReturnType<typeof apiClient>;
 let database: string;
 
 const sql = async (text: string) => rows(await world.mysql("db"), text);
+const metrics = async () => (await fetch(`${world.url}/metrics`)).text();
 const at = ({ href }: { href: string }, more: string) => href.replace("?", `/${more}?`);
 
 function succeeded({ href }: { href: string }, meanwhile?: () => Promise<void>) {
@@ -31,6 +32,18 @@ function succeeded({ href }: { href: string }, meanwhile?: () => Promise<void>) 
     expect(detail.phase, detail.message).toBe("Succeeded");
     return detail;
   });
+}
+
+/** Waits until the workers have all exited by themselves, and then keeps them away. */
+async function reachZero() {
+  await poll(
+    "the workers to reach zero",
+    async () => (await readScale(world)).jobs === 0 && scaler.isAtZero(),
+    PATIENT,
+  );
+  expect(scaler.ends).not.toEqual([]);
+  expect(scaler.ends.filter(({ status }) => status !== 0)).toEqual([]);
+  await scaler.stop();
 }
 
 beforeAll(async () => {
@@ -48,28 +61,26 @@ afterAll(async () => {
   await world?.stop();
 });
 
-test("a schedule's tick alone starts a worker from zero, and the backup succeeds", async () => {
+test("a schedule's tick comes due with no worker, and the workers that it starts take the backup", async () => {
+  await reachZero();
   const schedule = (text: string) => ({ schedules: [{ name: "often", schedule: text, storageName: "s3" }] });
-  await world.create(backupPolicyKind, "db", {
-    targetRef: { kind: "PerconaXtraDBCluster", name: "db" },
-    ...schedule("@every 15s"),
-  });
-  const first = await poll("a scheduled backup", async () => (await api.get("/backups")).items[0], PATIENT);
+  const targetRef = { kind: "PerconaXtraDBCluster", name: "db" };
+  await world.create(backupPolicyKind, "db", { targetRef, ...schedule("@every 10s") });
+  await poll("the policy to be counted", async () => (await readScale(world)).jobs > 0);
+  expect(await drainWorker(world).ended).toMatchObject({ status: 0 });
+
+  const backups = async (): Promise<OperationView[]> => (await api.get("/backups")).items;
+  const tickIsDue = async () => (await metrics()).includes('refloat_queue_jobs{queue="schedule",state="due"} 1');
+  await poll("a tick to come due", tickIsDue, PATIENT);
+  const before = (await backups()).length;
+  scaler = startScaler(world);
+  await poll("the tick's backup", async () => (await backups()).length > before, PATIENT);
   await world.patch(backupPolicyKind, "db", { spec: schedule("@yearly") });
-  expect(first.requestedBy).toBeUndefined();
-  await succeeded(first);
+  for (const backup of await backups()) await succeeded(backup);
 });
 
 test("the archiver goes on with no worker, and a restore through the API brings a dropped table back", async () => {
-  await poll(
-    "the workers to reach zero",
-    async () => scaler.isAtZero() && (await readScale(world)).jobs === 0,
-    PATIENT,
-  );
-  await scaler.stop();
-  expect(scaler.ends.length).toBeGreaterThan(1);
-  expect(scaler.ends.filter(({ status }) => status !== 0)).toEqual([]);
-
+  await reachZero();
   await sql("INSERT INTO shop.orders VALUES (2); DROP TABLE shop.orders");
   const findDrop = async () =>
     foundChangesSchema
@@ -111,7 +122,7 @@ test("a backup that is cancelled on its way leaves no object and nothing stored"
 });
 
 test("the metrics pass promtool's lint, and tell of the queues, the operations and the database", async () => {
-  const text = await (await fetch(`${world.url}/metrics`)).text();
+  const text = await metrics();
   await promtool(["check", "metrics"], text);
   const labels = `database_namespace="${world.namespace}",database="db"`;
   for (const line of [

@@ -1,6 +1,6 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { createConnection, type RowDataPacket } from "mysql2/promise";
+import type { RowDataPacket } from "mysql2/promise";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import { isPaused, type PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import { accountStatements, SYSTEM_USERS, usersSecretName } from "../../cluster/users.ts";
@@ -114,7 +114,9 @@ async function observe(host: LocalHost, cluster: PxcCluster, beingReplaced = fal
 }
 
 async function askVersion(port: number, password: string): Promise<string> {
-  const connection = await createConnection({
+  // Loaded only now, since a worker that starts from zero may have no use for it.
+  const { default: mysql } = await import("mysql2/promise");
+  const connection = await mysql.createConnection({
     host: LOOPBACK,
     port,
     user: "root",

@@ -1,4 +1,4 @@
-import pg from "pg";
+import type { Client } from "pg";
 import { codeOf } from "../../../shared/errors.ts";
 import { PROBE_TIMEOUT_MS } from "./local-member.ts";
 import { LOOPBACK } from "./member-port.ts";
@@ -37,8 +37,10 @@ export async function askVersionSettingPassword(address: PostgresAddress): Promi
 
 async function withClient<T>(
   to: { host: string; port: number; password: string },
-  use: (client: pg.Client) => Promise<T>,
+  use: (client: Client) => Promise<T>,
 ): Promise<T> {
+  // Loaded only now, since a worker that starts from zero may have no use for it.
+  const { default: pg } = await import("pg");
   const client = new pg.Client({
     ...to,
     user: "postgres",
