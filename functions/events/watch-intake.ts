@@ -19,8 +19,8 @@ export function watchIntake({ settings, log, kube, onObject }: IntakeOptions): I
 
   const mirrored = MIRRORED_KINDS.flatMap((kind) =>
     scopesOf(settings).map((namespace) => {
-      const tell = (object: KubeObject): void => {
-        if (leading && queued.has(kind)) onObject(object);
+      const tell = (object: KubeObject, previous?: KubeObject): void => {
+        if (leading && queued.has(kind)) onObject(object, previous);
       };
       return { kind, watch: kube.watch(kind, { ...common, namespace, onObject: tell }) };
     }),

@@ -97,15 +97,13 @@ function neededBackups(holdings: Holdings, good: BackupFacts[], rules: Rules, no
   const { catalog, database } = holdings;
   const needed: Kept = new Map();
   // A cluster that was deleted and made again is empty, and its backups must not push out the last with the data.
-  for (const uid of new Set(good.map(({ point }) => point?.database.uid))) {
-    const last = good.find(({ point }) => point?.database.uid === uid) as BackupFacts;
-    const whose = !uid
-      ? " that Refloat did not take"
-      : uid === database.uid
-        ? ""
-        : " of an earlier cluster of this name";
-    needed.set(last, keep("LastGood", `It is the newest good backup${whose}.`));
+  const uids = new Set(good.map(({ point }) => point?.database.uid).filter(Boolean));
+  for (const last of [...uids].map((uid) => good.find(({ point }) => point?.database.uid === uid))) {
+    const whose =
+      last?.point?.database.uid === database.uid ? "that Refloat took" : "of an earlier cluster of this name";
+    if (last) needed.set(last, keep("LastGood", `It is the newest good backup ${whose}.`));
   }
+  if (good[0]) needed.set(good[0], keep("LastGood", "It is the newest good backup."));
   const present = presentTimeline(catalog, database);
   const base = present && bestBase(catalog, good, present);
   if (base && !needed.has(base))

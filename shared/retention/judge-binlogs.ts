@@ -20,8 +20,8 @@ interface Pin {
   floor: number;
 }
 
-/** An unfinished backup has no position yet. This allows for a member that lags, and for clocks that differ. */
-const UNFINISHED_MARGIN_MS = 3_600_000;
+/** For a backup that is unfinished, or that Percona's operator took. It allows for a member that lags, and for clocks. */
+const UNPLACED_MARGIN_MS = 3_600_000;
 
 /** Only the timelines that carry this very cluster's uid are judged, so no other database's are ever touched. */
 export function judgeBinlogs(
@@ -42,17 +42,20 @@ export function judgeBinlogs(
   }));
   const present = presentTimeline(catalog, database);
   const windowStart = now - (rules.policy?.window?.ms ?? 0);
-  const unfinished = holdings.backups
-    .filter(({ state }) => state === "unfinished")
-    .sort((a, b) => a.createdAt - b.createdAt)[0];
+  const unplaced = backups
+    .filter(
+      ({ subject, verdict }) => !subject.point && subject.state !== "failed" && (verdict.keep || subject.dataStays),
+    )
+    .map(({ subject: { name, createdAt, at } }) => ({ name, since: Math.min(createdAt, at) - UNPLACED_MARGIN_MS }))
+    .sort((a, b) => a.since - b.since)[0];
 
   const recent = (time: number): Why | undefined => {
     if (strangersProblem)
       return keep("StorageUnreadable", "A storage cannot be read, and a backup in it may need these.");
     if (rules.policy?.window && time >= windowStart)
       return keep("Window", `They are of the last ${rules.policy.window.text}.`);
-    if (unfinished && time >= unfinished.createdAt - UNFINISHED_MARGIN_MS)
-      return keep("BackupUnfinished", `Backup ${unfinished.name} has not ended, and may need these.`);
+    if (unplaced && time >= unplaced.since)
+      return keep("MayBeNeeded", `The position of backup ${unplaced.name} is not known, so it may need these.`);
     return undefined;
   };
 

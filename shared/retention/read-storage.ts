@@ -5,6 +5,7 @@ import type { BackupPoint } from "../archive/plan-restore.ts";
 import { listSegments } from "../archive/segment.ts";
 import { readFork, readHead, TIMELINES_FOLDER } from "../archive/timeline.ts";
 import { Refusal } from "../errors.ts";
+import { findPerconaBackup } from "../percona/percona-backup.ts";
 import { mapAll } from "../storage/map-in-order.ts";
 import type { ObjectStore } from "../storage/object-store.ts";
 import { timelinesOf } from "./history.ts";
@@ -58,7 +59,8 @@ export async function readStrangers(
   const read = async (folder: string): Promise<Stranger[]> => {
     const name = store.url(folder);
     try {
-      const found = cache.get(name) ?? (await findManifest(store, folder));
+      const found =
+        cache.get(name) ?? (await findManifest(store, folder)) ?? (await findPerconas(store, folder, database));
       if (!found || ("engine" in found && found.engine === "postgres")) return [];
       const { timeline, position, consistentAt } = found;
       const point = { database: found.database, timeline, position, consistentAt };
@@ -71,6 +73,21 @@ export async function readStrangers(
   };
   const folders = (await store.folders("")).filter((folder) => !isKnown(store.url(folder)));
   return (await mapAll(folders, { limit: READS_AT_ONCE }, read)).flat();
+}
+
+/** One that Percona's operator took rolls forward into Refloat's archive too, if Refloat can restore it at all. */
+async function findPerconas(
+  store: ObjectStore,
+  folder: string,
+  { name }: DatabaseIdentity,
+): Promise<BackupPoint | undefined> {
+  if (!isNamedFor(folder, name)) return undefined;
+  try {
+    return (await findPerconaBackup(store, folder))?.facts;
+  } catch (error) {
+    if (error instanceof Refusal) return undefined;
+    throw error;
+  }
 }
 
 /** Whether a folder is named as that cluster's backups are. Those of `db-10` are not named for `db`. */

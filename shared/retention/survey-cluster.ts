@@ -1,5 +1,5 @@
 import type { Catalog } from "../archive/catalog.ts";
-import { readManifest } from "../archive/manifest.ts";
+import { openBackup } from "../archive/stored-backup.ts";
 import { isStoredAt, listAllBackups, pointOf } from "../database/backups.ts";
 import { locateBackup } from "../database/locate.ts";
 import { archiveStorage, identityOf, isArchiving, remoteStorage } from "../database/lookup.ts";
@@ -75,7 +75,10 @@ export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, optio
   }
   // Backups without an object can only hold binlogs back, so the buckets are searched only when some would go.
   if (dropped(decision.binlogs).length > 0) {
-    const isKnown = (url: string): boolean => inNamespace.some((backup) => isStoredAt(backup, url) && pointOf(backup));
+    const counted = inNamespace.filter((backup) =>
+      backups.includes(backup) ? backup.status?.state !== "Failed" : pointOf(backup),
+    );
+    const isKnown = (url: string): boolean => counted.some((backup) => isStoredAt(backup, url));
     const found = await searchStorages(kube, cluster, (store) => readStrangers(store, database, isKnown, points));
     holdings.strangers.push(...found.strangers);
     holdings.strangersProblem = found.problem;
@@ -105,7 +108,7 @@ async function findAbsence(kube: KubeClient, cluster: PxcCluster, backup: PxcBac
   if (isOnClaim(backup)) return undefined;
   try {
     const { storage, folder } = locateBackup(backup.status ?? {}, cluster, "status");
-    await useStorage(kube, cluster.metadata.namespace, storage, (store) => readManifest(store, folder));
+    await useStorage(kube, cluster.metadata.namespace, storage, (store) => openBackup(store, folder));
     return undefined;
   } catch (error) {
     return messageOf(error);

@@ -14,6 +14,9 @@ export const MOST_DELETES = 500;
 const SIDE_FOLDER = ".sst_info/";
 const SIDE_OBJECTS = [".md5", ".sst_info.md5", ".pitr-not-ready"];
 
+/** Its backups have no manifest, and pass for whole as long as they have these. */
+const END_RECORDS = ["xtrabackup_checkpoints", "mariadb_backup_checkpoints"];
+
 /** Deletes the manifest and then some of the other objects, unless the folder is another backup's. */
 export async function eraseSome(store: ObjectStore, folder: string, backup: PxcBackup): Promise<Erasure> {
   const { uid } = backup.metadata;
@@ -27,6 +30,13 @@ export async function eraseSome(store: ObjectStore, folder: string, backup: PxcB
     return { state: "spared", why: "it is not named as this cluster's backups are." };
 
   if (owner) await store.delete([manifestKey(folder)]);
+  else
+    await store.delete(
+      await firstKeys(
+        store,
+        END_RECORDS.map((name) => `${folder}/${name}`),
+      ),
+    );
   await store.delete(keys);
   if (keys.length === MOST_DELETES) return { state: "partly" };
   await store.abortUploads(`${folder}/`);

@@ -120,9 +120,12 @@ test("binlogs stay for every backup that may need them, and for what cannot be r
     expect(binlogs(history(facts, {}, {}), rules)).toEqual(["Needed 3", "-Superseded 1"]);
   expect(binlogs(history({}, { state: "unfinished" }, {}), rules)).toEqual([
     "Needed 1",
-    "BackupUnfinished 2",
+    "MayBeNeeded 2",
     "-Superseded 1",
   ]);
+  const perconas = { point: undefined };
+  expect(binlogs(history({}, perconas, {}), { keep: 2 })).toEqual(["Needed 1", "MayBeNeeded 2", "-Superseded 1"]);
+  expect(binlogs(history({}, perconas, {}), rules)).toEqual(["Needed 1", "-Superseded 3"]);
   expect(binlogs(history({ state: "failed" }), rules)).toEqual(["MayBeInUse 2"]);
 
   const world = history({}, {}, {});

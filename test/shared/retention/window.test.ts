@@ -105,9 +105,9 @@ test("whatever the history and the policy, every point in the window stays resto
     }
     await prune(world, hours, retention);
   });
-  await fc.assert(property, { seed: 5, numRuns: Number(process.env.REFLOAT_TEST_RUNS ?? 150) });
+  await fc.assert(property, { seed: 5, numRuns: 150 });
 
   // A policy that kept everything would pass all of the above.
   for (const what of ["points", "Expired", "Superseded", "DeadTimeline", "PresentHistory", "several bases"])
     expect(seen.get(what), what).toBeGreaterThan(4);
-});
+}, 300_000);
