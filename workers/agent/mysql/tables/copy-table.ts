@@ -24,6 +24,9 @@ const SESSION = [
   "information_schema_stats_expiry = 0",
   "max_execution_time = 0",
   "max_statement_time = 0",
+  // Or the binlog would hold each batch twice: as rows, and as the statement that brought them.
+  "binlog_annotate_row_events = 0",
+  "binlog_rows_query_log_events = 0",
 ];
 /** Which of the settings exist depends on the engine and its version. */
 const NOT_HERE = ["ER_UNKNOWN_SYSTEM_VARIABLE", "ER_INCORRECT_GLOBAL_LOCAL_VAR", "ER_GLOBAL_VARIABLE"];
