@@ -1,4 +1,25 @@
+import { z } from "zod";
+import type { Manifest } from "./manifest-schema.ts";
+
+const locationsSchema = z.record(z.string().regex(/^\d+$/), z.string().startsWith("/"));
+
 /** An upgrade's snapshot is two backups in one folder. It is whole once the tail has its manifest. */
 export function snapshotFolders(folder: string): { base: string; tail: string } {
   return { base: `${folder}/base`, tail: `${folder}/tail` };
+}
+
+/** Each tablespace is a backup of its own. It lies under the base, so that it is deleted with it. */
+export function tablespaceFolder(base: string, oid: string): string {
+  return `${base}/tablespace-${oid}`;
+}
+
+/** The entry of a manifest's `settings` that lists the tablespaces. */
+export function tablespaceSetting(spaces: readonly { oid: string; location: string }[]): Record<string, string> {
+  if (spaces.length === 0) return {};
+  return { tablespaces: JSON.stringify(Object.fromEntries(spaces.map(({ oid, location }) => [oid, location]))) };
+}
+
+/** Each tablespace's location, by its OID. */
+export function tablespacesIn({ settings }: Manifest): Record<string, string> {
+  return locationsSchema.parse(JSON.parse(settings.tablespaces ?? "{}"));
 }

@@ -1,10 +1,20 @@
-import { lstat, open, readdir, readlink } from "node:fs/promises";
+import { type FileHandle, lstat, open, readdir, readlink, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { type Pack, pack } from "tar-stream";
+import { codeOf } from "../../shared/errors.ts";
 
 export interface PackOptions {
   /** Gets paths such as `base/1/1259`. Leaving out a folder leaves out all that it holds. */
   exclude?(relativePath: string): boolean;
+}
+
+export interface PackedFile {
+  /** Its path inside the archive. */
+  name: string;
+  /** A file or a folder, whose content is not added with it. A link is followed. */
+  path: string;
+  /** It may vanish or change meanwhile. It is stored at the size that it first had, padded with zeros if need be. */
+  live?: boolean;
 }
 
 const READ_SIZE = 1024 * 1024;
@@ -17,6 +27,44 @@ export async function* packFolder(dir: string, { exclude }: PackOptions = {}): A
     (error) => archive.destroy(error),
   );
   yield* archive as AsyncIterable<Buffer>;
+}
+
+/** A tar archive of the given files. The next is asked for only when the last has been read. */
+export async function* packFiles(files: Iterable<PackedFile> | AsyncIterable<PackedFile>): AsyncGenerator<Buffer> {
+  const archive = pack();
+  const addAll = async (): Promise<void> => {
+    for await (const file of files) await addFile(archive, file);
+  };
+  addAll().then(
+    () => archive.finalize(),
+    (error) => archive.destroy(error),
+  );
+  yield* archive as AsyncIterable<Buffer>;
+}
+
+async function addFile(archive: Pack, { name, path, live }: PackedFile): Promise<void> {
+  const unlessGone = (error: unknown): undefined => {
+    if (!live || codeOf(error) !== "ENOENT") throw error;
+  };
+  const stats = await stat(path).catch(unlessGone);
+  const header = { name, mode: stats?.mode, mtime: stats?.mtime };
+  if (stats?.isDirectory()) return addEntry(archive, { ...header, name: `${name}/`, type: "directory" });
+  if (!stats?.isFile()) return;
+  const { size } = stats;
+  if (!live) return addEntry(archive, { ...header, type: "file", size }, readFileOfSize(path, size));
+  const file = await open(path).catch(unlessGone);
+  if (file)
+    await addEntry(archive, { ...header, type: "file", size }, readPadded(file, size)).finally(() => file.close());
+}
+
+async function* readPadded(file: FileHandle, size: number): AsyncGenerator<Buffer> {
+  for (let done = 0; done < size; ) {
+    const buffer = Buffer.alloc(Math.min(size - done, READ_SIZE));
+    const { bytesRead } = await file.read(buffer, 0, buffer.length, done);
+    const chunk = bytesRead > 0 ? buffer.subarray(0, bytesRead) : buffer;
+    done += chunk.length;
+    yield chunk;
+  }
 }
 
 async function addFolder(archive: Pack, root: string, folder: string, exclude: PackOptions["exclude"]): Promise<void> {

@@ -1,2 +1,2 @@
-export { packFolder } from "./tar-pack.ts";
+export { type PackedFile, packFiles, packFolder } from "./tar-pack.ts";
 export { unpackInto } from "./tar-unpack.ts";

@@ -2,6 +2,7 @@ import { refreshDatabase, tidyVolume } from "./aftercare.ts";
 import { rehearseUpgrade } from "./rehearse.ts";
 import { rollBack } from "./roll-back.ts";
 import { snapshotBase, snapshotTail } from "./snapshot.ts";
+import { stageSnapshot, swapInSnapshot } from "./undo.ts";
 import { upgradeData } from "./upgrade-data.ts";
 import { releaseWal } from "./wal-slot.ts";
 
@@ -10,6 +11,8 @@ export const postgresActions = {
   "postgres-snapshot-base": snapshotBase,
   "postgres-snapshot-tail": snapshotTail,
   "postgres-upgrade": upgradeData,
+  "postgres-stage-snapshot": stageSnapshot,
+  "postgres-swap-in-snapshot": swapInSnapshot,
   "postgres-refresh": refreshDatabase,
   "postgres-roll-back": rollBack,
   "postgres-release-wal": releaseWal,

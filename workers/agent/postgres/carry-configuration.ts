@@ -1,8 +1,9 @@
 import { copyFile, mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { Refusal } from "../../../shared/errors.ts";
+import type { Finding } from "../../../shared/resources/rehearsal.ts";
 import { lastLines, ProgramFailed } from "../run-program.ts";
 import { unlessMissing } from "./durable-files.ts";
+import { about, blocker } from "./findings.ts";
 import { type DataFolder, runTool, type Site } from "./site.ts";
 
 const POSTGRES_OWN =
@@ -24,34 +25,63 @@ export async function configurationFiles(root: string, inside = ""): Promise<str
   return found;
 }
 
-/** Copies the old folder's configuration into the staged one, and refuses what the new version rejects. */
-export async function carryConfiguration(site: Site): Promise<void> {
-  const files = await configurationFiles(site.old.path);
-  for (const file of files) {
-    await mkdir(dirname(join(site.staged.path, file)), { recursive: true, mode: 0o700 });
-    await copyFile(join(site.old.path, file), join(site.staged.path, file));
+/** Copies the old folder's configuration into the staged one. What the new version rejects is reported and left out. */
+export async function carryConfiguration(site: Site): Promise<Finding[]> {
+  const { old, staged } = site;
+  for (const file of await configurationFiles(old.path)) {
+    await mkdir(dirname(join(staged.path, file)), { recursive: true, mode: 0o700 });
+    await copyFile(join(old.path, file), join(staged.path, file));
   }
-  // Latin-1 gives every byte back as it was, whatever the file's encoding.
-  const edit = async (change: (text: string) => string): Promise<void> => {
-    for (const file of files.filter((name) => name.endsWith(".conf"))) {
-      const path = join(site.staged.path, file);
-      await writeFile(path, change(await readFile(path, "latin1")), "latin1");
-    }
-  };
-  await edit((text) => unpinned(text, Buffer.from(site.old.home ?? site.old.path).toString("latin1")));
+  await unpinConfiguration(staged, old);
 
-  const unknown = (await complaints(site.staged))?.matchAll(/unrecognized configuration parameter "(\w+)"/g) ?? [];
-  for (const [, name = ""] of unknown) {
-    if (OBSOLETE.includes(name) || (await isAtDefault(site, name))) await edit((text) => without(text, name));
+  const rejected: string[] = [];
+  const removed = new Set<string>();
+  // The server names one kind of error at a time.
+  for (let output = await complaints(staged); output !== undefined; output = await complaints(staged)) {
+    const text = output.replaceAll(`${staged.path}/`, "");
+    const named = [...text.matchAll(/(?:LOG|ERROR|FATAL): +(.*parameter "([\w.]+)".*)(?:\n(?:DETAIL|HINT): +(.*))?/g)];
+    const unseen = named.filter(([, , name = ""]) => !removed.has(name));
+    if (unseen.length === 0) {
+      rejected.push(lastLines(text, 8));
+      await blankConfiguration(staged);
+      break;
+    }
+    for (const [, complaint = "", name = "", hint] of unseen) {
+      const gone = complaint.startsWith("unrecognized");
+      const harmless = gone && (OBSOLETE.includes(name) || (await isAtDefault(site, name)));
+      if (!harmless) rejected.push(hint ? `${complaint} (${hint})` : complaint);
+      await editConfiguration(staged, (content) => without(content, name));
+      removed.add(name);
+    }
   }
-  const rejected = await complaints(site.staged);
-  if (rejected === undefined) return;
-  throw new Refusal(
-    "SettingRejected",
-    `PostgreSQL ${site.staged.version} rejects the configuration: ` +
-      `${lastLines(rejected.replaceAll(`${site.staged.path}/`, ""), 8)}. ` +
+  return about(rejected, (names) =>
+    blocker(
+      "Settings",
+      `PostgreSQL ${staged.version} rejects the configuration: ${names}.`,
       "Remove or change the setting, with ALTER SYSTEM RESET or in its file.",
+    ),
   );
+}
+
+/** Lets a rehearsal go on with a configuration that it has already refused. */
+export async function blankConfiguration({ path }: DataFolder): Promise<void> {
+  for (const file of ["postgresql.conf", "postgresql.auto.conf"]) await writeFile(join(path, file), "");
+}
+
+/** Lets a folder start under another name than that of `former`, for which its configuration was written. */
+export function unpinConfiguration(folder: DataFolder, former: DataFolder): Promise<void> {
+  return editConfiguration(folder, (text) =>
+    unpinned(text, Buffer.from(former.home ?? former.path).toString("latin1")),
+  );
+}
+
+async function editConfiguration(folder: DataFolder, change: (text: string) => string): Promise<void> {
+  for (const file of (await configurationFiles(folder.path)).filter((name) => name.endsWith(".conf"))) {
+    const path = join(folder.path, file);
+    // Latin-1 gives every byte back as it was, whatever the file's encoding.
+    const text = await readFile(path, "latin1");
+    if (change(text) !== text) await writeFile(path, change(text), "latin1");
+  }
 }
 
 /** Takes out what ties a configuration to the old folder, which will be deleted. */
@@ -93,6 +123,7 @@ async function isAtDefault({ old, work }: Site, name: string): Promise<boolean> 
   }
 }
 
-function settingOf(folder: DataFolder, name: string): Promise<string> {
-  return runTool(folder, "postgres", ["-C", name, "-D", folder.path, "-c", "lc_messages=C", "-c", "log_line_prefix="]);
+export async function settingOf(folder: DataFolder, name: string): Promise<string> {
+  const args = ["-C", name, "-D", folder.path, "-c", "lc_messages=C", "-c", "log_line_prefix="];
+  return (await runTool(folder, "postgres", args)).trim();
 }

@@ -11,6 +11,8 @@ export interface ControlFile {
   nextXid: string;
   segmentBytes: number;
   checksums: boolean;
+  /** The name of this version's folder in a tablespace. */
+  versionFolder: string;
 }
 
 export async function readControlFile(folder: DataFolder): Promise<ControlFile> {
@@ -30,5 +32,6 @@ export async function readControlFile(folder: DataFolder): Promise<ControlFile> 
     nextXid: field("Latest checkpoint's NextXID"),
     segmentBytes: Number(field("Bytes per WAL segment")),
     checksums: field("Data page checksum version") !== "0",
+    versionFolder: `PG_${folder.version}_${field("Catalog version number")}`,
   };
 }

@@ -1,9 +1,11 @@
 import { mkdir } from "node:fs/promises";
 import { Refusal } from "../../../shared/errors.ts";
+import type { Finding } from "../../../shared/resources/rehearsal.ts";
 import { lastLines, ProgramFailed } from "../run-program.ts";
 import { carryConfiguration } from "./carry-configuration.ts";
 import { readControlFile } from "./control-file.ts";
 import { remove } from "./durable-files.ts";
+import { blocker } from "./findings.ts";
 import { requireStopped } from "./private-server.ts";
 import { type Endpoint, queryServer } from "./session.ts";
 import { runTool, type Site } from "./site.ts";
@@ -54,8 +56,12 @@ export function initdbOptions(marks: Birthmarks, version: number): string[] {
   ];
 }
 
-/** Makes an empty staged folder that matches the old one and has its configuration. */
-export async function makeNewFolder(site: Site, marks: Birthmarks, signal: AbortSignal): Promise<void> {
+/** Makes an empty staged folder that matches the old one and has its configuration. `wal` is where its WAL goes. */
+export async function makeNewFolder(
+  site: Site,
+  marks: Birthmarks,
+  { signal, wal }: { signal: AbortSignal; wal?: string },
+): Promise<Finding[]> {
   const { staged } = site;
   await requireStopped(staged);
   await remove(staged.path);
@@ -63,14 +69,11 @@ export async function makeNewFolder(site: Site, marks: Birthmarks, signal: Abort
   // pg_upgrade flushes the whole folder when it ends.
   const args = ["--pgdata", staged.path, "--no-sync", "--auth=reject", ...initdbOptions(marks, staged.version)];
   try {
-    await runTool(staged, "initdb", args, { signal });
+    await runTool(staged, "initdb", [...args, ...(wal ? [`--waldir=${wal}`] : [])], { signal });
   } catch (error) {
     if (!(error instanceof ProgramFailed) || error.status === null) throw error;
-    throw new Refusal(
-      "UpgradeBlocked",
-      `PostgreSQL ${staged.version} cannot make a folder that matches the old one: ${lastLines(error.output, 4)}. ` +
-        "Use an image that has the database's locale, on a volume with free space.",
-    );
+    const problem = `PostgreSQL ${staged.version} cannot make a folder that matches the old one: ${lastLines(error.output, 4)}.`;
+    return [blocker("Programs", problem, "Use an image that has the database's locale, on a volume with free space.")];
   }
-  await carryConfiguration(site);
+  return carryConfiguration(site);
 }

@@ -2,7 +2,8 @@ import { createHash } from "node:crypto";
 import { lstat, readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { exists, move, readRecord, remove, writeRecord } from "./durable-files.ts";
-import type { Site } from "./site.ts";
+import { relationRoots } from "./outlying.ts";
+import type { DataFolder, Site } from "./site.ts";
 
 const CONTROL = "global/pg_control";
 /** pg_upgrade renames the control file before it links the first file, so that no server starts on shared files. */
@@ -24,6 +25,11 @@ export async function oldFilesIntact(site: Site): Promise<boolean> {
   return exists(site.staged.path);
 }
 
+/** Whether pg_upgrade has linked this folder's files into another. */
+export async function isDisabled({ path }: DataFolder): Promise<boolean> {
+  return !(await exists(join(path, CONTROL))) && exists(join(path, DISABLED_CONTROL));
+}
+
 /** Lets a server start on an intact old folder again. The folder that shares its files must never start afterwards. */
 export async function reopenOldFolder(site: Site): Promise<void> {
   const control = join(site.old.path, CONTROL);
@@ -33,11 +39,12 @@ export async function reopenOldFolder(site: Site): Promise<void> {
 
 /** A linked file is one inode under two names: whatever the new server writes to it shows in its size or its time. */
 async function fingerprint(site: Site): Promise<string> {
-  const base = join(site.old.path, "base");
   const hash = createHash("sha256");
-  for (const file of (await readdir(base, { recursive: true })).sort()) {
-    const entry = await lstat(join(base, file), { bigint: true });
-    if (entry.isFile()) hash.update(`${file} ${entry.size} ${entry.mtimeNs}\n`);
+  for (const { path } of await relationRoots(site)) {
+    for (const file of (await readdir(path, { recursive: true })).sort()) {
+      const entry = await lstat(join(path, file), { bigint: true });
+      if (entry.isFile()) hash.update(`${file} ${entry.size} ${entry.mtimeNs}\n`);
+    }
   }
   return hash.digest("hex");
 }

@@ -1,88 +1,117 @@
-import { join } from "node:path";
 import { Refusal } from "../../../shared/errors.ts";
+import type { Check, Finding, Rehearsal } from "../../../shared/resources/rehearsal.ts";
 import type { AgentContext } from "../protocol.ts";
-import { lastLines, ProgramFailed } from "../run-program.ts";
-import { checkContents, checkSite } from "./blockers.ts";
-import { remove } from "./durable-files.ts";
-import { makeNewFolder, readBirthmarks } from "./new-folder.ts";
+import { checkCollations } from "./check-collations.ts";
+import { checkContents, requirePrimary } from "./check-contents.ts";
+import { checkExtensions } from "./check-extensions.ts";
+import { loadSchema } from "./check-schema.ts";
+import { checkFolders, checkPrograms, checkTransferMethod, requireDatabase } from "./check-site.ts";
+import { checkSlots, checkSnapshotNeeds } from "./check-slots.ts";
+import { checkSpace } from "./check-space.ts";
+import { checkStart } from "./check-start.ts";
+import { estimateDowntime, measureTransfer, type Workload } from "./downtime.ts";
+import { about, blocker } from "./findings.ts";
+import { clearScratch } from "./leftovers.ts";
+import { type Birthmarks, makeNewFolder, readBirthmarks } from "./new-folder.ts";
 import { withOldServer } from "./old-server.ts";
 import { checkUpgrade } from "./pg-upgrade.ts";
 import { withPrivateServer } from "./private-server.ts";
-import { clientEnv, databaseNames, type Endpoint } from "./session.ts";
-import { runTool, type Site, siteOf, type UpgradeInput } from "./site.ts";
+import type { Endpoint } from "./session.ts";
+import { siteOf, type UpgradeInput } from "./site.ts";
 
-const DUMP_OPTIONS = ["--binary-upgrade", "--quote-all-identifiers", "--lock-wait-timeout=60000", "--no-sync"];
-const MADE_BY_INITDB = ["postgres", "template1"];
+/** `snapshotting`: the upgrade will store a snapshot. */
+type RehearsalInput = UpgradeInput & { snapshotting?: boolean };
+type Timings = Pick<Workload, "initdb" | "check" | "schema">;
+
+/** How pg_upgrade and pg_restore speak of what one of our own checks has already named. */
+const ECHOES: [Check, RegExp][] = [
+  ["Extensions", /loadable_libraries|could not access file/],
+  ["ColumnTypes", /tables_using_|tables_with_oids|(abstime|reltime|tinterval)\S* does not exist/],
+  ["PreparedTransactions", /prepared transactions/],
+  ["TransferMethod", /clone|hard link|copy.file.range/],
+];
 
 /** Tries all of the upgrade but the transfer of files, on a folder that is then thrown away. It only reads the database. */
-export async function rehearseUpgrade(input: UpgradeInput, context: AgentContext): Promise<void> {
+export async function rehearseUpgrade(input: RehearsalInput, context: AgentContext): Promise<Rehearsal> {
+  const site = siteOf(input, context);
+  const findings = await checkPrograms([site.old, site.new], input);
+  if ((await checkPrograms([site.old], input)).length > 0) return { findings };
+  const hasPrograms = findings.length === 0;
+  await requireDatabase(site);
+  findings.push(...(await checkFolders(site)));
+
+  const downtimeSeconds = await withOldServer(input, context, async (old) => {
+    await requirePrimary(old);
+    findings.push(...(await checkContents(old, input)), ...(await checkSlots(old, input)));
+    if (input.snapshotting) findings.push(...(await checkSnapshotNeeds(site, old, context)));
+    const marks = await readBirthmarks(site, old);
+    const space = await checkSpace(site, input, old, marks.segmentBytes);
+    findings.push(...space.findings);
+    if (!space.roomToRehearse) return undefined;
+    findings.push(...(await checkTransferMethod(site, input)));
+    const timings = hasPrograms && (await tryNewVersion(input, context, { old, marks, findings }));
+    if (!timings) return undefined;
+    return estimateDowntime({ ...timings, ...(await measureTransfer(site, { ...input, bytes: space.bytes })) });
+  });
+  await clearScratch(site);
+  return { findings, downtimeSeconds };
+}
+
+/** Adds to `findings` what only the new version's programs can tell. */
+async function tryNewVersion(
+  input: RehearsalInput,
+  context: AgentContext,
+  { old: found, marks, findings }: { old: Endpoint; marks: Birthmarks; findings: Finding[] },
+): Promise<Timings | undefined> {
   const { signal, report } = context;
   const site = siteOf(input, context);
-  await checkSite(site, input);
-  await withOldServer(input, context, async (old) => {
-    await checkContents(old);
-    report({ message: `Making a PostgreSQL ${input.to} folder that matches the old one.` });
-    const marks = await readBirthmarks(site, old);
-    await makeNewFolder(site, marks, signal);
+  const login = { user: marks.installUser };
+  const old = { ...found, ...login };
+  const options = { login, signal, settings: { fsync: "off" } };
+  const isNew = (text: string): boolean =>
+    !ECHOES.some(([check, echo]) => echo.test(text) && findings.some((finding) => finding.check === check));
 
-    const login = { user: marks.installUser };
-    // Every other start has its own pg_hba.conf; this one shows that the new version accepts the database's.
-    const settings = { hba_file: await hbaFileOf(site) };
-    await withPrivateServer(site.staged, { login, signal, settings }, async () => {});
-
-    report({ message: "Running pg_upgrade --check." });
-    await checkUpgrade(site, input, { ...old, ...login }, signal);
-    report({ message: `Rehearsing the schema on PostgreSQL ${input.to}.` });
-    await withPrivateServer(site.staged, { login, signal, binaryUpgrade: true }, (fresh) =>
-      copySchema(site, { ...old, ...login }, fresh, signal),
-    );
+  report({ message: `Making a PostgreSQL ${input.to} folder that matches the old one.` });
+  const initdb = await timed(async () => findings.push(...(await makeNewFolder(site, marks, { signal }))));
+  if (findings.some(({ check }) => check === "Programs")) return undefined;
+  findings.push(...(await checkStart(site.staged, options)));
+  await withPrivateServer(site.staged, options, async (fresh) => {
+    findings.push(...(await checkExtensions(old, fresh, input.to)), ...(await checkCollations(old, fresh, input.to)));
   });
-  await remove(site.work());
+
+  report({ message: "Running pg_upgrade --check." });
+  // A method that is already refused would stop it before its other checks.
+  const method = findings.some(({ check }) => check === "TransferMethod") ? "Copy" : input.method;
+  const check = await timed(() =>
+    checkUpgrade(site, { ...input, method }, old, signal).catch((error) => {
+      if (!(error instanceof Refusal)) throw error;
+      if (isNew(error.message)) findings.push(pgUpgradeFinding(error.message, input));
+    }),
+  );
+
+  report({ message: `Rehearsing the schema on PostgreSQL ${input.to}.` });
+  const schema = await timed(() =>
+    withPrivateServer(site.staged, { ...options, binaryUpgrade: true }, async (fresh) => {
+      for (const { what, errors } of await loadSchema(site, old, fresh, signal)) {
+        const problem = (names: string): string => `PostgreSQL ${input.to} rejects ${what}: ${names}.`;
+        findings.push(
+          ...about(errors.filter(isNew), (names) => blocker("Schema", problem(names), "Change or drop what it names.")),
+        );
+      }
+    }),
+  );
+  return { initdb, check, schema };
 }
 
-async function hbaFileOf({ staged }: Site): Promise<string> {
-  return (await runTool(staged, "postgres", ["-C", "hba_file", "-D", staged.path])).trim();
+function pgUpgradeFinding(message: string, { method, to }: UpgradeInput): Finding {
+  const problem = message.replace(/ Mend what it names\.$/, "");
+  if (!/not supported on this platform/.test(problem)) return blocker("PgUpgrade", problem, "Mend what it names.");
+  const unbuilt = `This build of PostgreSQL ${to} lacks spec.transferMethod ${method}.`;
+  return blocker("TransferMethod", unbuilt, "Use Link or Copy.");
 }
 
-/** The server's error, and the first line of the statement that met it, which names the object. */
-function causeIn(output: string): string {
-  const error = /ERROR: +(.*)/.exec(output)?.[1];
-  if (!error) return lastLines(output, 4);
-  const statement = /^(?:Command was: )?((?:CREATE|ALTER|GRANT|COMMENT) .*)/m.exec(output)?.[1];
-  return statement ? `${error}, in ${statement.slice(0, 200)}` : error;
-}
-
-/** The same dumps and restores that pg_upgrade will make. */
-async function copySchema(site: Site, old: Endpoint, fresh: Endpoint, signal: AbortSignal): Promise<void> {
-  const file = join(site.work(), "schema");
-  const dump = (tool: string, args: string[], database?: string): Promise<string> =>
-    runTool(site.staged, tool, [...DUMP_OPTIONS, ...args, `--file=${file}`], { signal, env: clientEnv(old, database) });
-  const load = async (what: string, tool: string, args: string[]): Promise<void> => {
-    try {
-      await runTool(site.staged, tool, args, { signal, env: clientEnv(fresh) });
-    } catch (error) {
-      if (!(error instanceof ProgramFailed) || error.status === null) throw error;
-      const cause = causeIn(error.output);
-      throw new Refusal(
-        "SchemaRejected",
-        `PostgreSQL ${site.staged.version} rejects ${what}: ${cause}. Change or drop that object.`,
-      );
-    }
-  };
-
-  await dump("pg_dumpall", ["--globals-only", "--no-role-passwords"]);
-  await load("the roles", "psql", [
-    "--no-psqlrc",
-    "--quiet",
-    "--output=/dev/null",
-    "--set=ON_ERROR_STOP=1",
-    `--file=${file}`,
-  ]);
-  for (const database of await databaseNames(old)) {
-    await dump("pg_dump", ["--schema-only", "--format=custom"], database);
-    const clean = MADE_BY_INITDB.includes(database) ? ["--clean"] : [];
-    const entry = database === "postgres" ? "template1" : "postgres";
-    const args = ["--create", ...clean, "--exit-on-error", `--dbname=${entry}`, file];
-    await load(`the schema of database "${database}"`, "pg_restore", args);
-  }
+async function timed(work: () => Promise<unknown>): Promise<number> {
+  const start = performance.now();
+  await work();
+  return (performance.now() - start) / 1000;
 }

@@ -1,10 +1,12 @@
 import { Refusal } from "../../../shared/errors.ts";
 import type { AgentContext } from "../protocol.ts";
 import { exists, move } from "./durable-files.ts";
+import { noteLeftovers } from "./leftovers.ts";
 import { oldFilesIntact, reopenOldFolder } from "./old-folder.ts";
 import { settleOldFolder } from "./old-server.ts";
+import { outlyingOf } from "./outlying.ts";
 import { requireStopped } from "./private-server.ts";
-import { restoreSnapshot } from "./restore-snapshot.ts";
+import { bringHome, restoreSnapshot } from "./restore-snapshot.ts";
 import { sealOfNewFolder, writtenSince } from "./seal.ts";
 import { loginOf } from "./session.ts";
 import { type Site, siteOf, type UpgradeInput } from "./site.ts";
@@ -39,10 +41,13 @@ export async function rollBack(
     if (!seal && (await exists(site.new.path))) throw unknownFolder(site);
     if (!input.snapshot) throw noWayBack(site);
     const restoring = { ...site.old, path: site.work("restoring") };
-    await restoreSnapshot(input.snapshot, restoring, await loginOf(input, context), context);
+    const login = await loginOf(input, context);
+    await restoreSnapshot(site, { snapshot: input.snapshot, target: restoring, becomes: site.old, login }, context);
     await move(restoring.path, restored);
   }
   await withdrawNewFolder();
+  await noteLeftovers(site, await outlyingOf(site.old));
+  await bringHome(site, { ...site.old, path: restored });
   if (await exists(site.old.path)) await move(site.old.path, spoiled);
   await move(restored, site.old.path);
   return "snapshot";

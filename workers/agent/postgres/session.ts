@@ -68,6 +68,10 @@ export function queryServer<Row>(endpoint: Endpoint, sql: string, values?: unkno
   return withSession(endpoint, "postgres", (query) => query<Row>(sql, values));
 }
 
+export function namesOf(rows: readonly { name: string }[]): string[] {
+  return rows.map(({ name }) => name);
+}
+
 export async function databaseNames(endpoint: Endpoint): Promise<string[]> {
   const sql = "SELECT datname FROM pg_database WHERE datallowconn AND datname <> 'template0' AND datconnlimit <> -2";
   return (await queryServer<{ datname: string }>(endpoint, sql)).map((row) => row.datname).sort();

@@ -1,23 +1,22 @@
-import { copyFile, link, mkdir } from "node:fs/promises";
-import { dirname, join } from "node:path";
-import type { Readable } from "node:stream";
+import { join } from "node:path";
 import { discardBackup, findManifest, readManifest, writeManifest } from "../../../shared/archive/manifest.ts";
 import { type DatabaseIdentity, MANIFEST_FORMAT } from "../../../shared/archive/manifest-schema.ts";
 import { writeParts } from "../../../shared/archive/parts.ts";
-import { snapshotFolders } from "../../../shared/archive/snapshot-layout.ts";
+import { snapshotFolders, tablespaceFolder, tablespaceSetting } from "../../../shared/archive/snapshot-layout.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { formatBytes } from "../../../shared/format.ts";
 import type { Storage } from "../../../shared/storage/object-store.ts";
 import type { AgentContext } from "../protocol.ts";
-import { startProgram } from "../run-program.ts";
-import { packFolder } from "../tar.ts";
+import { packFiles } from "../tar.ts";
 import { withTaskStore } from "../task-store.ts";
 import { configurationFiles } from "./carry-configuration.ts";
 import { type ControlFile, readControlFile } from "./control-file.ts";
+import { copyFiles, copyWithBasebackup, type Send } from "./copy-base.ts";
 import { exists, readRecord, remove, writeRecord } from "./durable-files.ts";
 import { settleOldFolder, withOldServer } from "./old-server.ts";
-import { queryServer, replicationEnv } from "./session.ts";
-import { type Site, siteOf, UNTRANSLATED, type UpgradeInput } from "./site.ts";
+import { relationRoots, tablespacesOf } from "./outlying.ts";
+import { queryServer } from "./session.ts";
+import { type Site, siteOf, type UpgradeInput } from "./site.ts";
 import { unloggedFiles } from "./unlogged-files.ts";
 import { segmentsSince } from "./wal.ts";
 import { holdWal } from "./wal-slot.ts";
@@ -41,46 +40,30 @@ export async function snapshotBase(
   context: AgentContext,
 ): Promise<void> {
   const { signal } = context;
-  const { old } = siteOf(input, context);
+  const site = siteOf(input, context);
   const { base } = snapshotFolders(input.snapshot.folder);
   await withTaskStore(input.snapshot.storage, context, async (store) => {
     await discardBackup(store, base);
     await withOldServer(input, context, async (server) => {
       await holdWal(server, input.id);
-      const args = [
-        "--pgdata=-",
-        "--format=tar",
-        "--wal-method=fetch",
-        "--checkpoint=fast",
-        "--verbose",
-        "--no-password",
-      ];
-      const copy = startProgram(
-        join(old.bin, "pg_basebackup"),
-        [...args, ...(old.version >= 13 ? ["--no-manifest"] : [])],
-        {
-          env: { ...UNTRANSLATED, ...(await replicationEnv(server, context)) },
-          signal,
-        },
-      );
-      const onProgress = (bytes: number): void =>
-        context.report({ message: `Sent ${formatBytes(bytes)} of the snapshot to ${store.url(base)}.` });
-      const stored = await writeParts(store, base, copy.child.stdout as Readable, { signal, onProgress }).catch(
-        (error) => {
-          copy.child.kill();
-          throw error;
-        },
-      );
-      await copy.ended;
+      const send: Send = (archive, tablespace) => {
+        const folder = tablespace ? tablespaceFolder(base, tablespace) : base;
+        const onProgress = (bytes: number): void =>
+          context.report({ message: `Sent ${formatBytes(bytes)} of the snapshot to ${store.url(folder)}.` });
+        return writeParts(store, folder, archive, { signal, onProgress });
+      };
+      const spaces = await tablespacesOf(site.old);
+      const copy = await (spaces.length > 0
+        ? copyFiles(site, server, send, spaces)
+        : copyWithBasebackup(site, server, send, context));
 
-      const position = /end point: (\w+\/\w+)/.exec(copy.errors())?.[1];
       const [now] = await queryServer<{ version: string; at: Date }>(
         server,
         "SELECT current_setting('server_version') AS version, now() AS at",
       );
-      if (!position || !now) throw new Error(`pg_basebackup did not say where its copy ends: ${copy.errors()}`);
-      const control = await readControlFile(old);
-      await writeManifest(store, base, {
+      if (!now) throw new Error("The server did not tell its version.");
+      const control = await readControlFile(site.old);
+      const fields = {
         format: MANIFEST_FORMAT,
         owner: input.id,
         database: input.database,
@@ -88,18 +71,22 @@ export async function snapshotBase(
         version: now.version,
         container: "tar",
         timeline: historyOf(control),
-        position,
+        position: copy.position,
         consistentAt: now.at.toISOString(),
-        settings: { wal_segment_size: String(control.segmentBytes) },
-        ...stored,
-      });
+        settings: { wal_segment_size: String(control.segmentBytes), ...tablespaceSetting(spaces) },
+      } as const;
+      for (const [oid, stored] of copy.tablespaces) {
+        await writeManifest(store, tablespaceFolder(base, oid), { ...fields, ...stored });
+      }
+      await writeManifest(store, base, { ...fields, ...copy.main });
     });
   });
 }
 
 /** After the stop, stores all that changed since the base. Its manifest completes the snapshot. */
 export async function snapshotTail(input: SnapshotInput, context: AgentContext): Promise<void> {
-  const { old, work } = siteOf(input, context);
+  const site = siteOf(input, context);
+  const { old, work } = site;
   const { base, tail } = snapshotFolders(input.snapshot.folder);
   await withTaskStore(input.snapshot.storage, context, async (store) => {
     if (await findManifest(store, tail)) return;
@@ -112,19 +99,18 @@ export async function snapshotTail(input: SnapshotInput, context: AgentContext):
       throw new Refusal("SnapshotBroken", "The database changed its timeline after the snapshot began.");
     }
 
-    const gathered = work("tail");
-    await remove(gathered);
-    const gather = async (file: string, under = ""): Promise<void> => {
-      const [source, target] = [join(old.path, file), join(gathered, under, file)];
-      await mkdir(dirname(target), { recursive: true, mode: 0o700 });
-      // WAL may lie on a volume of its own, which no link reaches.
-      await link(source, target).catch(() => copyFile(source, target));
-    };
-    for (const file of await walFiles(old.path, manifest.position, control)) await gather(file);
-    for (const file of await unloggedFiles(old.path)) await gather(file, UNLOGGED_FOLDER);
-    for (const file of await configurationFiles(old.path)) await copyInto(gathered, old.path, file);
-    const stored = await writeParts(store, tail, packFolder(gathered), { signal: context.signal });
-    await remove(gathered);
+    if (tablespaceSetting(await tablespacesOf(old)).tablespaces !== manifest.settings.tablespaces) {
+      throw new Refusal("SnapshotBroken", "A tablespace was created or dropped after the snapshot began.");
+    }
+
+    const inside = [...(await walFiles(old.path, manifest.position, control)), ...(await configurationFiles(old.path))];
+    const files = inside.map((name) => ({ name, path: join(old.path, name) }));
+    for (const root of await relationRoots(site)) {
+      for (const file of await unloggedFiles(root.path)) {
+        files.push({ name: join(UNLOGGED_FOLDER, root.inside, file), path: join(root.path, file) });
+      }
+    }
+    const stored = await writeParts(store, tail, packFiles(files), { signal: context.signal });
     await writeRecord(work(SNAPSHOT_END), control.nextXid);
     // The control file keeps whole seconds.
     const consistentAt = new Date(control.checkpointTime.getTime() + 1000).toISOString();
@@ -145,12 +131,6 @@ export async function checkSnapshotCurrent(site: Site): Promise<void> {
 
 function historyOf({ systemId, timeline }: ControlFile): string {
   return `${systemId}/${timeline}`;
-}
-
-/** A copy, since configuration may be a symbolic link to something that the snapshot does not hold. */
-async function copyInto(target: string, source: string, file: string): Promise<void> {
-  await mkdir(dirname(join(target, file)), { recursive: true, mode: 0o700 });
-  await copyFile(join(source, file), join(target, file));
 }
 
 async function walFiles(dataDir: string, start: string, control: ControlFile): Promise<string[]> {

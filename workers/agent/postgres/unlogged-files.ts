@@ -1,14 +1,15 @@
 import { link, mkdir, readdir, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { exists, move, remove, unlessMissing } from "./durable-files.ts";
+import { relationRoots } from "./outlying.ts";
 import type { Site } from "./site.ts";
 
-/** The files of unlogged relations, which are those with an `_init` fork, by their paths inside the data folder. */
-export async function unloggedFiles(dataDir: string): Promise<string[]> {
-  const files = await readdir(join(dataDir, "base"), { recursive: true });
+/** The files of unlogged relations, which are those with an `_init` fork, by their paths inside a folder of relations. */
+export async function unloggedFiles(root: string): Promise<string[]> {
+  const files = await readdir(root, { recursive: true });
   const relationOf = (file: string): string => file.replace(/(_[a-z]+)?(\.\d+)?$/, "");
   const unlogged = new Set(files.filter((file) => file.endsWith("_init")).map(relationOf));
-  return files.filter((file) => unlogged.has(relationOf(file))).map((file) => join("base", file));
+  return files.filter((file) => unlogged.has(relationOf(file)));
 }
 
 /**
@@ -17,20 +18,22 @@ export async function unloggedFiles(dataDir: string): Promise<string[]> {
  * The old folder must be cleanly shut down.
  */
 export async function keepUnloggedFiles(site: Site): Promise<void> {
-  const [kept, partial] = [site.work("unlogged"), site.work("unlogged.tmp")];
-  await remove(partial);
-  if (!(await exists(kept))) {
-    await mkdir(join(partial, "base"), { recursive: true });
-    for (const file of await unloggedFiles(site.old.path)) {
-      await mkdir(dirname(join(partial, file)), { recursive: true });
-      await link(join(site.old.path, file), join(partial, file));
+  for (const { path, scratch } of await relationRoots(site)) {
+    const [kept, partial] = [join(scratch, "unlogged", "base"), join(scratch, "unlogged.tmp")];
+    await remove(partial);
+    if (!(await exists(kept))) {
+      for (const folder of [partial, dirname(kept)]) await mkdir(folder, { recursive: true });
+      for (const file of await unloggedFiles(path)) {
+        await mkdir(dirname(join(partial, file)), { recursive: true });
+        await link(join(path, file), join(partial, file));
+      }
+      await move(partial, kept);
     }
-    await move(partial, kept);
-  }
-  for (const file of await unloggedFiles(kept)) {
-    const [original, present] = [join(kept, file), join(site.old.path, file)];
-    if ((await stat(original)).ino === (await unlessMissing(stat(present)))?.ino) continue;
-    await link(original, partial);
-    await move(partial, present);
+    for (const file of await unloggedFiles(kept)) {
+      const [original, present] = [join(kept, file), join(path, file)];
+      if ((await stat(original)).ino === (await unlessMissing(stat(present)))?.ino) continue;
+      await link(original, partial);
+      await move(partial, present);
+    }
   }
 }

@@ -1,11 +1,15 @@
 import { Refusal } from "../../../shared/errors.ts";
 import type { AgentContext } from "../protocol.ts";
-import { checkContents, checkSite, firstFew } from "./blockers.ts";
+import { checkContents, requirePrimary } from "./check-contents.ts";
+import { checkFolders, checkPrograms, requireDatabase } from "./check-site.ts";
 import { move } from "./durable-files.ts";
+import { firstFew, refuseBlockers } from "./findings.ts";
 import { differences, takeInventory, tally } from "./inventory.ts";
+import { claimNewPlaces } from "./leftovers.ts";
 import { makeNewFolder, readBirthmarks } from "./new-folder.ts";
 import { oldFilesIntact, recordOldFiles, reopenOldFolder } from "./old-folder.ts";
 import { withOldServer } from "./old-server.ts";
+import { walFolderFor } from "./outlying.ts";
 import { runUpgrade } from "./pg-upgrade.ts";
 import { requireStopped, withPrivateServer } from "./private-server.ts";
 import { sealOfNewFolder, sealStagedFolder } from "./seal.ts";
@@ -23,7 +27,9 @@ export async function upgradeData(input: UpgradeInput, context: AgentContext): P
   const seal = await sealOfNewFolder(site);
   if (seal) return { tally: seal.tally };
 
-  await checkSite(site, input);
+  refuseBlockers(await checkPrograms([site.old, site.new], input));
+  await requireDatabase(site);
+  refuseBlockers(await checkFolders(site));
   await requireStopped(site.staged);
   await requireStopped(site.old);
   if (!(await oldFilesIntact(site))) {
@@ -34,11 +40,13 @@ export async function upgradeData(input: UpgradeInput, context: AgentContext): P
 
   const { marks, before } = await withOldServer(input, context, async (old) => {
     await dropSlot(old, input.id);
-    await checkContents(old);
+    await requirePrimary(old);
+    refuseBlockers(await checkContents(old, input));
     return { marks: await readBirthmarks(site, old), before: await takeInventory(old) };
   });
   const login = { user: marks.installUser };
-  await makeNewFolder(site, marks, signal);
+  await claimNewPlaces(site);
+  refuseBlockers(await makeNewFolder(site, marks, { signal, wal: await walFolderFor(site, input.to) }));
   report({ message: `Running pg_upgrade from ${input.from} to ${input.to}.` });
   await runUpgrade(site, input, login, signal);
   await recordOldFiles(site);

@@ -1,0 +1,40 @@
+import { Refusal } from "../../../shared/errors.ts";
+import { blocks, type Check, type Finding } from "../../../shared/resources/rehearsal.ts";
+
+const MOST_NAMED = 10;
+const REASONS: Partial<Record<Check, string>> = {
+  Programs: "VersionMissing",
+  FreeSpace: "NoSpace",
+  Snapshot: "SlotUnavailable",
+  Settings: "SettingRejected",
+  Schema: "SchemaRejected",
+};
+
+export function blocker(check: Check, problem: string, mend: string): Finding {
+  return { check, severity: "blocker", problem, mend };
+}
+
+/** One finding about all these things, or none if there are none. */
+export function about(names: readonly string[], finding: (names: string) => Finding): Finding[] {
+  return names.length > 0 ? [finding(firstFew(names))] : [];
+}
+
+export function firstFew(items: readonly string[]): string {
+  const more = items.length > MOST_NAMED ? ` and ${items.length - MOST_NAMED} more` : "";
+  return items.slice(0, MOST_NAMED).join(", ") + more;
+}
+
+export function inWords(findings: readonly Finding[]): string {
+  return findings.map(({ problem, mend }) => `${problem} ${mend}`).join(" ");
+}
+
+/** Names every finding that blocks, under the reason of the first. */
+export function refusalOf(findings: readonly Finding[]): Refusal | undefined {
+  const blocking = findings.filter(blocks);
+  return blocking[0] && new Refusal(REASONS[blocking[0].check] ?? "UpgradeBlocked", inWords(blocking));
+}
+
+export function refuseBlockers(findings: readonly Finding[]): void {
+  const refusal = refusalOf(findings);
+  if (refusal) throw refusal;
+}
