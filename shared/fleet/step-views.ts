@@ -25,6 +25,8 @@ const TITLES = new Map([
   ["snapshot", "Store a snapshot"],
   ["ship-wal", "Store the last WAL"],
   ["upgrade", "Run pg_upgrade"],
+  ["swap-in-snapshot", "Put the snapshot in place"],
+  ["leave-volume", "Clean up after a deleted cluster"],
   ["refresh", "Update extensions and statistics"],
   ["release-wal", "Release the WAL"],
   ["tidy", "Tidy the volume"],

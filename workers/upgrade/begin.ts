@@ -1,17 +1,22 @@
 import type { PgUpgrade } from "../../shared/resources/pg-upgrade.ts";
 import { type PostgresCluster, postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
+import { isDryRun } from "../../shared/resources/rehearsal.ts";
 import { statefulSetKind } from "../platform/kubernetes/workloads.ts";
 import { claimDatabase, releaseDatabase } from "../workflow/database-lease.ts";
-import { runTask } from "../workflow/run-task.ts";
 import { CONTINUE, type Outcome, wait } from "../workflow/step.ts";
 import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
-import { steerCluster } from "./cluster.ts";
 import { type Hold, holdOf, isDriven, type World } from "./gate.ts";
-import { LONG_DEADLINE_SECONDS, type Plan, type UpgradeRun, type UpgradeStep } from "./notes.ts";
-import { asFound } from "./task-plan.ts";
+import type { Plan, UpgradeRun, UpgradeStep } from "./notes.ts";
 import { observe, podPlanOf } from "./world.ts";
 
-const SERVED_FIELDS = ["postgresClusterName", "fromPostgresVersion", "toPostgresVersion", "jobs", "transferMethod"];
+const SERVED_FIELDS = [
+  "postgresClusterName",
+  "fromPostgresVersion",
+  "toPostgresVersion",
+  "jobs",
+  "transferMethod",
+  "undo",
+];
 const POD_FIELDS = [
   "image",
   "imagePullPolicy",
@@ -49,22 +54,6 @@ export const awaitPermission: UpgradeStep = {
   },
 };
 
-export const rehearse: UpgradeStep = {
-  name: "rehearse",
-  state: "Rehearsing",
-  deadlineSeconds: LONG_DEADLINE_SECONDS,
-  cancellable: true,
-  async run(run) {
-    await run.note({ reached: "rehearsal" });
-    await steerCluster(run, {});
-    return runTask(run, {
-      action: "postgres-rehearse",
-      doing: "Checking the database.",
-      prepare: () => asFound(run, {}),
-    });
-  },
-};
-
 /** The database whose Lease this upgrade takes. */
 export function databaseOf({ notes, object }: UpgradeRun): { kind: string; name: string } {
   const kind = notes.plan?.cluster.kind ?? postgresClusterKind.kind;
@@ -95,6 +84,8 @@ function planOf(upgrade: PgUpgrade, world: World): Plan {
     jobs: jobs || 1,
     driven: isDriven(upgrade),
     online: !spec?.shutdown,
+    dryRun: isDryRun(upgrade) || undefined,
+    undoes: upgrade.spec?.undo?.upgradeName,
     pods: podPlanOf(world, { from, to }, isDriven(upgrade) ? upgrade.spec?.toPostgresImage : undefined),
   };
 }

@@ -18,7 +18,7 @@ export const refresh: UpgradeStep = {
   name: "refresh",
   state: "Finishing",
   deadlineSeconds: LONG_DEADLINE_SECONDS,
-  skip: (run) => !newVersionServes(run),
+  skip: (run) => !newVersionServes(run) || !!run.notes.plan?.undoes,
   run: (run) =>
     runTask(run, {
       action: "postgres-refresh",
@@ -78,5 +78,5 @@ function isStuck(run: UpgradeRun): boolean {
 }
 
 function newVersionServes({ progress, notes }: UpgradeRun): boolean {
-  return !progress.failure && notes.plan?.online === true;
+  return !progress.failure && notes.plan?.online === true && !notes.plan.dryRun;
 }

@@ -1,6 +1,7 @@
 import { ALLOW_UPGRADE, DRIVE, OWN_ALLOW_UPGRADE } from "../../shared/resources/annotations.ts";
 import { type PgUpgrade, upgradeKind } from "../../shared/resources/pg-upgrade.ts";
 import type { PostgresCluster } from "../../shared/resources/postgres-cluster.ts";
+import { isDryRun } from "../../shared/resources/rehearsal.ts";
 import type { Instances, PostgresTarget } from "../platform/postgres-pods.ts";
 
 /** The reasons of `Progressing=False` while an upgrade has not begun, in the order in which they are tried. */
@@ -14,6 +15,8 @@ export const HOLD_REASONS = [
   "PGClusterPrimaryNotIdentified",
   "PGUpgradeInvalidForCluster",
   "PGClusterMissingRequiredAnnotation",
+  "PGClusterNotRunning",
+  "UndoNotConfirmed",
 ] as const;
 
 export interface Hold {
@@ -28,7 +31,7 @@ const STATEFUL_SET_WORDS = { stop: "Scale it to 0", allow: OWN_ALLOW_UPGRADE };
 export interface World {
   cluster?: PostgresTarget;
   /** Where PostgreSQL runs in pods. `taskImage` is absent if tasks are to run in the cluster's own. */
-  pods?: Instances & { taskImage?: string };
+  pods?: Instances & { taskImage?: string; defaultImage?: string };
   error?: string;
 }
 
@@ -37,7 +40,15 @@ export function holdOf(upgrade: PgUpgrade, { cluster, pods, error }: World): Hol
   const { fromPostgresVersion: from = 0, toPostgresVersion: to = 0, postgresClusterName: name } = upgrade.spec ?? {};
   const hold = (reason: Hold["reason"], message: string): Hold => ({ reason, message });
 
-  if (from >= to) {
+  const undo = upgrade.spec?.undo;
+  const dryRun = isDryRun(upgrade);
+  if (undo && from === to) {
+    return hold(
+      "PGUpgradeInvalid",
+      "To undo, spec.toPostgresVersion must be the snapshot's version, not the present one.",
+    );
+  }
+  if (!undo && from >= to) {
     return hold("PGUpgradeInvalid", `spec.fromPostgresVersion (${from}) must be below spec.toPostgresVersion (${to}).`);
   }
   if (error !== undefined) return hold("PGClusterErrorWhenObservingWorld", `Cannot read ${name}: ${error}`);
@@ -50,7 +61,9 @@ export function holdOf(upgrade: PgUpgrade, { cluster, pods, error }: World): Hol
   }
   const target = `${cluster.kind} ${name}`;
   const words = cluster.statefulSets ? STATEFUL_SET_WORDS : CRUNCHY_WORDS;
-  const version = cluster.spec?.postgresVersion;
+  // After an upgrade that left the spec to its user, the data is ahead of the spec.
+  const dataAhead = undo && cluster.spec?.shutdown && cluster.status?.postgresVersion === from;
+  const version = dataAhead ? from : cluster.spec?.postgresVersion;
   if (version === to) return hold("PGUpgradeResolved", `${target} is already set to run version ${to}.`);
   if (cluster.status?.postgresVersion === to) {
     return hold(
@@ -58,14 +71,17 @@ export function holdOf(upgrade: PgUpgrade, { cluster, pods, error }: World): Hol
       `The data of ${name} is already at version ${to}. Set its spec.postgresVersion to match.`,
     );
   }
-  if (!isDriven(upgrade) && !isShutDown(cluster)) {
+  if (dryRun && cluster.spec?.shutdown) {
+    return hold("PGClusterNotRunning", `A dry run checks ${target} while it serves, and it is shut down. Start it.`);
+  }
+  if (!dryRun && !isDriven(upgrade) && !isShutDown(cluster)) {
     return hold(
       "PGClusterNotShutdown",
       `${target} is not shut down. ${words.stop}, or annotate this ${upgrade.kind} with ` +
         `${DRIVE}=true to have it checked while it serves and restarted for you.`,
     );
   }
-  if (pods ? !pods.primary : !isDriven(upgrade) && !cluster.status?.startupInstance) {
+  if (pods ? !pods.primary : !dryRun && !isDriven(upgrade) && !cluster.status?.startupInstance) {
     return hold(
       "PGClusterPrimaryNotIdentified",
       cluster.spec?.shutdown
@@ -80,10 +96,12 @@ export function holdOf(upgrade: PgUpgrade, { cluster, pods, error }: World): Hol
       `${target} runs version ${version}, not ${from}. Correct spec.fromPostgresVersion.`,
     );
   }
-  if (cluster.metadata.annotations?.[words.allow] !== upgrade.metadata.name) {
+  const needsPermission = !dryRun || bringsOwnImage(upgrade, { cluster, pods });
+  if (needsPermission && cluster.metadata.annotations?.[words.allow] !== upgrade.metadata.name) {
+    const what = dryRun ? "this dry run to open the database's files with an image of its own" : "this upgrade";
     return hold(
       "PGClusterMissingRequiredAnnotation",
-      `To permit this upgrade, annotate ${target} with ${words.allow}=${upgrade.metadata.name}.`,
+      `To permit ${what}, annotate ${target} with ${words.allow}=${upgrade.metadata.name}.`,
     );
   }
   if (lacksNewImage(upgrade, { cluster, pods })) {
@@ -92,7 +110,20 @@ export function holdOf(upgrade: PgUpgrade, { cluster, pods, error }: World): Hol
       `${target} would start version ${to} with its present image. Set spec.toPostgresImage to one for ${to}.`,
     );
   }
+  if (undo && !dryRun && undo.discardLaterWrites !== true) {
+    return hold(
+      "UndoNotConfirmed",
+      `Undoing ${undo.upgradeName} discards all that ${name} has committed since. ` +
+        "To confirm, set spec.undo.discardLaterWrites to true. The present data goes into a snapshot first.",
+    );
+  }
   return undefined;
+}
+
+/** Whoever chooses a task's image can do anything with the volume and the superuser's password. */
+function bringsOwnImage({ spec }: PgUpgrade, { cluster, pods }: World): boolean {
+  const trusted = [undefined, cluster?.spec?.image, pods?.defaultImage];
+  return !!pods && !trusted.includes(spec?.image);
 }
 
 /** An image that the tasks run in too holds both versions. */
@@ -101,8 +132,8 @@ function lacksNewImage(upgrade: PgUpgrade, { cluster, pods }: World): boolean {
   return isDriven(upgrade) && !upgrade.spec?.toPostgresImage && !!image && (pods?.taskImage ?? image) !== image;
 }
 
-export function isDriven({ metadata }: PgUpgrade): boolean {
-  return metadata.annotations?.[DRIVE] === "true";
+export function isDriven({ metadata, spec }: PgUpgrade): boolean {
+  return metadata.annotations?.[DRIVE] === "true" || spec?.undo !== undefined;
 }
 
 export function isShutDown({ metadata, spec, status }: PostgresCluster): boolean {

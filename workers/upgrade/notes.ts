@@ -1,5 +1,6 @@
 import type { PgUpgrade } from "../../shared/resources/pg-upgrade.ts";
 import type { Connection } from "../../shared/resources/policy/connection.ts";
+import type { Finding } from "../../shared/resources/rehearsal.ts";
 import type { WayBack } from "../agent/postgres/roll-back.ts";
 import type { TransferMethod } from "../agent/postgres/site.ts";
 import type { SnapshotPlace } from "../agent/postgres/snapshot.ts";
@@ -17,6 +18,10 @@ export interface Plan {
   driven: boolean;
   /** The cluster was serving, so Refloat stops it and starts it again. */
   online: boolean;
+  /** Only the online checks are run. */
+  dryRun?: boolean;
+  /** The upgrade whose snapshot, of version `to`, takes the place of the data. */
+  undoes?: string;
   pods?: PodPlan;
 }
 
@@ -39,6 +44,13 @@ export interface UpgradeNotes {
   /** After an upgrade that left its cluster shut down: nothing more is to be done for the replicas. */
   replicasSettled: boolean;
   snapshot: SnapshotPlace;
+  /** In a dry run: why there could be no snapshot. */
+  storageFinding: Finding;
+  /** In an undo: the snapshot that is restored, and when it ended. */
+  source: SnapshotPlace;
+  sourceTime: string;
+  /** The version that the volume of a deleted cluster was left at. */
+  leftAt: number;
   /** The last thing that was begun. */
   reached: Milestone;
   /** What was compared. */

@@ -1,13 +1,20 @@
 import { discardBackup, findManifest } from "../../shared/archive/manifest.ts";
 import { snapshotFolders } from "../../shared/archive/snapshot-layout.ts";
+import { withKeys } from "../../shared/database/encryption.ts";
+import { Refusal } from "../../shared/errors.ts";
 import { secretReader } from "../../shared/kube/secrets.ts";
+import { DRIVE } from "../../shared/resources/annotations.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
-import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
+import type { Finding } from "../../shared/resources/rehearsal.ts";
 import type { ObjectStore, Storage } from "../../shared/storage/object-store.ts";
 import { withStore } from "../../shared/storage/open-store.ts";
 import { storageFromSpec, storageUrl } from "../../shared/storage/storage-from-spec.ts";
+import { blocker } from "../agent/postgres/findings.ts";
+import type { SnapshotPlace } from "../agent/postgres/snapshot.ts";
 import { runTask } from "../workflow/run-task.ts";
-import { CONTINUE, fail } from "../workflow/step.ts";
+import { CONTINUE, fail, wait } from "../workflow/step.ts";
+import { databaseOf } from "./begin.ts";
+import { findCluster } from "./cluster.ts";
 import {
   hasReached,
   LONG_DEADLINE_SECONDS,
@@ -17,41 +24,70 @@ import {
 } from "./notes.ts";
 import { asFound, asNow, whileStopped } from "./task-plan.ts";
 
+const POLICY_WAIT_SECONDS = 10;
+
 export const findStorage: UpgradeStep = {
   name: "find-storage",
   state: "Rehearsing",
   deadlineSeconds: SHORT_DEADLINE_SECONDS,
   cancellable: true,
   async run(run) {
-    const { namespace, name, uid } = run.object.metadata;
-    const { cluster, driven } = run.noted("plan");
-    const policies = (await run.services.kube.list(backupPolicyKind, { namespace })).filter(
-      ({ spec }) =>
-        spec?.storage &&
-        spec.targetRef.kind === (cluster.kind ?? postgresClusterKind.kind) &&
-        spec.targetRef.name === cluster.name,
-    );
-    if (policies.length > 1) {
-      const names = policies.map(({ metadata }) => metadata.name).join(", ");
-      return fail("AmbiguousStorage", `Several BackupPolicies give storage for ${cluster.name}: ${names}. Keep one.`);
+    const { dryRun, driven } = run.noted("plan");
+    try {
+      const snapshot = await chooseSnapshotPlace(run);
+      if (snapshot) await run.note({ snapshot });
+      if (snapshot || (!driven && !dryRun)) return CONTINUE;
+      const { problem, mend } = noPolicy(run);
+      // The policy may come from the same `kubectl apply`.
+      if (driven && run.secondsInStep < POLICY_WAIT_SECONDS)
+        return wait("WaitingForPolicy", `${problem} ${mend}`, 1000);
+      if (!dryRun) return fail("NoSnapshotStorage", `${problem} ${mend}`);
+      await run.note({ storageFinding: noPolicy(run) });
+    } catch (error) {
+      if (!dryRun || !(error instanceof Refusal)) throw error;
+      await run.note({ storageFinding: blocker("Snapshot", "The snapshot's storage cannot be used.", error.message) });
     }
-    const [policy] = policies;
-    if (!policy?.spec?.storage) {
-      if (!driven) return CONTINUE;
-      return fail(
-        "NoSnapshotStorage",
-        "There is nowhere to put the snapshot. Create a BackupPolicy with spec.storage and " +
-          `spec.targetRef {kind: ${postgresClusterKind.kind}, name: ${cluster.name}}.`,
-      );
-    }
-    const storage = storageFromSpec(policy.spec.storage, `spec.storage of BackupPolicy ${policy.metadata.name}`);
-    const folder = `snapshots/${namespace}/${cluster.name}/${name}-${uid}`;
-    // Shows a missing Secret, bad credentials or a missing bucket before any work is done.
-    await useStore(run, storage, (store) => findManifest(store, snapshotFolders(folder).tail));
-    await run.note({ snapshot: { storage, folder } });
     return CONTINUE;
   },
 };
+
+async function chooseSnapshotPlace(run: UpgradeRun): Promise<SnapshotPlace | undefined> {
+  const { kube } = run.services;
+  const { namespace, name, uid } = run.object.metadata;
+  const database = { namespace, ...databaseOf(run) };
+  const policies = (await kube.list(backupPolicyKind, { namespace })).filter(
+    ({ spec }) => spec?.storage && spec.targetRef.kind === database.kind && spec.targetRef.name === database.name,
+  );
+  if (policies.length > 1) {
+    const names = policies.map(({ metadata }) => metadata.name).join(", ");
+    throw new Refusal(
+      "AmbiguousStorage",
+      `Several BackupPolicies give storage for ${database.name}: ${names}. Keep one.`,
+    );
+  }
+  const [policy] = policies;
+  if (!policy?.spec?.storage) return undefined;
+  const plain = storageFromSpec(policy.spec.storage, `spec.storage of BackupPolicy ${policy.metadata.name}`);
+  const storage = await withKeys(kube, database, plain);
+  const folder = `${snapshotsFolder(run)}${name}-${uid}`;
+  // Shows a missing Secret, bad credentials or a missing bucket before any work is done.
+  await useStore(run, storage, (store) => findManifest(store, snapshotFolders(folder).tail));
+  return { storage, folder };
+}
+
+function noPolicy(run: UpgradeRun): Finding {
+  const { kind, name } = databaseOf(run);
+  const create = `Create a BackupPolicy with spec.storage and spec.targetRef {kind: ${kind}, name: ${name}}.`;
+  const problem = "There is nowhere to put the snapshot.";
+  if (run.noted("plan").driven) return blocker("Snapshot", problem, create);
+  const mend = `${create} Without one an upgrade cannot be undone, and ${DRIVE} is refused.`;
+  return { check: "Snapshot", severity: "warning", problem, mend };
+}
+
+/** Where all of this database's snapshots lie. */
+export function snapshotsFolder(run: UpgradeRun): string {
+  return `snapshots/${run.object.metadata.namespace}/${run.noted("plan").cluster.name}/`;
+}
 
 export const snapshotBase: UpgradeStep = {
   name: "snapshot",
@@ -95,12 +131,14 @@ export const releaseWal: UpgradeStep = {
   state: "Tidying",
   deadlineSeconds: SHORT_DEADLINE_SECONDS,
   skip: (run) => !run.progress.failure || !run.notes.snapshot || !hasReached(run, "snapshot") || !!run.notes.tally,
-  run: (run) =>
-    runTask(run, {
+  async run(run) {
+    if (!(await findCluster(run))) return CONTINUE;
+    return runTask(run, {
       action: "postgres-release-wal",
       doing: "Dropping the snapshot's replication slot.",
       prepare: () => asNow(run),
-    }),
+    });
+  },
 };
 
 export const discardSnapshot: UpgradeStep = {
@@ -123,6 +161,6 @@ export function snapshotUrl(run: UpgradeRun): string {
   return storageUrl(storage, folder);
 }
 
-function useStore<T>(run: UpgradeRun, storage: Storage, use: (store: ObjectStore) => Promise<T>): Promise<T> {
+export function useStore<T>(run: UpgradeRun, storage: Storage, use: (store: ObjectStore) => Promise<T>): Promise<T> {
   return withStore(storage, secretReader(run.services.kube, run.object.metadata.namespace), { impatient: true }, use);
 }

@@ -1,5 +1,8 @@
+import { formatTime } from "../../shared/format.ts";
 import { type Condition, withCondition } from "../../shared/kube/conditions.ts";
 import type { PgUpgradeStatus } from "../../shared/resources/pg-upgrade.ts";
+import { blocks, readRehearsal } from "../../shared/resources/rehearsal.ts";
+import { inWords } from "../agent/postgres/findings.ts";
 import type { Standing } from "../workflow/operation.ts";
 import { HOLD_REASONS } from "./gate.ts";
 import { hasReached, type UpgradeRun } from "./notes.ts";
@@ -7,11 +10,15 @@ import { snapshotUrl } from "./snapshot.ts";
 
 type Stated = Pick<Condition, "type" | "status" | "reason" | "message">;
 
+/** The most that Crunchy's CRD lets a condition's message hold. */
+const LONGEST_MESSAGE = 32_768;
+
 export function upgradeStatus(run: UpgradeRun, standing: Standing): PgUpgradeStatus {
   const observedGeneration = run.object.metadata.generation;
   let conditions = run.object.status?.conditions;
   for (const condition of conditionsOf(run, standing)) {
-    conditions = withCondition(conditions, { ...condition, observedGeneration });
+    const message = condition.message.slice(0, LONGEST_MESSAGE);
+    conditions = withCondition(conditions, { ...condition, message, observedGeneration });
   }
   return { observedGeneration, conditions };
 }
@@ -23,39 +30,57 @@ function conditionsOf(run: UpgradeRun, standing: Standing): Stated[] {
       return [{ type: "Progressing", status: "False", reason, message }];
     return [{ type: "Progressing", status: "True", reason: "PGUpgradeProgressing", message: `${state}: ${message}` }];
   }
+  const dryRun = run.notes.plan?.dryRun;
+  const ended = (progressing: string, status: Stated["status"], reason: string, message: string): Stated[] => [
+    { type: "Progressing", status: "False", reason: progressing, message },
+    { type: "Succeeded", status, reason, message },
+  ];
   if (standing.phase === "succeeded") {
-    const message = summary(run);
-    return [
-      { type: "Progressing", status: "False", reason: "PGUpgradeCompleted", message },
-      { type: "Succeeded", status: "True", reason: "PGUpgradeSucceeded", message },
-    ];
+    return dryRun
+      ? ended("DryRunCompleted", "True", "DryRunPassed", summary(run))
+      : ended("PGUpgradeCompleted", "True", "PGUpgradeSucceeded", summary(run));
   }
   const message = [
     standing.message,
+    ...warnings(run),
+    ...(dryRun ? downtime(run) : []),
     aftermath(run),
     ...snapshotSentence(run),
-    ...(run.notes.wayBack === "refused" ? [] : ["To try again, delete and create this PGUpgrade."]),
+    ...(run.notes.wayBack === "refused" ? [] : [`To try again, delete and create this ${run.object.kind}.`]),
   ].join(" ");
-  return ["Progressing", "Succeeded"].map((type) => ({ type, status: "False", reason: "PGUpgradeFailed", message }));
+  return dryRun && readRehearsal(run.object)?.findings.some(blocks)
+    ? ended("DryRunCompleted", "False", "DryRunBlocked", message)
+    : ended("PGUpgradeFailed", "False", "PGUpgradeFailed", message);
 }
 
 export function summary(run: UpgradeRun): string {
-  const { cluster, from, to, online, driven } = run.noted("plan");
+  const { cluster, from, to, online, driven, dryRun, undoes } = run.noted("plan");
+  if (dryRun) {
+    const verdict = undoes
+      ? `The snapshot of ${undoes} restores, so ${cluster.name} can go back to ${sourceTime(run)}.`
+      : `Nothing blocks the upgrade of ${cluster.name} from PostgreSQL ${from} to ${to}.`;
+    return [verdict, ...warnings(run), ...downtime(run), aftermath(run)].join(" ");
+  }
   const todo = [
     ...(driven ? [] : [`set its spec.postgresVersion to ${to}`]),
     ...(online ? [] : ["clear spec.shutdown"]),
-    ...(run.notes.refreshed ? [] : ["update its extensions", "run ANALYZE"]),
+    ...(run.notes.refreshed || undoes ? [] : ["update its extensions", "run ANALYZE"]),
     ...(online ? [] : [`delete pg${from} from its volume once it has served`]),
   ];
   return [
-    `Upgraded ${cluster.name} from PostgreSQL ${from} to ${to}, with ${run.noted("tally")} as before.`,
+    undoes
+      ? `Took ${cluster.name} from PostgreSQL ${from} to ${to} as it was at ${sourceTime(run)}, with ${run.noted("tally")}.`
+      : `Upgraded ${cluster.name} from PostgreSQL ${from} to ${to}, with ${run.noted("tally")} as before.`,
     ...snapshotSentence(run),
+    ...warnings(run),
     ...(todo.length > 0 ? [`Left to you: ${todo.join(", ")}.`] : []),
+    ...(run.progress.warning ? [run.progress.warning] : []),
   ].join(" ");
 }
 
 /** What state a failure has left the database in. */
 function aftermath(run: UpgradeRun): string {
+  if (run.notes.leftAt) return `Its volume is left at PostgreSQL ${run.notes.leftAt}.`;
   if (!hasReached(run, "stop")) return "The database was not changed.";
   const { from, to, online } = run.noted("plan");
   const { wayBack, recovered } = run.notes;
@@ -71,5 +96,21 @@ function aftermath(run: UpgradeRun): string {
 }
 
 function snapshotSentence(run: UpgradeRun): string[] {
-  return run.notes.snapshotWhole ? [`The snapshot is in ${snapshotUrl(run)}.`] : [];
+  if (!run.notes.snapshotWhole) return [];
+  const which = run.notes.plan?.undoes ? "The snapshot of the later data" : "The snapshot";
+  return [`${which} is in ${snapshotUrl(run)}.`];
+}
+
+function warnings({ object }: UpgradeRun): string[] {
+  const found = readRehearsal(object)?.findings.filter((finding) => !blocks(finding)) ?? [];
+  return found.map((finding) => `Warning: ${inWords([finding])}`);
+}
+
+function downtime({ object }: UpgradeRun): string[] {
+  const seconds = readRehearsal(object)?.downtimeSeconds;
+  return seconds === undefined ? [] : [`Expect about ${seconds} s of downtime.`];
+}
+
+function sourceTime(run: UpgradeRun): string {
+  return formatTime(new Date(run.noted("sourceTime")));
 }

@@ -1,7 +1,7 @@
 import { runTask } from "../workflow/run-task.ts";
-import { CONTINUE } from "../workflow/step.ts";
+import { CONTINUE, type Outcome } from "../workflow/step.ts";
 import { recordDataVersion, steerCluster, untilStopped } from "./cluster.ts";
-import { LONG_DEADLINE_SECONDS, SHORT_DEADLINE_SECONDS, type UpgradeStep } from "./notes.ts";
+import { LONG_DEADLINE_SECONDS, SHORT_DEADLINE_SECONDS, type UpgradeRun, type UpgradeStep } from "./notes.ts";
 import { handOver, startOn } from "./start-server.ts";
 import { whileStopped } from "./task-plan.ts";
 
@@ -20,21 +20,30 @@ export const upgradeData: UpgradeStep = {
   name: "upgrade",
   state: "Upgrading",
   deadlineSeconds: LONG_DEADLINE_SECONDS,
-  run: (run) =>
-    runTask(run, {
-      action: "postgres-upgrade",
-      doing: "Upgrading the data.",
-      async prepare() {
-        const plan = await whileStopped(run, {});
-        if ("input" in plan) await run.note({ reached: "upgrade" });
-        return plan;
-      },
-      async done({ tally }) {
-        await run.note({ tally });
-        return CONTINUE;
-      },
-    }),
+  skip: ({ notes }) => !!notes.plan?.undoes,
+  run: (run) => changeData(run, "postgres-upgrade", "Upgrading the data."),
 };
+
+/** Runs the task after which only a roll-back brings the present version back. */
+export function changeData(
+  run: UpgradeRun,
+  action: "postgres-upgrade" | "postgres-swap-in-snapshot",
+  doing: string,
+): Promise<Outcome> {
+  return runTask(run, {
+    action,
+    doing,
+    async prepare() {
+      const plan = await whileStopped(run, {});
+      if ("input" in plan) await run.note({ reached: "upgrade" });
+      return plan;
+    },
+    async done({ tally }) {
+      await run.note({ tally });
+      return CONTINUE;
+    },
+  });
+}
 
 export const startNew: UpgradeStep = {
   name: "start",

@@ -81,7 +81,15 @@ export async function asNow(run: UpgradeRun): Promise<Planned<object> | Outcome>
 
 /** A task on the primary's volume, or on a replica's, whether or not its server runs. */
 export async function onVolume<Extra>(run: UpgradeRun, extra: Extra, replica?: string): Promise<Planned<Extra>> {
-  const cluster = await readCluster(run);
+  return onVolumeOf(run, await readCluster(run), extra, replica);
+}
+
+export async function onVolumeOf<Extra>(
+  run: UpgradeRun,
+  cluster: PostgresTarget,
+  extra: Extra,
+  replica?: string,
+): Promise<Planned<Extra>> {
   const { from, to, method, jobs, pods } = run.noted("plan");
   const { user, password, layout } = (await accessTo(run, cluster, replica)) ?? (await localLogin(run, cluster));
   return {
@@ -127,7 +135,7 @@ async function requirePassword(run: UpgradeRun, cluster: PostgresTarget, access:
 
 function podOptions(run: UpgradeRun, replica: string | undefined): PodOptions {
   const { spec, metadata } = run.object;
-  const { cluster, from, to, pods } = run.noted("plan");
+  const { cluster, from, to, pods, dryRun } = run.noted("plan");
   const { imagePullPolicy, imagePullSecrets, resources, affinity, tolerations, priorityClassName } = spec ?? {};
   const crunchy = { upgrade: metadata.name, cluster: cluster.name, version: to, onReplica: !!replica };
   return {
@@ -136,7 +144,8 @@ function podOptions(run: UpgradeRun, replica: string | undefined): PodOptions {
     // The cluster's own image changes midway, so the one that it began with is named.
     image: spec?.image ?? run.services.platform.postgresPods?.defaultImage ?? pods?.images?.[from] ?? undefined,
     // A mistyped image shows while the database still serves, and the right one is on the node before the stop.
-    alsoPull: (run.progress.step === "rehearse" && pods?.images?.[to]) || undefined,
+    alsoPull:
+      (!dryRun && ["rehearse", "stage-snapshot"].includes(run.progress.step) && pods?.images?.[to]) || undefined,
     imagePullPolicy,
     imagePullSecrets,
     resources,

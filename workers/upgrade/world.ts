@@ -14,7 +14,7 @@ export async function observe(run: UpgradeRun): Promise<World> {
     const cluster = await findTarget(run);
     if (!cluster || !pods) return { cluster };
     const taskImage = run.object.spec?.image ?? pods.defaultImage;
-    return { cluster, pods: { ...(await pods.instances(cluster)), taskImage } };
+    return { cluster, pods: { ...(await pods.instances(cluster)), taskImage, defaultImage: pods.defaultImage } };
   } catch (error) {
     return { error: messageOf(error) };
   }

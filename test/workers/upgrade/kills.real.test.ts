@@ -1,12 +1,15 @@
-import { existsSync, readdirSync, readFileSync, watch } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { poll } from "../../../infra/stack/poll.ts";
 import { pgUpgradeKind } from "../../../shared/resources/pg-upgrade.ts";
+import { runningAgents } from "../../support/agents.ts";
 import { startWorld, type World } from "../../support/world.ts";
 import { LONG_WAIT, type Scene, SHOP, startScene } from "./scene.ts";
 
 const CLOSE_WATCH = { ...LONG_WAIT, intervalMs: 20 };
+
+const SEGMENTS = 5000;
 
 let world: World;
 beforeAll(async () => {
@@ -56,39 +59,73 @@ test("ends correctly with the worker killed in each step and the queues emptied"
   });
 });
 
-test("ends correctly with pg_upgrade's task killed while it runs the old server, and again as it links", async () => {
+/** Lets a process run in short turns, and kills it with its companions in the first pause in which `condition` holds. */
+function killWhen(pid: number, condition: () => boolean, companions: number[] = []) {
+  for (process.kill(pid, "SIGSTOP"); !condition(); process.kill(pid, "SIGSTOP")) {
+    process.kill(pid, "SIGCONT");
+    // Not a timer, so that nothing else in this process lengthens the turn.
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 3);
+  }
+  for (const victim of [...companions, pid]) process.kill(victim, "SIGKILL");
+}
+
+function serverOn(folder: string) {
+  const [pid, , , , , , , state] = readFileSync(join(folder, "postmaster.pid"), "utf8").split("\n");
+  return state?.trim() === "ready" ? Number(pid) : undefined;
+}
+
+test("ends correctly with the task killed in the midst of each step", async () => {
   await survives("task-killed", async (scene) => {
-    await scene.sql(
-      "DO $$ BEGIN FOR n IN 1..100 LOOP EXECUTE format('CREATE TABLE t%s (x text)', n); END LOOP; END $$",
-      SHOP,
-    );
     const old = join(scene.volume, "pg14");
+    const [{ file }] = await scene.sql("SELECT pg_relation_filepath('items') AS file", SHOP);
     await scene.request(18);
-
-    const withOldServer = async () => {
-      const processes = upgradeProcesses(scene);
-      const [server, , , , , , , state] = readFileSync(join(old, "postmaster.pid"), "utf8").split("\n");
-      return processes && state?.trim() === "ready" ? [...processes, Number(server)] : undefined;
+    const work = join(scene.volume, "work", `upgrade-${(await world.get(pgUpgradeKind, scene.name)).metadata.uid}`);
+    const killed: number[] = [];
+    const nextAgent = async (action: string) => {
+      const fresh = () => runningAgents(world.home, `postgres-${action}`).find(({ pid }) => !killed.includes(pid));
+      const { pid } = await poll(`a task for ${action}`, fresh, CLOSE_WATCH);
+      killed.push(pid);
+      return pid;
     };
-    const first = await poll("pg_upgrade to run the old server", withOldServer, CLOSE_WATCH);
-    for (const pid of first) process.kill(pid, "SIGKILL");
+    const holds = (folder: string) => existsSync(folder) && readdirSync(folder).length > 0;
 
-    const anotherRun = async () => {
-      const processes = upgradeProcesses(scene);
-      return processes && !first.includes(processes[0] ?? 0) ? processes : undefined;
+    killWhen(await nextAgent("rehearse"), () => existsSync(join(work, "staged/postmaster.pid")));
+    killWhen(await nextAgent("snapshot-base"), () => holds(join(old, "pg_replslot")));
+    killWhen(await nextAgent("snapshot-tail"), () => holds(join(work, "unlogged")));
+
+    // While pg_upgrade runs the old server.
+    await nextAgent("upgrade");
+    const withOldServer = () => {
+      const [processes, server] = [upgradeProcesses(scene), serverOn(old)];
+      return processes && server ? [...processes, server] : undefined;
     };
-    const second = await poll("pg_upgrade to run again", anotherRun, CLOSE_WATCH);
-    // Disabling the old folder is the last thing that pg_upgrade does before it links.
-    await new Promise<void>((resolve) => {
-      const watcher = watch(join(old, "global"), (_, file) => {
-        if (file !== "pg_control.old") return;
-        watcher.close();
-        for (const pid of second) process.kill(pid, "SIGKILL");
-        resolve();
-      });
-    });
-    await world.waitFor(pgUpgradeKind, scene.name, ({ status }) =>
-      status?.conditions?.[0]?.message?.includes("Attempt 3"),
-    );
+    for (const pid of await poll("the old server", withOldServer, CLOSE_WATCH)) process.kill(pid, "SIGKILL");
+
+    // Midway through linking. Empty segments, as a truncation leaves them, make that last long enough to be caught.
+    const linking = await nextAgent("upgrade");
+    const [, pgUpgrade = 0] = await poll("pg_upgrade", () => upgradeProcesses(scene), CLOSE_WATCH);
+    const segment = (number: number) => join(old, `${file}.${number}`);
+    for (let number = 1; number <= SEGMENTS; number++) writeFileSync(segment(number), "");
+    killWhen(pgUpgrade, () => statSync(segment(1)).nlink > 1, [linking]);
+    expect(statSync(segment(SEGMENTS)).nlink).toBe(1);
+
+    // After the new server's first start on the linked files.
+    const comparing = await nextAgent("upgrade");
+    await poll("pg_upgrade", () => upgradeProcesses(scene), CLOSE_WATCH);
+    const started = () => existsSync(join(work, "old-files.json")) && existsSync(join(work, "staged/postmaster.pid"));
+    killWhen(comparing, () => started() && !!serverOn(join(work, "staged")));
+
+    const refreshing = await nextAgent("refresh");
+    killWhen(refreshing, () => socketsOf(refreshing) > 0);
+    const tidying = await nextAgent("tidy");
+    killWhen(tidying, () => !existsSync(old));
+    expect(holds(work)).toBe(true);
   });
 });
+
+/** Those beyond its standard streams. */
+function socketsOf(pid: number) {
+  const opened = readdirSync(`/proc/${pid}/fd`).filter((fd) => Number(fd) > 2);
+  return opened.filter((fd) => existsSync(`/proc/${pid}/fd/${fd}`) && statSync(`/proc/${pid}/fd/${fd}`).isSocket())
+    .length;
+}

@@ -1,4 +1,4 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import pino from "pino";
@@ -6,11 +6,12 @@ import { expect } from "vitest";
 import { connectPostgres } from "../../../infra/database-connection.ts";
 import { poll } from "../../../infra/stack/poll.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
-import { ALLOW_UPGRADE, DRIVE, KEEP_STOPPED, OPERATION } from "../../../shared/resources/annotations.ts";
+import { ALLOW_UPGRADE, DRIVE, DRY_RUN, KEEP_STOPPED, OPERATION } from "../../../shared/resources/annotations.ts";
 import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
-import { pgUpgradeKind } from "../../../shared/resources/pg-upgrade.ts";
+import { pgUpgradeKind, upgradeKind } from "../../../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../../../shared/resources/postgres-cluster.ts";
 import { readProgress } from "../../../shared/resources/progress.ts";
+import { readRehearsal } from "../../../shared/resources/rehearsal.ts";
 import { runProgram } from "../../../workers/agent/run-program.ts";
 import { postgresCluster } from "../../../workers/cluster/postgres-cluster.ts";
 import { volumeFolder } from "../../../workers/platform/local/layout.ts";
@@ -47,7 +48,11 @@ const CONTENTS = `SELECT
   has_table_privilege('ann', 'items', 'SELECT') AS granted`;
 
 export async function asPostgresUser(version: number, tool: string, ...args: string[]) {
-  const [program, ...rest] = await unprivileged()([join(postgresBin(version), tool), ...args]);
+  return runUnprivileged(join(postgresBin(version), tool), args);
+}
+
+async function runUnprivileged(file: string, args: string[]) {
+  const [program, ...rest] = await unprivileged()([file, ...args]);
   return runProgram(program, rest);
 }
 
@@ -56,9 +61,9 @@ export function servicesOf({ kube, platform }: World) {
   return { kube, platform, log: pino({ level: "silent" }), enqueue: async () => {} };
 }
 
-/** A PostgreSQL 14 that permits the upgrade of its own name, and what a test does to the two. */
-export async function startScene(world: World, name: string, storage?: "s3" | "azure") {
-  await world.createPostgres(name);
+/** A PostgreSQL, 14 by default, that permits the upgrade of its own name, and what a test does to the two. */
+export async function startScene(world: World, name: string, storage?: "s3" | "azure", from = 14) {
+  await world.createPostgres(name, { postgresVersion: from });
   await world.patch(postgresClusterKind, name, { metadata: { annotations: { [ALLOW_UPGRADE]: name } } });
   const target = { kind: postgresClusterKind.kind, name };
   if (storage) await world.create(backupPolicyKind, name, { targetRef: target, storage: world.storages[storage] });
@@ -73,9 +78,23 @@ export async function startScene(world: World, name: string, storage?: "s3" | "a
   const step = async () => readProgress(await world.get(pgUpgradeKind, name))?.step;
   const folders = () => readdirSync(volume).filter((entry) => /^pg\d+$/.test(entry));
 
+  const hasEnded = ({ status }: { status?: { conditions?: { type: string }[] } }) =>
+    findCondition(status?.conditions, "Succeeded");
+
+  async function setRunning(running: boolean, spec: object = {}) {
+    await world.patch(postgresClusterKind, name, { spec: { shutdown: !running, ...spec } });
+    await world.waitFor(postgresClusterKind, name, ({ metadata, status }) => {
+      const { replicas, readyReplicas } = status?.instances?.[0] ?? {};
+      return status?.observedGeneration === metadata.generation && (running ? readyReplicas : !replicas);
+    });
+  }
+
+  let dryRuns = 0;
+
   return {
     name,
     volume,
+    setRunning,
     sql,
     step,
     folders,
@@ -86,22 +105,53 @@ export async function startScene(world: World, name: string, storage?: "s3" | "a
       await sql("CREATE ROLE clerks; CREATE ROLE ann LOGIN PASSWORD 'ann-password' IN ROLE clerks");
       await sql("CREATE TABLE ledger (id bigserial PRIMARY KEY, version int)");
       await sql(`CREATE DATABASE "${SHOP.replaceAll('"', '""')}" OWNER ann`);
-      await sql(SHOP_SCHEMA, SHOP);
+      await sql(from < 13 ? SHOP_SCHEMA.replace(" VERSION '1.5'", "") : SHOP_SCHEMA, SHOP);
     },
 
-    async setRunning(running: boolean, spec: object = {}) {
-      await world.patch(postgresClusterKind, name, { spec: { shutdown: !running, ...spec } });
-      await world.waitFor(postgresClusterKind, name, ({ metadata, status }) => {
-        const { replicas, readyReplicas } = status?.instances?.[0] ?? {};
-        return status?.observedGeneration === metadata.generation && (running ? readyReplicas : !replicas);
+    async request(to: number, { drive = true, spec = {}, annotations = {} } = {}) {
+      await world.kube.delete(pgUpgradeKind, world.id(name));
+      await poll("the last upgrade to go", async () => !(await world.kube.get(pgUpgradeKind, world.id(name))));
+      const fields = { postgresClusterName: name, fromPostgresVersion: from, toPostgresVersion: to, ...spec };
+      await world.create(pgUpgradeKind, name, fields, {
+        annotations: { ...annotations, ...(drive && { [DRIVE]: "true" }) },
       });
     },
 
-    async request(to: number, { drive = true, spec = {} } = {}) {
-      await world.kube.delete(pgUpgradeKind, world.id(name));
-      await poll("the last upgrade to go", async () => !(await world.kube.get(pgUpgradeKind, world.id(name))));
-      const fields = { postgresClusterName: name, fromPostgresVersion: 14, toPostgresVersion: to, ...spec };
-      await world.create(pgUpgradeKind, name, fields, { annotations: drive ? { [DRIVE]: "true" } : {} });
+    /** A dry run under a name that the cluster does not permit. */
+    async dryRun(to: number, { spec = {}, annotations = {} } = {}) {
+      const own = `${name}-dry-${++dryRuns}`;
+      const fields = { postgresClusterName: name, fromPostgresVersion: from, toPostgresVersion: to, ...spec };
+      await world.create(pgUpgradeKind, own, fields, { annotations: { ...annotations, [DRY_RUN]: "true" } });
+      const ended = await world.waitFor(pgUpgradeKind, own, hasEnded, LONG_WAIT);
+      const rehearsal = readRehearsal(ended);
+      if (!rehearsal) throw new Error(await world.explain(pgUpgradeKind, own));
+      expect(readdirSync(join(volume, "work"))).toEqual([]);
+      return { ...rehearsal, succeeded: findCondition(ended.status?.conditions, "Succeeded") };
+    },
+
+    /** Creates an Upgrade that goes back to another's snapshot, and permits it. */
+    async requestUndo(own: string, undo: object, versions: { from: number; to: number }) {
+      await world.patch(postgresClusterKind, name, { metadata: { annotations: { [ALLOW_UPGRADE]: own } } });
+      const { from: fromPostgresVersion, to: toPostgresVersion } = versions;
+      await world.create(upgradeKind, own, { postgresClusterName: name, fromPostgresVersion, toPostgresVersion, undo });
+    },
+
+    async undoEnds(own: string, status: "True" | "False") {
+      const ended = await world.waitFor(upgradeKind, own, hasEnded, LONG_WAIT);
+      const succeeded = findCondition(ended.status?.conditions, "Succeeded");
+      expect(succeeded?.status, await world.explain(upgradeKind, own)).toBe(status);
+      expect(readdirSync(join(volume, "work"))).toEqual([]);
+      return succeeded?.message;
+    },
+
+    /** Puts a folder that `initdb` makes with these options in place of the usual one. */
+    async initialiseAgain(options: string[]) {
+      await setRunning(false);
+      const data = join(volume, `pg${from}`);
+      rmSync(data, { recursive: true });
+      const bin = String(world.env.REFLOAT_POSTGRES_BIN).replace("{version}", String(from));
+      await runUnprivileged(join(bin, "initdb"), ["-D", data, "-U", "postgres", "--auth=trust", "-N", ...options]);
+      await setRunning(true);
     },
 
     /** With the worker stopped, runs its workflows one turn at a time, until the step's first turn has been taken. */
@@ -118,8 +168,6 @@ export async function startScene(world: World, name: string, storage?: "s3" | "a
     /** Waits for the end, checks what every end has in common, and returns the message. */
     async ends(reason: "PGUpgradeSucceeded" | "PGUpgradeFailed") {
       const succeeded = reason === "PGUpgradeSucceeded";
-      const hasEnded = ({ status }: { status?: { conditions?: { type: string }[] } }) =>
-        findCondition(status?.conditions, "Succeeded");
       const { metadata, status } = await world.waitFor(pgUpgradeKind, name, hasEnded, LONG_WAIT);
       const observedGeneration = metadata.generation;
       expect(status, await world.explain(pgUpgradeKind, name)).toMatchObject({

@@ -10,6 +10,7 @@ import { pgUpgradeKind } from "../../../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../../../shared/resources/postgres-cluster.ts";
 import { programs } from "../../support/programs.ts";
 import { startWorld, type World } from "../../support/world.ts";
+import { askEmptyVolume, askFolder } from "./by-hand.ts";
 import { asPostgresUser, LONG_WAIT, type Scene, SHOP, startScene } from "./scene.ts";
 
 let world: World;
@@ -31,13 +32,7 @@ async function askSnapshot(scene: Scene, storage: "s3" | "azure", query: string)
       execFileSync(join(programs.toolsBin, "zstd"), ["-dqf", "-o", join(dir, "piece.tar")], { input });
       execFileSync("tar", ["-xf", join(dir, "piece.tar"), "--no-same-owner", "-C", data]);
     }
-    const options = `-c listen_addresses= -k ${dir}`;
-    await asPostgresUser(14, "pg_ctl", "start", "-t", "200", "-D", data, "-l", join(dir, "log"), "-o", options);
-    try {
-      return (await asPostgresUser(14, "psql", "-XAt", "-h", dir, "-U", "postgres", "-c", query)).trim();
-    } finally {
-      await asPostgresUser(14, "pg_ctl", "stop", "-D", data);
-    }
+    return await askFolder(data, query);
   } finally {
     rmSync(dir, { recursive: true });
   }
@@ -82,13 +77,16 @@ test.each([
     (SELECT count(*)::int FROM pg_hba_file_rules WHERE user_name = '{intruder}') AS rules,
     (SELECT count(*)::int FROM pg_replication_slots) AS slots,
     (SELECT count(*)::int FROM pg_available_extensions WHERE installed_version <> default_version) AS outdated,
-    (SELECT last_analyze IS NOT NULL FROM pg_stat_user_tables WHERE relname = 'items') AS analyzed`;
+    EXISTS (SELECT FROM pg_stats WHERE tablename = 'items') AS analyzed`;
     expect(await scene.sql(care, SHOP)).toEqual([
       { memory: "7MB", connections: "77", rules: 1, slots: 0, outdated: 0, analyzed: true },
     ]);
 
     const oldRows = "SELECT count(*) || ' ' || sum(id) AS rows FROM ledger WHERE version = 14";
-    expect(await askSnapshot(scene, storage, oldRows)).toBe((await scene.sql(oldRows))[0].rows);
+    const { rows } = (await scene.sql(oldRows))[0];
+    expect(await askSnapshot(scene, storage, oldRows)).toBe(rows);
+    const folder = (await scene.snapshotKeys())[0]?.split("/base/")[0] ?? "";
+    expect(await askEmptyVolume(world, { storage, folder }, oldRows)).toBe(rows);
     await scene.setRunning(false);
   },
 );
@@ -124,12 +122,8 @@ test("passes an older upgrade that lacks permission, and keeps the old version s
 
 test("waits for the user to shut down, and upgrades an unusual folder offline, twice, without archiving", async () => {
   const scene = await startScene(world, "by-hand");
-  await scene.setRunning(false);
   const old = join(scene.volume, "pg14");
-  rmSync(old, { recursive: true });
-  const unusual = ["--encoding=LATIN1", "--locale=C", "--wal-segsize=4", "--allow-group-access"];
-  await asPostgresUser(14, "initdb", "-D", old, "-U", "postgres", "--auth=trust", ...unusual);
-  await scene.setRunning(true);
+  await scene.initialiseAgain(["--encoding=LATIN1", "--locale=C", "--wal-segsize=4", "--allow-group-access"]);
   await scene.fill();
   const before = await scene.contents();
   // Takes effect at the next start, and until the end of this test only private servers start.

@@ -1,4 +1,5 @@
 import { refreshDatabase, tidyVolume } from "./aftercare.ts";
+import { leaveVolume } from "./leave-volume.ts";
 import { rehearseUpgrade } from "./rehearse.ts";
 import { rollBack } from "./roll-back.ts";
 import { snapshotBase, snapshotTail } from "./snapshot.ts";
@@ -16,5 +17,6 @@ export const postgresActions = {
   "postgres-refresh": refreshDatabase,
   "postgres-roll-back": rollBack,
   "postgres-release-wal": releaseWal,
+  "postgres-leave-volume": leaveVolume,
   "postgres-tidy": tidyVolume,
 };

@@ -1,4 +1,5 @@
 import { mkdir } from "node:fs/promises";
+import { join } from "node:path";
 import pg from "pg";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
 import type { AgentContext } from "../protocol.ts";
@@ -93,7 +94,8 @@ async function runOnEach(
 export async function tidyVolume(input: UpgradeInput & { dropOld: boolean }, context: AgentContext): Promise<void> {
   const site = siteOf(input, context);
   for (const folder of [site.staged, site.old]) await stopStrayServer(folder);
-  if (input.dropOld && (await exists(site.old.path))) {
+  // Whatever the input says, the old folder goes only if a new one has taken over.
+  if (input.dropOld && (await exists(site.old.path)) && (await exists(join(site.new.path, "PG_VERSION")))) {
     await noteLeftovers(site, [...(await outlyingOf(site.old)), ...(await tablespaceScratches(site))]);
     await mkdir(site.work(), { recursive: true });
     // Renamed first, so that a half-deleted folder never bears a name that a member starts on.

@@ -6,7 +6,7 @@ import { Refusal } from "../../../shared/errors.ts";
 import { lastLines, ProgramFailed, startProgram } from "../run-program.ts";
 import { exists, remove, unlessMissing } from "./durable-files.ts";
 import type { Endpoint, Login } from "./session.ts";
-import { type DataFolder, UNTRANSLATED } from "./site.ts";
+import { type DataFolder, type Server, UNTRANSLATED } from "./site.ts";
 
 /** Not under the volume or TMPDIR: a socket's whole path must fit in about 100 bytes. */
 const SOCKET_PREFIX = "/tmp/refloat-private-";
@@ -132,9 +132,14 @@ export async function stopStrayServer(folder: DataFolder): Promise<void> {
 }
 
 export async function requireStopped(folder: DataFolder): Promise<void> {
+  if (await runningServer(folder)) throw new Error(`A server is running on ${folder.path}.`);
+}
+
+/** The socket of the member that runs on a folder, if one does. */
+export async function runningServer(folder: DataFolder): Promise<Server | undefined> {
   await stopStrayServer(folder);
   const lock = await readLockFile(folder);
-  if (lock && (await answers(lock))) throw new Error(`A server is running on ${folder.path}.`);
+  return lock && (await answers(lock)) ? { host: lock.socketDir, port: Number(lock.port) } : undefined;
 }
 
 interface LockFile {

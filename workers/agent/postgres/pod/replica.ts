@@ -4,6 +4,7 @@ import { Refusal } from "../../../../shared/errors.ts";
 import type { AgentContext } from "../../protocol.ts";
 import { carryConfiguration, configurationFiles } from "../carry-configuration.ts";
 import { exists, move, remove, unlessMissing } from "../durable-files.ts";
+import { refuseBlockers } from "../findings.ts";
 import { type Endpoint, loginOf, queryServer, replicationEnv } from "../session.ts";
 import { type DataFolder, runTool, type Server, type Site, siteOf } from "../site.ts";
 import type { PodInput } from "./in-pod.ts";
@@ -86,7 +87,7 @@ async function copyPrimary(site: Site, primary: Endpoint, context: AgentContext)
   context.report({ message: `Copying PostgreSQL ${staged.version} from the primary to a replica.` });
   await runTool(staged, "pg_basebackup", args, { env: await replicationEnv(primary, context), signal: context.signal });
 
-  await carryConfiguration(site);
+  refuseBlockers(await carryConfiguration(site));
   if (staged.version < 12) return;
   const recovery = await unlessMissing(readFile(join(staged.path, "recovery.conf"), "latin1"));
   const settings = recovery?.replace(/^\s*standby_mode\b.*$/gm, "").replace(/^\s*trigger_file\b.*$/gm, "");

@@ -1,0 +1,48 @@
+import { REHEARSAL } from "../../shared/resources/annotations.ts";
+import { type Finding, type Rehearsal, withAcceptance } from "../../shared/resources/rehearsal.ts";
+import { refusalOf } from "../agent/postgres/findings.ts";
+import { runTask } from "../workflow/run-task.ts";
+import { CONTINUE, fail, type Outcome } from "../workflow/step.ts";
+import { steerCluster } from "./cluster.ts";
+import { LONG_DEADLINE_SECONDS, type UpgradeRun, type UpgradeStep } from "./notes.ts";
+import { asFound } from "./task-plan.ts";
+
+export const rehearse: UpgradeStep = {
+  name: "rehearse",
+  state: "Rehearsing",
+  deadlineSeconds: LONG_DEADLINE_SECONDS,
+  cancellable: true,
+  skip: ({ notes }) => !!notes.plan?.undoes,
+  async run(run) {
+    await beginRehearsal(run);
+    return runTask(run, {
+      action: "postgres-rehearse",
+      doing: "Checking the database.",
+      prepare: () => asFound(run, { snapshotting: !!run.notes.snapshot }),
+      // A task that an earlier release started has no result, and fails by itself on a blocker.
+      done: (result: Rehearsal | null) => judge(run, result ?? { findings: [] }),
+    });
+  },
+};
+
+export async function beginRehearsal(run: UpgradeRun): Promise<void> {
+  await run.note({ reached: "rehearsal" });
+  // A dry run has no permission to change the cluster, not even by a mark.
+  if (!run.noted("plan").dryRun) await steerCluster(run, {});
+}
+
+/** Publishes what was found, and fails the step if any of it blocks. */
+export async function judge(run: UpgradeRun, { findings: found, downtimeSeconds }: Rehearsal): Promise<Outcome> {
+  const all: Finding[] = [...(run.notes.storageFinding ? [run.notes.storageFinding] : []), ...found];
+  const findings = withAcceptance(run.object, all);
+  const record = JSON.stringify({ uid: run.object.metadata.uid, findings, downtimeSeconds });
+  await run.patchMetadata({ annotations: { [REHEARSAL]: record } });
+  const refusal = refusalOf(findings);
+  return refusal ? fail(refusal.reason, refusal.message) : CONTINUE;
+}
+
+/** Every step but these is left out of a dry run, also one that is added later. */
+export function dryRunKeeps(kept: readonly UpgradeStep[]): (step: UpgradeStep) => UpgradeStep {
+  return (step) =>
+    kept.includes(step) ? step : { ...step, skip: (run) => !!run.notes.plan?.dryRun || !!step.skip?.(run) };
+}
