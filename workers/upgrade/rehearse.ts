@@ -13,6 +13,7 @@ export const rehearse: UpgradeStep = {
   deadlineSeconds: LONG_DEADLINE_SECONDS,
   cancellable: true,
   skip: ({ notes }) => !!notes.plan?.undoes,
+  foreseen: true,
   async run(run) {
     await beginRehearsal(run);
     return runTask(run, {
@@ -43,6 +44,9 @@ export async function judge(run: UpgradeRun, { findings: found, downtimeSeconds 
 
 /** Every step but these is left out of a dry run, also one that is added later. */
 export function dryRunKeeps(kept: readonly UpgradeStep[]): (step: UpgradeStep) => UpgradeStep {
-  return (step) =>
-    kept.includes(step) ? step : { ...step, skip: (run) => !!run.notes.plan?.dryRun || !!step.skip?.(run) };
+  return (step) => {
+    if (kept.includes(step)) return step;
+    const skip = (run: UpgradeRun): boolean => !!run.notes.plan?.dryRun || !!step.skip?.(run);
+    return { ...step, skip, foreseen: step.foreseen ?? !step.skip };
+  };
 }

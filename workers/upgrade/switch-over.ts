@@ -10,6 +10,7 @@ export const stopOld: UpgradeStep = {
   state: "Stopping",
   deadlineSeconds: SHORT_DEADLINE_SECONDS,
   skip: ({ notes }) => !notes.plan?.online,
+  foreseen: true,
   async run(run) {
     await run.note({ reached: "stop" });
     return untilStopped(run, await steerCluster(run, { shutdown: true }));
@@ -21,6 +22,7 @@ export const upgradeData: UpgradeStep = {
   state: "Upgrading",
   deadlineSeconds: LONG_DEADLINE_SECONDS,
   skip: ({ notes }) => !!notes.plan?.undoes,
+  foreseen: true,
   run: (run) => changeData(run, "postgres-upgrade", "Upgrading the data."),
 };
 
@@ -50,6 +52,7 @@ export const startNew: UpgradeStep = {
   state: "Starting",
   deadlineSeconds: SHORT_DEADLINE_SECONDS,
   skip: ({ notes }) => !notes.plan?.online,
+  foreseen: true,
   run: (run) => startOn(run, run.noted("plan").to),
 };
 

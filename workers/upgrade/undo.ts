@@ -31,6 +31,7 @@ export const findSnapshot: UpgradeStep = {
   deadlineSeconds: SHORT_DEADLINE_SECONDS,
   cancellable: true,
   skip: ({ notes }) => !notes.plan?.undoes,
+  foreseen: true,
   async run(run) {
     const { undoes = "", to, cluster } = run.noted("plan");
     const whole: (SnapshotPlace & { manifest: Manifest })[] = [];
@@ -66,6 +67,7 @@ export const stageSnapshot: UpgradeStep = {
   deadlineSeconds: LONG_DEADLINE_SECONDS,
   cancellable: true,
   skip: ({ notes }) => !notes.plan?.undoes,
+  foreseen: true,
   async run(run) {
     await beginRehearsal(run);
     return runTask(run, {
@@ -82,6 +84,7 @@ export const swapInSnapshot: UpgradeStep = {
   state: "Upgrading",
   deadlineSeconds: LONG_DEADLINE_SECONDS,
   skip: ({ notes }) => !notes.plan?.undoes,
+  foreseen: true,
   run: (run) => changeData(run, "postgres-swap-in-snapshot", "Putting the snapshot in place of the data."),
 };
 

@@ -173,7 +173,7 @@ async function advance<T extends KubeObject, Notes>(
   const next = rest.findIndex((candidate) => !candidate.skip?.(run));
   const ended = { step: step.name, seconds: run.secondsInStep, failed: outcome.next === "fail" || undefined };
   await run.saveProgress({
-    ...placeAt(next < 0 ? [] : rest.slice(next)),
+    ...placeAt(next < 0 ? [] : rest.slice(next), run),
     past: [...(run.progress.past ?? []), ended],
     retry: undefined,
     announced: undefined,
@@ -181,8 +181,8 @@ async function advance<T extends KubeObject, Notes>(
 }
 
 /** The place at the start of the first of these steps. Whether a step is skipped is known only on reaching it. */
-function placeAt<T extends KubeObject, Notes>([step, ...rest]: Step<T, Notes>[]): Place {
-  const ahead = rest.filter(({ skip }) => !skip).map(({ name }) => name);
+function placeAt<T extends KubeObject, Notes>([step, ...rest]: Step<T, Notes>[], run?: OperationRun<T, Notes>): Place {
+  const ahead = rest.filter(({ skip, foreseen }) => !skip || (foreseen && run && !skip(run))).map(({ name }) => name);
   return { step: step?.name ?? END, since: now(), cancellable: step?.cancellable, ahead };
 }
 

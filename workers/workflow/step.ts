@@ -31,6 +31,8 @@ export interface Step<T extends KubeObject, Notes> {
   cancellable?: boolean;
   /** Leaves the step out, without a trace in status. */
   skip?(run: OperationRun<T, Notes>): boolean;
+  /** What `skip` answers is settled once the first step has ended, so the step can be shown as one to come. */
+  foreseen?: boolean;
   run(run: OperationRun<T, Notes>): Promise<Outcome>;
 }
 

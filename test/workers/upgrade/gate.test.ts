@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { DRY_RUN } from "../../../shared/resources/annotations.ts";
 import { holdOf } from "../../../workers/upgrade/gate.ts";
 import { objectsFor, type Situation } from "./situation.ts";
 
@@ -41,4 +42,35 @@ test("lets a driven upgrade begin on a serving cluster, but not without permissi
   expect(reasonIn({ drive: "true", cluster: { ...serving, allowUpgrade: null } })).toBe(
     "PGClusterMissingRequiredAnnotation",
   );
+});
+
+test("lets a dry run begin on a serving cluster without permission, unless it brings an image of its own", () => {
+  const reason = (situation: Situation, image?: string) => {
+    const { upgrade, cluster } = objectsFor(situation);
+    const dryRun = { ...upgrade, spec: upgrade.spec && { ...upgrade.spec, image } };
+    dryRun.metadata.annotations = { [DRY_RUN]: "true" };
+    return holdOf(dryRun, { cluster, pods: { primary: "hippo-0", replicas: [], defaultImage: "usual" } })?.reason;
+  };
+  const cluster = { shutdown: false, runningInstances: 1, allowUpgrade: null };
+  expect(reason({ cluster })).toBeUndefined();
+  expect(reason({ cluster }, "usual")).toBeUndefined();
+  expect(reason({ cluster }, "own")).toBe("PGClusterMissingRequiredAnnotation");
+  expect(reason({ cluster: { ...cluster, allowUpgrade: "up" } }, "own")).toBeUndefined();
+  expect(reason({})).toBe("PGClusterNotRunning");
+});
+
+test("lets an undo begin only with permission and confirmation, also while the spec lags behind the data", () => {
+  const reason = (cluster: Situation["cluster"], discardLaterWrites?: boolean, to = 14) => {
+    const objects = objectsFor({ upgrade: { from: 18, to }, cluster: { statusPostgresVersion: 18, ...cluster } });
+    const spec = objects.upgrade.spec && { ...objects.upgrade.spec, undo: { upgradeName: "old", discardLaterWrites } };
+    return holdOf({ ...objects.upgrade, spec }, { cluster: objects.cluster })?.reason;
+  };
+  const serving = { postgresVersion: 18, shutdown: false, runningInstances: 1 };
+  expect(reason(serving, true)).toBeUndefined();
+  expect(reason(serving)).toBe("UndoNotConfirmed");
+  expect(reason(serving, false)).toBe("UndoNotConfirmed");
+  expect(reason(serving, true, 18)).toBe("PGUpgradeInvalid");
+  expect(reason({ ...serving, allowUpgrade: "old" }, true)).toBe("PGClusterMissingRequiredAnnotation");
+  expect(reason({ postgresVersion: 14 }, true)).toBeUndefined();
+  expect(reason({ ...serving, postgresVersion: 14 }, true)).toBe("PGUpgradeResolved");
 });

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { unpinned } from "../../../../workers/agent/postgres/carry-configuration.ts";
+import { type Collation, changeOf } from "../../../../workers/agent/postgres/check-collations.ts";
 import { differences, type Item } from "../../../../workers/agent/postgres/inventory.ts";
 import { segmentsSince } from "../../../../workers/agent/postgres/wal.ts";
 
@@ -43,4 +44,15 @@ test("names what an upgrade lost, added or changed", () => {
     "sequence app.public.ids had (at 7) and has (at 1)",
     "database ann is new",
   ]);
+});
+
+test("takes a collation for changed when its version or its order differs, but not when a version is unknown", () => {
+  const sorting = { version: "2.17", order: "11|1-1" };
+  const collation = { name: '"default"', database: "shop", indexes: ["public.names_key"], sorting } as Collation;
+  expect(changeOf(collation, sorting)).toEqual([]);
+  expect(changeOf(collation, { ...sorting, version: null })).toEqual([]);
+  expect(changeOf(collation, { ...sorting, version: "2.28" })).toEqual([
+    '"default" of database "shop" goes from version 2.17 to 2.28 (public.names_key)',
+  ]);
+  expect(changeOf(collation, { version: null, order: "1-1|11" })[0]).toContain("sorts in another order");
 });
