@@ -74,8 +74,8 @@ async function whileSo<T>(pairs: readonly (readonly [string, string])[], act: ()
 }
 
 test("a dry run reports every blocker at once with its mend, without permission and without a stop", async () => {
-  // A sparse file takes no room, and counts as a table that no volume has room to copy.
-  const huge = join(scene.volume, "pg14/base/1/999999999");
+  // Sparse, so it takes no room. It lies in no database, or CREATE DATABASE would copy it.
+  const huge = join(scene.volume, "pg14/base/huge");
   writeFileSync(huge, "");
   truncateSync(huge, 15 * 2 ** 40);
   const { annotations } = (await world.get(postgresClusterKind, scene.name)).metadata;
