@@ -28,7 +28,6 @@ const ECHOES: [Check, RegExp][] = [
   ["Extensions", /loadable_libraries|could not access file/],
   ["ColumnTypes", /tables_using_|tables_with_oids|(abstime|reltime|tinterval)\S* does not exist/],
   ["PreparedTransactions", /prepared transactions/],
-  ["TransferMethod", /clone|hard link|copy.file.range/],
 ];
 
 /** Tries all of the upgrade but the transfer of files, on a folder that is then thrown away. It only reads the database. */
