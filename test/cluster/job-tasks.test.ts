@@ -3,6 +3,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { namespaceKind, secretKind } from "../../shared/resources/core.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import { kubernetesPlatform } from "../../workers/platform/kubernetes/kubernetes-platform.ts";
+import { podLogs } from "../../workers/platform/kubernetes/tasks/task-logs.ts";
 import { configMapKind, podKind, statefulSetKind } from "../../workers/platform/kubernetes/workloads.ts";
 import type { Task, TaskStatus } from "../../workers/platform/platform.ts";
 import { ownerReference } from "../../workers/workflow/run-task.ts";
@@ -65,6 +66,12 @@ test("a task gives the agent's result, also in its termination message, or the a
     state: "failed",
     reason: "UnknownAction",
     lasting: true,
+  });
+
+  const logs = new Map((await podLogs(kube)(cluster, 5)).map(({ task, lines }) => [task, lines.at(-1)]));
+  expect(Object.fromEntries(logs)).toEqual({
+    works: "The task succeeded.",
+    refuses: expect.stringMatching(/^UnknownAction: /),
   });
 });
 
