@@ -38,7 +38,8 @@ beforeAll(async () => {
   const own = { type: "s3", s3: { ...world.storages.s3.s3, credentialsSecret: undefined }, containerOptions: { env } };
   const backup = { ...archivingTo("s3").backup, storages: { own } };
   await world.createGalera("db", { backup, unsafeFlags: { pxcSize: true }, pxc: { size: 1 } });
-  operations = clusterOperations(world, "db");
+  // With "-restore-2", the longest name that an object may have. They differ only at the end.
+  operations = clusterOperations(world, "db", "n".repeat(243));
   ledger = await openLedger(() => world.connect("db", 0));
   await ledger.add();
   inBackup = await ledger.markSecond();

@@ -17,10 +17,12 @@ import { stopLocalProcesses } from "../../workers/platform/local/stop-all.ts";
 import { programs } from "./programs.ts";
 import { startSandbox } from "./sandbox.ts";
 
+type Environment = Record<string, string>;
+
 export type World = Awaited<ReturnType<typeof startWorld>>;
 
 /** A sandbox with real `refloat functions` and `refloat worker` processes. `settings` are added to their environment. */
-export async function startWorld(settings: Record<string, string> = {}) {
+export async function startWorld(settings: Environment | ((namespace: string) => Environment) = {}) {
   const [sandbox, bundleDir] = await Promise.all([startSandbox(), currentBuild()]);
   const { kube, namespace, storages } = sandbox;
   const home = homeAt(sandbox.home);
@@ -34,7 +36,7 @@ export async function startWorld(settings: Record<string, string> = {}) {
     REFLOAT_QUEUE_PREFIX: namespace,
     REFLOAT_URL: url,
     REFLOAT_TOKEN: token,
-    ...settings,
+    ...(typeof settings === "function" ? settings(namespace) : settings),
   };
   linkCommands(home, bundleDir, programs);
   const start = (name: "functions" | "worker", more = {}) =>
