@@ -101,10 +101,14 @@ export function countRows(event: Buffer, type: RowEventType, table: MappedTable)
   return Math.max(rows, 1);
 }
 
-/** MariaDB's form: a byte that counts the length's bytes, the length, and a zlib stream. Too long a one throws RangeError. */
+/** MariaDB's form: a byte that counts the length's bytes, the length, and a zlib stream. A bad or overlong one throws RangeError. */
 export function inflate(stored: Buffer): Buffer {
   const stream = stored.subarray(1 + (stored.readUInt8(0) & 7));
-  return inflateSync(stream, { finishFlush: constants.Z_SYNC_FLUSH, maxOutputLength: LONGEST_INFLATED });
+  try {
+    return inflateSync(stream, { finishFlush: constants.Z_SYNC_FLUSH, maxOutputLength: LONGEST_INFLATED });
+  } catch (cause) {
+    throw new RangeError("a compressed event cannot be unpacked", { cause });
+  }
 }
 
 function skipImage(body: Buffer, start: number, widths: Width[]): number {
