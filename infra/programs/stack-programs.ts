@@ -38,12 +38,17 @@ export async function installStackPrograms(options: InstallOptions): Promise<Sta
   };
 }
 
+export function postgresSet(major: number): ProgramSet {
+  const version = POSTGRES_VERSIONS.find((pinned) => pinned.startsWith(`${major}.`));
+  return { name: `postgres${major}`, packages: [`postgresql=${version}`] };
+}
+
 /** Returns a folder with one link for each major version, so that one pattern names them all. */
 async function installPostgres(options: InstallOptions): Promise<string> {
   const folder = join(cacheFolder(), "programs", `postgres-${fingerprint(POSTGRES_VERSIONS)}`);
   for (const version of POSTGRES_VERSIONS) {
     const major = String(Number.parseInt(version, 10));
-    const prefix = await installProgramSet({ name: `postgres${major}`, packages: [`postgresql=${version}`] }, options);
+    const prefix = await installProgramSet(postgresSet(Number(major)), options);
     await mkdir(folder, { recursive: true });
     await symlink(relative(folder, prefix), join(folder, major)).catch((error: unknown) => {
       if (codeOf(error) !== "EEXIST") throw error;

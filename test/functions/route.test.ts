@@ -35,9 +35,10 @@ describe("routing", () => {
 
   it("wakes the upgrade that a PostgresCluster allows, even when clusters are left to another controller", () => {
     const allowing = { annotations: { [ALLOW_UPGRADE]: "u" } };
-    expect(woken("PostgresCluster", allowing)).toEqual(["postgres PostgresCluster ns/x", "upgrade PGUpgrade ns/u"]);
+    const upgrades = ["upgrade PGUpgrade ns/u", "upgrade Upgrade ns/u"];
+    expect(woken("PostgresCluster", allowing)).toEqual(["postgres PostgresCluster ns/x", ...upgrades]);
     const env = { REFLOAT_DISABLED_KINDS: "PostgresCluster" };
-    expect(woken("PostgresCluster", allowing, {}, env)).toEqual(["upgrade PGUpgrade ns/u"]);
+    expect(woken("PostgresCluster", allowing, {}, env)).toEqual(upgrades);
   });
 
   it("wakes only the queue that a pod names, and nothing if its marks do not fit together", () => {

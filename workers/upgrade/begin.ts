@@ -86,6 +86,6 @@ function planOf(upgrade: PgUpgrade, world: World): Plan {
     online: !spec?.shutdown,
     dryRun: isDryRun(upgrade) || undefined,
     undoes: upgrade.spec?.undo?.upgradeName,
-    pods: podPlanOf(world, { from, to }, isDriven(upgrade) ? upgrade.spec?.toPostgresImage : undefined),
+    pods: podPlanOf(world, { from, to, driven: isDriven(upgrade) }),
   };
 }

@@ -30,8 +30,14 @@ const STATEFUL_SET_WORDS = { stop: "Scale it to 0", allow: OWN_ALLOW_UPGRADE };
 /** The outcome of reading the upgrade's cluster. */
 export interface World {
   cluster?: PostgresTarget;
-  /** Where PostgreSQL runs in pods. `taskImage` is absent if tasks are to run in the cluster's own. */
-  pods?: Instances & { taskImage?: string; defaultImage?: string };
+  /** Where PostgreSQL runs in pods. */
+  pods?: Instances & {
+    /** Absent if tasks are to run in the cluster's own. */
+    taskImage?: string;
+    defaultImage?: string;
+    /** What the cluster is to run afterwards. Null leaves that to its operator. */
+    toImage?: string | null;
+  };
   error?: string;
 }
 
@@ -96,7 +102,7 @@ export function holdOf(upgrade: PgUpgrade, { cluster, pods, error }: World): Hol
       `${target} runs version ${version}, not ${from}. Correct spec.fromPostgresVersion.`,
     );
   }
-  const needsPermission = !dryRun || bringsOwnImage(upgrade, { cluster, pods });
+  const needsPermission = !dryRun || bringsOwnImage({ cluster, pods });
   if (needsPermission && cluster.metadata.annotations?.[words.allow] !== upgrade.metadata.name) {
     const what = dryRun ? "this dry run to open the database's files with an image of its own" : "this upgrade";
     return hold(
@@ -121,15 +127,15 @@ export function holdOf(upgrade: PgUpgrade, { cluster, pods, error }: World): Hol
 }
 
 /** Whoever chooses a task's image can do anything with the volume and the superuser's password. */
-function bringsOwnImage({ spec }: PgUpgrade, { cluster, pods }: World): boolean {
+function bringsOwnImage({ cluster, pods }: World): boolean {
   const trusted = [undefined, cluster?.spec?.image, pods?.defaultImage];
-  return !!pods && !trusted.includes(spec?.image);
+  return !!pods && !trusted.includes(pods.taskImage);
 }
 
 /** An image that the tasks run in too holds both versions. */
 function lacksNewImage(upgrade: PgUpgrade, { cluster, pods }: World): boolean {
   const image = cluster?.spec?.image;
-  return isDriven(upgrade) && !upgrade.spec?.toPostgresImage && !!image && (pods?.taskImage ?? image) !== image;
+  return isDriven(upgrade) && pods?.toImage === undefined && !!image && (pods?.taskImage ?? image) !== image;
 }
 
 export function isDriven({ metadata, spec }: PgUpgrade): boolean {

@@ -31,6 +31,8 @@ export interface PodPlan {
   primary: string;
   replicas: string[];
   connection?: Connection;
+  /** Absent if tasks run in the cluster's own. */
+  taskImage?: string;
   /** By version, where Refloat changes the image. Null leaves the choice to Crunchy's operator. */
   images?: Record<number, string | null>;
   /** Only for a plain StatefulSet: how many pods it had, and those of its replicas. */

@@ -5,7 +5,7 @@ import { blocks, readRehearsal } from "../../shared/resources/rehearsal.ts";
 import { inWords } from "../agent/postgres/findings.ts";
 import type { Standing } from "../workflow/operation.ts";
 import { HOLD_REASONS } from "./gate.ts";
-import { hasReached, type UpgradeRun } from "./notes.ts";
+import { hasReached, type PodPlan, type UpgradeRun } from "./notes.ts";
 import { snapshotUrl } from "./snapshot.ts";
 
 type Stated = Pick<Condition, "type" | "status" | "reason" | "message">;
@@ -54,7 +54,7 @@ function conditionsOf(run: UpgradeRun, standing: Standing): Stated[] {
 }
 
 export function summary(run: UpgradeRun): string {
-  const { cluster, from, to, online, driven, dryRun, undoes } = run.noted("plan");
+  const { cluster, from, to, online, driven, dryRun, undoes, pods } = run.noted("plan");
   if (dryRun) {
     const verdict = undoes
       ? `The snapshot of ${undoes} restores, so ${cluster.name} can go back to ${sourceTime(run)}.`
@@ -62,10 +62,10 @@ export function summary(run: UpgradeRun): string {
     return [verdict, ...warnings(run), ...downtime(run), aftermath(run)].join(" ");
   }
   const todo = [
-    ...(driven ? [] : [`set its spec.postgresVersion to ${to}`]),
-    ...(online ? [] : ["clear spec.shutdown"]),
+    ...(driven ? [] : [`set its ${versionFields(pods)} to ${to}`]),
+    ...(online ? [] : [pods?.sizes ? "scale it up" : "clear spec.shutdown"]),
     ...(run.notes.refreshed || undoes ? [] : ["update its extensions", "run ANALYZE"]),
-    ...(online ? [] : [`delete pg${from} from its volume once it has served`]),
+    ...(online ? [] : [`delete pg${from} from ${pods ? "the shelf on " : ""}its volume once it has served`]),
   ];
   return [
     undoes
@@ -74,8 +74,14 @@ export function summary(run: UpgradeRun): string {
     ...snapshotSentence(run),
     ...warnings(run),
     ...(todo.length > 0 ? [`Left to you: ${todo.join(", ")}.`] : []),
+    ...(pods && !online ? ["Keep this object until then: its replicas' old data goes after that."] : []),
     ...(run.progress.warning ? [run.progress.warning] : []),
   ].join(" ");
+}
+
+function versionFields(pods: PodPlan | undefined): string {
+  if (!pods) return "spec.postgresVersion";
+  return pods.sizes ? "image" : "spec.image and spec.postgresVersion";
 }
 
 /** What state a failure has left the database in. */

@@ -8,7 +8,7 @@ import type { PodOptions, Task } from "../platform/platform.ts";
 import type { InstanceAccess, PostgresTarget } from "../platform/postgres-pods.ts";
 import { fail, type Outcome, wait } from "../workflow/step.ts";
 import { isKeptStopped, keepStopped, primaryMember, readCluster, untilStopped } from "./cluster.ts";
-import type { UpgradeRun } from "./notes.ts";
+import { hasReached, type UpgradeRun } from "./notes.ts";
 
 type Planned<Extra> = Pick<Task, "database" | "member" | "instance" | "pod"> & {
   /** `layout` is there only in pods, as are the actions that read it. */
@@ -135,14 +135,13 @@ async function requirePassword(run: UpgradeRun, cluster: PostgresTarget, access:
 
 function podOptions(run: UpgradeRun, replica: string | undefined): PodOptions {
   const { spec, metadata } = run.object;
-  const { cluster, from, to, pods, dryRun } = run.noted("plan");
+  const { cluster, to, pods, dryRun } = run.noted("plan");
   const { imagePullPolicy, imagePullSecrets, resources, affinity, tolerations, priorityClassName } = spec ?? {};
   const crunchy = { upgrade: metadata.name, cluster: cluster.name, version: to, onReplica: !!replica };
   return {
     labels: { ...spec?.metadata?.labels, ...(!pods?.sizes && crunchyJobLabels(crunchy)) },
     annotations: spec?.metadata?.annotations,
-    // The cluster's own image changes midway, so the one that it began with is named.
-    image: spec?.image ?? run.services.platform.postgresPods?.defaultImage ?? pods?.images?.[from] ?? undefined,
+    image: taskImage(run),
     // A mistyped image shows while the database still serves, and the right one is on the node before the stop.
     alsoPull:
       (!dryRun && ["rehearse", "stage-snapshot"].includes(run.progress.step) && pods?.images?.[to]) || undefined,
@@ -153,4 +152,13 @@ function podOptions(run: UpgradeRun, replica: string | undefined): PodOptions {
     tolerations,
     priorityClassName,
   };
+}
+
+/** Undefined stands for the instance's own. */
+function taskImage(run: UpgradeRun): string | undefined {
+  // The image may be why the rehearsal failed, and tidying up after it needs no PostgreSQL.
+  if (run.progress.failure && !hasReached(run, "snapshot")) return undefined;
+  const { from, pods } = run.noted("plan");
+  // The cluster's own image changes midway, so the one that it began with is named.
+  return pods?.taskImage ?? pods?.images?.[from] ?? undefined;
 }

@@ -1,11 +1,12 @@
 import { findPolicy } from "../../shared/database/policy.ts";
 import { messageOf } from "../../shared/errors.ts";
-import { upgradeKind } from "../../shared/resources/pg-upgrade.ts";
+import { UPGRADE_KINDS, upgradeKind } from "../../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
+import { readProgress } from "../../shared/resources/progress.ts";
 import { statefulSetKind } from "../platform/kubernetes/workloads.ts";
 import type { PostgresTarget } from "../platform/postgres-pods.ts";
 import type { World } from "./gate.ts";
-import type { PodPlan, UpgradeRun } from "./notes.ts";
+import type { Plan, PodPlan, UpgradeNotes, UpgradeRun } from "./notes.ts";
 
 /** Reads what `spec.postgresClusterName` names. */
 export async function observe(run: UpgradeRun): Promise<World> {
@@ -13,8 +14,15 @@ export async function observe(run: UpgradeRun): Promise<World> {
   try {
     const cluster = await findTarget(run);
     if (!cluster || !pods) return { cluster };
-    const taskImage = run.object.spec?.image ?? pods.defaultImage;
-    return { cluster, pods: { ...(await pods.instances(cluster)), taskImage, defaultImage: pods.defaultImage } };
+    const { image, toPostgresImage, toPostgresVersion = 0 } = run.object.spec ?? {};
+    const undone = await undonePlan(run);
+    const { defaultImage } = pods;
+    const images = {
+      defaultImage,
+      taskImage: image ?? undone?.taskImage ?? defaultImage,
+      toImage: toPostgresImage ?? undone?.images?.[toPostgresVersion],
+    };
+    return { cluster, pods: { ...(await pods.instances(cluster)), ...images } };
   } catch (error) {
     return { error: messageOf(error) };
   }
@@ -31,11 +39,21 @@ async function findTarget({ services, object }: UpgradeRun): Promise<PostgresTar
   return cluster ? { ...cluster, connection } : policy && platform.postgresPods.findStatefulSet(id, connection);
 }
 
-/** `toImage` is what the cluster is to run afterwards; null leaves that to its operator. */
+/** An undo takes its images from the upgrade that it undoes, unless it names its own. */
+async function undonePlan({ services, object }: UpgradeRun): Promise<PodPlan | undefined> {
+  const name = object.spec?.undo?.upgradeName;
+  if (!name) return undefined;
+  for (const kind of UPGRADE_KINDS) {
+    const undone = await services.kube.get(kind, { namespace: object.metadata.namespace, name });
+    const { plan }: Partial<UpgradeNotes> = (undone && readProgress(undone)?.notes) ?? {};
+    if (plan?.cluster.name === object.spec?.postgresClusterName) return plan?.pods;
+  }
+  return undefined;
+}
+
 export function podPlanOf(
   { cluster, pods }: World,
-  { from, to }: { from: number; to: number },
-  toImage: string | null | undefined,
+  { from, to, driven }: Pick<Plan, "from" | "to" | "driven">,
 ): PodPlan | undefined {
   if (!cluster || !pods?.primary) return undefined;
   const { connection, statefulSets, spec } = cluster;
@@ -43,7 +61,8 @@ export function podPlanOf(
     primary: pods.primary,
     replicas: pods.replicas,
     connection,
-    images: toImage === undefined ? undefined : { [from]: spec?.image ?? null, [to]: toImage },
+    taskImage: pods.taskImage,
+    images: driven && pods.toImage !== undefined ? { [from]: spec?.image ?? null, [to]: pods.toImage } : undefined,
     sizes: statefulSets && Object.fromEntries(statefulSets.map((set) => [set.metadata.name, set.spec.replicas])),
   };
 }

@@ -9,7 +9,7 @@ import { namespaceKind } from "../../../shared/resources/core.ts";
 import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
 import { openStore } from "../../../shared/storage/open-store.ts";
 import { storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
-import { describeNamespace, PXC_KINDS } from "./describe-namespace.ts";
+import { describeNamespace, SERVED_KINDS } from "./describe-namespace.ts";
 import { galeraSpec } from "./galera-spec.ts";
 import { AZURE, NODE_ADDRESS, S3 } from "./node/layout.ts";
 import { isReady, type Pod, podKind } from "./pods.ts";
@@ -156,7 +156,7 @@ export class ClusterWorld {
     await this.kubectl("delete", "deployments", "--all");
     await this.waitFor("the worker to end", async () => (await this.controlPods("worker")).length === 0);
     // No worker is left to remove finalizers, which would hold the namespace for ever.
-    for (const kind of PXC_KINDS) {
+    for (const kind of SERVED_KINDS) {
       for (const { metadata } of await kube.list(kind, { namespace: this.namespace })) {
         await kube.patch(kind, metadata, { metadata: { finalizers: null } });
       }

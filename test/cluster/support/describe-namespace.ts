@@ -1,13 +1,21 @@
 import { stringify } from "yaml";
 import { messageOf } from "../../../shared/errors.ts";
 import type { Kind } from "../../../shared/kube/kube-client.ts";
+import { UPGRADE_KINDS } from "../../../shared/resources/pg-upgrade.ts";
+import { postgresClusterKind } from "../../../shared/resources/postgres-cluster.ts";
 import { pxcBackupKind } from "../../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
 import { pxcRestoreKind } from "../../../shared/resources/pxc-restore.ts";
 import { podKind } from "./pods.ts";
 import { kube, kubectl } from "./test-node.ts";
 
-export const PXC_KINDS: Kind[] = [pxcClusterKind, pxcBackupKind, pxcRestoreKind];
+export const SERVED_KINDS: Kind[] = [
+  pxcClusterKind,
+  pxcBackupKind,
+  pxcRestoreKind,
+  postgresClusterKind,
+  ...UPGRADE_KINDS,
+];
 const LINES = 25;
 
 /** What a person would look at after a failure: statuses, workloads, the last Events, and the end of every log. */
@@ -16,7 +24,7 @@ export async function describeNamespace(namespace: string): Promise<string> {
   const add = (title: string, text: string | undefined): void => {
     if (text?.trim()) sections.push(`--- ${title}\n${text.trimEnd()}`);
   };
-  for (const kind of PXC_KINDS) {
+  for (const kind of SERVED_KINDS) {
     for (const { metadata, status } of await kube.list(kind, { namespace })) {
       add(`${kind.kind} ${metadata.name}`, stringify({ annotations: metadata.annotations, status }));
     }

@@ -6,8 +6,8 @@ import type { InstallOptions } from "../../../../infra/programs/install.ts";
 import { command } from "../command.ts";
 import { NODEJS, VALKEY } from "../programs.ts";
 import { cachedTar } from "./cache.ts";
-import { busyboxLayer, CONDA_PREFIX, condaLayer, debianLayer } from "./layers.ts";
-import { GALERA_IMAGE, SANDBOX_IMAGE, VALKEY_IMAGE } from "./names.ts";
+import { busyboxLayer, CONDA_PREFIX, condaLayer, debianLayer, postgresLayer } from "./layers.ts";
+import { GALERA_IMAGE, POSTGRES_UPGRADE_IMAGE, postgresImage, SANDBOX_IMAGE, VALKEY_IMAGE } from "./names.ts";
 
 /** socat and what follows it are what the state transfer scripts call. */
 const GALERA_PACKAGES = [
@@ -28,6 +28,17 @@ export async function nodeImages(options: InstallOptions): Promise<string[]> {
     await imageArchive(SANDBOX_IMAGE, [await busyboxLayer()], ["/bin/busybox", "sleep", "2147483647"]),
     await imageArchive(GALERA_IMAGE, [await debianLayer(GALERA_PACKAGES, options)]),
     await imageArchive(VALKEY_IMAGE, [await debianLayer([], options), await condaLayer(VALKEY, options)]),
+    ...(await postgresImages(options)),
+  ];
+}
+
+async function postgresImages(options: InstallOptions): Promise<string[]> {
+  const base = await debianLayer(["libnss-wrapper"], options);
+  const [old, current] = [await postgresLayer(14, options), await postgresLayer(18, options)];
+  return [
+    await imageArchive(postgresImage(14), [base, old], undefined, `${PATH}:/usr/pgsql-14/bin`),
+    await imageArchive(postgresImage(18), [base, current], undefined, `${PATH}:/usr/pgsql-18/bin`),
+    await imageArchive(POSTGRES_UPGRADE_IMAGE, [base, old, current]),
   ];
 }
 
@@ -36,8 +47,8 @@ export async function nodejsImage(options: InstallOptions): Promise<string> {
   return imageArchive("refloat-test/nodejs:22", [await debianLayer([], options), await condaLayer(NODEJS, options)]);
 }
 
-function imageArchive(tag: string, layers: string[], defaultCommand?: string[]): Promise<string> {
-  const config = { Env: [PATH], Cmd: defaultCommand };
+function imageArchive(tag: string, layers: string[], defaultCommand?: string[], path = PATH): Promise<string> {
+  const config = { Env: [path], Cmd: defaultCommand };
   return cachedTar(`image-${tag.replace(/\W/g, "-")}`, [layers, config], async (file, scratch) => {
     for (const layer of layers) await link(layer, join(scratch, basename(layer)));
     const Layers = layers.map((layer) => basename(layer));

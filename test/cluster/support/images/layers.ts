@@ -1,6 +1,7 @@
-import { copyFile, mkdir, readFile, realpath, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { copyFile, mkdir, readFile, realpath, symlink, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { type InstallOptions, installProgramSet, type ProgramSet } from "../../../../infra/programs/install.ts";
+import { postgresSet } from "../../../../infra/programs/stack-programs.ts";
 import { command } from "../command.ts";
 import { cachedTar } from "./cache.ts";
 
@@ -38,6 +39,23 @@ export function condaLayer(set: ProgramSet, options: InstallOptions): Promise<st
     const bytes = await readFile(library, "latin1");
     await writeFile(library, bytes.replaceAll(prefix, CONDA_PREFIX.padEnd(prefix.length, "/")), "latin1");
     await command("tar", ["--create", "--file", file, "--directory", scratch, "--exclude=*.a", "opt"]);
+  });
+}
+
+/** One PostgreSQL, in the folder that Crunchy's images have it in. */
+export async function postgresLayer(version: number, options: InstallOptions): Promise<string> {
+  const [set, target] = [postgresSet(version), `/usr/pgsql-${version}`];
+  const prefix = await realpath(await installProgramSet(set, options));
+  return cachedTar(set.name, [prefix, target], async (file, scratch) => {
+    const root = join(scratch, "root");
+    await mkdir(join(root, target), { recursive: true });
+    const folders = ["bin", "lib", "share", "ssl"].map((folder) => join(prefix, folder));
+    await command("cp", ["--archive", ...folders, join(root, target)]);
+    // Its programs have the path that they were installed in compiled in.
+    await mkdir(dirname(join(root, prefix)), { recursive: true });
+    await symlink(target, join(root, prefix));
+    const unused = ["*.a", "share/doc", "share/man", "share/terminfo"].map((pattern) => `--exclude=${pattern}`);
+    await command("tar", ["--create", "--file", file, "--directory", root, "--mode=a+rX", ...unused, "."]);
   });
 }
 

@@ -1,10 +1,11 @@
-import { appendFile, mkdir, readdir, readFile, readlink, writeFile } from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
+import { appendFile, mkdir, readdir, readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { Refusal } from "../../../../shared/errors.ts";
 import type { AgentContext } from "../../protocol.ts";
 import { carryConfiguration, configurationFiles } from "../carry-configuration.ts";
 import { exists, move, remove, unlessMissing } from "../durable-files.ts";
 import { refuseBlockers } from "../findings.ts";
+import { tablespacesOf, walOf } from "../outlying.ts";
 import { type Endpoint, loginOf, queryServer, replicationEnv } from "../session.ts";
 import { type DataFolder, runTool, type Server, type Site, siteOf } from "../site.ts";
 import type { PodInput } from "./in-pod.ts";
@@ -57,11 +58,12 @@ async function requireReplica(folder: DataFolder): Promise<void> {
 }
 
 /** Deletes a folder's tables and WAL, wherever they lie. Its links stay, so that a second run finds the same places. */
-async function removeBulk({ path, version }: DataFolder): Promise<void> {
+async function removeBulk(folder: DataFolder): Promise<void> {
+  const { path, version } = folder;
   // From here on no server starts on it.
   await remove(join(path, CONTROL));
-  for (const location of await tablespacesOf(path)) await removeEntries(location, `PG_${version}_`);
-  const wal = await linkTarget(join(path, "pg_wal"));
+  for (const { location } of await tablespacesOf(folder)) await removeEntries(location, `PG_${version}_`);
+  const wal = await walOf(folder);
   // A volume's root can only be emptied.
   if (wal) await remove(wal).catch(() => removeEntries(wal, ""));
   await remove(join(path, "base"));
@@ -72,10 +74,10 @@ async function copyPrimary(site: Site, primary: Endpoint, context: AgentContext)
   await removeBulk(old);
   await remove(staged.path);
   await mkdir(site.work(), { recursive: true });
-  for (const location of await tablespacesOf(old.path)) await removeEntries(location, `PG_${staged.version}_`);
+  for (const { location } of await tablespacesOf(old)) await removeEntries(location, `PG_${staged.version}_`);
 
   const args = [`--pgdata=${staged.path}`, "--wal-method=stream", "--checkpoint=fast", "--no-password"];
-  const wal = await linkTarget(join(old.path, "pg_wal"));
+  const wal = await walOf(old);
   if (wal) args.push(`--waldir=${(await unlessMissing(readdir(wal)))?.length ? join(wal, "pg_wal") : wal}`);
   const slot = await slotOf(old);
   if (slot) {
@@ -103,17 +105,6 @@ async function slotOf({ path }: DataFolder): Promise<string | undefined> {
   files.sort((a, b) => Number(a === "postgresql.auto.conf") - Number(b === "postgresql.auto.conf"));
   const texts = await Promise.all(files.map((file) => readFile(join(path, file), "latin1")));
   return [...texts.join("\n").matchAll(/^[ \t]*primary_slot_name[ \t=]+'?(\w*)/gm)].at(-1)?.[1];
-}
-
-async function tablespacesOf(path: string): Promise<string[]> {
-  const names = (await unlessMissing(readdir(join(path, "pg_tblspc")))) ?? [];
-  const targets = await Promise.all(names.map((name) => linkTarget(join(path, "pg_tblspc", name))));
-  return targets.filter((target) => target !== undefined);
-}
-
-async function linkTarget(path: string): Promise<string | undefined> {
-  const target = await readlink(path).catch(() => undefined);
-  return target && resolve(dirname(path), target);
 }
 
 async function removeEntries(folder: string, prefix: string): Promise<void> {
