@@ -47,9 +47,8 @@ test("lets a driven upgrade begin on a serving cluster, but not without permissi
 test("lets a dry run begin on a serving cluster without permission, unless it brings an image of its own", () => {
   const reason = (situation: Situation, image?: string) => {
     const { upgrade, cluster } = objectsFor(situation);
-    const dryRun = { ...upgrade, spec: upgrade.spec && { ...upgrade.spec, image } };
-    dryRun.metadata.annotations = { [DRY_RUN]: "true" };
-    return holdOf(dryRun, { cluster, pods: { primary: "hippo-0", replicas: [], defaultImage: "usual" } })?.reason;
+    upgrade.metadata.annotations = { [DRY_RUN]: "true" };
+    return holdOf(upgrade, { cluster, pods: { primary: "hippo-0", replicas: [], defaultImage: "usual", taskImage: image } })?.reason;
   };
   const cluster = { shutdown: false, runningInstances: 1, allowUpgrade: null };
   expect(reason({ cluster })).toBeUndefined();

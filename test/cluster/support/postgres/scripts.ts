@@ -1,7 +1,7 @@
 /* What the fixtures' containers run. Each stands in for an image's entrypoint, and treats a data folder as that does. */
 
 /** The images have no user for the pods' ids. */
-const NAME_USER = String.raw`
+const NAME_USER = `
   echo "postgres:x:$(id -u):$(id -g)::/tmp:/bin/sh" > /tmp/passwd; echo "postgres:x:$(id -g):" > /tmp/group
   export LD_PRELOAD=libnss_wrapper.so NSS_WRAPPER_PASSWD=/tmp/passwd NSS_WRAPPER_GROUP=/tmp/group HOME=/tmp`;
 
