@@ -30,6 +30,9 @@ export const CLEANUP_FINALIZER = "refloat.dev/cleanup";
 /** On a PostgresCluster: the name of the one PGUpgrade that may upgrade it. */
 export const ALLOW_UPGRADE = "postgres-operator.crunchydata.com/allow-upgrade";
 
+/** On an upgrade, in place of `spec.toPostgresImage`, which Crunchy's newer CRDs prune. */
+export const TO_POSTGRES_IMAGE = "refloat.dev/to-postgres-image";
+
 /** On a plain StatefulSet, in place of ALLOW_UPGRADE: the name of the one Upgrade that may upgrade it. */
 export const OWN_ALLOW_UPGRADE = "refloat.dev/allow-upgrade";
 

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { ALLOW_UPGRADE, DRIVE, DRY_RUN, OWN_ALLOW_UPGRADE } from "../../shared/resources/annotations.ts";
+import { ALLOW_UPGRADE, DRIVE, DRY_RUN, OWN_ALLOW_UPGRADE, TO_POSTGRES_IMAGE } from "../../shared/resources/annotations.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { pgUpgradeKind, upgradeKind } from "../../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
@@ -183,7 +183,7 @@ test.concurrent("rehearses while a Crunchy cluster serves, and goes back when it
 
   const writer = await zebra.database.startWriter();
   await zebra.allow("wrong-image");
-  await upgrades.create("wrong-image", { toPostgresImage: POSTGRES_UPGRADE_IMAGE }, DRIVEN);
+  await upgrades.create("wrong-image", {}, { ...DRIVEN, [TO_POSTGRES_IMAGE]: POSTGRES_UPGRADE_IMAGE });
 
   const message = await upgrades.ends("wrong-image", "PGUpgradeFailed");
   expect(message).toContain("Expected PostgreSQL version 18");

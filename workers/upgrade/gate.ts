@@ -1,4 +1,4 @@
-import { ALLOW_UPGRADE, DRIVE, OWN_ALLOW_UPGRADE } from "../../shared/resources/annotations.ts";
+import { ALLOW_UPGRADE, DRIVE, OWN_ALLOW_UPGRADE, TO_POSTGRES_IMAGE } from "../../shared/resources/annotations.ts";
 import { type PgUpgrade, upgradeKind } from "../../shared/resources/pg-upgrade.ts";
 import type { PostgresCluster } from "../../shared/resources/postgres-cluster.ts";
 import { isDryRun } from "../../shared/resources/rehearsal.ts";
@@ -113,7 +113,8 @@ export function holdOf(upgrade: PgUpgrade, { cluster, pods, error }: World): Hol
   if (lacksNewImage(upgrade, { cluster, pods })) {
     return hold(
       "PGUpgradeInvalid",
-      `${target} would start version ${to} with its present image. Set spec.toPostgresImage to one for ${to}.`,
+      `${target} would start version ${to} with its present image. Set spec.toPostgresImage to one for ${to}, ` +
+ `or the annotation ${TO_POSTGRES_IMAGE} where the CRD lacks that field.`,
     );
   }
   if (undo && !dryRun && undo.discardLaterWrites !== true) {

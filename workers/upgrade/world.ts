@@ -1,5 +1,6 @@
 import { findPolicy } from "../../shared/database/policy.ts";
 import { messageOf } from "../../shared/errors.ts";
+import { TO_POSTGRES_IMAGE } from "../../shared/resources/annotations.ts";
 import { UPGRADE_KINDS, upgradeKind } from "../../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
 import { readProgress } from "../../shared/resources/progress.ts";
@@ -20,7 +21,7 @@ export async function observe(run: UpgradeRun): Promise<World> {
     const images = {
       defaultImage,
       taskImage: image ?? undone?.taskImage ?? defaultImage,
-      toImage: toPostgresImage ?? undone?.images?.[toPostgresVersion],
+      toImage: toPostgresImage ?? run.object.metadata.annotations?.[TO_POSTGRES_IMAGE] ?? undone?.images?.[toPostgresVersion],
     };
     return { cluster, pods: { ...(await pods.instances(cluster)), ...images } };
   } catch (error) {
