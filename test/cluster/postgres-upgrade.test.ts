@@ -151,7 +151,7 @@ test.concurrent("takes a Crunchy cluster from 14 to 18 under writes, and undoes 
   expect(await rhino.read()).toMatchObject({ spec, status: { postgresVersion: 18 } });
   for (const instance of [rhino.primary, rhino.replica]) await rhino.expectOnly(18, instance);
   const stored = await keysOf(await world.openStore("s3"), `snapshots/${world.namespace}/rhino/`);
-  expect(stored.filter((key) => key.endsWith("manifest.json"))).toHaveLength(2);
+  expect(stored.filter((key) => key.endsWith("tail/manifest.json"))).toHaveLength(1);
 
   const undo = { upgradeName: "driven", discardLaterWrites: true };
   const before = (await rhino.database.rows()).filter(({ version }) => version === 14);

@@ -42,6 +42,8 @@ export interface PostgresPods {
   instances(target: PostgresTarget): Promise<Instances>;
   /** Refuses an instance whose data could not be reached, or would not outlast a stop. */
   access(target: PostgresTarget, instance: string): Promise<InstanceAccess>;
+  /** Spares a pod that has been crashing the rest of its back-off. One that is ready is left alone. */
+  retryStart(target: PostgresTarget, instance: string): Promise<void>;
   /** Makes Patroni and pgBackRest take the data for a new database's. Call it only while no server runs. */
   forgetHistory(cluster: PostgresCluster): Promise<void>;
 }

@@ -77,6 +77,7 @@ async function settleReplicas(run: UpgradeRun): Promise<Outcome> {
   if (probed.next !== "continue") return probed;
   const outcome = await replaceData(run, replicas, { from, to });
   if (outcome.next !== "continue") return outcome;
+  if (cluster.statefulSets) for (const replica of replicas) await platform.postgresPods?.retryStart(cluster, replica);
   const message = `PostgreSQL ${to} has served, so the replicas' PostgreSQL ${from} data is gone: ${replicas.join(", ")}.`;
   await run.event({ type: "Normal", reason: "ReplicasReplaced", message, once: "replicas" });
   return outcome;

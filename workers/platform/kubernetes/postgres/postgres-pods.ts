@@ -3,7 +3,8 @@ import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
 import type { SecretRef } from "../../../../shared/secret-ref.ts";
 import { postgresSecretName } from "../../../cluster/users.ts";
 import type { PostgresPods } from "../../postgres-pods.ts";
-import { statefulSetKind } from "../workloads.ts";
+import { containerOf } from "../pod-state.ts";
+import { podKind, statefulSetKind } from "../workloads.ts";
 import { CRUNCHY_LAYOUT, CRUNCHY_TLS, crunchyInstances, forgetHistory } from "./crunchy.ts";
 import { readInstance } from "./instance.ts";
 import { asTarget, layoutOf, patchFor, podNames } from "./plain-stateful-set.ts";
@@ -50,6 +51,12 @@ export function postgresPods(kube: KubeClient, defaultImage: string | undefined)
         ...(statefulSets ? { tls: {} } : CRUNCHY_TLS),
         ...(replication && { replication: { user: replication.user, password: refOf(replication.passwordSecret) } }),
       };
+    },
+
+    async retryStart(target, instance) {
+      const { podName, container } = await readInstance(kube, target, instance);
+      const pod = await kube.get(podKind, { namespace: target.metadata.namespace, name: podName });
+      if (pod && !containerOf(pod, container.name)?.ready) await kube.delete(podKind, pod.metadata);
     },
 
     forgetHistory: (cluster) => forgetHistory(kube, cluster),
