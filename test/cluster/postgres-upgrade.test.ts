@@ -1,7 +1,13 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { ALLOW_UPGRADE, DRIVE, DRY_RUN, OWN_ALLOW_UPGRADE, TO_POSTGRES_IMAGE } from "../../shared/resources/annotations.ts";
+import {
+  ALLOW_UPGRADE,
+  DRIVE,
+  DRY_RUN,
+  OWN_ALLOW_UPGRADE,
+  TO_POSTGRES_IMAGE,
+} from "../../shared/resources/annotations.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { pgUpgradeKind, upgradeKind } from "../../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";

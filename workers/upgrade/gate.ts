@@ -114,7 +114,7 @@ export function holdOf(upgrade: PgUpgrade, { cluster, pods, error }: World): Hol
     return hold(
       "PGUpgradeInvalid",
       `${target} would start version ${to} with its present image. Set spec.toPostgresImage to one for ${to}, ` +
- `or the annotation ${TO_POSTGRES_IMAGE} where the CRD lacks that field.`,
+        `or the annotation ${TO_POSTGRES_IMAGE} where the CRD lacks that field.`,
     );
   }
   if (undo && !dryRun && undo.discardLaterWrites !== true) {

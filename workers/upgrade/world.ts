@@ -21,7 +21,8 @@ export async function observe(run: UpgradeRun): Promise<World> {
     const images = {
       defaultImage,
       taskImage: image ?? undone?.taskImage ?? defaultImage,
-      toImage: toPostgresImage ?? run.object.metadata.annotations?.[TO_POSTGRES_IMAGE] ?? undone?.images?.[toPostgresVersion],
+      toImage:
+        toPostgresImage ?? run.object.metadata.annotations?.[TO_POSTGRES_IMAGE] ?? undone?.images?.[toPostgresVersion],
     };
     return { cluster, pods: { ...(await pods.instances(cluster)), ...images } };
   } catch (error) {

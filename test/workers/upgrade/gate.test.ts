@@ -48,7 +48,10 @@ test("lets a dry run begin on a serving cluster without permission, unless it br
   const reason = (situation: Situation, image?: string) => {
     const { upgrade, cluster } = objectsFor(situation);
     upgrade.metadata.annotations = { [DRY_RUN]: "true" };
-    return holdOf(upgrade, { cluster, pods: { primary: "hippo-0", replicas: [], defaultImage: "usual", taskImage: image } })?.reason;
+    return holdOf(upgrade, {
+      cluster,
+      pods: { primary: "hippo-0", replicas: [], defaultImage: "usual", taskImage: image },
+    })?.reason;
   };
   const cluster = { shutdown: false, runningInstances: 1, allowUpgrade: null };
   expect(reason({ cluster })).toBeUndefined();

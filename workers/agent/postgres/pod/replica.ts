@@ -89,6 +89,8 @@ async function copyPrimary(site: Site, primary: Endpoint, context: AgentContext)
   context.report({ message: `Copying PostgreSQL ${staged.version} from the primary to a replica.` });
   await runTool(staged, "pg_basebackup", args, { env: await replicationEnv(primary, context), signal: context.signal });
 
+  // Bitnami's image keeps this file elsewhere, and checking a configuration needs one.
+  await appendFile(join(staged.path, "postgresql.conf"), "", { mode: 0o600 });
   refuseBlockers(await carryConfiguration(site));
   if (staged.version < 12) return;
   const recovery = await unlessMissing(readFile(join(staged.path, "recovery.conf"), "latin1"));
