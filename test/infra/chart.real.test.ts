@@ -162,6 +162,15 @@ test("KEDA scales the worker from zero by the scale endpoint, and Prometheus fin
   expect(JSON.parse(all("ConfigMap")[0].data["refloat.json"]).title).toBe("Refloat");
 });
 
+test("the worker sends alerts only to the hosts that the values allow", async () => {
+  expect((await render({ webhooks: null })).settings("worker").webhookHosts).toEqual([]);
+  const { settings } = await render({ webhooks: { allowedHosts: ["hooks.example", "*.corp.example:8443"] } });
+  expect(settings("worker").webhookHosts).toEqual([
+    { host: "hooks.example", below: false },
+    { host: "corp.example", below: true, port: 8443 },
+  ]);
+});
+
 test.each([
   [{ image: {} }, /Set image.repository/],
   [{ watch: { clusterWide: true, namespaces: ["shop"] } }, /Keep one of them/],

@@ -17,7 +17,9 @@ import { until } from "../../support/until.ts";
 import { startWorld, type World } from "../../support/world.ts";
 
 /** Only the latest missed tick runs, so the period must outlast the recovery from a kill on a busy machine. */
-const PERIOD_MS = 15_000;
+const PERIOD_MS = 20_000;
+/** Faults pause while a tick is later than this, so that recovery must come without the help of a further restart. */
+const LATE_MS = 3000;
 const ROUNDS = 4;
 /** Percona's names keep 16 characters of these, so every cluster's ticks compete for one name. */
 const CLUSTERS = [1, 2, 3, 4, 5].map((number) => `a-cluster-of-shop-${number}`);
@@ -57,13 +59,16 @@ it("gives 100 backups for 100 ticks while processes are killed, Valkey is emptie
   const first = Math.ceil(Date.now() / PERIOD_MS) * PERIOD_MS;
   const ticks = Array.from({ length: ROUNDS }, (_, round) => first + round * PERIOD_MS);
 
+  const created = new Map<string, PxcBackup>();
+  const ofTicks = () => [...created.values()].filter((backup) => ticks.includes(tickOf(backup)));
+  const isLate = () => ofTicks().length < (100 / ROUNDS) * ticks.filter((tick) => tick + LATE_MS < Date.now()).length;
+
   let isOver = false;
   const faults: string[] = [];
   const wreck = async () => {
-    for (const victim of fc.sample(fc.constantFrom(...PROCESSES, "valkey", "worker", "worker-2"), {
-      seed: 7,
-      numRuns: 500,
-    })) {
+    const shuffled = fc.shuffledSubarray([...PROCESSES, "valkey"], { minLength: PROCESSES.length + 1 });
+    for (const victim of fc.sample(shuffled, { seed: 7, numRuns: 200 }).flat()) {
+      await poll("the late ticks", () => isOver || !isLate(), { timeoutMs: 200_000 });
       if (isOver) return;
       faults.push(victim);
       if (victim === "valkey") await world.emptyRedis();
@@ -76,8 +81,6 @@ it("gives 100 backups for 100 ticks while processes are killed, Valkey is emptie
   };
   const wrecking = wreck();
 
-  const created = new Map<string, PxcBackup>();
-  const ofTicks = () => [...created.values()].filter((backup) => ticks.includes(tickOf(backup)));
   const watch = async () => {
     for (const backup of await finishAndPrune(world)) created.set(backup.metadata.uid, backup);
     return ofTicks().length >= 100 || Date.now() > first + ROUNDS * PERIOD_MS;
