@@ -186,8 +186,10 @@ describe("a copy of real segments from two binlog files", () => {
 
     const overlapping = await copy();
 
-    for (const pair of [all.slice(0, 3), all.slice(2, 5)])
-      await mergeSegments(overlapping, timeline, pair, new AbortController().signal);
+    for (const run of [all.slice(0, 3), all.slice(2, 5)])
+      await mergeSegments(overlapping, timeline, run, new AbortController().signal);
+    await compactorOn(overlapping).finish();
+    await mergeSegments(overlapping, timeline, await segmentsIn(overlapping), new AbortController().signal);
     await compactorOn(overlapping).finish();
     expect(await segmentsIn(overlapping)).toHaveLength(1);
     expect(await replayed(overlapping)).toBe(expected);
