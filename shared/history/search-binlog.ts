@@ -5,6 +5,7 @@ import { EVENT, hasChecksums, type Transaction } from "../binlog/event-fields.ts
 import { BinlogDamaged, BinlogScanner } from "../binlog/scanner.ts";
 import { showTablePattern, type TablePattern } from "../binlog/table-pattern.ts";
 import { Tally } from "../binlog/tally.ts";
+import { HOLDING_PREFIX } from "../database/table-name.ts";
 import type { Change } from "./changes.ts";
 
 export interface Criteria {
@@ -115,13 +116,18 @@ class TransactionReader {
     if (!statement && total < this.criteria.minRows) return undefined;
     const named = statement?.tables.map(showTablePattern) ?? [];
     if (named.includes(TIMELINE_MARKER)) return undefined;
+    // Of a restore of tables, only the renaming that puts them in place is news, and it is no accident.
+    const all = [...new Set([...named, ...tables])];
+    const users = all.filter((name) => !name.startsWith(HOLDING_PREFIX));
+    const isRestore = users.length < all.length;
+    if (isRestore && users.length === 0) return undefined;
     return {
       at: new Date(committedAt).toISOString(),
       gtid: /^\d+$/.test(gtid.source) ? `${gtid.source}-${this.serverId}-${gtid.number}` : formatGtid(gtid),
       kind: statement?.kind ?? "rows",
       operation: statement?.operation ?? counts.map(([operation]) => operation).join(", "),
-      destructive: statement?.destructive ?? (rows.has("DELETE") || rows.has("UPDATE")),
-      tables: [...new Set([...named, ...tables])],
+      destructive: !isRestore && (statement?.destructive ?? (rows.has("DELETE") || rows.has("UPDATE"))),
+      tables: users,
       ...(total > 0 && { rows: total }),
       ...(statement?.text && { statement: statement.text }),
     };

@@ -142,9 +142,11 @@ test("markup in a table's name, in SQL and in an error stays text", async () => 
   const injected = page.locator("#injected, body script");
   await page
     .getByRole("list", { name: "Changes" })
-    .getByRole("button", { name: `CREATE TABLE shop.${MARKUP}` })
+    .getByRole("button", { name: `CREATE TABLE shop.\`${MARKUP}\`` })
     .click();
   await see(page, statement);
+  // The restore before this one worked in a database of its own, whose end is no accident.
+  expect(await page.locator(".changes li:has(.accident) strong").allInnerTexts()).toEqual(["DROP TABLE shop.orders"]);
   expect(await injected.count()).toBe(0);
 
   await page.getByLabel("Under the name").fill(`mysql.${MARKUP}`);
@@ -165,7 +167,7 @@ test("the other pages show the real objects, a waiting backup is cancelled, and 
     ["Retention", /store-backup-.*Keep/],
   ] as const) {
     await tabs.getByRole("link", { name: tab }).click();
-    await page.getByRole("row", { name: text }).waitFor();
+    await page.getByRole("row", { name: text }).first().waitFor();
     await expectAccessible(page);
   }
 

@@ -1,5 +1,5 @@
 import { checkSecrets } from "../../shared/database/lookup.ts";
-import { showTable } from "../../shared/database/table-name.ts";
+import { HOLDING_PREFIX, showTable } from "../../shared/database/table-name.ts";
 import { isPaused } from "../../shared/resources/pxc-cluster.ts";
 import { claimOf } from "../../shared/storage/storage-from-spec.ts";
 import { accessTo, scratchFor } from "../cluster/task-input.ts";
@@ -84,7 +84,7 @@ function leftBehind(run: RestoreRun): string {
 }
 
 function holdingSchemaOf({ object }: RestoreRun): string {
-  return `refloat_restore_${object.metadata.uid.replaceAll("-", "")}`;
+  return `${HOLDING_PREFIX}${object.metadata.uid.replaceAll("-", "")}`;
 }
 
 /** The lowest is the one that clients write to, so the copy meets no conflict between members. */

@@ -32,7 +32,11 @@ export function describePoint(point: Point, zone: Zone): string {
 /** Such as `DROP TABLE shop.orders` or `DELETE of 1,200 rows in shop.orders`. */
 export function describeChange({ operation, tables, rows }: Change): string {
   const more = tables.length > 2 ? ` and ${tables.length - 2} more` : "";
-  const names = tables.slice(0, 2).join(", ") + more;
+  const names =
+    tables
+      .slice(0, 2)
+      .map((name) => name.replace(/\.\*$/, ""))
+      .join(", ") + more;
   return rows === undefined
     ? `${operation} ${names}`.trim()
     : `${operation} of ${counted(rows, "row")}${names && ` in ${names}`}`;
