@@ -27,7 +27,7 @@ export async function deleteData(run: Run<PxcBackup>): Promise<RunResult> {
     if (isConflict(error)) throw error;
     const reason = error instanceof Refusal ? error.reason : "StorageUnreachable";
     await showWait(run, reason, messageOf(error));
-    return { recheckMs: reason === "BeingRead" ? READER_RECHECK_MS : FAULT_RECHECK_MS };
+    return reason === "BeingRead" ? { recheckMs: READER_RECHECK_MS } : { recheckMs: FAULT_RECHECK_MS, idle: true };
   }
   if (erasure.state === "partly") return { recheckMs: 0 };
   if (erasure.state === "spared") {

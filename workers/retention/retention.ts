@@ -57,10 +57,10 @@ export function retention(
     for (const problem of survey.problems) await tellOnce("Warning", "RetentionHeldBack", problem);
     const recheckMs = survey.problems.length > 0 ? 4 * WAITING_RECHECK_MS : nextLook(rules, survey.decision);
     const going = verdictsOf(survey.decision).filter(({ keep }) => !keep);
-    if (going.length === 0) return { recheckMs };
+    if (going.length === 0) return { recheckMs, idle: true };
     if (rules.dryRun) {
       await tellOnce("Normal", "WouldPrune", `Without spec.retention.dryRun, these would go: ${listOf(going)}.`);
-      return { recheckMs };
+      return { recheckMs, idle: true };
     }
 
     const pruned = ({ type, name, message }: Verdict): Promise<void> =>
