@@ -126,6 +126,28 @@ test("status, list, retention, verify and completion agree on the backup", async
   expect((await shell.run("refloat status --context nowhere")).code).toBe(4);
 });
 
+test("a plan can put one cluster's backup into another cluster, or into a folder", async () => {
+  await world.create(pxcClusterKind, "copy", { pause: true, pxc: { size: 1 } });
+  const object = await shell.json(`refloat restore copy ${n} --from db --to latest --dry-run`);
+  expect(object.spec).toEqual({ pxcCluster: "copy", backupName: "first", pitr: { type: "latest" } });
+  await shell.ok(`refloat restore db ${n} --backup first --into first`);
+  await withStockMysql(join(world.home, "first"), async (connection) => {
+    expect(await rows(connection, "SELECT * FROM shop.orders")).toEqual(ORDERS.slice(0, 2));
+  });
+});
+
+test("a backup in Azure is followed by logs, and is listed by its URL with the binlogs in S3", async () => {
+  await shell.ok(`refloat backup db ${n} --storage azure --name second --no-wait`);
+  expect(await shell.ok(`refloat logs backup/second ${n} -f`)).toMatch(
+    /Copy the data +done.*Succeeded: Stored in azure/s,
+  );
+  await archived();
+  const { destination } = (await world.get(backupKind, "second")).status;
+  const bare = shellIn(world.home, storageEnv(world.servers));
+  const [listing] = (await bare.json(`refloat list ${destination} --binlogs s3://${world.bucket}`)).items;
+  expect(listing).toMatchObject({ backups: [{ destination }], timelines: [{ ranges: [expect.anything()] }] });
+});
+
 test("a failed operation exits with 1 and its cause", async () => {
   const { code, stdout } = await shell.run(`refloat drill db ${n} --backup never-taken`);
   expect([code, stdout]).toEqual([1, expect.stringContaining('"never-taken" was not found')]);
