@@ -31,6 +31,8 @@ export default defineConfig({
         test: {
           name: "compat",
           include: ["test/compat/**/*.test.ts"],
+          // Its files swap the API server's CRDs.
+          fileParallelism: false,
           globalSetup: "test/support/global-setup.ts",
           env: { AWS_EC2_METADATA_DISABLED: "true" },
           testTimeout: 5 * MINUTE,

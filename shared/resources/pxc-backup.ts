@@ -15,7 +15,7 @@ export const pxcBackupSpec = fields({
 
 /** Also the shape of a restore's `backupSource`. */
 export const pxcBackupStatus = fields({
-  state: text.describe("Starting, Running, Succeeded or Failed."),
+  state: text.describe("Starting, Running, Suspended, Succeeded or Failed."),
   error: text.describe("Why the backup failed or cannot go on."),
   progress: text.describe("What the backup is doing now."),
   completed: time,

@@ -1,6 +1,9 @@
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import type { Kind } from "../../shared/kube/kube-client.ts";
 import { crdKind } from "../../shared/resources/crds.ts";
+import { programs } from "../support/programs.ts";
 import { type Sandbox, startSandbox } from "../support/sandbox.ts";
 import { upstreamDocuments } from "./upstream.ts";
 
@@ -129,4 +132,26 @@ it.each(samples)("accepts $file and loses no field of it", async ({ object }) =>
   const names = crds.find(({ spec }) => spec.names.kind === object.kind)?.spec.names;
   if (!names) throw new Error(`Upstream has no CRD for ${object.kind}.`);
   await expectKept({ apiVersion: object.apiVersion, ...names }, object);
+});
+
+it.each(PROJECTS)("accepts every sample of %s from kubectl, with strict validation", (project) => {
+  const ours = samples.filter(({ file }) => file.startsWith(project));
+  const input = ours.map(({ object }, index) =>
+    JSON.stringify({ ...object, metadata: { ...object.metadata, ...box.id(`strict-${index}`) } }),
+  );
+  const args = [
+    `--kubeconfig=${box.servers.kubeconfig}`,
+    `--cache-dir=${box.home}`,
+    "create",
+    "--validate=strict",
+    "--dry-run=server",
+    "-oname",
+    "-f-",
+  ];
+  const names = execFileSync(join(programs.serversBin, "kubectl"), args, {
+    input: input.join("\n"),
+    encoding: "utf8",
+    stdio: "pipe",
+  });
+  expect(names.trim().split("\n")).toHaveLength(ours.length);
 });

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { pgUpgradeKind } from "../../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
@@ -8,6 +8,7 @@ import { upgrade as upgradeWorkflow } from "../../workers/upgrade/upgrade.ts";
 import { startWorld, type World } from "../support/world.ts";
 import { servicesOf } from "../workers/upgrade/scene.ts";
 import { objectsFor, type Situation } from "../workers/upgrade/situation.ts";
+import { CRD_SETS, CRUNCHY_REQUIRES, useCrds } from "./crd-sets.ts";
 
 const root = process.env.REFLOAT_UPSTREAM;
 if (!root) throw new Error("Set REFLOAT_UPSTREAM to a folder that holds crunchy/vectors.yaml.");
@@ -23,25 +24,34 @@ beforeAll(async () => {
 });
 afterAll(() => world.stop());
 
-test.each(vectors)("gives Crunchy's condition for $name", async (vector) => {
-  const { upgrade, cluster } = objectsFor(vector);
-  await world.kube.delete(postgresClusterKind, world.id("hippo"));
-  if (cluster) {
-    const { annotations, generation } = cluster.metadata;
-    const stored = await world.create(postgresClusterKind, "hippo", { ...cluster.spec }, { annotations });
-    const lag = Number(generation) - Number(cluster.status?.observedGeneration);
-    const status = { ...cluster.status, observedGeneration: Number(stored.metadata.generation) - lag };
-    await world.kube.replaceStatus(postgresClusterKind, { ...stored, status });
-  }
-  await world.create(pgUpgradeKind, "up", { ...upgrade.spec });
+describe.each(CRD_SETS)("under %s", (set) => {
+  useCrds(set);
 
-  await upgradeWorkflow(servicesOf(world))({ kind: pgUpgradeKind.kind, ...world.id("up") });
+  test.each(vectors)("gives Crunchy's condition for $name", async (vector) => {
+    const { upgrade, cluster } = objectsFor(vector);
+    await world.kube.delete(postgresClusterKind, world.id("hippo"));
+    if (cluster) {
+      const { annotations, generation } = cluster.metadata;
+      const stored = await world.create(
+        postgresClusterKind,
+        "hippo",
+        { ...CRUNCHY_REQUIRES, ...cluster.spec },
+        { annotations },
+      );
+      const lag = Number(generation) - Number(cluster.status?.observedGeneration);
+      const status = { ...cluster.status, observedGeneration: Number(stored.metadata.generation) - lag };
+      await world.kube.replaceStatus(postgresClusterKind, { ...stored, status });
+    }
+    await world.create(pgUpgradeKind, "up", { ...upgrade.spec });
 
-  const { status } = await world.patch(pgUpgradeKind, "up", { metadata: { finalizers: [] } });
-  await world.kube.delete(pgUpgradeKind, world.id("up"));
-  const [expected, reason] = vector.expect;
-  expect(status).toMatchObject({
-    observedGeneration: 1,
-    conditions: [{ type: "Progressing", status: expected, reason, observedGeneration: 1 }],
+    await upgradeWorkflow(servicesOf(world))({ kind: pgUpgradeKind.kind, ...world.id("up") });
+
+    const { status } = await world.patch(pgUpgradeKind, "up", { metadata: { finalizers: [] } });
+    await world.kube.delete(pgUpgradeKind, world.id("up"));
+    const [expected, reason] = vector.expect;
+    expect(status).toMatchObject({
+      observedGeneration: 1,
+      conditions: [{ type: "Progressing", status: expected, reason, observedGeneration: 1 }],
+    });
   });
 });

@@ -5,6 +5,7 @@ import { type BackupStatus, type PxcBackup, pxcBackupKind } from "../../shared/r
 import { storageUrl } from "../../shared/storage/storage-from-spec.ts";
 import { operation, type Standing } from "../workflow/operation.ts";
 import { removeTasks } from "../workflow/run-task.ts";
+import { awaitTurn } from "./await-turn.ts";
 import { checkRequest } from "./check-request.ts";
 import { awaitDatabase, copyDatabase, tidyMembers } from "./copy-database.ts";
 import { deleteData } from "./delete-data.ts";
@@ -14,7 +15,7 @@ import type { BackupNotes, BackupRun, BackupStep } from "./notes.ts";
 export const backup = operation<PxcBackup, BackupNotes>({
   kind: pxcBackupKind,
   queue: "backup",
-  steps: [checkRequest, awaitDatabase, claimDestination, copyDatabase],
+  steps: [checkRequest, awaitTurn, awaitDatabase, claimDestination, copyDatabase],
   undo: [stopTasks("stop-copy"), discardParts],
   close: [tidyMembers, stopTasks("remove-tasks"), releaseDestination],
   opening: "Checking the request.",
@@ -41,7 +42,7 @@ function status(run: BackupRun, standing: Standing): BackupStatus {
       const shortMessage = stuck ? standing.message : "The backup is under way.";
       return {
         ...common,
-        state: standing.state,
+        state: standing.reason === "Suspended" ? "Suspended" : standing.state,
         progress: standing.message,
         error: stuck ? standing.message : undefined,
         conditions: complete("False", standing.reason, shortMessage),

@@ -4,22 +4,13 @@ import { refOf } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
 import { ENCRYPTION_SECRET } from "../../shared/resources/annotations.ts";
 import type { PxcCluster, StorageSpec } from "../../shared/resources/pxc-cluster.ts";
+import { BACKUP_FIELDS } from "../../shared/resources/served-fields.ts";
 import type { Storage } from "../../shared/storage/object-store.ts";
 import { refuseUnsafeOptions } from "../agent/mysql/engines/extra-args.ts";
 import { CONTINUE, wait } from "../workflow/step.ts";
 import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
 import { claimName } from "./destination.ts";
 import type { BackupNotes, BackupRun, BackupStep } from "./notes.ts";
-
-const SERVED = [
-  "pxcCluster",
-  "storageName",
-  "containerOptions.env",
-  "containerOptions.args.xtrabackup",
-  "activeDeadlineSeconds",
-  "startingDeadlineSeconds",
-  "runningDeadlineSeconds",
-];
 
 /** One `kubectl apply` may create a backup a moment before its cluster or its Secret. */
 const GRACE_SECONDS = 2;
@@ -30,7 +21,7 @@ export const checkRequest: BackupStep = {
   deadlineSeconds: 300,
   cancellable: true,
   async run(run) {
-    await warnOfUnservedFields(run, SERVED);
+    await warnOfUnservedFields(run, Object.keys(BACKUP_FIELDS));
     try {
       const notes = await resolve(run);
       // A restore then finds the keys even after the policy has gone.
@@ -61,12 +52,14 @@ async function resolve({ object, services: { kube } }: BackupRun): Promise<Parti
     starting: spec.startingDeadlineSeconds ?? defaults?.startingDeadlineSeconds,
     running: spec.runningDeadlineSeconds ?? defaults?.runningDeadlineSeconds,
     active: spec.activeDeadlineSeconds ?? defaults?.activeDeadlineSeconds,
+    suspended: spec.suspendedDeadlineSeconds ?? defaults?.suspendedDeadlineSeconds,
     retries: defaults?.backoffLimit,
   };
   return {
     cluster: cluster.metadata.name,
     storage,
     limits,
+    serial: defaults?.allowParallel === false,
     shown: { ...describe(cluster, block, storage), storageName: spec.storageName },
   };
 }

@@ -5,7 +5,7 @@ import { claimOf } from "../../shared/storage/storage-from-spec.ts";
 import { accessTo, podOptions } from "../cluster/task-input.ts";
 import type { Member, MembersView } from "../platform/platform.ts";
 import { runTask, type TaskPlan } from "../workflow/run-task.ts";
-import { CONTINUE, type Outcome, wait } from "../workflow/step.ts";
+import { CONTINUE, fail, type Outcome, wait } from "../workflow/step.ts";
 import { onlyTasksReach } from "./destination.ts";
 import type { BackupRun, BackupStep } from "./notes.ts";
 
@@ -42,7 +42,8 @@ export const copyDatabase: BackupStep = {
       pendingSeconds: run.notes.limits?.running,
       async prepare() {
         const plan = await planCopy(run);
-        if (!("next" in plan)) await run.note({ members: [...new Set(run.notes.members).add(plan.member)] });
+        if ("next" in plan) return suspend(run, plan);
+        await run.note({ members: [...new Set(run.notes.members).add(plan.member)], suspendedAt: undefined });
         return plan;
       },
       neverStarted: () => run.note({ members: [] }),
@@ -94,6 +95,15 @@ export const tidyMembers: BackupStep = {
     return CONTINUE;
   },
 };
+
+/** The copy starts again once a member is ready. */
+async function suspend(run: BackupRun, outcome: Outcome): Promise<Outcome> {
+  if (outcome.next !== "wait") return outcome;
+  if (!run.notes.suspendedAt) await run.note({ suspendedAt: new Date().toISOString() });
+  const limit = run.notes.limits?.suspended ?? Number.POSITIVE_INFINITY;
+  if (Date.now() - Date.parse(run.noted("suspendedAt")) <= limit * 1000) return { ...outcome, reason: "Suspended" };
+  return fail("DeadlineExceeded", `Gave up after being suspended for ${limit} s. ${outcome.message}`);
+}
 
 async function findSource(
   run: BackupRun,

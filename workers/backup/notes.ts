@@ -9,7 +9,11 @@ export interface BackupNotes {
   /** The status fields that describe the storage. */
   shown: BackupStatus;
   /** The cluster's deadlines, where the backup has none of its own. */
-  limits: { starting?: number; running?: number; active?: number; retries?: number };
+  limits: { starting?: number; running?: number; active?: number; suspended?: number; retries?: number };
+  /** The cluster allows no parallel backups. */
+  serial: boolean;
+  /** Since when the copy has had no member to go on with. */
+  suspendedAt: string;
   /** Noted before it is claimed. */
   folder: string;
   claimed: boolean;

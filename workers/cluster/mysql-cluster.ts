@@ -1,5 +1,6 @@
 import type { Reconcile } from "../../shared/queue/work-key.ts";
 import { holdingFinalizers, isLeaving, type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { CLUSTER_FIELDS } from "../../shared/resources/served-fields.ts";
 import { Run, type Services } from "../workflow/run.ts";
 import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
 import {
@@ -13,24 +14,6 @@ import {
 import { mysqlStatus } from "./mysql-status.ts";
 import { fillSecret, newPassword } from "./password-secret.ts";
 import { SYSTEM_USERS, usersSecretName } from "./users.ts";
-
-/** On every platform. Each adds its own in `Members.servedFields`. */
-const SERVED_FIELDS = [
-  "crVersion",
-  "pause",
-  "secretsName",
-  "allowUnsafeConfigurations",
-  "unsafeFlags.pxcSize",
-  "pxc.size",
-  "pxc.configuration",
-  "backup.storages",
-  "backup.pitr",
-  "backup.schedule",
-  "backup.backoffLimit",
-  "backup.activeDeadlineSeconds",
-  "backup.startingDeadlineSeconds",
-  "backup.runningDeadlineSeconds",
-];
 
 /** Keeps a PerconaXtraDBCluster's members as its spec asks, and reports on them. */
 export function mysqlCluster(services: Services): Reconcile {
@@ -57,7 +40,7 @@ export function mysqlCluster(services: Services): Reconcile {
     await recordWarnings(run, view, specChanged);
     if (specChanged) {
       await warnOfHeldDeletion(run);
-      await warnOfUnservedFields(run, [...SERVED_FIELDS, ...(platform.mysql.servedFields ?? [])]);
+      await warnOfUnservedFields(run, [...Object.keys(CLUSTER_FIELDS), ...(platform.mysql.servedFields ?? [])]);
     }
     return { recheckMs: Math.max(RECHECK_MS[verdict.state], view.minRecheckMs ?? 0), idle: isIdle(verdict) };
   };

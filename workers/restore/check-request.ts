@@ -7,21 +7,11 @@ import { Refusal } from "../../shared/errors.ts";
 import { TIMELINE, UNSAFE_PITR } from "../../shared/resources/annotations.ts";
 import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { RESTORE_FIELDS } from "../../shared/resources/served-fields.ts";
 import { CONTINUE } from "../workflow/step.ts";
 import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
 import type { CheckedRequest, RestoreRun, RestoreStep } from "./notes.ts";
 import { requestedTables } from "./requested-tables.ts";
-
-const SERVED = [
-  "pxcCluster",
-  "backupName",
-  "backupSource",
-  "pitr",
-  "tables.name",
-  "tables.as",
-  "resources",
-  "containerOptions.env",
-];
 
 /** All that can be checked from the objects alone. The stage task checks what is stored. */
 export const checkRequest: RestoreStep = {
@@ -30,7 +20,7 @@ export const checkRequest: RestoreStep = {
   deadlineSeconds: 300,
   cancellable: true,
   async run(run) {
-    await warnOfUnservedFields(run, SERVED);
+    await warnOfUnservedFields(run, Object.keys(RESTORE_FIELDS));
     const request = await resolve(run);
     await checkSecrets(run.services.kube, run.object.metadata.namespace, request);
     await run.note({ request });

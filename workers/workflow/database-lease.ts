@@ -103,7 +103,7 @@ function isUnderWay({ metadata }: KubeObject): boolean {
 }
 
 /** Creation times have whole seconds. Within one, names decide, with `r-2` before `r-10`. */
-function byCreation({ metadata: a }: KubeObject, { metadata: b }: KubeObject): number {
+export function byCreation({ metadata: a }: KubeObject, { metadata: b }: KubeObject): number {
   return (
     Date.parse(a.creationTimestamp) - Date.parse(b.creationTimestamp) ||
     a.name.localeCompare(b.name, "en", { numeric: true }) ||

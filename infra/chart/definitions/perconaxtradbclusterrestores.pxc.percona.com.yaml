@@ -36,7 +36,7 @@ spec:
                   type: object
                   properties:
                     state:
-                      description: Starting, Running, Succeeded or Failed.
+                      description: Starting, Running, Suspended, Succeeded or Failed.
                       type: string
                     error:
                       description: Why the backup failed or cannot go on.
@@ -180,7 +180,7 @@ spec:
                       type: object
                       properties:
                         state:
-                          description: Starting, Running, Succeeded or Failed.
+                          description: Starting, Running, Suspended, Succeeded or Failed.
                           type: string
                         error:
                           description: Why the backup failed or cannot go on.

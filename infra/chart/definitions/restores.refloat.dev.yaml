@@ -33,7 +33,7 @@ spec:
                   type: object
                   properties:
                     state:
-                      description: Starting, Running, Succeeded or Failed.
+                      description: Starting, Running, Suspended, Succeeded or Failed.
                       type: string
                     error:
                       description: Why the backup failed or cannot go on.
@@ -177,7 +177,7 @@ spec:
                       type: object
                       properties:
                         state:
-                          description: Starting, Running, Succeeded or Failed.
+                          description: Starting, Running, Suspended, Succeeded or Failed.
                           type: string
                         error:
                           description: Why the backup failed or cannot go on.

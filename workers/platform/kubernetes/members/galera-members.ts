@@ -1,6 +1,7 @@
 import { Refusal } from "../../../../shared/errors.ts";
 import { isConflict, type KubeClient, type ObjectName } from "../../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
+import { KUBERNETES_FIELDS } from "../../../../shared/resources/served-fields.ts";
 import type { Members, MembersView, MembersWarning } from "../../platform.ts";
 import type { AgentImage } from "../agent-pod.ts";
 import { MEMBER_CONTAINER, membersName } from "../names.ts";
@@ -16,28 +17,6 @@ import { listMemberPods, type MemberPod, readMembers } from "./member-pods.ts";
 import { goalOf, membersView } from "./members-view.ts";
 import { type Goal, nextRecord, nextReplicas } from "./plan-members.ts";
 import { memberStatefulSet, ORDER } from "./stateful-set.ts";
-
-const SERVED_FIELDS = [
-  "image",
-  "imagePullPolicy",
-  "imagePullSecrets",
-  "serviceAccountName",
-  "labels",
-  "annotations",
-  "nodeSelector",
-  "resources",
-  "affinity",
-  "tolerations",
-  "topologySpreadConstraints",
-  "podSecurityContext",
-  "containerSecurityContext",
-  "priorityClassName",
-  "schedulerName",
-  "runtimeClassName",
-  "volumeSpec.persistentVolumeClaim",
-  "podDisruptionBudget",
-  "gracePeriod",
-].map((field) => `pxc.${field}`);
 
 /** What one run found. */
 interface Found {
@@ -60,7 +39,7 @@ export function galeraMembers(kube: KubeClient, agent: AgentImage): Members<PxcC
     return membersView(kube, cluster, live, pods);
   };
   return {
-    servedFields: SERVED_FIELDS,
+    servedFields: Object.keys(KUBERNETES_FIELDS),
     observe,
 
     async ensure(cluster) {

@@ -1,0 +1,82 @@
+/**
+ * The fields of Percona's kinds that have an effect, by their paths below `spec`. A text says how that differs from
+ * Percona's operator. Any other field raises a warning. docs/percona-fields.md is made from these.
+ */
+export type ServedFields = Record<string, true | string>;
+
+const same = (...paths: string[]): ServedFields => Object.fromEntries(paths.map((path) => [path, true]));
+const under = (front: string, fields: ServedFields): ServedFields =>
+  Object.fromEntries(Object.entries(fields).map(([path, difference]) => [`${front}.${path}`, difference]));
+
+const POD = same(
+  ...["affinity", "annotations", "containerSecurityContext", "labels", "nodeSelector", "podSecurityContext"],
+  ...[
+    "priorityClassName",
+    "resources",
+    "runtimeClassName",
+    "schedulerName",
+    "tolerations",
+    "topologySpreadConstraints",
+  ],
+);
+
+const XTRABACKUP_ARGS = "Options that would change the stream's format are refused.";
+
+const DEADLINES: ServedFields = {
+  activeDeadlineSeconds: "48 hours when left out.",
+  startingDeadlineSeconds: "One hour when left out.",
+  runningDeadlineSeconds: true,
+  suspendedDeadlineSeconds: "A backup is `Suspended` only when its copy was interrupted and no member is ready.",
+};
+
+const STORAGE: ServedFields = {
+  ...POD,
+  ...same("type", "verifyTLS", "volume.persistentVolumeClaim", "containerOptions.env"),
+  ...under("s3", same("bucket", "caBundle", "endpointUrl", "region", "serverSideEncryption", "storageClass")),
+  "s3.credentialsSecret": "Without it, only tasks reach the bucket, unless the administrator lends Refloat's identity.",
+  ...under("azure", same("container", "credentialsSecret", "endpointUrl", "storageClass")),
+  "containerOptions.args.xtrabackup": XTRABACKUP_ARGS,
+  "containerOptions.args.xbcloud": "Only the storage class and the server-side encryption headers are taken.",
+};
+
+export const BACKUP_FIELDS: ServedFields = {
+  ...same("pxcCluster", "storageName", "containerOptions.env"),
+  ...DEADLINES,
+  "containerOptions.args.xtrabackup": XTRABACKUP_ARGS,
+};
+
+export const RESTORE_FIELDS: ServedFields = {
+  ...same("pxcCluster", "backupName", "backupSource", "resources", "containerOptions.env"),
+  ...same("tables.name", "tables.as", "pitr.type", "pitr.gtid"),
+  "pitr.date": "UTC unless it names a zone. A date before the backup, or past the archive, is refused.",
+  "pitr.backupSource": "May be left out: the cluster's own archive is then used.",
+};
+
+/** On every platform. */
+export const CLUSTER_FIELDS: ServedFields = {
+  ...same("pause", "secretsName", "unsafeFlags.pxcSize", "pxc.size"),
+  crVersion: "It only chooses the spelling of scheduled backups' labels and finalizers.",
+  allowUnsafeConfigurations: "Without it an unsafe size is refused, not corrected.",
+  "unsafeFlags.backupIfUnhealthy": "Always so: one ready member is enough for a backup.",
+  "pxc.configuration": "Refloat's own settings for paths, binlogs, GTIDs and state transfer come last, and win.",
+  ...under("backup", {
+    ...DEADLINES,
+    ...same("backoffLimit", "pitr.enabled", "pitr.storageName", "pitr.resources"),
+    allowParallel: "Backups of one member take turns even when it is true.",
+    schedule: "The latest missed tick runs after downtime, and ticks do not pile up.",
+    "pitr.timeBetweenUploads": "May be a second or less, since binlogs are streamed rather than flushed.",
+    ...under("storages.*", STORAGE),
+  }),
+};
+
+/** Beyond those, where members and tasks are pods. */
+export const KUBERNETES_FIELDS: ServedFields = {
+  "unsafeFlags.tls": "Always so: members run without TLS.",
+  ...under("backup", same("annotations", "imagePullSecrets", "serviceAccountName")),
+  ...under("pxc", {
+    ...POD,
+    ...same("imagePullPolicy", "imagePullSecrets", "serviceAccountName", "podDisruptionBudget", "gracePeriod"),
+    image: "Tasks run in it too. It may also be MariaDB with Galera.",
+    "volumeSpec.persistentVolumeClaim": "Its size is fixed once the StatefulSet exists.",
+  }),
+};
