@@ -116,6 +116,21 @@ export function addDatabaseCommands(program: Command): void {
     .option("-y, --yes", "do not ask")
     .action(exiting(async (url, options) => (await import("./bucket/import-backups.ts")).importBackups(url, options)));
 
+  const exportCommand = defineCommand(program, "export", "write a backup as one stock tar or xbstream stream", [
+    "cluster1 --file backup.xbstream",
+    "s3://backups --backup NAME --file - | xbstream -x",
+  ]);
+  withBucketOptions(exportCommand)
+    .argument("<cluster>", CLUSTER_OR_URL)
+    .requiredOption("--file <name>", "a file to create, or - for standard output", notEmpty)
+    .option("--backup <name>", "the newest by default", notEmpty)
+    .action(
+      exiting(async (source, options, command) => {
+        const { exportFromBucket, exportFromCluster } = await import("./bucket/export-backup.ts");
+        return usesBucket(source, command) ? exportFromBucket(source, options) : exportFromCluster(source, options);
+      }),
+    );
+
   defineCommand(program, "doctor", "try credentials, RBAC, Redis and each bucket, and name the mend", [
     "-n shop",
     "s3://backups",

@@ -52,3 +52,10 @@ export const ENCRYPTED_ENDING = ".enc";
 export function isEncryptedPart({ name }: Part): boolean {
   return name.endsWith(ENCRYPTED_ENDING);
 }
+
+export function sizesOfParts({ parts }: Pick<Manifest, "parts">): { storedBytes: number; rawBytes: number } {
+  return {
+    storedBytes: parts.reduce((sum, { size }) => sum + size, 0),
+    rawBytes: parts.reduce((sum, { rawSize }) => sum + rawSize, 0),
+  };
+}

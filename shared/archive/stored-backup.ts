@@ -1,7 +1,7 @@
 import { findPerconaBackup } from "../percona/percona-backup.ts";
 import type { ObjectStore } from "../storage/object-store.ts";
 import { findManifest, manifestMissing, unlockManifest } from "./manifest.ts";
-import type { Manifest } from "./manifest-schema.ts";
+import { type Manifest, sizesOfParts } from "./manifest-schema.ts";
 import { checkPartsPresent, readParts, type TransferOptions } from "./parts.ts";
 
 export type BackupFacts = Omit<Manifest, "format" | "owner" | "parts" | "encryption">;
@@ -34,8 +34,7 @@ export async function openBackup(store: ObjectStore, folder: string): Promise<St
     facts: manifest,
     layout: "refloat",
     objects: parts.length,
-    storedBytes: parts.reduce((sum, { size }) => sum + size, 0),
-    rawBytes: parts.reduce((sum, { rawSize }) => sum + rawSize, 0),
+    ...sizesOfParts(manifest),
     read: (options) => readParts(store, folder, manifest, options),
   };
 }

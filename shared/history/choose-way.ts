@@ -94,7 +94,9 @@ async function replayFrom(
   request: Required<RestoreRequest>,
 ): Promise<Omit<NonNullable<Way["replay"]>, "abandoned" | "otherTimelines">> {
   const { backup, target, timeline } = request;
-  const route = planRestore(archive.catalog, request);
+  const isOurs = [...archive.catalog.values()].some(({ id, head }) => head && id === backup.timeline);
+  const collected = isOurs || timeline !== backup.timeline ? undefined : await archive.collected?.(backup, target);
+  const route = collected ?? planRestore(archive.catalog, request);
   if (!isArchived(route)) {
     const why = `${archive.url} holds no binlogs of timeline ${timeline}. Restore a backup as it is.`;
     throw cannotRestore(target, "BinlogsNotFound", why);

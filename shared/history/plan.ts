@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { formatGtid } from "../archive/gtid-set.ts";
-import { readManifest } from "../archive/manifest.ts";
+import { findManifest, manifestMissing } from "../archive/manifest.ts";
+import { sizesOfParts } from "../archive/manifest-schema.ts";
 import { describeTarget, type Target } from "../archive/target.ts";
 import { isGood, listBackups, pointOf, proofsOf } from "../database/backups.ts";
 import { locateBackup } from "../database/locate.ts";
@@ -8,6 +9,7 @@ import { identityOf } from "../database/lookup.ts";
 import { Refusal } from "../errors.ts";
 import type { KubeClient } from "../kube/kube-client.ts";
 import { secretReader } from "../kube/secrets.ts";
+import { findPerconaBackup } from "../percona/percona-backup.ts";
 import { backupKind, type PxcBackup } from "../resources/pxc-backup.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
 import { withStore } from "../storage/open-store.ts";
@@ -116,7 +118,10 @@ function candidatesAmong(backups: PxcBackup[], { metadata }: PxcCluster, backupN
   const point = pointOf(backup);
   if (point) return [{ backup, point }];
   const state = backup.status?.state ?? "not started";
-  const problem = state === "Succeeded" ? "was not made by Refloat" : `is ${state}, not Succeeded`;
+  const problem =
+    state === "Succeeded"
+      ? "was not made by Refloat, and `refloat import` has not placed it in history"
+      : `is ${state}, not Succeeded`;
   throw new Refusal("BackupNotSucceeded", `Backup "${backupName}" ${problem}. Use another backup.`);
 }
 
@@ -135,11 +140,13 @@ async function readSizes(kube: KubeClient, cluster: PxcCluster, backup: PxcBacku
   const { storage, folder } = locateBackup(backup.status ?? {}, cluster, `${backup.metadata.name}'s status`);
   if (storage.type === "filesystem") return {};
   const readSecret = secretReader(kube, cluster.metadata.namespace);
-  const { parts } = await withStore(storage, readSecret, { impatient: true }, (store) => readManifest(store, folder));
-  return {
-    storedBytes: parts.reduce((sum, { size }) => sum + size, 0),
-    rawBytes: parts.reduce((sum, { rawSize }) => sum + rawSize, 0),
-  };
+  return withStore(storage, readSecret, { impatient: true }, async (store) => {
+    const manifest = await findManifest(store, folder);
+    if (manifest) return sizesOfParts(manifest);
+    const theirs = await findPerconaBackup(store, folder);
+    if (!theirs) throw manifestMissing(store, folder);
+    return { storedBytes: theirs.storedBytes, rawBytes: theirs.rawBytes };
+  });
 }
 
 async function lastDrill(

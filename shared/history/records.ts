@@ -1,12 +1,14 @@
 import { type Catalog, readCatalog, type Timeline } from "../archive/catalog.ts";
 import type { DatabaseIdentity } from "../archive/manifest-schema.ts";
 import { despiteCompaction } from "../archive/open-segments.ts";
-import type { BackupPoint } from "../archive/plan-restore.ts";
+import type { BackupPoint, Route } from "../archive/plan-restore.ts";
 import { readSegmentHeader, type Segment, type SegmentHeader } from "../archive/segment.ts";
+import type { Target } from "../archive/target.ts";
 import { isDamaged, pointOf } from "../database/backups.ts";
 import { archiveStorage } from "../database/lookup.ts";
 import type { KubeClient } from "../kube/kube-client.ts";
 import { secretReader } from "../kube/secrets.ts";
+import { collectedRoute } from "../percona/collected-route.ts";
 import type { PxcBackup } from "../resources/pxc-backup.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
 import type { ObjectStore } from "../storage/object-store.ts";
@@ -17,6 +19,8 @@ export interface Archive {
   url: string;
   catalog: Catalog;
   readHeader(segment: Segment): Promise<SegmentHeader>;
+  /** The way through the binlogs that Percona's collector left in the same place, if they give one. */
+  collected?(backup: BackupPoint, target: Target): Promise<Route | undefined>;
 }
 
 /** All that a cluster's past is told from. */
@@ -60,7 +64,12 @@ export async function readArchive(store: ObjectStore, backups: readonly PxcBacku
     headers.set(segment.key, header);
     return header;
   };
-  return { url: store.url(), catalog, readHeader };
+  return {
+    url: store.url(),
+    catalog,
+    readHeader,
+    collected: (backup, target) => collectedRoute(store, backup, target),
+  };
 }
 
 /** The backups that a restore may start from, newest first. One that only failed a SQL check still restores. */

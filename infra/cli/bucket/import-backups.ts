@@ -1,12 +1,14 @@
 import { createHash } from "node:crypto";
+import { isStoredAt, pointOf } from "../../../shared/database/backups.ts";
 import { remoteStorage } from "../../../shared/database/lookup.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { operationName } from "../../../shared/fleet/new-operations.ts";
 import { withCondition } from "../../../shared/kube/conditions.ts";
 import { isConflict, type NewObject } from "../../../shared/kube/kube-client.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
-import { ENCRYPTION_SECRET, IMPORTED } from "../../../shared/resources/annotations.ts";
+import { BACKUP_POINT, ENCRYPTION_SECRET, IMPORTED } from "../../../shared/resources/annotations.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
+import { kindOf } from "../../../shared/resources/operation-kinds.ts";
 import { BACKUP_KINDS, type BackupStatus, backupKind, type PxcBackup } from "../../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
 import { storageUrl } from "../../../shared/storage/storage-from-spec.ts";
@@ -50,17 +52,23 @@ export function importBackups(url: string, options: ImportOptions): Promise<Exit
     const items = [];
     for (const backup of backups.toReversed()) {
       const destination = shelf.store.url(backup.folder);
-      const found = existing.find((object) => object.status?.destination === destination);
+      const found = existing.find((object) => isStoredAt(object, destination));
       const wanted = importedObject(backup, session.namespace, access, options.keySecret);
       if (!found && !options.dryRun) await createWithStatus(session, wanted);
-      const result = found ? "exists" : options.dryRun ? "would be created" : "created";
-      const { database, consistentAt: at } = backup.manifest;
+      // Percona's operator does not record on its objects where in history they stand.
+      const unplaced = found?.status?.state === "Succeeded" && !pointOf(found) ? found : undefined;
+      const annotations = { [BACKUP_POINT]: wanted.metadata.annotations?.[BACKUP_POINT] };
+      if (unplaced && !options.dryRun)
+        await session.kube.patch(kindOf(unplaced), unplaced.metadata, { metadata: { annotations } });
+      const change = `${options.dryRun ? "would be " : ""}${found ? "annotated" : "created"}`;
+      const result = found && !unplaced ? "exists" : change;
+      const { database, consistentAt: at } = backup.facts;
       items.push({ name: (found ?? wanted).metadata.name, database: database.name, at, destination, result });
     }
     const rows = items.map(({ database, name, at, result }) => [database, name, showTime(at), result]);
     await show({ items }, options, () => print(...columns([["DATABASE", "BACKUP", "TIME", "RESULT"], ...rows])));
     remark(...shelf.unreadable.map(({ message }) => `Not imported: ${message}`));
-    if (!options.keySecret && backups.some(({ manifest }) => manifest.encryption))
+    if (!options.keySecret && backups.some(({ keyId }) => keyId))
       remark("Some are encrypted. Without --key-secret, a restore needs their key in the database's BackupPolicy.");
     return EXIT.ok;
   });
@@ -70,8 +78,8 @@ export function importBackups(url: string, options: ImportOptions): Promise<Exit
 function ofOneNamespace(shelf: Shelf, namespace: string): StoredBackup[] {
   const { databases } = shelf;
   if (databases.length === 0) throw nothingStored(shelf);
-  const several = new Set(databases.map(({ identity }) => identity.namespace)).size > 1;
-  const chosen = databases.filter(({ identity }) => !several || identity.namespace === namespace);
+  const several = new Set(databases.map(({ identity }) => identity.namespace).filter(Boolean)).size > 1;
+  const chosen = databases.filter(({ identity }) => !several || [namespace, ""].includes(identity.namespace));
   const rest = databases.filter((database) => !chosen.includes(database)).map(({ identity }) => nameOf(identity));
   if (chosen.length === 0)
     throw badUsage(
@@ -121,7 +129,7 @@ async function requireSecret({ kube, namespace }: Session, name: string): Promis
 }
 
 function importedObject(
-  { object, manifest }: StoredBackup,
+  { object, facts }: StoredBackup,
   namespace: string,
   access: Access,
   keySecret?: string,
@@ -137,10 +145,10 @@ function importedObject(
     type: "Complete",
     status: "True",
     reason: "Imported",
-    message: "The manifest is stored.",
+    message: "The backup is stored.",
   } as const;
   return {
-    metadata: { namespace, name: operationName(manifest.database.name, backupKind, suffix), annotations },
+    metadata: { namespace, name: operationName(facts.database.name, backupKind, suffix), annotations },
     spec: { ...object.spec, storageName: access.storageName },
     status: {
       ...object.status,

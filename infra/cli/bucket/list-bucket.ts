@@ -57,13 +57,13 @@ export async function historyOf(shelf: Shelf, database: StoredDatabase): Promise
 async function listingOf(shelf: Shelf, database: StoredDatabase): Promise<Listing<Stored>> {
   const history = await historyOf(shelf, database);
   const told = new Map(history.backups.map((backup) => [backup.name, backup]));
-  const backups = chosenBackups(shelf, database.backups).map(({ folder, manifest }) => ({
+  const backups = chosenBackups(shelf, database.backups).map(({ folder, facts, storedBytes, keyId }) => ({
     ...(told.get(folder) as HistoryBackup),
     destination: shelf.store.url(folder),
-    engine: manifest.engine,
-    version: manifest.version,
-    storedBytes: manifest.parts.reduce((sum, { size }) => sum + size, 0),
-    keyId: manifest.encryption?.keyId,
+    engine: facts.engine,
+    version: facts.version,
+    storedBytes,
+    keyId,
   }));
   return { namespace: database.identity.namespace, database: database.identity.name, ...history, backups };
 }

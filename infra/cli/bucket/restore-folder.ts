@@ -15,7 +15,7 @@ import type { Storage } from "../../../shared/storage/object-store.ts";
 import { type RestoreIntoInput, restoreInto } from "../../../workers/agent/mysql/restore/restore-into.ts";
 import { shellQuote } from "../../stack/env-file.ts";
 import { describePlan } from "../describe-plan.ts";
-import { badUsage, EXIT, type ExitCode } from "../exit-codes.ts";
+import { EXIT, type ExitCode } from "../exit-codes.ts";
 import { isUrl } from "../invocation.ts";
 import { type PointOptions, targetOf } from "../point.ts";
 import type { KubeOptions } from "../session.ts";
@@ -23,7 +23,7 @@ import { stopSignal } from "../stop-signal.ts";
 import { print, remark, show } from "../terminal/output.ts";
 import { withProgress } from "../terminal/progress.ts";
 import { inBucketTerms, readLocalSecret } from "./open-bucket.ts";
-import { type BucketOptions, chosenBackups, nameOf, nothingStored, withShelf } from "./shelf.ts";
+import { type BucketOptions, chosenBackups, onlyDatabase, withShelf } from "./shelf.ts";
 
 export interface FolderOptions extends KubeOptions, BucketOptions, PointOptions {
   into: string;
@@ -85,21 +85,10 @@ function fromBucket(url: string, options: FolderOptions): Promise<Source> {
   return withShelf(url, options, async (shelf) => {
     const backupName = options.backup ?? shelf.named;
     const target = targetOf({ ...options, backup: backupName });
-    const [chosen] = chosenBackups(
-      shelf,
-      shelf.databases.flatMap(({ backups }) => backups),
-      backupName,
-    );
-    const databases = shelf.databases.filter(({ backups }) => !backupName || backups.some((one) => one === chosen));
-    const [database, other] = databases;
-    if (!database) throw nothingStored(shelf);
-    if (other) {
-      const names = databases.map(({ identity }) => nameOf(identity)).join(", ");
-      throw badUsage(`${shelf.store.url()} holds backups of several databases. Set --cluster to one of: ${names}.`);
-    }
-    const candidates = chosenBackups(shelf, database.backups, backupName).map(({ object, manifest }) => ({
+    const database = onlyDatabase(shelf, backupName);
+    const candidates = chosenBackups(shelf, database.backups, backupName).map(({ object, facts }) => ({
       backup: object,
-      point: manifest,
+      point: facts,
     }));
     const backups = database.backups.map(({ object }) => object);
     const way: Way =

@@ -1,13 +1,16 @@
 import { findManifest } from "../../../shared/archive/manifest.ts";
-import type { DatabaseIdentity, Manifest } from "../../../shared/archive/manifest-schema.ts";
+import { type DatabaseIdentity, sizesOfParts } from "../../../shared/archive/manifest-schema.ts";
+import type { BackupFacts } from "../../../shared/archive/stored-backup.ts";
 import { TIMELINES_FOLDER } from "../../../shared/archive/timeline.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { kubeTime } from "../../../shared/format.ts";
+import { findPerconaBackup } from "../../../shared/percona/percona-backup.ts";
 import { BACKUP_POINT } from "../../../shared/resources/annotations.ts";
 import { backupKind, type PxcBackup } from "../../../shared/resources/pxc-backup.ts";
 import { mapAll } from "../../../shared/storage/map-in-order.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
 import { openStore } from "../../../shared/storage/open-store.ts";
+import { badUsage } from "../exit-codes.ts";
 import { type Bucket, bucketAt, inBucketTerms, readLocalSecret } from "./open-bucket.ts";
 
 export interface BucketOptions {
@@ -19,7 +22,10 @@ export interface BucketOptions {
 
 export interface StoredBackup {
   folder: string;
-  manifest: Manifest;
+  facts: BackupFacts;
+  storedBytes: number;
+  /** Of the key that it is encrypted with. */
+  keyId?: string;
   /** The object that would stand for it, named after its folder. */
   object: PxcBackup;
 }
@@ -45,6 +51,8 @@ export interface Shelf {
 }
 
 const MANIFESTS_AT_ONCE = 8;
+/** What is wrong with one backup, and not with the bucket. */
+const UNUSABLE = /^(Manifest|Part|EncryptedData|ProgramMissing|NotAFullBackup|BackupTooLarge)/;
 
 /** `url` is a place that holds backups, or one backup's folder. */
 export async function withShelf<T>(url: string, options: BucketOptions, use: (shelf: Shelf) => Promise<T>): Promise<T> {
@@ -61,10 +69,8 @@ export async function withShelf<T>(url: string, options: BucketOptions, use: (sh
     if (named) place = await open(place.store.url().slice(0, -named.length - 1));
     const binlogs = options.binlogs ? await open(options.binlogs) : place;
     const { stored, ...rest } = await readFolders(place.store);
-    const chosen = stored
-      .filter(({ folder }) => !named || folder === named)
-      .map(({ manifest }) => nameOf(manifest.database));
-    const databases = byDatabase(stored).filter(({ identity }) => chosen.includes(nameOf(identity)));
+    const chosen = stored.filter(({ folder }) => !named || folder === named);
+    const databases = byDatabase(stored).filter(({ backups }) => backups.some((backup) => chosen.includes(backup)));
     return await use({
       ...place,
       binlogs,
@@ -80,7 +86,7 @@ export async function withShelf<T>(url: string, options: BucketOptions, use: (sh
 }
 
 export function nameOf({ namespace, name }: DatabaseIdentity): string {
-  return `${namespace}/${name}`;
+  return namespace ? `${namespace}/${name}` : name;
 }
 
 export function nothingStored({ store, others, unreadable }: Shelf): Refusal {
@@ -99,8 +105,24 @@ export function chosenBackups(shelf: Shelf, backups: readonly StoredBackup[], na
   throw new Refusal("BackupNotFound", `${shelf.store.url()} holds no backup "${name}". Name one that \`list\` shows.`);
 }
 
+/** The database that a named backup is of, or else the only one. */
+export function onlyDatabase(shelf: Shelf, backupName?: string): StoredDatabase {
+  const [chosen] = chosenBackups(
+    shelf,
+    shelf.databases.flatMap(({ backups }) => backups),
+    backupName,
+  );
+  const databases = shelf.databases.filter(({ backups }) => !backupName || backups.some((one) => one === chosen));
+  const [database, other] = databases;
+  if (!database) throw nothingStored(shelf);
+  if (!other) return database;
+  const names = databases.map(({ identity }) => nameOf(identity)).join(", ");
+  throw badUsage(`${shelf.store.url()} holds backups of several databases. Set --cluster to one of: ${names}.`);
+}
+
 async function isBackup({ bucket, store }: Shelf["binlogs"]): Promise<boolean> {
-  if (bucket.storage.prefix) for await (const { key } of store.list("manifest.json")) return key === "manifest.json";
+  for (const name of bucket.storage.prefix ? ["manifest.json", "xtrabackup_checkpoints."] : [])
+    for await (const _ of store.list(name)) return true;
   return false;
 }
 
@@ -108,14 +130,16 @@ async function readFolders(
   store: ObjectStore,
 ): Promise<Pick<Shelf, "unreadable" | "others"> & { stored: StoredBackup[] }> {
   const found: Awaited<ReturnType<typeof readFolders>> = { stored: [], unreadable: [], others: [] };
-  const folders = (await store.folders("")).filter((folder) => folder !== TIMELINES_FOLDER && folder !== "snapshots");
+  const folders = (await store.folders("")).filter(
+    (folder) => folder !== TIMELINES_FOLDER && folder !== "snapshots" && !folder.endsWith(".sst_info"),
+  );
   await mapAll(folders, { limit: MANIFESTS_AT_ONCE }, async (folder) => {
     try {
-      const manifest = await findManifest(store, folder);
-      if (!manifest || manifest.engine === "postgres") found.others.push(folder);
-      else found.stored.push({ folder, manifest, object: objectOf(store, folder, manifest) });
+      const backup = await readFolder(store, folder);
+      if (backup) found.stored.push({ folder, ...backup, object: objectOf(store, folder, backup.facts) });
+      else found.others.push(folder);
     } catch (error) {
-      if (!(error instanceof Refusal && error.reason.startsWith("Manifest"))) throw error;
+      if (!(error instanceof Refusal && UNUSABLE.test(error.reason))) throw error;
       found.unreadable.push({ folder, message: error.message });
     }
   });
@@ -123,8 +147,21 @@ async function readFolders(
   return found;
 }
 
-function objectOf(store: ObjectStore, folder: string, manifest: Manifest): PxcBackup {
-  const { owner, database, timeline, position, consistentAt } = manifest;
+async function readFolder(
+  store: ObjectStore,
+  folder: string,
+): Promise<Omit<StoredBackup, "folder" | "object"> | undefined> {
+  const manifest = await findManifest(store, folder);
+  if (!manifest) {
+    const theirs = await findPerconaBackup(store, folder);
+    return theirs && { facts: theirs.facts, storedBytes: theirs.storedBytes };
+  }
+  if (manifest.engine === "postgres") return undefined;
+  return { facts: manifest, storedBytes: sizesOfParts(manifest).storedBytes, keyId: manifest.encryption?.keyId };
+}
+
+function objectOf(store: ObjectStore, folder: string, facts: BackupFacts): PxcBackup {
+  const { database, timeline, position, consistentAt } = facts;
   const completed = kubeTime(new Date(consistentAt));
   return {
     apiVersion: backupKind.apiVersion,
@@ -132,7 +169,7 @@ function objectOf(store: ObjectStore, folder: string, manifest: Manifest): PxcBa
     metadata: {
       namespace: database.namespace,
       name: folder,
-      uid: owner,
+      uid: folder,
       resourceVersion: "",
       creationTimestamp: completed,
       annotations: { [BACKUP_POINT]: JSON.stringify({ database, timeline, position, consistentAt }) },
@@ -144,10 +181,13 @@ function objectOf(store: ObjectStore, folder: string, manifest: Manifest): PxcBa
 
 function byDatabase(stored: StoredBackup[]): StoredDatabase[] {
   const databases = new Map<string, StoredDatabase>();
-  for (const backup of stored.toSorted(
-    (a, b) => Date.parse(b.manifest.consistentAt) - Date.parse(a.manifest.consistentAt),
-  )) {
-    const identity = backup.manifest.database;
+  for (const backup of stored.toSorted((a, b) => Date.parse(b.facts.consistentAt) - Date.parse(a.facts.consistentAt))) {
+    // Percona's backups name no namespace. They go with the database of their name, if there is only one.
+    const own = backup.facts.database;
+    const namesakes = stored
+      .map(({ facts }) => facts.database)
+      .filter(({ name, namespace }) => namespace && name === own.name);
+    const identity = (!own.namespace && new Set(namesakes.map(nameOf)).size === 1 && namesakes[0]) || own;
     const database = databases.get(nameOf(identity)) ?? { identity, backups: [] };
     database.backups.push(backup);
     databases.set(nameOf(identity), database);

@@ -1,4 +1,4 @@
-import { verifyParts } from "../../../shared/archive/parts.ts";
+import { openBackup, readThrough } from "../../../shared/archive/stored-backup.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
 import { formatBytes } from "../../../shared/format.ts";
 import { readOwnTimelines } from "../../../shared/history/own-timelines.ts";
@@ -76,21 +76,19 @@ export function verifyBucket(
   });
 }
 
-async function verifyBackup(
-  { store }: Shelf,
-  { folder, manifest }: StoredBackup,
-  progress: Progress,
-): Promise<Finding> {
-  const total = formatBytes(manifest.parts.reduce((sum, { rawSize }) => sum + rawSize, 0));
-  const onProgress = (done: number): void => progress.update(`Reading ${folder}: ${formatBytes(done)} of ${total}.`);
-  await verifyParts(store, folder, manifest, { onProgress });
-  return { result: "Intact", message: `${counted(manifest.parts.length, "part")}, ${total} unpacked.` };
+async function verifyBackup({ store }: Shelf, { folder }: StoredBackup, progress: Progress): Promise<Finding> {
+  const backup = await openBackup(store, folder);
+  const total = backup.rawBytes === undefined ? "so far" : `of ${formatBytes(backup.rawBytes)}`;
+  const onProgress = (done: number): void => progress.update(`Reading ${folder}: ${formatBytes(done)} ${total}.`);
+  const rawBytes = await readThrough(backup, { onProgress });
+  const objects = counted(backup.objects, backup.layout === "percona" ? "chunk" : "part");
+  return { result: "Intact", message: `${objects}, ${formatBytes(rawBytes)} unpacked.` };
 }
 
 async function verifyBinlogs(shelf: Shelf, database: StoredDatabase, progress: Progress): Promise<Finding> {
   const { store } = shelf.binlogs;
-  const manifests = database.backups.map(({ manifest }) => manifest);
-  const timelines = await readOwnTimelines(store, database.identity, manifests);
+  const points = database.backups.map(({ facts }) => facts);
+  const timelines = await readOwnTimelines(store, database.identity, points);
   if (timelines.length === 0)
     return { result: "Absent", message: `${store.url()} holds none. If they are in another place, add --binlogs URL.` };
   let segments = 0;
@@ -99,7 +97,7 @@ async function verifyBinlogs(shelf: Shelf, database: StoredDatabase, progress: P
     progress.update(`Reading binlogs: ${done} of ${total} segments.`);
   };
   // MariaDB's commit times have whole seconds.
-  const since = Math.floor(Date.parse(manifests.at(-1)?.consistentAt ?? "") / 1000) * 1000;
+  const since = Math.floor(Date.parse(points.at(-1)?.consistentAt ?? "") / 1000) * 1000;
   const criteria = {
     table: NO_TABLE,
     since,

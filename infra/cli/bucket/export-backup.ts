@@ -1,0 +1,74 @@
+import { createWriteStream } from "node:fs";
+import { rm } from "node:fs/promises";
+import { pipeline } from "node:stream/promises";
+import { openBackup } from "../../../shared/archive/stored-backup.ts";
+import { findBackup } from "../../../shared/database/backups.ts";
+import { readingKeys } from "../../../shared/database/encryption.ts";
+import { locateBackup } from "../../../shared/database/locate.ts";
+import { codeOf } from "../../../shared/errors.ts";
+import { formatBytes } from "../../../shared/format.ts";
+import { planPoint } from "../../../shared/history/plan.ts";
+import { secretReader } from "../../../shared/kube/secrets.ts";
+import { backupKind } from "../../../shared/resources/pxc-backup.ts";
+import type { ObjectStore } from "../../../shared/storage/object-store.ts";
+import { withStore } from "../../../shared/storage/open-store.ts";
+import { badUsage, EXIT, type ExitCode } from "../exit-codes.ts";
+import type { KubeOptions } from "../session.ts";
+import { stopSignal } from "../stop-signal.ts";
+import { remark } from "../terminal/output.ts";
+import { withProgress } from "../terminal/progress.ts";
+import { type BucketOptions, chosenBackups, onlyDatabase, withShelf } from "./shelf.ts";
+
+export interface ExportOptions extends KubeOptions, BucketOptions {
+  backup?: string;
+  /** `-` is standard output. */
+  file: string;
+}
+
+export function exportFromBucket(url: string, options: ExportOptions): Promise<ExitCode> {
+  return withShelf(url, options, (shelf) => {
+    const name = options.backup ?? shelf.named;
+    const [newest] = chosenBackups(shelf, onlyDatabase(shelf, name).backups, name);
+    return writeStream(shelf.store, newest?.folder ?? "", options.file);
+  });
+}
+
+export async function exportFromCluster(name: string, options: ExportOptions): Promise<ExitCode> {
+  const { openSession, requireMysql } = await import("../session.ts");
+  const session = openSession(options);
+  const { kube, namespace } = session;
+  const cluster = await requireMysql(session, name);
+  const plan = await planPoint(kube, cluster, { type: "backup" }, { backupName: options.backup });
+  const backup = await findBackup(kube, { namespace, name: plan.backup.name }, backupKind.apiVersion);
+  const { storage, folder } = locateBackup(backup.status ?? {}, cluster, `${plan.backup.name}'s status`);
+  const keys = await readingKeys(kube, [backup, cluster]);
+  return withStore({ ...storage, ...keys }, secretReader(kube, namespace), {}, (store) =>
+    writeStream(store, folder, options.file),
+  );
+}
+
+/** Checked, decrypted and decompressed, so that stock tools open it. A file that was not finished is removed. */
+async function writeStream(store: ObjectStore, folder: string, file: string): Promise<ExitCode> {
+  if (file === "-" && process.stdout.isTTY)
+    throw badUsage("A backup is not for a terminal. Give --file a name, or a pipe.");
+  const backup = await openBackup(store, folder);
+  const total = backup.rawBytes === undefined ? "so far" : `of ${formatBytes(backup.rawBytes)}`;
+  const signal = stopSignal();
+  try {
+    await withProgress((progress) => {
+      const onProgress = (done: number): void => progress.update(`Exporting ${folder}: ${formatBytes(done)} ${total}.`);
+      const output = file === "-" ? process.stdout : createWriteStream(file, { flags: "wx", mode: 0o600, flush: true });
+      return pipeline(backup.read({ signal, onProgress }), output, { end: file !== "-" });
+    });
+  } catch (error) {
+    if (codeOf(error) === "EEXIST") throw badUsage(`${file} exists. Give --file a new name.`);
+    if (file !== "-") await rm(file, { force: true });
+    if (signal.aborted) return EXIT.interrupted;
+    throw error;
+  }
+  const { container, engine, version } = backup.facts;
+  const [extract, prepare] = engine === "mariadb" ? ["mbstream", "mariadb-backup"] : ["xbstream", "xtrabackup"];
+  const steps = container === "tar" ? "`tar -x`" : `\`${extract} -x\` and \`${prepare} --prepare\``;
+  remark(`Exported ${store.url(folder)}. ${steps} will make it a data folder for version ${version}.`);
+  return EXIT.ok;
+}
