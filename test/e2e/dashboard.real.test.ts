@@ -1,14 +1,14 @@
 import type { Browser, Page } from "playwright-core";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { listBackups } from "../../shared/database/backups.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
-import { backupKind } from "../../shared/resources/pxc-backup.ts";
 import { MARKUP } from "../functions/dashboard/canned-answers.ts";
 import { expectAccessible, launchBrowser, openPage } from "../support/browser.ts";
 import { rows } from "../support/ledger.ts";
-import { archivingTo } from "../support/operations.ts";
+import { archivingTo, operationsOn } from "../support/operations.ts";
 import { startWorld, type World } from "../support/world.ts";
 
-// One story: each test goes on with the database as the one before left it.
+// The first three tests are one story: each goes on with the database as the one before left it.
 
 const LONG = { timeout: 240_000 };
 
@@ -47,6 +47,10 @@ async function signIn(page: Page, database = "store") {
 }
 
 const openDatabase = async (name?: string) => signIn(await openPage(browser, world.url), name);
+
+async function haveBackup() {
+  if ((await listBackups(world.kube, world.id("store"))).length === 0) await operationsOn(world, "store").backUp("s3");
+}
 
 /** Waits on an operation's page until it has ended, and gives what the page then says. */
 async function outcome(page: Page) {
@@ -133,9 +137,16 @@ test("after a drill, another dropped table comes back alone across the fork, and
   expect(await outcome(page)).toContain("Brought back shop.orders as shop.orders (170 rows)");
   expect(await everyRow("orders")).toEqual(orders);
   expect(await everyRow("visits")).toHaveLength(4);
+
+  // The restore worked in a database of its own, and dropping that is no accident.
+  await sql("CREATE TABLE shop.later LIKE shop.orders");
+  await link(page, "store").click();
+  await page.locator(".changes li", { hasText: "shop.later" }).waitFor();
+  expect(await page.locator(".changes li:has(.accident) strong").allInnerTexts()).toEqual(["DROP TABLE shop.orders"]);
 });
 
 test("markup in a table's name, in SQL and in an error stays text", async () => {
+  await haveBackup();
   const statement = `CREATE TABLE shop.\`${MARKUP}\` (id INT PRIMARY KEY) COMMENT '</pre><script>alert(2)</script>'`;
   await sql(statement);
   const page = await openDatabase();
@@ -145,8 +156,6 @@ test("markup in a table's name, in SQL and in an error stays text", async () => 
     .getByRole("button", { name: `CREATE TABLE shop.\`${MARKUP}\`` })
     .click();
   await see(page, statement);
-  // The restore before this one worked in a database of its own, whose end is no accident.
-  expect(await page.locator(".changes li:has(.accident) strong").allInnerTexts()).toEqual(["DROP TABLE shop.orders"]);
   expect(await injected.count()).toBe(0);
 
   await page.getByLabel("Under the name").fill(`mysql.${MARKUP}`);
@@ -159,11 +168,12 @@ test("markup in a table's name, in SQL and in an error stays text", async () => 
 });
 
 test("the other pages show the real objects, a waiting backup is cancelled, and signing out ends the session", async () => {
+  await haveBackup();
   const page = await openDatabase();
   const tabs = page.getByRole("navigation", { name: "Database", exact: true });
   for (const [tab, text] of [
-    ["Backups", /Succeeded.*Passed/],
-    ["Operations", /Restore of .*Brought back shop.orders/],
+    ["Backups", /store-backup-.*Succeeded/],
+    ["Operations", /Backup of .*Stored in s3:/],
     ["Retention", /store-backup-.*Keep/],
   ] as const) {
     await tabs.getByRole("link", { name: tab }).click();
@@ -177,7 +187,7 @@ test("the other pages show the real objects, a waiting backup is cancelled, and 
   await button(page, "Cancel the backup").click();
   await page.getByRole("dialog").getByRole("button", { name: "Cancel the backup" }).click();
   await see(page, "The backup was cancelled");
-  expect(await world.kube.list(backupKind, { namespace: world.namespace })).toHaveLength(1);
+  expect(await listBackups(world.kube, world.id("store"))).toHaveLength(1);
   await world.startWorker();
 
   await link(page, "Queues").click();
