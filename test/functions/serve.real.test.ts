@@ -48,7 +48,7 @@ async function setUp(env: Record<string, string> = {}) {
     return functions;
   };
   const ran = async (...keys: string[]) => {
-    await until(() => expect([...runs].sort()).toEqual(keys));
+    await until(() => expect([...runs].sort()).toEqual(keys.sort()));
     runs.clear();
   };
   return { settings, queues, serve, ran };
@@ -79,15 +79,17 @@ describe("functions", () => {
       return () => {};
     };
     await becomesReady(await serve({ sources: [source] }));
-    await ran("archive c", "backup old", "protection c", "protection p", "schedule c");
+    const ofDatabases = ["protection c", "protection p", "retention c", "retention p", "schedule c"];
+    await ran("archive c", "backup old", ...ofDatabases);
 
     const template = { spec: { restartPolicy: "Never", containers: [{ name: "agent", image: "none" }] } };
     const marks = { labels: { [QUEUE_LABEL]: "restore" }, annotations: { [WAKE]: `${pxcRestoreKind.kind}/owner` } };
     await box.create({ apiVersion: "batch/v1", kind: "Job", plural: "jobs" }, "task", { template }, marks);
     await box.kube.delete(pxcBackupKind, box.id("old"));
+    await box.kube.delete(pgUpgradeKind, box.id("disabled"));
     ring({ queue: "backup", key: { kind: pxcBackupKind.kind, ...elsewhere.id("foreign") } });
     ring({ queue: "backup", key: { kind: pxcBackupKind.kind, ...box.id("rung") } });
-    await ran("archive c", "backup old", "backup rung", "protection c", "restore owner", "schedule c");
+    await ran("archive c", "backup old", "backup rung", "restore owner", ...ofDatabases);
   });
 
   it("queues every object again after Valkey is emptied or restarted, and is not ready while it is down", async () => {
