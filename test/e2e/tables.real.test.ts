@@ -100,6 +100,16 @@ test("a request that could be taken for a whole restore, or that would replace a
   expect(await allTables()).toEqual(before);
 });
 
+test("a backup that would not fit in the scratch space is refused before its download", async () => {
+  const key = `${backup.folder}/manifest.json`;
+  const original = await world.stores.s3.get(key);
+  const { checksum, ...huge } = JSON.parse(original.toString());
+  huge.parts[0].rawSize = 2 ** 50;
+  await world.stores.s3.put(key, Buffer.from(JSON.stringify(huge)));
+  const comments = ended(await start({ tables: [{ name: "shop.orders" }] }), "Failed");
+  expect(await comments.finally(() => world.stores.s3.put(key, original))).toMatch(/1\.0 PiB.*spec\.drills\.scratch/);
+});
+
 test("tables come back exactly and all at once, while clients write, although the task and the worker are killed", async () => {
   // A key that dangles makes the RENAME wait for a lock on its table.
   await db.query(`SET foreign_key_checks = 0;
