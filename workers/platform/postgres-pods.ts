@@ -39,8 +39,9 @@ export interface PostgresPods {
   findStatefulSet(id: ObjectName, connection: Connection | undefined): Promise<PostgresTarget | undefined>;
   /** Has a conflict if the StatefulSet changed after it was read. */
   changeStatefulSet(target: PostgresTarget, change: TargetChange): Promise<void>;
+  /** Why a plain StatefulSet cannot be upgraded safely, with the mend. */
+  unfitness(target: PostgresTarget): string | undefined;
   instances(target: PostgresTarget): Promise<Instances>;
-  /** Refuses an instance whose data could not be reached, or would not outlast a stop. */
   access(target: PostgresTarget, instance: string): Promise<InstanceAccess>;
   /** Spares a pod that has been crashing the rest of its back-off. One that is ready is left alone. */
   retryStart(target: PostgresTarget, instance: string): Promise<void>;

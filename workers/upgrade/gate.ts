@@ -15,6 +15,7 @@ export const HOLD_REASONS = [
   "PGClusterPrimaryNotIdentified",
   "PGUpgradeInvalidForCluster",
   "PGClusterMissingRequiredAnnotation",
+  "StatefulSetUnfit",
   "PGClusterNotRunning",
   "UndoNotConfirmed",
 ] as const;
@@ -35,6 +36,7 @@ export interface World {
     /** Absent if tasks are to run in the cluster's own. */
     taskImage?: string;
     defaultImage?: string;
+    unfit?: string;
     /** What the cluster is to run afterwards. Null leaves that to its operator. */
     toImage?: string | null;
   };
@@ -77,6 +79,8 @@ export function holdOf(upgrade: PgUpgrade, { cluster, pods, error }: World): Hol
       `The data of ${name} is already at version ${to}. Set its spec.postgresVersion to match.`,
     );
   }
+  // Before the advice to scale it down, which may be what deletes its data.
+  if (pods?.unfit) return hold("StatefulSetUnfit", pods.unfit);
   if (dryRun && cluster.spec?.shutdown) {
     return hold("PGClusterNotRunning", `A dry run checks ${target} while it serves, and it is shut down. Start it.`);
   }

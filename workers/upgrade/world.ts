@@ -24,7 +24,7 @@ export async function observe(run: UpgradeRun): Promise<World> {
       toImage:
         toPostgresImage ?? run.object.metadata.annotations?.[TO_POSTGRES_IMAGE] ?? undone?.images?.[toPostgresVersion],
     };
-    return { cluster, pods: { ...(await pods.instances(cluster)), ...images } };
+    return { cluster, pods: { ...(await pods.instances(cluster)), ...images, unfit: pods.unfitness(cluster) } };
   } catch (error) {
     return { error: messageOf(error) };
   }

@@ -1,7 +1,12 @@
 import { expect, test } from "vitest";
 import { DRIVE, OWN_ALLOW_UPGRADE, POSTGRES_VERSION } from "../../../../shared/resources/annotations.ts";
 import type { Connection } from "../../../../shared/resources/policy/connection.ts";
-import { asTarget, layoutOf, patchFor } from "../../../../workers/platform/kubernetes/postgres/plain-stateful-set.ts";
+import {
+  asTarget,
+  layoutOf,
+  patchFor,
+  unfitness,
+} from "../../../../workers/platform/kubernetes/postgres/plain-stateful-set.ts";
 import type { StatefulSet } from "../../../../workers/platform/kubernetes/workloads.ts";
 import { holdOf } from "../../../../workers/upgrade/gate.ts";
 import { objectsFor } from "../../upgrade/situation.ts";
@@ -44,9 +49,10 @@ test.each<[string, StatefulSet, Connection?]>([
     setWith({ volumeMounts: [MOUNT, { name: "wal", mountPath: `${MOUNT.mountPath}/pg_wal` }] }),
   ],
   ["its absolute path", setWith({ env: [{ name: "PGDATA", valueFrom: {} }] })],
+  ["no StatefulSet db-read", setWith(), { replicaStatefulSets: ["db-read"] }],
   ["one of: postgres, exporter", setWith(), { container: "db" }],
 ])("refuses a StatefulSet that it cannot upgrade safely, saying: %s", (words, set, connection = {}) => {
-  expect(() => layoutOf(set, connection)).toThrow(words);
+  expect(unfitness(asTarget(set, [], connection))).toContain(words);
 });
 
 test("starts the primary alone, with the new image wherever the old one was and the data folder pinned", () => {
@@ -63,14 +69,15 @@ test("starts the primary alone, with the new image wherever the old one was and 
 });
 
 test("holds an upgrade of a StatefulSet by its size, its recorded version, its permission and its image", () => {
-  const reasonFor = (annotations: object, { drive = "true", toPostgresImage = "postgres:15" } = {}) => {
+  const reasonFor = (annotations: object, { drive = "true", toPostgresImage = "postgres:15", unfit = "" } = {}) => {
     const { upgrade } = objectsFor({});
     upgrade.metadata.annotations = { [DRIVE]: drive };
-    const pods = { primary: "db-0", replicas: [], taskImage: "both", toImage: toPostgresImage || undefined };
+    const pods = { primary: "db-0", replicas: [], taskImage: "both", unfit, toImage: toPostgresImage || undefined };
     return holdOf(upgrade, { cluster: asTarget(setWith({}, {}, annotations), []), pods })?.reason;
   };
   const allowed = { [OWN_ALLOW_UPGRADE]: "up" };
   expect(reasonFor(allowed)).toBeUndefined();
+  expect(reasonFor(allowed, { drive: "", unfit: "It deletes its volumes." })).toBe("StatefulSetUnfit");
   expect(reasonFor(allowed, { drive: "" })).toBe("PGClusterNotShutdown");
   expect(reasonFor({ ...allowed, [POSTGRES_VERSION]: "15" })).toBe("PGUpgradeResolved");
   expect(reasonFor({ ...allowed, [POSTGRES_VERSION]: "13" })).toBe("PGUpgradeInvalidForCluster");

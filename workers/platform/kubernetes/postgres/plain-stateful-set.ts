@@ -61,8 +61,28 @@ export function databaseContainer(set: StatefulSet, connection: Connection): Con
   throw unfit(set, `has no container "${connection.container}". Set spec.connection.container to one of: ${names}.`);
 }
 
-/** Refuses a StatefulSet that could lose its data when stopped, or keep its old image when started. */
 export function layoutOf(set: StatefulSet, connection: Connection): Layout {
+  const home = dataFolderOf(set, databaseContainer(set, connection), connection);
+  return { home, shelf: `${home}/${SHELF}` };
+}
+
+export function unfitness({ statefulSets, connection = {} }: PostgresTarget): string | undefined {
+  if (!statefulSets) return undefined;
+  const missing = connection.replicaStatefulSets?.find(
+    (name) => !statefulSets.some((set) => set.metadata.name === name),
+  );
+  if (missing) return `There is no StatefulSet ${missing}. Correct spec.connection.replicaStatefulSets.`;
+  try {
+    for (const set of statefulSets) requireFit(set, connection);
+    return undefined;
+  } catch (error) {
+    if (error instanceof Refusal) return error.message;
+    throw error;
+  }
+}
+
+/** Refuses a StatefulSet that could lose its data when stopped, or keep its old image when started. */
+function requireFit(set: StatefulSet, connection: Connection): void {
   const { spec } = set;
   if (spec.persistentVolumeClaimRetentionPolicy?.whenScaled === "Delete") {
     throw unfit(
@@ -87,7 +107,6 @@ export function layoutOf(set: StatefulSet, connection: Connection): Layout {
   if (!holder || !lasts) {
     throw unfit(set, `has no persistent volume at ${home}. Set spec.connection.dataFolder to its data folder.`);
   }
-  return { home, shelf: `${home}/${SHELF}` };
 }
 
 function dataFolderOf(set: StatefulSet, { env = [] }: Container, { dataFolder }: Connection): string {

@@ -1,4 +1,3 @@
-import { Refusal } from "../../../../shared/errors.ts";
 import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
 import type { SecretRef } from "../../../../shared/secret-ref.ts";
 import { postgresSecretName } from "../../../cluster/users.ts";
@@ -7,7 +6,7 @@ import { containerOf } from "../pod-state.ts";
 import { podKind, statefulSetKind } from "../workloads.ts";
 import { CRUNCHY_LAYOUT, CRUNCHY_TLS, crunchyInstances, forgetHistory } from "./crunchy.ts";
 import { readInstance } from "./instance.ts";
-import { asTarget, layoutOf, patchFor, podNames } from "./plain-stateful-set.ts";
+import { asTarget, layoutOf, patchFor, podNames, unfitness } from "./plain-stateful-set.ts";
 
 export function postgresPods(kube: KubeClient, defaultImage: string | undefined): PostgresPods {
   return {
@@ -17,13 +16,9 @@ export function postgresPods(kube: KubeClient, defaultImage: string | undefined)
       const main = await kube.get(statefulSetKind, id);
       if (!main) return undefined;
       const names = [...new Set(connection?.replicaStatefulSets)].filter((name) => name !== id.name);
-      const replicas = names.map(async (name) => {
-        const set = await kube.get(statefulSetKind, { namespace: id.namespace, name });
-        if (set) return set;
-        const message = `There is no StatefulSet ${name}. Create it, or correct spec.connection.replicaStatefulSets.`;
-        throw new Refusal("StatefulSetNotFound", message);
-      });
-      return asTarget(main, await Promise.all(replicas), connection);
+      const found = await Promise.all(names.map((name) => kube.get(statefulSetKind, { ...id, name })));
+      const replicas = found.filter((set) => set !== undefined);
+      return asTarget(main, replicas, connection);
     },
 
     async changeStatefulSet({ statefulSets = [], connection = {} }, change) {
@@ -32,6 +27,8 @@ export function postgresPods(kube: KubeClient, defaultImage: string | undefined)
         await kube.patch(statefulSetKind, set.metadata, patchFor(set, set === statefulSets[0], connection, change));
       }
     },
+
+    unfitness,
 
     async instances(target) {
       if (!target.statefulSets) return crunchyInstances(kube, target);
