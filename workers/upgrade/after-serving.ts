@@ -50,7 +50,10 @@ async function follow(run: UpgradeRun): Promise<RunResult> {
     if (error instanceof Refusal) return fail(error.reason, error.message);
     throw error;
   });
-  if (outcome.next === "wait") return { recheckMs: outcome.recheckMs };
+  if (outcome.next === "wait") {
+    // A PostgresCluster's start wakes its upgrade. Nothing watches a plain StatefulSet by now.
+    return { recheckMs: outcome.recheckMs, idle: outcome.reason === "NotServedYet" && !notes.plan?.pods?.sizes };
+  }
   if (outcome.next === "fail") await run.event({ type: "Warning", reason: outcome.reason, message: outcome.message });
   await run.note({ replicasSettled: true });
   await services.platform.tasks.removeAll(object.metadata.namespace, object.metadata.uid);
@@ -66,7 +69,7 @@ async function settleReplicas(run: UpgradeRun): Promise<Outcome> {
   const serving =
     cluster.spec?.postgresVersion === to && !cluster.spec.shutdown && (await primaryMember(run, cluster))?.ready;
   if (!serving || (await databaseHolder(kube, cluster.metadata.namespace, databaseOf(run)))) {
-    return wait("WaitingForCluster", `PostgreSQL ${to} has not served yet.`, UNSERVED_RECHECK_MS);
+    return wait("NotServedYet", `PostgreSQL ${to} has not served yet.`, UNSERVED_RECHECK_MS);
   }
   // A plain StatefulSet had no pods to count when the upgrade began.
   const replicas = cluster.statefulSets

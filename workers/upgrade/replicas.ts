@@ -17,6 +17,7 @@ export const checkReplicas: UpgradeStep = {
   deadlineSeconds: LONG_DEADLINE_SECONDS,
   cancellable: true,
   skip: ({ notes }) => !notes.plan?.pods?.sizes,
+  foreseen: true,
   run: (run) =>
     forEachReplica(plannedReplicas(run), (replica) =>
       runTask(run, {
