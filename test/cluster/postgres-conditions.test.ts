@@ -65,9 +65,14 @@ describe.each(upstream ? (["crds", "crds-latest"] as const) : [undefined])("unde
     }
 
     const upgrades = upgradesOf(world, pgUpgradeKind, name);
-    await upgrades.create(name, { ...upgrade.spec, postgresClusterName: name });
+    const created = upgrades.create(name, { ...upgrade.spec, postgresClusterName: name });
 
     const [status, reason] = vector.expect;
+    // Under the newer CRD the API server itself turns such an object away.
+    if (folder === "crds-latest" && reason === "PGUpgradeInvalid") {
+      return expect(created).rejects.toThrow("fromPostgresVersion < self.toPostgresVersion");
+    }
+    await created;
     const progressing = await world.waitFor("a condition", () => upgrades.condition(name, "Progressing"));
     expect(progressing).toMatchObject({ status, reason, observedGeneration: 1 });
     expect(await upgrades.condition(name, "Succeeded")).toBeUndefined();

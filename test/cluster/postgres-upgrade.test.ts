@@ -200,7 +200,7 @@ test.concurrent("rehearses while a Crunchy cluster serves, and goes back when it
   for (const instance of [zebra.primary, zebra.replica]) await zebra.expectOnly(14, instance);
 });
 
-test.concurrent("takes a StatefulSet with its data at the volume's root from 14 to 18 under writes, and back", async () => {
+test.concurrent("takes a StatefulSet with its data at the volume's root from 14 to 18 under writes, despite a killed task, and back", async () => {
   const { connection, ...pods } = await createOfficialSet(world, "plain");
   const database = databaseIn(world, pods);
   await database.expectStreaming(14);
@@ -211,6 +211,14 @@ test.concurrent("takes a StatefulSet with its data at the volume's root from 14 
   await createPolicy("StatefulSet", "plain", "s3", connection);
   await upgrades.heldBy("plain", "PGClusterMissingRequiredAnnotation");
   await allowOnSet("plain", "plain");
+
+  const task = await world.waitFor("the data to be upgraded", async () => {
+    const progressing = await upgrades.condition("plain", "Progressing");
+    const jobs = await world.kube.list(jobKind, { namespace: world.namespace });
+    const job = jobs.find(({ metadata }) => metadata.name.startsWith("upgrade-plain-"));
+    return /pg_upgrade from|Comparing/.test(progressing?.message ?? "") && job;
+  });
+  await world.kubectl("delete", "pod", `--selector=job-name=${task.metadata.name}`, "--grace-period=1");
 
   await upgrades.ends("plain");
   expect((await writer.finish()).versions).toEqual([14, 18]);

@@ -6,10 +6,10 @@ const NAME_USER = `
   export LD_PRELOAD=libnss_wrapper.so NSS_WRAPPER_PASSWD=/tmp/passwd NSS_WRAPPER_GROUP=/tmp/group HOME=/tmp`;
 
 /** The real images stop their servers with a fast shutdown too. */
-const serve = (options = "") => `
+const serve = (options = "", signal = "INT") => `
   rm -f "$PGDATA/postmaster.pid"
   postgres ${options} & server=$!
-  trap 'kill -INT $server; wait $server; exit' TERM
+  trap 'kill -${signal} $server; wait $server; exit' TERM
   wait $server`;
 
 const INITDB = `echo "$PASSWORD" > /tmp/password; initdb --username=postgres --pwfile=/tmp/password --no-sync --encoding=UTF8 --locale=C`;
@@ -82,7 +82,10 @@ export const OFFICIAL = `
   fi
   ${serve()}`;
 
-/** Like Bitnami's image, it keeps its configuration outside the data folder, and deletes what it finds inside. */
+/**
+ * Like Bitnami's image, it keeps its configuration outside the data folder, and deletes what it finds inside.
+ * Its server is killed, as one is that outlasts its pod's grace period.
+ */
 export const BITNAMI = `${NAME_USER}
   export PGDATA=$POSTGRESQL_DATA_DIR
   trap exit TERM
@@ -98,7 +101,7 @@ export const BITNAMI = `${NAME_USER}
     touch "$PGDATA/standby.signal"
     echo "primary_conninfo = 'host=$PRIMARY port=5433 user=postgres password=$PASSWORD'" >> /tmp/postgresql.conf
   fi
-  ${serve("--config-file=/tmp/postgresql.conf --hba_file=/tmp/pg_hba.conf")}`;
+  ${serve("--config-file=/tmp/postgresql.conf --hba_file=/tmp/pg_hba.conf", "KILL")}`;
 
 /** Kubernetes would read `$(NAME)` and `$$` in a command or a variable. */
 export const verbatim = (script: string): string => script.replaceAll("$", "$$$$");

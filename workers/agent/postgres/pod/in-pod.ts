@@ -2,7 +2,7 @@ import { mkdir, readFile, rmdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { Refusal } from "../../../../shared/errors.ts";
 import type { Action, AgentContext } from "../../protocol.ts";
-import { exists } from "../durable-files.ts";
+import { exists, remove } from "../durable-files.ts";
 import type { Server, UpgradeInput } from "../site.ts";
 import { becomeOwnerOf } from "./identity.ts";
 import { homeOf, type Layout, shelvedPath } from "./layout.ts";
@@ -34,7 +34,11 @@ async function runInLayout(act: Action<PodInput, unknown>, input: PodInput, cont
   await becomeOwnerOf(owned ?? "/tmp");
   await settleShelf(layout);
   if (server || layout.stoppedAt) await requireDatabase(input);
-  if (layout.stoppedAt) for (const version of [from, to]) await shelve(layout, version);
+  for (const version of layout.stoppedAt ? [from, to] : []) {
+    await shelve(layout, version);
+    // A killed server's lock names a process of another container, whose number may be in use in this one.
+    await remove(join(shelvedPath(layout, version), "postmaster.pid"));
+  }
 
   const place = async (version: number): Promise<[number, { path: string; home: string }]> => {
     const home = homeOf(layout, version);
