@@ -206,17 +206,17 @@ test.concurrent("takes a StatefulSet with its data at the volume's root from 14 
   await database.expectStreaming(14);
   const writer = await database.startWriter();
   const upgrades = upgradesOf(world, upgradeKind, "plain");
-  await upgrades.create("plain", TO_18, DRIVEN);
+  const created = await upgrades.create("plain", TO_18, DRIVEN);
   await upgrades.heldBy("plain", "PGClusterNotFound");
   await createPolicy("StatefulSet", "plain", "s3", connection);
   await upgrades.heldBy("plain", "PGClusterMissingRequiredAnnotation");
   await allowOnSet("plain", "plain");
 
   const task = await world.waitFor("the data to be upgraded", async () => {
-    const progressing = await upgrades.condition("plain", "Progressing");
     const jobs = await world.kube.list(jobKind, { namespace: world.namespace });
     const job = jobs.find(({ metadata }) => metadata.name.startsWith("upgrade-plain-"));
-    return /pg_upgrade from|Comparing/.test(progressing?.message ?? "") && job;
+    const scratch = `pgsql_tmp.refloat/work/upgrade-${created.metadata.uid}`;
+    return job && (await entriesOn(world, `data-${pods.primary}`, scratch)).includes("staged") && job;
   });
   await world.kubectl("delete", "pod", `--selector=job-name=${task.metadata.name}`, "--grace-period=1");
 
