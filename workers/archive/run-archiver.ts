@@ -42,7 +42,11 @@ export async function runArchiver({ object: cluster, services }: Run<PxcCluster>
     if (cluster.spec?.pause) return view.members.length === 0 ? off() : { state: "off", gone: false };
     // A restore records the new timeline first.
     if (annotations?.[OPERATION]) return off();
-    const storage = await withKeys(services.kube, refOf(cluster), archiveStorage(cluster));
+    const storage = await withKeys(services.kube, refOf(cluster), archiveStorage(cluster)).catch(async (error) => {
+      // One that was started before the policy asked for encryption would go on storing in the clear.
+      if (error instanceof Refusal) await archivers.remove(cluster.metadata);
+      throw error;
+    });
     await checkSecrets(services.kube, namespace, storage);
     // A member that is missing for a moment must not change the input, which would restart the archiver.
     if (!view.members.some(({ ready }) => ready)) return { state: "starting" };

@@ -69,6 +69,12 @@ async function chooseSnapshotPlace(run: UpgradeRun): Promise<SnapshotPlace | und
   if (!policy?.spec?.storage) return undefined;
   const plain = storageFromSpec(policy.spec.storage, `spec.storage of BackupPolicy ${policy.metadata.name}`);
   const storage = await withKeys(kube, database, plain);
+  if (policy.spec.encryption && !storage.encryption) {
+    throw new Refusal(
+      "AmbiguousStorage",
+      `BackupPolicy ${policy.metadata.name} asks for encryption, but an older one for ${database.name} holds and does not. Merge the two.`,
+    );
+  }
   const folder = `${snapshotsFolder(run)}${name}-${uid}`;
   // Shows a missing Secret, bad credentials or a missing bucket before any work is done.
   await useStore(run, storage, (store) => findManifest(store, snapshotFolders(folder).tail));
