@@ -61,10 +61,7 @@ async function chooseBackup(kube: KubeClient, drill: Drill): Promise<{ cluster: 
   const { pxcCluster, backupName } = drill.spec ?? {};
   if (!backupName) {
     const cluster = await findCluster(kube, namespace, pxcCluster);
-    const timeOf = (backup: PxcBackup): number => Date.parse(pointOf(backup)?.consistentAt ?? "");
-    const [backup] = (await listBackups(kube, cluster.metadata))
-      .filter((candidate) => pointOf(candidate) && !candidate.metadata.deletionTimestamp)
-      .sort((a, b) => timeOf(b) - timeOf(a));
+    const backup = newestSucceeded(await listBackups(kube, cluster.metadata));
     if (backup) return { cluster, backup };
     throw new Refusal("BackupNotFound", `Cluster ${pxcCluster} has no backup that has succeeded. Take one first.`);
   }
@@ -85,6 +82,15 @@ async function chooseBackup(kube: KubeClient, drill: Drill): Promise<{ cluster: 
     );
   }
   return { cluster: await findCluster(kube, namespace, source), backup };
+}
+
+/** One that Percona's operator took has no point, and goes by when it ended. */
+export function newestSucceeded(backups: readonly PxcBackup[]): PxcBackup | undefined {
+  const timeOf = (backup: PxcBackup): number =>
+    Date.parse(pointOf(backup)?.consistentAt ?? backup.status?.completed ?? backup.metadata.creationTimestamp);
+  return backups
+    .filter(({ status, metadata }) => status?.state === "Succeeded" && !metadata.deletionTimestamp)
+    .sort((a, b) => timeOf(b) - timeOf(a))[0];
 }
 
 async function checksOf(kube: KubeClient, drill: Drill, cluster: PxcCluster): Promise<SqlCheck[]> {
