@@ -6,29 +6,32 @@ import { homeAt } from "../../../infra/stack/home.ts";
 import { endProcess, keepRunning } from "../../../infra/stack/kept-process.ts";
 import { poll } from "../../../infra/stack/poll.ts";
 import { refloatProcess } from "../../../infra/stack/refloat-processes.ts";
-import { isConflict } from "../../../shared/kube/kube-client.ts";
-import { TICK } from "../../../shared/resources/annotations.ts";
+import { TICK, TICKS } from "../../../shared/resources/annotations.ts";
 import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
 import { kindOf } from "../../../shared/resources/operation-kinds.ts";
 import { BACKUP_KINDS, type PxcBackup } from "../../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
 import { newHomeFolder } from "../../support/sandbox.ts";
 import { until } from "../../support/until.ts";
-import { startWorld, type World } from "../../support/world.ts";
+import { startWorld } from "../../support/world.ts";
 
-/** Only the latest missed tick runs, so the period must outlast the recovery from a kill on a busy machine. */
-const PERIOD_MS = 20_000;
-/** Faults pause while a tick is later than this, so that recovery must come without the help of a further restart. */
-const LATE_MS = 3000;
-const ROUNDS = 4;
-/** Percona's names keep 16 characters of these, so every cluster's ticks compete for one name. */
+/** Percona's names keep 16 characters of these, so the clusters' ticks compete for names. */
 const CLUSTERS = [1, 2, 3, 4, 5].map((number) => `a-cluster-of-shop-${number}`);
 const PROCESSES = ["functions", "worker", "functions-2", "worker-2"];
+/** Faults pause while a tick is later than this, so that recovery must come without a further restart's help. */
+const LATE_MS = 3000;
+const PATIENTLY = { intervalMs: 300, timeoutMs: 240_000 };
 
 const tickOf = ({ metadata }: PxcBackup) => Date.parse(metadata.annotations?.[TICK] ?? "");
-const scheduleOf = ({ kind, metadata }: PxcBackup) => `${kind} ${metadata.labels?.ancestor}`;
+const scheduleOf = ({ spec, metadata }: PxcBackup) => `${spec?.pxcCluster} ${metadata.labels?.ancestor?.slice(6)}`;
 
-it("gives 100 backups for 100 ticks while processes are killed, Valkey is emptied and old backups are pruned", async () => {
+/** A tick soon, and the next in years. Only the latest missed tick runs, so a short period would test the machine's speed. */
+function tickingOnce(name: string, seconds: number) {
+  const period = Math.ceil((Date.now() / 1000 + seconds) / (10 + (seconds % 3)));
+  return { name, schedule: `@every ${period}s`, storageName: "s3", tick: period * (10 + (seconds % 3)) * 1000 };
+}
+
+it("gives 100 backups for 100 ticks while processes are killed and Valkey is emptied, and repeats none that was pruned", async () => {
   // The test stands in for the backup workflow and for retention, and no member can start.
   const world = await startWorld({
     REFLOAT_DISABLED_KINDS: BACKUP_KINDS.map(({ kind }) => kind).join(),
@@ -45,71 +48,69 @@ it("gives 100 backups for 100 ticks while processes are killed, Valkey is emptie
     readFileSync(join(home.logs, `${name}.log`), "utf8").match(/\t(Serving|Working)\t/g)?.length ?? 0;
   await until(() => expect(PROCESSES.map(starts)).not.toContain(0));
 
-  const schedules = (...names: string[]) =>
-    names.map((name) => ({ name, schedule: `@every ${PERIOD_MS / 1000}s`, storageName: "s3" }));
-  for (const name of CLUSTERS) {
-    await world.create(pxcClusterKind, name, {
-      backup: { storages: world.storages, schedule: schedules("a", "b", "c") },
+  const ticks = new Map<string, number>();
+  const targetRef = (name: string) => ({ kind: pxcClusterKind.kind, name });
+  const ofPolicy = new Map<string, object[]>();
+  for (const cluster of CLUSTERS) {
+    const schedules = Array.from({ length: 20 }, (_, index) => {
+      const { tick, ...entry } = tickingOnce(`s${index}`, 10 + ((index * 7) % 20));
+      ticks.set(`${cluster} ${entry.name}`, tick);
+      return entry;
     });
-    await world.create(backupPolicyKind, name, {
-      targetRef: { kind: pxcClusterKind.kind, name },
-      schedules: schedules("a", "b"),
-    });
+    ofPolicy.set(cluster, schedules.slice(12));
+    await Promise.all([
+      world.create(pxcClusterKind, cluster, { backup: { storages: world.storages, schedule: schedules.slice(0, 12) } }),
+      world.create(backupPolicyKind, cluster, { targetRef: targetRef(cluster), schedules: ofPolicy.get(cluster) }),
+    ]);
   }
-  const first = Math.ceil(Date.now() / PERIOD_MS) * PERIOD_MS;
-  const ticks = Array.from({ length: ROUNDS }, (_, round) => first + round * PERIOD_MS);
 
-  const created = new Map<string, PxcBackup>();
-  const ofTicks = () => [...created.values()].filter((backup) => ticks.includes(tickOf(backup)));
-  const isLate = () => ofTicks().length < (100 / ROUNDS) * ticks.filter((tick) => tick + LATE_MS < Date.now()).length;
-
-  let isOver = false;
-  const faults: string[] = [];
-  const wreck = async () => {
-    const shuffled = fc.shuffledSubarray([...PROCESSES, "valkey"], { minLength: PROCESSES.length + 1 });
-    for (const victim of fc.sample(shuffled, { seed: 7, numRuns: 200 }).flat()) {
-      await poll("the late ticks", () => isOver || !isLate(), { timeoutMs: 200_000 });
-      if (isOver) return;
-      faults.push(victim);
-      if (victim === "valkey") await world.emptyRedis();
-      else {
-        const before = starts(victim);
-        await endProcess(readFileSync(join(home.pids, victim), "utf8"), 0);
-        await until(() => expect(starts(victim)).toBeGreaterThan(before));
-      }
-    }
+  const { kube, namespace } = world;
+  const list = async () => (await Promise.all(BACKUP_KINDS.map((kind) => kube.list(kind, { namespace })))).flat();
+  const kill = async (name: string) => {
+    const before = starts(name);
+    await endProcess(readFileSync(join(home.pids, name), "utf8"), 0);
+    await poll(`${name} to start again`, () => starts(name) > before, PATIENTLY);
   };
-  const wrecking = wreck();
-
-  const watch = async () => {
-    for (const backup of await finishAndPrune(world)) created.set(backup.metadata.uid, backup);
-    return ofTicks().length >= 100 || Date.now() > first + ROUNDS * PERIOD_MS;
+  const hasCaughtUp = async () =>
+    (await list()).length >= [...ticks.values()].filter((tick) => tick + LATE_MS < Date.now()).length;
+  const shuffled = fc.shuffledSubarray([...PROCESSES, "valkey"], { minLength: PROCESSES.length + 1 });
+  for (const [index, victim] of fc.sample(shuffled, { seed: 7, numRuns: 200 }).flat().entries()) {
+    if (index > PROCESSES.length && Date.now() > Math.max(...ticks.values()) + LATE_MS) break;
+    await (victim === "valkey" ? world.emptyRedis() : kill(victim));
+    await poll("the late ticks", hasCaughtUp, PATIENTLY);
+  }
+  const isRecorded = async () => {
+    const owners = [
+      ...(await kube.list(pxcClusterKind, { namespace })),
+      ...(await kube.list(backupPolicyKind, { namespace })),
+    ];
+    return owners.flatMap(({ metadata }) => metadata.annotations?.[TICKS]?.match(/lastRun/g) ?? []).length === 100;
   };
-  await poll("every tick to pass", watch, { intervalMs: 300, timeoutMs: 200_000 }).finally(() => {
-    isOver = true;
-  });
-  await wrecking;
-  await watch();
+  await poll("every tick to be recorded", isRecorded, PATIENTLY);
+  await Promise.all([kill("worker"), kill("worker-2")]);
+  const backups = await list();
+  expect(backups.map((backup) => [scheduleOf(backup), tickOf(backup)]).sort()).toEqual([...ticks].sort());
+  expect(backups).toHaveLength(100);
 
-  const made = ofTicks().map((backup) => `${scheduleOf(backup)} ${ticks.indexOf(tickOf(backup))}`);
-  const wanted = [...new Set(ofTicks().map(scheduleOf))].flatMap((name) => ticks.map((_, round) => `${name} ${round}`));
-  expect(made.sort(), `after ${faults}`).toEqual(wanted.sort());
-  expect(made).toHaveLength(100);
-  expect(new Set(faults)).toEqual(new Set([...PROCESSES, "valkey"]));
-});
-
-/** Ends each new backup, and deletes those that a newer one of their schedule has replaced. Returns all that it saw. */
-async function finishAndPrune({ kube, namespace }: World) {
-  const backups = (await Promise.all(BACKUP_KINDS.map((kind) => kube.list(kind, { namespace })))).flat();
-  const handle = async (backup: PxcBackup) => {
-    if (!backup.status) await kube.replaceStatus(kindOf(backup), { ...backup, status: { state: "Succeeded" } });
-    else if (backups.some((other) => scheduleOf(other) === scheduleOf(backup) && tickOf(other) > tickOf(backup))) {
+  await Promise.all(
+    backups.map(async (backup) => {
       await kube.patch(kindOf(backup), backup.metadata, { metadata: { finalizers: null } });
       await kube.delete(kindOf(backup), backup.metadata);
-    }
-  };
-  await Promise.all(
-    backups.map((backup) => handle(backup).catch((error) => expect(isConflict(error), error).toBe(true))),
+    }),
   );
-  return backups;
-}
+  await world.emptyRedis();
+  // This one's backups show that each cluster's schedules have been run through since.
+  const often = { name: "often", schedule: "@every 1s", storageName: "s3" };
+  for (const [name, schedules] of ofPolicy)
+    await world.patch(backupPolicyKind, name, { spec: { schedules: [...schedules, often] } });
+  const finishBackups = async () => {
+    const all = await list();
+    const open = all.filter(({ status }) => !status);
+    for (const backup of open) await kube.replaceStatus(kindOf(backup), { ...backup, status: { state: "Succeeded" } });
+    return CLUSTERS.every((name) => all.filter((backup) => scheduleOf(backup) === `${name} often`).length >= 3);
+  };
+  await poll("three ticks in a row", finishBackups, PATIENTLY);
+  const later = await list();
+  expect(new Set(later.map(scheduleOf))).toEqual(new Set(CLUSTERS.map((name) => `${name} often`)));
+  expect(new Set(later.map((backup) => `${scheduleOf(backup)} ${tickOf(backup)}`)).size).toBe(later.length);
+}, 600_000);
