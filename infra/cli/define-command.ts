@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { messageOf } from "../../shared/errors.ts";
+import { codeOf, messageOf } from "../../shared/errors.ts";
 import { badUsage, EXIT, type ExitCode, exitCodeOf } from "./exit-codes.ts";
 import { commandName, isUrl } from "./invocation.ts";
 import { duration, notEmpty, repeated } from "./option-values.ts";
@@ -44,8 +44,12 @@ export function exiting<Args extends unknown[]>(
   action: (...args: Args) => Promise<ExitCode>,
 ): (...args: Args) => Promise<void> {
   return async (...args) => {
-    // `| head` is no failure.
-    process.stdout.on("error", () => process.exit());
+    process.stdout.on("error", (error) => {
+      // `| head` is no failure, but a full disk under `export --file - > FILE` is.
+      if (codeOf(error) === "EPIPE") process.exit();
+      remark(`refloat: Cannot write the output: ${messageOf(error)}`);
+      process.exit(EXIT.failed);
+    });
     try {
       process.exitCode = await action(...args);
     } catch (error) {
