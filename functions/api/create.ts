@@ -6,16 +6,18 @@ import { hasEnded, operationDetail } from "../../shared/fleet/operation-view.ts"
 import {
   backupRequestSchema,
   drillRequestSchema,
+  refuseStrayFields,
   restoreRequestSchema,
   upgradeRequestSchema,
 } from "../../shared/fleet/requests.ts";
+import { refuseRivals } from "../../shared/fleet/upgrade-permission.ts";
 import { operationDetailSchema } from "../../shared/fleet/views.ts";
 import { planPoint } from "../../shared/history/plan.ts";
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
 import { ALLOW_UPGRADE } from "../../shared/resources/annotations.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { drillKind } from "../../shared/resources/drill.ts";
-import { upgradeKind } from "../../shared/resources/pg-upgrade.ts";
+import { UPGRADE_KINDS, upgradeKind } from "../../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
 import { backupKind } from "../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
@@ -49,6 +51,7 @@ export const createEndpoints: Endpoint[] = [
     async handle(call) {
       const { body, kube } = call;
       const cluster = await admit(call, restoreKind, pxcClusterKind);
+      if (body.target) refuseStrayFields(body.target);
       if (!body.tables) requireConfirmation(body, "A restore replaces all the data of");
       const created = await createOnce(call, restoreKind, async () => {
         if (body.backup) return newRestore({ ...body, backup: body.backup });
@@ -73,7 +76,14 @@ export const createEndpoints: Endpoint[] = [
         await demand(caller, { verb: "patch", kind: postgresClusterKind, ...id });
         requireConfirmation(body, "An upgrade restarts");
       }
-      const created = await createOnce(call, upgradeKind, async () => newUpgrade(body, cluster));
+      // Read before the look for an earlier request, so that one which races this is found there, and is no rival.
+      const lists = await Promise.all(UPGRADE_KINDS.map((kind) => kube.list(kind, { namespace: id.namespace })));
+      const created = await createOnce(call, upgradeKind, async () => {
+        const upgrade = newUpgrade(body, cluster);
+        const permitted = cluster.metadata.annotations?.[ALLOW_UPGRADE];
+        if (!body.dryRun) refuseRivals(lists.flat(), id.name, upgrade.object.metadata.name, permitted);
+        return upgrade;
+      });
       // On a repeat too, since the first request may have ended between its two writes.
       if (!body.dryRun && !hasEnded(operationDetail(created.object))) {
         const annotations = { [ALLOW_UPGRADE]: created.object.metadata.name };

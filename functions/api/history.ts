@@ -2,7 +2,7 @@ import { z } from "zod";
 import { parseTarget } from "../../shared/archive/target.ts";
 import { refOf } from "../../shared/database/policy.ts";
 import { DATABASE_KINDS, type DatabaseObject } from "../../shared/fleet/database-view.ts";
-import { objectName, targetRequestSchema } from "../../shared/fleet/requests.ts";
+import { objectName, refuseStrayFields, targetRequestSchema } from "../../shared/fleet/requests.ts";
 import { findChanges, foundChangesSchema } from "../../shared/history/find.ts";
 import { planPoint, pointPlanSchema } from "../../shared/history/plan.ts";
 import { historySchema, readHistory } from "../../shared/history/timeline.ts";
@@ -58,6 +58,7 @@ export function historyEndpoints(): Endpoint[] {
         const { type, backup, timeline } = call.query;
         const cluster = await findAtPath(call, [pxcClusterKind]);
         await demand(call.caller, ...toSeeBackups(cluster.metadata.namespace));
+        refuseStrayFields(call.query);
         const target = type === "backup" ? { type } : parseTarget(call.query);
         return planPoint(call.kube, cluster, target, { backupName: backup, timeline });
       },

@@ -2,6 +2,7 @@ import { findPolicy, refOf } from "../../../shared/database/policy.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { type NewOperation, newUndo, newUpgrade } from "../../../shared/fleet/new-operations.ts";
 import { operationView } from "../../../shared/fleet/operation-view.ts";
+import { refuseRivals } from "../../../shared/fleet/upgrade-permission.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import type { Kind, KubeObject } from "../../../shared/kube/kube-client.ts";
 import { ACCEPT, ALLOW_UPGRADE, OWN_ALLOW_UPGRADE, POSTGRES_VERSION } from "../../../shared/resources/annotations.ts";
@@ -10,7 +11,7 @@ import { type PostgresCluster, postgresClusterKind } from "../../../shared/resou
 import { CHECKS, isDryRun, readRehearsal } from "../../../shared/resources/rehearsal.ts";
 import { statefulSetKind } from "../../../workers/platform/kubernetes/workloads.ts";
 import { badUsage, type ExitCode } from "../exit-codes.ts";
-import { hasEnded, type OperationOptions, runOperation } from "../run-operation.ts";
+import { type OperationOptions, runOperation } from "../run-operation.ts";
 import { listAll, notFound, openSession, type Session } from "../session.ts";
 import { confirm } from "../terminal/confirm.ts";
 import { remark } from "../terminal/output.ts";
@@ -40,8 +41,7 @@ export async function upgrade(database: string, options: UpgradeOptions): Promis
   const accepted = acceptedChecks(options.accept ?? []);
   const session = openSession(options);
   const { kube, namespace, server } = session;
-  const target = await findTarget(session, database, options.from);
-  const { kind, cluster, permission } = target;
+  const { kind, cluster, permission } = await findTarget(session, database, options.from);
   const upgrades = (await listAll(session, UPGRADE_KINDS)).filter(({ spec }) => spec?.postgresClusterName === database);
   const request = { namespace, database, name, image, toImage };
   const where = `${namespace}/${database} at ${server}`;
@@ -58,7 +58,7 @@ export async function upgrade(database: string, options: UpgradeOptions): Promis
   if (accepted) metadata.annotations = { ...metadata.annotations, [ACCEPT]: accepted };
 
   async function permit(): Promise<void> {
-    refuseRival(upgrades, target);
+    refuseRivals(upgrades, database, metadata.name, cluster.metadata.annotations?.[permission]);
     await confirm(database, consequence, options);
     await kube.patch(kind, cluster.metadata, { metadata: { annotations: { [permission]: metadata.name } } });
   }
@@ -111,16 +111,6 @@ function lastUpgrade(upgrades: PgUpgrade[], { metadata, spec }: PostgresCluster)
   if (last) return last;
   const why = `No upgrade of ${metadata.name} to PostgreSQL ${spec?.postgresVersion} is on record`;
   throw new Refusal("NothingToUndo", `${why}, so there is no snapshot to go back to.`);
-}
-
-/** Its permission must not be taken from an upgrade that is under way. */
-function refuseRival(upgrades: PgUpgrade[], { cluster: { metadata }, permission }: Target): void {
-  const rival = upgrades.find(
-    (one) => one.metadata.name === metadata.annotations?.[permission] && !hasEnded(operationView(one)),
-  );
-  if (!rival) return;
-  const what = `${rival.kind} ${rival.metadata.name} of ${metadata.name} has not ended.`;
-  throw new Refusal("UpgradeUnderWay", `${what} Wait for it, or delete it.`);
 }
 
 function describeEnd(ended: KubeObject): string[] | undefined {

@@ -1,0 +1,16 @@
+import { Refusal } from "../errors.ts";
+import type { PgUpgrade } from "../resources/pg-upgrade.ts";
+import { hasEnded, operationView } from "./operation-view.ts";
+
+/**
+ * Before a database's annotation is changed from `permitted` to a new upgrade's `name`. It permits by name alone, so it
+ * would start any waiting upgrade of that name, and it must not be taken from one that is under way.
+ */
+export function refuseRivals(upgrades: readonly PgUpgrade[], database: string, name: string, permitted?: string): void {
+  const open = upgrades.filter((one) => one.spec?.postgresClusterName === database && !hasEnded(operationView(one)));
+  const rival = open.find(({ metadata }) => metadata.name === permitted || metadata.name === name);
+  if (!rival) return;
+  const what = `${rival.kind} ${rival.metadata.name} of ${database} has not ended.`;
+  const mend = rival.metadata.name === permitted ? "Wait for it, or delete it." : "Choose another name, or delete it.";
+  throw new Refusal("UpgradeUnderWay", `${what} ${mend}`);
+}
