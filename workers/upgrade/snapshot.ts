@@ -75,6 +75,13 @@ async function chooseSnapshotPlace(run: UpgradeRun): Promise<SnapshotPlace | und
       `BackupPolicy ${policy.metadata.name} asks for encryption, but an older one for ${database.name} holds and does not. Merge the two.`,
     );
   }
+  // Keys come from the database's oldest policy, which need not be this one.
+  if (policy.spec.encryption && !storage.encryption) {
+    throw new Refusal(
+      "AmbiguousStorage",
+      `BackupPolicy ${policy.metadata.name} asks for encryption, but an older policy without it holds for ${database.name}. Merge them into one.`,
+    );
+  }
   const folder = `${snapshotsFolder(run)}${name}-${uid}`;
   // Shows a missing Secret, bad credentials or a missing bucket before any work is done.
   await useStore(run, storage, (store) => findManifest(store, snapshotFolders(folder).tail));
