@@ -73,5 +73,10 @@ export function errorsIn(output: string): string[] {
       ({ error, statement }, index) =>
         index === 0 || statement?.startsWith("CREATE") || !/does not exist|could not find/.test(error),
     )
-    .map(({ error, statement }) => (statement ? `${error}, in ${statement.slice(0, 200)}` : error));
+    .map(({ error, statement }) => (statement ? `${error}, in ${withoutSecrets(statement).slice(0, 200)}` : error));
+}
+
+/** A subscription's connection string holds its password. */
+function withoutSecrets(statement: string): string {
+  return statement.replace(/ CONNECTION E?'.*/, " CONNECTION ...");
 }

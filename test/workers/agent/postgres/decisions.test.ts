@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { unpinned } from "../../../../workers/agent/postgres/carry-configuration.ts";
 import { type Collation, changeOf } from "../../../../workers/agent/postgres/check-collations.ts";
+import { errorsIn } from "../../../../workers/agent/postgres/check-schema.ts";
 import { differences, type Item } from "../../../../workers/agent/postgres/inventory.ts";
 import { segmentsSince } from "../../../../workers/agent/postgres/wal.ts";
 
@@ -55,4 +56,10 @@ test("takes a collation for changed when its version or its order differs, but n
     '"default" of database "shop" goes from version 2.17 to 2.28 (public.names_key)',
   ]);
   expect(changeOf(collation, { version: null, order: "1-1|11" })[0]).toContain("sorts in another order");
+});
+
+test("keeps a subscription's password out of what it reports of a rejected schema", () => {
+  const output = `pg_restore: error: could not execute query: ERROR:  invalid connection string syntax
+Command was: CREATE SUBSCRIPTION "feed" CONNECTION 'host=shop password=hunter2' PUBLICATION "all";`;
+  expect(errorsIn(output)).toEqual(['invalid connection string syntax, in CREATE SUBSCRIPTION "feed" CONNECTION ...']);
 });
