@@ -2,7 +2,13 @@ import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSyn
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { settleShelf, shelve, unshelve, versionIn } from "../../../../workers/agent/postgres/pod/shelf.ts";
+import {
+  requireRoomOnShelf,
+  settleShelf,
+  shelve,
+  unshelve,
+  versionIn,
+} from "../../../../workers/agent/postgres/pod/shelf.ts";
 
 const fault = vi.hoisted(() => ({ movesLeft: Number.POSITIVE_INFINITY }));
 vi.mock("../../../../workers/agent/postgres/durable-files.ts", async (original) => ({
@@ -68,6 +74,7 @@ test("moves nothing from under a server that started after the stop, but does af
 
 test("never puts a database over another", async () => {
   const layout = volumeWith({ ...FILES, "pgsql_tmp.refloat/pg14/PG_VERSION": "14\n" });
+  await expect(requireRoomOnShelf(layout, 14)).rejects.toThrow("both hold");
   await expect(shelve(layout, 14)).rejects.toThrow("both hold");
   await expect(unshelve(layout, 14)).rejects.toThrow("already holds a database");
   expect(contentsOf(layout.home)).toEqual(FILES);

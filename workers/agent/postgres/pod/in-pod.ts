@@ -6,7 +6,7 @@ import { exists, remove } from "../durable-files.ts";
 import type { Server, UpgradeInput } from "../site.ts";
 import { becomeOwnerOf } from "./identity.ts";
 import { homeOf, type Layout, shelvedPath } from "./layout.ts";
-import { removeGuard, settleShelf, shelve, versionIn } from "./shelf.ts";
+import { removeGuard, requireRoomOnShelf, settleShelf, shelve, versionIn } from "./shelf.ts";
 
 export type PodInput = UpgradeInput & { layout: Layout };
 
@@ -34,6 +34,8 @@ async function runInLayout(act: Action<PodInput, unknown>, input: PodInput, cont
   await becomeOwnerOf(owned ?? "/tmp");
   await settleShelf(layout);
   if (server || layout.stoppedAt) await requireDatabase(input);
+  // Found only after the stop, this would keep the old version from starting again too.
+  if (server) await requireRoomOnShelf(layout, from);
   for (const version of layout.stoppedAt ? [from, to] : []) {
     await shelve(layout, version);
     // A killed server's lock names a process of another container, whose number may be in use in this one.

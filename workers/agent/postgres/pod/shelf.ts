@@ -41,12 +41,17 @@ export async function shelve(layout: Layout, version: number): Promise<void> {
     if ((await entriesOf(layout, home)).length === 0) await putGuard(layout, home);
     return;
   }
-  if (await exists(shelvedPath(layout, version))) {
-    const both = `${home} and ${shelvedPath(layout, version)} both hold a PostgreSQL ${version} database.`;
-    throw new Refusal("UpgradeBlocked", `${both} Move away the one that is not in use.`);
-  }
+  await requireRoomOnShelf(layout, version);
   await mkdir(`${shelvedPath(layout, version)}.closing`, { recursive: true });
   await finishClosing(layout, version);
+}
+
+/** Refuses data at home whose place on the shelf is taken. */
+export async function requireRoomOnShelf(layout: Layout, version: number): Promise<void> {
+  const [home, shelved] = [homeOf(layout, version), shelvedPath(layout, version)];
+  if ((await versionIn(home)) !== version || !(await exists(shelved))) return;
+  const both = `${home} and ${shelved} both hold a PostgreSQL ${version} folder.`;
+  throw new Refusal("UpgradeBlocked", `${both} Move away the one that is not in use.`);
 }
 
 async function finishClosing(layout: Layout, version: number): Promise<void> {
