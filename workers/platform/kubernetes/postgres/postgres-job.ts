@@ -54,8 +54,15 @@ function instanceOptions({ set, container }: Instance, own: PodOptions = {}): Po
     tolerations: own.tolerations ?? pod.tolerations,
     nodeSelector: pod.nodeSelector,
     serviceAccountName: pod.serviceAccountName,
-    // Where the instance names no user, its image's own applies.
-    podSecurityContext: { runAsUser: undefined, runAsGroup: undefined, fsGroup: undefined, ...pod.securityContext },
+    podSecurityContext: {
+      // Where the instance names no user, its image's own applies.
+      runAsUser: undefined,
+      runAsGroup: undefined,
+      fsGroup: undefined,
+      ...pod.securityContext,
+      // With Always, each task's start would let the group write to the data folder, and no server starts on that.
+      fsGroupChangePolicy: "OnRootMismatch",
+    },
     containerSecurityContext: container.securityContext ?? {},
   };
 }
