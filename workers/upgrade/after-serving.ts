@@ -75,7 +75,11 @@ async function settleReplicas(run: UpgradeRun): Promise<Outcome> {
   const replicas = cluster.statefulSets
     ? (await platform.postgresPods?.instances(cluster))?.replicas
     : run.noted("plan").pods?.replicas;
-  if (!replicas?.length) return { next: "continue" };
+  if (!replicas?.length) {
+    // Its user may well start the replicas' StatefulSets only after a look at the primary.
+    const expected = (cluster.statefulSets?.length ?? 0) > 1;
+    return expected ? wait("NotServedYet", "No replica has a pod yet.", UNSERVED_RECHECK_MS) : { next: "continue" };
+  }
   const probed = await probe(run, to);
   if (probed.next !== "continue") return probed;
   const outcome = await replaceData(run, replicas, { from, to });

@@ -88,10 +88,12 @@ function versionFields(pods: PodPlan | undefined): string {
 function aftermath(run: UpgradeRun): string {
   if (run.notes.leftAt) return `Its volume is left at PostgreSQL ${run.notes.leftAt}.`;
   if (!hasReached(run, "stop")) return "The database was not changed.";
-  const { from, to, online } = run.noted("plan");
+  const { from, to, online, pods } = run.noted("plan");
   const { wayBack, recovered } = run.notes;
   if (wayBack === "refused") {
-    return `PostgreSQL ${to} had already committed changes that going back would lose, so the database stays on ${to}.`;
+    const stays = `PostgreSQL ${to} had already committed changes that going back would lose, so the database stays on ${to}.`;
+    if (!pods?.sizes || pods.replicas.length === 0) return stays;
+    return `${stays} Its replicas keep their PostgreSQL ${from} data and cannot start: copy them anew once the primary serves.`;
   }
   if (!wayBack && hasReached(run, "upgrade")) {
     return `Going back to PostgreSQL ${from} did not finish. No data was deleted from the volume; keep the cluster shut down until it is mended.`;
