@@ -9,7 +9,7 @@ import { LONG_WAIT, type Scene, SHOP, startScene } from "./scene.ts";
 
 const CLOSE_WATCH = { ...LONG_WAIT, intervalMs: 20 };
 
-const SEGMENTS = 5000;
+const SEGMENTS = 3000;
 
 let world: World;
 beforeAll(async () => {
@@ -30,13 +30,10 @@ async function survives(name: string, harm: (scene: Scene) => Promise<void>) {
   await scene.setRunning(false);
 }
 
-/** The pg_upgrade that is upgrading this scene's folder, and the agent that runs it. */
-function upgradeProcesses(scene: Scene) {
-  const read = (pid: string, file: string) =>
-    existsSync(`/proc/${pid}`) ? readFileSync(`/proc/${pid}/${file}`, "utf8") : "";
-  const argument = `\0--old-datadir=${join(scene.volume, "pg14")}\0`;
-  const pid = readdirSync("/proc").find((entry) => /^\d+$/.test(entry) && read(entry, "cmdline").includes(argument));
-  return pid ? [Number(/^PPid:\s+(\d+)/m.exec(read(pid, "status"))?.[1]), Number(pid)] : undefined;
+/** The pg_upgrade that this agent runs. */
+function pgUpgradeOf(agent: number) {
+  const children = readFileSync(`/proc/${agent}/task/${agent}/children`, "utf8").split(" ").filter(Boolean);
+  return Number(children.find((pid) => readFileSync(`/proc/${pid}/comm`, "utf8") === "pg_upgrade\n"));
 }
 
 test("ends correctly with the worker killed in each step and the queues emptied", async () => {
@@ -59,14 +56,14 @@ test("ends correctly with the worker killed in each step and the queues emptied"
   });
 });
 
-/** Lets a process run in short turns, and kills it with its companions in the first pause in which `condition` holds. */
-function killWhen(pid: number, condition: () => boolean, companions: number[] = []) {
+/** Lets a process run in short turns, and kills it in the first pause in which `condition` holds. */
+function killWhen(pid: number, condition: () => boolean) {
   for (process.kill(pid, "SIGSTOP"); !condition(); process.kill(pid, "SIGSTOP")) {
     process.kill(pid, "SIGCONT");
     // Not a timer, so that nothing else in this process lengthens the turn.
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 3);
   }
-  for (const victim of [...companions, pid]) process.kill(victim, "SIGKILL");
+  process.kill(pid, "SIGKILL");
 }
 
 function serverOn(folder: string) {
@@ -94,24 +91,30 @@ test("ends correctly with the task killed in the midst of each step", async () =
     killWhen(await nextAgent("snapshot-tail"), () => holds(join(work, "unlogged")));
 
     // While pg_upgrade runs the old server.
-    await nextAgent("upgrade");
+    const first = await nextAgent("upgrade");
     const withOldServer = () => {
-      const [processes, server] = [upgradeProcesses(scene), serverOn(old)];
-      return processes && server ? [...processes, server] : undefined;
+      const [pgUpgrade, server] = [pgUpgradeOf(first), serverOn(old)];
+      return pgUpgrade && server ? { pgUpgrade, server } : undefined;
     };
-    for (const pid of await poll("the old server", withOldServer, CLOSE_WATCH)) process.kill(pid, "SIGKILL");
-
-    // Midway through linking. Empty segments, as a truncation leaves them, make that last long enough to be caught.
-    const linking = await nextAgent("upgrade");
-    const [, pgUpgrade = 0] = await poll("pg_upgrade", () => upgradeProcesses(scene), CLOSE_WATCH);
+    const { pgUpgrade, server } = await poll("the old server", withOldServer, CLOSE_WATCH);
+    for (const pid of [first, pgUpgrade]) process.kill(pid, "SIGSTOP");
+    process.kill(server, "SIGKILL");
+    // No server reads segments after a short one, but pg_upgrade links them, which then lasts long enough to be caught.
     const segment = (number: number) => join(old, `${file}.${number}`);
-    for (let number = 1; number <= SEGMENTS; number++) writeFileSync(segment(number), "");
-    killWhen(pgUpgrade, () => statSync(segment(1)).nlink > 1, [linking]);
+    for (let number = 1; number <= SEGMENTS; number++) writeFileSync(segment(number), "0");
+    for (const pid of [pgUpgrade, first]) process.kill(pid, "SIGKILL");
+
+    // Midway through linking.
+    const second = await nextAgent("upgrade");
+    const linking = await poll("pg_upgrade", () => pgUpgradeOf(second), CLOSE_WATCH);
+    process.kill(second, "SIGSTOP");
+    killWhen(linking, () => statSync(segment(1)).nlink > 1);
     expect(statSync(segment(SEGMENTS)).nlink).toBe(1);
+    process.kill(second, "SIGKILL");
 
     // After the new server's first start on the linked files.
     const comparing = await nextAgent("upgrade");
-    await poll("pg_upgrade", () => upgradeProcesses(scene), CLOSE_WATCH);
+    await poll("pg_upgrade", () => pgUpgradeOf(comparing), CLOSE_WATCH);
     const started = () => existsSync(join(work, "old-files.json")) && existsSync(join(work, "staged/postmaster.pid"));
     killWhen(comparing, () => started() && !!serverOn(join(work, "staged")));
 
@@ -126,6 +129,5 @@ test("ends correctly with the task killed in the midst of each step", async () =
 /** Those beyond its standard streams. */
 function socketsOf(pid: number) {
   const opened = readdirSync(`/proc/${pid}/fd`).filter((fd) => Number(fd) > 2);
-  return opened.filter((fd) => existsSync(`/proc/${pid}/fd/${fd}`) && statSync(`/proc/${pid}/fd/${fd}`).isSocket())
-    .length;
+  return opened.filter((fd) => statSync(`/proc/${pid}/fd/${fd}`, { throwIfNoEntry: false })?.isSocket()).length;
 }
