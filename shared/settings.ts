@@ -14,6 +14,8 @@ export interface Settings {
   /** Empty means every namespace. */
   namespaces: string[];
   disabledKinds: string[];
+  /** Where a Percona operator runs that serves other namespaces than its own. */
+  perconaNamespaces: string[];
   logLevel: "debug" | "info" | "warn" | "error";
   logStructured: boolean;
   /** Only the two long-running processes need it. */
@@ -54,6 +56,7 @@ export function readSettings(env: Env): Settings {
   return {
     namespaces: read("WATCH_NAMESPACE", listOf(namespaceName)) ?? [],
     disabledKinds: read("REFLOAT_DISABLED_KINDS", listOf(oneOf(...KIND_QUEUES.keys()))) ?? [],
+    perconaNamespaces: read("REFLOAT_PERCONA_NAMESPACES", listOf(namespaceName)) ?? [],
     logLevel: read("LOG_LEVEL", logLevel) ?? "info",
     logStructured: read("LOG_STRUCTURED", trueOrFalse) ?? false,
     redis: readRedis(env),

@@ -6,6 +6,8 @@ import { Consumer } from "../shared/queue/consumer.ts";
 import { openQueues } from "../shared/queue/queues.ts";
 import { type Reconcile, servedQueues } from "../shared/queue/work-key.ts";
 import type { Settings } from "../shared/settings.ts";
+import { givingWay } from "./beside/give-way.ts";
+import { perconaOperator } from "./beside/percona-lease.ts";
 import { untilDrained } from "./drain.ts";
 import type { Platform } from "./platform/platform.ts";
 import type { Services } from "./workflow/run.ts";
@@ -40,8 +42,13 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
 
   const services: Services = { kube, platform, log, enqueue: (wake) => queues.add(wake) };
   const served = servedQueues(settings);
+  const context = {
+    services,
+    wiring: { settings, queues },
+    findOperator: perconaOperator(kube, settings.perconaNamespaces),
+  };
   const consumers = served.map(
-    (name) => new Consumer(queues, name, resting(workflows[name](services, { settings, queues }), settings), log),
+    (name) => new Consumer(queues, name, resting(givingWay(name, workflows[name], context), settings), log),
   );
   log.info({ url: listener?.url, queues: served }, "Working");
   const stopping = new AbortController();

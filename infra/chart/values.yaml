@@ -16,6 +16,10 @@ watch:
   # Serves every namespace, through ClusterRoles.
   clusterWide: false
 
+percona:
+  # Where Percona's operator runs, if it serves other namespaces than its own. Refloat gives way while it does.
+  namespaces: []
+
 log:
   level: INFO
   structured: true

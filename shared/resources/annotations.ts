@@ -24,6 +24,9 @@ export const REQUEST_DIGEST = "refloat.dev/request-digest";
 /** A label on an operation: a digest of the caller and the idempotency key that it was created with. */
 export const IDEMPOTENCY_LABEL = "refloat.dev/idempotency-key";
 
+/** On a cluster: "true" lets Refloat replace the StatefulSet that Percona's operator made. */
+export const ADOPT = "refloat.dev/adopt";
+
 /** Keeps a deleted operation until it has cleaned up after itself. */
 export const CLEANUP_FINALIZER = "refloat.dev/cleanup";
 

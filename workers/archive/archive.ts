@@ -30,7 +30,8 @@ async function reconcile(run: Run<PxcCluster>): Promise<RunResult> {
   const { backups, archiver } = isArchiving(run.object)
     ? await updateBackups(run, reported)
     : { backups: 0, archiver: reported };
-  await announce(run, archiver);
+  // Without the annotation, each run would announce it again. Our backups' conditions still say it.
+  if (!run.services.besidePercona) await announce(run, archiver);
 
   if (archiver.state === "off") return archiver.gone ? {} : { recheckMs: CHANGING_RECHECK_MS };
   const wanted =

@@ -2,9 +2,13 @@ import { withKeys } from "../../shared/database/encryption.ts";
 import { archiveStorage, checkSecrets, isArchiving } from "../../shared/database/lookup.ts";
 import { findPolicy, refOf } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
+import type { KubeClient } from "../../shared/kube/kube-client.ts";
 import { OPERATION } from "../../shared/resources/annotations.ts";
+import { readProgress } from "../../shared/resources/progress.ts";
 import { isLeaving, type PxcCluster } from "../../shared/resources/pxc-cluster.ts";
+import { restoreKind } from "../../shared/resources/pxc-restore.ts";
 import { accessTo, archiveSource, podOptions } from "../cluster/task-input.ts";
+import { databaseHolder } from "../workflow/database-lease.ts";
 import type { Run } from "../workflow/run.ts";
 import { ownerReference } from "../workflow/run-task.ts";
 
@@ -42,6 +46,8 @@ export async function runArchiver({ object: cluster, services }: Run<PxcCluster>
     if (cluster.spec?.pause) return view.members.length === 0 ? off() : { state: "off", gone: false };
     // A restore records the new timeline first.
     if (annotations?.[OPERATION]) return off();
+    if (services.besidePercona && (await isBeingRestored(services.kube, cluster)))
+      return off().then(() => ({ state: "off", gone: false }));
     const storage = await withKeys(services.kube, refOf(cluster), archiveStorage(cluster)).catch(async (error) => {
       // One that was started before the policy asked for encryption would go on storing in the clear.
       if (error instanceof Refusal) await archivers.remove(cluster.metadata);
@@ -53,21 +59,24 @@ export async function runArchiver({ object: cluster, services }: Run<PxcCluster>
     const policy = await findPolicy(services.kube, refOf(cluster));
     const pitr = cluster.spec?.backup?.pitr;
     const pod = podOptions(cluster, cluster.spec?.backup?.storages?.[pitr?.storageName ?? ""]);
-    const status = await archivers.ensure({
-      namespace,
-      name,
-      owner: ownerReference(cluster),
-      wake: { queue: "archive", key: { kind: cluster.kind, namespace, name } },
-      database: { engine: "mysql", cluster },
-      action: "archiveBinlogs",
-      input: {
-        ...archiveSource(cluster, accessTo(view)),
-        storage,
-        intervalSeconds: uploadSeconds(cluster),
-        ...(policy?.spec?.retention?.compact === false && { compact: false }),
+    const status = await archivers.ensure(
+      {
+        namespace,
+        name,
+        owner: ownerReference(cluster),
+        wake: { queue: "archive", key: { kind: cluster.kind, namespace, name } },
+        database: { engine: "mysql", cluster },
+        action: "archiveBinlogs",
+        input: {
+          ...archiveSource(cluster, accessTo(view)),
+          storage,
+          intervalSeconds: uploadSeconds(cluster),
+          ...(policy?.spec?.retention?.compact === false && { compact: false }),
+        },
+        pod: { ...pod, resources: pitr?.resources ?? pod.resources },
       },
-      pod: { ...pod, resources: pitr?.resources ?? pod.resources },
-    });
+      { aside: services.besidePercona },
+    );
     if (
       status.state === "failed" ||
       (status.state === "pending" && Date.now() - status.since.getTime() > PATIENCE_MS)
@@ -81,4 +90,11 @@ export async function runArchiver({ object: cluster, services }: Run<PxcCluster>
     if (!(error instanceof Refusal)) throw error;
     return { state: "stuck", reason: error.reason, message: `Binlogs are not being archived: ${error.message}` };
   }
+}
+
+/** A cluster that Percona's operator runs carries no word of that, so the restore itself is asked. */
+async function isBeingRestored(kube: KubeClient, { kind, metadata }: PxcCluster): Promise<boolean> {
+  const holder = await databaseHolder(kube, metadata.namespace, { kind, name: metadata.name });
+  const restore = holder && (await kube.get(restoreKind, { namespace: metadata.namespace, name: holder.name }));
+  return Boolean(restore && readProgress(restore)?.notes.stopping);
 }

@@ -10,7 +10,7 @@ import { isConflict } from "../../shared/kube/kube-client.ts";
 import { secretReader } from "../../shared/kube/secrets.ts";
 import { BINLOGS_EXPIRED } from "../../shared/resources/annotations.ts";
 import { kindOf } from "../../shared/resources/operation-kinds.ts";
-import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
+import { type PxcBackup, pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import type { ObjectStore } from "../../shared/storage/object-store.ts";
 import { withStore } from "../../shared/storage/open-store.ts";
@@ -27,7 +27,8 @@ export async function updateBackups(
   const { namespace } = cluster.metadata;
   const backups = (await listBackups(services.kube, cluster.metadata)).flatMap((backup) => {
     const point = pointOf(backup);
-    return point && !backup.metadata.deletionTimestamp ? [{ backup, point }] : [];
+    const isTheirs = services.besidePercona && backup.kind === pxcBackupKind.kind;
+    return point && !backup.metadata.deletionTimestamp && !isTheirs ? [{ backup, point }] : [];
   });
   if (backups.length === 0) return { backups: 0, archiver: reported };
 

@@ -83,8 +83,8 @@ export interface Tasks {
 
 /** A cluster's one long-lived agent. It needs no volume, and is restarted whenever it ends. */
 export interface Archivers {
-  /** Starts it, or replaces it if its input or one of its secrets changed. */
-  ensure(task: Omit<Task, "member">): Promise<TaskStatus>;
+  /** Starts it, or replaces it if its input or one of its secrets changed. `aside` leaves Percona's collector its name. */
+  ensure(task: Omit<Task, "member">, options?: { aside?: boolean }): Promise<TaskStatus>;
   /** Does not wait: true once it is gone. */
   remove(id: ObjectName): Promise<boolean>;
 }

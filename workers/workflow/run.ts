@@ -13,6 +13,8 @@ export interface Services {
   platform: Platform;
   log: Logger;
   enqueue(wake: Wake): Promise<void>;
+  /** Percona's operator runs the namespace's clusters, and `kube` writes nothing to its objects but `spec.pause`. */
+  besidePercona?: boolean;
 }
 
 /** What only a few workflows need of the process that runs them. */

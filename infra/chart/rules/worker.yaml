@@ -45,7 +45,7 @@
   verbs: [get]
 - apiGroups: [apps]
   resources: [statefulsets]
-  verbs: [get, list, create, patch]
+  verbs: [get, list, create, patch, delete]
 - apiGroups: [apps]
   resources: [deployments]
   verbs: [get, create, patch, delete]

@@ -63,6 +63,9 @@ spec:
             {{- with ($.Values.webhooks | default dict).allowedHosts }}
             - { name: REFLOAT_WEBHOOK_HOSTS, value: {{ join "," . | quote }} }
             {{- end }}
+            {{- with dig "percona" "namespaces" list $all }}
+            - { name: REFLOAT_PERCONA_NAMESPACES, value: {{ join "," . | quote }} }
+            {{- end }}
             - { name: REFLOAT_IMAGE, value: {{ include "refloat.image" $ | quote }} }
             - { name: REFLOAT_IMAGE_PULL_POLICY, value: {{ $.Values.image.pullPolicy }} }
             {{- end }}

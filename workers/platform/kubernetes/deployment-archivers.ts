@@ -24,14 +24,21 @@ type Archiver = Omit<Task, "member">;
 export function deploymentArchivers(kube: KubeClient, agent: AgentImage): Archivers {
   const podsOf = ({ namespace, name }: ObjectName): Promise<Pod[]> =>
     kube.list(podKind, { namespace, labelSelector: `${ARCHIVER_LABEL}=${name}` });
+  const removeOurs = async (id: ObjectName): Promise<boolean> => {
+    const live = await kube.get(deploymentKind, id);
+    if (!live || !isOurs(live)) return false;
+    await kube.delete(deploymentKind, live.metadata, { propagationPolicy: "Background" });
+    return true;
+  };
   return {
-    async ensure(task) {
-      const live = await kube.get(deploymentKind, deploymentOf(task));
+    async ensure(task, { aside = false } = {}) {
+      await removeOurs(deploymentOf(task, !aside));
+      const live = await kube.get(deploymentKind, deploymentOf(task, aside));
       if (live && !isOurs(live)) {
         const message = `Deployment ${live.metadata.name} was not made by Refloat. Delete it, so that Refloat can archive binlogs.`;
         throw new Refusal("ForeignObject", message);
       }
-      const { wanted, revision } = archiverDeployment(task, agent, await secretsStamp(kube, task));
+      const { wanted, revision } = archiverDeployment(task, aside, agent, await secretsStamp(kube, task));
       const deployment = await writeObject(kube, deploymentKind, wanted, live, { drifted: live?.spec.replicas !== 1 });
       const pod = (await podsOf(task)).find(
         (candidate) =>
@@ -43,22 +50,19 @@ export function deploymentArchivers(kube: KubeClient, agent: AgentImage): Archiv
     },
 
     async remove(id) {
-      const live = await kube.get(deploymentKind, deploymentOf(id));
-      if (live && isOurs(live)) {
-        await kube.delete(deploymentKind, live.metadata, { propagationPolicy: "Background" });
-        return false;
-      }
+      if ((await removeOurs(deploymentOf(id, false))) || (await removeOurs(deploymentOf(id, true)))) return false;
       return (await podsOf(id)).every(hasEnded);
     },
   };
 }
 
-function deploymentOf({ namespace, name }: ObjectName): ObjectName {
-  return { namespace, name: `${name}-pitr` };
+function deploymentOf({ namespace, name }: ObjectName, aside: boolean): ObjectName {
+  return { namespace, name: aside ? `${name}-refloat-archiver` : `${name}-pitr` };
 }
 
 function archiverDeployment(
   task: Archiver,
+  aside: boolean,
   agent: AgentImage,
   secrets: string[],
 ): { wanted: NewObject; revision: string } {
@@ -75,10 +79,10 @@ function archiverDeployment(
     options: { ...task.pod, resources: task.pod?.resources ?? DEFAULT_RESOURCES },
   });
   const revision = digestOf([spec, secrets]);
-  const labels = { ...componentLabels(cluster.metadata.name, "pitr"), [ARCHIVER_LABEL]: task.name };
+  const labels = { ...componentLabels(cluster.metadata.name, aside ? "task" : "pitr"), [ARCHIVER_LABEL]: task.name };
   const metadata = marksOf(task.wake, { labels, annotations: { [REVISION]: revision } }, task.pod);
   const wanted = {
-    metadata: { ...deploymentOf(task), ownerReferences: [task.owner], labels },
+    metadata: { ...deploymentOf(task, aside), ownerReferences: [task.owner], labels },
     spec: {
       replicas: 1,
       strategy: { type: "Recreate" },

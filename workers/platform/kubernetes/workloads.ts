@@ -78,7 +78,7 @@ export interface StatefulSet extends KubeObject {
     template: { spec: PodSpec };
     ordinals?: { start?: number };
     updateStrategy?: { rollingUpdate?: { partition?: number } };
-    persistentVolumeClaimRetentionPolicy?: { whenScaled?: string };
+    persistentVolumeClaimRetentionPolicy?: { whenScaled?: string; whenDeleted?: string };
     volumeClaimTemplates?: {
       metadata?: { name?: string };
       spec?: { resources?: { requests?: { storage?: string } } };

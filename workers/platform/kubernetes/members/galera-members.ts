@@ -8,6 +8,7 @@ import { MEMBER_CONTAINER, membersName } from "../names.ts";
 import { containerOf } from "../pod-state.ts";
 import { podKind, type StatefulSet, statefulSetKind } from "../workloads.ts";
 import { isOurs, writeObject } from "../write-object.ts";
+import { adopt } from "./adopt.ts";
 import { claimedStorage, specRefusal } from "./check-spec.ts";
 import { chooseBootstrap } from "./choose-bootstrap.ts";
 import { clusterObjects } from "./cluster-objects.ts";
@@ -64,10 +65,16 @@ export function galeraMembers(kube: KubeClient, agent: AgentImage): Members<PxcC
 async function ensureMembers(kube: KubeClient, agent: AgentImage, found: Found): Promise<MembersView> {
   const { cluster, live, pods } = found;
   if (live && !isOurs(live)) {
-    throw new Refusal(
-      "ForeignObject",
-      `StatefulSet ${live.metadata.name} was not made by Refloat, which leaves it as it is. Give this cluster another name, or delete that StatefulSet.`,
-    );
+    await adopt(kube, cluster, live, pods.length);
+    const view = await membersView(kube, cluster, live, pods);
+    return {
+      ...view,
+      members: view.members.map((member) => ({
+        ...member,
+        ready: false,
+        problem: "It is being stopped for the adoption.",
+      })),
+    };
   }
   let written: { statefulSet: StatefulSet; warnings: MembersWarning[] };
   try {

@@ -1,0 +1,64 @@
+import { Refusal } from "../../../../shared/errors.ts";
+import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
+import { ADOPT } from "../../../../shared/resources/annotations.ts";
+import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
+import { DATA_VOLUME, membersName } from "../names.ts";
+import { configMapKind, deploymentKind, type StatefulSet, statefulSetKind } from "../workloads.ts";
+import { isOurs, WRITTEN } from "../write-object.ts";
+import { sizeOf, specRefusal } from "./check-spec.ts";
+
+/** On a StatefulSet that is being taken over: how many members it had. */
+const HAD_MEMBERS = "refloat.dev/adopting";
+
+/**
+ * Takes the next step in replacing another controller's StatefulSet, whose pods cannot share a cluster with Refloat's.
+ * It stops the members, which leaves member 0 for last, and deletes the StatefulSet. Claims, Secrets and Services stay.
+ */
+export async function adopt(kube: KubeClient, cluster: PxcCluster, live: StatefulSet, pods: number): Promise<void> {
+  const refusal = adoptionRefusal(cluster, live);
+  if (refusal) throw refusal;
+  const { namespace, name, resourceVersion, uid, annotations } = live.metadata;
+  if (live.spec.replicas > 0) {
+    const metadata = {
+      resourceVersion,
+      annotations: { [HAD_MEMBERS]: annotations?.[HAD_MEMBERS] ?? String(live.spec.replicas) },
+    };
+    await kube.patch(statefulSetKind, live.metadata, { metadata, spec: { replicas: 0 } });
+    return;
+  }
+  if (pods > 0 || live.status?.observedGeneration !== live.metadata.generation) return;
+
+  const collector = await kube.get(deploymentKind, { namespace, name: `${cluster.metadata.name}-pitr` });
+  if (collector && !isOurs(collector))
+    await kube.delete(deploymentKind, collector.metadata, { propagationPolicy: "Background" });
+  // From here on it must follow spec.pxc.configuration.
+  const configuration = await kube.get(configMapKind, { namespace, name });
+  if (configuration)
+    await kube.patch(configMapKind, configuration.metadata, { metadata: { annotations: { [WRITTEN]: "" } } });
+  await kube.delete(statefulSetKind, live.metadata, { preconditions: { uid, resourceVersion } });
+}
+
+/** All is checked before a member is stopped. */
+export function adoptionRefusal(cluster: PxcCluster, { metadata, spec }: StatefulSet): Refusal | undefined {
+  const name = membersName(cluster.metadata.name);
+  if (cluster.metadata.annotations?.[ADOPT] !== "true") {
+    return new Refusal(
+      "ForeignObject",
+      `StatefulSet ${name} was not made by Refloat, which leaves it as it is. To take it over, with one restart, set the cluster's annotation ${ADOPT} to "true".`,
+    );
+  }
+  const refuse = (why: string): Refusal => new Refusal("CannotAdopt", `StatefulSet ${name} is left as it is: ${why}`);
+  const proxy = (["haproxy", "proxysql"] as const).find((field) => cluster.spec?.[field]?.enabled);
+  if (proxy)
+    return refuse(
+      `Refloat runs no proxies. Point the clients at Service ${name}, and set spec.${proxy}.enabled to false.`,
+    );
+  if (!spec.volumeClaimTemplates?.some((claim) => claim.metadata?.name === DATA_VOLUME))
+    return refuse(`its data is not on claims named ${DATA_VOLUME}. Restore a backup into a new cluster instead.`);
+  if (Object.values(spec.persistentVolumeClaimRetentionPolicy ?? {}).includes("Delete"))
+    return refuse("its persistentVolumeClaimRetentionPolicy would delete the data. Set that to Retain.");
+  const members = Number(metadata.annotations?.[HAD_MEMBERS] ?? spec.replicas);
+  if (members > sizeOf(cluster))
+    return refuse(`it has ${members} members, and any may hold the last commit. Set spec.pxc.size to ${members}.`);
+  return specRefusal(cluster);
+}
