@@ -34,7 +34,7 @@ export default defineConfig({
           // Its files swap the API server's CRDs.
           fileParallelism: false,
           globalSetup: "test/support/global-setup.ts",
-          env: { AWS_EC2_METADATA_DISABLED: "true" },
+          env: { AWS_EC2_METADATA_DISABLED: "true", AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true" },
           testTimeout: 5 * MINUTE,
           hookTimeout: 5 * MINUTE,
         },

@@ -1,5 +1,4 @@
-import { createWriteStream } from "node:fs";
-import { rm } from "node:fs/promises";
+import { open, rm } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import { openBackup } from "../../../shared/archive/stored-backup.ts";
 import { findBackup } from "../../../shared/database/backups.ts";
@@ -53,15 +52,20 @@ async function writeStream(store: ObjectStore, folder: string, file: string): Pr
     throw badUsage("A backup is not for a terminal. Give --file a name, or a pipe.");
   const backup = await openBackup(store, folder);
   const total = backup.rawBytes === undefined ? "so far" : `of ${formatBytes(backup.rawBytes)}`;
+  const created =
+    file === "-"
+      ? undefined
+      : await open(file, "wx", 0o600).catch((error) => {
+          throw codeOf(error) === "EEXIST" ? badUsage(`${file} exists. Give --file a new name.`) : error;
+        });
   const signal = stopSignal();
   try {
     await withProgress((progress) => {
       const onProgress = (done: number): void => progress.update(`Exporting ${folder}: ${formatBytes(done)} ${total}.`);
-      const output = file === "-" ? process.stdout : createWriteStream(file, { flags: "wx", mode: 0o600, flush: true });
+      const output = created?.createWriteStream({ flush: true }) ?? process.stdout;
       return pipeline(backup.read({ signal, onProgress }), output, { end: file !== "-" });
     });
   } catch (error) {
-    if (codeOf(error) === "EEXIST") throw badUsage(`${file} exists. Give --file a new name.`);
     if (file !== "-") await rm(file, { force: true });
     if (signal.aborted) return EXIT.interrupted;
     throw error;
