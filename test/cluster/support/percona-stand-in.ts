@@ -14,7 +14,7 @@ const USERS = ["root", "xtrabackup", "monitor", "proxyadmin", "operator", "repli
 const ENTRYPOINT = `set -e
 data=/var/lib/mysql
 first=$CLUSTER-pxc-0
-echo "SET wsrep_on=OFF; SET sql_log_bin=0;" > /tmp/init.sql
+echo "SET wsrep_on=OFF, sql_log_bin=0;" > /tmp/init.sql
 echo "CREATE USER IF NOT EXISTS root@'%' IDENTIFIED BY 'root-password';" >> /tmp/init.sql
 echo "GRANT ALL ON *.* TO root@'%' WITH GRANT OPTION;" >> /tmp/init.sql
 printf '%s\\n' "$CONFIGURATION" > /tmp/my.cnf
