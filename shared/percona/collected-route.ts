@@ -2,7 +2,7 @@ import { GtidSet } from "../archive/gtid-set.ts";
 import { type BackupPoint, cannotRestore, planRestore, type Route } from "../archive/plan-restore.ts";
 import type { Segment } from "../archive/segment.ts";
 import type { Target } from "../archive/target.ts";
-import { ARCHIVE_FORMAT } from "../archive/timeline.ts";
+import { ARCHIVE_FORMAT, readHead } from "../archive/timeline.ts";
 import { formatTime } from "../format.ts";
 import type { ObjectStore } from "../storage/object-store.ts";
 import { type CollectedFile, listCollected, readLastCommit } from "./collected-binlogs.ts";
@@ -17,8 +17,9 @@ export async function collectedRoute(
   target: Target,
 ): Promise<Route | undefined> {
   const start = GtidSet.parse(backup.position);
-  const { segments, position, stranger } = chain(await listCollected(store, start), backup.timeline, start);
-  if (stranger && (target.type === "latest" || target.type === "skip")) {
+  const { segments, position, stranger } = chain(await listCollected(store, start), backup, start);
+  const toTheEnd = target.type === "latest" || target.type === "skip";
+  if (stranger && toTheEnd) {
     const why = `from ${formatTime(new Date(stranger.startedAt))} on, ${store.url()} holds binlogs of another history (${stranger.holds}), as a restore or a second cluster leaves them.`;
     throw cannotRestore(
       target,
@@ -27,6 +28,7 @@ export async function collectedRoute(
     );
   }
   if (segments.length === 0) return undefined;
+  if (toTheEnd) await refuseOvertaken(store, position, target);
 
   const gap = segments.findIndex(({ from }, index) => from > (segments[index - 1]?.to ?? start.size));
   const lastUnbroken = gap < 0 ? segments.at(-1) : segments[gap - 1];
@@ -36,19 +38,34 @@ export async function collectedRoute(
   return planRestore(catalog, { backup, target, into: backup.database });
 }
 
+/** After a restore by Percona's operator, Refloat archives under a timeline that the backup does not name. */
+async function refuseOvertaken(store: ObjectStore, end: GtidSet, target: Target): Promise<void> {
+  for (const source of lastNumbers(end).keys()) {
+    const reached = /^[\da-f-]{36}$/.test(source) ? (await readHead(store, source))?.position : undefined;
+    if (!reached?.contains(end) || end.contains(reached)) continue;
+    const why = `the binlogs of Percona's collector end at ${end}, and Refloat's archive of timeline ${source} goes on to ${reached}.`;
+    throw cannotRestore(target, "AmbiguousTimeline", `${why} Give a date or a transaction, or use a later backup.`);
+  }
+}
+
 /** `stranger` is the first file of another history that is newer than all of the backup's own. */
 function chain(
   files: CollectedFile[],
-  timeline: string,
+  { timeline, consistentAt }: BackupPoint,
   start: GtidSet,
 ): { segments: Segment[]; position: GtidSet; stranger?: CollectedFile } {
   const segments: Segment[] = [];
   let position = start;
   let stranger: CollectedFile | undefined;
+  const isSource = [start, ...files.map(({ holds }) => holds)].some((gtids) => lastNumbers(gtids).has(timeline));
+  const marks = isSource ? [timeline] : [...lastNumbers(start).keys()];
   for (const file of files) {
     const { key, size, holds, previous, startedAt } = file;
     if (position.contains(holds)) continue;
-    if (!continues(previous.union(holds), position, timeline)) {
+    const known = previous.union(holds);
+    // What an earlier restore left behind also goes on from the backup's position, but never heard of its source.
+    const abandoned = startedAt < Date.parse(consistentAt) && marks.some((source) => !lastNumbers(known).has(source));
+    if (abandoned || !continues(known, position, timeline)) {
       stranger ??= file;
       continue;
     }
