@@ -30,8 +30,14 @@ export function deploymentArchivers(kube: KubeClient, agent: AgentImage): Archiv
     await kube.delete(deploymentKind, live.metadata, { propagationPolicy: "Background" });
     return true;
   };
+  /** Percona's collector outlives its operator, and an outage of that must not stop the archiver beside it. */
+  const staysAside = async (id: ObjectName): Promise<boolean> => {
+    const collector = await kube.get(deploymentKind, deploymentOf(id, false));
+    return Boolean(collector && !isOurs(collector) && (await kube.get(deploymentKind, deploymentOf(id, true))));
+  };
   return {
-    async ensure(task, { aside = false } = {}) {
+    async ensure(task, options) {
+      const aside = options?.aside || (await staysAside(task));
       await removeOurs(deploymentOf(task, !aside));
       const live = await kube.get(deploymentKind, deploymentOf(task, aside));
       if (live && !isOurs(live)) {
