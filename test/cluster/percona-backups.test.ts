@@ -50,7 +50,7 @@ afterAll(async () => {
   await world?.stop();
 });
 
-test("a storage without a Secret takes a backup, with the task's own identity and none of the worker's", async () => {
+test("a storage without a Secret takes a backup, with the task's own identity", async () => {
   const { folder } = await operations.backUp("own");
 
   stream = await joined((await openBackup(stores.s3, folder)).read());

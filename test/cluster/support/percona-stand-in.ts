@@ -15,8 +15,10 @@ const ENTRYPOINT = `set -e
 data=/var/lib/mysql
 first=$CLUSTER-pxc-0
 echo "SET wsrep_on=OFF, sql_log_bin=0;" > /tmp/init.sql
-echo "CREATE USER IF NOT EXISTS root@'%' IDENTIFIED BY 'root-password';" >> /tmp/init.sql
-echo "GRANT ALL ON *.* TO root@'%' WITH GRANT OPTION;" >> /tmp/init.sql
+for account in "root@'%'" donor@localhost; do
+  echo "CREATE USER IF NOT EXISTS $account IDENTIFIED BY 'root-password';" >> /tmp/init.sql
+  echo "GRANT ALL ON *.* TO $account WITH GRANT OPTION;" >> /tmp/init.sql
+done
 printf '%s\\n' "$CONFIGURATION" > /tmp/my.cnf
 if [ "$POD" = "$first" ]; then
   [ -d $data/mysql ] || mariadb-install-db --no-defaults --datadir=$data --skip-test-db --skip-name-resolve > /dev/null
@@ -29,7 +31,7 @@ exec mariadbd --defaults-file=/tmp/my.cnf --datadir=$data --socket=/tmp/mysql.so
   --init-file=/tmp/init.sql --skip-name-resolve --ignore-db-dirs=.refloat --server-id=1 --log-bin=binlog --binlog-format=ROW \\
   --log-slave-updates --innodb-autoinc-lock-mode=2 --wsrep-on=ON --wsrep-provider=/usr/lib/galera/libgalera_smm.so \\
   --wsrep-node-address=$ADDRESS --wsrep-gtid-mode=ON --wsrep-gtid-domain-id=1 --gtid-domain-id=100 \\
-  --wsrep-sst-method=mariabackup --wsrep-sst-auth=root:root-password "$@"`;
+  --wsrep-sst-method=mariabackup --wsrep-sst-auth=donor:root-password "$@"`;
 
 /** Plays Percona's operator for one cluster, for as long as its Deployment has a replica. */
 export async function startPerconaStandIn(world: ClusterWorld, name: string, spec: object) {
