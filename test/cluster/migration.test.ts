@@ -116,6 +116,6 @@ test("the guide switches over and back with every commit, on the same claims, Se
   expect(await kept()).toEqual(before);
 
   await run(EXPORT);
-  expect(Object.keys(filesOf(readFileSync(join(home, "cluster1.xbstream")))).join()).toContain("shop/orders.ibd");
+  expect(Object.keys(filesOf(readFileSync(join(home, "cluster1.xbstream")))).join()).toContain("shop/orders.frm");
   expect(untested).toEqual([]);
 });

@@ -54,7 +54,7 @@ test("a storage without a Secret takes a backup, with the task's own identity", 
   const { folder } = await operations.backUp("own");
 
   stream = await joined((await openBackup(stores.s3, folder)).read());
-  expect(Object.keys(filesOf(stream)).join()).toContain("shop/orders.ibd");
+  expect(Object.keys(filesOf(stream)).join()).toContain("shop/orders.frm");
 });
 
 test("xbcloud's chunks on S3 are refused while one is missing, and then restore and roll forward", async () => {
@@ -65,10 +65,10 @@ test("xbcloud's chunks on S3 are refused while one is missing, and then restore 
   await ledger.add();
   const drop = await ledger.markStatement("DROP TABLE shop.orders");
   const request = { backupSource: sourceIn("s3"), pitr: { type: "transaction", gtid: drop.gtid } };
-  const key = keys.find((name) => name.includes("shop/orders.ibd")) ?? "";
+  const key = keys.find((name) => name.includes("shop/orders.frm")) ?? "";
   const chunk = await stores.s3.get(key);
   await stores.s3.delete([key]);
-  expect(await operations.refused(request)).toMatch(/orders\.ibd\.0{20} is missing.*not touched/s);
+  expect(await operations.refused(request)).toMatch(/orders\.frm\.0{20} is missing.*not touched/s);
 
   await stores.s3.put(key, chunk);
   await operations.restore(request);
