@@ -19,14 +19,23 @@ export interface StoredBackup {
   read(options?: TransferOptions): AsyncIterable<Buffer>;
 }
 
-/** Makes every check that needs no download: the key is at hand, and each object is there. */
-export async function openBackup(store: ObjectStore, folder: string): Promise<StoredBackup> {
+/**
+ * Makes every check that needs no download: the key is at hand, and each object is there.
+ * `admit` may refuse it first, so that nobody mends a backup that is of no use anyway.
+ */
+export async function openBackup(
+  store: ObjectStore,
+  folder: string,
+  admit?: (facts: BackupFacts) => void,
+): Promise<StoredBackup> {
   const manifest = await findManifest(store, folder);
   if (!manifest) {
     const theirs = await findPerconaBackup(store, folder);
-    if (theirs) return theirs;
-    throw manifestMissing(store, folder);
+    if (!theirs) throw manifestMissing(store, folder);
+    admit?.(theirs.facts);
+    return theirs;
   }
+  admit?.(manifest);
   const { parts } = manifest;
   await unlockManifest(store, folder, manifest);
   await checkPartsPresent(store, folder, parts);

@@ -73,8 +73,8 @@ export function withChecked<T>(
 ): Promise<T> {
   const { storage, folder } = input.backup;
   return withTaskStore(storage, context, async (store) => {
-    const backup = await openBackup(store, folder);
-    refuseIncompatible(backup.facts, await findInstallation());
+    const installation = await findInstallation();
+    const backup = await openBackup(store, folder, (facts) => refuseIncompatible(facts, installation));
     return withPlan(input, backup.facts, context, (replay) => use({ backup, replay }));
   });
 }
