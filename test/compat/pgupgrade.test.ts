@@ -42,7 +42,11 @@ describe.each(CRD_SETS)("under %s", (set) => {
       const status = { ...cluster.status, observedGeneration: Number(stored.metadata.generation) - lag };
       await world.kube.replaceStatus(postgresClusterKind, { ...stored, status });
     }
-    await world.create(pgUpgradeKind, "up", { ...upgrade.spec });
+    const creating = world.create(pgUpgradeKind, "up", { ...upgrade.spec });
+    // Crunchy's newest CRD turns these down itself, so no controller ever sees them.
+    if (set === "crds-latest" && vector.expect[1] === "PGUpgradeInvalid")
+      return expect(creating).rejects.toThrow("self.fromPostgresVersion < self.toPostgresVersion");
+    await creating;
 
     await upgradeWorkflow(servicesOf(world))({ kind: pgUpgradeKind.kind, ...world.id("up") });
 
