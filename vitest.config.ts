@@ -40,7 +40,12 @@ export default defineConfig({
         },
       },
       {
-        test: { name: "package", include: ["test/package/*.test.ts"], testTimeout: 30 * MINUTE },
+        test: {
+          name: "package",
+          include: ["test/package/*.test.ts"],
+          testTimeout: 30 * MINUTE,
+          hookTimeout: 5 * MINUTE,
+        },
       },
       {
         test: {
