@@ -1,5 +1,5 @@
-import { copyFile, mkdir, readFile, realpath, symlink, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { copyFile, mkdir, readdir, readFile, realpath, writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { type InstallOptions, installProgramSet, type ProgramSet } from "../../../../infra/programs/install.ts";
 import { postgresSet } from "../../../../infra/programs/stack-programs.ts";
 import { command } from "../command.ts";
@@ -28,16 +28,20 @@ export function debianLayer(packages: string[], { say }: InstallOptions): Promis
   });
 }
 
+/** Rewrites the install folder that a program has compiled in. Slashes keep the length. */
+async function movePrefix(file: string, from: string, to: string): Promise<void> {
+  const bytes = await readFile(file, "latin1");
+  if (bytes.includes(from)) await writeFile(file, bytes.replaceAll(from, to.padEnd(from.length, "/")), "latin1");
+}
+
 export function condaLayer(set: ProgramSet, options: InstallOptions): Promise<string> {
   return cachedTar(set.name, [set, CONDA_PREFIX], async (file, scratch) => {
     const prefix = await realpath(await installProgramSet(set, options));
     const copy = join(scratch, CONDA_PREFIX);
     await mkdir(copy, { recursive: true });
     await command("cp", ["--archive", ...["bin", "lib", "ssl"].map((folder) => join(prefix, folder)), copy]);
-    // OpenSSL has its prefix compiled in, and Node will not start if it may not look there. Slashes keep the length.
-    const library = join(copy, "lib/libcrypto.so.3");
-    const bytes = await readFile(library, "latin1");
-    await writeFile(library, bytes.replaceAll(prefix, CONDA_PREFIX.padEnd(prefix.length, "/")), "latin1");
+    // OpenSSL has its prefix compiled in, and Node will not start if it may not look there.
+    await movePrefix(join(copy, "lib/libcrypto.so.3"), prefix, CONDA_PREFIX);
     await command("tar", ["--create", "--file", file, "--directory", scratch, "--exclude=*.a", "opt"]);
   });
 }
@@ -46,14 +50,16 @@ export function condaLayer(set: ProgramSet, options: InstallOptions): Promise<st
 export async function postgresLayer(version: number, options: InstallOptions): Promise<string> {
   const [set, target] = [postgresSet(version), `/usr/pgsql-${version}`];
   const prefix = await realpath(await installProgramSet(set, options));
-  return cachedTar(set.name, [prefix, target], async (file, scratch) => {
+  return cachedTar(set.name, [set, target], async (file, scratch) => {
     const root = join(scratch, "root");
     await mkdir(join(root, target), { recursive: true });
     const folders = ["bin", "lib", "share", "ssl"].map((folder) => join(prefix, folder));
     await command("cp", ["--archive", ...folders, join(root, target)]);
-    // Its programs have the path that they were installed in compiled in.
-    await mkdir(dirname(join(root, prefix)), { recursive: true });
-    await symlink(target, join(root, prefix));
+    // A link at the install folder would not do: when that is under /tmp, a pod's own /tmp hides it.
+    for (const folder of ["bin", "lib"].map((name) => join(root, target, name))) {
+      const files = (await readdir(folder, { withFileTypes: true })).filter((entry) => entry.isFile());
+      for (const { name } of files) await movePrefix(join(folder, name), prefix, target);
+    }
     const unused = ["*.a", "share/doc", "share/man", "share/terminfo"].map((pattern) => `--exclude=${pattern}`);
     await command("tar", ["--create", "--file", file, "--directory", root, "--mode=a+rX", ...unused, "."]);
   });
