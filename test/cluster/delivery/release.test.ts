@@ -59,7 +59,7 @@ test("every pod meets the restricted Pod Security Standard, and cannot write to 
   }
 });
 
-test("functions can read no Secret, and the worker none outside its namespace", async () => {
+test("functions cannot list Secrets, nor can the worker outside its namespace", async () => {
   const listSecrets = (component: string, namespace: string) =>
     kubectl("get", "secrets", `-n=${namespace}`, `--as=system:serviceaccount:${world.namespace}:refloat-${component}`);
   await expect(listSecrets("functions", world.namespace)).rejects.toThrow("Forbidden");
