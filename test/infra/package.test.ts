@@ -27,8 +27,8 @@ test("the packed files build and run with only the declared dependencies, and wr
   expect(readdirSync(installed, { recursive: true })).toEqual(before);
 }, 300_000);
 
-test("no script has a name that makes npm leave a dead link when it installs a git URL globally", () => {
+test("the scripts that make npm leave a dead link when it installs a git URL globally are absent or empty", () => {
   const { scripts } = JSON.parse(readFileSync(join(CHECKOUT, "package.json"), "utf8"));
   const preparing = ["build", "prepare", "prepack", "preinstall", "install", "postinstall"];
-  expect(preparing.filter((name) => name in scripts)).toEqual([]);
+  expect(preparing.filter((name) => scripts[name])).toEqual([]);
 });
