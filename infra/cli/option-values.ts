@@ -1,12 +1,9 @@
 import { InvalidArgumentError } from "commander";
-
-const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
+import { parseDuration } from "../../shared/duration.ts";
 
 /** Such as `90s`, `2h` or `1h30m`, in milliseconds. */
 export function readDuration(text: string): number | undefined {
-  if (!/^(\d{1,6}[smhdw])+$/.test(text)) return undefined;
-  const parts = [...text.matchAll(/(\d+)(\D)/g)];
-  return parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (UNIT_MS[unit] ?? 0), 0);
+  return parseDuration(text, 6);
 }
 
 export function duration(text: string): number {

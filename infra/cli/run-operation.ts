@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, Refusal } from "../../shared/errors.ts";
 import type { NewOperation } from "../../shared/fleet/new-operations.ts";
-import { operationDetail } from "../../shared/fleet/operation-view.ts";
-import type { OperationDetail } from "../../shared/fleet/views.ts";
+import { hasEnded, operationDetail } from "../../shared/fleet/operation-view.ts";
 import { KubeError, type KubeObject } from "../../shared/kube/kube-client.ts";
 import { kindOf } from "../../shared/resources/operation-kinds.ts";
 import { EXIT, type ExitCode } from "./exit-codes.ts";
@@ -70,10 +69,6 @@ export async function runOperation(
   }
   remark(`${reference} goes on. To follow it: ${session.command("logs", view.name, "-f")}`);
   return signal.aborted ? EXIT.interrupted : EXIT.stillRunning;
-}
-
-export function hasEnded({ phase }: Pick<OperationDetail, "phase">): boolean {
-  return phase === "Succeeded" || phase === "Failed";
 }
 
 /** The object as it is now. */

@@ -1,5 +1,14 @@
-import type { KubeClient, KubeObject } from "../kube/kube-client.ts";
+import type { Kind, KubeClient, KubeObject } from "../kube/kube-client.ts";
 import { type BackupPolicy, backupPolicyKind } from "../resources/backup-policy.ts";
+import { postgresClusterKind } from "../resources/postgres-cluster.ts";
+import { pxcClusterKind } from "../resources/pxc-cluster.ts";
+
+/** The kinds that a BackupPolicy may name. */
+export const PROTECTABLE_KINDS: readonly Kind[] = [
+  pxcClusterKind,
+  postgresClusterKind,
+  { apiVersion: "apps/v1", kind: "StatefulSet", plural: "statefulsets" },
+];
 
 /** A database, which need not exist any more. */
 export interface DatabaseRef {

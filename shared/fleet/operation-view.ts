@@ -90,7 +90,7 @@ export function newestFirst(a: OperationView, b: OperationView): number {
   return Number(hasEnded(a)) - Number(hasEnded(b)) || later(a.created, b.created) || later(a.name, b.name);
 }
 
-export function hasEnded({ phase }: OperationView): boolean {
+export function hasEnded({ phase }: Pick<OperationView, "phase">): boolean {
   return phase === "Succeeded" || phase === "Failed";
 }
 

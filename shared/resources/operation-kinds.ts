@@ -27,3 +27,7 @@ export function parseReference(text: string | undefined): { kind: string; name: 
   const [, kind, name] = /^(\w+)\/([^/]+)$/.exec(text ?? "") ?? [];
   return kind && name ? { kind, name } : undefined;
 }
+
+export function hasEnded({ status }: { status?: { state?: string } }): boolean {
+  return status?.state === "Succeeded" || status?.state === "Failed";
+}

@@ -2,11 +2,12 @@ import { deletesItsData, isGood, pointOf } from "../database/backups.ts";
 import type { KubeObject } from "../kube/kube-client.ts";
 import { BACKUP_POINT, DRILLED, HOLD, IMPORTED, VERIFIED } from "../resources/annotations.ts";
 import type { Drill } from "../resources/drill.ts";
+import { hasEnded } from "../resources/operation-kinds.ts";
 import type { PxcBackup } from "../resources/pxc-backup.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
 import { isOfClusterSchedule, policyScheduleOf } from "../schedule/labels.ts";
 import type { BackupFacts, DrillFacts } from "./holdings.ts";
-import { hasEnded, type Readers, readerOf } from "./readers.ts";
+import { type Readers, readerOf } from "./readers.ts";
 
 export function isHeld({ metadata }: KubeObject): boolean {
   return metadata.annotations?.[HOLD] !== undefined;

@@ -1,9 +1,8 @@
 import { z } from "zod";
-import { type DatabaseRef, findPolicy } from "../database/policy.ts";
+import { type DatabaseRef, findPolicy, PROTECTABLE_KINDS } from "../database/policy.ts";
 import { Refusal } from "../errors.ts";
-import type { Kind, KubeClient, KubeObject } from "../kube/kube-client.ts";
+import type { KubeClient, KubeObject } from "../kube/kube-client.ts";
 import type { Retention } from "../resources/policy/retention.ts";
-import { postgresClusterKind } from "../resources/postgres-cluster.ts";
 import { type PxcCluster, pxcClusterKind } from "../resources/pxc-cluster.ts";
 import { verdictsOf } from "./decide.ts";
 import { describeRules, readRules } from "./rules.ts";
@@ -24,12 +23,6 @@ export const retentionPreviewSchema = z.object({
 });
 
 export type RetentionPreview = z.infer<typeof retentionPreviewSchema>;
-
-const DATABASE_KINDS: Kind[] = [
-  pxcClusterKind,
-  postgresClusterKind,
-  { apiVersion: "apps/v1", kind: "StatefulSet", plural: "statefulsets" },
-];
 
 /** What retention would keep and drop at `now`, and why. `proposed` stands in for the policy's `spec.retention`. */
 export async function previewRetention(
@@ -64,7 +57,7 @@ export async function previewRetention(
 }
 
 export async function findRetained(kube: KubeClient, database: DatabaseRef): Promise<KubeObject | undefined> {
-  const kind = DATABASE_KINDS.find((candidate) => candidate.kind === database.kind);
+  const kind = PROTECTABLE_KINDS.find((candidate) => candidate.kind === database.kind);
   return kind && kube.get(kind, database);
 }
 

@@ -4,6 +4,7 @@ import { type Kind, type KubeClient, KubeError, type KubeObject } from "../kube/
 import { readAnnotation } from "../kube/read-annotation.ts";
 import { PROGRESS } from "../resources/annotations.ts";
 import { type Drill, drillKind } from "../resources/drill.ts";
+import { hasEnded } from "../resources/operation-kinds.ts";
 import type { PxcBackup } from "../resources/pxc-backup.ts";
 import { type PxcRestore, RESTORE_KINDS } from "../resources/pxc-restore.ts";
 import type { Storage } from "../storage/object-store.ts";
@@ -46,10 +47,6 @@ export function readerOf(backup: PxcBackup, { restores, drills }: Readers): stri
   });
   const reader = restore ?? drill;
   return reader && `${reader.kind} ${reader.metadata.name}`;
-}
-
-export function hasEnded({ status }: { status?: { state?: string } }): boolean {
-  return status?.state === "Succeeded" || status?.state === "Failed";
 }
 
 function notedDestination(restore: PxcRestore): string | undefined {

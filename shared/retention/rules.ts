@@ -1,3 +1,4 @@
+import { parseDuration } from "../duration.ts";
 import type { Retention } from "../resources/policy/retention.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
 import { type Counts, PERIODS } from "./counts.ts";
@@ -20,7 +21,6 @@ export interface PolicyRules {
   binlogsForWindowOnly: boolean;
 }
 
-const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
 const LONGEST_WINDOW_MS = 36_500 * 86_400_000;
 
 export function readRules(cluster: PxcCluster | undefined, retention: Retention = {}): Rules {
@@ -72,8 +72,6 @@ export function describeRules({ policy, schedules }: Rules): string[] {
 }
 
 function parseWindow(text: string): number | undefined {
-  if (!/^(\d{1,12}[smhdw])+$/.test(text)) return undefined;
-  let ms = 0;
-  for (const [, amount, unit = ""] of text.matchAll(/(\d+)(\D)/g)) ms += Number(amount) * (UNIT_MS[unit] ?? 0);
-  return ms <= LONGEST_WINDOW_MS ? ms : undefined;
+  const ms = parseDuration(text, 12);
+  return ms !== undefined && ms <= LONGEST_WINDOW_MS ? ms : undefined;
 }

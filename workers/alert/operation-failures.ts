@@ -2,13 +2,13 @@ import type { DatabaseRef } from "../../shared/database/policy.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
 import type { BackupPolicy } from "../../shared/resources/backup-policy.ts";
+import { hasEnded } from "../../shared/resources/operation-kinds.ts";
 import { UPGRADE_KINDS } from "../../shared/resources/pg-upgrade.ts";
 import type { Problem } from "../../shared/resources/protection.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { RESTORE_KINDS } from "../../shared/resources/pxc-restore.ts";
 import { isDryRun } from "../../shared/resources/rehearsal.ts";
 import { type Ending, endingOf, standingFailure } from "../protection/failures.ts";
-import { hasEnded } from "../schedule/assess.ts";
 
 /** A failed restore or upgrade is worth an alert, although the database is as well protected as before. */
 export async function operationFailures(

@@ -3,10 +3,11 @@ import { kubeTime } from "../../shared/format.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
 import type { KubeObject } from "../../shared/kube/kube-client.ts";
 import type { Drill } from "../../shared/resources/drill.ts";
+import { hasEnded } from "../../shared/resources/operation-kinds.ts";
 import { readProgress } from "../../shared/resources/progress.ts";
 import type { Problem, Proof, Protection } from "../../shared/resources/protection.ts";
 import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
-import { hasEnded, type Made } from "../schedule/assess.ts";
+import type { Made } from "../schedule/assess.ts";
 
 type Identity = Pick<Problem, "type" | "subject">;
 

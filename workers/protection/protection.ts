@@ -1,4 +1,5 @@
 import { findEncryption } from "../../shared/database/encryption.ts";
+import { PROTECTABLE_KINDS } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
 import { isConflict, type KubeClient } from "../../shared/kube/kube-client.ts";
 import { readAnnotation } from "../../shared/kube/read-annotation.ts";
@@ -11,7 +12,7 @@ import { listMade, NOTHING_MADE } from "../schedule/assess.ts";
 import type { Services, Wiring } from "../workflow/run.ts";
 import { judgeProtection } from "./judge.ts";
 import { protectedCondition, reportOnPolicy, reportSuperseded, statusFor } from "./policy-status.ts";
-import { DATABASE_KINDS, readTarget, type Target } from "./target.ts";
+import { readTarget, type Target } from "./target.ts";
 import { writeDatabase } from "./write-database.ts";
 
 /** The uid keeps a copied manifest from inheriting another database's past. */
@@ -62,7 +63,7 @@ function lastJudgement({ ref, object, policy }: Target): Protection | undefined 
 }
 
 async function refusalsOf(kube: KubeClient, { ref, object, policy }: Target): Promise<Refusal[]> {
-  const kinds = DATABASE_KINDS.map(({ kind }) => kind);
+  const kinds = PROTECTABLE_KINDS.map(({ kind }) => kind);
   if (!kinds.includes(ref.kind)) {
     return [
       new Refusal("UnsupportedTarget", `spec.targetRef.kind is "${ref.kind}". Set it to one of: ${kinds.join(", ")}.`),

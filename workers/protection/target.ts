@@ -1,14 +1,10 @@
-import { type DatabaseRef, policyAmong } from "../../shared/database/policy.ts";
-import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
+import { type DatabaseRef, PROTECTABLE_KINDS, policyAmong } from "../../shared/database/policy.ts";
+import type { KubeObject } from "../../shared/kube/kube-client.ts";
 import { type BackupPolicy, backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
 import { isLeaving, type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import type { Settings } from "../../shared/settings.ts";
-import { statefulSetKind } from "../platform/kubernetes/workloads.ts";
 import type { Services } from "../workflow/run.ts";
-
-/** The kinds that a BackupPolicy may name. */
-export const DATABASE_KINDS: readonly Kind[] = [pxcClusterKind, postgresClusterKind, statefulSetKind];
 
 /** A database and the policies that name it. Either may be missing. */
 export interface Target {
@@ -28,7 +24,7 @@ export async function readTarget(
   { disabledKinds }: Pick<Settings, "disabledKinds">,
   ref: DatabaseRef,
 ): Promise<Target> {
-  const kind = DATABASE_KINDS.find((candidate) => candidate.kind === ref.kind);
+  const kind = PROTECTABLE_KINDS.find((candidate) => candidate.kind === ref.kind);
   const [found, policies] = await Promise.all([
     kind && kube.get(kind, ref),
     disabledKinds.includes(backupPolicyKind.kind) ? [] : kube.list(backupPolicyKind, { namespace: ref.namespace }),

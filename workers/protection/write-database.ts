@@ -1,10 +1,11 @@
+import { PROTECTABLE_KINDS } from "../../shared/database/policy.ts";
 import { type Condition, withCondition } from "../../shared/kube/conditions.ts";
 import type { Kind } from "../../shared/kube/kube-client.ts";
 import type { Resource } from "../../shared/resources/fields.ts";
 import { PROTECTED } from "../../shared/resources/protection.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { Run, type Services } from "../workflow/run.ts";
-import { DATABASE_KINDS, type Target } from "./target.ts";
+import type { Target } from "./target.ts";
 
 type Database = Resource<object, { conditions?: Condition[] }>;
 
@@ -17,7 +18,7 @@ export interface DatabaseChange {
 
 /** The only way by which schedules and protection write to a database's own object. It writes only what differs. */
 export async function writeDatabase(services: Services, target: Target, change: DatabaseChange): Promise<void> {
-  const kind = DATABASE_KINDS.find((candidate) => candidate.kind === target.ref.kind);
+  const kind = PROTECTABLE_KINDS.find((candidate) => candidate.kind === target.ref.kind);
   if (!kind || !target.object || !target.ours) return;
   const run = new Run(services, kind as Kind<Database>, target.object as Database);
   const { annotation, condition } = change;

@@ -3,6 +3,7 @@ import { kubeTime } from "../../shared/format.ts";
 import type { KubeClient, ObjectName } from "../../shared/kube/kube-client.ts";
 import { MISSED_SINCE, OPERATION, TICK } from "../../shared/resources/annotations.ts";
 import { type Drill, drillKind } from "../../shared/resources/drill.ts";
+import { hasEnded } from "../../shared/resources/operation-kinds.ts";
 import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
 import { isPaused, type PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import { latestTick, nextTick } from "../../shared/schedule/ticks.ts";
@@ -73,10 +74,6 @@ export function assess(entry: ValidEntry, cluster: PxcCluster | undefined, made:
 export function withRun(mark: Mark, tick: number): Mark {
   const time = kubeTime(new Date(tick));
   return tick > Date.parse(mark.until) ? { schedule: mark.schedule, until: time, lastRun: time } : mark;
-}
-
-export function hasEnded({ status }: { status?: { state?: string } }): boolean {
-  return status?.state === "Succeeded" || status?.state === "Failed";
 }
 
 function holdOf(cluster: PxcCluster | undefined, running: PxcBackup | Drill | undefined): string | undefined {

@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
 import { listEvents } from "../../../shared/fleet/operation-events.ts";
-import { newestFirst, operationDetail, operationView } from "../../../shared/fleet/operation-view.ts";
+import { hasEnded, newestFirst, operationDetail, operationView } from "../../../shared/fleet/operation-view.ts";
 import type { EventView, OperationDetail, TaskLog } from "../../../shared/fleet/views.ts";
 import { KubeError, type KubeObject } from "../../../shared/kube/kube-client.ts";
 import { OPERATION_KINDS } from "../../../shared/resources/operation-kinds.ts";
 import { readSettings } from "../../../shared/settings.ts";
 import { chooseTaskLogs } from "../../choose-task-logs.ts";
 import { badUsage, EXIT, type ExitCode } from "../exit-codes.ts";
-import { hasEnded, POLL_MS, reread } from "../run-operation.ts";
+import { POLL_MS, reread } from "../run-operation.ts";
 import { type KubeOptions, listAll, openSession, type Session } from "../session.ts";
 import { print, remark, show } from "../terminal/output.ts";
 import { columns, showSeconds, showTime } from "../terminal/text.ts";

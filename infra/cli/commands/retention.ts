@@ -1,9 +1,8 @@
-import { refOf } from "../../../shared/database/policy.ts";
+import { PROTECTABLE_KINDS, refOf } from "../../../shared/database/policy.ts";
 import { DATABASE_KINDS } from "../../../shared/fleet/database-view.ts";
 import { formatBytes } from "../../../shared/format.ts";
-import type { Kind, KubeObject } from "../../../shared/kube/kube-client.ts";
+import type { KubeObject } from "../../../shared/kube/kube-client.ts";
 import { previewRetention } from "../../../shared/retention/preview.ts";
-import { statefulSetKind } from "../../../workers/platform/kubernetes/workloads.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 import { readDuration } from "../option-values.ts";
 import { readMoment } from "../point.ts";
@@ -18,7 +17,7 @@ export async function retention(name: string, options: KubeOptions & { at?: stri
   const session = openSession(options);
   const id = { namespace: session.namespace, name };
   let database: KubeObject | undefined;
-  for (const kind of [...DATABASE_KINDS, statefulSetKind] as Kind[]) database ??= await session.kube.get(kind, id);
+  for (const kind of PROTECTABLE_KINDS) database ??= await session.kube.get(kind, id);
   if (!database) throw await notFound(session, DATABASE_KINDS, name);
   const preview = await previewRetention(session.kube, refOf(database), now);
   await show(preview, options, () => {

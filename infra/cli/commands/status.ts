@@ -6,12 +6,11 @@ import {
   databaseView,
   troubleFirst,
 } from "../../../shared/fleet/database-view.ts";
-import { newestFirst, operationView } from "../../../shared/fleet/operation-view.ts";
+import { hasEnded, newestFirst, operationView } from "../../../shared/fleet/operation-view.ts";
 import type { DatabaseView, OperationView } from "../../../shared/fleet/views.ts";
 import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
 import { OPERATION_KINDS } from "../../../shared/resources/operation-kinds.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
-import { hasEnded } from "../run-operation.ts";
 import { type KubeOptions, listAll, notFound, openSession } from "../session.ts";
 import { print, remark, show } from "../terminal/output.ts";
 import { columns, fromNow, showSeconds, showTime } from "../terminal/text.ts";

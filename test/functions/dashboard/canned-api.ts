@@ -5,8 +5,6 @@ import { currentBuild } from "../../../infra/bootstrap/build.mjs";
 import { listen } from "../../../shared/http/listen.ts";
 import { cannedAnswers } from "./canned-answers.ts";
 
-export type CannedApi = Awaited<ReturnType<typeof startCannedApi>>;
-
 /** The real page, over an API that gives `answers`, notes each write, and fails where `faults` says so. */
 export async function startCannedApi(suffix?: string) {
   const answers = cannedAnswers(suffix);

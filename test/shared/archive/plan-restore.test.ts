@@ -6,18 +6,8 @@ import { planRestore, type RestoreRequest } from "../../../shared/archive/plan-r
 import type { Segment } from "../../../shared/archive/segment.ts";
 import { checkReach, segmentsOf, segmentsUpTo, surveyRoute } from "../../../shared/archive/survey-route.ts";
 import type { Target } from "../../../shared/archive/target.ts";
+import { database, segment, time, upTo } from "../../support/numbered-history.ts";
 
-// MariaDB's numbering, in which timelines repeat numbers. Transaction N of the first timeline commits at second N.
-const database = { namespace: "default", name: "db", uid: "db-uid" };
-const time = (second: number) => new Date(second * 1000).toISOString();
-const upTo = (last: number) => GtidSet.of([["0", [1, last]]]);
-const segment = (from: number, to: number, second = to): Segment => ({
-  key: `${from}-${to}`,
-  size: 1,
-  from,
-  to,
-  lastCommit: second * 1000,
-});
 const readHeader = async ({ from, to }: Segment) => ({
   format: 1 as const,
   timeline: "",

@@ -9,18 +9,7 @@ import { type Records, usableBackups } from "../../../shared/history/records.ts"
 import { historySchema, tellHistory } from "../../../shared/history/timeline.ts";
 import { BACKUP_POINT, DRILLED } from "../../../shared/resources/annotations.ts";
 import type { PxcBackup } from "../../../shared/resources/pxc-backup.ts";
-
-// MariaDB's numbering, in which timelines repeat numbers. Transaction N of the first timeline commits at second N.
-const database = { namespace: "default", name: "db", uid: "db-uid" };
-const time = (second: number) => new Date(second * 1000).toISOString();
-const upTo = (last: number) => GtidSet.of([["0", [1, last]]]);
-const segment = (from: number, to: number, second = to): Segment => ({
-  key: `${from}-${to}`,
-  size: 100,
-  from,
-  to,
-  lastCommit: second * 1000,
-});
+import { database, segment, time, upTo } from "../../support/numbered-history.ts";
 
 function timeline(
   id: string,
