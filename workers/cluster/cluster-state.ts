@@ -3,6 +3,7 @@ import type { EventNote } from "../../shared/kube/events.ts";
 import type { KubeObject } from "../../shared/kube/kube-client.ts";
 import type { MembersView } from "../platform/platform.ts";
 import type { Run } from "../workflow/run.ts";
+import type { Ending } from "./take-turns.ts";
 
 export type ClusterState = "initializing" | "ready" | "stopping" | "paused" | "error";
 
@@ -48,6 +49,17 @@ export function judge({ members, wanted }: MembersView, refusal?: Refusal): Verd
     : { state: "initializing", reason: "Initializing", problems };
 }
 
+/** The members' verdict, with what the capabilities found. A pause is shown whatever they have refused. */
+export function judgeWhole(members: Verdict, endings: Ending[]): Verdict {
+  const refusals = endings.flatMap(({ refusal }) => refusal ?? []);
+  const pending = endings.flatMap((ending) => ending.pending ?? []);
+  const problems = [...new Set([...refusals.map(({ message }) => message), ...members.problems, ...pending])];
+  if (members.state === "paused" && pending.length > 0) return { state: "stopping", reason: "Stopping", problems };
+  if (members.state !== "ready" && members.state !== "initializing") return { ...members, problems };
+  if (refusals[0]) return { state: "error", reason: refusals[0].reason, problems };
+  return pending.length > 0 ? { state: "initializing", reason: "Initializing", problems } : members;
+}
+
 export function isIdle({ state }: Verdict): boolean {
   return state === "ready" || state === "paused";
 }
@@ -77,7 +89,7 @@ export async function ensureOrObserve(
 
 export async function recordWarnings<T extends KubeObject>(
   run: Run<T>,
-  view: MembersView,
+  view: Pick<MembersView, "warnings">,
   specChanged: boolean,
 ): Promise<void> {
   for (const warning of view.warnings ?? []) {

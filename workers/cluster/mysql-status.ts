@@ -2,23 +2,36 @@ import { kubeTime } from "../../shared/format.ts";
 import { PROTECTED } from "../../shared/resources/protection.ts";
 import type { PxcCluster, PxcClusterStatus } from "../../shared/resources/pxc-cluster.ts";
 import type { MembersView } from "../platform/platform.ts";
-import { describe, type Verdict } from "./cluster-state.ts";
+import { describe, judgeWhole, type Verdict } from "./cluster-state.ts";
+import type { Ending } from "./take-turns.ts";
 
 const KEPT_CONDITIONS = 20;
 
 /** The status in the shape that Percona's operator writes. */
-export function mysqlStatus(cluster: PxcCluster, view: MembersView, verdict: Verdict, now: Date): PxcClusterStatus {
+export function mysqlStatus(
+  cluster: PxcCluster,
+  view: MembersView,
+  members: Verdict,
+  now: Date,
+  endings: Ending[] = [],
+): PxcClusterStatus {
   const before = cluster.status;
+  const verdict = judgeWhole(members, endings);
   const { state, problems } = verdict;
+  const found: Partial<PxcClusterStatus> = Object.assign({}, ...endings.map(({ status }) => status));
+  const { haproxy, proxysql } = { ...before, ...found };
+  // A capability that was cut short has not said that the proxy's address is gone.
+  const keepsHost = endings.some(({ interrupted, refusal }) => interrupted || refusal) && (haproxy || proxysql);
   const ready = view.members.filter((member) => member.ready).length;
   const conditions = before?.conditions ?? [];
   const labels = { component: "pxc", instance: cluster.metadata.name, name: "percona-xtradb-cluster" };
   return {
     ...before,
+    host: (keepsHost && before?.host) || view.host || undefined,
+    ...found,
     state,
-    host: view.host || undefined,
-    size: view.wanted,
-    ready,
+    size: view.wanted + (haproxy?.size ?? 0) + (proxysql?.size ?? 0),
+    ready: ready + (haproxy?.ready ?? 0) + (proxysql?.ready ?? 0),
     message: problems.length > 0 ? problems : undefined,
     observedGeneration: cluster.metadata.generation,
     conditions: [
@@ -30,7 +43,7 @@ export function mysqlStatus(cluster: PxcCluster, view: MembersView, verdict: Ver
       ),
     ],
     pxc: {
-      status: state,
+      status: members.state,
       size: view.wanted,
       ready,
       version: view.version ?? before?.pxc?.version,
@@ -38,7 +51,8 @@ export function mysqlStatus(cluster: PxcCluster, view: MembersView, verdict: Ver
       labelSelectorPath: Object.entries(labels)
         .map(([key, value]) => `app.kubernetes.io/${key}=${value}`)
         .join(","),
-      message: problems.join(" ") || undefined,
+      message: members.problems.join(" ") || undefined,
+      ...found.pxc,
     },
   };
 }

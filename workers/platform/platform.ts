@@ -3,6 +3,7 @@ import type { Wake } from "../../shared/queue/work-key.ts";
 import type { ScratchClaim } from "../../shared/resources/policy/drills.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import type { Progress } from "../agent/protocol.ts";
+import type { AgentImage } from "./kubernetes/agent-pod.ts";
 import type { PostgresPods, PostgresTarget } from "./postgres-pods.ts";
 
 /** Where tasks and database members run. */
@@ -11,6 +12,8 @@ export interface Platform {
   archivers: Archivers;
   mysql: Members<PxcCluster>;
   postgres: Members<PostgresTarget>;
+  /** Absent where members and tasks are not pods. */
+  agentImage?: AgentImage;
   /** Absent where PostgreSQL does not run in pods. */
   postgresPods?: PostgresPods;
   /** Refloat runs PostgresClusters itself. Otherwise Crunchy's operator does, and owns their status. */

@@ -4,6 +4,7 @@ import type { KubeClient, KubeObject, ObjectName } from "../../shared/kube/kube-
 import { CLEANUP_FINALIZER, HOLDER } from "../../shared/resources/annotations.ts";
 import { type Lease, leaseKind, leaseTime } from "../../shared/resources/core.ts";
 import { OPERATION_KINDS, parseReference, twinsOf } from "../../shared/resources/operation-kinds.ts";
+import { type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { CONTINUE, type OperationRun, type Outcome, wait } from "./step.ts";
 
 /** A database, or an operation, in the namespace at hand. */
@@ -37,9 +38,58 @@ export async function claimDatabase<T extends KubeObject, Notes>(
   if (first)
     return waitFor({ kind: first.kind, name: first.metadata.name }, `which is ahead in line for ${target.name}`);
 
-  // Of two that get this far at once, one has a conflict and runs again.
-  const annotations = { [HOLDER]: `${run.kind.kind}/${name}` };
-  const spec = { holderIdentity: uid, acquireTime: leaseTime(new Date()) };
+  await take(kube, id, lease, { identity: uid, reference: `${run.kind.kind}/${name}` });
+  return CONTINUE;
+}
+
+/** Takes the database for one of the cluster's own capabilities. Undefined once it is held, else who has it. */
+export async function claimForCluster(
+  kube: KubeClient,
+  { kind, metadata }: PxcCluster,
+  capability: string,
+): Promise<string | undefined> {
+  const { namespace, name, uid } = metadata;
+  const id = leaseName(namespace, { kind, name });
+  const identity = `${uid}/${capability}`;
+  const lease = await kube.get(leaseKind, id);
+  if (lease?.spec?.holderIdentity === identity) return undefined;
+  const sibling = capabilityOf(lease, uid);
+  if (sibling) return `Waiting for the cluster's ${sibling} to end.`;
+  const holder = await liveHolder(kube, lease);
+  if (holder) return `Waiting for ${holder.kind} ${holder.name}, which holds ${name}.`;
+  await take(kube, id, lease, { identity, reference: `${kind}/${name}` });
+  return undefined;
+}
+
+/** The capability of this cluster that holds its Lease, if one does. */
+export async function clusterClaim(kube: KubeClient, { kind, metadata }: PxcCluster): Promise<string | undefined> {
+  const lease = await kube.get(leaseKind, leaseName(metadata.namespace, { kind, name: metadata.name }));
+  return capabilityOf(lease, metadata.uid);
+}
+
+export async function releaseForCluster(
+  kube: KubeClient,
+  { kind, metadata }: PxcCluster,
+  capability: string,
+): Promise<void> {
+  const lease = await kube.get(leaseKind, leaseName(metadata.namespace, { kind, name: metadata.name }));
+  if (lease && capabilityOf(lease, metadata.uid) === capability) await drop(kube, lease);
+}
+
+function capabilityOf(lease: Lease | undefined, clusterUid: string): string | undefined {
+  const [uid, capability] = lease?.spec?.holderIdentity?.split("/") ?? [];
+  return uid === clusterUid ? capability : undefined;
+}
+
+/** Of two that try at once, one has a conflict and runs again. */
+async function take(
+  kube: KubeClient,
+  id: ObjectName,
+  lease: Lease | undefined,
+  holder: { identity: string; reference: string },
+): Promise<void> {
+  const annotations = { [HOLDER]: holder.reference };
+  const spec = { holderIdentity: holder.identity, acquireTime: leaseTime(new Date()) };
   if (lease) {
     await kube.patch(leaseKind, id, {
       metadata: { annotations, resourceVersion: lease.metadata.resourceVersion },
@@ -48,7 +98,11 @@ export async function claimDatabase<T extends KubeObject, Notes>(
   } else {
     await kube.create(leaseKind, { metadata: { ...id, annotations }, spec });
   }
-  return CONTINUE;
+}
+
+function drop(kube: KubeClient, { metadata }: Lease): Promise<void> {
+  const preconditions = { uid: metadata.uid, resourceVersion: metadata.resourceVersion };
+  return kube.delete(leaseKind, metadata, { preconditions });
 }
 
 /** Leaves alone a Lease that another operation holds. */
@@ -60,8 +114,7 @@ export async function releaseDatabase<T extends KubeObject, Notes>(
   const { namespace, uid } = run.object.metadata;
   const lease = await kube.get(leaseKind, leaseName(namespace, target));
   if (lease?.spec?.holderIdentity !== uid) return;
-  const preconditions = { uid: lease.metadata.uid, resourceVersion: lease.metadata.resourceVersion };
-  await kube.delete(leaseKind, lease.metadata, { preconditions });
+  await drop(kube, lease);
   try {
     const unfinished = (await listTwins(run)).filter(isUnderWay);
     for (const { kind, metadata } of unfinished.filter((other) => other.metadata.uid !== uid)) {
@@ -82,6 +135,10 @@ async function liveHolder(kube: KubeClient, lease: Lease | undefined): Promise<N
   if (!lease || !uid) return undefined;
   const { namespace, name, annotations } = lease.metadata;
   const holder = parseReference(annotations?.[HOLDER]);
+  if (holder?.kind === pxcClusterKind.kind) {
+    const cluster = await kube.get(pxcClusterKind, { namespace, name: holder.name });
+    return cluster && capabilityOf(lease, cluster.metadata.uid) ? holder : undefined;
+  }
   const kind = OPERATION_KINDS.find((candidate) => candidate.kind === holder?.kind);
   // A holder that cannot be looked up cannot be shown to have ended.
   if (!holder || !kind) return holder ?? { kind: leaseKind.kind, name };

@@ -18,6 +18,7 @@ export function kubernetesPlatform({
   upgradeImage?: string;
 }): Platform {
   return {
+    agentImage: agent,
     tasks: jobTasks(kube, agent),
     archivers: deploymentArchivers(kube, agent),
     mysql: galeraMembers(kube, agent),
