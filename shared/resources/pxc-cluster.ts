@@ -1,49 +1,44 @@
 import { z } from "zod";
 import type { Kind } from "../kube/kube-client.ts";
 import { KEEP_STOPPED } from "./annotations.ts";
+import { fields, flag, integer, open, type Resource, text, textMap, texts, time } from "./fields.ts";
 import {
-  fields,
-  flag,
-  integer,
-  intOrString,
-  open,
-  openList,
-  type Resource,
-  text,
-  textMap,
-  texts,
-  time,
-} from "./fields.ts";
-import { podFields, storageSchema, volumeSchema } from "./storage-spec.ts";
+  componentFields,
+  exposeSchema,
+  haproxySchema,
+  imageFields,
+  logCollectorSchema,
+  pmmSchema,
+  proxysqlSchema,
+} from "./pxc-components.ts";
+import { storageSchema } from "./storage-spec.ts";
 
 export type { StorageSpec } from "./storage-spec.ts";
 
-const imageFields = { image: text, imagePullPolicy: text, imagePullSecrets: openList, serviceAccountName: text };
-
 export const unsafeFlagsSchema = fields({ tls: flag, pxcSize: flag, proxySize: flag, backupIfUnhealthy: flag });
 
+const channelOptions = {
+  sourceRetryCount: integer,
+  sourceConnectRetry: integer,
+  ssl: flag,
+  sslSkipVerify: flag,
+  ca: text,
+};
+
+const channelSchema = fields({
+  name: text,
+  isSource: flag,
+  sourcesList: z.array(fields({ host: text, port: integer, weight: integer })),
+  configuration: fields(channelOptions),
+});
+
 const membersSchema = fields({
+  ...componentFields,
   size: integer.describe("How many members the cluster has."),
-  ...imageFields,
-  ...podFields,
-  affinity: fields({ antiAffinityTopologyKey: text, advanced: open }),
   configuration: text.describe("Added to the servers' my.cnf."),
-  volumeSpec: volumeSchema,
-  podDisruptionBudget: fields({ maxUnavailable: intOrString, minAvailable: intOrString }),
-  gracePeriod: integer,
   autoRecovery: flag,
-  envVarsSecret: text,
-  livenessDelaySec: integer,
-  readinessDelaySec: integer,
-  livenessProbes: open,
-  readinessProbes: open,
-  lifecycle: open,
-  sidecars: openList,
-  sidecarVolumes: openList,
-  sidecarPVCs: openList,
-  serviceLabels: textMap,
-  serviceAnnotations: textMap,
-  expose: fields({ enabled: flag, type: text, labels: textMap, annotations: textMap }),
+  expose: exposeSchema,
+  replicationChannels: z.array(channelSchema),
 });
 
 const scheduleSchema = fields({
@@ -72,18 +67,35 @@ const backupSchema = fields({
   ttlSecondsAfterFinished: integer,
 });
 
-const proxySchema = fields({ enabled: flag, size: integer });
-
 export const pxcClusterSpec = fields({
   crVersion: text,
   pause: flag.describe("Stop every member and keep its data."),
   secretsName: text.describe("The Secret with the system users' passwords. NAME-secrets when left out."),
   allowUnsafeConfigurations: flag,
   unsafeFlags: unsafeFlagsSchema,
-  updateStrategy: text,
+  updateStrategy: text.describe("SmartUpdate, RollingUpdate or OnDelete."),
+  upgradeOptions: fields({ apply: text, schedule: text, versionServiceEndpoint: text }),
+  sslSecretName: text,
+  sslInternalSecretName: text,
+  tls: fields({
+    enabled: flag,
+    SANs: texts,
+    issuerConf: fields({ name: text, kind: text, group: text }),
+    caValidityDuration: text,
+    certValidityDuration: text,
+  }),
+  vaultSecretName: text,
+  platform: text,
+  enableVolumeExpansion: flag,
+  ignoreAnnotations: texts,
+  ignoreLabels: texts,
+  initContainer: fields({ image: text, resources: open, containerSecurityContext: open }),
   pxc: membersSchema,
-  haproxy: proxySchema,
-  proxysql: proxySchema,
+  haproxy: haproxySchema,
+  proxysql: proxysqlSchema,
+  pmm: pmmSchema,
+  logcollector: logCollectorSchema,
+  logCollectorSecretName: text,
   backup: backupSchema,
 });
 
@@ -109,6 +121,9 @@ export const pxcClusterStatus = fields({
   haproxy: componentStatus,
   proxysql: componentStatus,
   backup: componentStatus,
+  pmm: componentStatus,
+  logcollector: componentStatus,
+  pxcReplication: fields({ replicationChannels: z.array(fields({ name: text, ...channelOptions })) }),
 });
 
 export type PxcClusterSpec = z.infer<typeof pxcClusterSpec>;

@@ -49,7 +49,72 @@ spec:
                       type: boolean
                   x-kubernetes-preserve-unknown-fields: true
                 updateStrategy:
+                  description: SmartUpdate, RollingUpdate or OnDelete.
                   type: string
+                upgradeOptions:
+                  type: object
+                  properties:
+                    apply:
+                      type: string
+                    schedule:
+                      type: string
+                    versionServiceEndpoint:
+                      type: string
+                  x-kubernetes-preserve-unknown-fields: true
+                sslSecretName:
+                  type: string
+                sslInternalSecretName:
+                  type: string
+                tls:
+                  type: object
+                  properties:
+                    enabled:
+                      type: boolean
+                    SANs:
+                      type: array
+                      items:
+                        type: string
+                    issuerConf:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                        kind:
+                          type: string
+                        group:
+                          type: string
+                      x-kubernetes-preserve-unknown-fields: true
+                    caValidityDuration:
+                      type: string
+                    certValidityDuration:
+                      type: string
+                  x-kubernetes-preserve-unknown-fields: true
+                vaultSecretName:
+                  type: string
+                platform:
+                  type: string
+                enableVolumeExpansion:
+                  type: boolean
+                ignoreAnnotations:
+                  type: array
+                  items:
+                    type: string
+                ignoreLabels:
+                  type: array
+                  items:
+                    type: string
+                initContainer:
+                  type: object
+                  properties:
+                    image:
+                      type: string
+                    resources:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    containerSecurityContext:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-preserve-unknown-fields: true
                 pxc:
                   type: object
                   properties:
@@ -139,9 +204,9 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     gracePeriod:
                       type: integer
-                    autoRecovery:
-                      type: boolean
                     envVarsSecret:
+                      type: string
+                    hookScript:
                       type: string
                     livenessDelaySec:
                       type: integer
@@ -171,6 +236,25 @@ spec:
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                    sidecarResources:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    extraPVCs:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                          claimName:
+                            type: string
+                          mountPath:
+                            type: string
+                          subPath:
+                            type: string
+                          readOnly:
+                            type: boolean
+                        x-kubernetes-preserve-unknown-fields: true
                     serviceLabels:
                       type: object
                       additionalProperties:
@@ -178,6 +262,490 @@ spec:
                     serviceAnnotations:
                       type: object
                       additionalProperties:
+                        type: string
+                    autoRecovery:
+                      type: boolean
+                    expose:
+                      type: object
+                      properties:
+                        enabled:
+                          type: boolean
+                        type:
+                          type: string
+                        labels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        annotations:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        loadBalancerIP:
+                          type: string
+                        loadBalancerClass:
+                          type: string
+                        loadBalancerSourceRanges:
+                          type: array
+                          items:
+                            type: string
+                        externalTrafficPolicy:
+                          type: string
+                        internalTrafficPolicy:
+                          type: string
+                        trafficPolicy:
+                          description: The older name of externalTrafficPolicy.
+                          type: string
+                      x-kubernetes-preserve-unknown-fields: true
+                    replicationChannels:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                          isSource:
+                            type: boolean
+                          sourcesList:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                host:
+                                  type: string
+                                port:
+                                  type: integer
+                                weight:
+                                  type: integer
+                              x-kubernetes-preserve-unknown-fields: true
+                          configuration:
+                            type: object
+                            properties:
+                              sourceRetryCount:
+                                type: integer
+                              sourceConnectRetry:
+                                type: integer
+                              ssl:
+                                type: boolean
+                              sslSkipVerify:
+                                type: boolean
+                              ca:
+                                type: string
+                            x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-preserve-unknown-fields: true
+                haproxy:
+                  type: object
+                  properties:
+                    size:
+                      type: integer
+                    image:
+                      type: string
+                    imagePullPolicy:
+                      type: string
+                    imagePullSecrets:
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    serviceAccountName:
+                      type: string
+                    labels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    annotations:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    nodeSelector:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    resources:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    affinity:
+                      type: object
+                      properties:
+                        antiAffinityTopologyKey:
+                          type: string
+                        advanced:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    tolerations:
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    topologySpreadConstraints:
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    podSecurityContext:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    containerSecurityContext:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    priorityClassName:
+                      type: string
+                    schedulerName:
+                      type: string
+                    runtimeClassName:
+                      type: string
+                    configuration:
+                      description: HAProxy's global, defaults and frontend sections, in place of
+                        Refloat's.
+                      type: string
+                    volumeSpec:
+                      type: object
+                      properties:
+                        persistentVolumeClaim:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        emptyDir:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        hostPath:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    podDisruptionBudget:
+                      type: object
+                      properties:
+                        maxUnavailable:
+                          x-kubernetes-int-or-string: true
+                        minAvailable:
+                          x-kubernetes-int-or-string: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    gracePeriod:
+                      type: integer
+                    envVarsSecret:
+                      type: string
+                    hookScript:
+                      type: string
+                    livenessDelaySec:
+                      type: integer
+                    readinessDelaySec:
+                      type: integer
+                    livenessProbes:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    readinessProbes:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    lifecycle:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    sidecars:
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    sidecarVolumes:
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    sidecarPVCs:
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    sidecarResources:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    extraPVCs:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                          claimName:
+                            type: string
+                          mountPath:
+                            type: string
+                          subPath:
+                            type: string
+                          readOnly:
+                            type: boolean
+                        x-kubernetes-preserve-unknown-fields: true
+                    serviceLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    serviceAnnotations:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    enabled:
+                      type: boolean
+                    serviceType:
+                      type: string
+                    externalTrafficPolicy:
+                      type: string
+                    loadBalancerIP:
+                      type: string
+                    loadBalancerSourceRanges:
+                      type: array
+                      items:
+                        type: string
+                    healthCheck:
+                      type: object
+                      properties:
+                        interval:
+                          description: Milliseconds between checks.
+                          type: integer
+                        rise:
+                          type: integer
+                        fall:
+                          type: integer
+                      x-kubernetes-preserve-unknown-fields: true
+                    exposePrimary:
+                      type: object
+                      properties:
+                        enabled:
+                          type: boolean
+                        type:
+                          type: string
+                        labels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        annotations:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        loadBalancerIP:
+                          type: string
+                        loadBalancerClass:
+                          type: string
+                        loadBalancerSourceRanges:
+                          type: array
+                          items:
+                            type: string
+                        externalTrafficPolicy:
+                          type: string
+                        internalTrafficPolicy:
+                          type: string
+                        trafficPolicy:
+                          description: The older name of externalTrafficPolicy.
+                          type: string
+                      x-kubernetes-preserve-unknown-fields: true
+                    exposeReplicas:
+                      type: object
+                      properties:
+                        enabled:
+                          type: boolean
+                        type:
+                          type: string
+                        labels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        annotations:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        loadBalancerIP:
+                          type: string
+                        loadBalancerClass:
+                          type: string
+                        loadBalancerSourceRanges:
+                          type: array
+                          items:
+                            type: string
+                        externalTrafficPolicy:
+                          type: string
+                        internalTrafficPolicy:
+                          type: string
+                        trafficPolicy:
+                          description: The older name of externalTrafficPolicy.
+                          type: string
+                        onlyReaders:
+                          type: boolean
+                      x-kubernetes-preserve-unknown-fields: true
+                    replicasServiceEnabled:
+                      type: boolean
+                    replicasServiceType:
+                      type: string
+                    replicasServiceLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    replicasServiceAnnotations:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    replicasExternalTrafficPolicy:
+                      type: string
+                    replicasLoadBalancerIP:
+                      type: string
+                    replicasLoadBalancerSourceRanges:
+                      type: array
+                      items:
+                        type: string
+                  x-kubernetes-preserve-unknown-fields: true
+                proxysql:
+                  type: object
+                  properties:
+                    size:
+                      type: integer
+                    image:
+                      type: string
+                    imagePullPolicy:
+                      type: string
+                    imagePullSecrets:
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    serviceAccountName:
+                      type: string
+                    labels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    annotations:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    nodeSelector:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    resources:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    affinity:
+                      type: object
+                      properties:
+                        antiAffinityTopologyKey:
+                          type: string
+                        advanced:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    tolerations:
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    topologySpreadConstraints:
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    podSecurityContext:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    containerSecurityContext:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    priorityClassName:
+                      type: string
+                    schedulerName:
+                      type: string
+                    runtimeClassName:
+                      type: string
+                    configuration:
+                      type: string
+                    volumeSpec:
+                      type: object
+                      properties:
+                        persistentVolumeClaim:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        emptyDir:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        hostPath:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    podDisruptionBudget:
+                      type: object
+                      properties:
+                        maxUnavailable:
+                          x-kubernetes-int-or-string: true
+                        minAvailable:
+                          x-kubernetes-int-or-string: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    gracePeriod:
+                      type: integer
+                    envVarsSecret:
+                      type: string
+                    hookScript:
+                      type: string
+                    livenessDelaySec:
+                      type: integer
+                    readinessDelaySec:
+                      type: integer
+                    livenessProbes:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    readinessProbes:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    lifecycle:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    sidecars:
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    sidecarVolumes:
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    sidecarPVCs:
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    sidecarResources:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    extraPVCs:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                          claimName:
+                            type: string
+                          mountPath:
+                            type: string
+                          subPath:
+                            type: string
+                          readOnly:
+                            type: boolean
+                        x-kubernetes-preserve-unknown-fields: true
+                    serviceLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    serviceAnnotations:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    enabled:
+                      type: boolean
+                    serviceType:
+                      type: string
+                    externalTrafficPolicy:
+                      type: string
+                    loadBalancerIP:
+                      type: string
+                    loadBalancerSourceRanges:
+                      type: array
+                      items:
                         type: string
                     expose:
                       type: object
@@ -194,24 +762,77 @@ spec:
                           type: object
                           additionalProperties:
                             type: string
+                        loadBalancerIP:
+                          type: string
+                        loadBalancerClass:
+                          type: string
+                        loadBalancerSourceRanges:
+                          type: array
+                          items:
+                            type: string
+                        externalTrafficPolicy:
+                          type: string
+                        internalTrafficPolicy:
+                          type: string
+                        trafficPolicy:
+                          description: The older name of externalTrafficPolicy.
+                          type: string
                       x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-preserve-unknown-fields: true
-                haproxy:
+                pmm:
                   type: object
                   properties:
                     enabled:
                       type: boolean
-                    size:
-                      type: integer
+                    image:
+                      type: string
+                    imagePullPolicy:
+                      type: string
+                    resources:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    containerSecurityContext:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    serverHost:
+                      type: string
+                    serverUser:
+                      type: string
+                    customClusterName:
+                      type: string
+                    pxcParams:
+                      type: string
+                    proxysqlParams:
+                      type: string
+                    livenessProbes:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    readinessProbes:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-preserve-unknown-fields: true
-                proxysql:
+                logcollector:
                   type: object
                   properties:
                     enabled:
                       type: boolean
-                    size:
-                      type: integer
+                    image:
+                      type: string
+                    imagePullPolicy:
+                      type: string
+                    resources:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    containerSecurityContext:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    configuration:
+                      type: string
+                    hookScript:
+                      type: string
                   x-kubernetes-preserve-unknown-fields: true
+                logCollectorSecretName:
+                  type: string
                 backup:
                   type: object
                   properties:
@@ -549,6 +1170,64 @@ spec:
                       type: string
                     labelSelectorPath:
                       type: string
+                  x-kubernetes-preserve-unknown-fields: true
+                pmm:
+                  type: object
+                  properties:
+                    status:
+                      type: string
+                    size:
+                      type: integer
+                    ready:
+                      type: integer
+                    message:
+                      type: string
+                    version:
+                      type: string
+                    image:
+                      type: string
+                    labelSelectorPath:
+                      type: string
+                  x-kubernetes-preserve-unknown-fields: true
+                logcollector:
+                  type: object
+                  properties:
+                    status:
+                      type: string
+                    size:
+                      type: integer
+                    ready:
+                      type: integer
+                    message:
+                      type: string
+                    version:
+                      type: string
+                    image:
+                      type: string
+                    labelSelectorPath:
+                      type: string
+                  x-kubernetes-preserve-unknown-fields: true
+                pxcReplication:
+                  type: object
+                  properties:
+                    replicationChannels:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                          sourceRetryCount:
+                            type: integer
+                          sourceConnectRetry:
+                            type: integer
+                          ssl:
+                            type: boolean
+                          sslSkipVerify:
+                            type: boolean
+                          ca:
+                            type: string
+                        x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-preserve-unknown-fields: true
               x-kubernetes-preserve-unknown-fields: true
           x-kubernetes-preserve-unknown-fields: true

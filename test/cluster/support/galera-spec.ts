@@ -1,4 +1,4 @@
-import { GALERA_IMAGE } from "./images/names.ts";
+import { GALERA_IMAGE, HAPROXY_IMAGE } from "./images/names.ts";
 
 /** On a busy machine a member can be kept off the CPU for longer than Galera waits by default. */
 const SMALL_BUFFERS = `[mysqld]
@@ -8,6 +8,16 @@ key_buffer_size=1M
 aria_pagecache_buffer_size=4M
 wsrep_provider_options="gcache.size=16M;evs.suspect_timeout=PT15S;evs.inactive_timeout=PT30S;gmcast.peer_timeout=PT10S"
 `;
+
+/** As `spec.haproxy`: two pods that fit on the same node. */
+export const HAPROXY = {
+  enabled: true,
+  size: 2,
+  image: HAPROXY_IMAGE,
+  imagePullPolicy: "IfNotPresent",
+  affinity: { antiAffinityTopologyKey: "none" },
+  resources: { requests: { cpu: "20m" } },
+};
 
 /** Three members that fit on one small node. Objects in `overrides` merge in at every depth; null removes a field. */
 export function galeraSpec(name: string, storages: object, overrides: object): object {

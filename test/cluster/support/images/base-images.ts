@@ -7,7 +7,14 @@ import { command } from "../command.ts";
 import { NODEJS, VALKEY } from "../programs.ts";
 import { cachedTar } from "./cache.ts";
 import { busyboxLayer, CONDA_PREFIX, condaLayer, debianLayer, postgresLayer } from "./layers.ts";
-import { GALERA_IMAGE, POSTGRES_UPGRADE_IMAGE, postgresImage, SANDBOX_IMAGE, VALKEY_IMAGE } from "./names.ts";
+import {
+  GALERA_IMAGE,
+  HAPROXY_IMAGE,
+  POSTGRES_UPGRADE_IMAGE,
+  postgresImage,
+  SANDBOX_IMAGE,
+  VALKEY_IMAGE,
+} from "./names.ts";
 
 /** socat and what follows it are what the state transfer scripts call. */
 const GALERA_PACKAGES = [
@@ -27,6 +34,7 @@ export async function nodeImages(options: InstallOptions): Promise<string[]> {
   return [
     await imageArchive(SANDBOX_IMAGE, [await busyboxLayer()], ["/bin/busybox", "sleep", "2147483647"]),
     await imageArchive(GALERA_IMAGE, [await debianLayer(GALERA_PACKAGES, options)]),
+    await imageArchive(HAPROXY_IMAGE, [await debianLayer(["haproxy"], options)]),
     await imageArchive(VALKEY_IMAGE, [await debianLayer([], options), await condaLayer(VALKEY, options)]),
     ...(await postgresImages(options)),
   ];

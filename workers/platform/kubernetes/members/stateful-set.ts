@@ -19,6 +19,7 @@ import type { StatefulSet } from "../workloads.ts";
 import { digestOf } from "../write-object.ts";
 import { CONFIGURATION_KEY, ownedBy } from "./cluster-objects.ts";
 import { type ClusterRecord, RECORD, recordText } from "./cluster-record.ts";
+import { joinAdditions, type PodAddition } from "./pod-addition.ts";
 
 /** On a member's pod: the ticket with which it may start the cluster. It reads this as a file. */
 export const ORDER = "refloat.dev/bootstrap";
@@ -28,17 +29,25 @@ const ORDER_DIR = "/etc/refloat/order";
 const DEFAULT_GRACE_SECONDS = 600;
 const PORTS = { mysql: MYSQL_PORT, sst: 4444, "write-set": 4567, ist: 4568, readiness: MEMBER_PORT };
 
+export interface MembersPlan {
+  replicas: number;
+  record: ClusterRecord;
+  live?: StatefulSet;
+  additions?: PodAddition[];
+  /** In place of `spec.pxc.image`. */
+  image?: string;
+  /** In Kubernetes' own shape. */
+  updateStrategy?: object;
+}
+
 /** The pods' template depends on neither the size nor the record, so neither restarts a member. */
-export function memberStatefulSet(
-  cluster: PxcCluster,
-  agent: AgentImage,
-  now: { replicas: number; record: ClusterRecord; live?: StatefulSet },
-): NewObject {
+export function memberStatefulSet(cluster: PxcCluster, agent: AgentImage, now: MembersPlan): NewObject {
   const { namespace, name } = cluster.metadata;
   const pxc = cluster.spec?.pxc ?? {};
   const wake = { queue: "cluster", key: { kind: cluster.kind, namespace, name } } as const;
   const labels = componentLabels(name, "pxc");
-  const configuration = { "refloat.dev/configuration": digestOf(pxc.configuration ?? "") };
+  const added = joinAdditions(now.additions ?? []);
+  const annotations = { "refloat.dev/configuration": digestOf(pxc.configuration ?? ""), ...added.annotations };
   const claim = { accessModes: ["ReadWriteOnce"], ...pxc.volumeSpec?.persistentVolumeClaim };
   return {
     metadata: {
@@ -51,14 +60,21 @@ export function memberStatefulSet(
       // No member is ready until all have told their positions, so none may wait for another to be.
       podManagementPolicy: "Parallel",
       selector: { matchLabels: labels },
-      template: { metadata: marksOf(wake, { labels, annotations: configuration }, pxc), spec: podSpec(cluster, agent) },
+      updateStrategy: now.updateStrategy,
+      template: {
+        metadata: marksOf(wake, { labels, annotations }, pxc),
+        spec: podSpec(cluster, agent, added, now.image),
+      },
       // Kubernetes lets nobody change these.
-      volumeClaimTemplates: now.live?.spec.volumeClaimTemplates ?? [{ metadata: { name: DATA_VOLUME }, spec: claim }],
+      volumeClaimTemplates: now.live?.spec.volumeClaimTemplates ?? [
+        { metadata: { name: DATA_VOLUME }, spec: claim },
+        ...added.claims,
+      ],
     },
   };
 }
 
-function podSpec(cluster: PxcCluster, agent: AgentImage): object {
+function podSpec(cluster: PxcCluster, agent: AgentImage, added: Required<PodAddition>, image?: string): object {
   const { namespace, name } = cluster.metadata;
   const pxc = cluster.spec?.pxc ?? {};
   const secretName = internalSecretName(name);
@@ -68,6 +84,7 @@ function podSpec(cluster: PxcCluster, agent: AgentImage): object {
     configurationFile: `${CONFIGURATION_DIR}/${CONFIGURATION_KEY}`,
     orderFile: `${ORDER_DIR}/ticket`,
     passwords: Object.fromEntries(SYSTEM_USERS.map((user) => [user, { secretName, secretKey: user }])),
+    ...added.input,
   };
   const field = (variable: string, fieldPath: string): EnvVar => ({
     name: variable,
@@ -86,19 +103,27 @@ function podSpec(cluster: PxcCluster, agent: AgentImage): object {
       field(MEMBER_ENV.address, "status.podIP"),
       // The entrypoint shares the server's memory limit, and makes little garbage.
       { name: "NODE_OPTIONS", value: "--max-semi-space-size=1" },
+      ...added.env,
     ],
     mounts: [
       { name: DATA_VOLUME, mountPath: DATA_DIR },
       { name: "config", mountPath: CONFIGURATION_DIR, source: { configMap: { name: membersName(name) } } },
       { name: "order", mountPath: ORDER_DIR, source: { downwardAPI: { items: [order] } } },
+      ...added.mounts,
     ],
-    options: { ...pxc, affinity: affinityOf(cluster) },
+    options: { ...pxc, image: image ?? pxc.image, affinity: affinityOf(cluster) },
     extra: {
       ports: Object.entries(PORTS).map(([port, containerPort]) => ({ name: port, containerPort })),
       readinessProbe: { httpGet: { path: READY_PATH, port: MEMBER_PORT }, periodSeconds: 1, timeoutSeconds: 5 },
+      ...added.container,
     },
   });
-  return { ...spec, terminationGracePeriodSeconds: pxc.gracePeriod ?? DEFAULT_GRACE_SECONDS };
+  return {
+    ...spec,
+    containers: [...(spec.containers as object[]), ...added.sidecars],
+    volumes: [...(spec.volumes as object[]), ...added.volumes],
+    terminationGracePeriodSeconds: pxc.gracePeriod ?? DEFAULT_GRACE_SECONDS,
+  };
 }
 
 function affinityOf(cluster: PxcCluster): object | undefined {
