@@ -1,0 +1,60 @@
+import { existsSync } from "node:fs";
+import { mkdir, mkdtemp, readdir, rename, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { cacheFolder, fingerprint, installProgramSet } from "../../../infra/programs/install.ts";
+import { SYSTEM_PATH } from "../../../workers/platform/local/local-host.ts";
+import { command } from "../../cluster/support/command.ts";
+import { NODEJS } from "../../cluster/support/programs.ts";
+import { programs } from "../../support/programs.ts";
+
+const RCLONE = { name: "rclone", packages: ["rclone=1.73.3"] };
+const MARIADB_PACKAGES = [
+  "mariadb-server",
+  "mariadb-server-core",
+  "mariadb-client",
+  "mariadb-client-core",
+  "mariadb-backup",
+  "galera-4",
+  "libaio1",
+  "liburing2",
+  "libnuma1",
+  "libpmem1",
+  "libndctl6",
+  "libdaxctl1",
+];
+
+/** Debian 12's MariaDB, unpacked and not installed. */
+async function unpackMariadb() {
+  const root = join(cacheFolder(), "programs", `mariadb-${fingerprint(MARIADB_PACKAGES)}`);
+  if (existsSync(root)) return root;
+  await mkdir(cacheFolder(), { recursive: true });
+  const cwd = await mkdtemp(join(cacheFolder(), "debs-"));
+  try {
+    await command("apt-get", ["download", ...MARIADB_PACKAGES], { cwd });
+    for (const file of await readdir(cwd)) await command("dpkg", ["--extract", file, "root"], { cwd });
+    await rename(join(cwd, "root"), root);
+  } finally {
+    await rm(cwd, { recursive: true, force: true });
+  }
+  return root;
+}
+
+const binOf = async (set: typeof RCLONE) => join(await installProgramSet(set, { say: console.error }), "bin");
+
+export const mariadbRoot = await unpackMariadb();
+
+/** The image's Node, which has zstd built in. */
+export const imageNode = join(await binOf(NODEJS), "node");
+
+/** The whole environment of the server, the agent and the baselines, so that all run the same programs. */
+export const programEnv = {
+  PATH: [
+    join(mariadbRoot, "usr/sbin"),
+    join(mariadbRoot, "usr/bin"),
+    await binOf(RCLONE),
+    programs.toolsBin,
+    SYSTEM_PATH,
+  ].join(":"),
+  LD_LIBRARY_PATH: join(mariadbRoot, "usr/lib", process.arch === "arm64" ? "aarch64-linux-gnu" : "x86_64-linux-gnu"),
+  AWS_EC2_METADATA_DISABLED: "true",
+};
