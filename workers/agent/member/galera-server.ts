@@ -9,11 +9,14 @@ const QUERY_TIMEOUT_MS = 10_000;
 /** A server that is still starting may ignore SIGTERM. It has served nobody, so killing it loses nothing. */
 const STARTING_GRACE_MS = 3000;
 const LAST_LINES_MS = 500;
+const MAINTENANCE = "'wsrep_reject_queries', 'pxc_maint_mode'";
 
 export interface GaleraStatus {
   primary: boolean;
   /** Synced, or desynced to give a backup or a state transfer, in a primary component. */
   ready: boolean;
+  /** Neither `wsrep_reject_queries` nor `pxc_maint_mode` is set. */
+  takesClients: boolean;
   /** Galera's own word, such as `Joined`. */
   state: string;
   uuid: string;
@@ -23,8 +26,10 @@ export interface GaleraStatus {
 export function galeraStatus(variables: Record<string, string>, version: string): GaleraStatus {
   const primary = variables.wsrep_cluster_status === "Primary";
   const syncedOrDonor = variables.wsrep_local_state === "4" || variables.wsrep_local_state === "2";
+  const { wsrep_reject_queries = "NONE", pxc_maint_mode = "DISABLED" } = variables;
   return {
     primary,
+    takesClients: wsrep_reject_queries === "NONE" && pxc_maint_mode === "DISABLED",
     ready: primary && syncedOrDonor && variables.wsrep_ready === "ON",
     state: variables.wsrep_local_state_comment ?? "unknown",
     uuid: variables.wsrep_cluster_state_uuid ?? "",
@@ -66,7 +71,11 @@ export class GaleraServer {
   async status(): Promise<GaleraStatus | undefined> {
     try {
       this.#session ??= await this.#connect();
-      const rows = await query(this.#session.connection, "SHOW GLOBAL STATUS LIKE 'wsrep%'");
+      const { connection } = this.#session;
+      const rows = [
+        ...(await query(connection, "SHOW GLOBAL STATUS LIKE 'wsrep%'")),
+        ...(await query(connection, `SHOW GLOBAL VARIABLES WHERE Variable_name IN (${MAINTENANCE})`)),
+      ];
       this.#hasAnswered = true;
       const variables = Object.fromEntries(rows.map((row) => [row.Variable_name, row.Value]));
       return galeraStatus(variables, this.#session.version);
@@ -74,6 +83,22 @@ export class GaleraServer {
       this.#disconnect();
       return undefined;
     }
+  }
+
+  /** Waits that long, or until the server has ended. */
+  async endedWithin(ms: number, signal: AbortSignal): Promise<void> {
+    if (this.#child.exitCode === null && this.#child.signalCode === null) {
+      const timer = new AbortController();
+      const end = (): void => timer.abort();
+      this.#child.once("exit", end);
+      signal.addEventListener("abort", end);
+      if (!signal.aborted) await sleep(ms, undefined, { signal: timer.signal }).catch(() => {});
+      this.#child.off("exit", end);
+      signal.removeEventListener("abort", end);
+    } else {
+      await this.ended;
+    }
+    signal.throwIfAborted();
   }
 
   async stop(): Promise<void> {

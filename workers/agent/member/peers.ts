@@ -2,7 +2,7 @@ import { lookup } from "node:dns/promises";
 import { once } from "node:events";
 import { createServer, get, type Server } from "node:http";
 import { json } from "node:stream/consumers";
-import { MEMBER_PORT, type MemberInput, READY_PATH } from "./report.ts";
+import { AVAILABLE_PATH, MEMBER_PORT, type MemberInput, READY_PATH } from "./report.ts";
 
 const PEER_TIMEOUT_MS = 5000;
 
@@ -11,12 +11,24 @@ export interface Peer {
   uuid: string;
 }
 
-/** Answers the kubelet's probe and other members: 200 while `servingUuid` gives the history that is served. */
-export async function serveReadiness(cluster: string, servingUuid: () => string | undefined): Promise<Server> {
+/** What a ready member tells whoever asks. */
+export interface Serving {
+  /** The history that it serves. */
+  uuid: string;
+  takesClients: boolean;
+}
+
+export function httpStatus(path: string | undefined, serving: Serving | undefined): number {
+  if (path === READY_PATH) return serving ? 200 : 503;
+  if (path === AVAILABLE_PATH) return serving?.takesClients ? 200 : 503;
+  return 404;
+}
+
+/** Answers the kubelet's probe, the proxies' checks and other members. */
+export async function serveReadiness(cluster: string, now: () => Serving | undefined): Promise<Server> {
   const server = createServer((request, response) => {
-    const uuid = servingUuid();
-    const status = uuid ? 200 : 503;
-    response.writeHead(request.url === READY_PATH ? status : 404).end(JSON.stringify({ cluster, uuid }));
+    const serving = now();
+    response.writeHead(httpStatus(request.url, serving)).end(JSON.stringify({ cluster, ...serving }));
   });
   await once(server.listen(MEMBER_PORT), "listening");
   return server;

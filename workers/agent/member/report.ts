@@ -2,6 +2,8 @@
 
 export const MEMBER_PORT = 33061;
 export const READY_PATH = "/ready";
+/** For proxies: 200 while the member is ready and has not been told to turn clients away. */
+export const AVAILABLE_PATH = "/available";
 
 export interface MemberInput {
   /** `NAMESPACE/NAME`. A peer that answers with another belongs to another cluster. */

@@ -8,7 +8,7 @@ import { markComplete, readPosition } from "./data-folder.ts";
 import { CLUSTER_DOMAIN, findInstallation } from "./flavours.ts";
 import { GaleraServer } from "./galera-server.ts";
 import { MemberLog } from "./member-log.ts";
-import { type Peer, serveReadiness, servingPeers } from "./peers.ts";
+import { type Peer, type Serving, serveReadiness, servingPeers } from "./peers.ts";
 import { OPTION_FILE, prepareBootstrap, prepareJoin, recoverState } from "./prepare-start.ts";
 import { MEMBER_ENV, type MemberInput } from "./report.ts";
 import { accountsFile, optionFile, type ServerSettings } from "./server-files.ts";
@@ -34,7 +34,7 @@ interface Member {
   log: MemberLog;
   signal: AbortSignal;
   /** Set while it is ready. */
-  servingUuid?: string;
+  serving?: Serving;
 }
 
 /**
@@ -44,7 +44,7 @@ interface Member {
 export async function runMember(input: MemberInput, context: AgentContext): Promise<void> {
   const member = await describeMember(input, context);
   await writeFile(OPTION_FILE, optionFile(member.settings), { mode: 0o600 });
-  const readiness = await serveReadiness(input.cluster, () => member.servingUuid);
+  const readiness = await serveReadiness(input.cluster, () => member.serving);
   try {
     while (!member.signal.aborted) await serve(member, await waitForCluster(member));
   } catch (error) {
@@ -104,7 +104,7 @@ async function serve(member: Member, start: Start): Promise<void> {
     await watch(member, server);
     if (!server.running) throw new Error(`The server ${await server.ended}: ${log.cause()}`);
   } finally {
-    member.servingUuid = undefined;
+    member.serving = undefined;
     await server.stop();
     await rm(ACCOUNTS_FILE, { force: true });
   }
@@ -129,18 +129,18 @@ async function watch(member: Member, server: GaleraServer): Promise<void> {
   while (server.running) {
     const status = await server.status();
     if (status?.ready) {
-      if (!member.servingUuid)
-        await Promise.all([markComplete(settings.dataDir), forgetTimelineStart(settings.dataDir)]);
+      if (!member.serving) await Promise.all([markComplete(settings.dataDir), forgetTimelineStart(settings.dataDir)]);
       log.report({ phase: "serving", uuid: status.uuid, version: status.version });
     } else if (status) {
       const doing = status.primary ? `catching up (${status.state})` : "cut off from the primary component";
       log.report({ phase: "starting", doing });
-    } else if (member.servingUuid) {
+    } else if (member.serving) {
       log.report({ phase: "starting", doing: "running, but its server does not answer" });
     }
-    member.servingUuid = status?.ready ? status.uuid : undefined;
+    member.serving = status?.ready ? { uuid: status.uuid, takesClients: status.takesClients } : undefined;
     nonPrimarySince = status && !status.primary ? (nonPrimarySince ?? Date.now()) : undefined;
     if (nonPrimarySince && Date.now() - nonPrimarySince > NON_PRIMARY_LIMIT_MS) return;
-    await sleep(status?.ready ? SERVING_POLL_MS : WAITING_POLL_MS, undefined, { signal });
+    // A server's end is told to the proxies at once.
+    await server.endedWithin(status?.ready ? SERVING_POLL_MS : WAITING_POLL_MS, signal);
   }
 }

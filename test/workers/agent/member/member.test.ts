@@ -6,7 +6,8 @@ import { clearData, type GaleraState, readPosition } from "../../../../workers/a
 import { findInstallation, MARIADB, PERCONA } from "../../../../workers/agent/member/flavours.ts";
 import { galeraStatus } from "../../../../workers/agent/member/galera-server.ts";
 import { MemberLog } from "../../../../workers/agent/member/member-log.ts";
-import { lastReport, reportLine } from "../../../../workers/agent/member/report.ts";
+import { httpStatus } from "../../../../workers/agent/member/peers.ts";
+import { AVAILABLE_PATH, lastReport, READY_PATH, reportLine } from "../../../../workers/agent/member/report.ts";
 
 const NO_UUID = "00000000-0000-0000-0000-000000000000";
 
@@ -48,6 +49,16 @@ test.each([
   ["non-Primary", "4", false],
 ])("a member in a %s component with state %s is ready: %s", (wsrep_cluster_status, wsrep_local_state, ready) => {
   expect(galeraStatus({ wsrep_cluster_status, wsrep_local_state, wsrep_ready: "ON" }, "").ready).toBe(ready);
+});
+
+test.each([
+  [{}, 200],
+  [{ wsrep_reject_queries: "ALL" }, 503],
+  [{ pxc_maint_mode: "MAINTENANCE" }, 503],
+])("a ready member with %o stays ready, and answers a proxy with %i", (variables, answer) => {
+  const status = galeraStatus(variables, "");
+  expect([READY_PATH, AVAILABLE_PATH].map((path) => httpStatus(path, status))).toEqual([200, answer]);
+  expect(httpStatus(AVAILABLE_PATH, undefined)).toBe(503);
 });
 
 test("the server is told from the programs present, and one without Galera is refused", () => {
