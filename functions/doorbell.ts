@@ -5,12 +5,15 @@ import { keyText, type Wake } from "../shared/queue/work-key.ts";
 
 const BATCH = 100;
 const RETRY_MS = 250;
+const REMINDER_MS = 50;
 
 /** Holds keys until Redis has taken them. Repeats merge, so an outage costs one entry a key. */
 export class Doorbell {
   readonly #add: (wake: Wake) => Promise<void>;
   readonly #log: Logger;
   readonly #pending = new Map<string, Wake>();
+  readonly #reminders = new Map<string, Wake>();
+  #reminding: NodeJS.Timeout | undefined;
   #sending: Promise<void> | undefined;
   #problem: string | undefined;
   #stopped = false;
@@ -22,8 +25,21 @@ export class Doorbell {
 
   ring(wake: Wake): void {
     if (this.#stopped) return;
-    this.#pending.set(`${wake.queue}/${keyText(wake.key)}`, wake);
+    this.#reminders.delete(idOf(wake));
+    this.#pending.set(idOf(wake), wake);
     this.#sending ??= this.#send();
+  }
+
+  /** Rings in its turn, 20 keys a second, so that a routine look at a whole fleet holds up no event. */
+  remind(wake: Wake): void {
+    if (this.#stopped) return;
+    this.#reminders.set(idOf(wake), wake);
+    this.#reminding ??= setInterval(() => {
+      const [next] = this.#reminders.values();
+      if (next) return this.ring(next);
+      clearInterval(this.#reminding);
+      this.#reminding = undefined;
+    }, REMINDER_MS);
   }
 
   problem(): string | undefined {
@@ -33,6 +49,7 @@ export class Doorbell {
   /** Sends what is pending, unless Redis is away. The next watcher lists everything anyway. */
   async stop(): Promise<void> {
     this.#stopped = true;
+    clearInterval(this.#reminding);
     await this.#sending;
   }
 
@@ -63,4 +80,8 @@ export class Doorbell {
     }
     return batch;
   }
+}
+
+function idOf({ queue, key }: Wake): string {
+  return `${queue}/${keyText(key)}`;
 }

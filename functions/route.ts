@@ -1,7 +1,7 @@
 import type { KubeObject } from "../shared/kube/kube-client.ts";
 import { DATABASE_QUEUES, KIND_QUEUES, type Wake } from "../shared/queue/work-key.ts";
-import { ALLOW_UPGRADE, OPERATION, QUEUE_LABEL, WAKE } from "../shared/resources/annotations.ts";
-import { parseReference } from "../shared/resources/operation-kinds.ts";
+import { ALLOW_UPGRADE, CLEANUP_FINALIZER, OPERATION, QUEUE_LABEL, WAKE } from "../shared/resources/annotations.ts";
+import { hasEnded, parseReference } from "../shared/resources/operation-kinds.ts";
 import { UPGRADE_KINDS } from "../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../shared/resources/postgres-cluster.ts";
 import { backupKind, type PxcBackup, pxcBackupKind } from "../shared/resources/pxc-backup.ts";
@@ -37,10 +37,19 @@ function routeByKind(object: KubeObject): Wake[] {
       ];
     case pxcBackupKind.kind:
     case backupKind.kind:
-      return [...own, ...wakes({ kind: pxcClusterKind.kind, name: (object as PxcBackup).spec?.pxcCluster }, "archive")];
+      return [
+        ...(isAtRest(object as PxcBackup) ? [] : own),
+        ...wakes({ kind: pxcClusterKind.kind, name: (object as PxcBackup).spec?.pxcCluster }, "archive"),
+      ];
     default:
       return own;
   }
+}
+
+/** Ended backups are most of a fleet's objects, and their own workflow has nothing to do until they are deleted. */
+function isAtRest(backup: PxcBackup): boolean {
+  const { deletionTimestamp, finalizers } = backup.metadata;
+  return hasEnded(backup) && !deletionTimestamp && !finalizers?.includes(CLEANUP_FINALIZER);
 }
 
 export function isServed({ queue, key }: Wake, settings: Pick<Settings, "namespaces" | "disabledKinds">): boolean {

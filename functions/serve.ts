@@ -41,7 +41,10 @@ export async function serveFunctions(options: FunctionsOptions): Promise<{ url: 
   };
 
   const onObject = (object: KubeObject, previous?: KubeObject): void => {
-    for (const wake of route(object)) if (isNews(wake.queue, object, previous)) ring(wake);
+    for (const wake of route(object).filter((one) => isServed(one, settings))) {
+      if (previous === object) doorbell.remind(wake);
+      else if (isNews(wake.queue, object, previous)) doorbell.ring(wake);
+    }
   };
   const intake = (settings.events === "watch" ? watchIntake : listIntake)({ settings, log, kube, onObject });
   await queues.link.onLoss(settings.queuePrefix, () => {

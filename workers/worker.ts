@@ -4,12 +4,14 @@ import { type Listener, listen } from "../shared/http/listen.ts";
 import type { KubeClient } from "../shared/kube/kube-client.ts";
 import { Consumer } from "../shared/queue/consumer.ts";
 import { openQueues } from "../shared/queue/queues.ts";
-import { type Reconcile, servedQueues } from "../shared/queue/work-key.ts";
+import { servedQueues } from "../shared/queue/work-key.ts";
 import type { Settings } from "../shared/settings.ts";
 import { givingWay } from "./beside/give-way.ts";
 import { perconaOperator } from "./beside/percona-lease.ts";
 import { untilDrained } from "./drain.ts";
 import type { Platform } from "./platform/platform.ts";
+import { resting } from "./resting.ts";
+import { databaseOfOperation, takingTurns } from "./taking-turns.ts";
 import type { Services } from "./workflow/run.ts";
 import { workflows } from "./workflows.ts";
 
@@ -47,9 +49,14 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     wiring: { settings, queues },
     findOperator: perconaOperator(kube, settings.perconaNamespaces),
   };
-  const consumers = served.map(
-    (name) => new Consumer(queues, name, resting(givingWay(name, workflows[name], context), settings), log),
-  );
+  const consumers = served.map((queue) => {
+    const reconcile = resting(givingWay(queue, workflows[queue], context), settings);
+    const fair = takingTurns(reconcile, {
+      databaseOf: (key) => databaseOfOperation(kube, key),
+      enqueue: (key) => queues.add({ queue, key }),
+    });
+    return new Consumer(queues, queue, fair, log);
+  });
   log.info({ url: listener?.url, queues: served }, "Working");
   const stopping = new AbortController();
   return {
@@ -62,13 +69,5 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
       await queues.close();
       await listener?.close();
     },
-  };
-}
-
-/** Looks at idle databases no more often than the settings allow, so that workers can scale to zero in between. */
-function resting(reconcile: Reconcile, { idleSeconds }: Settings): Reconcile {
-  return async (key) => {
-    const { recheckMs, idle } = await reconcile(key);
-    return { recheckMs: idle && recheckMs !== undefined ? Math.max(recheckMs, idleSeconds * 1000) : recheckMs };
   };
 }

@@ -4,6 +4,7 @@ import { Refusal } from "../errors.ts";
 import type { KubeClient, ObjectName } from "../kube/kube-client.ts";
 import { readAnnotation } from "../kube/read-annotation.ts";
 import { BACKUP_POINT, DELETE_FINALIZERS, DRILLED, VERIFIED } from "../resources/annotations.ts";
+import { naming } from "../resources/database-fields.ts";
 import { type Proof, proofSchema } from "../resources/protection.ts";
 import { BACKUP_KINDS, type PxcBackup } from "../resources/pxc-backup.ts";
 import { joinPath } from "../storage/keys.ts";
@@ -11,8 +12,9 @@ import { joinPath } from "../storage/keys.ts";
 const pointSchema = manifestSchema.pick({ database: true, timeline: true, position: true, consistentAt: true });
 
 /** One cluster's backups of both kinds, in any state. */
-export async function listBackups(kube: KubeClient, { namespace, name }: ObjectName): Promise<PxcBackup[]> {
-  return (await listAllBackups(kube, namespace)).filter(({ spec }) => spec?.pxcCluster === name);
+export async function listBackups(kube: KubeClient, cluster: ObjectName): Promise<PxcBackup[]> {
+  const lists = await Promise.all(BACKUP_KINDS.map((kind) => kube.list(kind, naming(cluster, "mysql"))));
+  return lists.flat().filter(({ spec }) => spec?.pxcCluster === cluster.name);
 }
 
 export async function listAllBackups(kube: KubeClient, namespace: string): Promise<PxcBackup[]> {

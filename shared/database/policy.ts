@@ -1,5 +1,6 @@
 import type { Kind, KubeClient, KubeObject } from "../kube/kube-client.ts";
 import { type BackupPolicy, backupPolicyKind } from "../resources/backup-policy.ts";
+import { naming } from "../resources/database-fields.ts";
 import { postgresClusterKind } from "../resources/postgres-cluster.ts";
 import { pxcClusterKind } from "../resources/pxc-cluster.ts";
 
@@ -23,16 +24,16 @@ export function refOf({ kind, metadata: { namespace, name } }: KubeObject): Data
 
 /** Of several policies that name one database, the oldest holds. */
 export function policyAmong(policies: readonly BackupPolicy[], database: DatabaseRef): BackupPolicy | undefined {
-  const naming = policies.filter(
+  const own = policies.filter(
     ({ metadata, spec }) =>
       metadata.namespace === database.namespace &&
       spec?.targetRef.kind === database.kind &&
       spec.targetRef.name === database.name,
   );
   const order = ({ metadata }: BackupPolicy): string => `${metadata.creationTimestamp}/${metadata.name}`;
-  return naming.sort((a, b) => (order(a) < order(b) ? -1 : 1))[0];
+  return own.sort((a, b) => (order(a) < order(b) ? -1 : 1))[0];
 }
 
 export async function findPolicy(kube: KubeClient, database: DatabaseRef): Promise<BackupPolicy | undefined> {
-  return policyAmong(await kube.list(backupPolicyKind, { namespace: database.namespace }), database);
+  return policyAmong(await kube.list(backupPolicyKind, naming(database, "policy")), database);
 }

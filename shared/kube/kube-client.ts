@@ -55,6 +55,8 @@ export interface ListOptions {
   namespace?: string;
   labelSelector?: string;
   fieldSelector?: string;
+  /** Leaves out objects whose field has another value, where the CRD lets the server do so. Callers still filter. */
+  narrowTo?: { field: string; value: string };
 }
 
 export interface DeleteOptions {

@@ -7,6 +7,7 @@ import {
   type NewObject,
   type ObjectName,
 } from "./kube-client.ts";
+import { narrowing } from "./narrow-list.ts";
 import type { ApiRequest, Transport } from "./transport.ts";
 
 const FIELD_MANAGER = "refloat";
@@ -27,14 +28,14 @@ export function restClient(transport: Transport): KubeClient {
       const answer = await unless([404], transport.send({ method: "GET", path: objectPath(kind, id) }));
       return answer === undefined ? undefined : JSON.parse(answer);
     },
-    async list<T extends KubeObject>(kind: Kind<T>, options: ListOptions = {}) {
+    list: narrowing(async <T extends KubeObject>(kind: Kind<T>, options: ListOptions = {}) => {
       const collect = async (): Promise<T[]> => {
         const all: T[] = [];
         for await (const page of listPages(transport, kind, options)) all.push(...page.items);
         return all;
       };
       return (await unless([404], collect())) ?? [];
-    },
+    }),
     create: (kind, object) =>
       write({ method: "POST", path: collectionPath(kind, object.metadata.namespace), body: typed(kind, object) }),
     apply: (kind, object) =>

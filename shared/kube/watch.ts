@@ -8,7 +8,10 @@ import type { Transport } from "./transport.ts";
 
 export interface WatchOptions<T> extends ListOptions {
   log: Logger;
-  /** Called with every object of a list, and with each one that is added, changed (from `previous`) or deleted. */
+  /**
+   * Called with every object of a list, and with each one that is added, changed (from `previous`) or deleted.
+   * In a list that nobody asked for, an object that has not changed is its own `previous`.
+   */
   onObject(object: T, previous?: T): void;
   /** How often to list again. */
   resyncMs: number;
@@ -51,6 +54,7 @@ export class ListWatch<T extends KubeObject> implements Watch {
   readonly #known = new Map<string, T>();
   #interrupt = new AbortController();
   #mustList = true;
+  #asked = false;
   #resourceVersion = "";
   #problem: string | undefined = "not listed yet";
   #notInstalled = false;
@@ -61,7 +65,7 @@ export class ListWatch<T extends KubeObject> implements Watch {
     this.#kind = kind;
     this.#options = options;
     this.#log = options.log.child({ kind: kind.kind, namespace: options.namespace });
-    this.#resyncTimer = setInterval(() => this.resync(), options.resyncMs);
+    this.#resyncTimer = setInterval(() => this.#listAgain(), options.resyncMs);
     void this.#run();
   }
 
@@ -70,8 +74,8 @@ export class ListWatch<T extends KubeObject> implements Watch {
   }
 
   resync(): void {
-    this.#mustList = true;
-    this.#interrupt.abort();
+    this.#asked = true;
+    this.#listAgain();
   }
 
   problem(): string | undefined {
@@ -81,6 +85,11 @@ export class ListWatch<T extends KubeObject> implements Watch {
   stop(): void {
     this.#stopped = true;
     clearInterval(this.#resyncTimer);
+    this.#interrupt.abort();
+  }
+
+  #listAgain(): void {
+    this.#mustList = true;
     this.#interrupt.abort();
   }
 
@@ -109,17 +118,23 @@ export class ListWatch<T extends KubeObject> implements Watch {
   async #list(): Promise<void> {
     // Cleared first, so that a resync asked for during this list causes another.
     this.#mustList = false;
+    const asked = this.#asked;
+    this.#asked = false;
     const unseen = new Map(this.#known);
     try {
       for await (const page of listPages(this.#transport, this.#kind, this.#options)) {
         for (const object of page.items) {
+          const known = unseen.get(idOf(object));
           unseen.delete(idOf(object));
-          this.#tell(object, "present");
+          // The known copy stays, so that a large list leaves only short-lived garbage.
+          if (known?.metadata.resourceVersion !== object.metadata.resourceVersion) this.#tell(object, "present");
+          else if (!this.#stopped) this.#options.onObject(known, asked ? undefined : known);
         }
         this.#resourceVersion = page.metadata.resourceVersion;
       }
     } catch (error) {
       this.#mustList = true;
+      this.#asked ||= asked;
       throw error;
     }
     for (const object of unseen.values()) this.#tell(object, "deleted");

@@ -46,13 +46,13 @@ export function demandOf(depths: Depth[]): { waiting: number; active: number; du
 /** For how long the job that has waited longest has been ready to run. */
 export async function longestWaitSeconds(queues: Queues, name: QueueName): Promise<number> {
   const queue = queues.queue(name);
-  const [[first], [, score]] = await Promise.all([
-    queue.getJobs(["waiting"], 0, 0, true),
+  const [firsts, [, score]] = await Promise.all([
+    queue.getJobs(["waiting", "prioritized"], 0, 0, true),
     queues.link.client.zrange(queue.toKey("delayed"), "0", "0", "WITHSCORES"),
   ]);
   const now = Date.now();
-  const waitingSince = first ? first.timestamp + (first.opts.delay ?? 0) : now;
-  return (now - Math.min(now, waitingSince, score ? Number(score) / DELAY_SCORE : now)) / 1000;
+  const waitingSince = firsts.filter(Boolean).map(({ timestamp, opts }) => timestamp + (opts.delay ?? 0));
+  return (now - Math.min(now, ...waitingSince, score ? Number(score) / DELAY_SCORE : now)) / 1000;
 }
 
 /** Throws, rather than hangs, while Redis is away. */

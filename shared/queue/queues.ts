@@ -64,7 +64,8 @@ export class Queues {
     // Only the key's own run sets its timer, so no other is set between this look and the add.
     if ((await dueTime(queue, id)) <= Date.now() + delayMs) return;
     const deduplication = { id, replace: true, keepLastIfActive: true };
-    await queue.add("timer", data, { ...options, delay: Math.ceil(delayMs), deduplication });
+    // BullMQ takes jobs with a priority after all others, so a crowd of timers never holds up an event.
+    await queue.add("timer", data, { ...options, delay: Math.ceil(delayMs), priority: 1, deduplication });
   }
 
   /** Gives the key one job scheduler, which enqueues it at every tick of these schedules. An overdue tick is discarded. */

@@ -65,8 +65,10 @@ export interface Wake {
 export interface RunResult {
   /** Run this key again after so long, unless an event comes first. */
   recheckMs?: number;
-  /** Nothing is under way, and the next run only looks. REFLOAT_IDLE_SECONDS may put it off. */
+  /** Nothing is under way, and the next run only looks. REFLOAT_IDLE_SECONDS, or a large fleet, may put it off. */
   idle?: boolean;
+  /** Something falls due then, so not even an idle run is put off past it. */
+  dueMs?: number;
 }
 
 /** One level-triggered run. If it throws, the key is retried with back-off. */

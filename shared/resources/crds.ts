@@ -1,6 +1,7 @@
 import type { z } from "zod";
 import type { Kind, KubeObject, NewObject } from "../kube/kube-client.ts";
 import { backupPolicyKind, backupPolicySpec, backupPolicyStatus } from "./backup-policy.ts";
+import { DATABASE_FIELDS } from "./database-fields.ts";
 import { drillKind, drillSpec, drillStatus } from "./drill.ts";
 import { fields, open } from "./fields.ts";
 import { openApiSchema } from "./openapi-schema.ts";
@@ -31,6 +32,8 @@ interface Definition {
   spec: z.ZodType;
   status?: z.ZodType;
   shortNames?: string[];
+  /** The field that lists may select by. */
+  selectable?: string;
   columns?: Column[];
   scale?: { specReplicasPath: string; statusReplicasPath: string; labelSelectorPath: string };
   /** Served as well, with any spec and status, as upstream serves them. */
@@ -79,6 +82,7 @@ const DEFINITIONS: Definition[] = [
   },
   {
     kind: pxcBackupKind,
+    selectable: DATABASE_FIELDS.mysql,
     spec: pxcBackupSpec,
     status: pxcBackupStatus,
     shortNames: ["pxc-backup", "pxc-backups"],
@@ -86,15 +90,17 @@ const DEFINITIONS: Definition[] = [
   },
   {
     kind: pxcRestoreKind,
+    selectable: DATABASE_FIELDS.mysql,
     spec: pxcRestoreSpec,
     status: pxcRestoreStatus,
     shortNames: ["pxc-restore", "pxc-restores"],
     columns: [CLUSTER, STATE, COMPLETED, AGE],
   },
   { kind: postgresClusterKind, spec: postgresClusterSpec, status: postgresClusterStatus, otherVersions: ["v1"] },
-  { kind: pgUpgradeKind, spec: pgUpgradeSpec, status: pgUpgradeStatus },
+  { kind: pgUpgradeKind, selectable: DATABASE_FIELDS.postgres, spec: pgUpgradeSpec, status: pgUpgradeStatus },
   {
     kind: backupPolicyKind,
+    selectable: DATABASE_FIELDS.policy,
     spec: backupPolicySpec,
     status: backupPolicyStatus,
     columns: [
@@ -107,6 +113,7 @@ const DEFINITIONS: Definition[] = [
   },
   {
     kind: backupKind,
+    selectable: DATABASE_FIELDS.mysql,
     spec: pxcBackupSpec,
     status: pxcBackupStatus,
     columns: [
@@ -117,12 +124,19 @@ const DEFINITIONS: Definition[] = [
     ],
   },
 
-  { kind: restoreKind, spec: restoreSpec, status: pxcRestoreStatus, columns: [CLUSTER, STATE, COMPLETED, AGE] },
+  {
+    kind: restoreKind,
+    selectable: DATABASE_FIELDS.mysql,
+    spec: restoreSpec,
+    status: pxcRestoreStatus,
+    columns: [CLUSTER, STATE, COMPLETED, AGE],
+  },
 
-  { kind: upgradeKind, spec: upgradeSpec, status: pgUpgradeStatus },
+  { kind: upgradeKind, selectable: DATABASE_FIELDS.postgres, spec: upgradeSpec, status: pgUpgradeStatus },
 
   {
     kind: drillKind,
+    selectable: DATABASE_FIELDS.mysql,
     spec: drillSpec,
     status: drillStatus,
     columns: [
@@ -152,6 +166,7 @@ function customResourceDefinition(definition: Definition): NewObject {
     schema: { openAPIV3Schema: openApiSchema(fields(status ? { spec, status } : { spec })) },
     subresources: status && { status: {}, scale },
     additionalPrinterColumns: definition.columns,
+    selectableFields: definition.selectable && [{ jsonPath: `.${definition.selectable}` }],
   };
   const anything = { openAPIV3Schema: openApiSchema(fields({ spec: open, status: open })) };
   const others = [...otherVersions, ...retiredVersions].map((name) => ({

@@ -42,7 +42,7 @@ export async function previewRetention(
   const policy = await findPolicy(kube, database);
   const cluster = asCluster(object);
   const rules = readRules(cluster, proposed ?? policy?.spec?.retention);
-  const options = { rules, now: now.getTime() };
+  const options = { rules, now: now.getTime(), complete: true };
   const { decision, problems } = cluster
     ? await surveyCluster(kube, cluster, options)
     : await surveySnapshots(kube, object, policy, options);

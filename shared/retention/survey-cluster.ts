@@ -1,6 +1,6 @@
 import type { Catalog } from "../archive/catalog.ts";
 import { openBackup } from "../archive/stored-backup.ts";
-import { isStoredAt, listAllBackups, pointOf } from "../database/backups.ts";
+import { isStoredAt, listAllBackups, listBackups, pointOf } from "../database/backups.ts";
 import { locateBackup } from "../database/locate.ts";
 import { archiveStorage, identityOf, isArchiving, remoteStorage } from "../database/lookup.ts";
 import { messageOf } from "../errors.ts";
@@ -33,6 +33,8 @@ export interface SurveyOptions {
   /** Kinds that are left to another controller. */
   disabledKinds?: readonly string[];
   points?: PointCache;
+  /** Names other databases' backups that lead into its archive, even while they hold nothing back. */
+  complete?: boolean;
 }
 
 /** Reads all that a MySQL cluster has stored, and decides over it. It changes nothing. */
@@ -40,8 +42,7 @@ export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, optio
   const { rules, now, disabledKinds = [], points = new Map() } = options;
   const database = identityOf(cluster);
   const { namespace, name } = database;
-  const inNamespace = await listAllBackups(kube, namespace);
-  const backups = inNamespace.filter(({ spec }) => spec?.pxcCluster === name);
+  const backups = await listBackups(kube, database);
   const readers = await listReaders(kube, namespace);
   const drills = readers.drills.filter(({ spec }) =>
     spec?.pxcCluster ? spec.pxcCluster === name : backups.some(({ metadata }) => metadata.name === spec?.backupName),
@@ -52,10 +53,7 @@ export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, optio
       ...backupFacts(backup, cluster, readers),
       unserved: disabledKinds.includes(backup.kind),
     })),
-    strangers: inNamespace.flatMap((backup) => {
-      const point = backups.includes(backup) ? undefined : pointOf(backup);
-      return point ? [{ name: backup.status?.destination ?? backup.metadata.name, point }] : [];
-    }),
+    strangers: [],
     drills: disabledKinds.includes(drillKind.kind) ? [] : drills.map(drillFacts),
     snapshots: [],
     ...(await readArchive(kube, cluster, backups)),
@@ -73,11 +71,19 @@ export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, optio
     relied.state = "bad";
     decision = decideRetention(holdings, rules, now);
   }
-  // Backups without an object can only hold binlogs back, so the buckets are searched only when some would go.
+  // Others' backups can only hold binlogs back, so the namespace and the buckets are searched only when some would go.
+  const others: PxcBackup[] = [];
+  if (options.complete || dropped(decision.binlogs).length > 0) {
+    for (const backup of await listAllBackups(kube, namespace)) {
+      const point = backup.spec?.pxcCluster === name ? undefined : pointOf(backup);
+      if (!point) continue;
+      others.push(backup);
+      holdings.strangers.push({ name: backup.status?.destination ?? backup.metadata.name, point });
+    }
+    decision = decideRetention(holdings, rules, now);
+  }
   if (dropped(decision.binlogs).length > 0) {
-    const counted = inNamespace.filter((backup) =>
-      backups.includes(backup) ? backup.status?.state !== "Failed" : pointOf(backup),
-    );
+    const counted = [...backups.filter(({ status }) => status?.state !== "Failed"), ...others];
     const isKnown = (url: string): boolean => counted.some((backup) => isStoredAt(backup, url));
     const found = await searchStorages(kube, cluster, (store) => readStrangers(store, database, isKnown, points));
     holdings.strangers.push(...found.strangers);

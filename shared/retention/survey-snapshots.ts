@@ -7,6 +7,7 @@ import { messageOf } from "../errors.ts";
 import { findCondition } from "../kube/conditions.ts";
 import type { KubeClient, KubeObject } from "../kube/kube-client.ts";
 import type { BackupPolicy } from "../resources/backup-policy.ts";
+import { naming } from "../resources/database-fields.ts";
 import { type PgUpgrade, UPGRADE_KINDS } from "../resources/pg-upgrade.ts";
 import { ObjectMissing, type ObjectStore, type Storage } from "../storage/object-store.ts";
 import { storageFromSpec } from "../storage/storage-from-spec.ts";
@@ -37,7 +38,9 @@ export async function surveySnapshots(
         readSnapshots(store, database),
       );
       // Listed last, so that the upgrade of each snapshot that was found is seen.
-      const all = (await Promise.all(UPGRADE_KINDS.map((kind) => kube.list(kind, { namespace })))).flat();
+      const all = (
+        await Promise.all(UPGRADE_KINDS.map((kind) => kube.list(kind, naming(database, "postgres"))))
+      ).flat();
       const upgrades = all.filter(({ spec }) => spec?.postgresClusterName === name);
       snapshots = stored.map((snapshot) => withUpgrades(snapshot, upgrades));
     } catch (error) {

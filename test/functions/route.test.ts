@@ -20,6 +20,12 @@ function woken(kind: string, metadata = {}, spec?: object, env = {}) {
 }
 
 describe("routing", () => {
+  it("leaves an ended backup out of its own queue until there is something to tidy or delete", () => {
+    const queued = (metadata: object) =>
+      route({ kind: BACKUP, metadata: { name: "x", ...metadata }, status: { state: "Succeeded" } } as never).length;
+    expect([{}, { finalizers: ["refloat.dev/cleanup"] }, { deletionTimestamp: "now" }].map(queued)).toEqual([0, 1, 1]);
+  });
+
   it("wakes a cluster, its archive, and the operation that has stopped it", () => {
     expect(woken(CLUSTER, { annotations: { [OPERATION]: `${RESTORE}/r` } })).toEqual([
       `cluster ${CLUSTER} ns/x`,

@@ -2,6 +2,7 @@ import type { DatabaseRef } from "../../shared/database/policy.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
 import type { BackupPolicy } from "../../shared/resources/backup-policy.ts";
+import { naming } from "../../shared/resources/database-fields.ts";
 import { hasEnded } from "../../shared/resources/operation-kinds.ts";
 import { UPGRADE_KINDS } from "../../shared/resources/pg-upgrade.ts";
 import type { Problem } from "../../shared/resources/protection.ts";
@@ -24,7 +25,9 @@ export async function operationFailures(
 }
 
 async function restoreEndings(kube: KubeClient, { namespace, name }: DatabaseRef): Promise<Ending[]> {
-  const restores = (await Promise.all(RESTORE_KINDS.map((kind) => kube.list(kind, { namespace })))).flat();
+  const restores = (
+    await Promise.all(RESTORE_KINDS.map((kind) => kube.list(kind, naming({ namespace, name }, "mysql"))))
+  ).flat();
   return restores
     .filter((restore) => restore.spec?.pxcCluster === name && hasEnded(restore))
     .flatMap((restore) =>
@@ -33,7 +36,9 @@ async function restoreEndings(kube: KubeClient, { namespace, name }: DatabaseRef
 }
 
 async function upgradeEndings(kube: KubeClient, { namespace, name }: DatabaseRef): Promise<Ending[]> {
-  const upgrades = (await Promise.all(UPGRADE_KINDS.map((kind) => kube.list(kind, { namespace })))).flat();
+  const upgrades = (
+    await Promise.all(UPGRADE_KINDS.map((kind) => kube.list(kind, naming({ namespace, name }, "postgres"))))
+  ).flat();
   return upgrades.flatMap((upgrade) => {
     const end = findCondition(upgrade.status?.conditions, "Succeeded");
     if (!end || upgrade.spec?.postgresClusterName !== name || isDryRun(upgrade)) return [];

@@ -1,6 +1,7 @@
 import { type DatabaseRef, PROTECTABLE_KINDS, policyAmong } from "../../shared/database/policy.ts";
 import type { KubeObject } from "../../shared/kube/kube-client.ts";
 import { type BackupPolicy, backupPolicyKind } from "../../shared/resources/backup-policy.ts";
+import { naming } from "../../shared/resources/database-fields.ts";
 import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
 import { isLeaving, type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import type { Settings } from "../../shared/settings.ts";
@@ -27,7 +28,7 @@ export async function readTarget(
   const kind = PROTECTABLE_KINDS.find((candidate) => candidate.kind === ref.kind);
   const [found, policies] = await Promise.all([
     kind && kube.get(kind, ref),
-    disabledKinds.includes(backupPolicyKind.kind) ? [] : kube.list(backupPolicyKind, { namespace: ref.namespace }),
+    disabledKinds.includes(backupPolicyKind.kind) ? [] : kube.list(backupPolicyKind, naming(ref, "policy")),
   ]);
   const isMysql = kind === pxcClusterKind;
   const leaving = found && (isMysql ? isLeaving(found as PxcCluster) : found.metadata.deletionTimestamp);

@@ -2,6 +2,7 @@ import { listBackups } from "../../shared/database/backups.ts";
 import { kubeTime } from "../../shared/format.ts";
 import type { KubeClient, ObjectName } from "../../shared/kube/kube-client.ts";
 import { MISSED_SINCE, OPERATION, TICK } from "../../shared/resources/annotations.ts";
+import { naming } from "../../shared/resources/database-fields.ts";
 import { type Drill, drillKind } from "../../shared/resources/drill.ts";
 import { hasEnded } from "../../shared/resources/operation-kinds.ts";
 import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
@@ -40,7 +41,7 @@ const MOST_PATIENCE_MS = 600_000;
 export async function listMade(kube: KubeClient, cluster: ObjectName): Promise<Made> {
   const [backups, drills] = await Promise.all([
     listBackups(kube, cluster),
-    kube.list(drillKind, { namespace: cluster.namespace }),
+    kube.list(drillKind, naming(cluster, "mysql")),
   ]);
   return { backups, drills: drills.filter(({ spec }) => spec?.pxcCluster === cluster.name) };
 }

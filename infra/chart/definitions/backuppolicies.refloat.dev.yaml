@@ -724,3 +724,5 @@ spec:
         - name: Age
           type: date
           jsonPath: .metadata.creationTimestamp
+      selectableFields:
+        - jsonPath: .spec.targetRef.name

@@ -131,3 +131,5 @@ spec:
         - name: Age
           type: date
           jsonPath: .metadata.creationTimestamp
+      selectableFields:
+        - jsonPath: .spec.pxcCluster

@@ -216,3 +216,5 @@ spec:
         - name: Age
           type: date
           jsonPath: .metadata.creationTimestamp
+      selectableFields:
+        - jsonPath: .spec.pxcCluster

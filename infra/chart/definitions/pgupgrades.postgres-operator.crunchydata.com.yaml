@@ -126,3 +126,5 @@ spec:
           x-kubernetes-preserve-unknown-fields: true
       subresources:
         status: {}
+      selectableFields:
+        - jsonPath: .spec.postgresClusterName

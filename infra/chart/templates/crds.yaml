@@ -7,6 +7,9 @@
 {{- if or (not $existing) (and (eq $release $.Release.Name) (eq $namespace $.Release.Namespace)) }}
 {{- /* Deleting a CRD would delete every object of its kind. */}}
 {{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
+{{- if semverCompare "<1.31.0-0" $.Capabilities.KubeVersion.Version }}
+{{- range $crd.spec.versions }}{{ $_ := unset . "selectableFields" }}{{ end }}
+{{- end }}
 ---
 {{ toYaml $crd }}
 {{- end }}

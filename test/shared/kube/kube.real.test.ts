@@ -7,6 +7,7 @@ import type { Kind, KubeObject } from "../../../shared/kube/kube-client.ts";
 import type { Watcher, WatchOptions } from "../../../shared/kube/watch.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
 import { crdKind } from "../../../shared/resources/crds.ts";
+import { naming } from "../../../shared/resources/database-fields.ts";
 import { pxcBackupKind } from "../../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
 import { pxcRestoreKind } from "../../../shared/resources/pxc-restore.ts";
@@ -39,6 +40,17 @@ function watch(kube: Watcher, group: string, options: Partial<WatchOptions<KubeO
 const isWatch = (url: URL) => url.searchParams.has("watch");
 
 describe("the client", () => {
+  it("lists one database's objects alone, whatever its name holds", async () => {
+    const names = ["db", "db,spec.pxcCluster!=x", "a=b\\"];
+    for (const [n, pxcCluster] of names.entries()) await box.create(pxcBackupKind, `of-${n}`, { pxcCluster });
+    for (const [n, name] of names.entries()) {
+      const found = await box.kube.list(pxcBackupKind, naming(box.id(name), "mysql"));
+      expect(found.map(({ metadata }) => metadata.name)).toEqual([`of-${n}`]);
+    }
+    // A field that the CRD cannot select by leaves the choice to the caller.
+    expect(await box.kube.list(pxcBackupKind, naming(box.id("db"), "postgres"))).toHaveLength(3);
+  });
+
   it("keeps unknown fields at every level, and refuses a stale write", async () => {
     const spec = {
       future: [1],
