@@ -1,3 +1,4 @@
+import { splitAvoided } from "../../shared/database/avoided.ts";
 import { withKeys } from "../../shared/database/encryption.ts";
 import { archiveStorage, checkSecrets, isArchiving } from "../../shared/database/lookup.ts";
 import { findPolicy, refOf } from "../../shared/database/policy.ts";
@@ -59,6 +60,8 @@ export async function runArchiver({ object: cluster, services }: Run<PxcCluster>
     const policy = await findPolicy(services.kube, refOf(cluster));
     const pitr = cluster.spec?.backup?.pitr;
     const pod = podOptions(cluster, cluster.spec?.backup?.storages?.[pitr?.storageName ?? ""]);
+    // It takes the first member that can continue the archive.
+    const { preferred, avoided } = splitAvoided(cluster, view.members);
     const status = await archivers.ensure(
       {
         namespace,
@@ -68,7 +71,7 @@ export async function runArchiver({ object: cluster, services }: Run<PxcCluster>
         database: { engine: "mysql", cluster },
         action: "archiveBinlogs",
         input: {
-          ...archiveSource(cluster, accessTo(view)),
+          ...archiveSource(cluster, accessTo(view, [...preferred, ...avoided])),
           storage,
           intervalSeconds: uploadSeconds(cluster),
           ...(policy?.spec?.retention?.compact === false && { compact: false }),

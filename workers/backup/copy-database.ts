@@ -1,3 +1,4 @@
+import { splitAvoided } from "../../shared/database/avoided.ts";
 import { findCluster, identityOf } from "../../shared/database/lookup.ts";
 import { BACKUP_POINT, OPERATION } from "../../shared/resources/annotations.ts";
 import { type PxcCluster, pxcClusterKind, type StorageSpec } from "../../shared/resources/pxc-cluster.ts";
@@ -7,14 +8,22 @@ import type { Member, MembersView } from "../platform/platform.ts";
 import { runTask, type TaskPlan } from "../workflow/run-task.ts";
 import { CONTINUE, fail, type Outcome, wait } from "../workflow/step.ts";
 import { onlyTasksReach } from "./destination.ts";
+import { leaveAvoidedMember } from "./leave-member.ts";
 import type { BackupRun, BackupStep } from "./notes.ts";
+
+interface Source {
+  cluster: PxcCluster;
+  view: MembersView;
+  member: Member;
+}
 
 const HOUR = 3600;
 const DEFAULT_RETRIES = 10;
 
 /** The writer is the lowest ready member, so the highest is spared its clients. */
-export function chooseMember(members: Member[]): Member | undefined {
-  return members.findLast((member) => member.ready);
+export function chooseMember(cluster: PxcCluster, members: Member[]): Member | undefined {
+  const { preferred, avoided } = splitAvoided(cluster, members);
+  return [...avoided, ...preferred].findLast((member) => member.ready);
 }
 
 export const awaitDatabase: BackupStep = {
@@ -33,7 +42,8 @@ export const copyDatabase: BackupStep = {
   state: "Running",
   deadlineSeconds: (run) => run.notes.limits?.active ?? 48 * HOUR,
   cancellable: true,
-  run: (run) =>
+  run: async (run) =>
+    (await leaveAvoidedMember(run)) ??
     runTask(run, {
       action: "takeBackup",
       prefix: "xb",
@@ -41,10 +51,11 @@ export const copyDatabase: BackupStep = {
       retries: run.notes.limits?.retries ?? DEFAULT_RETRIES,
       pendingSeconds: run.notes.limits?.running,
       async prepare() {
-        const plan = await planCopy(run);
-        if ("next" in plan) return suspend(run, plan);
-        await run.note({ members: [...new Set(run.notes.members).add(plan.member)], suspendedAt: undefined });
-        return plan;
+        const source = await findSource(run);
+        if ("next" in source) return suspend(run, source);
+        const { ordinal, name } = source.member;
+        await run.note({ members: [...new Set(run.notes.members).add(ordinal)], source: name, suspendedAt: undefined });
+        return planCopy(run, source);
       },
       neverStarted: () => run.note({ members: [] }),
       async done({ storedBytes, ...point }) {
@@ -105,24 +116,19 @@ async function suspend(run: BackupRun, outcome: Outcome): Promise<Outcome> {
   return fail("DeadlineExceeded", `Gave up after being suspended for ${limit} s. ${outcome.message}`);
 }
 
-async function findSource(
-  run: BackupRun,
-): Promise<{ cluster: PxcCluster; view: MembersView; member: Member } | Outcome> {
+async function findSource(run: BackupRun): Promise<Source | Outcome> {
   const cluster = await findCluster(run.services.kube, run.object.metadata.namespace, run.noted("cluster"));
   const { name, annotations } = cluster.metadata;
   const notYet = (why: string): Outcome => wait("ClusterNotReady", `Waiting for cluster ${name}, ${why}`, 1000);
   if (annotations?.[OPERATION]) return notYet(`which ${annotations[OPERATION]} has stopped.`);
   if (cluster.spec?.pause) return notYet("which is paused. Set its spec.pause to false.");
   const view = await run.services.platform.mysql.observe(cluster);
-  const member = chooseMember(view.members);
+  const member = chooseMember(cluster, view.members);
   if (!member) return notYet(`which has no ready member. ${view.members[0]?.problem ?? ""}`.trim());
   return { cluster, view, member };
 }
 
-async function planCopy(run: BackupRun): Promise<TaskPlan<"takeBackup"> | Outcome> {
-  const source = await findSource(run);
-  if ("next" in source) return source;
-  const { cluster, view, member } = source;
+function planCopy(run: BackupRun, { cluster, view, member }: Source): TaskPlan<"takeBackup"> {
   const { metadata, spec } = run.object;
   const storage = run.noted("storage");
   const block = storageBlock(run, cluster);

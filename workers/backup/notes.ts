@@ -19,6 +19,10 @@ export interface BackupNotes {
   claimed: boolean;
   /** The ordinals of the members that a task was started on, the latest last. */
   members: number[];
+  /** The name of the member that the latest copy was started on. */
+  source: string;
+  /** That copy is being stopped, to start again on another member. */
+  leaving: boolean;
   storedBytes: number;
 }
 

@@ -8,7 +8,8 @@ import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { pxcRestoreKind } from "../../shared/resources/pxc-restore.ts";
 import type { Services, Wiring } from "../workflow/run.ts";
 import { handsOff } from "./hands-off.ts";
-import { type FindOperator, PERCONA_LEASE } from "./percona-lease.ts";
+import type { FindOperator } from "./lease-holder.ts";
+import { PERCONA_LEASE } from "./percona-lease.ts";
 
 type Theirs = KubeObject & { status?: { state?: string } };
 

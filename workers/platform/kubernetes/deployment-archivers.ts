@@ -1,4 +1,5 @@
 import { createHmac } from "node:crypto";
+import { readAvoided } from "../../../shared/database/avoided.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { KubeClient, NewObject, ObjectName } from "../../../shared/kube/kube-client.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
@@ -7,16 +8,19 @@ import { AGENT_ENV } from "../../agent/protocol.ts";
 import { readAgentOutput } from "../agent-output.ts";
 import type { Archivers, Task, TaskStatus } from "../platform.ts";
 import { type AgentImage, agentPodSpec } from "./agent-pod.ts";
+import { avoidingNodes } from "./avoid-nodes.ts";
 import { componentLabels, marksOf } from "./names.ts";
 import { containerOf, endOf, hasEnded, logTail, whyNotStarted } from "./pod-state.ts";
 import { type Deployment, deploymentKind, type Pod, podKind } from "./workloads.ts";
 import { digestOf, isOurs, writeObject } from "./write-object.ts";
 
 const CONTAINER = "pitr";
-const ARCHIVER_LABEL = "refloat.dev/archiver";
+export const ARCHIVER_LABEL = "refloat.dev/archiver";
 /** On the pod: changes with its spec and with its secrets' values. */
 const REVISION = "refloat.dev/revision";
 const DEFAULT_RESOURCES = { requests: { memory: "96Mi", cpu: "10m" } };
+/** Recreate would wait for the old pod to end, which one on a lost Node never does. */
+const WITHOUT_WAITING = { type: "RollingUpdate", rollingUpdate: { maxSurge: 0, maxUnavailable: 1 } };
 
 type Archiver = Omit<Task, "member">;
 
@@ -74,6 +78,8 @@ function archiverDeployment(
 ): { wanted: NewObject; revision: string } {
   if (task.database.engine !== "mysql") throw new Error("Only the MySQL family has archivers.");
   const { cluster } = task.database;
+  const avoided = readAvoided(cluster)?.nodes ?? [];
+  const affinity = avoidingNodes(task.pod?.affinity, avoided);
   const spec = agentPodSpec({
     agent,
     cluster,
@@ -82,7 +88,7 @@ function archiverDeployment(
     input: task.input,
     env: [{ name: AGENT_ENV.workDir, value: "/tmp" }],
     mounts: [],
-    options: { ...task.pod, resources: task.pod?.resources ?? DEFAULT_RESOURCES },
+    options: { ...task.pod, affinity, resources: task.pod?.resources ?? DEFAULT_RESOURCES },
   });
   const revision = digestOf([spec, secrets]);
   const labels = { ...componentLabels(cluster.metadata.name, aside ? "task" : "pitr"), [ARCHIVER_LABEL]: task.name };
@@ -91,7 +97,7 @@ function archiverDeployment(
     metadata: { ...deploymentOf(task, aside), ownerReferences: [task.owner], labels },
     spec: {
       replicas: 1,
-      strategy: { type: "Recreate" },
+      strategy: avoided.length > 0 ? WITHOUT_WAITING : { type: "Recreate" },
       selector: { matchLabels: labels },
       template: { metadata, spec },
     },
