@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { Refusal } from "../../../shared/errors.ts";
+import { ADMIN_PORT } from "./report.ts";
 
 /** All that differs between the Galera servers. */
 export interface Flavour {
@@ -12,6 +13,7 @@ export interface Flavour {
   initialiseBeforeJoining: boolean;
   /** What the member's own account needs, to give a state transfer. */
   donorPrivileges: string;
+  adminSettings(address: string): string[];
   /** Settings that the user's own may replace. */
   defaults: string[];
   settings(member: { ordinal: number; donorLogin: string; hiddenFolders: string[] }): string[];
@@ -34,8 +36,9 @@ export const MARIADB: Flavour = {
   }),
   initialiseBeforeJoining: false,
   donorPrivileges: "RELOAD, PROCESS, LOCK TABLES, BINLOG MONITOR, REPLICA MONITOR",
+  adminSettings: () => [`extra_port=${ADMIN_PORT}`],
   // MySQL's defaults. With MariaDB's own, a power cut loses commits and binlogs fill the volume.
-  defaults: ["sync_binlog=1", "binlog_expire_logs_seconds=2592000"],
+  defaults: ["sync_binlog=1", "binlog_expire_logs_seconds=2592000", "extra_max_connections=10"],
   settings: ({ ordinal, donorLogin, hiddenFolders }) => [
     "wsrep_on=ON",
     "wsrep_sst_method=mariabackup",
@@ -60,6 +63,7 @@ export const PERCONA: Flavour = {
   }),
   initialiseBeforeJoining: true,
   donorPrivileges: "USAGE",
+  adminSettings: (address) => [`admin_address=${address}`, `admin_port=${ADMIN_PORT}`],
   // ENFORCING, which differs only in its check of explicit locks, denies the GET_LOCK that a backup takes.
   defaults: ["pxc_strict_mode=MASTER"],
   settings: () => [

@@ -15,6 +15,7 @@ export interface GaleraStatus {
   primary: boolean;
   /** Synced, or desynced to give a backup or a state transfer, in a primary component. */
   ready: boolean;
+  synced: boolean;
   /** Neither `wsrep_reject_queries` nor `pxc_maint_mode` is set. */
   takesClients: boolean;
   /** Galera's own word, such as `Joined`. */
@@ -29,6 +30,7 @@ export function galeraStatus(variables: Record<string, string>, version: string)
   const { wsrep_reject_queries = "NONE", pxc_maint_mode = "DISABLED" } = variables;
   return {
     primary,
+    synced: variables.wsrep_local_state === "4",
     takesClients: wsrep_reject_queries === "NONE" && pxc_maint_mode === "DISABLED",
     ready: primary && syncedOrDonor && variables.wsrep_ready === "ON",
     state: variables.wsrep_local_state_comment ?? "unknown",

@@ -1,9 +1,22 @@
+import { appendFileSync } from "node:fs";
 import { type MemberReport, reportLine } from "./report.ts";
 
 /** Workers read only the end of the log, so the report is repeated within this many lines. */
 const LINES_BETWEEN_REPORTS = 50;
 const KEPT_LINES = 200;
 const SHORTEST_REDACTED = 6;
+
+/** The file is opened for each line, since it may be rotated. */
+export function printer(file: string | undefined): (line: string) => void {
+  return (line) => {
+    process.stdout.write(`${line}\n`);
+    try {
+      if (file) appendFileSync(file, `${line}\n`);
+    } catch {
+      // A full volume must not end the member, and the container's log has the line.
+    }
+  };
+}
 
 /** The container's log: the server's lines, without passwords, and the member's reports. */
 export class MemberLog {

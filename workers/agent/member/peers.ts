@@ -2,7 +2,7 @@ import { lookup } from "node:dns/promises";
 import { once } from "node:events";
 import { createServer, get, type Server } from "node:http";
 import { json } from "node:stream/consumers";
-import { AVAILABLE_PATH, MEMBER_PORT, type MemberInput, READY_PATH } from "./report.ts";
+import { ALIVE_PATH, AVAILABLE_PATH, MEMBER_PORT, type MemberInput, READY_PATH, SYNCED_PATH } from "./report.ts";
 
 const PEER_TIMEOUT_MS = 5000;
 
@@ -11,24 +11,29 @@ export interface Peer {
   uuid: string;
 }
 
-/** What a ready member tells whoever asks. */
-export interface Serving {
-  /** The history that it serves. */
-  uuid: string;
-  takesClients: boolean;
+/** What a member tells whoever asks. */
+export interface Standing {
+  /** The history that it serves, while it is ready. */
+  uuid?: string;
+  takesClients?: boolean;
+  synced?: boolean;
+  /** Its server has served, and runs, but does not answer. */
+  stuck?: boolean;
 }
 
-export function httpStatus(path: string | undefined, serving: Serving | undefined): number {
-  if (path === READY_PATH) return serving ? 200 : 503;
-  if (path === AVAILABLE_PATH) return serving?.takesClients ? 200 : 503;
-  return 404;
+export function httpStatus(path: string | undefined, { uuid, takesClients, synced, stuck }: Standing): number {
+  if (path === READY_PATH) return uuid ? 200 : 503;
+  if (path === ALIVE_PATH) return stuck ? 503 : 200;
+  if (path !== AVAILABLE_PATH && path !== SYNCED_PATH) return 404;
+  if (!uuid || !takesClients) return 503;
+  return path === SYNCED_PATH && !synced ? 404 : 200;
 }
 
-/** Answers the kubelet's probe, the proxies' checks and other members. */
-export async function serveReadiness(cluster: string, now: () => Serving | undefined): Promise<Server> {
+/** Answers the kubelet's probes, the proxies' checks and other members. */
+export async function serveReadiness(cluster: string, now: () => Standing): Promise<Server> {
   const server = createServer((request, response) => {
-    const serving = now();
-    response.writeHead(httpStatus(request.url, serving)).end(JSON.stringify({ cluster, ...serving }));
+    const standing = now();
+    response.writeHead(httpStatus(request.url, standing)).end(JSON.stringify({ cluster, ...standing }));
   });
   await once(server.listen(MEMBER_PORT), "listening");
   return server;

@@ -4,6 +4,13 @@ export const MEMBER_PORT = 33061;
 export const READY_PATH = "/ready";
 /** For proxies: 200 while the member is ready and has not been told to turn clients away. */
 export const AVAILABLE_PATH = "/available";
+/** The same, but 404 while it is a donor or desynced, and so may lag. */
+export const SYNCED_PATH = "/synced";
+/** 503 only while a server that has served runs and does not answer. */
+export const ALIVE_PATH = "/alive";
+
+/** The server's second port, which takes an administrator when the first is full. */
+export const ADMIN_PORT = 33062;
 
 export interface MemberInput {
   /** `NAMESPACE/NAME`. A peer that answers with another belongs to another cluster. */
@@ -12,6 +19,10 @@ export interface MemberInput {
   peers: string;
   /** The user's own server settings. */
   configurationFile: string;
+  /** Settings that come before the user's own. */
+  tuningFile?: string;
+  /** A file that also gets each line of the log. */
+  logFile?: string;
   /** Holds the ticket of this member's report once it is to bootstrap. */
   orderFile: string;
   passwords: Record<string, { secretName: string; secretKey: string }>;

@@ -7,8 +7,8 @@ import type { AgentContext } from "../protocol.ts";
 import { markComplete, readPosition } from "./data-folder.ts";
 import { CLUSTER_DOMAIN, findInstallation } from "./flavours.ts";
 import { GaleraServer } from "./galera-server.ts";
-import { MemberLog } from "./member-log.ts";
-import { type Peer, type Serving, serveReadiness, servingPeers } from "./peers.ts";
+import { MemberLog, printer } from "./member-log.ts";
+import { type Peer, type Standing, serveReadiness, servingPeers } from "./peers.ts";
 import { OPTION_FILE, prepareBootstrap, prepareJoin, recoverState } from "./prepare-start.ts";
 import { MEMBER_ENV, type MemberInput } from "./report.ts";
 import { accountsFile, optionFile, type ServerSettings } from "./server-files.ts";
@@ -33,8 +33,7 @@ interface Member {
   accounts: string;
   log: MemberLog;
   signal: AbortSignal;
-  /** Set while it is ready. */
-  serving?: Serving;
+  standing: Standing;
 }
 
 /**
@@ -44,7 +43,7 @@ interface Member {
 export async function runMember(input: MemberInput, context: AgentContext): Promise<void> {
   const member = await describeMember(input, context);
   await writeFile(OPTION_FILE, optionFile(member.settings), { mode: 0o600 });
-  const readiness = await serveReadiness(input.cluster, () => member.serving);
+  const readiness = await serveReadiness(input.cluster, () => member.standing);
   try {
     while (!member.signal.aborted) await serve(member, await waitForCluster(member));
   } catch (error) {
@@ -64,11 +63,15 @@ async function describeMember(input: MemberInput, context: AgentContext): Promis
     name: process.env[MEMBER_ENV.name] ?? "",
     address: process.env[MEMBER_ENV.address] ?? "",
     memberPassword: randomBytes(16).toString("hex"),
-    configuration: (await readIfPresent(input.configurationFile)) ?? "",
+    configuration: await readConfiguration(input),
   };
-  const print = (line: string): void => void process.stdout.write(`${line}\n`);
-  const log = new MemberLog(print, [...Object.values(passwords), settings.memberPassword]);
-  return { input, settings, accounts: accountsFile(settings, passwords), log, signal: context.signal };
+  const log = new MemberLog(printer(input.logFile), [...Object.values(passwords), settings.memberPassword]);
+  return { input, settings, accounts: accountsFile(settings, passwords), log, signal: context.signal, standing: {} };
+}
+
+async function readConfiguration({ tuningFile, configurationFile }: MemberInput): Promise<string> {
+  const tuning = tuningFile && (await readIfPresent(tuningFile));
+  return `${tuning ? `${tuning}\n[mysqld]\n` : ""}${(await readIfPresent(configurationFile)) ?? ""}`;
 }
 
 /** Waits for a peer to join or for the order to bootstrap. */
@@ -104,7 +107,7 @@ async function serve(member: Member, start: Start): Promise<void> {
     await watch(member, server);
     if (!server.running) throw new Error(`The server ${await server.ended}: ${log.cause()}`);
   } finally {
-    member.serving = undefined;
+    member.standing = {};
     await server.stop();
     await rm(ACCOUNTS_FILE, { force: true });
   }
@@ -126,18 +129,23 @@ async function awaitTransfer({ input, signal }: Member, server: GaleraServer, pe
 async function watch(member: Member, server: GaleraServer): Promise<void> {
   const { settings, log, signal } = member;
   let nonPrimarySince: number | undefined;
+  let hasServed = false;
   while (server.running) {
     const status = await server.status();
     if (status?.ready) {
-      if (!member.serving) await Promise.all([markComplete(settings.dataDir), forgetTimelineStart(settings.dataDir)]);
+      if (!member.standing.uuid)
+        await Promise.all([markComplete(settings.dataDir), forgetTimelineStart(settings.dataDir)]);
       log.report({ phase: "serving", uuid: status.uuid, version: status.version });
     } else if (status) {
       const doing = status.primary ? `catching up (${status.state})` : "cut off from the primary component";
       log.report({ phase: "starting", doing });
-    } else if (member.serving) {
+    } else if (hasServed) {
       log.report({ phase: "starting", doing: "running, but its server does not answer" });
     }
-    member.serving = status?.ready ? { uuid: status.uuid, takesClients: status.takesClients } : undefined;
+    hasServed ||= Boolean(status?.ready);
+    member.standing = status?.ready
+      ? { uuid: status.uuid, takesClients: status.takesClients, synced: status.synced }
+      : { stuck: hasServed && !status };
     nonPrimarySince = status && !status.primary ? (nonPrimarySince ?? Date.now()) : undefined;
     if (nonPrimarySince && Date.now() - nonPrimarySince > NON_PRIMARY_LIMIT_MS) return;
     // A server's end is told to the proxies at once.

@@ -45,6 +45,7 @@ export function optionFile(settings: ServerSettings): string {
     `socket=${SOCKET}`,
     "pid_file=/tmp/mysql.pid",
     "port=3306",
+    ...flavour.adminSettings(settings.address),
     "server_id=1",
     "log_bin=binlog",
     "binlog_format=ROW",

@@ -7,7 +7,13 @@ import { findInstallation, MARIADB, PERCONA } from "../../../../workers/agent/me
 import { galeraStatus } from "../../../../workers/agent/member/galera-server.ts";
 import { MemberLog } from "../../../../workers/agent/member/member-log.ts";
 import { httpStatus } from "../../../../workers/agent/member/peers.ts";
-import { AVAILABLE_PATH, lastReport, READY_PATH, reportLine } from "../../../../workers/agent/member/report.ts";
+import {
+  AVAILABLE_PATH,
+  lastReport,
+  READY_PATH,
+  reportLine,
+  SYNCED_PATH,
+} from "../../../../workers/agent/member/report.ts";
 
 const NO_UUID = "00000000-0000-0000-0000-000000000000";
 
@@ -52,13 +58,15 @@ test.each([
 });
 
 test.each([
-  [{}, 200],
-  [{ wsrep_reject_queries: "ALL" }, 503],
-  [{ pxc_maint_mode: "MAINTENANCE" }, 503],
-])("a ready member with %o stays ready, and answers a proxy with %i", (variables, answer) => {
-  const status = galeraStatus(variables, "");
-  expect([READY_PATH, AVAILABLE_PATH].map((path) => httpStatus(path, status))).toEqual([200, answer]);
-  expect(httpStatus(AVAILABLE_PATH, undefined)).toBe(503);
+  [{}, [200, 200, 200]],
+  [{ wsrep_local_state: "2" }, [200, 200, 404]],
+  [{ wsrep_reject_queries: "ALL" }, [200, 503, 503]],
+  [{ pxc_maint_mode: "MAINTENANCE" }, [200, 503, 503]],
+])("a ready member with %o answers the probe and the proxies with %o", (variables, answers) => {
+  const status = galeraStatus({ wsrep_cluster_state_uuid: "a", wsrep_local_state: "4", ...variables }, "");
+  const paths = [READY_PATH, AVAILABLE_PATH, SYNCED_PATH];
+  expect(paths.map((path) => httpStatus(path, status))).toEqual(answers);
+  expect(paths.map((path) => httpStatus(path, {}))).toEqual([503, 503, 503]);
 });
 
 test("the server is told from the programs present, and one without Galera is refused", () => {
