@@ -1,0 +1,134 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { pino } from "pino";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { poll } from "../../infra/stack/poll.ts";
+import { demandOf, readDepths } from "../../shared/queue/depth.ts";
+import { openQueues, type Queues } from "../../shared/queue/queues.ts";
+import { servedQueues } from "../../shared/queue/work-key.ts";
+import { BACKUP_POINT } from "../../shared/resources/annotations.ts";
+import { backupKind } from "../../shared/resources/pxc-backup.ts";
+import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { readSettings } from "../../shared/settings.ts";
+import { mapAll } from "../../shared/storage/map-in-order.ts";
+import { startSandbox } from "../support/sandbox.ts";
+import { startWorld, type World } from "../support/world.ts";
+import { firstStatusTimer, startBareLoop } from "./control/first-status.ts";
+import { requestCounts, usageOf } from "./control/meters.ts";
+import { startStandInNode, TIMELINE } from "./control/stand-in-node.ts";
+import { compare, figure, percentile, publish } from "./figures.ts";
+
+const DATABASES = Number(process.env.REFLOAT_BENCH_DATABASES ?? 1000);
+const BACKUPS_EACH = 9;
+const SAMPLES = Math.min(100, DATABASES - 1);
+const IDLE_SECONDS = 60;
+const FLOOD = 300;
+const PROCESSES = ["functions", "worker"] as const;
+const SLOWLY = { timeoutMs: 1_800_000, intervalMs: 2000 };
+
+const names = Array.from({ length: DATABASES }, (_, n) => `db-${n}`);
+let world: World;
+let node: Awaited<ReturnType<typeof startStandInNode>>;
+let queues: Queues;
+
+async function createDatabase(name: string) {
+  const volumeSpec = { persistentVolumeClaim: { resources: { requests: { storage: "6G" } } } };
+  const backup = { storages: world.storages, pitr: { enabled: true, storageName: "s3" } };
+  const spec = { allowUnsafeConfigurations: true, pxc: { size: 1, image: "mariadb:10.11", volumeSpec }, backup };
+  const { uid } = (await world.create(pxcClusterKind, name, spec)).metadata;
+  const completed = new Date().toISOString();
+  const point = { database: { ...world.id(name), uid }, timeline: TIMELINE, position: "", consistentAt: completed };
+  for (let n = 0; n < BACKUPS_EACH; n++) {
+    const annotations = n === 0 ? { [BACKUP_POINT]: JSON.stringify(point) } : undefined;
+    const made = await world.create(
+      backupKind,
+      `${name}-${n}`,
+      { pxcCluster: name, storageName: "s3" },
+      { annotations },
+    );
+    const destination = `s3://${world.bucket}/${name}-${n}`;
+    const status = { state: "Succeeded", completed, destination, storageName: "s3", s3: world.storages.s3.s3 };
+    await world.kube.replaceStatus(backupKind, { ...made, status });
+  }
+}
+
+function quiet() {
+  const names = servedQueues(readSettings(world.env));
+  return poll("the queues to empty", async () => demandOf(await readDepths(queues, names)).jobs === 0, {
+    ...SLOWLY,
+    intervalMs: 500,
+  });
+}
+
+beforeAll(async () => {
+  world = await startWorld({ REFLOAT_PLATFORM: "kubernetes", REFLOAT_IMAGE: "refloat" });
+  queues = await openQueues(readSettings(world.env), pino({ level: "warn" }));
+  await world.stopWorker();
+  node = await startStandInNode(world);
+  await mapAll(names, { limit: 8 }, createDatabase);
+  await world.startWorker();
+  await poll(
+    "every database to be ready",
+    async () => {
+      await quiet();
+      const clusters = await world.kube.list(pxcClusterKind, { namespace: world.namespace });
+      expect(clusters.find(({ status }) => status?.state !== "ready")?.status?.message).toBeUndefined();
+      return clusters.every(({ status }) => status?.state === "ready");
+    },
+    SLOWLY,
+  );
+});
+
+afterAll(async () => {
+  node.stop();
+  await queues.close();
+  await world.stop();
+});
+
+test("an idle fleet", async () => {
+  // Timers that were set while the fleet was starting run out first.
+  await sleep(30_000);
+  await quiet();
+  const before = { ...requestCounts(world), usage: PROCESSES.map((name) => usageOf(world, name)) };
+  await sleep(IDLE_SECONDS * 1000);
+  const after = requestCounts(world);
+  const label = `Idle, ${DATABASES} databases`;
+  publish([
+    figure(`${label}: writes in a minute`, after.writes - before.writes, "", 0),
+    figure(`${label}: reads`, (after.reads - before.reads) / IDLE_SECONDS, "a second"),
+    ...PROCESSES.flatMap((name, n) => {
+      const { memory, peak, cpuSeconds } = usageOf(world, name);
+      const busy = (cpuSeconds - (before.usage[n]?.cpuSeconds ?? 0)) / IDLE_SECONDS;
+      return [
+        figure(`${label}: memory of ${name}`, memory, "MiB", 300),
+        figure(`${label}: peak of ${name} since its start`, peak, "MiB"),
+        figure(`${label}: CPU of ${name}`, 100 * busy, "% of a core"),
+      ];
+    }),
+  ]);
+});
+
+test("from creating an object to its first status", async () => {
+  const bare = await startSandbox();
+  await startBareLoop(bare);
+  const [timeBare, timeOurs] = [await firstStatusTimer(bare), await firstStatusTimer(world)];
+  const databases = names.slice(1, SAMPLES + 1);
+  for (const warmUp of [timeBare, timeOurs]) await warmUp(databases.slice(0, 10));
+  const [baseline, ours, ratio] = await compare({
+    name: `First status, p99, ${DATABASES * (BACKUPS_EACH + 1)} objects`,
+    unit: "ms",
+    atMost: 3,
+    baseline: async () => percentile(await timeBare(databases), 0.99),
+    refloat: async () => percentile(await timeOurs(databases), 0.99),
+  });
+  publish([baseline, figure(ours.name, ours.value, ours.unit, 250), ratio]);
+});
+
+test("beside a database that floods the queue", async () => {
+  const time = await firstStatusTimer(world);
+  const flood = Array.from({ length: FLOOD }, (_, n) => `flood-${n}`);
+  await mapAll(flood, { limit: 8 }, (name) =>
+    world.create(backupKind, name, { pxcCluster: "db-0", storageName: "s3" }),
+  );
+  const times = await time(names.slice(1, 31));
+  publish([figure(`First status, slowest of 30, beside ${FLOOD} backups of another`, Math.max(...times), "ms")]);
+});
