@@ -1,3 +1,4 @@
+import { triedImage } from "../../shared/database/image.ts";
 import { archiveLagSeconds } from "../../shared/fleet/archive-lag.ts";
 import { hasEnded } from "../../shared/fleet/operation-view.ts";
 import {
@@ -66,7 +67,7 @@ export function operationSamples(operations: OperationView[], now: Date): Sample
 
 function lastPasses(drills: Drill[]): Map<string, string> {
   const passedAt = new Map<string, string>();
-  for (const { metadata, spec, status } of drills) {
+  for (const { metadata, spec, status } of drills.filter((drill) => !triedImage(drill))) {
     const database = `${metadata.namespace}/${spec?.pxcCluster}`;
     const at = status?.state === "Succeeded" && spec?.mode !== "Verify" ? status.completed : undefined;
     if (at && at > (passedAt.get(database) ?? "")) passedAt.set(database, at);
