@@ -141,7 +141,7 @@ export function isPaused({ spec, metadata }: PxcCluster): boolean {
   return spec?.pause === true || metadata.annotations?.[KEEP_STOPPED] !== undefined;
 }
 
-/** Percona's finalizers on a cluster that has been deleted. Nothing removes them yet, so the cluster stays. */
+/** Percona's finalizers on a cluster that has been deleted. It stays until they are served. */
 export function holdingFinalizers({ metadata }: PxcCluster): string[] {
   const finalizers = metadata.deletionTimestamp ? (metadata.finalizers ?? []) : [];
   return finalizers.filter((name) => /^(percona\.com\/)?delete-/.test(name));

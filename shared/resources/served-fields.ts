@@ -72,11 +72,14 @@ export const CLUSTER_FIELDS: ServedFields = {
 /** Beyond those, where members and tasks are pods. */
 export const KUBERNETES_FIELDS: ServedFields = {
   "unsafeFlags.tls": "Always so: members run without TLS.",
+  updateStrategy: "SmartUpdate when left out. It needs no proxy.",
+  upgradeOptions: "The service is told only `crVersion` and the server's version. `backup.image` is not changed.",
+  "pxc.autoRecovery": "When it is false, the annotation `refloat.dev/recover` lets one recovery go ahead.",
   ...under("backup", same("annotations", "imagePullSecrets", "serviceAccountName")),
   ...under("pxc", {
     ...POD,
     ...same("imagePullPolicy", "imagePullSecrets", "serviceAccountName", "podDisruptionBudget", "gracePeriod"),
-    image: "Tasks run in it too. It may also be MariaDB with Galera.",
+    image: "A new one is first tried on a backup. Tasks run in it too. It may also be MariaDB with Galera.",
     "volumeSpec.persistentVolumeClaim": "Its size is fixed once the StatefulSet exists.",
   }),
 };
