@@ -13,6 +13,7 @@ import { Election } from "./election.ts";
 import { listIntake } from "./events/list-intake.ts";
 import { watchIntake } from "./events/watch-intake.ts";
 import { Fleet } from "./fleet.ts";
+import { HealthWatch } from "./health/health-watch.ts";
 import { isNews } from "./news.ts";
 import { isServed, route } from "./route.ts";
 
@@ -47,22 +48,29 @@ export async function serveFunctions(options: FunctionsOptions): Promise<{ url: 
     }
   };
   const intake = (settings.events === "watch" ? watchIntake : listIntake)({ settings, log, kube, onObject });
+  const health = new HealthWatch({ settings, log, kube, doorbell });
+  const setLeading = (leading: boolean): void => {
+    intake.setLeading(leading);
+    health.setLeading(leading);
+  };
   await queues.link.onLoss(settings.queuePrefix, () => {
     log.info("Redis may have lost keys; the watcher lists every object again");
     intake.resync();
+    health.resync();
   });
 
   const namespace = settings.leaderNamespace;
   const lease = namespace ? { namespace, name: WATCHER_LEASE } : undefined;
   const election =
-    lease && new Election({ kube, log, lease, leaseSeconds: WATCHER_LEASE_SECONDS, onChange: intake.setLeading });
-  if (!election) intake.setLeading(true);
+    lease && new Election({ kube, log, lease, leaseSeconds: WATCHER_LEASE_SECONDS, onChange: setLeading });
+  if (!election) setLeading(true);
   const stopSources = sources.map((source) => source(ring));
 
   const stopQueueing = async (): Promise<void> => {
     for (const stopSource of stopSources) stopSource();
     await election?.stop();
     intake.stop();
+    health.setLeading(false);
     await doorbell.stop();
     await queues.close();
   };
@@ -70,6 +78,7 @@ export async function serveFunctions(options: FunctionsOptions): Promise<{ url: 
     queues.link.problem() ?? doorbell.problem(),
     election?.problem(),
     ...intake.problems(),
+    ...health.problems(),
   ];
   const app = appHandler({
     settings,

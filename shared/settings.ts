@@ -2,7 +2,8 @@ import { resolve } from "node:path";
 import { Refusal } from "./errors.ts";
 import { type HostPattern, parseHostPattern } from "./http/host-pattern.ts";
 import { parseRedisUrl, type RedisSettings } from "./queue/redis-url.ts";
-import { KIND_QUEUES } from "./queue/work-key.ts";
+import { KIND_QUEUES, OPT_IN_QUEUES } from "./queue/work-key.ts";
+import { CLUSTER_API_VERSIONS, type ClusterApiVersion } from "./resources/cluster-api.ts";
 
 export interface ListenAddress {
   host: string;
@@ -14,6 +15,11 @@ export interface Settings {
   /** Empty means every namespace. */
   namespaces: string[];
   disabledKinds: string[];
+  /** Of the kinds that are off by default. */
+  enabledKinds: string[];
+  clusterApiVersion: ClusterApiVersion;
+  /** Where Cluster API's own controller runs, if it does. */
+  clusterApiNamespace: string;
   /** Where a Percona operator runs that serves other namespaces than its own. */
   perconaNamespaces: string[];
   logLevel: "debug" | "info" | "warn" | "error";
@@ -56,6 +62,9 @@ export function readSettings(env: Env): Settings {
   return {
     namespaces: read("WATCH_NAMESPACE", listOf(namespaceName)) ?? [],
     disabledKinds: read("REFLOAT_DISABLED_KINDS", listOf(oneOf(...KIND_QUEUES.keys()))) ?? [],
+    enabledKinds: read("REFLOAT_ENABLED_KINDS", listOf(oneOf(...OPT_IN_QUEUES.keys()))) ?? [],
+    clusterApiVersion: read("REFLOAT_CLUSTER_API_VERSION", oneOf(...CLUSTER_API_VERSIONS)) ?? "v1alpha4",
+    clusterApiNamespace: read("REFLOAT_CLUSTER_API_NAMESPACE", namespaceName) ?? "capi-system",
     perconaNamespaces: read("REFLOAT_PERCONA_NAMESPACES", listOf(namespaceName)) ?? [],
     logLevel: read("LOG_LEVEL", logLevel) ?? "info",
     logStructured: read("LOG_STRUCTURED", trueOrFalse) ?? false,

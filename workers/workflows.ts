@@ -5,6 +5,7 @@ import { backup } from "./backup/backup.ts";
 import { mysqlCluster } from "./cluster/mysql-cluster.ts";
 import { postgresCluster } from "./cluster/postgres-cluster.ts";
 import { drill } from "./drill/drill.ts";
+import { health } from "./health/health.ts";
 import { protection } from "./protection/protection.ts";
 import { restore } from "./restore/restore.ts";
 import { retention } from "./retention/retention.ts";
@@ -25,4 +26,5 @@ export const workflows: Record<QueueName, (services: Services, wiring: Wiring) =
   protection,
   alert,
   retention,
+  health,
 };

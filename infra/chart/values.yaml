@@ -20,6 +20,17 @@ percona:
   # Where Percona's operator runs, if it serves other namespaces than its own. Refloat gives way while it does.
   namespaces: []
 
+# Kinds that are off by default: MachineHealthCheck. Naming one brings its CRDs, its watches and its rights.
+enabledKinds: []
+
+clusterApi:
+  # The version in which checks, Machines and Clusters are read. v1alpha3 is for CRDs that serve no later one.
+  version: v1alpha4
+  # Where Cluster API's own controller runs, if it does. Refloat gives way while it does.
+  namespace: capi-system
+  # What checks may name in remediationTemplate, each {apiGroup, templates, requests} with the resources' plural names.
+  remediation: []
+
 log:
   level: INFO
   structured: true

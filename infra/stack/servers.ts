@@ -64,10 +64,14 @@ export async function startServers({ home, serversBin, state, say, signal }: Ser
   return { access, stop };
 }
 
-/** Returns once the API server serves every kind. */
-export async function applyCrds(kube: KubeClient, signal?: AbortSignal): Promise<void> {
+/** Returns once the API server serves every kind, and the opt-in ones that are named. */
+export async function applyCrds(
+  kube: KubeClient,
+  signal?: AbortSignal,
+  enabledKinds: readonly string[] = [],
+): Promise<void> {
   await Promise.all(
-    customResourceDefinitions().map(async (crd) => {
+    [undefined, ...enabledKinds].flatMap(customResourceDefinitions).map(async (crd) => {
       const { name } = crd.metadata;
       await poll(`the API server to take ${name}`, () => kube.apply(crdKind, crd), { signal, timeoutMs: 60_000 });
       await poll(`the API server to serve ${name}`, () => isEstablished(kube, name), { signal });

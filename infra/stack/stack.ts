@@ -61,7 +61,7 @@ async function startStack({ home, say, signal }: StackOptions, onStop: OnStop): 
 
   say("Applying the CRDs, buckets, Secrets and samples");
   const kube = connectKube(access.kubeconfig);
-  await applyCrds(kube, signal);
+  await applyCrds(kube, signal, readSettings(process.env).enabledKinds);
   await provideObjects(kube, home, access, state);
 
   say("Starting the functions, the worker and the sample databases");

@@ -13,6 +13,8 @@ export interface WatchOptions<T> extends ListOptions {
    * In a list that nobody asked for, an object that has not changed is its own `previous`.
    */
   onObject(object: T, previous?: T): void;
+  /** Cuts each object down to what is needed of it, before it is kept or told of. */
+  slim?(object: T): T;
   /** How often to list again. */
   resyncMs: number;
   /** A connection that is silent for so long is taken for dead. Bookmarks come about once a minute. */
@@ -185,8 +187,9 @@ export class ListWatch<T extends KubeObject> implements Watch {
     this.#resourceVersion = event.object.metadata.resourceVersion;
   }
 
-  #tell(object: T, state: "present" | "deleted", previous?: T): void {
+  #tell(whole: T, state: "present" | "deleted", previous?: T): void {
     if (this.#stopped) return;
+    const object = this.#options.slim?.(whole) ?? whole;
     if (state === "deleted") this.#known.delete(idOf(object));
     else this.#known.set(idOf(object), withoutManagedFields(object));
     this.#options.onObject(object, previous);

@@ -1,4 +1,5 @@
 import { backupPolicyKind } from "../resources/backup-policy.ts";
+import { healthCheckKind } from "../resources/cluster-api.ts";
 import { drillKind } from "../resources/drill.ts";
 import { pgUpgradeKind, upgradeKind } from "../resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../resources/postgres-cluster.ts";
@@ -19,6 +20,7 @@ export const QUEUE_NAMES = [
   "protection",
   "alert",
   "retention",
+  "health",
 ] as const;
 export type QueueName = (typeof QUEUE_NAMES)[number];
 
@@ -36,13 +38,19 @@ export const KIND_QUEUES: ReadonlyMap<string, readonly QueueName[]> = new Map([
   [backupPolicyKind.kind, ["alert"]],
 ]);
 
+/** The kinds that are off until a setting names them, and their queues. The keys of `health` name a Cluster. */
+export const OPT_IN_QUEUES: ReadonlyMap<string, readonly QueueName[]> = new Map([[healthCheckKind.kind, ["health"]]]);
+
 /** Their keys name a database of any kind. They also serve one that is left to another controller, for its policy. */
 export const DATABASE_QUEUES: readonly QueueName[] = ["schedule", "protection", "retention"];
 
 /** The queues that workers with these settings take keys from. */
-export function servedQueues({ disabledKinds }: { disabledKinds: readonly string[] }): QueueName[] {
+export function servedQueues(settings: Record<"disabledKinds" | "enabledKinds", readonly string[]>): QueueName[] {
+  const { disabledKinds, enabledKinds } = settings;
   const wanted = [...KIND_QUEUES].flatMap(([kind, names]) => (disabledKinds.includes(kind) ? [] : names));
-  return [...new Set([...wanted, ...DATABASE_QUEUES])];
+  return [
+    ...new Set([...wanted, ...DATABASE_QUEUES, ...enabledKinds.flatMap((kind) => OPT_IN_QUEUES.get(kind) ?? [])]),
+  ];
 }
 
 /** All that a job holds. The object itself is read from the API server when the job runs. */

@@ -1,6 +1,17 @@
 import type { z } from "zod";
 import type { Kind, KubeObject, NewObject } from "../kube/kube-client.ts";
 import { backupPolicyKind, backupPolicySpec, backupPolicyStatus } from "./backup-policy.ts";
+import {
+  capiClusterKind,
+  capiClusterSpec,
+  capiClusterStatus,
+  healthCheckKind,
+  healthCheckSpec,
+  healthCheckStatus,
+  machineKind,
+  machineSpec,
+  machineStatus,
+} from "./cluster-api.ts";
 import { DATABASE_FIELDS } from "./database-fields.ts";
 import { drillKind, drillSpec, drillStatus } from "./drill.ts";
 import { fields, open } from "./fields.ts";
@@ -23,7 +34,7 @@ export const crdKind: Kind<Crd> = {
 
 interface Column {
   name: string;
-  type: "string" | "date";
+  type: "string" | "integer" | "date";
   jsonPath: string;
 }
 
@@ -31,13 +42,18 @@ interface Definition {
   kind: Kind;
   spec: z.ZodType;
   status?: z.ZodType;
+  /** The kind that REFLOAT_ENABLED_KINDS must name for this CRD to be installed. */
+  onlyWith?: string;
   shortNames?: string[];
+  categories?: string[];
   /** The field that lists may select by. */
   selectable?: string;
   columns?: Column[];
   scale?: { specReplicasPath: string; statusReplicasPath: string; labelSelectorPath: string };
   /** Served as well, with any spec and status, as upstream serves them. */
   otherVersions?: string[];
+  /** Served as well, just as the stored one is. */
+  likeVersions?: string[];
   otherColumns?: Column[];
   /** Listed but not served: the API server refuses a CRD that drops a version it once stored. */
   retiredVersions?: string[];
@@ -56,6 +72,8 @@ const BACKUP_COLUMNS = [
   COMPLETED,
   AGE,
 ];
+
+const CLUSTER_API = { onlyWith: healthCheckKind.kind, categories: ["cluster-api"], likeVersions: ["v1alpha3"] };
 
 const DEFINITIONS: Definition[] = [
   {
@@ -148,16 +166,59 @@ const DEFINITIONS: Definition[] = [
       AGE,
     ],
   },
+
+  {
+    ...CLUSTER_API,
+    kind: healthCheckKind,
+    spec: healthCheckSpec,
+    status: healthCheckStatus,
+    shortNames: ["mhc", "mhcs"],
+    columns: [
+      column("MaxUnhealthy", ".spec.maxUnhealthy"),
+      column("ExpectedMachines", ".status.expectedMachines", "integer"),
+      column("CurrentHealthy", ".status.currentHealthy", "integer"),
+    ],
+  },
+  {
+    ...CLUSTER_API,
+    kind: machineKind,
+    spec: machineSpec,
+    status: machineStatus,
+    shortNames: ["ma"],
+    columns: [
+      column("ProviderID", ".spec.providerID"),
+      column("Phase", ".status.phase"),
+      column("Version", ".spec.version"),
+    ],
+  },
+  {
+    ...CLUSTER_API,
+    kind: capiClusterKind,
+    spec: capiClusterSpec,
+    status: capiClusterStatus,
+    shortNames: ["cl"],
+    columns: [column("Phase", ".status.phase")],
+  },
 ];
 
-/** Plain JSON, ready to apply or to print as YAML. */
-export function customResourceDefinitions(): NewObject[] {
-  return JSON.parse(JSON.stringify(DEFINITIONS.map(customResourceDefinition)));
+/** Plain JSON, ready to apply or to print as YAML: those that are always installed, or those of one opt-in kind. */
+export function customResourceDefinitions(optInKind?: string): NewObject[] {
+  const wanted = DEFINITIONS.filter(({ onlyWith }) => onlyWith === optInKind);
+  return JSON.parse(JSON.stringify(wanted.map(customResourceDefinition)));
 }
 
 function customResourceDefinition(definition: Definition): NewObject {
   const { kind, plural, apiVersion } = definition.kind;
-  const { spec, status, scale, shortNames, otherVersions = [], retiredVersions = [] } = definition;
+  const {
+    spec,
+    status,
+    scale,
+    shortNames,
+    categories,
+    otherVersions = [],
+    likeVersions = [],
+    retiredVersions = [],
+  } = definition;
   const [group, version] = apiVersion.split("/");
   const stored = {
     name: version,
@@ -184,8 +245,8 @@ function customResourceDefinition(definition: Definition): NewObject {
     spec: {
       group,
       scope: "Namespaced",
-      names: { kind, listKind: `${kind}List`, plural, singular: kind.toLowerCase(), shortNames },
-      versions: [stored, ...others],
+      names: { kind, listKind: `${kind}List`, plural, singular: kind.toLowerCase(), shortNames, categories },
+      versions: [stored, ...likeVersions.map((name) => ({ ...stored, name, storage: false })), ...others],
     },
   };
 }

@@ -1,5 +1,6 @@
 {{- if .Values.crds.install }}
-{{- range $path, $_ := .Files.Glob "definitions/*.yaml" }}
+{{- range $folder := prepend (.Values.enabledKinds | default list) "." }}
+{{- range $path, $_ := $.Files.Glob (printf "definitions/%s/*.yaml" $folder | clean) }}
 {{- $crd := $.Files.Get $path | fromYaml }}
 {{- $existing := lookup $crd.apiVersion $crd.kind "" $crd.metadata.name }}
 {{- $release := dig "metadata" "annotations" "meta.helm.sh/release-name" "" $existing }}
@@ -12,6 +13,7 @@
 {{- end }}
 ---
 {{ toYaml $crd }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

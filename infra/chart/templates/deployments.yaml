@@ -45,6 +45,13 @@ spec:
             - { name: LOG_STRUCTURED, value: {{ quote $.Values.log.structured }} }
             - { name: REFLOAT_PLATFORM, value: kubernetes }
             - { name: REFLOAT_LISTEN, value: "0.0.0.0:8080" }
+            {{- with $.Values.enabledKinds }}
+            - { name: REFLOAT_ENABLED_KINDS, value: {{ join "," . | quote }} }
+            {{- if has "MachineHealthCheck" . }}
+            - { name: REFLOAT_CLUSTER_API_VERSION, value: {{ dig "clusterApi" "version" "v1alpha4" $all | quote }} }
+            - { name: REFLOAT_CLUSTER_API_NAMESPACE, value: {{ dig "clusterApi" "namespace" "capi-system" $all | quote }} }
+            {{- end }}
+            {{- end }}
             {{- if eq $component "functions" }}
             - { name: REFLOAT_LEADER_NAMESPACE, value: {{ quote $.Release.Namespace }} }
             {{- if eq (dig "events" "mode" "watch" $all) "cloudevents" }}

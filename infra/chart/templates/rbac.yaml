@@ -22,6 +22,15 @@ metadata:
     {{- include "refloat.selector" $id | nindent 4 }}
 rules:
   {{- $.Files.Get (printf "rules/%s.yaml" $component) | nindent 2 }}
+  {{- range $.Values.enabledKinds }}
+  {{- $.Files.Get (printf "rules/%s/%s.yaml" . $component) | nindent 2 }}
+  {{- if and (eq . "MachineHealthCheck") (eq $component "worker") }}
+  {{- range ($.Values.clusterApi | default dict).remediation }}
+  - { apiGroups: [{{ quote .apiGroup }}], resources: [{{ quote .templates }}], verbs: [get] }
+  - { apiGroups: [{{ quote .apiGroup }}], resources: [{{ quote .requests }}], verbs: [list, create, delete] }
+  {{- end }}
+  {{- end }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
