@@ -2,18 +2,17 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { messageOf } from "../shared/errors.ts";
 import { keyText, type Wake } from "../shared/queue/work-key.ts";
+import { Pacer } from "./pacer.ts";
 
 const BATCH = 100;
 const RETRY_MS = 250;
-const REMINDER_MS = 50;
 
 /** Holds keys until Redis has taken them. Repeats merge, so an outage costs one entry a key. */
 export class Doorbell {
   readonly #add: (wake: Wake) => Promise<void>;
   readonly #log: Logger;
   readonly #pending = new Map<string, Wake>();
-  readonly #reminders = new Map<string, Wake>();
-  #reminding: NodeJS.Timeout | undefined;
+  readonly #pacer = new Pacer<Wake>((wake) => this.ring(wake));
   #sending: Promise<void> | undefined;
   #problem: string | undefined;
   #stopped = false;
@@ -25,21 +24,18 @@ export class Doorbell {
 
   ring(wake: Wake): void {
     if (this.#stopped) return;
-    this.#reminders.delete(idOf(wake));
     this.#pending.set(idOf(wake), wake);
     this.#sending ??= this.#send();
   }
 
-  /** Rings in its turn, 20 keys a second, so that a routine look at a whole fleet holds up no event. */
+  /** For a routine look at an object that has not changed. A whole fleet of them holds up no event. */
   remind(wake: Wake): void {
-    if (this.#stopped) return;
-    this.#reminders.set(idOf(wake), wake);
-    this.#reminding ??= setInterval(() => {
-      const [next] = this.#reminders.values();
-      if (next) return this.ring(next);
-      clearInterval(this.#reminding);
-      this.#reminding = undefined;
-    }, REMINDER_MS);
+    this.ringInLane("reminders", wake);
+  }
+
+  /** A flood in one lane waits here, where it is in nobody else's way. */
+  ringInLane(lane: string, wake: Wake): void {
+    if (!this.#stopped) this.#pacer.offer(lane, idOf(wake), wake);
   }
 
   problem(): string | undefined {
@@ -49,7 +45,7 @@ export class Doorbell {
   /** Sends what is pending, unless Redis is away. The next watcher lists everything anyway. */
   async stop(): Promise<void> {
     this.#stopped = true;
-    clearInterval(this.#reminding);
+    this.#pacer.stop();
     await this.#sending;
   }
 

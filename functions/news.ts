@@ -1,17 +1,31 @@
 import { type Condition, findCondition } from "../shared/kube/conditions.ts";
 import type { KubeObject } from "../shared/kube/kube-client.ts";
-import type { QueueName } from "../shared/queue/work-key.ts";
+import { DATABASE_QUEUES, type QueueName } from "../shared/queue/work-key.ts";
 import { backupPolicyKind } from "../shared/resources/backup-policy.ts";
+import { hasEnded, OPERATION_KINDS } from "../shared/resources/operation-kinds.ts";
 import { BACKUP_KINDS } from "../shared/resources/pxc-backup.ts";
 import { marksOf } from "../shared/retention/object-facts.ts";
+
+type Status = { state?: string; conditions?: Condition[] };
+
+/** An operation's steps are nothing to these until it ends or is deleted. */
+const ABOUT_ENDINGS: readonly QueueName[] = [...DATABASE_QUEUES, "archive"];
 
 /**
  * Whether a change is worth a run. `archive` and `retention` list storage, and a busy database's backups
  * and policy have their status rewritten with each upload, mostly on the archive workflow's own account.
  */
 export function isNews(queue: QueueName, object: KubeObject, previous?: KubeObject): boolean {
+  if (ABOUT_ENDINGS.includes(queue) && isMidway(object) && (previous ? isMidway(previous) : !object.status))
+    return false;
   const isRoutine = queue === "retention" || (queue === "archive" && isRecord(object));
   return !isRoutine || !previous || essenceOf(object) !== essenceOf(previous);
+}
+
+function isMidway(object: KubeObject): boolean {
+  const status = object.status as Status | undefined;
+  const ended = hasEnded({ status }) || findCondition(status?.conditions, "Succeeded");
+  return OPERATION_KINDS.some(({ kind }) => kind === object.kind) && !ended && !object.metadata.deletionTimestamp;
 }
 
 /** As opposed to the cluster and the archiver's pod, of which any change may matter to the archiver. */
@@ -20,7 +34,7 @@ function isRecord({ kind }: KubeObject): boolean {
 }
 
 function essenceOf(object: KubeObject): string {
-  const status = object.status as { state?: string; conditions?: Condition[] } | undefined;
+  const status = object.status as Status | undefined;
   const outcome = findCondition(status?.conditions, "Succeeded")?.status;
   return JSON.stringify([marksOf(object), object.metadata.generation, status?.state, outcome]);
 }

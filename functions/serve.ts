@@ -6,6 +6,7 @@ import type { KubeClient, KubeObject } from "../shared/kube/kube-client.ts";
 import type { Watcher } from "../shared/kube/watch.ts";
 import { openQueues } from "../shared/queue/queues.ts";
 import type { Wake } from "../shared/queue/work-key.ts";
+import { databaseOfOperation } from "../shared/resources/operation-kinds.ts";
 import type { Settings } from "../shared/settings.ts";
 import { appHandler } from "./app.ts";
 import { Doorbell } from "./doorbell.ts";
@@ -44,7 +45,11 @@ export async function serveFunctions(options: FunctionsOptions): Promise<{ url: 
   const onObject = (object: KubeObject, previous?: KubeObject): void => {
     for (const wake of route(object).filter((one) => isServed(one, settings))) {
       if (previous === object) doorbell.remind(wake);
-      else if (isNews(wake.queue, object, previous)) doorbell.ring(wake);
+      else if (isNews(wake.queue, object, previous)) {
+        const database = wake.key.kind === object.kind ? databaseOfOperation(object) : undefined;
+        if (database) doorbell.ringInLane(database, wake);
+        else doorbell.ring(wake);
+      }
     }
   };
   const intake = (settings.events === "watch" ? watchIntake : listIntake)({ settings, log, kube, onObject });

@@ -1,12 +1,14 @@
-import type { KubeClient, KubeObject } from "../shared/kube/kube-client.ts";
+import type { KubeClient } from "../shared/kube/kube-client.ts";
 import { keyText, type Reconcile, type WorkKey } from "../shared/queue/work-key.ts";
-import { OPERATION_KINDS } from "../shared/resources/operation-kinds.ts";
+import { databaseOfOperation, OPERATION_KINDS } from "../shared/resources/operation-kinds.ts";
 
 /** Of a queue's 16 places. */
 const PLACES_FOR_ONE_DATABASE = 4;
 const SHORTEST_PARKED_MS = 1000;
 const LONGEST_PARKED_MS = 30_000;
 const PARKED_MS_EACH = 50;
+/** Keys whose database is known. A stale answer only puts a key in another line. */
+const MOST_REMEMBERED = 10_000;
 
 interface Turn {
   key: WorkKey;
@@ -27,8 +29,12 @@ export interface Turns {
 export function takingTurns(reconcile: Reconcile, { databaseOf, enqueue }: Turns): Reconcile {
   const turns = new Set<Turn>();
   const parked = new Map<string, Map<string, WorkKey>>();
+  const asked = new Map<string, Promise<string>>();
   const ask = (turn: Turn): Promise<string> => {
-    turn.database ??= databaseOf(turn.key).catch(() => keyText(turn.key));
+    const id = keyText(turn.key);
+    if (asked.size >= MOST_REMEMBERED) asked.clear();
+    turn.database ??= asked.get(id) ?? databaseOf(turn.key).catch(() => id);
+    asked.set(id, turn.database);
     return turn.database;
   };
   const known = new WeakMap<Turn, string>();
@@ -70,12 +76,9 @@ export function takingTurns(reconcile: Reconcile, { databaseOf, enqueue }: Turns
   };
 }
 
-type Operation = KubeObject & { spec?: { pxcCluster?: string; postgresClusterName?: string } };
-
 /** An operation that names no database, or has gone, stands for itself. */
-export async function databaseOfOperation(kube: KubeClient, key: WorkKey): Promise<string> {
+export async function findDatabase(kube: KubeClient, key: WorkKey): Promise<string> {
   const kind = OPERATION_KINDS.find((candidate) => candidate.kind === key.kind);
-  const operation: Operation | undefined = kind && (await kube.get(kind, key));
-  const name = operation?.spec?.pxcCluster ?? operation?.spec?.postgresClusterName;
-  return name ? `${key.namespace}/${name}` : keyText(key);
+  const operation = kind && (await kube.get(kind, key));
+  return (operation && databaseOfOperation(operation)) || keyText(key);
 }

@@ -11,7 +11,7 @@ import { perconaOperator } from "./beside/percona-lease.ts";
 import { untilDrained } from "./drain.ts";
 import type { Platform } from "./platform/platform.ts";
 import { resting } from "./resting.ts";
-import { databaseOfOperation, takingTurns } from "./taking-turns.ts";
+import { findDatabase, takingTurns } from "./taking-turns.ts";
 import type { Services } from "./workflow/run.ts";
 import { workflows } from "./workflows.ts";
 
@@ -52,7 +52,7 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
   const consumers = served.map((queue) => {
     const reconcile = resting(givingWay(queue, workflows[queue], context), settings);
     const fair = takingTurns(reconcile, {
-      databaseOf: (key) => databaseOfOperation(kube, key),
+      databaseOf: (key) => findDatabase(kube, key),
       enqueue: (key) => queues.add({ queue, key }),
     });
     return new Consumer(queues, queue, fair, log);

@@ -31,3 +31,11 @@ export function parseReference(text: string | undefined): { kind: string; name: 
 export function hasEnded({ status }: { status?: { state?: string } }): boolean {
   return status?.state === "Succeeded" || status?.state === "Failed";
 }
+
+type Operation = KubeObject & { spec?: { pxcCluster?: string; postgresClusterName?: string } };
+
+/** `NAMESPACE/NAME` of the database that an operation names. */
+export function databaseOfOperation({ metadata, spec }: Operation): string | undefined {
+  const name = spec?.pxcCluster ?? spec?.postgresClusterName;
+  return name && `${metadata.namespace}/${name}`;
+}

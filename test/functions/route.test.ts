@@ -77,6 +77,14 @@ describe("a change", () => {
     ]);
   });
 
+  it("of an operation that is under way concerns its own queue alone, until it ends or is deleted", () => {
+    const running = { ...backup, status: { state: "Running" } };
+    expect(woken({ status: undefined }, null)).toEqual(["backup"]);
+    expect(woken(running, { ...backup, status: { state: "Starting" } })).toEqual(["backup"]);
+    expect(woken({}, running)).toHaveLength(3);
+    expect(woken({ ...running, metadata: { uid: "u", deletionTimestamp: "now" } }, running)).toHaveLength(3);
+  });
+
   it("of state, of a hold or of the spec does, and so does every listing of the objects", () => {
     const changes = [
       { status: {} },

@@ -69,16 +69,19 @@ describe("idle objects", () => {
   });
 });
 
-it("a routine look at every object trickles in behind events, and misses none", async () => {
+it("reminders and a flood from one database trickle in behind other events, and none is missed", async () => {
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());
   const added: string[] = [];
   const doorbell = new Doorbell(async (wake) => void added.push(wake.key.name), capturedLog().log);
   for (let n = 0; n < 100; n++) doorbell.remind({ queue: "backup", key: key(`old-${n}`) });
   doorbell.ring({ queue: "backup", key: key("new") });
-  await vi.advanceTimersByTimeAsync(100);
-  expect(added).toEqual(["new", "old-0", "old-1"]);
+  for (let n = 0; n < 100; n++) doorbell.ringInLane("ns/busy", { queue: "backup", key: key(`busy-${n}`) });
+  doorbell.ringInLane("ns/calm", { queue: "backup", key: key("calm") });
+  await vi.advanceTimersByTimeAsync(0);
+  expect(added).toHaveLength(8 + 1 + 8 + 1);
+  expect(added).toEqual(expect.arrayContaining(["new", "calm"]));
   await vi.advanceTimersByTimeAsync(6000);
-  expect(new Set(added).size).toBe(101);
+  expect(new Set(added).size).toBe(202);
   expect(vi.getTimerCount()).toBe(0);
 });

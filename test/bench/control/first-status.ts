@@ -13,7 +13,7 @@ import type { Sandbox } from "../../support/sandbox.ts";
 import { until } from "../../support/until.ts";
 
 const LABEL = "timed";
-const PAUSE_MS = 150;
+const PAUSE_MS = 100;
 
 export async function startBareLoop({ home, namespace, servers }: Sandbox) {
   const outfile = join(home, "bare-loop.mjs");
@@ -48,6 +48,7 @@ export async function firstStatusTimer(box: Sandbox) {
       times.push(performance.now() - began);
       await sleep(PAUSE_MS);
       await discard(box, box.id(name));
+      await sleep(PAUSE_MS);
     }
     return times;
   };
