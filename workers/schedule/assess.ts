@@ -1,4 +1,5 @@
 import { listBackups } from "../../shared/database/backups.ts";
+import { triedImage } from "../../shared/database/image.ts";
 import { kubeTime } from "../../shared/format.ts";
 import type { KubeClient, ObjectName } from "../../shared/kube/kube-client.ts";
 import { MISSED_SINCE, OPERATION, TICK } from "../../shared/resources/annotations.ts";
@@ -43,7 +44,7 @@ export async function listMade(kube: KubeClient, cluster: ObjectName): Promise<M
     listBackups(kube, cluster),
     kube.list(drillKind, naming(cluster, "mysql")),
   ]);
-  return { backups, drills: drills.filter(({ spec }) => spec?.pxcCluster === cluster.name) };
+  return { backups, drills: drills.filter((drill) => drill.spec?.pxcCluster === cluster.name && !triedImage(drill)) };
 }
 
 export function assess(entry: ValidEntry, cluster: PxcCluster | undefined, made: Made, now: number): Standing {
