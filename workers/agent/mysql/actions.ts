@@ -1,5 +1,6 @@
 import { archiveBinlogs } from "./binlog/follow.ts";
 import { runDrill, verifyBackup } from "./drill/run-drill.ts";
+import { startImage } from "./drill/start-image.ts";
 import { finishRestore } from "./restore/finish.ts";
 import { stageRestore } from "./restore/stage.ts";
 import { drainMember, swapData, undoSwap } from "./restore/swap.ts";
@@ -19,4 +20,5 @@ export const mysqlActions = {
   tidyTables,
   runDrill,
   verifyBackup,
+  startImage,
 };

@@ -1,4 +1,5 @@
 import { AGENT_COMMAND, AGENT_DIR } from "../../../shared/agent-command.ts";
+import { taskImage } from "../../../shared/database/image.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import { secretRefsIn } from "../../../shared/secret-ref.ts";
@@ -49,7 +50,7 @@ const END_FILE = "/dev/termination-log";
 export function agentPodSpec(pod: AgentPod): Record<string, unknown> {
   const { agent, options = {} } = pod;
   const members = pod.cluster?.spec?.pxc ?? {};
-  const image = options.image ?? members.image;
+  const image = options.image ?? (pod.cluster && taskImage(pod.cluster));
   if (!image) throw new Refusal("InvalidSpec", "spec.pxc.image is missing. Set it to the database's image.");
   const agentMount = { name: AGENT_VOLUME, mountPath: AGENT_DIR, source: { emptyDir: {} } };
   const mounts = [agentMount, { name: "tmp", mountPath: "/tmp", source: { emptyDir: {} } }, ...pod.mounts];
