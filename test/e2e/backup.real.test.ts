@@ -174,13 +174,13 @@ test("a reset of the server's GTIDs ends the archive for good, and status says s
   await stalled();
 });
 
-test("a deleted cluster that one of Percona's finalizers holds keeps serving, and says how to release it", async () => {
-  await world.patch(pxcClusterKind, "db", { metadata: { finalizers: ["percona.com/delete-pxc-pods-in-order"] } });
+test("a deleted cluster that an unknown finalizer of Percona's holds keeps serving, and says how to release it", async () => {
+  await world.patch(pxcClusterKind, "db", { metadata: { finalizers: ["percona.com/delete-something-new"] } });
   await world.kube.delete(pxcClusterKind, world.id("db"));
 
   const warning = await poll("a warning", async () =>
     (await world.events(pxcClusterKind, "db")).find(({ reason }) => reason === "DeletionHeld"),
   );
-  expect(warning.message).toMatch(/delete-pxc-pods-in-order.*metadata\.finalizers/);
+  expect(warning.message).toMatch(/delete-something-new.*metadata\.finalizers/);
   await ledger.expectEveryCommit();
 });

@@ -1,4 +1,5 @@
 import { withKeys } from "../../shared/database/encryption.ts";
+import { taskImage } from "../../shared/database/image.ts";
 import { checkSecrets, findCluster, findStorage, remoteStorage } from "../../shared/database/lookup.ts";
 import { refOf } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
@@ -65,7 +66,8 @@ async function resolve({ object, services: { kube } }: BackupRun): Promise<Parti
 }
 
 /** Upstream's status fields. A restore finds the backup by them, even after the cluster is gone. */
-function describe({ metadata, spec }: PxcCluster, block: StorageSpec, { type }: Storage): BackupNotes["shown"] {
+function describe(cluster: PxcCluster, block: StorageSpec, { type }: Storage): BackupNotes["shown"] {
+  const { metadata, spec } = cluster;
   const secret = (field: string, suffix: string): string =>
     String((spec as Record<string, unknown> | undefined)?.[field] ?? `${metadata.name}-${suffix}`);
   return {
@@ -73,7 +75,7 @@ function describe({ metadata, spec }: PxcCluster, block: StorageSpec, { type }: 
     ...(type === "filesystem"
       ? { pvc: block.volume?.persistentVolumeClaim }
       : { [type]: block[type], verifyTLS: block.verifyTLS ?? true }),
-    image: spec?.pxc?.image,
+    image: taskImage(cluster),
     sslSecretName: secret("sslSecretName", "ssl"),
     sslInternalSecretName: secret("sslInternalSecretName", "ssl-internal"),
     vaultSecretName: secret("vaultSecretName", "vault"),

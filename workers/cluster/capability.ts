@@ -20,6 +20,8 @@ export interface Turn {
   /** `run.object` is the cluster, and follows writes that are made through `run`. */
   run: Run<PxcCluster>;
   view: MembersView;
+  /** This capability held the Lease when its turn began. */
+  held: boolean;
   /**
    * Takes or keeps the database's Lease. Returns undefined once it is held, else a sentence that says who has it.
    * The Lease is let go after the first turn that ends without this call, unless by a passing fault.
@@ -33,6 +35,8 @@ export interface Findings {
   status?: Partial<PxcClusterStatus>;
   /** Each is a sentence for `status.message`, and keeps the cluster from being `ready`. */
   pending?: string[];
+  /** Each is a sentence for `status.message` that leaves the state as it is. */
+  notes?: string[];
   warnings?: MembersWarning[];
   /** Look again within so long, also when the cluster is idle. */
   recheckMs?: number;

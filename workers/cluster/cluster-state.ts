@@ -53,11 +53,13 @@ export function judge({ members, wanted }: MembersView, refusal?: Refusal): Verd
 export function judgeWhole(members: Verdict, endings: Ending[]): Verdict {
   const refusals = endings.flatMap(({ refusal }) => refusal ?? []);
   const pending = endings.flatMap((ending) => ending.pending ?? []);
-  const problems = [...new Set([...refusals.map(({ message }) => message), ...members.problems, ...pending])];
+  const notes = endings.flatMap((ending) => ending.notes ?? []);
+  const causes = [...refusals.map(({ message }) => message), ...members.problems, ...pending];
+  const problems = [...new Set([...causes, ...notes])];
   if (members.state === "paused" && pending.length > 0) return { state: "stopping", reason: "Stopping", problems };
   if (members.state !== "ready" && members.state !== "initializing") return { ...members, problems };
   if (refusals[0]) return { state: "error", reason: refusals[0].reason, problems };
-  return pending.length > 0 ? { state: "initializing", reason: "Initializing", problems } : members;
+  return pending.length > 0 ? { state: "initializing", reason: "Initializing", problems } : { ...members, problems };
 }
 
 export function isIdle({ state }: Verdict): boolean {

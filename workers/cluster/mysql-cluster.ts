@@ -1,5 +1,5 @@
 import type { Reconcile } from "../../shared/queue/work-key.ts";
-import { holdingFinalizers, isLeaving, type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { isLeaving, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { CLUSTER_FIELDS } from "../../shared/resources/served-fields.ts";
 import { Run, type Services, type Wiring } from "../workflow/run.ts";
 import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
@@ -13,15 +13,16 @@ import {
   recordWarnings,
   transitionEvent,
 } from "./cluster-state.ts";
+import { finalize } from "./deletion/finalizers.ts";
 import { mysqlStatus } from "./mysql-status.ts";
 import { fillSecret, newPassword } from "./password-secret.ts";
-import { prepareAll, tendAll } from "./take-turns.ts";
+import { ending, prepareAll, tendAll } from "./take-turns.ts";
 import { SYSTEM_USERS, usersSecretName } from "./users.ts";
 
 /** Keeps a PerconaXtraDBCluster's members as its spec asks, and reports on them. */
-export function mysqlCluster(services: Services, { settings }: Wiring): Reconcile {
+export function mysqlCluster(services: Services, wiring?: Wiring): Reconcile {
   const { kube, platform } = services;
-  const capabilities = clusterCapabilities(services);
+  const capabilities = clusterCapabilities(services, wiring?.settings.disabledKinds ?? []);
   return async (key) => {
     const cluster = await kube.get(pxcClusterKind, key);
     if (!cluster || isLeaving(cluster)) {
@@ -29,6 +30,11 @@ export function mysqlCluster(services: Services, { settings }: Wiring): Reconcil
     }
 
     const run = new Run(services, pxcClusterKind, cluster);
+    const deletion = await ending({ name: "deletion" }, run, () => finalize(run));
+    if ("result" in deletion && deletion.result) return deletion.result;
+    // Its members may have been stopped, and their data deleted.
+    if (deletion.interrupted) return { recheckMs: deletion.recheckMs };
+
     const prepared = await prepareAll(capabilities, run);
     const { view, verdict: members } = await ensureOrObserve(
       async () => {
@@ -38,7 +44,7 @@ export function mysqlCluster(services: Services, { settings }: Wiring): Reconcil
       },
       () => platform.mysql.observe(run.object),
     );
-    const endings = [...prepared, ...(await tendAll(capabilities, run, view))];
+    const endings = [deletion, ...prepared, ...(await tendAll(capabilities, run, view))];
     const verdict = judgeWhole(members, endings);
 
     await run.setStatus(mysqlStatus(cluster, view, members, new Date(), endings));
@@ -46,19 +52,10 @@ export function mysqlCluster(services: Services, { settings }: Wiring): Reconcil
     const specChanged = cluster.status?.observedGeneration !== cluster.metadata.generation;
     for (const source of [view, ...endings]) await recordWarnings(run, source, specChanged);
     if (specChanged) {
-      await warnOfHeldDeletion(run);
       await warnOfUnservedFields(run, [...Object.keys(CLUSTER_FIELDS), ...(platform.mysql.servedFields ?? [])]);
     }
     const usual = Math.max(RECHECK_MS[verdict.state], view.minRecheckMs ?? 0);
     const asked = Math.min(...endings.map(({ recheckMs }) => recheckMs ?? Number.POSITIVE_INFINITY));
-    return { recheckMs: Math.min(usual, asked), idle: isIdle(verdict) && asked > settings.idleSeconds * 1000 };
+    return { recheckMs: usual, idle: isIdle(verdict), dueMs: Number.isFinite(asked) ? asked : undefined };
   };
-}
-
-/** A deletion raises the generation, so this runs once. */
-async function warnOfHeldDeletion(run: Run<PxcCluster>): Promise<void> {
-  const held = holdingFinalizers(run.object).join(", ");
-  if (!held) return;
-  const message = `The cluster keeps running: Refloat does not serve ${held}. Remove that from metadata.finalizers to finish the deletion; the volumes are kept.`;
-  await run.event({ type: "Warning", reason: "DeletionHeld", message });
 }

@@ -47,7 +47,7 @@ export function mysqlStatus(
       size: view.wanted,
       ready,
       version: view.version ?? before?.pxc?.version,
-      image: cluster.spec?.pxc?.image,
+      image: view.image ?? cluster.spec?.pxc?.image,
       labelSelectorPath: Object.entries(labels)
         .map(([key, value]) => `app.kubernetes.io/${key}=${value}`)
         .join(","),

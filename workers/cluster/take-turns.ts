@@ -35,19 +35,21 @@ export async function tendAll(capabilities: Capability[], run: Run<PxcCluster>, 
       claimed = true;
       return claimForCluster(kube, run.object, capability.name);
     };
-    const end = await ending(capability, run, async () => capability.tend?.({ run, view, claim }));
-    const isDone = end.refusal ? claimed || holder === capability.name : holder === capability.name && !claimed;
+    const held = holder === capability.name;
+    const end = await ending(capability, run, async () => capability.tend?.({ run, view, held, claim }));
+    const isDone = end.refusal ? held || claimed : held && !claimed;
     if (isDone && !end.interrupted) await releaseForCluster(kube, run.object, capability.name);
     endings.push(end);
   }
   return endings;
 }
 
-async function ending(
-  { name }: Capability,
+/** Runs one step, and turns what it throws into something that status can show. */
+export async function ending<T extends Findings>(
+  { name }: Pick<Capability, "name">,
   { services, object }: Run<PxcCluster>,
-  step: () => Promise<Findings | undefined>,
-): Promise<Ending> {
+  step: () => Promise<T | undefined>,
+): Promise<Ending | (Ending & T)> {
   try {
     return (await step()) ?? {};
   } catch (error) {

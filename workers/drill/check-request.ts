@@ -1,5 +1,6 @@
 import { findBackup, listBackups, pointOf, refuseDeleted } from "../../shared/database/backups.ts";
 import { readingKeys } from "../../shared/database/encryption.ts";
+import { triedImage } from "../../shared/database/image.ts";
 import { locateBackup } from "../../shared/database/locate.ts";
 import { archiveStorage, checkSecrets, findCluster, identityOf, isArchiving } from "../../shared/database/lookup.ts";
 import { findPolicy, refOf } from "../../shared/database/policy.ts";
@@ -13,6 +14,7 @@ import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import { CONTINUE } from "../workflow/step.ts";
 import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
 import type { DrillRequest, DrillStep } from "./notes.ts";
+import { startsOnly } from "./try-image.ts";
 
 const SERVED = ["pxcCluster", "backupName", "mode"];
 const SERVED_CHECKS = ["checks.name", "checks.sql", "checks.timeoutSeconds"];
@@ -28,6 +30,7 @@ export const checkRequest: DrillStep = {
   async run(run) {
     const { kube } = run.services;
     await warnOfUnservedFields(run, run.object.spec?.mode === "Verify" ? SERVED : [...SERVED, ...SERVED_CHECKS]);
+    if (startsOnly(run.object)) return CONTINUE;
     const request = await resolve(kube, run.object);
     await run.note({ request });
     await checkSecrets(kube, run.object.metadata.namespace, request);
@@ -46,7 +49,9 @@ async function resolve(kube: KubeClient, drill: Drill): Promise<DrillRequest> {
     backup: { storage: { ...storage, ...keys }, folder },
     checks: mode === "Restore" ? await checksOf(kube, drill, cluster) : [],
   };
-  if (mode === "Restore" && isArchiving(cluster) && !(BINLOGS_EXPIRED in (backup.metadata.annotations ?? {}))) {
+  const hasBinlogs = isArchiving(cluster) && !(BINLOGS_EXPIRED in (backup.metadata.annotations ?? {}));
+  // A fault of the archive must not count against a new image.
+  if (mode === "Restore" && hasBinlogs && !triedImage(drill)) {
     const archives = [{ ...archiveStorage(cluster), ...keys }];
     const timeline = drill.metadata.annotations?.[TIMELINE];
     input.pitr = { target: { type: "latest" }, timeline, crossGaps: false, archives };

@@ -1,4 +1,5 @@
 import { DAMAGE_REASONS, listBackups, pointOf, proofsOf } from "../../shared/database/backups.ts";
+import { triedImage } from "../../shared/database/image.ts";
 import { kubeTime } from "../../shared/format.ts";
 import { withCondition } from "../../shared/kube/conditions.ts";
 import { BINLOGS_EXPIRED, DRILLED, VERIFIED } from "../../shared/resources/annotations.ts";
@@ -36,7 +37,8 @@ export const markBackup: DrillStep = {
   name: "mark",
   state: "Running",
   deadlineSeconds: 600,
-  skip: ({ progress: { failure } }) => failure !== undefined && !isFinding(failure),
+  skip: ({ object, progress: { failure } }) =>
+    triedImage(object) !== undefined || (failure !== undefined && !isFinding(failure)),
   async run(run) {
     const { mode, cluster, tried } = run.noted("request");
     const { failure, since } = run.progress;

@@ -6,6 +6,7 @@ import { podOptions, scratchFor } from "../cluster/task-input.ts";
 import { runTask, type TaskPlan } from "../workflow/run-task.ts";
 import { CONTINUE, fail, type Outcome } from "../workflow/step.ts";
 import type { DrillNotes, DrillRun, DrillStep } from "./notes.ts";
+import { imageToTry, startMember, startsOnly } from "./try-image.ts";
 
 /** Each begins again with the download. */
 const RETRIES = 3;
@@ -15,7 +16,10 @@ export const tryBackup: DrillStep = {
   state: "Running",
   deadlineSeconds: 48 * 3600,
   cancellable: true,
-  run: (run) => (run.noted("request").mode === "Verify" ? verify(run) : restore(run)),
+  run(run) {
+    if (startsOnly(run.object)) return startMember(run);
+    return run.noted("request").mode === "Verify" ? verify(run) : restore(run);
+  },
 };
 
 function restore(run: DrillRun): Promise<Outcome> {
@@ -62,7 +66,7 @@ async function planTask(run: DrillRun): Promise<TaskPlan<"runDrill">> {
     apart: true,
     scratch: mode === "Restore" ? await scratchFor(kube, cluster) : undefined,
     claimName: claimOf(input.backup.storage),
-    pod: podOptions(cluster, cluster.spec?.backup?.storages?.[storageName]),
+    pod: { ...podOptions(cluster, cluster.spec?.backup?.storages?.[storageName]), image: imageToTry(run, cluster) },
     input,
   };
 }

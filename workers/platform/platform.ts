@@ -106,6 +106,20 @@ export interface Member {
   crashes: number;
   /** Why it is not ready, such as the last errors of its log. */
   problem?: string;
+  /** Absent unless it has a pod. */
+  revision?: MemberRevision;
+}
+
+/** A member's pod, as a roll-out sees it. */
+export interface MemberRevision {
+  uid: string;
+  image?: string;
+  /** It was made from an earlier template. */
+  outdated: boolean;
+  /** It is stopping, recovering or catching up, whatever its last probe said. */
+  busy: boolean;
+  /** When it last became ready or not ready, in milliseconds since 1970. */
+  since: number;
 }
 
 export interface MembersView {
@@ -118,6 +132,10 @@ export interface MembersView {
   /** The Secret with the passwords in effect. */
   secretName: string;
   version?: string;
+  /** The last image that all members served with. */
+  image?: string;
+  /** What new pods are made from, where Refloat makes them. Until it is `observed`, no member shows as outdated. */
+  template?: { image?: string; observed: boolean };
   /** What the spec asks for and this platform does otherwise. Each becomes a Warning Event. */
   warnings?: MembersWarning[];
   /** Looking again sooner than this would only load the API server. */
@@ -139,4 +157,8 @@ export interface Members<Cluster> {
   observe(cluster: Cluster): Promise<MembersView>;
   /** Stops the servers of a cluster that was deleted, and keeps their data. True once all have stopped. */
   release(id: ObjectName): Promise<boolean>;
+  /** The same for one that a finalizer still holds, where `release` would not stop it. Member 0 stops last. */
+  stop?(cluster: Cluster): Promise<boolean>;
+  /** Deletes the data of a cluster that has stopped, where that is not on claims. */
+  deleteData?(id: ObjectName): Promise<void>;
 }

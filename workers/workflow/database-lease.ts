@@ -155,7 +155,7 @@ async function listTwins<T extends KubeObject, Notes>({
   return (await Promise.all(twinsOf(kind).map((twin) => services.kube.list(twin, { namespace })))).flat();
 }
 
-function isUnderWay({ metadata }: KubeObject): boolean {
+export function isUnderWay({ metadata }: KubeObject): boolean {
   return metadata.finalizers?.includes(CLEANUP_FINALIZER) ?? false;
 }
 

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { createConnection } from "mysql2/promise";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { OPERATION } from "../../../shared/resources/annotations.ts";
-import { secretKind } from "../../../shared/resources/core.ts";
+import { leaseKind, secretKind } from "../../../shared/resources/core.ts";
 import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
 import { mysqlCluster } from "../../../workers/cluster/mysql-cluster.ts";
 import { processFolder, volumeFolder } from "../../../workers/platform/local/layout.ts";
@@ -157,4 +157,30 @@ test("stops a deleted cluster and keeps its data for the next of its name", asyn
   await cluster.create({ pxc: { size: 1 } });
   await cluster.until(READY);
   expect(await sql("SELECT id FROM shop.orders")).toEqual([[7]]);
+});
+
+test("a deletion that an earlier release held stays held, and once accepted takes the data but no shared Secret", async () => {
+  const { kube } = rig.host;
+  const { namespace } = rig;
+  await kube.create(pxcClusterKind, { metadata: { namespace, name: "twin" }, spec: { sslSecretName: "shop-ssl" } });
+  for (const name of ["shop-ssl", "shop-ssl-internal"])
+    await kube.create(secretKind, { metadata: { namespace, name } });
+  await cluster.patch({ metadata: { finalizers: ["delete-pxc-pvc", "percona.com/delete-ssl"] } });
+  await kube.delete(pxcClusterKind, cluster.id);
+  const deleted = await cluster.read();
+  const status = { ...deleted.status, observedGeneration: deleted.metadata.generation };
+  await kube.replaceStatus(pxcClusterKind, { ...deleted, status });
+
+  await cluster.run();
+  await cluster.patch({ spec: { crVersion: "1.14.0" } });
+  await cluster.until(READY);
+  expect(await cluster.events()).toMatch(/DeletionHeld.*refloat\.dev\/deletion/);
+  expect(await sql("SELECT id FROM shop.orders")).toEqual([[7]]);
+
+  await cluster.patch({ metadata: { annotations: { "refloat.dev/deletion": "accepted" } } });
+  await eventually(async () => expect(await cluster.run()).toEqual({}));
+  expect([await cluster.read(), await server(), existsSync(volume)]).toEqual([undefined, undefined, false]);
+  const secrets = await kube.list(secretKind, { namespace });
+  expect(secrets.map(({ metadata }) => metadata.name).filter((name) => name.startsWith("shop"))).toEqual(["shop-ssl"]);
+  expect(await kube.list(leaseKind, { namespace })).toEqual([]);
 });

@@ -1,7 +1,9 @@
 import { expect, test } from "vitest";
+import { Refusal } from "../../../shared/errors.ts";
 import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import { judge } from "../../../workers/cluster/cluster-state.ts";
 import { mysqlStatus } from "../../../workers/cluster/mysql-status.ts";
+import type { Ending } from "../../../workers/cluster/take-turns.ts";
 import type { Member } from "../../../workers/platform/platform.ts";
 
 function viewOf(wanted: number, ...members: Partial<Member>[]) {
@@ -37,4 +39,20 @@ test("conditions keep the last 20 changes of state, and no repeats", () => {
     { type: "ready", status: "True", lastTransitionTime: "1970-01-01T00:00:46Z" },
     { type: "paused", status: "True", lastTransitionTime: "1970-01-01T00:00:48Z" },
   ]);
+});
+
+test("proxies count in the totals, and what a capability awaits or refuses shows beside the members' own state", () => {
+  const view = viewOf(2, {}, {});
+  const statusWith = (ending: Ending) =>
+    mysqlStatus({ metadata: { name: "db" } } as PxcCluster, view, judge(view), new Date(0), [ending]);
+  const status = { host: "proxy", haproxy: { size: 2, ready: 1 } };
+  expect(statusWith({ status, pending: ["One is missing."] })).toMatchObject({
+    ...{ state: "initializing", size: 4, ready: 3, host: "proxy", message: ["One is missing."] },
+    pxc: { status: "ready", size: 2, ready: 2 },
+  });
+  expect(statusWith({ refusal: new Refusal("No", "Mend it.") })).toMatchObject({
+    state: "error",
+    conditions: [{ type: "error", reason: "ErrorReconcile", message: "Mend it." }],
+    pxc: { status: "ready" },
+  });
 });

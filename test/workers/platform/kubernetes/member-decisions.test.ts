@@ -90,6 +90,20 @@ describe("the member that starts the cluster", () => {
     expect(alone(waiting({ kind: "restored" }, at("old", 9)))).toBe("wait");
   });
 
+  test("without autoRecovery needs its position approved, but only after a crash", () => {
+    const members = waiting(at("old", 4), at("old", 9), at("old", 9));
+    const next = (record: ClusterRecord, approved?: string, count = 3) =>
+      chooseBootstrap(record, { ...GOAL, manualRecovery: { approved } }, members.slice(0, count), count);
+    expect(next(RECORD)).toEqual({ next: "ask", message: expect.stringContaining("refloat.dev/recover to old:9") });
+    expect(next(RECORD, "old:4").next).toBe("ask");
+    expect(next(RECORD, "old:9")).toMatchObject({ next: "bootstrap", ordinal: 1 });
+    expect(next(RECORD, undefined, 1).next).toBe("bootstrap");
+
+    const paused = nextRecord(RECORD, { ...GOAL, paused: true }, [serving(0)], 1);
+    expect(next(nextRecord(paused, GOAL, members, 3)).next).toBe("bootstrap");
+    expect(next(nextRecord(paused, GOAL, [serving(0)], 3)).next).toBe("ask");
+  });
+
   test("never lacks a transaction of the recorded history that another has", () => {
     const position = fc.oneof(
       fc.constantFrom<Position>(EMPTY, { kind: "partial" }),

@@ -2,10 +2,15 @@ import type { Position } from "../../../agent/member/report.ts";
 import { type ClusterRecord, RECORD } from "./cluster-record.ts";
 import type { Goal, MemberState } from "./plan-members.ts";
 
+/** On a cluster without `autoRecovery`: the position that it may resume from, as `UUID:SEQNO`. */
+export const RECOVER = "refloat.dev/recover";
+
 export type Choice =
   | { next: "bootstrap"; ordinal: number; ticket: string }
   /** Time may mend it. */
   | { next: "wait"; message: string }
+  /** The choice is clear, but the spec wants a person to approve it. */
+  | { next: "ask"; message: string }
   /** Only a person can say which data to keep. */
   | { next: "refuse"; message: string };
 
@@ -35,15 +40,29 @@ export function chooseBootstrap(record: ClusterRecord, goal: Goal, members: Memb
   if (unknown.length > 0 || !first) {
     return wait(`The cluster starts once every member has told its position. Missing: member ${unknown.join(", ")}.`);
   }
-  if (!goal.firstMemberOnly) return mostAdvanced(record, first, waiting);
+  if (!goal.firstMemberOnly) return approved(mostAdvanced(record, first, waiting), record, goal, waiting);
   if (first.position.kind === "restored" || first.position.kind === "known") return bootstrap(first);
   return refuse("Member 0 is to start alone, but its volume holds no complete data.");
 }
 
+/** A first start, a resume, a restore and a lone member's restart are no recoveries. */
+function approved(choice: Choice, record: ClusterRecord, { manualRecovery }: Goal, waiting: Waiting[]): Choice {
+  const isRecovery = record.history && !record.stopped && !record.forked && waiting.length > 1;
+  const best = waiting.find(({ ordinal }) => choice.next === "bootstrap" && ordinal === choice.ordinal);
+  if (!manualRecovery || !isRecovery || !best || manualRecovery.approved === describe(best.position)) return choice;
+  return {
+    next: "ask",
+    message: `Every member went down, and spec.pxc.autoRecovery is false ${holdingsOf(waiting)}. To start from member ${best.ordinal}, set the cluster's annotation ${RECOVER} to ${describe(best.position)}.`,
+  };
+}
+
+function holdingsOf(waiting: Waiting[]): string {
+  return `(${waiting.map(({ ordinal, position }) => `member ${ordinal}: ${describe(position)}`).join("; ")})`;
+}
+
 function mostAdvanced(record: ClusterRecord, first: Waiting, waiting: Waiting[]): Choice {
   if (waiting.every(({ position }) => position.kind === "empty")) return bootstrap(first);
-  const holdings = `(${waiting.map(({ ordinal, position }) => `member ${ordinal}: ${describe(position)}`).join("; ")})`;
-  const refuseWith = (why: string, mend: string): Choice => refuse(`${why} ${holdings}. ${mend}`);
+  const refuseWith = (why: string, mend: string): Choice => refuse(`${why} ${holdingsOf(waiting)}. ${mend}`);
   const dropData = "Delete the claim and the pod of each member whose data may go.";
   const forget = `To start from the data that is left, remove the StatefulSet's annotation ${RECORD}.`;
 

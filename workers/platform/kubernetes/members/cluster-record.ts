@@ -12,6 +12,8 @@ const recordSchema = z.object({
   /** Members below this ordinal may hold transactions that no other has. */
   holders: z.number().int().default(0),
   version: z.string().optional(),
+  /** It was stopped on purpose since it last served, so its next start is no recovery. */
+  stopped: z.boolean().optional(),
 });
 
 export type ClusterRecord = z.infer<typeof recordSchema>;

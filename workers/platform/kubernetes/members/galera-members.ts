@@ -2,10 +2,10 @@ import { Refusal } from "../../../../shared/errors.ts";
 import { isConflict, type KubeClient, type ObjectName } from "../../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
 import { KUBERNETES_FIELDS } from "../../../../shared/resources/served-fields.ts";
+import { strategyOf } from "../../../cluster/update-strategy.ts";
 import type { Members, MembersView, MembersWarning } from "../../platform.ts";
 import type { AgentImage } from "../agent-pod.ts";
-import { MEMBER_CONTAINER, membersName } from "../names.ts";
-import { containerOf } from "../pod-state.ts";
+import { membersName } from "../names.ts";
 import { podKind, type StatefulSet, statefulSetKind } from "../workloads.ts";
 import { isOurs, writeObject } from "../write-object.ts";
 import { adopt } from "./adopt.ts";
@@ -17,6 +17,8 @@ import { ensureInternalSecret } from "./internal-secret.ts";
 import { listMemberPods, type MemberPod, readMembers } from "./member-pods.ts";
 import { goalOf, membersView } from "./members-view.ts";
 import { type Goal, nextRecord, nextReplicas } from "./plan-members.ts";
+import { stopInOrder } from "./remove-members.ts";
+import { nextImage, stuckPods } from "./revision.ts";
 import { memberStatefulSet, ORDER } from "./stateful-set.ts";
 
 /** What one run found. */
@@ -48,10 +50,13 @@ export function galeraMembers(kube: KubeClient, agent: AgentImage): Members<PxcC
         return await ensureMembers(kube, agent, await find(cluster, true));
       } catch (error) {
         // The StatefulSet's controller wrote its status meanwhile, and that event brings another run.
-        if (isConflict(error)) return observe(cluster);
-        throw error;
+        if (!isConflict(error)) throw error;
+        const view = await observe(cluster);
+        return { ...view, template: view.template && { ...view.template, observed: false } };
       }
     },
+
+    stop: (cluster) => stopInOrder(kube, cluster),
 
     async release(id) {
       // The garbage collector stops the members, unless the user orphaned them on purpose.
@@ -84,7 +89,9 @@ async function ensureMembers(kube: KubeClient, agent: AgentImage, found: Found):
     throw error;
   }
   const { statefulSet, warnings } = written;
-  await replaceStuckPods(kube, statefulSet, pods);
+  for (const { pod } of strategyOf(cluster) === "OnDelete" ? [] : stuckPods(statefulSet, pods, Date.now())) {
+    await kube.delete(podKind, pod.metadata, { preconditions: { uid: pod.metadata.uid } });
+  }
   await orderBootstrap(kube, statefulSet, goalOf(cluster), pods);
   return { ...(await membersView(kube, cluster, statefulSet, pods)), warnings };
 }
@@ -103,8 +110,11 @@ async function writeObjects(
     await writeObject(kube, kind, object, await kube.get(kind, id));
   }
   const { record, replicas, changed } = nextStep(goal, live, pods);
-  const wanted = memberStatefulSet(cluster, agent, { replicas, record, live });
-  const statefulSet = await writeObject(kube, statefulSetKind, wanted, live, { drifted: changed });
+  const updateStrategy = { type: strategyOf(cluster) === "RollingUpdate" ? "RollingUpdate" : "OnDelete" };
+  const image = nextImage(cluster, live);
+  const wanted = memberStatefulSet(cluster, agent, { replicas, record, live, image, updateStrategy });
+  const current = live && (await leaveRollingUpdate(kube, live, updateStrategy.type));
+  const statefulSet = await writeObject(kube, statefulSetKind, wanted, current, { drifted: changed });
   return { statefulSet, warnings: [...warnings, ...volumeWarnings(cluster, statefulSet)] };
 }
 
@@ -140,20 +150,19 @@ async function orderBootstrap(
 ): Promise<void> {
   const choice = chooseBootstrap(readRecord(statefulSet), goal, pods, statefulSet.spec.replicas);
   if (choice.next === "refuse") throw new Refusal("CannotResume", choice.message);
+  if (choice.next === "ask") throw new Refusal("RecoveryNotApproved", choice.message);
   if (choice.next !== "bootstrap") return;
   const id = { namespace: statefulSet.metadata.namespace, name: `${statefulSet.metadata.name}-${choice.ordinal}` };
   await kube.patch(podKind, id, { metadata: { annotations: { [ORDER]: choice.ticket } } });
 }
 
-/** A rolling update waits for each pod to be ready, so it would never reach those that the old template broke. */
-async function replaceStuckPods(kube: KubeClient, { metadata, status }: StatefulSet, pods: MemberPod[]): Promise<void> {
-  if (!status?.updateRevision || status.observedGeneration !== metadata.generation) return;
-  for (const { pod, ready, stopping } of pods) {
-    const outdated = pod.metadata.labels?.["controller-revision-hash"] !== status.updateRevision;
-    if (outdated && !ready && !stopping && !containerOf(pod, MEMBER_CONTAINER)?.state?.running) {
-      await kube.delete(podKind, pod.metadata, { preconditions: { uid: pod.metadata.uid } });
-    }
-  }
+/** An apply cannot remove the options that Kubernetes itself filled in, and `OnDelete` allows none. */
+async function leaveRollingUpdate(kube: KubeClient, live: StatefulSet, type: string): Promise<StatefulSet> {
+  if (type !== "OnDelete" || !live.spec.updateStrategy?.rollingUpdate) return live;
+  return kube.patch(statefulSetKind, live.metadata, {
+    metadata: { resourceVersion: live.metadata.resourceVersion },
+    spec: { updateStrategy: { type, rollingUpdate: null } },
+  });
 }
 
 function volumeWarnings(cluster: PxcCluster, { metadata, spec }: StatefulSet): MembersWarning[] {

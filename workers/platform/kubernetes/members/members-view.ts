@@ -5,11 +5,13 @@ import type { Member, MembersView } from "../../platform.ts";
 import { internalSecretName, MEMBER_CONTAINER, MYSQL_PORT, memberName, membersName } from "../names.ts";
 import { containerOf, endOf, whyNoPod, whyNotStarted } from "../pod-state.ts";
 import type { StatefulSet } from "../workloads.ts";
+import { isOurs } from "../write-object.ts";
 import { sizeOf } from "./check-spec.ts";
-import { type Choice, chooseBootstrap } from "./choose-bootstrap.ts";
+import { type Choice, chooseBootstrap, RECOVER } from "./choose-bootstrap.ts";
 import { readRecord } from "./cluster-record.ts";
 import type { MemberPod } from "./member-pods.ts";
 import type { Goal } from "./plan-members.ts";
+import { isObserved, revisionOf, servedImage, templateImage } from "./revision.ts";
 
 /** Pods' changes wake the workflow, but a report in a log does not. */
 const REPORT_RECHECK_MS = 500;
@@ -20,6 +22,8 @@ export function goalOf(cluster: PxcCluster): Goal {
     size: sizeOf(cluster),
     paused: isPaused(cluster),
     firstMemberOnly: cluster.metadata.annotations?.[FIRST_MEMBER_ONLY] !== undefined,
+    manualRecovery:
+      cluster.spec?.pxc?.autoRecovery === false ? { approved: cluster.metadata.annotations?.[RECOVER] } : undefined,
   };
 }
 
@@ -41,7 +45,8 @@ export async function membersView(
   const members: Member[] = [];
   for (const pod of pods) {
     const problem = pod.ready ? undefined : await problemOf(kube, pod, choice);
-    members.push({ ...addressOf(pod.ordinal), ready: pod.ready, crashes: crashesOf(pod), problem });
+    const revision = statefulSet && revisionOf(statefulSet, pod);
+    members.push({ ...addressOf(pod.ordinal), ready: pod.ready, crashes: crashesOf(pod), problem, revision });
   }
   const awaited = statefulSet ? awaitedOrdinals(statefulSet, pods) : [];
   if (statefulSet && awaited.length > 0) {
@@ -55,14 +60,19 @@ export async function membersView(
     host: `${membersName(name)}.${namespace}`,
     secretName: internalSecretName(name),
     version: record.version,
+    image: servedImage(cluster, statefulSet, pods),
+    template:
+      statefulSet && isOurs(statefulSet)
+        ? { image: templateImage(statefulSet), observed: isObserved(statefulSet) }
+        : undefined,
     minRecheckMs: awaitsReport ? REPORT_RECHECK_MS : EVENT_RECHECK_MS,
   };
 }
 
 /** Pods that the StatefulSet may yet create. They count as members, so that "none" means that the volumes are free. */
-function awaitedOrdinals({ metadata, spec, status }: StatefulSet, pods: MemberPod[]): number[] {
-  const behind = status?.observedGeneration !== metadata.generation;
-  const ordinals = Array.from({ length: Math.max(spec.replicas, behind ? 1 : 0) }, (_, ordinal) => ordinal);
+function awaitedOrdinals(statefulSet: StatefulSet, pods: MemberPod[]): number[] {
+  const length = Math.max(statefulSet.spec.replicas, isObserved(statefulSet) ? 0 : 1);
+  const ordinals = Array.from({ length }, (_, ordinal) => ordinal);
   return ordinals.filter((ordinal) => !pods.some((pod) => pod.ordinal === ordinal));
 }
 
@@ -85,6 +95,7 @@ async function problemOf(kube: KubeClient, { pod, report, stopping }: MemberPod,
   let now = "It is starting.";
   if (report?.phase === "recovering") now = "It is recovering its position.";
   if (report?.phase === "starting") now = `It is ${report.doing}.`;
-  if (report?.phase === "waiting" && choice.next !== "bootstrap") now = choice.message;
+  if (report?.phase === "waiting" && choice.next !== "bootstrap")
+    now = choice.next === "ask" ? "It waits for the recovery." : choice.message;
   return lastEnd ? `${now} Its last run: ${endOf(lastEnd).message}` : now;
 }

@@ -18,6 +18,8 @@ export interface Goal {
   size: number;
   paused: boolean;
   firstMemberOnly: boolean;
+  /** After a crash a person must approve the position that the cluster resumes from. */
+  manualRecovery?: { approved?: string };
 }
 
 /** The record, brought up to date with what the members show. */
@@ -25,6 +27,7 @@ export function nextRecord(record: ClusterRecord, goal: Goal, members: MemberSta
   const next = { ...record };
   const [serving] = members.flatMap(({ ready, report }) => (ready && report?.phase === "serving" ? [report] : []));
   if (serving) next.version = serving.version;
+  if (goal.paused) next.stopped = true;
   // Until restored data has served, the other members' history is the only one there is.
   if (goal.firstMemberOnly) return members.some(({ ready }) => ready) ? { ...next, forked: true } : next;
 
@@ -33,7 +36,7 @@ export function nextRecord(record: ClusterRecord, goal: Goal, members: MemberSta
   if (!serving) return next;
   // A member that serves has all that the members which have left ever had.
   if (!goal.paused && members.every(({ ordinal }) => ordinal < replicas)) next.holders = started;
-  return { ...next, history: serving.uuid, forked: undefined };
+  return { ...next, history: serving.uuid, forked: undefined, stopped: goal.paused || undefined };
 }
 
 /** How many pods the StatefulSet should have now, on the way to the goal. */

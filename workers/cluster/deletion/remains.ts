@@ -1,0 +1,75 @@
+import { listAllBackups } from "../../../shared/database/backups.ts";
+import type { Kind } from "../../../shared/kube/kube-client.ts";
+import { ENCRYPTION_SECRET } from "../../../shared/resources/annotations.ts";
+import { secretKind } from "../../../shared/resources/core.ts";
+import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
+import { DATA_VOLUME, internalSecretName, membersName } from "../../platform/kubernetes/names.ts";
+import type { Run } from "../../workflow/run.ts";
+import { usersSecretName } from "../users.ts";
+
+/* What each finalizer deletes. All goes by its exact name, so nothing of a backup is among it. */
+
+const claimKind: Kind = { apiVersion: "v1", kind: "PersistentVolumeClaim", plural: "persistentvolumeclaims" };
+const issuerKind: Kind = { apiVersion: "cert-manager.io/v1", kind: "Issuer", plural: "issuers" };
+const certificateKind: Kind = { apiVersion: "cert-manager.io/v1", kind: "Certificate", plural: "certificates" };
+
+export async function deleteData(run: Run<PxcCluster>): Promise<void> {
+  const { name } = run.object.metadata;
+  await run.services.platform.mysql.deleteData?.(run.object.metadata);
+  await deleteClaims(run, `${DATA_VOLUME}-${membersName(name)}-`);
+  await deleteSecrets(run, [usersSecretName(run.object), internalSecretName(name)]);
+}
+
+/** Kubernetes keeps each claim until its pod has gone. */
+export function deleteProxyData(run: Run<PxcCluster>): Promise<void> {
+  return deleteClaims(run, `proxydata-${run.object.metadata.name}-proxysql-`);
+}
+
+/** Certificates go first, or cert-manager would make their Secrets again. */
+export async function deleteCertificates(run: Run<PxcCluster>): Promise<void> {
+  const { kube } = run.services;
+  const { namespace, name } = run.object.metadata;
+  for (const suffix of ["ssl", "ssl-internal", "ca-cert"])
+    await kube.delete(certificateKind, { namespace, name: `${name}-${suffix}` });
+  for (const suffix of ["pxc-issuer", "pxc-ca-issuer"])
+    await kube.delete(issuerKind, { namespace, name: `${name}-${suffix}` });
+  await deleteSecrets(run, tlsSecretNames(run.object));
+}
+
+function tlsSecretNames({ metadata: { name }, spec }: PxcCluster): string[] {
+  return [
+    spec?.sslSecretName || `${name}-ssl`,
+    spec?.sslInternalSecretName || `${name}-ssl-internal`,
+    `${name}-ca-cert`,
+  ];
+}
+
+async function deleteClaims({ object, services: { kube } }: Run<PxcCluster>, prefix: string): Promise<void> {
+  for (const { metadata } of await kube.list(claimKind, { namespace: object.metadata.namespace })) {
+    const isOwn = metadata.name.startsWith(prefix) && /^\d+$/.test(metadata.name.slice(prefix.length));
+    if (isOwn && !metadata.deletionTimestamp) await kube.delete(claimKind, metadata);
+  }
+}
+
+/** One that another cluster runs with, or that a backup needs to be read, stays. */
+async function deleteSecrets(run: Run<PxcCluster>, names: string[]): Promise<void> {
+  const { kube } = run.services;
+  const { namespace, uid } = run.object.metadata;
+  const users = new Map<string | undefined, string>();
+  for (const other of await kube.list(pxcClusterKind, { namespace })) {
+    if (other.metadata.uid === uid) continue;
+    for (const name of [usersSecretName(other), ...tlsSecretNames(other)])
+      users.set(name, `cluster ${other.metadata.name}`);
+  }
+  for (const { metadata, status } of await listAllBackups(kube, namespace)) {
+    const { s3, azure } = status ?? {};
+    const needed = [s3?.credentialsSecret, s3?.caBundle?.name, azure?.credentialsSecret];
+    for (const name of [...needed, metadata.annotations?.[ENCRYPTION_SECRET]])
+      users.set(name, `backup ${metadata.name}`);
+  }
+  for (const name of names) {
+    const message = `Secret ${name} is kept, since ${users.get(name)} needs it.`;
+    if (users.has(name)) await run.event({ type: "Warning", reason: "SecretKept", message });
+    else await kube.delete(secretKind, { namespace, name });
+  }
+}

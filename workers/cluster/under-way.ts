@@ -1,0 +1,22 @@
+import { listBackups } from "../../shared/database/backups.ts";
+import type { KubeClient, KubeObject } from "../../shared/kube/kube-client.ts";
+import { naming } from "../../shared/resources/database-fields.ts";
+import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
+import { RESTORE_KINDS } from "../../shared/resources/pxc-restore.ts";
+import { isUnderWay } from "../workflow/database-lease.ts";
+
+/* Each gives `KIND NAME` of one such operation on the cluster, if there is any. */
+
+export async function backupUnderWay(kube: KubeClient, { metadata }: PxcCluster): Promise<string | undefined> {
+  return firstOf(await listBackups(kube, metadata));
+}
+
+export async function restoreUnderWay(kube: KubeClient, { metadata }: PxcCluster): Promise<string | undefined> {
+  const restores = await Promise.all(RESTORE_KINDS.map((kind) => kube.list(kind, naming(metadata, "mysql"))));
+  return firstOf(restores.flat().filter(({ spec }) => spec?.pxcCluster === metadata.name));
+}
+
+function firstOf(operations: KubeObject[]): string | undefined {
+  const operation = operations.find(isUnderWay);
+  return operation && `${operation.kind} ${operation.metadata.name}`;
+}
