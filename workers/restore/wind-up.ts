@@ -53,10 +53,11 @@ export const rejoinMembers: RestoreStep = {
     });
     const { members, wanted } = await run.services.platform.mysql.observe(cluster);
     const ready = members.filter((member) => member.ready).length;
+    // The cluster as a whole may be waiting for this restore to end, as a roll-out does.
     const shown =
-      cluster.status?.state === "ready" && cluster.status.observedGeneration === cluster.metadata.generation;
+      cluster.status?.pxc?.status === "ready" && cluster.status.observedGeneration === cluster.metadata.generation;
     if (failed(run) || cluster.spec?.pause || (ready >= wanted && shown)) return CONTINUE;
-    if (cluster.status?.state === "error" && ready > 0) {
+    if (cluster.status?.pxc?.status === "error" && ready > 0) {
       return fail("MembersNotRejoined", `The other members cannot rejoin: ${cluster.status.message?.join(" ")}`);
     }
     const stuck = members.find(({ crashes }) => crashes >= 10);

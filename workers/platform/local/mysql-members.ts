@@ -1,4 +1,5 @@
 import { mkdirSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { RowDataPacket } from "mysql2/promise";
 import { secretReader } from "../../../shared/kube/secrets.ts";
@@ -32,6 +33,7 @@ export function localMysql(host: LocalHost): Members<PxcCluster> {
     },
     observe: (cluster) => observe(host, cluster),
     release: (id) => removeProcess(processFolder(host.home, "mysql", id)),
+    deleteData: (id) => rm(volumeFolder(host.home, "mysql", id), { recursive: true, force: true }),
   };
 }
 
