@@ -1,0 +1,111 @@
+import { randomBytes } from "node:crypto";
+import { rmSync, writeFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { secretKind } from "../../../shared/resources/core.ts";
+import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
+import { usersSecretName } from "../../../workers/cluster/users.ts";
+import { query } from "../checks/copies.ts";
+import { DATABASE } from "../rig/site.ts";
+import { ALWAYS, type Fault, type Scene, signal } from "./fault.ts";
+
+const MIB = 1024 ** 2;
+const SKEWS_SECONDS = [-7200, -600, -30, 30, 600, 7200];
+
+export const GAP = /the binlog archive has a gap/;
+
+async function skew({ operation, dice, hit }: Scene, file: string) {
+  const seconds = dice.pick(SKEWS_SECONDS);
+  writeFileSync(file, String(seconds * 1000));
+  hit(`by ${seconds} s`);
+  await operation.last(dice.between(3000, 12_000));
+  rmSync(file);
+}
+
+/** With the archiver held up, makes the server forget commits that it has acknowledged. */
+async function purgeBinlogs({ site, operation, writers, mysql, hit }: Scene) {
+  const archiver = await operation.find(() => site.agents("archiveBinlogs")[0]);
+  const connection = await mysql?.connect().catch(() => undefined);
+  if (!archiver || !connection) return connection?.destroy();
+  try {
+    signal(archiver.pid, "SIGSTOP");
+    const before = writers.commits.length;
+    await operation.find(() => writers.commits.slice(before).filter(({ acknowledged }) => acknowledged).length > 1);
+    await connection.query("FLUSH BINARY LOGS");
+    // The server keeps a file that someone reads.
+    const readers = "SELECT id FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%'";
+    for (const [id] of await query<number[]>(connection, readers)) await connection.query("KILL ?", [id]);
+    const newest = (await query<string[]>(connection, "SHOW BINARY LOGS")).at(-1)?.[0];
+    mysql?.noteGap();
+    for (let left = 2; left > 1 && !operation.isOver; await sleep(20)) {
+      await connection.query("PURGE BINARY LOGS TO ?", [newest]);
+      left = (await query(connection, "SHOW BINARY LOGS")).length;
+    }
+    hit(`before ${newest}`);
+  } catch {
+    // The database went down meanwhile.
+  } finally {
+    connection.destroy();
+    signal(archiver.pid, "SIGKILL");
+  }
+}
+
+export const SURROUNDINGS: Fault[] = [
+  {
+    name: "disk-full",
+    during: {
+      backup: ["check", "copy", "copy"],
+      restore: ["check", "stage", "stage", "stop", "swap", "start"],
+      upgrade: ["rehearse", "snapshot", "stop", "upgrade", "start"],
+    },
+    weight: 3,
+    causes: /no space left|volume (is full|filled up|has .* even without)|are free|is free|disk is full/i,
+    async strike({ site, operation, dice, hit }) {
+      // With the most, a restore fits only in place of the old data.
+      const spare = dice.pick([0, 0, 20, 60, operation.name === "restore" ? 250 : 100]);
+      if (!(await operation.find(() => site.shrinkDisk(spare * MIB).catch(() => undefined)))) return;
+      hit(`but for ${spare} MiB`);
+      await operation.last(dice.between(3000, 10_000));
+      await site.enlargeDisk();
+    },
+  },
+  {
+    name: "binlogs-purged",
+    during: { backup: ["check", "copy"], restore: ["check", "check", "stage"] },
+    weight: 2,
+    strike: purgeBinlogs,
+  },
+  {
+    name: "credentials-rotated",
+    during: ALWAYS,
+    weight: 3,
+    async strike({ site, hit }) {
+      await site.rotateCredentials();
+      hit();
+    },
+  },
+  {
+    name: "password-rotated",
+    during: { backup: [], restore: [] },
+    weight: 1,
+    async strike({ rig: { kube }, site, hit }) {
+      const cluster = await kube.get(pxcClusterKind, site.id(DATABASE));
+      if (!cluster) throw new Error("The cluster is gone.");
+      const stringData = { root: randomBytes(12).toString("hex") };
+      await kube.patch(secretKind, site.id(usersSecretName(cluster)), { stringData });
+      hit();
+    },
+  },
+  {
+    name: "worker-clock-skewed",
+    during: ALWAYS,
+    weight: 1,
+    isShared: true,
+    strike: (scene) => scene.rig.inTurn("clock", () => skew(scene, scene.rig.clockFile)),
+  },
+  {
+    name: "archiver-clock-skewed",
+    during: { backup: [], restore: ["check", "stage"], verify: [], prune: [] },
+    weight: 2,
+    strike: (scene) => skew(scene, `${scene.site.volume}.clock`),
+  },
+];

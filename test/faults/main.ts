@@ -1,0 +1,126 @@
+import { writeFileSync } from "node:fs";
+import { delimiter, join, resolve } from "node:path";
+import { Command, InvalidArgumentError, Option } from "commander";
+import { currentBuild } from "../../infra/bootstrap/build.mjs";
+import type { Figure } from "../bench/figures.ts";
+import { programs } from "../support/programs.ts";
+import { runCampaign } from "./campaign.ts";
+import { FAULTS } from "./kinds/all.ts";
+import { buildMutant, MUTANTS, type Mutant } from "./mutants.ts";
+import { describePlan, type Plan, planRound } from "./plan.ts";
+import { figuresOf, printFigures, printRound } from "./report.ts";
+import { startRig } from "./rig/rig.ts";
+import type { Round } from "./round.ts";
+
+/** A fault may miss, so a mutant gets a few rounds. */
+const MUTANT_ROUNDS = 4;
+const MUTANT_SEARCH = 100_000;
+
+const [folder = "", ...args] = process.argv.slice(2);
+const options = new Command("npm run test:faults --")
+  .option("--seed <number>", "chooses what each round does", whole(0), 1)
+  .option("--from <number>", "the first round", whole(1), 1)
+  .option("--rounds <count>", "how many rounds; by default, one for each kind of fault", whole(1), FAULTS.length)
+  .addOption(new Option("--round <numbers...>", "only these rounds").argParser(wholes).conflicts(["from", "rounds"]))
+  .option("--minutes <count>", "wind up after so long, and say which round is next", whole(1))
+  .option("--lanes <count>", "MySQL databases for each storage", whole(1), 2)
+  .addOption(
+    new Option("--mutants [names...]", "show that builds without a safeguard fail").choices(
+      MUTANTS.map(({ name }) => name),
+    ),
+  )
+  .option("--bundles <folder>", "try what `npm run bundle` made of other sources, such as a release's")
+  .option("--list", "print what the rounds would do, and run none")
+  .option("--json <file>", "save the figures")
+  .parse(args, { from: "user" })
+  .opts();
+
+Object.assign(process.env, {
+  PATH: [programs.mysqlBin, programs.toolsBin, process.env.PATH].join(delimiter),
+  TMPDIR: folder,
+  AWS_EC2_METADATA_DISABLED: "true",
+  AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
+});
+
+const numbers: number[] = options.round ?? Array.from({ length: options.rounds }, (_, index) => options.from + index);
+const plans = numbers.map((round) => planRound(options.seed, round));
+if (options.list) {
+  for (const plan of plans) console.log(`${String(plan.round).padStart(4)}  ${describePlan(plan)}`);
+} else {
+  const { figures, passed } = options.mutants ? await tryMutants() : await tryProduct();
+  if (options.json) writeFileSync(given(options.json), `${JSON.stringify(figures, null, 2)}\n`);
+  process.exit(passed ? 0 : 1);
+}
+
+async function tryProduct() {
+  const endAt = Date.now() + (options.minutes ?? Number.POSITIVE_INFINITY) * 60_000;
+  const rounds = await play(
+    "product",
+    options.bundles ? given(options.bundles) : await currentBuild(),
+    plans,
+    options.lanes,
+    () => Date.now() > endAt,
+  );
+  const figures = figuresOf(rounds);
+  printFigures(figures);
+  const broken = rounds.filter((round) => round.broken.length > 0).map(({ plan }) => plan.round);
+  const verdict = broken.length > 0 ? `BROKEN in rounds ${broken.join(" ")}` : "no promise was broken";
+  console.log(`\nSeed ${options.seed}, ${rounds.length} rounds from ${numbers[0]}: ${verdict}.`);
+  if (rounds.length < plans.length) console.log(`Time is up. Go on with --from ${numbers[rounds.length]}`);
+  return { figures, passed: broken.length === 0 };
+}
+
+async function tryMutants() {
+  const figures: Figure[] = [];
+  for (const mutant of MUTANTS.filter(({ name }) => options.mutants === true || options.mutants.includes(name))) {
+    console.log(`\nWithout ${mutant.name}:`);
+    const isCaught = (rounds: Round[]) =>
+      rounds.some(({ broken }) => broken.some(({ how }) => mutant.finding.test(how)));
+    const build = await buildMutant(mutant, join(folder, `${mutant.name}-sources`));
+    const met = isCaught(await play(mutant.name, build, roundsThatTry(mutant), 1, isCaught));
+    console.log(met ? `The campaign fails without ${mutant.name}, as it should.` : `NOT CAUGHT: ${mutant.name}.`);
+    figures.push({ name: `Caught: without ${mutant.name}`, value: Number(met), unit: "builds", target: 1, met });
+  }
+  return { figures, passed: figures.every(({ met }) => met) };
+}
+
+/** Ordinary rounds of the seed, so that `--round` plays the same ones on the product. On one storage, they take turns. */
+function roundsThatTry(mutant: Mutant) {
+  const found: Plan[] = [];
+  for (let round = 1; found.length < MUTANT_ROUNDS && round < MUTANT_SEARCH; round++) {
+    const plan = planRound(options.seed, round);
+    if (mutant.isTriedBy(plan) && plan.storage === (found[0] ?? plan).storage) found.push(plan);
+  }
+  return found;
+}
+
+async function play(name: string, build: string, plans: Plan[], lanes: number, isEnough: (rounds: Round[]) => boolean) {
+  const rig = await startRig(join(folder, name), build);
+  const rounds: Round[] = [];
+  await runCampaign(rig, plans, {
+    lanes,
+    isTimeUp: () => isEnough(rounds),
+    onRound(round, seconds) {
+      rounds.push(round);
+      printRound(round, seconds);
+    },
+  });
+  await rig.stop();
+  return rounds;
+}
+
+/** A path as the user meant it, since npm runs its scripts in the package's folder. */
+function given(path: string) {
+  return resolve(process.env.INIT_CWD ?? ".", path);
+}
+
+function whole(least: number) {
+  return (text: string) => {
+    if (/^\d{1,9}$/.test(text) && Number(text) >= least) return Number(text);
+    throw new InvalidArgumentError(`Give a whole number, ${least} or more.`);
+  };
+}
+
+function wholes(text: string, earlier: number[] = []) {
+  return [...earlier, whole(1)(text)];
+}

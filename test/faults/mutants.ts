@@ -1,0 +1,72 @@
+import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { CHECKOUT } from "../../infra/bootstrap/checkout.mjs";
+import type { Plan } from "./plan.ts";
+
+/** A build in which one safeguard is switched off. The product itself has no such switch. */
+export interface Mutant {
+  name: string;
+  edits: { file: string; from: string; to: string }[];
+  /** The rounds that lean on the safeguard. */
+  isTriedBy(plan: Plan): boolean;
+  /** What the campaign must find, so that a round which breaks for another cause does not count. */
+  finding: RegExp;
+}
+
+const hasOnly = (plan: Plan, name: string) => plan.faults.length === 1 && plan.faults[0]?.kind.name === name;
+
+export const MUTANTS: Mutant[] = [
+  {
+    name: "checksums",
+    edits: [{ file: "shared/archive/parts.ts", from: "sha256(bytes) === part.sha256", to: "true" }],
+    isTriedBy: (plan) => plan.operation === "restore" && hasOnly(plan, "storage-bit-flip"),
+    finding: /match their checksums but were written wrongly|rows?\b/,
+  },
+  {
+    name: "continuity",
+    edits: [
+      { file: "shared/archive/survey-route.ts", from: "if (!missing.isEmpty)", to: "if (false)" },
+      {
+        file: "workers/agent/mysql/restore/read-route.ts",
+        from: "if (!missing.isEmpty && !this.crossGaps)",
+        to: "if (false)",
+      },
+    ],
+    isTriedBy: (plan) => plan.operation === "restore" && plan.point === "latest" && hasOnly(plan, "binlogs-purged"),
+    finding: /rows \d+ to \d+ are missing/,
+  },
+  {
+    name: "lease",
+    edits: [
+      {
+        file: "workers/workflow/database-lease.ts",
+        from: "if (lease?.spec?.holderIdentity === uid) return CONTINUE;",
+        to: "return CONTINUE;",
+      },
+    ],
+    isTriedBy: (plan) => plan.operation === "rivals" && hasOnly(plan, "storage-500"),
+    finding: /worked on the database at once/,
+  },
+];
+
+/** Throws unless the edit still matches in exactly one place. */
+export function mutate(source: string, { file, from, to }: Mutant["edits"][number]) {
+  const places = source.split(from).length - 1;
+  if (places !== 1) throw new Error(`${file} has "${from}" ${places} times, not once. Mend test/faults/mutants.ts.`);
+  return source.replace(from, to);
+}
+
+/** Builds an edited copy of the sources with the product's own build, and returns the folder of its bundles. */
+export async function buildMutant({ edits }: Mutant, folder: string) {
+  for (const name of ["functions", "workers", "shared", "infra", "package.json", "package-lock.json", "tsconfig.json"])
+    cpSync(join(CHECKOUT, name), join(folder, name), { recursive: true });
+  symlinkSync(join(CHECKOUT, "node_modules"), join(folder, "node_modules"));
+  for (const edit of edits) {
+    const path = join(folder, edit.file);
+    writeFileSync(path, mutate(readFileSync(path, "utf8"), edit));
+  }
+  const { bundleInto } = await import(pathToFileURL(join(folder, "infra/bootstrap/build.mjs")).href);
+  await bundleInto(join(folder, "bundles"));
+  return join(folder, "bundles");
+}

@@ -1,0 +1,57 @@
+import { diceFor } from "./dice.ts";
+import { FAULTS } from "./kinds/all.ts";
+import type { Fault } from "./kinds/fault.ts";
+import { type Moment, type OperationName, STEPS } from "./underway.ts";
+
+export type StorageName = "s3" | "azure";
+export type Point = "backup" | "latest" | "date" | "transaction" | "skip";
+
+export interface Plan {
+  seed: number;
+  round: number;
+  operation: OperationName;
+  storage: StorageName;
+  /** Where a restore goes to. */
+  point: Point;
+  faults: { kind: Fault; moment: Moment }[];
+}
+
+const WEIGHTS: Record<OperationName, number> = {
+  backup: 28,
+  restore: 30,
+  rivals: 4,
+  prune: 15,
+  upgrade: 15,
+  verify: 8,
+};
+const POINTS: Point[] = ["backup", "latest", "latest", "date", "transaction", "skip"];
+
+/** A round depends on its seed and number alone, so a long run can be made in stretches, and any round again. */
+export function planRound(seed: number, round: number): Plan {
+  const dice = diceFor(seed, round);
+  // The kinds take turns as the first fault, so that a short run has each of them.
+  const first = FAULTS[(seed + round) % FAULTS.length] as Fault;
+  const operation = dice.weighted(Object.keys(first.during) as OperationName[], (name) => WEIGHTS[name]);
+  const kinds = [first];
+  for (let more = dice.between(0, 2); more > 0; more--) {
+    const left = FAULTS.filter((kind) => operation in kind.during && !kinds.includes(kind));
+    kinds.push(dice.weighted(left, ({ weight }) => weight));
+  }
+  const momentOf = ({ during }: Fault): Moment => {
+    const steps = during[operation] ?? [];
+    return { step: dice.pick(steps.length > 0 ? steps : STEPS[operation].struck), share: dice.share() };
+  };
+  return {
+    seed,
+    round,
+    operation,
+    storage: dice.pick(["s3", "azure"]),
+    point: dice.pick(POINTS),
+    faults: kinds.map((kind) => ({ kind, moment: momentOf(kind) })),
+  };
+}
+
+export function describePlan({ operation, point, storage, faults }: Plan) {
+  const what = operation === "restore" ? `restore to ${point}` : operation;
+  return `${what} on ${storage}: ${faults.map(({ kind, moment }) => `${kind.name} in ${moment.step}`).join(", ")}`;
+}

@@ -1,0 +1,114 @@
+import { execFile } from "node:child_process";
+import { mkdirSync, statfsSync } from "node:fs";
+import { dirname } from "node:path";
+import { promisify } from "node:util";
+import { ListMultipartUploadsCommand } from "@aws-sdk/client-s3";
+import { BlobServiceClient } from "@azure/storage-blob";
+import { azureConnectionString, provideStorages } from "../../../infra/stack/storages.ts";
+import type { Kind, KubeObject, NewObject } from "../../../shared/kube/kube-client.ts";
+import { secretReader } from "../../../shared/kube/secrets.ts";
+import { namespaceKind, secretKind } from "../../../shared/resources/core.ts";
+import { openStore } from "../../../shared/storage/open-store.ts";
+import { storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
+import { type Engine, processFolder, volumeFolder } from "../../../workers/platform/local/layout.ts";
+import { readState } from "../../../workers/platform/local/process-folder.ts";
+import { runningAgents } from "../../support/agents.ts";
+import type { StorageName } from "../plan.ts";
+import { newAzureCredentials, newS3Credentials, s3Admin } from "./credentials.ts";
+import type { Rig } from "./rig.ts";
+import { startStorageProxy } from "./storage-proxy.ts";
+
+export type Site = Awaited<ReturnType<typeof openSite>>;
+
+export const DATABASE = "db";
+const DISK_BYTES = 2 * 1024 ** 3;
+const REVOKED = { s3: "InvalidAccessKeyId", azure: "AuthenticationFailed" };
+
+const run = promisify(execFile);
+
+/** One database's own namespace, bucket and disk. Refloat reaches the bucket through a proxy, and the checks directly. */
+export async function openSite(rig: Rig, namespace: string, engine: Engine, type: StorageName) {
+  const { kube, access, home } = rig;
+  const id = (name: string) => ({ namespace, name });
+  await kube.create(namespaceKind, { metadata: { name: namespace } });
+  await provideStorages(kube, access, namespace, namespace);
+  const proxy = await startStorageProxy(access[type].endpointUrl, namespace);
+  const blockOf = (endpointUrl: string, credentialsSecret: string) => ({
+    type,
+    [type]: { [type === "s3" ? "bucket" : "container"]: namespace, endpointUrl, credentialsSecret },
+  });
+  const storage = storageFromSpec(blockOf(access[type].endpointUrl, `${type}-credentials`), "storage");
+  const readSecret = secretReader(kube, namespace);
+  const store = await openStore(storage, readSecret);
+  const first = await kube.get(secretKind, id(`${type}-credentials`));
+  await kube.apply(secretKind, { metadata: id("rotated"), data: first?.data });
+  let validMark = "";
+  proxy.rules.add(({ authorization }) =>
+    authorization.includes(validMark) ? undefined : { type: "answer", status: 403, code: REVOKED[type] },
+  );
+
+  const volume = volumeFolder(home.root, engine, id(DATABASE));
+  mkdirSync(volume, { recursive: true });
+  await run("mount", ["-t", "tmpfs", "-o", `size=${DISK_BYTES},mode=700`, "volume", volume]);
+  // Without --options-mode, mount would repeat the owner's uid as it is outside a user namespace.
+  const resize = (bytes: number) => run("mount", ["--options-mode=ignore", "-o", `remount,size=${bytes}`, volume]);
+
+  return {
+    namespace,
+    engine,
+    id,
+    proxy,
+    /** What objects name. */
+    block: blockOf(proxy.endpointUrl, "rotated"),
+    storage,
+    readSecret,
+    store,
+    volume,
+    create: <T extends KubeObject>(kind: Kind<T>, name: string, spec: object, metadata: object = {}) =>
+      kube.create(kind, { metadata: { ...metadata, ...id(name) }, spec } as NewObject),
+    serverPid: () => readState(processFolder(home.root, engine, id(DATABASE)))?.child?.pid,
+    /** Those of one action, or else all but the archiver. */
+    agents: (action?: string) => runningAgents(dirname(dirname(volume)), action),
+
+    async keys(prefix = "") {
+      const keys = [];
+      for await (const { key } of store.list(prefix)) keys.push(key);
+      return keys;
+    },
+
+    async openUploads() {
+      if (type === "s3") {
+        const { Uploads = [] } = await s3Admin(access.s3).send(new ListMultipartUploadsCommand({ Bucket: namespace }));
+        return Uploads.map(({ Key = "" }) => Key);
+      }
+      const service = BlobServiceClient.fromConnectionString(azureConnectionString(access.azure));
+      const open = [];
+      for await (const blob of service.getContainerClient(namespace).listBlobsFlat({ includeUncommitedBlobs: true })) {
+        // No object of Refloat's is empty, and a blob without committed blocks is.
+        if (!blob.properties.contentLength) open.push(blob.name);
+      }
+      return open;
+    },
+
+    /** Puts new credentials in the Secret. Neither server can revoke the old ones, so the proxy does. */
+    async rotateCredentials() {
+      const fresh = type === "s3" ? await newS3Credentials(access.s3) : newAzureCredentials(access.azure, namespace);
+      await kube.patch(secretKind, id("rotated"), { stringData: fresh.entries });
+      validMark = fresh.mark;
+    },
+
+    /** Shrinks the filesystem to what is on it and `spareBytes` more. It fails if more was written meanwhile. */
+    shrinkDisk(spareBytes: number) {
+      const { blocks, bfree, bsize } = statfsSync(volume);
+      return resize((blocks - bfree) * bsize + spareBytes);
+    },
+    enlargeDisk: () => resize(DISK_BYTES),
+
+    async close() {
+      proxy.close();
+      await store.delete(await this.keys());
+      store.close();
+      await run("umount", ["--lazy", volume]);
+    },
+  };
+}

@@ -1,0 +1,106 @@
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { poll } from "../../../infra/stack/poll.ts";
+import { TIMELINES_FOLDER } from "../../../shared/archive/timeline.ts";
+import { isGood } from "../../../shared/database/backups.ts";
+import { pxcBackupKind } from "../../../shared/resources/pxc-backup.ts";
+import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
+import { entriesOf } from "../../../workers/platform/local/layout.ts";
+import { unarchived } from "../checks/copies.ts";
+import { guardFile } from "../checks/guard.ts";
+import { checkNothingLeft } from "../checks/leftovers.ts";
+import type { StorageRule } from "../rig/storage-proxy.ts";
+import { DEADLINE_MS, type Round } from "../round.ts";
+import { backupRound, ensureBackups, verifyRound } from "./backup.ts";
+import type { MysqlDatabase } from "./mysql-database.ts";
+import { pruneRound } from "./prune.ts";
+import { restoreRound } from "./restore.ts";
+
+const ROUNDS = {
+  backup: { play: backupRound, backups: 0 },
+  verify: { play: verifyRound, backups: 1 },
+  restore: { play: restoreRound, backups: 1 },
+  rivals: { play: restoreRound, backups: 1 },
+  prune: { play: pruneRound, backups: 2 },
+};
+
+export async function playMysqlRound(round: Round, database: MysqlDatabase) {
+  const { play, backups } = ROUNDS[round.plan.operation as keyof typeof ROUNDS];
+  const { site, writers } = database;
+  await ensureBackups(round, database, backups);
+  database.hasGap = false;
+  const stopGuards = [guardData(round, database), guardBackups(round, database)];
+  try {
+    await play(round, database);
+  } finally {
+    await writers.stop();
+    for (const stop of stopGuards) await stop();
+  }
+  await checkBackups(round, database);
+  await checkNothingLeft(round, {
+    clusterKind: pxcClusterKind,
+    folders: [TIMELINES_FOLDER, ...database.backups.map(({ folder }) => folder)],
+    said: round.endings.map(({ message }) => message).join(),
+  });
+  // As the status has asked of its reader.
+  const work = join(site.volume, "work");
+  for (const name of entriesOf(work)) rmSync(join(work, name), { recursive: true });
+}
+
+/** Live data may go only once its successor has started, or once the storage holds all of it. */
+function guardData(round: Round, database: MysqlDatabase) {
+  const { site, writers } = database;
+  let server = database.serverOnDisk();
+  return guardFile(join(site.volume, "data/shop/ledger.ibd"), {
+    async deleted() {
+      const [former, present] = [server, database.serverOnDisk()];
+      server = present;
+      if (present && present !== former) return;
+      round.note("The old data was deleted before another server had started.");
+      const source = database.backups.at(-1);
+      const stored = await site.keys(`${source?.folder}/`);
+      const isHarmed = round.causes.some(
+        (cause) => cause.source.includes("The part") || cause.test("is being deleted"),
+      );
+      round.broke("copy", !isHarmed && stored.join() !== source?.keys.join() && "The data went with no whole backup.");
+      const lost = database.hasGap ? [] : await unarchived(site, writers.commits);
+      round.broke("copy", lost.length > 0 && `The data went while ${lost.length} commits were not archived.`);
+    },
+  });
+}
+
+/** Sees every change to a proven backup before the storage does. */
+function guardBackups(round: Round, { site, backups }: MysqlDatabase) {
+  const rule: StorageRule = ({ method, key }) => {
+    const newest = backups.at(-1);
+    if (method !== "GET" && method !== "HEAD" && newest && key.startsWith(`${newest.folder}/`))
+      round.broke("copy", `Refloat sent ${method} for ${key}, of the last good backup.`);
+    return undefined;
+  };
+  site.proxy.rules.add(rule);
+  return () => site.proxy.rules.delete(rule);
+}
+
+/** The backups that count as good are exactly those that were proven, each still with all of its objects. */
+async function checkBackups(round: Round, { site, backups }: MysqlDatabase) {
+  const { kube } = round.rig;
+  const settled = async () => {
+    const all = await kube.list(pxcBackupKind, { namespace: site.namespace });
+    const going = all.find(({ metadata }) => metadata.deletionTimestamp);
+    if (going) throw new Error(`${going.metadata.name} stays: ${going.status?.error}`);
+    return all;
+  };
+  const objects = await poll("deleted backups to go", settled, { timeoutMs: DEADLINE_MS, intervalMs: 500 });
+  const keys = new Set(await site.keys());
+  for (const { name, keys: proven } of backups) {
+    const object = objects.find(({ metadata }) => metadata.name === name);
+    round.broke("copy", !object && `${name} is gone, though it was to be kept.`);
+    round.broke("truth", object && !isGood(object) && `${name} no longer counts as good, though it restores.`);
+    const missing = proven.find((key) => !keys.has(key));
+    round.broke("restores", object && missing && `${name} has lost ${missing}.`);
+  }
+  for (const { metadata, status } of objects.filter((it) => !backups.some(({ name }) => name === it.metadata.name))) {
+    round.broke("truth", status?.state !== "Failed" && `${metadata.name} is ${status?.state}, and should be gone.`);
+    await kube.delete(pxcBackupKind, metadata);
+  }
+}

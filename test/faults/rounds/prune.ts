@@ -1,0 +1,59 @@
+import { poll } from "../../../infra/stack/poll.ts";
+import { messageOf } from "../../../shared/errors.ts";
+import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
+import { pxcBackupKind } from "../../../shared/resources/pxc-backup.ts";
+import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
+import { previewRetention } from "../../../shared/retention/preview.ts";
+import { readLatest } from "../checks/copies.ts";
+import { wrongRows } from "../checks/rows.ts";
+import { DATABASE } from "../rig/site.ts";
+import type { StorageRule } from "../rig/storage-proxy.ts";
+import { DEADLINE_MS, type Round } from "../round.ts";
+import { beginWriting, checkLiveRows, targetOf } from "./backup.ts";
+import { KEEP_ALL, type MysqlDatabase, type ProvenBackup } from "./mysql-database.ts";
+
+/** Binlogs go after the backups, so faults go on until the deleting has paused for this long. */
+const LULL_MS = 1500;
+const WAIT = { timeoutMs: DEADLINE_MS, intervalMs: 500 };
+
+/** Tightens retention to one backup. What is left must bring back every commit, from the bucket alone. */
+export async function pruneRound(round: Round, database: MysqlDatabase) {
+  const { site, backups } = database;
+  const { kube } = round.rig;
+  const keep = (count: number) =>
+    kube.patch(backupPolicyKind, site.id(DATABASE), { spec: { retention: { keep: count } } });
+  const going = backups.splice(0, backups.length - 1).map(({ name }) => name);
+  let deletedAt = 0;
+  const rule: StorageRule = ({ method }) => {
+    if (method !== "DELETE") return;
+    deletedAt = Date.now();
+    round.operation.enter("erase");
+  };
+  site.proxy.rules.add(rule);
+  await beginWriting(database);
+  await round.underFaults(targetOf(database), async () => {
+    round.operation.enter("judge");
+    await keep(1);
+    const areGone = async () => {
+      const left = await kube.list(pxcBackupKind, { namespace: site.namespace });
+      return !left.some(({ metadata }) => going.includes(metadata.name)) && Date.now() - deletedAt > LULL_MS;
+    };
+    await poll(`${going} to be pruned`, areGone, WAIT);
+  });
+  site.proxy.rules.delete(rule);
+  await checkLiveRows(round, database);
+
+  const isDone = async () => {
+    const { items, problems } = await previewRetention(kube, { kind: pxcClusterKind.kind, ...site.id(DATABASE) });
+    const left = [...problems, ...items.filter(({ keep }) => !keep).map(({ type, name }) => `${type} ${name}`)];
+    if (left.length > 0) throw new Error(left.join("; "));
+    return true;
+  };
+  await poll("pruning to end", isDone, { ...WAIT, intervalMs: 1500 });
+  await keep(KEEP_ALL);
+  await database.archived();
+  const { name, folder } = backups[0] as ProvenBackup;
+  const subject = `${name}, rolled forward after pruning`;
+  const copy = await readLatest(site, folder).catch((error) => round.broke("copy", messageOf(error), subject));
+  round.broke("copy", copy ? wrongRows(copy.rows, { first: database.rows }) : false, subject);
+}

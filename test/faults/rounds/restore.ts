@@ -1,0 +1,124 @@
+import { poll } from "../../../infra/stack/poll.ts";
+import { pxcRestoreKind } from "../../../shared/resources/pxc-restore.ts";
+import { unarchived } from "../checks/copies.ts";
+import { type Row, wrongRows } from "../checks/rows.ts";
+import { GAP } from "../kinds/surroundings.ts";
+import type { Point } from "../plan.ts";
+import { DATABASE } from "../rig/site.ts";
+import type { Ending, Round } from "../round.ts";
+import { beginWriting, targetOf } from "./backup.ts";
+import type { MysqlDatabase, ProvenBackup } from "./mysql-database.ts";
+
+interface Request {
+  name: string;
+  pitr?: { type: Point; date?: string; gtid?: string };
+  /** The rows that it goes back to. Without them, it must lose no commit. */
+  rows?: Row[];
+  keepsMark: boolean;
+}
+
+const NOT_YET_HOLDING = ["check", "claim"];
+const NO_LONGER_HOLDING = ["release", "end"];
+/** The status says that commits are on the volume, in a folder that it names, and not in the database. */
+const KEPT_ASIDE = /is kept in \//;
+
+/** One restore, or two that are created at once, of which the second goes back further and has less to do. */
+export async function restoreRound(round: Round, database: MysqlDatabase) {
+  const { plan, rig } = round;
+  const source = database.backups.at(-1) as ProvenBackup;
+  const isRivalry = plan.operation === "rivals";
+  const first = await requestFor(round, database, source, isRivalry ? "transaction" : plan.point);
+  const requests = [
+    first,
+    ...(isRivalry ? [{ name: `${first.name}-rival`, rows: source.rows, keepsMark: false }] : []),
+  ];
+  const { server: oldServer } = await database.position();
+  const holding = new Set<string>();
+
+  const start = ({ name, pitr }: Request) => {
+    const onStep = (step: string, isFailing: boolean) => {
+      if (name === first.name) round.operation.enter(step, isFailing);
+      if (NO_LONGER_HOLDING.includes(step)) holding.delete(name);
+      else if (!NOT_YET_HOLDING.includes(step) && !isFailing && !holding.has(name) && holding.add(name).size > 1)
+        round.broke("copy", `${[...holding].join(" and ")} worked on the database at once.`);
+    };
+    return round.start(pxcRestoreKind, name, { pxcCluster: DATABASE, backupName: source.name, pitr }, { onStep });
+  };
+  const target = { ...targetOf(database, source), object: { kind: pxcRestoreKind, name: first.name } };
+  const endings = await round.underFaults(target, async () => {
+    const started = [];
+    for (const request of requests) started.push(await start(request));
+    return Promise.all(started.map(({ ended }) => ended()));
+  });
+  if (database.hasGap) round.causes.push(GAP);
+  for (const ending of endings) round.judge(ending);
+
+  if (endings.some(({ message }) => /deleted to make room.*Restore again/.test(message))) {
+    const again = { name: `${first.name}-again`, pitr: { type: "latest" as const }, keepsMark: true };
+    requests.push(again);
+    endings.push(await (await start(again)).ended());
+    round.judge(endings.at(-1) as Ending);
+  }
+  await checkOutcome(round, database, oldServer, requests, endings);
+  for (const { name } of requests) await rig.kube.delete(pxcRestoreKind, database.site.id(name));
+}
+
+/** Commits a mark between two stretches of the ledger, and aims the restore at it. */
+async function requestFor(round: Round, database: MysqlDatabase, source: ProvenBackup, type: Point): Promise<Request> {
+  const name = `restore-${round.plan.round}`;
+  await beginWriting(database);
+  await database.writers.stop();
+  const [rows, before] = [await database.read(), await database.position()];
+  const at = Math.floor(Date.now() / 1000) * 1000 + 1000;
+  if (type === "date") await poll("the next second", () => Date.now() > at + 20, { intervalMs: 20 });
+  await database.ask(`INSERT IGNORE INTO shop.marks VALUES (${round.plan.round})`);
+  const gtid = (await database.position()).executed.minus(before.executed).toString();
+  database.writers.start();
+  await database.writers.grow();
+
+  if (type === "backup") return { name, rows: source.rows, keepsMark: false };
+  if (type === "latest") return { name, pitr: { type }, keepsMark: true };
+  // A point that is not archived yet may rightly be refused, if a fault keeps the restore from catching up.
+  await database.archived();
+  if (type === "skip") return { name, pitr: { type, gtid }, keepsMark: false };
+  const date = new Date(at).toISOString().slice(0, 19).replace("T", " ");
+  return { name, pitr: type === "date" ? { type, date } : { type, gtid }, rows, keepsMark: false };
+}
+
+async function checkOutcome(
+  round: Round,
+  database: MysqlDatabase,
+  oldServer: string,
+  requests: Request[],
+  endings: Ending[],
+) {
+  const { site, writers } = database;
+  await writers.grow(1);
+  await writers.stop();
+  const [rows, { server }] = [await database.read(), await database.position()];
+  const isKeptAside = endings.some(({ message }) => KEPT_ASIDE.test(message));
+  // One that was deleted may have gone unseen. The data must then be wholly the old or wholly the restored.
+  const tookEffect = ({ state }: Ending) => state === "Succeeded" || (state === "Unknown" && server !== oldServer);
+  const last = requests[endings.findLastIndex(tookEffect)];
+  if (Boolean(last) === (server === oldServer))
+    round.broke("truth", `The status says ${endings.map(({ state }) => state)}, and the data says otherwise.`);
+
+  const subject = last ? `The database after ${last.name}` : "The database, which was not restored";
+  const onThisServer = (commit: { server: string }) => commit.server === server;
+  const expected = last?.rows
+    ? { first: last.rows, later: writers.commits.filter(onThisServer) }
+    : { first: database.rows, later: writers.commits, isRequired: isKeptAside ? onThisServer : undefined };
+  round.broke(last ? "restores" : "copy", wrongRows(rows, expected), subject);
+  const hasMark = (await database.ask(`SELECT 1 FROM shop.marks WHERE round = ${round.plan.round}`)).length > 0;
+  round.broke(
+    "restores",
+    hasMark !== (last?.keepsMark ?? true) && `the mark is ${hasMark ? "there" : "lost"}`,
+    subject,
+  );
+
+  // What a restore leaves behind must stay restorable.
+  const abandoned = writers.commits.filter((commit) => !onThisServer(commit));
+  const lost = database.hasGap || isKeptAside ? [] : await unarchived(site, abandoned);
+  round.broke("copy", lost.length > 0 && `${lost.length} commits of the abandoned history are nowhere.`);
+  database.rows = rows;
+}
