@@ -16,7 +16,7 @@ export interface NodeWatchOptions {
 }
 
 /** Secrets are not watched, so the kubeconfig is read again: soon while it does not work, and seldom while it does. */
-const REREAD_MS = { broken: 3000, working: 60_000 };
+const REREAD_MS = { broken: 5000, working: 60_000 };
 
 /** Follows one workload cluster's Nodes, through changes of its kubeconfig. */
 export class NodeWatch {
@@ -36,7 +36,9 @@ export class NodeWatch {
 
   /** Looks only at this process's own state, unless the kubeconfig is due. */
   tend(): void {
-    const isWorking = this.#current !== undefined && this.#current.watch.problem() === undefined;
+    const watch = this.#current?.watch;
+    // A watch takes a 404 for a kind without objects, but here it comes from something that is not the API server.
+    const isWorking = watch !== undefined && watch.problem() === undefined && watch.objects().length > 0;
     if (isWorking !== this.#wasWorking) this.#options.onChange();
     this.#wasWorking = isWorking;
     if (performance.now() - this.#readAt > REREAD_MS[isWorking ? "working" : "broken"]) void this.#readKubeconfig();

@@ -4,6 +4,7 @@ import { parseAllDocuments } from "yaml";
 import { watchedKinds } from "../../functions/watched-kinds.ts";
 import { CHECKOUT } from "../../infra/bootstrap/checkout.mjs";
 import { installProgramSet } from "../../infra/programs/install.ts";
+import { servedQueues } from "../../shared/queue/work-key.ts";
 import { customResourceDefinitions } from "../../shared/resources/crds.ts";
 import { readSettings } from "../../shared/settings.ts";
 import { command } from "../cluster/support/command.ts";
@@ -54,6 +55,18 @@ test("functions may watch just the kinds that it watches, and may list no Secret
     (rules as Rule[]).flatMap(({ verbs, resources }) => (verbs.includes(verb) ? resources : []));
   expect(new Set(allowing("watch"))).toEqual(new Set(watched));
   expect(allowing("list")).not.toContain("secrets");
+});
+
+test("nothing of Cluster API is installed, granted or served until enabledKinds names MachineHealthCheck", async () => {
+  const traces = async (values: object) => {
+    const { all, settings } = await render(values);
+    const mention = (kind: string) =>
+      all(kind).filter((object) => /x-k8s\.io|-capi/.test(JSON.stringify(object))).length;
+    const isServed = servedQueues(settings("worker")).includes("health");
+    return [mention("CustomResourceDefinition"), mention("Role"), mention("ClusterRole"), isServed];
+  };
+  expect(await traces({ enabledKinds: null, clusterApi: null })).toEqual([0, 0, 0, false]);
+  expect(await traces({ enabledKinds: ["MachineHealthCheck"], clusterApi: null })).toEqual([3, 2, 1, true]);
 });
 
 test("roles are made in each listed namespace, or once for the whole cluster", async () => {

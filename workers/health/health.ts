@@ -8,14 +8,14 @@ import {
   CLUSTER_API_KINDS,
   CLUSTER_NAME_LABEL,
   type ClusterApiKinds,
-  type ClusterApiVersion,
   type HealthCheck,
   type Machine,
   type Node,
   nodeKind,
 } from "../../shared/resources/cluster-api.ts";
+import type { Settings } from "../../shared/settings.ts";
 import { type FindOperator, leaseHolder } from "../beside/lease-holder.ts";
-import type { Run, Services } from "../workflow/run.ts";
+import type { Run, Services, Wiring } from "../workflow/run.ts";
 import { assess, casesOf, nextDeadline, suspectNodes } from "./assess.ts";
 import { reportUnreachable } from "./check-status.ts";
 import { admit, type Check, listChecks, rulesOrRefusal } from "./checks.ts";
@@ -30,21 +30,15 @@ export const CLUSTER_API_LEASE = "controller-leader-election-capi";
 const SLOW_RECHECK_MS = 30_000;
 const RETRY_MS = 5000;
 
-interface HealthSettings {
-  clusterApiVersion: ClusterApiVersion;
-  clusterApiNamespace: string;
-  perconaNamespaces: string[];
-}
-
 interface Context extends Tools {
-  settings: HealthSettings;
+  settings: Settings;
   kinds: ClusterApiKinds;
   connect: ConnectRemote;
   findController: FindOperator;
 }
 
 /** Serves MachineHealthChecks. A key names a Cluster, so that all of its checks share one look at its Nodes. */
-export function health(services: Services, { settings }: { settings: HealthSettings }): Reconcile {
+export function health(services: Services, { settings }: Pick<Wiring, "settings">): Reconcile {
   const kinds = CLUSTER_API_KINDS[settings.clusterApiVersion];
   const context = {
     services,
@@ -142,12 +136,14 @@ async function look(context: Context, cluster: CapiCluster, checks: Check[], mac
 
 /** Returns when to look again, or Infinity. A fault here never holds up remediation. */
 async function steer(context: Context, { workload, cases, assessments }: Survey): Promise<number> {
+  const suspects = suspectNodes(cases);
   try {
-    const isAvoiding = await steerDatabases(workload, suspectNodes(cases), context.settings.perconaNamespaces);
+    const isAvoiding = await steerDatabases(workload, suspects, context.settings.perconaNamespaces);
     return isAvoiding ? Date.now() + SLOW_RECHECK_MS : Infinity;
   } catch (error) {
     const checks = assessments.map(({ check }) => check);
-    await warnUnsteered(context, checks, error);
+    // A kubeconfig that may read only Nodes is no fault while there is nothing to tell.
+    if (suspects.size > 0) await warnUnsteered(context, checks, error);
     return error instanceof KubeError && error.status === 403 ? Infinity : Date.now() + RETRY_MS;
   }
 }

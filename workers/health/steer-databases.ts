@@ -23,6 +23,7 @@ export async function steerDatabases(
   const [membersOf, archiversOf] = [podsByDatabase(members), podsByDatabase(archiving)];
   const findOperator = perconaOperator(workload, perconaNamespaces);
   let isAvoiding = false;
+  const faults: unknown[] = [];
   for (const cluster of clusters) {
     const { metadata } = cluster;
     const now = Date.now();
@@ -33,8 +34,9 @@ export async function steerDatabases(
     if (wanted ? wanted === known : metadata.annotations?.[AVOID] === undefined) continue;
     if (wanted && (await findOperator(metadata.namespace))) continue;
     const annotations = { [AVOID]: wanted ? JSON.stringify(wanted) : null };
-    await workload.patch(pxcClusterKind, metadata, { metadata: { annotations } });
+    await workload.patch(pxcClusterKind, metadata, { metadata: { annotations } }).catch((error) => faults.push(error));
   }
+  if (faults.length > 0) throw faults[0];
   return isAvoiding;
 }
 
