@@ -66,6 +66,8 @@ export interface DeleteOptions {
 
 /** Every call is bounded in time, and throws KubeError when the server says no. */
 export interface KubeClient {
+  /** The time by the API server, as of its last answer, where this process's own clock is clearly wrong. */
+  now?(): number;
   get<T extends KubeObject>(kind: Kind<T>, id: ObjectName): Promise<T | undefined>;
   /** Follows every page. A kind whose CRD is not installed has no objects. */
   list<T extends KubeObject>(kind: Kind<T>, options?: ListOptions): Promise<T[]>;

@@ -23,6 +23,7 @@ export function restClient(transport: Transport): KubeClient {
     JSON.parse(await transport.send({ ...request, query: { fieldManager: FIELD_MANAGER, ...request.query } }));
 
   return {
+    now: transport.now,
     async get(kind, id) {
       if (!canExist(id)) return undefined;
       const answer = await unless([404], transport.send({ method: "GET", path: objectPath(kind, id) }));

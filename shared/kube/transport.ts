@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { KubeConfig } from "@kubernetes/client-node";
 import { codeOf, messageOf } from "../errors.ts";
 import { KubeError } from "./kube-client.ts";
+import { ServerClock } from "./server-clock.ts";
 
 export interface ApiRequest {
   method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
@@ -20,6 +21,7 @@ export interface Transport {
   send(request: ApiRequest): Promise<string>;
   /** An answer that streams until it ends or the signal aborts it. */
   open(request: ApiRequest, signal: AbortSignal): Promise<IncomingMessage>;
+  now(): number;
 }
 
 const TIMEOUT_MS = 15_000;
@@ -30,6 +32,8 @@ const MOST_ATTEMPTS = 4;
 export function createTransport(config: KubeConfig, cluster: { server: string; proxyUrl?: string }): Transport {
   const protocol = cluster.server.startsWith("http:") ? http : https;
   const agent = new protocol.Agent({ keepAlive: true, maxFreeSockets: 16, timeout: IDLE_CONNECTION_MS });
+
+  const clock = new ServerClock();
 
   async function exchange(request: ApiRequest, signal: AbortSignal): Promise<IncomingMessage | "stale"> {
     const url = new URL(cluster.server.replace(/\/$/, "") + request.path);
@@ -62,6 +66,7 @@ export function createTransport(config: KubeConfig, cluster: { server: string; p
       const response = await exchange(request, signal);
       // A kept connection that the server had closed. The pool runs out of them, so this ends.
       if (response === "stale") continue;
+      clock.hear(response.headers.date);
       const status = response.statusCode ?? 0;
       if (status >= 200 && status < 300) return response;
       const answer = await text(response);
@@ -81,7 +86,7 @@ export function createTransport(config: KubeConfig, cluster: { server: string; p
     }
   }
 
-  return { send, open };
+  return { send, open, now: () => clock.now() };
 }
 
 function statusMessage(status: number, answer: string): string {

@@ -26,6 +26,7 @@ export function handsOff(kube: KubeClient): KubeClient {
     throw new KubeError(404, `${kind.kind} ${id.name} was not found`);
   };
   return {
+    now: kube.now,
     get: (kind, id) => kube.get(kind, id),
     list: (kind, options) => kube.list(kind, options),
     podLog: (id, options) => kube.podLog(id, options),
