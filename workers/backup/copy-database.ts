@@ -144,7 +144,8 @@ function planCopy(run: BackupRun, { cluster, view, member }: Source): TaskPlan<"
     database: { engine: "mysql", cluster },
     member: member.ordinal,
     claimName: claimOf(storage),
-    pod: { ...pod, labels },
+    // During a roll-out members differ, and an older backup program may refuse a newer server.
+    pod: { ...pod, labels, image: member.revision?.image },
     input: {
       owner: metadata.uid,
       database: identityOf(cluster),
