@@ -7,6 +7,7 @@ import { accessTo, podOptions } from "../cluster/task-input.ts";
 import type { Member, MembersView } from "../platform/platform.ts";
 import { runTask, type TaskPlan } from "../workflow/run-task.ts";
 import { CONTINUE, fail, type Outcome, wait } from "../workflow/step.ts";
+import { adoptKeys } from "./adopt-keys.ts";
 import { onlyTasksReach } from "./destination.ts";
 import { leaveAvoidedMember } from "./leave-member.ts";
 import type { BackupRun, BackupStep } from "./notes.ts";
@@ -53,6 +54,7 @@ export const copyDatabase: BackupStep = {
       async prepare() {
         const source = await findSource(run);
         if ("next" in source) return suspend(run, source);
+        await adoptKeys(run, source.cluster);
         const { ordinal, name } = source.member;
         await run.note({ members: [...new Set(run.notes.members).add(ordinal)], source: name, suspendedAt: undefined });
         return planCopy(run, source);
