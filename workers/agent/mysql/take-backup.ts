@@ -1,5 +1,6 @@
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { confirmParts } from "../../../shared/archive/confirm-parts.ts";
 import { discardBackup, findManifest, writeManifest } from "../../../shared/archive/manifest.ts";
 import { type DatabaseIdentity, MANIFEST_FORMAT, type Manifest } from "../../../shared/archive/manifest-schema.ts";
 import { type StoredParts, writeParts } from "../../../shared/archive/parts.ts";
@@ -124,6 +125,7 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
       settings,
       parts: stored.parts,
     };
+    await confirmParts(store, folder, stored.parts);
     signal.throwIfAborted();
     await writeManifest(store, folder, { ...manifest, ...stored });
     return manifest;
