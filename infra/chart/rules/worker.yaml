@@ -39,7 +39,7 @@
   verbs: [get, list, create, delete]
 - apiGroups: [cert-manager.io]
   resources: [issuers, certificates]
-  verbs: [delete]
+  verbs: [get, create, patch, delete]
 - apiGroups: [""]
   resources: [pods]
   verbs: [get, list, patch, delete]
