@@ -189,6 +189,7 @@ const DEFINITIONS: Definition[] = [
       column("ProviderID", ".spec.providerID"),
       column("Phase", ".status.phase"),
       column("Version", ".spec.version"),
+      column("NodeName", ".status.nodeRef.name"),
     ],
   },
   {

@@ -85,6 +85,9 @@ spec:
         - name: Version
           type: string
           jsonPath: .spec.version
+        - name: NodeName
+          type: string
+          jsonPath: .status.nodeRef.name
     - name: v1alpha3
       served: true
       storage: false
@@ -154,3 +157,6 @@ spec:
         - name: Version
           type: string
           jsonPath: .spec.version
+        - name: NodeName
+          type: string
+          jsonPath: .status.nodeRef.name
