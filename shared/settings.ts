@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import { Refusal } from "./errors.ts";
 import { type HostPattern, parseHostPattern } from "./http/host-pattern.ts";
+import type { ObjectName } from "./kube/kube-client.ts";
 import { parseRedisUrl, type RedisSettings } from "./queue/redis-url.ts";
 import { KIND_QUEUES, OPT_IN_QUEUES } from "./queue/work-key.ts";
 import { CLUSTER_API_VERSIONS, type ClusterApiVersion } from "./resources/cluster-api.ts";
@@ -20,6 +21,10 @@ export interface Settings {
   clusterApiVersion: ClusterApiVersion;
   /** Where Cluster API's own controller runs, if it does. */
   clusterApiNamespace: string;
+  /** The kinds that Refloat applies to a binding's members itself. Empty leaves that to Karmada. */
+  applyKinds: string[];
+  /** The Lease of Karmada's controller manager, unless Refloat is to serve bindings beside it. */
+  karmadaLease?: ObjectName;
   /** Where a Percona operator runs that serves other namespaces than its own. */
   perconaNamespaces: string[];
   logLevel: "debug" | "info" | "warn" | "error";
@@ -65,6 +70,8 @@ export function readSettings(env: Env): Settings {
     enabledKinds: read("REFLOAT_ENABLED_KINDS", listOf(oneOf(...OPT_IN_QUEUES.keys()))) ?? [],
     clusterApiVersion: read("REFLOAT_CLUSTER_API_VERSION", oneOf(...CLUSTER_API_VERSIONS)) ?? "v1alpha4",
     clusterApiNamespace: read("REFLOAT_CLUSTER_API_NAMESPACE", namespaceName) ?? "capi-system",
+    applyKinds: read("REFLOAT_APPLY_KINDS", listOf(kindName)) ?? [],
+    karmadaLease: (read("REFLOAT_KARMADA_LEASE", leaseOrNone) ?? [KARMADA_LEASE])[0],
     perconaNamespaces: read("REFLOAT_PERCONA_NAMESPACES", listOf(namespaceName)) ?? [],
     logLevel: read("LOG_LEVEL", logLevel) ?? "info",
     logStructured: read("LOG_STRUCTURED", trueOrFalse) ?? false,
@@ -140,6 +147,19 @@ function listOf<T>(item: Format<T>): Format<T[]> {
 }
 
 const namespaceName = matching(/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/, "a namespace's name");
+
+const kindName = matching(/^[A-Z][A-Za-z0-9]*(\.[a-z0-9.-]+)?$/, "KIND or KIND.GROUP, such as Backup");
+
+const KARMADA_LEASE = { namespace: "karmada-system", name: "karmada-controller-manager" };
+
+const leaseOrNone: Format<ObjectName[]> = {
+  expected: "NAMESPACE/NAME, or none",
+  parse(text) {
+    const [, namespace, name] = /^([a-z0-9-]+)\/([a-z0-9.-]+)$/.exec(text) ?? [];
+    if (namespace && name) return [{ namespace, name }];
+    return text.toLowerCase() === "none" ? [] : undefined;
+  },
+};
 
 const hostPattern: Format<HostPattern> = {
   expected: "HOST, HOST:PORT or *.DOMAIN, such as hooks.slack.com",

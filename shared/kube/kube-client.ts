@@ -80,6 +80,8 @@ export interface KubeClient {
   replaceStatus<T extends KubeObject>(kind: Kind<T>, object: T): Promise<T>;
   /** An object that is already gone is no error. */
   delete(kind: Kind, id: ObjectName, options?: DeleteOptions): Promise<void>;
+  /** Asks the API server how it serves a kind that only a user has named. Undefined if it does not. */
+  findKind(apiVersion: string, kind: string): Promise<(Kind & { namespaced: boolean }) | undefined>;
   /** The end of a container's log, or undefined if it has none yet. */
   podLog(
     id: ObjectName,

@@ -22,8 +22,21 @@ export function restClient(transport: Transport): KubeClient {
   const write = async <T>(request: ApiRequest): Promise<T> =>
     JSON.parse(await transport.send({ ...request, query: { fieldManager: FIELD_MANAGER, ...request.query } }));
 
+  const kinds = new Map<string, Kind & { namespaced: boolean }>();
+
   return {
     now: transport.now,
+    async findKind(apiVersion, kind) {
+      const id = `${apiVersion} ${kind}`;
+      // It comes from a user's spec, and becomes part of a path.
+      if (kinds.has(id) || !/^([a-z0-9][a-z0-9.-]*\/)?[a-z0-9][a-z0-9-]*$/.test(apiVersion)) return kinds.get(id);
+      const path = `/${apiVersion.includes("/") ? "apis" : "api"}/${apiVersion}`;
+      const answer = JSON.parse((await unless([404], transport.send({ method: "GET", path }))) ?? "{}");
+      const resources: { name: string; kind: string; namespaced: boolean }[] = answer.resources ?? [];
+      const found = resources.find((resource) => resource.kind === kind && !resource.name.includes("/"));
+      if (found) kinds.set(id, { apiVersion, kind, plural: found.name, namespaced: found.namespaced });
+      return kinds.get(id);
+    },
     async get(kind, id) {
       if (!canExist(id)) return undefined;
       const answer = await unless([404], transport.send({ method: "GET", path: objectPath(kind, id) }));

@@ -29,6 +29,7 @@ export function handsOff(kube: KubeClient): KubeClient {
     now: kube.now,
     get: (kind, id) => kube.get(kind, id),
     list: (kind, options) => kube.list(kind, options),
+    findKind: (apiVersion, kind) => kube.findKind(apiVersion, kind),
     podLog: (id, options) => kube.podLog(id, options),
     create: (kind, object) => (isTheirs(kind) ? refuse(kind) : kube.create(kind, object)),
     apply: (kind, object) => (isTheirs(kind) ? refuse(kind) : kube.apply(kind, object)),
