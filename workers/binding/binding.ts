@@ -1,0 +1,121 @@
+import { messageOf, Refusal } from "../../shared/errors.ts";
+import { recordEvent } from "../../shared/kube/events.ts";
+import { isConflict } from "../../shared/kube/kube-client.ts";
+import type { Reconcile, RunResult } from "../../shared/queue/work-key.ts";
+import { UPGRADE_KINDS } from "../../shared/resources/pg-upgrade.ts";
+import { resourceBindingKind, type Target, targetsOf, type Work } from "../../shared/resources/resource-binding.ts";
+import { Run, type Services, type Wiring } from "../workflow/run.ts";
+import { orderImageChange } from "./image-order.ts";
+import { karmadaRuns, LAPSE_RECHECK_MS } from "./karmada-lease.ts";
+import { isAmong, isDatabase } from "./kinds.ts";
+import { cleanManifest } from "./manifest.ts";
+import { BINDING_FINALIZER } from "./names.ts";
+import { orphansOf } from "./orphans.ts";
+import { type Pacing, UNPACED } from "./pacing.ts";
+import { withReplicas } from "./replicas.ts";
+import { type BindingRun, type Findings, report } from "./report.ts";
+import { seedTargets } from "./seed/seed.ts";
+import type { SeedContext } from "./seed/seed-member.ts";
+import { readTemplate, type Template } from "./template.ts";
+import { orderUpgrade } from "./upgrade-order.ts";
+import { Works } from "./works.ts";
+
+/** Templates of most kinds are not watched, so this is how their changes are noticed. */
+const TEMPLATE_RECHECK_MS = 30_000;
+const PROBLEM_RECHECK_MS = 5000;
+
+/** Keeps one Work in each of a ResourceBinding's targets, and reports what the members make of them. */
+export function binding(services: Services, { settings }: Wiring): Reconcile {
+  const { karmadaLease, applyKinds } = settings;
+  const isKarmadas = karmadaRuns(services.kube, karmadaLease);
+  return async (key) => {
+    const object = await services.kube.get(resourceBindingKind, key);
+    if (!object) return {};
+    const run = new Run(services, resourceBindingKind, object);
+    if (await isKarmadas()) {
+      const message = `Karmada holds the Lease ${karmadaLease?.namespace}/${karmadaLease?.name}, so Refloat leaves this binding to it. If its binding controller is switched off, set REFLOAT_KARMADA_LEASE to none.`;
+      const note = { type: "Normal", reason: "LeftToKarmada", message, once: "left" } as const;
+      await recordEvent(services.kube, object, note, services.log);
+      return { recheckMs: LAPSE_RECHECK_MS, idle: true };
+    }
+    try {
+      return await (object.metadata.deletionTimestamp ? release(run) : reconcile(run, applyKinds));
+    } catch (error) {
+      if (isConflict(error)) return { recheckMs: 0 };
+      throw error;
+    }
+  };
+}
+
+async function reconcile(run: BindingRun, applyKinds: readonly string[]): Promise<RunResult> {
+  const { kube } = run.services;
+  const { finalizers = [] } = run.object.metadata;
+  if (!finalizers.includes(BINDING_FINALIZER))
+    await run.patchMetadata({ finalizers: [...finalizers, BINDING_FINALIZER] });
+  const works = await Works.read(kube, run.object);
+  const template = await readTemplate(kube, run.object, applyKinds).catch((error) => {
+    if (error instanceof Refusal) return error;
+    throw error;
+  });
+  const findings: Findings =
+    template instanceof Refusal
+      ? { ...UNPACED, refusal: template, failed: new Map() }
+      : await writeWorks(run, works, template, applyKinds);
+  await removeWorks(run, works, orphansOf(run.object, works, findings.template?.object));
+  await report(run, works, findings);
+
+  if (findings.recheckMs) return { recheckMs: findings.recheckMs };
+  const hasProblem = findings.refusal || findings.failed.size > 0;
+  return { recheckMs: hasProblem ? PROBLEM_RECHECK_MS : TEMPLATE_RECHECK_MS, idle: true };
+}
+
+async function writeWorks(
+  run: BindingRun,
+  works: Works,
+  template: Template,
+  applyKinds: readonly string[],
+): Promise<Findings> {
+  const targets = targetsOf(run.object);
+  const manifest = cleanManifest(template.object);
+  const pacing = await pace({ run, works, manifest, applyKinds }, targets);
+  const failed = new Map<string, string>();
+  for (const { name } of targets.filter((target) => !pacing.held.has(target.name))) {
+    await works.write(name, withReplicas(manifest, name, targets)).catch((error) => {
+      if (isConflict(error)) throw error;
+      failed.set(name, messageOf(error));
+    });
+  }
+  return { ...pacing, template, failed };
+}
+
+async function pace(context: SeedContext, targets: readonly Target[]): Promise<Pacing> {
+  const { manifest, works } = context;
+  if (isAmong(manifest, UPGRADE_KINDS)) return orderUpgrade(targets, works.ofTemplate);
+  if (!isDatabase(manifest)) return UNPACED;
+  const seeding = await seedTargets(context);
+  const { held, conditions } = orderImageChange(manifest, targets, works.ofTemplate);
+  return { ...seeding, held: new Map([...seeding.held, ...held]), conditions: [...seeding.conditions, ...conditions] };
+}
+
+async function release(run: BindingRun): Promise<RunResult> {
+  const works = await Works.read(run.services.kube, run.object);
+  await removeWorks(run, works, works.live);
+  const { finalizers = [] } = run.object.metadata;
+  if (finalizers.includes(BINDING_FINALIZER))
+    await run.patchMetadata({ finalizers: finalizers.filter((name) => name !== BINDING_FINALIZER) });
+  return {};
+}
+
+async function removeWorks(run: BindingRun, works: Works, unwanted: readonly Work[]): Promise<void> {
+  if (unwanted.length === 0) return;
+  // Fences off a worker that read the binding before its targets changed.
+  await run.patchMetadata({});
+  for (const work of unwanted) {
+    await works.remove(work).catch(async (error) => {
+      const message = `Cannot delete the Work ${work.metadata.namespace}/${work.metadata.name}: ${messageOf(error)}`;
+      const once = `cleanup-${work.metadata.uid}`;
+      if (!isConflict(error)) await run.event({ type: "Warning", reason: "CleanupWorkFailed", message, once });
+      throw error;
+    });
+  }
+}

@@ -1,0 +1,140 @@
+import type { Timeline } from "../../../shared/archive/catalog.ts";
+import { findManifest } from "../../../shared/archive/manifest.ts";
+import type { Manifest } from "../../../shared/archive/manifest-schema.ts";
+import { despiteCompaction } from "../../../shared/archive/open-segments.ts";
+import { lastLeg, routesFrom } from "../../../shared/archive/plan-restore.ts";
+import { readSegmentHeader } from "../../../shared/archive/segment.ts";
+import { checkReach, surveyRoute } from "../../../shared/archive/survey-route.ts";
+import { archiveStorage, isArchiving, remoteStorage } from "../../../shared/database/lookup.ts";
+import { Refusal } from "../../../shared/errors.ts";
+import { readOwnTimelines } from "../../../shared/history/own-timelines.ts";
+import type { BackupStatus } from "../../../shared/resources/pxc-backup.ts";
+import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
+import type { RestoreSpec } from "../../../shared/resources/pxc-restore.ts";
+import type { ReadSecret } from "../../../shared/secret-ref.ts";
+import type { ObjectStore } from "../../../shared/storage/object-store.ts";
+import { withStore } from "../../../shared/storage/open-store.ts";
+import { MEMBER_UID } from "../names.ts";
+import { silenceMs } from "./after-restore.ts";
+
+/** The newest point that one member's database can be restored to. */
+export interface SeedPoint {
+  /** The database's, in that member. */
+  uid: string;
+  spec: RestoreSpec;
+  timeline?: string;
+  /** It changes whenever a commit reaches the archive. */
+  mark: string;
+  /** Every commit before this moment is archived. */
+  completeUntil: number;
+}
+
+interface Found {
+  manifest: Manifest;
+  source: BackupStatus;
+}
+
+const IMPATIENT = { impatient: true };
+
+/**
+ * Reads only the bucket, so that it works when the member is lost. Members share the database's name and may share the
+ * bucket, so `uid` tells whose data is meant. Without it, that is the only one of the name to have archived lately.
+ */
+export async function findSeedPoint(
+  cluster: PxcCluster,
+  uid: string | undefined,
+  read: ReadSecret,
+): Promise<SeedPoint> {
+  const { name: pxcCluster, namespace } = cluster.metadata;
+  if (!isArchiving(cluster)) {
+    if (!uid) throw unknownSource(cluster);
+    const { source } = await newestBackup(cluster, read, ({ database }) => database.uid === uid);
+    return { uid, spec: { pxcCluster, backupSource: source }, mark: source.destination ?? "", completeUntil: 0 };
+  }
+  return withStore(archiveStorage(cluster), read, IMPATIENT, (store) =>
+    despiteCompaction(async () => {
+      const timelines = await readOwnTimelines(store, { namespace, name: pxcCluster, uid: uid ?? "" }, []);
+      const owner = uid ?? soleArchiver(cluster, timelines);
+      const live = timelines.findLast(({ head, fork }) => (head ?? fork)?.database.uid === owner);
+      if (!live) {
+        const why = `${store.url()} holds no binlogs of ${pxcCluster} from that member.`;
+        throw new Refusal("NoSeedPoint", `${why} Check that it archives to this bucket.`);
+      }
+      const catalog = new Map(timelines.map((timeline) => [timeline.id, timeline]));
+      const routeFrom = (backup: Manifest): ReturnType<typeof routesFrom>[number] | undefined =>
+        routesFrom(catalog, backup).find((route) => lastLeg(route).timeline.id === live.id);
+      const { manifest, source } = await newestBackup(cluster, read, (backup) => routeFrom(backup) !== undefined);
+      const reach = await surveyRoute(routeFrom(manifest) ?? [], manifest, (one) => readSegmentHeader(store, one));
+      checkReach(reach, { type: "latest" }, store.url(), { crossGaps: false });
+      const pitr = { type: "latest", backupSource: placeOf(cluster, cluster.spec?.backup?.pitr?.storageName ?? "") };
+      return {
+        uid: owner,
+        spec: { pxcCluster, backupSource: source, pitr },
+        timeline: live.id,
+        mark: `${live.id}/${reach.position}`,
+        completeUntil: completeUntil(live),
+      };
+    }),
+  );
+}
+
+function completeUntil({ head }: Timeline): number {
+  return Date.parse(head?.completeUntil ?? "") || 0;
+}
+
+function soleArchiver(cluster: PxcCluster, timelines: readonly Timeline[]): string {
+  const newest = Math.max(...timelines.map(completeUntil));
+  const recent = timelines.filter((timeline) => newest - completeUntil(timeline) < silenceMs(cluster));
+  const [uid, ...rivals] = new Set(recent.flatMap(({ head }) => head?.database.uid ?? []));
+  if (!uid || rivals.length > 0) throw unknownSource(cluster);
+  return uid;
+}
+
+export function unknownSource({ metadata }: PxcCluster): Refusal {
+  const why = `The bucket does not tell which ${metadata.name} is that member's.`;
+  return new Refusal("NoSeedPoint", `${why} Put its uid there in the annotation ${MEMBER_UID} of its Work.`);
+}
+
+/** The newest backup that fits, of those in any of the cluster's buckets. */
+async function newestBackup(
+  cluster: PxcCluster,
+  read: ReadSecret,
+  fits: (backup: Manifest) => boolean,
+): Promise<Found> {
+  const found: Found[] = [];
+  for (const [name, block] of Object.entries(cluster.spec?.backup?.storages ?? {})) {
+    if (!block.s3 && !block.azure) continue;
+    await withStore(remoteStorage(cluster, name, "spec.backup.storages"), read, IMPATIENT, async (store) => {
+      const { manifest, folder } = (await newestIn(store, cluster, fits)) ?? {};
+      if (manifest) found.push({ manifest, source: { ...placeOf(cluster, name), destination: store.url(folder) } });
+    });
+  }
+  const [newest] = found.sort((a, b) => Date.parse(b.manifest.consistentAt) - Date.parse(a.manifest.consistentAt));
+  if (newest) return newest;
+  const why = `No bucket in spec.backup.storages holds a backup that leads to ${cluster.metadata.name} as it is in that member.`;
+  throw new Refusal("NoSeedPoint", `${why} Take a backup there.`);
+}
+
+async function newestIn(
+  store: ObjectStore,
+  { metadata }: PxcCluster,
+  fits: (backup: Manifest) => boolean,
+): Promise<{ manifest: Manifest; folder: string } | undefined> {
+  // A folder's name is the cluster's, and then the time.
+  const isOurs = (folder: string): boolean =>
+    folder.startsWith(`${metadata.name}-`) && /^\d{4}-\d\d-\d\d-/.test(folder.slice(metadata.name.length + 1));
+  for (const folder of (await store.folders("")).filter(isOurs).sort().reverse()) {
+    const manifest = await findManifest(store, folder).catch((error) => {
+      if (!(error instanceof Refusal && error.reason.startsWith("Manifest"))) throw error;
+    });
+    if (manifest?.database.namespace === metadata.namespace && fits(manifest)) return { manifest, folder };
+  }
+  return undefined;
+}
+
+/** Spelled out, since the new member's storage of that name may be another place. */
+function placeOf(cluster: PxcCluster, name: string): BackupStatus {
+  const { type } = remoteStorage(cluster, name, "spec.backup.storages");
+  const block = cluster.spec?.backup?.storages?.[name];
+  return { [type]: block?.[type], ...(block?.verifyTLS !== undefined && { verifyTLS: block.verifyTLS }) };
+}
