@@ -1,7 +1,7 @@
-import { createHash } from "node:crypto";
 import { DataKey, NotAuthentic } from "../crypto/data-key.ts";
 import { Refusal } from "../errors.ts";
 import { ObjectMissing, type ObjectStore } from "../storage/object-store.ts";
+import { checksumHolds, withChecksum, withSecondTry } from "./checked-record.ts";
 import {
   ENCRYPTED_FORMAT,
   isEncryptedPart,
@@ -20,7 +20,7 @@ export async function writeManifest(
   if (!dataKey && manifest.parts.some(isEncryptedPart)) throw new Error("Encrypted parts came without their data key");
   const plain = manifestSchema.parse({ ...manifest, format: dataKey ? ENCRYPTED_FORMAT : MANIFEST_FORMAT });
   const fields = { ...plain, encryption: dataKey?.seal(sealedRecord(plain)) };
-  const text = `${JSON.stringify({ ...fields, checksum: checksumOf(fields) }, null, 2)}\n`;
+  const text = `${JSON.stringify(withChecksum(fields), null, 2)}\n`;
   await store.put(manifestKey(folder), Buffer.from(text), { createOnly: true });
 }
 
@@ -28,7 +28,7 @@ export async function writeManifest(
 export async function findManifest(store: ObjectStore, folder: string): Promise<Manifest | undefined> {
   const key = manifestKey(folder);
   try {
-    return parseManifest((await store.get(key)).toString(), store.url(key));
+    return await withSecondTry(async () => parseManifest((await store.get(key)).toString(), store.url(key)));
   } catch (error) {
     if (error instanceof ObjectMissing) return undefined;
     throw error;
@@ -87,24 +87,16 @@ function parseManifest(text: string, url: string): Manifest {
   } catch {
     throw damaged("it is not JSON");
   }
-  const { checksum, ...fields } = document;
-  if (typeof fields.format === "number" && fields.format > ENCRYPTED_FORMAT) {
+  if (typeof document.format === "number" && document.format > ENCRYPTED_FORMAT) {
     throw new Refusal(
       "ManifestTooNew",
-      `The manifest ${url} has format ${fields.format}, and this release reads up to format ${ENCRYPTED_FORMAT}. Upgrade Refloat to use this backup.`,
+      `The manifest ${url} has format ${document.format}, and this release reads up to format ${ENCRYPTED_FORMAT}. Upgrade Refloat to use this backup.`,
     );
   }
-  const parsed = manifestSchema.safeParse(fields);
+  const parsed = manifestSchema.safeParse(document);
   if (!parsed.success) throw damaged(`its field ${parsed.error.issues[0]?.path.join(".")} is missing or wrong`);
-  // Someone who mends a manifest by hand removes the checksum.
-  if (checksum !== undefined && checksum !== checksumOf(fields))
-    throw damaged("its checksum does not match its content");
+  if (!checksumHolds(document)) throw damaged("its checksum does not match its content");
   return parsed.data;
-}
-
-/** SHA-256 of the other fields as compact JSON, in their stored order. */
-function checksumOf(fields: object): string {
-  return createHash("sha256").update(JSON.stringify(fields)).digest("hex");
 }
 
 function manifestDamaged(url: string, problem: string): Refusal {

@@ -1,9 +1,11 @@
 import { buffer } from "node:stream/consumers";
+import { crc32 } from "node:zlib";
 import { z } from "zod";
 import { DataKey, envelopeSchema, NotAuthentic } from "../crypto/data-key.ts";
 import { decryptStream, encryptStream } from "../crypto/sealed-stream.ts";
 import { Refusal } from "../errors.ts";
 import { ObjectExists, ObjectMissing, type ObjectStore } from "../storage/object-store.ts";
+import { withChecksum, withSecondTry } from "./checked-record.ts";
 import { ENCRYPTED_FORMAT } from "./manifest-schema.ts";
 import { ARCHIVE_FORMAT, gtidSetSchema, parseRecord, timelineFolder } from "./timeline.ts";
 import { compressStream, DamagedData, decompressStream } from "./zstd.ts";
@@ -27,6 +29,8 @@ const headerSchema = z.object({
   before: gtidSetSchema,
   after: gtidSetSchema,
   lastCommitAt: z.iso.datetime(),
+  /** Of all that follows the header, in a small segment. It shows damage before any byte has been used. */
+  bodyCrc32: z.number().optional(),
   encryption: envelopeSchema.optional(),
 });
 
@@ -57,22 +61,27 @@ export async function writeSegment(
 ): Promise<void> {
   const [from, to] = [header.before, header.after].map((set) => String(set.size).padStart(16, "0"));
   const key = `${timelineFolder(header.timeline)}/segments/${from}-${to}-${Date.parse(header.lastCommitAt)}.binlog.zst`;
-  async function* body(): AsyncGenerator<Uint8Array> {
-    const dataKey = await DataKey.create(store.keys);
+  const dataKey = await DataKey.create(store.keys);
+  const headerFrame = (bodyCrc32?: number): Buffer => {
     const { timeline, before, after, lastCommitAt } = header;
     const format = dataKey ? ENCRYPTED_FORMAT : ARCHIVE_FORMAT;
     const encryption = dataKey?.seal(sealedRecord(header));
-    const json = Buffer.from(JSON.stringify({ format, timeline, before, after, lastCommitAt, encryption }));
+    const fields = { format, timeline, before, after, lastCommitAt, bodyCrc32, encryption };
+    const json = Buffer.from(JSON.stringify(withChecksum(fields)));
     const prefix = Buffer.alloc(FRAME_PREFIX);
     prefix.writeUInt32LE(SKIPPABLE_FRAME, 0);
     prefix.writeUInt32LE(json.length, 4);
-    yield Buffer.concat([prefix, json]);
+    return Buffer.concat([prefix, json]);
+  };
+  async function* body(front?: Buffer): AsyncGenerator<Uint8Array> {
+    if (front) yield front;
     const compressed = compressStream(binlog.bytes);
     yield* dataKey ? encryptStream(dataKey, compressed) : compressed;
   }
   try {
-    if (binlog.size <= SMALL_SEGMENT) await store.put(key, await buffer(body()), { createOnly: true });
-    else await store.putStream(key, body(), { createOnly: true });
+    const small = binlog.size <= SMALL_SEGMENT ? await buffer(body()) : undefined;
+    if (small) await store.put(key, Buffer.concat([headerFrame(crc32(small)), small]), { createOnly: true });
+    else await store.putStream(key, body(headerFrame()), { createOnly: true });
   } catch (error) {
     // The name fixes the transactions, so whoever came first stored the same ones.
     if (!(error instanceof ObjectExists)) throw error;
@@ -107,7 +116,7 @@ function holesIn(segments: Segment[]): number[] {
 }
 
 export async function readSegmentHeader(store: ObjectStore, segment: Segment): Promise<SegmentHeader> {
-  return segment.plain ?? parseHeader(store, segment, await fetchStart(store, segment));
+  return segment.plain ?? withSecondTry(async () => parseHeader(store, segment, await fetchStart(store, segment)));
 }
 
 export interface OpenSegment {
@@ -119,10 +128,27 @@ export interface OpenSegment {
 /** Fetches a small segment whole, so that several can be opened ahead of their use. */
 export async function openSegment(store: ObjectStore, segment: Segment): Promise<OpenSegment> {
   if (segment.plain) return { header: segment.plain, bytes: () => plainBytes(store, segment) };
+  const { header, bytes } = await withSecondTry(() => download(store, segment));
+  async function* checked(): AsyncGenerator<Buffer> {
+    try {
+      yield* bytes();
+    } catch (error) {
+      if (!(error instanceof Refusal && error.reason === "SegmentDamaged")) throw error;
+      // Some wrong bytes may have been used by now, so the most that a second download can do is clear the segment.
+      for await (const _ of (await download(store, segment)).bytes());
+      throw new Error(`${store.url(segment.key)} is whole, but was spoilt on its way here`);
+    }
+  }
+  return { header, bytes: checked };
+}
+
+async function download(store: ObjectStore, segment: Segment): Promise<OpenSegment> {
   const whole = segment.size <= SMALL_SEGMENT ? await fetch(store, segment) : undefined;
   const start = whole ?? (await fetchStart(store, segment));
   const header = parseHeader(store, segment, start);
   const offset = headerEnd(store, segment, start);
+  if (whole && header.bodyCrc32 !== undefined && crc32(whole.subarray(offset)) !== header.bodyCrc32)
+    throw segmentDamaged(store, segment, "its checksum does not match its content");
   async function* stored(): AsyncGenerator<Uint8Array> {
     if (whole) yield whole.subarray(offset);
     else yield* await store.getStream(segment.key, { range: { offset, length: Number.POSITIVE_INFINITY } });

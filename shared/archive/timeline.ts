@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { Refusal } from "../errors.ts";
 import { ObjectMissing, type ObjectStore } from "../storage/object-store.ts";
+import { checksumHolds, withChecksum, withSecondTry } from "./checked-record.ts";
 import { GtidSet } from "./gtid-set.ts";
 import { databaseIdentitySchema } from "./manifest-schema.ts";
 
@@ -75,7 +76,7 @@ export async function listChildren(store: ObjectStore, timeline: string): Promis
 
 /** Checks a stored JSON record, and tells one of a newer release from a damaged one. */
 export function parseRecord<T>(text: string, schema: z.ZodType<T>, url: string, newest = ARCHIVE_FORMAT): T {
-  let json: { format?: unknown } | null = null;
+  let json: Record<string, unknown> | null = null;
   try {
     json = JSON.parse(text);
   } catch {
@@ -88,7 +89,7 @@ export function parseRecord<T>(text: string, schema: z.ZodType<T>, url: string, 
     );
   }
   const parsed = schema.safeParse(json);
-  if (parsed.success) return parsed.data;
+  if (parsed.success && checksumHolds(json ?? {})) return parsed.data;
   throw new Refusal(
     "ArchiveDamaged",
     `${url} is damaged. Put back an earlier version of it, or restore from a newer backup without spec.pitr.`,
@@ -97,7 +98,7 @@ export function parseRecord<T>(text: string, schema: z.ZodType<T>, url: string, 
 
 async function readRecord<T>(store: ObjectStore, key: string, schema: z.ZodType<T>): Promise<T | undefined> {
   try {
-    return parseRecord((await store.get(key)).toString(), schema, store.url(key));
+    return await withSecondTry(async () => parseRecord((await store.get(key)).toString(), schema, store.url(key)));
   } catch (error) {
     if (error instanceof ObjectMissing) return undefined;
     throw error;
@@ -105,5 +106,8 @@ async function readRecord<T>(store: ObjectStore, key: string, schema: z.ZodType<
 }
 
 function writeRecord(store: ObjectStore, key: string, record: object): Promise<void> {
-  return store.put(key, Buffer.from(`${JSON.stringify({ format: ARCHIVE_FORMAT, ...record }, null, 2)}\n`));
+  return store.put(
+    key,
+    Buffer.from(`${JSON.stringify(withChecksum({ format: ARCHIVE_FORMAT, ...record }), null, 2)}\n`),
+  );
 }

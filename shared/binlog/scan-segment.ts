@@ -10,15 +10,20 @@ export async function* scanSegment(
 ): AsyncGenerator<Piece[]> {
   const scanner = new BinlogScanner("file");
   let seen = header.before;
-  try {
-    for await (const chunk of bytes()) {
+  let damage: BinlogDamaged | undefined;
+  for await (const chunk of bytes()) {
+    // It is read on to its checksum, which tells whether it was spoilt only on its way here.
+    if (damage) continue;
+    try {
       const pieces = [...scanner.push(chunk)];
       for (const piece of pieces) if (piece.kind === "commit") seen = seen.advancedTo(piece.transaction.gtid);
       yield pieces;
+    } catch (error) {
+      if (!(error instanceof BinlogDamaged)) throw error;
+      damage = error;
     }
-  } catch (error) {
-    throw error instanceof BinlogDamaged ? segmentDamaged(store, segment, error.message) : error;
   }
+  if (damage) throw segmentDamaged(store, segment, damage.message);
   if (!scanner.atBoundary || seen.toString() !== header.after.toString()) {
     throw segmentDamaged(store, segment, `it ends at ${seen}, and its header says ${header.after}`);
   }

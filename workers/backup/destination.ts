@@ -135,7 +135,10 @@ export function markerOf(folder: string): string {
 
 export async function ownerOf(store: ObjectStore, folder: string): Promise<string | undefined> {
   try {
-    return (await store.get(markerOf(folder))).toString();
+    // A marker has no checksum, and a wrong owner would be taken for another backup.
+    const [first, second] = await Promise.all([store.get(markerOf(folder)), store.get(markerOf(folder))]);
+    if (!first.equals(second)) throw new Error(`Two downloads of ${store.url(markerOf(folder))} differ`);
+    return first.toString();
   } catch (error) {
     if (error instanceof ObjectMissing) return undefined;
     throw error;
