@@ -17,7 +17,9 @@ const progressSchema = z.object({
   past: z.array(z.object({ step: z.string(), seconds: z.number(), failed: z.boolean().optional() })).optional(),
   ahead: z.array(z.string()).optional(),
   /** How many of this step's tasks were killed or met a passing fault, and what the last one said. */
-  retry: z.object({ count: z.number().int(), notBefore: z.iso.datetime(), cause: z.string() }).optional(),
+  retry: z
+    .object({ count: z.number().int(), notBefore: z.iso.datetime(), cause: z.string(), reason: z.string().optional() })
+    .optional(),
   /** The reason that was last announced by an Event. */
   announced: z.string().optional(),
   failure: z.object({ step: z.string(), reason: z.string(), message: z.string() }).optional(),

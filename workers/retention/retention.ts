@@ -3,6 +3,7 @@ import { findPolicy } from "../../shared/database/policy.ts";
 import { messageOf } from "../../shared/errors.ts";
 import { type EventNote, recordEvent } from "../../shared/kube/events.ts";
 import { isConflict, type KubeObject } from "../../shared/kube/kube-client.ts";
+import { timeOf } from "../../shared/kube/server-clock.ts";
 import type { Reconcile } from "../../shared/queue/work-key.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { type Decision, verdictsOf } from "../../shared/retention/decide.ts";
@@ -50,7 +51,8 @@ export function retention(
       await tellOnce("Warning", "InvalidRetention", `Nothing is pruned: ${problem}`);
     if (rules.problems.length > 0 || !asksForRetention(rules)) return {};
 
-    const options = { rules, now: Date.now(), disabledKinds, points };
+    // Either clock may be the one that is ahead, and the earlier time prunes less.
+    const options = { rules, now: Math.min(Date.now(), timeOf(kube)), disabledKinds, points };
     const survey = cluster
       ? await surveyCluster(kube, cluster, options)
       : await surveySnapshots(kube, database, policy, options);

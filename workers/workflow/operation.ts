@@ -1,5 +1,6 @@
 import { messageOf, Refusal } from "../../shared/errors.ts";
 import { isConflict, type Kind, type KubeObject } from "../../shared/kube/kube-client.ts";
+import { timeOf } from "../../shared/kube/server-clock.ts";
 import type { QueueName, Reconcile, RunResult } from "../../shared/queue/work-key.ts";
 import { CLEANUP_FINALIZER } from "../../shared/resources/annotations.ts";
 import { twinsOf } from "../../shared/resources/operation-kinds.ts";
@@ -67,7 +68,7 @@ async function reconcile<T extends KubeObject, Notes>(
     await dropFinalizer(ended);
     return (await definition.afterwards?.(ended)) ?? {};
   }
-  const first = { uid: object.metadata.uid, ...placeAt(definition.steps), notes: {} };
+  const first = { uid: object.metadata.uid, ...placeAt(definition.steps, timeOf(services.kube)), notes: {} };
   const run = new OperationRun<T, Notes>(services, definition, object, stored ?? first);
   const finalizers = object.metadata.finalizers ?? [];
   if (!object.metadata.deletionTimestamp && !(stored && finalizers.includes(CLEANUP_FINALIZER))) {
@@ -129,7 +130,7 @@ async function attempt<T extends KubeObject, Notes>(
   if (run.secondsInStep <= deadline + UNATTENDED_SECONDS)
     return fail("DeadlineExceeded", `Gave up after ${deadline} s. ${outcome.message}`);
   // No worker ran when the deadline passed, so the step has not had its time.
-  await run.saveProgress({ since: now() });
+  await run.saveProgress({ since: new Date(run.now).toISOString() });
   return outcome;
 }
 
@@ -173,7 +174,7 @@ async function advance<T extends KubeObject, Notes>(
   const next = rest.findIndex((candidate) => !candidate.skip?.(run));
   const ended = { step: step.name, seconds: run.secondsInStep, failed: outcome.next === "fail" || undefined };
   await run.saveProgress({
-    ...placeAt(next < 0 ? [] : rest.slice(next), run),
+    ...placeAt(next < 0 ? [] : rest.slice(next), run.now, run),
     past: [...(run.progress.past ?? []), ended],
     retry: undefined,
     announced: undefined,
@@ -181,9 +182,13 @@ async function advance<T extends KubeObject, Notes>(
 }
 
 /** The place at the start of the first of these steps. Whether a step is skipped is known only on reaching it. */
-function placeAt<T extends KubeObject, Notes>([step, ...rest]: Step<T, Notes>[], run?: OperationRun<T, Notes>): Place {
+function placeAt<T extends KubeObject, Notes>(
+  [step, ...rest]: Step<T, Notes>[],
+  now: number,
+  run?: OperationRun<T, Notes>,
+): Place {
   const ahead = rest.filter(({ skip, foreseen }) => !skip || (foreseen && run && !skip(run))).map(({ name }) => name);
-  return { step: step?.name ?? END, since: now(), cancellable: step?.cancellable, ahead };
+  return { step: step?.name ?? END, since: new Date(now).toISOString(), cancellable: step?.cancellable, ahead };
 }
 
 async function finish<T extends KubeObject, Notes>(
@@ -204,8 +209,4 @@ async function dropFinalizer<T extends KubeObject>(run: Run<T>): Promise<void> {
   if (finalizers.includes(CLEANUP_FINALIZER)) {
     await run.patchMetadata({ finalizers: finalizers.filter((name) => name !== CLEANUP_FINALIZER) });
   }
-}
-
-function now(): string {
-  return new Date().toISOString();
 }

@@ -35,6 +35,8 @@ export type TaskPlan<A extends keyof Actions> = Pick<
 const DEFAULT_RETRIES = 5;
 const DEFAULT_PENDING_SECONDS = 1200;
 const PROGRESS_RECHECK_MS = 1000;
+/** A task reads its secrets when it starts. One that is refused is followed by one more, in case they were rotated since. */
+const REFUSED_SECRETS = ["CredentialsRefused", "AccessDenied"];
 
 /** Drives the one task of the current step. Its name is fixed by the step and the attempt, so it never runs twice at once. */
 export async function runTask<T extends KubeObject, Notes, A extends keyof Actions>(
@@ -55,7 +57,7 @@ export async function runTask<T extends KubeObject, Notes, A extends keyof Actio
   const status = await tasks.status(id);
   switch (status.state) {
     case "missing": {
-      const pauseMs = retry ? Date.parse(retry.notBefore) - Date.now() : 0;
+      const pauseMs = retry ? Date.parse(retry.notBefore) - run.now : 0;
       if (retry && pauseMs > 0) return retrying(retry.cause, pauseMs);
       const plan = await request.prepare();
       if ("next" in plan) return plan;
@@ -70,7 +72,7 @@ export async function runTask<T extends KubeObject, Notes, A extends keyof Actio
     }
     case "pending": {
       const limit = request.pendingSeconds ?? DEFAULT_PENDING_SECONDS;
-      const late = Date.now() - status.since.getTime() > limit * 1000;
+      const late = run.now - status.since.getTime() > limit * 1000;
       if (!late) return wait(status.reason, status.message, PROGRESS_RECHECK_MS);
       if (attempt === 0) await request.neverStarted?.();
       return fail(status.reason, `Task ${id.name} did not start within ${limit} s. ${status.message}`);
@@ -80,12 +82,17 @@ export async function runTask<T extends KubeObject, Notes, A extends keyof Actio
     case "succeeded":
       return request.done?.(status.result as ResultOf<A>) ?? CONTINUE;
     case "failed": {
-      if (status.lasting) return fail(status.reason, status.message);
-      if (attempt >= (request.retries ?? DEFAULT_RETRIES))
+      // Giving up on the way back would leave the database down, so that waits for room until the step's deadline.
+      const awaitsRoom = status.reason === "NoSpace" && run.progress.failure !== undefined;
+      const mayBeRotated = REFUSED_SECRETS.includes(status.reason) && retry?.reason !== status.reason;
+      if (status.lasting && !awaitsRoom && !mayBeRotated) return fail(status.reason, status.message);
+      if (!status.lasting && attempt >= (request.retries ?? DEFAULT_RETRIES))
         return fail(status.reason, `Gave up after ${attempt + 1} attempts. ${status.message}`);
       const pauseMs = Math.min(60_000, 500 * 2 ** attempt);
-      const notBefore = new Date(Date.now() + pauseMs).toISOString();
-      await run.saveProgress({ retry: { count: attempt + 1, notBefore, cause: status.message } });
+      const notBefore = new Date(run.now + pauseMs).toISOString();
+      await run.saveProgress({
+        retry: { count: attempt + 1, notBefore, cause: status.message, reason: status.reason },
+      });
       return retrying(status.message, pauseMs);
     }
   }

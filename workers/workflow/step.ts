@@ -1,4 +1,5 @@
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
+import { timeOf } from "../../shared/kube/server-clock.ts";
 import type { QueueName } from "../../shared/queue/work-key.ts";
 import { PROGRESS } from "../../shared/resources/annotations.ts";
 import type { OperationProgress } from "../../shared/resources/progress.ts";
@@ -70,8 +71,13 @@ export class OperationRun<T extends KubeObject, Notes> extends Run<T> {
     return `${this.object.kind}/${this.object.metadata.name}`;
   }
 
+  /** Steps are begun and judged by different workers, whose own clocks may differ. */
+  get now(): number {
+    return timeOf(this.services.kube);
+  }
+
   get secondsInStep(): number {
-    return (Date.now() - Date.parse(this.progress.since)) / 1000;
+    return (this.now - Date.parse(this.progress.since)) / 1000;
   }
 
   /** Stored before it returns, so note an intent first and act on it second. */
