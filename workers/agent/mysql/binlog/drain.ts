@@ -3,6 +3,7 @@ import { readdir, readFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import type { GtidSet } from "../../../../shared/archive/gtid-set.ts";
 import type { DatabaseIdentity } from "../../../../shared/archive/manifest-schema.ts";
+import { timelineFolder } from "../../../../shared/archive/timeline.ts";
 import { BinlogDamaged, BinlogScanner, type Piece } from "../../../../shared/binlog/scanner.ts";
 import { codeOf, messageOf, Refusal } from "../../../../shared/errors.ts";
 import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
@@ -28,6 +29,8 @@ export async function drainBinlogs(
   if (writer.stored.isEmpty && writer.completeUntil === 0)
     throw unreadable(`timeline ${timeline} has never been archived`);
 
+  // No archiver will start on this timeline again, to discard what a killed one left.
+  await store.abortUploads(`${timelineFolder(timeline)}/`);
   let first = files.length - 1;
   while (first > 0 && !(await startsWithin(files[first] ?? "", writer.stored))) first--;
   try {
