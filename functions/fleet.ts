@@ -1,12 +1,24 @@
 import { policyAmong, refOf } from "../shared/database/policy.ts";
+import { type BindingView, bindingView } from "../shared/fleet/binding-view.ts";
 import { DATABASE_KINDS, type DatabaseObject, databaseView } from "../shared/fleet/database-view.ts";
+import { type MachineCheckView, machineCheckView } from "../shared/fleet/machine-check-view.ts";
 import { KINDS_OF_TYPE, operationView } from "../shared/fleet/operation-view.ts";
 import type { DatabaseView, OperationType, OperationView } from "../shared/fleet/views.ts";
 import type { Kind, KubeObject } from "../shared/kube/kube-client.ts";
 import { type BackupPolicy, backupPolicyKind } from "../shared/resources/backup-policy.ts";
+import {
+  CLUSTER_API_KINDS,
+  capiClusterKind,
+  type HealthCheck,
+  healthCheckKind,
+} from "../shared/resources/cluster-api.ts";
+import { isTemplate, resourceBindingKind, workKind } from "../shared/resources/resource-binding.ts";
+import type { Settings } from "../shared/settings.ts";
 
 /** The objects of one kind in the served namespaces, from memory. It throws rather than give a stale answer. */
 export type Mirror = <T extends KubeObject>(kind: Kind<T>) => Promise<T[]>;
+
+type FleetSettings = Pick<Settings, "enabledKinds" | "clusterApiVersion">;
 
 export const MIRRORED_KINDS: readonly Kind[] = [
   ...DATABASE_KINDS,
@@ -14,19 +26,41 @@ export const MIRRORED_KINDS: readonly Kind[] = [
   ...Object.values(KINDS_OF_TYPE).flat(),
 ];
 
-/** A kind that only a policy's `targetRef` names is shown to those who may see policies. */
+/** Those, and the opt-in kinds that are on. */
+export function mirroredKinds({ enabledKinds, clusterApiVersion }: FleetSettings): Kind[] {
+  const optIn: Kind[] = [resourceBindingKind, CLUSTER_API_KINDS[clusterApiVersion].check];
+  return [...MIRRORED_KINDS, ...optIn.filter(({ kind }) => enabledKinds.includes(kind))];
+}
+
+/**
+ * The kind that one must be allowed to list, to be shown a view or a key of this one. A kind that only a policy's
+ * `targetRef` names is shown to those who may see policies.
+ */
 export function mirroredKind(name: string): Kind {
-  return MIRRORED_KINDS.find(({ kind }) => kind === name) ?? backupPolicyKind;
+  if (name === capiClusterKind.kind) return healthCheckKind;
+  const known: Kind[] = [...MIRRORED_KINDS, resourceBindingKind, workKind, healthCheckKind];
+  return known.find(({ kind }) => kind === name) ?? backupPolicyKind;
 }
 
 /** Every database and operation as a view. A view is built once for each version of its object. */
 export class Fleet {
   readonly mirror: Mirror;
+  readonly #checkKind: Kind<HealthCheck>;
   readonly #databases = new WeakMap<KubeObject, { policy?: BackupPolicy; view: DatabaseView }>();
   readonly #operations = new WeakMap<KubeObject, OperationView>();
 
-  constructor(mirror: Mirror) {
-    this.mirror = mirror;
+  constructor(mirror: Mirror, settings: FleetSettings) {
+    const kinds = mirroredKinds(settings);
+    this.mirror = async (kind) => (kinds.includes(kind) ? (await mirror(kind)).filter((one) => !isTemplate(one)) : []);
+    this.#checkKind = CLUSTER_API_KINDS[settings.clusterApiVersion].check;
+  }
+
+  async bindings(): Promise<BindingView[]> {
+    return (await this.mirror(resourceBindingKind)).map(bindingView);
+  }
+
+  async machineChecks(): Promise<MachineCheckView[]> {
+    return (await this.mirror(this.#checkKind)).map(machineCheckView);
   }
 
   async databases(): Promise<DatabaseView[]> {

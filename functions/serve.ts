@@ -90,7 +90,7 @@ export async function serveFunctions(options: FunctionsOptions): Promise<{ url: 
     log,
     kube,
     queues,
-    fleet: new Fleet(intake.mirror),
+    fleet: new Fleet(intake.mirror, settings),
     taskLogs,
     problems,
     onObject,

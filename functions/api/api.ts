@@ -6,6 +6,7 @@ import { API_ROOT } from "../../shared/fleet/views.ts";
 import type { Gate } from "../access/gate.ts";
 import { mediaTypeOf, parseInput, parseJson, readBody } from "../read-input.ts";
 import { Rejection } from "../rejection.ts";
+import { clusterEndpoints } from "./clusters.ts";
 import { createEndpoints } from "./create.ts";
 import { databaseEndpoints } from "./databases.ts";
 import { type ApiServices, type Endpoint, endpoint } from "./endpoint.ts";
@@ -43,6 +44,7 @@ function allEndpoints(): Endpoint[] {
     ...historyEndpoints(),
     ...operationEndpoints,
     ...createEndpoints,
+    ...clusterEndpoints,
     endpoint({
       id: "describeApi",
       method: "GET",

@@ -1,5 +1,6 @@
 import { signInRequestSchema } from "../../shared/fleet/requests.ts";
 import { type SessionView, sessionViewSchema } from "../../shared/fleet/views.ts";
+import type { Settings } from "../../shared/settings.ts";
 import type { Caller } from "../access/caller.ts";
 import { cookieHeaders, refuseCrossSite } from "../access/cookie.ts";
 import { type Endpoint, endpoint } from "./endpoint.ts";
@@ -13,10 +14,10 @@ export const sessionEndpoints: Endpoint[] = [
     body: signInRequestSchema,
     answer: sessionViewSchema,
     tokenOf: ({ token }) => token.trim(),
-    async handle({ request, caller, body }) {
+    async handle({ request, caller, settings, body }) {
       // Another site must not sign a browser in as someone else. A client that is no browser sends no Origin.
       if (request.headers.has("origin")) refuseCrossSite(request);
-      return Response.json(viewOf(caller), { headers: cookieHeaders(request, body.token.trim()) });
+      return Response.json(viewOf(caller, settings), { headers: cookieHeaders(request, body.token.trim()) });
     },
   }),
   endpoint({
@@ -25,7 +26,7 @@ export const sessionEndpoints: Endpoint[] = [
     path: "/session",
     summary: "Who the caller is",
     answer: sessionViewSchema,
-    handle: async ({ caller }) => viewOf(caller),
+    handle: async ({ caller, settings }) => viewOf(caller, settings),
   }),
   endpoint({
     id: "signOut",
@@ -37,6 +38,6 @@ export const sessionEndpoints: Endpoint[] = [
   }),
 ];
 
-function viewOf({ user, administrator }: Caller): SessionView {
-  return { user, administrator };
+function viewOf({ user, administrator }: Caller, { enabledKinds }: Settings): SessionView {
+  return { user, administrator, ...(enabledKinds.length > 0 && { enabledKinds }) };
 }

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
 import type { Watch } from "../../shared/kube/watch.ts";
-import { MIRRORED_KINDS } from "../fleet.ts";
+import { mirroredKinds } from "../fleet.ts";
 import { watchedKinds } from "../watched-kinds.ts";
 import { type Intake, type IntakeOptions, scopesOf } from "./intake.ts";
 
@@ -17,7 +17,8 @@ export function watchIntake({ settings, log, kube, onObject }: IntakeOptions): I
   let leading = false;
   let leadersOwn: Watch[] = [];
 
-  const mirrored = MIRRORED_KINDS.flatMap((kind) =>
+  const shown = mirroredKinds(settings);
+  const mirrored = shown.flatMap((kind) =>
     scopesOf(settings).map((namespace) => {
       const tell = (object: KubeObject, previous?: KubeObject): void => {
         if (leading && queued.has(kind)) onObject(object, previous);
@@ -30,7 +31,7 @@ export function watchIntake({ settings, log, kube, onObject }: IntakeOptions): I
   function setLeading(now: boolean): void {
     leading = now;
     for (const watch of leadersOwn) watch.stop();
-    const others = leading ? wanted.filter(({ kind }) => !MIRRORED_KINDS.includes(kind)) : [];
+    const others = leading ? wanted.filter(({ kind }) => !shown.includes(kind)) : [];
     leadersOwn = others.map(({ kind, ...scope }) => kube.watch(kind, { ...common, ...scope, onObject }));
     if (leading) for (const object of queueing.flatMap((watch) => watch.objects())) onObject(object);
   }

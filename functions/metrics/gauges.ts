@@ -1,4 +1,5 @@
 const DATABASE = ["database_namespace", "database"] as const;
+const CHECK = ["check_namespace", "check", "cluster"] as const;
 const OPERATION = [...DATABASE, "type"] as const;
 
 /** Each is exposed with `refloat_` in front. Prometheus would rename a label `namespace`, which it gives the pod. */
@@ -20,6 +21,18 @@ export const GAUGES = {
   last_operation_succeeded: { labels: OPERATION, help: "1 if the operation that ended last succeeded, else 0." },
   last_operation_age_seconds: { labels: OPERATION, help: "The time since it ended." },
   last_operation_duration_seconds: { labels: OPERATION, help: "The time from its creation to its end." },
+  bindings: { labels: ["health"], help: "ResourceBindings by their health." },
+  binding_member_problem: {
+    labels: ["binding_namespace", "binding", "member", "problem"],
+    help: "1 for each member where a binding's object is not applied, or is unhealthy.",
+  },
+  machine_checks: { labels: ["health"], help: "MachineHealthChecks by their health." },
+  machine_check_machines: { labels: CHECK, help: "How many Machines it checks." },
+  machine_check_healthy_machines: { labels: CHECK, help: "How many of them are healthy." },
+  machine_check_remediations_allowed: {
+    labels: CHECK,
+    help: "How many more may turn unhealthy before remediation stops.",
+  },
 } as const;
 
 export type GaugeName = keyof typeof GAUGES;

@@ -10,6 +10,7 @@ import type { QueueName } from "../../shared/queue/work-key.ts";
 import { drillKind } from "../../shared/resources/drill.ts";
 import type { Fleet } from "../fleet.ts";
 import { Memo } from "../memo.ts";
+import { bindingSamples, machineCheckSamples } from "./cluster-samples.ts";
 import { databaseSamples, operationSamples } from "./fleet-samples.ts";
 import { GAUGES, type Sample } from "./gauges.ts";
 
@@ -63,13 +64,20 @@ async function queueSamples({ queues, served }: MetricsOptions): Promise<Sample[
 }
 
 async function fleetSamples(fleet: Fleet): Promise<Sample[]> {
-  const [databases, operations, drills] = await Promise.all([
+  const [databases, operations, drills, bindings, checks] = await Promise.all([
     fleet.databases(),
     fleet.operations(OPERATION_TYPES),
     fleet.mirror(drillKind),
+    fleet.bindings(),
+    fleet.machineChecks(),
   ]);
   const now = new Date();
-  return [...databaseSamples(databases, drills, now), ...operationSamples(operations, now)];
+  return [
+    ...databaseSamples(databases, drills, now),
+    ...operationSamples(operations, now),
+    ...bindingSamples(bindings),
+    ...machineCheckSamples(checks),
+  ];
 }
 
 /** A new registry each time, so that a deleted database leaves no series behind. */

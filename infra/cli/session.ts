@@ -3,6 +3,7 @@ import { connectContext } from "../../shared/kube/connect.ts";
 import type { Kind, KubeClient, KubeObject } from "../../shared/kube/kube-client.ts";
 import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
 import { type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { isTemplate } from "../../shared/resources/resource-binding.ts";
 import { shellQuote } from "../stack/env-file.ts";
 import { commandName } from "./invocation.ts";
 import type { OutputOptions } from "./terminal/output.ts";
@@ -63,5 +64,7 @@ export async function notFound({ kube, namespace }: Session, kinds: readonly Kin
 }
 
 export async function listAll<T extends KubeObject>(session: Session, kinds: readonly Kind<T>[]): Promise<T[]> {
-  return (await Promise.all(kinds.map((kind) => session.kube.list(kind, session.scope)))).flat();
+  return (await Promise.all(kinds.map((kind) => session.kube.list(kind, session.scope))))
+    .flat()
+    .filter((one) => !isTemplate(one));
 }

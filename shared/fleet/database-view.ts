@@ -34,7 +34,7 @@ export function databaseView(database: DatabaseObject, policy?: BackupPolicy): D
 }
 
 /** The order of the fleet: trouble first, then by namespace and name. */
-export function troubleFirst(a: DatabaseView, b: DatabaseView): number {
+export function troubleFirst<T extends Pick<DatabaseView, "health" | "namespace" | "name">>(a: T, b: T): number {
   const compare = (one: string, other: string): number => Number(one > other) - Number(one < other);
   const worse = HEALTHS.indexOf(a.health) - HEALTHS.indexOf(b.health);
   return worse || compare(a.namespace, b.namespace) || compare(a.name, b.name);

@@ -80,7 +80,11 @@ export const operationListSchema = z.object({ items: z.array(operationViewSchema
 export const eventListSchema = z.object({ items: z.array(eventViewSchema) });
 export const taskLogListSchema = z.object({ items: z.array(taskLogSchema) });
 
-export const sessionViewSchema = z.object({ user: text, administrator: flag });
+export const sessionViewSchema = z.object({
+  user: text,
+  administrator: flag,
+  enabledKinds: z.array(text).optional().describe("The kinds that are off by default and on here, if any are."),
+});
 
 export const rightsViewSchema = z
   .object({ backup: flag, restore: flag, upgrade: flag, drill: flag, changes: flag })

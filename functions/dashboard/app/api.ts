@@ -1,5 +1,6 @@
+import type { BindingView } from "../../../shared/fleet/binding-view.ts";
+import type { MachineCheckView } from "../../../shared/fleet/machine-check-view.ts";
 import type {
-  DatabaseList,
   DatabaseView,
   EventView,
   OperationDetail,
@@ -43,13 +44,25 @@ export function signOut(): Promise<void> {
   return request(["session"], { method: "DELETE" });
 }
 
-export async function listDatabases(signal: AbortSignal): Promise<DatabaseView[]> {
+export function listDatabases(signal: AbortSignal): Promise<DatabaseView[]> {
+  return listAll("databases", signal);
+}
+
+export function listBindings(signal: AbortSignal): Promise<BindingView[]> {
+  return listAll("bindings", signal);
+}
+
+export function listMachineChecks(signal: AbortSignal): Promise<MachineCheckView[]> {
+  return listAll("machine-checks", signal);
+}
+
+async function listAll<T extends Named>(section: string, signal: AbortSignal): Promise<T[]> {
   // One whose health changes between two pages may be on both.
-  const found = new Map<string, DatabaseView>();
+  const found = new Map<string, T>();
   for (let offset = 0; ; offset += LARGEST_PAGE) {
     const query = { limit: LARGEST_PAGE, offset };
-    const { items, total } = await request<DatabaseList>(["databases"], { query, signal });
-    for (const item of items) found.set(item.href, item);
+    const { items, total } = await request<{ items: T[]; total: number }>([section], { query, signal });
+    for (const item of items) found.set(`${item.kind}/${item.namespace}/${item.name}`, item);
     if (offset + LARGEST_PAGE >= total) return [...found.values()];
   }
 }

@@ -2,6 +2,7 @@ import type { VNode } from "preact";
 import { useErrorBoundary, useLayoutEffect, useState } from "preact/hooks";
 import { messageOf } from "../../../shared/errors.ts";
 import { readSession, signOut } from "./api.ts";
+import { ClustersPage } from "./clusters/clusters-page.tsx";
 import { DatabasePage } from "./database/database-page.tsx";
 import { FleetPage } from "./fleet/fleet-page.tsx";
 import { OperationPage } from "./operations/operation-page.tsx";
@@ -22,7 +23,7 @@ export function App(): VNode {
   const [theme, setTheme] = usePreference("theme", ["light", "dark"]);
   const session = useResource("session", readSession);
   const leaving = useSubmit(null, () => signOut().then(session.reload));
-  const user = session.data?.user;
+  const { user, enabledKinds = [] } = session.data ?? {};
 
   useLayoutEffect(() => {
     document.documentElement.style.colorScheme = theme ?? "";
@@ -39,6 +40,7 @@ export function App(): VNode {
       <TopBar
         route={route}
         user={user}
+        withClusters={enabledKinds.length > 0}
         theme={theme}
         onTheme={setTheme}
         onZone={setZone}
@@ -51,14 +53,20 @@ export function App(): VNode {
           </Notice>
         )}
         <Loaded resource={session} what="your session">
-          {(signedIn) => (signedIn ? <Page key={pageKey(route)} route={route} /> : <SignIn onDone={session.reload} />)}
+          {(signedIn) =>
+            signedIn ? (
+              <Page key={pageKey(route)} route={route} enabledKinds={enabledKinds} />
+            ) : (
+              <SignIn onDone={session.reload} />
+            )
+          }
         </Loaded>
       </main>
     </ZoneContext.Provider>
   );
 }
 
-function Page({ route }: { route: Route }): VNode {
+function Page({ route, enabledKinds }: { route: Route; enabledKinds: string[] }): VNode {
   const [crash] = useErrorBoundary();
   if (crash) {
     return (
@@ -74,6 +82,8 @@ function Page({ route }: { route: Route }): VNode {
       return <DatabasePage named={route.database} tab={route.tab} />;
     case "operations":
       return <OperationsPage />;
+    case "clusters":
+      return <ClustersPage enabledKinds={enabledKinds} />;
     case "operation":
       return <OperationPage named={route.operation} />;
     case "unknown":

@@ -2,12 +2,13 @@ import type { VNode } from "preact";
 import { QUEUES_LINK } from "./api.ts";
 import { Icon } from "./parts/icon.tsx";
 import { useZone } from "./preferences.ts";
-import { FLEET_LINK, OPERATIONS_LINK, type Route } from "./routes.ts";
+import { CLUSTERS_LINK, FLEET_LINK, OPERATIONS_LINK, type Route } from "./routes.ts";
 import type { Zone } from "./time.ts";
 
 interface Props {
   route: Route;
   user?: string;
+  withClusters: boolean;
   /** The system's, until one is chosen. */
   theme?: "light" | "dark";
   onTheme(theme: "light" | "dark"): void;
@@ -15,7 +16,7 @@ interface Props {
   onSignOut(event: Event): void;
 }
 
-export function TopBar({ route, user, theme, onTheme, onZone, onSignOut }: Props): VNode {
+export function TopBar({ route, user, withClusters, theme, onTheme, onZone, onSignOut }: Props): VNode {
   const zone = useZone();
   const dark = theme ? theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   const themeLabel = `Switch to the ${dark ? "light" : "dark"} theme`;
@@ -37,6 +38,11 @@ export function TopBar({ route, user, theme, onTheme, onZone, onSignOut }: Props
           <a href={OPERATIONS_LINK} aria-current={current("operations", "operation")}>
             Operations
           </a>
+          {withClusters && (
+            <a href={CLUSTERS_LINK} aria-current={current("clusters")}>
+              Clusters
+            </a>
+          )}
           <a href={QUEUES_LINK}>Queues</a>
         </nav>
       )}

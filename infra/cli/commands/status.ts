@@ -14,15 +14,29 @@ import { EXIT, type ExitCode } from "../exit-codes.ts";
 import { type KubeOptions, listAll, notFound, openSession } from "../session.ts";
 import { print, remark, show } from "../terminal/output.ts";
 import { columns, fromNow, showSeconds, showTime } from "../terminal/text.ts";
+import { clusterTables, readClusterStatus } from "./cluster-status.ts";
 
 const RECENT_OPERATIONS = 10;
+const DATABASE_HEADER = [
+  "NAMESPACE",
+  "NAME",
+  "ENGINE",
+  "STATE",
+  "HEALTH",
+  "LAST BACKUP",
+  "ARCHIVE LAG",
+  "LAST DRILL",
+  "NEXT RUN",
+];
+const OPERATION_HEADER = ["NAMESPACE", "OPERATION", "KIND", "STATE", "CREATED", "MESSAGE"];
 
 export async function status(name: string | undefined, options: KubeOptions & { check?: boolean }): Promise<ExitCode> {
   const session = openSession(options);
-  const [databases, policies, objects] = await Promise.all([
+  const [databases, policies, objects, clusters] = await Promise.all([
     listAll<DatabaseObject>(session, DATABASE_KINDS),
     listAll(session, [backupPolicyKind]),
     listAll(session, OPERATION_KINDS),
+    name ? undefined : readClusterStatus(session),
   ]);
   const items = databases
     .filter(({ metadata }) => !name || metadata.name === name)
@@ -34,30 +48,19 @@ export async function status(name: string | undefined, options: KubeOptions & { 
     ? all.filter(({ database }) => database === name).slice(0, RECENT_OPERATIONS)
     : all.filter((operation) => !hasEnded(operation));
 
-  await show({ items, operations }, options, () => {
+  const tables = clusters ? clusterTables(clusters) : [];
+  await show({ items, operations, ...(tables.length > 0 && clusters) }, options, () => {
     const placed = (rows: string[][]): string[] =>
       columns(options.allNamespaces ? rows : rows.map((row) => row.slice(1)));
-    if (items.length === 0)
+    if (items.length === 0 && tables.length === 0)
       return remark(`No databases found${options.allNamespaces ? "" : ` in namespace ${session.namespace}`}.`);
-    const header = [
-      "NAMESPACE",
-      "NAME",
-      "ENGINE",
-      "STATE",
-      "HEALTH",
-      "LAST BACKUP",
-      "ARCHIVE LAG",
-      "LAST DRILL",
-      "NEXT RUN",
+    const blocks = [
+      items.length > 0 ? placed([DATABASE_HEADER, ...items.map(databaseRow)]) : [],
+      items.flatMap((item) => notesOn(item, Boolean(name))),
+      operations.length > 0 ? placed([OPERATION_HEADER, ...operations.map(operationRow)]) : [],
+      ...tables.map(placed),
     ];
-    print(...placed([header, ...items.map(databaseRow)]));
-    const notes = items.flatMap((item) => notesOn(item, Boolean(name)));
-    if (notes.length > 0) print("", ...notes);
-    if (operations.length > 0)
-      print(
-        "",
-        ...placed([["NAMESPACE", "OPERATION", "KIND", "STATE", "CREATED", "MESSAGE"], ...operations.map(operationRow)]),
-      );
+    print(...blocks.flatMap((lines) => (lines.length > 0 ? ["", ...lines] : [])).slice(1));
   });
   const troubled = items.some(({ health }) => health === "critical" || health === "warning");
   return options.check && troubled ? EXIT.failed : EXIT.ok;

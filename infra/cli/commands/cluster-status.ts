@@ -1,0 +1,50 @@
+import { type BindingView, bindingView } from "../../../shared/fleet/binding-view.ts";
+import { troubleFirst } from "../../../shared/fleet/database-view.ts";
+import { type MachineCheckView, machineCheckView } from "../../../shared/fleet/machine-check-view.ts";
+import { type Kind, KubeError, type KubeObject } from "../../../shared/kube/kube-client.ts";
+import { CLUSTER_API_KINDS } from "../../../shared/resources/cluster-api.ts";
+import { resourceBindingKind } from "../../../shared/resources/resource-binding.ts";
+import { listAll, type Session } from "../session.ts";
+
+export interface ClusterStatus {
+  bindings: BindingView[];
+  machineChecks: MachineCheckView[];
+}
+
+/** Most clusters have neither kind, and a role that was written for databases may not list them. */
+export async function readClusterStatus(session: Session): Promise<ClusterStatus> {
+  const list = <T extends KubeObject>(kind: Kind<T>): Promise<T[]> =>
+    listAll(session, [kind]).catch((error) => {
+      if (error instanceof KubeError && error.status === 403) return [];
+      throw error;
+    });
+  const [bindings, ...versions] = await Promise.all([
+    list(resourceBindingKind),
+    ...Object.values(CLUSTER_API_KINDS).map(({ check }) => list(check)),
+  ]);
+  // Every version that is served shows the same checks.
+  const checks = versions.find((found) => found.length > 0) ?? [];
+  return {
+    bindings: bindings.map(bindingView).sort(troubleFirst),
+    machineChecks: checks.map(machineCheckView).sort(troubleFirst),
+  };
+}
+
+/** A table for each kind that has objects. The first column is the namespace. */
+export function clusterTables({ bindings, machineChecks }: ClusterStatus): string[][][] {
+  return [
+    [
+      ["NAMESPACE", "BINDING", "RESOURCE", "HEALTH", "MEMBERS", "PROBLEM"],
+      ...bindings.map(({ namespace, name, resource, health, members, problem = "" }) => {
+        const states = members.map((member) => `${member.name}=${member.state}`).join(",");
+        return [namespace, name, resource, health, states, problem];
+      }),
+    ],
+    [
+      ["NAMESPACE", "MACHINE CHECK", "CLUSTER", "HEALTH", "HEALTHY", "PROBLEM"],
+      ...machineChecks.map(({ namespace, name, cluster, health, healthy, machines, problem = "" }) => {
+        return [namespace, name, cluster, health, `${healthy}/${machines}`, problem];
+      }),
+    ],
+  ].filter((rows) => rows.length > 1);
+}
