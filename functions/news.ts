@@ -16,6 +16,8 @@ const ABOUT_ENDINGS: readonly QueueName[] = [...DATABASE_QUEUES, "archive"];
  * and policy have their status rewritten with each upload, mostly on the archive workflow's own account.
  */
 export function isNews(queue: QueueName, object: KubeObject, previous?: KubeObject): boolean {
+  // A Work's status is its own run's doing.
+  if (queue === "work") return object.metadata.generation !== previous?.metadata.generation;
   if (ABOUT_ENDINGS.includes(queue) && isMidway(object) && (previous ? isMidway(previous) : !object.status))
     return false;
   const isRoutine = queue === "retention" || (queue === "archive" && isRecord(object));

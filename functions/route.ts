@@ -1,17 +1,21 @@
 import type { KubeObject } from "../shared/kube/kube-client.ts";
-import { DATABASE_QUEUES, KIND_QUEUES, type Wake } from "../shared/queue/work-key.ts";
+import { BINDING_QUEUES, DATABASE_QUEUES, KIND_QUEUES, type Wake } from "../shared/queue/work-key.ts";
 import { ALLOW_UPGRADE, CLEANUP_FINALIZER, OPERATION, QUEUE_LABEL, WAKE } from "../shared/resources/annotations.ts";
 import { hasEnded, parseReference } from "../shared/resources/operation-kinds.ts";
 import { UPGRADE_KINDS } from "../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../shared/resources/postgres-cluster.ts";
 import { backupKind, type PxcBackup, pxcBackupKind } from "../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../shared/resources/pxc-cluster.ts";
+import { resourceBindingKind } from "../shared/resources/resource-binding.ts";
 import type { Settings } from "../shared/settings.ts";
+import { routeBinding } from "./route-binding.ts";
 import { routeDatabase } from "./route-database.ts";
 
-/** The keys to run when this object is added, changed or deleted. All are in its own namespace. */
+/** The keys to run when this object is added, changed or deleted. All but a Work's binding are in its own namespace. */
 export function route(object: KubeObject): Wake[] {
-  return [...routeByKind(object), ...(KIND_QUEUES.has(object.kind) ? routeDatabase(object) : [])];
+  return (
+    routeBinding(object) ?? [...routeByKind(object), ...(KIND_QUEUES.has(object.kind) ? routeDatabase(object) : [])]
+  );
 }
 
 function routeByKind(object: KubeObject): Wake[] {
@@ -52,8 +56,11 @@ function isAtRest(backup: PxcBackup): boolean {
   return hasEnded(backup) && !deletionTimestamp && !finalizers?.includes(CLEANUP_FINALIZER);
 }
 
-export function isServed({ queue, key }: Wake, settings: Pick<Settings, "namespaces" | "disabledKinds">): boolean {
-  const { namespaces, disabledKinds } = settings;
+export function isServed({ queue, key }: Wake, settings: Settings): boolean {
+  const { namespaces, disabledKinds, enabledKinds, applyKinds } = settings;
+  if (BINDING_QUEUES.includes(queue) && !enabledKinds.includes(resourceBindingKind.kind)) return false;
+  // A Work is in its member's namespace. Its run checks that its binding's is served.
+  if (queue === "work") return applyKinds.length > 0;
   const isOn = DATABASE_QUEUES.includes(queue) || !disabledKinds.includes(key.kind);
   return isOn && (namespaces.length === 0 || namespaces.includes(key.namespace));
 }

@@ -7,6 +7,7 @@ import { postgresClusterKind } from "../shared/resources/postgres-cluster.ts";
 import { backupKind, pxcBackupKind } from "../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../shared/resources/pxc-cluster.ts";
 import { pxcRestoreKind, restoreKind } from "../shared/resources/pxc-restore.ts";
+import { BINDING_KEY, resourceBindingKind, workKind } from "../shared/resources/resource-binding.ts";
 import type { Settings } from "../shared/settings.ts";
 
 /** Each kind, and the other kinds whose keys it wakes. */
@@ -31,17 +32,21 @@ const WORKLOADS: Kind[] = [
 
 /** One entry a watch. A kind that is switched off is still watched for the kinds that it wakes. */
 export function watchedKinds(
-  settings: Pick<Settings, "namespaces" | "disabledKinds" | "platform">,
+  settings: Pick<Settings, "namespaces" | "disabledKinds" | "enabledKinds" | "platform">,
 ): ({ kind: Kind } & ListOptions)[] {
   // Every kind has a part in the status of a policy.
   const needed = RESOURCES.filter((kinds) =>
     [...kinds, backupPolicyKind].some(({ kind }) => !settings.disabledKinds.includes(kind)),
   );
   const workloads = settings.platform === "kubernetes" ? WORKLOADS : [];
+  const hasBindings = settings.enabledKinds.includes(resourceBindingKind.kind);
   const all = [
     ...needed.map(([kind]) => ({ kind })),
     ...workloads.map((kind) => ({ kind, labelSelector: QUEUE_LABEL })),
+    ...(hasBindings ? [{ kind: resourceBindingKind }] : []),
   ];
-  if (settings.namespaces.length === 0) return all;
-  return settings.namespaces.flatMap((namespace) => all.map((watched) => ({ ...watched, namespace })));
+  // Works are in their members' namespaces, whichever are served.
+  const works = hasBindings ? [{ kind: workKind, labelSelector: BINDING_KEY }] : [];
+  if (settings.namespaces.length === 0) return [...all, ...works];
+  return [...settings.namespaces.flatMap((namespace) => all.map((watched) => ({ ...watched, namespace }))), ...works];
 }

@@ -4,10 +4,11 @@ import { type Listener, listen } from "../shared/http/listen.ts";
 import type { KubeClient } from "../shared/kube/kube-client.ts";
 import { Consumer } from "../shared/queue/consumer.ts";
 import { openQueues } from "../shared/queue/queues.ts";
-import { servedQueues } from "../shared/queue/work-key.ts";
+import { BINDING_QUEUES, servedQueues } from "../shared/queue/work-key.ts";
 import type { Settings } from "../shared/settings.ts";
 import { givingWay } from "./beside/give-way.ts";
 import { perconaOperator } from "./beside/percona-lease.ts";
+import { hidingTemplates } from "./binding/hide-templates.ts";
 import { untilDrained } from "./drain.ts";
 import type { Platform } from "./platform/platform.ts";
 import { resting } from "./resting.ts";
@@ -45,12 +46,16 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
   const services: Services = { kube, platform, log, enqueue: (wake) => queues.add(wake) };
   const served = servedQueues(settings);
   const context = {
-    services,
+    services: { ...services, kube: hidingTemplates(kube) },
     wiring: { settings, queues },
     findOperator: perconaOperator(kube, settings.perconaNamespaces),
   };
   const consumers = served.map((queue) => {
-    const reconcile = resting(givingWay(queue, workflows[queue], context), settings);
+    // Only bindings see templates, and they give way to Karmada rather than to Percona.
+    const workflow = BINDING_QUEUES.includes(queue)
+      ? workflows[queue](services, context.wiring)
+      : givingWay(queue, workflows[queue], context);
+    const reconcile = resting(workflow, settings);
     const fair = takingTurns(reconcile, {
       databaseOf: (key) => findDatabase(kube, key),
       enqueue: (key) => queues.add({ queue, key }),

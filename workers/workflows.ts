@@ -2,6 +2,8 @@ import type { QueueName, Reconcile } from "../shared/queue/work-key.ts";
 import { alert } from "./alert/alert.ts";
 import { archive } from "./archive/archive.ts";
 import { backup } from "./backup/backup.ts";
+import { work } from "./binding/apply/work.ts";
+import { binding } from "./binding/binding.ts";
 import { mysqlCluster } from "./cluster/mysql-cluster.ts";
 import { postgresCluster } from "./cluster/postgres-cluster.ts";
 import { drill } from "./drill/drill.ts";
@@ -27,4 +29,6 @@ export const workflows: Record<QueueName, (services: Services, wiring: Wiring) =
   alert,
   retention,
   health,
+  binding,
+  work,
 };

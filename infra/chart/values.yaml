@@ -20,8 +20,16 @@ percona:
   # Where Percona's operator runs, if it serves other namespaces than its own. Refloat gives way while it does.
   namespaces: []
 
-# Kinds that are off by default: MachineHealthCheck. Naming one brings its CRDs, its watches and its rights.
+# Kinds that are off by default: MachineHealthCheck and ResourceBinding. Naming one brings its CRDs, its watches and its rights.
 enabledKinds: []
+
+bindings:
+  # Where no Karmada runs: the kinds that Refloat applies to members itself, each KIND or KIND.GROUP.
+  applyKinds: []
+  # Refloat gives way while this Lease is fresh. Set it to none if Karmada runs without its binding controller.
+  karmadaLease: karmada-system/karmada-controller-manager
+  # More RBAC rules for the worker, to read other kinds of templates and write their status.
+  templateRules: []
 
 clusterApi:
   # The version in which checks, Machines and Clusters are read. v1alpha3 is for CRDs that serve no later one.

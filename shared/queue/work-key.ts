@@ -6,6 +6,7 @@ import { postgresClusterKind } from "../resources/postgres-cluster.ts";
 import { backupKind, pxcBackupKind } from "../resources/pxc-backup.ts";
 import { pxcClusterKind } from "../resources/pxc-cluster.ts";
 import { pxcRestoreKind, restoreKind } from "../resources/pxc-restore.ts";
+import { resourceBindingKind } from "../resources/resource-binding.ts";
 
 /** One queue a workflow. `archive` and `cluster` both take PerconaXtraDBCluster keys. */
 export const QUEUE_NAMES = [
@@ -21,6 +22,8 @@ export const QUEUE_NAMES = [
   "alert",
   "retention",
   "health",
+  "binding",
+  "work",
 ] as const;
 export type QueueName = (typeof QUEUE_NAMES)[number];
 
@@ -38,8 +41,13 @@ export const KIND_QUEUES: ReadonlyMap<string, readonly QueueName[]> = new Map([
   [backupPolicyKind.kind, ["alert"]],
 ]);
 
+export const BINDING_QUEUES: readonly QueueName[] = ["binding", "work"];
+
 /** The kinds that are off until a setting names them, and their queues. The keys of `health` name a Cluster. */
-export const OPT_IN_QUEUES: ReadonlyMap<string, readonly QueueName[]> = new Map([[healthCheckKind.kind, ["health"]]]);
+export const OPT_IN_QUEUES: ReadonlyMap<string, readonly QueueName[]> = new Map([
+  [healthCheckKind.kind, ["health"]],
+  [resourceBindingKind.kind, BINDING_QUEUES],
+]);
 
 /** Their keys name a database of any kind. They also serve one that is left to another controller, for its policy. */
 export const DATABASE_QUEUES: readonly QueueName[] = ["schedule", "protection", "retention"];

@@ -21,6 +21,14 @@ import { postgresClusterKind, postgresClusterSpec, postgresClusterStatus } from 
 import { backupKind, pxcBackupKind, pxcBackupSpec, pxcBackupStatus } from "./pxc-backup.ts";
 import { pxcClusterKind, pxcClusterSpec, pxcClusterStatus } from "./pxc-cluster.ts";
 import { pxcRestoreKind, pxcRestoreSpec, pxcRestoreStatus, restoreKind, restoreSpec } from "./pxc-restore.ts";
+import {
+  resourceBindingKind,
+  resourceBindingSpec,
+  resourceBindingStatus,
+  workKind,
+  workSpec,
+  workStatus,
+} from "./resource-binding.ts";
 
 export interface Crd extends KubeObject {
   status?: { conditions?: { type: string; status: string }[] };
@@ -74,6 +82,9 @@ const BACKUP_COLUMNS = [
 ];
 
 const CLUSTER_API = { onlyWith: healthCheckKind.kind, categories: ["cluster-api"], likeVersions: ["v1alpha3"] };
+
+const KARMADA = { onlyWith: resourceBindingKind.kind, categories: ["karmada-io"] };
+const conditionColumn = (type: string): Column => column(type, `.status.conditions[?(@.type=="${type}")].status`);
 
 const DEFINITIONS: Definition[] = [
   {
@@ -199,6 +210,24 @@ const DEFINITIONS: Definition[] = [
     status: capiClusterStatus,
     shortNames: ["cl"],
     columns: [column("Phase", ".status.phase")],
+  },
+
+  {
+    ...KARMADA,
+    kind: resourceBindingKind,
+    spec: resourceBindingSpec,
+    status: resourceBindingStatus,
+    shortNames: ["rb"],
+    columns: [conditionColumn("Scheduled"), conditionColumn("FullyApplied"), AGE],
+    otherVersions: ["v1alpha1"],
+  },
+  {
+    ...KARMADA,
+    kind: workKind,
+    spec: workSpec,
+    status: workStatus,
+    shortNames: ["wk"],
+    columns: [column("Workload-Kind", ".spec.workload.manifests[*].kind"), conditionColumn("Applied"), AGE],
   },
 ];
 

@@ -20,6 +20,19 @@ function woken(kind: string, metadata = {}, spec?: object, env = {}) {
 }
 
 describe("routing", () => {
+  it("wakes a binding for its Work and its template, and a Work only where Refloat applies it", () => {
+    const on = { REFLOAT_ENABLED_KINDS: "ResourceBinding", WATCH_NAMESPACE: "ns" };
+    const annotations = { "resourcebinding.karmada.io/namespace": "ns", "resourcebinding.karmada.io/name": "b" };
+    const work = { namespace: "karmada-es-a", annotations };
+    expect(woken("Work", work)).toEqual([]);
+    expect(woken("Work", work, {}, on)).toEqual(["binding ResourceBinding ns/b"]);
+    expect(woken("Work", work, {}, { ...on, REFLOAT_APPLY_KINDS: "Backup" })).toContain("work Work karmada-es-a/x");
+    expect(woken("Backup", { annotations: { "refloat.dev/template": "true" } }, { pxcCluster: "db" }, on)).toEqual([
+      "binding ResourceBinding ns/x",
+      "binding ResourceBinding ns/x-backup",
+    ]);
+  });
+
   it("leaves an ended backup out of its own queue until there is something to tidy or delete", () => {
     const queued = (metadata: object) =>
       route({ kind: BACKUP, metadata: { name: "x", ...metadata }, status: { state: "Succeeded" } } as never).length;

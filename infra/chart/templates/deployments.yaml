@@ -47,6 +47,10 @@ spec:
             - { name: REFLOAT_LISTEN, value: "0.0.0.0:8080" }
             {{- with $.Values.enabledKinds }}
             - { name: REFLOAT_ENABLED_KINDS, value: {{ join "," . | quote }} }
+            {{- if has "ResourceBinding" . }}
+            - { name: REFLOAT_APPLY_KINDS, value: {{ dig "bindings" "applyKinds" list $all | join "," | quote }} }
+            - { name: REFLOAT_KARMADA_LEASE, value: {{ dig "bindings" "karmadaLease" "" $all | quote }} }
+            {{- end }}
             {{- if has "MachineHealthCheck" . }}
             - { name: REFLOAT_CLUSTER_API_VERSION, value: {{ dig "clusterApi" "version" "v1alpha4" $all | quote }} }
             - { name: REFLOAT_CLUSTER_API_NAMESPACE, value: {{ dig "clusterApi" "namespace" "capi-system" $all | quote }} }

@@ -24,6 +24,11 @@ rules:
   {{- $.Files.Get (printf "rules/%s.yaml" $component) | nindent 2 }}
   {{- range $.Values.enabledKinds }}
   {{- $.Files.Get (printf "rules/%s/%s.yaml" . $component) | nindent 2 }}
+  {{- if and (eq . "ResourceBinding") (eq $component "worker") }}
+  {{- range ($.Values.bindings | default dict).templateRules }}
+  - {{ toJson . }}
+  {{- end }}
+  {{- end }}
   {{- if and (eq . "MachineHealthCheck") (eq $component "worker") }}
   {{- range ($.Values.clusterApi | default dict).remediation }}
   - { apiGroups: [{{ quote .apiGroup }}], resources: [{{ quote .templates }}], verbs: [get] }

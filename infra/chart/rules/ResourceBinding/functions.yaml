@@ -1,0 +1,3 @@
+- apiGroups: [work.karmada.io]
+  resources: [resourcebindings]
+  verbs: [get, list, watch]
