@@ -3,7 +3,7 @@ import type { AppJobScheduler, JobCounts, JobStatus, QueueJob, Status } from "@b
 import type { Job } from "bullmq";
 import { type Failure, listFailures } from "../../shared/queue/failures.ts";
 import type { Queues } from "../../shared/queue/queues.ts";
-import { keyText, type QueueName, type WorkKey } from "../../shared/queue/work-key.ts";
+import { keyText, OPT_IN_QUEUES, type QueueName, type WorkKey } from "../../shared/queue/work-key.ts";
 import { type Caller, demand, listable, mayAll } from "../access/caller.ts";
 import { MIRRORED_KINDS, mirroredKind } from "../fleet.ts";
 
@@ -100,9 +100,12 @@ export class VisibleQueue extends BullMQAdapter {
 
   /** Then Redis counts and pages, and no job is read only to be judged. */
   #seesAll(): Promise<boolean> {
+    const optIn = [...OPT_IN_QUEUES].flatMap(([kind, queues]) =>
+      queues.includes(this.#name) ? [mirroredKind(kind)] : [],
+    );
     return mayAll(
       this.#caller,
-      MIRRORED_KINDS.map((kind) => ({ verb: "list", kind, namespace: "" })),
+      [...MIRRORED_KINDS, ...optIn].map((kind) => ({ verb: "list", kind, namespace: "" })),
     );
   }
 
