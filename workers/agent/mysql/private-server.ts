@@ -54,6 +54,7 @@ const COMMON = [
   `--max-allowed-packet=${GIGABYTE}`,
   // The clean shutdown flushes everything, and a copy whose server died is never used.
   "--innodb-flush-log-at-trx-commit=0",
+  "--skip-innodb-doublewrite",
 ];
 
 const MYSQL = [
@@ -71,6 +72,9 @@ const MYSQL = [
   "--loose-mysql-native-password=ON",
   "--performance-schema-digests-size=0",
   "--performance-schema-error-size=0",
+  // Otherwise each small transaction wakes several threads, and each evicted page waits for the disk.
+  "--loose-innodb-log-writer-threads=OFF",
+  "--innodb-flush-method=fsync",
 ];
 
 const ENGINE_ARGS: Record<Installation["engine"], string[]> = {
@@ -162,7 +166,7 @@ async function signIn(
     } catch (error) {
       if (codeOf(error)?.startsWith("ER_")) throw error;
     }
-    const failure = await Promise.race([ended, sleep(50)]);
+    const failure = await Promise.race([ended, sleep(20)]);
     if (failure) throw failure;
   }
 }

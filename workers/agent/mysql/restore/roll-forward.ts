@@ -14,7 +14,7 @@ import { noteTimelineStart } from "../timeline-start.ts";
 import { applierFor } from "./applier.ts";
 import { type Landing, RouteReader } from "./read-route.ts";
 import { replay } from "./replay.ts";
-import type { Workspace } from "./workspace.ts";
+import type { StagedCopy, Workspace } from "./workspace.ts";
 
 export type Passwords = Partial<Record<SystemUser, SecretRef>>;
 
@@ -83,6 +83,19 @@ export async function rollForward(
   await rm(workspace.relay, { recursive: true, force: true });
   if (options.installation.engine === "mariadb") await noteTimelineStart(workspace.staged, landing.position.toString());
   return landing;
+}
+
+export function stagedCopy(
+  { timeline, position, omitted, skipped }: Landing,
+  settings: Record<string, string>,
+): StagedCopy {
+  return {
+    timeline,
+    position: position.toString(),
+    omitted: omitted.toString(),
+    skipped: skipped.toString(),
+    settings,
+  };
 }
 
 /** Makes MySQL count transactions as done: omitted ones, and those that XtraBackup records only in a binlog. */

@@ -11,9 +11,10 @@ import { withTaskStore } from "../../task-store.ts";
 import { catchUp } from "../binlog/follow.ts";
 import { engineFor } from "../engines/engines.ts";
 import { findInstallation, refuseIncompatible } from "../installation.ts";
-import { type Landing, RouteReader } from "./read-route.ts";
+import { RouteReader } from "./read-route.ts";
 import type { CopySource, RestoreInput } from "./request.ts";
-import { type Replay, rollForward } from "./roll-forward.ts";
+import { type Replay, rollForward, stagedCopy } from "./roll-forward.ts";
+import { closeIn, followsOldData, replayTail } from "./tail.ts";
 import { withPlan } from "./with-plan.ts";
 import { type StagedCopy, syncTree, Workspace } from "./workspace.ts";
 
@@ -44,17 +45,34 @@ export async function stageRestore(input: RestoreInput, context: AgentContext): 
   try {
     // Set aside now, since a restore in place deletes the data folder before it builds the copy.
     await copyServerFiles(workspace.dataDir, workspace.serverFiles);
-    const copy = await withChecked(input, context, async (checked) => {
+    const built = await withChecked(input, context, async (checked) => {
       if (await hasRoom(workspace, checked, context)) return buildCopy(workspace, input, checked, context);
       await verifyInStorage(checked, context);
       return undefined;
     });
+    const copy = built && (await keepUp(workspace, built, input, context));
     await workspace.writeJournal({ phase: "staged", copy });
     return { inPlace: !copy };
   } catch (error) {
     await workspace.remove();
     throw error;
   }
+}
+
+/** Replays, while the database still serves, what it committed during the staging. That could be hours of writes. */
+async function keepUp(
+  workspace: Workspace,
+  built: StagedCopy,
+  input: RestoreInput,
+  context: AgentContext,
+): Promise<StagedCopy> {
+  let copy = built;
+  if (!(await followsOldData(workspace, copy, input))) return copy;
+  await closeIn(async () => {
+    await archiveNewest(input.live, context);
+    copy = await replayTail(workspace, copy, input, context);
+  });
+  return copy;
 }
 
 export async function archiveNewest(databases: RestoreInput["live"], context: AgentContext): Promise<void> {
@@ -108,19 +126,6 @@ export async function buildCopy(
   await copyServerFiles(workspace.serverFiles, workspace.staged);
   await syncTree(workspace.staged);
   return stagedCopy(landing, facts.settings);
-}
-
-export function stagedCopy(
-  { timeline, position, omitted, skipped }: Landing,
-  settings: Record<string, string>,
-): StagedCopy {
-  return {
-    timeline,
-    position: position.toString(),
-    omitted: omitted.toString(),
-    skipped: skipped.toString(),
-    settings,
-  };
 }
 
 async function copyServerFiles(from: string, to: string): Promise<void> {

@@ -1,19 +1,15 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { readCatalog } from "../../../../shared/archive/catalog.ts";
-import { GtidSet } from "../../../../shared/archive/gtid-set.ts";
 import type { DatabaseIdentity } from "../../../../shared/archive/manifest-schema.ts";
-import { segmentsOf } from "../../../../shared/archive/survey-route.ts";
 import { messageOf, Refusal } from "../../../../shared/errors.ts";
 import type { Storage } from "../../../../shared/storage/object-store.ts";
 import type { AgentContext } from "../../protocol.ts";
 import { withTaskStore } from "../../task-store.ts";
 import { drainBinlogs, hasCommits } from "../binlog/drain.ts";
-import { readStoredTimeline } from "../server-state.ts";
 import type { RestoreInput } from "./request.ts";
-import { rollForward } from "./roll-forward.ts";
-import { buildCopy, stagedCopy, withChecked } from "./stage.ts";
-import { type Journal, type StagedCopy, syncTree, Workspace } from "./workspace.ts";
+import { buildCopy, withChecked } from "./stage.ts";
+import { followsOldData, replayTail } from "./tail.ts";
+import { type Journal, type StagedCopy, Workspace } from "./workspace.ts";
 
 export interface SwapResult {
   copy: Omit<StagedCopy, "settings">;
@@ -38,8 +34,11 @@ export async function swapData(input: RestoreInput, context: AgentContext): Prom
       stoppedAt,
       unarchived: await archiveOldData(workspace, journal, input, stoppedAt, context),
     };
-    if (journal.copy) journal.copy = await replayLastTransactions(workspace, journal, journal.copy, input, context);
-    else await checkBeforeErasing(journal, input, context);
+    if (!journal.copy) await checkBeforeErasing(journal, input, context);
+    else if (await followsOldData(workspace, journal.copy, input)) {
+      const replaying = { ...journal, replaying: true };
+      journal.copy = await replayTail(workspace, journal.copy, input, context, () => workspace.writeJournal(replaying));
+    }
     journal = await workspace.writeJournal({ ...journal, phase: "removing" });
   }
   if (journal.phase === "removing") {
@@ -126,47 +125,6 @@ async function archiveOldData(
     if (!(error instanceof Refusal) && (!copy || (await followsOldData(workspace, copy, input)))) throw error;
     return messageOf(error);
   }
-}
-
-/** "latest" and "skip" promise the end of history, and the database went on taking writes during the staging. */
-async function replayLastTransactions(
-  workspace: Workspace,
-  journal: Journal,
-  copy: StagedCopy,
-  input: RestoreInput,
-  context: AgentContext,
-): Promise<StagedCopy> {
-  const { pitr, ownArchive } = input;
-  if (!pitr || !ownArchive || !(await followsOldData(workspace, copy, input))) return copy;
-  return withTaskStore(ownArchive, context, async (store) => {
-    const timeline = (await readCatalog(store, copy.timeline)).get(copy.timeline);
-    const start = {
-      timeline: copy.timeline,
-      position: GtidSet.parse(copy.position),
-      omitted: GtidSet.parse(copy.omitted),
-      skipped: GtidSet.parse(copy.skipped),
-    };
-    const route = timeline ? [{ timeline, from: start.position, skipped: GtidSet.EMPTY }] : [];
-    if (route.flatMap(segmentsOf).length === 0) return copy;
-    await workspace.writeJournal({ ...journal, replaying: true });
-    const replay = { store, route, target: pitr.target, crossGaps: pitr.crossGaps };
-    const landing = await rollForward(
-      workspace,
-      { start, settings: copy.settings, passwords: input.passwords, replay },
-      context,
-    );
-    await syncTree(workspace.staged);
-    return stagedCopy(landing, copy.settings);
-  });
-}
-
-async function followsOldData(
-  workspace: Workspace,
-  copy: StagedCopy,
-  { pitr, oldTimeline }: RestoreInput,
-): Promise<boolean> {
-  const toTheEnd = pitr?.target.type === "latest" || pitr?.target.type === "skip";
-  return toTheEnd && [oldTimeline, await readStoredTimeline(workspace.dataDir)].includes(copy.timeline);
 }
 
 async function checkBeforeErasing({ unarchived }: Journal, input: RestoreInput, context: AgentContext): Promise<void> {
