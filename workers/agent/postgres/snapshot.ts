@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { confirmParts } from "../../../shared/archive/confirm-parts.ts";
 import { discardBackup, findManifest, readManifest, writeManifest } from "../../../shared/archive/manifest.ts";
 import { type DatabaseIdentity, MANIFEST_FORMAT } from "../../../shared/archive/manifest-schema.ts";
 import { writeParts } from "../../../shared/archive/parts.ts";
@@ -76,8 +77,10 @@ export async function snapshotBase(
         settings: { wal_segment_size: String(control.segmentBytes), ...tablespaceSetting(spaces) },
       } as const;
       for (const [oid, stored] of copy.tablespaces) {
+        await confirmParts(store, tablespaceFolder(base, oid), stored.parts);
         await writeManifest(store, tablespaceFolder(base, oid), { ...fields, ...stored });
       }
+      await confirmParts(store, base, copy.main.parts);
       await writeManifest(store, base, { ...fields, ...copy.main });
     });
   });
@@ -114,6 +117,7 @@ export async function snapshotTail(input: SnapshotInput, context: AgentContext):
     await writeRecord(work(SNAPSHOT_END), control.nextXid);
     // The control file keeps whole seconds.
     const consistentAt = new Date(control.checkpointTime.getTime() + 1000).toISOString();
+    await Promise.all([confirmParts(store, base, manifest.parts), confirmParts(store, tail, stored.parts)]);
     await writeManifest(store, tail, { ...manifest, position: control.checkpoint, consistentAt, ...stored });
   });
 }
