@@ -69,6 +69,23 @@ test("nothing of Cluster API is installed, granted or served until enabledKinds 
   expect(await traces({ enabledKinds: ["MachineHealthCheck"], clusterApi: null })).toEqual([3, 2, 1, true]);
 });
 
+test("nothing of Karmada is installed, granted or watched until enabledKinds names ResourceBinding", async () => {
+  const traces = async (values: object) => {
+    const { all, settings } = await render(values);
+    const mention = (kind: string, word = /karmada/) =>
+      all(kind).filter((one) => word.test(JSON.stringify(one))).length;
+    const watches = watchedKinds(settings("functions")).filter(({ kind }) => kind.apiVersion.includes("karmada"));
+    const roles = [mention("Role"), mention("ClusterRole"), mention("ClusterRole", /refloat-member/)];
+    return [mention("CustomResourceDefinition"), watches.length, ...roles, ...settings("worker").applyKinds];
+  };
+  const enabledKinds = ["ResourceBinding"];
+  const templateRules = [{ apiGroups: ["velero.io"], resources: ["backups"], verbs: ["get"] }];
+  const bindings = { applyKinds: ["Backup.velero.io"], templateRules };
+  expect(await traces({ bindings })).toEqual([0, 0, 0, 0, 0]);
+  expect(await traces({ enabledKinds, bindings: null })).toEqual([2, 2, 2, 2, 0]);
+  expect(await traces({ enabledKinds, bindings })).toEqual([2, 2, 2, 2, 1, "Backup.velero.io"]);
+});
+
 test("roles are made in each listed namespace, or once for the whole cluster", async () => {
   const listed = await render({ watch: { namespaces: ["shop", "2024"] } });
   const workerBindings = listed.all("RoleBinding").filter(({ subjects }) => subjects[0].name === "refloat-worker");
