@@ -1,6 +1,7 @@
+# It deletes no check, but some clusters let only those who may do so give one an owner.
 - apiGroups: [cluster.x-k8s.io]
   resources: [machinehealthchecks]
-  verbs: [list, patch]
+  verbs: [list, patch, delete]
 - apiGroups: [cluster.x-k8s.io]
   resources: [machines]
   verbs: [list]
