@@ -25,7 +25,8 @@ export async function warnOfUnservedFields<T extends KubeObject & { spec?: objec
 export function unservedFields(spec: unknown, servedPaths: readonly string[]): string[] {
   const visit = (value: unknown, shown: string, served: string[][]): string[] => {
     if (served.some((rest) => rest.length === 0)) return [];
-    if (served.length === 0) return asksForSomething(value) ? [shown] : [];
+    if (served.length === 0 || (served.some(([first]) => first === "enabled") && !asksForSomething(value)))
+      return asksForSomething(value) ? [shown] : [];
     if (Array.isArray(value)) return value.flatMap((item, index) => visit(item, `${shown}[${index}]`, served));
     return Object.entries(isBlock(value) ? value : {}).flatMap(([key, child]) => {
       const below = served.filter(([first]) => first === key || first === "*").map((rest) => rest.slice(1));
@@ -37,7 +38,7 @@ export function unservedFields(spec: unknown, servedPaths: readonly string[]): s
 }
 
 /** An empty value asks for nothing, and nor does a block that is switched off. */
-function asksForSomething(value: unknown): boolean {
+export function asksForSomething(value: unknown): boolean {
   if (!isBlock(value)) return value !== null && value !== undefined && value !== "";
   return !("enabled" in value && value.enabled === false) && Object.keys(value).length > 0;
 }

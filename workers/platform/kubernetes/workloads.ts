@@ -77,7 +77,7 @@ export interface StatefulSet extends KubeObject {
     selector: { matchLabels?: Record<string, string> };
     template: { spec: PodSpec };
     ordinals?: { start?: number };
-    updateStrategy?: { rollingUpdate?: { partition?: number } };
+    updateStrategy?: { type?: string; rollingUpdate?: { partition?: number } };
     persistentVolumeClaimRetentionPolicy?: { whenScaled?: string; whenDeleted?: string };
     volumeClaimTemplates?: {
       metadata?: { name?: string };
@@ -87,9 +87,28 @@ export interface StatefulSet extends KubeObject {
   status?: { observedGeneration?: number; updateRevision?: string; replicas?: number };
 }
 
+export interface Service extends KubeObject {
+  spec: { type?: string; clusterIP?: string };
+  status?: { loadBalancer?: { ingress?: { hostname?: string; ip?: string }[] } };
+}
+
+export interface ConfigMap extends KubeObject {
+  data?: Record<string, string>;
+}
+
+export interface Claim extends KubeObject {
+  spec: { resources?: { requests?: { storage?: string } } };
+  status?: { phase?: string };
+}
+
+export const claimKind: Kind<Claim> = {
+  apiVersion: "v1",
+  kind: "PersistentVolumeClaim",
+  plural: "persistentvolumeclaims",
+};
 export const podKind: Kind<Pod> = { apiVersion: "v1", kind: "Pod", plural: "pods" };
-export const serviceKind: Kind = { apiVersion: "v1", kind: "Service", plural: "services" };
-export const configMapKind: Kind = { apiVersion: "v1", kind: "ConfigMap", plural: "configmaps" };
+export const serviceKind: Kind<Service> = { apiVersion: "v1", kind: "Service", plural: "services" };
+export const configMapKind: Kind<ConfigMap> = { apiVersion: "v1", kind: "ConfigMap", plural: "configmaps" };
 export const jobKind: Kind<Job> = { apiVersion: "batch/v1", kind: "Job", plural: "jobs" };
 export const deploymentKind: Kind<Deployment> = { apiVersion: "apps/v1", kind: "Deployment", plural: "deployments" };
 export const statefulSetKind: Kind<StatefulSet> = {

@@ -19,14 +19,16 @@ function refusalOf(change: { adopt?: string; cluster?: object; theirs?: object }
   return adoptionRefusal(cluster as unknown as PxcCluster, theirs as unknown as StatefulSet)?.message;
 }
 
-test("a plain cluster may be adopted", () => {
+test("a cluster may be adopted with or without its proxy", () => {
   expect(refusalOf({ cluster: { haproxy: { enabled: false } } })).toBeUndefined();
+  expect(refusalOf({ cluster: { haproxy: { enabled: true, image: "haproxy" } } })).toBeUndefined();
 });
 
 test.each([
   [{ adopt: "false" }, "annotation refloat.dev/adopt"],
-  [{ cluster: { haproxy: { enabled: true } } }, "spec.haproxy.enabled"],
+  [{ cluster: { haproxy: { enabled: true } } }, "spec.haproxy.image"],
   [{ cluster: { pxc: { ...pxc, image: "" } } }, "spec.pxc.image"],
+  [{ cluster: { pxc: { ...pxc, volumeSpec: { emptyDir: {} } } } }, "its data is on claims"],
   [{ theirs: { volumeClaimTemplates: [] } }, "not on claims"],
   [{ theirs: { persistentVolumeClaimRetentionPolicy: { whenDeleted: "Delete" } } }, "would delete the data"],
   [{ theirs: { replicas: 5 } }, "Set spec.pxc.size to 5"],

@@ -29,7 +29,11 @@ describe("a cluster's spec", () => {
 
   test.each([
     ["spec.pxc.image", clusterWith({ image: undefined })],
-    ["emptyDir", clusterWith({ volumeSpec: { emptyDir: {} } })],
+    ["emptyDir", clusterWith({ size: 1, volumeSpec: { emptyDir: {} } })],
+    [
+      "hostPath",
+      clusterWith({ affinity: { antiAffinityTopologyKey: "none" }, volumeSpec: { hostPath: { path: "/a" } } }),
+    ],
     ["requests.storage", clusterWith({ volumeSpec: { persistentVolumeClaim: {} } })],
     ["spec.pause", clusterWith({ size: 0 }, { allowUnsafeConfigurations: true })],
     ["metadata.name", clusterWith({}, {}, "a".repeat(23))],

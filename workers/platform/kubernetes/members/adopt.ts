@@ -2,7 +2,9 @@ import { Refusal } from "../../../../shared/errors.ts";
 import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
 import { ADOPT } from "../../../../shared/resources/annotations.ts";
 import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
+import { proxyProblems } from "../../../cluster/spec-rules.ts";
 import { DATA_VOLUME, membersName } from "../names.ts";
+import { mayAdopt } from "../owned-objects.ts";
 import { configMapKind, deploymentKind, type StatefulSet, statefulSetKind } from "../workloads.ts";
 import { isOurs, WRITTEN } from "../write-object.ts";
 import { sizeOf, specRefusal } from "./check-spec.ts";
@@ -41,24 +43,21 @@ export async function adopt(kube: KubeClient, cluster: PxcCluster, live: Statefu
 /** All is checked before a member is stopped. */
 export function adoptionRefusal(cluster: PxcCluster, { metadata, spec }: StatefulSet): Refusal | undefined {
   const name = membersName(cluster.metadata.name);
-  if (cluster.metadata.annotations?.[ADOPT] !== "true") {
+  if (!mayAdopt(cluster)) {
     return new Refusal(
       "ForeignObject",
       `StatefulSet ${name} was not made by Refloat, which leaves it as it is. To take it over, with one restart, set the cluster's annotation ${ADOPT} to "true".`,
     );
   }
   const refuse = (why: string): Refusal => new Refusal("CannotAdopt", `StatefulSet ${name} is left as it is: ${why}`);
-  const proxy = (["haproxy", "proxysql"] as const).find((field) => cluster.spec?.[field]?.enabled);
-  if (proxy)
-    return refuse(
-      `Refloat runs no proxies. Point the clients at Service ${name}, and set spec.${proxy}.enabled to false.`,
-    );
   if (!spec.volumeClaimTemplates?.some((claim) => claim.metadata?.name === DATA_VOLUME))
     return refuse(`its data is not on claims named ${DATA_VOLUME}. Restore a backup into a new cluster instead.`);
+  if (!cluster.spec?.pxc?.volumeSpec?.persistentVolumeClaim)
+    return refuse("its data is on claims. Set spec.pxc.volumeSpec.persistentVolumeClaim to what they were made with.");
   if (Object.values(spec.persistentVolumeClaimRetentionPolicy ?? {}).includes("Delete"))
     return refuse("its persistentVolumeClaimRetentionPolicy would delete the data. Set that to Retain.");
   const members = Number(metadata.annotations?.[HAD_MEMBERS] ?? spec.replicas);
   if (members > sizeOf(cluster))
     return refuse(`it has ${members} members, and any may hold the last commit. Set spec.pxc.size to ${members}.`);
-  return specRefusal(cluster);
+  return specRefusal(cluster) ?? proxyProblems(cluster)[0];
 }

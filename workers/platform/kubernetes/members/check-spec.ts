@@ -24,13 +24,18 @@ export function specRefusal(cluster: PxcCluster): Refusal | undefined {
   }
   if (!pxc?.image) return invalid("spec.pxc.image is missing. Set it to the database's image.");
 
-  const claim = pxc.volumeSpec?.persistentVolumeClaim;
-  if (!claim && (pxc.volumeSpec?.emptyDir || pxc.volumeSpec?.hostPath)) {
+  const { persistentVolumeClaim: claim, hostPath, emptyDir } = pxc.volumeSpec ?? {};
+  if (!claim && hostPath && pxc.affinity?.antiAffinityTopologyKey === "none" && sizeOf(cluster) > 1) {
     return invalid(
-      "spec.pxc.volumeSpec asks for an emptyDir or a hostPath, which backups and restores cannot mount while a member is stopped. Use persistentVolumeClaim.",
+      "spec.pxc.volumeSpec.hostPath would give members on one node the same folder. Use persistentVolumeClaim, or remove spec.pxc.affinity.antiAffinityTopologyKey.",
     );
   }
-  if (!claimedStorage(claim)) {
+  if (!claim && !hostPath && emptyDir && sizeOf(cluster) < 2) {
+    return invalid(
+      "spec.pxc.volumeSpec.emptyDir would lose a lone member's data whenever its pod is replaced. Use persistentVolumeClaim.",
+    );
+  }
+  if ((claim || !(hostPath || emptyDir)) && !claimedStorage(claim)) {
     return invalid(
       "spec.pxc.volumeSpec.persistentVolumeClaim.resources.requests.storage is missing. Set it, as in 6Gi.",
     );

@@ -8,11 +8,15 @@ export interface PodAddition {
   env?: EnvVar[];
   /** More fields of the main container, such as probes. */
   container?: object;
+  /** More fields of a member's init container. */
+  init?: object;
   sidecars?: object[];
   volumes?: object[];
   /** More claim templates. They count only when the StatefulSet is made. */
   claims?: object[];
   annotations?: Record<string, string>;
+  /** Annotations of the members' StatefulSet itself, which restart nothing. */
+  record?: Record<string, string>;
   /** For a member's entrypoint. */
   input?: Partial<MemberInput>;
 }
@@ -22,11 +26,18 @@ export function joinAdditions(additions: PodAddition[]): Required<PodAddition> {
   return {
     mounts: additions.flatMap(({ mounts }) => mounts ?? []),
     env: additions.flatMap(({ env }) => env ?? []),
-    container: Object.assign({}, ...additions.map(({ container }) => container)),
+    container: merge(additions.map(({ container }) => container)),
+    init: merge(additions.map(({ init }) => init)),
     sidecars: additions.flatMap(({ sidecars }) => sidecars ?? []),
     volumes: additions.flatMap(({ volumes }) => volumes ?? []),
     claims: additions.flatMap(({ claims }) => claims ?? []),
-    annotations: Object.assign({}, ...additions.map(({ annotations }) => annotations)),
-    input: Object.assign({}, ...additions.map(({ input }) => input)),
+    annotations: merge(additions.map(({ annotations }) => annotations)),
+    record: merge(additions.map(({ record }) => record)),
+    input: merge(additions.map(({ input }) => input)),
   };
+}
+
+function merge<T extends object>(objects: (T | undefined)[]): T {
+  const entries = objects.flatMap((object) => Object.entries(object ?? {}));
+  return Object.fromEntries(entries.filter(([, value]) => value !== undefined)) as T;
 }

@@ -3,18 +3,21 @@ import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
 import { MEMBER_ENV, MEMBER_PORT, type MemberInput, READY_PATH } from "../../../agent/member/report.ts";
 import { AGENT_ENV } from "../../../agent/protocol.ts";
 import { SYSTEM_USERS } from "../../../cluster/users.ts";
-import { type AgentImage, agentPodSpec, type EnvVar } from "../agent-pod.ts";
+import { type AgentImage, agentPodSpec } from "../agent-pod.ts";
 import {
   componentLabels,
   DATA_DIR,
   DATA_VOLUME,
   internalSecretName,
   MEMBER_CONTAINER,
-  MYSQL_PORT,
+  MEMBER_PORTS,
   marksOf,
   membersName,
   unreadyServiceName,
 } from "../names.ts";
+import { fieldVariable } from "../pod-basics.ts";
+import { affinityOf } from "../pods/affinity.ts";
+import { claimTemplates, dataVolume } from "../pods/data-volume.ts";
 import type { StatefulSet } from "../workloads.ts";
 import { digestOf } from "../write-object.ts";
 import { CONFIGURATION_KEY, ownedBy } from "./cluster-objects.ts";
@@ -27,7 +30,13 @@ export const ORDER = "refloat.dev/bootstrap";
 const CONFIGURATION_DIR = "/etc/refloat/configuration";
 const ORDER_DIR = "/etc/refloat/order";
 const DEFAULT_GRACE_SECONDS = 600;
-const PORTS = { mysql: MYSQL_PORT, sst: 4444, "write-set": 4567, ist: 4568, readiness: MEMBER_PORT };
+const PORTS = { ...MEMBER_PORTS, sst: 4444, "write-set": 4567, ist: 4568, readiness: MEMBER_PORT };
+
+export const READINESS_PROBE = {
+  httpGet: { path: READY_PATH, port: MEMBER_PORT },
+  periodSeconds: 1,
+  timeoutSeconds: 5,
+};
 
 export interface MembersPlan {
   replicas: number;
@@ -46,13 +55,12 @@ export function memberStatefulSet(cluster: PxcCluster, agent: AgentImage, now: M
   const pxc = cluster.spec?.pxc ?? {};
   const wake = { queue: "cluster", key: { kind: cluster.kind, namespace, name } } as const;
   const labels = componentLabels(name, "pxc");
-  const added = joinAdditions(now.additions ?? []);
+  const added = joinAdditions([dataVolume(DATA_VOLUME, pxc.volumeSpec, now.live), ...(now.additions ?? [])]);
   const annotations = { "refloat.dev/configuration": digestOf(pxc.configuration ?? ""), ...added.annotations };
-  const claim = { accessModes: ["ReadWriteOnce"], ...pxc.volumeSpec?.persistentVolumeClaim };
   return {
     metadata: {
       ...ownedBy(cluster, membersName(name)),
-      ...marksOf(wake, { labels, annotations: { [RECORD]: recordText(now.record) } }),
+      ...marksOf(wake, { labels, annotations: { ...added.record, [RECORD]: recordText(now.record) } }),
     },
     spec: {
       replicas: now.replicas,
@@ -65,11 +73,7 @@ export function memberStatefulSet(cluster: PxcCluster, agent: AgentImage, now: M
         metadata: marksOf(wake, { labels, annotations }, pxc),
         spec: podSpec(cluster, agent, added, now.image),
       },
-      // Kubernetes lets nobody change these.
-      volumeClaimTemplates: now.live?.spec.volumeClaimTemplates ?? [
-        { metadata: { name: DATA_VOLUME }, spec: claim },
-        ...added.claims,
-      ],
+      volumeClaimTemplates: claimTemplates("pxc", added.claims, now.live),
     },
   };
 }
@@ -86,10 +90,6 @@ function podSpec(cluster: PxcCluster, agent: AgentImage, added: Required<PodAddi
     passwords: Object.fromEntries(SYSTEM_USERS.map((user) => [user, { secretName, secretKey: user }])),
     ...added.input,
   };
-  const field = (variable: string, fieldPath: string): EnvVar => ({
-    name: variable,
-    valueFrom: { fieldRef: { fieldPath } },
-  });
   const order = { path: "ticket", fieldRef: { fieldPath: `metadata.annotations['${ORDER}']` } };
   const spec = agentPodSpec({
     agent,
@@ -99,8 +99,8 @@ function podSpec(cluster: PxcCluster, agent: AgentImage, added: Required<PodAddi
     input,
     env: [
       { name: AGENT_ENV.dataDir, value: DATA_DIR },
-      field(MEMBER_ENV.name, "metadata.name"),
-      field(MEMBER_ENV.address, "status.podIP"),
+      fieldVariable(MEMBER_ENV.name, "metadata.name"),
+      fieldVariable(MEMBER_ENV.address, "status.podIP"),
       // The entrypoint shares the server's memory limit, and makes little garbage.
       { name: "NODE_OPTIONS", value: "--max-semi-space-size=1" },
       ...added.env,
@@ -111,28 +111,18 @@ function podSpec(cluster: PxcCluster, agent: AgentImage, added: Required<PodAddi
       { name: "order", mountPath: ORDER_DIR, source: { downwardAPI: { items: [order] } } },
       ...added.mounts,
     ],
-    options: { ...pxc, image: image ?? pxc.image, affinity: affinityOf(cluster) },
+    options: { ...pxc, image: image ?? pxc.image, affinity: affinityOf(cluster, "pxc") },
     extra: {
       ports: Object.entries(PORTS).map(([port, containerPort]) => ({ name: port, containerPort })),
-      readinessProbe: { httpGet: { path: READY_PATH, port: MEMBER_PORT }, periodSeconds: 1, timeoutSeconds: 5 },
+      readinessProbe: READINESS_PROBE,
       ...added.container,
     },
   });
   return {
     ...spec,
+    initContainers: (spec.initContainers as object[]).map((container) => ({ ...container, ...added.init })),
     containers: [...(spec.containers as object[]), ...added.sidecars],
     volumes: [...(spec.volumes as object[]), ...added.volumes],
     terminationGracePeriodSeconds: pxc.gracePeriod ?? DEFAULT_GRACE_SECONDS,
   };
-}
-
-function affinityOf(cluster: PxcCluster): object | undefined {
-  const { advanced, antiAffinityTopologyKey } = cluster.spec?.pxc?.affinity ?? {};
-  if (advanced) return advanced;
-  if (antiAffinityTopologyKey === "none") return undefined;
-  const term = {
-    topologyKey: antiAffinityTopologyKey || "kubernetes.io/hostname",
-    labelSelector: { matchLabels: componentLabels(cluster.metadata.name, "pxc") },
-  };
-  return { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term] } };
 }

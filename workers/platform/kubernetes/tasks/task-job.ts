@@ -1,3 +1,4 @@
+import { Refusal } from "../../../../shared/errors.ts";
 import type { NewObject } from "../../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
 import { AGENT_ENV } from "../../../agent/protocol.ts";
@@ -25,6 +26,11 @@ export function taskJob(task: Task, cluster: PxcCluster, agent: AgentImage, node
   const mounts: Mount[] = [];
   const env: EnvVar[] = [];
   if (!task.apart) {
+    const { persistentVolumeClaim, emptyDir, hostPath } = cluster.spec?.pxc?.volumeSpec ?? {};
+    if (!persistentVolumeClaim && (emptyDir || hostPath)) {
+      const message = `The data of ${clusterName} is on an emptyDir or a hostPath, which a task cannot mount. Dump it into a cluster with spec.pxc.volumeSpec.persistentVolumeClaim.`;
+      throw new Refusal("DataNotOnClaims", message);
+    }
     mounts.push({ name: DATA_VOLUME, mountPath: DATA_DIR, source: claim(dataClaimName(clusterName, task.member)) });
     env.push({ name: AGENT_ENV.dataDir, value: DATA_DIR }, { name: AGENT_ENV.workDir, value: `${DATA_DIR}/.refloat` });
   }

@@ -1,0 +1,82 @@
+import { Refusal } from "../../shared/errors.ts";
+import { ADOPT } from "../../shared/resources/annotations.ts";
+import { isPaused, type PxcCluster } from "../../shared/resources/pxc-cluster.ts";
+import { specRefusal } from "../platform/kubernetes/members/check-spec.ts";
+import { type Workload, workloadName } from "../platform/kubernetes/names.ts";
+import { mayAdopt } from "../platform/kubernetes/owned-objects.ts";
+import type { ProxyKind } from "../platform/kubernetes/proxies/proxy.ts";
+import { keepProxy, type ProxyObjects, removeProxy, writeProxy } from "../platform/kubernetes/proxies/proxy-objects.ts";
+import { proxyPods } from "../platform/kubernetes/proxies/proxy-pods.ts";
+import { type StatefulSet, statefulSetKind } from "../platform/kubernetes/workloads.ts";
+import { isOurs } from "../platform/kubernetes/write-object.ts";
+import type { Run } from "../workflow/run.ts";
+import type { Capability } from "./capability.ts";
+import { isInherited, proxyFindings, UNPROVEN_PROXY } from "./proxy-status.ts";
+import { proxyProblems, proxySize } from "./spec-rules.ts";
+
+/** Runs one kind of proxy while the spec enables it. It takes no Lease, since no operation goes through a proxy. */
+export function proxyCapability(proxy: ProxyKind): Capability {
+  const { name } = proxy;
+  return {
+    name,
+    async tend({ run, view }) {
+      const { spec, status, metadata } = run.object;
+      if (!spec?.[name]?.enabled) {
+        if (!status?.[name] && status?.observedGeneration === metadata.generation) return {};
+        // Until ProxySQL may take its place, the clients need it.
+        const live = await statefulSetOf(run, name);
+        if (name === "haproxy" && live && switchRefusal(run.object)) return {};
+        await removeProxy(run.services.kube, run.object, proxy, live);
+        await markUnproven(run, name, false);
+        return { status: { [name]: undefined } };
+      }
+
+      if (isInherited(run.object, name)) await markUnproven(run, name, true);
+      const objects = await ensureProxy(run, proxy);
+      const pods = objects.statefulSet && (await proxyPods(run.services.kube, objects.statefulSet));
+      if (pods?.ready && pods.problems.length === 0) await markUnproven(run, name, false);
+      return proxyFindings(run.object, name, { ...objects, pods, membersHost: view.host });
+    },
+  };
+}
+
+async function ensureProxy(run: Run<PxcCluster>, proxy: ProxyKind): Promise<ProxyObjects> {
+  const cluster = run.object;
+  const { kube } = run.services;
+  const members = await statefulSetOf(run, "pxc");
+  // The members' own status says why.
+  if (!members || !isOurs(members)) return {};
+  const live = await statefulSetOf(run, proxy.name);
+  if (live && !isOurs(live) && !mayAdopt(cluster)) {
+    const message = `StatefulSet ${live.metadata.name} was not made by Refloat, which leaves it as it is. To replace it, set the cluster's annotation ${ADOPT} to "true".`;
+    return { refusal: new Refusal("ForeignObject", message) };
+  }
+  const replicas = isPaused(cluster) ? 0 : proxySize(cluster, proxy.name);
+  const replacesHaproxy = proxy.name === "proxysql" && !live && (await statefulSetOf(run, "haproxy"));
+  const refusal = proxyProblems(cluster)[0] ?? (replacesHaproxy ? switchRefusal(cluster) : undefined);
+  if (!refusal && !specRefusal(cluster)) return writeProxy(kube, cluster, proxy, replicas, live);
+  return { ...(await keepProxy(kube, cluster, proxy, replicas, live && isOurs(live) ? live : undefined)), refusal };
+}
+
+/** ProxySQL signs clients in itself, and cannot with the password hashes that 8.0 makes by default. */
+function switchRefusal({ spec, status }: PxcCluster): Refusal | undefined {
+  if (!spec?.proxysql?.enabled || !status?.pxc?.version?.startsWith("8.0.")) return undefined;
+  return new Refusal(
+    "InvalidSpec",
+    "spec.proxysql.enabled would replace HAProxy on MySQL 8.0, whose accounts may not work through ProxySQL. Go back to HAProxy, or give them mysql_native_password and disable both proxies first.",
+  );
+}
+
+function statefulSetOf({ services, object }: Run<PxcCluster>, workload: Workload): Promise<StatefulSet | undefined> {
+  const { namespace, name } = object.metadata;
+  return services.kube.get(statefulSetKind, { namespace, name: workloadName(name, workload) });
+}
+
+/** With both proxies enabled, one mark stands for both. */
+async function markUnproven(run: Run<PxcCluster>, proxy: ProxyKind["name"], unproven: boolean): Promise<void> {
+  const { metadata, spec } = run.object;
+  const isMarked = metadata.annotations?.[UNPROVEN_PROXY] !== undefined;
+  const isOthers = !unproven && spec?.[proxy === "haproxy" ? "proxysql" : "haproxy"]?.enabled;
+  if (isMarked !== unproven && !isOthers)
+    await run.patchMetadata({ annotations: { [UNPROVEN_PROXY]: unproven ? "true" : null } });
+}

@@ -1,0 +1,47 @@
+import { Refusal } from "../../shared/errors.ts";
+import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
+import { claimedStorage } from "../platform/kubernetes/members/check-spec.ts";
+import type { ProxyName } from "../platform/kubernetes/names.ts";
+
+const SAFE_PROXIES = 2;
+
+/** What is wrong beside the members. It keeps a new cluster from starting, and is only a warning for one that has served. */
+export function specProblems(cluster: PxcCluster): Refusal[] {
+  return [...proxyProblems(cluster), ...storageProblems(cluster)];
+}
+
+export function proxyProblems({ spec = {} }: PxcCluster): Refusal[] {
+  const { haproxy, proxysql } = spec;
+  if (haproxy?.enabled && proxysql?.enabled)
+    return [invalid("spec.haproxy.enabled and spec.proxysql.enabled are both true. Set one of them to false.")];
+  const proxy = haproxy?.enabled ? "haproxy" : "proxysql";
+  if (!spec[proxy]?.enabled) return [];
+  if (!spec[proxy].image)
+    return [invalid(`spec.${proxy}.image is missing. Set it, or set spec.${proxy}.enabled to false.`)];
+  const claim = proxy === "proxysql" ? proxysql?.volumeSpec?.persistentVolumeClaim : undefined;
+  const field = "spec.proxysql.volumeSpec.persistentVolumeClaim.resources.requests.storage";
+  return claim && !claimedStorage(claim) ? [invalid(`${field} is missing. Set it, as in 2Gi.`)] : [];
+}
+
+/** One proxy is a single point of failure, so without the user's leave it becomes two. */
+export function proxySize({ spec = {} }: PxcCluster, proxy: ProxyName): number {
+  const least = spec.allowUnsafeConfigurations || spec.unsafeFlags?.proxySize ? 1 : SAFE_PROXIES;
+  return Math.max(spec[proxy]?.size ?? SAFE_PROXIES, least);
+}
+
+function storageProblems({ spec }: PxcCluster): Refusal[] {
+  const { schedule = [], pitr, storages = {} } = spec?.backup ?? {};
+  const uses = [
+    ...schedule.map(({ storageName }, index) => ({ field: `schedule[${index}]`, storageName })),
+    ...(pitr?.enabled ? [{ field: "pitr", storageName: pitr.storageName }] : []),
+  ];
+  return uses
+    .filter(({ storageName = "" }) => !Object.hasOwn(storages, storageName))
+    .map(({ field, storageName = "" }) =>
+      invalid(`spec.backup.${field}.storageName is "${storageName}". Set it to a name from spec.backup.storages.`),
+    );
+}
+
+function invalid(message: string): Refusal {
+  return new Refusal("InvalidSpec", message);
+}

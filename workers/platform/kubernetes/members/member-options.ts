@@ -1,0 +1,113 @@
+import { AGENT_COMMAND } from "../../../../shared/agent-command.ts";
+import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
+import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
+import { ALIVE_PATH, MEMBER_PORT } from "../../../agent/member/report.ts";
+import { APPLY_POD_OPTIONS, deferredOptions, POD_OPTIONS } from "../../../cluster/deferred-options.ts";
+import { specProblems } from "../../../cluster/spec-rules.ts";
+import type { MembersWarning } from "../../platform.ts";
+import { DATA_VOLUME } from "../names.ts";
+import { hasClaim } from "../pods/data-volume.ts";
+import { logCollectorPart } from "../pods/log-collector.ts";
+import { memoryTuningPart } from "../pods/memory-tuning.ts";
+import { pmmPart } from "../pods/pmm.ts";
+import { type PodPart, writeConfigMaps } from "../pods/pod-part.ts";
+import {
+  extraClaimsPart,
+  hookPart,
+  type PodSecrets,
+  readPodSecrets,
+  secretConfiguration,
+  sidecarsPart,
+  timed,
+  variablesPart,
+} from "../pods/user-parts.ts";
+import type { StatefulSet } from "../workloads.ts";
+import { CONFIGURATION_KEY } from "./cluster-objects.ts";
+import type { PodAddition } from "./pod-addition.ts";
+import { READINESS_PROBE } from "./stateful-set.ts";
+
+const SECRET_CONFIGURATION_DIR = "/etc/refloat/secret-configuration";
+/** Where Percona's manual has the keyring's settings. */
+const VAULT_DIR = "/etc/mysql/vault-keyring-secret";
+const LIVENESS_DELAY_SECONDS = 300;
+
+/** Writes the files that the user's pod options need, and gives what they add to the members' pods. */
+export async function ensureMemberOptions(
+  kube: KubeClient,
+  cluster: PxcCluster,
+  live: StatefulSet | undefined,
+): Promise<{ additions: PodAddition[]; warnings: MembersWarning[] }> {
+  const problems = specProblems(cluster);
+  // A cluster that has served goes on, without the part that is wrong.
+  if (problems[0] && !live && !cluster.status?.pxc?.version) throw problems[0];
+  const warnings: MembersWarning[] = [
+    ...problems.map(({ reason, message }) => ({ reason, message })),
+    ...volumeWarnings(cluster, live),
+  ];
+
+  const secrets = await readPodSecrets(kube, cluster, "pxc");
+  const { mark, deferred } = deferredOptions(cluster, live, secrets);
+  if (deferred.length > 0) {
+    const message = `The members were started by a Refloat that gave no effect to ${deferred.join(", ")}, and still run without. To apply that, one member at a time, change one of those fields or set the cluster's annotation ${APPLY_POD_OPTIONS} to "true".`;
+    const once = live?.metadata.annotations?.[POD_OPTIONS] ? undefined : "pod-options-deferred";
+    warnings.push({ reason: "PodOptionsDeferred", message, once });
+  }
+  const parts = deferred.length > 0 ? [] : memberParts(cluster, secrets);
+  const files = await writeConfigMaps(kube, cluster, "pxc", parts);
+  return {
+    additions: [...parts, files, { record: { [POD_OPTIONS]: mark } }],
+    warnings: [...warnings, ...parts.flatMap((part) => part.warnings ?? [])],
+  };
+}
+
+export function memberParts(cluster: PxcCluster, secrets: PodSecrets): PodPart[] {
+  const { pxc = {}, initContainer = {}, vaultSecretName } = cluster.spec ?? {};
+  const vault = { secretName: vaultSecretName || `${cluster.metadata.name}-vault`, optional: true };
+  return [
+    { init: { resources: initContainer.resources, securityContext: initContainer.containerSecurityContext } },
+    { mounts: [{ name: "vault-keyring-secret", mountPath: VAULT_DIR, source: { secret: vault } }] },
+    configurationPart(secrets),
+    memoryTuningPart(cluster),
+    probesPart(cluster),
+    hookPart(cluster, "pxc", AGENT_COMMAND),
+    variablesPart("pxc", pxc, secrets),
+    extraClaimsPart(pxc),
+    logCollectorPart(cluster),
+    pmmPart(cluster, "pxc", secrets),
+    sidecarsPart(pxc),
+  ];
+}
+
+function configurationPart(secrets: PodSecrets): PodPart {
+  const found = secretConfiguration(secrets.configuration, CONFIGURATION_KEY);
+  if (!found) return {};
+  return {
+    ...found,
+    mounts: [{ name: "secret-config", mountPath: SECRET_CONFIGURATION_DIR, source: found.source }],
+    input: { configurationFile: `${SECRET_CONFIGURATION_DIR}/${CONFIGURATION_KEY}` },
+  };
+}
+
+/** Only the user asks for a liveness probe: the entrypoint already ends when its server does. */
+function probesPart(cluster: PxcCluster): PodPart {
+  const { readinessProbes, readinessDelaySec, livenessProbes = {}, livenessDelaySec } = cluster.spec?.pxc ?? {};
+  const alive = { httpGet: { path: ALIVE_PATH, port: MEMBER_PORT }, timeoutSeconds: 5 };
+  const isAsked = livenessDelaySec || Object.keys(livenessProbes).length > 0;
+  return {
+    container: {
+      readinessProbe: timed(READINESS_PROBE, readinessProbes, readinessDelaySec),
+      livenessProbe: isAsked ? timed(alive, livenessProbes, livenessDelaySec ?? LIVENESS_DELAY_SECONDS) : undefined,
+    },
+  };
+}
+
+function volumeWarnings(cluster: PxcCluster, live: StatefulSet | undefined): MembersWarning[] {
+  const asksForClaim = cluster.spec?.pxc?.volumeSpec?.persistentVolumeClaim !== undefined;
+  if (live && hasClaim(live, DATA_VOLUME) !== asksForClaim) {
+    const message = `spec.pxc.volumeSpec asks for another kind of volume than StatefulSet ${live.metadata.name} has, and the members keep theirs. Move the data to a new cluster instead.`;
+    return [{ reason: "VolumeNotChanged", message }];
+  }
+  const message =
+    "The members' data is on no claim, so it can be neither backed up nor restored, and an emptyDir is lost when the cluster pauses. Use spec.pxc.volumeSpec.persistentVolumeClaim for data that matters.";
+  return asksForClaim ? [] : [{ reason: "DataNotOnClaims", message }];
+}

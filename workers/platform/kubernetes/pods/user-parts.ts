@@ -1,0 +1,117 @@
+import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
+import { type Secret, secretKind } from "../../../../shared/resources/core.ts";
+import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
+import type { ComponentSpec } from "../../../../shared/resources/pxc-components.ts";
+import { usersSecretName } from "../../../cluster/users.ts";
+import { internalSecretName, type Workload, workloadName } from "../names.ts";
+import { type PodPart, stampOf } from "./pod-part.ts";
+
+/* What a user may ask of members' and proxies' pods alike. */
+
+/** Percona's images look for the hook here by themselves. */
+const HOOK_DIR = "/opt/percona/hookscript";
+const TIMINGS = [
+  "initialDelaySeconds",
+  "periodSeconds",
+  "timeoutSeconds",
+  "successThreshold",
+  "failureThreshold",
+  "terminationGracePeriodSeconds",
+];
+
+/** The Secrets that shape a workload's pods, where they exist. */
+export interface PodSecrets {
+  variables?: Secret;
+  /** It has the name of the workload's ConfigMap, and takes its place. */
+  configuration?: Secret;
+  /** Read only for the containers that sign in somewhere. */
+  users?: Secret;
+  internal?: Secret;
+}
+
+export async function readPodSecrets(kube: KubeClient, cluster: PxcCluster, workload: Workload): Promise<PodSecrets> {
+  const { namespace, name } = cluster.metadata;
+  const read = (secret: string): Promise<Secret | undefined> => kube.get(secretKind, { namespace, name: secret });
+  const monitored = cluster.spec?.pmm?.enabled;
+  const [variables, configuration, users, internal] = await Promise.all([
+    read(cluster.spec?.[workload]?.envVarsSecret || `${name}-env-vars-${workload}`),
+    read(workloadName(name, workload)),
+    monitored ? read(usersSecretName(cluster)) : undefined,
+    monitored || workload === "proxysql" ? read(internalSecretName(name)) : undefined,
+  ]);
+  // A users Secret may happen to have that name, and must not be taken for settings.
+  return { variables, configuration: configuration?.data?.root ? undefined : configuration, users, internal };
+}
+
+export function sidecarsPart({ sidecars, sidecarVolumes, sidecarPVCs = [], lifecycle }: ComponentSpec): PodPart {
+  const claims = sidecarPVCs.map(({ metadata, spec }) => ({
+    metadata,
+    spec: { accessModes: ["ReadWriteOnce"], ...(spec as object) },
+  }));
+  return { sidecars, volumes: sidecarVolumes, claims, container: { lifecycle } };
+}
+
+export function extraClaimsPart({ extraPVCs = [] }: ComponentSpec): PodPart {
+  const mounts = extraPVCs.map(({ name = "", claimName, mountPath = "", subPath, readOnly }) => ({
+    ...{ name, mountPath, subPath, readOnly },
+    source: { persistentVolumeClaim: { claimName } },
+  }));
+  return { mounts };
+}
+
+export function variablesPart(
+  workload: Workload,
+  { envVarsSecret }: ComponentSpec,
+  { variables }: PodSecrets,
+): PodPart {
+  if (variables) {
+    const annotations = { "refloat.dev/variables": stampOf(variables) };
+    return { annotations, container: { envFrom: variablesFrom(variables) } };
+  }
+  if (!envVarsSecret) return {};
+  const message = `spec.${workload}.envVarsSecret names Secret ${envVarsSecret}, which does not exist. The pods run without it until it does.`;
+  return { warnings: [{ reason: "SecretMissing", message }] };
+}
+
+export function variablesFrom(secret: Secret | undefined): object[] | undefined {
+  return secret && [{ secretRef: { name: secret.metadata.name, optional: true } }];
+}
+
+/** A volume with the Secret's settings as `file`: those under that key, or else under its first. */
+export function secretConfiguration(
+  secret: Secret | undefined,
+  file: string,
+): (PodPart & { source: object }) | undefined {
+  const keys = Object.keys(secret?.data ?? {}).sort();
+  const key = keys.includes(file) ? file : keys[0];
+  if (!secret || !key) return undefined;
+  const { name } = secret.metadata;
+  const message = `Secret ${name} has several keys, and only ${key} is read. Put all the settings there.`;
+  return {
+    source: { secret: { secretName: name, items: [{ key, path: file }] } },
+    annotations: { "refloat.dev/secret-configuration": stampOf(secret, [key]) },
+    warnings: keys.length > 1 ? [{ reason: "KeysIgnored", message }] : [],
+  };
+}
+
+/** With `command`, a shell reads the hook and then becomes that program, so the hook can set variables for it. */
+export function hookPart(
+  cluster: PxcCluster,
+  component: Workload | "logcollector",
+  command?: readonly string[],
+): PodPart {
+  const script = cluster.spec?.[component]?.hookScript;
+  if (!script) return {};
+  const name = `${cluster.metadata.name}-${component}-hookscript`;
+  return {
+    configMaps: { [name]: { "hook.sh": script } },
+    mounts: [{ name: `${component}-hookscript`, mountPath: HOOK_DIR, source: { configMap: { name } } }],
+    container: command && { command: ["/bin/sh", "-c", `. ${HOOK_DIR}/hook.sh; exec "$@"`, "hook", ...command] },
+  };
+}
+
+/** The user sets a probe's timing. What it asks stays Refloat's. */
+export function timed(probe: object, given: Record<string, unknown> = {}, delaySeconds?: number): object {
+  const timings = Object.entries(given).filter(([field]) => TIMINGS.includes(field));
+  return { ...probe, ...(delaySeconds ? { initialDelaySeconds: delaySeconds } : {}), ...Object.fromEntries(timings) };
+}

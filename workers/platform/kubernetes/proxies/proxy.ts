@@ -1,0 +1,35 @@
+import type { NewObject } from "../../../../shared/kube/kube-client.ts";
+import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
+import type { Expose, ProxysqlSpec } from "../../../../shared/resources/pxc-components.ts";
+import type { ProxyName } from "../names.ts";
+import type { PodPart } from "../pods/pod-part.ts";
+import type { PodSecrets } from "../pods/user-parts.ts";
+import type { Service, StatefulSet } from "../workloads.ts";
+
+/** All that differs between the proxies. */
+export interface ProxyKind {
+  name: ProxyName;
+  /** The first is the one for clients. */
+  services(cluster: PxcCluster): NewObject[];
+  /** The Service that gives the pods their names. */
+  governingService(cluster: string): string;
+  /** `services` are as the API server has them. */
+  parts(cluster: PxcCluster, found: { services: Service[]; secrets: PodSecrets; live?: StatefulSet }): PodPart[];
+}
+
+/** The main Service's options, where the new spelling wins over the old. */
+export function mainExpose(old: Omit<ProxysqlSpec, "expose">, expose: Expose = {}): Expose {
+  return {
+    type: old.serviceType,
+    labels: old.serviceLabels,
+    annotations: old.serviceAnnotations,
+    loadBalancerIP: old.loadBalancerIP,
+    loadBalancerSourceRanges: old.loadBalancerSourceRanges,
+    externalTrafficPolicy: expose.trafficPolicy || old.externalTrafficPolicy,
+    ...expose,
+  };
+}
+
+export function containerPorts(ports: Record<string, number>): object[] {
+  return Object.entries(ports).map(([name, containerPort]) => ({ name, containerPort }));
+}
