@@ -6,6 +6,7 @@ import { secretRefsIn } from "../../../shared/secret-ref.ts";
 import { namesNoSecret } from "../../../shared/storage/own-identity.ts";
 import { AGENT_ENV, secretEnvName } from "../../agent/protocol.ts";
 import type { PodOptions } from "../platform.ts";
+import { containerBasics, podBasics } from "./pod-basics.ts";
 
 /** The image that brings the agent into a pod. */
 export interface AgentImage {
@@ -43,7 +44,6 @@ export interface AgentPod {
 }
 
 const AGENT_VOLUME = "refloat-agent";
-const DATABASE_USER = 1001;
 const END_FILE = "/dev/termination-log";
 
 /** A pod's spec in which the agent runs one action, inside the database's own image. */
@@ -54,28 +54,20 @@ export function agentPodSpec(pod: AgentPod): Record<string, unknown> {
   if (!image) throw new Refusal("InvalidSpec", "spec.pxc.image is missing. Set it to the database's image.");
   const agentMount = { name: AGENT_VOLUME, mountPath: AGENT_DIR, source: { emptyDir: {} } };
   const mounts = [agentMount, { name: "tmp", mountPath: "/tmp", source: { emptyDir: {} } }, ...pod.mounts];
-  const common = {
-    // The same resources in both containers keep the pod's quality of service, and satisfy a quota.
+  // The same resources in both containers keep the pod's quality of service, and satisfy a quota.
+  const common = containerBasics({
     resources: options.resources,
-    securityContext: options.containerSecurityContext ??
-      members.containerSecurityContext ?? { allowPrivilegeEscalation: false, capabilities: { drop: ["ALL"] } },
-    terminationMessagePolicy: "FallbackToLogsOnError",
-  };
+    containerSecurityContext: options.containerSecurityContext ?? members.containerSecurityContext,
+  });
   return {
-    automountServiceAccountToken: false,
-    enableServiceLinks: false,
+    ...podBasics({
+      ...options,
+      imagePullSecrets: options.imagePullSecrets ?? members.imagePullSecrets,
+      podSecurityContext: options.podSecurityContext ?? members.podSecurityContext,
+      tolerations: options.tolerations ?? members.tolerations,
+    }),
     // As process 1 the agent would miss a SIGTERM that came while Node started, and run on to the end of its grace period.
     shareProcessNamespace: true,
-    serviceAccountName: options.serviceAccountName,
-    imagePullSecrets: options.imagePullSecrets ?? members.imagePullSecrets,
-    securityContext: podSecurityContext(options.podSecurityContext ?? members.podSecurityContext),
-    tolerations: options.tolerations ?? members.tolerations,
-    nodeSelector: options.nodeSelector,
-    affinity: options.affinity,
-    topologySpreadConstraints: options.topologySpreadConstraints,
-    priorityClassName: options.priorityClassName,
-    schedulerName: options.schedulerName,
-    runtimeClassName: options.runtimeClassName,
     volumes: mounts.filter(({ source }) => source).map(({ name, source }) => ({ ...source, name })),
     initContainers: [
       {
@@ -111,18 +103,6 @@ function pullContainer(image: string, { imagePullPolicy }: PodOptions): object {
     imagePullPolicy,
     command: [...AGENT_COMMAND.slice(0, -1), "--version"],
     volumeMounts: [{ name: AGENT_VOLUME, mountPath: AGENT_DIR }],
-  };
-}
-
-function podSecurityContext(given: object | undefined): object {
-  return {
-    runAsUser: DATABASE_USER,
-    runAsGroup: DATABASE_USER,
-    fsGroup: DATABASE_USER,
-    // Otherwise each task's start would walk over every file of a running database.
-    fsGroupChangePolicy: "OnRootMismatch",
-    seccompProfile: { type: "RuntimeDefault" },
-    ...given,
   };
 }
 
