@@ -33,6 +33,17 @@ export function isFinding({ reason, message }: { reason: string; message: string
   return FINDINGS.includes(reason) && !(fromServer && STARVED.test(message));
 }
 
+/**
+ * Whether a drill's result takes the place of the mark that is there. A failure stands against a drill that began before
+ * it was found, and damage also against one that failed too early to have seen the copy's tables.
+ */
+export function overrules(proof: Proof, startedAt: string, mark: Proof | undefined): boolean {
+  const isDamage = ({ passed, reason }: Proof): boolean => !passed && DAMAGE_REASONS.includes(reason);
+  if (!mark || mark.passed || mark.drill === proof.drill || isDamage(proof)) return true;
+  const hasSeenAll = proof.passed || proof.reason === "CheckFailed";
+  return Date.parse(startedAt) >= Date.parse(mark.at) && (hasSeenAll || !isDamage(mark));
+}
+
 export const markBackup: DrillStep = {
   name: "mark",
   state: "Running",
@@ -42,7 +53,7 @@ export const markBackup: DrillStep = {
   async run(run) {
     const { mode, cluster, tried } = run.noted("request");
     const { failure, since } = run.progress;
-    const { namespace, name, uid } = run.object.metadata;
+    const { namespace, name, uid, creationTimestamp } = run.object.metadata;
     const backups = await listBackups(run.services.kube, { namespace, name: cluster });
     const backup = backups.find(({ metadata }) => metadata.uid === tried.uid);
     if (!backup || isExcused(backup, failure?.reason)) return CONTINUE;
@@ -57,10 +68,11 @@ export const markBackup: DrillStep = {
       recoverySeconds: run.notes.recoverySeconds,
     };
     const onBackup = new Run(run.services, kindOf(backup), backup);
+    const { drill, verify } = proofsOf(backup);
     // A restore reads every part too, so it overrules a verify that failed before the part was put back.
-    if (mode === "Restore" && proof.passed && proofsOf(backup).verify?.passed === false)
+    if (mode === "Restore" && proof.passed && verify?.passed === false && overrules(proof, creationTimestamp, verify))
       await record(onBackup, "Verify", { ...proof, recoverySeconds: undefined });
-    await record(onBackup, mode, proof);
+    if (overrules(proof, creationTimestamp, mode === "Restore" ? drill : verify)) await record(onBackup, mode, proof);
     if (failure) {
       await onBackup.event({ type: "Warning", reason: RECORDS[mode].failed, message: proof.message, once: uid });
       await run.note({ marked: true });
