@@ -63,7 +63,7 @@ export interface Container {
 export interface PodSpec {
   containers: Container[];
   initContainers?: Container[];
-  volumes?: { name: string; persistentVolumeClaim?: object; hostPath?: object }[];
+  volumes?: { name: string; persistentVolumeClaim?: object; hostPath?: { path?: string } }[];
   securityContext?: object;
   serviceAccountName?: string;
   imagePullSecrets?: object[];

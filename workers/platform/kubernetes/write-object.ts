@@ -30,7 +30,8 @@ export async function writeObject<T extends KubeObject>(
   live: T | undefined,
   { drifted = false } = {},
 ): Promise<T> {
-  const digest = digestOf(wanted);
+  // Claim templates never change, and are given back with Kubernetes' defaults filled in.
+  const digest = digestOf({ ...wanted, spec: wanted.spec && { ...wanted.spec, volumeClaimTemplates: undefined } });
   if (live && (!isOurs(live) || (live.metadata.annotations?.[WRITTEN] === digest && !drifted))) return live;
   const annotations = { ...wanted.metadata.annotations, [WRITTEN]: digest };
   const metadata = { ...wanted.metadata, annotations, resourceVersion: live?.metadata.resourceVersion };

@@ -6,8 +6,10 @@ import type { StatefulSet } from "../workloads.ts";
 
 /** The volume called `name`. Once the StatefulSet exists it stays what it is, since another would be empty. */
 export function dataVolume(name: string, spec: ComponentSpec["volumeSpec"] = {}, live?: StatefulSet): PodAddition {
-  if (live) return { volumes: live.spec.template.spec.volumes?.filter((volume) => volume.name === name) };
   const { persistentVolumeClaim, hostPath, emptyDir = {} } = spec;
+  if (live && hasClaim(live, name)) return {};
+  const kept = live?.spec.template.spec.volumes?.find((volume) => volume.name === name);
+  if (kept && (persistentVolumeClaim || kept.hostPath?.path !== hostPath?.path)) return { volumes: [kept] };
   if (!persistentVolumeClaim) return { volumes: [hostPath ? { name, hostPath } : { name, emptyDir }] };
   return { claims: [{ metadata: { name }, spec: { accessModes: ["ReadWriteOnce"], ...persistentVolumeClaim } }] };
 }
