@@ -20,6 +20,9 @@ const ACCOUNTS: Record<SystemUser, Account | undefined> = {
 
 const ESCAPES: Record<string, string> = { "'": "''", "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\0": "\\0" };
 
+/** A literal must read the same whatever character set and SQL mode the server is configured with. */
+export const LITERAL_MODE = ["SET NAMES utf8mb4", "SET SESSION sql_mode = ''"];
+
 /** The name of the Secret that holds a cluster's passwords. */
 export function usersSecretName(cluster: { metadata: { name: string }; spec?: { secretsName?: string } }): string {
   return cluster.spec?.secretsName || `${cluster.metadata.name}-secrets`;
@@ -37,15 +40,22 @@ export function postgresSecretName(cluster: { metadata: { name: string } }): str
 export function accountStatements(user: SystemUser, password: string): string[] {
   const account = ACCOUNTS[user];
   if (!account) return [];
-  const literal = `'${password.replace(/['\\\n\r\0]/g, (character) => ESCAPES[character] ?? character)}'`;
+  const literal = sqlText(password);
   return [
-    // The literal must read the same whatever character set and SQL mode the server is configured with.
-    "SET NAMES utf8mb4",
-    "SET SESSION sql_mode = ''",
-    ...account.hosts.flatMap((host) => [
-      `CREATE USER IF NOT EXISTS '${user}'@'${host}' IDENTIFIED BY ${literal}`,
-      `ALTER USER '${user}'@'${host}' IDENTIFIED BY ${literal} ACCOUNT UNLOCK`,
-      `GRANT ${account.privileges} ON *.* TO '${user}'@'${host}'${account.mayGrant ? " WITH GRANT OPTION" : ""}`,
+    ...LITERAL_MODE,
+    ...accountsOf(user).flatMap((name) => [
+      `CREATE USER IF NOT EXISTS ${name} IDENTIFIED BY ${literal}`,
+      `ALTER USER ${name} IDENTIFIED BY ${literal} ACCOUNT UNLOCK`,
+      `GRANT ${account.privileges} ON *.* TO ${name}${account.mayGrant ? " WITH GRANT OPTION" : ""}`,
     ]),
   ];
+}
+
+export function accountsOf(user: SystemUser): string[] {
+  return (ACCOUNTS[user]?.hosts ?? []).map((host) => `'${user}'@'${host}'`);
+}
+
+/** A literal on one line, for a session that has run LITERAL_MODE. */
+export function sqlText(text: string): string {
+  return `'${text.replace(/['\\\n\r\0]/g, (character) => ESCAPES[character] ?? character)}'`;
 }

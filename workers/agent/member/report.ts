@@ -1,3 +1,5 @@
+import type { InEffect } from "./in-effect.ts";
+
 /** What a member and its worker tell each other: reports in the member's log, orders in its pod's annotation. */
 
 export const MEMBER_PORT = 33061;
@@ -45,7 +47,7 @@ export type MemberReport =
   /** The ticket is new for each wait, so an order can be obeyed only once. */
   | { phase: "waiting"; ticket: string; position: Position }
   | { phase: "starting"; doing: string }
-  | { phase: "serving"; uuid: string; version: string };
+  | { phase: "serving"; uuid: string; version: string; inEffect?: InEffect };
 
 const PREFIX = '{"type":"member",';
 

@@ -1,3 +1,4 @@
+import { applyUsers } from "./apply-users.ts";
 import { archiveBinlogs } from "./binlog/follow.ts";
 import { runDrill, verifyBackup } from "./drill/run-drill.ts";
 import { startImage } from "./drill/start-image.ts";
@@ -21,4 +22,5 @@ export const mysqlActions = {
   runDrill,
   verifyBackup,
   startImage,
+  applyUsers,
 };
