@@ -5,11 +5,13 @@ import { currentBuild } from "../../infra/bootstrap/build.mjs";
 import type { Figure } from "../bench/figures.ts";
 import { programs } from "../support/programs.ts";
 import { runCampaign } from "./campaign.ts";
+import { cpuSeconds } from "./cpu-time.ts";
 import { FAULTS } from "./kinds/all.ts";
 import { buildMutant, MUTANTS, type Mutant } from "./mutants.ts";
 import { describePlan, type Plan, planRound } from "./plan.ts";
 import { figuresOf, printFigures, printRound } from "./report.ts";
 import { startRig } from "./rig/rig.ts";
+import { smallMysqlBin } from "./rig/small-mysql.ts";
 import type { Round } from "./round.ts";
 
 /** A fault may miss, so a mutant gets a few rounds. */
@@ -35,8 +37,9 @@ const options = new Command("npm run test:faults --")
   .parse(args, { from: "user" })
   .opts();
 
+const mysqlBin = smallMysqlBin(join(folder, "mysql"));
 Object.assign(process.env, {
-  PATH: [programs.mysqlBin, programs.toolsBin, process.env.PATH].join(delimiter),
+  PATH: [mysqlBin, programs.toolsBin, process.env.PATH].join(delimiter),
   TMPDIR: folder,
   AWS_EC2_METADATA_DISABLED: "true",
   AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
@@ -61,7 +64,7 @@ async function tryProduct() {
     options.lanes,
     () => Date.now() > endAt,
   );
-  const figures = figuresOf(rounds);
+  const figures = figuresOf(rounds, cpuSeconds());
   printFigures(figures);
   const broken = rounds.filter((round) => round.broken.length > 0).map(({ plan }) => plan.round);
   const verdict = broken.length > 0 ? `BROKEN in rounds ${broken.join(" ")}` : "no promise was broken";
@@ -95,7 +98,7 @@ function roundsThatTry(mutant: Mutant) {
 }
 
 async function play(name: string, build: string, plans: Plan[], lanes: number, isEnough: (rounds: Round[]) => boolean) {
-  const rig = await startRig(join(folder, name), build);
+  const rig = await startRig(join(folder, name), build, { ...programs, mysqlBin });
   const rounds: Round[] = [];
   await runCampaign(rig, plans, {
     lanes,

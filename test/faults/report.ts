@@ -43,7 +43,7 @@ function saveEvidence({ rig, site, plan, diary }: Round) {
 const isAbout = (namespace: string) => (line: string) =>
   line.includes(`"${namespace}"`) || !line.includes('"namespace"');
 
-export function figuresOf(rounds: Round[]): Figure[] {
+export function figuresOf(rounds: Round[], cpuSeconds: number): Figure[] {
   const count = (has: (round: Round) => boolean) => rounds.filter(has).length;
   const reported = (name: string, value: number, unit = "rounds") => ({ name, value, unit, target: null, met: null });
   const promises = Object.entries(PROMISES).map(([key, text]) => {
@@ -76,6 +76,7 @@ export function figuresOf(rounds: Round[]): Figure[] {
       rounds.reduce((sum, { proved }) => sum + proved, 0),
       "copies",
     ),
+    reported("CPU seconds a round, of all processes", Math.round((10 * cpuSeconds) / rounds.length) / 10, "s"),
     ...faults,
   ];
 }

@@ -14,19 +14,11 @@ import { Refusal } from "../../../shared/errors.ts";
 import { restoreInto } from "../../../workers/agent/mysql/restore/restore-into.ts";
 import { type Program, startProgram } from "../../../workers/agent/run-program.ts";
 import { unprivileged } from "../../../workers/platform/local/unprivileged.ts";
-import { postgresBin, programs } from "../../support/programs.ts";
+import { postgresBin } from "../../support/programs.ts";
 import type { Site } from "../rig/site.ts";
 import type { Commit, Row } from "./rows.ts";
 
 export const LEDGER = "SELECT n, token FROM shop.ledger ORDER BY n";
-
-/** A server with these starts in about half the time. */
-export const SMALL_SERVER = [
-  "performance-schema=OFF",
-  "innodb-buffer-pool-size=16M",
-  "innodb-redo-log-capacity=8M",
-  "innodb-log-buffer-size=2M",
-];
 
 export async function query<T = Row>(connection: Connection, sql: string) {
   return (await connection.query({ sql, rowsAsArray: true }))[0] as T[];
@@ -98,9 +90,9 @@ function readMysqlFolder(dir: string) {
   const options = [
     ...[`datadir=${dir}`, `socket=${socketPath}`, "user=root", "skip-grant-tables", "skip-log-bin", "mysqlx=OFF"],
     ...["tls-version=", "auto-generate-certs=OFF", "caching-sha2-password-auto-generate-rsa-keys=OFF"],
-    ...["sha256-password-auto-generate-rsa-keys=OFF", "gtid-mode=ON", "enforce-gtid-consistency=ON", ...SMALL_SERVER],
+    ...["sha256-password-auto-generate-rsa-keys=OFF", "gtid-mode=ON", "enforce-gtid-consistency=ON"],
   ];
-  const server = startProgram(join(programs.mysqlBin, "mysqld"), ["--no-defaults", ...options.map((it) => `--${it}`)]);
+  const server = startProgram("mysqld", ["--no-defaults", ...options.map((it) => `--${it}`)]);
   return whileRunning(server, "SIGKILL", async () => {
     const connection = await createConnection({ socketPath, user: "root" });
     try {

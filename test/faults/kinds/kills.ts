@@ -108,7 +108,7 @@ export const KILLS: Fault[] = [
   },
   {
     name: "upload-killed",
-    during: { backup: ["check"], restore: ["check", "stage", "stop"] },
+    during: { backup: ["check"], restore: ["check", "stage"] },
     weight: 1,
     causes: COPY_SPOILT,
     async strike({ site, operation, mysql, hit }) {
@@ -150,7 +150,7 @@ export const KILLS: Fault[] = [
     async strike({ site, operation, dice, hit }) {
       const servers = () =>
         processesIn(join(site.volume, "work")).filter(
-          ({ argv, pid }) => /^\S*\b(mysqld|postgres) .*(--datadir|-D)/.test(argv) && pid !== site.serverPid(),
+          ({ argv, pid }) => /^\S*(mysqld|postgres) .*(--datadir|-D)/.test(argv) && pid !== site.serverPid(),
         );
       if (!(await operation.find(() => servers().length > 0))) return;
       await operation.last(dice.between(0, 1200));

@@ -23,9 +23,9 @@ async function skew({ operation, dice, hit }: Scene, file: string) {
 
 /** With the archiver held up, makes the server forget commits that it has acknowledged. */
 async function purgeBinlogs({ site, operation, writers, mysql, hit }: Scene) {
-  const archiver = await operation.find(() => site.agents("archiveBinlogs")[0]);
-  const connection = await mysql?.connect().catch(() => undefined);
-  if (!archiver || !connection) return connection?.destroy();
+  const [archiver] = site.agents("archiveBinlogs");
+  const connection = archiver && (await mysql?.connect().catch(() => undefined));
+  if (!archiver || !connection) return false;
   try {
     signal(archiver.pid, "SIGSTOP");
     const before = writers.commits.length;
@@ -41,8 +41,10 @@ async function purgeBinlogs({ site, operation, writers, mysql, hit }: Scene) {
       left = (await query(connection, "SHOW BINARY LOGS")).length;
     }
     hit(`before ${newest}`);
+    return true;
   } catch {
     // The database went down meanwhile.
+    return false;
   } finally {
     connection.destroy();
     signal(archiver.pid, "SIGKILL");
@@ -72,7 +74,7 @@ export const SURROUNDINGS: Fault[] = [
     name: "binlogs-purged",
     during: { backup: ["check", "copy"], restore: ["check", "check", "stage"] },
     weight: 2,
-    strike: purgeBinlogs,
+    strike: async (scene) => void (await scene.operation.find(() => purgeBinlogs(scene))),
   },
   {
     name: "credentials-rotated",

@@ -1,9 +1,11 @@
+import { execFileSync } from "node:child_process";
 import { copyFileSync, cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CHECKOUT } from "../../../infra/bootstrap/checkout.mjs";
 import { pidOf } from "../../../infra/bootstrap/process-identity.mjs";
-import { createHome, homeAt } from "../../../infra/stack/home.ts";
+import type { StackPrograms } from "../../../infra/programs/stack-programs.ts";
+import { createHome, type Home, homeAt } from "../../../infra/stack/home.ts";
 import { keepRunning } from "../../../infra/stack/kept-process.ts";
 import { linkCommands, refloatEnv, refloatProcess } from "../../../infra/stack/refloat-processes.ts";
 import { prepareState } from "../../../infra/stack/server-state.ts";
@@ -16,7 +18,6 @@ import { pxcBackupKind } from "../../../shared/resources/pxc-backup.ts";
 import { pxcRestoreKind } from "../../../shared/resources/pxc-restore.ts";
 import { localPlatform } from "../../../workers/platform/local/local-platform.ts";
 import { stopLocalProcesses } from "../../../workers/platform/local/stop-all.ts";
-import { programs } from "../../support/programs.ts";
 import type { Pace } from "../underway.ts";
 import { startApiProxy } from "./api-proxy.ts";
 import { startMirror } from "./mirror.ts";
@@ -28,10 +29,11 @@ const RESYNC_SECONDS = "40";
 const OUTAGE_MS = 240_000;
 
 /** The servers and Refloat's own processes, which all lanes share. `build` is the folder of the bundles to try. */
-export async function startRig(folder: string, build: string) {
+export async function startRig(folder: string, build: string, programs: StackPrograms) {
   const home = homeAt(folder);
   createHome(home);
   const bundleDir = withSkewableClock(build, join(folder, "build"));
+  writeQuickCertificate(home, programs);
   const quiet = () => {};
   const servers = await startServers({
     home,
@@ -88,6 +90,14 @@ export async function startRig(folder: string, build: string) {
       await servers.stop();
     },
   };
+}
+
+/** The API server opens some hundred connections to etcd at each start. With the stack's RSA key they take seconds. */
+function writeQuickCertificate(home: Home, { serversBin }: StackPrograms) {
+  const openssl = (args: string) =>
+    execFileSync(join(serversBin, "openssl"), args.split(" "), { cwd: home.servers, env: {}, stdio: "pipe" });
+  openssl("ecparam -name prime256v1 -genkey -noout -out tls.key");
+  openssl("req -x509 -days 30 -key tls.key -out tls.crt -subj /CN=refloat -addext subjectAltName=IP:127.0.0.1");
 }
 
 function withSkewableClock(build: string, copy: string) {

@@ -9,7 +9,7 @@ import { readHead } from "../../../shared/archive/timeline.ts";
 import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
 import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
 import { recordedPort } from "../../../workers/platform/local/member-port.ts";
-import { LEDGER, query, SMALL_SERVER } from "../checks/copies.ts";
+import { LEDGER, query } from "../checks/copies.ts";
 import type { Row } from "../checks/rows.ts";
 import type { StorageName } from "../plan.ts";
 import type { Rig } from "../rig/rig.ts";
@@ -50,7 +50,7 @@ export async function startMysql(rig: Rig, namespace: string, storage: StorageNa
   const volumeSpec = { persistentVolumeClaim: { resources: { requests: { storage: "2G" } } } };
   await site.create(pxcClusterKind, DATABASE, {
     allowUnsafeConfigurations: true,
-    pxc: { size: 1, image: "percona/percona-xtradb-cluster:8.4", volumeSpec, configuration: SMALL_SERVER.join("\n") },
+    pxc: { size: 1, image: "percona/percona-xtradb-cluster:8.4", volumeSpec },
     backup: { storages: { main: site.block }, pitr: { enabled: true, storageName: "main", timeBetweenUploads: 3 } },
   });
   await site.create(backupPolicyKind, DATABASE, {
