@@ -1,12 +1,25 @@
+import { haproxy } from "../platform/kubernetes/proxies/haproxy.ts";
+import { proxysql } from "../platform/kubernetes/proxies/proxysql.ts";
 import type { Services } from "../workflow/run.ts";
 import type { Capability } from "./capability.ts";
+import { exposedMembers } from "./exposed-members.ts";
+import { proxyCapability } from "./proxies.ts";
 import { imageTrial } from "./rollout/image-trial.ts";
 import { rollout } from "./rollout/rollout.ts";
 import { upgradeOptions } from "./versions/upgrade-options.ts";
+import { volumeGrowth } from "./volume-growth.ts";
 
 /** What a cluster is given beside its members, in the order of their turns. */
 export function clusterCapabilities({ platform }: Services, disabledKinds: readonly string[]): Capability[] {
   const { agentImage } = platform;
   if (!agentImage) return [];
-  return [imageTrial(disabledKinds), rollout, upgradeOptions];
+  return [
+    proxyCapability(haproxy),
+    proxyCapability(proxysql),
+    exposedMembers,
+    volumeGrowth,
+    imageTrial(disabledKinds),
+    rollout,
+    upgradeOptions,
+  ];
 }

@@ -9,11 +9,12 @@ import { membersName } from "../names.ts";
 import { podKind, type StatefulSet, statefulSetKind } from "../workloads.ts";
 import { isOurs, writeObject } from "../write-object.ts";
 import { adopt } from "./adopt.ts";
-import { claimedStorage, specRefusal } from "./check-spec.ts";
+import { specRefusal } from "./check-spec.ts";
 import { chooseBootstrap } from "./choose-bootstrap.ts";
 import { clusterObjects } from "./cluster-objects.ts";
 import { type ClusterRecord, RECORD, readRecord, recordText } from "./cluster-record.ts";
 import { ensureInternalSecret } from "./internal-secret.ts";
+import { ensureMemberOptions } from "./member-options.ts";
 import { listMemberPods, type MemberPod, readMembers } from "./member-pods.ts";
 import { goalOf, membersView } from "./members-view.ts";
 import { type Goal, nextRecord, nextReplicas } from "./plan-members.ts";
@@ -105,6 +106,7 @@ async function writeObjects(
   if (refusal) throw refusal;
   const goal = goalOf(cluster);
   const warnings = await ensureInternalSecret(kube, cluster, goal.firstMemberOnly && pods.length === 0);
+  const options = await ensureMemberOptions(kube, cluster, live);
   for (const { kind, object } of clusterObjects(cluster)) {
     const id = { namespace: cluster.metadata.namespace, name: object.metadata.name };
     await writeObject(kube, kind, object, await kube.get(kind, id));
@@ -112,10 +114,11 @@ async function writeObjects(
   const { record, replicas, changed } = nextStep(goal, live, pods);
   const updateStrategy = { type: strategyOf(cluster) === "RollingUpdate" ? "RollingUpdate" : "OnDelete" };
   const image = nextImage(cluster, live);
-  const wanted = memberStatefulSet(cluster, agent, { replicas, record, live, image, updateStrategy });
+  const { additions } = options;
+  const wanted = memberStatefulSet(cluster, agent, { replicas, record, live, image, updateStrategy, additions });
   const current = live && (await leaveRollingUpdate(kube, live, updateStrategy.type));
   const statefulSet = await writeObject(kube, statefulSetKind, wanted, current, { drifted: changed });
-  return { statefulSet, warnings: [...warnings, ...volumeWarnings(cluster, statefulSet)] };
+  return { statefulSet, warnings: [...warnings, ...options.warnings] };
 }
 
 /** A refused spec changes neither the pods nor their number, but the cluster still pauses, resumes and recovers. */
@@ -163,12 +166,4 @@ async function leaveRollingUpdate(kube: KubeClient, live: StatefulSet, type: str
     metadata: { resourceVersion: live.metadata.resourceVersion },
     spec: { updateStrategy: { type, rollingUpdate: null } },
   });
-}
-
-function volumeWarnings(cluster: PxcCluster, { metadata, spec }: StatefulSet): MembersWarning[] {
-  const made = claimedStorage(spec.volumeClaimTemplates?.[0]?.spec);
-  const asked = claimedStorage(cluster.spec?.pxc?.volumeSpec?.persistentVolumeClaim);
-  if (made === asked) return [];
-  const message = `spec.pxc.volumeSpec asks for ${asked}, but StatefulSet ${metadata.name} was made with ${made}, which cannot change. Enlarge each member's claim itself.`;
-  return [{ reason: "VolumeNotResized", message }];
 }

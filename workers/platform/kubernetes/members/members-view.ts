@@ -3,7 +3,7 @@ import { FIRST_MEMBER_ONLY } from "../../../../shared/resources/annotations.ts";
 import { isPaused, type PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
 import type { Member, MembersView } from "../../platform.ts";
 import { internalSecretName, MEMBER_CONTAINER, MYSQL_PORT, memberName, membersName } from "../names.ts";
-import { containerOf, endOf, whyNoPod, whyNotStarted } from "../pod-state.ts";
+import { containerOf, endOf, startTrouble, whyNoPod, whyNotStarted } from "../pod-state.ts";
 import type { StatefulSet } from "../workloads.ts";
 import { isOurs } from "../write-object.ts";
 import { sizeOf } from "./check-spec.ts";
@@ -92,7 +92,8 @@ async function problemOf(kube: KubeClient, { pod, report, stopping }: MemberPod,
   const lastEnd = container?.state?.terminated ?? container?.lastState?.terminated;
   if (!container?.state?.running) return lastEnd ? endOf(lastEnd).message : (await whyNotStarted(kube, pod)).message;
 
-  let now = "It is starting.";
+  // A sidecar that cannot start keeps the pod from being ready.
+  let now = startTrouble(pod)?.message ?? "It is starting.";
   if (report?.phase === "recovering") now = "It is recovering its position.";
   if (report?.phase === "starting") now = `It is ${report.doing}.`;
   if (report?.phase === "waiting" && choice.next !== "bootstrap")
