@@ -1,17 +1,21 @@
 import { type Connection, type ConnectionOptions, createConnection } from "mysql2/promise";
 import pg from "pg";
+import { withTlsIfRequired } from "../shared/secure-transport.ts";
 import type { Login } from "./database-login.ts";
 
 // In both, a server that stops while the connection is idle fails the next query instead of the process.
 
 export async function connectMysql(login: Login, options: ConnectionOptions = {}): Promise<Connection> {
-  const connection = await createConnection({
-    ...login,
-    charset: "utf8mb4",
-    allowPublicKeyRetrieval: true,
-    multipleStatements: true,
-    ...options,
-  });
+  const connection = await withTlsIfRequired((tls) =>
+    createConnection({
+      ...login,
+      ...tls,
+      charset: "utf8mb4",
+      allowPublicKeyRetrieval: true,
+      multipleStatements: true,
+      ...options,
+    }),
+  );
   return connection.on("error", () => {});
 }
 
