@@ -84,6 +84,16 @@ export const pxcClusterSpec = fields({
     caValidityDuration: text,
     certValidityDuration: text,
   }),
+  users: z.array(
+    fields({
+      name: text,
+      passwordSecretRef: fields({ name: text, key: text }),
+      dbs: texts,
+      hosts: texts,
+      grants: texts,
+      withGrantOption: flag,
+    }),
+  ),
   vaultSecretName: text,
   platform: text,
   enableVolumeExpansion: flag,

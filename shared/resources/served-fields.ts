@@ -69,17 +69,72 @@ export const CLUSTER_FIELDS: ServedFields = {
   }),
 };
 
+/** For members and proxies alike. */
+const WORKLOAD: ServedFields = {
+  ...POD,
+  ...same("imagePullPolicy", "imagePullSecrets", "serviceAccountName", "podDisruptionBudget", "gracePeriod"),
+  ...same("sidecars", "sidecarVolumes", "extraPVCs", "lifecycle", "hookScript", "envVarsSecret"),
+  ...same("readinessProbes", "readinessDelaySec", "livenessProbes", "livenessDelaySec"),
+  ...same("serviceLabels", "serviceAnnotations"),
+  sidecarPVCs: "None can be added once the StatefulSet exists.",
+};
+
+const PROXY: ServedFields = {
+  ...WORKLOAD,
+  ...same("enabled", "image", "configuration"),
+  ...same("serviceType", "externalTrafficPolicy", "loadBalancerIP", "loadBalancerSourceRanges"),
+  size: "Without an unsafe flag, fewer than two become two, with a warning.",
+};
+
+const SIDECAR = same("enabled", "image", "imagePullPolicy", "resources", "containerSecurityContext");
+const ONLY_OURS = "Refloat never removes one that it did not write.";
+
+/** Their objects are checked against the API server, and their images have never been run. */
+export const UNTESTED_FIELDS = ["proxysql", "pmm", "logcollector", "logCollectorSecretName"];
+
 /** Beyond those, where members and tasks are pods. */
 export const KUBERNETES_FIELDS: ServedFields = {
-  "unsafeFlags.tls": "Always so: members run without TLS.",
+  ...same("unsafeFlags.tls", "sslSecretName", "sslInternalSecretName", "tls.SANs", "tls.issuerConf"),
+  "tls.enabled": "On a running cluster, traffic between members follows it only after a full stop.",
+  "tls.certValidityDuration": "One year when left out.",
+  "tls.caValidityDuration": "Ten years when left out.",
+  users: "A replica leaves it alone, and gets the users of its source.",
+  "pxc.replicationChannels":
+    "A member checks its source every two seconds, and moves on after `sourceRetryCount` failures.",
   updateStrategy: "SmartUpdate when left out. It needs no proxy.",
   upgradeOptions: "The service is told only `crVersion` and the server's version. `backup.image` is not changed.",
   "pxc.autoRecovery": "When it is false, the annotation `refloat.dev/recover` lets one recovery go ahead.",
   ...under("backup", same("annotations", "imagePullSecrets", "serviceAccountName")),
   ...under("pxc", {
-    ...POD,
-    ...same("imagePullPolicy", "imagePullSecrets", "serviceAccountName", "podDisruptionBudget", "gracePeriod"),
+    ...WORKLOAD,
+    expose: true,
+    livenessProbes: "Members have a liveness probe only if this or `livenessDelaySec` is set.",
     image: "A new one is first tried on a backup. Tasks run in it too. It may also be MariaDB with Galera.",
-    "volumeSpec.persistentVolumeClaim": "Its size is fixed once the StatefulSet exists.",
+    volumeSpec: "Only a claim's size can change. Data on an `emptyDir` or a `hostPath` cannot be backed up.",
   }),
+  ...under("haproxy", {
+    ...PROXY,
+    ...same("exposePrimary", "exposeReplicas", "healthCheck", "replicasServiceEnabled", "replicasServiceType"),
+    ...same("replicasServiceLabels", "replicasServiceAnnotations", "replicasExternalTrafficPolicy"),
+    ...same("replicasLoadBalancerIP", "replicasLoadBalancerSourceRanges"),
+    image: "Any image with `haproxy` 2.4 or newer. Refloat writes the backends, and there is no `pxc-monit` container.",
+  }),
+  ...under("proxysql", {
+    ...PROXY,
+    ...same("expose", "volumeSpec", "sidecarResources"),
+    enabled: "Accounts are copied to it only when its pods start or the members change.",
+  }),
+  ...under("pmm", {
+    ...SIDECAR,
+    ...same("serverHost", "serverUser", "customClusterName", "pxcParams", "proxysqlParams"),
+    ...same("livenessProbes", "readinessProbes"),
+  }),
+  ...under("logcollector", { ...SIDECAR, ...same("configuration", "hookScript") }),
+  ...same("logCollectorSecretName", "unsafeFlags.proxySize", "initContainer.resources"),
+  "initContainer.containerSecurityContext": true,
+  enableVolumeExpansion: "True when left out.",
+  ignoreAnnotations: ONLY_OURS,
+  ignoreLabels: ONLY_OURS,
+  vaultSecretName:
+    "It is only mounted in the members. Refloat loads no keyring, so encrypted tables are not supported.",
 };

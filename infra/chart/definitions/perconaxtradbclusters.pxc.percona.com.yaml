@@ -89,6 +89,36 @@ spec:
                     certValidityDuration:
                       type: string
                   x-kubernetes-preserve-unknown-fields: true
+                users:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                      passwordSecretRef:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                          key:
+                            type: string
+                        x-kubernetes-preserve-unknown-fields: true
+                      dbs:
+                        type: array
+                        items:
+                          type: string
+                      hosts:
+                        type: array
+                        items:
+                          type: string
+                      grants:
+                        type: array
+                        items:
+                          type: string
+                      withGrantOption:
+                        type: boolean
+                    x-kubernetes-preserve-unknown-fields: true
                 vaultSecretName:
                   type: string
                 platform:

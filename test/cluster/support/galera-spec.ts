@@ -1,7 +1,7 @@
 import { GALERA_IMAGE, HAPROXY_IMAGE } from "./images/names.ts";
 
 /** On a busy machine a member can be kept off the CPU for longer than Galera waits by default. */
-const SMALL_BUFFERS = `[mysqld]
+export const SMALL_BUFFERS = `[mysqld]
 innodb_buffer_pool_size=32M
 innodb_log_file_size=16M
 key_buffer_size=1M

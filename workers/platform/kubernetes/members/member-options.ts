@@ -17,9 +17,9 @@ import {
   type PodSecrets,
   readPodSecrets,
   secretConfiguration,
-  sidecarsPart,
   timed,
   variablesPart,
+  withSidecars,
 } from "../pods/user-parts.ts";
 import type { StatefulSet } from "../workloads.ts";
 import { CONFIGURATION_KEY } from "./cluster-objects.ts";
@@ -60,10 +60,10 @@ export async function ensureMemberOptions(
   };
 }
 
-export function memberParts(cluster: PxcCluster, secrets: PodSecrets): PodPart[] {
+function memberParts(cluster: PxcCluster, secrets: PodSecrets): PodPart[] {
   const { pxc = {}, initContainer = {}, vaultSecretName } = cluster.spec ?? {};
   const vault = { secretName: vaultSecretName || `${cluster.metadata.name}-vault`, optional: true };
-  return [
+  return withSidecars("pxc", pxc, [
     { init: { resources: initContainer.resources, securityContext: initContainer.containerSecurityContext } },
     { mounts: [{ name: "vault-keyring-secret", mountPath: VAULT_DIR, source: { secret: vault } }] },
     configurationPart(secrets),
@@ -74,8 +74,7 @@ export function memberParts(cluster: PxcCluster, secrets: PodSecrets): PodPart[]
     extraClaimsPart(pxc),
     logCollectorPart(cluster),
     pmmPart(cluster, "pxc", secrets),
-    sidecarsPart(pxc),
-  ];
+  ]);
 }
 
 function configurationPart(secrets: PodSecrets): PodPart {

@@ -43,12 +43,21 @@ export async function readPodSecrets(kube: KubeClient, cluster: PxcCluster, work
   return { variables, configuration: configuration?.data?.root ? undefined : configuration, users, internal };
 }
 
-export function sidecarsPart({ sidecars, sidecarVolumes, sidecarPVCs = [], lifecycle }: ComponentSpec): PodPart {
-  const claims = sidecarPVCs.map(({ metadata, spec }) => ({
-    metadata,
-    spec: { accessModes: ["ReadWriteOnce"], ...(spec as object) },
+/** Adds the user's sidecars to `parts`. As under Percona's operator, one whose name is taken is left out. */
+export function withSidecars(workload: Workload, spec: ComponentSpec, parts: PodPart[]): PodPart[] {
+  const { sidecars = [], sidecarVolumes, sidecarPVCs = [], lifecycle } = spec;
+  const taken = [workload, ...parts.flatMap((part) => part.sidecars ?? []).map((it) => (it as { name: string }).name)];
+  const clashing = sidecars.filter(({ name }) => taken.includes(String(name)));
+  const warnings = clashing.map(({ name }) => ({
+    reason: "SidecarLeftOut",
+    message: `spec.${workload}.sidecars has one named ${name}, and so has the pod already. Rename it.`,
   }));
-  return { sidecars, volumes: sidecarVolumes, claims, container: { lifecycle } };
+  const claims = sidecarPVCs.map((claim) => ({
+    metadata: claim.metadata,
+    spec: { accessModes: ["ReadWriteOnce"], ...(claim.spec as object) },
+  }));
+  const kept = sidecars.filter((sidecar) => !clashing.includes(sidecar));
+  return [...parts, { sidecars: kept, volumes: sidecarVolumes, claims, container: { lifecycle }, warnings }];
 }
 
 export function extraClaimsPart({ extraPVCs = [] }: ComponentSpec): PodPart {

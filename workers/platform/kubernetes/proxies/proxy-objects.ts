@@ -11,7 +11,7 @@ import { affinityOf } from "../pods/affinity.ts";
 import { claimTemplates } from "../pods/data-volume.ts";
 import { pmmPart } from "../pods/pmm.ts";
 import { writeConfigMaps } from "../pods/pod-part.ts";
-import { extraClaimsPart, readPodSecrets, sidecarsPart, variablesPart } from "../pods/user-parts.ts";
+import { extraClaimsPart, readPodSecrets, variablesPart, withSidecars } from "../pods/user-parts.ts";
 import {
   configMapKind,
   disruptionBudgetKind,
@@ -47,13 +47,12 @@ export async function writeProxy(
   try {
     const services = await keepOwned(kube, cluster, proxy.name, serviceKind, proxy.services(cluster));
     const secrets = await readPodSecrets(kube, cluster, proxy.name);
-    const parts = [
+    const parts = withSidecars(proxy.name, spec, [
       ...proxy.parts(cluster, { services, secrets, live }),
       variablesPart(proxy.name, spec, secrets),
       extraClaimsPart(spec),
       pmmPart(cluster, proxy.name, secrets),
-      sidecarsPart(spec),
-    ];
+    ]);
     const files = await writeConfigMaps(kube, cluster, proxy.name, parts);
     await keepOwned(kube, cluster, proxy.name, disruptionBudgetKind, [disruptionBudget(cluster, proxy.name)]);
     if (found && !live)
