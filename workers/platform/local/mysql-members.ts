@@ -4,6 +4,7 @@ import { join } from "node:path";
 import type { RowDataPacket } from "mysql2/promise";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import { isPaused, type PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
+import { withTlsIfRequired } from "../../../shared/secure-transport.ts";
 import { accountStatements, SYSTEM_USERS, usersSecretName } from "../../cluster/users.ts";
 import type { Members, MembersView } from "../platform.ts";
 import { entriesOf, processFolder, volumeFolder } from "./layout.ts";
@@ -118,14 +119,10 @@ async function observe(host: LocalHost, cluster: PxcCluster, beingReplaced = fal
 async function askVersion(port: number, password: string): Promise<string> {
   // Loaded only now, since a worker that starts from zero may have no use for it.
   const { default: mysql } = await import("mysql2/promise");
-  const connection = await mysql.createConnection({
-    host: LOOPBACK,
-    port,
-    user: "root",
-    password,
-    connectTimeout: PROBE_TIMEOUT_MS,
-    allowPublicKeyRetrieval: true,
-  });
+  const login = { host: LOOPBACK, port, user: "root", password, allowPublicKeyRetrieval: true };
+  const connection = await withTlsIfRequired((tls) =>
+    mysql.createConnection({ ...login, ...tls, connectTimeout: PROBE_TIMEOUT_MS }),
+  );
   connection.on("error", () => {});
   try {
     const [rows] = await connection.query<RowDataPacket[]>({
