@@ -5,8 +5,6 @@ import { ALIVE_PATH, MEMBER_PORT } from "../../../agent/member/report.ts";
 import { APPLY_POD_OPTIONS, deferredOptions, POD_OPTIONS } from "../../../cluster/deferred-options.ts";
 import { specProblems } from "../../../cluster/spec-rules.ts";
 import type { MembersWarning } from "../../platform.ts";
-import { DATA_VOLUME } from "../names.ts";
-import { hasClaim } from "../pods/data-volume.ts";
 import { logCollectorPart } from "../pods/log-collector.ts";
 import { memoryTuningPart } from "../pods/memory-tuning.ts";
 import { pmmPart } from "../pods/pmm.ts";
@@ -42,7 +40,7 @@ export async function ensureMemberOptions(
   if (problems[0] && !live && !cluster.status?.pxc?.version) throw problems[0];
   const warnings: MembersWarning[] = [
     ...problems.map(({ reason, message }) => ({ reason, message })),
-    ...volumeWarnings(cluster, live),
+    ...volumeWarnings(cluster),
   ];
 
   const secrets = await readPodSecrets(kube, cluster, "pxc");
@@ -100,13 +98,8 @@ function probesPart(cluster: PxcCluster): PodPart {
   };
 }
 
-function volumeWarnings(cluster: PxcCluster, live: StatefulSet | undefined): MembersWarning[] {
-  const asksForClaim = cluster.spec?.pxc?.volumeSpec?.persistentVolumeClaim !== undefined;
-  if (live && hasClaim(live, DATA_VOLUME) !== asksForClaim) {
-    const message = `spec.pxc.volumeSpec asks for another kind of volume than StatefulSet ${live.metadata.name} has, and the members keep theirs. Move the data to a new cluster instead.`;
-    return [{ reason: "VolumeNotChanged", message }];
-  }
+function volumeWarnings(cluster: PxcCluster): MembersWarning[] {
   const message =
     "The members' data is on no claim, so it can be neither backed up nor restored, and an emptyDir is lost when the cluster pauses. Use spec.pxc.volumeSpec.persistentVolumeClaim for data that matters.";
-  return asksForClaim ? [] : [{ reason: "DataNotOnClaims", message }];
+  return cluster.spec?.pxc?.volumeSpec?.persistentVolumeClaim ? [] : [{ reason: "DataNotOnClaims", message }];
 }

@@ -55,7 +55,7 @@ export function memberStatefulSet(cluster: PxcCluster, agent: AgentImage, now: M
   const pxc = cluster.spec?.pxc ?? {};
   const wake = { queue: "cluster", key: { kind: cluster.kind, namespace, name } } as const;
   const labels = componentLabels(name, "pxc");
-  const added = joinAdditions([dataVolume(DATA_VOLUME, pxc.volumeSpec, now.live), ...(now.additions ?? [])]);
+  const added = joinAdditions([dataVolume("pxc", DATA_VOLUME, pxc.volumeSpec, now.live), ...(now.additions ?? [])]);
   const annotations = { "refloat.dev/configuration": digestOf(pxc.configuration ?? ""), ...added.annotations };
   return {
     metadata: {

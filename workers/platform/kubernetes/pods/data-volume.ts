@@ -4,17 +4,25 @@ import type { PodAddition } from "../members/pod-addition.ts";
 import type { Workload } from "../names.ts";
 import type { StatefulSet } from "../workloads.ts";
 
-/** The volume called `name`. Once the StatefulSet exists it stays what it is, since another would be empty. */
-export function dataVolume(name: string, spec: ComponentSpec["volumeSpec"] = {}, live?: StatefulSet): PodAddition {
-  const { persistentVolumeClaim, hostPath, emptyDir = {} } = spec;
-  if (live && hasClaim(live, name)) return {};
-  const kept = live?.spec.template.spec.volumes?.find((volume) => volume.name === name);
-  if (kept && (persistentVolumeClaim || kept.hostPath?.path !== hostPath?.path)) return { volumes: [kept] };
-  if (!persistentVolumeClaim) return { volumes: [hostPath ? { name, hostPath } : { name, emptyDir }] };
-  return { claims: [{ metadata: { name }, spec: { accessModes: ["ReadWriteOnce"], ...persistentVolumeClaim } }] };
+/** The volume called `name`. Once the StatefulSet exists it must stay what it is, since another would be empty. */
+export function dataVolume(
+  workload: Workload,
+  name: string,
+  { persistentVolumeClaim: claim, hostPath, emptyDir = {} }: ComponentSpec["volumeSpec"] = {},
+  live?: StatefulSet,
+): PodAddition {
+  const had = live?.spec.template.spec.volumes?.find((volume) => volume.name === name);
+  if (live && (claim ? !hasClaim(live, name) : !had || had.hostPath?.path !== hostPath?.path)) {
+    throw new Refusal(
+      "InvalidSpec",
+      `spec.${workload}.volumeSpec asks for another volume than StatefulSet ${live.metadata.name} has its data on. Change it back.`,
+    );
+  }
+  if (!claim) return { volumes: [hostPath ? { name, hostPath } : { name, emptyDir }] };
+  return { claims: [{ metadata: { name }, spec: { accessModes: ["ReadWriteOnce"], ...claim } }] };
 }
 
-export function hasClaim({ spec }: StatefulSet, name: string | undefined): boolean {
+function hasClaim({ spec }: StatefulSet, name: string | undefined): boolean {
   return spec.volumeClaimTemplates?.some(({ metadata }) => metadata?.name === name) ?? false;
 }
 

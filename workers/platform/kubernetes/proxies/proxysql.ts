@@ -2,6 +2,7 @@ import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
 import type { Mount } from "../agent-pod.ts";
 import { exposedService } from "../exposed-service.ts";
 import { ownedBy, servicePorts } from "../members/cluster-objects.ts";
+import { tlsSecretName } from "../members/mounted-files.ts";
 import {
   componentLabels,
   internalSecretName,
@@ -46,7 +47,7 @@ export const proxysql: ProxyKind = {
 
   parts: (cluster, { secrets, live }) => [
     containersPart(cluster, secrets),
-    dataVolume(PROXYSQL_VOLUME, cluster.spec?.proxysql?.volumeSpec, live),
+    dataVolume("proxysql", PROXYSQL_VOLUME, cluster.spec?.proxysql?.volumeSpec, live),
     configurationPart(cluster, secrets),
     hookPart(cluster, "proxysql"),
   ],
@@ -54,7 +55,7 @@ export const proxysql: ProxyKind = {
 
 function containersPart(cluster: PxcCluster, secrets: PodSecrets): PodPart {
   const { name } = cluster.metadata;
-  const { proxysql: spec = {}, sslSecretName, sslInternalSecretName } = cluster.spec ?? {};
+  const spec = cluster.spec?.proxysql ?? {};
   const env = [
     ...variables({
       PXC_SERVICE: membersName(name),
@@ -88,8 +89,8 @@ function containersPart(cluster: PxcCluster, secrets: PodSecrets): PodPart {
     },
     mounts: [
       { name: PROXYSQL_VOLUME, mountPath: "/var/lib/proxysql" },
-      certificates("ssl", sslSecretName || `${name}-ssl`),
-      certificates("ssl-internal", sslInternalSecretName || `${name}-ssl-internal`),
+      certificates("ssl", tlsSecretName(cluster, "client")),
+      certificates("ssl-internal", tlsSecretName(cluster, "cluster")),
     ],
     sidecars: [
       watcher("pxc-monit", membersName(name), "add_pxc_nodes.sh"),
