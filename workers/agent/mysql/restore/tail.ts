@@ -41,7 +41,9 @@ export async function replayTail(
       skipped: GtidSet.parse(copy.skipped),
     };
     const route = timeline ? [{ timeline, from: start.position, skipped: GtidSet.EMPTY }] : [];
-    if (route.flatMap(segmentsOf).length === 0) return copy;
+    // A head past the copy with no segment to show for it is a gap, which the replay refuses.
+    const isAtEnd = start.position.contains(timeline?.head?.position ?? GtidSet.EMPTY);
+    if (isAtEnd && route.flatMap(segmentsOf).length === 0) return copy;
     await beforeChange?.();
     const replay = { store, route, target: pitr.target, crossGaps: pitr.crossGaps };
     const landing = await rollForward(workspace, { start, settings: copy.settings, passwords, replay }, context);
