@@ -116,7 +116,7 @@ export class Round {
     };
     const ended = async () => {
       try {
-        const end = await poll(`${name} to end`, ending, { timeoutMs: DEADLINE_MS, intervalMs: 25 });
+        const end = await poll(`${name} to end`, ending, { timeoutMs: DEADLINE_MS, intervalMs: 100 });
         this.note(`${name}: ${end.state}${end.isGone ? " and gone" : ""}. ${end.message}`);
         return end;
       } catch (error) {

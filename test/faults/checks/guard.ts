@@ -1,6 +1,6 @@
 import { closeSync, existsSync, fstatSync, openSync } from "node:fs";
 
-const LOOK_MS = 25;
+const LOOK_MS = 50;
 
 /**
  * Follows one file of the data through every rename, and calls back as soon as it gains a second name or loses its last.

@@ -53,6 +53,8 @@ export async function startRig(folder: string, build: string, programs: StackPro
     const spec = refloatProcess(home, role, {
       ...refloatEnv(home, { ...servers.access, kubeconfig: api.kubeconfigFor(name) }, programs),
       REFLOAT_RESYNC_SECONDS: RESYNC_SECONDS,
+      // Looks at idle databases would otherwise cost more than the operations do.
+      REFLOAT_IDLE_SECONDS: "60",
       FAULTS_CLOCK: clockFile,
     });
     const skewed = role === "worker" ? ["--import", join(bundleDir, "skewed-clock.mjs")] : [];

@@ -13,7 +13,7 @@ export interface Appender {
 
 export type Writers = ReturnType<typeof writersOf>;
 
-const PAUSE_MS = 150;
+const PAUSE_MS = 300;
 
 /** Two clients that commit and reconnect until they are stopped, and record all that they send. */
 export function writersOf(connect: () => Promise<Appender>) {

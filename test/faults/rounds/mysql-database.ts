@@ -51,7 +51,7 @@ export async function startMysql(rig: Rig, namespace: string, storage: StorageNa
   await site.create(pxcClusterKind, DATABASE, {
     allowUnsafeConfigurations: true,
     pxc: { size: 1, image: "percona/percona-xtradb-cluster:8.4", volumeSpec },
-    backup: { storages: { main: site.block }, pitr: { enabled: true, storageName: "main", timeBetweenUploads: 3 } },
+    backup: { storages: { main: site.block }, pitr: { enabled: true, storageName: "main", timeBetweenUploads: 4 } },
   });
   await site.create(backupPolicyKind, DATABASE, {
     targetRef: { kind: pxcClusterKind.kind, name: DATABASE },
