@@ -42,10 +42,10 @@ export async function serveFunctions(options: FunctionsOptions): Promise<{ url: 
     if (isServed(wake, settings)) doorbell.ring(wake);
   };
 
-  const onObject = (object: KubeObject, previous?: KubeObject): void => {
+  const onObject = (object: KubeObject, previous?: KubeObject, isNew?: boolean): void => {
     for (const wake of route(object).filter((one) => isServed(one, settings))) {
       if (previous === object) doorbell.remind(wake);
-      else if (isNews(wake.queue, object, previous)) {
+      else if (isNews(wake.queue, object, previous, isNew)) {
         const database = wake.key.kind === object.kind ? databaseOfOperation(object) : undefined;
         if (database) doorbell.ringInLane(database, wake);
         else doorbell.ring(wake);

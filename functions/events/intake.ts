@@ -9,7 +9,7 @@ export interface IntakeOptions {
   log: Logger;
   kube: KubeClient & Watcher;
   /** Queues the keys that an object wakes. */
-  onObject(object: KubeObject, previous?: KubeObject): void;
+  onObject(object: KubeObject, previous?: KubeObject, isNew?: boolean): void;
 }
 
 /** How a replica learns of the API server's objects. Every replica can read them; only the leader queues them all. */

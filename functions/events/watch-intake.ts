@@ -20,8 +20,8 @@ export function watchIntake({ settings, log, kube, onObject }: IntakeOptions): I
   const shown = mirroredKinds(settings);
   const mirrored = shown.flatMap((kind) =>
     scopesOf(settings).map((namespace) => {
-      const tell = (object: KubeObject, previous?: KubeObject): void => {
-        if (leading && queued.has(kind)) onObject(object, previous);
+      const tell = (object: KubeObject, previous?: KubeObject, isNew?: boolean): void => {
+        if (leading && queued.has(kind)) onObject(object, previous, isNew);
       };
       return { kind, watch: kube.watch(kind, { ...common, namespace, onObject: tell }) };
     }),

@@ -10,9 +10,10 @@ export interface WatchOptions<T> extends ListOptions {
   log: Logger;
   /**
    * Called with every object of a list, and with each one that is added, changed (from `previous`) or deleted.
-   * In a list that nobody asked for, an object that has not changed is its own `previous`.
+   * In a list that nobody asked for, an object that has not changed is its own `previous`. `isNew` marks
+   * one that was added while it watched.
    */
-  onObject(object: T, previous?: T): void;
+  onObject(object: T, previous?: T, isNew?: boolean): void;
   /** Cuts each object down to what is needed of it, before it is kept or told of. */
   slim?(object: T): T;
   /** How often to list again. */
@@ -40,6 +41,7 @@ type WatchEvent<T> =
   | { type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK"; object: T }
   | { type: "ERROR"; object: { code: number; message: string } };
 
+const STATES = { ADDED: "added", MODIFIED: "present", DELETED: "deleted" } as const;
 const DEFAULT_IDLE_MS = 90_000;
 const FIRST_PAUSE_MS = 200;
 const LONGEST_PAUSE_MS = 10_000;
@@ -183,16 +185,16 @@ export class ListWatch<T extends KubeObject> implements Watch {
       throw new KubeError(event.object.code, event.object.message);
     }
     const previous = event.type === "MODIFIED" ? this.#known.get(idOf(event.object)) : undefined;
-    if (event.type !== "BOOKMARK") this.#tell(event.object, event.type === "DELETED" ? "deleted" : "present", previous);
+    if (event.type !== "BOOKMARK") this.#tell(event.object, STATES[event.type], previous);
     this.#resourceVersion = event.object.metadata.resourceVersion;
   }
 
-  #tell(whole: T, state: "present" | "deleted", previous?: T): void {
+  #tell(whole: T, state: "added" | "present" | "deleted", previous?: T): void {
     if (this.#stopped) return;
     const object = this.#options.slim?.(whole) ?? whole;
     if (state === "deleted") this.#known.delete(idOf(object));
     else this.#known.set(idOf(object), withoutManagedFields(object));
-    this.#options.onObject(object, previous);
+    this.#options.onObject(object, previous, state === "added");
   }
 
   #noteFailure(error: unknown, interrupted: boolean): void {

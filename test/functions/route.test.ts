@@ -92,7 +92,8 @@ describe("a change", () => {
 
   it("of an operation that is under way concerns its own queue alone, until it ends or is deleted", () => {
     const running = { ...backup, status: { state: "Running" } };
-    expect(woken({ status: undefined }, null)).toEqual(["backup"]);
+    expect(isNews("retention", running as never, undefined, true)).toBe(false);
+    expect(woken(running, null)).toHaveLength(3);
     expect(woken(running, { ...backup, status: { state: "Starting" } })).toEqual(["backup"]);
     expect(woken({}, running)).toHaveLength(3);
     expect(woken({ ...running, metadata: { uid: "u", deletionTimestamp: "now" } }, running)).toHaveLength(3);
