@@ -13,7 +13,7 @@ import { ownedBy } from "./cluster-objects.ts";
 export async function ensureInternalSecret(
   kube: KubeClient,
   cluster: PxcCluster,
-  mayChange: boolean,
+  mayChange = false,
 ): Promise<MembersWarning[]> {
   const metadata = ownedBy(cluster, internalSecretName(cluster.metadata.name));
   const users = await kube.get(secretKind, { namespace: metadata.namespace, name: usersSecretName(cluster) });
