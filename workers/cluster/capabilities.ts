@@ -3,9 +3,13 @@ import { proxysql } from "../platform/kubernetes/proxies/proxysql.ts";
 import type { Services } from "../workflow/run.ts";
 import type { Capability } from "./capability.ts";
 import { exposedMembers } from "./exposed-members.ts";
+import { customUsers } from "./passwords/custom-users.ts";
+import { passwordRotation } from "./passwords/password-rotation.ts";
 import { proxyCapability } from "./proxies.ts";
+import { replication } from "./replication/replication.ts";
 import { imageTrial } from "./rollout/image-trial.ts";
 import { rollout } from "./rollout/rollout.ts";
+import { tls } from "./tls/tls.ts";
 import { upgradeOptions } from "./versions/upgrade-options.ts";
 import { volumeGrowth } from "./volume-growth.ts";
 
@@ -14,6 +18,10 @@ export function clusterCapabilities({ platform }: Services, disabledKinds: reado
   const { agentImage } = platform;
   if (!agentImage) return [];
   return [
+    tls,
+    passwordRotation,
+    customUsers,
+    replication,
     proxyCapability(haproxy),
     proxyCapability(proxysql),
     exposedMembers,

@@ -17,6 +17,7 @@ import { ensureInternalSecret } from "./internal-secret.ts";
 import { ensureMemberOptions } from "./member-options.ts";
 import { listMemberPods, type MemberPod, readMembers } from "./member-pods.ts";
 import { goalOf, membersView } from "./members-view.ts";
+import { mountedFiles } from "./mounted-files.ts";
 import { type Goal, nextRecord, nextReplicas } from "./plan-members.ts";
 import { stopInOrder } from "./remove-members.ts";
 import { nextImage, stuckPods } from "./revision.ts";
@@ -105,7 +106,7 @@ async function writeObjects(
   const refusal = specRefusal(cluster);
   if (refusal) throw refusal;
   const goal = goalOf(cluster);
-  const warnings = await ensureInternalSecret(kube, cluster, goal.firstMemberOnly && pods.length === 0);
+  await ensureInternalSecret(kube, cluster);
   const options = await ensureMemberOptions(kube, cluster, live);
   for (const { kind, object } of clusterObjects(cluster)) {
     const id = { namespace: cluster.metadata.namespace, name: object.metadata.name };
@@ -114,11 +115,11 @@ async function writeObjects(
   const { record, replicas, changed } = nextStep(goal, live, pods);
   const updateStrategy = { type: strategyOf(cluster) === "RollingUpdate" ? "RollingUpdate" : "OnDelete" };
   const image = nextImage(cluster, live);
-  const { additions } = options;
+  const additions = [await mountedFiles(kube, cluster), ...options.additions];
   const wanted = memberStatefulSet(cluster, agent, { replicas, record, live, image, updateStrategy, additions });
   const current = live && (await leaveRollingUpdate(kube, live, updateStrategy.type));
   const statefulSet = await writeObject(kube, statefulSetKind, wanted, current, { drifted: changed });
-  return { statefulSet, warnings: [...warnings, ...options.warnings] };
+  return { statefulSet, warnings: options.warnings };
 }
 
 /** A refused spec changes neither the pods nor their number, but the cluster still pauses, resumes and recovers. */
