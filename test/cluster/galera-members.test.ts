@@ -119,20 +119,19 @@ test("three members form one cluster, agree on GTIDs, and made none for the acco
   });
 });
 
-test("a changed password raises a warning, and the run that sees it rewrites nothing", async () => {
-  const kinds = "statefulsets,services,configmaps,poddisruptionbudgets,secrets";
+test("a password is rotated without a change to the members' other objects", async () => {
   const versions = () =>
     world.kubectl(
       "get",
-      kinds,
+      "statefulsets,services,configmaps,poddisruptionbudgets",
       `-lapp.kubernetes.io/instance=${NAME}`,
       "-ojsonpath={.items[*].metadata['name','generation','annotations']} {.items[*].data}",
     );
   const before = await versions();
   await world.kube.patch(secretKind, world.id(`${NAME}-secrets`), { stringData: { operator: "it's \\ n#w" } });
-  await world.waitFor("the warning", async () =>
+  await world.waitFor("the rotation", async () =>
     (await world.kube.list(eventKind, { namespace: world.namespace })).some(
-      ({ reason, message }) => reason === "PasswordsNotRotated" && message.includes("for operator,"),
+      ({ reason, message }) => reason === "PasswordsRotated" && message.includes("of operator "),
     ),
   );
   expect(await versions()).toBe(before);

@@ -1,29 +1,33 @@
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { Refusal } from "../../../shared/errors.ts";
+import { localDomain, USUAL_IDENTITY } from "./identity.ts";
+import type { Bundle } from "./in-effect.ts";
 import { ADMIN_PORT } from "./report.ts";
+
+export type Family = "mariadb" | "mysql";
 
 /** All that differs between the Galera servers. */
 export interface Flavour {
+  family: Family;
   server: string;
   /** The places where packages put the Galera library. */
   providers: string[];
   initialise(dataDir: string): { program: string; args: string[] };
   /** The server needs a data folder of its own before it can receive another member's. */
   initialiseBeforeJoining: boolean;
-  /** What the member's own account needs, to give a state transfer. */
-  donorPrivileges: string;
+  /** Has the server read its certificates for clients again. */
+  reloadTls: string;
+  /** The `[sst]` settings for a transfer in which each side checks the other's certificate, but not its name. */
+  transferTls(paths: Bundle): string[];
   adminSettings(address: string): string[];
   /** Settings that the user's own may replace. */
   defaults: string[];
-  settings(member: { ordinal: number; donorLogin: string; hiddenFolders: string[] }): string[];
+  settings(member: { ordinal: number; donorLogin: string; hiddenFolders: string[]; identity?: number }): string[];
 }
 
-/** Replicated transactions carry this GTID domain on every member. Each has another for its local writes. */
-export const CLUSTER_DOMAIN = 1;
-const FIRST_LOCAL_DOMAIN = 100;
-
 export const MARIADB: Flavour = {
+  family: "mariadb",
   server: "mariadbd",
   providers: [
     "/usr/lib/galera/libgalera_smm.so",
@@ -35,17 +39,18 @@ export const MARIADB: Flavour = {
     args: ["--no-defaults", `--datadir=${dataDir}`, "--skip-test-db", "--skip-name-resolve"],
   }),
   initialiseBeforeJoining: false,
-  donorPrivileges: "RELOAD, PROCESS, LOCK TABLES, BINLOG MONITOR, REPLICA MONITOR",
+  reloadTls: "FLUSH LOCAL SSL",
+  transferTls: ({ ca, cert, key }) => ["encrypt=4", "ssl-mode=REQUIRED", `tca=${ca}`, `tcert=${cert}`, `tkey=${key}`],
   adminSettings: () => [`extra_port=${ADMIN_PORT}`],
   // MySQL's defaults. With MariaDB's own, a power cut loses commits and binlogs fill the volume.
   defaults: ["sync_binlog=1", "binlog_expire_logs_seconds=2592000", "extra_max_connections=10"],
-  settings: ({ ordinal, donorLogin, hiddenFolders }) => [
+  settings: ({ ordinal, donorLogin, hiddenFolders, identity = USUAL_IDENTITY }) => [
     "wsrep_on=ON",
     "wsrep_sst_method=mariabackup",
     `wsrep_sst_auth=${donorLogin}`,
     "wsrep_gtid_mode=ON",
-    `wsrep_gtid_domain_id=${CLUSTER_DOMAIN}`,
-    `gtid_domain_id=${FIRST_LOCAL_DOMAIN + ordinal}`,
+    `wsrep_gtid_domain_id=${identity}`,
+    `gtid_domain_id=${localDomain(identity, ordinal)}`,
     ...hiddenFolders.map((name) => `ignore_db_dirs=${name}`),
   ],
 };
@@ -55,6 +60,7 @@ export const MARIADB: Flavour = {
  * xtrabackup-sst.html; and /8.0/upgrade-guide.html (traffic encryption). The server makes its own donor account.
  */
 export const PERCONA: Flavour = {
+  family: "mysql",
   server: "mysqld",
   providers: ["/usr/lib64/galera4/libgalera_smm.so", "/usr/lib/galera4/libgalera_smm.so"],
   initialise: (dataDir) => ({
@@ -62,15 +68,17 @@ export const PERCONA: Flavour = {
     args: ["--no-defaults", "--initialize-insecure", `--datadir=${dataDir}`],
   }),
   initialiseBeforeJoining: true,
-  donorPrivileges: "USAGE",
+  reloadTls: "ALTER INSTANCE RELOAD TLS",
+  transferTls: ({ ca, cert, key }) => ["encrypt=4", `ssl-ca=${ca}`, `ssl-cert=${cert}`, `ssl-key=${key}`],
   adminSettings: (address) => [`admin_address=${address}`, `admin_port=${ADMIN_PORT}`],
   // ENFORCING, which differs only in its check of explicit locks, denies the GET_LOCK that a backup takes.
-  defaults: ["pxc_strict_mode=MASTER"],
+  // Channels are kept in tables, so a state transfer or a restore would otherwise bring along running ones.
+  defaults: ["pxc_strict_mode=MASTER", "loose_skip_replica_start"],
   settings: () => [
     "wsrep_sst_method=xtrabackup-v2",
     "gtid_mode=ON",
     "enforce_gtid_consistency=ON",
-    // Encryption needs one certificate on all members, and each would make its own.
+    // It would use the clients' certificate, or one that each member makes. Refloat sets Galera's options itself.
     "pxc_encrypt_cluster_traffic=OFF",
     "pxc_maint_transition_period=0",
     "mysqlx_socket=/tmp/mysqlx.sock",

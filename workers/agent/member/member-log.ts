@@ -21,14 +21,22 @@ export function printer(file: string | undefined): (line: string) => void {
 /** The container's log: the server's lines, without passwords, and the member's reports. */
 export class MemberLog {
   readonly #print: (line: string) => void;
-  readonly #secrets: string[];
+  readonly #secrets = new Set<string>();
   #report = "";
   #linesSinceReport = 0;
   #recent: string[] = [];
 
   constructor(print: (line: string) => void, secrets: string[]) {
     this.#print = print;
-    this.#secrets = secrets.filter((secret) => secret.length >= SHORTEST_REDACTED);
+    this.hide(secrets);
+  }
+
+  hide(secrets: string[]): void {
+    for (const secret of secrets) if (secret.length >= SHORTEST_REDACTED) this.#secrets.add(secret);
+  }
+
+  redact(text: string): string {
+    return [...this.#secrets].reduce((line, secret) => line.replaceAll(secret, "[secret]"), text);
   }
 
   report(report: MemberReport): void {
@@ -39,7 +47,7 @@ export class MemberLog {
   }
 
   serverLine(text: string): void {
-    const redacted = this.#secrets.reduce((line, secret) => line.replaceAll(secret, "[secret]"), text);
+    const redacted = this.redact(text);
     // A logged query may hold any text, and must not pass for a report.
     const line = redacted.startsWith("{") ? ` ${redacted}` : redacted;
     this.#recent = [...this.#recent.slice(1 - KEPT_LINES), line];

@@ -9,6 +9,7 @@ const PEER_TIMEOUT_MS = 5000;
 export interface Peer {
   address: string;
   uuid: string;
+  identity?: number;
 }
 
 /** What a member tells whoever asks. */
@@ -19,6 +20,9 @@ export interface Standing {
   synced?: boolean;
   /** Its server has served, and runs, but does not answer. */
   stuck?: boolean;
+  identity?: number;
+  /** It runs replication channels, or is about to. */
+  replicating?: boolean;
 }
 
 export function httpStatus(path: string | undefined, { uuid, takesClients, synced, stuck }: Standing): number {
@@ -39,21 +43,29 @@ export async function serveReadiness(cluster: string, now: () => Standing): Prom
   return server;
 }
 
+type Answer = Standing & { address: string };
+
 /** The members that are part of a primary component right now. Those `known` are asked even if DNS fails. */
-export async function servingPeers({ cluster, peers }: MemberInput, known: Peer[] = []): Promise<Peer[]> {
+export async function servingPeers(input: MemberInput, known: Peer[] = []): Promise<Peer[]> {
+  const answers = await askMembers(input, known);
+  return answers.flatMap(({ address, uuid, identity }) => (uuid ? [{ address, uuid, identity }] : []));
+}
+
+/** Every member that answers, this one too. */
+export async function askMembers({ cluster, peers }: MemberInput, known: Peer[] = []): Promise<Answer[]> {
   // The name has no address until the first pod has one.
   const found = await lookup(peers, { all: true }).catch(() => []);
   const addresses = new Set([...found, ...known].map(({ address }) => address));
   const answers = await Promise.all([...addresses].map((address) => ask(address, cluster)));
-  return answers.filter((peer) => peer !== undefined);
+  return answers.filter((answer) => answer !== undefined);
 }
 
-function ask(address: string, cluster: string): Promise<Peer | undefined> {
+function ask(address: string, cluster: string): Promise<Answer | undefined> {
   return new Promise((resolve) => {
     const signal = AbortSignal.timeout(PEER_TIMEOUT_MS);
     get({ host: address, port: MEMBER_PORT, path: READY_PATH, agent: false, signal }, async (response) => {
-      const answer = (await json(response).catch(() => undefined)) as { cluster?: string; uuid?: string } | undefined;
-      resolve(answer?.cluster === cluster && answer.uuid ? { address, uuid: answer.uuid } : undefined);
+      const answer = (await json(response).catch(() => undefined)) as (Standing & { cluster?: string }) | undefined;
+      resolve(answer?.cluster === cluster ? { ...answer, address } : undefined);
     }).on("error", () => resolve(undefined));
   });
 }

@@ -27,7 +27,7 @@ export interface MemberInput {
   logFile?: string;
   /** Holds the ticket of this member's report once it is to bootstrap. */
   orderFile: string;
-  passwords: Record<string, { secretName: string; secretKey: string }>;
+  passwords?: object;
 }
 
 /** Set by the platform from the pod's own fields. */

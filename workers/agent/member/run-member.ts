@@ -2,18 +2,21 @@ import { randomBytes, randomUUID } from "node:crypto";
 import { rm, writeFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { readIfPresent } from "../../../shared/files.ts";
-import { forgetTimelineStart, timelineStartSql } from "../mysql/timeline-start.ts";
+import { forgetTimelineStart } from "../mysql/timeline-start.ts";
 import type { AgentContext } from "../protocol.ts";
 import { markComplete, readPosition } from "./data-folder.ts";
-import { CLUSTER_DOMAIN, findInstallation } from "./flavours.ts";
+import { findInstallation } from "./flavours.ts";
 import { GaleraServer } from "./galera-server.ts";
+import { MOUNT_DIRS } from "./in-effect.ts";
 import { MemberLog, printer } from "./member-log.ts";
+import { mounted } from "./mounted.ts";
 import { type Peer, type Standing, serveReadiness, servingPeers } from "./peers.ts";
+import { ACCOUNTS_FILE, prepareRun, type ServerRun } from "./prepare-run.ts";
 import { OPTION_FILE, prepareBootstrap, prepareJoin, recoverState } from "./prepare-start.ts";
 import { MEMBER_ENV, type MemberInput } from "./report.ts";
-import { accountsFile, optionFile, type ServerSettings } from "./server-files.ts";
+import { optionFile, type ServerSettings } from "./server-files.ts";
+import type { Mounts, Upkeep } from "./upkeep.ts";
 
-const ACCOUNTS_FILE = "/tmp/accounts.sql";
 const WAITING_POLL_MS = 250;
 const SERVING_POLL_MS = 1000;
 /** Galera mends a short partition by itself. After this long the member stops, so that its position can be weighed. */
@@ -30,10 +33,12 @@ interface Start {
 interface Member {
   input: MemberInput;
   settings: ServerSettings;
-  accounts: string;
+  mounts: Mounts;
   log: MemberLog;
   signal: AbortSignal;
   standing: Standing;
+  /** While a server runs. */
+  run?: ServerRun;
 }
 
 /**
@@ -42,8 +47,11 @@ interface Member {
  */
 export async function runMember(input: MemberInput, context: AgentContext): Promise<void> {
   const member = await describeMember(input, context);
-  await writeFile(OPTION_FILE, optionFile(member.settings), { mode: 0o600 });
-  const readiness = await serveReadiness(input.cluster, () => member.standing);
+  const readiness = await serveReadiness(input.cluster, () => ({
+    ...member.standing,
+    identity: member.run?.identity,
+    replicating: member.run?.replicator.replicating,
+  }));
   try {
     while (!member.signal.aborted) await serve(member, await waitForCluster(member));
   } catch (error) {
@@ -54,8 +62,6 @@ export async function runMember(input: MemberInput, context: AgentContext): Prom
 }
 
 async function describeMember(input: MemberInput, context: AgentContext): Promise<Member> {
-  const passwords: Record<string, string> = {};
-  for (const [user, ref] of Object.entries(input.passwords)) passwords[user] = (await context.readSecret(ref)) ?? "";
   const settings: ServerSettings = {
     installation: findInstallation(process.env.PATH ?? ""),
     dataDir: context.setting("dataDir"),
@@ -65,8 +71,13 @@ async function describeMember(input: MemberInput, context: AgentContext): Promis
     memberPassword: randomBytes(16).toString("hex"),
     configuration: await readConfiguration(input),
   };
-  const log = new MemberLog(printer(input.logFile), [...Object.values(passwords), settings.memberPassword]);
-  return { input, settings, accounts: accountsFile(settings, passwords), log, signal: context.signal, standing: {} };
+  const mounts = {
+    passwords: mounted(MOUNT_DIRS.passwords),
+    tls: mounted(MOUNT_DIRS.tls),
+    replication: mounted(MOUNT_DIRS.replication),
+  };
+  const log = new MemberLog(printer(input.logFile), [settings.memberPassword]);
+  return { input, settings, mounts, log, signal: context.signal, standing: {} };
 }
 
 async function readConfiguration({ tuningFile, configurationFile }: MemberInput): Promise<string> {
@@ -77,6 +88,8 @@ async function readConfiguration({ tuningFile, configurationFile }: MemberInput)
 /** Waits for a peer to join or for the order to bootstrap. */
 async function waitForCluster({ input, settings, log, signal }: Member): Promise<Start> {
   log.report({ phase: "recovering" });
+  // A recovery talks to nobody, so it needs no certificates.
+  await writeFile(OPTION_FILE, optionFile(settings), { mode: 0o600 });
   const position = await readPosition(settings.dataDir, () => recoverState(settings, signal));
   const ticket = randomUUID();
   for (;;) {
@@ -97,18 +110,20 @@ async function waitForCluster({ input, settings, log, signal }: Member): Promise
 /** Runs the server until the member is asked to stop or has lost the primary component. */
 async function serve(member: Member, start: Start): Promise<void> {
   const { settings, log, signal } = member;
-  const startupSql = member.accounts + (await timelineStartSql(settings.dataDir, CLUSTER_DOMAIN));
-  await writeFile(ACCOUNTS_FILE, startupSql, { mode: 0o600 });
+  const run = await prepareRun(member, start.peers);
+  member.run = run;
   signal.throwIfAborted();
   const args = [`--defaults-file=${OPTION_FILE}`, `--init-file=${ACCOUNTS_FILE}`, ...start.args];
   const server = new GaleraServer(settings.installation.server, args, settings.memberPassword, log);
   try {
     if (start.peers.length > 0) await awaitTransfer(member, server, start.peers);
-    await watch(member, server);
+    await watch(member, server, run.upkeep);
     if (!server.running) throw new Error(`The server ${await server.ended}: ${log.cause()}`);
   } finally {
     member.standing = {};
+    run.upkeep.end();
     await server.stop();
+    member.run = undefined;
     await rm(ACCOUNTS_FILE, { force: true });
   }
 }
@@ -126,7 +141,7 @@ async function awaitTransfer({ input, signal }: Member, server: GaleraServer, pe
   }
 }
 
-async function watch(member: Member, server: GaleraServer): Promise<void> {
+async function watch(member: Member, server: GaleraServer, upkeep: Upkeep): Promise<void> {
   const { settings, log, signal } = member;
   let nonPrimarySince: number | undefined;
   let hasServed = false;
@@ -135,7 +150,8 @@ async function watch(member: Member, server: GaleraServer): Promise<void> {
     if (status?.ready) {
       if (!member.standing.uuid)
         await Promise.all([markComplete(settings.dataDir), forgetTimelineStart(settings.dataDir)]);
-      log.report({ phase: "serving", uuid: status.uuid, version: status.version });
+      await upkeep.begin();
+      log.report({ phase: "serving", uuid: status.uuid, version: status.version, inEffect: upkeep.inEffect });
     } else if (status) {
       const doing = status.primary ? `catching up (${status.state})` : "cut off from the primary component";
       log.report({ phase: "starting", doing });

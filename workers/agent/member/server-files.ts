@@ -1,10 +1,12 @@
 import { accountStatements, SYSTEM_USERS, type SystemUser } from "../../cluster/users.ts";
 import { INCOMPLETE_FILE } from "./data-folder.ts";
 import type { Installation } from "./flavours.ts";
+import { USUAL_IDENTITY } from "./identity.ts";
+import { encryptingProviderOptions, type TlsMode, tlsPaths } from "./tls-files.ts";
 
 export const SOCKET = "/tmp/mysql.sock";
 
-/** Watches the server and gives state transfers. Its password is new at each start and never leaves the pod. */
+/** Looks after the server and gives state transfers. Its password is new at each start and never leaves the pod. */
 export const MEMBER_USER = "refloat_member";
 
 const WORK_FOLDER = ".refloat";
@@ -29,16 +31,23 @@ export interface ServerSettings {
   memberPassword: string;
   /** The user's own settings. */
   configuration: string;
+  tls?: TlsMode;
+  identity?: number;
+  /** Where Refloat runs the replication channels. */
+  replica?: { readOnly: boolean };
 }
 
 /** The server's one option file. The last value wins, so the user's settings go before those that Refloat needs. */
 export function optionFile(settings: ServerSettings): string {
   const { flavour, provider } = settings.installation;
   const kept = KEPT_BY_TRANSFER.map((name) => `.*/${name.replace(/[.+]/g, "[$&]")}$`);
+  const { tls, replica, identity = USUAL_IDENTITY } = settings;
+  const client = tlsPaths("client");
   return [
     "[mysqld]",
     "skip_name_resolve",
     ...flavour.defaults,
+    ...(tls ? [`ssl_ca=${client.ca}`, `ssl_cert=${client.cert}`, `ssl_key=${client.key}`] : []),
     settings.configuration,
     "[mysqld]",
     `datadir=${settings.dataDir}`,
@@ -46,7 +55,9 @@ export function optionFile(settings: ServerSettings): string {
     "pid_file=/tmp/mysql.pid",
     "port=3306",
     ...flavour.adminSettings(settings.address),
-    "server_id=1",
+    `server_id=${identity}`,
+    ...(replica ? ["loose_skip_slave_start"] : []),
+    ...(replica?.readOnly ? ["read_only=ON"] : []),
     "log_bin=binlog",
     "binlog_format=ROW",
     "log_slave_updates=ON",
@@ -60,8 +71,11 @@ export function optionFile(settings: ServerSettings): string {
       ordinal: Number(settings.name.split("-").at(-1)),
       donorLogin: `${MEMBER_USER}:${settings.memberPassword}`,
       hiddenFolders: [WORK_FOLDER, "lost+found"],
+      identity,
     }),
+    ...(tls === "all" ? [`wsrep_provider_options="${encryptingProviderOptions(settings.configuration)}"`] : []),
     "[sst]",
+    ...(tls === "all" ? flavour.transferTls(tlsPaths("cluster")) : []),
     `cpat=${[...kept, ".*[.]pem$", ".*[.]log$", ".*[.]err$"].join("\\|")}`,
     "",
   ].join("\n");
@@ -76,7 +90,7 @@ export function accountsFile(settings: ServerSettings, passwords: Partial<Record
     ...SYSTEM_USERS.flatMap((user) => (passwords[user] ? accountStatements(user, passwords[user]) : [])),
     `CREATE USER IF NOT EXISTS ${member} IDENTIFIED BY '${settings.memberPassword}'`,
     `ALTER USER ${member} IDENTIFIED BY '${settings.memberPassword}'`,
-    `GRANT ${settings.installation.flavour.donorPrivileges} ON *.* TO ${member}`,
+    `GRANT ALL ON *.* TO ${member} WITH GRANT OPTION`,
   ];
   return statements.map((statement) => `${statement};\n`).join("");
 }

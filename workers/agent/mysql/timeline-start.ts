@@ -2,6 +2,7 @@ import { rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { GtidSet } from "../../../shared/archive/gtid-set.ts";
 import { readIfPresent } from "../../../shared/files.ts";
+import { identityOfDomain, USUAL_IDENTITY } from "../member/identity.ts";
 
 // Galera on MariaDB numbers transactions from a counter in InnoDB, which a replay without Galera does not move.
 // Left alone, a restored cluster would give the replayed transactions' numbers to new ones.
@@ -10,6 +11,7 @@ const FILE = "timeline.start";
 
 /** A table that never exists. Dropping it is a transaction that changes nothing. */
 export const START_MARKER = "refloat_timeline_start";
+export const MARKER_SQL = `DROP TABLE IF EXISTS mysql.${START_MARKER}`;
 
 /** Leaves word of a restored data folder's position for the member that will start on it. */
 export function noteTimelineStart(dataDir: string, position: string): Promise<void> {
@@ -20,11 +22,30 @@ export function noteTimelineStart(dataDir: string, position: string): Promise<vo
 export async function timelineStartSql(dataDir: string, domain: number): Promise<string> {
   const text = await readIfPresent(join(dataDir, FILE));
   if (!text) return "";
-  const numbers = [...GtidSet.parse(text).entries()].flatMap(([source, [, last]]) =>
-    source === String(domain) ? [last] : [],
-  );
-  const next = Math.max(0, ...numbers) + 1;
-  return `SET SESSION wsrep_on = ON;\nSET SESSION sql_log_bin = 1;\nSET SESSION wsrep_gtid_seq_no = ${next};\nDROP TABLE IF EXISTS mysql.${START_MARKER};\n`;
+  const lasts = new Map([...GtidSet.parse(text).entries()].map(([source, [, last]]) => [Number(source), last]));
+  const others = domain === USUAL_IDENTITY ? [] : [...lasts].filter(([other]) => other !== domain);
+  const statements = [
+    "SET SESSION sql_log_bin = 1",
+    ...(others.length > 0 ? positionStatements(others) : []),
+    "SET SESSION wsrep_on = ON",
+    `SET SESSION wsrep_gtid_seq_no = ${(lasts.get(domain) ?? 0) + 1}`,
+    MARKER_SQL,
+  ];
+  return statements.map((statement) => `${statement};\n`).join("");
+}
+
+/** A replica goes on from its binlog's position, so that must name the last transaction that it has of its source. */
+function positionStatements(lasts: [domain: number, last: number][]): string[] {
+  return [
+    // While it is on, no session may take another server id.
+    "SET GLOBAL wsrep_gtid_mode = OFF",
+    ...lasts.flatMap(([domain, last]) => [
+      `SET SESSION gtid_domain_id = ${domain}, server_id = ${identityOfDomain(domain)}, gtid_seq_no = ${last}`,
+      MARKER_SQL,
+    ]),
+    "SET SESSION gtid_domain_id = DEFAULT, server_id = DEFAULT",
+    "SET GLOBAL wsrep_gtid_mode = ON",
+  ];
 }
 
 export function forgetTimelineStart(dataDir: string): Promise<void> {

@@ -14,6 +14,7 @@ import {
   reportLine,
   SYNCED_PATH,
 } from "../../../../workers/agent/member/report.ts";
+import { encryptingProviderOptions } from "../../../../workers/agent/member/tls-files.ts";
 
 const NO_UUID = "00000000-0000-0000-0000-000000000000";
 
@@ -84,4 +85,12 @@ test("the end of a busy log holds the true report, and no password", () => {
   log.serverLine(reportLine({ phase: "starting", doing: "what a logged query says" }));
   expect(lastReport(lines.slice(-100).join("\n"))).toMatchObject({ phase: "recovering" });
   expect(lines.join() + log.cause()).not.toContain("open-sesame");
+});
+
+test.each([
+  ["", ""],
+  ['wsrep_provider_options="a=1"\nwsrep-provider-options = "b=2; socket.ssl=no; c=3" # why', "b=2;c=3;"],
+  ["[galera]\nwsrep_provider_options=a=1 # why\n[sst]\nwsrep_provider_options=b=2", "a=1;"],
+])("Galera's options for TLS follow those that %j would have given it", (configuration, kept) => {
+  expect(encryptingProviderOptions(configuration).split("socket.ssl=yes;")[0]).toBe(kept);
 });

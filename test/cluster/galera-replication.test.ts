@@ -1,0 +1,155 @@
+import { type Connection, createConnection, type RowDataPacket } from "mysql2/promise";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { eventKind } from "../../shared/resources/core.ts";
+import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { REPLICATION_POD } from "../../workers/cluster/replication/replication.ts";
+import { archivingTo } from "../support/operations.ts";
+import { clusterOperations } from "./support/cluster-operations.ts";
+import { type ClusterWorld, startClusterWorld } from "./support/cluster-world.ts";
+import { HAPROXY } from "./support/galera-spec.ts";
+import { podKind } from "./support/pods.ts";
+import { ProxyWriter } from "./support/proxy-writer.ts";
+
+// The tests share both clusters and one client that writes to the source, and run in order.
+const [SOURCE, REPLICA] = ["east", "west"];
+const CHANNEL = "east_to_west";
+const CLERK = { user: "clerk", password: "clerks-password" };
+
+let world: ClusterWorld;
+let writer: ProxyWriter;
+
+beforeAll(async () => {
+  world = await startClusterWorld();
+  await world.createGalera(SOURCE, {
+    haproxy: HAPROXY,
+    pxc: { replicationChannels: [{ name: CHANNEL, isSource: true }] },
+  });
+  await world.createGalera(REPLICA, {
+    secretsName: `${SOURCE}-secrets`,
+    sslSecretName: `${SOURCE}-ssl`,
+    unsafeFlags: { pxcSize: true },
+    pxc: { size: 2 },
+    ...archivingTo("azure"),
+  });
+  writer = await ProxyWriter.start(world, SOURCE);
+  await (await world.connect(SOURCE, 0)).query("CREATE USER ? IDENTIFIED BY ?; GRANT ALL ON `load`.* TO ?", [
+    CLERK.user,
+    CLERK.password,
+    CLERK.user,
+  ]);
+});
+afterAll(async () => {
+  await writer?.stop();
+  await world?.stop();
+});
+
+const sourceHost = (ordinal: number) => `${SOURCE}-pxc-${ordinal}.${SOURCE}-pxc.${world.namespace}.svc`;
+const replica = async () => (await world.kube.get(pxcClusterKind, world.id(REPLICA))) ?? expect.unreachable();
+const setChannels = (replicationChannels: object[]) =>
+  world.kube.patch(pxcClusterKind, world.id(REPLICA), { spec: { pxc: { replicationChannels } } });
+
+async function rows(connection: Connection, sql: string) {
+  return (await connection.query<RowDataPacket[]>(sql))[0];
+}
+
+/** For each member of the replica, the source of each of its channels. */
+async function channels() {
+  const members = await world.connectAll(REPLICA);
+  const states = await Promise.all(members.map((member) => rows(member, "SHOW ALL SLAVES STATUS")));
+  for (const member of members) member.destroy();
+  return states.map((list) => list.map(({ Connection_name, Master_Host }) => `${Connection_name}@${Master_Host}`));
+}
+
+async function labelled() {
+  const labelSelector = `${REPLICATION_POD}=true`;
+  return (await world.kube.list(podKind, { namespace: world.namespace, labelSelector })).map(
+    (pod) => pod.metadata.name,
+  );
+}
+
+/** Every member of the replica gets all that the source has acknowledged by now. */
+async function caughtUp(ordinals = [0, 1]) {
+  await writer.progress();
+  const last = writer.acknowledged.at(-1) ?? 0;
+  for (const ordinal of ordinals) {
+    const member = await world.connect(REPLICA, ordinal);
+    await world.waitFor(`member ${ordinal} of the replica to catch up`, async () =>
+      (await writer.missingFrom(member)).every((id) => id > last),
+    );
+    member.destroy();
+  }
+}
+
+async function clerkWrites(ordinal: number, id: number) {
+  const host = (await world.kube.get(podKind, world.id(`${REPLICA}-pxc-${ordinal}`)))?.status?.podIP;
+  const connection = await createConnection({ host: host ?? expect.unreachable(), ...CLERK });
+  await connection.query("INSERT INTO `load`.numbers VALUES (?)", [id]).finally(() => connection.destroy());
+}
+
+test("an empty cluster becomes a read-only replica of the heaviest source, over checked TLS", async () => {
+  const sourcesList = [0, 1, 2].map((ordinal) => ({ host: sourceHost(ordinal), weight: 10 * (ordinal + 1) }));
+  const configuration = { sourceRetryCount: 2, ssl: true, ca: "/etc/mysql/ssl/ca.crt" };
+  await setChannels([{ name: CHANNEL, isSource: false, sourcesList, configuration }]);
+  await world.galeraReady(REPLICA);
+  await caughtUp();
+
+  expect(await channels()).toEqual([[`${CHANNEL}@${sourceHost(2)}`], []]);
+  expect(await labelled()).toEqual([`${REPLICA}-pxc-0`]);
+  for (const ordinal of [0, 1]) await expect(clerkWrites(ordinal, -1)).rejects.toThrow("read-only");
+  expect((await replica()).status?.pxcReplication?.replicationChannels).toEqual([
+    { name: CHANNEL, ...configuration, sourceConnectRetry: 60, sslSkipVerify: false },
+  ]);
+});
+
+test("it follows the source's failure to the next heaviest, and loses no commit", async () => {
+  const script = 'kill -KILL "$(cat /tmp/mysql.pid)"';
+  await world.kubectl("exec", `${SOURCE}-pxc-2`, "-c", "pxc", "--", "sh", "-c", script);
+  const killedAt = Date.now();
+  await caughtUp();
+  console.error(`The replica had caught up ${Date.now() - killedAt} ms after its source was killed`);
+  expect(await channels()).toEqual([[`${CHANNEL}@${sourceHost(1)}`], []]);
+  await world.waitFor("the Event", async () =>
+    (await world.kube.list(eventKind, { namespace: world.namespace })).some(
+      ({ reason, message }) => reason === "ReplicationSourceChanged" && message.includes(`from ${sourceHost(1)}`),
+    ),
+  );
+});
+
+test("another member takes the channel over and hands it back, and nothing is applied twice", async () => {
+  await world.kubectl("delete", "pod", `${REPLICA}-pxc-0`, "--wait=false");
+  await world.waitFor("member 1 to be labelled", async () => (await labelled()).includes(`${REPLICA}-pxc-1`));
+  await caughtUp([1]);
+  await world.waitFor("member 0 to run the channel again", async () => {
+    const [first, second] = await channels();
+    return first?.length === 1 && second?.length === 0;
+  });
+  await caughtUp();
+  expect(await labelled()).toEqual([`${REPLICA}-pxc-0`]);
+});
+
+test("it goes on from a restored backup of the source", async () => {
+  const { name } = await clusterOperations(world, SOURCE).backUp("s3");
+  await clusterOperations(world, REPLICA).restore({ backupName: name });
+  await world.galeraReady(REPLICA);
+  await caughtUp();
+  expect((await replica()).status?.message).toBeUndefined();
+});
+
+test("without its channel it takes writes, and its own backup restores both kinds of commit", async () => {
+  const operations = clusterOperations(world, REPLICA, "promoted");
+  const { name } = await operations.backUp("azure");
+  await caughtUp();
+  await writer.stop();
+  const member = await world.connect(REPLICA, 0);
+  await world.waitFor("the last commits", async () => (await writer.missingFrom(member)).length === 0);
+
+  await setChannels([{ name: CHANNEL, isSource: true }]);
+  expect((await world.galeraReady(REPLICA)).status?.pxcReplication).toBeUndefined();
+  expect([await channels(), await labelled()]).toEqual([[[], []], []]);
+  await clerkWrites(1, -1);
+
+  await operations.restore({ backupName: name, pitr: { type: "latest" } });
+  const restored = await world.connect(REPLICA, 0);
+  expect(await writer.missingFrom(restored)).toEqual([]);
+  expect(await rows(restored, "SELECT id FROM `load`.numbers WHERE id < 0")).toEqual([{ id: -1 }]);
+});

@@ -1,0 +1,102 @@
+import { messageOf } from "../../../../shared/errors.ts";
+import type { Session } from "../../mysql/session.ts";
+import type { Channel, ReplicationReport } from "../in-effect.ts";
+import type { ChannelState, Dialect } from "./dialects.ts";
+import { SEED } from "./mariadb-position.ts";
+import { type Offer, probe, showSource } from "./probe.ts";
+
+/** An applier that has stopped is started again after this many looks, in case its cause was mended. */
+const LOOKS_BETWEEN_STARTS = 5;
+
+export interface Look {
+  session: Session;
+  state: ChannelState | undefined;
+  passwords: string[];
+  /** A source that serves another history is passed over. */
+  sourceHistory?: string;
+  /** Called before the channel is made. It may throw. */
+  beforeStart(offer: Offer): Promise<void>;
+}
+
+/** Keeps one channel on a source that serves. It stays with a source for as long as that works. */
+export class ChannelFollower {
+  readonly channel: Channel;
+  /** The source that the server was given. */
+  offer: Offer | undefined;
+  readonly #dialect: Dialect;
+  #failures = 0;
+  #looksStopped = 0;
+  #problem: string | undefined;
+
+  constructor(channel: Channel, dialect: Dialect) {
+    this.channel = channel;
+    this.#dialect = dialect;
+  }
+
+  /** A problem stays in the report until the channel is seen working. */
+  async look(look: Look): Promise<ReplicationReport["channels"][number]> {
+    const { name } = this.channel;
+    const { state } = look;
+    const offer = state && this.offer;
+    try {
+      if (offer && (await this.#check(look, offer, state))) {
+        this.#problem = undefined;
+        return { name, followed: { source: showSource(offer.source) } };
+      }
+      if (!offer || this.#failures >= this.channel.sourceRetryCount) await this.#move(look, await this.#choose(look));
+    } catch (error) {
+      this.#problem = messageOf(error);
+    }
+    return { name, problem: this.#problem };
+  }
+
+  async #check(look: Look, offer: Offer, state: ChannelState): Promise<boolean> {
+    const at = showSource(offer.source);
+    const now = await this.#probe(look, offer.source).catch(messageOf);
+    if (typeof now === "string" || !state.receiving) {
+      this.#failures++;
+      this.#problem =
+        typeof now === "string" ? now : state.receiveError ? `${at}: ${state.receiveError}` : this.#problem;
+      return false;
+    }
+    this.#failures = 0;
+    // The server would need the new password only when it next connects, and fail then.
+    if (now.password !== offer.password) await this.#move(look, now);
+    if (state.applying) return true;
+    this.#problem = `${at}: ${state.applyError ?? "its applier was stopped"}`;
+    if (++this.#looksStopped % LOOKS_BETWEEN_STARTS === 0) await look.session.query(this.#dialect.start(state.name));
+    return false;
+  }
+
+  /** The heaviest that serves. The one that has just failed comes last. */
+  async #choose(look: Look): Promise<Offer> {
+    const answers = await Promise.all(this.channel.sources.map((source) => this.#probe(look, source).catch(messageOf)));
+    const offers = answers.filter((answer) => typeof answer !== "string");
+    const offer = offers.find(({ source }) => source !== this.offer?.source) ?? offers[0];
+    if (!offer) throw new Error(`No source serves. ${answers.join("; ")}`);
+    return offer;
+  }
+
+  async #probe(look: Look, source: Offer["source"]): Promise<Offer> {
+    const offer = await probe(this.channel, source, look.passwords);
+    if (!look.sourceHistory || offer.history === look.sourceHistory) return offer;
+    // Once the other history's numbers had caught up, the server would carry on with it.
+    if (source === this.offer?.source) await this.#remove(look);
+    throw new Error(`${showSource(source)}: it has been restored, or is another cluster. ${SEED}`);
+  }
+
+  async #move(look: Look, offer: Offer): Promise<void> {
+    await this.#remove(look);
+    await look.beforeStart(offer);
+    await look.session.query(this.#dialect.create(this.channel, offer));
+    await look.session.query(this.#dialect.start(this.channel.name));
+    this.offer = offer;
+    this.#failures = 0;
+  }
+
+  async #remove(look: Look): Promise<void> {
+    const { state } = look;
+    look.state = undefined;
+    if (state) for (const sql of this.#dialect.remove(state.name)) await look.session.query(sql);
+  }
+}
