@@ -2,13 +2,11 @@ import type { NewObject } from "../../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
 import { MEMBER_ENV, MEMBER_PORT, type MemberInput, READY_PATH } from "../../../agent/member/report.ts";
 import { AGENT_ENV } from "../../../agent/protocol.ts";
-import { SYSTEM_USERS } from "../../../cluster/users.ts";
 import { type AgentImage, agentPodSpec } from "../agent-pod.ts";
 import {
   componentLabels,
   DATA_DIR,
   DATA_VOLUME,
-  internalSecretName,
   MEMBER_CONTAINER,
   MEMBER_PORTS,
   marksOf,
@@ -81,13 +79,11 @@ export function memberStatefulSet(cluster: PxcCluster, agent: AgentImage, now: M
 function podSpec(cluster: PxcCluster, agent: AgentImage, added: Required<PodAddition>, image?: string): object {
   const { namespace, name } = cluster.metadata;
   const pxc = cluster.spec?.pxc ?? {};
-  const secretName = internalSecretName(name);
   const input: MemberInput = {
     cluster: `${namespace}/${name}`,
     peers: `${unreadyServiceName(name)}.${namespace}.svc`,
     configurationFile: `${CONFIGURATION_DIR}/${CONFIGURATION_KEY}`,
     orderFile: `${ORDER_DIR}/ticket`,
-    passwords: Object.fromEntries(SYSTEM_USERS.map((user) => [user, { secretName, secretKey: user }])),
     ...added.input,
   };
   const order = { path: "ticket", fieldRef: { fieldPath: `metadata.annotations['${ORDER}']` } };
