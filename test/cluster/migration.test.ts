@@ -13,9 +13,10 @@ import { filesOf } from "../support/percona-layout.ts";
 import { programs } from "../support/programs.ts";
 import { shellIn } from "../support/shell.ts";
 import { type ClusterWorld, startClusterWorld } from "./support/cluster-world.ts";
-import { galeraSpec } from "./support/galera-spec.ts";
+import { galeraSpec, HAPROXY } from "./support/galera-spec.ts";
 import { kubeconfigOf } from "./support/node/layout.ts";
 import { startPerconaStandIn } from "./support/percona-stand-in.ts";
+import { connectThrough } from "./support/proxy-writer.ts";
 import { node } from "./support/test-node.ts";
 
 const NAME = "cluster1";
@@ -47,7 +48,7 @@ async function kept() {
 
 beforeAll(async () => {
   world = await startClusterWorld();
-  const overrides = { ...archivingTo("s3"), unsafeFlags: { pxcSize: true }, pxc: { size: 2 } };
+  const overrides = { ...archivingTo("s3"), unsafeFlags: { pxcSize: true }, pxc: { size: 2 }, haproxy: HAPROXY };
   operator = await startPerconaStandIn(world, NAME, galeraSpec(NAME, world.storages, overrides));
   mkdirSync(join(home, "bin"));
   symlinkSync(join(await currentBuild(), "refloat.mjs"), join(home, "bin", "refloat"));
@@ -106,6 +107,9 @@ test("the guide switches over and back with every commit, on the same claims, Se
 
   await run(SWITCH_OVER);
   expect(await madeBy()).toBe("Refloat");
+  const client = await world.waitFor("the proxy's Service", () => connectThrough(world, NAME, `${NAME}-haproxy`));
+  expect((await client.query("SELECT COUNT(*) AS count FROM shop.orders"))[0]).toEqual([{ count: 2 }]);
+  await client.end();
   await ledger.add();
   await ledger.expectEveryCommit();
 
@@ -113,7 +117,7 @@ test("the guide switches over and back with every commit, on the same claims, Se
   expect(await madeBy()).toBe("Percona");
   await ledger.add();
   await ledger.expectEveryCommit();
-  expect(await kept()).toEqual(before);
+  expect(await kept()).toEqual(expect.arrayContaining(before));
 
   await run(EXPORT);
   expect(Object.keys(filesOf(readFileSync(join(home, "cluster1.xbstream")))).join()).toContain("shop/orders.frm");

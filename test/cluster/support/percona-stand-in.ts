@@ -50,15 +50,16 @@ export async function startPerconaStandIn(world: ClusterWorld, name: string, spe
       metadata: world.id(LEASE),
       spec: { leaseDurationSeconds: 15, renewTime: leaseTime(renewed) },
     });
+  const idleTemplate = (podLabels: object) => ({
+    metadata: { labels: podLabels },
+    spec: { schedulerName: "none", containers: [{ name: "idle", image: GALERA_IMAGE }] },
+  });
   /** Its pods are never scheduled. */
-  const idleDeployment = (deployment: string) => {
-    const metadata = { labels: { app: deployment } };
-    const template = { metadata, spec: { schedulerName: "none", containers: [{ name: "idle", image: GALERA_IMAGE }] } };
-    return kube.create(deploymentKind, {
-      metadata: world.id(deployment),
-      spec: { selector: { matchLabels: metadata.labels }, template },
+  const idleDeployment = (app: string) =>
+    kube.create(deploymentKind, {
+      metadata: world.id(app),
+      spec: { selector: { matchLabels: { app } }, template: idleTemplate({ app }) },
     });
-  };
 
   await holdLease(new Date());
   for (const deployment of [OPERATOR, `${name}-pitr`]) await idleDeployment(deployment);
@@ -77,6 +78,16 @@ export async function startPerconaStandIn(world: ClusterWorld, name: string, spe
     };
     await kube.create(serviceKind, { metadata: world.id(service), spec: headless });
   }
+  const proxyLabels = { ...labels, "app.kubernetes.io/component": "haproxy" };
+  for (const service of [`${name}-haproxy`, `${name}-haproxy-replicas`]) {
+    const ports = [{ name: "mysql", port: 3306 }];
+    await kube.create(serviceKind, { metadata: world.id(service), spec: { selector: proxyLabels, ports } });
+  }
+  /** Its pod is never scheduled either. */
+  const proxy = {
+    metadata: world.id(`${name}-haproxy`),
+    spec: { selector: { matchLabels: proxyLabels }, template: idleTemplate(proxyLabels) },
+  };
   await kube.create(pxcClusterKind, { metadata: world.id(name), spec });
 
   function statefulSet(cluster: PxcCluster, replicas: number) {
@@ -143,6 +154,7 @@ export async function startPerconaStandIn(world: ClusterWorld, name: string, spe
     if (!live) await kube.create(statefulSetKind, statefulSet(cluster, size));
     else if (live.spec.replicas !== size)
       await kube.patch(statefulSetKind, live.metadata, { spec: { replicas: size } });
+    if (!(await kube.get(statefulSetKind, proxy.metadata))) await kube.create(statefulSetKind, proxy);
     const pods = await kube.list(podKind, { namespace, labelSelector: "app.kubernetes.io/component=pxc" });
     const ready = pods.filter(isReady).length;
     const state = size === 0 ? (pods.length > 0 ? "stopping" : "paused") : ready === size ? "ready" : "initializing";
