@@ -27,7 +27,6 @@ export interface MemberInput {
   logFile?: string;
   /** Holds the ticket of this member's report once it is to bootstrap. */
   orderFile: string;
-  passwords?: object;
 }
 
 /** Set by the platform from the pod's own fields. */
