@@ -1,17 +1,15 @@
 import { listAllBackups } from "../../../shared/database/backups.ts";
-import type { Kind } from "../../../shared/kube/kube-client.ts";
 import { ENCRYPTION_SECRET } from "../../../shared/resources/annotations.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
 import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
-import { DATA_VOLUME, internalSecretName, membersName } from "../../platform/kubernetes/names.ts";
+import { authoritySecretName, tlsSecretName } from "../../platform/kubernetes/members/mounted-files.ts";
+import { DATA_VOLUME, internalSecretName, membersName, PROXYSQL_VOLUME } from "../../platform/kubernetes/names.ts";
+import { claimKind } from "../../platform/kubernetes/workloads.ts";
 import type { Run } from "../../workflow/run.ts";
+import { certificateKind, certificateName, issuerKind } from "../tls/cert-manager.ts";
 import { usersSecretName } from "../users.ts";
 
 /* What each finalizer deletes. All goes by its exact name, so nothing of a backup is among it. */
-
-const claimKind: Kind = { apiVersion: "v1", kind: "PersistentVolumeClaim", plural: "persistentvolumeclaims" };
-const issuerKind: Kind = { apiVersion: "cert-manager.io/v1", kind: "Issuer", plural: "issuers" };
-const certificateKind: Kind = { apiVersion: "cert-manager.io/v1", kind: "Certificate", plural: "certificates" };
 
 export async function deleteData(run: Run<PxcCluster>): Promise<void> {
   const { name } = run.object.metadata;
@@ -22,25 +20,25 @@ export async function deleteData(run: Run<PxcCluster>): Promise<void> {
 
 /** Kubernetes keeps each claim until its pod has gone. */
 export function deleteProxyData(run: Run<PxcCluster>): Promise<void> {
-  return deleteClaims(run, `proxydata-${run.object.metadata.name}-proxysql-`);
+  return deleteClaims(run, `${PROXYSQL_VOLUME}-${run.object.metadata.name}-proxysql-`);
 }
 
 /** Certificates go first, or cert-manager would make their Secrets again. */
 export async function deleteCertificates(run: Run<PxcCluster>): Promise<void> {
   const { kube } = run.services;
   const { namespace, name } = run.object.metadata;
-  for (const suffix of ["ssl", "ssl-internal", "ca-cert"])
-    await kube.delete(certificateKind, { namespace, name: `${name}-${suffix}` });
+  const certificates = [certificateName(name, "client"), certificateName(name, "cluster"), authoritySecretName(name)];
+  for (const certificate of certificates) await kube.delete(certificateKind, { namespace, name: certificate });
   for (const suffix of ["pxc-issuer", "pxc-ca-issuer"])
     await kube.delete(issuerKind, { namespace, name: `${name}-${suffix}` });
   await deleteSecrets(run, tlsSecretNames(run.object));
 }
 
-function tlsSecretNames({ metadata: { name }, spec }: PxcCluster): string[] {
+function tlsSecretNames(cluster: PxcCluster): string[] {
   return [
-    spec?.sslSecretName || `${name}-ssl`,
-    spec?.sslInternalSecretName || `${name}-ssl-internal`,
-    `${name}-ca-cert`,
+    tlsSecretName(cluster, "client"),
+    tlsSecretName(cluster, "cluster"),
+    authoritySecretName(cluster.metadata.name),
   ];
 }
 
