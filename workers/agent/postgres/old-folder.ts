@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
-import { lstat, readdir } from "node:fs/promises";
+import { lstatSync } from "node:fs";
+import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { exists, move, readRecord, remove, writeRecord } from "./durable-files.ts";
 import { relationRoots } from "./outlying.ts";
@@ -42,7 +43,8 @@ async function fingerprint(site: Site): Promise<string> {
   const hash = createHash("sha256");
   for (const { path } of await relationRoots(site)) {
     for (const file of (await readdir(path, { recursive: true })).sort()) {
-      const entry = await lstat(join(path, file), { bigint: true });
+      // The database is down, and a trip through the thread pool takes several times as long as the call.
+      const entry = lstatSync(join(path, file), { bigint: true });
       if (entry.isFile()) hash.update(`${file} ${entry.size} ${entry.mtimeNs}\n`);
     }
   }

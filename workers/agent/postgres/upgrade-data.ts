@@ -38,15 +38,21 @@ export async function upgradeData(input: UpgradeInput, context: AgentContext): P
   await reopenOldFolder(site);
   await checkSnapshotCurrent(site);
 
-  const { marks, before } = await withOldServer(input, context, async (old) => {
+  const { login, before } = await withOldServer(input, context, async (old) => {
     await dropSlot(old, input.id);
     await requirePrimary(old);
-    refuseBlockers(await checkContents(old, input));
-    return { marks: await readBirthmarks(site, old), before: await takeInventory(old) };
+    const marks = await readBirthmarks(site, old);
+    await claimNewPlaces(site);
+    const wal = await walFolderFor(site, input.to);
+    // The database is down, so these run side by side. Each ends before a failure of another is reported.
+    const contents = checkContents(old, input);
+    const inventory = takeInventory(old);
+    const folder = makeNewFolder(site, marks, { signal, wal });
+    await Promise.allSettled([contents, inventory, folder]);
+    refuseBlockers(await contents);
+    refuseBlockers(await folder);
+    return { login: { user: marks.installUser }, before: await inventory };
   });
-  const login = { user: marks.installUser };
-  await claimNewPlaces(site);
-  refuseBlockers(await makeNewFolder(site, marks, { signal, wal: await walFolderFor(site, input.to) }));
   report({ message: `Running pg_upgrade from ${input.from} to ${input.to}.` });
   await runUpgrade(site, input, login, signal);
   await recordOldFiles(site);
