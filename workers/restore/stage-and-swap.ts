@@ -1,6 +1,6 @@
 import { identityOf } from "../../shared/database/lookup.ts";
 import { FIRST_MEMBER_ONLY, KEEP_STOPPED, OPERATION } from "../../shared/resources/annotations.ts";
-import { isPaused, type PxcCluster } from "../../shared/resources/pxc-cluster.ts";
+import { isPaused, type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { runTask } from "../workflow/run-task.ts";
 import { CONTINUE, fail, type Outcome, wait } from "../workflow/step.ts";
 import { HOUR, type RestoreRun, type RestoreStep } from "./notes.ts";
@@ -8,6 +8,7 @@ import { besideMember, ownArchive, patchClusterOnce, planDataTask, targetCluster
 
 const RECHECK_MS = 200;
 const CRASH_LIMIT = 3;
+const ARCHIVER_PATIENCE_SECONDS = 15;
 
 export const stageAndReplay: RestoreStep = {
   name: "stage",
@@ -53,6 +54,7 @@ export const stopDatabase: RestoreStep = {
       const drain = firstIsWell ? [] : Array.from({ length: count - 1 }, (_, index) => index + 1);
       await run.note({ stopping: { wasPaused: cluster.spec?.pause === true, drain } });
     }
+    if (!(await retireArchiver(run))) return wait("StoppingArchiver", "Waiting for the archiver to stop.", RECHECK_MS);
     return awaitStop(
       run,
       await patchClusterOnce(run, {
@@ -62,6 +64,22 @@ export const stopDatabase: RestoreStep = {
     );
   },
 };
+
+/**
+ * MySQL delays its shutdown by ten seconds while anyone reads its binlog stream, so the archiver goes while the
+ * database still serves. The swap archives the rest from the first member's files. True once the stop can begin.
+ */
+async function retireArchiver(run: RestoreRun): Promise<boolean> {
+  const begun = run.notes.patched?.includes(run.progress.step);
+  if (begun || run.noted("stopping").drain.length > 0 || run.secondsInStep > ARCHIVER_PATIENCE_SECONDS) return true;
+  const { kube, platform } = run.services;
+  const { metadata } = await targetCluster(run);
+  // Fences off a worker that was frozen and replaced.
+  await run.patchMetadata({});
+  // No archiver is started for a cluster with this mark.
+  await kube.patch(pxcClusterKind, metadata, { metadata: { annotations: { [OPERATION]: run.reference } } });
+  return platform.archivers.remove(metadata);
+}
 
 export const drainOtherMembers: RestoreStep = {
   name: "drain",

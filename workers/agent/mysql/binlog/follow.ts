@@ -9,7 +9,7 @@ import type { ObjectStore, Storage } from "../../../../shared/storage/object-sto
 import type { AgentContext } from "../../protocol.ts";
 import { withTaskStore } from "../../task-store.ts";
 import { readClock, readPosition, readServerState } from "../server-state.ts";
-import { type Access, connect } from "../session.ts";
+import { type Access, connect, QUERY_TIMEOUT_MS } from "../session.ts";
 import { ArchiveWriter } from "./archive-writer.ts";
 import { Compactor } from "./compact.ts";
 import { dumpBinlogs } from "./dump.ts";
@@ -32,6 +32,7 @@ interface Mark {
 
 const LONGEST_HEARTBEAT_MS = 1000;
 const LONGEST_RETRY_MS = 5000;
+const KILL_TIMEOUT_MS = 1000;
 /** An idle database's head is rewritten only this often, since each write is a billed request. */
 const IDLE_MS = 60_000;
 /** MariaDB stamps a transaction a moment before the transaction shows in its position. */
@@ -77,7 +78,7 @@ export function catchUp(input: LiveArchive, context: AgentContext): Promise<void
     const { writer } = source;
     const mark = await takeMark(source);
     const scanner = new BinlogScanner("stream");
-    for await (const chunk of await startDump(source, input, context)) {
+    for await (const chunk of startDump(source, input, context)) {
       await writer.accept(scanner.push(chunk));
       if (scanner.atBoundary && writer.position.contains(mark.position)) break;
     }
@@ -137,7 +138,7 @@ async function follow(
   };
 
   try {
-    for await (const chunk of await startDump(source, input, context, Math.min(intervalMs / 4, LONGEST_HEARTBEAT_MS))) {
+    for await (const chunk of startDump(source, input, context, Math.min(intervalMs / 4, LONGEST_HEARTBEAT_MS))) {
       await writer.accept(scanner.push(chunk));
       if (context.signal.aborted) return;
       if (scanner.atBoundary && Date.now() >= due) await upload();
@@ -150,16 +151,20 @@ async function follow(
   }
 }
 
-async function startDump(
+async function* startDump(
   source: Source,
   input: LiveArchive,
   context: AgentContext,
   heartbeatMs?: number,
-): Promise<AsyncIterable<Buffer>> {
-  return dumpBinlogs(await connect(source.address, input.access, context.readSecret), {
-    file: source.file,
-    heartbeatMs,
-  });
+): AsyncGenerator<Buffer> {
+  const session = await connect(source.address, input.access, context.readSecret);
+  const id = await session.value("SELECT CONNECTION_ID()", [], QUERY_TIMEOUT_MS);
+  try {
+    yield* dumpBinlogs(session, { file: source.file, heartbeatMs });
+  } finally {
+    // The server would notice only two heartbeats later, and a shutdown that begins before then takes ten seconds.
+    if (context.signal.aborted) await source.session.query("KILL ?", [Number(id)], KILL_TIMEOUT_MS).catch(() => {});
+  }
 }
 
 async function takeMark({ session, state, writer }: Source): Promise<Mark> {
