@@ -58,7 +58,8 @@ export class HealthWatch {
           const name = check.metadata.labels?.[CLUSTER_NAME_LABEL];
           const wake = wakeOf({ ...namedBy(check), ...(name !== undefined && { name }) });
           if (previous === check) doorbell.remind(wake);
-          else doorbell.ring(wake);
+          // A change of status alone is a run's own doing.
+          else if (!previous || requestOf(previous) !== requestOf(check)) doorbell.ring(wake);
         },
       }),
     );
@@ -113,6 +114,10 @@ export class HealthWatch {
 
 function namedBy({ metadata, spec }: HealthCheck): ObjectName {
   return { namespace: metadata.namespace, name: spec?.clusterName ?? "" };
+}
+
+function requestOf({ metadata }: HealthCheck): string {
+  return JSON.stringify([metadata.generation, metadata.labels, metadata.annotations, metadata.ownerReferences]);
 }
 
 function textOf({ namespace, name }: ObjectName): string {

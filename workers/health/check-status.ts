@@ -57,6 +57,16 @@ export async function reportUnreachable(run: Run<HealthCheck>, targets: Machine[
   );
 }
 
+/** For a passing fault of the management cluster. The counts stay as they were last seen. */
+export async function reportRetry(run: Run<HealthCheck>, error: unknown): Promise<void> {
+  const message = `No Machine is judged until this passes: ${messageOf(error)}`;
+  await report(
+    run,
+    { ...run.object.status, remediationsAllowed: 0 },
+    { [ALLOWED]: failing(ALLOWED, "Retrying", message) },
+  );
+}
+
 export async function reportRefusal(run: Run<HealthCheck>, { reason, message }: Refusal): Promise<undefined> {
   const others = [REACHABLE, REMEDIATION_HELD, MARKED, TEMPLATE_AVAILABLE, REQUEST_AVAILABLE];
   await report(

@@ -17,7 +17,7 @@ import type { Settings } from "../../shared/settings.ts";
 import { type FindOperator, leaseHolder } from "../beside/lease-holder.ts";
 import type { Run, Services, Wiring } from "../workflow/run.ts";
 import { assess, casesOf, nextDeadline, suspectNodes } from "./assess.ts";
-import { reportUnreachable } from "./check-status.ts";
+import { reportRetry, reportUnreachable } from "./check-status.ts";
 import { admit, type Check, listChecks, rulesOrRefusal } from "./checks.ts";
 import { isTarget } from "./judge.ts";
 import { notices } from "./notices.ts";
@@ -63,12 +63,35 @@ async function reconcile(context: Context, key: WorkKey): Promise<RunResult> {
     services.kube.get(kinds.cluster, key),
   ]);
   if (runs.length === 0 || cluster?.spec?.paused) return {};
-  const home = await context.findController(key.namespace);
-  if (home) return standBack(context, runs, cluster, home);
+  const home = await context.findController(key.namespace).catch(async (error) => {
+    // Their status may be another controller's to write.
+    const message = `Cannot tell whether Cluster API's controller runs: ${messageOf(error)}`;
+    await warn(context, runs, "LeaseUnreadable", message);
+    throw error;
+  });
+  return home ? standBack(context, runs, cluster, home) : serve(context, key, runs, cluster);
+}
 
-  const checks = (await Promise.all(runs.map((run) => admit(run, key, cluster)))).flatMap((check) => check ?? []);
-  if (!cluster || checks.length === 0) return {};
-  const machines = await listMachines(context, cluster);
+async function serve(
+  context: Context,
+  key: WorkKey,
+  runs: Run<HealthCheck>[],
+  cluster: CapiCluster | undefined,
+): Promise<RunResult> {
+  const checks: Check[] = [];
+  let machines: Machine[];
+  try {
+    for (const run of runs) {
+      const check = await admit(run, key, cluster);
+      if (check) checks.push(check);
+    }
+    if (!cluster || checks.length === 0) return {};
+    machines = await listMachines(context, cluster);
+  } catch (error) {
+    const valid = runs.filter(({ object }) => !(rulesOrRefusal(object) instanceof Refusal));
+    if (!isConflict(error)) for (const run of valid) await reportRetry(run, error);
+    throw error;
+  }
   let survey: Survey;
   try {
     survey = await look(context, cluster, checks, machines);
@@ -148,10 +171,18 @@ async function steer(context: Context, { workload, cases, assessments }: Survey)
   }
 }
 
-async function warnUnsteered({ notify }: Context, checks: readonly Check[], error: unknown): Promise<void> {
+function warnUnsteered(context: Context, checks: readonly Check[], error: unknown): Promise<void> {
   const message = `Backups and archivers cannot be moved off unhealthy Machines: ${messageOf(error)}`;
-  // At most one an hour.
-  const once = `unsteered-${Math.floor(Date.now() / 3_600_000)}`;
-  for (const { run } of checks)
-    await notify(run.object, { type: "Warning", reason: "DatabasesNotTold", message, once });
+  return warn(
+    context,
+    checks.map(({ run }) => run),
+    "DatabasesNotTold",
+    message,
+  );
+}
+
+/** At most once an hour for each reason. */
+async function warn({ notify }: Context, runs: Run<HealthCheck>[], reason: string, message: string): Promise<void> {
+  const once = `${reason.toLowerCase()}-${Math.floor(Date.now() / 3_600_000)}`;
+  for (const { object } of runs) await notify(object, { type: "Warning", reason, message, once });
 }

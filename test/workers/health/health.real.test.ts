@@ -214,7 +214,7 @@ test("a check that cannot run says why, and runs once that is mended", async () 
   expect(findCondition(status?.conditions, "RemediationAllowed")?.message).toContain('Set it back to "late"');
 });
 
-test("a run writes nothing while paused, beside Cluster API's controller, or when nothing has changed", async () => {
+test("a run writes nothing while paused, beside Cluster API's controller, or when nothing has changed, and shows a fault", async () => {
   const box = await startSandbox();
   onTestFinished(() => box.stop());
   const machines = machinesOf(box, "quiet");
@@ -245,6 +245,11 @@ test("a run writes nothing while paused, beside Cluster API's controller, or whe
   await writesOf(reconcile);
   expect(stateOf(await box.get(machineKind, "gone"), "OwnerRemediated")).toBe(MARKED);
   expect(await writesOf(reconcile)).toEqual([]);
+
+  proxy.intercept = (url, response) => url.pathname.endsWith("/machines") && response.writeHead(403).end("denied");
+  await expect(writesOf()).rejects.toThrow("denied");
+  const check = await box.get(healthCheckKind, "quiet");
+  expect([stateOf(check, "RemediationAllowed"), check.status?.expectedMachines]).toEqual(["False Retrying", 2]);
 });
 
 /** The local platform has no pods, so these stand for where the members would run. */

@@ -1,6 +1,7 @@
 import { createHmac } from "node:crypto";
 import { readAvoided } from "../../../shared/database/avoided.ts";
 import { Refusal } from "../../../shared/errors.ts";
+import { findCondition } from "../../../shared/kube/conditions.ts";
 import type { KubeClient, NewObject, ObjectName } from "../../../shared/kube/kube-client.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
 import { secretRefsIn } from "../../../shared/secret-ref.ts";
@@ -56,7 +57,7 @@ export function deploymentArchivers(kube: KubeClient, agent: AgentImage): Archiv
           !candidate.metadata.deletionTimestamp &&
           !hasEnded(candidate),
       );
-      return pod ? podStatus(kube, pod) : statusWithoutPod(deployment);
+      return pod ? podStatus(kube, pod) : statusWithoutPod(deployment, deployment !== live);
     },
 
     async remove(id) {
@@ -126,10 +127,13 @@ async function podStatus(kube: KubeClient, pod: Pod): Promise<TaskStatus> {
   return { state: "pending", ...(await whyNotStarted(kube, pod)), since: new Date(pod.metadata.creationTimestamp) };
 }
 
-function statusWithoutPod({ metadata, status }: Deployment): TaskStatus {
+function statusWithoutPod({ metadata, status }: Deployment, justWritten: boolean): TaskStatus {
   const refusal = status?.conditions?.find(({ type, status }) => type === "ReplicaFailure" && status === "True");
   const cause = refusal
     ? { reason: "PodRefused", message: `Deployment ${metadata.name} cannot create a pod: ${refusal.message}` }
     : { reason: "Starting", message: `Deployment ${metadata.name} is starting a new pod.` };
-  return { state: "pending", ...cause, since: new Date(metadata.creationTimestamp) };
+  // The wait counts from the last change, or every restart of an old archiver would be overdue at once.
+  const progressing = findCondition<{ type: string; lastUpdateTime?: string }>(status?.conditions, "Progressing");
+  const changedAt = justWritten ? Date.now() : progressing?.lastUpdateTime;
+  return { state: "pending", ...cause, since: new Date((!refusal && changedAt) || metadata.creationTimestamp) };
 }
