@@ -1,19 +1,25 @@
-import type { CipherGCM } from "node:crypto";
 import { createHash } from "node:crypto";
-import { DataKey, NotAuthentic } from "../crypto/data-key.ts";
+import { DataKey, NotAuthentic, TAG_SIZE } from "../crypto/data-key.ts";
 import { Refusal } from "../errors.ts";
+import { Arena, type Lease } from "../storage/arena.ts";
 import { mapAll, mapInOrder } from "../storage/map-in-order.ts";
 import { ObjectMissing, type ObjectStore } from "../storage/object-store.ts";
 import { cutIntoPieces } from "../storage/pieces.ts";
+import { borrow, lend } from "./lent-bytes.ts";
 import { unlockManifest } from "./manifest.ts";
 import { ENCRYPTED_ENDING, type Manifest, type Part } from "./manifest-schema.ts";
-import { compressStream, DamagedData, decompressStream, streamOf } from "./zstd.ts";
+import { compressInto, DamagedData, decompressesInPlace, decompressInto, decompressStream } from "./zstd.ts";
 
-/** Bytes of a part before compression. With PARALLEL_PARTS it sets the agent's memory. */
+/** Bytes of a part before compression. With the next three it sets the agent's memory. */
 export const PART_SIZE = 8 * 1024 * 1024;
 /** Room for a part that does not compress: zstd adds less than one byte in 256. */
 const BUFFER_SIZE = PART_SIZE + PART_SIZE / 128;
-const PARALLEL_PARTS = 3;
+/** Parts that zstd works on at once. One more is being filled or emptied meanwhile. */
+const PARALLEL_CODECS = 2;
+/** Stored bytes on their way to or from storage. */
+const IN_FLIGHT_BYTES = 4 * BUFFER_SIZE;
+/** A far storage is slow on each connection, so many are used. */
+const PARALLEL_PARTS = 16;
 const MEND = "Put the object back from a copy or an earlier version, or use another backup.";
 
 export interface TransferOptions {
@@ -41,48 +47,79 @@ export async function writeParts(
   { signal, onProgress }: TransferOptions = {},
 ): Promise<StoredParts> {
   const dataKey = await DataKey.create(store.keys);
-  // Buffers that live through an upload are collected late, so they are reused instead.
-  const spare: ArrayBufferLike[] = [];
-  const take = (size: number): Buffer => Buffer.from(spare.pop() ?? new ArrayBuffer(BUFFER_SIZE), 0, size);
+  const raw = new Arena((PARALLEL_CODECS + 1) * PART_SIZE);
+  const packing = new Arena(PARALLEL_CODECS * BUFFER_SIZE);
+  const sending = new Arena(IN_FLIGHT_BYTES);
+  const filled: Lease[] = [];
+  const pieces = cutIntoPieces(source, async () => {
+    const lease = await raw.lease(PART_SIZE);
+    filled.push(lease);
+    return lease.bytes;
+  });
   let stored = 0;
-  const pieces = cutIntoPieces(source, () => take(PART_SIZE));
   const parts = await mapAll(pieces, { limit: PARALLEL_PARTS, signal }, async ({ number, bytes }, stop) => {
-    const packed = await compressInto(take(BUFFER_SIZE), bytes, dataKey?.cipher(number));
-    spare.push(bytes.buffer);
-    const part = {
-      name: partName(number) + (dataKey ? ENCRYPTED_ENDING : ""),
-      size: packed.length,
-      sha256: sha256(packed),
-      rawSize: bytes.length,
-    };
-    await store.put(`${folder}/${part.name}`, packed, { signal: stop });
-    spare.push(packed.buffer);
-    stored += part.rawSize;
-    onProgress?.(stored);
-    return part;
+    const input = filled.shift();
+    let scratch: Lease | undefined;
+    let output: Lease | undefined;
+    try {
+      scratch = await packing.lease(BUFFER_SIZE, stop);
+      const packed = await compressInto(scratch.bytes, bytes);
+      input?.release();
+      output = await sending.lease(packed.length + (dataKey ? TAG_SIZE : 0), stop);
+      output.bytes.set(packed);
+      scratch.release();
+      dataKey?.encryptInPlace(number, output.bytes);
+      const part = {
+        name: partName(number) + (dataKey ? ENCRYPTED_ENDING : ""),
+        size: output.bytes.length,
+        sha256: sha256(output.bytes),
+        rawSize: bytes.length,
+      };
+      await store.pace?.(part.size, stop);
+      await store.put(`${folder}/${part.name}`, output.bytes, { sha256: part.sha256, signal: stop });
+      stored += part.rawSize;
+      onProgress?.(stored);
+      return part;
+    } finally {
+      for (const lease of [input, scratch, output]) lease?.release();
+    }
   });
   return { parts, dataKey };
 }
 
-/** The stream that writeParts was given. No byte of a part comes before its checks pass, and buffers stay valid. */
-export async function* readParts(
+/** The stream that writeParts was given. No byte of a part comes before its checks pass. See `borrow`. */
+export function readParts(
   store: ObjectStore,
   folder: string,
   manifest: Manifest,
-  { signal, onProgress }: TransferOptions = {},
+  options: TransferOptions = {},
+): AsyncGenerator<Buffer> {
+  const bytes = unpackParts(store, folder, manifest, options);
+  return decompressesInPlace ? lend(bytes) : bytes;
+}
+
+async function* unpackParts(
+  store: ObjectStore,
+  folder: string,
+  manifest: Manifest,
+  { signal, onProgress }: TransferOptions,
 ): AsyncGenerator<Buffer> {
   const { parts } = manifest;
   const dataKey = await unlockManifest(store, folder, manifest);
   if (parts.length === 0) return;
+  if (parts.some(({ size }) => size >= BUFFER_SIZE)) throw unreadable(store.url(folder), "One is too large.");
+  const receiving = new Arena(IN_FLIGHT_BYTES);
   const checked = mapInOrder(parts.entries(), { limit: PARALLEL_PARTS, signal }, async ([index, part], stop) => {
-    const bytes = await fetchPart(store, `${folder}/${part.name}`, part, stop);
-    return dataKey ? dataKey.decrypt(index + 1, bytes) : bytes;
+    // One byte more than expected shows an object that grew, without loading all of it.
+    const { bytes: room, release } = await receiving.lease(part.size + 1, stop);
+    const bytes = await fetchPart(store, `${folder}/${part.name}`, part, room, stop);
+    return { bytes: dataKey?.decryptInPlace(index + 1, bytes) ?? bytes, release };
   });
   const expected = parts.reduce((sum, part) => sum + part.rawSize, 0);
   let delivered = 0;
   let reported = 0;
   try {
-    for await (const chunk of decompressStream(checked)) {
+    for await (const chunk of decompressesInPlace ? decompressEach(checked) : decompressStream(inTurn(checked))) {
       signal?.throwIfAborted();
       yield chunk;
       delivered += chunk.length;
@@ -97,6 +134,24 @@ export async function* readParts(
   }
   if (delivered !== expected)
     throw unreadable(store.url(folder), `They unpack to ${delivered} bytes, not ${expected}.`);
+}
+
+function decompressEach(parts: AsyncIterable<Lease>): AsyncGenerator<Buffer> {
+  const limit = PARALLEL_CODECS + 1;
+  const raw = new Arena(limit * BUFFER_SIZE);
+  return inTurn(
+    mapInOrder(parts, { limit }, async (part, stop) => {
+      const { bytes: room, release } = await raw.lease(BUFFER_SIZE, stop);
+      return { bytes: await decompressInto(room, part.bytes).finally(part.release), release };
+    }),
+  );
+}
+
+async function* inTurn(leases: AsyncIterable<Lease>): AsyncGenerator<Buffer> {
+  for await (const { bytes, release } of leases) {
+    yield bytes;
+    release();
+  }
 }
 
 /** The quick check: one listing shows that every part is there at its size. */
@@ -118,14 +173,20 @@ export async function verifyParts(
   manifest: Manifest,
   options: TransferOptions = {},
 ): Promise<void> {
-  for await (const _ of readParts(store, folder, manifest, options));
+  for await (const _ of borrow(readParts(store, folder, manifest, options)));
 }
 
 /** A mismatch may have happened on the way, so it gets a second download. */
-async function fetchPart(store: ObjectStore, key: string, part: Part, signal: AbortSignal): Promise<Buffer> {
+async function fetchPart(
+  store: ObjectStore,
+  key: string,
+  part: Part,
+  into: Buffer,
+  signal: AbortSignal,
+): Promise<Buffer> {
   for (let again = true; ; again = false) {
-    // One byte more than expected shows an object that grew, without loading all of it.
-    const bytes = await store.get(key, { range: { offset: 0, length: part.size + 1 }, signal }).catch((error) => {
+    await store.pace?.(part.size, signal);
+    const bytes = await store.get(key, { range: { offset: 0, length: into.length }, into, signal }).catch((error) => {
       throw error instanceof ObjectMissing ? missing(store.url(key)) : error;
     });
     if (bytes.length === part.size && sha256(bytes) === part.sha256) return bytes;
@@ -136,17 +197,6 @@ async function fetchPart(store: ObjectStore, key: string, part: Part, signal: Ab
         : wrongSize(bytes.length, part);
     throw damaged(store.url(key), problem);
   }
-}
-
-async function compressInto(target: Buffer, bytes: Buffer, cipher?: CipherGCM): Promise<Buffer> {
-  let size = 0;
-  const append = (chunk: Buffer): void => {
-    target.set(chunk, size);
-    size += chunk.length;
-  };
-  for await (const chunk of compressStream(streamOf(bytes))) append(cipher ? cipher.update(chunk) : chunk);
-  if (cipher) append(Buffer.concat([cipher.final(), cipher.getAuthTag()]));
-  return target.subarray(0, size);
 }
 
 function sha256(bytes: Uint8Array): string {

@@ -1,5 +1,6 @@
 import { findPerconaBackup } from "../percona/percona-backup.ts";
 import type { ObjectStore } from "../storage/object-store.ts";
+import { borrow } from "./lent-bytes.ts";
 import { findManifest, manifestMissing, unlockManifest } from "./manifest.ts";
 import { type Manifest, sizesOfParts } from "./manifest-schema.ts";
 import { checkPartsPresent, readParts, type TransferOptions } from "./parts.ts";
@@ -55,6 +56,6 @@ export async function readThrough(backup: StoredBackup, options: TransferOptions
     rawBytes = done;
     options.onProgress?.(done);
   };
-  for await (const _ of backup.read({ ...options, onProgress }));
+  for await (const _ of borrow(backup.read({ ...options, onProgress })));
   return rawBytes;
 }

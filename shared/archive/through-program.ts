@@ -2,11 +2,13 @@ import { spawn } from "node:child_process";
 import type { Writable } from "node:stream";
 import { codeOf, Refusal } from "../errors.ts";
 
+export type Source = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
+
 /** Streams through a program on PATH. `failure` makes the error for one that gives up. */
 export async function* throughProgram(
   program: string,
   args: string[],
-  source: AsyncIterable<Uint8Array>,
+  source: Source,
   failure: (problem: string) => Error,
 ): AsyncGenerator<Buffer> {
   const child = spawn(program, args);
@@ -36,13 +38,17 @@ export async function* throughProgram(
   }
 }
 
-/** Rejects only if the source does. When the program stops reading, its exit status tells why. */
-async function feed(stdin: Writable, source: AsyncIterable<Uint8Array>): Promise<void> {
+/**
+ * Writes each chunk before it asks for the next, and rejects only if the source does.
+ * False if the program stopped reading: its exit status tells why.
+ */
+export async function feed(stdin: Writable, source: Source): Promise<boolean> {
   stdin.on("error", () => {});
   for await (const chunk of source) {
-    if (await new Promise((resolve) => stdin.write(chunk, resolve))) return;
+    if (await new Promise((resolve) => stdin.write(chunk, resolve))) return false;
   }
   stdin.end();
+  return true;
 }
 
 function missingProgram(program: string): Refusal {

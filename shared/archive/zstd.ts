@@ -1,5 +1,5 @@
 import { builtinCodec } from "./zstd-builtin.ts";
-import { type FrameSlice, sliceFrames } from "./zstd-frames.ts";
+import { DamagedData, type FrameSlice, sliceFrames } from "./zstd-frames.ts";
 import { programCodec } from "./zstd-program.ts";
 
 export { DamagedData } from "./zstd-frames.ts";
@@ -8,12 +8,19 @@ export { DamagedData } from "./zstd-frames.ts";
 export interface Codec {
   compress(source: AsyncIterable<Uint8Array>): AsyncIterable<Buffer>;
   decompress(slices: AsyncGenerator<FrameSlice>): AsyncIterable<Buffer>;
+  /** One whole frame. What it yields may lie in `room` already, from the start on, so that nothing is allocated. */
+  compressFrame(bytes: Buffer, room: Buffer): AsyncIterable<Buffer>;
+  decompressFrame(frame: Buffer, room: Buffer): AsyncIterable<Buffer>;
 }
 
 /** Compression shares its cores with a database that is serving. */
 const LEVEL = 1;
 
-const codec = builtinCodec(LEVEL) ?? programCodec(LEVEL);
+const builtin = builtinCodec(LEVEL);
+const codec = builtin ?? programCodec(LEVEL);
+
+/** Otherwise each call of decompressInto starts a program, and one decompressStream over all frames costs less. */
+export const decompressesInPlace = builtin !== undefined;
 
 /** One frame, with a checksum. */
 export async function compress(bytes: Uint8Array): Promise<Buffer> {
@@ -33,6 +40,36 @@ export function compressStream(source: AsyncIterable<Uint8Array>): AsyncIterable
  */
 export function decompressStream(source: AsyncIterable<Uint8Array>): AsyncIterable<Buffer> {
   return codec.decompress(sliceFrames(source));
+}
+
+/** One frame, with a checksum, at the start of `target`, which must be large enough for bytes that do not compress. */
+export async function compressInto(target: Buffer, bytes: Buffer): Promise<Buffer> {
+  return target.subarray(0, await gather(codec.compressFrame(bytes, target), target));
+}
+
+/** As decompressStream, into the start of `target`. Data that would fill it counts as damaged. */
+export async function decompressInto(target: Buffer, bytes: Buffer): Promise<Buffer> {
+  let size = 0;
+  let start = 0;
+  let end = 0;
+  for await (const slice of sliceFrames(streamOf(bytes))) {
+    end += slice.bytes.length;
+    if (!slice.endsFrame) continue;
+    const room = target.subarray(size);
+    if (!slice.skippable) size += await gather(codec.decompressFrame(bytes.subarray(start, end), room), room);
+    start = end;
+  }
+  return target.subarray(0, size);
+}
+
+async function gather(chunks: AsyncIterable<Buffer>, room: Buffer): Promise<number> {
+  let size = 0;
+  for await (const chunk of chunks) {
+    if (size + chunk.length >= room.length) throw new DamagedData("it is larger than a part can be");
+    if (chunk.buffer !== room.buffer || chunk.byteOffset !== room.byteOffset + size) room.set(chunk, size);
+    size += chunk.length;
+  }
+  return size;
 }
 
 export async function* streamOf(bytes: Uint8Array): AsyncGenerator<Uint8Array> {

@@ -1,4 +1,4 @@
-import { type CipherGCM, createCipheriv, createDecipheriv, randomBytes } from "node:crypto";
+import { type CipherGCM, createCipheriv, createDecipheriv, type DecipherGCM, randomBytes } from "node:crypto";
 import { z } from "zod";
 import { Refusal } from "../errors.ts";
 import type { Key, Keyring } from "./keyring.ts";
@@ -28,6 +28,7 @@ export class NotAuthentic extends Error {
 const WRAP = "id-aes256-wrap";
 const WRAP_IV = Buffer.alloc(8, 0xa6);
 const RECORD = 0;
+const STEP = 256 * 1024;
 
 /**
  * The random key of one backup or one segment. Its messages are numbered from 1, and the number is the nonce,
@@ -76,26 +77,42 @@ export class DataKey {
 
   /** The cipher text, followed by its tag. `context` is proved but not stored. */
   encrypt(number: number, bytes: Uint8Array, context = ""): Buffer {
-    const cipher = this.cipher(number).setAAD(Buffer.from(context));
+    const cipher = this.#cipher(number).setAAD(Buffer.from(context));
     return Buffer.concat([cipher.update(bytes), cipher.final(), cipher.getAuthTag()]);
   }
 
-  /** For a message that comes in pieces. */
-  cipher(number: number): CipherGCM {
-    return createCipheriv("aes-256-gcm", this.#bytes, nonce(number));
+  /** `message` ends in room for the tag. */
+  encryptInPlace(number: number, message: Buffer): void {
+    const cipher = this.#cipher(number);
+    transformInPlace(cipher, message.subarray(0, -TAG_SIZE));
+    message.set(cipher.getAuthTag(), message.length - TAG_SIZE);
   }
 
   decrypt(number: number, message: Buffer, context = ""): Buffer {
+    return this.decryptInPlace(number, Buffer.from(message), context);
+  }
+
+  /** If it throws, `message` is left holding bytes that must not be used. */
+  decryptInPlace(number: number, message: Buffer, context = ""): Buffer {
     try {
       const decipher = createDecipheriv("aes-256-gcm", this.#bytes, nonce(number), { authTagLength: TAG_SIZE });
       decipher.setAAD(Buffer.from(context)).setAuthTag(message.subarray(-TAG_SIZE));
-      const bytes = decipher.update(message.subarray(0, -TAG_SIZE));
-      decipher.final();
-      return bytes;
+      return transformInPlace(decipher, message.subarray(0, -TAG_SIZE));
     } catch {
       throw new NotAuthentic("it was changed, cut short or moved after it was encrypted");
     }
   }
+
+  #cipher(number: number): CipherGCM {
+    return createCipheriv("aes-256-gcm", this.#bytes, nonce(number));
+  }
+}
+
+/** In steps, since each gives a new buffer, and small ones are collected sooner. */
+function transformInPlace(cipher: CipherGCM | DecipherGCM, bytes: Buffer): Buffer {
+  for (let at = 0; at < bytes.length; at += STEP) bytes.set(cipher.update(bytes.subarray(at, at + STEP)), at);
+  cipher.final();
+  return bytes;
 }
 
 function nonce(number: number): Buffer {

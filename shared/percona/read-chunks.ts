@@ -98,6 +98,7 @@ function fetchChunks(store: ObjectStore, places: ChunkPlace[], signal?: AbortSig
     const url = store.url(key);
     for (let again = true; ; again = false) {
       try {
+        await store.pace?.(size, stop);
         const bytes = await store.get(key, { range: { offset, length: size }, signal: stop });
         if (md5 && createHash("md5").update(bytes).digest("hex") !== md5)
           throw new DamagedData("its MD5 is not the one in the backup's .md5 list");

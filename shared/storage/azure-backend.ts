@@ -70,10 +70,10 @@ export function azureBackend(storage: AzureStorage, credentials: AzureCredential
     async writeIdOf(key, abortSignal) {
       return (await blob(key).getProperties({ abortSignal })).metadata?.[WRITE_ID] ?? "";
     },
-    async get(key, range, abortSignal) {
+    async get(key, range, abortSignal, into) {
       const reply = await blob(key).download(range?.offset, range?.length, { maxRetryRequests: 0, abortSignal });
       const body = addAbortSignal(abortSignal, reply.readableStreamBody as Readable);
-      const bytes = await readExactly(body, reply.contentLength ?? 0);
+      const bytes = await readExactly(body, reply.contentLength ?? 0, into);
       return { bytes, size: sizeFromContentRange(reply.contentRange) ?? bytes.length, etag: reply.etag };
     },
     async listPage(prefix, continuationToken, abortSignal) {

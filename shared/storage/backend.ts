@@ -17,6 +17,8 @@ export interface Write {
   createOnly: boolean;
   /** Random, and stored with the object, so that a write whose reply was lost can recognise its own work. */
   id: string;
+  /** Of the body, where the caller has it already. */
+  sha256?: string;
 }
 
 /** The name of the metadata that holds a write's id. */
@@ -48,7 +50,7 @@ export interface Backend {
   startUpload(write: Write, signal: AbortSignal): Promise<Upload>;
   /** The id of the write that made the object; empty if another program made it. */
   writeIdOf(key: string, signal: AbortSignal): Promise<string>;
-  get(key: string, range: Range | undefined, signal: AbortSignal): Promise<Download>;
+  get(key: string, range: Range | undefined, signal: AbortSignal, into?: Buffer): Promise<Download>;
   listPage(
     start: string,
     page: string | undefined,

@@ -70,7 +70,7 @@ export class FilesystemStore implements ObjectStore {
 
   async get(key: string, options: GetOptions = {}): Promise<Buffer> {
     const { stream, length } = await this.#read(key, options);
-    return readExactly(stream, length);
+    return readExactly(stream, length, options.into);
   }
 
   async getStream(key: string, options: GetOptions = {}): Promise<Readable> {

@@ -1,3 +1,5 @@
+import { setMaxListeners } from "node:events";
+
 /**
  * Works on up to `limit` items at once and yields the results in the items' order. An item is taken
  * only when there is room, which bounds memory. The first failure aborts the rest of the work, and
@@ -10,6 +12,8 @@ export async function* mapInOrder<Item, Result>(
 ): AsyncGenerator<Result> {
   signal?.throwIfAborted();
   const stop = new AbortController();
+  // Each piece of work listens, and Node warns of a leak at eleven.
+  setMaxListeners(0, stop.signal);
   const forwardAbort = (): void => stop.abort(signal?.reason);
   signal?.addEventListener("abort", forwardAbort);
   const source = (async function* (): AsyncGenerator<Item> {

@@ -1,11 +1,17 @@
 import type { Readable } from "node:stream";
 import type { Encryption, Keyring } from "../crypto/keyring.ts";
 import type { SecretRef } from "../secret-ref.ts";
+import type { Pace } from "./pace.ts";
 
 /** Where objects live and how to sign in, with references in place of secrets. */
 export type Storage = S3Storage | AzureStorage | FilesystemStorage;
 
-interface RemoteStorage {
+interface Capped {
+  /** The most stored bytes of backups that one task moves in a second. */
+  bytesPerSecond?: number;
+}
+
+interface RemoteStorage extends Capped {
   encryption?: Encryption;
   /** The bucket or container. */
   bucket: string;
@@ -35,7 +41,7 @@ export interface AzureStorage extends RemoteStorage {
 }
 
 /** A claim that the platform mounts into the task. Only the agent can open it. */
-export interface FilesystemStorage {
+export interface FilesystemStorage extends Capped {
   type: "filesystem";
   claimName: string;
   encryption?: Encryption;
@@ -50,11 +56,15 @@ export interface StoredObject {
 export interface PutOptions {
   /** Throw ObjectExists instead of replacing an object. */
   createOnly?: boolean;
+  /** The body's SHA-256 in hex, for `put`. S3 checks the body against it, which spares hashing it twice. */
+  sha256?: string;
   signal?: AbortSignal;
 }
 
 export interface GetOptions {
   range?: { offset: number; length: number };
+  /** Memory that `get` may return its bytes in. */
+  into?: Buffer;
   signal?: AbortSignal;
 }
 
@@ -65,6 +75,8 @@ export interface GetOptions {
 export interface ObjectStore {
   /** For the parts and segments in it. The store itself moves bytes as they are. */
   readonly keys?: Keyring;
+  /** Under a cap, each transfer of a backup's data waits on this first. Binlogs and records never do. */
+  readonly pace?: Pace;
   /** Such as `s3://backups/prod/KEY`, for messages. */
   url(key?: string): string;
   put(key: string, body: Uint8Array, options?: PutOptions): Promise<void>;

@@ -8,6 +8,7 @@ import { connectionPool } from "./connections.ts";
 import { readAzureCredentials, readCertificates, readS3Credentials } from "./credentials.ts";
 import { FilesystemStore } from "./filesystem-store.ts";
 import type { AzureStorage, ObjectStore, S3Storage, Storage } from "./object-store.ts";
+import { paceAt } from "./pace.ts";
 import { RemoteStore } from "./remote-store.ts";
 import type { Patience } from "./retry.ts";
 import { storageUrl } from "./storage-from-spec.ts";
@@ -29,7 +30,10 @@ export async function openStore(
   options: OpenOptions = {},
 ): Promise<ObjectStore> {
   const store = await openPlace(storage, readSecret, options);
-  return Object.assign(store, { keys: storage.encryption && keyring(storage.encryption, readSecret) });
+  return Object.assign(store, {
+    keys: storage.encryption && keyring(storage.encryption, readSecret),
+    pace: storage.bytesPerSecond ? paceAt(storage.bytesPerSecond) : undefined,
+  });
 }
 
 async function openPlace(storage: Storage, readSecret: ReadSecret, options: OpenOptions): Promise<ObjectStore> {

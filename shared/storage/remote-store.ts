@@ -88,8 +88,8 @@ export class RemoteStore implements ObjectStore {
     }
   }
 
-  async get(key: string, { range, signal }: GetOptions = {}): Promise<Buffer> {
-    return (await this.#download(key, range, signal)).bytes;
+  async get(key: string, { range, signal, into }: GetOptions = {}): Promise<Buffer> {
+    return (await this.#download(key, range, signal, into)).bytes;
   }
 
   async getStream(key: string, { range, signal }: GetOptions = {}): Promise<Readable> {
@@ -162,8 +162,8 @@ export class RemoteStore implements ObjectStore {
     await mapAll(uploads, { limit: PARALLEL_DELETES }, (upload) => this.#discard(prefix, upload));
   }
 
-  #newWrite(key: string, { createOnly = false }: PutOptions): Write {
-    return { key: fullKey(this.#storage.prefix, key), createOnly, id: randomUUID() };
+  #newWrite(key: string, { createOnly = false, sha256 }: PutOptions): Write {
+    return { key: fullKey(this.#storage.prefix, key), createOnly, id: randomUUID(), sha256 };
   }
 
   /** Runs the request that makes an object visible. If it is refused, an earlier attempt may be the reason. */
@@ -200,14 +200,14 @@ export class RemoteStore implements ObjectStore {
     });
   }
 
-  async #download(key: string, range: Range | undefined, signal: AbortSignal | undefined): Promise<Download> {
+  async #download(key: string, range: Range | undefined, signal?: AbortSignal, into?: Buffer): Promise<Download> {
     const full = fullKey(this.#storage.prefix, key);
     // HTTP cannot ask for no bytes.
     const asked = range && { offset: range.offset, length: Math.max(range.length, 1) };
     const download = await this.#request<Download>({
       action: `read ${this.url(key)}`,
       signal,
-      attempt: (stop) => this.#backend.get(full, asked, stop),
+      attempt: (stop) => this.#backend.get(full, asked, stop, into),
       recover: (fault, fail) => {
         if (isMissingObject(fault)) throw new ObjectMissing(this.url(key));
         return fault.status === 416 ? { bytes: Buffer.alloc(0), size: 0 } : fail();

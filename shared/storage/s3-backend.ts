@@ -107,7 +107,9 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials | undef
     async put(write, Body, abortSignal) {
       try {
         await guarded(write, abortSignal, (condition) =>
-          client.send(new PutObjectCommand({ ...describe(write), ...condition, Body }), { abortSignal }),
+          client.send(signedWith(write.sha256, new PutObjectCommand({ ...describe(write), ...condition, Body })), {
+            abortSignal,
+          }),
         );
       } catch (error) {
         const hungUp = Body.length > SOCKET_BUFFER && /^(ECONNRESET|EPIPE)$/.test(s3Fault(error).code ?? "");
@@ -137,14 +139,14 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials | undef
     async writeIdOf(Key, abortSignal) {
       return (await client.send(new HeadObjectCommand({ Bucket, Key }), { abortSignal })).Metadata?.[WRITE_ID] ?? "";
     },
-    async get(Key, range, abortSignal) {
+    async get(Key, range, abortSignal, into) {
       const Range = range && `bytes=${range.offset}-${range.offset + range.length - 1}`;
       const reply = await client.send(new GetObjectCommand({ Bucket, Key, Range }), { abortSignal });
       const body = reply.Body as Readable;
       const bytes =
         reply.ContentLength === undefined
           ? Buffer.concat(await body.toArray())
-          : await readExactly(body, reply.ContentLength);
+          : await readExactly(body, reply.ContentLength, into);
       const size = sizeFromContentRange(reply.ContentRange) ?? bytes.length;
       // A server may answer a range with the whole object.
       return { bytes: range && !reply.ContentRange ? bytes.subarray(range.offset) : bytes, size, etag: reply.ETag };
@@ -185,4 +187,17 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials | undef
     },
     faultOf: s3Fault,
   };
+}
+
+/** The signer hashes the body itself unless it finds this header. */
+function signedWith(sha256: string | undefined, command: PutObjectCommand): PutObjectCommand {
+  if (!sha256) return command;
+  command.middlewareStack.add(
+    (next) => (args) => {
+      (args.request as { headers: Record<string, string> }).headers["x-amz-content-sha256"] = sha256;
+      return next(args);
+    },
+    { step: "build" },
+  );
+  return command;
 }

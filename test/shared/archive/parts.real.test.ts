@@ -1,8 +1,10 @@
 import { execFileSync } from "node:child_process";
+import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { describe, expect, it, vi } from "vitest";
+import { borrow } from "../../../shared/archive/lent-bytes.ts";
 import { discardBackup, findManifest, readManifest, writeManifest } from "../../../shared/archive/manifest.ts";
-import type { Manifest } from "../../../shared/archive/manifest-schema.ts";
+import { type Manifest, sizesOfParts } from "../../../shared/archive/manifest-schema.ts";
 import {
   checkPartsPresent,
   PART_SIZE,
@@ -11,7 +13,9 @@ import {
   verifyParts,
   writeParts,
 } from "../../../shared/archive/parts.ts";
+import { decompressesInPlace } from "../../../shared/archive/zstd.ts";
 import { ObjectExists } from "../../../shared/storage/object-store.ts";
+import { paceAt } from "../../../shared/storage/pace.ts";
 import { chunked, digest, joined, MIB, noise } from "../../support/bytes.ts";
 import { programs } from "../../support/programs.ts";
 import { newPlace } from "../storage/places.ts";
@@ -113,6 +117,55 @@ describe("parts", () => {
     await expect(verifyParts(store, "b", { ...MANIFEST, parts: misstated })).rejects.toThrow(
       `unpack to ${bytes.length} bytes, not 5`,
     );
+  });
+
+  it("reuse their memory only for a reader that borrows", async () => {
+    const { store, parts } = await storedParts();
+    const hash = createHash("sha256");
+    const memories = new Set<ArrayBufferLike>();
+    for await (const chunk of borrow(readParts(store, "b", { ...MANIFEST, parts }))) {
+      await new Promise(setImmediate);
+      hash.update(chunk);
+      memories.add(chunk.buffer);
+    }
+    expect(hash.digest("hex")).toBe(digest(DATA));
+    expect(memories.size === 1).toBe(decompressesInPlace);
+  });
+
+  it.each([
+    ["is cut short", (frame: Buffer) => frame.subarray(0, -1), "truncated"],
+    [
+      "has a wrong checksum of its own",
+      (frame: Buffer) => Buffer.concat([frame.subarray(0, -4), Buffer.alloc(4)]),
+      "checksum",
+    ],
+    [
+      "unpacks to more than a part holds",
+      (frame: Buffer) => Buffer.concat([frame, frame]),
+      "(larger than a part|unpack to)",
+    ],
+  ])("are refused when one that matches the manifest %s", async (_, spoil, words) => {
+    const { store, parts } = await storedParts();
+    const bytes = spoil(await store.get(SECOND));
+    await store.put(SECOND, bytes);
+    const matching = parts.with(1, { ...parts[1], size: bytes.length, sha256: digest(bytes) });
+    await expect(verifyParts(store, "b", { ...MANIFEST, parts: matching })).rejects.toMatchObject({
+      reason: "PartDamaged",
+      message: expect.stringMatching(`written wrongly.*${words}`),
+    });
+  });
+
+  it("go no faster than the storage's cap, either way", async () => {
+    const store = Object.assign(await (await newPlace("filesystem")).open(), { pace: paceAt(250_000) });
+    const startedAt = performance.now();
+    const { parts } = await writeParts(store, "b", chunked(DATA));
+    await verifyParts(store, "b", { ...MANIFEST, parts });
+    expect(performance.now() - startedAt).toBeGreaterThan((2 * sizesOfParts({ parts }).storedBytes) / 250 - 20);
+  });
+
+  it("are checked by S3 against the checksum that goes into the manifest", async () => {
+    const store = await (await newPlace("s3")).open({ patience: "impatient" });
+    await expect(store.put("part", DATA.subarray(0, 99), { sha256: digest(DATA) })).rejects.toThrow(/sha256/i);
   });
 
   it("are fetched again when a download was spoilt on the way", async () => {

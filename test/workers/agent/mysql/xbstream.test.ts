@@ -5,7 +5,10 @@ import { Readable } from "node:stream";
 import { expect, onTestFinished, test } from "vitest";
 import type { CopyRequest } from "../../../../workers/agent/mysql/engines/engine.ts";
 import { engineFor } from "../../../../workers/agent/mysql/engines/engines.ts";
+import { outputSocket } from "../../../../workers/agent/mysql/engines/output-socket.ts";
 import { backupArgs, positionIn, xbstreamEngine } from "../../../../workers/agent/mysql/engines/xbstream.ts";
+import { startProgram } from "../../../../workers/agent/run-program.ts";
+import { chunked, digest, MIB, noise } from "../../../support/bytes.ts";
 
 const A = "11111111-1111-1111-1111-111111111111";
 const B = "22222222-2222-2222-2222-222222222222";
@@ -28,7 +31,7 @@ test("a record without a binlog position is an error, not an empty position", ()
 test("the command line takes the user's safe arguments, and refuses others that came after the request's check", () => {
   const argsWith = (arg: string) =>
     backupArgs({ address: { host: "db", port: 1 }, dataDir: "/d", extraArgs: [arg] }, "/t");
-  expect(argsWith("--parallel=4").slice(0, 2)).toEqual(["--parallel=4", "--backup"]);
+  expect(argsWith("--parallel=4").slice(0, 3)).toEqual(["--parallel=2", "--parallel=4", "--backup"]);
   expect(() => argsWith("--compress")).toThrow("--compress");
 });
 
@@ -44,6 +47,34 @@ test.each([
     reason,
     message: expect.stringContaining("the-culprit"),
   });
+});
+
+test("a program's output arrives whole through one buffer, however slowly it is read", async () => {
+  const folder = await mkdtemp(join(tmpdir(), "refloat-xbstream-"));
+  onTestFinished(() => rm(folder, { recursive: true }));
+  const bytes = noise(5 * MIB + 1);
+  await writeFile(join(folder, "file"), bytes);
+  const output = await outputSocket(folder);
+  onTestFinished(output.close);
+  const program = startProgram("cat", [join(folder, "file")], { stdio: ["ignore", output.writeEnd, "pipe"] });
+  output.writeEnd.destroy();
+  const copies = [];
+  for await (const chunk of output.chunks) {
+    await new Promise(setImmediate);
+    copies.push(Buffer.from(chunk));
+  }
+  await program.ended;
+  expect(digest(Buffer.concat(copies))).toBe(digest(bytes));
+});
+
+test.each([
+  ["false", "false ended with status 1"],
+  ["true", "true stopped reading before the backup's end"],
+])("a copy is not prepared when its extractor, %s, leaves early", async (extract, message) => {
+  const engine = xbstreamEngine({ backup: "true", extract, infoFile: /^$/, ownArgs: [], unrestorable: [] });
+  await expect(engine.unpack("/nowhere", chunked(noise(5 * MIB)), new AbortController().signal)).rejects.toThrow(
+    message,
+  );
 });
 
 test("a prepared copy keeps its data and loses the programs' records, the binlog and the copied work folder", async () => {

@@ -14,7 +14,7 @@ export interface CopyRequest {
   scratchDir: string;
   /** The user's further arguments for the backup program. */
   extraArgs: string[];
-  /** Takes the copy's bytes to storage. */
+  /** Takes the copy's bytes to storage. It is done with each chunk before it asks for the next. */
   upload(bytes: AsyncIterable<Uint8Array>): Promise<void>;
   /** Called once the copy needs the member no more. */
   releaseMember(): Promise<void>;

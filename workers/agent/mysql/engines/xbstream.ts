@@ -1,17 +1,19 @@
 import { readdir, readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
-import type { Readable, Writable } from "node:stream";
-import { pipeline } from "node:stream/promises";
+import type { Writable } from "node:stream";
 import type { GtidSet } from "../../../../shared/archive/gtid-set.ts";
-import { codeOf, Refusal } from "../../../../shared/errors.ts";
+import { borrow } from "../../../../shared/archive/lent-bytes.ts";
+import { feed } from "../../../../shared/archive/through-program.ts";
+import { Refusal } from "../../../../shared/errors.ts";
 import { recordedPosition } from "../../../../shared/percona/backup-records.ts";
-import { runProgram, startProgram } from "../../run-program.ts";
+import { type Program, runProgram, startProgram } from "../../run-program.ts";
 import { findBinlogs } from "../binlog/drain.ts";
 import { loginArgument, withPrivateFolder } from "../private-folder.ts";
 import { readClock } from "../server-state.ts";
 import type { Session } from "../session.ts";
 import type { Copy, CopyRequest, Engine } from "./engine.ts";
 import { refuseUnsafeArgs } from "./extra-args.ts";
+import { outputSocket } from "./output-socket.ts";
 
 /** All that differs between the two programs that write xbstream. */
 export interface XbstreamCommands {
@@ -33,6 +35,9 @@ export interface Unrestorable {
   mend: string;
 }
 
+/** With one thread, the disk waits while the stream is busy, and the other way round. */
+const PARALLEL = "--parallel=2";
+
 /** Folders on the volume that hold no database. The programs can take one for an empty database and copy it. */
 const NOT_DATABASES = [".refloat", "lost+found"];
 
@@ -52,8 +57,9 @@ export function backupArgs(request: Pick<CopyRequest, "address" | "dataDir" | "e
   const { address, dataDir, extraArgs } = request;
   // The storage's arguments may have been edited since the request was checked.
   refuseUnsafeArgs(extraArgs, "containerOptions.args.xtrabackup");
-  // The user's come first, so that they cannot replace the ones that the format depends on.
+  // The last value wins, so the user's can replace the default but not the ones that the format depends on.
   return [
+    PARALLEL,
     ...extraArgs,
     "--backup",
     "--stream=xbstream",
@@ -80,13 +86,7 @@ async function refuseUnrestorable({ unrestorable }: XbstreamCommands, session: S
 async function copy(commands: XbstreamCommands, request: CopyRequest, folder: string): Promise<Copy> {
   await refuseUnrestorable(commands, request.session);
   const args = [await loginArgument(folder, request.password), ...backupArgs(request, folder), ...commands.ownArgs];
-  const program = startProgram(commands.backup, args, { signal: request.signal, cwd: folder });
-  try {
-    await request.upload(program.child.stdout as Readable);
-  } catch (error) {
-    program.child.kill("SIGKILL");
-    throw error;
-  }
+  const program = await streamOutput(commands.backup, args, request, folder);
   await program.ended;
   const consistentAt = await readClock(request.session);
   // A table may have been encrypted or moved before the program locked DDL out.
@@ -97,18 +97,43 @@ async function copy(commands: XbstreamCommands, request: CopyRequest, folder: st
   return { position: positionIn(await readFile(join(folder, infoFile), "utf8")), consistentAt };
 }
 
+async function streamOutput(command: string, args: string[], request: CopyRequest, folder: string): Promise<Program> {
+  const output = await outputSocket(folder);
+  let program: Program | undefined;
+  try {
+    program = startProgram(command, args, {
+      signal: request.signal,
+      cwd: folder,
+      stdio: ["ignore", output.writeEnd, "pipe"],
+    });
+    output.writeEnd.destroy();
+    await request.upload(output.chunks);
+    return program;
+  } catch (error) {
+    program?.child.kill("SIGKILL");
+    throw error;
+  } finally {
+    output.close();
+  }
+}
+
 async function unpack(
   commands: XbstreamCommands,
   dir: string,
   bytes: AsyncIterable<Uint8Array>,
   signal: AbortSignal,
 ): Promise<void> {
-  const program = startProgram(commands.extract, ["-x", "-C", dir], { signal, stdio: ["pipe", "ignore", "pipe"] });
+  const program = startProgram(commands.extract, ["-x", PARALLEL, "-C", dir], {
+    signal,
+    stdio: ["pipe", "ignore", "pipe"],
+  });
   try {
-    await pipeline(bytes, program.child.stdin as Writable);
-  } catch (error) {
     // A broken pipe means that the program gave up first, and it knows why.
-    if (/EPIPE|PREMATURE_CLOSE|DESTROYED/.test(codeOf(error) ?? "")) await program.ended;
+    if (!(await feed(program.child.stdin as Writable, borrow(bytes)))) {
+      await program.ended;
+      throw new Error(`${commands.extract} stopped reading before the backup's end`);
+    }
+  } catch (error) {
     program.child.kill("SIGKILL");
     await program.ended.catch(() => {});
     throw error;
