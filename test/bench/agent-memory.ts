@@ -1,33 +1,27 @@
 import { readFileSync } from "node:fs";
-import { runningAgents } from "../support/agents.ts";
 
-const SAMPLE_MS = 100;
+const SAMPLE_MS = 50;
 
 /**
- * Watches one action's agents. `stop` gives the peak in MiB: the agent's own high-water mark plus the most that its
- * zstd processes held at once. The database's programs are not the agent's, and are left out.
+ * `stop` gives an agent's peak in MiB: its own high-water mark plus the most that its zstd processes held at once.
+ * The database's programs are not the agent's, and are left out.
  */
-export function watchAgentMemory(home: string, action: string) {
-  let agents: number[] = [];
+export function watchAgentMemory(pid: number) {
   let own = 0;
   let codecs = 0;
   const timer = setInterval(() => {
-    agents = agents.filter((pid) => kibibytes(pid, "VmHWM") > 0);
-    if (agents.length === 0) agents = runningAgents(home, action).map(({ pid }) => pid);
-    for (const pid of agents) {
-      const children = read(`/proc/${pid}/task/${pid}/children`).split(" ");
-      const zstds = children.filter((child) => read(`/proc/${child}/comm`) === "zstd\n");
-      own = Math.max(own, kibibytes(pid, "VmHWM"));
-      codecs = Math.max(
-        codecs,
-        zstds.reduce((sum, child) => sum + kibibytes(Number(child), "VmRSS"), 0),
-      );
-    }
+    const children = read(`/proc/${pid}/task/${pid}/children`).split(" ");
+    const zstds = children.filter((child) => read(`/proc/${child}/comm`) === "zstd\n");
+    own = Math.max(own, kibibytes(pid, "VmHWM"));
+    codecs = Math.max(
+      codecs,
+      zstds.reduce((sum, child) => sum + kibibytes(Number(child), "VmRSS"), 0),
+    );
   }, SAMPLE_MS);
   return {
     stop() {
       clearInterval(timer);
-      if (own === 0) throw new Error(`No agent was seen running ${action}`);
+      if (own === 0) throw new Error("The agent ended before its memory was read.");
       return (own + codecs) / 1024;
     },
   };

@@ -1,84 +1,175 @@
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
-import { readManifest } from "../../shared/archive/manifest.ts";
-import { rows } from "../support/ledger.ts";
-import { operationsOn } from "../support/operations.ts";
-import { startWorld, type World } from "../support/world.ts";
-import { watchAgentMemory } from "./agent-memory.ts";
-import { figure, publish } from "./figures.ts";
+import { discardBackup, readManifest } from "../../shared/archive/manifest.ts";
+import { sizesOfParts } from "../../shared/archive/manifest-schema.ts";
+import { readHead } from "../../shared/archive/timeline.ts";
+import { command } from "../cluster/support/command.ts";
+import { type Sandbox, startSandbox } from "../support/sandbox.ts";
+import { compare, figure, median, publish } from "./figures.ts";
+import { agentBackup, agentRestore, startArchiver } from "./transfer/agent.ts";
+import { type Load, startLoad } from "./transfer/load.ts";
+import { initialiseMariadb, type Mariadb, startMariadb } from "./transfer/mariadb.ts";
+import { pipelineBackup, pipelineRestore } from "./transfer/pipelines.ts";
+import { behindSlowLink, type Place, placeAt, type StorageType } from "./transfer/places.ts";
+import { checksums, fillFirstTable, fillOtherTables } from "./transfer/shop.ts";
 
 const MEBIBYTE = 1024 ** 2;
-const DATA_BYTES = Number(process.env.REFLOAT_BENCH_GB ?? 2) * 1e9;
 const MEMORY_LIMIT_MIB = 256;
+/** How much more memory still counts as flat. */
+const FLAT = 1.25;
+const CAP = 25e6;
+const [OURS, THEIRS] = ["refloat", "pipeline.xbstream.zst"];
+const NAMES = { s3: "S3", azure: "Azure" };
 
-/** Rows of about 1 kB: numbers, a time, hashes that hardly compress, and prose that does. */
-const INSERT_ORDERS = `INSERT INTO shop.orders (customer, placed, total, reference, details)
-  SELECT FLOOR(RAND() * 1e6), NOW() - INTERVAL RAND() * 3e7 SECOND, RAND() * 500, UUID(),
-    CONCAT('{"payment":"', HEX(RANDOM_BYTES(100)), '","signature":"', TO_BASE64(RANDOM_BYTES(120)), '","note":"',
-      REPEAT(ELT(1 + RAND() * 2, 'Leave the parcel with a neighbour. ', 'Ring twice, the bell is faint here. ', 'Gift wrap, and no price on the slip. '), 15), '"}')
-  FROM shop.numbers`;
+let sandbox: Sandbox;
+let server: Mariadb;
+let original: unknown;
+const peaksAtATenth = { backup: 0, restore: 0 };
+const peaks = { backup: [] as number[], restore: [] as number[] };
 
-let world: World;
-let checksum: unknown;
-const sql = async (text: string) => rows(await world.mysql("db"), text);
+const placeOf = (type: StorageType, endpointUrl = sandbox.servers[type].endpointUrl) =>
+  placeAt(type, sandbox.servers, sandbox.bucket, endpointUrl);
+
+/** Seconds. What earlier runs left unwritten is flushed first, so that this one does not pay for it. */
+async function timed(work: () => Promise<unknown>) {
+  await command("sync", []);
+  const startedAt = performance.now();
+  await work();
+  return (performance.now() - startedAt) / 1000;
+}
+
+async function backUp(place: Place) {
+  await discardBackup(sandbox.stores[place.type], OURS);
+  return timed(async () => peaks.backup.push(await agentBackup(server, place, OURS)));
+}
+
+/** Seconds until a server answers on a folder that was empty. */
+async function restore(start: (dataDir: string) => Promise<Mariadb>, compareRows: boolean) {
+  const dataDir = join(sandbox.home, "restored");
+  let restored: Mariadb | undefined;
+  try {
+    const seconds = await timed(async () => {
+      restored = await start(dataDir);
+    });
+    if (compareRows && restored) expect(await checksums(restored)).toEqual(original);
+    return seconds;
+  } finally {
+    await restored?.kill();
+    for (const folder of [dataDir, `${dataDir}-work`]) await rm(folder, { recursive: true, force: true });
+  }
+}
+
+const byAgent = (place: Place) => async (dataDir: string) => {
+  const restored = await agentRestore(place, OURS, dataDir);
+  peaks.restore.push(restored.peak);
+  return restored.server;
+};
 
 beforeAll(async () => {
-  world = await startWorld();
-  await world.createMysql("db");
-  const connection = await world.mysql("db");
-  await connection.query(`SET sql_log_bin = 0, cte_max_recursion_depth = 20000; CREATE DATABASE shop;
-    CREATE TABLE shop.orders (id BIGINT AUTO_INCREMENT PRIMARY KEY, customer INT, placed DATETIME, total DECIMAL(8, 2), reference CHAR(36), details VARCHAR(2000));
-    CREATE TABLE shop.numbers AS WITH RECURSIVE seq (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM seq WHERE n < 20000) SELECT n FROM seq`);
-  const size = "SELECT file_size FROM information_schema.innodb_tablespaces WHERE name = 'shop/orders'";
-  while (Number((await rows(connection, size))[0][0]) < DATA_BYTES) await connection.query(INSERT_ORDERS);
-  checksum = await sql("CHECKSUM TABLE shop.orders");
+  sandbox = await startSandbox();
+  await initialiseMariadb(join(sandbox.home, "data"));
+  server = await startMariadb(join(sandbox.home, "data"), ["innodb_buffer_pool_size=512M"]);
+  await fillFirstTable(server);
+  await backUp(placeOf("s3"));
+  await restore(byAgent(placeOf("s3")), false);
+  Object.assign(peaksAtATenth, { backup: peaks.backup.pop(), restore: peaks.restore.pop() });
+  await fillOtherTables(server);
+  original = await checksums(server);
 });
 
-afterAll(() => world?.stop());
+afterAll(async () => {
+  await server?.kill();
+  await sandbox?.stop();
+});
 
-async function measure<T>(action: string, work: () => Promise<T>) {
-  const memory = watchAgentMemory(world.home, action);
-  const startedAt = performance.now();
-  const result = await work();
-  return { result, seconds: (performance.now() - startedAt) / 1000, peak: memory.stop() };
+async function compareWithPipelines(place: Place, where: string, atMost: number) {
+  const backups = await compare({
+    name: `Backup to ${where}`,
+    unit: "s",
+    atMost,
+    baseline: async () => {
+      await sandbox.stores[place.type].delete([THEIRS]);
+      return timed(() => pipelineBackup(server, place, THEIRS));
+    },
+    refloat: () => backUp(place),
+  });
+  publish(backups);
+  const restores = await compare({
+    name: `Restore from ${where}`,
+    unit: "s",
+    atMost,
+    baseline: () => restore((dataDir) => pipelineRestore(place, THEIRS, dataDir), false),
+    refloat: (round) => restore(byAgent(place), round === 0),
+  });
+  publish(restores);
 }
 
-/** From the end of a client's connection until a new one is answered. */
-async function downtime() {
-  const connection = await world.mysql("db");
-  await poll(
-    "the stop",
-    () =>
-      connection.query("SELECT 1").then(
-        () => false,
-        () => true,
-      ),
-    { timeoutMs: 3_600_000 },
-  );
-  const stoppedAt = performance.now();
-  await sql("SELECT 1");
-  return (performance.now() - stoppedAt) / 1000;
-}
+test.each(["s3", "azure"] as const)("backup and restore on %s", (type) =>
+  compareWithPipelines(placeOf(type), NAMES[type], 1),
+);
 
-test.each(["s3", "azure"] as const)("backup and restore on %s", async (storage) => {
-  const operations = operationsOn(world, "db", { timeoutMs: 3_600_000, prefix: storage });
-  const backup = await measure("takeBackup", () => operations.backUp(storage));
-  const { parts } = await readManifest(world.stores[storage], backup.result.folder);
-  const raw = parts.reduce((sum, part) => sum + part.rawSize, 0) / MEBIBYTE;
-  await sql("DROP TABLE shop.orders");
-  const [restore, secondsDown] = await Promise.all([
-    measure("stageRestore", () => operations.restore({ backupName: backup.result.name })),
-    downtime(),
-  ]);
-  expect(await sql("CHECKSUM TABLE shop.orders")).toEqual(checksum);
+test.each(["s3", "azure"] as const)("backup and restore on %s over a slow link", async (type) => {
+  const link = await behindSlowLink(sandbox.servers[type].endpointUrl);
+  await compareWithPipelines(placeOf(type, link.endpointUrl), `${NAMES[type]}, slow link`, 0.5).finally(link.close);
+});
 
-  publish([
-    figure(`${storage} data`, raw, "MiB"),
-    figure(`${storage} stored`, parts.reduce((sum, part) => sum + part.size, 0) / MEBIBYTE, "MiB"),
-    figure(`${storage} backup throughput`, raw / backup.seconds, "MiB/s"),
-    figure(`${storage} restore throughput`, raw / restore.seconds, "MiB/s"),
-    figure(`${storage} restore downtime`, secondsDown, "s"),
-    figure(`${storage} backup agent peak memory`, backup.peak, "MiB", MEMORY_LIMIT_MIB),
-    figure(`${storage} restore agent peak memory`, restore.peak, "MiB", MEMORY_LIMIT_MIB),
-  ]);
+test("the agent's memory in those runs", async () => {
+  const { rawBytes, storedBytes } = sizesOfParts(await readManifest(sandbox.stores.s3, OURS));
+  publish([figure("Data", rawBytes / MEBIBYTE, "MiB"), figure("Data, as stored", storedBytes / MEBIBYTE, "MiB")]);
+  for (const work of ["backup", "restore"] as const) {
+    // The first three runs are on the storage that the tenth went to.
+    const growth = median(peaks[work].slice(0, 3)) / peaksAtATenth[work];
+    publish([
+      figure(`Agent's memory in a ${work}, highest`, Math.max(...peaks[work]), "MiB", MEMORY_LIMIT_MIB),
+      figure(`Agent's memory in a ${work}, at ten times the data`, growth, "×", FLAT),
+    ]);
+  }
+});
+
+test("what a loaded database loses", async () => {
+  const place = placeOf("s3");
+  const capped = { ...place, storage: { ...place.storage, bytesPerSecond: CAP } };
+  const { timeline } = await readManifest(sandbox.stores.s3, OURS);
+  const load = await startLoad(server);
+  const duringBackup = async (to: Place) => {
+    await discardBackup(sandbox.stores.s3, OURS);
+    return load.during(() => agentBackup(server, to, OURS));
+  };
+  const cases: Record<string, () => ReturnType<Load["during"]>> = {
+    alone: () => load.for(3),
+    "with the archiver": async () => {
+      const archiver = startArchiver(server, place);
+      await poll("the archiver to catch up", async () => {
+        const head = await readHead(sandbox.stores.s3, timeline);
+        return Date.now() - Date.parse(head?.completeUntil ?? "") < 4000;
+      });
+      const result = await load.for(3);
+      archiver.stop();
+      await archiver.ended;
+      return result;
+    },
+    "during the pipeline's backup": () => load.during(() => pipelineBackup(server, place, THEIRS)),
+    "during a backup": () => duringBackup(place),
+    "during a backup capped at 25 MB/s": () => duringBackup(capped),
+  };
+  const results = Object.keys(cases).map(() => [] as Awaited<ReturnType<Load["during"]>>[]);
+  try {
+    await load.for(3);
+    for (let round = 0; round < 3; round++)
+      for (const [index, measure] of Object.values(cases).entries()) results[index].push(await measure());
+  } finally {
+    await load.stop();
+  }
+  for (const [index, name] of Object.keys(cases).entries()) {
+    const middle = (field: "seconds" | "perSecond" | "p99" | "longest") =>
+      median(results[index].map((result) => result[field]));
+    publish([
+      figure(`Load ${name}, commits`, middle("perSecond"), "/s"),
+      figure(`Load ${name}, p99`, middle("p99"), "ms"),
+      figure(`Load ${name}, longest`, middle("longest"), "ms"),
+      ...(name.includes("backup") ? [figure(`Load ${name}, for`, middle("seconds"), "s")] : []),
+    ]);
+  }
 });
