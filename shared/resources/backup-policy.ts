@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Kind } from "../kube/kube-client.ts";
 import { conditionSchema, fields, integer, OWN_VERSION, type Resource, text } from "./fields.ts";
+import { bandwidthSchema } from "./policy/bandwidth.ts";
 import { connectionSchema } from "./policy/connection.ts";
 import { drillsSchema } from "./policy/drills.ts";
 import { encryptionSchema } from "./policy/encryption.ts";
@@ -22,6 +23,8 @@ export const backupPolicySpec = fields({
   encryption: encryptionSchema,
 
   drills: drillsSchema,
+
+  bandwidth: bandwidthSchema,
 
   notifications: z.array(webhookSchema).describe("The webhooks that alerts go to."),
 }).extend({

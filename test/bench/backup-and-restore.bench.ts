@@ -138,14 +138,14 @@ test("what a loaded database loses", async () => {
     return load.during(() => agentBackup(server, to, OURS));
   };
   const cases: Record<string, () => ReturnType<Load["during"]>> = {
-    alone: () => load.for(3),
+    alone: () => load.for(8),
     "with the archiver": async () => {
       const archiver = startArchiver(server, place);
       await poll("the archiver to catch up", async () => {
         const head = await readHead(sandbox.stores.s3, timeline);
         return Date.now() - Date.parse(head?.completeUntil ?? "") < 4000;
       });
-      const result = await load.for(3);
+      const result = await load.for(8);
       archiver.stop();
       await archiver.ended;
       return result;
@@ -154,22 +154,18 @@ test("what a loaded database loses", async () => {
     "during a backup": () => duringBackup(place),
     "during a backup capped at 25 MB/s": () => duringBackup(capped),
   };
-  const results = Object.keys(cases).map(() => [] as Awaited<ReturnType<Load["during"]>>[]);
   try {
     await load.for(3);
-    for (let round = 0; round < 3; round++)
-      for (const [index, measure] of Object.values(cases).entries()) results[index].push(await measure());
+    for (const [name, measure] of Object.entries(cases)) {
+      const { perSecond, p99, longest, seconds } = await measure();
+      publish([
+        figure(`Load ${name}, commits`, perSecond, "/s"),
+        figure(`Load ${name}, p99`, p99, "ms"),
+        figure(`Load ${name}, longest`, longest, "ms"),
+        figure(`Load ${name}, measured for`, seconds, "s"),
+      ]);
+    }
   } finally {
     await load.stop();
-  }
-  for (const [index, name] of Object.keys(cases).entries()) {
-    const middle = (field: "seconds" | "perSecond" | "p99" | "longest") =>
-      median(results[index].map((result) => result[field]));
-    publish([
-      figure(`Load ${name}, commits`, middle("perSecond"), "/s"),
-      figure(`Load ${name}, p99`, middle("p99"), "ms"),
-      figure(`Load ${name}, longest`, middle("longest"), "ms"),
-      ...(name.includes("backup") ? [figure(`Load ${name}, for`, middle("seconds"), "s")] : []),
-    ]);
   }
 });

@@ -1,3 +1,4 @@
+import { bandwidthOf, CAPPED_WORK } from "../../shared/database/bandwidth.ts";
 import { findEncryption } from "../../shared/database/encryption.ts";
 import { PROTECTABLE_KINDS } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
@@ -73,6 +74,7 @@ async function refusalsOf(kube: KubeClient, { ref, object, policy }: Target): Pr
   const refusals = object ? [] : [new Refusal("TargetNotFound", absent)];
   try {
     if (policy?.spec?.encryption) await findEncryption(kube, ref);
+    for (const work of CAPPED_WORK) bandwidthOf(policy, work);
     return refusals;
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;

@@ -358,6 +358,17 @@ spec:
                         - size
                       x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-preserve-unknown-fields: true
+                bandwidth:
+                  type: object
+                  properties:
+                    backups:
+                      description: Bytes a second, such as 50Mi, that each backup or upgrade snapshot
+                        may upload.
+                      x-kubernetes-int-or-string: true
+                    drills:
+                      description: Bytes a second that each drill may download of its backup.
+                      x-kubernetes-int-or-string: true
+                  x-kubernetes-preserve-unknown-fields: true
                 notifications:
                   description: The webhooks that alerts go to.
                   type: array
