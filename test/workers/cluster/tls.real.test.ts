@@ -82,6 +82,8 @@ test("self-signed certificates carry the cluster's names, rest, and are renewed 
   const before = await versions();
   await cluster.turn();
   expect(await versions()).toEqual(before);
+  await (await createCluster("guest", { sslSecretName: "own-ssl" })).turn();
+  expect(await cluster.bundle("ssl")).toEqual(first);
 
   for (const [days, authorityRenewed] of [
     [21, false],

@@ -12,9 +12,11 @@ import type { CertificateRequest } from "./request.ts";
 /** On a Secret that Refloat filled: digests of the certificate and of what was asked, joined by a slash. */
 const ISSUED = "refloat.dev/issued";
 
-/** Once its certificate has been replaced, a Secret is the user's. */
-export function isSelfSigned(secret: Secret): boolean {
-  return secret.metadata.annotations?.[ISSUED]?.split("/")[0] === digestOf(bundleIn(secret).cert);
+/** A Secret counts as the user's once its certificate has been replaced, and for any other cluster that names it. */
+export function isSelfSigned(secret: Secret, cluster: string): boolean {
+  const { labels, annotations } = secret.metadata;
+  const isIntact = annotations?.[ISSUED]?.split("/")[0] === digestOf(bundleIn(secret).cert);
+  return isIntact && labels?.["app.kubernetes.io/instance"] === cluster;
 }
 
 /** A certificate is renewed when two thirds of its life are over. */
@@ -54,7 +56,7 @@ export class SelfSigner {
     const { namespace, name: cluster } = this.#run.object.metadata;
     const name = authoritySecretName(cluster);
     const secret = await this.#run.services.kube.get(secretKind, { namespace, name });
-    if (secret && !isSelfSigned(secret)) {
+    if (secret && !isSelfSigned(secret, cluster)) {
       const mend = "Delete it to have a new authority made, or supply the certificates yourself.";
       throw new Refusal("ForeignObject", `Secret ${name} holds an authority that Refloat did not make. ${mend}`);
     }

@@ -41,7 +41,7 @@ export async function wantedBundles(run: Run<PxcCluster>, inEffect: Bundles | un
   for (const use of TLS_USES) {
     const name = tlsSecretName(cluster, use);
     const secret = await kube.get(secretKind, { namespace: cluster.metadata.namespace, name });
-    const ours = secret && isSelfSigned(secret);
+    const ours = secret && isSelfSigned(secret, cluster.metadata.name);
     // A deleted Secret is replaced by whoever issued the other, so that both have one authority.
     const asks = secret ? (ours ? namesIssuer : await isRequested(run, secret, use)) : !signsItself;
     const certificate = asks ? await requestCertificate(kube, cluster, use, request) : undefined;
