@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { applyCrds } from "../../infra/stack/servers.ts";
 import type { Kind } from "../../shared/kube/kube-client.ts";
 import { crdKind } from "../../shared/resources/crds.ts";
 import { programs } from "../support/programs.ts";
@@ -38,13 +39,16 @@ interface CrdSpec {
 const PROJECTS = ["percona", "crunchy"];
 const samples = upstreamDocuments(PROJECTS, "samples");
 const crds = ["crds", "crds-latest"]
-  .flatMap((folder) => upstreamDocuments(PROJECTS, folder))
+  .flatMap((folder) => upstreamDocuments([...PROJECTS, "karmada"], folder))
+  // Members are named by a Secret instead.
+  .filter(({ object }) => object.spec.group !== "cluster.karmada.io")
   .map(({ file, object }) => ({ file, name: object.metadata.name as string, spec: object.spec as CrdSpec }));
 
 let box: Sandbox;
 let created = 0;
 beforeAll(async () => {
   box = await startSandbox();
+  await applyCrds(box.kube, undefined, ["ResourceBinding"]);
 });
 afterAll(() => box.stop());
 
@@ -99,7 +103,7 @@ function sparseExamples(schema: Schema): unknown[] {
   return [least, ...inner];
 }
 
-describe.each(crds)("$spec.names.kind as in $file", ({ name, spec }) => {
+describe.each(crds)("$spec.names.kind as in $file", ({ file, name, spec }) => {
   const served = spec.versions.filter((version) => version.served);
 
   it("has the same names, served versions, subresources and printer columns", async () => {
@@ -108,11 +112,21 @@ describe.each(crds)("$spec.names.kind as in $file", ({ name, spec }) => {
       name,
       storage,
       subresources,
-      columns: additionalPrinterColumns.map(({ name, type, jsonPath }) => ({ name, type, jsonPath })),
+      columns: additionalPrinterColumns.map(({ name, type, jsonPath }) => ({
+        name: name.toUpperCase(),
+        type,
+        jsonPath,
+      })),
     });
-    expect([ours.names, ours.scope]).toEqual([spec.names, spec.scope]);
+    // Karmada's later CRDs add short names and a column, and spell the others in capitals, as kubectl prints them.
+    const isOlder = file.startsWith("karmada/crds/");
+    expect(ours).toMatchObject({ names: spec.names, scope: spec.scope });
+    if (!isOlder) expect(ours.names).toEqual(spec.names);
     const oursServed = ours.versions.filter((version) => version.served);
-    expect(oursServed.map(outline)).toEqual(expect.arrayContaining(served.map(outline)));
+    const wanted = served
+      .map(outline)
+      .map((version) => (isOlder ? { ...version, columns: expect.arrayContaining(version.columns) } : version));
+    expect(oursServed.map(outline)).toEqual(expect.arrayContaining(wanted));
   });
 
   it.each(served)("accepts and keeps, in $name, every field at once and each block alone", async (version) => {
