@@ -207,5 +207,10 @@ function headerEnd(store: ObjectStore, segment: Segment, start: Buffer): number 
 
 function parseHeader(store: ObjectStore, segment: Segment, start: Buffer): SegmentHeader {
   const text = start.toString("utf8", FRAME_PREFIX, headerEnd(store, segment, start));
-  return parseRecord(text, headerSchema, store.url(segment.key), ENCRYPTED_FORMAT);
+  try {
+    return parseRecord(text, headerSchema, store.url(segment.key), ENCRYPTED_FORMAT);
+  } catch (error) {
+    if (!(error instanceof Refusal && error.reason === "ArchiveDamaged")) throw error;
+    throw segmentDamaged(store, segment, "its header cannot be read, or does not match its checksum");
+  }
 }

@@ -6,9 +6,8 @@ import type { Figure } from "../bench/figures.ts";
 import { programs } from "../support/programs.ts";
 import { runCampaign } from "./campaign.ts";
 import { cpuSeconds } from "./cpu-time.ts";
-import { FAULTS } from "./kinds/all.ts";
 import { buildMutant, MUTANTS, type Mutant } from "./mutants.ts";
-import { describePlan, type Plan, planRound } from "./plan.ts";
+import { describePlan, type Plan, planRound, shortRun } from "./plan.ts";
 import { figuresOf, printFigures, printRound } from "./report.ts";
 import { startRig } from "./rig/rig.ts";
 import { smallMysqlBin } from "./rig/small-mysql.ts";
@@ -21,8 +20,8 @@ const MUTANT_SEARCH = 100_000;
 const [folder = "", ...args] = process.argv.slice(2);
 const options = new Command("npm run test:faults --")
   .option("--seed <number>", "chooses what each round does", whole(0), 1)
-  .option("--from <number>", "the first round", whole(1), 1)
-  .option("--rounds <count>", "how many rounds; by default, one for each kind of fault", whole(1), FAULTS.length)
+  .option("--from <number>", "the first round of a stretch; 1 by default", whole(1))
+  .option("--rounds <count>", "the length of a stretch; without it, a few rounds that have every fault", whole(1))
   .addOption(new Option("--round <numbers...>", "only these rounds").argParser(wholes).conflicts(["from", "rounds"]))
   .option("--minutes <count>", "wind up after so long, and say which round is next", whole(1))
   .option("--lanes <count>", "MySQL databases for each storage", whole(1), 2)
@@ -45,14 +44,20 @@ Object.assign(process.env, {
   AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
 });
 
-const numbers: number[] = options.round ?? Array.from({ length: options.rounds }, (_, index) => options.from + index);
-const plans = numbers.map((round) => planRound(options.seed, round));
+const plans = chosenPlans();
 if (options.list) {
   for (const plan of plans) console.log(`${String(plan.round).padStart(4)}  ${describePlan(plan)}`);
 } else {
   const { figures, passed } = options.mutants ? await tryMutants() : await tryProduct();
   if (options.json) writeFileSync(given(options.json), `${JSON.stringify(figures, null, 2)}\n`);
   process.exit(passed ? 0 : 1);
+}
+
+function chosenPlans(): Plan[] {
+  const { seed, round, from, rounds } = options;
+  if (!round && !from && !rounds) return shortRun(seed);
+  const numbers: number[] = round ?? Array.from({ length: rounds ?? 1 }, (_, index) => (from ?? 1) + index);
+  return numbers.map((number) => planRound(seed, number));
 }
 
 async function tryProduct() {
@@ -68,8 +73,8 @@ async function tryProduct() {
   printFigures(figures);
   const broken = rounds.filter((round) => round.broken.length > 0).map(({ plan }) => plan.round);
   const verdict = broken.length > 0 ? `BROKEN in rounds ${broken.join(" ")}` : "no promise was broken";
-  console.log(`\nSeed ${options.seed}, ${rounds.length} rounds from ${numbers[0]}: ${verdict}.`);
-  if (rounds.length < plans.length) console.log(`Time is up. Go on with --from ${numbers[rounds.length]}`);
+  console.log(`\nSeed ${options.seed}, ${rounds.length} rounds from ${plans[0]?.round}: ${verdict}.`);
+  if (rounds.length < plans.length) console.log(`Time is up. Go on with --from ${plans[rounds.length]?.round}`);
   return { figures, passed: broken.length === 0 };
 }
 

@@ -51,6 +51,21 @@ export function planRound(seed: number, round: number): Plan {
   };
 }
 
+/** A few of the seed's first rounds that between them have every kind of fault and every operation. */
+export function shortRun(seed: number): Plan[] {
+  const candidates = Array.from({ length: 2 * FAULTS.length }, (_, index) => planRound(seed, index + 1));
+  const wanted = new Set<string>([...FAULTS.map(({ name }) => name), ...Object.keys(WEIGHTS)]);
+  const gainOf = ({ operation, faults }: Plan) =>
+    [operation, ...faults.map(({ kind }) => kind.name)].filter((name) => wanted.has(name));
+  const chosen: Plan[] = [];
+  for (;;) {
+    const best = candidates.reduce((a, b) => (gainOf(b).length > gainOf(a).length ? b : a));
+    if (gainOf(best).length === 0) return chosen.sort((a, b) => a.round - b.round);
+    for (const name of gainOf(best)) wanted.delete(name);
+    chosen.push(best);
+  }
+}
+
 export function describePlan({ operation, point, storage, faults }: Plan) {
   const what = operation === "restore" ? `restore to ${point}` : operation;
   return `${what} on ${storage}: ${faults.map(({ kind, moment }) => `${kind.name} in ${moment.step}`).join(", ")}`;

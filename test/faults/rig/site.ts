@@ -2,7 +2,6 @@ import { execFile } from "node:child_process";
 import { mkdirSync, statfsSync } from "node:fs";
 import { dirname } from "node:path";
 import { promisify } from "node:util";
-import { ListMultipartUploadsCommand } from "@aws-sdk/client-s3";
 import { BlobServiceClient } from "@azure/storage-blob";
 import { azureConnectionString, provideStorages } from "../../../infra/stack/storages.ts";
 import type { Kind, KubeObject, NewObject } from "../../../shared/kube/kube-client.ts";
@@ -14,8 +13,9 @@ import { type Engine, processFolder, volumeFolder } from "../../../workers/platf
 import { readState } from "../../../workers/platform/local/process-folder.ts";
 import { runningAgents } from "../../support/agents.ts";
 import type { StorageName } from "../plan.ts";
-import { newAzureCredentials, newS3Credentials, s3Admin } from "./credentials.ts";
+import { newAzureCredentials, newS3Credentials } from "./credentials.ts";
 import type { Rig } from "./rig.ts";
+import { openS3Uploads } from "./s3-uploads.ts";
 import { startStorageProxy } from "./storage-proxy.ts";
 
 export type Site = Awaited<ReturnType<typeof openSite>>;
@@ -77,10 +77,7 @@ export async function openSite(rig: Rig, namespace: string, engine: Engine, type
     },
 
     async openUploads() {
-      if (type === "s3") {
-        const { Uploads = [] } = await s3Admin(access.s3).send(new ListMultipartUploadsCommand({ Bucket: namespace }));
-        return Uploads.map(({ Key = "" }) => Key);
-      }
+      if (type === "s3") return openS3Uploads(access.s3, namespace);
       const service = BlobServiceClient.fromConnectionString(azureConnectionString(access.azure));
       const open = [];
       for await (const blob of service.getContainerClient(namespace).listBlobsFlat({ includeUncommitedBlobs: true })) {

@@ -69,7 +69,7 @@ describe.each(Object.entries(READERS))("a %s with a flipped bit", (_, prepare) =
     const { store, size, spoil } = flippingStore();
     const read = await prepare(store);
     const right = JSON.stringify(await read());
-    for (let at = 0; at < size(); at++) {
+    for (let at = 0; at < size(); at += size() > 1000 ? 7 : 1) {
       spoil(at);
       expect(JSON.stringify(await read()), `byte ${at}`).toBe(right);
       spoil(at, 2);

@@ -2,13 +2,14 @@ import { randomUUID } from "node:crypto";
 import { mkdtemp, readdir, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { CreateBucketCommand, ListMultipartUploadsCommand, ListObjectsV2Command, S3Client } from "@aws-sdk/client-s3";
+import { CreateBucketCommand, ListObjectsV2Command, S3Client } from "@aws-sdk/client-s3";
 import { ContainerClient, StorageSharedKeyCredential } from "@azure/storage-blob";
 import { inject, onTestFinished } from "vitest";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
 import { openRemoteStore, openStore } from "../../../shared/storage/open-store.ts";
 import type { Patience } from "../../../shared/storage/retry.ts";
 import { storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
+import { openS3Uploads } from "../../faults/rig/s3-uploads.ts";
 import { collect } from "../../support/bytes.ts";
 
 const access = inject("servers");
@@ -45,12 +46,7 @@ async function newBucket(): Promise<Place> {
     storedKeys: async () =>
       (await client.send(new ListObjectsV2Command({ Bucket }))).Contents?.map(({ Key }) => String(Key)) ?? [],
     // Without a key, MinIO lists the uploads of all its buckets, so each is looked up again by its key.
-    async countOpenUploads() {
-      const uploads = async (Prefix?: string) =>
-        (await client.send(new ListMultipartUploadsCommand({ Bucket, Prefix }))).Uploads ?? [];
-      const keys = new Set((await uploads()).map(({ Key }) => Key));
-      return (await Promise.all([...keys].map(uploads))).flat().length;
-    },
+    countOpenUploads: async () => (await openS3Uploads(access.s3, Bucket)).length,
   };
 }
 
