@@ -1,3 +1,4 @@
+import { withBandwidth } from "../../shared/database/bandwidth.ts";
 import { withKeys } from "../../shared/database/encryption.ts";
 import { taskImage } from "../../shared/database/image.ts";
 import { checkSecrets, findCluster, findStorage, remoteStorage } from "../../shared/database/lookup.ts";
@@ -46,7 +47,8 @@ async function resolve({ object, services: { kube } }: BackupRun): Promise<Parti
     block.type === "filesystem"
       ? { type: "filesystem", claimName: claimName(metadata), prefix: "" }
       : remoteStorage(cluster, spec.storageName, "spec.storageName");
-  const storage = await withKeys(kube, refOf(cluster), place);
+  const database = refOf(cluster);
+  const storage = await withBandwidth(kube, database, "backups", await withKeys(kube, database, place));
   await checkSecrets(kube, metadata.namespace, storage);
   const defaults = cluster.spec?.backup;
   const limits = {

@@ -1,4 +1,5 @@
 import { findBackup, listBackups, pointOf, refuseDeleted } from "../../shared/database/backups.ts";
+import { withBandwidth } from "../../shared/database/bandwidth.ts";
 import { readingKeys } from "../../shared/database/encryption.ts";
 import { triedImage } from "../../shared/database/image.ts";
 import { locateBackup } from "../../shared/database/locate.ts";
@@ -46,7 +47,7 @@ async function resolve(kube: KubeClient, drill: Drill): Promise<DrillRequest> {
   const { storage, folder } = locateBackup(backup.status ?? {}, cluster, `${name}'s status`);
   const input: DrillRequest["input"] = {
     into: identityOf(cluster),
-    backup: { storage: { ...storage, ...keys }, folder },
+    backup: { storage: await withBandwidth(kube, refOf(cluster), "drills", { ...storage, ...keys }), folder },
     checks: mode === "Restore" ? await checksOf(kube, drill, cluster) : [],
   };
   const hasBinlogs = isArchiving(cluster) && !(BINLOGS_EXPIRED in (backup.metadata.annotations ?? {}));
