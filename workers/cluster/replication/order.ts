@@ -29,12 +29,14 @@ export async function readOrder(kube: KubeClient, { metadata }: PxcCluster): Pro
 export async function writeOrder(kube: KubeClient, cluster: PxcCluster, { live, order }: StoredOrder): Promise<string> {
   const { identity, channels, replicator, followed } = order;
   const text = JSON.stringify({ identity, channels, replicator, followed });
-  const data = { [REPLICATION_KEY]: text, [REVISION_KEY]: digestOf(text) };
+  // No member need hurry to learn what one has itself reported.
+  const revision = digestOf([identity, channels, replicator]);
+  const data = { [REPLICATION_KEY]: text, [REVISION_KEY]: revision };
   await writeObject(
     kube,
     kind,
     { metadata: ownedBy(cluster, replicationOrderName(cluster.metadata.name)), data },
     live,
   );
-  return digestOf(text);
+  return revision;
 }
