@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { CreateMultipartUploadCommand, ListMultipartUploadsCommand } from "@aws-sdk/client-s3";
+import { CreateMultipartUploadCommand } from "@aws-sdk/client-s3";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { readManifest } from "../../shared/archive/manifest.ts";
 import { pointOf } from "../../shared/database/backups.ts";
@@ -9,6 +9,7 @@ import { secretKind } from "../../shared/resources/core.ts";
 import { pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { s3Admin } from "../faults/rig/credentials.ts";
+import { openS3Uploads } from "../faults/rig/s3-uploads.ts";
 import { startStorageProxy } from "../faults/rig/storage-proxy.ts";
 import { type Ledger, openLedger } from "../support/ledger.ts";
 import { keysOf, operationsOn } from "../support/operations.ts";
@@ -71,7 +72,7 @@ test("a restore discards the uploads that a killed agent left on the timeline th
   const { timeline } = pointOf(await world.get(pxcBackupKind, backupName)) ?? {};
   const [s3, Bucket] = [s3Admin(world.servers.s3), world.bucket];
   await s3.send(new CreateMultipartUploadCommand({ Bucket, Key: `timelines/${timeline}/segments/half` }));
-  const uploads = async () => (await s3.send(new ListMultipartUploadsCommand({ Bucket }))).Uploads ?? [];
+  const uploads = () => openS3Uploads(world.servers.s3, Bucket);
   expect(await uploads()).toHaveLength(1);
   await operations.restore({ backupName });
   await ledger.expectEveryCommit();
