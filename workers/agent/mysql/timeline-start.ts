@@ -23,18 +23,19 @@ export async function timelineStartSql(dataDir: string, domain: number): Promise
   const text = await readIfPresent(join(dataDir, FILE));
   if (!text) return "";
   const lasts = new Map([...GtidSet.parse(text).entries()].map(([source, [, last]]) => [Number(source), last]));
-  const others = domain === USUAL_IDENTITY ? [] : [...lasts].filter(([other]) => other !== domain);
+  const last = lasts.get(domain);
   const statements = [
     "SET SESSION sql_log_bin = 1",
-    ...(others.length > 0 ? positionStatements(others) : []),
+    ...(domain === USUAL_IDENTITY ? [] : positionStatements([...lasts])),
     "SET SESSION wsrep_on = ON",
-    `SET SESSION wsrep_gtid_seq_no = ${(lasts.get(domain) ?? 0) + 1}`,
+    // The counter cannot go back, and in a domain that has no transaction yet, any number will do.
+    ...(last ? [`SET SESSION wsrep_gtid_seq_no = ${last + 1}`] : []),
     MARKER_SQL,
   ];
   return statements.map((statement) => `${statement};\n`).join("");
 }
 
-/** A replica goes on from its binlog's position, so that must name the last transaction that it has of its source. */
+/** A replica goes on from its binlog's position, so that must name the last transaction of each domain. */
 function positionStatements(lasts: [domain: number, last: number][]): string[] {
   return [
     // While it is on, no session may take another server id.
