@@ -49,6 +49,8 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials | undef
 
   const isAmazon = !storage.endpointUrl || /\.amazonaws\.com(\.cn)?$/.test(new URL(storage.endpointUrl).hostname);
   let takesConditions = true;
+  /** Writes for which the server may have begun an upload whose id never arrived, or that could not be discarded. */
+  const mayHaveStrays = new WeakSet<Write>();
 
   /** Other servers may ignore the condition or refuse it, so there a look comes first. That leaves only a short race. */
   async function guarded(
@@ -84,8 +86,12 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials | undef
   /** A server that refuses a large body hangs up before its reply is read. A write without a body gets the reply. */
   async function refusalToWrite(write: Write, abortSignal: AbortSignal): Promise<unknown> {
     try {
+      mayHaveStrays.add(write);
       const { UploadId } = await client.send(new CreateMultipartUploadCommand(describe(write)), { abortSignal });
-      await discarder({ Key: write.key, UploadId })(abortSignal).catch(() => {});
+      await discarder({ Key: write.key, UploadId })(abortSignal).then(
+        () => mayHaveStrays.delete(write),
+        () => {},
+      );
       return undefined;
     } catch (error) {
       return isPassing(s3Fault(error)) || isUnsupported(s3Fault(error)) ? undefined : error;
@@ -102,9 +108,34 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials | undef
     }
   }
 
+  async function uploadsUnder(start: string, abortSignal: AbortSignal): Promise<MultipartUpload[]> {
+    let uploads = await listUploads(start, abortSignal);
+    // MinIO takes the prefix for a whole key, but lists the entire bucket, where the credentials allow that.
+    if (uploads.length === 0 && storage.endpointUrl) {
+      uploads = await listUploads(undefined, abortSignal).catch((error) => {
+        if (s3Fault(error).status !== 403) throw error;
+        return [];
+      });
+    }
+    return uploads.filter(({ Key }) => Key?.startsWith(start));
+  }
+
+  /** Begins each further attempt at a write, so that one which succeeds leaves no upload open. */
+  async function discardStrays(write: Write, abortSignal: AbortSignal): Promise<void> {
+    if (!mayHaveStrays.has(write)) return;
+    try {
+      for (const upload of await uploadsUnder(write.key, abortSignal))
+        if (upload.Key === write.key) await discarder(upload)(abortSignal);
+    } catch (error) {
+      if (isPassing(s3Fault(error))) throw error;
+    }
+    mayHaveStrays.delete(write);
+  }
+
   return {
     mostPieces: 10_000,
     async put(write, Body, abortSignal) {
+      await discardStrays(write, abortSignal);
       try {
         await guarded(write, abortSignal, (condition) =>
           client.send(signedWith(write.sha256, new PutObjectCommand({ ...describe(write), ...condition, Body })), {
@@ -117,6 +148,8 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials | undef
       }
     },
     async startUpload(write, abortSignal) {
+      await discardStrays(write, abortSignal);
+      mayHaveStrays.add(write);
       const { UploadId } = await client.send(new CreateMultipartUploadCommand(describe(write)), { abortSignal });
       const upload = { Bucket, Key: write.key, UploadId };
       return {
@@ -174,17 +207,9 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials | undef
     async delete(Key, abortSignal) {
       await client.send(new DeleteObjectCommand({ Bucket, Key }), { abortSignal });
     },
-    async openUploads(start, abortSignal) {
-      let uploads = await listUploads(start, abortSignal);
-      // MinIO takes the prefix for a whole key, but lists the entire bucket, where the credentials allow that.
-      if (uploads.length === 0 && storage.endpointUrl) {
-        uploads = await listUploads(undefined, abortSignal).catch((error) => {
-          if (s3Fault(error).status !== 403) throw error;
-          return [];
-        });
-      }
-      return uploads.filter(({ Key }) => Key?.startsWith(start)).map((upload) => ({ discard: discarder(upload) }));
-    },
+    openUploads: async (start, abortSignal) =>
+      (await uploadsUnder(start, abortSignal)).map((upload) => ({ discard: discarder(upload) })),
+
     faultOf: s3Fault,
   };
 }
