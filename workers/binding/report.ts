@@ -42,9 +42,10 @@ export async function report(run: BindingRun, works: Works, findings: Findings):
   const members = aggregate(works.ofTemplate).map(
     (member): MemberStatus => (unseeded.includes(member.clusterName) ? { ...member, health: "Unknown" } : member),
   );
-  const applied = refusal
-    ? notApplied(refusal.message)
-    : fullyApplied(targetsOf(run.object), members, new Map([...held, ...failed]));
+  let applied = fullyApplied(targetsOf(run.object), members, new Map([...held, ...failed]));
+  if (refusal) applied = notApplied(refusal.message);
+  else if (applied.status === "True" && unseeded.length > 0)
+    applied = notApplied(`Without its data yet in ${unseeded.join(", ")}.`);
 
   const outdated = refusal
     ? []

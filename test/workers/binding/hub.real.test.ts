@@ -161,6 +161,20 @@ test("where Refloat applies the Works, a kind that is not allowed gets none", as
   expect(await worksOf(hub, "s3-credentials")).toEqual({});
 });
 
+test("a member that is still being seeded counts as neither healthy nor fully applied", async () => {
+  await hub.kube.create(configMapKind, { metadata: hub.id("unseeded") });
+  await bind(hub, configMapKind, "unseeded", { clusters: clustersNamed(a) });
+  await run("unseeded");
+  const annotations = { "refloat.dev/seeding": JSON.stringify({ from: b, uid: "u" }) };
+  for (const { metadata } of Object.values(await worksOf(hub, "unseeded")))
+    await hub.kube.patch(workKind, metadata, { metadata: { annotations } });
+  await reportAll("unseeded");
+  expect(await appliedOf("unseeded")).toMatchObject({ status: "False", message: `Without its data yet in ${a}.` });
+  expect((await hub.get(resourceBindingKind, "unseeded")).status?.aggregatedStatus).toMatchObject([
+    { applied: true, health: "Unknown" },
+  ]);
+});
+
 test("a binding is left unwritten while Karmada's Lease is fresh", async () => {
   const renew = (at: number) =>
     hub.kube.apply(leaseKind, { metadata: hub.id("karmada"), spec: { renewTime: leaseTime(new Date(at)) } });
