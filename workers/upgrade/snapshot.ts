@@ -1,5 +1,6 @@
 import { discardBackup, findManifest } from "../../shared/archive/manifest.ts";
 import { snapshotFolders } from "../../shared/archive/snapshot-layout.ts";
+import { withBandwidth } from "../../shared/database/bandwidth.ts";
 import { withKeys } from "../../shared/database/encryption.ts";
 import { Refusal } from "../../shared/errors.ts";
 import { secretReader } from "../../shared/kube/secrets.ts";
@@ -114,7 +115,15 @@ export const snapshotBase: UpgradeStep = {
     return runTask(run, {
       action: "postgres-snapshot-base",
       doing: `Sending a snapshot to ${snapshotUrl(run)}.`,
-      prepare: () => asFound(run, { snapshot: run.noted("snapshot"), database }),
+      async prepare() {
+        const { storage, folder } = run.noted("snapshot");
+        const ref = { namespace: database.namespace, ...databaseOf(run) };
+        // A cap would only lengthen the downtime of a server that is stopped.
+        const capped = run.noted("plan").online
+          ? await withBandwidth(run.services.kube, ref, "backups", storage)
+          : storage;
+        return asFound(run, { snapshot: { storage: capped, folder }, database });
+      },
     });
   },
 };
