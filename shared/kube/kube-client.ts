@@ -55,6 +55,8 @@ export interface ListOptions {
   namespace?: string;
   labelSelector?: string;
   fieldSelector?: string;
+  /** From the API server's memory, which may lag a moment. Otherwise a selector can make it read the whole kind. */
+  cached?: boolean;
   /** Leaves out objects whose field has another value, where the CRD lets the server do so. Callers still filter. */
   narrowTo?: { field: string; value: string };
 }

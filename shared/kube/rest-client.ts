@@ -81,11 +81,12 @@ export function restClient(transport: Transport): KubeClient {
 export async function* listPages<T extends KubeObject>(
   transport: Transport,
   kind: Kind<T>,
-  { namespace, labelSelector, fieldSelector }: ListOptions,
+  { namespace, labelSelector, fieldSelector, cached }: ListOptions,
 ): AsyncIterable<Page<T>> {
   let next: string | undefined;
   do {
-    const query = { labelSelector, fieldSelector, limit: PAGE_SIZE, continue: next };
+    const resourceVersion = cached && !next ? "0" : undefined;
+    const query = { labelSelector, fieldSelector, resourceVersion, limit: PAGE_SIZE, continue: next };
     const page: Page<T> = JSON.parse(
       await transport.send({ method: "GET", path: collectionPath(kind, namespace), query }),
     );
