@@ -2,6 +2,7 @@ import { X509Certificate } from "node:crypto";
 import { pino } from "pino";
 import { afterAll, afterEach, beforeAll, expect, test, vi } from "vitest";
 import type { Kind, KubeClient } from "../../../shared/kube/kube-client.ts";
+import { ADOPT } from "../../../shared/resources/annotations.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
 import { crdKind } from "../../../shared/resources/crds.ts";
 import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
@@ -14,6 +15,7 @@ import { tls } from "../../../workers/cluster/tls/tls.ts";
 import { readTls } from "../../../workers/cluster/tls/tls-secret.ts";
 import { kubernetesPlatform } from "../../../workers/platform/kubernetes/kubernetes-platform.ts";
 import { statefulSetKind } from "../../../workers/platform/kubernetes/workloads.ts";
+import { WRITTEN } from "../../../workers/platform/kubernetes/write-object.ts";
 import { Run } from "../../../workers/workflow/run.ts";
 import { type Sandbox, startSandbox } from "../../support/sandbox.ts";
 import { until } from "../../support/until.ts";
@@ -42,6 +44,7 @@ async function createCluster(name: string, spec: object = {}, client = sandbox.k
     read,
     secret,
     turn,
+    ensure: async () => platform.mysql.ensure(await read()),
     settle: () => until(async () => expect((await turn())?.pending).toEqual([])),
     bundle: async (ending: string) => bundleIn(await secret(ending)),
     inEffect: async () => readTls((await secret("ssl-in-effect")) ?? expect.unreachable()).state,
@@ -146,6 +149,37 @@ test("a cluster that runs without TLS gets it for clients at once, and between m
   await sandbox.kube.delete(statefulSetKind, sandbox.id("released-pxc"));
   await cluster.turn();
   expect((await cluster.inEffect()).encrypted).toBe(true);
+});
+
+test("members that have served keep their template until they can mount the Secret, which a fault does not delay", async () => {
+  const apply: KubeClient["apply"] = (kind, object) =>
+    kind.apiVersion === issuerKind.apiVersion
+      ? Promise.reject(new Error("The webhook is down"))
+      : sandbox.kube.apply(kind, object);
+  const cluster = await createCluster("faulty", {}, { ...sandbox.kube, apply });
+  await cluster.startMembers();
+  const annotations = { "refloat.dev/galera": '{"holders":3,"version":"10.11"}' };
+  await sandbox.patch(statefulSetKind, "faulty-pxc", { metadata: { annotations } });
+  await expect(cluster.ensure()).rejects.toThrow("until Refloat has written Secret faulty-ssl-in-effect");
+  await expect(cluster.turn()).rejects.toThrow("The webhook is down");
+  expect(await cluster.inEffect()).toEqual({ encrypted: false });
+  await cluster.ensure();
+});
+
+test("an adoption stops no member while a certificate is unusable", async () => {
+  const cluster = await createCluster("theirs");
+  await cluster.startMembers();
+  await sandbox.patch(statefulSetKind, "theirs-pxc", { metadata: { annotations: { [WRITTEN]: null } } });
+  await sandbox.patch(pxcClusterKind, "theirs", { metadata: { annotations: { [ADOPT]: "true" } } });
+  const replicas = async () => (await sandbox.get(statefulSetKind, "theirs-pxc")).spec.replicas;
+  const authority = await issueAuthority("theirs", 1000 * DAY, Date.now());
+  const request = { ...certificateRequest(await cluster.read()), validityMs: DAY };
+  await supply("theirs-ssl", await issueCertificate(authority, request, Date.now() - 2 * DAY));
+  await expect(cluster.ensure()).rejects.toThrow("theirs-ssl is not used: it expired");
+  expect(await replicas()).toBe(3);
+  await supply("theirs-ssl", await issueCertificate(authority, request, Date.now()));
+  await cluster.ensure();
+  expect(await replicas()).toBe(0);
 });
 
 test("TLS is left out only with an unsafe flag", async () => {

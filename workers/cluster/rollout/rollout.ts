@@ -1,8 +1,10 @@
 import { Refusal } from "../../../shared/errors.ts";
 import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
+import { missingMount } from "../../platform/kubernetes/members/mounted-files.ts";
 import { podKind } from "../../platform/kubernetes/workloads.ts";
 import type { MembersWarning } from "../../platform/platform.ts";
 import type { Capability, Findings, Turn } from "../capability.ts";
+import { UNPROVEN_PROXY } from "../proxy-status.ts";
 import { backupUnderWay, restoreUnderWay } from "../under-way.ts";
 import { STRATEGIES, strategyOf } from "../update-strategy.ts";
 import { planRollout } from "./plan-rollout.ts";
@@ -27,7 +29,8 @@ async function roll({ run, view, claim, held }: Turn): Promise<Findings> {
   if (!held && !members.some(({ revision }) => revision?.outdated)) return {};
 
   const restore = await restoreUnderWay(kube, cluster);
-  const awaited = restore ?? (await backupUnderWay(kube, cluster)) ?? unsettledProxy(cluster);
+  const awaited =
+    restore ?? (await backupUnderWay(kube, cluster)) ?? (await missingMount(kube, cluster)) ?? unsettledProxy(cluster);
   const move = planRollout({ strategy: strategyOf(cluster), members, wanted, begun: held, awaited, now: Date.now() });
   if (move.next === "done") return {};
   if (move.next === "halt") throw new Refusal("RolloutHalted", move.message);
@@ -46,7 +49,8 @@ async function roll({ run, view, claim, held }: Turn): Promise<Findings> {
 }
 
 /** A proxy with no ready pod has no clients to spare, and may itself be waiting for the new members. */
-function unsettledProxy({ status }: PxcCluster): string | undefined {
+export function unsettledProxy({ metadata, status }: PxcCluster): string | undefined {
+  if (metadata.annotations?.[UNPROVEN_PROXY] !== undefined) return undefined;
   const proxy = (["haproxy", "proxysql"] as const).find((name) => {
     const { ready = 0, size = 0 } = status?.[name] ?? {};
     return ready > 0 && ready < size;

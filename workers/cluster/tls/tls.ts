@@ -1,9 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
-import { Refusal } from "../../../shared/errors.ts";
 import { type Secret, secretKind } from "../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import { readMembers } from "../../platform/kubernetes/members/member-pods.ts";
-import { tlsInEffectName, tlsSecretName } from "../../platform/kubernetes/members/mounted-files.ts";
+import { tlsInEffectName } from "../../platform/kubernetes/members/mounted-files.ts";
 import { membersName } from "../../platform/kubernetes/names.ts";
 import { statefulSetKind } from "../../platform/kubernetes/workloads.ts";
 import { isOurs } from "../../platform/kubernetes/write-object.ts";
@@ -12,6 +11,7 @@ import type { Run } from "../../workflow/run.ts";
 import type { Capability } from "../capability.ts";
 import { REPORT_RECHECK_MS, refreshFiles, servingMembers } from "../member-files.ts";
 import { nextTls, type TlsState } from "./plan-tls.ts";
+import { wantsTls } from "./supplied.ts";
 import { readTls, revisionOf, type StoredTls, writeTls } from "./tls-secret.ts";
 import { type Wanted, wantedBundles } from "./wanted-bundles.ts";
 
@@ -31,7 +31,7 @@ export const tls: Capability = {
     const stored = live ? readTls(live) : await firstState(run);
     if (!stored) return {};
     const { state } = stored;
-    const isOn = await wantsTls(run);
+    const isOn = await wantsTls(kube, run.object);
 
     let wanted: Wanted | undefined;
     try {
@@ -39,7 +39,7 @@ export const tls: Capability = {
       if (isOn || (state.encrypted && !(await isStopped(run))))
         wanted = await wantedBundles(run, state.bundles, Date.now());
     } catch (error) {
-      if (error instanceof Refusal) await keepAsItIs(run, stored, live);
+      await keepAsItIs(run, stored, live);
       throw error;
     }
     const { awaited = [], notes = [], dueAt = Number.POSITIVE_INFINITY } = wanted ?? {};
@@ -112,19 +112,6 @@ async function hasNeverRun({ services, object }: Run<PxcCluster>): Promise<boole
 
 async function isStopped({ services, object }: Run<PxcCluster>): Promise<boolean> {
   return (await services.platform.mysql.observe(object)).members.length === 0;
-}
-
-function mayTurnOff({ spec }: PxcCluster): boolean {
-  return Boolean(spec?.unsafeFlags?.tls || spec?.allowUnsafeConfigurations);
-}
-
-/** As in Percona's operator, `allowUnsafeConfigurations` alone has nothing issued, but a Secret that exists is used. */
-async function wantsTls({ services, object }: Run<PxcCluster>): Promise<boolean> {
-  const { tls: { enabled, issuerConf } = {}, allowUnsafeConfigurations } = object.spec ?? {};
-  if (enabled === false) return !mayTurnOff(object);
-  if (!allowUnsafeConfigurations || enabled || issuerConf?.name) return true;
-  const id = { namespace: object.metadata.namespace, name: tlsSecretName(object, "client") };
-  return (await services.kube.get(secretKind, id)) !== undefined;
 }
 
 function specWarnings(cluster: PxcCluster, isOn: boolean, { encrypted }: TlsState): MembersWarning[] {

@@ -3,6 +3,7 @@ import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
 import { ADOPT } from "../../../../shared/resources/annotations.ts";
 import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
 import { proxyProblems } from "../../../cluster/spec-rules.ts";
+import { checkSuppliedTls } from "../../../cluster/tls/supplied.ts";
 import { DATA_VOLUME, membersName } from "../names.ts";
 import { mayAdopt } from "../owned-objects.ts";
 import { configMapKind, deploymentKind, type StatefulSet, statefulSetKind } from "../workloads.ts";
@@ -19,6 +20,7 @@ const HAD_MEMBERS = "refloat.dev/adopting";
 export async function adopt(kube: KubeClient, cluster: PxcCluster, live: StatefulSet, pods: number): Promise<void> {
   const refusal = adoptionRefusal(cluster, live);
   if (refusal) throw refusal;
+  await checkSuppliedTls(kube, cluster, Date.now());
   const { namespace, name, resourceVersion, uid, annotations } = live.metadata;
   if (live.spec.replicas > 0) {
     const metadata = {

@@ -17,7 +17,7 @@ import { ensureInternalSecret } from "./internal-secret.ts";
 import { ensureMemberOptions } from "./member-options.ts";
 import { listMemberPods, type MemberPod, readMembers } from "./member-pods.ts";
 import { goalOf, membersView } from "./members-view.ts";
-import { mountedFiles } from "./mounted-files.ts";
+import { missingMount, mountedFiles } from "./mounted-files.ts";
 import { type Goal, nextRecord, nextReplicas } from "./plan-members.ts";
 import { stopInOrder } from "./remove-members.ts";
 import { nextImage, stuckPods } from "./revision.ts";
@@ -105,6 +105,9 @@ async function writeObjects(
 ): Promise<{ statefulSet: StatefulSet; warnings: MembersWarning[] }> {
   const refusal = specRefusal(cluster);
   if (refusal) throw refusal;
+  // A new template may have Kubernetes replace a member that serves.
+  const missing = readRecord(live).version && (await missingMount(kube, cluster));
+  if (missing) throw new Refusal("SecretMissing", `The members keep their pods until Refloat has written ${missing}.`);
   const goal = goalOf(cluster);
   await ensureInternalSecret(kube, cluster);
   const options = await ensureMemberOptions(kube, cluster, live);

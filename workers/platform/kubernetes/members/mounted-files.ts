@@ -52,3 +52,9 @@ export async function mountedFiles(kube: KubeClient, cluster: PxcCluster): Promi
     ],
   };
 }
+
+/** The Secret without which a new pod would never start, if that is missing. */
+export async function missingMount(kube: KubeClient, { metadata }: PxcCluster): Promise<string | undefined> {
+  const name = tlsInEffectName(metadata.name);
+  return (await kube.get(secretKind, { namespace: metadata.namespace, name })) ? undefined : `Secret ${name}`;
+}
