@@ -6,6 +6,7 @@ import { storageUrl } from "../../shared/storage/storage-from-spec.ts";
 import { claimDatabase } from "../workflow/database-lease.ts";
 import { operation, type Standing } from "../workflow/operation.ts";
 import { removeTasks } from "../workflow/run-task.ts";
+import { awaitTemplate } from "./await-template.ts";
 import { checkRequest } from "./check-request.ts";
 import { copyTables, tablesSummary, tidyTables, whereTheTablesAre } from "./copy-tables.ts";
 import { HOUR, type RestoreNotes, type RestoreRun, type RestoreStep } from "./notes.ts";
@@ -35,7 +36,7 @@ export const restore = operation<PxcRestore, RestoreNotes>({
     checkRequest,
     claim,
     copyTables,
-    ...[stageAndReplay, stopDatabase, drainOtherMembers, swapData, startRestored].map(unlessTables),
+    ...[stageAndReplay, awaitTemplate, stopDatabase, drainOtherMembers, swapData, startRestored].map(unlessTables),
   ],
   undo: [stopTasks, stopRestored, returnOldData, startOriginal],
   close: [

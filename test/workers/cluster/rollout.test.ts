@@ -2,13 +2,22 @@ import { describe, expect, test } from "vitest";
 import { ACCEPT_IMAGE, IMAGE_TRIAL, taskImage } from "../../../shared/database/image.ts";
 import { OPERATION } from "../../../shared/resources/annotations.ts";
 import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
+import { NOT_ANSWERING } from "../../../workers/agent/member/report.ts";
 import { refuseSuccessor } from "../../../workers/agent/mysql/drill/start-image.ts";
+import { UNPROVEN_PROXY } from "../../../workers/cluster/proxy-status.ts";
 import { planRollout, type Rollout } from "../../../workers/cluster/rollout/plan-rollout.ts";
+import { unsettledProxy } from "../../../workers/cluster/rollout/rollout.ts";
 import { trialObjects, trialStorage } from "../../../workers/cluster/rollout/trial-objects.ts";
 import type { MemberPod } from "../../../workers/platform/kubernetes/members/member-pods.ts";
-import { nextImage, servedImage, stuckPods } from "../../../workers/platform/kubernetes/members/revision.ts";
+import {
+  nextImage,
+  revisionOf,
+  servedImage,
+  stuckPods,
+} from "../../../workers/platform/kubernetes/members/revision.ts";
 import type { StatefulSet } from "../../../workers/platform/kubernetes/workloads.ts";
 import type { Member, MemberRevision } from "../../../workers/platform/platform.ts";
+import { failingOnTemplate } from "../../../workers/restore/await-template.ts";
 
 const NOW = 10_000_000;
 type Sketch = Partial<Member & MemberRevision>;
@@ -139,7 +148,40 @@ test("outdated pods that are down are replaced at once, singly if they run, and 
   const crashed = podAt("old", { ready: false }, { waiting: {} });
   const unready = () => podAt("old", { ready: false, report: { phase: "serving", uuid: "u", version: "v" } });
   const joining = podAt("old", { ready: false, report: { phase: "starting", doing: "joining" } });
-  expect(stuck(podAt("old"), crashed, podAt("new", { ready: false }, { waiting: {} }))).toEqual([1]);
+  expect(stuck(podAt("old"), crashed, podAt("new"))).toEqual([1]);
+  expect(stuck(podAt("old"), crashed, podAt("new", { ready: false }, { waiting: {} }))).toEqual([]);
+  const waiting = { phase: "waiting", ticket: "t", position: { kind: "empty" } } as const;
+  expect(stuck(crashed, podAt("new", { ready: false, report: waiting }))).toEqual([0]);
   expect(stuck(unready(), unready(), joining)).toEqual([1]);
   expect(stuck(unready(), podAt("old", { ready: false, stopping: true }))).toEqual([]);
+});
+
+test("a server or a hook that hangs is not busy, and its outdated pod is replaced unless its log is unknown", () => {
+  const hung = podAt("old", { ready: false, report: { phase: "starting", doing: NOT_ANSWERING } });
+  const recovering = podAt("old", { ready: false, report: { phase: "recovering" } });
+  const pods = [hung, podAt("old", { ready: false, silent: true }), podAt("old", { ready: false }), recovering];
+  expect(pods.map((pod) => revisionOf(setWith("b"), pod).busy)).toEqual([false, false, false, true]);
+  expect(pods.map((pod) => stuckPods(setWith("b"), [pod], NOW).length)).toEqual([1, 1, 0, 0]);
+});
+
+test("a roll-out waits for a proxy's pods, unless that proxy has never worked", () => {
+  const awaited = (annotations = {}) =>
+    unsettledProxy({ metadata: { annotations }, status: { haproxy: { ready: 1, size: 2 } } } as PxcCluster);
+  expect([awaited(), awaited({ [UNPROVEN_PROXY]: "true" })]).toEqual(["every haproxy pod to be ready", undefined]);
+});
+
+const CRASHING: Sketch = { ready: false, crashes: 2 };
+test.each<[string, Sketch[], string | undefined]>([
+  ["waits for a member that a change broke", [OLD, OLD, CRASHING], "m2"],
+  ["takes back an image that broke one", [OLD, OLD, { ...CRASHING, image: "b" }], undefined],
+  ["does not wait for a state transfer", [OLD, OLD, { ready: false, busy: true }], undefined],
+  ["goes on once a member serves with the change", [OLD, NEW, CRASHING], undefined],
+  ["rescues broken data", [CRASHING, CRASHING, CRASHING], undefined],
+  ["rescues broken data in a roll-out", [{ ...OLD, ...CRASHING }, CRASHING], undefined],
+])("a restore %s", (_, sketches, name) => {
+  const members = sketches.map(({ outdated = false, busy = false, image = "a", ...member }, ordinal) => ({
+    ...{ ordinal, name: `m${ordinal}`, host: "h", port: 1, ready: true, crashes: 0, ...member },
+    revision: { uid: "u", outdated, busy, image, since: 0 },
+  }));
+  expect(failingOnTemplate({ members, image: "a" })?.name).toBe(name);
 });

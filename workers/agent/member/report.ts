@@ -48,6 +48,9 @@ export type MemberReport =
   | { phase: "starting"; doing: string }
   | { phase: "serving"; uuid: string; version: string; inEffect?: InEffect };
 
+/** The one `doing` that is no progress. */
+export const NOT_ANSWERING = "running, but its server does not answer";
+
 const PREFIX = '{"type":"member",';
 
 export function reportLine(report: MemberReport): string {

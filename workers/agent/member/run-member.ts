@@ -13,7 +13,7 @@ import { mounted } from "./mounted.ts";
 import { type Peer, type Standing, serveReadiness, servingPeers } from "./peers.ts";
 import { ACCOUNTS_FILE, prepareRun, type ServerRun } from "./prepare-run.ts";
 import { OPTION_FILE, prepareBootstrap, prepareJoin, recoverState } from "./prepare-start.ts";
-import { MEMBER_ENV, type MemberInput } from "./report.ts";
+import { MEMBER_ENV, type MemberInput, NOT_ANSWERING } from "./report.ts";
 import { optionFile, type ServerSettings } from "./server-files.ts";
 import type { Mounts, Upkeep } from "./upkeep.ts";
 
@@ -156,7 +156,7 @@ async function watch(member: Member, server: GaleraServer, upkeep: Upkeep): Prom
       const doing = status.primary ? `catching up (${status.state})` : "cut off from the primary component";
       log.report({ phase: "starting", doing });
     } else if (hasServed) {
-      log.report({ phase: "starting", doing: "running, but its server does not answer" });
+      log.report({ phase: "starting", doing: NOT_ANSWERING });
     }
     hasServed ||= Boolean(status?.ready);
     member.standing = status?.ready

@@ -60,7 +60,7 @@ export function planRollout({ strategy, members, wanted, begun, awaited, now }: 
   return member ? { next: "replace", member, message: `Replacing ${member.name}. ${progress}` } : { next: "done" };
 }
 
-function isStuck({ crashes, revision }: Member, now: number): boolean {
+export function isStuck({ crashes, revision }: Pick<Member, "crashes" | "revision">, now: number): boolean {
   return (
     crashes >= MOST_CRASHES || (revision !== undefined && !revision.busy && now - revision.since > RETURN_LIMIT_MS)
   );

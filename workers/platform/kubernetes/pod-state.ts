@@ -88,7 +88,12 @@ export function endOf(termination: Termination, end?: AgentEnd): Cause & { lasti
 
 /** Empty where there is none, or its node does not answer: callers then go by the pod's status. */
 export async function logTail(kube: KubeClient, pod: Pod, container: string): Promise<string> {
-  return (await kube.podLog(pod.metadata, { container, tailLines: LOG_LINES }).catch(() => undefined)) ?? "";
+  return (await readableLogTail(kube, pod, container)) ?? "";
+}
+
+/** Undefined where it cannot be read. */
+export function readableLogTail(kube: KubeClient, pod: Pod, container: string): Promise<string | undefined> {
+  return kube.podLog(pod.metadata, { container, tailLines: LOG_LINES }).catch(() => undefined);
 }
 
 async function latestWarning(

@@ -1,13 +1,15 @@
 import type { KubeClient, ObjectName } from "../../../../shared/kube/kube-client.ts";
 import { lastReport } from "../../../agent/member/report.ts";
 import { componentLabels, MEMBER_CONTAINER, membersName, selectorOf } from "../names.ts";
-import { containerOf, logTail } from "../pod-state.ts";
+import { containerOf, readableLogTail } from "../pod-state.ts";
 import { type Pod, podKind } from "../workloads.ts";
 import type { MemberState } from "./plan-members.ts";
 import { ORDER } from "./stateful-set.ts";
 
 export interface MemberPod extends MemberState {
   pod: Pod;
+  /** Its container runs, and its log was read but has no report, as while a hook runs. */
+  silent?: boolean;
 }
 
 export async function listMemberPods(kube: KubeClient, { namespace, name }: ObjectName): Promise<Pod[]> {
@@ -23,13 +25,16 @@ export async function readMembers(kube: KubeClient, id: ObjectName, withHistory:
     // When a node is lost, only the pod's condition is changed; its containers' status stays as it was.
     const ready = !stopping && Boolean(pod.status?.conditions?.some((c) => c.type === "Ready" && c.status === "True"));
     const tells = container?.state?.running && !stopping && (withHistory || !ready);
+    const log = tells ? await readableLogTail(kube, pod, MEMBER_CONTAINER) : undefined;
+    const report = lastReport(log ?? "");
     return {
       pod,
       ordinal: Number(pod.metadata.name.split("-").at(-1)),
       ready,
       started: Boolean(container?.state?.running || container?.state?.terminated || container?.restartCount),
       stopping,
-      report: tells ? lastReport(await logTail(kube, pod, MEMBER_CONTAINER)) : undefined,
+      report,
+      silent: log !== undefined && !report,
       order: pod.metadata.annotations?.[ORDER],
     };
   });

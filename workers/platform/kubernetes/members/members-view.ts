@@ -11,7 +11,7 @@ import { type Choice, chooseBootstrap, RECOVER } from "./choose-bootstrap.ts";
 import { readRecord } from "./cluster-record.ts";
 import type { MemberPod } from "./member-pods.ts";
 import type { Goal } from "./plan-members.ts";
-import { isObserved, revisionOf, servedImage, templateImage } from "./revision.ts";
+import { crashesOf, isObserved, revisionOf, servedImage, templateImage } from "./revision.ts";
 
 /** Pods' changes wake the workflow, but a report in a log does not. */
 const REPORT_RECHECK_MS = 500;
@@ -74,13 +74,6 @@ function awaitedOrdinals(statefulSet: StatefulSet, pods: MemberPod[]): number[] 
   const length = Math.max(statefulSet.spec.replicas, isObserved(statefulSet) ? 0 : 1);
   const ordinals = Array.from({ length }, (_, ordinal) => ordinal);
   return ordinals.filter((ordinal) => !pods.some((pod) => pod.ordinal === ordinal));
-}
-
-function crashesOf({ pod, stopping }: MemberPod): number {
-  const container = containerOf(pod, MEMBER_CONTAINER);
-  // The kubelet counts an end only once it has restarted the container.
-  const awaitsRestart = container?.state?.terminated || (container?.state?.waiting && container.lastState?.terminated);
-  return (container?.restartCount ?? 0) + (awaitsRestart && !stopping ? 1 : 0);
 }
 
 async function problemOf(kube: KubeClient, { pod, report, stopping }: MemberPod, choice: Choice): Promise<string> {

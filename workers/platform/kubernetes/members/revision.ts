@@ -1,6 +1,8 @@
 import { isAccepted, readTrial, workingImage } from "../../../../shared/database/image.ts";
 import { OPERATION } from "../../../../shared/resources/annotations.ts";
 import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
+import { NOT_ANSWERING } from "../../../agent/member/report.ts";
+import { isStuck } from "../../../cluster/rollout/plan-rollout.ts";
 import type { MemberRevision } from "../../platform.ts";
 import { MEMBER_CONTAINER } from "../names.ts";
 import { containerOf } from "../pod-state.ts";
@@ -41,7 +43,8 @@ export function servedImage(cluster: PxcCluster, live: StatefulSet | undefined, 
   return (hasRolled && templateImage(live)) || knownImage(cluster, live);
 }
 
-export function revisionOf(statefulSet: StatefulSet, { pod, report, stopping }: MemberPod): MemberRevision {
+export function revisionOf(statefulSet: StatefulSet, { pod, ready, report, stopping }: MemberPod): MemberRevision {
+  const hangs = !ready && report?.phase === "starting" && report.doing === NOT_ANSWERING;
   const latest = isObserved(statefulSet) && statefulSet.status?.updateRevision;
   const readiness: { type: string; lastTransitionTime?: string } | undefined = pod.status?.conditions?.find(
     ({ type }) => type === "Ready",
@@ -50,13 +53,21 @@ export function revisionOf(statefulSet: StatefulSet, { pod, report, stopping }: 
     uid: pod.metadata.uid,
     image: imageIn(pod.spec as { containers?: Container[] }),
     outdated: Boolean(latest) && pod.metadata.labels?.["controller-revision-hash"] !== latest,
-    busy: stopping || report?.phase === "starting" || report?.phase === "recovering",
+    busy: stopping || (report?.phase === "starting" && !hangs) || report?.phase === "recovering",
     since: Date.parse(readiness?.lastTransitionTime ?? pod.metadata.creationTimestamp),
   };
 }
 
+export function crashesOf({ pod, stopping }: MemberPod): number {
+  const container = containerOf(pod, MEMBER_CONTAINER);
+  // The kubelet counts an end only once it has restarted the container.
+  const awaitsRestart = container?.state?.terminated || (container?.state?.waiting && container.lastState?.terminated);
+  return (container?.restartCount ?? 0) + (awaitsRestart && !stopping ? 1 : 0);
+}
+
 /** A roll-out waits for each member to be ready, so it would never reach those that an earlier template broke. */
 export function stuckPods(statefulSet: StatefulSet, pods: MemberPod[], now: number): MemberPod[] {
+  if (pods.some((member) => failsOnTemplate(statefulSet, member, now))) return [];
   const down = pods.filter((member) => !member.ready && !member.stopping && revisionOf(statefulSet, member).outdated);
   const stopped = down.filter(({ pod }) => !containerOf(pod, MEMBER_CONTAINER)?.state?.running);
   if (stopped.length > 0 || pods.some(({ stopping }) => stopping)) return stopped;
@@ -64,9 +75,18 @@ export function stuckPods(statefulSet: StatefulSet, pods: MemberPod[], now: numb
   return down
     .filter((member) => {
       const { busy, since } = revisionOf(statefulSet, member);
-      return member.report && !busy && now - since > STUCK_MS;
+      return (member.report || member.silent) && !busy && now - since > STUCK_MS;
     })
     .slice(-1);
+}
+
+/** Any pod that is made now may fail as this one does. */
+function failsOnTemplate(statefulSet: StatefulSet, member: MemberPod, now: number): boolean {
+  const revision = revisionOf(statefulSet, member);
+  if (member.ready || member.stopping || revision.outdated) return false;
+  // One that waits for its peers may be waiting for the outdated ones.
+  const busy = revision.busy || member.report?.phase === "waiting";
+  return isStuck({ crashes: crashesOf(member), revision: { ...revision, busy } }, now);
 }
 
 function knownImage(cluster: PxcCluster, live: StatefulSet | undefined): string | undefined {
