@@ -15,9 +15,8 @@ import {
 } from "./cluster-state.ts";
 import { finalize } from "./deletion/finalizers.ts";
 import { mysqlStatus } from "./mysql-status.ts";
-import { fillSecret, newPassword } from "./password-secret.ts";
+import { fillUsersSecret } from "./password-secret.ts";
 import { ending, prepareAll, tendAll } from "./take-turns.ts";
-import { SYSTEM_USERS, usersSecretName } from "./users.ts";
 
 /** Keeps a PerconaXtraDBCluster's members as its spec asks, and reports on them. */
 export function mysqlCluster(services: Services, wiring?: Wiring): Reconcile {
@@ -38,8 +37,7 @@ export function mysqlCluster(services: Services, wiring?: Wiring): Reconcile {
     const prepared = await prepareAll(capabilities, run);
     const { view, verdict: members } = await ensureOrObserve(
       async () => {
-        const passwords = Object.fromEntries(SYSTEM_USERS.map((user) => [user, newPassword()]));
-        await fillSecret(kube, { namespace: key.namespace, name: usersSecretName(cluster) }, passwords);
+        await fillUsersSecret(kube, cluster);
         return platform.mysql.ensure(run.object);
       },
       () => platform.mysql.observe(run.object),

@@ -1,6 +1,9 @@
 import { randomBytes } from "node:crypto";
 import type { KubeClient, ObjectName } from "../../shared/kube/kube-client.ts";
 import { secretKind } from "../../shared/resources/core.ts";
+import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
+import { internalSecretName } from "../platform/kubernetes/names.ts";
+import { SYSTEM_USERS, usersSecretName } from "./users.ts";
 
 /** Hexadecimal, so that it is safe in a URL, an option file and a command line. */
 export function newPassword(): string {
@@ -26,4 +29,15 @@ export async function fillSecret(
       metadata: { resourceVersion: secret.metadata.resourceVersion },
       data,
     });
+}
+
+/** A password that is in effect is put back, since a new one would be rotated in and lock its clients out. */
+export async function fillUsersSecret(kube: KubeClient, cluster: PxcCluster): Promise<void> {
+  const { namespace, name } = cluster.metadata;
+  const id = { namespace, name: usersSecretName(cluster) };
+  const users = await kube.get(secretKind, id);
+  if (SYSTEM_USERS.every((user) => users?.data?.[user])) return;
+  const internal = await kube.get(secretKind, { namespace, name: internalSecretName(name) });
+  const inEffect = (user: string): string => Buffer.from(internal?.data?.[user] ?? "", "base64").toString();
+  await fillSecret(kube, id, Object.fromEntries(SYSTEM_USERS.map((user) => [user, inEffect(user) || newPassword()])));
 }

@@ -277,3 +277,15 @@ describe("a cluster that ran while these fields had no effect", () => {
     expect(await warningsOf(name)).toContain('storageName is "gone"');
   });
 });
+
+test("a deleted users Secret, or a key of it, comes back with the passwords in effect", async () => {
+  await create("forgetful", {});
+  const passwords = async () => (await box.get(secretKind, "forgetful-secrets")).data;
+  const before = await passwords();
+  await box.kube.delete(secretKind, box.id("forgetful-secrets"));
+  await render("forgetful");
+  expect(await passwords()).toEqual(before);
+  await box.kube.patch(secretKind, box.id("forgetful-secrets"), { data: { root: null } });
+  await render("forgetful");
+  expect(await passwords()).toEqual(before);
+});
