@@ -15,10 +15,14 @@ const SIGN_INS = [
   { key: "pmmserver", user: undefined },
 ];
 
-const SIGNED_IN = '--host=127.0.0.1 --username=monitor --password="$DB_PASSWORD"';
+const CREDENTIALS_FILE = `${WORK_DIR}/credentials.json`;
+/** `printf` is part of the shell, so the password is in no program's arguments. */
+export const PRINT_CREDENTIALS = String.raw`{ printf '{"username":"monitor","password":"'; printf %s "$DB_PASSWORD" | sed -z 's/["\\]/\\&/g; s/\n/\\n/g; s/\r/\\r/g; s/\t/\\t/g'; printf '"}'; }`;
+
 const SERVICES: Record<Workload, string> = {
-  pxc: `mysql ${SIGNED_IN} --port=${MYSQL_PORT} --query-source=perfschema`,
-  proxysql: `proxysql ${SIGNED_IN} --port=${PROXYSQL_ADMIN_PORT}`,
+  // `pmm-admin add mysql` takes a password in no other way.
+  pxc: `mysql --host=127.0.0.1 --username=monitor --password="$DB_PASSWORD" --port=${MYSQL_PORT} --query-source=perfschema`,
+  proxysql: `proxysql --host=127.0.0.1 --credentials-source=${CREDENTIALS_FILE} --port=${PROXYSQL_ADMIN_PORT}`,
   haproxy: `haproxy --listen-port=${STATS_PORT}`,
 };
 
@@ -33,6 +37,7 @@ export function pmmPart(cluster: PxcCluster, workload: Workload, secrets: PodSec
     return without(`add pmmservertoken, pmmserverkey or pmmserver to Secret ${usersSecretName(cluster)}`);
 
   const signsIn = workload !== "haproxy";
+  const prepare = workload === "proxysql" ? `umask 077; ${PRINT_CREDENTIALS} >${CREDENTIALS_FILE}; ` : "";
   const add = `pmm-admin add ${SERVICES[workload]} --cluster="$CLUSTER_NAME" --metrics-mode=push --skip-connection-check`;
   const env = [
     fieldVariable("POD_NAME", "metadata.name"),
@@ -57,7 +62,7 @@ export function pmmPart(cluster: PxcCluster, workload: Workload, secrets: PodSec
       PMM_AGENT_SETUP_NODE_NAME: `${cluster.metadata.namespace}-$(POD_NAME)`,
       // An unreachable server must not end the container, which would take the pod out of its Services.
       PMM_AGENT_SIDECAR: "true",
-      PMM_AGENT_PRERUN_SCRIPT: `pmm-admin status --wait=10s; ${add} $PMM_ADMIN_CUSTOM_PARAMS "$PMM_AGENT_SETUP_NODE_NAME"`,
+      PMM_AGENT_PRERUN_SCRIPT: `${prepare}pmm-admin status --wait=10s; ${add} $PMM_ADMIN_CUSTOM_PARAMS "$PMM_AGENT_SETUP_NODE_NAME"`,
     }),
   ];
   const probe = { httpGet: { path: "/local/Status", port: AGENT_PORT }, timeoutSeconds: 5 };
