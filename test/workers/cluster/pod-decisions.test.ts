@@ -1,12 +1,17 @@
+import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
+import type { KubeObject } from "../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import { CLUSTER_FIELDS, KUBERNETES_FIELDS } from "../../../shared/resources/served-fields.ts";
+import { deferredLists } from "../../../workers/cluster/deferred-lists.ts";
 import { proxyFindings, UNPROVEN_PROXY } from "../../../workers/cluster/proxy-status.ts";
 import { proxySize, specProblems } from "../../../workers/cluster/spec-rules.ts";
 import { tunedSettings } from "../../../workers/platform/kubernetes/pods/memory-tuning.ts";
+import { PRINT_CREDENTIALS } from "../../../workers/platform/kubernetes/pods/pmm.ts";
 import { timed } from "../../../workers/platform/kubernetes/pods/user-parts.ts";
 import { parseQuantity } from "../../../workers/platform/kubernetes/quantity.ts";
 import type { StatefulSet } from "../../../workers/platform/kubernetes/workloads.ts";
+import { WRITTEN } from "../../../workers/platform/kubernetes/write-object.ts";
 import { unservedFields } from "../../../workers/workflow/unserved-fields.ts";
 
 const MIB = 2 ** 20;
@@ -68,4 +73,26 @@ test("a block that is switched off raises no warning about its fields", () => {
   const served = Object.keys({ ...CLUSTER_FIELDS, ...KUBERNETES_FIELDS });
   const unserved = (enabled: boolean) => unservedFields({ pmm: { enabled, runtimeClassName: "kata" } }, served);
   expect([unserved(false), unserved(true)]).toEqual([[], ["spec.pmm.runtimeClassName"]]);
+});
+
+test("users and replica channels that an earlier release ignored are each held back until changed or asked for", () => {
+  const spec = { users: [{ name: "shop" }], pxc: { replicationChannels: [{ name: "east" }] } };
+  const members = (record = {}) =>
+    ({ metadata: { annotations: { [WRITTEN]: "", ...record } } }) as unknown as KubeObject;
+  const held = (cluster: PxcCluster, live?: KubeObject) => deferredLists(cluster, live).warnings.map((it) => it.reason);
+  const cluster = clusterWith(spec);
+  const upgraded = members(deferredLists(cluster, members()).record);
+  for (const live of [members(), upgraded])
+    expect(held(cluster, live)).toEqual(["UsersDeferred", "ReplicationDeferred"]);
+  expect(held(clusterWith({ ...spec, users: [{ name: "till" }] }), upgraded)).toEqual(["ReplicationDeferred"]);
+  const asking = clusterWith(spec, {}, { "refloat.dev/apply-replication-channels": "true" });
+  expect(held(cluster, members(deferredLists(asking, upgraded).record))).toEqual(["UsersDeferred"]);
+  expect(held(cluster, members(deferredLists(cluster, undefined).record))).toEqual([]);
+  expect(held(cluster, members(deferredLists(clusterWith({}), members()).record))).toEqual([]);
+});
+
+test("PMM's credentials file holds the password as it is", () => {
+  const password = "a\"b\\c'%s $HOME &\té😀\r\n";
+  const text = execFileSync("sh", ["-c", PRINT_CREDENTIALS], { env: { ...process.env, DB_PASSWORD: password } });
+  expect(JSON.parse(text.toString())).toEqual({ username: "monitor", password });
 });

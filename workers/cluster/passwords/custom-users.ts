@@ -8,6 +8,7 @@ import { digestOf } from "../../platform/kubernetes/write-object.ts";
 import type { Run } from "../../workflow/run.ts";
 import { ownerReference } from "../../workflow/run-task.ts";
 import type { Capability } from "../capability.ts";
+import { isInForce, REPLICA_CHANNELS, USERS } from "../deferred-lists.ts";
 import { fillSecret, newPassword } from "../password-secret.ts";
 import { accessTo } from "../task-input.ts";
 import { writerOf } from "../writer.ts";
@@ -21,15 +22,15 @@ const TASK_RECHECK_MS = 2000;
 export const customUsers: Capability = {
   name: "users",
   async tend({ run, view }) {
-    const { spec, kind, metadata } = run.object;
+    const { kind, metadata } = run.object;
     const { namespace, name, uid, annotations = {} } = metadata;
+    const { kube, platform } = run.services;
+    if (!(await isInForce(kube, run.object, USERS))) return {};
     const users = listedUsers(run.object);
     const writer = writerOf(view.members);
     // A replica gets its users from its source, and a restore's data may yet be rolled back.
-    const isReplica = spec?.pxc?.replicationChannels?.some(({ isSource }) => !isSource);
-    if (users.length === 0 || isReplica || !writer || annotations[OPERATION]) return {};
+    if (!writer || annotations[OPERATION] || (await isInForce(kube, run.object, REPLICA_CHANNELS))) return {};
 
-    const { platform } = run.services;
     const digest = digestOf([uid, users, await passwordStamps(run, users), annotations[TIMELINE_ORIGIN]]);
     if (annotations[APPLIED] === digest) return {};
 

@@ -6,6 +6,7 @@ import type { Channel, ReplicationOrder, ReplicationReport } from "../../agent/m
 import { podKind } from "../../platform/kubernetes/workloads.ts";
 import type { Run } from "../../workflow/run.ts";
 import type { Capability, Findings, Turn } from "../capability.ts";
+import { isInForce, REPLICA_CHANNELS } from "../deferred-lists.ts";
 import { REPORT_RECHECK_MS, refreshFiles, type ServingMember, servingMembers } from "../member-files.ts";
 import { warnOnce } from "../note.ts";
 import { writerOf } from "../writer.ts";
@@ -22,7 +23,7 @@ export const replication: Capability = {
 
   /** A new replica's members must find the order when they first start. */
   async prepare({ services: { kube }, object }) {
-    if (!object.spec?.pxc?.replicationChannels?.length) return {};
+    if (!(await isInForce(kube, object, REPLICA_CHANNELS))) return {};
     const channels = channelsOrRefusal(object);
     if (channels instanceof Refusal || channels.length === 0) return {};
     const { live, order } = await readOrder(kube, object);
@@ -33,6 +34,9 @@ export const replication: Capability = {
   async tend(turn) {
     const { run } = turn;
     const stored = await readOrder(run.services.kube, run.object);
+    const asksForReplica = REPLICA_CHANNELS.entries(run.object).length > 0;
+    if (!stored.live && asksForReplica && !(await isInForce(run.services.kube, run.object, REPLICA_CHANNELS)))
+      return {};
     const listed = channelsOrRefusal(run.object);
     // Under a refused spec the last channels go on, and still move to another member.
     const channels = listed instanceof Refusal ? stored.order.channels : listed;

@@ -2,6 +2,7 @@ import { AGENT_COMMAND } from "../../../../shared/agent-command.ts";
 import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
 import { ALIVE_PATH, MEMBER_PORT } from "../../../agent/member/report.ts";
+import { deferredLists } from "../../../cluster/deferred-lists.ts";
 import { APPLY_POD_OPTIONS, deferredOptions, POD_OPTIONS } from "../../../cluster/deferred-options.ts";
 import { specProblems } from "../../../cluster/spec-rules.ts";
 import type { MembersWarning } from "../../platform.ts";
@@ -52,9 +53,10 @@ export async function ensureMemberOptions(
   }
   const parts = deferred.length > 0 ? [] : memberParts(cluster, secrets);
   const files = await writeConfigMaps(kube, cluster, "pxc", parts);
+  const lists = deferredLists(cluster, live);
   return {
-    additions: [...parts, files, { record: { [POD_OPTIONS]: mark } }],
-    warnings: [...warnings, ...parts.flatMap((part) => part.warnings ?? [])],
+    additions: [...parts, files, { record: { [POD_OPTIONS]: mark, ...lists.record } }],
+    warnings: [...warnings, ...lists.warnings, ...parts.flatMap((part) => part.warnings ?? [])],
   };
 }
 
