@@ -6,6 +6,7 @@ import { Pacer } from "./pacer.ts";
 
 const BATCH = 100;
 const RETRY_MS = 250;
+const REMINDERS = "reminders";
 
 /** Holds keys until Redis has taken them. Repeats merge, so an outage costs one entry a key. */
 export class Doorbell {
@@ -30,7 +31,7 @@ export class Doorbell {
 
   /** For a routine look at an object that has not changed. A whole fleet of them holds up no event. */
   remind(wake: Wake): void {
-    this.ringInLane("reminders", wake);
+    this.ringInLane(REMINDERS, wake);
   }
 
   /** A flood in one lane waits here, where it is in nobody else's way. */
@@ -44,8 +45,8 @@ export class Doorbell {
 
   /** Sends what is pending, unless Redis is away. The next watcher lists everything anyway. */
   async stop(): Promise<void> {
+    this.#pacer.flush(REMINDERS);
     this.#stopped = true;
-    this.#pacer.stop();
     await this.#sending;
   }
 

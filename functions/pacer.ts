@@ -26,7 +26,15 @@ export class Pacer<T> {
     this.#send(item);
   }
 
-  stop(): void {
+  /** Sends all that waits at once, except in one lane, and stops. */
+  flush(except: string): void {
+    for (const [name, lane] of this.#lanes)
+      if (name !== except) for (const item of lane.waiting.values()) this.#send(item);
+    this.#lanes.clear();
+    this.#stop();
+  }
+
+  #stop(): void {
     clearInterval(this.#timer);
     this.#timer = undefined;
   }
@@ -39,6 +47,6 @@ export class Pacer<T> {
         this.#send(next[1]);
       } else if (++lane.credit === BURST) this.#lanes.delete(name);
     }
-    if (this.#lanes.size === 0) this.stop();
+    if (this.#lanes.size === 0) this.#stop();
   }
 }

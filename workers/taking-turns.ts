@@ -68,7 +68,7 @@ export function takingTurns(reconcile: Reconcile, { databaseOf, enqueue }: Turns
     try {
       const waiting = turn.admitted ? undefined : await park(turn);
       if (waiting === undefined) return await reconcile(key);
-      return { recheckMs: Math.min(LONGEST_PARKED_MS, SHORTEST_PARKED_MS + waiting * PARKED_MS_EACH) };
+      return { recheckMs: Math.min(LONGEST_PARKED_MS, SHORTEST_PARKED_MS + waiting * PARKED_MS_EACH), parked: true };
     } finally {
       turns.delete(turn);
       if (turn.admitted) await passOn(turn);

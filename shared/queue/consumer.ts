@@ -66,8 +66,9 @@ export class Consumer {
 
     let delayMs: number | undefined;
     try {
-      delayMs = (await this.#runAlone(key)).recheckMs;
-      await forgetFailures(this.#queues, wake);
+      const { recheckMs, parked } = await this.#runAlone(key);
+      delayMs = recheckMs;
+      if (!parked) await forgetFailures(this.#queues, wake);
     } catch (error) {
       delayMs = backoffMs(await noteFailure(this.#queues, wake, messageOf(error)), FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
       this.#log[isConflict(error) ? "debug" : "error"](key, `Retrying in ${delayMs} ms: ${messageOf(error)}`);

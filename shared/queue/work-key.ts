@@ -85,6 +85,8 @@ export interface RunResult {
   idle?: boolean;
   /** Something falls due then, so not even an idle run is put off past it. */
   dueMs?: number;
+  /** The workflow did not run, so its failures so far still count. */
+  parked?: boolean;
 }
 
 /** One level-triggered run. If it throws, the key is retried with back-off. */

@@ -85,3 +85,11 @@ it("reminders and a flood from one database trickle in behind other events, and 
   expect(new Set(added).size).toBe(202);
   expect(vi.getTimerCount()).toBe(0);
 });
+
+it("events that are still being paced are queued when their process stops", async () => {
+  const added = new Set<string>();
+  const doorbell = new Doorbell(async (wake) => void added.add(wake.key.name), capturedLog().log);
+  for (let n = 0; n < 50; n++) doorbell.ringInLane("ns/busy", { queue: "backup", key: key(`busy-${n}`) });
+  await doorbell.stop();
+  expect(added.size).toBe(50);
+});

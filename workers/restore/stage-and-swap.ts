@@ -66,14 +66,18 @@ export const stopDatabase: RestoreStep = {
 };
 
 /**
- * MySQL delays its shutdown by ten seconds while anyone reads its binlog stream, so the archiver goes while the
- * database still serves. The swap archives the rest from the first member's files. True once the stop can begin.
+ * MySQL delays its shutdown by ten seconds while anyone reads its binlog stream, so a lone member's archiver goes
+ * while it still serves. The swap archives the rest from the first member's files. True once the stop can begin.
  */
 async function retireArchiver(run: RestoreRun): Promise<boolean> {
   const begun = run.notes.patched?.includes(run.progress.step);
   if (begun || run.noted("stopping").drain.length > 0 || run.secondsInStep > ARCHIVER_PATIENCE_SECONDS) return true;
   const { kube, platform } = run.services;
-  const { metadata } = await targetCluster(run);
+  const cluster = await targetCluster(run);
+  const { metadata } = cluster;
+  const { members } = await platform.mysql.observe(cluster);
+  // Should the first of several members fail meanwhile, only the archiver would see what the others commit.
+  if (members.length > 1) return true;
   // Fences off a worker that was frozen and replaced.
   await run.patchMetadata({});
   // No archiver is started for a cluster with this mark.

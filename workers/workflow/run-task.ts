@@ -85,7 +85,9 @@ export async function runTask<T extends KubeObject, Notes, A extends keyof Actio
       // Giving up on the way back would leave the database down, so that waits for room until the step's deadline.
       const awaitsRoom = status.reason === "NoSpace" && run.progress.failure !== undefined;
       const mayBeRotated = REFUSED_SECRETS.includes(status.reason) && retry?.reason !== status.reason;
-      if (status.lasting && !awaitsRoom && !mayBeRotated) return fail(status.reason, status.message);
+      // What spoilt the attempt before may be the true cause.
+      const before = retry?.reason && retry.reason !== status.reason ? ` The attempt before it: ${retry.cause}` : "";
+      if (status.lasting && !awaitsRoom && !mayBeRotated) return fail(status.reason, status.message + before);
       if (!status.lasting && attempt >= (request.retries ?? DEFAULT_RETRIES))
         return fail(status.reason, `Gave up after ${attempt + 1} attempts. ${status.message}`);
       const pauseMs = Math.min(60_000, 500 * 2 ** attempt);

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { confirmParts } from "../../../shared/archive/confirm-parts.ts";
 import { discardBackup, findManifest, readManifest, writeManifest } from "../../../shared/archive/manifest.ts";
 import { type DatabaseIdentity, MANIFEST_FORMAT } from "../../../shared/archive/manifest-schema.ts";
-import { writeParts } from "../../../shared/archive/parts.ts";
+import { checkPartsPresent, writeParts } from "../../../shared/archive/parts.ts";
 import { snapshotFolders, tablespaceFolder, tablespaceSetting } from "../../../shared/archive/snapshot-layout.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { formatBytes } from "../../../shared/format.ts";
@@ -117,7 +117,13 @@ export async function snapshotTail(input: SnapshotInput, context: AgentContext):
     await writeRecord(work(SNAPSHOT_END), control.nextXid);
     // The control file keeps whole seconds.
     const consistentAt = new Date(control.checkpointTime.getTime() + 1000).toISOString();
-    await Promise.all([confirmParts(store, base, manifest.parts), confirmParts(store, tail, stored.parts)]);
+    // Another attempt would not copy the base again, so a part that it has lost ends the upgrade.
+    const spaces = (await tablespacesOf(old)).map(({ oid }) => tablespaceFolder(base, oid));
+    await Promise.all([
+      checkPartsPresent(store, base, manifest.parts),
+      ...spaces.map(async (folder) => checkPartsPresent(store, folder, (await readManifest(store, folder)).parts)),
+      confirmParts(store, tail, stored.parts),
+    ]);
     await writeManifest(store, tail, { ...manifest, position: control.checkpoint, consistentAt, ...stored });
   });
 }
