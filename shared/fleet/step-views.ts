@@ -10,6 +10,7 @@ const TITLES = new Map([
   ["copy", "Copy the data"],
   ["claim", "Wait for other operations"],
   ["stage", "Download and replay"],
+  ["await-rollout", "Wait for a halted roll-out"],
   ["stop", "Stop the database"],
   ["drain", "Archive the last transactions"],
   ["swap", "Swap the data"],

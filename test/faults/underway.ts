@@ -10,7 +10,19 @@ export interface Moment {
 }
 
 const RESTORE = {
-  all: ["check", "claim", "stage", "stop", "swap", "start", "finish", "rejoin", "remove-tasks", "release"],
+  all: [
+    "check",
+    "claim",
+    "stage",
+    "await-rollout",
+    "stop",
+    "swap",
+    "start",
+    "finish",
+    "rejoin",
+    "remove-tasks",
+    "release",
+  ],
   struck: ["check", "stage", "stage", "stop", "swap", "swap", "start", "finish"],
 };
 
