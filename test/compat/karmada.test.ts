@@ -6,8 +6,8 @@ import { poll } from "../../infra/stack/poll.ts";
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
 import { crdKind, customResourceDefinitions } from "../../shared/resources/crds.ts";
 import { FULLY_APPLIED, resourceBindingKind, type Target, workKind } from "../../shared/resources/resource-binding.ts";
+import { manifestOf } from "../../workers/binding/manifest.ts";
 import { workName } from "../../workers/binding/names.ts";
-import { manifestOf } from "../../workers/binding/works.ts";
 import {
   bind,
   bindingRunner,

@@ -9,8 +9,8 @@ import {
 } from "../../shared/resources/resource-binding.ts";
 import { readSettings } from "../../shared/settings.ts";
 import { binding } from "../../workers/binding/binding.ts";
-import type { Manifest } from "../../workers/binding/manifest.ts";
-import { bindingOf, manifestOf } from "../../workers/binding/works.ts";
+import { type Manifest, manifestOf } from "../../workers/binding/manifest.ts";
+import { bindingOf } from "../../workers/binding/works.ts";
 import type { Services } from "../../workers/workflow/run.ts";
 import { capturedLog } from "./captured-log.ts";
 import type { Sandbox } from "./sandbox.ts";

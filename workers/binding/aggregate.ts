@@ -10,8 +10,8 @@ import {
 } from "../../shared/resources/resource-binding.ts";
 import { healthOf } from "./health.ts";
 import { isServedKind } from "./kinds.ts";
+import { manifestOf } from "./manifest.ts";
 import { memberOf } from "./names.ts";
-import { manifestOf } from "./works.ts";
 
 export const APPLIED = "Applied";
 

@@ -2,10 +2,9 @@ import { type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-clus
 import { type Target, UPGRADED, type Work } from "../../shared/resources/resource-binding.ts";
 import { lastSeen } from "./aggregate.ts";
 import { isAmong } from "./kinds.ts";
-import type { Manifest } from "./manifest.ts";
+import { type Manifest, manifestOf } from "./manifest.ts";
 import { memberOf } from "./names.ts";
 import { type Pacing, UNPACED } from "./pacing.ts";
-import { manifestOf } from "./works.ts";
 
 type Cluster = Pick<PxcCluster, "spec">;
 

@@ -1,5 +1,5 @@
 import * as marks from "../../shared/resources/annotations.ts";
-import { TEMPLATE } from "../../shared/resources/resource-binding.ts";
+import { TEMPLATE, type Work } from "../../shared/resources/resource-binding.ts";
 import { fullName, isDatabase, type Typed } from "./kinds.ts";
 
 type Strings = Record<string, string>;
@@ -31,6 +31,11 @@ const HUB_NOTES = [
   marks.REHEARSAL,
 ];
 const JOB_LABELS = ["controller-uid", "job-name"].flatMap((name) => [name, `batch.kubernetes.io/${name}`]);
+
+export function manifestOf(work: Work): Manifest | undefined {
+  const manifest = work.spec?.workload?.manifests?.[0] as Manifest | undefined;
+  return manifest?.apiVersion && manifest.kind && manifest.metadata?.name ? manifest : undefined;
+}
 
 /** Percona's finalizers that delete a cluster's claims, passwords or certificates with it. */
 export function deletesData(finalizer: string): boolean {

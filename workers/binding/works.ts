@@ -6,9 +6,11 @@ import {
   BINDING_NAME,
   BINDING_NAMESPACE,
   type ResourceBinding,
+  targetsOf,
   type Work,
   workKind,
 } from "../../shared/resources/resource-binding.ts";
+import { mapAll } from "../../shared/storage/map-in-order.ts";
 import type { Manifest } from "./manifest.ts";
 import {
   bindingKey,
@@ -20,16 +22,13 @@ import {
   workName,
   worksNamespace,
 } from "./names.ts";
+import { isUnseeded } from "./seed/seeding.ts";
 
 const LONGEST_LABEL = 63;
+const READS_AT_ONCE = 8;
 
 /** Null removes an annotation. */
 type Notes = Record<string, string | null>;
-
-export function manifestOf(work: Work): Manifest | undefined {
-  const manifest = work.spec?.workload?.manifests?.[0] as Manifest | undefined;
-  return manifest?.apiVersion && manifest.kind && manifest.metadata?.name ? manifest : undefined;
-}
 
 /** The binding that a Work, or its object in a member, was made for. */
 export function bindingOf({ metadata }: { metadata: { annotations?: Record<string, string> } }): ObjectName {
@@ -51,13 +50,28 @@ export class Works {
     this.#all = all;
   }
 
+  /**
+   * An exact list makes the API server read every binding's Works, so a run's cost would grow with the fleet. Its cache
+   * only names them, and each is then read. One that the cache lacks is a target's, or its event is still to come.
+   */
   static async read(kube: KubeClient, binding: ResourceBinding): Promise<Works> {
-    const listed = await kube.list(workKind, { labelSelector: `${BINDING_KEY}=${bindingKey(binding.metadata)}` });
-    return new Works(
-      kube,
-      binding,
-      listed.filter((work) => memberOf(work) && belongsTo(work, binding)),
-    );
+    const key = bindingKey(binding.metadata);
+    const labelSelector = `${BINDING_KEY}=${key}`;
+    const members = [
+      ...targetsOf(binding).map(({ name }) => name),
+      ...(binding.status?.aggregatedStatus ?? []).map(({ clusterName }) => clusterName),
+    ];
+    const name = templateWorkName(binding);
+    const expected = members.filter(isMemberName).map((member) => ({ namespace: worksNamespace(member), name }));
+    const named = (await kube.list(workKind, { labelSelector, cached: true })).map(({ metadata }) => metadata);
+    const ids = new Map([...named, ...expected].map((id) => [`${id.namespace}/${id.name}`, id]));
+    const found = await mapAll(ids.values(), { limit: READS_AT_ONCE }, (id) => kube.get(workKind, id));
+    const isOwn = (work: Work | undefined): work is Work =>
+      work?.metadata.labels?.[BINDING_KEY] === key && memberOf(work) !== "" && belongsTo(work, binding);
+    const own = found.filter(isOwn);
+    // A seeding that missed its restore's Work would start another.
+    const all = own.some(isUnseeded) ? (await kube.list(workKind, { labelSelector })).filter(isOwn) : own;
+    return new Works(kube, binding, all);
   }
 
   /** Those that are not being deleted. */
@@ -67,8 +81,7 @@ export class Works {
 
   /** The live Works that hold the template, as opposed to an earlier template or a seeding restore. */
   get ofTemplate(): Work[] {
-    const { kind = "", name = "" } = this.#binding.spec?.resource ?? {};
-    const wanted = workName({ kind, name, namespace: this.#binding.metadata.namespace });
+    const wanted = templateWorkName(this.#binding);
     return this.live.filter(({ metadata }) => metadata.name === wanted);
   }
 
@@ -79,7 +92,7 @@ export class Works {
   /** Creates or updates the Work of this object. A Refusal concerns this member alone. */
   async write(member: string, object: Manifest, notes: Notes = {}): Promise<void> {
     const id = { namespace: worksNamespace(member), name: workName({ kind: object.kind, ...object.metadata }) };
-    if (!/^[a-z0-9-]{1,62}[a-z0-9]$/.test(id.namespace))
+    if (!isMemberName(member))
       throw new Refusal("InvalidMember", `No member can be named "${member}". Correct spec.clusters.`);
     const work = this.#all.find(({ metadata }) => metadata.namespace === id.namespace && metadata.name === id.name);
     const spec = this.#specOf(member, id, object);
@@ -156,6 +169,15 @@ export class Works {
   #replace(work: Work): void {
     this.#all = this.#all.map((other) => (other.metadata.uid === work.metadata.uid ? work : other));
   }
+}
+
+function templateWorkName({ metadata, spec }: ResourceBinding): string {
+  const { kind = "", name = "" } = spec?.resource ?? {};
+  return workName({ kind, name, namespace: metadata.namespace });
+}
+
+function isMemberName(member: string): boolean {
+  return /^[a-z0-9-]{1,62}[a-z0-9]$/.test(worksNamespace(member));
 }
 
 function belongsTo(work: Work, { metadata }: ResourceBinding): boolean {

@@ -2,8 +2,8 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { applyCrds } from "../../../infra/stack/servers.ts";
 import { leaseKind, leaseTime, namespaceKind, secretKind } from "../../../shared/resources/core.ts";
 import { FULLY_APPLIED, resourceBindingKind, workKind } from "../../../shared/resources/resource-binding.ts";
+import { manifestOf } from "../../../workers/binding/manifest.ts";
 import { bindingKey, workName } from "../../../workers/binding/names.ts";
-import { manifestOf } from "../../../workers/binding/works.ts";
 import {
   bind,
   bindingRunner,

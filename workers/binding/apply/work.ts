@@ -10,10 +10,10 @@ import { APPLIED, isStored, lastReport, lastSeen, type Stated } from "../aggrega
 import { healthOf } from "../health.ts";
 import { karmadaRuns, LAPSE_RECHECK_MS } from "../karmada-lease.ts";
 import { groupOf, isAllowed, isDatabase, isOperation } from "../kinds.ts";
-import type { Manifest } from "../manifest.ts";
+import { type Manifest, manifestOf } from "../manifest.ts";
 import { MEMBER_UID, memberOf, WORK_FINALIZER } from "../names.ts";
 import { refuseUnlessAllowed } from "../template.ts";
-import { bindingOf, manifestOf } from "../works.ts";
+import { bindingOf } from "../works.ts";
 import { Lanes, UNREACHABLE } from "./lanes.ts";
 import { applyObject, withdrawObject } from "./member-object.ts";
 

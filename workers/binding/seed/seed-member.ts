@@ -10,11 +10,11 @@ import { targetsOf, type Work } from "../../../shared/resources/resource-binding
 import { APPLIED, appliedCondition, lastSeen } from "../aggregate.ts";
 import { BUSY } from "../apply/plan-apply.ts";
 import { isAmong } from "../kinds.ts";
-import type { Manifest } from "../manifest.ts";
+import { type Manifest, manifestOf } from "../manifest.ts";
 import { MEMBER_UID, memberOf } from "../names.ts";
 import type { BindingRun } from "../report.ts";
 import { refuseUnlessAllowed } from "../template.ts";
-import { manifestOf, type Works } from "../works.ts";
+import type { Works } from "../works.ts";
 import { afterRestore, type MoveFacts, silenceMs } from "./after-restore.ts";
 import { findSeedPoint, type SeedPoint, unknownSource } from "./seed-point.ts";
 import { holdsData, MOVE, SEEDING, type Seeding, seedingOf } from "./seeding.ts";

@@ -2,9 +2,10 @@ import { messageOf, Refusal } from "../../../shared/errors.ts";
 import { isConflict } from "../../../shared/kube/kube-client.ts";
 import { SEEDED, targetsOf } from "../../../shared/resources/resource-binding.ts";
 import type { Stated } from "../aggregate.ts";
+import { manifestOf } from "../manifest.ts";
 import { memberOf } from "../names.ts";
 import type { Pacing } from "../pacing.ts";
-import { manifestOf, type Works } from "../works.ts";
+import type { Works } from "../works.ts";
 import { beginSeeding, goOnSeeding, noteSeeding, paused, type SeedContext, type Waiting } from "./seed-member.ts";
 import { asksForSeeding, chooseSource, hasMoved, MOVE, seedingOf, seedingsIn } from "./seeding.ts";
 

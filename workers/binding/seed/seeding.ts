@@ -3,8 +3,8 @@ import { readAnnotation } from "../../../shared/kube/read-annotation.ts";
 import { type ResourceBinding, targetsOf, type Work } from "../../../shared/resources/resource-binding.ts";
 import { lastReport } from "../aggregate.ts";
 import { isDatabase } from "../kinds.ts";
+import { manifestOf } from "../manifest.ts";
 import { memberOf } from "../names.ts";
-import { manifestOf } from "../works.ts";
 
 /** On a database's binding, or on its template: "true" seeds each new target from the shared bucket. */
 export const SEED = "refloat.dev/seed";
