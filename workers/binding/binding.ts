@@ -1,15 +1,23 @@
 import { messageOf, Refusal } from "../../shared/errors.ts";
+import { findCondition } from "../../shared/kube/conditions.ts";
 import { recordEvent } from "../../shared/kube/events.ts";
 import { isConflict } from "../../shared/kube/kube-client.ts";
 import type { Reconcile, RunResult } from "../../shared/queue/work-key.ts";
 import { UPGRADE_KINDS } from "../../shared/resources/pg-upgrade.ts";
-import { resourceBindingKind, type Target, targetsOf, type Work } from "../../shared/resources/resource-binding.ts";
+import {
+  resourceBindingKind,
+  type Target,
+  targetsOf,
+  UPGRADED,
+  type Work,
+} from "../../shared/resources/resource-binding.ts";
 import { Run, type Services, type Wiring } from "../workflow/run.ts";
+import { earlierRuns } from "./earlier-runs.ts";
 import { orderImageChange } from "./image-order.ts";
 import { karmadaRuns, LAPSE_RECHECK_MS } from "./karmada-lease.ts";
-import { isAmong, isDatabase } from "./kinds.ts";
+import { isAmong, isDatabase, isOperation } from "./kinds.ts";
 import { cleanManifest } from "./manifest.ts";
-import { BINDING_FINALIZER } from "./names.ts";
+import { BINDING_FINALIZER, TEMPLATE_UID } from "./names.ts";
 import { orphansOf } from "./orphans.ts";
 import { type Pacing, UNPACED } from "./pacing.ts";
 import { withReplicas } from "./replicas.ts";
@@ -77,23 +85,31 @@ async function writeWorks(
 ): Promise<Findings> {
   const targets = targetsOf(run.object);
   const manifest = cleanManifest(template.object);
-  const pacing = await pace({ run, works, manifest, applyKinds }, targets);
-  const failed = new Map<string, string>();
-  for (const { name } of targets.filter((target) => !pacing.held.has(target.name))) {
-    await works.write(name, withReplicas(manifest, name, targets)).catch((error) => {
+  const { uid } = template.object.metadata;
+  const outdated = earlierRuns(manifest, uid, works.ofTemplate);
+  const pacing = await pace({ run, works, manifest, applyKinds }, targets, outdated);
+  const failed = new Map(outdated);
+  for (const { name } of targets.filter((target) => !pacing.held.has(target.name) && !outdated.has(target.name))) {
+    const notes = isOperation(manifest) && !works.inMember(name) ? { [TEMPLATE_UID]: uid } : undefined;
+    await works.write(name, withReplicas(manifest, name, targets), notes).catch((error) => {
       if (isConflict(error)) throw error;
       failed.set(name, messageOf(error));
     });
   }
-  return { ...pacing, template, failed };
+  return { ...pacing, template, failed, outdated };
 }
 
-async function pace(context: SeedContext, targets: readonly Target[]): Promise<Pacing> {
-  const { manifest, works } = context;
-  if (isAmong(manifest, UPGRADE_KINDS)) return orderUpgrade(targets, works.ofTemplate);
+async function pace(
+  context: SeedContext,
+  targets: readonly Target[],
+  outdated: ReadonlyMap<string, string>,
+): Promise<Pacing> {
+  const { run, manifest, works } = context;
+  if (isAmong(manifest, UPGRADE_KINDS)) return orderUpgrade(targets, works.ofTemplate, outdated);
   if (!isDatabase(manifest)) return UNPACED;
-  const seeding = await seedTargets(context);
-  const { held, conditions } = orderImageChange(manifest, targets, works.ofTemplate);
+  const before = findCondition(run.object.status?.conditions, UPGRADED);
+  const { held, conditions } = orderImageChange(manifest, targets, works.ofTemplate, before);
+  const seeding = await seedTargets(context, held);
   return { ...seeding, held: new Map([...seeding.held, ...held]), conditions: [...seeding.conditions, ...conditions] };
 }
 

@@ -1,6 +1,7 @@
+import type { Condition } from "../../shared/kube/conditions.ts";
 import { type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { type Target, UPGRADED, type Work } from "../../shared/resources/resource-binding.ts";
-import { lastSeen } from "./aggregate.ts";
+import { lastSeen, type Stated } from "./aggregate.ts";
 import { isAmong } from "./kinds.ts";
 import { type Manifest, manifestOf } from "./manifest.ts";
 import { memberOf } from "./names.ts";
@@ -13,8 +14,16 @@ export function choosesItsImage({ spec }: Cluster): boolean {
   return !/^(disabled|never|)$/i.test(spec?.upgradeOptions?.apply ?? "");
 }
 
-/** A new `spec.pxc.image` is an upgrade too. A member's Work gets it only once those that have it are ready on it. */
-export function orderImageChange(manifest: Manifest, targets: readonly Target[], works: readonly Work[]): Pacing {
+/**
+ * A new `spec.pxc.image` is an upgrade too. A member's Work gets it only once those that have it are ready on it.
+ * `before` is the binding's condition, which alone tells the last member's upgrade from trouble of another kind.
+ */
+export function orderImageChange(
+  manifest: Manifest,
+  targets: readonly Target[],
+  works: readonly Work[],
+  before?: Pick<Condition, "status">,
+): Pacing {
   const image = (manifest as Cluster).spec?.pxc?.image;
   if (!isAmong(manifest, [pxcClusterKind]) || choosesItsImage(manifest as Cluster)) return UNPACED;
   const members = targets.flatMap(({ name }) => {
@@ -22,25 +31,34 @@ export function orderImageChange(manifest: Manifest, targets: readonly Target[],
     if (!work) return [];
     const { state, pxc, message = [] } = lastSeen<PxcCluster>(work)?.status ?? {};
     const given = (manifestOf(work) as Cluster | undefined)?.spec?.pxc?.image === image;
-    const settled = pxc?.image === image && (state === "ready" || state === "paused");
-    return [{ name, given, settled, failed: state === "error", message: message.join(" ") }];
+    const runsIt = pxc?.image === image;
+    const settled = runsIt && (state === "ready" || state === "paused");
+    return [{ name, given, runsIt, settled, failed: state === "error", message: message.join(" ") }];
   });
-  const busy = members.filter(({ given, settled }) => given && !settled);
   const behind = members.filter(({ given }) => !given);
-  // For a member that is in error, the change may be the mend. It goes first, and waits for no other.
-  const mending = behind.filter(({ failed }) => failed);
-  const current = mending[0] ?? busy.find(({ failed }) => failed) ?? busy[0] ?? behind[0];
-  const waiting = behind.filter((member) => member !== current).map(({ name }) => name);
-  if (!current || waiting.length === 0) return UNPACED;
-
-  const halted = current.given && current.failed;
-  const message = halted
-    ? `${image} failed in ${current.name}. Not started in ${waiting.join(", ")}. Put the earlier image back, or mend that member. It says: ${current.message}`
-    : `It is the turn of ${current.name} to run ${image}. Not started in ${waiting.join(", ")}.`;
-  return {
-    held: new Map(waiting.map((name) => [name, `It keeps its image until ${current.name} is ready on the new one.`])),
+  if (behind.length === 0 && !before) return UNPACED;
+  const pacing = (held: string[], status: Stated["status"], reason: string, message: string): Pacing => ({
+    held: new Map(held.map((name) => [name, `It waits until the members before it are ready on ${image}.`])),
     conditions: [
-      { type: UPGRADED, status: halted ? "False" : "Unknown", reason: halted ? "UpgradeHalted" : "Upgrading", message },
+      {
+        type: UPGRADED,
+        status,
+        reason,
+        message: held.length > 0 ? `${message} Not started in ${held.join(", ")}.` : message,
+      },
     ],
-  };
+  });
+
+  const busy = members.filter(({ given, settled }) => given && !settled);
+  // For a member that is in error, the change may be the mend, so it is the next.
+  const current = busy[0] ?? behind.find(({ failed }) => failed) ?? behind[0];
+  if (!current || (behind.length === 0 && before?.status === "True"))
+    return pacing([], "True", "UpgradeSucceeded", `Every member has been given ${image}, and became ready on it.`);
+  // To give a member the image that it still runs only takes back one that it refused.
+  const waiting = behind.filter((member) => member !== current && !member.runsIt).map(({ name }) => name);
+  const failure = busy.find(({ failed }) => failed);
+  if (!failure) return pacing(waiting, "Unknown", "Upgrading", `It is the turn of ${current.name} to run ${image}.`);
+  const added = targets.map(({ name }) => name).filter((name) => !members.some((member) => member.name === name));
+  const message = `${image} failed in ${failure.name}. Put the earlier image back, or mend that member. It says: ${failure.message}`;
+  return pacing([...waiting, ...added], "False", "UpgradeHalted", message);
 }

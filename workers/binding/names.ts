@@ -12,6 +12,8 @@ export const WORK_NAME = "work.karmada.io/name";
 export const CONFLICT_RESOLUTION = "work.karmada.io/conflict-resolution";
 /** On a database's Work: the uid that it has in the member, which its backups and timelines carry. */
 export const MEMBER_UID = "refloat.dev/member-uid";
+/** On an operation's Work: the uid of the template that it was made from. */
+export const TEMPLATE_UID = "refloat.dev/template-uid";
 
 /** Karmada's hash: 32-bit FNV-1a, with a letter for each decimal digit. */
 function hash(text: string): string {

@@ -29,6 +29,8 @@ export interface Findings extends Pacing {
   refusal?: Refusal;
   /** The targets whose Work could not be written, and why. */
   failed: Map<string, string>;
+  /** Those of them whose status is of an earlier operation. */
+  outdated?: ReadonlyMap<string, string>;
 }
 
 /** The most that Karmada's CRD lets a condition's message hold. */
@@ -39,18 +41,21 @@ export async function report(run: BindingRun, works: Works, findings: Findings):
   const { template, refusal, held, failed } = findings;
   const { status: before, metadata } = run.object;
   const unseeded = works.ofTemplate.filter(isUnseeded).map(memberOf);
-  const members = aggregate(works.ofTemplate).map(
-    (member): MemberStatus => (unseeded.includes(member.clusterName) ? { ...member, health: "Unknown" } : member),
-  );
+  const members = aggregate(works.ofTemplate).map((member): MemberStatus => {
+    const { clusterName } = member;
+    const appliedMessage = findings.outdated?.get(clusterName);
+    if (appliedMessage) return { clusterName, applied: false, appliedMessage, health: "Unknown" };
+    return unseeded.includes(clusterName) ? { ...member, health: "Unknown" } : member;
+  });
   let applied = fullyApplied(targetsOf(run.object), members, new Map([...held, ...failed]));
   if (refusal) applied = notApplied(refusal.message);
   else if (applied.status === "True" && unseeded.length > 0)
     applied = notApplied(`Without its data yet in ${unseeded.join(", ")}.`);
 
-  const outdated = refusal
+  const dropped = refusal
     ? []
     : [SEEDED, UPGRADED].filter((type) => !findings.conditions.some((one) => one.type === type));
-  let conditions = before?.conditions?.filter(({ type }) => !outdated.includes(type));
+  let conditions = before?.conditions?.filter(({ type }) => !dropped.includes(type));
   for (const stated of [applied, ...findings.conditions]) {
     const message = stated.message.slice(0, LONGEST_MESSAGE);
     conditions = withCondition(conditions, { ...stated, message, observedGeneration: metadata.generation });

@@ -8,8 +8,20 @@ import { type Pacing, UNPACED } from "./pacing.ts";
  * A member gets its Work only once every other Work has succeeded, so the Works themselves record how far the upgrade
  * has come. One that cannot be reached is waited for: it may be upgrading, or may start to at any moment.
  */
-export function orderUpgrade(targets: readonly Target[], works: readonly Work[]): Pacing {
+export function orderUpgrade(
+  targets: readonly Target[],
+  works: readonly Work[],
+  outdated: ReadonlyMap<string, string>,
+): Pacing {
   if (targets.length === 0) return UNPACED;
+  const earlier = targets.flatMap(({ name }) => outdated.get(name) ?? []);
+  if (earlier.length > 0) {
+    const others = targets.filter(({ name }) => !works.some((work) => memberOf(work) === name));
+    return {
+      held: new Map(others.map(({ name }) => [name, "It waits until the earlier upgrade's Works are deleted."])),
+      conditions: [{ type: UPGRADED, status: "False", reason: "UpgradeHalted", message: earlier.join(" ") }],
+    };
+  }
   const members = targets.map(({ name }) => {
     const work = works.find((one) => memberOf(one) === name);
     const seen = work && lastSeen(work);

@@ -110,6 +110,10 @@ export class Works {
   }
 
   async remove(work: Work): Promise<void> {
+    // It may have been set in the very edit that made this Work an orphan.
+    const preserveResourcesOnDeletion = this.#binding.spec?.preserveResourcesOnDeletion;
+    if (preserveResourcesOnDeletion && !work.spec?.preserveResourcesOnDeletion)
+      await this.#patch(work, {}, { preserveResourcesOnDeletion });
     await this.#kube.delete(workKind, work.metadata, { preconditions: { uid: work.metadata.uid } });
     this.#replace({ ...work, metadata: { ...work.metadata, deletionTimestamp: new Date().toISOString() } });
   }

@@ -1,9 +1,11 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import type { KubeObject } from "../../../shared/kube/kube-client.ts";
+import type { KubeClient, KubeObject } from "../../../shared/kube/kube-client.ts";
 import type { ResourceBinding, Work } from "../../../shared/resources/resource-binding.ts";
 import { aggregate } from "../../../workers/binding/aggregate.ts";
-import { planApply } from "../../../workers/binding/apply/plan-apply.ts";
+import { withdrawObject } from "../../../workers/binding/apply/member-object.ts";
+import { planApply, refuseOlder } from "../../../workers/binding/apply/plan-apply.ts";
+import { earlierRuns } from "../../../workers/binding/earlier-runs.ts";
 import { healthOf } from "../../../workers/binding/health.ts";
 import { orderImageChange } from "../../../workers/binding/image-order.ts";
 import { isAllowed } from "../../../workers/binding/kinds.ts";
@@ -17,6 +19,7 @@ import { orderUpgrade } from "../../../workers/binding/upgrade-order.ts";
 
 const VERSIONS: Record<string, string> = {
   Deployment: "apps/v1",
+  StatefulSet: "apps/v1",
   Job: "batch/v1",
   PerconaXtraDBCluster: "pxc.percona.com/v1",
   PostgresCluster: "postgres-operator.crunchydata.com/v1beta1",
@@ -187,7 +190,7 @@ describe("an upgrade of a, b and c", () => {
     ["goes on without a failed member that is no target", [work("z", "Upgrade", bad)], ["b", "c"], "Upgrading"],
     ["ends", ["a", "b", "c"].map((member) => work(member, "Upgrade", good)), [], "UpgradeSucceeded"],
   ])("%s", (_, works, held, reason) => {
-    const order = orderUpgrade(named("a", "b", "c"), works);
+    const order = orderUpgrade(named("a", "b", "c"), works, new Map());
     expect([[...order.held.keys()], order.conditions[0]?.reason]).toEqual([held, reason]);
   });
 });
@@ -209,11 +212,80 @@ describe("a new image for a, b and c", () => {
     ["goes on once a is ready on it", [member("a", "new"), member("b")], ["c"], "Upgrading"],
     ["halts if a refuses it", [member("a", "new", "error", "old"), member("b")], ["b", "c"], "UpgradeHalted"],
     ["goes first to a member that it may mend", [member("a"), member("b", "bad", "error")], ["a", "c"], "Upgrading"],
-    ["holds nothing back at the last", [member("a", "new"), member("b", "new")], [], undefined],
+    [
+      "halts though b is in error too",
+      [member("a", "new", "error"), member("b", "old", "error")],
+      ["b", "c"],
+      "UpgradeHalted",
+    ],
+    [
+      "is taken back from a member that refused it",
+      [member("a", "bad", "error", "new"), member("b", "new", "error")],
+      ["c"],
+      "UpgradeHalted",
+    ],
+    ["holds nothing back at the last", [member("a", "new"), member("b", "new")], [], "Upgrading"],
   ])("%s", (_, works, held, reason) => {
     const order = orderImageChange(cluster("new"), named("a", "b", "c"), [...works, member("c")]);
     expect([[...order.held.keys()], order.conditions[0]?.reason]).toEqual([held, reason]);
   });
+
+  it.each([
+    ["Unknown", "error", ["b"], "UpgradeHalted"],
+    ["Unknown", "ready", [], "UpgradeSucceeded"],
+    ["True", "error", [], "UpgradeSucceeded"],
+    [undefined, "error", [], undefined],
+  ] as const)(
+    "after %s, with its last member %s, holds back the new targets %o as %s",
+    (status, state, held, reason) => {
+      const order = orderImageChange(
+        cluster("new"),
+        named("a", "b"),
+        [member("a", "new", state)],
+        status && { status },
+      );
+      expect([[...order.held.keys()], order.conditions[0]?.reason]).toEqual([held, reason]);
+    },
+  );
+});
+
+it("takes no earlier run for that of an operation whose template was edited or made again", () => {
+  const ended = { conditions: [{ type: "Succeeded", status: "True" }] };
+  const works = [work("a", "Upgrade", ended, { "refloat.dev/template-uid": "one" })];
+  expect(earlierRuns(object("Upgrade"), "one", works).size).toBe(0);
+  expect(earlierRuns(object("Upgrade", { spec: { toPostgresVersion: 16 } }), "one", works).size).toBe(1);
+  const { held, conditions } = orderUpgrade(named("a", "b"), works, earlierRuns(object("Upgrade"), "two", works));
+  expect([[...held.keys()], conditions[0]?.reason]).toEqual([["b"], "UpgradeHalted"]);
+});
+
+it("seeds no database that the member had before its Work", () => {
+  const live = object("PerconaXtraDBCluster", {}, { creationTimestamp: "2026-03-01T12:00:00Z" });
+  expect(() => refuseOlder(live, "2026-03-01T12:00:01Z")).toThrow(/seeding would replace/);
+  expect(() => refuseOlder(live, "2026-03-01T12:00:00Z")).not.toThrow();
+});
+
+it("withdraws no claim, and a StatefulSet only once it retains its claims", async () => {
+  const calls = async (live: Manifest & KubeObject) => {
+    const made: string[] = [];
+    const member = {
+      findKind: async () => ({ namespaced: true }),
+      get: async () => live,
+      patch: async (_: unknown, __: unknown, patch: object) => made.push(JSON.stringify(patch)),
+      delete: async () => made.push("delete"),
+    };
+    await withdrawObject(member as unknown as KubeClient, live);
+    return made;
+  };
+  const set = (whenDeleted: string, observedGeneration: number) =>
+    object(
+      "StatefulSet",
+      { spec: { persistentVolumeClaimRetentionPolicy: { whenDeleted } }, status: { observedGeneration } },
+      { generation: 2 },
+    );
+  expect(await calls(object("PersistentVolumeClaim"))).toEqual([]);
+  expect(await calls(set("Delete", 2))).toEqual([expect.stringContaining("Retain")]);
+  expect(await calls(set("Retain", 1))).toEqual([]);
+  expect(await calls(set("Retain", 2))).toEqual(["delete"]);
 });
 
 describe("a database's Work", () => {
@@ -255,10 +327,11 @@ describe("a database's Work", () => {
 
 describe("once a move's restore has succeeded", () => {
   const now = 1_000_000;
-  const step = (source: MoveFacts["source"], seeding: object, archive: object = {}) =>
+  const step = (source: MoveFacts["source"], seeding: object, archive: object = {}, silentSince = 0) =>
     afterRestore({
       seeding: { from: "a", uid: "u", restore: { name: "r", round: 1, mark: "then" }, ...seeding },
       source,
+      silentSince,
       archive: { mark: "then", completeUntil: now, silenceMs: 120_000, ...archive },
       restoredAt: now - 1000,
       now,
@@ -274,12 +347,14 @@ describe("once a move's restore has succeeded", () => {
   it("it ends only after the last upload, and only if the archive has not grown", () => {
     expect(step("paused", { stopping: true })).toMatchObject({ next: "wait", note: { stoppedAt: now } });
     expect(step("paused", stopped, { mark: "later" }).next).toBe("restore");
-    expect(step("paused", stopped).next).toBe("finish");
+    expect(step("paused", stopped).next).toBe("wait");
+    expect(step("paused", { ...stopped, stoppedAt: now - 30_000 }).next).toBe("finish");
     expect(step("serving", stopped)).toMatchObject({ next: "wait", note: { stoppedAt: undefined } });
   });
 
   it("a member that does not answer is given up only once its archive is silent", () => {
     expect(step("silent", stopped).next).toBe("wait");
+    expect(step("silent", {}, { completeUntil: 0 }, now - 1000).next).toBe("wait");
     expect(step("silent", {}, { completeUntil: now - 120_000, mark: "later" }).next).toBe("restore");
     expect(step("silent", {}, { completeUntil: now - 120_000 }).next).toBe("finish");
   });

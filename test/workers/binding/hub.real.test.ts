@@ -175,6 +175,19 @@ test("a member that is still being seeded counts as neither healthy nor fully ap
   ]);
 });
 
+test("a Work learns that its object is to be preserved, even in the edit that removes its member", async () => {
+  await hub.kube.create(configMapKind, { metadata: hub.id("kept") });
+  await bind(hub, configMapKind, "kept", { clusters: clustersNamed(a) });
+  await run("kept");
+  await hub.patch(resourceBindingKind, "kept", { spec: { clusters: [], preserveResourcesOnDeletion: true } });
+  await run("kept");
+  const id = { namespace: `karmada-es-${a}`, name: workName({ kind: "ConfigMap", ...hub.id("kept") }) };
+  expect(await hub.kube.get(workKind, id)).toMatchObject({
+    metadata: { deletionTimestamp: expect.any(String) },
+    spec: { preserveResourcesOnDeletion: true },
+  });
+});
+
 test("a binding is left unwritten while Karmada's Lease is fresh", async () => {
   const renew = (at: number) =>
     hub.kube.apply(leaseKind, { metadata: hub.id("karmada"), spec: { renewTime: leaseTime(new Date(at)) } });

@@ -8,7 +8,7 @@ import {
 } from "../../../shared/kube/kube-client.ts";
 import { namespaceKind } from "../../../shared/resources/core.ts";
 import { postgresClusterKind } from "../../../shared/resources/postgres-cluster.ts";
-import { isAmong, isDatabase } from "../kinds.ts";
+import { fullName, isAmong, isDatabase } from "../kinds.ts";
 import { deletesData, type Manifest } from "../manifest.ts";
 import { namespacedKind } from "../template.ts";
 import { isOurs, planApply, refuseWhileBusy } from "./plan-apply.ts";
@@ -18,9 +18,11 @@ export async function applyObject(
   member: KubeClient,
   manifest: Manifest,
   wasApplied: boolean,
+  admit?: (live: KubeObject) => void,
 ): Promise<{ kind: Kind; live?: KubeObject }> {
   const kind = await namespacedKind(member, manifest, "The member");
   const live = await member.get(kind, manifest.metadata);
+  if (live) admit?.(live);
   const wanted = planApply(manifest, live, wasApplied);
   if (!wanted) return { kind, live };
   const object = { ...wanted, metadata: { ...wanted.metadata, resourceVersion: live?.metadata.resourceVersion } };
@@ -42,8 +44,10 @@ export async function withdrawObject(member: KubeClient, manifest: Manifest): Pr
   });
   let live = kind && (await member.get(kind, manifest.metadata));
   if (!kind || !live || !isOurs(live, manifest)) return true;
+  if (fullName(manifest) === "PersistentVolumeClaim") return true;
   if (live.metadata.deletionTimestamp) return false;
   refuseWhileBusy(live);
+  if (fullName(manifest) === "StatefulSet.apps" && !(await retainsClaims(member, kind, live))) return false;
   if (isAmong(manifest, [postgresClusterKind])) {
     // It owns its claims, which would go with it.
     await applyObject(member, { ...manifest, spec: { ...manifest.spec, shutdown: true } }, true);
@@ -57,4 +61,18 @@ export async function withdrawObject(member: KubeClient, manifest: Manifest): Pr
   const preconditions = { uid: live.metadata.uid, resourceVersion: live.metadata.resourceVersion };
   await member.delete(kind, live.metadata, { preconditions, propagationPolicy: "Background" });
   return (await member.get(kind, manifest.metadata)) === undefined;
+}
+
+type StatefulSet = KubeObject & {
+  spec?: { persistentVolumeClaimRetentionPolicy?: { whenDeleted?: string } };
+  status?: { observedGeneration?: number };
+};
+
+/** Its controller must have seen the policy, since it is what frees the claims from their owner. */
+async function retainsClaims(member: KubeClient, kind: Kind, live: KubeObject): Promise<boolean> {
+  const { metadata, spec, status } = live as StatefulSet;
+  if (spec?.persistentVolumeClaimRetentionPolicy?.whenDeleted !== "Delete")
+    return (status?.observedGeneration ?? metadata.generation) === metadata.generation;
+  await member.patch(kind, metadata, { spec: { persistentVolumeClaimRetentionPolicy: { whenDeleted: "Retain" } } });
+  return false;
 }

@@ -52,6 +52,16 @@ export function planApply(manifest: Manifest, live: KubeObject | undefined, wasA
   return isAmong(manifest, [pxcClusterKind]) ? keepingChosenImage(wanted, live as PxcCluster) : wanted;
 }
 
+/** Seeding restores over the member's database, so that must be one which this very Work has made. */
+export function refuseOlder({ kind, metadata }: KubeObject, workCreatedAt: string): void {
+  if (Date.parse(metadata.creationTimestamp) >= Date.parse(workCreatedAt)) return;
+  const why = `The member already runs ${kind} ${metadata.name}, whose data seeding would replace.`;
+  throw new Refusal(
+    "DatabaseExists",
+    `${why} Back it up and delete it there, or take the member out of spec.clusters.`,
+  );
+}
+
 export function refuseWhileBusy({ kind, metadata }: KubeObject): void {
   const operation = metadata.annotations?.[OPERATION];
   if (operation) throw new Refusal(BUSY, `The change to ${kind} ${metadata.name} waits for ${operation} to end.`);

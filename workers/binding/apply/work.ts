@@ -12,10 +12,12 @@ import { karmadaRuns, LAPSE_RECHECK_MS } from "../karmada-lease.ts";
 import { groupOf, isAllowed, isDatabase, isOperation } from "../kinds.ts";
 import { type Manifest, manifestOf } from "../manifest.ts";
 import { MEMBER_UID, memberOf, WORK_FINALIZER } from "../names.ts";
+import { isUnseeded } from "../seed/seeding.ts";
 import { refuseUnlessAllowed } from "../template.ts";
 import { bindingOf } from "../works.ts";
 import { Lanes, UNREACHABLE } from "./lanes.ts";
 import { applyObject, withdrawObject } from "./member-object.ts";
+import { refuseOlder } from "./plan-apply.ts";
 
 /** In the namespace of the member's Works. */
 const KUBECONFIG = { secretName: "refloat-member", secretKey: "kubeconfig" };
@@ -72,7 +74,10 @@ async function apply(run: Run<Work>, visit: Visit, applyKinds: readonly string[]
     return {};
   }
   const before = lastSeen(run.object);
-  const { kind, live } = await visit((member) => applyObject(member, manifest, before !== undefined));
+  const admit = (live: KubeObject): void => {
+    if (!before && isUnseeded(run.object)) refuseOlder(live, run.object.metadata.creationTimestamp);
+  };
+  const { kind, live } = await visit((member) => applyObject(member, manifest, before !== undefined, admit));
   if (!live) {
     if (before && healthOf(before) !== "Unknown") {
       await setApplied(run, { status: "True", reason: "Ended", message: "It ended, and was then deleted there." });
@@ -97,7 +102,9 @@ async function withdraw(run: Run<Work>, visit: Visit, applyKinds: readonly strin
   const { metadata, spec } = run.object;
   if (!metadata.finalizers?.includes(WORK_FINALIZER)) return {};
   const manifest = ownManifest(run.object);
-  const mayDelete = manifest && isAllowed(manifest, applyKinds) && !spec?.preserveResourcesOnDeletion;
+  // What a seeding that never began found in the member is not this Work's to delete.
+  const isRefused = isUnseeded(run.object) && !lastReport(run.object);
+  const mayDelete = manifest && !isRefused && isAllowed(manifest, applyKinds) && !spec?.preserveResourcesOnDeletion;
   if (mayDelete && !(await visit((member) => withdrawObject(member, manifest)))) return UNDER_WAY;
   await run.patchMetadata({ finalizers: metadata.finalizers.filter((name) => name !== WORK_FINALIZER) });
   return {};

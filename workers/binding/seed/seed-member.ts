@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { isArchiving } from "../../../shared/database/lookup.ts";
 import { Refusal } from "../../../shared/errors.ts";
+import { formatTime } from "../../../shared/format.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import { ENCRYPTION_SECRET, TIMELINE } from "../../../shared/resources/annotations.ts";
@@ -8,6 +9,7 @@ import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/pxc-c
 import { type PxcRestore, restoreKind } from "../../../shared/resources/pxc-restore.ts";
 import { targetsOf, type Work } from "../../../shared/resources/resource-binding.ts";
 import { APPLIED, appliedCondition, lastSeen } from "../aggregate.ts";
+import { UNREACHABLE } from "../apply/lanes.ts";
 import { BUSY } from "../apply/plan-apply.ts";
 import { isAmong } from "../kinds.ts";
 import { type Manifest, manifestOf } from "../manifest.ts";
@@ -82,14 +84,18 @@ export async function goOnSeeding(context: SeedContext, work: Work, seeding: See
     const point = await survey(context, from, uid);
     const source = works.inMember(from);
     const archive = { ...point, silenceMs: silenceMs(clusterIn(context, from)) };
-    const facts = { seeding, source: stateOf(source), archive, restoredAt: Date.parse(completed), now: Date.now() };
+    const facts = { seeding, ...stateOf(source), archive, restoredAt: Date.parse(completed), now: Date.now() };
     const step = afterRestore(facts);
     if (step.next === "restore") return startRestore(context, work, seeding, point);
     if (step.next === "wait") {
       await note({ ...step.note });
-      return { message: step.message, recheckMs: step.recheckMs ?? BUCKET_RECHECK_MS };
+      const problem = source && appliedCondition(source);
+      const message = problem?.status === "True" ? step.message : `${step.message} ${problem?.message ?? ""}`.trim();
+      return { message, recheckMs: step.recheckMs ?? BUCKET_RECHECK_MS };
     }
-    if (facts.source === "silent") done += ` ${from} did not answer, so it has whatever it had not archived.`;
+    // An archiver leaves no proof that its last upload was the last commit.
+    const how = facts.source === "silent" ? "did not answer" : "was stopped";
+    done += ` ${from} ${how}, and its archive is proved whole until ${formatTime(new Date(point.completeUntil))}. Any later commit that did not reach the archive is only on its volumes.`;
     // First, so that no later run can start the old member again.
     if (source) await works.write(from, paused(clusterIn(context, from)), { [MOVE]: "moved" });
   }
@@ -143,10 +149,13 @@ function isLeaving({ run }: SeedContext, member: string): boolean {
   return !targetsOf(run.object).some(({ name }) => name === member);
 }
 
-function stateOf(source: Work | undefined): MoveFacts["source"] {
-  const applied = findCondition(source?.status?.conditions, APPLIED);
-  if (!source || (applied?.status !== "True" && applied?.reason !== BUSY)) return "silent";
-  const { state, pxc } = lastSeen<PxcCluster>(source)?.status ?? {};
-  if (state === "paused" && appliedCondition(source)?.status === "True") return "paused";
-  return pxc?.ready ? "serving" : "idle";
+function stateOf(work: Work | undefined): Pick<MoveFacts, "source" | "silentSince"> {
+  const applied = findCondition(work?.status?.conditions, APPLIED);
+  const silentSince = Date.parse(applied?.lastTransitionTime ?? "") || 0;
+  if (!work || applied?.reason === UNREACHABLE) return { source: "silent", silentSince };
+  // Whatever else keeps its Work from being applied, its last report may be stale, and it may well be serving.
+  if (appliedCondition(work)?.status !== "True") return { source: "serving", silentSince };
+  const { state, pxc } = lastSeen<PxcCluster>(work)?.status ?? {};
+  if (state === "paused") return { source: "paused", silentSince };
+  return { source: pxc?.ready ? "serving" : "idle", silentSince };
 }

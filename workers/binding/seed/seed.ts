@@ -12,12 +12,12 @@ import { asksForSeeding, chooseSource, hasMoved, MOVE, seedingOf, seedingsIn } f
 const RETRY_MS = 5000;
 
 /** Gives a database's new targets the data of a member that has it. A seeding that has begun runs to its end. */
-export async function seedTargets(context: SeedContext): Promise<Pacing> {
+export async function seedTargets(context: SeedContext, notNow: ReadonlyMap<string, string>): Promise<Pacing> {
   const { run, works } = context;
   const held = new Map<string, string>();
   const targets = targetsOf(run.object).map(({ name }) => name);
   const waits: (Waiting & { reason?: string })[] = [];
-  for (const member of targets) {
+  for (const member of targets.filter((name) => !notNow.has(name) || works.inMember(name))) {
     const waiting = await seedOne(context, member, targets).catch(async (error) => {
       if (isConflict(error)) throw error;
       if (!(error instanceof Refusal))
