@@ -24,6 +24,7 @@ const DEFAULT_INTERVAL_SECONDS = 60;
 const SHORTEST_INTERVAL_SECONDS = 0.1;
 /** A pod needs this long to be scheduled and started before its wait counts as a problem. */
 const PATIENCE_MS = 60_000;
+const LAST_UPLOAD_MS = 15_000;
 
 export function uploadSeconds(cluster: PxcCluster): number {
   return Math.max(
@@ -44,7 +45,8 @@ export async function runArchiver({ object: cluster, services }: Run<PxcCluster>
   try {
     const view = await mysql.observe(cluster);
     // While members stop, it reads their last transactions.
-    if (cluster.spec?.pause) return view.members.length === 0 ? off() : { state: "off", gone: false };
+    if (cluster.spec?.pause)
+      return view.members.length > 0 || mayStillUpload(cluster) ? { state: "off", gone: false } : off();
     // A restore records the new timeline first.
     if (annotations?.[OPERATION]) return off();
     if (services.besidePercona && (await isBeingRestored(services.kube, cluster)))
@@ -93,6 +95,13 @@ export async function runArchiver({ object: cluster, services }: Run<PxcCluster>
     if (!(error instanceof Refusal)) throw error;
     return { state: "stuck", reason: error.reason, message: `Binlogs are not being archived: ${error.message}` };
   }
+}
+
+/** One that is stopped in the middle of an upload drops what it has not read yet. A restore reads that from the files. */
+function mayStillUpload({ metadata, status }: PxcCluster): boolean {
+  const pausedAt = status?.conditions?.findLast(({ type }) => type === "paused")?.lastTransitionTime;
+  const justStopped = status?.state === "stopping" || Date.now() - Date.parse(pausedAt ?? "") < LAST_UPLOAD_MS;
+  return justStopped && !metadata.annotations?.[OPERATION];
 }
 
 /** A cluster that Percona's operator runs carries no word of that, so the restore itself is asked. */
