@@ -42,6 +42,14 @@ export function decompressStream(source: AsyncIterable<Uint8Array>): AsyncIterab
   return codec.decompress(sliceFrames(source));
 }
 
+/** As decompressStream, for pieces that must each end on a frame's end. */
+export function decompressPieces(pieces: AsyncIterable<Uint8Array>): AsyncIterable<Buffer> {
+  async function* slices(): AsyncGenerator<FrameSlice> {
+    for await (const piece of pieces) yield* sliceFrames(streamOf(piece));
+  }
+  return codec.decompress(slices());
+}
+
 /** One frame, with a checksum, at the start of `target`, which must be large enough for bytes that do not compress. */
 export async function compressInto(target: Buffer, bytes: Buffer): Promise<Buffer> {
   return target.subarray(0, await gather(codec.compressFrame(bytes, target), target));
