@@ -9,7 +9,7 @@ import {
   targetsOf,
   UPGRADED,
 } from "../resources/resource-binding.ts";
-import { HEALTHS, type Health } from "./views.ts";
+import { HEALTHS, type Health, objectFields } from "./views.ts";
 
 const memberViewSchema = z.object({
   name: text,
@@ -20,9 +20,7 @@ const memberViewSchema = z.object({
 });
 
 export const bindingViewSchema = z.object({
-  kind: text,
-  namespace: text,
-  name: text,
+  ...objectFields,
   resource: text.describe("KIND/NAME of its template."),
   health: z.enum(HEALTHS).describe("That of its worst member or condition."),
   problem: text.optional().describe("Why the health is not ok."),

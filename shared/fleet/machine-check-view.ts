@@ -1,12 +1,10 @@
 import { z } from "zod";
 import type { CapiCondition, HealthCheck } from "../resources/cluster-api.ts";
 import { integer, text } from "../resources/fields.ts";
-import { HEALTHS, type Health } from "./views.ts";
+import { HEALTHS, type Health, objectFields } from "./views.ts";
 
 export const machineCheckViewSchema = z.object({
-  kind: text,
-  namespace: text,
-  name: text,
+  ...objectFields,
   cluster: text.describe("The Cluster whose Machines it checks."),
   health: z.enum(HEALTHS).describe("Critical while it cannot, or may not, remediate."),
   problem: text.optional().describe("Why the health is not ok."),

@@ -15,10 +15,11 @@ export type OperationType = (typeof OPERATION_TYPES)[number];
 export const HEALTHS = ["critical", "warning", "unknown", "ok"] as const;
 export type Health = (typeof HEALTHS)[number];
 
+/** Which object a view is of. */
+export const objectFields = { kind: text, namespace: text, name: text };
+
 const identity = {
-  kind: text,
-  namespace: text,
-  name: text,
+  ...objectFields,
   href: text.describe("Its path in the API."),
 };
 
