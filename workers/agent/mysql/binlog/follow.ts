@@ -33,10 +33,14 @@ interface Mark {
 const LONGEST_HEARTBEAT_MS = 1000;
 const LONGEST_RETRY_MS = 5000;
 const KILL_TIMEOUT_MS = 1000;
+/** After a failed upload the stream is read for this long, since a server that is stopping will not send it again. */
+const READ_ON_MS = 2000;
 /** An idle database's head is rewritten only this often, since each write is a billed request. */
 const IDLE_MS = 60_000;
 /** MariaDB stamps a transaction a moment before the transaction shows in its position. */
 const MARIADB_MARGIN_MS = 1000;
+
+class NewTimeline extends Error {}
 
 /** The archiver: streams binlogs to storage until it is stopped, through restarts and fail-overs. */
 export async function archiveBinlogs(
@@ -137,11 +141,18 @@ async function follow(
     });
   };
 
+  let failure: { error: unknown; at: number } | undefined;
+  const readOn = (error: unknown): void => {
+    if (error instanceof Refusal || error instanceof NewTimeline) throw error;
+    failure = { error, at: Date.now() };
+  };
+
   try {
     for await (const chunk of startDump(source, input, context, Math.min(intervalMs / 4, LONGEST_HEARTBEAT_MS))) {
       await writer.accept(scanner.push(chunk));
       if (context.signal.aborted) return;
-      if (scanner.atBoundary && Date.now() >= due) await upload();
+      if (failure && Date.now() - failure.at > READ_ON_MS) throw failure.error;
+      if (!failure && scanner.atBoundary && Date.now() >= due) await upload().catch(readOn);
     }
     throw new Error(`${source.address.host} ended its binlog stream`);
   } finally {
@@ -169,7 +180,7 @@ async function* startDump(
 
 async function takeMark({ session, state, writer }: Source): Promise<Mark> {
   if ((await readServerState(session)).timeline !== state.timeline)
-    throw new Error("the database moved to a new timeline");
+    throw new NewTimeline("the database moved to a new timeline");
   const time = (await readClock(session)) - (state.mariadb ? MARIADB_MARGIN_MS : 0);
   await refuseRewrittenHistory(session, state, writer);
   return { time, position: await readPosition(session, state) };
