@@ -1,8 +1,8 @@
 import { copyFile, mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { unlessMissing } from "../../../shared/files.ts";
 import type { Finding } from "../../../shared/resources/rehearsal.ts";
 import { lastLines, ProgramFailed } from "../run-program.ts";
-import { unlessMissing } from "./durable-files.ts";
 import { about, blocker } from "./findings.ts";
 import { type DataFolder, runTool, type Site } from "./site.ts";
 

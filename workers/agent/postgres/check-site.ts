@@ -1,8 +1,9 @@
 import { constants, copyFile, link, mkdir, readdir, realpath, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { codeOf, Refusal } from "../../../shared/errors.ts";
+import { unlessMissing } from "../../../shared/files.ts";
 import type { Finding } from "../../../shared/resources/rehearsal.ts";
-import { exists, remove, unlessMissing } from "./durable-files.ts";
+import { exists, remove } from "./durable-files.ts";
 import { about, blocker } from "./findings.ts";
 import { inTheWay } from "./leftovers.ts";
 import { isWithin, relationRoots, tablespacesOf, walOf } from "./outlying.ts";

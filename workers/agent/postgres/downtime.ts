@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { open, readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { unlessMissing } from "./durable-files.ts";
+import { unlessMissing } from "../../../shared/files.ts";
 import { relationRoots } from "./outlying.ts";
 import type { Site, TransferMethod } from "./site.ts";
 import { unloggedFiles } from "./unlogged-files.ts";

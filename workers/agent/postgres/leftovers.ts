@@ -1,7 +1,8 @@
 import { mkdir, readdir, rmdir } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { codeOf } from "../../../shared/errors.ts";
-import { readRecord, remove, unlessMissing, writeRecord } from "./durable-files.ts";
+import { unlessMissing } from "../../../shared/files.ts";
+import { readRecord, remove, writeRecord } from "./durable-files.ts";
 import { outlyingOf, tablespaceScratches, tablespacesOf, versionFoldersIn, walFolderFor } from "./outlying.ts";
 import type { Site } from "./site.ts";
 

@@ -1,6 +1,6 @@
 import { access, constants, lstat, readdir, readlink, stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { unlessMissing } from "./durable-files.ts";
+import { unlessMissing } from "../../../shared/files.ts";
 import type { DataFolder, Site } from "./site.ts";
 
 /* What a data folder keeps outside itself, behind links: its tablespaces and its WAL. */

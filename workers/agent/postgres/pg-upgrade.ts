@@ -1,8 +1,9 @@
 import { copyFile, mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { Refusal } from "../../../shared/errors.ts";
+import { unlessMissing } from "../../../shared/files.ts";
 import { lastLines, ProgramFailed } from "../run-program.ts";
-import { remove, unlessMissing } from "./durable-files.ts";
+import { remove } from "./durable-files.ts";
 import { PRIVATE_PORT, seclusion, stopStrayServer, withSocketDir } from "./private-server.ts";
 import { type Endpoint, type Login, UNRESTRICTED } from "./session.ts";
 import { type DataFolder, runTool, type Site, type TransferMethod, type UpgradeInput } from "./site.ts";

@@ -3,8 +3,9 @@ import { connect } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal } from "../../../shared/errors.ts";
+import { unlessMissing } from "../../../shared/files.ts";
 import { lastLines, ProgramFailed, startProgram } from "../run-program.ts";
-import { exists, remove, unlessMissing } from "./durable-files.ts";
+import { exists, remove } from "./durable-files.ts";
 import type { Endpoint, Login } from "./session.ts";
 import { type DataFolder, type Server, UNTRANSLATED } from "./site.ts";
 

@@ -1,6 +1,7 @@
 import { link, mkdir, readdir, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { exists, move, remove, unlessMissing } from "./durable-files.ts";
+import { unlessMissing } from "../../../shared/files.ts";
+import { exists, move, remove } from "./durable-files.ts";
 import { relationRoots } from "./outlying.ts";
 import type { Site } from "./site.ts";
 

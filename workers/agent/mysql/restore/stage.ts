@@ -5,6 +5,7 @@ import { openBackup, readThrough, type StoredBackup } from "../../../../shared/a
 import { segmentsUpTo } from "../../../../shared/archive/survey-route.ts";
 import { messageOf, Refusal } from "../../../../shared/errors.ts";
 import { formatBytes } from "../../../../shared/format.ts";
+import { flushingBehind } from "../../flush-behind.ts";
 import { folderBytes, freeBytes } from "../../free-space.ts";
 import type { AgentContext } from "../../protocol.ts";
 import { withTaskStore } from "../../task-store.ts";
@@ -110,7 +111,10 @@ export async function buildCopy(
   await workspace.remove(workspace.staged);
   await mkdir(workspace.staged, { recursive: true });
   const onProgress = progressOf("Downloading the backup", backup, context);
-  await engineFor(await findInstallation()).unpack(workspace.staged, backup.read({ signal, onProgress }), signal);
+  const engine = engineFor(await findInstallation());
+  await flushingBehind(workspace.staged, () =>
+    engine.unpack(workspace.staged, backup.read({ signal, onProgress }), signal),
+  );
 
   const start = {
     timeline: facts.timeline,

@@ -1,5 +1,6 @@
 import { readFile, stat, writeFile } from "node:fs/promises";
-import { exists, unlessMissing } from "../durable-files.ts";
+import { unlessMissing } from "../../../../shared/files.ts";
+import { exists } from "../durable-files.ts";
 
 const NSS_WRAPPERS = [
   "/usr/lib64/libnss_wrapper.so",

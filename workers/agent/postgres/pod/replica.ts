@@ -1,9 +1,10 @@
 import { appendFile, mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Refusal } from "../../../../shared/errors.ts";
+import { unlessMissing } from "../../../../shared/files.ts";
 import type { AgentContext } from "../../protocol.ts";
 import { carryConfiguration, configurationFiles } from "../carry-configuration.ts";
-import { exists, move, remove, unlessMissing } from "../durable-files.ts";
+import { exists, move, remove } from "../durable-files.ts";
 import { refuseBlockers } from "../findings.ts";
 import { tablespacesOf, walOf } from "../outlying.ts";
 import { type Endpoint, loginOf, queryServer, replicationEnv } from "../session.ts";

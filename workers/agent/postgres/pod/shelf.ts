@@ -1,7 +1,8 @@
 import { chmod, mkdir, readdir, readFile, readlink, rmdir, stat, symlink, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { Refusal } from "../../../../shared/errors.ts";
-import { exists, move, remove, unlessMissing } from "../durable-files.ts";
+import { unlessMissing } from "../../../../shared/files.ts";
+import { exists, move, remove } from "../durable-files.ts";
 import { homeOf, type Layout, shelvedPath } from "./layout.ts";
 
 /*
