@@ -7,7 +7,7 @@ import { sizesOfParts } from "../../shared/archive/manifest-schema.ts";
 import { readHead } from "../../shared/archive/timeline.ts";
 import { command } from "../cluster/support/command.ts";
 import { type Sandbox, startSandbox } from "../support/sandbox.ts";
-import { compare, figure, median, publish } from "./figures.ts";
+import { compare, figure, median, publish, sideBySide } from "./figures.ts";
 import { agentBackup, agentRestore, startArchiver } from "./transfer/agent.ts";
 import { type Load, startLoad } from "./transfer/load.ts";
 import { initialiseMariadb, type Mariadb, startMariadb } from "./transfer/mariadb.ts";
@@ -45,7 +45,7 @@ async function backUp(place: Place) {
   return timed(async () => peaks.backup.push(await agentBackup(server, place, OURS)));
 }
 
-/** Seconds until a server answers on a folder that was empty. */
+/** Seconds until a server answers on a folder that was empty, and until that folder is on the disk too. */
 async function restore(start: (dataDir: string) => Promise<Mariadb>, compareRows: boolean) {
   const dataDir = join(sandbox.home, "restored");
   let restored: Mariadb | undefined;
@@ -53,8 +53,11 @@ async function restore(start: (dataDir: string) => Promise<Mariadb>, compareRows
     const seconds = await timed(async () => {
       restored = await start(dataDir);
     });
+    const answeredAt = performance.now();
+    await command("sync", ["--file-system", dataDir]);
+    const flushed = seconds + (performance.now() - answeredAt) / 1000;
     if (compareRows && restored) expect(await checksums(restored)).toEqual(original);
-    return seconds;
+    return { seconds, flushed };
   } finally {
     await restored?.kill();
     for (const folder of [dataDir, `${dataDir}-work`]) await rm(folder, { recursive: true, force: true });
@@ -96,14 +99,24 @@ async function compareWithPipelines(place: Place, where: string, atMost: number)
     refloat: () => backUp(place),
   });
   publish(backups);
+  const flushed = { baseline: [] as number[], refloat: [] as number[] };
+  const noting = async (side: keyof typeof flushed, restoring: ReturnType<typeof restore>) => {
+    const times = await restoring;
+    flushed[side].push(times.flushed);
+    return times.seconds;
+  };
   const restores = await compare({
     name: `Restore from ${where}`,
     unit: "s",
     atMost,
-    baseline: () => restore((dataDir) => pipelineRestore(place, THEIRS, dataDir), false),
-    refloat: (round) => restore(byAgent(place), round === 0),
+    baseline: () =>
+      noting(
+        "baseline",
+        restore((dataDir) => pipelineRestore(place, THEIRS, dataDir), false),
+      ),
+    refloat: (round) => noting("refloat", restore(byAgent(place), round === 0)),
   });
-  publish(restores);
+  publish([...restores, ...sideBySide(`Restore from ${where}, until on disk`, "s", flushed)]);
 }
 
 test.each(["s3", "azure"] as const)("backup and restore on %s", (type) =>

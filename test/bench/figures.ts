@@ -46,6 +46,16 @@ export async function compare({ name, unit, atMost, baseline, refloat }: Compari
     theirs.push(await baseline(round));
     ours.push(await refloat(round));
   }
+  return sideBySide(name, unit, { baseline: theirs, refloat: ours }, atMost);
+}
+
+export function sideBySide(
+  name: string,
+  unit: string,
+  runs: Record<"baseline" | "refloat", number[]>,
+  atMost?: number,
+) {
+  const { baseline: theirs, refloat: ours } = runs;
   process.stdout.write(
     `${name}: baseline ${theirs.map(rounded).join(", ")}; Refloat ${ours.map(rounded).join(", ")}\n`,
   );

@@ -8,13 +8,12 @@ import { readLatestRun } from "../../workers/platform/local/process-log.ts";
 import { rows } from "../support/ledger.ts";
 import { startWorld, type World } from "../support/world.ts";
 import { downtimeOf } from "./downtime.ts";
-import { compare, figure, median, publish } from "./figures.ts";
+import { compare, figure, median, publish, sideBySide } from "./figures.ts";
 import { DATA_BYTES } from "./orders.ts";
 import { serverByHand } from "./recovery/by-hand.ts";
 import { CHECKSUMS, openShop, type Shop } from "./recovery/shop.ts";
 
-/** The baseline replays about 1,000 a second, so 200,000 add ten minutes. */
-const TRANSACTIONS = Number(process.env.REFLOAT_BENCH_TRANSACTIONS ?? 50_000);
+const TRANSACTIONS = Number(process.env.REFLOAT_BENCH_TRANSACTIONS ?? 200_000);
 /** "Flat": ten times the data and the transactions lengthen the downtime by no more than this. */
 const FLAT = 1.2;
 
@@ -80,7 +79,7 @@ test("replay, and the downtime of a restore", async () => {
   const ours: typeof theirs = [];
   const oursSmall: typeof theirs = [];
   const downtime = await compare({
-    name: "restore downtime",
+    name: "Restore downtime",
     unit: "s",
     atMost: 0.2,
     async baseline(round) {
@@ -93,15 +92,15 @@ test("replay, and the downtime of a restore", async () => {
       return ours[round].downtime;
     },
   });
-  const replayIn = (rounds: typeof theirs) => async (round: number) => rounds[round]?.replay ?? Number.NaN;
-  const name = `replay of ${TRANSACTIONS.toLocaleString("en")} transactions`;
+  const replays = { baseline: theirs.map(({ replay }) => replay), refloat: ours.map(({ replay }) => replay) };
+  const name = `Replay of ${TRANSACTIONS.toLocaleString("en")} transactions`;
   const atTenth = median(oursSmall.map((round) => round.downtime));
   publish([
-    ...(await compare({ name, unit: "s", atMost: 1 / 3, baseline: replayIn(theirs), refloat: replayIn(ours) })),
+    ...sideBySide(name, "s", replays, 1 / 3),
     ...downtime,
-    figure("restore downtime, baseline less its replay", median(theirs.map((it) => it.downtime - it.replay)), "s"),
-    figure("restore downtime at a tenth of the data", atTenth, "s"),
-    figure("restore downtime, growth at ten times the data", downtime[1].value / atTenth, "×", FLAT),
+    figure("Restore downtime, baseline less its replay", median(theirs.map((it) => it.downtime - it.replay)), "s"),
+    figure("Restore downtime at a tenth of the data", atTenth, "s"),
+    figure("Restore downtime, growth at ten times the data", downtime[1].value / atTenth, "×", FLAT),
   ]);
 });
 
@@ -116,5 +115,5 @@ test("downtime of a restore to the latest transaction, while a client writes", a
     expect([answers, answers + 1]).toContain((await countPayments()) - before);
     downtimes.push(downtime);
   }
-  publish([figure("restore downtime, to latest under writes", median(downtimes), "s")]);
+  publish([figure("Restore downtime, to latest under writes", median(downtimes), "s")]);
 });
