@@ -51,7 +51,7 @@ export default defineConfig({
         test: {
           name: "bench",
           include: ["test/bench/*.bench.ts"],
-          globalSetup: "test/support/global-setup.ts",
+          globalSetup: "test/bench/global-setup.ts",
           env: { AWS_EC2_METADATA_DISABLED: "true", AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true" },
           fileParallelism: false,
           testTimeout: 120 * MINUTE,

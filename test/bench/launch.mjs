@@ -13,7 +13,9 @@ const file = values.json ? resolve(process.env.INIT_CWD ?? ".", values.json) : j
 rmSync(file, { force: true });
 
 const run = fileURLToPath(new URL("../../infra/bootstrap/run.mjs", import.meta.url));
-const args = [run, "vitest", "run", "--project", "bench", ...positionals];
+// That one takes hours on Node 20, so it runs only by name.
+const files = positionals.length > 0 ? positionals : ["--exclude", "**/compaction.bench.ts"];
+const args = [run, "vitest", "run", "--project", "bench", ...files];
 const env = { ...process.env, REFLOAT_BENCH_JSON: file };
 process.exitCode = spawnSync(process.execPath, args, { env, stdio: "inherit" }).status ?? 1;
 if (existsSync(file)) process.stdout.write(tableOf(JSON.parse(readFileSync(file, "utf8"))));

@@ -22,7 +22,7 @@ declare module "vitest" {
 }
 
 /** Starts the servers that all real tests share, or takes those that the file REFLOAT_TEST_SERVERS describes. */
-export default async function setup(project: TestProject) {
+export default async function setup(project: TestProject, serversBin = programs.serversBin) {
   const folder = mkdtempSync(join(tmpdir(), "refloat-test-"));
   const homes = join(folder, "homes");
   mkdirSync(homes);
@@ -34,7 +34,7 @@ export default async function setup(project: TestProject) {
   };
   try {
     const saved = process.env.REFLOAT_TEST_SERVERS;
-    servers = saved ? savedServers(saved) : await ownServers(join(homes, "servers"));
+    servers = saved ? savedServers(saved) : await ownServers(join(homes, "servers"), serversBin);
     await applyCrds(connectKube(servers.access.kubeconfig));
   } catch (error) {
     await teardown();
@@ -49,10 +49,10 @@ function savedServers(file: string): Servers {
   return { access: JSON.parse(readFileSync(file, "utf8")), stop: async () => {} };
 }
 
-async function ownServers(folder: string) {
+async function ownServers(folder: string, serversBin: string) {
   const home = homeAt(folder);
   createHome(home);
-  return startServers({ home, serversBin: programs.serversBin, state: await prepareState(home), say: console.error });
+  return startServers({ home, serversBin, state: await prepareState(home), say: console.error });
 }
 
 async function startJanitor(folder: string) {

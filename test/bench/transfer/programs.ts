@@ -1,11 +1,9 @@
-import { existsSync } from "node:fs";
-import { mkdir, mkdtemp, readdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { cacheFolder, fingerprint, installProgramSet } from "../../../infra/programs/install.ts";
+import { installProgramSet } from "../../../infra/programs/install.ts";
 import { SYSTEM_PATH } from "../../../workers/platform/local/local-host.ts";
-import { command } from "../../cluster/support/command.ts";
 import { NODEJS } from "../../cluster/support/programs.ts";
 import { programs } from "../../support/programs.ts";
+import { unpackDebian } from "../debian.ts";
 
 const RCLONE = { name: "rclone", packages: ["rclone=1.73.3"] };
 const MARIADB_PACKAGES = [
@@ -23,25 +21,9 @@ const MARIADB_PACKAGES = [
   "libdaxctl1",
 ];
 
-/** Debian 12's MariaDB, unpacked and not installed. */
-async function unpackMariadb() {
-  const root = join(cacheFolder(), "programs", `mariadb-${fingerprint(MARIADB_PACKAGES)}`);
-  if (existsSync(root)) return root;
-  await mkdir(cacheFolder(), { recursive: true });
-  const cwd = await mkdtemp(join(cacheFolder(), "debs-"));
-  try {
-    await command("apt-get", ["download", ...MARIADB_PACKAGES], { cwd });
-    for (const file of await readdir(cwd)) await command("dpkg", ["--extract", file, "root"], { cwd });
-    await rename(join(cwd, "root"), root);
-  } finally {
-    await rm(cwd, { recursive: true, force: true });
-  }
-  return root;
-}
-
 const binOf = async (set: typeof RCLONE) => join(await installProgramSet(set, { say: console.error }), "bin");
 
-export const mariadbRoot = await unpackMariadb();
+export const mariadbRoot = await unpackDebian("mariadb", MARIADB_PACKAGES);
 
 /** The image's Node, which has zstd built in. */
 export const imageNode = join(await binOf(NODEJS), "node");
