@@ -12,10 +12,10 @@ import { readSettings } from "../../shared/settings.ts";
 import { mapAll } from "../../shared/storage/map-in-order.ts";
 import { startSandbox } from "../support/sandbox.ts";
 import { startWorld, type World } from "../support/world.ts";
-import { firstStatusTimer, startBareLoop } from "./control/first-status.ts";
-import { requestCounts, usageOf } from "./control/meters.ts";
+import { firstStatusTimer, legsOf, type Sample, startBareLoop } from "./control/first-status.ts";
+import { requestCounts, serverUsage, usageOf } from "./control/meters.ts";
 import { startStandInNode, TIMELINE } from "./control/stand-in-node.ts";
-import { compare, figure, percentile, publish } from "./figures.ts";
+import { compare, figure, median, percentile, publish } from "./figures.ts";
 
 const DATABASES = Number(process.env.REFLOAT_BENCH_DATABASES ?? 1000);
 const BACKUPS_EACH = 9;
@@ -23,9 +23,11 @@ const SAMPLES = Math.min(100, DATABASES - 1);
 const IDLE_SECONDS = 60;
 const FLOOD = 300;
 const PROCESSES = ["functions", "worker"] as const;
+const SERVERS = ["kube-apiserver", "etcd"] as const;
 const SLOWLY = { timeoutMs: 1_800_000, intervalMs: 2000 };
 
 const names = Array.from({ length: DATABASES }, (_, n) => `db-${n}`);
+const untilStatus = ({ status }: Sample) => status;
 let world: World;
 let node: Awaited<ReturnType<typeof startStandInNode>>;
 let queues: Queues;
@@ -113,14 +115,48 @@ test("from creating an object to its first status", async () => {
   const [timeBare, timeOurs] = [await firstStatusTimer(bare), await firstStatusTimer(world)];
   const databases = names.slice(1, SAMPLES + 1);
   for (const warmUp of [timeBare, timeOurs]) await warmUp(databases.slice(0, 10));
+  const theirs: Sample[] = [];
+  const samples: Sample[] = [];
+  const p99 = (round: Sample[]) => percentile(round.map(untilStatus), 0.99);
+  const processors = () => [
+    ...PROCESSES.map((name) => ({ name, ...usageOf(world, name) })),
+    ...SERVERS.map((name) => ({ name, ...serverUsage(name) })),
+  ];
+  const spent = new Map<string, number>();
+  const count = (sign: number) => {
+    for (const { name, cpuSeconds } of processors()) spent.set(name, (spent.get(name) ?? 0) + sign * cpuSeconds);
+  };
   const [baseline, ours, ratio] = await compare({
     name: `First status, p99, ${DATABASES * (BACKUPS_EACH + 1)} objects`,
     unit: "ms",
     atMost: 3,
-    baseline: async () => percentile(await timeBare(databases), 0.99),
-    refloat: async () => percentile(await timeOurs(databases), 0.99),
+    async baseline() {
+      const round = await timeBare(databases);
+      theirs.push(...round);
+      return p99(round);
+    },
+    async refloat() {
+      count(-1);
+      const round = await timeOurs(databases);
+      count(1);
+      samples.push(...round);
+      return p99(round);
+    },
   });
-  publish([baseline, figure(ours.name, ours.value, ours.unit, 250), ratio]);
+  const slowestFirst = samples.toSorted((a, b) => b.status - a.status);
+  const slowest = Math.ceil(samples.length / 20);
+  publish([
+    baseline,
+    figure(ours.name, ours.value, ours.unit, 250),
+    ratio,
+    figure("First status, median, baseline", median(theirs.map(untilStatus)), "ms"),
+    figure("First status, median, Refloat", median(samples.map(untilStatus)), "ms"),
+    ...legsOf("First status, slowest 5%", slowestFirst.slice(0, slowest)),
+    ...legsOf("First status, the rest", slowestFirst.slice(slowest)),
+    ...[...spent].map(([name, seconds]) =>
+      figure(`First status: CPU of ${name}`, (1000 * seconds) / samples.length, "ms a Backup"),
+    ),
+  ]);
 });
 
 test("beside a database that floods the queue", async () => {
@@ -129,6 +165,6 @@ test("beside a database that floods the queue", async () => {
   await mapAll(flood, { limit: 8 }, (name) =>
     world.create(backupKind, name, { pxcCluster: "db-0", storageName: "s3" }),
   );
-  const times = await time(names.slice(1, 31));
+  const times = (await time(names.slice(1, 31))).map(untilStatus);
   publish([figure(`First status, slowest of 30, beside ${FLOOD} backups of another`, Math.max(...times), "ms")]);
 });

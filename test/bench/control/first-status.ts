@@ -11,9 +11,17 @@ import { KubeError, type ObjectName } from "../../../shared/kube/kube-client.ts"
 import { backupKind } from "../../../shared/resources/pxc-backup.ts";
 import type { Sandbox } from "../../support/sandbox.ts";
 import { until } from "../../support/until.ts";
+import { figure } from "../figures.ts";
 
 const LABEL = "timed";
 const PAUSE_MS = 100;
+
+/** Milliseconds from the request until it was answered, until a watch saw the worker's finalizer, and until it saw a status. */
+export interface Sample {
+  answered: number;
+  claimed: number;
+  status: number;
+}
 
 export async function startBareLoop({ home, namespace, servers }: Sandbox) {
   const outfile = join(home, "bare-loop.mjs");
@@ -27,31 +35,48 @@ export async function startBareLoop({ home, namespace, servers }: Sandbox) {
 /** Returns a function that times new Backups, one for each database in turn, from the request until a watch sees a status. */
 export async function firstStatusTimer(box: Sandbox) {
   const waiting = new Map<string, () => void>();
+  const claimedAt = new Map<string, number>();
   const watch = box.kube.watch(backupKind, {
     namespace: box.namespace,
     labelSelector: LABEL,
     log: pino({ level: "warn" }),
     resyncMs: 3_600_000,
-    onObject: ({ metadata, status }) => status?.state && waiting.get(metadata.name)?.(),
+    onObject({ metadata: { name, finalizers }, status }) {
+      if (finalizers?.length && !claimedAt.has(name)) claimedAt.set(name, performance.now());
+      if (status?.state) waiting.get(name)?.();
+    },
   });
   onTestFinished(() => watch.stop());
   await until(() => expect(watch.problem()).toBeUndefined());
 
   return async (databases: string[]) => {
-    const times = [];
+    const samples: Sample[] = [];
     for (const pxcCluster of databases) {
       const name = randomUUID();
       const seen = new Promise<void>((resolve) => waiting.set(name, resolve));
       const began = performance.now();
       await box.create(backupKind, name, { pxcCluster, storageName: "s3" }, { labels: { [LABEL]: "yes" } });
+      const answered = performance.now() - began;
       await seen;
-      times.push(performance.now() - began);
+      const now = performance.now();
+      samples.push({ answered, claimed: (claimedAt.get(name) ?? now) - began, status: now - began });
       await sleep(PAUSE_MS);
       await discard(box, box.id(name));
       await sleep(PAUSE_MS);
     }
-    return times;
+    return samples;
   };
+}
+
+/** Where the time of these samples went, on average. */
+export function legsOf(name: string, samples: Sample[]) {
+  const leg = (words: string, of: (sample: Sample) => number) =>
+    figure(`${name}: ${words}`, samples.reduce((sum, sample) => sum + of(sample), 0) / samples.length, "ms");
+  return [
+    leg("the create request", ({ answered }) => answered),
+    leg("queue, read and finalizer", ({ answered, claimed }) => claimed - answered),
+    leg("the status write", ({ claimed, status }) => status - claimed),
+  ];
 }
 
 /** Its Job has no node to run on, so it would never end. */

@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { inject } from "vitest";
 import { pidOf } from "../../../infra/bootstrap/process-identity.mjs";
 import { homeAt } from "../../../infra/stack/home.ts";
 import { programs } from "../../support/programs.ts";
@@ -23,7 +24,10 @@ export function requestCounts({ servers }: Sandbox) {
   return counts;
 }
 
-export function usageOf({ home }: Sandbox, name: "functions" | "worker") {
+export const serverUsage = (name: "etcd" | "kube-apiserver") =>
+  usageOf({ home: join(inject("homes"), "servers") }, name);
+
+export function usageOf({ home }: Pick<Sandbox, "home">, name: string) {
   const pid = pidOf(readFileSync(join(homeAt(home).pids, name), "utf8"));
   const status = readFileSync(`/proc/${pid}/status`, "utf8");
   const mebibytes = (field: string) => Number(new RegExp(`${field}:\\s*(\\d+)`).exec(status)?.[1]) / 1024;
