@@ -14,20 +14,20 @@ const PAUSE_MS_A_FILE = 1;
  */
 export async function flushingBehind(
   folder: string,
-  fill: () => Promise<void>,
+  fill: (flushFailed: AbortSignal) => Promise<void>,
   flush: (path: string) => Promise<void> = syncPath,
 ): Promise<void> {
   const filled = new AbortController();
-  const flushing = flushUntil(folder, filled.signal, flush);
-  flushing.catch(() => {});
+  const failed = new AbortController();
+  const flushing = flushUntil(folder, filled.signal, flush).catch((error) => failed.abort(error));
   try {
-    await fill();
+    await fill(failed.signal);
   } finally {
     filled.abort();
-    await Promise.allSettled([flushing]);
+    await flushing;
+    // Linux reports a failed write to one flush only, so the last one would pass. It is also why `fill` failed, if it did.
+    failed.signal.throwIfAborted();
   }
-  // Linux reports a failed write to one flush only, so the last one would pass.
-  await flushing;
 }
 
 async function flushUntil(folder: string, signal: AbortSignal, flush: (path: string) => Promise<void>): Promise<void> {

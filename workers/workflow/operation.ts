@@ -6,7 +6,7 @@ import { CLEANUP_FINALIZER } from "../../shared/resources/annotations.ts";
 import { twinsOf } from "../../shared/resources/operation-kinds.ts";
 import { END, type OperationProgress, readProgress } from "../../shared/resources/progress.ts";
 import { Run, type Services } from "./run.ts";
-import { fail, OperationRun, type Outcome, type Step } from "./step.ts";
+import { fail, OperationRun, type Outcome, REFUSED_SECRETS, type Step } from "./step.ts";
 
 /** Where an operation stands, for its kind to put into its own status fields. */
 export type Standing =
@@ -111,7 +111,10 @@ async function attempt<T extends KubeObject, Notes>(
   }
   let outcome: Outcome;
   try {
-    outcome = await step.run(run);
+    outcome = await step.run(run).catch((error) => {
+      if (error instanceof Refusal && REFUSED_SECRETS.includes(error.reason)) return step.run(run);
+      throw error;
+    });
   } catch (error) {
     if (isConflict(error)) throw error;
     if (error instanceof Refusal) return fail(error.reason, error.message);

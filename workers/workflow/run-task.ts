@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import type { KubeObject, OwnerReference } from "../../shared/kube/kube-client.ts";
 import type { Actions } from "../agent/actions.ts";
 import type { Task } from "../platform/platform.ts";
-import { CONTINUE, fail, type OperationRun, type Outcome, type Step, wait } from "./step.ts";
+import { CONTINUE, fail, type OperationRun, type Outcome, REFUSED_SECRETS, type Step, wait } from "./step.ts";
 
 type InputOf<A extends keyof Actions> = Parameters<Actions[A]>[0];
 type ResultOf<A extends keyof Actions> = Awaited<ReturnType<Actions[A]>>;
@@ -35,8 +35,6 @@ export type TaskPlan<A extends keyof Actions> = Pick<
 const DEFAULT_RETRIES = 5;
 const DEFAULT_PENDING_SECONDS = 1200;
 const PROGRESS_RECHECK_MS = 1000;
-/** A task reads its secrets when it starts. One that is refused is followed by one more, in case they were rotated since. */
-const REFUSED_SECRETS = ["CredentialsRefused", "AccessDenied"];
 
 /** Drives the one task of the current step. Its name is fixed by the step and the attempt, so it never runs twice at once. */
 export async function runTask<T extends KubeObject, Notes, A extends keyof Actions>(

@@ -10,6 +10,9 @@ export type Outcome =
   | { next: "wait"; reason: string; message: string; recheckMs?: number; warning?: boolean }
   | { next: "fail"; reason: string; message: string };
 
+/** A step or a task reads its secrets when it starts. One that is refused runs once more, in case they were rotated since. */
+export const REFUSED_SECRETS = ["CredentialsRefused", "AccessDenied"];
+
 export const CONTINUE: Outcome = { next: "continue" };
 
 export function wait(reason: string, message: string, recheckMs?: number): Outcome {

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { mkdirSync, mkdtempSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -36,4 +37,13 @@ test.each([
   const flush = vi.fn(() => Promise.reject(Object.assign(new Error(code), { code })));
   const filling = flushingBehind(folderWithLargeTable().folder, () => untilCalled(flush, 1), flush);
   expect(await filling.catch((error) => error.code)).toBe(fails ? code : undefined);
+});
+
+test("a failed flush stops the filling, and is given as the cause", async () => {
+  const fill = async (flushFailed: AbortSignal) => {
+    await once(flushFailed, "abort");
+    throw new Error("The download was stopped.");
+  };
+  const filling = flushingBehind(folderWithLargeTable().folder, fill, () => Promise.reject(new Error("EIO")));
+  await expect(filling).rejects.toThrow("EIO");
 });

@@ -1,7 +1,8 @@
 import { afterAll, afterEach, beforeAll, expect, it, vi } from "vitest";
+import { Refusal } from "../../../shared/errors.ts";
 import { pxcRestoreKind } from "../../../shared/resources/pxc-restore.ts";
 import { runTask } from "../../../workers/workflow/run-task.ts";
-import { fail, wait } from "../../../workers/workflow/step.ts";
+import { CONTINUE, fail, wait } from "../../../workers/workflow/step.ts";
 import { type Sandbox, startSandbox } from "../../support/sandbox.ts";
 import { until } from "../../support/until.ts";
 import { scriptedOperation, step } from "./scripted-operation.ts";
@@ -38,6 +39,21 @@ it.each(["CredentialsRefused", "AccessDenied"])("a task that ends with %s is fol
   const wrong = await scripted(`wrong-${reason.toLowerCase()}`, { steps: [task] });
   await wrong.endTask(reason);
   expect(await wrong.endTask(reason)).toEqual({ state: "Failed", comments: `${reason}.` });
+});
+
+it.each([
+  ["CredentialsRefused", 1, { state: "Succeeded" }],
+  ["AccessDenied", 1, { state: "Succeeded" }],
+  ["AccessDenied", 2, { state: "Failed", comments: "Refused." }],
+  ["BucketMissing", 1, { state: "Failed", comments: "Refused." }],
+])("a step that meets %s %i times ends as %j", async (reason, times, status) => {
+  let left = times;
+  const refused = step("claim", async () => {
+    if (left-- > 0) throw new Refusal(reason, "Refused.");
+    return CONTINUE;
+  });
+  const { run } = await scripted(`step-${reason.toLowerCase()}-${times}`, { steps: [refused] });
+  expect(await run()).toEqual(status);
 });
 
 it("a full disk fails an operation, but its rollback waits for room", async () => {

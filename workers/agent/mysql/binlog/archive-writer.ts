@@ -98,6 +98,8 @@ export class ArchiveWriter {
     if (spool && this.position !== this.stored) {
       const lastCommitAt = new Date(this.lastCommit).toISOString();
       const header = { timeline: this.timeline, before: this.stored, after: this.position, lastCommitAt };
+      // Not left to the reading, which a failed upload could leave under way while more is appended.
+      await spool.flush();
       await writeSegment(this.store, header, { size: spool.size, bytes: spool.read() });
       this.stored = this.position;
       this.lastCommit = 0;

@@ -46,14 +46,15 @@ export class BinlogFile {
     this.written = this.size;
   }
 
+  /** If it fails, nothing is dropped, and the next one writes the same bytes again. */
   async flush(): Promise<void> {
     const bytes = Buffer.concat(this.pending);
-    this.pending = [];
-    this.pendingBytes = 0;
     for (let done = 0; done < bytes.length; ) {
       done += (await this.handle.write(bytes, done, bytes.length - done, this.written + done)).bytesWritten;
     }
     this.written += bytes.length;
+    this.pending = [];
+    this.pendingBytes = 0;
   }
 
   /** Its whole transactions. */

@@ -13,13 +13,16 @@ export interface DumpOptions {
   file: string;
   /** Follow the server without end, with a heartbeat at this interval. Without it, stop at the present end. */
   heartbeatMs?: number;
+  /** Asked before each wait for the server: a shorter time than usual after which its silence ends the stream. */
+  patienceMs?(): number | undefined;
 }
 
 /**
  * The server's binlog events from the start of one file on, as a replica gets them. It takes the session's
  * socket over for good: the driver would gather each event in memory, and one event can be a gigabyte.
  */
-export async function* dumpBinlogs(session: Session, { file, heartbeatMs }: DumpOptions): AsyncGenerator<Buffer> {
+export async function* dumpBinlogs(session: Session, options: DumpOptions): AsyncGenerator<Buffer> {
+  const { file, heartbeatMs, patienceMs } = options;
   const nanoseconds = (heartbeatMs ?? 0) * 1e6;
   // MySQL 8.4 reads the "source" names, and older servers the "master" ones.
   await session.query(
@@ -32,7 +35,7 @@ export async function* dumpBinlogs(session: Session, { file, heartbeatMs }: Dump
   const socket = session.takeSocket();
   socket.write(dumpCommand(file, heartbeatMs === undefined ? STOP_AT_END : 0));
   try {
-    yield* unframe(readUntilSilent(socket));
+    yield* unframe(readUntilSilent(socket, () => patienceMs?.() ?? SILENCE_LIMIT_MS));
   } finally {
     socket.destroy();
   }
@@ -50,9 +53,9 @@ function dumpCommand(file: string, flags: number): Buffer {
 }
 
 /** Only time spent waiting for the server counts as silence, not time spent by the consumer. */
-async function* readUntilSilent(socket: Socket): AsyncGenerator<Buffer> {
+async function* readUntilSilent(socket: Socket, limitMs: () => number): AsyncGenerator<Buffer> {
   const watch = (): NodeJS.Timeout =>
-    setTimeout(() => socket.destroy(new Error("the server sent no heartbeat")), SILENCE_LIMIT_MS);
+    setTimeout(() => socket.destroy(new Error("the server sent no heartbeat")), limitMs());
   let timer = watch();
   try {
     for await (const chunk of socket) {

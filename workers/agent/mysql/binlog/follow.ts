@@ -12,7 +12,7 @@ import { readClock, readPosition, readServerState } from "../server-state.ts";
 import { type Access, connect, QUERY_TIMEOUT_MS } from "../session.ts";
 import { ArchiveWriter } from "./archive-writer.ts";
 import { Compactor } from "./compact.ts";
-import { dumpBinlogs } from "./dump.ts";
+import { type DumpOptions, dumpBinlogs } from "./dump.ts";
 import { chooseSource, refuseRewrittenHistory, type Source } from "./source.ts";
 
 /** A running database, and where its binlogs go. */
@@ -141,20 +141,27 @@ async function follow(
     });
   };
 
-  let failure: { error: unknown; at: number } | undefined;
+  let failure: { error: unknown; readUntil: number } | undefined;
   const readOn = (error: unknown): void => {
     if (error instanceof Refusal || error instanceof NewTimeline) throw error;
-    failure = { error, at: Date.now() };
+    failure = { error, readUntil: performance.now() + READ_ON_MS };
   };
+  const heartbeatMs = Math.min(intervalMs / 4, LONGEST_HEARTBEAT_MS);
+  const patienceMs = (): number | undefined => failure && READ_ON_MS;
 
   try {
-    for await (const chunk of startDump(source, input, context, Math.min(intervalMs / 4, LONGEST_HEARTBEAT_MS))) {
+    for await (const chunk of startDump(source, input, context, { heartbeatMs, patienceMs })) {
+      const receivedAt = performance.now();
       await writer.accept(scanner.push(chunk));
       if (context.signal.aborted) return;
-      if (failure && Date.now() - failure.at > READ_ON_MS) throw failure.error;
+      if (failure && receivedAt > failure.readUntil) break;
+      // Accepting may store a whole segment, which is no time spent on reading.
+      if (failure) failure.readUntil += performance.now() - receivedAt;
       if (!failure && scanner.atBoundary && Date.now() >= due) await upload().catch(readOn);
     }
     throw new Error(`${source.address.host} ended its binlog stream`);
+  } catch (error) {
+    throw failure ? failure.error : error;
   } finally {
     // The server may be gone for good, and the spool then holds the only copy of these transactions.
     await writer.storeSegment();
@@ -166,12 +173,12 @@ async function* startDump(
   source: Source,
   input: LiveArchive,
   context: AgentContext,
-  heartbeatMs?: number,
+  following?: Omit<DumpOptions, "file">,
 ): AsyncGenerator<Buffer> {
   const session = await connect(source.address, input.access, context.readSecret);
   const id = await session.value("SELECT CONNECTION_ID()", [], QUERY_TIMEOUT_MS);
   try {
-    yield* dumpBinlogs(session, { file: source.file, heartbeatMs });
+    yield* dumpBinlogs(session, { file: source.file, ...following });
   } finally {
     // The server would notice only two heartbeats later, and a shutdown that begins before then takes ten seconds.
     if (context.signal.aborted) await source.session.query("KILL ?", [Number(id)], KILL_TIMEOUT_MS).catch(() => {});

@@ -107,14 +107,14 @@ export async function buildCopy(
 ): Promise<StagedCopy> {
   const { backup, replay } = checked;
   const { facts } = backup;
-  const { signal } = context;
   await workspace.remove(workspace.staged);
   await mkdir(workspace.staged, { recursive: true });
   const onProgress = progressOf("Downloading the backup", backup, context);
   const engine = engineFor(await findInstallation());
-  await flushingBehind(workspace.staged, () =>
-    engine.unpack(workspace.staged, backup.read({ signal, onProgress }), signal),
-  );
+  await flushingBehind(workspace.staged, (flushFailed) => {
+    const signal = AbortSignal.any([context.signal, flushFailed]);
+    return engine.unpack(workspace.staged, backup.read({ signal, onProgress }), signal);
+  });
 
   const start = {
     timeline: facts.timeline,
