@@ -3,6 +3,8 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf, Refusal } from "../../../shared/errors.ts";
+import { formatBytes } from "../../../shared/format.ts";
+import { freeBytes } from "../free-space.ts";
 import { lastLines, type Program, ProgramFailed, startProgram } from "../run-program.ts";
 import type { Installation } from "./installation.ts";
 import { loginArgument, withPrivateFolder } from "./private-folder.ts";
@@ -42,6 +44,8 @@ const SERVER_ID = 4_294_967_290;
 const OWN_USER = "refloat_private";
 const OWN_ACCOUNT = `${OWN_USER}@localhost`;
 const GIGABYTE = 1024 ** 3;
+/** More than the temporary files that a server makes at its start, and may remove as it gives up. */
+const ROOM_TO_START = 32 * 1024 ** 2;
 
 /** A copy must never act on the outside: no network, no replication, no scheduled events, no Galera. */
 const COMMON = [
@@ -108,7 +112,7 @@ export function withPrivateServer<T>(
     signal.addEventListener("abort", kill);
     let session: Session | undefined;
     try {
-      session = await signIn(program, { socketPath: socket, user, password }, signal);
+      session = await signIn(program, { socketPath: socket, user, password }, options);
       const login = await loginArgument(folder, password, user);
       const result = await use({ installation, session, socket, login, program });
       if (ownAccount) await session.query(`DROP USER ${OWN_ACCOUNT}`);
@@ -154,9 +158,12 @@ function serverArgs({ installation, dataDir, settings, relayLog, args = [] }: Pr
 async function signIn(
   program: Program,
   login: { socketPath: string; user: string; password: string },
-  signal: AbortSignal,
+  { dataDir, signal }: PrivateServerOptions,
 ): Promise<Session> {
-  const ended = program.ended.then(() => new Error("The private server ended before it answered"), explainEnd);
+  const ended = program.ended.then(
+    () => new Error("The private server ended before it answered"),
+    (error) => explainEnd(error, dataDir),
+  );
   for (;;) {
     signal.throwIfAborted();
     try {
@@ -172,10 +179,19 @@ async function signIn(
 }
 
 /** A server that was killed may start next time. One that gave up will not. */
-function explainEnd(error: Error): Error {
+async function explainEnd(error: Error, dataDir: string): Promise<Error> {
   if (!(error instanceof ProgramFailed) || error.status === null) return error;
   const errors = error.output.split("\n").filter((line) => line.includes("[ERROR]"));
   const log = lastLines(errors.length > 0 ? errors.slice(0, 5).join("\n") : error.output, 5);
+  // The server does not always say that a write found no room.
+  const free = await freeBytes(dataDir).catch(() => Number.POSITIVE_INFINITY);
+  if (free < ROOM_TO_START) {
+    const mend = "Enlarge it or free some space, then try again.";
+    return new Refusal(
+      "NoSpace",
+      `The volume is full (${formatBytes(free)} are free). ${mend} The server on the copy said: ${log}`,
+    );
+  }
   return new Refusal(
     "CopyWillNotStart",
     `A server would not start on the copy of the data: ${log}. Mend that, or use another backup.`,
