@@ -4,11 +4,12 @@ import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import { installProgramSet } from "../../infra/programs/install.ts";
 import type { ObjectStore } from "../../shared/storage/object-store.ts";
+import { LZ4 } from "./lz4.ts";
 import { programs } from "./programs.ts";
 
 /* Lays data out as Percona's tools do, with none of the code that reads it. */
 
-const lz4Folder = await installProgramSet({ name: "lz4", packages: ["lz4-c=1.10.0"] }, { say: console.error });
+const lz4Folder = await installProgramSet(LZ4, { say: console.error });
 const PROGRAMS = { lz4: join(lz4Folder, "bin", "lz4"), zst: join(programs.toolsBin, "zstd") };
 
 export interface StreamChunk {

@@ -9,7 +9,7 @@ import { nodeImages } from "./images/base-images.ts";
 import { loadRefloatImage } from "./images/refloat-image.ts";
 import { kubeconfigOf, type RunningNode, readRunningNode } from "./node/layout.ts";
 import { type StartedNode, startNode } from "./node/start-node.ts";
-import { installNodePrograms } from "./programs.ts";
+import { installNodePrograms, installTestPrograms } from "./programs.ts";
 
 const stopping = new AbortController();
 const { signal } = stopping;
@@ -59,6 +59,7 @@ async function keepUp(node: StartedNode): Promise<number> {
 }
 
 async function runTests(node: RunningNode, args: string[]): Promise<number> {
+  await installTestPrograms({ say, signal });
   const image = await loadRefloatImage(node, { say, signal });
   signal.throwIfAborted();
   const vitest = [join(CHECKOUT, "node_modules/.bin/vitest"), "run", "--config=test/cluster/vitest.config.ts", ...args];

@@ -1,5 +1,7 @@
 import { join } from "node:path";
 import { type InstallOptions, installProgramSet } from "../../../infra/programs/install.ts";
+import { installStackPrograms } from "../../../infra/programs/stack-programs.ts";
+import { LZ4 } from "../../support/lz4.ts";
 
 export const HELM = { name: "helm", packages: ["kubernetes-helm=4.2.0"] };
 export const VALKEY = { name: "valkey", packages: ["valkey-server=9.0.3"] };
@@ -24,4 +26,10 @@ export async function installNodePrograms(options: InstallOptions): Promise<stri
     join(await installProgramSet(KUBERNETES, options), "bin"),
     join(await installProgramSet(HELM, options), "bin"),
   ];
+}
+
+/** What test files ask for as they load. They run in the node's network, from where nothing can be downloaded. */
+export async function installTestPrograms(options: InstallOptions): Promise<void> {
+  await installStackPrograms(options);
+  await installProgramSet(LZ4, options);
 }
