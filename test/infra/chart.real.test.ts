@@ -65,8 +65,8 @@ test("nothing of Cluster API is installed, granted or served until enabledKinds 
     const isServed = servedQueues(settings("worker")).includes("health");
     return [mention("CustomResourceDefinition"), mention("Role"), mention("ClusterRole"), isServed];
   };
-  expect(await traces({ enabledKinds: null, clusterApi: null })).toEqual([0, 0, 0, false]);
-  expect(await traces({ enabledKinds: ["MachineHealthCheck"], clusterApi: null })).toEqual([3, 2, 1, true]);
+  expect(await traces({})).toEqual([0, 0, 0, false]);
+  expect(await traces({ enabledKinds: ["MachineHealthCheck"] })).toEqual([3, 2, 1, true]);
 });
 
 test("nothing of Karmada is installed, granted or watched until enabledKinds names ResourceBinding", async () => {
@@ -82,7 +82,7 @@ test("nothing of Karmada is installed, granted or watched until enabledKinds nam
   const templateRules = [{ apiGroups: ["velero.io"], resources: ["backups"], verbs: ["get"] }];
   const bindings = { applyKinds: ["Backup.velero.io"], templateRules };
   expect(await traces({ bindings })).toEqual([0, 0, 0, 0, 0]);
-  expect(await traces({ enabledKinds, bindings: null })).toEqual([2, 2, 2, 2, 0]);
+  expect(await traces({ enabledKinds })).toEqual([2, 2, 2, 2, 0]);
   expect(await traces({ enabledKinds, bindings })).toEqual([2, 2, 2, 2, 1, "Backup.velero.io"]);
 });
 
@@ -132,8 +132,8 @@ test("placement and pull secrets reach every pod", async () => {
   }
 });
 
-test("without the values that the first release lacked, it opens nothing and needs nothing cluster-wide", async () => {
-  const { all, settings } = await render({ api: null, events: null, keda: null, monitoring: null });
+test("by default it opens nothing and needs nothing cluster-wide", async () => {
+  const { all, settings } = await render({});
   expect(settings("functions")).toMatchObject({ token: undefined, eventsToken: undefined, events: "watch" });
   expect(all("Service").map(({ metadata, spec }) => [metadata.name, spec.type])).toEqual([
     ["refloat-functions", undefined],
@@ -193,7 +193,7 @@ test("KEDA scales the worker from zero by the scale endpoint, and Prometheus fin
 });
 
 test("the worker sends alerts only to the hosts that the values allow", async () => {
-  expect((await render({ webhooks: null })).settings("worker").webhookHosts).toEqual([]);
+  expect((await render({})).settings("worker").webhookHosts).toEqual([]);
   const { settings } = await render({ webhooks: { allowedHosts: ["hooks.example", "*.corp.example:8443"] } });
   expect(settings("worker").webhookHosts).toEqual([
     { host: "hooks.example", below: false },

@@ -14,8 +14,7 @@ export const REPORT_RECHECK_MS = 500;
 export interface ServingMember {
   name: string;
   pod: Pod;
-  /** Absent if its entrypoint is of a release that does not follow mounted files. */
-  inEffect?: InEffect;
+  inEffect: InEffect;
 }
 
 /** The members whose server serves, with what each has in effect. */
@@ -27,9 +26,9 @@ export async function servingMembers(kube: KubeClient, { metadata }: PxcCluster)
 
 /** It is repeated for as long as a member is behind, since the kubelet may see the pod's change before the Secret's. */
 export async function refreshFiles(kube: KubeClient, members: ServingMember[]): Promise<void> {
-  for (const { pod, inEffect } of members) {
+  for (const { pod } of members) {
     const age = Date.now() - Date.parse(pod.metadata.annotations?.[REFRESHED] ?? "");
-    if (!inEffect || Math.abs(age) < REFRESH_INTERVAL_MS) continue;
+    if (Math.abs(age) < REFRESH_INTERVAL_MS) continue;
     const annotations = { [REFRESHED]: new Date().toISOString() };
     await kube.patch(podKind, pod.metadata, { metadata: { annotations } }).catch((error: unknown) => {
       if (!(error instanceof KubeError && error.status === 404)) throw error;

@@ -11,7 +11,7 @@ import { type StatefulSet, statefulSetKind } from "../platform/kubernetes/worklo
 import { isOurs } from "../platform/kubernetes/write-object.ts";
 import type { Run } from "../workflow/run.ts";
 import type { Capability } from "./capability.ts";
-import { isInherited, proxyFindings, UNPROVEN_PROXY } from "./proxy-status.ts";
+import { proxyFindings } from "./proxy-status.ts";
 import { proxyProblems, proxySize } from "./spec-rules.ts";
 
 /** Runs one kind of proxy while the spec enables it. It takes no Lease, since no operation goes through a proxy. */
@@ -27,14 +27,11 @@ export function proxyCapability(proxy: ProxyKind): Capability {
         const live = await statefulSetOf(run, name);
         if (name === "haproxy" && live && switchRefusal(run.object)) return {};
         await removeProxy(run.services.kube, run.object, proxy, live);
-        await markUnproven(run, name, false);
         return { status: { [name]: undefined } };
       }
 
-      if (isInherited(run.object, name)) await markUnproven(run, name, true);
       const objects = await ensureProxy(run, proxy);
       const pods = objects.statefulSet && (await proxyPods(run.services.kube, objects.statefulSet));
-      if (pods?.ready && pods.problems.length === 0) await markUnproven(run, name, false);
       return proxyFindings(run.object, name, { ...objects, pods, membersHost: view.host });
     },
   };
@@ -70,13 +67,4 @@ function switchRefusal({ spec, status }: PxcCluster): Refusal | undefined {
 function statefulSetOf({ services, object }: Run<PxcCluster>, workload: Workload): Promise<StatefulSet | undefined> {
   const { namespace, name } = object.metadata;
   return services.kube.get(statefulSetKind, { namespace, name: workloadName(name, workload) });
-}
-
-/** With both proxies enabled, one mark stands for both. */
-async function markUnproven(run: Run<PxcCluster>, proxy: ProxyKind["name"], unproven: boolean): Promise<void> {
-  const { metadata, spec } = run.object;
-  const isMarked = metadata.annotations?.[UNPROVEN_PROXY] !== undefined;
-  const isOthers = !unproven && spec?.[proxy === "haproxy" ? "proxysql" : "haproxy"]?.enabled;
-  if (isMarked !== unproven && !isOthers)
-    await run.patchMetadata({ annotations: { [UNPROVEN_PROXY]: unproven ? "true" : null } });
 }

@@ -7,17 +7,9 @@ import type { Findings } from "./capability.ts";
 import { proxySize } from "./spec-rules.ts";
 import type { Ending } from "./take-turns.ts";
 
-/** On a cluster: its proxy was enabled while Refloat ran none, and has never worked. Until it does, it holds nothing back. */
-export const UNPROVEN_PROXY = "refloat.dev/unproven-proxy";
-
 export interface ProxyFacts extends ProxyObjects {
   pods?: ProxyPods;
   membersHost: string;
-}
-
-/** This very spec has served, and no proxy was reported for it. */
-export function isInherited({ status, metadata }: PxcCluster, proxy: ProxyName): boolean {
-  return !status?.[proxy] && status?.observedGeneration === metadata.generation && status?.pxc?.version !== undefined;
 }
 
 export function proxyFindings(
@@ -55,11 +47,7 @@ export function proxyFindings(
   const found = { status: { [proxy]: component, host }, warnings: [...(facts.warnings ?? [])] };
   const asked = spec?.[proxy]?.size;
   if (asked !== undefined && asked < size) found.warnings.push(raisedSize(proxy, asked, size));
-  if (metadata.annotations?.[UNPROVEN_PROXY] === undefined) return { ...found, pending, refusal };
-
-  const message = `spec.${proxy} now has an effect, and status.${proxy} tells of it. Until the proxy has worked, the cluster is ready without it.`;
-  if (!status?.[proxy]) found.warnings.push({ reason: "ProxyStarting", message, once: "proxy-starting" });
-  return { ...found, notes: component.message ? [component.message] : [] };
+  return { ...found, pending, refusal };
 }
 
 function raisedSize(proxy: ProxyName, asked: number, size: number): MembersWarning {

@@ -20,8 +20,7 @@ export const rehearse: UpgradeStep = {
       action: "postgres-rehearse",
       doing: "Checking the database.",
       prepare: () => asFound(run, { snapshotting: !!run.notes.snapshot }),
-      // A task that an earlier release started has no result, and fails by itself on a blocker.
-      done: (result: Rehearsal | null) => judge(run, result ?? { findings: [] }),
+      done: (result: Rehearsal) => judge(run, result),
     });
   },
 };

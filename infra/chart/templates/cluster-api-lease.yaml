@@ -1,4 +1,4 @@
-{{- if has "MachineHealthCheck" (.Values.enabledKinds | default list) }}
+{{- if has "MachineHealthCheck" .Values.enabledKinds }}
 {{- $account := printf "%s-worker" (include "refloat.name" $) }}
 {{- $role := printf "%s-cluster-api.%s" $account $.Release.Namespace }}
 {{- /* A Role would need Cluster API's namespace to exist. */}}

@@ -1,5 +1,5 @@
 {{- if .Values.crds.install }}
-{{- range $folder := prepend (.Values.enabledKinds | default list) "." }}
+{{- range $folder := prepend .Values.enabledKinds "." }}
 {{- range $path, $_ := $.Files.Glob (printf "definitions/%s/*.yaml" $folder | clean) }}
 {{- $crd := $.Files.Get $path | fromYaml }}
 {{- $existing := lookup $crd.apiVersion $crd.kind "" $crd.metadata.name }}

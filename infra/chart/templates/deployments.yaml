@@ -1,6 +1,4 @@
-{{- /* `helm upgrade --reuse-values` brings no default for a value that the installed release did not have. */}}
-{{- $all := .Values.AsMap }}
-{{- $scaled := dig "keda" "enabled" false $all }}
+{{- $scaled := $.Values.keda.enabled }}
 {{- range $component := list "functions" "worker" }}
 {{- $id := list $ $component }}
 {{- $values := get $.Values $component }}
@@ -48,33 +46,33 @@ spec:
             {{- with $.Values.enabledKinds }}
             - { name: REFLOAT_ENABLED_KINDS, value: {{ join "," . | quote }} }
             {{- if has "ResourceBinding" . }}
-            - { name: REFLOAT_APPLY_KINDS, value: {{ dig "bindings" "applyKinds" list $all | join "," | quote }} }
-            - { name: REFLOAT_KARMADA_LEASE, value: {{ dig "bindings" "karmadaLease" "" $all | quote }} }
+            - { name: REFLOAT_APPLY_KINDS, value: {{ $.Values.bindings.applyKinds | join "," | quote }} }
+            - { name: REFLOAT_KARMADA_LEASE, value: {{ $.Values.bindings.karmadaLease | quote }} }
             {{- end }}
             {{- if has "MachineHealthCheck" . }}
-            - { name: REFLOAT_CLUSTER_API_VERSION, value: {{ dig "clusterApi" "version" "v1alpha4" $all | quote }} }
-            - { name: REFLOAT_CLUSTER_API_NAMESPACE, value: {{ dig "clusterApi" "namespace" "capi-system" $all | quote }} }
+            - { name: REFLOAT_CLUSTER_API_VERSION, value: {{ $.Values.clusterApi.version | quote }} }
+            - { name: REFLOAT_CLUSTER_API_NAMESPACE, value: {{ $.Values.clusterApi.namespace | quote }} }
             {{- end }}
             {{- end }}
             {{- if eq $component "functions" }}
             - { name: REFLOAT_LEADER_NAMESPACE, value: {{ quote $.Release.Namespace }} }
-            {{- if eq (dig "events" "mode" "watch" $all) "cloudevents" }}
+            {{- if eq $.Values.events.mode "cloudevents" }}
             - { name: REFLOAT_EVENTS, value: cloudevents }
             {{- end }}
-            {{- with dig "api" "tokenSecret" dict $all }}
+            {{- with $.Values.api.tokenSecret }}
             - { name: REFLOAT_TOKEN, valueFrom: { secretKeyRef: {{ toJson . }} } }
             {{- end }}
-            {{- with dig "events" "tokenSecret" dict $all }}
+            {{- with $.Values.events.tokenSecret }}
             - { name: REFLOAT_EVENTS_TOKEN, valueFrom: { secretKeyRef: {{ toJson . }} } }
             {{- end }}
             {{- else }}
             {{- if $scaled }}
-            - { name: REFLOAT_IDLE_SECONDS, value: {{ dig "keda" "idleSeconds" 300 $all | int | quote }} }
+            - { name: REFLOAT_IDLE_SECONDS, value: {{ $.Values.keda.idleSeconds | int | quote }} }
             {{- end }}
-            {{- with ($.Values.webhooks | default dict).allowedHosts }}
+            {{- with $.Values.webhooks.allowedHosts }}
             - { name: REFLOAT_WEBHOOK_HOSTS, value: {{ join "," . | quote }} }
             {{- end }}
-            {{- with dig "percona" "namespaces" list $all }}
+            {{- with $.Values.percona.namespaces }}
             - { name: REFLOAT_PERCONA_NAMESPACES, value: {{ join "," . | quote }} }
             {{- end }}
             - { name: REFLOAT_IMAGE, value: {{ include "refloat.image" $ | quote }} }

@@ -1,6 +1,6 @@
-{{- $monitoring := .Values.monitoring | default dict }}
+{{- $monitoring := .Values.monitoring }}
 {{- $id := list $ "functions" }}
-{{- $metadata := include "refloat.metadata" $id | fromYaml | merge (dict "labels" (deepCopy ($monitoring.labels | default dict))) }}
+{{- $metadata := include "refloat.metadata" $id | fromYaml | merge (dict "labels" (deepCopy $monitoring.labels)) }}
 {{- if $monitoring.serviceMonitor }}
 ---
 apiVersion: monitoring.coreos.com/v1

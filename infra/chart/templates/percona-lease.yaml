@@ -1,6 +1,6 @@
 {{- $account := printf "%s-worker" (include "refloat.name" $) }}
 {{- $role := printf "%s-percona.%s" $account $.Release.Namespace }}
-{{- range ($.Values.percona | default dict).namespaces }}
+{{- range $.Values.percona.namespaces }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

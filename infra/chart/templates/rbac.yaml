@@ -25,12 +25,12 @@ rules:
   {{- range $.Values.enabledKinds }}
   {{- $.Files.Get (printf "rules/%s/%s.yaml" . $component) | nindent 2 }}
   {{- if and (eq . "ResourceBinding") (eq $component "worker") }}
-  {{- range ($.Values.bindings | default dict).templateRules }}
+  {{- range $.Values.bindings.templateRules }}
   - {{ toJson . }}
   {{- end }}
   {{- end }}
   {{- if and (eq . "MachineHealthCheck") (eq $component "worker") }}
-  {{- range ($.Values.clusterApi | default dict).remediation }}
+  {{- range $.Values.clusterApi.remediation }}
   - { apiGroups: [{{ quote .apiGroup }}], resources: [{{ quote .templates }}], verbs: [get] }
   - { apiGroups: [{{ quote .apiGroup }}], resources: [{{ quote .requests }}], verbs: [list, create, delete] }
   {{- end }}

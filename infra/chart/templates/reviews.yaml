@@ -1,4 +1,4 @@
-{{- if or .Values.watch.clusterWide (dig "api" "tokenReviews" false .Values.AsMap) }}
+{{- if or .Values.watch.clusterWide .Values.api.tokenReviews }}
 {{- $id := list $ "functions" }}
 {{- $role := printf "%s-reviews.%s" (include "refloat.name" $) .Release.Namespace }}
 apiVersion: rbac.authorization.k8s.io/v1

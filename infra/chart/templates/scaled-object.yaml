@@ -1,4 +1,4 @@
-{{- $keda := .Values.keda | default dict }}
+{{- $keda := .Values.keda }}
 {{- if $keda.enabled }}
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
@@ -8,9 +8,9 @@ spec:
   scaleTargetRef:
     name: {{ include "refloat.name" $ }}-worker
   minReplicaCount: 0
-  maxReplicaCount: {{ dig "maxReplicas" 3 $keda }}
-  pollingInterval: {{ dig "pollingSeconds" 2 $keda }}
-  cooldownPeriod: {{ dig "cooldownSeconds" 30 $keda }}
+  maxReplicaCount: {{ $keda.maxReplicas }}
+  pollingInterval: {{ $keda.pollingSeconds }}
+  cooldownPeriod: {{ $keda.cooldownSeconds }}
   # While the count cannot be read, one worker stays up.
   fallback: { failureThreshold: 3, replicas: 1 }
   triggers:
@@ -18,5 +18,5 @@ spec:
       metadata:
         url: http://{{ include "refloat.name" $ }}-functions.{{ .Release.Namespace }}.svc:8080/metrics/scale
         valueLocation: jobs
-        targetValue: {{ dig "jobsPerWorker" 50 $keda | int | quote }}
+        targetValue: {{ $keda.jobsPerWorker | int | quote }}
 {{- end }}

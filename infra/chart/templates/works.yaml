@@ -1,5 +1,5 @@
-{{- if has "ResourceBinding" (.Values.enabledKinds | default list) }}
-{{- $bindings := .Values.bindings | default dict }}
+{{- if has "ResourceBinding" .Values.enabledKinds }}
+{{- $bindings := .Values.bindings }}
 {{- $lease := $bindings.karmadaLease | default "karmada-system/karmada-controller-manager" }}
 {{- /* Works are in one namespace for each member, and members come and go. */}}
 {{- range $component := list "functions" "worker" }}

@@ -1,22 +1,19 @@
 import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
-import type { KubeObject } from "../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import { CLUSTER_FIELDS, KUBERNETES_FIELDS } from "../../../shared/resources/served-fields.ts";
-import { deferredLists } from "../../../workers/cluster/deferred-lists.ts";
-import { proxyFindings, UNPROVEN_PROXY } from "../../../workers/cluster/proxy-status.ts";
+import { proxyFindings } from "../../../workers/cluster/proxy-status.ts";
 import { proxySize, specProblems } from "../../../workers/cluster/spec-rules.ts";
 import { tunedSettings } from "../../../workers/platform/kubernetes/pods/memory-tuning.ts";
 import { PRINT_CREDENTIALS } from "../../../workers/platform/kubernetes/pods/pmm.ts";
 import { timed } from "../../../workers/platform/kubernetes/pods/user-parts.ts";
 import { parseQuantity } from "../../../workers/platform/kubernetes/quantity.ts";
 import type { StatefulSet } from "../../../workers/platform/kubernetes/workloads.ts";
-import { WRITTEN } from "../../../workers/platform/kubernetes/write-object.ts";
 import { unservedFields } from "../../../workers/workflow/unserved-fields.ts";
 
 const MIB = 2 ** 20;
-const clusterWith = (spec: object, status?: object, annotations?: object) =>
-  ({ metadata: { name: "db", namespace: "shop", annotations }, spec, status }) as PxcCluster;
+const clusterWith = (spec: object, status?: object) =>
+  ({ metadata: { name: "db", namespace: "shop" }, spec, status }) as PxcCluster;
 
 test("quantities are read as Kubernetes reads them", () => {
   const read = ["6Gi", "0.1G", "1Ki", "2k", "1500m", "1e3", "1E", 7, "", "1GB", "1.2.3", undefined].map(parseQuantity);
@@ -55,40 +52,22 @@ test("one proxy becomes two, unless the user allows it", () => {
   expect(sizes).toEqual([2, 1, 1]);
 });
 
-test("the host moves to a new proxy once a pod is ready, and only an unproven proxy holds nothing back", () => {
+test("the host moves to a new proxy once a pod is ready", () => {
   const statefulSet = { spec: { template: { spec: { containers: [] } } } } as unknown as StatefulSet;
-  const found = (host: string, ready: number, annotations?: object) =>
-    proxyFindings(clusterWith({}, { host, pxc: { version: "1" } }, annotations), "haproxy", {
+  const found = (host: string, ready: number) =>
+    proxyFindings(clusterWith({}, { host, pxc: { version: "1" } }), "haproxy", {
       ...{ statefulSet, membersHost: "db-pxc.shop" },
       pods: { ready, problems: ["No image."] },
     });
   expect(found("db-pxc.shop", 0)).toMatchObject({ status: { host: "db-pxc.shop" }, pending: ["No image."] });
   expect(found("db-pxc.shop", 1).status?.host).toBe("db-haproxy.shop");
   expect(found("db-haproxy.shop", 0).status?.host).toBe("db-haproxy.shop");
-  const { pending, notes } = found("db-pxc.shop", 0, { [UNPROVEN_PROXY]: "true" });
-  expect([pending, notes]).toEqual([undefined, ["No image."]]);
 });
 
 test("a block that is switched off raises no warning about its fields", () => {
   const served = Object.keys({ ...CLUSTER_FIELDS, ...KUBERNETES_FIELDS });
   const unserved = (enabled: boolean) => unservedFields({ pmm: { enabled, runtimeClassName: "kata" } }, served);
   expect([unserved(false), unserved(true)]).toEqual([[], ["spec.pmm.runtimeClassName"]]);
-});
-
-test("users and replica channels that an earlier release ignored are each held back until changed or asked for", () => {
-  const spec = { users: [{ name: "shop" }], pxc: { replicationChannels: [{ name: "east" }] } };
-  const members = (record = {}) =>
-    ({ metadata: { annotations: { [WRITTEN]: "", ...record } } }) as unknown as KubeObject;
-  const held = (cluster: PxcCluster, live?: KubeObject) => deferredLists(cluster, live).warnings.map((it) => it.reason);
-  const cluster = clusterWith(spec);
-  const upgraded = members(deferredLists(cluster, members()).record);
-  for (const live of [members(), upgraded])
-    expect(held(cluster, live)).toEqual(["UsersDeferred", "ReplicationDeferred"]);
-  expect(held(clusterWith({ ...spec, users: [{ name: "till" }] }), upgraded)).toEqual(["ReplicationDeferred"]);
-  const asking = clusterWith(spec, {}, { "refloat.dev/apply-replication-channels": "true" });
-  expect(held(cluster, members(deferredLists(asking, upgraded).record))).toEqual(["UsersDeferred"]);
-  expect(held(cluster, members(deferredLists(cluster, undefined).record))).toEqual([]);
-  expect(held(cluster, members(deferredLists(clusterWith({}), members()).record))).toEqual([]);
 });
 
 test("PMM's credentials file holds the password as it is", () => {

@@ -2,8 +2,6 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { Kind, KubeObject } from "../../../shared/kube/kube-client.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
 import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
-import { APPLY_POD_OPTIONS, POD_OPTIONS } from "../../../workers/cluster/deferred-options.ts";
-import { UNPROVEN_PROXY } from "../../../workers/cluster/proxy-status.ts";
 import { taskJob } from "../../../workers/platform/kubernetes/tasks/task-job.ts";
 import {
   claimKind,
@@ -228,55 +226,25 @@ test("claims grow where their class allows it, never shrink, and a refusal is no
   expect(await warningsOf("grow")).toContain("cannot shrink");
 });
 
-describe("a cluster that ran while these fields had no effect", () => {
-  /** Leaves what that version left: bare members, and a status that has seen the whole spec. */
-  async function inherit(name: string, spec: object) {
+test.each([
+  ["unready", { haproxy: HAPROXY }, "0 of 2 pods"],
+  ["imageless", { haproxy: { enabled: true } }, "spec.haproxy.image is missing"],
+  ["both", { haproxy: HAPROXY, proxysql: HAPROXY }, "both true"],
+  ["invalid", { haproxy: { ...HAPROXY, serviceType: "Public" } }, '"Public"'],
+])(
+  "a cluster that has served keeps its host, and names the cause, when its new proxy is %s",
+  async (name, spec, words) => {
     await create(name, {});
-    await box.kube.patch(statefulSetKind, box.id(`${name}-pxc`), {
-      metadata: { annotations: { [POD_OPTIONS]: null, "refloat.dev/written": "before" } },
-    });
-    const { metadata } = await box.kube.patch(pxcClusterKind, box.id(name), { spec });
-    await setStatus(pxcClusterKind, name, {
-      state: "ready",
-      observedGeneration: metadata.generation,
-      pxc: { version: "10.11.6" },
-    });
-    await render(name);
-  }
-  const sidecars = [{ name: "extra", image: "nowhere" }];
-
-  test.each([
-    ["asked", { metadata: { annotations: { [APPLY_POD_OPTIONS]: "true" } } }],
-    ["touched", { spec: { pxc: { sidecars: [{ name: "extra", image: "mended" }] } } }],
-  ])("gets its sidecars only once they are %s", async (name, patch) => {
-    await inherit(name, { pxc: { sidecars, resources: { limits: { memory: "1Gi" } } } });
-    expect(await warningsOf(name)).toMatch(/PodOptionsDeferred: .*spec.pxc.sidecars/);
-    await change(name, { spec: { pxc: { configuration: "max_connections=9" } } });
-    expect([await containersOf(`${name}-pxc`), await namesOf(configMapKind, `auto-${name}`)]).toEqual([["pxc"], []]);
-    expect(await render(name)).toEqual([]);
-
-    await change(name, patch);
-    expect([await containersOf(`${name}-pxc`), await namesOf(configMapKind, `auto-${name}`)]).toEqual([
-      ["pxc", "extra"],
-      [`auto-${name}-pxc`],
-    ]);
-  });
-
-  test.each([
-    ["unready", { haproxy: HAPROXY }, "0 of 2 pods"],
-    ["imageless", { haproxy: { enabled: true } }, "spec.haproxy.image is missing"],
-    ["both", { haproxy: HAPROXY, proxysql: HAPROXY }, "both true"],
-    ["invalid", { haproxy: { ...HAPROXY, serviceType: "Public" } }, '"Public"'],
-  ])("keeps its host and is not refused when its proxy is %s", async (name, spec, words) => {
-    await inherit(name, spec);
-    await change(name, { spec: { backup: { schedule: [{ name: "a", schedule: "@daily", storageName: "gone" }] } } });
-    const { metadata, status } = await box.get(pxcClusterKind, name);
-    expect(status).toMatchObject({ state: "initializing", host: `${name}-pxc.${box.namespace}` });
+    const host = `${name}-pxc.${box.namespace}`;
+    await setStatus(pxcClusterKind, name, { state: "ready", host, pxc: { version: "10.11.6" } });
+    const schedule = [{ name: "a", schedule: "@daily", storageName: "gone" }];
+    await change(name, { spec: { ...spec, backup: { schedule } } });
+    const { status } = await box.get(pxcClusterKind, name);
+    expect(status?.host).toBe(host);
     expect(status?.message?.join()).toContain(words);
-    expect(metadata.annotations?.[UNPROVEN_PROXY]).toBe("true");
     expect(await warningsOf(name)).toContain('storageName is "gone"');
-  });
-});
+  },
+);
 
 test("a deleted users Secret, or a key of it, comes back with the passwords in effect", async () => {
   await create("forgetful", {});

@@ -4,7 +4,6 @@ import { OPERATION } from "../../../shared/resources/annotations.ts";
 import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import { NOT_ANSWERING } from "../../../workers/agent/member/report.ts";
 import { refuseSuccessor } from "../../../workers/agent/mysql/drill/start-image.ts";
-import { UNPROVEN_PROXY } from "../../../workers/cluster/proxy-status.ts";
 import { planRollout, type Rollout } from "../../../workers/cluster/rollout/plan-rollout.ts";
 import { unsettledProxy } from "../../../workers/cluster/rollout/rollout.ts";
 import { trialObjects, trialStorage } from "../../../workers/cluster/rollout/trial-objects.ts";
@@ -17,7 +16,6 @@ import {
 } from "../../../workers/platform/kubernetes/members/revision.ts";
 import type { StatefulSet } from "../../../workers/platform/kubernetes/workloads.ts";
 import type { Member, MemberRevision } from "../../../workers/platform/platform.ts";
-import { failingOnTemplate } from "../../../workers/restore/await-template.ts";
 
 const NOW = 10_000_000;
 type Sketch = Partial<Member & MemberRevision>;
@@ -164,24 +162,7 @@ test("a server or a hook that hangs is not busy, and its outdated pod is replace
   expect(pods.map((pod) => stuckPods(setWith("b"), [pod], NOW).length)).toEqual([1, 1, 0, 0]);
 });
 
-test("a roll-out waits for a proxy's pods, unless that proxy has never worked", () => {
-  const awaited = (annotations = {}) =>
-    unsettledProxy({ metadata: { annotations }, status: { haproxy: { ready: 1, size: 2 } } } as PxcCluster);
-  expect([awaited(), awaited({ [UNPROVEN_PROXY]: "true" })]).toEqual(["every haproxy pod to be ready", undefined]);
-});
-
-const CRASHING: Sketch = { ready: false, crashes: 2 };
-test.each<[string, Sketch[], string | undefined]>([
-  ["waits for a member that a change broke", [OLD, OLD, CRASHING], "m2"],
-  ["takes back an image that broke one", [OLD, OLD, { ...CRASHING, image: "b" }], undefined],
-  ["does not wait for a state transfer", [OLD, OLD, { ready: false, busy: true }], undefined],
-  ["goes on once a member serves with the change", [OLD, NEW, CRASHING], undefined],
-  ["rescues broken data", [CRASHING, CRASHING, CRASHING], undefined],
-  ["rescues broken data in a roll-out", [{ ...OLD, ...CRASHING }, CRASHING], undefined],
-])("a restore %s", (_, sketches, name) => {
-  const members = sketches.map(({ outdated = false, busy = false, image = "a", ...member }, ordinal) => ({
-    ...{ ordinal, name: `m${ordinal}`, host: "h", port: 1, ready: true, crashes: 0, ...member },
-    revision: { uid: "u", outdated, busy, image, since: 0 },
-  }));
-  expect(failingOnTemplate({ members, image: "a" })?.name).toBe(name);
+test("a roll-out waits for a proxy's pods, unless none is ready", () => {
+  const awaited = (ready: number) => unsettledProxy({ status: { haproxy: { ready, size: 2 } } } as PxcCluster);
+  expect([0, 1, 2].map(awaited)).toEqual([undefined, "every haproxy pod to be ready", undefined]);
 });

@@ -46,7 +46,7 @@ export type MemberReport =
   /** The ticket is new for each wait, so an order can be obeyed only once. */
   | { phase: "waiting"; ticket: string; position: Position }
   | { phase: "starting"; doing: string }
-  | { phase: "serving"; uuid: string; version: string; inEffect?: InEffect };
+  | { phase: "serving"; uuid: string; version: string; inEffect: InEffect };
 
 /** The one `doing` that is no progress. */
 export const NOT_ANSWERING = "running, but its server does not answer";

@@ -10,9 +10,6 @@ import { mysqlStatus } from "../mysql-status.ts";
 import { backupUnderWay } from "../under-way.ts";
 import { deleteCertificates, deleteData, deleteProxyData } from "./remains.ts";
 
-/** On a deleted cluster: `accepted` once Refloat is to serve its finalizers, or `held`. */
-export const DELETION = "refloat.dev/deletion";
-
 const CLAIM = "deletion";
 
 /** By their names without `percona.com/`. Whether each needs the members stopped, and what it then deletes. */
@@ -30,8 +27,11 @@ const FINALIZERS = new Map<string, { stops: boolean; remove?(run: Run<PxcCluster
 export async function finalize(run: Run<PxcCluster>): Promise<Findings & { result?: RunResult }> {
   const names = holdingFinalizers(run.object);
   if (names.length === 0) return {};
-  const held = await whyHeld(run, names);
-  if (held) return { warnings: [{ reason: "DeletionHeld", message: held, once: "deletion-held" }] };
+  const unknown = names.filter((name) => !FINALIZERS.has(plain(name))).join(", ");
+  if (unknown) {
+    const message = `The cluster keeps running: Refloat does not serve ${unknown}. Remove that from metadata.finalizers to go on with the deletion.`;
+    return { warnings: [{ reason: "DeletionHeld", message, once: "deletion-held" }] };
+  }
 
   const { kube, platform } = run.services;
   const backup = run.object.status?.state === "stopping" ? undefined : await backupUnderWay(kube, run.object);
@@ -56,20 +56,6 @@ export async function finalize(run: Run<PxcCluster>): Promise<Findings & { resul
   await run.patchMetadata({ finalizers: run.object.metadata.finalizers?.filter((name) => !names.includes(name)) });
   await releaseForCluster(kube, run.object, CLAIM);
   return { result: { recheckMs: 0 } };
-}
-
-async function whyHeld(run: Run<PxcCluster>, names: string[]): Promise<string | undefined> {
-  const { metadata, status } = run.object;
-  if (!metadata.annotations?.[DELETION]) {
-    // A deletion raises the generation. An earlier release has seen this one, and told the user that the data is kept.
-    const wasKept = status?.observedGeneration === metadata.generation;
-    await run.patchMetadata({ annotations: { [DELETION]: wasKept ? "held" : "accepted" } });
-  }
-  const unknown = names.filter((name) => !FINALIZERS.has(plain(name))).join(", ");
-  if (unknown)
-    return `The cluster keeps running: Refloat does not serve ${unknown}. Remove that from metadata.finalizers to go on with the deletion.`;
-  if (run.object.metadata.annotations?.[DELETION] === "accepted") return undefined;
-  return `The cluster keeps running: it was deleted before Refloat served ${names.join(", ")}. Set its annotation ${DELETION} to "accepted" to have that carried out, or remove it from metadata.finalizers to keep the volumes.`;
 }
 
 /** It waits for a restore, but not for the cluster's own upkeep. */

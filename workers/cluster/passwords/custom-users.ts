@@ -8,8 +8,8 @@ import { digestOf } from "../../platform/kubernetes/write-object.ts";
 import type { Run } from "../../workflow/run.ts";
 import { ownerReference } from "../../workflow/run-task.ts";
 import type { Capability } from "../capability.ts";
-import { isInForce, REPLICA_CHANNELS, USERS } from "../deferred-lists.ts";
 import { fillSecret, newPassword } from "../password-secret.ts";
+import { asksToBeReplica } from "../replication/channels.ts";
 import { accessTo } from "../task-input.ts";
 import { writerOf } from "../writer.ts";
 import { generatedPasswordsName, listedUsers } from "./listed-users.ts";
@@ -24,12 +24,12 @@ export const customUsers: Capability = {
   async tend({ run, view }) {
     const { kind, metadata } = run.object;
     const { namespace, name, uid, annotations = {} } = metadata;
-    const { kube, platform } = run.services;
-    if (!(await isInForce(kube, run.object, USERS))) return {};
+    const { platform } = run.services;
+    if (!run.object.spec?.users?.length) return {};
     const users = listedUsers(run.object);
     const writer = writerOf(view.members);
     // A replica gets its users from its source, and a restore's data may yet be rolled back.
-    if (!writer || annotations[OPERATION] || (await isInForce(kube, run.object, REPLICA_CHANNELS))) return {};
+    if (!writer || annotations[OPERATION] || asksToBeReplica(run.object)) return {};
 
     const digest = digestOf([uid, users, await passwordStamps(run, users), annotations[TIMELINE_ORIGIN]]);
     if (annotations[APPLIED] === digest) return {};

@@ -49,7 +49,7 @@ export const passwordRotation: Capability = {
       rotation,
       members: view.members.map((member) => {
         const found = serving.find((other) => other.name === member.name);
-        return { name: member.name, serves: Boolean(found), reached: found?.inEffect?.passwords };
+        return { name: member.name, serves: Boolean(found), reached: found?.inEffect.passwords };
       }),
       holders: rotation && rotation.step !== "discard" ? await holdersOf(kube, run.object, rotation.users) : [],
       newRevision: secret.metadata.resourceVersion,
@@ -95,8 +95,6 @@ async function write(
 }
 
 function whyBehind({ name, inEffect }: ServingMember): string[] {
-  if (!inEffect)
-    return [`${name} runs an earlier Refloat, which cannot change a password. It must be restarted first.`];
   return inEffect.problems.passwords ? [`${name} cannot set a password: ${inEffect.problems.passwords}`] : [];
 }
 

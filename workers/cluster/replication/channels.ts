@@ -6,6 +6,11 @@ const FIELD = "spec.pxc.replicationChannels";
 const DEFAULTS = { port: 3306, weight: 100, sourceRetryCount: 3, sourceConnectRetry: 60 };
 const LARGEST_OPTION = 31_536_000;
 
+/** True even if the channels are refused. */
+export function asksToBeReplica({ spec }: PxcCluster): boolean {
+  return spec?.pxc?.replicationChannels?.some(({ isSource }) => !isSource) ?? false;
+}
+
 /** The channels through which this cluster is a replica. A source needs nothing beyond its `replication` account. */
 export function replicaChannels({ spec }: PxcCluster): Channel[] {
   const listed = spec?.pxc?.replicationChannels ?? [];

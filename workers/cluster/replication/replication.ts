@@ -6,7 +6,6 @@ import type { Channel, ReplicationOrder, ReplicationReport } from "../../agent/m
 import { podKind } from "../../platform/kubernetes/workloads.ts";
 import type { Run } from "../../workflow/run.ts";
 import type { Capability, Findings, Turn } from "../capability.ts";
-import { isInForce, REPLICA_CHANNELS } from "../deferred-lists.ts";
 import { REPORT_RECHECK_MS, refreshFiles, type ServingMember, servingMembers } from "../member-files.ts";
 import { warnOnce } from "../note.ts";
 import { writerOf } from "../writer.ts";
@@ -23,7 +22,6 @@ export const replication: Capability = {
 
   /** A new replica's members must find the order when they first start. */
   async prepare({ services: { kube }, object }) {
-    if (!(await isInForce(kube, object, REPLICA_CHANNELS))) return {};
     const channels = channelsOrRefusal(object);
     if (channels instanceof Refusal || channels.length === 0) return {};
     const { live, order } = await readOrder(kube, object);
@@ -34,9 +32,6 @@ export const replication: Capability = {
   async tend(turn) {
     const { run } = turn;
     const stored = await readOrder(run.services.kube, run.object);
-    const asksForReplica = REPLICA_CHANNELS.entries(run.object).length > 0;
-    if (!stored.live && asksForReplica && !(await isInForce(run.services.kube, run.object, REPLICA_CHANNELS)))
-      return {};
     const listed = channelsOrRefusal(run.object);
     // Under a refused spec the last channels go on, and still move to another member.
     const channels = listed instanceof Refusal ? stored.order.channels : listed;
@@ -56,7 +51,7 @@ async function follow(turn: Turn, stored: StoredOrder, channels: Channel[]): Pro
   // What a restore has not finished with may yet be rolled back.
   const mayRun = channels.length > 0 && !annotations[OPERATION] && !annotations[FIRST_MEMBER_ONLY];
   const replicator = mayRun ? writerOf(view.members)?.name : undefined;
-  const report = members.find(({ name }) => name === replicator)?.inEffect?.replication;
+  const report = members.find(({ name }) => name === replicator)?.inEffect.replication;
   const followed = await noteSources(run, stored.order, channels, report);
   const revision = await writeOrder(kube, run.object, {
     live: stored.live,
@@ -64,7 +59,7 @@ async function follow(turn: Turn, stored: StoredOrder, channels: Channel[]): Pro
   });
   await labelReplicator(kube, members, replicator);
 
-  const behind = members.filter(({ inEffect }) => inEffect?.replication?.revision !== revision);
+  const behind = members.filter(({ inEffect }) => inEffect.replication?.revision !== revision);
   await refreshFiles(kube, behind);
   if (report?.needsRestart && behind.length === 0) return restartOnce(turn);
 
@@ -74,7 +69,7 @@ async function follow(turn: Turn, stored: StoredOrder, channels: Channel[]): Pro
     if (problem) notes.push(await warnOnce(run, "ReplicationStopped", message));
   }
   const failures = members.flatMap(({ name, inEffect }) =>
-    inEffect?.problems.replication ? [`${name} cannot set up replication: ${inEffect.problems.replication}`] : [],
+    inEffect.problems.replication ? [`${name} cannot set up replication: ${inEffect.problems.replication}`] : [],
   );
   const isStarting = report?.channels.some((channel) => !channel.followed && !channel.problem);
   const isChanging = behind.length > 0 || isStarting;

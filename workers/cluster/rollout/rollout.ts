@@ -4,7 +4,6 @@ import { missingMount } from "../../platform/kubernetes/members/mounted-files.ts
 import { podKind } from "../../platform/kubernetes/workloads.ts";
 import type { MembersWarning } from "../../platform/platform.ts";
 import type { Capability, Findings, Turn } from "../capability.ts";
-import { UNPROVEN_PROXY } from "../proxy-status.ts";
 import { backupUnderWay, restoreUnderWay } from "../under-way.ts";
 import { STRATEGIES, strategyOf } from "../update-strategy.ts";
 import { planRollout } from "./plan-rollout.ts";
@@ -49,8 +48,7 @@ async function roll({ run, view, claim, held }: Turn): Promise<Findings> {
 }
 
 /** A proxy with no ready pod has no clients to spare, and may itself be waiting for the new members. */
-export function unsettledProxy({ metadata, status }: PxcCluster): string | undefined {
-  if (metadata.annotations?.[UNPROVEN_PROXY] !== undefined) return undefined;
+export function unsettledProxy({ status }: PxcCluster): string | undefined {
   const proxy = (["haproxy", "proxysql"] as const).find((name) => {
     const { ready = 0, size = 0 } = status?.[name] ?? {};
     return ready > 0 && ready < size;

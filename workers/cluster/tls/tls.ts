@@ -73,7 +73,7 @@ async function advance(
 
   const stopped = (await isStopped(run)) || (!live && (await hasNeverRun(run)));
   const members = loading ? await servingMembers(kube, run.object) : [];
-  const behind = members.filter(({ inEffect }) => inEffect?.tls && inEffect.tls !== revisionOf(state));
+  const behind = members.filter(({ inEffect }) => inEffect.tls && inEffect.tls !== revisionOf(state));
   const now = nextTls(state, { wanted: bundles, stopped, confirmed: behind.length === 0 });
   const hasBoth = Boolean(state.bundles && now.bundles);
   const stillLoading = !stopped && hasBoth && (behind.length > 0 || revisionOf(now) !== revisionOf(state));
@@ -81,7 +81,7 @@ async function advance(
   if (!stillLoading) return { now, pending: [] };
   await refreshFiles(kube, behind);
   const problems = behind.flatMap(({ name, inEffect }) =>
-    inEffect?.problems.tls ? [`${name} cannot load them: ${inEffect.problems.tls}`] : [],
+    inEffect.problems.tls ? [`${name} cannot load them: ${inEffect.problems.tls}`] : [],
   );
   return { now, pending: [LOADING, ...problems] };
 }
@@ -92,7 +92,7 @@ async function firstState({ services: { kube }, object }: Run<PxcCluster>): Prom
   const statefulSet = await kube.get(statefulSetKind, { namespace, name: membersName(name) });
   if (statefulSet && !isOurs(statefulSet)) return undefined;
   const members = statefulSet ? await servingMembers(kube, object) : [];
-  return { state: { encrypted: members.some(({ inEffect }) => inEffect?.encrypted) }, loading: false };
+  return { state: { encrypted: members.some(({ inEffect }) => inEffect.encrypted) }, loading: false };
 }
 
 /**

@@ -2,8 +2,6 @@ import { AGENT_COMMAND } from "../../../../shared/agent-command.ts";
 import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
 import { ALIVE_PATH, MEMBER_PORT } from "../../../agent/member/report.ts";
-import { deferredLists } from "../../../cluster/deferred-lists.ts";
-import { APPLY_POD_OPTIONS, deferredOptions, POD_OPTIONS } from "../../../cluster/deferred-options.ts";
 import { specProblems } from "../../../cluster/spec-rules.ts";
 import type { MembersWarning } from "../../platform.ts";
 import { logCollectorPart } from "../pods/log-collector.ts";
@@ -44,20 +42,9 @@ export async function ensureMemberOptions(
     ...volumeWarnings(cluster),
   ];
 
-  const secrets = await readPodSecrets(kube, cluster, "pxc");
-  const { mark, deferred } = deferredOptions(cluster, live, secrets);
-  if (deferred.length > 0) {
-    const message = `The members were started by a Refloat that gave no effect to ${deferred.join(", ")}, and still run without. To apply that, one member at a time, change one of those fields or set the cluster's annotation ${APPLY_POD_OPTIONS} to "true".`;
-    const once = live?.metadata.annotations?.[POD_OPTIONS] ? undefined : "pod-options-deferred";
-    warnings.push({ reason: "PodOptionsDeferred", message, once });
-  }
-  const parts = deferred.length > 0 ? [] : memberParts(cluster, secrets);
+  const parts = memberParts(cluster, await readPodSecrets(kube, cluster, "pxc"));
   const files = await writeConfigMaps(kube, cluster, "pxc", parts);
-  const lists = deferredLists(cluster, live);
-  return {
-    additions: [...parts, files, { record: { [POD_OPTIONS]: mark, ...lists.record } }],
-    warnings: [...warnings, ...lists.warnings, ...parts.flatMap((part) => part.warnings ?? [])],
-  };
+  return { additions: [...parts, files], warnings: [...warnings, ...parts.flatMap((part) => part.warnings ?? [])] };
 }
 
 function memberParts(cluster: PxcCluster, secrets: PodSecrets): PodPart[] {

@@ -15,8 +15,6 @@ export interface PodAddition {
   /** More claim templates. They count only when the StatefulSet is made. */
   claims?: object[];
   annotations?: Record<string, string>;
-  /** Annotations of the members' StatefulSet itself, which restart nothing. */
-  record?: Record<string, string>;
   /** For a member's entrypoint. */
   input?: Partial<MemberInput>;
 }
@@ -32,7 +30,6 @@ export function joinAdditions(additions: PodAddition[]): Required<PodAddition> {
     volumes: additions.flatMap(({ volumes }) => volumes ?? []),
     claims: additions.flatMap(({ claims }) => claims ?? []),
     annotations: merge(additions.map(({ annotations }) => annotations)),
-    record: merge(additions.map(({ record }) => record)),
     input: merge(additions.map(({ input }) => input)),
   };
 }

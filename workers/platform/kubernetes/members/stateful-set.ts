@@ -58,7 +58,7 @@ export function memberStatefulSet(cluster: PxcCluster, agent: AgentImage, now: M
   return {
     metadata: {
       ...ownedBy(cluster, membersName(name)),
-      ...marksOf(wake, { labels, annotations: { ...added.record, [RECORD]: recordText(now.record) } }),
+      ...marksOf(wake, { labels, annotations: { [RECORD]: recordText(now.record) } }),
     },
     spec: {
       replicas: now.replicas,
