@@ -1,4 +1,4 @@
-# Any Debian-based image with Node 22 or newer and npm.
+# Any Debian-based image with Node 22.15 or newer and npm.
 ARG NODE_IMAGE=node:22-bookworm-slim
 
 FROM ${NODE_IMAGE} AS build
@@ -6,7 +6,7 @@ WORKDIR /src
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY . .
-RUN node infra/bootstrap/run.mjs build /opt/refloat
+RUN node infra/bootstrap/run.mjs bundle /opt/refloat && rm /opt/refloat/azurite.cjs
 
 FROM ${NODE_IMAGE}
 COPY infra/image/refloat /usr/local/bin/refloat

@@ -1,3 +1,5 @@
+import { LRUCache } from "lru-cache";
+
 interface Entry<T> {
   value: Promise<T>;
   until: number;
@@ -5,13 +7,12 @@ interface Entry<T> {
 
 /** Keeps answers for a while. Callers who ask at once share one, and a failure is not kept. */
 export class Memo<T> {
-  readonly #entries = new Map<string, Entry<T>>();
+  readonly #entries: LRUCache<string, Entry<T>>;
   readonly #lifeMs: (value: T) => number;
-  readonly #most: number;
 
   constructor(lifeMs: (value: T) => number, most = 10_000) {
     this.#lifeMs = lifeMs;
-    this.#most = most;
+    this.#entries = new LRUCache({ max: most });
   }
 
   get(key: string, find: () => Promise<T>): Promise<T> {
@@ -26,14 +27,7 @@ export class Memo<T> {
         entry.until = 0;
       },
     );
-    setRecent(this.#entries, key, entry, this.#most);
+    this.#entries.set(key, entry);
     return entry.value;
   }
-}
-
-/** Sets an entry as the newest, and drops the oldest of a map that is over its size. */
-export function setRecent<T>(map: Map<string, T>, key: string, value: T, most: number): void {
-  map.delete(key);
-  map.set(key, value);
-  if (map.size > most) map.delete(map.keys().next().value as string);
 }

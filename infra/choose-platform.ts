@@ -29,7 +29,6 @@ export function choosePlatform(settings: Settings, kube: KubeClient, env: NodeJS
   const programs = {
     mysqlBin: folder("REFLOAT_MYSQL_BIN"),
     postgresBin: folder("REFLOAT_POSTGRES_BIN"),
-    toolsBin: folder("REFLOAT_TOOLS_BIN"),
   };
   return localPlatform({ kube, home: settings.home, bundleDir: BUNDLE_DIR, programs });
 }

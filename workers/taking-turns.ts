@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import type { KubeClient } from "../shared/kube/kube-client.ts";
 import { keyText, type Reconcile, type WorkKey } from "../shared/queue/work-key.ts";
 import { databaseOfOperation, OPERATION_KINDS } from "../shared/resources/operation-kinds.ts";
@@ -29,10 +30,9 @@ export interface Turns {
 export function takingTurns(reconcile: Reconcile, { databaseOf, enqueue }: Turns): Reconcile {
   const turns = new Set<Turn>();
   const parked = new Map<string, Map<string, WorkKey>>();
-  const asked = new Map<string, Promise<string>>();
+  const asked = new LRUCache<string, Promise<string>>({ max: MOST_REMEMBERED });
   const ask = (turn: Turn): Promise<string> => {
     const id = keyText(turn.key);
-    if (asked.size >= MOST_REMEMBERED) asked.clear();
     turn.database ??= asked.get(id) ?? databaseOf(turn.key).catch(() => id);
     asked.set(id, turn.database);
     return turn.database;

@@ -1,5 +1,6 @@
 import { createHash, timingSafeEqual } from "node:crypto";
-import { Memo, setRecent } from "../memo.ts";
+import { LRUCache } from "lru-cache";
+import { Memo } from "../memo.ts";
 import { Rejection } from "../rejection.ts";
 import type { Caller } from "./caller.ts";
 import { refuseCrossSite, tokenInCookie } from "./cookie.ts";
@@ -27,7 +28,7 @@ export class Gate {
   readonly #rate: RateLimit;
   /** Shared by all tokens that were never accepted, so that guesses neither load the API server nor shut others out. */
   readonly #strangers = new RateLimit({ perSecond: 10, burst: 100 });
-  readonly #accepted = new Map<string, true>();
+  readonly #accepted = new LRUCache<string, true>({ max: MOST_TOKENS });
   readonly #subjects = new Memo<Subject | undefined>(() => TRUST_MS, MOST_TOKENS);
   readonly #verdicts = new Memo<{ allowed: boolean; lifeMs: number }>(({ lifeMs }) => lifeMs, 100_000);
 
@@ -64,7 +65,7 @@ export class Gate {
       const mend = 'It may have expired: make a new one, such as with "kubectl create token NAME".';
       throw new Rejection(401, "Unauthorized", `The token was not accepted. ${mend}`);
     }
-    setRecent(this.#accepted, id, true, MOST_TOKENS);
+    this.#accepted.set(id, true);
     const may: Caller["may"] = async (right) => {
       if (!["get", "list", "watch"].includes(right.verb)) return subject.allows(right);
       const verdict = await this.#verdicts.get(id + JSON.stringify(right), async () => {

@@ -1,11 +1,11 @@
-import { setRecent } from "../memo.ts";
+import { LRUCache } from "lru-cache";
 import { Rejection } from "../rejection.ts";
 
 const MOST_CALLERS = 10_000;
 
 /** A token bucket for each caller. */
 export class RateLimit {
-  readonly #buckets = new Map<string, { left: number; at: number }>();
+  readonly #buckets = new LRUCache<string, { left: number; at: number }>({ max: MOST_CALLERS });
   readonly #perSecond: number;
   readonly #burst: number;
 
@@ -19,6 +19,6 @@ export class RateLimit {
     const { left, at } = this.#buckets.get(caller) ?? { left: this.#burst, at: now };
     const refilled = Math.min(this.#burst, left + ((now - at) / 1000) * this.#perSecond);
     if (refilled < cost) throw new Rejection(429, "TooManyRequests", "Too many requests. Try again in a second.");
-    setRecent(this.#buckets, caller, { left: refilled - cost, at: now }, MOST_CALLERS);
+    this.#buckets.set(caller, { left: refilled - cost, at: now });
   }
 }

@@ -8,14 +8,12 @@ import {
   renameSync,
   rmSync,
   statSync,
-  symlinkSync,
   writeFileSync,
 } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
-import { CHECKOUT, DIST, INSTALLED } from "./checkout.mjs";
+import { CHECKOUT, DIST } from "./checkout.mjs";
 import { withLock } from "./lock.mjs";
-import { isAlive, SELF } from "./process-identity.mjs";
 
 const SOURCE_FOLDERS = ["functions", "workers", "shared", "infra"];
 const BUILDS = join(DIST, "builds");
@@ -23,10 +21,7 @@ const BUILDS = join(DIST, "builds");
 // Bundled CommonJS packages call `require` for Node's own modules.
 export const REQUIRE = `import { createRequire as createBundleRequire } from "node:module"; const require = createBundleRequire(import.meta.url);`;
 
-/**
- * The JSX options are repeated here because esbuild reads no tsconfig.json inside node_modules.
- * @type {import("esbuild").BuildOptions}
- */
+/** @type {import("esbuild").BuildOptions} */
 const DASHBOARD = {
   absWorkingDir: join(CHECKOUT, "functions/dashboard/app"),
   entryPoints: ["index.html", "icon.svg", "styles/app.css", { in: "main.tsx", out: "app" }],
@@ -35,10 +30,36 @@ const DASHBOARD = {
   minify: true,
   format: "esm",
   target: ["chrome123", "firefox124", "safari17.5"],
-  jsx: "automatic",
-  jsxImportSource: "preact",
   loader: { ".html": "copy", ".svg": "copy" },
   logLevel: "error",
+};
+
+/**
+ * An `import` of node:http reads all its exports, and `WebSocket` then loads a second HTTP client at every start.
+ * @type {import("esbuild").Plugin}
+ */
+const REQUIRE_HTTP = {
+  name: "require-http",
+  setup(build) {
+    const namespace = "required";
+    build.onResolve({ filter: /^(node:)?http$/ }, ({ kind }) =>
+      kind === "require-call" ? undefined : { path: "node:http", namespace },
+    );
+    build.onLoad({ filter: /./, namespace }, () => ({ contents: 'module.exports = require("node:http");' }));
+  },
+};
+
+/**
+ * The embedded stack's Azure. The drivers left out are those of its SQL mode, which the stack does not use.
+ * @type {import("esbuild").BuildOptions}
+ */
+const AZURITE = {
+  entryPoints: { azurite: "azurite/dist/src/blob/main.js" },
+  outExtension: { ".js": ".cjs" },
+  format: "cjs",
+  banner: {},
+  minifyWhitespace: true,
+  external: ["pg", "pg-hstore", "mysql2", "tedious"],
 };
 
 /**
@@ -48,22 +69,22 @@ const DASHBOARD = {
  */
 export function currentBuild() {
   const folder = join(BUILDS, hashSources());
-  return withLock(join(DIST, "build.lock"), async () => {
+  return withLock(BUILDS, async () => {
     if (!existsSync(folder)) {
       removeUnusedBuilds();
       await bundleInto(`${folder}.partial`);
-      if (INSTALLED) linkAzurite(`${folder}.partial`);
       renameSync(`${folder}.partial`, folder);
     }
     for (const user of usersOf(folder)) if (!isAlive(user)) rmSync(join(folder, "users", user));
     mkdirSync(join(folder, "users"), { recursive: true });
-    writeFileSync(join(folder, "users", SELF), "");
+    writeFileSync(join(folder, "users", String(process.pid)), "");
     return folder;
   });
 }
 
 /**
- * Writes refloat.mjs with its chunks, agent.mjs, supervisor.mjs and the dashboard. None of them needs node_modules.
+ * Writes refloat.mjs with its chunks, agent.mjs, supervisor.mjs, pinned-node.mjs, Azurite and the dashboard.
+ * None of them needs node_modules.
  * @param {string} outdir
  * @returns {Promise<void>}
  */
@@ -77,9 +98,12 @@ export async function bundleInto(outdir) {
     bundle: true,
     platform: "node",
     format: "esm",
-    target: "node20.19",
+    target: "node22.15",
     banner: { js: REQUIRE },
     loader: { ".yaml": "text" },
+    // Node warns on stderr when its own copy is loaded from outside node_modules.
+    alias: { punycode: "punycode/punycode.js" },
+    plugins: [REQUIRE_HTTP],
     logLevel: "error",
   };
   const standalone = { agent: "workers/agent/main.ts", supervisor: "workers/platform/local/supervisor.ts" };
@@ -87,6 +111,8 @@ export async function bundleInto(outdir) {
     await Promise.all([
       build({ ...options, entryPoints: { refloat: "infra/cli/main.ts" }, splitting: true }),
       build({ ...options, entryPoints: standalone }),
+      build({ ...options, entryPoints: ["infra/programs/pinned-node.ts"], target: "node18.19" }),
+      build({ ...options, ...AZURITE }),
       build({ ...DASHBOARD, outdir: join(outdir, "dashboard") }),
     ]);
   } finally {
@@ -107,21 +133,9 @@ function copyQueueBoard(folder) {
   writeFileSync(page, readFileSync(page, "utf8").replace(/<link href="https:[^>]*>/g, ""));
 }
 
-/**
- * The embedded stack runs Azurite from node_modules, and an installed package's build lies outside that tree.
- * @param {string} folder
- * @returns {void}
- */
-function linkAzurite(folder) {
-  const link = join(folder, "node_modules", "azurite");
-  mkdirSync(dirname(link), { recursive: true });
-  rmSync(link, { force: true });
-  symlinkSync(dirname(createRequire(import.meta.url).resolve("azurite/package.json")), link);
-}
-
 /** @returns {string} */
 function hashSources() {
-  const files = SOURCE_FOLDERS.filter((folder) => existsSync(join(CHECKOUT, folder))).flatMap((folder) =>
+  const files = SOURCE_FOLDERS.flatMap((folder) =>
     readdirSync(join(CHECKOUT, folder), { recursive: true, encoding: "utf8" }).map((name) => join(folder, name)),
   );
   const hash = createHash("sha256");
@@ -146,4 +160,13 @@ function removeUnusedBuilds() {
  */
 function usersOf(folder) {
   return existsSync(join(folder, "users")) ? readdirSync(join(folder, "users")) : [];
+}
+
+/**
+ * A pid that another process has taken since only keeps a build for longer.
+ * @param {string} pid
+ * @returns {boolean}
+ */
+function isAlive(pid) {
+  return existsSync(`/proc/${Number.parseInt(pid, 10)}`);
 }

@@ -1,9 +1,9 @@
-import { spawn } from "node:child_process";
+// This runs before any library is installed.
+import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { closeSync, mkdirSync, openSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { CHECKOUT, DIST, INSTALLED } from "./checkout.mjs";
-import { withLock } from "./lock.mjs";
+import { CHECKOUT, DIST } from "./checkout.mjs";
 
 /** @typedef {Record<string, { version?: string, optional?: boolean }>} Packages */
 
@@ -12,9 +12,16 @@ import { withLock } from "./lock.mjs";
  * @returns {Promise<void>}
  */
 export async function installDependencies() {
-  if (INSTALLED || upToDate()) return;
-  const onWait = (/** @type {number} */ pid) => console.error(`Waiting for process ${pid} to install npm packages`);
-  await withLock(join(DIST, "npm.lock"), async () => (upToDate() ? undefined : npmCi()), { onWait });
+  if (upToDate()) return;
+  mkdirSync(DIST, { recursive: true });
+  const lock = openSync(join(DIST, "npm.flock"), "w");
+  try {
+    // flock locks the open file that it shares with this process, so the lock outlives it.
+    spawnSync("flock", ["0"], { stdio: [lock, 2, 2] });
+    if (!upToDate()) await npmCi();
+  } finally {
+    closeSync(lock);
+  }
 }
 
 /** @returns {boolean} */
@@ -45,7 +52,9 @@ async function npmCi() {
   console.error("Installing npm packages");
   const include = ["--include=dev", "--include=optional"];
   const quiet = ["--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error"];
-  const npm = spawn("npm", ["ci", "--ignore-scripts", ...include, ...quiet], {
+  // An npm that runs this as a script hands down its own options.
+  const here = ["--global=false", "--dry-run=false"];
+  const npm = spawn("npm", ["ci", "--ignore-scripts", ...here, ...include, ...quiet], {
     cwd: CHECKOUT,
     stdio: ["ignore", 2, 2],
   });

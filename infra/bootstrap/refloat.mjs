@@ -1,10 +1,5 @@
 #!/usr/bin/env node
-// The `refloat` command of a checkout or an installed package. The bundle runs in this very process, so signals reach it.
-import { join } from "node:path";
-import { pathToFileURL } from "node:url";
-import { prepareAndRun } from "./prepare.mjs";
+// The `refloat` command of a checkout or an installed package.
+import { importBundle, withSupportedNode } from "./prepare.mjs";
 
-prepareAndRun(async () => {
-  const { currentBuild } = await import("./build.mjs");
-  await import(pathToFileURL(join(await currentBuild(), "refloat.mjs")).href);
-});
+withSupportedNode(() => importBundle("refloat.mjs"));

@@ -2,5 +2,5 @@ apiVersion: v2
 name: refloat
 description: Event-driven backups, point-in-time restores and major upgrades for databases on Kubernetes
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

@@ -1,15 +1,9 @@
 #!/usr/bin/env node
-import { delimiter } from "node:path";
 import { Argument, Command, Option } from "commander";
 import { messageOf } from "../../shared/errors.ts";
 import { complete, printScript, SHELLS } from "./completion.ts";
 import { addDatabaseCommands } from "./database-commands.ts";
 import { argumentsOf, commandName } from "./invocation.ts";
-
-// The lock file keeps the AWS SDK at a release that supports Node 20.
-process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
-// Node 20 has no zstd of its own, and the embedded stack brings one.
-if (process.env.REFLOAT_TOOLS_BIN) process.env.PATH += delimiter + process.env.REFLOAT_TOOLS_BIN;
 
 // Each command is imported when it is run, so that none pays for the others' libraries.
 const program = new Command(commandName())

@@ -1,13 +1,8 @@
 import { InvalidArgumentError } from "commander";
 import { parseDuration } from "../../shared/duration.ts";
 
-/** Such as `90s`, `2h` or `1h30m`, in milliseconds. */
-export function readDuration(text: string): number | undefined {
-  return parseDuration(text, 6);
-}
-
 export function duration(text: string): number {
-  const milliseconds = readDuration(text);
+  const milliseconds = parseDuration(text);
   if (milliseconds === undefined) throw new InvalidArgumentError("Write a duration such as 90s, 10m or 1h30m.");
   return milliseconds;
 }

@@ -1,8 +1,8 @@
 import { parseTarget, type Target } from "../../shared/archive/target.ts";
+import { parseDuration } from "../../shared/duration.ts";
 import { Refusal } from "../../shared/errors.ts";
 import type { RestoreTarget } from "../../shared/history/plan.ts";
 import { badUsage } from "./exit-codes.ts";
-import { readDuration } from "./option-values.ts";
 
 export interface PointOptions {
   to?: string;
@@ -24,7 +24,7 @@ export function targetOf({ to, before, skip, backup }: PointOptions, now = Date.
 
 /** A time, or a duration before now. */
 export function readMoment(text: string, flag: string, now = Date.now()): number {
-  const ago = readDuration(text);
+  const ago = parseDuration(text);
   return ago === undefined ? (asFlag(flag, { type: "date", date: text }) as { at: number }).at : now - ago;
 }
 

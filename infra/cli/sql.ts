@@ -1,10 +1,9 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { join } from "node:path";
 import { isatty } from "node:tty";
 import { codeOf, Refusal } from "../../shared/errors.ts";
 import { connectKube } from "../../shared/kube/connect.ts";
 import { readSettings } from "../../shared/settings.ts";
+import { runInForeground } from "../bootstrap/foreground.mjs";
 import { choosePlatform } from "../choose-platform.ts";
 import { type Engine, findLogin, type Login, requireDatabase } from "../database-login.ts";
 
@@ -50,13 +49,8 @@ function psql({ host, port, user, password }: Login, piped: boolean, version?: n
 }
 
 async function run({ program, args, env }: Client): Promise<number> {
-  const child = spawn(program, args, { env, stdio: "inherit" });
-  // On a terminal, Ctrl-C reaches the client directly and cancels its query.
-  process.on("SIGINT", () => isatty(0) || child.kill("SIGINT"));
-  process.on("SIGTERM", () => child.kill("SIGTERM"));
   try {
-    const [status] = await once(child, "exit");
-    return status ?? 1;
+    return await runInForeground(program, args, { env, extendEnv: false, interactive: true });
   } catch (error) {
     if (codeOf(error) !== "ENOENT") throw error;
     const mend = "Put it on PATH, or name its folder in REFLOAT_MYSQL_BIN or REFLOAT_POSTGRES_BIN.";

@@ -1,13 +1,11 @@
-import { execFile } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
 import { accessSync, constants, existsSync } from "node:fs";
 import { mkdir, readdir, rm, symlink } from "node:fs/promises";
-import { basename, delimiter, dirname, join } from "node:path";
+import { homedir } from "node:os";
+import { basename, delimiter, dirname, join, resolve } from "node:path";
+import { execa } from "execa";
 import { Refusal } from "../../shared/errors.ts";
-import { cacheFolder } from "../bootstrap/checkout.mjs";
 import { withLock } from "../bootstrap/lock.mjs";
-
-export { cacheFolder };
 
 /** conda-forge packages that share one prefix. */
 export interface ProgramSet {
@@ -24,6 +22,11 @@ export interface InstallOptions {
 
 const INSTALLERS = ["micromamba", "mamba", "conda"];
 
+/** Where one user's programs are kept, for all checkouts and stacks. */
+export function cacheFolder(env = process.env): string {
+  return resolve(env.REFLOAT_CACHE || join(env.XDG_CACHE_HOME || join(homedir(), ".cache"), "refloat"));
+}
+
 /** A short name that changes whenever a pin does. */
 export function fingerprint(pins: readonly string[]): string {
   return createHash("sha256")
@@ -37,9 +40,9 @@ export async function installProgramSet(set: ProgramSet, options: InstallOptions
   const prefix = join(cacheFolder(), "programs", `${set.name}-${fingerprint(set.packages)}`);
   if (existsSync(prefix)) return prefix;
   const installer = findInstaller();
-  const onWait = (pid: number): void => options.say(`Waiting for process ${pid}, which is installing programs`);
+  const onWait = (): void => options.say("Waiting for another process, which is installing programs");
   await withLock(
-    join(cacheFolder(), "install.lock"),
+    join(cacheFolder(), "programs"),
     async () => (existsSync(prefix) ? undefined : install(installer, set, prefix, options)),
     { signal: options.signal, onWait },
   );
@@ -66,25 +69,20 @@ async function install(installer: string, set: ProgramSet, prefix: string, optio
   options.say(`  installed ${set.name} in ${seconds()} s`);
 }
 
-function createPrefix(installer: string, set: ProgramSet, prefix: string, signal?: AbortSignal): Promise<void> {
+async function createPrefix(installer: string, set: ProgramSet, prefix: string, signal?: AbortSignal): Promise<void> {
   const channel = ["--override-channels", "--channel", "conda-forge"];
   const args = ["create", "--yes", "--quiet", "--prefix", prefix, ...channel, ...set.packages];
   // Downloads go beside the prefixes, where this user can write and hard links work.
   const env = { CONDA_PKGS_DIRS: join(cacheFolder(), "packages"), ...process.env };
   signal?.throwIfAborted();
-  return new Promise((done, fail) => {
-    const child = execFile(installer, args, { env, maxBuffer: 64 << 20 }, (error, stdout, stderr) => {
-      signal?.removeEventListener("abort", stop);
-      if (signal?.aborted) return fail(signal.reason);
-      if (!error) return done();
-      const output = `${stdout}${stderr}`.trim().split("\n").slice(-15).join("\n") || error.message;
-      const advice = "Check the network and the free space, then run this again.";
-      const what = `${basename(installer)} could not install ${set.packages.join(", ")} from conda-forge.`;
-      fail(new Refusal("InstallFailed", `${what} ${advice}\n${output}`));
-    });
-    const stop = (): void => void child.kill("SIGKILL");
-    signal?.addEventListener("abort", stop);
-  });
+  const stopping = { cancelSignal: signal, killSignal: "SIGKILL" } as const;
+  const result = await execa(installer, args, { env, stdin: "ignore", all: true, reject: false, ...stopping });
+  signal?.throwIfAborted();
+  if (!result.failed) return;
+  const output = result.all?.trim().split("\n").slice(-15).join("\n") || result.shortMessage;
+  const advice = "Check the network and the free space, then run this again.";
+  const what = `${basename(installer)} could not install ${set.packages.join(", ")} from conda-forge.`;
+  throw new Refusal("InstallFailed", `${what} ${advice}\n${output}`);
 }
 
 function findInstaller(): string {
@@ -93,7 +91,7 @@ function findInstaller(): string {
   if (found) return found;
   throw new Refusal(
     "InstallerMissing",
-    "Refloat installs its servers from conda-forge, and needs micromamba, mamba or conda on PATH to do so. " +
+    "Refloat installs programs from conda-forge, and needs micromamba, mamba or conda on PATH to do so. " +
       "micromamba is one file and needs no root: " +
       "https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html",
   );

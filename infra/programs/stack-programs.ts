@@ -14,7 +14,6 @@ const SERVERS: ProgramSet = {
     "openssl=3",
   ],
 };
-const TOOLS: ProgramSet = { name: "tools", packages: ["zstd=1.5.7"] };
 const MYSQL: ProgramSet = { name: "mysql", packages: ["mysql-server=8.4.2", "mysql-client=8.4.2"] };
 const POSTGRES_VERSIONS = ["14.23", "15.18", "18.6"];
 
@@ -22,8 +21,6 @@ const POSTGRES_VERSIONS = ["14.23", "15.18", "18.6"];
 export interface StackPrograms {
   /** etcd, kube-apiserver, kubectl, valkey-server, minio and openssl. */
   serversBin: string;
-  /** zstd. */
-  toolsBin: string;
   mysqlBin: string;
   /** With `{version}` in place of the major version. */
   postgresBin: string;
@@ -32,7 +29,6 @@ export interface StackPrograms {
 export async function installStackPrograms(options: InstallOptions): Promise<StackPrograms> {
   return {
     serversBin: join(await installProgramSet(SERVERS, options), "bin"),
-    toolsBin: join(await installProgramSet(TOOLS, options), "bin"),
     mysqlBin: join(await installProgramSet(MYSQL, options), "bin"),
     postgresBin: join(await installPostgres(options), "{version}", "bin"),
   };

@@ -1,6 +1,5 @@
-import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { codeOf } from "../../shared/errors.ts";
 
 /** The stack's own files under $REFLOAT_HOME. The local platform keeps its files beside them. */
 export interface Home {
@@ -12,7 +11,8 @@ export interface Home {
   servers: string;
   /** One file for each process that the stack runs. */
   pids: string;
-  lock: string;
+  /** Names the process that has this home to itself: the stack, or a `refloat stop`. */
+  owner: string;
 }
 
 export function homeAt(folder: string): Home {
@@ -24,7 +24,7 @@ export function homeAt(folder: string): Home {
     logs: join(root, "logs"),
     servers: join(root, "servers"),
     pids: join(root, "stack", "pids"),
-    lock: join(root, "stack", "lock"),
+    owner: join(root, "stack", "owner"),
   };
 }
 
@@ -38,13 +38,4 @@ export function createHome(home: Home): void {
 export function writePrivateFile(path: string, text: string): void {
   writeFileSync(`${path}.new`, text, { mode: 0o600, flush: true });
   renameSync(`${path}.new`, path);
-}
-
-export function readIfPresent(path: string): string | undefined {
-  try {
-    return readFileSync(path, "utf8");
-  } catch (error) {
-    if (codeOf(error) === "ENOENT") return undefined;
-    throw error;
-  }
 }

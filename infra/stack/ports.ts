@@ -1,7 +1,7 @@
 import { randomInt } from "node:crypto";
 import { connect, createServer } from "node:net";
 import { Refusal } from "../../shared/errors.ts";
-import { readIfPresent } from "./home.ts";
+import { readIfPresent } from "../../workers/platform/local/process-folder.ts";
 
 export const LOOPBACK = "127.0.0.1";
 
@@ -24,7 +24,7 @@ export async function choosePorts<Name extends string>(
 
 // Any outgoing connection may take a port in the ephemeral range while its server restarts.
 async function freePort(taken: readonly (number | undefined)[]): Promise<number> {
-  const range = readIfPresent("/proc/sys/net/ipv4/ip_local_port_range") ?? "32768 65535";
+  const range = readIfPresent("/proc/sys/net/ipv4/ip_local_port_range") || "32768 65535";
   const [low = 0, high = 0] = range.trim().split(/\s+/).map(Number);
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
     const port = randomInt(LOWEST_PORT, 65_536);

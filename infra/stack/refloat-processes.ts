@@ -1,20 +1,25 @@
-import { rmSync, symlinkSync } from "node:fs";
+import { rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import type { StackPrograms } from "../programs/stack-programs.ts";
+import { shellQuote } from "./env-file.ts";
 import type { Home } from "./home.ts";
 import type { ProcessSpec } from "./kept-process.ts";
 import { LOOPBACK } from "./ports.ts";
 import type { ServerAccess } from "./server-state.ts";
 
+const REFLOAT_NAMES = ["refloat", "kubectl-refloat", "kubectl_complete-refloat"];
+
 /** Puts `kubectl`, and `refloat` under its own name and a plugin's, in the home's `bin`. */
 export function linkCommands(home: Home, bundleDir: string, programs: StackPrograms): void {
-  const refloat = join(bundleDir, "refloat.mjs");
-  const plugin = { "kubectl-refloat": refloat, "kubectl_complete-refloat": refloat };
-  const commands = { refloat, ...plugin, kubectl: join(programs.serversBin, "kubectl") };
-  for (const [name, target] of Object.entries(commands)) {
-    rmSync(join(home.bin, name), { force: true });
-    symlinkSync(target, join(home.bin, name));
-  }
+  // A script for both sh and Node. It names this Node, since the one on the user's PATH may be too old.
+  const script = `#!/bin/sh
+":" //; exec ${shellQuote(process.execPath)} "$0" "$@"
+import(${JSON.stringify(pathToFileURL(join(bundleDir, "refloat.mjs")))});
+`;
+  for (const name of [...REFLOAT_NAMES, "kubectl"]) rmSync(join(home.bin, name), { force: true });
+  for (const name of REFLOAT_NAMES) writeFileSync(join(home.bin, name), script, { mode: 0o700 });
+  symlinkSync(join(programs.serversBin, "kubectl"), join(home.bin, "kubectl"));
 }
 
 /** What any `refloat` command needs to work on this home. */
@@ -28,7 +33,6 @@ export function refloatEnv(home: Home, access: ServerAccess, programs: StackProg
     REFLOAT_LISTEN: `${LOOPBACK}:0`,
     REFLOAT_MYSQL_BIN: programs.mysqlBin,
     REFLOAT_POSTGRES_BIN: programs.postgresBin,
-    REFLOAT_TOOLS_BIN: programs.toolsBin,
   };
 }
 

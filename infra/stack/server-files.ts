@@ -1,7 +1,6 @@
-import { execFile } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { promisify } from "node:util";
+import { execa } from "execa";
 import { stringify } from "yaml";
 import { type Home, writePrivateFile } from "./home.ts";
 import { LOOPBACK } from "./ports.ts";
@@ -19,11 +18,13 @@ export async function writeServerFiles(home: Home, serversBin: string, state: Se
 
 /** One self-signed certificate is etcd's, the API server's, and the authority that their clients trust. */
 async function createCertificate(home: Home, serversBin: string): Promise<string> {
-  const key = ["-newkey", "rsa:2048", "-noenc", "-keyout", "tls.key"];
+  const openssl = (...args: string[]): Promise<{ stdout: string }> =>
+    execa(join(serversBin, "openssl"), args, { cwd: home.servers, extendEnv: false, env: {} });
+  // The API server opens some hundred connections to etcd at each start. With an RSA key they take seconds.
+  await openssl("ecparam", "-name", "prime256v1", "-genkey", "-noout", "-out", "tls.key");
   const names = ["-subj", "/CN=refloat", "-addext", `subjectAltName=IP:${LOOPBACK}`];
-  const args = ["req", "-x509", "-days", "3650", ...key, ...names];
-  const { stdout } = await promisify(execFile)(join(serversBin, "openssl"), args, { cwd: home.servers, env: {} });
-  return stdout;
+  const { stdout } = await openssl("req", "-x509", "-days", "3650", "-key", "tls.key", ...names);
+  return `${stdout}\n`;
 }
 
 function kubeconfig({ ports, kubeToken }: ServerState, certificate: Buffer): string {

@@ -1,4 +1,3 @@
-import { createRequire } from "node:module";
 import { join } from "node:path";
 import type { ProcessSpec } from "./kept-process.ts";
 import { LOOPBACK } from "./ports.ts";
@@ -21,6 +20,7 @@ interface Setting {
   /** The servers run in this folder and name their files relative to it, so any path will do. */
   folder: string;
   serversBin: string;
+  bundleDir: string;
   state: ServerState;
 }
 
@@ -119,8 +119,8 @@ export function minio({ folder, serversBin, state: { ports, s3 } }: Setting): Se
   };
 }
 
-export function azurite({ folder, state: { ports, azure } }: Setting): ServerSpec {
-  const main = createRequire(import.meta.url).resolve("azurite/dist/src/blob/main.js");
+export function azurite({ folder, bundleDir, state: { ports, azure } }: Setting): ServerSpec {
+  const main = join(bundleDir, "azurite.cjs");
   const address = ["--blobHost", LOOPBACK, "--blobPort", String(ports.azure)];
   return {
     name: "azurite",

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
-import { type Home, readIfPresent, writePrivateFile } from "./home.ts";
+import { readIfPresent } from "../../workers/platform/local/process-folder.ts";
+import { type Home, writePrivateFile } from "./home.ts";
 import { choosePorts, LOOPBACK } from "./ports.ts";
 
 const PORT_NAMES = ["etcd", "etcdPeer", "kube", "valkey", "s3", "azure", "functions"] as const;
@@ -29,7 +30,7 @@ export interface ServerAccess {
 /** The saved state, or a new one, with ports that are free now. */
 export async function prepareState(home: Home): Promise<ServerState> {
   const text = readIfPresent(stateFile(home));
-  const saved: ServerState | undefined = text === undefined ? undefined : JSON.parse(text);
+  const saved: ServerState | undefined = text ? JSON.parse(text) : undefined;
   const ports = await choosePorts(PORT_NAMES, saved?.ports);
   const state = { ...(saved ?? newState()), ports };
   for (const storage of ["s3", "azure"] as const) {

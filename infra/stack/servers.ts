@@ -19,18 +19,20 @@ export interface Servers {
 export interface ServerOptions {
   home: Home;
   serversBin: string;
+  bundleDir: string;
   state: ServerState;
   say(line: string): void;
   signal?: AbortSignal;
 }
 
 /** Starts etcd, kube-apiserver, Valkey, MinIO and Azurite, and waits until they answer. A failure leaves none. */
-export async function startServers({ home, serversBin, state, say, signal }: ServerOptions): Promise<Servers> {
+export async function startServers(options: ServerOptions): Promise<Servers> {
+  const { home, serversBin, bundleDir, state, say, signal } = options;
   await writeServerFiles(home, serversBin, state);
   const access = accessTo(home, state);
   writePrivateFile(join(home.servers, "access.json"), JSON.stringify(access, null, 2));
   const kube = connectKube(access.kubeconfig);
-  const setting = { folder: home.servers, serversBin, state };
+  const setting = { folder: home.servers, serversBin, bundleDir, state };
   const running = new Map<string, KeptProcess>();
 
   const start = (spec: ServerSpec, answers: () => Promise<unknown> = () => isListening(spec.port)): Promise<void> => {

@@ -6,9 +6,9 @@ import type { KubeClient } from "../../shared/kube/kube-client.ts";
 import { readSettings } from "../../shared/settings.ts";
 import { stopLocalProcesses } from "../../workers/platform/local/stop-all.ts";
 import type { Platform } from "../../workers/platform/platform.ts";
-import { tryLock } from "../bootstrap/lock.mjs";
 import { BUNDLE_DIR, choosePlatform } from "../choose-platform.ts";
 import { installStackPrograms } from "../programs/stack-programs.ts";
+import { claimHome } from "./claim-home.ts";
 import { envFileText, shellQuote, storageEnv } from "./env-file.ts";
 import { createHome, type Home, writePrivateFile } from "./home.ts";
 import { keepRunning } from "./kept-process.ts";
@@ -50,13 +50,14 @@ export async function withStack(options: StackOptions, use: (stack: Stack) => Pr
 }
 
 async function startStack({ home, say, signal }: StackOptions, onStop: OnStop): Promise<Stack> {
-  onStop(claimHome(home));
+  onStop(await takeHome(home));
   await stopLeftovers(home);
   const programs = await installStackPrograms({ say, signal });
 
   say("Starting etcd, kube-apiserver, Valkey, MinIO and Azurite");
   const state = await prepareState(home);
-  const { access, stop } = await startServers({ home, serversBin: programs.serversBin, state, say, signal });
+  const { serversBin } = programs;
+  const { access, stop } = await startServers({ home, serversBin, bundleDir: BUNDLE_DIR, state, say, signal });
   onStop(stop);
 
   say("Applying the CRDs, buckets, Secrets and samples");
@@ -84,16 +85,19 @@ async function startStack({ home, say, signal }: StackOptions, onStop: OnStop): 
 }
 
 /** Returns the function that gives the home up again. */
-function claimHome(home: Home): () => void {
+async function takeHome(home: Home): Promise<() => void> {
   if (home.root.includes(delimiter)) {
     const why = `PATH and KUBECONFIG cannot name a folder with "${delimiter}" in it`;
     throw new Refusal("BadSetting", `Cannot use ${home.root}: ${why}. Set REFLOAT_HOME to another folder.`);
   }
   createHome(home);
-  const lock = tryLock(home.lock);
-  if ("release" in lock) return lock.release;
+  const claim = await claimHome(home);
+  if ("release" in claim) return claim.release;
   const mend = "Stop it first, or set REFLOAT_HOME to another folder to run a second one.";
-  throw new Refusal("AlreadyRunning", `A stack is already running in ${home.root} (process ${lock.heldBy}). ${mend}`);
+  throw new Refusal(
+    "AlreadyRunning",
+    `A stack is already running in ${home.root} (process ${claim.owner.pid}). ${mend}`,
+  );
 }
 
 async function provideObjects(kube: KubeClient, home: Home, access: ServerAccess, state: ServerState): Promise<void> {

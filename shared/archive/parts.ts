@@ -8,7 +8,7 @@ import { cutIntoPieces } from "../storage/pieces.ts";
 import { borrow, lend } from "./lent-bytes.ts";
 import { unlockManifest } from "./manifest.ts";
 import { ENCRYPTED_ENDING, type Manifest, type Part } from "./manifest-schema.ts";
-import { compressInto, DamagedData, decompressesInPlace, decompressInto, decompressPieces } from "./zstd.ts";
+import { compressInto, DamagedData, decompressInto } from "./zstd.ts";
 
 /** Bytes of a part before compression. With the next three it sets the agent's memory. */
 export const PART_SIZE = 8 * 1024 * 1024;
@@ -94,8 +94,7 @@ export function readParts(
   manifest: Manifest,
   options: TransferOptions = {},
 ): AsyncGenerator<Buffer> {
-  const bytes = unpackParts(store, folder, manifest, options);
-  return decompressesInPlace ? lend(bytes) : bytes;
+  return lend(unpackParts(store, folder, manifest, options));
 }
 
 async function* unpackParts(
@@ -119,7 +118,7 @@ async function* unpackParts(
   let delivered = 0;
   let reported = 0;
   try {
-    for await (const chunk of decompressesInPlace ? decompressEach(checked) : decompressPieces(inTurn(checked))) {
+    for await (const chunk of decompressEach(checked)) {
       signal?.throwIfAborted();
       yield chunk;
       delivered += chunk.length;

@@ -1,6 +1,5 @@
-import { spawn } from "node:child_process";
 import type { Writable } from "node:stream";
-import { codeOf, Refusal } from "../errors.ts";
+import { execa } from "execa";
 
 export type Source = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 
@@ -11,30 +10,21 @@ export async function* throughProgram(
   source: Source,
   failure: (problem: string) => Error,
 ): AsyncGenerator<Buffer> {
-  const child = spawn(program, args);
-  let complaint = "";
+  const child = execa(program, args, { buffer: { stdout: false }, reject: false });
   let sourceFailure: { error: unknown } | undefined;
-  const ended = new Promise<number | null>((resolve, reject) => {
-    child.on("error", (error) => reject(codeOf(error) === "ENOENT" ? missingProgram(program) : error));
-    child.on("close", resolve);
-  });
-  ended.catch(() => {});
-  child.stderr.setEncoding("utf8").on("data", (text: string) => {
-    complaint += text;
-  });
   feed(child.stdin, source).catch((error) => {
     sourceFailure = { error };
     child.kill("SIGKILL");
   });
   try {
     yield* child.stdout;
-    const status = await ended;
+    const { exitCode, shortMessage, stderr } = await child;
     if (sourceFailure) throw sourceFailure.error;
-    if (status === null) throw new Error(`${program} was ended by ${child.signalCode}.`);
-    if (status !== 0) throw failure(complaint.replace(/^.*stdin\S*\s*:/, "").trim());
+    if (exitCode === undefined) throw new Error(shortMessage);
+    if (exitCode !== 0) throw failure(stderr.trim());
   } finally {
     child.kill("SIGKILL");
-    await ended;
+    await child;
   }
 }
 
@@ -49,9 +39,4 @@ export async function feed(stdin: Writable, source: Source): Promise<boolean> {
   }
   stdin.end();
   return true;
-}
-
-function missingProgram(program: string): Refusal {
-  const otherwise = program === "zstd" ? ", or run Refloat on Node 22.15 or newer" : "";
-  return new Refusal("ProgramMissing", `The program ${program} was not found. Put it on PATH${otherwise}.`);
 }

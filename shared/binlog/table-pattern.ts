@@ -1,4 +1,4 @@
-import { showName } from "../database/table-name.ts";
+import { showName, splitTableName, unquoteName } from "../database/table-name.ts";
 import { Refusal } from "../errors.ts";
 
 /** Without a table, the whole database. Without a database, that table in any. */
@@ -7,12 +7,9 @@ export interface TablePattern {
   table?: string;
 }
 
-const PART = "(`(?:[^`]|``)+`|[^.`]+)";
-const PATTERN = new RegExp(`^(?:${PART}\\.)?${PART}$`);
-
 /** Reads `shop.orders`, `orders` or `shop.*`. A part that holds a dot is written in back-ticks. */
 export function parseTablePattern(text: string): TablePattern {
-  const [, database, table] = PATTERN.exec(text.trim()) ?? [];
+  const [database, table] = splitTableName(text.trim());
   if (!table) {
     throw new Refusal(
       "InvalidTable",
@@ -20,7 +17,7 @@ export function parseTablePattern(text: string): TablePattern {
     );
   }
   const read = (part?: string): string | undefined =>
-    part === "*" ? undefined : part?.replace(/^`(.*)`$/s, "$1").replaceAll("``", "`");
+    part === undefined || part === "*" ? undefined : unquoteName(part);
   return { database: read(database), table: read(table) };
 }
 

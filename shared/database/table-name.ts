@@ -41,14 +41,14 @@ export function parseTables(tables: readonly { name: string; as?: string }[] | n
 
 /** Reads `shop.orders`. A part that holds a dot, or begins with a back-tick, is quoted as in SQL. */
 export function parseTableName(text: string, field: string, defaultSchema?: string): TableName {
-  const [, first, second] = NAME.exec(text) ?? [];
-  const schema = first === undefined ? defaultSchema : unquote(first);
+  const [first, second] = splitTableName(text);
+  const schema = first === undefined ? defaultSchema : unquoteName(first);
   if (!schema || !second) {
     throw invalid(
       `${field} is "${text}". Write it as DATABASE.TABLE, with back-ticks around a part that holds a dot, such as shop.\`orders.2026\`.`,
     );
   }
-  const table = unquote(second);
+  const table = unquoteName(second);
   if ([schema, table].some((name) => name.length > LONGEST_NAME || /[\0\u{10000}-\u{10ffff}]| $/u.test(name))) {
     throw invalid(
       `${field} is "${text}". A name has at most ${LONGEST_NAME} characters, none of them NUL or an emoji, and does not end in a space.`,
@@ -57,6 +57,11 @@ export function parseTableName(text: string, field: string, defaultSchema?: stri
   if (SYSTEM_SCHEMAS.includes(schema.toLowerCase()))
     throw invalid(`${field} is "${text}", but ${schema} is the server's own. Name a table in one of your databases.`);
   return { schema, table };
+}
+
+/** The database, if there is one, and the table, each still quoted as written. Empty if the text is no such name. */
+export function splitTableName(text: string): (string | undefined)[] {
+  return NAME.exec(text)?.slice(1) ?? [];
 }
 
 export function quoteName(name: string): string {
@@ -83,7 +88,7 @@ function defaultName({ schema, table }: TableName, field: string): TableName {
   return { schema, table: name };
 }
 
-function unquote(part: string): string {
+export function unquoteName(part: string): string {
   return part.startsWith("`") ? part.slice(1, -1).replaceAll("``", "`") : part;
 }
 

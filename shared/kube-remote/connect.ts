@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
+import { LRUCache } from "lru-cache";
 import type { Kind, KubeClient, KubeObject } from "../kube/kube-client.ts";
 import { listPages, restClient } from "../kube/rest-client.ts";
 import { createTransport } from "../kube/transport.ts";
@@ -31,13 +32,11 @@ export function connectRemote(kubeconfigText: string, source: string): RemoteKub
 
 /** As connectRemote, with one client for each text, so that one run after another uses the same connections. */
 export function remoteConnections(): ConnectRemote {
-  const clients = new Map<string, RemoteKube>();
+  const clients = new LRUCache<string, RemoteKube>({ max: MOST_REMEMBERED });
   return (kubeconfigText, source) => {
     const id = createHash("sha256").update(kubeconfigText).digest("hex");
     const client = clients.get(id) ?? connectRemote(kubeconfigText, source);
-    clients.delete(id);
     clients.set(id, client);
-    if (clients.size > MOST_REMEMBERED) clients.delete(clients.keys().next().value as string);
     return client;
   };
 }

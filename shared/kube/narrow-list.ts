@@ -1,4 +1,5 @@
 import { type Kind, type KubeClient, KubeError, type KubeObject, type ListOptions } from "./kube-client.ts";
+import { sharing } from "./shared-reads.ts";
 
 /** A CRD may be replaced by one that has the field. */
 const ASK_AGAIN_MS = 300_000;
@@ -23,27 +24,5 @@ export function narrowing(list: KubeClient["list"]): KubeClient["list"] {
       }
     }
     return [...(await shared(JSON.stringify([field, options]), () => list(kind, options)))] as T[];
-  };
-}
-
-/** A caller shares only a read that starts after its call, so the answer is as fresh as one of its own. */
-function sharing<T>(): (id: string, read: () => Promise<T>) => Promise<T> {
-  const reads = new Map<string, { answer: Promise<T>; started: boolean }>();
-  return (id, read) => {
-    const last = reads.get(id);
-    if (last && !last.started) return last.answer;
-    const next = {
-      started: false,
-      answer: Promise.allSettled([last?.answer]).then(async () => {
-        next.started = true;
-        try {
-          return await read();
-        } finally {
-          if (reads.get(id) === next) reads.delete(id);
-        }
-      }),
-    };
-    reads.set(id, next);
-    return next.answer;
   };
 }

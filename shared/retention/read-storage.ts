@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import type { Catalog, Timeline } from "../archive/catalog.ts";
 import { findManifest } from "../archive/manifest.ts";
 import type { DatabaseIdentity } from "../archive/manifest-schema.ts";
@@ -12,11 +13,15 @@ import { timelinesOf } from "./history.ts";
 import type { Stranger } from "./holdings.ts";
 
 /** Backups' points by their URL. A manifest never changes, and may be large, so it is worth reading only once. */
-export type PointCache = Map<string, BackupPoint>;
+export type PointCache = LRUCache<string, BackupPoint>;
 
 const READS_AT_ONCE = 8;
 const MOST_CACHED = 50_000;
 const UNREADABLE_RECORD = ["ArchiveDamaged", "NewerFormat", "ManifestDamaged", "ManifestTooNew"];
+
+export function pointCache(): PointCache {
+  return new LRUCache({ max: MOST_CACHED });
+}
 
 /**
  * Every timeline in the storage, with the segments of this database's. `backedUp` are those that its backups are on.
@@ -55,7 +60,6 @@ export async function readStrangers(
   isKnown: (url: string) => boolean,
   cache: PointCache,
 ): Promise<Stranger[]> {
-  if (cache.size > MOST_CACHED) cache.clear();
   const read = async (folder: string): Promise<Stranger[]> => {
     const name = store.url(folder);
     try {

@@ -72,6 +72,6 @@ export function describeRules({ policy, schedules }: Rules): string[] {
 }
 
 function parseWindow(text: string): number | undefined {
-  const ms = parseDuration(text, 12);
+  const ms = parseDuration(text);
   return ms !== undefined && ms <= LONGEST_WINDOW_MS ? ms : undefined;
 }

@@ -14,7 +14,7 @@ import { withStore } from "../storage/open-store.ts";
 import { type Decision, decideRetention } from "./decide.ts";
 import type { BackupFacts, Holdings, Stranger } from "./holdings.ts";
 import { backupFacts, drillFacts, isOnClaim } from "./object-facts.ts";
-import { type PointCache, readStrangers, readTimelines } from "./read-storage.ts";
+import { type PointCache, pointCache, readStrangers, readTimelines } from "./read-storage.ts";
 import { listReaders } from "./readers.ts";
 import type { Rules } from "./rules.ts";
 import { dropped } from "./verdict.ts";
@@ -39,7 +39,7 @@ export interface SurveyOptions {
 
 /** Reads all that a MySQL cluster has stored, and decides over it. It changes nothing. */
 export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, options: SurveyOptions): Promise<Survey> {
-  const { rules, now, disabledKinds = [], points = new Map() } = options;
+  const { rules, now, disabledKinds = [], points = pointCache() } = options;
   const database = identityOf(cluster);
   const { namespace, name } = database;
   const backups = await listBackups(kube, database);

@@ -15,11 +15,12 @@ export type AzureCredentials = { accountName: string } & ({ accountKey: string }
 /** Undefined stands for this process's own identity. */
 export async function readS3Credentials(storage: S3Storage, read: ReadSecret): Promise<S3Credentials | undefined> {
   if (storage.accessKeyId && storage.secretAccessKey) {
-    return {
-      accessKeyId: await required(storage.accessKeyId, read),
-      secretAccessKey: await required(storage.secretAccessKey, read),
-      sessionToken: await optional(storage.sessionToken, read),
-    };
+    const [accessKeyId, secretAccessKey, sessionToken] = await Promise.all([
+      required(storage.accessKeyId, read),
+      required(storage.secretAccessKey, read),
+      optional(storage.sessionToken, read),
+    ]);
+    return { accessKeyId, secretAccessKey, sessionToken };
   }
   if (read.lendsIdentity) return undefined;
   throw new Refusal(

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { backoffMs } from "../backoff.ts";
 import type { Fault } from "./backend.ts";
 import { isPassing } from "./faults.ts";
 
@@ -24,14 +25,14 @@ const LONGEST_PAUSE_MS = 5000;
 export async function retry<T>(attempt: (signal: AbortSignal) => Promise<T>, options: RetryOptions): Promise<T> {
   const { signal } = options;
   const deadline = performance.now() + options.retryForMs;
-  for (let ceiling = FIRST_PAUSE_MS; ; ceiling = Math.min(ceiling * 2, LONGEST_PAUSE_MS)) {
+  for (let failures = 1; ; failures++) {
     signal?.throwIfAborted();
     try {
       return await attemptOnce(attempt, options);
     } catch (error) {
       signal?.throwIfAborted();
       const fault = options.faultOf(error);
-      const pause = Math.max(ceiling * (0.5 + Math.random() / 2), fault.retryAfterMs ?? 0);
+      const pause = Math.max(backoffMs(failures, FIRST_PAUSE_MS, LONGEST_PAUSE_MS), fault.retryAfterMs ?? 0);
       if (!isPassing(fault) || performance.now() + pause > deadline) throw error;
       await sleep(pause, undefined, { signal }).catch(() => {});
     }

@@ -21,8 +21,6 @@ interface SdkError {
 export function s3Client(storage: S3Storage, credentials: S3Credentials | undefined, pool: Agent): S3Client {
   const { endpointUrl } = storage;
   let { region } = storage;
-  // The SDK's notice about its future releases would land in logs and in tasks' output. The lock file pins it.
-  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   const client = new S3Client({
     region: async () => region,
     credentials,

@@ -1,14 +1,16 @@
 import { existsSync, readdirSync, rmSync, symlinkSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { TestProject } from "vitest/node";
-import setupServers from "../support/global-setup.ts";
+import { provideServers } from "../support/global-setup.ts";
 import { programs } from "../support/programs.ts";
 import { unpackDebian } from "./debian.ts";
 
 export default async function setup(project: TestProject) {
-  if (existsSync("/etc/debian_version")) return setupServers(project, await withPresentEtcd());
-  console.error("Without Debian's etcd the stack's older one runs, and the control-plane benchmark takes hours.");
-  return setupServers(project);
+  const onDebian = existsSync("/etc/debian_version");
+  if (!onDebian)
+    console.error("Without Debian's etcd the stack's older one runs, and the control-plane benchmark takes hours.");
+  return (await provideServers(project, tmpdir(), onDebian ? await withPresentEtcd() : programs.serversBin)).teardown;
 }
 
 /** With the stack's etcd 3.4.16 the API server cannot answer lists from its cache, as it does in today's clusters. */

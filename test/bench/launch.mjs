@@ -13,9 +13,10 @@ const file = values.json ? resolve(process.env.INIT_CWD ?? ".", values.json) : j
 rmSync(file, { force: true });
 
 const run = fileURLToPath(new URL("../../infra/bootstrap/run.mjs", import.meta.url));
-// That one takes hours on Node 20, so it runs only by name.
+// That one takes a quarter of an hour, so it runs only by name.
 const files = positionals.length > 0 ? positionals : ["--exclude", "**/compaction.bench.ts"];
-const args = [run, "vitest", "run", "--project", "bench", ...files];
+// A benchmark's last figures sum up its earlier runs.
+const args = [run, "vitest", "run", "--project", "bench", "--sequence.shuffle.tests=false", ...files];
 const env = { ...process.env, REFLOAT_BENCH_JSON: file };
 process.exitCode = spawnSync(process.execPath, args, { env, stdio: "inherit" }).status ?? 1;
 if (existsSync(file)) process.stdout.write(tableOf(JSON.parse(readFileSync(file, "utf8"))));

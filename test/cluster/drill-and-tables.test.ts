@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { drillKind } from "../../shared/resources/drill.ts";
@@ -7,6 +7,7 @@ import { restoreKind } from "../../shared/resources/pxc-restore.ts";
 import { AWKWARD, AWKWARD_RESTORED, createAwkwardTables, readAwkward } from "../support/awkward-tables.ts";
 import { rows } from "../support/ledger.ts";
 import { archivingTo } from "../support/operations.ts";
+import { story } from "../support/story.ts";
 import { clusterOperations } from "./support/cluster-operations.ts";
 import { type ClusterWorld, startClusterWorld } from "./support/cluster-world.ts";
 import { describeNamespace } from "./support/describe-namespace.ts";
@@ -42,7 +43,9 @@ async function succeeded(kind: Kind<KubeObject & { status?: { state?: string } }
     expect.fail(`${JSON.stringify(status)}\n${await describeNamespace(world.namespace)}`);
 }
 
-test("a table of a dropped database comes back exactly, on every member", async () => {
+const step = story("a table comes back on every member, and a drill replays that");
+
+step("a table of a dropped database comes back exactly, on every member", async () => {
   const pitr = { type: "transaction", gtid: dropped };
   const spec = { pxcCluster: "db", backupName, pitr, tables: [{ name: AWKWARD }] };
   await world.kube.create(restoreKind, { metadata: world.id("table"), spec });
@@ -55,7 +58,7 @@ test("a table of a dropped database comes back exactly, on every member", async 
   }
 });
 
-test("a drill replays that too, on a claim of its own and without the database's volume", async () => {
+step("a drill replays that too, on a claim of its own and without the database's volume", async () => {
   await operations.restorableTo(backupName, Math.floor(Date.now() / 1000) * 1000);
   const checks = [{ name: "rows", sql: `SELECT SUM(LENGTH(big)) = 2000000 FROM ${AWKWARD_RESTORED}` }];
   const policy = { targetRef: { kind: pxcClusterKind.kind, name: "db" }, drills: { checks, scratch: { size: "1Gi" } } };

@@ -2,20 +2,20 @@ import { X509Certificate } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { TLSSocket } from "node:tls";
 import { type ConnectionOptions, createConnection, type RowDataPacket } from "mysql2/promise";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { codeOf, messageOf } from "../../shared/errors.ts";
 import { secretReader } from "../../shared/kube/secrets.ts";
 import { secretKind } from "../../shared/resources/core.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { ROTATION } from "../../workers/cluster/passwords/plan-rotation.ts";
 import { archivingTo } from "../support/operations.ts";
+import { story } from "../support/story.ts";
 import { clusterOperations } from "./support/cluster-operations.ts";
 import { type ClusterWorld, startClusterWorld } from "./support/cluster-world.ts";
 import { HAPROXY, SMALL_BUFFERS } from "./support/galera-spec.ts";
 import { isReady, podKind } from "./support/pods.ts";
 import { ProxyWriter } from "./support/proxy-writer.ts";
 
-// The tests share one cluster and one writing client, and run in order.
 const NAME = "db";
 const MEMBERS = [0, 1, 2];
 const ANY_TLS = { rejectUnauthorized: false };
@@ -77,7 +77,9 @@ async function expectEveryCommit() {
   }
 }
 
-test("clients, Galera and state transfers use TLS, and a backup works where only TLS is allowed", async () => {
+const step = story("TLS, passwords and users change while one client writes");
+
+step("clients, Galera and state transfers use TLS, and a backup works where only TLS is allowed", async () => {
   const ssl = { ca: await secret(`${NAME}-ssl`, "ca.crt") };
   expect(await knock({ password: oldRoot, ssl })).toEqual(everyMember(await issuedSerial()));
   expect(await knock({ password: oldRoot, ssl: undefined })).toEqual(everyMember(expect.stringMatching(/^ER_/)));
@@ -90,7 +92,7 @@ test("clients, Galera and state transfers use TLS, and a backup works where only
   earlyBackup = (await operations.backUp("s3")).name;
 });
 
-test("passwords and certificates rotate under load, across a worker's death, with no restart or refusal", async () => {
+step("passwords and certificates rotate under load, across a worker's death, with no restart or refusal", async () => {
   const [before, oldSerial] = [await runs(), await issuedSerial()];
   const refusals: unknown[] = [];
   let knocking = true;
@@ -130,7 +132,7 @@ test("passwords and certificates rotate under load, across a worker's death, wit
   expect(await world.kubectl("logs", `${NAME}-pxc-0`, "-c", "pxc")).not.toContain(NEW.operator);
 });
 
-test("a new authority takes over under load, and the members then forget the old one", async () => {
+step("a new authority takes over under load, and the members then forget the old one", async () => {
   const [before, oldAuthority] = [await runs(), await secret(`${NAME}-ca-cert`, "tls.crt")];
   writer.takeLongestStallMs();
   await world.kubectl("delete", "secret", `${NAME}-ca-cert`);
@@ -149,7 +151,7 @@ test("a new authority takes over under load, and the members then forget the old
   await expectEveryCommit();
 });
 
-test("spec.users makes an account with its database and grants", async () => {
+step("spec.users makes an account with its database and grants", async () => {
   const users = [{ name: "shop", dbs: ["it's a shop"], grants: ["SELECT", "CREATE"] }];
   await world.kube.patch(pxcClusterKind, world.id(NAME), { spec: { users } });
   await world.galeraReady(NAME);
@@ -160,11 +162,14 @@ test("spec.users makes an account with its database and grants", async () => {
   await connection.end();
 });
 
-test("a backup from before the rotations restores to the last commit, and only the present passwords work", async () => {
-  await writer.stop();
-  await operations.restore({ backupName: earlyBackup, pitr: { type: "latest" } });
-  await world.galeraReady(NAME);
-  await expectEveryCommit();
-  expect(await knock({ user: "operator", password: NEW.operator })).toEqual(everyMember(await issuedSerial()));
-  expect(await knock({ password: oldRoot })).toEqual(everyMember("ER_ACCESS_DENIED_ERROR"));
-});
+step(
+  "a backup from before the rotations restores to the last commit, and only the present passwords work",
+  async () => {
+    await writer.stop();
+    await operations.restore({ backupName: earlyBackup, pitr: { type: "latest" } });
+    await world.galeraReady(NAME);
+    await expectEveryCommit();
+    expect(await knock({ user: "operator", password: NEW.operator })).toEqual(everyMember(await issuedSerial()));
+    expect(await knock({ password: oldRoot })).toEqual(everyMember("ER_ACCESS_DENIED_ERROR"));
+  },
+);

@@ -3,15 +3,15 @@ import { mkdir, readdir, rename, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import type { Connection, RowDataPacket } from "mysql2/promise";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { FIRST_MEMBER_ONLY } from "../../shared/resources/annotations.ts";
 import { eventKind, secretKind } from "../../shared/resources/core.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { kubernetesPlatform } from "../../workers/platform/kubernetes/kubernetes-platform.ts";
+import { story } from "../support/story.ts";
 import { type ClusterWorld, startClusterWorld } from "./support/cluster-world.ts";
 import { REFLOAT_IMAGE } from "./support/test-node.ts";
 
-// The tests share one cluster and run in order: each starts from the rows that the last one left.
 const NAME = "db";
 const WORK = ".refloat";
 const GALERA_FILES = /^(grastate\.dat|gvwstate\.dat|galera\.cache|binlog\..*)$/;
@@ -103,7 +103,9 @@ async function copyEntries(from: string, to: string, leaveOut?: RegExp) {
   await promisify(execFile)("cp", ["-a", ...names.map((name) => join(from, name)), to]);
 }
 
-test("three members form one cluster, agree on GTIDs, and made none for the accounts", async () => {
+const step = story("three members go through scaling, crashes and swaps of their data");
+
+step("three members form one cluster, agree on GTIDs, and made none for the accounts", async () => {
   const first = await world.connect(NAME, 0);
   originalUuid = await uuidOf(first);
   expect(await column(first, "SELECT @@gtid_binlog_pos")).toEqual([""]);
@@ -119,7 +121,7 @@ test("three members form one cluster, agree on GTIDs, and made none for the acco
   });
 });
 
-test("a password is rotated without a change to the members' other objects", async () => {
+step("a password is rotated without a change to the members' other objects", async () => {
   const versions = () =>
     world.kubectl(
       "get",
@@ -137,7 +139,7 @@ test("a password is rotated without a change to the members' other objects", asy
   expect(await versions()).toBe(before);
 });
 
-test("an unsafe size is refused until it is allowed, and the cluster scales down and up", async () => {
+step("an unsafe size is refused until it is allowed, and the cluster scales down and up", async () => {
   await world.kubectl("scale", `pxc/${NAME}`, "--replicas=2");
   const message = await world.waitFor("the refusal", async () => {
     const { status } = await cluster();
@@ -154,7 +156,7 @@ test("an unsafe size is refused until it is allowed, and the cluster scales down
   await expectEveryMember(originalUuid, [1, 2, 3]);
 });
 
-test("it resumes from the most advanced member when member 0 is behind", async () => {
+step("it resumes from the most advanced member when member 0 is behind", async () => {
   await pause();
   await copyEntries(firstVolume, join(firstVolume, WORK, "early"));
   await resume();
@@ -167,13 +169,13 @@ test("it resumes from the most advanced member when member 0 is behind", async (
   await expectEveryMember(originalUuid, [1, 2, 3, 4]);
 });
 
-test("it comes back whole after every server is killed at once", async () => {
+step("it comes back whole after every server is killed at once", async () => {
   await insert(1, 5);
   await killServers([0, 1, 2]);
   await expectEveryMember(originalUuid, [1, 2, 3, 4, 5]);
 });
 
-test("restored data that will not start says why, and the original cluster resumes after the swap back", async () => {
+step("restored data that will not start says why, and the original cluster resumes after the swap back", async () => {
   await pause();
   await swapInEarlyCopy(GALERA_FILES);
   await writeFile(join(firstVolume, "ibdata1"), "not a tablespace");
@@ -194,38 +196,41 @@ test("restored data that will not start says why, and the original cluster resum
   await expectEveryMember(originalUuid, [1, 2, 3, 4, 5]);
 });
 
-test("restored data starts a new history, which survives a crash and a stop and replaces the others' data", async () => {
-  await pause();
-  await swapInEarlyCopy(GALERA_FILES);
-  await firstMemberOnly("true");
-  await resume();
-  await world.waitFor("member 0 to serve", async () => (await observe()).members[0]?.ready);
-  const newUuid = await uuidOf(await world.connect(NAME, 0));
-  expect(newUuid).not.toBe(originalUuid);
-  const login = [
-    "exec",
-    `${NAME}-pxc-0`,
-    "-c",
-    "pxc",
-    "--",
-    "env",
-    "MYSQL_PWD=it's \\ n#w",
-    "mariadb",
-    "-S/tmp/mysql.sock",
-  ];
-  expect(await world.kubectl(...login, "-uoperator", "-Ne", "SELECT CURRENT_USER()")).toContain("operator@%");
+step(
+  "restored data starts a new history, which survives a crash and a stop and replaces the others' data",
+  async () => {
+    await pause();
+    await swapInEarlyCopy(GALERA_FILES);
+    await firstMemberOnly("true");
+    await resume();
+    await world.waitFor("member 0 to serve", async () => (await observe()).members[0]?.ready);
+    const newUuid = await uuidOf(await world.connect(NAME, 0));
+    expect(newUuid).not.toBe(originalUuid);
+    const login = [
+      "exec",
+      `${NAME}-pxc-0`,
+      "-c",
+      "pxc",
+      "--",
+      "env",
+      "MYSQL_PWD=it's \\ n#w",
+      "mariadb",
+      "-S/tmp/mysql.sock",
+    ];
+    expect(await world.kubectl(...login, "-uoperator", "-Ne", "SELECT CURRENT_USER()")).toContain("operator@%");
 
-  await killServers([0]);
-  await insert(0, 6);
-  await pause();
-  await firstMemberOnly(null);
-  await resume();
-  await expectEveryMember(newUuid, [1, 2, 3, 6]);
-  await insert(2, 7);
-  await expectOneGtidPosition();
+    await killServers([0]);
+    await insert(0, 6);
+    await pause();
+    await firstMemberOnly(null);
+    await resume();
+    await expectEveryMember(newUuid, [1, 2, 3, 6]);
+    await insert(2, 7);
+    await expectOneGtidPosition();
 
-  expect(await column(await world.connect(NAME, 0), "SHOW DATABASES")).not.toContainEqual(
-    expect.stringContaining("refloat"),
-  );
-  expect(await readdir(await world.volumeFolder(`datadir-${NAME}-pxc-1`))).not.toContain(WORK);
-});
+    expect(await column(await world.connect(NAME, 0), "SHOW DATABASES")).not.toContainEqual(
+      expect.stringContaining("refloat"),
+    );
+    expect(await readdir(await world.volumeFolder(`datadir-${NAME}-pxc-1`))).not.toContain(WORK);
+  },
+);

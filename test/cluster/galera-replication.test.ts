@@ -1,16 +1,16 @@
 import { type Connection, createConnection, type RowDataPacket } from "mysql2/promise";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { eventKind } from "../../shared/resources/core.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { REPLICATION_POD } from "../../workers/cluster/replication/replication.ts";
 import { archivingTo } from "../support/operations.ts";
+import { story } from "../support/story.ts";
 import { clusterOperations } from "./support/cluster-operations.ts";
 import { type ClusterWorld, startClusterWorld } from "./support/cluster-world.ts";
 import { HAPROXY } from "./support/galera-spec.ts";
 import { podKind } from "./support/pods.ts";
 import { ProxyWriter } from "./support/proxy-writer.ts";
 
-// The tests share both clusters and one client that writes to the source, and run in order.
 const [SOURCE, REPLICA] = ["east", "west"];
 const CHANNEL = "east_to_west";
 const CLERK = { user: "clerk", password: "clerks-password" };
@@ -86,7 +86,9 @@ async function clerkWrites(ordinal: number, id: number) {
   await connection.query("INSERT INTO `load`.numbers VALUES (?)", [id]).finally(() => connection.destroy());
 }
 
-test("an empty cluster becomes a read-only replica of the heaviest source, over checked TLS", async () => {
+const step = story("a replica follows its source through failures, a restore and its promotion");
+
+step("an empty cluster becomes a read-only replica of the heaviest source, over checked TLS", async () => {
   const sourcesList = [0, 1, 2].map((ordinal) => ({ host: sourceHost(ordinal), weight: 10 * (ordinal + 1) }));
   const configuration = { sourceRetryCount: 2, ssl: true, ca: "/etc/mysql/ssl/ca.crt" };
   await setChannels([{ name: CHANNEL, isSource: false, sourcesList, configuration }]);
@@ -101,7 +103,7 @@ test("an empty cluster becomes a read-only replica of the heaviest source, over 
   ]);
 });
 
-test("it follows the source's failure to the next heaviest, and loses no commit", async () => {
+step("it follows the source's failure to the next heaviest, and loses no commit", async () => {
   const script = 'kill -KILL "$(cat /tmp/mysql.pid)"';
   await world.kubectl("exec", `${SOURCE}-pxc-2`, "-c", "pxc", "--", "sh", "-c", script);
   const killedAt = Date.now();
@@ -115,7 +117,7 @@ test("it follows the source's failure to the next heaviest, and loses no commit"
   );
 });
 
-test("another member takes the channel over and hands it back, and nothing is applied twice", async () => {
+step("another member takes the channel over and hands it back, and nothing is applied twice", async () => {
   await world.kubectl("delete", "pod", `${REPLICA}-pxc-0`, "--wait=false");
   await world.waitFor("member 1 to be labelled", async () => (await labelled()).includes(`${REPLICA}-pxc-1`));
   await caughtUp([1]);
@@ -127,7 +129,7 @@ test("another member takes the channel over and hands it back, and nothing is ap
   expect(await labelled()).toEqual([`${REPLICA}-pxc-0`]);
 });
 
-test("it goes on from a restored backup of the source", async () => {
+step("it goes on from a restored backup of the source", async () => {
   const { name } = await clusterOperations(world, SOURCE).backUp("s3");
   await clusterOperations(world, REPLICA).restore({ backupName: name });
   await world.galeraReady(REPLICA);
@@ -135,7 +137,7 @@ test("it goes on from a restored backup of the source", async () => {
   expect((await replica()).status?.message).toBeUndefined();
 });
 
-test("without its channel it takes writes, and its own backup restores both kinds of commit", async () => {
+step("without its channel it takes writes, and its own backup restores both kinds of commit", async () => {
   const operations = clusterOperations(world, REPLICA, "promoted");
   const { name } = await operations.backUp("azure");
   await caughtUp();

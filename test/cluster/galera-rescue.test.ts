@@ -1,17 +1,18 @@
 import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { readProgress } from "../../shared/resources/progress.ts";
 import { pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { pxcRestoreKind } from "../../shared/resources/pxc-restore.ts";
 import { type Entry, type Ledger, openLedger, rows } from "../support/ledger.ts";
 import { archivingTo } from "../support/operations.ts";
+import { story } from "../support/story.ts";
 import { clusterOperations } from "./support/cluster-operations.ts";
 import { type ClusterWorld, startClusterWorld } from "./support/cluster-world.ts";
 import { podKind } from "./support/pods.ts";
 
-// One three-member cluster and one history. The tests build on each other.
+// One three-member cluster and one history.
 let world: ClusterWorld;
 let ledger: Ledger;
 let operations: ReturnType<typeof clusterOperations>;
@@ -58,7 +59,9 @@ async function expectOnEveryMember(entries: Entry[]) {
   }
 }
 
-test("backs up to S3, Azure and a claim under writes, and resyncs the member that it read", async () => {
+const step = story("three members are backed up under writes, and restored in each way");
+
+step("backs up to S3, Azure and a claim under writes, and resyncs the member that it read", async () => {
   ledger.start();
   await ledger.grow();
   for (const storage of ["s3", "azure", "claim"]) {
@@ -69,7 +72,7 @@ test("backs up to S3, Azure and a claim under writes, and resyncs the member tha
   expect(await desynced()).toEqual([0, 0, 0]);
 });
 
-test("a backup desyncs a member that is not the writer, and succeeds although its pod is deleted", async () => {
+step("a backup desyncs a member that is not the writer, and succeeds although its pod is deleted", async () => {
   // Holding the lock that backups share lets the test start watching before the copy begins.
   const blocker = await world.connect("db", 2);
   await blocker.query("SELECT GET_LOCK('refloat.backup', 10)");
@@ -90,12 +93,12 @@ test("a backup desyncs a member that is not the writer, and succeeds although it
   backups.s3 = name;
 });
 
-test("a backup whose pod cannot be scheduled says so, and fails at its deadline", async () => {
+step("a backup whose pod cannot be scheduled says so, and fails at its deadline", async () => {
   const name = await operations.startBackup("nowhere", { runningDeadlineSeconds: 5 });
   expect((await operations.backupEnded(name, "Failed")).status?.error).toMatch(/did not start within 5 s.*selector/s);
 });
 
-test("the archiver follows the loss of its source to another member, without a gap", async () => {
+step("the archiver follows the loss of its source to another member, without a gap", async () => {
   await ledger.stop();
   writer = 1;
   ledger.start();
@@ -118,35 +121,38 @@ test("the archiver follows the loss of its source to another member, without a g
   await ledger.grow();
 });
 
-test("skip brings the table back on all members with every commit, although the worker and Valkey pods are deleted", async () => {
-  const name = await operations.startRestore({ backupName: backups.s3, pitr: { type: "skip", gtid: drop.gtid } });
-  await inStep(name, "stage");
-  await deletePods("app.kubernetes.io/component=valkey");
-  await inStep(name, "swap");
-  await deletePods("app.kubernetes.io/component=worker");
-  await operations.restoreEnded(name);
-  await ledger.grow();
-  await ledger.stop();
+step(
+  "skip brings the table back on all members with every commit, although the worker and Valkey pods are deleted",
+  async () => {
+    const name = await operations.startRestore({ backupName: backups.s3, pitr: { type: "skip", gtid: drop.gtid } });
+    await inStep(name, "stage");
+    await deletePods("app.kubernetes.io/component=valkey");
+    await inStep(name, "swap");
+    await deletePods("app.kubernetes.io/component=worker");
+    await operations.restoreEnded(name);
+    await ledger.grow();
+    await ledger.stop();
 
-  await ledger.expectEveryCommit();
-  await expectOnEveryMember(await ledger.read());
-});
+    await ledger.expectEveryCommit();
+    await expectOnEveryMember(await ledger.read());
+  },
+);
 
-test("latest, from Azure, follows the new timeline", async () => {
+step("latest, from Azure, follows the new timeline", async () => {
   await operations.restore({ backupName: backups.azure, pitr: { type: "latest" } });
 
   await ledger.expectEveryCommit();
   await expectOnEveryMember(await ledger.read());
 });
 
-test("date, from the claim, gives the rows before that second", async () => {
+step("date, from the claim, gives the rows before that second", async () => {
   await operations.restore({ backupName: backups.claim, pitr: { type: "date", date: beforeDrop.date } });
 
   await expectOnEveryMember(beforeDrop.entries);
   await ledger.expectRewoundTo(beforeDrop.entries);
 });
 
-test("transaction stops before a GTID of the newest timeline, although an older one used its number", async () => {
+step("transaction stops before a GTID of the newest timeline, although an older one used its number", async () => {
   await ledger.add();
   const second = await ledger.markStatement("DROP TABLE shop.orders");
   await ledger.add();
@@ -156,25 +162,28 @@ test("transaction stops before a GTID of the newest timeline, although an older 
   await expectOnEveryMember(second.entries);
 });
 
-test("restored data that will not start gives the original cluster back, whole, with the edits made meanwhile", async () => {
-  await ledger.add();
-  const entries = await ledger.read();
-  const history = await onMember(0, "SHOW STATUS LIKE 'wsrep_cluster_state_uuid'");
-  const work = join(await world.volumeFolder("datadir-db-pxc-0"), ".refloat");
-  const name = await operations.startRestore({ backupName: backups.s3 });
-  await inStep(name, "stop");
-  const [restore] = readdirSync(work).filter((entry) => entry.startsWith("restore-"));
-  writeFileSync(join(work, restore, "staged", "ibdata1"), "spoilt");
-  await world.kube.patch(pxcClusterKind, world.id("db"), { spec: { crVersion: "edited-meanwhile" } });
+step(
+  "restored data that will not start gives the original cluster back, whole, with the edits made meanwhile",
+  async () => {
+    await ledger.add();
+    const entries = await ledger.read();
+    const history = await onMember(0, "SHOW STATUS LIKE 'wsrep_cluster_state_uuid'");
+    const work = join(await world.volumeFolder("datadir-db-pxc-0"), ".refloat");
+    const name = await operations.startRestore({ backupName: backups.s3 });
+    await inStep(name, "stop");
+    const [restore] = readdirSync(work).filter((entry) => entry.startsWith("restore-"));
+    writeFileSync(join(work, restore, "staged", "ibdata1"), "spoilt");
+    await world.kube.patch(pxcClusterKind, world.id("db"), { spec: { crVersion: "edited-meanwhile" } });
 
-  const { status } = await operations.restoreEnded(name, "Failed");
-  expect(status?.comments).toMatch(/would not start.*rolled back/s);
-  await expectOnEveryMember(entries);
-  expect(await onMember(0, "SHOW STATUS LIKE 'wsrep_cluster_state_uuid'")).toEqual(history);
-  expect((await world.galeraReady("db")).spec?.crVersion).toBe("edited-meanwhile");
-});
+    const { status } = await operations.restoreEnded(name, "Failed");
+    expect(status?.comments).toMatch(/would not start.*rolled back/s);
+    await expectOnEveryMember(entries);
+    expect(await onMember(0, "SHOW STATUS LIKE 'wsrep_cluster_state_uuid'")).toEqual(history);
+    expect((await world.galeraReady("db")).spec?.crVersion).toBe("edited-meanwhile");
+  },
+);
 
-test("the control pods went through all that inside their limit of 500 MiB", async () => {
+step("the control pods went through all that inside their limit of 500 MiB", async () => {
   for (const component of ["functions", "worker", "valkey"] as const) {
     for (const { metadata, spec, status } of await world.controlPods(component)) {
       expect(spec.containers).toMatchObject([{ resources: { limits: { memory: "500Mi" } } }]);

@@ -1,11 +1,12 @@
 import { readdir } from "node:fs/promises";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { secretKind } from "../../shared/resources/core.ts";
 import { drillKind } from "../../shared/resources/drill.ts";
 import { backupKind, pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { databaseHolder } from "../../workers/workflow/database-lease.ts";
 import { archivingTo, keysOf } from "../support/operations.ts";
+import { story } from "../support/story.ts";
 import { clusterOperations } from "./support/cluster-operations.ts";
 import { type ClusterWorld, startClusterWorld } from "./support/cluster-world.ts";
 import { command } from "./support/command.ts";
@@ -16,7 +17,6 @@ import { podKind } from "./support/pods.ts";
 import { ProxyWriter } from "./support/proxy-writer.ts";
 import { node } from "./support/test-node.ts";
 
-// The tests share one cluster and run in order, while one client writes through HAProxy.
 const NAME = "db";
 const ORDINALS = [0, 1, 2];
 const NEW_IMAGE = `${GALERA_IMAGE}-next`;
@@ -75,7 +75,9 @@ async function killAll() {
   await operations.waitFor(pxcClusterKind, NAME, ({ status }) => status?.pxc?.ready === 0);
 }
 
-test("a broken image is refused before any member is replaced, while backups and the archiver go on", async () => {
+const step = story("images roll out while one client writes through HAProxy");
+
+step("a broken image is refused before any member is replaced, while backups and the archiver go on", async () => {
   const { size = 0 } = HAPROXY;
   expect((await cluster()).status).toMatchObject({ size: 3 + size, ready: 3 + size });
   const archiver = await world.waitFor("the archiver", () => podsOf("pitr", "metadata.uid"));
@@ -92,10 +94,7 @@ test("a broken image is refused before any member is replaced, while backups and
   expect(writer.errors).toEqual([]);
 });
 
-test("a new image is tried on a fresh backup, and rolls with the writer last and no commit lost", async () => {
-  // As an earlier release left it.
-  const strategy = { spec: { updateStrategy: { type: "RollingUpdate", rollingUpdate: { partition: 0 } } } };
-  await world.kubectl("patch", `statefulset/${NAME}-pxc`, "--type=merge", `--patch=${JSON.stringify(strategy)}`);
+step("a new image is tried on a fresh backup, and rolls with the writer last and no commit lost", async () => {
   const before = await podUids();
   await patch({ spec: { pxc: { image: NEW_IMAGE } } });
   await shown("initializing", /Waiting for Drill db-image-restore/);
@@ -125,7 +124,7 @@ test("a new image is tried on a fresh backup, and rolls with the writer last and
   expect(drills.find(({ spec }) => spec?.backupName === backup?.metadata.name)?.status?.state).toBe("Succeeded");
 });
 
-test("OnDelete restarts nobody, and a member that does not come back halts a roll-out until it is undone", async () => {
+step("OnDelete restarts nobody, and a member that does not come back halts a roll-out until it is undone", async () => {
   const before = await podUids();
   const configuration = (await cluster()).spec?.pxc?.configuration;
   await patch({ spec: { updateStrategy: "OnDelete", pxc: { configuration: `${configuration}no_such_setting=1\n` } } });
@@ -142,14 +141,14 @@ test("OnDelete restarts nobody, and a member that does not come back halts a rol
   expect((await podUids()).slice(0, 2)).toEqual(before.slice(0, 2));
 });
 
-test("after every member is killed at once, the cluster returns by itself with every acknowledged commit", async () => {
+step("after every member is killed at once, the cluster returns by itself with every acknowledged commit", async () => {
   writer.takeLongestStallMs();
   await killAll();
   await expectEveryCommit();
   console.log(`No write for ${writer.takeLongestStallMs()} ms after the crash.`);
 });
 
-test("RollingUpdate leaves the restarts to Kubernetes, and loses no commit", async () => {
+step("RollingUpdate leaves the restarts to Kubernetes, and loses no commit", async () => {
   const before = await podUids();
   await patch({ spec: { updateStrategy: "RollingUpdate", pxc: { annotations: { changed: "yes" } } } });
   await shown("initializing", /waits for Kubernetes/);
@@ -157,7 +156,7 @@ test("RollingUpdate leaves the restarts to Kubernetes, and loses no commit", asy
   expect((await podUids()).filter((uid) => before.includes(uid))).toEqual([]);
 });
 
-test("without autoRecovery it waits after a crash until the position that it names is approved", async () => {
+step("without autoRecovery it waits after a crash until the position that it names is approved", async () => {
   await patch({ spec: { pxc: { autoRecovery: false } } });
   await world.galeraReady(NAME);
   await killAll();
@@ -166,7 +165,7 @@ test("without autoRecovery it waits after a crash until the position that it nam
   await expectEveryCommit();
 });
 
-test("finalizers of both spellings stop member 0 last and delete the data, but no backup", async () => {
+step("finalizers of both spellings stop member 0 last and delete the data, but no backup", async () => {
   await writer.stop();
   const finalizers = ["delete-pxc-pods-in-order", "percona.com/delete-pxc-pvc", "delete-proxysql-pvc", "delete-ssl"];
   await patch({ metadata: { finalizers } });

@@ -6,11 +6,12 @@ import { createServer as createHttpServer } from "node:http";
 import { connect, createServer, type Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
 import { httpStatus } from "../../workers/agent/member/peers.ts";
 import { writerOf } from "../../workers/cluster/writer.ts";
 import { backends, frontends, PROBE_PATH } from "../../workers/platform/kubernetes/proxies/haproxy-config.ts";
+import { story } from "../support/story.ts";
 import { command } from "./support/command.ts";
 import { debianLayer } from "./support/images/layers.ts";
 
@@ -109,7 +110,9 @@ async function readers(): Promise<string> {
   return [...new Set(sessions.map(({ ordinal }) => ordinal))].sort().join();
 }
 
-test("sessions go to the lowest ready member, and none outlives a change of writer", async () => {
+const step = story("HAProxy follows the members' health");
+
+step("sessions go to the lowest ready member, and none outlives a change of writer", async () => {
   await setReady(0, 1, 2, 3, 4);
   let session = await open(PORTS.mysql);
   for (const ready of [[0, 2], [0, 1, 2], [1, 2], [2, 4], [4], [3, 4], [2, 3, 4], [1, 2], [1, 2, 4], [0, 1, 2]]) {
@@ -123,7 +126,7 @@ test("sessions go to the lowest ready member, and none outlives a change of writ
   session.socket.destroy();
 });
 
-test("a donor stays the writer and keeps its readers, but gets new ones only if no member is synced", async () => {
+step("a donor stays the writer and keeps its readers, but gets new ones only if no member is synced", async () => {
   await setReady(0);
   await poll("member 0 to take all reads", async () => (await readers()) === "0", WAIT);
   const [reading, writing] = [await open(PORTS.replicas), await open(PORTS.mysql)];
@@ -139,7 +142,7 @@ test("a donor stays the writer and keeps its readers, but gets new ones only if 
   for (const { socket } of [reading, writing]) socket.destroy();
 });
 
-test("a proxy is ready only while it has a writer", async () => {
+step("a proxy is ready only while it has a writer", async () => {
   const probe = async () => (await fetch(`http://${HOST}:${PORTS.checks}${PROBE_PATH}`)).status;
   await setReady();
   expect([await probe(), (await open(PORTS.mysql)).ordinal]).toEqual([503, undefined]);

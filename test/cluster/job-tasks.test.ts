@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { namespaceKind, secretKind } from "../../shared/resources/core.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import { kubernetesPlatform } from "../../workers/platform/kubernetes/kubernetes-platform.ts";
@@ -44,6 +44,7 @@ beforeAll(async () => {
   };
 });
 afterAll(() => kube.delete(namespaceKind, { namespace: "", name: namespace }));
+afterEach(() => world.waitFor("the tasks to go", () => tasks.removeAll(namespace, base.owner.uid)));
 
 function statusOnce(name: string, isAwaited: (status: TaskStatus) => boolean) {
   return world.waitFor(`a status of task ${name}`, async () => {
@@ -78,7 +79,7 @@ test("a task gives the agent's result, also in its termination message, or the a
 test.each<[string, Partial<Task>, string]>([
   ["Unschedulable", { pod: { nodeSelector: { disk: "none" } } }, "node affinity/selector"],
   ["ImagePullFailed", { pod: { image: "localhost:1/absent:1" } }, "localhost:1/absent:1"],
-  ["SecretMissing", { input: { password } }, '"login"'],
+  ["SecretMissing", { input: { password: { ...password, secretName: "absent-login" } } }, '"absent-login"'],
   ["PodRefused", { pod: { serviceAccountName: "absent" } }, '"absent"'],
 ])("a task that cannot start is pending as %s, with the cause", async (reason, change, cause) => {
   const name = reason.toLowerCase();
@@ -105,6 +106,9 @@ test.each([
 });
 
 test("an owner's tasks are all removed", async () => {
+  await tasks.start({ ...base, name: "ended" });
+  await tasks.start({ ...base, name: "endless", ...ENDLESS });
+  await statusOnce("ended", hasEnded);
   await world.waitFor("the tasks to go", () => tasks.removeAll(namespace, base.owner.uid));
   expect(await world.kubectl("get", "jobs", "-oname")).toBe("");
 });

@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { AVOID, readAvoided } from "../../shared/database/avoided.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
 import { GUARD_DATABASES, healthCheckKind, machineKind } from "../../shared/resources/cluster-api.ts";
@@ -9,6 +9,7 @@ import { ARCHIVER_LABEL } from "../../workers/platform/kubernetes/deployment-arc
 import { podKind } from "../../workers/platform/kubernetes/workloads.ts";
 import { machinesOf, stateOf } from "../support/machines.ts";
 import { archivingTo } from "../support/operations.ts";
+import { story } from "../support/story.ts";
 import { clusterOperations } from "./support/cluster-operations.ts";
 import { type ClusterWorld, startClusterWorld } from "./support/cluster-world.ts";
 import { NODE_NAME } from "./support/node/layout.ts";
@@ -32,7 +33,9 @@ const archiverOn = (member: string, condition = (_pod: object) => true) =>
     return log?.includes(`Archiving binlogs from ${member}.`) && pod;
   });
 
-test("a backup under way and the archiver move off the members whose machines are turning unhealthy", async () => {
+const step = story("a database and its backups give way to failing machines");
+
+step("a backup under way and the archiver move off the members whose machines are turning unhealthy", async () => {
   await archiverOn("db-pxc-0");
   // A backup waits for this lock, so the one on this member cannot end first.
   const last = await world.connect("db", 2);
@@ -54,34 +57,39 @@ test("a backup under way and the archiver move off the members whose machines ar
   await operations.restorableTo(backup, Date.now());
 });
 
-test("with the chart's rights, a check warns the database on its Node, holds its Machine and has it backed up", async () => {
-  const machines = machinesOf(world, "prod");
-  await machines.createCluster({ kubeconfig: await kubeconfigForNamespace() });
-  await machines.createMachine("m", { node: NODE_NAME });
-  // The one Node must stay as it is, so the check takes its being ready for a fault.
-  const unhealthyConditions = [{ type: "Ready", status: "True", timeout: "1s" }];
-  await machines.createCheck("all", { unhealthyConditions }, { [GUARD_DATABASES]: "1h" });
+step(
+  "with the chart's rights, a check warns the database on its Node, holds its Machine and has it backed up",
+  async () => {
+    const machines = machinesOf(world, "prod");
+    await machines.createCluster({ kubeconfig: await kubeconfigForNamespace() });
+    await machines.createMachine("m", { node: NODE_NAME });
+    // The one Node must stay as it is, so the check takes its being ready for a fault.
+    const unhealthyConditions = [{ type: "Ready", status: "True", timeout: "1s" }];
+    await machines.createCheck("all", { unhealthyConditions }, { [GUARD_DATABASES]: "1h" });
 
-  const warned = await operations.waitFor(pxcClusterKind, "db", (cluster) =>
-    readAvoided(cluster)?.nodes.includes(NODE_NAME),
-  );
-  expect(readAvoided(warned)?.members).toEqual(["db-pxc-0", "db-pxc-1", "db-pxc-2"]);
-  const held = await operations.waitFor(machineKind, "m", ({ status }) =>
-    findCondition(status?.conditions, "RemediationHeld")?.message?.includes("has succeeded"),
-  );
-  expect(stateOf(held, "OwnerRemediated")).toBeUndefined();
-  expect(await world.kube.list(backupKind, { namespace: world.namespace })).toMatchObject([
-    { status: { state: "Succeeded" } },
-  ]);
+    const warned = await operations.waitFor(pxcClusterKind, "db", (cluster) =>
+      readAvoided(cluster)?.nodes.includes(NODE_NAME),
+    );
+    expect(readAvoided(warned)?.members).toEqual(["db-pxc-0", "db-pxc-1", "db-pxc-2"]);
+    const held = await operations.waitFor(machineKind, "m", ({ status }) =>
+      findCondition(status?.conditions, "RemediationHeld")?.message?.includes("has succeeded"),
+    );
+    expect(stateOf(held, "OwnerRemediated")).toBeUndefined();
+    expect(await world.kube.list(backupKind, { namespace: world.namespace })).toMatchObject([
+      { status: { state: "Succeeded" } },
+    ]);
 
-  await world.kube.patch(healthCheckKind, world.id("all"), { metadata: { annotations: { [GUARD_DATABASES]: null } } });
-  await operations.waitFor(machineKind, "m", (machine) => stateOf(machine, "OwnerRemediated"));
-  await world.kube.patch(healthCheckKind, world.id("all"), {
-    spec: { unhealthyConditions: [{ type: "Ready", status: "False", timeout: "1h" }] },
-  });
-  await operations.waitFor(pxcClusterKind, "db", (cluster) => !readAvoided(cluster));
-  await archiverOn("db-pxc-0", (pod) => !JSON.stringify(pod).includes("NotIn"));
-});
+    await world.kube.patch(healthCheckKind, world.id("all"), {
+      metadata: { annotations: { [GUARD_DATABASES]: null } },
+    });
+    await operations.waitFor(machineKind, "m", (machine) => stateOf(machine, "OwnerRemediated"));
+    await world.kube.patch(healthCheckKind, world.id("all"), {
+      spec: { unhealthyConditions: [{ type: "Ready", status: "False", timeout: "1h" }] },
+    });
+    await operations.waitFor(pxcClusterKind, "db", (cluster) => !readAvoided(cluster));
+    await archiverOn("db-pxc-0", (pod) => !JSON.stringify(pod).includes("NotIn"));
+  },
+);
 
 /** The rights that the manual lists. It may write only in this namespace, since other tests' databases share the node. */
 async function kubeconfigForNamespace() {

@@ -1,7 +1,7 @@
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { currentBuild } from "../../infra/bootstrap/build.mjs";
 import { eventKind, secretKind } from "../../shared/resources/core.ts";
 import { pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
@@ -10,8 +10,8 @@ import { serviceKind, statefulSetKind } from "../../workers/platform/kubernetes/
 import { type Ledger, openLedger } from "../support/ledger.ts";
 import { archivingTo } from "../support/operations.ts";
 import { filesOf } from "../support/percona-layout.ts";
-import { programs } from "../support/programs.ts";
 import { shellIn } from "../support/shell.ts";
+import { story } from "../support/story.ts";
 import { type ClusterWorld, startClusterWorld } from "./support/cluster-world.ts";
 import { galeraSpec, HAPROXY } from "./support/galera-spec.ts";
 import { kubeconfigOf } from "./support/node/layout.ts";
@@ -54,7 +54,7 @@ beforeAll(async () => {
   symlinkSync(join(await currentBuild(), "refloat.mjs"), join(home, "bin", "refloat"));
   const KUBECONFIG = join(home, "kubeconfig");
   writeFileSync(KUBECONFIG, readFileSync(kubeconfigOf(node.dir)));
-  const PATH = [join(home, "bin"), ...node.binDirs, programs.toolsBin, process.env.PATH].join(delimiter);
+  const PATH = [join(home, "bin"), ...node.binDirs, process.env.PATH].join(delimiter);
   shell = shellIn(home, { KUBECONFIG, PATH });
   await run(`kubectl config set-context --current --namespace=${world.namespace}`);
   await world.galeraReady(NAME);
@@ -68,38 +68,43 @@ afterAll(async () => {
   rmSync(home, { recursive: true });
 });
 
-test("beside the operator, Refloat's kinds back up and restore its cluster, and only spec.pause is written", async () => {
-  const theirs = await world.kube.create(pxcBackupKind, {
-    metadata: world.id("theirs"),
-    spec: { pxcCluster: NAME, storageName: "s3" },
-  });
-  const { uid } = (await world.kube.get(statefulSetKind, world.id(`${NAME}-pxc`)))?.metadata ?? {};
-  await run(TRY);
-  await ledger.add();
-  const drop = await ledger.markStatement("DROP TABLE shop.orders");
-  await world.waitFor("the drop to be archived", async () =>
-    (await shell.run(`refloat find ${NAME}`)).stdout.includes("DROP TABLE"),
-  );
+const step = story("Refloat works beside Percona's operator, takes over and hands back");
 
-  await run(`refloat restore ${NAME} --before ${drop.gtid} --yes`);
+step(
+  "beside the operator, Refloat's kinds back up and restore its cluster, and only spec.pause is written",
+  async () => {
+    const theirs = await world.kube.create(pxcBackupKind, {
+      metadata: world.id("theirs"),
+      spec: { pxcCluster: NAME, storageName: "s3" },
+    });
+    const { uid } = (await world.kube.get(statefulSetKind, world.id(`${NAME}-pxc`)))?.metadata ?? {};
+    await run(TRY);
+    await ledger.add();
+    const drop = await ledger.markStatement("DROP TABLE shop.orders");
+    await world.waitFor("the drop to be archived", async () =>
+      (await shell.run(`refloat find ${NAME}`)).stdout.includes("DROP TABLE"),
+    );
 
-  await ledger.expectRewoundTo(drop.entries);
-  const [rows] = await (await world.connect(NAME, 1)).query("SELECT COUNT(*) AS count FROM shop.orders");
-  expect(rows).toEqual([{ count: 2 }]);
-  expect(await world.kube.get(pxcBackupKind, theirs.metadata)).toEqual(theirs);
-  const cluster = await world.kube.get(pxcClusterKind, world.id(NAME));
-  expect(cluster?.metadata).toMatchObject({ generation: 3 });
-  expect([cluster?.metadata.annotations, cluster?.metadata.finalizers]).toEqual([undefined, undefined]);
-  const statefulSet = await world.kube.get(statefulSetKind, world.id(`${NAME}-pxc`));
-  expect([statefulSet?.metadata.uid, statefulSet?.metadata.annotations]).toEqual([uid, undefined]);
-  const left = (await world.kube.list(eventKind, { namespace: world.namespace })).filter(
-    ({ reason }) => reason === "LeftToPercona",
-  );
-  expect(left.map(({ involvedObject }) => involvedObject.name).sort()).toEqual([NAME, "theirs"]);
-  await world.kube.delete(pxcBackupKind, theirs.metadata);
-});
+    await run(`refloat restore ${NAME} --before ${drop.gtid} --yes`);
 
-test("the guide switches over and back with every commit, on the same claims, Secrets and Services", async () => {
+    await ledger.expectRewoundTo(drop.entries);
+    const [rows] = await (await world.connect(NAME, 1)).query("SELECT COUNT(*) AS count FROM shop.orders");
+    expect(rows).toEqual([{ count: 2 }]);
+    expect(await world.kube.get(pxcBackupKind, theirs.metadata)).toEqual(theirs);
+    const cluster = await world.kube.get(pxcClusterKind, world.id(NAME));
+    expect(cluster?.metadata).toMatchObject({ generation: 3 });
+    expect([cluster?.metadata.annotations, cluster?.metadata.finalizers]).toEqual([undefined, undefined]);
+    const statefulSet = await world.kube.get(statefulSetKind, world.id(`${NAME}-pxc`));
+    expect([statefulSet?.metadata.uid, statefulSet?.metadata.annotations]).toEqual([uid, undefined]);
+    const left = (await world.kube.list(eventKind, { namespace: world.namespace })).filter(
+      ({ reason }) => reason === "LeftToPercona",
+    );
+    expect(left.map(({ involvedObject }) => involvedObject.name).sort()).toEqual([NAME, "theirs"]);
+    await world.kube.delete(pxcBackupKind, theirs.metadata);
+  },
+);
+
+step("the guide switches over and back with every commit, on the same claims, Secrets and Services", async () => {
   const before = await kept();
   const madeBy = async () =>
     (await world.kube.get(statefulSetKind, world.id(`${NAME}-pxc`)))?.metadata.annotations ? "Refloat" : "Percona";

@@ -1,13 +1,14 @@
 import { createHash } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { openBackup } from "../../shared/archive/stored-backup.ts";
 import type { ObjectStore } from "../../shared/storage/object-store.ts";
 import { joined } from "../support/bytes.ts";
 import { type Ledger, openLedger } from "../support/ledger.ts";
 import { archivingTo } from "../support/operations.ts";
 import { compressedChunks, filesOf, putAsXbcloud, splitStream } from "../support/percona-layout.ts";
+import { story } from "../support/story.ts";
 import { clusterOperations } from "./support/cluster-operations.ts";
 import { type ClusterWorld, startClusterWorld } from "./support/cluster-world.ts";
 import { S3 } from "./support/node/layout.ts";
@@ -50,14 +51,16 @@ afterAll(async () => {
   await world?.stop();
 });
 
-test("a storage without a Secret takes a backup, with the task's own identity", async () => {
+const step = story("backups in each of Percona's layouts restore");
+
+step("a storage without a Secret takes a backup, with the task's own identity", async () => {
   const { folder } = await operations.backUp("own");
 
   stream = await joined((await openBackup(stores.s3, folder)).read());
   expect(Object.keys(filesOf(stream)).join()).toContain("shop/orders.frm");
 });
 
-test("xbcloud's chunks on S3 are refused while one is missing, and then restore and roll forward", async () => {
+step("xbcloud's chunks on S3 are refused while one is missing, and then restore and roll forward", async () => {
   const keys = await putAsXbcloud(stores.s3, NAME, splitStream(stream));
   const galera = await ledger.sql("SHOW STATUS LIKE 'wsrep_cluster_state_uuid'");
   const sstInfo = Buffer.from(`[sst]\ngalera-gtid=${(galera as string[][])[0][1]}:9\n`);
@@ -77,7 +80,7 @@ test("xbcloud's chunks on S3 are refused while one is missing, and then restore 
   expect(await ledger.sql("SELECT COUNT(*) FROM shop.orders")).toEqual([[2]]);
 });
 
-test("chunks on Azure that are compressed with lz4 restore", async () => {
+step("chunks on Azure that are compressed with lz4 restore", async () => {
   await putAsXbcloud(stores.azure, NAME, compressedChunks(filesOf(stream), "lz4"), { list: false });
 
   await operations.restore({ backupSource: sourceIn("azure") });
@@ -85,7 +88,7 @@ test("chunks on Azure that are compressed with lz4 restore", async () => {
   await ledger.expectRewoundTo(inBackup.entries);
 });
 
-test("xtrabackup.stream on a claim restores", async () => {
+step("xtrabackup.stream on a claim restores", async () => {
   await ledger.add();
   const spec = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } };
   await world.kube.create(claimKind, { metadata: world.id("xb-old"), spec });

@@ -1,15 +1,15 @@
 import { type Connection, createConnection, type RowDataPacket } from "mysql2/promise";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { secretReader } from "../../shared/kube/secrets.ts";
 import { secretKind } from "../../shared/resources/core.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { story } from "../support/story.ts";
 import { type ClusterWorld, startClusterWorld } from "./support/cluster-world.ts";
 import { HAPROXY } from "./support/galera-spec.ts";
 import { SANDBOX_IMAGE } from "./support/images/names.ts";
 import { podKind } from "./support/pods.ts";
 import { connectThrough, ProxyWriter } from "./support/proxy-writer.ts";
 
-// The tests share one cluster and run in order.
 const NAME = "db";
 const CUSTOM = `global
   maxconn 77
@@ -94,7 +94,9 @@ const bothChoose = (member: string) =>
     30_000,
   );
 
-test("the proxies share one writer and spread reads, and each member has its own Service", async () => {
+const step = story("proxies serve one cluster through failures and changes");
+
+step("the proxies share one writer and spread reads, and each member has its own Service", async () => {
   expect(await statusNow()).toMatchObject({
     host: `${NAME}-haproxy.${world.namespace}`,
     ...{ size: 5, ready: 5 },
@@ -109,14 +111,14 @@ test("the proxies share one writer and spread reads, and each member has its own
   expect(await answerOf(connectThrough(world, NAME, `${NAME}-pxc-2`))).toBe("db-pxc-2");
 });
 
-test("a member has its hook, variables and sidecar, and is tuned only where the user said nothing", async () => {
+step("a member has its hook, variables and sidecar, and is tuned only where the user said nothing", async () => {
   expect(await world.kubectl("exec", `${NAME}-pxc-1`, "-c", "pxc", "--", "cat", "/tmp/hooked")).toBe("hello\n");
   await world.kubectl("exec", `${NAME}-pxc-1`, "-c", "reader", "--", "/bin/busybox", "touch", "/audit/written");
   const sizes = "CONCAT(@@max_connections, ' ', @@innodb_buffer_pool_size DIV 1048576)";
   expect(await answerOf(connectThrough(world, NAME, `${NAME}-pxc-1`), sizes)).toBe("170 32");
 });
 
-test("writes move off a killed writer and back, and no acknowledged commit is lost", async () => {
+step("writes move off a killed writer and back, and no acknowledged commit is lost", async () => {
   const before = writer.writers.length;
   await world.kubectl("delete", "pod", `${NAME}-pxc-0`, "--now");
   await world.waitFor(
@@ -131,7 +133,7 @@ test("writes move off a killed writer and back, and no acknowledged commit is lo
   console.error(`The longest write stall was ${writer.takeLongestStallMs()} ms.`);
 });
 
-test("a broken configuration stops at one pod and names its line, and a mended one reaches all", async () => {
+step("a broken configuration stops at one pod and names its line, and a mended one reaches all", async () => {
   await patch({ haproxy: { configuration: "global\n  no-such-keyword" } });
   await world.waitFor("the cause", async () => (await statusNow())?.haproxy?.message?.includes("no-such-keyword"));
   expect(await statusNow()).toMatchObject({ state: "initializing", haproxy: { ready: 1 } });
@@ -143,7 +145,7 @@ test("a broken configuration stops at one pod and names its line, and a mended o
   await writer.progress();
 });
 
-test("a paused cluster has no proxy pods, and keeps its host", async () => {
+step("a paused cluster has no proxy pods, and keeps its host", async () => {
   await writer.stop();
   await patch({ pause: true });
   await world.waitFor("the pause", async () => (await statusNow())?.state === "paused");

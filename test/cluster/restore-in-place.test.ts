@@ -1,6 +1,7 @@
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { openLedger } from "../support/ledger.ts";
 import { archivingTo } from "../support/operations.ts";
+import { story } from "../support/story.ts";
 import { clusterOperations } from "./support/cluster-operations.ts";
 import { type ClusterWorld, startClusterWorld } from "./support/cluster-world.ts";
 
@@ -18,7 +19,9 @@ beforeAll(async () => {
 
 afterAll(() => world?.stop());
 
-test("a volume with no room to stage is restored in place, but only from a backup that has been verified", async () => {
+const step = story("a small volume is restored in place");
+
+step("a volume with no room to stage is restored in place, but only from a backup that has been verified", async () => {
   const operations = clusterOperations(world, "db");
   const ledger = await openLedger(() => world.connect("db", 0));
   await ledger.sql(
@@ -47,7 +50,7 @@ test("a volume with no room to stage is restored in place, but only from a backu
   ]);
 });
 
-test("a table outside the data folder, which no restore would bring back, fails the backup", async () => {
+step("a table outside the data folder, which no restore would bring back, fails the backup", async () => {
   const operations = clusterOperations(world, "db", "outside");
   await (await world.connect("db", 0)).query(
     "CREATE TABLE shop.outside (id INT PRIMARY KEY) DATA DIRECTORY = '/tmp/elsewhere'",

@@ -6,7 +6,8 @@ const MINUTE = 60_000;
 export default defineConfig({
   test: {
     include: ["test/cluster/**/*.test.ts"],
-    env: { AWS_EC2_METADATA_DISABLED: "true", AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true" },
+    env: { AWS_EC2_METADATA_DISABLED: "true" },
+    sequence: { shuffle: { tests: true }, seed: 1 },
     fileParallelism: false,
     testTimeout: 15 * MINUTE,
     hookTimeout: 10 * MINUTE,

@@ -4,11 +4,11 @@ import { afterAll, afterEach, beforeAll, describe, expect, inject, test, vi } fr
 import { parse } from "yaml";
 import { poll } from "../../infra/stack/poll.ts";
 import { applyCrds } from "../../infra/stack/servers.ts";
+import { parseDuration } from "../../shared/duration.ts";
 import { connectKube } from "../../shared/kube/connect.ts";
 import { CLUSTER_API_KINDS, healthCheckKind } from "../../shared/resources/cluster-api.ts";
 import { crdKind, customResourceDefinitions } from "../../shared/resources/crds.ts";
 import { readSettings } from "../../shared/settings.ts";
-import { parseGoDuration } from "../../workers/health/go-duration.ts";
 import { health } from "../../workers/health/health.ts";
 import type { Services } from "../../workers/workflow/run.ts";
 import { capturedLog } from "../support/captured-log.ts";
@@ -40,7 +40,7 @@ const theirs = upstreamDocuments(["cluster-api"], "crds").map(({ object }) => ob
 const vectors: { machines: MachineVector[]; limits: LimitVector[] } = parse(
   readFileSync(join(process.env.REFLOAT_UPSTREAM ?? "", "cluster-api/vectors.yaml"), "utf8"),
 );
-const ms = (text = "1h") => parseGoDuration(text) ?? expect.fail(`Cannot read ${text}`);
+const ms = (text = "1h") => parseDuration(text, "go") ?? expect.fail(`Cannot read ${text}`);
 
 test("our CRDs have Cluster API's names, and its versions and columns", () => {
   const ours = customResourceDefinitions(healthCheckKind.kind);

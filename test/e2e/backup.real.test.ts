@@ -11,11 +11,13 @@ import { type Ledger, openLedger, rows } from "../support/ledger.ts";
 import { archivingTo, keysOf, operationsOn } from "../support/operations.ts";
 import { programs } from "../support/programs.ts";
 import { withStockMysql } from "../support/stock-mysql.ts";
+import { story } from "../support/story.ts";
 import { startWorld, type World } from "../support/world.ts";
 
 let world: World;
 let ledger: Ledger;
 let operations: ReturnType<typeof operationsOn>;
+let spare: typeof operations;
 
 beforeAll(async () => {
   world = await startWorld();
@@ -24,7 +26,8 @@ beforeAll(async () => {
     locked: { type: "s3", s3: { ...s3, credentialsSecret: "absent" } },
     nested: { type: "s3", s3: { ...s3, bucket: `${s3.bucket}/team/` } },
   };
-  await world.createMysql("db", { backup: { storages, backoffLimit: 0 } });
+  await Promise.all(["db", "spare"].map((name) => world.createMysql(name, { backup: { storages, backoffLimit: 0 } })));
+  spare = operationsOn(world, "spare");
   operations = operationsOn(world, "db");
   ledger = await openLedger(() => world.mysql("db"));
   await ledger.add();
@@ -39,13 +42,15 @@ test.each([
   [{ storageName: "tape" }, /"tape" was not found.*one of: .*azure/],
   [{ storageName: "locked" }, /Secret "absent"/],
 ])("a backup with %j fails and names the cause", async (spec, cause) => {
-  const { status } = await operations.backupEnded(await operations.startBackup("s3", spec), "Failed");
+  const { status } = await spare.backupEnded(await spare.startBackup("s3", spec), "Failed");
 
   expect(status?.error).toMatch(cause);
   expect(findCondition(status?.conditions, "Complete")?.message).toMatch(cause);
 });
 
-test("a table that a clone would empty is refused by name, and nothing is left behind", async () => {
+const step = story("backups of one database fail cleanly, open with stock tools, and tell of gaps");
+
+step("a table that a clone would empty is refused by name, and nothing is left behind", async () => {
   await ledger.sql("CREATE TABLE shop.legacy (id INT) ENGINE = MyISAM");
   const { status } = await operations.backupEnded(await operations.startBackup("s3"), "Failed");
   await ledger.sql("DROP TABLE shop.legacy");
@@ -54,7 +59,7 @@ test("a table that a clone would empty is refused by name, and nothing is left b
   expect(await keysOf(world.stores.s3)).toEqual([]);
 });
 
-test("a backup that is deleted or killed midway leaves no part and no scratch copy", async () => {
+step("a backup that is deleted or killed midway leaves no part and no scratch copy", async () => {
   await ledger.sql(`CREATE TABLE shop.filler (id INT PRIMARY KEY, body LONGBLOB); SET sql_log_bin = 0;
     INSERT INTO shop.filler WITH RECURSIVE seq (id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM seq WHERE id < 150) SELECT id, REPEAT(RANDOM_BYTES(1000), 1000) FROM seq`);
   const uploading = (storage: "s3" | "azure") =>
@@ -77,7 +82,7 @@ test("a backup that is deleted or killed midway leaves no part and no scratch co
   await ledger.sql("SET sql_log_bin = 0; DROP TABLE shop.filler");
 });
 
-test("backups made together keep apart, and one opens with stock zstd and tar alone", async () => {
+step("backups made together keep apart, and one opens with stock zstd and tar alone", async () => {
   ledger.start();
   const names = await Promise.all([operations.startBackup("nested"), operations.startBackup("nested")]);
   const [first, second] = await Promise.all(names.map((name) => operations.backupEnded(name)));
@@ -115,7 +120,7 @@ test("backups made together keep apart, and one opens with stock zstd and tar al
   });
 });
 
-test("binlogs purged before they were archived are a gap on older backups only", async () => {
+step("binlogs purged before they were archived are a gap on older backups only", async () => {
   const setArchiving = (enabled: boolean) =>
     world.patch(pxcClusterKind, "db", { spec: { backup: { pitr: { ...archivingTo("s3").backup.pitr, enabled } } } });
   await setArchiving(true);
@@ -155,7 +160,7 @@ test("binlogs purged before they were archived are a gap on older backups only",
   expect(await ledger.sql("SELECT COUNT(*) FROM shop.orders")).toEqual([[2]]);
 });
 
-test("a reset of the server's GTIDs ends the archive for good, and status says so", async () => {
+step("a reset of the server's GTIDs ends the archive for good, and status says so", async () => {
   const { name } = await operations.backUp("s3");
   await ledger.add(3);
   await operations.restorableTo(name, (await ledger.markSecond()).at);
@@ -174,13 +179,16 @@ test("a reset of the server's GTIDs ends the archive for good, and status says s
   await stalled();
 });
 
-test("a deleted cluster that an unknown finalizer of Percona's holds keeps serving, and says how to release it", async () => {
-  await world.patch(pxcClusterKind, "db", { metadata: { finalizers: ["percona.com/delete-something-new"] } });
-  await world.kube.delete(pxcClusterKind, world.id("db"));
+step(
+  "a deleted cluster that an unknown finalizer of Percona's holds keeps serving, and says how to release it",
+  async () => {
+    await world.patch(pxcClusterKind, "db", { metadata: { finalizers: ["percona.com/delete-something-new"] } });
+    await world.kube.delete(pxcClusterKind, world.id("db"));
 
-  const warning = await poll("a warning", async () =>
-    (await world.events(pxcClusterKind, "db")).find(({ reason }) => reason === "DeletionHeld"),
-  );
-  expect(warning.message).toMatch(/delete-something-new.*metadata\.finalizers/);
-  await ledger.expectEveryCommit();
-});
+    const warning = await poll("a warning", async () =>
+      (await world.events(pxcClusterKind, "db")).find(({ reason }) => reason === "DeletionHeld"),
+    );
+    expect(warning.message).toMatch(/delete-something-new.*metadata\.finalizers/);
+    await ledger.expectEveryCommit();
+  },
+);

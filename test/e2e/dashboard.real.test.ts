@@ -5,10 +5,9 @@ import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { MARKUP } from "../functions/dashboard/canned-answers.ts";
 import { expectAccessible, launchBrowser, openPage } from "../support/browser.ts";
 import { rows } from "../support/ledger.ts";
-import { archivingTo, operationsOn } from "../support/operations.ts";
+import { archivingTo } from "../support/operations.ts";
+import { story } from "../support/story.ts";
 import { startWorld, type World } from "../support/world.ts";
-
-// The first three tests are one story: each goes on with the database as the one before left it.
 
 const LONG = { timeout: 240_000 };
 
@@ -48,17 +47,15 @@ async function signIn(page: Page, database = "store") {
 
 const openDatabase = async (name?: string) => signIn(await openPage(browser, world.url), name);
 
-async function haveBackup() {
-  if ((await listBackups(world.kube, world.id("store"))).length === 0) await operationsOn(world, "store").backUp("s3");
-}
-
 /** Waits on an operation's page until it has ended, and gives what the page then says. */
 async function outcome(page: Page) {
   await page.locator(".page-title .badge", { hasText: /Succeeded|Failed/ }).waitFor(LONG);
   return page.locator("main > .notice").innerText();
 }
 
-test("a wrong token is refused, and the right one leads to a first backup", async () => {
+const step = story("a user signs in, backs up and undoes two accidents in the browser");
+
+step("a wrong token is refused, and the right one leads to a first backup", async () => {
   const page = await openPage(browser, world.url);
   await page.getByLabel("Token").fill("not-the-token");
   await page.keyboard.press("Enter");
@@ -76,7 +73,7 @@ test("a wrong token is refused, and the right one leads to a first backup", asyn
   await expectAccessible(page);
 });
 
-test("a dropped table is found on the timeline, and the whole database goes back to just before it", async () => {
+step("a dropped table is found on the timeline, and the whole database goes back to just before it", async () => {
   await add("invoices", 15);
   const invoices = await everyRow("invoices");
   const page = await openDatabase();
@@ -107,7 +104,7 @@ test("a dropped table is found on the timeline, and the whole database goes back
   expect(await everyRow("visits")).toEqual([]);
 });
 
-test("after a drill, another dropped table comes back alone across the fork, and later writes stay", async () => {
+step("after a drill, another dropped table comes back alone across the fork, and later writes stay", async () => {
   await add("orders", 150);
   const page = await openDatabase();
   await button(page, "Run a drill").click();
@@ -145,8 +142,7 @@ test("after a drill, another dropped table comes back alone across the fork, and
   expect(await page.locator(".changes li:has(.accident) strong").allInnerTexts()).toEqual(["DROP TABLE shop.orders"]);
 });
 
-test("markup in a table's name, in SQL and in an error stays text", async () => {
-  await haveBackup();
+step("markup in a table's name, in SQL and in an error stays text", async () => {
   const statement = `CREATE TABLE shop.\`${MARKUP}\` (id INT PRIMARY KEY) COMMENT '</pre><script>alert(2)</script>'`;
   await sql(statement);
   const page = await openDatabase();
@@ -167,36 +163,38 @@ test("markup in a table's name, in SQL and in an error stays text", async () => 
   expect(await injected.count()).toBe(0);
 });
 
-test("the other pages show the real objects, a waiting backup is cancelled, and signing out ends the session", async () => {
-  await haveBackup();
-  const page = await openDatabase();
-  const tabs = page.getByRole("navigation", { name: "Database", exact: true });
-  for (const [tab, text] of [
-    ["Backups", /store-backup-.*Succeeded/],
-    ["Operations", /Backup of .*Stored in s3:/],
-    ["Retention", /store-backup-.*Keep/],
-  ] as const) {
-    await tabs.getByRole("link", { name: tab }).click();
-    await page.getByRole("row", { name: text }).first().waitFor();
-    await expectAccessible(page);
-  }
+step(
+  "the other pages show the real objects, a waiting backup is cancelled, and signing out ends the session",
+  async () => {
+    const page = await openDatabase();
+    const tabs = page.getByRole("navigation", { name: "Database", exact: true });
+    for (const [tab, text] of [
+      ["Backups", /store-backup-.*Succeeded/],
+      ["Operations", /Backup of .*Stored in s3:/],
+      ["Retention", /store-backup-.*Keep/],
+    ] as const) {
+      await tabs.getByRole("link", { name: tab }).click();
+      await page.getByRole("row", { name: text }).first().waitFor();
+      await expectAccessible(page);
+    }
 
-  await world.stopWorker();
-  await button(page, "Back up now").click();
-  await button(page, "Start the backup").click();
-  await button(page, "Cancel the backup").click();
-  await page.getByRole("dialog").getByRole("button", { name: "Cancel the backup" }).click();
-  await see(page, "The backup was cancelled");
-  expect(await listBackups(world.kube, world.id("store"))).toHaveLength(1);
-  await world.startWorker();
+    await world.stopWorker();
+    await button(page, "Back up now").click();
+    await button(page, "Start the backup").click();
+    await button(page, "Cancel the backup").click();
+    await page.getByRole("dialog").getByRole("button", { name: "Cancel the backup" }).click();
+    await see(page, "The backup was cancelled");
+    expect(await listBackups(world.kube, world.id("store"))).toHaveLength(1);
+    await world.startWorker();
 
-  await link(page, "Queues").click();
-  await page.getByRole("link", { name: "restore" }).first().waitFor();
-  await page.goBack();
-  await button(page, "Sign out").click();
-  await see(page, "Sign in to Refloat");
-  expect((await page.request.get(`${world.url}/api/v1/databases`)).status()).toBe(401);
-});
+    await link(page, "Queues").click();
+    await page.getByRole("link", { name: "restore" }).first().waitFor();
+    await page.goBack();
+    await button(page, "Sign out").click();
+    await see(page, "Sign in to Refloat");
+    expect((await page.request.get(`${world.url}/api/v1/databases`)).status()).toBe(401);
+  },
+);
 
 test("a rehearsed upgrade names its blocker", async () => {
   await world.createPostgres("hippo");

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { isDamaged, isGood, proofsOf } from "../../shared/database/backups.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
@@ -12,10 +12,11 @@ import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { killAgents } from "../support/agents.ts";
 import { type Ledger, openLedger, watchClient } from "../support/ledger.ts";
 import { archivingTo, keysOf, operationsOn } from "../support/operations.ts";
+import { story } from "../support/story.ts";
 import { ALLOW_WEBHOOKS, startReceiver } from "../support/webhook-receiver.ts";
 import { startWorld, type World } from "../support/world.ts";
 
-// One database and one encrypted backup. The tests build on each other.
+// One database and one encrypted backup.
 let world: World;
 let ledger: Ledger;
 let hook: Awaited<ReturnType<typeof startReceiver>>;
@@ -90,14 +91,16 @@ async function withDamage(key: string, damage: "flip" | "delete", check: () => P
   await check().finally(() => store.put(key, original));
 }
 
-test("a request that names no usable backup is refused", async () => {
+const step = story("drills and verifies catch each kind of damage to one backup, and leave the database alone");
+
+step("a request that names no usable backup is refused", async () => {
   expect((await drill({ backupName: "nope" }, "BackupNotFound")).message).toContain('"nope"');
   expect((await drill({ backupName: backup.name, pxcCluster: "other" }, "InvalidSource")).inconclusive).toBe(true);
   const checks = [{ name: "zero", sql: "SELECT 1", timeoutSeconds: 0 }];
   expect((await drill({ checks }, "CheckInvalid")).message).toContain("spec.checks[0].timeoutSeconds");
 });
 
-test("a check can neither write, read files or passwords, nor run on, and a faulty one marks nothing", async () => {
+step("a check can neither write, read files or passwords, nor run on, and a faulty one marks nothing", async () => {
   const stolen = join(world.home, "stolen");
   const checks = Object.entries({
     write: "DELETE FROM shop.orders",
@@ -119,7 +122,7 @@ test("a check can neither write, read files or passwords, nor run on, and a faul
   expect(proofsOf(await theBackup())).toEqual({});
 });
 
-test("a failing SQL check is caught, and the backup still counts as restorable", async () => {
+step("a failing SQL check is caught, and the backup still counts as restorable", async () => {
   const checks = [
     { name: "enough orders", sql: "SELECT COUNT(*) > 1000 FROM shop.orders" },
     { name: "gone", sql: "SELECT COUNT(*) FROM gone.orders" },
@@ -128,12 +131,12 @@ test("a failing SQL check is caught, and the backup still counts as restorable",
   expect(isDamaged(await expectCaught({ checks }, "CheckFailed", words))).toBe(false);
 });
 
-test("a missing segment is caught", async () => {
+step("a missing segment is caught", async () => {
   const key = (await keysOf(world.stores.s3, "timelines/")).filter((name) => name.includes("/segments/")).at(-2);
   await withDamage(key as string, "delete", () => expectCaught({}, "BinlogGapDetected", "are missing"));
 });
 
-test("a damaged part is caught by a drill and by a verify", async () => {
+step("a damaged part is caught by a drill and by a verify", async () => {
   const [key] = await keysOf(world.stores.s3, `${backup.folder}/part`);
   await withDamage(key, "flip", async () => {
     expect(isDamaged(await expectCaught({}, "PartDamaged", key))).toBe(true);
@@ -141,33 +144,38 @@ test("a damaged part is caught by a drill and by a verify", async () => {
   });
 });
 
-test("none of that touched the live database", async () => {
+step("none of that touched the live database", async () => {
   expect(await client.stop()).toEqual([]);
   expect(await executed()).toBe(position);
   await ledger.expectEveryCommit();
   expect(readdirSync(join(world.home, "volumes", world.namespace, "mysql/db/work"))).toEqual([]);
 });
 
-test("with the database paused and its task killed, a drill passes, clears the marks and records its time", async () => {
-  await world.patch(pxcClusterKind, "db", { spec: { pause: true } });
-  await world.waitFor(pxcClusterKind, "db", ({ status }) => status?.state === "paused");
-  const name = await start({ pxcCluster: undefined, backupName: backup.name });
-  await world.waitFor(drillKind, name, () => killAgents(world.home) > 0);
-  const { message, recoverySeconds } = await ended(name, "Passed");
+step(
+  "with the database paused and its task killed, a drill passes, clears the marks and records its time",
+  async () => {
+    await world.patch(pxcClusterKind, "db", { spec: { pause: true } });
+    await world.waitFor(pxcClusterKind, "db", ({ status }) => status?.state === "paused");
+    const name = await start({ pxcCluster: undefined, backupName: backup.name });
+    await world.waitFor(drillKind, name, () => killAgents(world.home) > 0);
+    const { message, recoverySeconds } = await ended(name, "Passed");
 
-  expect(message).toMatch(new RegExp(`at position ${position}, in [\\d.]+ s\\. \\d\\d tables and 1 SQL check passed`));
-  expect(recoverySeconds).toBeGreaterThan(0);
-  const proven = await theBackup();
-  expect(isGood(proven)).toBe(true);
-  const proof = { passed: true, drill: name, recoverySeconds };
-  expect(proofsOf(proven).drill).toMatchObject(proof);
-  await world.waitFor(backupPolicyKind, "db", ({ status }) => status?.protection?.lastDrill?.drill === name);
-  expect((await world.get(backupPolicyKind, "db")).status?.protection?.lastDrill).toMatchObject(proof);
-  await hook.received({ alert: "DrillFailed", state: "resolved" });
-  expect(readdirSync(join(world.home, "scratch"))).toEqual([]);
-});
+    expect(message).toMatch(
+      new RegExp(`at position ${position}, in [\\d.]+ s\\. \\d\\d tables and 1 SQL check passed`),
+    );
+    expect(recoverySeconds).toBeGreaterThan(0);
+    const proven = await theBackup();
+    expect(isGood(proven)).toBe(true);
+    const proof = { passed: true, drill: name, recoverySeconds };
+    expect(proofsOf(proven).drill).toMatchObject(proof);
+    await world.waitFor(backupPolicyKind, "db", ({ status }) => status?.protection?.lastDrill?.drill === name);
+    expect((await world.get(backupPolicyKind, "db")).status?.protection?.lastDrill).toMatchObject(proof);
+    await hook.received({ alert: "DrillFailed", state: "resolved" });
+    expect(readdirSync(join(world.home, "scratch"))).toEqual([]);
+  },
+);
 
-test("a verify passes, and one without the key fails without marking the backup", async () => {
+step("a verify passes, and one without the key fails without marking the backup", async () => {
   const { name } = await drill({ mode: "Verify" }, "Passed");
   await world.kube.patch(secretKind, world.id("keys"), { stringData: { key: newKey() } });
   expect((await drill({ mode: "Verify" }, "EncryptionKeyNotFound")).inconclusive).toBe(true);

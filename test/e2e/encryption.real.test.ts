@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
 import { listSegments, readSegmentHeader } from "../../shared/archive/segment.ts";
 import { parseKey } from "../../shared/crypto/keyring.ts";
@@ -14,6 +14,7 @@ import type { ObjectStore } from "../../shared/storage/object-store.ts";
 import { type Ledger, openLedger } from "../support/ledger.ts";
 import { archivingTo, keysOf, operationsOn } from "../support/operations.ts";
 import { programs } from "../support/programs.ts";
+import { story } from "../support/story.ts";
 import { startWorld, type World } from "../support/world.ts";
 
 const [FIRST, SECOND] = [0, 1].map(() => randomBytes(32).toString("base64"));
@@ -85,13 +86,15 @@ afterAll(async () => {
   await world?.stop();
 });
 
-test("no row's text is in the bucket", async () => {
+const step = story("encrypted backups and binlogs reveal nothing, and restore across a change of key");
+
+step("no row's text is in the bucket", async () => {
   const keys = await keysOf(world.stores.s3);
   expect(keys.filter((key) => /part-.*\.enc$|\.binlog\.zst$/.test(key)).length).toBeGreaterThan(10);
   expect(await revealing(world.stores.s3)).toEqual([]);
 });
 
-test("without its key, a backup is refused by the key's id and the database is not touched", async () => {
+step("without its key, a backup is refused by the key's id and the database is not touched", async () => {
   const [[, started]] = (await ledger.sql("SELECT 1, @@server_uuid")) as unknown[][];
   await setKeys({ first: randomBytes(32).toString("base64") });
 
@@ -102,7 +105,7 @@ test("without its key, a backup is refused by the key's id and the database is n
   expect(await ledger.sql("SELECT @@server_uuid")).toEqual([[started]]);
 });
 
-test("after a rotation, and with the policy gone, it restores to a point in time across both keys", async () => {
+step("after a rotation, and with the policy gone, it restores to a point in time across both keys", async () => {
   await setKeys({ first: null, renamed: FIRST });
   await world.kube.delete(backupPolicyKind, world.id("db"));
 
@@ -112,7 +115,7 @@ test("after a rotation, and with the policy gone, it restores to a point in time
   expect(await ledger.sql("SELECT * FROM shop.notes ORDER BY id")).toEqual(NOTES);
 });
 
-test("the same search finds the text in a backup taken without a policy", async () => {
+step("the same search finds the text in a backup taken without a policy", async () => {
   await operations.backUp("azure");
   expect(await revealing(world.stores.azure)).not.toEqual([]);
 });

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Connection } from "mysql2/promise";
-import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { afterAll, beforeAll, expect, vi } from "vitest";
 import { parseTarget } from "../../shared/archive/target.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { restoreKind } from "../../shared/resources/pxc-restore.ts";
@@ -24,9 +24,10 @@ import { type Ledger, openLedger, rows, watchClient } from "../support/ledger.ts
 import { archivingTo, operationsOn } from "../support/operations.ts";
 import { programs } from "../support/programs.ts";
 import { withStockMysql } from "../support/stock-mysql.ts";
+import { story } from "../support/story.ts";
 import { startWorld, type World } from "../support/world.ts";
 
-// One database and one history. The tests build on each other.
+// One database and one history.
 let world: World;
 let ledger: Ledger;
 let db: Connection;
@@ -85,7 +86,9 @@ async function startHeldBack(spec: object) {
   return { name, lock };
 }
 
-test("a request that could be taken for a whole restore, or that would replace a table, changes nothing", async () => {
+const step = story("tables come back into a database that serves");
+
+step("a request that could be taken for a whole restore, or that would replace a table, changes nothing", async () => {
   const before = await allTables();
   const tables = [{ name: "shop.orders" }];
   expect(await operations.refused({ backupName: backup.name, tables })).toMatch(/Only kind Restore.*not touched/);
@@ -100,7 +103,7 @@ test("a request that could be taken for a whole restore, or that would replace a
   expect(await allTables()).toEqual(before);
 });
 
-test("a backup that would not fit in the scratch space is refused before its download", async () => {
+step("a backup that would not fit in the scratch space is refused before its download", async () => {
   const key = `${backup.folder}/manifest.json`;
   const original = await world.stores.s3.get(key);
   const { checksum, ...huge } = JSON.parse(original.toString());
@@ -110,53 +113,56 @@ test("a backup that would not fit in the scratch space is refused before its dow
   expect(await comments.finally(() => world.stores.s3.put(key, original))).toMatch(/1\.0 PiB.*spec\.drills\.scratch/);
 });
 
-test("tables come back exactly and all at once, while clients write, although the task and the worker are killed", async () => {
-  // A key that dangles makes the RENAME wait for a lock on its table.
-  await db.query(`SET foreign_key_checks = 0;
+step(
+  "tables come back exactly and all at once, while clients write, although the task and the worker are killed",
+  async () => {
+    // A key that dangles makes the RENAME wait for a lock on its table.
+    await db.query(`SET foreign_key_checks = 0;
     CREATE TABLE shop.blocker (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES shop.orders (id))`);
-  const before = { tables: await allTables(), audit: await rows(db, "SELECT * FROM `läger.1`.audit") };
-  const { generation } = (await world.get(pxcClusterKind, "db")).metadata;
-  const client = await watchClient(await world.mysql("db"));
-  const tables = [
-    { name: "shop.orders", as: "orders" },
-    { name: AWKWARD },
-    { name: "`läger.1`.many", as: "new one.many" },
-    { name: "shop.ledger" },
-  ];
-  const { name, lock } = await startHeldBack({ tables, pitr: { type: "transaction", gtid: drop.gtid } });
-  ledger.start();
-  expect(killAgents(world.home)).toBe(1);
-  await world.killWorker();
-  await ledger.grow();
-  expect(await rows(db, "SHOW TABLES FROM shop")).toEqual([["blocker"], ["counter"], ["ledger"]]);
-  await ledger.stop();
-  lock.destroy();
+    const before = { tables: await allTables(), audit: await rows(db, "SELECT * FROM `läger.1`.audit") };
+    const { generation } = (await world.get(pxcClusterKind, "db")).metadata;
+    const client = await watchClient(await world.mysql("db"));
+    const tables = [
+      { name: "shop.orders", as: "orders" },
+      { name: AWKWARD },
+      { name: "`läger.1`.many", as: "new one.many" },
+      { name: "shop.ledger" },
+    ];
+    const { name, lock } = await startHeldBack({ tables, pitr: { type: "transaction", gtid: drop.gtid } });
+    ledger.start();
+    expect(killAgents(world.home)).toBe(1);
+    await world.killWorker();
+    await ledger.grow();
+    expect(await rows(db, "SHOW TABLES FROM shop")).toEqual([["blocker"], ["counter"], ["ledger"]]);
+    await ledger.stop();
+    lock.destroy();
 
-  expect(await ended(name, "Succeeded")).toMatch(/shop\.orders as shop\.orders \(2 rows\).*many \(100010 rows\)/);
-  expect(await client.stop()).toEqual([]);
-  await ledger.expectEveryCommit();
-  expect((await world.get(pxcClusterKind, "db")).metadata.generation).toBe(generation);
+    expect(await ended(name, "Succeeded")).toMatch(/shop\.orders as shop\.orders \(2 rows\).*many \(100010 rows\)/);
+    expect(await client.stop()).toEqual([]);
+    await ledger.expectEveryCommit();
+    expect((await world.get(pxcClusterKind, "db")).metadata.generation).toBe(generation);
 
-  expect(await rows(db, "SELECT item FROM shop.orders ORDER BY id")).toEqual([["tea"], ["jam"]]);
-  expect(await rows(db, "SELECT n, token FROM shop.ledger_restored ORDER BY n")).toEqual(drop.entries);
-  expect(await readAwkward(db, AWKWARD_RESTORED)).toEqual(awkward);
-  expect(awkward[0].slice(-2)).toEqual(["DECIMAL", "DATETIME"]);
-  const [[, original], [, copied]] = await rows(db, "CHECKSUM TABLE `läger.1`.many, `new one`.many");
-  expect(copied).toBe(original);
+    expect(await rows(db, "SELECT item FROM shop.orders ORDER BY id")).toEqual([["tea"], ["jam"]]);
+    expect(await rows(db, "SELECT n, token FROM shop.ledger_restored ORDER BY n")).toEqual(drop.entries);
+    expect(await readAwkward(db, AWKWARD_RESTORED)).toEqual(awkward);
+    expect(awkward[0].slice(-2)).toEqual(["DECIMAL", "DATETIME"]);
+    const [[, original], [, copied]] = await rows(db, "CHECKSUM TABLE `läger.1`.many, `new one`.many");
+    expect(copied).toBe(original);
 
-  const [[, definition]] = await rows(db, `SHOW CREATE TABLE ${AWKWARD_RESTORED}`);
-  expect(definition).toMatch(/INVISIBLE.*STORED.*VIRTUAL.*CHECK.*AUTO_INCREMENT=901/s);
-  expect(definition).not.toContain("FOREIGN KEY");
-  expect(await rows(db, "SELECT * FROM `läger.1`.audit")).toEqual(before.audit);
-  expect(await rows(db, "SELECT COUNT(*) FROM information_schema.triggers WHERE trigger_schema <> 'sys'")).toEqual([
-    [1],
-  ]);
-  expect(await allTables()).toHaveLength(before.tables.length + tables.length);
-  expect(await isHolding()).toBe(false);
-  expect(readdirSync(join(world.home, "scratch"))).toEqual([]);
-});
+    const [[, definition]] = await rows(db, `SHOW CREATE TABLE ${AWKWARD_RESTORED}`);
+    expect(definition).toMatch(/INVISIBLE.*STORED.*VIRTUAL.*CHECK.*AUTO_INCREMENT=901/s);
+    expect(definition).not.toContain("FOREIGN KEY");
+    expect(await rows(db, "SELECT * FROM `läger.1`.audit")).toEqual(before.audit);
+    expect(await rows(db, "SELECT COUNT(*) FROM information_schema.triggers WHERE trigger_schema <> 'sys'")).toEqual([
+      [1],
+    ]);
+    expect(await allTables()).toHaveLength(before.tables.length + tables.length);
+    expect(await isHolding()).toBe(false);
+    expect(readdirSync(join(world.home, "scratch"))).toEqual([]);
+  },
+);
 
-test("a restore that is deleted midway leaves nothing behind", async () => {
+step("a restore that is deleted midway leaves nothing behind", async () => {
   await db.query(`DROP TABLE shop.orders`);
   const before = await allTables();
   const { name, lock } = await startHeldBack({ tables: [{ name: "shop.orders", as: "orders" }] });
@@ -167,7 +173,7 @@ test("a restore that is deleted midway leaves nothing behind", async () => {
   expect(await isHolding()).toBe(false);
 });
 
-test("giving the names can be repeated, and yields to a table that took one of them meanwhile", async () => {
+step("giving the names can be repeated, and yields to a table that took one of them meanwhile", async () => {
   const { host, port, password } = await world.login("db");
   const live = await Session.open({ host, port, password });
   const holding = new HoldingSchema(live, "held");
@@ -187,8 +193,8 @@ test("giving the names can be repeated, and yields to a table that took one of t
   await ledger.expectEveryCommit();
 });
 
-test("a folder is restored without Kubernetes, through the copy of the tables, and damage in it is found", async () => {
-  vi.stubEnv("PATH", `${programs.mysqlBin}:${programs.toolsBin}:${process.env.PATH}`);
+step("a folder is restored without Kubernetes, through the copy of the tables, and damage in it is found", async () => {
+  vi.stubEnv("PATH", `${programs.mysqlBin}:${process.env.PATH}`);
   await operations.restorableTo(backup.name, (await ledger.markSecond()).at);
   const dir = join(world.home, "restored");
   const storage = storageFromSpec(world.storages.s3, "s3");

@@ -1,13 +1,13 @@
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { secretKind } from "../../shared/resources/core.ts";
 import { pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { pxcRestoreKind } from "../../shared/resources/pxc-restore.ts";
 import { type Ledger, openLedger, rows } from "../support/ledger.ts";
 import { archivingTo, operationsOn } from "../support/operations.ts";
+import { story } from "../support/story.ts";
 import { startWorld, type World } from "../support/world.ts";
 
-// The tests build on each other.
 let world: World;
 let ledger: Ledger;
 let operations: ReturnType<typeof operationsOn>;
@@ -27,7 +27,9 @@ afterAll(() => world?.stop());
 
 const restoreTo = (date: string) => operations.restore({ backupName: backup.name, pitr: { type: "date", date } });
 
-test("restores to a point on the timeline that an earlier restore began", async () => {
+const step = story("restores begin timelines, and every one of them can be restored to");
+
+step("restores to a point on the timeline that an earlier restore began", async () => {
   await ledger.add();
   const fork = await ledger.markSecond();
   await ledger.add();
@@ -52,7 +54,7 @@ test("restores to a point on the timeline that an earlier restore began", async 
   expect(await ledger.sql("SELECT COUNT(*) FROM shop.orders")).toEqual([[2]]);
 });
 
-test("restores to a point on the abandoned timeline, with its tagged GTID, accounts and scheduled events", async () => {
+step("restores to a point on the abandoned timeline, with its tagged GTID, accounts and scheduled events", async () => {
   await restoreTo(abandoned.date);
 
   await ledger.expectRewoundTo(abandoned.entries);
@@ -65,7 +67,7 @@ test("restores to a point on the abandoned timeline, with its tagged GTID, accou
   expect(await rows(app, "SELECT COUNT(*) FROM shop.orders")).toEqual([[3]]);
 });
 
-test("restores from a backupSource into another cluster, whose own passwords then work", async () => {
+step("restores from a backupSource into another cluster, whose own passwords then work", async () => {
   const password = `it's "$odd" #\\ pass`;
   await world.kube.create(secretKind, { metadata: world.id("copy-secrets"), stringData: { root: password } });
   await world.createMysql("copy", archivingTo("s3"));
@@ -83,7 +85,7 @@ test("restores from a backupSource into another cluster, whose own passwords the
   await (await world.mysql("copy")).query("DELETE FROM shop.ledger");
 });
 
-test("of two restores one waits, and the copy's history never enters the source's", async () => {
+step("of two restores one waits, and the copy's history never enters the source's", async () => {
   const newest = await ledger.read();
   const first = await operations.startRestore({ backupName: backup.name, pitr: { type: "latest" } });
   const second = await operations.startRestore({ backupName: backup.name });
@@ -95,16 +97,19 @@ test("of two restores one waits, and the copy's history never enters the source'
   expect(await world.kube.get(pxcRestoreKind, world.id(second))).toBeUndefined();
 });
 
-test("a plain restore gives the backup alone, and its timeline is found although the archive was off meanwhile", async () => {
-  const setArchiving = (enabled: boolean) =>
-    world.patch(pxcClusterKind, "db", { spec: { backup: { pitr: { enabled } } } });
-  await setArchiving(false);
-  await operations.restore({ backupName: backup.name });
-  expect(await ledger.read()).toHaveLength(5);
+step(
+  "a plain restore gives the backup alone, and its timeline is found although the archive was off meanwhile",
+  async () => {
+    const setArchiving = (enabled: boolean) =>
+      world.patch(pxcClusterKind, "db", { spec: { backup: { pitr: { enabled } } } });
+    await setArchiving(false);
+    await operations.restore({ backupName: backup.name });
+    expect(await ledger.read()).toHaveLength(5);
 
-  await setArchiving(true);
-  await ledger.add();
-  await operations.restorableTo(backup.name, (await ledger.markSecond()).at);
-  const { status } = await world.get(pxcBackupKind, backup.name);
-  expect(status?.conditions).toContainEqual(expect.objectContaining({ type: "PITRReady", status: "True" }));
-});
+    await setArchiving(true);
+    await ledger.add();
+    await operations.restorableTo(backup.name, (await ledger.markSecond()).at);
+    const { status } = await world.get(pxcBackupKind, backup.name);
+    expect(status?.conditions).toContainEqual(expect.objectContaining({ type: "PITRReady", status: "True" }));
+  },
+);

@@ -1,11 +1,11 @@
-// Behind `npm run test:faults`. Node 20 runs no TypeScript, so the campaign is bundled first.
+// Behind `npm run test:faults`. Node 22.15 runs no TypeScript, so the campaign is bundled first.
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { CHECKOUT, DIST } from "../../infra/bootstrap/checkout.mjs";
-import { prepareAndRun } from "../../infra/bootstrap/prepare.mjs";
+import { withSupportedNode } from "../../infra/bootstrap/prepare.mjs";
 
 /** Its own mounts give it disks to fill. Its own pids mean that it can kill no stranger, and leave no process behind. */
 const NAMESPACES = [
@@ -13,7 +13,7 @@ const NAMESPACES = [
   ...["--mount", "--pid", "--mount-proc", "--kill-child"],
 ];
 
-prepareAndRun(async () => {
+withSupportedNode(async () => {
   const folder = mkdtempSync(join(tmpdir(), "refloat-faults-"));
   try {
     requireNamespaces(folder);

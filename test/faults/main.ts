@@ -4,13 +4,13 @@ import { Command, InvalidArgumentError, Option } from "commander";
 import { currentBuild } from "../../infra/bootstrap/build.mjs";
 import type { Figure } from "../bench/figures.ts";
 import { programs } from "../support/programs.ts";
+import { smallMysqlBin } from "../support/small-mysql.ts";
 import { runCampaign } from "./campaign.ts";
 import { cpuSeconds } from "./cpu-time.ts";
 import { buildMutant, MUTANTS, type Mutant } from "./mutants.ts";
 import { describePlan, type Plan, planRound, shortRun } from "./plan.ts";
 import { figuresOf, printFigures, printRound } from "./report.ts";
 import { startRig } from "./rig/rig.ts";
-import { smallMysqlBin } from "./rig/small-mysql.ts";
 import type { Round } from "./round.ts";
 
 /** A fault may miss, so a mutant gets a few rounds. */
@@ -36,12 +36,11 @@ const options = new Command("npm run test:faults --")
   .parse(args, { from: "user" })
   .opts();
 
-const mysqlBin = smallMysqlBin(join(folder, "mysql"));
+const mysqlBin = await smallMysqlBin(join(folder, "mysql"));
 Object.assign(process.env, {
   PATH: [mysqlBin, programs.toolsBin, process.env.PATH].join(delimiter),
   TMPDIR: folder,
   AWS_EC2_METADATA_DISABLED: "true",
-  AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
 });
 
 const plans = chosenPlans();

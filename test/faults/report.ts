@@ -1,8 +1,8 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { DIST } from "../../infra/bootstrap/checkout.mjs";
-import { readIfPresent } from "../../infra/stack/home.ts";
 import { processFolders } from "../../workers/platform/local/layout.ts";
+import { readIfPresent } from "../../workers/platform/local/process-folder.ts";
 import type { Figure } from "../bench/figures.ts";
 import { FAULTS } from "./kinds/all.ts";
 import { describePlan } from "./plan.ts";
@@ -26,13 +26,17 @@ function saveEvidence({ rig, site, plan, diary }: Round) {
   const since = diary[0]?.slice(0, 24) ?? "";
   const recent = (lines: string[]) => lines.filter((line) => line >= since).join("\n");
   const logOf = (name: string) =>
-    recent((readIfPresent(join(rig.home.logs, `${name}.log`)) ?? "").split("\n").filter(isAbout(site.namespace)));
+    recent(
+      readIfPresent(join(rig.home.logs, `${name}.log`))
+        .split("\n")
+        .filter(isAbout(site.namespace)),
+    );
   const processes = processFolders(rig.home.root).filter((folder) => folder.includes(`_${site.namespace}_`));
   const sections = [
     [describePlan(plan), diary.join("\n")],
     ["Faults of all lanes on what they share", recent(rig.diary)],
     ...["worker", "spare", "functions"].map((name) => [name, logOf(name)]),
-    ...processes.map((folder) => [folder, readIfPresent(join(folder, "log"))?.slice(-6000)]),
+    ...processes.map((folder) => [folder, readIfPresent(join(folder, "log")).slice(-6000)]),
   ];
   const file = join(DIST, "faults", "broken", `${plan.seed}-${plan.round}.log`);
   mkdirSync(join(file, ".."), { recursive: true });

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import fc from "fast-check";
-import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
+import { beforeEach, expect, onTestFinished, test } from "vitest";
 import { GtidSet } from "../../shared/archive/gtid-set.ts";
 import { findManifest } from "../../shared/archive/manifest.ts";
 import { readSegmentHeader } from "../../shared/archive/segment.ts";
@@ -22,7 +22,6 @@ import { programs } from "../support/programs.ts";
 import { campaign, capAllocations, mutation, unlessRefused } from "./mutations.ts";
 
 beforeEach(() => {
-  vi.stubEnv("PATH", programs.toolsBin);
   capAllocations(16 * MIB);
 });
 

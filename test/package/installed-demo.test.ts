@@ -6,10 +6,13 @@ import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
 import { CHECKOUT } from "../../infra/bootstrap/checkout.mjs";
 
-/** What npm sets for its scripts would tie the install to this checkout. */
-const env = Object.fromEntries(
-  Object.entries(process.env).filter(([name]) => !/^npm_config_(local_|global_)?prefix/.test(name)),
-);
+/** What npm sets for its scripts would tie the install to this checkout. The pinned Node is not the user's own. */
+const env = {
+  ...Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !/^npm_config_(local_|global_)?prefix/.test(name)),
+  ),
+  PATH: process.env.PATH?.replace(/[^:]*\/node-alone:/g, ""),
+};
 const run = async (cwd: string, program: string, ...args: string[]) =>
   (await promisify(execFile)(program, args, { cwd, env, maxBuffer: 64 << 20 })).stdout.trim();
 
@@ -39,6 +42,7 @@ test.each(Object.keys(SOURCES))("installed from %s, refloat demo passes in a rea
     "--no-fund",
     await SOURCES[source](root),
   );
+  expect(await run(root, "find", prefix, "-name", "esbuild*", "-o", "-name", "*.ts")).toBe("");
   await run(root, "chmod", "-R", "a-w", prefix);
   await run(root, "touch", "installed");
 

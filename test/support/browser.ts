@@ -71,7 +71,7 @@ async function provideChromium() {
   if (given) return given;
   const folders = (process.env.PATH ?? "").split(delimiter).filter(Boolean);
   const candidates = [...NAMES.flatMap((name) => folders.map((folder) => join(folder, name))), MAC_CHROME];
-  return withLock(join(cacheFolder(), "chromium.lock"), async () => {
+  return withLock(join(cacheFolder(), "chromium"), async () => {
     if (!candidates.some(existsSync) && process.getuid?.() === 0 && existsSync("/etc/debian_version"))
       await installDebianPackages(console.error, ["chromium", "fonts-liberation"]);
     const found = candidates.find(existsSync);

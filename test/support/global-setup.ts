@@ -1,17 +1,18 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, readFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, statfsSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import type { TestProject } from "vitest/node";
-import { REQUIRE } from "../../infra/bootstrap/build.mjs";
+import { currentBuild, REQUIRE } from "../../infra/bootstrap/build.mjs";
 import { createHome, homeAt } from "../../infra/stack/home.ts";
 import { prepareState, type ServerAccess } from "../../infra/stack/server-state.ts";
 import { applyCrds, type Servers, startServers } from "../../infra/stack/servers.ts";
 import { connectKube } from "../../shared/kube/connect.ts";
 import { programs } from "./programs.ts";
+import { smallMysqlBin } from "./small-mysql.ts";
 
 declare module "vitest" {
   interface ProvidedContext {
@@ -21,9 +22,22 @@ declare module "vitest" {
   }
 }
 
-/** Starts the servers that all real tests share, or takes those that the file REFLOAT_TEST_SERVERS describes. */
-export default async function setup(project: TestProject, serversBin = programs.serversBin) {
-  const folder = mkdtempSync(join(tmpdir(), "refloat-test-"));
+const MEMORY = "/dev/shm";
+const ROOM_NEEDED = 6 * 1024 ** 3;
+
+/** Tests get small MySQL servers, and keep their files in memory where there is room. */
+export default async function setup(project: TestProject) {
+  const { bavail, bsize } = statfsSync(MEMORY);
+  const parent = process.env.REFLOAT_TEST_TMPDIR ?? (bavail * bsize >= ROOM_NEEDED ? MEMORY : tmpdir());
+  const { folder, teardown } = await provideServers(project, parent, programs.serversBin);
+  process.env.REFLOAT_TEST_MYSQL_BIN = await smallMysqlBin(join(folder, "mysql"));
+  process.env.NODE_COMPILE_CACHE = join(folder, "compiled");
+  return teardown;
+}
+
+/** Starts the servers that all files share, or takes those that the file REFLOAT_TEST_SERVERS describes. */
+export async function provideServers(project: TestProject, parent: string, serversBin: string) {
+  const folder = mkdtempSync(join(parent, "refloat-test-"));
   const homes = join(folder, "homes");
   mkdirSync(homes);
   const cleanUp = await startJanitor(folder);
@@ -42,7 +56,7 @@ export default async function setup(project: TestProject, serversBin = programs.
   }
   project.provide("servers", servers.access);
   project.provide("homes", homes);
-  return teardown;
+  return { folder, teardown };
 }
 
 function savedServers(file: string): Servers {
@@ -52,7 +66,8 @@ function savedServers(file: string): Servers {
 async function ownServers(folder: string, serversBin: string) {
   const home = homeAt(folder);
   createHome(home);
-  return startServers({ home, serversBin, state: await prepareState(home), say: console.error });
+  const bundleDir = await currentBuild();
+  return startServers({ home, serversBin, bundleDir, state: await prepareState(home), say: console.error });
 }
 
 async function startJanitor(folder: string) {

@@ -1,7 +1,6 @@
 import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { currentBuild } from "../../infra/bootstrap/build.mjs";
-import { pidOf } from "../../infra/bootstrap/process-identity.mjs";
 import { type Engine, findLogin, requireDatabase } from "../../infra/database-login.ts";
 import { createHome, homeAt } from "../../infra/stack/home.ts";
 import { keepRunning } from "../../infra/stack/kept-process.ts";
@@ -15,6 +14,7 @@ import { connectKube } from "../../shared/kube/connect.ts";
 import { namespaceKind, secretKind } from "../../shared/resources/core.ts";
 import { localPlatform } from "../../workers/platform/local/local-platform.ts";
 import { registerMember } from "./bindings.ts";
+import { pidIn } from "./processes-in.ts";
 import { programs } from "./programs.ts";
 import { newHomeFolder, type Sandbox } from "./sandbox.ts";
 
@@ -28,8 +28,9 @@ export async function startMemberCluster(hub: Sandbox, suffix: string, { withRef
   const state = await prepareState(home);
   await writeServerFiles(home, programs.serversBin, state);
   const access = { ...accessTo(home, state), redisUrl: hub.redisUrl };
+  const bundleDir = await currentBuild();
   const kube = connectKube(access.kubeconfig);
-  const setting = { folder: home.servers, serversBin: programs.serversBin, state };
+  const setting = { folder: home.servers, serversBin: programs.serversBin, bundleDir, state };
   const store = keepRunning(home, etcd(setting), console.error);
   const server = keepRunning(home, kubeApiserver(setting), console.error);
   const running = [server, store];
@@ -39,7 +40,6 @@ export async function startMemberCluster(hub: Sandbox, suffix: string, { withRef
     stringData: { kubeconfig: readFileSync(access.kubeconfig, "utf8") },
   });
 
-  const bundleDir = await currentBuild();
   const platform = localPlatform({ kube, home: home.root, bundleDir, programs });
   if (withRefloat) {
     await applyCrds(kube);
@@ -48,8 +48,7 @@ export async function startMemberCluster(hub: Sandbox, suffix: string, { withRef
     for (const part of ["functions", "worker"] as const)
       running.push(keepRunning(home, refloatProcess(home, part, env), console.error));
   }
-  const signal = (which: NodeJS.Signals) =>
-    process.kill(pidOf(readFileSync(join(home.pids, "kube-apiserver"), "utf8")), which);
+  const signal = (which: NodeJS.Signals) => process.kill(pidIn(join(home.pids, "kube-apiserver")), which);
 
   return {
     name,

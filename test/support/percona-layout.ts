@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import { installProgramSet } from "../../infra/programs/install.ts";
 import type { ObjectStore } from "../../shared/storage/object-store.ts";
-import { LZ4 } from "./lz4.ts";
 import { programs } from "./programs.ts";
+import { LZ4 } from "./stock-tools.ts";
 
 /* Lays data out as Percona's tools do, with none of the code that reads it. */
 

@@ -15,3 +15,8 @@ export function processesIn(folder: string) {
       }
     });
 }
+
+/** The process that a stack's pid file names, whether or not it still runs. */
+export function pidIn(pidFile: string) {
+  return Number.parseInt(readFileSync(pidFile, "utf8"), 10);
+}

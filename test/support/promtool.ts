@@ -17,7 +17,7 @@ async function providePromtool() {
   if (found) return found;
   if (!existsSync("/etc/debian_version"))
     throw new Error("These tests need promtool, which comes with Prometheus. Put it on PATH.");
-  await withLock(`${cached}.lock`, async () => existsSync(cached) || unpackFromDebian(cached));
+  await withLock(cached, async () => existsSync(cached) || unpackFromDebian(cached));
   return cached;
 }
 

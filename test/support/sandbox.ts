@@ -10,9 +10,11 @@ import { messageOf } from "../../shared/errors.ts";
 import { connectKube } from "../../shared/kube/connect.ts";
 import type { Kind, KubeObject, NewObject } from "../../shared/kube/kube-client.ts";
 import { secretReader } from "../../shared/kube/secrets.ts";
+import type { Watch } from "../../shared/kube/watch.ts";
 import { eventKind, namespaceKind } from "../../shared/resources/core.ts";
 import { openStore } from "../../shared/storage/open-store.ts";
 import { storageFromSpec } from "../../shared/storage/storage-from-spec.ts";
+import { capturedLog } from "./captured-log.ts";
 import { recentLogs } from "./recent-logs.ts";
 
 export type Sandbox = Awaited<ReturnType<typeof startSandbox>>;
@@ -81,14 +83,27 @@ export async function startSandbox() {
     condition: (object: T) => unknown,
     options?: PollOptions,
   ) {
+    // Asking for the object at every attempt would keep the API server busier than Refloat does.
+    let watch: Watch | undefined;
     const attempt = async () => {
-      const object = await get(kind, name);
+      const watched = watch?.problem() ? undefined : (watch?.objects()[0] as T | undefined);
+      const fieldSelector = `metadata.name=${name}`;
+      watch ??= kube.watch(kind, {
+        namespace,
+        fieldSelector,
+        log: capturedLog().log,
+        onObject() {},
+        resyncMs: 600_000,
+      });
+      const object = watched ?? (await get(kind, name));
       return (await condition(object)) ? { object } : undefined;
     };
     try {
       return (await poll(`${kind.kind} ${name} to meet ${condition}`, attempt, options)).object;
     } catch (error) {
       throw new Error(`${messageOf(error)}\n${await explain(kind, name)}`);
+    } finally {
+      watch?.stop();
     }
   }
 

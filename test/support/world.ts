@@ -3,7 +3,7 @@ import { rmSync } from "node:fs";
 import type { ConnectionOptions } from "mysql2/promise";
 import { currentBuild } from "../../infra/bootstrap/build.mjs";
 import { connectMysql, connectPostgres } from "../../infra/database-connection.ts";
-import { type Engine, findLogin, reportsReady, requireDatabase } from "../../infra/database-login.ts";
+import { type Engine, findLogin, type Login, reportsReady, requireDatabase } from "../../infra/database-login.ts";
 import { homeAt } from "../../infra/stack/home.ts";
 import { keepRunning } from "../../infra/stack/kept-process.ts";
 import { poll } from "../../infra/stack/poll.ts";
@@ -43,6 +43,8 @@ export async function startWorld(settings: Environment | ((namespace: string) =>
     keepRunning(home, refloatProcess(home, name, { ...env, ...more }), console.error);
   const functions = start("functions", { REFLOAT_LISTEN: `${LOOPBACK}:${port}` });
   let worker = start("worker");
+  /** Those that worked last time. Finding one takes five requests and a connection. */
+  const logins = new Map<string, Login>();
   const closers: (() => unknown)[] = [];
 
   /** Waits until the database answers. */
@@ -80,7 +82,13 @@ export async function startWorld(settings: Environment | ((namespace: string) =>
 
     /** A new connection as root, which takes several statements at once. `stop` closes it. */
     async mysql(name: string, options?: ConnectionOptions) {
-      const connect = async () => connectMysql(await login(name, "mysql"), options);
+      const connect = async () => {
+        const known = logins.get(name) ?? (await login(name, "mysql"));
+        logins.delete(name);
+        const connection = await connectMysql(known, options);
+        logins.set(name, known);
+        return connection;
+      };
       const connection = await poll(`a connection to ${name}`, connect);
       closers.push(() => connection.destroy());
       return connection;

@@ -1,7 +1,7 @@
-import { type ChildProcess, type StdioOptions, spawn } from "node:child_process";
 import { basename } from "node:path";
 import type { Readable } from "node:stream";
-import { codeOf, Refusal } from "../../shared/errors.ts";
+import { execa, type Options, type Subprocess } from "execa";
+import { Refusal } from "../../shared/errors.ts";
 
 export interface ProgramOptions {
   cwd?: string;
@@ -11,7 +11,7 @@ export interface ProgramOptions {
 }
 
 export interface Program {
-  child: ChildProcess;
+  child: Subprocess;
   /** Settles when the program has ended, and rejects with ProgramFailed unless its status is 0. */
   ended: Promise<void>;
   /** The end of what it has printed to stderr. */
@@ -39,23 +39,27 @@ const KEPT_OUTPUT = 64 * 1024;
 export function startProgram(
   program: string,
   args: readonly string[],
-  options: ProgramOptions & { stdio?: StdioOptions } = {},
+  options: ProgramOptions & { stdio?: Options["stdio"] } = {},
 ): Program {
   options.signal?.throwIfAborted();
-  const child = spawn(program, args, {
+  const child = execa(program, args, {
     cwd: options.cwd,
-    env: { ...process.env, ...options.env },
+    env: options.env,
     stdio: options.stdio ?? "pipe",
+    cancelSignal: options.signal,
+    // A server's clean shutdown may take minutes.
+    forceKillAfterDelay: false,
+    buffer: false,
+    reject: false,
   });
+  // execa throws away output that nobody has begun to read by the next tick.
+  child.stdout?.pause();
   const errors = keepTail(child.stderr);
-  const stop = (): void => void child.kill("SIGTERM");
-  options.signal?.addEventListener("abort", stop);
-  // A program that ends early closes its stdin; its exit status tells why.
-  child.stdin?.on("error", () => {});
-  const ended = new Promise<void>((resolve, reject) => {
-    child.on("error", (error) => reject(codeOf(error) === "ENOENT" ? missingProgram(program) : error));
-    child.on("close", (status) => (status === 0 ? resolve() : reject(new ProgramFailed(program, status, errors()))));
-  }).finally(() => options.signal?.removeEventListener("abort", stop));
+  const ended = child.then((result) => {
+    if (result.exitCode === 0) return;
+    if (child.pid === undefined) throw result.code === "ENOENT" ? missingProgram(program) : result.cause;
+    throw new ProgramFailed(program, result.exitCode ?? null, errors());
+  });
   // Callers await this after their streams; until then a failure must not count as unhandled.
   ended.catch(() => {});
   return { child, ended, errors };
@@ -69,6 +73,7 @@ export async function runProgram(
 ): Promise<string> {
   const { child, ended } = startProgram(program, args, options);
   const output = keepTail(child.stdout);
+  child.stdout?.resume();
   child.stdin?.end(options.input);
   try {
     await ended;

@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import { type EventNote, recordEvent } from "../../shared/kube/events.ts";
 import type { KubeObject } from "../../shared/kube/kube-client.ts";
 import type { Services } from "../workflow/run.ts";
@@ -9,12 +10,11 @@ export type Notify = (object: KubeObject, note: EventNote & { once: string }) =>
 
 /** The Event's fixed name is what keeps it single. Remembering it only spares each run a request for each Machine. */
 export function notices({ kube, log }: Services): Notify {
-  const told = new Set<string>();
+  const told = new LRUCache<string, true>({ max: MOST_REMEMBERED });
   return async (object, note) => {
     const id = `${object.metadata.uid}/${note.once}`;
     if (told.has(id)) return;
-    told.add(id);
-    if (told.size > MOST_REMEMBERED) told.delete(told.values().next().value as string);
+    told.set(id, true);
     await recordEvent(kube, object, note, log);
   };
 }

@@ -1,3 +1,4 @@
+import { parseDuration } from "../../shared/duration.ts";
 import { Refusal } from "../../shared/errors.ts";
 import type { OwnerReference } from "../../shared/kube/kube-client.ts";
 import {
@@ -7,7 +8,6 @@ import {
   type HealthCheck,
   type HealthCheckSpec,
 } from "../../shared/resources/cluster-api.ts";
-import { parseGoDuration } from "./go-duration.ts";
 import { type Limit, readLimit } from "./limit.ts";
 import { readSelector, type Selects } from "./selector.ts";
 
@@ -83,7 +83,7 @@ function readConditions({ unhealthyConditions = [] }: HealthCheckSpec): Rules["c
 }
 
 function readTimeout(text: string, field: string): Timeout {
-  const ms = parseGoDuration(text);
+  const ms = parseDuration(text, "go");
   if (ms === undefined) throw invalid(`${field} is "${text}". Write a duration like 300s, 5m or 1h30m.`);
   return { ms, text };
 }

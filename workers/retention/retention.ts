@@ -8,7 +8,7 @@ import type { Reconcile } from "../../shared/queue/work-key.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { type Decision, verdictsOf } from "../../shared/retention/decide.ts";
 import { asCluster, findRetained } from "../../shared/retention/preview.ts";
-import type { PointCache } from "../../shared/retention/read-storage.ts";
+import { pointCache } from "../../shared/retention/read-storage.ts";
 import { asksForRetention, type Rules, readRules } from "../../shared/retention/rules.ts";
 import { surveyCluster } from "../../shared/retention/survey-cluster.ts";
 import { surveySnapshots } from "../../shared/retention/survey-snapshots.ts";
@@ -29,7 +29,7 @@ export function retention(
   { kube, log }: Services,
   { settings: { disabledKinds } }: { settings: Pick<Settings, "disabledKinds"> },
 ): Reconcile {
-  const points: PointCache = new Map();
+  const points = pointCache();
   return async (key) => {
     const database = await findRetained(kube, key);
     if (!database || database.metadata.deletionTimestamp) return {};

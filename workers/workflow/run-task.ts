@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { backoffMs } from "../../shared/backoff.ts";
 import type { KubeObject, OwnerReference } from "../../shared/kube/kube-client.ts";
 import type { Actions } from "../agent/actions.ts";
 import type { Task } from "../platform/platform.ts";
@@ -88,7 +89,7 @@ export async function runTask<T extends KubeObject, Notes, A extends keyof Actio
       if (status.lasting && !awaitsRoom && !mayBeRotated) return fail(status.reason, status.message + before);
       if (!status.lasting && attempt >= (request.retries ?? DEFAULT_RETRIES))
         return fail(status.reason, `Gave up after ${attempt + 1} attempts. ${status.message}`);
-      const pauseMs = Math.min(60_000, 500 * 2 ** attempt);
+      const pauseMs = backoffMs(attempt + 1, 1000, 60_000);
       const notBefore = new Date(run.now + pauseMs).toISOString();
       await run.saveProgress({
         retry: { count: attempt + 1, notBefore, cause: status.message, reason: status.reason },

@@ -14,7 +14,7 @@ import { withStore } from "../../../shared/storage/open-store.ts";
 import { badUsage, EXIT, type ExitCode } from "../exit-codes.ts";
 import type { KubeOptions } from "../session.ts";
 import { stopSignal } from "../stop-signal.ts";
-import { remark } from "../terminal/output.ts";
+import { remark, show } from "../terminal/output.ts";
 import { withProgress } from "../terminal/progress.ts";
 import { type BucketOptions, chosenBackups, onlyDatabase, withShelf } from "./shelf.ts";
 
@@ -28,7 +28,7 @@ export function exportFromBucket(url: string, options: ExportOptions): Promise<E
   return withShelf(url, options, (shelf) => {
     const name = options.backup ?? shelf.named;
     const [newest] = chosenBackups(shelf, onlyDatabase(shelf, name).backups, name);
-    return writeStream(shelf.store, newest?.folder ?? "", options.file);
+    return writeStream(shelf.store, newest?.folder ?? "", options);
   });
 }
 
@@ -42,12 +42,14 @@ export async function exportFromCluster(name: string, options: ExportOptions): P
   const { storage, folder } = locateBackup(backup.status ?? {}, cluster, `${plan.backup.name}'s status`);
   const keys = await readingKeys(kube, [backup, cluster]);
   return withStore({ ...storage, ...keys }, secretReader(kube, namespace), {}, (store) =>
-    writeStream(store, folder, options.file),
+    writeStream(store, folder, options),
   );
 }
 
 /** Checked, decrypted and decompressed, so that stock tools open it. A file that was not finished is removed. */
-async function writeStream(store: ObjectStore, folder: string, file: string): Promise<ExitCode> {
+async function writeStream(store: ObjectStore, folder: string, options: ExportOptions): Promise<ExitCode> {
+  const { file, output } = options;
+  if (file === "-" && output) throw badUsage("With --file - the backup itself is the output. Leave out -o.");
   if (file === "-" && process.stdout.isTTY)
     throw badUsage("A backup is not for a terminal. Give --file a name, or a pipe.");
   const backup = await openBackup(store, folder);
@@ -62,8 +64,8 @@ async function writeStream(store: ObjectStore, folder: string, file: string): Pr
   try {
     await withProgress((progress) => {
       const onProgress = (done: number): void => progress.update(`Exporting ${folder}: ${formatBytes(done)} ${total}.`);
-      const output = created?.createWriteStream({ flush: true }) ?? process.stdout;
-      return pipeline(backup.read({ signal, onProgress }), output, { end: file !== "-" });
+      const target = created?.createWriteStream({ flush: true }) ?? process.stdout;
+      return pipeline(backup.read({ signal, onProgress }), target, { end: file !== "-" });
     });
   } catch (error) {
     if (file !== "-") await rm(file, { force: true });
@@ -73,6 +75,9 @@ async function writeStream(store: ObjectStore, folder: string, file: string): Pr
   const { container, engine, version } = backup.facts;
   const [extract, prepare] = engine === "mariadb" ? ["mbstream", "mariadb-backup"] : ["xbstream", "xtrabackup"];
   const steps = container === "tar" ? "`tar -x`" : `\`${extract} -x\` and \`${prepare} --prepare\``;
-  remark(`Exported ${store.url(folder)}. ${steps} will make it a data folder for version ${version}.`);
+  const destination = store.url(folder);
+  await show({ destination, file, container, engine, version }, options, () =>
+    remark(`Exported ${destination}. ${steps} will make it a data folder for version ${version}.`),
+  );
   return EXIT.ok;
 }

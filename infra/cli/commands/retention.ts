@@ -1,10 +1,10 @@
 import { PROTECTABLE_KINDS, refOf } from "../../../shared/database/policy.ts";
+import { parseDuration } from "../../../shared/duration.ts";
 import { DATABASE_KINDS } from "../../../shared/fleet/database-view.ts";
 import { formatBytes } from "../../../shared/format.ts";
 import type { KubeObject } from "../../../shared/kube/kube-client.ts";
 import { previewRetention } from "../../../shared/retention/preview.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
-import { readDuration } from "../option-values.ts";
 import { readMoment } from "../point.ts";
 import { type KubeOptions, notFound, openSession } from "../session.ts";
 import { print, show } from "../terminal/output.ts";
@@ -12,7 +12,7 @@ import { columns, showTime } from "../terminal/text.ts";
 
 export async function retention(name: string, options: KubeOptions & { at?: string }): Promise<ExitCode> {
   const { at = "0s" } = options;
-  const ahead = readDuration(at);
+  const ahead = parseDuration(at);
   const now = new Date(ahead === undefined ? readMoment(at, "--at") : Date.now() + ahead);
   const session = openSession(options);
   const id = { namespace: session.namespace, name };

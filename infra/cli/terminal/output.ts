@@ -1,3 +1,4 @@
+import { stringify } from "yaml";
 import { inert, inertDocument } from "./text.ts";
 
 export interface OutputOptions {
@@ -17,6 +18,6 @@ export function remark(...lines: string[]): void {
 /** Prints the value in the format that `-o` asks for, or else calls `forPeople`. */
 export async function show(value: unknown, { output }: OutputOptions, forPeople?: () => void): Promise<void> {
   if (!output && forPeople) return forPeople();
-  const text = output === "json" ? `${JSON.stringify(value, null, 2)}\n` : (await import("yaml")).stringify(value);
+  const text = output === "json" ? `${JSON.stringify(value, null, 2)}\n` : stringify(value);
   process.stdout.write(inertDocument(text));
 }

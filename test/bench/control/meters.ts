@@ -2,8 +2,8 @@ import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { inject } from "vitest";
-import { pidOf } from "../../../infra/bootstrap/process-identity.mjs";
 import { homeAt } from "../../../infra/stack/home.ts";
+import { pidIn } from "../../support/processes-in.ts";
 import { programs } from "../../support/programs.ts";
 import type { Sandbox } from "../../support/sandbox.ts";
 
@@ -28,7 +28,7 @@ export const serverUsage = (name: "etcd" | "kube-apiserver") =>
   usageOf({ home: join(inject("homes"), "servers") }, name);
 
 export function usageOf({ home }: Pick<Sandbox, "home">, name: string) {
-  const pid = pidOf(readFileSync(join(homeAt(home).pids, name), "utf8"));
+  const pid = pidIn(join(homeAt(home).pids, name));
   const status = readFileSync(`/proc/${pid}/status`, "utf8");
   const mebibytes = (field: string) => Number(new RegExp(`${field}:\\s*(\\d+)`).exec(status)?.[1]) / 1024;
   const [user = 0, system = 0] = readFileSync(`/proc/${pid}/stat`, "utf8").split(" ").slice(13, 15).map(Number);

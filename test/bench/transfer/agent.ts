@@ -7,7 +7,7 @@ import { AGENT_ENV, secretEnvName } from "../../../workers/agent/protocol.ts";
 import { watchAgentMemory } from "../agent-memory.ts";
 import { type Mariadb, ROOT_PASSWORD, startMariadb } from "./mariadb.ts";
 import type { Place } from "./places.ts";
-import { imageNode, programEnv } from "./programs.ts";
+import { programEnv } from "./programs.ts";
 
 const agent = join(await currentBuild(), "agent.mjs");
 const database = { namespace: "bench", name: "db", uid: "db" };
@@ -24,7 +24,7 @@ function startAgent(action: string, input: object, dataDir: string, place: Place
     [AGENT_ENV.dataDir]: dataDir,
     [AGENT_ENV.workDir]: `${dataDir}-work`,
   };
-  const child = spawn(imageNode, [agent], { env, stdio: ["ignore", "pipe", "inherit"] });
+  const child = spawn(process.execPath, [agent], { env, stdio: ["ignore", "pipe", "inherit"] });
   const memory = watchAgentMemory(Number(child.pid));
   let output = "";
   child.stdout.setEncoding("utf8").on("data", (text: string) => {

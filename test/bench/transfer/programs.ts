@@ -1,7 +1,6 @@
 import { join } from "node:path";
 import { installProgramSet } from "../../../infra/programs/install.ts";
 import { SYSTEM_PATH } from "../../../workers/platform/local/local-host.ts";
-import { NODEJS } from "../../cluster/support/programs.ts";
 import { programs } from "../../support/programs.ts";
 import { unpackDebian } from "../debian.ts";
 
@@ -24,9 +23,6 @@ const MARIADB_PACKAGES = [
 const binOf = async (set: typeof RCLONE) => join(await installProgramSet(set, { say: console.error }), "bin");
 
 export const mariadbRoot = await unpackDebian("mariadb", MARIADB_PACKAGES);
-
-/** The image's Node, which has zstd built in. */
-export const imageNode = join(await binOf(NODEJS), "node");
 
 /** The whole environment of the server, the agent and the baselines, so that all run the same programs. */
 export const programEnv = {

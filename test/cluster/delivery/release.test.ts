@@ -1,8 +1,9 @@
 import { Redis } from "ioredis";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import { eventKind, leaseKind } from "../../../shared/resources/core.ts";
 import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
+import { story } from "../../support/story.ts";
 import { type ClusterWorld, startClusterWorld } from "../support/cluster-world.ts";
 import { galeraSpec } from "../support/galera-spec.ts";
 import { holdWrites } from "../support/hold-writes.ts";
@@ -42,7 +43,9 @@ async function watchers() {
 const leaseHolder = async () =>
   (await world.kube.get(leaseKind, world.id("refloat-watcher")))?.spec?.holderIdentity?.split("_")[0];
 
-test("the pods come up, and serve an object under the chart's own roles", async () => {
+const step = story("a release of the chart runs with few rights, and survives upgrades and stops");
+
+step("the pods come up, and serve an object under the chart's own roles", async () => {
   await expectServed("first");
   for (const pod of [...(await world.controlPods("functions")), ...(await world.controlPods("worker"))]) {
     expect(await logOf(pod)).not.toMatch(/forbidden/i);
@@ -50,7 +53,7 @@ test("the pods come up, and serve an object under the chart's own roles", async 
   }
 });
 
-test("every pod meets the restricted Pod Security Standard, and cannot write to its image", async () => {
+step("every pod meets the restricted Pod Security Standard, and cannot write to its image", async () => {
   const enforce = "pod-security.kubernetes.io/enforce=restricted";
   await kubectl("label", "namespace", world.namespace, enforce, "--dry-run=server", "--warnings-as-errors");
   for (const component of ["functions", "worker", "valkey"]) {
@@ -59,14 +62,14 @@ test("every pod meets the restricted Pod Security Standard, and cannot write to 
   }
 });
 
-test("functions cannot list Secrets, nor can the worker outside its namespace", async () => {
+step("functions cannot list Secrets, nor can the worker outside its namespace", async () => {
   const listSecrets = (component: string, namespace: string) =>
     kubectl("get", "secrets", `-n=${namespace}`, `--as=system:serviceaccount:${world.namespace}:refloat-${component}`);
   await expect(listSecrets("functions", world.namespace)).rejects.toThrow("Forbidden");
   await expect(listSecrets("worker", "default")).rejects.toThrow("Forbidden");
 });
 
-test("Valkey takes only its generated password, which is in no argument list and survives an upgrade", async () => {
+step("Valkey takes only its generated password, which is in no argument list and survives an upgrade", async () => {
   const readPassword = () =>
     secretReader(world.kube, world.namespace)({ secretName: "refloat-valkey", secretKey: "password" });
   const host = (await world.controlPods("valkey"))[0]?.status?.podIP;
@@ -89,7 +92,7 @@ test("Valkey takes only its generated password, which is in no argument list and
   );
 });
 
-test("one of two functions pods watches, and another takes over when it goes", async () => {
+step("one of two functions pods watches, and another takes over when it goes", async () => {
   expect(await world.controlPods("functions")).toHaveLength(2);
   const first = await world.waitFor("a watcher", leaseHolder);
   expect(await watchers()).toEqual([first]);
@@ -101,7 +104,7 @@ test("one of two functions pods watches, and another takes over when it goes", a
   expect(await leaseHolder()).not.toBe(first);
 });
 
-test("on SIGTERM a worker finishes the run that it is in, then exits with status 0", async () => {
+step("on SIGTERM a worker finishes the run that it is in, then exits with status 0", async () => {
   const [{ metadata: worker }] = (await world.controlPods("worker")) as [Pod];
   // The finalizer keeps the pod's last status for us to read.
   await world.kube.patch(podKind, worker, { metadata: { finalizers: ["test.refloat.dev/keep"] } });

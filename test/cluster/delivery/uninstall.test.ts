@@ -1,7 +1,7 @@
 import { cp, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { afterEach, beforeEach, expect, onTestFinished, test } from "vitest";
 import { stringify } from "yaml";
 import { crdKind, customResourceDefinitions } from "../../../shared/resources/crds.ts";
 import { type ClusterWorld, startClusterWorld } from "../support/cluster-world.ts";
@@ -9,10 +9,10 @@ import { CHART, installRelease, RELEASE } from "../support/release.ts";
 import { helm } from "../support/test-node.ts";
 
 let world: ClusterWorld;
-beforeAll(async () => {
+beforeEach(async () => {
   world = await startClusterWorld();
 });
-afterAll(() => world?.stop());
+afterEach(() => world?.stop());
 
 async function uninstall() {
   await helm(["uninstall", RELEASE, `--namespace=${world.namespace}`, "--cascade=foreground"]);

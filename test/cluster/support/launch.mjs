@@ -1,10 +1,10 @@
-// Behind `npm run test:cluster`. Node 20 runs no TypeScript, so the harness is bundled first.
+// Behind `npm run test:cluster`. Node 22.15 runs no TypeScript, so the harness is bundled first.
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { CHECKOUT, DIST } from "../../../infra/bootstrap/checkout.mjs";
-import { prepareAndRun } from "../../../infra/bootstrap/prepare.mjs";
+import { withSupportedNode } from "../../../infra/bootstrap/prepare.mjs";
 
-prepareAndRun(async () => {
+withSupportedNode(async () => {
   const { build, stop } = await import("esbuild");
   // As deep as infra/bootstrap, so that the bundled CHECKOUT stays true.
   const outdir = join(DIST, "cluster");

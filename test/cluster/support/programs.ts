@@ -1,11 +1,10 @@
 import { join } from "node:path";
 import { type InstallOptions, installProgramSet } from "../../../infra/programs/install.ts";
 import { installStackPrograms } from "../../../infra/programs/stack-programs.ts";
-import { LZ4 } from "../../support/lz4.ts";
+import { LZ4, ZSTD } from "../../support/stock-tools.ts";
 
 export const HELM = { name: "helm", packages: ["kubernetes-helm=4.2.0"] };
 export const VALKEY = { name: "valkey", packages: ["valkey-server=9.0.3"] };
-export const NODEJS = { name: "nodejs", packages: ["nodejs=22.22.3"] };
 
 const KUBERNETES = {
   name: "node",
@@ -31,5 +30,5 @@ export async function installNodePrograms(options: InstallOptions): Promise<stri
 /** What test files ask for as they load. They run in the node's network, from where nothing can be downloaded. */
 export async function installTestPrograms(options: InstallOptions): Promise<void> {
   await installStackPrograms(options);
-  await installProgramSet(LZ4, options);
+  for (const set of [LZ4, ZSTD]) await installProgramSet(set, options);
 }

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { identityOf } from "../../../infra/bootstrap/process-identity.mjs";
 import { poll } from "../../../infra/stack/poll.ts";
+import { identify } from "../../../workers/platform/local/process-table.ts";
 import { processesIn } from "../../support/processes-in.ts";
 import type { ApiRule } from "../rig/api-proxy.ts";
 import type { StorageRule } from "../rig/storage-proxy.ts";
@@ -24,7 +24,7 @@ const FROZEN_MS = 5000;
 export async function killKept({ rig, hit }: Scene, name: string) {
   const pid = rig.pidOf(name);
   if (signal(pid, "SIGKILL")) hit();
-  await poll(`a new ${name}`, () => rig.pidOf(name) !== pid && identityOf(rig.pidOf(name)));
+  await poll(`a new ${name}`, () => rig.pidOf(name) !== pid && identify(rig.pidOf(name)));
 }
 
 /** Acts when the worker is amid a run of this round: the API server has done what it asked, and it does not know yet. */

@@ -1,11 +1,9 @@
-import { execFileSync } from "node:child_process";
 import { copyFileSync, cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CHECKOUT } from "../../../infra/bootstrap/checkout.mjs";
-import { pidOf } from "../../../infra/bootstrap/process-identity.mjs";
 import type { StackPrograms } from "../../../infra/programs/stack-programs.ts";
-import { createHome, type Home, homeAt } from "../../../infra/stack/home.ts";
+import { createHome, homeAt } from "../../../infra/stack/home.ts";
 import { keepRunning } from "../../../infra/stack/kept-process.ts";
 import { linkCommands, refloatEnv, refloatProcess } from "../../../infra/stack/refloat-processes.ts";
 import { prepareState } from "../../../infra/stack/server-state.ts";
@@ -18,6 +16,7 @@ import { pxcBackupKind } from "../../../shared/resources/pxc-backup.ts";
 import { pxcRestoreKind } from "../../../shared/resources/pxc-restore.ts";
 import { localPlatform } from "../../../workers/platform/local/local-platform.ts";
 import { stopLocalProcesses } from "../../../workers/platform/local/stop-all.ts";
+import { pidIn } from "../../support/processes-in.ts";
 import type { Pace } from "../underway.ts";
 import { startApiProxy } from "./api-proxy.ts";
 import { startMirror } from "./mirror.ts";
@@ -33,11 +32,11 @@ export async function startRig(folder: string, build: string, programs: StackPro
   const home = homeAt(folder);
   createHome(home);
   const bundleDir = withSkewableClock(build, join(folder, "build"));
-  writeQuickCertificate(home, programs);
   const quiet = () => {};
   const servers = await startServers({
     home,
     serversBin: programs.serversBin,
+    bundleDir,
     state: await prepareState(home),
     say: quiet,
   });
@@ -76,7 +75,7 @@ export async function startRig(folder: string, build: string, programs: StackPro
     /** What was done to the shared processes, by any round. */
     diary: [] as string[],
     /** Of a server or one of Refloat's processes. Each is started again whenever it ends. */
-    pidOf: (name: string) => pidOf(readFileSync(join(home.pids, name), "utf8")),
+    pidOf: (name: string) => pidIn(join(home.pids, name)),
     startSpareWorker: () => start("worker", "spare"),
     /** Lanes take turns at harming one shared thing, so that none heals what another has just done. */
     inTurn<T>(thing: string, harm: () => Promise<T>) {
@@ -92,14 +91,6 @@ export async function startRig(folder: string, build: string, programs: StackPro
       await servers.stop();
     },
   };
-}
-
-/** The API server opens some hundred connections to etcd at each start. With the stack's RSA key they take seconds. */
-function writeQuickCertificate(home: Home, { serversBin }: StackPrograms) {
-  const openssl = (args: string) =>
-    execFileSync(join(serversBin, "openssl"), args.split(" "), { cwd: home.servers, env: {}, stdio: "pipe" });
-  openssl("ecparam -name prime256v1 -genkey -noout -out tls.key");
-  openssl("req -x509 -days 30 -key tls.key -out tls.crt -subj /CN=refloat -addext subjectAltName=IP:127.0.0.1");
 }
 
 function withSkewableClock(build: string, copy: string) {

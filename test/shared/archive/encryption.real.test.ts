@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { describe, expect, it, onTestFinished } from "vitest";
 import { GtidSet } from "../../../shared/archive/gtid-set.ts";
 import { readManifest, writeManifest } from "../../../shared/archive/manifest.ts";
 import type { Manifest } from "../../../shared/archive/manifest-schema.ts";
@@ -13,9 +13,6 @@ import { parseKey } from "../../../shared/crypto/keyring.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
 import { openStore } from "../../../shared/storage/open-store.ts";
 import { chunked, digest, joined, noise } from "../../support/bytes.ts";
-import { programs } from "../../support/programs.ts";
-
-vi.stubEnv("PATH", programs.toolsBin);
 
 const TIMELINE = "3e11fa47-71ca-11e1-9e33-c80aa9429562";
 const KEYS = { old: randomBytes(32).toString("base64"), new: `${randomBytes(32).toString("hex")}\n` };

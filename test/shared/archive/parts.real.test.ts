@@ -13,14 +13,11 @@ import {
   verifyParts,
   writeParts,
 } from "../../../shared/archive/parts.ts";
-import { decompressesInPlace } from "../../../shared/archive/zstd.ts";
 import { ObjectExists } from "../../../shared/storage/object-store.ts";
 import { paceAt } from "../../../shared/storage/pace.ts";
 import { chunked, digest, joined, MIB, noise } from "../../support/bytes.ts";
 import { programs } from "../../support/programs.ts";
 import { newPlace } from "../storage/places.ts";
-
-vi.stubEnv("PATH", programs.toolsBin);
 
 /** Five parts that differ from each other and compress well. */
 const DATA = Buffer.concat([0, 1, 2, 3, 4].map((n) => Buffer.alloc(n < 4 ? PART_SIZE : 99, noise(50_000, n))));
@@ -129,7 +126,7 @@ describe("parts", () => {
       memories.add(chunk.buffer);
     }
     expect(hash.digest("hex")).toBe(digest(DATA));
-    expect(memories.size === 1).toBe(decompressesInPlace);
+    expect(memories.size).toBe(1);
   });
 
   it.each([

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, it, vi } from "vitest";
+import { describe, expect, it } from "vitest";
 import { GtidSet } from "../../../shared/archive/gtid-set.ts";
 import { readManifest } from "../../../shared/archive/manifest.ts";
 import { listSegments, openSegment, readSegmentHeader, writeSegment } from "../../../shared/archive/segment.ts";
@@ -10,9 +10,6 @@ import { Refusal } from "../../../shared/errors.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
 import { ownerOf } from "../../../workers/backup/destination.ts";
 import { chunked, collect, joined, noise } from "../../support/bytes.ts";
-import { programs } from "../../support/programs.ts";
-
-vi.stubEnv("PATH", programs.toolsBin);
 
 const TIMELINE = "3e11fa47-71ca-11e1-9e33-c80aa9429562";
 const FIXTURES = "test/fixtures/format-1";

@@ -5,9 +5,6 @@ import { compress, compressStream, DamagedData, decompressStream } from "../../.
 import { chunked, digest, joined, MIB, noise } from "../../support/bytes.ts";
 import { programs } from "../../support/programs.ts";
 
-// Node 22.15 and newer run these on the built-in codec, and older ones on the program.
-vi.stubEnv("PATH", programs.toolsBin);
-
 const stock = (args: string[], input: Buffer) =>
   execFileSync(join(programs.toolsBin, "zstd"), ["-qc", ...args], { input, maxBuffer: 64 * MIB });
 const decompress = (bytes: Buffer, chunkSize?: number) => joined(decompressStream(chunked(bytes, chunkSize)));

@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { delimiter } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { GtidSet } from "../../../shared/archive/gtid-set.ts";
 import { listSegments, writeSegment } from "../../../shared/archive/segment.ts";
@@ -11,10 +10,7 @@ import { BinlogScanner } from "../../../shared/binlog/scanner.ts";
 import { findChanges, foundChangesSchema } from "../../../shared/history/find.ts";
 import { readOwnTimelines } from "../../../shared/history/own-timelines.ts";
 import { searchArchive } from "../../../shared/history/search-archive.ts";
-import { programs } from "../../support/programs.ts";
 import { type Sandbox, startSandbox } from "../../support/sandbox.ts";
-
-process.env.PATH += delimiter + programs.toolsBin;
 
 /** The recorded binlog's format description, and its transactions by number. */
 const start = [BINLOG_MAGIC];

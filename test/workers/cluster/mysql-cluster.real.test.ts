@@ -3,7 +3,7 @@ import { existsSync, readdirSync, renameSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { createConnection } from "mysql2/promise";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { OPERATION } from "../../../shared/resources/annotations.ts";
 import { leaseKind, secretKind } from "../../../shared/resources/core.ts";
 import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
@@ -13,10 +13,10 @@ import { localPlatform } from "../../../workers/platform/local/local-platform.ts
 import { inspectProcess } from "../../../workers/platform/local/processes.ts";
 import { stopLocalProcesses } from "../../../workers/platform/local/stop-all.ts";
 import type { Platform } from "../../../workers/platform/platform.ts";
+import { story } from "../../support/story.ts";
 import { eventually, type LocalRig, startLocalRig } from "../platform/local/local-rig.ts";
 import { drivenCluster } from "./cluster-rig.ts";
 
-// The tests follow one cluster through its life, in order.
 let rig: LocalRig;
 let platform: Platform;
 let cluster: ReturnType<typeof drivenCluster<PxcCluster>>;
@@ -51,12 +51,16 @@ beforeAll(async () => {
 });
 afterAll(() => rig?.stop());
 
-test("starts one member fit for backups, though its initialisation is killed midway", async () => {
+const step = story("one MySQL cluster goes through its life");
+
+step("starts one member fit for backups, though its initialisation is killed midway", async () => {
   await rig.host.kube.create(secretKind, {
     metadata: { namespace: rig.namespace, name: "shop-secrets" },
     stringData: { monitor: "chosen" },
   });
-  await cluster.create({ pxc: { size: 3, configuration: "[mysqld]\nmax_connections=77" }, haproxy: { enabled: true } });
+  // With a page size named, the data folder is really made, and not copied from the tests' template.
+  const configuration = "[mysqld]\nmax_connections=77\ninnodb_page_size=16384";
+  await cluster.create({ pxc: { size: 3, configuration }, haproxy: { enabled: true } });
   await cluster.until({ state: "initializing" });
   await eventually(() => expect(readdirSync(join(volume, "initialising"))).not.toEqual([]));
   process.kill(Number((await server())?.supervisor.pid), "SIGKILL");
@@ -89,13 +93,13 @@ test("starts one member fit for backups, though its initialisation is killed mid
   await sql("INSERT INTO shop.orders VALUES (7)");
 });
 
-test("writes nothing while idle", async () => {
+step("writes nothing while idle", async () => {
   const before = [await cluster.read(), await cluster.events(), await server()];
   await cluster.run();
   expect([await cluster.read(), await cluster.events(), await server()]).toEqual(before);
 });
 
-test("applies a new password of any characters, in any SQL mode, without a GTID", async () => {
+step("applies a new password of any characters, in any SQL mode, without a GTID", async () => {
   const gtids = await sql("SELECT @@gtid_executed");
   await cluster.setSecret("shop-secrets", "root", "a'b\"c\\d;\n-- é😀 /* #");
   await cluster.patch({
@@ -109,7 +113,7 @@ test("applies a new password of any characters, in any SQL mode, without a GTID"
   expect(await sql("SELECT @@gtid_executed", "operator")).toEqual(gtids);
 });
 
-test("shows a refused option and goes on serving; shows why a server cannot start", async () => {
+step("shows a refused option and goes on serving; shows why a server cannot start", async () => {
   await cluster.patch({ spec: { pxc: { configuration: "plugin_dir=plugins" } } });
   await cluster.until({ state: "error", ready: 1, message: [expect.stringContaining('"plugin_dir" is not allowed')] });
   await cluster.patch({ spec: { pxc: { configuration: "no_such_option=1" } } });
@@ -122,7 +126,7 @@ test("shows a refused option and goes on serving; shows why a server cannot star
   expect((await cluster.until(READY)).status?.message).toBeUndefined();
 });
 
-test("comes back at the same address after a crash and after the stack was stopped", async () => {
+step("comes back at the same address after a crash and after the stack was stopped", async () => {
   const host = await address();
   process.kill(Number((await server())?.child?.pid), "SIGKILL");
   await eventually(async () =>
@@ -134,7 +138,7 @@ test("comes back at the same address after a crash and after the stack was stopp
   expect(await sql("SELECT id FROM shop.orders")).toEqual([[7]]);
 });
 
-test("makes no empty database while an operation has moved the data, and leaves a port that was taken", async () => {
+step("makes no empty database while an operation has moved the data, and leaves a port that was taken", async () => {
   const host = String(await address());
   await cluster.patch({ metadata: { annotations: { [OPERATION]: "Restore/r" } }, spec: { pause: true } });
   await cluster.until({ state: "paused", ready: 0 });
@@ -151,7 +155,7 @@ test("makes no empty database while an operation has moved the data, and leaves 
   expect(await address()).not.toBe(host);
 });
 
-test("stops a deleted cluster and keeps its data for the next of its name", async () => {
+step("stops a deleted cluster and keeps its data for the next of its name", async () => {
   await cluster.remove();
   expect(await server()).toBeUndefined();
   await cluster.create({ pxc: { size: 1 } });
@@ -159,7 +163,7 @@ test("stops a deleted cluster and keeps its data for the next of its name", asyn
   expect(await sql("SELECT id FROM shop.orders")).toEqual([[7]]);
 });
 
-test("a deletion that an earlier release held stays held, and once accepted takes the data but no shared Secret", async () => {
+step("a deletion's finalizers take the data, but no Secret that another cluster uses", async () => {
   const { kube } = rig.host;
   const { namespace } = rig;
   await kube.create(pxcClusterKind, { metadata: { namespace, name: "twin" }, spec: { sslSecretName: "shop-ssl" } });
@@ -167,17 +171,7 @@ test("a deletion that an earlier release held stays held, and once accepted take
     await kube.create(secretKind, { metadata: { namespace, name } });
   await cluster.patch({ metadata: { finalizers: ["delete-pxc-pvc", "percona.com/delete-ssl"] } });
   await kube.delete(pxcClusterKind, cluster.id);
-  const deleted = await cluster.read();
-  const status = { ...deleted.status, observedGeneration: deleted.metadata.generation };
-  await kube.replaceStatus(pxcClusterKind, { ...deleted, status });
 
-  await cluster.run();
-  await cluster.patch({ spec: { crVersion: "1.14.0" } });
-  await cluster.until(READY);
-  expect(await cluster.events()).toMatch(/DeletionHeld.*refloat\.dev\/deletion/);
-  expect(await sql("SELECT id FROM shop.orders")).toEqual([[7]]);
-
-  await cluster.patch({ metadata: { annotations: { "refloat.dev/deletion": "accepted" } } });
   await eventually(async () => expect(await cluster.run()).toEqual({}));
   expect([await cluster.read(), await server(), existsSync(volume)]).toEqual([undefined, undefined, false]);
   const secrets = await kube.list(secretKind, { namespace });

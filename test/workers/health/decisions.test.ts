@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { AVOID } from "../../../shared/database/avoided.ts";
+import { parseDuration } from "../../../shared/duration.ts";
 import {
   type CapiCluster,
   CLUSTER_NAME_LABEL,
@@ -13,7 +14,6 @@ import { chooseMember } from "../../../workers/backup/copy-database.ts";
 import { assess, casesOf, nextDeadline } from "../../../workers/health/assess.ts";
 import type { Placed } from "../../../workers/health/databases.ts";
 import { decideHolds } from "../../../workers/health/decide-holds.ts";
-import { parseGoDuration } from "../../../workers/health/go-duration.ts";
 import { judge } from "../../../workers/health/judge.ts";
 import { readRules } from "../../../workers/health/rules.ts";
 import { chooseAvoided } from "../../../workers/health/steer-databases.ts";
@@ -55,9 +55,9 @@ function observed(now: number, nodes: Record<string, object[]>, cluster: object 
 describe("a check's spec", () => {
   test("takes Go's durations, and no others", () => {
     const good = { "0": 0, "300s": 300_000, "1h30m": 5_400_000, "1.5h": 5_400_000, ".5s": 500, "+2m500ms": 120_500 };
-    for (const [text, ms] of Object.entries(good)) expect(parseGoDuration(text), text).toBe(ms);
+    for (const [text, ms] of Object.entries(good)) expect(parseDuration(text, "go"), text).toBe(ms);
     for (const text of ["", "5", "1d", "-5m", "5m ", "m", "1h30", "9999999h"])
-      expect(parseGoDuration(text), text).toBeUndefined();
+      expect(parseDuration(text, "go"), text).toBeUndefined();
   });
 
   const template = { apiVersion: "a.dev/v1", kind: "RebootTemplate", name: "reboot" };

@@ -1,12 +1,13 @@
 import { appendFileSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { poll } from "../../../infra/stack/poll.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import { DRY_RUN } from "../../../shared/resources/annotations.ts";
 import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
 import { type PgUpgrade, pgUpgradeKind } from "../../../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../../../shared/resources/postgres-cluster.ts";
+import { story } from "../../support/story.ts";
 import { startWorld, type World } from "../../support/world.ts";
 import { LONG_WAIT, type Scene, SHOP, startScene } from "./scene.ts";
 
@@ -73,7 +74,9 @@ async function whileSo<T>(pairs: readonly (readonly [string, string])[], act: ()
   }
 }
 
-test("a dry run reports every blocker at once with its mend, without permission and without a stop", async () => {
+const step = story("upgrades that are blocked, refused or deleted leave the database serving");
+
+step("a dry run reports every blocker at once with its mend, without permission and without a stop", async () => {
   // Sparse, so it takes no room. It lies in no database, or CREATE DATABASE would copy it.
   const huge = join(scene.volume, "pg14/base/huge");
   writeFileSync(huge, "");
@@ -112,7 +115,7 @@ test("a dry run reports every blocker at once with its mend, without permission 
   expect((await world.get(postgresClusterKind, scene.name)).metadata.annotations).toEqual(annotations);
 });
 
-test("a dry run that passes upgrades nothing, even when it is driven and permitted", async () => {
+step("a dry run that passes upgrades nothing, even when it is driven and permitted", async () => {
   const conditions = await unnoticed(async () => {
     await scene.request(18, { annotations: { [DRY_RUN]: "true" } });
     const hasEnded = ({ status }: PgUpgrade) => findCondition(status?.conditions, "Succeeded");
@@ -125,7 +128,7 @@ test("a dry run that passes upgrades nothing, even when it is driven and permitt
   expect(conditions?.[1]?.message).toMatch(/^Nothing blocks .* Expect about \d+ s of downtime\./);
 });
 
-test("refuses an upgrade for a risk that was not accepted, and for what only pg_upgrade or a start finds", async () => {
+step("refuses an upgrade for a risk that was not accepted, and for what only pg_upgrade or a start finds", async () => {
   const hba = join(scene.volume, "pg14/pg_hba.conf");
   const rules = readFileSync(hba, "utf8");
   appendFileSync(hba, "host all all 127.0.0.1/32 no_such_method\n");
@@ -145,11 +148,11 @@ test("refuses an upgrade for a risk that was not accepted, and for what only pg_
   expect(message).toContain("The database was not changed.");
 });
 
-test("refuses a version that is not installed", async () => {
+step("refuses a version that is not installed", async () => {
   expect(await refusal(17)).toContain("PostgreSQL 17 is not installed");
 });
 
-test("leaves no slot and no half of a snapshot when it is deleted midway", async () => {
+step("leaves no slot and no half of a snapshot when it is deleted midway", async () => {
   await unnoticed(async () => {
     await world.stopWorker();
     await scene.request(18);
@@ -162,7 +165,7 @@ test("leaves no slot and no half of a snapshot when it is deleted midway", async
   });
 });
 
-test("drops its slot from the volume of a cluster that is deleted midway", async () => {
+step("drops its slot from the volume of a cluster that is deleted midway", async () => {
   await world.stopWorker();
   await scene.request(18);
   await scene.advanceTo("snapshot");
@@ -180,7 +183,7 @@ test("drops its slot from the volume of a cluster that is deleted midway", async
   expect(await scene.sql("SELECT FROM items", SHOP)).toHaveLength(5001);
 });
 
-test("refuses to drive an upgrade that has nowhere to put its snapshot", async () => {
+step("refuses to drive an upgrade that has nowhere to put its snapshot", async () => {
   await world.kube.delete(backupPolicyKind, world.id(scene.name));
   expect(await refusal()).toContain("Create a BackupPolicy with spec.storage");
 });

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { appendFileSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, readlinkSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { afterAll, beforeAll, expect, test } from "vitest";
@@ -11,11 +12,10 @@ import { pgUpgradeKind, upgradeKind } from "../../../shared/resources/pg-upgrade
 import { postgresClusterKind } from "../../../shared/resources/postgres-cluster.ts";
 import { readProgress } from "../../../shared/resources/progress.ts";
 import { runningAgents } from "../../support/agents.ts";
+import { story } from "../../support/story.ts";
 import { startWorld, type World } from "../../support/world.ts";
 import { askEmptyVolume } from "./by-hand.ts";
 import { LONG_WAIT, type Scene, SHOP, startScene } from "./scene.ts";
-
-/* One database, with a tablespace on another filesystem and its WAL outside, goes through these tests in order. */
 
 const FIXTURE = fileURLToPath(new URL("../../fixtures/snapshot-1", import.meta.url));
 const SPACE_CONTENTS = `SELECT (SELECT sum(n) FROM orders) AS orders, (SELECT sum(n) FROM carts) AS carts,
@@ -31,7 +31,7 @@ const contents = async () => [await scene.contents(), await scene.sql(SPACE_CONT
 beforeAll(async () => {
   world = await startWorld();
   scene = await startScene(world, "hippo", "azure");
-  space = mkdtempSync("/dev/shm/refloat-test-");
+  space = mkdtempSync(join(world.home.startsWith("/dev/shm/") ? tmpdir() : "/dev/shm", "refloat-test-"));
   walVolume = join(world.home, "pgwal");
   mkdirSync(walVolume);
   await scene.initialiseAgain(["--encoding=UTF8", "--locale=C", "--data-checksums", `--waldir=${walVolume}/pg14_wal`]);
@@ -70,24 +70,31 @@ async function killTask(action: string, once: () => boolean) {
 
 const isRestoring = () => readdirSync(space).some((name) => readdirSync(join(space, name)).includes("restored"));
 
-test("goes back from the snapshot when only a tablespace's linked file was changed, though the task is killed", async () => {
-  const [{ file }] = await scene.sql("SELECT pg_relation_filepath('orders') AS file", SHOP);
-  const writer = await scene.startWriter();
-  await world.stopWorker();
-  await scene.request(18);
-  await scene.advanceTo("upgrade");
-  await poll("the new folder", async () => scene.folders().includes("pg18"), LONG_WAIT);
-  appendFileSync(join(scene.volume, "pg14", file), "not a page");
-  appendFileSync(join(scene.volume, "pg18/postgresql.conf"), "shared_preload_libraries = 'lost_library'\n");
-  await world.startWorker();
-  await killTask("postgres-roll-back", isRestoring);
+const step = story(
+  "a database with a tablespace on another filesystem and its WAL outside is upgraded, and taken back",
+);
 
-  expect(await scene.ends("PGUpgradeFailed")).toContain("back on PostgreSQL 14, from the snapshot, and is serving");
-  expect((await writer.finish()).versions).toEqual([14]);
-  await expectOnly(14);
-});
+step(
+  "goes back from the snapshot when only a tablespace's linked file was changed, though the task is killed",
+  async () => {
+    const [{ file }] = await scene.sql("SELECT pg_relation_filepath('orders') AS file", SHOP);
+    const writer = await scene.startWriter();
+    await world.stopWorker();
+    await scene.request(18);
+    await scene.advanceTo("upgrade");
+    await poll("the new folder", async () => scene.folders().includes("pg18"), LONG_WAIT);
+    appendFileSync(join(scene.volume, "pg14", file), "not a page");
+    appendFileSync(join(scene.volume, "pg18/postgresql.conf"), "shared_preload_libraries = 'lost_library'\n");
+    await world.startWorker();
+    await killTask("postgres-roll-back", isRestoring);
 
-test("carries over a tablespace and the WAL's own volume, and encrypts the snapshot", async () => {
+    expect(await scene.ends("PGUpgradeFailed")).toContain("back on PostgreSQL 14, from the snapshot, and is serving");
+    expect((await writer.finish()).versions).toEqual([14]);
+    await expectOnly(14);
+  },
+);
+
+step("carries over a tablespace and the WAL's own volume, and encrypts the snapshot", async () => {
   const writer = await scene.startWriter();
   await scene.request(18);
   await scene.ends("PGUpgradeSucceeded");
@@ -97,7 +104,7 @@ test("carries over a tablespace and the WAL's own volume, and encrypts the snaps
   expect((await scene.snapshotKeys()).filter((key) => !/(\.enc|manifest\.json)$/.test(key))).toEqual([]);
 });
 
-test("undoes a deleted upgrade once that is confirmed, and can then bring the discarded writes back", async () => {
+step("undoes a deleted upgrade once that is confirmed, and can then bring the discarded writes back", async () => {
   const ledger = "SELECT version, count(*), sum(id) FROM ledger GROUP BY 1 ORDER BY 1";
   const [early, late] = await scene.sql(ledger);
   await world.kube.delete(pgUpgradeKind, world.id(scene.name));
@@ -129,7 +136,7 @@ test("undoes a deleted upgrade once that is confirmed, and can then bring the di
   expect(await scene.sql(ledger)).toEqual([early, late]);
 });
 
-test("keeps the present data, with every write, when the snapshot's server does not start", async () => {
+step("keeps the present data, with every write, when the snapshot's server does not start", async () => {
   const writer = await scene.startWriter();
   await scene.requestUndo("broken", { upgradeName: "forth", discardLaterWrites: true }, { from: 18, to: 14 });
   const { metadata } = await world.waitFor(upgradeKind, "broken", (undo) => readProgress(undo)?.step === "snapshot", {

@@ -54,7 +54,8 @@ it("serves operations in creation order, says whom each waits for, and wakes the
   expect(await holder()).toBe("r-2");
   await end("r-2");
   expect((await end("r-10")).state).toBe("Succeeded");
-  expect(await box.kube.list(leaseKind, { namespace: box.namespace })).toEqual([]);
+  const leases = await box.kube.list(leaseKind, { namespace: box.namespace });
+  expect(leases.filter(({ metadata }) => metadata.name.endsWith("-line"))).toEqual([]);
 });
 
 it("keeps databases apart, also those with the longest names", async () => {

@@ -165,7 +165,9 @@ describe("a step's task", () => {
     const { run, started, setTask } = await withTask("killed", { retries: 1 });
     await run();
     setTask(killed);
-    expect(await run()).toMatchObject({ comments: "Retrying after a fault: It was killed.", recheckMs: 500 });
+    const { comments, recheckMs } = await run();
+    expect(comments).toBe("Retrying after a fault: It was killed.");
+    expect(recheckMs).toSatisfy((ms) => ms >= 500 && ms <= 1000);
     await until(async () => expect((await run()).comments).toMatch(/Attempt 2; .*It was killed/));
     setTask(killed);
     expect(await run()).toEqual({ state: "Failed", comments: "Gave up after 2 attempts. It was killed." });

@@ -1,6 +1,6 @@
-import { type ChildProcess, spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
+import { execa, type Subprocess } from "execa";
 import { type Connection, createConnection, type RowDataPacket } from "mysql2/promise";
 import type { MemberLog } from "./member-log.ts";
 import { MEMBER_USER, SOCKET } from "./server-files.ts";
@@ -44,13 +44,14 @@ export class GaleraServer {
   /** Resolves with how the server ended. */
   readonly ended: Promise<string>;
   running = true;
-  readonly #child: ChildProcess;
+  readonly #child: Subprocess;
   readonly #password: string;
   #session: { connection: Connection; version: string } | undefined;
   #hasAnswered = false;
 
   constructor(program: string, args: string[], password: string, log: MemberLog) {
-    const child = spawn(program, args, { stdio: ["ignore", "pipe", "pipe"] });
+    // A clean shutdown may take minutes, and the pod's grace period bounds it.
+    const child = execa(program, args, { stdin: "ignore", buffer: false, reject: false, forceKillAfterDelay: false });
     for (const input of [child.stdout, child.stderr]) {
       createInterface({ input }).on("line", (line) => log.serverLine(line));
     }

@@ -33,7 +33,7 @@ export function certificateRequest({ metadata, spec }: PxcCluster): CertificateR
 
   const duration = (field: keyof typeof DEFAULTS): number => {
     const text = spec?.tls?.[field] || DEFAULTS[field];
-    const ms = parseDuration(text, 9);
+    const ms = parseDuration(text);
     if (ms && ms >= SHORTEST_MS && ms <= LONGEST_MS) return ms;
     throw invalid(`${field} is ${JSON.stringify(text)}. Write it like 2160h, from one minute to 100 years`);
   };

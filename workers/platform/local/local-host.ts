@@ -13,8 +13,6 @@ export interface LocalHost {
     mysqlBin: string;
     /** `{version}` stands for the major version. */
     postgresBin: string;
-    /** Holds zstd. */
-    toolsBin: string;
   };
 }
 
@@ -22,7 +20,9 @@ export const SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
 
 /** All that a process is given. The worker's own environment holds credentials that are not an object's to use. */
 export function baseEnvironment({ programs }: LocalHost, homeFolder: string): Environment {
-  return { PATH: [programs.mysqlBin, programs.toolsBin, SYSTEM_PATH].filter(Boolean).join(":"), HOME: homeFolder };
+  const { NODE_COMPILE_CACHE } = process.env;
+  const PATH = [programs.mysqlBin, SYSTEM_PATH].filter(Boolean).join(":");
+  return { PATH, HOME: homeFolder, ...(NODE_COMPILE_CACHE && { NODE_COMPILE_CACHE }) };
 }
 
 export function installedProgram(folder: string, name: string, mend: string): string {

@@ -91,14 +91,14 @@ async function runServer(host: LocalHost, cluster: PxcCluster, options: string[]
 
 /** Run at every start, so that the Secret's passwords hold even on data restored from another cluster. */
 async function accountsScript(host: LocalHost, cluster: PxcCluster): Promise<string> {
-  const statements = ["SET SESSION sql_log_bin = 0"];
-  for (const user of SYSTEM_USERS) statements.push(...accountStatements(user, await passwordOf(host, cluster, user)));
-  return statements.map((statement) => `${statement};\n`).join("");
+  const passwordOf = passwordReader(host, cluster);
+  const accounts = await Promise.all(SYSTEM_USERS.map(async (user) => accountStatements(user, await passwordOf(user))));
+  return ["SET SESSION sql_log_bin = 0", ...accounts.flat()].map((statement) => `${statement};\n`).join("");
 }
 
-async function passwordOf(host: LocalHost, cluster: PxcCluster, user: string): Promise<string> {
+function passwordReader(host: LocalHost, cluster: PxcCluster): (user: string) => Promise<string> {
   const readSecret = secretReader(host.kube, cluster.metadata.namespace);
-  return (await readSecret({ secretName: usersSecretName(cluster), secretKey: user })) ?? "";
+  return async (user) => (await readSecret({ secretName: usersSecretName(cluster), secretKey: user })) ?? "";
 }
 
 async function observe(host: LocalHost, cluster: PxcCluster, beingReplaced = false): Promise<MembersView> {
@@ -110,7 +110,7 @@ async function observe(host: LocalHost, cluster: PxcCluster, beingReplaced = fal
 
   const leaving = isActive(server) && (beingReplaced || !wanted);
   const { version, ...health } = await memberHealth(leaving ? { ...server, phase: "stopping" } : server, async () =>
-    askVersion(port, await passwordOf(host, cluster, "root")),
+    askVersion(port, await passwordReader(host, cluster)("root")),
   );
   const member = { ordinal: 0, name: `${cluster.metadata.name}-pxc-0`, host: LOOPBACK, port, ...health };
   return { ...view, members: [member], version };

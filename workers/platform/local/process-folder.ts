@@ -5,10 +5,10 @@ import { basename, dirname, join } from "node:path";
 import { codeOf } from "../../../shared/errors.ts";
 import type { Wake } from "../../../shared/queue/work-key.ts";
 import type { ProcessId } from "./process-table.ts";
+import type { Command, Ending } from "./supervise.ts";
 
 /** What to run. It is stored, so it holds no secret. */
-export interface ProcessSpec {
-  command: [string, ...string[]];
+export interface ProcessSpec extends Omit<Command, "env"> {
   cwd: string;
   /** Without it the command runs once, and its folder never runs another. */
   restarts?: boolean;
@@ -33,10 +33,7 @@ export interface Launch {
 
 export const LAUNCH_ENV = "REFLOAT_LAUNCH";
 
-export interface Exit {
-  /** Such as "ended with status 1". */
-  how: string;
-  succeeded: boolean;
+export interface Exit extends Ending {
   /** The end of what that run printed. */
   output: string;
 }

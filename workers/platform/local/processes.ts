@@ -1,8 +1,8 @@
-import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Readable } from "node:stream";
+import { execa } from "execa";
 import { codeOf, Refusal } from "../../../shared/errors.ts";
 import { lastLines } from "../../agent/run-program.ts";
 import {
@@ -51,14 +51,17 @@ export async function startProcess(
   mkdirSync(dirname(folder), { recursive: true, mode: 0o700 });
   const launch: Launch = { folder, spec, mark: newMark() };
   const [program, ...args] = withMark(launch.mark, [process.execPath, join(bundleDir, "supervisor.mjs")]);
-  const child = spawn(program, args, {
+  const child = execa(program, args, {
     cwd: "/",
     detached: true,
+    extendEnv: false,
+    buffer: false,
+    reject: false,
     env: { ...env, [LAUNCH_ENV]: JSON.stringify(launch) },
     stdio: ["ignore", "ignore", "pipe", "pipe"],
   });
   let errors = "";
-  child.stderr?.on("data", (bytes) => {
+  child.stderr.on("data", (bytes) => {
     errors += bytes;
   });
   try {
@@ -70,7 +73,7 @@ export async function startProcess(
       );
     });
   } finally {
-    child.stderr?.destroy();
+    child.stderr.destroy();
     child.unref();
   }
 }

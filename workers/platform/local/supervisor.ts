@@ -11,7 +11,7 @@ import {
 } from "./process-folder.ts";
 import { clearLog } from "./process-log.ts";
 import { identify, killMarked } from "./process-table.ts";
-import { supervise } from "./supervision.ts";
+import { superviseFolder } from "./supervise-folder.ts";
 
 const ABANDONED_CHECK_MS = 2000;
 
@@ -45,5 +45,5 @@ closeSync(3);
 // Once its folder has been deleted, nobody else could find this process to stop it.
 setInterval(() => existsSync(statePath(folder)) || stopping.abort(), ABANDONED_CHECK_MS);
 
-await supervise(folder, state, stopping.signal);
+await superviseFolder(folder, state, stopping.signal);
 process.exit(0);

@@ -3,8 +3,9 @@ import { createReadStream } from "node:fs";
 import { link, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import type { InstallOptions } from "../../../../infra/programs/install.ts";
+import { PINNED_NODE } from "../../../../infra/programs/pinned-node.ts";
 import { command } from "../command.ts";
-import { NODEJS, VALKEY } from "../programs.ts";
+import { VALKEY } from "../programs.ts";
 import { cachedTar } from "./cache.ts";
 import { busyboxLayer, CONDA_PREFIX, condaLayer, debianLayer, postgresLayer } from "./layers.ts";
 import {
@@ -52,7 +53,10 @@ async function postgresImages(options: InstallOptions): Promise<string[]> {
 
 /** Stands in for the official Node image, which the Dockerfile starts from. */
 export async function nodejsImage(options: InstallOptions): Promise<string> {
-  return imageArchive("refloat-test/nodejs:22", [await debianLayer([], options), await condaLayer(NODEJS, options)]);
+  return imageArchive("refloat-test/nodejs:22", [
+    await debianLayer([], options),
+    await condaLayer(PINNED_NODE, options),
+  ]);
 }
 
 function imageArchive(tag: string, layers: string[], defaultCommand?: string[], path = PATH): Promise<string> {

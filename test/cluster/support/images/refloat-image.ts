@@ -17,8 +17,8 @@ export async function loadRefloatImage(node: RunningNode, options: InstallOption
     command("ctr", ["--address", containerdSocketOf(node.dir), "--namespace", "k8s.io", "images", ...args]);
   try {
     // One at a time, so that checkouts which miss the same layer do not each build it.
-    const onWait = (pid: number): void => options.say(`Waiting for process ${pid}, which is building an image`);
-    const lock = join(IMAGE_CACHE, "build.lock");
+    const onWait = (): void => options.say("Waiting for another process, which is building an image");
+    const lock = join(IMAGE_CACHE, "build");
     const id = await withLock(lock, () => build(scratch, options), { signal: options.signal, onWait });
     const name = `localhost/refloat:${id.slice(0, 12)}`;
     if ((await ctr("list", "--quiet")).split("\n").includes(name)) return name;

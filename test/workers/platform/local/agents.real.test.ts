@@ -82,12 +82,13 @@ test("gives the agent its secret and its folders, and nothing of the worker's en
   await platform.tasks.start(task);
   const { result } = (await ended(task)) as { result: { env: object; uid: number; secret: string } };
   const volume = volumeFolder(rig.host.home, "postgres", { namespace, name: "db" });
-  const { mysqlBin, toolsBin, postgresBin } = rig.host.programs;
+  const { mysqlBin, postgresBin } = rig.host.programs;
   expect(result.secret).toBe("s3cr3t\n'é");
   expect(result.uid).not.toBe(0);
   expect(result.env).toEqual({
-    PATH: expect.stringContaining(`${mysqlBin}:${toolsBin}:/usr`),
+    PATH: expect.stringContaining(`${mysqlBin}:/usr`),
     HOME: volume,
+    NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE,
     REFLOAT_TASK: expect.not.stringContaining("s3cr3t"),
     REFLOAT_DATA_DIR: volume,
     REFLOAT_WORK_DIR: join(volume, "work"),

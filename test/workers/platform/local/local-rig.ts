@@ -1,7 +1,8 @@
-import { mkdirSync } from "node:fs";
+import { copyFileSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
 import { vi } from "vitest";
+import { currentBuild } from "../../../../infra/bootstrap/build.mjs";
 import { stopLocalProcesses } from "../../../../workers/platform/local/stop-all.ts";
 import { programs } from "../../../support/programs.ts";
 import { startSandbox } from "../../../support/sandbox.ts";
@@ -15,16 +16,14 @@ export async function startLocalRig() {
   const bundleDir = join(root, "bundles");
   mkdirSync(home, { recursive: true, mode: 0o700 });
   await build({
-    entryPoints: {
-      supervisor: "workers/platform/local/supervisor.ts",
-      agent: join(import.meta.dirname, "scripted-agent.ts"),
-    },
+    entryPoints: { agent: join(import.meta.dirname, "scripted-agent.ts") },
     outdir: bundleDir,
     outExtension: { ".js": ".mjs" },
     bundle: true,
     platform: "node",
     format: "esm",
   });
+  copyFileSync(join(await currentBuild(), "supervisor.mjs"), join(bundleDir, "supervisor.mjs"));
   return {
     namespace,
     host: { kube, home, bundleDir, programs },

@@ -3,6 +3,7 @@ import type { GtidSet } from "../../../../shared/archive/gtid-set.ts";
 import type { DatabaseIdentity } from "../../../../shared/archive/manifest-schema.ts";
 import { recordOrigin, type TimelineOrigin } from "../../../../shared/archive/origin.ts";
 import { timelineFolder } from "../../../../shared/archive/timeline.ts";
+import { backoffMs } from "../../../../shared/backoff.ts";
 import { BinlogScanner } from "../../../../shared/binlog/scanner.ts";
 import { messageOf, Refusal } from "../../../../shared/errors.ts";
 import type { ObjectStore, Storage } from "../../../../shared/storage/object-store.ts";
@@ -69,9 +70,7 @@ export async function archiveBinlogs(
       failures = Date.now() - startedAt > LONGEST_RETRY_MS ? 1 : failures + 1;
       const problem = error instanceof Refusal ? error.reason : "ArchiverRetrying";
       context.report({ problem, message: `Binlogs are not being archived: ${messageOf(error)}` });
-      await sleep(Math.min(LONGEST_RETRY_MS, 100 * 2 ** failures), undefined, { signal: context.signal }).catch(
-        () => {},
-      );
+      await sleep(backoffMs(failures, 200, LONGEST_RETRY_MS), undefined, { signal: context.signal }).catch(() => {});
     }
   }
 }

@@ -3,6 +3,7 @@ import { basename } from "node:path";
 import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { GtidSet } from "../../../../shared/archive/gtid-set.ts";
+import { backoffMs } from "../../../../shared/backoff.ts";
 import { codeOf, messageOf, Refusal } from "../../../../shared/errors.ts";
 import { startProgram } from "../../run-program.ts";
 import type { PrivateServer } from "../private-server.ts";
@@ -62,11 +63,11 @@ export function applierFor(
       // The server would say the same to another attempt, after another download.
       throw codeOf(error)?.startsWith("ER_") ? replayFailed(messageOf(error)) : error;
     }
-    for (let pauseMs = 5; !(await isApplied(gtids)); pauseMs = Math.min(100, pauseMs * 2)) {
+    for (let looks = 1; !(await isApplied(gtids)); looks++) {
       const [status = {}] = await session.query(sql.status);
       if ((status.Replica_SQL_Running ?? status.Slave_SQL_Running) === "No")
         throw replayFailed((await workerError()) || status.Last_SQL_Error || "the applier stopped");
-      await sleep(pauseMs, undefined, { signal });
+      await sleep(backoffMs(looks, 5, 100), undefined, { signal });
     }
     for (const statement of sql.detach) await session.query(statement);
     if (mariadb) await session.query("SET GLOBAL gtid_slave_pos = ?", [replicaPosition]);

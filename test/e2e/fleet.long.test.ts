@@ -1,6 +1,6 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, onTestFailed, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFailed, onTestFinished } from "vitest";
 import { connectMysql, connectPostgres } from "../../infra/database-connection.ts";
 import { poll } from "../../infra/stack/poll.ts";
 import { applyCrds } from "../../infra/stack/servers.ts";
@@ -33,6 +33,7 @@ import { type Ledger, openLedger } from "../support/ledger.ts";
 import { type MemberCluster, startMemberCluster } from "../support/member-cluster.ts";
 import { archivingTo } from "../support/operations.ts";
 import { recentLogs } from "../support/recent-logs.ts";
+import { story } from "../support/story.ts";
 import { until } from "../support/until.ts";
 import { startWorld, type World } from "../support/world.ts";
 
@@ -108,7 +109,9 @@ afterAll(async () => {
   await hub?.stop();
 });
 
-test("one binding backs up the database of each member, and the hub shows both results", async () => {
+const step = story("a hub backs up, moves and upgrades the databases of two members");
+
+step("one binding backs up the database of each member, and the hub shows both results", async () => {
   explainMembers();
   await send(backupKind, "first", { pxcCluster: "shop", storageName: "s3" });
   const bound = await untilBound("first", isHealthyIn(a, b));
@@ -123,7 +126,7 @@ test("one binding backs up the database of each member, and the hub shows both r
   expect(existsSync(volumeFolder(hub.home, "mysql", hub.id("shop")))).toBe(false);
 });
 
-test("with one member down, the other completes and the hub says which is missing", async () => {
+step("with one member down, the other completes and the hub says which is missing", async () => {
   explainMembers();
   b.hang();
   onTestFinished(() => void b.resume());
@@ -139,7 +142,7 @@ test("with one member down, the other completes and the hub says which is missin
   await untilBound("second", isHealthyIn(a, b));
 });
 
-test("a member's own object, and an object of another namespace, are left alone", async () => {
+step("a member's own object, and an object of another namespace, are left alone", async () => {
   const theirs = await b.kube.create(configMapKind, { metadata: hub.id("menu"), data: { dish: "theirs" } });
   await hub.kube.create(configMapKind, { metadata: hub.id("menu"), data: { dish: "ours" } });
   await bind(hub, configMapKind, "menu", both());
@@ -172,7 +175,7 @@ test("a member's own object, and an object of another namespace, are left alone"
   expect(await a.kube.get(configMapKind, elsewhere)).toBeUndefined();
 });
 
-test("a database that moves to the other member comes up there with every commit, and the old data stays", async () => {
+step("a database that moves to the other member comes up there with every commit, and the old data stays", async () => {
   explainMembers();
   const id = hub.id("shop");
   const isGoneFrom = (member: MemberCluster) =>
@@ -214,7 +217,7 @@ test("a database that moves to the other member comes up there with every commit
   await until(async () => expect(await b.kube.list(restoreKind)).toEqual([]));
 });
 
-test("an upgrade whose first member fails leaves the second untouched, and goes on once that is mended", async () => {
+step("an upgrade whose first member fails leaves the second untouched, and goes on once that is mended", async () => {
   explainMembers();
   const id = hub.id("hippo");
   const instances = [{ name: "instance1", replicas: 1 }];

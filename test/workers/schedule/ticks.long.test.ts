@@ -3,7 +3,8 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, it, onTestFinished } from "vitest";
 import { homeAt } from "../../../infra/stack/home.ts";
-import { endProcess, keepRunning } from "../../../infra/stack/kept-process.ts";
+import { keepRunning } from "../../../infra/stack/kept-process.ts";
+import { endProcess, readPidFile } from "../../../infra/stack/pid-file.ts";
 import { poll } from "../../../infra/stack/poll.ts";
 import { refloatProcess } from "../../../infra/stack/refloat-processes.ts";
 import { TICK, TICKS } from "../../../shared/resources/annotations.ts";
@@ -68,7 +69,7 @@ it("gives 100 backups for 100 ticks while processes are killed and Valkey is emp
   const list = async () => (await Promise.all(BACKUP_KINDS.map((kind) => kube.list(kind, { namespace })))).flat();
   const kill = async (name: string) => {
     const before = starts(name);
-    await endProcess(readFileSync(join(home.pids, name), "utf8"), 0);
+    await endProcess(readPidFile(join(home.pids, name)), 0);
     await poll(`${name} to start again`, () => starts(name) > before, PATIENTLY);
   };
   const hasCaughtUp = async () =>

@@ -21,9 +21,9 @@ import { runningAgents } from "../support/agents.ts";
 import { type Ledger, openLedger } from "../support/ledger.ts";
 import { keysOf, operationsOn } from "../support/operations.ts";
 import { programs } from "../support/programs.ts";
+import { story } from "../support/story.ts";
 import { startWorld, type World } from "../support/world.ts";
 
-// The tests build on each other.
 type Mark = Awaited<ReturnType<Ledger["markSecond"]>>;
 const DAY_MS = 86_400_000;
 let world: World;
@@ -34,6 +34,9 @@ let base: typeof expired;
 let timeline: string;
 let oldest: Mark;
 let middle: Mark;
+/** A copy of the archive's last segments, which pruning leaves alone. */
+let original: ObjectStore;
+let sources: Segment[];
 
 const setRetention = (retention: object) => world.patch(backupPolicyKind, "db", { spec: { retention } });
 const segmentsIn = (store: ObjectStore, id = timeline) => listSegments(store, id);
@@ -75,12 +78,15 @@ beforeAll(async () => {
   await addSegments(3);
   middle = await ledger.markSecond();
   await addSegments(3);
+  const claimDir = mkdtempSync(join(world.home, "original-"));
+  original = await openStore({ type: "filesystem", claimName: "copy", prefix: "" }, world.readSecret, { claimDir });
+  sources = (await segmentsIn(world.stores.s3)).slice(-11);
+  for (const { key } of sources) await original.put(key, await world.stores.s3.get(key));
 });
 
 afterAll(() => world?.stop());
 
 describe("a copy of real segments from two binlog files", () => {
-  let sources: Segment[];
   let expected: string;
 
   /** Each source is stored as the archiver would with these keys. Their times are made one day's. */
@@ -90,13 +96,13 @@ describe("a copy of real segments from two binlog files", () => {
     const claimDir = mkdtempSync(join(world.home, "copy-"));
     const storage = { type: "filesystem", claimName: "copy", prefix: "", encryption } as const;
     const store = await openStore(storage, async () => key, { claimDir });
-    for (const source of sources) await restamp(world.stores.s3, store, source, 0);
+    for (const source of sources) await restamp(original, store, source, 0);
     return store;
   }
 
   /** A digest of what a restore would replay. `meanwhile` runs after its first transactions. */
   async function replayed(store: ObjectStore, meanwhile?: () => Promise<void>) {
-    const from = (await openSegment(world.stores.s3, sources[0] as Segment)).header.before;
+    const from = (await openSegment(original, sources[0] as Segment)).header.before;
     const leg = { timeline: (await readCatalog(store, timeline)).get(timeline) as never, from, skipped: GtidSet.EMPTY };
     const reader = new RouteReader(store, { type: "latest" }, { crossGaps: false });
     const hash = createHash("sha256");
@@ -121,7 +127,6 @@ describe("a copy of real segments from two binlog files", () => {
   }
 
   beforeAll(async () => {
-    sources = (await segmentsIn(world.stores.s3)).slice(-11);
     expected = await replayed(await copy());
   });
 
@@ -202,7 +207,9 @@ async function restamp(from: ObjectStore, to: ObjectStore, segment: Segment, tim
   await writeSegment(to, { ...header, lastCommitAt: new Date(time).toISOString() }, { size: 0, bytes: bytes() });
 }
 
-test("after pruning, the oldest second of the window restores exactly", async () => {
+const step = story("pruning and compaction leave every second of the window restorable");
+
+step("after pruning, the oldest second of the window restores exactly", async () => {
   const newest = await operations.backUp("s3");
   await ledger.add();
   const before = await segmentsIn(world.stores.s3);
@@ -221,31 +228,36 @@ test("after pruning, the oldest second of the window restores exactly", async ()
   await ledger.expectRewoundTo(oldest.entries);
 });
 
-test("a restore whose segments are all merged under it is exact at its first attempt, and holds its backup", async () => {
-  const name = await operations.startRestore({ backupName: base.name, pitr: { type: "date", date: middle.date } });
-  await world.waitFor(pxcRestoreKind, name, ({ status }) => /Downloading|private server/.test(status?.comments ?? ""));
-  const agents = runningAgents(world.home, "stageRestore");
-  const planned = await segmentsIn(world.stores.s3);
-  for (const { pid } of agents) process.kill(pid, "SIGSTOP");
-  try {
-    await compactorOn(world.stores.s3).finish();
-    await world.patch(pxcBackupKind, base.name, { metadata: { finalizers: ["delete-s3-backup"] } });
-    await world.kube.delete(pxcBackupKind, world.id(base.name));
-    await world.waitFor(pxcBackupKind, base.name, ({ status }) => status?.error?.includes(`${name} reads it`));
-    expect(await operations.refused({ backupName: base.name })).toContain("is being deleted");
-  } finally {
-    for (const { pid } of agents) process.kill(pid, "SIGCONT");
-  }
-  expect(agents).toHaveLength(1);
-  expect((await segmentsIn(world.stores.s3)).length).toBeLessThan(planned.length - 3);
+step(
+  "a restore whose segments are all merged under it is exact at its first attempt, and holds its backup",
+  async () => {
+    const name = await operations.startRestore({ backupName: base.name, pitr: { type: "date", date: middle.date } });
+    await world.waitFor(pxcRestoreKind, name, ({ status }) =>
+      /Downloading|private server/.test(status?.comments ?? ""),
+    );
+    const agents = runningAgents(world.home, "stageRestore");
+    const planned = await segmentsIn(world.stores.s3);
+    for (const { pid } of agents) process.kill(pid, "SIGSTOP");
+    try {
+      await compactorOn(world.stores.s3).finish();
+      await world.patch(pxcBackupKind, base.name, { metadata: { finalizers: ["delete-s3-backup"] } });
+      await world.kube.delete(pxcBackupKind, world.id(base.name));
+      await world.waitFor(pxcBackupKind, base.name, ({ status }) => status?.error?.includes(`${name} reads it`));
+      expect(await operations.refused({ backupName: base.name })).toContain("is being deleted");
+    } finally {
+      for (const { pid } of agents) process.kill(pid, "SIGCONT");
+    }
+    expect(agents).toHaveLength(1);
+    expect((await segmentsIn(world.stores.s3)).length).toBeLessThan(planned.length - 3);
 
-  await operations.restoreEnded(name);
-  await ledger.expectRewoundTo(middle.entries);
-  expect((await world.events(pxcRestoreKind, name)).map(({ reason }) => reason)).not.toContain("Retrying");
-  await poll("the backup's data to go", async () => (await keysOf(world.stores.azure)).length === 0);
-});
+    await operations.restoreEnded(name);
+    await ledger.expectRewoundTo(middle.entries);
+    expect((await world.events(pxcRestoreKind, name)).map(({ reason }) => reason)).not.toContain("Retrying");
+    await poll("the backup's data to go", async () => (await keysOf(world.stores.azure)).length === 0);
+  },
+);
 
-test("the archiver compacts its timeline by itself, and goes on archiving", async () => {
+step("the archiver compacts its timeline by itself, and goes on archiving", async () => {
   const store = world.stores.s3;
   const [[live]] = await ledger.sql("SELECT @@server_uuid");
   await addSegments(5, live);

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
 import { OPERATION } from "../../shared/resources/annotations.ts";
@@ -12,9 +12,9 @@ import { pxcRestoreKind } from "../../shared/resources/pxc-restore.ts";
 import { killAgents, runningAgents } from "../support/agents.ts";
 import { type Ledger, openLedger } from "../support/ledger.ts";
 import { archivingTo, operationsOn } from "../support/operations.ts";
+import { story } from "../support/story.ts";
 import { startWorld, type World } from "../support/world.ts";
 
-// The tests build on each other.
 let world: World;
 let ledger: Ledger;
 let operations: ReturnType<typeof operationsOn>;
@@ -68,9 +68,9 @@ async function underFire(
   return { states: [...states], runs: Object.fromEntries([...pids].map(([action, { size }]) => [action, size])) };
 }
 
-test("a backup succeeds although its worker is killed in every state and Valkey is emptied", {
-  timeout: 600_000,
-}, async () => {
+const step = story("operations end rightly through crashes of the worker, their tasks and the database");
+
+step("a backup succeeds although its worker is killed in every state and Valkey is emptied", async () => {
   const markBusy = (by: string | null) =>
     world.patch(pxcClusterKind, "db", { metadata: { annotations: { [OPERATION]: by } } });
   await markBusy("Maintenance/window");
@@ -82,7 +82,7 @@ test("a backup succeeds although its worker is killed in every state and Valkey 
   expect(runs).toEqual({ takeBackup: 1 });
 });
 
-test("so does a restore, with each task run once and no Lease left", { timeout: 600_000 }, async () => {
+step("so does a restore, with each task run once and no Lease left", async () => {
   await ledger.add();
   const drop = await ledger.markStatement("DROP TABLE shop.orders");
   await ledger.add();
@@ -100,7 +100,7 @@ test("so does a restore, with each task run once and no Lease left", { timeout: 
   expect(readdirSync(volume("work"))).toEqual([]);
 });
 
-test("a stage task that is killed is run again, and restored data that will not start is rolled back", async () => {
+step("a stage task that is killed is run again, and restored data that will not start is rolled back", async () => {
   await ledger.add();
   const name = await operations.startRestore({ backupName });
   await poll("the stage task", async () => readdirSync(volume("work")).length > 0 && killAgents(world.home) > 0);
@@ -121,7 +121,7 @@ test("a stage task that is killed is run again, and restored data that will not 
   expect(readdirSync(volume("work"))).toEqual([]);
 });
 
-test("a database too broken to start comes back with the commits that were only in its binlog files", async () => {
+step("a database too broken to start comes back with the commits that were only in its binlog files", async () => {
   await ledger.add();
   await operations.restorableTo(backupName, (await ledger.markSecond()).at);
   const [[pidFile]] = await ledger.sql("SELECT @@pid_file");

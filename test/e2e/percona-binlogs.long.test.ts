@@ -1,9 +1,10 @@
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { type Ledger, openLedger } from "../support/ledger.ts";
 import { operationsOn } from "../support/operations.ts";
 import { putAsCollector } from "../support/percona-layout.ts";
+import { story } from "../support/story.ts";
 import { startWorld, type World } from "../support/world.ts";
 
 let world: World;
@@ -59,7 +60,9 @@ afterAll(async () => {
   await world?.stop();
 });
 
-test("a missing binlog is refused with the transactions that it held, and the database is not touched", async () => {
+const step = story("the binlogs of Percona's collector restore to a point in time");
+
+step("a missing binlog is refused with the transactions that it held, and the database is not touched", async () => {
   const { key, gtids } = collected[3];
   const binlog = await world.stores.s3.get(key);
   await world.stores.s3.delete([key]);
@@ -72,14 +75,14 @@ test("a missing binlog is refused with the transactions that it held, and the da
   await ledger.expectEveryCommit();
 });
 
-test("binlogs under the newer names replay to a GTID", async () => {
+step("binlogs under the newer names replay to a GTID", async () => {
   await operations.restore(request("azure", { type: "transaction", gtid: drop.gtid }));
 
   await ledger.expectRewoundTo(drop.entries);
   expect(await value("SELECT COUNT(*) FROM shop.orders")).toBe("2");
 });
 
-test("latest is refused once the collector has gone on with the history that a restore began", async () => {
+step("latest is refused once the collector has gone on with the history that a restore began", async () => {
   uploaded = await value("SELECT @@global.gtid_executed");
   await ledger.add();
   await collect();
@@ -89,7 +92,7 @@ test("latest is refused once the collector has gone on with the history that a r
   );
 });
 
-test("binlogs under the older names replay to a date, on the history that was live then", async () => {
+step("binlogs under the older names replay to a date, on the history that was live then", async () => {
   await operations.restore(request("s3", { type: "date", date: beforeDrop.date }));
 
   await ledger.expectRewoundTo(beforeDrop.entries);

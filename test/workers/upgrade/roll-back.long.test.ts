@@ -16,7 +16,11 @@ beforeAll(async () => {
 afterAll(() => world.stop());
 
 /** Upgrades to 18, but after the new folder was compared and before its member starts, its configuration breaks. */
-async function upgradeIntoServerThatWillNotStart(meanwhile?: () => Promise<void>, cause = "lost_library") {
+async function upgradeIntoServerThatWillNotStart(
+  scene: Scene,
+  meanwhile?: () => Promise<void>,
+  cause = "lost_library",
+) {
   await world.stopWorker();
   await scene.request(18);
   await scene.advanceTo("upgrade");
@@ -30,7 +34,7 @@ async function upgradeIntoServerThatWillNotStart(meanwhile?: () => Promise<void>
 }
 
 /** A short life of the new server, in which it is sent one statement. */
-async function runNewServer(statement: string, ending: "fast" | "immediate") {
+async function runNewServer(scene: Scene, statement: string, ending: "fast" | "immediate") {
   const dir = mkdtempSync("/tmp/refloat-test-");
   const data = join(scene.volume, "pg18");
   const options = `-c listen_addresses= -c autovacuum=off -k ${dir}`;
@@ -47,7 +51,7 @@ async function runNewServer(statement: string, ending: "fast" | "immediate") {
 test.each(
   [
     { source: "its own files", meanwhile: undefined },
-    { source: "its own files", meanwhile: () => runNewServer("SELECT 1", "immediate"), after: " after a crash" },
+    { source: "its own files", meanwhile: () => runNewServer(scene, "SELECT 1", "immediate"), after: " after a crash" },
     {
       source: "its own files",
       meanwhile: async () => rmSync(join(scene.volume, "pg18/global/pg_control")),
@@ -55,13 +59,13 @@ test.each(
       after: " without pg_control",
     },
     // Freezing rewrites pages that the two folders share, and commits nothing.
-    { source: "the snapshot", meanwhile: () => runNewServer("VACUUM FREEZE items", "fast") },
+    { source: "the snapshot", meanwhile: () => runNewServer(scene, "VACUUM FREEZE items", "fast") },
   ].map((row) => ({ ...row, title: row.source + (row.after ?? "") })),
 )("goes back with every row from $title", async ({ source, meanwhile, cause }) => {
   const before = await scene.contents();
   const writer = await scene.startWriter();
 
-  const message = await upgradeIntoServerThatWillNotStart(meanwhile, cause);
+  const message = await upgradeIntoServerThatWillNotStart(scene, meanwhile, cause);
 
   expect(message).toContain(`back on PostgreSQL 14, from ${source}, and is serving`);
   expect((await writer.finish()).versions).toEqual([14]);
@@ -72,8 +76,10 @@ test.each(
 });
 
 test("does not go back over a commit that only the new version's WAL holds", async () => {
+  const scene = await startScene(world, "staying", "s3");
+  await scene.fill();
   const insert = "INSERT INTO items (label) VALUES ('written on 18')";
-  const message = await upgradeIntoServerThatWillNotStart(() => runNewServer(insert, "immediate"));
+  const message = await upgradeIntoServerThatWillNotStart(scene, () => runNewServer(scene, insert, "immediate"));
   expect(message).toContain("the database stays on 18");
   expect(scene.folders()).toEqual(["pg14", "pg18"]);
 

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { CreateMultipartUploadCommand } from "@aws-sdk/client-s3";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { readManifest } from "../../shared/archive/manifest.ts";
 import { pointOf } from "../../shared/database/backups.ts";
 import { ENCRYPTION_SECRET, OPERATION } from "../../shared/resources/annotations.ts";
@@ -13,9 +13,9 @@ import { openS3Uploads } from "../faults/rig/s3-uploads.ts";
 import { startStorageProxy } from "../faults/rig/storage-proxy.ts";
 import { type Ledger, openLedger } from "../support/ledger.ts";
 import { keysOf, operationsOn } from "../support/operations.ts";
+import { story } from "../support/story.ts";
 import { startWorld, type World } from "../support/world.ts";
 
-// The tests build on each other.
 let world: World;
 let proxy: Awaited<ReturnType<typeof startStorageProxy>>;
 let ledger: Ledger;
@@ -38,7 +38,9 @@ afterAll(async () => {
   proxy?.close();
 });
 
-test("a backup takes the keys that came while it waited, and copies again if a part is deleted under it", async () => {
+const step = story("a backup and a restore put up with others who write to the bucket");
+
+step("a backup takes the keys that came while it waited, and copies again if a part is deleted under it", async () => {
   const markBusy = (by: string | null) =>
     world.patch(pxcClusterKind, "db", { metadata: { annotations: { [OPERATION]: by } } });
   await markBusy("Maintenance/window");
@@ -67,7 +69,7 @@ test("a backup takes the keys that came while it waited, and copies again if a p
   expect(await keysOf(world.stores.s3, folder)).toContain(deleted[0]);
 });
 
-test("a restore discards the uploads that a killed agent left on the timeline that it ends", async () => {
+step("a restore discards the uploads that a killed agent left on the timeline that it ends", async () => {
   await operations.restorableTo(backupName, (await ledger.markSecond()).at);
   const { timeline } = pointOf(await world.get(pxcBackupKind, backupName)) ?? {};
   const [s3, Bucket] = [s3Admin(world.servers.s3), world.bucket];

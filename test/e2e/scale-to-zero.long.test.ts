@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
 import { type OperationDetail, type OperationView, operationDetailSchema } from "../../shared/fleet/views.ts";
 import { foundChangesSchema } from "../../shared/history/find.ts";
@@ -10,6 +10,7 @@ import { rows } from "../support/ledger.ts";
 import { archivingTo, keysOf } from "../support/operations.ts";
 import { promtool } from "../support/promtool.ts";
 import { drainWorker, readScale, startScaler } from "../support/scaler.ts";
+import { story } from "../support/story.ts";
 import { startWorld, type World } from "../support/world.ts";
 
 const PATIENT = { timeoutMs: 240_000, intervalMs: 250 };
@@ -61,7 +62,9 @@ afterAll(async () => {
   await world?.stop();
 });
 
-test("a schedule's tick comes due with no worker, and the workers that it starts take the backup", async () => {
+const step = story("workers that scale to zero still take backups and restore");
+
+step("a schedule's tick comes due with no worker, and the workers that it starts take the backup", async () => {
   await reachZero();
   const schedule = (text: string) => ({ schedules: [{ name: "often", schedule: text, storageName: "s3" }] });
   const targetRef = { kind: "PerconaXtraDBCluster", name: "db" };
@@ -79,7 +82,7 @@ test("a schedule's tick comes due with no worker, and the workers that it starts
   for (const backup of await backups()) await succeeded(backup);
 });
 
-test("the archiver goes on with no worker, and a restore through the API brings a dropped table back", async () => {
+step("the archiver goes on with no worker, and a restore through the API brings a dropped table back", async () => {
   await reachZero();
   await sql("INSERT INTO shop.orders VALUES (2); DROP TABLE shop.orders");
   const findDrop = async () =>
@@ -109,7 +112,7 @@ test("the archiver goes on with no worker, and a restore through the API brings 
   expect(scaler.ends.filter(({ status }) => status !== 0)).toEqual([]);
 });
 
-test("a backup that is cancelled on its way leaves no object and nothing stored", async () => {
+step("a backup that is cancelled on its way leaves no object and nothing stored", async () => {
   const { json: backup } = await api.post("/backups", { namespace: world.namespace, database: "db", storage: "azure" });
   const copying = async () =>
     (await api.get(backup.href)).steps.some(
@@ -121,7 +124,7 @@ test("a backup that is cancelled on its way leaves no object and nothing stored"
   expect(await keysOf(world.stores.azure)).toEqual([]);
 });
 
-test("the metrics pass promtool's lint, and tell of the queues, the operations and the database", async () => {
+step("the metrics pass promtool's lint, and tell of the queues, the operations and the database", async () => {
   const text = await metrics();
   await promtool(["check", "metrics"], text);
   const labels = `database_namespace="${world.namespace}",database="db"`;

@@ -1,3 +1,0 @@
-import { pointInTimeSuite } from "./point-in-time.ts";
-
-pointInTimeSuite("azure");
