@@ -10,6 +10,7 @@ import { pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { type Ledger, openLedger } from "../support/ledger.ts";
 import { archivingTo, keysOf, operationsOn } from "../support/operations.ts";
+import { story } from "../support/story.ts";
 import { startWorld, type World } from "../support/world.ts";
 import { CRUNCHY_REQUIRES, UPSTREAM_SETS, useCrds } from "./crd-sets.ts";
 
@@ -34,7 +35,9 @@ describe.each(UPSTREAM_SETS)("under upstream's %s", (set) => {
     await world?.stop();
   });
 
-  test("a schedule takes a backup, and the cluster says that it is protected", async () => {
+  const step = story("a scheduled backup is proved, restored and deleted");
+
+  step("a schedule takes a backup, and the cluster says that it is protected", async () => {
     const setSchedule = (schedule: object[] | null) =>
       world.patch(pxcClusterKind, "db", { spec: { backup: { schedule } } });
     await setSchedule([{ name: "often", schedule: "@every 5s", storageName: "azure", keep: 5 }]);
@@ -47,7 +50,7 @@ describe.each(UPSTREAM_SETS)("under upstream's %s", (set) => {
     );
   });
 
-  test("it passes a drill, and restores to a transaction", async () => {
+  step("it passes a drill, and restores to a transaction", async () => {
     await ledger.add();
     const drop = await ledger.markStatement("DROP TABLE shop.orders");
     await world.create(drillKind, "verify", { backupName, mode: "Verify" });
@@ -59,14 +62,14 @@ describe.each(UPSTREAM_SETS)("under upstream's %s", (set) => {
     expect(await ledger.sql("SELECT COUNT(*) FROM shop.orders")).toEqual([[2]]);
   });
 
-  test("a failure shows its cause in the fields that are left", async () => {
+  step("a failure shows its cause in the fields that are left", async () => {
     const { status } = await operations.backupEnded(await operations.startBackup("nowhere"), "Failed");
     expect(status?.progress).toBeUndefined();
     expect(findCondition(status?.conditions, "Complete")?.message).toContain('Storage "nowhere" was not found');
     expect(await operations.refused({ backupName: "none" })).toContain('Backup "none" was not found');
   });
 
-  test("deleting the backup deletes its data", async () => {
+  step("deleting the backup deletes its data", async () => {
     const folder = `${(await world.get(pxcBackupKind, backupName)).status?.destination?.split("/").at(-1)}/`;
     expect(await keysOf(world.stores.azure, folder)).not.toEqual([]);
     await world.kube.delete(pxcBackupKind, world.id(backupName));
