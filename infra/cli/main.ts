@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { Argument, Command, Option } from "commander";
+import manifest from "../../package.json" with { type: "json" };
 import { messageOf } from "../../shared/errors.ts";
 import { complete, printScript, SHELLS } from "./completion.ts";
 import { addDatabaseCommands } from "./database-commands.ts";
@@ -8,6 +9,7 @@ import { argumentsOf, commandName } from "./invocation.ts";
 // Each command is imported when it is run, so that none pays for the others' libraries.
 const program = new Command(commandName())
   .description("Backups, point-in-time restores and major upgrades for databases on Kubernetes")
+  .version(manifest.version)
   .showHelpAfterError(`Run \`${commandName()} help\` for usage.`)
   .addHelpText("after", `\nA table is gone? Start with: ${commandName()} find CLUSTER --table DATABASE.TABLE`);
 

@@ -11,8 +11,8 @@ export interface Home {
   servers: string;
   /** One file for each process that the stack runs. */
   pids: string;
-  /** Names the process that has this home to itself: the stack, or a `refloat stop`. */
-  owner: string;
+  /** Holds a link that names the process that has this home to itself: the stack, or a `refloat stop`. */
+  lock: string;
 }
 
 export function homeAt(folder: string): Home {
@@ -24,7 +24,7 @@ export function homeAt(folder: string): Home {
     logs: join(root, "logs"),
     servers: join(root, "servers"),
     pids: join(root, "stack", "pids"),
-    owner: join(root, "stack", "owner"),
+    lock: join(root, "stack", "lock"),
   };
 }
 

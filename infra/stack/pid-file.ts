@@ -4,17 +4,26 @@ import { poll } from "./poll.ts";
 
 const GRACE_MS = 15_000;
 
-/** Notes which process it is, so that a later one with the same pid is not taken for it. */
-export function writePidFile(file: string, pid: number): void {
+/** Names a living process as `PID@BOOT-TICK`, which a later one with the same pid does not match. */
+export function identityOf(pid: number): string | undefined {
   const id = identify(pid);
-  if (id) replaceFile(file, `${id.pid}@${id.started}`);
+  return id && `${pid}@${id.started.replace(/-.*\//, "-")}`;
 }
 
-/** The process that the file names, if it still runs. */
+/** The process of that identity, if it still runs. */
+export function processOf(identity: string): ProcessId | undefined {
+  const pid = Number.parseInt(identity, 10);
+  const id = identify(pid);
+  return identityOf(pid) === identity ? id : undefined;
+}
+
+export function writePidFile(file: string, pid: number): void {
+  const identity = identityOf(pid);
+  if (identity) replaceFile(file, identity);
+}
+
 export function readPidFile(file: string): ProcessId | undefined {
-  const [pid, started = ""] = readIfPresent(file).split("@");
-  const id = { pid: Number(pid), started };
-  return isRunning(id) ? id : undefined;
+  return processOf(readIfPresent(file));
 }
 
 /** Sends SIGTERM, and SIGKILL after `graceMs`; with 0, only SIGKILL. Returns once the process is gone. */

@@ -85,7 +85,7 @@ async function startStack({ home, say, signal }: StackOptions, onStop: OnStop): 
 }
 
 /** Returns the function that gives the home up again. */
-async function takeHome(home: Home): Promise<() => void> {
+async function takeHome(home: Home): Promise<() => Promise<void>> {
   if (home.root.includes(delimiter)) {
     const why = `PATH and KUBECONFIG cannot name a folder with "${delimiter}" in it`;
     throw new Refusal("BadSetting", `Cannot use ${home.root}: ${why}. Set REFLOAT_HOME to another folder.`);

@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
@@ -93,6 +93,7 @@ describe("the program, with neither a kubeconfig nor credentials", () => {
   afterAll(() => rmSync(home, { recursive: true }));
 
   test.each([
+    ["--version", 0, readFileSync("infra/chart/Chart.yaml", "utf8").match(/appVersion: (.*)/)?.[1]],
     ["restore --help", 0, "Examples:"],
     ["restore db --to latest --before 0-1-2", 2, "cannot be used with"],
     ["restore db --to latest --table orders", 2, "--table is"],
