@@ -31,7 +31,16 @@ export default defineConfig({
       { test: { ...withServers, name: "long", include: ["test/**/*.long.test.ts"] } },
       // Its files swap the API server's CRDs.
       { test: { ...withServers, name: "compat", include: ["test/compat/**/*.test.ts"], fileParallelism: false } },
-      { test: { name: "package", include: ["test/package/*.test.ts"], env, testTimeout: 30 * MINUTE } },
+      // Each of its files runs `npm pack`, which writes dist/package anew.
+      {
+        test: {
+          name: "package",
+          include: ["test/package/*.test.ts"],
+          env,
+          fileParallelism: false,
+          testTimeout: 30 * MINUTE,
+        },
+      },
       {
         test: {
           name: "bench",
