@@ -103,18 +103,22 @@ step("an empty cluster becomes a read-only replica of the heaviest source, over 
   ]);
 });
 
-step("it follows the source's failure to the next heaviest, and loses no commit", async () => {
+step("it leaves a source that fails, returns once that serves again, and loses no commit", async () => {
   const script = 'kill -KILL "$(cat /tmp/mysql.pid)"';
   await world.kubectl("exec", `${SOURCE}-pxc-2`, "-c", "pxc", "--", "sh", "-c", script);
   const killedAt = Date.now();
   await caughtUp();
   console.error(`The replica had caught up ${Date.now() - killedAt} ms after its source was killed`);
-  expect(await channels()).toEqual([[`${CHANNEL}@${sourceHost(1)}`], []]);
+  // Which of the others it takes meanwhile depends on which is first to serve after Galera has regrouped.
+  const others = [0, 1].map((ordinal) => `from ${sourceHost(ordinal)}`);
   await world.waitFor("the Event", async () =>
     (await world.kube.list(eventKind, { namespace: world.namespace })).some(
-      ({ reason, message }) => reason === "ReplicationSourceChanged" && message.includes(`from ${sourceHost(1)}`),
+      ({ reason, message }) => reason === "ReplicationSourceChanged" && others.some((text) => message.includes(text)),
     ),
   );
+  await world.galeraReady(SOURCE);
+  await world.waitFor("the return", async () => (await channels())[0]?.[0] === `${CHANNEL}@${sourceHost(2)}`);
+  await caughtUp();
 });
 
 step("another member takes the channel over and hands it back, and nothing is applied twice", async () => {

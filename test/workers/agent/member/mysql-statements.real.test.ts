@@ -67,15 +67,17 @@ async function startRelay(to: Login) {
     for (const socket of sockets) socket.destroy();
   };
   onTestFinished(cut);
-  return { source: { host: to.host, port: (server.address() as AddressInfo).port }, cut };
+  const { port } = server.address() as AddressInfo;
+  return { source: { host: to.host, port }, cut, mend: () => once(server.listen(port, to.host), "listening") };
 }
 
-test("a channel follows the first source that serves, moves when that fails, and goes when it is unlisted", async () => {
+test("a channel follows the first source that serves, moves when that fails, returns, and goes when it is unlisted", async () => {
   const { east, west } = sessions;
   const relay = await startRelay(logins.east);
+  const lightest = await startRelay(logins.east);
   const direct = { host: logins.east.host, port: logins.east.port };
   const options = { sourceRetryCount: 2, sourceConnectRetry: 60, ssl: false, sslSkipVerify: false };
-  const channel: Channel = { name: "East_1", sources: [relay.source, direct], ...options };
+  const channel: Channel = { name: "East_1", sources: [relay.source, direct, lightest.source], ...options };
   const password = (await world.readSecret({ secretName: "east-secrets", secretKey: "replication" })) ?? "";
   const peers = [true];
   const member = {
@@ -116,6 +118,8 @@ test("a channel follows the first source that serves, moves when that fails, and
   await until(async () => expect((await look([channel]))?.problem).toMatch(/failed executing transaction|Duplicate/));
   await west.query("DELETE FROM shop.orders WHERE id = 3");
   await reaches(4, direct);
+  await relay.mend();
+  await reaches(5, relay.source);
 
   await look([]);
   expect([await west.query("SHOW REPLICA STATUS"), await west.value("SELECT @@read_only")]).toEqual([[], "0"]);

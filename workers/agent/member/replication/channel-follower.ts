@@ -7,6 +7,7 @@ import { type Offer, probe, showSource } from "./probe.ts";
 
 /** An applier that has stopped is started again after this many looks, in case its cause was mended. */
 const LOOKS_BETWEEN_STARTS = 5;
+const LOOKS_BEFORE_RETURN = 5;
 
 export interface Look {
   session: Session;
@@ -18,7 +19,7 @@ export interface Look {
   beforeStart(offer: Offer): Promise<void>;
 }
 
-/** Keeps one channel on a source that serves. It stays with a source for as long as that works. */
+/** Keeps one channel on a source that serves. It returns to a heavier one, as MySQL's own fail-over does. */
 export class ChannelFollower {
   readonly channel: Channel;
   /** The source that the server was given. */
@@ -26,6 +27,9 @@ export class ChannelFollower {
   readonly #dialect: Dialect;
   #failures = 0;
   #looksStopped = 0;
+  #looksWorking = 0;
+  /** Doubles at each return, since a source may answer and yet lack the next transaction. */
+  #looksBeforeReturn = LOOKS_BEFORE_RETURN;
   #problem: string | undefined;
 
   constructor(channel: Channel, dialect: Dialect) {
@@ -41,6 +45,7 @@ export class ChannelFollower {
     try {
       if (offer && (await this.#check(look, offer, state))) {
         this.#problem = undefined;
+        if (++this.#looksWorking % this.#looksBeforeReturn === 0) await this.#returnToHeavier(look, offer);
         return { name, followed: { source: showSource(offer.source) } };
       }
       if (!offer || this.#failures >= this.channel.sourceRetryCount) await this.#move(look, await this.#choose(look));
@@ -70,11 +75,24 @@ export class ChannelFollower {
 
   /** The heaviest that serves. The one that has just failed comes last. */
   async #choose(look: Look): Promise<Offer> {
-    const answers = await Promise.all(this.channel.sources.map((source) => this.#probe(look, source).catch(messageOf)));
+    const answers = await this.#probeAll(look, this.channel.sources);
     const offers = answers.filter((answer) => typeof answer !== "string");
     const offer = offers.find(({ source }) => source !== this.offer?.source) ?? offers[0];
     if (!offer) throw new Error(`No source serves. ${answers.join("; ")}`);
     return offer;
+  }
+
+  async #returnToHeavier(look: Look, current: Offer): Promise<void> {
+    const { sources } = this.channel;
+    const answers = await this.#probeAll(look, sources.slice(0, sources.indexOf(current.source)));
+    const heavier = answers.find((answer) => typeof answer !== "string");
+    if (!heavier) return;
+    this.#looksBeforeReturn *= 2;
+    await this.#move(look, heavier);
+  }
+
+  #probeAll(look: Look, sources: Offer["source"][]): Promise<(Offer | string)[]> {
+    return Promise.all(sources.map((source) => this.#probe(look, source).catch(messageOf)));
   }
 
   async #probe(look: Look, source: Offer["source"]): Promise<Offer> {
@@ -92,6 +110,7 @@ export class ChannelFollower {
     await look.session.query(this.#dialect.start(this.channel.name));
     this.offer = offer;
     this.#failures = 0;
+    this.#looksWorking = 0;
   }
 
   async #remove(look: Look): Promise<void> {
