@@ -1,8 +1,10 @@
-import { parseTarget } from "../../shared/archive/target.ts";
+import { isOfServer } from "../../shared/archive/timeline.ts";
+import { serverTimelineOf } from "../../shared/database/lineage.ts";
 import { policyAmong, refOf } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
 import { newBackup, newDrill, newRestore, newUpgrade } from "../../shared/fleet/new-operations.ts";
 import { hasEnded, operationDetail } from "../../shared/fleet/operation-view.ts";
+import type { RestoreRequest } from "../../shared/fleet/requests.ts";
 import {
   backupRequestSchema,
   drillRequestSchema,
@@ -14,12 +16,15 @@ import { refuseRivals } from "../../shared/fleet/upgrade-permission.ts";
 import { operationDetailSchema } from "../../shared/fleet/views.ts";
 import { planPoint } from "../../shared/history/plan.ts";
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
+import { planOutdated } from "../../shared/recovery/choose-timeline.ts";
+import { parseTarget } from "../../shared/recovery/target.ts";
 import { ALLOW_UPGRADE } from "../../shared/resources/annotations.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { drillKind } from "../../shared/resources/drill.ts";
 import { UPGRADE_KINDS, upgradeKind } from "../../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
 import { backupKind } from "../../shared/resources/pxc-backup.ts";
+import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { restoreKind } from "../../shared/resources/pxc-restore.ts";
 import { demand } from "../access/caller.ts";
@@ -52,12 +57,15 @@ export const createEndpoints: Endpoint[] = [
       const { body, kube } = call;
       const cluster = await admit(call, restoreKind, pxcClusterKind);
       if (body.target) refuseStrayFields(body.target);
+      if (body.undo && (body.backup || body.target || body.timeline))
+        throw new Refusal("InvalidTarget", "undo chooses its own backup. Leave out backup, target and timeline.");
       if (!body.tables) requireConfirmation(body, "A restore replaces all the data of");
       const created = await createOnce(call, restoreKind, async () => {
+        refuseOutdatedPlan(cluster, body);
         if (body.backup) return newRestore({ ...body, backup: body.backup });
-        const target = body.target ? parseTarget(body.target) : ({ type: "backup" } as const);
-        const { backup, timeline } = await planPoint(kube, cluster, target, { timeline: body.timeline });
-        return newRestore({ ...body, backup: backup.name, timeline });
+        const target = body.target ? parseTarget(body.target) : ({ type: body.undo ? "undo" : "backup" } as const);
+        const { backup, timeline, plannedOn } = await planPoint(kube, cluster, target, { timeline: body.timeline });
+        return newRestore({ plannedOn, ...body, backup: backup.name, timeline });
       });
       return answer(created);
     },
@@ -112,6 +120,12 @@ async function admit<T extends KubeObject>(call: CreateCall, kind: Kind, databas
   if (call.settings.disabledKinds.includes(kind.kind))
     throw new Refusal("KindDisabled", `Nothing would run a ${kind.kind}. Take it out of REFLOAT_DISABLED_KINDS.`);
   return findObject(call, [databaseKind], { namespace, name });
+}
+
+/** The worker checks this again, once the restore has the database to itself. */
+function refuseOutdatedPlan(cluster: PxcCluster, { plannedOn, tables }: RestoreRequest): void {
+  const server = serverTimelineOf(cluster)?.timeline;
+  if (plannedOn && !tables && server && !isOfServer(plannedOn, server)) throw planOutdated(plannedOn, server);
 }
 
 function requireConfirmation({ database, confirm }: { database: string; confirm?: string }, effect: string): void {

@@ -1,11 +1,12 @@
 import { z } from "zod";
-import { parseTarget } from "../../shared/archive/target.ts";
 import { refOf } from "../../shared/database/policy.ts";
 import { DATABASE_KINDS, type DatabaseObject } from "../../shared/fleet/database-view.ts";
 import { objectName, refuseStrayFields, targetRequestSchema } from "../../shared/fleet/requests.ts";
 import { findChanges, foundChangesSchema } from "../../shared/history/find.ts";
-import { planPoint, pointPlanSchema } from "../../shared/history/plan.ts";
+import { planPoint } from "../../shared/history/plan.ts";
+import { pointPlanSchema } from "../../shared/history/point-plan.ts";
 import { historySchema, readHistory } from "../../shared/history/timeline.ts";
+import { parseTarget } from "../../shared/recovery/target.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { drillKind } from "../../shared/resources/drill.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
@@ -45,10 +46,10 @@ export function historyEndpoints(): Endpoint[] {
       id: "getPlan",
       method: "GET",
       path: `${DATABASE_PATH}/plan`,
-      summary: "The backup, the replay and the time that a restore to a point would take",
+      summary: "What a restore to a point would start from, replay and leave behind, and how long it would take",
       query: kindQuery.extend({
         ...targetRequestSchema.shape,
-        type: z.enum([...targetRequestSchema.shape.type.options, "backup"]).default("latest"),
+        type: z.enum([...targetRequestSchema.shape.type.options, "backup", "undo"]).default("latest"),
         backup: objectName.optional(),
         timeline: z.string().optional(),
       }),
@@ -59,7 +60,7 @@ export function historyEndpoints(): Endpoint[] {
         const cluster = await findAtPath(call, [pxcClusterKind]);
         await demand(call.caller, ...toSeeBackups(cluster.metadata.namespace));
         refuseStrayFields(call.query);
-        const target = type === "backup" ? { type } : parseTarget(call.query);
+        const target = type === "backup" || type === "undo" ? { type } : parseTarget(call.query);
         return planPoint(call.kube, cluster, target, { backupName: backup, timeline });
       },
     }),

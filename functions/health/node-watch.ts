@@ -25,7 +25,8 @@ export class NodeWatch {
   #current: { workload: RemoteKube; watch: Watch } | undefined;
   /** Infinity while it is being read. */
   #readAt = 0;
-  #wasWorking = true;
+  /** How the watch stood at the last look: empty while it works. */
+  #trouble = "";
   #stopped = false;
 
   constructor(options: NodeWatchOptions) {
@@ -38,10 +39,11 @@ export class NodeWatch {
   tend(): void {
     const watch = this.#current?.watch;
     // A watch takes a 404 for a kind without objects, but here it comes from something that is not the API server.
-    const isWorking = watch !== undefined && watch.problem() === undefined && watch.objects().length > 0;
-    if (isWorking !== this.#wasWorking) this.#options.onChange();
-    this.#wasWorking = isWorking;
-    if (performance.now() - this.#readAt > REREAD_MS[isWorking ? "working" : "broken"]) void this.#readKubeconfig();
+    const trouble = watch?.problem() ?? (watch?.objects().length ? "" : "no Nodes");
+    // By its text, since a watch may begin to work and then break between two looks.
+    if (trouble !== this.#trouble) this.#options.onChange();
+    this.#trouble = trouble;
+    if (performance.now() - this.#readAt > REREAD_MS[trouble ? "broken" : "working"]) void this.#readKubeconfig();
   }
 
   stop(): void {

@@ -1,10 +1,10 @@
-import type { History, HistoryBackup } from "../../shared/history/timeline.ts";
+import type { HistoryBackup, HistoryView } from "../../shared/history/timeline.ts";
 import type { Proof } from "../../shared/resources/protection.ts";
 import { columns, showTime } from "./terminal/text.ts";
 
 /** One database's backups and what they restore to. `list -o json` prints these. */
 export interface Listing<Backup extends HistoryBackup = HistoryBackup>
-  extends Pick<History, "timelines" | "archiveProblem"> {
+  extends Pick<HistoryView, "timelines" | "archiveProblem"> {
   namespace: string;
   database: string;
   backups: Backup[];
@@ -42,6 +42,9 @@ function notesOn({ backups, timelines, archiveProblem }: Listing, name: string):
   const nextSecond = (time: string): string => new Date(Math.ceil(Date.parse(time) / 1000) * 1000).toISOString();
   return [
     ...backups.flatMap((backup) => (backup.problem ? [`${backup.name}: ${backup.problem}`] : [])),
+    ...backups.flatMap(({ name: backup, safety }) =>
+      safety ? [`${backup} is the safety backup of the data that ${safety.restore.replace("/", " ")} replaced.`] : [],
+    ),
     ...(archiveProblem ? [`The binlogs of ${name} cannot be read: ${archiveProblem}`] : []),
     ...timelines.flatMap(({ id, current, ranges, gaps }) => {
       const where = current ? "" : `, on timeline ${id}, which is no longer in use`;

@@ -56,7 +56,7 @@ export function addDatabaseCommands(program: Command): void {
     defineCommand(program, "drill", "restore a backup on the side, and run the policy's checks on it", ["cluster1"]),
   )
     .argument("<cluster>", CLUSTER)
-    .option("--backup <name>", "the newest by default", notEmpty)
+    .option("--backup <name>", "by default the newest that leads to the live data", notEmpty)
     .action(exiting(async (name, options) => (await import("./commands/drill.ts")).drill(name, options, "Restore")));
 
   const verify = defineCommand(program, "verify", "read what is stored against its checksums", [
@@ -148,6 +148,7 @@ function addRestore(program: Command): void {
       `cluster1 --before ${GTID}`,
       `cluster1 --before ${GTID} --table shop.orders`,
       'cluster1 --to "2026-03-01 12:00:00" --dry-run',
+      "cluster1 --undo",
       "s3://backups --to latest --into ./data",
     ],
   )
@@ -157,6 +158,16 @@ function addRestore(program: Command): void {
     )
     .addOption(new Option("--before <gtid>", "stop just before this transaction").conflicts("skip"))
     .option("--skip <gtids>", "go to the latest transaction, but leave these out")
+    .addOption(
+      new Option("--undo", "go back to the data that the last restore replaced").conflicts([
+        "to",
+        "before",
+        "skip",
+        "backup",
+        "timeline",
+        "from",
+      ]),
+    )
     .option("--backup <name>", "start from this backup; alone, restore it as it is", notEmpty)
     .option("--timeline <id>", "the history to follow, where an earlier restore has left several", notEmpty)
     .option(

@@ -1,7 +1,7 @@
-import { parseTarget, type Target } from "../../shared/archive/target.ts";
 import { parseDuration } from "../../shared/duration.ts";
 import { Refusal } from "../../shared/errors.ts";
-import type { RestoreTarget } from "../../shared/history/plan.ts";
+import type { RestoreTarget } from "../../shared/history/point-plan.ts";
+import { parseTarget, type Target } from "../../shared/recovery/target.ts";
 import { badUsage } from "./exit-codes.ts";
 
 export interface PointOptions {
@@ -10,16 +10,20 @@ export interface PointOptions {
   skip?: string;
   backup?: string;
   timeline?: string;
+  undo?: boolean;
 }
 
 /** There is no default, since `latest` would bring the accident back. */
-export function targetOf({ to, before, skip, backup }: PointOptions, now = Date.now()): RestoreTarget {
+export function targetOf({ to, before, skip, backup, undo }: PointOptions, now = Date.now()): RestoreTarget {
+  if (undo) return { type: "undo" };
   if (to?.toLowerCase() === "latest") return { type: "latest" };
   if (to !== undefined) return { type: "date", at: readMoment(to, "--to", now) };
   if (before !== undefined) return asFlag("--before", { type: "transaction", gtid: before });
   if (skip !== undefined) return asFlag("--skip", { type: "skip", gtid: skip });
   if (backup) return { type: "backup" };
-  throw badUsage("Say where to restore to: --to TIME, --to latest, --before GTID, --skip GTIDS, or --backup NAME.");
+  throw badUsage(
+    "Say where to restore to: --to TIME, --to latest, --before GTID, --skip GTIDS, --backup NAME, or --undo.",
+  );
 }
 
 /** A time, or a duration before now. */

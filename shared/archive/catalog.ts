@@ -1,21 +1,17 @@
+import type { TimelineOrigin } from "../recovery/origin.ts";
+import { forkOf } from "../recovery/origin.ts";
+import type { Catalog, Timeline } from "../recovery/timeline.ts";
+import { mapAll } from "../storage/map-in-order.ts";
 import type { ObjectStore } from "../storage/object-store.ts";
-import { listSegments, type Segment } from "./segment.ts";
-import { type Fork, type Head, listChildren, readFork, readHead, TIMELINES_FOLDER } from "./timeline.ts";
+import { isUnreadableRecord } from "./checked-record.ts";
+import type { DatabaseIdentity } from "./manifest-schema.ts";
+import { listSegments } from "./segment.ts";
+import { afterReset, listChildren, readFork, readHead, TIMELINES_FOLDER, writeFork } from "./timeline.ts";
 
-export interface Timeline {
-  id: string;
-  /** Missing until an archiver has reached this timeline. */
-  head?: Head;
-  fork?: Fork;
-  segments: Segment[];
-}
-
-/** One timeline and all that descend from it, by id. */
-export type Catalog = ReadonlyMap<string, Timeline>;
-
-export async function readCatalog(store: ObjectStore, root: string): Promise<Catalog> {
+/** What one storage holds of these timelines, and of all that come before and after them. */
+export async function readCatalog(store: ObjectStore, roots: Iterable<string>): Promise<Catalog> {
   const catalog = new Map<string, Timeline>();
-  const ids = new Set([root]);
+  const ids = new Set(roots);
   for (const id of ids) {
     // The head is read before the listing, so it never promises a segment that was stored later.
     const [head, fork, children] = await Promise.all([
@@ -23,10 +19,29 @@ export async function readCatalog(store: ObjectStore, root: string): Promise<Cat
       readFork(store, id),
       listChildren(store, id),
     ]);
-    catalog.set(id, { id, head, fork, segments: await listSegments(store, id) });
-    for (const child of children) ids.add(child);
+    const segments = await listSegments(store, id);
+    if (head || fork || segments.length > 0) catalog.set(id, { id, head, fork, segments });
+    for (const next of [...children, fork?.parent, head?.rewritten && afterReset(id)]) if (next) ids.add(next);
   }
   return catalog;
+}
+
+/** The timelines that a database of this name wrote, from the records of every database in the storage. */
+export async function findTimelines(store: ObjectStore, { namespace, name }: DatabaseIdentity): Promise<string[]> {
+  const found = await mapAll(await store.folders(`${TIMELINES_FOLDER}/`), { limit: 8 }, async (id) => {
+    const record = await readHead(store, id)
+      .then(async (head) => head ?? (await readFork(store, id)))
+      .catch((error) => {
+        // A damaged record of another database must not hold this one up.
+        if (!isUnreadableRecord(error)) throw error;
+      });
+    return record?.database.namespace === namespace && record.database.name === name ? [id] : [];
+  });
+  return found.flat();
+}
+
+export function recordOrigin(store: ObjectStore, database: DatabaseIdentity, origin: TimelineOrigin): Promise<void> {
+  return writeFork(store, origin.timeline, forkOf(database, origin));
 }
 
 /** The name of some database whose binlogs are here, to explain why a backup's are not. */

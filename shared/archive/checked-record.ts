@@ -18,3 +18,8 @@ export function withSecondTry<T>(read: () => Promise<T>): Promise<T> {
     throw error;
   });
 }
+
+export function isUnreadableRecord(error: unknown): error is Refusal {
+  const reasons = ["ArchiveDamaged", "NewerFormat", "ManifestDamaged", "ManifestTooNew"];
+  return error instanceof Refusal && reasons.includes(error.reason);
+}

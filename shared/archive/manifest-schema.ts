@@ -20,6 +20,9 @@ export const partSchema = z.object({
 /** The object that stands for the database. The uid tells apart databases of one name. */
 export const databaseIdentitySchema = z.object({ namespace: z.string(), name: z.string(), uid: z.string() });
 
+/** When a lone server began its binlog number 1, if it still had that file. A reset of its GTIDs begins a new one. */
+export const firstBinlogAtSchema = z.iso.datetime().optional();
+
 export const manifestSchema = z.object({
   format: z.literal([MANIFEST_FORMAT, ENCRYPTED_FORMAT]),
   /** The uid of the object that asked for this copy. */
@@ -38,10 +41,26 @@ export const manifestSchema = z.object({
   consistentAt: z.iso.datetime(),
   /** Server settings that the files cannot be opened without. */
   settings: z.record(z.string(), z.string()),
+  firstBinlogAt: firstBinlogAtSchema,
+  /** The server had no database but its own. */
+  empty: z.literal(true).optional(),
+  /** It is a stopped member's data folder, byte for byte, which this restore replaced. */
+  safety: z.object({ restore: z.string(), member: count }).optional(),
   parts: z.array(partSchema),
   encryption: envelopeSchema.optional(),
 });
 
+export const pointSchema = manifestSchema.pick({
+  database: true,
+  timeline: true,
+  position: true,
+  consistentAt: true,
+  firstBinlogAt: true,
+  empty: true,
+});
+
+/** Where in history a backup stands. */
+export type BackupPoint = z.infer<typeof pointSchema>;
 export type Part = z.infer<typeof partSchema>;
 export type DatabaseIdentity = z.infer<typeof databaseIdentitySchema>;
 export type Manifest = z.infer<typeof manifestSchema>;

@@ -66,15 +66,6 @@ export async function unlockManifest(
   }
 }
 
-/** The manifest goes first, so that a half-deleted backup never passes for a whole one. */
-export async function discardBackup(store: ObjectStore, folder: string): Promise<void> {
-  await store.delete([manifestKey(folder)]);
-  const keys: string[] = [];
-  for await (const { key } of store.list(`${folder}/`)) keys.push(key);
-  await store.delete(keys);
-  await store.abortUploads(`${folder}/`);
-}
-
 export function manifestKey(folder: string): string {
   return `${folder}/manifest.json`;
 }

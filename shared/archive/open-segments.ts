@@ -1,6 +1,6 @@
-import type { ObjectStore } from "../storage/object-store.ts";
-import { listSegments, type OpenSegment, openSegment, type Segment, SegmentGone } from "./segment.ts";
-import { coverOf } from "./survey-route.ts";
+import { coverOf } from "../recovery/survey-route.ts";
+import type { Archives } from "./archives.ts";
+import { type OpenSegment, openSegment, type Segment, SegmentGone } from "./segment.ts";
 
 const SEGMENTS_AHEAD = 8;
 /** More than a segment can be merged in its life. */
@@ -10,7 +10,7 @@ const MOST_ATTEMPTS = 10;
  * Opens one timeline's segments in order, a few ahead of their use. Where one has gone, it goes on with those
  * that hold its transactions now. These may also hold earlier and later ones, so a reader takes each once.
  */
-export async function* openSegments(store: ObjectStore, planned: Segment[]): AsyncGenerator<[Segment, OpenSegment]> {
+export async function* openSegments(archives: Archives, planned: Segment[]): AsyncGenerator<[Segment, OpenSegment]> {
   const end = planned.at(-1)?.to ?? 0;
   const opening = new Map<Segment, Promise<OpenSegment>>();
   let reached = planned[0]?.from ?? 0;
@@ -19,7 +19,7 @@ export async function* openSegments(store: ObjectStore, planned: Segment[]): Asy
     const segment = segments[index] as Segment;
     for (const next of segments.slice(index, index + SEGMENTS_AHEAD)) {
       if (opening.has(next)) continue;
-      const open = openSegment(store, next);
+      const open = openSegment(archives.storeOf(next), next);
       // One that lies past the target may fail unnoticed.
       open.catch(() => {});
       opening.set(next, open);
@@ -29,8 +29,7 @@ export async function* openSegments(store: ObjectStore, planned: Segment[]): Asy
       open = await begin(await (opening.get(segment) as Promise<OpenSegment>));
     } catch (error) {
       if (!(error instanceof SegmentGone) || attempts++ === MOST_ATTEMPTS) throw error;
-      const [, timeline = ""] = segment.key.split("/");
-      segments = coverOf(await listSegments(store, timeline), reached, end);
+      segments = coverOf(await archives.relist(segments, segment), reached, end);
       opening.clear();
       index = 0;
       continue;

@@ -21,6 +21,8 @@ export interface Segment {
   lastCommit: number;
   /** For a bare binlog file, as Percona's collector stores them: the header that it lacks. */
   plain?: SegmentHeader;
+  /** Which of a history's archives holds it. The first, when left out. */
+  archive?: number;
 }
 
 const headerSchema = z.object({

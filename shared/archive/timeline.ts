@@ -1,9 +1,10 @@
+import { createHash } from "node:crypto";
 import { z } from "zod";
 import { Refusal } from "../errors.ts";
+import { GtidSet } from "../recovery/gtid-set.ts";
 import { ObjectMissing, type ObjectStore } from "../storage/object-store.ts";
 import { checksumHolds, withChecksum, withSecondTry } from "./checked-record.ts";
-import { GtidSet } from "./gtid-set.ts";
-import { databaseIdentitySchema } from "./manifest-schema.ts";
+import { databaseIdentitySchema, firstBinlogAtSchema, manifestSchema } from "./manifest-schema.ts";
 
 export const ARCHIVE_FORMAT = 1;
 export const TIMELINES_FOLDER = "timelines";
@@ -17,6 +18,15 @@ export const gtidSetSchema = z.string().transform((text, context) => {
   }
 });
 
+/** What a fork says beyond its place in the parent. Forks that 0.1 stored have none of it. */
+export const lineageFields = {
+  firstBinlogAt: firstBinlogAtSchema,
+  /** The server that the database had until this restore. Empty if none had started. */
+  replaced: z.string().optional(),
+  /** The backup that was restored. If it is of the parent's server, it tells which of its numberings is meant. */
+  base: manifestSchema.pick({ database: true, timeline: true, consistentAt: true, firstBinlogAt: true }).optional(),
+};
+
 const headSchema = z.object({
   format: z.literal(ARCHIVE_FORMAT),
   database: databaseIdentitySchema,
@@ -24,8 +34,15 @@ const headSchema = z.object({
   position: gtidSetSchema,
   /** Every commit before this moment is in `position`. */
   completeUntil: z.iso.datetime().optional(),
-  /** The server went on to give these numbers to other transactions, so nothing may be added. */
+  /** The server went on to give these numbers to other transactions. Those are in the timeline `afterReset`. */
   rewritten: z.literal(true).optional(),
+  firstBinlogAt: firstBinlogAtSchema,
+  /** The latest gaps: the size of the position before each, and how long the archive is known to be whole there. */
+  gaps: z.array(z.object({ after: z.number(), completeUntil: z.iso.datetime() })).optional(),
+  /** The request on which the stopped members' files were archived to their ends. The next write drops it. */
+  drained: z.string().optional(),
+  /** For a timeline that a reset began: its server's UUID, and when the archiver noticed. */
+  reset: z.object({ server: z.guid(), at: z.iso.datetime() }).optional(),
 });
 
 const forkSchema = z.object({
@@ -37,6 +54,7 @@ const forkSchema = z.object({
   /** Transactions before the fork that this restore left out, and no earlier one had. */
   skipped: gtidSetSchema,
   startedAt: z.iso.datetime(),
+  ...lineageFields,
 });
 
 /** The one object of a timeline that is rewritten: how far its archive reaches. */
@@ -44,6 +62,15 @@ export type Head = z.infer<typeof headSchema>;
 
 /** How a restore started a timeline. A database's first timeline has none. */
 export type Fork = z.infer<typeof forkSchema>;
+
+/** The timeline that follows a reset of this one. Its id begins the same, which shows that the server is the same. */
+export function afterReset(timeline: string): string {
+  return timeline.slice(0, -12) + createHash("sha256").update(timeline).digest("hex").slice(0, 12);
+}
+
+export function isOfServer(timeline: string, server: string): boolean {
+  return timeline.slice(0, -12) === server.slice(0, -12);
+}
 
 export function timelineFolder(timeline: string): string {
   return `${TIMELINES_FOLDER}/${timeline}`;

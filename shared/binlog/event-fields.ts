@@ -1,5 +1,5 @@
 import { crc32 } from "node:zlib";
-import { type Gtid, GtidSet, type Interval } from "../archive/gtid-set.ts";
+import { type Gtid, GtidSet, type Interval } from "../recovery/gtid-set.ts";
 
 /** The event types that are read, but for row events. All others pass through unread. */
 export const EVENT = {

@@ -1,6 +1,6 @@
 import { crc32 } from "node:zlib";
-import type { GtidSet } from "../archive/gtid-set.ts";
 import { Refusal } from "../errors.ts";
+import type { GtidSet } from "../recovery/gtid-set.ts";
 import * as fields from "./event-fields.ts";
 import { BINLOG_MAGIC, CHECKSUM_SIZE, EVENT, FLAGS_OFFSET, HEADER_SIZE, type Transaction } from "./event-fields.ts";
 

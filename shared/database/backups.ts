@@ -1,5 +1,5 @@
-import { manifestSchema } from "../archive/manifest-schema.ts";
-import type { BackupPoint } from "../archive/plan-restore.ts";
+import type { BackupPoint } from "../archive/manifest-schema.ts";
+import { pointSchema } from "../archive/manifest-schema.ts";
 import { Refusal } from "../errors.ts";
 import type { KubeClient, ObjectName } from "../kube/kube-client.ts";
 import { readAnnotation } from "../kube/read-annotation.ts";
@@ -8,8 +8,7 @@ import { naming } from "../resources/database-fields.ts";
 import { type Proof, proofSchema } from "../resources/protection.ts";
 import { BACKUP_KINDS, type PxcBackup } from "../resources/pxc-backup.ts";
 import { joinPath } from "../storage/keys.ts";
-
-const pointSchema = manifestSchema.pick({ database: true, timeline: true, position: true, consistentAt: true });
+import { isSafetyBackup, safetyOf } from "./safety-backups.ts";
 
 /** One cluster's backups of both kinds, in any state. */
 export async function listBackups(kube: KubeClient, cluster: ObjectName): Promise<PxcBackup[]> {
@@ -32,9 +31,16 @@ export async function findBackup(kube: KubeClient, id: ObjectName, preferred?: s
   );
 }
 
-/** Where in history a backup that has succeeded stands. */
+/** Where in history a backup that has succeeded stands. A safety backup is never rolled forward, and has none. */
 export function pointOf(backup: PxcBackup): BackupPoint | undefined {
-  return backup.status?.state === "Succeeded" ? readAnnotation(backup, BACKUP_POINT, pointSchema) : undefined;
+  const isPlaced = backup.status?.state === "Succeeded" && !isSafetyBackup(backup);
+  return isPlaced ? readAnnotation(backup, BACKUP_POINT, pointSchema) : undefined;
+}
+
+/** The moment that it holds. One that Percona's operator took goes by when it ended. */
+export function timeOfBackup(backup: PxcBackup): number {
+  const point = pointOf(backup) ?? safetyOf(backup)?.point;
+  return Date.parse(point?.consistentAt ?? backup.status?.completed ?? backup.metadata.creationTimestamp);
 }
 
 export function proofsOf(backup: PxcBackup): { drill?: Proof; verify?: Proof } {

@@ -1,9 +1,12 @@
+import type { ArchivePlaces } from "../archive/archives.ts";
 import { Refusal } from "../errors.ts";
-import type { BackupStatus } from "../resources/pxc-backup.ts";
+import type { BackupStatus, PxcBackup } from "../resources/pxc-backup.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
 import type { Storage } from "../storage/object-store.ts";
 import { parseDestination, storageFromSpec } from "../storage/storage-from-spec.ts";
-import { archiveStorage, findStorage } from "./lookup.ts";
+import { archivePlaces } from "./lineage.ts";
+import { findStorage } from "./lookup.ts";
+import { ON_VOLUME } from "./safety-backups.ts";
 
 /** A claim holds one backup, in this folder. */
 export const CLAIM_FOLDER = "backup";
@@ -17,6 +20,13 @@ export function locateBackup(
   cluster: PxcCluster | undefined,
   field: string,
 ): { storage: Storage; folder: string } {
+  if (source.destination?.startsWith(ON_VOLUME)) {
+    const mend = "It restores only whole, into its own cluster.";
+    throw new Refusal(
+      "InvalidDestination",
+      `${field} is of a safety backup that is in no storage, but on a member's volume. ${mend}`,
+    );
+  }
   const { type, bucket, prefix, name } = parseDestination(source.destination ?? "", `${field}.destination`);
   if (type === "filesystem") return { storage: { type, claimName: bucket, prefix: "" }, folder: CLAIM_FOLDER };
   const named = source.storageName ? cluster?.spec?.backup?.storages?.[source.storageName] : undefined;
@@ -36,24 +46,27 @@ export function locateBackup(
 }
 
 /** Where to look for binlogs: the place that the restore gives, or else the clusters' own, the backup's first. */
-export function locateArchives(given: BackupStatus | undefined, target: PxcCluster, origin?: PxcCluster): Storage[] {
+export function locateArchives(
+  given: BackupStatus | undefined,
+  target: PxcCluster,
+  origin?: PxcCluster,
+  records: readonly { backups: readonly PxcBackup[]; sources: readonly PxcCluster[] }[] = [],
+): ArchivePlaces {
   const field = "spec.pitr.backupSource";
+  const only = (storage: Storage): ArchivePlaces => ({ current: [storage], former: [] });
   if (given?.s3 || given?.azure)
-    return [storageFromSpec({ s3: given.s3, azure: given.azure, verifyTLS: given.verifyTLS }, field)];
+    return only(storageFromSpec({ s3: given.s3, azure: given.azure, verifyTLS: given.verifyTLS }, field));
   if (given?.storageName) {
     const block = findStorage(target, given.storageName, `${field}.storageName`);
-    return [
-      storageFromSpec(
-        { ...block, verifyTLS: given.verifyTLS ?? block.verifyTLS },
-        `spec.backup.storages.${given.storageName}`,
-      ),
-    ];
+    const spec = { ...block, verifyTLS: given.verifyTLS ?? block.verifyTLS };
+    return only(storageFromSpec(spec, `spec.backup.storages.${given.storageName}`));
   }
-  const clusters = [origin, target].filter((cluster): cluster is PxcCluster =>
-    Boolean(cluster?.spec?.backup?.pitr?.storageName),
+  const places = archivePlaces(
+    origin ? [origin, target] : [target],
+    records.flatMap(({ backups }) => backups),
+    records.flatMap(({ sources }) => sources),
   );
-  const archives = new Map(clusters.map(archiveStorage).map((storage) => [JSON.stringify(storage), storage]));
-  if (archives.size > 0) return [...archives.values()];
+  if (places.current.length + places.former.length > 0) return places;
   const why = `Cluster ${target.metadata.name} has no spec.backup.pitr.storageName, so the binlogs' place is unknown.`;
   throw new Refusal("BinlogsNotFound", `${why} Give it in ${field}, or restore without spec.pitr.`);
 }

@@ -1,11 +1,11 @@
 import { randomBytes } from "node:crypto";
-import { parseTarget } from "../archive/target.ts";
 import { findStorage } from "../database/lookup.ts";
 import { parseTables } from "../database/table-name.ts";
 import { Refusal } from "../errors.ts";
 import { kubeTime } from "../format.ts";
 import type { Kind, NewObject } from "../kube/kube-client.ts";
-import { DRIVE, DRY_RUN, TIMELINE } from "../resources/annotations.ts";
+import { parseTarget } from "../recovery/target.ts";
+import { DRIVE, DRY_RUN, PLANNED_ON, TIMELINE } from "../resources/annotations.ts";
 import type { BackupPolicy } from "../resources/backup-policy.ts";
 import { drillKind } from "../resources/drill.ts";
 import { type PgUpgrade, upgradeKind } from "../resources/pg-upgrade.ts";
@@ -23,21 +23,33 @@ export interface NewOperation {
 
 type Named = Pick<BackupRequest, "namespace" | "database" | "name">;
 
+/** That of a cluster's first schedule, else of its binlogs, else its first. */
+export function usualStorage(cluster: PxcCluster, policy?: BackupPolicy): string | undefined {
+  return regularStorage(cluster, policy) ?? Object.keys(cluster.spec?.backup?.storages ?? {})[0];
+}
+
+/** The storage that the first schedule, or else the archive, writes to. */
+export function regularStorage(cluster: PxcCluster, policy?: BackupPolicy): string | undefined {
+  const { schedule, pitr } = cluster.spec?.backup ?? {};
+  return (policy?.spec?.schedules?.[0] ?? schedule?.[0])?.storageName ?? pitr?.storageName;
+}
+
 export function newBackup(request: BackupRequest, cluster: PxcCluster, policy?: BackupPolicy): NewOperation {
-  const { schedule, pitr, storages = {} } = cluster.spec?.backup ?? {};
-  const scheduled = policy?.spec?.schedules?.[0] ?? schedule?.[0];
-  const storageName = request.storage ?? scheduled?.storageName ?? pitr?.storageName ?? Object.keys(storages)[0];
+  const storageName = request.storage ?? usualStorage(cluster, policy);
   findStorage(cluster, storageName, "storage");
   return newOperation(backupKind, request, { pxcCluster: request.database, storageName });
 }
 
 /** The caller has chosen the backup, by `planPoint` where the request named none. */
 export function newRestore(request: RestoreRequest & { backup: string }): NewOperation {
-  const { database, backup, target, timeline, tables } = request;
+  const { database, backup, target, timeline, tables, plannedOn } = request;
   if (target) parseTarget(target);
   if (tables) parseTables(tables);
   const spec = { pxcCluster: database, backupName: backup, pitr: target, tables };
-  return newOperation(restoreKind, request, spec, timeline ? { [TIMELINE]: timeline } : undefined);
+  // Tables come back beside the live data, whatever that has become.
+  const marks = { ...(timeline && { [TIMELINE]: timeline }), ...(plannedOn && !tables && { [PLANNED_ON]: plannedOn }) };
+  const annotations = Object.keys(marks).length > 0 ? marks : undefined;
+  return newOperation(restoreKind, request, spec, annotations);
 }
 
 /** Unless it is a dry run, it waits until the cluster's ALLOW_UPGRADE annotation names it. */

@@ -1,6 +1,6 @@
 import { findCondition } from "../kube/conditions.ts";
 import type { Kind, KubeObject } from "../kube/kube-client.ts";
-import { DRY_RUN, REQUESTED_BY } from "../resources/annotations.ts";
+import { DRY_RUN, REQUESTED_BY, SAFETY_BACKUP } from "../resources/annotations.ts";
 import { type Drill, drillKind } from "../resources/drill.ts";
 import { type PgUpgrade, UPGRADE_KINDS } from "../resources/pg-upgrade.ts";
 import { readProgress } from "../resources/progress.ts";
@@ -20,9 +20,11 @@ export const KINDS_OF_TYPE: Record<OperationType, readonly Kind[]> = {
 type Facts = Partial<Pick<OperationView, "database" | "state" | "message" | "completed">> & { summary: string };
 
 const FACTS: Record<OperationType, (object: never) => Facts> = {
-  backup: ({ spec, status }: PxcBackup) => ({
+  backup: ({ metadata, spec, status }: PxcBackup) => ({
     database: spec?.pxcCluster,
-    summary: `Back up to storage ${spec?.storageName ?? "(none)"}`,
+    summary: metadata.annotations?.[SAFETY_BACKUP]
+      ? "Safety backup of the data that a restore replaced"
+      : `Back up to storage ${spec?.storageName ?? "(none)"}`,
     state: status?.state,
     message: status?.error ?? status?.progress ?? (status?.destination && `Stored in ${status.destination}.`),
     completed: status?.completed,

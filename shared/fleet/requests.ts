@@ -42,6 +42,10 @@ export const restoreRequestSchema = z.strictObject({
   backup: objectName.optional().describe("When left out, the best one for the target."),
   target: targetRequestSchema.optional().describe("When left out, the backup is restored as it is."),
   timeline: text.optional().describe("The timeline to follow, where the target alone does not tell."),
+  undo: flag
+    .optional()
+    .describe("Go back to the data that the last restore replaced. Give no backup or target with it."),
+  plannedOn: text.optional().describe("From the plan. The restore is refused if the database has left that timeline."),
   tables: z
     .array(z.strictObject({ name: text.describe("SCHEMA.TABLE"), as: text.optional() }))
     .min(1)

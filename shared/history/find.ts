@@ -1,17 +1,11 @@
-import { originSchema } from "../archive/origin.ts";
 import { parseTablePattern } from "../binlog/table-pattern.ts";
-import { listBackups, pointOf } from "../database/backups.ts";
-import { readingKeys } from "../database/encryption.ts";
-import { archiveStorage, identityOf } from "../database/lookup.ts";
+import { pointOf } from "../database/backups.ts";
+import { serverTimelineOf } from "../database/lineage.ts";
 import { Refusal } from "../errors.ts";
 import type { KubeClient } from "../kube/kube-client.ts";
-import { readAnnotation } from "../kube/read-annotation.ts";
-import { secretReader } from "../kube/secrets.ts";
-import { ENCRYPTION_SECRET, TIMELINE_ORIGIN } from "../resources/annotations.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
-import { withStore } from "../storage/open-store.ts";
 import type { ChangeQuery, FoundChanges } from "./changes.ts";
-import { readOwnTimelines } from "./own-timelines.ts";
+import { listRecords, withHistory } from "./load-history.ts";
 import { searchArchive } from "./search-archive.ts";
 import type { Criteria } from "./search-binlog.ts";
 
@@ -28,22 +22,16 @@ export async function findChanges(
   signal?: AbortSignal,
 ): Promise<FoundChanges> {
   const criteria = criteriaOf(query);
-  const { name, namespace } = cluster.metadata;
-  if (!cluster.spec?.backup?.pitr?.storageName) {
+  const records = await listRecords(kube, cluster);
+  // Without a backup or a word from its server, nothing leads to the cluster's timelines.
+  const search = !serverTimelineOf(cluster) || !records.backups.some(pointOf);
+  return withHistory(kube, records, { search, withKeys: true }, ({ history, archives }) => {
+    if (archives) return searchArchive(archives, history, criteria, { ...query, signal });
     const mend = "Set spec.backup.pitr.enabled and spec.backup.pitr.storageName for next time.";
     throw new Refusal(
       "BinlogsNotFound",
-      `Cluster ${name} does not archive its binlogs, so none can be searched. ${mend}`,
+      `Cluster ${cluster.metadata.name} does not archive its binlogs, so none can be searched. ${mend}`,
     );
-  }
-  const backups = await listBackups(kube, cluster.metadata);
-  const points = [...backups.map(pointOf), readAnnotation(cluster, TIMELINE_ORIGIN, originSchema)];
-  const known = points.filter((point) => point !== undefined);
-  const bySecret = new Map(backups.map((backup) => [backup.metadata.annotations?.[ENCRYPTION_SECRET], backup]));
-  const storage = { ...archiveStorage(cluster), ...(await readingKeys(kube, [cluster, ...bySecret.values()])) };
-  return withStore(storage, secretReader(kube, namespace), { impatient: true }, async (store) => {
-    const timelines = await readOwnTimelines(store, identityOf(cluster), known);
-    return searchArchive(store, timelines, criteria, { ...query, signal });
   });
 }
 

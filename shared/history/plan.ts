@@ -1,122 +1,149 @@
-import { z } from "zod";
-import { formatGtid } from "../archive/gtid-set.ts";
 import { findManifest, manifestMissing } from "../archive/manifest.ts";
 import { sizesOfParts } from "../archive/manifest-schema.ts";
-import { describeTarget, type Target } from "../archive/target.ts";
-import { isGood, listBackups, pointOf, proofsOf } from "../database/backups.ts";
-import { locateBackup } from "../database/locate.ts";
-import { identityOf } from "../database/lookup.ts";
+import { checkPartsPresent } from "../archive/parts.ts";
+import { pointOf, proofsOf, timeOfBackup } from "../database/backups.ts";
+import {
+  isSafetyBackup,
+  isStored,
+  noSafetyReplay,
+  refuseUndoMidway,
+  undoingBackup,
+} from "../database/safety-backups.ts";
 import { Refusal } from "../errors.ts";
 import type { KubeClient } from "../kube/kube-client.ts";
-import { secretReader } from "../kube/secrets.ts";
 import { findPerconaBackup } from "../percona/percona-backup.ts";
+import type { KnownBackup } from "../recovery/history.ts";
+import { newestBackup, planRecovery } from "../recovery/plan.ts";
+import { cannotRestore } from "../recovery/route.ts";
 import { backupKind, type PxcBackup } from "../resources/pxc-backup.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
-import { withStore } from "../storage/open-store.ts";
-import { chooseWay, type Way } from "./choose-way.ts";
+import { isOnClaim } from "../retention/object-facts.ts";
+import { effectOn } from "./effect.ts";
 import { estimateRestore } from "./estimate.ts";
-import { usableBackups, withArchive } from "./records.ts";
-
-/** A point in the archive, or a backup as it is, with no replay. */
-export type RestoreTarget = Target | { type: "backup" };
+import type { LoadedHistory, Records } from "./load-history.ts";
+import { historyOfObjects, listRecords, objectOf, ownBackups, withHistory } from "./load-history.ts";
+import { withStoredBackup } from "./open-backup.ts";
+import type { Choice, PointPlan, RestoreTarget } from "./point-plan.ts";
+import { describeChoice, replayTarget } from "./point-plan.ts";
 
 export interface PlanOptions {
   /** Start from this backup, even one that failed a drill. The newest good one that leads to the target otherwise. */
   backupName?: string;
   /** The timeline to follow, where the target lies on several. The newest otherwise. */
   timeline?: string;
+  /** The cluster to restore into, if it is another one. */
+  into?: PxcCluster;
 }
 
-const count = z.number().int().nonnegative();
+const UNUSABLE = ["ManifestMissing", "ManifestDamaged", "PartMissing", "PartDamaged", "BackupNameShared"];
 
-export const pointPlanSchema = z.object({
-  target: z.string().describe('Reads as the end of "Restore to …".'),
-  backup: z.object({
-    kind: z.string(),
-    name: z.string(),
-    at: z.iso.datetime(),
-    storageName: z.string().optional(),
-    storedBytes: count.optional().describe("Unknown for a backup on a claim."),
-    rawBytes: count.optional(),
-  }),
-  pitr: z
-    .object({ type: z.string(), date: z.string().optional(), gtid: z.string().optional() })
-    .optional()
-    .describe("The restore's spec.pitr. Missing for a backup as it is."),
-  timeline: z.string().optional().describe("The value for the restore's annotation refloat.dev/timeline."),
-  otherTimelines: z.array(z.string()).describe("Timelines on which the target means another transaction."),
-  replay: z
-    .object({
-      segments: count,
-      bytes: count,
-      transactions: count.describe("At most this many."),
-      archivedUntil: z.iso.datetime().optional(),
-    })
-    .optional(),
-  estimate: z
-    .object({ seconds: count, basis: z.enum(["drill", "sizes"]) })
-    .optional()
-    .describe("For the whole restore. The database serves until its last step."),
-  warnings: z.array(z.string()),
-});
-
-export type PointPlan = z.infer<typeof pointPlanSchema>;
-
-const UNUSABLE = ["ManifestMissing", "ManifestDamaged", "BackupNameShared"];
-
-/** Which backup a restore to `target` starts from, what it replays and how long it takes. A Refusal if there is no way. */
+/** Which backup a restore to `target` starts from, what it replays and what it leaves behind. A Refusal if there is no way. */
 export async function planPoint(
   kube: KubeClient,
   cluster: PxcCluster,
   target: RestoreTarget,
   options: PlanOptions = {},
 ): Promise<PointPlan> {
-  const backups = await listBackups(kube, cluster.metadata);
-  const sizesOf = (backup: PxcBackup): ReturnType<typeof readSizes> => readSizes(kube, cluster, backup);
-
-  /** A backup that turns out to be unusable gives way to the next. */
-  async function planWith(choose: (candidates: Way[]) => Promise<Way>): Promise<PointPlan> {
-    let candidates = candidatesAmong(backups, cluster, options.backupName);
-    const warnings: string[] = [];
-    for (;;) {
-      const way = await choose(candidates);
-      try {
-        await refuseSharedName(kube, way.backup);
-        const sizes = await sizesOf(way.backup);
-        const drill = await lastDrill(backups, sizesOf);
-        const estimate = estimateRestore({ rawBytes: sizes.rawBytes, replay: way.replay, drill });
-        return describeWay(way, target, { sizes, estimate, warnings });
-      } catch (error) {
-        candidates = candidates.filter(({ backup }) => backup !== way.backup);
-        if (!(error instanceof Refusal && UNUSABLE.includes(error.reason)) || candidates.length === 0) throw error;
-        warnings.push(`Backup ${way.backup.metadata.name} was passed over: ${error.message}`);
-      }
-    }
-  }
-
-  if (target.type === "backup") return planWith(async ([newest]) => newest as Way);
-  const database = identityOf(cluster);
-  return withArchive(kube, cluster, backups, (archive) =>
-    planWith((candidates) => chooseWay({ database, backups, archive }, candidates, target, options.timeline)),
-  );
+  if (target.type === "undo") await refuseUndoMidway(kube, cluster);
+  const records = await listRecords(kube, cluster);
+  const plan = (loaded: LoadedHistory): Promise<PointPlan> => planIn(kube, loaded, target, options);
+  if (replayTarget(target)) return withHistory(kube, records, { withKeys: true }, plan);
+  return despiteArchive(kube, records, plan);
 }
 
-/** Never empty. Good backups come before those that failed a check but still restore. */
-function candidatesAmong(backups: PxcBackup[], { metadata }: PxcCluster, backupName?: string): Way[] {
-  if (!backupName) {
-    const goodFirst = usableBackups(backups).sort((a, b) => Number(isGood(b.backup)) - Number(isGood(a.backup)));
-    if (goodFirst.length > 0) return goodFirst;
-    const found = backups.length > 0 ? `none of its ${backups.length} has succeeded and is undamaged` : "it has none";
-    throw new Refusal("NoGoodBackup", `Cluster ${metadata.name} has no backup to restore from: ${found}. Take one.`);
+/** A backup that turns out to be unusable gives way to the next. */
+async function planIn(
+  kube: KubeClient,
+  loaded: LoadedHistory,
+  target: RestoreTarget,
+  options: PlanOptions,
+): Promise<PointPlan> {
+  const { cluster, history } = loaded;
+  const named = target.type === "undo" ? undoingBackup(cluster, ownBackups(loaded)) : namedBackup(loaded, options);
+  const sizesOf = (backup: PxcBackup): Promise<Sizes> => readSizes(kube, cluster, backup);
+  const warnings: string[] = [];
+  for (let passedOver: Refusal | undefined; ; ) {
+    const choice = await choose(loaded, target, named, options.timeline).catch((error) => {
+      throw passedOver ?? error;
+    });
+    const { backup } = choice;
+    try {
+      await refuseSharedName(kube, backup);
+      const sizes = await sizesOf(backup);
+      const plan = describeChoice(history, choice, target, { sizes, warnings });
+      const drill = await lastDrill(ownBackups(loaded), sizesOf);
+      const estimate = estimateRestore({ rawBytes: sizes.rawBytes, replay: plan.replay, drill });
+      const { into } = options;
+      const effect =
+        into && into.metadata.uid !== cluster.metadata.uid
+          ? await despiteArchive(kube, await listRecords(kube, into), (other) => effectOn(other))
+          : await effectOn(loaded, { choice, target });
+      return { ...plan, estimate, ...effect };
+    } catch (error) {
+      if (!(error instanceof Refusal && UNUSABLE.includes(error.reason)) || named) throw error;
+      for (const known of history.backups) if (objectOf(loaded, known) === backup) known.unusable = true;
+      warnings.push(`Backup ${backup.metadata.name} was passed over: ${error.message}`);
+      passedOver = error;
+    }
   }
+}
+
+async function choose(
+  loaded: LoadedHistory,
+  target: RestoreTarget,
+  named: PxcBackup | undefined,
+  timeline: string | undefined,
+): Promise<Choice> {
+  const { cluster, history, archives } = loaded;
+  const { name } = cluster.metadata;
+  const asItIs = (backup: PxcBackup): Choice => ({ backup, at: new Date(timeOfBackup(backup)).toISOString() });
+  if (!named && history.backups.every(({ unusable }) => unusable)) {
+    const { length } = ownBackups(loaded).filter((backup) => !isSafetyBackup(backup));
+    const found = length > 0 ? `none of its ${length} has succeeded and is undamaged` : "it has none";
+    throw new Refusal("NoGoodBackup", `Cluster ${name} has no backup to restore from: ${found}. Take one.`);
+  }
+  if (target.type === "backup" || target.type === "undo") {
+    const newest = named ? undefined : newestBackup(history);
+    if (named || newest) return asItIs(named ?? objectOf(loaded, newest as KnownBackup));
+    throw new Refusal("NoGoodBackup", `No backup leads to the data that ${name} has now. Name one, or take one.`);
+  }
+  if (named && isSafetyBackup(named)) throw noSafetyReplay(named.metadata.name);
+  if (!archives) {
+    const mend = "Restore a backup as it is, and set spec.backup.pitr on the cluster for next time.";
+    throw cannotRestore(target, "BinlogsNotFound", `cluster ${name} does not archive its binlogs. ${mend}`);
+  }
+  const backup = named && history.backups.find((known) => objectOf(loaded, known) === named);
+  const recovery = await planRecovery(history, archives, { target, backup, timeline });
+  return { ...asItIs(objectOf(loaded, recovery.backup)), recovery };
+}
+
+/** For plans that replay nothing, and so must not fail for the archive's sake. */
+async function despiteArchive<T>(
+  kube: KubeClient,
+  records: Records,
+  use: (loaded: LoadedHistory) => Promise<T>,
+): Promise<T> {
+  let wasRead = false;
+  try {
+    return await withHistory(kube, records, { withKeys: true }, (loaded) => {
+      wasRead = true;
+      return use(loaded);
+    });
+  } catch (error) {
+    if (wasRead) throw error;
+    return use({ ...records, history: historyOfObjects(records) });
+  }
+}
+
+function namedBackup({ cluster, backups }: Records, { backupName }: PlanOptions): PxcBackup | undefined {
+  if (!backupName) return undefined;
   // As for a Restore of our own kind, ours wins where both kinds have the name.
   const backup = backups.findLast((one) => one.metadata.name === backupName);
   if (!backup) {
     const mend = "Name one of its own, or leave the choice to Refloat.";
-    throw new Refusal("BackupNotFound", `Cluster ${metadata.name} has no backup "${backupName}". ${mend}`);
+    throw new Refusal("BackupNotFound", `Cluster ${cluster.metadata.name} has no backup "${backupName}". ${mend}`);
   }
-  const point = pointOf(backup);
-  if (point) return [{ backup, point }];
+  if (pointOf(backup) || isSafetyBackup(backup)) return backup;
   const state = backup.status?.state ?? "not started";
   const problem =
     state === "Succeeded"
@@ -137,12 +164,13 @@ async function refuseSharedName(kube: KubeClient, { kind, metadata }: PxcBackup)
 type Sizes = Pick<PointPlan["backup"], "storedBytes" | "rawBytes">;
 
 async function readSizes(kube: KubeClient, cluster: PxcCluster, backup: PxcBackup): Promise<Sizes> {
-  const { storage, folder } = locateBackup(backup.status ?? {}, cluster, `${backup.metadata.name}'s status`);
-  if (storage.type === "filesystem") return {};
-  const readSecret = secretReader(kube, cluster.metadata.namespace);
-  return withStore(storage, readSecret, { impatient: true }, async (store) => {
+  if (isOnClaim(backup) || (isSafetyBackup(backup) && !isStored(backup))) return {};
+  return withStoredBackup(kube, cluster, backup, async (store, folder) => {
     const manifest = await findManifest(store, folder);
-    if (manifest) return sizesOfParts(manifest);
+    if (manifest) {
+      await checkPartsPresent(store, folder, manifest.parts);
+      return sizesOfParts(manifest);
+    }
     const theirs = await findPerconaBackup(store, folder);
     if (!theirs) throw manifestMissing(store, folder);
     return { storedBytes: theirs.storedBytes, rawBytes: theirs.rawBytes };
@@ -162,45 +190,4 @@ async function lastDrill(
   // The drill's time still counts when its backup can no longer be read.
   const { rawBytes } = await sizesOf(newest.backup).catch((): Sizes => ({}));
   return { seconds: newest.seconds, rawBytes };
-}
-
-export function describeWay(
-  { backup, point, replay }: Way,
-  target: RestoreTarget,
-  { sizes, estimate, warnings }: { sizes: Sizes } & Pick<PointPlan, "estimate" | "warnings">,
-): PointPlan {
-  const { name } = backup.metadata;
-  const failed = Object.entries(proofsOf(backup)).filter(([, proof]) => proof?.passed === false);
-  const others = replay?.otherTimelines ?? [];
-  return {
-    target: target.type === "backup" ? `backup ${name}` : describeTarget(target),
-    backup: { kind: backup.kind, name, at: point.consistentAt, storageName: backup.status?.storageName, ...sizes },
-    pitr: target.type === "backup" ? undefined : pitrOf(target),
-    timeline: replay?.timeline,
-    otherTimelines: others,
-    replay: replay && {
-      segments: replay.segments,
-      bytes: replay.bytes,
-      transactions: replay.transactions,
-      archivedUntil: replay.until === undefined ? undefined : new Date(replay.until).toISOString(),
-    },
-    estimate,
-    warnings: [
-      ...warnings,
-      ...failed.map(([check, proof]) => `Backup ${name} failed its last ${check}: ${proof?.message}`),
-      ...(replay?.abandoned ? [`This point is on timeline ${replay.timeline}, which an earlier restore left.`] : []),
-      ...(others.length > 0
-        ? [`The plan follows timeline ${replay?.timeline}. This GTID is another transaction on ${others.join(", ")}.`]
-        : []),
-    ],
-  };
-}
-
-export function pitrOf(target: Target): NonNullable<PointPlan["pitr"]> {
-  const { type } = target;
-  if (type === "transaction") return { type, gtid: formatGtid(target.gtid) };
-  if (type === "skip") return { type, gtid: target.gtids };
-  if (type === "latest") return { type };
-  const date = new Date(target.at).toISOString().replace("T", " ");
-  return { type, date: date.replace(/(\.000)?Z$/, "") };
 }

@@ -1,13 +1,14 @@
-import type { Timeline } from "../archive/catalog.ts";
-import { GtidSet } from "../archive/gtid-set.ts";
-import { listSegments, openSegment, type Segment, segmentDamaged } from "../archive/segment.ts";
-import { segmentsOf } from "../archive/survey-route.ts";
+import type { Archives } from "../archive/archives.ts";
+import { openSegment, type Segment, segmentDamaged } from "../archive/segment.ts";
 import { BinlogDamaged } from "../binlog/scanner.ts";
 import { Refusal } from "../errors.ts";
+import { GtidSet } from "../recovery/gtid-set.ts";
+import type { History } from "../recovery/history.ts";
+import { isInEffect } from "../recovery/history.ts";
+import { segmentsOf } from "../recovery/survey-route.ts";
+import type { Timeline } from "../recovery/timeline.ts";
 import { mapInOrder } from "../storage/map-in-order.ts";
-import type { ObjectStore } from "../storage/object-store.ts";
 import type { Change, FoundChanges } from "./changes.ts";
-import { isInEffect } from "./own-timelines.ts";
 import { type Criteria, type SegmentFindings, searchBinlog } from "./search-binlog.ts";
 
 type Gap = FoundChanges["gaps"][number];
@@ -31,8 +32,8 @@ const DAMAGE = ["SegmentDamaged", "ArchiveDamaged"];
 
 /** Reads the timelines' segments, newest first, until the window, the limit or the time is used up. */
 export async function searchArchive(
-  store: ObjectStore,
-  timelines: readonly Timeline[],
+  archives: Archives,
+  history: Pick<History, "catalog" | "live"> & { timelines: readonly Timeline[] },
   criteria: Criteria,
   { timeLimitMs = Number.POSITIVE_INFINITY, signal, onProgress }: SearchOptions = {},
 ): Promise<FoundChanges> {
@@ -42,7 +43,7 @@ export async function searchArchive(
   /** For each timeline, the ordinal from which on all has been read. */
   const readFrom = new Map<string, number>();
   const firstCommits = new Map<string, number | undefined>();
-  let listed = timelines;
+  let listed = history.timelines;
   let done = 0;
   let stoppedAt: number | undefined;
 
@@ -55,7 +56,7 @@ export async function searchArchive(
     const total = done + left.length;
     const results = mapInOrder(left, { limit: SEGMENTS_AT_ONCE, signal }, async (stretch, stop) => ({
       ...stretch,
-      outcome: await searchStretch(store, stretch, criteria, stop),
+      outcome: await searchStretch(archives, stretch, criteria, stop),
     }));
     let next = 0;
     for await (const { timeline, segment, previous, outcome } of results) {
@@ -67,7 +68,7 @@ export async function searchArchive(
       else {
         if (!previous) firstCommits.set(timeline.id, outcome.firstCommit);
         for (const { transaction, change } of outcome.hits.toReversed()) {
-          const undone = !isInEffect(timelines, timeline.id, transaction.gtid);
+          const undone = !isInEffect(history, timeline.id, transaction.gtid);
           changes.set(`${timeline.id}/${change.gtid}`, { ...change, timeline: timeline.id, ...(undone && { undone }) });
         }
       }
@@ -93,18 +94,19 @@ export async function searchArchive(
     minRows: criteria.minRows,
     changes: newestFirst.slice(0, criteria.limit),
     stoppedEarly: stoppedAt === undefined ? undefined : { reason, searchedBackTo: iso(stoppedAt) },
-    gaps: [...listed.flatMap((timeline) => gapsOf(timeline, searched, store.url())), ...damage].slice(0, MOST_GAPS),
+    gaps: [...listed.flatMap((timeline) => gapsOf(timeline, searched, archives.url)), ...damage].slice(0, MOST_GAPS),
     archivedFrom: isoIfKnown(oldest && firstCommits.get(oldest.id)),
-    archivedTo: isoIfKnown(Math.max(0, ...listed.map(endOf))),
+    archivedTo: isoIfKnown(Math.max(0, ...listed.map(archivedUntil))),
   };
 }
 
 async function searchStretch(
-  store: ObjectStore,
+  archives: Archives,
   { timeline, segment }: Stretch,
   criteria: Criteria,
   signal: AbortSignal,
 ): Promise<SegmentFindings | { damage: string } | { relisted: Segment[] }> {
+  const store = archives.storeOf(segment);
   try {
     return await searchBinlog((await openSegment(store, segment)).bytes(), criteria, signal);
   } catch (thrown) {
@@ -113,8 +115,8 @@ async function searchStretch(
     if (error instanceof Refusal && DAMAGE.includes(error.reason)) return { damage: error.message };
     if (error instanceof Refusal) throw error;
     // Compaction puts a longer segment in the place of several, and then deletes them.
-    const relisted = await listSegments(store, timeline.id);
-    if (relisted.some(({ key }) => key === segment.key)) throw error;
+    const relisted = await archives.relist(timeline.segments, segment);
+    if (relisted.some(({ key, archive }) => key === segment.key && archive === segment.archive)) throw error;
     return { relisted };
   }
 }
@@ -138,7 +140,7 @@ function chainOf(timeline: Timeline): Stretch[] {
 function gapsOf(timeline: Timeline, { since, until }: Criteria, archive: string): Gap[] {
   const chain = chainOf(timeline);
   const last = chain.at(-1)?.segment;
-  const end = { from: timeline.head?.position.size ?? 0, lastCommit: endOf(timeline) };
+  const end = { from: timeline.head?.position.size ?? 0, lastCommit: archivedUntil(timeline) };
   return [...chain, { segment: end, previous: last }].flatMap(({ segment, previous }) => {
     if (!previous || segment.from <= previous.to || segment.lastCommit < since || previous.lastCommit > until)
       return [];
@@ -147,7 +149,7 @@ function gapsOf(timeline: Timeline, { since, until }: Criteria, archive: string)
   });
 }
 
-function endOf({ head, segments }: Timeline): number {
+function archivedUntil({ head, segments }: Timeline): number {
   return Math.max(Date.parse(head?.completeUntil ?? "") || 0, segments.at(-1)?.lastCommit ?? 0);
 }
 

@@ -1,11 +1,11 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { formatGtid } from "../archive/gtid-set.ts";
 import { CompressedTransaction } from "../binlog/compressed-transaction.ts";
 import { EVENT, hasChecksums, type Transaction } from "../binlog/event-fields.ts";
 import { BinlogDamaged, BinlogScanner } from "../binlog/scanner.ts";
 import { showTablePattern, type TablePattern } from "../binlog/table-pattern.ts";
 import { Tally } from "../binlog/tally.ts";
 import { HOLDING_PREFIX } from "../database/table-name.ts";
+import { formatGtid } from "../recovery/gtid-set.ts";
 import type { Change } from "./changes.ts";
 
 export interface Criteria {

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
-import { GtidSet } from "../archive/gtid-set.ts";
 import type { BackupFacts } from "../archive/stored-backup.ts";
 import { Refusal } from "../errors.ts";
+import { GtidSet } from "../recovery/gtid-set.ts";
 import { chunkDamaged } from "./chunk-index.ts";
 
 /** The texts that XtraBackup and Percona's operator leave in and beside a backup. */

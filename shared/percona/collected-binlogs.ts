@@ -1,6 +1,6 @@
-import { GtidSet } from "../archive/gtid-set.ts";
 import { segmentDamaged } from "../archive/segment.ts";
 import { BinlogDamaged, BinlogScanner, type Piece } from "../binlog/scanner.ts";
+import { GtidSet } from "../recovery/gtid-set.ts";
 import { mapAll } from "../storage/map-in-order.ts";
 import type { ObjectStore, StoredObject } from "../storage/object-store.ts";
 

@@ -1,9 +1,10 @@
-import { GtidSet } from "../archive/gtid-set.ts";
-import { type BackupPoint, cannotRestore, planRestore, type Route } from "../archive/plan-restore.ts";
+import type { BackupPoint } from "../archive/manifest-schema.ts";
 import type { Segment } from "../archive/segment.ts";
-import type { Target } from "../archive/target.ts";
 import { ARCHIVE_FORMAT, readHead } from "../archive/timeline.ts";
 import { formatTime } from "../format.ts";
+import { GtidSet } from "../recovery/gtid-set.ts";
+import { cannotRestore, chooseRoute, type Route } from "../recovery/route.ts";
+import type { Target } from "../recovery/target.ts";
 import type { ObjectStore } from "../storage/object-store.ts";
 import { type CollectedFile, listCollected, readLastCommit } from "./collected-binlogs.ts";
 
@@ -35,7 +36,7 @@ export async function collectedRoute(
   if (lastUnbroken) lastUnbroken.lastCommit = await readLastCommit(store, lastUnbroken);
   const head = { format: ARCHIVE_FORMAT, database: backup.database, position } as const;
   const catalog = new Map([[backup.timeline, { id: backup.timeline, head, segments }]]);
-  return planRestore(catalog, { backup, target, into: backup.database });
+  return chooseRoute(catalog, { backup, target, into: backup.database });
 }
 
 /** After a restore by Percona's operator, Refloat archives under a timeline that the backup does not name. */

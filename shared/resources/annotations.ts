@@ -72,6 +72,30 @@ export const UNSAFE_PITR = "percona.com/unsafe-pitr";
 /** On a cluster: how its last restore began a timeline, as JSON. Its archiver records that if the restore could not. */
 export const TIMELINE_ORIGIN = "refloat.dev/timeline-origin";
 
+/** On a cluster: the same of the restores before that one, newest first. */
+export const EARLIER_ORIGINS = "refloat.dev/earlier-origins";
+
+/** On a cluster: the timeline that its server last said it was on, as JSON. */
+export const SERVER_TIMELINE = "refloat.dev/server-timeline";
+
+/** On a cluster: what its storages were last found to restore of its live data, as JSON. */
+export const COVERAGE = "refloat.dev/coverage";
+
+/** On a cluster: timelines that it left by no restore, and that a person has given up. Commas separate them. */
+export const RELEASE = "refloat.dev/release";
+
+/** On a restore: the timeline that the database was on when it was planned. On any other, it is refused. */
+export const PLANNED_ON = "refloat.dev/planned-on";
+
+/** On a Backup: that it holds the data which a restore replaced, as JSON. */
+export const SAFETY_BACKUP = "refloat.dev/safety-backup";
+
+/** On a backup: the names of its cluster's storages that binlogs have gone to since, as JSON. */
+export const ARCHIVED_TO = "refloat.dev/archived-to";
+
+/** On a paused cluster: archive all that its members' files hold, and then put this value in the archive's head. */
+export const DRAIN = "refloat.dev/drain";
+
 /** On a database: how well it is protected, as JSON. Upstream's CRDs would prune that from status. */
 export const PROTECTION = "refloat.dev/protection";
 
@@ -86,9 +110,6 @@ export const MISSED_SINCE = "refloat.dev/missed-since";
 
 /** A label on a Backup or a Drill: the schedule of a BackupPolicy that made it. */
 export const SCHEDULE_LABEL = "refloat.dev/schedule";
-
-/** On a cluster's newest backup: the commit time of the newest archived transaction. */
-export const LAST_ARCHIVED = "refloat.dev/last-archived";
 
 /** On a backup: what its last drill found, as JSON. */
 export const DRILLED = "refloat.dev/drilled";

@@ -33,3 +33,14 @@ export const leaseKind: Kind<Lease> = { apiVersion: "coordination.k8s.io/v1", ki
 export function leaseTime(date: Date): string {
   return date.toISOString().replace("Z", "000Z");
 }
+
+export interface Claim extends KubeObject {
+  spec: { resources?: { requests?: { storage?: string } } };
+  status?: { phase?: string };
+}
+
+export const claimKind: Kind<Claim> = {
+  apiVersion: "v1",
+  kind: "PersistentVolumeClaim",
+  plural: "persistentvolumeclaims",
+};

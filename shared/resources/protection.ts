@@ -43,6 +43,7 @@ export const protectionSchema = z.object({
   status: z.enum(["True", "False", "Unknown"]),
   reason: text,
   message: text,
+  timeline: text.optional().describe("The timeline that the database's server is on."),
   restorableFrom: time.optional(),
   restorableUntil: time.optional(),
   lastBackup: z.object({ kind: text, name: text, at: time }).optional().describe("The newest good backup."),

@@ -9,6 +9,7 @@ export const CHECKS = [
   "TransferMethod",
   "FreeSpace",
   "Snapshot",
+  "SnapshotOwner",
   "Extensions",
   "ColumnTypes",
   "PreparedTransactions",

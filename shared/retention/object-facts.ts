@@ -1,12 +1,12 @@
-import { deletesItsData, isGood, pointOf } from "../database/backups.ts";
+import { deletesItsData, isGood, pointOf, timeOfBackup } from "../database/backups.ts";
 import type { KubeObject } from "../kube/kube-client.ts";
+import type { BackupFacts, DrillFacts } from "../recovery/retention/holdings.ts";
 import { BACKUP_POINT, DRILLED, HOLD, IMPORTED, VERIFIED } from "../resources/annotations.ts";
 import type { Drill } from "../resources/drill.ts";
 import { hasEnded } from "../resources/operation-kinds.ts";
 import type { PxcBackup } from "../resources/pxc-backup.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
 import { isOfClusterSchedule, policyScheduleOf } from "../schedule/labels.ts";
-import type { BackupFacts, DrillFacts } from "./holdings.ts";
 import { type Readers, readerOf } from "./readers.ts";
 
 export function isHeld({ metadata }: KubeObject): boolean {
@@ -34,7 +34,7 @@ export function backupFacts(backup: PxcBackup, cluster: PxcCluster, readers: Rea
     name: metadata.name,
     state: stateOf(backup),
     createdAt,
-    at: Date.parse(point?.consistentAt ?? status?.completed ?? "") || createdAt,
+    at: timeOfBackup(backup),
     point,
     schedule,
     held: isHeld(backup),

@@ -1,5 +1,5 @@
 import type { Segment } from "../archive/segment.ts";
-import { coverOf } from "../archive/survey-route.ts";
+import { coverOf } from "../recovery/survey-route.ts";
 
 /** Segments that one other holds whole, going by their names. */
 export interface Redundancy {

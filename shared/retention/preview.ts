@@ -2,13 +2,13 @@ import { z } from "zod";
 import { type DatabaseRef, findPolicy, PROTECTABLE_KINDS } from "../database/policy.ts";
 import { Refusal } from "../errors.ts";
 import type { KubeClient, KubeObject } from "../kube/kube-client.ts";
+import { verdictsOf } from "../recovery/retention/decide.ts";
+import { describeRules, readRules } from "../recovery/retention/rules.ts";
+import { verdictSchema } from "../recovery/retention/verdict.ts";
 import type { Retention } from "../resources/policy/retention.ts";
 import { type PxcCluster, pxcClusterKind } from "../resources/pxc-cluster.ts";
-import { verdictsOf } from "./decide.ts";
-import { describeRules, readRules } from "./rules.ts";
 import { surveyCluster } from "./survey-cluster.ts";
 import { surveySnapshots } from "./survey-snapshots.ts";
-import { verdictSchema } from "./verdict.ts";
 
 export const retentionPreviewSchema = z.object({
   database: z.object({ kind: z.string(), namespace: z.string(), name: z.string() }),
@@ -41,7 +41,7 @@ export async function previewRetention(
   }
   const policy = await findPolicy(kube, database);
   const cluster = asCluster(object);
-  const rules = readRules(cluster, proposed ?? policy?.spec?.retention);
+  const rules = readRules(cluster?.spec?.backup?.schedule, proposed ?? policy?.spec?.retention);
   const options = { rules, now: now.getTime(), complete: true };
   const { decision, problems } = cluster
     ? await surveyCluster(kube, cluster, options)

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { isStoredAt } from "../database/backups.ts";
+import { safetyOf } from "../database/safety-backups.ts";
 import { type Kind, type KubeClient, KubeError, type KubeObject } from "../kube/kube-client.ts";
 import { readAnnotation } from "../kube/read-annotation.ts";
 import { PROGRESS } from "../resources/annotations.ts";
@@ -34,16 +35,19 @@ export async function listReaders(kube: KubeClient, namespace: string): Promise<
 /** Names an unfinished restore or drill that reads the backup, or may be about to. */
 export function readerOf(backup: PxcBackup, { restores, drills }: Readers): string | undefined {
   const { namespace, name } = backup.metadata;
+  // The restore that made a safety backup may yet go back to it.
+  const owner = safetyOf(backup)?.owner;
   const restore = restores.find(
     (one) =>
       !hasEnded(one) &&
       ((one.metadata.namespace === namespace && one.spec?.backupName === name) ||
+        one.metadata.uid === owner ||
         [one.spec?.backupSource?.destination, notedDestination(one)].some((place) => isStoredAt(backup, place))),
   );
   if (restore && restore.metadata.namespace !== namespace) return "A restore in another namespace";
   const drill = drills.find((one) => {
     const chosen = one.status?.backupName ?? one.spec?.backupName;
-    return !hasEnded(one) && (chosen ? chosen === name : one.spec?.pxcCluster === backup.spec?.pxcCluster);
+    return !hasEnded(one) && (chosen ? chosen === name : !owner && one.spec?.pxcCluster === backup.spec?.pxcCluster);
   });
   const reader = restore ?? drill;
   return reader && `${reader.kind} ${reader.metadata.name}`;

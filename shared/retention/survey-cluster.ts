@@ -1,23 +1,30 @@
-import type { Catalog } from "../archive/catalog.ts";
-import { openBackup } from "../archive/stored-backup.ts";
-import { isStoredAt, listAllBackups, listBackups, pointOf } from "../database/backups.ts";
-import { locateBackup } from "../database/locate.ts";
-import { archiveStorage, identityOf, isArchiving, remoteStorage } from "../database/lookup.ts";
+import type { ArchivePlaces } from "../archive/archives.ts";
+import { isGood, isStoredAt, listAllBackups, listBackups, pointOf } from "../database/backups.ts";
+import { originsOf } from "../database/lineage.ts";
+import { identityOf, isArchiving, remoteStorage } from "../database/lookup.ts";
+import { isSafetyBackup, isStored } from "../database/safety-backups.ts";
+import { DeletionProof } from "../deletion/proof.ts";
 import { messageOf } from "../errors.ts";
+import type { Records } from "../history/load-history.ts";
+import { historyOfObjects, listRecords, objectOf, ownBackups, placesOf, withHistory } from "../history/load-history.ts";
+import { withStoredBackup } from "../history/open-backup.ts";
 import type { KubeClient } from "../kube/kube-client.ts";
 import { secretReader } from "../kube/secrets.ts";
+import type { History } from "../recovery/history.ts";
+import { type Decision, decideRetention } from "../recovery/retention/decide.ts";
+import type { BackupFacts, Holdings, Stranger } from "../recovery/retention/holdings.ts";
+import type { Rules } from "../recovery/retention/rules.ts";
+import { dropped } from "../recovery/retention/verdict.ts";
+import { claimKind } from "../resources/core.ts";
 import { type Drill, drillKind } from "../resources/drill.ts";
 import type { PxcBackup } from "../resources/pxc-backup.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
+import { pxcClusterKind } from "../resources/pxc-cluster.ts";
 import type { ObjectStore, Storage } from "../storage/object-store.ts";
 import { withStore } from "../storage/open-store.ts";
-import { type Decision, decideRetention } from "./decide.ts";
-import type { BackupFacts, Holdings, Stranger } from "./holdings.ts";
 import { backupFacts, drillFacts, isOnClaim } from "./object-facts.ts";
-import { type PointCache, pointCache, readStrangers, readTimelines } from "./read-storage.ts";
+import { type PointCache, pointCache, readStrangers } from "./read-storage.ts";
 import { listReaders } from "./readers.ts";
-import type { Rules } from "./rules.ts";
-import { dropped } from "./verdict.ts";
 
 export interface Survey {
   decision: Decision;
@@ -25,6 +32,10 @@ export interface Survey {
   problems: string[];
   /** The backups and drills that were judged, as they were then. */
   objects: (PxcBackup | Drill)[];
+  /** The storages that the timelines' segments and records are numbered by. */
+  archives: Storage[];
+  /** That a backup which stays is whole. Without it, nothing that holds data may go. */
+  proof?: DeletionProof;
 }
 
 export interface SurveyOptions {
@@ -42,34 +53,50 @@ export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, optio
   const { rules, now, disabledKinds = [], points = pointCache() } = options;
   const database = identityOf(cluster);
   const { namespace, name } = database;
-  const backups = await listBackups(kube, database);
+  const records = await listRecords(kube, cluster, "live");
+  const all = ownBackups(records);
+  const backups = all.filter((backup) => !isSafetyBackup(backup));
   const readers = await listReaders(kube, namespace);
   const drills = readers.drills.filter(({ spec }) =>
     spec?.pxcCluster ? spec.pxcCluster === name : backups.some(({ metadata }) => metadata.name === spec?.backupName),
   );
+  const { history, places, archiveProblem } = await readPast(kube, records);
+  const factsOf = (backup: PxcBackup): BackupFacts => ({
+    ...backupFacts(backup, cluster, readers),
+    point: history.backups.find((known) => objectOf(records, known) === backup)?.point,
+    unserved: disabledKinds.includes(backup.kind),
+  });
   const holdings: Holdings = {
     database,
-    backups: backups.map((backup) => ({
-      ...backupFacts(backup, cluster, readers),
-      unserved: disabledKinds.includes(backup.kind),
-    })),
+    backups: backups.map(factsOf),
+    safetyBackups: all.filter(isSafetyBackup).map((backup) => ({ ...factsOf(backup), stored: isStored(backup) })),
     strangers: [],
     drills: disabledKinds.includes(drillKind.kind) ? [] : drills.map(drillFacts),
     snapshots: [],
-    ...(await readArchive(kube, cluster, backups)),
+    catalog: history.catalog,
+    live: history.live?.id,
+    leftBehind: history.leftBehind.map(({ id }) => id),
+    archiveProblem,
   };
 
   let decision = decideRetention(holdings, rules, now);
+  if (dropsData(decision)) {
+    await markDependents(kube, cluster, holdings.backups);
+    decision = decideRetention(holdings, rules, now);
+  }
   const problems: string[] = [];
   // An object says Succeeded whatever has become of its data, so look before older copies go on its word.
   const checked = new Set<BackupFacts>();
+  let proof: DeletionProof | undefined;
   for (let relied = reliedOn(decision, checked); relied; relied = reliedOn(decision, checked)) {
     checked.add(relied);
-    const absence = await findAbsence(kube, cluster, backups[holdings.backups.indexOf(relied)] as PxcBackup);
-    if (!absence) continue;
-    problems.push(`Retention does not count on ${relied.kind} ${relied.name}: ${absence}`);
-    relied.state = "bad";
-    decision = decideRetention(holdings, rules, now);
+    try {
+      proof = await proveBackup(kube, cluster, backups[holdings.backups.indexOf(relied)] as PxcBackup);
+    } catch (error) {
+      problems.push(`Retention does not count on ${relied.kind} ${relied.name}: ${messageOf(error)}`);
+      relied.state = "bad";
+      decision = decideRetention(holdings, rules, now);
+    }
   }
   // Others' backups can only hold binlogs back, so the namespace and the buckets are searched only when some would go.
   const others: PxcBackup[] = [];
@@ -83,7 +110,7 @@ export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, optio
     decision = decideRetention(holdings, rules, now);
   }
   if (dropped(decision.binlogs).length > 0) {
-    const counted = [...backups.filter(({ status }) => status?.state !== "Failed"), ...others];
+    const counted = [...all.filter(({ status }) => status?.state !== "Failed"), ...others];
     const isKnown = (url: string): boolean => counted.some((backup) => isStoredAt(backup, url));
     const found = await searchStorages(kube, cluster, (store) => readStrangers(store, database, isKnown, points));
     holdings.strangers.push(...found.strangers);
@@ -91,7 +118,10 @@ export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, optio
     decision = decideRetention(holdings, rules, now);
   }
   for (const problem of [holdings.archiveProblem, holdings.strangersProblem]) if (problem) problems.push(problem);
-  return { decision, problems, objects: [...backups, ...drills] };
+  if (!proof && dropsData(decision))
+    problems.push("No data is pruned while no good backup can be read. Take a backup.");
+  const { current = [], former = [] } = places ?? {};
+  return { decision, problems, objects: [...all, ...drills], archives: [...current, ...former], proof };
 }
 
 export function useStorage<T>(
@@ -103,38 +133,50 @@ export function useStorage<T>(
   return withStore(storage, secretReader(kube, namespace), { impatient: true }, use);
 }
 
-/** A backup that a promise rests on and that has not been checked, if another's data is about to go. */
-function reliedOn({ backups }: Decision, checked: Set<BackupFacts>): BackupFacts | undefined {
-  if (dropped(backups).every(({ subject }) => subject.state === "failed")) return undefined;
-  const relied = backups.filter(({ verdict }) => ["LastGood", "PresentHistory", "WindowBase"].includes(verdict.reason));
-  return relied.map(({ subject }) => subject).find((subject) => subject.point && !checked.has(subject));
+function dropsData({ backups, safetyBackups, binlogs }: Decision): boolean {
+  const succeeded = dropped(backups).filter(({ subject }) => subject.state !== "failed");
+  return succeeded.length + dropped(safetyBackups).length + dropped(binlogs).length > 0;
 }
 
-async function findAbsence(kube: KubeClient, cluster: PxcCluster, backup: PxcBackup): Promise<string | undefined> {
-  if (isOnClaim(backup)) return undefined;
-  try {
-    const { storage, folder } = locateBackup(backup.status ?? {}, cluster, "status");
-    await useStorage(kube, cluster.metadata.namespace, storage, (store) => openBackup(store, folder));
-    return undefined;
-  } catch (error) {
-    return messageOf(error);
+/** A backup that a promise rests on and that has not been checked, if other data is about to go. */
+function reliedOn(decision: Decision, checked: Set<BackupFacts>): BackupFacts | undefined {
+  if (!dropsData(decision)) return undefined;
+  return decision.backups.find(({ needed, subject }) => needed && !checked.has(subject))?.subject;
+}
+
+async function proveBackup(kube: KubeClient, cluster: PxcCluster, backup: PxcBackup): Promise<DeletionProof> {
+  if (!isOnClaim(backup)) return withStoredBackup(kube, cluster, backup, DeletionProof.stored);
+  const name = backup.status?.destination?.split("/")[1] ?? "";
+  return DeletionProof.claimed(await kube.get(claimKind, { namespace: cluster.metadata.namespace, name }), name);
+}
+
+/** A cluster that was restored from one of these backups has no other base until it has taken its own. */
+async function markDependents(kube: KubeClient, { metadata }: PxcCluster, backups: BackupFacts[]): Promise<void> {
+  for (const other of await kube.list(pxcClusterKind, { namespace: metadata.namespace })) {
+    const [origin] = other.metadata.uid === metadata.uid ? [] : originsOf(other);
+    const base = origin?.base?.database.name === metadata.name && origin.base.consistentAt;
+    const backup = backups.find(({ point }) => point?.consistentAt === base);
+    if (!backup) continue;
+    const theirs = await listBackups(kube, other.metadata);
+    if (!theirs.some((one) => isGood(one) && pointOf(one)?.timeline === origin?.timeline))
+      backup.dependent = other.metadata.name;
   }
 }
 
-async function readArchive(
+async function readPast(
   kube: KubeClient,
-  cluster: PxcCluster,
-  backups: PxcBackup[],
-): Promise<{ catalog: Catalog; archiveProblem?: string }> {
-  if (!cluster.spec?.backup?.pitr?.storageName) return { catalog: new Map() };
-  const backedUp = backups.flatMap((backup) => pointOf(backup)?.timeline ?? []);
+  records: Records,
+): Promise<{ history: History; places?: ArchivePlaces; archiveProblem?: string }> {
+  let mend = isArchiving(records.cluster) ? "" : " If it is no longer used, remove spec.backup.pitr.storageName.";
   try {
-    const read = (store: ObjectStore): Promise<Catalog> => readTimelines(store, identityOf(cluster), backedUp);
-    return { catalog: await useStorage(kube, cluster.metadata.namespace, archiveStorage(cluster), read) };
+    return await withHistory(kube, records, { search: true }, async ({ history, archives, ...loaded }) => {
+      if (!archives?.problems.length) return { history, places: placesOf(loaded) };
+      mend = " It holds earlier binlogs. If it is gone for good, remove it from spec.backup.storages.";
+      throw archives.problems[0];
+    });
   } catch (error) {
-    const unused = isArchiving(cluster) ? "" : " If it is no longer used, remove spec.backup.pitr.storageName.";
-    const archiveProblem = `No good backup is pruned while the binlog archive cannot be read: ${messageOf(error)}${unused}`;
-    return { catalog: new Map(), archiveProblem };
+    const archiveProblem = `No good backup is pruned while the binlog archive cannot be read: ${messageOf(error)}${mend}`;
+    return { history: historyOfObjects(records), archiveProblem };
   }
 }
 

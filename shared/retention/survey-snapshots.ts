@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import { isUnreadableRecord } from "../archive/checked-record.ts";
 import { findManifest } from "../archive/manifest.ts";
 import { type DatabaseIdentity, manifestSchema } from "../archive/manifest-schema.ts";
 import { snapshotFolders } from "../archive/snapshot-layout.ts";
@@ -6,15 +7,14 @@ import { parseRecord } from "../archive/timeline.ts";
 import { messageOf } from "../errors.ts";
 import { findCondition } from "../kube/conditions.ts";
 import type { KubeClient, KubeObject } from "../kube/kube-client.ts";
+import { decideRetention } from "../recovery/retention/decide.ts";
+import type { SnapshotFacts } from "../recovery/retention/holdings.ts";
 import type { BackupPolicy } from "../resources/backup-policy.ts";
 import { naming } from "../resources/database-fields.ts";
 import { type PgUpgrade, UPGRADE_KINDS } from "../resources/pg-upgrade.ts";
 import { ObjectMissing, type ObjectStore, type Storage } from "../storage/object-store.ts";
 import { storageFromSpec } from "../storage/storage-from-spec.ts";
-import { decideRetention } from "./decide.ts";
-import type { SnapshotFacts } from "./holdings.ts";
 import { isHeld } from "./object-facts.ts";
-import { isUnreadableRecord } from "./read-storage.ts";
 import { type Survey, type SurveyOptions, useStorage } from "./survey-cluster.ts";
 
 /** Stands in a snapshot's folder from before its manifests are deleted until all else is. */
@@ -47,8 +47,9 @@ export async function surveySnapshots(
       problems.push(`No snapshot is pruned while they cannot be listed: ${messageOf(error)}`);
     }
   }
-  const holdings = { database, snapshots, backups: [], strangers: [], drills: [], catalog: new Map() };
-  return { decision: decideRetention(holdings, rules, now), problems, objects: [] };
+  const none = { backups: [], safetyBackups: [], strangers: [], drills: [], leftBehind: [] };
+  const holdings = { database, snapshots, ...none, catalog: new Map() };
+  return { decision: decideRetention(holdings, rules, now), problems, objects: [], archives: [] };
 }
 
 export function snapshotStorage({ metadata, spec }: BackupPolicy): Storage {

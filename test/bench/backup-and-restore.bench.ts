@@ -2,9 +2,11 @@ import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
-import { discardBackup, readManifest } from "../../shared/archive/manifest.ts";
+import { readManifest } from "../../shared/archive/manifest.ts";
 import { sizesOfParts } from "../../shared/archive/manifest-schema.ts";
 import { readHead } from "../../shared/archive/timeline.ts";
+import { discardBackup } from "../../shared/deletion/delete.ts";
+import { DeletionProof } from "../../shared/deletion/proof.ts";
 import { command } from "../cluster/support/command.ts";
 import { type Sandbox, startSandbox } from "../support/sandbox.ts";
 import { compare, figure, median, publish, sideBySide } from "./figures.ts";
@@ -41,7 +43,7 @@ async function timed(work: () => Promise<unknown>) {
 }
 
 async function backUp(place: Place) {
-  await discardBackup(sandbox.stores[place.type], OURS);
+  await discardBackup(sandbox.stores[place.type], OURS, DeletionProof.worthless(false));
   return timed(async () => peaks.backup.push(await agentBackup(server, place, OURS)));
 }
 
@@ -147,7 +149,7 @@ test("what a loaded database loses", async () => {
   const { timeline } = await readManifest(sandbox.stores.s3, OURS);
   const load = await startLoad(server);
   const duringBackup = async (to: Place) => {
-    await discardBackup(sandbox.stores.s3, OURS);
+    await discardBackup(sandbox.stores.s3, OURS, DeletionProof.worthless(false));
     return load.during(() => agentBackup(server, to, OURS));
   };
   const cases: Record<string, () => ReturnType<Load["during"]>> = {

@@ -6,11 +6,12 @@ import { buffer } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { crc32 } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
-import { GtidSet } from "../../shared/archive/gtid-set.ts";
+import { Archives } from "../../shared/archive/archives.ts";
 import { listSegments, openSegment, type Segment, writeSegment } from "../../shared/archive/segment.ts";
 import { streamOf } from "../../shared/archive/zstd.ts";
 import { BINLOG_MAGIC, CHECKSUM_SIZE, HEADER_SIZE } from "../../shared/binlog/event-fields.ts";
 import { BinlogScanner } from "../../shared/binlog/scanner.ts";
+import { GtidSet } from "../../shared/recovery/gtid-set.ts";
 import { FilesystemStore } from "../../shared/storage/filesystem-store.ts";
 import { mapAll } from "../../shared/storage/map-in-order.ts";
 import { Compactor } from "../../workers/agent/mysql/binlog/compact.ts";
@@ -69,7 +70,11 @@ test("a day of one-second segments", async () => {
   const route = [{ timeline: { id: timeline, segments }, from: GtidSet.EMPTY, skipped: GtidSet.EMPTY }];
   for (const end of [45_678, SECONDS]) {
     const [replayed, expected] = [createHash("sha256"), createHash("sha256")];
-    const reader = new RouteReader(store, { type: "date", at: START + end * 1000 }, { crossGaps: false });
+    const reader = new RouteReader(
+      new Archives([store]),
+      { type: "date", at: START + end * 1000 },
+      { crossGaps: false },
+    );
     for await (const pieces of reader.read(route))
       for (const piece of pieces) if (piece.kind === "bytes") replayed.update(piece.bytes);
     for (const second of seconds.slice(0, end)) expected.update(at(second));

@@ -241,7 +241,7 @@ test.concurrent("takes a StatefulSet with its data at the volume's root from 14 
   expect((await database.rows()).slice(0, -1)).toEqual(before);
 });
 
-test.concurrent("upgrades StatefulSets laid out as Bitnami's, and rebuilds the replica once its user has started them", async () => {
+test.concurrent("upgrades StatefulSets laid out as Bitnami's, and rebuilds the replica once they run on the upgraded data", async () => {
   const { connection, ...pods } = await createBitnamiSets(world, "chart");
   const database = databaseIn(world, pods, { port: connection.port });
   await database.expectStreaming(14);
@@ -258,8 +258,16 @@ test.concurrent("upgrades StatefulSets laid out as Bitnami's, and rebuilds the r
     readFile(join(await world.volumeFolder(`data-${pod}`), "data/PG_VERSION"), "utf8");
   expect([await versionOn(pods.primary), await versionOn(pods.replica)]).toEqual(["18\n", "14\n"]);
   await world.kubectl("set", "image", "statefulset/chart", "statefulset/chart-read", `postgres=${postgresImage(18)}`);
+  const startOn = (folder: string) =>
+    world.kubectl("set", "env", "statefulset/chart", `POSTGRESQL_DATA_DIR=/bitnami/postgresql/${folder}`);
+  await startOn("empty");
   await world.kubectl("scale", "statefulset", "chart", "chart-read", "--replicas=1");
+  await world.waitFor("the empty primary to be noticed", () =>
+    world.kubectl("get", "events", "--field-selector=reason=OtherDatabase", "--output=name"),
+  );
+  expect(await versionOn(pods.replica)).toBe("14\n");
 
+  await startOn("data");
   await database.expectStreaming(18);
   expect((await database.rows()).slice(0, -1)).toEqual(rows);
 });

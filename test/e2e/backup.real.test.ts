@@ -160,25 +160,6 @@ step("binlogs purged before they were archived are a gap on older backups only",
   expect(await ledger.sql("SELECT COUNT(*) FROM shop.orders")).toEqual([[2]]);
 });
 
-step("a reset of the server's GTIDs ends the archive for good, and status says so", async () => {
-  const { name } = await operations.backUp("s3");
-  await ledger.add(3);
-  await operations.restorableTo(name, (await ledger.markSecond()).at);
-  const stalled = () =>
-    world.waitFor(
-      pxcBackupKind,
-      name,
-      ({ status }) => findCondition(status?.conditions, "ArchiveStalled")?.reason === "HistoryRewritten",
-    );
-  await ledger.sql("RESET BINARY LOGS AND GTIDS");
-  await stalled();
-
-  await ledger.add(10);
-  const later = await operations.backUp("s3");
-  expect(await operations.refused({ backupName: later.name, pitr: { type: "latest" } })).toContain("GTIDs were reset");
-  await stalled();
-});
-
 step(
   "a deleted cluster that an unknown finalizer of Percona's holds keeps serving, and says how to release it",
   async () => {

@@ -1,6 +1,7 @@
 import type { Browser, Page } from "playwright-core";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { listBackups } from "../../shared/database/backups.ts";
+import { isSafetyBackup } from "../../shared/database/safety-backups.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { MARKUP } from "../functions/dashboard/canned-answers.ts";
 import { expectAccessible, launchBrowser, openPage } from "../support/browser.ts";
@@ -87,6 +88,7 @@ step("a dropped table is found on the timeline, and the whole database goes back
     .click();
   await see(page, /^Up to 1 transaction,/);
   await page.getByLabel("Restore the whole database").check();
+  await see(page, /Left behind: \d transactions?,/);
   expect(await button(page, "Restore the database").isDisabled()).toBe(true);
   await page.getByLabel("Type store to confirm").fill("store");
   await button(page, "Restore the database").click();
@@ -163,6 +165,18 @@ step("markup in a table's name, in SQL and in an error stays text", async () => 
   expect(await injected.count()).toBe(0);
 });
 
+step("the restore of the whole database is undone", async () => {
+  const page = await openDatabase();
+  await button(page, "Undo the last restore").click();
+  await see(page, /Left behind: \d+ transactions,/);
+  await page.getByLabel("Type store to confirm").fill("store");
+  await expectAccessible(page);
+  await button(page, "Bring the data back").click();
+  expect(await outcome(page)).toContain("Restore succeeded");
+  expect(await sql("SHOW TABLES IN shop")).toEqual([["orders"], ["visits"]]);
+  expect([(await everyRow("orders")).length, (await everyRow("visits")).length]).toEqual([20, 3]);
+});
+
 step(
   "the other pages show the real objects, a waiting backup is cancelled, and signing out ends the session",
   async () => {
@@ -170,6 +184,7 @@ step(
     const tabs = page.getByRole("navigation", { name: "Database", exact: true });
     for (const [tab, text] of [
       ["Backups", /store-backup-.*Succeeded/],
+      ["Backups", /store-safety-.*Safety/i],
       ["Operations", /Backup of .*Stored in s3:/],
       ["Retention", /store-backup-.*Keep/],
     ] as const) {
@@ -184,7 +199,7 @@ step(
     await button(page, "Cancel the backup").click();
     await page.getByRole("dialog").getByRole("button", { name: "Cancel the backup" }).click();
     await see(page, "The backup was cancelled");
-    expect(await listBackups(world.kube, world.id("store"))).toHaveLength(1);
+    expect((await listBackups(world.kube, world.id("store"))).filter((one) => !isSafetyBackup(one))).toHaveLength(1);
     await world.startWorker();
 
     await link(page, "Queues").click();

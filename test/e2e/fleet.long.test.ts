@@ -204,7 +204,10 @@ step("a database that moves to the other member comes up there with every commit
     const seeded = conditionOf(one, SEEDED);
     return seeded?.status === "True" || seeded?.status === "False";
   });
-  expect(conditionOf(moved, SEEDED)).toMatchObject({ status: "True" });
+  expect(conditionOf(moved, SEEDED)).toMatchObject({
+    status: "True",
+    message: expect.stringContaining("every commit that it had has moved"),
+  });
   serving = b;
   await ledger.grow();
   await ledger.stop();

@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { afterAll, expect, test } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
-import { GtidSet } from "../../shared/archive/gtid-set.ts";
 import { readHead } from "../../shared/archive/timeline.ts";
+import { GtidSet } from "../../shared/recovery/gtid-set.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { startStorageProxy } from "../faults/rig/storage-proxy.ts";
 import { runningAgents } from "../support/agents.ts";

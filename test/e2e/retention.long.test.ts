@@ -4,10 +4,11 @@ import { mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
+import { Archives } from "../../shared/archive/archives.ts";
 import { readCatalog } from "../../shared/archive/catalog.ts";
-import { GtidSet } from "../../shared/archive/gtid-set.ts";
 import { listSegments, openSegment, type Segment, writeSegment } from "../../shared/archive/segment.ts";
 import { pointOf } from "../../shared/database/backups.ts";
+import { GtidSet } from "../../shared/recovery/gtid-set.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
@@ -103,8 +104,12 @@ describe("a copy of real segments from two binlog files", () => {
   /** A digest of what a restore would replay. `meanwhile` runs after its first transactions. */
   async function replayed(store: ObjectStore, meanwhile?: () => Promise<void>) {
     const from = (await openSegment(original, sources[0] as Segment)).header.before;
-    const leg = { timeline: (await readCatalog(store, timeline)).get(timeline) as never, from, skipped: GtidSet.EMPTY };
-    const reader = new RouteReader(store, { type: "latest" }, { crossGaps: false });
+    const leg = {
+      timeline: (await readCatalog(store, [timeline])).get(timeline) as never,
+      from,
+      skipped: GtidSet.EMPTY,
+    };
+    const reader = new RouteReader(new Archives([store]), { type: "latest" }, { crossGaps: false });
     const hash = createHash("sha256");
     let format: Buffer | undefined;
     let interruption = meanwhile;

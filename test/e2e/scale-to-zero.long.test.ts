@@ -2,7 +2,7 @@ import { afterAll, beforeAll, expect } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
 import { type OperationDetail, type OperationView, operationDetailSchema } from "../../shared/fleet/views.ts";
 import { foundChangesSchema } from "../../shared/history/find.ts";
-import { pointPlanSchema } from "../../shared/history/plan.ts";
+import { pointPlanSchema } from "../../shared/history/point-plan.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { backupKind } from "../../shared/resources/pxc-backup.ts";
 import { apiClient } from "../support/api-client.ts";

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Connection } from "mysql2/promise";
 import { afterAll, beforeAll, expect, vi } from "vitest";
-import { parseTarget } from "../../shared/archive/target.ts";
+import { parseTarget } from "../../shared/recovery/target.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { restoreKind } from "../../shared/resources/pxc-restore.ts";
 import { storageFromSpec } from "../../shared/storage/storage-from-spec.ts";
@@ -198,7 +198,11 @@ step("a folder is restored without Kubernetes, through the copy of the tables, a
   await operations.restorableTo(backup.name, (await ledger.markSecond()).at);
   const dir = join(world.home, "restored");
   const storage = storageFromSpec(world.storages.s3, "s3");
-  const pitr = { target: parseTarget({ type: "latest" }), crossGaps: false, archives: [storage] };
+  const pitr = {
+    target: parseTarget({ type: "latest" }),
+    crossGaps: false,
+    archives: { current: [storage], former: [] },
+  };
   const input = { dir, backup: { storage, folder: backup.folder }, pitr };
   const { signal } = new AbortController();
   const context = { readSecret: world.readSecret, report() {}, signal, setting: () => dir };

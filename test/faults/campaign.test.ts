@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, it } from "vitest";
 import { type Commit, type Row, wrongRows } from "./checks/rows.ts";
-import { MUTANTS, mutate } from "./mutants.ts";
+import { MUTANTS, mutate, PEOPLE_MUTANTS } from "./mutants.ts";
 
 describe("the ledger's check", () => {
   const rowsOf = (tokens: string): Row[] => [...tokens].map((token, index) => [index + 1, token]);
@@ -36,10 +36,13 @@ describe("the ledger's check", () => {
   });
 });
 
-it.each(MUTANTS)("the build without $name still differs from the product where it should", ({ edits }) => {
-  for (const edit of edits) {
-    const source = readFileSync(edit.file, "utf8");
-    expect(mutate(source, edit)).not.toBe(source);
-    expect(() => mutate("", edit)).toThrow("0 times");
-  }
-});
+it.each([...MUTANTS, ...PEOPLE_MUTANTS])(
+  "the build without $name still differs from the product where it should",
+  ({ edits }) => {
+    for (const edit of edits) {
+      const source = readFileSync(edit.file, "utf8");
+      expect(mutate(source, edit)).not.toBe(source);
+      expect(() => mutate("", edit)).toThrow("0 times");
+    }
+  },
+);

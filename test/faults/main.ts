@@ -7,7 +7,12 @@ import { programs } from "../support/programs.ts";
 import { smallMysqlBin } from "../support/small-mysql.ts";
 import { runCampaign } from "./campaign.ts";
 import { cpuSeconds } from "./cpu-time.ts";
-import { buildMutant, MUTANTS, type Mutant } from "./mutants.ts";
+import type { PeopleMutant } from "./mutants.ts";
+import { buildMutant, MUTANTS, type Mutant, PEOPLE_MUTANTS } from "./mutants.ts";
+import type { Played } from "./people/play.ts";
+import { peopleFigures, playSequences } from "./people/play.ts";
+import type { Sequence } from "./people/sequence.ts";
+import { describeSequence, planSequence, shortSequences } from "./people/sequence.ts";
 import { describePlan, type Plan, planRound, shortRun } from "./plan.ts";
 import { figuresOf, printFigures, printRound } from "./report.ts";
 import { startRig } from "./rig/rig.ts";
@@ -23,11 +28,15 @@ const options = new Command("npm run test:faults --")
   .option("--from <number>", "the first round of a stretch; 1 by default", whole(1))
   .option("--rounds <count>", "the length of a stretch; without it, a few rounds that have every fault", whole(1))
   .addOption(new Option("--round <numbers...>", "only these rounds").argParser(wholes).conflicts(["from", "rounds"]))
+  .option("--sequences <count>", "a stretch of sequences of people's actions, in place of rounds", whole(1))
+  .addOption(
+    new Option("--sequence <numbers...>", "only these sequences").argParser(wholes).conflicts(["from", "sequences"]),
+  )
   .option("--minutes <count>", "wind up after so long, and say which round is next", whole(1))
   .option("--lanes <count>", "MySQL databases for each storage", whole(1), 2)
   .addOption(
     new Option("--mutants [names...]", "show that builds without a safeguard fail").choices(
-      MUTANTS.map(({ name }) => name),
+      [...MUTANTS, ...PEOPLE_MUTANTS].map(({ name }) => name),
     ),
   )
   .option("--bundles <folder>", "try what `npm run bundle` made of other sources, such as a release's")
@@ -40,11 +49,13 @@ const mysqlBin = await smallMysqlBin(join(folder, "mysql"));
 Object.assign(process.env, {
   PATH: [mysqlBin, programs.toolsBin, process.env.PATH].join(delimiter),
   TMPDIR: folder,
+  NODE_COMPILE_CACHE: join(folder, "compiled"),
   AWS_EC2_METADATA_DISABLED: "true",
 });
 
-const plans = chosenPlans();
+const [plans, sequences] = [chosenPlans(), chosenSequences()];
 if (options.list) {
+  for (const one of sequences) console.log(`${String(one.number).padStart(4)}  ${describeSequence(one)}`);
   for (const plan of plans) console.log(`${String(plan.round).padStart(4)}  ${describePlan(plan)}`);
 } else {
   const { figures, passed } = options.mutants ? await tryMutants() : await tryProduct();
@@ -54,41 +65,74 @@ if (options.list) {
 
 function chosenPlans(): Plan[] {
   const { seed, round, from, rounds } = options;
+  if (!round && !rounds && (options.sequence || options.sequences)) return [];
   if (!round && !from && !rounds) return shortRun(seed);
   const numbers: number[] = round ?? Array.from({ length: rounds ?? 1 }, (_, index) => (from ?? 1) + index);
   return numbers.map((number) => planRound(seed, number));
 }
 
+function chosenSequences(): Sequence[] {
+  const { seed, sequence, sequences: count, from = 1 } = options;
+  if (!sequence && !count) return options.round || options.rounds || options.from ? [] : shortSequences(seed);
+  const numbers: number[] = sequence ?? Array.from({ length: count }, (_, index) => from + index);
+  return numbers.map((number) => planSequence(seed, number));
+}
+
 async function tryProduct() {
   const endAt = Date.now() + (options.minutes ?? Number.POSITIVE_INFINITY) * 60_000;
-  const rounds = await play(
-    "product",
-    options.bundles ? given(options.bundles) : await currentBuild(),
-    plans,
-    options.lanes,
-    () => Date.now() > endAt,
-  );
-  const figures = figuresOf(rounds, cpuSeconds());
+  const isTimeUp = () => Date.now() > endAt;
+  const build = options.bundles ? given(options.bundles) : await currentBuild();
+  const rounds = plans.length > 0 ? await play("product", build, plans, options.lanes, isTimeUp) : [];
+  const ofRounds = plans.length > 0 ? figuresOf(rounds, cpuSeconds()) : [];
+  const played = sequences.length > 0 ? await playPeople("people", build, sequences, isTimeUp) : [];
+  const figures = [...ofRounds, ...(sequences.length > 0 ? peopleFigures(played) : [])];
   printFigures(figures);
-  const broken = rounds.filter((round) => round.broken.length > 0).map(({ plan }) => plan.round);
-  const verdict = broken.length > 0 ? `BROKEN in rounds ${broken.join(" ")}` : "no promise was broken";
-  console.log(`\nSeed ${options.seed}, ${rounds.length} rounds from ${plans[0]?.round}: ${verdict}.`);
-  if (rounds.length < plans.length) console.log(`Time is up. Go on with --from ${plans[rounds.length]?.round}`);
+  const broken = [
+    ...rounds.filter((round) => round.broken.length > 0).map(({ plan }) => `round ${plan.round}`),
+    ...played.filter((one) => one.broken).map(({ sequence }) => `sequence ${sequence.number}`),
+  ];
+  const verdict = broken.length > 0 ? `BROKEN in ${broken.join(", ")}` : "no promise was broken";
+  console.log(`\nSeed ${options.seed}, ${rounds.length} rounds and ${played.length} sequences: ${verdict}.`);
+  const next = plans[rounds.length]?.round ?? sequences[played.length]?.number;
+  if (next) console.log(`Time is up. Go on with --from ${next}`);
   return { figures, passed: broken.length === 0 };
+}
+
+async function playPeople(name: string, build: string, chosen: Sequence[], isEnough: (played: Played[]) => boolean) {
+  const rig = await startRig(join(folder, name), build, { ...programs, mysqlBin }, { faults: false });
+  const played = await playSequences(rig, chosen, 2 * options.lanes, isEnough);
+  await rig.stop();
+  return played;
 }
 
 async function tryMutants() {
   const figures: Figure[] = [];
-  for (const mutant of MUTANTS.filter(({ name }) => options.mutants === true || options.mutants.includes(name))) {
+  const isAsked = ({ name }: { name: string }) => options.mutants === true || options.mutants.includes(name);
+  for (const mutant of [...MUTANTS, ...PEOPLE_MUTANTS].filter(isAsked)) {
     console.log(`\nWithout ${mutant.name}:`);
-    const isCaught = (rounds: Round[]) =>
-      rounds.some(({ broken }) => broken.some(({ how }) => mutant.finding.test(how)));
     const build = await buildMutant(mutant, join(folder, `${mutant.name}-sources`));
-    const met = isCaught(await play(mutant.name, build, roundsThatTry(mutant), 1, isCaught));
+    const met = await ("actions" in mutant ? sequenceCatches(mutant, build) : roundsCatch(mutant, build));
     console.log(met ? `The campaign fails without ${mutant.name}, as it should.` : `NOT CAUGHT: ${mutant.name}.`);
     figures.push({ name: `Caught: without ${mutant.name}`, value: Number(met), unit: "builds", target: 1, met });
   }
   return { figures, passed: figures.every(({ met }) => met) };
+}
+
+async function roundsCatch(mutant: Mutant, build: string) {
+  const isCaught = (rounds: Round[]) => rounds.some(({ broken }) => broken.some(({ how }) => mutant.finding.test(how)));
+  return isCaught(await play(mutant.name, build, roundsThatTry(mutant), 1, isCaught));
+}
+
+/** The first ordinary sequence of the seed that begins with these actions. */
+async function sequenceCatches({ name, actions, finding }: PeopleMutant, build: string) {
+  for (let number = 1; number < MUTANT_SEARCH; number++) {
+    const sequence = planSequence(options.seed, number);
+    const begins = actions.every((action, at) => sequence.actions[at]?.name === action);
+    if (!sequence.archiving || !begins) continue;
+    const [played] = await playPeople(name, build, [sequence], () => true);
+    return finding.test(played?.broken ?? "");
+  }
+  return false;
 }
 
 /** Ordinary rounds of the seed, so that `--round` plays the same ones on the product. On one storage, they take turns. */

@@ -2,6 +2,7 @@ import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { CHECKOUT } from "../../infra/bootstrap/checkout.mjs";
+import type { ActionName } from "./people/sequence.ts";
 import type { Plan } from "./plan.ts";
 
 /** A build in which one safeguard is switched off. The product itself has no such switch. */
@@ -26,7 +27,7 @@ export const MUTANTS: Mutant[] = [
   {
     name: "continuity",
     edits: [
-      { file: "shared/archive/survey-route.ts", from: "if (!missing.isEmpty)", to: "if (false)" },
+      { file: "shared/recovery/survey-route.ts", from: "if (!missing.isEmpty)", to: "if (false)" },
       {
         file: "workers/agent/mysql/restore/read-route.ts",
         from: "if (!missing.isEmpty && !this.crossGaps)",
@@ -50,6 +51,39 @@ export const MUTANTS: Mutant[] = [
   },
 ];
 
+/** One that a sequence of people's actions catches. */
+export interface PeopleMutant extends Omit<Mutant, "isTriedBy"> {
+  /** How that sequence begins. */
+  actions: ActionName[];
+}
+
+export const PEOPLE_MUTANTS: PeopleMutant[] = [
+  {
+    name: "safety-backup",
+    edits: [
+      {
+        file: "workers/agent/mysql/safety/old-data.ts",
+        from: "if (!existsSync(dataDir)) return false;",
+        to: "return false;",
+      },
+    ],
+    actions: ["restore a backup"],
+    finding: /have no safety backup/,
+  },
+  {
+    name: "lineage",
+    edits: [
+      {
+        file: "shared/recovery/retention/judge-backups.ts",
+        from: "for (const id of leftBehind) {",
+        to: "for (const id of []) {",
+      },
+    ],
+    actions: ["keep one", "lose the volume", "back up"],
+    finding: /the lost data cannot be brought back/,
+  },
+];
+
 /** Throws unless the edit still matches in exactly one place. */
 export function mutate(source: string, { file, from, to }: Mutant["edits"][number]) {
   const places = source.split(from).length - 1;
@@ -58,7 +92,7 @@ export function mutate(source: string, { file, from, to }: Mutant["edits"][numbe
 }
 
 /** Builds an edited copy of the sources with the product's own build, and returns the folder of its bundles. */
-export async function buildMutant({ edits }: Mutant, folder: string) {
+export async function buildMutant({ edits }: Pick<Mutant, "edits">, folder: string) {
   for (const name of ["functions", "workers", "shared", "infra", "package.json", "package-lock.json", "tsconfig.json"])
     cpSync(join(CHECKOUT, name), join(folder, name), { recursive: true });
   symlinkSync(join(CHECKOUT, "node_modules"), join(folder, "node_modules"));

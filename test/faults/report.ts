@@ -87,7 +87,8 @@ export function figuresOf(rounds: Round[], cpuSeconds: number): Figure[] {
 
 export function printFigures(figures: Figure[]) {
   const planned = (kind: string) => figures.find(({ name }) => name === `Planned: ${kind}`)?.value;
-  console.log(`\n${"Fault".padEnd(26)}planned  struck under way`);
+  if (figures.some(({ name }) => name.startsWith("Struck: ")))
+    console.log(`\n${"Fault".padEnd(26)}planned  struck under way`);
   for (const { name, value } of figures.filter(({ name }) => name.startsWith("Struck: "))) {
     const kind = name.replace("Struck: ", "");
     const columns = [kind.padEnd(26), String(planned(kind)).padStart(7), String(value).padStart(8)];

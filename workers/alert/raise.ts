@@ -13,6 +13,8 @@ export const RECOVERIES: ReadonlyMap<string, string> = new Map([
   ["VerifyFailed", "A later verify or drill has passed."],
   ["ScheduleMissed", "The schedule is no longer behind."],
   ["InvalidSchedule", "The schedule has been mended or removed."],
+  ["TimelineChanged", "The database has been restored, or the timeline that it left has been released."],
+  ["BackupMissing", "A backup that leads to the live data is whole in its storage again."],
   ["ArchiveStalled", "The binlog archive is no longer stalled."],
   ["ArchiveGap", "The gap in the binlog archive no longer stops a restore to the latest point."],
 ]);

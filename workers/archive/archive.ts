@@ -1,22 +1,32 @@
+import { pointOf } from "../../shared/database/backups.ts";
 import { isArchiving } from "../../shared/database/lookup.ts";
+import { listRecords } from "../../shared/history/load-history.ts";
 import { isConflict } from "../../shared/kube/kube-client.ts";
 import type { Reconcile, RunResult } from "../../shared/queue/work-key.ts";
 import { ARCHIVE_PROBLEM } from "../../shared/resources/annotations.ts";
 import { type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { Run, type Services } from "../workflow/run.ts";
+import { drainOnRequest } from "./drain-on-request.ts";
+import { publishCoverage } from "./publish-coverage.ts";
 import { type ArchiverState, runArchiver, uploadSeconds } from "./run-archiver.ts";
+import { unlessSilent } from "./silence.ts";
+import type { Absences } from "./survey.ts";
+import { absenceCache, surveyArchive } from "./survey.ts";
 import { updateBackups } from "./update-backups.ts";
 
 const CHANGING_RECHECK_MS = 500;
 const LONGEST_RECHECK_MS = 30_000;
+/** Without an archiver, only a change in the storage can be missed. */
+const UNARCHIVED_RECHECK_MS = 120_000;
 
-/** Runs a cluster's binlog archiver, and keeps its backups' `latestRestorableTime` and `PITRReady` true. */
+/** Runs a cluster's binlog archiver, and tells from its storages what can be restored. */
 export function archive(services: Services): Reconcile {
+  const absences = absenceCache();
   return async (key) => {
     const cluster = await services.kube.get(pxcClusterKind, key);
     if (!cluster) return (await services.platform.archivers.remove(key)) ? {} : { recheckMs: CHANGING_RECHECK_MS };
     try {
-      return await reconcile(new Run(services, pxcClusterKind, cluster));
+      return await reconcile(new Run(services, pxcClusterKind, cluster), absences);
     } catch (error) {
       if (isConflict(error)) return { recheckMs: 0 };
       throw error;
@@ -24,18 +34,25 @@ export function archive(services: Services): Reconcile {
   };
 }
 
-async function reconcile(run: Run<PxcCluster>): Promise<RunResult> {
+async function reconcile(run: Run<PxcCluster>, absences: Absences): Promise<RunResult> {
   const startedAt = Date.now();
   const reported = await runArchiver(run);
-  const { backups, archiver } = isArchiving(run.object)
-    ? await updateBackups(run, reported)
-    : { backups: 0, archiver: reported };
+  const records = await listRecords(run.services.kube, run.object, "live");
+  const survey = records.backups.some(pointOf) ? await surveyArchive(run.services.kube, records, absences) : undefined;
+  const archiver = unlessSilent(reported, run.object, survey?.head, Date.now());
+  if (survey) await updateBackups(run, survey, archiver);
   // Without the annotation, each run would announce it again. Our backups' conditions still say it.
-  if (!run.services.besidePercona) await announce(run, archiver);
+  if (!run.services.besidePercona) {
+    await announce(run, archiver);
+    await publishCoverage(run, survey?.coverage);
+  }
 
-  if (archiver.state === "off") return archiver.gone ? {} : { recheckMs: CHANGING_RECHECK_MS };
+  if (archiver.state === "off") {
+    if (!archiver.gone || (await drainOnRequest(run))) return { recheckMs: CHANGING_RECHECK_MS };
+    return survey ? { recheckMs: UNARCHIVED_RECHECK_MS, idle: true } : {};
+  }
   const wanted =
-    backups > 0 || archiver.state !== "working" ? Math.max(1000, uploadSeconds(run.object) * 1000) : LONGEST_RECHECK_MS;
+    survey || archiver.state !== "working" ? Math.max(1000, uploadSeconds(run.object) * 1000) : LONGEST_RECHECK_MS;
   // A long listing is repeated less often, so that one large archive cannot occupy a worker.
   const recheckMs = Math.max(Math.min(wanted, LONGEST_RECHECK_MS), 10 * (Date.now() - startedAt));
   return { recheckMs, idle: archiver.state === "working" };

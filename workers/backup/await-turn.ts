@@ -1,4 +1,5 @@
 import { listBackups } from "../../shared/database/backups.ts";
+import { isSafetyBackup } from "../../shared/database/safety-backups.ts";
 import { readProgress } from "../../shared/resources/progress.ts";
 import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
 import { byCreation } from "../workflow/database-lease.ts";
@@ -30,7 +31,7 @@ export const awaitTurn: BackupStep = {
 
 function isAhead(other: PxcBackup, own: PxcBackup): boolean {
   const state = other.status?.state;
-  if (state === "Succeeded" || state === "Failed") return false;
+  if (state === "Succeeded" || state === "Failed" || isSafetyBackup(other)) return false;
   const step = readProgress(other)?.step;
   // Without a step it is another operator's, or nobody's, and only a copy under way holds this one up.
   if (!step) return state === "Running";

@@ -3,6 +3,7 @@ import { withKeys } from "../../shared/database/encryption.ts";
 import { taskImage } from "../../shared/database/image.ts";
 import { checkSecrets, findCluster, findStorage, remoteStorage } from "../../shared/database/lookup.ts";
 import { refOf } from "../../shared/database/policy.ts";
+import { isSafetyBackup } from "../../shared/database/safety-backups.ts";
 import { Refusal } from "../../shared/errors.ts";
 import { ENCRYPTION_SECRET } from "../../shared/resources/annotations.ts";
 import type { PxcCluster, StorageSpec } from "../../shared/resources/pxc-cluster.ts";
@@ -13,6 +14,7 @@ import { CONTINUE, wait } from "../workflow/step.ts";
 import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
 import { claimName } from "./destination.ts";
 import type { BackupNotes, BackupRun, BackupStep } from "./notes.ts";
+import { requireSafety } from "./safety-backup.ts";
 
 /** One `kubectl apply` may create a backup a moment before its cluster or its Secret. */
 const GRACE_SECONDS = 2;
@@ -24,6 +26,10 @@ export const checkRequest: BackupStep = {
   cancellable: true,
   async run(run) {
     await warnOfUnservedFields(run, Object.keys(BACKUP_FIELDS));
+    if (isSafetyBackup(run.object)) {
+      requireSafety(run.object);
+      if (!run.object.spec?.storageName) return CONTINUE;
+    }
     try {
       const notes = await resolve(run);
       // A restore then finds the keys even after the policy has gone.

@@ -1,6 +1,7 @@
 import { splitAvoided } from "../../shared/database/avoided.ts";
+import { withPresentArchive } from "../../shared/database/lineage.ts";
 import { findCluster, identityOf } from "../../shared/database/lookup.ts";
-import { BACKUP_POINT, OPERATION } from "../../shared/resources/annotations.ts";
+import { ARCHIVE_PROBLEM, BACKUP_POINT, OPERATION } from "../../shared/resources/annotations.ts";
 import { type PxcCluster, pxcClusterKind, type StorageSpec } from "../../shared/resources/pxc-cluster.ts";
 import { claimOf } from "../../shared/storage/storage-from-spec.ts";
 import { accessTo, podOptions } from "../cluster/task-input.ts";
@@ -56,6 +57,9 @@ export const copyDatabase: BackupStep = {
         if ("next" in source) return suspend(run, source);
         await adoptKeys(run, source.cluster);
         const { ordinal, name } = source.member;
+        const annotations = withPresentArchive(run.object, source.cluster);
+        if (annotations && !source.cluster.metadata.annotations?.[ARCHIVE_PROBLEM])
+          await run.patchMetadata({ annotations });
         await run.note({ members: [...new Set(run.notes.members).add(ordinal)], source: name, suspendedAt: undefined });
         return planCopy(run, source);
       },
@@ -81,7 +85,8 @@ export const tidyMembers: BackupStep = {
     const cluster = await kube.get(pxcClusterKind, { namespace, name: run.noted("cluster") });
     if (!cluster) return CONTINUE;
     const storage = run.noted("storage");
-    const discard = run.progress.failure && onlyTasksReach(run) ? { storage, folder: run.noted("folder") } : undefined;
+    const discard =
+      run.progress.failure && onlyTasksReach(run) ? { storage, folder: run.noted("folder"), failed: true } : undefined;
     for (const member of run.noted("members")) {
       const outcome = await runTask(run, {
         action: "tidyBackup",
@@ -159,6 +164,6 @@ function planCopy(run: BackupRun, { cluster, view, member }: Source): TaskPlan<"
   };
 }
 
-function storageBlock(run: BackupRun, cluster: PxcCluster): StorageSpec | undefined {
+export function storageBlock(run: BackupRun, cluster: PxcCluster): StorageSpec | undefined {
   return cluster.spec?.backup?.storages?.[run.noted("shown").storageName ?? ""];
 }

@@ -1,5 +1,6 @@
 import { deletesItsData, isStoredAt, listAllBackups } from "../../shared/database/backups.ts";
 import { locateBackup } from "../../shared/database/locate.ts";
+import { isSafetyBackup, ON_VOLUME } from "../../shared/database/safety-backups.ts";
 import { messageOf, Refusal } from "../../shared/errors.ts";
 import { findCondition, withCondition } from "../../shared/kube/conditions.ts";
 import { isConflict } from "../../shared/kube/kube-client.ts";
@@ -12,6 +13,7 @@ import { listReaders, readerOf } from "../../shared/retention/readers.ts";
 import { useStorage } from "../../shared/retention/survey-cluster.ts";
 import type { Run } from "../workflow/run.ts";
 import { type Erasure, eraseSome } from "./erase-folder.ts";
+import { releaseFiles } from "./safety-backup.ts";
 
 const CONDITION = "DataDeleted";
 const READER_RECHECK_MS = 2000;
@@ -29,6 +31,7 @@ export async function deleteData(run: Run<PxcBackup>): Promise<RunResult> {
     await showWait(run, reason, messageOf(error));
     return reason === "BeingRead" ? { recheckMs: READER_RECHECK_MS } : { recheckMs: FAULT_RECHECK_MS, idle: true };
   }
+  if (erasure.state === "releasing") return { recheckMs: READER_RECHECK_MS };
   if (erasure.state === "partly") return { recheckMs: 0 };
   if (erasure.state === "spared") {
     const message = `Nothing in ${run.object.status?.destination} was deleted: ${erasure.why}`;
@@ -39,15 +42,20 @@ export async function deleteData(run: Run<PxcBackup>): Promise<RunResult> {
   return {};
 }
 
-async function erase({ object: backup, services: { kube } }: Run<PxcBackup>): Promise<Erasure> {
+async function erase(run: Run<PxcBackup>): Promise<Erasure> {
+  const {
+    object: backup,
+    services: { kube },
+  } = run;
   const { metadata, spec, status } = backup;
   const { namespace } = metadata;
-  if (!status?.destination) return { state: "gone" };
+  if (!status?.destination && !isSafetyBackup(backup)) return { state: "gone" };
   if (isHeld(backup)) throw new Refusal("Held", `It has the annotation ${HOLD}. Remove that to delete its data.`);
   const reader = readerOf(backup, await listReaders(kube, namespace));
   if (reader) throw new Refusal("BeingRead", `${reader} reads it. Its data is deleted once that has ended.`);
+  if (!(await releaseFiles(run))) return { state: "releasing" };
   // The backup owns its claim, which Kubernetes deletes with it.
-  if (isOnClaim(backup)) return { state: "gone" };
+  if (!status?.destination || status.destination.startsWith(ON_VOLUME) || isOnClaim(backup)) return { state: "gone" };
 
   const id = { namespace, name: spec?.pxcCluster ?? "" };
   const twin = (await listAllBackups(kube, namespace)).find(

@@ -1,17 +1,18 @@
 import { createHash } from "node:crypto";
-import { discardBackup } from "../../shared/archive/manifest.ts";
 import { CLAIM_FOLDER } from "../../shared/database/locate.ts";
+import { isSafetyBackup } from "../../shared/database/safety-backups.ts";
+import { deleteMarker, discardBackup } from "../../shared/deletion/delete.ts";
+import { DeletionProof } from "../../shared/deletion/proof.ts";
 import { Refusal } from "../../shared/errors.ts";
-import type { Kind, Metadata } from "../../shared/kube/kube-client.ts";
+import type { Metadata } from "../../shared/kube/kube-client.ts";
 import { secretReader } from "../../shared/kube/secrets.ts";
+import { claimKind } from "../../shared/resources/core.ts";
 import { ObjectExists, ObjectMissing, type ObjectStore } from "../../shared/storage/object-store.ts";
 import { withStore } from "../../shared/storage/open-store.ts";
 import { lendsIdentityTo, namesNoSecret } from "../../shared/storage/own-identity.ts";
 import { ownerReference } from "../workflow/run-task.ts";
 import { CONTINUE } from "../workflow/step.ts";
 import type { BackupRun, BackupStep } from "./notes.ts";
-
-const claimKind: Kind = { apiVersion: "v1", kind: "PersistentVolumeClaim", plural: "persistentvolumeclaims" };
 
 /** Upstream's name, where that cannot run into another backup's. */
 export function claimName({ name }: Pick<Metadata, "name">): string {
@@ -28,6 +29,10 @@ export function folderNames(
   return [`${name}-full`, `${name}-${uid.slice(0, 8)}-full`];
 }
 
+function foldersFor({ object, notes }: BackupRun): [string, string] {
+  return folderNames(notes.cluster ?? "", object.metadata);
+}
+
 /** A claim, or a bucket that tasks sign in to as their own service account. */
 export function onlyTasksReach({ notes: { storage }, object }: BackupRun): boolean {
   return storage?.type === "filesystem" || (namesNoSecret(storage) && !lendsIdentityTo(object.metadata.namespace));
@@ -40,8 +45,9 @@ export const claimDestination: BackupStep = {
   cancellable: true,
   async run(run) {
     if (run.noted("storage").type === "filesystem") await createClaim(run);
-    // The name with the uid needs no marker.
-    else if (onlyTasksReach(run)) await run.note({ folder: folderNames(run.noted("cluster"), run.object.metadata)[1] });
+    // A name with the uid needs no marker.
+    else if (isSafetyBackup(run.object)) await run.note({ folder: foldersFor(run)[1].replace(/full$/, "safety") });
+    else if (onlyTasksReach(run)) await run.note({ folder: foldersFor(run)[1] });
     else await withBucket(run, (store) => claimFolder(run, store));
     await run.note({ claimed: true });
     return CONTINUE;
@@ -55,7 +61,8 @@ export const discardParts: BackupStep = {
   deadlineSeconds: 600,
   skip: (run) => !run.notes.claimed || onlyTasksReach(run),
   async run(run) {
-    await withBucket(run, (store) => discardBackup(store, run.noted("folder")));
+    const proof = DeletionProof.worthless(!run.progress.failure);
+    await withBucket(run, (store) => discardBackup(store, run.noted("folder"), proof));
     return CONTINUE;
   },
 };
@@ -65,11 +72,11 @@ export const releaseDestination: BackupStep = {
   name: "release-destination",
   state: "Running",
   deadlineSeconds: 60,
-  skip: (run) => !run.notes.folder || onlyTasksReach(run),
+  skip: (run) => !run.notes.folder || onlyTasksReach(run) || isSafetyBackup(run.object),
   async run(run) {
     const folder = run.noted("folder");
     await withBucket(run, async (store) => {
-      if ((await ownerOf(store, folder)) === run.object.metadata.uid) await store.delete([markerOf(folder)]);
+      if ((await ownerOf(store, folder)) === run.object.metadata.uid) await deleteMarker(store, markerOf(folder));
     });
     return CONTINUE;
   },
@@ -77,7 +84,7 @@ export const releaseDestination: BackupStep = {
 
 async function claimFolder(run: BackupRun, store: ObjectStore): Promise<void> {
   const { metadata } = run.object;
-  for (const folder of folderNames(run.noted("cluster"), metadata)) {
+  for (const folder of foldersFor(run)) {
     const owner = await ownerOf(store, folder);
     if (owner && owner !== metadata.uid) continue;
     await run.note({ folder });
@@ -89,7 +96,7 @@ async function claimFolder(run: BackupRun, store: ObjectStore): Promise<void> {
     }
     // Checked after the marker is ours, since another backup gives its marker up once it is done.
     if (await isEmpty(store, folder)) return;
-    await store.delete([markerOf(folder)]);
+    await deleteMarker(store, markerOf(folder));
   }
   throw new Refusal(
     "DestinationTaken",

@@ -1,11 +1,14 @@
+import { isUnreadableRecord } from "../../shared/archive/checked-record.ts";
 import { findManifest, manifestKey } from "../../shared/archive/manifest.ts";
+import { deleteObjects } from "../../shared/deletion/delete.ts";
+import { DeletionProof } from "../../shared/deletion/proof.ts";
 import { readProgress } from "../../shared/resources/progress.ts";
 import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
-import { isNamedFor, isUnreadableRecord } from "../../shared/retention/read-storage.ts";
+import { isNamedFor } from "../../shared/retention/read-storage.ts";
 import type { ObjectStore } from "../../shared/storage/object-store.ts";
 import { markerOf, ownerOf } from "./destination.ts";
 
-export type Erasure = { state: "gone" } | { state: "partly" } | { state: "spared"; why: string };
+export type Erasure = { state: "gone" | "partly" | "releasing" } | { state: "spared"; why: string };
 
 /** Keeps a run short, however large the backup is. */
 export const MOST_DELETES = 500;
@@ -20,6 +23,8 @@ const END_RECORDS = ["xtrabackup_checkpoints", "mariadb_backup_checkpoints"];
 /** Deletes the manifest and then some of the other objects, unless the folder is another backup's. */
 export async function eraseSome(store: ObjectStore, folder: string, backup: PxcBackup): Promise<Erasure> {
   const { uid } = backup.metadata;
+  const proof = DeletionProof.requested(backup);
+  const erase = (keys: string[]): Promise<void> => deleteObjects(store, keys, proof);
   // In this order, a backup that takes the folder meanwhile is either seen, or has nothing in the listing.
   const keys = await firstKeys(store, [`${folder}/`, folder + SIDE_FOLDER]);
   const writer = await ownerOf(store, folder);
@@ -29,18 +34,18 @@ export async function eraseSome(store: ObjectStore, folder: string, backup: PxcB
   if (!isNamedFor(folder, backup.spec?.pxcCluster ?? "") && readProgress(backup)?.notes.folder !== folder)
     return { state: "spared", why: "it is not named as this cluster's backups are." };
 
-  if (owner) await store.delete([manifestKey(folder)]);
+  if (owner) await erase([manifestKey(folder)]);
   else
-    await store.delete(
+    await erase(
       await firstKeys(
         store,
         END_RECORDS.map((name) => `${folder}/${name}`),
       ),
     );
-  await store.delete(keys);
+  await erase(keys);
   if (keys.length === MOST_DELETES) return { state: "partly" };
   await store.abortUploads(`${folder}/`);
-  await store.delete([...SIDE_OBJECTS.map((ending) => folder + ending), ...(writer === uid ? [markerOf(folder)] : [])]);
+  await erase([...SIDE_OBJECTS.map((ending) => folder + ending), ...(writer === uid ? [markerOf(folder)] : [])]);
   return { state: "gone" };
 }
 

@@ -24,6 +24,10 @@ export interface BackupNotes {
   /** That copy is being stopped, to start again on another member. */
   leaving: boolean;
   storedBytes: number;
+  /** What last sent a safety backup back to its start, how often that has happened, and until when it pauses. */
+  setback: { reason: string; message: string; count: number; until: number };
+  /** A safety backup's files have left the volume. */
+  dropped: boolean;
 }
 
 export type BackupRun = OperationRun<PxcBackup, BackupNotes>;

@@ -1,6 +1,10 @@
+import { withServerTimeline } from "../../shared/database/lineage.ts";
 import type { Reconcile } from "../../shared/queue/work-key.ts";
+import { OPERATION } from "../../shared/resources/annotations.ts";
+import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import { isLeaving, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { CLUSTER_FIELDS } from "../../shared/resources/served-fields.ts";
+import type { MembersView } from "../platform/platform.ts";
 import { Run, type Services, type Wiring } from "../workflow/run.ts";
 import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
 import { clusterCapabilities } from "./capabilities.ts";
@@ -45,6 +49,7 @@ export function mysqlCluster(services: Services, wiring?: Wiring): Reconcile {
     const endings = [deletion, ...prepared, ...(await tendAll(capabilities, run, view))];
     const verdict = judgeWhole(members, endings);
 
+    await recordTimeline(run, view);
     await run.setStatus(mysqlStatus(cluster, view, members, new Date(), endings));
     if (cluster.status?.state !== verdict.state) await run.event(transitionEvent(verdict));
     const specChanged = cluster.status?.observedGeneration !== cluster.metadata.generation;
@@ -56,4 +61,11 @@ export function mysqlCluster(services: Services, wiring?: Wiring): Reconcile {
     const asked = Math.min(...endings.map(({ recheckMs }) => recheckMs ?? Number.POSITIVE_INFINITY));
     return { recheckMs: usual, idle: isIdle(verdict), dueMs: Number.isFinite(asked) ? asked : undefined };
   };
+}
+
+/** Before the status, so that a cluster is never ready on a timeline that is not on record. A restore records its own. */
+async function recordTimeline(run: Run<PxcCluster>, { timeline }: MembersView): Promise<void> {
+  if (!timeline || run.object.metadata.annotations?.[OPERATION]) return;
+  const annotations = withServerTimeline(run.object, timeline, new Date());
+  if (Object.keys(annotations).length > 0) await run.patchMetadata({ annotations });
 }

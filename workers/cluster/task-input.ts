@@ -1,10 +1,10 @@
-import { originSchema } from "../../shared/archive/origin.ts";
-import { identityOf } from "../../shared/database/lookup.ts";
+import type { ArchivePlaces } from "../../shared/archive/archives.ts";
+import type { Encryption } from "../../shared/crypto/keyring.ts";
+import { originsOf } from "../../shared/database/lineage.ts";
+import { checkSecrets, identityOf } from "../../shared/database/lookup.ts";
 import { findPolicy, refOf } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
-import { readAnnotation } from "../../shared/kube/read-annotation.ts";
-import { TIMELINE_ORIGIN } from "../../shared/resources/annotations.ts";
 import type { PxcCluster, StorageSpec } from "../../shared/resources/pxc-cluster.ts";
 import type { LiveArchive } from "../agent/mysql/binlog/follow.ts";
 import type { Access } from "../agent/mysql/session.ts";
@@ -12,7 +12,7 @@ import type { Member, MembersView, PodOptions, Task } from "../platform/platform
 
 /** What the archiver needs of a cluster, but for its storage. */
 export function archiveSource(cluster: PxcCluster, access: Access): Omit<LiveArchive, "storage"> {
-  return { database: identityOf(cluster), access, origin: readAnnotation(cluster, TIMELINE_ORIGIN, originSchema) };
+  return { database: identityOf(cluster), access, origin: originsOf(cluster)[0] };
 }
 
 export function accessTo(view: MembersView, members: Member[] = view.members): Access {
@@ -48,4 +48,23 @@ export async function scratchFor(kube: KubeClient, cluster: PxcCluster): Promise
     "InvalidSpec",
     `spec.drills.scratch.size of BackupPolicy ${policy?.metadata.name} is "${claim.size}". Write it like 200Gi.`,
   );
+}
+
+/** With the keys to read them. A task cannot start without one of its Secrets, so a former archive whose Secret has gone is left out. */
+export async function archivesForTask(
+  kube: KubeClient,
+  namespace: string,
+  { current, former }: ArchivePlaces,
+  keys: { encryption?: Encryption },
+): Promise<ArchivePlaces> {
+  const places: ArchivePlaces = { current: current.map((storage) => ({ ...storage, ...keys })), former: [] };
+  for (const storage of former) {
+    try {
+      await checkSecrets(kube, namespace, storage);
+      places.former.push({ ...storage, ...keys });
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+    }
+  }
+  return places;
 }

@@ -1,4 +1,5 @@
 import { listBackups } from "../../shared/database/backups.ts";
+import { isSafetyBackup } from "../../shared/database/safety-backups.ts";
 import type { KubeClient, KubeObject } from "../../shared/kube/kube-client.ts";
 import { naming } from "../../shared/resources/database-fields.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
@@ -9,6 +10,11 @@ import { isUnderWay } from "../workflow/database-lease.ts";
 
 export async function backupUnderWay(kube: KubeClient, { metadata }: PxcCluster): Promise<string | undefined> {
   return firstOf(await listBackups(kube, metadata));
+}
+
+/** The same for one that reads a server. A safety backup reads only files, and may wait long for its storage. */
+export async function copyUnderWay(kube: KubeClient, { metadata }: PxcCluster): Promise<string | undefined> {
+  return firstOf((await listBackups(kube, metadata)).filter((backup) => !isSafetyBackup(backup)));
 }
 
 export async function restoreUnderWay(kube: KubeClient, { metadata }: PxcCluster): Promise<string | undefined> {

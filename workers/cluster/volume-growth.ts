@@ -1,9 +1,11 @@
 import { KubeError } from "../../shared/kube/kube-client.ts";
+import type { Claim } from "../../shared/resources/core.ts";
+import { claimKind } from "../../shared/resources/core.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import { claimedStorage } from "../platform/kubernetes/members/check-spec.ts";
 import { DATA_VOLUME, dataClaimName, membersName } from "../platform/kubernetes/names.ts";
 import { parseQuantity } from "../platform/kubernetes/quantity.ts";
-import { type Claim, claimKind, statefulSetKind } from "../platform/kubernetes/workloads.ts";
+import { statefulSetKind } from "../platform/kubernetes/workloads.ts";
 import { isOurs } from "../platform/kubernetes/write-object.ts";
 import type { MembersWarning } from "../platform/platform.ts";
 import type { Run } from "../workflow/run.ts";

@@ -1,17 +1,25 @@
-import { findBackup, listBackups, pointOf, refuseDeleted } from "../../shared/database/backups.ts";
+import { findBackup, listBackups, refuseDeleted, timeOfBackup } from "../../shared/database/backups.ts";
 import { withBandwidth } from "../../shared/database/bandwidth.ts";
 import { readingKeys } from "../../shared/database/encryption.ts";
 import { triedImage } from "../../shared/database/image.ts";
+import { lineageOf } from "../../shared/database/lineage.ts";
 import { locateBackup } from "../../shared/database/locate.ts";
-import { archiveStorage, checkSecrets, findCluster, identityOf, isArchiving } from "../../shared/database/lookup.ts";
+import { checkSecrets, findCluster, isArchiving } from "../../shared/database/lookup.ts";
 import { findPolicy, refOf } from "../../shared/database/policy.ts";
+import { isSafetyBackup, isStored } from "../../shared/database/safety-backups.ts";
 import { Refusal } from "../../shared/errors.ts";
+import { unplacedBackups } from "../../shared/history/coverage.ts";
+import type { Records } from "../../shared/history/load-history.ts";
+import { historyOfObjects, listRecords, objectOf, placesOf, withHistory } from "../../shared/history/load-history.ts";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
+import type { History } from "../../shared/recovery/history.ts";
+import { basesOf } from "../../shared/recovery/history.ts";
 import { BINLOGS_EXPIRED, TIMELINE } from "../../shared/resources/annotations.ts";
 import type { Drill } from "../../shared/resources/drill.ts";
 import type { SqlCheck } from "../../shared/resources/policy/drills.ts";
 import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
+import { archivesForTask } from "../cluster/task-input.ts";
 import { CONTINUE } from "../workflow/step.ts";
 import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
 import type { DrillRequest, DrillStep } from "./notes.ts";
@@ -41,35 +49,46 @@ export const checkRequest: DrillStep = {
 
 async function resolve(kube: KubeClient, drill: Drill): Promise<DrillRequest> {
   const { mode = "Restore" } = drill.spec ?? {};
-  const { cluster, backup } = await chooseBackup(kube, drill);
+  const { cluster, backup, timeline: chosen } = await chooseBackup(kube, drill);
   const { name, uid } = backup.metadata;
   const keys = await readingKeys(kube, [drill, backup, cluster]);
   const { storage, folder } = locateBackup(backup.status ?? {}, cluster, `${name}'s status`);
   const input: DrillRequest["input"] = {
-    into: identityOf(cluster),
     backup: { storage: await withBandwidth(kube, refOf(cluster), "drills", { ...storage, ...keys }), folder },
     checks: mode === "Restore" ? await checksOf(kube, drill, cluster) : [],
   };
-  const hasBinlogs = isArchiving(cluster) && !(BINLOGS_EXPIRED in (backup.metadata.annotations ?? {}));
+  const hasBinlogs =
+    isArchiving(cluster) && !isSafetyBackup(backup) && !(BINLOGS_EXPIRED in (backup.metadata.annotations ?? {}));
   // A fault of the archive must not count against a new image.
   if (mode === "Restore" && hasBinlogs && !triedImage(drill)) {
-    const archives = [{ ...archiveStorage(cluster), ...keys }];
-    const timeline = drill.metadata.annotations?.[TIMELINE];
-    input.pitr = { target: { type: "latest" }, timeline, crossGaps: false, archives };
+    const records = await listRecords(kube, cluster, "live");
+    const archives = await archivesForTask(kube, cluster.metadata.namespace, placesOf(records), keys);
+    const timeline = drill.metadata.annotations?.[TIMELINE] ?? chosen;
+    const lineage = lineageOf(cluster, records.sources);
+    input.pitr = { target: { type: "latest" }, timeline, crossGaps: false, archives, lineage };
   }
   const tried = { kind: backup.kind, name, uid };
   return { mode, cluster: cluster.metadata.name, tried, storageName: backup.status?.storageName, input };
 }
 
-/** The newest is tried even if it is marked, so that a drill can clear the mark. */
-async function chooseBackup(kube: KubeClient, drill: Drill): Promise<{ cluster: PxcCluster; backup: PxcBackup }> {
+interface Chosen {
+  cluster: PxcCluster;
+  backup: PxcBackup;
+  /** The live timeline, where the backup was chosen for leading there. */
+  timeline?: string;
+}
+
+async function chooseBackup(kube: KubeClient, drill: Drill): Promise<Chosen> {
   const { namespace } = drill.metadata;
   const { pxcCluster, backupName } = drill.spec ?? {};
   if (!backupName) {
-    const cluster = await findCluster(kube, namespace, pxcCluster);
-    const backup = newestSucceeded(await listBackups(kube, cluster.metadata));
-    if (backup) return { cluster, backup };
-    throw new Refusal("BackupNotFound", `Cluster ${pxcCluster} has no backup that has succeeded. Take one first.`);
+    const records = await listRecords(kube, await findCluster(kube, namespace, pxcCluster), "live");
+    // The worker may have no right to the storage, which the task has.
+    const { history, ...loaded } = await withHistory(kube, records, {}, async (read) => read).catch(() => ({
+      ...records,
+      history: historyOfObjects(records),
+    }));
+    return { cluster: records.cluster, ...backupToTry(loaded, history) };
   }
   const own = pxcCluster ? await listBackups(kube, { namespace, name: pxcCluster }) : [];
   const backup =
@@ -81,6 +100,8 @@ async function chooseBackup(kube: KubeClient, drill: Drill): Promise<{ cluster: 
     throw new Refusal("InvalidSource", `Backup "${backupName}" is of cluster ${source}, not ${pxcCluster}. ${mend}`);
   }
   refuseDeleted(backup);
+  if (isSafetyBackup(backup) && !isStored(backup))
+    throw new Refusal("BackupNotSucceeded", `Safety backup "${backupName}" is not in a storage. Name another.`);
   if (backup.status?.state !== "Succeeded") {
     throw new Refusal(
       "BackupNotSucceeded",
@@ -90,13 +111,18 @@ async function chooseBackup(kube: KubeClient, drill: Drill): Promise<{ cluster: 
   return { cluster: await findCluster(kube, namespace, source), backup };
 }
 
-/** One that Percona's operator took has no point, and goes by when it ended. */
-export function newestSucceeded(backups: readonly PxcBackup[]): PxcBackup | undefined {
-  const timeOf = (backup: PxcBackup): number =>
-    Date.parse(pointOf(backup)?.consistentAt ?? backup.status?.completed ?? backup.metadata.creationTimestamp);
-  return backups
-    .filter(({ status, metadata }) => status?.state === "Succeeded" && !metadata.deletionTimestamp)
-    .sort((a, b) => timeOf(b) - timeOf(a))[0];
+/** The newest that leads to the live data. It is tried even if it is marked, so that a drill can clear the mark. */
+export function backupToTry(records: Records, history: History): Omit<Chosen, "cluster"> {
+  const { name } = records.cluster.metadata;
+  const { catalog, live } = history;
+  const unmarked = history.backups.map((backup) => ({ ...backup, unusable: false }));
+  const bases = live ? basesOf({ catalog, backups: unmarked }, live).map((base) => objectOf(records, base)) : [];
+  const [backup] = [...bases, ...unplacedBackups(records, history)]
+    .filter(({ metadata }) => !metadata.deletionTimestamp)
+    .sort((a, b) => timeOfBackup(b) - timeOfBackup(a));
+  if (backup) return { backup, timeline: bases.includes(backup) && history.observed ? live?.id : undefined };
+  const which = history.backups.length > 0 ? "that leads to its present data" : "that has succeeded";
+  throw new Refusal("BackupNotFound", `Cluster ${name} has no backup ${which}. Take one first.`);
 }
 
 async function checksOf(kube: KubeClient, drill: Drill, cluster: PxcCluster): Promise<SqlCheck[]> {

@@ -1,3 +1,4 @@
+import type { DeletionProof } from "../../shared/deletion/proof.ts";
 import type { ObjectName, OwnerReference } from "../../shared/kube/kube-client.ts";
 import type { Wake } from "../../shared/queue/work-key.ts";
 import type { ScratchClaim } from "../../shared/resources/policy/drills.ts";
@@ -132,6 +133,10 @@ export interface MembersView {
   /** The Secret with the passwords in effect. */
   secretName: string;
   version?: string;
+  /** MySQL family: the UUID that names the history which its members serve, or served last. */
+  timeline?: string;
+  /** How many members may have data on a volume, where that is not the size in the spec. */
+  volumes?: number;
   /** The last image that all members served with. */
   image?: string;
   /** What new pods are made from, where Refloat makes them. Until it is `observed`, no member shows as outdated. */
@@ -160,5 +165,5 @@ export interface Members<Cluster> {
   /** The same for one that a finalizer still holds, where `release` would not stop it. Member 0 stops last. */
   stop?(cluster: Cluster): Promise<boolean>;
   /** Deletes the data of a cluster that has stopped, where that is not on claims. */
-  deleteData?(id: ObjectName): Promise<void>;
+  deleteData?(id: ObjectName, proof: DeletionProof): Promise<void>;
 }

@@ -1,4 +1,5 @@
 import { proofsOf } from "../../shared/database/backups.ts";
+import { isSafetyBackup } from "../../shared/database/safety-backups.ts";
 import { kubeTime } from "../../shared/format.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
 import type { KubeObject } from "../../shared/kube/kube-client.ts";
@@ -49,7 +50,9 @@ export function backupFailures(
   scheduled: readonly string[],
   before: readonly Problem[],
 ): Problem[] {
-  const endings = backups.filter(hasEnded).flatMap((backup) => {
+  // A safety backup that succeeds does not show that the database can be backed up.
+  const telling = backups.filter((backup) => !isSafetyBackup(backup) || backup.status?.state === "Failed");
+  const endings = telling.filter(hasEnded).flatMap((backup) => {
     const { spec, status } = backup;
     const cause =
       status?.error ?? findCondition(status?.conditions, "Complete")?.message ?? "Its status gives no cause.";
@@ -73,7 +76,11 @@ export function backupFailures(
 type Proofs = Pick<Protection, "lastDrill" | "lastVerify">;
 
 /** The newest findings, which outlast their backups. A Drill that failed without a finding on its backup counts too. */
-export function newestProofs({ backups, drills }: Made, before: Proofs | undefined): Proofs {
+export function newestProofs(made: Made, before: Proofs | undefined): Proofs {
+  // A safety backup holds data that the database has left, so trying it says nothing of the live data.
+  const backups = made.backups.filter((backup) => !isSafetyBackup(backup));
+  const safety = made.backups.filter(isSafetyBackup).map(({ metadata }) => metadata.name);
+  const drills = made.drills.filter(({ spec }) => !safety.includes(spec?.backupName ?? ""));
   const newest = (mode: "drill" | "verify", known: Proof | undefined): Proof | undefined => {
     const proofs = [...backups.map((backup) => proofsOf(backup)[mode]), known].filter((proof) => proof !== undefined);
     const hasProof = ({ metadata }: Drill): boolean =>

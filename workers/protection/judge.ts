@@ -1,22 +1,22 @@
-import { isDeepStrictEqual } from "node:util";
-import { originSchema } from "../../shared/archive/origin.ts";
+import { originsOf, serverTimelineOf } from "../../shared/database/lineage.ts";
 import { isArchiving } from "../../shared/database/lookup.ts";
 import type { Refusal } from "../../shared/errors.ts";
 import { formatTime, kubeTime } from "../../shared/format.ts";
+import type { Coverage } from "../../shared/history/coverage.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
-import { readAnnotation } from "../../shared/kube/read-annotation.ts";
-import { ARCHIVE_PROBLEM, TIMELINE_ORIGIN } from "../../shared/resources/annotations.ts";
+import { ARCHIVE_PROBLEM } from "../../shared/resources/annotations.ts";
 import type { Problem, Protection, ScheduleState } from "../../shared/resources/protection.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { assess, type Made, type Standing } from "../schedule/assess.ts";
 import { type CheckedEntry, entriesOf, isValid } from "../schedule/entries.ts";
 import { backupFailures, isSameProblem, newestProofs, proofFailures } from "./failures.ts";
-import { type Reach, reachOf } from "./reach.ts";
 import type { Target } from "./target.ts";
 
 export interface Facts {
   target: Target;
   made: Made;
+  /** What can be restored of its live data. */
+  coverage: Partial<Coverage>;
   /** What keeps the policy from protecting anything: no such database, or no usable key. */
   refusals: readonly Refusal[];
   /** The last judgement. It remembers what deleted objects showed. */
@@ -33,57 +33,49 @@ export interface Judgement {
 type Verdict = Pick<Protection, "status" | "reason" | "message">;
 type Finding = Omit<Problem, "since">;
 
-/** A busy database's window grows every second. Showing each step would rewrite its objects as often. */
-const WINDOW_STEP_MS = 10_000;
-
 export function judgeProtection(facts: Facts): Judgement {
-  const { target, made, before, now } = facts;
+  const { target, made, now } = facts;
   const entries = entriesOf(target);
   const standings = entries.filter(isValid).map((entry) => assess(entry, target.cluster, made, now));
   const times = standings.map(({ missedAt, nextRun }) => (missedAt > now ? missedAt : nextRun));
 
-  const reach = reachOf(target.cluster, made.backups);
-  const judge = (shown: Reach): Protection =>
-    JSON.parse(JSON.stringify(protectionOf(facts, shown, entries, standings)));
-  const protection = judge(reach);
-  const [shownUntil, trueUntil] = [Date.parse(before?.restorableUntil ?? ""), Date.parse(reach.restorableUntil ?? "")];
-  const isFresh = trueUntil > shownUntil && now < shownUntil + WINDOW_STEP_MS;
-  const asShown = { ...reach, restorableUntil: before?.restorableUntil, lastArchivedAt: before?.lastArchivedAt };
-  if (before && isFresh && isDeepStrictEqual(judge(asShown), before)) {
-    return { protection: before, changesAt: Math.min(shownUntil + WINDOW_STEP_MS, ...times) };
-  }
+  const protection: Protection = JSON.parse(JSON.stringify(protectionOf(facts, entries, standings)));
   return { protection, changesAt: times.length > 0 ? Math.min(...times) : undefined };
 }
 
-function protectionOf(facts: Facts, reach: Reach, entries: CheckedEntry[], standings: Standing[]): Protection {
-  const { target, made, refusals, before, now } = facts;
+function protectionOf(facts: Facts, entries: CheckedEntry[], standings: Standing[]): Protection {
+  const { target, made, coverage, refusals, before, now } = facts;
   const known = before?.problems ?? [];
   const dated = (findings: Finding[]): Problem[] =>
     findings.map((finding) => ({
       ...finding,
       since: known.find((problem) => isSameProblem(problem, finding))?.since ?? kubeTime(new Date(now)),
     }));
+  const { alarm, timeline, restorableFrom, restorableUntil, lastBackup } = coverage;
   const proofs = newestProofs(made, before);
   const storages = entries.flatMap(({ storageName }) => storageName ?? []);
   const problems = [
     ...dated(refusals.map(({ reason, message }) => ({ type: reason, reason, message }))),
+    ...dated(alarm ? [{ type: "TimelineChanged", reason: "TimelineChanged", message: alarm }] : []),
     ...proofFailures(proofs, known),
-    ...dated(archiveFindings(facts, reach)),
+    ...dated(archiveFindings(facts)),
     ...backupFailures(made.backups, storages, known),
     ...dated([
       ...entries.flatMap(invalidSchedule),
       ...standings.flatMap(missedSchedule),
-      ...lacks(target, reach, entries),
+      ...lacks(target, coverage, entries),
     ]),
   ];
 
-  const { archive: _, ...window } = reach;
   const stall = problems.find(({ type }) => type === "ArchiveStalled");
   const record = {
-    ...window,
+    timeline,
+    restorableFrom,
+    restorableUntil,
+    lastBackup,
     ...proofs,
-    lastArchivedAt: reach.lastArchivedAt ?? (reach.lastBackup && before?.lastArchivedAt),
-    archiveStalledSince: stall && (reach.restorableUntil ?? stall.since),
+    lastArchivedAt: coverage.lastArchivedAt ?? (coverage.lastBackup && before?.lastArchivedAt),
+    archiveStalledSince: stall && (coverage.restorableUntil ?? stall.since),
     schedules: entries.map((entry) =>
       scheduleState(
         entry,
@@ -92,11 +84,11 @@ function protectionOf(facts: Facts, reach: Reach, entries: CheckedEntry[], stand
     ),
     problems: problems.length > 0 ? problems : undefined,
   };
-  const { status, reason, message } = verdictOf(target, reach, problems);
+  const { status, reason, message } = verdictOf(target, coverage, problems);
   return { status, reason, message: [message, ...summary(record)].filter(Boolean).join(" "), ...record };
 }
 
-function verdictOf(target: Target, { archive }: Reach, problems: Problem[]): Verdict {
+function verdictOf(target: Target, { archive }: Facts["coverage"], problems: Problem[]): Verdict {
   const [gravest] = problems;
   if (gravest)
     return { status: "False", reason: gravest.type, message: problems.map(({ message }) => message).join(" ") };
@@ -130,7 +122,7 @@ function archives({ cluster, ours }: Target): boolean {
   return ours && cluster !== undefined && isArchiving(cluster);
 }
 
-function archiveFindings({ target, made, before }: Facts, { archive }: Reach): Finding[] {
+function archiveFindings({ target, made, before, coverage: { archive } }: Facts): Finding[] {
   // What cannot be looked at has not recovered.
   const still = (type: string): Finding[] => before?.problems?.filter((problem) => problem.type === type) ?? [];
   if (!target.cluster) return [...still("ArchiveGap"), ...still("ArchiveStalled")];
@@ -158,14 +150,18 @@ function missedSchedule({ entry, mark, due, hold, missedSince }: Standing): Find
   return [{ type: "ScheduleMissed", subject: entry.field, reason: "ScheduleMissed", message }];
 }
 
-function lacks(target: Target, { lastBackup, restorableUntil = "" }: Reach, entries: CheckedEntry[]): Finding[] {
+function lacks(target: Target, { lastBackup, absence, alarm }: Facts["coverage"], entries: CheckedEntry[]): Finding[] {
   const lack = (type: string, message: string): Finding[] => [{ type, reason: type, message }];
   if (!target.cluster) return [];
-  if (!lastBackup) return lack("NoBackup", "There is no good backup to restore from. Take one.");
-  const restoredAt = new Date(readAnnotation(target.cluster, TIMELINE_ORIGIN, originSchema)?.startedAt ?? 0);
-  if (archives(target) && restorableUntil < kubeTime(restoredAt)) {
-    return lack("NoBackupSinceRestore", `No backup reaches past the restore at ${formatTime(restoredAt)}. Take one.`);
+  // Under an alarm, the advice to take a backup would be that of the wrong data.
+  if (!lastBackup && alarm) return [];
+  if (!lastBackup && absence) return lack("BackupMissing", `${absence} Take a new backup.`);
+  const [origin] = originsOf(target.cluster);
+  if (!lastBackup && origin && origin.timeline === serverTimelineOf(target.cluster)?.timeline) {
+    const restoredAt = formatTime(new Date(origin.startedAt));
+    return lack("NoBackupSinceRestore", `No backup reaches past the restore at ${restoredAt}. Take one.`);
   }
+  if (!lastBackup) return lack("NoBackup", "There is no good backup to restore from. Take one.");
   if (archives(target) || entries.some(({ action }) => action === "Backup")) return [];
   return lack("NoSchedule", "Nothing saves new data. Add a backup schedule, or turn on spec.backup.pitr.");
 }

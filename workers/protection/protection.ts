@@ -1,14 +1,20 @@
 import { bandwidthOf, CAPPED_WORK } from "../../shared/database/bandwidth.ts";
 import { findEncryption } from "../../shared/database/encryption.ts";
+import { originsOf } from "../../shared/database/lineage.ts";
 import { PROTECTABLE_KINDS } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
+import type { Coverage } from "../../shared/history/coverage.ts";
+import { coverageOf, readCoverage } from "../../shared/history/coverage.ts";
+import { historyOfObjects, listRecords } from "../../shared/history/load-history.ts";
 import { isConflict, type KubeClient } from "../../shared/kube/kube-client.ts";
 import { readAnnotation } from "../../shared/kube/read-annotation.ts";
 import type { Reconcile, RunResult } from "../../shared/queue/work-key.ts";
 import { PROTECTION } from "../../shared/resources/annotations.ts";
 import { text } from "../../shared/resources/fields.ts";
 import { type Protection, protectionSchema } from "../../shared/resources/protection.ts";
+import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import type { Made } from "../schedule/assess.ts";
 import { listMade, NOTHING_MADE } from "../schedule/assess.ts";
 import type { Services, Wiring } from "../workflow/run.ts";
 import { judgeProtection } from "./judge.ts";
@@ -42,7 +48,9 @@ async function report(services: Services, { settings }: Wiring, target: Target):
     refusalsOf(services.kube, target),
   ]);
   const now = Date.now();
-  const { protection, changesAt } = judgeProtection({ target, made, refusals, before: lastJudgement(target), now });
+  const coverage = target.cluster ? await findCoverage(services.kube, target.cluster, made) : {};
+  const facts = { target, made, coverage, refusals, before: lastJudgement(target), now };
+  const { protection, changesAt } = judgeProtection(facts);
 
   const policyChangesAt =
     policy && (await reportOnPolicy(services, settings, { target, policy, protection, refusals, now }));
@@ -55,6 +63,17 @@ async function report(services: Services, { settings }: Wiring, target: Target):
 
   const next = Math.min(changesAt ?? Number.POSITIVE_INFINITY, policyChangesAt ?? Number.POSITIVE_INFINITY);
   return Number.isFinite(next) ? { recheckMs: next - Date.now() } : {};
+}
+
+/** The archive workflow reads the storages. Until it has for the present server, the objects alone must tell. */
+async function findCoverage(kube: KubeClient, cluster: PxcCluster, made: Made): Promise<Coverage> {
+  const published = readCoverage(cluster);
+  if (published) return published;
+  const records =
+    originsOf(cluster).length > 0
+      ? await listRecords(kube, cluster, "live")
+      : { cluster, backups: made.backups, sources: [] };
+  return coverageOf(records, historyOfObjects(records));
 }
 
 function lastJudgement({ ref, object, policy }: Target): Protection | undefined {

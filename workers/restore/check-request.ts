@@ -1,13 +1,19 @@
-import { parseTarget } from "../../shared/archive/target.ts";
 import { findBackup, refuseDeleted, refuseDeletedAt } from "../../shared/database/backups.ts";
 import { readingKeys } from "../../shared/database/encryption.ts";
 import { locateArchives, locateBackup } from "../../shared/database/locate.ts";
 import { checkSecrets, findCluster, identityOf } from "../../shared/database/lookup.ts";
+import { isSafetyBackup, isStored, noSafetyReplay } from "../../shared/database/safety-backups.ts";
 import { Refusal } from "../../shared/errors.ts";
-import { TIMELINE, UNSAFE_PITR } from "../../shared/resources/annotations.ts";
+import { listRecords } from "../../shared/history/load-history.ts";
+import { parseTarget } from "../../shared/recovery/target.ts";
+import { PLANNED_ON, TIMELINE, UNSAFE_PITR } from "../../shared/resources/annotations.ts";
+import { hasEnded } from "../../shared/resources/operation-kinds.ts";
 import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { RESTORE_FIELDS } from "../../shared/resources/served-fields.ts";
+import type { KeptFiles } from "../agent/mysql/restore/request.ts";
+import { requireSafety, whereTheFilesAre } from "../backup/safety-backup.ts";
+import { archivesForTask } from "../cluster/task-input.ts";
 import { CONTINUE } from "../workflow/step.ts";
 import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
 import type { CheckedRequest, RestoreRun, RestoreStep } from "./notes.ts";
@@ -47,30 +53,44 @@ async function resolve(run: RestoreRun): Promise<CheckedRequest> {
   const sourceCluster = named?.spec?.pxcCluster === cluster.metadata.name ? undefined : named?.spec?.pxcCluster;
   const origin = sourceCluster ? await kube.get(pxcClusterKind, { namespace, name: sourceCluster }) : undefined;
   const keys = await readingKeys(kube, [run.object, named, cluster, origin]);
-  const { storage, folder } = locateBackup(
-    source,
-    cluster,
-    named ? `${spec.backupName}'s status` : "spec.backupSource",
-  );
-  return {
-    into: identityOf(cluster),
-    sourceCluster,
-    tables,
-    storageName: source.storageName,
-    backup: { storage: { ...storage, ...keys }, folder },
-    pitr: target && {
-      target,
-      timeline: annotations[TIMELINE],
-      crossGaps: UNSAFE_PITR in annotations,
-      archives: locateArchives(spec.pitr?.backupSource, cluster, origin).map((archive) => ({ ...archive, ...keys })),
-    },
-  };
+  const plannedOn = tables ? undefined : annotations[PLANNED_ON]?.trim().toLowerCase();
+  const common = { into: identityOf(cluster), sourceCluster, tables, plannedOn, storageName: source.storageName };
+  if (named && isSafetyBackup(named)) {
+    if (target) throw noSafetyReplay(named.metadata.name);
+    if (!isStored(named)) return { ...common, backup: filesOnVolume(named, common) };
+  }
+  const field = named ? `${spec.backupName}'s status` : "spec.backupSource";
+  const { storage, folder } = locateBackup(source, cluster, field);
+  const backup = { storage: { ...storage, ...keys }, folder };
+  if (!target) return { ...common, backup };
+
+  const records = await Promise.all([cluster, ...(origin ? [origin] : [])].map((one) => listRecords(kube, one)));
+  const places = locateArchives(spec.pitr?.backupSource, cluster, origin, records);
+  const archives = await archivesForTask(kube, namespace, places, keys);
+  const pitr = { target, timeline: annotations[TIMELINE], crossGaps: UNSAFE_PITR in annotations, archives };
+  return { ...common, backup, pitr };
+}
+
+function filesOnVolume(
+  backup: PxcBackup,
+  { sourceCluster, tables }: Pick<CheckedRequest, "sourceCluster" | "tables">,
+): KeptFiles {
+  const { owner, member, urgent, restore } = requireSafety(backup);
+  if (urgent && !hasEnded(backup))
+    throw new Refusal(
+      "BackupNotSucceeded",
+      `${restore} is still storing ${backup.metadata.name}. Let that restore end.`,
+    );
+  if (member === 0 && !sourceCluster && !tables) return { keptBy: owner };
+  const why = `Safety backup ${backup.metadata.name} is not in a storage, so it restores only whole, into its own cluster, and only from the first member's volume.`;
+  throw new Refusal("BackupNotSucceeded", `${why} ${whereTheFilesAre(backup)}`);
 }
 
 async function succeededBackup({ object, services }: RestoreRun, name: string): Promise<PxcBackup> {
   const backup = await findBackup(services.kube, { namespace: object.metadata.namespace, name }, object.apiVersion);
   refuseDeleted(backup);
-  if (backup.status?.state === "Succeeded") return backup;
+  // Until a safety backup is stored, its files are on the volume.
+  if (backup.status?.state === "Succeeded" || isSafetyBackup(backup)) return backup;
   const state = backup.status?.state ?? "not started";
   throw new Refusal(
     "BackupNotSucceeded",

@@ -6,7 +6,7 @@ import { accessTo, scratchFor } from "../cluster/task-input.ts";
 import { runTask, type TaskPlan } from "../workflow/run-task.ts";
 import { CONTINUE, fail, type Outcome, wait } from "../workflow/step.ts";
 import { HOUR, type RestoreRun, type RestoreStep } from "./notes.ts";
-import { besideMember, liveArchives, targetCluster } from "./target-cluster.ts";
+import { besideMember, liveArchives, pitrInput, targetCluster } from "./target-cluster.ts";
 
 /** Short, since a restore of the whole database may be waiting behind this one to mend it. */
 const MEMBER_WAIT_SECONDS = 300;
@@ -26,12 +26,13 @@ export const copyTables: RestoreStep = {
         const plan = await besideReadyMember(run);
         if ("next" in plan) return plan;
         const cluster = await targetCluster(run);
-        const { into, backup, pitr, tables = [] } = run.noted("request");
-        const input = { ...plan.input, into, backup, pitr, tables, live: pitr ? await liveArchives(run, cluster) : [] };
+        const { into, backup, tables = [] } = run.noted("request");
+        const pitr = await pitrInput(run, cluster);
+        const input = { ...plan.input, backup, pitr, tables, live: pitr ? await liveArchives(run, cluster) : [] };
         await checkSecrets(kube, into.namespace, input);
         const scratch = await scratchFor(kube, cluster);
         await run.note({ holding: true });
-        return { ...plan, scratch, claimName: claimOf(backup.storage), input };
+        return { ...plan, scratch, claimName: "storage" in backup ? claimOf(backup.storage) : undefined, input };
       },
       neverStarted: () => run.note({ holding: false }),
       done: (copied) => run.note({ copied }).then(() => CONTINUE),

@@ -1,17 +1,31 @@
-import { describeTarget } from "../../shared/archive/target.ts";
+import { isOfServer } from "../../shared/archive/timeline.ts";
+import { serverTimelineOf } from "../../shared/database/lineage.ts";
 import { kubeTime } from "../../shared/format.ts";
+import { planOutdated } from "../../shared/recovery/choose-timeline.ts";
+import { describeTarget } from "../../shared/recovery/target.ts";
+import { readProgress } from "../../shared/resources/progress.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { type PxcRestore, pxcRestoreKind, type RestoreStatus } from "../../shared/resources/pxc-restore.ts";
 import { storageUrl } from "../../shared/storage/storage-from-spec.ts";
 import { claimDatabase } from "../workflow/database-lease.ts";
 import { operation, type Standing } from "../workflow/operation.ts";
 import { removeTasks } from "../workflow/run-task.ts";
+import { CONTINUE } from "../workflow/step.ts";
 import { awaitTemplate } from "./await-template.ts";
 import { checkRequest } from "./check-request.ts";
 import { copyTables, tablesSummary, tidyTables, whereTheTablesAre } from "./copy-tables.ts";
 import { HOUR, type RestoreNotes, type RestoreRun, type RestoreStep } from "./notes.ts";
 import { returnOldData, startOriginal, stopRestored, stopTasks } from "./roll-back.ts";
+import {
+  awaitOthersStored,
+  awaitSafetyBackups,
+  keepOldData,
+  makeRoom,
+  setDataAside,
+  withdrawSafetyBackup,
+} from "./safety-backups.ts";
 import { drainOtherMembers, stageAndReplay, startRestored, stopDatabase, swapData } from "./stage-and-swap.ts";
+import { targetCluster } from "./target-cluster.ts";
 import { recordTimeline, rejoinMembers, release } from "./wind-up.ts";
 
 const claim: RestoreStep = {
@@ -19,13 +33,16 @@ const claim: RestoreStep = {
   state: "Starting",
   deadlineSeconds: 48 * HOUR,
   cancellable: true,
-  run(run) {
-    const { name } = run.noted("request").into;
-    return claimDatabase(
-      run,
-      { kind: pxcClusterKind.kind, name },
-      (other) => other.spec?.pxcCluster === name && !isFinal(other),
-    );
+  async run(run) {
+    const { into, plannedOn } = run.noted("request");
+    const isRival = (other: PxcRestore): boolean =>
+      other.spec?.pxcCluster === into.name && !isFinal(other) && readProgress(other)?.step !== awaitSafetyBackups.name;
+    const outcome = await claimDatabase(run, { kind: pxcClusterKind.kind, name: into.name }, isRival);
+    if (outcome.next !== "continue" || !plannedOn) return outcome;
+    const cluster = await targetCluster(run);
+    const server = (await run.services.platform.mysql.observe(cluster)).timeline ?? serverTimelineOf(cluster)?.timeline;
+    if (server && !isOfServer(plannedOn, server)) throw planOutdated(plannedOn, server);
+    return CONTINUE;
   },
 };
 
@@ -36,15 +53,27 @@ export const restore = operation<PxcRestore, RestoreNotes>({
     checkRequest,
     claim,
     copyTables,
-    ...[stageAndReplay, awaitTemplate, stopDatabase, drainOtherMembers, swapData, startRestored].map(unlessTables),
+    ...[
+      stageAndReplay,
+      awaitTemplate,
+      stopDatabase,
+      drainOtherMembers,
+      setDataAside,
+      makeRoom,
+      swapData,
+      startRestored,
+    ].map(unlessTables),
   ],
-  undo: [stopTasks, stopRestored, returnOldData, startOriginal],
+  undo: [stopTasks, stopRestored, returnOldData, startOriginal, withdrawSafetyBackup],
   close: [
     tidyTables,
     unlessTables(recordTimeline),
+    unlessTables(keepOldData),
+    awaitOthersStored,
     rejoinMembers,
     removeTasks("remove-tasks", "Starting Cluster"),
     release,
+    awaitSafetyBackups,
   ],
   opening: "Checking the request.",
   isFinal,
@@ -85,10 +114,13 @@ function status(run: RestoreRun, standing: Standing): RestoreStatus {
 
 function summary(run: RestoreRun): string {
   const { backup, pitr } = run.noted("request");
-  const from = storageUrl(backup.storage, backup.storage.type === "filesystem" ? "" : backup.folder);
+  const from =
+    "keptBy" in backup
+      ? `safety backup ${run.object.spec?.backupName}`
+      : storageUrl(backup.storage, backup.storage.type === "filesystem" ? "" : backup.folder);
   if (run.notes.copied) return tablesSummary(run, `${from}${pitr ? ` as of ${describeTarget(pitr.target)}` : ""}`);
   const { copy, unarchived } = run.noted("swap");
-  const { inPlace, origin, keptAt, undrained = {} } = run.notes;
+  const { inPlace, origin, safetyReport = [], undrained = {} } = run.notes;
   return [
     `Restored ${from}${pitr ? ` to ${describeTarget(pitr.target)}` : ""}, at position ${copy.position || "0"}.`,
     copy.omitted && `Left out: ${copy.omitted}.`,
@@ -96,24 +128,26 @@ function summary(run: RestoreRun): string {
     origin && `The new timeline is ${origin.timeline}.`,
     ...Object.entries(undrained).map(
       ([member, why]) =>
-        `The binlogs of member ${member} could not be read, so commits that only it had are lost: ${why}`,
+        `The binlogs of member ${member} could not be read, so commits that only it had are not archived: ${why}`,
     ),
-    keptAt &&
-      `The old data is kept in ${keptAt}, as its last transactions could not be archived: ${unarchived}. Delete it once you no longer need them.`,
+    unarchived && `The old data's last transactions could not be archived: ${unarchived}.`,
+    ...safetyReport,
     run.progress.warning && `The data is restored, but tidying up failed: ${run.progress.warning}`,
   ]
     .filter(Boolean)
     .join(" ");
 }
 
-function whereTheDataIs({ notes: { stopping, undone }, progress }: RestoreRun): string {
+function whereTheDataIs({ notes: { stopping, undone, safety, request }, progress }: RestoreRun): string {
   if (!stopping) return "The database was not touched.";
+  if (!undone && safety)
+    return `The rollback did not finish. The old data is in its safety backup: \`refloat restore ${request?.into.name} --undo\` brings it back.`;
   if (!undone) {
     const folder = `restore-${progress.uid}/previous`;
     return `The rollback did not finish. Any old data that was moved is in the folder ${folder} of the first member's work folder.`;
   }
   if (undone.erased)
-    return "The first member's old data had been deleted to make room. Other members still hold it; a cluster without any stays paused. Restore again.";
+    return "The first member held no database, and its files were deleted to make room. A cluster without other members stays paused. Restore again.";
   const kept = undone.keptAt ? ` Clients had written to the restored data, so it is kept in ${undone.keptAt}.` : "";
   return `The restore was rolled back, and the database has its old data.${kept}`;
 }

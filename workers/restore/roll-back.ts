@@ -1,7 +1,9 @@
 import { FIRST_MEMBER_ONLY, KEEP_STOPPED } from "../../shared/resources/annotations.ts";
+import { claimOf } from "../../shared/storage/storage-from-spec.ts";
 import { removeTasks, runTask } from "../workflow/run-task.ts";
 import { CONTINUE, fail, wait } from "../workflow/step.ts";
 import { HOUR, type RestoreRun, type RestoreStep } from "./notes.ts";
+import { holdsOthersBack } from "./safety-backups.ts";
 import { awaitStop } from "./stage-and-swap.ts";
 import { besideMember, patchClusterOnce, targetCluster } from "./target-cluster.ts";
 
@@ -19,15 +21,18 @@ export const stopRestored: RestoreStep = {
 export const returnOldData: RestoreStep = {
   name: "swap-back",
   state: "Restoring",
-  deadlineSeconds: 6 * HOUR,
+  deadlineSeconds: 48 * HOUR,
   skip: (run) => !run.notes.staging,
   run: (run) =>
     runTask(run, {
       action: "undoSwap",
       doing: run.notes.stopping ? "Putting the old data back." : "Removing the staged copy.",
+      // Giving up leaves the database down, so it outlasts a long fault of the safety backup's storage.
+      retries: run.notes.safety ? 30 : undefined,
       prepare: async () => ({
         ...besideMember(run, await targetCluster(run)),
-        input: { owner: run.object.metadata.uid },
+        claimName: run.notes.safety && claimOf(run.notes.safety.storage),
+        input: { owner: run.object.metadata.uid, safety: run.notes.safety },
       }),
       done: (undone) => run.note({ undone }).then(() => CONTINUE),
     }),
@@ -40,14 +45,15 @@ export const startOriginal: RestoreStep = {
   skip: (run) => !run.notes.stopping,
   async run(run) {
     const pause = run.noted("stopping").wasPaused || (await hasNoDataLeft(run));
+    const alone = holdsOthersBack(run) ? run.progress.uid : null;
     const cluster = await patchClusterOnce(run, {
       pause,
-      annotations: { [FIRST_MEMBER_ONLY]: null, [KEEP_STOPPED]: null },
+      annotations: { [FIRST_MEMBER_ONLY]: alone, [KEEP_STOPPED]: null },
     });
     if (cluster.spec?.pause) return CONTINUE;
     const { members, wanted } = await run.services.platform.mysql.observe(cluster);
     const ready = members.filter((member) => member.ready).length;
-    if (wanted > 0 && ready >= wanted) return CONTINUE;
+    if (wanted > 0 && ready >= (alone ? 1 : wanted)) return CONTINUE;
     const broken = members.find(({ crashes }) => crashes >= 3);
     if (broken)
       return fail("OldDataWillNotStart", `The old data is back in place, but does not start: ${broken.problem}.`);

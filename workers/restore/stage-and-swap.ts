@@ -46,13 +46,15 @@ export const stopDatabase: RestoreStep = {
   async run(run) {
     if (!run.notes.stopping) {
       const cluster = await targetCluster(run);
-      const { members } = await run.services.platform.mysql.observe(cluster);
+      const { members, volumes = cluster.spec?.pxc?.size ?? 1 } = await run.services.platform.mysql.observe(cluster);
+      // An earlier restore keeps the others stopped if it could not save their data.
+      const wasAlone = cluster.metadata.annotations?.[FIRST_MEMBER_ONLY] !== undefined;
       // Members stop from the highest down, so a first member that is well sees every commit.
-      const firstIsWell = members.some(({ ordinal, ready }) => ordinal === 0 && ready);
+      const firstIsWell = !wasAlone && members.some(({ ordinal, ready }) => ordinal === 0 && ready);
       // A paused cluster has no pods, but its members' volumes are still there.
-      const count = Math.max(cluster.spec?.pxc?.size ?? 1, ...members.map(({ ordinal }) => ordinal + 1));
+      const count = Math.max(volumes, ...members.map(({ ordinal }) => ordinal + 1));
       const drain = firstIsWell ? [] : Array.from({ length: count - 1 }, (_, index) => index + 1);
-      await run.note({ stopping: { wasPaused: cluster.spec?.pause === true, drain } });
+      await run.note({ stopping: { wasPaused: cluster.spec?.pause === true, wasAlone, drain } });
     }
     if (!(await retireArchiver(run))) return wait("StoppingArchiver", "Waiting for the archiver to stop.", RECHECK_MS);
     return awaitStop(

@@ -1,16 +1,20 @@
 import { withKeys } from "../../shared/database/encryption.ts";
+import { lineageOf } from "../../shared/database/lineage.ts";
 import { archiveStorage, checkSecrets, isArchiving } from "../../shared/database/lookup.ts";
 import { refOf } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
+import { listRecords } from "../../shared/history/load-history.ts";
+import { isToTheEnd } from "../../shared/recovery/target.ts";
 import { type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import type { Storage } from "../../shared/storage/object-store.ts";
 import { claimOf } from "../../shared/storage/storage-from-spec.ts";
 import type { LiveArchive } from "../agent/mysql/binlog/follow.ts";
-import type { RestoreInput } from "../agent/mysql/restore/request.ts";
+import type { PitrInput, RestoreInput } from "../agent/mysql/restore/request.ts";
 import { accessTo, archiveSource, podOptions } from "../cluster/task-input.ts";
 import { SYSTEM_USERS, usersSecretName } from "../cluster/users.ts";
 import type { Task } from "../platform/platform.ts";
 import type { RestoreRun } from "./notes.ts";
+import { safetyStorage } from "./safety-backups.ts";
 
 export async function targetCluster(run: RestoreRun): Promise<PxcCluster> {
   const { into } = run.noted("request");
@@ -67,7 +71,7 @@ export async function planDataTask(
 ): Promise<Pick<Task, "database" | "member" | "pod" | "claimName"> & { input: RestoreInput }> {
   const { kube } = run.services;
   const { uid, namespace } = run.object.metadata;
-  const { into, backup, pitr } = run.noted("request");
+  const { into, backup } = run.noted("request");
   const cluster = await targetCluster(run);
   const secretName = usersSecretName(cluster);
   const passwords = Object.fromEntries(
@@ -78,8 +82,10 @@ export async function planDataTask(
     owner: uid,
     into,
     backup,
-    pitr,
+    pitr: await pitrInput(run, cluster),
     passwords,
+    canStore: (await safetyStorage(run, cluster)) !== undefined,
+    archiveOff: !isArchiving(cluster),
     ownArchive: await ownArchive(run, cluster),
     live,
     oldTimeline: run.notes.oldTimeline,
@@ -87,22 +93,41 @@ export async function planDataTask(
   await checkSecrets(kube, namespace, input);
   return {
     ...besideMember(run, cluster),
-    claimName: claimOf(backup.storage),
+    claimName: "storage" in backup ? claimOf(backup.storage) : undefined,
     input,
   };
 }
 
-/** Refuses a cluster whose archive is on but cannot be used: its last transactions would go with the old data. */
+/** The request with the cluster's history as it is now, since a restore may have waited for another. */
+export async function pitrInput(run: RestoreRun, cluster: PxcCluster): Promise<PitrInput | undefined> {
+  const { pitr, plannedOn, sourceCluster: name, into } = run.noted("request");
+  if (!pitr) return undefined;
+  const { kube } = run.services;
+  const origin = name ? await kube.get(pxcClusterKind, { namespace: into.namespace, name }) : undefined;
+  const { sources } = await listRecords(kube, cluster);
+  return { ...pitr, plannedOn, lineage: lineageOf(cluster, origin ? [origin, ...sources] : sources) };
+}
+
+/**
+ * Where the cluster's last transactions go. Refuses one whose archive is on but cannot be used. One that is off is
+ * used only on the way to the end of history, since Percona's manual has users turn it off before a restore.
+ */
 export async function ownArchive(run: RestoreRun, cluster: PxcCluster): Promise<Storage | undefined> {
-  if (!isArchiving(cluster)) return undefined;
+  const { pitr, tables } = run.noted("request");
+  const isNeeded = pitr && !tables && isToTheEnd(pitr.target) && cluster.spec?.backup?.pitr?.storageName;
+  if (!isArchiving(cluster) && !isNeeded) return undefined;
   try {
     const storage = await withKeys(run.services.kube, refOf(cluster), archiveStorage(cluster));
     await checkSecrets(run.services.kube, cluster.metadata.namespace, storage);
     return storage;
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
+    if (!isArchiving(cluster)) return undefined;
     const why = `Cluster ${cluster.metadata.name} cannot archive its last transactions: ${error.message}`;
-    throw new Refusal(error.reason, `${why} To give them up instead, turn its spec.backup.pitr.enabled off.`);
+    throw new Refusal(
+      error.reason,
+      `${why} To leave them to the safety backup alone, turn its spec.backup.pitr.enabled off.`,
+    );
   }
 }
 
@@ -120,5 +145,7 @@ async function liveArchive(run: RestoreRun, cluster: PxcCluster): Promise<LiveAr
   });
   const view = await run.services.platform.mysql.observe(cluster);
   const ready = view.members.filter((member) => member.ready);
-  return storage && ready.length > 0 ? [{ ...archiveSource(cluster, accessTo(view, ready)), storage }] : [];
+  return storage && ready.length > 0
+    ? [{ ...archiveSource(cluster, accessTo(view, ready)), storage, off: !isArchiving(cluster) }]
+    : [];
 }

@@ -1,10 +1,12 @@
-import { FIRST_MEMBER_ONLY, KEEP_STOPPED, OPERATION, TIMELINE_ORIGIN } from "../../shared/resources/annotations.ts";
+import { withOrigin } from "../../shared/database/lineage.ts";
+import { FIRST_MEMBER_ONLY, KEEP_STOPPED, OPERATION } from "../../shared/resources/annotations.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { accessTo } from "../cluster/task-input.ts";
 import { releaseDatabase } from "../workflow/database-lease.ts";
 import { runTask } from "../workflow/run-task.ts";
 import { CONTINUE, fail, wait } from "../workflow/step.ts";
 import { HOUR, type RestoreRun, type RestoreStep } from "./notes.ts";
+import { holdsOthersBack } from "./safety-backups.ts";
 import { besideMember, ownArchive, patchClusterOnce, targetCluster } from "./target-cluster.ts";
 
 // Clients may have written to the restored database by now, so nothing from here on rolls it back.
@@ -17,7 +19,7 @@ export const recordTimeline: RestoreStep = {
   run: (run) =>
     runTask(run, {
       action: "finishRestore",
-      doing: "The restored database answers. Recording its timeline and dropping the old data.",
+      doing: "The restored database answers. Recording its timeline.",
       retries: 10,
       async prepare() {
         const cluster = await targetCluster(run);
@@ -28,12 +30,12 @@ export const recordTimeline: RestoreStep = {
         if (first.length === 0 || !seen)
           return wait("StartingCluster", "Waiting for the restored database to be reported ready.", 200);
         const input = {
-          owner: run.object.metadata.uid,
           into: run.noted("request").into,
           access: accessTo(view, first),
           swap: run.noted("swap"),
         };
-        return { ...besideMember(run, cluster), input: { ...input, ownArchive: await ownArchive(run, cluster) } };
+        const archive = await ownArchive(run, cluster).catch(() => undefined);
+        return { ...besideMember(run, cluster), input: { ...input, ownArchive: archive } };
       },
       done: (result) => run.note(result).then(() => CONTINUE),
     }),
@@ -45,18 +47,17 @@ export const rejoinMembers: RestoreStep = {
   deadlineSeconds: 24 * HOUR,
   skip: (run) => !run.notes.stopping,
   async run(run) {
-    const origin: Record<string, string> = run.notes.origin
-      ? { [TIMELINE_ORIGIN]: JSON.stringify(run.notes.origin) }
-      : {};
+    const origin = run.notes.origin && withOrigin(await targetCluster(run), run.notes.origin);
+    const alone = holdsOthersBack(run) ? run.progress.uid : null;
     const cluster = await patchClusterOnce(run, {
-      annotations: { ...origin, [OPERATION]: null, [FIRST_MEMBER_ONLY]: null, [KEEP_STOPPED]: null },
+      annotations: { ...origin, [OPERATION]: null, [FIRST_MEMBER_ONLY]: alone, [KEEP_STOPPED]: null },
     });
     const { members, wanted } = await run.services.platform.mysql.observe(cluster);
     const ready = members.filter((member) => member.ready).length;
     // The cluster as a whole may be waiting for this restore to end, as a roll-out does.
     const shown =
       cluster.status?.pxc?.status === "ready" && cluster.status.observedGeneration === cluster.metadata.generation;
-    if (failed(run) || cluster.spec?.pause || (ready >= wanted && shown)) return CONTINUE;
+    if (failed(run) || alone || cluster.spec?.pause || (ready >= wanted && shown)) return CONTINUE;
     if (cluster.status?.pxc?.status === "error" && ready > 0) {
       return fail("MembersNotRejoined", `The other members cannot rejoin: ${cluster.status.message?.join(" ")}`);
     }

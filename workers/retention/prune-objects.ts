@@ -1,13 +1,15 @@
 import { deletesItsData, listBackups } from "../../shared/database/backups.ts";
+import { deleteHolder } from "../../shared/deletion/delete.ts";
+import { DeletionProof } from "../../shared/deletion/proof.ts";
 import type { KubeClient, KubeObject } from "../../shared/kube/kube-client.ts";
+import type { Decision } from "../../shared/recovery/retention/decide.ts";
+import { dropped, type Verdict } from "../../shared/recovery/retention/verdict.ts";
 import { DELETE_FINALIZERS } from "../../shared/resources/annotations.ts";
 import { kindOf } from "../../shared/resources/operation-kinds.ts";
 import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
-import type { Decision } from "../../shared/retention/decide.ts";
 import { marksOf } from "../../shared/retention/object-facts.ts";
 import type { Survey } from "../../shared/retention/survey-cluster.ts";
-import { dropped, type Verdict } from "../../shared/retention/verdict.ts";
 
 const MOST_OBJECTS = 20;
 
@@ -17,10 +19,14 @@ export type Pruned = (verdict: Verdict) => Promise<void>;
 export async function pruneBackups(
   kube: KubeClient,
   cluster: PxcCluster,
-  { decision, objects }: Survey,
+  { decision, objects, proof }: Survey,
   pruned: Pruned,
 ): Promise<boolean> {
-  const going = dropped(decision.backups).reverse().slice(0, MOST_OBJECTS);
+  const judged = [...decision.backups, ...decision.safetyBackups];
+  const going = dropped(judged)
+    .filter(({ subject }) => proof || subject.state === "failed")
+    .reverse()
+    .slice(0, MOST_OBJECTS);
   if (going.length === 0) return false;
   // Reading storage took a while. If a backup was deleted, held or marked meanwhile, the decision is void.
   const fresh = await listBackups(kube, cluster.metadata);
@@ -28,7 +34,7 @@ export async function pruneBackups(
     subject.state === "unfinished" ||
     subject.state === "deleting" ||
     marksOf(find(fresh, subject)) === marksOf(find(objects, subject));
-  if (!decision.backups.every(isAsJudged)) return true;
+  if (!judged.every(isAsJudged)) return true;
 
   for (const { subject, verdict } of going) {
     let backup = find(fresh, subject) as PxcBackup;
@@ -38,7 +44,7 @@ export async function pruneBackups(
       const metadata = { resourceVersion, finalizers: [...finalizers, DELETE_FINALIZERS[0]] };
       backup = await kube.patch(kindOf(backup), backup.metadata, { metadata });
     }
-    await deleteUnchanged(kube, backup);
+    await deleteHolder(kube, kindOf(backup), backup, proof ?? DeletionProof.worthless(subject.state !== "failed"));
     await pruned(verdict);
   }
   return true;

@@ -1,17 +1,18 @@
-import type { Timeline } from "../../shared/archive/catalog.ts";
 import { manifestKey } from "../../shared/archive/manifest.ts";
 import { snapshotFolders } from "../../shared/archive/snapshot-layout.ts";
-import { timelineFolder } from "../../shared/archive/timeline.ts";
-import { archiveStorage } from "../../shared/database/lookup.ts";
-import type { KubeClient } from "../../shared/kube/kube-client.ts";
+import { readFork, timelineFolder } from "../../shared/archive/timeline.ts";
+import { readingKeys } from "../../shared/database/encryption.ts";
+import { deleteMarker, deleteObjects } from "../../shared/deletion/delete.ts";
+import { DeletionProof } from "../../shared/deletion/proof.ts";
+import type { KubeClient, KubeObject } from "../../shared/kube/kube-client.ts";
+import { dropped } from "../../shared/recovery/retention/verdict.ts";
 import { BINLOGS_EXPIRED } from "../../shared/resources/annotations.ts";
 import type { BackupPolicy } from "../../shared/resources/backup-policy.ts";
 import { kindOf } from "../../shared/resources/operation-kinds.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import { type Survey, useStorage } from "../../shared/retention/survey-cluster.ts";
 import { PRUNING_MARKER, snapshotStorage } from "../../shared/retention/survey-snapshots.ts";
-import { dropped } from "../../shared/retention/verdict.ts";
-import type { ObjectStore } from "../../shared/storage/object-store.ts";
+import type { ObjectStore, Storage } from "../../shared/storage/object-store.ts";
 import { firstKeys, MOST_DELETES } from "../backup/erase-folder.ts";
 import { find, type Pruned } from "./prune-objects.ts";
 
@@ -19,11 +20,11 @@ import { find, type Pruned } from "./prune-objects.ts";
 export async function pruneBinlogs(
   kube: KubeClient,
   cluster: PxcCluster,
-  { decision, objects }: Survey,
+  { decision, objects, archives, proof }: Survey,
   pruned: Pruned,
 ): Promise<void> {
   const [stretch] = dropped(decision.binlogs);
-  if (!stretch) return;
+  if (!stretch || !proof) return;
   // Marked first, so that what is about to be missing is never taken for a gap.
   for (const { subject, binlogsExpired } of decision.backups) {
     const backup = find(objects, subject);
@@ -32,17 +33,22 @@ export async function pruneBinlogs(
     await kube.patch(kindOf(backup), backup.metadata, { metadata });
   }
   const { timeline, segments } = stretch.subject;
-  await useStorage(kube, cluster.metadata.namespace, archiveStorage(cluster), async (store) => {
-    await store.delete(segments.slice(0, MOST_DELETES).map(({ key }) => key));
-    if (segments.length > MOST_DELETES) return;
-    if (stretch.verdict.type === "Timeline") await deleteRecords(store, timeline);
-    await pruned(stretch.verdict);
-  });
+  const going = segments.slice(0, MOST_DELETES);
+  const isDone = segments.length <= MOST_DELETES;
+  for (const { archive, id } of timeline.copies ?? []) {
+    await useStorage(kube, cluster.metadata.namespace, archives[archive] as Storage, async (store) => {
+      const keys = going.filter((segment) => segment.archive === archive).map(({ key }) => key);
+      await deleteObjects(store, keys, proof);
+      if (isDone && stretch.verdict.type === "Timeline") await deleteRecords(store, id, proof);
+    });
+  }
+  if (isDone) await pruned(stretch.verdict);
 }
 
 /** Deletes some of one dropped snapshot. */
 export async function pruneSnapshots(
   kube: KubeClient,
+  owner: KubeObject,
   policy: BackupPolicy,
   { decision }: Survey,
   pruned: Pruned,
@@ -51,24 +57,33 @@ export async function pruneSnapshots(
   if (!snapshot) return;
   const { folder, database, at } = snapshot.subject;
   const { base, tail } = snapshotFolders(folder);
-  await useStorage(kube, policy.metadata.namespace, snapshotStorage(policy), async (store) => {
+  const storage = { ...snapshotStorage(policy), ...(await readingKeys(kube, [owner])) };
+  await useStorage(kube, policy.metadata.namespace, storage, async (store) => {
+    const newest = decision.snapshots.find(({ subject }) => subject.database.uid === database.uid && !subject.deleting);
+    const kept = snapshotFolders(newest?.subject.folder ?? "");
+    await DeletionProof.stored(store, kept.base);
+    const proof = await DeletionProof.stored(store, kept.tail);
     // Without its manifests, only this tells a half-deleted snapshot from one that is being written.
     const marker = `${folder}/${PRUNING_MARKER}`;
     await store.put(marker, Buffer.from(JSON.stringify({ database, consistentAt: new Date(at).toISOString() })));
-    for (const backup of [tail, base]) await store.delete([manifestKey(backup)]);
+    for (const backup of [tail, base]) await deleteObjects(store, [manifestKey(backup)], proof);
     const keys = await firstKeys(store, [`${folder}/`]);
-    await store.delete(keys.filter((key) => key !== marker));
+    await deleteObjects(
+      store,
+      keys.filter((key) => key !== marker),
+      proof,
+    );
     if (keys.length === MOST_DELETES) return;
-    await store.delete([marker]);
+    await deleteMarker(store, marker);
     await pruned(snapshot.verdict);
   });
 }
 
 /** The records that say whose timeline it is go last, so that a run which is killed here is followed up. */
-async function deleteRecords(store: ObjectStore, { id, fork }: Timeline): Promise<void> {
+async function deleteRecords(store: ObjectStore, id: string, proof: DeletionProof): Promise<void> {
   const folder = timelineFolder(id);
+  const fork = await readFork(store, id);
   await store.abortUploads(`${folder}/`);
-  if (fork) await store.delete([`${timelineFolder(fork.parent)}/children/${id}`]);
-  await store.delete([`${folder}/fork.json`]);
-  await store.delete([`${folder}/head.json`]);
+  if (fork) await deleteMarker(store, `${timelineFolder(fork.parent)}/children/${id}`);
+  for (const record of ["fork.json", "head.json"]) await deleteObjects(store, [`${folder}/${record}`], proof);
 }

@@ -1,18 +1,20 @@
 import { createHash } from "node:crypto";
+import { listBackups, timeOfBackup } from "../../shared/database/backups.ts";
 import { findPolicy } from "../../shared/database/policy.ts";
+import { isSafetyBackup, isStored } from "../../shared/database/safety-backups.ts";
 import { messageOf } from "../../shared/errors.ts";
 import { type EventNote, recordEvent } from "../../shared/kube/events.ts";
 import { isConflict, type KubeObject } from "../../shared/kube/kube-client.ts";
 import { timeOf } from "../../shared/kube/server-clock.ts";
 import type { Reconcile } from "../../shared/queue/work-key.ts";
+import { type Decision, verdictsOf } from "../../shared/recovery/retention/decide.ts";
+import { asksForRetention, type Rules, readRules } from "../../shared/recovery/retention/rules.ts";
+import type { Verdict } from "../../shared/recovery/retention/verdict.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
-import { type Decision, verdictsOf } from "../../shared/retention/decide.ts";
 import { asCluster, findRetained } from "../../shared/retention/preview.ts";
 import { pointCache } from "../../shared/retention/read-storage.ts";
-import { asksForRetention, type Rules, readRules } from "../../shared/retention/rules.ts";
 import { surveyCluster } from "../../shared/retention/survey-cluster.ts";
 import { surveySnapshots } from "../../shared/retention/survey-snapshots.ts";
-import type { Verdict } from "../../shared/retention/verdict.ts";
 import type { Settings } from "../../shared/settings.ts";
 import type { Services } from "../workflow/run.ts";
 import { pruneBackups, pruneDrills } from "./prune-objects.ts";
@@ -36,7 +38,10 @@ export function retention(
     const policy = disabledKinds.includes(backupPolicyKind.kind) ? undefined : await findPolicy(kube, key);
     const cluster = asCluster(database);
     // The controller that has the cluster also has its schedules.
-    const rules = readRules(disabledKinds.includes(key.kind) ? undefined : cluster, policy?.spec?.retention);
+    const rules = readRules(
+      disabledKinds.includes(key.kind) ? [] : cluster?.spec?.backup?.schedule,
+      policy?.spec?.retention,
+    );
     const tell = async (note: EventNote, on: (KubeObject | undefined)[] = [database]): Promise<void> => {
       if (!note.once) log.info({ ...key, reason: note.reason }, note.message);
       for (const object of on) if (object) await recordEvent(kube, object, note, log);
@@ -49,10 +54,16 @@ export function retention(
 
     for (const problem of rules.problems)
       await tellOnce("Warning", "InvalidRetention", `Nothing is pruned: ${problem}`);
-    if (rules.problems.length > 0 || !asksForRetention(rules)) return {};
+    if (rules.problems.length > 0) return {};
 
     // Either clock may be the one that is ahead, and the earlier time prunes less.
     const options = { rules, now: Math.min(Date.now(), timeOf(kube)), disabledKinds, points };
+    if (!asksForRetention(rules)) {
+      // Only a safety backup can go, so the storages are left alone until one is old enough.
+      const safety = cluster ? (await listBackups(kube, cluster.metadata)).filter(isSafetyBackup).filter(isStored) : [];
+      const dueMs = Math.min(...safety.map(timeOfBackup)) + rules.safetyBackups.ms - options.now;
+      if (dueMs > 0) return safety.length > 0 ? { recheckMs: Math.min(dueMs, LONGEST_RECHECK_MS), idle: true } : {};
+    }
     const survey = cluster
       ? await surveyCluster(kube, cluster, options)
       : await surveySnapshots(kube, database, policy, options);
@@ -73,22 +84,26 @@ export function retention(
         // The binlogs were judged as if those backups were gone, so they wait for a run in which they are.
         const hadBackups = await pruneBackups(kube, cluster, survey, pruned);
         if (!hadBackups) await pruneBinlogs(kube, cluster, survey, pruned);
-      } else if (policy) await pruneSnapshots(kube, policy, survey, pruned);
+      } else if (policy) await pruneSnapshots(kube, database, policy, survey, pruned);
     } catch (error) {
       if (!isConflict(error)) {
         await tellOnce("Warning", "PruningFailed", `Pruning failed, and is tried again: ${messageOf(error)}`);
         throw error;
       }
     }
-    return { recheckMs: UNFINISHED_RECHECK_MS };
+    // Without a proof nothing went, and another look at once would find none either.
+    return cluster && !survey.proof && survey.problems.length > 0
+      ? { recheckMs, idle: true }
+      : { recheckMs: UNFINISHED_RECHECK_MS };
   };
 }
 
 /** Changes of backups and of the rules bring a run. The passing of time and the end of a reader do not. */
-function nextLook({ policy }: Rules, decision: Decision): number {
-  const isWaiting = decision.backups.some(({ verdict }) => verdict.reason === "BeingRead");
+function nextLook({ policy, safetyBackups }: Rules, decision: Decision): number {
+  const isWaiting = verdictsOf(decision).some((verdict) => verdict.reason === "BeingRead");
   const longest = isWaiting ? WAITING_RECHECK_MS : LONGEST_RECHECK_MS;
-  return Math.max(SHORTEST_RECHECK_MS, Math.min(longest, (policy?.window?.ms ?? Number.POSITIVE_INFINITY) / 10));
+  const shortestRule = Math.min(policy?.window?.ms ?? Number.POSITIVE_INFINITY, safetyBackups.ms);
+  return Math.max(SHORTEST_RECHECK_MS, Math.min(longest, shortestRule / 10));
 }
 
 function listOf(verdicts: Verdict[]): string {

@@ -54,6 +54,13 @@ async function follow(run: UpgradeRun): Promise<RunResult> {
     // A PostgresCluster's start wakes its upgrade. Nothing watches a plain StatefulSet by now.
     return { recheckMs: outcome.recheckMs, idle: outcome.reason === "NotServedYet" && !notes.plan?.pods?.sizes };
   }
+  if (outcome.next === "fail" && outcome.reason === "OtherDatabase") {
+    // Its user may yet start the primary on the right folder, so it is asked again.
+    const message = `${outcome.message} The replicas keep their data meanwhile.`;
+    await run.event({ type: "Warning", reason: outcome.reason, message, once: "other-database" });
+    await services.platform.tasks.removeAll(object.metadata.namespace, object.metadata.uid);
+    return { recheckMs: UNSERVED_RECHECK_MS };
+  }
   if (outcome.next === "fail") await run.event({ type: "Warning", reason: outcome.reason, message: outcome.message });
   await run.note({ replicasSettled: true });
   await services.platform.tasks.removeAll(object.metadata.namespace, object.metadata.uid);

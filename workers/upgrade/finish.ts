@@ -53,7 +53,7 @@ export const tidyVolume: UpgradeStep = {
     return runTask(run, {
       action: "postgres-tidy",
       doing: "Deleting what is no longer needed.",
-      prepare: () => onVolume(run, { dropOld: newVersionServes(run) }),
+      prepare: () => onVolume(run, { dropOld: newVersionServes(run), systemId: run.notes.systemId }),
     });
   },
 };

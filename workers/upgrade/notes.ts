@@ -46,7 +46,7 @@ export interface UpgradeNotes {
   /** After an upgrade that left its cluster shut down: nothing more is to be done for the replicas. */
   replicasSettled: boolean;
   snapshot: SnapshotPlace;
-  /** In a dry run: why there could be no snapshot. */
+  /** In a dry run: why there could be no snapshot. In an undo: that its snapshot is another database's. */
   storageFinding: Finding;
   /** In an undo: the snapshot that is restored, and when it ended. */
   source: SnapshotPlace;
@@ -57,6 +57,8 @@ export interface UpgradeNotes {
   reached: Milestone;
   /** What was compared. */
   tally: string;
+  /** The system identifier of the data that the upgrade made. */
+  systemId: string;
   wayBack: WayBack;
   /** After a failure: the old version serves again if it did before, or the new one stays. */
   recovered: boolean;

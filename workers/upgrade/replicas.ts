@@ -47,11 +47,28 @@ function mayHoldOtherVersion({ progress, notes }: UpgradeRun): boolean {
   return !notes.plan?.pods?.sizes && !!notes.tally && !!notes.recovered && notes.wayBack !== "refused";
 }
 
-export function replaceData(
+export async function replaceData(
   run: UpgradeRun,
   replicas: string[],
   versions: { from: number; to: number },
 ): Promise<Outcome> {
+  const { systemId } = run.notes;
+  const withdrawn = run.progress.failure !== undefined;
+  let found: string | undefined;
+  if (!run.noted("plan").pods?.sizes && !withdrawn) {
+    // Crunchy's superuser may have no password, so the primary's files are asked.
+    const identified = await runTask(run, {
+      action: "postgres-identify",
+      prefix: "identify",
+      doing: "Checking that the primary has the upgraded data.",
+      prepare: () => onVolume(run, {}),
+      async done(result) {
+        found = result.found;
+        return CONTINUE;
+      },
+    });
+    if (identified.next !== "continue") return identified;
+  }
   return forEachReplica(replicas, (replica) => {
     const prefix = `replace-${replica}`;
     if (!run.noted("plan").pods?.sizes) {
@@ -60,7 +77,7 @@ export function replaceData(
         action: "postgres-drop-replica",
         prefix,
         doing,
-        prepare: () => onVolume(run, versions, replica),
+        prepare: () => onVolume(run, { ...versions, systemId, found, withdrawn }, replica),
       });
     }
     return runTask(run, {
@@ -69,7 +86,9 @@ export function replaceData(
       doing: `Copying the primary to ${replica}.`,
       async prepare() {
         const beside = await besideServer(run, {});
-        return "next" in beside ? beside : onVolume(run, { ...versions, primary: beside.input.server }, replica);
+        return "next" in beside
+          ? beside
+          : onVolume(run, { ...versions, systemId, primary: beside.input.server }, replica);
       },
     });
   });

@@ -1,7 +1,9 @@
-import { discardBackup, findManifest } from "../../shared/archive/manifest.ts";
+import { findManifest } from "../../shared/archive/manifest.ts";
 import { snapshotFolders } from "../../shared/archive/snapshot-layout.ts";
 import { withBandwidth } from "../../shared/database/bandwidth.ts";
 import { withKeys } from "../../shared/database/encryption.ts";
+import { discardBackup } from "../../shared/deletion/delete.ts";
+import { DeletionProof } from "../../shared/deletion/proof.ts";
 import { Refusal } from "../../shared/errors.ts";
 import { secretReader } from "../../shared/kube/secrets.ts";
 import { DRIVE } from "../../shared/resources/annotations.ts";
@@ -37,6 +39,7 @@ export const findStorage: UpgradeStep = {
     try {
       const snapshot = await chooseSnapshotPlace(run);
       if (snapshot) await run.note({ snapshot });
+      else if (!driven) await keepOldFiles(run);
       if (snapshot || (!driven && !dryRun)) return CONTINUE;
       const { problem, mend } = noPolicy(run);
       // The policy may come from the same `kubectl apply`.
@@ -51,6 +54,15 @@ export const findStorage: UpgradeStep = {
     return CONTINUE;
   },
 };
+
+/** Linked files change with the new version's first start, and without a snapshot they are the only way back. */
+async function keepOldFiles(run: UpgradeRun): Promise<void> {
+  const plan = run.noted("plan");
+  if (plan.method !== "Link") return;
+  const message = `There is no snapshot to go back to, so the files are copied, not linked. ${noPolicy(run).mend}`;
+  await run.event({ type: "Warning", reason: "CopyingInstead", message, once: "copying" });
+  await run.note({ plan: { ...plan, method: "Copy" } });
+}
 
 async function chooseSnapshotPlace(run: UpgradeRun): Promise<SnapshotPlace | undefined> {
   const { kube } = run.services;
@@ -70,17 +82,11 @@ async function chooseSnapshotPlace(run: UpgradeRun): Promise<SnapshotPlace | und
   if (!policy?.spec?.storage) return undefined;
   const plain = storageFromSpec(policy.spec.storage, `spec.storage of BackupPolicy ${policy.metadata.name}`);
   const storage = await withKeys(kube, database, plain);
-  if (policy.spec.encryption && !storage.encryption) {
-    throw new Refusal(
-      "AmbiguousStorage",
-      `BackupPolicy ${policy.metadata.name} asks for encryption, but an older one for ${database.name} holds and does not. Merge the two.`,
-    );
-  }
   // Keys come from the database's oldest policy, which need not be this one.
   if (policy.spec.encryption && !storage.encryption) {
     throw new Refusal(
       "AmbiguousStorage",
-      `BackupPolicy ${policy.metadata.name} asks for encryption, but an older policy without it holds for ${database.name}. Merge them into one.`,
+      `BackupPolicy ${policy.metadata.name} asks for encryption, but an older one for ${database.name} holds and does not. Merge the two.`,
     );
   }
   const folder = `${snapshotsFolder(run)}${name}-${uid}`;
@@ -94,7 +100,7 @@ function noPolicy(run: UpgradeRun): Finding {
   const create = `Create a BackupPolicy with spec.storage and spec.targetRef {kind: ${kind}, name: ${name}}.`;
   const problem = "There is nowhere to put the snapshot.";
   if (run.noted("plan").driven) return blocker("Snapshot", problem, create);
-  const mend = `${create} Without one an upgrade cannot be undone, and ${DRIVE} is refused.`;
+  const mend = `${create} Without one Link becomes Copy, which needs room for a second copy, and ${DRIVE} is refused.`;
   return { check: "Snapshot", severity: "warning", problem, mend };
 }
 
@@ -172,7 +178,8 @@ export const discardSnapshot: UpgradeStep = {
     const { storage, folder } = run.noted("snapshot");
     const { base, tail } = snapshotFolders(folder);
     await useStore(run, storage, async (store) => {
-      for (const backup of [tail, base]) await discardBackup(store, backup);
+      for (const backup of [tail, base])
+        await discardBackup(store, backup, DeletionProof.worthless(run.notes.snapshotWhole === true));
     });
     return CONTINUE;
   },

@@ -21,14 +21,15 @@ export async function startOn(run: UpgradeRun, version: number): Promise<Outcome
   return wait("Starting", `Waiting for PostgreSQL ${version} to answer.${problem}`, RECHECK_MS);
 }
 
-/** Asks a ready primary for its version, where its readiness alone does not show that it serves. */
+/** Asks a ready primary for its version and its identity, where its readiness alone does not show that it serves. */
 export async function probe(run: UpgradeRun, version: number): Promise<Outcome> {
-  if (!run.noted("plan").pods?.sizes) return CONTINUE;
+  const { pods, to } = run.noted("plan");
+  if (!pods?.sizes) return CONTINUE;
   return runTask(run, {
     action: "postgres-probe",
     prefix: `${run.progress.step}-probe`,
     doing: `Waiting for PostgreSQL ${version} to answer.`,
-    prepare: () => besideServer(run, { version }),
+    prepare: () => besideServer(run, { version, systemId: version === to ? run.notes.systemId : undefined }),
   });
 }
 

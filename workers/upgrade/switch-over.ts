@@ -40,8 +40,8 @@ export function changeData(
       if ("input" in plan) await run.note({ reached: "upgrade" });
       return plan;
     },
-    async done({ tally }) {
-      await run.note({ tally });
+    async done({ tally, systemId }) {
+      await run.note({ tally, systemId });
       return CONTINUE;
     },
   });

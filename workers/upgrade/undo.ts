@@ -4,6 +4,7 @@ import { snapshotFolders } from "../../shared/archive/snapshot-layout.ts";
 import { readingKeys } from "../../shared/database/encryption.ts";
 import { UPGRADE_KINDS } from "../../shared/resources/pg-upgrade.ts";
 import { readProgress } from "../../shared/resources/progress.ts";
+import type { Finding } from "../../shared/resources/rehearsal.ts";
 import { storageUrl } from "../../shared/storage/storage-from-spec.ts";
 import type { SnapshotPlace } from "../agent/postgres/snapshot.ts";
 import { runTask } from "../workflow/run-task.ts";
@@ -41,7 +42,8 @@ export const findSnapshot: UpgradeStep = {
       if (manifest) whole.push({ ...place, manifest });
     }
     // Attempts that failed may have had the same name.
-    const newest = whole.sort((a, b) => a.manifest.consistentAt.localeCompare(b.manifest.consistentAt)).at(-1);
+    whole.sort((a, b) => a.manifest.consistentAt.localeCompare(b.manifest.consistentAt));
+    const newest = whole.findLast(({ manifest }) => manifest.database.uid === cluster.uid) ?? whole.at(-1);
     if (!newest) {
       return fail(
         "SnapshotNotFound",
@@ -53,6 +55,19 @@ export const findSnapshot: UpgradeStep = {
     if (Number.parseInt(manifest.version, 10) !== to) {
       const holds = `${storageUrl(storage, folder)} holds PostgreSQL ${manifest.version}, not ${to}.`;
       return fail("SnapshotOfOtherVersion", `${holds} Correct spec.toPostgresVersion.`);
+    }
+    // A database of the same name may share the bucket, or have had the name before.
+    const foreign: Finding = {
+      check: "SnapshotOwner",
+      severity: "risk",
+      problem: `${storageUrl(storage, folder)} was taken from another ${cluster.name}, whose uid is ${manifest.database.uid}.`,
+      mend: "Make sure that this one was made again from that one's volumes.",
+    };
+    const storageFinding = manifest.database.uid === cluster.uid ? run.notes.storageFinding : foreign;
+    await run.note({ storageFinding });
+    if (storageFinding === foreign) {
+      const outcome = await judge(run, { findings: [] });
+      if (outcome.next !== "continue") return outcome;
     }
     const keys = await readingKeys(run.services.kube, [run.object, await readCluster(run)]);
     const source = { storage: { ...storage, ...keys }, folder };

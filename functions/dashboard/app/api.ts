@@ -11,8 +11,8 @@ import type {
   TaskLog,
 } from "../../../shared/fleet/views.ts";
 import type { FoundChanges } from "../../../shared/history/changes.ts";
-import type { PointPlan } from "../../../shared/history/plan.ts";
-import type { History } from "../../../shared/history/timeline.ts";
+import type { PointPlan } from "../../../shared/history/point-plan.ts";
+import type { HistoryView } from "../../../shared/history/timeline.ts";
 import type { RetentionPreview } from "../../../shared/retention/preview.ts";
 import { ApiError, type RequestOptions, request } from "./request.ts";
 import type { Named, OperationName } from "./routes.ts";
@@ -75,7 +75,7 @@ export function readRights(database: Named, signal: AbortSignal): Promise<Rights
   return ask("databases", database, ["rights"], { signal });
 }
 
-export function readHistory(database: Named, signal: AbortSignal): Promise<History> {
+export function readHistory(database: Named, signal: AbortSignal): Promise<HistoryView> {
   return ask("databases", database, ["history"], { signal });
 }
 

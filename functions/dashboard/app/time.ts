@@ -1,4 +1,4 @@
-import { parseTarget } from "../../../shared/archive/target.ts";
+import { parseTarget } from "../../../shared/recovery/target.ts";
 
 export type Zone = "utc" | "local";
 

@@ -286,6 +286,9 @@ spec:
                     window:
                       description: Every second of this much of the past stays restorable, such as 7d.
                       type: string
+                    safetyBackups:
+                      description: How long the data that a restore replaced is kept. 7d by default.
+                      type: string
                     includeManual:
                       description: Also prune backups that no schedule made, with their data.
                       type: boolean
@@ -455,6 +458,9 @@ spec:
                     reason:
                       type: string
                     message:
+                      type: string
+                    timeline:
+                      description: The timeline that the database's server is on.
                       type: string
                     restorableFrom:
                       type: string

@@ -39,3 +39,7 @@
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get]
+# A retention preview counts on a backup on a claim only while that claim exists.
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get]

@@ -16,7 +16,7 @@ import type { KubeOptions } from "../session.ts";
 import { stopSignal } from "../stop-signal.ts";
 import { remark, show } from "../terminal/output.ts";
 import { withProgress } from "../terminal/progress.ts";
-import { type BucketOptions, chosenBackups, onlyDatabase, withShelf } from "./shelf.ts";
+import { type BucketOptions, backupAsItIs, onlyDatabase, withShelf } from "./shelf.ts";
 
 export interface ExportOptions extends KubeOptions, BucketOptions {
   backup?: string;
@@ -25,10 +25,10 @@ export interface ExportOptions extends KubeOptions, BucketOptions {
 }
 
 export function exportFromBucket(url: string, options: ExportOptions): Promise<ExitCode> {
-  return withShelf(url, options, (shelf) => {
+  return withShelf(url, options, async (shelf) => {
     const name = options.backup ?? shelf.named;
-    const [newest] = chosenBackups(shelf, onlyDatabase(shelf, name).backups, name);
-    return writeStream(shelf.store, newest?.folder ?? "", options);
+    const { folder } = await backupAsItIs(shelf, onlyDatabase(shelf, name), name);
+    return writeStream(shelf.store, folder, options);
   });
 }
 

@@ -56,7 +56,8 @@ export function importBackups(url: string, options: ImportOptions): Promise<Exit
       const wanted = importedObject(backup, session.namespace, access, options.keySecret);
       if (!found && !options.dryRun) await createWithStatus(session, wanted);
       // Percona's operator does not record on its objects where in history they stand.
-      const unplaced = found?.status?.state === "Succeeded" && !pointOf(found) ? found : undefined;
+      const unplaced =
+        found?.status?.state === "Succeeded" && !pointOf(found) && !backup.facts.safety ? found : undefined;
       const annotations = { [BACKUP_POINT]: wanted.metadata.annotations?.[BACKUP_POINT] };
       if (unplaced && !options.dryRun)
         await session.kube.patch(kindOf(unplaced), unplaced.metadata, { metadata: { annotations } });

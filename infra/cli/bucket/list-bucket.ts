@@ -1,7 +1,13 @@
 import { messageOf } from "../../../shared/errors.ts";
 import { formatBytes } from "../../../shared/format.ts";
-import { readArchive } from "../../../shared/history/records.ts";
-import { type History, type HistoryBackup, tellHistory } from "../../../shared/history/timeline.ts";
+import { knownBackups } from "../../../shared/history/load-history.ts";
+import {
+  describeBackups,
+  describeTimelines,
+  type HistoryBackup,
+  type HistoryView,
+} from "../../../shared/history/timeline.ts";
+import { buildHistory } from "../../../shared/recovery/history.ts";
 import { describeListings, type Listing } from "../backup-table.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 import { type OutputOptions, print, remark, show } from "../terminal/output.ts";
@@ -9,6 +15,7 @@ import {
   type BucketOptions,
   chosenBackups,
   nothingStored,
+  readStoredHistory,
   type Shelf,
   type StoredDatabase,
   withShelf,
@@ -45,12 +52,14 @@ export function listBucket(url: string, options: BucketOptions & OutputOptions):
   });
 }
 
-export async function historyOf(shelf: Shelf, database: StoredDatabase): Promise<Omit<History, "archiving">> {
-  const records = { database: database.identity, backups: database.backups.map(({ object }) => object) };
+export async function historyOf(shelf: Shelf, database: StoredDatabase): Promise<Omit<HistoryView, "archiving">> {
+  const objects = database.backups.map(({ object }) => object);
+  const backups = describeBackups(objects);
   try {
-    return await tellHistory({ ...records, archive: await readArchive(shelf.binlogs.store, records.backups) });
+    return { backups, timelines: await describeTimelines(await readStoredHistory(shelf, database), shelf.archives) };
   } catch (error) {
-    return { archiveProblem: messageOf(error), ...(await tellHistory(records)) };
+    const history = buildHistory({ database: database.identity, backups: knownBackups(objects) });
+    return { backups, archiveProblem: messageOf(error), timelines: await describeTimelines(history) };
   }
 }
 

@@ -1,21 +1,30 @@
 import { delimiter } from "node:path";
+import type { ArchivePlaces } from "../../../shared/archive/archives.ts";
 import { despiteCompaction } from "../../../shared/archive/open-segments.ts";
-import { describeTarget } from "../../../shared/archive/target.ts";
 import { findBackup } from "../../../shared/database/backups.ts";
 import { readingKeys } from "../../../shared/database/encryption.ts";
-import { locateArchives, locateBackup } from "../../../shared/database/locate.ts";
+import { lineageOf } from "../../../shared/database/lineage.ts";
+import { locateBackup } from "../../../shared/database/locate.ts";
+import { noSafetyReplay } from "../../../shared/database/safety-backups.ts";
 import { Refusal } from "../../../shared/errors.ts";
-import { chooseWay, type Way } from "../../../shared/history/choose-way.ts";
-import { describeWay, type PointPlan, planPoint, type RestoreTarget } from "../../../shared/history/plan.ts";
-import { readArchive } from "../../../shared/history/records.ts";
+import { listRecords, placesOf } from "../../../shared/history/load-history.ts";
+import { planPoint } from "../../../shared/history/plan.ts";
+import type { PointPlan, RestoreTarget } from "../../../shared/history/point-plan.ts";
+import { describeChoice, replayTarget } from "../../../shared/history/point-plan.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
+import type { History, Lineage } from "../../../shared/recovery/history.ts";
+import { buildHistory } from "../../../shared/recovery/history.ts";
+import type { RecoveryPlan } from "../../../shared/recovery/plan.ts";
+import { planRecovery } from "../../../shared/recovery/plan.ts";
+import type { Target } from "../../../shared/recovery/target.ts";
+import { describeTarget } from "../../../shared/recovery/target.ts";
 import { backupKind } from "../../../shared/resources/pxc-backup.ts";
 import type { ReadSecret } from "../../../shared/secret-ref.ts";
 import type { Storage } from "../../../shared/storage/object-store.ts";
 import { type RestoreIntoInput, restoreInto } from "../../../workers/agent/mysql/restore/restore-into.ts";
 import { shellQuote } from "../../stack/env-file.ts";
 import { describePlan } from "../describe-plan.ts";
-import { EXIT, type ExitCode } from "../exit-codes.ts";
+import { badUsage, EXIT, type ExitCode } from "../exit-codes.ts";
 import { isUrl } from "../invocation.ts";
 import { type PointOptions, targetOf } from "../point.ts";
 import type { KubeOptions } from "../session.ts";
@@ -23,7 +32,8 @@ import { stopSignal } from "../stop-signal.ts";
 import { print, remark, show } from "../terminal/output.ts";
 import { withProgress } from "../terminal/progress.ts";
 import { inBucketTerms, readLocalSecret } from "./open-bucket.ts";
-import { type BucketOptions, chosenBackups, onlyDatabase, withShelf } from "./shelf.ts";
+import type { Shelf, StoredBackup, StoredDatabase } from "./shelf.ts";
+import { type BucketOptions, backupAsItIs, onlyDatabase, readStoredHistory, withShelf } from "./shelf.ts";
 
 export interface FolderOptions extends KubeOptions, BucketOptions, PointOptions {
   into: string;
@@ -34,23 +44,25 @@ interface Source {
   target: RestoreTarget;
   plan: PointPlan;
   backup: RestoreIntoInput["backup"];
-  archives: Storage[];
+  archives: ArchivePlaces;
+  lineage?: Lineage;
   readSecret: ReadSecret;
 }
 
 /** Builds a data folder on this machine, from a bucket's URL or from a cluster's backups. No worker takes part. */
 export async function restoreFolder(from: string, options: FolderOptions): Promise<ExitCode> {
-  const { target, plan, backup, archives, readSecret } = isUrl(from)
+  const { target, plan, backup, archives, lineage, readSecret } = isUrl(from)
     ? await fromBucket(from, options)
     : await fromCluster(from, options);
-  remark(...describePlan(plan));
+  remark(...describePlan({ ...plan, leftBehind: undefined }));
   if (options.dryRun) {
     remark(`A dry run: nothing was written to ${options.into}.`);
     await show(plan, options, () => {});
     return EXIT.ok;
   }
   if (process.env.REFLOAT_MYSQL_BIN) process.env.PATH = process.env.REFLOAT_MYSQL_BIN + delimiter + process.env.PATH;
-  const pitr = target.type === "backup" ? undefined : { target, timeline: plan.timeline, crossGaps: false, archives };
+  const point = replayTarget(target);
+  const pitr = point && { target: point, timeline: plan.timeline, crossGaps: false, archives, lineage };
   const signal = stopSignal();
   try {
     const folder = await withProgress((progress) =>
@@ -86,31 +98,40 @@ function fromBucket(url: string, options: FolderOptions): Promise<Source> {
     const backupName = options.backup ?? shelf.named;
     const target = targetOf({ ...options, backup: backupName });
     const database = onlyDatabase(shelf, backupName);
-    const candidates = chosenBackups(shelf, database.backups, backupName).map(({ object, facts }) => ({
-      backup: object,
-      point: facts,
-    }));
-    const backups = database.backups.map(({ object }) => object);
-    const way: Way =
-      target.type === "backup"
-        ? (candidates[0] as Way)
-        : await despiteCompaction(async () => {
-            const records = {
-              database: database.identity,
-              backups,
-              archive: await readArchive(shelf.binlogs.store, backups),
-            };
-            return chooseWay(records, candidates, target, options.timeline);
-          });
+    if (target.type === "undo")
+      throw badUsage("A bucket does not tell which restore was the last. Name its safety backup with --backup.");
+    const { history, recovery, stored } = await despiteCompaction(() =>
+      planInBucket(shelf, database, target, backupName, options.timeline),
+    );
     const warnings = shelf.unreadable.map(({ folder, message }) => `${folder} was passed over: ${message}`);
+    const choice = { backup: stored.object, at: stored.facts.consistentAt, recovery };
     return {
       target,
-      plan: describeWay(way, target, { sizes: {}, warnings }),
-      backup: { storage: shelf.bucket.storage, folder: way.backup.metadata.name },
-      archives: [shelf.binlogs.bucket.storage],
+      plan: describeChoice(history, choice, target, { sizes: {}, warnings }),
+      backup: { storage: shelf.bucket.storage, folder: stored.folder },
+      archives: { current: [shelf.binlogs.bucket.storage], former: [] },
       readSecret: readLocalSecret(),
     };
   });
+}
+
+async function planInBucket(
+  shelf: Shelf,
+  database: StoredDatabase,
+  target: Target | { type: "backup" },
+  name: string | undefined,
+  timeline: string | undefined,
+): Promise<{ history: History; stored: StoredBackup; recovery?: RecoveryPlan }> {
+  if (target.type === "backup")
+    return {
+      history: buildHistory({ database: database.identity, backups: [] }),
+      stored: await backupAsItIs(shelf, database, name),
+    };
+  const history = await readStoredHistory(shelf, database);
+  const backup = history.backups.find((known) => known.name === name);
+  if (name && !backup) throw noSafetyReplay(name);
+  const recovery = await planRecovery(history, shelf.archives, { target, backup, timeline });
+  return { history, recovery, stored: await backupAsItIs(shelf, database, recovery.backup.name) };
 }
 
 async function fromCluster(name: string, options: FolderOptions): Promise<Source> {
@@ -123,12 +144,15 @@ async function fromCluster(name: string, options: FolderOptions): Promise<Source
   const object = await findBackup(kube, { namespace, name: plan.backup.name }, backupKind.apiVersion);
   const keys = await readingKeys(kube, [object, cluster]);
   const { storage, folder } = locateBackup(object.status ?? {}, cluster, `${plan.backup.name}'s status`);
-  const archives = target.type === "backup" ? [] : locateArchives(undefined, cluster);
+  const records = await listRecords(kube, cluster);
+  const { current = [], former = [] } = replayTarget(target) ? placesOf(records) : {};
+  const keyed = (places: Storage[]): Storage[] => places.map((place) => ({ ...place, ...keys }));
   return {
     target,
     plan,
     backup: { storage: { ...storage, ...keys }, folder },
-    archives: archives.map((archive) => ({ ...archive, ...keys })),
+    archives: { current: keyed(current), former: keyed(former) },
+    lineage: lineageOf(cluster, records.sources),
     readSecret: secretReader(kube, namespace),
   };
 }

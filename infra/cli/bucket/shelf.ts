@@ -1,11 +1,16 @@
+import { Archives } from "../../../shared/archive/archives.ts";
 import { findManifest } from "../../../shared/archive/manifest.ts";
-import { type DatabaseIdentity, sizesOfParts } from "../../../shared/archive/manifest-schema.ts";
+import { type DatabaseIdentity, pointSchema, sizesOfParts } from "../../../shared/archive/manifest-schema.ts";
 import type { BackupFacts } from "../../../shared/archive/stored-backup.ts";
 import { TIMELINES_FOLDER } from "../../../shared/archive/timeline.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { kubeTime } from "../../../shared/format.ts";
+import { knownBackups } from "../../../shared/history/load-history.ts";
 import { findPerconaBackup } from "../../../shared/percona/percona-backup.ts";
-import { BACKUP_POINT } from "../../../shared/resources/annotations.ts";
+import type { History } from "../../../shared/recovery/history.ts";
+import { buildHistory } from "../../../shared/recovery/history.ts";
+import { newestBackup } from "../../../shared/recovery/plan.ts";
+import { BACKUP_POINT, SAFETY_BACKUP } from "../../../shared/resources/annotations.ts";
 import { backupKind, type PxcBackup } from "../../../shared/resources/pxc-backup.ts";
 import { mapAll } from "../../../shared/storage/map-in-order.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
@@ -41,6 +46,7 @@ export interface Shelf {
   bucket: Bucket;
   store: ObjectStore;
   binlogs: { bucket: Bucket; store: ObjectStore };
+  archives: Archives;
   databases: StoredDatabase[];
   /** Folders whose manifests cannot be used. */
   unreadable: { folder: string; message: string }[];
@@ -74,6 +80,7 @@ export async function withShelf<T>(url: string, options: BucketOptions, use: (sh
     return await use({
       ...place,
       binlogs,
+      archives: new Archives([binlogs.store]),
       ...rest,
       named,
       databases: only(databases, options.cluster, place.store.url()),
@@ -120,6 +127,28 @@ export function onlyDatabase(shelf: Shelf, backupName?: string): StoredDatabase 
   throw badUsage(`${shelf.store.url()} holds backups of several databases. Set --cluster to one of: ${names}.`);
 }
 
+/** A stored database's history, with the binlogs in the bucket. */
+export function readStoredHistory(shelf: Shelf, { identity, backups }: StoredDatabase): Promise<History> {
+  const facts = { database: identity, backups: knownBackups(backups.map(({ object }) => object)) };
+  return shelf.archives.readHistory(facts);
+}
+
+/** The backup that `--backup` or the URL name, or else the newest that leads to the database's last data. */
+export async function backupAsItIs(
+  shelf: Shelf,
+  database: StoredDatabase,
+  name: string | undefined,
+): Promise<StoredBackup> {
+  const known = knownBackups(database.backups.map(({ object }) => object));
+  const history = name
+    ? undefined
+    : await readStoredHistory(shelf, database).catch(() =>
+        buildHistory({ database: database.identity, backups: known }),
+      );
+  const [chosen] = chosenBackups(shelf, database.backups, name ?? (history && newestBackup(history)?.name));
+  return chosen as StoredBackup;
+}
+
 async function isBackup({ bucket, store }: Shelf["binlogs"]): Promise<boolean> {
   for (const name of bucket.storage.prefix ? ["manifest.json", "xtrabackup_checkpoints."] : [])
     for await (const _ of store.list(name)) return true;
@@ -161,7 +190,8 @@ async function readFolder(
 }
 
 function objectOf(store: ObjectStore, folder: string, facts: BackupFacts): PxcBackup {
-  const { database, timeline, position, consistentAt } = facts;
+  const { database, consistentAt, safety } = facts;
+  const point = pointSchema.parse(facts);
   const completed = kubeTime(new Date(consistentAt));
   return {
     apiVersion: backupKind.apiVersion,
@@ -172,7 +202,9 @@ function objectOf(store: ObjectStore, folder: string, facts: BackupFacts): PxcBa
       uid: folder,
       resourceVersion: "",
       creationTimestamp: completed,
-      annotations: { [BACKUP_POINT]: JSON.stringify({ database, timeline, position, consistentAt }) },
+      annotations: safety
+        ? { [SAFETY_BACKUP]: JSON.stringify({ ...safety, point }) }
+        : { [BACKUP_POINT]: JSON.stringify(point) },
     },
     spec: { pxcCluster: database.name },
     status: { state: "Succeeded", completed, destination: store.url(folder) },

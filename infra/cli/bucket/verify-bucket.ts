@@ -1,7 +1,6 @@
 import { openBackup, readThrough } from "../../../shared/archive/stored-backup.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
 import { formatBytes } from "../../../shared/format.ts";
-import { readOwnTimelines } from "../../../shared/history/own-timelines.ts";
 import { searchArchive } from "../../../shared/history/search-archive.ts";
 import { EXIT, type ExitCode, exitCodeOf } from "../exit-codes.ts";
 import { type OutputOptions, print, remark, show } from "../terminal/output.ts";
@@ -14,6 +13,7 @@ import {
   chosenBackups,
   nameOf,
   nothingStored,
+  readStoredHistory,
   type Shelf,
   type StoredBackup,
   type StoredDatabase,
@@ -88,8 +88,8 @@ async function verifyBackup({ store }: Shelf, { folder }: StoredBackup, progress
 async function verifyBinlogs(shelf: Shelf, database: StoredDatabase, progress: Progress): Promise<Finding> {
   const { store } = shelf.binlogs;
   const points = database.backups.map(({ facts }) => facts);
-  const timelines = await readOwnTimelines(store, database.identity, points);
-  if (timelines.length === 0)
+  const stored = await readStoredHistory(shelf, database);
+  if (!stored.timelines.some(({ copies }) => copies))
     return { result: "Absent", message: `${store.url()} holds none. If they are in another place, add --binlogs URL.` };
   let segments = 0;
   const onProgress = (done: number, total: number): void => {
@@ -105,7 +105,7 @@ async function verifyBinlogs(shelf: Shelf, database: StoredDatabase, progress: P
     minRows: Number.MAX_SAFE_INTEGER,
     limit: 1,
   };
-  const { gaps, archivedTo } = await searchArchive(store, timelines, criteria, { onProgress });
+  const { gaps, archivedTo } = await searchArchive(shelf.archives, stored, criteria, { onProgress });
   const history = await historyOf(shelf, database);
   // The search does not see what is missing between a backup and the first segment.
   const open = history.timelines.flatMap((timeline) => timeline.gaps).filter(({ until }) => !until);

@@ -1,4 +1,4 @@
-import { type HistoryBackup, readHistory, tellHistory } from "../../../shared/history/timeline.ts";
+import { describeBackups, type HistoryBackup, readHistory } from "../../../shared/history/timeline.ts";
 import { BACKUP_KINDS, type PxcBackup } from "../../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
 import { describeListings, type Listing, showProof } from "../backup-table.ts";
@@ -7,8 +7,8 @@ import { type KubeOptions, listAll, openSession, requireMysql, type Session } fr
 import { print, remark, show } from "../terminal/output.ts";
 
 const COLUMNS: Record<string, (backup: HistoryBackup) => string> = {
-  STATE: ({ state, held }) => (held ? `${state} (held)` : state),
-  STORAGE: ({ storageName = "" }) => storageName,
+  STATE: ({ state, held, safety }) => [state, safety && "(safety)", held && "(held)"].filter(Boolean).join(" "),
+  STORAGE: ({ storageName = "", safety }) => (safety && !safety.stored ? "(on the volume)" : storageName),
   DRILL: ({ drill }) => showProof(drill),
   VERIFY: ({ verify }) => showProof(verify),
 };
@@ -37,10 +37,8 @@ async function fromObjects(session: Session, only: string | undefined): Promise<
     const key = `${backup.metadata.namespace}/${backup.spec?.pxcCluster ?? ""}`;
     groups.set(key, [...(groups.get(key) ?? []), backup]);
   }
-  const listings = [...groups.keys()].sort().map(async (key) => {
+  return [...groups.keys()].sort().map((key) => {
     const [namespace = "", name = ""] = key.split("/");
-    const history = await tellHistory({ database: { namespace, name, uid: "" }, backups: groups.get(key) ?? [] });
-    return { namespace, database: name, backups: history.backups, timelines: [] };
+    return { namespace, database: name, backups: describeBackups(groups.get(key) ?? []), timelines: [] };
   });
-  return Promise.all(listings);
 }

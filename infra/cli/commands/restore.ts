@@ -1,9 +1,13 @@
 import { listBackups, pointOf } from "../../../shared/database/backups.ts";
+import { serverTimelineOf } from "../../../shared/database/lineage.ts";
+import { refuseUndoMidway, undoingBackup } from "../../../shared/database/safety-backups.ts";
 import { parseTables, showTable } from "../../../shared/database/table-name.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
 import { newRestore } from "../../../shared/fleet/new-operations.ts";
 import type { TargetRequest } from "../../../shared/fleet/requests.ts";
-import { pitrOf, planPoint, type RestoreTarget } from "../../../shared/history/plan.ts";
+import { planPoint } from "../../../shared/history/plan.ts";
+import type { RestoreTarget } from "../../../shared/history/point-plan.ts";
+import { pitrOf, replayTarget } from "../../../shared/history/point-plan.ts";
 import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
 import { describePlan } from "../describe-plan.ts";
 import { badUsage, EXIT, type ExitCode, exitCodeOf } from "../exit-codes.ts";
@@ -28,8 +32,9 @@ export async function restore(database: string, options: RestoreOptions): Promis
   const session = openSession(options);
   const cluster = await requireMysql(session, database);
   const source = options.from ? await sourceCluster(session, options.from, cluster) : cluster;
-  const way = await chooseBackup(session, source, target, options);
-  const pitr = target.type === "backup" ? undefined : (pitrOf(target) as TargetRequest);
+  const way = await chooseBackup(session, source, cluster, target, options);
+  const point = replayTarget(target);
+  const pitr = point && (pitrOf(point) as TargetRequest);
   const request = { namespace: session.namespace, database, name: options.name, ...way, target: pitr, tables };
   const consequence = `This replaces ALL data of ${session.namespace}/${database} at ${session.server}, and restarts it once.`;
   if (copies) remark(`${database} keeps serving, and gains ${copies.join(", ")}.`);
@@ -58,25 +63,29 @@ async function sourceCluster(session: Session, name: string, target: PxcCluster)
   if (cluster) return cluster;
   const point = (await listBackups(session.kube, id)).map(pointOf).find(Boolean);
   if (!point) throw await notFound(session, [pxcClusterKind], name);
-  return { ...target, metadata: { ...target.metadata, name, uid: point.database.uid } };
+  return { ...target, metadata: { ...target.metadata, name, uid: point.database.uid, annotations: {} } };
 }
 
 /** The storage may be out of this machine's reach. A named backup then goes ahead, since the worker checks it too. */
 async function chooseBackup(
   { kube }: Session,
   source: PxcCluster,
+  into: PxcCluster,
   target: RestoreTarget,
-  { backup, timeline }: PointOptions,
-): Promise<{ backup: string; timeline?: string }> {
+  { backup: named, timeline, table }: RestoreOptions,
+): Promise<{ backup: string; timeline?: string; plannedOn?: string }> {
+  if (target.type === "undo") await refuseUndoMidway(kube, into);
+  const backup =
+    target.type === "undo" ? undoingBackup(into, await listBackups(kube, into.metadata)).metadata.name : named;
   try {
-    const plan = await planPoint(kube, source, target, { backupName: backup, timeline });
-    remark(...describePlan(plan));
-    return { backup: plan.backup.name, timeline: plan.timeline };
+    const plan = await planPoint(kube, source, target, { backupName: backup, timeline, into });
+    remark(...describePlan(table ? { ...plan, leftBehind: undefined } : plan));
+    return { backup: plan.backup.name, timeline: plan.timeline, plannedOn: plan.plannedOn };
   } catch (error) {
     if (exitCodeOf(error) !== EXIT.noAccess) throw error;
     const cause = `No plan can be made from here: ${messageOf(error)}`;
     if (!backup) throw new Refusal("NoCredentials", `${cause} With --backup NAME, the restore needs no plan.`);
-    remark(cause, "The worker checks the request before it touches the database.");
-    return { backup, timeline };
+    remark(cause, `It starts from backup ${backup}. The worker checks the request before it touches the database.`);
+    return { backup, timeline, plannedOn: serverTimelineOf(into)?.timeline };
   }
 }

@@ -32,7 +32,8 @@ export async function retention(name: string, options: KubeOptions & { at?: stri
         message,
       ];
     });
-    print(rules.length > 0 ? `Retention keeps: ${rules.join("; ")}.` : "No retention is set.");
+    const none = problems.length > 0 ? "No rule of retention is in effect." : "No retention is set.";
+    print(rules.length > 0 ? `Retention keeps: ${rules.join("; ")}.` : none);
     if (dryRun) print("The policy's retention is a dry run, so nothing is deleted.");
     if (rows.length > 0) print("", ...columns([["VERDICT", "TYPE", "NAME", "TIME", "SIZE", "WHY"], ...rows]));
     if (problems.length > 0) print("", ...problems);

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { deleteMarker } from "../../../shared/deletion/delete.ts";
 import type { ReadSecret } from "../../../shared/secret-ref.ts";
 import type { Storage } from "../../../shared/storage/object-store.ts";
 import { withStore } from "../../../shared/storage/open-store.ts";
@@ -18,7 +19,7 @@ export function tryStorage(storage: Storage, readSecret: ReadSecret): Promise<Fi
       if ((await store.get(key)).toString() !== key) return failed(`${store.url(key)} read back changed. ${mend}`);
       if (!(await isListed())) return failed(`${store.url(key)} was written, but is not listed. ${mend}`);
     } finally {
-      await store.delete([key]);
+      await deleteMarker(store, key);
     }
     if (await isListed()) return failed(`${store.url(key)} was deleted, but is still listed. ${mend}`);
     return ok(`Wrote, read, listed and deleted an object in ${store.url()}.`);

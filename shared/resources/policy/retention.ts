@@ -13,6 +13,7 @@ export const retentionSchema = fields({
   monthly: perPeriod("months"),
   yearly: perPeriod("years"),
   window: text.describe("Every second of this much of the past stays restorable, such as 7d."),
+  safetyBackups: text.describe("How long the data that a restore replaced is kept. 7d by default."),
   includeManual: flag.describe("Also prune backups that no schedule made, with their data."),
   binlogs: z
     .enum(["All", "Window"])

@@ -1,6 +1,6 @@
 import { copyFileSync } from "node:fs";
 import { join } from "node:path";
-import { GtidSet } from "../../../shared/archive/gtid-set.ts";
+import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import { volumeFolder } from "../../../workers/platform/local/layout.ts";
 import { rows } from "../../support/ledger.ts";
 import { archivingTo, operationsOn } from "../../support/operations.ts";

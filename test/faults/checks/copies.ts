@@ -11,6 +11,7 @@ import { listSegments, openSegment } from "../../../shared/archive/segment.ts";
 import { snapshotFolders } from "../../../shared/archive/snapshot-layout.ts";
 import { openBackup } from "../../../shared/archive/stored-backup.ts";
 import { Refusal } from "../../../shared/errors.ts";
+import type { PitrInput } from "../../../workers/agent/mysql/restore/request.ts";
 import { restoreInto } from "../../../workers/agent/mysql/restore/restore-into.ts";
 import { type Program, startProgram } from "../../../workers/agent/run-program.ts";
 import { unprivileged } from "../../../workers/platform/local/unprivileged.ts";
@@ -33,9 +34,18 @@ export function readBackup(site: Site, folder: string) {
 }
 
 /** The same after Refloat has rolled the backup forward to the end of the archive, from the bucket alone. */
-export function readLatest({ storage, readSecret }: Site, folder: string) {
+export function readLatest(site: Site, folder: string) {
+  const archives = { current: [site.storage], former: [] };
+  return readRestored(site, folder, { target: { type: "latest" }, crossGaps: false, archives });
+}
+
+/** Its server may have been killed, so it needs the recovery that Refloat gives it. */
+export function readSafetyBackup(site: Site, folder: string) {
+  return readRestored(site, folder);
+}
+
+function readRestored({ storage, readSecret }: Site, folder: string, pitr?: PitrInput) {
   return inScratch(async (dir) => {
-    const pitr = { target: { type: "latest" as const }, crossGaps: false, archives: [storage] };
     const context = { readSecret, report() {}, signal: new AbortController().signal };
     await restoreInto({ dir, backup: { storage, folder }, pitr }, context);
     return readMysqlFolder(dir);

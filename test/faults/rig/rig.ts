@@ -27,8 +27,11 @@ export type Rig = Awaited<ReturnType<typeof startRig>>;
 const RESYNC_SECONDS = "40";
 const OUTAGE_MS = 240_000;
 
-/** The servers and Refloat's own processes, which all lanes share. `build` is the folder of the bundles to try. */
-export async function startRig(folder: string, build: string, programs: StackPrograms) {
+/**
+ * The servers and Refloat's own processes, which all lanes share. `build` is the folder of the bundles to try.
+ * Without `faults`, nothing stands between those and the API server.
+ */
+export async function startRig(folder: string, build: string, programs: StackPrograms, { faults = true } = {}) {
   const home = homeAt(folder);
   createHome(home);
   const bundleDir = withSkewableClock(build, join(folder, "build"));
@@ -49,9 +52,10 @@ export async function startRig(folder: string, build: string, programs: StackPro
 
   linkCommands(home, bundleDir, programs);
   function start(role: "functions" | "worker", name: string = role) {
+    const kubeconfig = faults ? api.kubeconfigFor(name) : servers.access.kubeconfig;
     const spec = refloatProcess(home, role, {
-      ...refloatEnv(home, { ...servers.access, kubeconfig: api.kubeconfigFor(name) }, programs),
-      REFLOAT_RESYNC_SECONDS: RESYNC_SECONDS,
+      ...refloatEnv(home, { ...servers.access, kubeconfig }, programs),
+      ...(faults && { REFLOAT_RESYNC_SECONDS: RESYNC_SECONDS }),
       // Looks at idle databases would otherwise cost more than the operations do.
       REFLOAT_IDLE_SECONDS: "60",
       FAULTS_CLOCK: clockFile,

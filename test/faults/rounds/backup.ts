@@ -1,6 +1,6 @@
-import { GtidSet } from "../../../shared/archive/gtid-set.ts";
 import { pointOf } from "../../../shared/database/backups.ts";
 import { messageOf } from "../../../shared/errors.ts";
+import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import { DELETE_FINALIZERS } from "../../../shared/resources/annotations.ts";
 import { drillKind } from "../../../shared/resources/drill.ts";
 import { type PxcBackup, pxcBackupKind } from "../../../shared/resources/pxc-backup.ts";

@@ -3,10 +3,9 @@ import { join } from "node:path";
 import { poll } from "../../../infra/stack/poll.ts";
 import { TIMELINES_FOLDER } from "../../../shared/archive/timeline.ts";
 import { isGood } from "../../../shared/database/backups.ts";
-import { pxcBackupKind } from "../../../shared/resources/pxc-backup.ts";
+import { backupKind, pxcBackupKind } from "../../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
 import { entriesOf } from "../../../workers/platform/local/layout.ts";
-import { unarchived } from "../checks/copies.ts";
 import { guardFile } from "../checks/guard.ts";
 import { checkNothingLeft } from "../checks/leftovers.ts";
 import type { StorageRule } from "../rig/storage-proxy.ts";
@@ -47,24 +46,18 @@ export async function playMysqlRound(round: Round, database: MysqlDatabase) {
   for (const name of entriesOf(work)) rmSync(join(work, name), { recursive: true });
 }
 
-/** Live data may go only once its successor has started, or once the storage holds all of it. */
+/** Live data may go only once its safety backup is stored, or has been deleted. */
 function guardData(round: Round, database: MysqlDatabase) {
-  const { site, writers } = database;
-  let server = database.serverOnDisk();
+  const { site } = database;
   return guardFile(join(site.volume, "data/shop/ledger.ibd"), {
     async deleted() {
-      const [former, present] = [server, database.serverOnDisk()];
-      server = present;
-      if (present && present !== former) return;
-      round.note("The old data was deleted before another server had started.");
-      const source = database.backups.at(-1);
-      const stored = await site.keys(`${source?.folder}/`);
-      const isHarmed = round.causes.some(
-        (cause) => cause.source.includes("The part") || cause.test("is being deleted"),
-      );
-      round.broke("copy", !isHarmed && stored.join() !== source?.keys.join() && "The data went with no whole backup.");
-      const lost = database.hasGap ? [] : await unarchived(site, writers.commits);
-      round.broke("copy", lost.length > 0 && `The data went while ${lost.length} commits were not archived.`);
+      const [keys, objects] = await Promise.all([
+        site.keys(),
+        round.rig.kube.list(backupKind, { namespace: site.namespace }),
+      ]);
+      const isStored = keys.some((key) => key.endsWith("-safety/manifest.json"));
+      const isReleased = objects.some(({ metadata }) => metadata.deletionTimestamp);
+      round.broke("copy", !isStored && !isReleased && "The data went with no safety backup.");
     },
   });
 }

@@ -1,11 +1,15 @@
 import { poll } from "../../../infra/stack/poll.ts";
+import { safetyOf } from "../../../shared/database/safety-backups.ts";
+import { hasEnded } from "../../../shared/resources/operation-kinds.ts";
+import { backupKind } from "../../../shared/resources/pxc-backup.ts";
 import { pxcRestoreKind } from "../../../shared/resources/pxc-restore.ts";
-import { unarchived } from "../checks/copies.ts";
+import { readSafetyBackup, unarchived } from "../checks/copies.ts";
 import { type Row, wrongRows } from "../checks/rows.ts";
 import { GAP } from "../kinds/surroundings.ts";
 import type { Point } from "../plan.ts";
 import { DATABASE } from "../rig/site.ts";
 import type { Ending, Round } from "../round.ts";
+import { DEADLINE_MS } from "../round.ts";
 import { beginWriting, targetOf } from "./backup.ts";
 import type { MysqlDatabase, ProvenBackup } from "./mysql-database.ts";
 
@@ -18,9 +22,9 @@ interface Request {
 }
 
 const NOT_YET_HOLDING = ["check", "claim"];
-const NO_LONGER_HOLDING = ["release", "end"];
-/** The status says that commits are on the volume, in a folder that it names, and not in the database. */
-const KEPT_ASIDE = /is kept in \//;
+const NO_LONGER_HOLDING = ["release", "await-safety", "end"];
+/** The status says that commits are only in the safety backup, or in a folder that it names. */
+const KEPT_ASIDE = /could not be archived|restored data, so it is kept in \//;
 
 /** One restore, or two that are created at once, of which the second goes back further and has less to do. */
 export async function restoreRound(round: Round, database: MysqlDatabase) {
@@ -53,14 +57,31 @@ export async function restoreRound(round: Round, database: MysqlDatabase) {
   if (database.hasGap) round.causes.push(GAP);
   for (const ending of endings) round.judge(ending);
 
-  if (endings.some(({ message }) => /deleted to make room.*Restore again/.test(message))) {
-    const again = { name: `${first.name}-again`, pitr: { type: "latest" as const }, keepsMark: true };
-    requests.push(again);
-    endings.push(await (await start(again)).ended());
-    round.judge(endings.at(-1) as Ending);
-  }
   await checkOutcome(round, database, oldServer, requests, endings);
+  await checkSafetyBackups(round, database, oldServer);
   for (const { name } of requests) await rig.kube.delete(pxcRestoreKind, database.site.id(name));
+}
+
+/** The replaced server's safety backup holds every commit that it acknowledged. It is then deleted, as its user may. */
+async function checkSafetyBackups(round: Round, database: MysqlDatabase, oldServer: string) {
+  const { site, writers } = database;
+  const { kube } = round.rig;
+  const ended = async () => {
+    const all = await kube.list(backupKind, { namespace: site.namespace });
+    return all.every(hasEnded) && all.filter(({ metadata }) => !metadata.deletionTimestamp);
+  };
+  const backups = await poll("the safety backups to end", ended, { timeoutMs: DEADLINE_MS, intervalMs: 500 });
+  const own = backups.find((backup) => safetyOf(backup)?.point.timeline === oldServer);
+  const isReplaced = (await database.position()).server !== oldServer;
+  const isNamed = round.endings.some(({ message }) => message.includes("has no safety backup, and stays"));
+  round.broke("copy", isReplaced && !own && !isNamed && "The replaced data has no safety backup.");
+  if (own?.status?.state === "Succeeded") {
+    const { rows } = await readSafetyBackup(site, own.status.destination?.split("/").at(-1) ?? "");
+    const held = new Set(rows.map(([, token]) => token));
+    const lost = writers.commits.filter((it) => it.server === oldServer && it.acknowledged && !held.has(it.token));
+    round.broke("restores", lost.length > 0 && `${own.metadata.name} lacks ${lost.length} acknowledged commits.`);
+  }
+  for (const { metadata } of backups) await kube.delete(backupKind, metadata);
 }
 
 /** Commits a mark between two stretches of the ledger, and aims the restore at it. */

@@ -1,6 +1,6 @@
 import { databaseViewSchema, operationDetailSchema } from "../../../shared/fleet/views.ts";
 import { foundChangesSchema } from "../../../shared/history/changes.ts";
-import { pointPlanSchema } from "../../../shared/history/plan.ts";
+import { pointPlanSchema } from "../../../shared/history/point-plan.ts";
 import { historySchema } from "../../../shared/history/timeline.ts";
 import { retentionPreviewSchema } from "../../../shared/retention/preview.ts";
 
@@ -55,13 +55,15 @@ export function cannedAnswers(suffix = "") {
       {
         id: OLD,
         current: false,
+        began: "Initialized",
+        leftBehind: false,
         startedAt: ago(1300),
         seenAt: ago(705),
         ranges: [{ from: ago(1300), until: ago(705) }],
         gaps: [],
       },
       {
-        ...{ id: NEW, current: true, startedAt: ago(700), seenAt: ago(0) },
+        ...{ id: NEW, current: true, began: "Restored", leftBehind: false, startedAt: ago(700), seenAt: ago(0) },
         fork: { parent: OLD, position: `${OLD}:1-900`, parentTime: ago(830), skipped: "" },
         ranges: [
           { from: ago(700), until: ago(330) },

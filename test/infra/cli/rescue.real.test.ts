@@ -125,7 +125,9 @@ step("status, list, retention, verify and completion agree on the backup", async
   expect(await shell.ok("refloat status -A")).toMatch(new RegExp(`${world.namespace} +db +mysql`));
   expect(await shell.ok(`refloat list db ${n}`)).toMatch(/first .* Succeeded .*restores to any time from/s);
   expect(await shell.ok(`refloat retention db ${n}`)).toMatch(/keep +Backup +first/);
-  expect(await shell.ok(`kubectl __complete refloat restore db ${n} --backup ""`)).toBe("first\n:4\n");
+  expect(await shell.ok(`kubectl __complete refloat restore db ${n} --backup ""`)).toMatch(
+    /^db-safety-\w+\nfirst\n:4\n$/,
+  );
   const missing = await shell.run(`refloat status other ${n}`);
   expect(missing).toMatchObject({ code: 3, stderr: expect.stringContaining("It has: db") });
   expect((await shell.run("refloat status --context nowhere")).code).toBe(4);
@@ -150,7 +152,8 @@ step("a backup in Azure is followed by logs, and is listed by its URL with the b
   const { destination } = (await world.get(backupKind, "second")).status;
   const bare = shellIn(world.home, storageEnv(world.servers));
   const [listing] = (await bare.json(`refloat list ${destination} --binlogs s3://${world.bucket}`)).items;
-  expect(listing).toMatchObject({ backups: [{ destination }], timelines: [{ ranges: [expect.anything()] }] });
+  const timelines = [{ ranges: [] }, { current: true, ranges: [expect.anything()] }];
+  expect(listing).toMatchObject({ backups: [{ destination }], timelines });
 });
 
 step("a failed operation exits with 1 and its cause", async () => {
@@ -179,15 +182,20 @@ step("the cluster is lost", async () => {
 });
 
 step("list, verify and a point-in-time restore into a folder need only the bucket and the key", async () => {
+  const encrypted = { engine: "mysql", keyId: expect.any(String) };
   const [{ backups, timelines }] = (await bare.json(`refloat list ${url}`)).items;
-  expect(backups).toMatchObject([{ engine: "mysql", keyId: expect.any(String) }]);
+  expect(backups).toMatchObject([{ ...encrypted, safety: expect.anything() }, encrypted]);
   expect(timelines).toHaveLength(2);
   expect(await bare.run(`refloat verify ${url}`)).toMatchObject({
     code: 3,
     stdout: expect.stringContaining("--key-file"),
   });
   const { items } = await bare.json(`refloat verify ${url} --key-file key`);
-  expect(items.map(({ type, result }) => `${type} ${result}`)).toEqual(["backup Intact", "binlogs Intact"]);
+  expect(items.map(({ type, result }) => `${type} ${result}`)).toEqual([
+    "backup Intact",
+    "backup Intact",
+    "binlogs Intact",
+  ]);
 
   const restore = `refloat restore ${url} --to "${point.date}" --into data --key-file key`;
   await bare.ok(`${restore} --dry-run`);
@@ -202,7 +210,7 @@ step("list, verify and a point-in-time restore into a folder need only the bucke
   expect(readdirSync(join(world.home, "data"))).toEqual(files);
 });
 
-step("import, run twice, gives one Backup that restores a new cluster to a point in time", async () => {
+step("import, run twice, gives each backup one object, and restores a new cluster to a point in time", async () => {
   fresh = await startWorld();
   const there = shellIn(fresh.home, { ...fresh.env, ...storageEnv(fresh.servers) });
   const { namespace } = fresh;
@@ -215,6 +223,7 @@ step("import, run twice, gives one Backup that restores a new cluster to a point
   ])
     expect((await there.json(`refloat import ${url} -n ${namespace} --key-secret keys ${flag}`)).items).toMatchObject([
       { result },
+      { result },
     ]);
 
   await fresh.createMysql("db", { backup: { ...archivingTo("s3").backup, storages: world.storages } });
@@ -223,6 +232,7 @@ step("import, run twice, gives one Backup that restores a new cluster to a point
 
   const imported = await fresh.kube.list(backupKind, { namespace });
   expect(imported.map(({ metadata, status }) => [metadata.finalizers, status?.state])).toEqual([
+    [undefined, "Succeeded"],
     [undefined, "Succeeded"],
   ]);
   expect(await keysOf(world.stores.s3, "db-")).toEqual(stored);

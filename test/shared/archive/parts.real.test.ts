@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { describe, expect, it, vi } from "vitest";
 import { borrow } from "../../../shared/archive/lent-bytes.ts";
-import { discardBackup, findManifest, readManifest, writeManifest } from "../../../shared/archive/manifest.ts";
+import { findManifest, readManifest, writeManifest } from "../../../shared/archive/manifest.ts";
 import { type Manifest, sizesOfParts } from "../../../shared/archive/manifest-schema.ts";
 import {
   checkPartsPresent,
@@ -13,6 +13,8 @@ import {
   verifyParts,
   writeParts,
 } from "../../../shared/archive/parts.ts";
+import { discardBackup } from "../../../shared/deletion/delete.ts";
+import { DeletionProof } from "../../../shared/deletion/proof.ts";
 import { ObjectExists } from "../../../shared/storage/object-store.ts";
 import { paceAt } from "../../../shared/storage/pace.ts";
 import { chunked, digest, joined, MIB, noise } from "../../support/bytes.ts";
@@ -68,7 +70,7 @@ it.each(["s3", "azure", "filesystem"] as const)(
 
     await writeManifest(store, "b2", MANIFEST);
     const deletes = vi.spyOn(store, "delete");
-    await discardBackup(store, "b");
+    await discardBackup(store, "b", DeletionProof.worthless(false));
     expect(deletes.mock.calls[0]).toEqual([["b/manifest.json"]]);
     expect(await place.storedKeys()).toEqual(["b2/manifest.json"]);
     expect(await findManifest(store, "b")).toBeUndefined();

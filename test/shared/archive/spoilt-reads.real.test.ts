@@ -1,12 +1,12 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { GtidSet } from "../../../shared/archive/gtid-set.ts";
 import { readManifest } from "../../../shared/archive/manifest.ts";
 import { listSegments, openSegment, readSegmentHeader, writeSegment } from "../../../shared/archive/segment.ts";
 import { readHead, writeHead } from "../../../shared/archive/timeline.ts";
 import { scanSegment } from "../../../shared/binlog/scan-segment.ts";
 import { Refusal } from "../../../shared/errors.ts";
+import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
 import { ownerOf } from "../../../workers/backup/destination.ts";
 import { chunked, collect, joined, noise } from "../../support/bytes.ts";

@@ -32,10 +32,10 @@ test("a storage name supplies what the source leaves out", () => {
 
 test("binlogs are looked for where the restore says, or else where the clusters archive", () => {
   const origin = clusterWith("origin", { storageName: "main" });
-  expect(locateArchives({ storageName: "main", s3: s3("inline/logs") }, cluster, origin)).toMatchObject([
+  expect(locateArchives({ storageName: "main", s3: s3("inline/logs") }, cluster, origin).current).toMatchObject([
     { bucket: "inline", prefix: "logs" },
   ]);
-  expect(locateArchives({ storageName: "main" }, cluster, origin)).toMatchObject([{ bucket: "own" }]);
-  expect(locateArchives(undefined, cluster, origin)).toMatchObject([{ bucket: "origin" }, { bucket: "own" }]);
+  expect(locateArchives({ storageName: "main" }, cluster, origin).current).toMatchObject([{ bucket: "own" }]);
+  expect(locateArchives(undefined, cluster, origin).current).toMatchObject([{ bucket: "origin" }, { bucket: "own" }]);
   expect(() => locateArchives(undefined, clusterWith("own"))).toThrow("Give it in spec.pitr.backupSource");
 });

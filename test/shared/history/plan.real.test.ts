@@ -1,7 +1,8 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { writeManifest } from "../../../shared/archive/manifest.ts";
 import { identityOf } from "../../../shared/database/lookup.ts";
-import { planPoint, pointPlanSchema } from "../../../shared/history/plan.ts";
+import { planPoint } from "../../../shared/history/plan.ts";
+import { pointPlanSchema } from "../../../shared/history/point-plan.ts";
 import { readHistory } from "../../../shared/history/timeline.ts";
 import { BACKUP_POINT, DRILLED } from "../../../shared/resources/annotations.ts";
 import { backupKind, pxcBackupKind } from "../../../shared/resources/pxc-backup.ts";
@@ -36,6 +37,7 @@ async function backUp(day: number, { kind = backupKind, stored = true, drill = {
   await sandbox.kube.replaceStatus(kind, { ...object, status });
   const parts = [{ name: "part-000001.zst", size: 1, sha256: "0".repeat(64), rawSize: day * 2 ** 30 }];
   const made = { format: 1, owner: "o", engine: "mysql", version: "8.4.2", container: "tar", settings: {} } as const;
+  await sandbox.stores.s3.put(`${name}/part-000001.zst`, Buffer.alloc(1));
   if (stored) await writeManifest(sandbox.stores.s3, name, { ...made, ...point, parts });
 }
 

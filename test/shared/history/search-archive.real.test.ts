@@ -1,15 +1,15 @@
 import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { GtidSet } from "../../../shared/archive/gtid-set.ts";
+import { Archives } from "../../../shared/archive/archives.ts";
 import { listSegments, writeSegment } from "../../../shared/archive/segment.ts";
 import { writeFork, writeHead } from "../../../shared/archive/timeline.ts";
 import { streamOf } from "../../../shared/archive/zstd.ts";
 import { BINLOG_MAGIC } from "../../../shared/binlog/event-fields.ts";
 import { BinlogScanner } from "../../../shared/binlog/scanner.ts";
 import { findChanges, foundChangesSchema } from "../../../shared/history/find.ts";
-import { readOwnTimelines } from "../../../shared/history/own-timelines.ts";
 import { searchArchive } from "../../../shared/history/search-archive.ts";
+import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import { type Sandbox, startSandbox } from "../../support/sandbox.ts";
 
 /** The recorded binlog's format description, and its transactions by number. */
@@ -94,14 +94,15 @@ test("goes on past missing and damaged segments, and names both", async () => {
 
 test("lists again when segments are compacted during the search", async () => {
   const { database, store, timeline, add, segments } = await archived(singles(11));
-  const stale = await readOwnTimelines(store, database, []);
+  const archives = new Archives([store]);
+  const stale = await archives.readHistory({ database, backups: [] }, { search: true });
   const small = (await segments()).slice(0, 9);
   await add(timeline, [
     [0, 10],
     [10, 11],
   ]);
   await store.delete(small.map(({ key }) => key));
-  const found = await searchArchive(store, stale, { since: 0, until: 4e12, minRows: 10, limit: 50 });
+  const found = await searchArchive(archives, stale, { since: 0, until: 4e12, minRows: 10, limit: 50 });
   expect([numbers(found), found.gaps]).toEqual([[11, 10, 9, 8, 7, 5, 4, 3, 2, 1], []]);
 });
 

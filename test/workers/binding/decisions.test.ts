@@ -327,16 +327,22 @@ describe("a database's Work", () => {
 
 describe("once a move's restore has succeeded", () => {
   const now = 1_000_000;
-  const step = (source: MoveFacts["source"], seeding: object, archive: object = {}, silentSince = 0) =>
+  const step = (
+    source: MoveFacts["source"],
+    seeding: object,
+    archive: object = {},
+    { silentSince = 0, approved = false } = {},
+  ) =>
     afterRestore({
       seeding: { from: "a", uid: "u", restore: { name: "r", round: 1, mark: "then" }, ...seeding },
       source,
       silentSince,
+      approved,
       archive: { mark: "then", completeUntil: now, silenceMs: 120_000, ...archive },
       restoredAt: now - 1000,
       now,
     });
-  const stopped = { stopping: true, stoppedAt: now - 5000 };
+  const stopped = { stopping: true, drain: "this stop" };
 
   it("the old member is stopped, unless it serves and its archive lags", () => {
     expect(step("serving", {})).toMatchObject({ next: "wait", note: { stopping: true } });
@@ -344,18 +350,23 @@ describe("once a move's restore has succeeded", () => {
     expect(step("idle", {}, { completeUntil: 0 })).toMatchObject({ note: { stopping: true } });
   });
 
-  it("it ends only after the last upload, and only if the archive has not grown", () => {
-    expect(step("paused", { stopping: true })).toMatchObject({ next: "wait", note: { stoppedAt: now } });
-    expect(step("paused", stopped, { mark: "later" }).next).toBe("restore");
-    expect(step("paused", stopped).next).toBe("wait");
-    expect(step("paused", { ...stopped, stoppedAt: now - 30_000 }).next).toBe("finish");
-    expect(step("serving", stopped)).toMatchObject({ next: "wait", note: { stoppedAt: undefined } });
+  it("it ends only once the old member's last commit is in the archive, and that has not grown", () => {
+    expect(step("paused", stopped, { completeUntil: 0 })).toMatchObject({
+      message: expect.stringContaining("accept-loss to a"),
+    });
+    expect(step("paused", stopped, { drained: "an earlier stop" }).next).toBe("wait");
+    expect(step("paused", stopped, { drained: "this stop", mark: "later" }).next).toBe("restore");
+    expect(step("paused", stopped, { drained: "this stop" }).next).toBe("finish");
+    expect(step("serving", stopped, { drained: "this stop" }).next).toBe("wait");
+    expect(step("paused", stopped, {}, { approved: true }).next).toBe("finish");
   });
 
-  it("a member that does not answer is given up only once its archive is silent", () => {
-    expect(step("silent", stopped).next).toBe("wait");
-    expect(step("silent", {}, { completeUntil: 0 }, now - 1000).next).toBe("wait");
-    expect(step("silent", {}, { completeUntil: now - 120_000, mark: "later" }).next).toBe("restore");
-    expect(step("silent", {}, { completeUntil: now - 120_000 }).next).toBe("finish");
+  it("a member that does not answer is given up only by a person, and once its archive is silent", () => {
+    const approved = true;
+    expect(step("silent", {}, { completeUntil: 0 }).next).toBe("wait");
+    expect(step("silent", stopped, {}, { approved }).next).toBe("wait");
+    expect(step("silent", {}, { completeUntil: 0 }, { approved, silentSince: now - 1000 }).next).toBe("wait");
+    expect(step("silent", {}, { completeUntil: now - 120_000, mark: "later" }, { approved }).next).toBe("restore");
+    expect(step("silent", {}, { completeUntil: now - 120_000 }, { approved }).next).toBe("finish");
   });
 });

@@ -1,10 +1,9 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { Kind, KubeObject } from "../../../shared/kube/kube-client.ts";
-import { secretKind } from "../../../shared/resources/core.ts";
+import { claimKind, secretKind } from "../../../shared/resources/core.ts";
 import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
 import { taskJob } from "../../../workers/platform/kubernetes/tasks/task-job.ts";
 import {
-  claimKind,
   configMapKind,
   disruptionBudgetKind,
   serviceKind,

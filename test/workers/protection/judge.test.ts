@@ -1,22 +1,28 @@
 import { describe, expect, it } from "vitest";
-import {
-  ARCHIVE_PROBLEM,
-  DRILLED,
-  LAST_ARCHIVED,
-  TIMELINE_ORIGIN,
-  VERIFIED,
-} from "../../../shared/resources/annotations.ts";
+import { isGood } from "../../../shared/database/backups.ts";
+import { withOrigin } from "../../../shared/database/lineage.ts";
+import { ARCHIVE_PROBLEM, DRILLED, SAFETY_BACKUP, VERIFIED } from "../../../shared/resources/annotations.ts";
 import type { Protection } from "../../../shared/resources/protection.ts";
 import type { PxcBackup } from "../../../shared/resources/pxc-backup.ts";
-import { unlessSilent } from "../../../workers/archive/newest-archived.ts";
+import { canWait } from "../../../workers/archive/publish-coverage.ts";
+import { unlessSilent } from "../../../workers/archive/silence.ts";
 import { type Facts, judgeProtection } from "../../../workers/protection/judge.ts";
 import { backupOf, clusterOf, metadataOf, ms, policyOf, targetOf, time } from "../schedule/objects.ts";
 
 const ARCHIVING = { backup: { pitr: { enabled: true, storageName: "s3" } } };
 
+/** Each backup's `latestRestorableTime` and `PITRReady` stand for what the archive workflow would publish. */
 function judge(backups: PxcBackup[], facts: Partial<Facts> = {}) {
   const target = targetOf(clusterOf(ARCHIVING));
-  return judgeProtection({ target, made: { backups, drills: [] }, refusals: [], now: ms("12:00"), ...facts })
+  const { kind = "", metadata, status } = backups.findLast(isGood) ?? {};
+  const coverage = metadata && {
+    lastBackup: { kind, name: metadata.name, at: status?.completed ?? "" },
+    restorableFrom: status?.completed,
+    restorableUntil: status?.latestRestorableTime ?? status?.completed,
+    archive: status?.conditions?.[0],
+  };
+  const made = { backups, drills: [] };
+  return judgeProtection({ target, made, coverage: coverage ?? {}, refusals: [], now: ms("12:00"), ...facts })
     .protection;
 }
 
@@ -46,50 +52,46 @@ const typesOf = ({ problems = [] }: Protection) =>
   problems.map(({ type, subject }) => [type, subject].join(" ").trim());
 
 describe("the window", () => {
+  const lastBackup = { kind: "Backup", name: "at-08:00", at: time("08:00") };
+  const coverage = {
+    basis: "",
+    lastBackup,
+    restorableFrom: time("01:00"),
+    restorableUntil: time("11:59:55"),
+    lastArchivedAt: time("10:59:30"),
+    archive: { status: "True" as const, reason: "ArchiveContinuous", message: "" },
+  };
+
   it("is stated with the newest archived transaction and the last drill", () => {
-    const annotations = { [LAST_ARCHIVED]: time("10:59:30"), [DRILLED]: proof("09:00", true) };
-    expect(judge([reaching("01:00", "11:00"), reaching("08:00", "11:00", "True", annotations)])).toMatchObject({
+    expect(
+      judge([reaching("08:00", "11:00", "True", { [DRILLED]: proof("09:00", true) })], { coverage }),
+    ).toMatchObject({
       status: "True",
-      lastBackup: { name: "at-08:00" },
+      lastBackup,
       message:
-        "Restorable from 2024-03-05 01:00:00 UTC to 2024-03-05 11:00:00 UTC. The newest archived transaction is from 2024-03-05 10:59:30 UTC. The last drill passed at 2024-03-05 09:00:00 UTC.",
-    });
-  });
-
-  it("starts after a gap that a later backup has bridged", () => {
-    expect(judge([reaching("01:00", "03:00", "False"), reaching("08:00", "11:00")])).toMatchObject({
-      status: "True",
-      restorableFrom: time("08:00"),
-    });
-  });
-
-  it("ends at a gap on the live timeline, although an abandoned one has a newer backup", () => {
-    expect(judge([reaching("01:00", "09:00", "False"), reaching("04:00", "05:00")])).toMatchObject({
-      status: "False",
-      reason: "ArchiveGap",
-      restorableUntil: time("09:00"),
+        "Restorable from 2024-03-05 01:00:00 UTC to 2024-03-05 11:59:55 UTC. The newest archived transaction is from 2024-03-05 10:59:30 UTC. The last drill passed at 2024-03-05 09:00:00 UTC.",
     });
   });
 
   it("grows in steps of ten seconds, but bad news does not wait", () => {
-    const before = judge([reaching("01:00", "11:59:55")]);
-    const facts = {
-      target: targetOf(clusterOf(ARCHIVING)),
-      made: { backups: [reaching("01:00", "11:59:59")], drills: [] },
-      refusals: [],
-      before,
-    };
-    expect(judgeProtection({ ...facts, now: ms("12:00") })).toEqual({ protection: before, changesAt: ms("12:00:05") });
-    expect(judgeProtection({ ...facts, now: ms("12:00:05") }).protection.restorableUntil).toBe(time("11:59:59"));
-    expect(judge([reaching("01:00", "11:59:59", "False")], { before }).reason).toBe("ArchiveGap");
+    const grown = { ...coverage, restorableUntil: time("11:59:59") };
+    expect([canWait(grown, coverage, ms("12:00")), canWait(grown, coverage, ms("12:00:05"))]).toEqual([true, false]);
+    expect(canWait({ ...grown, alarm: "Lost." }, coverage, ms("12:00"))).toBe(false);
+    expect(canWait(coverage, grown, ms("12:00"))).toBe(false);
   });
 
   it("does not change while nothing happens, and sets no timer", () => {
-    const made = { backups: [reaching("01:00", "11:00")], drills: [] };
-    const before = judge(made.backups);
-    expect(
-      judgeProtection({ target: targetOf(clusterOf(ARCHIVING)), made, refusals: [], before, now: ms("23:00") }),
-    ).toEqual({ protection: before });
+    const before = judge([], { coverage });
+    const facts = { target: targetOf(clusterOf(ARCHIVING)), made: { backups: [], drills: [] }, coverage, refusals: [] };
+    expect(judgeProtection({ ...facts, before, now: ms("23:00") })).toEqual({ protection: before });
+  });
+
+  it("gives way to an alarm, which does not advise a backup of the wrong data", () => {
+    expect(judge([], { coverage: { alarm: "Restore it." } })).toMatchObject({
+      reason: "TimelineChanged",
+      message: "Restore it.",
+    });
+    expect(judge([], { coverage: { absence: "It is gone." } }).reason).toBe("BackupMissing");
   });
 });
 
@@ -101,12 +103,11 @@ describe("the verdict", () => {
   });
   const { uid } = metadataOf("any");
   const origin = JSON.stringify({ timeline: uid, parent: uid, forkedAt: "", skipped: "", startedAt: time("03:00") });
-  const restored = targetOf(clusterOf(ARCHIVING, { annotations: { [TIMELINE_ORIGIN]: origin } }));
+  const restored = targetOf(clusterOf(ARCHIVING, { annotations: withOrigin(clusterOf(), JSON.parse(origin)) }));
   it.each([
-    ["False NoBackupSinceRestore", [reaching("01:00", "02:00")], restored],
+    ["False NoBackupSinceRestore", [], restored],
     ["True Restorable", [reaching("01:00", "03:00")], restored],
     ["False NoBackup", [], targetOf(clusterOf(ARCHIVING))],
-    ["False NoBackup", [reaching("01:00", "02:00")], targetOf(clusterOf(ARCHIVING, { uid: "a namesake" }))],
     ["False NoSchedule", [backupOf("01:00")], targetOf(clusterOf())],
     ["True BackedUp", [backupOf("01:00")], targetOf(clusterOf({ backup: { schedule: [daily] } }))],
     [
@@ -159,6 +160,14 @@ describe("a problem", () => {
     ).toEqual([]);
   });
 
+  it("is neither ended nor begun by a drill of a safety backup", () => {
+    const safety = (passed: boolean) =>
+      backupOf("00:30", {}, { annotations: { [SAFETY_BACKUP]: "{}", [DRILLED]: proof("04:00", passed) } });
+    const bad = reaching("02:00", "11:00", "True", { [DRILLED]: proof("03:00", false) });
+    expect(typesOf(judge([safety(true), good, bad]))).toEqual(["DrillFailed"]);
+    expect(typesOf(judge([safety(false), good]))).toEqual([]);
+  });
+
   it("with a verify ends with a later drill that passes", () => {
     const bad = reaching("02:00", "11:00", "True", { [VERIFIED]: proof("03:00", false) });
     const before = judge([good, bad]);
@@ -186,10 +195,8 @@ describe("a problem", () => {
   it("is an archiver that reports nothing while its archive stands still", () => {
     const cluster = clusterOf(ARCHIVING);
     const stateAt = (clock: string, uid = cluster.metadata.uid) => {
-      const judged = [
-        { point: { database: { uid } }, verdict: { end: { timeline: "t", completeUntil: time("11:00") } } },
-      ];
-      return unlessSilent({ state: "working" }, cluster, judged as never, ms(clock)).state;
+      const head = { database: { uid }, completeUntil: time("11:00") };
+      return unlessSilent({ state: "working" }, cluster, head as never, ms(clock)).state;
     };
     expect([stateAt("11:05"), stateAt("11:10"), stateAt("11:10", "a namesake")]).toEqual([
       "working",

@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { poll } from "../../../infra/stack/poll.ts";
-import { GtidSet } from "../../../shared/archive/gtid-set.ts";
-import { discardBackup } from "../../../shared/archive/manifest.ts";
 import { writeFork, writeHead } from "../../../shared/archive/timeline.ts";
 import { listBackups } from "../../../shared/database/backups.ts";
+import { discardBackup } from "../../../shared/deletion/delete.ts";
+import { DeletionProof } from "../../../shared/deletion/proof.ts";
+import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import { BINLOGS_EXPIRED, HOLD, SCHEDULE_LABEL } from "../../../shared/resources/annotations.ts";
 import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
 import { drillKind } from "../../../shared/resources/drill.ts";
@@ -96,7 +97,7 @@ test.each([
   expect(await backupsOf(name)).toEqual([kept.name]);
   expect(await keysOf(store)).toEqual(expected(count - 9));
 
-  await discardBackup(scene.stores[one.other], stray);
+  await discardBackup(scene.stores[one.other], stray, DeletionProof.worthless(false));
   await prune(name);
   expect(await keysOf(store)).toEqual(expected(count - 4));
 });
@@ -163,7 +164,7 @@ test("does not count on a backup whose manifest has gone, nor prune binlogs past
   await db.archive(9);
   await db.addBackup(2, scheduled);
   await db.addBackup(4, scheduled);
-  await discardBackup(scene.stores.s3, (await db.addBackup(6, scheduled)).folder);
+  await discardBackup(scene.stores.s3, (await db.addBackup(6, scheduled)).folder, DeletionProof.worthless(false));
   await addPolicy("doubt", { keep: 1 });
 
   await prune("doubt", 2);

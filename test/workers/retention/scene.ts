@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { pino } from "pino";
 import { poll } from "../../../infra/stack/poll.ts";
-import { GtidSet } from "../../../shared/archive/gtid-set.ts";
 import { writeManifest } from "../../../shared/archive/manifest.ts";
 import type { DatabaseIdentity } from "../../../shared/archive/manifest-schema.ts";
 import { writeHead } from "../../../shared/archive/timeline.ts";
 import { identityOf } from "../../../shared/database/lookup.ts";
 import type { Kind, KubeObject, Metadata } from "../../../shared/kube/kube-client.ts";
+import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import { BACKUP_POINT } from "../../../shared/resources/annotations.ts";
 import { type PxcBackup, pxcBackupKind } from "../../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";

@@ -153,6 +153,23 @@ step("keeps the present data, with every write, when the snapshot's server does 
   await expectOnly(18);
 });
 
+test("an undo refuses the snapshot of an earlier database of the same name", async () => {
+  const first = await startScene(world, "again", "s3");
+  await first.request(18);
+  await first.ends("PGUpgradeSucceeded");
+  await first.setRunning(false);
+  await world.kube.delete(pgUpgradeKind, world.id("again"));
+  await world.kube.delete(postgresClusterKind, world.id("again"));
+  rmSync(first.volume, { recursive: true });
+  const second = await startScene(world, "again", undefined, 18);
+  await second.sql("CREATE TABLE mine AS SELECT 7 AS n");
+
+  await second.requestUndo("foreign", { upgradeName: "again", discardLaterWrites: true }, { from: 18, to: 14 });
+  expect(await second.undoEnds("foreign", "False")).toMatch(/taken from another again.*list SnapshotOwner/);
+  expect(await second.sql("SELECT n FROM mine")).toEqual([{ n: 7 }]);
+  await second.setRunning(false);
+});
+
 test("restores a snapshot that the first release stored", async () => {
   for (const piece of ["base", "tail"]) {
     for (const name of readdirSync(join(FIXTURE, piece))) {

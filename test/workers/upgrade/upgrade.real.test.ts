@@ -132,7 +132,7 @@ test("waits for the user to shut down, and upgrades an unusual folder offline, t
   await scene.sql(`ALTER SYSTEM SET archive_command = 'touch ${archived}'`);
   const { generation } = (await world.get(postgresClusterKind, scene.name)).metadata;
 
-  await scene.request(15, { drive: false, spec: { transferMethod: "Copy", jobs: 2 } });
+  await scene.request(15, { drive: false, spec: { transferMethod: "Link", jobs: 2 } });
   const { status } = await world.waitFor(pgUpgradeKind, scene.name, (upgrade) => upgrade.status);
   expect(status?.conditions).toMatchObject([{ type: "Progressing", status: "False", reason: "PGClusterNotShutdown" }]);
   expect(findCondition(status?.conditions, "Succeeded")).toBeUndefined();
@@ -145,7 +145,8 @@ test("waits for the user to shut down, and upgrades an unusual folder offline, t
     spec: { postgresVersion: 14, shutdown: true },
     status: { postgresVersion: 15 },
   });
-  // A copy leaves the old folder able to start.
+  // With no snapshot the files are copied, which leaves the old folder able to start.
+  expect((await world.events(pgUpgradeKind, scene.name)).map(({ reason }) => reason)).toContain("CopyingInstead");
   expect(await asPostgresUser(14, "pg_controldata", old)).toMatch(/cluster state: +shut down/);
 
   await scene.setRunning(false, { postgresVersion: 15 });

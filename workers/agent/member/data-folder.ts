@@ -1,6 +1,8 @@
 import { existsSync } from "node:fs";
 import { open, readdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { deleteFiles } from "../../../shared/deletion/delete.ts";
+import type { DeletionProof } from "../../../shared/deletion/proof.ts";
 import { readIfPresent, syncPath } from "../../../shared/files.ts";
 import type { Position } from "./report.ts";
 
@@ -59,10 +61,10 @@ export async function forgetLastView(dataDir: string): Promise<void> {
   await rm(join(dataDir, "gvwstate.dat"), { force: true });
 }
 
-export async function clearData(dataDir: string, leaving: "empty" | "partial"): Promise<void> {
+export async function clearData(dataDir: string, leaving: "empty" | "partial", proof: DeletionProof): Promise<void> {
   await writeDurably(dataDir, INCOMPLETE_FILE, leaving);
   for (const name of await readdir(dataDir)) {
-    if (!NOT_DATA.includes(name)) await rm(join(dataDir, name), { recursive: true, force: true });
+    if (!NOT_DATA.includes(name)) await deleteFiles(join(dataDir, name), proof);
   }
 }
 

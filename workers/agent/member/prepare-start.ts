@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { DeletionProof } from "../../../shared/deletion/proof.ts";
 import { readIfPresent } from "../../../shared/files.ts";
 import { ProgramFailed, runProgram } from "../run-program.ts";
 import {
@@ -27,7 +28,7 @@ export async function prepareBootstrap(
   const { dataDir } = settings;
   if (position.kind === "partial") throw new Error("A member with half a state transfer cannot start a cluster.");
   if (position.kind === "empty") {
-    await clearData(dataDir, "empty");
+    await clearData(dataDir, "empty", DeletionProof.worthless(position.kind !== "empty"));
     await initialise(settings, signal);
   }
   await forgetLastView(dataDir);
@@ -49,7 +50,9 @@ export async function prepareJoin(
     await forgetLastView(settings.dataDir);
     return [cluster, `--wsrep-start-position=${position.uuid}:${position.seqno}`];
   }
-  await clearData(settings.dataDir, "partial");
+  // Members that serve two histories cannot tell which of them this data gives way to.
+  const [first, last] = [peers[0], peers.at(-1)];
+  await clearData(settings.dataDir, "partial", DeletionProof.succeeded(first?.uuid, last?.uuid));
   if (settings.installation.flavour.initialiseBeforeJoining) await initialise(settings, signal);
   return [cluster];
 }

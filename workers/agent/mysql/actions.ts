@@ -4,7 +4,9 @@ import { runDrill, verifyBackup } from "./drill/run-drill.ts";
 import { startImage } from "./drill/start-image.ts";
 import { finishRestore } from "./restore/finish.ts";
 import { stageRestore } from "./restore/stage.ts";
-import { drainMember, swapData, undoSwap } from "./restore/swap.ts";
+import { drainMember, setDataAside, swapData, undoSwap } from "./restore/swap.ts";
+import { keepOldData } from "./safety/old-data.ts";
+import { dropStoredFiles, releaseKeptFiles, storeSafetyBackup } from "./safety/store.ts";
 import { restoreTables, tidyTables } from "./tables/restore-tables.ts";
 import { takeBackup, tidyBackup } from "./take-backup.ts";
 
@@ -14,9 +16,14 @@ export const mysqlActions = {
   archiveBinlogs,
   stageRestore,
   drainMember,
+  setDataAside,
   swapData,
   undoSwap,
   finishRestore,
+  keepOldData,
+  storeSafetyBackup,
+  dropStoredFiles,
+  releaseKeptFiles,
   restoreTables,
   tidyTables,
   runDrill,

@@ -43,6 +43,7 @@ export const FILE_SETTINGS = ["lower_case_table_names", "innodb_page_size", "inn
 const SERVER_ID = 4_294_967_290;
 const OWN_USER = "refloat_private";
 const OWN_ACCOUNT = `${OWN_USER}@localhost`;
+const UNLOGGED = "SET SESSION sql_log_bin = 0";
 const GIGABYTE = 1024 ** 3;
 /** More than the temporary files that a server makes at its start, and may remove as it gives up. */
 const ROOM_TO_START = 32 * 1024 ** 2;
@@ -97,7 +98,8 @@ export function withPrivateServer<T>(
     const ownAccount = options.password === undefined;
     const user = ownAccount ? OWN_USER : ADMINISTRATOR;
     const password = options.password ?? throwawayPassword();
-    const startupSql = [...(ownAccount ? ownAccountSql(password) : []), ...(options.startupSql ?? [])];
+    // A server that is given a binlog must not log these, which would move its position.
+    const startupSql = [UNLOGGED, ...(ownAccount ? ownAccountSql(password) : []), ...(options.startupSql ?? [])];
     const socket = join(folder, "socket");
     const startupFile = join(folder, "startup.sql");
     await writeFile(startupFile, startupSql.map((sql) => `${sql};\n`).join(""), { mode: 0o600 });
@@ -115,7 +117,7 @@ export function withPrivateServer<T>(
       session = await signIn(program, { socketPath: socket, user, password }, options);
       const login = await loginArgument(folder, password, user);
       const result = await use({ installation, session, socket, login, program });
-      if (ownAccount) await session.query(`DROP USER ${OWN_ACCOUNT}`);
+      for (const sql of ownAccount ? [UNLOGGED, `DROP USER ${OWN_ACCOUNT}`] : []) await session.query(sql);
       session.close();
       program.child.kill("SIGTERM");
       await program.ended;

@@ -1,7 +1,7 @@
-import { readFile } from "node:fs/promises";
+import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { GtidSet } from "../../../shared/archive/gtid-set.ts";
 import { Refusal } from "../../../shared/errors.ts";
+import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import { QUERY_TIMEOUT_MS, type Session } from "./session.ts";
 
 export interface ServerState {
@@ -77,4 +77,12 @@ export async function readStoredTimeline(dataDir: string): Promise<string | unde
     if (uuid) return /[1-9a-f]/.test(uuid) ? uuid : undefined;
   }
   return undefined;
+}
+
+const SYSTEM_FOLDER = /^(mysql|sys|performance_schema|lost\+found|[#.].*)$/;
+
+/** Whether a data folder has any database but the server's own. Each is a folder there. */
+export async function hasDatabases(dataDir: string): Promise<boolean> {
+  const entries = await readdir(dataDir, { withFileTypes: true });
+  return entries.some((entry) => (entry.isDirectory() || entry.isSymbolicLink()) && !SYSTEM_FOLDER.test(entry.name));
 }

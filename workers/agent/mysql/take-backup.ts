@@ -1,19 +1,28 @@
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { confirmParts } from "../../../shared/archive/confirm-parts.ts";
-import { discardBackup, findManifest, writeManifest } from "../../../shared/archive/manifest.ts";
-import { type DatabaseIdentity, MANIFEST_FORMAT, type Manifest } from "../../../shared/archive/manifest-schema.ts";
+import { findManifest, writeManifest } from "../../../shared/archive/manifest.ts";
+import type { BackupPoint } from "../../../shared/archive/manifest-schema.ts";
+import {
+  type DatabaseIdentity,
+  MANIFEST_FORMAT,
+  type Manifest,
+  pointSchema,
+  sizesOfParts,
+} from "../../../shared/archive/manifest-schema.ts";
 import { type StoredParts, writeParts } from "../../../shared/archive/parts.ts";
-import type { BackupPoint } from "../../../shared/archive/plan-restore.ts";
+import { discardBackup, discardUnfinished } from "../../../shared/deletion/delete.ts";
+import { DeletionProof } from "../../../shared/deletion/proof.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { formatBytes } from "../../../shared/format.ts";
 import type { ObjectStore, Storage } from "../../../shared/storage/object-store.ts";
 import type { AgentContext } from "../protocol.ts";
 import { withTaskStore } from "../task-store.ts";
+import { readFirstBinlogAt } from "./binlog/stored-binlogs.ts";
 import { engineFor } from "./engines/engines.ts";
 import { findInstallation } from "./installation.ts";
 import { FILE_SETTINGS } from "./private-server.ts";
-import { readServerState } from "./server-state.ts";
+import { hasDatabases, readServerState } from "./server-state.ts";
 import { type Access, connect, type Session } from "./session.ts";
 
 export interface BackupInput {
@@ -40,14 +49,13 @@ export function takeBackup(input: BackupInput, context: AgentContext): Promise<B
     const manifest = (await findManifest(store, input.folder)) ?? (await copyToStorage(store, input, context));
     if (manifest.owner !== input.owner)
       throw new Refusal("DestinationTaken", `${store.url(input.folder)} holds another backup. Create this one again.`);
-    const { database, timeline, position, consistentAt, parts } = manifest;
-    return { database, timeline, position, consistentAt, storedBytes: parts.reduce((sum, part) => sum + part.size, 0) };
+    return { ...pointSchema.parse(manifest), storedBytes: sizesOfParts(manifest).storedBytes };
   });
 }
 
 /** Undoes what a killed backup left on a member: its scratch folder, its desync, and its parts on a claim. */
 export async function tidyBackup(
-  input: { owner: string; access: Access; discard?: { storage: Storage; folder: string } },
+  input: { owner: string; access: Access; discard?: { storage: Storage; folder: string; failed: boolean } },
   context: AgentContext,
 ): Promise<void> {
   const { access, discard } = input;
@@ -61,7 +69,9 @@ export async function tidyBackup(
       session?.close();
     }
   }
-  if (discard) await withTaskStore(discard.storage, context, (store) => discardBackup(store, discard.folder));
+  if (!discard) return;
+  const proof = DeletionProof.worthless(!discard.failed);
+  await withTaskStore(discard.storage, context, (store) => discardBackup(store, discard.folder, proof));
 }
 
 async function copyToStorage(store: ObjectStore, input: BackupInput, context: AgentContext): Promise<Manifest> {
@@ -73,7 +83,7 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
   const installation = await findInstallation();
   const engine = engineFor(installation);
   const scratch = scratchDir(owner, context);
-  await discardBackup(store, folder);
+  await discardUnfinished(store, folder);
 
   const session = await connect(address, access, context.readSecret);
   const interrupt = (): void => session.destroy();
@@ -89,6 +99,8 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
     // A desynced member may fall behind without making the whole cluster wait for it.
     if (galera && !(await isDesynced(session))) await session.query("SET GLOBAL wsrep_desync = ON");
 
+    const dataDir = context.setting("dataDir");
+    const before = { firstBinlogAt: await readFirstBinlogAt(dataDir), hasDatabases: await hasDatabases(dataDir) };
     let stored: StoredParts = { parts: [] };
     const copy = await engine.copy({
       installation,
@@ -98,7 +110,7 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
       report,
       signal,
       password: (await context.readSecret(access.password)) ?? "",
-      dataDir: context.setting("dataDir"),
+      dataDir,
       scratchDir: scratch,
       extraArgs: input.extraArgs,
       async upload(bytes) {
@@ -112,6 +124,10 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
         await session.query("DO RELEASE_LOCK(?)", [MEMBER_LOCK]);
       },
     });
+    const firstBinlogAt = await readFirstBinlogAt(dataDir);
+    // The file may have been purged meanwhile, but another in its place leaves the copy's numbering unknown.
+    if (firstBinlogAt && firstBinlogAt !== before.firstBinlogAt)
+      throw new Error("The server's GTIDs were reset while it was being copied");
     const manifest: Manifest = {
       format: MANIFEST_FORMAT,
       owner,
@@ -123,6 +139,8 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
       position: copy.position.toString(),
       consistentAt: new Date(Math.ceil(copy.consistentAt)).toISOString(),
       settings,
+      firstBinlogAt: before.firstBinlogAt,
+      empty: before.hasDatabases || (await hasDatabases(dataDir)) ? undefined : true,
       parts: stored.parts,
     };
     await confirmParts(store, folder, stored.parts);

@@ -1,7 +1,7 @@
 import { rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { GtidSet } from "../../../shared/archive/gtid-set.ts";
 import { readIfPresent } from "../../../shared/files.ts";
+import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import { identityOfDomain, USUAL_IDENTITY } from "../member/identity.ts";
 
 // Galera on MariaDB numbers transactions from a counter in InnoDB, which a replay without Galera does not move.

@@ -1,3 +1,5 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
 import { type DataFolder, runTool } from "./site.ts";
 
 export interface ControlFile {
@@ -34,4 +36,9 @@ export async function readControlFile(folder: DataFolder): Promise<ControlFile> 
     checksums: field("Data page checksum version") !== "0",
     versionFolder: `PG_${folder.version}_${field("Catalog version number")}`,
   };
+}
+
+/** It opens the control file in every version, so no program of that version is needed to read it. */
+export async function readSystemId(dataDir: string): Promise<string> {
+  return (await readFile(join(dataDir, "global/pg_control"))).readBigUInt64LE(0).toString();
 }

@@ -6,6 +6,7 @@ const REASONS: Partial<Record<Check, string>> = {
   Programs: "VersionMissing",
   FreeSpace: "NoSpace",
   Snapshot: "SlotUnavailable",
+  SnapshotOwner: "SnapshotOfOtherDatabase",
   Settings: "SettingRejected",
   Schema: "SchemaRejected",
 };

@@ -14,9 +14,11 @@ export interface Seal extends Pick<ControlFile, "systemId" | "nextXid" | "timeli
 
 const SEAL = "seal.json";
 
-export async function sealStagedFolder(site: Site, tally: string): Promise<void> {
+export async function sealStagedFolder(site: Site, tally: string): Promise<Seal> {
   const { systemId, nextXid, timeline, redo } = await readControlFile(site.staged);
-  await writeRecord(site.work(SEAL), { systemId, nextXid, timeline, redo, tally } satisfies Seal);
+  const seal = { systemId, nextXid, timeline, redo, tally };
+  await writeRecord(site.work(SEAL), seal);
+  return seal;
 }
 
 /** Undefined unless this upgrade's folder lies under the new version's name. */

@@ -1,9 +1,11 @@
 import { join } from "node:path";
 import { confirmParts } from "../../../shared/archive/confirm-parts.ts";
-import { discardBackup, findManifest, readManifest, writeManifest } from "../../../shared/archive/manifest.ts";
+import { findManifest, readManifest, writeManifest } from "../../../shared/archive/manifest.ts";
 import { type DatabaseIdentity, MANIFEST_FORMAT } from "../../../shared/archive/manifest-schema.ts";
 import { checkPartsPresent, writeParts } from "../../../shared/archive/parts.ts";
 import { snapshotFolders, tablespaceFolder, tablespaceSetting } from "../../../shared/archive/snapshot-layout.ts";
+import { discardBackup, discardUnfinished } from "../../../shared/deletion/delete.ts";
+import { DeletionProof } from "../../../shared/deletion/proof.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { formatBytes } from "../../../shared/format.ts";
 import type { Storage } from "../../../shared/storage/object-store.ts";
@@ -42,9 +44,9 @@ export async function snapshotBase(
 ): Promise<void> {
   const { signal } = context;
   const site = siteOf(input, context);
-  const { base } = snapshotFolders(input.snapshot.folder);
+  const { base, tail } = snapshotFolders(input.snapshot.folder);
   await withTaskStore(input.snapshot.storage, context, async (store) => {
-    await discardBackup(store, base);
+    await discardBackup(store, base, DeletionProof.worthless((await findManifest(store, tail)) !== undefined));
     await withOldServer(input, context, async (server) => {
       await holdWal(server, input.id);
       const send: Send = (archive, tablespace) => {
@@ -93,7 +95,7 @@ export async function snapshotTail(input: SnapshotInput, context: AgentContext):
   const { base, tail } = snapshotFolders(input.snapshot.folder);
   await withTaskStore(input.snapshot.storage, context, async (store) => {
     if (await findManifest(store, tail)) return;
-    await discardBackup(store, tail);
+    await discardUnfinished(store, tail);
     // Only a clean shutdown's checkpoint is known to come after the last commit.
     await settleOldFolder(input, context);
     const control = await readControlFile(old);

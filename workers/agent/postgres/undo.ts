@@ -17,6 +17,7 @@ import { withOldServer } from "./old-server.ts";
 import { outlyingOf } from "./outlying.ts";
 import { requireStopped, withPrivateServer } from "./private-server.ts";
 import { bringHome, restoreSnapshot } from "./restore-snapshot.ts";
+import type { Seal } from "./seal.ts";
 import { sealOfNewFolder, sealStagedFolder } from "./seal.ts";
 import { loginOf } from "./session.ts";
 import { type Site, siteOf, type UpgradeInput } from "./site.ts";
@@ -49,10 +50,10 @@ export async function stageSnapshot(
 }
 
 /** Gives the staged snapshot its real name. The present folder stays as it is, so a failure can go back to it. */
-export async function swapInSnapshot(input: UpgradeInput, context: AgentContext): Promise<{ tally: string }> {
+export async function swapInSnapshot(input: UpgradeInput, context: AgentContext): Promise<Seal> {
   const site = siteOf(input, context);
   const seal = await sealOfNewFolder(site);
-  if (seal) return { tally: seal.tally };
+  if (seal) return seal;
   const found = await readRecord<string>(site.work(STAGED));
   if (found === undefined) throw new Refusal("StagingLost", `The restored snapshot is no longer in ${site.work()}.`);
 
@@ -64,9 +65,9 @@ export async function swapInSnapshot(input: UpgradeInput, context: AgentContext)
   await remove(site.work("displaced"));
   if (await exists(site.new.path)) await move(site.new.path, site.work("displaced"));
   await bringHome(site, site.staged);
-  await sealStagedFolder(site, found);
+  const sealed = await sealStagedFolder(site, found);
   await move(site.staged.path, site.new.path);
-  return { tally: found };
+  return sealed;
 }
 
 /** What an upgrade by links left of the earlier folder can never start again. Anything else may hold data. */

@@ -12,6 +12,7 @@ import { withOldServer } from "./old-server.ts";
 import { walFolderFor } from "./outlying.ts";
 import { runUpgrade } from "./pg-upgrade.ts";
 import { requireStopped, withPrivateServer } from "./private-server.ts";
+import type { Seal } from "./seal.ts";
 import { sealOfNewFolder, sealStagedFolder } from "./seal.ts";
 import { siteOf, type UpgradeInput } from "./site.ts";
 import { checkSnapshotCurrent } from "./snapshot.ts";
@@ -21,11 +22,11 @@ import { dropSlot } from "./wal-slot.ts";
  * Upgrades the stopped database. The new folder gets its real name last, by one rename, so a run that is killed
  * earlier has left nothing that a member could start on, and the next run begins again from the old folder.
  */
-export async function upgradeData(input: UpgradeInput, context: AgentContext): Promise<{ tally: string }> {
+export async function upgradeData(input: UpgradeInput, context: AgentContext): Promise<Seal> {
   const { signal, report } = context;
   const site = siteOf(input, context);
   const seal = await sealOfNewFolder(site);
-  if (seal) return { tally: seal.tally };
+  if (seal) return seal;
 
   refuseBlockers(await checkPrograms([site.old, site.new], input));
   await requireDatabase(site);
@@ -63,7 +64,7 @@ export async function upgradeData(input: UpgradeInput, context: AgentContext): P
   if (changed.length > 0) {
     throw new Refusal("DataDiffers", `The upgraded database differs from the old one: ${firstFew(changed)}.`);
   }
-  await sealStagedFolder(site, tally(after));
+  const sealed = await sealStagedFolder(site, tally(after));
   await move(site.staged.path, site.new.path);
-  return { tally: tally(after) };
+  return sealed;
 }

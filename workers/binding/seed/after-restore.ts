@@ -1,11 +1,8 @@
+import { formatTime } from "../../../shared/format.ts";
 import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import { uploadSeconds } from "../../archive/run-archiver.ts";
 import type { Seeding } from "./seeding.ts";
-
-/** The archiver stores its last transactions just after the members have stopped. */
-const LAST_UPLOAD_MS = 5000;
-/** A slow bucket gets this long to take them, before an archive that has not grown counts as whole. */
-const SLOW_UPLOAD_MS = 30_000;
+import { ACCEPT_LOSS } from "./seeding.ts";
 
 /** An archiver that runs writes its head at least once a minute, so after this long it has stopped. */
 export function silenceMs(cluster: PxcCluster): number {
@@ -18,41 +15,53 @@ export interface MoveFacts {
   source: "serving" | "idle" | "paused" | "silent";
   /** Since when a silent member has not answered. */
   silentSince: number;
-  archive: { mark: string; completeUntil: number; silenceMs: number };
+  archive: { mark: string; completeUntil: number; silenceMs: number; drained?: string };
+  /** A person has given up what the old member has not archived. */
+  approved: boolean;
   restoredAt: number;
   now: number;
 }
 
 export type MoveStep =
-  | { next: "restore" }
-  | { next: "finish" }
-  | { next: "wait"; message: string; note?: Partial<Seeding>; recheckMs?: number };
+  { next: "restore" } | { next: "finish" } | { next: "wait"; message: string; note?: Partial<Seeding> };
 
 /**
  * What a move does once a restore has succeeded. The old member served all through the first one, so it is stopped
- * only now, and the restore is repeated for as long as the archive has grown since it began.
+ * only now, and the restore is repeated for as long as the archive has grown since it began. The move ends only
+ * once the archive is proved to hold the old member's last commit, or a person approves.
  */
-export function afterRestore({ seeding, source, silentSince, archive, restoredAt, now }: MoveFacts): MoveStep {
-  const { from, stopping, stoppedAt, restore } = seeding;
+export function afterRestore({
+  seeding,
+  source,
+  silentSince,
+  archive,
+  approved,
+  restoredAt,
+  now,
+}: MoveFacts): MoveStep {
+  const { from, stopping, drain, restore } = seeding;
   const catchUp: MoveStep = { next: archive.mark === restore?.mark ? "finish" : "restore" };
   const wait = (message: string, note?: Partial<Seeding>): MoveStep => ({ next: "wait", message, note });
+  const approval = `To give up what it has not archived, set the binding's annotation ${ACCEPT_LOSS} to ${from}.`;
 
-  if (stopping && source === "paused") {
-    const message = `${from} has stopped. Waiting for its last transactions to reach the archive.`;
-    const recheckMs = (stoppedAt ?? now) + (catchUp.next === "finish" ? SLOW_UPLOAD_MS : LAST_UPLOAD_MS) - now;
-    return recheckMs > 0
-      ? { next: "wait", message, note: { stoppedAt: stoppedAt ?? now }, recheckMs: Math.min(recheckMs, LAST_UPLOAD_MS) }
-      : catchUp;
+  const isStopped = stopping && drain !== undefined && (source === "paused" || source === "silent");
+  if (isStopped && archive.drained === drain) return catchUp;
+  if (isStopped && source === "paused") {
+    if (approved) return catchUp;
+    const why = `${from} has stopped. Waiting for it to archive its last transactions; its Events say if it cannot.`;
+    return wait(`${why} ${approval}`);
   }
   if (source === "silent") {
-    if (now - Math.max(archive.completeUntil, silentSince) >= archive.silenceMs) return catchUp;
     const why = `${from} does not answer, so it cannot be stopped, and it may still take commits.`;
+    if (!approved)
+      return wait(`${why} Its archive is whole until ${formatTime(new Date(archive.completeUntil))}. ${approval}`);
+    if (now - Math.max(archive.completeUntil, silentSince) >= archive.silenceMs) return catchUp;
     return wait(
       `${why} The move ends once it has neither answered nor archived for ${Math.round(archive.silenceMs / 1000)} s.`,
     );
   }
-  if (stopping || source !== "serving" || archive.completeUntil >= restoredAt)
-    return wait(`Waiting for ${from} to stop.`, { stopping: true, stoppedAt: undefined });
-  const mend = "If its archiver is stalled, mend that: what it has not archived would stay behind.";
+  if (stopping || approved || source !== "serving" || archive.completeUntil >= restoredAt)
+    return wait(`Waiting for ${from} to stop.`, { stopping: true, drain: drain ?? new Date(now).toISOString() });
+  const mend = `If its archiver is stalled, mend that. ${approval}`;
   return wait(`${from} serves until its archive has caught up, which takes up to a minute when idle. ${mend}`);
 }

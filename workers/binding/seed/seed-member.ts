@@ -19,7 +19,7 @@ import { refuseUnlessAllowed } from "../template.ts";
 import type { Works } from "../works.ts";
 import { afterRestore, type MoveFacts, silenceMs } from "./after-restore.ts";
 import { findSeedPoint, type SeedPoint, unknownSource } from "./seed-point.ts";
-import { holdsData, MOVE, SEEDING, type Seeding, seedingOf } from "./seeding.ts";
+import { ACCEPT_LOSS, holdsData, MOVE, SEEDING, type Seeding, seedingOf } from "./seeding.ts";
 
 export interface SeedContext {
   run: BindingRun;
@@ -84,22 +84,33 @@ export async function goOnSeeding(context: SeedContext, work: Work, seeding: See
     const point = await survey(context, from, uid);
     const source = works.inMember(from);
     const archive = { ...point, silenceMs: silenceMs(clusterIn(context, from)) };
-    const facts = { seeding, ...stateOf(source), archive, restoredAt: Date.parse(completed), now: Date.now() };
+    // Deleting its Work is the other way to say so.
+    const approved = !source || context.run.object.metadata.annotations?.[ACCEPT_LOSS]?.trim() === from;
+    const facts = {
+      seeding,
+      ...stateOf(source),
+      archive,
+      approved,
+      restoredAt: Date.parse(completed),
+      now: Date.now(),
+    };
     const step = afterRestore(facts);
     if (step.next === "restore") return startRestore(context, work, seeding, point);
     if (step.next === "wait") {
       await note({ ...step.note });
       const problem = source && appliedCondition(source);
       const message = problem?.status === "True" ? step.message : `${step.message} ${problem?.message ?? ""}`.trim();
-      return { message, recheckMs: step.recheckMs ?? BUCKET_RECHECK_MS };
+      return { message, recheckMs: BUCKET_RECHECK_MS };
     }
-    // An archiver leaves no proof that its last upload was the last commit.
     const how = facts.source === "silent" ? "did not answer" : "was stopped";
-    done += ` ${from} ${how}, and its archive is proved whole until ${formatTime(new Date(point.completeUntil))}. Any later commit that did not reach the archive is only on its volumes.`;
+    done +=
+      seeding.drain && point.drained === seeding.drain
+        ? ` ${from} was stopped, and every commit that it had has moved.`
+        : ` ${from} ${how}, and its archive is proved whole until ${formatTime(new Date(point.completeUntil))}. Any later commit that did not reach the archive is only on its volumes.`;
     // First, so that no later run can start the old member again.
     if (source) await works.write(from, paused(clusterIn(context, from)), { [MOVE]: "moved" });
   }
-  await note({ done, stopping: undefined, stoppedAt: undefined });
+  await note({ done, stopping: undefined, drain: undefined });
   return undefined;
 }
 

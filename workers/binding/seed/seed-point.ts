@@ -1,13 +1,13 @@
-import type { Timeline } from "../../../shared/archive/catalog.ts";
+import { Archives } from "../../../shared/archive/archives.ts";
 import { findManifest } from "../../../shared/archive/manifest.ts";
-import type { Manifest } from "../../../shared/archive/manifest-schema.ts";
+import type { BackupPoint, Manifest } from "../../../shared/archive/manifest-schema.ts";
 import { despiteCompaction } from "../../../shared/archive/open-segments.ts";
-import { lastLeg, routesFrom } from "../../../shared/archive/plan-restore.ts";
-import { readSegmentHeader } from "../../../shared/archive/segment.ts";
-import { checkReach, surveyRoute } from "../../../shared/archive/survey-route.ts";
 import { archiveStorage, isArchiving, remoteStorage } from "../../../shared/database/lookup.ts";
 import { Refusal } from "../../../shared/errors.ts";
-import { readOwnTimelines } from "../../../shared/history/own-timelines.ts";
+import type { History } from "../../../shared/recovery/history.ts";
+import { basesOf, buildHistory } from "../../../shared/recovery/history.ts";
+import { planRecovery } from "../../../shared/recovery/plan.ts";
+import type { Timeline } from "../../../shared/recovery/timeline.ts";
 import type { BackupStatus } from "../../../shared/resources/pxc-backup.ts";
 import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import type { RestoreSpec } from "../../../shared/resources/pxc-restore.ts";
@@ -27,6 +27,8 @@ export interface SeedPoint {
   mark: string;
   /** Every commit before this moment is archived. */
   completeUntil: number;
+  /** The request on which the stopped members' files were archived to their ends. */
+  drained?: string;
 }
 
 interface Found {
@@ -53,19 +55,24 @@ export async function findSeedPoint(
   }
   return withStore(archiveStorage(cluster), read, IMPATIENT, (store) =>
     despiteCompaction(async () => {
-      const timelines = await readOwnTimelines(store, { namespace, name: pxcCluster, uid: uid ?? "" }, []);
+      const archives = new Archives([store]);
+      const database = { namespace, name: pxcCluster, uid: uid ?? "" };
+      const catalogs = await archives.readCatalogs([], database);
+      const historyWith = (...points: BackupPoint[]): History =>
+        buildHistory({ database, archives: catalogs, backups: points.map((point) => ({ kind: "", name: "", point })) });
+      const { timelines } = historyWith();
       const owner = uid ?? soleArchiver(cluster, timelines);
       const live = timelines.findLast(({ head, fork }) => (head ?? fork)?.database.uid === owner);
       if (!live) {
         const why = `${store.url()} holds no binlogs of ${pxcCluster} from that member.`;
         throw new Refusal("NoSeedPoint", `${why} Check that it archives to this bucket.`);
       }
-      const catalog = new Map(timelines.map((timeline) => [timeline.id, timeline]));
-      const routeFrom = (backup: Manifest): ReturnType<typeof routesFrom>[number] | undefined =>
-        routesFrom(catalog, backup).find((route) => lastLeg(route).timeline.id === live.id);
-      const { manifest, source } = await newestBackup(cluster, read, (backup) => routeFrom(backup) !== undefined);
-      const reach = await surveyRoute(routeFrom(manifest) ?? [], manifest, (one) => readSegmentHeader(store, one));
-      checkReach(reach, { type: "latest" }, store.url(), { crossGaps: false });
+      const leadsThere = (point: Manifest): boolean => basesOf(historyWith(point), live).length > 0;
+      const { manifest, source } = await newestBackup(cluster, read, leadsThere);
+      const { reach } = await planRecovery(historyWith(manifest), archives, {
+        target: { type: "latest" },
+        timeline: live.id,
+      });
       const pitr = { type: "latest", backupSource: placeOf(cluster, cluster.spec?.backup?.pitr?.storageName ?? "") };
       return {
         uid: owner,
@@ -73,6 +80,7 @@ export async function findSeedPoint(
         timeline: live.id,
         mark: `${live.id}/${reach.position}`,
         completeUntil: completeUntil(live),
+        drained: live.head?.drained,
       };
     }),
   );
@@ -127,7 +135,8 @@ async function newestIn(
     const manifest = await findManifest(store, folder).catch((error) => {
       if (!(error instanceof Refusal && error.reason.startsWith("Manifest"))) throw error;
     });
-    if (manifest?.database.namespace === metadata.namespace && fits(manifest)) return { manifest, folder };
+    if (manifest?.database.namespace === metadata.namespace && !manifest.safety && fits(manifest))
+      return { manifest, folder };
   }
   return undefined;
 }

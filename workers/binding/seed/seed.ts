@@ -1,5 +1,6 @@
 import { messageOf, Refusal } from "../../../shared/errors.ts";
 import { isConflict } from "../../../shared/kube/kube-client.ts";
+import { DRAIN } from "../../../shared/resources/annotations.ts";
 import { SEEDED, targetsOf } from "../../../shared/resources/resource-binding.ts";
 import type { Stated } from "../aggregate.ts";
 import { manifestOf } from "../manifest.ts";
@@ -55,21 +56,33 @@ async function seedOne(context: SeedContext, member: string, targets: string[]):
 async function letSourceServe(works: Works, member: string): Promise<void> {
   const work = works.inMember(member);
   const seeding = work && seedingOf(work);
-  if (seeding) await noteSeeding(works, member, { ...seeding, stopping: undefined, stoppedAt: undefined });
+  if (seeding) await noteSeeding(works, member, { ...seeding, stopping: undefined, drain: undefined });
 }
 
 /** An old member is paused for just as long as some seeding asks for that, or for good once it has moved. */
 async function pauseSources(works: Works, targets: string[]): Promise<void> {
-  const stopping = seedingsIn(works.ofTemplate, targets).flatMap((seeding) => (seeding.stopping ? [seeding.from] : []));
+  const stopping = seedingsIn(works.ofTemplate, targets).filter((seeding) => seeding.stopping);
   for (const work of works.ofTemplate) {
     const member = memberOf(work);
     const manifest = manifestOf(work);
     if (!manifest) continue;
     const { pause, ...serving } = manifest.spec ?? {};
-    if (stopping.includes(member) && !targets.includes(member)) {
-      if (!pause) await works.write(member, paused(manifest), { [MOVE]: "stopping" });
+    const { [DRAIN]: asked, ...annotations } = manifest.metadata.annotations ?? {};
+    const stop = targets.includes(member) ? undefined : stopping.find(({ from }) => from === member);
+    if (stop) {
+      const metadata = {
+        ...manifest.metadata,
+        annotations: { ...annotations, ...(stop.drain && { [DRAIN]: stop.drain }) },
+      };
+      // A database that its user had paused stays so if the move is given up.
+      if (!pause || asked !== stop.drain)
+        await works.write(member, paused({ ...manifest, metadata }), pause ? {} : { [MOVE]: "stopping" });
     } else if (work.metadata.annotations?.[MOVE] === "stopping") {
-      await works.write(member, { ...manifest, spec: serving }, { [MOVE]: null });
+      await works.write(
+        member,
+        { ...manifest, metadata: { ...manifest.metadata, annotations }, spec: serving },
+        { [MOVE]: null },
+      );
     }
   }
 }

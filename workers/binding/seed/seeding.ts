@@ -13,6 +13,9 @@ export const SEEDING = "refloat.dev/seeding";
 /** On the old member's Work: `stopping` while Refloat has it paused, and `moved` once another has its data. */
 export const MOVE = "refloat.dev/move";
 
+/** On a database's binding: the old member whose unarchived commits may stay behind. */
+export const ACCEPT_LOSS = "refloat.dev/accept-loss";
+
 const seedingSchema = z.object({
   /** The member whose data it gets, and the database's uid there. */
   from: z.string(),
@@ -21,8 +24,8 @@ const seedingSchema = z.object({
   restore: z.object({ name: z.string(), round: z.number(), mark: z.string() }).optional(),
   /** The old member is to be paused. */
   stopping: z.boolean().optional(),
-  /** When it was first seen paused, in milliseconds. */
-  stoppedAt: z.number().optional(),
+  /** What its archive's head will say once all that its volumes hold is archived. It is new for each stop. */
+  drain: z.string().optional(),
   /** What it was seeded with, once it has been. */
   done: z.string().optional(),
 });

@@ -1,10 +1,11 @@
 import { listAllBackups } from "../../../shared/database/backups.ts";
+import { deleteHolder } from "../../../shared/deletion/delete.ts";
+import { DeletionProof } from "../../../shared/deletion/proof.ts";
 import { ENCRYPTION_SECRET } from "../../../shared/resources/annotations.ts";
-import { secretKind } from "../../../shared/resources/core.ts";
+import { claimKind, secretKind } from "../../../shared/resources/core.ts";
 import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
 import { authoritySecretName, tlsSecretName } from "../../platform/kubernetes/members/mounted-files.ts";
 import { DATA_VOLUME, internalSecretName, membersName, PROXYSQL_VOLUME } from "../../platform/kubernetes/names.ts";
-import { claimKind } from "../../platform/kubernetes/workloads.ts";
 import type { Run } from "../../workflow/run.ts";
 import { certificateKind, certificateName, issuerKind } from "../tls/cert-manager.ts";
 import { usersSecretName } from "../users.ts";
@@ -13,7 +14,7 @@ import { usersSecretName } from "../users.ts";
 
 export async function deleteData(run: Run<PxcCluster>): Promise<void> {
   const { name } = run.object.metadata;
-  await run.services.platform.mysql.deleteData?.(run.object.metadata);
+  await run.services.platform.mysql.deleteData?.(run.object.metadata, DeletionProof.requested(run.object));
   await deleteClaims(run, `${DATA_VOLUME}-${membersName(name)}-`);
   await deleteSecrets(run, [usersSecretName(run.object), internalSecretName(name)]);
 }
@@ -43,9 +44,11 @@ function tlsSecretNames(cluster: PxcCluster): string[] {
 }
 
 async function deleteClaims({ object, services: { kube } }: Run<PxcCluster>, prefix: string): Promise<void> {
-  for (const { metadata } of await kube.list(claimKind, { namespace: object.metadata.namespace })) {
+  for (const claim of await kube.list(claimKind, { namespace: object.metadata.namespace })) {
+    const { metadata } = claim;
     const isOwn = metadata.name.startsWith(prefix) && /^\d+$/.test(metadata.name.slice(prefix.length));
-    if (isOwn && !metadata.deletionTimestamp) await kube.delete(claimKind, metadata);
+    if (isOwn && !metadata.deletionTimestamp)
+      await deleteHolder(kube, claimKind, claim, DeletionProof.requested(object));
   }
 }
 

@@ -9,7 +9,7 @@ import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import type { MembersView } from "../../platform/platform.ts";
 import type { Run } from "../../workflow/run.ts";
 import type { Capability, Findings } from "../capability.ts";
-import { backupUnderWay, restoreUnderWay } from "../under-way.ts";
+import { copyUnderWay, restoreUnderWay } from "../under-way.ts";
 import { type Operation, type TrialObject, trialDrills, trialObjects, trialStorage } from "./trial-objects.ts";
 
 /** Holds a new image back from the members until there is a backup, and the image has restored and opened it. */
@@ -62,7 +62,7 @@ async function advance(
     return waiting(await follow(run, trial, due, found[index]));
   }
 
-  const backup = await backupUnderWay(kube, cluster);
+  const backup = await copyUnderWay(kube, cluster);
   if (backup) return waiting(`${backup}.`);
   const message = storageName
     ? `Image ${trial.image} has restored and checked backup ${objects[1]?.object.metadata.name}.`

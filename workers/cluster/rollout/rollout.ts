@@ -4,7 +4,7 @@ import { missingMount } from "../../platform/kubernetes/members/mounted-files.ts
 import { podKind } from "../../platform/kubernetes/workloads.ts";
 import type { MembersWarning } from "../../platform/platform.ts";
 import type { Capability, Findings, Turn } from "../capability.ts";
-import { backupUnderWay, restoreUnderWay } from "../under-way.ts";
+import { copyUnderWay, restoreUnderWay } from "../under-way.ts";
 import { STRATEGIES, strategyOf } from "../update-strategy.ts";
 import { planRollout } from "./plan-rollout.ts";
 
@@ -29,7 +29,7 @@ async function roll({ run, view, claim, held }: Turn): Promise<Findings> {
 
   const restore = await restoreUnderWay(kube, cluster);
   const awaited =
-    restore ?? (await backupUnderWay(kube, cluster)) ?? (await missingMount(kube, cluster)) ?? unsettledProxy(cluster);
+    restore ?? (await copyUnderWay(kube, cluster)) ?? (await missingMount(kube, cluster)) ?? unsettledProxy(cluster);
   const move = planRollout({ strategy: strategyOf(cluster), members, wanted, begun: held, awaited, now: Date.now() });
   if (move.next === "done") return {};
   if (move.next === "halt") throw new Refusal("RolloutHalted", move.message);

@@ -96,16 +96,6 @@ export interface ConfigMap extends KubeObject {
   data?: Record<string, string>;
 }
 
-export interface Claim extends KubeObject {
-  spec: { resources?: { requests?: { storage?: string } } };
-  status?: { phase?: string };
-}
-
-export const claimKind: Kind<Claim> = {
-  apiVersion: "v1",
-  kind: "PersistentVolumeClaim",
-  plural: "persistentvolumeclaims",
-};
 export const podKind: Kind<Pod> = { apiVersion: "v1", kind: "Pod", plural: "pods" };
 export const serviceKind: Kind<Service> = { apiVersion: "v1", kind: "Service", plural: "services" };
 export const configMapKind: Kind<ConfigMap> = { apiVersion: "v1", kind: "ConfigMap", plural: "configmaps" };

@@ -1,7 +1,7 @@
 import { mkdirSync } from "node:fs";
-import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { RowDataPacket } from "mysql2/promise";
+import { deleteFiles } from "../../../shared/deletion/delete.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import { isPaused, type PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import { withTlsIfRequired } from "../../../shared/secure-transport.ts";
@@ -34,7 +34,7 @@ export function localMysql(host: LocalHost): Members<PxcCluster> {
     },
     observe: (cluster) => observe(host, cluster),
     release: (id) => removeProcess(processFolder(host.home, "mysql", id)),
-    deleteData: (id) => rm(volumeFolder(host.home, "mysql", id), { recursive: true, force: true }),
+    deleteData: (id, proof) => deleteFiles(volumeFolder(host.home, "mysql", id), proof),
   };
 }
 
@@ -105,18 +105,21 @@ async function observe(host: LocalHost, cluster: PxcCluster, beingReplaced = fal
   const port = recordedPort(volumeFolder(host.home, "mysql", cluster.metadata));
   const server = await inspectProcess(processFolder(host.home, "mysql", cluster.metadata));
   const wanted = isPaused(cluster) ? 0 : 1;
-  const view = { wanted, host: port ? `${LOOPBACK}:${port}` : "", secretName: usersSecretName(cluster) };
+  const view = { wanted, volumes: 1, host: port ? `${LOOPBACK}:${port}` : "", secretName: usersSecretName(cluster) };
   if (!wanted && !isActive(server)) return { ...view, members: [] };
 
   const leaving = isActive(server) && (beingReplaced || !wanted);
-  const { version, ...health } = await memberHealth(leaving ? { ...server, phase: "stopping" } : server, async () =>
-    askVersion(port, await passwordReader(host, cluster)("root")),
-  );
+  let timeline: string | undefined;
+  const { version, ...health } = await memberHealth(leaving ? { ...server, phase: "stopping" } : server, async () => {
+    const answer = await askServer(port, await passwordReader(host, cluster)("root"));
+    timeline = answer.timeline;
+    return answer.version;
+  });
   const member = { ordinal: 0, name: `${cluster.metadata.name}-pxc-0`, host: LOOPBACK, port, ...health };
-  return { ...view, members: [member], version };
+  return { ...view, members: [member], version, timeline };
 }
 
-async function askVersion(port: number, password: string): Promise<string> {
+async function askServer(port: number, password: string): Promise<{ version: string; timeline: string }> {
   // Loaded only now, since a worker that starts from zero may have no use for it.
   const { default: mysql } = await import("mysql2/promise");
   const login = { host: LOOPBACK, port, user: "root", password, allowPublicKeyRetrieval: true };
@@ -126,11 +129,11 @@ async function askVersion(port: number, password: string): Promise<string> {
   connection.on("error", () => {});
   try {
     const [rows] = await connection.query<RowDataPacket[]>({
-      sql: "SELECT VERSION() AS version",
+      sql: "SELECT VERSION() AS version, @@server_uuid AS timeline",
       timeout: PROBE_TIMEOUT_MS,
     });
     await connection.end();
-    return String(rows[0]?.version);
+    return { version: String(rows[0]?.version), timeline: String(rows[0]?.timeline) };
   } catch (error) {
     connection.destroy();
     throw error;

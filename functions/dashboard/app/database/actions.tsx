@@ -4,6 +4,7 @@ import type { DatabaseView, RightsView } from "../../../../shared/fleet/views.ts
 import { useStart } from "../operations/use-start.ts";
 import { Dialog } from "../parts/dialog.tsx";
 import { Choice, Field } from "../parts/field.tsx";
+import { UndoForm } from "./undo-form.tsx";
 
 interface FormProps {
   database: DatabaseView;
@@ -13,6 +14,7 @@ interface FormProps {
 const ACTIONS = [
   { engine: "mysql", right: "backup", title: "Back up now", Form: BackupForm },
   { engine: "mysql", right: "drill", title: "Run a drill", Form: DrillForm },
+  { engine: "mysql", right: "restore", title: "Undo the last restore", Form: UndoForm },
   { engine: "postgres", right: "upgrade", title: "Rehearse an upgrade", Form: RehearsalForm },
 ] as const;
 
@@ -66,7 +68,7 @@ function DrillForm({ database, onClose }: FormProps): VNode {
   ] as const;
   return (
     <Dialog title={`Drill ${database.name}`} action="Start the drill" submission={submission} onClose={onClose}>
-      <p>A drill proves the newest backup. The database is not touched.</p>
+      <p>A drill proves the newest backup that leads to the live data. The database is not touched.</p>
       <Choice label="How" value={mode} onValue={setMode} options={[...options]} />
     </Dialog>
   );

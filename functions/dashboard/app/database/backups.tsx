@@ -19,13 +19,14 @@ export function Backups({ database: { namespace }, backups, onRestore }: Props):
   const columns: Column<HistoryBackup>[] = [
     {
       title: "Backup",
-      cell: ({ kind, name, at, storageName, held }) => (
+      cell: ({ kind, name, at, storageName, held, safety }) => (
         <>
           <a class="name" href={operationLink({ type: "backup", namespace, name, kind })}>
             {name}
           </a>
           <small>
-            <Moment at={at} /> · {storageName}
+            <Moment at={at} /> · {safety && !safety.stored ? "on the volume" : storageName}
+            {safety && ` · safety backup of ${safety.restore.replace("/", " ")}`}
             {held && " · on hold"}
           </small>
         </>
@@ -46,7 +47,7 @@ export function Backups({ database: { namespace }, backups, onRestore }: Props):
     {
       title: "Restore",
       cell: (backup) =>
-        backup.state === "Succeeded" && (
+        (backup.state === "Succeeded" || backup.safety) && (
           <button type="button" class="link" onClick={() => onRestore(backup)}>
             See the plan<span class="unseen"> for {backup.name}</span>
           </button>

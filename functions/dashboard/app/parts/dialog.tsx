@@ -8,13 +8,14 @@ interface Props {
   /** The words on the button that sends the form. */
   action: string;
   danger?: boolean;
+  disabled?: boolean;
   submission: Submission;
   onClose(): void;
   children: ComponentChildren;
 }
 
 /** The browser's own modal, which holds the focus, closes on Escape and hands the focus back. */
-export function Dialog({ title, action, danger, submission, onClose, children }: Props): VNode {
+export function Dialog({ title, action, danger, disabled, submission, onClose, children }: Props): VNode {
   const dialog = useRef<HTMLDialogElement>(null);
   const id = useId();
   useLayoutEffect(() => dialog.current?.showModal(), []);
@@ -28,7 +29,12 @@ export function Dialog({ title, action, danger, submission, onClose, children }:
           <button type="button" class="button" onClick={() => dialog.current?.close()}>
             Close
           </button>
-          <button type="submit" class={`button ${danger ? "danger" : "primary"}`} aria-busy={submission.busy}>
+          <button
+            type="submit"
+            class={`button ${danger ? "danger" : "primary"}`}
+            disabled={disabled}
+            aria-busy={submission.busy}
+          >
             {action}
           </button>
         </div>

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { DatabaseView } from "../../../../shared/fleet/views.ts";
 import { formatBytes } from "../../../../shared/format.ts";
-import type { PointPlan } from "../../../../shared/history/plan.ts";
+import type { PointPlan } from "../../../../shared/history/point-plan.ts";
 import { type PlanQuery, planPoint } from "../api.ts";
 import { Choice } from "../parts/field.tsx";
 import { Moment } from "../parts/moment.tsx";

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { DatabaseView, RightsView } from "../../../../shared/fleet/views.ts";
-import type { History } from "../../../../shared/history/timeline.ts";
+import type { HistoryView } from "../../../../shared/history/timeline.ts";
 import { Choice } from "../parts/field.tsx";
 import { Moment, useNow } from "../parts/moment.tsx";
 import { Search } from "../parts/search.tsx";
@@ -16,7 +16,7 @@ import { useChanges } from "./use-changes.ts";
 
 interface Props {
   database: DatabaseView;
-  history: History;
+  history: HistoryView;
   rights?: RightsView;
   point?: Point;
   onPoint(point: Point): void;
@@ -55,7 +55,8 @@ export function Rescue({ database, history, rights, point, onPoint }: Props): VN
     if (settled) setSettlings(settlings + 1);
   };
 
-  if (!current) {
+  const hasBase = history.backups.some(({ state }) => state === "Succeeded");
+  if (!current || (!hasBase && history.timelines.every(({ ranges }) => ranges.length === 0))) {
     return (
       <Empty title="There is nothing to restore yet">
         {history.backups.length > 0 ? "No backup has succeeded." : "This database has no backup."} Choose "Back up now".
@@ -141,7 +142,7 @@ export function Rescue({ database, history, rights, point, onPoint }: Props): VN
   );
 }
 
-function searchObstacle({ archiving, archiveProblem }: History, rights?: RightsView): string | undefined {
+function searchObstacle({ archiving, archiveProblem }: HistoryView, rights?: RightsView): string | undefined {
   if (!archiving)
     return "This database does not archive its binlogs, so it can go back only to a backup. Set spec.backup.pitr.enabled for next time.";
   if (archiveProblem) return "Changes are found in the binlog archive, which cannot be read.";

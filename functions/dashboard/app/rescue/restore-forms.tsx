@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { RestoreRequest } from "../../../../shared/fleet/requests.ts";
 import type { DatabaseView } from "../../../../shared/fleet/views.ts";
-import type { PointPlan } from "../../../../shared/history/plan.ts";
+import type { PointPlan } from "../../../../shared/history/point-plan.ts";
 import { useStart } from "../operations/use-start.ts";
 import { Field } from "../parts/field.tsx";
 import { Icon } from "../parts/icon.tsx";
@@ -14,23 +14,25 @@ interface Props {
   plan?: PointPlan;
 }
 
-/** The restore does what was shown, even if a newer backup has come since. */
-function requestFor(plan?: PointPlan): Pick<RestoreRequest, "backup" | "target" | "timeline"> {
-  return { backup: plan?.backup.name, target: plan?.pitr as RestoreRequest["target"], timeline: plan?.timeline };
+/** The restore does what was shown, even if a newer backup has come since. It is refused after another restore. */
+function requestFor(plan?: PointPlan): Pick<RestoreRequest, "backup" | "target" | "timeline" | "plannedOn"> {
+  const { backup, pitr, timeline, plannedOn } = plan ?? {};
+  return { backup: backup?.name, target: pitr as RestoreRequest["target"], timeline, plannedOn };
 }
 
 export function DatabaseForm({ database, plan }: Props): VNode {
   const [typed, setTyped] = useState("");
   const { busy, error, onSubmit } = useStart("restore", database, { ...requestFor(plan), confirm: typed.trim() });
-  const losesLater = plan && plan.pitr?.type !== "latest" && plan.pitr?.type !== "skip";
   return (
     <form class="stack" onSubmit={onSubmit}>
       <Notice tone="warning">
         This replaces all data of {database.namespace}/{database.name}.{" "}
-        {losesLater &&
-          (database.archiving
-            ? "What was committed after this point leaves the database, and stays in the archive."
-            : "What was committed after this point is lost.")}
+        {plan?.leftBehind && (
+          <>
+            <strong>Left behind:</strong> {plan.leftBehind.message} The present data is kept as a safety backup, which
+            "Undo the last restore" brings back.
+          </>
+        )}
       </Notice>
       <div class="row fields">
         <Field

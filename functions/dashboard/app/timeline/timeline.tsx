@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Change } from "../../../../shared/history/changes.ts";
-import type { History } from "../../../../shared/history/timeline.ts";
+import type { HistoryView } from "../../../../shared/history/timeline.ts";
 import { Icon } from "../parts/icon.tsx";
 import { useZone } from "../preferences.ts";
 import { formatMoment } from "../time.ts";
@@ -11,7 +11,7 @@ import { describePoint, type Point, timeOf } from "./point.ts";
 import { isInView, placeOf, ticksOf, type View, wholeView, zoomed } from "./scale.ts";
 
 interface Props {
-  history: History;
+  history: HistoryView;
   /** Newest first. */
   changes: readonly Change[];
   period: number;

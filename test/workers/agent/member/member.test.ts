@@ -2,6 +2,7 @@ import { mkdir, mkdtemp, readdir, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { DeletionProof } from "../../../../shared/deletion/proof.ts";
 import { clearData, type GaleraState, readPosition } from "../../../../workers/agent/member/data-folder.ts";
 import { findInstallation, MARIADB, PERCONA } from "../../../../workers/agent/member/flavours.ts";
 import { galeraStatus } from "../../../../workers/agent/member/galera-server.ts";
@@ -43,7 +44,7 @@ describe("a member's position", () => {
 
   test("is partial, not empty, once its data was cleared for a transfer, which spares the scratch space", async () => {
     const dir = await dataFolder(["mysql", ".refloat"], engine);
-    await clearData(dir, "partial");
+    await clearData(dir, "partial", DeletionProof.succeeded("a", "a"));
     expect((await readdir(dir)).sort()).toEqual([".refloat", "member.incomplete"]);
     expect(await readPosition(dir, async () => engine)).toEqual({ kind: "partial" });
   });

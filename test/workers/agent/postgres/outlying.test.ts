@@ -70,8 +70,11 @@ test("deletes what a failed attempt made, and keeps the old folder while no new 
 test("deletes only WAL from an old WAL folder that holds other things, such as the new one", async () => {
   layOut(14, "wal");
   layOut(18, "wal/pg18_wal");
-  touch("wal/notes.txt");
-  await tidyVolume({ ...input, dropOld: true }, context);
+  touch("wal/notes.txt", "pg18/global/pg_control");
+  writeFileSync(join(root, "pg18/global/pg_control"), Buffer.from([7, 1, 0, 0, 0, 0, 0, 0]));
+  await expect(tidyVolume({ ...input, dropOld: true, systemId: "8" }, context)).rejects.toThrow("The data is kept");
+  expect(existsSync(join(root, "pg14"))).toBe(true);
+  await tidyVolume({ ...input, dropOld: true, systemId: "263" }, context);
   expect(readdirSync(join(root, "wal"), { recursive: true }).sort()).toEqual([
     "notes.txt",
     "pg18_wal",

@@ -1,4 +1,4 @@
-import { GtidSet } from "../../../../shared/archive/gtid-set.ts";
+import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import type { Session } from "../../mysql/session.ts";
 import { MARKER_SQL } from "../../mysql/timeline-start.ts";
 import { USUAL_IDENTITY } from "../identity.ts";

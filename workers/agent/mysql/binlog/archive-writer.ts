@@ -2,16 +2,42 @@ import { randomUUID } from "node:crypto";
 import { unlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { GtidSet } from "../../../../shared/archive/gtid-set.ts";
 import type { DatabaseIdentity } from "../../../../shared/archive/manifest-schema.ts";
 import { listSegments, readSegmentHeader, writeSegment } from "../../../../shared/archive/segment.ts";
-import { readHead, writeHead } from "../../../../shared/archive/timeline.ts";
+import type { Head } from "../../../../shared/archive/timeline.ts";
+import { afterReset, readHead, writeHead } from "../../../../shared/archive/timeline.ts";
 import type { Piece } from "../../../../shared/binlog/scanner.ts";
-import { Refusal } from "../../../../shared/errors.ts";
+import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
+import { lastCommitOf, msOf } from "../../../../shared/recovery/timeline.ts";
 import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
 import { BinlogFile } from "./binlog-file.ts";
+import { createdAt, isFirstBinlog } from "./stored-binlogs.ts";
 
 const SEGMENT_SIZE = 32 * 1024 * 1024;
+/** Bounds the head. Before an older gap, a restore reaches only the time of the last commit. */
+const MOST_GAPS = 16;
+
+/** The server has left the timeline that was being archived. A new writer finds the one that it is on now. */
+export class NewTimeline extends Error {}
+
+/** Runs something that opens a writer, and once more if that finds the server on another timeline. */
+export function acrossReset<T>(archive: () => Promise<T>): Promise<T> {
+  return archive().catch((error) => {
+    if (error instanceof NewTimeline) return archive();
+    throw error;
+  });
+}
+
+/** The server whose binlogs are archived. */
+export interface ArchivedServer {
+  database: DatabaseIdentity;
+  /** Its UUID. */
+  timeline: string;
+  /** Galera allows no reset, and each of its members has binlogs and a clock of its own. */
+  galera: boolean;
+  /** By its clock, in milliseconds since 1970. */
+  now: number;
+}
 
 /**
  * Appends transactions to one timeline's archive, passing over those that it already holds.
@@ -20,47 +46,58 @@ const SEGMENT_SIZE = 32 * 1024 * 1024;
 export class ArchiveWriter {
   readonly timeline: string;
   /** What is stored, or known to be lost. */
-  stored: GtidSet;
+  stored = GtidSet.EMPTY;
   /** The same, with the transactions that wait in the spool. */
-  position: GtidSet;
-  completeUntil: number;
+  position = GtidSet.EMPTY;
+  completeUntil = 0;
+  /** What every head of this timeline says. */
+  readonly marks: Pick<Head, "firstBinlogAt" | "reset" | "rewritten" | "drained" | "gaps"> = {};
   private readonly store: ObjectStore;
-  private readonly database: DatabaseIdentity;
+  private readonly server: ArchivedServer;
+  /** What was stored when this writer began, and a time by which all of that had been committed. */
+  private found?: { position: GtidSet; until: number };
+  private inFirstBinlog = false;
   private format?: Buffer;
   private spool?: BinlogFile;
-  private rewritten?: true;
   private wanted = false;
   private lastCommit = 0;
 
-  private constructor(
-    store: ObjectStore,
-    database: DatabaseIdentity,
-    timeline: string,
-    stored: GtidSet,
-    completeUntil: number,
-  ) {
+  private constructor(store: ObjectStore, server: ArchivedServer, timeline: string) {
     this.store = store;
-    this.database = database;
+    this.server = server;
     this.timeline = timeline;
-    this.stored = stored;
-    this.position = stored;
-    this.completeUntil = completeUntil;
   }
 
-  /** Picks up where the stored archive ends. */
-  static async resume(store: ObjectStore, database: DatabaseIdentity, timeline: string): Promise<ArchiveWriter> {
-    const head = await readHead(store, timeline);
-    if (head?.rewritten) throw historyRewritten();
-    let stored = head?.position ?? GtidSet.EMPTY;
-    const newest = (await listSegments(store, timeline)).sort((a, b) => a.to - b.to).at(-1);
-    if (newest && newest.to > stored.size) stored = stored.union((await readSegmentHeader(store, newest)).after);
-    return new ArchiveWriter(
-      store,
-      database,
-      timeline,
-      stored,
-      head?.completeUntil ? Date.parse(head.completeUntil) : 0,
-    );
+  /** Picks up where the stored archive ends, on the last of the server's numberings. */
+  static async resume(store: ObjectStore, server: ArchivedServer): Promise<ArchiveWriter> {
+    let timeline = server.timeline;
+    let head = await readHead(store, timeline);
+    while (head?.rewritten) {
+      timeline = afterReset(timeline);
+      head = await readHead(store, timeline);
+    }
+    const writer = new ArchiveWriter(store, server, timeline);
+    const segments = await listSegments(store, timeline);
+    const newest = segments.toSorted((a, b) => a.to - b.to).at(-1);
+    writer.stored = head?.position ?? GtidSet.EMPTY;
+    if (newest && newest.to > writer.stored.size)
+      writer.stored = writer.stored.union((await readSegmentHeader(store, newest)).after);
+    writer.position = writer.stored;
+    writer.completeUntil = msOf(head?.completeUntil);
+    if (!server.galera && newest?.to === writer.stored.size) {
+      const until = Math.max(writer.completeUntil, lastCommitOf({ id: timeline, segments }));
+      writer.found = { position: writer.stored, until };
+    }
+    writer.marks.firstBinlogAt = head?.firstBinlogAt;
+    writer.marks.gaps = head?.gaps;
+    if (timeline !== server.timeline)
+      writer.marks.reset = head?.reset ?? { server: server.timeline, at: new Date(server.now).toISOString() };
+    return writer;
+  }
+
+  /** Call it before the pieces of a file, or of a stream that begins with that file. */
+  beginFile(name: string): void {
+    this.inFirstBinlog = !this.server.galera && isFirstBinlog(name);
   }
 
   async accept(pieces: Iterable<Piece>): Promise<void> {
@@ -69,8 +106,11 @@ export class ArchiveWriter {
         this.spool?.append(piece.bytes);
         if (this.spool?.isFull) await this.spool.flush();
       } else if (piece.kind === "begin") {
-        this.wanted = !this.position.has(piece.transaction.gtid);
+        const { gtid, committedAt } = piece.transaction;
+        this.wanted = !this.position.has(gtid);
         if (this.wanted) await this.readySpool();
+        // A number that was archived before its commit has been given out twice. Records hold whole milliseconds.
+        else if (this.found?.position.has(gtid) && Math.floor(committedAt) > this.found.until) await this.seal();
       } else if (piece.kind === "commit" && this.wanted) {
         this.wanted = false;
         this.spool?.commit();
@@ -80,6 +120,8 @@ export class ArchiveWriter {
       } else if (piece.kind === "format") {
         await this.storeSegment();
         this.format = piece.event;
+        if (this.inFirstBinlog) await this.noteFirstBinlog(createdAt(piece.event));
+        this.inFirstBinlog = false;
       } else if (piece.kind === "previous") await this.passOver(piece.position);
     }
   }
@@ -88,8 +130,17 @@ export class ArchiveWriter {
   async passOver(lost: GtidSet): Promise<void> {
     if (this.position.contains(lost)) return;
     await this.storeSegment();
-    this.position = this.position.union(lost);
-    this.stored = this.position;
+    this.passOverUnlogged(lost);
+  }
+
+  /** The same for those that were never in a binlog. They may have come before any in the spool, so the gap does. */
+  passOverUnlogged(lost: GtidSet): void {
+    if (this.position.contains(lost)) return;
+    const gap = { after: this.stored.size, completeUntil: new Date(this.completeUntil).toISOString() };
+    if (this.completeUntil > 0) this.marks.gaps = [...(this.marks.gaps ?? []), gap].slice(-MOST_GAPS);
+    const isSpooling = this.position !== this.stored;
+    this.stored = this.stored.union(lost);
+    this.position = isSpooling ? this.position.union(lost) : this.stored;
   }
 
   /** Stores the whole transactions in the spool. One that is half read is dropped, so call it between two. */
@@ -112,19 +163,19 @@ export class ArchiveWriter {
     this.completeUntil = Math.max(this.completeUntil, completeUntil);
     const time = this.completeUntil ? new Date(this.completeUntil).toISOString() : undefined;
     await writeHead(this.store, this.timeline, {
-      database: this.database,
+      database: this.server.database,
       position: this.stored,
       completeUntil: time,
-      rewritten: this.rewritten,
+      ...this.marks,
     });
   }
 
   /** Ends this timeline's archive for good, since the server's counter will soon look plausible again. */
   async seal(): Promise<never> {
     await this.storeSegment();
-    this.rewritten = true;
+    this.marks.rewritten = true;
     await this.storeHead();
-    throw historyRewritten();
+    throw new NewTimeline("the server's GTIDs were reset, or its files were replaced by older ones");
   }
 
   async close(): Promise<void> {
@@ -132,6 +183,12 @@ export class ArchiveWriter {
     this.spool = undefined;
     this.wanted = false;
     await spool?.close();
+  }
+
+  private async noteFirstBinlog(at: string): Promise<void> {
+    const known = this.marks.firstBinlogAt;
+    if (known ? known !== at : this.found && msOf(at) > this.found.until) await this.seal();
+    this.marks.firstBinlogAt = at;
   }
 
   private async readySpool(): Promise<void> {
@@ -142,10 +199,4 @@ export class ArchiveWriter {
     // Without a name, the file goes with the process, however that ends.
     await unlink(path);
   }
-}
-
-function historyRewritten(): Refusal {
-  const why =
-    "The server no longer has transactions that were archived: its GTIDs were reset, or its files were replaced by older ones.";
-  return new Refusal("HistoryRewritten", `${why} Take a backup and restore it, which starts a new timeline.`);
 }

@@ -1,20 +1,21 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { GtidSet } from "../../../../shared/archive/gtid-set.ts";
+import { recordOrigin } from "../../../../shared/archive/catalog.ts";
 import type { DatabaseIdentity } from "../../../../shared/archive/manifest-schema.ts";
-import { recordOrigin, type TimelineOrigin } from "../../../../shared/archive/origin.ts";
 import { timelineFolder } from "../../../../shared/archive/timeline.ts";
 import { backoffMs } from "../../../../shared/backoff.ts";
 import { BinlogScanner } from "../../../../shared/binlog/scanner.ts";
 import { messageOf, Refusal } from "../../../../shared/errors.ts";
+import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
+import type { TimelineOrigin } from "../../../../shared/recovery/origin.ts";
 import type { ObjectStore, Storage } from "../../../../shared/storage/object-store.ts";
 import type { AgentContext } from "../../protocol.ts";
 import { withTaskStore } from "../../task-store.ts";
 import { readClock, readPosition, readServerState } from "../server-state.ts";
 import { type Access, connect, QUERY_TIMEOUT_MS } from "../session.ts";
-import { ArchiveWriter } from "./archive-writer.ts";
+import { ArchiveWriter, acrossReset, NewTimeline } from "./archive-writer.ts";
 import { Compactor } from "./compact.ts";
 import { type DumpOptions, dumpBinlogs } from "./dump.ts";
-import { chooseSource, refuseRewrittenHistory, type Source } from "./source.ts";
+import { chooseSource, readUnlogged, refuseRewrittenHistory, type Source } from "./source.ts";
 
 /** A running database, and where its binlogs go. */
 export interface LiveArchive {
@@ -23,6 +24,8 @@ export interface LiveArchive {
   storage: Storage;
   /** How the last restore began a timeline. That restore may have had no archive to record it in. */
   origin?: TimelineOrigin;
+  /** Its archive is turned off, and is added to only for a restore that follows it to the end. */
+  off?: boolean;
 }
 
 /** Once the archive holds `position`, it holds every commit before `time`. */
@@ -41,8 +44,6 @@ const IDLE_MS = 60_000;
 /** MariaDB stamps a transaction a moment before the transaction shows in its position. */
 const MARIADB_MARGIN_MS = 1000;
 
-class NewTimeline extends Error {}
-
 /** The archiver: streams binlogs to storage until it is stopped, through restarts and fail-overs. */
 export async function archiveBinlogs(
   input: LiveArchive & { intervalSeconds: number; compact?: boolean },
@@ -52,9 +53,9 @@ export async function archiveBinlogs(
     const startedAt = Date.now();
     try {
       await withSource(input, context, async (source, store) => {
-        await store.abortUploads(`${timelineFolder(source.state.timeline)}/`);
+        await store.abortUploads(`${timelineFolder(source.writer.timeline)}/`);
         const stop = new AbortController();
-        const compactor = new Compactor(store, source.state.timeline, stop.signal, (message) =>
+        const compactor = new Compactor(store, source.writer.timeline, stop.signal, (message) =>
           context.report({ message }),
         );
         const compacting = input.compact === false ? undefined : compactor.run(() => source.writer.stored.size);
@@ -95,19 +96,23 @@ function withSource(
   context: AgentContext,
   use: (source: Source, store: ObjectStore) => Promise<void>,
 ): Promise<void> {
-  return withTaskStore(input.storage, context, async (store) => {
-    const source = await chooseSource(input.access, context.readSecret, (timeline) =>
-      ArchiveWriter.resume(store, input.database, timeline),
-    );
-    try {
-      if (input.origin?.timeline === source.state.timeline) await recordOrigin(store, input.database, input.origin);
-      await source.writer.passOver(source.before);
-      await use(source, store);
-    } finally {
-      source.session.destroy();
-      await source.writer.close();
-    }
-  });
+  const { database } = input;
+  return withTaskStore(input.storage, context, (store) =>
+    acrossReset(async () => {
+      const source = await chooseSource(input.access, context.readSecret, ({ timeline, galera }, now) =>
+        ArchiveWriter.resume(store, { database, timeline, galera, now }),
+      );
+      try {
+        if (input.origin?.timeline === source.state.timeline) await recordOrigin(store, database, input.origin);
+        await source.writer.passOver(source.before);
+        source.writer.beginFile(source.file);
+        await use(source, store);
+      } finally {
+        source.session.destroy();
+        await source.writer.close();
+      }
+    }),
+  );
 }
 
 async function follow(
@@ -125,6 +130,8 @@ async function follow(
 
   const upload = async (): Promise<void> => {
     due = Date.now() + intervalMs;
+    // What a server that has stopped answering has sent is stored all the same.
+    writer.passOverUnlogged(await readUnlogged(source).catch(() => GtidSet.EMPTY));
     await writer.storeSegment();
     const changed = writer.stored !== published.position;
     const changedAt = changed ? Date.now() : published.changedAt;

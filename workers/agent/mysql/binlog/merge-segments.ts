@@ -1,4 +1,3 @@
-import type { GtidSet } from "../../../../shared/archive/gtid-set.ts";
 import {
   type OpenSegment,
   openSegment,
@@ -10,6 +9,7 @@ import {
 import { BINLOG_MAGIC } from "../../../../shared/binlog/event-fields.ts";
 import { scanSegment } from "../../../../shared/binlog/scan-segment.ts";
 import { Refusal } from "../../../../shared/errors.ts";
+import type { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import { mapInOrder } from "../../../../shared/storage/map-in-order.ts";
 import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
 

@@ -1,4 +1,3 @@
-import { GtidSet, type Interval } from "../../../../shared/archive/gtid-set.ts";
 import {
   listSegments,
   openSegment,
@@ -6,8 +5,11 @@ import {
   type SegmentHeader,
   segmentDamaged,
 } from "../../../../shared/archive/segment.ts";
-import { coverOf } from "../../../../shared/archive/survey-route.ts";
 import { scanSegment } from "../../../../shared/binlog/scan-segment.ts";
+import { deleteObjects } from "../../../../shared/deletion/delete.ts";
+import { DeletionProof } from "../../../../shared/deletion/proof.ts";
+import { GtidSet, type Interval } from "../../../../shared/recovery/gtid-set.ts";
+import { coverOf } from "../../../../shared/recovery/survey-route.ts";
 import type { Redundancy } from "../../../../shared/retention/plan-compaction.ts";
 import { mapInOrder } from "../../../../shared/storage/map-in-order.ts";
 import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
@@ -46,9 +48,10 @@ export async function retireSegments(
   });
   const keys: string[] = [];
   for await (const key of proved) keys.push(key);
+  const proof = DeletionProof.held(redundant.length - keys.length);
   for (let at = 0; at < keys.length; at += DELETES_AT_ONCE) {
     signal.throwIfAborted();
-    await store.delete(keys.slice(at, at + DELETES_AT_ONCE));
+    await deleteObjects(store, keys.slice(at, at + DELETES_AT_ONCE), proof);
   }
 }
 
@@ -57,7 +60,7 @@ async function withdraw(store: ObjectStore, timeline: string, damaged: Segment):
   const others = (await listSegments(store, timeline)).filter(({ key }) => key !== damaged.key);
   let reached = damaged.from;
   for (const { from, to } of coverOf(others, damaged.from, damaged.to)) if (from <= reached) reached = to;
-  if (reached >= damaged.to) await store.delete([damaged.key]);
+  if (reached >= damaged.to) await deleteObjects(store, [damaged.key], DeletionProof.held(damaged.to - reached));
 }
 
 async function readContents(

@@ -1,9 +1,10 @@
-import { GtidSet } from "../../../../shared/archive/gtid-set.ts";
 import { messageOf, Refusal } from "../../../../shared/errors.ts";
+import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import type { ReadSecret } from "../../../../shared/secret-ref.ts";
-import { readPosition, readServerState, type ServerState } from "../server-state.ts";
+import { readClock, readPosition, readServerState, type ServerState } from "../server-state.ts";
 import { type Access, type Address, connect, QUERY_TIMEOUT_MS, type Session } from "../session.ts";
 import type { ArchiveWriter } from "./archive-writer.ts";
+import { NewTimeline } from "./archive-writer.ts";
 
 /** A member to read binlogs from, and where to begin. */
 export interface Source {
@@ -23,7 +24,7 @@ export interface Source {
 export async function chooseSource(
   access: Access,
   readSecret: ReadSecret,
-  resume: (timeline: string) => Promise<ArchiveWriter>,
+  resume: (state: ServerState, now: number) => Promise<ArchiveWriter>,
 ): Promise<Source> {
   const lost = (source: Source): number => source.before.minus(source.writer.position).size;
   const errors: unknown[] = [];
@@ -33,7 +34,7 @@ export async function chooseSource(
     try {
       session = await connect(address, access, readSecret);
       const state = await readServerState(session);
-      const writer = await resume(state.timeline);
+      const writer = await resume(state, await readClock(session));
       await refuseRewrittenHistory(session, state, writer);
       const source = { address, session, state, writer, ...(await findStart(session, state, writer.position)) };
       const [kept, dropped] = !best || lost(source) < lost(best) ? [source, best] : [best, source];
@@ -42,6 +43,7 @@ export async function chooseSource(
       if (lost(best) === 0) break;
     } catch (error) {
       session?.destroy();
+      if (error instanceof NewTimeline) throw error;
       errors.push(error instanceof Refusal ? error : new Error(`${address.host}:${address.port}: ${messageOf(error)}`));
     }
   }
@@ -62,6 +64,15 @@ export async function refuseRewrittenHistory(
   if (!state.galera && !(await readPosition(session, state)).contains(writer.position)) await writer.seal();
 }
 
+/** Loading a dump sets `gtid_purged`, which adds transactions to the server's position and nothing to its stream. */
+export async function readUnlogged({ session, state, writer }: Source): Promise<GtidSet> {
+  const unread = (await readPurged(session, state)).minus(writer.position);
+  if (unread.isEmpty) return unread;
+  // Those of a purged file may still be on their way here.
+  const [oldest = ""] = await listFiles(session);
+  return unread.minus((await readPrevious(session, oldest)) ?? GtidSet.EMPTY);
+}
+
 /** The newest file that starts within the archive, or else the oldest. */
 async function findStart(
   session: Session,
@@ -69,24 +80,33 @@ async function findStart(
   archived: GtidSet,
 ): Promise<{ file: string; before: GtidSet }> {
   // On a restored MySQL server, the transactions of the backup are in no file's list of earlier ones.
-  const purged = state.mariadb
-    ? GtidSet.EMPTY
-    : GtidSet.parse(await session.value("SELECT @@global.gtid_purged", [], QUERY_TIMEOUT_MS));
+  const purged = await readPurged(session, state);
   let start: { file: string; before: GtidSet } | undefined;
-  for (const { Log_name: file } of (
-    await session.query<{ Log_name: string }>("SHOW BINARY LOGS", [], QUERY_TIMEOUT_MS)
-  ).reverse()) {
-    const events = await session.query<{ Event_type: string; Info: string }>(
-      "SHOW BINLOG EVENTS IN ? LIMIT 3",
-      [file],
-      QUERY_TIMEOUT_MS,
-    );
-    const list = events.find(({ Event_type }) => /^(Previous_gtids|Gtid_list)$/.test(Event_type));
-    if (!list) continue;
-    const previous = GtidSet.parsePosition(list.Info.replace(/[[\]]/g, ""));
+  for (const file of (await listFiles(session)).reverse()) {
+    const previous = await readPrevious(session, file);
+    if (!previous) continue;
     start = { file, before: previous.union(purged) };
-    if (archived.union(purged).contains(previous) && !archived.isEmpty) break;
+    // A lone server sends an archived transaction again, whose commit time shows that its number still means the same.
+    const overlaps = state.galera || !start.before.contains(archived);
+    if (archived.union(purged).contains(previous) && !archived.isEmpty && overlaps) break;
   }
   if (!start) throw new Error("the server lists no binlog");
   return start;
+}
+
+async function readPurged(session: Session, { mariadb }: ServerState): Promise<GtidSet> {
+  return GtidSet.parse(mariadb ? "" : await session.value("SELECT @@global.gtid_purged", [], QUERY_TIMEOUT_MS));
+}
+
+async function listFiles(session: Session): Promise<string[]> {
+  const files = await session.query<{ Log_name: string }>("SHOW BINARY LOGS", [], QUERY_TIMEOUT_MS);
+  return files.map(({ Log_name }) => Log_name);
+}
+
+/** What a binlog file lists as having come before it. */
+async function readPrevious(session: Session, file: string): Promise<GtidSet | undefined> {
+  const sql = "SHOW BINLOG EVENTS IN ? LIMIT 3";
+  const events = await session.query<{ Event_type: string; Info: string }>(sql, [file], QUERY_TIMEOUT_MS);
+  const list = events.find(({ Event_type }) => /^(Previous_gtids|Gtid_list)$/.test(Event_type));
+  return list && GtidSet.parsePosition(list.Info.replace(/[[\]]/g, ""));
 }

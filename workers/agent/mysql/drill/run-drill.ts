@@ -4,13 +4,14 @@ import type { SqlCheck } from "../../../../shared/resources/policy/drills.ts";
 import type { AgentContext } from "../../protocol.ts";
 import { ProgramFailed } from "../../run-program.ts";
 import { withTaskStore } from "../../task-store.ts";
-import type { CopySource } from "../restore/request.ts";
+import type { BackupPlace, CopySource } from "../restore/request.ts";
 import { withScratchCopy } from "../restore/scratch-copy.ts";
 import { progressOf } from "../restore/stage.ts";
 import { checkTables } from "./check-tables.ts";
 import { runSqlChecks } from "./sql-checks.ts";
 
 export interface DrillInput extends CopySource {
+  backup: BackupPlace;
   checks: SqlCheck[];
 }
 
@@ -38,7 +39,7 @@ export async function runDrill(input: DrillInput, context: AgentContext): Promis
 
 /** Reads every part against its checksum, and keeps nothing. */
 export function verifyBackup(
-  { backup: { storage, folder } }: Pick<CopySource, "backup">,
+  { backup: { storage, folder } }: Pick<DrillInput, "backup">,
   context: AgentContext,
 ): Promise<{ parts: number; storedBytes: number }> {
   return withTaskStore(storage, context, async (store) => {

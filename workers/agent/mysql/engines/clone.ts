@@ -1,7 +1,7 @@
 import { join } from "node:path";
-import { GtidSet } from "../../../../shared/archive/gtid-set.ts";
 import { Refusal } from "../../../../shared/errors.ts";
 import { formatBytes } from "../../../../shared/format.ts";
+import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import { folderBytes, freeBytes } from "../../free-space.ts";
 import { packFolder, unpackInto } from "../../tar.ts";
 import { withPrivateServer } from "../private-server.ts";

@@ -1,5 +1,5 @@
-import type { GtidSet } from "../../../../shared/archive/gtid-set.ts";
 import type { Manifest } from "../../../../shared/archive/manifest-schema.ts";
+import type { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import type { Installation } from "../installation.ts";
 import type { Address, Session } from "../session.ts";
 

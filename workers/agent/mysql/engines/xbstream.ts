@@ -1,13 +1,13 @@
 import { readdir, readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { Writable } from "node:stream";
-import type { GtidSet } from "../../../../shared/archive/gtid-set.ts";
 import { borrow } from "../../../../shared/archive/lent-bytes.ts";
 import { feed } from "../../../../shared/archive/through-program.ts";
 import { Refusal } from "../../../../shared/errors.ts";
 import { recordedPosition } from "../../../../shared/percona/backup-records.ts";
+import type { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import { type Program, runProgram, startProgram } from "../../run-program.ts";
-import { findBinlogs } from "../binlog/drain.ts";
+import { findBinlogs } from "../binlog/stored-binlogs.ts";
 import { loginArgument, withPrivateFolder } from "../private-folder.ts";
 import { readClock } from "../server-state.ts";
 import type { Session } from "../session.ts";

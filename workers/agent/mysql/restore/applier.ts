@@ -2,9 +2,9 @@ import { rm, writeFile } from "node:fs/promises";
 import { basename } from "node:path";
 import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import { GtidSet } from "../../../../shared/archive/gtid-set.ts";
 import { backoffMs } from "../../../../shared/backoff.ts";
 import { codeOf, messageOf, Refusal } from "../../../../shared/errors.ts";
+import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import { startProgram } from "../../run-program.ts";
 import type { PrivateServer } from "../private-server.ts";
 

@@ -1,15 +1,16 @@
+import { recordOrigin } from "../../../../shared/archive/catalog.ts";
 import type { DatabaseIdentity } from "../../../../shared/archive/manifest-schema.ts";
-import { recordOrigin, type TimelineOrigin } from "../../../../shared/archive/origin.ts";
+import { messageOf } from "../../../../shared/errors.ts";
+import { originSchema, type TimelineOrigin } from "../../../../shared/recovery/origin.ts";
 import type { Storage } from "../../../../shared/storage/object-store.ts";
 import type { AgentContext } from "../../protocol.ts";
 import { withTaskStore } from "../../task-store.ts";
+import { readFirstBinlogAt } from "../binlog/stored-binlogs.ts";
 import { readServerState } from "../server-state.ts";
 import { type Access, connect } from "../session.ts";
 import type { SwapResult } from "./swap.ts";
-import { Workspace } from "./workspace.ts";
 
 export interface FinishInput {
-  owner: string;
   into: DatabaseIdentity;
   /** With the restored member alone. */
   access: Access;
@@ -17,27 +18,29 @@ export interface FinishInput {
   swap: SwapResult;
 }
 
-/** Once the restored database answers: records the timeline that it began, and drops the old data. */
-export async function finishRestore(
-  input: FinishInput,
-  context: AgentContext,
-): Promise<{ origin: TimelineOrigin; keptAt?: string }> {
+/** Once the restored database answers: records the timeline that it began. */
+export async function finishRestore(input: FinishInput, context: AgentContext): Promise<{ origin: TimelineOrigin }> {
   const { access, ownArchive, swap } = input;
   const [address] = access.members;
   if (!address) throw new Error("The restored member is not running");
   const session = await connect(address, access, context.readSecret);
   const { timeline } = await readServerState(session).finally(() => session.close());
-  const { copy, stoppedAt } = swap;
-  const origin = {
+  const { copy, stoppedAt, oldServer = "" } = swap;
+  const origin = originSchema.parse({
     timeline,
-    parent: copy.timeline,
+    parent: copy.server,
     forkedAt: copy.position,
     skipped: copy.skipped,
     startedAt: new Date(stoppedAt).toISOString(),
-  };
-  if (ownArchive) await withTaskStore(ownArchive, context, (store) => recordOrigin(store, input.into, origin));
-  const workspace = new Workspace(input.owner, context);
-  if (swap.unarchived) return { origin, keptAt: workspace.previous };
-  await workspace.remove();
+    firstBinlogAt: await readFirstBinlogAt(context.setting("dataDir")),
+    replaced: oldServer,
+    base: copy.base,
+  });
+  // The cluster's own record of it must not wait for a storage, and its archiver writes this again when it starts.
+  if (ownArchive) {
+    await withTaskStore(ownArchive, context, (store) => recordOrigin(store, input.into, origin)).catch((error) =>
+      context.report({ message: `The archive could not be told of the new timeline: ${messageOf(error)}` }),
+    );
+  }
   return { origin };
 }

@@ -1,16 +1,18 @@
-import { GtidSet } from "../../../../shared/archive/gtid-set.ts";
+import type { Archives } from "../../../../shared/archive/archives.ts";
 import { openSegments } from "../../../../shared/archive/open-segments.ts";
-import type { Leg, Route } from "../../../../shared/archive/plan-restore.ts";
 import { type OpenSegment, type Segment, segmentDamaged } from "../../../../shared/archive/segment.ts";
-import { gapRefusal, segmentsOf } from "../../../../shared/archive/survey-route.ts";
-import type { Target } from "../../../../shared/archive/target.ts";
+import { timelineFolder } from "../../../../shared/archive/timeline.ts";
 import type { Transaction } from "../../../../shared/binlog/event-fields.ts";
 import { scanSegment } from "../../../../shared/binlog/scan-segment.ts";
 import type { Piece } from "../../../../shared/binlog/scanner.ts";
-import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
+import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
+import type { Leg, Route } from "../../../../shared/recovery/route.ts";
+import { gapRefusal, segmentsOf } from "../../../../shared/recovery/survey-route.ts";
+import type { Target } from "../../../../shared/recovery/target.ts";
+import { wholeUntil } from "../../../../shared/recovery/timeline.ts";
 
 /** Where a replay ended. */
-export interface Landing {
+export interface ReplayEnd {
   timeline: string;
   /** Counts the omitted transactions as done. */
   position: GtidSet;
@@ -24,12 +26,12 @@ export interface Landing {
  * Yields exactly the transactions between a backup and a target, each once and in order.
  * This is the proof of continuity: every segment must start within what was read before it.
  */
-export class RouteReader implements Landing {
+export class RouteReader implements ReplayEnd {
   timeline = "";
   position = GtidSet.EMPTY;
   omitted = GtidSet.EMPTY;
   skipped = GtidSet.EMPTY;
-  private readonly store: ObjectStore;
+  private readonly archives: Archives;
   private readonly target: Target;
   private readonly skip: GtidSet;
   private readonly crossGaps: boolean;
@@ -37,8 +39,8 @@ export class RouteReader implements Landing {
   private wanted = false;
   private lastCommit?: number;
 
-  constructor(store: ObjectStore, target: Target, options: { crossGaps: boolean }) {
-    this.store = store;
+  constructor(archives: Archives, target: Target, options: { crossGaps: boolean }) {
+    this.archives = archives;
     this.target = target;
     this.skip = target.type === "skip" ? GtidSet.parse(target.gtids) : GtidSet.EMPTY;
     this.crossGaps = options.crossGaps;
@@ -48,7 +50,7 @@ export class RouteReader implements Landing {
     for (const leg of route) {
       this.timeline = leg.timeline.id;
       this.position = leg.from;
-      for await (const [segment, open] of openSegments(this.store, segmentsOf(leg))) {
+      for await (const [segment, open] of openSegments(this.archives, segmentsOf(leg))) {
         yield* this.readSegment(leg, segment, open);
         if (this.arrived) return;
       }
@@ -56,15 +58,17 @@ export class RouteReader implements Landing {
       if (end) this.require(end, leg);
     }
     if (this.target.type === "transaction")
-      throw gapRefusal(this.target, GtidSet.EMPTY.advancedTo(this.target.gtid), this.store.url(), this.lastCommit);
+      throw gapRefusal(this.target, GtidSet.EMPTY.advancedTo(this.target.gtid), this.archives.url, this.lastCommit);
   }
 
   private async *readSegment(leg: Leg, segment: Segment, open: OpenSegment): AsyncGenerator<Piece[]> {
     const { header } = open;
-    if (header.timeline !== leg.timeline.id)
-      throw segmentDamaged(this.store, segment, `it belongs to timeline ${header.timeline}, of another database`);
+    const store = this.archives.storeOf(segment);
+    if (!segment.plain && !segment.key.startsWith(`${timelineFolder(header.timeline)}/`))
+      throw segmentDamaged(store, segment, `it belongs to timeline ${header.timeline}, of another database`);
     this.require(leg.until ? header.before.intersection(leg.until) : header.before, leg);
-    for await (const pieces of scanSegment(this.store, segment, open)) {
+    if (this.arrived) return;
+    for await (const pieces of scanSegment(store, segment, open)) {
       yield pieces.filter((piece) => {
         if (piece.kind === "begin") this.wanted = this.admit(piece.transaction, leg);
         return this.wanted || piece.kind === "format";
@@ -94,7 +98,12 @@ export class RouteReader implements Landing {
   private require(needed: GtidSet, leg: Leg): void {
     const absent = needed.minus(this.position);
     const missing = absent.minus(leg.skipped);
-    if (!missing.isEmpty && !this.crossGaps) throw gapRefusal(this.target, missing, this.store.url(), this.lastCommit);
+    const { target } = this;
+    // No commit marks a date that lies between the last one and a gap.
+    this.arrived =
+      !missing.isEmpty && !leg.until && target.type === "date" && target.at <= wholeUntil(leg.timeline, this.position);
+    if (this.arrived) return;
+    if (!missing.isEmpty && !this.crossGaps) throw gapRefusal(this.target, missing, this.archives.url, this.lastCommit);
     this.position = this.position.union(absent);
     this.omitted = this.omitted.union(absent);
     this.skipped = this.skipped.union(missing);

@@ -1,6 +1,6 @@
-import { GtidSet } from "../../../../shared/archive/gtid-set.ts";
 import { noPreviousGtids, type Transaction } from "../../../../shared/binlog/event-fields.ts";
 import type { Piece } from "../../../../shared/binlog/scanner.ts";
+import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import { BinlogFile } from "../binlog/binlog-file.ts";
 import type { Applier } from "./applier.ts";
 

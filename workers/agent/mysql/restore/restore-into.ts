@@ -4,11 +4,12 @@ import { Refusal } from "../../../../shared/errors.ts";
 import { formatBytes } from "../../../../shared/format.ts";
 import { freeBytes } from "../../free-space.ts";
 import type { AgentContext } from "../../protocol.ts";
-import type { RestoreInput } from "./request.ts";
+import type { BackupPlace, RestoreInput } from "./request.ts";
 import { buildCopy, neededBytes, withChecked } from "./stage.ts";
 import { Workspace } from "./workspace.ts";
 
-export interface RestoreIntoInput extends Pick<RestoreInput, "backup" | "pitr"> {
+export interface RestoreIntoInput extends Pick<RestoreInput, "pitr"> {
+  backup: BackupPlace;
   /** Missing or empty. */
   dir: string;
 }
@@ -56,11 +57,12 @@ export async function restoreInto(input: RestoreIntoInput, given: RestoreIntoCon
       await workspace.remove(workDir);
       await mkdir(dir, { recursive: true, mode: 0o700 });
       await refuseWithoutRoom(dir, neededBytes(checked));
-      const { skipped, ...copy } = await buildCopy(workspace, { passwords: {} }, checked, context);
+      const { timeline, position, omitted, settings } = await buildCopy(workspace, { passwords: {} }, checked, context);
       // The server makes itself a new UUID, so that its history is not taken for another's.
       await rm(join(workspace.staged, "auto.cnf"), { force: true });
       await workspace.moveEntries(workspace.staged, dir);
-      return { dir, engine: checked.backup.facts.engine, version: checked.backup.facts.version, ...copy };
+      const { engine, version } = checked.backup.facts;
+      return { dir, engine, version, timeline, position, omitted, settings };
     } finally {
       await workspace.remove(workDir);
     }

@@ -1,26 +1,28 @@
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { GtidSet } from "../../../../shared/archive/gtid-set.ts";
-import type { Route } from "../../../../shared/archive/plan-restore.ts";
-import type { Target } from "../../../../shared/archive/target.ts";
+import type { Archives } from "../../../../shared/archive/archives.ts";
 import { formatTime } from "../../../../shared/format.ts";
+import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
+import type { Route } from "../../../../shared/recovery/route.ts";
+import type { Target } from "../../../../shared/recovery/target.ts";
 import type { SecretRef } from "../../../../shared/secret-ref.ts";
-import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
 import { accountStatements, SYSTEM_USERS, type SystemUser } from "../../../cluster/users.ts";
 import type { AgentContext } from "../../protocol.ts";
 import { findInstallation } from "../installation.ts";
 import { type PrivateServer, withPrivateServer } from "../private-server.ts";
 import { noteTimelineStart } from "../timeline-start.ts";
 import { applierFor } from "./applier.ts";
-import { type Landing, RouteReader } from "./read-route.ts";
+import { type ReplayEnd, RouteReader } from "./read-route.ts";
 import { replay } from "./replay.ts";
-import type { StagedCopy, Workspace } from "./workspace.ts";
+import type { Workspace } from "./workspace.ts";
 
 export type Passwords = Partial<Record<SystemUser, SecretRef>>;
 
 export interface Replay {
-  store: ObjectStore;
+  archives: Archives;
   route: Route;
+  /** The binlogs are those of Percona's collector. */
+  collected?: boolean;
   target: Target;
   crossGaps: boolean;
 }
@@ -31,9 +33,9 @@ export interface Replay {
  */
 export async function rollForward(
   workspace: Workspace,
-  request: { start: Landing; settings: Record<string, string>; passwords: Passwords; replay?: Replay },
+  request: { start: ReplayEnd; settings: Record<string, string>; passwords: Passwords; replay?: Replay },
   context: AgentContext,
-): Promise<Landing> {
+): Promise<ReplayEnd> {
   const { start, settings, passwords } = request;
   const accounts: string[] = [];
   for (const user of SYSTEM_USERS) {
@@ -58,11 +60,11 @@ export async function rollForward(
   const landing = await withPrivateServer(options, async (server) => {
     await markExecuted(server, start.position);
     if (!request.replay) return start;
-    const { store, route, target, crossGaps } = request.replay;
+    const { archives, route, target, crossGaps } = request.replay;
     const setPasswords = async (): Promise<void> => {
       for (const statement of accounts) await server.session.query(statement);
     };
-    const reader = new RouteReader(store, target, { crossGaps });
+    const reader = new RouteReader(archives, target, { crossGaps });
     context.report({ reason: "Replaying", message: "Replaying binlogs." });
     await replay(reader.read(route), applierFor(server, relayLog, setPasswords, context.signal), (last, count) =>
       context.report({
@@ -85,17 +87,8 @@ export async function rollForward(
   return landing;
 }
 
-export function stagedCopy(
-  { timeline, position, omitted, skipped }: Landing,
-  settings: Record<string, string>,
-): StagedCopy {
-  return {
-    timeline,
-    position: position.toString(),
-    omitted: omitted.toString(),
-    skipped: skipped.toString(),
-    settings,
-  };
+export function endAsText({ timeline, position, omitted, skipped }: ReplayEnd): Record<keyof ReplayEnd, string> {
+  return { timeline, position: `${position}`, omitted: `${omitted}`, skipped: `${skipped}` };
 }
 
 /** Makes MySQL count transactions as done: omitted ones, and those that XtraBackup records only in a binlog. */

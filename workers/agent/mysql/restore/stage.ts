@@ -1,20 +1,28 @@
 import { copyFile, mkdir, readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { GtidSet } from "../../../../shared/archive/gtid-set.ts";
+import { pointSchema } from "../../../../shared/archive/manifest-schema.ts";
+import type { BackupFacts } from "../../../../shared/archive/stored-backup.ts";
 import { openBackup, readThrough, type StoredBackup } from "../../../../shared/archive/stored-backup.ts";
-import { segmentsUpTo } from "../../../../shared/archive/survey-route.ts";
+import { noSafetyReplay } from "../../../../shared/database/safety-backups.ts";
 import { messageOf, Refusal } from "../../../../shared/errors.ts";
 import { formatBytes } from "../../../../shared/format.ts";
+import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
+import { lastLeg } from "../../../../shared/recovery/route.ts";
+import { segmentsUpTo } from "../../../../shared/recovery/survey-route.ts";
+import { serverOf } from "../../../../shared/recovery/timeline.ts";
 import { flushingBehind } from "../../flush-behind.ts";
 import { folderBytes, freeBytes } from "../../free-space.ts";
 import type { AgentContext } from "../../protocol.ts";
 import { withTaskStore } from "../../task-store.ts";
 import { catchUp } from "../binlog/follow.ts";
+import { cloneEngine } from "../engines/clone.ts";
 import { engineFor } from "../engines/engines.ts";
 import { findInstallation, refuseIncompatible } from "../installation.ts";
+import { holdsUserData, openKeptFiles } from "../safety/old-data.ts";
+import { recoverFiles } from "../safety/recover-files.ts";
 import { RouteReader } from "./read-route.ts";
 import type { CopySource, RestoreInput } from "./request.ts";
-import { type Replay, rollForward, stagedCopy } from "./roll-forward.ts";
+import { endAsText, type Replay, rollForward } from "./roll-forward.ts";
 import { closeIn, followsOldData, replayTail } from "./tail.ts";
 import { withPlan } from "./with-plan.ts";
 import { type StagedCopy, syncTree, Workspace } from "./workspace.ts";
@@ -40,19 +48,24 @@ export async function stageRestore(input: RestoreInput, context: AgentContext): 
   const journal = await workspace.readJournal();
   if (journal) return { inPlace: !journal.copy };
 
-  await archiveNewest(input.live, context);
+  await archiveNewest(
+    input.live.filter(({ off }) => !off),
+    context,
+  );
   await workspace.remove();
   await mkdir(workspace.root, { recursive: true });
   try {
     // Set aside now, since a restore in place deletes the data folder before it builds the copy.
     await copyServerFiles(workspace.dataDir, workspace.serverFiles);
-    const built = await withChecked(input, context, async (checked) => {
-      if (await hasRoom(workspace, checked, context)) return buildCopy(workspace, input, checked, context);
+    const { built, settings } = await withChecked(input, context, async (checked) => {
+      const { settings } = checked.backup.facts;
+      if (await hasRoom(workspace, input, checked, context))
+        return { settings, built: await buildCopy(workspace, input, checked, context) };
       await verifyInStorage(checked, context);
-      return undefined;
+      return { settings };
     });
     const copy = built && (await keepUp(workspace, built, input, context));
-    await workspace.writeJournal({ phase: "staged", copy });
+    await workspace.writeJournal({ phase: "staged", copy, settings });
     return { inPlace: !copy };
   } catch (error) {
     await workspace.remove();
@@ -85,15 +98,18 @@ export async function archiveNewest(databases: RestoreInput["live"], context: Ag
   }
 }
 
-export function withChecked<T>(
+export async function withChecked<T>(
   input: CopySource,
   context: AgentContext,
   use: (checked: Checked) => Promise<T>,
 ): Promise<T> {
-  const { storage, folder } = input.backup;
-  return withTaskStore(storage, context, async (store) => {
-    const installation = await findInstallation();
-    const backup = await openBackup(store, folder, (facts) => refuseIncompatible(facts, installation));
+  const { backup: place } = input;
+  const installation = await findInstallation();
+  const admit = (facts: BackupFacts): void => refuseIncompatible(facts, installation);
+  if ("keptBy" in place) return use({ backup: await openKeptFiles(place.keptBy, context, admit) });
+  return withTaskStore(place.storage, context, async (store) => {
+    const backup = await openBackup(store, place.folder, admit);
+    if (backup.facts.safety && input.pitr) throw noSafetyReplay(store.url(place.folder));
     return withPlan(input, backup.facts, context, (replay) => use({ backup, replay }));
   });
 }
@@ -101,7 +117,7 @@ export function withChecked<T>(
 /** Downloads, verifies, prepares and replays into the staging folder. */
 export async function buildCopy(
   workspace: Workspace,
-  input: Pick<RestoreInput, "passwords">,
+  input: Pick<RestoreInput, "passwords" | "archiveOff">,
   checked: Checked,
   context: AgentContext,
 ): Promise<StagedCopy> {
@@ -110,7 +126,7 @@ export async function buildCopy(
   await workspace.remove(workspace.staged);
   await mkdir(workspace.staged, { recursive: true });
   const onProgress = progressOf("Downloading the backup", backup, context);
-  const engine = engineFor(await findInstallation());
+  const engine = facts.safety ? cloneEngine : engineFor(await findInstallation());
   await flushingBehind(workspace.staged, (flushFailed) => {
     const signal = AbortSignal.any([context.signal, flushFailed]);
     return engine.unpack(workspace.staged, backup.read({ signal, onProgress }), signal);
@@ -118,7 +134,7 @@ export async function buildCopy(
 
   const start = {
     timeline: facts.timeline,
-    position: GtidSet.parse(facts.position),
+    position: facts.safety ? await recoverFiles(workspace.staged, facts, context) : GtidSet.parse(facts.position),
     omitted: GtidSet.EMPTY,
     skipped: GtidSet.EMPTY,
   };
@@ -129,7 +145,14 @@ export async function buildCopy(
   );
   await copyServerFiles(workspace.serverFiles, workspace.staged);
   await syncTree(workspace.staged);
-  return stagedCopy(landing, facts.settings);
+  const last = replay && lastLeg(replay.route).timeline;
+  return {
+    ...endAsText(landing),
+    settings: facts.settings,
+    server: last && replay.route.length > 1 ? serverOf(last) : facts.timeline,
+    base: pointSchema.parse(facts),
+    open: last && !last.head?.rewritten && (!replay.collected || !input.archiveOff),
+  };
 }
 
 async function copyServerFiles(from: string, to: string): Promise<void> {
@@ -149,8 +172,13 @@ export function neededBytes({ backup, replay }: Checked): number {
   );
 }
 
-/** Throws if the backup would not fit even in place of the old data. */
-async function hasRoom(workspace: Workspace, { backup, replay }: Checked, context: AgentContext): Promise<boolean> {
+/** Throws if the backup would not fit even in place of the old data, or if that could be kept nowhere. */
+async function hasRoom(
+  workspace: Workspace,
+  input: RestoreInput,
+  { backup, replay }: Checked,
+  context: AgentContext,
+): Promise<boolean> {
   let { rawBytes } = backup;
   if (
     rawBytes === undefined &&
@@ -162,8 +190,14 @@ async function hasRoom(workspace: Workspace, { backup, replay }: Checked, contex
   const needed = neededBytes({ backup: { ...backup, rawBytes }, replay });
   const free = await freeBytes(workspace.root);
   if (free >= needed) return true;
-  const reclaimable = await folderBytes(workspace.dataDir);
-  if (free + reclaimable >= needed) return false;
+  // The work folder may lie inside the data folder, and what earlier restores have kept there stays.
+  const kept = workspace.workDir.startsWith(`${workspace.dataDir}/`) ? await folderBytes(workspace.workDir) : 0;
+  const reclaimable = (await folderBytes(workspace.dataDir)) - kept;
+  if (free + reclaimable >= needed) {
+    if (input.canStore || !(await holdsUserData(workspace.dataDir))) return false;
+    const why = `The restore needs about ${formatBytes(needed)}, and the volume has ${formatBytes(free)} free. The present data would have to make room, and the cluster has no storage for its safety backup.`;
+    throw new Refusal("NoSpace", `${why} Enlarge the volume, or add one to spec.backup.storages.`);
+  }
   const sizes = `The restore needs about ${formatBytes(needed)}, and the volume has ${formatBytes(free + reclaimable)} even without the present data.`;
   throw new Refusal("NoSpace", `${sizes} Enlarge the volume, or restore into another cluster.`);
 }
@@ -177,7 +211,7 @@ async function verifyInStorage({ backup, replay }: Checked, context: AgentContex
   );
   await readThrough(backup, { signal: context.signal, onProgress });
   if (!replay) return;
-  for await (const _ of new RouteReader(replay.store, replay.target, replay).read(replay.route))
+  for await (const _ of new RouteReader(replay.archives, replay.target, replay).read(replay.route))
     context.signal.throwIfAborted();
 }
 

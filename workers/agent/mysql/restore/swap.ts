@@ -1,51 +1,51 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { DatabaseIdentity } from "../../../../shared/archive/manifest-schema.ts";
+import { openBackup } from "../../../../shared/archive/stored-backup.ts";
+import { deleteFiles } from "../../../../shared/deletion/delete.ts";
+import { DeletionProof } from "../../../../shared/deletion/proof.ts";
 import { messageOf, Refusal } from "../../../../shared/errors.ts";
 import type { Storage } from "../../../../shared/storage/object-store.ts";
 import type { AgentContext } from "../../protocol.ts";
+import { unpackInto } from "../../tar-unpack.ts";
 import { withTaskStore } from "../../task-store.ts";
-import { drainBinlogs, hasCommits } from "../binlog/drain.ts";
-import type { RestoreInput } from "./request.ts";
-import { buildCopy, withChecked } from "./stage.ts";
+import { drainBinlogs } from "../binlog/drain.ts";
+import { hasCommits } from "../binlog/stored-binlogs.ts";
+import type { KeptData } from "../safety/old-data.ts";
+import { describeOldData, holdsUserData, keptData } from "../safety/old-data.ts";
+import { readStoredTimeline } from "../server-state.ts";
+import type { BackupPlace, RestoreInput } from "./request.ts";
+import { buildCopy, progressOf, withChecked } from "./stage.ts";
 import { followsOldData, replayTail } from "./tail.ts";
 import { type Journal, type StagedCopy, Workspace } from "./workspace.ts";
 
 export interface SwapResult {
   copy: Omit<StagedCopy, "settings">;
   stoppedAt: number;
+  /** The UUID of the server that was replaced. */
+  oldServer?: string;
   unarchived?: string;
+}
+
+/** The first half of a restore in place. The old data's safety backup then makes the room. */
+export async function setDataAside(input: RestoreInput, context: AgentContext): Promise<{ kept?: KeptData }> {
+  const workspace = new Workspace(input.owner, context);
+  const journal = await moveOldData(workspace, input, context);
+  const replaced = journal.replaced ?? (await describeOldData(workspace.previous, journal, input.into));
+  await workspace.writeJournal({ ...journal, replaced });
+  return { kept: replaced && keptData(workspace, replaced) };
 }
 
 /** With the database stopped: archives its last transactions, and puts the staged copy in its place. */
 export async function swapData(input: RestoreInput, context: AgentContext): Promise<SwapResult> {
   const workspace = new Workspace(input.owner, context);
-  let journal = await workspace.readJournal();
-  if (!journal || journal.replaying) {
-    throw new Refusal(
-      "StagedCopyLost",
-      "The staged copy is gone, or its last replay was interrupted. Create the restore again.",
-    );
-  }
-  if (journal.phase === "staged") {
-    const stoppedAt = Date.now();
-    journal = {
-      ...journal,
-      stoppedAt,
-      unarchived: await archiveOldData(workspace, journal, input, stoppedAt, context),
-    };
-    if (!journal.copy) await checkBeforeErasing(journal, input, context);
-    else if (await followsOldData(workspace, journal.copy, input)) {
-      const replaying = { ...journal, replaying: true };
-      journal.copy = await replayTail(workspace, journal.copy, input, context, () => workspace.writeJournal(replaying));
-    }
-    journal = await workspace.writeJournal({ ...journal, phase: "removing" });
-  }
+  let journal = await moveOldData(workspace, input, context);
   if (journal.phase === "removing") {
-    await workspace.moveEntries(workspace.dataDir, workspace.previous);
     if (!journal.copy) {
+      // A safety backup has taken the old data away by now, unless there was none worth keeping.
+      const proof = DeletionProof.worthless(await holdsUserData(workspace.previous));
       journal = await workspace.writeJournal({ ...journal, erased: true });
-      await workspace.remove(workspace.previous);
+      await deleteFiles(workspace.previous, proof);
       journal.copy = await withChecked(input, context, (checked) => buildCopy(workspace, input, checked, context));
     }
     // The server makes itself a new UUID, which names the new timeline.
@@ -58,35 +58,62 @@ export async function swapData(input: RestoreInput, context: AgentContext): Prom
   }
   if (journal.phase !== "swapped" || !journal.copy) throw new Refusal("AlreadyUndone", "This restore has been undone.");
   const { settings, ...copy } = journal.copy;
-  return {
-    copy,
-    stoppedAt: journal.stoppedAt ?? Date.now(),
-    unarchived: journal.unarchived,
-  };
+  const { stoppedAt = Date.now(), oldServer, unarchived } = journal;
+  return { copy, stoppedAt, oldServer, unarchived };
+}
+
+async function moveOldData(workspace: Workspace, input: RestoreInput, context: AgentContext): Promise<Journal> {
+  let journal = await workspace.readJournal();
+  if (!journal || journal.replaying) {
+    throw new Refusal(
+      "StagedCopyLost",
+      "The staged copy is gone, or its last replay was interrupted. Create the restore again.",
+    );
+  }
+  if (journal.phase === "staged") {
+    const stoppedAt = Date.now();
+    journal = {
+      ...journal,
+      stoppedAt,
+      oldServer: (await readStoredTimeline(workspace.dataDir)) ?? input.oldTimeline,
+      unarchived: await archiveOldData(workspace, journal, input, stoppedAt, context),
+    };
+    if (!journal.copy) await withChecked(input, context, async () => {});
+    else if (await followsOldData(workspace, journal.copy, input)) {
+      const replaying = { ...journal, replaying: true };
+      journal.copy = await replayTail(workspace, journal.copy, input, context, () => workspace.writeJournal(replaying));
+    }
+    journal = await workspace.writeJournal({ ...journal, phase: "removing" });
+  }
+  if (journal.phase === "removing") await workspace.moveEntries(workspace.dataDir, workspace.previous);
+  return journal;
 }
 
 /** Archives what a stopped member other than the first holds, which may be more than the first does. */
 export async function drainMember(
-  input: { database: DatabaseIdentity; storage: Storage },
+  input: { database: DatabaseIdentity; storage: Storage; drained?: string },
   context: AgentContext,
 ): Promise<{ oldTimeline: string }> {
   const dataDir = context.setting("dataDir");
   return {
     oldTimeline: await withTaskStore(input.storage, context, (store) =>
-      drainBinlogs(store, input.database, dataDir, 0),
+      drainBinlogs(store, input.database, dataDir, { drained: input.drained }),
     ),
   };
 }
 
 export interface UndoResult {
-  /** The old data was deleted for a restore in place, so there was none to put back. */
+  /** A server without a database was deleted for a restore in place, so there was nothing to put back. */
   erased: boolean;
   /** Where the restored data was kept, since clients had already written to it. */
   keptAt?: string;
 }
 
 /** Puts the old data back from wherever `swapData` got to, and drops the staged copy. */
-export async function undoSwap(input: { owner: string }, context: AgentContext): Promise<UndoResult> {
+export async function undoSwap(
+  input: { owner: string; safety?: BackupPlace },
+  context: AgentContext,
+): Promise<UndoResult> {
   const workspace = new Workspace(input.owner, context);
   let journal = await workspace.readJournal();
   if (journal?.phase === "installing" || journal?.phase === "swapped")
@@ -94,6 +121,7 @@ export async function undoSwap(input: { owner: string }, context: AgentContext):
   if (journal?.phase === "withdrawing") await workspace.moveEntries(workspace.dataDir, workspace.staged);
   if (journal && journal.phase !== "staged") {
     journal = await workspace.writeJournal({ ...journal, phase: "returning" });
+    if (journal.erased && journal.replaced) journal = await fetchOldData(workspace, journal, input.safety, context);
     if (!journal.erased) await workspace.moveEntries(workspace.previous, workspace.dataDir);
   }
   const erased = journal?.erased === true;
@@ -104,7 +132,25 @@ export async function undoSwap(input: { owner: string }, context: AgentContext):
   return { erased };
 }
 
-/** Returns why it failed, if it did. The restore goes on, but the old data is then kept. */
+/** Brings back from its safety backup what a restore in place had to delete. */
+async function fetchOldData(
+  workspace: Workspace,
+  journal: Journal,
+  safety: BackupPlace | undefined,
+  context: AgentContext,
+): Promise<Journal> {
+  if (!safety) throw new Refusal("SafetyBackupMissing", "The old data's safety backup is not known.");
+  if (!(await hasCommits(workspace.staged).catch(() => false))) await workspace.remove(workspace.staged);
+  await workspace.remove(workspace.relay);
+  await withTaskStore(safety.storage, context, async (store) => {
+    const backup = await openBackup(store, safety.folder);
+    const onProgress = progressOf("Downloading the safety backup", backup, context);
+    await unpackInto(workspace.previous, backup.read({ signal: context.signal, onProgress }));
+  });
+  return workspace.writeJournal({ ...journal, erased: false });
+}
+
+/** Returns why it failed, if it did. The restore goes on, since the safety backup has those transactions too. */
 async function archiveOldData(
   workspace: Workspace,
   { copy }: Journal,
@@ -113,10 +159,11 @@ async function archiveOldData(
   context: AgentContext,
 ): Promise<string | undefined> {
   if (!input.ownArchive || (await workspace.entriesOf(workspace.dataDir)).length === 0) return undefined;
+  if (input.archiveOff && copy && !(await followsOldData(workspace, copy, input))) return undefined;
   context.report({ message: "Archiving the database's last transactions." });
   try {
     await withTaskStore(input.ownArchive, context, (store) =>
-      drainBinlogs(store, input.into, workspace.dataDir, stoppedAt),
+      drainBinlogs(store, input.into, workspace.dataDir, { stoppedAt }),
     );
     return undefined;
   } catch (error) {
@@ -125,15 +172,4 @@ async function archiveOldData(
     if (!(error instanceof Refusal) && (!copy || (await followsOldData(workspace, copy, input)))) throw error;
     return messageOf(error);
   }
-}
-
-async function checkBeforeErasing({ unarchived }: Journal, input: RestoreInput, context: AgentContext): Promise<void> {
-  if (unarchived) {
-    const why = `A restore in place would delete the only copy of the last transactions, which could not be archived: ${unarchived}.`;
-    throw new Refusal(
-      "LastTransactionsUnarchived",
-      `${why} Mend that, enlarge the volume, or turn spec.backup.pitr off to give them up.`,
-    );
-  }
-  await withChecked(input, context, async () => {});
 }

@@ -1,11 +1,15 @@
-import { readCatalog } from "../../../../shared/archive/catalog.ts";
-import { GtidSet } from "../../../../shared/archive/gtid-set.ts";
-import { segmentsOf } from "../../../../shared/archive/survey-route.ts";
+import type { ArchivePlaces } from "../../../../shared/archive/archives.ts";
+import { isSamePlace } from "../../../../shared/archive/archives.ts";
+import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
+import { cannotRestore } from "../../../../shared/recovery/route.ts";
+import { segmentsOf } from "../../../../shared/recovery/survey-route.ts";
+import { isToTheEnd } from "../../../../shared/recovery/target.ts";
+import type { Storage } from "../../../../shared/storage/object-store.ts";
 import type { AgentContext } from "../../protocol.ts";
-import { withTaskStore } from "../../task-store.ts";
 import { readStoredTimeline } from "../server-state.ts";
 import type { RestoreInput } from "./request.ts";
-import { rollForward, stagedCopy } from "./roll-forward.ts";
+import { endAsText, rollForward } from "./roll-forward.ts";
+import { readHistory, withTaskArchives } from "./with-plan.ts";
 import { type StagedCopy, syncTree, type Workspace } from "./workspace.ts";
 
 /** After a round this short, little is left for the downtime. */
@@ -19,8 +23,8 @@ export async function followsOldData(
   copy: StagedCopy,
   { pitr, oldTimeline }: RestoreInput,
 ): Promise<boolean> {
-  const toTheEnd = pitr?.target.type === "latest" || pitr?.target.type === "skip";
-  return toTheEnd && [oldTimeline, await readStoredTimeline(workspace.dataDir)].includes(copy.timeline);
+  if (!pitr || !isToTheEnd(pitr.target) || !copy.open) return false;
+  return [oldTimeline, await readStoredTimeline(workspace.dataDir)].includes(copy.server);
 }
 
 /** Replays what has been archived since the copy's position, if anything. `beforeChange` runs first. */
@@ -32,8 +36,12 @@ export async function replayTail(
   beforeChange?: () => Promise<unknown>,
 ): Promise<StagedCopy> {
   if (!pitr || !ownArchive) return copy;
-  return withTaskStore(ownArchive, context, async (store) => {
-    const timeline = (await readCatalog(store, copy.timeline)).get(copy.timeline);
+  return withTaskArchives(withArchive(pitr.archives, ownArchive), context, async (archives) => {
+    const timeline = (await readHistory(archives, pitr, copy.base)).catalog.get(copy.timeline);
+    if (timeline?.head?.rewritten) {
+      const why = "the server's GTIDs were reset after this backup, so it does not lead to the present data.";
+      throw cannotRestore(pitr.target, "HistoryRewritten", `${why} Take a new backup.`);
+    }
     const start = {
       timeline: copy.timeline,
       position: GtidSet.parse(copy.position),
@@ -45,11 +53,17 @@ export async function replayTail(
     const isAtEnd = start.position.contains(timeline?.head?.position ?? GtidSet.EMPTY);
     if (isAtEnd && route.flatMap(segmentsOf).length === 0) return copy;
     await beforeChange?.();
-    const replay = { store, route, target: pitr.target, crossGaps: pitr.crossGaps };
+    const replay = { archives, route, target: pitr.target, crossGaps: pitr.crossGaps };
     const landing = await rollForward(workspace, { start, settings: copy.settings, passwords, replay }, context);
     await syncTree(workspace.staged);
-    return stagedCopy(landing, copy.settings);
+    return { ...copy, ...endAsText(landing) };
   });
+}
+
+/** The request may have named another place for the backup's binlogs than the one that gets the new ones. */
+function withArchive({ current, former }: ArchivePlaces, own: Storage): ArchivePlaces {
+  const isAmong = current.some((storage) => isSamePlace(storage, own));
+  return { current: isAmong ? current : [...current, own], former };
 }
 
 /** Each round replays what was committed during the one before. Repeats it for as long as that pays. */

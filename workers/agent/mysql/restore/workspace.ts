@@ -1,5 +1,7 @@
 import { mkdir, readdir, rename, rm, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
+import type { BackupPoint } from "../../../../shared/archive/manifest-schema.ts";
+import type { BackupFacts } from "../../../../shared/archive/stored-backup.ts";
 import { readIfPresent, syncPath } from "../../../../shared/files.ts";
 import type { AgentContext } from "../../protocol.ts";
 
@@ -10,17 +12,31 @@ export interface StagedCopy {
   omitted: string;
   skipped: string;
   settings: Record<string, string>;
+  /** The UUID of that timeline's server. */
+  server: string;
+  base: BackupPoint;
+  /** More may be archived on that timeline. */
+  open?: boolean;
 }
 
 /** A restore's own record on the volume. A task that is run again reads its place from it. */
 export interface Journal {
-  /** Where the data is: still in place, on its way out, on its way in, swapped, or on one of the two ways back. */
-  phase: "staged" | "removing" | "installing" | "swapped" | "withdrawing" | "returning";
+  /**
+   * Where the data is: still in place, on its way out, on its way in, swapped, on one of the two ways back,
+   * or `kept` for its safety backup, once the restore has no more use for it.
+   */
+  phase: "staged" | "removing" | "installing" | "swapped" | "withdrawing" | "returning" | "kept";
   /** Missing while a restore in place has not built it yet. */
   copy?: StagedCopy;
   /** A server is writing to the staged copy. If this is found set, it was killed and the copy is unfit. */
   replaying?: boolean;
+  /** The backup's settings, which the old data shares if the restored data is to start at all. */
+  settings?: Record<string, string>;
   stoppedAt?: number;
+  /** The UUID of the server that is replaced. */
+  oldServer?: string;
+  /** What the old data is, if it needs a safety backup. */
+  replaced?: BackupFacts;
   /** Why the old data's last transactions could not be archived. */
   unarchived?: string;
   /** The old data was deleted to make room. */
@@ -74,7 +90,10 @@ export class Workspace {
     await Promise.all([syncPath(from), syncPath(to)]);
   }
 
+  /** For scratch files. The old data goes only with a proof. */
   async remove(folder: string = this.root): Promise<void> {
+    if (folder === this.root && (await readdir(this.previous).catch(() => [])).length > 0)
+      throw new Error(`${this.previous} still holds a database's files`);
     await rm(folder, { recursive: true, force: true });
   }
 }

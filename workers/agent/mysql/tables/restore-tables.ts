@@ -17,7 +17,7 @@ export interface HoldingInput {
   holdingSchema: string;
 }
 
-export interface TablesInput extends HoldingInput, Pick<RestoreInput, "into" | "backup" | "pitr" | "live"> {
+export interface TablesInput extends HoldingInput, Pick<RestoreInput, "backup" | "pitr" | "live"> {
   tables: TableCopy[];
 }
 

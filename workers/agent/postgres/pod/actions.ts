@@ -1,10 +1,11 @@
-import { handOver, probePrimary } from "./hand-over.ts";
+import { handOver, identifyPrimary, probePrimary } from "./hand-over.ts";
 import { checkReplica, dropReplica, rebuildReplica } from "./replica.ts";
 
 /** What an upgrade needs only where PostgreSQL runs in pods. */
 export const podActions = {
   "postgres-hand-over": handOver,
   "postgres-probe": probePrimary,
+  "postgres-identify": identifyPrimary,
   "postgres-check-replica": checkReplica,
   "postgres-drop-replica": dropReplica,
   "postgres-rebuild-replica": rebuildReplica,

@@ -1,5 +1,7 @@
 import { appendFile, mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { deleteFiles } from "../../../../shared/deletion/delete.ts";
+import { DeletionProof } from "../../../../shared/deletion/proof.ts";
 import { Refusal } from "../../../../shared/errors.ts";
 import { unlessMissing } from "../../../../shared/files.ts";
 import type { AgentContext } from "../../protocol.ts";
@@ -9,6 +11,7 @@ import { refuseBlockers } from "../findings.ts";
 import { tablespacesOf, walOf } from "../outlying.ts";
 import { type Endpoint, loginOf, queryServer, replicationEnv } from "../session.ts";
 import { type DataFolder, runTool, type Server, type Site, siteOf } from "../site.ts";
+import { proveServing } from "./hand-over.ts";
 import type { PodInput } from "./in-pod.ts";
 import { homeOf, shelvedPath } from "./layout.ts";
 import { shelve, unshelve, versionIn } from "./shelf.ts";
@@ -24,26 +27,36 @@ export async function checkReplica(input: PodInput, context: AgentContext): Prom
 }
 
 /** Deletes a replica's data of version `from`. Its operator copies the other version from the primary. */
-export async function dropReplica(input: PodInput, context: AgentContext): Promise<void> {
+export async function dropReplica(
+  input: PodInput & { systemId?: string; found?: string; withdrawn: boolean },
+  context: AgentContext,
+): Promise<void> {
+  // An upgrade goes back only from a version that has committed nothing.
+  const proof = input.withdrawn ? DeletionProof.worthless(false) : DeletionProof.succeeded(input.systemId, input.found);
   const old = { ...siteOf(input, context).old, path: homeOf(input.layout, input.from) };
   await requireReplica(old);
-  await removeBulk(old);
-  await remove(old.path);
+  await removeBulk(old, proof);
+  await deleteFiles(old.path, proof);
 }
 
 /** Replaces a stopped replica's data of version `from` by a copy of the primary's. It keeps its own configuration. */
-export async function rebuildReplica(input: PodInput & { primary: Server }, context: AgentContext): Promise<void> {
+export async function rebuildReplica(
+  input: PodInput & { primary: Server; systemId?: string },
+  context: AgentContext,
+): Promise<void> {
   const { layout, from, to } = input;
+  const proof = await proveServing(input.primary, input, context);
   const found = siteOf(input, context);
   const site = { ...found, old: { ...found.old, path: shelvedPath(layout, from) } };
   if (!(await versionIn(found.new.path)) && (await versionIn(found.old.path))) {
     await requireReplica(found.old);
     await shelve(layout, from);
-    await copyPrimary(site, { ...input.primary, ...(await loginOf(input, context)) }, context);
+    await removeBulk(site.old, proof);
+    await copyPrimary(site, { ...input.primary, ...(await loginOf(input, context)) }, proof, context);
     await move(site.staged.path, shelvedPath(layout, to));
   }
   await unshelve(layout, to);
-  await remove(site.old.path);
+  await deleteFiles(site.old.path, proof);
   await remove(site.work());
 }
 
@@ -59,23 +72,22 @@ async function requireReplica(folder: DataFolder): Promise<void> {
 }
 
 /** Deletes a folder's tables and WAL, wherever they lie. Its links stay, so that a second run finds the same places. */
-async function removeBulk(folder: DataFolder): Promise<void> {
+async function removeBulk(folder: DataFolder, proof: DeletionProof): Promise<void> {
   const { path, version } = folder;
   // From here on no server starts on it.
-  await remove(join(path, CONTROL));
-  for (const { location } of await tablespacesOf(folder)) await removeEntries(location, `PG_${version}_`);
+  await deleteFiles(join(path, CONTROL), proof);
+  for (const { location } of await tablespacesOf(folder)) await removeEntries(location, `PG_${version}_`, proof);
   const wal = await walOf(folder);
   // A volume's root can only be emptied.
-  if (wal) await remove(wal).catch(() => removeEntries(wal, ""));
-  await remove(join(path, "base"));
+  if (wal) await deleteFiles(wal, proof).catch(() => removeEntries(wal, "", proof));
+  await deleteFiles(join(path, "base"), proof);
 }
 
-async function copyPrimary(site: Site, primary: Endpoint, context: AgentContext): Promise<void> {
+async function copyPrimary(site: Site, primary: Endpoint, proof: DeletionProof, context: AgentContext): Promise<void> {
   const { old, staged } = site;
-  await removeBulk(old);
   await remove(staged.path);
   await mkdir(site.work(), { recursive: true });
-  for (const { location } of await tablespacesOf(old)) await removeEntries(location, `PG_${staged.version}_`);
+  for (const { location } of await tablespacesOf(old)) await removeEntries(location, `PG_${staged.version}_`, proof);
 
   const args = [`--pgdata=${staged.path}`, "--wal-method=stream", "--checkpoint=fast", "--no-password"];
   const wal = await walOf(old);
@@ -110,8 +122,8 @@ async function slotOf({ path }: DataFolder): Promise<string | undefined> {
   return [...texts.join("\n").matchAll(/^[ \t]*primary_slot_name[ \t=]+'?(\w*)/gm)].at(-1)?.[1];
 }
 
-async function removeEntries(folder: string, prefix: string): Promise<void> {
+async function removeEntries(folder: string, prefix: string, proof: DeletionProof): Promise<void> {
   for (const name of (await unlessMissing(readdir(folder))) ?? []) {
-    if (name.startsWith(prefix) && name !== "lost+found") await remove(join(folder, name));
+    if (name.startsWith(prefix) && name !== "lost+found") await deleteFiles(join(folder, name), proof);
   }
 }

@@ -60,6 +60,8 @@ export async function membersView(
     host: `${membersName(name)}.${namespace}`,
     secretName: internalSecretName(name),
     version: record.version,
+    timeline: record.forked ? undefined : record.history,
+    volumes: record.holders || undefined,
     image: servedImage(cluster, statefulSet, pods),
     template:
       statefulSet && isOurs(statefulSet)

@@ -1,0 +1,107 @@
+import { z } from "zod";
+import type { ArchivePlaces } from "../archive/archives.ts";
+import { isSamePlace } from "../archive/archives.ts";
+import { Refusal } from "../errors.ts";
+import { readAnnotation } from "../kube/read-annotation.ts";
+import type { HistoryFacts, Lineage } from "../recovery/history.ts";
+import type { TimelineOrigin } from "../recovery/origin.ts";
+import { originSchema } from "../recovery/origin.ts";
+import { ARCHIVED_TO, EARLIER_ORIGINS, RELEASE, SERVER_TIMELINE, TIMELINE_ORIGIN } from "../resources/annotations.ts";
+import type { PxcBackup } from "../resources/pxc-backup.ts";
+import type { PxcCluster } from "../resources/pxc-cluster.ts";
+import type { Storage } from "../storage/object-store.ts";
+import { storageUrl } from "../storage/storage-from-spec.ts";
+import { archiveStorage, identityOf, isArchiving, remoteStorage } from "./lookup.ts";
+
+/* What a cluster's annotations say of its history. Upstream's CRDs would prune these from its status. */
+
+/** The uid keeps a copied manifest from inheriting another database's past. */
+const serverSchema = z.object({ uid: z.string(), timeline: z.string(), since: z.iso.datetime() });
+
+/** Bounds the annotation. The archive, if there is one, has them all. */
+const MOST_ORIGINS = 16;
+
+export function serverTimelineOf(cluster: PxcCluster): HistoryFacts["server"] {
+  const server = readAnnotation(cluster, SERVER_TIMELINE, serverSchema);
+  return server?.uid === cluster.metadata.uid ? server : undefined;
+}
+
+/** The annotation that records a server's timeline, or none if it is recorded already. */
+export function withServerTimeline(cluster: PxcCluster, timeline: string, now: Date): Record<string, string> {
+  const { uid, creationTimestamp } = cluster.metadata;
+  const known = serverTimelineOf(cluster);
+  if (known?.timeline === timeline) return {};
+  return { [SERVER_TIMELINE]: JSON.stringify({ uid, timeline, since: known ? now.toISOString() : creationTimestamp }) };
+}
+
+/** Its restores, newest first. */
+export function originsOf(cluster: PxcCluster): TimelineOrigin[] {
+  const last = readAnnotation(cluster, TIMELINE_ORIGIN, originSchema);
+  return last ? [last, ...(readAnnotation(cluster, EARLIER_ORIGINS, z.array(originSchema)) ?? [])] : [];
+}
+
+/** The annotations that record a restore. */
+export function withOrigin(cluster: PxcCluster, origin: TimelineOrigin): Record<string, string> {
+  const earlier = originsOf(cluster).filter(({ timeline }) => timeline !== origin.timeline);
+  return {
+    [TIMELINE_ORIGIN]: JSON.stringify(origin),
+    [EARLIER_ORIGINS]: JSON.stringify(earlier.slice(0, MOST_ORIGINS - 1)),
+    ...withServerTimeline(cluster, origin.timeline, new Date(origin.startedAt)),
+  };
+}
+
+/** All that a history needs of a cluster, as plain JSON. `sources` are the clusters that it was restored from. */
+export function lineageOf(cluster: PxcCluster, sources: readonly PxcCluster[] = []): Lineage {
+  const released = cluster.metadata.annotations?.[RELEASE]?.toLowerCase().match(/[\w-]+/g) ?? [];
+  return {
+    database: identityOf(cluster),
+    server: serverTimelineOf(cluster),
+    origins: [cluster, ...sources].flatMap((one) => originsOf(one).map((it) => ({ ...it, database: identityOf(one) }))),
+    released,
+  };
+}
+
+/** The names of the storages that a backup's cluster has archived to since it was taken. */
+export function archivedTo(backup: PxcBackup): string[] {
+  return readAnnotation(backup, ARCHIVED_TO, z.array(z.string())) ?? [];
+}
+
+/** The annotation that adds the cluster's present archive to those, or none if there is nothing to add. */
+export function withPresentArchive(backup: PxcBackup, cluster: PxcCluster): Record<string, string> | undefined {
+  const [known, name] = [archivedTo(backup), cluster.spec?.backup?.pitr?.storageName];
+  if (!name || !isArchiving(cluster) || known.includes(name)) return undefined;
+  return { [ARCHIVED_TO]: JSON.stringify([...known, name]) };
+}
+
+/**
+ * Where the binlogs of these clusters are. A backup gives only names, which mean what its cluster's spec says,
+ * so whoever may edit a backup cannot point Refloat at another place.
+ */
+export function archivePlaces(
+  clusters: readonly PxcCluster[],
+  backups: readonly PxcBackup[],
+  sources: readonly PxcCluster[] = [],
+): ArchivePlaces {
+  const current = clusters.filter(({ spec }) => spec?.backup?.pitr?.storageName).map(archiveStorage);
+  const former = backups.flatMap((backup) => {
+    const cluster =
+      [...clusters, ...sources].find(({ metadata }) => metadata.name === backup.spec?.pxcCluster) ?? clusters[0];
+    return cluster ? archivedTo(backup).flatMap((name) => usableStorage(cluster, name)) : [];
+  });
+  // A cluster no longer depends on the health of one that it was restored from.
+  for (const source of sources) former.push(...usableStorage(source, source.spec?.backup?.pitr?.storageName));
+  former.sort((a, b) => (storageUrl(a) < storageUrl(b) ? -1 : 1));
+  const all = [...current, ...former];
+  const isFirst = (storage: Storage): boolean => all.find((other) => isSamePlace(other, storage)) === storage;
+  return { current: current.filter(isFirst), former: former.filter(isFirst) };
+}
+
+/** A block that has since been removed, or edited into something else, leads to no archive. */
+function usableStorage(cluster: PxcCluster, name: string | undefined): Storage[] {
+  try {
+    return [remoteStorage(cluster, name, "spec.backup.storages")];
+  } catch (error) {
+    if (error instanceof Refusal) return [];
+    throw error;
+  }
+}

@@ -1,0 +1,28 @@
+import type { BackupPoint } from "../archive/manifest-schema.ts";
+import type { Segment, SegmentHeader } from "../archive/segment.ts";
+import type { Gtid, GtidSet } from "./gtid-set.ts";
+import type { Route } from "./route.ts";
+import type { Target } from "./target.ts";
+
+export interface Commit {
+  gtid: Gtid;
+  committedAt: number;
+}
+
+/** A commit's time, and the position just before it. */
+export interface FoundCommit {
+  before: GtidSet;
+  committedAt: number;
+}
+
+/** All that the decisions ask of storage, beyond the listings in a history. */
+export interface ArchiveReader {
+  url: string;
+  /** Why a storage that the database used earlier could not be read. */
+  problems?: readonly unknown[];
+  readHeader(segment: Segment): Promise<SegmentHeader>;
+  /** The first such commit in a segment. */
+  findCommit(segment: Segment, wanted: (commit: Commit) => boolean): Promise<FoundCommit | undefined>;
+  /** The route through the binlogs that Percona's collector left in the same place, if they give one. */
+  collected?(backup: BackupPoint, target: Target): Promise<Route | undefined>;
+}

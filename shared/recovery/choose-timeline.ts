@@ -1,0 +1,59 @@
+import { Refusal } from "../errors.ts";
+import { formatTime } from "../format.ts";
+import { GtidSet } from "./gtid-set.ts";
+import type { History, OwnTimeline } from "./history.ts";
+import { basesOf, isEmpty } from "./history.ts";
+import { cannotRestore } from "./route.ts";
+import type { Target } from "./target.ts";
+import type { Timeline } from "./timeline.ts";
+
+/** The timelines on which a target can be meant, the likeliest first. */
+export function timelinesHolding(history: History, target: Target): OwnTimeline[] {
+  const newestFirst = history.timelines.toReversed();
+  if (target.type === "latest") return [latestTimeline(history)].filter((timeline) => timeline !== undefined);
+  if (target.type === "date") {
+    const wasLive = newestFirst.find(({ startedAt }) => startedAt < target.at) ?? history.timelines[0];
+    // A new cluster may be older than the imported backups that it is to be restored from.
+    return wasLive ? [isVacant(history, wasLive) ? (history.lost ?? wasLive) : wasLive] : [];
+  }
+  const positionOf = ({ head }: Timeline): GtidSet => head?.position ?? GtidSet.EMPTY;
+  if (target.type === "skip") {
+    const gtids = GtidSet.parse(target.gtids);
+    return newestFirst.filter((timeline) => !positionOf(timeline).intersection(gtids).isEmpty).slice(0, 1);
+  }
+  // A number comes again after a reset, and on MariaDB after a restore, so several timelines may each have it.
+  return newestFirst.filter((one) => positionOf(one).has(target.gtid) && !one.fork?.forkedAt.has(target.gtid));
+}
+
+/** The live timeline, unless the database has lost its data and has nothing restorable in its place. */
+export function latestTimeline(history: History): OwnTimeline | undefined {
+  const { live, lost } = history;
+  if (!live || !lost || live.began === "Reset") return live;
+  if (isVacant(history, live)) return lost;
+  if (!history.observed) return live;
+  throw new Refusal(
+    "AmbiguousTimeline",
+    `The database has two histories. No restore took it from timeline ${lost.id}, last seen at ${formatTime(new Date(lost.seenAt))}, to timeline ${live.id}, which holds data too. Name the one that you mean as the timeline.`,
+  );
+}
+
+/** It may also be that of a copy elsewhere, which a person can tell from a successor. */
+export function namedTimeline({ catalog, timelines }: History, id: string, target: Target): Timeline {
+  const timeline = catalog.get(id);
+  if (timeline) return timeline;
+  const known = timelines.map((one) => one.id).join(", ");
+  throw cannotRestore(target, "UnknownTimeline", `the database has no timeline "${id}". Choose one of: ${known}.`);
+}
+
+/** Whether a timeline is the live one, and has nothing that could be restored in place of what was lost. */
+export function isVacant(history: History, timeline: OwnTimeline): boolean {
+  if (timeline !== history.live || timeline.began === "Reset") return false;
+  // Its archive began with data that the server already had.
+  if (timeline.began === "Unknown" && timeline.head && !isEmpty(history, timeline)) return false;
+  return basesOf(history, timeline).length === 0 || isEmpty(history, timeline);
+}
+
+export function planOutdated(plannedOn: string, live: string): Refusal {
+  const why = `The restore was planned while the database was on timeline ${plannedOn}, and it is now on ${live}`;
+  return new Refusal("PlanOutdated", `${why}: it has been restored, reset or replaced since. Plan the restore again.`);
+}

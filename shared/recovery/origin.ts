@@ -1,0 +1,22 @@
+import { z } from "zod";
+import type { DatabaseIdentity } from "../archive/manifest-schema.ts";
+import type { Fork } from "../archive/timeline.ts";
+import { ARCHIVE_FORMAT, lineageFields } from "../archive/timeline.ts";
+import { GtidSet } from "./gtid-set.ts";
+
+/** A fork as plain JSON, which can wait on the cluster until there is an archive to put it in. */
+export const originSchema = z.object({
+  timeline: z.guid(),
+  parent: z.guid(),
+  forkedAt: z.string(),
+  skipped: z.string(),
+  startedAt: z.iso.datetime(),
+  ...lineageFields,
+});
+
+export type TimelineOrigin = z.infer<typeof originSchema>;
+
+export function forkOf(database: DatabaseIdentity, { timeline, forkedAt, skipped, ...rest }: TimelineOrigin): Fork {
+  const sets = { forkedAt: GtidSet.parse(forkedAt), skipped: GtidSet.parse(skipped) };
+  return { format: ARCHIVE_FORMAT, database, ...rest, ...sets };
+}

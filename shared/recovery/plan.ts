@@ -1,0 +1,178 @@
+import type { BackupPoint } from "../archive/manifest-schema.ts";
+import { Refusal } from "../errors.ts";
+import { formatTime } from "../format.ts";
+import type { ArchiveReader } from "./archive-reader.ts";
+import { latestTimeline, namedTimeline, timelinesHolding } from "./choose-timeline.ts";
+import type { History, KnownBackup } from "./history.ts";
+import { basesOf } from "./history.ts";
+import type { Route } from "./route.ts";
+import { cannotRestore, chooseRoute, isArchived, lastLeg, routesFrom, routeTo } from "./route.ts";
+import type { Reach } from "./survey-route.ts";
+import { checkReach, surveyRoute } from "./survey-route.ts";
+import type { Target } from "./target.ts";
+import { isToTheEnd } from "./target.ts";
+import type { Timeline } from "./timeline.ts";
+import { haveOneName, msOf, resolveTimeline, serverOf } from "./timeline.ts";
+
+export interface RecoveryRequest {
+  target: Target;
+  /** One of the history's backups. Without it, the newest good one that leads to the target. */
+  backup?: KnownBackup;
+  /** The timeline that the user chose, if any. */
+  timeline?: string;
+  crossGaps?: boolean;
+}
+
+/** A backup, and the replay that leads from it to a target. */
+export interface RecoveryPlan {
+  backup: KnownBackup;
+  route: Route;
+  reach: Reach;
+  /** The timeline that was followed. The route stops short of it if the target lies before its fork. */
+  timeline: string;
+  /** Those on which the target means another transaction. */
+  otherTimelines: string[];
+  /** The binlogs are those of Percona's collector. */
+  collected?: boolean;
+}
+
+/** These say only that a backup is not on the way to the target, so any other cause is the better one to report. */
+const OFF_THE_WAY = ["UnknownTimeline", "TargetBeforeBackup"];
+
+/**
+ * The one planner of a point-in-time restore. Without a named backup, the timeline is settled first: after a restore
+ * the newest backup may lie on the history that was left, and `latest` from there would bring the accident back.
+ */
+export async function planRecovery(
+  history: History,
+  archive: ArchiveReader,
+  asked: RecoveryRequest,
+): Promise<RecoveryPlan> {
+  const request = { ...asked, timeline: asked.timeline && resolveTimeline(history.catalog, asked.timeline) };
+  const { target, backup, timeline: named } = request;
+  const others = (id: string): string[] =>
+    (target.type === "transaction" ? timelinesHolding(history, target) : []).flatMap((it) =>
+      it.id === id ? [] : it.id,
+    );
+  if (backup) {
+    const plan = await planFrom(history, archive, backup, request);
+    return { ...plan, otherTimelines: others(plan.timeline) };
+  }
+  const timeline = named
+    ? namedTimeline(history, named, target)
+    : (timelinesHolding(history, target)[0] ?? history.lost ?? history.live);
+  const refusals: Refusal[] = [];
+  for (const candidate of timeline ? goodFirst(history.backups) : []) {
+    try {
+      const plan = await planFrom(history, archive, candidate, { ...request, timeline: timeline?.id });
+      return { ...plan, otherTimelines: others(plan.timeline) };
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      refusals.push(error);
+    }
+  }
+  throw refusals.find(({ reason }) => !OFF_THE_WAY.includes(reason)) ?? noBackupBefore(history, target, timeline);
+}
+
+/** The backup to restore as it is, where the user names none. */
+export function newestBackup(history: History): KnownBackup | undefined {
+  const timeline = latestTimeline(history);
+  const bases = timeline ? basesOf(history, timeline) : [];
+  return goodFirst(history.backups.filter((backup) => bases.includes(backup)))[0];
+}
+
+/** Where `latest` leads from one backup, and how far the archive holds that. Nothing if none of it is archived. */
+export async function surveyBackup(
+  history: History,
+  archive: ArchiveReader,
+  { point }: KnownBackup,
+): Promise<Reach | undefined> {
+  const route = ownRoute(history, point, { target: { type: "latest" } });
+  return route && surveyRoute(route, point, archive);
+}
+
+/** Refloat's own archive comes first. Where that does not lead to the target, Percona's collector may have the way. */
+async function planFrom(
+  history: History,
+  archive: ArchiveReader,
+  backup: KnownBackup,
+  request: RecoveryRequest,
+): Promise<Omit<RecoveryPlan, "otherTimelines">> {
+  const { target, timeline, crossGaps = false } = request;
+  const { point } = backup;
+  const checked = async (route: Route, collected?: boolean): Promise<Omit<RecoveryPlan, "otherTimelines">> => {
+    const reach = await surveyRoute(route, point, archive);
+    checkReach(reach, target, archive.url, { crossGaps });
+    const id = timeline ?? lastLeg(route).timeline.id;
+    return { backup, route, reach, timeline: id, collected };
+  };
+  const fromCollector = async (): Promise<Omit<RecoveryPlan, "otherTimelines"> | undefined> => {
+    const isOnTheWay = !timeline || timeline === point.timeline;
+    const route = isOnTheWay ? await archive.collected?.(point, target) : undefined;
+    return route && checked(route, true);
+  };
+  try {
+    const route = ownRoute(history, point, request);
+    if (route && isToTheEnd(target)) refuseShortEnd(history, archive, route, request);
+    if (route) return await checked(route);
+  } catch (error) {
+    // The collector's files stop where Refloat took over, so they cannot stand in for the end of history.
+    const mayHelp = error instanceof Refusal && !isToTheEnd(target) && !error.reason.includes("Timeline");
+    const plan = mayHelp && (await fromCollector().catch(() => undefined));
+    if (plan) return plan;
+    throw error;
+  }
+  const plan = await fromCollector();
+  if (plan) return plan;
+  const why = `${archive.url} holds no binlogs of the backup's timeline, ${point.timeline}.`;
+  throw cannotRestore(target, "BinlogsNotFound", `${why} Restore a backup as it is.`);
+}
+
+function ownRoute(
+  { catalog, database, live }: History,
+  point: BackupPoint,
+  { target, timeline }: RecoveryRequest,
+): Route | undefined {
+  // Percona's backups know their cluster by its name alone.
+  const backup = !point.database.uid && point.database.name === database.name ? { ...point, database } : point;
+  const routes = routesFrom(catalog, backup);
+  const isElsewhere = timeline && !routeTo(catalog, backup, timeline);
+  if (!isElsewhere && !routes.some(isArchived)) return undefined;
+  const endsLive =
+    target.type === "latest" && haveOneName(database, backup.database) && live && routeTo(catalog, backup, live.id);
+  const route = chooseRoute(catalog, {
+    backup,
+    target,
+    into: database,
+    timeline: timeline ?? (endsLive ? live.id : undefined),
+  });
+  return isArchived(route) ? route : undefined;
+}
+
+/** `latest` must not pass off an earlier end as the last one. */
+function refuseShortEnd({ live }: History, archive: ArchiveReader, route: Route, request: RecoveryRequest): void {
+  const { timeline } = lastLeg(route);
+  if (timeline.id === live?.id) return;
+  // The timeline may go on in the storage that could not be read.
+  if (archive.problems?.length) throw archive.problems[0];
+  if (request.timeline || !live || serverOf(live) !== serverOf(timeline)) return;
+  const why = "the server's GTIDs were reset after this backup, so it does not lead to the present data.";
+  const mend = `Take a new backup. To go to the last transaction before the reset, name ${timeline.id} as the timeline.`;
+  throw cannotRestore(request.target, "HistoryRewritten", `${why} ${mend}`);
+}
+
+/** One that only failed a SQL check still restores, but comes last. */
+function goodFirst(backups: readonly KnownBackup[]): KnownBackup[] {
+  return backups.filter(({ unusable }) => !unusable).sort((a, b) => Number(!!a.doubted) - Number(!!b.doubted));
+}
+
+function noBackupBefore(history: History, target: Target, timeline: Timeline | undefined): Refusal {
+  const oldest = timeline && basesOf(history, timeline).at(-1);
+  const since = oldest && formatTime(new Date(Math.ceil(msOf(oldest.point.consistentAt) / 1000) * 1000));
+  const earlier = history.timelines.findLast(
+    (other) => other.id !== timeline?.id && basesOf(history, other).length > 0,
+  );
+  const another = earlier ? ` For the history before it, name ${earlier.id} as the timeline.` : "";
+  const mend = oldest ? `The oldest, ${oldest.name}, restores to ${since} or later.` : `Take a backup.${another}`;
+  return cannotRestore(target, "TargetBeforeBackup", `no usable backup comes before it on its timeline. ${mend}`);
+}

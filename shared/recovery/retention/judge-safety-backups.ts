@@ -1,0 +1,36 @@
+import { formatTime } from "../../format.ts";
+import type { Holdings, SafetyFacts } from "./holdings.ts";
+import type { JudgedBackup } from "./judge-backups.ts";
+import { protection } from "./judge-backups.ts";
+import type { Rules } from "./rules.ts";
+import type { Why } from "./verdict.ts";
+import { drop, keep } from "./verdict.ts";
+
+/** Safety backups fill no place in a count, and hold back no binlogs. `regular` are the other backups, as judged. */
+export function judgeSafetyBackups(
+  holdings: Holdings,
+  regular: readonly JudgedBackup[],
+  { safetyBackups: kept }: Rules,
+  now: number,
+): JudgedBackup[] {
+  const good = regular.flatMap(({ subject, verdict }) => (verdict.keep && subject.state === "good" ? [subject] : []));
+  const judge = (backup: SafetyFacts): Why => {
+    const fixed = protection(backup);
+    if (fixed) return fixed;
+    if (!backup.stored)
+      return keep("OnVolume", "It is a safety backup on a member's volume. Delete it to free the room.");
+    if (now < backup.at + kept.ms)
+      return keep("Safety", `It is a safety backup, and stays until ${formatTime(new Date(backup.at + kept.ms))}.`);
+    // After an undo, it is the only whole copy of the live data until the next backup.
+    if (!good.some(({ at }) => at > backup.at))
+      return keep("Safety", "It is a safety backup, and no good backup has been taken since.");
+    return drop("Expired", `It is a safety backup from more than ${kept.text} ago.`);
+  };
+  return holdings.safetyBackups
+    .toSorted((a, b) => b.at - a.at)
+    .map((subject) => {
+      const { kind, name, at } = subject;
+      const verdict = { type: "Backup" as const, kind, name, at: new Date(at).toISOString(), ...judge(subject) };
+      return { subject, verdict, binlogsExpired: false };
+    });
+}

@@ -1,0 +1,87 @@
+import { Refusal } from "../errors.ts";
+import { formatTime } from "../format.ts";
+import { formatGtid, type Gtid, GtidSet } from "./gtid-set.ts";
+
+/** Where a point-in-time restore ends. It is plain JSON, so that it can travel to a task. */
+export type Target =
+  | { type: "latest" }
+  /** Before the first transaction committed at or after this moment, in milliseconds since 1970. */
+  | { type: "date"; at: number }
+  /** Before this transaction. */
+  | { type: "transaction"; gtid: Gtid }
+  /** The end of the archive, without this set. */
+  | { type: "skip"; gtids: string };
+
+const DATE = /^(\d{4}-\d{2}-\d{2})[ T](\d{2}:\d{2})(:\d{2}(?:\.\d{1,9})?)? ?(Z|UTC|[+-]\d{2}(?::?\d{2})?)?$/i;
+const GTID_EXAMPLE = "3e11fa47-71ca-11e1-9e33-c80aa9429562:42 (MariaDB: 0-1-42)";
+
+export function parseTarget(pitr: { type?: string; date?: string; gtid?: string }): Target {
+  switch (pitr.type?.trim().toLowerCase()) {
+    case "latest":
+      return { type: "latest" };
+    case "date":
+      return { type: "date", at: parseDate(pitr.date ?? "") };
+    case "transaction":
+      return { type: "transaction", gtid: oneTransaction(parseGtids(pitr.gtid ?? "")) };
+    case "skip":
+      return { type: "skip", gtids: parseGtids(pitr.gtid ?? "").toString() };
+    default:
+      throw invalid(`spec.pitr.type is "${pitr.type ?? ""}". Set it to latest, date, transaction or skip.`);
+  }
+}
+
+/** `latest` and `skip` promise the end of history. */
+export function isToTheEnd({ type }: Target): boolean {
+  return type === "latest" || type === "skip";
+}
+
+/** Reads as the end of "Cannot restore to …". */
+export function describeTarget(target: Target): string {
+  switch (target.type) {
+    case "latest":
+      return "the latest transaction";
+    case "date":
+      return formatTime(new Date(target.at));
+    case "transaction":
+      return `just before transaction ${formatGtid(target.gtid)}`;
+    case "skip":
+      return `the latest transaction, skipping ${target.gtids}`;
+  }
+}
+
+/** A date without a zone is UTC, whatever the zone of this process. */
+function parseDate(text: string): number {
+  const [, day, minute, seconds = ":00", zone = "Z"] = DATE.exec(text.trim()) ?? [];
+  const offset = /^[+-]/.test(zone) ? `${zone.slice(0, 3)}:${zone.slice(3).replace(":", "") || "00"}` : "Z";
+  const at = Date.parse(`${day}T${minute}${seconds}${offset}`);
+  // Date.parse turns 30 February into a day of March.
+  if (!day || Number.isNaN(at) || !new Date(`${day}T${minute}Z`).toISOString().startsWith(`${day}T${minute}`)) {
+    throw invalid(
+      `spec.pitr.date "${text}" is not a valid date. Write it as YYYY-MM-DD HH:MM:SS in UTC, such as "2026-03-01 12:00:00".`,
+    );
+  }
+  return at;
+}
+
+function parseGtids(text: string): GtidSet {
+  let gtids: GtidSet;
+  try {
+    gtids = GtidSet.parse(text);
+  } catch (error) {
+    throw invalid(`spec.pitr.gtid "${text}" is malformed: ${(error as Error).message}. Write it like ${GTID_EXAMPLE}.`);
+  }
+  if (gtids.isEmpty) throw invalid(`spec.pitr.gtid is empty. Set it to a GTID such as ${GTID_EXAMPLE}.`);
+  return gtids;
+}
+
+function oneTransaction(gtids: GtidSet): Gtid {
+  const [entry] = gtids.entries();
+  if (entry && gtids.size === 1) return { source: entry[0], number: entry[1][0] };
+  throw invalid(
+    `spec.pitr.gtid "${gtids}" names ${gtids.size} transactions. Type "transaction" takes one: the first to leave out. To leave out a set, use type "skip".`,
+  );
+}
+
+function invalid(message: string): Refusal {
+  return new Refusal("InvalidTarget", message);
+}

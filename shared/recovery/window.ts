@@ -1,0 +1,70 @@
+import type { ArchiveReader } from "./archive-reader.ts";
+import type { History, KnownBackup, OwnTimeline } from "./history.ts";
+import { basesOf } from "./history.ts";
+import { isArchived, routeTo } from "./route.ts";
+import type { Reach } from "./survey-route.ts";
+import { surveyRoute } from "./survey-route.ts";
+import { msOf } from "./timeline.ts";
+
+/** Times are milliseconds since 1970. */
+export interface Range {
+  from: number;
+  until: number;
+}
+
+/** What one backup restores to on its way into a timeline. Without `reach`, only to the moment that it holds. */
+export interface Span extends Range {
+  backup: KnownBackup;
+  reach?: Reach;
+}
+
+export interface RecoveryWindow {
+  /** The one that reaches furthest comes first. */
+  spans: Span[];
+  /** The moments of the timeline that can be restored to, oldest first. */
+  ranges: Range[];
+  /** `until` is where the next range begins, once a backup has been taken after the gap. */
+  gaps: { from: number; until?: number; missing: string }[];
+}
+
+/** The one answer to what can be restored of a timeline. Without an archive, that is its backups as they are. */
+export async function recoveryWindow(
+  history: History,
+  timeline: OwnTimeline,
+  archive?: ArchiveReader,
+): Promise<RecoveryWindow> {
+  const spans: Span[] = [];
+  for (const backup of basesOf(history, timeline)) {
+    const route = routeTo(history.catalog, backup.point, timeline.id) ?? [];
+    // Retention let its binlogs go, which is no gap.
+    const rollsForward = archive && !backup.binlogsExpired && isArchived(route);
+    const reach = rollsForward ? await surveyRoute(route, backup.point, archive) : undefined;
+    const from = msOf(backup.point.consistentAt);
+    spans.push({ backup, reach, from, until: Math.max(from, reach?.until ?? 0) });
+  }
+  const isWhole = ({ reach }: Span): number => Number(reach !== undefined && !reach.missing);
+  spans.sort((a, b) => isWhole(b) - isWhole(a) || b.until - a.until);
+  return { spans, ...coverageOf(spans, timeline) };
+}
+
+/** A range is what some backup rolls forward over. A gap is where all that came so far stop short. */
+function coverageOf(spans: readonly Span[], { startedAt }: OwnTimeline): Omit<RecoveryWindow, "spans"> {
+  const ranges: Range[] = [];
+  const stops = new Map<number, string>();
+  for (const { reach, ...span } of spans.toSorted((a, b) => a.from - b.from)) {
+    if (!reach) continue;
+    const from = Math.max(startedAt, span.from);
+    const until = reach.brokenEarly ? from : Math.max(from, span.until);
+    if (reach.missing) stops.set(until, `${reach.missing}`);
+    if (until === from) continue;
+    const last = ranges.at(-1);
+    if (last && from <= last.until) last.until = Math.max(last.until, until);
+    else ranges.push({ from, until });
+  }
+  const gaps = [...stops]
+    .filter(([time]) => !ranges.some(({ from, until }) => from <= time && time < until))
+    .sort(([a], [b]) => a - b)
+    .map(([from, missing]) => ({ from, until: ranges.find((range) => range.from > from)?.from, missing }))
+    .filter(({ until }, index, all) => index === 0 || all[index - 1]?.until !== until);
+  return { ranges, gaps };
+}

@@ -1,0 +1,77 @@
+import { diceFor } from "../dice.ts";
+
+/** How often each is chosen. */
+export const ACTIONS = {
+  "back up": 5,
+  "restore to latest": 2,
+  "restore to a date": 2,
+  "restore a backup": 2,
+  "restore from another cluster": 1,
+  undo: 2,
+  "archive off": 1,
+  "archive on": 1,
+  "archive elsewhere": 1,
+  "keep one": 2,
+  "keep a window": 1,
+  "change the key": 1,
+  "reset GTIDs": 1,
+  "write unlogged": 1,
+  "import a dump": 1,
+  "lose the volume": 1,
+  "recreate the cluster": 1,
+  "import elsewhere": 1,
+  release: 1,
+  "delete a part": 1,
+  "delete a segment": 1,
+};
+
+export type ActionName = keyof typeof ACTIONS;
+
+export interface Action {
+  name: ActionName;
+  /** A client commits a row first. */
+  writesFirst: boolean;
+  /** From 0 to 1. It chooses among the backups, the dates or the action's variants. */
+  choice: number;
+}
+
+export interface Sequence {
+  seed: number;
+  number: number;
+  /** Each begins with one row and one backup. */
+  archiving: boolean;
+  actions: Action[];
+}
+
+const LENGTH = 8;
+/** Each costs CI about a minute. */
+const SHORT_RUN = 2;
+const NAMES = Object.keys(ACTIONS) as ActionName[];
+
+export function planSequence(seed: number, number: number): Sequence {
+  const dice = diceFor("people", seed, number);
+  const actions = Array.from({ length: LENGTH }, () => ({
+    name: dice.weighted(NAMES, (name) => ACTIONS[name]),
+    writesFirst: dice.chance(0.7),
+    choice: dice.share(),
+  }));
+  return { seed, number, archiving: dice.chance(0.8), actions };
+}
+
+/** Of the seed's first sequences, the few that between them have the most kinds of action. */
+export function shortSequences(seed: number) {
+  const pool = Array.from({ length: 500 }, (_, index) => planSequence(seed, index + 1));
+  const missing = new Set(NAMES);
+  const gain = ({ actions }: Sequence) => new Set(actions.map(({ name }) => name).filter((it) => missing.has(it))).size;
+  const chosen: Sequence[] = [];
+  while (chosen.length < SHORT_RUN) {
+    const best = pool.reduce((a, b) => (gain(b) > gain(a) ? b : a));
+    chosen.push(best);
+    for (const { name } of best.actions) missing.delete(name);
+  }
+  return chosen;
+}
+
+export function describeSequence({ archiving, actions }: Sequence) {
+  return `${archiving ? "archive on" : "no archive"}: ${actions.map(({ name }) => name).join(", ")}`;
+}
