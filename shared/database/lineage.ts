@@ -61,14 +61,17 @@ export function lineageOf(cluster: PxcCluster, sources: readonly PxcCluster[] = 
   };
 }
 
-/** The names of the storages that a backup's cluster has archived to since it was taken. */
-export function archivedTo(backup: PxcBackup): string[] {
-  return readAnnotation(backup, ARCHIVED_TO, z.array(z.string())) ?? [];
+/** The names of the storages that a cluster has archived to: since this backup, or while it stood on another's. */
+export function archivedTo(holder: PxcBackup | PxcCluster): string[] {
+  return readAnnotation(holder, ARCHIVED_TO, z.array(z.string())) ?? [];
 }
 
 /** The annotation that adds the cluster's present archive to those, or none if there is nothing to add. */
-export function withPresentArchive(backup: PxcBackup, cluster: PxcCluster): Record<string, string> | undefined {
-  const [known, name] = [archivedTo(backup), cluster.spec?.backup?.pitr?.storageName];
+export function withPresentArchive(
+  holder: PxcBackup | PxcCluster,
+  cluster: PxcCluster,
+): Record<string, string> | undefined {
+  const [known, name] = [archivedTo(holder), cluster.spec?.backup?.pitr?.storageName];
   if (!name || !isArchiving(cluster) || known.includes(name)) return undefined;
   return { [ARCHIVED_TO]: JSON.stringify([...known, name]) };
 }
@@ -88,12 +91,19 @@ export function archivePlaces(
       [...clusters, ...sources].find(({ metadata }) => metadata.name === backup.spec?.pxcCluster) ?? clusters[0];
     return cluster ? archivedTo(backup).flatMap((name) => usableStorage(cluster, name)) : [];
   });
+  for (const cluster of [...clusters, ...sources].filter((one) => hasForeignBackup(one, backups)))
+    former.push(...archivedTo(cluster).flatMap((name) => usableStorage(cluster, name)));
   // A cluster no longer depends on the health of one that it was restored from.
   for (const source of sources) former.push(...usableStorage(source, source.spec?.backup?.pitr?.storageName));
   former.sort((a, b) => (storageUrl(a) < storageUrl(b) ? -1 : 1));
   const all = [...current, ...former];
   const isFirst = (storage: Storage): boolean => all.find((other) => isSamePlace(other, storage)) === storage;
   return { current: current.filter(isFirst), former: former.filter(isFirst) };
+}
+
+/** Another cluster's backup cannot say where this one's binlogs went, so this one notes that itself. */
+export function hasForeignBackup({ metadata }: PxcCluster, backups: readonly PxcBackup[]): boolean {
+  return backups.some(({ spec }) => spec?.pxcCluster !== metadata.name);
 }
 
 /** A block that has since been removed, or edited into something else, leads to no archive. */

@@ -6,7 +6,7 @@ import { isSafetyBackup } from "../database/safety-backups.ts";
 import { formatTime, kubeTime } from "../format.ts";
 import { readAnnotation } from "../kube/read-annotation.ts";
 import type { ArchiveReader } from "../recovery/archive-reader.ts";
-import { isVacant } from "../recovery/choose-timeline.ts";
+import { isVacant, wasOnlyReset } from "../recovery/choose-timeline.ts";
 import type { History } from "../recovery/history.ts";
 import { basesOf } from "../recovery/history.ts";
 import type { Reach } from "../recovery/survey-route.ts";
@@ -132,10 +132,9 @@ function alarmOf({ metadata: { namespace, name } }: PxcCluster, history: History
   const { live, lost, leftBehind, released, observed, timelines } = history;
   if (!live || !lost || !observed) return undefined;
   const base = basesOf(history, lost)[0]?.name;
-  const cause =
-    live.began === "Reset"
-      ? `The server's GTIDs were reset, or its files were replaced by older ones, which ended timeline ${lost.id}. Take a backup of the present data.`
-      : `The server is on timeline ${live.id}, which no restore began, so it does not have the data of timeline ${lost.id}.`;
+  const cause = wasOnlyReset(history)
+    ? `The server's GTIDs were reset, or its files were replaced by older ones, which ended timeline ${lost.id}. Take a backup of the present data.`
+    : `The server is on timeline ${live.id}, which no restore began, so it does not have the data of timeline ${lost.id}.`;
   const pin = !isVacant(history, live) ? ` --timeline ${lost.id}` : "";
   const point = lost.head || lost.segments.length > 0 ? `--to latest${pin}` : `--backup ${base}`;
   const ids = timelines.filter((one) => leftBehind.includes(one) || released.includes(one.id)).map(({ id }) => id);

@@ -6,6 +6,7 @@ import { basesOf, isEmpty } from "./history.ts";
 import { cannotRestore } from "./route.ts";
 import type { Target } from "./target.ts";
 import type { Timeline } from "./timeline.ts";
+import { serverOf } from "./timeline.ts";
 
 /** The timelines on which a target can be meant, the likeliest first. */
 export function timelinesHolding(history: History, target: Target): OwnTimeline[] {
@@ -28,7 +29,7 @@ export function timelinesHolding(history: History, target: Target): OwnTimeline[
 /** The live timeline, unless the database has lost its data and has nothing restorable in its place. */
 export function latestTimeline(history: History): OwnTimeline | undefined {
   const { live, lost } = history;
-  if (!live || !lost || live.began === "Reset") return live;
+  if (!live || !lost || wasOnlyReset(history)) return live;
   if (isVacant(history, live)) return lost;
   if (!history.observed) return live;
   throw new Refusal(
@@ -45,9 +46,14 @@ export function namedTimeline({ catalog, timelines }: History, id: string, targe
   throw cannotRestore(target, "UnknownTimeline", `the database has no timeline "${id}". Choose one of: ${known}.`);
 }
 
+/** A reset leaves a server its data. That is no comfort if the lost timeline was another server's. */
+export function wasOnlyReset({ live, lost }: History): boolean {
+  return live?.began === "Reset" && (!lost || serverOf(lost) === serverOf(live));
+}
+
 /** Whether a timeline is the live one, and has nothing that could be restored in place of what was lost. */
 export function isVacant(history: History, timeline: OwnTimeline): boolean {
-  if (timeline !== history.live || timeline.began === "Reset") return false;
+  if (timeline !== history.live || wasOnlyReset(history)) return false;
   // Its archive began with data that the server already had.
   if (timeline.began === "Unknown" && timeline.head && !isEmpty(history, timeline)) return false;
   return basesOf(history, timeline).length === 0 || isEmpty(history, timeline);

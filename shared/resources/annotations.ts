@@ -90,7 +90,7 @@ export const PLANNED_ON = "refloat.dev/planned-on";
 /** On a Backup: that it holds the data which a restore replaced, as JSON. */
 export const SAFETY_BACKUP = "refloat.dev/safety-backup";
 
-/** On a backup: the names of its cluster's storages that binlogs have gone to since, as JSON. */
+/** On a backup, or a cluster restored from another's: the storages that binlogs have gone to since, as JSON. */
 export const ARCHIVED_TO = "refloat.dev/archived-to";
 
 /** On a paused cluster: archive all that its members' files hold, and then put this value in the archive's head. */

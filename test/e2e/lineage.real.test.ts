@@ -118,6 +118,13 @@ test("after another cluster's backup was restored over it, latest gives that dat
   await b.protectedAs("Restorable");
   await b.restore("--to latest");
   expect(await b.read()).toEqual([1, 2]);
+
+  // With no backup of its own left, only the cluster can tell where its earlier binlogs are.
+  await b.add(3);
+  await world.kube.delete(backupKind, world.id("b-1"));
+  await b.patch({ spec: archivingTo("azure") });
+  await b.restore("--to latest");
+  expect(await b.read()).toEqual([1, 2, 3]);
 });
 
 test("a new cluster with imported backups is told to restore, and latest passes over its own empty history", async () => {

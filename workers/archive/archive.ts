@@ -1,4 +1,5 @@
 import { pointOf } from "../../shared/database/backups.ts";
+import { hasForeignBackup, withPresentArchive } from "../../shared/database/lineage.ts";
 import { isArchiving } from "../../shared/database/lookup.ts";
 import { listRecords } from "../../shared/history/load-history.ts";
 import { isConflict } from "../../shared/kube/kube-client.ts";
@@ -45,6 +46,9 @@ async function reconcile(run: Run<PxcCluster>, absences: Absences): Promise<RunR
   if (!run.services.besidePercona) {
     await announce(run, archiver);
     await publishCoverage(run, survey?.coverage);
+    const isBorrowing = survey?.wasRead && hasForeignBackup(run.object, records.backups);
+    const annotations = isBorrowing && withPresentArchive(run.object, run.object);
+    if (annotations) await run.patchMetadata({ annotations });
   }
 
   if (archiver.state === "off") {

@@ -62,6 +62,7 @@ export class SimulatedScene implements Scene {
   private since = iso(this.now);
   private origins: (TimelineOrigin & { database: DatabaseIdentity })[] = [];
   private released: string[] = [];
+  private archivedTo: ArchiveName[] = [];
   private backups: Stored[] = [];
   private readonly buckets = { s3: new Map<string, Timeline>(), azure: new Map<string, Timeline>() };
   private readonly contents = new Map<string, Transaction>();
@@ -154,7 +155,7 @@ export class SimulatedScene implements Scene {
 
   async recreate(keepVolume: boolean) {
     this.database = { ...this.database, uid: this.newId() };
-    [this.origins, this.released, this.since] = [[], [], iso(this.tick())];
+    [this.origins, this.released, this.archivedTo, this.since] = [[], [], [], iso(this.tick())];
     if (!keepVolume) await this.loseVolume();
   }
 
@@ -235,7 +236,7 @@ export class SimulatedScene implements Scene {
   }
 
   private places() {
-    const former = this.regular().flatMap(({ archivedTo }) => [...archivedTo]);
+    const former = [...this.archivedTo, ...this.regular().flatMap(({ archivedTo }) => [...archivedTo])];
     return [...new Set([...(this.archive.name ? [this.archive.name] : []), ...former])];
   }
 
@@ -298,6 +299,8 @@ export class SimulatedScene implements Scene {
       gaps,
     };
     if (on) for (const backup of this.regular()) if (!backup.foreign) backup.archivedTo.add(name);
+    const isOnOwnBackup = this.regular().some(({ point }) => point.timeline === origin?.timeline);
+    if (on && origin && !isOnOwnBackup && this.backups.some(({ foreign }) => foreign)) this.archivedTo.push(name);
   }
 
   private prune() {
