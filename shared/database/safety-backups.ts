@@ -7,13 +7,12 @@ import { readAnnotation } from "../kube/read-annotation.ts";
 import { GtidSet } from "../recovery/gtid-set.ts";
 import { msOf } from "../recovery/timeline.ts";
 import { SAFETY_BACKUP } from "../resources/annotations.ts";
-import { naming } from "../resources/database-fields.ts";
 import { hasEnded } from "../resources/operation-kinds.ts";
 import { readProgress } from "../resources/progress.ts";
 import type { PxcBackup } from "../resources/pxc-backup.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
-import { RESTORE_KINDS } from "../resources/pxc-restore.ts";
 import { originsOf } from "./lineage.ts";
+import { listRestores } from "./restores.ts";
 
 export const safetySchema = z.object({
   /** `KIND/NAME` and uid of the restore that replaced the data. An imported backup has no uid. */
@@ -88,11 +87,8 @@ export function undoingBackup(cluster: PxcCluster, backups: readonly PxcBackup[]
 
 /** A restore that is under way has no safety backup yet, so an undo would take that of the one before. */
 export async function refuseUndoMidway(kube: KubeClient, { metadata }: PxcCluster): Promise<void> {
-  const restores = await Promise.all(RESTORE_KINDS.map((kind) => kube.list(kind, naming(metadata, "mysql"))));
-  const running = restores.flat().find((restore) => {
-    const isAtEnd = hasEnded(restore) || readProgress(restore)?.step === AWAIT_SAFETY;
-    return restore.spec?.pxcCluster === metadata.name && !isAtEnd;
-  });
+  const restores = await listRestores(kube, metadata);
+  const running = restores.find((restore) => !hasEnded(restore) && readProgress(restore)?.step !== AWAIT_SAFETY);
   if (!running) return;
   const mend = "Delete it, which cancels it unless it has stopped the database, or let it end. Then undo, if need be.";
   throw new Refusal("RestoreUnderWay", `${running.kind} ${running.metadata.name} has not ended. ${mend}`);

@@ -1,9 +1,8 @@
 import { listBackups } from "../../shared/database/backups.ts";
+import { listRestores } from "../../shared/database/restores.ts";
 import { isSafetyBackup } from "../../shared/database/safety-backups.ts";
 import type { KubeClient, KubeObject } from "../../shared/kube/kube-client.ts";
-import { naming } from "../../shared/resources/database-fields.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
-import { RESTORE_KINDS } from "../../shared/resources/pxc-restore.ts";
 import { isUnderWay } from "../workflow/database-lease.ts";
 
 /* Each gives `KIND NAME` of one such operation on the cluster, if there is any. */
@@ -18,8 +17,7 @@ export async function copyUnderWay(kube: KubeClient, { metadata }: PxcCluster): 
 }
 
 export async function restoreUnderWay(kube: KubeClient, { metadata }: PxcCluster): Promise<string | undefined> {
-  const restores = await Promise.all(RESTORE_KINDS.map((kind) => kube.list(kind, naming(metadata, "mysql"))));
-  return firstOf(restores.flat().filter(({ spec }) => spec?.pxcCluster === metadata.name));
+  return firstOf(await listRestores(kube, metadata));
 }
 
 function firstOf(operations: KubeObject[]): string | undefined {

@@ -3,8 +3,8 @@ import { useState } from "preact/hooks";
 import type { DatabaseView } from "../../../../shared/fleet/views.ts";
 import { planPoint } from "../api.ts";
 import { useStart } from "../operations/use-start.ts";
+import { ConfirmField } from "../parts/confirm-field.tsx";
 import { Dialog } from "../parts/dialog.tsx";
-import { Field } from "../parts/field.tsx";
 import { Moment } from "../parts/moment.tsx";
 import { Loaded } from "../parts/states.tsx";
 import { useResource } from "../use-resource.ts";
@@ -34,15 +34,7 @@ export function UndoForm({ database, onClose }: { database: DatabaseView; onClos
               <strong>Left behind:</strong> {leftBehind?.message} The present data gets a safety backup too, so this can
               be undone in turn.
             </p>
-            <Field
-              label={
-                <>
-                  Type <strong>{database.name}</strong> to confirm
-                </>
-              }
-              value={typed}
-              onValue={setTyped}
-            />
+            <ConfirmField name={database.name} value={typed} onValue={setTyped} />
           </>
         )}
       </Loaded>

@@ -4,6 +4,7 @@ import type { RestoreRequest } from "../../../../shared/fleet/requests.ts";
 import type { DatabaseView } from "../../../../shared/fleet/views.ts";
 import type { PointPlan } from "../../../../shared/history/point-plan.ts";
 import { useStart } from "../operations/use-start.ts";
+import { ConfirmField } from "../parts/confirm-field.tsx";
 import { Field } from "../parts/field.tsx";
 import { Icon } from "../parts/icon.tsx";
 import { Notice } from "../parts/states.tsx";
@@ -35,15 +36,7 @@ export function DatabaseForm({ database, plan }: Props): VNode {
         )}
       </Notice>
       <div class="row fields">
-        <Field
-          label={
-            <>
-              Type <strong>{database.name}</strong> to confirm
-            </>
-          }
-          value={typed}
-          onValue={setTyped}
-        />
+        <ConfirmField name={database.name} value={typed} onValue={setTyped} />
         <button type="submit" class="button danger" disabled={!plan || typed.trim() !== database.name} aria-busy={busy}>
           <Icon name="rewind" />
           Restore the database
