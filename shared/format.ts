@@ -1,4 +1,6 @@
 const UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
+const MOST_NAMED = 10;
+const LONGEST_QUOTED = 160;
 
 /** Such as `512 B` or `1.5 GiB`. */
 export function formatBytes(bytes: number): string {
@@ -16,4 +18,17 @@ export function formatTime(date: Date): string {
 /** For Kubernetes: RFC 3339 in whole seconds, rounded down. */
 export function kubeTime(date: Date): string {
   return date.toISOString().replace(/\.\d+Z$/, "Z");
+}
+
+/** Such as `a, b, c and 4 more`. */
+export function firstFew(items: readonly string[]): string {
+  const more = items.length > MOST_NAMED ? ` and ${items.length - MOST_NAMED} more` : "";
+  return items.slice(0, MOST_NAMED).join(", ") + more;
+}
+
+/** Leaves out the middle of a long text, since a message ends with its mend. */
+export function abridged(text: string, longest = LONGEST_QUOTED): string {
+  if (text.length <= longest) return text;
+  const half = Math.floor(longest / 2);
+  return `${text.slice(0, half)}…${text.slice(-half)}`;
 }

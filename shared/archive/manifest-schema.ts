@@ -39,13 +39,15 @@ export const manifestSchema = z.object({
   position: z.string(),
   /** The copy holds no commit later than this moment of the server's clock. */
   consistentAt: z.iso.datetime(),
-  /** Server settings that the files cannot be opened without. */
+  /** Server settings that the files cannot be opened without, and those that a replay runs under. */
   settings: z.record(z.string(), z.string()),
   firstBinlogAt: firstBinlogAtSchema,
   /** The server had no database but its own. */
   empty: z.literal(true).optional(),
   /** It is a stopped member's data folder, byte for byte, which this restore replaced. */
   safety: z.object({ restore: z.string(), member: count }).optional(),
+  /** Its tables and scheduled events, as `packInventory` writes them. */
+  inventory: z.base64().optional(),
   parts: z.array(partSchema),
   encryption: envelopeSchema.optional(),
 });

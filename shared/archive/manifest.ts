@@ -90,7 +90,7 @@ function parseManifest(text: string, url: string): Manifest {
   return parsed.data;
 }
 
-function manifestDamaged(url: string, problem: string): Refusal {
+export function manifestDamaged(url: string, problem: string): Refusal {
   return new Refusal(
     "ManifestDamaged",
     `The manifest ${url} is damaged: ${problem}. Put it back from a copy or an earlier version, or use another backup.`,

@@ -1,16 +1,19 @@
 import { findPerconaBackup } from "../percona/percona-backup.ts";
 import type { ObjectStore } from "../storage/object-store.ts";
+import type { Inventory } from "./inventory.ts";
+import { readInventory } from "./inventory.ts";
 import { borrow } from "./lent-bytes.ts";
-import { findManifest, manifestMissing, unlockManifest } from "./manifest.ts";
+import { findManifest, manifestMissing } from "./manifest.ts";
 import { type Manifest, sizesOfParts } from "./manifest-schema.ts";
 import { checkPartsPresent, readParts, type TransferOptions } from "./parts.ts";
 
-export type BackupFacts = Omit<Manifest, "format" | "owner" | "parts" | "encryption">;
+export type BackupFacts = Omit<Manifest, "format" | "owner" | "parts" | "encryption" | "inventory">;
 
 /** A whole backup in storage, whether Refloat or Percona's operator wrote it. */
 export interface StoredBackup {
   facts: BackupFacts;
   layout: "refloat" | "percona";
+  inventory?: Inventory;
   /** Parts or chunks. */
   objects: number;
   storedBytes: number;
@@ -38,11 +41,12 @@ export async function openBackup(
   }
   admit?.(manifest);
   const { parts } = manifest;
-  await unlockManifest(store, folder, manifest);
+  const inventory = await readInventory(store, folder, manifest);
   await checkPartsPresent(store, folder, parts);
   return {
     facts: manifest,
     layout: "refloat",
+    inventory,
     objects: parts.length,
     ...sizesOfParts(manifest),
     read: (options) => readParts(store, folder, manifest, options),

@@ -6,6 +6,7 @@ export const EVENT = {
   query: 2,
   formatDescription: 15,
   xid: 16,
+  loadData: 18,
   tableMap: 19,
   gtid: 33,
   anonymousGtid: 34,
@@ -52,6 +53,15 @@ export function noPreviousGtids(format: Buffer): Buffer {
   event.writeUInt16LE(IGNORABLE, FLAGS_OFFSET);
   if (event.length > size) event.writeUInt32LE(crc32(event.subarray(0, size)), size);
   return event;
+}
+
+/** A copy of an event in which a field of four bytes has another value. */
+export function withField(event: Buffer, at: number, value: number, checksummed: boolean): Buffer {
+  const copy = Buffer.from(event);
+  copy.writeUInt32LE(value, at);
+  const end = copy.length - CHECKSUM_SIZE;
+  if (checksummed) copy.writeUInt32LE(crc32(copy.subarray(0, end)), end);
+  return copy;
 }
 
 export function readGtid(event: Buffer): Transaction {

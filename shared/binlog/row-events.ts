@@ -28,6 +28,12 @@ export const ROW_EVENTS: ReadonlyMap<number, RowEventType> = new Map([
 /** A value takes this many bytes. Below zero, it takes so many for its length, and then that length. */
 type Width = number;
 
+interface Field {
+  width: Width;
+  /** Its place among the columns that are asked for, or -1. */
+  slot: number;
+}
+
 export interface MappedTable extends TablePattern {
   types: Buffer;
   metadata: Buffer;
@@ -70,6 +76,14 @@ export function readTableMap(event: Buffer): MappedTable {
   return { database: name(), table: name(), types: list(), metadata: list() };
 }
 
+/** A column's bytes. Null for NULL, and undefined where the row's image leaves the column out. */
+export type Value = Buffer | null | undefined;
+
+/** Whether a row event is the last of its statement. */
+export function endsStatement(event: Buffer): boolean {
+  return (event.readUInt8(HEADER_SIZE + 6) & 1) === 1;
+}
+
 /**
  * An event does not say how many rows it holds, so each value is stepped over. `event` has no checksum.
  * One that was cut short, or has a column of an unknown type, counts the rows that start in what can be read.
@@ -77,28 +91,46 @@ export function readTableMap(event: Buffer): MappedTable {
 export function countRows(event: Buffer, type: RowEventType, table: MappedTable): number {
   let rows = 0;
   try {
-    let at = HEADER_SIZE + 8;
-    if (type.extra) at += event.readUInt16LE(at);
-    const bitmapSize = Math.ceil(readPacked(event, at) / 8);
-    at += packedSize(event, at);
-    const widths = widthsOf(table);
-    const images = (type.operation === "UPDATE" ? [0, 1] : [0]).map((image) =>
-      widths.filter((_, column) => isSet(event, at + image * bitmapSize, column)),
-    );
-    const stored = event.subarray(at + images.length * bitmapSize);
-    const body = type.deflated ? inflate(stored) : stored;
-    for (let next = 0, last = -1; next < body.length && next > last; ) {
-      rows++;
-      last = next;
-      for (const [image, present] of images.entries()) {
-        if (type.partial && image === 1) next = skipValueOptions(body, next, table);
-        next = skipImage(body, next, present);
-      }
-    }
+    forEachRow(event, type, table, [], () => rows++);
   } catch (error) {
     if (!(error instanceof RangeError)) throw error;
+    rows++;
   }
   return Math.max(rows, 1);
+}
+
+/**
+ * Gives each row's values in `columns`, which count from 0: one image, or for an update those before and after.
+ * Throws RangeError where the event cannot be read on.
+ */
+export function forEachRow(
+  event: Buffer,
+  type: RowEventType,
+  table: MappedTable,
+  columns: readonly number[],
+  visit: (images: Value[][]) => void,
+): void {
+  let at = HEADER_SIZE + 8;
+  if (type.extra) at += event.readUInt16LE(at);
+  const bitmapSize = Math.ceil(readPacked(event, at) / 8);
+  at += packedSize(event, at);
+  const fields = widthsOf(table).map((width, column) => ({ width, slot: columns.indexOf(column) }));
+  const layouts = (type.operation === "UPDATE" ? [0, 1] : [0]).map((image) =>
+    fields.filter((_, column) => isSet(event, at + image * bitmapSize, column)),
+  );
+  const stored = event.subarray(at + layouts.length * bitmapSize);
+  const body = type.deflated ? inflate(stored) : stored;
+  for (let next = 0, last = -1; next < body.length && next > last; ) {
+    last = next;
+    const images: Value[][] = [];
+    for (const layout of layouts) {
+      if (type.partial && images.length === 1) next = skipValueOptions(body, next, table);
+      const values: Value[] = [];
+      next = readImage(body, next, layout, values);
+      images.push(values);
+    }
+    visit(images);
+  }
 }
 
 /** MariaDB's form: a byte that counts the length's bytes, the length, and a zlib stream. A bad or overlong one throws RangeError. */
@@ -111,11 +143,15 @@ export function inflate(stored: Buffer): Buffer {
   }
 }
 
-function skipImage(body: Buffer, start: number, widths: Width[]): number {
-  let at = start + Math.ceil(widths.length / 8);
-  for (let column = 0; column < widths.length; column++) {
-    const width = widths[column] as Width;
-    if (!isSet(body, start, column)) at += width >= 0 ? width : body.readUIntLE(at, -width) - width;
+/** Puts each value that has a slot into `values`, and returns where the image ends. */
+function readImage(body: Buffer, start: number, layout: Field[], values: Value[]): number {
+  let at = start + Math.ceil(layout.length / 8);
+  for (let column = 0; column < layout.length; column++) {
+    const { width, slot } = layout[column] as Field;
+    const isNull = isSet(body, start, column);
+    const from = width < 0 ? at - width : at;
+    if (!isNull) at = from + (width < 0 ? body.readUIntLE(at, -width) : width);
+    if (slot >= 0) values[slot] = isNull ? null : body.subarray(from, at);
   }
   return at;
 }

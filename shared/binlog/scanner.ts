@@ -10,8 +10,8 @@ export type Piece =
   /** What the server had executed when that file started. */
   | { kind: "previous"; position: GtidSet }
   | { kind: "begin"; transaction: Transaction }
-  /** The start of the SQL in the bytes that follow. */
-  | { kind: "statement"; sql: string }
+  /** The start of the SQL in the bytes that follow, unless it is compressed, and their event for `readLoggedSql`. */
+  | { kind: "statement"; sql: string; event: Buffer }
   | { kind: "bytes"; bytes: Buffer }
   | { kind: "commit"; transaction: Transaction };
 
@@ -103,9 +103,10 @@ export class BinlogScanner {
       return yield* this.readOutside(event);
     }
     let sql: string | undefined;
-    if (type === EVENT.query) {
-      sql = fields.readStatement(event.subarray(0, size - (this.checksummed ? CHECKSUM_SIZE : 0)));
-      yield { kind: "statement", sql };
+    if (type === EVENT.query || type === EVENT.mariadbCompressedQuery) {
+      const query = event.subarray(0, size - (this.checksummed ? CHECKSUM_SIZE : 0));
+      sql = type === EVENT.query ? fields.readStatement(query) : "";
+      yield { kind: "statement", sql, event: query };
     }
     if (transaction.length !== undefined) return false;
     if (transaction.standalone) return type === EVENT.query || type === EVENT.mariadbCompressedQuery;

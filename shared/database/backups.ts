@@ -62,6 +62,7 @@ export const DAMAGE_REASONS = [
   "PartDamaged",
   "CopyWillNotStart",
   "TableDamaged",
+  "TableMissing",
 ];
 
 /** One that is neither good nor damaged failed a SQL check or lacks binlogs. It still restores to some points. */

@@ -1,4 +1,5 @@
 import { Refusal } from "../errors.ts";
+import { abridged } from "../format.ts";
 
 export interface TableName {
   schema: string;
@@ -45,17 +46,19 @@ export function parseTableName(text: string, field: string, defaultSchema?: stri
   const schema = first === undefined ? defaultSchema : unquoteName(first);
   if (!schema || !second) {
     throw invalid(
-      `${field} is "${text}". Write it as DATABASE.TABLE, with back-ticks around a part that holds a dot, such as shop.\`orders.2026\`.`,
+      `${field} is "${abridged(text)}". Write it as DATABASE.TABLE, with back-ticks around a part that holds a dot, such as shop.\`orders.2026\`.`,
     );
   }
   const table = unquoteName(second);
   if ([schema, table].some((name) => name.length > LONGEST_NAME || /[\0\u{10000}-\u{10ffff}]| $/u.test(name))) {
     throw invalid(
-      `${field} is "${text}". A name has at most ${LONGEST_NAME} characters, none of them NUL or an emoji, and does not end in a space.`,
+      `${field} is "${abridged(text)}". A name has at most ${LONGEST_NAME} characters, none of them NUL or an emoji, and does not end in a space.`,
     );
   }
   if (SYSTEM_SCHEMAS.includes(schema.toLowerCase()))
-    throw invalid(`${field} is "${text}", but ${schema} is the server's own. Name a table in one of your databases.`);
+    throw invalid(
+      `${field} is "${abridged(text)}", but ${schema} is the server's own. Name a table in one of your databases.`,
+    );
   return { schema, table };
 }
 

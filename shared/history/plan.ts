@@ -1,3 +1,5 @@
+import type { ScheduledEvent } from "../archive/inventory.ts";
+import { readInventory } from "../archive/inventory.ts";
 import { findManifest, manifestMissing } from "../archive/manifest.ts";
 import { sizesOfParts } from "../archive/manifest-schema.ts";
 import { checkPartsPresent } from "../archive/parts.ts";
@@ -25,6 +27,7 @@ import { historyOfObjects, listRecords, objectOf, ownBackups, withHistory } from
 import { withStoredBackup } from "./open-backup.ts";
 import type { Choice, PointPlan, RestoreTarget } from "./point-plan.ts";
 import { describeChoice, replayTarget } from "./point-plan.ts";
+import { runningEventsWarning } from "./running-events.ts";
 
 export interface PlanOptions {
   /** Start from this backup, even one that failed a drill. The newest good one that leads to the target otherwise. */
@@ -60,7 +63,7 @@ async function planIn(
 ): Promise<PointPlan> {
   const { cluster, history } = loaded;
   const named = target.type === "undo" ? undoingBackup(cluster, ownBackups(loaded)) : namedBackup(loaded, options);
-  const sizesOf = (backup: PxcBackup): Promise<Sizes> => readSizes(kube, cluster, backup);
+  const sizesOf = (backup: PxcBackup): Promise<Contents> => readContents(kube, cluster, backup);
   const warnings: string[] = [];
   for (let passedOver: Refusal | undefined; ; ) {
     const choice = await choose(loaded, target, named, options.timeline).catch((error) => {
@@ -69,7 +72,7 @@ async function planIn(
     const { backup } = choice;
     try {
       await refuseSharedName(kube, backup);
-      const sizes = await sizesOf(backup);
+      const { events = [], ...sizes } = await sizesOf(backup);
       const plan = describeChoice(history, choice, target, { sizes, warnings });
       const drill = await lastDrill(ownBackups(loaded), sizesOf);
       const estimate = estimateRestore({ rawBytes: sizes.rawBytes, replay: plan.replay, drill });
@@ -78,6 +81,9 @@ async function planIn(
         into && into.metadata.uid !== cluster.metadata.uid
           ? await despiteArchive(kube, await listRecords(kube, into), (other) => effectOn(other))
           : await effectOn(loaded, { choice, target });
+      const [{ archives }, point] = [loaded, replayTarget(target)];
+      const replay = archives && point && choice.recovery && { archives, route: choice.recovery.route, target: point };
+      plan.warnings.push(...(await runningEventsWarning(events, replay)));
       return { ...plan, estimate, ...effect };
     } catch (error) {
       if (!(error instanceof Refusal && UNUSABLE.includes(error.reason)) || named) throw error;
@@ -162,14 +168,17 @@ async function refuseSharedName(kube: KubeClient, { kind, metadata }: PxcBackup)
 }
 
 type Sizes = Pick<PointPlan["backup"], "storedBytes" | "rawBytes">;
+type Contents = Sizes & { events?: ScheduledEvent[] };
 
-async function readSizes(kube: KubeClient, cluster: PxcCluster, backup: PxcBackup): Promise<Sizes> {
+async function readContents(kube: KubeClient, cluster: PxcCluster, backup: PxcBackup): Promise<Contents> {
   if (isOnClaim(backup) || (isSafetyBackup(backup) && !isStored(backup))) return {};
   return withStoredBackup(kube, cluster, backup, async (store, folder) => {
     const manifest = await findManifest(store, folder);
     if (manifest) {
       await checkPartsPresent(store, folder, manifest.parts);
-      return sizesOfParts(manifest);
+      // Whoever plans may lack the key, which the restore's task has.
+      const inventory = await readInventory(store, folder, manifest).catch(() => undefined);
+      return { ...sizesOfParts(manifest), events: inventory?.events };
     }
     const theirs = await findPerconaBackup(store, folder);
     if (!theirs) throw manifestMissing(store, folder);

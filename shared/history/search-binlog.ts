@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { CompressedTransaction } from "../binlog/compressed-transaction.ts";
-import { EVENT, hasChecksums, type Transaction } from "../binlog/event-fields.ts";
+import { hasChecksums, type Transaction } from "../binlog/event-fields.ts";
+import { EventReader } from "../binlog/event-reader.ts";
 import { BinlogDamaged, BinlogScanner } from "../binlog/scanner.ts";
 import { showTablePattern, type TablePattern } from "../binlog/table-pattern.ts";
 import { Tally } from "../binlog/tally.ts";
@@ -31,6 +31,8 @@ export interface SegmentFindings {
 const TIMELINE_MARKER = "mysql.refloat_timeline_start";
 /** So much is read between two turns of the event loop. */
 const SLICE = 256 * 1024;
+/** Only a single row or statement makes an event longer, and its start tells all that is needed. */
+const LONGEST_READ = 1024 * 1024;
 
 /** Reads one binlog file for the transactions that meet the criteria. Throws BinlogDamaged. */
 export async function searchBinlog(
@@ -83,30 +85,25 @@ async function* inSlices(bytes: AsyncIterable<Buffer>, signal?: AbortSignal): As
 
 class TransactionReader {
   private readonly criteria: Criteria;
-  private tally: Tally;
+  private readonly tally: Tally;
+  private readonly events: EventReader;
   private serverId?: number;
-  private pieces = 0;
-  private compressed?: CompressedTransaction;
 
   constructor(criteria: Criteria, checksummed: boolean) {
     this.criteria = criteria;
-    this.tally = new Tally(criteria.table, checksummed);
+    this.tally = new Tally(criteria.table);
+    // MySQL compresses only row events, and a row takes a byte at least.
+    const options = { checksummed, longest: LONGEST_READ, leastRawSize: criteria.minRows };
+    this.events = new EventReader(options, (event) => this.tally.read(event));
   }
 
-  /** The scanner gives the GTID event whole, and then the start of the next one. */
   push(bytes: Buffer): Promise<void> | undefined {
     this.serverId ??= bytes.readUInt32LE(5);
-    if (++this.pieces === 2 && bytes.readUInt8(4) === EVENT.compressedTransaction) {
-      this.tally = new Tally(this.criteria.table, false);
-      this.compressed = new CompressedTransaction(bytes, (events) => this.tally.push(events));
-    }
-    if (!this.compressed) return void this.tally.push(bytes);
-    // MySQL compresses only row events, and a row takes a byte at least.
-    return this.compressed.rawSize < this.criteria.minRows ? undefined : this.compressed.write(bytes);
+    return this.events.push(bytes);
   }
 
   abandon(): void {
-    this.compressed?.abandon();
+    this.events.abandon();
   }
 
   change({ gtid, committedAt }: Transaction): Hit["change"] | undefined {

@@ -1,5 +1,5 @@
 import { Refusal } from "../errors.ts";
-import { formatTime } from "../format.ts";
+import { abridged, formatTime } from "../format.ts";
 import { formatGtid, type Gtid, GtidSet } from "./gtid-set.ts";
 
 /** Where a point-in-time restore ends. It is plain JSON, so that it can travel to a task. */
@@ -13,6 +13,8 @@ export type Target =
   | { type: "skip"; gtids: string };
 
 const DATE = /^(\d{4}-\d{2}-\d{2})[ T](\d{2}:\d{2})(:\d{2}(?:\.\d{1,9})?)? ?(Z|UTC|[+-]\d{2}(?::?\d{2})?)?$/i;
+/** The set is kept several times over in annotations, of which an object may have 256 KiB. */
+const LONGEST_GTIDS = 8192;
 const GTID_EXAMPLE = "3e11fa47-71ca-11e1-9e33-c80aa9429562:42 (MariaDB: 0-1-42)";
 
 export function parseTarget(pitr: { type?: string; date?: string; gtid?: string }): Target {
@@ -26,7 +28,7 @@ export function parseTarget(pitr: { type?: string; date?: string; gtid?: string 
     case "skip":
       return { type: "skip", gtids: parseGtids(pitr.gtid ?? "").toString() };
     default:
-      throw invalid(`spec.pitr.type is "${pitr.type ?? ""}". Set it to latest, date, transaction or skip.`);
+      throw invalid(`spec.pitr.type is "${abridged(pitr.type ?? "")}". Set it to latest, date, transaction or skip.`);
   }
 }
 
@@ -45,7 +47,7 @@ export function describeTarget(target: Target): string {
     case "transaction":
       return `just before transaction ${formatGtid(target.gtid)}`;
     case "skip":
-      return `the latest transaction, skipping ${target.gtids}`;
+      return `the latest transaction, skipping ${abridged(target.gtids)}`;
   }
 }
 
@@ -57,18 +59,23 @@ function parseDate(text: string): number {
   // Date.parse turns 30 February into a day of March.
   if (!day || Number.isNaN(at) || !new Date(`${day}T${minute}Z`).toISOString().startsWith(`${day}T${minute}`)) {
     throw invalid(
-      `spec.pitr.date "${text}" is not a valid date. Write it as YYYY-MM-DD HH:MM:SS in UTC, such as "2026-03-01 12:00:00".`,
+      `spec.pitr.date "${abridged(text)}" is not a valid date. Write it as YYYY-MM-DD HH:MM:SS in UTC, such as "2026-03-01 12:00:00".`,
     );
   }
   return at;
 }
 
 function parseGtids(text: string): GtidSet {
+  if (text.length > LONGEST_GTIDS) {
+    const mend = "Join neighbouring numbers into ranges such as UUID:42-45, or skip fewer.";
+    throw invalid(`spec.pitr.gtid has ${text.length} characters, and may have ${LONGEST_GTIDS}. ${mend}`);
+  }
   let gtids: GtidSet;
   try {
     gtids = GtidSet.parse(text);
   } catch (error) {
-    throw invalid(`spec.pitr.gtid "${text}" is malformed: ${(error as Error).message}. Write it like ${GTID_EXAMPLE}.`);
+    const problem = abridged((error as Error).message);
+    throw invalid(`spec.pitr.gtid "${abridged(text)}" is malformed: ${problem}. Write it like ${GTID_EXAMPLE}.`);
   }
   if (gtids.isEmpty) throw invalid(`spec.pitr.gtid is empty. Set it to a GTID such as ${GTID_EXAMPLE}.`);
   return gtids;
@@ -78,7 +85,7 @@ function oneTransaction(gtids: GtidSet): Gtid {
   const [entry] = gtids.entries();
   if (entry && gtids.size === 1) return { source: entry[0], number: entry[1][0] };
   throw invalid(
-    `spec.pitr.gtid "${gtids}" names ${gtids.size} transactions. Type "transaction" takes one: the first to leave out. To leave out a set, use type "skip".`,
+    `spec.pitr.gtid "${abridged(`${gtids}`)}" names ${gtids.size} transactions. Type "transaction" takes one: the first to leave out. To leave out a set, use type "skip".`,
   );
 }
 

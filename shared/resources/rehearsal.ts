@@ -17,6 +17,13 @@ export const CHECKS = [
   "Settings",
   "Collations",
   "ReplicationSlots",
+  "Subscriptions",
+  "Roles",
+  "Functions",
+  "SearchPath",
+  "Incompatible",
+  "ExtensionUpdates",
+  "Differences",
   "Schema",
   "PgUpgrade",
 ] as const;

@@ -11,11 +11,11 @@ import { listSegments, openSegment, type Segment, writeSegment } from "../../sha
 import { streamOf } from "../../shared/archive/zstd.ts";
 import { BINLOG_MAGIC, CHECKSUM_SIZE, HEADER_SIZE } from "../../shared/binlog/event-fields.ts";
 import { BinlogScanner } from "../../shared/binlog/scanner.ts";
+import { RouteReader } from "../../shared/history/route-reader.ts";
 import { GtidSet } from "../../shared/recovery/gtid-set.ts";
 import { FilesystemStore } from "../../shared/storage/filesystem-store.ts";
 import { mapAll } from "../../shared/storage/map-in-order.ts";
 import { Compactor } from "../../workers/agent/mysql/binlog/compact.ts";
-import { RouteReader } from "../../workers/agent/mysql/restore/read-route.ts";
 import { figure, publish } from "./figures.ts";
 
 const SECONDS = 86_400;

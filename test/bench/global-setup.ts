@@ -2,9 +2,9 @@ import { existsSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { TestProject } from "vitest/node";
+import { unpackDebian } from "../support/debian.ts";
 import { provideServers } from "../support/global-setup.ts";
 import { programs } from "../support/programs.ts";
-import { unpackDebian } from "./debian.ts";
 
 export default async function setup(project: TestProject) {
   const onDebian = existsSync("/etc/debian_version");

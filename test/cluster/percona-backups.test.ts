@@ -80,6 +80,16 @@ step("xbcloud's chunks on S3 are refused while one is missing, and then restore 
   expect(await ledger.sql("SELECT COUNT(*) FROM shop.orders")).toEqual([[2]]);
 });
 
+step("a backup without a list of its chunks is refused when a whole file is gone", async () => {
+  const chunks = await putAsXbcloud(stores.azure, NAME, splitStream(stream), { list: false });
+  await stores.azure.delete(chunks.filter((key) => /shop\/(orders\.ibd|counter\.frm)/.test(key)));
+
+  expect(await operations.refused({ backupSource: sourceIn("azure") })).toMatch(
+    /counter\.frm is missing, shop\.orders .*not touched/s,
+  );
+  await stores.azure.delete(chunks);
+});
+
 step("chunks on Azure that are compressed with lz4 restore", async () => {
   await putAsXbcloud(stores.azure, NAME, compressedChunks(filesOf(stream), "lz4"), { list: false });
 

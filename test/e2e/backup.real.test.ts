@@ -51,11 +51,11 @@ test.each([
 const step = story("backups of one database fail cleanly, open with stock tools, and tell of gaps");
 
 step("a table that a clone would empty is refused by name, and nothing is left behind", async () => {
-  await ledger.sql("CREATE TABLE shop.legacy (id INT) ENGINE = MyISAM");
+  await ledger.sql("INSTALL PLUGIN example SONAME 'ha_example.so'; CREATE TABLE shop.legacy (id INT) ENGINE = EXAMPLE");
   const { status } = await operations.backupEnded(await operations.startBackup("s3"), "Failed");
-  await ledger.sql("DROP TABLE shop.legacy");
+  await ledger.sql("DROP TABLE shop.legacy; UNINSTALL PLUGIN example");
 
-  expect(status?.error).toContain("shop.legacy (MyISAM)");
+  expect(status?.error).toContain("shop.legacy (EXAMPLE)");
   expect(await keysOf(world.stores.s3)).toEqual([]);
 });
 

@@ -131,6 +131,14 @@ step("a failing SQL check is caught, and the backup still counts as restorable",
   expect(isDamaged(await expectCaught({ checks }, "CheckFailed", words))).toBe(false);
 });
 
+step("a drill that asks for no checks still runs the policy's", async () => {
+  const setChecks = (sql: string) =>
+    world.patch(backupPolicyKind, "db", { spec: { drills: { checks: [{ name: "replayed", sql }] } } });
+  await setChecks("SELECT COUNT(*) = 11 FROM shop.ledger");
+  await expectCaught({ checks: [] }, "CheckFailed", '"replayed" gave 0');
+  await setChecks("SELECT COUNT(*) = 10 FROM shop.ledger");
+});
+
 step("a missing segment is caught", async () => {
   const key = (await keysOf(world.stores.s3, "timelines/")).filter((name) => name.includes("/segments/")).at(-2);
   await withDamage(key as string, "delete", () => expectCaught({}, "BinlogGapDetected", "are missing"));

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { afterAll, beforeAll, expect } from "vitest";
+import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { type Ledger, openLedger } from "../support/ledger.ts";
 import { operationsOn } from "../support/operations.ts";
 import { putAsCollector } from "../support/percona-layout.ts";
@@ -72,6 +73,24 @@ step("a missing binlog is refused with the transactions that it held, and the da
   expect(comments).toContain(`transactions ${gtids} are missing`);
   expect(comments).toContain("The database was not touched.");
   await world.stores.s3.put(key, binlog);
+  await ledger.expectEveryCommit();
+});
+
+step("latest is refused when the newest binlog is gone, since the database is further", async () => {
+  const { key, gtids } = collected.at(-1) ?? expect.unreachable();
+  const binlog = await world.stores.s3.get(key);
+  await world.stores.s3.delete([key, `${key}-gtid-set`]);
+  const missing = `has also committed ${gtids}, which the archive lacks`;
+
+  expect(await operations.refused(request("s3", { type: "latest" }))).toMatch(new RegExp(`${missing}.*not touched`));
+  await world.patch(pxcClusterKind, "db", { spec: { pause: true } });
+  await world.waitFor(pxcClusterKind, "db", ({ status }) => status?.state === "paused");
+  expect(await operations.refused(request("s3", { type: "latest" }))).toMatch(
+    new RegExp(`${missing}.*has its old data`),
+  );
+
+  await world.patch(pxcClusterKind, "db", { spec: { pause: false } });
+  await putAsCollector(world.stores.s3, binlog, gtids);
   await ledger.expectEveryCommit();
 });
 

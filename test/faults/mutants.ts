@@ -29,7 +29,7 @@ export const MUTANTS: Mutant[] = [
     edits: [
       { file: "shared/recovery/survey-route.ts", from: "if (!missing.isEmpty)", to: "if (false)" },
       {
-        file: "workers/agent/mysql/restore/read-route.ts",
+        file: "shared/history/route-reader.ts",
         from: "if (!missing.isEmpty && !this.crossGaps)",
         to: "if (false)",
       },

@@ -10,7 +10,7 @@ import { runTask, type TaskPlan } from "../workflow/run-task.ts";
 import { CONTINUE, fail, type Outcome, wait } from "../workflow/step.ts";
 import { adoptKeys } from "./adopt-keys.ts";
 import { onlyTasksReach } from "./destination.ts";
-import { leaveAvoidedMember } from "./leave-member.ts";
+import { leaveAvoidedMember, moveToHolder } from "./leave-member.ts";
 import type { BackupRun, BackupStep } from "./notes.ts";
 
 interface Source {
@@ -64,7 +64,9 @@ export const copyDatabase: BackupStep = {
         return planCopy(run, source);
       },
       neverStarted: () => run.note({ members: [] }),
-      async done({ storedBytes, ...point }) {
+      async done(result) {
+        if ("moveTo" in result) return moveToHolder(run, result.moveTo);
+        const { storedBytes, ...point } = result;
         await run.patchMetadata({ annotations: { [BACKUP_POINT]: JSON.stringify(point) } });
         // The task that succeeded has tidied its own member.
         await run.note({ storedBytes, members: run.progress.retry ? run.notes.members : [] });
@@ -130,7 +132,8 @@ async function findSource(run: BackupRun): Promise<Source | Outcome> {
   if (annotations?.[OPERATION]) return notYet(`which ${annotations[OPERATION]} has stopped.`);
   if (cluster.spec?.pause) return notYet("which is paused. Set its spec.pause to false.");
   const view = await run.services.platform.mysql.observe(cluster);
-  const member = chooseMember(cluster, view.members);
+  const holder = view.members.find(({ name, ready }) => ready && name === run.notes.holder);
+  const member = holder ?? chooseMember(cluster, view.members);
   if (!member) return notYet(`which has no ready member. ${view.members[0]?.problem ?? ""}`.trim());
   return { cluster, view, member };
 }
@@ -146,6 +149,7 @@ function planCopy(run: BackupRun, { cluster, view, member }: Source): TaskPlan<"
     "backup-name": metadata.name.slice(0, 63).replace(/[.-]+$/, ""),
     ...pod.labels,
   };
+  const peers = view.members.flatMap(({ name, ready, host, port }) => (ready ? { name, address: { host, port } } : []));
   const extraArgs = (spec?.containerOptions ?? block?.containerOptions)?.args?.xtrabackup ?? [];
   return {
     database: { engine: "mysql", cluster },
@@ -157,6 +161,7 @@ function planCopy(run: BackupRun, { cluster, view, member }: Source): TaskPlan<"
       owner: metadata.uid,
       database: identityOf(cluster),
       access: accessTo(view, [member]),
+      choice: peers.length > 1 ? { member: member.name, peers } : undefined,
       storage,
       folder: run.noted("folder"),
       extraArgs,

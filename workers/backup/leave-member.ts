@@ -1,12 +1,12 @@
 import { readAvoided, splitAvoided } from "../../shared/database/avoided.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { type Outcome, wait } from "../workflow/step.ts";
-import type { BackupRun } from "./notes.ts";
+import type { BackupNotes, BackupRun } from "./notes.ts";
 
 /** Stops a copy whose member's machine is turning unhealthy, if another member can take it. Undefined once it may go on. */
 export async function leaveAvoidedMember(run: BackupRun): Promise<Outcome | undefined> {
-  const { source, leaving } = run.notes;
-  if (!source || !(leaving || (await hasBetterMember(run, source)))) return undefined;
+  const { source, leaving, holder } = run.notes;
+  if (!source || source === holder || !(leaving || (await hasBetterMember(run, source)))) return undefined;
   await run.note({ leaving: true });
   const cause = `The machine of member ${source} is turning unhealthy.`;
   const { namespace, uid } = run.object.metadata;
@@ -17,11 +17,22 @@ export async function leaveAvoidedMember(run: BackupRun): Promise<Outcome | unde
       `${cause} The copy starts again on another member once its task there has stopped.`,
       500,
     );
-  await run.saveProgress({
-    retry: { count: (run.progress.retry?.count ?? 0) + 1, notBefore: new Date().toISOString(), cause },
-    notes: { ...run.progress.notes, source: undefined, leaving: undefined },
-  });
+  await startAgain(run, cause, { leaving: undefined });
   return undefined;
+}
+
+/** Sends the copy to the one member that has the rows which Galera does not replicate. */
+export async function moveToHolder(run: BackupRun, holder: string): Promise<Outcome> {
+  const cause = `Only member ${holder} has all the rows of the tables that are not InnoDB.`;
+  await startAgain(run, cause, { holder });
+  return wait("MovingOffMember", `${cause} The copy starts there.`, 0);
+}
+
+function startAgain(run: BackupRun, cause: string, notes: Partial<BackupNotes>): Promise<void> {
+  return run.saveProgress({
+    retry: { count: (run.progress.retry?.count ?? 0) + 1, notBefore: new Date().toISOString(), cause },
+    notes: { ...run.progress.notes, ...notes, source: undefined },
+  });
 }
 
 async function hasBetterMember(run: BackupRun, source: string): Promise<boolean> {

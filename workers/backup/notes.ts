@@ -23,6 +23,8 @@ export interface BackupNotes {
   source: string;
   /** That copy is being stopped, to start again on another member. */
   leaving: boolean;
+  /** The name of the one member that has the rows which Galera does not replicate. */
+  holder: string;
   storedBytes: number;
   /** What last sent a safety backup back to its start, how often that has happened, and until when it pauses. */
   setback: { reason: string; message: string; count: number; until: number };

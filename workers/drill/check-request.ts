@@ -6,6 +6,7 @@ import { lineageOf } from "../../shared/database/lineage.ts";
 import { locateBackup } from "../../shared/database/locate.ts";
 import { checkSecrets, findCluster, isArchiving } from "../../shared/database/lookup.ts";
 import { findPolicy, refOf } from "../../shared/database/policy.ts";
+import { configuredReplaySettings } from "../../shared/database/replay-settings.ts";
 import { isSafetyBackup, isStored } from "../../shared/database/safety-backups.ts";
 import { Refusal } from "../../shared/errors.ts";
 import { unplacedBackups } from "../../shared/history/coverage.ts";
@@ -65,7 +66,14 @@ async function resolve(kube: KubeClient, drill: Drill): Promise<DrillRequest> {
     const archives = await archivesForTask(kube, cluster.metadata.namespace, placesOf(records), keys);
     const timeline = drill.metadata.annotations?.[TIMELINE] ?? chosen;
     const lineage = lineageOf(cluster, records.sources);
-    input.pitr = { target: { type: "latest" }, timeline, crossGaps: false, archives, lineage };
+    input.pitr = {
+      target: { type: "latest" },
+      timeline,
+      crossGaps: false,
+      archives,
+      lineage,
+      settings: configuredReplaySettings(cluster),
+    };
   }
   const tried = { kind: backup.kind, name, uid };
   return { mode, cluster: cluster.metadata.name, tried, storageName: backup.status?.storageName, input };
@@ -125,19 +133,23 @@ export function backupToTry(records: Records, history: History): Omit<Chosen, "c
   throw new Refusal("BackupNotFound", `Cluster ${name} has no backup ${which}. Take one first.`);
 }
 
+/** The policy's checks always run, so that a drill without them cannot clear the mark that they left. */
 async function checksOf(kube: KubeClient, drill: Drill, cluster: PxcCluster): Promise<SqlCheck[]> {
-  const policy = drill.spec?.checks ? undefined : await findPolicy(kube, refOf(cluster));
-  const checks = drill.spec?.checks ?? policy?.spec?.drills?.checks ?? [];
-  const refuse = (path: string, problem: string): Refusal => {
-    const field = policy ? `spec.drills.checks${path} of BackupPolicy ${policy.metadata.name}` : `spec.checks${path}`;
-    return new Refusal("CheckInvalid", `${field} ${problem}`);
-  };
+  const policy = await findPolicy(kube, refOf(cluster));
+  const [standing, own] = [policy?.spec?.drills?.checks ?? [], drill.spec?.checks ?? []];
+  refuseInvalid(standing, (path) => `spec.drills.checks${path} of BackupPolicy ${policy?.metadata.name}`);
+  refuseInvalid(own, (path) => `spec.checks${path}`);
+  const checks = [...standing, ...own];
+  if (Buffer.byteLength(JSON.stringify(checks)) <= LONGEST_CHECKS) return checks;
+  const problem = "spec.checks and the BackupPolicy's spec.drills.checks are together longer than 64 KiB.";
+  throw new Refusal("CheckInvalid", `${problem} Move the long queries into views.`);
+}
+
+function refuseInvalid(checks: SqlCheck[], field: (path: string) => string): void {
+  const refuse = (path: string, problem: string): Refusal => new Refusal("CheckInvalid", `${field(path)} ${problem}`);
   for (const [index, { sql, timeoutSeconds = 1 }] of checks.entries()) {
     if (!sql.trim()) throw refuse(`[${index}].sql`, "is empty. Set it to a query whose first value must be true.");
     if (timeoutSeconds < 1 || timeoutSeconds > LONGEST_TIMEOUT_SECONDS)
       throw refuse(`[${index}].timeoutSeconds`, `is ${timeoutSeconds}. Set it to 1 to ${LONGEST_TIMEOUT_SECONDS}.`);
   }
-  if (Buffer.byteLength(JSON.stringify(checks)) > LONGEST_CHECKS)
-    throw refuse("", "is longer than 64 KiB. Move the long queries into views.");
-  return checks;
 }

@@ -1,6 +1,6 @@
 import { isOfServer } from "../../shared/archive/timeline.ts";
 import { serverTimelineOf } from "../../shared/database/lineage.ts";
-import { kubeTime } from "../../shared/format.ts";
+import { abridged, kubeTime } from "../../shared/format.ts";
 import { planOutdated } from "../../shared/recovery/choose-timeline.ts";
 import { describeTarget } from "../../shared/recovery/target.ts";
 import { readProgress } from "../../shared/resources/progress.ts";
@@ -123,7 +123,8 @@ function summary(run: RestoreRun): string {
   const { inPlace, origin, safetyReport = [], undrained = {} } = run.notes;
   return [
     `Restored ${from}${pitr ? ` to ${describeTarget(pitr.target)}` : ""}, at position ${copy.position || "0"}.`,
-    copy.omitted && `Left out: ${copy.omitted}.`,
+    copy.omitted && `Left out: ${abridged(copy.omitted, 2000)}.`,
+    ...(copy.remarks ?? []),
     inPlace && "The volume had no room to stage, so the backup was verified first and then restored in place.",
     origin && `The new timeline is ${origin.timeline}.`,
     ...Object.entries(undrained).map(

@@ -2,6 +2,7 @@ import { withKeys } from "../../shared/database/encryption.ts";
 import { lineageOf } from "../../shared/database/lineage.ts";
 import { archiveStorage, checkSecrets, isArchiving } from "../../shared/database/lookup.ts";
 import { refOf } from "../../shared/database/policy.ts";
+import { configuredReplaySettings } from "../../shared/database/replay-settings.ts";
 import { Refusal } from "../../shared/errors.ts";
 import { listRecords } from "../../shared/history/load-history.ts";
 import { isToTheEnd } from "../../shared/recovery/target.ts";
@@ -10,6 +11,7 @@ import type { Storage } from "../../shared/storage/object-store.ts";
 import { claimOf } from "../../shared/storage/storage-from-spec.ts";
 import type { LiveArchive } from "../agent/mysql/binlog/follow.ts";
 import type { PitrInput, RestoreInput } from "../agent/mysql/restore/request.ts";
+import type { Access } from "../agent/mysql/session.ts";
 import { accessTo, archiveSource, podOptions } from "../cluster/task-input.ts";
 import { SYSTEM_USERS, usersSecretName } from "../cluster/users.ts";
 import type { Task } from "../platform/platform.ts";
@@ -88,6 +90,7 @@ export async function planDataTask(
     archiveOff: !isArchiving(cluster),
     ownArchive: await ownArchive(run, cluster),
     live,
+    serving: await servingClusters(run, cluster),
     oldTimeline: run.notes.oldTimeline,
   };
   await checkSecrets(kube, namespace, input);
@@ -100,12 +103,35 @@ export async function planDataTask(
 
 /** The request with the cluster's history as it is now, since a restore may have waited for another. */
 export async function pitrInput(run: RestoreRun, cluster: PxcCluster): Promise<PitrInput | undefined> {
-  const { pitr, plannedOn, sourceCluster: name, into } = run.noted("request");
+  const { pitr, plannedOn } = run.noted("request");
   if (!pitr) return undefined;
-  const { kube } = run.services;
-  const origin = name ? await kube.get(pxcClusterKind, { namespace: into.namespace, name }) : undefined;
-  const { sources } = await listRecords(kube, cluster);
-  return { ...pitr, plannedOn, lineage: lineageOf(cluster, origin ? [origin, ...sources] : sources) };
+  const origin = await replayedCluster(run);
+  const { sources } = await listRecords(run.services.kube, cluster);
+  const lineage = lineageOf(cluster, origin ? [origin, ...sources] : sources);
+  return { ...pitr, plannedOn, lineage, settings: configuredReplaySettings(cluster, origin) };
+}
+
+/** The cluster whose binlogs are replayed, where that is another one and still exists. */
+async function replayedCluster(run: RestoreRun): Promise<PxcCluster | undefined> {
+  const { into, pitr, sourceCluster: name } = run.noted("request");
+  return name && pitr ? run.services.kube.get(pxcClusterKind, { namespace: into.namespace, name }) : undefined;
+}
+
+async function servingClusters(run: RestoreRun, cluster: PxcCluster): Promise<Access[]> {
+  const { pitr } = run.noted("request");
+  if (!pitr || !isToTheEnd(pitr.target)) return [];
+  const origin = await replayedCluster(run);
+  const views = await Promise.all(
+    [cluster, ...(origin ? [origin] : [])].map((one) => run.services.platform.mysql.observe(one)),
+  );
+  return views
+    .map((view) =>
+      accessTo(
+        view,
+        view.members.filter(({ ready }) => ready),
+      ),
+    )
+    .filter(({ members }) => members.length > 0);
 }
 
 /**
@@ -133,9 +159,7 @@ export async function ownArchive(run: RestoreRun, cluster: PxcCluster): Promise<
 
 /** The running databases whose newest transactions the restore may need. */
 export async function liveArchives(run: RestoreRun, cluster: PxcCluster): Promise<LiveArchive[]> {
-  const { into, pitr, sourceCluster: name } = run.noted("request");
-  const origin =
-    name && pitr ? await run.services.kube.get(pxcClusterKind, { namespace: into.namespace, name }) : undefined;
+  const origin = await replayedCluster(run);
   return [...(await liveArchive(run, cluster)), ...(origin ? await liveArchive(run, origin) : [])];
 }
 

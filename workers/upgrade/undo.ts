@@ -89,7 +89,7 @@ export const stageSnapshot: UpgradeStep = {
       action: "postgres-stage-snapshot",
       doing: "Restoring the snapshot beside the database.",
       prepare: () => asFound(run, { source: run.noted("source") }),
-      done: () => judge(run, { findings: [] }),
+      done: (findings) => judge(run, { findings }),
     });
   },
 };

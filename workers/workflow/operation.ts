@@ -5,6 +5,7 @@ import type { QueueName, Reconcile, RunResult } from "../../shared/queue/work-ke
 import { CLEANUP_FINALIZER } from "../../shared/resources/annotations.ts";
 import { twinsOf } from "../../shared/resources/operation-kinds.ts";
 import { END, type OperationProgress, readProgress } from "../../shared/resources/progress.ts";
+import { briefly, refuseCrowded } from "./annotation-room.ts";
 import { Run, type Services } from "./run.ts";
 import { fail, OperationRun, type Outcome, REFUSED_SECRETS, type Step } from "./step.ts";
 
@@ -70,6 +71,12 @@ async function reconcile<T extends KubeObject, Notes>(
   }
   const first = { uid: object.metadata.uid, ...placeAt(definition.steps, timeOf(services.kube)), notes: {} };
   const run = new OperationRun<T, Notes>(services, definition, object, stored ?? first);
+  const crowding = stored ? undefined : refuseCrowded(object);
+  if (crowding) {
+    run.progress = { ...run.progress, step: END, failure: { step: first.step, ...crowding } };
+    await finish(definition, run);
+    return {};
+  }
   const finalizers = object.metadata.finalizers ?? [];
   if (!object.metadata.deletionTimestamp && !(stored && finalizers.includes(CLEANUP_FINALIZER))) {
     await run.saveProgress({}, [...new Set([...finalizers, CLEANUP_FINALIZER])]);
@@ -123,7 +130,7 @@ async function attempt<T extends KubeObject, Notes>(
     outcome = {
       next: "wait",
       reason: "Retrying",
-      message: `Retrying after a fault: ${messageOf(error)}`,
+      message: briefly(`Retrying after a fault: ${messageOf(error)}`),
       recheckMs,
       warning: true,
     };

@@ -3,6 +3,7 @@ import { timeOf } from "../../shared/kube/server-clock.ts";
 import type { QueueName } from "../../shared/queue/work-key.ts";
 import { PROGRESS } from "../../shared/resources/annotations.ts";
 import type { OperationProgress } from "../../shared/resources/progress.ts";
+import { briefly, refuseLongNotes } from "./annotation-room.ts";
 import { Run, type Services } from "./run.ts";
 
 export type Outcome =
@@ -16,11 +17,11 @@ export const REFUSED_SECRETS = ["CredentialsRefused", "AccessDenied"];
 export const CONTINUE: Outcome = { next: "continue" };
 
 export function wait(reason: string, message: string, recheckMs?: number): Outcome {
-  return { next: "wait", reason, message, recheckMs };
+  return { next: "wait", reason, message: briefly(message), recheckMs };
 }
 
 export function fail(reason: string, message: string): Outcome {
-  return { next: "fail", reason, message };
+  return { next: "fail", reason, message: briefly(message) };
 }
 
 /** A step may run any number of times. Throwing a Refusal fails it; any other error is retried. */
@@ -85,7 +86,9 @@ export class OperationRun<T extends KubeObject, Notes> extends Run<T> {
 
   /** Stored before it returns, so note an intent first and act on it second. */
   async note(notes: Partial<Notes>): Promise<void> {
-    await this.saveProgress({ notes: { ...this.progress.notes, ...notes } });
+    const all = { ...this.progress.notes, ...notes };
+    refuseLongNotes(all);
+    await this.saveProgress({ notes: all });
   }
 
   async saveProgress(change: Partial<OperationProgress>, finalizers?: string[]): Promise<void> {

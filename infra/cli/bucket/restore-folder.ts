@@ -81,6 +81,7 @@ export async function restoreFolder(from: string, options: FolderOptions): Promi
     await show({ ...folder, backup: plan.backup.name }, options, () =>
       print(
         `Restored ${plan.backup.name}${pitr ? ` to ${describeTarget(pitr.target)}` : ""}, at position ${folder.position || "0"}.`,
+        ...folder.remarks,
         `Version ${folder.version} opens it, with the accounts that the database had then:`,
         `  ${start.map((word) => (/^[\w./=-]+$/.test(word) ? word : shellQuote(word))).join(" ")}`,
       ),

@@ -3,6 +3,7 @@ import { Refusal } from "../../../shared/errors.ts";
 import { type NewOperation, newUndo, newUpgrade } from "../../../shared/fleet/new-operations.ts";
 import { operationView } from "../../../shared/fleet/operation-view.ts";
 import { refuseRivals } from "../../../shared/fleet/upgrade-permission.ts";
+import { stopTimeOf } from "../../../shared/fleet/upgrade-stop.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import type { Kind, KubeObject } from "../../../shared/kube/kube-client.ts";
 import { ACCEPT, ALLOW_UPGRADE, OWN_ALLOW_UPGRADE, POSTGRES_VERSION } from "../../../shared/resources/annotations.ts";
@@ -51,8 +52,8 @@ export async function upgrade(database: string, options: UpgradeOptions): Promis
   else {
     const last = lastUpgrade(upgrades, cluster);
     operation = newUndo(request, last);
-    const since = showTime(operationView(last).completed);
-    consequence = `This takes ${where} back to PostgreSQL ${last.spec?.fromPostgresVersion}, and DISCARDS what was written since ${since}.`;
+    const since = showTime(stopTimeOf(last).toISOString());
+    consequence = `This takes ${where} back to PostgreSQL ${last.spec?.fromPostgresVersion}, and DISCARDS what was written since ${since}, when the upgrade stopped it.`;
   }
   const { metadata } = operation.object;
   if (accepted) metadata.annotations = { ...metadata.annotations, [ACCEPT]: accepted };

@@ -9,7 +9,8 @@ import { choosePorts, LOOPBACK } from "../../../infra/stack/ports.ts";
 import { MARIADB } from "../../../workers/agent/member/flavours.ts";
 import { accountStatements } from "../../../workers/cluster/users.ts";
 import { command } from "../../cluster/support/command.ts";
-import { mariadbRoot, programEnv } from "./programs.ts";
+import { mariadbRoot } from "../../support/mariadb-programs.ts";
+import { programEnv } from "./programs.ts";
 
 export const ROOT_PASSWORD = "benchmark-password";
 

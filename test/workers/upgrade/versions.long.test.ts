@@ -9,6 +9,8 @@ import { type Scene, SHOP, startScene } from "./scene.ts";
 
 const PROVIDER = "SELECT datlocprovider, datlocale FROM pg_database WHERE datname = 'template0'";
 
+const TRIGRAMS = { check: "Collations", severity: "risk", problem: expect.stringMatching(/pg_trgm.*items_label_idx/) };
+
 let world: World;
 beforeAll(async () => {
   world = await startWorld({ REFLOAT_POSTGRES_BIN: await withMoreVersions() });
@@ -40,7 +42,12 @@ function hasReflinks(file: string) {
 test("goes from 10 to 18 once the types that were removed are gone, and back again", async () => {
   const scene = await startScene(world, "ten", "s3", 10);
   await scene.fill();
-  await scene.sql("CREATE TABLE visits (at abstime); CREATE TABLE legacy (n int) WITH OIDS");
+  await scene.sql(`CREATE TABLE visits (at abstime); CREATE TABLE legacy (n int) WITH OIDS;
+    CREATE OPERATOR !!! (leftarg = int, procedure = int4um); CREATE CONVERSION own FOR 'LATIN1' TO 'UTF8' FROM iso8859_1_to_utf8;
+    CREATE AGGREGATE gather(anyelement) (sfunc = array_append, stype = anyarray);
+    CREATE EXTENSION intarray; CREATE TABLE sets (members int[]); CREATE INDEX ON sets USING gist (members);
+    CREATE TABLE subsets () INHERITS (sets); CREATE UNLOGGED TABLE parts (n int) PARTITION BY LIST (n);
+    CREATE FUNCTION checks() RETURNS SETOF text LANGUAGE sql AS 'SELECT consrc FROM pg_constraint'`);
   const started = await scene.sql("SELECT pg_postmaster_start_time()");
 
   const { findings } = await scene.dryRun(18);
@@ -48,10 +55,19 @@ test("goes from 10 to 18 once the types that were removed are gone, and back aga
   expect(findings.map(({ problem }) => problem)).toEqual([
     expect.stringMatching(/no longer has.* column at of table public\.visits .*\(abstime\)/),
     expect.stringMatching(/WITH OIDS: public\.legacy in database postgres/),
+    expect.stringMatching(/md5 passwords.*ann/),
+    expect.stringMatching(/consrc.*public\.checks\(\)/),
+    expect.stringMatching(/Postfix operators.*public\.!!!/),
+    expect.stringMatching(/anycompatiblearray.*public\.gather/),
+    expect.stringMatching(/encoding conversions.*own/),
+    expect.stringMatching(/intarray.*sets_members_idx/),
+    expect.stringMatching(/unlogged.*public\.parts/),
+    expect.stringMatching(/process their children.*public\.sets/),
   ]);
   expect(await scene.sql("SELECT pg_postmaster_start_time()")).toEqual(started);
 
   await scene.sql("ALTER TABLE visits ALTER at TYPE timestamptz; ALTER TABLE legacy SET WITHOUT OIDS");
+  await scene.sql("DROP OPERATOR !!! (int, NONE); DROP CONVERSION own; DROP AGGREGATE gather(anyelement)");
   const before = await scene.contents();
   await upgradesUnderWrites(scene);
 
@@ -74,6 +90,7 @@ test("keeps ICU as the provider, and goes on with a changed collation only once 
 
   expect(succeeded?.reason).toBe("DryRunBlocked");
   expect(findings).toMatchObject([
+    TRIGRAMS,
     {
       check: "Collations",
       severity: "risk",
@@ -115,8 +132,11 @@ test("clones where the filesystem has reflinks and refuses to elsewhere, and kee
     check: "TransferMethod",
     problem: expect.stringContaining("Clone does not work on the filesystem"),
   };
-  expect(findings).toMatchObject(clones ? [] : [refusal]);
-  await upgradesUnderWrites(scene, { spec: { transferMethod: clones ? "Clone" : "Copy" } });
+  expect(findings).toMatchObject(clones ? [TRIGRAMS] : [TRIGRAMS, refusal]);
+  await upgradesUnderWrites(scene, {
+    spec: { transferMethod: clones ? "Clone" : "Copy" },
+    annotations: { [ACCEPT]: "Collations" },
+  });
   expect(await scene.sql(PROVIDER)).toEqual([{ datlocprovider: "b", datlocale: "C.UTF-8" }]);
   const statistics = `SELECT (SELECT count(*)::int FROM pg_stats WHERE tablename = 'events') AS partitioned,
     (SELECT count(*)::int FROM pg_stats_ext WHERE statistics_name = 'id_and_label') AS extended`;

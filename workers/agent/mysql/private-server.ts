@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { replayOptions } from "../../../shared/database/replay-settings.ts";
 import { codeOf, Refusal } from "../../../shared/errors.ts";
 import { formatBytes } from "../../../shared/format.ts";
 import { freeBytes } from "../free-space.ts";
@@ -19,7 +20,7 @@ export interface PrivateServerOptions {
   password?: string;
   /** Run before anyone can sign in. */
   startupSql?: string[];
-  /** The start of the path of its relay logs. */
+  /** The start of the path of its relay logs. With it, the server also runs under the settings for a replay. */
   relayLog?: string;
   /** More options, which overrule the usual ones. */
   args?: string[];
@@ -36,7 +37,7 @@ export interface PrivateServer {
   program: Program;
 }
 
-/** The settings that a data folder cannot be opened without. No other reaches a command line from a manifest. */
+/** The settings that a data folder cannot be opened without. */
 export const FILE_SETTINGS = ["lower_case_table_names", "innodb_page_size", "innodb_data_file_path"] as const;
 
 /** A replayed event that carries the server's own id would be passed over, so this is one that nobody uses. */
@@ -131,6 +132,10 @@ export function withPrivateServer<T>(
   });
 }
 
+export function fileSettings(settings: Record<string, string>): Record<string, string> {
+  return Object.fromEntries(FILE_SETTINGS.flatMap((name) => (settings[name] ? [[name, settings[name]]] : [])));
+}
+
 /** It has each sort of character that the copy's password policy may ask for, and none that needs escaping. */
 export function throwawayPassword(): string {
   return `Rf-Rf-Rf-${randomBytes(24).toString("hex")}`;
@@ -149,8 +154,9 @@ function serverArgs({ installation, dataDir, settings, relayLog, args = [] }: Pr
     "--no-defaults",
     `--datadir=${dataDir}`,
     ...(process.getuid?.() === 0 ? ["--user=root"] : []),
-    ...(relayLog ? [`--relay-log=${relayLog}`] : []),
-    ...FILE_SETTINGS.flatMap((name) => (settings[name] ? [`--${name}=${settings[name]}`] : [])),
+    ...(relayLog ? [`--relay-log=${relayLog}`, "--relay-log-purge=OFF"] : []),
+    ...Object.entries(fileSettings(settings)).map(([name, value]) => `--${name}=${value}`),
+    ...(relayLog ? replayOptions(settings) : []),
     ...COMMON,
     ...ENGINE_ARGS[installation.engine],
     ...args,

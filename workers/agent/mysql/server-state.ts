@@ -81,8 +81,14 @@ export async function readStoredTimeline(dataDir: string): Promise<string | unde
 
 const SYSTEM_FOLDER = /^(mysql|sys|performance_schema|lost\+found|[#.].*)$/;
 
-/** Whether a data folder has any database but the server's own. Each is a folder there. */
+/** Whether a data folder has any database but the server's own. */
 export async function hasDatabases(dataDir: string): Promise<boolean> {
+  return (await databaseFolders(dataDir)).length > 0;
+}
+
+export async function databaseFolders(dataDir: string): Promise<string[]> {
   const entries = await readdir(dataDir, { withFileTypes: true });
-  return entries.some((entry) => (entry.isDirectory() || entry.isSymbolicLink()) && !SYSTEM_FOLDER.test(entry.name));
+  return entries
+    .filter((entry) => (entry.isDirectory() || entry.isSymbolicLink()) && !SYSTEM_FOLDER.test(entry.name))
+    .map(({ name }) => name);
 }

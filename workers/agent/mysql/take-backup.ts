@@ -1,6 +1,8 @@
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { confirmParts } from "../../../shared/archive/confirm-parts.ts";
+import type { Inventory } from "../../../shared/archive/inventory.ts";
+import { packInventory } from "../../../shared/archive/inventory.ts";
 import { findManifest, writeManifest } from "../../../shared/archive/manifest.ts";
 import type { BackupPoint } from "../../../shared/archive/manifest-schema.ts";
 import {
@@ -11,6 +13,7 @@ import {
   sizesOfParts,
 } from "../../../shared/archive/manifest-schema.ts";
 import { type StoredParts, writeParts } from "../../../shared/archive/parts.ts";
+import { REPLAY_SETTINGS } from "../../../shared/database/replay-settings.ts";
 import { discardBackup, discardUnfinished } from "../../../shared/deletion/delete.ts";
 import { DeletionProof } from "../../../shared/deletion/proof.ts";
 import { Refusal } from "../../../shared/errors.ts";
@@ -19,11 +22,14 @@ import type { ObjectStore, Storage } from "../../../shared/storage/object-store.
 import type { AgentContext } from "../protocol.ts";
 import { withTaskStore } from "../task-store.ts";
 import { readFirstBinlogAt } from "./binlog/stored-binlogs.ts";
+import { beginInventory } from "./contents.ts";
 import { engineFor } from "./engines/engines.ts";
 import { findInstallation } from "./installation.ts";
 import { FILE_SETTINGS } from "./private-server.ts";
 import { hasDatabases, readServerState } from "./server-state.ts";
 import { type Access, connect, type Session } from "./session.ts";
+import type { Peer } from "./unreplicated-rows.ts";
+import { memberWithAllRows } from "./unreplicated-rows.ts";
 
 export interface BackupInput {
   /** The uid of the Backup object. */
@@ -31,6 +37,8 @@ export interface BackupInput {
   database: DatabaseIdentity;
   /** With the one member to copy. */
   access: Access;
+  /** Where there are several: the name of that member, and every ready one, the writer first. */
+  choice?: { member: string; peers: Peer[] };
   storage: Storage;
   folder: string;
   extraArgs: string[];
@@ -43,10 +51,15 @@ export interface BackupResult extends BackupPoint {
 /** Held by the backup that is reading a member. The server frees it when that task dies. */
 const MEMBER_LOCK = "refloat.backup";
 
-export function takeBackup(input: BackupInput, context: AgentContext): Promise<BackupResult> {
+/** Copies nothing, and names another member, if only that one has all the rows. */
+export function takeBackup(input: BackupInput, context: AgentContext): Promise<BackupResult | { moveTo: string }> {
   return withTaskStore(input.storage, context, async (store) => {
     // An earlier attempt may have been killed just after its commit point.
-    const manifest = (await findManifest(store, input.folder)) ?? (await copyToStorage(store, input, context));
+    const stored = await findManifest(store, input.folder);
+    const { choice, access } = input;
+    const holder = !stored && choice && (await memberWithAllRows(choice.peers, access, context.readSecret));
+    if (holder && holder !== choice.member) return { moveTo: holder };
+    const manifest = stored ?? (await copyToStorage(store, input, context));
     if (manifest.owner !== input.owner)
       throw new Refusal("DestinationTaken", `${store.url(input.folder)} holds another backup. Create this one again.`);
     return { ...pointSchema.parse(manifest), storedBytes: sizesOfParts(manifest).storedBytes };
@@ -95,7 +108,9 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
     await rm(scratch, { recursive: true, force: true });
     await mkdir(scratch, { recursive: true });
     const { galera, timeline, version } = await readServerState(session);
-    const settings = await session.globals("VARIABLES", FILE_SETTINGS);
+    const settings = await session.globals("VARIABLES", [...FILE_SETTINGS, ...REPLAY_SETTINGS]);
+    const endInventory = await beginInventory(session);
+    let inventory: Inventory | undefined;
     // A desynced member may fall behind without making the whole cluster wait for it.
     if (galera && !(await isDesynced(session))) await session.query("SET GLOBAL wsrep_desync = ON");
 
@@ -106,6 +121,7 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
       installation,
       address,
       session,
+      connect: () => connect(address, access, context.readSecret),
       settings,
       report,
       signal,
@@ -120,6 +136,7 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
         });
       },
       async releaseMember() {
+        inventory = await endInventory();
         await resync(session);
         await session.query("DO RELEASE_LOCK(?)", [MEMBER_LOCK]);
       },
@@ -141,6 +158,7 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
       settings,
       firstBinlogAt: before.firstBinlogAt,
       empty: before.hasDatabases || (await hasDatabases(dataDir)) ? undefined : true,
+      inventory: inventory && (await packInventory(inventory, stored.dataKey)),
       parts: stored.parts,
     };
     await confirmParts(store, folder, stored.parts);

@@ -1,8 +1,9 @@
-import { refreshDatabase, tidyVolume } from "./aftercare.ts";
+import { refreshDatabase } from "./aftercare.ts";
 import { leaveVolume } from "./leave-volume.ts";
 import { rehearseUpgrade } from "./rehearse.ts";
 import { rollBack } from "./roll-back.ts";
 import { snapshotBase, snapshotTail } from "./snapshot.ts";
+import { tidyVolume } from "./tidy-volume.ts";
 import { stageSnapshot, swapInSnapshot } from "./undo.ts";
 import { upgradeData } from "./upgrade-data.ts";
 import { releaseWal } from "./wal-slot.ts";

@@ -1,7 +1,8 @@
 import pg from "pg";
 import { messageOf } from "../../../shared/errors.ts";
+import { firstFew } from "../../../shared/format.ts";
 import type { Finding } from "../../../shared/resources/rehearsal.ts";
-import { about, blocker, firstFew } from "./findings.ts";
+import { about, blocker } from "./findings.ts";
 import { type Endpoint, inEachDatabase, type Query, queryServer, withSession } from "./session.ts";
 
 /** A collation that orders an index, and how one version of its library sorts. */

@@ -1,8 +1,10 @@
 import { Refusal } from "../../../shared/errors.ts";
 import type { Finding } from "../../../shared/resources/rehearsal.ts";
+import { checkFirstCopies, readSubscriptions } from "./carry-over.ts";
 import { about, blocker } from "./findings.ts";
 import { type Endpoint, inEachDatabase, namesOf, queryServer } from "./session.ts";
-import type { UpgradeInput } from "./site.ts";
+import type { Versions } from "./site.ts";
+import { crosses } from "./site.ts";
 
 const REG_TYPES = ["collation", "config", "dictionary", "namespace", "oper", "operator", "proc", "procedure"].map(
   (kind) => `reg${kind}`,
@@ -42,9 +44,10 @@ export async function requirePrimary(old: Endpoint): Promise<void> {
 }
 
 /** What the server holds that cannot be upgraded. pg_upgrade would name only the first kind that it meets. */
-export async function checkContents(old: Endpoint, versions: Pick<UpgradeInput, "from" | "to">): Promise<Finding[]> {
+export async function checkContents(old: Endpoint, versions: Versions): Promise<Finding[]> {
   return [
     ...(await checkColumns(old, versions)),
+    ...checkFirstCopies(await readSubscriptions(old)),
     ...about(namesOf(await queryServer(old, PREPARED)), (names) =>
       blocker(
         "PreparedTransactions",
@@ -62,16 +65,20 @@ export async function checkContents(old: Endpoint, versions: Pick<UpgradeInput, 
   ];
 }
 
-async function checkColumns(old: Endpoint, { from, to }: Pick<UpgradeInput, "from" | "to">): Promise<Finding[]> {
-  const crosses = (version: number): boolean => from < version && version <= to;
-  const changed = Object.entries(CHANGED_TYPES).flatMap(([type, version]) => (crosses(version) ? [type] : []));
+async function checkColumns(old: Endpoint, versions: Versions): Promise<Finding[]> {
+  const { to } = versions;
+  const changed = Object.entries(CHANGED_TYPES).flatMap(([type, version]) =>
+    crosses(versions, version) ? [type] : [],
+  );
   const columns = await inEachDatabase(old, (query) =>
     query<{ root: string; name: string }>(COLUMNS, [[...REG_TYPES, ...changed]]),
   );
   const holding = (roots: string[]): string[] => [
     ...new Set(namesOf(columns.filter(({ root }) => roots.includes(root)))),
   ];
-  const withOids = crosses(12) ? await inEachDatabase<{ name: string }>(old, (query) => query(WITH_OIDS)) : [];
+  const withOids = crosses(versions, 12)
+    ? await inEachDatabase<{ name: string }>(old, (query) => query(WITH_OIDS))
+    : [];
   return [
     ...about(holding(REG_TYPES), (names) =>
       blocker(

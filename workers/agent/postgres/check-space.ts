@@ -58,7 +58,8 @@ export async function checkSpace(
   const tables: Need[] = [];
   for (const { path } of await relationRoots(site)) tables.push({ path, bytes: await folderBytes(path) });
 
-  const cramped = await shortages([folder, { path: home, bytes: walBytes }]);
+  // A rehearsal has the schema twice: on the old version and on the new.
+  const cramped = await shortages([{ path: home, bytes: 2 * (folder.bytes + walBytes) }]);
   const forFolder = cramped.length > 0 ? cramped : await shortages([folder, wal]);
   const forCopy = await shortages([folder, wal, ...tables]);
   const space = { roomToRehearse: cramped.length === 0, bytes: sum(tables) };

@@ -8,10 +8,10 @@ import { unloggedFiles } from "./unlogged-files.ts";
 
 /** What a rehearsal measured, on the machine and the volume that the upgrade will use. */
 export interface Workload {
-  /** Seconds that `initdb`, `pg_upgrade --check` and the schema's dump and restore took. */
+  /** Seconds that `initdb`, `pg_upgrade --check` and `pg_upgrade` on the schema alone took. */
   initdb: number;
   check: number;
-  schema: number;
+  upgrade: number;
   files: number;
   /** Only what the transfer method copies. */
   copiedBytes: number;
@@ -22,14 +22,14 @@ export interface Workload {
 
 /** Stopping and starting the member, and starting two tasks. */
 const HANDOVER_SECONDS = 3;
-/** Besides its checks, pg_upgrade starts four servers, and the comparison and the snapshot start two more. */
-const CHECKS_WORTH = 4;
+/** The comparison and the snapshot start two more servers. */
+const CHECKS_WORTH = 1.5;
 const SECONDS_PER_FILE = 0.0005;
 const SHIPPED_PER_SECOND = 50 * 2 ** 20;
 const PROBE_BYTES = 16 * 2 ** 20;
 
 export function estimateDowntime(load: Workload): number {
-  const programs = load.initdb + CHECKS_WORTH * load.check + load.schema;
+  const programs = load.initdb + CHECKS_WORTH * load.check + load.upgrade;
   const transfer = load.files * SECONDS_PER_FILE + load.copiedBytes / load.writtenPerSecond;
   return Math.ceil(HANDOVER_SECONDS + programs + transfer + load.shippedBytes / SHIPPED_PER_SECOND);
 }
@@ -37,7 +37,7 @@ export function estimateDowntime(load: Workload): number {
 export async function measureTransfer(
   site: Site,
   { method, bytes, snapshotting }: { method: TransferMethod; bytes: number; snapshotting?: boolean },
-): Promise<Omit<Workload, "initdb" | "check" | "schema">> {
+): Promise<Omit<Workload, "initdb" | "check" | "upgrade">> {
   let [files, shippedBytes] = [0, 0];
   for (const { path } of await relationRoots(site)) {
     files += (await readdir(path, { recursive: true })).length;

@@ -1,7 +1,7 @@
 import { Refusal } from "../../../shared/errors.ts";
+import { firstFew } from "../../../shared/format.ts";
 import { blocks, type Check, type Finding } from "../../../shared/resources/rehearsal.ts";
 
-const MOST_NAMED = 10;
 const REASONS: Partial<Record<Check, string>> = {
   Programs: "VersionMissing",
   FreeSpace: "NoSpace",
@@ -15,14 +15,17 @@ export function blocker(check: Check, problem: string, mend: string): Finding {
   return { check, severity: "blocker", problem, mend };
 }
 
+export function risk(check: Check, problem: string, mend: string): Finding {
+  return { check, severity: "risk", problem, mend };
+}
+
+export function warning(check: Check, problem: string, mend: string): Finding {
+  return { check, severity: "warning", problem, mend };
+}
+
 /** One finding about all these things, or none if there are none. */
 export function about(names: readonly string[], finding: (names: string) => Finding): Finding[] {
   return names.length > 0 ? [finding(firstFew(names))] : [];
-}
-
-export function firstFew(items: readonly string[]): string {
-  const more = items.length > MOST_NAMED ? ` and ${items.length - MOST_NAMED} more` : "";
-  return items.slice(0, MOST_NAMED).join(", ") + more;
 }
 
 export function inWords(findings: readonly Finding[]): string {

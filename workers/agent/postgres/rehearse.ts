@@ -1,16 +1,22 @@
 import { Refusal } from "../../../shared/errors.ts";
 import type { Check, Finding, Rehearsal } from "../../../shared/resources/rehearsal.ts";
+import { blocks } from "../../../shared/resources/rehearsal.ts";
 import type { AgentContext } from "../protocol.ts";
+import { checkEnabledSubscriptions, readSubscriptions } from "./carry-over.ts";
+import { readCatalog } from "./catalog.ts";
 import { checkCollations } from "./check-collations.ts";
 import { checkContents, requirePrimary } from "./check-contents.ts";
 import { checkExtensions } from "./check-extensions.ts";
+import { checkRoles } from "./check-roles.ts";
 import { loadSchema } from "./check-schema.ts";
+import { checkSearchPath } from "./check-search-path.ts";
 import { checkFolders, checkPrograms, checkTransferMethod, requireDatabase } from "./check-site.ts";
 import { checkSlots, checkSnapshotNeeds } from "./check-slots.ts";
 import { checkSpace } from "./check-space.ts";
 import { checkStart } from "./check-start.ts";
 import { estimateDowntime, measureTransfer, type Workload } from "./downtime.ts";
 import { about, blocker } from "./findings.ts";
+import { checkIncompatibilities } from "./incompatibilities.ts";
 import { clearScratch } from "./leftovers.ts";
 import { type Birthmarks, makeNewFolder, readBirthmarks } from "./new-folder.ts";
 import { withOldServer } from "./old-server.ts";
@@ -18,17 +24,27 @@ import { checkUpgrade } from "./pg-upgrade.ts";
 import { withPrivateServer } from "./private-server.ts";
 import type { Endpoint } from "./session.ts";
 import { siteOf, type UpgradeInput } from "./site.ts";
+import type { Trial } from "./trial-upgrade.ts";
+import { tryAftercare, upgradeSchemaCopy } from "./trial-upgrade.ts";
 
 /** `snapshotting`: the upgrade will store a snapshot. */
 type RehearsalInput = UpgradeInput & { snapshotting?: boolean };
-type Timings = Pick<Workload, "initdb" | "check" | "schema">;
+type Timings = Pick<Workload, "initdb" | "check" | "upgrade">;
 
 /** How pg_upgrade and pg_restore speak of what one of our own checks has already named. */
 const ECHOES: [Check, RegExp][] = [
   ["Extensions", /loadable_libraries|could not access file/],
   ["ColumnTypes", /tables_using_|tables_with_oids|(abstime|reltime|tinterval)\S* does not exist/],
   ["PreparedTransactions", /prepared transactions/],
+  [
+    "Incompatible",
+    /postfix|operator right argument|polymorphic|encoding.conversions|\(anyarray.* does not exist|NULLS NOT DISTINCT|generat(ed column|ion expr)/,
+  ],
 ];
+/** pg_upgrade would stop at a blocker of these checks. */
+const STOPS_PG_UPGRADE: Check[] = ["Extensions", "ColumnTypes", "Databases", "Incompatible", "PgUpgrade"];
+/** Besides a schema's load, pg_upgrade makes its checks and starts four servers. */
+const CHECKS_WORTH = 2.5;
 
 /** Tries all of the upgrade but the transfer of files, on a folder that is then thrown away. It only reads the database. */
 export async function rehearseUpgrade(input: RehearsalInput, context: AgentContext): Promise<Rehearsal> {
@@ -42,6 +58,8 @@ export async function rehearseUpgrade(input: RehearsalInput, context: AgentConte
   const downtimeSeconds = await withOldServer(input, context, async (old) => {
     await requirePrimary(old);
     findings.push(...(await checkContents(old, input)), ...(await checkSlots(old, input)));
+    findings.push(...checkEnabledSubscriptions(await readSubscriptions(old)), ...(await checkRoles(old, input)));
+    findings.push(...(await checkSearchPath(old, input)), ...(await checkIncompatibilities(old, input)));
     if (input.snapshotting) findings.push(...(await checkSnapshotNeeds(site, old, context)));
     const marks = await readBirthmarks(site, old);
     const space = await checkSpace(site, input, old, marks.segmentBytes);
@@ -68,7 +86,9 @@ async function tryNewVersion(
   const old = { ...found, ...login };
   const options = { login, signal, settings: { fsync: "off" } };
   const isNew = (text: string): boolean =>
-    !ECHOES.some(([check, echo]) => echo.test(text) && findings.some((finding) => finding.check === check));
+    !ECHOES.some(
+      ([check, echo]) => echo.test(text) && findings.some((finding) => finding.check === check && blocks(finding)),
+    );
 
   report({ message: `Making a PostgreSQL ${input.to} folder that matches the old one.` });
   const initdb = await timed(async () => findings.push(...(await makeNewFolder(site, marks, { signal }))));
@@ -89,17 +109,37 @@ async function tryNewVersion(
   );
 
   report({ message: `Rehearsing the schema on PostgreSQL ${input.to}.` });
-  const schema = await timed(() =>
-    withPrivateServer(site.staged, { ...options, binaryUpgrade: true }, async (fresh) => {
-      for (const { what, errors } of await loadSchema(site, old, fresh, signal)) {
-        const problem = (names: string): string => `PostgreSQL ${input.to} rejects ${what}: ${names}.`;
-        findings.push(
-          ...about(errors.filter(isNew), (names) => blocker("Schema", problem(names), "Change or drop what it names.")),
-        );
-      }
-    }),
+  const trial = { site, input, old, marks, options };
+  const isStopped = (): boolean =>
+    findings.some(({ check, severity }) => severity === "blocker" && [...STOPS_PG_UPGRADE, "Schema"].includes(check));
+  const before = await readCatalog(old);
+  const outcome = isStopped() ? undefined : await upgradeSchemaCopy(trial);
+  let upgrade = typeof outcome === "number" ? outcome : undefined;
+  if (upgrade === undefined) {
+    // pg_upgrade ends at its first error, and a load by hand lists them all.
+    if (outcome) await remakeStaged(trial);
+    upgrade = CHECKS_WORTH * check + (await timed(async () => findings.push(...(await checkSchema(trial, isNew)))));
+    if (outcome instanceof Refusal && !isStopped()) findings.push(pgUpgradeFinding(outcome.message, input));
+  }
+  report({ message: "Comparing the schemas, and trying the extensions' updates." });
+  findings.push(...(await tryAftercare(trial, isStopped() ? undefined : before)));
+  return { initdb, check, upgrade };
+}
+
+/** What these steps find has been reported the first time. */
+async function remakeStaged({ site, marks, options }: Trial): Promise<void> {
+  await makeNewFolder(site, marks, options);
+  await checkStart(site.staged, options);
+}
+
+function checkSchema({ site, input, old, options }: Trial, isNew: (error: string) => boolean): Promise<Finding[]> {
+  return withPrivateServer(site.staged, { ...options, binaryUpgrade: true }, async (fresh) =>
+    (await loadSchema(site, old, fresh, options.signal)).flatMap(({ what, errors }) =>
+      about(errors.filter(isNew), (names) =>
+        blocker("Schema", `PostgreSQL ${input.to} rejects ${what}: ${names}.`, "Change or drop what it names."),
+      ),
+    ),
   );
-  return { initdb, check, schema };
 }
 
 function pgUpgradeFinding(message: string, { method, to }: UpgradeInput): Finding {

@@ -15,7 +15,16 @@ export interface Endpoint extends Login, Server {}
 export type Query = <Row>(sql: string, values?: unknown[]) => Promise<Row[]>;
 
 /** Defaults that users set on a database or a role must not change what these sessions do. */
-export const UNRESTRICTED = "-c statement_timeout=0 -c default_transaction_read_only=off";
+export const UNRESTRICTED = [
+  "role=none",
+  "statement_timeout=0",
+  "lock_timeout=0",
+  "idle_in_transaction_session_timeout=0",
+  "default_transaction_read_only=off",
+  "exit_on_error=off",
+]
+  .map((setting) => `-c ${setting}`)
+  .join(" ");
 const SESSION_OPTIONS = `-c search_path=pg_catalog ${UNRESTRICTED}`;
 const LOGIN_REFUSED = ["28000", "28P01"];
 

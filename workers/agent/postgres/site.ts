@@ -22,6 +22,13 @@ export interface UpgradeInput {
   places?: Record<number, Pick<DataFolder, "path" | "home">>;
 }
 
+export type Versions = Pick<UpgradeInput, "from" | "to">;
+
+/** Whether an upgrade meets what this version changed. */
+export function crosses({ from, to }: Versions, version: number): boolean {
+  return from < version && version <= to;
+}
+
 export interface Server {
   host: string;
   port: number;

@@ -4,8 +4,10 @@ import { readManifest } from "../../../shared/archive/manifest.ts";
 import { snapshotFolders, tablespaceFolder, tablespacesIn } from "../../../shared/archive/snapshot-layout.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { unlessMissing } from "../../../shared/files.ts";
+import type { Finding } from "../../../shared/resources/rehearsal.ts";
 import type { AgentContext } from "../protocol.ts";
 import { withTaskStore } from "../task-store.ts";
+import { checkRewoundSubscriptions, readSubscriptions } from "./carry-over.ts";
 import { checkPrograms, checkUnused } from "./check-site.ts";
 import { type Need, shortages } from "./check-space.ts";
 import { exists, move, readRecord, remove, writeRecord } from "./durable-files.ts";
@@ -32,7 +34,7 @@ const STAGED = "staged.json";
 export async function stageSnapshot(
   input: UpgradeInput & { source: SnapshotPlace },
   context: AgentContext,
-): Promise<void> {
+): Promise<Finding[]> {
   const site = siteOf(input, context);
   refuseBlockers(await checkPrograms([site.old, site.new], input));
   await requireRoomForName(site);
@@ -45,8 +47,11 @@ export async function stageSnapshot(
 
   const login = await loginOf(input, context);
   await restoreSnapshot(site, { snapshot: input.source, target: site.staged, becomes: site.new, login }, context);
-  const found = await withPrivateServer(site.staged, { login, signal: context.signal }, takeInventory);
+  const [found, subscriptions] = await withPrivateServer(site.staged, { login, signal: context.signal }, (server) =>
+    Promise.all([takeInventory(server), readSubscriptions(server)]),
+  );
   await writeRecord(site.work(STAGED), tally(found));
+  return checkRewoundSubscriptions(subscriptions);
 }
 
 /** Gives the staged snapshot its real name. The present folder stays as it is, so a failure can go back to it. */

@@ -1,9 +1,11 @@
 import { Refusal } from "../../../shared/errors.ts";
+import { firstFew } from "../../../shared/format.ts";
 import type { AgentContext } from "../protocol.ts";
+import { carryOver, readCarryOver } from "./carry-over.ts";
 import { checkContents, requirePrimary } from "./check-contents.ts";
 import { checkFolders, checkPrograms, requireDatabase } from "./check-site.ts";
 import { move } from "./durable-files.ts";
-import { firstFew, refuseBlockers } from "./findings.ts";
+import { refuseBlockers } from "./findings.ts";
 import { differences, takeInventory, tally } from "./inventory.ts";
 import { claimNewPlaces } from "./leftovers.ts";
 import { makeNewFolder, readBirthmarks } from "./new-folder.ts";
@@ -39,7 +41,7 @@ export async function upgradeData(input: UpgradeInput, context: AgentContext): P
   await reopenOldFolder(site);
   await checkSnapshotCurrent(site);
 
-  const { login, before } = await withOldServer(input, context, async (old) => {
+  const { login, before, carried } = await withOldServer(input, context, async (old) => {
     await dropSlot(old, input.id);
     await requirePrimary(old);
     const marks = await readBirthmarks(site, old);
@@ -48,18 +50,22 @@ export async function upgradeData(input: UpgradeInput, context: AgentContext): P
     // The database is down, so these run side by side. Each ends before a failure of another is reported.
     const contents = checkContents(old, input);
     const inventory = takeInventory(old);
+    const leftBehind = readCarryOver(old, input.from);
     const folder = makeNewFolder(site, marks, { signal, wal });
-    await Promise.allSettled([contents, inventory, folder]);
+    await Promise.allSettled([contents, inventory, leftBehind, folder]);
     refuseBlockers(await contents);
     refuseBlockers(await folder);
-    return { login: { user: marks.installUser }, before: await inventory };
+    return { login: { user: marks.installUser }, before: await inventory, carried: await leftBehind };
   });
   report({ message: `Running pg_upgrade from ${input.from} to ${input.to}.` });
   await runUpgrade(site, input, login, signal);
   await recordOldFiles(site);
 
   report({ message: "Comparing the new database with the old one." });
-  const after = await withPrivateServer(site.staged, { login, signal }, takeInventory);
+  const after = await withPrivateServer(site.staged, { login, signal }, async (fresh) => {
+    await carryOver(fresh, carried);
+    return takeInventory(fresh);
+  });
   const changed = differences(before, after);
   if (changed.length > 0) {
     throw new Refusal("DataDiffers", `The upgraded database differs from the old one: ${firstFew(changed)}.`);

@@ -1,3 +1,4 @@
+import { OPTION_MODIFIERS, optionLines } from "../../../shared/database/option-file.ts";
 import { Refusal } from "../../../shared/errors.ts";
 
 /** Backups, the binlog archive and restores depend on these. */
@@ -31,7 +32,6 @@ const HOST_WORDS =
 const HOST_OPTIONS =
   /^(log_bin|log_bin_index|log_error|log_error_services|log_isam|log_tc|relay_log|relay_log_index|language|debug|gdb|daemonize|initialize\w*|networking|grant_tables|help|version|validate_config|allow_suspicious_udfs|symbolic_links)$/;
 const HARMLESS = /^(innodb_file_per_table|innodb_log_file_size|max_user_connections)$/;
-const MODIFIERS = /^((loose|skip|disable|enable|maximum)_)+/;
 const GALERA = /^(wsrep|pxc)_/;
 
 export interface MysqlOptions {
@@ -47,30 +47,19 @@ export interface MysqlOptions {
 export function mysqlOptions(configuration = ""): MysqlOptions {
   const chosen: string[] = [];
   const ignored: string[] = [];
-  let section = "mysqld";
-  for (const [index, text] of configuration.split(/\r\n?|\n/).entries()) {
-    const line = text.trim();
-    if (!line || /^[#;]/.test(line)) continue;
-    const header = /^\[([^\]]*)\]/.exec(line)?.[1];
-    if (header !== undefined) section = header.trim().toLowerCase();
-    const forServer = section === "mysqld" || section === "server";
-    if (header !== undefined && !forServer) ignored.push(`[${section}]`);
-    if (header !== undefined || !forServer) continue;
-
-    const { name, value } = parseOption(line, index + 1);
-    const bare = name.replace(MODIFIERS, "");
+  for (const { number, section, forServer, isHeader, option } of optionLines(configuration)) {
+    const isRead = forServer && !section.startsWith("mariadb");
+    if (isHeader && !isRead) ignored.push(`[${section}]`);
+    if (isHeader || !isRead) continue;
+    if (!option)
+      throw refuse(`line ${number} is not a [section] or "name = value", and includes are not read. Mend or remove it`);
+    const { name, value } = option;
+    const bare = name.replace(OPTION_MODIFIERS, "");
     if (GALERA.test(bare)) ignored.push(name);
     else if (isAllowed(name, bare, value)) chosen.push(value === undefined ? `--${name}` : `--${name}=${value}`);
   }
   const required = Object.entries(REQUIRED).map(([name, value]) => `--${name}=${value}`);
   return { args: [...DEFAULTS, ...chosen, ...required], ignored };
-}
-
-function parseOption(line: string, number: number): { name: string; value?: string } {
-  const match = /^([\w-]+)\s*(?:=\s*(?:"([^"]*)"|'([^']*)'|([^#]*?))\s*)?(?:#.*)?$/.exec(line);
-  if (!match?.[1] || line.includes("\0"))
-    throw refuse(`line ${number} is not a [section] or "name = value", and includes are not read. Mend or remove it`);
-  return { name: match[1].toLowerCase().replaceAll("-", "_"), value: match[2] ?? match[3] ?? match[4] };
 }
 
 /** False for an option that only repeats a required one. */

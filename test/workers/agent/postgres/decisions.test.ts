@@ -1,7 +1,10 @@
 import { expect, test } from "vitest";
 import { unpinned } from "../../../../workers/agent/postgres/carry-configuration.ts";
 import { type Collation, changeOf } from "../../../../workers/agent/postgres/check-collations.ts";
+import { checkDifferences, settled } from "../../../../workers/agent/postgres/check-differences.ts";
 import { errorsIn } from "../../../../workers/agent/postgres/check-schema.ts";
+import type { OwnName } from "../../../../workers/agent/postgres/check-search-path.ts";
+import { tokensOf, unqualifiedIn } from "../../../../workers/agent/postgres/check-search-path.ts";
 import { differences, type Item } from "../../../../workers/agent/postgres/inventory.ts";
 import { segmentsSince } from "../../../../workers/agent/postgres/wal.ts";
 
@@ -62,4 +65,45 @@ test("keeps a subscription's password out of what it reports of a rejected schem
   const output = `pg_restore: error: could not execute query: ERROR:  invalid connection string syntax
 Command was: CREATE SUBSCRIPTION "feed" CONNECTION 'host=shop password=hunter2' PUBLICATION "all";`;
   expect(errorsIn(output)).toEqual(['invalid connection string syntax, in CREATE SUBSCRIPTION "feed" CONNECTION ...']);
+});
+
+test.each([
+  ["SELECT rate FROM rates", "rates"],
+  ['SELECT 1 FROM public.other, "rates" r', "rates"],
+  ["DECLARE r rates%ROWTYPE; m mood; BEGIN END", "rates mood"],
+  ["EXECUTE 'select * from RATES'", "rates"],
+  ["SELECT public.unaccent('unaccent', $1)", "unaccent"],
+  ["SELECT helper($1 -> 'k')", "helper ->"],
+  ["SELECT rates.rate, rates, helper FROM public.rates -- FROM rates", ""],
+  ["SELECT public.helper($1)::public.mood", ""],
+])("%s needs the search path for: %s", (body, names) => {
+  const kinds = { rates: "relation", mood: "type", helper: "function", unaccent: "text search", "->": "operator" };
+  const own = Object.entries(kinds).map(([name, kind]) => ({ name, kind, schema: "public" }) as OwnName);
+  expect(
+    unqualifiedIn(tokensOf(body), own)
+      .map(({ name }) => name)
+      .join(" "),
+  ).toBe(names);
+});
+
+test("reports what an upgrade loses or changes, without values that may be secret, and not what changed meanwhile", () => {
+  const first = {
+    "table t": { relacl: ["ann=r/root"], old: "1" },
+    "user mapping m": { umoptions: ["password=a"] },
+    "index i": { indisvalid: "false" },
+    "view v": {},
+    "table busy": { relnatts: "1" },
+  };
+  const second = { ...first, "table busy": { relnatts: "2" } };
+  const after = { "table t": { relacl: [], added: "1" }, "user mapping m": { umoptions: [] }, "constraint new": {} };
+  const [a, b, c] = [first, second, after].map((facts) => new Map(Object.entries(facts)));
+  expect(
+    checkDifferences(settled(a, b), c).map(
+      ({ severity, problem }) => `${severity} ${problem.replace(/.*(lose|:) /, "")}`,
+    ),
+  ).toEqual([
+    "risk view v.",
+    "risk table t (relacl from {ann=r/root} to {}), user mapping m (umoptions).",
+    "warning index i.",
+  ]);
 });

@@ -13,6 +13,7 @@ import { withTaskStore } from "../../task-store.ts";
 import { readClock, readPosition, readServerState } from "../server-state.ts";
 import { type Access, connect, QUERY_TIMEOUT_MS } from "../session.ts";
 import { ArchiveWriter, acrossReset, NewTimeline } from "./archive-writer.ts";
+import { CommitTimes } from "./commit-times.ts";
 import { Compactor } from "./compact.ts";
 import { type DumpOptions, dumpBinlogs } from "./dump.ts";
 import { chooseSource, readUnlogged, refuseRewrittenHistory, type Source } from "./source.ts";
@@ -41,6 +42,8 @@ const KILL_TIMEOUT_MS = 1000;
 const READ_ON_MS = 2000;
 /** An idle database's head is rewritten only this often, since each write is a billed request. */
 const IDLE_MS = 60_000;
+/** The shortest time between uploads for the sake of a restamped transaction. */
+const URGENT_MS = 3000;
 /** MariaDB stamps a transaction a moment before the transaction shows in its position. */
 const MARIADB_MARGIN_MS = 1000;
 
@@ -126,10 +129,15 @@ async function follow(
   const scanner = new BinlogScanner("stream");
   let marks: Mark[] = [];
   let published = { position: writer.stored, at: 0, changedAt: Date.now() };
-  let due = 0;
+  let uploadedAt = 0;
+  const times = new CommitTimes();
+  const ended = new AbortController();
+  if (source.state.mariadb) void times.watch(source, ended.signal);
+  const isDue = (): boolean => Date.now() - uploadedAt >= Math.min(intervalMs, times.isUrgent ? URGENT_MS : intervalMs);
 
   const upload = async (): Promise<void> => {
-    due = Date.now() + intervalMs;
+    uploadedAt = Date.now();
+    times.isUrgent = false;
     // What a server that has stopped answering has sent is stored all the same.
     writer.passOverUnlogged(await readUnlogged(source).catch(() => GtidSet.EMPTY));
     await writer.storeSegment();
@@ -158,17 +166,18 @@ async function follow(
   try {
     for await (const chunk of startDump(source, input, context, { heartbeatMs, patienceMs })) {
       const receivedAt = performance.now();
-      await writer.accept(scanner.push(chunk));
+      await writer.accept(source.state.mariadb ? times.restamp(scanner.push(chunk)) : scanner.push(chunk));
       if (context.signal.aborted) return;
       if (failure && receivedAt > failure.readUntil) break;
       // Accepting may store a whole segment, which is no time spent on reading.
       if (failure) failure.readUntil += performance.now() - receivedAt;
-      if (!failure && scanner.atBoundary && Date.now() >= due) await upload().catch(readOn);
+      if (!failure && scanner.atBoundary && isDue()) await upload().catch(readOn);
     }
     throw new Error(`${source.address.host} ended its binlog stream`);
   } catch (error) {
     throw failure ? failure.error : error;
   } finally {
+    ended.abort();
     // The server may be gone for good, and the spool then holds the only copy of these transactions.
     await writer.storeSegment();
     if (writer.stored !== published.position) await writer.storeHead();

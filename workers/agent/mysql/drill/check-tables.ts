@@ -3,6 +3,7 @@ import { quoteTable, showTable, type TableName } from "../../../../shared/databa
 import { Refusal } from "../../../../shared/errors.ts";
 import type { AgentContext } from "../../protocol.ts";
 import type { Program } from "../../run-program.ts";
+import { STORED_TABLES } from "../contents.ts";
 import type { PrivateServer } from "../private-server.ts";
 
 interface CheckRow {
@@ -10,18 +11,13 @@ interface CheckRow {
   Msg_text: string;
 }
 
-/** Views hold no data, and no backup holds the server's log tables. */
-const TABLES = `SELECT table_schema AS \`schema\`, table_name AS \`table\` FROM information_schema.tables
-  WHERE table_type NOT LIKE '%VIEW' AND table_schema NOT IN ('information_schema', 'performance_schema')
-    AND NOT (table_schema = 'mysql' AND table_name IN ('general_log', 'slow_log')) ORDER BY 1, 2`;
-
 const CORRUPTION = /\[ERROR\] .*InnoDB\W+(.*(?:page corruption|checksum mismatch|is corrupt).*)/i;
 const MOST_SHOWN = 5;
 const LAST_WORDS_MS = 10_000;
 
 /** Runs CHECK TABLE on every table, which reads each of its indexes. Returns how many there are. */
 export async function checkTables(server: PrivateServer, context: AgentContext): Promise<number> {
-  const tables = await server.session.query<TableName>(TABLES);
+  const tables = await server.session.query<TableName>(STORED_TABLES);
   const log = new CorruptionLog(server.program);
   const problems: string[] = [];
   for (const [index, table] of tables.entries()) {

@@ -1,16 +1,23 @@
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { Refusal } from "../../../../shared/errors.ts";
 import { formatBytes } from "../../../../shared/format.ts";
 import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import { folderBytes, freeBytes } from "../../free-space.ts";
 import { packFolder, unpackInto } from "../../tar.ts";
+import { FILE_ENGINES, listAllTables } from "../contents.ts";
 import { withPrivateServer } from "../private-server.ts";
 import { readClock } from "../server-state.ts";
 import type { Session } from "../session.ts";
 import type { Copy, CopyRequest, Engine } from "./engine.ts";
+import { catchUpWithFiles, copyFileTables, placeFiles } from "./file-tables.ts";
 
 /** The private server's own identity, and the clone plugin's records of this one copy. */
 const LEFT_OUT = /^(auto\.cnf|#clone|#innodb_temp|mysql_upgrade_history)(\/|$)/;
+
+const COPIED_AS_FILES = [...FILE_ENGINES, "MRG_MYISAM"];
+/** These keep no rows of their own over a restart. */
+const ROWLESS = ["PERFORMANCE_SCHEMA", "MEMORY", "BLACKHOLE", "FEDERATED"];
 
 /** MySQL's clone plugin, which writes a local folder. */
 export const cloneEngine: Engine = { container: "tar", copy, unpack: (dir, bytes) => unpackInto(dir, bytes) };
@@ -24,32 +31,40 @@ async function copy(request: CopyRequest): Promise<Copy> {
   }
   request.report("Cloning the database.");
   const dataDir = join(request.scratchDir, "copy");
+  const binlog = (await session.query("SHOW BINARY LOGS")).at(-1)?.Log_name ?? "";
   await session.query("CLONE LOCAL DATA DIRECTORY = ?", [dataDir]);
+  const tables = await listAllTables(session, COPIED_AS_FILES);
+  const files = tables.length > 0 ? await copyFileTables(request, tables) : undefined;
   const consistentAt = await readClock(session);
   await request.releaseMember();
 
   // Only recovery tells a clone's exact position. It also proves that the copy starts.
   request.report("Starting a private server on the copy.");
-  const position = await withPrivateServer({ ...request, dataDir, signal }, async (server) => {
+  const relayLog = files && join(request.scratchDir, "relay");
+  const position = await withPrivateServer({ ...request, dataDir, relayLog, signal }, async (server) => {
+    if (files && relayLog) await catchUpWithFiles(server, files, { ...request, binlog, relayLog });
     await refuseOtherEngines(server.session);
+    if (!isDeepStrictEqual(await listAllTables(server.session, COPIED_AS_FILES), tables))
+      throw new Error("Tables that are not InnoDB came or went while the database was being copied");
     return GtidSet.parse(await server.session.value("SELECT @@global.gtid_executed"));
   });
+  if (files) await placeFiles(files, dataDir);
   await request.upload(packFolder(dataDir, { exclude: (path) => LEFT_OUT.test(path) }));
   return { position, consistentAt };
 }
 
-/** A clone has other engines' tables without their rows. The engines let through keep no rows over a restart. */
+/** A clone has other engines' tables without their rows; only the files of some are known. */
 async function refuseOtherEngines(session: Session): Promise<void> {
   const tables = await session.query<{ name: string }>(
     `SELECT CONCAT(table_schema, '.', table_name, ' (', engine, ')') AS name FROM information_schema.tables
-     WHERE engine NOT IN ('InnoDB', 'PERFORMANCE_SCHEMA', 'MEMORY', 'BLACKHOLE', 'FEDERATED')
-       AND NOT (table_schema = 'mysql' AND table_name IN ('general_log', 'slow_log')) ORDER BY 1 LIMIT 20`,
+     WHERE engine NOT IN (?) ORDER BY 1 LIMIT 20`,
+    [["InnoDB", ...ROWLESS, ...COPIED_AS_FILES]],
   );
   if (tables.length === 0) return;
   const names = tables.map(({ name }) => name).join(", ");
   throw new Refusal(
     "NotInnoDB",
-    `MySQL's clone copies only InnoDB tables, so these would come back empty: ${names}. Convert each with ALTER TABLE … ENGINE=InnoDB.`,
+    `These tables cannot be copied, and would come back empty: ${names}. Convert each with ALTER TABLE … ENGINE=InnoDB.`,
   );
 }
 

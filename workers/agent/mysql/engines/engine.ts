@@ -7,6 +7,8 @@ export interface CopyRequest {
   installation: Installation;
   address: Address;
   session: Session;
+  /** Opens another session on the member. */
+  connect(): Promise<Session>;
   password: string;
   settings: Record<string, string>;
   dataDir: string;

@@ -4,6 +4,7 @@ import type { Lineage } from "../../../../shared/recovery/history.ts";
 import type { Target } from "../../../../shared/recovery/target.ts";
 import type { Storage } from "../../../../shared/storage/object-store.ts";
 import type { LiveArchive } from "../binlog/follow.ts";
+import type { Access } from "../session.ts";
 import type { Passwords } from "./roll-forward.ts";
 
 export interface BackupPlace {
@@ -34,6 +35,8 @@ export interface RestoreInput {
   canStore?: boolean;
   /** Running databases whose newest transactions are archived before the plan is made. */
   live: LiveArchive[];
+  /** The same, with those that have no archive of Refloat's. A restore to the end must not fall short of them. */
+  serving?: Access[];
 }
 
 /** What a copy is built from. */
@@ -48,4 +51,6 @@ export interface PitrInput {
   lineage?: Lineage;
   /** The timeline that the database was on when the request was planned. */
   plannedOn?: string;
+  /** What the clusters' configuration says of the settings that a replay runs under. */
+  settings?: Record<string, string>;
 }

@@ -4,6 +4,7 @@ import { Refusal } from "../../../../shared/errors.ts";
 import { formatBytes } from "../../../../shared/format.ts";
 import { freeBytes } from "../../free-space.ts";
 import type { AgentContext } from "../../protocol.ts";
+import { fileSettings } from "../private-server.ts";
 import type { BackupPlace, RestoreInput } from "./request.ts";
 import { buildCopy, neededBytes, withChecked } from "./stage.ts";
 import { Workspace } from "./workspace.ts";
@@ -27,6 +28,8 @@ export interface RestoredFolder {
   position: string;
   /** Transactions that were skipped, or lost in a gap that was crossed. */
   omitted: string;
+  /** Sentences on its scheduled events and prepared transactions. */
+  remarks: string[];
   /** Server options that the folder cannot be opened without. */
   settings: Record<string, string>;
 }
@@ -57,12 +60,13 @@ export async function restoreInto(input: RestoreIntoInput, given: RestoreIntoCon
       await workspace.remove(workDir);
       await mkdir(dir, { recursive: true, mode: 0o700 });
       await refuseWithoutRoom(dir, neededBytes(checked));
-      const { timeline, position, omitted, settings } = await buildCopy(workspace, { passwords: {} }, checked, context);
+      const copy = await buildCopy(workspace, { passwords: {} }, checked, context);
+      const { timeline, position, omitted, remarks = [] } = copy;
       // The server makes itself a new UUID, so that its history is not taken for another's.
       await rm(join(workspace.staged, "auto.cnf"), { force: true });
       await workspace.moveEntries(workspace.staged, dir);
       const { engine, version } = checked.backup.facts;
-      return { dir, engine, version, timeline, position, omitted, settings };
+      return { dir, engine, version, timeline, position, omitted, remarks, settings: fileSettings(copy.settings) };
     } finally {
       await workspace.remove(workDir);
     }

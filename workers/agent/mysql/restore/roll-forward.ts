@@ -1,7 +1,11 @@
-import { mkdir, rm } from "node:fs/promises";
+import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Archives } from "../../../../shared/archive/archives.ts";
+import type { StoredBackup } from "../../../../shared/archive/stored-backup.ts";
+import type { Transaction } from "../../../../shared/binlog/event-fields.ts";
+import { readIfPresent } from "../../../../shared/files.ts";
 import { formatTime } from "../../../../shared/format.ts";
+import { type ReplayEnd, RouteReader } from "../../../../shared/history/route-reader.ts";
 import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import type { Route } from "../../../../shared/recovery/route.ts";
 import type { Target } from "../../../../shared/recovery/target.ts";
@@ -10,10 +14,11 @@ import { accountStatements, SYSTEM_USERS, type SystemUser } from "../../../clust
 import type { AgentContext } from "../../protocol.ts";
 import { findInstallation } from "../installation.ts";
 import { type PrivateServer, withPrivateServer } from "../private-server.ts";
+import type { ExactReplay, ReplayState } from "../replay/exact-replay.ts";
+import { replayExactly } from "../replay/exact-replay.ts";
 import { noteTimelineStart } from "../timeline-start.ts";
-import { applierFor } from "./applier.ts";
-import { type ReplayEnd, RouteReader } from "./read-route.ts";
-import { replay } from "./replay.ts";
+import { holdBackEvents, remarksOn } from "./before-serving.ts";
+import { checkCopy } from "./check-copy.ts";
 import type { Workspace } from "./workspace.ts";
 
 export type Passwords = Partial<Record<SystemUser, SecretRef>>;
@@ -21,22 +26,43 @@ export type Passwords = Partial<Record<SystemUser, SecretRef>>;
 export interface Replay {
   archives: Archives;
   route: Route;
+  /** How far the archive holds the route without a gap. */
+  reaches?: GtidSet;
+  /** Those that the clusters' configuration gives, in place of the backup's. */
+  settings?: Record<string, string>;
   /** The binlogs are those of Percona's collector. */
   collected?: boolean;
   target: Target;
   crossGaps: boolean;
 }
 
+export interface RollForward {
+  /** Where the staged copy stands. */
+  start: ReplayEnd;
+  settings: Record<string, string>;
+  passwords: Passwords;
+  replay?: Replay;
+  /** Given for a copy that has just been unpacked. Any other goes on from the last time. */
+  backup?: StoredBackup;
+}
+
+/** What a copy carries from one roll forward to the next. */
+interface Carried extends ReplayState {
+  heldBack?: string[];
+}
+
 /**
- * Starts a private server on the staged copy, which stands at `start`. Replays binlogs if there are any,
- * gives the system users those of the target cluster's passwords that it is given, and shuts down cleanly.
+ * Starts a private server on the staged copy. Replays binlogs if there are any, gives the system users those of the
+ * target cluster's passwords that it is given, holds back overdue events, and shuts down cleanly.
  */
 export async function rollForward(
   workspace: Workspace,
-  request: { start: ReplayEnd; settings: Record<string, string>; passwords: Passwords; replay?: Replay },
+  request: RollForward,
   context: AgentContext,
-): Promise<ReplayEnd> {
-  const { start, settings, passwords } = request;
+): Promise<ReplayEnd & { remarks: string[] }> {
+  const { start, settings, passwords, backup } = request;
+  const carriedFile = join(workspace.root, "carried.json");
+  let carried: Carried = backup ? {} : JSON.parse((await readIfPresent(carriedFile)) ?? "{}");
   const accounts: string[] = [];
   for (const user of SYSTEM_USERS) {
     const password = passwords[user] && (await context.readSecret(passwords[user]));
@@ -54,37 +80,50 @@ export async function rollForward(
     settings,
     password,
     startupSql: accounts,
-    relayLog,
+    relayLog: request.replay && relayLog,
     signal: context.signal,
   };
   const landing = await withPrivateServer(options, async (server) => {
     await markExecuted(server, start.position);
-    if (!request.replay) return start;
-    const { archives, route, target, crossGaps } = request.replay;
-    const setPasswords = async (): Promise<void> => {
-      for (const statement of accounts) await server.session.query(statement);
-    };
-    const reader = new RouteReader(archives, target, { crossGaps });
-    context.report({ reason: "Replaying", message: "Replaying binlogs." });
-    await replay(reader.read(route), applierFor(server, relayLog, setPasswords, context.signal), (last, count) =>
-      context.report({
-        reason: "Replaying",
-        message: `Replaying binlogs: ${count} transactions so far, up to ${formatTime(new Date(last.committedAt))}.`,
-      }),
-    );
-    await markExecuted(server, reader.omitted);
-    // The replay may have changed them again.
-    await setPasswords();
-    return {
-      timeline: reader.timeline,
-      position: reader.position,
-      omitted: start.omitted.union(reader.omitted),
-      skipped: start.skipped.union(reader.skipped),
-    };
+    if (backup) await checkCopy(server, workspace.staged, backup);
+    let end = start;
+    if (request.replay) {
+      const allowLogin = async (): Promise<void> => {
+        for (const statement of accounts) await server.session.query(statement);
+      };
+      const replayed = await replayRoute(server, request.replay, { relayLog, allowLogin, state: carried }, context);
+      carried = { ...carried, ...replayed.state };
+      const { timeline, position, omitted, skipped } = replayed.end;
+      end = { timeline, position, omitted: start.omitted.union(omitted), skipped: start.skipped.union(skipped) };
+      // The replay may have changed the passwords again.
+      await allowLogin();
+    }
+    carried.heldBack = [...(carried.heldBack ?? []), ...(await holdBackEvents(server.session))];
+    return { ...end, remarks: await remarksOn(server, carried.heldBack) };
   });
+  await writeFile(carriedFile, JSON.stringify(carried), { flush: true });
   await rm(workspace.relay, { recursive: true, force: true });
   if (options.installation.engine === "mariadb") await noteTimelineStart(workspace.staged, landing.position.toString());
   return landing;
+}
+
+async function replayRoute(
+  server: PrivateServer,
+  { archives, route, target, crossGaps }: Replay,
+  request: Pick<ExactReplay, "relayLog" | "allowLogin" | "state">,
+  { report, signal }: AgentContext,
+): Promise<{ end: ReplayEnd; state: ReplayState }> {
+  const reader = new RouteReader(archives, target, { crossGaps, withSkipped: true });
+  const skip = GtidSet.parse(target.type === "skip" ? target.gtids : "");
+  const onProgress = (last: Transaction, count: number): void =>
+    report({
+      reason: "Replaying",
+      message: `Replaying binlogs: ${count} transactions so far, up to ${formatTime(new Date(last.committedAt))}.`,
+    });
+  report({ reason: "Replaying", message: "Replaying binlogs." });
+  const state = await replayExactly(server, reader.read(route), { ...request, skip, onProgress, signal });
+  await markExecuted(server, reader.omitted);
+  return { end: reader, state };
 }
 
 export function endAsText({ timeline, position, omitted, skipped }: ReplayEnd): Record<keyof ReplayEnd, string> {

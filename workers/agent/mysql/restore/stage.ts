@@ -6,10 +6,10 @@ import { openBackup, readThrough, type StoredBackup } from "../../../../shared/a
 import { noSafetyReplay } from "../../../../shared/database/safety-backups.ts";
 import { messageOf, Refusal } from "../../../../shared/errors.ts";
 import { formatBytes } from "../../../../shared/format.ts";
+import { RouteReader } from "../../../../shared/history/route-reader.ts";
 import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import { lastLeg } from "../../../../shared/recovery/route.ts";
 import { segmentsUpTo } from "../../../../shared/recovery/survey-route.ts";
-import { serverOf } from "../../../../shared/recovery/timeline.ts";
 import { flushingBehind } from "../../flush-behind.ts";
 import { folderBytes, freeBytes } from "../../free-space.ts";
 import type { AgentContext } from "../../protocol.ts";
@@ -18,9 +18,13 @@ import { catchUp } from "../binlog/follow.ts";
 import { cloneEngine } from "../engines/clone.ts";
 import { engineFor } from "../engines/engines.ts";
 import { findInstallation, refuseIncompatible } from "../installation.ts";
+import { fileSettings } from "../private-server.ts";
+import { TemporaryTableLost } from "../replay/exact-replay.ts";
 import { holdsUserData, openKeptFiles } from "../safety/old-data.ts";
 import { recoverFiles } from "../safety/recover-files.ts";
-import { RouteReader } from "./read-route.ts";
+import { readStoredTimeline } from "../server-state.ts";
+import type { LiveEnd } from "./live-end.ts";
+import { endToReach, readLiveEnds, refuseShortOf, serverAtEnd } from "./live-end.ts";
 import type { CopySource, RestoreInput } from "./request.ts";
 import { endAsText, type Replay, rollForward } from "./roll-forward.ts";
 import { closeIn, followsOldData, replayTail } from "./tail.ts";
@@ -48,6 +52,7 @@ export async function stageRestore(input: RestoreInput, context: AgentContext): 
   const journal = await workspace.readJournal();
   if (journal) return { inPlace: !journal.copy };
 
+  const ends = await readLiveEnds(input, context);
   await archiveNewest(
     input.live.filter(({ off }) => !off),
     context,
@@ -57,19 +62,56 @@ export async function stageRestore(input: RestoreInput, context: AgentContext): 
   try {
     // Set aside now, since a restore in place deletes the data folder before it builds the copy.
     await copyServerFiles(workspace.dataDir, workspace.serverFiles);
-    const { built, settings } = await withChecked(input, context, async (checked) => {
-      const { settings } = checked.backup.facts;
+    const { built, ...known } = await withChecked(input, context, async (checked) => {
+      const end = endToReach(checked, ends);
+      if (end) await refuseUnreachable(workspace, end, checked, input);
+      const known = { end, settings: fileSettings(checked.backup.facts.settings) };
       if (await hasRoom(workspace, input, checked, context))
-        return { settings, built: await buildCopy(workspace, input, checked, context) };
+        return { ...known, built: await buildCopy(workspace, input, checked, context) };
       await verifyInStorage(checked, context);
-      return { settings };
+      return { ...known, built: undefined };
     });
     const copy = built && (await keepUp(workspace, built, input, context));
-    await workspace.writeJournal({ phase: "staged", copy, settings });
+    await workspace.writeJournal({ phase: "staged", copy, ...known });
     return { inPlace: !copy };
   } catch (error) {
     await workspace.remove();
     throw error;
+  }
+}
+
+/** The target's own last transactions are archived when it has stopped, so the swap judges those. */
+async function refuseUnreachable(
+  workspace: Workspace,
+  end: LiveEnd,
+  { replay }: Checked,
+  input: RestoreInput,
+): Promise<void> {
+  if (!replay?.reaches) return;
+  const isOwn = (await readStoredTimeline(workspace.dataDir)) === end.server;
+  if (isOwn && input.ownArchive && isOpen(replay, input)) return;
+  refuseShortOf(GtidSet.parse(end.position), replay.reaches, replay.target);
+}
+
+/** Whether more may be archived where the replay ends. */
+function isOpen({ route, collected }: Replay, { archiveOff }: Pick<RestoreInput, "archiveOff">): boolean {
+  return !lastLeg(route).timeline.head?.rewritten && (!collected || !archiveOff);
+}
+
+/** Replays what has been archived since the copy was built. `beforeChange` runs first, if there is any. */
+export async function advanceCopy(
+  workspace: Workspace,
+  copy: StagedCopy,
+  input: RestoreInput,
+  context: AgentContext,
+  beforeChange?: () => Promise<unknown>,
+): Promise<StagedCopy> {
+  try {
+    return await replayTail(workspace, copy, input, context, beforeChange);
+  } catch (error) {
+    if (!(error instanceof TemporaryTableLost)) throw error;
+    context.report({ message: "A session's temporary table outlived the last replay, so the copy is built again." });
+    return withChecked(input, context, (checked) => buildCopy(workspace, input, checked, context));
   }
 }
 
@@ -84,7 +126,7 @@ async function keepUp(
   if (!(await followsOldData(workspace, copy, input))) return copy;
   await closeIn(async () => {
     await archiveNewest(input.live, context);
-    copy = await replayTail(workspace, copy, input, context);
+    copy = await advanceCopy(workspace, copy, input, context);
   });
   return copy;
 }
@@ -138,20 +180,21 @@ export async function buildCopy(
     omitted: GtidSet.EMPTY,
     skipped: GtidSet.EMPTY,
   };
+  const settings = { ...facts.settings, ...replay?.settings };
   const landing = await rollForward(
     workspace,
-    { start, settings: facts.settings, passwords: input.passwords, replay },
+    { start, settings, passwords: input.passwords, replay, backup },
     context,
   );
   await copyServerFiles(workspace.serverFiles, workspace.staged);
   await syncTree(workspace.staged);
-  const last = replay && lastLeg(replay.route).timeline;
   return {
     ...endAsText(landing),
-    settings: facts.settings,
-    server: last && replay.route.length > 1 ? serverOf(last) : facts.timeline,
+    remarks: landing.remarks,
+    settings,
+    server: serverAtEnd(facts, replay),
     base: pointSchema.parse(facts),
-    open: last && !last.head?.rewritten && (!replay.collected || !input.archiveOff),
+    open: replay && isOpen(replay, input),
   };
 }
 

@@ -5,18 +5,20 @@ import { openBackup } from "../../../../shared/archive/stored-backup.ts";
 import { deleteFiles } from "../../../../shared/deletion/delete.ts";
 import { DeletionProof } from "../../../../shared/deletion/proof.ts";
 import { messageOf, Refusal } from "../../../../shared/errors.ts";
+import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import type { Storage } from "../../../../shared/storage/object-store.ts";
 import type { AgentContext } from "../../protocol.ts";
 import { unpackInto } from "../../tar-unpack.ts";
 import { withTaskStore } from "../../task-store.ts";
 import { drainBinlogs } from "../binlog/drain.ts";
-import { hasCommits } from "../binlog/stored-binlogs.ts";
+import { hasCommits, readBinlogEnd } from "../binlog/stored-binlogs.ts";
 import type { KeptData } from "../safety/old-data.ts";
 import { describeOldData, holdsUserData, keptData } from "../safety/old-data.ts";
 import { readStoredTimeline } from "../server-state.ts";
+import { refuseShortOf } from "./live-end.ts";
 import type { BackupPlace, RestoreInput } from "./request.ts";
-import { buildCopy, progressOf, withChecked } from "./stage.ts";
-import { followsOldData, replayTail } from "./tail.ts";
+import { advanceCopy, buildCopy, progressOf, withChecked } from "./stage.ts";
+import { followsOldData } from "./tail.ts";
 import { type Journal, type StagedCopy, Workspace } from "./workspace.ts";
 
 export interface SwapResult {
@@ -78,10 +80,26 @@ async function moveOldData(workspace: Workspace, input: RestoreInput, context: A
       oldServer: (await readStoredTimeline(workspace.dataDir)) ?? input.oldTimeline,
       unarchived: await archiveOldData(workspace, journal, input, stoppedAt, context),
     };
-    if (!journal.copy) await withChecked(input, context, async () => {});
-    else if (await followsOldData(workspace, journal.copy, input)) {
+    const follows = journal.copy ? await followsOldData(workspace, journal.copy, input) : true;
+    if (journal.copy && follows) {
       const replaying = { ...journal, replaying: true };
-      journal.copy = await replayTail(workspace, journal.copy, input, context, () => workspace.writeJournal(replaying));
+      journal.copy = await advanceCopy(workspace, journal.copy, input, context, () =>
+        workspace.writeJournal(replaying),
+      );
+    }
+    const reached = journal.copy
+      ? GtidSet.parse(journal.copy.position)
+      : await withChecked(input, context, async ({ replay }) => replay?.reaches);
+    if (journal.end && reached && input.pitr) {
+      // The files need reading only where they have not just been archived to their end.
+      const isOld = journal.oldServer === journal.end.server && (!follows || !input.ownArchive || journal.unarchived);
+      const stopped = isOld ? (await readBinlogEnd(workspace.dataDir))?.position : undefined;
+      refuseShortOf(
+        GtidSet.parse(journal.end.position).union(stopped ?? GtidSet.EMPTY),
+        reached,
+        input.pitr.target,
+        journal.unarchived,
+      );
     }
     journal = await workspace.writeJournal({ ...journal, phase: "removing" });
   }

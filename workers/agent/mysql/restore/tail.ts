@@ -56,7 +56,7 @@ export async function replayTail(
     const replay = { archives, route, target: pitr.target, crossGaps: pitr.crossGaps };
     const landing = await rollForward(workspace, { start, settings: copy.settings, passwords, replay }, context);
     await syncTree(workspace.staged);
-    return { ...copy, ...endAsText(landing) };
+    return { ...copy, ...endAsText(landing), remarks: landing.remarks };
   });
 }
 

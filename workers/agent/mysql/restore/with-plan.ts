@@ -24,7 +24,7 @@ export function withPlan<T>(
   if (!pitr) return use();
   const { target, timeline, crossGaps, plannedOn } = pitr;
   return withTaskArchives(pitr.archives, context, async (archives) => {
-    const { route, collected } = await despiteCompaction(async () => {
+    const { route, collected, reach } = await despiteCompaction(async () => {
       const history = await readHistory(archives, pitr, point);
       if (plannedOn && history.live && resolveTimeline(history.catalog, plannedOn) !== history.live.id)
         throw planOutdated(plannedOn, history.live.id);
@@ -34,7 +34,7 @@ export function withPlan<T>(
         ? await notFound(archives, pitr, point)
         : error;
     });
-    return use({ archives, route, target, crossGaps, collected });
+    return use({ archives, route, target, crossGaps, collected, reaches: reach.position, settings: pitr.settings });
   });
 }
 

@@ -4,6 +4,7 @@ import type { BackupPoint } from "../../../../shared/archive/manifest-schema.ts"
 import type { BackupFacts } from "../../../../shared/archive/stored-backup.ts";
 import { readIfPresent, syncPath } from "../../../../shared/files.ts";
 import type { AgentContext } from "../../protocol.ts";
+import type { LiveEnd } from "./live-end.ts";
 
 /** Where the staged copy stands, and what opens it. */
 export interface StagedCopy {
@@ -17,6 +18,8 @@ export interface StagedCopy {
   base: BackupPoint;
   /** More may be archived on that timeline. */
   open?: boolean;
+  /** Sentences for the user, such as on the events that were held back. */
+  remarks?: string[];
 }
 
 /** A restore's own record on the volume. A task that is run again reads its place from it. */
@@ -32,6 +35,8 @@ export interface Journal {
   replaying?: boolean;
   /** The backup's settings, which the old data shares if the restored data is to start at all. */
   settings?: Record<string, string>;
+  /** What a restore to the end of history must hold. */
+  end?: LiveEnd;
   stoppedAt?: number;
   /** The UUID of the server that is replaced. */
   oldServer?: string;

@@ -1,15 +1,15 @@
-import type { Archives } from "../../../../shared/archive/archives.ts";
-import { openSegments } from "../../../../shared/archive/open-segments.ts";
-import { type OpenSegment, type Segment, segmentDamaged } from "../../../../shared/archive/segment.ts";
-import { timelineFolder } from "../../../../shared/archive/timeline.ts";
-import type { Transaction } from "../../../../shared/binlog/event-fields.ts";
-import { scanSegment } from "../../../../shared/binlog/scan-segment.ts";
-import type { Piece } from "../../../../shared/binlog/scanner.ts";
-import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
-import type { Leg, Route } from "../../../../shared/recovery/route.ts";
-import { gapRefusal, segmentsOf } from "../../../../shared/recovery/survey-route.ts";
-import type { Target } from "../../../../shared/recovery/target.ts";
-import { wholeUntil } from "../../../../shared/recovery/timeline.ts";
+import type { Archives } from "../archive/archives.ts";
+import { openSegments } from "../archive/open-segments.ts";
+import { type OpenSegment, type Segment, segmentDamaged } from "../archive/segment.ts";
+import { timelineFolder } from "../archive/timeline.ts";
+import type { Transaction } from "../binlog/event-fields.ts";
+import { scanSegment } from "../binlog/scan-segment.ts";
+import type { Piece } from "../binlog/scanner.ts";
+import { GtidSet } from "../recovery/gtid-set.ts";
+import type { Leg, Route } from "../recovery/route.ts";
+import { gapRefusal, segmentsOf } from "../recovery/survey-route.ts";
+import type { Target } from "../recovery/target.ts";
+import { wholeUntil } from "../recovery/timeline.ts";
 
 /** Where a replay ended. */
 export interface ReplayEnd {
@@ -35,15 +35,18 @@ export class RouteReader implements ReplayEnd {
   private readonly target: Target;
   private readonly skip: GtidSet;
   private readonly crossGaps: boolean;
+  private readonly withSkipped: boolean;
   private arrived = false;
   private wanted = false;
   private lastCommit?: number;
 
-  constructor(archives: Archives, target: Target, options: { crossGaps: boolean }) {
+  /** `withSkipped` also yields the transactions that the target skips, for a reader that looks at them. */
+  constructor(archives: Archives, target: Target, options: { crossGaps: boolean; withSkipped?: boolean }) {
     this.archives = archives;
     this.target = target;
     this.skip = target.type === "skip" ? GtidSet.parse(target.gtids) : GtidSet.EMPTY;
     this.crossGaps = options.crossGaps;
+    this.withSkipped = options.withSkipped ?? false;
   }
 
   async *read(route: Route): AsyncGenerator<Piece[]> {
@@ -91,8 +94,9 @@ export class RouteReader implements ReplayEnd {
     this.lastCommit = committedAt;
     if (!leg.skipped.has(gtid) && !this.skip.has(gtid)) return true;
     this.omitted = this.omitted.with(gtid.source, [gtid.number, gtid.number]);
-    if (!leg.skipped.has(gtid)) this.skipped = this.skipped.with(gtid.source, [gtid.number, gtid.number]);
-    return false;
+    if (leg.skipped.has(gtid)) return false;
+    this.skipped = this.skipped.with(gtid.source, [gtid.number, gtid.number]);
+    return this.withSkipped;
   }
 
   private require(needed: GtidSet, leg: Leg): void {

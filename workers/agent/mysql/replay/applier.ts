@@ -2,7 +2,10 @@ import { rm, writeFile } from "node:fs/promises";
 import { basename } from "node:path";
 import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
+import { escape as escapeSql } from "mysql2";
 import { backoffMs } from "../../../../shared/backoff.ts";
+import type { TableName } from "../../../../shared/database/table-name.ts";
+import { quoteTable } from "../../../../shared/database/table-name.ts";
 import { codeOf, messageOf, Refusal } from "../../../../shared/errors.ts";
 import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import { startProgram } from "../../run-program.ts";
@@ -13,6 +16,16 @@ export interface Applier {
   relayFile: string;
   applyAsReplica(gtids: GtidSet): Promise<void>;
   applyAsClient(gtids: GtidSet): Promise<void>;
+  /** From the next relay log on, passes over all that is done to these tables. */
+  ignore(tables: TableName[]): void;
+}
+
+export interface ApplierOptions {
+  /** The server's `--relay-log`. */
+  relayLog: string;
+  /** Puts back the password that `server.login` holds. */
+  allowLogin(): Promise<void>;
+  signal: AbortSignal;
 }
 
 /** A channel of its own leaves alone whatever replication the backup was set up with. */
@@ -24,7 +37,11 @@ const MYSQL = {
   attach: `CHANGE REPLICATION SOURCE TO SOURCE_HOST = '${NO_SOURCE}', RELAY_LOG_FILE = ?, RELAY_LOG_POS = 4 FOR CHANNEL '${CHANNEL}'`,
   start: `START REPLICA SQL_THREAD FOR CHANNEL '${CHANNEL}'`,
   status: `SHOW REPLICA STATUS FOR CHANNEL '${CHANNEL}'`,
-  detach: [`STOP REPLICA FOR CHANNEL '${CHANNEL}'`, `RESET REPLICA ALL FOR CHANNEL '${CHANNEL}'`],
+  stop: `STOP REPLICA FOR CHANNEL '${CHANNEL}'`,
+  detach: `RESET REPLICA ALL FOR CHANNEL '${CHANNEL}'`,
+  ignore: (tables: TableName[]) => [
+    `CHANGE REPLICATION FILTER REPLICATE_IGNORE_TABLE = (${tables.map(quoteTable).join(", ")}) FOR CHANNEL '${CHANNEL}'`,
+  ],
   applied: "SELECT @@global.gtid_executed",
 };
 
@@ -32,17 +49,22 @@ const MARIADB = {
   attach: `CHANGE MASTER '${CHANNEL}' TO MASTER_HOST = '${NO_SOURCE}', MASTER_USE_GTID = no, RELAY_LOG_FILE = ?, RELAY_LOG_POS = 4`,
   start: `START SLAVE '${CHANNEL}' SQL_THREAD`,
   status: `SHOW SLAVE '${CHANNEL}' STATUS`,
-  detach: [`STOP SLAVE '${CHANNEL}'`, `RESET SLAVE '${CHANNEL}' ALL`],
+  stop: `STOP SLAVE '${CHANNEL}'`,
+  detach: `RESET SLAVE '${CHANNEL}' ALL`,
+  ignore: (tables: TableName[]) => [
+    `SET default_master_connection = '${CHANNEL}'`,
+    `SET GLOBAL replicate_ignore_table = ${escapeSql(tables.map(({ schema, table }) => `${schema}.${table}`).join())}`,
+    "SET default_master_connection = ''",
+  ],
   applied: "SELECT @@global.gtid_slave_pos",
 };
 
-/** `relayLog` is the server's `--relay-log`. `allowLogin` puts back the password that `server.login` holds. */
-export function applierFor(
+/** One channel serves all the relay logs, since the source's temporary tables live as long as it does. */
+export async function withApplier<T>(
   server: PrivateServer,
-  relayLog: string,
-  allowLogin: () => Promise<void>,
-  signal: AbortSignal,
-): Applier {
+  { relayLog, allowLogin, signal }: ApplierOptions,
+  use: (applier: Applier) => Promise<T>,
+): Promise<T> {
   const { session, installation } = server;
   const mariadb = installation.engine === "mariadb";
   const sql = mariadb ? MARIADB : MYSQL;
@@ -50,14 +72,20 @@ export function applierFor(
   const isApplied = async (gtids: GtidSet): Promise<boolean> =>
     GtidSet.parsePosition(await session.value(sql.applied)).contains(gtids);
 
+  // MariaDB's record of what it applied comes with the backup, and may be of another history.
+  const replicaPosition = mariadb ? await session.value(sql.applied) : undefined;
+  let isAttached = false;
+  let ignored: TableName[] | undefined;
+
   async function applyAsReplica(gtids: GtidSet): Promise<void> {
-    // MariaDB's record of what it applied comes with the backup, and may be of another history.
-    const replicaPosition = mariadb ? await session.value(sql.applied) : undefined;
     if (mariadb) await session.query("SET GLOBAL gtid_slave_pos = ''");
-    await writeFile(`${relayLog}-${CHANNEL}.index`, `${relayFile}\n`);
+    if (!isAttached) await writeFile(`${relayLog}-${CHANNEL}.index`, `${relayFile}\n`);
     try {
       // MariaDB puts the relay logs' folder in front of whatever name it is given.
       await session.query(sql.attach, [mariadb ? basename(relayFile) : relayFile]);
+      isAttached = true;
+      for (const statement of ignored ? sql.ignore(ignored) : []) await session.query(statement);
+      ignored = undefined;
       await session.query(sql.start);
     } catch (error) {
       // The server would say the same to another attempt, after another download.
@@ -69,7 +97,12 @@ export function applierFor(
         throw replayFailed((await workerError()) || status.Last_SQL_Error || "the applier stopped");
       await sleep(backoffMs(looks, 5, 100), undefined, { signal });
     }
-    for (const statement of sql.detach) await session.query(statement);
+    await session.query(sql.stop);
+  }
+
+  async function detach(): Promise<void> {
+    if (!isAttached) return;
+    for (const statement of [sql.stop, sql.detach]) await session.query(statement);
     if (mariadb) await session.query("SET GLOBAL gtid_slave_pos = ?", [replicaPosition]);
   }
 
@@ -99,7 +132,15 @@ export function applierFor(
     await rm(relayFile);
   }
 
-  return { relayFile, applyAsReplica, applyAsClient };
+  const ignore = (tables: TableName[]): void => {
+    ignored = tables;
+  };
+  const result = await use({ relayFile, applyAsReplica, applyAsClient, ignore }).catch(async (error) => {
+    await detach().catch(() => {});
+    throw error;
+  });
+  await detach();
+  return result;
 }
 
 function replayFailed(cause: string): Error {

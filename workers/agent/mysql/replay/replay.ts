@@ -1,28 +1,37 @@
-import { noPreviousGtids, type Transaction } from "../../../../shared/binlog/event-fields.ts";
+import type { Transaction } from "../../../../shared/binlog/event-fields.ts";
+import { HEADER_SIZE, hasChecksums, noPreviousGtids, withField } from "../../../../shared/binlog/event-fields.ts";
+import { readLoggedSql, TRANSACTION_CONTROL } from "../../../../shared/binlog/logged-sql.ts";
 import type { Piece } from "../../../../shared/binlog/scanner.ts";
+import { readEventChange } from "../../../../shared/binlog/scheduled-events.ts";
 import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import { BinlogFile } from "../binlog/binlog-file.ts";
 import type { Applier } from "./applier.ts";
 
 /** Bounds the disk that a replay needs, unless one transaction is larger. */
 const BATCH_SIZE = 128 * 1024 * 1024;
+/** In a format description: when the server started, if it did so with this file. */
+const STARTED_OFFSET = HEADER_SIZE + 52;
 
-/** A replica switches off every scheduled event that it creates or alters, so these must come through a client. */
-const SCHEDULED_EVENT_DDL = /\b(CREATE|ALTER)\b.*\bEVENT\b/is;
+/** A replay has applied every whole transaction before a `flush` when it asks for more. */
+export type ReplayPiece = Piece | { kind: "flush" };
+export type ReplayStream = AsyncIterable<ReplayPiece[]>;
 
 interface Batch {
   file: BinlogFile;
+  format: Buffer;
   gtids: GtidSet;
   lastSequence: number;
 }
 
 /** Gathers transactions into relay logs and has the server apply each. Returns how many it applied. */
 export async function replay(
-  pieces: AsyncIterable<Piece[]>,
+  pieces: ReplayStream,
   applier: Applier,
   onProgress: (last: Transaction, count: number) => void,
 ): Promise<number> {
   let format: Buffer = Buffer.alloc(0);
+  /** The format that the replica has seen last. */
+  let announced: Buffer = format;
   let batch: Batch | undefined;
   let count = 0;
   /** The current transaction's first events, held until its statement, if any, tells how to apply it. */
@@ -44,11 +53,14 @@ export async function replay(
     const { transaction, bytes } = opening;
     // The parallel applier's logical clock restarts with each of the source's files, so a batch keeps to one.
     const continues =
-      batch?.file.format.equals(format) && (transaction.sequence ?? Number.POSITIVE_INFINITY) > batch.lastSequence;
+      batch?.format.equals(format) && (transaction.sequence ?? Number.POSITIVE_INFINITY) > batch.lastSequence;
     if (alone || throughClient || !continues || (batch?.file.size ?? 0) >= BATCH_SIZE) await apply();
     throughClient = alone;
     if (!batch) {
-      batch = { file: await BinlogFile.create(applier.relayFile, format), gtids: GtidSet.EMPTY, lastSequence: 0 };
+      // A replica drops its temporary tables whenever it reads of a start, so it hears of each only once.
+      const head = announced.equals(format) ? withField(format, STARTED_OFFSET, 0, hasChecksums(format)) : format;
+      if (!alone) announced = format;
+      batch = { file: await BinlogFile.create(applier.relayFile, head), format, gtids: GtidSet.EMPTY, lastSequence: 0 };
       if (transaction.sequence !== undefined) batch.file.append(noPreviousGtids(format));
     }
     for (const held of bytes) batch.file.append(held);
@@ -58,9 +70,10 @@ export async function replay(
   try {
     for await (const chunk of pieces) {
       for (const piece of chunk) {
+        if (piece.kind === "flush") await apply();
         if (piece.kind === "format") format = piece.event;
         if (piece.kind === "begin") opening = { transaction: piece.transaction, bytes: [] };
-        if (piece.kind === "statement" && opening) await place(SCHEDULED_EVENT_DDL.test(piece.sql));
+        if (piece.kind === "statement" && opening) await place(needsClient(piece));
         if (piece.kind === "bytes") {
           // Rows came first, so this is no DDL.
           if (opening && opening.bytes.length >= 4) await place(false);
@@ -84,4 +97,10 @@ export async function replay(
     await batch?.file.close();
   }
   return count;
+}
+
+/** A replica switches off every scheduled event that it creates or alters, so these must come through a client. */
+function needsClient({ sql, event }: Extract<Piece, { kind: "statement" }>): boolean {
+  const change = TRANSACTION_CONTROL.test(sql) ? undefined : readEventChange(readLoggedSql(event));
+  return change !== undefined && change.verb !== "DROP";
 }

@@ -1,0 +1,106 @@
+import type { TableName } from "../../../../shared/database/table-name.ts";
+import { quoteTable, SYSTEM_SCHEMAS } from "../../../../shared/database/table-name.ts";
+import { listTables } from "../contents.ts";
+import type { Session } from "../session.ts";
+
+/** What the replay's checks know of a table. */
+export interface Shape {
+  /** In the order of the row events' columns. */
+  columns: Column[];
+  /** The places of the primary key's columns, or of those of the unique key that stands in for it. */
+  key: number[];
+}
+
+export interface Column {
+  name: string;
+  /** Such as `int unsigned`, with the collation if it has one. */
+  type: string;
+}
+
+/** A foreign key whose child rows follow their parent. The binlog has no events for what it does. */
+export interface Cascade {
+  parent: TableName;
+  child: TableName;
+  /** The parent's columns. */
+  columns: string[];
+  onDelete?: "DELETE" | "UPDATE";
+  onUpdate?: "UPDATE";
+}
+
+/** The names that a statement can use, in lower case. */
+export interface Names {
+  tables: Map<string, TableName[]>;
+  /** Views, routines and tables with triggers: what they reach is not in the statement's text. */
+  indirect: Set<string>;
+}
+
+const COLUMNS = `SELECT column_name AS name, CONCAT_WS(' ', column_type, collation_name) AS type, column_key AS role
+  FROM information_schema.columns WHERE table_schema = ? AND table_name = ? ORDER BY ordinal_position`;
+const RULES = `SELECT constraint_schema AS \`schema\`, table_name AS \`table\`, constraint_name AS name,
+    delete_rule AS onDelete, update_rule AS onUpdate
+  FROM information_schema.referential_constraints
+  WHERE delete_rule NOT IN ('RESTRICT', 'NO ACTION') OR update_rule NOT IN ('RESTRICT', 'NO ACTION')`;
+const REFERENCES = `SELECT referenced_table_schema AS \`schema\`, referenced_table_name AS \`table\`,
+    referenced_column_name AS name
+  FROM information_schema.key_column_usage
+  WHERE table_schema = ? AND table_name = ? AND constraint_name = ? AND referenced_table_name IS NOT NULL`;
+const INDIRECT = `SELECT table_name AS name FROM information_schema.views WHERE table_schema NOT IN (?)
+  UNION ALL SELECT routine_name FROM information_schema.routines WHERE routine_schema NOT IN (?)
+  UNION ALL SELECT event_object_table FROM information_schema.triggers WHERE trigger_schema NOT IN (?)`;
+const TRIGGER_TABLES = `SELECT event_object_schema AS \`schema\`, event_object_table AS \`table\`
+  FROM information_schema.triggers WHERE LOWER(trigger_name) IN (?)`;
+
+/** The definitions on the server that replays, each read when it is first needed. After DDL, make a new one. */
+export class CopySchema {
+  private readonly session: Session;
+  private readonly shapes = new Map<string, Shape>();
+  private knownCascades?: Cascade[];
+  private knownNames?: Names;
+
+  constructor(session: Session) {
+    this.session = session;
+  }
+
+  async shape(name: TableName): Promise<Shape> {
+    const known = this.shapes.get(quoteTable(name));
+    if (known) return known;
+    const rows = await this.session.query<Column & { role: string }>(COLUMNS, [name.schema, name.table]);
+    const shape = { columns: rows, key: rows.flatMap(({ role }, place) => (role === "PRI" ? [place] : [])) };
+    this.shapes.set(quoteTable(name), shape);
+    return shape;
+  }
+
+  async cascades(): Promise<Cascade[]> {
+    if (this.knownCascades) return this.knownCascades;
+    const cascades: Cascade[] = [];
+    const rules = await this.session.query<TableName & Record<"name" | "onDelete" | "onUpdate", string>>(RULES);
+    for (const { schema, table, name, onDelete, onUpdate } of rules) {
+      const columns = await this.session.query<TableName & { name: string }>(REFERENCES, [schema, table, name]);
+      if (!columns[0]) continue;
+      const follows = (rule: string): "UPDATE" | undefined => (/CASCADE|SET/.test(rule) ? "UPDATE" : undefined);
+      cascades.push({
+        parent: { schema: columns[0].schema, table: columns[0].table },
+        child: { schema, table },
+        columns: columns.map((column) => column.name),
+        onDelete: onDelete === "CASCADE" ? "DELETE" : follows(onDelete),
+        onUpdate: follows(onUpdate),
+      });
+    }
+    this.knownCascades = cascades;
+    return cascades;
+  }
+
+  async names(): Promise<Names> {
+    if (this.knownNames) return this.knownNames;
+    const tables = new Map<string, TableName[]>();
+    for (const name of await listTables(this.session))
+      tables.set(name.table.toLowerCase(), [...(tables.get(name.table.toLowerCase()) ?? []), name]);
+    const indirect = await this.session.query<{ name: string }>(INDIRECT, Array(3).fill(SYSTEM_SCHEMAS));
+    this.knownNames = { tables, indirect: new Set(indirect.map(({ name }) => name.toLowerCase())) };
+    return this.knownNames;
+  }
+
+  tablesOfTriggers(names: Iterable<string>): Promise<TableName[]> {
+    return this.session.query<TableName>(TRIGGER_TABLES, [[...names]]);
+  }
+}

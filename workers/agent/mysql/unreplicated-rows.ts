@@ -1,0 +1,76 @@
+import type { TableName } from "../../../shared/database/table-name.ts";
+import { quoteTable, showTable } from "../../../shared/database/table-name.ts";
+import { Refusal } from "../../../shared/errors.ts";
+import { firstFew } from "../../../shared/format.ts";
+import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
+import type { ReadSecret } from "../../../shared/secret-ref.ts";
+import { FILE_ENGINES, listTables } from "./contents.ts";
+import { readPosition, readServerState } from "./server-state.ts";
+import type { Access, Address, Row } from "./session.ts";
+import { connect, type Session } from "./session.ts";
+
+/** A ready member of the cluster that is backed up. */
+export interface Peer {
+  name: string;
+  address: Address;
+}
+
+interface PeerSession extends Peer {
+  session: Session;
+}
+
+/**
+ * Galera does not replicate the rows of MyISAM or Aria tables, so they are where they were written.
+ * Returns the member that has them all, or undefined if any member will do. `peers` begins with the writer.
+ */
+export async function memberWithAllRows(
+  peers: Peer[],
+  access: Access,
+  readSecret: ReadSecret,
+): Promise<string | undefined> {
+  const members: PeerSession[] = [];
+  try {
+    for (const peer of peers) {
+      const session = await connect(peer.address, access, readSecret);
+      members.push({ ...peer, session });
+      if (members.length === 1 && (await listTables(session, FILE_ENGINES)).length === 0) return undefined;
+    }
+    return await chooseAmong(members);
+  } finally {
+    for (const { session } of members) session.destroy();
+  }
+}
+
+async function chooseAmong(members: PeerSession[]): Promise<string> {
+  const positions = (): Promise<GtidSet[]> =>
+    Promise.all(members.map(async ({ session }) => readPosition(session, await readServerState(session))));
+  // What one member had before, and another lacks afterwards, was never replicated.
+  const [before, after] = [await positions(), await positions()];
+  const apart = new Set<string>();
+  const holders = new Set<string>();
+  for (const [index, candidate] of members.entries()) {
+    const ahead = members.filter((_, other) => !after[index]?.contains(before[other] ?? GtidSet.EMPTY));
+    const differing: TableName[] = [];
+    for (const other of ahead) {
+      const tables = await differingTables(candidate.session, other.session);
+      if (tables.length > 0) holders.add(other.name);
+      differing.push(...tables);
+    }
+    if (differing.length === 0) return candidate.name;
+    for (const name of differing) apart.add(showTable(name));
+  }
+  const why = `Galera does not replicate the rows of ${firstFew([...apart])}, and members ${[...holders].sort().join(" and ")} have each written some, so no member has them all.`;
+  const mend = "Gather the rows on one member, and convert each table with ALTER TABLE … ENGINE=InnoDB.";
+  throw new Refusal("RowsNotReplicated", `${why} ${mend}`);
+}
+
+async function differingTables(one: Session, other: Session): Promise<TableName[]> {
+  const differing: TableName[] = [];
+  for (const name of await listTables(one, FILE_ENGINES)) {
+    const [[a], [b]] = (await Promise.all(
+      [one, other].map((it) => it.query(`CHECKSUM TABLE ${quoteTable(name)}`)),
+    )) as [Row[], Row[]];
+    if (a?.Checksum !== b?.Checksum) differing.push(name);
+  }
+  return differing;
+}
