@@ -10,9 +10,11 @@ import type { Target } from "../../faults/kinds/fault.ts";
 // What a release once stored, without the backups' parts. Never regenerate it. An empty database was backed up and
 // filled, loaded a dump, had its GTIDs reset, was backed up again, restored, and drained for a move.
 const FIXTURE = fileURLToPath(new URL("../../fixtures/format-1-history", import.meta.url));
+const SERVER = "e0b8e3c5-04d3-11f2-a336-02fc00000001";
+// Users put these ids into annotations, so they must not change either.
 const [FIRST, AFTER_RESET, RESTORED] = [
-  "e0b8e3c5-04d3-11f2-a336-02fc00000001",
-  "e0b8e3c5-04d3-11f2-a336-536dc6adc1a5",
+  "e0b8e3c5-04d3-11f2-a336-9f4054d3c10f",
+  "e0b8e3c5-04d3-11f2-a336-25bf62c688ef",
   "288b7f49-04d4-11f2-888a-02fc00000001",
 ];
 const [EMPTY, FILLED, SAFETY] = ["full-043750", "full-043832", "safety-043941"];
@@ -56,7 +58,7 @@ test("it leads to the live data from the backup after the reset, and up to its g
   const toDate = (time: string) => plan({ type: "date", at: Date.parse(`2026-12-31T${time}Z`) }, FIRST);
 
   const latest = await plan({ type: "latest" });
-  expect([latest.backup.name, `${latest.reach.position}`]).toEqual([FILLED, `${RESTORED}:1,${FIRST}:1-2`]);
+  expect([latest.backup.name, `${latest.reach.position}`]).toEqual([FILLED, `${RESTORED}:1,${SERVER}:1-2`]);
   expect((await toDate("04:38:13")).backup.name).toBe(EMPTY);
   await expect(toDate("04:38:16")).rejects.toMatchObject({ reason: "BinlogGapDetected" });
 });

@@ -21,8 +21,8 @@ export interface Column {
 export interface Cascade {
   parent: TableName;
   child: TableName;
-  /** The parent's columns. */
-  columns: string[];
+  parentColumns: string[];
+  childColumns: string[];
   onDelete?: "DELETE" | "UPDATE";
   onUpdate?: "UPDATE";
 }
@@ -41,7 +41,7 @@ const RULES = `SELECT constraint_schema AS \`schema\`, table_name AS \`table\`, 
   FROM information_schema.referential_constraints
   WHERE delete_rule NOT IN ('RESTRICT', 'NO ACTION') OR update_rule NOT IN ('RESTRICT', 'NO ACTION')`;
 const REFERENCES = `SELECT referenced_table_schema AS \`schema\`, referenced_table_name AS \`table\`,
-    referenced_column_name AS name
+    referenced_column_name AS parent, column_name AS child
   FROM information_schema.key_column_usage
   WHERE table_schema = ? AND table_name = ? AND constraint_name = ? AND referenced_table_name IS NOT NULL`;
 const INDIRECT = `SELECT table_name AS name FROM information_schema.views WHERE table_schema NOT IN (?)
@@ -75,13 +75,18 @@ export class CopySchema {
     const cascades: Cascade[] = [];
     const rules = await this.session.query<TableName & Record<"name" | "onDelete" | "onUpdate", string>>(RULES);
     for (const { schema, table, name, onDelete, onUpdate } of rules) {
-      const columns = await this.session.query<TableName & { name: string }>(REFERENCES, [schema, table, name]);
+      const columns = await this.session.query<TableName & { parent: string; child: string }>(REFERENCES, [
+        schema,
+        table,
+        name,
+      ]);
       if (!columns[0]) continue;
       const follows = (rule: string): "UPDATE" | undefined => (/CASCADE|SET/.test(rule) ? "UPDATE" : undefined);
       cascades.push({
         parent: { schema: columns[0].schema, table: columns[0].table },
         child: { schema, table },
-        columns: columns.map((column) => column.name),
+        parentColumns: columns.map(({ parent }) => parent),
+        childColumns: columns.map(({ child }) => child),
         onDelete: onDelete === "CASCADE" ? "DELETE" : follows(onDelete),
         onUpdate: follows(onUpdate),
       });

@@ -3,7 +3,7 @@ import { forEachRow } from "../../../../shared/binlog/row-events.ts";
 import type { TableName } from "../../../../shared/database/table-name.ts";
 import { showTable } from "../../../../shared/database/table-name.ts";
 import { abridged } from "../../../../shared/format.ts";
-import type { Cascade, Column, CopySchema, Shape } from "./copy-schema.ts";
+import type { Cascade, CopySchema, Shape } from "./copy-schema.ts";
 import { type Differences, idOf, keyOf } from "./differences.ts";
 
 /** One row event, with the map of its table. */
@@ -43,23 +43,25 @@ export class RowDependencies {
     const shape = await this.schema.shape(name);
     const table = this.differences.mark(name, operation === "INSERT" ? {} : { unseenRows: true });
     table.key ??= keySignature(shape);
-    // Without a key, a row that comes back cannot be told from its twin.
-    if (table.key !== keySignature(shape) || (shape.key.length === 0 && operation !== "INSERT")) table.anyRow = true;
-    else if (operation !== "DELETE") {
-      const isRead = readRows(rows, keyColumns(shape), ([first = [], second = []]) =>
+    // Without a key the server refuses no duplicate, so a row that comes back is remembered too.
+    const keyless = shape.key.length === 0;
+    if (table.key !== keySignature(shape)) table.anyRow = true;
+    else if (operation !== "DELETE" || keyless) {
+      const isRead = readRows(rows, keyColumns(shape), ([first = [], second = []]) => {
         this.differences.markRow(
           table,
           first.map((value, at) => (second[at] === undefined ? value : second[at])),
-        ),
-      );
+        );
+        if (keyless) this.differences.markRow(table, first);
+      });
       if (!isRead) table.anyRow = true;
     }
     await this.followCascades(name, await this.parentChanges(rows), true);
   }
 
-  /** The table's rows were changed in ways that are not known. */
-  async noteUnknown(name: TableName, how: "definition" | "anyRow"): Promise<void> {
-    this.differences.mark(name, { [how]: true, unseenRows: true });
+  /** Any of the table's rows may have been changed or deleted, and its children's with them. */
+  async noteAnyRow(name: TableName): Promise<void> {
+    this.differences.mark(name, { anyRow: true, unseenRows: true });
     await this.followCascades(name, ["DELETE", "UPDATE"], true);
   }
 
@@ -109,14 +111,17 @@ export class RowDependencies {
       const visit = `${idOf(parent)} ${change} ${differs}`;
       if (seen.has(visit)) continue;
       seen.add(visit);
-      for (const { child, onDelete, onUpdate } of await this.childrenOf(parent)) {
+      for (const { child, childColumns, onDelete, onUpdate } of await this.childrenOf(parent)) {
         const effect = change === "DELETE" ? onDelete : onUpdate;
         if (!effect) continue;
         const childDiffers = differs || this.differences.of(child) !== undefined;
         if (differs) this.differences.mark(child, { unseenRows: true, ...(effect === "UPDATE" && { anyRow: true }) });
-        // A row that is known by its key may get another.
-        else if (childDiffers && effect === "UPDATE" && change === "UPDATE")
-          this.differences.mark(child, { anyRow: true });
+        else if (childDiffers && effect === "UPDATE") {
+          // A row that is known by its key may get another.
+          const shape = await this.schema.shape(child);
+          if (placesOf(shape, childColumns).some((place) => keyColumns(shape).includes(place)))
+            this.differences.mark(child, { anyRow: true });
+        }
         await this.followCascades(child, [effect], childDiffers, seen);
       }
     }
@@ -132,13 +137,10 @@ export class RowDependencies {
     const { operation } = rows.type;
     if (operation !== "UPDATE") return operation === "DELETE" ? [operation] : [];
     const name = nameOfMapped(rows.table);
-    const referred = (await this.childrenOf(name)).flatMap(({ onUpdate, columns }) => (onUpdate ? columns : []));
+    const referred = (await this.childrenOf(name)).flatMap((it) => (it.onUpdate ? it.parentColumns : []));
     if (referred.length === 0) return [];
-    const { columns } = await this.schema.shape(name);
-    const isReferred = ({ name: column }: Column): boolean =>
-      referred.some((it) => it.toLowerCase() === column.toLowerCase());
+    const places = placesOf(await this.schema.shape(name), referred);
     let changes = false;
-    const places = columns.flatMap((column, place) => (isReferred(column) ? [place] : []));
     const isRead = readRows(rows, places, ([before = [], after = []]) => {
       changes ||= after.some((value, at) => value !== undefined && keyOf([value]) !== keyOf([before[at]]));
     });
@@ -148,6 +150,11 @@ export class RowDependencies {
 
 function nameOfMapped({ database = "", table = "" }: MappedTable): TableName {
   return { schema: database, table };
+}
+
+function placesOf({ columns }: Shape, names: string[]): number[] {
+  const wanted = names.map((name) => name.toLowerCase());
+  return columns.flatMap(({ name }, place) => (wanted.includes(name.toLowerCase()) ? [place] : []));
 }
 
 /** A table without a key is known by all of its columns. */

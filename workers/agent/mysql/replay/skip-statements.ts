@@ -38,7 +38,7 @@ export class StatementDependencies {
     if (!ddl) {
       const tables = logged && !logged.sessionBound ? await this.tablesOfText(logged) : undefined;
       if (!tables) this.differences.everything = true;
-      for (const name of tables ?? []) await this.rows.noteUnknown(name, "anyRow");
+      for (const name of tables ?? []) await this.rows.noteAnyRow(name);
       return;
     }
     if (changesOnlyIndexes(logged.sql)) return;
@@ -50,12 +50,10 @@ export class StatementDependencies {
       else named.push({ schema: database, table });
     }
     for (const name of named) {
-      if (ddl.operation !== "TRUNCATE") await this.rows.noteUnknown(name, "definition");
-      else
-        this.differences.mark(
-          name,
-          (await this.schema.shape(name)).key.length > 0 ? { unseenRows: true } : { anyRow: true },
-        );
+      const keyless = ddl.operation === "TRUNCATE" && (await this.schema.shape(name)).key.length === 0;
+      this.differences.mark(name, ddl.operation === "TRUNCATE" ? { unseenRows: true } : { definition: true });
+      // The copy lacks a foreign key that was added here, so nothing shows where its cascades went.
+      if (keyless || namesIn(logged.sql).has("references")) await this.rows.noteAnyRow(name);
     }
   }
 

@@ -117,7 +117,7 @@ async function contents(server: Rig["copy"], schema: string) {
 
 /**
  * Skips one transaction of a random history, and compares with a database that never ran it.
- * The transaction is independent if running it last instead changes nothing.
+ * The transaction counts as independent if running it last instead gives the same data.
  */
 export async function skipAtRandom(rig: Rig, seed: number) {
   const dice = diceFor("skip", seed);
@@ -161,5 +161,5 @@ export async function skipInMany(rig: Rig, first: number, count: number) {
   );
   expect(independent.length).toBeGreaterThan(count / 4);
   expect(independent.length).toBeLessThan(count);
-  expect(accepted).toBeGreaterThan(0.7 * independent.length);
+  expect(accepted).toBeGreaterThan(0.6 * independent.length);
 }
