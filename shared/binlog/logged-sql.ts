@@ -1,6 +1,8 @@
 import { EVENT, FLAGS_OFFSET, readQuery } from "./event-fields.ts";
 import { inflate } from "./row-events.ts";
 import { nameOf, tokenize } from "./sql-tokens.ts";
+import { SqlWords } from "./sql-words.ts";
+import type { TablePattern } from "./table-pattern.ts";
 
 /** A statement as the binlog has it. */
 export interface LoggedSql {
@@ -15,6 +17,19 @@ export interface LoggedSql {
 export const TRANSACTION_CONTROL = /^(BEGIN|COMMIT|ROLLBACK|SAVEPOINT|XA)\b/i;
 
 const THREAD_SPECIFIC = 0x04;
+const BEFORE_TABLE = [
+  "INSERT",
+  "REPLACE",
+  "INTO",
+  "TABLE",
+  "UPDATE",
+  "DELETE",
+  "FROM",
+  "JOIN",
+  "STRAIGHT_JOIN",
+  "USING",
+];
+const LANDMARKS = [...BEFORE_TABLE, ",", "SELECT", "SET", "WHERE", "GROUP", "ORDER", "DUPLICATE"];
 
 export function isQueryEvent(event: Buffer): boolean {
   const type = event.readUInt8(4);
@@ -36,4 +51,21 @@ export function namesIn(sql: string): Set<string> {
   // Under ANSI_QUOTES a name stands in double quotes.
   const names = tokenize(sql).filter(({ kind, text }) => kind !== "sign" && !text.startsWith("'"));
   return new Set(names.map((token) => nameOf(token).toLowerCase()));
+}
+
+/** The tables that stand in a statement's text, in order. Those behind a view, a routine or a trigger do not. */
+export function tablesIn({ sql, database }: LoggedSql): TablePattern[] {
+  const words = new SqlWords(tokenize(sql), database);
+  const tables: TablePattern[] = [];
+  let inList = false;
+  for (let word = words.skipPast(...LANDMARKS); word; word = words.skipPast(...LANDMARKS)) {
+    if (word !== ",") inList = BEFORE_TABLE.includes(word) && !/^(INSERT|REPLACE|INTO|TABLE)$/.test(word);
+    // ON DUPLICATE KEY UPDATE goes on with columns.
+    if (word === "DUPLICATE") words.skipPast("UPDATE");
+    if (word === "," ? !inList : !BEFORE_TABLE.includes(word)) continue;
+    while (words.take("(", "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE", "INTO", "FROM"));
+    if (words.take("SELECT")) inList = false;
+    else tables.push(words.table());
+  }
+  return tables;
 }

@@ -63,6 +63,22 @@ export function configuredReplaySettings(...clusters: (PxcCluster | undefined)[]
   return settings;
 }
 
+/** Each configured setting that a backup recorded with another value, as `name=value (was value)`. */
+export function changedSettings(recorded: Record<string, string>, configured: Record<string, string>): string[] {
+  return Object.entries(configured).flatMap(([name, value]) => {
+    const was = recorded[name];
+    return was === undefined || canonical(was) === canonical(value) ? [] : `${name}=${value} (was ${was})`;
+  });
+}
+
+function canonical(value: string): string {
+  const text = value
+    .toUpperCase()
+    .replace(/^(ON|TRUE)$/, "1")
+    .replace(/^(OFF|FALSE)$/, "0");
+  return text.replace(/^(\d+)([KMG])$/, (_, number, unit) => `${number * 1024 ** ("KMG".indexOf(unit) + 1)}`);
+}
+
 /** The options of a server that replays. No other name, and no path, reaches its command line from a manifest. */
 export function replayOptions(settings: Record<string, string>): string[] {
   const given = REPLAY_SETTINGS.filter((name) =>

@@ -150,6 +150,7 @@ function planCopy(run: BackupRun, { cluster, view, member }: Source): TaskPlan<"
     ...pod.labels,
   };
   const peers = view.members.flatMap(({ name, ready, host, port }) => (ready ? { name, address: { host, port } } : []));
+  const writerAway = !view.members.some(({ ordinal, ready }) => ordinal === 0 && ready);
   const extraArgs = (spec?.containerOptions ?? block?.containerOptions)?.args?.xtrabackup ?? [];
   return {
     database: { engine: "mysql", cluster },
@@ -161,7 +162,7 @@ function planCopy(run: BackupRun, { cluster, view, member }: Source): TaskPlan<"
       owner: metadata.uid,
       database: identityOf(cluster),
       access: accessTo(view, [member]),
-      choice: peers.length > 1 ? { member: member.name, peers } : undefined,
+      choice: view.wanted > 1 ? { member: member.name, peers, writerAway } : undefined,
       storage,
       folder: run.noted("folder"),
       extraArgs,

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { configuredReplaySettings, replayOptions } from "../../../shared/database/replay-settings.ts";
+import { changedSettings, configuredReplaySettings, replayOptions } from "../../../shared/database/replay-settings.ts";
 import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 
 const cluster = (configuration: string) => ({ spec: { pxc: { configuration } } }) as PxcCluster;
@@ -28,4 +28,21 @@ test("gives a server no other name, and no file, from a manifest", () => {
     ft_min_word_len: "2",
   };
   expect(replayOptions(settings).slice(0, -2)).toEqual(["--loose-ft_min_word_len=2", "--loose-old_mode="]);
+});
+
+test("names the settings that have changed since a backup, however their values are spelt", () => {
+  const recorded = {
+    thread_stack: "1048576",
+    partial_revokes: "ON",
+    default_storage_engine: "InnoDB",
+    ft_min_word_len: "4",
+  };
+  const configured = {
+    thread_stack: "1m",
+    partial_revokes: "true",
+    default_storage_engine: "innodb",
+    ft_min_word_len: "2",
+    old_mode: "",
+  };
+  expect(changedSettings(recorded, configured)).toEqual(["ft_min_word_len=2 (was 4)"]);
 });

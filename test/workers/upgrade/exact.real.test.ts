@@ -25,6 +25,9 @@ beforeAll(async () => {
     "CREATE TABLE ledger (id bigserial PRIMARY KEY, version int); CREATE PUBLICATION feed FOR TABLE ledger",
   );
 
+  await scene.sql("ALTER SYSTEM SET max_replication_slots = 20");
+  await scene.sql("CREATE DATABASE bytes TEMPLATE template0 ENCODING SQL_ASCII LOCALE 'C'");
+  await scene.sql("COMMENT ON SCHEMA public IS E'caf\\xe9'", "bytes");
   await scene.sql("CREATE ROLE app");
   await scene.sql("CREATE DATABASE app OWNER app");
   await scene.sql(RICH_SCHEMA, "app");
@@ -91,6 +94,18 @@ step("with those accepted, the subscription misses no row, and no error is dropp
   expect(
     await scene.sql("SELECT current_setting('search_path') AS path, current_setting('work_mem') AS memory"),
   ).toEqual([{ path: "rich, public", memory: "9MB" }]);
+});
+
+step("an extension keeps its owner, and the grants that its update would undo", async () => {
+  const kept = `SELECT (SELECT extowner::regrole::text FROM pg_extension WHERE extname = 'hstore') AS owner,
+    (SELECT installed_version = default_version FROM pg_available_extensions WHERE name = 'pg_stat_statements') AS updated,
+    has_table_privilege('legacy', 'rich.pg_stat_statements', 'SELECT') AS anyone,
+    has_table_privilege('readers', 'rich.pg_stat_statements', 'SELECT') AS reads,
+    has_function_privilege('readers', 'rich.pg_stat_statements_reset'::regproc, 'EXECUTE') AS resets`;
+  expect(await scene.sql(kept, "app")).toEqual([
+    { owner: "owners", updated: true, anyone: false, reads: true, resets: true },
+  ]);
+  expect(await scene.sql("SHOW max_active_replication_origins")).toEqual([{ max_active_replication_origins: "20" }]);
 });
 
 step("the mends that it gave work as they stand", async () => {

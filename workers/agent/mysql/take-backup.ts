@@ -28,7 +28,7 @@ import { findInstallation } from "./installation.ts";
 import { FILE_SETTINGS } from "./private-server.ts";
 import { hasDatabases, readServerState } from "./server-state.ts";
 import { type Access, connect, type Session } from "./session.ts";
-import type { Peer } from "./unreplicated-rows.ts";
+import type { MemberChoice } from "./unreplicated-rows.ts";
 import { memberWithAllRows } from "./unreplicated-rows.ts";
 
 export interface BackupInput {
@@ -37,8 +37,8 @@ export interface BackupInput {
   database: DatabaseIdentity;
   /** With the one member to copy. */
   access: Access;
-  /** Where there are several: the name of that member, and every ready one, the writer first. */
-  choice?: { member: string; peers: Peer[] };
+  /** Given for a cluster of several members. */
+  choice?: MemberChoice;
   storage: Storage;
   folder: string;
   extraArgs: string[];
@@ -57,7 +57,7 @@ export function takeBackup(input: BackupInput, context: AgentContext): Promise<B
     // An earlier attempt may have been killed just after its commit point.
     const stored = await findManifest(store, input.folder);
     const { choice, access } = input;
-    const holder = !stored && choice && (await memberWithAllRows(choice.peers, access, context.readSecret));
+    const holder = !stored && choice && (await memberWithAllRows(choice, access, context.readSecret));
     if (holder && holder !== choice.member) return { moveTo: holder };
     const manifest = stored ?? (await copyToStorage(store, input, context));
     if (manifest.owner !== input.owner)

@@ -9,10 +9,21 @@ import { readPosition, readServerState } from "./server-state.ts";
 import type { Access, Address, Row } from "./session.ts";
 import { connect, type Session } from "./session.ts";
 
+const CONVERT = "Convert each table with ALTER TABLE … ENGINE=InnoDB.";
+
 /** A ready member of the cluster that is backed up. */
 export interface Peer {
   name: string;
   address: Address;
+}
+
+export interface MemberChoice {
+  /** The name of the member that the task runs beside. */
+  member: string;
+  /** The lowest-numbered first. */
+  peers: Peer[];
+  /** Member 0, which takes the writes whenever it is ready, is not among them. */
+  writerAway: boolean;
 }
 
 interface PeerSession extends Peer {
@@ -21,10 +32,10 @@ interface PeerSession extends Peer {
 
 /**
  * Galera does not replicate the rows of MyISAM or Aria tables, so they are where they were written.
- * Returns the member that has them all, or undefined if any member will do. `peers` begins with the writer.
+ * Returns the member that has them all, or undefined if any member will do.
  */
 export async function memberWithAllRows(
-  peers: Peer[],
+  { peers, writerAway }: MemberChoice,
   access: Access,
   readSecret: ReadSecret,
 ): Promise<string | undefined> {
@@ -33,7 +44,14 @@ export async function memberWithAllRows(
     for (const peer of peers) {
       const session = await connect(peer.address, access, readSecret);
       members.push({ ...peer, session });
-      if (members.length === 1 && (await listTables(session, FILE_ENGINES)).length === 0) return undefined;
+      if (members.length > 1) continue;
+      const tables = (await listTables(session, FILE_ENGINES)).map(showTable);
+      if (tables.length === 0) return undefined;
+      // It may be back by the next attempt.
+      if (writerAway)
+        throw new Error(
+          `Member 0 is not ready, and Galera does not replicate its rows of ${firstFew(tables)}. ${CONVERT}`,
+        );
     }
     return await chooseAmong(members);
   } finally {
@@ -60,17 +78,17 @@ async function chooseAmong(members: PeerSession[]): Promise<string> {
     for (const name of differing) apart.add(showTable(name));
   }
   const why = `Galera does not replicate the rows of ${firstFew([...apart])}, and members ${[...holders].sort().join(" and ")} have each written some, so no member has them all.`;
-  const mend = "Gather the rows on one member, and convert each table with ALTER TABLE … ENGINE=InnoDB.";
-  throw new Refusal("RowsNotReplicated", `${why} ${mend}`);
+  throw new Refusal("RowsNotReplicated", `${why} Gather the rows on one member. ${CONVERT}`);
 }
 
+/** Those of which `other` has rows, and not the same as `one`. */
 async function differingTables(one: Session, other: Session): Promise<TableName[]> {
   const differing: TableName[] = [];
   for (const name of await listTables(one, FILE_ENGINES)) {
     const [[a], [b]] = (await Promise.all(
       [one, other].map((it) => it.query(`CHECKSUM TABLE ${quoteTable(name)}`)),
     )) as [Row[], Row[]];
-    if (a?.Checksum !== b?.Checksum) differing.push(name);
+    if (a?.Checksum !== b?.Checksum && b?.Checksum !== "0") differing.push(name);
   }
   return differing;
 }

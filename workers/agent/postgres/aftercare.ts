@@ -2,8 +2,12 @@ import pg from "pg";
 import { Refusal } from "../../../shared/errors.ts";
 import { abridged, firstFew } from "../../../shared/format.ts";
 import type { AgentContext } from "../protocol.ts";
+import type { Query } from "./session.ts";
 import { databaseNames, type Endpoint, loginOf, namesOf, withSession } from "./session.ts";
 import type { UpgradeInput } from "./site.ts";
+import { updateExtension } from "./update-extension.ts";
+
+type Act = (query: Query, name: string) => Promise<unknown>;
 
 /** A statement that waits for a lock makes the clients behind it wait too. */
 const IMPATIENT = "SET lock_timeout = '3s'";
@@ -55,24 +59,21 @@ export async function updateAndAnalyze(
       lists.set(name, namesOf(await withSession(server, name, (query) => query(sql, values))));
     return lists;
   };
-  const run = (
-    objects: Map<string, string[]>,
-    statement: (name: string) => string,
-    jobs = input.jobs,
-  ): Promise<string[]> => runOnEach(server, objects, statement, jobs, signal);
+  const run = (objects: Map<string, string[]>, act: Act, jobs = input.jobs): Promise<string[]> =>
+    runOnEach(server, objects, act, jobs, signal);
 
-  const outdated = await run(await list(OUTDATED_EXTENSIONS), (name) => `ALTER EXTENSION ${name} UPDATE`, 1);
+  const outdated = await run(await list(OUTDATED_EXTENSIONS), updateExtension, 1);
   const tables = await list(TABLES, [all, input.secluded ?? false]);
   // A quick, rough pass comes first where the planner has nothing at all.
-  if (all) await run(tables, (name) => `SET LOCAL default_statistics_target = 5; ANALYZE ${name}`);
-  return { outdated, unanalyzed: await run(tables, (name) => `ANALYZE ${name}`) };
+  if (all) await run(tables, (query, name) => query(`SET LOCAL default_statistics_target = 5; ANALYZE ${name}`));
+  return { outdated, unanalyzed: await run(tables, (query, name) => query(`ANALYZE ${name}`)) };
 }
 
-/** Runs a statement on each object of each database, and returns the objects on which it failed. */
+/** Acts on each object of each database, and returns the objects on which it failed. */
 async function runOnEach(
   server: Endpoint,
   objects: Map<string, string[]>,
-  statement: (name: string) => string,
+  act: Act,
   jobs: number,
   signal: AbortSignal,
 ): Promise<string[]> {
@@ -84,7 +85,7 @@ async function runOnEach(
         await query(IMPATIENT);
         for (const name of waiting) {
           signal.throwIfAborted();
-          await query(statement(name)).catch(async (error) => {
+          await act(query, name).catch(async (error) => {
             if (!(error instanceof pg.DatabaseError) || error.severity === "FATAL") throw error;
             // A table that was dropped meanwhile needs nothing. The same error can come from a function in its index.
             if (error.code === "42P01" && (await query(IS_GONE, [name])).length > 0) return;

@@ -1,10 +1,10 @@
-import { copyFile, mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
+import { appendFile, copyFile, mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { unlessMissing } from "../../../shared/files.ts";
 import type { Finding } from "../../../shared/resources/rehearsal.ts";
 import { lastLines, ProgramFailed } from "../run-program.ts";
 import { about, blocker } from "./findings.ts";
-import { type DataFolder, runTool, type Site } from "./site.ts";
+import { crosses, type DataFolder, runTool, type Site } from "./site.ts";
 
 const POSTGRES_OWN =
   /^(base|global|pg_[a-z_]+|PG_VERSION|postmaster\..*|backup_.*|tablespace_map.*|current_logfiles|pgsql_tmp.*|lost\+found)$/;
@@ -54,6 +54,7 @@ export async function carryConfiguration(site: Site): Promise<Finding[]> {
       removed.add(name);
     }
   }
+  await keepRoomForOrigins(site);
   return about(rejected, (names) =>
     blocker(
       "Settings",
@@ -61,6 +62,16 @@ export async function carryConfiguration(site: Site): Promise<Finding[]> {
       "Remove or change the setting, with ALTER SYSTEM RESET or in its file.",
     ),
   );
+}
+
+/** Each subscription takes a replication origin. Before 18 there were as many of those as of slots. */
+async function keepRoomForOrigins({ old, staged }: Site): Promise<void> {
+  if (!crosses({ from: old.version, to: staged.version }, 18)) return;
+  const [slots, origins] = await Promise.all(
+    ["max_replication_slots", "max_active_replication_origins"].map((name) => settingOf(staged, name)),
+  );
+  if (Number(slots) > Number(origins))
+    await appendFile(join(staged.path, "postgresql.auto.conf"), `\nmax_active_replication_origins = ${slots}\n`);
 }
 
 /** Lets a rehearsal go on with a configuration that it has already refused. */

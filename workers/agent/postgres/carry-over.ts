@@ -1,12 +1,13 @@
-import pg from "pg";
 import type { Finding } from "../../../shared/resources/rehearsal.ts";
 import { about, blocker, risk } from "./findings.ts";
 import type { Endpoint } from "./session.ts";
-import { namesOf, queryServer, withSession } from "./session.ts";
+import { inEachDatabase, namesOf, queryServer, withSession } from "./session.ts";
 
 /** What pg_upgrade leaves behind, and an upgrade puts into the new folder itself. */
 export interface CarryOver {
   subscriptions: Subscription[];
+  /** Extensions that are not the install user's. Roles keep their OIDs. */
+  extensionOwners: { database: string; name: string; owner: string }[];
   /** Those of ALTER ROLE ALL SET, as `name=value`. */
   settingsForAll: string[];
 }
@@ -36,6 +37,14 @@ const ADD_TABLES = `INSERT INTO pg_subscription_rel (srsubid, srrelid, srsubstat
   SELECT s.oid, t.oid, t.state::"char", t.position FROM pg_subscription s,
     jsonb_to_recordset($2) AS t (oid oid, state text, position pg_lsn) WHERE ${THIS_ONE}`;
 const ADVANCE = `SELECT pg_replication_origin_advance('pg_' || oid, $2) FROM pg_subscription WHERE ${THIS_ONE}`;
+// ALTER SUBSCRIPTION would fire the user's event triggers, which may write.
+const ENABLE = `UPDATE pg_subscription SET subenabled = true WHERE ${THIS_ONE}`;
+const EXTENSION_OWNERS =
+  "SELECT current_database() AS database, extname AS name, extowner::text AS owner FROM pg_extension WHERE extowner <> 10";
+// No statement changes an extension's owner.
+const GIVE_EXTENSION = `WITH given AS (UPDATE pg_extension SET extowner = $2 WHERE extname = $1 AND extowner = 10 RETURNING oid, extowner)
+  INSERT INTO pg_shdepend SELECT d.oid, 'pg_extension'::regclass, given.oid, 0, 'pg_authid'::regclass, extowner, 'o'
+  FROM given, pg_database d WHERE datname = current_database()`;
 const FOR_ALL = "FROM pg_db_role_setting WHERE setdatabase = 0 AND setrole = 0";
 
 export async function readSubscriptions(server: Endpoint): Promise<Subscription[]> {
@@ -53,19 +62,25 @@ export async function readSubscriptions(server: Endpoint): Promise<Subscription[
 export async function readCarryOver(old: Endpoint, from: number): Promise<CarryOver> {
   return {
     subscriptions: from < KEEPS_SUBSCRIPTIONS ? await readSubscriptions(old) : [],
+    extensionOwners: await inEachDatabase(old, (query) => query(EXTENSION_OWNERS)),
     settingsForAll: namesOf(await queryServer(old, `SELECT unnest(setconfig) AS name ${FOR_ALL}`)),
   };
 }
 
 /** On a private server, where a subscription that is enabled does not start yet. */
-export async function carryOver(fresh: Endpoint, { subscriptions, settingsForAll }: CarryOver): Promise<void> {
+export async function carryOver(
+  fresh: Endpoint,
+  { subscriptions, extensionOwners, settingsForAll }: CarryOver,
+): Promise<void> {
   for (const { name, database, enabled, position, tables } of subscriptions) {
     await withSession(fresh, database, async (query) => {
       await query(ADD_TABLES, [name, JSON.stringify(tables)]);
       if (position) await query(ADVANCE, [name, position]);
-      if (enabled) await query(`ALTER SUBSCRIPTION ${pg.escapeIdentifier(name)} ENABLE`);
+      if (enabled) await query(ENABLE, [name]);
     });
   }
+  for (const { database, name, owner } of extensionOwners)
+    await withSession(fresh, database, (query) => query(GIVE_EXTENSION, [name, owner]));
   if (settingsForAll.length === 0) return;
   await withSession(fresh, "postgres", async (query) => {
     // ALTER ROLE would quote a list such as search_path as one name.

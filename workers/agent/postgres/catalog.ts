@@ -108,7 +108,8 @@ const IN_SERVER: Source[] = [
 const PHYSICAL =
   /^(rel(pages|tuples|all\w+|has\w+|rewrite|checks)|att(cacheoff|ndims|missingval|hasmissing|align|byval|len)|indcheckxmin|enumsortorder|typdefault|consrc|adsrc|con(islocal|inhcount|noinherit)|dat(lastsysoid|collversion|hasloginevt)|collversion|rolpassword|subskiplsn|extco\w+|pronargdefaults)$/;
 /** The OIDs that an upgrade keeps. Any other may change. */
-const KEPT_OIDS = /^(atttypid|prorettype|proargtypes|typbasetype|confrelid|indrelid|seqtypid|polroles)$/;
+const KEPT_OIDS = /^(confrelid|indrelid)$/;
+const TYPES = /^(atttypid|prorettype|typbasetype|seqtypid)$/;
 const OID_TYPE = /^(oid|oidvector|oid\[\]|regproc|xid|name)$/;
 const COLUMNS = `SELECT relname AS catalog, attname AS name, format_type(atttypid, NULL) AS type
   FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
@@ -144,6 +145,8 @@ function factOf({ name, type }: { name: string; type: string }, { defaultGrants 
   const as = (sql: string): string[] => [`${sql} AS ${name}`];
   if (PHYSICAL.test(name)) return [];
   if (type === "oid" && /owner$|^datdba$/.test(name)) return as(`pg_get_userbyid(x.${name})`);
+  if (TYPES.test(name)) return as(`regexp_replace(x.${name}::regtype::text, '"|pg_catalog\\.', '', 'g')`);
+  if (name === "polroles") return as("ARRAY(SELECT unnest(x.polroles) ORDER BY 1)");
   if (type === "pg_node_tree") return as(`x.${name} IS NOT NULL`);
   // From 17 on an owner also has MAINTAIN, and a target of statistics that is not set is null.
   if (type === "aclitem[]")
@@ -152,6 +155,6 @@ function factOf({ name, type }: { name: string; type: string }, { defaultGrants 
     );
   if (name.endsWith("stattarget")) return as(`nullif(x.${name}, -1)`);
   if (/(options|config)$/.test(name) && type === "text[]")
-    return as(`ARRAY(SELECT replace(unnest(x.${name}), '"', '') ORDER BY 1)`);
+    return as(`ARRAY(SELECT translate(unnest(x.${name}), '" ', '') ORDER BY 1)`);
   return OID_TYPE.test(type) && !KEPT_OIDS.test(name) ? [] : as(`x.${name}::text`);
 }

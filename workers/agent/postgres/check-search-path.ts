@@ -5,6 +5,8 @@ import type { Endpoint } from "./session.ts";
 import { inEachDatabase } from "./session.ts";
 import type { Versions } from "./site.ts";
 import { crosses } from "./site.ts";
+import type { OwnName } from "./unqualified-names.ts";
+import { tokensOf, unqualifiedIn } from "./unqualified-names.ts";
 
 /** A function whose body is looked up by name each time that it runs. */
 export interface Routine {
@@ -17,31 +19,26 @@ export interface Routine {
   operators: OwnName[];
 }
 
-/** Something outside pg_catalog, with no namesake there. */
-export interface OwnName {
-  kind: "relation" | "function" | "type" | "text search" | "operator";
-  name: string;
-  schema: string;
-}
-
 /** From this version on, maintenance runs functions with only pg_catalog on the search path. */
 const RESTRICTS_SEARCH_PATH = 17;
 
+// The functions behind each thing that maintenance evaluates. A plain view counts only where such a function reads it.
 const USED = `
   WITH RECURSIVE edge AS (
     SELECT classid, objid, refclassid, refobjid FROM pg_depend
     WHERE refobjid >= 16384 AND refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass, 'pg_class'::regclass)
     UNION ALL SELECT 'pg_class'::regclass, ev_class, 'pg_rewrite'::regclass, oid FROM pg_rewrite WHERE ev_type = '1'
-  ), reach (root, classid, objid) AS (
-    SELECT oid::regclass::text COLLATE "C", 'pg_class'::regclass::oid, oid FROM pg_class
-    WHERE oid >= 16384 AND (relkind = 'm' OR oid IN (SELECT indexrelid FROM pg_index WHERE indexprs IS NOT NULL OR indpred IS NOT NULL))
-    UNION SELECT stxname::text COLLATE "C", 'pg_statistic_ext'::regclass::oid, oid FROM pg_statistic_ext
-    UNION SELECT root, refclassid, refobjid FROM reach JOIN edge USING (classid, objid))
-  SELECT objid::text AS oid, min(root) AS root FROM reach WHERE classid = 'pg_proc'::regclass GROUP BY 1`;
+  ), reach (root, view, classid, objid) AS (
+    SELECT oid::regclass::text COLLATE "C", CASE relkind WHEN 'v' THEN relname::text END COLLATE "C", 'pg_class'::regclass::oid, oid FROM pg_class
+    WHERE oid >= 16384 AND (relkind IN ('m', 'v') OR oid IN (SELECT indexrelid FROM pg_index WHERE indexprs IS NOT NULL OR indpred IS NOT NULL))
+    UNION SELECT stxname::text COLLATE "C", NULL, 'pg_statistic_ext'::regclass::oid, oid FROM pg_statistic_ext
+    UNION SELECT root, view, refclassid, refobjid FROM reach JOIN edge USING (classid, objid))
+  SELECT objid::text AS oid, view, min(root) AS root FROM reach WHERE classid = 'pg_proc'::regclass GROUP BY 1, 2 ORDER BY 3, 1`;
 const ROUTINES = `
   SELECT p.oid::text, proname AS name, p.oid::regprocedure::text AS signature, prosrc AS body,
     (SELECT coalesce(jsonb_agg(DISTINCT jsonb_build_object('kind', 'operator', 'name', oprname, 'schema', oprnamespace::regnamespace::text)), '[]')
-      FROM pg_operator o, pg_type t WHERE o.oid >= 16384 AND t.oid >= 16384 AND t.oid = ANY (proargtypes::oid[]) AND t.oid IN (oprleft, oprright)) AS operators
+      FROM pg_operator o, pg_type t WHERE o.oid >= 16384 AND t.oid = ANY (proargtypes::oid[]) AND t.oid IN (oprleft, oprright)
+        AND (t.oid >= 16384 OR oprleft = oprright)) AS operators
   FROM pg_proc p JOIN pg_language l ON l.oid = prolang
   WHERE p.oid >= 16384 AND lanname NOT IN ('c', 'internal') AND coalesce(proconfig::text, '') !~ 'search_path='`;
 const OWN_NAMES = `
@@ -55,15 +52,12 @@ const OWN_NAMES = `
   WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'
     AND (kind, name) NOT IN (SELECT kind, name FROM named WHERE namespace = 'pg_catalog'::regnamespace)`;
 
-const COMMENT = /--.*|\/\*[\s\S]*?\*\//g;
-const TOKEN = /"(?:[^"]|"")+"|[\p{L}_][\p{L}\p{N}_$]*|::|:=|[-+*/<>=~!@#%^&|?]+|\S/gu;
-const BEFORE_RELATION = ["from", "join", "update", "into", "table", "only", "using", "::", "'"];
-
 /** The empty tables of a rehearsal never call these functions, so their text is read. */
 export async function checkSearchPath(old: Endpoint, versions: Versions): Promise<Finding[]> {
   if (!crosses(versions, RESTRICTS_SEARCH_PATH)) return [];
   const found = await inEachDatabase(old, async (query, database) => {
-    const used = new Map((await query<{ oid: string; root: string }>(USED)).map(({ oid, root }) => [oid, root]));
+    const uses = await query<{ oid: string; view: string | null; root: string }>(USED);
+    const used = new Map(uses.filter(({ view }) => view === null).map(({ oid, root }) => [oid, root]));
     if (used.size === 0) return [];
     const [routines, own] = [await query<Routine>(ROUTINES), await query<OwnName>(OWN_NAMES)];
     const unsafe: { what: string; mend: string }[] = [];
@@ -72,9 +66,13 @@ export async function checkSearchPath(old: Endpoint, versions: Versions): Promis
       const routine = routines.find((one) => one.oid === oid);
       if (!routine) continue;
       const tokens = tokensOf(routine.body);
-      for (const { oid: callee, name } of routines)
-        if (!used.has(callee) && tokens.some((token, at) => token === name && tokens[at + 1] === "("))
-          used.set(callee, root);
+      const called = new Set(tokens.flatMap(({ text }, at) => (tokens[at + 1]?.text === "(" ? text : [])));
+      const named = new Set(tokens.map(({ text }) => text));
+      const reached = [
+        ...routines.filter(({ name }) => called.has(name)),
+        ...uses.filter(({ view }) => view && named.has(view)),
+      ];
+      for (const { oid: callee } of reached) if (!used.has(callee)) used.set(callee, root);
       const needed = unqualifiedIn(tokens, [...own, ...routine.operators]);
       if (needed.length === 0) continue;
       const [names, schemas] = [needed.map(({ name }) => name), needed.map(({ schema }) => schema)].map((all) =>
@@ -97,29 +95,4 @@ export async function checkSearchPath(old: Endpoint, versions: Versions): Promis
         `Run ${firstFew(found.map(({ mend }) => mend))}.`,
       ),
   );
-}
-
-/** Strings are read as code, since they may be executed, or cast to a name. */
-export function tokensOf(body: string): string[] {
-  return (body.replace(COMMENT, " ").match(TOKEN) ?? []).map((token) =>
-    token.length > 1 && token.startsWith('"') ? token.slice(1, -1).replaceAll('""', '"') : token.toLowerCase(),
-  );
-}
-
-export function unqualifiedIn(tokens: string[], own: OwnName[]): OwnName[] {
-  const byName = new Map<string, OwnName[]>();
-  for (const one of own) byName.set(one.name, [...(byName.get(one.name) ?? []), one]);
-  let inFrom = false;
-  return tokens.flatMap((token, at) => {
-    const [before = "", after] = [tokens[at - 1], tokens[at + 1]];
-    if (["from", "select", "where", "group", "order", ";"].includes(token)) inFrom = token === "from";
-    if (before === ".") return [];
-    return (byName.get(token) ?? []).filter(({ kind }) => {
-      if (kind === "function") return after === "(";
-      if (kind === "text search") return before === "'";
-      if (kind !== "relation") return after !== ".";
-      if (after === "%" || (after === "." && tokens[at + 3] === "%")) return true;
-      return after !== "." && (BEFORE_RELATION.includes(before) || (inFrom && before === ","));
-    });
-  });
 }

@@ -36,6 +36,7 @@ export function seclusion(folder: DataFolder, socketDir: string): Record<string,
     // With archive_mode left alone, WAL that is due for the archive waits for the real server.
     archive_command: "",
     ...(folder.version >= 15 && { archive_library: "" }),
+    ...(folder.version >= 17 && { event_triggers: "off" }),
     max_logical_replication_workers: "0",
     max_worker_processes: "0",
     autovacuum: "off",

@@ -114,7 +114,8 @@ async function tryNewVersion(
     findings.some(({ check, severity }) => severity === "blocker" && [...STOPS_PG_UPGRADE, "Schema"].includes(check));
   const before = await readCatalog(old);
   const outcome = isStopped() ? undefined : await upgradeSchemaCopy(trial);
-  let upgrade = typeof outcome === "number" ? outcome : undefined;
+  const upgraded = outcome instanceof Refusal ? undefined : outcome;
+  let upgrade = upgraded?.seconds;
   if (upgrade === undefined) {
     // pg_upgrade ends at its first error, and a load by hand lists them all.
     if (outcome) await remakeStaged(trial);
@@ -122,7 +123,7 @@ async function tryNewVersion(
     if (outcome instanceof Refusal && !isStopped()) findings.push(pgUpgradeFinding(outcome.message, input));
   }
   report({ message: "Comparing the schemas, and trying the extensions' updates." });
-  findings.push(...(await tryAftercare(trial, isStopped() ? undefined : before)));
+  findings.push(...(await tryAftercare(trial, isStopped() ? undefined : before, upgraded)));
   return { initdb, check, upgrade };
 }
 

@@ -26,6 +26,9 @@ export const UNRESTRICTED = [
   .map((setting) => `-c ${setting}`)
   .join(" ");
 const SESSION_OPTIONS = `-c search_path=pg_catalog ${UNRESTRICTED}`;
+/** A database in SQL_ASCII may hold bytes that are no UTF-8, which its server would refuse to send as that. */
+const ALLOW_ANY_BYTES =
+  "SELECT set_config('client_encoding', 'SQL_ASCII', false) WHERE getdatabaseencoding() = 'SQL_ASCII'";
 const LOGIN_REFUSED = ["28000", "28P01"];
 
 export async function loginOf(input: UpgradeInput, context: AgentContext): Promise<Login> {
@@ -93,7 +96,11 @@ export async function inEachDatabase<T>(
 ): Promise<T[]> {
   const lists: T[][] = [];
   for (const database of await databaseNames(endpoint)) {
-    lists.push(await withSession(endpoint, database, (query) => visit(query, database)));
+    const visitAsItIs = async (query: Query): Promise<T[]> => {
+      await query(ALLOW_ANY_BYTES);
+      return visit(query, database);
+    };
+    lists.push(await withSession(endpoint, database, visitAsItIs));
   }
   return lists.flat();
 }

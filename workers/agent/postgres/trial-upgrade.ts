@@ -9,13 +9,15 @@ import { checkDifferences, settled } from "./check-differences.ts";
 import { loadSchema } from "./check-schema.ts";
 import { remove } from "./durable-files.ts";
 import { about, blocker, risk } from "./findings.ts";
+import type { Item } from "./inventory.ts";
+import { differences, takeInventory } from "./inventory.ts";
 import type { Birthmarks } from "./new-folder.ts";
 import { makeNewFolder } from "./new-folder.ts";
 import { runUpgrade } from "./pg-upgrade.ts";
 import type { PrivateServerOptions } from "./private-server.ts";
 import { stopStrayServer, withPrivateServer } from "./private-server.ts";
 import type { Endpoint } from "./session.ts";
-import { namesOf, withSession } from "./session.ts";
+import { inEachDatabase, namesOf, withSession } from "./session.ts";
 import type { DataFolder, Site, UpgradeInput } from "./site.ts";
 
 /** Earlier versions of pg_dump leave a database's own settings and grants out. */
@@ -29,9 +31,14 @@ export interface Trial {
   options: PrivateServerOptions;
 }
 
+export interface Upgraded {
+  seconds: number;
+  inventory: Item[];
+}
+
 /**
  * Runs pg_upgrade into the staged folder, from a folder of the old version that has the schema and no rows.
- * Returns how many seconds pg_upgrade took, or its refusal. Undefined if no such folder can be made.
+ * Returns what pg_upgrade took and started from, or its refusal. Undefined if no such folder can be made.
  */
 export async function upgradeSchemaCopy({
   site,
@@ -39,21 +46,26 @@ export async function upgradeSchemaCopy({
   old,
   marks,
   options,
-}: Trial): Promise<number | Refusal | undefined> {
+}: Trial): Promise<Upgraded | Refusal | undefined> {
   if (input.from < DUMPS_WHOLE_DATABASE) return undefined;
   const { signal, login } = options;
   const copy = schemaCopyOf(site);
   const toCopy = { ...site, staged: copy };
   try {
     if ((await makeNewFolder(toCopy, marks, { signal })).length > 0) return undefined;
-    const rejections = await withPrivateServer(copy, { ...options, binaryUpgrade: true }, (empty) =>
-      loadSchema(toCopy, old, empty, signal),
+    const { rejections, inventory } = await withPrivateServer(
+      copy,
+      { ...options, binaryUpgrade: true },
+      async (empty) => ({
+        rejections: await loadSchema(toCopy, old, empty, signal),
+        inventory: await takeInventory(empty),
+      }),
     );
     if (rejections.some(({ errors }) => errors.length > 0)) return undefined;
     const startedAt = performance.now();
     // The real method has a check of its own, and nothing here to carry.
     await runUpgrade({ ...site, old: copy }, { ...input, method: "Copy" }, login, signal);
-    return (performance.now() - startedAt) / 1000;
+    return { seconds: (performance.now() - startedAt) / 1000, inventory };
   } catch (error) {
     if (error instanceof Refusal) return error;
     throw error;
@@ -68,7 +80,11 @@ export function schemaCopyOf({ old, work }: Site): DataFolder {
 }
 
 /** Does to the staged folder all that follows pg_upgrade. `before` is missing if its schema is known not to be whole. */
-export function tryAftercare({ site, input, old, options }: Trial, before: Catalog | undefined): Promise<Finding[]> {
+export function tryAftercare(
+  { site, input, old, options }: Trial,
+  before: Catalog | undefined,
+  upgraded?: Upgraded,
+): Promise<Finding[]> {
   return withPrivateServer(site.staged, options, async (fresh) => {
     const findings: Finding[] = [];
     if (before) {
@@ -80,6 +96,14 @@ export function tryAftercare({ site, input, old, options }: Trial, before: Catal
         ...(await checkSettingsForAll(fresh, carried, input.to)),
       );
     }
+    const changed = upgraded ? differences(upgraded.inventory, await takeInventory(fresh)) : [];
+    findings.push(
+      ...about(changed, (names) =>
+        blocker("Schema", `The upgrade would fail its comparison: ${names}.`, "Change or drop what it names."),
+      ),
+    );
+    // An event trigger may reach another server, even the one that serves.
+    await inEachDatabase(fresh, (query) => query("UPDATE pg_event_trigger SET evtenabled = 'D'"));
     const { outdated, unanalyzed } = await updateAndAnalyze(fresh, { ...input, secluded: true }, options.signal);
     return [
       ...findings,
@@ -87,7 +111,7 @@ export function tryAftercare({ site, input, old, options }: Trial, before: Catal
         risk(
           "ExtensionUpdates",
           `Extensions would stay at their old versions, since ALTER EXTENSION … UPDATE fails for ${names}.`,
-          "Drop what depends on them, and create it again after the upgrade.",
+          "If it names a view that depends on one, drop that view and create it again after the upgrade.",
         ),
       ),
       ...about(unanalyzed, (names) =>

@@ -3,9 +3,9 @@ import { unpinned } from "../../../../workers/agent/postgres/carry-configuration
 import { type Collation, changeOf } from "../../../../workers/agent/postgres/check-collations.ts";
 import { checkDifferences, settled } from "../../../../workers/agent/postgres/check-differences.ts";
 import { errorsIn } from "../../../../workers/agent/postgres/check-schema.ts";
-import type { OwnName } from "../../../../workers/agent/postgres/check-search-path.ts";
-import { tokensOf, unqualifiedIn } from "../../../../workers/agent/postgres/check-search-path.ts";
 import { differences, type Item } from "../../../../workers/agent/postgres/inventory.ts";
+import type { OwnName } from "../../../../workers/agent/postgres/unqualified-names.ts";
+import { tokensOf, unqualifiedIn } from "../../../../workers/agent/postgres/unqualified-names.ts";
 import { segmentsSince } from "../../../../workers/agent/postgres/wal.ts";
 
 test("lists WAL segments across the 4 GiB boundary, for any segment size", () => {
@@ -76,6 +76,10 @@ test.each([
   ["SELECT helper($1 -> 'k')", "helper ->"],
   ["SELECT rates.rate, rates, helper FROM public.rates -- FROM rates", ""],
   ["SELECT public.helper($1)::public.mood", ""],
+  ["RETURN replace(t, '--', '-') || helper(t); -- it's rates", "helper"],
+  ["SELECT nextval('rates'), 'rates'::regclass, CAST(x AS mood)", "rates rates mood"],
+  ["SELECT j ->> 'rates', lower(mood), 'a -> b'", ""],
+  ["WITH rates AS (SELECT * FROM public.rates) SELECT count(*) FROM rates", ""],
 ])("%s needs the search path for: %s", (body, names) => {
   const kinds = { rates: "relation", mood: "type", helper: "function", unaccent: "text search", "->": "operator" };
   const own = Object.entries(kinds).map(([name, kind]) => ({ name, kind, schema: "public" }) as OwnName);

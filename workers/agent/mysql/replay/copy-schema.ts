@@ -1,3 +1,4 @@
+import { namesIn } from "../../../../shared/binlog/logged-sql.ts";
 import type { TableName } from "../../../../shared/database/table-name.ts";
 import { quoteTable, SYSTEM_SCHEMAS } from "../../../../shared/database/table-name.ts";
 import { listTables } from "../contents.ts";
@@ -30,8 +31,8 @@ export interface Cascade {
 /** The names that a statement can use, in lower case. */
 export interface Names {
   tables: Map<string, TableName[]>;
-  /** Views, routines and tables with triggers: what they reach is not in the statement's text. */
-  indirect: Set<string>;
+  /** Views, routines and tables with triggers, each with the names that its definition uses. */
+  indirect: Map<string, Set<string>>;
 }
 
 const COLUMNS = `SELECT column_name AS name, CONCAT_WS(' ', column_type, collation_name) AS type, column_key AS role
@@ -44,9 +45,9 @@ const REFERENCES = `SELECT referenced_table_schema AS \`schema\`, referenced_tab
     referenced_column_name AS parent, column_name AS child
   FROM information_schema.key_column_usage
   WHERE table_schema = ? AND table_name = ? AND constraint_name = ? AND referenced_table_name IS NOT NULL`;
-const INDIRECT = `SELECT table_name AS name FROM information_schema.views WHERE table_schema NOT IN (?)
-  UNION ALL SELECT routine_name FROM information_schema.routines WHERE routine_schema NOT IN (?)
-  UNION ALL SELECT event_object_table FROM information_schema.triggers WHERE trigger_schema NOT IN (?)`;
+const INDIRECT = `SELECT table_name AS name, view_definition AS body FROM information_schema.views WHERE table_schema NOT IN (?)
+  UNION ALL SELECT routine_name, routine_definition FROM information_schema.routines WHERE routine_schema NOT IN (?)
+  UNION ALL SELECT event_object_table, action_statement FROM information_schema.triggers WHERE trigger_schema NOT IN (?)`;
 const TRIGGER_TABLES = `SELECT event_object_schema AS \`schema\`, event_object_table AS \`table\`
   FROM information_schema.triggers WHERE LOWER(trigger_name) IN (?)`;
 
@@ -56,6 +57,7 @@ export class CopySchema {
   private readonly shapes = new Map<string, Shape>();
   private knownCascades?: Cascade[];
   private knownNames?: Names;
+  private knownMerges?: Set<string>;
 
   constructor(session: Session) {
     this.session = session;
@@ -100,9 +102,28 @@ export class CopySchema {
     const tables = new Map<string, TableName[]>();
     for (const name of await listTables(this.session))
       tables.set(name.table.toLowerCase(), [...(tables.get(name.table.toLowerCase()) ?? []), name]);
-    const indirect = await this.session.query<{ name: string }>(INDIRECT, Array(3).fill(SYSTEM_SCHEMAS));
-    this.knownNames = { tables, indirect: new Set(indirect.map(({ name }) => name.toLowerCase())) };
+    const indirect = new Map<string, Set<string>>();
+    for (const { name, body } of await this.session.query(INDIRECT, Array(3).fill(SYSTEM_SCHEMAS))) {
+      const key = name?.toLowerCase() ?? "";
+      indirect.set(key, new Set([...(indirect.get(key) ?? []), ...namesIn(body ?? "")]));
+    }
+    this.knownNames = { tables, indirect };
     return this.knownNames;
+  }
+
+  /** The views, routines and tables with triggers that are among these names, or lead to one. */
+  async reaching(names: string[]): Promise<Set<string>> {
+    const { indirect } = await this.names();
+    const reached = new Set(names.map((name) => name.toLowerCase()));
+    // The set grows as it is walked.
+    for (const target of reached) for (const [name, used] of indirect) if (used.has(target)) reached.add(name);
+    return new Set([...reached].filter((name) => indirect.has(name)));
+  }
+
+  /** A MERGE table's rows are other tables', and the binlog does not say whose. */
+  async isMerge(name: TableName): Promise<boolean> {
+    this.knownMerges ??= new Set((await listTables(this.session, ["MRG_MYISAM"])).map(quoteTable));
+    return this.knownMerges.has(quoteTable(name));
   }
 
   tablesOfTriggers(names: Iterable<string>): Promise<TableName[]> {

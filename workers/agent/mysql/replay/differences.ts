@@ -1,7 +1,5 @@
 import { hash } from "node:crypto";
 import type { Value } from "../../../../shared/binlog/row-events.ts";
-import type { TablePattern } from "../../../../shared/binlog/table-pattern.ts";
-import { overlaps } from "../../../../shared/binlog/table-pattern.ts";
 import type { TableName } from "../../../../shared/database/table-name.ts";
 import { quoteTable } from "../../../../shared/database/table-name.ts";
 /** How a table of the copy differs from the one that the later transactions saw. */
@@ -81,10 +79,8 @@ export class Differences {
     else table.rows.add(key as string);
   }
 
-  /** A table, or without one a whole database, is gone or empty on both sides. */
-  forget({ database = "", table }: TablePattern): void {
-    for (const [id, { name }] of this.tables)
-      if (overlaps({ database, table }, { database: name.schema, table: name.table })) this.tables.delete(id);
+  inSchema(schema: string): TableDifference | undefined {
+    return [...this.tables.values()].find(({ name }) => name.schema.toLowerCase() === schema.toLowerCase());
   }
 
   toJSON(): StoredDifferences {

@@ -1,19 +1,23 @@
 import type { LoggedSql } from "../../../../shared/binlog/logged-sql.ts";
-import { namesIn, readLoggedSql, TRANSACTION_CONTROL } from "../../../../shared/binlog/logged-sql.ts";
-import { tokenize } from "../../../../shared/binlog/sql-tokens.ts";
-import { SqlWords } from "../../../../shared/binlog/sql-words.ts";
+import { namesIn, readLoggedSql, TRANSACTION_CONTROL, tablesIn } from "../../../../shared/binlog/logged-sql.ts";
 import type { Statement } from "../../../../shared/binlog/statements.ts";
+import { classifyStatement } from "../../../../shared/binlog/statements.ts";
 import type { TablePattern } from "../../../../shared/binlog/table-pattern.ts";
-import { overlaps } from "../../../../shared/binlog/table-pattern.ts";
+import { overlaps, showTablePattern } from "../../../../shared/binlog/table-pattern.ts";
 import type { TableName } from "../../../../shared/database/table-name.ts";
-import { showTable } from "../../../../shared/database/table-name.ts";
+import { showName, showTable } from "../../../../shared/database/table-name.ts";
 import { Refusal } from "../../../../shared/errors.ts";
 import { formatGtid } from "../../../../shared/recovery/gtid-set.ts";
 import { listTables } from "../contents.ts";
 import type { Session } from "../session.ts";
 import type { Applier } from "./applier.ts";
+import { CopySchema } from "./copy-schema.ts";
+import { idOf } from "./differences.ts";
 import type { ReplayPiece, ReplayStream } from "./replay.ts";
 import { definitionChange } from "./skip-statements.ts";
+
+/** These leave a table empty or new, so that from then on the binlog has all of its rows. */
+const MAKES_WHOLE = /^(TRUNCATE|DELETE|DROP TABLE|DROP DATABASE|CREATE TABLE)$/;
 
 /**
  * Keeps a replay away from the rows of MEMORY tables, which the copy has lost as any restart loses them.
@@ -22,34 +26,50 @@ import { definitionChange } from "./skip-statements.ts";
 export async function* sparingMemoryTables(source: ReplayStream, session: Session, applier: Applier): ReplayStream {
   let lost = await listTables(session, ["MEMORY"]);
   if (lost.length === 0) return yield* source;
-  applier.ignore(lost);
+  let indirect = new Set<string>();
+  const spare = async (): Promise<void> => {
+    const schema = new CopySchema(session);
+    const { tables } = await schema.names();
+    indirect = await schema.reaching(lost.map(({ table }) => table));
+    // MariaDB's filter ignores case, and must not take in another table.
+    applier.ignore(
+      lost.filter((name) => tables.get(name.table.toLowerCase())?.filter((it) => idOf(it) === idOf(name)).length === 1),
+    );
+  };
+  await spare();
   let gtid = "";
+  let isFirst = false;
   let pending: Statement | undefined;
-  const isLost = (pattern: TablePattern): boolean => lost.some((name) => isNamed(name, pattern));
 
   for await (const chunk of source) {
     let passed: ReplayPiece[] = [];
     for (const piece of chunk) {
-      if (piece.kind === "begin") gtid = formatGtid(piece.transaction.gtid);
-      if (piece.kind === "statement" && !TRANSACTION_CONTROL.test(piece.sql)) {
+      if (piece.kind === "begin") [gtid, isFirst] = [formatGtid(piece.transaction.gtid), true];
+      if (piece.kind === "statement" && lost.length > 0 && !TRANSACTION_CONTROL.test(piece.sql)) {
         const logged = readLoggedSql(piece.event);
         const ddl = definitionChange(logged);
-        const read = ddl ? undefined : readsLostRows(logged, lost);
+        const read = ddl ? undefined : readsLostRows(logged, lost, indirect);
         if (read) throw rowsLost(gtid, read);
-        if (ddl?.tables.some(isLost)) {
+        const names = namesIn(logged.sql);
+        const isConcerned =
+          lost.some(({ table }) => names.has(table.toLowerCase())) || [...indirect].some((name) => names.has(name));
+        const statement = ddl ?? classifyStatement(logged.sql, logged.database);
+        // The filter would also pass over a GRANT on such a table, or a DROP TRIGGER that names none.
+        if (statement && (isConcerned || !statement.tables.some(({ table }) => table))) pending = statement;
+        if (pending && ddl && isFirst) {
           yield [...passed, { kind: "flush" }];
           passed = [];
           applier.ignore([]);
-          pending = ddl;
         }
       }
+      if (piece.kind === "statement") isFirst = false;
       passed.push(piece);
       if (piece.kind !== "commit" || !pending) continue;
       yield [...passed, { kind: "flush" }];
       passed = [];
       lost = await lostAfter(pending, lost, session, gtid);
-      applier.ignore(lost);
       pending = undefined;
+      await spare();
     }
     yield passed;
   }
@@ -59,31 +79,35 @@ function isNamed({ schema, table }: TableName, pattern: TablePattern): boolean {
   return overlaps({ database: schema, table }, pattern);
 }
 
-/** A table that was emptied or made anew is whole from then on. One that was renamed is still without its rows. */
-async function lostAfter(ddl: Statement, lost: TableName[], session: Session, gtid: string): Promise<TableName[]> {
-  const isMeant = (name: TableName): boolean => ddl.tables.some((pattern) => isNamed(name, pattern));
+/** A table that was renamed is still without its rows. */
+async function lostAfter(
+  statement: Statement,
+  lost: TableName[],
+  session: Session,
+  gtid: string,
+): Promise<TableName[]> {
+  const { operation, destructive, tables } = statement;
+  const isMeant = (name: TableName): boolean => tables.some((pattern) => isNamed(name, pattern));
   const others = lost.filter((name) => !isMeant(name));
-  if (/^(TRUNCATE|DROP TABLE|DROP DATABASE)$/.test(ddl.operation)) return others;
-  if (!/^(ALTER|RENAME) TABLE$/.test(ddl.operation)) return lost;
+  if (destructive && MAKES_WHOLE.test(operation)) return others;
+  if (!/^(ALTER|RENAME) TABLE$/.test(operation) || others.length === lost.length) return lost;
   const inMemory = (await listTables(session, ["MEMORY"])).filter(isMeant);
-  const converted = lost.find(isMeant);
-  if (converted && inMemory.length === 0) throw rowsLost(gtid, converted);
+  if (inMemory.length === 0) throw rowsLost(gtid, showTable(lost.find(isMeant) as TableName));
   return [...others, ...inMemory];
 }
 
-/** The lost table that a statement in text reads, unless that is all that it names. */
-function readsLostRows({ sql, database }: LoggedSql, lost: TableName[]): TableName | undefined {
-  const names = namesIn(sql);
-  const named = lost.find(({ table }) => names.has(table.toLowerCase()));
-  if (!named) return undefined;
-  const words = new SqlWords(tokenize(sql), database);
-  if (!words.take("INSERT", "REPLACE", "UPDATE", "DELETE", "CREATE")) return undefined;
-  while (words.take("LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE", "INTO", "FROM"));
-  const written = words.table();
-  return lost.some((name) => isNamed(name, written)) ? undefined : named;
+/** What a statement in text reads of the lost rows. The filter passes over one that can write only lost tables. */
+function readsLostRows(logged: LoggedSql, lost: TableName[], indirect: Set<string>): string | undefined {
+  const through = [...namesIn(logged.sql)].find((name) => indirect.has(name));
+  if (through) return `behind ${showName(through)}`;
+  const isLost = (pattern: TablePattern): boolean => lost.some((name) => isNamed(name, pattern));
+  const tables = tablesIn(logged);
+  const written = /^\s*(INSERT|REPLACE)\b/i.test(logged.sql) ? tables.slice(0, 1) : tables;
+  const read = tables.find(isLost);
+  return read && !written.every(isLost) ? showTablePattern(read) : undefined;
 }
 
-function rowsLost(gtid: string, table: TableName): Refusal {
-  const why = `Transaction ${gtid} copies rows of the MEMORY table ${showTable(table)}, which no backup holds.`;
+function rowsLost(gtid: string, table: string): Refusal {
+  const why = `Transaction ${gtid} may need the rows of the MEMORY table ${table}, which no backup holds.`;
   return new Refusal("ReplayFailed", `${why} Restore to a point before it, or from a backup taken after it.`);
 }

@@ -130,8 +130,7 @@ export class SkipCheck {
     const table = this.mapped.get(id);
     if (!table || !this.checks) return undefined;
     if (skipped) return void (await this.checks.rows.noteSkipped({ event, whole, type, table }));
-    if (this.differences.everything)
-      return { why: "wrote rows, and a skipped statement that is logged as text may have changed any table" };
+    if (this.differences.everything) return { why: "wrote rows, and it cannot be told which tables the skip changes" };
     const earlier = this.counts.get(id) ?? 0;
     const { dependency, count } = await this.checks.rows.checkLater({ event, whole, type, table }, earlier);
     if (endsStatement(event)) this.counts.clear();

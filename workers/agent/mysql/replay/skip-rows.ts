@@ -41,6 +41,7 @@ export class RowDependencies {
     const name = nameOfMapped(rows.table);
     const { operation } = rows.type;
     const shape = await this.schema.shape(name);
+    if (await this.schema.isMerge(name)) this.differences.everything = true;
     const table = this.differences.mark(name, operation === "INSERT" ? {} : { unseenRows: true });
     table.key ??= keySignature(shape);
     // Without a key the server refuses no duplicate, so a row that comes back is remembered too.
@@ -76,6 +77,7 @@ export class RowDependencies {
     if (table?.definition) return found("wrote to TABLE, whose definition the skip changes");
     // The server refuses a row whose key is taken, or whose parent is missing.
     if (rows.type.operation === "INSERT") return { count: 0 };
+    if (await this.schema.isMerge(name)) return found("changed other tables' rows through TABLE");
     await this.followCascades(name, await this.parentChanges(rows), false);
     if (!table) return { count: 0 };
 
@@ -93,7 +95,9 @@ export class RowDependencies {
     if (!isKnown || !isRead)
       return found("changed rows of TABLE, and it cannot be told which of its rows the skip changes");
     if (table.unseenRows && earlier + count > 1)
-      return found("changed several rows of TABLE at once, by a condition that the rows which come back may meet too");
+      return found(
+        "changed several rows of TABLE in one statement, which might also have changed the rows that come back",
+      );
     return { count };
   }
 

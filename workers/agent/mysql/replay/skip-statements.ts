@@ -16,6 +16,9 @@ const UPKEEP = /^\s*(\/\*.*?\*\/\s*)*(ANALYZE|OPTIMIZE|REPAIR|FLUSH|SET\s+(PASSW
 /** An alteration that leaves the columns and the rows as they are. An index on an expression adds a hidden column. */
 const INDEX_ONLY =
   /^((ADD|CREATE) (FULLTEXT |SPATIAL )?(INDEX|KEY) (?!.*\( \()|DROP (INDEX|KEY) (?!.*PRIMARY)|ALGORITHM|LOCK)/;
+/** A table that is rebuilt so would come out with the skipped change in it, since the copying is logged as rows. */
+const TAKES_ROWS_AWAY = /^(RENAME TABLE|TRUNCATE|DROP TABLE|DROP DATABASE)$/;
+const EMPTIES_PARTITION = /\sTRUNCATE\s+PARTITION\s/i;
 /** In a later ALTER TABLE, these move rows elsewhere, or change some because of others. */
 const ROW_MOVERS = ["RENAME", "EXCHANGE", "CONVERT", "IGNORE", "AUTO_INCREMENT", "SERIAL", "IMPORT"];
 
@@ -49,12 +52,26 @@ export class StatementDependencies {
       if (table === undefined) this.differences.markSchema(database);
       else named.push({ schema: database, table });
     }
+    if (/ (FUNCTION|PROCEDURE|VIEW)$/.test(ddl.operation)) named.push(...(await this.usersOf(ddl, logged)));
+    const empties =
+      ddl.operation === "TRUNCATE" || (ddl.operation === "ALTER TABLE" && EMPTIES_PARTITION.test(logged.sql));
     for (const name of named) {
-      const keyless = ddl.operation === "TRUNCATE" && (await this.schema.shape(name)).key.length === 0;
-      this.differences.mark(name, ddl.operation === "TRUNCATE" ? { unseenRows: true } : { definition: true });
+      const keyless = empties && (await this.schema.shape(name)).key.length === 0;
+      this.differences.mark(name, empties ? { unseenRows: true } : { definition: true });
       // The copy lacks a foreign key that was added here, so nothing shows where its cascades went.
       if (keyless || namesIn(logged.sql).has("references")) await this.rows.noteAnyRow(name);
     }
+  }
+
+  /** A routine or a view itself, and the tables whose triggers lead to it. */
+  private async usersOf({ operation }: Statement, { sql, database }: LoggedSql): Promise<TableName[]> {
+    const words = new SqlWords(tokenize(sql), database);
+    words.skipPast(operation.split(" ")[1] ?? "");
+    if (words.take("IF")) words.skipPast("EXISTS");
+    const { database: schema = database, table = "" } = words.table();
+    const { tables } = await this.schema.names();
+    const users = [...(await this.schema.reaching([table]))].filter((name) => name !== table.toLowerCase());
+    return [{ schema, table }, ...users.flatMap((name) => tables.get(name) ?? [])];
   }
 
   /** A later statement runs again, so it does what it would have done. What matters is the row events after it. */
@@ -75,24 +92,25 @@ export class StatementDependencies {
   }
 
   private checkDefinitionChange(
-    { operation, tables }: Statement,
+    { operation, tables, destructive }: Statement,
     { sql, database }: LoggedSql,
   ): Dependency | undefined {
     const words = (): SqlWords => new SqlWords(tokenize(sql), database);
     const like = words();
     const model = operation === "CREATE TABLE" && like.skipPast("LIKE") ? like.table() : undefined;
     const movesRows =
-      operation === "RENAME TABLE" || (operation === "ALTER TABLE" && (tables.length > 1 || movesRowsIn(words())));
+      (operation === "CREATE TABLE" && destructive) ||
+      TAKES_ROWS_AWAY.test(operation) ||
+      (operation === "ALTER TABLE" && (tables.length > 1 || movesRowsIn(words())));
     for (const pattern of model ? [...tables, model] : tables) {
       const { database: schema = "", table } = pattern;
-      const differs = table === undefined ? undefined : this.differences.of({ schema, table });
+      const dropped = operation === "DROP DATABASE" ? this.differences.inSchema(schema) : undefined;
+      const differs = table === undefined ? dropped : this.differences.of({ schema, table });
       const shown = showTablePattern(pattern);
       if (differs?.definition || this.differences.hasSchema(schema))
         return { why: `ran ${operation} on ${shown}, whose definition the skip changes` };
       if (differs && movesRows) return { why: `ran ${operation} on ${shown}, whose rows the skip changes` };
     }
-    if (/^(TRUNCATE|DROP TABLE|DROP DATABASE)$/.test(operation))
-      for (const pattern of tables) this.differences.forget(pattern);
     return undefined;
   }
 

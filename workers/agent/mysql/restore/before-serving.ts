@@ -25,12 +25,25 @@ export async function holdBackEvents(session: Session): Promise<string[]> {
   return overdue.map(showEvent);
 }
 
-/** What the user must know of a copy before relying on it, as sentences. `heldBack` are of `holdBackEvents`. */
-export async function remarksOn({ session, installation }: PrivateServer, heldBack: string[]): Promise<string[]> {
+/** What was done to a copy that the copy itself no longer shows. */
+export interface Noteworthy {
+  heldBack?: string[];
+  changedSettings?: string[];
+}
+
+/** What the user must know of a copy before relying on it, as sentences. */
+export async function remarksOn(
+  { session, installation }: PrivateServer,
+  { heldBack = [], changedSettings = [] }: Noteworthy,
+): Promise<string[]> {
   const events = await listEvents(session);
   const named = (names: string[], sentence: (list: string) => string): string[] =>
     names.length > 0 ? [sentence(abridged(firstFew(names), 400))] : [];
   return [
+    ...named(
+      changedSettings,
+      (list) => `The replay ran under the configuration, which has changed since the backup: ${list}.`,
+    ),
     ...named(
       heldBack,
       (list) =>

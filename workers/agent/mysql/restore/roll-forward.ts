@@ -3,6 +3,7 @@ import { join } from "node:path";
 import type { Archives } from "../../../../shared/archive/archives.ts";
 import type { StoredBackup } from "../../../../shared/archive/stored-backup.ts";
 import type { Transaction } from "../../../../shared/binlog/event-fields.ts";
+import { changedSettings } from "../../../../shared/database/replay-settings.ts";
 import { readIfPresent } from "../../../../shared/files.ts";
 import { formatTime } from "../../../../shared/format.ts";
 import { type ReplayEnd, RouteReader } from "../../../../shared/history/route-reader.ts";
@@ -17,6 +18,7 @@ import { type PrivateServer, withPrivateServer } from "../private-server.ts";
 import type { ExactReplay, ReplayState } from "../replay/exact-replay.ts";
 import { replayExactly } from "../replay/exact-replay.ts";
 import { noteTimelineStart } from "../timeline-start.ts";
+import type { Noteworthy } from "./before-serving.ts";
 import { holdBackEvents, remarksOn } from "./before-serving.ts";
 import { checkCopy } from "./check-copy.ts";
 import type { Workspace } from "./workspace.ts";
@@ -47,9 +49,7 @@ export interface RollForward {
 }
 
 /** What a copy carries from one roll forward to the next. */
-interface Carried extends ReplayState {
-  heldBack?: string[];
-}
+interface Carried extends ReplayState, Noteworthy {}
 
 /**
  * Starts a private server on the staged copy. Replays binlogs if there are any, gives the system users those of the
@@ -62,7 +62,9 @@ export async function rollForward(
 ): Promise<ReplayEnd & { remarks: string[] }> {
   const { start, settings, passwords, backup } = request;
   const carriedFile = join(workspace.root, "carried.json");
-  let carried: Carried = backup ? {} : JSON.parse((await readIfPresent(carriedFile)) ?? "{}");
+  let carried: Carried = backup
+    ? { changedSettings: changedSettings(backup.facts.settings, request.replay?.settings ?? {}) }
+    : JSON.parse((await readIfPresent(carriedFile)) ?? "{}");
   const accounts: string[] = [];
   for (const user of SYSTEM_USERS) {
     const password = passwords[user] && (await context.readSecret(passwords[user]));
@@ -99,7 +101,7 @@ export async function rollForward(
       await allowLogin();
     }
     carried.heldBack = [...(carried.heldBack ?? []), ...(await holdBackEvents(server.session))];
-    return { ...end, remarks: await remarksOn(server, carried.heldBack) };
+    return { ...end, remarks: await remarksOn(server, carried) };
   });
   await writeFile(carriedFile, JSON.stringify(carried), { flush: true });
   await rm(workspace.relay, { recursive: true, force: true });

@@ -91,6 +91,40 @@ const SKIPS: [string, string, string, string, RegExp | number[][]][] = [
     /may reach any table/,
   ],
   [
+    "a delete, and the table rebuilt",
+    ORDERS,
+    "DELETE FROM o WHERE id < 3",
+    "CREATE TABLE p LIKE o; INSERT INTO p SELECT * FROM o; DROP TABLE o; RENAME TABLE p TO o",
+    /DROP TABLE on \w+\.o/,
+  ],
+  [
+    "a function's change, and a row whose trigger calls it",
+    `CREATE TABLE s (n INT); CREATE FUNCTION five() RETURNS INT DETERMINISTIC RETURN 5;
+      CREATE TRIGGER fill BEFORE INSERT ON s FOR EACH ROW SET NEW.n = five()`,
+    "DROP FUNCTION five; CREATE FUNCTION five() RETURNS INT DETERMINISTIC RETURN 0",
+    "INSERT INTO s VALUES (1)",
+    /wrote to \w+\.s/,
+  ],
+  [
+    "an update, and another through a MERGE table",
+    "CREATE TABLE part (id INT PRIMARY KEY, n INT) ENGINE = MyISAM; INSERT INTO part VALUES (1, 1); CREATE TABLE whole (id INT PRIMARY KEY, n INT) ENGINE = MERGE UNION = (part)",
+    "UPDATE part SET n = 0",
+    "UPDATE whole SET n = n + 1",
+    /through \w+\.whole/,
+  ],
+  [
+    "an emptied partition, and a new row",
+    `${ORDERS}; ALTER TABLE o PARTITION BY HASH (id) PARTITIONS 2`,
+    "ALTER TABLE o TRUNCATE PARTITION p1",
+    "INSERT INTO o VALUES (4, 4)",
+    [
+      [1, 1],
+      [2, 2],
+      [3, 3],
+      [4, 4],
+    ],
+  ],
+  [
     "a delete, and writes to other rows",
     ORDERS,
     "DELETE FROM o WHERE id < 3",
@@ -186,7 +220,7 @@ export function replayCases(engine: Engine) {
     await xa("2");
     await expect(rig.replay(await rig.commit("XA COMMIT '2'"))).rejects.toThrow("two halves");
 
-    expect(await remarksOn(rig.copy.server, [])).toContainEqual(
+    expect(await remarksOn(rig.copy.server, {})).toContainEqual(
       expect.stringMatching(/hold their locks: '2'\. End each with XA COMMIT/),
     );
     await rig.copy.sql("XA COMMIT '2'");
@@ -221,9 +255,39 @@ export function replayCases(engine: Engine) {
     ).toEqual([[2], [0]]);
 
     await rig.commit(asText("INSERT INTO o SELECT id + 10, n FROM cache"));
-    await expect(rig.replay()).rejects.toThrow(/copies rows of the MEMORY table \w+\.cache/);
+    await expect(rig.replay()).rejects.toThrow(/rows of the MEMORY table \w+\.cache/);
     await rig.commit("ALTER TABLE cache ENGINE = InnoDB");
-    await expect(rig.replay()).rejects.toThrow(/copies rows of the MEMORY table \w+\.cache/);
+    await expect(rig.replay()).rejects.toThrow(/rows of the MEMORY table \w+\.cache/);
+  });
+
+  const withLostRows = async (more: string) => {
+    await begin(
+      `${ORDERS}; CREATE TABLE online (id INT PRIMARY KEY, n INT) ENGINE = MEMORY; INSERT INTO online VALUES (1, 10); ${more}`,
+    );
+    await rig.copy.sql("TRUNCATE online");
+  };
+
+  test("a MEMORY table gets its grants, loses its trigger, and may be replaced or emptied and then used", async () => {
+    await withLostRows(
+      "CREATE USER bob; ALTER TABLE o ADD online INT; CREATE TRIGGER wipe AFTER INSERT ON online FOR EACH ROW DELETE FROM o WHERE id < 0",
+    );
+    await rig.commit(`GRANT SELECT ON online TO bob; DROP TRIGGER wipe;
+      ${asText("UPDATE o SET n = 5, online = 1; DELETE FROM online; INSERT INTO online VALUES (9, 9); INSERT INTO o (id, n) SELECT * FROM online")};
+      ${engine === "mysql" ? "DROP TABLE online; CREATE" : "CREATE OR REPLACE"} TABLE online (id INT); INSERT INTO online VALUES (7)`);
+    await rig.replay();
+
+    for (const sql of ["SHOW GRANTS FOR bob", "SHOW TRIGGERS", "SELECT * FROM o", "SELECT * FROM online"])
+      expect(await rig.copy.sql(sql)).toEqual(await rig.source.sql(sql));
+  });
+
+  test.each([
+    ["a join", "DO 1", "DELETE o FROM online JOIN o USING (id)"],
+    ["a view", "CREATE VIEW seen AS SELECT * FROM online", "INSERT INTO o SELECT id + 10, n FROM seen"],
+  ])("the lost rows of a MEMORY table are not read through %s", async (_, more, statement) => {
+    await withLostRows(more);
+    await rig.commit(asText(statement));
+    await expect(rig.replay()).rejects.toThrow("rows of the MEMORY table");
+    await rig.copy.sql("DROP TABLE online");
   });
 
   test("an overdue event is disabled and keeps its definer, and others are left alone", async () => {
