@@ -39,20 +39,18 @@ export async function memberWithAllRows(
   access: Access,
   readSecret: ReadSecret,
 ): Promise<string | undefined> {
+  // Only the member that is copied is asked at first, since a backup may be wanted because another is failing.
+  const own = await connect(access.members[0] as Address, access, readSecret);
+  const tables = await listTables(own, FILE_ENGINES).finally(() => own.destroy());
+  if (tables.length === 0) return undefined;
+  if (writerAway) {
+    // It may be back by the next attempt.
+    const names = firstFew(tables.map(showTable));
+    throw new Error(`Member 0 is not ready, and Galera does not replicate its rows of ${names}. ${CONVERT}`);
+  }
   const members: PeerSession[] = [];
   try {
-    for (const peer of peers) {
-      const session = await connect(peer.address, access, readSecret);
-      members.push({ ...peer, session });
-      if (members.length > 1) continue;
-      const tables = (await listTables(session, FILE_ENGINES)).map(showTable);
-      if (tables.length === 0) return undefined;
-      // It may be back by the next attempt.
-      if (writerAway)
-        throw new Error(
-          `Member 0 is not ready, and Galera does not replicate its rows of ${firstFew(tables)}. ${CONVERT}`,
-        );
-    }
+    for (const peer of peers) members.push({ ...peer, session: await connect(peer.address, access, readSecret) });
     return await chooseAmong(members);
   } finally {
     for (const { session } of members) session.destroy();
