@@ -36,7 +36,7 @@ spec:
                     - Restore
                     - Verify
                 checks:
-                  description: In place of the checks of the cluster's BackupPolicy.
+                  description: Run after those of the cluster's BackupPolicy.
                   type: array
                   items:
                     type: object

@@ -24,18 +24,19 @@ const MEMBERS = `
     JOIN pg_extension e ON e.oid = d.refobjid AND quote_ident(extname) = $1
     LEFT JOIN pg_init_privs i ON i.classoid = m.tableoid AND i.objoid = m.oid AND i.objsubid = 0`;
 
+// Users' event triggers would run under the script's own search path, where many fail. The setting for them came with 17.
+const WITHOUT_EVENT_TRIGGERS = `SELECT CASE WHEN current_setting('server_version_num')::int >= 170000
+  THEN set_config('event_triggers', 'off', true) ELSE set_config('session_replication_role', 'replica', true) END`;
+
 /** An update may make a view or a function anew, with the extension's own grants. Those that users set are put back. */
 export async function updateExtension(query: Query, extension: string): Promise<void> {
-  // The statements name their schemas. The wider path is for users' event triggers.
-  const run = (statements: string[]): Promise<unknown> =>
-    query(
-      ["SET LOCAL search_path = pg_catalog, public", ...statements, "SET LOCAL search_path = pg_catalog"].join(";"),
-    );
   await query("BEGIN");
   try {
+    await query(WITHOUT_EVENT_TRIGGERS);
     const before = await query<Member>(MEMBERS, [extension]);
-    await run([`ALTER EXTENSION ${extension} UPDATE`]);
-    await run((await query<Member>(MEMBERS, [extension])).flatMap((member) => regrant(member, before)));
+    await query(`ALTER EXTENSION ${extension} UPDATE`);
+    const after = await query<Member>(MEMBERS, [extension]);
+    for (const statement of after.flatMap((member) => regrant(member, before))) await query(statement);
     await query("COMMIT");
   } catch (error) {
     await query("ROLLBACK").catch(() => {});

@@ -2,11 +2,11 @@ import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, symlinkSync, w
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { afterEach, beforeEach, expect, test } from "vitest";
-import { tidyVolume } from "../../../../workers/agent/postgres/aftercare.ts";
 import { checkFolders } from "../../../../workers/agent/postgres/check-site.ts";
 import { claimNewPlaces } from "../../../../workers/agent/postgres/leftovers.ts";
 import { walFolderFor } from "../../../../workers/agent/postgres/outlying.ts";
 import { siteOf, type UpgradeInput } from "../../../../workers/agent/postgres/site.ts";
+import { tidyVolume } from "../../../../workers/agent/postgres/tidy-volume.ts";
 import type { AgentContext } from "../../../../workers/agent/protocol.ts";
 
 const SEGMENT = "000000010000000000000001";
