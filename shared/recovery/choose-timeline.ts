@@ -1,3 +1,4 @@
+import { isOfServer } from "../archive/timeline.ts";
 import { Refusal } from "../errors.ts";
 import { formatTime } from "../format.ts";
 import { GtidSet } from "./gtid-set.ts";
@@ -6,7 +7,7 @@ import { basesOf, isEmpty } from "./history.ts";
 import { cannotRestore } from "./route.ts";
 import type { Target } from "./target.ts";
 import type { Timeline } from "./timeline.ts";
-import { serverOf } from "./timeline.ts";
+import { resolveTimeline, serverOf } from "./timeline.ts";
 
 /** The timelines on which a target can be meant, the likeliest first. */
 export function timelinesHolding(history: History, target: Target): OwnTimeline[] {
@@ -62,4 +63,14 @@ export function isVacant(history: History, timeline: OwnTimeline): boolean {
 export function planOutdated(plannedOn: string, live: string): Refusal {
   const why = `The restore was planned while the database was on timeline ${plannedOn}, and it is now on ${live}`;
   return new Refusal("PlanOutdated", `${why}: it has been restored, reset or replaced since. Plan the restore again.`);
+}
+
+/**
+ * Whether the database has left the timeline that a plan saw it on. A task reads one backup, so a numbering of the
+ * live server that it does not know is one that only a later backup shows.
+ */
+export function hasLeft({ catalog, live }: History, plannedOn: string): boolean {
+  if (!live) return false;
+  const id = resolveTimeline(catalog, plannedOn);
+  return catalog.has(id) ? id !== live.id : !isOfServer(id, serverOf(live));
 }

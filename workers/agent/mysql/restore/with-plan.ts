@@ -4,11 +4,11 @@ import { findTenant } from "../../../../shared/archive/catalog.ts";
 import type { BackupPoint } from "../../../../shared/archive/manifest-schema.ts";
 import { despiteCompaction } from "../../../../shared/archive/open-segments.ts";
 import { Refusal } from "../../../../shared/errors.ts";
-import { planOutdated } from "../../../../shared/recovery/choose-timeline.ts";
+import { hasLeft, planOutdated } from "../../../../shared/recovery/choose-timeline.ts";
 import type { History } from "../../../../shared/recovery/history.ts";
 import { planRecovery } from "../../../../shared/recovery/plan.ts";
 import { cannotRestore } from "../../../../shared/recovery/route.ts";
-import { haveOneName, resolveTimeline } from "../../../../shared/recovery/timeline.ts";
+import { haveOneName } from "../../../../shared/recovery/timeline.ts";
 import { openStore } from "../../../../shared/storage/open-store.ts";
 import type { AgentContext } from "../../protocol.ts";
 import type { CopySource, PitrInput } from "./request.ts";
@@ -26,8 +26,7 @@ export function withPlan<T>(
   return withTaskArchives(pitr.archives, context, async (archives) => {
     const { route, collected, reach } = await despiteCompaction(async () => {
       const history = await readHistory(archives, pitr, point);
-      if (plannedOn && history.live && resolveTimeline(history.catalog, plannedOn) !== history.live.id)
-        throw planOutdated(plannedOn, history.live.id);
+      if (plannedOn && history.live && hasLeft(history, plannedOn)) throw planOutdated(plannedOn, history.live.id);
       return planRecovery(history, archives, { target, timeline, crossGaps, backup: history.backups[0] });
     }).catch(async (error) => {
       throw error instanceof Refusal && error.reason === "BinlogsNotFound"
