@@ -90,9 +90,9 @@ export class Archives implements ArchiveReader {
     return undefined;
   }
 
-  async collected(backup: BackupPoint, target: Target): Promise<Route | undefined> {
+  async collected(backup: BackupPoint, target: Target, crossGaps: boolean): Promise<Route | undefined> {
     for (const [archive, store] of this.stores.slice(0, this.#required).entries()) {
-      const route = await collectedRoute(store, backup, target);
+      const route = await collectedRoute(store, backup, target, crossGaps);
       for (const segment of route?.flatMap(({ timeline }) => timeline.segments) ?? []) segment.archive = archive;
       if (route) return route;
     }

@@ -15,6 +15,7 @@ export interface CollectedFile extends StoredObject {
 
 const NAME = /^binlog_(\d{1,11})_(?:\d+_)?[\da-f]{32}$/;
 const SET_ENDING = "-gtid-set";
+const LAST_SET = "last-binlog-set-";
 const BATCH = 64;
 const PARALLEL_READS = 16;
 /** Holds a file's list of earlier GTIDs, and bounds a set's text. */
@@ -40,6 +41,17 @@ export async function listCollected(store: ObjectStore, position: GtidSet): Prom
     });
   }
   return files.sort((a, b) => a.startedAt - b.startedAt || byFirstTransaction(a.holds, b.holds));
+}
+
+/** What the collector says its last file of each of these sources held. Undefined if it says so of none. */
+export async function readLastCollected(store: ObjectStore, sources: string[]): Promise<GtidSet | undefined> {
+  let last: GtidSet | undefined;
+  for await (const { key } of store.list(LAST_SET)) {
+    // Before v1.16, a line break could stand before the UUID.
+    if (sources.includes(key.slice(LAST_SET.length).trim()))
+      last = (await readSet(store, key)).union(last ?? GtidSet.EMPTY);
+  }
+  return last;
 }
 
 /** The collector does not record it, so this reads the whole file. */

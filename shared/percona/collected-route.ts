@@ -1,12 +1,15 @@
 import type { BackupPoint } from "../archive/manifest-schema.ts";
 import type { Segment } from "../archive/segment.ts";
 import { ARCHIVE_FORMAT, readHead } from "../archive/timeline.ts";
+import type { Refusal } from "../errors.ts";
 import { formatTime } from "../format.ts";
 import { GtidSet } from "../recovery/gtid-set.ts";
 import { cannotRestore, chooseRoute, type Route } from "../recovery/route.ts";
 import type { Target } from "../recovery/target.ts";
+import { isToTheEnd } from "../recovery/target.ts";
+import { UNSAFE_PITR } from "../resources/annotations.ts";
 import type { ObjectStore } from "../storage/object-store.ts";
-import { type CollectedFile, listCollected, readLastCommit } from "./collected-binlogs.ts";
+import { type CollectedFile, listCollected, readLastCollected, readLastCommit } from "./collected-binlogs.ts";
 
 /**
  * Shows the binlogs of Percona's collector as one timeline of segments, so that they meet the same continuity
@@ -16,10 +19,11 @@ export async function collectedRoute(
   store: ObjectStore,
   backup: BackupPoint,
   target: Target,
+  crossGaps = false,
 ): Promise<Route | undefined> {
   const start = GtidSet.parse(backup.position);
-  const { segments, position, stranger } = chain(await listCollected(store, start), backup, start);
-  const toTheEnd = target.type === "latest" || target.type === "skip";
+  const { segments, position, newest, stranger } = chain(await listCollected(store, start), backup, start);
+  const toTheEnd = isToTheEnd(target);
   if (stranger && toTheEnd) {
     const why = `from ${formatTime(new Date(stranger.startedAt))} on, ${store.url()} holds binlogs of another history (${stranger.holds}), as a restore or a second cluster leaves them.`;
     throw cannotRestore(
@@ -30,13 +34,23 @@ export async function collectedRoute(
   }
   if (segments.length === 0) return undefined;
   if (toTheEnd) await refuseOvertaken(store, position, target);
+  const last = await readLastCollected(store, [...lastNumbers(newest).keys()]);
+  if (!last && toTheEnd && !crossGaps) throw endUnknown(store, position, target);
+  // Like a head of Refloat's, that record makes a gap of the newest files if they are gone.
+  const end = last ? position.union(last).union(leadingUpTo(last, position)) : position;
 
   const gap = segments.findIndex(({ from }, index) => from > (segments[index - 1]?.to ?? start.size));
   const lastUnbroken = gap < 0 ? segments.at(-1) : segments[gap - 1];
   if (lastUnbroken) lastUnbroken.lastCommit = await readLastCommit(store, lastUnbroken);
-  const head = { format: ARCHIVE_FORMAT, database: backup.database, position } as const;
+  const head = { format: ARCHIVE_FORMAT, database: backup.database, position: end } as const;
   const catalog = new Map([[backup.timeline, { id: backup.timeline, head, segments }]]);
   return chooseRoute(catalog, { backup, target, into: backup.database });
+}
+
+function endUnknown(store: ObjectStore, end: GtidSet, target: Target): Refusal {
+  const why = `${store.url()} lacks the collector's last-binlog-set object, so nothing shows that its binlogs, which end at ${end}, are the last.`;
+  const mend = `Put that object back, or give a date or a transaction. To go as far as they do, set the annotation ${UNSAFE_PITR}.`;
+  return cannotRestore(target, "ArchiveDamaged", `${why} ${mend}`);
 }
 
 /** After a restore by Percona's operator, Refloat archives under a timeline that the backup does not name. */
@@ -49,14 +63,15 @@ async function refuseOvertaken(store: ObjectStore, end: GtidSet, target: Target)
   }
 }
 
-/** `stranger` is the first file of another history that is newer than all of the backup's own. */
+/** `newest` is what the last file holds. `stranger` is the first file of another history that is newer than that. */
 function chain(
   files: CollectedFile[],
   { timeline, consistentAt }: BackupPoint,
   start: GtidSet,
-): { segments: Segment[]; position: GtidSet; stranger?: CollectedFile } {
+): { segments: Segment[]; position: GtidSet; newest: GtidSet; stranger?: CollectedFile } {
   const segments: Segment[] = [];
   let position = start;
+  let newest = GtidSet.EMPTY;
   let stranger: CollectedFile | undefined;
   const isSource = [start, ...files.map(({ holds }) => holds)].some((gtids) => lastNumbers(gtids).has(timeline));
   const marks = isSource ? [timeline] : [...lastNumbers(start).keys()];
@@ -71,13 +86,14 @@ function chain(
       continue;
     }
     stranger = undefined;
+    newest = holds;
     const before = position.union(previous).union(leadingUpTo(holds, position));
     position = before.union(holds);
     const lastCommitAt = new Date(startedAt).toISOString();
     const header = { format: ARCHIVE_FORMAT, timeline, before, after: position, lastCommitAt } as const;
     segments.push({ key, size, from: before.size, to: position.size, lastCommit: startedAt, plain: header });
   }
-  return { segments, position, stranger };
+  return { segments, position, newest, stranger };
 }
 
 /** A file of this history shares a source with it, and in none that it knows does it lag behind. */

@@ -24,5 +24,5 @@ export interface ArchiveReader {
   /** The first such commit in a segment. */
   findCommit(segment: Segment, wanted: (commit: Commit) => boolean): Promise<FoundCommit | undefined>;
   /** The route through the binlogs that Percona's collector left in the same place, if they give one. */
-  collected?(backup: BackupPoint, target: Target): Promise<Route | undefined>;
+  collected?(backup: BackupPoint, target: Target, crossGaps: boolean): Promise<Route | undefined>;
 }

@@ -151,5 +151,6 @@ function furthest(a: Head | undefined, b: Head | undefined): Head | undefined {
     ...(b.gaps ?? []),
     ...(completeUntil ? [{ after: position.size, completeUntil }] : []),
   ];
-  return { ...ahead, rewritten: a.rewritten ?? b.rewritten, reset: a.reset ?? b.reset, gaps };
+  const untimed = [...(a.untimed ?? []), ...(b.untimed ?? [])];
+  return { ...ahead, rewritten: a.rewritten ?? b.rewritten, reset: a.reset ?? b.reset, gaps, untimed };
 }

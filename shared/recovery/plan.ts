@@ -1,6 +1,7 @@
 import type { BackupPoint } from "../archive/manifest-schema.ts";
 import { Refusal } from "../errors.ts";
 import { formatTime } from "../format.ts";
+import { UNSAFE_PITR } from "../resources/annotations.ts";
 import type { ArchiveReader } from "./archive-reader.ts";
 import { latestTimeline, namedTimeline, timelinesHolding } from "./choose-timeline.ts";
 import type { History, KnownBackup } from "./history.ts";
@@ -103,12 +104,13 @@ async function planFrom(
   const checked = async (route: Route, collected?: boolean): Promise<Omit<RecoveryPlan, "otherTimelines">> => {
     const reach = await surveyRoute(route, point, archive);
     checkReach(reach, target, archive.url, { crossGaps });
+    if (!crossGaps) refuseUntimed(lastLeg(route).timeline, point, target);
     const id = timeline ?? lastLeg(route).timeline.id;
     return { backup, route, reach, timeline: id, collected };
   };
   const fromCollector = async (): Promise<Omit<RecoveryPlan, "otherTimelines"> | undefined> => {
     const isOnTheWay = !timeline || timeline === point.timeline;
-    const route = isOnTheWay ? await archive.collected?.(point, target) : undefined;
+    const route = isOnTheWay ? await archive.collected?.(point, target, crossGaps) : undefined;
     return route && checked(route, true);
   };
   try {
@@ -159,6 +161,17 @@ function refuseShortEnd({ live }: History, archive: ArchiveReader, route: Route,
   const why = "the server's GTIDs were reset after this backup, so it does not lead to the present data.";
   const mend = `Take a new backup. To go to the last transaction before the reset, name ${timeline.id} as the timeline.`;
   throw cannotRestore(request.target, "HistoryRewritten", `${why} ${mend}`);
+}
+
+/** Where commit times are not known, a date could take in a transaction that committed after it. */
+function refuseUntimed({ head }: Timeline, { consistentAt }: BackupPoint, target: Target): void {
+  if (target.type !== "date" || target.at <= msOf(consistentAt)) return;
+  const stretch = head?.untimed?.find(({ from, until }) => msOf(from) < target.at && target.at < msOf(until));
+  if (!stretch) return;
+  const [from, until] = [stretch.from, stretch.until].map((time) => formatTime(new Date(time)));
+  const why = `no archiver ran from ${from} to ${until}, and MariaDB's binlog says only when those transactions began.`;
+  const mend = `Restore to before a transaction, which \`refloat find\` lists. To go by when they began, set the annotation ${UNSAFE_PITR}.`;
+  throw cannotRestore(target, "CommitTimesUnknown", `${why} ${mend}`);
 }
 
 /** One that only failed a SQL check still restores, but comes last. */

@@ -1,4 +1,6 @@
 import { afterAll, beforeAll, expect } from "vitest";
+import { poll } from "../../infra/stack/poll.ts";
+import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { rows } from "../support/ledger.ts";
 import { archivingTo } from "../support/operations.ts";
 import { story } from "../support/story.ts";
@@ -44,6 +46,24 @@ step("a long DELETE that began before the date and committed after it is not rep
     expect((await sql(member, "SELECT id FROM shop.orders")).flat()).toEqual([1, 2, 3]);
     expect(await sql(member, "SELECT * FROM shop.legacy, shop.aria")).toEqual([[1, 2]]);
   }
+});
+
+step("a date among commits that no archiver saw is refused", async () => {
+  const archive = (enabled: boolean) => world.patch(pxcClusterKind, "db", { spec: { backup: { pitr: { enabled } } } });
+  const dumps = "SELECT 1 FROM information_schema.processlist WHERE command = 'Binlog Dump'";
+  await archive(false);
+  await poll("the archiver to end", async () => {
+    await sql(0, "UPDATE shop.orders SET id = id + 10 WHERE id > 2");
+    return [...(await sql(0, dumps)), ...(await sql(1, dumps))].length === 0;
+  });
+  const at = Math.ceil(Date.now() / 1000) * 1000 + 2000;
+  await sql(0, "DELETE FROM shop.orders WHERE id = 1 AND SLEEP(4) = 0");
+  await archive(true);
+  await operations.restorableTo(backupName, at);
+
+  const refusal = await operations.refused({ backupName, pitr: { type: "date", date: new Date(at).toISOString() } });
+
+  expect(refusal).toMatch(/no archiver ran from .* to .*Restore to before a transaction.*not touched/);
 });
 
 step("a backup is refused when each member has rows that the other lacks", async () => {

@@ -26,7 +26,7 @@ beforeAll(async () => {
   await db.create();
   await db.sql(`USE shop; CREATE TABLE legacy (n INT PRIMARY KEY) ENGINE = MyISAM;
     CREATE TABLE sheet (n INT NOT NULL) ENGINE = CSV; INSERT INTO sheet VALUES (7);
-    CREATE TABLE mysql.kept (n INT) ENGINE = MyISAM; INSERT INTO mysql.kept VALUES (3);
+    DROP DATABASE sys; CREATE TABLE mysql.kept (n INT) ENGINE = MyISAM; INSERT INTO mysql.kept VALUES (3);
     CREATE TABLE goods (id INT PRIMARY KEY, name TEXT, FULLTEXT (name));
     CREATE TABLE cache (id INT PRIMARY KEY, n INT) ENGINE = MEMORY; INSERT INTO cache VALUES (1, 1);
     CREATE TABLE p (id INT PRIMARY KEY, price INT, stock INT); INSERT INTO p VALUES (4, 40, 1), (5, 50, 9);

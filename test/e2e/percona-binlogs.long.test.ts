@@ -76,23 +76,31 @@ step("a missing binlog is refused with the transactions that it held, and the da
   await ledger.expectEveryCommit();
 });
 
-step("latest is refused when the newest binlog is gone, since the database is further", async () => {
-  const { key, gtids } = collected.at(-1) ?? expect.unreachable();
-  const binlog = await world.stores.s3.get(key);
-  await world.stores.s3.delete([key, `${key}-gtid-set`]);
-  const missing = `has also committed ${gtids}, which the archive lacks`;
+step(
+  "latest is refused when the newest binlog is gone, or when the database is further than the collector",
+  async () => {
+    const { key, gtids } = collected.at(-1) ?? expect.unreachable();
+    const binlog = await world.stores.s3.get(key);
+    await world.stores.s3.delete([key, `${key}-gtid-set`]);
+    expect(await operations.refused(request("s3", { type: "latest" }))).toContain(`transactions ${gtids} are missing`);
 
-  expect(await operations.refused(request("s3", { type: "latest" }))).toMatch(new RegExp(`${missing}.*not touched`));
-  await world.patch(pxcClusterKind, "db", { spec: { pause: true } });
-  await world.waitFor(pxcClusterKind, "db", ({ status }) => status?.state === "paused");
-  expect(await operations.refused(request("s3", { type: "latest" }))).toMatch(
-    new RegExp(`${missing}.*has its old data`),
-  );
+    await world.stores.s3.put(`last-binlog-set-${gtids.split(":")[0]}`, Buffer.from(collected.at(-2)?.gtids ?? ""));
+    const missing = `has also committed ${gtids}, which the archive lacks`;
 
-  await world.patch(pxcClusterKind, "db", { spec: { pause: false } });
-  await putAsCollector(world.stores.s3, binlog, gtids);
-  await ledger.expectEveryCommit();
-});
+    expect(await operations.refused(request("s3", { type: "latest" }))).toMatch(new RegExp(`${missing}.*not touched`));
+    await world.patch(pxcClusterKind, "db", { spec: { pause: true } });
+    await world.waitFor(pxcClusterKind, "db", ({ status }) => status?.state === "paused");
+    expect(await operations.refused(request("s3", { type: "latest" }))).toMatch(
+      new RegExp(`${missing}.*has its old data`),
+    );
+
+    await world.patch(pxcClusterKind, "db", { spec: { pause: false } });
+    await ledger.expectEveryCommit();
+    const accepted = await operations.restore(request("s3", { type: "latest" }), { "percona.com/unsafe-pitr": "true" });
+    expect(accepted).toContain(`had also committed ${gtids}, which the archive lacks`);
+    await putAsCollector(world.stores.s3, binlog, gtids);
+  },
+);
 
 step("binlogs under the newer names replay to a GTID", async () => {
   await operations.restore(request("azure", { type: "transaction", gtid: drop.gtid }));

@@ -94,5 +94,7 @@ export async function putAsCollector(store: ObjectStore, binlog: Buffer, gtids: 
   const key = ["binlog", binlog.readUInt32LE(4), fileNumber, md5(gtids)].filter(Boolean).join("_");
   await store.put(key, binlog);
   await store.put(`${key}-gtid-set`, Buffer.from(gtids));
+  for (const part of gtids.split(",").filter(Boolean))
+    await store.put(`last-binlog-set-${part.split(":")[0].trim()}`, Buffer.from(gtids));
   return key;
 }

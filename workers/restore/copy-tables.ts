@@ -6,7 +6,7 @@ import { accessTo, scratchFor } from "../cluster/task-input.ts";
 import { runTask, type TaskPlan } from "../workflow/run-task.ts";
 import { CONTINUE, fail, type Outcome, wait } from "../workflow/step.ts";
 import { HOUR, type RestoreRun, type RestoreStep } from "./notes.ts";
-import { besideMember, liveArchives, pitrInput, targetCluster } from "./target-cluster.ts";
+import { besideMember, replayInput, targetCluster } from "./target-cluster.ts";
 
 /** Short, since a restore of the whole database may be waiting behind this one to mend it. */
 const MEMBER_WAIT_SECONDS = 300;
@@ -27,8 +27,8 @@ export const copyTables: RestoreStep = {
         if ("next" in plan) return plan;
         const cluster = await targetCluster(run);
         const { into, backup, tables = [] } = run.noted("request");
-        const pitr = await pitrInput(run, cluster);
-        const input = { ...plan.input, backup, pitr, tables, live: pitr ? await liveArchives(run, cluster) : [] };
+        const { pitr, live } = await replayInput(run, cluster);
+        const input = { ...plan.input, backup, pitr, tables, live: pitr ? live : [] };
         await checkSecrets(kube, into.namespace, input);
         const scratch = await scratchFor(kube, cluster);
         await run.note({ holding: true });

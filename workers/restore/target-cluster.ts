@@ -10,7 +10,7 @@ import { type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-clus
 import type { Storage } from "../../shared/storage/object-store.ts";
 import { claimOf } from "../../shared/storage/storage-from-spec.ts";
 import type { LiveArchive } from "../agent/mysql/binlog/follow.ts";
-import type { PitrInput, RestoreInput } from "../agent/mysql/restore/request.ts";
+import type { RestoreInput } from "../agent/mysql/restore/request.ts";
 import type { Access } from "../agent/mysql/session.ts";
 import { accessTo, archiveSource, podOptions } from "../cluster/task-input.ts";
 import { SYSTEM_USERS, usersSecretName } from "../cluster/users.ts";
@@ -79,18 +79,18 @@ export async function planDataTask(
   const passwords = Object.fromEntries(
     SYSTEM_USERS.map((user) => [user, { secretName, secretKey: user, optional: user !== "root" }]),
   );
-  const live = await liveArchives(run, cluster);
+  const { pitr, live, serving } = await replayInput(run, cluster);
   const input = {
     owner: uid,
     into,
     backup,
-    pitr: await pitrInput(run, cluster),
+    pitr,
     passwords,
     canStore: (await safetyStorage(run, cluster)) !== undefined,
     archiveOff: !isArchiving(cluster),
     ownArchive: await ownArchive(run, cluster),
     live,
-    serving: await servingClusters(run, cluster),
+    serving,
     oldTimeline: run.notes.oldTimeline,
   };
   await checkSecrets(kube, namespace, input);
@@ -101,37 +101,33 @@ export async function planDataTask(
   };
 }
 
-/** The request with the cluster's history as it is now, since a restore may have waited for another. */
-export async function pitrInput(run: RestoreRun, cluster: PxcCluster): Promise<PitrInput | undefined> {
-  const { pitr, plannedOn } = run.noted("request");
-  if (!pitr) return undefined;
-  const origin = await replayedCluster(run);
-  const { sources } = await listRecords(run.services.kube, cluster);
+/** The request with the clusters' history as it is now, since a restore may have waited for another. */
+export async function replayInput(
+  run: RestoreRun,
+  cluster: PxcCluster,
+): Promise<Pick<RestoreInput, "pitr" | "live" | "serving">> {
+  const { kube, platform } = run.services;
+  const { into, pitr, plannedOn, sourceCluster: name } = run.noted("request");
+  const origin = name && pitr ? await kube.get(pxcClusterKind, { namespace: into.namespace, name }) : undefined;
+  const live: LiveArchive[] = [];
+  const serving: Access[] = [];
+  for (const one of origin ? [cluster, origin] : [cluster]) {
+    const view = await platform.mysql.observe(one);
+    const access = accessTo(
+      view,
+      view.members.filter(({ ready }) => ready),
+    );
+    if (access.members.length === 0) continue;
+    if (pitr && isToTheEnd(pitr.target)) serving.push(access);
+    const storage = await ownArchive(run, one).catch((error) => {
+      if (!(error instanceof Refusal)) throw error;
+    });
+    if (storage) live.push({ ...archiveSource(one, access), storage, off: !isArchiving(one) });
+  }
+  if (!pitr) return { live };
+  const { sources } = await listRecords(kube, cluster);
   const lineage = lineageOf(cluster, origin ? [origin, ...sources] : sources);
-  return { ...pitr, plannedOn, lineage, settings: configuredReplaySettings(cluster, origin) };
-}
-
-/** The cluster whose binlogs are replayed, where that is another one and still exists. */
-async function replayedCluster(run: RestoreRun): Promise<PxcCluster | undefined> {
-  const { into, pitr, sourceCluster: name } = run.noted("request");
-  return name && pitr ? run.services.kube.get(pxcClusterKind, { namespace: into.namespace, name }) : undefined;
-}
-
-async function servingClusters(run: RestoreRun, cluster: PxcCluster): Promise<Access[]> {
-  const { pitr } = run.noted("request");
-  if (!pitr || !isToTheEnd(pitr.target)) return [];
-  const origin = await replayedCluster(run);
-  const views = await Promise.all(
-    [cluster, ...(origin ? [origin] : [])].map((one) => run.services.platform.mysql.observe(one)),
-  );
-  return views
-    .map((view) =>
-      accessTo(
-        view,
-        view.members.filter(({ ready }) => ready),
-      ),
-    )
-    .filter(({ members }) => members.length > 0);
+  return { pitr: { ...pitr, plannedOn, lineage, settings: configuredReplaySettings(cluster, origin) }, live, serving };
 }
 
 /**
@@ -155,21 +151,4 @@ export async function ownArchive(run: RestoreRun, cluster: PxcCluster): Promise<
       `${why} To leave them to the safety backup alone, turn its spec.backup.pitr.enabled off.`,
     );
   }
-}
-
-/** The running databases whose newest transactions the restore may need. */
-export async function liveArchives(run: RestoreRun, cluster: PxcCluster): Promise<LiveArchive[]> {
-  const origin = await replayedCluster(run);
-  return [...(await liveArchive(run, cluster)), ...(origin ? await liveArchive(run, origin) : [])];
-}
-
-async function liveArchive(run: RestoreRun, cluster: PxcCluster): Promise<LiveArchive[]> {
-  const storage = await ownArchive(run, cluster).catch((error) => {
-    if (!(error instanceof Refusal)) throw error;
-  });
-  const view = await run.services.platform.mysql.observe(cluster);
-  const ready = view.members.filter((member) => member.ready);
-  return storage && ready.length > 0
-    ? [{ ...archiveSource(cluster, accessTo(view, ready)), storage, off: !isArchiving(cluster) }]
-    : [];
 }

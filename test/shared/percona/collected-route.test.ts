@@ -26,6 +26,7 @@ async function collected(files: Record<number, string>) {
     const key = `binlog_${second}_${createHash("md5").update(gtids).digest("hex")}`;
     await store.put(key, Buffer.from("\xfebin", "latin1"));
     await store.put(`${key}-gtid-set`, Buffer.from(gtids));
+    for (const part of gtids.split(",")) await store.put(`last-binlog-set-${part.split(":")[0]}`, Buffer.from(gtids));
   }
   return store;
 }
@@ -58,4 +59,17 @@ test("latest is refused once Refloat's archive of a later timeline goes on past 
   await store.put(`${TIMELINES_FOLDER}/${NEW}/head.json`, Buffer.from(JSON.stringify(head)));
 
   await expect(plan()).rejects.toThrow(/goes on to .*:1-900/);
+});
+
+test("the collector's record of its last file shows those that are gone, and latest is refused without it", async () => {
+  const store = await collected({ 3000: `${OLD}:101-150` });
+  const plan = (crossGaps = false) =>
+    collectedRoute(store, backupAt(2000, OLD, `${OLD}:1-100`), { type: "latest" }, crossGaps);
+
+  await store.put(`last-binlog-set-${OLD}`, Buffer.from(`${OLD}:171-200`));
+  expect((await plan())?.[0].timeline.head?.position.toString()).toBe(`${OLD}:1-200`);
+
+  await store.delete([`last-binlog-set-${OLD}`]);
+  await expect(plan()).rejects.toThrow(/lacks the collector's last-binlog-set.*:1-150/);
+  expect((await plan(true))?.[0].timeline.head?.position.toString()).toBe(`${OLD}:1-150`);
 });

@@ -66,6 +66,15 @@ export async function readPosition(session: Session, state: ServerState): Promis
   return GtidSet.parse(`${committing},${await value("SELECT @@global.gtid_executed")}`);
 }
 
+/** MySQL's own record of what it has committed. */
+export async function readExecuted(session: Session): Promise<GtidSet> {
+  return GtidSet.parse(await session.value("SELECT @@global.gtid_executed"));
+}
+
+export async function newestBinlog(session: Session): Promise<string> {
+  return (await session.query("SHOW BINARY LOGS")).at(-1)?.Log_name ?? "";
+}
+
 /** The timeline of a data folder whose server is stopped, if the folder tells. */
 export async function readStoredTimeline(dataDir: string): Promise<string | undefined> {
   for (const [file, key] of [

@@ -59,9 +59,9 @@ export async function readSubscriptions(server: Endpoint): Promise<Subscription[
 }
 
 /** It is exact only on a server whose subscriptions do not run. */
-export async function readCarryOver(old: Endpoint, from: number): Promise<CarryOver> {
+export async function readCarryOver(old: Endpoint): Promise<CarryOver> {
   return {
-    subscriptions: from < KEEPS_SUBSCRIPTIONS ? await readSubscriptions(old) : [],
+    subscriptions: await readSubscriptions(old),
     extensionOwners: await inEachDatabase(old, (query) => query(EXTENSION_OWNERS)),
     settingsForAll: namesOf(await queryServer(old, `SELECT unnest(setconfig) AS name ${FOR_ALL}`)),
   };
@@ -71,8 +71,9 @@ export async function readCarryOver(old: Endpoint, from: number): Promise<CarryO
 export async function carryOver(
   fresh: Endpoint,
   { subscriptions, extensionOwners, settingsForAll }: CarryOver,
+  from: number,
 ): Promise<void> {
-  for (const { name, database, enabled, position, tables } of subscriptions) {
+  for (const { name, database, enabled, position, tables } of from < KEEPS_SUBSCRIPTIONS ? subscriptions : []) {
     await withSession(fresh, database, async (query) => {
       await query(ADD_TABLES, [name, JSON.stringify(tables)]);
       if (position) await query(ADVANCE, [name, position]);

@@ -2,7 +2,7 @@ import pg from "pg";
 import { messageOf } from "../../../shared/errors.ts";
 import { firstFew } from "../../../shared/format.ts";
 import type { Finding } from "../../../shared/resources/rehearsal.ts";
-import { about, blocker } from "./findings.ts";
+import { about, blocker, risk } from "./findings.ts";
 import { type Endpoint, inEachDatabase, type Query, queryServer, withSession } from "./session.ts";
 
 /** A collation that orders an index, and how one version of its library sorts. */
@@ -95,12 +95,13 @@ export async function checkCollations(old: Endpoint, fresh: Endpoint, version: n
     ...about(missing, (names) =>
       blocker("Collations", `PostgreSQL ${version} lacks the collation ${names}.`, "Use an image that has its locale."),
     ),
-    ...about(changed, (names) => ({
-      check: "Collations",
-      severity: "risk",
-      problem: `Indexes may give wrong answers on PostgreSQL ${version}, whose collations differ: ${names}.`,
-      mend: "Use an image with the same collation library, or REINDEX them right after the upgrade.",
-    })),
+    ...about(changed, (names) =>
+      risk(
+        "Collations",
+        `Indexes may give wrong answers on PostgreSQL ${version}, whose collations differ: ${names}.`,
+        "Use an image with the same collation library, or REINDEX them right after the upgrade.",
+      ),
+    ),
   ];
 }
 

@@ -1,6 +1,5 @@
 import { Refusal } from "../../../shared/errors.ts";
 import type { Finding } from "../../../shared/resources/rehearsal.ts";
-import { checkFirstCopies, readSubscriptions } from "./carry-over.ts";
 import { about, blocker } from "./findings.ts";
 import { type Endpoint, inEachDatabase, namesOf, queryServer } from "./session.ts";
 import type { Versions } from "./site.ts";
@@ -47,7 +46,6 @@ export async function requirePrimary(old: Endpoint): Promise<void> {
 export async function checkContents(old: Endpoint, versions: Versions): Promise<Finding[]> {
   return [
     ...(await checkColumns(old, versions)),
-    ...checkFirstCopies(await readSubscriptions(old)),
     ...about(namesOf(await queryServer(old, PREPARED)), (names) =>
       blocker(
         "PreparedTransactions",

@@ -6,7 +6,7 @@ import { inEachDatabase } from "./session.ts";
 import type { Versions } from "./site.ts";
 import { crosses } from "./site.ts";
 import type { OwnName } from "./unqualified-names.ts";
-import { tokensOf, unqualifiedIn } from "./unqualified-names.ts";
+import { buildsNames, tokensOf, unqualifiedIn } from "./unqualified-names.ts";
 
 /** A function whose body is looked up by name each time that it runs. */
 export interface Routine {
@@ -74,13 +74,17 @@ export async function checkSearchPath(old: Endpoint, versions: Versions): Promis
       ];
       for (const { oid: callee } of reached) if (!used.has(callee)) used.set(callee, root);
       const needed = unqualifiedIn(tokens, [...own, ...routine.operators]);
-      if (needed.length === 0) continue;
-      const [names, schemas] = [needed.map(({ name }) => name), needed.map(({ schema }) => schema)].map((all) =>
-        [...new Set(all)].join(", "),
-      );
+      const isOpen = buildsNames(tokens);
+      if (needed.length === 0 && !isOpen) continue;
+      const listed = (all: string[]): string => [...new Set(all)].join(", ");
+      const schemas = listed([...needed.map(({ schema }) => schema), ...(isOpen ? ["public"] : [])]);
+      const does = [
+        ...(needed.length > 0 ? [`names ${listed(needed.map(({ name }) => name))}`] : []),
+        ...(isOpen ? ["builds names as it runs, which may lack one"] : []),
+      ];
       const place = `in database ${JSON.stringify(database)}`;
       unsafe.push({
-        what: `${routine.signature}, which ${root} ${place} uses, names ${names}`,
+        what: `${routine.signature}, which ${root} ${place} uses, ${does.join(" and ")}`,
         mend: `ALTER FUNCTION ${routine.signature} SET search_path = ${schemas}; ${place}`,
       });
     }

@@ -1,7 +1,7 @@
 import type { Finding } from "../../../shared/resources/rehearsal.ts";
 import type { AgentContext } from "../protocol.ts";
 import { lastLines, ProgramFailed } from "../run-program.ts";
-import { about, blocker } from "./findings.ts";
+import { about, blocker, risk, warning } from "./findings.ts";
 import { tablespacesOf } from "./outlying.ts";
 import { type Endpoint, namesOf, queryServer, replicationEnv } from "./session.ts";
 import { runTool, type Site, type UpgradeInput } from "./site.ts";
@@ -25,25 +25,28 @@ export async function checkSlots(old: Endpoint, { from, server }: UpgradeInput):
   const logical = slots.filter((slot) => slot.logical);
   const kept = from >= KEEPS_LOGICAL_SLOTS;
   return [
-    ...about(namesOf(kept ? [] : logical), (names) => ({
-      check: "ReplicationSlots",
-      severity: "risk",
-      problem: `Logical replication slots will be lost, with the changes that were not read from them: ${names}.`,
-      mend: "Drop them, or create them again afterwards and let their consumers copy the data anew.",
-    })),
+    ...about(namesOf(kept ? [] : logical), (names) =>
+      risk(
+        "ReplicationSlots",
+        `Logical replication slots will be lost, with the changes that were not read from them: ${names}.`,
+        "Drop them, or create them again afterwards and let their consumers copy the data anew.",
+      ),
+    ),
     // On a stopped database no slot is active, and pg_upgrade tells whether one has changes left.
-    ...about(namesOf(kept && server ? logical.filter(({ active }) => !active) : []), (names) => ({
-      check: "ReplicationSlots",
-      severity: "risk",
-      problem: `Nothing reads these logical replication slots, and the upgrade goes back if one has changes left at the stop: ${names}.`,
-      mend: "Start their consumers, or drop them.",
-    })),
-    ...about(namesOf(slots.filter((slot) => !slot.logical)), (names) => ({
-      check: "ReplicationSlots",
-      severity: "warning",
-      problem: `Physical replication slots will be lost: ${names}.`,
-      mend: "Standbys outside this cluster need a new slot and a new base backup.",
-    })),
+    ...about(namesOf(kept && server ? logical.filter(({ active }) => !active) : []), (names) =>
+      risk(
+        "ReplicationSlots",
+        `Nothing reads these logical replication slots, and the upgrade goes back if one has changes left at the stop: ${names}.`,
+        "Start their consumers, or drop them.",
+      ),
+    ),
+    ...about(namesOf(slots.filter((slot) => !slot.logical)), (names) =>
+      warning(
+        "ReplicationSlots",
+        `Physical replication slots will be lost: ${names}.`,
+        "Standbys outside this cluster need a new slot and a new base backup.",
+      ),
+    ),
   ];
 }
 

@@ -2,7 +2,7 @@ import { Refusal } from "../../../shared/errors.ts";
 import type { Check, Finding, Rehearsal } from "../../../shared/resources/rehearsal.ts";
 import { blocks } from "../../../shared/resources/rehearsal.ts";
 import type { AgentContext } from "../protocol.ts";
-import { checkEnabledSubscriptions, readSubscriptions } from "./carry-over.ts";
+import { checkEnabledSubscriptions, checkFirstCopies, readSubscriptions } from "./carry-over.ts";
 import { readCatalog } from "./catalog.ts";
 import { checkCollations } from "./check-collations.ts";
 import { checkContents, requirePrimary } from "./check-contents.ts";
@@ -58,7 +58,12 @@ export async function rehearseUpgrade(input: RehearsalInput, context: AgentConte
   const downtimeSeconds = await withOldServer(input, context, async (old) => {
     await requirePrimary(old);
     findings.push(...(await checkContents(old, input)), ...(await checkSlots(old, input)));
-    findings.push(...checkEnabledSubscriptions(await readSubscriptions(old)), ...(await checkRoles(old, input)));
+    const subscriptions = await readSubscriptions(old);
+    findings.push(
+      ...checkFirstCopies(subscriptions),
+      ...checkEnabledSubscriptions(subscriptions),
+      ...(await checkRoles(old, input)),
+    );
     findings.push(...(await checkSearchPath(old, input)), ...(await checkIncompatibilities(old, input)));
     if (input.snapshotting) findings.push(...(await checkSnapshotNeeds(site, old, context)));
     const marks = await readBirthmarks(site, old);

@@ -88,9 +88,9 @@ export function tryAftercare(
   return withPrivateServer(site.staged, options, async (fresh) => {
     const findings: Finding[] = [];
     if (before) {
-      const carried = await readCarryOver(old, input.from);
+      const carried = await readCarryOver(old);
       const stable = settled(before, await readCatalog(old));
-      await carryOver(fresh, carried);
+      await carryOver(fresh, carried, input.from);
       findings.push(
         ...checkDifferences(stable, await readCatalog(fresh)),
         ...(await checkSettingsForAll(fresh, carried, input.to)),

@@ -14,6 +14,8 @@ export interface BodyToken {
 const STRING_OR_COMMENT = /('[^']*')|--.*|\/\*[\s\S]*?\*\//g;
 const TOKEN = /"(?:[^"']|"")+"|[\p{L}_][\p{L}\p{N}_$]*|::|:=|[-+*/<>=~!@#%^&|?]+|\S/gu;
 const BEFORE_RELATION = ["from", "join", "update", "into", "table", "only", "using", "::"];
+const NAME_TYPE = /^reg(class|type|proc|procedure|config|dictionary)$/;
+const TAKES_TEXT = /^(nextval|currval|setval|to_reg\w+|query_to_xml|spi_exec\w*|spi_prepare)$/;
 const TAKES_RELATION = /^(nextval|currval|setval|to_regclass)$/;
 
 /** The text of a function. Its strings are read as code too, since they may be executed, or cast to a name. */
@@ -23,6 +25,20 @@ export function tokensOf(body: string): BodyToken[] {
     if (token === "'") inString = !inString;
     const isName = token.length > 1 && token.startsWith('"');
     return { text: isName ? token.slice(1, -1).replaceAll('""', '"') : token.toLowerCase(), inString };
+  });
+}
+
+/** Whether the text looks up names that it gets only as it runs. */
+export function buildsNames(tokens: BodyToken[]): boolean {
+  const texts = tokens.map(({ text }) => text);
+  return tokens.some(({ text, inString }, at) => {
+    if (inString) return false;
+    if (text === "::") return NAME_TYPE.test(texts[at + 1] ?? "") && texts[at - 1] !== "'";
+    if (text !== "execute" && !(TAKES_TEXT.test(text) && texts[at + 1] === "(")) return false;
+    const start = text === "execute" ? at + 1 : at + 2;
+    if (texts[start] !== "'") return true;
+    const end = tokens.findIndex((token, later) => later > start && !token.inString && token.text !== "'");
+    return texts[end] === "||";
   });
 }
 

@@ -1,7 +1,7 @@
 import { Refusal } from "../../../shared/errors.ts";
 import { firstFew } from "../../../shared/format.ts";
 import type { AgentContext } from "../protocol.ts";
-import { carryOver, readCarryOver } from "./carry-over.ts";
+import { carryOver, checkFirstCopies, readCarryOver } from "./carry-over.ts";
 import { checkContents, requirePrimary } from "./check-contents.ts";
 import { checkFolders, checkPrograms, requireDatabase } from "./check-site.ts";
 import { move } from "./durable-files.ts";
@@ -50,10 +50,10 @@ export async function upgradeData(input: UpgradeInput, context: AgentContext): P
     // The database is down, so these run side by side. Each ends before a failure of another is reported.
     const contents = checkContents(old, input);
     const inventory = takeInventory(old);
-    const leftBehind = readCarryOver(old, input.from);
+    const leftBehind = readCarryOver(old);
     const folder = makeNewFolder(site, marks, { signal, wal });
     await Promise.allSettled([contents, inventory, leftBehind, folder]);
-    refuseBlockers(await contents);
+    refuseBlockers([...(await contents), ...checkFirstCopies((await leftBehind).subscriptions)]);
     refuseBlockers(await folder);
     return { login: { user: marks.installUser }, before: await inventory, carried: await leftBehind };
   });
@@ -63,7 +63,7 @@ export async function upgradeData(input: UpgradeInput, context: AgentContext): P
 
   report({ message: "Comparing the new database with the old one." });
   const after = await withPrivateServer(site.staged, { login, signal }, async (fresh) => {
-    await carryOver(fresh, carried);
+    await carryOver(fresh, carried, input.from);
     return takeInventory(fresh);
   });
   const changed = differences(before, after);

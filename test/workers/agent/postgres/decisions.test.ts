@@ -5,7 +5,7 @@ import { checkDifferences, settled } from "../../../../workers/agent/postgres/ch
 import { errorsIn } from "../../../../workers/agent/postgres/check-schema.ts";
 import { differences, type Item } from "../../../../workers/agent/postgres/inventory.ts";
 import type { OwnName } from "../../../../workers/agent/postgres/unqualified-names.ts";
-import { tokensOf, unqualifiedIn } from "../../../../workers/agent/postgres/unqualified-names.ts";
+import { buildsNames, tokensOf, unqualifiedIn } from "../../../../workers/agent/postgres/unqualified-names.ts";
 import { segmentsSince } from "../../../../workers/agent/postgres/wal.ts";
 
 test("lists WAL segments across the 4 GiB boundary, for any segment size", () => {
@@ -110,4 +110,17 @@ test("reports what an upgrade loses or changes, without values that may be secre
     "risk table t (relacl from {ann=r/root} to {}), user mapping m (umoptions).",
     "warning index i.",
   ]);
+});
+
+test.each([
+  ["BEGIN EXECUTE 'SELECT rate FROM ' || name INTO r; END", true],
+  ["BEGIN EXECUTE format('SELECT rate FROM %I', name) INTO r; END", true],
+  ["BEGIN EXECUTE query INTO r; END", true],
+  ["SELECT to_tsvector(language::regconfig, body)", true],
+  ["SELECT nextval('seq_' || n)", true],
+  ["BEGIN EXECUTE 'SELECT ''a'' || $1' INTO r USING n; END", false],
+  ["SELECT to_tsvector('english'::regconfig, 'execute ' || body) -- execute it", false],
+  ["SELECT nextval('public.seq') || 'x'", false],
+])("whether %s builds a name as it runs: %s", (body, builds) => {
+  expect(buildsNames(tokensOf(body))).toBe(builds);
 });

@@ -11,11 +11,14 @@ import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import { lastCommitOf, msOf } from "../../../../shared/recovery/timeline.ts";
 import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
 import { BinlogFile } from "./binlog-file.ts";
+import { NOTABLE_MS } from "./commit-times.ts";
 import { createdAt, isFirstBinlog } from "./stored-binlogs.ts";
 
 const SEGMENT_SIZE = 32 * 1024 * 1024;
 /** Bounds the head. Before an older gap, a restore reaches only the time of the last commit. */
 const MOST_GAPS = 16;
+/** Bounds the head too. Past it, the two oldest stretches become one. */
+const MOST_UNTIMED = 64;
 
 /** The server has left the timeline that was being archived. A new writer finds the one that it is on now. */
 export class NewTimeline extends Error {}
@@ -35,6 +38,8 @@ export interface ArchivedServer {
   timeline: string;
   /** Galera allows no reset, and each of its members has binlogs and a clock of its own. */
   galera: boolean;
+  /** It is MariaDB, and no archiver has been noting when it commits. */
+  untimed?: boolean;
   /** By its clock, in milliseconds since 1970. */
   now: number;
 }
@@ -51,7 +56,7 @@ export class ArchiveWriter {
   position = GtidSet.EMPTY;
   completeUntil = 0;
   /** What every head of this timeline says. */
-  readonly marks: Pick<Head, "firstBinlogAt" | "reset" | "rewritten" | "drained" | "gaps"> = {};
+  readonly marks: Pick<Head, "firstBinlogAt" | "reset" | "rewritten" | "drained" | "gaps" | "untimed"> = {};
   private readonly store: ObjectStore;
   private readonly server: ArchivedServer;
   /** What was stored when this writer began, and a time by which all of that had been committed. */
@@ -61,6 +66,7 @@ export class ArchiveWriter {
   private spool?: BinlogFile;
   private wanted = false;
   private lastCommit = 0;
+  private hasBegun = false;
 
   private constructor(store: ObjectStore, server: ArchivedServer, timeline: string) {
     this.store = store;
@@ -90,6 +96,7 @@ export class ArchiveWriter {
     }
     writer.marks.firstBinlogAt = head?.firstBinlogAt;
     writer.marks.gaps = head?.gaps;
+    writer.marks.untimed = head?.untimed;
     if (timeline !== server.timeline)
       writer.marks.reset = head?.reset ?? { server: server.timeline, at: new Date(server.now).toISOString() };
     return writer;
@@ -108,6 +115,7 @@ export class ArchiveWriter {
       } else if (piece.kind === "begin") {
         const { gtid, committedAt } = piece.transaction;
         this.wanted = !this.position.has(gtid);
+        if (this.wanted && !this.hasBegun) await this.noteUntimed(committedAt);
         if (this.wanted) await this.readySpool();
         // A number that was archived before its commit has been given out twice. Records hold whole milliseconds.
         else if (this.found?.position.has(gtid) && Math.floor(committedAt) > this.found.until) await this.seal();
@@ -183,6 +191,25 @@ export class ArchiveWriter {
     this.spool = undefined;
     this.wanted = false;
     await spool?.close();
+  }
+
+  /** A date up to the first transaction's stamp is before all of their commits. The head is stored before they are. */
+  private async noteUntimed(firstStamp: number): Promise<void> {
+    this.hasBegun = true;
+    const { untimed, now } = this.server;
+    const from = Math.max(firstStamp, this.completeUntil);
+    if (!untimed || now - from < NOTABLE_MS) return;
+    const earlier = this.marks.untimed ?? [];
+    const [apart, joined] = [
+      earlier.filter(({ until }) => msOf(until) < from),
+      earlier.find(({ until }) => msOf(until) >= from),
+    ];
+    const start = Math.min(from, joined ? msOf(joined.from) : from);
+    const all = [...apart, { from: new Date(start).toISOString(), until: new Date(now).toISOString() }];
+    const [oldest, next] = all;
+    if (oldest && next && all.length > MOST_UNTIMED) all.splice(0, 2, { from: oldest.from, until: next.until });
+    this.marks.untimed = all;
+    await this.storeHead();
   }
 
   private async noteFirstBinlog(at: string): Promise<void> {

@@ -14,7 +14,7 @@ interface Look {
 
 const LOOK_INTERVAL_MS = 500;
 /** A smaller correction is within what MariaDB's whole seconds leave open anyway. */
-const NOTABLE_MS = 2000;
+export const NOTABLE_MS = 2000;
 
 /**
  * MariaDB stamps a transaction with the start of its last statement, which may be hours before its commit.

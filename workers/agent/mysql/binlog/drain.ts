@@ -1,3 +1,5 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import type { DatabaseIdentity } from "../../../../shared/archive/manifest-schema.ts";
 import { timelineFolder } from "../../../../shared/archive/timeline.ts";
 import { BinlogDamaged } from "../../../../shared/binlog/scanner.ts";
@@ -22,7 +24,9 @@ export async function drainBinlogs(
   const files = await listBinlogs(dataDir);
   if (!timeline || files.length === 0)
     throw unreadable("the data folder has no binlogs, or does not name its timeline");
-  const server = { database, timeline, galera: isGaleraFolder(dataDir), now: stoppedAt || Date.now() };
+  // Only MariaDB has that file.
+  const untimed = existsSync(join(dataDir, "aria_log_control"));
+  const server = { database, timeline, galera: isGaleraFolder(dataDir), untimed, now: stoppedAt || Date.now() };
   await acrossReset(async () => {
     const writer = await ArchiveWriter.resume(store, server);
     if (writer.stored.isEmpty && writer.completeUntil === 0 && !writer.marks.reset)

@@ -16,7 +16,7 @@ import { ArchiveWriter, acrossReset, NewTimeline } from "./archive-writer.ts";
 import { CommitTimes } from "./commit-times.ts";
 import { Compactor } from "./compact.ts";
 import { type DumpOptions, dumpBinlogs } from "./dump.ts";
-import { chooseSource, readUnlogged, refuseRewrittenHistory, type Source } from "./source.ts";
+import { chooseSource, isFollowed, readUnlogged, refuseRewrittenHistory, type Source } from "./source.ts";
 
 /** A running database, and where its binlogs go. */
 export interface LiveArchive {
@@ -55,7 +55,7 @@ export async function archiveBinlogs(
   for (let failures = 0; !context.signal.aborted; ) {
     const startedAt = Date.now();
     try {
-      await withSource(input, context, async (source, store) => {
+      await withSource(input, context, "archiver", async (source, store) => {
         await store.abortUploads(`${timelineFolder(source.writer.timeline)}/`);
         const stop = new AbortController();
         const compactor = new Compactor(store, source.writer.timeline, stop.signal, (message) =>
@@ -81,7 +81,7 @@ export async function archiveBinlogs(
 
 /** Stores all that a running database has committed so far, without waiting for its archiver's next upload. */
 export function catchUp(input: LiveArchive, context: AgentContext): Promise<void> {
-  return withSource(input, context, async (source) => {
+  return withSource(input, context, "helper", async (source) => {
     const { writer } = source;
     const mark = await takeMark(source);
     const scanner = new BinlogScanner("stream");
@@ -94,16 +94,23 @@ export function catchUp(input: LiveArchive, context: AgentContext): Promise<void
   });
 }
 
+/** A helper runs beside the archiver, if there is one, and leaves the timing of commits to it. */
 function withSource(
   input: LiveArchive,
   context: AgentContext,
+  role: "archiver" | "helper",
   use: (source: Source, store: ObjectStore) => Promise<void>,
 ): Promise<void> {
   const { database } = input;
   return withTaskStore(input.storage, context, (store) =>
     acrossReset(async () => {
-      const source = await chooseSource(input.access, context.readSecret, ({ timeline, galera }, now) =>
-        ArchiveWriter.resume(store, { database, timeline, galera, now }),
+      const source = await chooseSource(
+        input.access,
+        context.readSecret,
+        async ({ timeline, galera, mariadb }, session) => {
+          const untimed = mariadb && (role === "archiver" || !(await isFollowed(session)));
+          return ArchiveWriter.resume(store, { database, timeline, galera, untimed, now: await readClock(session) });
+        },
       );
       try {
         if (input.origin?.timeline === source.state.timeline) await recordOrigin(store, database, input.origin);

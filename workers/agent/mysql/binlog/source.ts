@@ -1,8 +1,8 @@
 import { messageOf, Refusal } from "../../../../shared/errors.ts";
 import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import type { ReadSecret } from "../../../../shared/secret-ref.ts";
-import { readClock, readPosition, readServerState, type ServerState } from "../server-state.ts";
-import { type Access, type Address, connect, QUERY_TIMEOUT_MS, type Session } from "../session.ts";
+import { readPosition, readServerState, type ServerState } from "../server-state.ts";
+import { type Access, ADMINISTRATOR, type Address, connect, QUERY_TIMEOUT_MS, type Session } from "../session.ts";
 import type { ArchiveWriter } from "./archive-writer.ts";
 import { NewTimeline } from "./archive-writer.ts";
 
@@ -24,7 +24,7 @@ export interface Source {
 export async function chooseSource(
   access: Access,
   readSecret: ReadSecret,
-  resume: (state: ServerState, now: number) => Promise<ArchiveWriter>,
+  resume: (state: ServerState, session: Session) => Promise<ArchiveWriter>,
 ): Promise<Source> {
   const lost = (source: Source): number => source.before.minus(source.writer.position).size;
   const errors: unknown[] = [];
@@ -34,7 +34,7 @@ export async function chooseSource(
     try {
       session = await connect(address, access, readSecret);
       const state = await readServerState(session);
-      const writer = await resume(state, await readClock(session));
+      const writer = await resume(state, session);
       await refuseRewrittenHistory(session, state, writer);
       const source = { address, session, state, writer, ...(await findStart(session, state, writer.position)) };
       const [kept, dropped] = !best || lost(source) < lost(best) ? [source, best] : [best, source];
@@ -62,6 +62,12 @@ export async function refuseRewrittenHistory(
 ): Promise<void> {
   // A Galera member may lack what another one wrote to its own binlog alone.
   if (!state.galera && !(await readPosition(session, state)).contains(writer.position)) await writer.seal();
+}
+
+/** Whether an archiver follows this member now. */
+export async function isFollowed(session: Session): Promise<boolean> {
+  const sql = "SELECT 1 FROM information_schema.processlist WHERE command = 'Binlog Dump' AND user = ?";
+  return Boolean(await session.value(sql, [ADMINISTRATOR], QUERY_TIMEOUT_MS));
 }
 
 /** Loading a dump sets `gtid_purged`, which adds transactions to the server's position and nothing to its stream. */

@@ -2,12 +2,11 @@ import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { Refusal } from "../../../../shared/errors.ts";
 import { formatBytes } from "../../../../shared/format.ts";
-import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import { folderBytes, freeBytes } from "../../free-space.ts";
 import { packFolder, unpackInto } from "../../tar.ts";
 import { FILE_ENGINES, listAllTables } from "../contents.ts";
 import { withPrivateServer } from "../private-server.ts";
-import { readClock } from "../server-state.ts";
+import { newestBinlog, readClock, readExecuted } from "../server-state.ts";
 import type { Session } from "../session.ts";
 import type { Copy, CopyRequest, Engine } from "./engine.ts";
 import { catchUpWithFiles, copyFileTables, placeFiles } from "./file-tables.ts";
@@ -31,7 +30,7 @@ async function copy(request: CopyRequest): Promise<Copy> {
   }
   request.report("Cloning the database.");
   const dataDir = join(request.scratchDir, "copy");
-  const binlog = (await session.query("SHOW BINARY LOGS")).at(-1)?.Log_name ?? "";
+  const binlog = await newestBinlog(session);
   await session.query("CLONE LOCAL DATA DIRECTORY = ?", [dataDir]);
   const tables = await listAllTables(session, COPIED_AS_FILES);
   const files = tables.length > 0 ? await copyFileTables(request, tables) : undefined;
@@ -46,7 +45,7 @@ async function copy(request: CopyRequest): Promise<Copy> {
     await refuseOtherEngines(server.session);
     if (!isDeepStrictEqual(await listAllTables(server.session, COPIED_AS_FILES), tables))
       throw new Error("Tables that are not InnoDB came or went while the database was being copied");
-    return GtidSet.parse(await server.session.value("SELECT @@global.gtid_executed"));
+    return readExecuted(server.session);
   });
   if (files) await placeFiles(files, dataDir);
   await request.upload(packFolder(dataDir, { exclude: (path) => LEFT_OUT.test(path) }));

@@ -8,15 +8,16 @@ import { classifyStatement } from "../../../../shared/binlog/statements.ts";
 import type { TableName } from "../../../../shared/database/table-name.ts";
 import { quoteTable, showTable } from "../../../../shared/database/table-name.ts";
 import { messageOf } from "../../../../shared/errors.ts";
+import { unlessMissing } from "../../../../shared/files.ts";
 import { firstFew } from "../../../../shared/format.ts";
-import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
+import type { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import { dumpBinlogs } from "../binlog/dump.ts";
-import { listTables } from "../contents.ts";
 import type { PrivateServer } from "../private-server.ts";
 import { withApplier } from "../replay/applier.ts";
+import { sparingMemoryTables } from "../replay/memory-tables.ts";
 import type { ReplayStream } from "../replay/replay.ts";
 import { replay } from "../replay/replay.ts";
-import { databaseFolders } from "../server-state.ts";
+import { databaseFolders, readExecuted } from "../server-state.ts";
 import type { CopyRequest } from "./engine.ts";
 
 // A clone has the tables of MyISAM, CSV and ARCHIVE without their rows. Their files are copied after it, under a lock
@@ -46,9 +47,9 @@ export async function copyFileTables(
     throw new Error(`Could not lock ${firstFew(tables.map(showTable))}, which are not InnoDB: ${messageOf(cause)}`);
   });
   try {
-    const position = GtidSet.parse(await session.value("SELECT @@global.gtid_executed"));
+    const position = await readExecuted(session);
     for (const schema of ["mysql", "sys", ...(await databaseFolders(dataDir))]) {
-      for (const name of await readdir(join(dataDir, schema))) {
+      for (const name of (await unlessMissing(readdir(join(dataDir, schema)))) ?? []) {
         if (!TABLE_FILE.test(name) || NOT_DATA.test(`${schema}/${name}`)) continue;
         await mkdir(join(folder, schema), { recursive: true });
         await copyFile(join(dataDir, schema, name), join(folder, schema, name), constants.COPYFILE_FICLONE);
@@ -66,19 +67,17 @@ export async function catchUpWithFiles(
   { tables, position }: FileTables,
   request: CopyRequest & { binlog: string; relayLog: string },
 ): Promise<void> {
-  const executed = async (): Promise<GtidSet> =>
-    GtidSet.parse(await server.session.value("SELECT @@global.gtid_executed"));
-  const wanted = position.minus(await executed());
+  const wanted = position.minus(await readExecuted(server.session));
   if (!wanted.isEmpty) {
     await withApplier(server, { ...request, allowLogin: async () => {} }, async (applier) => {
-      applier.ignore([...tables, ...(await listTables(server.session, ["MEMORY"]))]);
-      await replay(readTransactions(request, wanted, tables), applier, () => {});
+      const transactions = readTransactions(request, wanted, tables);
+      await replay(sparingMemoryTables(transactions, server.session, applier, tables), applier, () => {});
     }).catch((cause) => {
       // The next attempt has other transactions in between.
       throw new Error(`The clone could not be brought level with the tables that are not InnoDB: ${messageOf(cause)}`);
     });
   }
-  if (!(await executed()).contains(position))
+  if (!(await readExecuted(server.session)).contains(position))
     throw new Error("The server's binlogs were purged while it was being copied");
 }
 

@@ -22,9 +22,16 @@ const MAKES_WHOLE = /^(TRUNCATE|DELETE|DROP TABLE|DROP DATABASE|CREATE TABLE)$/;
 /**
  * Keeps a replay away from the rows of MEMORY tables, which the copy has lost as any restart loses them.
  * Their DDL is applied. A statement that would carry the lost rows into another table is refused.
+ * All that is done to the `ignored` tables is passed over.
  */
-export async function* sparingMemoryTables(source: ReplayStream, session: Session, applier: Applier): ReplayStream {
+export async function* sparingMemoryTables(
+  source: ReplayStream,
+  session: Session,
+  applier: Applier,
+  ignored: TableName[] = [],
+): ReplayStream {
   let lost = await listTables(session, ["MEMORY"]);
+  if (ignored.length > 0) applier.ignore(ignored);
   if (lost.length === 0) return yield* source;
   let indirect = new Set<string>();
   const spare = async (): Promise<void> => {
@@ -32,9 +39,9 @@ export async function* sparingMemoryTables(source: ReplayStream, session: Sessio
     const { tables } = await schema.names();
     indirect = await schema.reaching(lost.map(({ table }) => table));
     // MariaDB's filter ignores case, and must not take in another table.
-    applier.ignore(
-      lost.filter((name) => tables.get(name.table.toLowerCase())?.filter((it) => idOf(it) === idOf(name)).length === 1),
-    );
+    const isAlone = (name: TableName): boolean =>
+      tables.get(name.table.toLowerCase())?.filter((it) => idOf(it) === idOf(name)).length === 1;
+    applier.ignore([...ignored, ...lost.filter(isAlone)]);
   };
   await spare();
   let gtid = "";
@@ -59,7 +66,7 @@ export async function* sparingMemoryTables(source: ReplayStream, session: Sessio
         if (pending && ddl && isFirst) {
           yield [...passed, { kind: "flush" }];
           passed = [];
-          applier.ignore([]);
+          applier.ignore(ignored);
         }
       }
       if (piece.kind === "statement") isFirst = false;

@@ -3,7 +3,6 @@ import { messageOf } from "../../../../shared/errors.ts";
 import { abridged } from "../../../../shared/format.ts";
 import type { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import { cannotRestore, lastLeg } from "../../../../shared/recovery/route.ts";
-import type { Target } from "../../../../shared/recovery/target.ts";
 import { isToTheEnd } from "../../../../shared/recovery/target.ts";
 import { serverOf } from "../../../../shared/recovery/timeline.ts";
 import { UNSAFE_PITR } from "../../../../shared/resources/annotations.ts";
@@ -22,9 +21,9 @@ export interface LiveEnd {
 }
 
 /** Read before the archive is, so that an archive which works is never behind them. */
-export async function readLiveEnds({ pitr, serving = [] }: RestoreInput, context: AgentContext): Promise<LiveEnd[]> {
+export async function readLiveEnds({ serving = [] }: RestoreInput, context: AgentContext): Promise<LiveEnd[]> {
   const ends: LiveEnd[] = [];
-  for (const access of pitr && isToTheEnd(pitr.target) ? serving : []) {
+  for (const access of serving) {
     let session: Session | undefined;
     try {
       session = await connect(access.members[0] as Address, access, context.readSecret);
@@ -42,8 +41,7 @@ export async function readLiveEnds({ pitr, serving = [] }: RestoreInput, context
 
 /** The end that a replay must reach. Undefined if it goes to a point, or along a numbering that a reset has ended. */
 export function endToReach({ backup, replay }: Checked, ends: LiveEnd[]): LiveEnd | undefined {
-  if (!replay || !isToTheEnd(replay.target) || replay.crossGaps || lastLeg(replay.route).timeline.head?.rewritten)
-    return undefined;
+  if (!replay || !isToTheEnd(replay.target) || lastLeg(replay.route).timeline.head?.rewritten) return undefined;
   const server = serverAtEnd(backup.facts, replay);
   return ends.find((end) => end.server === server) ?? { server, position: "" };
 }
@@ -53,10 +51,20 @@ export function serverAtEnd({ timeline }: BackupFacts, replay: Replay | undefine
   return replay && replay.route.length > 1 ? serverOf(lastLeg(replay.route).timeline) : timeline;
 }
 
-/** `cause` is why the rest could not be archived, if that is known. */
-export function refuseShortOf(needed: GtidSet, reached: GtidSet, target: Target, cause?: string): void {
+/**
+ * Refuses a copy that falls short, or where the user accepts that, gives the remark that says by what.
+ * `cause` is why the rest could not be archived, if that is known.
+ */
+export function checkEnd(
+  needed: GtidSet,
+  reached: GtidSet,
+  { target, crossGaps }: Pick<Replay, "target" | "crossGaps">,
+  cause?: string,
+): string | undefined {
   const missing = needed.minus(reached);
-  if (missing.isEmpty) return;
+  if (missing.isEmpty) return undefined;
+  if (crossGaps)
+    return `The database had also committed ${abridged(`${missing}`)}, which the archive lacks and this data is without.`;
   const why = `the database has also committed ${abridged(`${missing}`)}, which the archive lacks${cause ? ` (${cause})` : ""}.`;
   const mend = `Turn its spec.backup.pitr on and let the archive catch up. To go without them, give a date or a transaction, or set the annotation ${UNSAFE_PITR}.`;
   throw cannotRestore(target, "ArchiveBehind", `${why} ${mend}`);

@@ -35,7 +35,7 @@ export interface RestoreInput {
   canStore?: boolean;
   /** Running databases whose newest transactions are archived before the plan is made. */
   live: LiveArchive[];
-  /** The same, with those that have no archive of Refloat's. A restore to the end must not fall short of them. */
+  /** For a restore to the end, which must not fall short of them: the same, with those that have no archive of Refloat's. */
   serving?: Access[];
 }
 

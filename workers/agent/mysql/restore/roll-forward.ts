@@ -17,6 +17,7 @@ import { findInstallation } from "../installation.ts";
 import { type PrivateServer, withPrivateServer } from "../private-server.ts";
 import type { ExactReplay, ReplayState } from "../replay/exact-replay.ts";
 import { replayExactly } from "../replay/exact-replay.ts";
+import { readExecuted } from "../server-state.ts";
 import { noteTimelineStart } from "../timeline-start.ts";
 import type { Noteworthy } from "./before-serving.ts";
 import { holdBackEvents, remarksOn } from "./before-serving.ts";
@@ -135,6 +136,6 @@ export function endAsText({ timeline, position, omitted, skipped }: ReplayEnd): 
 /** Makes MySQL count transactions as done: omitted ones, and those that XtraBackup records only in a binlog. */
 async function markExecuted({ installation, session }: PrivateServer, gtids: GtidSet): Promise<void> {
   if (installation.engine === "mariadb") return;
-  const unknown = gtids.minus(GtidSet.parse(await session.value("SELECT @@global.gtid_executed")));
+  const unknown = gtids.minus(await readExecuted(session));
   if (!unknown.isEmpty) await session.query("SET GLOBAL gtid_purged = ?", [`+${unknown}`]);
 }

@@ -24,7 +24,7 @@ import { holdsUserData, openKeptFiles } from "../safety/old-data.ts";
 import { recoverFiles } from "../safety/recover-files.ts";
 import { readStoredTimeline } from "../server-state.ts";
 import type { LiveEnd } from "./live-end.ts";
-import { endToReach, readLiveEnds, refuseShortOf, serverAtEnd } from "./live-end.ts";
+import { checkEnd, endToReach, readLiveEnds, serverAtEnd } from "./live-end.ts";
 import type { CopySource, RestoreInput } from "./request.ts";
 import { endAsText, type Replay, rollForward } from "./roll-forward.ts";
 import { closeIn, followsOldData, replayTail } from "./tail.ts";
@@ -90,7 +90,7 @@ async function refuseUnreachable(
   if (!replay?.reaches) return;
   const isOwn = (await readStoredTimeline(workspace.dataDir)) === end.server;
   if (isOwn && input.ownArchive && isOpen(replay, input)) return;
-  refuseShortOf(GtidSet.parse(end.position), replay.reaches, replay.target);
+  checkEnd(GtidSet.parse(end.position), replay.reaches, replay);
 }
 
 /** Whether more may be archived where the replay ends. */

@@ -15,7 +15,7 @@ import { hasCommits, readBinlogEnd } from "../binlog/stored-binlogs.ts";
 import type { KeptData } from "../safety/old-data.ts";
 import { describeOldData, holdsUserData, keptData } from "../safety/old-data.ts";
 import { readStoredTimeline } from "../server-state.ts";
-import { refuseShortOf } from "./live-end.ts";
+import { checkEnd } from "./live-end.ts";
 import type { BackupPlace, RestoreInput } from "./request.ts";
 import { advanceCopy, buildCopy, progressOf, withChecked } from "./stage.ts";
 import { followsOldData } from "./tail.ts";
@@ -60,7 +60,8 @@ export async function swapData(input: RestoreInput, context: AgentContext): Prom
   }
   if (journal.phase !== "swapped" || !journal.copy) throw new Refusal("AlreadyUndone", "This restore has been undone.");
   const { settings, ...copy } = journal.copy;
-  const { stoppedAt = Date.now(), oldServer, unarchived } = journal;
+  const { stoppedAt = Date.now(), oldServer, unarchived, shortfall } = journal;
+  if (shortfall) copy.remarks = [shortfall, ...(copy.remarks ?? [])];
   return { copy, stoppedAt, oldServer, unarchived };
 }
 
@@ -94,10 +95,10 @@ async function moveOldData(workspace: Workspace, input: RestoreInput, context: A
       // The files need reading only where they have not just been archived to their end.
       const isOld = journal.oldServer === journal.end.server && (!follows || !input.ownArchive || journal.unarchived);
       const stopped = isOld ? (await readBinlogEnd(workspace.dataDir))?.position : undefined;
-      refuseShortOf(
+      journal.shortfall = checkEnd(
         GtidSet.parse(journal.end.position).union(stopped ?? GtidSet.EMPTY),
         reached,
-        input.pitr.target,
+        input.pitr,
         journal.unarchived,
       );
     }

@@ -37,6 +37,8 @@ export interface Journal {
   settings?: Record<string, string>;
   /** What a restore to the end of history must hold. */
   end?: LiveEnd;
+  /** Says what of that the copy lacks, where the user accepts that. */
+  shortfall?: string;
   stoppedAt?: number;
   /** The UUID of the server that is replaced. */
   oldServer?: string;

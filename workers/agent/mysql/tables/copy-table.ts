@@ -3,6 +3,7 @@ import { quoteName, quoteTable, showTable, type TableName } from "../../../../sh
 import { codeOf, Refusal } from "../../../../shared/errors.ts";
 import { formatBytes } from "../../../../shared/format.ts";
 import type { ScratchCopy } from "../restore/scratch-copy.ts";
+import { newestBinlog } from "../server-state.ts";
 import type { Session } from "../session.ts";
 import { rowBatches } from "./row-batches.ts";
 import { type SourceTable, slicesOf } from "./source-table.ts";
@@ -58,14 +59,14 @@ export async function copyTable(
   const send = await rowSender(live, table, scratch);
   const columns = table.columns.join(", ");
   for await (const slice of slicesOf(copy, table)) {
-    const file = await currentBinlog(copy);
+    const file = await newestBinlog(copy);
     await copy.query("SET SESSION sql_log_bin = 1");
     await copy.query(`INSERT INTO ${twin} (${columns}) SELECT ${columns} FROM ${source} WHERE ${slice}`);
     await copy.query("SET SESSION sql_log_bin = 0");
     await copy.query("FLUSH BINARY LOGS");
     await copy.query(`TRUNCATE TABLE ${twin}`);
     await send(join(scratch.binlogDir, file));
-    await copy.query("PURGE BINARY LOGS TO ?", [await currentBinlog(copy)]);
+    await copy.query("PURGE BINARY LOGS TO ?", [await newestBinlog(copy)]);
   }
 
   scratch.context.report({ message: `Comparing the rows of ${showTable(table.from)} with those that were copied.` });
@@ -132,10 +133,6 @@ async function rowSender(
       context.report({ reason: "CopyingTables", message });
     }
   };
-}
-
-async function currentBinlog(copy: Session): Promise<string> {
-  return (await copy.query("SHOW BINARY LOGS")).at(-1)?.Log_name ?? "";
 }
 
 /** It does not depend on the order of the rows. */
