@@ -3,7 +3,6 @@ import type { Logger } from "pino";
 import { type Handler, healthHandler } from "../shared/http/health.ts";
 import type { Deputy } from "../shared/kube/connect.ts";
 import type { KubeClient, KubeObject } from "../shared/kube/kube-client.ts";
-import type { Queues } from "../shared/queue/queues.ts";
 import { servedQueues } from "../shared/queue/work-key.ts";
 import { Gate } from "./access/gate.ts";
 import { reviewToken } from "./access/reviews.ts";
@@ -17,12 +16,10 @@ import { errorResponse, Rejection } from "./rejection.ts";
 export interface AppOptions extends ApiServices {
   kube: KubeClient & Deputy;
   log: Logger;
-  queues: Queues;
   problems(): (string | undefined)[];
   onObject(object: KubeObject): void;
 }
 
-const BOARD_ROOT = "/queues";
 const RATE = { perSecond: 50, burst: 200 };
 
 /** For an answer that does not bring its own. */
@@ -36,22 +33,11 @@ const GUARDS = {
 
 /** Everything that `functions` serves over HTTP. Only health, metrics and the dashboard's own files need no token. */
 export function appHandler(options: AppOptions): Handler {
-  const { settings, kube, log, queues, fleet, taskLogs } = options;
+  const { settings, kube, log, queues, fleet, taskLogs, watchProblem } = options;
   const gate = new Gate({ ownTokens: [settings.token], review: (token) => reviewToken(kube, token), rate: RATE });
   const health = healthHandler(options.problems);
   const events = eventsHandler(options);
   const dashboard = dashboardHandler();
-
-  async function board(request: Request): Promise<Response> {
-    const caller = await gate.admit(request).catch((error) => {
-      const wantsPage = request.headers.get("accept")?.includes("text/html");
-      if (wantsPage && error instanceof Rejection && error.status === 401) return undefined;
-      throw error;
-    });
-    if (!caller) return new Response(null, { status: 303, headers: { location: "/" } });
-    const { serveBoard } = await import("./queues/board.ts");
-    return serveBoard(request, BOARD_ROOT, queues, caller);
-  }
 
   async function unknown(request: Request): Promise<Response> {
     await gate.admit(request);
@@ -61,9 +47,9 @@ export function appHandler(options: AppOptions): Handler {
   const app = new Hono()
     .on("GET", ["/healthz", "/readyz"], ({ req }) => health(req.raw))
     .route("/", metricsRoutes({ queues, served: servedQueues(settings), fleet, log }))
-    .route("/", apiRoutes({ settings, kube, fleet, taskLogs }, gate))
+    .route("/", apiRoutes({ settings, kube, fleet, taskLogs, queues, watchProblem }, gate))
     .post("/events", ({ req }) => events(req.raw))
-    .all(`${BOARD_ROOT}/*`, ({ req }) => board(req.raw))
+    .get("/queues", (context) => context.redirect("./#/queues"))
     .all("*", ({ req }) => dashboard(req.raw) ?? unknown(req.raw))
     .onError((error) => errorResponse(error, log));
 

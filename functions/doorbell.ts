@@ -6,19 +6,23 @@ import { Pacer } from "./pacer.ts";
 
 const BATCH = 100;
 const RETRY_MS = 250;
-const REMINDERS = "reminders";
+const FLOOD_STEP_MS = 50;
+const REMINDER_STEP_MS = 200;
 
 /** Holds keys until Redis has taken them. Repeats merge, so an outage costs one entry a key. */
 export class Doorbell {
   readonly #add: (wake: Wake) => Promise<void>;
   readonly #log: Logger;
   readonly #pending = new Map<string, Wake>();
-  readonly #pacer = new Pacer<Wake>((wake) => this.ring(wake));
+  readonly #pacer = new Pacer<Wake>((wake) => this.ring(wake), FLOOD_STEP_MS);
+  readonly #reminders: Pacer<Wake>;
   #sending: Promise<void> | undefined;
   #problem: string | undefined;
   #stopped = false;
 
-  constructor(add: (wake: Wake) => Promise<void>, log: Logger) {
+  constructor(add: (wake: Wake) => Promise<void>, log: Logger, remind = add) {
+    // A reminder that is lost comes again with the next round.
+    this.#reminders = new Pacer((wake) => void remind(wake).catch(() => {}), REMINDER_STEP_MS);
     this.#add = add;
     this.#log = log;
   }
@@ -31,7 +35,7 @@ export class Doorbell {
 
   /** For a routine look at an object that has not changed. A whole fleet of them holds up no event. */
   remind(wake: Wake): void {
-    this.ringInLane(REMINDERS, wake);
+    if (!this.#stopped) this.#reminders.offer("", idOf(wake), wake);
   }
 
   /** A flood in one lane waits here, where it is in nobody else's way. */
@@ -45,7 +49,8 @@ export class Doorbell {
 
   /** Sends what is pending, unless Redis is away. The next watcher lists everything anyway. */
   async stop(): Promise<void> {
-    this.#pacer.flush(REMINDERS);
+    this.#reminders.drain();
+    for (const wake of this.#pacer.drain()) this.ring(wake);
     this.#stopped = true;
     await this.#sending;
   }

@@ -13,6 +13,8 @@ export interface ElectionOptions {
   /** How long the others wait after the last renewal that they saw. */
   leaseSeconds: number;
   onChange(leading: boolean): void;
+  /** What the leader puts on the Lease with each renewal. */
+  annotations?(): Promise<Record<string, string>>;
 }
 
 /** Elects one replica by a Lease. Two leaders for a moment do no harm, since their keys merge. */
@@ -76,8 +78,9 @@ export class Election {
     const now = leaseTime(new Date());
     const acquireTime = renewing ? lease.spec?.acquireTime : now;
     const spec = { holderIdentity: this.#identity, leaseDurationSeconds: leaseSeconds, acquireTime, renewTime: now };
-    if (lease) await this.#write(lease, spec);
-    else await kube.create(leaseKind, { metadata: id, spec });
+    const annotations = await this.#options.annotations?.();
+    if (lease) await this.#write(lease, spec, annotations);
+    else await kube.create(leaseKind, { metadata: { ...id, annotations }, spec });
     this.#renewedAt = performance.now();
     return true;
   }
@@ -88,9 +91,9 @@ export class Election {
     return Boolean(spec?.holderIdentity) && performance.now() - this.#seen.at < seconds * 1000;
   }
 
-  async #write({ metadata }: Lease, spec: object): Promise<void> {
+  async #write({ metadata }: Lease, spec: object, annotations?: Record<string, string>): Promise<void> {
     await this.#options.kube.patch(leaseKind, metadata, {
-      metadata: { resourceVersion: metadata.resourceVersion },
+      metadata: { resourceVersion: metadata.resourceVersion, annotations },
       spec,
     });
   }

@@ -1,6 +1,8 @@
 import { policyAmong, refOf } from "../shared/database/policy.ts";
 import { type BindingView, bindingView } from "../shared/fleet/binding-view.ts";
 import { DATABASE_KINDS, type DatabaseObject, databaseView } from "../shared/fleet/database-view.ts";
+import { withFreshness, withHoldUp } from "../shared/fleet/freshness.ts";
+import type { Vitals } from "../shared/fleet/liveness.ts";
 import { type MachineCheckView, machineCheckView } from "../shared/fleet/machine-check-view.ts";
 import { KINDS_OF_TYPE, operationView } from "../shared/fleet/operation-view.ts";
 import type { DatabaseView, OperationType, OperationView } from "../shared/fleet/views.ts";
@@ -14,6 +16,7 @@ import {
 } from "../shared/resources/cluster-api.ts";
 import { isTemplate, resourceBindingKind, workKind } from "../shared/resources/resource-binding.ts";
 import type { Settings } from "../shared/settings.ts";
+import { Memo } from "./memo.ts";
 
 /** The objects of one kind in the served namespaces, from memory. It throws rather than give a stale answer. */
 export type Mirror = <T extends KubeObject>(kind: Kind<T>) => Promise<T[]>;
@@ -42,14 +45,19 @@ export function mirroredKind(name: string): Kind {
   return known.find(({ kind }) => kind === name) ?? backupPolicyKind;
 }
 
+const VITALS_MS = 1000;
+
 /** Every database and operation as a view. A view is built once for each version of its object. */
 export class Fleet {
   readonly mirror: Mirror;
+  readonly vitals: () => Promise<Vitals>;
   readonly #checkKind: Kind<HealthCheck>;
   readonly #databases = new WeakMap<KubeObject, { policy?: BackupPolicy; view: DatabaseView }>();
   readonly #operations = new WeakMap<KubeObject, OperationView>();
 
-  constructor(mirror: Mirror, settings: FleetSettings) {
+  constructor(mirror: Mirror, settings: FleetSettings, readVitals: () => Promise<Vitals>) {
+    const memo = new Memo<Vitals>(() => VITALS_MS);
+    this.vitals = () => memo.get("", readVitals);
     const kinds = mirroredKinds(settings);
     this.mirror = async (kind) => (kinds.includes(kind) ? (await mirror(kind)).filter((one) => !isTemplate(one)) : []);
     this.#checkKind = CLUSTER_API_KINDS[settings.clusterApiVersion].check;
@@ -64,7 +72,8 @@ export class Fleet {
   }
 
   async databases(): Promise<DatabaseView[]> {
-    const [policies, lists] = await Promise.all([
+    const [{ liveness }, policies, lists] = await Promise.all([
+      this.vitals(),
       this.mirror(backupPolicyKind),
       Promise.all(DATABASE_KINDS.map((kind) => this.mirror<DatabaseObject>(kind))),
     ]);
@@ -79,16 +88,17 @@ export class Fleet {
       const known = this.#databases.get(database);
       const view = known && known.policy === policy ? known.view : databaseView(database, policy);
       this.#databases.set(database, { policy, view });
-      return view;
+      return withFreshness(view, liveness, Date.now());
     });
   }
 
   async operations(types: readonly OperationType[]): Promise<OperationView[]> {
     const lists = await Promise.all(types.flatMap((type) => KINDS_OF_TYPE[type]).map((kind) => this.mirror(kind)));
+    const { liveness } = await this.vitals();
     return lists.flat().map((object) => {
       const view = this.#operations.get(object) ?? operationView(object);
       this.#operations.set(object, view);
-      return view;
+      return withHoldUp(view, liveness);
     });
   }
 }

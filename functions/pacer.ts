@@ -1,5 +1,4 @@
 const BURST = 8;
-const STEP_MS = 50;
 
 interface Lane<T> {
   /** How many more may pass at once. */
@@ -7,31 +6,33 @@ interface Lane<T> {
   waiting: Map<string, T>;
 }
 
-/** Lets a short burst through each lane at once, and the rest at 20 a second. Repeats of a waiting item merge. */
+/** Lets a short burst through each lane at once, and the rest one each step. Repeats of a waiting item merge. */
 export class Pacer<T> {
   readonly #send: (item: T) => void;
+  readonly #stepMs: number;
   readonly #lanes = new Map<string, Lane<T>>();
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(send: (item: T) => void) {
+  constructor(send: (item: T) => void, stepMs: number) {
     this.#send = send;
+    this.#stepMs = stepMs;
   }
 
   offer(name: string, id: string, item: T): void {
     const lane = this.#lanes.get(name) ?? { credit: BURST, waiting: new Map() };
     this.#lanes.set(name, lane);
-    this.#timer ??= setInterval(() => this.#step(), STEP_MS);
+    this.#timer ??= setInterval(() => this.#step(), this.#stepMs);
     if (lane.credit === 0) return void lane.waiting.set(id, item);
     lane.credit--;
     this.#send(item);
   }
 
-  /** Sends all that waits at once, except in one lane, and stops. */
-  flush(except: string): void {
-    for (const [name, lane] of this.#lanes)
-      if (name !== except) for (const item of lane.waiting.values()) this.#send(item);
+  /** Stops, and returns all that was waiting. */
+  drain(): T[] {
+    const waiting = [...this.#lanes.values()].flatMap((lane) => [...lane.waiting.values()]);
     this.#lanes.clear();
     this.#stop();
+    return waiting;
   }
 
   #stop(): void {

@@ -1,11 +1,15 @@
 import type { Logger } from "pino";
+import { publishLiveness, readVitals, WATCHER_LEASE } from "../shared/fleet/liveness.ts";
 import type { ReadTaskLogs } from "../shared/fleet/views.ts";
 import { listen } from "../shared/http/listen.ts";
 import type { Deputy } from "../shared/kube/connect.ts";
 import type { KubeClient, KubeObject } from "../shared/kube/kube-client.ts";
 import type { Watcher } from "../shared/kube/watch.ts";
+import { startHeartbeat } from "../shared/queue/heartbeat.ts";
 import { openQueues } from "../shared/queue/queues.ts";
 import type { Wake } from "../shared/queue/work-key.ts";
+import { servedQueues } from "../shared/queue/work-key.ts";
+import { LIVENESS } from "../shared/resources/annotations.ts";
 import { databaseOfOperation } from "../shared/resources/operation-kinds.ts";
 import type { Settings } from "../shared/settings.ts";
 import { appHandler } from "./app.ts";
@@ -30,14 +34,18 @@ export interface FunctionsOptions {
 }
 
 const FREE_PORT = { host: "127.0.0.1", port: 0 };
-const WATCHER_LEASE = "refloat-watcher";
 const WATCHER_LEASE_SECONDS = 10;
 
 /** Turns what happens into queued keys, and serves the API, until stopped. */
 export async function serveFunctions(options: FunctionsOptions): Promise<{ url: string; stop(): Promise<void> }> {
   const { settings, log, kube, taskLogs, sources = [] } = options;
   const queues = await openQueues(settings, log);
-  const doorbell = new Doorbell((wake) => queues.add(wake), log);
+  const doorbell = new Doorbell(
+    (wake) => queues.add(wake),
+    log,
+    (wake) => queues.remind(wake, 2 * settings.resyncSeconds * 1000),
+  );
+  const stopHeartbeat = startHeartbeat(queues, "functions");
   const ring = (wake: Wake): void => {
     if (isServed(wake, settings)) doorbell.ring(wake);
   };
@@ -64,10 +72,14 @@ export async function serveFunctions(options: FunctionsOptions): Promise<{ url: 
     health.resync();
   });
 
+  const fleet = new Fleet(intake.mirror, settings, () => readVitals(queues, servedQueues(settings)));
+  const annotations = async (): Promise<Record<string, string>> => ({
+    [LIVENESS]: publishLiveness((await fleet.vitals()).liveness, Date.now()),
+  });
   const namespace = settings.leaderNamespace;
   const lease = namespace ? { namespace, name: WATCHER_LEASE } : undefined;
   const election =
-    lease && new Election({ kube, log, lease, leaseSeconds: WATCHER_LEASE_SECONDS, onChange: setLeading });
+    lease && new Election({ kube, log, lease, leaseSeconds: WATCHER_LEASE_SECONDS, onChange: setLeading, annotations });
   if (!election) setLeading(true);
   const stopSources = sources.map((source) => source(ring));
 
@@ -77,6 +89,7 @@ export async function serveFunctions(options: FunctionsOptions): Promise<{ url: 
     intake.stop();
     health.setLeading(false);
     await doorbell.stop();
+    stopHeartbeat();
     await queues.close();
   };
   const problems = (): (string | undefined)[] => [
@@ -90,7 +103,8 @@ export async function serveFunctions(options: FunctionsOptions): Promise<{ url: 
     log,
     kube,
     queues,
-    fleet: new Fleet(intake.mirror, settings),
+    fleet,
+    watchProblem: () => [election?.problem(), ...intake.problems()].find(Boolean),
     taskLogs,
     problems,
     onObject,

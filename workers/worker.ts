@@ -3,6 +3,7 @@ import { healthHandler } from "../shared/http/health.ts";
 import { type Listener, listen } from "../shared/http/listen.ts";
 import type { KubeClient } from "../shared/kube/kube-client.ts";
 import { Consumer } from "../shared/queue/consumer.ts";
+import { startHeartbeat } from "../shared/queue/heartbeat.ts";
 import { openQueues } from "../shared/queue/queues.ts";
 import { BINDING_QUEUES, servedQueues } from "../shared/queue/work-key.ts";
 import type { Settings } from "../shared/settings.ts";
@@ -55,13 +56,14 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     const workflow = BINDING_QUEUES.includes(queue)
       ? workflows[queue](services, context.wiring)
       : givingWay(queue, workflows[queue], context);
-    const reconcile = resting(workflow, settings);
+    const reconcile = resting(workflow, settings, queue);
     const fair = takingTurns(reconcile, {
       databaseOf: (key) => findDatabase(kube, key),
       enqueue: (key) => queues.add({ queue, key }),
     });
     return new Consumer(queues, queue, fair, log);
   });
+  const stopHeartbeat = startHeartbeat(queues, "worker");
   log.info({ url: listener?.url, queues: served }, "Working");
   const stopping = new AbortController();
   return {
@@ -71,6 +73,7 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
       stopping.abort();
       log.info("Stopping once the runs under way have ended");
       await Promise.all(consumers.map((consumer) => consumer.stop()));
+      stopHeartbeat();
       await queues.close();
       await listener?.close();
     },

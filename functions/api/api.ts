@@ -3,6 +3,7 @@ import { compress } from "hono/compress";
 import { etag } from "hono/etag";
 import { z } from "zod";
 import { API_ROOT } from "../../shared/fleet/views.ts";
+import type { Caller } from "../access/caller.ts";
 import type { Gate } from "../access/gate.ts";
 import { mediaTypeOf, parseInput, parseJson, readBody } from "../read-input.ts";
 import { Rejection } from "../rejection.ts";
@@ -13,9 +14,11 @@ import { type ApiServices, type Endpoint, endpoint } from "./endpoint.ts";
 import { historyEndpoints } from "./history.ts";
 import { describeApi } from "./openapi.ts";
 import { operationEndpoints } from "./operations.ts";
+import { queueEndpoints } from "./queues.ts";
 import { sessionEndpoints } from "./session.ts";
 
 const MOST_BYTES = 64 * 1024;
+const NOBODY: Caller = { user: "", administrator: false, may: async () => false };
 
 /** The routes under /api/v1. Each passes the gate before its handler runs. */
 export function apiRoutes(services: ApiServices, gate: Gate): Hono {
@@ -24,7 +27,7 @@ export function apiRoutes(services: ApiServices, gate: Gate): Hono {
   for (const one of allEndpoints()) {
     routes.on(one.method, one.path, async ({ req }) => {
       const { raw: request } = req;
-      const admitted = one.tokenOf ? undefined : await gate.admit(request, one.cost);
+      const admitted = one.open ? NOBODY : one.tokenOf ? undefined : await gate.admit(request, one.cost);
       const body = one.body && parseInput(one.body, await readJson(request), "The body");
       const caller = admitted ?? (await gate.admitToken(one.tokenOf?.(body)));
       const given = Object.entries(req.query()).filter(([, value]) => value !== "");
@@ -45,6 +48,7 @@ function allEndpoints(): Endpoint[] {
     ...operationEndpoints,
     ...createEndpoints,
     ...clusterEndpoints,
+    ...queueEndpoints,
     endpoint({
       id: "describeApi",
       method: "GET",

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { policyAmong, refOf } from "../../shared/database/policy.ts";
 import { DATABASE_KINDS, type DatabaseObject, databaseView, troubleFirst } from "../../shared/fleet/database-view.ts";
+import { withFreshness } from "../../shared/fleet/freshness.ts";
 import {
   type DatabaseList,
   databaseListSchema,
@@ -55,7 +56,8 @@ export const databaseEndpoints: Endpoint[] = [
     answer: databaseViewSchema,
     async handle(call) {
       const database = await findAtPath<DatabaseObject>(call, DATABASE_KINDS);
-      return databaseView(database, policyAmong(await call.fleet.mirror(backupPolicyKind), refOf(database)));
+      const view = databaseView(database, policyAmong(await call.fleet.mirror(backupPolicyKind), refOf(database)));
+      return withFreshness(view, (await call.fleet.vitals()).liveness, Date.now());
     },
   }),
   endpoint({

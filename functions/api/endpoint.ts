@@ -2,6 +2,7 @@ import { z } from "zod";
 import { namespaceName, objectName } from "../../shared/fleet/requests.ts";
 import type { ReadTaskLogs } from "../../shared/fleet/views.ts";
 import type { Kind, KubeClient, KubeObject, ObjectName } from "../../shared/kube/kube-client.ts";
+import type { Queues } from "../../shared/queue/queues.ts";
 import type { Settings } from "../../shared/settings.ts";
 import { type Caller, forbidden } from "../access/caller.ts";
 import type { Fleet } from "../fleet.ts";
@@ -13,6 +14,9 @@ export interface ApiServices {
   kube: KubeClient;
   fleet: Fleet;
   taskLogs: ReadTaskLogs;
+  queues: Queues;
+  /** Why the API server's objects are not being followed. */
+  watchProblem(): string | undefined;
 }
 
 export interface Call<Query = unknown, Body = unknown> extends ApiServices {
@@ -37,6 +41,8 @@ export interface Endpoint<Query = unknown, Body = unknown, Answer = unknown> {
   status?: 201 | 202 | 204;
   /** How many requests it counts as against the caller's rate. */
   cost?: number;
+  /** It needs no token, and its caller has no rights. */
+  open?: boolean;
   /** Where the token comes in the body. */
   tokenOf?(body: Body): string;
   handle(call: Call<Query, Body>): Promise<NoInfer<Answer> | Response>;

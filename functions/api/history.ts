@@ -61,7 +61,8 @@ export function historyEndpoints(): Endpoint[] {
         await demand(call.caller, ...toSeeBackups(cluster.metadata.namespace));
         refuseStrayFields(call.query);
         const target = type === "backup" || type === "undo" ? { type } : parseTarget(call.query);
-        return planPoint(call.kube, cluster, target, { backupName: backup, timeline });
+        const withTables = await call.caller.may(toSeeChanges(cluster.metadata.namespace));
+        return planPoint(call.kube, cluster, target, { backupName: backup, timeline, withTables });
       },
     }),
     endpoint({
@@ -107,7 +108,7 @@ export function historyEndpoints(): Endpoint[] {
         const database = refOf(await findAtPath<DatabaseObject>(call, DATABASE_KINDS));
         const { namespace } = database;
         await demand(call.caller, ...toSeeBackups(namespace), ...toList([backupPolicyKind, drillKind], namespace));
-        return previewRetention(call.kube, database);
+        return previewRetention(call.kube, database, new Date(), { withSizes: true });
       },
     }),
   ];

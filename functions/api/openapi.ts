@@ -28,12 +28,12 @@ export function describeApi(endpoints: Endpoint[]): object {
   };
 }
 
-function describeEndpoint({ id, path, summary, query, body, answer, status, tokenOf }: Endpoint): object {
+function describeEndpoint({ id, path, summary, query, body, answer, status, open, tokenOf }: Endpoint): object {
   const content = answer && json(answer, "output");
   return {
     operationId: id,
     summary,
-    security: tokenOf && [],
+    security: open || tokenOf ? [] : undefined,
     parameters: [
       ...(path.includes(":") ? parameters(pathSchema, "path") : []),
       ...(query ? parameters(query, "query") : []),

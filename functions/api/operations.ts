@@ -1,7 +1,9 @@
 import { z } from "zod";
+import { withHoldUp } from "../../shared/fleet/freshness.ts";
 import { listEvents } from "../../shared/fleet/operation-events.ts";
 import { hasEnded, KINDS_OF_TYPE, newestFirst, operationDetail } from "../../shared/fleet/operation-view.ts";
 import { objectName } from "../../shared/fleet/requests.ts";
+import type { OperationView } from "../../shared/fleet/views.ts";
 import {
   eventListSchema,
   OPERATION_TYPES,
@@ -9,6 +11,7 @@ import {
   type OperationType,
   operationDetailSchema,
   operationListSchema,
+  operationRightsSchema,
   operationViewSchema,
   taskLogListSchema,
 } from "../../shared/fleet/views.ts";
@@ -38,12 +41,22 @@ function listing(noun: string, types: readonly OperationType[]): Endpoint {
     query: z.strictObject({
       ...pageFields,
       database: objectName.optional(),
-      phase: operationViewSchema.shape.phase.optional(),
+      phase: operationViewSchema.shape.phase.optional().describe("Failed leaves the cancelled ones out."),
+      engine: operationViewSchema.shape.engine.optional(),
+      dryRun: z.stringbool().optional().describe("Only rehearsals, or none."),
+      search: z.string().optional().describe("Words that its name, namespace, database or message must have."),
     }),
     answer: operationListSchema,
     async handle({ fleet, caller, query }) {
-      const filters = (["namespace", "database", "phase"] as const).filter((field) => query[field]);
-      const matching = (await fleet.operations(types)).filter((view) => filters.every((by) => view[by] === query[by]));
+      const filters = (["namespace", "database", "phase", "engine", "dryRun"] as const).filter(
+        (field) => query[field] !== undefined,
+      );
+      const words = query.search?.toLowerCase().match(/\S+/g) ?? [];
+      const hasWords = ({ namespace, database, name, message }: OperationView): boolean =>
+        words.every((word) => `${namespace}/${database} ${name} ${message}`.toLowerCase().includes(word));
+      const matching = (await fleet.operations(types)).filter(
+        (view) => filters.every((by) => view[by] === query[by]) && hasWords(view) && !(query.phase && view.cancelled),
+      );
       const visible = (await listable(caller, matching, mirroredKind)).sort(newestFirst);
       return { items: visible.slice(query.offset, query.offset + query.limit), total: visible.length };
     },
@@ -61,7 +74,21 @@ function endpointsOfOne(type: OperationType): Endpoint[] {
       summary: `One ${type}, with its steps`,
       query: kindQuery,
       answer: operationDetailSchema,
-      handle: async (call) => operationDetail(await findAtPath(call, kinds)),
+      handle: async (call) =>
+        withHoldUp(operationDetail(await findAtPath(call, kinds)), (await call.fleet.vitals()).liveness),
+    }),
+    endpoint({
+      id: `get${capital(type)}Rights`,
+      method: "GET",
+      path: `${path}/rights`,
+      summary: `What the caller may do with the ${type}`,
+      query: kindQuery,
+      answer: operationRightsSchema,
+      async handle(call) {
+        const operation = await findAtPath(call, kinds);
+        const { namespace, name } = operation.metadata;
+        return { cancel: await call.caller.may({ verb: "delete", kind: kindOf(operation), namespace, name }) };
+      },
     }),
     endpoint({
       id: `get${capital(type)}Events`,

@@ -2,7 +2,7 @@ import { signInRequestSchema } from "../../shared/fleet/requests.ts";
 import { type SessionView, sessionViewSchema } from "../../shared/fleet/views.ts";
 import type { Settings } from "../../shared/settings.ts";
 import type { Caller } from "../access/caller.ts";
-import { cookieHeaders, refuseCrossSite } from "../access/cookie.ts";
+import { cookieHeaders, refuseCrossSite, tokenInCookie } from "../access/cookie.ts";
 import { type Endpoint, endpoint } from "./endpoint.ts";
 
 export const sessionEndpoints: Endpoint[] = [
@@ -34,7 +34,12 @@ export const sessionEndpoints: Endpoint[] = [
     path: "/session",
     summary: "Clear the cookie",
     status: 204,
-    handle: async ({ request }) => new Response(null, { status: 204, headers: cookieHeaders(request, "") }),
+    // Checking the token takes the API server, and one must be able to sign out while that is away.
+    open: true,
+    async handle({ request }) {
+      if (!request.headers.has("authorization") && tokenInCookie(request)) refuseCrossSite(request);
+      return new Response(null, { status: 204, headers: cookieHeaders(request, "") });
+    },
   }),
 ];
 

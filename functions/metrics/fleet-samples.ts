@@ -1,5 +1,6 @@
 import { triedImage } from "../../shared/database/image.ts";
 import { archiveLagSeconds } from "../../shared/fleet/archive-lag.ts";
+import { isInDoubt } from "../../shared/fleet/database-view.ts";
 import { hasEnded } from "../../shared/fleet/operation-view.ts";
 import {
   type DatabaseView,
@@ -20,6 +21,7 @@ export function databaseSamples(databases: DatabaseView[], drills: Drill[], now:
     const goodDrill = lastDrill?.passed ? lastDrill.at : lastDrill && passedAt.get(labels.join("/"));
     return [
       ["database_protected", labels, status && status !== "Unknown" ? Number(status === "True") : undefined],
+      ["database_unchecked", labels, view.engine === "mysql" ? Number(isInDoubt(view)) : undefined],
       ...problems.map(({ type }): Sample => ["database_problem", [...labels, type], 1]),
       ["archive_lag_seconds", labels, archiveLagSeconds(view, now)],
       ["last_backup_age_seconds", labels, secondsBetween(lastBackup?.at, now)],
@@ -42,6 +44,7 @@ export function operationSamples(operations: OperationView[], now: Date): Sample
   const endOf = ({ completed, created }: OperationView): number => Date.parse(completed ?? created);
   for (const view of operations) {
     counts.set(view.type + view.phase, (counts.get(view.type + view.phase) ?? 0) + 1);
+    if (view.cancelled || view.dryRun) continue;
     const group = `${view.namespace}/${view.database}/${view.type}`;
     if (!hasEnded(view)) {
       if (view.created <= (oldestRunning.get(group) ?? view).created) oldestRunning.set(group, view);

@@ -5,11 +5,16 @@ const OPERATION = [...DATABASE, "type"] as const;
 /** Each is exposed with `refloat_` in front. Prometheus would rename a label `namespace`, which it gives the pod. */
 export const GAUGES = {
   source_up: { labels: ["source"], help: "Whether Redis, or the API server, could be read for this scrape." },
+  workers: { labels: [], help: "Workers that are running." },
   queue_jobs: { labels: ["queue", "state"], help: "Jobs that are waiting, active, due or delayed." },
   queue_failing_keys: { labels: ["queue"], help: "Keys whose last run threw, and which are being retried." },
   queue_wait_seconds: { labels: ["queue"], help: "For how long the oldest job that is ready has had no worker." },
   databases: { labels: ["health"], help: "Databases by their health." },
   database_protected: { labels: DATABASE, help: "1 if protected and 0 if not. Absent while that is unknown." },
+  database_unchecked: {
+    labels: DATABASE,
+    help: "1 while a MySQL database's verdict is stale, or its storage cannot be read.",
+  },
   database_problem: { labels: [...DATABASE, "problem"], help: "1 for each cause of not being protected." },
   archive_lag_seconds: { labels: DATABASE, help: "Seconds of commits that may be missing from the archive." },
   last_backup_age_seconds: { labels: DATABASE, help: "The age of the newest good backup." },

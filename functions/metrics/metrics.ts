@@ -3,8 +3,9 @@ import type { Logger } from "pino";
 import { Gauge, Registry } from "prom-client";
 import { messageOf } from "../../shared/errors.ts";
 import { OPERATION_TYPES } from "../../shared/fleet/views.ts";
-import { demandOf, longestWaitSeconds, readDepths, whileUp } from "../../shared/queue/depth.ts";
+import { demandOf, oldestWaiting, readDepths, whileUp } from "../../shared/queue/depth.ts";
 import { listFailures } from "../../shared/queue/failures.ts";
+import { readPresence } from "../../shared/queue/heartbeat.ts";
 import type { Queues } from "../../shared/queue/queues.ts";
 import type { QueueName } from "../../shared/queue/work-key.ts";
 import { drillKind } from "../../shared/resources/drill.ts";
@@ -58,9 +59,16 @@ async function queueSamples({ queues, served }: MetricsOptions): Promise<Sample[
   const ofOne = async ({ queue, ...counts }: (typeof depths)[number]): Promise<Sample[]> => [
     ...Object.entries(counts).map(([state, count]): Sample => ["queue_jobs", [queue, state], count]),
     ["queue_failing_keys", [queue], (await listFailures(queues, queue)).length],
-    ["queue_wait_seconds", [queue], await longestWaitSeconds(queues, queue)],
+    ["queue_wait_seconds", [queue], secondsSince((await oldestWaiting(queues, queue))?.since)],
   ];
-  return (await whileUp(queues, () => Promise.all(depths.map(ofOne)))).flat();
+  const [workers, ...samples] = await whileUp(queues, () =>
+    Promise.all([readPresence(queues, "worker"), ...depths.map(ofOne)]),
+  );
+  return [["workers", [], workers.hosts.length], ...samples.flat()];
+}
+
+function secondsSince(at: number | undefined): number {
+  return at === undefined ? 0 : Math.max(0, Date.now() - at) / 1000;
 }
 
 async function fleetSamples(fleet: Fleet): Promise<Sample[]> {

@@ -1,6 +1,5 @@
 import { createHash } from "node:crypto";
 import {
-  cpSync,
   existsSync,
   mkdirSync,
   readdirSync,
@@ -10,8 +9,7 @@ import {
   statSync,
   writeFileSync,
 } from "node:fs";
-import { createRequire } from "node:module";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { CHECKOUT, DIST } from "./checkout.mjs";
 import { withLock } from "./lock.mjs";
 
@@ -118,19 +116,6 @@ export async function bundleInto(outdir) {
   } finally {
     await stop();
   }
-  copyQueueBoard(join(outdir, "queues", "dist"));
-}
-
-/**
- * bull-board reads its page and assets from disk. The page as published loads fonts from another host.
- * @param {string} folder
- * @returns {void}
- */
-function copyQueueBoard(folder) {
-  const api = createRequire(import.meta.url).resolve("@bull-board/api");
-  cpSync(join(dirname(createRequire(api).resolve("@bull-board/ui/package.json")), "dist"), folder, { recursive: true });
-  const page = join(folder, "index.ejs");
-  writeFileSync(page, readFileSync(page, "utf8").replace(/<link href="https:[^>]*>/g, ""));
 }
 
 /** @returns {string} */

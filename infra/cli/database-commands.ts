@@ -11,7 +11,7 @@ export function addDatabaseCommands(program: Command): void {
   defineCommand(program, "status", "show how well each database is protected, and what is running", ["-A", "cluster1"])
     .argument("[database]", "only this one, with its recent operations")
     .option("-A, --all-namespaces", "look in every namespace")
-    .option("--check", "exit with 1 if a database's health is critical or warning")
+    .option("--check", "exit with 1 if a database is in trouble, or its protection is unknown")
     .action(exiting(async (name, options) => (await import("./commands/status.ts")).status(name, options)));
 
   defineCommand(program, "find", "search the binlog archive for DDL and large changes", [

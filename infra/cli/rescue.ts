@@ -21,11 +21,10 @@ export function adviseRescue(database: string, changes: readonly Change[], searc
   return { change, whole, tables: tables.length > 0 ? [...whole, ...tables] : undefined };
 }
 
-function lostTables({ operation, tables }: Change, searched: string | undefined): string[] {
+function lostTables({ operation, tables, created = [] }: Change, searched: string | undefined): string[] {
   const wanted = searched ? parseTablePattern(searched) : {};
-  // Of the names in a RENAME or an ALTER, only the first is sure to have existed before it.
-  const existed = /^(RENAME|ALTER)/.test(operation) && !wanted.table ? tables.slice(0, 1) : tables;
-  return existed
+  return tables
+    .filter((name) => !created.includes(name))
     .map(parseTablePattern)
     .filter((name) => overlaps(name, wanted) && !SYSTEM_SCHEMAS.includes(name.database ?? ""))
     .map((name) => ({ ...name, table: name.table ?? wanted.table }))

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, Refusal } from "../../shared/errors.ts";
 import type { NewOperation } from "../../shared/fleet/new-operations.ts";
+import { listEvents } from "../../shared/fleet/operation-events.ts";
 import { hasEnded, operationDetail } from "../../shared/fleet/operation-view.ts";
 import { KubeError, type KubeObject } from "../../shared/kube/kube-client.ts";
 import { kindOf } from "../../shared/resources/operation-kinds.ts";
@@ -95,7 +96,10 @@ async function follow(
     stepsShown = past.length;
     if (hasEnded(view) || signal.aborted || Date.now() - started >= timeoutMs) return object;
     if (view.phase === "Pending" && !hinted && Date.now() - started > NO_WORKER_MS) {
-      progress.note(`No worker has taken it up yet. \`${session.command("doctor")}\` looks for the cause.`);
+      const fault = (await listEvents(session.kube, object).catch(() => [])).findLast(({ type }) => type === "Warning");
+      progress.note(
+        fault?.message ?? `No worker has taken it up yet. \`${session.command("doctor")}\` looks for the cause.`,
+      );
       hinted = true;
     }
     progress.update(view.message, (past.length + shareIn(view.message)) / Math.max(1, view.steps.length));

@@ -157,9 +157,7 @@ async function download(store: ObjectStore, segment: Segment): Promise<OpenSegme
   }
   async function* bytes(): AsyncGenerator<Buffer> {
     try {
-      const { encryption } = header;
-      const key =
-        encryption && (await DataKey.open(store.keys, encryption, sealedRecord(header), store.url(segment.key)));
+      const key = await unlockSegment(store, segment, header);
       yield* decompressStream(key ? decryptStream(key, stored()) : stored());
     } catch (error) {
       if (error instanceof ObjectMissing) throw new SegmentGone(store.url(segment.key));
@@ -168,6 +166,15 @@ async function download(store: ObjectStore, segment: Segment): Promise<OpenSegme
     }
   }
   return { header, bytes };
+}
+
+/** The key of an encrypted segment. A Refusal if the store lacks it. */
+export async function unlockSegment(
+  store: ObjectStore,
+  { key }: Segment,
+  header: SegmentHeader,
+): Promise<DataKey | undefined> {
+  return header.encryption && DataKey.open(store.keys, header.encryption, sealedRecord(header), store.url(key));
 }
 
 async function* plainBytes(store: ObjectStore, { key }: Segment): AsyncGenerator<Buffer> {

@@ -8,6 +8,8 @@ export interface Statement {
   operation: string;
   destructive: boolean;
   tables: TablePattern[];
+  /** Each old name with its new one, in order. */
+  renames?: [TablePattern, TablePattern][];
   /** Safe to show: it holds no password. */
   text?: string;
 }
@@ -66,11 +68,16 @@ function readStatement(words: SqlWords): Reading | undefined {
   if (!RELATIONS.includes(object)) return ddl([], verb === "DROP");
   const tables = [words.table()];
   if (verb === "DROP" || verb === "RENAME") while (words.skipPast(",", "TO")) tables.push(words.table());
-  return verb === "ALTER" && object === "TABLE" ? ddl(tables, readAlterations(words, tables)) : ddl(tables);
+  const renames: Statement["renames"] = [];
+  for (let at = 1; verb === "RENAME" && at < tables.length; at += 2)
+    renames.push([tables[at - 1] ?? {}, tables[at] ?? {}]);
+  const found =
+    verb === "ALTER" && object === "TABLE" ? ddl(tables, readAlterations(words, tables, renames)) : ddl(tables);
+  return renames.length > 0 ? { ...found, renames } : found;
 }
 
 /** Adds the other tables that the alterations name. Returns whether one of them loses or moves data. */
-function readAlterations(words: SqlWords, tables: TablePattern[]): boolean {
+function readAlterations(words: SqlWords, tables: TablePattern[], renames: [TablePattern, TablePattern][]): boolean {
   let destructive = false;
   for (;;) {
     const word = words.skipPast("RENAME", "TABLE", "DROP", "TRUNCATE", "DISCARD");
@@ -79,6 +86,7 @@ function readAlterations(words: SqlWords, tables: TablePattern[]): boolean {
     if (word === "RENAME" && words.take("COLUMN", "INDEX", "KEY")) continue;
     if (word === "RENAME") words.take("TO", "AS");
     if (word === "RENAME" || word === "TABLE") tables.push(words.table());
+    if (word === "RENAME") renames[0] = [tables[0] ?? {}, tables.at(-1) ?? {}];
     destructive = true;
   }
 }

@@ -1,14 +1,28 @@
 import { EVENT } from "./event-fields.ts";
 import { isQueryEvent, readLoggedSql } from "./logged-sql.ts";
-import { countRows, type MappedTable, ROW_EVENTS, type RowOperation, readTableMap, tableIdOf } from "./row-events.ts";
-import { classifyStatement, type Statement } from "./statements.ts";
-import { overlaps, showTablePattern, type TablePattern } from "./table-pattern.ts";
+import type { MappedTable, RowOperation } from "./row-events.ts";
+import { countRows, ROW_EVENTS, readTableMap, tableIdOf } from "./row-events.ts";
+import type { Statement } from "./statements.ts";
+import { classifyStatement } from "./statements.ts";
+import type { TablePattern } from "./table-pattern.ts";
+import { overlaps, showTablePattern } from "./table-pattern.ts";
 
-/** What one transaction did to the tables that are searched for. */
+/** So many rows of one table were changed in one way. */
+export interface Written {
+  table: string;
+  operation: RowOperation;
+  rows: number;
+  /** The table is one of those searched for. */
+  wanted: boolean;
+}
+
+/** What one transaction did, to the tables that are searched for and to all others. */
 export class Tally {
+  /** The first that concerns a table which is searched for. */
   statement?: Statement;
-  readonly rows = new Map<RowOperation, number>();
-  readonly tables = new Set<string>();
+  /** The tables of all its statements. */
+  readonly named = new Set<string>();
+  readonly written = new Map<string, Written>();
   private readonly wanted: TablePattern | undefined;
   private readonly mapped = new Map<number, MappedTable>();
 
@@ -22,20 +36,26 @@ export class Tally {
       const { sql, database } = readLoggedSql(event);
       this.note(classifyStatement(sql, database));
     }
-    if (type === EVENT.tableMap) {
-      const table = readTableMap(event);
-      if (!this.wanted || overlaps(this.wanted, table)) this.mapped.set(tableIdOf(event), table);
-    }
+    if (type === EVENT.tableMap) this.mapped.set(tableIdOf(event), readTableMap(event));
     const rowEvent = ROW_EVENTS.get(type);
-    const table = rowEvent && this.mapped.get(tableIdOf(event));
-    if (!rowEvent || !table) return;
-    this.rows.set(rowEvent.operation, (this.rows.get(rowEvent.operation) ?? 0) + countRows(event, rowEvent, table));
-    this.tables.add(showTablePattern(table));
+    const mapped = rowEvent && this.mapped.get(tableIdOf(event));
+    if (!rowEvent || !mapped) return;
+    const { operation } = rowEvent;
+    const table = showTablePattern(mapped);
+    const written = this.written.get(operation + table) ?? {
+      table,
+      operation,
+      rows: 0,
+      wanted: overlaps(this.wanted ?? {}, mapped),
+    };
+    written.rows += countRows(event, rowEvent, mapped);
+    this.written.set(operation + table, written);
   }
 
   private note(statement: Statement | undefined): void {
     const { wanted } = this;
     if (!statement) return;
+    for (const name of statement.tables) this.named.add(showTablePattern(name));
     // Making or altering a database does nothing to one table in it.
     const concerns = (name: TablePattern): boolean =>
       overlaps(wanted ?? {}, name) && (statement.destructive || name.table !== undefined || !wanted?.table);

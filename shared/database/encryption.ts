@@ -5,7 +5,7 @@ import { ENCRYPTION_SECRET } from "../resources/annotations.ts";
 import { secretKind } from "../resources/core.ts";
 import type { SecretRef } from "../secret-ref.ts";
 import type { Storage } from "../storage/object-store.ts";
-import { type DatabaseRef, findPolicy, refOf } from "./policy.ts";
+import { type DatabaseRef, findPolicy, PROTECTABLE_KINDS, refOf } from "./policy.ts";
 
 /** The storage with the keys of the database's policy. Parts and segments are then sealed and opened by themselves. */
 export async function withKeys<Place extends Storage>(
@@ -55,7 +55,8 @@ export async function readingKeys(
   const others = new Map<string, SecretRef[]>();
   for (const object of objects.filter((candidate) => candidate !== undefined)) {
     const { namespace, annotations } = object.metadata;
-    const policy = await findPolicy(kube, refOf(object));
+    const isDatabase = PROTECTABLE_KINDS.some(({ kind }) => kind === object.kind);
+    const policy = isDatabase ? await findPolicy(kube, refOf(object)) : undefined;
     for (const name of [annotations?.[ENCRYPTION_SECRET], policy?.spec?.encryption?.secretName]) {
       if (name && !others.has(name)) others.set(name, keyRefs(name, await readEntries(kube, namespace, name)));
     }

@@ -33,6 +33,14 @@ export function databaseView(database: DatabaseObject, policy?: BackupPolicy): D
   };
 }
 
+/** Refloat is to protect it, and cannot say whether it would restore. One that another operator runs has no verdict without a policy. */
+export function isInDoubt({ engine, state, policy, protection, stale }: DatabaseView): boolean {
+  if (engine !== "mysql") return false;
+  return protection
+    ? protection.status === "Unknown" || stale !== undefined
+    : policy !== undefined || state === "unknown";
+}
+
 /** The order of the fleet: trouble first, then by namespace and name. */
 export function troubleFirst<T extends Pick<DatabaseView, "health" | "namespace" | "name">>(a: T, b: T): number {
   const compare = (one: string, other: string): number => Number(one > other) - Number(one < other);
@@ -73,7 +81,11 @@ function postgresFacts({ spec, status }: PostgresCluster): Facts {
 
 function judge(facts: Facts, protection: Protection | undefined): Pick<DatabaseView, "health" | "problem"> {
   if (facts.state === "error") return { health: "critical", problem: facts.fault || "The database cannot run." };
-  if (protection?.status === "False") return { health: "critical", problem: protection.message };
+  if (protection?.status === "False")
+    return {
+      health: "critical",
+      problem: protection.problems?.map(({ message }) => message).join(" ") ?? protection.message,
+    };
   const stuck = protection?.schedules.find(({ problem }) => problem);
   if (stuck) return { health: "warning", problem: `Schedule ${stuck.name}: ${stuck.problem}` };
   if (protection?.status === "True") return { health: "ok" };

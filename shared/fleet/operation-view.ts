@@ -1,12 +1,12 @@
 import { findCondition } from "../kube/conditions.ts";
 import type { Kind, KubeObject } from "../kube/kube-client.ts";
-import { DRY_RUN, REQUESTED_BY, SAFETY_BACKUP } from "../resources/annotations.ts";
+import { REQUESTED_BY, SAFETY_BACKUP } from "../resources/annotations.ts";
 import { type Drill, drillKind } from "../resources/drill.ts";
 import { type PgUpgrade, UPGRADE_KINDS } from "../resources/pg-upgrade.ts";
 import { readProgress } from "../resources/progress.ts";
 import { BACKUP_KINDS, type PxcBackup } from "../resources/pxc-backup.ts";
 import { type PxcRestore, RESTORE_KINDS } from "../resources/pxc-restore.ts";
-import { readRehearsal } from "../resources/rehearsal.ts";
+import { isDryRun, readRehearsal } from "../resources/rehearsal.ts";
 import { stepViews } from "./step-views.ts";
 import { API_ROOT, OPERATION_TYPES, type OperationDetail, type OperationType, type OperationView } from "./views.ts";
 
@@ -70,6 +70,8 @@ export function operationView(object: KubeObject): OperationView {
     href: `${API_ROOT}/${type}s/${namespace}/${name}?kind=${kind}`,
     type,
     database,
+    engine: type === "upgrade" ? "postgres" : "mysql",
+    dryRun: type === "upgrade" && isDryRun(object),
     phase,
     state: state || "Pending",
     summary,
@@ -79,6 +81,7 @@ export function operationView(object: KubeObject): OperationView {
     requestedBy: metadata.annotations?.[REQUESTED_BY],
     cancellable: !ended && !deleted && safe,
     cancelling: !ended && deleted,
+    cancelled: phase === "Failed" && progress?.failure?.reason === "Cancelled",
   };
 }
 
@@ -100,7 +103,7 @@ function restoreSummary({ spec = {} }: PxcRestore): string {
   const { backupName, backupSource, pitr, tables } = spec;
   const points: Record<string, string> = {
     latest: " to the latest transaction",
-    date: ` to ${pitr?.date}`,
+    date: ` to ${pitr?.date}${/ [\d:.]+$/.test(pitr?.date ?? "") ? " UTC" : ""}`,
     transaction: ` to just before transaction ${pitr?.gtid}`,
     skip: ` to the latest transaction, skipping ${pitr?.gtid}`,
   };
@@ -109,9 +112,10 @@ function restoreSummary({ spec = {} }: PxcRestore): string {
   return `Restore ${what} from ${backupName ?? backupSource?.destination ?? "(no backup)"}${point}`;
 }
 
-function upgradeFacts({ metadata, spec, status }: PgUpgrade): Facts {
+function upgradeFacts(upgrade: PgUpgrade): Facts {
+  const { spec, status } = upgrade;
   const change = spec?.undo ? "Go back" : "Upgrade";
-  const verb = metadata.annotations?.[DRY_RUN] === "true" ? "Rehearse an upgrade" : change;
+  const verb = isDryRun(upgrade) ? "Rehearse an upgrade" : change;
   const common = {
     database: spec?.postgresClusterName,
     summary: `${verb} from PostgreSQL ${spec?.fromPostgresVersion} to ${spec?.toPostgresVersion}`,

@@ -27,6 +27,8 @@ export const operationViewSchema = z.object({
   ...identity,
   type: z.enum(OPERATION_TYPES),
   database: text.describe("The database's name, in the same namespace."),
+  engine: z.enum(["mysql", "postgres"]).describe("Tells apart two databases of one name."),
+  dryRun: flag.describe("It only rehearses an upgrade."),
   phase: z.enum(["Pending", "Running", "Succeeded", "Failed"]),
   state: text.describe("The kind's own word, such as Restoring."),
   summary: text.describe("What was asked for."),
@@ -36,6 +38,7 @@ export const operationViewSchema = z.object({
   requestedBy: text.optional().describe("Who asked for it through the API."),
   cancellable: flag.describe("Cancelling now is safe."),
   cancelling: flag.describe("It was deleted, and goes once it has tidied up."),
+  cancelled: flag.describe("It ended for that reason. Its phase is then Failed."),
 });
 
 export const stepViewSchema = z.object({
@@ -66,6 +69,10 @@ export const databaseViewSchema = z.object({
   storages: z.array(text).describe("The names that a backup's storage may take."),
   policy: text.optional().describe("Its BackupPolicy."),
   protection: protectionSchema.optional().describe("Missing until a worker has looked at the database."),
+  checkedAt: time.optional().describe("When a worker last looked at its storages."),
+  stale: text
+    .optional()
+    .describe("Why its protection is not being kept up. Unless that is False, it then shows as Unknown."),
   nextRun: z.object({ name: text, action: text, at: time }).optional(),
   operation: text.optional().describe("KIND/NAME of the operation that has stopped it."),
 });
@@ -91,6 +98,8 @@ export const rightsViewSchema = z
   .object({ backup: flag, restore: flag, upgrade: flag, drill: flag, changes: flag })
   .describe("What the caller may do with one database.");
 
+export const operationRightsSchema = z.object({ cancel: flag });
+
 export const errorViewSchema = z.object({ error: z.object({ reason: text, message: text }) });
 
 /** The last lines of each task that an operation still has, the oldest task first. */
@@ -106,4 +115,5 @@ export type DatabaseView = z.infer<typeof databaseViewSchema>;
 export type DatabaseList = z.infer<typeof databaseListSchema>;
 export type SessionView = z.infer<typeof sessionViewSchema>;
 export type RightsView = z.infer<typeof rightsViewSchema>;
+export type OperationRights = z.infer<typeof operationRightsSchema>;
 export type ErrorView = z.infer<typeof errorViewSchema>;

@@ -6,7 +6,14 @@ export const changeSchema = z.object({
   kind: z.enum(["ddl", "rows"]),
   operation: z.string().describe("Such as DROP TABLE, TRUNCATE, DELETE or UPDATE."),
   destructive: z.boolean().describe("It drops, empties or overwrites something."),
-  tables: z.array(z.string()).describe('As "shop.orders", and "shop.*" for a whole database.'),
+  tables: z
+    .array(z.string())
+    .describe('All that it wrote, those searched for first. As "shop.orders", and "shop.*" for a whole database.'),
+  created: z.array(z.string()).optional().describe("Those of them that did not exist before it."),
+  written: z
+    .array(z.object({ table: z.string(), operation: z.string(), rows: z.number().int() }))
+    .optional()
+    .describe("Its rows by table, where it changed several tables or in several ways."),
   rows: z.number().int().optional().describe("Rows changed, in the table searched for if one was given."),
   statement: z.string().optional().describe("The start of the SQL. Never given for account statements."),
   timeline: z.string(),

@@ -21,6 +21,10 @@ import type { PxcCluster } from "../resources/pxc-cluster.ts";
 import type { Records } from "./load-history.ts";
 import { objectOf, ownBackups } from "./load-history.ts";
 
+const backupFaultSchema = z.object({ kind: z.string(), name: z.string(), reason: z.string(), message: z.string() });
+
+export type BackupFault = z.infer<typeof backupFaultSchema>;
+
 /** What can be restored of a database's live data. It holds times, never ages, so an idle database causes no writes. */
 export const coverageSchema = protectionSchema
   .pick({ timeline: true, restorableFrom: true, restorableUntil: true, lastBackup: true, lastArchivedAt: true })
@@ -31,8 +35,14 @@ export const coverageSchema = protectionSchema
     archive: conditionSchema.pick({ status: true, reason: true, message: true }).optional(),
     /** How the database came to leave a timeline by no restore, and what to do. */
     alarm: z.string().optional(),
-    /** Why a backup that it would count on is not whole in its storage. */
-    absence: z.string().optional(),
+    /** The newest backups that it would count on, were they whole in their storage. */
+    damaged: z.array(backupFaultSchema).optional(),
+    /** What a restore would fail for, such as a Secret that is gone. */
+    blocked: backupFaultSchema.optional(),
+    /** Why all that could not be looked at. */
+    unchecked: z.object({ reason: z.string(), message: z.string() }).optional(),
+    /** The archive is complete until then, which is longer ago than its uploads are apart. */
+    behindSince: z.iso.datetime().optional(),
   });
 
 export type Coverage = z.infer<typeof coverageSchema>;

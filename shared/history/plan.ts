@@ -1,33 +1,22 @@
-import type { ScheduledEvent } from "../archive/inventory.ts";
-import { readInventory } from "../archive/inventory.ts";
-import { findManifest, manifestMissing } from "../archive/manifest.ts";
-import { sizesOfParts } from "../archive/manifest-schema.ts";
-import { checkPartsPresent } from "../archive/parts.ts";
 import { pointOf, proofsOf, timeOfBackup } from "../database/backups.ts";
-import {
-  isSafetyBackup,
-  isStored,
-  noSafetyReplay,
-  refuseUndoMidway,
-  undoingBackup,
-} from "../database/safety-backups.ts";
+import { isSafetyBackup, noSafetyReplay, refuseUndoMidway, undoingBackup } from "../database/safety-backups.ts";
+import { showTable } from "../database/table-name.ts";
 import { Refusal } from "../errors.ts";
 import type { KubeClient } from "../kube/kube-client.ts";
-import { findPerconaBackup } from "../percona/percona-backup.ts";
 import type { KnownBackup } from "../recovery/history.ts";
 import { newestBackup, planRecovery } from "../recovery/plan.ts";
 import { cannotRestore } from "../recovery/route.ts";
 import { backupKind, type PxcBackup } from "../resources/pxc-backup.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
-import { isOnClaim } from "../retention/object-facts.ts";
+import { contentsAt, runningEventsWarning } from "./contents-at.ts";
 import { effectOn } from "./effect.ts";
 import { estimateRestore } from "./estimate.ts";
 import type { LoadedHistory, Records } from "./load-history.ts";
 import { historyOfObjects, listRecords, objectOf, ownBackups, withHistory } from "./load-history.ts";
-import { withStoredBackup } from "./open-backup.ts";
+import type { Sizes } from "./open-backup.ts";
+import { readSizes, readStored } from "./open-backup.ts";
 import type { Choice, PointPlan, RestoreTarget } from "./point-plan.ts";
 import { describeChoice, replayTarget } from "./point-plan.ts";
-import { runningEventsWarning } from "./running-events.ts";
 
 export interface PlanOptions {
   /** Start from this backup, even one that failed a drill. The newest good one that leads to the target otherwise. */
@@ -36,8 +25,11 @@ export interface PlanOptions {
   timeline?: string;
   /** The cluster to restore into, if it is another one. */
   into?: PxcCluster;
+  /** Also list the tables that the database had at that point. */
+  withTables?: boolean;
 }
 
+const MOST_TABLES = 5000;
 const UNUSABLE = ["ManifestMissing", "ManifestDamaged", "PartMissing", "PartDamaged", "BackupNameShared"];
 
 /** Which backup a restore to `target` starts from, what it replays and what it leaves behind. A Refusal if there is no way. */
@@ -63,7 +55,6 @@ async function planIn(
 ): Promise<PointPlan> {
   const { cluster, history } = loaded;
   const named = target.type === "undo" ? undoingBackup(cluster, ownBackups(loaded)) : namedBackup(loaded, options);
-  const sizesOf = (backup: PxcBackup): Promise<Contents> => readContents(kube, cluster, backup);
   const warnings: string[] = [];
   for (let passedOver: Refusal | undefined; ; ) {
     const choice = await choose(loaded, target, named, options.timeline).catch((error) => {
@@ -72,9 +63,9 @@ async function planIn(
     const { backup } = choice;
     try {
       await refuseSharedName(kube, backup);
-      const { events = [], ...sizes } = await sizesOf(backup);
+      const { inventory, ...sizes } = await readStored(kube, cluster, backup);
       const plan = describeChoice(history, choice, target, { sizes, warnings });
-      const drill = await lastDrill(ownBackups(loaded), sizesOf);
+      const drill = await lastDrill(ownBackups(loaded), (one) => readSizes(kube, cluster, one));
       const estimate = estimateRestore({ rawBytes: sizes.rawBytes, replay: plan.replay, drill });
       const { into } = options;
       const effect =
@@ -83,8 +74,10 @@ async function planIn(
           : await effectOn(loaded, { choice, target });
       const [{ archives }, point] = [loaded, replayTarget(target)];
       const replay = archives && point && choice.recovery && { archives, route: choice.recovery.route, target: point };
-      plan.warnings.push(...(await runningEventsWarning(events, replay)));
-      return { ...plan, estimate, ...effect };
+      const contents = await contentsAt(inventory, replay);
+      plan.warnings.push(...runningEventsWarning(contents));
+      const listed = options.withTables && contents.tables && contents.tables.length <= MOST_TABLES;
+      return { ...plan, estimate, ...effect, tables: listed ? contents.tables?.map(showTable).sort() : undefined };
     } catch (error) {
       if (!(error instanceof Refusal && UNUSABLE.includes(error.reason)) || named) throw error;
       for (const known of history.backups) if (objectOf(loaded, known) === backup) known.unusable = true;
@@ -165,25 +158,6 @@ async function refuseSharedName(kube: KubeClient, { kind, metadata }: PxcBackup)
     "BackupNameShared",
     `${kind} "${metadata.name}" has the name of a ${backupKind.kind}, which a Restore would take instead. Restore it with a PerconaXtraDBClusterRestore.`,
   );
-}
-
-type Sizes = Pick<PointPlan["backup"], "storedBytes" | "rawBytes">;
-type Contents = Sizes & { events?: ScheduledEvent[] };
-
-async function readContents(kube: KubeClient, cluster: PxcCluster, backup: PxcBackup): Promise<Contents> {
-  if (isOnClaim(backup) || (isSafetyBackup(backup) && !isStored(backup))) return {};
-  return withStoredBackup(kube, cluster, backup, async (store, folder) => {
-    const manifest = await findManifest(store, folder);
-    if (manifest) {
-      await checkPartsPresent(store, folder, manifest.parts);
-      // Whoever plans may lack the key, which the restore's task has.
-      const inventory = await readInventory(store, folder, manifest).catch(() => undefined);
-      return { ...sizesOfParts(manifest), events: inventory?.events };
-    }
-    const theirs = await findPerconaBackup(store, folder);
-    if (!theirs) throw manifestMissing(store, folder);
-    return { storedBytes: theirs.storedBytes, rawBytes: theirs.rawBytes };
-  });
 }
 
 async function lastDrill(

@@ -62,6 +62,10 @@ export const pointPlanSchema = z.object({
     })
     .optional()
     .describe("What a restore of the whole database takes out of it."),
+  tables: z
+    .array(z.string())
+    .optional()
+    .describe("The tables and views at that point, where they are known. Only for those who may see changes."),
   warnings: z.array(z.string()),
 });
 

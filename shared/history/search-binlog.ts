@@ -3,6 +3,7 @@ import { hasChecksums, type Transaction } from "../binlog/event-fields.ts";
 import { EventReader } from "../binlog/event-reader.ts";
 import { BinlogDamaged, BinlogScanner } from "../binlog/scanner.ts";
 import { showTablePattern, type TablePattern } from "../binlog/table-pattern.ts";
+import { namesMadeBy } from "../binlog/table-set.ts";
 import { Tally } from "../binlog/tally.ts";
 import { HOLDING_PREFIX } from "../database/table-name.ts";
 import { formatGtid } from "../recovery/gtid-set.ts";
@@ -107,12 +108,18 @@ class TransactionReader {
   }
 
   change({ gtid, committedAt }: Transaction): Hit["change"] | undefined {
-    const { statement, rows, tables } = this.tally;
+    const { statement } = this.tally;
+    const written = [...this.tally.written.values()];
+    const searched = written.filter(({ wanted }) => wanted);
+    const rows = new Map<string, number>();
+    for (const { operation, rows: count } of searched) rows.set(operation, (rows.get(operation) ?? 0) + count);
     const counts = [...rows].sort(([, a], [, b]) => b - a);
     const total = counts.reduce((sum, [, count]) => sum + count, 0);
     if (!statement && total < this.criteria.minRows) return undefined;
     const named = statement?.tables.map(showTablePattern) ?? [];
     if (named.includes(TIMELINE_MARKER)) return undefined;
+    const tables = [...[...searched, ...written].map(({ table }) => table), ...this.tally.named];
+    const created = statement ? namesMadeBy(statement).map(showTablePattern) : [];
     // Of a restore of tables, only the renaming that puts them in place is news, and it is no accident.
     const all = [...new Set([...named, ...tables])];
     const users = all.filter((name) => !name.startsWith(HOLDING_PREFIX));
@@ -125,6 +132,8 @@ class TransactionReader {
       operation: statement?.operation ?? counts.map(([operation]) => operation).join(", "),
       destructive: !isRestore && (statement?.destructive ?? (rows.has("DELETE") || rows.has("UPDATE"))),
       tables: users,
+      ...(created.length > 0 && { created }),
+      ...(written.length > 1 && { written: written.map(({ wanted, ...one }) => one) }),
       ...(total > 0 && { rows: total }),
       ...(statement?.text && { statement: statement.text }),
     };

@@ -5,13 +5,16 @@ import { isStored, safetyOf } from "../database/safety-backups.ts";
 import { messageOf } from "../errors.ts";
 import type { KubeClient } from "../kube/kube-client.ts";
 import type { ArchiveReader } from "../recovery/archive-reader.ts";
-import type { History } from "../recovery/history.ts";
+import type { History, KnownBackup } from "../recovery/history.ts";
+import { routeTo } from "../recovery/route.ts";
 import type { Timeline } from "../recovery/timeline.ts";
 import { recoveryWindow } from "../recovery/window.ts";
 import { HOLD } from "../resources/annotations.ts";
 import { proofSchema } from "../resources/protection.ts";
 import type { PxcBackup } from "../resources/pxc-backup.ts";
 import type { PxcCluster } from "../resources/pxc-cluster.ts";
+import { readCoverage } from "./coverage.ts";
+import type { Records } from "./load-history.ts";
 import { historyOfObjects, listRecords, ownBackups, withHistory } from "./load-history.ts";
 
 const moment = z.iso.datetime();
@@ -21,8 +24,16 @@ const backupSchema = z.object({
   name: z.string(),
   state: z.string(),
   at: moment.describe("The moment that it holds. Until it has succeeded, when it was asked for."),
-  good: z.boolean().describe("It succeeded, is not being deleted, and failed neither its last drill nor verify."),
+  good: z
+    .boolean()
+    .describe(
+      "It succeeded, is not being deleted, failed neither its last drill nor verify, and was not found damaged.",
+    ),
   problem: z.string().optional(),
+  abandoned: z
+    .boolean()
+    .optional()
+    .describe("The database has left its timeline, so it does not lead to the live data."),
   held: z.boolean().describe("Retention keeps it."),
   safety: z
     .object({ restore: z.string(), stored: z.boolean().describe("Otherwise it is on its member's volume.") })
@@ -75,19 +86,28 @@ export type HistoryTimeline = z.infer<typeof timelineSchema>;
 /** A cluster's backups, and the stretches of time that it can be restored to. */
 export async function readHistory(kube: KubeClient, cluster: PxcCluster): Promise<HistoryView> {
   const records = await listRecords(kube, cluster);
-  const common = { archiving: isArchiving(cluster), backups: describeBackups(ownBackups(records)) };
   try {
-    const timelines = await withHistory(kube, records, {}, ({ history, archives }) =>
-      describeTimelines(history, archives),
-    );
-    return { ...common, timelines };
+    return await withHistory(kube, records, {}, ({ history, archives }) => describeHistory(records, history, archives));
   } catch (error) {
-    return {
-      ...common,
-      archiveProblem: messageOf(error),
-      timelines: await describeTimelines(historyOfObjects(records)),
-    };
+    return { ...(await describeHistory(records, historyOfObjects(records))), archiveProblem: messageOf(error) };
   }
+}
+
+async function describeHistory(records: Records, history: History, archive?: ArchiveReader): Promise<HistoryView> {
+  const { catalog, live } = history;
+  const { damaged = [], blocked } = readCoverage(records.cluster) ?? {};
+  const isIt =
+    (backup: HistoryBackup | KnownBackup) =>
+    ({ kind, name }: { kind: string; name: string }): boolean =>
+      kind === backup.kind && name === backup.name;
+  for (const known of history.backups) known.unusable ||= damaged.some(isIt(known));
+  const backups = describeBackups(ownBackups(records)).map((backup) => {
+    const fault = [...damaged, ...(blocked ? [blocked] : [])].find(isIt(backup));
+    const point = history.backups.find(isIt(backup))?.point;
+    const abandoned = point && live && !routeTo(catalog, point, live.id);
+    return { ...backup, ...(fault && { good: false, problem: fault.message }), ...(abandoned && { abandoned }) };
+  });
+  return { archiving: isArchiving(records.cluster), backups, timelines: await describeTimelines(history, archive) };
 }
 
 export function describeBackups(backups: readonly PxcBackup[]): HistoryBackup[] {

@@ -5,6 +5,7 @@ import { messageOf } from "../errors.ts";
 import { isConflict } from "../kube/kube-client.ts";
 import { withinMs } from "../time-limit.ts";
 import { forgetFailures, noteFailure } from "./failures.ts";
+import { noteLook } from "./looks.ts";
 import type { JobName, Queues } from "./queues.ts";
 import { repeatStrategy } from "./tick-pattern.ts";
 import { keyText, type QueueName, type Reconcile, type WorkKey } from "./work-key.ts";
@@ -66,9 +67,10 @@ export class Consumer {
 
     let delayMs: number | undefined;
     try {
-      const { recheckMs, parked } = await this.#runAlone(key);
-      delayMs = recheckMs;
-      if (!parked) await forgetFailures(this.#queues, wake);
+      const result = await this.#runAlone(key);
+      delayMs = result.recheckMs;
+      await noteLook(this.#queues, key, result);
+      if (!result.parked) await forgetFailures(this.#queues, wake);
     } catch (error) {
       delayMs = backoffMs(await noteFailure(this.#queues, wake, messageOf(error)), FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
       this.#log[isConflict(error) ? "debug" : "error"](key, `Retrying in ${delayMs} ms: ${messageOf(error)}`);

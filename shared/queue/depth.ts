@@ -1,6 +1,6 @@
 import { withinMs } from "../time-limit.ts";
 import type { Queues } from "./queues.ts";
-import type { QueueName } from "./work-key.ts";
+import type { QueueName, Wake } from "./work-key.ts";
 
 export interface Depth {
   queue: QueueName;
@@ -43,16 +43,22 @@ export function demandOf(depths: Depth[]): { waiting: number; active: number; du
   return { waiting, active, due, jobs: waiting + active + due };
 }
 
-/** For how long the job that has waited longest has been ready to run. */
-export async function longestWaitSeconds(queues: Queues, name: QueueName): Promise<number> {
+/** A key that is ready to run, and since when. */
+export type Waiting = Wake & { since: number };
+
+export async function oldestWaiting(queues: Queues, name: QueueName): Promise<Waiting | undefined> {
   const queue = queues.queue(name);
-  const [firsts, [, score]] = await Promise.all([
+  const [firsts, [timerId, score]] = await Promise.all([
     queue.getJobs(["waiting", "prioritized"], 0, 0, true),
     queues.link.client.zrange(queue.toKey("delayed"), "0", "0", "WITHSCORES"),
   ]);
-  const now = Date.now();
-  const waitingSince = firsts.filter(Boolean).map(({ timestamp, opts }) => timestamp + (opts.delay ?? 0));
-  return (now - Math.min(now, ...waitingSince, score ? Number(score) / DELAY_SCORE : now)) / 1000;
+  const ready = firsts
+    .filter(Boolean)
+    .map(({ data, timestamp, opts }) => ({ key: data, since: timestamp + (opts.delay ?? 0) }));
+  const dueAt = Number(score) / DELAY_SCORE;
+  const timer = timerId && dueAt <= Date.now() ? await queue.getJob(timerId) : undefined;
+  const [first] = [...ready, ...(timer ? [{ key: timer.data, since: dueAt }] : [])].sort((a, b) => a.since - b.since);
+  return first && { queue: name, ...first };
 }
 
 /** Throws, rather than hangs, while Redis is away. */

@@ -68,6 +68,13 @@ export class Queues {
     await queue.add("timer", data, { ...options, delay: Math.ceil(delayMs), priority: 1, deduplication });
   }
 
+  /** Queues a routine look, unless the key's own timer will bring one within that time. */
+  async remind(wake: Wake, soonMs: number): Promise<void> {
+    if (this.link.problem()) return;
+    const dueAt = await dueTime(this.queue(wake.queue), `timer/${keyText(wake.key)}`);
+    if (dueAt > Date.now() + soonMs) await this.add(wake);
+  }
+
   /** Gives the key one job scheduler, which enqueues it at every tick of these schedules. An overdue tick is discarded. */
   async setTicks({ queue: name, key }: Wake, schedules: readonly string[]): Promise<void> {
     const queue = this.queue(name);

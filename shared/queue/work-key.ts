@@ -85,6 +85,8 @@ export interface RunResult {
   idle?: boolean;
   /** Something falls due then, so not even an idle run is put off past it. */
   dueMs?: number;
+  /** The run has looked at what its database restores from, or has found that there is no such look to make. */
+  look?: "made" | "gone";
   /** The workflow did not run, so its failures so far still count. */
   parked?: boolean;
 }

@@ -96,6 +96,12 @@ export const ARCHIVED_TO = "refloat.dev/archived-to";
 /** On a paused cluster: archive all that its members' files hold, and then put this value in the archive's head. */
 export const DRAIN = "refloat.dev/drain";
 
+/** On a backup: how restores from it have failed, as JSON. */
+export const RESTORE_FAULT = "refloat.dev/restore-fault";
+
+/** On the watcher's Lease: how well Refloat keeps up, as JSON. */
+export const LIVENESS = "refloat.dev/liveness";
+
 /** On a database: how well it is protected, as JSON. Upstream's CRDs would prune that from status. */
 export const PROTECTION = "refloat.dev/protection";
 

@@ -24,6 +24,7 @@ export const scheduleStateSchema = z.object({
   schedule: text,
   nextRun: time.optional(),
   lastRun: time.optional(),
+  missedAt: time.optional().describe("When its next run counts as missed, unless it has started."),
   problem: text.optional().describe("Why it cannot run, with the mend."),
   waiting: text.optional().describe("Why a run that is due has not started."),
 });
@@ -49,10 +50,12 @@ export const protectionSchema = z.object({
   lastBackup: z.object({ kind: text, name: text, at: time }).optional().describe("The newest good backup."),
   lastArchivedAt: time.optional().describe("The commit time of the newest archived transaction."),
   archiveStalledSince: time.optional().describe("Commits after this may be missing from the archive."),
+  archiveRead: flag.optional().describe("The archive could be read, so its lag is known."),
   lastDrill: proofSchema.optional(),
   lastVerify: proofSchema.optional(),
   schedules: z.array(scheduleStateSchema),
   problems: z.array(problemSchema).optional().describe("Each cause of a False status, the gravest first."),
+  installation: text.optional().describe("The namespace whose Lease refloat-watcher tells whether this is kept up."),
 });
 
 export type Proof = z.infer<typeof proofSchema>;

@@ -1,7 +1,7 @@
 import { deletesItsData, isGood, pointOf, timeOfBackup } from "../database/backups.ts";
 import type { KubeObject } from "../kube/kube-client.ts";
 import type { BackupFacts, DrillFacts } from "../recovery/retention/holdings.ts";
-import { BACKUP_POINT, DRILLED, HOLD, IMPORTED, VERIFIED } from "../resources/annotations.ts";
+import { BACKUP_POINT, DRILLED, HOLD, IMPORTED, RESTORE_FAULT, VERIFIED } from "../resources/annotations.ts";
 import type { Drill } from "../resources/drill.ts";
 import { hasEnded } from "../resources/operation-kinds.ts";
 import type { PxcBackup } from "../resources/pxc-backup.ts";
@@ -20,7 +20,7 @@ export function isOnClaim({ status }: PxcBackup): boolean {
 /** What of an operation's metadata bears on retention, as text that can be compared. */
 export function marksOf(object: KubeObject | undefined): string {
   const { uid, deletionTimestamp, labels, annotations = {}, finalizers } = object?.metadata ?? {};
-  const marks = [HOLD, DRILLED, VERIFIED, BACKUP_POINT].map((name) => annotations[name]);
+  const marks = [HOLD, DRILLED, VERIFIED, RESTORE_FAULT, BACKUP_POINT].map((name) => annotations[name]);
   return JSON.stringify([uid, deletionTimestamp, labels, finalizers, marks]);
 }
 

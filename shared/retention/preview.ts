@@ -1,12 +1,21 @@
+import { LRUCache } from "lru-cache";
 import { z } from "zod";
+import { listBackups } from "../database/backups.ts";
 import { type DatabaseRef, findPolicy, PROTECTABLE_KINDS } from "../database/policy.ts";
 import { Refusal } from "../errors.ts";
+import type { Sizes } from "../history/open-backup.ts";
+import { readSizes } from "../history/open-backup.ts";
 import type { KubeClient, KubeObject } from "../kube/kube-client.ts";
+import { readingOnce } from "../kube/read-once.ts";
 import { verdictsOf } from "../recovery/retention/decide.ts";
 import { describeRules, readRules } from "../recovery/retention/rules.ts";
+import type { Verdict } from "../recovery/retention/verdict.ts";
 import { verdictSchema } from "../recovery/retention/verdict.ts";
+import { backupPolicyKind } from "../resources/backup-policy.ts";
+import { secretKind } from "../resources/core.ts";
 import type { Retention } from "../resources/policy/retention.ts";
 import { type PxcCluster, pxcClusterKind } from "../resources/pxc-cluster.ts";
+import { mapAll } from "../storage/map-in-order.ts";
 import { surveyCluster } from "./survey-cluster.ts";
 import { surveySnapshots } from "./survey-snapshots.ts";
 
@@ -24,12 +33,15 @@ export const retentionPreviewSchema = z.object({
 
 export type RetentionPreview = z.infer<typeof retentionPreviewSchema>;
 
+/** By uid. A manifest never changes, and may be large. */
+const sizes = new LRUCache<string, number>({ max: 10_000 });
+
 /** What retention would keep and drop at `now`, and why. `proposed` stands in for the policy's `spec.retention`. */
 export async function previewRetention(
   kube: KubeClient,
   database: DatabaseRef,
   now: Date = new Date(),
-  proposed?: Retention,
+  { proposed, withSizes }: { proposed?: Retention; withSizes?: boolean } = {},
 ): Promise<RetentionPreview> {
   const { kind, namespace, name } = database;
   const object = await findRetained(kube, database);
@@ -52,8 +64,22 @@ export async function previewRetention(
     rules: describeRules(rules),
     dryRun: rules.dryRun,
     problems: [...rules.problems, ...problems],
-    items: verdictsOf(decision),
+    items: cluster && withSizes ? await addSizes(kube, cluster, verdictsOf(decision)) : verdictsOf(decision),
   };
+}
+
+/** A decision needs no sizes, so only a preview reads each backup's manifest. */
+async function addSizes(client: KubeClient, cluster: PxcCluster, verdicts: Verdict[]): Promise<Verdict[]> {
+  const kube = readingOnce(client, [secretKind, backupPolicyKind]);
+  const backups = await listBackups(kube, cluster.metadata);
+  return mapAll(verdicts, { limit: 4 }, async (verdict) => {
+    const backup = backups.find(({ kind, metadata }) => kind === verdict.kind && metadata.name === verdict.name);
+    if (backup?.status?.state !== "Succeeded") return verdict;
+    const { uid } = backup.metadata;
+    const bytes = sizes.get(uid) ?? (await readSizes(kube, cluster, backup).catch((): Sizes => ({}))).storedBytes;
+    sizes.set(uid, bytes);
+    return { ...verdict, bytes };
+  });
 }
 
 export async function findRetained(kube: KubeClient, database: DatabaseRef): Promise<KubeObject | undefined> {

@@ -54,25 +54,25 @@ export function explainFault(fault: Fault, storage: S3Storage | AzureStorage, ac
   ]
     .filter(Boolean)
     .join(", ");
-  const failed = `Cannot ${action} at ${server}`;
-  if (isPassing(fault)) return new Error(`${failed} (${cause}). Check endpointUrl and that the storage is up.`);
+  if (isPassing(fault))
+    return new Error(`Cannot ${action} at ${server} (${cause}). Check endpointUrl and that the storage is up.`);
   const refuse = (reason: string, why: string, mend: string): Refusal =>
-    new Refusal(reason, `${failed}: ${why} (${cause}). ${mend}`);
+    new Refusal(reason, `${why} (${cause}), so Refloat cannot ${action} at ${server}. ${mend}`);
 
   if (code === NO_IDENTITY) {
     const mend =
       "Set s3.credentialsSecret, or name a service account that has a role in spec.backup.serviceAccountName.";
-    return refuse("CredentialsRefused", "it has no Secret, and the pod has no cloud identity", mend);
+    return refuse("CredentialsRefused", "The storage has no Secret, and the pod has no cloud identity", mend);
   }
   if (status === undefined && UNTRUSTED_CERTIFICATE.test(code)) {
     const mend =
       "Give its authority's certificate in caBundle and check the host in endpointUrl, or set verifyTLS to false.";
-    return refuse("CertificateUntrusted", "its certificate is not trusted", mend);
+    return refuse("CertificateUntrusted", "The storage's certificate is not trusted", mend);
   }
   if (status === undefined) {
     return refuse(
       "InvalidStorage",
-      "the TLS handshake failed",
+      "The TLS handshake failed",
       "If the server speaks plain HTTP, start endpointUrl with http://.",
     );
   }
@@ -80,30 +80,30 @@ export function explainFault(fault: Fault, storage: S3Storage | AzureStorage, ac
     const noun = storage.type === "s3" ? "bucket" : "container";
     return refuse(
       "BucketMissing",
-      `the ${noun} "${storage.bucket}" does not exist`,
+      `The ${noun} "${storage.bucket}" does not exist`,
       `Create it, or correct ${storage.type}.${noun}.`,
     );
   }
   if (storage.type === "s3" && (WRONG_REGION.test(code) || status === 301)) {
     const why = fault.region ? `is in region "${fault.region}"` : `is not in region "${storage.region}"`;
-    return refuse("InvalidStorage", `the bucket ${why}`, "Correct s3.region, and any region in endpointUrl.");
+    return refuse("InvalidStorage", `The bucket ${why}`, "Correct s3.region, and any region in endpointUrl.");
   }
   if (code === "InvalidObjectState" || code === "BlobArchived" || code === "BlobBeingRehydrated") {
     const mend = "Have the service bring the objects back, wait until it has, and try again.";
-    return refuse("ObjectArchived", "the object lies in an archive tier", mend);
+    return refuse("ObjectArchived", "The object lies in an archive tier", mend);
   }
   if (/Quota|StorageFull/.test(code))
-    return refuse("StorageFull", "the storage is full", "Raise its quota, or free some space.");
+    return refuse("StorageFull", "The storage is full", "Raise its quota, or free some space.");
   if (status === 401 || status === 403 || /Token|Authenticat/.test(code))
-    return refuse("CredentialsRefused", "the credentials were refused", credentialsMend(storage));
+    return refuse("CredentialsRefused", "The credentials were refused", credentialsMend(storage));
   const path = storage.type === "s3" && storage.endpointUrl ? new URL(storage.endpointUrl).pathname : "/";
   if (path !== "/") {
     const mend = `endpointUrl has the path ${path}. Unless a proxy serves S3 there, remove it: the bucket goes in s3.bucket.`;
-    return refuse("InvalidStorage", "the request was refused", mend);
+    return refuse("InvalidStorage", "The request was refused", mend);
   }
   return refuse(
     "StorageRefused",
-    "the request was refused",
+    "The request was refused",
     `Check endpointUrl and the other fields of the ${storage.type} block.`,
   );
 }

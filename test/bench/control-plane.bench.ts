@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { pino } from "pino";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
+import { writeManifest } from "../../shared/archive/manifest.ts";
 import { demandOf, readDepths } from "../../shared/queue/depth.ts";
 import { openQueues, type Queues } from "../../shared/queue/queues.ts";
 import { servedQueues } from "../../shared/queue/work-key.ts";
@@ -20,7 +21,8 @@ import { compare, figure, median, percentile, publish } from "./figures.ts";
 const DATABASES = Number(process.env.REFLOAT_BENCH_DATABASES ?? 1000);
 const BACKUPS_EACH = 9;
 const SAMPLES = Math.min(100, DATABASES - 1);
-const IDLE_SECONDS = 60;
+/** The longest round of looks, so that each kind has its share. */
+const IDLE_SECONDS = Number(process.env.REFLOAT_BENCH_IDLE_SECONDS ?? 600);
 const FLOOD = 300;
 const PROCESSES = ["functions", "worker"] as const;
 const SERVERS = ["kube-apiserver", "etcd"] as const;
@@ -39,6 +41,11 @@ async function createDatabase(name: string) {
   const { uid } = (await world.create(pxcClusterKind, name, spec)).metadata;
   const completed = new Date().toISOString();
   const point = { database: { ...world.id(name), uid }, timeline: TIMELINE, position: "", consistentAt: completed };
+  // The look behind `Protected` reads this.
+  const part = { name: "part-000000.zst", size: 1, rawSize: 1, sha256: "0".repeat(64) };
+  const facts = { owner: uid, engine: "mariadb", version: "10.11.0", container: "xbstream", settings: {} } as const;
+  await world.stores.s3.put(`${name}-0/${part.name}`, Buffer.alloc(part.size));
+  await writeManifest(world.stores.s3, `${name}-0`, { format: 1, ...point, ...facts, parts: [part] });
   for (let n = 0; n < BACKUPS_EACH; n++) {
     const annotations = n === 0 ? { [BACKUP_POINT]: JSON.stringify(point) } : undefined;
     const made = await world.create(
@@ -93,10 +100,12 @@ test("an idle fleet", async () => {
   const before = { ...requestCounts(world), usage: PROCESSES.map((name) => usageOf(world, name)) };
   await sleep(IDLE_SECONDS * 1000);
   const after = requestCounts(world);
+  const shares = [...after.readsOf].map(([what, count]) => [what, count - (before.readsOf.get(what) ?? 0)] as const);
+  console.info(`Reads: ${shares.flatMap(([what, count]) => (count > 0 ? `${what} ${count}` : [])).join(", ")}`);
   const label = `Idle, ${DATABASES} databases`;
   publish([
-    figure(`${label}: writes in a minute`, after.writes - before.writes, "", 0),
-    figure(`${label}: reads`, (after.reads - before.reads) / IDLE_SECONDS, "a second"),
+    figure(`${label}: writes in ${IDLE_SECONDS} s`, after.writes - before.writes, "", 0),
+    figure(`${label}: reads`, (after.reads - before.reads) / IDLE_SECONDS, "a second", 100),
     ...PROCESSES.flatMap((name, n) => {
       const { memory, peak, cpuSeconds } = usageOf(world, name);
       const busy = (cpuSeconds - (before.usage[n]?.cpuSeconds ?? 0)) / IDLE_SECONDS;

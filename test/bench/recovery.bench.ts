@@ -96,7 +96,7 @@ test("replay, and the downtime of a restore", async () => {
   const name = `Replay of ${TRANSACTIONS.toLocaleString("en")} transactions`;
   const atTenth = median(oursSmall.map((round) => round.downtime));
   publish([
-    ...sideBySide(name, "s", replays, 1 / 3),
+    ...sideBySide(name, "s", replays, 1 / 5),
     ...downtime,
     figure("Restore downtime, baseline less its replay", median(theirs.map((it) => it.downtime - it.replay)), "s"),
     figure("Restore downtime at a tenth of the data", atTenth, "s"),

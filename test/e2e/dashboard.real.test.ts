@@ -6,7 +6,7 @@ import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { MARKUP } from "../functions/dashboard/canned-answers.ts";
 import { expectAccessible, launchBrowser, openPage } from "../support/browser.ts";
 import { rows } from "../support/ledger.ts";
-import { archivingTo } from "../support/operations.ts";
+import { archivingTo, operationsOn } from "../support/operations.ts";
 import { story } from "../support/story.ts";
 import { startWorld, type World } from "../support/world.ts";
 
@@ -81,6 +81,7 @@ step("a dropped table is found on the timeline, and the whole database goes back
   await page.getByRole("slider").waitFor();
   await sql("DROP TABLE shop.invoices");
   await add("visits", 3);
+  await operationsOn(world, "store").backUp("s3");
 
   await page
     .locator(".plot")
@@ -104,6 +105,16 @@ step("a dropped table is found on the timeline, and the whole database goes back
   expect(invoices).toHaveLength(35);
   expect(await everyRow("invoices")).toEqual(invoices);
   expect(await everyRow("visits")).toEqual([]);
+
+  await link(page, "store").click();
+  await link(page, "Backups").click();
+  await see(page, "Abandoned timeline");
+  expect(
+    await page
+      .getByRole("row", { name: /Abandoned/ })
+      .locator(".name")
+      .allInnerTexts(),
+  ).toEqual(["store-backup-1"]);
 });
 
 step("after a drill, another dropped table comes back alone across the fork, and later writes stay", async () => {
@@ -144,6 +155,41 @@ step("after a drill, another dropped table comes back alone across the fork, and
   expect(await page.locator(".changes li:has(.accident) strong").allInnerTexts()).toEqual(["DROP TABLE shop.orders"]);
 });
 
+step("a transaction is shown whole, a search lists no unrelated drop, and a renamed table comes back", async () => {
+  await sql(`CREATE DATABASE scratch; CREATE TABLE scratch.junk (n INT); DROP DATABASE scratch;
+    CREATE DATABASE old; CREATE TABLE old.orders (n INT); DROP DATABASE old;
+    BEGIN; UPDATE shop.orders SET token = 'x'; DELETE FROM shop.invoices LIMIT 3; COMMIT;
+    RENAME TABLE shop.invoices TO shop.bills`);
+  const invoices = await everyRow("bills");
+  const page = await openDatabase();
+  const changes = page.getByRole("list", { name: "Changes" });
+  await changes.getByRole("button", { name: /^RENAME TABLE shop.invoices, shop.bills/ }).waitFor();
+  await changes.getByRole("button", { name: /^DROP DATABASE scratch/ }).waitFor();
+  await page.getByRole("searchbox").fill("order");
+  await see(page, 'Nothing found for "order"');
+  await page.getByRole("searchbox").fill("orders");
+  await changes.getByRole("button", { name: /^UPDATE of 170 rows in shop.orders, with 3 rows elsewhere/ }).click();
+  expect(await changes.getByText(/^DROP DATABASE/).allInnerTexts()).toEqual(["DROP DATABASE old"]);
+  await see(page, "DELETE of 3 rows in shop.invoices");
+  const offered = () =>
+    page
+      .getByRole("region", { name: "Plan" })
+      .getByLabel("Table", { exact: true })
+      .evaluateAll((all) => all.map((one) => one.value));
+  expect(await offered()).toEqual(["shop.orders", "shop.invoices"]);
+
+  await page.getByRole("searchbox").fill("bills");
+  await changes.getByRole("button", { name: /^RENAME TABLE/ }).click();
+  await see(page, "going by the last drill");
+  expect(await offered()).toEqual(["shop.invoices"]);
+  expect(await page.locator("datalist option").evaluateAll((all) => all.map((one) => one.value))).toEqual(
+    ["invoices", "later", "orders", "visits"].map((name) => `shop.${name}`),
+  );
+  await button(page, "Bring back the table").click();
+  expect(await outcome(page)).toContain("Restore succeeded");
+  expect(await everyRow("invoices_restored")).toEqual(invoices);
+});
+
 step("markup in a table's name, in SQL and in an error stays text", async () => {
   const statement = `CREATE TABLE shop.\`${MARKUP}\` (id INT PRIMARY KEY) COMMENT '</pre><script>alert(2)</script>'`;
   await sql(statement);
@@ -156,11 +202,13 @@ step("markup in a table's name, in SQL and in an error stays text", async () => 
   await see(page, statement);
   expect(await injected.count()).toBe(0);
 
+  await page.getByLabel("Bring back only one table").check();
+  await page.getByRole("region", { name: "Plan" }).getByLabel("Table", { exact: true }).fill("shop.orders");
   await page.getByLabel("Under the name").fill(`mysql.${MARKUP}`);
   await button(page, "Bring back the table").click();
   await page
     .getByRole("alert")
-    .filter({ hasText: `"mysql.${MARKUP}", but mysql is the server's own` })
+    .filter({ hasText: `"Under the name" is "mysql.${MARKUP}", but mysql is the server's own` })
     .waitFor();
   expect(await injected.count()).toBe(0);
 });
@@ -186,12 +234,14 @@ step(
       ["Backups", /store-backup-.*Succeeded/],
       ["Backups", /store-safety-.*Safety/i],
       ["Operations", /Backup of .*Stored in s3:/],
-      ["Retention", /store-backup-.*Keep/],
+      ["Retention", /store-backup-.*Keep.*\d [KM]iB/],
     ] as const) {
       await tabs.getByRole("link", { name: tab }).click();
       await page.getByRole("row", { name: text }).first().waitFor();
       await expectAccessible(page);
     }
+
+    await see(page, "It keeps every second of the last 7d.");
 
     await world.stopWorker();
     await button(page, "Back up now").click();
@@ -199,7 +249,7 @@ step(
     await button(page, "Cancel the backup").click();
     await page.getByRole("dialog").getByRole("button", { name: "Cancel the backup" }).click();
     await see(page, "The backup was cancelled");
-    expect((await listBackups(world.kube, world.id("store"))).filter((one) => !isSafetyBackup(one))).toHaveLength(1);
+    expect((await listBackups(world.kube, world.id("store"))).filter((one) => !isSafetyBackup(one))).toHaveLength(2);
     await world.startWorker();
 
     await link(page, "Queues").click();

@@ -2,6 +2,7 @@ import { afterEach, describe, expect, it, vi } from "vitest";
 import { cookieHeaders, isCrossSite, tokenInCookie } from "../../functions/access/cookie.ts";
 import { Gate } from "../../functions/access/gate.ts";
 import { RateLimit } from "../../functions/access/rate-limit.ts";
+import { apiRoutes } from "../../functions/api/api.ts";
 import { backupKind } from "../../shared/resources/pxc-backup.ts";
 import { readSettings } from "../../shared/settings.ts";
 
@@ -35,6 +36,25 @@ describe("the cookie", () => {
     expect(tokenInCookie(request("GET", { cookie }))).toBe(token);
     expect(tokenInCookie(request("GET", { cookie }, "http://refloat.test:9090/"))).toBeUndefined();
   });
+});
+
+it("signing out clears the cookie while the API server is away, but not for another site", async () => {
+  const gate = new Gate({
+    ownTokens: [],
+    review: () => Promise.reject(new Error("away")),
+    rate: { perSecond: 9, burst: 9 },
+  });
+  const routes = apiRoutes({} as never, gate).onError(() => new Response(null, { status: 403 }));
+  const signOut = (site: string) =>
+    routes.fetch(
+      request(
+        "DELETE",
+        { cookie: "refloat8080-0=token", "sec-fetch-site": site },
+        "http://refloat.test:8080/api/v1/session",
+      ),
+    );
+  expect((await signOut("same-origin")).headers.getSetCookie()[0]).toMatch(/^refloat8080-0=; Max-Age=0/);
+  expect((await signOut("cross-site")).headers.getSetCookie()).toEqual([]);
 });
 
 describe("the gate", () => {

@@ -6,6 +6,8 @@ import { parse } from "yaml";
 import { serveFunctions } from "../../functions/serve.ts";
 import { CHECKOUT } from "../../infra/bootstrap/checkout.mjs";
 import { databaseListSchema, operationDetailSchema } from "../../shared/fleet/views.ts";
+import { startHeartbeat } from "../../shared/queue/heartbeat.ts";
+import { openQueues } from "../../shared/queue/queues.ts";
 import { ALLOW_UPGRADE, DRY_RUN, PROGRESS, PROTECTION } from "../../shared/resources/annotations.ts";
 import { upgradeKind } from "../../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
@@ -34,6 +36,7 @@ let shop: Sandbox;
 let bank: Sandbox;
 let tokens: Record<"viewer" | "operator" | "nobody", string>;
 const servers = new Map<string, Awaited<ReturnType<typeof serveFunctions>>>();
+const stops: (() => unknown)[] = [];
 const urlOf = (mode = "TokenReview") => servers.get(mode)?.url ?? "";
 
 /** No worker runs, so objects stay as they are made. `functions` has the chart's rights and no others. */
@@ -75,11 +78,15 @@ beforeAll(async () => {
     const taskLogs = async () => [{ task: "copy", lines: [MARKUP] }];
     const functions = await serveFunctions({ settings, log: capturedLog().log, kube: own.connect(), taskLogs });
     servers.set(mode, functions);
+    // With no sign of a worker, every verdict would soon be stale.
+    const queues = await openQueues(settings, capturedLog().log);
+    stops.push(startHeartbeat(queues, "worker"), () => queues.close());
     await until(async () => expect((await fetch(`${functions.url}/readyz`)).status).toBe(200));
   }
 });
 
 afterAll(async () => {
+  for (const stop of stops) await stop();
   await Promise.all([...servers.values()].map((server) => server.stop()));
   await Promise.all([shop?.stop(), bank?.stop()]);
 });
@@ -138,12 +145,9 @@ describe.each(["TokenReview", "SelfSubjectReview"])("checking tokens by %s", (mo
     expect((await operator.get(`${backup}/log`)).items[0].lines).toEqual([MARKUP]);
   });
 
-  it("turns away a missing or a wrong token on every route but health and metrics", async () => {
-    const others = ["/queues/api/queues", "/queues/static/favicon.ico", "/api/v1/absent"].map((path) => ({
-      method: "GET",
-      path,
-    }));
-    for (const { method, path } of [...(await routesIn(shop)), ...others]) {
+  it("turns away a missing or a wrong token on every route but the probes, the metrics and signing out", async () => {
+    for (const { method, path } of [...(await routesIn(shop)), { method: "GET", path: "/api/v1/absent" }]) {
+      if (method === "DELETE" && path.endsWith("/session")) continue;
       for (const token of [undefined, "not-a-token"]) {
         const body = method === "POST" ? { token: "not-a-token" } : undefined;
         expect((await apiClient(urlOf(mode), token).send(method, path, body)).status, `${method} ${path}`).toBe(401);

@@ -29,9 +29,10 @@ const series = (samples: Sample[], labels: string) =>
       .map(([name, , value]) => [name, value]),
   );
 
-test("an idle archive has no lag, a stalled one has, and a database that nobody has judged has no series", () => {
+test("an idle archive has no lag, a stalled one has, and a database that nobody has judged is only unchecked", () => {
   const idle = cluster("idle", {
     status: "True",
+    archiveRead: true,
     lastArchivedAt: ago(9000),
     lastBackup: { kind: "Backup", name: "b", at: ago(60) },
   });
@@ -39,11 +40,16 @@ test("an idle archive has no lag, a stalled one has, and a database that nobody 
   const samples = databaseSamples([idle, stalled, cluster("new")], [], NOW);
   expect(series(samples, "shop,idle")).toEqual({
     database_protected: 1,
+    database_unchecked: 0,
     archive_lag_seconds: 0,
     last_backup_age_seconds: 60,
   });
-  expect(series(samples, "shop,stalled")).toEqual({ database_protected: 0, archive_lag_seconds: 400 });
-  expect(series(samples, "shop,new")).toEqual({});
+  expect(series(samples, "shop,stalled")).toEqual({
+    database_protected: 0,
+    database_unchecked: 0,
+    archive_lag_seconds: 400,
+  });
+  expect(series(samples, "shop,new")).toEqual({ database_unchecked: 1 });
 });
 
 test("the age of the last good drill is not reset by a drill that fails or by a verify", () => {

@@ -3,7 +3,7 @@ import { expect } from "vitest";
 /** Calls /api/v1 with a bearer token. */
 export function apiClient(url: string, token?: string) {
   async function send(method: string, path: string, body?: object, headers: Record<string, string> = {}) {
-    const response = await fetch(`${url}${/^\/(api|queues)\//.test(path) ? "" : "/api/v1"}${path}`, {
+    const response = await fetch(`${url}${path.startsWith("/api/") ? "" : "/api/v1"}${path}`, {
       method,
       body: body && JSON.stringify(body),
       headers: {

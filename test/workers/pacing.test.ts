@@ -81,7 +81,7 @@ it("reminders and a flood from one database trickle in behind other events, and 
   await vi.advanceTimersByTimeAsync(0);
   expect(added).toHaveLength(8 + 1 + 8 + 1);
   expect(added).toEqual(expect.arrayContaining(["new", "calm"]));
-  await vi.advanceTimersByTimeAsync(6000);
+  await vi.advanceTimersByTimeAsync(21_000);
   expect(new Set(added).size).toBe(202);
   expect(vi.getTimerCount()).toBe(0);
 });

@@ -15,6 +15,8 @@ export const RECOVERIES: ReadonlyMap<string, string> = new Map([
   ["InvalidSchedule", "The schedule has been mended or removed."],
   ["TimelineChanged", "The database has been restored, or the timeline that it left has been released."],
   ["BackupMissing", "A backup that leads to the live data is whole in its storage again."],
+  ["StorageUnusable", "The backup's storage and Secrets can be used again."],
+  ["BackupDamaged", "There is a newer backup, or the damaged one has restored."],
   ["ArchiveStalled", "The binlog archive is no longer stalled."],
   ["ArchiveGap", "The gap in the binlog archive no longer stops a restore to the latest point."],
 ]);

@@ -1,33 +1,37 @@
-import { pointOf } from "../../shared/database/backups.ts";
 import { hasForeignBackup, withPresentArchive } from "../../shared/database/lineage.ts";
 import { isArchiving } from "../../shared/database/lookup.ts";
 import { listRecords } from "../../shared/history/load-history.ts";
 import { isConflict } from "../../shared/kube/kube-client.ts";
+import { readingOnce } from "../../shared/kube/read-once.ts";
 import type { Reconcile, RunResult } from "../../shared/queue/work-key.ts";
 import { ARCHIVE_PROBLEM } from "../../shared/resources/annotations.ts";
+import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
+import { secretKind } from "../../shared/resources/core.ts";
 import { type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { Run, type Services } from "../workflow/run.ts";
 import { drainOnRequest } from "./drain-on-request.ts";
+import type { CheckCache } from "./prove-coverage.ts";
+import { checkCache } from "./prove-coverage.ts";
 import { publishCoverage } from "./publish-coverage.ts";
 import { type ArchiverState, runArchiver, uploadSeconds } from "./run-archiver.ts";
-import { unlessSilent } from "./silence.ts";
-import type { Absences } from "./survey.ts";
-import { absenceCache, surveyArchive } from "./survey.ts";
+import { fallenBehind, unlessSilent } from "./silence.ts";
+import { SURVEY_AGAIN_MS, surveyArchive } from "./survey.ts";
 import { updateBackups } from "./update-backups.ts";
 
 const CHANGING_RECHECK_MS = 500;
 const LONGEST_RECHECK_MS = 30_000;
-/** Without an archiver, only a change in the storage can be missed. */
-const UNARCHIVED_RECHECK_MS = 120_000;
 
 /** Runs a cluster's binlog archiver, and tells from its storages what can be restored. */
 export function archive(services: Services): Reconcile {
-  const absences = absenceCache();
+  const checks = checkCache();
   return async (key) => {
     const cluster = await services.kube.get(pxcClusterKind, key);
-    if (!cluster) return (await services.platform.archivers.remove(key)) ? {} : { recheckMs: CHANGING_RECHECK_MS };
+    if (!cluster)
+      return (await services.platform.archivers.remove(key)) ? { look: "gone" } : { recheckMs: CHANGING_RECHECK_MS };
     try {
-      return await reconcile(new Run(services, pxcClusterKind, cluster), absences);
+      const kube = readingOnce(services.kube, [secretKind, backupPolicyKind]);
+      const result = await reconcile(new Run({ ...services, kube }, pxcClusterKind, cluster), checks);
+      return { ...result, look: services.besidePercona ? undefined : "made" };
     } catch (error) {
       if (isConflict(error)) return { recheckMs: 0 };
       throw error;
@@ -35,17 +39,18 @@ export function archive(services: Services): Reconcile {
   };
 }
 
-async function reconcile(run: Run<PxcCluster>, absences: Absences): Promise<RunResult> {
+async function reconcile(run: Run<PxcCluster>, checks: CheckCache): Promise<RunResult> {
   const startedAt = Date.now();
   const reported = await runArchiver(run);
   const records = await listRecords(run.services.kube, run.object, "live");
-  const survey = records.backups.some(pointOf) ? await surveyArchive(run.services.kube, records, absences) : undefined;
-  const archiver = unlessSilent(reported, run.object, survey?.head, Date.now());
+  const survey = await surveyArchive(run.services.kube, records, checks);
+  const archiver = unlessSilent(reported, run.object, survey?.live?.head, Date.now());
   if (survey) await updateBackups(run, survey, archiver);
   // Without the annotation, each run would announce it again. Our backups' conditions still say it.
   if (!run.services.besidePercona) {
     await announce(run, archiver);
-    await publishCoverage(run, survey?.coverage);
+    const behindSince = archiver.state === "off" ? undefined : fallenBehind(run.object, survey?.live, Date.now());
+    await publishCoverage(run, survey && { ...survey.coverage, behindSince });
     const isBorrowing = survey?.wasRead && hasForeignBackup(run.object, records.backups);
     const annotations = isBorrowing && withPresentArchive(run.object, run.object);
     if (annotations) await run.patchMetadata({ annotations });
@@ -53,7 +58,7 @@ async function reconcile(run: Run<PxcCluster>, absences: Absences): Promise<RunR
 
   if (archiver.state === "off") {
     if (!archiver.gone || (await drainOnRequest(run))) return { recheckMs: CHANGING_RECHECK_MS };
-    return survey ? { recheckMs: UNARCHIVED_RECHECK_MS, idle: true } : {};
+    return survey ? { recheckMs: SURVEY_AGAIN_MS, idle: true } : {};
   }
   const wanted =
     survey || archiver.state !== "working" ? Math.max(1000, uploadSeconds(run.object) * 1000) : LONGEST_RECHECK_MS;

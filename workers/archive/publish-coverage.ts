@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { refOf } from "../../shared/database/policy.ts";
 import type { Coverage } from "../../shared/history/coverage.ts";
 import { coverageSchema, readCoverage } from "../../shared/history/coverage.ts";
 import { msOf } from "../../shared/recovery/timeline.ts";
@@ -13,8 +14,11 @@ const WINDOW_STEP_MS = 10_000;
 export async function publishCoverage(run: Run<PxcCluster>, coverage: Coverage | undefined): Promise<void> {
   if (coverage && canWait(coverage, readCoverage(run.object), Date.now())) return;
   const text = coverage && JSON.stringify(coverageSchema.parse(coverage));
-  if (run.object.metadata.annotations?.[COVERAGE] !== text)
-    await run.patchMetadata({ annotations: { [COVERAGE]: text ?? null } });
+  const { metadata } = run.object;
+  if (metadata.annotations?.[COVERAGE] === text) return;
+  await run.patchMetadata({ annotations: { [COVERAGE]: text ?? null } });
+  // The look counts as made, so the verdict must follow even if no watch is running.
+  await run.services.enqueue({ queue: "protection", key: refOf(run.object) });
 }
 
 /** Whether all that has changed is that a recent window has grown. */

@@ -1,6 +1,7 @@
-import { proofsOf } from "../../shared/database/backups.ts";
+import { isGood, proofsOf } from "../../shared/database/backups.ts";
+import { restoreFaultOf } from "../../shared/database/restore-fault.ts";
 import { isSafetyBackup } from "../../shared/database/safety-backups.ts";
-import { kubeTime } from "../../shared/format.ts";
+import { formatTime, kubeTime } from "../../shared/format.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
 import type { KubeObject } from "../../shared/kube/kube-client.ts";
 import type { Drill } from "../../shared/resources/drill.ts";
@@ -41,7 +42,41 @@ export function standingFailure(identity: Identity, endings: Ending[], before: r
   const { reason, message } = last.failure;
   const what = identity.type.replace(/Failed$/, "");
   const since = new Date(last.at).toISOString();
-  return [{ ...identity, object: last.name, reason, message: `${what} ${last.name} failed: ${message}`, since }];
+  const cure = `a later ${what.toLowerCase()}${identity.subject ? ` to storage ${identity.subject}` : ""} succeeds`;
+  return [
+    {
+      ...identity,
+      object: last.name,
+      reason,
+      message: pastFailure(`${what} ${last.name} failed: ${message}`, since, cure),
+      since,
+    },
+  ];
+}
+
+/** A failure is in the past, so it says when, and what ends it. */
+function pastFailure(failure: string, at: string, cure: string): string {
+  return `${failure.replace(/\.$/, "")}. That was at ${formatTime(new Date(at))}, and it stands until ${cure}.`;
+}
+
+/** What a restore found in the bytes of the backup that the next would take too. */
+export function foundDamage({ backups }: Made, lastBackup: Protection["lastBackup"]): Problem[] {
+  const backup = backups.find(({ kind, metadata }) => kind === lastBackup?.kind && metadata.name === lastBackup.name);
+  const damage = backup && restoreFaultOf(backup)?.damage;
+  if (!damage) return [];
+  const { restore, reason, message, at } = damage;
+  const { drill } = proofsOf(backup);
+  if (drill?.passed && Date.parse(drill.at) > Date.parse(at)) return [];
+  const failure = `Restore ${restore} found backup ${backup.metadata.name} or its binlogs damaged: ${message}`;
+  return [
+    {
+      type: "BackupDamaged",
+      object: restore,
+      reason,
+      message: pastFailure(failure, at, "a new backup is taken, or a drill of this one passes"),
+      since: at,
+    },
+  ];
 }
 
 /** Each storage that a schedule uses must recover by itself. A failure elsewhere is mended by any later backup. */
@@ -91,7 +126,13 @@ export function newestProofs(made: Made, before: Proofs | undefined): Proofs {
       (drill) =>
         drill.status?.state === "Failed" && (drill.spec?.mode === "Verify") === (mode === "verify") && !hasProof(drill),
     );
-    return [...proofs, ...unproved.flatMap(failedProof)].sort((a, b) => Date.parse(b.at) - Date.parse(a.at))[0];
+    // One that found no backup to try says nothing of a backup that came later.
+    const stands = (proof: Proof): boolean =>
+      !foundNoBackup(proof) ||
+      !backups.some((one) => isGood(one) && Date.parse(one.status?.completed ?? "") >= Date.parse(proof.at));
+    return [...proofs, ...unproved.flatMap(failedProof)]
+      .filter(stands)
+      .sort((a, b) => Date.parse(b.at) - Date.parse(a.at))[0];
   };
   return { lastDrill: newest("drill", before?.lastDrill), lastVerify: newest("verify", before?.lastVerify) };
 }
@@ -106,10 +147,16 @@ export function proofFailures({ lastDrill, lastVerify }: Proofs, before: readonl
   const failure = (type: string, proof: Proof | undefined): Problem[] => {
     if (!proof || proof.passed) return [];
     const { drill, backup, reason, at } = proof;
-    const message = `Drill ${drill} failed${backup ? ` on backup ${backup}` : ""}: ${proof.message}`;
+    const passes = `a later ${type === "VerifyFailed" ? "verify or " : ""}drill passes`;
+    const failed = `Drill ${drill} failed${backup ? ` on backup ${backup}` : ""}: ${proof.message}`;
+    const message = pastFailure(failed, at, foundNoBackup(proof) ? "a backup succeeds" : passes);
     return [{ type, object: drill, reason, message, since: at }];
   };
   return [...failure("DrillFailed", lastDrill), ...failure("VerifyFailed", isOutdated ? undefined : lastVerify)];
+}
+
+function foundNoBackup({ reason }: Proof): boolean {
+  return reason === "BackupNotFound" || reason === "BackupNotSucceeded";
 }
 
 function failedProof(drill: Drill): Proof[] {

@@ -2,14 +2,14 @@ import { originsOf, serverTimelineOf } from "../../shared/database/lineage.ts";
 import { isArchiving } from "../../shared/database/lookup.ts";
 import type { Refusal } from "../../shared/errors.ts";
 import { formatTime, kubeTime } from "../../shared/format.ts";
-import type { Coverage } from "../../shared/history/coverage.ts";
+import type { BackupFault, Coverage } from "../../shared/history/coverage.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
 import { ARCHIVE_PROBLEM } from "../../shared/resources/annotations.ts";
 import type { Problem, Protection, ScheduleState } from "../../shared/resources/protection.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { assess, type Made, type Standing } from "../schedule/assess.ts";
 import { type CheckedEntry, entriesOf, isValid } from "../schedule/entries.ts";
-import { backupFailures, isSameProblem, newestProofs, proofFailures } from "./failures.ts";
+import { backupFailures, foundDamage, isSameProblem, newestProofs, proofFailures } from "./failures.ts";
 import type { Target } from "./target.ts";
 
 export interface Facts {
@@ -21,6 +21,7 @@ export interface Facts {
   refusals: readonly Refusal[];
   /** The last judgement. It remembers what deleted objects showed. */
   before?: Protection;
+  installation?: string;
   now: number;
 }
 
@@ -51,18 +52,21 @@ function protectionOf(facts: Facts, entries: CheckedEntry[], standings: Standing
       ...finding,
       since: known.find((problem) => isSameProblem(problem, finding))?.since ?? kubeTime(new Date(now)),
     }));
-  const { alarm, timeline, restorableFrom, restorableUntil, lastBackup } = coverage;
+  const { alarm, timeline, lastBackup, blocked, archive } = coverage;
+  const { restorableFrom, restorableUntil } = blocked ? ({} as Facts["coverage"]) : coverage;
   const proofs = newestProofs(made, before);
   const storages = entries.flatMap(({ storageName }) => storageName ?? []);
   const problems = [
     ...dated(refusals.map(({ reason, message }) => ({ type: reason, reason, message }))),
     ...dated(alarm ? [{ type: "TimelineChanged", reason: "TimelineChanged", message: alarm }] : []),
     ...proofFailures(proofs, known),
+    ...foundDamage(made, lastBackup),
     ...dated(archiveFindings(facts)),
     ...backupFailures(made.backups, storages, known),
     ...dated([
       ...entries.flatMap(invalidSchedule),
       ...standings.flatMap(missedSchedule),
+      ...storageFindings(facts),
       ...lacks(target, coverage, entries),
     ]),
   ];
@@ -75,7 +79,8 @@ function protectionOf(facts: Facts, entries: CheckedEntry[], standings: Standing
     lastBackup,
     ...proofs,
     lastArchivedAt: coverage.lastArchivedAt ?? (coverage.lastBackup && before?.lastArchivedAt),
-    archiveStalledSince: stall && (coverage.restorableUntil ?? stall.since),
+    archiveStalledSince: coverage.behindSince ?? (stall && (coverage.restorableUntil ?? stall.since)),
+    archiveRead: (archive && archive.status !== "Unknown") || undefined,
     schedules: entries.map((entry) =>
       scheduleState(
         entry,
@@ -83,12 +88,14 @@ function protectionOf(facts: Facts, entries: CheckedEntry[], standings: Standing
       ),
     ),
     problems: problems.length > 0 ? problems : undefined,
+    installation: facts.installation,
   };
   const { status, reason, message } = verdictOf(target, coverage, problems);
-  return { status, reason, message: [message, ...summary(record)].filter(Boolean).join(" "), ...record };
+  const passedOver = lastBackup ? (coverage.damaged ?? []).slice(0, 1).map(wouldNotRestore) : [];
+  return { status, reason, message: [message, ...passedOver, ...summary(record)].filter(Boolean).join(" "), ...record };
 }
 
-function verdictOf(target: Target, { archive }: Facts["coverage"], problems: Problem[]): Verdict {
+function verdictOf(target: Target, { archive, unchecked }: Facts["coverage"], problems: Problem[]): Verdict {
   const [gravest] = problems;
   if (gravest)
     return { status: "False", reason: gravest.type, message: problems.map(({ message }) => message).join(" ") };
@@ -106,6 +113,7 @@ function verdictOf(target: Target, { archive }: Facts["coverage"], problems: Pro
           message: `Refloat keeps no copy of this database. ${elsewhere} Set spec.storage for a snapshot before each upgrade.`,
         };
   }
+  if (unchecked) return { status: "Unknown", ...unchecked };
   if (!archives(target)) {
     return {
       status: "True",
@@ -138,6 +146,19 @@ function archiveFindings({ target, made, before, coverage: { archive } }: Facts)
   return [...findings, { type: "ArchiveStalled", reason, message }];
 }
 
+function storageFindings({ before, coverage: { blocked, unchecked } }: Facts): Finding[] {
+  // What cannot be looked at has not recovered.
+  if (unchecked)
+    return before?.problems?.filter(({ type }) => ["BackupMissing", "StorageUnusable"].includes(type)) ?? [];
+  if (!blocked) return [];
+  const type = blocked.reason === "EncryptionKeyNotFound" ? "BackupMissing" : "StorageUnusable";
+  return [{ type, reason: blocked.reason, message: wouldNotRestore(blocked) }];
+}
+
+function wouldNotRestore({ name, message }: BackupFault): string {
+  return `Backup ${name} would not restore: ${message}`;
+}
+
 function invalidSchedule(entry: CheckedEntry): Finding[] {
   const type = "InvalidSchedule";
   return isValid(entry) ? [] : [{ type, subject: entry.field, reason: type, message: entry.problem }];
@@ -150,12 +171,16 @@ function missedSchedule({ entry, mark, due, hold, missedSince }: Standing): Find
   return [{ type: "ScheduleMissed", subject: entry.field, reason: "ScheduleMissed", message }];
 }
 
-function lacks(target: Target, { lastBackup, absence, alarm }: Facts["coverage"], entries: CheckedEntry[]): Finding[] {
+function lacks(
+  target: Target,
+  { lastBackup, damaged: [absent] = [], alarm }: Facts["coverage"],
+  entries: CheckedEntry[],
+): Finding[] {
   const lack = (type: string, message: string): Finding[] => [{ type, reason: type, message }];
   if (!target.cluster) return [];
   // Under an alarm, the advice to take a backup would be that of the wrong data.
   if (!lastBackup && alarm) return [];
-  if (!lastBackup && absence) return lack("BackupMissing", `${absence} Take a new backup.`);
+  if (!lastBackup && absent) return lack("BackupMissing", `${wouldNotRestore(absent)} Take a new backup.`);
   const [origin] = originsOf(target.cluster);
   if (!lastBackup && origin && origin.timeline === serverTimelineOf(target.cluster)?.timeline) {
     const restoredAt = formatTime(new Date(origin.startedAt));
@@ -173,6 +198,7 @@ function scheduleState(entry: CheckedEntry, standing: Standing | undefined): Sch
     schedule: entry.text,
     nextRun: standing && kubeTime(new Date(standing.nextRun)),
     lastRun: standing?.mark.lastRun,
+    missedAt: standing && kubeTime(new Date(standing.missedAt)),
     problem: isValid(entry) ? undefined : entry.problem,
     waiting: standing?.hold ?? standing?.mark.fault,
   };

@@ -8,12 +8,19 @@ import { coverageOf, readCoverage } from "../../shared/history/coverage.ts";
 import { historyOfObjects, listRecords } from "../../shared/history/load-history.ts";
 import { isConflict, type KubeClient } from "../../shared/kube/kube-client.ts";
 import { readAnnotation } from "../../shared/kube/read-annotation.ts";
+import { readingOnce } from "../../shared/kube/read-once.ts";
 import type { Reconcile, RunResult } from "../../shared/queue/work-key.ts";
 import { PROTECTION } from "../../shared/resources/annotations.ts";
+import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
+import { secretKind } from "../../shared/resources/core.ts";
 import { text } from "../../shared/resources/fields.ts";
 import { type Protection, protectionSchema } from "../../shared/resources/protection.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import type { CheckCache } from "../archive/prove-coverage.ts";
+import { checkCache } from "../archive/prove-coverage.ts";
+import { fallenBehind } from "../archive/silence.ts";
+import { SURVEY_AGAIN_MS, surveyArchive } from "../archive/survey.ts";
 import type { Made } from "../schedule/assess.ts";
 import { listMade, NOTHING_MADE } from "../schedule/assess.ts";
 import type { Services, Wiring } from "../workflow/run.ts";
@@ -27,9 +34,10 @@ const storedSchema = protectionSchema.extend({ uid: text });
 
 /** Says how well one database is protected, on the database and on its policy, and raises the policy's alerts. */
 export function protection(services: Services, wiring: Wiring): Reconcile {
+  const checks = checkCache();
   return async (key) => {
     try {
-      return await report(services, wiring, await readTarget(services, wiring.settings, key));
+      return await report(services, wiring, checks, await readTarget(services, wiring.settings, key));
     } catch (error) {
       if (isConflict(error)) return { recheckMs: 0 };
       throw error;
@@ -37,19 +45,40 @@ export function protection(services: Services, wiring: Wiring): Reconcile {
   };
 }
 
-async function report(services: Services, { settings }: Wiring, target: Target): Promise<RunResult> {
+async function report(
+  services: Services,
+  { settings }: Wiring,
+  checks: CheckCache,
+  target: Target,
+): Promise<RunResult> {
   const { ref, object, policy } = target;
   if (!policy && !(target.cluster && target.ours)) {
     await writeDatabase(services, target, { annotation: { name: PROTECTION, value: undefined }, condition: null });
-    return {};
+    return { look: "gone" };
   }
   const [made, refusals] = await Promise.all([
     ref.kind === pxcClusterKind.kind ? listMade(services.kube, ref) : NOTHING_MADE,
     refusalsOf(services.kube, target),
   ]);
   const now = Date.now();
-  const coverage = target.cluster ? await findCoverage(services.kube, target.cluster, made) : {};
-  const facts = { target, made, coverage, refusals, before: lastJudgement(target), now };
+  // Nothing is published on a cluster that another controller runs, so this run looks at its storages itself.
+  const theirs = target.ours ? undefined : target.cluster;
+  const kube = readingOnce(services.kube, [secretKind, backupPolicyKind]);
+  const survey = theirs && (await surveyArchive(kube, await listRecords(kube, theirs, "live"), checks));
+  const looked = survey && {
+    ...survey.coverage,
+    behindSince: theirs.spec?.pause ? undefined : fallenBehind(theirs, survey.live, now),
+  };
+  const coverage = looked ?? (target.cluster ? await findCoverage(kube, target, target.cluster, made) : {});
+  const facts = {
+    target,
+    made,
+    coverage,
+    refusals,
+    before: lastJudgement(target),
+    installation: settings.leaderNamespace,
+    now,
+  };
   const { protection, changesAt } = judgeProtection(facts);
 
   const policyChangesAt =
@@ -62,18 +91,24 @@ async function report(services: Services, { settings }: Wiring, target: Target):
   await reportSuperseded(services, target);
 
   const next = Math.min(changesAt ?? Number.POSITIVE_INFINITY, policyChangesAt ?? Number.POSITIVE_INFINITY);
-  return Number.isFinite(next) ? { recheckMs: next - Date.now() } : {};
+  const dueMs = Number.isFinite(next) ? next - Date.now() : undefined;
+  if (survey) return { recheckMs: SURVEY_AGAIN_MS, idle: true, dueMs, look: "made" };
+  return { recheckMs: dueMs, look: target.cluster && target.ours ? undefined : "gone" };
 }
 
-/** The archive workflow reads the storages. Until it has for the present server, the objects alone must tell. */
-async function findCoverage(kube: KubeClient, cluster: PxcCluster, made: Made): Promise<Coverage> {
-  const published = readCoverage(cluster);
+/** The archive workflow reads the storages. Until it has for the present server, the objects tell only what is lacking. */
+async function findCoverage(kube: KubeClient, { ours }: Target, cluster: PxcCluster, made: Made): Promise<Coverage> {
+  const published = ours && readCoverage(cluster);
   if (published) return published;
   const records =
     originsOf(cluster).length > 0
       ? await listRecords(kube, cluster, "live")
       : { cluster, backups: made.backups, sources: [] };
-  return coverageOf(records, historyOfObjects(records));
+  const coverage = await coverageOf(records, historyOfObjects(records));
+  return {
+    ...coverage,
+    unchecked: coverage.lastBackup && { reason: "NotChecked", message: "Its storages have not been checked yet." },
+  };
 }
 
 function lastJudgement({ ref, object, policy }: Target): Protection | undefined {

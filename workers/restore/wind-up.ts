@@ -6,6 +6,7 @@ import { releaseDatabase } from "../workflow/database-lease.ts";
 import { runTask } from "../workflow/run-task.ts";
 import { CONTINUE, fail, wait } from "../workflow/step.ts";
 import { HOUR, type RestoreRun, type RestoreStep } from "./notes.ts";
+import { reportOnBackup } from "./report-fault.ts";
 import { holdsOthersBack } from "./safety-backups.ts";
 import { besideMember, ownArchive, patchClusterOnce, targetCluster } from "./target-cluster.ts";
 
@@ -71,9 +72,10 @@ export const release: RestoreStep = {
   name: "release",
   state: "Starting Cluster",
   deadlineSeconds: 300,
-  skip: (run) => !run.notes.request,
   async run(run) {
-    await releaseDatabase(run, { kind: pxcClusterKind.kind, name: run.noted("request").into.name });
+    const { request } = run.notes;
+    if (request) await releaseDatabase(run, { kind: pxcClusterKind.kind, name: request.into.name });
+    await reportOnBackup(run);
     return CONTINUE;
   },
 };

@@ -1,4 +1,6 @@
+import { createHash } from "node:crypto";
 import { messageOf, Refusal } from "../../shared/errors.ts";
+import { recordEvent } from "../../shared/kube/events.ts";
 import { isConflict, type Kind, type KubeObject } from "../../shared/kube/kube-client.ts";
 import { timeOf } from "../../shared/kube/server-clock.ts";
 import type { QueueName, Reconcile, RunResult } from "../../shared/queue/work-key.ts";
@@ -53,6 +55,10 @@ export function operation<T extends KubeObject, Notes>(
       return await reconcile({ ...definition, kind }, services, object);
     } catch (error) {
       if (isConflict(error)) return { recheckMs: 0 };
+      // Its status may be the very thing that cannot be written.
+      const message = briefly(`Retrying after a fault: ${messageOf(error)}`);
+      const once = createHash("sha256").update(message).digest("hex").slice(0, 12);
+      await recordEvent(services.kube, object, { type: "Warning", reason: "Retrying", message, once }, services.log);
       throw error;
     }
   };

@@ -1,10 +1,12 @@
 import type { BindingView } from "../../../shared/fleet/binding-view.ts";
 import type { MachineCheckView } from "../../../shared/fleet/machine-check-view.ts";
+import type { HealthView, KeyList, KeyState, QueueList } from "../../../shared/fleet/queue-views.ts";
 import type {
   DatabaseView,
   EventView,
   OperationDetail,
   OperationList,
+  OperationRights,
   OperationType,
   RightsView,
   SessionView,
@@ -17,12 +19,19 @@ import type { RetentionPreview } from "../../../shared/retention/preview.ts";
 import { ApiError, type RequestOptions, request } from "./request.ts";
 import type { Named, OperationName } from "./routes.ts";
 
-export const QUEUES_LINK = "queues";
-
 const LARGEST_PAGE = 1000;
 
 export type PlanQuery = { type: string; date?: string; gtid?: string; backup?: string; timeline?: string };
 export type ChangesQuery = { since: string; until?: string; table: string; minRows: number; limit: number };
+
+export interface OperationsQuery {
+  database?: DatabaseView;
+  type?: OperationType | "rehearsal";
+  phase?: string;
+  search?: string;
+  offset?: number;
+  limit: number;
+}
 
 /** Null for someone who has not signed in. */
 export function readSession(signal?: AbortSignal): Promise<SessionView | null> {
@@ -92,12 +101,41 @@ export function previewRetention(database: Named, signal: AbortSignal): Promise<
 }
 
 export function listOperations(
-  { database, type, limit }: { database?: DatabaseView; type?: OperationType; limit: number },
+  { database, type, ...filter }: OperationsQuery,
   signal: AbortSignal,
 ): Promise<OperationList> {
-  const only = database?.engine === "postgres" ? "upgrade" : type;
-  const query = { namespace: database?.namespace, database: database?.name, limit };
-  return request([`${only ?? "operation"}s`], { query, signal });
+  const dryRun = type === "rehearsal" ? "true" : type === "upgrade" ? "false" : undefined;
+  const query = {
+    ...filter,
+    dryRun,
+    namespace: database?.namespace,
+    database: database?.name,
+    engine: database?.engine,
+  };
+  return request([type === "rehearsal" ? "upgrades" : `${type ?? "operation"}s`], { query, signal });
+}
+
+export function readOperationRights(operation: OperationName, signal: AbortSignal): Promise<OperationRights> {
+  return ask(`${operation.type}s`, operation, ["rights"], { signal });
+}
+
+export function readHealth(signal: AbortSignal): Promise<HealthView> {
+  return request(["health"], { signal });
+}
+
+export async function listQueues(signal: AbortSignal): Promise<QueueList["items"]> {
+  return (await request<QueueList>(["queues"], { signal })).items;
+}
+
+export function listKeys(
+  query: { queue: string; state: KeyState; offset: number; limit: number },
+  signal: AbortSignal,
+): Promise<KeyList> {
+  return request(["keys"], { query, signal });
+}
+
+export function runKey(key: Named & { queue: string }): Promise<void> {
+  return request(["keys", "run"], { method: "POST", body: key });
 }
 
 export function startOperation(type: OperationType, body: object, idempotencyKey: string): Promise<OperationDetail> {

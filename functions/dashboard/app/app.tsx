@@ -5,13 +5,15 @@ import { readSession, signOut } from "./api.ts";
 import { ClustersPage } from "./clusters/clusters-page.tsx";
 import { DatabasePage } from "./database/database-page.tsx";
 import { FleetPage } from "./fleet/fleet-page.tsx";
+import { HealthBar } from "./health-bar.tsx";
 import { OperationPage } from "./operations/operation-page.tsx";
 import { OperationsPage } from "./operations/operations-page.tsx";
 import { Loaded, Notice } from "./parts/states.tsx";
 import { PageTitle } from "./parts/title.tsx";
 import { usePreference, ZoneContext } from "./preferences.ts";
+import { QueuesPage } from "./queues/queues-page.tsx";
 import { SIGNED_OUT } from "./request.ts";
-import { databaseLink, FLEET_LINK, operationLink, parseRoute, type Route } from "./routes.ts";
+import { databaseLink, FLEET_LINK, operationLink, parseRoute, queuesLink, type Route } from "./routes.ts";
 import { SignIn } from "./sign-in.tsx";
 import { TopBar } from "./top-bar.tsx";
 import { useResource } from "./use-resource.ts";
@@ -21,8 +23,14 @@ export function App(): VNode {
   const [route, setRoute] = useState(() => parseRoute(location.hash));
   const [zone = "utc", setZone] = usePreference("zone", ["utc", "local"]);
   const [theme, setTheme] = usePreference("theme", ["light", "dark"]);
+  const [expired, setExpired] = useState(false);
   const session = useResource("session", readSession);
-  const leaving = useSubmit(null, () => signOut().then(session.reload));
+  const leaving = useSubmit(null, () =>
+    signOut().then(() => {
+      setExpired(false);
+      session.reload();
+    }),
+  );
   const { user, enabledKinds = [] } = session.data ?? {};
 
   useLayoutEffect(() => {
@@ -31,7 +39,11 @@ export function App(): VNode {
   useLayoutEffect(() => {
     const stop = new AbortController();
     addEventListener("hashchange", () => setRoute(parseRoute(location.hash)), stop);
-    if (user !== undefined) addEventListener(SIGNED_OUT, session.reload, stop);
+    const expire = (): void => {
+      setExpired(true);
+      session.reload();
+    };
+    if (user !== undefined) addEventListener(SIGNED_OUT, expire, stop);
     return () => stop.abort();
   }, [user, session.reload]);
 
@@ -55,9 +67,12 @@ export function App(): VNode {
         <Loaded resource={session} what="your session">
           {(signedIn) =>
             signedIn ? (
-              <Page key={pageKey(route)} route={route} enabledKinds={enabledKinds} />
+              <>
+                <HealthBar />
+                <Page key={pageKey(route)} route={route} enabledKinds={enabledKinds} />
+              </>
             ) : (
-              <SignIn onDone={session.reload} />
+              <SignIn expired={expired} onDone={session.reload} />
             )
           }
         </Loaded>
@@ -84,6 +99,8 @@ function Page({ route, enabledKinds }: { route: Route; enabledKinds: string[] })
       return <OperationsPage />;
     case "clusters":
       return <ClustersPage enabledKinds={enabledKinds} />;
+    case "queues":
+      return <QueuesPage queue={route.queue} />;
     case "operation":
       return <OperationPage named={route.operation} />;
     case "unknown":
@@ -99,5 +116,6 @@ function Page({ route, enabledKinds }: { route: Route; enabledKinds: string[] })
 /** A database's tabs are one page, which keeps its place and its data. */
 function pageKey(route: Route): string {
   if (route.page === "database") return databaseLink(route.database);
+  if (route.page === "queues") return queuesLink(route.queue);
   return route.page === "operation" ? operationLink(route.operation) : route.page;
 }

@@ -15,12 +15,17 @@ export type OperationName = Named & { type: OperationType };
 
 export type Route =
   | { page: "fleet" | "operations" | "clusters" | "unknown" }
+  | { page: "queues"; queue?: string }
   | { page: "database"; database: Named; tab?: Tab }
   | { page: "operation"; operation: OperationName };
 
 export const FLEET_LINK = "#/";
 export const OPERATIONS_LINK = "#/operations";
 export const CLUSTERS_LINK = "#/clusters";
+
+export function queuesLink(queue?: string): string {
+  return link(["queues", ...(queue ? [queue] : [])], undefined);
+}
 
 export function databaseLink(database: Named, tab?: Tab): string {
   return link(["databases", database.namespace, database.name, ...(tab ? [tab] : [])], database.kind);
@@ -36,6 +41,7 @@ export function parseRoute(fragment: string): Route {
   const [section, namespace, name, last] = path.split("/").map(decode);
   if (!section) return { page: "fleet" };
   if (section === "operations" || section === "clusters") return { page: section };
+  if (section === "queues") return { page: section, queue: namespace || undefined };
   if (!namespace || !name || [namespace, name].some((part) => /^\.+$/.test(part))) return { page: "unknown" };
   const named = { namespace, name, kind: new URLSearchParams(query).get("kind") ?? undefined };
   if (section === "databases") return { page: "database", database: named, tab: TABS.find((tab) => tab === last) };

@@ -27,16 +27,42 @@ export function formatMoment(at: number, zone: Zone): string {
   return `${wallClock(at, zone)} ${zoneName(at, zone)}`;
 }
 
-/** Reads what `formatMoment` writes. A time without a zone is in the one shown. */
-export function parseMoment(text: string, zone: Zone): number | undefined {
+/** With its fraction of a second, if it has one. */
+export function formatExactly(at: number, zone: Zone): string {
+  return `${wallClock(at, zone)}${at % SECOND ? new Date(at).toISOString().slice(19, 23) : ""} ${zoneName(at, zone)}`;
+}
+
+/** Reads what `formatMoment` writes, or says why it cannot. A time without a zone is in the one shown. */
+export function parseMoment(text: string, zone: Zone): { at?: number; problem?: string } {
+  const wall = readDate(text);
+  if (wall === undefined) return { problem: whyUnread(text.trim(), zone) };
+  if (/:\d\d(\.\d+)? ?(Z|UTC|[+-][\d:]+)$/i.test(text.trim())) return { at: wall };
+  const offsets = new Set([wall - DAY, wall + DAY].map((near) => offsetOf(near, zone)));
+  const [at, twin] = [...offsets].map((offset) => wall - offset).filter((one) => one + offsetOf(one, zone) === wall);
+  if (at === undefined) return { problem: "Your clocks skipped that time, as they went forward." };
+  if (twin === undefined) return { at };
+  return {
+    problem: `Your clocks showed that time twice. Add ${zoneName(at, zone)} for the first, or ${zoneName(twin, zone)}.`,
+  };
+}
+
+function readDate(text: string): number | undefined {
   try {
     const target = parseTarget({ type: "date", date: text });
-    if (target.type !== "date") return undefined;
-    const hasZone = /:\d\d(\.\d+)? ?(Z|UTC|[+-][\d:]+)$/i.test(text.trim());
-    return hasZone ? target.at : target.at - offsetOf(target.at - offsetOf(target.at, zone), zone);
+    return target.type === "date" ? target.at : undefined;
   } catch {
     return undefined;
   }
+}
+
+function whyUnread(text: string, zone: Zone): string {
+  const [, day, clock, rest = ""] =
+    /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d(?::\d\d)?)(?:\.\d+)?\s*(.*))?/.exec(text) ?? [];
+  if (/\d\s*[ap]\.?m\b/i.test(text)) return "AM and PM are not read. Use the 24-hour clock, such as 16:39:42.";
+  if (day && readDate(`${day} 00:00`) === undefined) return `The calendar has no ${day}.`;
+  if (clock && readDate(`${day} ${clock}`) === undefined) return `The clock has no ${clock}.`;
+  if (/^\(?[a-z]/i.test(rest)) return `The zone "${rest}" is not read. Write UTC, or an offset such as +01:00.`;
+  return `Write the time like ${formatMoment(Date.now(), zone)}.`;
 }
 
 /** Its two largest units, such as `3 min 20 s`. */

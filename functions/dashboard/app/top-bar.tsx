@@ -1,8 +1,7 @@
 import type { VNode } from "preact";
-import { QUEUES_LINK } from "./api.ts";
 import { Icon } from "./parts/icon.tsx";
 import { useZone } from "./preferences.ts";
-import { CLUSTERS_LINK, FLEET_LINK, OPERATIONS_LINK, type Route } from "./routes.ts";
+import { CLUSTERS_LINK, FLEET_LINK, OPERATIONS_LINK, queuesLink, type Route } from "./routes.ts";
 import type { Zone } from "./time.ts";
 
 interface Props {
@@ -43,7 +42,9 @@ export function TopBar({ route, user, withClusters, theme, onTheme, onZone, onSi
               Clusters
             </a>
           )}
-          <a href={QUEUES_LINK}>Queues</a>
+          <a href={queuesLink()} aria-current={current("queues")}>
+            Queues
+          </a>
         </nav>
       )}
       <div class="settings">

@@ -1,11 +1,12 @@
-import type { Health, OperationType } from "../../../shared/fleet/views.ts";
+import type { KeyState } from "../../../shared/fleet/queue-views.ts";
+import type { Health, OperationType, OperationView } from "../../../shared/fleet/views.ts";
 
 /* The views' own lists of these stand beside zod schemas, which would more than double the page's script. */
 
 export const HEALTH_WORDS: Record<Health, string> = {
   critical: "At risk",
   warning: "Needs a look",
-  unknown: "Not judged",
+  unknown: "Unknown",
   ok: "Protected",
 };
 
@@ -15,6 +16,18 @@ export const TYPE_WORDS: Record<OperationType, string> = {
   drill: "Drill",
   upgrade: "Upgrade",
 };
+
+export const KEY_STATE_WORDS: Record<KeyState, string> = {
+  failing: "Failing",
+  waiting: "Waiting",
+  active: "Running",
+  delayed: "Delayed",
+};
+
+/** Such as `Backup`. A rehearsal is not called an upgrade. */
+export function typeWord({ type, dryRun }: Pick<OperationView, "type" | "dryRun">): string {
+  return dryRun ? "Rehearsal" : TYPE_WORDS[type];
+}
 
 export const HEALTHS = Object.keys(HEALTH_WORDS) as Health[];
 export const OPERATION_TYPES = Object.keys(TYPE_WORDS) as OperationType[];

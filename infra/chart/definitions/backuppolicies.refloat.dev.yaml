@@ -492,6 +492,9 @@ spec:
                       description: Commits after this may be missing from the archive.
                       type: string
                       format: date-time
+                    archiveRead:
+                      description: The archive could be read, so its lag is known.
+                      type: boolean
                     lastDrill:
                       type: object
                       properties:
@@ -567,6 +570,10 @@ spec:
                           lastRun:
                             type: string
                             format: date-time
+                          missedAt:
+                            description: When its next run counts as missed, unless it has started.
+                            type: string
+                            format: date-time
                           problem:
                             description: Why it cannot run, with the mend.
                             type: string
@@ -607,6 +614,10 @@ spec:
                           - message
                           - since
                         x-kubernetes-preserve-unknown-fields: true
+                    installation:
+                      description: The namespace whose Lease refloat-watcher tells whether this is
+                        kept up.
+                      type: string
                   required:
                     - status
                     - reason

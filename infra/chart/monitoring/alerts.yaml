@@ -8,6 +8,12 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.database_namespace }}/{{ $labels.database }} is not protected. `refloat status` names the cause."
+      - alert: RefloatDatabaseUnchecked
+        expr: min by (database_namespace, database) (refloat_database_unchecked) == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Nobody knows whether {{ $labels.database_namespace }}/{{ $labels.database }} would restore. `refloat status` says why."
       - alert: RefloatArchiveLagging
         expr: max by (database_namespace, database) (refloat_archive_lag_seconds) > 300
         for: 5m
@@ -54,7 +60,7 @@ groups:
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: "Keys of queue {{ $labels.queue }} keep failing. The queues view shows why."
+          summary: "Keys of queue {{ $labels.queue }} keep failing. The dashboard's Queues page shows why."
       - alert: RefloatSourceDown
         expr: max by (source) (refloat_source_up) == 0
         for: 5m

@@ -54,8 +54,8 @@ spec:
             - { name: REFLOAT_CLUSTER_API_NAMESPACE, value: {{ $.Values.clusterApi.namespace | quote }} }
             {{- end }}
             {{- end }}
-            {{- if eq $component "functions" }}
             - { name: REFLOAT_LEADER_NAMESPACE, value: {{ quote $.Release.Namespace }} }
+            {{- if eq $component "functions" }}
             {{- if eq $.Values.events.mode "cloudevents" }}
             - { name: REFLOAT_EVENTS, value: cloudevents }
             {{- end }}
@@ -103,7 +103,8 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
-            httpGet: { path: /readyz, port: http }
+            {{- /* The dashboard must stay reachable to say that Redis or the API server is away. */}}
+            httpGet: { path: {{ ternary "/healthz" "/readyz" (eq $component "functions") }}, port: http }
             periodSeconds: 3
             timeoutSeconds: 5
           resources: {{ toJson $values.resources }}

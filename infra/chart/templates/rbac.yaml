@@ -72,3 +72,22 @@ metadata:
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "refloat.name" $ }}-election }
 subjects:
   - { kind: ServiceAccount, name: {{ include "refloat.name" $ }}-functions, namespace: {{ quote .Release.Namespace }} }
+---
+{{- /* `refloat status` reads from the Lease whether verdicts are being kept up. It names no database. */}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "refloat.metadata" (list $ "liveness") | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [refloat-watcher]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "refloat.metadata" (list $ "liveness") | nindent 2 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "refloat.name" $ }}-liveness }
+subjects:
+  - { apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated" }

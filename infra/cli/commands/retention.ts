@@ -19,7 +19,7 @@ export async function retention(name: string, options: KubeOptions & { at?: stri
   let database: KubeObject | undefined;
   for (const kind of PROTECTABLE_KINDS) database ??= await session.kube.get(kind, id);
   if (!database) throw await notFound(session, DATABASE_KINDS, name);
-  const preview = await previewRetention(session.kube, refOf(database), now);
+  const preview = await previewRetention(session.kube, refOf(database), now, { withSizes: true });
   await show(preview, options, () => {
     const { rules, dryRun, problems, items } = preview;
     const rows = items.map(({ keep, type, name, at, bytes, message }) => {

@@ -4,13 +4,16 @@ import {
   DATABASE_KINDS,
   type DatabaseObject,
   databaseView,
+  isInDoubt,
   troubleFirst,
 } from "../../../shared/fleet/database-view.ts";
+import { withHoldUp } from "../../../shared/fleet/freshness.ts";
 import { hasEnded, newestFirst, operationView } from "../../../shared/fleet/operation-view.ts";
 import type { DatabaseView, OperationView } from "../../../shared/fleet/views.ts";
 import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
 import { OPERATION_KINDS } from "../../../shared/resources/operation-kinds.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
+import { asItStands, livenessReader } from "../read-liveness.ts";
 import { type KubeOptions, listAll, notFound, openSession } from "../session.ts";
 import { print, remark, show } from "../terminal/output.ts";
 import { columns, fromNow, showSeconds, showTime } from "../terminal/text.ts";
@@ -38,15 +41,24 @@ export async function status(name: string | undefined, options: KubeOptions & { 
     listAll(session, OPERATION_KINDS),
     name ? undefined : readClusterStatus(session),
   ]);
-  const items = databases
+  const livenessFor = livenessReader(session.kube, process.env);
+  const views = databases
     .filter(({ metadata }) => !name || metadata.name === name)
-    .map((database) => databaseView(database, policyAmong(policies, refOf(database))))
-    .sort(troubleFirst);
+    .map((database) => databaseView(database, policyAmong(policies, refOf(database))));
+  const items = (await Promise.all(views.map((view) => asItStands(view, livenessFor)))).sort(troubleFirst);
   if (name && items.length === 0) throw await notFound(session, DATABASE_KINDS, name);
   const all = objects.map(operationView).sort(newestFirst);
-  const operations = name
+  const listed = name
     ? all.filter(({ database }) => database === name).slice(0, RECENT_OPERATIONS)
     : all.filter((operation) => !hasEnded(operation));
+  const operations = await Promise.all(
+    listed.map(async (operation) => {
+      const judged = views.find(({ namespace, protection }) => protection && namespace === operation.namespace);
+      return judged && !hasEnded(operation)
+        ? withHoldUp(operation, await livenessFor(judged.protection?.installation))
+        : operation;
+    }),
+  );
 
   const tables = clusters ? clusterTables(clusters) : [];
   await show({ items, operations, ...(tables.length > 0 && clusters) }, options, () => {
@@ -62,7 +74,7 @@ export async function status(name: string | undefined, options: KubeOptions & { 
     ];
     print(...blocks.flatMap((lines) => (lines.length > 0 ? ["", ...lines] : [])).slice(1));
   });
-  const troubled = items.some(({ health }) => health === "critical" || health === "warning");
+  const troubled = items.some((view) => view.health === "critical" || view.health === "warning" || isInDoubt(view));
   return options.check && troubled ? EXIT.failed : EXIT.ok;
 }
 
@@ -77,20 +89,33 @@ function databaseRow(view: DatabaseView): string[] {
     state,
     health,
     fromNow(protection?.lastBackup?.at),
-    lag === undefined ? "" : showSeconds(lag),
+    lag === undefined ? (view.archiving && protection ? "unknown" : "") : showSeconds(lag),
     drill ? `${drill.passed ? "passed" : "FAILED"} ${fromNow(drill.at)}` : "",
-    nextRun ? `${nextRun.action.toLowerCase()} ${fromNow(nextRun.at)}` : "",
+    nextRun
+      ? `${nextRun.action.toLowerCase()} ${view.stale && Date.parse(nextRun.at) < Date.now() ? "was due " : ""}${fromNow(nextRun.at)}`
+      : "",
   ];
 }
 
-function notesOn({ name, health, problem, protection }: DatabaseView, inFull: boolean): string[] {
+function notesOn(view: DatabaseView, inFull: boolean): string[] {
+  const { name, health, problem, protection, stale } = view;
   const { restorableFrom: from, restorableUntil: until } = protection ?? {};
   return [
-    ...(problem && (inFull || health !== "unknown") ? [`${name}: ${problem}`] : []),
-    ...(inFull && from && until ? [`${name} can be restored from ${showTime(from)} to ${showTime(until)}.`] : []),
+    ...(problem && (inFull || health !== "unknown" || isInDoubt(view)) ? [`${name}: ${problem}`] : []),
+    ...(stale && stale !== problem ? [`${name}: ${stale}`] : []),
+    ...(inFull && from && until && !isInDoubt(view)
+      ? [`${name} can be restored from ${showTime(from)} to ${showTime(until)}.`]
+      : []),
   ];
 }
 
-function operationRow({ namespace, name, kind, state, created, message }: OperationView): string[] {
-  return [namespace, name, kind, state, fromNow(created), message];
+function operationRow({ namespace, name, kind, state, dryRun, cancelled, created, message }: OperationView): string[] {
+  return [
+    namespace,
+    name,
+    dryRun ? `${kind} (dry run)` : kind,
+    cancelled ? "Cancelled" : state,
+    fromNow(created),
+    message,
+  ];
 }

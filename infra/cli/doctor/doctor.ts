@@ -9,12 +9,15 @@ import { storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
 import { bucketAt, inBucketTerms, readLocalSecret } from "../bucket/open-bucket.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 import { isUrl } from "../invocation.ts";
+import type { LivenessReader } from "../read-liveness.ts";
+import { asItStands, livenessReader } from "../read-liveness.ts";
 import { type KubeOptions, listAll, notFound, openSession, type Session } from "../session.ts";
 import { print, show } from "../terminal/output.ts";
 import { withProgress } from "../terminal/progress.ts";
 import { columns } from "../terminal/text.ts";
 import { type Check, check, type Finding, failed, ok, skipped, warning } from "./check.ts";
 import { checkInstallation, unlessDenied } from "./installation.ts";
+import { tryRestorable } from "./restorable.ts";
 import { tryOwnRights } from "./rights.ts";
 import { tryStorage } from "./storage.ts";
 
@@ -56,9 +59,10 @@ async function checkCluster(name: string | undefined, options: KubeOptions): Pro
         const all = await listAll<DatabaseObject>(session, DATABASE_KINDS);
         const databases = all.filter(({ metadata }) => !name || metadata.name === name);
         if (name && databases.length === 0) throw await notFound(session, DATABASE_KINDS, name);
+        const livenessFor = livenessReader(session.kube, process.env);
         for (const [at, database] of databases.entries()) {
           progress.update(`Trying database ${at + 1} of ${databases.length}.`);
-          checks.push(...(await checkDatabase(session, database)));
+          checks.push(...(await checkDatabase(session, database, livenessFor)));
         }
         return databases.length > 0
           ? ok("")
@@ -69,13 +73,20 @@ async function checkCluster(name: string | undefined, options: KubeOptions): Pro
   return listing.result === "ok" ? checks : [...checks, listing];
 }
 
-async function checkDatabase({ kube }: Session, database: DatabaseObject): Promise<Check[]> {
+async function checkDatabase(
+  { kube }: Session,
+  database: DatabaseObject,
+  livenessFor: LivenessReader,
+): Promise<Check[]> {
   const { namespace, name } = database.metadata;
   const policy = await findPolicy(kube, refOf(database));
-  const { engine, state, health, problem = "" } = databaseView(database, policy);
+  const { engine, state, health, problem = "", stale } = await asItStands(databaseView(database, policy), livenessFor);
   let standing = ok(`It is ${state}.`);
   if (health === "critical" || health === "warning") standing = state === "error" ? failed(problem) : warning(problem);
   const checks = [{ name, ...standing }];
+  if (stale) checks.push({ name: `${name}: status`, ...failed(stale) });
+  if (engine === "mysql")
+    checks.push(await check(`${name}: restore`, () => unlessDenied(tryRestorable(kube, database as PxcCluster))));
 
   const own = engine === "mysql" ? Object.entries((database as PxcCluster).spec?.backup?.storages ?? {}) : [];
   const places = own.map(([storage, block]) => ({

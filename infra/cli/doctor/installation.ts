@@ -92,9 +92,9 @@ async function askFunctions(url: string): Promise<Finding> {
 async function tryRedis(env: NodeJS.ProcessEnv, components: Component[] = []): Promise<Finding> {
   const { redis, queuePrefix } = readSettings(env);
   if (!redis) {
-    if (components.some(({ status }) => status?.readyReplicas))
-      return ok("A pod of Refloat is ready, which it is only while Redis answers.");
-    return skipped("No ready pod of Refloat vouches for it. Set REFLOAT_REDIS_URL to try it from here.");
+    if (components.some((one) => roleOf(one) === "worker" && one.status?.readyReplicas))
+      return ok("A worker is ready, which it is only while Redis answers.");
+    return skipped("No ready worker vouches for it. Set REFLOAT_REDIS_URL to try it from here.");
   }
   const link = new RedisLink(redis, pino({ enabled: false }));
   try {

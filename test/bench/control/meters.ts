@@ -13,12 +13,14 @@ const TICKS_A_SECOND = 100;
 export function requestCounts({ servers }: Sandbox) {
   const args = ["--kubeconfig", servers.kubeconfig, "get", "--raw", "/metrics"];
   const metrics = execFileSync(join(programs.serversBin, "kubectl"), args, { encoding: "utf8", maxBuffer: 2 ** 27 });
-  const counts = { reads: 0, writes: 0 };
+  const counts = { reads: 0, writes: 0, readsOf: new Map<string, number>() };
   const line = /^apiserver_request_total\{.*,resource="(\w*)".*,verb="(\w+)".*\} (\S+)$/gm;
   for (const [, resource, verb = "", count] of metrics.matchAll(line)) {
     // The API server renews a Lease of its own that way. Refloat patches its Leases.
     if (resource === "leases" && verb === "PUT") continue;
-    counts[["GET", "LIST", "WATCH", "CONNECT"].includes(verb) ? "reads" : "writes"] += Number(count);
+    const isRead = ["GET", "LIST", "WATCH", "CONNECT"].includes(verb);
+    counts[isRead ? "reads" : "writes"] += Number(count);
+    if (isRead) counts.readsOf.set(resource, (counts.readsOf.get(resource) ?? 0) + Number(count));
   }
   if (counts.writes === 0) throw new Error("The API server's metrics show no write at all.");
   return counts;

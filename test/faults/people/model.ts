@@ -40,11 +40,13 @@ export class Model {
     this.scene = scene;
   }
 
-  async play({ archiving, actions }: Sequence) {
+  async play({ archiving, actions, drillsFirst, losesSecretAfter }: Sequence) {
+    const { mishaps } = this.scene;
     if (archiving) await this.setArchive("s3");
     await this.write("logged");
+    if (drillsFirst) await mishaps?.drill();
     await this.backUp();
-    await this.check(archiving);
+    await this.check(archiving || mishaps !== undefined);
     for (const [index, action] of actions.entries()) {
       try {
         if (action.writesFirst) await this.writeAndMark();
@@ -52,11 +54,29 @@ export class Model {
         const wasProtected = this.standing.isProtected && !this.hasUnseenReset;
         await this.act(action);
         await this.check(stays && wasProtected);
+        if (index === losesSecretAfter) await this.loseSecret();
       } catch (error) {
         throw new Broken(`After action ${index + 1}, ${action.name}: ${messageOf(error)}`, { cause: error });
       }
     }
     for (const state of this.states.filter(({ kind }) => kind === "date").slice(-1)) await this.compare(state);
+    await mishaps?.deleteBackups();
+    if (mishaps) await this.expectStatus(false, "with every backup's objects deleted");
+  }
+
+  private async loseSecret() {
+    const { mishaps } = this.scene;
+    if (!mishaps || !this.standing.isProtected || this.hasUnseenReset) return;
+    const name = "s3-credentials";
+    await mishaps.withoutSecret(name, () => this.expectStatus(false, "without its storage's Secret", name));
+    await this.expectStatus(true, "with its storage's Secret put back");
+  }
+
+  private async expectStatus(isProtected: boolean, when: string, naming = "") {
+    const agrees = (standing: Standing) => standing.isProtected === isProtected && standing.message.includes(naming);
+    const standing = await this.scene.settle(async (found) => agrees(found));
+    if (!agrees(standing)) throw new Error(`${when}, status says: ${standing.message}`);
+    this.note("mishaps");
   }
 
   private async act({ name, choice }: Action) {

@@ -15,7 +15,7 @@ import { locateBackup } from "../../../shared/database/locate.ts";
 import { isStored, safetyOf } from "../../../shared/database/safety-backups.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { NewOperation } from "../../../shared/fleet/new-operations.ts";
-import { newBackup, newRestore } from "../../../shared/fleet/new-operations.ts";
+import { newBackup, newDrill, newRestore } from "../../../shared/fleet/new-operations.ts";
 import type { TargetRequest } from "../../../shared/fleet/requests.ts";
 import { readCoverage } from "../../../shared/history/coverage.ts";
 import { listRecords, placesOf, withHistory } from "../../../shared/history/load-history.ts";
@@ -28,6 +28,7 @@ import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import { RELEASE } from "../../../shared/resources/annotations.ts";
 import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
 import { namespaceKind, secretKind } from "../../../shared/resources/core.ts";
+import { drillKind } from "../../../shared/resources/drill.ts";
 import { hasEnded } from "../../../shared/resources/operation-kinds.ts";
 import type { Retention } from "../../../shared/resources/policy/retention.ts";
 import { readProgress } from "../../../shared/resources/progress.ts";
@@ -333,6 +334,19 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
       });
     },
 
+    mishaps: {
+      async drill() {
+        await run(newDrill({ namespace, database: NAME, name: `drill-${++count}` }));
+      },
+      async withoutSecret(name, meanwhile) {
+        const { data } = (await kube.get(secretKind, id(name))) ?? {};
+        await kube.delete(secretKind, id(name));
+        await meanwhile().finally(() => kube.create(secretKind, { metadata: id(name), data }));
+      },
+      deleteBackups: () =>
+        inBucket("s3", async (store) => store.delete((await keysOf(store)).filter((key) => key.includes("-full/")))),
+    },
+
     async settle(agrees) {
       await archived();
       await pruned();
@@ -381,7 +395,7 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
         await kube.delete(backupPolicyKind, { namespace: at, name: NAME });
         for (const { metadata } of await kube.list(pxcClusterKind, { namespace: at }))
           await deleteCluster(metadata, false);
-        for (const kind of [restoreKind, backupKind])
+        for (const kind of [restoreKind, drillKind, backupKind])
           for (const { metadata } of await kube.list<KubeObject>(kind, { namespace: at }))
             await kube.delete(kind, metadata);
       }

@@ -40,6 +40,12 @@ export interface Scene {
   release(): Promise<void>;
   deletePartOf(backup: string): Promise<void>;
   deleteSegment(): Promise<void>;
+  /** These concern status alone, so only real servers have them. */
+  mishaps?: {
+    drill(): Promise<void>;
+    withoutSecret(name: string, meanwhile: () => Promise<void>): Promise<void>;
+    deleteBackups(): Promise<void>;
+  };
 
   /** Lets the archive and retention catch up, then returns once `agrees` holds of the status, or after a while. */
   settle(agrees: (standing: Standing) => Promise<boolean>): Promise<Standing>;

@@ -41,6 +41,10 @@ export interface Sequence {
   /** Each begins with one row and one backup. */
   archiving: boolean;
   actions: Action[];
+  /** A drill comes before that backup. */
+  drillsFirst: boolean;
+  /** The storage's Secret is deleted, and put back, after the action with this index. */
+  losesSecretAfter: number;
 }
 
 const LENGTH = 8;
@@ -55,7 +59,14 @@ export function planSequence(seed: number, number: number): Sequence {
     writesFirst: dice.chance(0.7),
     choice: dice.share(),
   }));
-  return { seed, number, archiving: dice.chance(0.8), actions };
+  return {
+    seed,
+    number,
+    archiving: dice.chance(0.8),
+    actions,
+    drillsFirst: dice.chance(0.5),
+    losesSecretAfter: dice.between(0, LENGTH - 1),
+  };
 }
 
 /** Of the seed's first sequences, the few that between them have the most kinds of action. */

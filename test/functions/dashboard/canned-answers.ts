@@ -21,7 +21,7 @@ export function cannedAnswers(suffix = "") {
       ...{ version: "8.4.2", state: "ready", health: "ok", archiving: true, storages: ["s3", "azure"] },
       nextRun: { name: "nightly", action: "Backup", at: ago(-200) },
       protection: {
-        ...{ status: "True", reason: "Protected", message: "", schedules: [], lastDrill: proof },
+        ...{ status: "True", reason: "Protected", message: "", schedules: [], lastDrill: proof, archiveRead: true },
         lastBackup: { kind: "Backup", name: "nightly-3", at: ago(150) },
         ...protection,
       },
@@ -49,7 +49,7 @@ export function cannedAnswers(suffix = "") {
       backup("nightly-3", 150, NEW),
       backup("by-hand", 230, undefined, { state: "Failed", good: false, problem: `The bucket is full.${suffix}` }),
       backup("nightly-2", 520, NEW, { drill: proof, held: true }),
-      backup("nightly-1", 1300, OLD),
+      backup("nightly-1", 1300, OLD, { abandoned: true }),
     ],
     timelines: [
       {
@@ -98,13 +98,15 @@ export function cannedAnswers(suffix = "") {
       replay: { segments: 108, bytes: 48e6, transactions: 41_877 },
       estimate: { seconds: 260, basis: "drill" },
       otherTimelines: [],
+      tables: ["shop.customers", "shop.orders"],
       warnings: suffix ? [suffix] : [],
     });
 
   const operation = (type: string, name: string, more: object) =>
     operationDetailSchema.parse({
       ...{ kind: type.replace(/./, (first) => first.toUpperCase()), type, namespace: "shop", name, href: name },
-      ...{ database: "store", created: ago(2), cancellable: false, cancelling: false, steps: [], ...more },
+      ...{ database: "store", created: ago(2), cancellable: false, cancelling: false, steps: [] },
+      ...{ engine: "mysql", dryRun: false, cancelled: false, ...more },
     });
   const step = (title: string, state: string, more: object = {}) => ({ name: title, title, state, ...more });
   const operations = [
@@ -120,6 +122,7 @@ export function cannedAnswers(suffix = "") {
     }),
     operation("upgrade", "hippo-upgrade-1", {
       ...{ namespace: "data", database: "hippo", phase: "Failed", state: "Failed", completed: ago(1) },
+      ...{ engine: "postgres", dryRun: true },
       summary: "Rehearse an upgrade from PostgreSQL 14 to 18",
       message: `The upgrade is blocked.${suffix}`,
       steps: [step("Wait for permission", "done"), step("Rehearse", "failed", { seconds: 41 })],
@@ -149,11 +152,15 @@ export function cannedAnswers(suffix = "") {
   });
   const retention = retentionPreviewSchema.parse({
     database: { kind: "PerconaXtraDBCluster", namespace: "shop", name: "store" },
-    ...{ at: ago(0), rules: ["Keep a window of 7 days."], dryRun: false, problems: [] },
+    ...{ at: ago(0), rules: ["every second of the last 7d"], dryRun: false, problems: [] },
     items: [
       verdict("nightly-1", true, "The window begins from it."),
       verdict("nightly-0", false, `It is older than the window.${suffix}`),
     ],
   });
-  return { databases, history, changes, plan, operations, events, logs, retention };
+  const check = {
+    ...{ kind: "MachineHealthCheck", namespace: "fleet", name: "pool", cluster: "east", health: "critical" },
+    ...{ healthy: 1, machines: 3, remediationsAllowed: 0, problem: `${"A machine is down. ".repeat(60)}The end.` },
+  };
+  return { check, databases, history, changes, plan, operations, events, logs, retention };
 }

@@ -11,7 +11,7 @@ export async function startCannedApi(suffix?: string) {
   const writes: { path: string; key?: string; body: unknown }[] = [];
   /** By the end of a path. */
   const faults = new Map<string, { status: number; message: string }>();
-  const rights = { backup: true, restore: true, upgrade: true, drill: true, changes: true };
+  const rights = { backup: true, restore: true, upgrade: true, drill: true, changes: true, cancel: true };
   const list = (items: unknown[]) => ({ items, total: items.length });
 
   const api = new Hono().basePath("/api/v1");
@@ -21,12 +21,14 @@ export async function startCannedApi(suffix?: string) {
     const [, fault] = [...faults].find(([end]) => req.path.endsWith(end)) ?? [];
     return fault ? Response.json({ error: { reason: "Fault", message: fault.message } }, fault) : next();
   });
-  api.get("/session", (c) => c.json({ user: "dana", administrator: false }));
+  api.get("/session", (c) => c.json({ user: "dana", administrator: false, enabledKinds: ["MachineHealthCheck"] }));
+  api.get("/health", (c) => c.json({ problems: [], workers: ["worker-1"], redis: true, watch: true }));
+  api.get("/machine-checks", (c) => c.json(list([answers.check])));
+  api.get("/:types/:namespace/:name/rights", (c) => c.json(rights));
   api.get("/databases", (c) => c.json(list(answers.databases)));
   api.get("/databases/:namespace/:name", (c) =>
     c.json(answers.databases.find(({ name }) => name === c.req.param("name"))),
   );
-  api.get("/databases/:namespace/:name/rights", (c) => c.json(rights));
   api.get("/databases/:namespace/:name/plan", (c) => c.json(answers.plan(new URL(c.req.url).searchParams)));
   for (const part of ["history", "changes", "retention"] as const)
     api.get(`/databases/:namespace/:name/${part}`, (c) => c.json(answers[part]));

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { afterEach, expect, test, vi } from "vitest";
 import { mergeChanges } from "../../../functions/dashboard/app/rescue/merge-changes.ts";
+import { reword } from "../../../functions/dashboard/app/reword.ts";
 import { databaseLink, operationLink, parseRoute } from "../../../functions/dashboard/app/routes.ts";
 import {
   DAY,
@@ -23,7 +24,7 @@ test("a time says its zone and reads back as itself, also in the hour that clock
     vi.stubEnv("TZ", zone);
     const repeated = ["2026-10-25T00:30:00Z", "2026-10-25T01:30:00Z"].map(Date.parse);
     const moments = fc.integer({ min: 0, max: 4e7 }).map((second) => NOON + second * 1000);
-    const property = fc.property(moments, (at) => parseMoment(formatMoment(at, "local"), "utc") === at);
+    const property = fc.property(moments, (at) => parseMoment(formatMoment(at, "local"), "utc").at === at);
     fc.assert(property, { seed: 1, examples: repeated.map((at) => [at] as [number]) });
   }
   vi.stubEnv("TZ", "America/St_Johns");
@@ -31,10 +32,36 @@ test("a time says its zone and reads back as itself, also in the hour that clock
     "2026-03-01 08:30:00 -03:30",
     "2026-03-01 12:00:00 UTC",
   ]);
-  expect([parseMoment("2026-03-01 08:30", "local"), parseMoment("2026-03-01 12:00", "utc")]).toEqual([NOON, NOON]);
-  expect(parseMoment("2026-03-01T12:00:00Z", "local")).toBe(NOON);
-  for (const text of ["", "yesterday", "2026-02-30 12:00:00", "2026-03-01"])
-    expect(parseMoment(text, "utc")).toBeUndefined();
+  expect([parseMoment("2026-03-01 08:30", "local").at, parseMoment("2026-03-01 12:00", "utc").at]).toEqual([
+    NOON,
+    NOON,
+  ]);
+  expect(parseMoment("2026-03-01T12:00:00Z", "local").at).toBe(NOON);
+});
+
+test.each([
+  ["2026-03-01 04:39:42 PM", /AM and PM are not read/],
+  ["2026-03-01 04:39:75", /The clock has no 04:39:75/],
+  ["2026-03-01 24:00:00", /The clock has no 24:00:00/],
+  ["2026-03-01 04:39:42 CET", /The zone "CET" is not read/],
+  ["2026-03-01 04:39:42 Europe/Berlin", /The zone "Europe.Berlin" is not read/],
+  ["2026-02-30 12:00:00", /The calendar has no 2026-02-30/],
+  ["2026-03-29 02:30:00", /skipped that time/],
+  ["2026-10-25 02:30:00", /twice. Add \+02:00 for the first, or \+01:00/],
+  ["2026-03-01", /Write the time like/],
+  ["yesterday", /Write the time like/],
+])("%s is no moment, and the reason is given", (text, problem) => {
+  vi.stubEnv("TZ", "Europe/Berlin");
+  expect(parseMoment(text, "local")).toEqual({ problem: expect.stringMatching(problem) });
+});
+
+test("a message gets the chosen zone, and the names of the page's controls", () => {
+  vi.stubEnv("TZ", "Asia/Kolkata");
+  const said =
+    'It ends at 2026-03-01 12:00:00 UTC. Choose type "latest", or set spec.tables[1].as. Restore without spec.pitr.';
+  expect(reword(said, "local")).toBe(
+    'It ends at 2026-03-01 17:30:00 +05:30. Choose "Latest", or set "Under the name" in row 2. Restore a backup as it is.',
+  );
 });
 
 test("durations and ages keep to their largest units", () => {

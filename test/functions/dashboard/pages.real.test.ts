@@ -142,10 +142,14 @@ test("a time typed in the local zone, or a place on the timeline, is planned as 
 test("a rehearsal is asked for as a dry run and lists its blockers, and a cancelled restore says so", async () => {
   const { api, page } = await open("databases/data/hippo");
   await button(page, "Rehearse an upgrade").click();
+  await page.getByLabel("To PostgreSQL version").fill("9");
+  await see(page, "Give a major version from 15 up");
+  expect(await button(page, "Start the rehearsal").isDisabled()).toBe(true);
   await page.getByLabel("To PostgreSQL version").fill("18");
   await expectAccessible(page);
   await button(page, "Start the rehearsal").click();
   await see(page, "1 thing blocks the upgrade");
+  await see(page, "Rehearsal failed");
   await see(page, "Expected downtime: about 1 min 15 s");
   expect(await button(page, /^Cancel/).count()).toBe(0);
   expect(upgradeRequestSchema.parse(api.writes[0]?.body)).toEqual({
@@ -169,23 +173,109 @@ test("a rehearsal is asked for as a dry run and lists its blockers, and a cancel
   api.faults.set("/store-restore-1", { status: 503, message: "The API server did not answer." });
   await see(page, "This may be out of date");
   await see(page, "Step 2 of 5");
+  Object.assign(api.answers.operations[0], { phase: "Failed", cancelled: true, cancellable: false });
+  api.faults.clear();
+  await see(page, "Restore cancelled");
   api.faults.set("/store-restore-1", { status: 404, message: "It does not exist." });
   await see(page, "The restore was cancelled");
 });
 
 test("missing rights, an empty fleet and an ended session are each explained", async () => {
   const { api, page } = await open("");
-  Object.assign(api.rights, { backup: false, restore: false, changes: false });
+  Object.assign(api.rights, { backup: false, restore: false, changes: false, cancel: false });
   await page.getByRole("link", { name: "store" }).click();
   await see(page, "only those who may create Restores here can see them");
   await button(page, /^Backup nightly-2/).click();
   await see(page, "Your token may not create Restores in shop.");
-  expect(await button(page, "Back up now").isDisabled()).toBe(true);
+  await button(page, "Run a drill").waitFor();
+  expect(await button(page, /Back up now|Undo the last restore|Restore the database|Bring back/).count()).toBe(0);
+  await page.goto(`${api.url}/#/restores/shop/store-restore-1`);
+  await see(page, "Part 930 of 1549");
+  expect(await button(page, /^Cancel/).count()).toBe(0);
 
   api.answers.databases.length = 0;
   await page.goto(`${api.url}/#/`);
   await see(page, "No databases");
   api.faults.set("", { status: 401, message: "The token has expired." });
   await page.getByRole("link", { name: "Operations" }).click();
-  await see(page, "Sign in to Refloat");
+  await see(page, "Your session has ended.");
+});
+
+test("a time that is not understood disarms the restore, and the field, the plan and a refusal follow the zone", async () => {
+  const { api, page } = await open("databases/shop/store", { timezoneId: "Asia/Kolkata" });
+  const field = page.getByLabel("Exact time");
+  for (const [text, why] of [
+    ["2026-03-01 04:39:42 PM", "AM and PM are not read"],
+    ["2026-03-01 04:39:75", "The clock has no 04:39:75"],
+    ["2026-03-01 04:39:42 IST", 'The zone "IST" is not read'],
+    ["2026-02-30 04:39:42", "The calendar has no 2026-02-30"],
+  ]) {
+    await field.fill("2026-03-01 04:39:42");
+    await page.getByLabel("Type store to confirm").fill("store");
+    await page.locator(".danger:enabled").waitFor();
+    await field.fill(text);
+    await see(page, why);
+    expect(await button(page, "Restore the database").count()).toBe(0);
+    expect(await field.inputValue()).toBe(text);
+  }
+  await expectAccessible(page);
+
+  api.faults.set("/plan", {
+    status: 422,
+    message: 'The archive ends at 2026-03-01 04:00:00 UTC. Choose type "latest".',
+  });
+  await field.fill("2026-03-01 04:39:42");
+  await see(page, "The archive ends at 2026-03-01 04:00:00 UTC.");
+  await button(page, /^UTC$/).click();
+  await see(page, "Go back to 2026-03-01 10:09:42 +05:30");
+  await see(page, 'The archive ends at 2026-03-01 09:30:00 +05:30. Choose "Latest".');
+  expect(await field.inputValue()).toBe("2026-03-01 10:09:42 +05:30");
+});
+
+test("tables are added and removed, a refusal names its control, and Back keeps the filters and the point", async () => {
+  const { api, page } = await open("");
+  await page.getByLabel("Search the databases").fill("sto");
+  await page.getByRole("link", { name: "store" }).click();
+  await page.getByRole("searchbox", { name: "Table" }).fill("orders");
+  await page
+    .getByRole("list", { name: "Changes" })
+    .getByRole("button", { name: /^DROP TABLE shop.orders/ })
+    .click();
+  const tables = page.getByRole("region", { name: "Plan" }).getByLabel("Table", { exact: true });
+  for (const name of ["shop.custmers", "shop.customers"]) {
+    await button(page, "Add a table").click();
+    await tables.last().fill(name);
+  }
+  await see(page, "The database had no table shop.custmers at that point.");
+  await button(page, "Remove shop.custmers").click();
+  await expectAccessible(page);
+  api.faults.set("/restores", { status: 422, message: "Set spec.tables[1].as to a free name." });
+  await button(page, "Bring back the tables").click();
+  await see(page, 'Set "Under the name" in row 2 to a free name.');
+  expect(api.writes[0]?.body).toMatchObject({ tables: [{ name: "shop.orders" }, { name: "shop.customers" }] });
+
+  api.faults.clear();
+  await button(page, "Bring back the tables").click();
+  await see(page, "Step 2 of 5");
+  await page.goBack();
+  await see(page, "Go back to just before DROP TABLE shop.orders");
+  expect(await page.getByRole("searchbox", { name: "Table" }).inputValue()).toBe("orders");
+  await page.goBack();
+  await see(page, /^1 database$/);
+  await page.goto(`${api.url}/#/databases/billing/ledger`);
+  await see(page, "No point is picked");
+});
+
+test("a long reason is shown whole, and a fleet that cannot be refreshed is no longer green", async () => {
+  const { api, page } = await open("clusters");
+  const reason = page.getByText("The end.");
+  expect(await reason.evaluate((text) => text.scrollHeight <= text.clientHeight)).toBe(true);
+
+  await page.clock.install();
+  await page.goto(`${api.url}/#/databases/shop/store`);
+  await page.locator(".page-title .badge", { hasText: "Protected" }).waitFor();
+  api.faults.set("/store", { status: 503, message: "The API server did not answer." });
+  await page.clock.fastForward(11_000);
+  await page.locator(".page-title .badge", { hasText: "Unknown" }).waitFor();
+  expect(await page.getByText("Up to date", { exact: true }).count()).toBe(0);
 });

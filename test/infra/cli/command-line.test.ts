@@ -71,7 +71,9 @@ test("the advice goes back to the newest harm that is still in effect", () => {
   expect(advice([created, undone, dropped], "a")).toBe("restore db --before 2 --table shop.a");
   expect(advice([dropped])).toBe("restore db --before 2");
   expect(advice([undone])).toBe("restore db --before 3 --timeline t --table shop.a");
-  expect(advice([change("1", "RENAME TABLE", ["shop.a", "shop.b"])])).toBe("restore db --before 1 --table shop.a");
+  expect(advice([change("1", "RENAME TABLE", ["shop.a", "shop.b"], { created: ["shop.b"] })])).toBe(
+    "restore db --before 1 --table shop.a",
+  );
   expect(advice([created])).toBeUndefined();
 });
 

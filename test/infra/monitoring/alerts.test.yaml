@@ -18,6 +18,22 @@ tests:
             exp_annotations:
               summary: "shop/db is not protected. `refloat status` names the cause."
 
+  - name: a database that no replica can vouch for alerts
+    interval: 1m
+    input_series:
+      - series: 'refloat_database_unchecked{database_namespace="shop", database="db"}'
+        values: 1+0x20
+      - series: 'refloat_database_unchecked{database_namespace="shop", database="fine"}'
+        values: 0+0x20
+    alert_rule_test:
+      - { alertname: RefloatDatabaseUnchecked, eval_time: 14m, exp_alerts: [] }
+      - alertname: RefloatDatabaseUnchecked
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { database_namespace: shop, database: db, severity: warning }
+            exp_annotations:
+              summary: "Nobody knows whether shop/db would restore. `refloat status` says why."
+
   - name: an archive that stalls alerts, and an idle one does not
     interval: 1m
     input_series:
@@ -144,7 +160,7 @@ tests:
         exp_alerts:
           - exp_labels: { queue: archive, severity: warning }
             exp_annotations:
-              summary: "Keys of queue archive keep failing. The queues view shows why."
+              summary: "Keys of queue archive keep failing. The dashboard's Queues page shows why."
 
   - name: a source is down only when no replica reads it
     interval: 1m

@@ -5,7 +5,7 @@ import { ARCHIVE_PROBLEM, DRILLED, SAFETY_BACKUP, VERIFIED } from "../../../shar
 import type { Protection } from "../../../shared/resources/protection.ts";
 import type { PxcBackup } from "../../../shared/resources/pxc-backup.ts";
 import { canWait } from "../../../workers/archive/publish-coverage.ts";
-import { unlessSilent } from "../../../workers/archive/silence.ts";
+import { fallenBehind, unlessSilent } from "../../../workers/archive/silence.ts";
 import { type Facts, judgeProtection } from "../../../workers/protection/judge.ts";
 import { backupOf, clusterOf, metadataOf, ms, policyOf, targetOf, time } from "../schedule/objects.ts";
 
@@ -91,7 +91,11 @@ describe("the window", () => {
       reason: "TimelineChanged",
       message: "Restore it.",
     });
-    expect(judge([], { coverage: { absence: "It is gone." } }).reason).toBe("BackupMissing");
+    expect(
+      judge([], {
+        coverage: { damaged: [{ kind: "Backup", name: "b", reason: "PartMissing", message: "It is gone." }] },
+      }).reason,
+    ).toBe("BackupMissing");
   });
 });
 
@@ -204,4 +208,15 @@ describe("a problem", () => {
       "working",
     ]);
   });
+});
+
+it("an archive is behind after 15 s and two uploads, and an idle one a minute later", () => {
+  const cluster = clusterOf({ backup: { pitr: { enabled: true, timeBetweenUploads: 1 } } });
+  const completeUntil = time("12:00");
+  const behind = (lastCommit: number, seconds: number) => {
+    const live = { id: "t", head: { database: cluster.metadata, completeUntil }, segments: [{ lastCommit }] };
+    return fallenBehind(cluster, live as never, ms("12:00") + seconds * 1000);
+  };
+  expect([16, 18].map((seconds) => behind(ms("12:00"), seconds))).toEqual([undefined, completeUntil]);
+  expect([76, 78].map((seconds) => behind(ms("11:00"), seconds))).toEqual([undefined, completeUntil]);
 });

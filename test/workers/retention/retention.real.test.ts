@@ -125,7 +125,7 @@ test("a preview and a dry run tell what would go and why, and then exactly that 
 
   const ref = { kind: pxcClusterKind.kind, ...scene.id("shop") };
   expect((await previewRetention(scene.kube, ref)).items.every(({ keep }) => keep)).toBe(true);
-  const { items } = await previewRetention(scene.kube, ref, new Date(), rules);
+  const { items } = await previewRetention(scene.kube, ref, new Date(), { proposed: rules });
   expect(
     items
       .filter(({ keep }) => !keep)

@@ -4,6 +4,7 @@ import type { MachineCheckView } from "../../../../shared/fleet/machine-check-vi
 import type { Health } from "../../../../shared/fleet/views.ts";
 import { listBindings, listMachineChecks } from "../api.ts";
 import { Badge } from "../parts/badge.tsx";
+import { Said } from "../parts/said.tsx";
 import { Empty, Loaded } from "../parts/states.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 import { PageTitle } from "../parts/title.tsx";
@@ -25,7 +26,11 @@ const STATE: Column<View> = {
   cell: ({ health, problem }) => (
     <>
       <Badge tone={health}>{WORDS[health]}</Badge>
-      {problem && <small class="clamped">{problem}</small>}
+      {problem && (
+        <small>
+          <Said>{problem}</Said>
+        </small>
+      )}
     </>
   ),
 };

@@ -22,21 +22,11 @@ export function Actions({ database, rights }: { database: DatabaseView; rights?:
   const [open, setOpen] = useState<(typeof ACTIONS)[number]>();
   return (
     <>
-      {ACTIONS.filter(({ engine }) => engine === database.engine).map((action) => {
-        const denied = rights?.[action.right] === false;
-        return (
-          <button
-            key={action.right}
-            type="button"
-            class="button"
-            disabled={denied}
-            title={denied ? `Your token may not create ${action.right}s in ${database.namespace}.` : undefined}
-            onClick={() => setOpen(action)}
-          >
-            {action.title}
-          </button>
-        );
-      })}
+      {ACTIONS.filter(({ engine, right }) => engine === database.engine && rights?.[right]).map((action) => (
+        <button key={action.right} type="button" class="button" onClick={() => setOpen(action)}>
+          {action.title}
+        </button>
+      ))}
       {open && <open.Form database={database} onClose={() => setOpen(undefined)} />}
     </>
   );
@@ -75,7 +65,9 @@ function DrillForm({ database, onClose }: FormProps): VNode {
 }
 
 function RehearsalForm({ database, onClose }: FormProps): VNode {
-  const [version, setVersion] = useState(String(Number.parseInt(database.version ?? "", 10) + 1 || ""));
+  const least = Number.parseInt(database.version ?? "", 10) + 1 || 10;
+  const [version, setVersion] = useState(String(least));
+  const isValid = /^\d\d$/.test(version) && Number(version) >= least;
   const [image, setImage] = useState("");
   const request = { toVersion: Number(version), dryRun: true, image: image.trim() || undefined };
   const submission = useStart("upgrade", database, request);
@@ -83,6 +75,7 @@ function RehearsalForm({ database, onClose }: FormProps): VNode {
     <Dialog
       title={`Rehearse an upgrade of ${database.name}`}
       action="Start the rehearsal"
+      disabled={!isValid}
       submission={submission}
       onClose={onClose}
     >
@@ -90,7 +83,15 @@ function RehearsalForm({ database, onClose }: FormProps): VNode {
         It lists what would block the upgrade, and estimates the downtime. The database keeps serving, and is not
         changed.
       </p>
-      <Field label="To PostgreSQL version" type="number" required value={version} onValue={setVersion} />
+      <Field
+        label="To PostgreSQL version"
+        type="number"
+        required
+        invalid={!isValid}
+        hint={isValid ? undefined : `Give a major version from ${least} up, as a whole number.`}
+        value={version}
+        onValue={setVersion}
+      />
       <Field
         label="Image"
         hint="On Kubernetes: one that holds both versions' programs."

@@ -3,6 +3,7 @@ import type { DatabaseView } from "../../../../shared/fleet/views.ts";
 import type { HistoryBackup } from "../../../../shared/history/timeline.ts";
 import { Badge } from "../parts/badge.tsx";
 import { Age, Moment } from "../parts/moment.tsx";
+import { Said } from "../parts/said.tsx";
 import { Empty } from "../parts/states.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 import { operationLink } from "../routes.ts";
@@ -38,7 +39,18 @@ export function Backups({ database: { namespace }, backups, onRestore }: Props):
       cell: (backup) => (
         <>
           <StateBadge backup={backup} />
-          {backup.problem && <small>{backup.problem}</small>}
+          {backup.abandoned && (
+            <>
+              {" "}
+              <Badge tone="unknown">Abandoned timeline</Badge>
+              <small>It does not lead to the data that the database has now.</small>
+            </>
+          )}
+          {backup.problem && (
+            <small>
+              <Said>{backup.problem}</Said>
+            </small>
+          )}
         </>
       ),
     },

@@ -1,16 +1,18 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
 import type { DatabaseView, RightsView } from "../../../../shared/fleet/views.ts";
 import { readDatabase, readHistory, readRights } from "../api.ts";
-import { engineOf, FACTS } from "../fleet/facts.tsx";
+import { engineOf, FACTS, problemsOf, unconfirmed } from "../fleet/facts.tsx";
 import { OperationList, UnderWay } from "../operations/operation-list.tsx";
 import { HealthBadge } from "../parts/badge.tsx";
+import { Age } from "../parts/moment.tsx";
+import { Said } from "../parts/said.tsx";
 import { Loaded, Notice } from "../parts/states.tsx";
 import { PageTitle } from "../parts/title.tsx";
 import { Rescue } from "../rescue/rescue.tsx";
 import { databaseLink, FLEET_LINK, type Named, TABS, type Tab } from "../routes.ts";
 import { SECOND } from "../time.ts";
 import type { Point } from "../timeline/point.ts";
+import { useKept } from "../use-kept.ts";
 import { useResource } from "../use-resource.ts";
 import { Actions } from "./actions.tsx";
 import { Backups } from "./backups.tsx";
@@ -21,7 +23,7 @@ const REFRESH = { everyMs: 10 * SECOND };
 export function DatabasePage({ named, tab }: { named: Named; tab?: Tab }): VNode {
   const database = useResource("database", (signal) => readDatabase(named, signal), REFRESH);
   const rights = useResource("rights", (signal) => readRights(named, signal)).data;
-  const { data } = database;
+  const data = database.data && database.error ? unconfirmed(database.data) : database.data;
   return (
     <>
       <PageTitle
@@ -33,13 +35,23 @@ export function DatabasePage({ named, tab }: { named: Named; tab?: Tab }): VNode
         }
         badge={data && <HealthBadge health={data.health} />}
         detail={
-          data && [engineOf(data), data.state, data.policy && `policy ${data.policy}`].filter(Boolean).join(" · ")
+          data && (
+            <>
+              {[engineOf(data), data.state, data.policy && `policy ${data.policy}`].filter(Boolean).join(" · ")}
+              {data.checkedAt && (
+                <>
+                  {" "}
+                  · checked <Age at={data.checkedAt} />
+                </>
+              )}
+            </>
+          )
         }
       >
         {data && <Actions database={data} rights={rights} />}
       </PageTitle>
       <Loaded resource={database} what="the database">
-        {(view) => <Database named={named} database={view} rights={rights} tab={tab} />}
+        {(view) => <Database named={named} database={data ?? view} rights={rights} tab={tab} />}
       </Loaded>
     </>
   );
@@ -48,22 +60,24 @@ export function DatabasePage({ named, tab }: { named: Named; tab?: Tab }): VNode
 interface Props {
   named: Named;
   database: DatabaseView;
-  /** Until they are known, all is offered and the server decides. */
+  /** Until they are known, nothing is offered. */
   rights?: RightsView;
   tab?: Tab;
 }
 
 function Database({ named, database, rights, tab: wanted }: Props): VNode {
-  const { health, problem, protection, engine } = database;
+  const { health, engine } = database;
   const tabs: readonly Tab[] = engine === "mysql" ? TABS : ["operations", "retention"];
   const tab = tabs.find((one) => one === wanted) ?? tabs[0];
-  const problems = new Set([problem, ...(protection?.problems ?? []).map(({ message }) => message)]);
+  const problems = problemsOf(database);
   return (
     <>
-      {problem && (
+      {problems.length > 0 && (
         <Notice tone={health === "critical" || health === "warning" ? health : "info"}>
-          {[...problems].map((text) => (
-            <p key={text}>{text}</p>
+          {problems.map((text) => (
+            <p key={text}>
+              <Said>{text}</Said>
+            </p>
           ))}
         </Notice>
       )}
@@ -97,7 +111,7 @@ function Database({ named, database, rights, tab: wanted }: Props): VNode {
 /** Two views of one history. A backup that is chosen in the list is restored from the timeline. */
 function Past({ named, database, rights, tab }: Props): VNode {
   const history = useResource("history", (signal) => readHistory(database, signal), REFRESH);
-  const [point, setPoint] = useState<Point>();
+  const [point, setPoint] = useKept<Point | undefined>(`point/${database.href}`, undefined);
   const restore = (chosen: Point): void => {
     setPoint(chosen);
     location.assign(databaseLink(named, "timeline"));

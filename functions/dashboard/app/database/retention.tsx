@@ -5,6 +5,7 @@ import type { RetentionPreview } from "../../../../shared/retention/preview.ts";
 import { previewRetention } from "../api.ts";
 import { Badge } from "../parts/badge.tsx";
 import { Moment } from "../parts/moment.tsx";
+import { Said } from "../parts/said.tsx";
 import { Empty, Loaded, Notice } from "../parts/states.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 import { MINUTE } from "../time.ts";
@@ -31,7 +32,7 @@ const COLUMNS: Column<Item>[] = [
     ),
   },
   { title: "Verdict", cell: ({ keep }) => <Badge tone={keep ? "ok" : "warning"}>{keep ? "Keep" : "Delete"}</Badge> },
-  { title: "Why", wide: true, cell: ({ message }) => message },
+  { title: "Why", wide: true, cell: ({ message }) => <Said>{message}</Said> },
   { title: "Size", cell: ({ bytes }) => (bytes === undefined ? <span class="muted">–</span> : formatBytes(bytes)) },
 ];
 
@@ -51,7 +52,7 @@ export function Retention({ database }: { database: DatabaseView }): VNode {
               {rules.length > 0 ? (
                 <ul class="rules">
                   {rules.map((rule) => (
-                    <li key={rule}>{rule}</li>
+                    <li key={rule}>It keeps {rule}.</li>
                   ))}
                 </ul>
               ) : (

@@ -6,6 +6,7 @@ import { useStart } from "../operations/use-start.ts";
 import { ConfirmField } from "../parts/confirm-field.tsx";
 import { Dialog } from "../parts/dialog.tsx";
 import { Moment } from "../parts/moment.tsx";
+import { Said } from "../parts/said.tsx";
 import { Loaded } from "../parts/states.tsx";
 import { useResource } from "../use-resource.ts";
 
@@ -31,8 +32,8 @@ export function UndoForm({ database, onClose }: { database: DatabaseView; onClos
               restarts once.
             </p>
             <p>
-              <strong>Left behind:</strong> {leftBehind?.message} The present data gets a safety backup too, so this can
-              be undone in turn.
+              <strong>Left behind:</strong> <Said>{leftBehind?.message}</Said> The present data gets a safety backup
+              too, so this can be undone in turn.
             </p>
             <ConfirmField name={database.name} value={typed} onValue={setTyped} />
           </>

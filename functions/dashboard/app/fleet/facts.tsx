@@ -27,7 +27,7 @@ export const FACTS: Fact[] = [
     title: "Archive lag",
     cell: backedUp((database) => {
       const lag = archiveLagSeconds(database, new Date());
-      if (lag === undefined) return none("Not archived");
+      if (lag === undefined) return none(database.archiving ? "Unknown" : "Not archived");
       return lag === 0 ? "Up to date" : <span class="bad">{formatDuration(lag * SECOND)}</span>;
     }),
   },
@@ -45,19 +45,34 @@ export const FACTS: Fact[] = [
   },
   {
     title: "Next run",
-    cell: backedUp(({ nextRun }) =>
-      nextRun ? (
-        <>
-          {nextRun.action} <Age at={nextRun.at} />
-        </>
-      ) : (
-        none("No schedule")
-      ),
-    ),
+    cell: backedUp(({ nextRun, stale }) => {
+      if (!nextRun) return none("No schedule");
+      const isOverdue = stale && Date.parse(nextRun.at) < Date.now();
+      return (
+        <span class={isOverdue ? "bad" : undefined}>
+          {nextRun.action} {isOverdue && "was due "}
+          <Age at={nextRun.at} />
+        </span>
+      );
+    }),
   },
 ];
 
 export function engineOf({ engine, version }: DatabaseView): string {
   const family = version?.includes("MariaDB") ? "MariaDB" : "MySQL";
   return `${engine === "postgres" ? "PostgreSQL" : family} ${version?.split("-")[0] ?? ""}`.trim();
+}
+
+/** Each cause once, the gravest first. */
+export function problemsOf({ problem, protection, stale, state }: DatabaseView): string[] {
+  const listed = protection?.problems?.map(({ message }) => message) ?? [];
+  const own = listed.length === 0 || state === "error" ? [problem] : [];
+  return [...new Set([...own, ...listed, stale])].filter((text) => text !== undefined);
+}
+
+/** A database whose page could not be refreshed is no longer known to be protected. */
+export function unconfirmed(database: DatabaseView): DatabaseView {
+  return database.health === "ok"
+    ? { ...database, health: "unknown", stale: "Refloat cannot be asked about it now." }
+    : database;
 }

@@ -1,17 +1,18 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
 import type { DatabaseView, Health } from "../../../../shared/fleet/views.ts";
 import { listDatabases } from "../api.ts";
 import { HealthBadge } from "../parts/badge.tsx";
+import { Said } from "../parts/said.tsx";
 import { Search } from "../parts/search.tsx";
 import { Empty, Loaded } from "../parts/states.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 import { PageTitle } from "../parts/title.tsx";
 import { databaseLink } from "../routes.ts";
 import { SECOND } from "../time.ts";
+import { useKept } from "../use-kept.ts";
 import { useResource } from "../use-resource.ts";
 import { counted, HEALTH_WORDS, HEALTHS } from "../words.ts";
-import { engineOf, FACTS } from "./facts.tsx";
+import { engineOf, FACTS, problemsOf, unconfirmed } from "./facts.tsx";
 
 const COLUMNS: Column<DatabaseView>[] = [
   {
@@ -31,10 +32,14 @@ const COLUMNS: Column<DatabaseView>[] = [
   {
     title: "Protection",
     wide: true,
-    cell: ({ health, problem }) => (
+    cell: (database) => (
       <>
-        <HealthBadge health={health} />
-        {problem && <small class="clamped">{problem}</small>}
+        <HealthBadge health={database.health} />
+        {problemsOf(database).map((problem) => (
+          <small key={problem}>
+            <Said>{problem}</Said>
+          </small>
+        ))}
       </>
     ),
   },
@@ -52,7 +57,7 @@ export function FleetPage(): VNode {
       <Loaded resource={fleet} what="the databases">
         {(databases) =>
           databases.length > 0 ? (
-            <Fleet databases={databases} />
+            <Fleet databases={fleet.error ? databases.map(unconfirmed) : databases} />
           ) : (
             <Empty title="No databases">
               Refloat sees no PerconaXtraDBCluster or PostgresCluster in the namespaces that you may list.
@@ -66,8 +71,8 @@ export function FleetPage(): VNode {
 
 /** The server has put trouble first. The search runs here, so that it answers with each key. */
 function Fleet({ databases }: { databases: DatabaseView[] }): VNode {
-  const [search, setSearch] = useState("");
-  const [only, setOnly] = useState<Health>();
+  const [search, setSearch] = useKept("fleet/search", "");
+  const [only, setOnly] = useKept<Health | undefined>("fleet/health", undefined);
   const words = search.toLowerCase().split(/\s+/);
   const found = databases.filter((database) => {
     const text = `${database.namespace}/${database.name} ${engineOf(database)}`.toLowerCase();

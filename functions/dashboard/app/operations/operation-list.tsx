@@ -1,23 +1,28 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
-import type { DatabaseView, OperationType, OperationView } from "../../../../shared/fleet/views.ts";
+import type { DatabaseView, OperationView } from "../../../../shared/fleet/views.ts";
+import type { OperationsQuery } from "../api.ts";
 import { listOperations } from "../api.ts";
 import { PhaseBadge } from "../parts/badge.tsx";
-import { Choice } from "../parts/field.tsx";
 import { Age } from "../parts/moment.tsx";
+import { PAGE, Pager } from "../parts/pager.tsx";
+import { Said } from "../parts/said.tsx";
+import { Search } from "../parts/search.tsx";
 import { Empty, Loaded, Notice } from "../parts/states.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 import { type Named, operationLink } from "../routes.ts";
 import { formatDuration, SECOND } from "../time.ts";
+import { useKept } from "../use-kept.ts";
 import { useResource } from "../use-resource.ts";
-import { OPERATION_TYPES, TYPE_WORDS } from "../words.ts";
+import { OPERATION_TYPES, TYPE_WORDS, typeWord } from "../words.ts";
 
-const LONGEST_LIST = 250;
+type Filter = Pick<OperationsQuery, "type" | "phase"> & { search: string; offset: number };
 
-const TYPES = [
-  { value: undefined, title: "All" },
+const TYPES: { value: Filter["type"]; title: string }[] = [
+  { value: undefined, title: "All types" },
   ...OPERATION_TYPES.map((type) => ({ value: type, title: `${TYPE_WORDS[type]}s` })),
+  { value: "rehearsal", title: "Rehearsals" },
 ];
+const PHASES: OperationView["phase"][] = ["Pending", "Running", "Succeeded", "Failed"];
 
 const COLUMNS: Column<OperationView>[] = [
   {
@@ -28,13 +33,13 @@ const COLUMNS: Column<OperationView>[] = [
           {operation.name}
         </a>
         <small>
-          {TYPE_WORDS[operation.type]} of {operation.namespace}/{operation.database}
+          {typeWord(operation)} of {operation.namespace}/{operation.database}
         </small>
       </>
     ),
   },
   { title: "State", cell: (operation) => <PhaseBadge operation={operation} /> },
-  { title: "Progress", wide: true, cell: ({ message }) => <span class="clamped">{message}</span> },
+  { title: "Progress", wide: true, cell: ({ message }) => <Said>{message}</Said> },
   { title: "Started", cell: ({ created }) => <Age at={created} /> },
   {
     title: "Took",
@@ -53,28 +58,67 @@ export function databaseOf({ type, namespace, database }: OperationView): Named 
 
 /** One database's operations, or the whole fleet's. */
 export function OperationList({ database }: { database?: DatabaseView }): VNode {
-  const [type, setType] = useState<OperationType>();
-  const list = useResource(`${type}`, (signal) => listOperations({ database, type, limit: LONGEST_LIST }, signal), {
-    everyMs: ({ items }) => (items.every(hasEnded) ? 10 : 3) * SECOND,
-  });
+  const [filter, setFilter] = useKept<Filter>(`operations/${database?.href}`, { search: "", offset: 0 });
+  const { type, phase, search, offset } = filter;
+  const narrow = (change: Partial<Filter>): void => setFilter({ ...filter, offset: 0, ...change });
+  const list = useResource(
+    JSON.stringify(filter),
+    (signal) => listOperations({ ...filter, database, limit: PAGE }, signal),
+    {
+      everyMs: ({ items }) => (items.every(hasEnded) ? 10 : 3) * SECOND,
+      delayMs: search ? 200 : 0,
+    },
+  );
+  const isOfPostgres = (value: Filter["type"]): boolean => value === "upgrade" || value === "rehearsal";
+  const types = TYPES.filter(
+    ({ value }) => !value || !database || isOfPostgres(value) === (database.engine === "postgres"),
+  );
   return (
     <>
-      {database?.engine !== "postgres" && (
-        <Choice compact label="Type" value={type} onValue={setType} options={TYPES} />
-      )}
+      <div class="row">
+        <Search
+          label="Search the operations"
+          placeholder="Name, database or message"
+          value={search}
+          onValue={(text) => narrow({ search: text })}
+        />
+        <select
+          aria-label="Type"
+          value={type ?? ""}
+          onChange={({ currentTarget }) => narrow({ type: types[currentTarget.selectedIndex]?.value })}
+        >
+          {types.map(({ value = "", title }) => (
+            <option key={value} value={value}>
+              {title}
+            </option>
+          ))}
+        </select>
+        <select
+          aria-label="State"
+          value={phase ?? ""}
+          onChange={({ currentTarget }) => narrow({ phase: currentTarget.value })}
+        >
+          <option value="">Any state</option>
+          {PHASES.map((one) => (
+            <option key={one} value={one}>
+              {one}
+            </option>
+          ))}
+        </select>
+      </div>
       <Loaded resource={list} what="the operations">
         {({ items, total }) => (
           <>
-            {items.length > 0 ? (
+            {items.length > 0 && (
               <Table label="Operations" columns={COLUMNS} items={items} keyOf={({ href }) => href} />
-            ) : (
-              <Empty title={`No ${type ?? "operation"}s`}>They appear here as soon as they are asked for.</Empty>
             )}
-            {total > items.length && (
-              <p class="muted">
-                These are the newest {items.length} of {total}.
-              </p>
-            )}
+            {total === 0 &&
+              (phase || search ? (
+                <Empty title="No operation matches">Change the search or the state.</Empty>
+              ) : (
+                <Empty title={`No ${type ?? "operation"}s`}>They appear here as soon as they are asked for.</Empty>
+              ))}
+            <Pager offset={offset} total={total} onOffset={(next) => narrow({ offset: next })} />
           </>
         )}
       </Loaded>
@@ -93,8 +137,8 @@ export function UnderWay({ database }: { database: DatabaseView }): VNode | null
     <Notice tone="info">
       {running.map((operation) => (
         <p key={operation.href}>
-          <a href={operationLink(operation)}>{TYPE_WORDS[operation.type]} under way</a>
-          {operation.requestedBy && `, for ${operation.requestedBy}`}. {operation.message}
+          <a href={operationLink(operation)}>{typeWord(operation)} under way</a>
+          {operation.requestedBy && `, for ${operation.requestedBy}`}. <Said>{operation.message}</Said>
         </p>
       ))}
     </Notice>

@@ -1,17 +1,18 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { OperationDetail } from "../../../../shared/fleet/views.ts";
-import { cancelOperation, readOperation } from "../api.ts";
+import { cancelOperation, readOperation, readOperationRights } from "../api.ts";
 import { PhaseBadge } from "../parts/badge.tsx";
 import { Dialog } from "../parts/dialog.tsx";
 import { Moment, useNow } from "../parts/moment.tsx";
+import { Said } from "../parts/said.tsx";
 import { Empty, Loaded, Notice } from "../parts/states.tsx";
 import { PageTitle } from "../parts/title.tsx";
 import { databaseLink, OPERATIONS_LINK, type OperationName } from "../routes.ts";
 import { formatDuration, SECOND } from "../time.ts";
 import { useResource } from "../use-resource.ts";
 import { useSubmit } from "../use-submit.ts";
-import { TYPE_WORDS } from "../words.ts";
+import { typeWord } from "../words.ts";
 import { Findings } from "./findings.tsx";
 import { databaseOf, hasEnded } from "./operation-list.tsx";
 import { Steps } from "./steps.tsx";
@@ -19,8 +20,11 @@ import { Events, TaskLogs } from "./traces.tsx";
 
 export function OperationPage({ named }: { named: OperationName }): VNode {
   const resource = useResource("operation", (signal) => readOperation(named, signal), {
-    everyMs: (operation) => (hasEnded(operation) ? undefined : SECOND),
+    // One that was cancelled ends a moment before its object goes.
+    everyMs: (operation) => (hasEnded(operation) && !operation.cancelled ? undefined : SECOND),
   });
+  const rights = useResource("rights", (signal) => readOperationRights(named, signal)).data;
+  const noun = resource.data ? typeWord(resource.data).toLowerCase() : named.type;
   const [cancel, setCancel] = useState<"asking" | "sent">();
   const gone = resource.data && resource.error?.status === 404;
   const operation = gone ? undefined : resource.data;
@@ -36,16 +40,18 @@ export function OperationPage({ named }: { named: OperationName }): VNode {
           </>
         }
         badge={operation && <PhaseBadge operation={operation} />}
-        detail={resource.data?.summary}
+        detail={resource.data && <Said>{resource.data.summary}</Said>}
       >
-        {operation?.cancellable && (
+        {operation?.cancellable && rights?.cancel && (
           <button type="button" class="button" onClick={() => setCancel("asking")}>
-            Cancel the {named.type}
+            Cancel the {noun}
           </button>
         )}
       </PageTitle>
       {gone ? (
-        <Empty title={`The ${named.type} was ${cancel === "sent" ? "cancelled" : "deleted"}`}>
+        <Empty
+          title={`The ${noun} was ${cancel === "sent" || resource.data?.cancelled || resource.data?.cancelling ? "cancelled" : "deleted"}`}
+        >
           Its object is gone. Go back to {database}.
         </Empty>
       ) : (
@@ -54,7 +60,7 @@ export function OperationPage({ named }: { named: OperationName }): VNode {
         </Loaded>
       )}
       {cancel === "asking" && (
-        <Cancel named={named} onClose={() => setCancel(undefined)} onSent={() => setCancel("sent")} />
+        <Cancel named={named} noun={noun} onClose={() => setCancel(undefined)} onSent={() => setCancel("sent")} />
       )}
     </>
   );
@@ -97,12 +103,11 @@ function Operation({ operation }: { operation: OperationDetail }): VNode {
 }
 
 function Standing({ operation }: { operation: OperationDetail }): VNode {
-  const { type, phase, state, message, steps, cancellable, cancelling } = operation;
+  const { phase, state, message, steps, cancellable, cancelling, cancelled } = operation;
   if (hasEnded(operation)) {
-    // An upgrade's message says whether it was only a rehearsal.
-    const title = type === "upgrade" ? undefined : `${TYPE_WORDS[type]} ${phase.toLowerCase()}`;
+    const title = `${typeWord(operation)} ${cancelled ? "cancelled" : phase.toLowerCase()}`;
     return (
-      <Notice tone={phase === "Failed" ? "critical" : "ok"} title={title}>
+      <Notice tone={cancelled ? "info" : phase === "Failed" ? "critical" : "ok"} title={title}>
         {message}
       </Notice>
     );
@@ -120,19 +125,31 @@ function Standing({ operation }: { operation: OperationDetail }): VNode {
         )}
       </div>
       <progress aria-label="Steps done" max={Math.max(1, steps.length)} value={running ? ended + 0.5 : ended} />
-      <p role="status">{message}</p>
+      <p role="status">
+        <Said>{message}</Said>
+      </p>
       {!cancellable && !cancelling && <p class="muted">It cannot be cancelled safely at this step.</p>}
     </section>
   );
 }
 
-function Cancel({ named, onClose, onSent }: { named: OperationName; onClose(): void; onSent(): void }): VNode {
+function Cancel({
+  named,
+  noun,
+  onClose,
+  onSent,
+}: {
+  named: OperationName;
+  noun: string;
+  onClose(): void;
+  onSent(): void;
+}): VNode {
   const submission = useSubmit(named, (operation) => cancelOperation(operation).then(onSent));
   return (
     <Dialog
       danger
       title={`Cancel ${named.name}?`}
-      action={`Cancel the ${named.type}`}
+      action={`Cancel the ${noun}`}
       submission={submission}
       onClose={onClose}
     >

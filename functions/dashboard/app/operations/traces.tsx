@@ -3,6 +3,7 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import type { OperationView, TaskLog } from "../../../../shared/fleet/views.ts";
 import { readEvents, readLogs } from "../api.ts";
 import { Moment } from "../parts/moment.tsx";
+import { Said } from "../parts/said.tsx";
 import { Loaded } from "../parts/states.tsx";
 import { SECOND } from "../time.ts";
 import { type Resource, useResource } from "../use-resource.ts";
@@ -38,7 +39,9 @@ export function Events({ operation }: { operation: OperationView }): VNode {
                       <Moment at={at} />
                     </small>
                   </div>
-                  <p>{message}</p>
+                  <p>
+                    <Said>{message}</Said>
+                  </p>
                 </li>
               ))}
             </ul>

@@ -27,7 +27,8 @@ export function HealthBadge({ health }: Pick<DatabaseView, "health">): VNode {
   return <Badge tone={health}>{HEALTH_WORDS[health]}</Badge>;
 }
 
-export function PhaseBadge({ operation: { phase, cancelling } }: { operation: OperationView }): VNode {
+export function PhaseBadge({ operation: { phase, cancelling, cancelled } }: { operation: OperationView }): VNode {
   const tones = { Pending: "unknown", Running: "busy", Succeeded: "ok", Failed: "critical" } as const;
+  if (cancelled) return <Badge tone="unknown">Cancelled</Badge>;
   return cancelling ? <Badge tone="warning">Cancelling</Badge> : <Badge tone={tones[phase]}>{phase}</Badge>;
 }

@@ -11,6 +11,8 @@ interface FieldProps extends Labelled<string> {
   hint?: string;
   type?: "password" | "number";
   placeholder?: string;
+  /** The id of a datalist. */
+  list?: string;
   required?: boolean;
   invalid?: boolean;
 }
@@ -49,7 +51,7 @@ export function Choice<Value>({ label, value, onValue, options, compact }: Choic
     <fieldset class={compact ? "segments" : "choice"}>
       <legend class={compact ? "unseen" : undefined}>{label}</legend>
       {options.map((option) => (
-        <label key={option.title}>
+        <label key={String(option.value)}>
           <input type="radio" name={name} checked={option.value === value} onChange={() => onValue(option.value)} />
           <span>
             <strong>{option.title}</strong>

@@ -1,6 +1,7 @@
 import type { ComponentChildren, VNode } from "preact";
 import type { Resource } from "../use-resource.ts";
 import { Icon } from "./icon.tsx";
+import { Said } from "./said.tsx";
 
 interface Titled {
   title?: string;
@@ -15,7 +16,7 @@ export function Notice({ tone, title, children }: Titled & { tone: keyof typeof 
       <Icon name={ICONS[tone]} />
       <div>
         {title && <strong>{title}</strong>}
-        <div>{children}</div>
+        <div>{typeof children === "string" ? <Said>{children}</Said> : children}</div>
       </div>
     </div>
   );
@@ -53,7 +54,7 @@ export function Loaded<T>({ resource: { data, error, reload }, what, children }:
     <>
       {error && (
         <Notice tone={fresh ? "critical" : "warning"} title={fresh ? `Cannot load ${what}` : "This may be out of date"}>
-          {error.message}{" "}
+          <Said>{error.message}</Said>{" "}
           <button type="button" class="link" onClick={reload}>
             Try again
           </button>

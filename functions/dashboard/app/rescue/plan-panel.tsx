@@ -2,6 +2,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { DatabaseView } from "../../../../shared/fleet/views.ts";
 import { formatBytes } from "../../../../shared/format.ts";
+import type { Change } from "../../../../shared/history/changes.ts";
 import type { PointPlan } from "../../../../shared/history/point-plan.ts";
 import { type PlanQuery, planPoint } from "../api.ts";
 import { Choice } from "../parts/field.tsx";
@@ -12,25 +13,27 @@ import { formatDuration, SECOND } from "../time.ts";
 import { describeChange, describePoint, type Point } from "../timeline/point.ts";
 import { useResource } from "../use-resource.ts";
 import { counted } from "../words.ts";
-import { DatabaseForm, TablesForm } from "./restore-forms.tsx";
+import { DatabaseForm } from "./database-form.tsx";
+import { TablesForm } from "./tables-form.tsx";
 
 interface Props {
   database: DatabaseView;
   point: Point;
-  allowed: boolean;
+  /** Undefined until the rights are known. */
+  allowed?: boolean;
 }
 
 export function PlanPanel({ database, point, allowed }: Props): VNode {
   const zone = useZone();
   const change = point.type === "change" ? point.change : undefined;
-  const tables = change?.tables.filter((name) => !name.endsWith(".*")) ?? [];
-  const [scope, setScope] = useState<"tables" | "database">(tables.length > 0 ? "tables" : "database");
+  const [scope, setScope] = useState<"tables" | "database">(harmedBy(change).length > 0 ? "tables" : "database");
   const [keepLater, setKeepLater] = useState(false);
   const skipping = keepLater && scope === "database";
   const query = queryFor(point, skipping);
   const plan = useResource(JSON.stringify(query), (signal) => planPoint(database, query, signal), {
     delayMs: point.type === "date" ? 300 : 0,
   });
+  const tables = harmedBy(change, plan.data?.tables);
   const [only] = tables.length === 1 ? tables : [];
   const options = [
     {
@@ -52,10 +55,19 @@ export function PlanPanel({ database, point, allowed }: Props): VNode {
           : `Go back to ${describePoint(point, zone)}`}
       </h2>
       {change?.statement && <pre class="statement">{change.statement}</pre>}
+      {change?.written && (
+        <ul class="rules" aria-label="What the transaction wrote">
+          {change.written.map(({ operation, rows, table }) => (
+            <li key={operation + table}>
+              {operation} of {counted(rows, "row")} in {table}
+            </li>
+          ))}
+        </ul>
+      )}
       <Loaded resource={plan} what="the plan">
         {(data) => <Plan plan={data} gtid={change?.gtid} />}
       </Loaded>
-      {!allowed && <Notice tone="info">Your token may not create Restores in {database.namespace}.</Notice>}
+      {allowed === false && <Notice tone="info">Your token may not create Restores in {database.namespace}.</Notice>}
       {allowed && (
         <>
           <Choice label="What to restore" value={scope} onValue={setScope} options={options} />
@@ -70,7 +82,7 @@ export function PlanPanel({ database, point, allowed }: Props): VNode {
               database={database}
               plan={plan.data}
               tables={tables}
-              dropped={change?.operation === "DROP TABLE"}
+              dropped={change?.operation === "DROP TABLE" || change?.operation === "DROP DATABASE"}
             />
           )}
           {scope === "database" && <DatabaseForm key={JSON.stringify(query)} database={database} plan={plan.data} />}
@@ -78,6 +90,15 @@ export function PlanPanel({ database, point, allowed }: Props): VNode {
       )}
     </>
   );
+}
+
+/** A change's tables that were there before it. `existing` are all that were, and stand in for a whole database. */
+function harmedBy(change: Change | undefined, existing: string[] = []): string[] {
+  const named = change?.tables.filter((name) => !change.created?.includes(name)) ?? [];
+  return named.flatMap((name) => {
+    if (!name.endsWith(".*")) return name;
+    return change?.destructive ? existing.filter((one) => one.startsWith(name.slice(0, -1))) : [];
+  });
 }
 
 function queryFor(point: Point, skipping: boolean): PlanQuery {

@@ -9,6 +9,7 @@ import { Empty, Notice } from "../parts/states.tsx";
 import { DAY, HOUR, SECOND } from "../time.ts";
 import { keyOf, type Point } from "../timeline/point.ts";
 import { Timeline } from "../timeline/timeline.tsx";
+import { useKept } from "../use-kept.ts";
 import { ChangeList } from "./change-list.tsx";
 import { PlanPanel } from "./plan-panel.tsx";
 import { TimeField } from "./time-field.tsx";
@@ -19,7 +20,7 @@ interface Props {
   history: HistoryView;
   rights?: RightsView;
   point?: Point;
-  onPoint(point: Point): void;
+  onPoint(point: Point | undefined): void;
 }
 
 const PERIODS = [
@@ -32,9 +33,9 @@ const PERIODS = [
 
 /** From "the table is gone" to a restore: the timeline, the changes found in the binlogs, and the plan for a point. */
 export function Rescue({ database, history, rights, point, onPoint }: Props): VNode {
-  const [period, setPeriod] = useState(history.archiving ? DAY : Number.POSITIVE_INFINITY);
-  const [table, setTable] = useState("");
-  const [minRows, setMinRows] = useState(100);
+  const [period, setPeriod] = useKept(`period/${database.href}`, history.archiving ? DAY : Number.POSITIVE_INFINITY);
+  const [table, setTable] = useKept(`table/${database.href}`, "");
+  const [minRows, setMinRows] = useKept(`rows/${database.href}`, 100);
   const current = history.timelines.at(-1);
   const obstacle = searchObstacle(history, rights);
   const search = useChanges(database, obstacle ? undefined : current?.id, { period, table, minRows });
@@ -50,7 +51,7 @@ export function Rescue({ database, history, rights, point, onPoint }: Props): VN
   useEffect(() => {
     if (settlings > 0) plan.current?.focus();
   }, [settlings]);
-  const pick = (next: Point, settled?: boolean): void => {
+  const pick = (next: Point | undefined, settled?: boolean): void => {
     onPoint(next);
     if (settled) setSettlings(settlings + 1);
   };
@@ -59,7 +60,8 @@ export function Rescue({ database, history, rights, point, onPoint }: Props): VN
   if (!current || (!hasBase && history.timelines.every(({ ranges }) => ranges.length === 0))) {
     return (
       <Empty title="There is nothing to restore yet">
-        {history.backups.length > 0 ? "No backup has succeeded." : "This database has no backup."} Choose "Back up now".
+        {history.backups.length > 0 ? "No backup has succeeded." : "This database has no backup."}
+        {rights?.backup && ' Choose "Back up now".'}
       </Empty>
     );
   }
@@ -128,7 +130,7 @@ export function Rescue({ database, history, rights, point, onPoint }: Props): VN
               key={point.type === "change" ? keyOf(point) : "time"}
               database={database}
               point={point}
-              allowed={rights?.restore !== false}
+              allowed={rights?.restore}
             />
           ) : (
             <Empty title="No point is picked">

@@ -1,49 +1,57 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useId, useState } from "preact/hooks";
 import { VERBATIM } from "../parts/field.tsx";
 import { useZone } from "../preferences.ts";
-import { formatMoment, parseMoment, zoneName } from "../time.ts";
+import { formatExactly, parseMoment, type Zone, zoneName } from "../time.ts";
 import { keyOf, type Point } from "../timeline/point.ts";
 
 interface Props {
   point?: Point;
-  onPoint(point: Point, settled?: boolean): void;
+  onPoint(point: Point | undefined, settled?: boolean): void;
 }
 
-/** For a time that is known to the second, from a log or an alert. */
+/** What was typed, and the point and the zone that it stands for. */
+interface Typed {
+  text: string;
+  key: string;
+  zone: Zone;
+  problem?: string;
+}
+
+/** For a time that is known to the second, from a log or an alert. Text that is not understood leaves no point picked. */
 export function TimeField({ point, onPoint }: Props): VNode {
   const zone = useZone();
-  // What was typed stays for as long as it is what the point came from.
-  const [typed, setTyped] = useState<{ text: string; key: string }>();
-  const shown = point?.type === "date" ? formatMoment(point.at, zone) : "";
-  const text = typed?.key === keyOf(point) ? typed.text : shown;
+  const id = useId();
+  const [last, setLast] = useState<Typed>();
+  const typed = last?.key === keyOf(point) && (last.zone === zone || !point) ? last : undefined;
 
-  function onInput(input: HTMLInputElement): void {
-    const at = parseMoment(input.value, zone);
-    input.setCustomValidity("");
-    setTyped({ text: input.value, key: keyOf(at === undefined ? point : { type: "date", at }) });
-    if (at !== undefined) onPoint({ type: "date", at });
-  }
-  function onEnter(input: HTMLInputElement): void {
-    const at = parseMoment(input.value, zone);
-    input.setCustomValidity(at === undefined ? `Write it like ${formatMoment(Date.now(), zone)}.` : "");
-    if (input.reportValidity() && at !== undefined) onPoint({ type: "date", at }, true);
+  function read(text: string, settled?: boolean): void {
+    const { at, problem } = text.trim() ? parseMoment(text, zone) : {};
+    const next: Point | undefined = at === undefined ? undefined : { type: "date", at };
+    setLast({ text, key: keyOf(next), zone, problem });
+    onPoint(next, settled && next !== undefined);
   }
   return (
-    <div class="row tight">
-      <input
-        {...VERBATIM}
-        class="time-field"
-        aria-label="Exact time"
-        aria-invalid={text !== "" && parseMoment(text, zone) === undefined}
-        placeholder={`YYYY-MM-DD HH:MM:SS ${zoneName(Date.now(), zone)}`}
-        value={text}
-        onInput={(event) => onInput(event.currentTarget)}
-        onKeyDown={(event) => event.key === "Enter" && onEnter(event.currentTarget)}
-      />
-      <button type="button" class="button" onClick={() => onPoint({ type: "latest" }, true)}>
-        Latest
-      </button>
+    <div class="time">
+      <div class="row tight">
+        <input
+          {...VERBATIM}
+          class="time-field"
+          aria-label="Exact time"
+          aria-invalid={typed?.problem !== undefined}
+          aria-describedby={id}
+          placeholder={`YYYY-MM-DD HH:MM:SS ${zoneName(Date.now(), zone)}`}
+          value={typed?.text ?? (point?.type === "date" ? formatExactly(point.at, zone) : "")}
+          onInput={(event) => read(event.currentTarget.value)}
+          onKeyDown={({ key, currentTarget: { value } }) => key === "Enter" && value && read(value, true)}
+        />
+        <button type="button" class="button" onClick={() => onPoint({ type: "latest" }, true)}>
+          Latest
+        </button>
+      </div>
+      <small id={id} class="bad" role="status">
+        {typed?.problem}
+      </small>
     </div>
   );
 }

@@ -1,6 +1,6 @@
 import type { Change } from "../../../../shared/history/changes.ts";
 import type { HistoryBackup } from "../../../../shared/history/timeline.ts";
-import { formatMoment, type Zone } from "../time.ts";
+import { formatExactly, type Zone } from "../time.ts";
 import { counted } from "../words.ts";
 
 /** What was picked to restore to. For a change, that is the moment just before it. */
@@ -26,11 +26,15 @@ export function keyOf(point: Point | undefined): string {
 export function describePoint(point: Point, zone: Zone): string {
   if (point.type === "change") return `just before ${describeChange(point.change)}`;
   if (point.type === "backup") return `backup ${point.backup.name}`;
-  return point.type === "date" ? formatMoment(point.at, zone) : "the latest transaction";
+  return point.type === "date" ? formatExactly(point.at, zone) : "the latest transaction";
 }
 
 /** Such as `DROP TABLE shop.orders` or `DELETE of 1,200 rows in shop.orders`. */
-export function describeChange({ operation, tables, rows }: Change): string {
+export function describeChange({ operation, tables, rows, written }: Change): string {
+  // `rows` counts only the tables that were searched for, and those come first.
+  const others = written && rows !== undefined ? written.reduce((sum, one) => sum + one.rows, -rows) : 0;
+  if (others > 0 && rows)
+    return `${operation} of ${counted(rows, "row")} in ${tables[0]}, with ${counted(others, "row")} elsewhere`;
   const more = tables.length > 2 ? ` and ${tables.length - 2} more` : "";
   const names =
     tables

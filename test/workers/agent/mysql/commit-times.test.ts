@@ -30,3 +30,12 @@ test("a transaction gets the last second in which it was seen not to have commit
   expect(stamps.slice(0, 3)).toEqual([first.committedAt, late + 60_000, late + 61_000]);
   expect(times.isUrgent).toBe(true);
 });
+
+test("commits count as seen only since the last long pause between two looks", () => {
+  const times = new CommitTimes();
+  expect(times.timedSince(100_000)).toBe(100_000);
+  for (const time of [100_000, 104_000, 108_000]) times.note({ time, position: GtidSet.EMPTY });
+  expect([times.timedSince(109_000), times.timedSince(120_000)]).toEqual([100_000, 120_000]);
+  times.note({ time: 130_000, position: GtidSet.EMPTY });
+  expect(times.timedSince(131_000)).toBe(130_000);
+});

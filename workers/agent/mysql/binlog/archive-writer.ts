@@ -38,8 +38,8 @@ export interface ArchivedServer {
   timeline: string;
   /** Galera allows no reset, and each of its members has binlogs and a clock of its own. */
   galera: boolean;
-  /** It is MariaDB, and no archiver has been noting when it commits. */
-  untimed?: boolean;
+  /** For MariaDB: no archiver noted when it committed before this time. */
+  timedSince?: number;
   /** By its clock, in milliseconds since 1970. */
   now: number;
 }
@@ -196,16 +196,17 @@ export class ArchiveWriter {
   /** A date up to the first transaction's stamp is before all of their commits. The head is stored before they are. */
   private async noteUntimed(firstStamp: number): Promise<void> {
     this.hasBegun = true;
-    const { untimed, now } = this.server;
+    const { timedSince = 0 } = this.server;
     const from = Math.max(firstStamp, this.completeUntil);
-    if (!untimed || now - from < NOTABLE_MS) return;
+    if (timedSince - from < NOTABLE_MS) return;
     const earlier = this.marks.untimed ?? [];
     const [apart, joined] = [
       earlier.filter(({ until }) => msOf(until) < from),
       earlier.find(({ until }) => msOf(until) >= from),
     ];
     const start = Math.min(from, joined ? msOf(joined.from) : from);
-    const all = [...apart, { from: new Date(start).toISOString(), until: new Date(now).toISOString() }];
+    const end = Math.max(timedSince, msOf(earlier.at(-1)?.until));
+    const all = [...apart, { from: new Date(start).toISOString(), until: new Date(end).toISOString() }];
     const [oldest, next] = all;
     if (oldest && next && all.length > MOST_UNTIMED) all.splice(0, 2, { from: oldest.from, until: next.until });
     this.marks.untimed = all;

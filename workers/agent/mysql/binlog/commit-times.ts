@@ -3,8 +3,10 @@ import type { Transaction } from "../../../../shared/binlog/event-fields.ts";
 import { hasChecksums, withField } from "../../../../shared/binlog/event-fields.ts";
 import type { Piece } from "../../../../shared/binlog/scanner.ts";
 import type { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
-import { readClock, readPosition } from "../server-state.ts";
-import type { Source } from "./source.ts";
+import type { AgentContext } from "../../protocol.ts";
+import { readClock, readPosition, readServerState } from "../server-state.ts";
+import type { Access, Address } from "../session.ts";
+import { connect } from "../session.ts";
 
 /** A position, and a moment at which the server had not got past it. */
 interface Look {
@@ -15,6 +17,10 @@ interface Look {
 const LOOK_INTERVAL_MS = 500;
 /** A smaller correction is within what MariaDB's whole seconds leave open anyway. */
 export const NOTABLE_MS = 2000;
+/** Looks that are further apart have missed too much to count as one watch. */
+const LONGEST_PAUSE_MS = 5000;
+/** Bounds the memory through a storage's outage: about seven busy hours. */
+const MOST_LOOKS = 50_000;
 
 /**
  * MariaDB stamps a transaction with the start of its last statement, which may be hours before its commit.
@@ -23,24 +29,54 @@ export const NOTABLE_MS = 2000;
 export class CommitTimes {
   /** A transaction was restamped by much. Whoever else archives it cannot know that, so it should be stored soon. */
   isUrgent = false;
-  private readonly looks: Look[] = [];
+  private looks: Look[] = [];
+  private watchedSince = 0;
+  private isWatching = false;
+  /** No transaction of the stream needs a look before this one. */
+  private cursor = 0;
   private checksummed = false;
   private stamp?: number;
 
-  /** Looks until the signal ends it. A look that fails only leaves the stamps less exact. */
-  async watch({ session, state }: Pick<Source, "session" | "state">, signal: AbortSignal): Promise<void> {
-    while (!signal.aborted) {
+  /** Starts to look, on connections of its own, so that it goes on through an outage of the storage or of a member. */
+  watch(access: Access, { readSecret, signal }: Pick<AgentContext, "readSecret" | "signal">): void {
+    if (this.isWatching) return;
+    this.isWatching = true;
+    const pause = (): Promise<void> => sleep(LOOK_INTERVAL_MS, undefined, { signal, ref: false }).catch(() => {});
+    const lookAt = async (address: Address): Promise<void> => {
+      const session = await connect(address, access, readSecret);
       try {
-        this.note({ time: await readClock(session), position: await readPosition(session, state) });
-      } catch {}
-      await sleep(LOOK_INTERVAL_MS, undefined, { signal }).catch(() => {});
-    }
+        for (const state = await readServerState(session); !signal.aborted; await pause())
+          this.note({ time: await readClock(session), position: await readPosition(session, state) });
+      } finally {
+        session.destroy();
+      }
+    };
+    void (async () => {
+      // A look that fails shows as a pause between two.
+      while (!signal.aborted) for (const address of access.members) await lookAt(address).catch(pause);
+    })();
+  }
+
+  /** Since when every commit up to `now` has been seen. */
+  timedSince(now: number): number {
+    return now - (this.looks.at(-1)?.time ?? 0) > LONGEST_PAUSE_MS ? now : this.watchedSince;
   }
 
   /** The clock must have been read before the position. */
   note(look: Look): void {
+    if (this.looks.length >= MOST_LOOKS) [this.looks, this.cursor] = [[], 0];
+    this.watchedSince = this.timedSince(look.time);
     if (this.looks.at(-1)?.position.contains(look.position)) this.looks.pop();
     this.looks.push(look);
+  }
+
+  /** Call it between two transactions. A stream that starts again sends nothing that is stored. */
+  forget(stored: GtidSet): void {
+    this.looks.splice(
+      0,
+      this.looks.findLastIndex(({ position }) => stored.contains(position)),
+    );
+    this.cursor = 0;
   }
 
   *restamp(pieces: Iterable<Piece>): Generator<Piece> {
@@ -58,10 +94,9 @@ export class CommitTimes {
 
   /** Returns the new stamp, in seconds, if the transaction gets one. */
   private correct(transaction: Transaction): number | undefined {
-    const last = this.looks.findLastIndex(({ position }) => !position.has(transaction.gtid));
-    const seconds = Math.floor((this.looks[last]?.time ?? 0) / 1000);
-    // Transactions come in order, so no later one needs an earlier look.
-    this.looks.splice(0, last);
+    const lacks = (at: number): boolean => this.looks[at]?.position.has(transaction.gtid) === false;
+    while (lacks(this.cursor + 1)) this.cursor++;
+    const seconds = lacks(this.cursor) ? Math.floor((this.looks[this.cursor]?.time ?? 0) / 1000) : 0;
     if (seconds * 1000 <= transaction.committedAt) return undefined;
     this.isUrgent ||= seconds * 1000 - transaction.committedAt >= NOTABLE_MS;
     transaction.committedAt = seconds * 1000;

@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { DatabaseIdentity } from "../../../../shared/archive/manifest-schema.ts";
 import { timelineFolder } from "../../../../shared/archive/timeline.ts";
@@ -24,9 +25,11 @@ export async function drainBinlogs(
   const files = await listBinlogs(dataDir);
   if (!timeline || files.length === 0)
     throw unreadable("the data folder has no binlogs, or does not name its timeline");
-  // Only MariaDB has that file.
-  const untimed = existsSync(join(dataDir, "aria_log_control"));
-  const server = { database, timeline, galera: isGaleraFolder(dataDir), untimed, now: stoppedAt || Date.now() };
+  // Only MariaDB has that file. It committed nothing after its last write to a binlog.
+  const timedSince = existsSync(join(dataDir, "aria_log_control"))
+    ? (await stat(files.at(-1) ?? "")).mtimeMs
+    : undefined;
+  const server = { database, timeline, galera: isGaleraFolder(dataDir), timedSince, now: stoppedAt || Date.now() };
   await acrossReset(async () => {
     const writer = await ArchiveWriter.resume(store, server);
     if (writer.stored.isEmpty && writer.completeUntil === 0 && !writer.marks.reset)

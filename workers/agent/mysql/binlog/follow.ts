@@ -52,10 +52,15 @@ export async function archiveBinlogs(
   input: LiveArchive & { intervalSeconds: number; compact?: boolean },
   context: AgentContext,
 ): Promise<void> {
+  const times = new CommitTimes();
+  const timedSince = async (now: number): Promise<number> => {
+    times.watch(input.access, context);
+    return times.timedSince(now);
+  };
   for (let failures = 0; !context.signal.aborted; ) {
     const startedAt = Date.now();
     try {
-      await withSource(input, context, "archiver", async (source, store) => {
+      await withSource(input, context, timedSince, async (source, store) => {
         await store.abortUploads(`${timelineFolder(source.writer.timeline)}/`);
         const stop = new AbortController();
         const compactor = new Compactor(store, source.writer.timeline, stop.signal, (message) =>
@@ -63,7 +68,7 @@ export async function archiveBinlogs(
         );
         const compacting = input.compact === false ? undefined : compactor.run(() => source.writer.stored.size);
         try {
-          await follow(source, store, input, context);
+          await follow(source, store, times, input, context);
         } finally {
           stop.abort();
           await compacting;
@@ -81,7 +86,10 @@ export async function archiveBinlogs(
 
 /** Stores all that a running database has committed so far, without waiting for its archiver's next upload. */
 export function catchUp(input: LiveArchive, context: AgentContext): Promise<void> {
-  return withSource(input, context, "helper", async (source) => {
+  // An archiver that runs has noted the commits' times, and has stored any whose stamp it corrected.
+  const timedSince = async (now: number): Promise<number> =>
+    (await isFollowed(input.access, context.readSecret)) ? 0 : now;
+  return withSource(input, context, timedSince, async (source) => {
     const { writer } = source;
     const mark = await takeMark(source);
     const scanner = new BinlogScanner("stream");
@@ -94,11 +102,11 @@ export function catchUp(input: LiveArchive, context: AgentContext): Promise<void
   });
 }
 
-/** A helper runs beside the archiver, if there is one, and leaves the timing of commits to it. */
+/** `timedSince` is asked only of MariaDB. */
 function withSource(
   input: LiveArchive,
   context: AgentContext,
-  role: "archiver" | "helper",
+  timedSince: (now: number) => Promise<number>,
   use: (source: Source, store: ObjectStore) => Promise<void>,
 ): Promise<void> {
   const { database } = input;
@@ -108,8 +116,14 @@ function withSource(
         input.access,
         context.readSecret,
         async ({ timeline, galera, mariadb }, session) => {
-          const untimed = mariadb && (role === "archiver" || !(await isFollowed(session)));
-          return ArchiveWriter.resume(store, { database, timeline, galera, untimed, now: await readClock(session) });
+          const now = await readClock(session);
+          return ArchiveWriter.resume(store, {
+            database,
+            timeline,
+            galera,
+            now,
+            timedSince: mariadb ? await timedSince(now) : undefined,
+          });
         },
       );
       try {
@@ -128,6 +142,7 @@ function withSource(
 async function follow(
   source: Source,
   store: ObjectStore,
+  times: CommitTimes,
   input: LiveArchive & { intervalSeconds: number },
   context: AgentContext,
 ): Promise<void> {
@@ -137,9 +152,7 @@ async function follow(
   let marks: Mark[] = [];
   let published = { position: writer.stored, at: 0, changedAt: Date.now() };
   let uploadedAt = 0;
-  const times = new CommitTimes();
-  const ended = new AbortController();
-  if (source.state.mariadb) void times.watch(source, ended.signal);
+  times.forget(writer.stored);
   const isDue = (): boolean => Date.now() - uploadedAt >= Math.min(intervalMs, times.isUrgent ? URGENT_MS : intervalMs);
 
   const upload = async (): Promise<void> => {
@@ -148,6 +161,7 @@ async function follow(
     // What a server that has stopped answering has sent is stored all the same.
     writer.passOverUnlogged(await readUnlogged(source).catch(() => GtidSet.EMPTY));
     await writer.storeSegment();
+    times.forget(writer.stored);
     const changed = writer.stored !== published.position;
     const changedAt = changed ? Date.now() : published.changedAt;
     if (Date.now() - changedAt > IDLE_MS && Date.now() - published.at < IDLE_MS) return;
@@ -184,7 +198,6 @@ async function follow(
   } catch (error) {
     throw failure ? failure.error : error;
   } finally {
-    ended.abort();
     // The server may be gone for good, and the spool then holds the only copy of these transactions.
     await writer.storeSegment();
     if (writer.stored !== published.position) await writer.storeHead();

@@ -64,10 +64,18 @@ export async function refuseRewrittenHistory(
   if (!state.galera && !(await readPosition(session, state)).contains(writer.position)) await writer.seal();
 }
 
-/** Whether an archiver follows this member now. */
-export async function isFollowed(session: Session): Promise<boolean> {
+/** Whether an archiver follows any of the members now. */
+export async function isFollowed(access: Access, readSecret: ReadSecret): Promise<boolean> {
   const sql = "SELECT 1 FROM information_schema.processlist WHERE command = 'Binlog Dump' AND user = ?";
-  return Boolean(await session.value(sql, [ADMINISTRATOR], QUERY_TIMEOUT_MS));
+  for (const address of access.members) {
+    const session = await connect(address, access, readSecret).catch(() => undefined);
+    const found = await session
+      ?.value(sql, [ADMINISTRATOR], QUERY_TIMEOUT_MS)
+      .catch(() => "")
+      .finally(() => session.close());
+    if (found) return true;
+  }
+  return false;
 }
 
 /** Loading a dump sets `gtid_purged`, which adds transactions to the server's position and nothing to its stream. */

@@ -1,0 +1,103 @@
+import type { VNode } from "preact";
+import { useId, useState } from "preact/hooks";
+import type { DatabaseView } from "../../../../shared/fleet/views.ts";
+import type { PointPlan } from "../../../../shared/history/point-plan.ts";
+import { useStart } from "../operations/use-start.ts";
+import { Field } from "../parts/field.tsx";
+import { Icon } from "../parts/icon.tsx";
+import { Notice } from "../parts/states.tsx";
+import { requestFor } from "./database-form.tsx";
+
+interface Props {
+  database: DatabaseView;
+  /** Nothing can be sent without one. */
+  plan?: PointPlan;
+  /** Those that the picked change harmed. Without any, the form asks for one. */
+  tables: string[];
+  /** Their names are free. */
+  dropped: boolean;
+}
+
+interface Row {
+  id: number;
+  name: string;
+  as: string;
+}
+
+const bare = (name: string): string => name.trim().replaceAll("`", "").toLowerCase();
+
+export function TablesForm({ database, plan, tables, dropped }: Props): VNode {
+  const [edited, setRows] = useState<Row[]>();
+  const rows = edited ?? (tables.length > 0 ? tables : [""]).map((name, id) => ({ id, name, as: "" }));
+  const wanted = rows.map(({ name, as }) => ({ name: name.trim(), as: as.trim() || undefined }));
+  const { busy, error, onSubmit } = useStart("restore", database, { ...requestFor(plan), tables: wanted });
+  const listId = useId();
+  const existing = plan?.tables && new Set(plan.tables.map(bare));
+  const several = rows.length > 1;
+  return (
+    <form class="stack" onSubmit={onSubmit}>
+      {rows.map((row, index) => (
+        <div key={row.id}>
+          <div class="row fields">
+            <Field
+              label="Table"
+              required
+              placeholder="shop.orders"
+              list={listId}
+              value={row.name}
+              onValue={(name) => setRows(rows.with(index, { ...row, name }))}
+            />
+            <Field
+              label="Under the name"
+              placeholder={`${row.name || "shop.orders"}_restored`}
+              value={row.as}
+              onValue={(as) => setRows(rows.with(index, { ...row, as }))}
+            />
+            {several && (
+              <button type="button" class="button" onClick={() => setRows(rows.toSpliced(index, 1))}>
+                Remove<span class="unseen"> {row.name || `row ${index + 1}`}</span>
+              </button>
+            )}
+          </div>
+          {existing && /\../.test(row.name) && !existing.has(bare(row.name)) && (
+            <small class="bad">The database had no table {row.name} at that point.</small>
+          )}
+        </div>
+      ))}
+      <datalist id={listId}>
+        {plan?.tables?.map((name) => (
+          <option key={name} value={name} />
+        ))}
+      </datalist>
+      <div class="row">
+        <button
+          type="button"
+          class="link"
+          onClick={() => setRows([...rows, { id: Math.max(...rows.map(({ id }) => id)) + 1, name: "", as: "" }])}
+        >
+          Add a table
+        </button>
+      </div>
+      {dropped && (
+        <label class="check">
+          <input
+            type="checkbox"
+            checked={rows.every(({ name, as }) => name && name === as)}
+            onChange={({ currentTarget: { checked } }) =>
+              setRows(rows.map((row) => ({ ...row, as: checked ? row.name : "" })))
+            }
+          />
+          Use the old name{several && "s"}, so that applications find {several ? "them" : "it"} at once
+        </label>
+      )}
+      {error && <Notice tone="critical">{error}</Notice>}
+      <div class="row apart">
+        <small>No table is overwritten. Foreign keys and triggers are not copied.</small>
+        <button type="submit" class="button primary" disabled={!plan} aria-busy={busy}>
+          <Icon name="rewind" />
+          Bring back the table{several && "s"}
+        </button>
+      </div>
+    </form>
+  );
+}

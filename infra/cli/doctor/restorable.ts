@@ -1,0 +1,30 @@
+import { listRecords } from "../../../shared/history/load-history.ts";
+import type { KubeClient } from "../../../shared/kube/kube-client.ts";
+import { readingOnce } from "../../../shared/kube/read-once.ts";
+import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
+import { secretKind } from "../../../shared/resources/core.ts";
+import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
+import { checkCache } from "../../../workers/archive/prove-coverage.ts";
+import { surveyArchive } from "../../../workers/archive/survey.ts";
+import { usersSecretName } from "../../../workers/cluster/users.ts";
+import type { Finding } from "./check.ts";
+import { failed, ok, skipped, warning } from "./check.ts";
+
+/** The look that a worker takes for `Protected`, made now, and with the user's own rights. */
+export async function tryRestorable(client: KubeClient, cluster: PxcCluster): Promise<Finding> {
+  const kube = readingOnce(client, [secretKind, backupPolicyKind]);
+  // A right that the user lacks must not pass for a storage that is away.
+  await kube.get(secretKind, { namespace: cluster.metadata.namespace, name: usersSecretName(cluster) });
+  const survey = await surveyArchive(kube, await listRecords(kube, cluster, "live"), checkCache());
+  const { lastBackup, damaged = [], blocked, unchecked, archive } = survey?.coverage ?? {};
+  const fault = blocked ?? damaged[0];
+  const why = fault && `Backup ${fault.name} would not restore: ${fault.message}`;
+  if (why && (blocked || !lastBackup)) return failed(why);
+  if (!lastBackup) return skipped("No good backup leads to its data.");
+  if (unchecked)
+    return unchecked.reason === "StorageUnreachable" ? failed(unchecked.message) : skipped(unchecked.message);
+  if (archive && archive.status !== "True")
+    return (archive.reason === "NotArchived" ? warning : failed)(archive.message);
+  const whole = `Backup ${lastBackup.name} is whole in its storage${archive ? ", and its binlogs follow without a gap" : ""}.`;
+  return why ? warning(`${why} ${whole}`) : ok(whole);
+}
