@@ -5,10 +5,10 @@ import type { Settings } from "../shared/settings.ts";
 /** How far apart a queue's looks at idle objects are, however many there are, and how long a round may take at most. */
 const PACES: Partial<Record<QueueName, Pace>> = {
   // A backup that is gone must show within five minutes.
-  archive: { spacingMs: 240, roundMs: 240_000 },
-  protection: { spacingMs: 240, roundMs: 240_000 },
+  archive: { spacingMs: 250, roundMs: 250_000 },
+  protection: { spacingMs: 250, roundMs: 250_000 },
   // The dearest look, and its pods raise events of their own.
-  cluster: { spacingMs: 600, roundMs: 600_000 },
+  cluster: { spacingMs: 720, roundMs: 720_000 },
 };
 const USUAL_PACE: Pace = { spacingMs: 200, roundMs: 300_000 };
 

@@ -22,7 +22,7 @@ const DATABASES = Number(process.env.REFLOAT_BENCH_DATABASES ?? 1000);
 const BACKUPS_EACH = 9;
 const SAMPLES = Math.min(100, DATABASES - 1);
 /** The longest round of looks, so that each kind has its share. */
-const IDLE_SECONDS = Number(process.env.REFLOAT_BENCH_IDLE_SECONDS ?? 600);
+const IDLE_SECONDS = Number(process.env.REFLOAT_BENCH_IDLE_SECONDS ?? 720);
 const FLOOD = 300;
 const PROCESSES = ["functions", "worker"] as const;
 const SERVERS = ["kube-apiserver", "etcd"] as const;
