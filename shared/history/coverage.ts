@@ -37,6 +37,8 @@ export const coverageSchema = protectionSchema
     alarm: z.string().optional(),
     /** The newest backups that it would count on, were they whole in their storage. */
     damaged: z.array(backupFaultSchema).optional(),
+    /** The oldest backups would not restore, up to the one of this time. */
+    lostUpTo: z.object({ at: z.iso.datetime(), message: z.string() }).optional(),
     /** What a restore would fail for, such as a Secret that is gone. */
     blocked: backupFaultSchema.optional(),
     /** Why all that could not be looked at. */

@@ -6,8 +6,10 @@ import { messageOf } from "../errors.ts";
 import type { KubeClient } from "../kube/kube-client.ts";
 import type { ArchiveReader } from "../recovery/archive-reader.ts";
 import type { History, KnownBackup } from "../recovery/history.ts";
+import { basesOf } from "../recovery/history.ts";
 import { routeTo } from "../recovery/route.ts";
 import type { Timeline } from "../recovery/timeline.ts";
+import { msOf } from "../recovery/timeline.ts";
 import { recoveryWindow } from "../recovery/window.ts";
 import { HOLD } from "../resources/annotations.ts";
 import { proofSchema } from "../resources/protection.ts";
@@ -95,14 +97,18 @@ export async function readHistory(kube: KubeClient, cluster: PxcCluster): Promis
 
 async function describeHistory(records: Records, history: History, archive?: ArchiveReader): Promise<HistoryView> {
   const { catalog, live } = history;
-  const { damaged = [], blocked } = readCoverage(records.cluster) ?? {};
+  const { damaged = [], blocked, lostUpTo } = readCoverage(records.cluster) ?? {};
   const isIt =
     (backup: HistoryBackup | KnownBackup) =>
     ({ kind, name }: { kind: string; name: string }): boolean =>
       kind === backup.kind && name === backup.name;
-  for (const known of history.backups) known.unusable ||= damaged.some(isIt(known));
+  const lost =
+    live && lostUpTo ? basesOf(history, live).filter(({ point }) => msOf(point.consistentAt) <= msOf(lostUpTo.at)) : [];
+  for (const known of history.backups) known.unusable ||= damaged.some(isIt(known)) || lost.includes(known);
   const backups = describeBackups(ownBackups(records)).map((backup) => {
-    const fault = [...damaged, ...(blocked ? [blocked] : [])].find(isIt(backup));
+    const fault =
+      [...damaged, ...(blocked ? [blocked] : [])].find(isIt(backup)) ??
+      (lost.some(isIt(backup)) ? lostUpTo : undefined);
     const point = history.backups.find(isIt(backup))?.point;
     const abandoned = point && live && !routeTo(catalog, point, live.id);
     return { ...backup, ...(fault && { good: false, problem: fault.message }), ...(abandoned && { abandoned }) };

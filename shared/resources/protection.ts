@@ -50,7 +50,7 @@ export const protectionSchema = z.object({
   lastBackup: z.object({ kind: text, name: text, at: time }).optional().describe("The newest good backup."),
   lastArchivedAt: time.optional().describe("The commit time of the newest archived transaction."),
   archiveStalledSince: time.optional().describe("Commits after this may be missing from the archive."),
-  archiveRead: flag.optional().describe("The archive could be read, so its lag is known."),
+  archiveRead: flag.optional().describe("The archive was read and has no gap, so its lag is known."),
   lastDrill: proofSchema.optional(),
   lastVerify: proofSchema.optional(),
   schedules: z.array(scheduleStateSchema),

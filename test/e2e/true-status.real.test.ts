@@ -1,5 +1,6 @@
 import type { Browser, Page } from "playwright-core";
 import { afterAll, beforeAll, expect } from "vitest";
+import { parseKey } from "../../shared/crypto/keyring.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { secretKind } from "../../shared/resources/core.ts";
 import { drillKind } from "../../shared/resources/drill.ts";
@@ -155,6 +156,45 @@ step("an archive whose storage hangs is not up to date", async () => {
   proxy.pending.length = 0;
   await isGreen();
 });
+
+step(
+  "the window loses its start with the oldest backup, and a key or a segment between two others counts",
+  async () => {
+    const windowStart = async () => Date.parse((await view()).protection.restorableFrom);
+    const before = await windowStart();
+    await operations.backUp("azure");
+    await world.stores.s3.delete((await keysOf("db-")).filter((key) => key.includes("-full/")));
+    await until(async () => expect(await windowStart()).toBeGreaterThan(before), WAITING);
+    const { backups } = await api().get(`/databases/${world.namespace}/db/history`);
+    expect(backups.map(({ good }) => good)).toEqual([true, false, false, false]);
+
+    const stringData = { a: "aa".repeat(32), b: "bb".repeat(32) };
+    await world.kube.create(secretKind, { metadata: world.id("keys"), stringData });
+    const segments = async () => (await keysOf("timelines/")).filter((key) => key.includes("/segments/"));
+    let n = 10;
+    for (const key of ["a", "b", "a"] as const) {
+      await world.patch(backupPolicyKind, "db", {
+        spec: { encryption: { secretName: "keys", key }, retention: { compact: false } },
+      });
+      await until(async () => {
+        await db.add(++n);
+        expect((await world.stores.s3.get((await segments()).at(-1))).toString()).toContain(
+          parseKey(stringData[key])?.id,
+        );
+      }, WAITING);
+    }
+    await world.patch(secretKind, "keys", { data: { b: null } });
+    expect(await db.protectedAs("BackupMissing")).toContain(parseKey(stringData.b)?.id);
+    await world.patch(secretKind, "keys", { stringData });
+
+    const middle = (await segments()).at(-2);
+    const bytes = await world.stores.s3.get(middle);
+    await world.stores.s3.put(middle, Buffer.alloc(0));
+    expect(await db.protectedAs("BackupDamaged")).toContain("it is empty");
+    await world.stores.s3.put(middle, bytes);
+    await db.protectedAs("Restorable");
+  },
+);
 
 step("a Backup whose key keeps throwing shows the error", async () => {
   const admission = (kind: string, plural: string) => ({ apiVersion: "admissionregistration.k8s.io/v1", kind, plural });

@@ -1,43 +1,20 @@
 import { LRUCache } from "lru-cache";
-import type { Archives } from "../../shared/archive/archives.ts";
-import type { Segment } from "../../shared/archive/segment.ts";
-import { SegmentGone, unlockSegment } from "../../shared/archive/segment.ts";
-import { openBackup } from "../../shared/archive/stored-backup.ts";
-import { DAMAGE_REASONS, isGood, pointOf, timeOfBackup } from "../../shared/database/backups.ts";
-import { locateBackup } from "../../shared/database/locate.ts";
+import { isGood, timeOfBackup } from "../../shared/database/backups.ts";
 import { restoreFaultOf } from "../../shared/database/restore-fault.ts";
-import { messageOf, Refusal } from "../../shared/errors.ts";
 import type { BackupFault, Coverage } from "../../shared/history/coverage.ts";
 import { coverageOf, readCoverage, unplacedBackups } from "../../shared/history/coverage.ts";
 import type { LoadedHistory } from "../../shared/history/load-history.ts";
 import { objectOf } from "../../shared/history/load-history.ts";
-import { requireClaim, withStoredBackup } from "../../shared/history/open-backup.ts";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
-import { secretReader } from "../../shared/kube/secrets.ts";
 import { basesOf } from "../../shared/recovery/history.ts";
 import type { Route } from "../../shared/recovery/route.ts";
 import { routeTo } from "../../shared/recovery/route.ts";
-import { segmentsOf } from "../../shared/recovery/survey-route.ts";
 import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
-import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
-import { usersSecretName } from "../cluster/users.ts";
+import type { BackupCheck, Obstacle } from "./check-backup.ts";
+import { checkBackup } from "./check-backup.ts";
 
-/** Why a backup cannot be counted on. */
-interface Obstacle {
-  /** `damaged`: a restore passes over it. `blocked`: a restore fails on it. `unknown`: it could not be looked at. */
-  effect: "damaged" | "blocked" | "unknown";
-  reason: string;
-  message: string;
-}
-
-interface BackupCheck {
-  fault?: Obstacle;
-  /** How many were listed. */
-  objects: number;
-}
-
-/** What was lately found of each backup. */
-export type CheckCache = LRUCache<string, BackupCheck>;
+/** What was lately found of each backup, by its uid. `mark` tells of the last restore that had failed by then. */
+export type CheckCache = LRUCache<string, BackupCheck & { until: number; mark?: string }>;
 
 /** A listing takes a request for each 1,000 objects, so a larger backup is listed less often. */
 const KEPT_MS = 10_000;
@@ -47,7 +24,7 @@ const LONGEST_KEPT_MS = 120_000;
 const MOST_DAMAGED = 5;
 
 export function checkCache(): CheckCache {
-  return new LRUCache({ max: 50_000, ttl: KEPT_MS });
+  return new LRUCache({ max: 50_000 });
 }
 
 /** An object says Succeeded whatever has become of its data, so all that a restore of the live data needs is looked at. */
@@ -57,106 +34,84 @@ export async function provedCoverage(
   { history, archives, ...records }: LoadedHistory,
 ): Promise<Coverage> {
   const { cluster } = records;
-  const { live } = history;
-  const placed = live ? basesOf(history, live).filter(({ doubted }) => !doubted) : [];
+  const { live, catalog } = history;
+  const published = readCoverage(cluster);
+  const bases = live ? basesOf(history, live).filter(({ doubted }) => !doubted) : [];
+  const placed = new Map(bases.map((known) => [objectOf(records, known), known]));
   const unplaced = unplacedBackups(records, history)
     .filter(isGood)
     .sort((a, b) => timeOfBackup(b) - timeOfBackup(a));
-  const damaged: { backup: PxcBackup; fault: Obstacle }[] = [];
-  let last: { backup: PxcBackup; fault?: Obstacle } | undefined;
-  for (const backup of [...placed.map((known) => objectOf(records, known)), ...unplaced]) {
-    const known = placed.find((one) => objectOf(records, one) === backup);
-    const route = known && live && archives && routeTo(history.catalog, known.point, live.id);
-    const id = `${backup.metadata.uid}/${restoreFaultOf(backup)?.last}`;
-    let found = checks.get(id);
-    if (!found || contradicts(readCoverage(cluster), backup, found)) {
-      found = await lookAt(kube, cluster, backup, route && { archives, route });
-      checks.set(id, found, { ttl: Math.min(LONGEST_KEPT_MS, KEPT_MS + found.objects * KEPT_MS_AN_OBJECT) });
-    }
-    const { fault } = found;
-    last = { backup, fault };
-    if (fault?.effect !== "damaged") break;
-    damaged.push({ backup, fault });
-    if (known) known.unusable = true;
+
+  async function faultOf(backup: PxcBackup, route?: Route): Promise<Obstacle | undefined> {
+    const [known, mark] = [checks.get(backup.metadata.uid), restoreFaultOf(backup)?.last];
+    if (known && known.until > performance.now() && known.mark === mark && !contradicts(published, backup, known))
+      return known.fault;
+    const found = await checkBackup(kube, cluster, backup, route && archives && { archives, route, keys: known?.keys });
+    const keptMs = Math.min(LONGEST_KEPT_MS, KEPT_MS + found.objects * KEPT_MS_AN_OBJECT);
+    checks.set(backup.metadata.uid, { ...found, mark, until: performance.now() + keptMs });
+    return found.fault;
   }
-  const backups = records.backups.filter((one) => pointOf(one) || !damaged.some(({ backup }) => backup === one));
-  const coverage = await coverageOf({ ...records, backups }, history, archives);
-  const told = (backup: PxcBackup, { reason, message }: Obstacle): BackupFault => ({
-    kind: backup.kind,
-    name: backup.metadata.name,
-    reason,
-    message,
-  });
+
+  const newest = [...placed.keys(), ...unplaced];
+  const damaged: BackupFault[] = [];
+  const gone = new Set<PxcBackup>();
+  let last: (BackupFault & Obstacle) | undefined;
+  for (const backup of newest) {
+    const point = placed.get(backup)?.point;
+    const fault = await faultOf(backup, point && live && routeTo(catalog, point, live.id));
+    last = fault && { ...fault, ...nameOf(backup) };
+    if (last?.effect !== "damaged") break;
+    damaged.push(told(last));
+    gone.add(backup);
+  }
+  // The window begins at the oldest backup, which is the first that a lifecycle rule takes.
+  let lostUpTo: Coverage["lostUpTo"];
+  for (const backup of last
+    ? []
+    : newest
+        .slice(gone.size + 1)
+        .filter((one) => placed.has(one))
+        .sort((a, b) => timeOfBackup(a) - timeOfBackup(b))) {
+    const fault = await faultOf(backup);
+    if (!fault || fault.effect === "unknown") break;
+    lostUpTo = {
+      at: new Date(timeOfBackup(backup)).toISOString(),
+      message: `Backup ${backup.metadata.name} would not restore: ${fault.message}`,
+    };
+    gone.add(backup);
+  }
+
+  for (const [backup, known] of placed) known.unusable ||= gone.has(backup);
+  const backups = records.backups.filter((backup) => placed.has(backup) || !gone.has(backup));
   return {
-    ...coverage,
-    damaged:
-      damaged.length > 0 ? damaged.slice(0, MOST_DAMAGED).map(({ backup, fault }) => told(backup, fault)) : undefined,
-    blocked: last?.fault?.effect === "blocked" ? told(last.backup, last.fault) : undefined,
+    ...(await coverageOf({ ...records, backups }, history, archives)),
+    damaged: damaged.length > 0 ? damaged.slice(0, MOST_DAMAGED) : undefined,
+    lostUpTo,
+    blocked: last?.effect === "blocked" ? told(last) : undefined,
     unchecked:
-      last?.fault?.effect === "unknown"
-        ? {
-            reason: last.fault.reason,
-            message: `Backup ${last.backup.metadata.name} cannot be checked: ${last.fault.message}`,
-          }
+      last?.effect === "unknown"
+        ? { reason: last.reason, message: `Backup ${last.name} cannot be checked: ${last.message}` }
         : undefined,
   };
 }
 
+function nameOf({ kind, metadata: { name } }: PxcBackup): Pick<BackupFault, "kind" | "name"> {
+  return { kind, name };
+}
+
+function told({ kind, name, reason, message }: BackupFault): BackupFault {
+  return { kind, name, reason, message };
+}
+
 /** Then another worker has looked since, and an answer from memory would undo what it found. */
-function contradicts(published: Coverage | undefined, { kind, metadata }: PxcBackup, { fault }: BackupCheck): boolean {
-  const { damaged = [], blocked, unchecked, lastBackup } = published ?? {};
-  const isIt = (one?: { kind: string; name: string }): boolean => one?.kind === kind && one.name === metadata.name;
+function contradicts(published: Coverage | undefined, backup: PxcBackup, { fault }: BackupCheck): boolean {
+  if (!published) return false;
+  const { damaged = [], lostUpTo, blocked, unchecked, lastBackup } = published;
+  const isIt = (one?: { kind: string; name: string }): boolean =>
+    one?.kind === backup.kind && one.name === backup.metadata.name;
   if (damaged.some(isIt)) return fault?.effect !== "damaged";
   if (isIt(blocked)) return fault?.effect !== "blocked";
-  return isIt(lastBackup) && fault?.effect !== (unchecked && "unknown");
-}
-
-async function lookAt(
-  kube: KubeClient,
-  cluster: PxcCluster,
-  backup: PxcBackup,
-  replay?: { archives: Archives; route: Route },
-): Promise<BackupCheck> {
-  const { namespace } = cluster.metadata;
-  let signsInAsPod = false;
-  try {
-    const { storage } = locateBackup(backup.status ?? {}, cluster, `${backup.metadata.name}'s status`);
-    signsInAsPod = storage.type === "s3" && !storage.accessKeyId;
-    if (storage.type === "filesystem") await requireClaim(kube, { namespace, name: storage.claimName });
-    const { objects } =
-      storage.type === "filesystem"
-        ? { objects: 0 }
-        : await withStoredBackup(kube, cluster, backup, (store, folder) => openBackup(store, folder));
-    if (replay) await requireSegmentKeys(replay.archives, replay.route);
-    await secretReader(kube, namespace)({ secretName: usersSecretName(cluster), secretKey: "root" });
-    return { objects };
-  } catch (error) {
-    if (error instanceof SegmentGone) throw error;
-    const message = messageOf(error);
-    if (!(error instanceof Refusal))
-      return { fault: { effect: "unknown", reason: "StorageUnreachable", message }, objects: 0 };
-    const { reason } = error;
-    // What is refused to Refloat's own identity says nothing of a task's.
-    const isOwnLack = signsInAsPod && ["IdentityNotLent", "CredentialsRefused"].includes(reason);
-    const effect = isOwnLack ? "unknown" : DAMAGE_REASONS.includes(reason) ? "damaged" : "blocked";
-    return { fault: { effect, reason, message }, objects: 0 };
-  }
-}
-
-/** A key is used for one stretch of segments, so halving the route finds each from a few headers. */
-async function requireSegmentKeys(archives: Archives, route: Route): Promise<void> {
-  const segments = route.flatMap(segmentsOf);
-  const keyAt = async (at: number): Promise<string | undefined> => {
-    const segment = segments[at] as Segment;
-    const header = await archives.readHeader(segment);
-    await unlockSegment(archives.storeOf(segment), segment, header);
-    return header.encryption?.keyId;
-  };
-  const search = async (first: number, last: number): Promise<void> => {
-    if ((await keyAt(first)) === (await keyAt(last)) || last - first < 2) return;
-    const middle = (first + last) >> 1;
-    await search(first, middle);
-    await search(middle, last);
-  };
-  if (segments.length > 0) await search(0, segments.length - 1);
+  if (isIt(lastBackup)) return fault?.effect !== (unchecked && "unknown");
+  const isLost = lostUpTo !== undefined && timeOfBackup(backup) <= Date.parse(lostUpTo.at);
+  return lastBackup !== undefined && isLost !== (fault !== undefined && fault.effect !== "unknown");
 }

@@ -34,6 +34,8 @@ export interface Judgement {
 type Verdict = Pick<Protection, "status" | "reason" | "message">;
 type Finding = Omit<Problem, "since">;
 
+const BLOCKED_AS: Record<string, string> = { EncryptionKeyNotFound: "BackupMissing", SegmentDamaged: "BackupDamaged" };
+
 export function judgeProtection(facts: Facts): Judgement {
   const { target, made, now } = facts;
   const entries = entriesOf(target);
@@ -80,7 +82,7 @@ function protectionOf(facts: Facts, entries: CheckedEntry[], standings: Standing
     ...proofs,
     lastArchivedAt: coverage.lastArchivedAt ?? (coverage.lastBackup && before?.lastArchivedAt),
     archiveStalledSince: coverage.behindSince ?? (stall && (coverage.restorableUntil ?? stall.since)),
-    archiveRead: (archive && archive.status !== "Unknown") || undefined,
+    archiveRead: archive?.status === "True" || undefined,
     schedules: entries.map((entry) =>
       scheduleState(
         entry,
@@ -130,7 +132,7 @@ function archives({ cluster, ours }: Target): boolean {
   return ours && cluster !== undefined && isArchiving(cluster);
 }
 
-function archiveFindings({ target, made, before, coverage: { archive } }: Facts): Finding[] {
+function archiveFindings({ target, made, before, coverage: { archive, lastArchivedAt } }: Facts): Finding[] {
   // What cannot be looked at has not recovered.
   const still = (type: string): Finding[] => before?.problems?.filter((problem) => problem.type === type) ?? [];
   if (!target.cluster) return [...still("ArchiveGap"), ...still("ArchiveStalled")];
@@ -139,10 +141,17 @@ function archiveFindings({ target, made, before, coverage: { archive } }: Facts)
   const findings: Finding[] = archive && archive.status !== "Unknown" ? [] : still("ArchiveGap");
   if (archive?.status === "False")
     findings.push({ type: "ArchiveGap", reason: archive.reason, message: archive.message });
+  if (findings.length === 0 && archive?.reason === "NotArchived" && before?.lastArchivedAt && !lastArchivedAt) {
+    const message = `${archive.message} Those that were archived until ${formatTime(new Date(before.lastArchivedAt))} are gone. Take a new backup.`;
+    findings.push({ type: "ArchiveGap", reason: "BinlogGapDetected", message });
+  }
   const reason = target.cluster.metadata.annotations?.[ARCHIVE_PROBLEM];
   if (!reason) return findings;
   const shown = made.backups.map(({ status }) => findCondition(status?.conditions, "ArchiveStalled")).find(Boolean);
-  const message = shown?.message ?? `Binlogs are not being archived (${reason}). The cluster's Events give the cause.`;
+  const unshown = target.cluster.spec?.pause
+    ? `Binlogs were not being archived (${reason}) when the cluster was paused. Its last commits are archived once it runs again.`
+    : `Binlogs are not being archived (${reason}). The cluster's Events give the cause.`;
+  const message = shown?.message ?? unshown;
   return [...findings, { type: "ArchiveStalled", reason, message }];
 }
 
@@ -151,7 +160,7 @@ function storageFindings({ before, coverage: { blocked, unchecked } }: Facts): F
   if (unchecked)
     return before?.problems?.filter(({ type }) => ["BackupMissing", "StorageUnusable"].includes(type)) ?? [];
   if (!blocked) return [];
-  const type = blocked.reason === "EncryptionKeyNotFound" ? "BackupMissing" : "StorageUnusable";
+  const type = BLOCKED_AS[blocked.reason] ?? "StorageUnusable";
   return [{ type, reason: blocked.reason, message: wouldNotRestore(blocked) }];
 }
 

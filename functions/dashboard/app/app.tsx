@@ -56,7 +56,7 @@ export function App(): VNode {
         theme={theme}
         onTheme={setTheme}
         onZone={setZone}
-        onSignOut={leaving.onSubmit}
+        onSignOut={session.data || session.error ? leaving.onSubmit : undefined}
       />
       <main>
         {leaving.error && (

@@ -9,6 +9,7 @@ const CONTROLS: [RegExp, string][] = [
   [/characters in spec\.tables/g, 'characters in "Under the name"'],
   [/^spec\.tables/g, "The list of tables"],
   [/type "latest"/g, '"Latest"'],
+  [/without spec\.pitr, or from a backup/g, "this backup as it is, or one"],
   [/(restore) without spec\.pitr/gi, "$1 a backup as it is"],
   [/backup without spec\.pitr/g, "backup as it is"],
   [/Check spec\.pitr\.gtid/g, "Pick another change"],

@@ -12,7 +12,8 @@ interface Props {
   theme?: "light" | "dark";
   onTheme(theme: "light" | "dark"): void;
   onZone(zone: Zone): void;
-  onSignOut(event: Event): void;
+  /** Given wherever there may be a session, also one that cannot be checked now. */
+  onSignOut?(event: Event): void;
 }
 
 export function TopBar({ route, user, withClusters, theme, onTheme, onZone, onSignOut }: Props): VNode {
@@ -65,14 +66,14 @@ export function TopBar({ route, user, withClusters, theme, onTheme, onZone, onSi
           <Icon name={dark ? "sun" : "moon"} />
         </button>
         {user !== undefined && (
-          <>
-            <span class="user" title={user}>
-              {user}
-            </span>
-            <button type="button" onClick={onSignOut}>
-              Sign out
-            </button>
-          </>
+          <span class="user" title={user}>
+            {user}
+          </span>
+        )}
+        {onSignOut && (
+          <button type="button" onClick={onSignOut}>
+            Sign out
+          </button>
         )}
       </div>
     </header>

@@ -1,15 +1,21 @@
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 
 /** By the entry of the browser's history, and then by name. */
 const kept = new Map<string, Map<string, unknown>>();
 
-/** State that Back brings back. `name` must tell this state from that of every other page. */
+/** State that Back and Forward bring back. `name` must tell this state from that of every other page. */
 export function useKept<Value>(name: string, initial: Value): [Value, (value: Value) => void] {
+  const [, redraw] = useState<object>();
+  const last = useRef(initial);
   const entry = currentEntry();
-  const [value, setValue] = useState(() => (entry.has(name) ? (entry.get(name) as Value) : initial));
-  // A database's tabs are several entries, and its state goes along from one to the next.
-  entry.set(name, value);
-  return [value, setValue];
+  // A database's tabs are several entries, and a new one starts from the last.
+  if (!entry.has(name)) entry.set(name, last.current);
+  last.current = entry.get(name) as Value;
+  const set = (value: Value): void => {
+    currentEntry().set(name, value);
+    redraw({});
+  };
+  return [last.current, set];
 }
 
 /** What one user picked may show SQL that the next may not see. */

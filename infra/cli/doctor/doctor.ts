@@ -21,6 +21,9 @@ import { tryRestorable } from "./restorable.ts";
 import { tryOwnRights } from "./rights.ts";
 import { tryStorage } from "./storage.ts";
 
+/** Nothing is broken in a database that has yet to be given these. */
+const NOT_SET_UP = ["NoBackup", "NoBackupSinceRestore", "NoSchedule"];
+
 export async function doctor(subject: string | undefined, options: KubeOptions): Promise<ExitCode> {
   const items = isUrl(subject) ? await checkBucket(subject) : await checkCluster(subject, options);
   const rows = items.map(({ result, name, message }) => [result === "failed" ? "FAILED" : result, name, message]);
@@ -80,9 +83,17 @@ async function checkDatabase(
 ): Promise<Check[]> {
   const { namespace, name } = database.metadata;
   const policy = await findPolicy(kube, refOf(database));
-  const { engine, state, health, problem = "", stale } = await asItStands(databaseView(database, policy), livenessFor);
+  const {
+    engine,
+    state,
+    health,
+    problem = "",
+    stale,
+    protection,
+  } = await asItStands(databaseView(database, policy), livenessFor);
+  const isBroken = state === "error" || protection?.problems?.some(({ type }) => !NOT_SET_UP.includes(type));
   let standing = ok(`It is ${state}.`);
-  if (health === "critical" || health === "warning") standing = state === "error" ? failed(problem) : warning(problem);
+  if (health === "critical" || health === "warning") standing = isBroken ? failed(problem) : warning(problem);
   const checks = [{ name, ...standing }];
   if (stale) checks.push({ name: `${name}: status`, ...failed(stale) });
   if (engine === "mysql")

@@ -199,6 +199,11 @@ test("missing rights, an empty fleet and an ended session are each explained", a
   api.faults.set("", { status: 401, message: "The token has expired." });
   await page.getByRole("link", { name: "Operations" }).click();
   await see(page, "Your session has ended.");
+
+  api.faults.set("", { status: 503, message: "The API server did not answer." });
+  await page.reload();
+  await see(page, "Cannot load your session");
+  await button(page, "Sign out").waitFor();
 });
 
 test("a time that is not understood disarms the restore, and the field, the plan and a refusal follow the zone", async () => {
@@ -260,6 +265,11 @@ test("tables are added and removed, a refusal names its control, and Back keeps 
   await page.goBack();
   await see(page, "Go back to just before DROP TABLE shop.orders");
   expect(await page.getByRole("searchbox", { name: "Table" }).inputValue()).toBe("orders");
+  await page.getByRole("link", { name: "Backups" }).click();
+  await button(page, "See the plan for nightly-2").click();
+  await see(page, "Go back to backup nightly-2");
+  await page.evaluate("history.go(-2)");
+  await see(page, "Go back to just before DROP TABLE shop.orders");
   await page.goBack();
   await see(page, /^1 database$/);
   await page.goto(`${api.url}/#/databases/billing/ledger`);

@@ -220,3 +220,12 @@ it("an archive is behind after 15 s and two uploads, and an idle one a minute la
   expect([16, 18].map((seconds) => behind(ms("12:00"), seconds))).toEqual([undefined, completeUntil]);
   expect([76, 78].map((seconds) => behind(ms("11:00"), seconds))).toEqual([undefined, completeUntil]);
 });
+
+it("an archive that has vanished is a gap, and one that has yet to begin is not", () => {
+  const backup = reaching("08:00", "11:00");
+  const archive = { status: "Unknown" as const, reason: "NotArchived", message: "It holds none." };
+  const coverage = { lastBackup: { kind: "Backup", name: "b", at: time("08:00") }, archive };
+  const fresh = judge([backup], { coverage });
+  expect(fresh.status).toBe("Unknown");
+  expect(judge([backup], { coverage, before: { ...fresh, lastArchivedAt: time("11:00") } }).reason).toBe("ArchiveGap");
+});

@@ -113,8 +113,8 @@ function Past({ named, database, rights, tab }: Props): VNode {
   const history = useResource("history", (signal) => readHistory(database, signal), REFRESH);
   const [point, setPoint] = useKept<Point | undefined>(`point/${database.href}`, undefined);
   const restore = (chosen: Point): void => {
-    setPoint(chosen);
     location.assign(databaseLink(named, "timeline"));
+    setPoint(chosen);
   };
   return (
     <Loaded resource={history} what="the history">

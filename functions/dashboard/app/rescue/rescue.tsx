@@ -91,13 +91,14 @@ export function Rescue({ database, history, rights, point, onPoint }: Props): VN
         />
         {current.gaps.map(({ from, until, missing }) => (
           <Notice key={from} tone="warning">
-            Nothing after <Moment at={from} />{" "}
+            No moment after <Moment at={from} />{" "}
             {until && (
               <>
                 and before <Moment at={until} />
               </>
             )}{" "}
-            can be restored: the archive lacks {missing}.{!until && " Take a new backup."}
+            can be replayed to: the archive lacks {missing}. A backup from that time restores as it is.
+            {!until && " A new one ends the gap."}
           </Notice>
         ))}
       </section>
