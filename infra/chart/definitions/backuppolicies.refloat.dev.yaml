@@ -493,7 +493,7 @@ spec:
                       type: string
                       format: date-time
                     archiveRead:
-                      description: The archive could be read, so its lag is known.
+                      description: The archive was read and has no gap, so its lag is known.
                       type: boolean
                     lastDrill:
                       type: object

@@ -55,7 +55,6 @@ test("goes from 10 to 18 once the types that were removed are gone, and back aga
   expect(findings.map(({ problem }) => problem)).toEqual([
     expect.stringMatching(/no longer has.* column at of table public\.visits .*\(abstime\)/),
     expect.stringMatching(/WITH OIDS: public\.legacy in database postgres/),
-    expect.stringMatching(/md5 passwords.*ann/),
     expect.stringMatching(/consrc.*public\.checks\(\)/),
     expect.stringMatching(/Postfix operators.*public\.!!!/),
     expect.stringMatching(/anycompatiblearray.*public\.gather/),

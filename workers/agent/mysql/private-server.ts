@@ -105,7 +105,7 @@ export function withPrivateServer<T>(
     const startupFile = join(folder, "startup.sql");
     await writeFile(startupFile, startupSql.map((sql) => `${sql};\n`).join(""), { mode: 0o600 });
     const args = [
-      ...serverArgs(options),
+      ...serverArgs(options, folder),
       `--socket=${socket}`,
       `--pid-file=${join(folder, "pid")}`,
       `--init-file=${startupFile}`,
@@ -149,10 +149,12 @@ function ownAccountSql(password: string): string[] {
   ];
 }
 
-function serverArgs({ installation, dataDir, settings, relayLog, args = [] }: PrivateServerOptions): string[] {
+function serverArgs({ installation, dataDir, settings, relayLog, args = [] }: PrivateServerOptions, folder: string): string[] {
   return [
     "--no-defaults",
     `--datadir=${dataDir}`,
+    // A server that starts deletes the temporary tables in its tmpdir, even those of another.
+    `--tmpdir=${folder}`,
     ...(process.getuid?.() === 0 ? ["--user=root"] : []),
     ...(relayLog ? [`--relay-log=${relayLog}`, "--relay-log-purge=OFF"] : []),
     ...Object.entries(fileSettings(settings)).map(([name, value]) => `--${name}=${value}`),
