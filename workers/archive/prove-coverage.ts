@@ -66,12 +66,8 @@ export async function provedCoverage(
   }
   // The window begins at the oldest backup, which is the first that a lifecycle rule takes.
   let lostUpTo: Coverage["lostUpTo"];
-  for (const backup of last
-    ? []
-    : newest
-        .slice(gone.size + 1)
-        .filter((one) => placed.has(one))
-        .sort((a, b) => timeOfBackup(a) - timeOfBackup(b))) {
+  const older = last ? [] : newest.slice(gone.size + 1).filter((one) => placed.has(one));
+  for (const backup of older.sort((a, b) => timeOfBackup(a) - timeOfBackup(b))) {
     const fault = await faultOf(backup);
     if (!fault || fault.effect === "unknown") break;
     lostUpTo = {

@@ -80,7 +80,7 @@ export async function surveyArchive(
     const { damaged, blocked, unchecked } = proved;
     const stands = known && (proved.lastBackup ? known.lastBackup : !damaged);
     const coverage = stands
-      ? { ...known, damaged, blocked, unchecked }
+      ? { ...known, lastBackup: proved.lastBackup ?? known.lastBackup, damaged, blocked, unchecked }
       : { ...proved, alarm: known?.alarm ?? proved.alarm };
     return { coverage: { ...coverage, archive: archiving ? condition : undefined }, verdicts, wasRead: false };
   }
