@@ -49,7 +49,8 @@ step("a long DELETE that began before the date and committed after it is not rep
 });
 
 step("a date among commits that no archiver saw is refused", async () => {
-  const archive = (enabled: boolean) => world.patch(pxcClusterKind, "db", { spec: { backup: { pitr: { enabled } } } });
+  const archive = (enabled: boolean) =>
+    world.kube.patch(pxcClusterKind, world.id("db"), { spec: { backup: { pitr: { enabled } } } });
   const dumps = "SELECT 1 FROM information_schema.processlist WHERE command = 'Binlog Dump'";
   await archive(false);
   await poll("the archiver to end", async () => {

@@ -82,10 +82,12 @@ step("xbcloud's chunks on S3 are refused while one is missing, and then restore 
 
 step("a backup without a list of its chunks is refused when a whole file is gone", async () => {
   const chunks = await putAsXbcloud(stores.azure, NAME, splitStream(stream), { list: false });
-  await stores.azure.delete(chunks.filter((key) => /shop\/(orders\.ibd|counter\.frm)/.test(key)));
+  // A table that was made since the last checkpoint is stored as NAME.new, so this takes an old one's file.
+  const lost = chunks.filter((key) => /mysql\/transaction_registry\.ibd|shop\/counter\.frm/.test(key));
+  await stores.azure.delete(lost);
 
   expect(await operations.refused({ backupSource: sourceIn("azure") })).toMatch(
-    /counter\.frm is missing, shop\.orders .*not touched/s,
+    /counter\.frm is missing, mysql\.transaction_registry .*not touched/s,
   );
   await stores.azure.delete(chunks);
 });
