@@ -149,7 +149,10 @@ function ownAccountSql(password: string): string[] {
   ];
 }
 
-function serverArgs({ installation, dataDir, settings, relayLog, args = [] }: PrivateServerOptions, folder: string): string[] {
+function serverArgs(
+  { installation, dataDir, settings, relayLog, args = [] }: PrivateServerOptions,
+  folder: string,
+): string[] {
   return [
     "--no-defaults",
     `--datadir=${dataDir}`,

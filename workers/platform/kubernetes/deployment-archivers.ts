@@ -3,6 +3,7 @@ import { readAvoided } from "../../../shared/database/avoided.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import type { KubeClient, NewObject, ObjectName } from "../../../shared/kube/kube-client.ts";
+import { readingOnce } from "../../../shared/kube/read-once.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
 import { secretRefsIn } from "../../../shared/secret-ref.ts";
 import { AGENT_ENV } from "../../agent/protocol.ts";
@@ -36,20 +37,21 @@ export function deploymentArchivers(kube: KubeClient, agent: AgentImage): Archiv
     return true;
   };
   /** Percona's collector outlives its operator, and an outage of that must not stop the archiver beside it. */
-  const staysAside = async (id: ObjectName): Promise<boolean> => {
-    const collector = await kube.get(deploymentKind, deploymentOf(id, false));
+  const staysAside = async (reads: KubeClient, id: ObjectName): Promise<boolean> => {
+    const collector = await reads.get(deploymentKind, deploymentOf(id, false));
     return Boolean(collector && !isOurs(collector) && (await kube.get(deploymentKind, deploymentOf(id, true))));
   };
   return {
     async ensure(task, options) {
-      const aside = options?.aside || (await staysAside(task));
+      const reads = readingOnce(kube, [deploymentKind, secretKind]);
+      const aside = options?.aside || (await staysAside(reads, task));
       await removeOurs(deploymentOf(task, !aside));
-      const live = await kube.get(deploymentKind, deploymentOf(task, aside));
+      const live = await reads.get(deploymentKind, deploymentOf(task, aside));
       if (live && !isOurs(live)) {
         const message = `Deployment ${live.metadata.name} was not made by Refloat. Delete it, so that Refloat can archive binlogs.`;
         throw new Refusal("ForeignObject", message);
       }
-      const { wanted, revision } = archiverDeployment(task, aside, agent, await secretsStamp(kube, task));
+      const { wanted, revision } = archiverDeployment(task, aside, agent, await secretsStamp(reads, task));
       const deployment = await writeObject(kube, deploymentKind, wanted, live, { drifted: live?.spec.replicas !== 1 });
       const pod = (await podsOf(task)).find(
         (candidate) =>
