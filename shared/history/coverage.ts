@@ -25,6 +25,10 @@ const backupFaultSchema = z.object({ kind: z.string(), name: z.string(), reason:
 
 export type BackupFault = z.infer<typeof backupFaultSchema>;
 
+export function wouldNotRestore({ name, message }: Pick<BackupFault, "name" | "message">): string {
+  return `Backup ${name} would not restore: ${message}`;
+}
+
 /** What can be restored of a database's live data. It holds times, never ages, so an idle database causes no writes. */
 export const coverageSchema = protectionSchema
   .pick({ timeline: true, restorableFrom: true, restorableUntil: true, lastBackup: true, lastArchivedAt: true })

@@ -2,7 +2,7 @@ import { LRUCache } from "lru-cache";
 import { isGood, timeOfBackup } from "../../shared/database/backups.ts";
 import { restoreFaultOf } from "../../shared/database/restore-fault.ts";
 import type { BackupFault, Coverage } from "../../shared/history/coverage.ts";
-import { coverageOf, readCoverage, unplacedBackups } from "../../shared/history/coverage.ts";
+import { coverageOf, readCoverage, unplacedBackups, wouldNotRestore } from "../../shared/history/coverage.ts";
 import type { LoadedHistory } from "../../shared/history/load-history.ts";
 import { objectOf } from "../../shared/history/load-history.ts";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
@@ -72,7 +72,7 @@ export async function provedCoverage(
     if (!fault || fault.effect === "unknown") break;
     lostUpTo = {
       at: new Date(timeOfBackup(backup)).toISOString(),
-      message: `Backup ${backup.metadata.name} would not restore: ${fault.message}`,
+      message: wouldNotRestore({ name: backup.metadata.name, message: fault.message }),
     };
     gone.add(backup);
   }

@@ -2,7 +2,7 @@ import { originsOf, serverTimelineOf } from "../../shared/database/lineage.ts";
 import { isArchiving } from "../../shared/database/lookup.ts";
 import type { Refusal } from "../../shared/errors.ts";
 import { formatTime, kubeTime } from "../../shared/format.ts";
-import type { BackupFault, Coverage } from "../../shared/history/coverage.ts";
+import { type Coverage, wouldNotRestore } from "../../shared/history/coverage.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
 import { ARCHIVE_PROBLEM } from "../../shared/resources/annotations.ts";
 import type { Problem, Protection, ScheduleState } from "../../shared/resources/protection.ts";
@@ -162,10 +162,6 @@ function storageFindings({ before, coverage: { blocked, unchecked } }: Facts): F
   if (!blocked) return [];
   const type = BLOCKED_AS[blocked.reason] ?? "StorageUnusable";
   return [{ type, reason: blocked.reason, message: wouldNotRestore(blocked) }];
-}
-
-function wouldNotRestore({ name, message }: BackupFault): string {
-  return `Backup ${name} would not restore: ${message}`;
 }
 
 function invalidSchedule(entry: CheckedEntry): Finding[] {
