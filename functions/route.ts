@@ -1,3 +1,4 @@
+import { permittedUpgrade } from "../shared/fleet/upgrade-permission.ts";
 import type { KubeObject } from "../shared/kube/kube-client.ts";
 import { BINDING_QUEUES, DATABASE_QUEUES, KIND_QUEUES, type Wake } from "../shared/queue/work-key.ts";
 import { ALLOW_UPGRADE, CLEANUP_FINALIZER, OPERATION, QUEUE_LABEL, WAKE } from "../shared/resources/annotations.ts";
@@ -37,7 +38,7 @@ function routeByKind(object: KubeObject): Wake[] {
       return [
         ...own,
         ...operation,
-        ...UPGRADE_KINDS.flatMap(({ kind }) => wakes({ kind, name: annotations[ALLOW_UPGRADE] })),
+        ...UPGRADE_KINDS.flatMap(({ kind }) => wakes({ kind, name: permittedUpgrade(object, ALLOW_UPGRADE) })),
       ];
     case pxcBackupKind.kind:
     case backupKind.kind:

@@ -27,6 +27,8 @@ export interface Settings {
   karmadaLease?: ObjectName;
   /** Where a Percona operator runs that serves other namespaces than its own. */
   perconaNamespaces: string[];
+  /** The same for Crunchy's. */
+  crunchyNamespaces: string[];
   logLevel: "debug" | "info" | "warn" | "error";
   logStructured: boolean;
   /** Only the two long-running processes need it. */
@@ -73,6 +75,7 @@ export function readSettings(env: Env): Settings {
     applyKinds: read("REFLOAT_APPLY_KINDS", listOf(kindName)) ?? [],
     karmadaLease: (read("REFLOAT_KARMADA_LEASE", leaseOrNone) ?? [KARMADA_LEASE])[0],
     perconaNamespaces: read("REFLOAT_PERCONA_NAMESPACES", listOf(namespaceName)) ?? [],
+    crunchyNamespaces: read("REFLOAT_CRUNCHY_NAMESPACES", listOf(namespaceName)) ?? [],
     logLevel: read("LOG_LEVEL", logLevel) ?? "info",
     logStructured: read("LOG_STRUCTURED", trueOrFalse) ?? false,
     redis: readRedis(env),

@@ -7,7 +7,9 @@ import { startHeartbeat } from "../shared/queue/heartbeat.ts";
 import { openQueues } from "../shared/queue/queues.ts";
 import { BINDING_QUEUES, servedQueues } from "../shared/queue/work-key.ts";
 import type { Settings } from "../shared/settings.ts";
+import { foreignMembers } from "./beside/foreign-members.ts";
 import { givingWay } from "./beside/give-way.ts";
+import { leavingToCrunchy } from "./beside/leave-to-crunchy.ts";
 import { perconaOperator } from "./beside/percona-lease.ts";
 import { hidingTemplates } from "./binding/hide-templates.ts";
 import { untilDrained } from "./drain.ts";
@@ -50,13 +52,16 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     services: { ...services, kube: hidingTemplates(kube) },
     wiring: { settings, queues },
     findOperator: perconaOperator(kube, settings.perconaNamespaces),
+    findForeignMembers: foreignMembers(kube),
   };
   const consumers = served.map((queue) => {
     // Only bindings see templates, and they give way to Karmada rather than to Percona.
     const workflow = BINDING_QUEUES.includes(queue)
       ? workflows[queue](services, context.wiring)
       : givingWay(queue, workflows[queue], context);
-    const reconcile = resting(workflow, settings, queue);
+    const alone =
+      queue === "upgrade" ? leavingToCrunchy(workflow, context.services, settings.crunchyNamespaces) : workflow;
+    const reconcile = resting(alone, settings, queue);
     const fair = takingTurns(reconcile, {
       databaseOf: (key) => findDatabase(kube, key),
       enqueue: (key) => queues.add({ queue, key }),

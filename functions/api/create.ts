@@ -12,13 +12,13 @@ import {
   restoreRequestSchema,
   upgradeRequestSchema,
 } from "../../shared/fleet/requests.ts";
-import { refuseRivals } from "../../shared/fleet/upgrade-permission.ts";
+import { permittedUpgrade, refuseRivals } from "../../shared/fleet/upgrade-permission.ts";
 import { operationDetailSchema } from "../../shared/fleet/views.ts";
 import { planPoint } from "../../shared/history/plan.ts";
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
 import { planOutdated } from "../../shared/recovery/choose-timeline.ts";
 import { parseTarget } from "../../shared/recovery/target.ts";
-import { ALLOW_UPGRADE } from "../../shared/resources/annotations.ts";
+import { ALLOW_UPGRADE, PERMITTED } from "../../shared/resources/annotations.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { drillKind } from "../../shared/resources/drill.ts";
 import { UPGRADE_KINDS, upgradeKind } from "../../shared/resources/pg-upgrade.ts";
@@ -88,13 +88,15 @@ export const createEndpoints: Endpoint[] = [
       const lists = await Promise.all(UPGRADE_KINDS.map((kind) => kube.list(kind, { namespace: id.namespace })));
       const created = await createOnce(call, upgradeKind, async () => {
         const upgrade = newUpgrade(body, cluster);
-        const permitted = cluster.metadata.annotations?.[ALLOW_UPGRADE];
+        const permitted = permittedUpgrade(cluster, ALLOW_UPGRADE);
         if (!body.dryRun) refuseRivals(lists.flat(), id.name, upgrade.object.metadata.name, permitted);
         return upgrade;
       });
       // On a repeat too, since the first request may have ended between its two writes.
-      if (!body.dryRun && !hasEnded(operationDetail(created.object))) {
-        const annotations = { [ALLOW_UPGRADE]: created.object.metadata.name };
+      const { name } = created.object.metadata;
+      const isGiven = created.repeated && permittedUpgrade(cluster, ALLOW_UPGRADE) === name;
+      if (!body.dryRun && !isGiven && !hasEnded(operationDetail(created.object))) {
+        const annotations = { [ALLOW_UPGRADE]: name, [PERMITTED]: null };
         await kube.patch(postgresClusterKind, id, { metadata: { annotations } });
       }
       return answer(created);

@@ -1,6 +1,13 @@
 import { Refusal } from "../errors.ts";
+import type { KubeObject } from "../kube/kube-client.ts";
+import { PERMITTED } from "../resources/annotations.ts";
 import type { PgUpgrade } from "../resources/pg-upgrade.ts";
 import { hasEnded, operationView } from "./operation-view.ts";
+
+/** The upgrade that a database's annotation `allowing` names, or else the one that has used its permission up. */
+export function permittedUpgrade({ metadata }: Pick<KubeObject, "metadata">, allowing: string): string | undefined {
+  return metadata.annotations?.[allowing] ?? metadata.annotations?.[PERMITTED]?.split("/")[0];
+}
 
 /**
  * Before a database's annotation is changed from `permitted` to a new upgrade's `name`. It permits by name alone, so it

@@ -4,7 +4,7 @@ export const DRIVE = "refloat.dev/drive";
 /** On a restore: the timeline to follow, where the target alone does not tell. */
 export const TIMELINE = "refloat.dev/timeline";
 
-/** On an operation: its step and notes, as JSON. Upstream's CRDs would prune them from status. */
+/** On an operation: a copy of its step and notes, as JSON. Upstream's CRDs would prune them from status. */
 export const PROGRESS = "refloat.dev/progress";
 
 /** On a database: `KIND/NAME` of the operation that has stopped it, which its events then wake. */
@@ -38,6 +38,15 @@ export const TO_POSTGRES_IMAGE = "refloat.dev/to-postgres-image";
 
 /** On a plain StatefulSet, in place of ALLOW_UPGRADE: the name of the one Upgrade that may upgrade it. */
 export const OWN_ALLOW_UPGRADE = "refloat.dev/allow-upgrade";
+
+/** On a database that permits an upgrade: `NAME/DIGEST` of the object and request that the permission went to, or `NAME/used`. */
+export const PERMITTED = "refloat.dev/permitted";
+
+/** On a Secret: more endpoints, separated by commas, that a restore's own spec may send it to. */
+export const ENDPOINTS = "refloat.dev/endpoints";
+
+/** On a PersistentVolumeClaim: "true" lets a restore's own spec name it as a backup. */
+export const HOLDS_BACKUP = "refloat.dev/holds-backup";
 
 /** On a plain StatefulSet: the major version that its last upgrade left its data at. */
 export const POSTGRES_VERSION = "refloat.dev/postgres-version";

@@ -7,7 +7,7 @@ export const drillSpec = fields({
   pxcCluster: text.describe("The cluster whose backup is tried, in the same namespace."),
   backupName: text.describe("The backup to try. The cluster's newest when left out."),
   mode: z.enum(["Restore", "Verify"]).describe("Verify only reads each part against its checksum. Restore by default."),
-  checks: z.array(sqlCheckSchema).describe("Run after those of the cluster's BackupPolicy."),
+  checks: z.array(sqlCheckSchema).describe("Refused. Checks belong in the cluster's BackupPolicy."),
 });
 
 export const drillStatus = fields({

@@ -28,10 +28,17 @@ const progressSchema = z.object({
   notes: z.record(z.string(), z.unknown()),
 });
 
-/** An operation's place, kept in an annotation of its own object. */
+/** An operation's place. */
 export type OperationProgress = z.infer<typeof progressSchema>;
 
-/** Undefined for a new object, also one whose manifest was copied from another with its annotations. */
+export function parseProgress(text: string | undefined): OperationProgress | undefined {
+  return text ? progressSchema.parse(JSON.parse(text)) : undefined;
+}
+
+/**
+ * The copy in the object's annotation, which its author can forge: show it, but take no right from it.
+ * Undefined for a new object, also one whose manifest was copied from another with its annotations.
+ */
 export function readProgress(object: KubeObject): OperationProgress | undefined {
   const progress = readAnnotation(object, PROGRESS, progressSchema);
   return progress?.uid === object.metadata.uid ? progress : undefined;

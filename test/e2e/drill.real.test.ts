@@ -69,8 +69,14 @@ async function ended(name: string, reason: string) {
 
 const drill = async (spec: object, reason: string) => ended(await start(spec), reason);
 
+async function withChecks<T>(checks: object[], use: () => Promise<T>) {
+  const usual = (await world.get(backupPolicyKind, "db")).spec?.drills;
+  await world.patch(backupPolicyKind, "db", { spec: { drills: { checks } } });
+  return use().finally(() => world.patch(backupPolicyKind, "db", { spec: { drills: usual } }));
+}
+
 /** The drill fails, marks the backup and raises an alert. */
-async function expectCaught(spec: { mode?: string; checks?: object[] }, reason: string, words: string) {
+async function expectCaught(spec: { mode?: string }, reason: string, words: string) {
   const { name, message, inconclusive } = await drill(spec, reason);
   expect({ message, inconclusive }).toEqual({ message: expect.stringContaining(words), inconclusive: false });
   const marked = await theBackup();
@@ -97,7 +103,8 @@ step("a request that names no usable backup is refused", async () => {
   expect((await drill({ backupName: "nope" }, "BackupNotFound")).message).toContain('"nope"');
   expect((await drill({ backupName: backup.name, pxcCluster: "other" }, "InvalidSource")).inconclusive).toBe(true);
   const checks = [{ name: "zero", sql: "SELECT 1", timeoutSeconds: 0 }];
-  expect((await drill({ checks }, "CheckInvalid")).message).toContain("spec.checks[0].timeoutSeconds");
+  const { message } = await withChecks(checks, () => drill({}, "CheckInvalid"));
+  expect(message).toContain("spec.drills.checks[0].timeoutSeconds");
 });
 
 step("a check can neither write, read files or passwords, nor run on, and a faulty one marks nothing", async () => {
@@ -108,14 +115,16 @@ step("a check can neither write, read files or passwords, nor run on, and a faul
     hashes: "SELECT COUNT(*) FROM mysql.user",
     two: "SELECT 1; DROP TABLE shop.orders",
     text: "SELECT item FROM shop.orders",
+    quoting: "SELECT UUID_TO_BIN(item) FROM shop.orders",
     "no-file": "SELECT LOAD_FILE('/etc/passwd') IS NULL",
     intact: "SELECT COUNT(*) = 2 FROM shop.orders",
   }).map(([name, sql]) => ({ name, sql }));
   const slow = { name: "slow", sql: "SELECT SLEEP(1000)", timeoutSeconds: 1 };
-  const { message = "", inconclusive } = await drill({ checks: [...checks, slow] }, "CheckInvalid");
+  const { message = "", inconclusive } = await withChecks([...checks, slow], () => drill({}, "CheckInvalid"));
 
   const named = [...message.matchAll(/The check "([\w-]+)"/g)].map(([, name]) => name);
-  expect(named).toEqual(["write", "outfile", "hashes", "two", "text", "slow"]);
+  expect(named).toEqual(["write", "outfile", "hashes", "two", "text", "quoting", "slow"]);
+  expect(message).toContain("error 1411");
   expect(message).not.toContain("tea");
   expect(existsSync(stolen)).toBe(false);
   expect(inconclusive).toBe(true);
@@ -128,15 +137,7 @@ step("a failing SQL check is caught, and the backup still counts as restorable",
     { name: "gone", sql: "SELECT COUNT(*) FROM gone.orders" },
   ];
   const words = '"enough orders" gave 0. The check "gone" reads a database that the copy does not have';
-  expect(isDamaged(await expectCaught({ checks }, "CheckFailed", words))).toBe(false);
-});
-
-step("a drill that asks for no checks still runs the policy's", async () => {
-  const setChecks = (sql: string) =>
-    world.patch(backupPolicyKind, "db", { spec: { drills: { checks: [{ name: "replayed", sql }] } } });
-  await setChecks("SELECT COUNT(*) = 11 FROM shop.ledger");
-  await expectCaught({ checks: [] }, "CheckFailed", '"replayed" gave 0');
-  await setChecks("SELECT COUNT(*) = 10 FROM shop.ledger");
+  expect(isDamaged(await withChecks(checks, () => expectCaught({}, "CheckFailed", words)))).toBe(false);
 });
 
 step("a missing segment is caught", async () => {

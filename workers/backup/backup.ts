@@ -12,6 +12,7 @@ import { awaitDatabase, copyDatabase, tidyMembers } from "./copy-database.ts";
 import { deleteData } from "./delete-data.ts";
 import { claimDestination, discardParts, releaseDestination } from "./destination.ts";
 import type { BackupNotes, BackupRun, BackupStep } from "./notes.ts";
+import { backupNotes } from "./notes.ts";
 import { dropOldData, storeOldData, whereTheFilesAre } from "./safety-backup.ts";
 import { afterPause, persistent } from "./setbacks.ts";
 
@@ -22,6 +23,7 @@ const staysOnVolume = (run: BackupRun): boolean => isSafety(run) && !run.object.
 export const backup = operation<PxcBackup, BackupNotes>({
   kind: pxcBackupKind,
   queue: "backup",
+  notes: backupNotes,
   steps: [
     afterPause(persistent(checkRequest)),
     unless(isSafety, awaitTurn),

@@ -10,6 +10,7 @@ import type { PxcCluster, StorageSpec } from "../../shared/resources/pxc-cluster
 import { BACKUP_FIELDS } from "../../shared/resources/served-fields.ts";
 import type { Storage } from "../../shared/storage/object-store.ts";
 import { refuseUnsafeOptions } from "../agent/mysql/engines/extra-args.ts";
+import { refuseOwnVariables } from "../workflow/own-variables.ts";
 import { CONTINUE, wait } from "../workflow/step.ts";
 import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
 import { claimName } from "./destination.ts";
@@ -49,6 +50,7 @@ async function resolve({ object, services: { kube } }: BackupRun): Promise<Parti
   const cluster = await findCluster(kube, metadata.namespace, spec.pxcCluster);
   const block = findStorage(cluster, spec.storageName, "spec.storageName");
   refuseUnsafeOptions(spec, block);
+  refuseOwnVariables(spec.containerOptions, block);
   const place: Storage =
     block.type === "filesystem"
       ? { type: "filesystem", claimName: claimName(metadata), prefix: "" }
@@ -67,6 +69,7 @@ async function resolve({ object, services: { kube } }: BackupRun): Promise<Parti
   return {
     cluster: cluster.metadata.name,
     storage,
+    containerOptions: spec.containerOptions,
     limits,
     serial: defaults?.allowParallel === false,
     shown: { ...describe(cluster, block, storage), storageName: spec.storageName },

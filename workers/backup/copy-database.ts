@@ -139,10 +139,11 @@ async function findSource(run: BackupRun): Promise<Source | Outcome> {
 }
 
 function planCopy(run: BackupRun, { cluster, view, member }: Source): TaskPlan<"takeBackup"> {
-  const { metadata, spec } = run.object;
+  const { metadata } = run.object;
+  const { containerOptions } = run.notes;
   const storage = run.noted("storage");
   const block = storageBlock(run, cluster);
-  const pod = podOptions(cluster, block, spec?.containerOptions);
+  const pod = podOptions(cluster, block, containerOptions);
   const labels = {
     type: "xtrabackup",
     cluster: cluster.metadata.name,
@@ -151,7 +152,7 @@ function planCopy(run: BackupRun, { cluster, view, member }: Source): TaskPlan<"
   };
   const peers = view.members.flatMap(({ name, ready, host, port }) => (ready ? { name, address: { host, port } } : []));
   const writerAway = !view.members.some(({ ordinal, ready }) => ordinal === 0 && ready);
-  const extraArgs = (spec?.containerOptions ?? block?.containerOptions)?.args?.xtrabackup ?? [];
+  const extraArgs = (containerOptions ?? block?.containerOptions)?.args?.xtrabackup ?? [];
   return {
     database: { engine: "mysql", cluster },
     member: member.ordinal,

@@ -1,36 +1,49 @@
+import { z } from "zod";
 import type { BackupStatus, PxcBackup } from "../../shared/resources/pxc-backup.ts";
-import type { Storage } from "../../shared/storage/object-store.ts";
+import { containerOptionsSchema } from "../../shared/resources/storage-spec.ts";
+import { shaped, storageShape } from "../workflow/note-shapes.ts";
 import type { OperationRun, Step } from "../workflow/step.ts";
 
-export interface BackupNotes {
-  /** Fixed at the first check, so that later edits of either object cannot move a backup midway. */
-  cluster: string;
-  storage: Storage;
-  /** The status fields that describe the storage. */
-  shown: BackupStatus;
-  /** The cluster's deadlines, where the backup has none of its own. */
-  limits: { starting?: number; running?: number; active?: number; suspended?: number; retries?: number };
-  /** The cluster allows no parallel backups. */
-  serial: boolean;
-  /** Since when the copy has had no member to go on with. */
-  suspendedAt: string;
-  /** Noted before it is claimed. */
-  folder: string;
-  claimed: boolean;
-  /** The ordinals of the members that a task was started on, the latest last. */
-  members: number[];
-  /** The name of the member that the latest copy was started on. */
-  source: string;
-  /** That copy is being stopped, to start again on another member. */
-  leaving: boolean;
-  /** The name of the one member that has the rows which Galera does not replicate. */
-  holder: string;
-  storedBytes: number;
-  /** What last sent a safety backup back to its start, how often that has happened, and until when it pauses. */
-  setback: { reason: string; message: string; count: number; until: number };
-  /** A safety backup's files have left the volume. */
-  dropped: boolean;
-}
+const seconds = z.number().optional();
 
+export const backupNotes = z.object({
+  /** Fixed at the first check, so that later edits of either object cannot move a backup midway. */
+  cluster: z.string(),
+  storage: storageShape,
+  /** The backup's own, as they were checked. */
+  containerOptions: containerOptionsSchema,
+  /** The status fields that describe the storage. */
+  shown: shaped<BackupStatus>({ storageName: z.string().optional() }),
+  /** The cluster's deadlines, where the backup has none of its own. */
+  limits: z.object({
+    starting: seconds,
+    running: seconds,
+    active: seconds,
+    suspended: seconds,
+    retries: z.number().optional(),
+  }),
+  /** The cluster allows no parallel backups. */
+  serial: z.boolean(),
+  /** Since when the copy has had no member to go on with. */
+  suspendedAt: z.string(),
+  /** Noted before it is claimed. */
+  folder: z.string(),
+  claimed: z.boolean(),
+  /** The ordinals of the members that a task was started on, the latest last. */
+  members: z.array(z.number()),
+  /** The name of the member that the latest copy was started on. */
+  source: z.string(),
+  /** That copy is being stopped, to start again on another member. */
+  leaving: z.boolean(),
+  /** The name of the one member that has the rows which Galera does not replicate. */
+  holder: z.string(),
+  storedBytes: z.number(),
+  /** What last sent a safety backup back to its start, how often that has happened, and until when it pauses. */
+  setback: z.object({ reason: z.string(), message: z.string(), count: z.number(), until: z.number() }),
+  /** A safety backup's files have left the volume. */
+  dropped: z.boolean(),
+});
+
+export type BackupNotes = z.infer<typeof backupNotes>;
 export type BackupRun = OperationRun<PxcBackup, BackupNotes>;
 export type BackupStep = Step<PxcBackup, BackupNotes>;

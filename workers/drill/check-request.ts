@@ -21,13 +21,12 @@ import type { SqlCheck } from "../../shared/resources/policy/drills.ts";
 import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import { archivesForTask } from "../cluster/task-input.ts";
-import { CONTINUE } from "../workflow/step.ts";
+import { CONTINUE, fail } from "../workflow/step.ts";
 import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
 import type { DrillRequest, DrillStep } from "./notes.ts";
 import { startsOnly } from "./try-image.ts";
 
 const SERVED = ["pxcCluster", "backupName", "mode"];
-const SERVED_CHECKS = ["checks.name", "checks.sql", "checks.timeoutSeconds"];
 const LONGEST_TIMEOUT_SECONDS = 86_400;
 /** They travel in one environment variable, which Linux limits to 128 KiB. */
 const LONGEST_CHECKS = 64 * 1024;
@@ -39,7 +38,14 @@ export const checkRequest: DrillStep = {
   cancellable: true,
   async run(run) {
     const { kube } = run.services;
-    await warnOfUnservedFields(run, run.object.spec?.mode === "Verify" ? SERVED : [...SERVED, ...SERVED_CHECKS]);
+    if (run.object.spec?.checks?.length) {
+      const mend = "Move them to spec.drills.checks of the cluster's BackupPolicy.";
+      return fail(
+        "CheckInvalid",
+        `spec.checks is set, but a drill runs no SQL of its own, which could read the data. ${mend}`,
+      );
+    }
+    await warnOfUnservedFields(run, [...SERVED, "checks"]);
     if (startsOnly(run.object)) return CONTINUE;
     const request = await resolve(kube, run.object);
     await run.note({ request });
@@ -56,7 +62,7 @@ async function resolve(kube: KubeClient, drill: Drill): Promise<DrillRequest> {
   const { storage, folder } = locateBackup(backup.status ?? {}, cluster, `${name}'s status`);
   const input: DrillRequest["input"] = {
     backup: { storage: await withBandwidth(kube, refOf(cluster), "drills", { ...storage, ...keys }), folder },
-    checks: mode === "Restore" ? await checksOf(kube, drill, cluster) : [],
+    checks: mode === "Restore" ? await checksOf(kube, cluster) : [],
   };
   const hasBinlogs =
     isArchiving(cluster) && !isSafetyBackup(backup) && !(BINLOGS_EXPIRED in (backup.metadata.annotations ?? {}));
@@ -133,16 +139,13 @@ export function backupToTry(records: Records, history: History): Omit<Chosen, "c
   throw new Refusal("BackupNotFound", `Cluster ${name} has no backup ${which}. Take one first.`);
 }
 
-/** The policy's checks always run, so that a drill without them cannot clear the mark that they left. */
-async function checksOf(kube: KubeClient, drill: Drill, cluster: PxcCluster): Promise<SqlCheck[]> {
+async function checksOf(kube: KubeClient, cluster: PxcCluster): Promise<SqlCheck[]> {
   const policy = await findPolicy(kube, refOf(cluster));
-  const [standing, own] = [policy?.spec?.drills?.checks ?? [], drill.spec?.checks ?? []];
-  refuseInvalid(standing, (path) => `spec.drills.checks${path} of BackupPolicy ${policy?.metadata.name}`);
-  refuseInvalid(own, (path) => `spec.checks${path}`);
-  const checks = [...standing, ...own];
+  const checks = policy?.spec?.drills?.checks ?? [];
+  const field = (path: string): string => `spec.drills.checks${path} of BackupPolicy ${policy?.metadata.name}`;
+  refuseInvalid(checks, field);
   if (Buffer.byteLength(JSON.stringify(checks)) <= LONGEST_CHECKS) return checks;
-  const problem = "spec.checks and the BackupPolicy's spec.drills.checks are together longer than 64 KiB.";
-  throw new Refusal("CheckInvalid", `${problem} Move the long queries into views.`);
+  throw new Refusal("CheckInvalid", `${field("")} is longer than 64 KiB. Move the long queries into views.`);
 }
 
 function refuseInvalid(checks: SqlCheck[], field: (path: string) => string): void {

@@ -6,12 +6,14 @@ import { removeTasks } from "../workflow/run-task.ts";
 import { checkRequest } from "./check-request.ts";
 import { markBackup } from "./mark-backup.ts";
 import type { DrillNotes, DrillRun } from "./notes.ts";
+import { drillNotes } from "./notes.ts";
 import { tryBackup } from "./try-backup.ts";
 
 /** It takes no Lease: it neither needs the database nor holds anything up. */
 export const drill = operation<Drill, DrillNotes>({
   kind: drillKind,
   queue: "drill",
+  notes: drillNotes,
   steps: [checkRequest, tryBackup],
   undo: [],
   close: [markBackup, removeTasks("remove-tasks", "Running")],

@@ -1,25 +1,30 @@
+import { z } from "zod";
 import type { Drill } from "../../shared/resources/drill.ts";
+import { sqlCheckSchema } from "../../shared/resources/policy/drills.ts";
 import type { DrillInput } from "../agent/mysql/drill/run-drill.ts";
+import { placeShape, shaped } from "../workflow/note-shapes.ts";
 import type { OperationRun, Step } from "../workflow/step.ts";
 
 /** The request as it was checked. Later edits of the object or the policy do not change a drill under way. */
-export interface DrillRequest {
-  mode: "Restore" | "Verify";
-  cluster: string;
-  tried: { kind: string; name: string; uid: string };
+const requestSchema = z.object({
+  mode: z.enum(["Restore", "Verify"]),
+  cluster: z.string(),
+  tried: z.object({ kind: z.string(), name: z.string(), uid: z.string() }),
   /** The cluster's storage whose pod options apply. */
-  storageName?: string;
-  input: DrillInput;
-}
+  storageName: z.string().optional(),
+  input: shaped<DrillInput>({ backup: placeShape, checks: z.array(sqlCheckSchema) }),
+});
 
-export interface DrillNotes {
-  request: DrillRequest;
-  recoverySeconds: number;
+export const drillNotes = z.object({
+  request: requestSchema,
+  recoverySeconds: z.number(),
   /** What a drill that passed did. */
-  summary: string;
+  summary: z.string(),
   /** The backup was marked as failed. */
-  marked: boolean;
-}
+  marked: z.boolean(),
+});
 
+export type DrillRequest = z.infer<typeof requestSchema>;
+export type DrillNotes = z.infer<typeof drillNotes>;
 export type DrillRun = OperationRun<Drill, DrillNotes>;
 export type DrillStep = Step<Drill, DrillNotes>;

@@ -14,8 +14,10 @@ import { RESTORE_FIELDS } from "../../shared/resources/served-fields.ts";
 import type { KeptFiles } from "../agent/mysql/restore/request.ts";
 import { requireSafety, whereTheFilesAre } from "../backup/safety-backup.ts";
 import { archivesForTask } from "../cluster/task-input.ts";
+import { refuseOwnVariables } from "../workflow/own-variables.ts";
 import { CONTINUE } from "../workflow/step.ts";
 import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
+import { refuseBorrowedAccess } from "./borrowed-access.ts";
 import type { CheckedRequest, RestoreRun, RestoreStep } from "./notes.ts";
 import { requestedTables } from "./requested-tables.ts";
 
@@ -54,18 +56,24 @@ async function resolve(run: RestoreRun): Promise<CheckedRequest> {
   const origin = sourceCluster ? await kube.get(pxcClusterKind, { namespace, name: sourceCluster }) : undefined;
   const keys = await readingKeys(kube, [run.object, named, cluster, origin]);
   const plannedOn = tables ? undefined : annotations[PLANNED_ON]?.trim().toLowerCase();
-  const common = { into: identityOf(cluster), sourceCluster, tables, plannedOn, storageName: source.storageName };
+  const { containerOptions } = spec;
+  const { storageName } = source;
+  refuseOwnVariables(containerOptions, cluster.spec?.backup?.storages?.[storageName ?? ""]);
+  const common = { into: identityOf(cluster), sourceCluster, tables, plannedOn, storageName, containerOptions };
   if (named && isSafetyBackup(named)) {
     if (target) throw noSafetyReplay(named.metadata.name);
     if (!isStored(named)) return { ...common, backup: filesOnVolume(named, common) };
   }
   const field = named ? `${spec.backupName}'s status` : "spec.backupSource";
   const { storage, folder } = locateBackup(source, cluster, field);
+  if (!named) await refuseBorrowedAccess(kube, namespace, storage, field);
   const backup = { storage: { ...storage, ...keys }, folder };
   if (!target) return { ...common, backup };
 
   const records = await Promise.all([cluster, ...(origin ? [origin] : [])].map((one) => listRecords(kube, one)));
   const places = locateArchives(spec.pitr?.backupSource, cluster, origin, records);
+  for (const archive of spec.pitr?.backupSource ? places.current : [])
+    await refuseBorrowedAccess(kube, namespace, archive, "spec.pitr.backupSource");
   const archives = await archivesForTask(kube, namespace, places, keys);
   const pitr = { target, timeline: annotations[TIMELINE], crossGaps: UNSAFE_PITR in annotations, archives };
   return { ...common, backup, pitr };

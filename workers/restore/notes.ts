@@ -1,10 +1,15 @@
+import { z } from "zod";
+import { databaseIdentitySchema } from "../../shared/archive/manifest-schema.ts";
 import type { TableCopy } from "../../shared/database/table-name.ts";
 import type { TimelineOrigin } from "../../shared/recovery/origin.ts";
 import type { PxcRestore } from "../../shared/resources/pxc-restore.ts";
-import type { BackupPlace, RestoreInput } from "../agent/mysql/restore/request.ts";
+import type { ContainerOptions } from "../../shared/resources/storage-spec.ts";
+import { containerOptionsSchema } from "../../shared/resources/storage-spec.ts";
+import type { RestoreInput } from "../agent/mysql/restore/request.ts";
 import type { SwapResult, UndoResult } from "../agent/mysql/restore/swap.ts";
 import type { KeptData } from "../agent/mysql/safety/old-data.ts";
 import type { CopiedTables } from "../agent/mysql/tables/holding-schema.ts";
+import { placeShape, shaped } from "../workflow/note-shapes.ts";
 import type { OperationRun, Step } from "../workflow/step.ts";
 
 /** The request as it was checked. Later edits of the object do not change a restore under way. */
@@ -15,37 +20,46 @@ export interface CheckedRequest extends Pick<RestoreInput, "into" | "backup" | "
   sourceCluster?: string;
   /** The target cluster's storage whose pod options apply. */
   storageName?: string;
+  /** The restore's own. */
+  containerOptions?: ContainerOptions;
   /** Only these come back, and the database is never stopped. */
   tables?: TableCopy[];
 }
 
-export interface RestoreNotes {
-  request: CheckedRequest;
+export const restoreNotes = z.object({
+  request: shaped<CheckedRequest>({
+    into: databaseIdentitySchema,
+    backup: z.union([placeShape, z.object({ keptBy: z.guid() })]),
+    sourceCluster: z.string().optional(),
+    storageName: z.string().optional(),
+    containerOptions: containerOptionsSchema.optional(),
+  }),
   /** A task may have written to the volume. */
-  staging: boolean;
-  inPlace: boolean;
+  staging: z.boolean(),
+  inPlace: z.boolean(),
   /** Noted before the cluster is paused. `drain` lists members that may hold more than the first does. */
-  stopping: { wasPaused: boolean; wasAlone?: boolean; drain: number[] };
+  stopping: z.object({ wasPaused: z.boolean(), wasAlone: z.boolean().optional(), drain: z.array(z.number()) }),
   /** The steps whose one change to the cluster has been made. A user's later edit is not overruled. */
-  patched: string[];
-  swap: SwapResult;
-  undone: UndoResult;
+  patched: z.array(z.string()),
+  swap: shaped<SwapResult>({ copy: z.object({}) }),
+  undone: shaped<UndoResult>({ erased: z.boolean() }),
   /** Why members other than the first could not be drained. */
-  undrained: Record<string, string>;
-  oldTimeline: string;
-  origin: TimelineOrigin;
+  undrained: z.record(z.string(), z.string()),
+  oldTimeline: z.string(),
+  origin: shaped<TimelineOrigin>({ timeline: z.string() }),
   /** By ordinal, each member whose old data has been looked at, with that data if it needs a safety backup. */
-  kept: Record<string, KeptData | null>;
+  kept: z.record(z.string(), shaped<KeptData>({ folder: z.string() }).nullable()),
   /** Where the safety backup of a restore in place is. */
-  safety: BackupPlace;
+  safety: placeShape,
   /** What became of the safety backups. */
-  safetyReport: string[];
+  safetyReport: z.array(z.string()),
   /** A task may have made its working database on the live server. */
-  holding: boolean;
-  copied: CopiedTables;
-  tidied: { published: boolean };
-}
+  holding: z.boolean(),
+  copied: shaped<CopiedTables>({ rows: z.array(z.number()) }),
+  tidied: z.object({ published: z.boolean() }),
+});
 
+export type RestoreNotes = z.infer<typeof restoreNotes>;
 export type RestoreRun = OperationRun<PxcRestore, RestoreNotes>;
 export type RestoreStep = Step<PxcRestore, RestoreNotes>;
 

@@ -14,7 +14,7 @@ import { CONTINUE } from "../workflow/step.ts";
 import { awaitTemplate } from "./await-template.ts";
 import { checkRequest } from "./check-request.ts";
 import { copyTables, tablesSummary, tidyTables, whereTheTablesAre } from "./copy-tables.ts";
-import { HOUR, type RestoreNotes, type RestoreRun, type RestoreStep } from "./notes.ts";
+import { HOUR, type RestoreNotes, type RestoreRun, type RestoreStep, restoreNotes } from "./notes.ts";
 import { returnOldData, startOriginal, stopRestored, stopTasks } from "./roll-back.ts";
 import {
   awaitOthersStored,
@@ -49,6 +49,7 @@ const claim: RestoreStep = {
 export const restore = operation<PxcRestore, RestoreNotes>({
   kind: pxcRestoreKind,
   queue: "restore",
+  notes: restoreNotes,
   steps: [
     checkRequest,
     claim,

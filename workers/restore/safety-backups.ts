@@ -1,3 +1,5 @@
+import { readingKeys } from "../../shared/database/encryption.ts";
+import { locateBackup } from "../../shared/database/locate.ts";
 import { findPolicy, refOf } from "../../shared/database/policy.ts";
 import type { Safety } from "../../shared/database/safety-backups.ts";
 import { AWAIT_SAFETY, isStored, safetyBackupName } from "../../shared/database/safety-backups.ts";
@@ -10,7 +12,6 @@ import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
 import { backupKind } from "../../shared/resources/pxc-backup.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import type { KeptData } from "../agent/mysql/safety/old-data.ts";
-import type { BackupNotes } from "../backup/notes.ts";
 import { whereTheFilesAre } from "../backup/safety-backup.ts";
 import { runTask } from "../workflow/run-task.ts";
 import type { Outcome } from "../workflow/step.ts";
@@ -63,9 +64,12 @@ export const makeRoom: RestoreStep = {
   async run(run) {
     const backup = await safetyBackupOf(run, 0, { urgent: true });
     if (!hasEnded(backup) && !isUnserved(run, backup)) return storing(backup);
-    const { storage, folder, dropped } = (readProgress(backup)?.notes ?? {}) as Partial<BackupNotes>;
-    if (storage && folder && isStored(backup)) await run.note({ safety: { storage, folder } });
-    if (dropped) return CONTINUE;
+    if (isStored(backup)) {
+      const { storage, folder } = locateBackup(backup.status ?? {}, undefined, `${backup.metadata.name}'s status`);
+      const keys = await readingKeys(run.services.kube, [backup, await targetCluster(run)]);
+      await run.note({ safety: { storage: { ...storage, ...keys }, folder } });
+      if (readProgress(backup)?.notes.dropped) return CONTINUE;
+    }
     const why = readProgress(backup)?.failure?.message ?? readProgress(backup)?.warning ?? causeOf(backup);
     return fail("SafetyBackupFailed", `The present data cannot make room, since it has no safety backup: ${why}`);
   },

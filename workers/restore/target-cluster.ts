@@ -55,11 +55,8 @@ export function besideMember(
   member = 0,
 ): Pick<Task, "database" | "member" | "pod"> {
   const { spec } = run.object;
-  const pod = podOptions(
-    cluster,
-    cluster.spec?.backup?.storages?.[run.noted("request").storageName ?? ""],
-    spec?.containerOptions,
-  );
+  const { storageName = "", containerOptions } = run.noted("request");
+  const pod = podOptions(cluster, cluster.spec?.backup?.storages?.[storageName], containerOptions);
   return {
     database: { engine: "mysql", cluster },
     member,

@@ -2,14 +2,16 @@ import { Refusal } from "../../shared/errors.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
 import { isConflict } from "../../shared/kube/kube-client.ts";
 import type { Reconcile, RunResult } from "../../shared/queue/work-key.ts";
-import { type PgUpgrade, UPGRADE_KINDS } from "../../shared/resources/pg-upgrade.ts";
-import { readProgress } from "../../shared/resources/progress.ts";
+import { UPGRADE_KINDS } from "../../shared/resources/pg-upgrade.ts";
 import { databaseHolder } from "../workflow/database-lease.ts";
+import { inOneNamespace } from "../workflow/one-namespace.ts";
+import { ProgressRecord } from "../workflow/progress-record.ts";
 import type { Services } from "../workflow/run.ts";
 import { fail, OperationRun, type Outcome, wait } from "../workflow/step.ts";
 import { databaseOf } from "./begin.ts";
 import { findCluster, primaryMember } from "./cluster.ts";
-import type { UpgradeNotes, UpgradeRun } from "./notes.ts";
+import type { UpgradeRun } from "./notes.ts";
+import { upgradeNotes } from "./notes.ts";
 import { replaceData } from "./replicas.ts";
 import { probe } from "./start-server.ts";
 
@@ -25,14 +27,15 @@ export function thenReplicas(upgrade: (services: Services) => Reconcile): (servi
     return async (key) => {
       const result = await reconcile(key);
       const kind = UPGRADE_KINDS.find((candidate) => candidate.kind === key.kind);
-      if (result.recheckMs !== undefined || !services.platform.postgresPods || !kind) return result;
-      const object = await services.kube.get(kind, key);
-      const progress = object && readProgress(object);
-      if (!object || !progress) return result;
+      const object = result.recheckMs === undefined && kind ? await services.kube.get(kind, key) : undefined;
+      if (!kind || !object) return result;
       try {
-        return await follow(
-          new OperationRun<PgUpgrade, UpgradeNotes>(services, { kind, queue: "upgrade" }, object, progress),
-        );
+        const kube = inOneNamespace(services.kube, key.namespace);
+        const record = await ProgressRecord.open(kube, object);
+        const progress = record.progressOf(object);
+        if (!progress || !services.platform.postgresPods) return result;
+        const definition = { kind, queue: "upgrade", notes: upgradeNotes } as const;
+        return await follow(new OperationRun({ ...services, kube }, definition, object, { record, progress }));
       } catch (error) {
         if (isConflict(error)) return { recheckMs: 0 };
         throw error;

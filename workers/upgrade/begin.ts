@@ -1,12 +1,16 @@
+import type { Kind } from "../../shared/kube/kube-client.ts";
 import type { PgUpgrade } from "../../shared/resources/pg-upgrade.ts";
 import { type PostgresCluster, postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
 import { isDryRun } from "../../shared/resources/rehearsal.ts";
 import { statefulSetKind } from "../platform/kubernetes/workloads.ts";
+import type { PostgresTarget } from "../platform/postgres-pods.ts";
 import { claimDatabase, releaseDatabase } from "../workflow/database-lease.ts";
 import { CONTINUE, type Outcome, wait } from "../workflow/step.ts";
 import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
+import { findCluster } from "./cluster.ts";
 import { type Hold, holdOf, isDriven, type World } from "./gate.ts";
 import type { Plan, UpgradeRun, UpgradeStep } from "./notes.ts";
+import { needingPermission, takingPermission, usingPermission } from "./permission.ts";
 import { observe, podPlanOf } from "./world.ts";
 
 const SERVED_FIELDS = [
@@ -36,9 +40,11 @@ export const awaitPermission: UpgradeStep = {
   deadlineSeconds: Number.POSITIVE_INFINITY,
   cancellable: true,
   async run(run) {
-    if (run.notes.plan) return CONTINUE;
+    if (run.notes.plan) return usePermission(run);
     await warnOfUnservedFields(run, servedFields(run));
     const first = await observe(run);
+    const taking = first.cluster && needingPermission(run.object, first) && takingPermission(run.object, first.cluster);
+    if (first.cluster && taking) await annotateCluster(run, first.cluster, taking);
     const early = holdOf(run.object, first);
     if (early) return held(run, early);
     const target = { ...databaseOf(run), kind: first.cluster?.kind ?? postgresClusterKind.kind };
@@ -49,10 +55,25 @@ export const awaitPermission: UpgradeStep = {
     const world = await observe(run);
     const hold = holdOf(run.object, world);
     if (hold) return held(run, hold);
-    await run.note({ plan: planOf(run.object, world) });
-    return CONTINUE;
+    const permitted = needingPermission(run.object, world) !== undefined;
+    await run.note({ plan: { ...planOf(run.object, world), permitted } });
+    return usePermission(run);
   },
 };
+
+export async function usePermission(run: UpgradeRun): Promise<Outcome> {
+  const cluster = run.notes.plan?.permitted ? await findCluster(run) : undefined;
+  const using = cluster && usingPermission(run.object, cluster);
+  if (using) await annotateCluster(run, cluster, using);
+  return CONTINUE;
+}
+
+/** Has a conflict if the cluster changed after it was read. */
+async function annotateCluster(run: UpgradeRun, cluster: PostgresTarget, annotations: object): Promise<void> {
+  const kind: Kind = cluster.statefulSets ? statefulSetKind : postgresClusterKind;
+  const { resourceVersion } = cluster.metadata;
+  await run.services.kube.patch(kind, cluster.metadata, { metadata: { resourceVersion, annotations } });
+}
 
 /** The database whose Lease this upgrade takes. */
 export function databaseOf({ notes, object }: UpgradeRun): { kind: string; name: string } {
@@ -86,6 +107,6 @@ function planOf(upgrade: PgUpgrade, world: World): Plan {
     online: !spec?.shutdown,
     dryRun: isDryRun(upgrade) || undefined,
     undoes: upgrade.spec?.undo?.upgradeName,
-    pods: podPlanOf(world, { from, to, driven: isDriven(upgrade) }),
+    pods: podPlanOf(world, { from, to, driven: isDriven(upgrade) }, upgrade.spec),
   };
 }

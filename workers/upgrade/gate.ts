@@ -1,8 +1,9 @@
-import { ALLOW_UPGRADE, DRIVE, OWN_ALLOW_UPGRADE, TO_POSTGRES_IMAGE } from "../../shared/resources/annotations.ts";
+import { DRIVE, TO_POSTGRES_IMAGE } from "../../shared/resources/annotations.ts";
 import { type PgUpgrade, upgradeKind } from "../../shared/resources/pg-upgrade.ts";
 import type { PostgresCluster } from "../../shared/resources/postgres-cluster.ts";
 import { isDryRun } from "../../shared/resources/rehearsal.ts";
 import type { Instances, PostgresTarget } from "../platform/postgres-pods.ts";
+import { lackOfPermission, needingPermission } from "./permission.ts";
 
 /** The reasons of `Progressing=False` while an upgrade has not begun, in the order in which they are tried. */
 export const HOLD_REASONS = [
@@ -24,9 +25,6 @@ export interface Hold {
   reason: (typeof HOLD_REASONS)[number];
   message: string;
 }
-
-const CRUNCHY_WORDS = { stop: "Set its spec.shutdown to true", allow: ALLOW_UPGRADE };
-const STATEFUL_SET_WORDS = { stop: "Scale it to 0", allow: OWN_ALLOW_UPGRADE };
 
 /** The outcome of reading the upgrade's cluster. */
 export interface World {
@@ -68,7 +66,7 @@ export function holdOf(upgrade: PgUpgrade, { cluster, pods, error }: World): Hol
     );
   }
   const target = `${cluster.kind} ${name}`;
-  const words = cluster.statefulSets ? STATEFUL_SET_WORDS : CRUNCHY_WORDS;
+  const stop = cluster.statefulSets ? "Scale it to 0" : "Set its spec.shutdown to true";
   // After an upgrade that left the spec to its user, the data is ahead of the spec.
   const dataAhead = undo && cluster.spec?.shutdown && cluster.status?.postgresVersion === from;
   const version = dataAhead ? from : cluster.spec?.postgresVersion;
@@ -87,7 +85,7 @@ export function holdOf(upgrade: PgUpgrade, { cluster, pods, error }: World): Hol
   if (!dryRun && !isDriven(upgrade) && !isShutDown(cluster)) {
     return hold(
       "PGClusterNotShutdown",
-      `${target} is not shut down. ${words.stop}, or annotate this ${upgrade.kind} with ` +
+      `${target} is not shut down. ${stop}, or annotate this ${upgrade.kind} with ` +
         `${DRIVE}=true to have it checked while it serves and restarted for you.`,
     );
   }
@@ -106,14 +104,9 @@ export function holdOf(upgrade: PgUpgrade, { cluster, pods, error }: World): Hol
       `${target} runs version ${version}, not ${from}. Correct spec.fromPostgresVersion.`,
     );
   }
-  const needsPermission = !dryRun || bringsOwnImage({ cluster, pods });
-  if (needsPermission && cluster.metadata.annotations?.[words.allow] !== upgrade.metadata.name) {
-    const what = dryRun ? "this dry run to open the database's files with an image of its own" : "this upgrade";
-    return hold(
-      "PGClusterMissingRequiredAnnotation",
-      `To permit ${what}, annotate ${target} with ${words.allow}=${upgrade.metadata.name}.`,
-    );
-  }
+  const asked = needingPermission(upgrade, { cluster, pods });
+  const lack = asked && lackOfPermission(upgrade, cluster, asked);
+  if (lack) return hold("PGClusterMissingRequiredAnnotation", lack);
   if (lacksNewImage(upgrade, { cluster, pods })) {
     return hold(
       "PGUpgradeInvalid",
@@ -129,12 +122,6 @@ export function holdOf(upgrade: PgUpgrade, { cluster, pods, error }: World): Hol
     );
   }
   return undefined;
-}
-
-/** Whoever chooses a task's image can do anything with the volume and the superuser's password. */
-function bringsOwnImage({ cluster, pods }: World): boolean {
-  const trusted = [undefined, cluster?.spec?.image, pods?.defaultImage];
-  return !!pods && !trusted.includes(pods.taskImage);
 }
 
 /** An image that the tasks run in too holds both versions. */

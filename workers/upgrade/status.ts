@@ -40,13 +40,16 @@ function conditionsOf(run: UpgradeRun, standing: Standing): Stated[] {
       ? ended("DryRunCompleted", "True", "DryRunPassed", summary(run))
       : ended("PGUpgradeCompleted", "True", "PGUpgradeSucceeded", summary(run));
   }
+  const permitAgain = run.notes.plan?.permitted ? ", and permit it again" : "";
   const message = [
     standing.message,
     ...warnings(run),
     ...(dryRun ? downtime(run) : []),
     aftermath(run),
     ...snapshotSentence(run),
-    ...(run.notes.wayBack === "refused" ? [] : [`To try again, delete and create this ${run.object.kind}.`]),
+    ...(run.notes.wayBack === "refused"
+      ? []
+      : [`To try again, delete and create this ${run.object.kind}${permitAgain}.`]),
   ].join(" ");
   return dryRun && readRehearsal(run.object)?.findings.some(blocks)
     ? ended("DryRunCompleted", "False", "DryRunBlocked", message)

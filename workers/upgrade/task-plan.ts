@@ -136,11 +136,12 @@ async function requirePassword(run: UpgradeRun, cluster: PostgresTarget, access:
 function podOptions(run: UpgradeRun, replica: string | undefined): PodOptions {
   const { spec, metadata } = run.object;
   const { cluster, to, pods, dryRun } = run.noted("plan");
-  const { imagePullPolicy, imagePullSecrets, resources, affinity, tolerations, priorityClassName } = spec ?? {};
+  const { imagePullPolicy, imagePullSecrets, resources, affinity, tolerations } = spec ?? {};
+  const { metadata: marks, priorityClassName } = pods?.options ?? {};
   const crunchy = { upgrade: metadata.name, cluster: cluster.name, version: to, onReplica: !!replica };
   return {
-    labels: { ...spec?.metadata?.labels, ...(!pods?.sizes && crunchyJobLabels(crunchy)) },
-    annotations: spec?.metadata?.annotations,
+    labels: { ...marks?.labels, ...(!pods?.sizes && crunchyJobLabels(crunchy)) },
+    annotations: marks?.annotations,
     image: taskImage(run),
     // A mistyped image shows while the database still serves, and the right one is on the node before the stop.
     alsoPull:

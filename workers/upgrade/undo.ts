@@ -3,10 +3,10 @@ import type { Manifest } from "../../shared/archive/manifest-schema.ts";
 import { snapshotFolders } from "../../shared/archive/snapshot-layout.ts";
 import { readingKeys } from "../../shared/database/encryption.ts";
 import { UPGRADE_KINDS } from "../../shared/resources/pg-upgrade.ts";
-import { readProgress } from "../../shared/resources/progress.ts";
 import type { Finding } from "../../shared/resources/rehearsal.ts";
 import { storageUrl } from "../../shared/storage/storage-from-spec.ts";
 import type { SnapshotPlace } from "../agent/postgres/snapshot.ts";
+import { recordedProgress } from "../workflow/progress-record.ts";
 import { runTask } from "../workflow/run-task.ts";
 import { CONTINUE, fail } from "../workflow/step.ts";
 import { readCluster } from "./cluster.ts";
@@ -108,7 +108,8 @@ async function candidates(run: UpgradeRun, name: string): Promise<SnapshotPlace[
   const parent = snapshotsFolder(run);
   for (const kind of UPGRADE_KINDS) {
     const upgrade = await run.services.kube.get(kind, { namespace: run.object.metadata.namespace, name });
-    const { snapshot, snapshotWhole }: Partial<UpgradeNotes> = (upgrade && readProgress(upgrade)?.notes) ?? {};
+    const progress = upgrade && (await recordedProgress(run.services.kube, upgrade));
+    const { snapshot, snapshotWhole }: Partial<UpgradeNotes> = progress?.notes ?? {};
     if (snapshotWhole && snapshot?.folder.startsWith(parent)) {
       return [{ ...snapshot, storage: { ...snapshot.storage, encryption: undefined } }];
     }

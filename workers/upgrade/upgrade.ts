@@ -8,6 +8,7 @@ import { refresh, release, reopenFiles, tidyVolume } from "./finish.ts";
 import { resume, rollBack, stopNew } from "./go-back.ts";
 import { leaveVolume } from "./leave-volume.ts";
 import type { UpgradeNotes, UpgradeStep } from "./notes.ts";
+import { upgradeNotes } from "./notes.ts";
 import { dryRunKeeps, rehearse } from "./rehearse.ts";
 import { checkReplicas, replaceReplicaData, startReplicas } from "./replicas.ts";
 import { discardSnapshot, findStorage, releaseWal, shipWal, snapshotBase } from "./snapshot.ts";
@@ -23,6 +24,8 @@ const unlessDryRun = dryRunKeeps([...checks, stopTasks, tidyVolume, dropTasks, r
 const steps = operation<PgUpgrade, UpgradeNotes>({
   kind: pgUpgradeKind,
   queue: "upgrade",
+  notes: upgradeNotes,
+  keepsRecord: true,
   steps: [
     ...checks,
     snapshotBase,

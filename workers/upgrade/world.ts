@@ -3,9 +3,9 @@ import { messageOf } from "../../shared/errors.ts";
 import { TO_POSTGRES_IMAGE } from "../../shared/resources/annotations.ts";
 import { UPGRADE_KINDS, upgradeKind } from "../../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
-import { readProgress } from "../../shared/resources/progress.ts";
 import { statefulSetKind } from "../platform/kubernetes/workloads.ts";
 import type { PostgresTarget } from "../platform/postgres-pods.ts";
+import { recordedProgress } from "../workflow/progress-record.ts";
 import type { World } from "./gate.ts";
 import type { Plan, PodPlan, UpgradeNotes, UpgradeRun } from "./notes.ts";
 
@@ -47,7 +47,7 @@ async function undonePlan({ services, object }: UpgradeRun): Promise<PodPlan | u
   if (!name) return undefined;
   for (const kind of UPGRADE_KINDS) {
     const undone = await services.kube.get(kind, { namespace: object.metadata.namespace, name });
-    const { plan }: Partial<UpgradeNotes> = (undone && readProgress(undone)?.notes) ?? {};
+    const { plan }: Partial<UpgradeNotes> = (undone && (await recordedProgress(services.kube, undone))?.notes) ?? {};
     if (plan?.cluster.name === object.spec?.postgresClusterName) return plan?.pods;
   }
   return undefined;
@@ -56,6 +56,7 @@ async function undonePlan({ services, object }: UpgradeRun): Promise<PodPlan | u
 export function podPlanOf(
   { cluster, pods }: World,
   { from, to, driven }: Pick<Plan, "from" | "to" | "driven">,
+  { metadata, priorityClassName }: PodPlan["options"] = {},
 ): PodPlan | undefined {
   if (!cluster || !pods?.primary) return undefined;
   const { connection, statefulSets, spec } = cluster;
@@ -64,6 +65,7 @@ export function podPlanOf(
     replicas: pods.replicas,
     connection,
     taskImage: pods.taskImage,
+    options: { metadata, priorityClassName },
     images: driven && pods.toImage !== undefined ? { [from]: spec?.image ?? null, [to]: pods.toImage } : undefined,
     sizes: statefulSets && Object.fromEntries(statefulSets.map((set) => [set.metadata.name, set.spec.replicas])),
   };

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import type { z } from "zod";
 import { messageOf, Refusal } from "../../shared/errors.ts";
 import { recordEvent } from "../../shared/kube/events.ts";
 import { isConflict, type Kind, type KubeObject } from "../../shared/kube/kube-client.ts";
@@ -6,8 +7,11 @@ import { timeOf } from "../../shared/kube/server-clock.ts";
 import type { QueueName, Reconcile, RunResult } from "../../shared/queue/work-key.ts";
 import { CLEANUP_FINALIZER } from "../../shared/resources/annotations.ts";
 import { twinsOf } from "../../shared/resources/operation-kinds.ts";
-import { END, type OperationProgress, readProgress } from "../../shared/resources/progress.ts";
+import { END, type OperationProgress } from "../../shared/resources/progress.ts";
 import { briefly, refuseCrowded } from "./annotation-room.ts";
+import { isUnderWay } from "./database-lease.ts";
+import { inOneNamespace } from "./one-namespace.ts";
+import { ProgressRecord } from "./progress-record.ts";
 import { Run, type Services } from "./run.ts";
 import { fail, OperationRun, type Outcome, REFUSED_SECRETS, type Step } from "./step.ts";
 
@@ -21,6 +25,9 @@ export interface Operation<T extends KubeObject, Notes> {
   /** Its twin is served as well. */
   kind: Kind<T>;
   queue: QueueName;
+  notes: z.ZodObject & z.ZodType<Notes>;
+  /** Other operations act on its notes after its end, so its record lasts as long as its object. */
+  keepsRecord?: boolean;
   steps: Step<T, Notes>[];
   /** Run after any step fails. One that fails itself ends the list, and adds its message. */
   undo: Step<T, Notes>[];
@@ -50,11 +57,16 @@ export function operation<T extends KubeObject, Notes>(
   return (services) => async (key) => {
     const kind = twinsOf(definition.kind).find((twin) => twin.kind === key.kind) ?? definition.kind;
     const object = await services.kube.get(kind, key);
-    if (!object) return {};
     try {
-      return await reconcile({ ...definition, kind }, services, object);
+      if (object) {
+        const kube = inOneNamespace(services.kube, key.namespace);
+        return await reconcile({ ...definition, kind }, { ...services, kube }, object);
+      }
+      await (await ProgressRecord.read(services.kube, kind.kind, key)).remove();
+      return {};
     } catch (error) {
       if (isConflict(error)) return { recheckMs: 0 };
+      if (!object) throw error;
       // Its status may be the very thing that cannot be written.
       const message = briefly(`Retrying after a fault: ${messageOf(error)}`);
       const once = createHash("sha256").update(message).digest("hex").slice(0, 12);
@@ -69,20 +81,24 @@ async function reconcile<T extends KubeObject, Notes>(
   services: Services,
   object: T,
 ): Promise<RunResult> {
-  const stored = readProgress(object);
-  if (definition.isFinal(object) || (!stored && object.metadata.deletionTimestamp)) {
+  const record = definition.isFinal(object) ? undefined : await ProgressRecord.open(services.kube, object);
+  const stored = record?.progressOf(object);
+  if (!record || (!stored && object.metadata.deletionTimestamp)) {
     const ended = new Run(services, definition.kind, object);
-    await dropFinalizer(ended);
+    if (isUnderWay(object))
+      await close(definition, ended, await ProgressRecord.read(services.kube, object.kind, object.metadata));
     return (await definition.afterwards?.(ended)) ?? {};
   }
   const first = { uid: object.metadata.uid, ...placeAt(definition.steps, timeOf(services.kube)), notes: {} };
-  const run = new OperationRun<T, Notes>(services, definition, object, stored ?? first);
+  const run = new OperationRun<T, Notes>(services, definition, object, { record, progress: stored ?? first });
   const crowding = stored ? undefined : refuseCrowded(object);
   if (crowding) {
     run.progress = { ...run.progress, step: END, failure: { step: first.step, ...crowding } };
+    await record.write(object, JSON.stringify(run.progress));
     await finish(definition, run);
     return {};
   }
+  if (stored && !record.matches(object)) await run.saveProgress({});
   const finalizers = object.metadata.finalizers ?? [];
   if (!object.metadata.deletionTimestamp && !(stored && finalizers.includes(CLEANUP_FINALIZER))) {
     await run.saveProgress({}, [...new Set([...finalizers, CLEANUP_FINALIZER])]);
@@ -217,10 +233,16 @@ async function finish<T extends KubeObject, Notes>(
   if (failure) await run.event({ type: "Warning", reason: failure.reason, message: failure.message, once: END });
   else await run.event({ type: "Normal", reason: "Succeeded", message: definition.summary(run), once: END });
   await run.setStatus(status);
-  await dropFinalizer(run);
+  await close(definition, run, run.record);
 }
 
-async function dropFinalizer<T extends KubeObject>(run: Run<T>): Promise<void> {
+async function close<T extends KubeObject>(
+  { keepsRecord }: { keepsRecord?: boolean },
+  run: Run<T>,
+  record: ProgressRecord,
+): Promise<void> {
+  // An annotation can make a backup look final. Its record stays, or it would go on from a forged one.
+  if (!keepsRecord && (record.progressOf(run.object)?.step ?? END) === END) await record.remove();
   const finalizers = run.object.metadata.finalizers ?? [];
   if (finalizers.includes(CLEANUP_FINALIZER)) {
     await run.patchMetadata({ finalizers: finalizers.filter((name) => name !== CLEANUP_FINALIZER) });

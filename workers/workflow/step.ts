@@ -1,9 +1,11 @@
+import type { z } from "zod";
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
 import { timeOf } from "../../shared/kube/server-clock.ts";
 import type { QueueName } from "../../shared/queue/work-key.ts";
 import { PROGRESS } from "../../shared/resources/annotations.ts";
 import type { OperationProgress } from "../../shared/resources/progress.ts";
 import { briefly, refuseLongNotes } from "./annotation-room.ts";
+import type { ProgressRecord } from "./progress-record.ts";
 import { Run, type Services } from "./run.ts";
 
 export type Outcome =
@@ -44,17 +46,31 @@ export interface Step<T extends KubeObject, Notes> {
 /** A run over an operation: an object that goes through steps once and then ends. */
 export class OperationRun<T extends KubeObject, Notes> extends Run<T> {
   readonly queue: QueueName;
+  readonly record: ProgressRecord;
+  readonly #notes: z.ZodObject;
   progress: OperationProgress;
 
   constructor(
     services: Services,
-    definition: { kind: Kind<T>; queue: QueueName },
+    definition: { kind: Kind<T>; queue: QueueName; notes: z.ZodObject },
     object: T,
-    progress: OperationProgress,
+    { record, progress }: { record: ProgressRecord; progress: OperationProgress },
   ) {
     super(services, definition.kind, object);
     this.queue = definition.queue;
+    this.record = record;
+    this.#notes = definition.notes;
     this.progress = progress;
+    this.#check(progress.notes);
+  }
+
+  /** Each note may be missing, since steps write them one by one. */
+  #check(notes: Record<string, unknown>): void {
+    for (const [name, value] of Object.entries(notes)) {
+      const issue = value === undefined ? undefined : this.#notes.shape[name]?.safeParse(value).error?.issues[0];
+      if (issue)
+        throw new Error(`The note ${[name, ...issue.path].join(".")} of its progress is wrong: ${issue.message}`);
+    }
   }
 
   /** What earlier steps wrote down for later ones. Never a secret. */
@@ -65,8 +81,7 @@ export class OperationRun<T extends KubeObject, Notes> extends Run<T> {
   /** A note that an earlier step is known to have written. */
   noted<K extends keyof Notes & string>(name: K): NonNullable<Notes[K]> {
     const value = this.notes[name];
-    if (value === undefined || value === null)
-      throw new Error(`The annotation ${PROGRESS} has lost its note "${name}"`);
+    if (value === undefined || value === null) throw new Error(`Its progress has lost the note "${name}"`);
     return value as NonNullable<Notes[K]>;
   }
 
@@ -87,6 +102,7 @@ export class OperationRun<T extends KubeObject, Notes> extends Run<T> {
   /** Stored before it returns, so note an intent first and act on it second. */
   async note(notes: Partial<Notes>): Promise<void> {
     const all = { ...this.progress.notes, ...notes };
+    this.#check(notes);
     refuseLongNotes(all);
     await this.saveProgress({ notes: all });
   }
@@ -94,8 +110,10 @@ export class OperationRun<T extends KubeObject, Notes> extends Run<T> {
   async saveProgress(change: Partial<OperationProgress>, finalizers?: string[]): Promise<void> {
     const progress = { ...this.progress, ...change };
     const text = JSON.stringify(progress);
-    if (finalizers || text !== this.object.metadata.annotations?.[PROGRESS]) {
+    if (finalizers || text !== this.object.metadata.annotations?.[PROGRESS] || !this.record.matches(this.object)) {
+      // The object goes first: its conflict is how a run learns that it was cancelled meanwhile.
       await this.patchMetadata({ annotations: { [PROGRESS]: text }, finalizers });
+      await this.record.write(this.object, text);
     }
     this.progress = progress;
   }

@@ -2,11 +2,17 @@ import { findPolicy, refOf } from "../../../shared/database/policy.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { type NewOperation, newUndo, newUpgrade } from "../../../shared/fleet/new-operations.ts";
 import { operationView } from "../../../shared/fleet/operation-view.ts";
-import { refuseRivals } from "../../../shared/fleet/upgrade-permission.ts";
+import { permittedUpgrade, refuseRivals } from "../../../shared/fleet/upgrade-permission.ts";
 import { stopTimeOf } from "../../../shared/fleet/upgrade-stop.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import type { Kind, KubeObject } from "../../../shared/kube/kube-client.ts";
-import { ACCEPT, ALLOW_UPGRADE, OWN_ALLOW_UPGRADE, POSTGRES_VERSION } from "../../../shared/resources/annotations.ts";
+import {
+  ACCEPT,
+  ALLOW_UPGRADE,
+  OWN_ALLOW_UPGRADE,
+  PERMITTED,
+  POSTGRES_VERSION,
+} from "../../../shared/resources/annotations.ts";
 import { type PgUpgrade, UPGRADE_KINDS } from "../../../shared/resources/pg-upgrade.ts";
 import { type PostgresCluster, postgresClusterKind } from "../../../shared/resources/postgres-cluster.ts";
 import { CHECKS, isDryRun, readRehearsal } from "../../../shared/resources/rehearsal.ts";
@@ -59,9 +65,10 @@ export async function upgrade(database: string, options: UpgradeOptions): Promis
   if (accepted) metadata.annotations = { ...metadata.annotations, [ACCEPT]: accepted };
 
   async function permit(): Promise<void> {
-    refuseRivals(upgrades, database, metadata.name, cluster.metadata.annotations?.[permission]);
+    refuseRivals(upgrades, database, metadata.name, permittedUpgrade(cluster, permission));
     await confirm(database, consequence, options);
-    await kube.patch(kind, cluster.metadata, { metadata: { annotations: { [permission]: metadata.name } } });
+    const annotations = { [permission]: metadata.name, [PERMITTED]: null };
+    await kube.patch(kind, cluster.metadata, { metadata: { annotations } });
   }
   const manual = `kubectl annotate --overwrite ${kind.plural} ${database} -n ${namespace} ${permission}=${metadata.name}`;
   if (options.dryRun && !rehearse)

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { expect, test } from "vitest";
 import { Refusal } from "../../../shared/errors.ts";
+import { withoutValues } from "../../../workers/agent/mysql/drill/run-drill.ts";
 import type { AgentContext } from "../../../workers/agent/protocol.ts";
 import { withinRoom } from "../../../workers/agent/room.ts";
 import { isFinding } from "../../../workers/drill/mark-backup.ts";
@@ -53,3 +54,12 @@ test.each([
   ["TaskFailed", "", false],
   ["Cancelled", "", false],
 ])("%s %s marks the backup: %s", (reason, message, marks) => expect(isFinding({ reason, message })).toBe(marks));
+
+test.each([
+  "Could not execute Write_rows event on table shop.card; Duplicate entry 'it's 4111' for key 'card.PRIMARY'",
+  "Error 'Unknown table' on query. Default database: 'shop'. Query: 'INSERT INTO card\nVALUES (4111)'",
+  "Incorrect integer value: '4111x' for column 'n' at row 1",
+])("a drill's failed replay quotes no row: %s", (message) => {
+  expect(withoutValues(message)).not.toContain("4111");
+  expect(withoutValues(message)).toContain(message.slice(0, 20));
+});

@@ -1,6 +1,9 @@
 import { expect, test } from "vitest";
 import { DRY_RUN } from "../../../shared/resources/annotations.ts";
+import type { PgUpgrade } from "../../../shared/resources/pg-upgrade.ts";
+import type { PostgresCluster } from "../../../shared/resources/postgres-cluster.ts";
 import { holdOf } from "../../../workers/upgrade/gate.ts";
+import { takingPermission } from "../../../workers/upgrade/permission.ts";
 import { objectsFor, type Situation } from "./situation.ts";
 
 function reasonIn(situation: Situation, error?: string) {
@@ -75,4 +78,35 @@ test("lets an undo begin only with permission and confirmation, also while the s
   expect(reason({ ...serving, allowUpgrade: "old" }, true)).toBe("PGClusterMissingRequiredAnnotation");
   expect(reason({ postgresVersion: 14 }, true)).toBeUndefined();
   expect(reason({ ...serving, postgresVersion: 14 }, true)).toBe("PGUpgradeResolved");
+});
+
+test.each([
+  ["an undo", { undo: { upgradeName: "old" } }],
+  ["pod annotations", { metadata: { annotations: { "vault.hashicorp.com/agent-inject": "true" } } }],
+  ["pod labels", { metadata: { labels: { app: "web" } } }],
+  ["a priority", { priorityClassName: "system-node-critical" }],
+])("a dry run with %s needs permission", (_, spec) => {
+  const reason = (allowUpgrade: string | null) => {
+    const { upgrade, cluster } = objectsFor({ cluster: { shutdown: false, runningInstances: 1, allowUpgrade } });
+    upgrade.metadata.annotations = { [DRY_RUN]: "true" };
+    Object.assign(upgrade.spec ?? {}, spec);
+    return holdOf(upgrade, { cluster, pods: { primary: "hippo-0", replicas: [] } })?.reason;
+  };
+  expect([reason(null), reason("up")]).toEqual(["PGClusterMissingRequiredAnnotation", undefined]);
+});
+
+test("a permission stays with the object and the request that it went to", () => {
+  const { upgrade, cluster } = objectsFor({}) as { upgrade: PgUpgrade; cluster: PostgresCluster };
+  Object.assign(cluster.metadata.annotations ?? {}, takingPermission(upgrade, cluster));
+  const reason = (spec: object, metadata = {}) =>
+    holdOf(
+      { ...upgrade, metadata: { ...upgrade.metadata, ...metadata }, spec: { ...upgrade.spec, ...spec } } as never,
+      {
+        cluster,
+      },
+    )?.reason;
+  expect(reason({ jobs: 4 })).toBeUndefined();
+  for (const spec of [{ image: "own" }, { toPostgresImage: "own" }, { toPostgresVersion: 18 }])
+    expect(reason(spec)).toBe("PGClusterMissingRequiredAnnotation");
+  expect(reason({}, { uid: "another" })).toBe("PGClusterMissingRequiredAnnotation");
 });

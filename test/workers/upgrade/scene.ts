@@ -6,7 +6,14 @@ import { expect } from "vitest";
 import { connectPostgres } from "../../../infra/database-connection.ts";
 import { poll } from "../../../infra/stack/poll.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
-import { ALLOW_UPGRADE, DRIVE, DRY_RUN, KEEP_STOPPED, OPERATION } from "../../../shared/resources/annotations.ts";
+import {
+  ALLOW_UPGRADE,
+  DRIVE,
+  DRY_RUN,
+  KEEP_STOPPED,
+  OPERATION,
+  PERMITTED,
+} from "../../../shared/resources/annotations.ts";
 import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
 import { pgUpgradeKind, upgradeKind } from "../../../shared/resources/pg-upgrade.ts";
 import { postgresClusterKind } from "../../../shared/resources/postgres-cluster.ts";
@@ -64,7 +71,11 @@ export function servicesOf({ kube, platform }: World) {
 /** A PostgreSQL, 14 by default, that permits the upgrade of its own name, and what a test does to the two. */
 export async function startScene(world: World, name: string, storage?: "s3" | "azure", from = 14) {
   await world.createPostgres(name, { postgresVersion: from });
-  await world.patch(postgresClusterKind, name, { metadata: { annotations: { [ALLOW_UPGRADE]: name } } });
+  const permit = (upgrade: string) =>
+    world.patch(postgresClusterKind, name, {
+      metadata: { annotations: { [ALLOW_UPGRADE]: upgrade, [PERMITTED]: null } },
+    });
+  await permit(name);
   const target = { kind: postgresClusterKind.kind, name };
   if (storage) await world.create(backupPolicyKind, name, { targetRef: target, storage: world.storages[storage] });
   const volume = volumeFolder(world.home, "postgres", world.id(name));
@@ -93,6 +104,7 @@ export async function startScene(world: World, name: string, storage?: "s3" | "a
 
   return {
     name,
+    permit,
     volume,
     setRunning,
     sql,
@@ -111,6 +123,7 @@ export async function startScene(world: World, name: string, storage?: "s3" | "a
     async request(to: number, { drive = true, spec = {}, annotations = {} } = {}) {
       await world.kube.delete(pgUpgradeKind, world.id(name));
       await poll("the last upgrade to go", async () => !(await world.kube.get(pgUpgradeKind, world.id(name))));
+      await permit(name);
       const fields = { postgresClusterName: name, fromPostgresVersion: from, toPostgresVersion: to, ...spec };
       await world.create(pgUpgradeKind, name, fields, {
         annotations: { ...annotations, ...(drive && { [DRIVE]: "true" }) },
@@ -131,7 +144,7 @@ export async function startScene(world: World, name: string, storage?: "s3" | "a
 
     /** Creates an Upgrade that goes back to another's snapshot, and permits it. */
     async requestUndo(own: string, undo: object, versions: { from: number; to: number }) {
-      await world.patch(postgresClusterKind, name, { metadata: { annotations: { [ALLOW_UPGRADE]: own } } });
+      await permit(own);
       const { from: fromPostgresVersion, to: toPostgresVersion } = versions;
       await world.create(upgradeKind, own, { postgresClusterName: name, fromPostgresVersion, toPostgresVersion, undo });
     },

@@ -1,7 +1,8 @@
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { Refusal } from "../../../shared/errors.ts";
-import { CLEANUP_FINALIZER } from "../../../shared/resources/annotations.ts";
+import { CLEANUP_FINALIZER, PROGRESS } from "../../../shared/resources/annotations.ts";
 import { type PxcRestore, pxcRestoreKind } from "../../../shared/resources/pxc-restore.ts";
+import { configMapKind } from "../../../workers/platform/kubernetes/workloads.ts";
 import type { TaskStatus } from "../../../workers/platform/platform.ts";
 import { Run } from "../../../workers/workflow/run.ts";
 import { runTask } from "../../../workers/workflow/run-task.ts";
@@ -19,6 +20,10 @@ afterAll(() => box.stop());
 
 const create = (name: string, metadata = {}) => box.create(pxcRestoreKind, name, {}, metadata);
 const stored = (name: string) => box.get(pxcRestoreKind, name);
+const recordsOf = async (name: string) =>
+  (await box.kube.list(configMapKind, { namespace: box.namespace })).filter(({ data }) =>
+    data?.operation?.endsWith(`/${name}`),
+  );
 const waiting = async () => wait("Waiting", "Not yet.", 123);
 
 describe("an operation", () => {
@@ -107,6 +112,71 @@ describe("an operation", () => {
     await create("copy", { annotations, finalizers });
     await run("copy");
     expect(trace).toEqual(["check", "swap", "check", "swap"]);
+  });
+
+  it.each([
+    ["forged", (text: string) => JSON.stringify({ ...JSON.parse(text), step: "last", notes: { value: "forged" } })],
+    ["rewound", (_: string, earlier: string) => earlier],
+    ["removed", () => null],
+  ])("goes on from its record when its annotation is %s, and writes that again", async (name, spoil) => {
+    let open = 0;
+    const gate = (number: number) => async () => (open >= number ? CONTINUE : waiting());
+    const { run, trace } = scriptedOperation(box, {
+      steps: [step("one", gate(1)), step("two", gate(2)), step("last")],
+    });
+    const annotation = async () => (await stored(name)).metadata.annotations?.[PROGRESS] as string;
+    await create(name);
+    await run(name);
+    const earlier = await annotation();
+    open = 1;
+    await run(name);
+    const genuine = await annotation();
+    await box.patch(pxcRestoreKind, name, { metadata: { annotations: { [PROGRESS]: spoil(genuine, earlier) } } });
+    await run(name);
+    expect(trace).toEqual(["one", "one", "two", "two"]);
+    expect(JSON.parse(await annotation())).toEqual(JSON.parse(genuine));
+    expect(await recordsOf(name)).toHaveLength(1);
+    open = 2;
+    expect(await run(name)).toEqual({ state: "Succeeded" });
+    expect(await recordsOf(name)).toEqual([]);
+  });
+
+  it("takes over the annotation of one that an earlier release began, unless its notes are malformed", async () => {
+    const { run, trace } = scriptedOperation(box, {
+      steps: [step("check"), step("swap", async (it) => wait("Waiting", it.noted("value")))],
+    });
+    async function begun(name: string, value: unknown) {
+      const { uid } = (await create(name, { finalizers: [CLEANUP_FINALIZER] })).metadata;
+      const progress = JSON.stringify({ uid, step: "swap", since: new Date().toISOString(), notes: { value } });
+      const object = await box.patch(pxcRestoreKind, name, { metadata: { annotations: { [PROGRESS]: progress } } });
+      await box.kube.replaceStatus(pxcRestoreKind, { ...object, status: { state: "swap" } });
+      return run(name);
+    }
+    expect((await begun("earlier", "kept")).comments).toBe("kept");
+    await expect(begun("malformed", { namespace: "other" })).rejects.toThrow("The note value of its progress is wrong");
+    expect(trace).toEqual(["swap"]);
+  });
+
+  it("leaves no record when its object goes midway", async () => {
+    const { run } = scriptedOperation(box, { steps: [step("work", waiting)] });
+    await create("forced");
+    await run("forced");
+    await box.patch(pxcRestoreKind, "forced", { metadata: { finalizers: null } });
+    await box.kube.delete(pxcRestoreKind, box.id("forced"));
+    expect(await recordsOf("forced")).toHaveLength(1);
+    await run("forced");
+    expect(await recordsOf("forced")).toEqual([]);
+  });
+
+  it("cannot reach into another namespace", async () => {
+    const reach = step("reach", (it) =>
+      it.services.kube.patch(pxcRestoreKind, { namespace: "default", name: "x" }, {}).then(() => CONTINUE),
+    );
+    await create("reaching");
+    expect(await scriptedOperation(box, { steps: [reach] }).run("reaching")).toEqual({
+      state: "Failed",
+      comments: `An operation in namespace ${box.namespace} cannot use a PerconaXtraDBClusterRestore outside it.`,
+    });
   });
 
   it("announces its end once, though the object changed just before the last write", async () => {

@@ -1,3 +1,4 @@
+import { z } from "zod";
 import type { Wake } from "../../../shared/queue/work-key.ts";
 import { type PxcRestore, pxcRestoreKind } from "../../../shared/resources/pxc-restore.ts";
 import type { Platform, Task, TaskStatus } from "../../../workers/platform/platform.ts";
@@ -49,6 +50,7 @@ export function scriptedOperation(box: Sandbox, { steps = [], undo = [], close =
   const reconcile = operation<PxcRestore, { value: string }>({
     kind: pxcRestoreKind,
     queue: "restore",
+    notes: z.object({ value: z.string() }),
     steps: traced(steps),
     undo: traced(undo),
     close: traced(close),

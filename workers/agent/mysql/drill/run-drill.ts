@@ -26,12 +26,21 @@ export interface DrillResult {
 
 /** The programs that turn intact parts into a data folder. */
 const UNPACKING_FAILED = /^(mariadb-backup|xtrabackup|mbstream|xbstream) ended with status/;
+/** Where a server's message begins to quote a row or a statement. */
+const QUOTES_DATA = /(Duplicate entry|\bvalue\b:?|Query:|\bnear) '.*/s;
+
+/** The right to run a drill is not the right to read the data. */
+export function withoutValues(message: string): string {
+  return message.replace(QUOTES_DATA, "$1 (left out; a restore from this backup shows it).");
+}
 
 /** Restores a backup into scratch space and examines it. It is told nothing of the live database. */
 export async function runDrill(input: DrillInput, context: AgentContext): Promise<DrillResult> {
   try {
     return await restoreAndCheck(input, context);
   } catch (error) {
+    if (error instanceof Refusal && error.reason === "ReplayFailed")
+      throw new Refusal(error.reason, withoutValues(error.message));
     if (!(error instanceof ProgramFailed && UNPACKING_FAILED.test(error.message))) throw error;
     throw new Refusal("CopyWillNotStart", `The backup could not be prepared: ${error.message}. Take a new backup.`);
   }

@@ -21,6 +21,8 @@ const USER = "refloat_check";
 const DEFAULT_TIMEOUT_SECONDS = 300;
 const LONGEST_FINDINGS = 1500;
 const MISSING = ["ER_NO_SUCH_TABLE", "ER_BAD_DB_ERROR", "ER_BAD_FIELD_ERROR", "ER_VIEW_INVALID"];
+/** These messages quote only the query. Any other may quote a value, as that of a cast or a JSON function does. */
+const ABOUT_THE_QUERY = /^ER_(PARSE_ERROR|NON_UNIQ_ERROR|SP_DOES_NOT_EXIST|NO_DB_ERROR|\w*ACCESS_DENIED_ERROR)$/;
 const NAMES_SYSTEM_SCHEMA = /\b(mysql|sys|performance_schema)`?\s*\./i;
 
 /** Runs every check, as an account that can only read the user's own databases. Returns what failed, if any did. */
@@ -94,5 +96,7 @@ function judgeError(error: unknown, sql: string): Finding {
   // The account was given every database that there is.
   if (cause.startsWith("SELECT command denied") && !NAMES_SYSTEM_SCHEMA.test(sql))
     return { reason: "CheckFailed", problem: "reads a database that the copy does not have" };
-  return { reason: "CheckInvalid", problem: `was refused: ${cause}` };
+  const { code = "", errno } = error as { code?: string; errno?: number };
+  const shown = ABOUT_THE_QUERY.test(code) ? cause : `error ${errno} ${code}`.trim();
+  return { reason: "CheckInvalid", problem: `was refused: ${shown}` };
 }

@@ -1,0 +1,14 @@
+import { z } from "zod";
+import type { Storage } from "../../shared/storage/object-store.ts";
+
+/** A value whose type is another module's. The fields that say where an operation acts are checked, and the rest is kept. */
+export function shaped<T>(fields: { [Field in keyof T]?: z.ZodType }): z.ZodType<T> {
+  return z.looseObject(fields as z.ZodRawShape) as unknown as z.ZodType<T>;
+}
+
+export const storageShape: z.ZodType<Storage> = z.union([
+  shaped<Storage & { type: "s3" | "azure" }>({ type: z.enum(["s3", "azure"]), bucket: z.string(), prefix: z.string() }),
+  shaped<Storage & { type: "filesystem" }>({ type: z.literal("filesystem"), claimName: z.string() }),
+]);
+
+export const placeShape = z.object({ storage: storageShape, folder: z.string() });
