@@ -1,6 +1,6 @@
 import type { Kind, KubeClient } from "./kube-client.ts";
 
-/** A client for one run, which reads each object or list of these kinds once. The run must not write them. */
+/** A client for one run, which reads each object or list of these kinds once, and again after it has written one. */
 export function readingOnce(kube: KubeClient, kinds: readonly Kind[]): KubeClient {
   const answers = new Map<string, Promise<unknown>>();
   const once = <T>(kind: Kind, request: unknown, read: () => Promise<T>): Promise<T> => {
@@ -13,5 +13,13 @@ export function readingOnce(kube: KubeClient, kinds: readonly Kind[]): KubeClien
     get: (kind, id) => once(kind, [id.namespace, id.name], () => kube.get(kind, id)),
     list: (kind, options) => once(kind, options, () => kube.list(kind, options)),
   };
-  return { ...kube, ...reads };
+  const forgetting = <T>(kind: Kind, write: Promise<T>): Promise<T> =>
+    kinds.includes(kind) ? write.finally(() => answers.clear()) : write;
+  const writes: Pick<KubeClient, "create" | "apply" | "patch" | "delete"> = {
+    create: (kind, object) => forgetting(kind, kube.create(kind, object)),
+    apply: (kind, object) => forgetting(kind, kube.apply(kind, object)),
+    patch: (kind, id, patch) => forgetting(kind, kube.patch(kind, id, patch)),
+    delete: (kind, id, options) => forgetting(kind, kube.delete(kind, id, options)),
+  };
+  return { ...kube, ...reads, ...writes };
 }

@@ -1,6 +1,8 @@
 import { withServerTimeline } from "../../shared/database/lineage.ts";
+import { readingOnce } from "../../shared/kube/read-once.ts";
 import type { Reconcile } from "../../shared/queue/work-key.ts";
 import { OPERATION } from "../../shared/resources/annotations.ts";
+import { secretKind } from "../../shared/resources/core.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import { isLeaving, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { CLUSTER_FIELDS } from "../../shared/resources/served-fields.ts";
@@ -24,15 +26,16 @@ import { ending, prepareAll, tendAll } from "./take-turns.ts";
 
 /** Keeps a PerconaXtraDBCluster's members as its spec asks, and reports on them. */
 export function mysqlCluster(services: Services, wiring?: Wiring): Reconcile {
-  const { kube, platform } = services;
+  const { platform } = services;
   const capabilities = clusterCapabilities(services, wiring?.settings.disabledKinds ?? []);
   return async (key) => {
+    const kube = readingOnce(services.kube, [secretKind]);
     const cluster = await kube.get(pxcClusterKind, key);
     if (!cluster || isLeaving(cluster)) {
       return (await platform.mysql.release(key)) ? {} : { recheckMs: RELEASE_RECHECK_MS };
     }
 
-    const run = new Run(services, pxcClusterKind, cluster);
+    const run = new Run({ ...services, kube }, pxcClusterKind, cluster);
     const deletion = await ending({ name: "deletion" }, run, () => finalize(run));
     if ("result" in deletion && deletion.result) return deletion.result;
     // Its members may have been stopped, and their data deleted.

@@ -45,8 +45,9 @@ export function deploymentArchivers(kube: KubeClient, agent: AgentImage): Archiv
     async ensure(task, options) {
       const reads = readingOnce(kube, [deploymentKind, secretKind]);
       const aside = options?.aside || (await staysAside(reads, task));
-      await removeOurs(deploymentOf(task, !aside));
       const live = await reads.get(deploymentKind, deploymentOf(task, aside));
+      // The one under the other name goes before this one is made.
+      if (!live || !isOurs(live)) await removeOurs(deploymentOf(task, !aside));
       if (live && !isOurs(live)) {
         const message = `Deployment ${live.metadata.name} was not made by Refloat. Delete it, so that Refloat can archive binlogs.`;
         throw new Refusal("ForeignObject", message);
