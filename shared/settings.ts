@@ -46,6 +46,7 @@ export interface Settings {
   token?: string;
   events: "watch" | "cloudevents";
   eventsToken?: string;
+  metricsToken?: string;
   idleSeconds: number;
 }
 
@@ -89,6 +90,7 @@ export function readSettings(env: Env): Settings {
     token: readToken(env, "REFLOAT_TOKEN"),
     events: read("REFLOAT_EVENTS", oneOf("watch", "cloudevents")) ?? "watch",
     eventsToken: readToken(env, "REFLOAT_EVENTS_TOKEN"),
+    metricsToken: readToken(env, "REFLOAT_METRICS_TOKEN"),
     idleSeconds: read("REFLOAT_IDLE_SECONDS", wholeNumber(0, 86_400)) ?? 0,
   };
 }
