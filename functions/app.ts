@@ -31,10 +31,13 @@ const GUARDS = {
   "cache-control": "no-store",
 };
 
-/** Everything that `functions` serves over HTTP. Only health, metrics and the dashboard's own files need no token. */
+/** Everything that `functions` serves over HTTP. Only health, the count of jobs and the dashboard's own files need no token. */
 export function appHandler(options: AppOptions): Handler {
   const { settings, kube, log, queues, fleet, taskLogs, watchProblem } = options;
-  const gate = new Gate({ ownTokens: [settings.token], review: (token) => reviewToken(kube, token), rate: RATE });
+  const gateFor = (...ownTokens: (string | undefined)[]): Gate =>
+    new Gate({ ownTokens, review: (token) => reviewToken(kube, token), rate: RATE });
+  const gate = gateFor(settings.token);
+  const scrapers = gateFor(settings.token, settings.metricsToken);
   const health = healthHandler(options.problems);
   const events = eventsHandler(options);
   const dashboard = dashboardHandler();
@@ -46,7 +49,7 @@ export function appHandler(options: AppOptions): Handler {
 
   const app = new Hono()
     .on("GET", ["/healthz", "/readyz"], ({ req }) => health(req.raw))
-    .route("/", metricsRoutes({ queues, served: servedQueues(settings), fleet, log }))
+    .route("/", metricsRoutes({ queues, served: servedQueues(settings), fleet, log }, scrapers))
     .route("/", apiRoutes({ settings, kube, fleet, taskLogs, queues, watchProblem }, gate))
     .post("/events", ({ req }) => events(req.raw))
     .get("/queues", (context) => context.redirect("./#/queues"))

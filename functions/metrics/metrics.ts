@@ -9,7 +9,9 @@ import { readPresence } from "../../shared/queue/heartbeat.ts";
 import type { Queues } from "../../shared/queue/queues.ts";
 import type { QueueName } from "../../shared/queue/work-key.ts";
 import { drillKind } from "../../shared/resources/drill.ts";
-import type { Fleet } from "../fleet.ts";
+import { type Caller, listable } from "../access/caller.ts";
+import { bearerToken, type Gate } from "../access/gate.ts";
+import { type Fleet, mirroredKind } from "../fleet.ts";
 import { Memo } from "../memo.ts";
 import { bindingSamples, machineCheckSamples } from "./cluster-samples.ts";
 import { databaseSamples, operationSamples } from "./fleet-samples.ts";
@@ -23,22 +25,31 @@ export interface MetricsOptions {
   log: Logger;
 }
 
-/** These routes take no token, so each answer serves everyone for a moment, however many ask. */
+/** An answer is kept for a moment, however often it is asked for. */
 const SCRAPE_MS = 1000;
 const SCALE_MS = 50;
+const MOST_SCRAPES = 16;
 
-/** `/metrics` for Prometheus, and `/metrics/scale` for KEDA. Every replica gives the same figures. */
-export function metricsRoutes(options: MetricsOptions): Hono {
-  const scrapes = new Memo<string>(() => SCRAPE_MS);
+/**
+ * `/metrics` for Prometheus, which tells of the objects that its caller may list, and `/metrics/scale` for KEDA, which
+ * names nothing and so takes no token. Every replica gives the same figures.
+ */
+export function metricsRoutes(options: MetricsOptions, gate: Gate): Hono {
+  const scrapes = new Memo<string>(() => SCRAPE_MS, MOST_SCRAPES);
   const demands = new Memo<object>(() => SCALE_MS);
   const headers = { "content-type": Registry.PROMETHEUS_CONTENT_TYPE };
   const demand = async (): Promise<object> => demandOf(await readDepths(options.queues, options.served));
   return new Hono()
-    .get("/metrics", async () => new Response(await scrapes.get("", () => scrape(options)), { headers }))
+    .get("/metrics", async ({ req }) => {
+      const token = bearerToken(req.raw) ?? "";
+      const caller = await gate.admitToken(token);
+      // By token, since two tokens of one user may carry different groups.
+      return new Response(await scrapes.get(token, () => scrape(options, caller)), { headers });
+    })
     .get("/metrics/scale", async () => Response.json(await demands.get("", demand)));
 }
 
-async function scrape(options: MetricsOptions): Promise<string> {
+async function scrape(options: MetricsOptions, caller: Caller): Promise<string> {
   const from = (source: string, samples: Promise<Sample[]>): Promise<Sample[]> =>
     samples.then(
       (read): Sample[] => [["source_up", [source], 1], ...read],
@@ -49,7 +60,7 @@ async function scrape(options: MetricsOptions): Promise<string> {
     );
   const read = await Promise.all([
     from("redis", queueSamples(options)),
-    from("kubernetes", fleetSamples(options.fleet)),
+    from("kubernetes", fleetSamples(options.fleet, caller)),
   ]);
   return render(read.flat());
 }
@@ -71,13 +82,15 @@ function secondsSince(at: number | undefined): number {
   return at === undefined ? 0 : Math.max(0, Date.now() - at) / 1000;
 }
 
-async function fleetSamples(fleet: Fleet): Promise<Sample[]> {
+async function fleetSamples(fleet: Fleet, caller: Caller): Promise<Sample[]> {
+  const visible = async <View extends { kind: string; namespace: string }>(views: Promise<View[]>): Promise<View[]> =>
+    listable(caller, await views, mirroredKind);
   const [databases, operations, drills, bindings, checks] = await Promise.all([
-    fleet.databases(),
-    fleet.operations(OPERATION_TYPES),
+    visible(fleet.databases()),
+    visible(fleet.operations(OPERATION_TYPES)),
     fleet.mirror(drillKind),
-    fleet.bindings(),
-    fleet.machineChecks(),
+    visible(fleet.bindings()),
+    visible(fleet.machineChecks()),
   ]);
   const now = new Date();
   return [

@@ -47,6 +47,10 @@ webhooks:
   # The hosts that policies may send alerts to, each HOST, HOST:PORT or *.DOMAIN. Empty means none.
   allowedHosts: []
 
+# The hosts that a storage's endpointUrl and a cluster's versionServiceEndpoint may name, each HOST, HOST:PORT or *.DOMAIN.
+# Empty means any that is not link-local.
+endpointHosts: []
+
 # More settings for both Deployments, as container `env` entries.
 env: []
 
@@ -93,6 +97,14 @@ monitoring:
   grafanaDashboard: false
   # For all three, such as the label that your Prometheus selects by.
   labels: {}
+  # {name, key} of a Secret with a token that may only read the metrics. For the ServiceMonitor, one is generated unless it is given here.
+  tokenSecret: {}
+
+networkPolicy:
+  # Only functions and the worker may connect to the bundled Valkey, and nothing to the worker.
+  enabled: true
+  # Who may connect to functions, as a NetworkPolicy's peers. Empty leaves that to the namespace's own policies.
+  functionsFrom: []
 
 redis:
   # Your own server, without its password. Empty means the bundled Valkey.
@@ -119,6 +131,7 @@ pod:
   priorityClassName: ""
   securityContext:
     runAsNonRoot: true
+    # On OpenShift, which assigns the ids, these two are left out unless you change them.
     runAsUser: 65532
     runAsGroup: 65532
     seccompProfile: { type: RuntimeDefault }

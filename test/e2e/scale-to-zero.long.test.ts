@@ -5,7 +5,7 @@ import { foundChangesSchema } from "../../shared/history/find.ts";
 import { pointPlanSchema } from "../../shared/history/point-plan.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { backupKind } from "../../shared/resources/pxc-backup.ts";
-import { apiClient } from "../support/api-client.ts";
+import { apiClient, scrape } from "../support/api-client.ts";
 import { rows } from "../support/ledger.ts";
 import { archivingTo, keysOf } from "../support/operations.ts";
 import { promtool } from "../support/promtool.ts";
@@ -20,7 +20,7 @@ let api: ReturnType<typeof apiClient>;
 let database: string;
 
 const sql = async (text: string) => rows(await world.mysql("db"), text);
-const metrics = async () => (await fetch(`${world.url}/metrics`)).text();
+const metrics = () => scrape(world.url, world.token);
 const at = ({ href }: { href: string }, more: string) => href.replace("?", `/${more}?`);
 
 function succeeded({ href }: { href: string }, meanwhile?: () => Promise<void>) {

@@ -9,7 +9,7 @@ import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import type { Valkey } from "../shared/queue/valkey.ts";
 import { startValkey } from "../shared/queue/valkey.ts";
 import { type FaultProxy, startFaultProxy } from "../shared/storage/fault-proxy.ts";
-import { apiClient } from "../support/api-client.ts";
+import { apiClient, scrape } from "../support/api-client.ts";
 import { expectAccessible, launchBrowser, openPage } from "../support/browser.ts";
 import { openNotes } from "../support/notes.ts";
 import { operationsOn } from "../support/operations.ts";
@@ -29,7 +29,7 @@ let operations: ReturnType<typeof operationsOn>;
 
 const api = () => apiClient(world.url, world.token);
 const view = () => api().get(`/databases/${world.namespace}/db`);
-const metrics = async () => (await fetch(`${world.url}/metrics`)).text();
+const metrics = () => scrape(world.url, world.token);
 const see = (page: Page, text: string | RegExp) => page.getByText(text).first().waitFor({ timeout: 180_000 });
 const schedule = (text: string) =>
   world.patch(backupPolicyKind, "db", {

@@ -16,12 +16,13 @@ import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { restoreKind } from "../../shared/resources/pxc-restore.ts";
 import { readSettings } from "../../shared/settings.ts";
 import { createAccount, type Rule } from "../support/accounts.ts";
-import { apiClient } from "../support/api-client.ts";
+import { apiClient, scrape } from "../support/api-client.ts";
 import { capturedLog } from "../support/captured-log.ts";
 import { type Sandbox, startSandbox } from "../support/sandbox.ts";
 import { until } from "../support/until.ts";
 
 const TOKEN = randomUUID();
+const METRICS_TOKEN = randomUUID();
 const MARKUP = '<img src=x onerror="alert(1)">';
 const GROUPS = ["pxc.percona.com", "postgres-operator.crunchydata.com", "refloat.dev"];
 const READ: Rule = { apiGroups: GROUPS, resources: ["*"], verbs: ["get", "list"] };
@@ -74,6 +75,7 @@ beforeAll(async () => {
       REFLOAT_QUEUE_PREFIX: shop.namespace,
       WATCH_NAMESPACE: `${shop.namespace},${bank.namespace}`,
       REFLOAT_TOKEN: mode === "TokenReview" ? TOKEN : "",
+      REFLOAT_METRICS_TOKEN: METRICS_TOKEN,
     });
     const taskLogs = async () => [{ task: "copy", lines: [MARKUP] }];
     const functions = await serveFunctions({ settings, log: capturedLog().log, kube: own.connect(), taskLogs });
@@ -145,7 +147,7 @@ describe.each(["TokenReview", "SelfSubjectReview"])("checking tokens by %s", (mo
     expect((await operator.get(`${backup}/log`)).items[0].lines).toEqual([MARKUP]);
   });
 
-  it("turns away a missing or a wrong token on every route but the probes, the metrics and signing out", async () => {
+  it("turns away a missing or a wrong token on every route but the probes, the count of jobs and signing out", async () => {
     for (const { method, path } of [...(await routesIn(shop)), { method: "GET", path: "/api/v1/absent" }]) {
       if (method === "DELETE" && path.endsWith("/session")) continue;
       for (const token of [undefined, "not-a-token"]) {
@@ -154,8 +156,23 @@ describe.each(["TokenReview", "SelfSubjectReview"])("checking tokens by %s", (mo
       }
     }
     expect(await apiClient(urlOf(mode), TOKEN).status("/session")).toBe(mode === "TokenReview" ? 200 : 401);
-    for (const path of ["/healthz", "/metrics", "/metrics/scale"])
-      expect((await fetch(urlOf(mode) + path)).status).toBe(200);
+    for (const path of ["/healthz", "/metrics/scale"]) expect((await fetch(urlOf(mode) + path)).status).toBe(200);
+  });
+
+  it("names in the metrics only what the caller may list, and all to a token that is good for nothing else", async () => {
+    const named = async (token: string) => {
+      const metrics = await scrape(urlOf(mode), token);
+      expect(metrics).toContain('refloat_source_up{source="kubernetes"} 1');
+      return [shop, bank].map(({ namespace }) => metrics.includes(namespace));
+    };
+    expect(await named(METRICS_TOKEN)).toEqual([true, true]);
+    expect(await named(tokens.viewer)).toEqual([true, false]);
+    expect(await named(tokens.nobody)).toEqual([false, false]);
+    for (const headers of [{}, { authorization: "Bearer not-a-token" }] as Record<string, string>[]) {
+      const refused = await fetch(`${urlOf(mode)}/metrics`, { headers });
+      expect([refused.status, (await refused.text()).includes("refloat_")]).toEqual([401, false]);
+    }
+    expect(await apiClient(urlOf(mode), METRICS_TOKEN).status("/databases")).toBe(401);
   });
 });
 

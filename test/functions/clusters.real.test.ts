@@ -4,7 +4,7 @@ import { healthCheckKind } from "../../shared/resources/cluster-api.ts";
 import { backupKind } from "../../shared/resources/pxc-backup.ts";
 import { resourceBindingKind, TEMPLATE } from "../../shared/resources/resource-binding.ts";
 import { createAccount } from "../support/accounts.ts";
-import { apiClient } from "../support/api-client.ts";
+import { apiClient, scrape } from "../support/api-client.ts";
 import { expectAccessible, launchBrowser, openPage, PHONE } from "../support/browser.ts";
 import { shellIn } from "../support/shell.ts";
 import { until } from "../support/until.ts";
@@ -59,7 +59,7 @@ test("the API shows each kind to those who may list it, and takes no template fo
 });
 
 test("the metrics name the member that is missing, and count the machines", async () => {
-  const metrics = await (await fetch(`${world.url}/metrics`)).text();
+  const metrics = await scrape(world.url, world.token);
   expect(metrics).toContain('refloat_bindings{health="warning"} 1');
   expect(metrics.match(/^refloat_binding_member_problem.*/gm)).toEqual([
     `refloat_binding_member_problem{binding_namespace="${world.namespace}",binding="nightly",member="tokyo",problem="NotApplied"} 1`,

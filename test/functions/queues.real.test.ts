@@ -14,7 +14,7 @@ import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { readSettings } from "../../shared/settings.ts";
 import { mapAll } from "../../shared/storage/map-in-order.ts";
 import { createAccount } from "../support/accounts.ts";
-import { apiClient } from "../support/api-client.ts";
+import { apiClient, scrape } from "../support/api-client.ts";
 import { expectAccessible, launchBrowser, openPage } from "../support/browser.ts";
 import { capturedLog } from "../support/captured-log.ts";
 import { range } from "../support/notes.ts";
@@ -85,7 +85,7 @@ step(
     await until(async () => expect(await readScale(world)).toEqual({ waiting: 2, active: 1, due: 1, jobs: 4 }));
     release();
 
-    const metrics = await (await fetch(`${world.url}/metrics`)).text();
+    const metrics = await scrape(world.url, world.token);
     expect(metrics).toContain('refloat_queue_failing_keys{queue="backup"} 2');
     for (const queue of ["backup", "restore"])
       expect(metrics).toMatch(new RegExp(`wait_seconds\\{queue="${queue}"\\} (?!0\\n)`));

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { watchedKinds } from "../../functions/watched-kinds.ts";
@@ -13,8 +14,8 @@ import type { Rule } from "../support/accounts.ts";
 
 const helm = join(await installProgramSet(HELM, { say: console.error }), "bin", "helm");
 
-async function render(values: object = {}) {
-  const args = ["template", "refloat", join(CHECKOUT, "infra/chart"), "--namespace=ops", "--values=-"];
+async function render(values: object = {}, ...flags: string[]) {
+  const args = ["template", "refloat", join(CHECKOUT, "infra/chart"), "--namespace=ops", "--values=-", ...flags];
   const input = JSON.stringify({ image: { repository: "team/refloat" }, ...values });
   const objects = parseAllDocuments(await command(helm, args, { input }), { version: "1.1" }).map((it) => it.toJS());
   const all = (kind: string) => objects.filter((object) => object?.kind === kind);
@@ -201,7 +202,72 @@ test("the worker sends alerts only to the hosts that the values allow", async ()
   ]);
 });
 
+test("both processes are told which hosts a storage or a version service may be at", async () => {
+  const hosts = async (values: object) => {
+    const { pod } = await render(values);
+    const isIt = ({ name }: { name: string }) => name === "REFLOAT_ENDPOINT_HOSTS";
+    return ["functions", "worker"].map((component) => pod(component).containers[0].env.find(isIt)?.value);
+  };
+  expect(await hosts({})).toEqual([undefined, undefined]);
+  expect(await hosts({ endpointHosts: ["minio.example:9000", "*.corp.example"] })).toEqual(
+    Array(2).fill("minio.example:9000,*.corp.example"),
+  );
+});
+
+test("the ServiceMonitor sends the token that functions takes for the metrics", async () => {
+  const tokens = async (monitoring: object) => {
+    const { all, settings } = await render({ monitoring: { serviceMonitor: true, ...monitoring } });
+    const { type, credentials } = all("ServiceMonitor")[0].spec.endpoints[0].authorization;
+    expect([type, settings("worker").metricsToken]).toEqual(["Bearer", undefined]);
+    expect(settings("functions").metricsToken).toBe(`${credentials.name}/${credentials.key}`);
+    const made = all("Secret").filter(({ metadata }) => metadata.name !== "refloat-valkey");
+    return { credentials, made: made.map(({ metadata, data }) => [metadata.name, atob(data[credentials.key])]) };
+  };
+  const { credentials, made } = await tokens({});
+  expect(made).toEqual([[credentials.name, expect.stringMatching(/^\w{40}$/)]]);
+  const tokenSecret = { name: "monitoring-tokens", key: "refloat" };
+  expect(await tokens({ tokenSecret })).toEqual({ credentials: tokenSecret, made: [] });
+});
+
+test("only functions and the worker may connect to Valkey, nothing to the worker, and the listed peers to functions", async () => {
+  /** For each pod that a policy isolates: its peers, as a component where they select one, and the ports. */
+  const admitted = async (values: object) => {
+    const { all } = await render(values);
+    const pods = all("Deployment").map(({ spec }) => spec.template.metadata.labels);
+    const selected = (selector?: { matchLabels?: object }) =>
+      pods.find((labels) => isDeepStrictEqual(labels, selector?.matchLabels))?.["app.kubernetes.io/component"];
+    const rulesOf = ({ ingress = [] }: { ingress?: { from: { podSelector?: object }[]; ports: object[] }[] }) =>
+      ingress.flatMap(({ from, ports }) => [...from.map((peer) => selected(peer.podSelector) ?? peer), ...ports]);
+    for (const { spec } of all("NetworkPolicy")) expect(spec.policyTypes).toEqual(["Ingress"]);
+    return Object.fromEntries(all("NetworkPolicy").map(({ spec }) => [selected(spec.podSelector), rulesOf(spec)]));
+  };
+  expect(await admitted({})).toEqual({ worker: [], valkey: ["functions", "worker", { port: 6379 }] });
+  const peer = { namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": "monitoring" } } };
+  expect(await admitted({ redis: { url: "redis://cache" }, networkPolicy: { functionsFrom: [peer] } })).toEqual({
+    worker: [],
+    functions: [peer, { port: 8080 }],
+  });
+  expect(await admitted({ networkPolicy: { enabled: false } })).toEqual({});
+});
+
+test("on OpenShift the pods ask for no user or group, unless the values name one", async () => {
+  const contexts = async (values: object, ...flags: string[]) => {
+    const { pod } = await render(values, ...flags);
+    return ["functions", "worker", "valkey"].map((component) => pod(component).securityContext);
+  };
+  const openShift = "--api-versions=security.openshift.io/v1";
+  const restricted = { runAsNonRoot: true, seccompProfile: { type: "RuntimeDefault" } };
+  const own = { runAsUser: 1_000_680_000 };
+  expect(await contexts({})).toEqual(Array(3).fill({ ...restricted, runAsUser: 65532, runAsGroup: 65532 }));
+  expect(await contexts({}, openShift)).toEqual(Array(3).fill(restricted));
+  expect(await contexts({ pod: { securityContext: own } }, openShift)).toEqual(
+    Array(3).fill({ ...restricted, ...own }),
+  );
+});
+
 test.each([
+  [{ endpointHosts: ["https://minio.example"] }, /endpointHosts/],
+  [{ networkPolicy: { enabled: false, functionsFrom: [{ podSelector: {} }] } }, /Enable it, or empty the list/],
   [{ image: {} }, /Set image.repository/],
   [{ watch: { clusterWide: true, namespaces: ["shop"] } }, /Keep one of them/],
   [{ watch: { namespace: "shop" } }, /'namespace' not allowed/],

@@ -28,3 +28,11 @@ export function apiClient(url: string, token?: string) {
     },
   };
 }
+
+/** What `/metrics` tells the bearer of a token that it must accept. */
+export async function scrape(url: string, token: string) {
+  const response = await fetch(`${url}/metrics`, { headers: { authorization: `Bearer ${token}` } });
+  const text = await response.text();
+  expect(response.status, text).toBe(200);
+  return text;
+}

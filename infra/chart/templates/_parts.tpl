@@ -33,7 +33,16 @@ labels:
 
 {{- define "refloat.podSettings" -}}
 enableServiceLinks: false
-{{- $settings := omit .Values.pod "annotations" | merge (dict "imagePullSecrets" .Values.image.pullSecrets) }}
+{{- $security := deepCopy (.Values.pod.securityContext | default dict) }}
+{{- /* OpenShift refuses a pod that asks for an id outside its namespace's range. Elsewhere Valkey's image would run as root without one. */}}
+{{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+{{- range $id := list "runAsUser" "runAsGroup" }}
+{{- if eq (get $security $id | int) 65532 }}
+{{- $_ := unset $security $id }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- $settings := omit .Values.pod "annotations" "securityContext" | merge (dict "imagePullSecrets" .Values.image.pullSecrets "securityContext" $security) }}
 {{- range $field, $value := $settings }}
 {{- if $value }}
 {{ dict $field $value | toYaml }}
@@ -65,5 +74,14 @@ securityContext:
 {{ toJson .Values.redis.passwordSecret }}
 {{- else if not .Values.redis.url -}}
 {{ dict "name" (printf "%s-valkey" (include "refloat.name" .)) "key" "password" | toJson }}
+{{- end -}}
+{{- end -}}
+
+{{/* A secretKeyRef; empty if none is given and no ServiceMonitor needs one. */}}
+{{- define "refloat.metricsToken" -}}
+{{- if .Values.monitoring.tokenSecret -}}
+{{ toJson .Values.monitoring.tokenSecret }}
+{{- else if .Values.monitoring.serviceMonitor -}}
+{{ dict "name" (printf "%s-metrics" (include "refloat.name" .)) "key" "token" | toJson }}
 {{- end -}}
 {{- end -}}

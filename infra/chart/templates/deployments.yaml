@@ -55,6 +55,9 @@ spec:
             {{- end }}
             {{- end }}
             - { name: REFLOAT_LEADER_NAMESPACE, value: {{ quote $.Release.Namespace }} }
+            {{- with $.Values.endpointHosts }}
+            - { name: REFLOAT_ENDPOINT_HOSTS, value: {{ join "," . | quote }} }
+            {{- end }}
             {{- if eq $component "functions" }}
             {{- if eq $.Values.events.mode "cloudevents" }}
             - { name: REFLOAT_EVENTS, value: cloudevents }
@@ -64,6 +67,9 @@ spec:
             {{- end }}
             {{- with $.Values.events.tokenSecret }}
             - { name: REFLOAT_EVENTS_TOKEN, valueFrom: { secretKeyRef: {{ toJson . }} } }
+            {{- end }}
+            {{- with include "refloat.metricsToken" $ }}
+            - { name: REFLOAT_METRICS_TOKEN, valueFrom: { secretKeyRef: {{ . }} } }
             {{- end }}
             {{- else }}
             {{- if $scaled }}

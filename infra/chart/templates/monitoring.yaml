@@ -2,6 +2,16 @@
 {{- $id := list $ "functions" }}
 {{- $metadata := include "refloat.metadata" $id | fromYaml | merge (dict "labels" (deepCopy $monitoring.labels)) }}
 {{- if $monitoring.serviceMonitor }}
+{{- if not $monitoring.tokenSecret }}
+{{- $existing := lookup "v1" "Secret" .Release.Namespace (printf "%s-metrics" (include "refloat.name" .)) }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "refloat.metadata" (list $ "metrics") | nindent 2 }}
+data:
+  token: {{ dig "data" "token" (randAlphaNum 40 | b64enc) $existing | quote }}
+{{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -11,7 +21,9 @@ spec:
     matchLabels:
       {{- include "refloat.selector" $id | nindent 6 }}
   endpoints:
-    - { port: http, path: /metrics }
+    - port: http
+      path: /metrics
+      authorization: { type: Bearer, credentials: {{ include "refloat.metricsToken" $ }} }
 {{- end }}
 {{- if $monitoring.alertRules }}
 ---
