@@ -74,6 +74,8 @@ export interface KubeClient {
   /** Follows every page. A kind whose CRD is not installed has no objects. */
   list<T extends KubeObject>(kind: Kind<T>, options?: ListOptions): Promise<T[]>;
   create<T extends KubeObject>(kind: Kind<T>, object: NewObject): Promise<T>;
+  /** Has the API server admit and validate the object as `create` would, and store nothing. */
+  dryRunCreate(kind: Kind, object: NewObject): Promise<void>;
   /** Server-side apply under Refloat's field manager. */
   apply<T extends KubeObject>(kind: Kind<T>, object: NewObject): Promise<T>;
   /** A JSON merge patch. With `metadata.resourceVersion` in it, a stale patch is a conflict. */

@@ -52,6 +52,10 @@ export function restClient(transport: Transport): KubeClient {
     }),
     create: (kind, object) =>
       write({ method: "POST", path: collectionPath(kind, object.metadata.namespace), body: typed(kind, object) }),
+    async dryRunCreate(kind, object) {
+      const path = collectionPath(kind, object.metadata.namespace);
+      await write({ method: "POST", path, query: { dryRun: "All" }, body: typed(kind, object) });
+    },
     apply: (kind, object) =>
       write({
         method: "PATCH",

@@ -32,6 +32,7 @@ export function handsOff(kube: KubeClient): KubeClient {
     findKind: (apiVersion, kind) => kube.findKind(apiVersion, kind),
     podLog: (id, options) => kube.podLog(id, options),
     create: (kind, object) => (isTheirs(kind) ? refuse(kind) : kube.create(kind, object)),
+    dryRunCreate: (kind, object) => kube.dryRunCreate(kind, object),
     apply: (kind, object) => (isTheirs(kind) ? refuse(kind) : kube.apply(kind, object)),
     delete: (kind, id, options) => (isTheirs(kind) ? refuse(kind) : kube.delete(kind, id, options)),
     replaceStatus: (kind, object) =>

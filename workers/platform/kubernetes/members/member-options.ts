@@ -47,7 +47,7 @@ export async function ensureMemberOptions(
   return { additions: [...parts, files], warnings: [...warnings, ...parts.flatMap((part) => part.warnings ?? [])] };
 }
 
-function memberParts(cluster: PxcCluster, secrets: PodSecrets): PodPart[] {
+export function memberParts(cluster: PxcCluster, secrets: PodSecrets): PodPart[] {
   const { pxc = {}, initContainer = {}, vaultSecretName } = cluster.spec ?? {};
   const vault = { secretName: vaultSecretName || `${cluster.metadata.name}-vault`, optional: true };
   return withSidecars("pxc", pxc, [
