@@ -12,11 +12,18 @@ const ACCOUNTS: Record<SystemUser, Account | undefined> = {
   root: { hosts: ["%", "localhost"], privileges: "ALL", mayGrant: true },
   operator: { hosts: ["%"], privileges: "ALL", mayGrant: true },
   xtrabackup: { hosts: ["%"], privileges: "ALL" },
-  monitor: { hosts: ["%"], privileges: "SELECT, PROCESS, RELOAD, REPLICATION CLIENT" },
+  // ProxySQL checks members on the administrative port. MariaDB has no such privilege, and skips the comment.
+  monitor: {
+    hosts: ["%"],
+    privileges: "SELECT, PROCESS, RELOAD, REPLICATION CLIENT /*!80014 , SERVICE_CONNECTION_ADMIN */",
+  },
   replication: { hosts: ["%"], privileges: "REPLICATION SLAVE" },
   // ProxySQL's own administrator has no account in the database.
   proxyadmin: undefined,
 };
+
+/** It goes into a statement as it is. */
+export const PRIVILEGE_NAME = /^[A-Za-z][A-Za-z_ ]*$/;
 
 const ESCAPES: Record<string, string> = { "'": "''", "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\0": "\\0" };
 

@@ -1,8 +1,9 @@
 import { quoteName } from "../../../shared/database/table-name.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { SecretRef } from "../../../shared/secret-ref.ts";
-import { LITERAL_MODE, sqlText } from "../../cluster/users.ts";
+import { LITERAL_MODE, PRIVILEGE_NAME, sqlText } from "../../cluster/users.ts";
 import type { AgentContext } from "../protocol.ts";
+import { type Grant, Granted } from "./granted.ts";
 import { type Access, connect, isServerError, type Session } from "./session.ts";
 
 export interface CustomUser {
@@ -16,40 +17,140 @@ export interface CustomUser {
   withGrantOption: boolean;
 }
 
+export interface UsersInput {
+  /** The statements go to the first member. */
+  access: Access;
+  clusterUid: string;
+  users: CustomUser[];
+}
+
 /** Deadlock, and a member that is not ready: Galera's words for "try again". */
 const PASSING = [1213, 1047];
+/** The account lacks the privilege, or the server has none of that name at that level. */
+const NOTHING_TO_REVOKE = [1064, 1141, 1144, 1149, 1221, 3619];
+const NO_SUCH_SESSION = 1094;
+const GRANT_OPTION = "GRANT OPTION";
 
-/** Ordinary statements, so every member and replica gets them. Nothing is ever dropped or revoked. */
-export async function applyUsers(input: { access: Access; users: CustomUser[] }, context: AgentContext): Promise<void> {
-  const [address] = input.access.members;
+/** Ordinary statements, so every member and replica gets them. Only what an earlier list gave is dropped or revoked. */
+export async function applyUsers({ access, clusterUid, users }: UsersInput, context: AgentContext): Promise<void> {
+  const [address] = access.members;
   if (!address) throw new Error("No member of the database is running");
-  const session = await connect(address, input.access, context.readSecret);
+  const session = await connect(address, access, context.readSecret);
   try {
     for (const sql of LITERAL_MODE) await session.query(sql);
-    for (const user of input.users) {
-      await applyUser(session, user, (await context.readSecret(user.password)) ?? "").catch((error: unknown) => {
-        if (!isServerError(error) || PASSING.includes(error.errno)) throw error;
-        throw new Refusal("UserRefused", `The server refused user ${user.name}: ${error.message}.`);
-      });
+    const granted = new Granted(session, clusterUid);
+    const given = await granted.read();
+    const wanted = users.flatMap(grantsOf);
+
+    // A user whom the server refuses must not keep another's removal from taking effect.
+    const refusals: string[] = [];
+    const refused = (name: string) => (error: unknown) => {
+      if (!isServerError(error) || PASSING.includes(error.errno)) throw error;
+      refusals.push(`The server refused user ${name}: ${error.message}.`);
+    };
+    const isListed = (grant: Grant): boolean => wanted.some((other) => accountOf(other) === accountOf(grant));
+    for (const account of given.filter((grant) => !grant.privilege && !isListed(grant)))
+      await dropAccount(session, granted, account, access, context).catch(refused(account.name));
+    for (const user of users) {
+      const unlisted = given.filter((it) => it.name === user.name && isListed(it) && !includes(wanted, it));
+      const password = (await context.readSecret(user.password)) ?? "";
+      await revoke(session, granted, unlisted, wanted)
+        .then(() => applyUser(session, granted, user, password))
+        .catch(refused(user.name));
     }
+    if (refusals.length > 0) throw new Refusal("UserRefused", refusals.join(" "));
   } finally {
     session.close();
   }
 }
 
-async function applyUser(session: Session, user: CustomUser, password: string): Promise<void> {
+async function applyUser(session: Session, granted: Granted, user: CustomUser, password: string): Promise<void> {
   // MariaDB would write the password itself to the binlog, and so to the archive.
   const identified = (await session.value("SELECT VERSION()")).includes("MariaDB")
     ? `IDENTIFIED BY PASSWORD ${sqlText(await session.value(`SELECT PASSWORD(${sqlText(password)})`))}`
     : `IDENTIFIED BY ${sqlText(password)}`;
   for (const db of user.dbs) await session.query(`CREATE DATABASE IF NOT EXISTS ${quoteName(db)}`);
-  const targets = user.dbs.length > 0 ? user.dbs.map((db) => `${quoteName(db)}.*`) : ["*.*"];
-  const option = user.withGrantOption ? " WITH GRANT OPTION" : "";
+  const option = user.withGrantOption ? ` WITH ${GRANT_OPTION}` : "";
   for (const host of user.hosts) {
-    const account = `${sqlText(user.name)}@${sqlText(host)}`;
+    const account = accountOf({ name: user.name, host });
     await session.query(`CREATE USER IF NOT EXISTS ${account} ${identified}`);
+    // The record comes first, so that a task that is killed leaves no privilege off it.
+    await granted.add(grantsOf({ ...user, hosts: [host] }));
+    for (const db of levelsOf(user))
+      await session.query(`GRANT ${user.grants.join(", ")} ON ${targetOf(db)} TO ${account}${option}`);
     await session.query(`ALTER USER ${account} ${identified}`);
-    for (const target of user.grants.length > 0 ? targets : [])
-      await session.query(`GRANT ${user.grants.join(", ")} ON ${target} TO ${account}${option}`);
   }
+}
+
+/** Before the grants, since revoking ALL also takes the privileges that are still listed. */
+async function revoke(session: Session, granted: Granted, unlisted: Grant[], wanted: Grant[]): Promise<void> {
+  for (const grant of unlisted) {
+    const { privilege, db } = grant;
+    const isInAll = privilege !== GRANT_OPTION && includes(wanted, { ...grant, privilege: "ALL" });
+    if (!isInAll && PRIVILEGE_NAME.test(privilege)) {
+      await session
+        .query(`REVOKE ${privilege} ON ${targetOf(db)} FROM ${accountOf(grant)}`)
+        .catch(ignoring(NOTHING_TO_REVOKE));
+    }
+    await granted.remove(grant);
+  }
+}
+
+/** An open session outlives its account. It shows only its user's name, so it is ended with the last account of that name. */
+async function dropAccount(
+  session: Session,
+  granted: Granted,
+  { name, host }: Grant,
+  access: Access,
+  context: AgentContext,
+): Promise<void> {
+  await session.query(`DROP USER IF EXISTS ${accountOf({ name, host })}`);
+  const namesakes = await session.query(`SELECT 1 FROM mysql.user WHERE user = ${sqlText(name)}`);
+  for (const address of namesakes.length > 0 ? [] : access.members) {
+    const member = await connect(address, access, context.readSecret);
+    try {
+      const open = await member.query<{ Id: string; User: string }>("SHOW PROCESSLIST");
+      for (const { Id } of open.filter(({ User }) => User === name))
+        await member.query(`KILL ${Number(Id)}`).catch(ignoring([NO_SUCH_SESSION]));
+    } finally {
+      member.close();
+    }
+  }
+  await granted.remove({ name, host });
+}
+
+/** In one spelling, so that a change of case is not taken for a removal. */
+function grantsOf(user: CustomUser): Grant[] {
+  const spelt = user.grants.map((it) => it.toUpperCase().trim().replace(/ +/g, " ").replace("ALL PRIVILEGES", "ALL"));
+  const privileges = user.withGrantOption ? [...spelt, GRANT_OPTION] : spelt;
+  return user.hosts.flatMap((host) => {
+    const account = { name: user.name, host: host.toLowerCase() || "%" };
+    const held = levelsOf(user).flatMap((db) => privileges.map((privilege) => ({ ...account, db, privilege })));
+    return [{ ...account, db: "", privilege: "" }, ...held];
+  });
+}
+
+function levelsOf({ dbs, grants }: CustomUser): string[] {
+  if (grants.length === 0) return [];
+  return dbs.length > 0 ? dbs : [""];
+}
+
+function includes(grants: Grant[], grant: Grant): boolean {
+  return grants.some(
+    (it) => accountOf(it) === accountOf(grant) && it.db === grant.db && it.privilege === grant.privilege,
+  );
+}
+
+function accountOf({ name, host }: Pick<Grant, "name" | "host">): string {
+  return `${sqlText(name)}@${sqlText(host)}`;
+}
+
+function targetOf(db: string): string {
+  return db ? `${quoteName(db)}.*` : "*.*";
+}
+
+function ignoring(errnos: number[]): (error: unknown) => void {
+  return (error) => {
+    if (!isServerError(error) || !errnos.includes(error.errno)) throw error;
+  };
 }

@@ -2,7 +2,7 @@ import { Refusal } from "../../../shared/errors.ts";
 import { OPERATION, TIMELINE_ORIGIN } from "../../../shared/resources/annotations.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
-import type { CustomUser } from "../../agent/mysql/apply-users.ts";
+import type { CustomUser, UsersInput } from "../../agent/mysql/apply-users.ts";
 import { stampOf } from "../../platform/kubernetes/pods/pod-part.ts";
 import { digestOf } from "../../platform/kubernetes/write-object.ts";
 import type { Run } from "../../workflow/run.ts";
@@ -25,13 +25,15 @@ export const customUsers: Capability = {
     const { kind, metadata } = run.object;
     const { namespace, name, uid, annotations = {} } = metadata;
     const { platform } = run.services;
-    if (!run.object.spec?.users?.length) return {};
+    // A list that has been emptied still has its last users to drop.
+    if (!run.object.spec?.users?.length && !annotations[APPLIED]) return {};
     const users = listedUsers(run.object);
     const writer = writerOf(view.members);
     // A replica gets its users from its source, and a restore's data may yet be rolled back.
     if (!writer || annotations[OPERATION] || asksToBeReplica(run.object)) return {};
 
-    const digest = digestOf([uid, users, await passwordStamps(run, users), annotations[TIMELINE_ORIGIN]]);
+    const list = { clusterUid: uid, users };
+    const digest = digestOf([list, await passwordStamps(run, users), annotations[TIMELINE_ORIGIN]]);
     if (annotations[APPLIED] === digest) return {};
 
     const id = { namespace, name: `users-${name}-${digest.slice(0, 10)}` };
@@ -43,6 +45,9 @@ export const customUsers: Capability = {
     if (status.state === "succeeded") return {};
     // An earlier task must have stopped, or it could set an earlier password last.
     if (status.state === "missing" && (await platform.tasks.removeAll(namespace, uid))) {
+      // A task that fails halfway has changed accounts, so even a return to the list before must be applied.
+      await run.patchMetadata({ annotations: { [APPLIED]: "applying" } });
+      const others = view.members.filter((member) => member.ready && member !== writer);
       await platform.tasks.start({
         ...id,
         owner: ownerReference(run.object),
@@ -51,7 +56,7 @@ export const customUsers: Capability = {
         member: writer.ordinal,
         apart: true,
         action: "applyUsers",
-        input: { access: accessTo(view, [writer]), users },
+        input: { access: accessTo(view, [writer, ...others]), ...list } satisfies UsersInput,
       });
     }
     const cause = "message" in status ? ` ${status.message}` : "";

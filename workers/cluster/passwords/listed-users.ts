@@ -1,7 +1,7 @@
 import { Refusal } from "../../../shared/errors.ts";
 import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import type { CustomUser } from "../../agent/mysql/apply-users.ts";
-import { SYSTEM_USERS } from "../users.ts";
+import { PRIVILEGE_NAME, SYSTEM_USERS } from "../users.ts";
 
 /** Holds the password of each user that names no Secret, under the user's name. */
 export function generatedPasswordsName(cluster: string): string {
@@ -16,7 +16,7 @@ export function listedUsers({ metadata, spec }: PxcCluster): CustomUser[] {
     if (SYSTEM_USERS.some((user) => user === name) || /^(refloat_|mysql\.|mariadb\.)/.test(name))
       throw refuse(`name is ${name}, which is a system account. Choose another`);
     if (listed.findIndex((other) => other.name === name) !== index) throw refuse(`name repeats ${name}. List it once`);
-    const bad = grants.find((grant) => !/^[A-Za-z][A-Za-z_ ]*$/.test(grant));
+    const bad = grants.find((grant) => !PRIVILEGE_NAME.test(grant));
     if (bad !== undefined) throw refuse(`grants has ${JSON.stringify(bad)}. Give privileges' names, such as SELECT`);
     if (!passwordSecretRef?.name && !/^\w[\w.-]*$/.test(name))
       throw refuse("name cannot be a key of a Secret. Give the user a passwordSecretRef");
