@@ -1,11 +1,16 @@
 import { chmod, copyFile, mkdir } from "node:fs/promises";
 import { basename, isAbsolute, join } from "node:path";
 import { Refusal } from "../../shared/errors.ts";
+import { AGENT_ENV } from "../../workers/agent/protocol.ts";
+import { refuseRelabel } from "./refuse-relabel.ts";
 
 const LOADER = /^ld-(linux|musl)/;
 
 /** Fills `dir` with what AGENT_COMMAND runs: the agent, this Node, and the loader and libraries that it uses. */
 export async function installAgent(bundleDir: string, dir: string): Promise<void> {
+  const serverPod = process.env[AGENT_ENV.besideUnlabelled];
+  if (serverPod) await refuseRelabel(serverPod);
+
   const { sharedObjects } = process.report.getReport() as { sharedObjects: string[] };
   // The kernel's vDSO is listed too, without a path.
   const libraries = sharedObjects.filter(isAbsolute);

@@ -35,7 +35,7 @@ export function leaseTime(date: Date): string {
 }
 
 export interface Claim extends KubeObject {
-  spec: { resources?: { requests?: { storage?: string } } };
+  spec: { accessModes?: string[]; resources?: { requests?: { storage?: string } } };
   status?: { phase?: string };
 }
 

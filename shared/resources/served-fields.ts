@@ -87,10 +87,11 @@ const PROXY: ServedFields = {
 };
 
 const SIDECAR = same("enabled", "image", "imagePullPolicy", "resources", "containerSecurityContext");
+const SCRIPTS_ONLY = "Only ProxySQL's pods use it, and need 1.19 or newer. Members get Refloat's agent instead.";
 const ONLY_OURS = "Refloat never removes one that it did not write.";
 
 /** Their objects are checked against the API server, and their images have never been run. */
-export const UNTESTED_FIELDS = ["proxysql", "pmm", "logcollector", "logCollectorSecretName"];
+export const UNTESTED_FIELDS = ["proxysql", "pmm", "logcollector", "logCollectorSecretName", "initImage"];
 
 /** Beyond those, where members and tasks are pods. */
 export const KUBERNETES_FIELDS: ServedFields = {
@@ -98,7 +99,11 @@ export const KUBERNETES_FIELDS: ServedFields = {
   "tls.enabled": "On a running cluster, traffic between members follows it only after a full stop.",
   "tls.certValidityDuration": "One year when left out.",
   "tls.caValidityDuration": "Ten years when left out.",
-  users: "A replica leaves it alone, and gets the users of its source.",
+  users:
+    "A user or grant that is removed is dropped or revoked. A replica leaves the list alone, and gets its source's users.",
+  platform: "Read from the API server when left out. On `openshift`, pods name no user, `fsGroup` or SELinux level.",
+  initImage: SCRIPTS_ONLY,
+  "initContainer.image": SCRIPTS_ONLY,
   "pxc.replicationChannels":
     "A member checks its source every two seconds, and moves on after `sourceRetryCount` failures.",
   updateStrategy: "SmartUpdate when left out. It needs no proxy.",
@@ -136,5 +141,5 @@ export const KUBERNETES_FIELDS: ServedFields = {
   ignoreAnnotations: ONLY_OURS,
   ignoreLabels: ONLY_OURS,
   vaultSecretName:
-    "It is only mounted in the members. Refloat loads no keyring, so encrypted tables are not supported.",
+    "Refloat loads no keyring. While the Secret has `keyring_vault.conf`, a cluster is neither created nor adopted.",
 };

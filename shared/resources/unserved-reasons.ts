@@ -17,7 +17,6 @@ const OWN_TRANSFER = "Refloat moves the stream itself. The storage's own options
 export const UNSERVED_REASONS: Record<string, Record<string, string>> = {
   PerconaXtraDBCluster: {
     ...each("Tasks run in the database's own image.", "backup.image", "backup.imagePullPolicy"),
-    ...each("The init container brings Refloat's agent, from Refloat's image.", "initImage", "initContainer.image"),
     "backup.pitr.timeoutSeconds": "The archiver streams without end, so it has no round to limit.",
     "backup.storages.*.containerOptions.args.xbstream": "Refloat chooses how a stream is unpacked.",
     ...each(
@@ -25,7 +24,6 @@ export const UNSERVED_REASONS: Record<string, Record<string, string>> = {
       ...inBlock("backup.storages.*.volume", "emptyDir", "hostPath"),
     ),
     enableCRValidationWebhook: "Refloat has no webhook. A refused spec shows in status.",
-    platform: "On OpenShift, put the namespace's user and group in `podSecurityContext`.",
     ...each("Starting from a member that may be behind loses commits.", ...inWorkloads("forceUnsafeBootstrap")),
     ...each(
       "The field of that name directly under `spec` holds for all pods.",
@@ -49,7 +47,7 @@ export const UNSERVED_REASONS: Record<string, Record<string, string>> = {
     "pxc.enabled": "Members always run. Use `pause`.",
     "haproxy.volumeSpec": "HAProxy stores nothing.",
     "pxc.mysqlAllocator": "Set `LD_PRELOAD` in the Secret that `envVarsSecret` names.",
-    "proxysql.scheduler": "It needs programs from the image of Percona's operator.",
+    "proxysql.scheduler": "ProxySQL's own Galera checks choose the writer.",
     passwordGenerationOptions: "Put passwords of your own form in the users Secret.",
     ...each(
       "Refloat sizes and paces its uploads itself.",

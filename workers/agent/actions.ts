@@ -1,3 +1,4 @@
+import { addToPmm } from "./add-to-pmm.ts";
 import { runMember } from "./member/run-member.ts";
 import { mysqlActions } from "./mysql/actions.ts";
 import { postgresActions } from "./postgres/actions.ts";
@@ -5,6 +6,6 @@ import { podActions } from "./postgres/pod/actions.ts";
 import { inPod } from "./postgres/pod/in-pod.ts";
 
 /** Everything that a task can ask of the agent. Workers import only its type. */
-export const actions = { ...mysqlActions, ...inPod({ ...postgresActions, ...podActions }), runMember };
+export const actions = { ...mysqlActions, ...inPod({ ...postgresActions, ...podActions }), runMember, addToPmm };
 
 export type Actions = typeof actions;

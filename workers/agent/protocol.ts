@@ -17,6 +17,8 @@ export const AGENT_ENV = {
   postgresBin: "REFLOAT_POSTGRES_BIN",
   /** "true" where the cloud identity in this environment is the task's to use. */
   ownIdentity: "REFLOAT_OWN_IDENTITY",
+  /** For `install-agent`: the server's pod, where the task shares its volume and it names no SELinux level. */
+  besideUnlabelled: "REFLOAT_BESIDE_UNLABELLED",
   /** A file that also gets the last line, where the platform may lose the output. */
   endFile: "REFLOAT_END_FILE",
 } as const;

@@ -2,15 +2,18 @@ import { Refusal } from "../../shared/errors.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import { claimedStorage } from "../platform/kubernetes/members/check-spec.ts";
 import type { ProxyName } from "../platform/kubernetes/names.ts";
+import { scriptsProblem } from "../platform/kubernetes/proxies/proxysql-scripts.ts";
+import { SINGLE_POD } from "../platform/kubernetes/tasks/shared-volume.ts";
 
 const SAFE_PROXIES = 2;
 
 /** What is wrong beside the members. It keeps a new cluster from starting, and is only a warning for one that has served. */
 export function specProblems(cluster: PxcCluster): Refusal[] {
-  return [...proxyProblems(cluster), ...storageProblems(cluster)];
+  return [...proxyProblems(cluster), ...storageProblems(cluster), ...volumeProblems(cluster)];
 }
 
-export function proxyProblems({ spec = {} }: PxcCluster): Refusal[] {
+export function proxyProblems(cluster: PxcCluster): Refusal[] {
+  const { spec = {} } = cluster;
   const { haproxy, proxysql } = spec;
   if (haproxy?.enabled && proxysql?.enabled)
     return [invalid("spec.haproxy.enabled and spec.proxysql.enabled are both true. Set one of them to false.")];
@@ -18,6 +21,8 @@ export function proxyProblems({ spec = {} }: PxcCluster): Refusal[] {
   if (!spec[proxy]?.enabled) return [];
   if (!spec[proxy].image)
     return [invalid(`spec.${proxy}.image is missing. Set it, or set spec.${proxy}.enabled to false.`)];
+  const scripts = proxy === "proxysql" ? scriptsProblem(cluster) : undefined;
+  if (scripts) return [invalid(scripts)];
   const claim = proxy === "proxysql" ? proxysql?.volumeSpec?.persistentVolumeClaim : undefined;
   const field = "spec.proxysql.volumeSpec.persistentVolumeClaim.resources.requests.storage";
   return claim && !claimedStorage(claim) ? [invalid(`${field} is missing. Set it, as in 2Gi.`)] : [];
@@ -40,6 +45,17 @@ function storageProblems({ spec }: PxcCluster): Refusal[] {
     .map(({ field, storageName = "" }) =>
       invalid(`spec.backup.${field}.storageName is "${storageName}". Set it to a name from spec.backup.storages.`),
     );
+}
+
+function volumeProblems({ spec }: PxcCluster): Refusal[] {
+  const modes = spec?.pxc?.volumeSpec?.persistentVolumeClaim?.accessModes;
+  if (!Array.isArray(modes) || !modes.includes(SINGLE_POD)) return [];
+  const field = "spec.pxc.volumeSpec.persistentVolumeClaim.accessModes";
+  return [
+    invalid(
+      `${field} has ${SINGLE_POD}, but backups and restores mount the volume beside its member. Use ReadWriteOnce.`,
+    ),
+  ];
 }
 
 function invalid(message: string): Refusal {

@@ -5,6 +5,7 @@ import type { ScratchClaim } from "../../shared/resources/policy/drills.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import type { Progress } from "../agent/protocol.ts";
 import type { AgentImage } from "./kubernetes/agent-pod.ts";
+import type { WithPlatform } from "./kubernetes/openshift.ts";
 import type { PostgresPods, PostgresTarget } from "./postgres-pods.ts";
 
 /** Where tasks and database members run. */
@@ -15,6 +16,7 @@ export interface Platform {
   postgres: Members<PostgresTarget>;
   /** Absent where members and tasks are not pods. */
   agentImage?: AgentImage;
+  withPlatform?: WithPlatform;
   /** Absent where PostgreSQL does not run in pods. */
   postgresPods?: PostgresPods;
   /** Refloat runs PostgresClusters itself. Otherwise Crunchy's operator does, and owns their status. */
@@ -35,7 +37,7 @@ export interface Task extends ObjectName {
   action: string;
   /** Plain JSON. The platform supplies the secret of each SecretRef found in it. */
   input: unknown;
-  /** A claim to mount for a `filesystem` storage. */
+  /** A claim to mount for a `filesystem` storage. Only the actions that make a backup may write to it. */
   claimName?: string;
   /** A folder off the database's volume, which goes with the owner's tasks: on a new claim, or else on the node's disk. */
   scratch?: { claim?: ScratchClaim };
@@ -66,6 +68,8 @@ export interface PodOptions {
   imagePullSecrets?: object[];
   /** Another image that the pod needs before it starts, which shows that its node can get it. */
   alsoPull?: string;
+  /** The server's pod, where that names no SELinux level. The task then refuses a node that runs SELinux. */
+  besideUnlabelled?: string;
 }
 
 export type TaskStatus =
@@ -75,7 +79,7 @@ export type TaskStatus =
   | { state: "running"; progress?: Progress }
   | { state: "succeeded"; result: unknown }
   /** Reported only once nothing of the task runs any more. A task that was killed is not `lasting`. */
-  | { state: "failed"; reason: string; message: string; lasting: boolean };
+  | { state: "failed"; reason: string; message: string; lasting: boolean; neverRan?: boolean };
 
 export interface Tasks {
   /** Starts the task unless one of its name exists. It outlives the worker and is never restarted. */

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { backoffMs } from "../../shared/backoff.ts";
+import { Refusal } from "../../shared/errors.ts";
 import type { KubeObject, OwnerReference } from "../../shared/kube/kube-client.ts";
 import type { Actions } from "../agent/actions.ts";
 import type { Task } from "../platform/platform.ts";
@@ -66,7 +67,12 @@ export async function runTask<T extends KubeObject, Notes, A extends keyof Actio
       };
       // A write with this run's resourceVersion fences off a worker that was frozen and replaced.
       await run.patchMetadata({});
-      await tasks.start({ ...id, ...plan, action: request.action, owner: ownerReference(run.object), wake });
+      try {
+        await tasks.start({ ...id, ...plan, action: request.action, owner: ownerReference(run.object), wake });
+      } catch (error) {
+        if (error instanceof Refusal && attempt === 0) await request.neverStarted?.();
+        throw error;
+      }
       return working(request.doing);
     }
     case "pending": {
@@ -81,6 +87,7 @@ export async function runTask<T extends KubeObject, Notes, A extends keyof Actio
     case "succeeded":
       return request.done?.(status.result as ResultOf<A>) ?? CONTINUE;
     case "failed": {
+      if (status.neverRan && attempt === 0) await request.neverStarted?.();
       // Giving up on the way back would leave the database down, so that waits for room until the step's deadline.
       const awaitsRoom = status.reason === "NoSpace" && run.progress.failure !== undefined;
       const mayBeRotated = REFUSED_SECRETS.includes(status.reason) && retry?.reason !== status.reason;

@@ -122,6 +122,7 @@ spec:
                 vaultSecretName:
                   type: string
                 platform:
+                  description: kubernetes or openshift. Read from the API server when left out.
                   type: string
                 enableVolumeExpansion:
                   type: boolean
@@ -133,6 +134,9 @@ spec:
                   type: array
                   items:
                     type: string
+                initImage:
+                  description: The older name of initContainer.image.
+                  type: string
                 initContainer:
                   type: object
                   properties:

@@ -175,6 +175,16 @@ test("pods restart for a change in a Secret that they read, and for no other", a
   expect(await restartedBy("read-haproxy", data("haproxy-global.cfg", "defaults\n"))).toEqual([false, true]);
 });
 
+test("ProxySQL, which reads its certificates once, restarts when one is issued anew", async () => {
+  await create("certs", { proxysql: { enabled: true, image: "proxysql" } });
+  const before = await templateOf("certs-proxysql");
+  await render("certs");
+  expect(await templateOf("certs-proxysql")).toEqual(before);
+  await box.kube.delete(secretKind, box.id("certs-ssl"));
+  await render("certs");
+  expect(await templateOf("certs-proxysql")).not.toEqual(before);
+});
+
 test("a sidecar's claim comes with the StatefulSet, and one that is added later is refused", async () => {
   const claim = (name: string) => ({ metadata: { name }, spec: storage("1Gi") });
   await create("claims", { pxc: { sidecarPVCs: [claim("audit")] } });

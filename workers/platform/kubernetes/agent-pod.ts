@@ -6,6 +6,7 @@ import { secretRefsIn } from "../../../shared/secret-ref.ts";
 import { namesNoSecret } from "../../../shared/storage/own-identity.ts";
 import { AGENT_ENV, secretEnvName } from "../../agent/protocol.ts";
 import type { PodOptions } from "../platform.ts";
+import type { Component } from "./names.ts";
 import { containerBasics, podBasics } from "./pod-basics.ts";
 
 /** The image that brings the agent into a pod. */
@@ -33,6 +34,8 @@ export interface AgentPod {
   agent: AgentImage;
   /** Gives what `options` leaves out. */
   cluster?: PxcCluster;
+  /** A task, when left out. */
+  component?: Component;
   container: string;
   action: string;
   input: unknown;
@@ -43,29 +46,22 @@ export interface AgentPod {
   extra?: object;
 }
 
-const AGENT_VOLUME = "refloat-agent";
+export const AGENT_VOLUME = "refloat-agent";
 const END_FILE = "/dev/termination-log";
 
 /** A pod's spec in which the agent runs one action, inside the database's own image. */
 export function agentPodSpec(pod: AgentPod): Record<string, unknown> {
-  const { agent, options = {} } = pod;
-  const members = pod.cluster?.spec?.pxc ?? {};
+  const { agent } = pod;
+  const options = overMembers(pod.cluster, pod.options);
   const image = options.image ?? (pod.cluster && taskImage(pod.cluster));
   if (!image) throw new Refusal("InvalidSpec", "spec.pxc.image is missing. Set it to the database's image.");
   const agentMount = { name: AGENT_VOLUME, mountPath: AGENT_DIR, source: { emptyDir: {} } };
   const mounts = [agentMount, { name: "tmp", mountPath: "/tmp", source: { emptyDir: {} } }, ...pod.mounts];
   // The same resources in both containers keep the pod's quality of service, and satisfy a quota.
-  const common = containerBasics({
-    resources: options.resources,
-    containerSecurityContext: options.containerSecurityContext ?? members.containerSecurityContext,
-  });
+  const common = containerBasics(options);
+  const { besideUnlabelled } = options;
   return {
-    ...podBasics({
-      ...options,
-      imagePullSecrets: options.imagePullSecrets ?? members.imagePullSecrets,
-      podSecurityContext: options.podSecurityContext ?? members.podSecurityContext,
-      tolerations: options.tolerations ?? members.tolerations,
-    }),
+    ...podBasics(options, pod.cluster, pod.component ?? "task"),
     // As process 1 the agent would miss a SIGTERM that came while Node started, and run on to the end of its grace period.
     shareProcessNamespace: true,
     volumes: mounts.filter(({ source }) => source).map(({ name, source }) => ({ ...source, name })),
@@ -75,6 +71,7 @@ export function agentPodSpec(pod: AgentPod): Record<string, unknown> {
         image: agent.name,
         imagePullPolicy: agent.pullPolicy,
         args: ["install-agent", AGENT_DIR],
+        env: besideUnlabelled && [{ name: AGENT_ENV.besideUnlabelled, value: besideUnlabelled }],
         volumeMounts: [{ name: agentMount.name, mountPath: AGENT_DIR }],
         ...common,
       },
@@ -84,7 +81,7 @@ export function agentPodSpec(pod: AgentPod): Record<string, unknown> {
       {
         name: pod.container,
         image,
-        imagePullPolicy: options.imagePullPolicy ?? members.imagePullPolicy,
+        imagePullPolicy: options.imagePullPolicy,
         command: AGENT_COMMAND,
         env: environment(pod),
         volumeMounts: mounts.map(({ source, ...mount }) => mount),
@@ -92,6 +89,19 @@ export function agentPodSpec(pod: AgentPod): Record<string, unknown> {
         ...pod.extra,
       },
     ],
+  };
+}
+
+/** A task opens the members' files, so a storage that only adds a group must not cost it their user. */
+export function overMembers(cluster: PxcCluster | undefined, options: PodOptions = {}): PodOptions {
+  const members = cluster?.spec?.pxc ?? {};
+  return {
+    ...options,
+    imagePullPolicy: options.imagePullPolicy ?? members.imagePullPolicy,
+    imagePullSecrets: options.imagePullSecrets ?? members.imagePullSecrets,
+    tolerations: options.tolerations ?? members.tolerations,
+    podSecurityContext: { ...members.podSecurityContext, ...options.podSecurityContext },
+    containerSecurityContext: options.containerSecurityContext ?? members.containerSecurityContext,
   };
 }
 
@@ -108,19 +118,25 @@ function pullContainer(image: string, { imagePullPolicy }: PodOptions): object {
 
 function environment({ action, input, env, options }: AgentPod): EnvVar[] {
   const users = ((options?.env ?? []) as EnvVar[]).filter(({ name }) => !String(name).startsWith("REFLOAT_"));
-  const secrets = secretRefsIn(input).map((ref) => ({
-    name: secretEnvName(ref),
-    valueFrom: { secretKeyRef: { name: ref.secretName, key: ref.secretKey, optional: ref.optional } },
-  }));
-  // Kubernetes would read `$(NAME)` and `$$` in a value. In JSON a dollar can only be inside a string.
-  const task = JSON.stringify({ action, input }).replaceAll("$", "\\u0024");
   return [
     ...users,
-    { name: AGENT_ENV.task, value: task },
+    taskVariable(action, input),
     { name: AGENT_ENV.endFile, value: END_FILE },
     // Members have no storage, and one more variable would restart them.
     ...(namesNoSecret(input) ? [{ name: AGENT_ENV.ownIdentity, value: "true" }] : []),
     ...env,
-    ...secrets,
+    ...secretVariables(input),
   ];
+}
+
+export function taskVariable(action: string, input: unknown): EnvVar {
+  // Kubernetes would read `$(NAME)` and `$$` in a value. In JSON a dollar can only be inside a string.
+  return { name: AGENT_ENV.task, value: JSON.stringify({ action, input }).replaceAll("$", "\\u0024") };
+}
+
+export function secretVariables(input: unknown): EnvVar[] {
+  return secretRefsIn(input).map((ref) => ({
+    name: secretEnvName(ref),
+    valueFrom: { secretKeyRef: { name: ref.secretName, key: ref.secretKey, optional: ref.optional } },
+  }));
 }

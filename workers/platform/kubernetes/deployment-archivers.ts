@@ -5,6 +5,7 @@ import { findCondition } from "../../../shared/kube/conditions.ts";
 import type { KubeClient, NewObject, ObjectName } from "../../../shared/kube/kube-client.ts";
 import { readingOnce } from "../../../shared/kube/read-once.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
+import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import { secretRefsIn } from "../../../shared/secret-ref.ts";
 import { AGENT_ENV } from "../../agent/protocol.ts";
 import { readAgentOutput } from "../agent-output.ts";
@@ -12,6 +13,7 @@ import type { Archivers, Task, TaskStatus } from "../platform.ts";
 import { type AgentImage, agentPodSpec } from "./agent-pod.ts";
 import { avoidingNodes } from "./avoid-nodes.ts";
 import { componentLabels, marksOf } from "./names.ts";
+import type { WithPlatform } from "./openshift.ts";
 import { containerOf, endOf, hasEnded, logTail, whyNotStarted } from "./pod-state.ts";
 import { type Deployment, deploymentKind, type Pod, podKind } from "./workloads.ts";
 import { digestOf, isOurs, writeObject } from "./write-object.ts";
@@ -20,14 +22,14 @@ const CONTAINER = "pitr";
 export const ARCHIVER_LABEL = "refloat.dev/archiver";
 /** On the pod: changes with its spec and with its secrets' values. */
 const REVISION = "refloat.dev/revision";
-const DEFAULT_RESOURCES = { requests: { memory: "96Mi", cpu: "10m" } };
+export const ARCHIVER_RESOURCES = { requests: { memory: "96Mi", cpu: "10m" } };
 /** Recreate would wait for the old pod to end, which one on a lost Node never does. */
 const WITHOUT_WAITING = { type: "RollingUpdate", rollingUpdate: { maxSurge: 0, maxUnavailable: 1 } };
 
 type Archiver = Omit<Task, "member">;
 
 /** One Deployment a cluster. */
-export function deploymentArchivers(kube: KubeClient, agent: AgentImage): Archivers {
+export function deploymentArchivers(kube: KubeClient, agent: AgentImage, withPlatform: WithPlatform): Archivers {
   const podsOf = ({ namespace, name }: ObjectName): Promise<Pod[]> =>
     kube.list(podKind, { namespace, labelSelector: `${ARCHIVER_LABEL}=${name}` });
   const removeOurs = async (id: ObjectName): Promise<boolean> => {
@@ -52,7 +54,9 @@ export function deploymentArchivers(kube: KubeClient, agent: AgentImage): Archiv
         const message = `Deployment ${live.metadata.name} was not made by Refloat. Delete it, so that Refloat can archive binlogs.`;
         throw new Refusal("ForeignObject", message);
       }
-      const { wanted, revision } = archiverDeployment(task, aside, agent, await secretsStamp(reads, task));
+      if (task.database.engine !== "mysql") throw new Error("Only the MySQL family has archivers.");
+      const cluster = await withPlatform(task.database.cluster);
+      const { wanted, revision } = archiverDeployment(task, cluster, aside, agent, await secretsStamp(reads, task));
       const deployment = await writeObject(kube, deploymentKind, wanted, live, { drifted: live?.spec.replicas !== 1 });
       const pod = (await podsOf(task)).find(
         (candidate) =>
@@ -76,12 +80,11 @@ function deploymentOf({ namespace, name }: ObjectName, aside: boolean): ObjectNa
 
 function archiverDeployment(
   task: Archiver,
+  cluster: PxcCluster,
   aside: boolean,
   agent: AgentImage,
   secrets: string[],
 ): { wanted: NewObject; revision: string } {
-  if (task.database.engine !== "mysql") throw new Error("Only the MySQL family has archivers.");
-  const { cluster } = task.database;
   const avoided = readAvoided(cluster)?.nodes ?? [];
   const affinity = avoidingNodes(task.pod?.affinity, avoided);
   const spec = agentPodSpec({
@@ -92,7 +95,7 @@ function archiverDeployment(
     input: task.input,
     env: [{ name: AGENT_ENV.workDir, value: "/tmp" }],
     mounts: [],
-    options: { ...task.pod, affinity, resources: task.pod?.resources ?? DEFAULT_RESOURCES },
+    options: { ...task.pod, affinity, resources: task.pod?.resources ?? ARCHIVER_RESOURCES },
   });
   const revision = digestOf([spec, secrets]);
   const labels = { ...componentLabels(cluster.metadata.name, aside ? "task" : "pitr"), [ARCHIVER_LABEL]: task.name };

@@ -3,6 +3,7 @@ import type { Platform } from "../platform.ts";
 import type { AgentImage } from "./agent-pod.ts";
 import { deploymentArchivers } from "./deployment-archivers.ts";
 import { galeraMembers } from "./members/galera-members.ts";
+import { platformFinder } from "./openshift.ts";
 import { postgresMembers } from "./postgres/postgres-members.ts";
 import { postgresPods } from "./postgres/postgres-pods.ts";
 import { jobTasks } from "./tasks/job-tasks.ts";
@@ -17,11 +18,13 @@ export function kubernetesPlatform({
   agent: AgentImage;
   upgradeImage?: string;
 }): Platform {
+  const withPlatform = platformFinder(kube);
   return {
     agentImage: agent,
-    tasks: jobTasks(kube, agent),
-    archivers: deploymentArchivers(kube, agent),
-    mysql: galeraMembers(kube, agent),
+    withPlatform,
+    tasks: jobTasks(kube, agent, withPlatform),
+    archivers: deploymentArchivers(kube, agent, withPlatform),
+    mysql: galeraMembers(kube, agent, withPlatform),
     postgres: postgresMembers(kube),
     postgresPods: postgresPods(kube, upgradeImage),
   };

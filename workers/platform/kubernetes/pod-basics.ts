@@ -1,27 +1,30 @@
+import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import type { PodOptions } from "../platform.ts";
+import type { Component } from "./names.ts";
+import { allowingRoot, podSecurity } from "./pod-security.ts";
+import { spreadOf } from "./pods/affinity.ts";
 
-const DATABASE_USER = 1001;
-
-/** Where a pod runs, and as whom. */
-export function podBasics(options: PodOptions): Record<string, unknown> {
+/** Where a pod runs, and as whom. Without a cluster, only `options` name a user. */
+export function podBasics(
+  options: PodOptions,
+  cluster: PxcCluster | undefined,
+  component: Component,
+): Record<string, unknown> {
   return {
     automountServiceAccountToken: false,
     enableServiceLinks: false,
     serviceAccountName: options.serviceAccountName,
     imagePullSecrets: options.imagePullSecrets,
     securityContext: {
-      runAsUser: DATABASE_USER,
-      runAsGroup: DATABASE_USER,
-      fsGroup: DATABASE_USER,
       // Otherwise each task's start would walk over every file of a running database.
       fsGroupChangePolicy: "OnRootMismatch",
       seccompProfile: { type: "RuntimeDefault" },
-      ...options.podSecurityContext,
+      ...(cluster ? podSecurity(cluster, options) : options.podSecurityContext),
     },
     tolerations: options.tolerations,
     nodeSelector: options.nodeSelector,
     affinity: options.affinity,
-    topologySpreadConstraints: options.topologySpreadConstraints,
+    topologySpreadConstraints: cluster && spreadOf(cluster, component, options.topologySpreadConstraints),
     priorityClassName: options.priorityClassName,
     schedulerName: options.schedulerName,
     runtimeClassName: options.runtimeClassName,
@@ -31,7 +34,7 @@ export function podBasics(options: PodOptions): Record<string, unknown> {
 export function containerBasics(options: Pick<PodOptions, "resources" | "containerSecurityContext">): object {
   return {
     resources: options.resources,
-    securityContext: options.containerSecurityContext ?? {
+    securityContext: allowingRoot(options.containerSecurityContext) ?? {
       allowPrivilegeEscalation: false,
       capabilities: { drop: ["ALL"] },
     },

@@ -30,7 +30,7 @@ export interface ContainerStatus {
 }
 
 export interface Pod extends KubeObject {
-  spec: { nodeName?: string };
+  spec: { nodeName?: string } & Partial<PodSpec>;
   status?: {
     phase?: string;
     podIP?: string;
@@ -63,7 +63,12 @@ export interface Container {
 export interface PodSpec {
   containers: Container[];
   initContainers?: Container[];
-  volumes?: { name: string; persistentVolumeClaim?: object; hostPath?: { path?: string } }[];
+  volumes?: {
+    name: string;
+    persistentVolumeClaim?: object;
+    hostPath?: { path?: string };
+    secret?: { secretName?: string };
+  }[];
   securityContext?: object;
   serviceAccountName?: string;
   imagePullSecrets?: object[];
@@ -75,7 +80,7 @@ export interface StatefulSet extends KubeObject {
   spec: {
     replicas: number;
     selector: { matchLabels?: Record<string, string> };
-    template: { spec: PodSpec };
+    template: { metadata?: { annotations?: Record<string, string> }; spec: PodSpec };
     ordinals?: { start?: number };
     updateStrategy?: { type?: string; rollingUpdate?: { partition?: number } };
     persistentVolumeClaimRetentionPolicy?: { whenScaled?: string; whenDeleted?: string };

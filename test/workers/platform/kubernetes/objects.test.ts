@@ -58,6 +58,15 @@ describe("a member's pod", () => {
     expect(keyOf()).toBe("kubernetes.io/hostname");
     expect(keyOf({ antiAffinityTopologyKey: "zone" })).toBe("zone");
     expect(keyOf({ antiAffinityTopologyKey: "none" })).toBeUndefined();
+    expect(keyOf({ antiAffinityTopologyKey: "None" })).toBeUndefined();
+  });
+
+  test("is spread among the members by a constraint that names only its topology", () => {
+    const { metadata, spec } = template(clusterWith({ topologySpreadConstraints: [{ topologyKey: "zone" }] }));
+    const [{ labelSelector, ...rest }] = spec.topologySpreadConstraints;
+    expect(rest).toEqual({ topologyKey: "zone", maxSkew: 1, whenUnsatisfiable: "ScheduleAnyway" });
+    expect(labelSelector.matchLabels["app.kubernetes.io/component"]).toBe("pxc");
+    expect(metadata.labels).toMatchObject(labelSelector.matchLabels);
   });
 
   test("takes the user's labels, but not in place of those that select it", () => {

@@ -25,7 +25,7 @@ export function specRefusal(cluster: PxcCluster): Refusal | undefined {
   if (!pxc?.image) return invalid("spec.pxc.image is missing. Set it to the database's image.");
 
   const { persistentVolumeClaim: claim, hostPath, emptyDir } = pxc.volumeSpec ?? {};
-  if (!claim && hostPath && pxc.affinity?.antiAffinityTopologyKey === "none" && sizeOf(cluster) > 1) {
+  if (!claim && hostPath && pxc.affinity?.antiAffinityTopologyKey?.toLowerCase() === "none" && sizeOf(cluster) > 1) {
     return invalid(
       "spec.pxc.volumeSpec.hostPath would give members on one node the same folder. Use persistentVolumeClaim, or remove spec.pxc.affinity.antiAffinityTopologyKey.",
     );

@@ -6,6 +6,7 @@ import { strategyOf } from "../../../cluster/update-strategy.ts";
 import type { Members, MembersView, MembersWarning } from "../../platform.ts";
 import type { AgentImage } from "../agent-pod.ts";
 import { membersName } from "../names.ts";
+import type { WithPlatform } from "../openshift.ts";
 import { podKind, type StatefulSet, statefulSetKind } from "../workloads.ts";
 import { isOurs, writeObject } from "../write-object.ts";
 import { adopt } from "./adopt.ts";
@@ -22,6 +23,7 @@ import { type Goal, nextRecord, nextReplicas } from "./plan-members.ts";
 import { stopInOrder } from "./remove-members.ts";
 import { nextImage, stuckPods } from "./revision.ts";
 import { memberStatefulSet, ORDER } from "./stateful-set.ts";
+import { vaultDemand } from "./vault.ts";
 
 /** What one run found. */
 interface Found {
@@ -31,7 +33,7 @@ interface Found {
 }
 
 /** A PerconaXtraDBCluster's members, as the pods of a StatefulSet. */
-export function galeraMembers(kube: KubeClient, agent: AgentImage): Members<PxcCluster> {
+export function galeraMembers(kube: KubeClient, agent: AgentImage, withPlatform: WithPlatform): Members<PxcCluster> {
   const statefulSetOf = ({ namespace, name }: ObjectName): Promise<StatefulSet | undefined> =>
     kube.get(statefulSetKind, { namespace, name: membersName(name) });
   const find = async (cluster: PxcCluster, withHistory: boolean): Promise<Found> => {
@@ -49,7 +51,7 @@ export function galeraMembers(kube: KubeClient, agent: AgentImage): Members<PxcC
 
     async ensure(cluster) {
       try {
-        return await ensureMembers(kube, agent, await find(cluster, true));
+        return await ensureMembers(kube, agent, await find(await withPlatform(cluster), true));
       } catch (error) {
         // The StatefulSet's controller wrote its status meanwhile, and that event brings another run.
         if (!isConflict(error)) throw error;
@@ -72,7 +74,7 @@ export function galeraMembers(kube: KubeClient, agent: AgentImage): Members<PxcC
 async function ensureMembers(kube: KubeClient, agent: AgentImage, found: Found): Promise<MembersView> {
   const { cluster, live, pods } = found;
   if (live && !isOurs(live)) {
-    await adopt(kube, cluster, live, pods.length);
+    await adopt(kube, agent, cluster, live, pods.length);
     const view = await membersView(kube, cluster, live, pods);
     return {
       ...view,
@@ -105,6 +107,7 @@ async function writeObjects(
 ): Promise<{ statefulSet: StatefulSet; warnings: MembersWarning[] }> {
   const refusal = specRefusal(cluster);
   if (refusal) throw refusal;
+  const vault = await vaultWarnings(kube, cluster, live);
   // A new template may have Kubernetes replace a member that serves.
   const missing = readRecord(live).version && (await missingMount(kube, cluster));
   if (missing) throw new Refusal("SecretMissing", `The members keep their pods until Refloat has written ${missing}.`);
@@ -122,7 +125,21 @@ async function writeObjects(
   const wanted = memberStatefulSet(cluster, agent, { replicas, record, live, image, updateStrategy, additions });
   const current = live && (await leaveRollingUpdate(kube, live, updateStrategy.type));
   const statefulSet = await writeObject(kube, statefulSetKind, wanted, current, { drifted: changed });
-  return { statefulSet, warnings: options.warnings };
+  return { statefulSet, warnings: [...vault, ...options.warnings] };
+}
+
+/** A new cluster does not start in the clear. One that has served has its data so already, and goes on. */
+async function vaultWarnings(
+  kube: KubeClient,
+  cluster: PxcCluster,
+  live: StatefulSet | undefined,
+): Promise<MembersWarning[]> {
+  const demand = await vaultDemand(kube, cluster);
+  if (!demand) return [];
+  const reason = "VaultNotSupported";
+  const message = `${demand}, but Refloat's members load no keyring and store their data in the clear. Remove it, and encrypt the volumes by their storage class.`;
+  if (!live && !cluster.status?.pxc?.version) throw new Refusal(reason, message);
+  return [{ reason, message, once: "vault" }];
 }
 
 /** A refused spec changes neither the pods nor their number, but the cluster still pauses, resumes and recovers. */

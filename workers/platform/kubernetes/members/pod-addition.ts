@@ -10,6 +10,8 @@ export interface PodAddition {
   container?: object;
   /** More fields of a member's init container. */
   init?: object;
+  /** For a proxy's pod. */
+  initContainers?: object[];
   sidecars?: object[];
   volumes?: object[];
   /** More claim templates. They count only when the StatefulSet is made. */
@@ -26,6 +28,7 @@ export function joinAdditions(additions: PodAddition[]): Required<PodAddition> {
     env: additions.flatMap(({ env }) => env ?? []),
     container: merge(additions.map(({ container }) => container)),
     init: merge(additions.map(({ init }) => init)),
+    initContainers: additions.flatMap(({ initContainers }) => initContainers ?? []),
     sidecars: additions.flatMap(({ sidecars }) => sidecars ?? []),
     volumes: additions.flatMap(({ volumes }) => volumes ?? []),
     claims: additions.flatMap(({ claims }) => claims ?? []),

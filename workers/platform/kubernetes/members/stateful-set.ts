@@ -14,9 +14,10 @@ import {
   unreadyServiceName,
 } from "../names.ts";
 import { fieldVariable } from "../pod-basics.ts";
+import { allowingRoot } from "../pod-security.ts";
 import { affinityOf } from "../pods/affinity.ts";
 import { claimTemplates, dataVolume } from "../pods/data-volume.ts";
-import type { StatefulSet } from "../workloads.ts";
+import type { Container, StatefulSet } from "../workloads.ts";
 import { digestOf } from "../write-object.ts";
 import { CONFIGURATION_KEY, ownedBy } from "./cluster-objects.ts";
 import { type ClusterRecord, RECORD, recordText } from "./cluster-record.ts";
@@ -90,6 +91,7 @@ function podSpec(cluster: PxcCluster, agent: AgentImage, added: Required<PodAddi
   const spec = agentPodSpec({
     agent,
     cluster,
+    component: "pxc",
     container: MEMBER_CONTAINER,
     action: "runMember",
     input,
@@ -116,7 +118,10 @@ function podSpec(cluster: PxcCluster, agent: AgentImage, added: Required<PodAddi
   });
   return {
     ...spec,
-    initContainers: (spec.initContainers as object[]).map((container) => ({ ...container, ...added.init })),
+    initContainers: (spec.initContainers as Container[]).map((container) => {
+      const whole = { ...container, ...added.init };
+      return { ...whole, securityContext: allowingRoot(whole.securityContext) };
+    }),
     containers: [...(spec.containers as object[]), ...added.sidecars],
     volumes: [...(spec.volumes as object[]), ...added.volumes],
     terminationGracePeriodSeconds: pxc.gracePeriod ?? DEFAULT_GRACE_SECONDS,

@@ -3,7 +3,9 @@ import { type Secret, secretKind } from "../../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
 import type { ComponentSpec } from "../../../../shared/resources/pxc-components.ts";
 import { usersSecretName } from "../../../cluster/users.ts";
+import { tlsSecretName } from "../members/mounted-files.ts";
 import { internalSecretName, type Workload, workloadName } from "../names.ts";
+import { allowingRoot } from "../pod-security.ts";
 import { type PodPart, stampOf } from "./pod-part.ts";
 
 /* What a user may ask of members' and proxies' pods alike. */
@@ -27,6 +29,8 @@ export interface PodSecrets {
   /** Read only for the containers that sign in somewhere. */
   users?: Secret;
   internal?: Secret;
+  /** Read only for ProxySQL, which loads them once. */
+  certificates?: Secret[];
 }
 
 export async function readPodSecrets(kube: KubeClient, cluster: PxcCluster, workload: Workload): Promise<PodSecrets> {
@@ -39,8 +43,13 @@ export async function readPodSecrets(kube: KubeClient, cluster: PxcCluster, work
     monitored ? read(usersSecretName(cluster)) : undefined,
     monitored || workload === "proxysql" ? read(internalSecretName(name)) : undefined,
   ]);
+  const uses = workload === "proxysql" ? (["client", "cluster"] as const) : [];
+  const certificates = (await Promise.all(uses.map((use) => read(tlsSecretName(cluster, use))))).flatMap(
+    (it) => it ?? [],
+  );
   // A users Secret may happen to have that name, and must not be taken for settings.
-  return { variables, configuration: configuration?.data?.root ? undefined : configuration, users, internal };
+  const settings = configuration?.data?.root ? undefined : configuration;
+  return { variables, configuration: settings, users, internal, certificates };
 }
 
 /** Adds the user's sidecars to `parts`. As under Percona's operator, one whose name is taken is left out. */
@@ -56,7 +65,9 @@ export function withSidecars(workload: Workload, spec: ComponentSpec, parts: Pod
     metadata: claim.metadata,
     spec: { accessModes: ["ReadWriteOnce"], ...(claim.spec as object) },
   }));
-  const kept = sidecars.filter((sidecar) => !clashing.includes(sidecar));
+  const kept = sidecars
+    .filter((sidecar) => !clashing.includes(sidecar))
+    .map((sidecar) => ({ ...sidecar, securityContext: allowingRoot(sidecar.securityContext as object | undefined) }));
   return [...parts, { sidecars: kept, volumes: sidecarVolumes, claims, container: { lifecycle }, warnings }];
 }
 

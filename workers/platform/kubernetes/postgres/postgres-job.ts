@@ -2,6 +2,7 @@ import type { KubeClient, NewObject } from "../../../../shared/kube/kube-client.
 import type { PodOptions, Task } from "../../platform.ts";
 import type { PostgresTarget } from "../../postgres-pods.ts";
 import type { AgentImage, Mount } from "../agent-pod.ts";
+import { atOwnersLevel, ownerOf, refuseSinglePodClaims } from "../tasks/shared-volume.ts";
 import { agentJob } from "../tasks/task-job.ts";
 import { podKind } from "../workloads.ts";
 import { type Instance, readInstance } from "./instance.ts";
@@ -19,8 +20,15 @@ export async function postgresJob(
   if (!task.instance) throw new Error(`Task ${task.name} names no instance.`);
   const instance = await readInstance(kube, target, task.instance);
   const pod = await kube.get(podKind, { namespace: task.namespace, name: instance.podName });
-  const parts = { agent, env: [], mounts: instanceMounts(instance), options: instanceOptions(instance, task.pod) };
-  return agentJob(task, parts, {}, pod?.spec.nodeName);
+  const mounts = instanceMounts(instance);
+  if (pod) await refuseSinglePodClaims(kube, task.namespace, mounts.flatMap(claimOf));
+  const own = instanceOptions(instance, task.pod);
+  const options = pod ? atOwnersLevel(own, ownerOf(pod, instance.container.name)) : own;
+  return agentJob(task, { agent, env: [], mounts, options }, {}, pod?.spec.nodeName);
+}
+
+function claimOf({ source }: Mount): string | [] {
+  return (source as { persistentVolumeClaim?: { claimName: string } })?.persistentVolumeClaim?.claimName ?? [];
 }
 
 /** Every volume of the database's container at its usual path: data, WAL, tablespaces, certificates, configuration. */
@@ -55,10 +63,6 @@ function instanceOptions({ set, container }: Instance, own: PodOptions = {}): Po
     nodeSelector: pod.nodeSelector,
     serviceAccountName: pod.serviceAccountName,
     podSecurityContext: {
-      // Where the instance names no user, its image's own applies.
-      runAsUser: undefined,
-      runAsGroup: undefined,
-      fsGroup: undefined,
       ...pod.securityContext,
       // With Always, each task's start would let the group write to the data folder, and no server starts on that.
       fsGroupChangePolicy: "OnRootMismatch",

@@ -10,7 +10,7 @@ import { containerBasics, podBasics } from "../pod-basics.ts";
 import { affinityOf } from "../pods/affinity.ts";
 import { claimTemplates } from "../pods/data-volume.ts";
 import { pmmPart } from "../pods/pmm.ts";
-import { writeConfigMaps } from "../pods/pod-part.ts";
+import { type PodPart, writeConfigMaps } from "../pods/pod-part.ts";
 import { extraClaimsPart, readPodSecrets, variablesPart, withSidecars } from "../pods/user-parts.ts";
 import {
   configMapKind,
@@ -21,7 +21,7 @@ import {
   statefulSetKind,
 } from "../workloads.ts";
 import { isOurs, writeObject } from "../write-object.ts";
-import type { ProxyKind } from "./proxy.ts";
+import type { ProxyFound, ProxyKind } from "./proxy.ts";
 
 const DEFAULT_GRACE_SECONDS = 30;
 
@@ -42,17 +42,11 @@ export async function writeProxy(
   replicas: number,
   found: StatefulSet | undefined,
 ): Promise<ProxyObjects> {
-  const spec = cluster.spec?.[proxy.name] ?? {};
   const live = found && isOurs(found) ? found : undefined;
   try {
     const services = await keepOwned(kube, cluster, proxy.name, serviceKind, proxy.services(cluster));
     const secrets = await readPodSecrets(kube, cluster, proxy.name);
-    const parts = withSidecars(proxy.name, spec, [
-      ...proxy.parts(cluster, { services, secrets, live }),
-      variablesPart(proxy.name, spec, secrets),
-      extraClaimsPart(spec),
-      pmmPart(cluster, proxy.name, secrets),
-    ]);
+    const parts = proxyParts(cluster, proxy, { services, secrets, live });
     const files = await writeConfigMaps(kube, cluster, proxy.name, parts);
     await keepOwned(kube, cluster, proxy.name, disruptionBudgetKind, [disruptionBudget(cluster, proxy.name)]);
     if (found && !live)
@@ -94,7 +88,17 @@ export async function removeProxy(
   if (live && isOurs(live)) await kube.delete(statefulSetKind, live.metadata);
 }
 
-function proxyStatefulSet(
+export function proxyParts(cluster: PxcCluster, proxy: ProxyKind, found: ProxyFound): PodPart[] {
+  const spec = cluster.spec?.[proxy.name] ?? {};
+  return withSidecars(proxy.name, spec, [
+    ...proxy.parts(cluster, found),
+    variablesPart(proxy.name, spec, found.secrets),
+    extraClaimsPart(spec),
+    pmmPart(cluster, proxy.name, found.secrets),
+  ]);
+}
+
+export function proxyStatefulSet(
   cluster: PxcCluster,
   proxy: ProxyKind,
   replicas: number,
@@ -117,8 +121,9 @@ function proxyStatefulSet(
   };
   const mounted = added.mounts.flatMap(({ name, source }) => (source ? [{ ...source, name }] : []));
   const pod = {
-    ...podBasics({ ...spec, affinity: affinityOf(cluster, proxy.name) }),
+    ...podBasics({ ...spec, affinity: affinityOf(cluster, proxy.name) }, cluster, proxy.name),
     terminationGracePeriodSeconds: spec.gracePeriod ?? DEFAULT_GRACE_SECONDS,
+    initContainers: added.initContainers,
     containers: [container, ...added.sidecars],
     volumes: [...mounted, ...added.volumes],
   };

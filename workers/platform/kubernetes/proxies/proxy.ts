@@ -13,8 +13,14 @@ export interface ProxyKind {
   services(cluster: PxcCluster): NewObject[];
   /** The Service that gives the pods their names. */
   governingService(cluster: string): string;
-  /** `services` are as the API server has them. */
-  parts(cluster: PxcCluster, found: { services: Service[]; secrets: PodSecrets; live?: StatefulSet }): PodPart[];
+  parts(cluster: PxcCluster, found: ProxyFound): PodPart[];
+}
+
+/** As the API server has them. */
+export interface ProxyFound {
+  services: Service[];
+  secrets: PodSecrets;
+  live?: StatefulSet;
 }
 
 /** The main Service's options, where the new spelling wins over the old. */

@@ -1,18 +1,23 @@
-import { isConflict, type KubeClient, type NewObject } from "../../../../shared/kube/kube-client.ts";
-import type { Task, Tasks } from "../../platform.ts";
+import { isConflict, type KubeClient } from "../../../../shared/kube/kube-client.ts";
+import type { Tasks } from "../../platform.ts";
 import type { AgentImage } from "../agent-pod.ts";
-import { memberName } from "../names.ts";
+import type { WithPlatform } from "../openshift.ts";
 import { postgresJob } from "../postgres/postgres-job.ts";
 import { jobKind, podKind } from "../workloads.ts";
 import { refuseIfInvalid } from "../write-object.ts";
-import { OWNER_LABEL, TASK_LABEL, taskJob } from "./task-job.ts";
+import { mysqlJob } from "./mysql-job.ts";
+import { OWNER_LABEL, TASK_LABEL } from "./task-job.ts";
 import { mayRun, taskStatus } from "./task-status.ts";
 
 /** One Job a task, on its member's node and volume. */
-export function jobTasks(kube: KubeClient, agent: AgentImage): Tasks {
+export function jobTasks(kube: KubeClient, agent: AgentImage, withPlatform: WithPlatform): Tasks {
   return {
     async start(task) {
-      const job = await jobFor(kube, task, agent);
+      const { engine, cluster } = task.database;
+      const job =
+        engine === "postgres"
+          ? await postgresJob(kube, task, cluster, agent)
+          : await mysqlJob(kube, task, await withPlatform(cluster), agent);
       try {
         await kube.create(jobKind, job);
       } catch (error) {
@@ -38,12 +43,4 @@ export function jobTasks(kube: KubeClient, agent: AgentImage): Tasks {
       return jobs.length === 0 && !pods.some(mayRun);
     },
   };
-}
-
-async function jobFor(kube: KubeClient, task: Task, agent: AgentImage): Promise<NewObject> {
-  const { engine, cluster } = task.database;
-  if (engine === "postgres") return postgresJob(kube, task, cluster, agent);
-  const name = memberName(cluster.metadata.name, task.member);
-  const member = await kube.get(podKind, { namespace: task.namespace, name });
-  return taskJob(task, cluster, agent, member?.spec.nodeName);
 }

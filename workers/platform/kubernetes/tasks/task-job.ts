@@ -1,6 +1,7 @@
 import { Refusal } from "../../../../shared/errors.ts";
 import type { NewObject } from "../../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
+import type { Actions } from "../../../agent/actions.ts";
 import { AGENT_ENV } from "../../../agent/protocol.ts";
 import type { Task } from "../../platform.ts";
 import { type AgentImage, type AgentPod, agentPodSpec, type EnvVar, type Mount } from "../agent-pod.ts";
@@ -14,6 +15,7 @@ const CLAIM_DIR = "/backup";
 const SCRATCH_DIR = "/scratch";
 /** Time to end an upload and to resync a member, after SIGTERM. */
 const GRACE_SECONDS = 60;
+const WRITES_BACKUPS: readonly string[] = ["takeBackup", "tidyBackup", "storeSafetyBackup"] satisfies (keyof Actions)[];
 
 interface NodeAffinity {
   requiredDuringSchedulingIgnoredDuringExecution?: { nodeSelectorTerms?: { matchFields?: object[] }[] };
@@ -39,7 +41,9 @@ export function taskJob(task: Task, cluster: PxcCluster, agent: AgentImage, node
     env.push({ name: AGENT_ENV.scratchDir, value: SCRATCH_DIR });
   }
   if (task.claimName) {
-    mounts.push({ name: "storage", mountPath: CLAIM_DIR, source: claim(task.claimName) });
+    // On the mount alone: the kubelet gives a read-only volume neither the pod's group nor its SELinux level.
+    const readOnly = !WRITES_BACKUPS.includes(task.action);
+    mounts.push({ name: "storage", mountPath: CLAIM_DIR, readOnly, source: claim(task.claimName) });
     env.push({ name: AGENT_ENV.claimDir, value: CLAIM_DIR });
   }
   return agentJob(

@@ -50,9 +50,14 @@ async function endedStatus(kube: KubeClient, pod: Pod): Promise<TaskStatus> {
   const termination = containerOf(pod, TASK_CONTAINER)?.state?.terminated;
   if (!termination) {
     const install = pod.status?.initContainerStatuses?.find(({ state }) => state?.terminated?.exitCode);
-    const { reason, message } = install?.state?.terminated
+    const { reason, message, lasting } = install?.state?.terminated
       ? endOf(install.state.terminated)
-      : { reason: pod.status?.reason ?? "TaskKilled", message: pod.status?.message ?? "It gave no reason." };
+      : {
+          reason: pod.status?.reason ?? "TaskKilled",
+          message: pod.status?.message ?? "It gave no reason.",
+          lasting: false,
+        };
+    if (lasting) return { state: "failed", reason, message, lasting, neverRan: true };
     return killed({ reason, message: `Pod ${name} ended before the agent started. ${message}` });
   }
   // The termination message outlives the log, but holds only 4 KiB.
