@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import { Refusal } from "./errors.ts";
-import { type HostPattern, parseHostPattern } from "./http/host-pattern.ts";
+import { readEndpointHosts } from "./http/endpoint-hosts.ts";
+import { HOST_PATTERN_FORM, type HostPattern, parseHostPattern } from "./http/host-pattern.ts";
 import type { ObjectName } from "./kube/kube-client.ts";
 import { parseRedisUrl, type RedisSettings } from "./queue/redis-url.ts";
 import { KIND_QUEUES, OPT_IN_QUEUES } from "./queue/work-key.ts";
@@ -60,6 +61,8 @@ interface Format<T> {
 
 /** An empty variable counts as unset. A bad one is a Refusal that says what it takes. */
 export function readSettings(env: Env): Settings {
+  // Read where it is used. Here a bad value stops the process at its start.
+  readEndpointHosts(env);
   const read = <T>(name: string, format: Format<T>): T | undefined => {
     const text = env[name]?.trim();
     if (!text) return undefined;
@@ -167,7 +170,7 @@ const leaseOrNone: Format<ObjectName[]> = {
 };
 
 const hostPattern: Format<HostPattern> = {
-  expected: "HOST, HOST:PORT or *.DOMAIN, such as hooks.slack.com",
+  expected: `${HOST_PATTERN_FORM}, such as hooks.slack.com`,
   parse: parseHostPattern,
 };
 

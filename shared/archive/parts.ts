@@ -76,7 +76,7 @@ export async function writeParts(
         rawSize: bytes.length,
       };
       await store.pace?.(part.size, stop);
-      await store.put(`${folder}/${part.name}`, output.bytes, { sha256: part.sha256, signal: stop });
+      await store.put(`${folder}/${part.name}`, output.bytes, { sha256: part.sha256, isPart: true, signal: stop });
       stored += part.rawSize;
       onProgress?.(stored);
       return part;

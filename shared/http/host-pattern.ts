@@ -8,6 +8,8 @@ export interface HostPattern {
   port?: number;
 }
 
+export const HOST_PATTERN_FORM = "HOST, HOST:PORT or *.DOMAIN";
+
 /** Reads `HOST` or `*.DOMAIN`, either with `:PORT` or without. */
 export function parseHostPattern(text: string): HostPattern | undefined {
   const [, star, host, digits] = /^(\*\.)?(\[[\da-f:.]+\]|\w[\w.-]*)(?::(\d+))?$/i.exec(text) ?? [];

@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import type { Agent } from "node:http";
 import { addAbortSignal, type Readable } from "node:stream";
 import {
@@ -10,7 +9,7 @@ import {
   StorageSharedKeyCredential,
 } from "@azure/storage-blob";
 import { codeOf, messageOf } from "../errors.ts";
-import { type Backend, retryAfterMs, sizeFromContentRange, type Upload, WRITE_ID, type Write } from "./backend.ts";
+import { type Backend, md5, retryAfterMs, sizeFromContentRange, type Upload, WRITE_ID, type Write } from "./backend.ts";
 import type { AzureCredentials } from "./credentials.ts";
 import type { AzureStorage } from "./object-store.ts";
 import { readExactly } from "./pieces.ts";
@@ -20,9 +19,9 @@ const PAGE_SIZE = 1000;
 export function azureBackend(storage: AzureStorage, credentials: AzureCredentials, pool: Agent): Backend {
   const container = connect(storage, credentials, pool);
   const blob = (key: string): BlockBlobClient => container.getBlockBlobClient(key);
-  const describe = ({ id, createOnly }: Write): BlockBlobCommitBlockListOptions => ({
+  const describe = ({ id, createOnly, storageClass }: Write): BlockBlobCommitBlockListOptions => ({
     metadata: { [WRITE_ID]: id },
-    tier: storage.storageClass,
+    tier: storageClass,
     conditions: createOnly ? { ifNoneMatch: "*" } : {},
   });
   // Blocks go only with their blob. Those staged beside a committed blob are left for Azure to expire.
@@ -47,6 +46,7 @@ export function azureBackend(storage: AzureStorage, credentials: AzureCredential
   return {
     mostPieces: 50_000,
     async put(write, bytes, abortSignal) {
+      // Azure's signature does not cover the body.
       const blobHTTPHeaders = { blobContentMD5: md5(bytes) };
       await blob(write.key).upload(bytes, bytes.length, { ...describe(write), blobHTTPHeaders, abortSignal });
     },
@@ -132,9 +132,4 @@ function connect(storage: AzureStorage, credentials: AzureCredentials, pool: Age
   const endpoint = storage.endpointUrl ?? `https://${accountName}.blob.core.windows.net`;
   const query = "sasToken" in credentials ? `?${credentials.sasToken}` : "";
   return new ContainerClient(`${endpoint}/${storage.bucket}${query}`, pipeline);
-}
-
-/** Azure checks a body against this, and its signature does not cover the body. */
-function md5(bytes: Buffer): Buffer {
-  return createHash("md5").update(bytes).digest();
 }

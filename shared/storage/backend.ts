@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import type { StoredObject } from "./object-store.ts";
 
 export interface Range {
@@ -19,6 +20,8 @@ export interface Write {
   id: string;
   /** Of the body, where the caller has it already. */
   sha256?: string;
+  /** The S3 storage class or Azure access tier. */
+  storageClass?: string;
 }
 
 /** The name of the metadata that holds a write's id. */
@@ -71,6 +74,10 @@ export interface Backend {
 export function sizeFromContentRange(header: string | undefined): number | undefined {
   const size = /\/(\d+)$/.exec(header ?? "")?.[1];
   return size === undefined ? undefined : Number(size);
+}
+
+export function md5(bytes: Buffer): Buffer {
+  return createHash("md5").update(bytes).digest();
 }
 
 export function retryAfterMs(header: string | undefined): number | undefined {

@@ -2,6 +2,7 @@ import http from "node:http";
 import https from "node:https";
 import type { Socket } from "node:net";
 import { rootCertificates } from "node:tls";
+import { type EndpointRules, guarded } from "../http/endpoint-guard.ts";
 
 export interface ConnectionOptions {
   endpointUrl?: string;
@@ -9,10 +10,11 @@ export interface ConnectionOptions {
   /** PEM certificates, trusted beside the usual authorities. */
   caBundle?: string;
   stallMs: number;
+  rules: EndpointRules;
 }
 
 /** A pool of kept-alive connections that drops any on which no byte moves, whatever the request's phase. */
-export function connectionPool({ endpointUrl, verifyTLS, caBundle, stallMs }: ConnectionOptions): http.Agent {
+export function connectionPool({ endpointUrl, verifyTLS, caBundle, stallMs, rules }: ConnectionOptions): http.Agent {
   const options = { keepAlive: true, timeout: stallMs };
   const pool = endpointUrl?.startsWith("http:")
     ? new http.Agent(options)
@@ -30,5 +32,5 @@ export function connectionPool({ endpointUrl, verifyTLS, caBundle, stallMs }: Co
       socket.destroy(Object.assign(new Error(`no byte moved for ${stallMs / 1000} s`), { code: "ETIMEDOUT" }));
     });
   };
-  return pool;
+  return guarded(pool, rules);
 }

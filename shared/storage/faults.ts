@@ -1,4 +1,5 @@
 import { Refusal } from "../errors.ts";
+import { ENDPOINT_NOT_ALLOWED } from "../http/endpoint-guard.ts";
 import type { Fault } from "./backend.ts";
 import type { AzureStorage, S3Storage } from "./object-store.ts";
 import { storageUrl } from "./storage-from-spec.ts";
@@ -23,7 +24,7 @@ const WRONG_REGION =
 
 /** Whether the same request may succeed a moment later. */
 export function isPassing({ status, code = "" }: Fault): boolean {
-  if (code === NO_IDENTITY) return false;
+  if (code === NO_IDENTITY || code === ENDPOINT_NOT_ALLOWED) return false;
   if (status === undefined) return !UNTRUSTED_CERTIFICATE.test(code) && !WRONG_PROTOCOL.test(code);
   // A failure with a good status is a reply that was cut short.
   if (status < 300) return true;
@@ -43,10 +44,16 @@ export function isUnsupported({ status, code }: Fault): boolean {
   return status === 501 || status === 405 || code === "NotImplemented";
 }
 
+/** The credentials are good, and lack the right to this one operation. */
+export function isDenied({ code }: Fault): boolean {
+  return code === "AccessDenied";
+}
+
 /** Turns a request's last fault into an error for people: a Refusal if only they can mend it. */
 export function explainFault(fault: Fault, storage: S3Storage | AzureStorage, action: string): Error {
   const { status, code = "" } = fault;
   const server = storage.endpointUrl ?? (storage.type === "s3" ? "Amazon S3" : "Azure");
+  if (code === ENDPOINT_NOT_ALLOWED) return new Refusal(code, `Cannot ${action} at ${server}. ${fault.message}`);
   const cause = [
     status && status >= 300 && `HTTP ${status}`,
     !fault.message.includes(code) && code,

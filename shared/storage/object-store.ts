@@ -58,6 +58,8 @@ export interface PutOptions {
   createOnly?: boolean;
   /** The body's SHA-256 in hex, for `put`. S3 checks the body against it, which spares hashing it twice. */
   sha256?: string;
+  /** Only a backup's parts take the storage's class. All else is small, or is read at every look. */
+  isPart?: boolean;
   signal?: AbortSignal;
 }
 
@@ -92,7 +94,7 @@ export interface ObjectStore {
   folders(parent: string): Promise<string[]>;
   /** Keys that do not exist are ignored. */
   delete(keys: readonly string[]): Promise<void>;
-  /** Discards what a killed `putStream` left under `prefix`. */
+  /** Discards what a killed `putStream` left under `prefix`, where the server and the credentials allow that. */
   abortUploads(prefix: string): Promise<void>;
   close(): void;
 }

@@ -2,6 +2,7 @@ import { stat } from "node:fs/promises";
 import type { Agent } from "node:http";
 import { keyring } from "../crypto/keyring.ts";
 import { Refusal } from "../errors.ts";
+import { readEndpointHosts } from "../http/endpoint-hosts.ts";
 import type { ReadSecret } from "../secret-ref.ts";
 import type { Backend } from "./backend.ts";
 import { connectionPool } from "./connections.ts";
@@ -68,7 +69,8 @@ export async function openRemoteStore(
   patience: Patience,
 ): Promise<ObjectStore> {
   const caBundle = storage.caBundle && (await readCertificates(storage.caBundle, readSecret));
-  const pool = connectionPool({ ...storage, caBundle, stallMs: patience.stallMs });
+  const rules = { hosts: readEndpointHosts(), bucket: storage.type === "s3" ? storage.bucket : undefined };
+  const pool = connectionPool({ ...storage, caBundle, stallMs: patience.stallMs, rules });
   const backend = await loadBackend(storage, readSecret, pool);
   return new RemoteStore(storage, backend, patience.retryForMs, () => pool.destroy());
 }

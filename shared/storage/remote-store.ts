@@ -3,7 +3,7 @@ import { Readable } from "node:stream";
 import { Refusal } from "../errors.ts";
 import { formatBytes } from "../format.ts";
 import type { Backend, Download, Fault, Range, Upload, Write } from "./backend.ts";
-import { explainFault, isMissingObject, isUnsupported } from "./faults.ts";
+import { explainFault, isDenied, isMissingObject, isUnsupported } from "./faults.ts";
 import { fullKey, fullKeyStart, isPlainPath } from "./keys.ts";
 import { mapAll, mapInOrder } from "./map-in-order.ts";
 import {
@@ -157,13 +157,14 @@ export class RemoteStore implements ObjectStore {
       action: `list the open uploads of ${this.url(prefix)}`,
       attempt: (signal) => this.#backend.openUploads(start, signal),
       // Where they cannot be listed they only cost space, until a lifecycle rule ends them.
-      recover: (fault, fail) => (isUnsupported(fault) ? [] : fail()),
+      recover: (fault, fail) => (isUnsupported(fault) || isDenied(fault) ? [] : fail()),
     });
     await mapAll(uploads, { limit: PARALLEL_DELETES }, (upload) => this.#discard(prefix, upload));
   }
 
-  #newWrite(key: string, { createOnly = false, sha256 }: PutOptions): Write {
-    return { key: fullKey(this.#storage.prefix, key), createOnly, id: randomUUID(), sha256 };
+  #newWrite(key: string, { createOnly = false, sha256, isPart }: PutOptions): Write {
+    const storageClass = isPart ? this.#storage.storageClass : undefined;
+    return { key: fullKey(this.#storage.prefix, key), createOnly, id: randomUUID(), sha256, storageClass };
   }
 
   /** Runs the request that makes an object visible. If it is refused, an earlier attempt may be the reason. */
@@ -194,9 +195,9 @@ export class RemoteStore implements ObjectStore {
     return this.#request({
       action: `discard an open upload of ${this.url(key)}`,
       attempt: upload.discard,
-      // It is gone, or it was committed meanwhile.
+      // It is gone, was committed meanwhile, or is left to a lifecycle rule.
       recover: (fault, fail) =>
-        isMissingObject(fault) || fault.status === 409 || fault.status === 412 ? undefined : fail(),
+        isMissingObject(fault) || isDenied(fault) || fault.status === 409 || fault.status === 412 ? undefined : fail(),
     });
   }
 

@@ -17,7 +17,7 @@ import {
   type StorageClass,
   UploadPartCommand,
 } from "@aws-sdk/client-s3";
-import { type Backend, sizeFromContentRange, type Upload, WRITE_ID, type Write } from "./backend.ts";
+import { type Backend, md5, sizeFromContentRange, type Upload, WRITE_ID, type Write } from "./backend.ts";
 import type { S3Credentials } from "./credentials.ts";
 import { isPassing, isUnsupported } from "./faults.ts";
 import type { S3Storage } from "./object-store.ts";
@@ -33,11 +33,11 @@ const SOCKET_BUFFER = 256 * 1024;
 export function s3Backend(storage: S3Storage, credentials: S3Credentials | undefined, pool: Agent): Backend {
   const client = s3Client(storage, credentials, pool);
   const Bucket = storage.bucket;
-  const describe = ({ key, id }: Write) => ({
+  const describe = ({ key, id, storageClass }: Write) => ({
     Bucket,
     Key: key,
     Metadata: { [WRITE_ID]: id },
-    StorageClass: storage.storageClass as StorageClass | undefined,
+    StorageClass: storageClass as StorageClass | undefined,
     ServerSideEncryption: storage.serverSideEncryption?.sseAlgorithm as ServerSideEncryption | undefined,
     SSEKMSKeyId: storage.serverSideEncryption?.kmsKeyID,
   });
@@ -136,11 +136,15 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials | undef
     mostPieces: 10_000,
     async put(write, Body, abortSignal) {
       await discardStrays(write, abortSignal);
+      const content = withChecksum(Body);
       try {
         await guarded(write, abortSignal, (condition) =>
-          client.send(signedWith(write.sha256, new PutObjectCommand({ ...describe(write), ...condition, Body })), {
-            abortSignal,
-          }),
+          client.send(
+            signedWith(write.sha256, new PutObjectCommand({ ...describe(write), ...condition, ...content })),
+            {
+              abortSignal,
+            },
+          ),
         );
       } catch (error) {
         const hungUp = Body.length > SOCKET_BUFFER && /^(ECONNRESET|EPIPE)$/.test(s3Fault(error).code ?? "");
@@ -154,9 +158,8 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials | undef
       const upload = { Bucket, Key: write.key, UploadId };
       return {
         async send(PartNumber, Body, abortSignal) {
-          return (
-            (await client.send(new UploadPartCommand({ ...upload, PartNumber, Body }), { abortSignal })).ETag ?? ""
-          );
+          const command = new UploadPartCommand({ ...upload, PartNumber, ...withChecksum(Body) });
+          return (await client.send(command, { abortSignal })).ETag ?? "";
         },
         async commit(etags, abortSignal) {
           const Parts = etags.map((ETag, index) => ({ ETag, PartNumber: index + 1 }));
@@ -212,6 +215,14 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials | undef
 
     faultOf: s3Fault,
   };
+}
+
+/**
+ * Under default Object Lock retention, Amazon refuses a body without a checksum, and the signature's SHA-256 does not
+ * count. Content-MD5 is the one form that S3's look-alikes take too.
+ */
+function withChecksum(Body: Buffer): { Body: Buffer; ContentMD5: string } {
+  return { Body, ContentMD5: md5(Body).toString("base64") };
 }
 
 /** The signer hashes the body itself unless it finds this header. */

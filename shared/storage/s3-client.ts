@@ -1,5 +1,5 @@
 import type { Agent } from "node:http";
-import { S3Client, S3ServiceException } from "@aws-sdk/client-s3";
+import { S3Client, type S3ClientConfig, S3ServiceException } from "@aws-sdk/client-s3";
 import { codeOf, messageOf } from "../errors.ts";
 import { type Fault, retryAfterMs } from "./backend.ts";
 import type { S3Credentials } from "./credentials.ts";
@@ -7,6 +7,7 @@ import type { S3Storage } from "./object-store.ts";
 
 /** Services that want the bucket in the host name. All others get it in the path. */
 const BUCKET_IN_HOST = /\.(amazonaws\.com(\.cn)?|aliyuncs\.com|myqcloud\.com)$/;
+const SIGN_IN_STALL_MS = 3000;
 
 interface SdkError {
   $metadata?: { httpStatusCode?: number };
@@ -21,12 +22,8 @@ interface SdkError {
 export function s3Client(storage: S3Storage, credentials: S3Credentials | undefined, pool: Agent): S3Client {
   const { endpointUrl } = storage;
   let { region } = storage;
-  const client = new S3Client({
+  const common: S3ClientConfig = {
     region: async () => region,
-    credentials,
-    endpoint: endpointUrl,
-    forcePathStyle: endpointUrl !== undefined && !BUCKET_IN_HOST.test(new URL(endpointUrl).hostname),
-    requestHandler: { httpAgent: pool, httpsAgent: pool },
     maxAttempts: 1,
     retryMode: "standard",
     defaultsMode: "legacy",
@@ -37,9 +34,16 @@ export function s3Client(storage: S3Storage, credentials: S3Credentials | undefi
     disableS3ExpressSessionAuth: false,
     authSchemePreference: [],
     userAgentAppId: "refloat",
-    // The signature already covers each body's SHA-256, and many S3 look-alikes reject the newer checksums.
+    // Many S3 look-alikes reject the newer checksums, so each write brings a Content-MD5 instead.
     requestChecksumCalculation: "WHEN_REQUIRED",
     responseChecksumValidation: "WHEN_REQUIRED",
+  };
+  const client = new S3Client({
+    ...common,
+    credentials: credentials ?? ownIdentity(common),
+    endpoint: endpointUrl,
+    forcePathStyle: endpointUrl !== undefined && !BUCKET_IN_HOST.test(new URL(endpointUrl).hostname),
+    requestHandler: { httpAgent: pool, httpsAgent: pool },
   });
   // A missing or wrong region needs no mend where the server names the right one.
   client.middlewareStack.add(
@@ -57,6 +61,17 @@ export function s3Client(storage: S3Storage, credentials: S3Credentials | undefi
     { step: "initialize", priority: "high" },
   );
   return client;
+}
+
+/**
+ * The SDK asks the token service through its client's connections. A storage's own are the wrong ones for that: they
+ * reach only listed hosts, speak the endpoint's protocol, and may accept any certificate.
+ */
+function ownIdentity(common: S3ClientConfig): S3ClientConfig["credentials"] {
+  const once = { keepAlive: false };
+  const limits = { connectionTimeout: SIGN_IN_STALL_MS, socketTimeout: SIGN_IN_STALL_MS };
+  return new S3Client({ ...common, requestHandler: { ...limits, httpAgent: once, httpsAgent: once } }).config
+    .credentials;
 }
 
 export function s3Fault(error: unknown): Fault {

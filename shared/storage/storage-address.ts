@@ -1,4 +1,5 @@
 import { Refusal } from "../errors.ts";
+import { isMetadataAddress } from "../http/metadata-addresses.ts";
 import { isPlainPath, joinPath } from "./keys.ts";
 
 /* Buckets, endpoints and regions, as people write them. */
@@ -39,6 +40,11 @@ export function endpointOf(text: string, bucket: string, field: string): string 
     // The value is not quoted, as it may hold a password or a signature.
     throw invalidStorage(
       `${field} is not a plain http or https URL. Write it like https://HOST:PORT, with no password or query.`,
+    );
+  }
+  if (isMetadataAddress(url.hostname)) {
+    throw invalidStorage(
+      `${field} names ${url.hostname}, which is link-local or a cloud's metadata service. Give the storage's own address.`,
     );
   }
   const path = url.pathname.replace(/\/+$/, "");

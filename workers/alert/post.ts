@@ -1,6 +1,5 @@
-import { request as httpRequest, type IncomingMessage } from "node:http";
-import { request as httpsRequest } from "node:https";
-import { codeOf } from "../../shared/errors.ts";
+import { codeOf, Refusal } from "../../shared/errors.ts";
+import { sendOnce } from "../../shared/http/send-once.ts";
 import type { Payload } from "./payload.ts";
 
 const LIMIT_SECONDS = 10;
@@ -11,11 +10,9 @@ const LIMIT_SECONDS = 10;
  */
 export async function post(url: URL, { headers, body }: Payload): Promise<string | undefined> {
   const signal = AbortSignal.timeout(LIMIT_SECONDS * 1000);
-  const options = { method: "POST", headers: { ...headers, "user-agent": "refloat" }, agent: false, signal };
   try {
-    const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      (url.protocol === "https:" ? httpsRequest : httpRequest)(url, options, resolve).on("error", reject).end(body);
-    });
+    // Its host has been held against the webhooks' own list.
+    const response = await sendOnce(url, { hosts: [] }, { method: "POST", headers, body, signal });
     response.destroy();
     const { statusCode = 0 } = response;
     if (statusCode >= 200 && statusCode < 300) return undefined;
@@ -23,6 +20,7 @@ export async function post(url: URL, { headers, body }: Payload): Promise<string
       statusCode >= 300 && statusCode < 400 ? " Redirects are not followed: put the final URL in the Secret." : "";
     return `${url.host} answered with status ${statusCode}.${mend}`;
   } catch (error) {
+    if (error instanceof Refusal) return error.message;
     if (signal.aborted) return `${url.host} did not answer within ${LIMIT_SECONDS} s.`;
     return `${url.host} cannot be reached: ${codeOf(error) ?? "the request failed"}.`;
   }

@@ -1,7 +1,8 @@
 import { spawn } from "node:child_process";
 import { randomBytes, randomUUID } from "node:crypto";
+import dns from "node:dns";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
@@ -124,15 +125,14 @@ describe("a MinIO with a region and a key service", () => {
     expect(await (await open({ s3: { ...s3, region: written } }, root)).get(key)).toEqual(TEXT);
   });
 
-  it("is asked for the storage class and the encryption, on small and large objects", async () => {
+  it("is asked for the encryption, on small and large objects", async () => {
     const serverSideEncryption = { kmsKeyID: "vault" };
-    const store = await open({ s3: { ...s3, storageClass: "REDUCED_REDUNDANCY", serverSideEncryption } }, root);
+    const store = await open({ s3: { ...s3, serverSideEncryption } }, root);
     await store.put("small", TEXT);
     await store.putStream("large", chunked(LARGE), { createOnly: true });
 
     for (const Key of ["small", "large"]) {
       expect(await admin().send(new HeadObjectCommand({ Bucket: "backups", Key }))).toMatchObject({
-        StorageClass: "REDUCED_REDUNDANCY",
         ServerSideEncryption: "aws:kms",
         SSEKMSKeyId: expect.stringContaining("vault"),
       });
@@ -162,6 +162,38 @@ describe("a MinIO with a region and a key service", () => {
     await expect(open(block, {})).rejects.toMatchObject({ reason: "IdentityNotLent" });
     await (await open(block, {}, true)).put("own", TEXT);
     expect(await (await open({ s3 }, root)).get("own")).toEqual(TEXT);
+  });
+
+  it("signs in with a workload's token, though the token service is not among the listed hosts", async () => {
+    const { AccessKeyId, SecretAccessKey, Token } = await assumeRole();
+    const fields = { AccessKeyId, SecretAccessKey, SessionToken: Token, Expiration: "2100-01-01T00:00:00Z" };
+    const xml = Object.entries(fields).map(([name, value]) => `<${name}>${value}</${name}>`);
+    const result = `<AssumeRoleWithWebIdentityResult><Credentials>${xml.join("")}</Credentials></AssumeRoleWithWebIdentityResult>`;
+    const asked: string[] = [];
+    const tokenService = createServer(async (request, response) => {
+      asked.push(String(Buffer.concat(await request.toArray())));
+      response.end(`<AssumeRoleWithWebIdentityResponse>${result}</AssumeRoleWithWebIdentityResponse>`);
+    });
+    onTestFinished(() => void tokenService.close());
+    for (const name of Object.keys(process.env).filter((name) => name.startsWith("AWS_"))) vi.stubEnv(name, undefined);
+    writeFileSync(join(folder, "token"), "the-pods-token");
+    const env = {
+      HOME: folder,
+      AWS_EC2_METADATA_DISABLED: "true",
+      AWS_ENDPOINT_URL_STS: `http://${await listen(tokenService)}`,
+      AWS_ROLE_ARN: "arn:aws:iam::111122223333:role/backups",
+      AWS_WEB_IDENTITY_TOKEN_FILE: join(folder, "token"),
+      REFLOAT_ENDPOINT_HOSTS: new URL(s3.endpointUrl).host,
+    };
+    for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
+    // Should the SDK pass over the stand-in, it finds no other host.
+    const lookup = vi.spyOn(dns, "lookup").mockImplementation((host) => expect.fail(`${host} was looked up`));
+    onTestFinished(() => lookup.mockRestore());
+
+    await (await open({ s3: { ...s3, credentialsSecret: "" } }, {}, true)).put("workload", TEXT);
+
+    expect(asked).toEqual([expect.stringContaining("WebIdentityToken=the-pods-token")]);
+    expect(await (await open({ s3 }, root)).get("workload")).toEqual(TEXT);
   });
 
   it("names a bucket that was written into the endpoint as the cause", async () => {

@@ -9,6 +9,7 @@ import { DeletionProof } from "../../../shared/deletion/proof.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { formatBytes } from "../../../shared/format.ts";
 import type { Storage } from "../../../shared/storage/object-store.ts";
+import { readableAtOnce } from "../../../shared/storage/storage-class.ts";
 import type { AgentContext } from "../protocol.ts";
 import { packFiles } from "../tar.ts";
 import { withTaskStore } from "../task-store.ts";
@@ -45,7 +46,7 @@ export async function snapshotBase(
   const { signal } = context;
   const site = siteOf(input, context);
   const { base, tail } = snapshotFolders(input.snapshot.folder);
-  await withTaskStore(input.snapshot.storage, context, async (store) => {
+  await withTaskStore(readableAtOnce(input.snapshot.storage), context, async (store) => {
     await discardBackup(store, base, DeletionProof.worthless((await findManifest(store, tail)) !== undefined));
     await withOldServer(input, context, async (server) => {
       await holdWal(server, input.id);
@@ -93,7 +94,7 @@ export async function snapshotTail(input: SnapshotInput, context: AgentContext):
   const site = siteOf(input, context);
   const { old, work } = site;
   const { base, tail } = snapshotFolders(input.snapshot.folder);
-  await withTaskStore(input.snapshot.storage, context, async (store) => {
+  await withTaskStore(readableAtOnce(input.snapshot.storage), context, async (store) => {
     if (await findManifest(store, tail)) return;
     await discardUnfinished(store, tail);
     // Only a clean shutdown's checkpoint is known to come after the last commit.

@@ -1,5 +1,8 @@
 import { z } from "zod";
 import { codeOf, Refusal } from "../../../shared/errors.ts";
+import { readEndpointHosts } from "../../../shared/http/endpoint-hosts.ts";
+import { isMetadataAddress } from "../../../shared/http/metadata-addresses.ts";
+import { sendOnce } from "../../../shared/http/send-once.ts";
 import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 
 const DEFAULT_ENDPOINT = "https://check.percona.com";
@@ -31,6 +34,11 @@ export function versionUrl({ spec, status }: PxcCluster): URL {
   const base = URL.canParse(endpoint) ? new URL(endpoint) : undefined;
   if (!base || !/^https?:$/.test(base.protocol) || base.username || base.password)
     throw invalid("upgradeOptions.versionServiceEndpoint must start with https:// or http://, and hold no login.");
+  if (isMetadataAddress(base.hostname)) {
+    throw invalid(
+      `upgradeOptions.versionServiceEndpoint names ${base.hostname}, which is link-local or a cloud's metadata service. Give the version service's own address.`,
+    );
+  }
   const crVersion = spec?.crVersion || DEFAULT_CR_VERSION;
   if (!/^\w[\w.+-]*$/.test(apply))
     throw invalid("upgradeOptions.apply must be disabled, recommended, latest or a version.");
@@ -50,14 +58,15 @@ export async function askVersionService(url: URL): Promise<Matrix> {
     new Refusal("VersionCheckFailed", `The version service at ${url.host} ${why}.`);
   const signal = AbortSignal.timeout(LIMIT_SECONDS * 1000);
   try {
-    const response = await fetch(url, { signal, redirect: "manual", headers: { "user-agent": "refloat" } });
-    if (!response.ok) {
-      await response.body?.cancel();
-      throw fail(`answered with status ${response.status}`);
+    const response = await sendOnce(url, { hosts: readEndpointHosts() }, { signal });
+    const { statusCode = 0 } = response;
+    if (statusCode < 200 || statusCode >= 300) {
+      response.destroy();
+      throw fail(`answered with status ${statusCode}`);
     }
     const chunks: Uint8Array[] = [];
     let size = 0;
-    for await (const chunk of response.body ?? []) {
+    for await (const chunk of response) {
       size += chunk.length;
       if (size > LONGEST_ANSWER) throw fail("sent more than 1 MiB");
       chunks.push(chunk);
@@ -67,7 +76,7 @@ export async function askVersionService(url: URL): Promise<Matrix> {
     if (error instanceof Refusal) throw error;
     if (error instanceof SyntaxError || error instanceof z.ZodError) throw fail("sent no list of versions");
     if (signal.aborted) throw fail(`did not answer within ${LIMIT_SECONDS} s`);
-    throw fail(`cannot be reached: ${codeOf((error as Error).cause) ?? "the request failed"}`);
+    throw fail(`cannot be reached: ${codeOf(error) ?? "the request failed"}`);
   }
 }
 

@@ -1,6 +1,7 @@
 import { AGENT_COMMAND, AGENT_DIR } from "../../../shared/agent-command.ts";
 import { taskImage } from "../../../shared/database/image.ts";
 import { Refusal } from "../../../shared/errors.ts";
+import { endpointHostsFor } from "../../../shared/http/endpoint-hosts.ts";
 import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import { secretRefsIn } from "../../../shared/secret-ref.ts";
 import { namesNoSecret } from "../../../shared/storage/own-identity.ts";
@@ -124,6 +125,7 @@ function environment({ action, input, env, options }: AgentPod): EnvVar[] {
     { name: AGENT_ENV.endFile, value: END_FILE },
     // Members have no storage, and one more variable would restart them.
     ...(namesNoSecret(input) ? [{ name: AGENT_ENV.ownIdentity, value: "true" }] : []),
+    ...Object.entries(endpointHostsFor(input)).map(([name, value]) => ({ name, value })),
     ...env,
     ...secretVariables(input),
   ];

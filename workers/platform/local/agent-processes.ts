@@ -2,6 +2,7 @@ import { mkdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { Refusal } from "../../../shared/errors.ts";
+import { endpointHostsFor } from "../../../shared/http/endpoint-hosts.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import { secretRefsIn } from "../../../shared/secret-ref.ts";
 import { namesNoSecret } from "../../../shared/storage/own-identity.ts";
@@ -94,6 +95,7 @@ async function planAgent(
   const volume = volumeFolder(host.home, engine, cluster.metadata);
   const env: Environment = {
     ...baseEnvironment(host, volume),
+    ...endpointHostsFor(task.input),
     [AGENT_ENV.task]: JSON.stringify({ action: task.action, input: task.input }),
     [AGENT_ENV.dataDir]: engine === "mysql" ? join(volume, "data") : volume,
     [AGENT_ENV.workDir]: join(volume, "work"),

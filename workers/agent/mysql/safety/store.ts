@@ -8,6 +8,7 @@ import { deleteFiles, discardUnfinished } from "../../../../shared/deletion/dele
 import { DeletionProof } from "../../../../shared/deletion/proof.ts";
 import { Refusal } from "../../../../shared/errors.ts";
 import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
+import { readableAtOnce } from "../../../../shared/storage/storage-class.ts";
 import type { AgentContext } from "../../protocol.ts";
 import { withTaskStore } from "../../task-store.ts";
 import type { BackupPlace } from "../restore/request.ts";
@@ -27,7 +28,7 @@ export interface SafetyInput extends BackupPlace {
 export function storeSafetyBackup(input: SafetyInput, context: AgentContext): Promise<{ storedBytes: number }> {
   const { owner, folder, safety } = input;
   const { signal } = context;
-  return withTaskStore(input.storage, context, async (store) => {
+  return withTaskStore(readableAtOnce(input.storage), context, async (store) => {
     // An earlier attempt may have been killed just after its commit point.
     if (!(await findManifest(store, folder))) {
       const files = await openKeptFiles(input.keptBy, context, () => {});
