@@ -20,6 +20,10 @@ percona:
   # Where Percona's operator runs, if it serves other namespaces than its own. Refloat gives way while it does.
   namespaces: []
 
+crunchy:
+  # The same for Crunchy's operator, which keeps its PGUpgrades.
+  namespaces: []
+
 # Kinds that are off by default: MachineHealthCheck and ResourceBinding. Naming one brings its CRDs, its watches and its rights.
 enabledKinds: []
 

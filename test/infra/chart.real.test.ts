@@ -48,6 +48,14 @@ test("by default it serves its own namespace from a bundled Valkey, with no clus
   );
 });
 
+test("the worker may read just the Lease of each operator whose namespace is named", async () => {
+  const { all, settings } = await render({ percona: { namespaces: ["pxc"] }, crunchy: { namespaces: ["pgo"] } });
+  expect(settings("worker")).toMatchObject({ perconaNamespaces: ["pxc"], crunchyNamespaces: ["pgo"] });
+  const rulesIn = (namespace: string) => all("Role").find(({ metadata }) => metadata.namespace === namespace).rules;
+  expect(rulesIn("pxc")).toMatchObject([{ resourceNames: ["08db1feb.percona.com"], verbs: ["get"] }]);
+  expect(rulesIn("pgo")).toMatchObject([{ resourceNames: ["cpk-leader-election-lease"], verbs: ["get"] }]);
+});
+
 test("functions may watch just the kinds that it watches, and may list no Secret", async () => {
   const { all, settings } = await render();
   const { rules } = all("Role").find(({ metadata }) => metadata.name === "refloat-functions.ops");

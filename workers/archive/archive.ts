@@ -2,13 +2,12 @@ import { hasForeignBackup, withPresentArchive } from "../../shared/database/line
 import { isArchiving } from "../../shared/database/lookup.ts";
 import { listRecords } from "../../shared/history/load-history.ts";
 import { isConflict } from "../../shared/kube/kube-client.ts";
-import { readingOnce } from "../../shared/kube/read-once.ts";
 import type { Reconcile, RunResult } from "../../shared/queue/work-key.ts";
 import { ARCHIVE_PROBLEM } from "../../shared/resources/annotations.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { secretKind } from "../../shared/resources/core.ts";
 import { type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { Run, type Services } from "../workflow/run.ts";
+import { Run, type Services, sharingReads } from "../workflow/run.ts";
 import { drainOnRequest } from "./drain-on-request.ts";
 import type { CheckCache } from "./prove-coverage.ts";
 import { checkCache } from "./prove-coverage.ts";
@@ -29,8 +28,8 @@ export function archive(services: Services): Reconcile {
     if (!cluster)
       return (await services.platform.archivers.remove(key)) ? { look: "gone" } : { recheckMs: CHANGING_RECHECK_MS };
     try {
-      const kube = readingOnce(services.kube, [secretKind, backupPolicyKind]);
-      const result = await reconcile(new Run({ ...services, kube }, pxcClusterKind, cluster), checks);
+      const shared = sharingReads(services, [secretKind, backupPolicyKind]);
+      const result = await reconcile(new Run(shared, pxcClusterKind, cluster), checks);
       return { ...result, look: services.besidePercona ? undefined : "made" };
     } catch (error) {
       if (isConflict(error)) return { recheckMs: 0 };

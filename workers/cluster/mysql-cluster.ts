@@ -1,5 +1,4 @@
 import { withServerTimeline } from "../../shared/database/lineage.ts";
-import { readingOnce } from "../../shared/kube/read-once.ts";
 import type { Reconcile } from "../../shared/queue/work-key.ts";
 import { OPERATION } from "../../shared/resources/annotations.ts";
 import { secretKind } from "../../shared/resources/core.ts";
@@ -7,7 +6,7 @@ import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
 import { isLeaving, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { CLUSTER_FIELDS } from "../../shared/resources/served-fields.ts";
 import type { MembersView } from "../platform/platform.ts";
-import { Run, type Services, type Wiring } from "../workflow/run.ts";
+import { Run, type Services, sharingReads, type Wiring } from "../workflow/run.ts";
 import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
 import { clusterCapabilities } from "./capabilities.ts";
 import {
@@ -26,16 +25,16 @@ import { ending, prepareAll, tendAll } from "./take-turns.ts";
 
 /** Keeps a PerconaXtraDBCluster's members as its spec asks, and reports on them. */
 export function mysqlCluster(services: Services, wiring?: Wiring): Reconcile {
-  const { platform } = services;
   const capabilities = clusterCapabilities(services, wiring?.settings.disabledKinds ?? []);
   return async (key) => {
-    const kube = readingOnce(services.kube, [secretKind]);
+    const shared = sharingReads(services, [secretKind]);
+    const { kube, platform } = shared;
     const cluster = await kube.get(pxcClusterKind, key);
     if (!cluster || isLeaving(cluster)) {
       return (await platform.mysql.release(key)) ? {} : { recheckMs: RELEASE_RECHECK_MS };
     }
 
-    const run = new Run({ ...services, kube }, pxcClusterKind, cluster);
+    const run = new Run(shared, pxcClusterKind, cluster);
     const deletion = await ending({ name: "deletion" }, run, () => finalize(run));
     if ("result" in deletion && deletion.result) return deletion.result;
     // Its members may have been stopped, and their data deleted.

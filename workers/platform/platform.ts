@@ -1,5 +1,5 @@
 import type { DeletionProof } from "../../shared/deletion/proof.ts";
-import type { ObjectName, OwnerReference } from "../../shared/kube/kube-client.ts";
+import type { KubeClient, ObjectName, OwnerReference } from "../../shared/kube/kube-client.ts";
 import type { Wake } from "../../shared/queue/work-key.ts";
 import type { ScratchClaim } from "../../shared/resources/policy/drills.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
@@ -17,6 +17,8 @@ export interface Platform {
   /** Absent where members and tasks are not pods. */
   agentImage?: AgentImage;
   withPlatform?: WithPlatform;
+  /** The same platform over one run's client. Absent where it has state of its own, and reads little. */
+  through?(kube: KubeClient): Platform;
   /** Absent where PostgreSQL does not run in pods. */
   postgresPods?: PostgresPods;
   /** Refloat runs PostgresClusters itself. Otherwise Crunchy's operator does, and owns their status. */

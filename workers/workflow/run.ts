@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import { type EventNote, recordEvent } from "../../shared/kube/events.ts";
 import type { Kind, KubeClient, KubeObject } from "../../shared/kube/kube-client.ts";
+import { readingOnce } from "../../shared/kube/read-once.ts";
 import type { Queues } from "../../shared/queue/queues.ts";
 import type { Wake } from "../../shared/queue/work-key.ts";
 import type { Settings } from "../../shared/settings.ts";
@@ -15,6 +16,12 @@ export interface Services {
   enqueue(wake: Wake): Promise<void>;
   /** Percona's operator runs the namespace's clusters, and `kube` writes nothing to its objects but `spec.pause`. */
   besidePercona?: boolean;
+}
+
+/** For one run, in which the workflow and the platform together read each object of these kinds once. */
+export function sharingReads(services: Services, kinds: readonly Kind[]): Services {
+  const kube = readingOnce(services.kube, kinds);
+  return { ...services, kube, platform: services.platform.through?.(kube) ?? services.platform };
 }
 
 /** What only a few workflows need of the process that runs them. */

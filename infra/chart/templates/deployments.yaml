@@ -81,6 +81,9 @@ spec:
             {{- with $.Values.percona.namespaces }}
             - { name: REFLOAT_PERCONA_NAMESPACES, value: {{ join "," . | quote }} }
             {{- end }}
+            {{- with $.Values.crunchy.namespaces }}
+            - { name: REFLOAT_CRUNCHY_NAMESPACES, value: {{ join "," . | quote }} }
+            {{- end }}
             - { name: REFLOAT_IMAGE, value: {{ include "refloat.image" $ | quote }} }
             - { name: REFLOAT_IMAGE_PULL_POLICY, value: {{ $.Values.image.pullPolicy }} }
             {{- end }}

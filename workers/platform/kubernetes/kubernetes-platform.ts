@@ -19,13 +19,15 @@ export function kubernetesPlatform({
   upgradeImage?: string;
 }): Platform {
   const withPlatform = platformFinder(kube);
-  return {
+  const through = (client: KubeClient): Platform => ({
     agentImage: agent,
     withPlatform,
-    tasks: jobTasks(kube, agent, withPlatform),
-    archivers: deploymentArchivers(kube, agent, withPlatform),
-    mysql: galeraMembers(kube, agent, withPlatform),
-    postgres: postgresMembers(kube),
-    postgresPods: postgresPods(kube, upgradeImage),
-  };
+    through,
+    tasks: jobTasks(client, agent, withPlatform),
+    archivers: deploymentArchivers(client, agent, withPlatform),
+    mysql: galeraMembers(client, agent, withPlatform),
+    postgres: postgresMembers(client),
+    postgresPods: postgresPods(client, upgradeImage),
+  });
+  return through(kube);
 }
