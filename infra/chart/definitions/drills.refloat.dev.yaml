@@ -36,7 +36,7 @@ spec:
                     - Restore
                     - Verify
                 checks:
-                  description: Run after those of the cluster's BackupPolicy.
+                  description: Refused. Checks belong in the cluster's BackupPolicy.
                   type: array
                   items:
                     type: object
