@@ -39,7 +39,7 @@ export const TO_POSTGRES_IMAGE = "refloat.dev/to-postgres-image";
 /** On a plain StatefulSet, in place of ALLOW_UPGRADE: the name of the one Upgrade that may upgrade it. */
 export const OWN_ALLOW_UPGRADE = "refloat.dev/allow-upgrade";
 
-/** On a database that permits an upgrade: `NAME/DIGEST` of the object and request that the permission went to, or `NAME/used`. */
+/** On a database that permits an upgrade: `NAME/DIGEST` of the object and request that the permission went to, `NAME/used`, or after a success `NAME/done`. */
 export const PERMITTED = "refloat.dev/permitted";
 
 /** On a Secret: more endpoints, separated by commas, that a restore's own spec may send it to. */

@@ -127,6 +127,24 @@ step("forged progress neither erases a held backup nor redirects a new one", asy
   expect(await keysOf(world.stores.s3, `${backup.folder}/`)).toEqual(held);
 });
 
+step("a status that was won without an operation's beginning does not vouch for forged progress", async () => {
+  const held = await keysOf(world.stores.s3, `${backup.folder}/`);
+  const { notes } = readProgress(await world.get(pxcBackupKind, backup.name)) ?? {};
+  const annotations = { [marks.IMPORTED]: "x", [marks.SAFETY_BACKUP]: "{}", [marks.HOLD]: "x" };
+  const id = world.id("waiting");
+  const metadata = { ...id, annotations, finalizers: [marks.DELETE_FINALIZERS[0]] };
+  const { uid } = (await onCall.create(backupKind, { metadata, spec: { pxcCluster: "db" } })).metadata;
+  await onCall.delete(backupKind, id);
+  await world.waitFor(backupKind, id.name, ({ status }) => status?.error);
+
+  const failure = { step: "copy", reason: "Forged", message: "Forged." };
+  const progress = JSON.stringify({ uid, step: "discard-parts", since: new Date().toISOString(), failure, notes });
+  const forged = { [marks.IMPORTED]: null, [marks.HOLD]: null, [marks.PROGRESS]: progress };
+  await onCall.patch(backupKind, id, { metadata: { annotations: forged } });
+  await poll("it to go", async () => !(await world.kube.get(backupKind, id)));
+  expect(await keysOf(world.stores.s3, `${backup.folder}/`)).toEqual(held);
+});
+
 step("forged progress does not pause another namespace's cluster", async () => {
   const other = await neighbour.create(pxcClusterKind, "db", { pxc: { size: 1 } });
   const into = { ...neighbour.id("db"), uid: other.metadata.uid };

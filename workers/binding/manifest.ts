@@ -16,6 +16,7 @@ const HUB_NOTES = [
   TEMPLATE,
   marks.PROGRESS,
   marks.OPERATION,
+  marks.PERMITTED,
   marks.KEEP_STOPPED,
   marks.FIRST_MEMBER_ONLY,
   marks.WARNED,

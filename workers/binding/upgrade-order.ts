@@ -40,7 +40,7 @@ export function orderUpgrade(
   const { member, work, phase, message } = current;
   const untouched = waiting.length > 0 ? ` Not started in ${waiting.join(", ")}.` : "";
   if (work && phase === "Failed") {
-    const mend = `To try again, delete the Work ${work.metadata.namespace}/${work.metadata.name}. To go on without ${member}, take it out of spec.clusters.`;
+    const mend = `To try again, delete the Work ${work.metadata.namespace}/${work.metadata.name}, and permit the upgrade again on that member's database. To go on without ${member}, take it out of spec.clusters.`;
     return pacing("False", "UpgradeHalted", `Failed in ${member}.${untouched} ${mend} ${member} says: ${message}`);
   }
   const applied = work && appliedCondition(work);

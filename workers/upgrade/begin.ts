@@ -10,7 +10,7 @@ import { warnOfUnservedFields } from "../workflow/unserved-fields.ts";
 import { findCluster } from "./cluster.ts";
 import { type Hold, holdOf, isDriven, type World } from "./gate.ts";
 import type { Plan, UpgradeRun, UpgradeStep } from "./notes.ts";
-import { needingPermission, takingPermission, usingPermission } from "./permission.ts";
+import { needingPermission, retiringName, takingPermission, usingPermission } from "./permission.ts";
 import { observe, podPlanOf } from "./world.ts";
 
 const SERVED_FIELDS = [
@@ -61,11 +61,20 @@ export const awaitPermission: UpgradeStep = {
   },
 };
 
-export async function usePermission(run: UpgradeRun): Promise<Outcome> {
+async function usePermission(run: UpgradeRun): Promise<Outcome> {
   const cluster = run.notes.plan?.permitted ? await findCluster(run) : undefined;
   const using = cluster && usingPermission(run.object, cluster);
   if (using) await annotateCluster(run, cluster, using);
   return CONTINUE;
+}
+
+/** At the end, since a repeat of the request that began it may have put the permission back. */
+export async function closePermission(run: UpgradeRun): Promise<void> {
+  await usePermission(run);
+  const { permitted, dryRun } = run.notes.plan ?? {};
+  const cluster = permitted && !dryRun && !run.progress.failure ? await findCluster(run) : undefined;
+  const retiring = cluster && retiringName(run.object, cluster);
+  if (retiring) await annotateCluster(run, cluster, retiring);
 }
 
 /** Has a conflict if the cluster changed after it was read. */

@@ -2,7 +2,7 @@ import { KEEP_STOPPED, OPERATION } from "../../shared/resources/annotations.ts";
 import { releaseDatabase } from "../workflow/database-lease.ts";
 import { runTask } from "../workflow/run-task.ts";
 import { CONTINUE } from "../workflow/step.ts";
-import { databaseOf, usePermission } from "./begin.ts";
+import { closePermission, databaseOf } from "./begin.ts";
 import { changeCluster, findCluster, isKeptStopped } from "./cluster.ts";
 import {
   hasReached,
@@ -63,8 +63,7 @@ export const release: UpgradeStep = {
   state: "Tidying",
   deadlineSeconds: SHORT_DEADLINE_SECONDS,
   async run(run) {
-    // A repeat of the request that began it may have put the permission back.
-    await usePermission(run);
+    await closePermission(run);
     const cluster = run.notes.plan && (await findCluster(run));
     if (cluster && (cluster.metadata.annotations?.[OPERATION] === run.reference || isKeptStopped(run, cluster))) {
       await changeCluster(run, cluster, { annotations: { [OPERATION]: null, [KEEP_STOPPED]: null } });

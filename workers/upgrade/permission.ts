@@ -51,6 +51,12 @@ export function usingPermission(upgrade: PgUpgrade, cluster: PostgresTarget): An
   return { [allowing(cluster)]: null, [PERMITTED]: `${upgrade.metadata.name}/used` };
 }
 
+/** After a success nobody means to try again, so a permission of that name is one that a GitOps tool has put back. */
+export function retiringName({ metadata }: PgUpgrade, cluster: PostgresTarget): Annotations | undefined {
+  const isUsed = cluster.metadata.annotations?.[PERMITTED] === `${metadata.name}/used`;
+  return isUsed ? { [PERMITTED]: `${metadata.name}/done` } : undefined;
+}
+
 function allowing(cluster: PostgresTarget): string {
   return cluster.statefulSets ? OWN_ALLOW_UPGRADE : ALLOW_UPGRADE;
 }

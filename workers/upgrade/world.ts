@@ -48,7 +48,8 @@ async function undonePlan({ services, object }: UpgradeRun): Promise<PodPlan | u
   for (const kind of UPGRADE_KINDS) {
     const undone = await services.kube.get(kind, { namespace: object.metadata.namespace, name });
     const { plan }: Partial<UpgradeNotes> = (undone && (await recordedProgress(services.kube, undone))?.notes) ?? {};
-    if (plan?.cluster.name === object.spec?.postgresClusterName) return plan?.pods;
+    // A dry run names images that nobody has permitted.
+    if (plan && !plan.dryRun && plan.cluster.name === object.spec?.postgresClusterName) return plan.pods;
   }
   return undefined;
 }

@@ -9,7 +9,6 @@ import { CLEANUP_FINALIZER } from "../../shared/resources/annotations.ts";
 import { twinsOf } from "../../shared/resources/operation-kinds.ts";
 import { END, type OperationProgress } from "../../shared/resources/progress.ts";
 import { briefly, refuseCrowded } from "./annotation-room.ts";
-import { isUnderWay } from "./database-lease.ts";
 import { inOneNamespace } from "./one-namespace.ts";
 import { ProgressRecord } from "./progress-record.ts";
 import { Run, type Services } from "./run.ts";
@@ -85,8 +84,12 @@ async function reconcile<T extends KubeObject, Notes>(
   const stored = record?.progressOf(object);
   if (!record || (!stored && object.metadata.deletionTimestamp)) {
     const ended = new Run(services, definition.kind, object);
-    if (isUnderWay(object))
-      await close(definition, ended, await ProgressRecord.read(services.kube, object.kind, object.metadata));
+    await dropFinalizer(ended);
+    // What follows may write a status, which must never come before a record.
+    if (!object.status && object.metadata.deletionTimestamp && definition.afterwards) {
+      const empty = await ProgressRecord.read(services.kube, object.kind, object.metadata);
+      if (!empty.isOf(object)) await empty.write(object);
+    }
     return (await definition.afterwards?.(ended)) ?? {};
   }
   const first = { uid: object.metadata.uid, ...placeAt(definition.steps, timeOf(services.kube)), notes: {} };
@@ -233,16 +236,11 @@ async function finish<T extends KubeObject, Notes>(
   if (failure) await run.event({ type: "Warning", reason: failure.reason, message: failure.message, once: END });
   else await run.event({ type: "Normal", reason: "Succeeded", message: definition.summary(run), once: END });
   await run.setStatus(status);
-  await close(definition, run, run.record);
+  if (!definition.keepsRecord) await run.record.remove();
+  await dropFinalizer(run);
 }
 
-async function close<T extends KubeObject>(
-  { keepsRecord }: { keepsRecord?: boolean },
-  run: Run<T>,
-  record: ProgressRecord,
-): Promise<void> {
-  // An annotation can make a backup look final. Its record stays, or it would go on from a forged one.
-  if (!keepsRecord && (record.progressOf(run.object)?.step ?? END) === END) await record.remove();
+async function dropFinalizer<T extends KubeObject>(run: Run<T>): Promise<void> {
   const finalizers = run.object.metadata.finalizers ?? [];
   if (finalizers.includes(CLEANUP_FINALIZER)) {
     await run.patchMetadata({ finalizers: finalizers.filter((name) => name !== CLEANUP_FINALIZER) });

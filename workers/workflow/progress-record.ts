@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { KubeClient, KubeObject, ObjectName } from "../../shared/kube/kube-client.ts";
+import { KubeError } from "../../shared/kube/kube-client.ts";
 import { PROGRESS } from "../../shared/resources/annotations.ts";
 import { type OperationProgress, parseProgress, readProgress } from "../../shared/resources/progress.ts";
 import { type ConfigMap, configMapKind } from "../platform/kubernetes/workloads.ts";
@@ -12,7 +13,7 @@ const PROGRESS_LABEL = "refloat.dev/progress-of";
  */
 export class ProgressRecord {
   readonly #kube: KubeClient;
-  #stored: ConfigMap | undefined;
+  #stored: Partial<ConfigMap> | undefined;
 
   private constructor(kube: KubeClient, stored: ConfigMap | undefined) {
     this.#kube = kube;
@@ -58,15 +59,23 @@ export class ProgressRecord {
       progress,
     };
     const id = recordName(kind, metadata);
-    const resourceVersion = this.#stored?.metadata.resourceVersion;
-    this.#stored = resourceVersion
-      ? await this.#kube.patch(configMapKind, id, { metadata: { resourceVersion }, data })
-      : await this.#kube.create(configMapKind, { metadata: { ...id, labels: { [PROGRESS_LABEL]: kind } }, data });
+    const resourceVersion = this.#stored?.metadata?.resourceVersion;
+    if (resourceVersion) {
+      this.#stored = await this.#kube.patch(configMapKind, id, { metadata: { resourceVersion }, data });
+      return;
+    }
+    const object = { metadata: { ...id, labels: { [PROGRESS_LABEL]: kind } }, data };
+    this.#stored = await this.#kube.create(configMapKind, object).catch((error) => {
+      // A namespace that is being deleted takes nothing new, and waits for this operation to end.
+      if (error instanceof KubeError && error.status === 403 && error.message.includes("being terminated"))
+        return { data };
+      throw error;
+    });
   }
 
   async remove(): Promise<void> {
-    if (!this.#stored) return;
-    const { metadata } = this.#stored;
+    const metadata = this.#stored?.metadata;
+    if (!metadata) return;
     const preconditions = { uid: metadata.uid, resourceVersion: metadata.resourceVersion };
     await this.#kube.delete(configMapKind, metadata, { preconditions });
     this.#stored = undefined;

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { DRY_RUN } from "../../../shared/resources/annotations.ts";
+import { ALLOW_UPGRADE, DRY_RUN } from "../../../shared/resources/annotations.ts";
 import type { PgUpgrade } from "../../../shared/resources/pg-upgrade.ts";
 import type { PostgresCluster } from "../../../shared/resources/postgres-cluster.ts";
 import { holdOf } from "../../../workers/upgrade/gate.ts";
-import { takingPermission } from "../../../workers/upgrade/permission.ts";
+import { retiringName, takingPermission, usingPermission } from "../../../workers/upgrade/permission.ts";
 import { objectsFor, type Situation } from "./situation.ts";
 
 function reasonIn(situation: Situation, error?: string) {
@@ -109,4 +109,13 @@ test("a permission stays with the object and the request that it went to", () =>
   for (const spec of [{ image: "own" }, { toPostgresImage: "own" }, { toPostgresVersion: 18 }])
     expect(reason(spec)).toBe("PGClusterMissingRequiredAnnotation");
   expect(reason({}, { uid: "another" })).toBe("PGClusterMissingRequiredAnnotation");
+});
+
+test("a permission that is put back counts after a failure, and not after a success", () => {
+  const { upgrade, cluster } = objectsFor({}) as { upgrade: PgUpgrade; cluster: PostgresCluster };
+  const annotations = cluster.metadata.annotations ?? {};
+  Object.assign(annotations, usingPermission(upgrade, cluster), { [ALLOW_UPGRADE]: "up" });
+  expect(holdOf(upgrade, { cluster })).toBeUndefined();
+  Object.assign(annotations, retiringName(upgrade, cluster));
+  expect(holdOf(upgrade, { cluster })?.reason).toBe("PGClusterMissingRequiredAnnotation");
 });

@@ -1,6 +1,7 @@
-import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { Refusal } from "../../../shared/errors.ts";
 import { CLEANUP_FINALIZER, PROGRESS } from "../../../shared/resources/annotations.ts";
+import { namespaceKind } from "../../../shared/resources/core.ts";
 import { type PxcRestore, pxcRestoreKind } from "../../../shared/resources/pxc-restore.ts";
 import { configMapKind } from "../../../workers/platform/kubernetes/workloads.ts";
 import type { TaskStatus } from "../../../workers/platform/platform.ts";
@@ -166,6 +167,24 @@ describe("an operation", () => {
     expect(await recordsOf("forced")).toHaveLength(1);
     await run("forced");
     expect(await recordsOf("forced")).toEqual([]);
+  });
+
+  it("ends when its namespace is being deleted, which takes its record and allows no new one", async () => {
+    const doomed = await startSandbox();
+    onTestFinished(() => doomed.stop());
+    const steps = [step("work", waiting, { cancellable: true })];
+    const { run, trace } = scriptedOperation(doomed, { steps, undo: [step("undo")] });
+    await doomed.create(pxcRestoreKind, "doomed", {});
+    await run("doomed");
+    await doomed.kube.delete(namespaceKind, { namespace: "", name: doomed.namespace });
+    for (const { metadata } of await doomed.kube.list(configMapKind, { namespace: doomed.namespace }))
+      await doomed.kube.delete(configMapKind, metadata);
+    const probe = { metadata: doomed.id("probe") };
+    await until(() => expect(doomed.kube.dryRunCreate(configMapKind, probe)).rejects.toMatchObject({ status: 403 }));
+    await doomed.kube.delete(pxcRestoreKind, doomed.id("doomed"));
+    await run("doomed");
+    expect(trace).toEqual(["work", "undo"]);
+    expect(await doomed.kube.get(pxcRestoreKind, doomed.id("doomed"))).toBeUndefined();
   });
 
   it("cannot reach into another namespace", async () => {
