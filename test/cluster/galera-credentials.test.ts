@@ -162,6 +162,32 @@ step("spec.users makes an account with its database and grants", async () => {
   await connection.end();
 });
 
+step("a grant and a user that leave spec.users go on every member, and an account made by hand stays", async () => {
+  const list = async (users: object[]) => {
+    await world.kube.patch(pxcClusterKind, world.id(NAME), { spec: { users } });
+    await world.galeraReady(NAME);
+  };
+  const shop = { user: "shop", password: await secret(`${NAME}-custom-user-secret`, "shop"), database: "it's a shop" };
+  const root = await open(1, { password: NEW.root });
+  await root.query("CREATE USER by_hand IDENTIFIED BY 'by-hand'");
+  const typo = { name: "typo", dbs: [shop.database], grants: ["SELEKT", "PROCESS"] };
+  await world.kube.patch(pxcClusterKind, world.id(NAME), { spec: { users: [{ name: "shop" }, typo] } });
+  await operations.waitFor(pxcClusterKind, NAME, ({ status }) => status?.message?.join().includes("refused user typo"));
+
+  await list([{ name: "shop", dbs: [shop.database], grants: ["SELECT"] }, { name: "typo" }]);
+  const connection = await open(2, shop);
+  await connection.query("SELECT * FROM orders");
+  await expect(connection.query("CREATE TABLE more (id INT PRIMARY KEY)")).rejects.toThrow("CREATE command denied");
+  const [recorded] = await root.query("SELECT 1 FROM mysql.refloat_grants WHERE privilege = 'SELECT'");
+  expect(recorded).toHaveLength(1);
+  await root.end();
+
+  await list([]);
+  await expect(connection.query("SELECT * FROM orders")).rejects.toThrow();
+  expect(await knock(shop)).toEqual(everyMember("ER_ACCESS_DENIED_ERROR"));
+  expect(await knock({ user: "by_hand", password: "by-hand" })).toEqual(everyMember(await issuedSerial()));
+});
+
 step(
   "a backup from before the rotations restores to the last commit, and only the present passwords work",
   async () => {

@@ -1,4 +1,4 @@
-import { readdirSync, writeFileSync } from "node:fs";
+import { readdirSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect } from "vitest";
 import { readProgress } from "../../shared/resources/progress.ts";
@@ -8,11 +8,12 @@ import { pxcRestoreKind } from "../../shared/resources/pxc-restore.ts";
 import { type Entry, type Ledger, openLedger, rows } from "../support/ledger.ts";
 import { archivingTo } from "../support/operations.ts";
 import { story } from "../support/story.ts";
+import { ASSIGNED_USER, assignUsers } from "./support/assigned-users.ts";
 import { clusterOperations } from "./support/cluster-operations.ts";
 import { type ClusterWorld, startClusterWorld } from "./support/cluster-world.ts";
 import { podKind } from "./support/pods.ts";
 
-// One three-member cluster and one history.
+// One three-member cluster and one history, in a namespace that enforces `restricted` and assigns its pods' user.
 let world: ClusterWorld;
 let ledger: Ledger;
 let operations: ReturnType<typeof clusterOperations>;
@@ -28,9 +29,13 @@ const claim = {
 };
 
 beforeAll(async () => {
-  world = await startClusterWorld();
+  world = await startClusterWorld({ pod: { securityContext: { runAsUser: null, runAsGroup: null } } }, assignUsers);
   const nowhere = { ...world.storages.s3, nodeSelector: { disk: "none" } };
-  await world.createGalera("db", { backup: { ...archivingTo("s3").backup, storages: { claim, nowhere } } });
+  // The kind by which Refloat knows OpenShift would show in every other test's namespace too.
+  await world.createGalera("db", {
+    platform: "openshift",
+    backup: { ...archivingTo("s3").backup, storages: { claim, nowhere } },
+  });
   operations = clusterOperations(world, "db");
   ledger = await openLedger(() => world.connect("db", writer));
 });
@@ -150,6 +155,7 @@ step("date, from the claim, gives the rows before that second", async () => {
 
   await expectOnEveryMember(beforeDrop.entries);
   await ledger.expectRewoundTo(beforeDrop.entries);
+  expect(statSync(join(await world.volumeFolder("datadir-db-pxc-0"), "ibdata1")).uid).toBe(ASSIGNED_USER);
 });
 
 step("transaction stops before a GTID of the newest timeline, although an older one used its number", async () => {

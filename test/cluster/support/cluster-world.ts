@@ -33,10 +33,14 @@ const ACCESS = {
 };
 
 /** One test file's namespace, with a release of the chart that serves it alone. `values` go to the chart. */
-export async function startClusterWorld(values: object = {}): Promise<ClusterWorld> {
+export async function startClusterWorld(
+  values: object = {},
+  prepareNamespace?: (namespace: string) => Promise<void>,
+): Promise<ClusterWorld> {
   const world = new ClusterWorld(`test-${randomBytes(4).toString("hex")}`);
   await kube.create(namespaceKind, { metadata: { name: world.namespace } });
   try {
+    await prepareNamespace?.(world.namespace);
     await provideStorages(kube, ACCESS, world.namespace, world.namespace);
     await installRelease(world.namespace, values);
     await world.releaseReady();

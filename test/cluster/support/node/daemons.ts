@@ -30,6 +30,9 @@ export function firstDaemons({ dir, azurite }: NodePlan): Daemon[] {
         "--authorization-mode=RBAC",
         // Strict clusters switch this on; it makes owner references need rights of their own.
         "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
+        // With which a test stands in for OpenShift's admission.
+        "--feature-gates=MutatingAdmissionPolicy=true",
+        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
         `--service-account-key-file=${dir}/tls.crt`,
         `--service-account-signing-key-file=${dir}/tls.key`,
         "--service-account-issuer=https://kubernetes.default.svc",
