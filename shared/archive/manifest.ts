@@ -1,4 +1,5 @@
 import { DataKey, NotAuthentic } from "../crypto/data-key.ts";
+import { refusePlainBackup } from "../crypto/plain-data.ts";
 import { Refusal } from "../errors.ts";
 import { ObjectMissing, type ObjectStore } from "../storage/object-store.ts";
 import { checksumHolds, withChecksum, withSecondTry } from "./checked-record.ts";
@@ -57,6 +58,7 @@ export async function unlockManifest(
   const damaged = (problem: string): Refusal => manifestDamaged(store.url(manifestKey(folder)), problem);
   if (!manifest.encryption) {
     if (manifest.parts.some(isEncryptedPart)) throw damaged("its field encryption is missing");
+    refusePlainBackup(store, folder);
     return undefined;
   }
   try {

@@ -2,6 +2,7 @@ import { buffer } from "node:stream/consumers";
 import { crc32 } from "node:zlib";
 import { z } from "zod";
 import { DataKey, envelopeSchema, NotAuthentic } from "../crypto/data-key.ts";
+import { refusePlainSegment } from "../crypto/plain-data.ts";
 import { decryptStream, encryptStream } from "../crypto/sealed-stream.ts";
 import { Refusal } from "../errors.ts";
 import { ObjectExists, ObjectMissing, type ObjectStore } from "../storage/object-store.ts";
@@ -129,7 +130,10 @@ export interface OpenSegment {
 
 /** Fetches a small segment whole, so that several can be opened ahead of their use. */
 export async function openSegment(store: ObjectStore, segment: Segment): Promise<OpenSegment> {
-  if (segment.plain) return { header: segment.plain, bytes: () => plainBytes(store, segment) };
+  if (segment.plain) {
+    await unlockSegment(store, segment, segment.plain);
+    return { header: segment.plain, bytes: () => plainBytes(store, segment) };
+  }
   const { header, bytes } = await withSecondTry(() => download(store, segment));
   async function* checked(): AsyncGenerator<Buffer> {
     try {
@@ -168,13 +172,16 @@ async function download(store: ObjectStore, segment: Segment): Promise<OpenSegme
   return { header, bytes };
 }
 
-/** The key of an encrypted segment. A Refusal if the store lacks it. */
+/** The key of an encrypted segment. A Refusal if the store lacks it, or if the segment should have one. */
 export async function unlockSegment(
   store: ObjectStore,
-  { key }: Segment,
+  { key, to, plain }: Segment,
   header: SegmentHeader,
 ): Promise<DataKey | undefined> {
-  return header.encryption && DataKey.open(store.keys, header.encryption, sealedRecord(header), store.url(key));
+  if (header.encryption) return DataKey.open(store.keys, header.encryption, sealedRecord(header), store.url(key));
+  // Nothing proves a plain header, so the timeline is the one whose folder it lies in.
+  refusePlainSegment(store, key, plain?.timeline ?? key.split("/")[1] ?? "", Math.max(to, header.after.size));
+  return undefined;
 }
 
 async function* plainBytes(store: ObjectStore, { key }: Segment): AsyncGenerator<Buffer> {

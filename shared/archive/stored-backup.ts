@@ -1,3 +1,4 @@
+import { refusePlainBackup } from "../crypto/plain-data.ts";
 import { findPerconaBackup } from "../percona/percona-backup.ts";
 import type { ObjectStore } from "../storage/object-store.ts";
 import type { Inventory } from "./inventory.ts";
@@ -36,6 +37,7 @@ export async function openBackup(
   if (!manifest) {
     const theirs = await findPerconaBackup(store, folder);
     if (!theirs) throw manifestMissing(store, folder);
+    refusePlainBackup(store, folder);
     admit?.(theirs.facts);
     return theirs;
   }

@@ -6,6 +6,15 @@ import type { ReadSecret, SecretRef } from "../secret-ref.ts";
 export interface Encryption {
   current?: SecretRef;
   others: SecretRef[];
+  required?: EncryptedData;
+}
+
+/** What is known to have been stored encrypted. Plain data in its place is refused. */
+export interface EncryptedData {
+  /** Of backups and snapshots. */
+  folders: string[];
+  /** For each timeline, the `to` of its last segment that was stored in the clear. */
+  timelines: Record<string, number>;
 }
 
 export interface Key {
@@ -15,6 +24,9 @@ export interface Key {
 }
 
 export interface Keyring {
+  /** It has a current key. */
+  encrypts: boolean;
+  required?: EncryptedData;
   /** Undefined where new data is stored in the clear. */
   current(): Promise<Key | undefined>;
   all(): Promise<Key[]>;
@@ -39,13 +51,15 @@ export function notAKey({ secretName, secretKey }: SecretRef): Refusal {
 }
 
 /** Reads a Secret only when a key is needed, so that listing and deleting work without one. */
-export function keyring({ current, others }: Encryption, readSecret: ReadSecret): Keyring {
+export function keyring({ current, others, required }: Encryption, readSecret: ReadSecret): Keyring {
   const known = new Map<SecretRef, Key | undefined>();
   const read = async (ref: SecretRef): Promise<Key | undefined> => {
     if (!known.has(ref)) known.set(ref, parseKey((await readSecret(ref)) ?? ""));
     return known.get(ref);
   };
   return {
+    encrypts: current !== undefined,
+    required,
     async current() {
       const key = current && (await read(current));
       if (current && !key) throw notAKey(current);

@@ -24,6 +24,19 @@ export function refOf({ kind, metadata: { namespace, name } }: KubeObject): Data
 
 /** Of several policies that name one database, the oldest holds. */
 export function policyAmong(policies: readonly BackupPolicy[], database: DatabaseRef): BackupPolicy | undefined {
+  return policiesOf(policies, database)[0];
+}
+
+export async function findPolicy(kube: KubeClient, database: DatabaseRef): Promise<BackupPolicy | undefined> {
+  return (await listPolicies(kube, database))[0];
+}
+
+/** All that name the database, the oldest first. */
+export async function listPolicies(kube: KubeClient, database: DatabaseRef): Promise<BackupPolicy[]> {
+  return policiesOf(await kube.list(backupPolicyKind, naming(database, "policy")), database);
+}
+
+function policiesOf(policies: readonly BackupPolicy[], database: DatabaseRef): BackupPolicy[] {
   const own = policies.filter(
     ({ metadata, spec }) =>
       metadata.namespace === database.namespace &&
@@ -31,9 +44,5 @@ export function policyAmong(policies: readonly BackupPolicy[], database: Databas
       spec.targetRef.name === database.name,
   );
   const order = ({ metadata }: BackupPolicy): string => `${metadata.creationTimestamp}/${metadata.name}`;
-  return own.sort((a, b) => (order(a) < order(b) ? -1 : 1))[0];
-}
-
-export async function findPolicy(kube: KubeClient, database: DatabaseRef): Promise<BackupPolicy | undefined> {
-  return policyAmong(await kube.list(backupPolicyKind, naming(database, "policy")), database);
+  return own.sort((a, b) => (order(a) < order(b) ? -1 : 1));
 }

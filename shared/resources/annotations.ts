@@ -66,6 +66,9 @@ export const HOLDER = "refloat.dev/holder";
 /** On a backup, a restore or a drill: a Secret that holds keys for what it reads. */
 export const ENCRYPTION_SECRET = "refloat.dev/encryption-secret";
 
+/** On a restore, a drill, an undo, a backup or a database: "true" accepts plain data where encrypted data was stored. */
+export const ALLOW_UNENCRYPTED = "refloat.dev/allow-unencrypted";
+
 /** On a backup: the destination that `refloat import` made it for. No worker takes it, and retention leaves its data. */
 export const IMPORTED = "refloat.dev/imported";
 

@@ -6,13 +6,18 @@ import { poll } from "../../infra/stack/poll.ts";
 import { listSegments, readSegmentHeader } from "../../shared/archive/segment.ts";
 import { parseKey } from "../../shared/crypto/keyring.ts";
 import { pointOf } from "../../shared/database/backups.ts";
+import { withKeys } from "../../shared/database/encryption.ts";
+import { readEncryptionRecord } from "../../shared/database/encryption-record.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { secretKind } from "../../shared/resources/core.ts";
 import { pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import type { ObjectStore } from "../../shared/storage/object-store.ts";
+import { openStore } from "../../shared/storage/open-store.ts";
+import { storageFromSpec } from "../../shared/storage/storage-from-spec.ts";
 import { type Ledger, openLedger } from "../support/ledger.ts";
 import { archivingTo, keysOf, operationsOn } from "../support/operations.ts";
+import { replaceBackup, replaceSegment } from "../support/plain-forgeries.ts";
 import { programs } from "../support/programs.ts";
 import { story } from "../support/story.ts";
 import { startWorld, type World } from "../support/world.ts";
@@ -24,10 +29,13 @@ const NOTES = [
   [3, "private-under-the-second-key"],
 ];
 
+const targetRef = { kind: pxcClusterKind.kind, name: "db" };
+
 let world: World;
 let ledger: Ledger;
 let operations: ReturnType<typeof operationsOn>;
 let backupName: string;
+let folder: string;
 let beforeDrop: Awaited<ReturnType<Ledger["markSecond"]>>;
 
 const note = (index: number) => ledger.sql(`INSERT INTO shop.notes VALUES (${index + 1}, '${NOTES[index][1]}')`);
@@ -58,7 +66,6 @@ async function revealing(store: ObjectStore) {
 beforeAll(async () => {
   world = await startWorld();
   await world.kube.create(secretKind, { metadata: world.id("keys"), stringData: { first: FIRST } });
-  const targetRef = { kind: pxcClusterKind.kind, name: "db" };
   await world.create(backupPolicyKind, "db", { targetRef, encryption: { secretName: "keys" } });
   await world.createMysql("db", archivingTo("s3"));
   operations = operationsOn(world, "db");
@@ -66,7 +73,7 @@ beforeAll(async () => {
   await ledger.sql("CREATE TABLE shop.notes (id INT PRIMARY KEY, note TEXT)");
   await note(0);
   ledger.start();
-  backupName = (await operations.backUp("s3")).name;
+  ({ name: backupName, folder } = await operations.backUp("s3"));
   await note(1);
   await operations.restorableTo(backupName, Date.now());
 
@@ -94,6 +101,26 @@ step("no row's text is in the bucket", async () => {
   expect(await revealing(world.stores.s3)).toEqual([]);
 });
 
+step("a plain copy in the place of the backup, or of a segment, is refused", async () => {
+  const database = { ...targetRef, namespace: world.namespace };
+  const timeline = pointOf(await world.get(pxcBackupKind, backupName))?.timeline ?? "";
+  expect((await readEncryptionRecord(world.kube, database))?.timelines).toEqual({ [timeline]: 0 });
+  const storage = await withKeys(world.kube, database, storageFromSpec(world.storages.s3, "s3"));
+  const keyed = await openStore(storage, world.readSecret);
+
+  const putBackupBack = await replaceBackup(keyed, world.stores.s3, folder);
+  expect(await operations.refused({ backupName })).toMatch(/-full is not encrypted.*was not touched/s);
+  await putBackupBack();
+
+  // Readers take the longest segment, and compaction may have merged some by now.
+  const [last] = (await listSegments(keyed, timeline)).sort((a, b) => b.to - a.to || a.from - b.from);
+  const putSegmentBack = await replaceSegment(keyed, world.stores.s3, last);
+  const comments = await operations.refused({ backupName, pitr: { type: "latest" } });
+  expect(comments).toMatch(/\.binlog\.zst is not encrypted.*was not touched/s);
+  await putSegmentBack();
+  keyed.close();
+});
+
 step("without its key, a backup is refused by the key's id and the database is not touched", async () => {
   const [[, started]] = (await ledger.sql("SELECT 1, @@server_uuid")) as unknown[][];
   await setKeys({ first: randomBytes(32).toString("base64") });
@@ -115,7 +142,18 @@ step("after a rotation, and with the policy gone, it restores to a point in time
   expect(await ledger.sql("SELECT * FROM shop.notes ORDER BY id")).toEqual(NOTES);
 });
 
-step("the same search finds the text in a backup taken without a policy", async () => {
+step("with the policy gone, the safety backup and the new timeline are encrypted too", async () => {
+  const [[timeline]] = await ledger.sql("SELECT @@server_uuid");
+  await ledger.sql("INSERT INTO shop.notes VALUES (4, 'private-without-a-policy')");
+  await poll("both to be stored", async () => {
+    const keys = await keysOf(world.stores.s3);
+    return [`${timeline}/segments/`, "-safety/manifest.json"].every((part) => keys.some((key) => key.includes(part)));
+  });
+  expect(await revealing(world.stores.s3)).toEqual([]);
+});
+
+step("the same search finds the text in a backup taken once encryption is turned off", async () => {
+  await world.create(backupPolicyKind, "db", { targetRef, encryption: { enabled: false } });
   await operations.backUp("azure");
   expect(await revealing(world.stores.azure)).not.toEqual([]);
 });

@@ -12,6 +12,7 @@ import { drainOnRequest } from "./drain-on-request.ts";
 import type { CheckCache } from "./prove-coverage.ts";
 import { checkCache } from "./prove-coverage.ts";
 import { publishCoverage } from "./publish-coverage.ts";
+import { recordTimelines } from "./record-timelines.ts";
 import { type ArchiverState, runArchiver, uploadSeconds } from "./run-archiver.ts";
 import { fallenBehind, unlessSilent } from "./silence.ts";
 import { SURVEY_AGAIN_MS, surveyArchive } from "./survey.ts";
@@ -54,6 +55,8 @@ async function reconcile(run: Run<PxcCluster>, checks: CheckCache): Promise<RunR
     const annotations = isBorrowing && withPresentArchive(run.object, run.object);
     if (annotations) await run.patchMetadata({ annotations });
   }
+  if (archiver.state === "working" && archiver.encrypts && survey?.live)
+    await recordTimelines(run.services.kube, records, survey.live);
 
   if (archiver.state === "off") {
     if (!archiver.gone || (await drainOnRequest(run))) return { recheckMs: CHANGING_RECHECK_MS };

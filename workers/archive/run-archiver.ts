@@ -17,7 +17,7 @@ export type ArchiverState =
   /** Not wanted now. `gone` is false while it is still stopping. */
   | { state: "off"; gone: boolean }
   | { state: "starting" }
-  | { state: "working" }
+  | { state: "working"; encrypts?: boolean }
   | { state: "stuck"; reason: string; message: string };
 
 const DEFAULT_INTERVAL_SECONDS = 60;
@@ -51,11 +51,13 @@ export async function runArchiver({ object: cluster, services }: Run<PxcCluster>
     if (annotations?.[OPERATION]) return off();
     if (services.besidePercona && (await isBeingRestored(services.kube, cluster)))
       return off().then(() => ({ state: "off", gone: false }));
-    const storage = await withKeys(services.kube, refOf(cluster), archiveStorage(cluster)).catch(async (error) => {
+    const keyed = await withKeys(services.kube, refOf(cluster), archiveStorage(cluster)).catch(async (error) => {
       // One that was started before the policy asked for encryption would go on storing in the clear.
       if (error instanceof Refusal) await archivers.remove(cluster.metadata);
       throw error;
     });
+    // The archiver opens no plain segment, and a new timeline in its input would restart it.
+    const storage = { ...keyed, encryption: keyed.encryption && { ...keyed.encryption, required: undefined } };
     await checkSecrets(services.kube, namespace, storage);
     // A member that is missing for a moment must not change the input, which would restart the archiver.
     if (!view.members.some(({ ready }) => ready)) return { state: "starting" };
@@ -90,7 +92,9 @@ export async function runArchiver({ object: cluster, services }: Run<PxcCluster>
     }
     if (status.state !== "running" || !status.progress) return { state: "starting" };
     const { problem, message } = status.progress;
-    return problem ? { state: "stuck", reason: problem, message } : { state: "working" };
+    return problem
+      ? { state: "stuck", reason: problem, message }
+      : { state: "working", encrypts: keyed.encryption !== undefined };
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     return { state: "stuck", reason: error.reason, message: `Binlogs are not being archived: ${error.message}` };

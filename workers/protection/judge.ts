@@ -34,7 +34,11 @@ export interface Judgement {
 type Verdict = Pick<Protection, "status" | "reason" | "message">;
 type Finding = Omit<Problem, "since">;
 
-const BLOCKED_AS: Record<string, string> = { EncryptionKeyNotFound: "BackupMissing", SegmentDamaged: "BackupDamaged" };
+const BLOCKED_AS: Record<string, string> = {
+  EncryptionKeyNotFound: "BackupMissing",
+  SegmentDamaged: "BackupDamaged",
+  NotEncrypted: "BackupDamaged",
+};
 
 export function judgeProtection(facts: Facts): Judgement {
   const { target, made, now } = facts;

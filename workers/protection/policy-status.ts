@@ -70,7 +70,7 @@ export async function reportOnPolicy(
 export async function reportSuperseded(services: Services, { ref, policy, superseded }: Target): Promise<void> {
   const cause = {
     reason: "Superseded",
-    message: `BackupPolicy ${policy?.metadata.name} is older and names the same database, so this one has no effect. Merge the two.`,
+    message: `BackupPolicy ${policy?.metadata.name} is older and names the same database, so this one has no effect but for its spec.encryption. Merge the two.`,
   };
   for (const other of superseded) {
     const conditions: Stated[] = [readyCondition([cause]), { type: PROTECTED, status: "Unknown", ...cause }];

@@ -1,5 +1,5 @@
 import { bandwidthOf, CAPPED_WORK } from "../../shared/database/bandwidth.ts";
-import { findEncryption } from "../../shared/database/encryption.ts";
+import { findEncryption, settleEncryption } from "../../shared/database/encryption.ts";
 import { originsOf } from "../../shared/database/lineage.ts";
 import { PROTECTABLE_KINDS } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
@@ -127,7 +127,7 @@ async function refusalsOf(kube: KubeClient, { ref, object, policy }: Target): Pr
   const absent = `${ref.kind} "${ref.name}" was not found in namespace ${ref.namespace}. Create it, or correct spec.targetRef.`;
   const refusals = object ? [] : [new Refusal("TargetNotFound", absent)];
   try {
-    if (policy?.spec?.encryption) await findEncryption(kube, ref);
+    if (policy) await (object ? settleEncryption : findEncryption)(kube, ref);
     for (const work of CAPPED_WORK) bandwidthOf(policy, work);
     return refusals;
   } catch (error) {

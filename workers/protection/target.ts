@@ -16,7 +16,7 @@ export interface Target {
   /** Refloat is the object's controller. Otherwise it writes nothing to it, and leaves its `backup.schedule` alone. */
   ours: boolean;
   policy?: BackupPolicy;
-  /** Younger policies for the same database, which have no effect. */
+  /** Younger policies for the same database, of which only `spec.encryption` counts. */
   superseded: BackupPolicy[];
 }
 

@@ -1,7 +1,7 @@
 import { findManifest } from "../../shared/archive/manifest.ts";
 import { snapshotFolders } from "../../shared/archive/snapshot-layout.ts";
 import { withBandwidth } from "../../shared/database/bandwidth.ts";
-import { withKeys } from "../../shared/database/encryption.ts";
+import { recordSnapshot, withKeys } from "../../shared/database/encryption.ts";
 import { discardBackup } from "../../shared/deletion/delete.ts";
 import { DeletionProof } from "../../shared/deletion/proof.ts";
 import { Refusal } from "../../shared/errors.ts";
@@ -82,13 +82,6 @@ async function chooseSnapshotPlace(run: UpgradeRun): Promise<SnapshotPlace | und
   if (!policy?.spec?.storage) return undefined;
   const plain = storageFromSpec(policy.spec.storage, `spec.storage of BackupPolicy ${policy.metadata.name}`);
   const storage = await withKeys(kube, database, plain);
-  // Keys come from the database's oldest policy, which need not be this one.
-  if (policy.spec.encryption && !storage.encryption) {
-    throw new Refusal(
-      "AmbiguousStorage",
-      `BackupPolicy ${policy.metadata.name} asks for encryption, but an older one for ${database.name} holds and does not. Merge the two.`,
-    );
-  }
   const folder = `${snapshotsFolder(run)}${name}-${uid}`;
   // Shows a missing Secret, bad credentials or a missing bucket before any work is done.
   await useStore(run, storage, (store) => findManifest(store, snapshotFolders(folder).tail));
@@ -124,6 +117,7 @@ export const snapshotBase: UpgradeStep = {
       async prepare() {
         const { storage, folder } = run.noted("snapshot");
         const ref = { namespace: database.namespace, ...databaseOf(run) };
+        if (storage.encryption) await recordSnapshot(run.services.kube, ref, folder);
         // A cap would only lengthen the downtime of a server that is stopped.
         const capped = run.noted("plan").online
           ? await withBandwidth(run.services.kube, ref, "backups", storage)

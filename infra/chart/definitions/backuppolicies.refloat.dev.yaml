@@ -309,6 +309,10 @@ spec:
                 encryption:
                   type: object
                   properties:
+                    enabled:
+                      description: False stores new data in the clear again. Removing this block or
+                        the policy does not.
+                      type: boolean
                     secretName:
                       description: A Secret whose every entry is a key of 32 random bytes, in base64
                         or hex.
@@ -317,8 +321,6 @@ spec:
                       description: The entry that encrypts new data. Needed once the Secret has
                         several.
                       type: string
-                  required:
-                    - secretName
                   x-kubernetes-preserve-unknown-fields: true
                 drills:
                   type: object

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { poll } from "../../../infra/stack/poll.ts";
+import { readingKeys } from "../../../shared/database/encryption.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
@@ -102,6 +103,10 @@ step("carries over a tablespace and the WAL's own volume, and encrypts the snaps
   await expectOnly(18);
   expect(await scene.sql("SHOW data_checksums")).toEqual([{ data_checksums: "on" }]);
   expect((await scene.snapshotKeys()).filter((key) => !/(\.enc|manifest\.json)$/.test(key))).toEqual([]);
+  // So an undo refuses a plain one in its place, also once the upgrade is deleted.
+  const { encryption } = await readingKeys(world.kube, [await world.get(postgresClusterKind, scene.name)]);
+  const { uid } = (await world.get(pgUpgradeKind, scene.name)).metadata;
+  expect(encryption?.required?.folders).toContainEqual(expect.stringContaining(uid));
 });
 
 step("undoes a deleted upgrade once that is confirmed, and can then bring the discarded writes back", async () => {

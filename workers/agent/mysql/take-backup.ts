@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { confirmParts } from "../../../shared/archive/confirm-parts.ts";
 import type { Inventory } from "../../../shared/archive/inventory.ts";
 import { packInventory } from "../../../shared/archive/inventory.ts";
-import { findManifest, writeManifest } from "../../../shared/archive/manifest.ts";
+import { findManifest, unlockManifest, writeManifest } from "../../../shared/archive/manifest.ts";
 import type { BackupPoint } from "../../../shared/archive/manifest-schema.ts";
 import {
   type DatabaseIdentity,
@@ -56,6 +56,7 @@ export function takeBackup(input: BackupInput, context: AgentContext): Promise<B
   return withTaskStore(input.storage, context, async (store) => {
     // An earlier attempt may have been killed just after its commit point.
     const stored = await findManifest(store, input.folder);
+    if (stored) await unlockManifest(store, input.folder, stored);
     const { choice, access } = input;
     const holder = !stored && choice && (await memberWithAllRows(choice, access, context.readSecret));
     if (holder && holder !== choice.member) return { moveTo: holder };

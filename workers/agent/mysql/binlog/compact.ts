@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { listSegments, type Segment, SegmentGone } from "../../../../shared/archive/segment.ts";
+import { NOT_ENCRYPTED } from "../../../../shared/crypto/plain-data.ts";
 import { messageOf } from "../../../../shared/errors.ts";
 import { planCompaction, ROUND_MS } from "../../../../shared/retention/plan-compaction.ts";
 import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
@@ -56,9 +57,9 @@ export class Compactor {
       );
     }
     for (const sources of merges) {
-      // A key that is gone is missed by many segments in a row.
+      // A key that is gone is missed by many segments in a row, and plain ones come in rows too.
       await this.#attempt(mergeSegments(store, timeline, sources, signal), ({ segment, reason }) =>
-        reason === "EncryptionKeyNotFound" ? sources : [segment],
+        reason === "EncryptionKeyNotFound" || reason === NOT_ENCRYPTED ? sources : [segment],
       );
     }
     return redundancies.length + merges.length > 0;

@@ -8,6 +8,7 @@ import {
 } from "../../../../shared/archive/segment.ts";
 import { BINLOG_MAGIC } from "../../../../shared/binlog/event-fields.ts";
 import { scanSegment } from "../../../../shared/binlog/scan-segment.ts";
+import { NOT_ENCRYPTED } from "../../../../shared/crypto/plain-data.ts";
 import { Refusal } from "../../../../shared/errors.ts";
 import type { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import { mapInOrder } from "../../../../shared/storage/map-in-order.ts";
@@ -28,7 +29,7 @@ export class SegmentUnusable extends Error {
   }
 }
 
-const FAULTS_OF_A_SEGMENT = ["SegmentDamaged", "ArchiveDamaged", "NewerFormat", "EncryptionKeyNotFound"];
+const FAULTS_OF_A_SEGMENT = ["SegmentDamaged", "ArchiveDamaged", "NewerFormat", "EncryptionKeyNotFound", NOT_ENCRYPTED];
 
 /** For a `catch`: tells a fault of this segment from one of the storage. */
 export function blame(segment: Segment): (error: unknown) => never {
@@ -36,6 +37,13 @@ export function blame(segment: Segment): (error: unknown) => never {
     const isOwn = error instanceof Refusal && FAULTS_OF_A_SEGMENT.includes(error.reason);
     throw isOwn ? new SegmentUnusable(segment, error) : error;
   };
+}
+
+/** Anyone may have stored a plain segment, so it must neither be sealed with the key nor outlive encrypted ones. */
+export async function openToCompact(store: ObjectStore, segment: Segment): Promise<OpenSegment> {
+  const open = await openSegment(store, segment);
+  if (open.header.encryption || !store.keys?.encrypts) return open;
+  throw new Refusal(NOT_ENCRYPTED, `${store.url(segment.key)} is not encrypted, and stays as it is.`);
 }
 
 /**
@@ -82,7 +90,7 @@ export async function mergeSegments(
     yield BINLOG_MAGIC;
     const opened = mapInOrder(sources, { limit: SEGMENTS_AT_ONCE, signal }, async (source) => ({
       source,
-      open: await openSegment(store, source).catch(blame(source)),
+      open: await openToCompact(store, source).catch(blame(source)),
     }));
     for await (const { source, open } of opened) {
       try {

@@ -1,10 +1,4 @@
-import {
-  listSegments,
-  openSegment,
-  type Segment,
-  type SegmentHeader,
-  segmentDamaged,
-} from "../../../../shared/archive/segment.ts";
+import { listSegments, type Segment, type SegmentHeader, segmentDamaged } from "../../../../shared/archive/segment.ts";
 import { scanSegment } from "../../../../shared/binlog/scan-segment.ts";
 import { deleteObjects } from "../../../../shared/deletion/delete.ts";
 import { DeletionProof } from "../../../../shared/deletion/proof.ts";
@@ -13,7 +7,7 @@ import { coverOf } from "../../../../shared/recovery/survey-route.ts";
 import type { Redundancy } from "../../../../shared/retention/plan-compaction.ts";
 import { mapInOrder } from "../../../../shared/storage/map-in-order.ts";
 import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
-import { blame, SEGMENTS_AT_ONCE, SegmentUnusable } from "./merge-segments.ts";
+import { blame, openToCompact, SEGMENTS_AT_ONCE, SegmentUnusable } from "./merge-segments.ts";
 
 /** What a segment was found to hold when it was read to its end. */
 interface Contents {
@@ -70,7 +64,7 @@ async function readContents(
   signal: AbortSignal,
 ): Promise<Contents> {
   try {
-    const open = await openSegment(store, segment);
+    const open = await openToCompact(store, segment);
     const { header } = open;
     if (header.timeline !== timeline || header.before.size !== segment.from || header.after.size !== segment.to)
       throw segmentDamaged(store, segment, "its header does not match its name");
