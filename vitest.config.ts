@@ -9,6 +9,11 @@ const withServers = {
   testTimeout: 5 * MINUTE,
   hookTimeout: 5 * MINUTE,
 };
+/** As the bundler reads it. */
+const yamlAsText = {
+  name: "yaml-as-text",
+  transform: (text: string, id: string) => (id.endsWith(".yaml") ? `export default ${JSON.stringify(text)}` : null),
+};
 
 export default defineConfig({
   test: {
@@ -27,7 +32,10 @@ export default defineConfig({
           testTimeout: MINUTE,
         },
       },
-      { test: { ...withServers, name: "real", include: ["test/**/*.real.test.ts"], exclude: ["test/cluster/**"] } },
+      {
+        plugins: [yamlAsText],
+        test: { ...withServers, name: "real", include: ["test/**/*.real.test.ts"], exclude: ["test/cluster/**"] },
+      },
       { test: { ...withServers, name: "long", include: ["test/**/*.long.test.ts"] } },
       // Its files swap the API server's CRDs.
       { test: { ...withServers, name: "compat", include: ["test/compat/**/*.test.ts"], fileParallelism: false } },

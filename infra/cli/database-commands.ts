@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { defineCommand, exiting, usesBucket, withBucketOptions, withOperationOptions } from "./define-command.ts";
 import { badUsage } from "./exit-codes.ts";
-import { notEmpty, repeated, wholeNumber } from "./option-values.ts";
+import { duration, notEmpty, repeated, wholeNumber } from "./option-values.ts";
 
 const CLUSTER = "a PerconaXtraDBCluster";
 const CLUSTER_OR_URL = `${CLUSTER}, or a URL such as s3://BUCKET/PREFIX or azure://CONTAINER`;
@@ -137,6 +137,17 @@ export function addDatabaseCommands(program: Command): void {
   ])
     .argument("[database]", "only this one's storages, or only the bucket at a URL")
     .action(exiting(async (subject, options) => (await import("./doctor/doctor.ts")).doctor(subject, options)));
+
+  defineCommand(program, "selftest", "play a backup, a restore and a rejoin on a throw-away cluster like this one", [
+    "cluster1",
+    "cluster1 --storage azure --yes > report.txt",
+  ])
+    .argument("<cluster>", `${CLUSTER}, whose image, settings and storage are tried; it is only read`)
+    .option("--storage <name>", "one of its storages; by default that of its schedule, or of its binlogs", notEmpty)
+    .option("--dry-run", "show the cluster that would be created, and change nothing")
+    .option("-y, --yes", "do not ask")
+    .option("--timeout <duration>", "fail, and remove everything, after so long (default: 30m)", duration)
+    .action(exiting(async (name, options) => (await import("./selftest/selftest.ts")).selftest(name, options)));
 }
 
 function addRestore(program: Command): void {

@@ -1,3 +1,4 @@
+import type { KubeConfig } from "@kubernetes/client-node";
 import { Refusal } from "../../shared/errors.ts";
 import { connectContext } from "../../shared/kube/connect.ts";
 import type { Kind, KubeClient, KubeObject } from "../../shared/kube/kube-client.ts";
@@ -18,6 +19,8 @@ export interface KubeOptions extends OutputOptions {
 /** The API server and the namespace that one command works on, with the user's own rights. */
 export interface Session {
   kube: KubeClient;
+  /** For what is not plain HTTP, such as a port-forward. */
+  config: KubeConfig;
   server: string;
   namespace: string;
   /** What to list: the namespace, or with -A all of them. */
@@ -27,7 +30,7 @@ export interface Session {
 }
 
 export function openSession(options: KubeOptions): Session {
-  const { kube, server, ...context } = connectContext(options.kubeconfig, options.context);
+  const { kube, config, server, ...context } = connectContext(options.kubeconfig, options.context);
   const namespace = options.namespace ?? context.namespace;
   const place = Object.entries({
     "-n": options.namespace,
@@ -37,6 +40,7 @@ export function openSession(options: KubeOptions): Session {
   const flags = place.flatMap(([flag, value]) => (value ? [flag, value] : []));
   return {
     kube,
+    config,
     server,
     namespace,
     scope: options.allNamespaces ? {} : { namespace },

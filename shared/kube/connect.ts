@@ -28,7 +28,7 @@ export function connectKube(kubeconfigPath?: string): KubeClient & Watcher & Dep
 export function connectContext(
   kubeconfigPath?: string,
   context?: string,
-): { kube: KubeClient & Watcher & Deputy; server: string; namespace: string } {
+): { kube: KubeClient & Watcher & Deputy; config: KubeConfig; server: string; namespace: string } {
   const config = loadConfig(kubeconfigPath);
   if (context && !config.getContextObject(context)) {
     const known = config.getContexts().map(({ name }) => name);
@@ -45,6 +45,7 @@ export function connectContext(
       watch: (kind, options) => new ListWatch(transport, kind, options),
       asBearer: (token) => bearerClient(cluster, token),
     },
+    config,
     server: cluster.server,
     namespace: config.getContextObject(config.getCurrentContext())?.namespace || "default",
   };

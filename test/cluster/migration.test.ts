@@ -22,7 +22,7 @@ import { node } from "./support/test-node.ts";
 const NAME = "cluster1";
 const claimKind = { apiVersion: "v1", kind: "PersistentVolumeClaim", plural: "persistentvolumeclaims" };
 const guide = readFileSync("docs/migration.md", "utf8");
-const [TRY, SWITCH_OVER, SWITCH_BACK, EXPORT, ...untested] = [...guide.matchAll(/```sh\n(.*?)```/gs)].map(
+const [SELFTEST, TRY, SWITCH_OVER, SWITCH_BACK, EXPORT, ...untested] = [...guide.matchAll(/```sh\n(.*?)```/gs)].map(
   ([, text]) => `set -e\n${text}`,
 );
 const home = mkdtempSync(join(tmpdir(), "refloat-user-"));
@@ -69,6 +69,8 @@ afterAll(async () => {
 });
 
 const step = story("Refloat works beside Percona's operator, takes over and hands back");
+
+step("the guide starts with a selftest, which passes beside the operator", () => run(SELFTEST));
 
 step(
   "beside the operator, Refloat's kinds back up and restore its cluster, and only spec.pause is written",

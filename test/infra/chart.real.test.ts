@@ -1,16 +1,24 @@
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { watchedKinds } from "../../functions/watched-kinds.ts";
 import { CHECKOUT } from "../../infra/bootstrap/checkout.mjs";
+import { createNamespace } from "../../infra/cli/selftest/own-namespace.ts";
+import { planSelftest } from "../../infra/cli/selftest/plan.ts";
+import { PRIVATE_REFLOAT, startPrivateRefloat } from "../../infra/cli/selftest/private-refloat.ts";
 import { installProgramSet } from "../../infra/programs/install.ts";
 import { servedQueues } from "../../shared/queue/work-key.ts";
+import { leaseKind, leaseTime, namespaceKind, secretKind } from "../../shared/resources/core.ts";
 import { customResourceDefinitions } from "../../shared/resources/crds.ts";
+import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { readSettings } from "../../shared/settings.ts";
+import { PERCONA_LEASE } from "../../workers/beside/percona-lease.ts";
+import { deploymentKind, podKind } from "../../workers/platform/kubernetes/workloads.ts";
 import { command } from "../cluster/support/command.ts";
 import { HELM } from "../cluster/support/programs.ts";
 import type { Rule } from "../support/accounts.ts";
+import { startSandbox } from "../support/sandbox.ts";
 
 const helm = join(await installProgramSet(HELM, { say: console.error }), "bin", "helm");
 
@@ -271,6 +279,39 @@ test("on OpenShift the pods ask for no user or group, unless the values name one
   expect(await contexts({ pod: { securityContext: own } }, openShift)).toEqual(
     Array(3).fill({ ...restricted, ...own }),
   );
+});
+
+test("a selftest's namespace is as strict as the database's, and admits a pod of the release that reaches nothing of it", async () => {
+  const box = await startSandbox();
+  onTestFinished(() => box.stop());
+  const { kube, namespace } = box;
+  const labels = { "pod-security.kubernetes.io/enforce": "restricted" };
+  await kube.patch(namespaceKind, { namespace: "", name: namespace }, { metadata: { labels } });
+  const { all } = await render({ watch: { namespaces: [namespace] }, webhooks: { allowedHosts: ["hooks.example"] } });
+  for (const { metadata, spec } of all("Deployment")) {
+    await kube.create(deploymentKind, { metadata: { ...metadata, namespace }, spec });
+    onTestFinished(() => kube.delete(deploymentKind, box.id(metadata.name)));
+  }
+  await kube.create(leaseKind, { metadata: box.id(PERCONA_LEASE), spec: { renewTime: leaseTime(new Date()) } });
+  onTestFinished(() => kube.delete(leaseKind, box.id(PERCONA_LEASE)));
+  const database = await box.create(pxcClusterKind, "db", { backup: { storages: box.storages } });
+
+  const plan = await planSelftest(kube, database, { storage: "s3", onKubernetes: true });
+  const own = plan.id.namespace;
+  await createNamespace(kube, plan);
+  await startPrivateRefloat(kube, own, plan.refuge.release);
+
+  expect((await kube.get(namespaceKind, { namespace: "", name: own }))?.metadata.labels).toMatchObject(labels);
+  const secrets = await kube.list(secretKind, { namespace: own });
+  expect(secrets.map(({ metadata }) => metadata.name)).toEqual(["s3-credentials"]);
+  const { containers } = (await kube.get(podKind, { namespace: own, name: PRIVATE_REFLOAT })).spec;
+  expect(readSettings(Object.fromEntries(containers[2].env.map(({ name, value }) => [name, value])))).toMatchObject({
+    namespaces: [own],
+    platform: "kubernetes",
+    redis: { hosts: [{ host: "127.0.0.1" }] },
+    webhookHosts: [],
+    listen: undefined,
+  });
 });
 
 test.each([

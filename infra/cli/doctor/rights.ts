@@ -6,7 +6,7 @@ import workerRules from "../../chart/rules/worker.yaml";
 import type { Session } from "../session.ts";
 import { type Finding, failed, ok, warning } from "./check.ts";
 
-interface Rule {
+export interface Rule {
   apiGroups: string[];
   resources: string[];
   verbs: string[];
@@ -66,7 +66,7 @@ export async function tryAccountRights(
 }
 
 /** Such as `create backups, get secrets`. Empty if all is allowed. */
-async function denied({ kube, namespace }: Session, rules: Rule[], subject?: object): Promise<string> {
+export async function denied({ kube, namespace }: Session, rules: Rule[], subject?: object): Promise<string> {
   const needs = rules.flatMap(({ apiGroups, resources, verbs }) =>
     apiGroups.flatMap((group) => resources.flatMap((path) => verbs.map((verb) => ({ group, path, verb })))),
   );

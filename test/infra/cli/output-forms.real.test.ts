@@ -23,7 +23,7 @@ const someItem = (item: object) => ({ items: expect.arrayContaining([expect.obje
  * Each way to call each command, with what it tells a person and a program. `FORM` keeps the runs' names apart,
  * and `dryRun` is what a program gets from `--dry-run`.
  */
-const CALLS: { line: string; text: RegExp; result: object; dryRun?: object }[] = [
+const CALLS: { line: string; code?: number; text: RegExp; result: object; dryRun?: object }[] = [
   { line: "status -n NS", text: /db +mysql/, result: someItem({ name: "db" }) },
   { line: "status db -n NS", text: /db-backup-1/, result: someItem({ name: "db" }) },
   { line: "find db -n NS", text: /CREATE TABLE/, result: { changes: expect.arrayContaining([expect.anything()]) } },
@@ -73,6 +73,14 @@ const CALLS: { line: string; text: RegExp; result: object; dryRun?: object }[] =
     result: someItem({ database: "db" }),
     dryRun: someItem({ database: "db" }),
   },
+  {
+    // Out of time before its first step, which costs no server.
+    line: "selftest db -n NS --yes --timeout 0s",
+    code: 1,
+    text: /Selftest failed.*FAILED +start .*--timeout/s,
+    result: { result: "failed" },
+    dryRun: { kind: "PerconaXtraDBCluster" },
+  },
 ];
 const FORMS = { text: "", json: "-o json", yaml: "-o yaml" };
 
@@ -97,7 +105,7 @@ beforeAll(async () => {
 afterAll(() => Promise.all([world?.stop(), elsewhere?.stop()]));
 
 /** Runs the line once in each form, and gives the text for people and the two documents. */
-async function inEveryForm(line: string, name = "FORM") {
+async function inEveryForm(line: string, name = "FORM", expectedCode = 0) {
   const shell = shellIn(world.home, { ...world.env, ...storageEnv(world.servers) });
   const values = { NS: world.namespace, ELSEWHERE: elsewhere.namespace, URL: `s3://${world.bucket}` };
   const printed = [];
@@ -106,7 +114,7 @@ async function inEveryForm(line: string, name = "FORM") {
       .replace(/NS|ELSEWHERE|URL/g, (word) => values[word])
       .replace("FORM", name.replace("FORM", form));
     const { code, stdout, stderr } = await shell.run(`refloat ${filled} ${flag}`);
-    expect(code, `${filled} ${flag}\n${stdout}${stderr}`).toBe(0);
+    expect(code, `${filled} ${flag}\n${stdout}${stderr}`).toBe(expectedCode);
     expect(stderr).not.toMatch(/Warning: /);
     printed.push(flag ? stdout : stdout + stderr);
   }
@@ -132,8 +140,8 @@ test("the calls below cover every command that has an output form, and every --d
   expect(named(CALLS.filter(({ dryRun }) => dryRun))).toEqual(having("--dry-run"));
 });
 
-test.each(CALLS)("refloat $line prints its result in every form", async ({ line, text, result }) => {
-  const printed = await inEveryForm(line);
+test.each(CALLS)("refloat $line prints its result in every form", async ({ line, code, text, result }) => {
+  const printed = await inEveryForm(line, "FORM", code);
   expect(printed.text).toMatch(text);
   expect(printed.documents).toMatchObject([result, result]);
 });

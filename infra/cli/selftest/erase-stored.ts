@@ -1,0 +1,64 @@
+import { remoteStorage } from "../../../shared/database/lookup.ts";
+import { Refusal } from "../../../shared/errors.ts";
+import type { OwnerReference } from "../../../shared/kube/kube-client.ts";
+import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
+import { storageUrl } from "../../../shared/storage/storage-from-spec.ts";
+import { podOptions } from "../../../workers/cluster/task-input.ts";
+import { kubernetesPlatform } from "../../../workers/platform/kubernetes/kubernetes-platform.ts";
+import { configMapKind } from "../../../workers/platform/kubernetes/workloads.ts";
+import type { Tasks } from "../../../workers/platform/platform.ts";
+import { ownerReference } from "../../../workers/workflow/run-task.ts";
+import { poll } from "../../stack/poll.ts";
+import { POLL_MS } from "../run-operation.ts";
+import type { Copy } from "./copy.ts";
+import { isBucket } from "./copy-spec.ts";
+
+const TASK_MS = 300_000;
+
+/** One for each of the copy's folders in a bucket. A backup on a claim goes with its object. */
+export function erasersFor({
+  plan,
+  storing: cluster,
+  agent,
+  services,
+}: Copy): { place: string; erase(): Promise<void> }[] {
+  if (!cluster) return [];
+  const tasks = agent ? kubernetesPlatform({ kube: services.kube, agent }).tasks : services.platform.tasks;
+  const buckets = Object.entries(plan.spec.backup?.storages ?? {}).filter(([, block]) => isBucket(block));
+  return buckets.map(([name], index) => ({
+    place: storageUrl(remoteStorage(cluster, name, "--storage")),
+    async erase() {
+      // A task needs an owner, and the cluster is gone. This one goes with the cluster's other remains.
+      const metadata = { namespace: plan.id.namespace, name: `${plan.id.name}-erase-${index}` };
+      await runEraser(tasks, cluster, name, ownerReference(await services.kube.create(configMapKind, { metadata })));
+    },
+  }));
+}
+
+async function runEraser(tasks: Tasks, cluster: PxcCluster, storageName: string, owner: OwnerReference): Promise<void> {
+  const { namespace, name } = cluster.metadata;
+  const id = { namespace, name: owner.name };
+  await tasks.start({
+    ...id,
+    owner,
+    wake: { queue: "cluster", key: { kind: cluster.kind, namespace, name } },
+    database: { engine: "mysql", cluster },
+    member: 0,
+    apart: true,
+    action: "eraseSelftest",
+    input: { storage: remoteStorage(cluster, storageName, "--storage") },
+    pod: podOptions(cluster, cluster.spec?.backup?.storages?.[storageName]),
+  });
+  const hasSucceeded = async (): Promise<boolean> => {
+    const status = await tasks.status(id);
+    if (status.state === "failed" || (status.state === "pending" && status.reason === "SecretMissing"))
+      throw new Refusal(status.reason, status.message);
+    if (status.state === "pending") throw new Error(status.message);
+    return status.state === "succeeded";
+  };
+  try {
+    await poll("the task that deletes it", hasSucceeded, { timeoutMs: TASK_MS, intervalMs: POLL_MS });
+  } finally {
+    await poll("that task to go", () => tasks.removeAll(namespace, owner.uid), { intervalMs: POLL_MS });
+  }
+}

@@ -1,0 +1,101 @@
+import { Refusal } from "../../../shared/errors.ts";
+import { type KubeClient, KubeError, type KubeObject } from "../../../shared/kube/kube-client.ts";
+import { type Lease, leaseKind } from "../../../shared/resources/core.ts";
+import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
+import { leaseHolder } from "../../../workers/beside/lease-holder.ts";
+import { PERCONA_LEASE } from "../../../workers/beside/percona-lease.ts";
+import { membersName } from "../../../workers/platform/kubernetes/names.ts";
+import {
+  type Container,
+  deploymentKind,
+  type PodSpec,
+  podKind,
+  statefulSetKind,
+} from "../../../workers/platform/kubernetes/workloads.ts";
+import { isOurs } from "../../../workers/platform/kubernetes/write-object.ts";
+
+/** Percona's operator would take a new cluster in a namespace that it serves, so the copy goes into a new one. */
+export interface Refuge {
+  /** The pods of the release that serves the database. Absent if that serves every namespace, and so the new one. */
+  release?: { namespace: string; worker: PodSpec; valkey?: PodSpec };
+}
+
+interface Component extends KubeObject {
+  spec: { replicas: number; template: { spec: PodSpec } };
+}
+
+const LABEL = "app.kubernetes.io";
+
+/** Undefined where the copy can stand beside the database. */
+export async function findRefuge(kube: KubeClient, { metadata }: PxcCluster): Promise<Refuge | undefined> {
+  const { namespace, name } = metadata;
+  const members = await kube.get(statefulSetKind, { namespace, name: membersName(name) });
+  const isTheirs = members !== undefined && !isOurs(members);
+  return (await isServedByPercona(kube, namespace)) || isTheirs ? findRelease(kube, namespace) : undefined;
+}
+
+async function isServedByPercona(kube: KubeClient, namespace: string): Promise<boolean> {
+  const fieldSelector = `metadata.name=${PERCONA_LEASE}`;
+  const leases = await kube
+    .list(leaseKind, { fieldSelector })
+    .catch((error: unknown) =>
+      isDenied(error) ? kube.list(leaseKind, { namespace, fieldSelector }) : Promise.reject(error),
+    );
+  let isServed = false;
+  for (const lease of leases) {
+    const home = lease.metadata.namespace;
+    if (!(await leaseHolder(kube, PERCONA_LEASE, [])(home))) continue;
+    const watched = await watchedBy(kube, lease);
+    if (watched?.length === 0) {
+      throw new Refusal(
+        "PerconaServesAll",
+        `Percona's operator in namespace ${home} serves every namespace, so it would take the throw-away cluster wherever that is made. Set its WATCH_NAMESPACE to the namespaces of your databases, with commas between them, and run this again.`,
+      );
+    }
+    isServed ||= home === namespace || (watched?.includes(namespace) ?? true);
+  }
+  return isServed;
+}
+
+/** The namespaces of the operator that holds this Lease: none for all, and undefined if its pod cannot be read. */
+async function watchedBy(kube: KubeClient, { metadata, spec }: Lease): Promise<string[] | undefined> {
+  const id = { namespace: metadata.namespace, name: spec?.holderIdentity?.split("_")[0] ?? "" };
+  const pod = await kube
+    .get(podKind, id)
+    .catch((error: unknown) => (isDenied(error) ? undefined : Promise.reject(error)));
+  const variable = pod && watchVariable(pod.spec as unknown as PodSpec);
+  if (!variable) return undefined;
+  return "valueFrom" in variable ? [metadata.namespace] : namespacesIn(variable);
+}
+
+async function findRelease(kube: KubeClient, namespace: string): Promise<Refuge> {
+  const components = (await kube.list(deploymentKind, { labelSelector: `${LABEL}/name=refloat` })) as Component[];
+  const roleOf = ({ metadata }: Component): string | undefined => metadata.labels?.[`${LABEL}/component`];
+  for (const { metadata, spec } of components.filter((one) => roleOf(one) === "worker")) {
+    const served = namespacesIn(watchVariable(spec.template.spec));
+    if (served.length === 0) return {};
+    if (!served.includes(namespace)) continue;
+    const valkey = components.find((one) => roleOf(one) === "valkey" && one.metadata.namespace === metadata.namespace);
+    return {
+      release: { namespace: metadata.namespace, worker: spec.template.spec, valkey: valkey?.spec.template.spec },
+    };
+  }
+  throw new Refusal(
+    "NotInstalled",
+    `No release of Refloat serves namespace ${namespace}. Install the Helm chart first.`,
+  );
+}
+
+type Variable = NonNullable<Container["env"]>[number];
+
+function watchVariable({ containers }: PodSpec): Variable | undefined {
+  return containers.flatMap(({ env = [] }) => env).findLast(({ name }) => name === "WATCH_NAMESPACE");
+}
+
+function namespacesIn(variable: Variable | undefined): string[] {
+  return variable?.value?.match(/[^,\s]+/g) ?? [];
+}
+
+export function isDenied(error: unknown): boolean {
+  return error instanceof KubeError && error.status === 403;
+}
