@@ -17,7 +17,7 @@ const access = { endpointUrl: `http://${NODE_ADDRESS}:${S3.port}`, region: "us-e
 let world: ClusterWorld;
 
 beforeAll(async () => {
-  world = await startClusterWorld();
+  world = await startClusterWorld({ endpointHosts: [NODE_ADDRESS] });
 });
 
 afterAll(() => world?.stop());
@@ -42,6 +42,8 @@ async function playMainJob(name: string, s3: { bucket: string }) {
   await ledger.sql("DROP TABLE shop.orders, shop.noise");
   await ledger.add();
   await operations.restorableTo(backupName, point.at);
+  const archiver = await world.kubectl("set", "env", `deployment/${name}-pitr`, "--list");
+  expect(archiver).toContain(`REFLOAT_ENDPOINT_HOSTS=${NODE_ADDRESS}`);
 
   await operations.restore({ backupName, pitr: { type: "date", date: point.date } });
 

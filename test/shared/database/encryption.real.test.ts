@@ -125,7 +125,7 @@ describe("plain data", () => {
     const { keys } = await copyOfFixture(await readingKeys(sandbox.kube, objects));
     return openBackup(Object.assign(keyless, { keys }), folder).then(
       () => true,
-      (error) => void expect(error.reason).toBe("NotEncrypted") ?? false,
+      (error) => (error.reason === "NotEncrypted" ? false : Promise.reject(error)),
     );
   }
 

@@ -75,6 +75,13 @@ test("runs a task once, however many workers start it", async () => {
   expect(readFileSync(file, "utf8")).toBe("ran\n");
 });
 
+test("hands the administrator's list of hosts to a task that has a storage", async () => {
+  vi.stubEnv("REFLOAT_ENDPOINT_HOSTS", "127.0.0.1");
+  const task = taskOf("hosts", "describe", { storage: { type: "azure", bucket: "b" } });
+  await platform.tasks.start(task);
+  expect(await ended(task)).toMatchObject({ result: { env: { REFLOAT_ENDPOINT_HOSTS: "127.0.0.1" } } });
+});
+
 test("gives the agent its secret and its folders, and nothing of the worker's environment", async () => {
   vi.stubEnv("AWS_SECRET_ACCESS_KEY", "the worker's own");
   await putSecret("token", "s3cr3t\n'é");
