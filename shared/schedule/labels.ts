@@ -49,7 +49,7 @@ function ancestor(hashed: string, schedule: string): string {
   return `${createHash("sha1").update(hashed).digest("hex").slice(0, 5)}-${schedule}`;
 }
 
-function minorVersion({ spec }: PxcCluster): number | undefined {
+export function minorVersion({ spec }: PxcCluster): number | undefined {
   const digits = /^v?1\.(\d+)/.exec(spec?.crVersion ?? "")?.[1];
   return digits ? Number(digits) : undefined;
 }

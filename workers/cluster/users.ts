@@ -30,6 +30,9 @@ const ESCAPES: Record<string, string> = { "'": "''", "\\": "\\\\", "\n": "\\n", 
 /** A literal must read the same whatever character set and SQL mode the server is configured with. */
 export const LITERAL_MODE = ["SET NAMES utf8mb4", "SET SESSION sql_mode = ''"];
 
+/** These passwords are set again at each start, which a policy against reuse would deny. MariaDB skips the comment. */
+export const NO_PASSWORD_AGEING = "PASSWORD EXPIRE NEVER /*!80003 PASSWORD HISTORY 0 PASSWORD REUSE INTERVAL 0 DAY */";
+
 /** The name of the Secret that holds a cluster's passwords. */
 export function usersSecretName(cluster: { metadata: { name: string }; spec?: { secretsName?: string } }): string {
   return cluster.spec?.secretsName || `${cluster.metadata.name}-secrets`;
@@ -52,7 +55,7 @@ export function accountStatements(user: SystemUser, password: string): string[] 
     ...LITERAL_MODE,
     ...accountsOf(user).flatMap((name) => [
       `CREATE USER IF NOT EXISTS ${name} IDENTIFIED BY ${literal}`,
-      `ALTER USER ${name} IDENTIFIED BY ${literal} ACCOUNT UNLOCK`,
+      `ALTER USER ${name} IDENTIFIED BY ${literal} ${NO_PASSWORD_AGEING} ACCOUNT UNLOCK`,
       `GRANT ${account.privileges} ON *.* TO ${name}${account.mayGrant ? " WITH GRANT OPTION" : ""}`,
     ]),
   ];

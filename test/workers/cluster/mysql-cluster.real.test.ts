@@ -59,7 +59,7 @@ step("starts one member fit for backups, though its initialisation is killed mid
     stringData: { monitor: "chosen" },
   });
   // With a page size named, the data folder is really made, and not copied from the tests' template.
-  const configuration = "[mysqld]\nmax_connections=77\ninnodb_page_size=16384";
+  const configuration = "[mysqld]\nmax_connections=77\ninnodb_page_size=16384\ndefault_time_zone=Europe/Paris";
   await cluster.create({ pxc: { size: 3, configuration }, haproxy: { enabled: true } });
   await cluster.until({ state: "initializing" });
   await eventually(() => expect(readdirSync(join(volume, "initialising"))).not.toEqual([]));
@@ -81,6 +81,7 @@ step("starts one member fit for backups, though its initialisation is killed mid
       "SELECT plugin_name FROM information_schema.plugins WHERE plugin_name IN ('clone', 'mysqlx') AND plugin_status = 'ACTIVE'",
     ),
   ).toEqual([["clone"]]);
+  expect(await sql("SELECT HOUR(FROM_UNIXTIME(1782900000))")).toEqual([[12]]);
   expect(await cluster.secret("shop-secrets", "monitor")).toBe("chosen");
   expect(await sql("SELECT CURRENT_USER()", "monitor")).toEqual([["monitor@%"]]);
   const events = await cluster.events();

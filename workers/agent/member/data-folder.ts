@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { open, readdir, rename, rm } from "node:fs/promises";
+import { open, readdir, rename, rm, rmdir } from "node:fs/promises";
 import { join } from "node:path";
 import { deleteFiles } from "../../../shared/deletion/delete.ts";
 import type { DeletionProof } from "../../../shared/deletion/proof.ts";
@@ -12,9 +12,13 @@ import type { Position } from "./report.ts";
  */
 export const INCOMPLETE_FILE = "member.incomplete";
 
+/** Holds what restores have set aside, so no state transfer may delete it. */
+export const WORK_FOLDER = ".refloat";
+export const LOST_AND_FOUND = "lost+found";
+
 const STATE_FILE = "grastate.dat";
 const TRANSFER_FOLDERS = [".sst", "sst-xb-tmpdir"];
-const NOT_DATA = [".refloat", "lost+found", INCOMPLETE_FILE, `${INCOMPLETE_FILE}.new`];
+const NOT_DATA = [WORK_FOLDER, LOST_AND_FOUND, INCOMPLETE_FILE, `${INCOMPLETE_FILE}.new`];
 const NO_UUID = "00000000-0000-0000-0000-000000000000";
 
 export interface GaleraState {
@@ -66,6 +70,16 @@ export async function clearData(dataDir: string, leaving: "empty" | "partial", p
   for (const name of await readdir(dataDir)) {
     if (!NOT_DATA.includes(name)) await deleteFiles(join(dataDir, name), proof);
   }
+}
+
+/**
+ * A donor takes each of its empty folders for a database, and sends a `db.opt` for it. The joiner's `--move-back`
+ * fails if that file is there from the last transfer, or if the folder is root's. Nothing else is deleted here.
+ */
+export async function makeWayForTransfer(dataDir: string): Promise<void> {
+  // What cannot be removed stays: a folder that has files or is a mount point, or what this user may not touch.
+  for (const folder of [WORK_FOLDER, LOST_AND_FOUND]) await rm(join(dataDir, folder, "db.opt")).catch(() => {});
+  await rmdir(join(dataDir, LOST_AND_FOUND)).catch(() => {});
 }
 
 /** Moves a freshly initialised folder's entries in. MySQL initialises only a folder that holds no file. */

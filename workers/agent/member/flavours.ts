@@ -14,8 +14,8 @@ export interface Flavour {
   /** The places where packages put the Galera library. */
   providers: string[];
   initialise(dataDir: string): { program: string; args: string[] };
-  /** The server needs a data folder of its own before it can receive another member's. */
-  initialiseBeforeJoining: boolean;
+  /** The image's own option file, whose settings come before the user's. */
+  imageFile?: string;
   /** Has the server read its certificates for clients again. */
   reloadTls: string;
   /** The `[sst]` settings for a transfer in which each side checks the other's certificate, but not its name. */
@@ -38,12 +38,11 @@ export const MARIADB: Flavour = {
     program: "mariadb-install-db",
     args: ["--no-defaults", `--datadir=${dataDir}`, "--skip-test-db", "--skip-name-resolve"],
   }),
-  initialiseBeforeJoining: false,
   reloadTls: "FLUSH LOCAL SSL",
   transferTls: ({ ca, cert, key }) => ["encrypt=4", "ssl-mode=REQUIRED", `tca=${ca}`, `tcert=${cert}`, `tkey=${key}`],
   adminSettings: () => [`extra_port=${ADMIN_PORT}`],
-  // MySQL's defaults. With MariaDB's own, a power cut loses commits and binlogs fill the volume.
-  defaults: ["sync_binlog=1", "binlog_expire_logs_seconds=2592000", "extra_max_connections=10"],
+  // The first two are MySQL's defaults. With MariaDB's own, a power cut loses commits and binlogs fill the volume.
+  defaults: ["sync_binlog=1", "binlog_expire_logs_seconds=2592000", "extra_max_connections=10", "skip_name_resolve"],
   settings: ({ ordinal, donorLogin, hiddenFolders, identity = USUAL_IDENTITY }) => [
     "wsrep_on=ON",
     "wsrep_sst_method=mariabackup",
@@ -67,13 +66,20 @@ export const PERCONA: Flavour = {
     program: "mysqld",
     args: ["--no-defaults", "--initialize-insecure", `--datadir=${dataDir}`],
   }),
-  initialiseBeforeJoining: true,
+  imageFile: "/etc/mysql/node.cnf",
   reloadTls: "ALTER INSTANCE RELOAD TLS",
   transferTls: ({ ca, cert, key }) => ["encrypt=4", `ssl-ca=${ca}`, `ssl-cert=${cert}`, `ssl-key=${key}`],
   adminSettings: (address) => [`admin_address=${address}`, `admin_port=${ADMIN_PORT}`],
-  // ENFORCING, which differs only in its check of explicit locks, denies the GET_LOCK that a backup takes.
-  // Channels are kept in tables, so a state transfer or a restore would otherwise bring along running ones.
-  defaults: ["pxc_strict_mode=MASTER", "loose_skip_replica_start"],
+  defaults: [
+    "pxc_strict_mode=ENFORCING",
+    // Channels are kept in tables, so a state transfer or a restore would otherwise bring along running ones.
+    "loose_skip_replica_start",
+    // 8.4 has it off, and then stops at the first older account in the init file.
+    "loose_mysql_native_password=ON",
+    "loose_innodb_buffer_pool_in_core_file=OFF",
+    // Names are resolved, since accounts may be for hosts by name. This is the warning for an address without one.
+    "log_error_suppression_list=MY-010055",
+  ],
   settings: () => [
     "wsrep_sst_method=xtrabackup-v2",
     "gtid_mode=ON",

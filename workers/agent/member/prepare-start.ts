@@ -1,17 +1,17 @@
 import { randomUUID } from "node:crypto";
-import { mkdir, rm } from "node:fs/promises";
-import { join } from "node:path";
+import { rm } from "node:fs/promises";
 import { DeletionProof } from "../../../shared/deletion/proof.ts";
 import { readIfPresent } from "../../../shared/files.ts";
 import { ProgramFailed, runProgram } from "../run-program.ts";
 import {
-  adoptData,
   allowBootstrap,
   clearData,
   forgetLastView,
   type GaleraState,
+  makeWayForTransfer,
   recoveredState,
 } from "./data-folder.ts";
+import { initialise, provideConfiguredZone } from "./initialise.ts";
 import type { Peer } from "./peers.ts";
 import type { Position } from "./report.ts";
 import type { ServerSettings } from "./server-files.ts";
@@ -31,6 +31,8 @@ export async function prepareBootstrap(
     await clearData(dataDir, "empty", DeletionProof.worthless(position.kind !== "empty"));
     await initialise(settings, signal);
   }
+  if (position.kind === "restored") await provideConfiguredZone(settings, signal);
+  await makeWayForTransfer(dataDir);
   await forgetLastView(dataDir);
   // A new history's UUID is on disk before the server starts, so that no crash can change it.
   await allowBootstrap(dataDir, position.kind === "known" ? position : { uuid: randomUUID(), seqno: 0 });
@@ -38,14 +40,11 @@ export async function prepareBootstrap(
 }
 
 /** Readies the data folder to join members that serve, and returns the server's arguments. */
-export async function prepareJoin(
-  settings: ServerSettings,
-  position: Position,
-  peers: Peer[],
-  signal: AbortSignal,
-): Promise<string[]> {
+export async function prepareJoin(settings: ServerSettings, position: Position, peers: Peer[]): Promise<string[]> {
   const addresses = peers.map(({ address }) => (address.includes(":") ? `[${address}]` : address));
   const cluster = `--wsrep-cluster-address=gcomm://${addresses.join(",")}`;
+  // Even a member that knows its position gets a whole transfer, if the donor's cache no longer reaches back to it.
+  await makeWayForTransfer(settings.dataDir);
   if (position.kind === "known" && peers.some(({ uuid }) => uuid === position.uuid)) {
     await forgetLastView(settings.dataDir);
     return [cluster, `--wsrep-start-position=${position.uuid}:${position.seqno}`];
@@ -53,7 +52,6 @@ export async function prepareJoin(
   // Members that serve two histories cannot tell which of them this data gives way to.
   const [first, last] = [peers[0], peers.at(-1)];
   await clearData(settings.dataDir, "partial", DeletionProof.succeeded(first?.uuid, last?.uuid));
-  if (settings.installation.flavour.initialiseBeforeJoining) await initialise(settings, signal);
   return [cluster];
 }
 
@@ -76,12 +74,4 @@ export async function recoverState(settings: ServerSettings, signal: AbortSignal
   if (state) return state;
   const errors = log.split("\n").filter((line) => line.includes("ERROR"));
   throw new Error(`The server could not recover its position: ${errors.slice(0, 4).join(" | ") || log.slice(-500)}`);
-}
-
-async function initialise({ dataDir, installation }: ServerSettings, signal: AbortSignal): Promise<void> {
-  const draft = join(dataDir, "initialising");
-  await mkdir(draft);
-  const { program, args } = installation.flavour.initialise(draft);
-  await runProgram(program, args, { signal });
-  await adoptData(dataDir, draft);
 }

@@ -23,6 +23,8 @@ export interface MemberInput {
   configurationFile: string;
   /** Settings that come before the user's own. */
   tuningFile?: string;
+  /** New accounts get `mysql_native_password`, unless the user's settings say otherwise. */
+  nativePasswords?: boolean;
   /** A file that also gets each line of the log. */
   logFile?: string;
   /** Holds the ticket of this member's report once it is to bootstrap. */

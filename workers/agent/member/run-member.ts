@@ -1,9 +1,11 @@
-import { randomBytes, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { rm, writeFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { readIfPresent } from "../../../shared/files.ts";
+import { throwawayPassword } from "../mysql/private-server.ts";
 import { forgetTimelineStart } from "../mysql/timeline-start.ts";
 import type { AgentContext } from "../protocol.ts";
+import { readConfiguration } from "./configuration.ts";
 import { markComplete, readPosition } from "./data-folder.ts";
 import { findInstallation } from "./flavours.ts";
 import { GaleraServer } from "./galera-server.ts";
@@ -62,14 +64,15 @@ export async function runMember(input: MemberInput, context: AgentContext): Prom
 }
 
 async function describeMember(input: MemberInput, context: AgentContext): Promise<Member> {
+  const installation = findInstallation(process.env.PATH ?? "");
   const settings: ServerSettings = {
-    installation: findInstallation(process.env.PATH ?? ""),
+    installation,
     dataDir: context.setting("dataDir"),
     clusterName: `${input.cluster.split("/").at(-1)}-pxc`,
     name: process.env[MEMBER_ENV.name] ?? "",
     address: process.env[MEMBER_ENV.address] ?? "",
-    memberPassword: randomBytes(16).toString("hex"),
-    configuration: await readConfiguration(input),
+    memberPassword: throwawayPassword(),
+    configuration: await readConfiguration(input, installation.flavour),
   };
   const mounts = {
     passwords: mounted(MOUNT_DIRS.passwords),
@@ -78,11 +81,6 @@ async function describeMember(input: MemberInput, context: AgentContext): Promis
   };
   const log = new MemberLog(printer(input.logFile), [settings.memberPassword]);
   return { input, settings, mounts, log, signal: context.signal, standing: {} };
-}
-
-async function readConfiguration({ tuningFile, configurationFile }: MemberInput): Promise<string> {
-  const tuning = tuningFile && (await readIfPresent(tuningFile));
-  return `${tuning ? `${tuning}\n[mysqld]\n` : ""}${(await readIfPresent(configurationFile)) ?? ""}`;
 }
 
 /** Waits for a peer to join or for the order to bootstrap. */
@@ -96,7 +94,7 @@ async function waitForCluster({ input, settings, log, signal }: Member): Promise
     const peers = await servingPeers(input);
     if (peers.length > 0) {
       log.report({ phase: "starting", doing: "joining the cluster and receiving its state" });
-      return { peers, args: await prepareJoin(settings, position, peers, signal) };
+      return { peers, args: await prepareJoin(settings, position, peers) };
     }
     if ((await readIfPresent(input.orderFile)) === ticket) {
       log.report({ phase: "starting", doing: "starting the cluster" });

@@ -1,5 +1,5 @@
-import { accountStatements, SYSTEM_USERS, type SystemUser } from "../../cluster/users.ts";
-import { INCOMPLETE_FILE } from "./data-folder.ts";
+import { accountStatements, NO_PASSWORD_AGEING, SYSTEM_USERS, type SystemUser } from "../../cluster/users.ts";
+import { INCOMPLETE_FILE, LOST_AND_FOUND, WORK_FOLDER } from "./data-folder.ts";
 import type { Installation } from "./flavours.ts";
 import { USUAL_IDENTITY } from "./identity.ts";
 import { encryptingProviderOptions, type TlsMode, tlsPaths } from "./tls-files.ts";
@@ -9,11 +9,10 @@ export const SOCKET = "/tmp/mysql.sock";
 /** Looks after the server and gives state transfers. Its password is new at each start and never leaves the pod. */
 export const MEMBER_USER = "refloat_member";
 
-const WORK_FOLDER = ".refloat";
 const KEPT_BY_TRANSFER = [
   WORK_FOLDER,
   INCOMPLETE_FILE,
-  "lost+found",
+  LOST_AND_FOUND,
   "galera.cache",
   "grastate.dat",
   "gvwstate.dat",
@@ -45,7 +44,6 @@ export function optionFile(settings: ServerSettings): string {
   const client = tlsPaths("client");
   return [
     "[mysqld]",
-    "skip_name_resolve",
     ...flavour.defaults,
     ...(tls ? [`ssl_ca=${client.ca}`, `ssl_cert=${client.cert}`, `ssl_key=${client.key}`] : []),
     settings.configuration,
@@ -70,7 +68,7 @@ export function optionFile(settings: ServerSettings): string {
     ...flavour.settings({
       ordinal: Number(settings.name.split("-").at(-1)),
       donorLogin: `${MEMBER_USER}:${settings.memberPassword}`,
-      hiddenFolders: [WORK_FOLDER, "lost+found"],
+      hiddenFolders: [WORK_FOLDER, LOST_AND_FOUND],
       identity,
     }),
     ...(tls === "all" ? [`wsrep_provider_options="${encryptingProviderOptions(settings.configuration)}"`] : []),
@@ -89,7 +87,7 @@ export function accountsFile(settings: ServerSettings, passwords: Partial<Record
     "SET SESSION sql_log_bin = 0",
     ...SYSTEM_USERS.flatMap((user) => (passwords[user] ? accountStatements(user, passwords[user]) : [])),
     `CREATE USER IF NOT EXISTS ${member} IDENTIFIED BY '${settings.memberPassword}'`,
-    `ALTER USER ${member} IDENTIFIED BY '${settings.memberPassword}'`,
+    `ALTER USER ${member} IDENTIFIED BY '${settings.memberPassword}' ${NO_PASSWORD_AGEING}`,
     `GRANT ALL ON *.* TO ${member} WITH GRANT OPTION`,
   ];
   return statements.map((statement) => `${statement};\n`).join("");

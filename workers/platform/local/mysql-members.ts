@@ -1,10 +1,12 @@
-import { mkdirSync } from "node:fs";
+import { existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
+import { execa } from "execa";
 import type { RowDataPacket } from "mysql2/promise";
 import { deleteFiles } from "../../../shared/deletion/delete.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import { isPaused, type PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import { withTlsIfRequired } from "../../../shared/secure-transport.ts";
+import { isNamedZone, ZONE_FOLDER } from "../../agent/mysql/time-zones.ts";
 import { accountStatements, SYSTEM_USERS, usersSecretName } from "../../cluster/users.ts";
 import type { Members, MembersView } from "../platform.ts";
 import { entriesOf, processFolder, volumeFolder } from "./layout.ts";
@@ -66,7 +68,8 @@ async function runServer(host: LocalHost, cluster: PxcCluster, options: string[]
     const builds = { staging: join(volume, "initialising"), target: data };
     // These two are fixed when the data folder is made.
     const layout = options.filter((option) => /^--(loose_)?(lower_case_table_names|innodb_page_size)=/.test(option));
-    const initialise = command(...layout, "--initialize-insecure", `--datadir=${builds.staging}`);
+    const zones = await timeZoneArgs(host, options, volume);
+    const initialise = command(...layout, ...zones, "--initialize-insecure", `--datadir=${builds.staging}`);
     return keepRunning(host.bundleDir, folder, { ...shared, command: initialise, builds, stopSignal: "SIGKILL" }, env);
   }
 
@@ -87,6 +90,20 @@ async function runServer(host: LocalHost, cluster: PxcCluster, options: string[]
   );
   const spec: ProcessSpec = { ...shared, command: serve, stopSignal: "SIGTERM", readyText: "ready for connections" };
   return keepRunning(host.bundleDir, folder, spec, env, accounts);
+}
+
+/** A server does not start under a named time zone that is not in its tables. */
+async function timeZoneArgs(host: LocalHost, options: string[], volume: string): Promise<string[]> {
+  const zone = options.findLast((option) => /^--(loose_)?default_time_zone=/.test(option))?.split("=")[1];
+  if (!isNamedZone(zone)) return [];
+  const file = join(volume, "time-zones.sql");
+  if (!existsSync(file)) {
+    const mend = "A named default_time_zone needs it. Give an offset instead, such as +01:00.";
+    const converter = installedProgram(host.programs.mysqlBin, "mysql_tzinfo_to_sql", mend);
+    const { stdout } = await execa(converter, [ZONE_FOLDER], { env: baseEnvironment(host, volume), extendEnv: false });
+    replaceFile(file, `USE mysql;\n${stdout}\n`);
+  }
+  return [`--init-file=${file}`];
 }
 
 /** Run at every start, so that the Secret's passwords hold even on data restored from another cluster. */

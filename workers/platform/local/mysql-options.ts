@@ -23,6 +23,8 @@ const DEFAULTS = [
   "--performance-schema-digests-size=1000",
   "--performance-schema-events-statements-history-long-size=100",
   "--skip-name-resolve",
+  // Restored data may have accounts that need it, and the init file would stop at the first.
+  "--loose-mysql-native-password=ON",
 ];
 
 /** An option with one of these words in its name picks a program, a plugin, a path, a user or an address. */

@@ -17,7 +17,7 @@ import {
   VALKEY_IMAGE,
 } from "./names.ts";
 
-/** socat and what follows it are what the state transfer scripts call. */
+/** From socat to procps, these are what the state transfer scripts call. */
 const GALERA_PACKAGES = [
   "mariadb-server",
   "mariadb-backup",
@@ -27,6 +27,7 @@ const GALERA_PACKAGES = [
   "iproute2",
   "lsof",
   "procps",
+  "tzdata",
 ];
 const PATH = `PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:${CONDA_PREFIX}/bin`;
 

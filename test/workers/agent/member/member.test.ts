@@ -2,8 +2,14 @@ import { mkdir, mkdtemp, readdir, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { optionLines } from "../../../../shared/database/option-file.ts";
 import { DeletionProof } from "../../../../shared/deletion/proof.ts";
-import { clearData, type GaleraState, readPosition } from "../../../../workers/agent/member/data-folder.ts";
+import {
+  clearData,
+  type GaleraState,
+  makeWayForTransfer,
+  readPosition,
+} from "../../../../workers/agent/member/data-folder.ts";
 import { findInstallation, MARIADB, PERCONA } from "../../../../workers/agent/member/flavours.ts";
 import { galeraStatus } from "../../../../workers/agent/member/galera-server.ts";
 import { MemberLog } from "../../../../workers/agent/member/member-log.ts";
@@ -15,6 +21,7 @@ import {
   reportLine,
   SYNCED_PATH,
 } from "../../../../workers/agent/member/report.ts";
+import { optionFile } from "../../../../workers/agent/member/server-files.ts";
 import { encryptingProviderOptions } from "../../../../workers/agent/member/tls-files.ts";
 
 const NO_UUID = "00000000-0000-0000-0000-000000000000";
@@ -48,6 +55,31 @@ describe("a member's position", () => {
     expect((await readdir(dir)).sort()).toEqual([".refloat", "member.incomplete"]);
     expect(await readPosition(dir, async () => engine)).toEqual({ kind: "partial" });
   });
+});
+
+test("before a state transfer, only the donor's placeholders and an empty lost+found make way", async () => {
+  const dir = await dataFolder([".refloat", ".refloat/restore-1", "lost+found", "shop"]);
+  const kept = [".refloat/restore-1/db.opt", "lost+found/#1234", "shop/db.opt"];
+  for (const file of [...kept, ".refloat/db.opt", "lost+found/db.opt"]) await writeFile(join(dir, file), "");
+  const entries = async () => (await readdir(dir, { recursive: true })).sort();
+  await makeWayForTransfer(dir);
+  expect(await entries()).toEqual([".refloat", ".refloat/restore-1", "lost+found", "shop", ...kept].sort());
+  await rm(join(dir, "lost+found/#1234"));
+  await makeWayForTransfer(dir);
+  expect(await entries()).not.toContain("lost+found");
+});
+
+test("Percona's server is in ENFORCING unless the user says otherwise, with the settings that this asks for", () => {
+  const last = (configuration: string, name: string) => {
+    const installation = { flavour: PERCONA, server: "mysqld", provider: "galera.so" };
+    const names = { dataDir: "/d", clusterName: "db", name: "db-0", address: "10.0.0.1", memberPassword: "p" };
+    const lines = [...optionLines(optionFile({ installation, ...names, configuration }))];
+    return lines.findLast(({ option }) => option?.name === name)?.option?.value;
+  };
+  expect(last("", "pxc_strict_mode")).toBe("ENFORCING");
+  expect(last("pxc_strict_mode=PERMISSIVE", "pxc_strict_mode")).toBe("PERMISSIVE");
+  expect(last("innodb_autoinc_lock_mode=1", "innodb_autoinc_lock_mode")).toBe("2");
+  expect(last("binlog_format=MIXED", "binlog_format")).toBe("ROW");
 });
 
 test.each([

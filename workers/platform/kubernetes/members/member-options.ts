@@ -1,6 +1,7 @@
 import { AGENT_COMMAND } from "../../../../shared/agent-command.ts";
 import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
+import { minorVersion } from "../../../../shared/schedule/labels.ts";
 import { ALIVE_PATH, MEMBER_PORT } from "../../../agent/member/report.ts";
 import { specProblems } from "../../../cluster/spec-rules.ts";
 import type { MembersWarning } from "../../platform.ts";
@@ -55,6 +56,7 @@ export function memberParts(cluster: PxcCluster, secrets: PodSecrets): PodPart[]
     { mounts: [{ name: "vault-keyring-secret", mountPath: VAULT_DIR, source: { secret: vault } }] },
     configurationPart(secrets),
     memoryTuningPart(cluster),
+    passwordPluginPart(cluster),
     probesPart(cluster),
     hookPart(cluster, "pxc", AGENT_COMMAND),
     variablesPart("pxc", pxc, secrets),
@@ -72,6 +74,12 @@ function configurationPart(secrets: PodSecrets): PodPart {
     mounts: [{ name: "secret-config", mountPath: SECRET_CONFIGURATION_DIR, source: found.source }],
     input: { configurationFile: `${SECRET_CONFIGURATION_DIR}/${CONFIGURATION_KEY}` },
   };
+}
+
+/** Before 1.19, Percona's operator gives accounts the older plugin where ProxySQL has to check their passwords. */
+function passwordPluginPart(cluster: PxcCluster): PodPart {
+  const isOlder = (minorVersion(cluster) ?? Number.POSITIVE_INFINITY) < 19;
+  return isOlder && cluster.spec?.proxysql?.enabled ? { input: { nativePasswords: true } } : {};
 }
 
 /** Only the user asks for a liveness probe: the entrypoint already ends when its server does. */
