@@ -151,6 +151,12 @@ step("a new authority takes over under load, and the members then forget the old
   await expectEveryCommit();
 });
 
+step("the archiver and a new backup check the members against the new authority", async () => {
+  await operations.restorableTo(earlyBackup, Date.now());
+  await operations.backUp("s3");
+  expect(await world.kubectl("get", "deployment", `${NAME}-pitr`, "--output=yaml")).toContain("key: client-ca.pem");
+});
+
 step("spec.users makes an account with its database and grants", async () => {
   const users = [{ name: "shop", dbs: ["it's a shop"], grants: ["SELECT", "CREATE"] }];
   await world.kube.patch(pxcClusterKind, world.id(NAME), { spec: { users } });

@@ -6,6 +6,7 @@ import { pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { pxcRestoreKind } from "../../shared/resources/pxc-restore.ts";
 import { type Entry, type Ledger, openLedger, rows } from "../support/ledger.ts";
+import { holdMember } from "../support/member-lock.ts";
 import { archivingTo } from "../support/operations.ts";
 import { story } from "../support/story.ts";
 import { ASSIGNED_USER, assignUsers } from "./support/assigned-users.ts";
@@ -79,14 +80,13 @@ step("backs up to S3, Azure and a claim under writes, and resyncs the member tha
 
 step("a backup desyncs a member that is not the writer, and succeeds although its pod is deleted", async () => {
   // Holding the lock that backups share lets the test start watching before the copy begins.
-  const blocker = await world.connect("db", 2);
-  await blocker.query("SELECT GET_LOCK('refloat.backup', 10)");
+  const blocker = await holdMember(join(await world.volumeFolder("datadir-db-pxc-2"), ".refloat"));
   const name = await operations.startBackup("s3");
   await operations.waitFor(pxcBackupKind, name, ({ status }) =>
     status?.progress?.includes("Waiting for another backup"),
   );
-  blocker.destroy();
   const watcher = await world.connect("db", 2);
+  await blocker.release();
   await expect
     .poll(async () => Number((await rows(watcher, "SELECT @@wsrep_desync"))[0][0]), { timeout: 120_000, interval: 10 })
     .toBe(1);

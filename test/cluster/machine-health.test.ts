@@ -8,6 +8,7 @@ import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { ARCHIVER_LABEL } from "../../workers/platform/kubernetes/deployment-archivers.ts";
 import { podKind } from "../../workers/platform/kubernetes/workloads.ts";
 import { machinesOf, stateOf } from "../support/machines.ts";
+import { holdMember } from "../support/member-lock.ts";
 import { archivingTo } from "../support/operations.ts";
 import { story } from "../support/story.ts";
 import { clusterOperations } from "./support/cluster-operations.ts";
@@ -39,7 +40,7 @@ step("a backup under way and the archiver move off the members whose machines ar
   await archiverOn("db-pxc-0");
   // A backup waits for this lock, so the one on this member cannot end first.
   const last = await world.connect("db", 2);
-  await last.query("SELECT GET_LOCK('refloat.backup', 60)");
+  const lock = await holdMember(`${await world.volumeFolder("datadir-db-pxc-2")}/.refloat`);
   const backup = await operations.startBackup("s3");
   await operations.waitFor(pxcBackupKind, backup, ({ status }) =>
     status?.progress?.includes("Waiting for another backup"),
@@ -53,7 +54,8 @@ step("a backup under way and the archiver move off the members whose machines ar
   expect(readProgress(await operations.backupEnded(backup))?.notes.source).toBe("db-pxc-1");
   expect(JSON.stringify((await archiverOn("db-pxc-1")).spec)).toContain('"operator":"NotIn","values":["lost-node"]');
 
-  await last.query("DO RELEASE_LOCK('refloat.backup'); CREATE DATABASE after_the_move");
+  await lock.release();
+  await last.query("CREATE DATABASE after_the_move");
   await operations.restorableTo(backup, Date.now());
 });
 

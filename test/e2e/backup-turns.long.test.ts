@@ -1,6 +1,8 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { backupKind, type PxcBackup, pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { volumeFolder } from "../../workers/platform/local/layout.ts";
+import { holdMember } from "../support/member-lock.ts";
 import { startWorld, type World } from "../support/world.ts";
 
 let world: World;
@@ -15,10 +17,8 @@ afterAll(() => world?.stop());
 test("a backup waits its turn, and is suspended while its cluster is down, until its deadline or the cluster's return", async () => {
   const spec = { pxcCluster: "db", storageName: "s3" };
   const setPause = (pause: boolean) => world.patch(pxcClusterKind, "db", { spec: { pause } });
-  /** While this lock is held, a copy stays in the state Running. */
-  const holdMember = async () => (await world.mysql("db")).query("DO GET_LOCK('refloat.backup', 60)");
   const held = ({ status }: PxcBackup) => status?.progress?.includes("another backup");
-  await holdMember();
+  const lock = await holdMember(`${volumeFolder(world.home, "mysql", world.id("db"))}/work`);
   await world.create(pxcBackupKind, "first", { ...spec, suspendedDeadlineSeconds: 1 });
   await world.waitFor(pxcBackupKind, "first", held);
 
@@ -38,6 +38,7 @@ test("a backup waits its turn, and is suspended while its cluster is down, until
   await world.patch(pxcClusterKind, "db", { spec: { backup: { allowParallel: false } } });
   await world.create(backupKind, "last", spec);
   await world.waitFor(backupKind, "last", ({ status }) => status?.error?.includes("Backup parallel"));
+  await lock.release();
   await setPause(false);
   await world.waitFor(backupKind, "last", ({ status }) => status?.state === "Succeeded");
   expect((await world.get(backupKind, "parallel")).status?.state).toBe("Succeeded");

@@ -45,6 +45,7 @@ beforeAll(async () => {
   db = await world.mysql("db");
   await createAwkwardTables(db);
   await createManyRows(db);
+  await db.query("CREATE TABLE keyless (n INT); INSERT INTO keyless VALUES (1), (1)");
   backup = await operations.backUp("s3");
   await ledger.add();
   await db.query(`UPDATE ${AWKWARD} SET u = 'after the backup' WHERE id = 6`);
@@ -127,7 +128,9 @@ step(
       { name: AWKWARD },
       { name: "`läger.1`.many", as: "new one.many" },
       { name: "shop.ledger" },
+      { name: "`läger.1`.keyless" },
     ];
+    await db.query("SET GLOBAL sql_require_primary_key = ON");
     const { name, lock } = await startHeldBack({ tables, pitr: { type: "transaction", gtid: drop.gtid } });
     ledger.start();
     expect(killAgents(world.home)).toBe(1);
@@ -138,6 +141,8 @@ step(
     lock.destroy();
 
     expect(await ended(name, "Succeeded")).toMatch(/shop\.orders as shop\.orders \(2 rows\).*many \(100010 rows\)/);
+    await db.query("SET GLOBAL sql_require_primary_key = OFF");
+    expect(await rows(db, "SELECT n FROM `läger.1`.keyless_restored")).toEqual([[1], [1]]);
     expect(await client.stop()).toEqual([]);
     await ledger.expectEveryCommit();
     expect((await world.get(pxcClusterKind, "db")).metadata.generation).toBe(generation);

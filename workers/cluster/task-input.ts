@@ -19,6 +19,7 @@ export function accessTo(view: MembersView, members: Member[] = view.members): A
   return {
     members: members.map(({ host, port }) => ({ host, port })),
     password: { secretName: view.secretName, secretKey: "root" },
+    authority: view.authority,
   };
 }
 

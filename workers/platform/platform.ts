@@ -3,6 +3,7 @@ import type { KubeClient, ObjectName, OwnerReference } from "../../shared/kube/k
 import type { Wake } from "../../shared/queue/work-key.ts";
 import type { ScratchClaim } from "../../shared/resources/policy/drills.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
+import type { SecretRef } from "../../shared/secret-ref.ts";
 import type { Progress } from "../agent/protocol.ts";
 import type { AgentImage } from "./kubernetes/agent-pod.ts";
 import type { WithPlatform } from "./kubernetes/openshift.ts";
@@ -138,6 +139,8 @@ export interface MembersView {
   host: string;
   /** The Secret with the passwords in effect. */
   secretName: string;
+  /** MySQL family: the authorities that vouch for the members' certificates, where the cluster has any. */
+  authority?: SecretRef;
   version?: string;
   /** MySQL family: the UUID that names the history which its members serve, or served last. */
   timeline?: string;

@@ -76,7 +76,7 @@ export async function planDataTask(
   const passwords = Object.fromEntries(
     SYSTEM_USERS.map((user) => [user, { secretName, secretKey: user, optional: user !== "root" }]),
   );
-  const { pitr, live, serving } = await replayInput(run, cluster);
+  const { pitr, live, serving, target } = await replayInput(run, cluster);
   const input = {
     owner: uid,
     into,
@@ -88,6 +88,7 @@ export async function planDataTask(
     ownArchive: await ownArchive(run, cluster),
     live,
     serving,
+    target,
     oldTimeline: run.notes.oldTimeline,
   };
   await checkSecrets(kube, namespace, input);
@@ -102,12 +103,13 @@ export async function planDataTask(
 export async function replayInput(
   run: RestoreRun,
   cluster: PxcCluster,
-): Promise<Pick<RestoreInput, "pitr" | "live" | "serving">> {
+): Promise<Pick<RestoreInput, "pitr" | "live" | "serving" | "target">> {
   const { kube, platform } = run.services;
   const { into, pitr, plannedOn, sourceCluster: name } = run.noted("request");
   const origin = name && pitr ? await kube.get(pxcClusterKind, { namespace: into.namespace, name }) : undefined;
   const live: LiveArchive[] = [];
   const serving: Access[] = [];
+  let target: Access | undefined;
   for (const one of origin ? [cluster, origin] : [cluster]) {
     const view = await platform.mysql.observe(one);
     const access = accessTo(
@@ -115,16 +117,22 @@ export async function replayInput(
       view.members.filter(({ ready }) => ready),
     );
     if (access.members.length === 0) continue;
+    if (one === cluster) target = access;
     if (pitr && isToTheEnd(pitr.target)) serving.push(access);
     const storage = await ownArchive(run, one).catch((error) => {
       if (!(error instanceof Refusal)) throw error;
     });
     if (storage) live.push({ ...archiveSource(one, access), storage, off: !isArchiving(one) });
   }
-  if (!pitr) return { live };
+  if (!pitr) return { live, target };
   const { sources } = await listRecords(kube, cluster);
   const lineage = lineageOf(cluster, origin ? [origin, ...sources] : sources);
-  return { pitr: { ...pitr, plannedOn, lineage, settings: configuredReplaySettings(cluster, origin) }, live, serving };
+  return {
+    pitr: { ...pitr, plannedOn, lineage, settings: configuredReplaySettings(cluster, origin) },
+    live,
+    serving,
+    target,
+  };
 }
 
 /**

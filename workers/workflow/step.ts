@@ -14,7 +14,7 @@ export type Outcome =
   | { next: "fail"; reason: string; message: string };
 
 /** A step or a task reads its secrets when it starts. One that is refused runs once more, in case they were rotated since. */
-export const REFUSED_SECRETS = ["CredentialsRefused", "AccessDenied"];
+export const REFUSED_SECRETS = ["CredentialsRefused", "AccessDenied", "CertificateRefused"];
 
 export const CONTINUE: Outcome = { next: "continue" };
 

@@ -14,6 +14,7 @@ import { galeraSpec } from "./galera-spec.ts";
 import { AZURE, NODE_ADDRESS, S3 } from "./node/layout.ts";
 import { isReady, type Pod, podKind } from "./pods.ts";
 import { installRelease } from "./release.ts";
+import { StatementGuard } from "./statement-guard.ts";
 import { claimFolder, kube, kubectl } from "./test-node.ts";
 
 const claimKind = { apiVersion: "v1", kind: "PersistentVolumeClaim", plural: "persistentvolumeclaims" };
@@ -55,10 +56,14 @@ export class ClusterWorld {
   /** Also the name of its bucket and of its container. */
   readonly namespace: string;
   readonly kube = kube;
+  /** `stop` fails if it has seen a statement that Percona's strict mode denies. */
+  readonly guard: StatementGuard;
   readonly #connections: Connection[] = [];
+  #hasServed = false;
 
   constructor(namespace: string) {
     this.namespace = namespace;
+    this.guard = new StatementGuard(namespace);
   }
 
   /** As they go into `spec.backup.storages`. */
@@ -117,7 +122,9 @@ export class ClusterWorld {
   /** Creates a three-member cluster with the storages `s3` and `azure`, and waits until it is ready. */
   async createGalera(name: string, overrides: object = {}): Promise<PxcCluster> {
     await kube.create(pxcClusterKind, { metadata: this.id(name), spec: galeraSpec(name, this.storages, overrides) });
-    return this.galeraReady(name);
+    const cluster = await this.galeraReady(name);
+    this.#hasServed = true;
+    return cluster;
   }
 
   galeraReady(name: string): Promise<PxcCluster> {
@@ -155,6 +162,13 @@ export class ClusterWorld {
   }
 
   async stop(): Promise<void> {
+    const denials = await this.guard.stop();
+    await this.#remove();
+    if (denials.length > 0) throw new Error(`pxc_strict_mode=ENFORCING would have denied:\n${denials.join("\n")}`);
+    if (this.#hasServed && !this.guard.hasReadLog) throw new Error("No member's statements reached the guard.");
+  }
+
+  async #remove(): Promise<void> {
     for (const connection of this.#connections) connection.destroy();
     if (process.env.REFLOAT_TEST_KEEP === "1") return console.error(`Keeping namespace ${this.namespace}`);
     await this.kubectl("delete", "deployments", "--all");

@@ -1,11 +1,20 @@
 import { GALERA_IMAGE, HAPROXY_IMAGE } from "./images/names.ts";
 
+/** In a member's /tmp, for the StatementGuard. */
+export const STATEMENT_LOG = "statements.log";
+
 /** On a busy machine a member can be kept off the CPU for longer than Galera waits by default. */
 export const SMALL_BUFFERS = `[mysqld]
 innodb_buffer_pool_size=32M
 innodb_log_file_size=16M
 key_buffer_size=1M
 aria_pagecache_buffer_size=4M
+plugin_load_add=server_audit
+server_audit_logging=ON
+server_audit_events=QUERY
+server_audit_file_path=/tmp/${STATEMENT_LOG}
+server_audit_file_rotations=0
+server_audit_query_log_limit=8192
 wsrep_provider_options="gcache.size=16M;evs.suspect_timeout=PT15S;evs.inactive_timeout=PT30S;gmcast.peer_timeout=PT10S"
 `;
 

@@ -104,7 +104,10 @@ export async function startPerconaStandIn(world: ClusterWorld, name: string, spe
         field("ADDRESS", "status.podIP"),
       ],
       resources,
-      volumeMounts: [{ name: "datadir", mountPath: "/var/lib/mysql" }],
+      volumeMounts: [
+        { name: "datadir", mountPath: "/var/lib/mysql" },
+        { name: "tmp", mountPath: "/tmp" },
+      ],
       readinessProbe: {
         exec: {
           command: [
@@ -131,7 +134,12 @@ export async function startPerconaStandIn(world: ClusterWorld, name: string, spe
         selector: { matchLabels: labels },
         template: {
           metadata: { labels },
-          spec: { securityContext, terminationGracePeriodSeconds: 600, containers: [container] },
+          spec: {
+            securityContext,
+            terminationGracePeriodSeconds: 600,
+            containers: [container],
+            volumes: [{ name: "tmp", emptyDir: {} }],
+          },
         },
         volumeClaimTemplates: [{ metadata: { name: "datadir" }, spec: claim }],
       },

@@ -7,6 +7,7 @@ import { secretKind } from "../../../shared/resources/core.ts";
 import { crdKind } from "../../../shared/resources/crds.ts";
 import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
 import type { Bundle } from "../../../workers/agent/member/in-effect.ts";
+import { accessTo } from "../../../workers/cluster/task-input.ts";
 import { bundleIn, chainOf } from "../../../workers/cluster/tls/bundle.ts";
 import { CERTIFICATE_NAME, certificateKind, issuerKind } from "../../../workers/cluster/tls/cert-manager.ts";
 import { issueAuthority, issueCertificate } from "../../../workers/cluster/tls/issue.ts";
@@ -14,6 +15,8 @@ import { certificateRequest } from "../../../workers/cluster/tls/request.ts";
 import { tls } from "../../../workers/cluster/tls/tls.ts";
 import { readTls } from "../../../workers/cluster/tls/tls-secret.ts";
 import { kubernetesPlatform } from "../../../workers/platform/kubernetes/kubernetes-platform.ts";
+import { membersAuthority } from "../../../workers/platform/kubernetes/members/authority.ts";
+import { TLS_MARK } from "../../../workers/platform/kubernetes/members/mounted-files.ts";
 import { statefulSetKind } from "../../../workers/platform/kubernetes/workloads.ts";
 import { WRITTEN } from "../../../workers/platform/kubernetes/write-object.ts";
 import { Run } from "../../../workers/workflow/run.ts";
@@ -180,6 +183,28 @@ test("an adoption stops no member while a certificate is unusable", async () => 
   await supply("theirs-ssl", await issueCertificate(authority, request, Date.now()));
   await cluster.ensure();
   expect(await replicas()).toBe(0);
+});
+
+test("tasks are given the authority of what the members show: ours once all have it, or the one that Percona's use", async () => {
+  const cluster = await createCluster("checked");
+  await cluster.settle();
+  await cluster.startMembers();
+  const authority = async (...podMarks: (string | undefined)[]) => {
+    const pods = podMarks.map((mark) => ({ pod: { metadata: { annotations: mark && { [TLS_MARK]: mark } } } }));
+    const statefulSet = await sandbox.get(statefulSetKind, "checked-pxc");
+    const ref = await membersAuthority(sandbox.kube, await cluster.read(), statefulSet, pods as never);
+    return ref && sandbox.readSecret(ref);
+  };
+  const { ca } = await cluster.bundle("ssl");
+  expect(accessTo(await cluster.ensure()).authority).toMatchObject({ secretName: "checked-ssl-in-effect" });
+  expect([await authority("a", "b"), await authority("a", undefined)]).toEqual([ca, undefined]);
+
+  await sandbox.patch(statefulSetKind, "checked-pxc", { metadata: { annotations: { [WRITTEN]: null } } });
+  const internal = await issueAuthority("internal", DAY, Date.now());
+  await sandbox.kube.delete(secretKind, sandbox.id("checked-ssl-internal"));
+  expect(await authority(undefined)).toBe(ca);
+  await supply("checked-ssl-internal", internal);
+  expect(await authority(undefined)).toBe(internal.ca);
 });
 
 test("TLS is left out only with an unsafe flag", async () => {

@@ -45,6 +45,7 @@ const SERVER_ID = 4_294_967_290;
 const OWN_USER = "refloat_private";
 const OWN_ACCOUNT = `${OWN_USER}@localhost`;
 const UNLOGGED = "SET SESSION sql_log_bin = 0";
+const DICTIONARY_CASE = /lower_case_table_names settings .*? data dictionary \('(\d)'\)/;
 const GIGABYTE = 1024 ** 3;
 /** More than the temporary files that a server makes at its start, and may remove as it gives up. */
 const ROOM_TO_START = 32 * 1024 ** 2;
@@ -85,15 +86,33 @@ const MYSQL = [
 
 const ENGINE_ARGS: Record<Installation["engine"], string[]> = {
   mysql: MYSQL,
-  xtrabackup: [...MYSQL, "--loose-wsrep-provider=none", "--loose-pxc-encrypt-cluster-traffic=OFF"],
+  xtrabackup: [
+    ...MYSQL,
+    "--loose-wsrep-provider=none",
+    "--loose-pxc-encrypt-cluster-traffic=OFF",
+    // It would deny CHECK TABLE on MyISAM, and writes to a table without a primary key.
+    "--loose-pxc-strict-mode=DISABLED",
+  ],
   mariadb: ["--skip-slave-start", "--wsrep-on=OFF"],
 };
 
 /** Runs a server on a copy, reachable only through a socket of its own, and shuts it down cleanly. */
-export function withPrivateServer<T>(
+export async function withPrivateServer<T>(
   options: PrivateServerOptions,
   use: (server: PrivateServer) => Promise<T>,
 ): Promise<T> {
+  try {
+    return await runServer(options, use);
+  } catch (error) {
+    // Percona's backups do not record this setting, and only the server can read it from their files.
+    const wontStart = error instanceof Refusal && error.reason === "CopyWillNotStart";
+    const lower_case_table_names = wontStart && DICTIONARY_CASE.exec(error.message)?.[1];
+    if (!lower_case_table_names || options.settings.lower_case_table_names) throw error;
+    return runServer({ ...options, settings: { ...options.settings, lower_case_table_names } }, use);
+  }
+}
+
+function runServer<T>(options: PrivateServerOptions, use: (server: PrivateServer) => Promise<T>): Promise<T> {
   return withPrivateFolder(async (folder) => {
     const { installation, signal } = options;
     const ownAccount = options.password === undefined;

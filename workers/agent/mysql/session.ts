@@ -1,7 +1,9 @@
+import type { X509Certificate } from "node:crypto";
 import type { Socket } from "node:net";
+import { TLSSocket } from "node:tls";
 import type { Connection as CoreConnection } from "mysql2";
 import { type Connection, type ConnectionOptions, createConnection } from "mysql2/promise";
-import { codeOf, Refusal } from "../../../shared/errors.ts";
+import { codeOf, messageOf, Refusal } from "../../../shared/errors.ts";
 import type { ReadSecret, SecretRef } from "../../../shared/secret-ref.ts";
 
 export interface Address {
@@ -13,6 +15,8 @@ export interface Address {
 export interface Access {
   members: Address[];
   password: SecretRef;
+  /** The authorities that vouch for the members' certificates, where the cluster has any. */
+  authority?: SecretRef;
 }
 
 export type Row = Record<string, string | null>;
@@ -21,6 +25,8 @@ export const ADMINISTRATOR = "root";
 
 /** For quick questions to a live server, which may be stuck on a lock or a full disk. */
 export const QUERY_TIMEOUT_MS = 15_000;
+
+const NO_TLS = "HANDSHAKE_NO_SSL_SUPPORT";
 
 /** One connection. Every value comes back as text. */
 export class Session {
@@ -84,9 +90,18 @@ export class Session {
     return Object.fromEntries(rows.map((row) => [row.Variable_name.toLowerCase(), row.Value]));
   }
 
+  /** What the server showed. Undefined without TLS. */
+  get certificate(): X509Certificate | undefined {
+    return this.socket instanceof TLSSocket ? this.socket.getPeerX509Certificate() : undefined;
+  }
+
+  private get socket(): Socket {
+    return (this.connection as unknown as { connection: { stream: Socket } }).connection.stream;
+  }
+
   /** Takes the signed-in socket away from the driver. The session is of no use afterwards. */
   takeSocket(): Socket {
-    const { stream } = (this.connection as unknown as { connection: { stream: Socket } }).connection;
+    const stream = this.socket;
     stream.removeAllListeners("data");
     stream.pause();
     return stream;
@@ -107,20 +122,47 @@ export function isServerError(error: unknown): error is Error & { errno: number 
   return error instanceof Error && "sqlMessage" in error && typeof error.sqlMessage === "string";
 }
 
-/** Connects with TLS where the server offers it. Members' certificates are self-signed, so they are not checked. */
+/**
+ * Where the cluster has an authority, the member must show a certificate of it before it is told the password.
+ * A cluster without one may have no TLS at all, or certificates that its servers made for themselves.
+ */
 export async function connect(address: Address, access: Access, readSecret: ReadSecret): Promise<Session> {
   const options = { host: address.host, port: address.port, password: await readSecret(access.password) };
+  const ca = await readAuthority(access, readSecret);
   try {
-    return await Session.open({ ...options, ssl: { rejectUnauthorized: false } }).catch((error) => {
-      if (codeOf(error) !== "HANDSHAKE_NO_SSL_SUPPORT") throw error;
+    return await Session.open({ ...options, ssl: { ca, rejectUnauthorized: Boolean(ca) } }).catch((error) => {
+      if (ca || codeOf(error) !== NO_TLS) throw error;
       return Session.open(options);
     });
   } catch (error) {
-    if (codeOf(error) !== "ER_ACCESS_DENIED_ERROR") throw error;
-    const { secretName, secretKey } = access.password;
-    throw new Refusal(
-      "AccessDenied",
-      `The database refused the password in key "${secretKey}" of Secret "${secretName}". Put ${ADMINISTRATOR}'s password there.`,
-    );
+    throw refusalOf(error, address, access) ?? error;
   }
+}
+
+/** PEM text, for a cluster that has an authority. */
+export async function readAuthority({ authority }: Access, readSecret: ReadSecret): Promise<string | undefined> {
+  const pem = authority && (await readSecret(authority));
+  if (pem || !authority) return pem;
+  const why = `The members' certificates cannot be checked, since there is no ${showKey(authority)}.`;
+  throw new Refusal("CertificateRefused", `${why} The cluster's status tells what keeps it from being written.`);
+}
+
+function refusalOf(error: unknown, { host }: Address, { password, authority }: Access): Refusal | undefined {
+  const code = codeOf(error);
+  if (code === "ER_ACCESS_DENIED_ERROR") {
+    const why = `The database refused the password in ${showKey(password)}.`;
+    return new Refusal("AccessDenied", `${why} Put ${ADMINISTRATOR}'s password there.`);
+  }
+  // The driver has the same code for a connection that broke during the handshake.
+  const isUntrusted = code === "HANDSHAKE_SSL_ERROR" && /certificate/i.test(messageOf(error));
+  if (!authority || (code !== NO_TLS && !isUntrusted)) return undefined;
+  const fault = isUntrusted
+    ? `shows a certificate that ${showKey(authority)} does not vouch for (${messageOf(error).replace(/;.*/s, "")})`
+    : "offers no TLS, though its cluster has certificates";
+  const mend = "Keep a valid certificate in the cluster's TLS Secrets, and none in spec.pxc.configuration.";
+  return new Refusal("CertificateRefused", `${host} ${fault}, so it was not sent the password. ${mend}`);
+}
+
+function showKey({ secretName, secretKey }: SecretRef): string {
+  return `key "${secretKey}" of Secret "${secretName}"`;
 }

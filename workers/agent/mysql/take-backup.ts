@@ -25,9 +25,10 @@ import { readFirstBinlogAt } from "./binlog/stored-binlogs.ts";
 import { beginInventory } from "./contents.ts";
 import { engineFor } from "./engines/engines.ts";
 import { findInstallation } from "./installation.ts";
+import { ABANDONED_WITHIN_MS, lockMember, type MemberLock } from "./member-lock.ts";
 import { FILE_SETTINGS } from "./private-server.ts";
 import { hasDatabases, readServerState } from "./server-state.ts";
-import { type Access, connect, type Session } from "./session.ts";
+import { type Access, connect, QUERY_TIMEOUT_MS, readAuthority, type Session } from "./session.ts";
 import type { MemberChoice } from "./unreplicated-rows.ts";
 import { memberWithAllRows } from "./unreplicated-rows.ts";
 
@@ -48,8 +49,7 @@ export interface BackupResult extends BackupPoint {
   storedBytes: number;
 }
 
-/** Held by the backup that is reading a member. The server frees it when that task dies. */
-const MEMBER_LOCK = "refloat.backup";
+const LOCK_PATIENCE_MS = 1000;
 
 /** Copies nothing, and names another member, if only that one has all the rows. */
 export function takeBackup(input: BackupInput, context: AgentContext): Promise<BackupResult | { moveTo: string }> {
@@ -74,14 +74,16 @@ export async function tidyBackup(
 ): Promise<void> {
   const { access, discard } = input;
   await rm(scratchDir(input.owner, context), { recursive: true, force: true });
-  for (const address of access.members) {
-    // A member that does not answer is restarting, which ends a desync by itself.
-    const session = await connect(address, access, context.readSecret).catch(() => undefined);
-    try {
-      if ((await session?.value("SELECT GET_LOCK(?, 1)", [MEMBER_LOCK])) === "1" && session) await resync(session);
-    } finally {
-      session?.close();
+  // A backup that holds the lock resyncs the member itself.
+  const lock = await lockMember(context.setting("workDir"), ABANDONED_WITHIN_MS);
+  try {
+    for (const address of lock ? access.members : []) {
+      // A member that does not answer is restarting, which ends a desync by itself.
+      const session = await connect(address, access, context.readSecret).catch(() => undefined);
+      if (session) await resync(session).finally(() => session.close());
     }
+  } finally {
+    await lock?.release();
   }
   if (!discard) return;
   const proof = DeletionProof.worthless(!discard.failed);
@@ -102,10 +104,17 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
   const session = await connect(address, access, context.readSecret);
   const interrupt = (): void => session.destroy();
   signal.addEventListener("abort", interrupt);
+  let lock: MemberLock | undefined;
+  const releaseMember = async (): Promise<void> => {
+    try {
+      if (lock?.held) await resync(session);
+    } finally {
+      await lock?.release();
+    }
+  };
   try {
     await session.query("SET SESSION wait_timeout = 31536000");
-    while ((await session.value("SELECT GET_LOCK(?, 2)", [MEMBER_LOCK])) !== "1")
-      report("Waiting for another backup to finish reading this member.");
+    lock = await awaitMember(session, context);
     await rm(scratch, { recursive: true, force: true });
     await mkdir(scratch, { recursive: true });
     const { galera, timeline, version } = await readServerState(session);
@@ -127,6 +136,7 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
       report,
       signal,
       password: (await context.readSecret(access.password)) ?? "",
+      authority: await readAuthority(access, context.readSecret),
       dataDir,
       scratchDir: scratch,
       extraArgs: input.extraArgs,
@@ -138,8 +148,7 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
       },
       async releaseMember() {
         inventory = await endInventory();
-        await resync(session);
-        await session.query("DO RELEASE_LOCK(?)", [MEMBER_LOCK]);
+        await releaseMember();
       },
     });
     const firstBinlogAt = await readFirstBinlogAt(dataDir);
@@ -168,18 +177,21 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
     return manifest;
   } finally {
     signal.removeEventListener("abort", interrupt);
-    await resyncIfHolding(session);
+    // Where this fails, the workflow's `tidyBackup` does it.
+    await releaseMember().catch(() => {});
     session.destroy();
     await rm(scratch, { recursive: true, force: true, maxRetries: 5 });
   }
 }
 
-/** Where this fails, the workflow's `tidyBackup` does it. */
-async function resyncIfHolding(session: Session): Promise<void> {
-  try {
-    if ((await session.value("SELECT IS_USED_LOCK(?) = CONNECTION_ID()", [MEMBER_LOCK], 5000)) === "1")
-      await resync(session);
-  } catch {}
+async function awaitMember(session: Session, context: AgentContext): Promise<MemberLock> {
+  for (;;) {
+    const lock = await lockMember(context.setting("workDir"), LOCK_PATIENCE_MS);
+    if (lock) return lock;
+    context.report({ message: "Waiting for another backup to finish reading this member." });
+    // This ends the wait when the member stops or the task is cancelled.
+    await session.query("DO 1");
+  }
 }
 
 async function resync(session: Session): Promise<void> {
@@ -187,7 +199,7 @@ async function resync(session: Session): Promise<void> {
 }
 
 async function isDesynced(session: Session): Promise<boolean> {
-  return (await session.globals("VARIABLES", ["wsrep_desync"])).wsrep_desync === "ON";
+  return (await session.globals("VARIABLES", ["wsrep_desync"], QUERY_TIMEOUT_MS)).wsrep_desync === "ON";
 }
 
 function scratchDir(owner: string, context: AgentContext): string {

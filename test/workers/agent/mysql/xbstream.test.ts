@@ -2,10 +2,11 @@ import { mkdir, mkdtemp, readdir, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { Readable } from "node:stream";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import type { CopyRequest } from "../../../../workers/agent/mysql/engines/engine.ts";
 import { engineFor } from "../../../../workers/agent/mysql/engines/engines.ts";
 import { outputSocket } from "../../../../workers/agent/mysql/engines/output-socket.ts";
+import { xtrabackupTls } from "../../../../workers/agent/mysql/engines/tls-options.ts";
 import { backupArgs, positionIn, xbstreamEngine } from "../../../../workers/agent/mysql/engines/xbstream.ts";
 import { startProgram } from "../../../../workers/agent/run-program.ts";
 import { chunked, digest, MIB, noise } from "../../../support/bytes.ts";
@@ -13,6 +14,15 @@ import { chunked, digest, MIB, noise } from "../../../support/bytes.ts";
 const A = "11111111-1111-1111-1111-111111111111";
 const B = "22222222-2222-2222-2222-222222222222";
 const START = "filename 'binlog.000007', position '197'";
+const IDLE = {
+  backup: "true",
+  extract: "true",
+  infoFile: /^$/,
+  ownArgs: [],
+  prepareArgs: [],
+  secure: xtrabackupTls,
+  unrestorable: [],
+};
 const info = (position: string) => `lock_time = 0\nbinlog_pos = ${position}\ninnodb_from_lsn = 0\n`;
 
 test.each([
@@ -71,7 +81,7 @@ test.each([
   ["false", "false ended with status 1"],
   ["true", "true stopped reading before the backup's end"],
 ])("a copy is not prepared when its extractor, %s, leaves early", async (extract, message) => {
-  const engine = xbstreamEngine({ backup: "true", extract, infoFile: /^$/, ownArgs: [], unrestorable: [] });
+  const engine = xbstreamEngine({ ...IDLE, extract });
   await expect(engine.unpack("/nowhere", chunked(noise(5 * MIB)), new AbortController().signal)).rejects.toThrow(
     message,
   );
@@ -87,7 +97,22 @@ test("a prepared copy keeps its data and loses the programs' records, the binlog
     await writeFile(join(dir, file), "./binlog.000007\n");
   }
   // The folder stands as the two programs would leave it, so here they do nothing.
-  const engine = xbstreamEngine({ backup: "true", extract: "true", infoFile: /^$/, ownArgs: [], unrestorable: [] });
+  const engine = xbstreamEngine(IDLE);
   await engine.unpack(dir, Readable.from([]), new AbortController().signal);
   expect((await readdir(dir)).sort()).toEqual(kept.map((file) => file.split("/")[0]).sort());
+});
+
+test("XtraBackup rolls back the transactions that a backup caught prepared, as Percona's own restore has it do", async () => {
+  const dir = await mkdtemp(join(tmpdir(), "refloat-xbstream-"));
+  onTestFinished(() => rm(dir, { recursive: true }).then(() => void vi.unstubAllEnvs()));
+  const [bin, copy] = [join(dir, "bin"), join(dir, "copy")];
+  for (const folder of [bin, copy]) await mkdir(folder);
+  await writeFile(join(copy, "prepared-transaction"), "");
+  const prepare = `case "$*" in --prepare*--rollback-prepared-trx*) rm '${copy}/prepared-transaction' ;; esac`;
+  await writeFile(join(bin, "xtrabackup"), `#!/bin/sh\n${prepare}\n`, { mode: 0o755 });
+  await writeFile(join(bin, "xbstream"), "#!/bin/sh\n", { mode: 0o755 });
+  vi.stubEnv("PATH", `${bin}:${process.env.PATH}`);
+  const engine = engineFor({ engine: "xtrabackup", version: "8.4.2", server: "", client: "", binlogReader: "" });
+  await engine.unpack(copy, Readable.from([]), new AbortController().signal);
+  expect(await readdir(copy)).toEqual([]);
 });

@@ -10,6 +10,8 @@ export interface CopyRequest {
   /** Opens another session on the member. */
   connect(): Promise<Session>;
   password: string;
+  /** PEM text, where the cluster has an authority. */
+  authority?: string;
   settings: Record<string, string>;
   dataDir: string;
   /** An empty folder on the member's volume. */

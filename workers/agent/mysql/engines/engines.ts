@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { type Installation, seriesOf } from "../installation.ts";
 import { cloneEngine } from "./clone.ts";
 import type { Engine } from "./engine.ts";
+import { mariadbBackupTls, xtrabackupTls } from "./tls-options.ts";
 import { type Unrestorable, xbstreamEngine } from "./xbstream.ts";
 
 /** A backup holds no keys, and a restore prepares and starts its copy without any. */
@@ -66,6 +67,8 @@ export function engineFor({ engine, version }: Installation): Engine {
         extract: "mbstream",
         infoFile: /^(xtrabackup|mariadb_backup)_info$/,
         ownArgs: [],
+        prepareArgs: [],
+        secure: mariadbBackupTls,
         unrestorable: MARIADB_UNRESTORABLE,
       });
     case "xtrabackup": {
@@ -79,6 +82,10 @@ export function engineFor({ engine, version }: Installation): Engine {
         // The first signs in to caching_sha2_password where the server has no TLS.
         // The second stops a report to Percona, and some builds have neither the report nor the option.
         ownArgs: ["--get-server-public-key", "--loose-no-version-check"],
+        // A transaction that was caught between prepare and commit is not in the backup's position, and a replay
+        // brings it again. The copy has no binlog by which its server could decide on it.
+        prepareArgs: ["--rollback-prepared-trx"],
+        secure: xtrabackupTls,
         unrestorable: PERCONA_UNRESTORABLE,
       });
     }

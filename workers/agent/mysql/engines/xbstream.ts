@@ -14,6 +14,7 @@ import type { Session } from "../session.ts";
 import type { Copy, CopyRequest, Engine } from "./engine.ts";
 import { refuseUnsafeArgs } from "./extra-args.ts";
 import { outputSocket } from "./output-socket.ts";
+import type { ProgramConnection, TlsRequest } from "./tls-options.ts";
 
 /** All that differs between the two programs that write xbstream. */
 export interface XbstreamCommands {
@@ -23,6 +24,9 @@ export interface XbstreamCommands {
   infoFile: RegExp;
   /** What only this program needs for a backup. */
   ownArgs: string[];
+  /** What only this program needs for `--prepare`. */
+  prepareArgs: string[];
+  secure(request: TlsRequest, folder: string): Promise<ProgramConnection>;
   unrestorable: Unrestorable[];
 }
 
@@ -85,9 +89,7 @@ async function refuseUnrestorable({ unrestorable }: XbstreamCommands, session: S
 
 async function copy(commands: XbstreamCommands, request: CopyRequest, folder: string): Promise<Copy> {
   await refuseUnrestorable(commands, request.session);
-  const args = [await loginArgument(folder, request.password), ...backupArgs(request, folder), ...commands.ownArgs];
-  const program = await streamOutput(commands.backup, args, request, folder);
-  await program.ended;
+  const program = await runBackup(commands, request, folder);
   const consistentAt = await readClock(request.session);
   // A table may have been encrypted or moved before the program locked DDL out.
   await refuseUnrestorable(commands, request.session);
@@ -95,6 +97,19 @@ async function copy(commands: XbstreamCommands, request: CopyRequest, folder: st
   const infoFile = (await readdir(folder)).find((name) => commands.infoFile.test(name));
   if (!infoFile) throw new Error(`${commands.backup} wrote no record of the backup: ${program.errors().slice(-500)}`);
   return { position: positionIn(await readFile(join(folder, infoFile), "utf8")), consistentAt };
+}
+
+async function runBackup(commands: XbstreamCommands, request: CopyRequest, folder: string): Promise<Program> {
+  const { address, args: tls, close } = await commands.secure(request, folder);
+  try {
+    const login = await loginArgument(folder, request.password);
+    const args = [login, ...backupArgs({ ...request, address }, folder), ...tls, ...commands.ownArgs];
+    const program = await streamOutput(commands.backup, args, request, folder);
+    await program.ended;
+    return program;
+  } finally {
+    close?.();
+  }
 }
 
 async function streamOutput(command: string, args: string[], request: CopyRequest, folder: string): Promise<Program> {
@@ -140,7 +155,7 @@ async function unpack(
   }
   await program.ended;
   for (const name of NOT_DATABASES) await rm(join(dir, name), { recursive: true, force: true });
-  await runProgram(commands.backup, ["--prepare", `--target-dir=${dir}`], { signal });
+  await runProgram(commands.backup, ["--prepare", ...commands.prepareArgs, `--target-dir=${dir}`], { signal });
 
   const { index, files } = await findBinlogs(dir);
   const leftovers = (await readdir(dir, { withFileTypes: true })).filter(

@@ -33,6 +33,8 @@ export interface RestoreInput {
   oldTimeline?: string;
   /** The old data can be stored as a safety backup, should it have to make room. */
   canStore?: boolean;
+  /** The members of the cluster that is restored into, as far as they are ready. */
+  target?: Access;
   /** Running databases whose newest transactions are archived before the plan is made. */
   live: LiveArchive[];
   /** For a restore to the end, which must not fall short of them: the same, with those that have no archive of Refloat's. */

@@ -22,7 +22,7 @@ import { noteTimelineStart } from "../timeline-start.ts";
 import type { Noteworthy } from "./before-serving.ts";
 import { holdBackEvents, remarksOn } from "./before-serving.ts";
 import { checkCopy } from "./check-copy.ts";
-import type { Workspace } from "./workspace.ts";
+import type { StagedCopy, Workspace } from "./workspace.ts";
 
 export type Passwords = Partial<Record<SystemUser, SecretRef>>;
 
@@ -60,7 +60,7 @@ export async function rollForward(
   workspace: Workspace,
   request: RollForward,
   context: AgentContext,
-): Promise<ReplayEnd & { remarks: string[] }> {
+): Promise<ReplayEnd & Required<Pick<StagedCopy, "remarks" | "settings">>> {
   const { start, settings, passwords, backup } = request;
   const carriedFile = join(workspace.root, "carried.json");
   let carried: Carried = backup
@@ -102,7 +102,12 @@ export async function rollForward(
       await allowLogin();
     }
     carried.heldBack = [...(carried.heldBack ?? []), ...(await holdBackEvents(server.session))];
-    return { ...end, remarks: await remarksOn(server, carried) };
+    // MySQL starts only under the value that its files were made with. MariaDB starts under any, so it proves nothing.
+    const proved =
+      server.installation.engine === "mariadb"
+        ? {}
+        : await server.session.globals("VARIABLES", ["lower_case_table_names"]);
+    return { ...end, remarks: await remarksOn(server, carried), settings: { ...settings, ...proved } };
   });
   await writeFile(carriedFile, JSON.stringify(carried), { flush: true });
   await rm(workspace.relay, { recursive: true, force: true });

@@ -28,6 +28,7 @@ import { checkEnd, endToReach, readLiveEnds, serverAtEnd } from "./live-end.ts";
 import type { CopySource, RestoreInput } from "./request.ts";
 import { endAsText, type Replay, rollForward } from "./roll-forward.ts";
 import { closeIn, followsOldData, replayTail } from "./tail.ts";
+import { readTargetLayout, refuseOtherLayout } from "./target-layout.ts";
 import { withPlan } from "./with-plan.ts";
 import { type StagedCopy, syncTree, Workspace } from "./workspace.ts";
 
@@ -53,6 +54,7 @@ export async function stageRestore(input: RestoreInput, context: AgentContext): 
   if (journal) return { inPlace: !journal.copy };
 
   const ends = await readLiveEnds(input, context);
+  const layout = await readTargetLayout(input, context);
   await archiveNewest(
     input.live.filter(({ off }) => !off),
     context,
@@ -63,14 +65,16 @@ export async function stageRestore(input: RestoreInput, context: AgentContext): 
     // Set aside now, since a restore in place deletes the data folder before it builds the copy.
     await copyServerFiles(workspace.dataDir, workspace.serverFiles);
     const { built, ...known } = await withChecked(input, context, async (checked) => {
+      refuseOtherLayout(checked.backup.facts.settings, layout);
       const end = endToReach(checked, ends);
       if (end) await refuseUnreachable(workspace, end, checked, input);
-      const known = { end, settings: fileSettings(checked.backup.facts.settings) };
+      const known = { end, settings: fileSettings({ ...checked.backup.facts.settings, ...layout }) };
       if (await hasRoom(workspace, input, checked, context))
         return { ...known, built: await buildCopy(workspace, input, checked, context) };
       await verifyInStorage(checked, context);
       return { ...known, built: undefined };
     });
+    if (built) refuseOtherLayout(built.settings, layout);
     const copy = built && (await keepUp(workspace, built, input, context));
     await workspace.writeJournal({ phase: "staged", copy, ...known });
     return { inPlace: !copy };
@@ -191,7 +195,7 @@ export async function buildCopy(
   return {
     ...endAsText(landing),
     remarks: landing.remarks,
-    settings,
+    settings: landing.settings,
     server: serverAtEnd(facts, replay),
     base: pointSchema.parse(facts),
     open: replay && isOpen(replay, input),

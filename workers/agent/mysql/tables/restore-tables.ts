@@ -9,6 +9,7 @@ import { archiveNewest } from "../restore/stage.ts";
 import { type Access, connect, isServerError, type Session } from "../session.ts";
 import { copyTable, prepareSession } from "./copy-table.ts";
 import { type CopiedTables, HoldingSchema, refuseTakenNames, schemaExists } from "./holding-schema.ts";
+import { allowKeyless } from "./primary-keys.ts";
 import { describeTable, type SourceTable } from "./source-table.ts";
 
 export interface HoldingInput {
@@ -76,6 +77,7 @@ async function copyTables(input: TablesInput, scratch: ScratchCopy, task: AgentC
 
   return withinRoom(room, scratch.context, (context) =>
     withLive(input, context, async (live, holding) => {
+      await allowKeyless(live, tables);
       await holding.create();
       const rows: number[] = [];
       for (const [index, table] of tables.entries())

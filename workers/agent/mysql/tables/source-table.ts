@@ -10,6 +10,7 @@ export interface SourceTable extends TableCopy {
   columns: string[];
   /** Quoted: the first column of the primary key, if it is an integer. */
   sliceKey?: string;
+  hasKey: boolean;
   rowBytes: number;
   dataBytes: number;
   indexBytes: number;
@@ -57,6 +58,7 @@ export async function describeTable(copy: Session, names: TableCopy): Promise<So
     nextAutoIncrement: /^\) .*?\bAUTO_INCREMENT=(\d+)/m.exec(shown?.["Create Table"] ?? "")?.[1],
     columns: columns.filter(({ expression }) => !expression).map((column) => quoteName(column.name)),
     sliceKey: isInteger ? quoteName(key) : undefined,
+    hasKey: key !== "",
     rowBytes: Number(table.rowBytes),
     dataBytes: Number(table.dataBytes),
     indexBytes: Number(table.indexBytes),

@@ -6,6 +6,7 @@ import { internalSecretName, MEMBER_CONTAINER, MYSQL_PORT, memberName, membersNa
 import { containerOf, endOf, startTrouble, whyNoPod, whyNotStarted } from "../pod-state.ts";
 import type { StatefulSet } from "../workloads.ts";
 import { isOurs } from "../write-object.ts";
+import { membersAuthority } from "./authority.ts";
 import { sizeOf } from "./check-spec.ts";
 import { type Choice, chooseBootstrap, RECOVER } from "./choose-bootstrap.ts";
 import { readRecord } from "./cluster-record.ts";
@@ -59,6 +60,7 @@ export async function membersView(
     wanted: goal.paused ? 0 : goal.size,
     host: `${membersName(name)}.${namespace}`,
     secretName: internalSecretName(name),
+    authority: await membersAuthority(kube, cluster, statefulSet, pods),
     version: record.version,
     timeline: record.forked ? undefined : record.history,
     volumes: record.holders || undefined,
