@@ -2,6 +2,8 @@ import { randomBytes } from "node:crypto";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect } from "vitest";
+import { poll } from "../../../infra/stack/poll.ts";
+import { readEncryptionRecord } from "../../../shared/database/encryption-record.ts";
 import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
 import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
@@ -38,6 +40,11 @@ beforeAll(async () => {
   await world.createMysql("db", archivingTo("s3"));
   const operations = operationsOn(world, "db");
   await operations.restorableTo((await operations.backUp("s3")).name, Date.now() - 1000);
+  // The database's own worker writes this once, some time after its first encrypted binlog.
+  const database = { ...world.id("db"), kind: pxcClusterKind.kind };
+  await poll("its timeline to be recorded as encrypted", async () => {
+    return Object.keys((await readEncryptionRecord(world.kube, database))?.timelines ?? {}).length > 0;
+  });
   before = await everything();
 });
 afterAll(() => world?.stop());
