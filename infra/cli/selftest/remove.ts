@@ -30,6 +30,8 @@ const UNOWNED: Kind[] = [
   secretKind,
   configMapKind,
   leaseKind,
+  // The eraser's pod lingers for a moment after its Job.
+  podKind,
   claimKind,
 ];
 
