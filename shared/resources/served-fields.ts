@@ -55,7 +55,8 @@ export const RESTORE_FIELDS: ServedFields = {
 /** On every platform. */
 export const CLUSTER_FIELDS: ServedFields = {
   ...same("pause", "secretsName", "unsafeFlags.pxcSize", "pxc.size"),
-  crVersion: "It only chooses the spelling of scheduled backups' labels and finalizers.",
+  crVersion:
+    "It chooses the spelling of scheduled backups' labels and finalizers, and below 1.19 native passwords for ProxySQL.",
   allowUnsafeConfigurations: "Without it an unsafe size is refused, not corrected.",
   "unsafeFlags.backupIfUnhealthy": "Always so: one ready member is enough for a backup.",
   "pxc.configuration": "Refloat's own settings for paths, binlogs, GTIDs and state transfer come last, and win.",
