@@ -14,6 +14,7 @@ import { configMapKind, statefulSetKind } from "../../../workers/platform/kubern
 import { type CopySpec, copySpec } from "./copy-spec.ts";
 import { findRefuge, type Refuge } from "./refuge.ts";
 import { smallConfiguration } from "./small-configuration.ts";
+import { refuseFreedVolumes } from "./volumes.ts";
 
 /** All that a selftest will make. Planning only reads. */
 export interface Plan extends CopySpec {
@@ -47,6 +48,8 @@ export async function planSelftest(
   const storageName = storage ?? usualStorage(original, await findPolicy(kube, refOf(original)));
   if (!storageName)
     throw new Refusal("StorageNotFound", `${name} has no storage to back up to. Add one to spec.backup.storages.`);
+
+  if (onKubernetes) await refuseFreedVolumes(kube);
 
   const suffix = randomBytes(4).toString("hex");
   const folder = selftestName(suffix);

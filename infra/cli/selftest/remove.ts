@@ -15,12 +15,7 @@ import { POLL_MS } from "../run-operation.ts";
 import { type Copy, passingFault } from "./copy.ts";
 import { erasersFor } from "./erase-stored.ts";
 import { isDenied } from "./refuge.ts";
-
-interface Volume extends KubeObject {
-  spec: { persistentVolumeReclaimPolicy?: string };
-}
-
-const volumeKind: Kind<Volume> = { apiVersion: "v1", kind: "PersistentVolume", plural: "persistentvolumes" };
+import { volumeKind } from "./volumes.ts";
 
 /** What the cluster does not own, and so would outlive it. Certificates come first, or their Secrets would be made again. */
 const UNOWNED: Kind[] = [
@@ -92,7 +87,7 @@ async function releaseVolumes(kube: KubeClient, copy: ObjectName): Promise<Objec
       .catch((error: unknown) => (isDenied(error) ? undefined : Promise.reject(error)));
     if (!volume) continue;
     volumes.push(id);
-    const isMadeForIt = volume.metadata.annotations?.["pv.kubernetes.io/provisioned-by"] !== undefined;
+    const isMadeForIt = id.name.endsWith(claim.metadata.uid);
     if (isMadeForIt && volume.spec.persistentVolumeReclaimPolicy === "Retain")
       await kube.patch(volumeKind, id, { spec: { persistentVolumeReclaimPolicy: "Delete" } });
   }

@@ -4,6 +4,7 @@ import { Redactor } from "../../../infra/cli/selftest/redactor.ts";
 import { findRefuge } from "../../../infra/cli/selftest/refuge.ts";
 import { addRows, differenceFrom } from "../../../infra/cli/selftest/rows.ts";
 import { secretValues, smallConfiguration } from "../../../infra/cli/selftest/small-configuration.ts";
+import { refuseFreedVolumes } from "../../../infra/cli/selftest/volumes.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import { eraseSelftest } from "../../../workers/agent/erase-selftest.ts";
@@ -155,4 +156,16 @@ test("the copy gets a namespace of its own just where Percona's operator would t
 test("a release that serves every namespace leaves no selftest's namespace to the operator", async () => {
   const findOperator = perconaOperator(serverWith({ value: "shop" }, ""), ["percona"]);
   expect([await findOperator("shop"), await findOperator(FOLDER)]).toEqual(["shop", undefined]);
+});
+
+test("it does not begin while the copy could be given a volume that a lost claim has left", async () => {
+  const used = "pvc-3e11fa47-71ca-11e1-9e33-c80aa9429562";
+  const beside = (name: string, phase: string, spec = {}) =>
+    refuseFreedVolumes({
+      list: async () => [{ metadata: { name }, spec, status: { phase } }],
+    } as unknown as KubeClient);
+  await expect(beside(used, "Available")).rejects.toMatchObject({ reason: "VolumeAtRisk" });
+  await expect(beside(used, "Available", { claimRef: { name: "datadir-db-pxc-0" } })).resolves.toBeUndefined();
+  await expect(beside(used, "Released")).resolves.toBeUndefined();
+  await expect(beside("local-pv-1", "Available")).resolves.toBeUndefined();
 });

@@ -54,9 +54,17 @@ export async function applyUsers({ access, clusterUid, users }: UsersInput, cont
     for (const user of users) {
       const unlisted = given.filter((it) => it.name === user.name && isListed(it) && !includes(wanted, it));
       const password = (await context.readSecret(user.password)) ?? "";
-      await revoke(session, granted, unlisted, wanted)
-        .then(() => applyUser(session, granted, user, password))
-        .catch(refused(user.name));
+      try {
+        // Nothing is revoked until the server has taken the new list, so that a typo locks nobody out.
+        await applyUser(session, granted, user, password);
+        if (unlisted.length === 0) continue;
+        await revoke(session, unlisted, wanted);
+        // Revoking ALL also takes the privileges that are still listed.
+        await applyUser(session, granted, user, password);
+        for (const grant of unlisted) await granted.remove(grant);
+      } catch (error) {
+        refused(user.name)(error);
+      }
     }
     if (refusals.length > 0) throw new Refusal("UserRefused", refusals.join(" "));
   } finally {
@@ -73,17 +81,22 @@ async function applyUser(session: Session, granted: Granted, user: CustomUser, p
   const option = user.withGrantOption ? ` WITH ${GRANT_OPTION}` : "";
   for (const host of user.hosts) {
     const account = accountOf({ name: user.name, host });
+    const listed = grantsOf({ ...user, hosts: [host] });
+    const itself = listed.filter(({ privilege }) => !privilege);
+    const where = `user = ${sqlText(user.name)} AND host = ${sqlText(host.toLowerCase() || "%")}`;
+    // An account made by hand becomes the list's, and so may be dropped, only once its entry has been applied.
+    if ((await session.query(`SELECT 1 FROM mysql.user WHERE ${where}`)).length === 0) await granted.add(itself);
     await session.query(`CREATE USER IF NOT EXISTS ${account} ${identified}`);
-    // The record comes first, so that a task that is killed leaves no privilege off it.
-    await granted.add(grantsOf({ ...user, hosts: [host] }));
-    for (const db of levelsOf(user))
+    for (const db of levelsOf(user)) {
       await session.query(`GRANT ${user.grants.join(", ")} ON ${targetOf(db)} TO ${account}${option}`);
+      await granted.add(listed.filter((grant) => grant.privilege && grant.db === db));
+    }
     await session.query(`ALTER USER ${account} ${identified}`);
+    await granted.add(itself);
   }
 }
 
-/** Before the grants, since revoking ALL also takes the privileges that are still listed. */
-async function revoke(session: Session, granted: Granted, unlisted: Grant[], wanted: Grant[]): Promise<void> {
+async function revoke(session: Session, unlisted: Grant[], wanted: Grant[]): Promise<void> {
   for (const grant of unlisted) {
     const { privilege, db } = grant;
     const isInAll = privilege !== GRANT_OPTION && includes(wanted, { ...grant, privilege: "ALL" });
@@ -92,7 +105,6 @@ async function revoke(session: Session, granted: Granted, unlisted: Grant[], wan
         .query(`REVOKE ${privilege} ON ${targetOf(db)} FROM ${accountOf(grant)}`)
         .catch(ignoring(NOTHING_TO_REVOKE));
     }
-    await granted.remove(grant);
   }
 }
 

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { sqlText } from "../../cluster/users.ts";
 import type { Session } from "./session.ts";
 
@@ -24,14 +25,19 @@ export class Granted {
   async read(): Promise<Grant[]> {
     const columns = COLUMNS.map((column) => `${column} VARBINARY(512) NOT NULL`);
     await this.#session.query(
-      `CREATE TABLE IF NOT EXISTS ${TABLE} (${columns}, cluster VARBINARY(64) NOT NULL, PRIMARY KEY (${COLUMNS})) ENGINE=InnoDB`,
+      `CREATE TABLE IF NOT EXISTS ${TABLE} (id BINARY(64) PRIMARY KEY, ${columns}, cluster VARBINARY(64) NOT NULL) ENGINE=InnoDB`,
     );
     return this.#session.query<Grant>(`SELECT ${COLUMNS} FROM ${TABLE} WHERE cluster = ${this.#cluster}`);
   }
 
   async add(grants: Grant[]): Promise<void> {
-    const rows = grants.map((grant) => `(${COLUMNS.map((column) => sqlText(grant[column]))}, ${this.#cluster})`);
-    await this.#session.query(`REPLACE INTO ${TABLE} (${COLUMNS}, cluster) VALUES ${rows}`);
+    const rows = grants.map((grant) => {
+      const values = COLUMNS.map((column) => grant[column]);
+      // The four columns together are too long a key for InnoDB's smaller pages.
+      const id = createHash("sha256").update(JSON.stringify(values)).digest("hex");
+      return `(${[id, ...values].map((value) => sqlText(value))}, ${this.#cluster})`;
+    });
+    await this.#session.query(`REPLACE INTO ${TABLE} (id, ${COLUMNS}, cluster) VALUES ${rows}`);
   }
 
   /** Without a privilege, every row of the account. */

@@ -166,3 +166,7 @@ function refusalOf(error: unknown, { host }: Address, { password, authority }: A
 function showKey({ secretName, secretKey }: SecretRef): string {
   return `key "${secretKey}" of Secret "${secretName}"`;
 }
+
+export function isCertificateRefusal(error: unknown): boolean {
+  return error instanceof Refusal && error.reason === "CertificateRefused";
+}

@@ -94,6 +94,21 @@ test("a user whom the server refuses holds up no removal, and can be corrected",
   expect(await grantsOf("typo")).toEqual(["SELECT ON `t`.*"]);
 });
 
+test("a typo revokes nothing, and does not hand over an account that was made by hand", async () => {
+  await root.query("CREATE USER handmade");
+  const app = { name: "app", dbs: ["n"], grants: ["ALL"] };
+  await apply("slips", app);
+  const slips = [
+    { ...app, grants: ["SELECT", "INSRT"] },
+    { name: "handmade", dbs: ["n"], grants: ["SELCT"] },
+  ];
+  await expect(apply("slips", ...slips)).rejects.toThrow(/refused user app.*refused user handmade/s);
+  expect(await grantsOf("app")).toEqual(["ALL PRIVILEGES ON `n`.*"]);
+
+  await apply("slips", { ...app, grants: ["SELECT"] });
+  expect([await grantsOf("app"), await grantsOf("handmade")]).toEqual([["SELECT ON `n`.*"], []]);
+});
+
 test("monitor may use the administrative port, on which ProxySQL checks the members", async () => {
   expect(await grantsOf("monitor")).toContain("SERVICE_CONNECTION_ADMIN ON *.*");
 });

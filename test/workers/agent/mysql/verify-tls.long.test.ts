@@ -9,6 +9,8 @@ import type { CopyRequest } from "../../../../workers/agent/mysql/engines/engine
 import { engineFor } from "../../../../workers/agent/mysql/engines/engines.ts";
 import { xtrabackupTls } from "../../../../workers/agent/mysql/engines/tls-options.ts";
 import { findInstallation } from "../../../../workers/agent/mysql/installation.ts";
+import { readLiveEnds } from "../../../../workers/agent/mysql/restore/live-end.ts";
+import { readTargetLayout } from "../../../../workers/agent/mysql/restore/target-layout.ts";
 import { connect, type Session } from "../../../../workers/agent/mysql/session.ts";
 import { issueAuthority, issueCertificate } from "../../../../workers/cluster/tls/issue.ts";
 import { engineRig } from "../member/engine-rig.ts";
@@ -69,6 +71,12 @@ test("a task signs in only to a member that its authority vouches for, and so wo
   expect(await cipherOf(await signIn(secure.address))).not.toBe("");
   await expect(signIn(secure.address, other.cert)).rejects.toMatchObject(refusal("does not vouch for"));
   await expect(signIn(secure.address, null)).rejects.toMatchObject(refusal('there is no key "ca"'));
+  // A restore shrugs off a database that is down, but not one that serves on unseen.
+  const ref = (secretKey: string): SecretRef => ({ secretName: "db", secretKey });
+  const target = { members: [secure.address], password: ref("root"), authority: ref("ca") };
+  const context = { readSecret: async () => other.cert, report() {} } as never;
+  await expect(readLiveEnds({ serving: [target] } as never, context)).rejects.toMatchObject(refusal("does not vouch"));
+  await expect(readTargetLayout({ target }, context)).rejects.toMatchObject(refusal("does not vouch"));
   const sawTls = { certificate: session.certificate } as Session;
   session.destroy();
   await secure.stop();

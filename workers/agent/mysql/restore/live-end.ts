@@ -9,7 +9,7 @@ import { UNSAFE_PITR } from "../../../../shared/resources/annotations.ts";
 import type { AgentContext } from "../../protocol.ts";
 import { readPosition, readServerState } from "../server-state.ts";
 import type { Address } from "../session.ts";
-import { connect, type Session } from "../session.ts";
+import { connect, isCertificateRefusal, type Session } from "../session.ts";
 import type { RestoreInput } from "./request.ts";
 import type { Replay } from "./roll-forward.ts";
 import type { Checked } from "./stage.ts";
@@ -30,6 +30,8 @@ export async function readLiveEnds({ serving = [] }: RestoreInput, context: Agen
       const state = await readServerState(session);
       ends.push({ server: state.timeline, position: `${await readPosition(session, state)}` });
     } catch (error) {
+      // Its archiver is refused too, so the archive is behind.
+      if (isCertificateRefusal(error)) throw error;
       // The database may be the very thing that is broken.
       context.report({ message: `Could not read the database's position: ${messageOf(error)}` });
     } finally {

@@ -1,6 +1,6 @@
 import { messageOf, Refusal } from "../../../../shared/errors.ts";
 import type { AgentContext } from "../../protocol.ts";
-import { connect, QUERY_TIMEOUT_MS, type Session } from "../session.ts";
+import { connect, isCertificateRefusal, QUERY_TIMEOUT_MS, type Session } from "../session.ts";
 import type { RestoreInput } from "./request.ts";
 
 /** Fixed when a data folder is made. Under another value a server does not start, or does not find its tables. */
@@ -18,6 +18,8 @@ export async function readTargetLayout(
     session = await connect(address, target, context.readSecret);
     return await session.globals("VARIABLES", FIXED, QUERY_TIMEOUT_MS);
   } catch (error) {
+    // The restored server would be refused too, and its new timeline go unrecorded.
+    if (isCertificateRefusal(error)) throw error;
     // The database may be the very thing that is broken.
     context.report({ message: `Could not read the database's settings: ${messageOf(error)}` });
     return {};

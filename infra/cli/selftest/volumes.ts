@@ -1,0 +1,27 @@
+import { Refusal } from "../../../shared/errors.ts";
+import type { Kind, KubeClient, KubeObject } from "../../../shared/kube/kube-client.ts";
+import { isDenied } from "./refuge.ts";
+
+interface Volume extends KubeObject {
+  spec: { persistentVolumeReclaimPolicy?: string; claimRef?: { name?: string } };
+  status?: { phase?: string };
+}
+
+export const volumeKind: Kind<Volume> = { apiVersion: "v1", kind: "PersistentVolume", plural: "persistentvolumes" };
+
+/** A provisioner names a volume for the claim that it was made for. */
+const MADE_FOR_A_CLAIM = /[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
+
+/** Kubernetes would rather bind a free volume than make one, and the copy would overwrite what a lost claim left on it. */
+export async function refuseFreedVolumes(kube: KubeClient): Promise<void> {
+  const volumes = await kube.list(volumeKind).catch((error: unknown) => (isDenied(error) ? [] : Promise.reject(error)));
+  const freed = volumes.find(
+    ({ metadata, spec, status }) =>
+      status?.phase === "Available" && !spec.claimRef?.name && MADE_FOR_A_CLAIM.test(metadata.name),
+  );
+  if (!freed) return;
+  throw new Refusal(
+    "VolumeAtRisk",
+    `PersistentVolume ${freed.metadata.name} has had a claim and is Available, so the selftest might get it and overwrite its data. Bind it, reserve it by its spec.claimRef, or delete it first.`,
+  );
+}
