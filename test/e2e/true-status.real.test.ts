@@ -164,9 +164,12 @@ step(
     const before = await windowStart();
     await operations.backUp("azure");
     await world.stores.s3.delete((await keysOf("db-")).filter((key) => key.includes("-full/")));
-    await until(async () => expect(await windowStart()).toBeGreaterThan(before), WAITING);
-    const { backups } = await api().get(`/databases/${world.namespace}/db/history`);
-    expect(backups.map(({ good }) => good)).toEqual([true, false, false, false]);
+    // The start also moves for a moment while the archive catches up with the new backup.
+    await until(async () => {
+      const { backups } = await api().get(`/databases/${world.namespace}/db/history`);
+      expect(backups.map(({ good }) => good)).toEqual([true, false, false, false]);
+      expect(await windowStart()).toBeGreaterThan(before);
+    }, WAITING);
 
     const stringData = { a: "aa".repeat(32), b: "bb".repeat(32) };
     await world.kube.create(secretKind, { metadata: world.id("keys"), stringData });
