@@ -6,6 +6,7 @@ import {
   DRIVE,
   DRY_RUN,
   OWN_ALLOW_UPGRADE,
+  PERMITTED,
   TO_POSTGRES_IMAGE,
 } from "../../shared/resources/annotations.ts";
 import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
@@ -149,6 +150,8 @@ test.concurrent("takes a Crunchy cluster from 14 to 18 under writes, and undoes 
   await upgrades.create("driven", {}, DRIVEN);
   expect((await upgrades.heldBy("driven", "PGUpgradeInvalid")).message).toContain("Set spec.toPostgresImage");
   await world.kube.patch(upgradeKind, world.id("driven"), { spec: TO_18 });
+  expect((await upgrades.heldBy("driven", "PGClusterMissingRequiredAnnotation")).message).toContain(PERMITTED);
+  await rhino.patch({ metadata: { annotations: { [PERMITTED]: null } } });
 
   expect(await upgrades.ends("driven")).not.toContain("Left to you");
   expect((await writer.finish()).versions).toEqual([14, 18]);
