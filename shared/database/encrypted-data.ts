@@ -1,5 +1,5 @@
 import type { EncryptedData } from "../crypto/keyring.ts";
-import { type KubeClient, KubeError, type KubeObject } from "../kube/kube-client.ts";
+import { isForbidden, type KubeClient, type KubeObject } from "../kube/kube-client.ts";
 import { ALLOW_UNENCRYPTED, ENCRYPTION_SECRET, IMPORTED } from "../resources/annotations.ts";
 import { BACKUP_KINDS, type PxcBackup } from "../resources/pxc-backup.ts";
 import { pxcClusterKind } from "../resources/pxc-cluster.ts";
@@ -76,6 +76,6 @@ function folderOf(destination: string): string {
 
 /** Whoever plans from the command line may have the right to some Secrets only. The worker has it to all. */
 function unlessForbidden(error: unknown): undefined {
-  if (error instanceof KubeError && error.status === 403) return undefined;
+  if (isForbidden(error)) return undefined;
   throw error;
 }

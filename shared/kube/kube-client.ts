@@ -107,3 +107,12 @@ export class KubeError extends Error {
 export function isConflict(error: unknown): boolean {
   return error instanceof KubeError && error.status === 409;
 }
+
+export function isForbidden(error: unknown): error is KubeError {
+  return error instanceof KubeError && error.status === 403;
+}
+
+/** A namespace that is being deleted takes no new object. */
+export function isNamespaceTerminating(error: unknown): boolean {
+  return isForbidden(error) && error.message.includes("being terminated");
+}

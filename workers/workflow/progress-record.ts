@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { KubeClient, KubeObject, ObjectName } from "../../shared/kube/kube-client.ts";
-import { KubeError } from "../../shared/kube/kube-client.ts";
+import { isNamespaceTerminating } from "../../shared/kube/kube-client.ts";
 import { PROGRESS } from "../../shared/resources/annotations.ts";
 import { type OperationProgress, parseProgress, readProgress } from "../../shared/resources/progress.ts";
 import { type ConfigMap, configMapKind } from "../platform/kubernetes/workloads.ts";
@@ -66,9 +66,8 @@ export class ProgressRecord {
     }
     const object = { metadata: { ...id, labels: { [PROGRESS_LABEL]: kind } }, data };
     this.#stored = await this.#kube.create(configMapKind, object).catch((error) => {
-      // A namespace that is being deleted takes nothing new, and waits for this operation to end.
-      if (error instanceof KubeError && error.status === 403 && error.message.includes("being terminated"))
-        return { data };
+      // The namespace's deletion waits for this operation to end.
+      if (isNamespaceTerminating(error)) return { data };
       throw error;
     });
   }

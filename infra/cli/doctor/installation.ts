@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { pino } from "pino";
 import { messageOf } from "../../../shared/errors.ts";
-import { KubeError, type KubeObject } from "../../../shared/kube/kube-client.ts";
+import { isForbidden, type KubeObject } from "../../../shared/kube/kube-client.ts";
 import { RedisLink } from "../../../shared/queue/redis-link.ts";
 import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
 import { crdKind } from "../../../shared/resources/crds.ts";
@@ -57,7 +57,7 @@ async function findComponents({ kube, namespace }: Session): Promise<Component[]
     const near = await kube.list(deploymentKind, { namespace, labelSelector });
     return (near.length > 0 ? near : await kube.list(deploymentKind, { labelSelector })) as Component[];
   } catch (error) {
-    if (isDenied(error)) return undefined;
+    if (isForbidden(error)) return undefined;
     throw error;
   }
 }
@@ -112,10 +112,6 @@ async function tryRedis(env: NodeJS.ProcessEnv, components: Component[] = []): P
 
 export function unlessDenied(finding: Promise<Finding>): Promise<Finding> {
   return finding.catch((error) =>
-    isDenied(error) ? skipped(`You may not look: ${messageOf(error)}`) : Promise.reject(error),
+    isForbidden(error) ? skipped(`You may not look: ${messageOf(error)}`) : Promise.reject(error),
   );
-}
-
-function isDenied(error: unknown): boolean {
-  return error instanceof KubeError && error.status === 403;
 }

@@ -1,5 +1,5 @@
 import { Refusal } from "../../../shared/errors.ts";
-import { type KubeClient, KubeError, type KubeObject } from "../../../shared/kube/kube-client.ts";
+import { isForbidden, type KubeClient, type KubeObject } from "../../../shared/kube/kube-client.ts";
 import { type Lease, leaseKind } from "../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import { leaseHolder } from "../../../workers/beside/lease-holder.ts";
@@ -39,7 +39,7 @@ async function isServedByPercona(kube: KubeClient, namespace: string): Promise<b
   const leases = await kube
     .list(leaseKind, { fieldSelector })
     .catch((error: unknown) =>
-      isDenied(error) ? kube.list(leaseKind, { namespace, fieldSelector }) : Promise.reject(error),
+      isForbidden(error) ? kube.list(leaseKind, { namespace, fieldSelector }) : Promise.reject(error),
     );
   let isServed = false;
   for (const lease of leases) {
@@ -62,7 +62,7 @@ async function watchedBy(kube: KubeClient, { metadata, spec }: Lease): Promise<s
   const id = { namespace: metadata.namespace, name: spec?.holderIdentity?.split("_")[0] ?? "" };
   const pod = await kube
     .get(podKind, id)
-    .catch((error: unknown) => (isDenied(error) ? undefined : Promise.reject(error)));
+    .catch((error: unknown) => (isForbidden(error) ? undefined : Promise.reject(error)));
   const variable = pod && watchVariable(pod.spec as unknown as PodSpec);
   if (!variable) return undefined;
   return "valueFrom" in variable ? [metadata.namespace] : namespacesIn(variable);
@@ -94,8 +94,4 @@ function watchVariable({ containers }: PodSpec): Variable | undefined {
 
 function namespacesIn(variable: Variable | undefined): string[] {
   return variable?.value?.match(/[^,\s]+/g) ?? [];
-}
-
-export function isDenied(error: unknown): boolean {
-  return error instanceof KubeError && error.status === 403;
 }

@@ -4,6 +4,7 @@ import { listRestores } from "../../../shared/database/restores.ts";
 import { DeletionProof } from "../../../shared/deletion/proof.ts";
 import { messageOf } from "../../../shared/errors.ts";
 import type { Kind, KubeClient, KubeObject, ObjectName } from "../../../shared/kube/kube-client.ts";
+import { isForbidden } from "../../../shared/kube/kube-client.ts";
 import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
 import { claimKind, leaseKind, namespaceKind, secretKind } from "../../../shared/resources/core.ts";
 import { OPERATION_KINDS } from "../../../shared/resources/operation-kinds.ts";
@@ -14,7 +15,6 @@ import { type Finding, failed, ok } from "../doctor/check.ts";
 import { POLL_MS } from "../run-operation.ts";
 import { type Copy, passingFault } from "./copy.ts";
 import { erasersFor } from "./erase-stored.ts";
-import { isDenied } from "./refuge.ts";
 import { volumeKind } from "./volumes.ts";
 
 /** What the cluster does not own, and so would outlive it. Certificates come first, or their Secrets would be made again. */
@@ -84,7 +84,7 @@ async function releaseVolumes(kube: KubeClient, copy: ObjectName): Promise<Objec
     // Someone with rights in one namespace sees no volume, and leaves them to their storage class.
     const volume = await kube
       .get(volumeKind, id)
-      .catch((error: unknown) => (isDenied(error) ? undefined : Promise.reject(error)));
+      .catch((error: unknown) => (isForbidden(error) ? undefined : Promise.reject(error)));
     if (!volume) continue;
     volumes.push(id);
     const isMadeForIt = id.name.endsWith(claim.metadata.uid);
@@ -131,7 +131,7 @@ async function deleteRemains({ plan: { id, refuge }, services: { kube, platform 
     for (const kind of UNOWNED) {
       const isOptional = kind === certificateKind || kind === issuerKind;
       const objects = await listOwn(kube, kind, id).catch((error: unknown) =>
-        isOptional && isDenied(error) ? [] : Promise.reject(error),
+        isOptional && isForbidden(error) ? [] : Promise.reject(error),
       );
       for (const { metadata } of objects) await kube.delete(kind, metadata);
       left.push(...objects);

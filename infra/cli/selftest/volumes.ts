@@ -1,6 +1,6 @@
 import { Refusal } from "../../../shared/errors.ts";
 import type { Kind, KubeClient, KubeObject } from "../../../shared/kube/kube-client.ts";
-import { isDenied } from "./refuge.ts";
+import { isForbidden } from "../../../shared/kube/kube-client.ts";
 
 interface Volume extends KubeObject {
   spec: { persistentVolumeReclaimPolicy?: string; claimRef?: { name?: string } };
@@ -14,7 +14,9 @@ const MADE_FOR_A_CLAIM = /[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 
 /** Kubernetes would rather bind a free volume than make one, and the copy would overwrite what a lost claim left on it. */
 export async function refuseFreedVolumes(kube: KubeClient): Promise<void> {
-  const volumes = await kube.list(volumeKind).catch((error: unknown) => (isDenied(error) ? [] : Promise.reject(error)));
+  const volumes = await kube
+    .list(volumeKind)
+    .catch((error: unknown) => (isForbidden(error) ? [] : Promise.reject(error)));
   const freed = volumes.find(
     ({ metadata, spec, status }) =>
       status?.phase === "Available" && !spec.claimRef?.name && MADE_FOR_A_CLAIM.test(metadata.name),

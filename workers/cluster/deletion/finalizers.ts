@@ -1,5 +1,5 @@
 import { messageOf, Refusal } from "../../../shared/errors.ts";
-import { KubeError } from "../../../shared/kube/kube-client.ts";
+import { isNamespaceTerminating } from "../../../shared/kube/kube-client.ts";
 import type { RunResult } from "../../../shared/queue/work-key.ts";
 import { holdingFinalizers, type PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
 import { claimForCluster, clusterClaim, releaseForCluster } from "../../workflow/database-lease.ts";
@@ -64,7 +64,7 @@ async function claim({ object, services: { kube } }: Run<PxcCluster>): Promise<s
   if (holder && holder !== CLAIM) await releaseForCluster(kube, object, holder);
   return claimForCluster(kube, object, CLAIM).catch((error: unknown) => {
     // Nothing else can take a Lease there either.
-    if (error instanceof KubeError && error.status === 403 && /being terminated/.test(error.message)) return undefined;
+    if (isNamespaceTerminating(error)) return undefined;
     throw error;
   });
 }
