@@ -6,6 +6,9 @@ import type { MemberInput } from "./report.ts";
 /** Percona's operator replaces the first two as well. Without the third, the server also listens on IPv6. */
 const REPLACED = ["default_authentication_plugin", "wsrep_cluster_address", "bind_address"];
 
+/** The image's value lets a power cut lose acknowledged commits, so only the user's own settings may choose that. */
+const DURABILITY = "innodb_flush_log_at_trx_commit";
+
 /** The first is for servers before 8.0.27, and 8.4 no longer has it. */
 const NATIVE_PASSWORDS = [
   "loose_default_authentication_plugin=mysql_native_password",
@@ -30,7 +33,9 @@ export async function readConfiguration(
 function imageSettings(text: string): string[] {
   const lines = text.split(/\r\n?|\n/);
   return [...optionLines(text)]
-    .filter(({ forServer, option }) => forServer && option && !REPLACED.includes(bareName(option.name)))
+    .filter(
+      ({ forServer, option }) => forServer && option && ![...REPLACED, DURABILITY].includes(bareName(option.name)),
+    )
     .map(({ number }) => lines[number - 1] ?? "");
 }
 

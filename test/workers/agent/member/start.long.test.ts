@@ -49,7 +49,7 @@ test("an adopted member keeps the image's settings and its older accounts, besid
   const [imageFile, configurationFile] = [join(rig.folder, "node.cnf"), join(rig.folder, "user.cnf")];
   // The first would stop 8.4, and the last is not the server's.
   const image = `[mysqld]\ndefault_authentication_plugin=mysql_native_password\ndatadir=/var/lib/mysql
-innodb_flush_log_at_trx_commit  = 2\ninnodb_file_per_table = 1\n[sst]\nprogress=/var/lib/mysql/sst_in_progress`;
+innodb_flush_log_at_trx_commit  = 2\nnet_retry_count  = 23\ninnodb_file_per_table = 1\n[sst]\nprogress=/var/lib/mysql/sst_in_progress`;
   writeFileSync(imageFile, image);
   writeFileSync(configurationFile, "innodb_file_per_table = 0");
   const configuration = await readConfiguration(
@@ -69,7 +69,8 @@ innodb_flush_log_at_trx_commit  = 2\ninnodb_file_per_table = 1\n[sst]\nprogress=
 
   const { session, port, stop } = await start("\npassword_history=3");
 
-  expect(await session.value("SELECT CONCAT(@@innodb_flush_log_at_trx_commit, @@innodb_file_per_table)")).toBe("20");
+  expect(await session.value("SELECT CONCAT(@@net_retry_count, @@innodb_file_per_table)")).toBe("230");
+  expect(await session.value("SELECT @@innodb_flush_log_at_trx_commit")).toBe("1");
   const plugins = "SELECT GROUP_CONCAT(DISTINCT plugin) FROM mysql.user WHERE user IN ('monitor', 'app')";
   expect(await session.value(plugins)).toBe("mysql_native_password");
   const app = await Session.open({ host: "127.0.0.1", port, user: "app", password: "by-name" });
