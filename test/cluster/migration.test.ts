@@ -1,13 +1,15 @@
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
+import { execa } from "execa";
 import { afterAll, beforeAll, expect } from "vitest";
 import { currentBuild } from "../../infra/bootstrap/build.mjs";
+import { isSafetyBackup } from "../../shared/database/safety-backups.ts";
 import { eventKind, secretKind } from "../../shared/resources/core.ts";
-import { pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
+import { backupKind, pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
 import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
 import { serviceKind, statefulSetKind } from "../../workers/platform/kubernetes/workloads.ts";
-import { type Ledger, openLedger } from "../support/ledger.ts";
+import { type Ledger, openLedger, rows } from "../support/ledger.ts";
 import { archivingTo } from "../support/operations.ts";
 import { filesOf } from "../support/percona-layout.ts";
 import { shellIn } from "../support/shell.ts";
@@ -105,6 +107,36 @@ step(
     await world.kube.delete(pxcBackupKind, theirs.metadata);
   },
 );
+
+step("beside the operator, what only another member holds is stored before its state transfer", async () => {
+  const hasLater = async () => (await rows(await world.connect(NAME, 1), "SHOW DATABASES LIKE 'later'")).length > 0;
+  const inVolume = async (member: number, script: string) =>
+    execa(script, { shell: true, cwd: await world.volumeFolder(`datadir-${NAME}-pxc-${member}`) });
+  const setPaused = (pause: boolean) =>
+    run(`kubectl patch pxc ${NAME} --type=merge -p '{"spec":{"pause":${pause}}}'
+      kubectl wait pxc ${NAME} --for=jsonpath='{.status.state}'=${pause ? "paused" : "ready"} --timeout=5m`);
+  const [{ metadata }] = (await world.kube.list(backupKind, { namespace: world.namespace })).filter(
+    (backup) => !isSafetyBackup(backup),
+  );
+  const restore = `refloat restore ${NAME} --backup ${metadata.name} --yes`;
+  await setPaused(true);
+  await inVolume(0, `mkdir ${home}/early && cp -a * ${home}/early`);
+  await setPaused(false);
+  await rows(await world.connect(NAME, 1), "CREATE DATABASE later");
+  await setPaused(true);
+  await inVolume(0, `rm -r * && cp -a ${home}/early/* .`);
+
+  await inVolume(1, "rm -rf .refloat && touch .refloat");
+  const refused = await shell.run(restore);
+  expect(refused.stdout + refused.stderr).toMatch(/would erase the data of member 1.*has its old data/s);
+  await inVolume(1, "test -d later && rm .refloat");
+
+  await run(restore);
+  expect(await hasLater()).toBe(false);
+  await run(`refloat restore ${NAME} --undo --yes`);
+  expect(await hasLater()).toBe(true);
+  await ledger.expectEveryCommit();
+});
 
 step("the guide switches over and back with every commit, on the same claims, Secrets and Services", async () => {
   const before = await kept();

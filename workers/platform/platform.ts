@@ -146,6 +146,8 @@ export interface MembersView {
   timeline?: string;
   /** How many members may have data on a volume, where that is not the size in the spec. */
   volumes?: number;
+  /** Another controller runs the members, and cannot be asked to start the first one alone. */
+  startTogether?: boolean;
   /** The last image that all members served with. */
   image?: string;
   /** What new pods are made from, where Refloat makes them. Until it is `observed`, no member shows as outdated. */
@@ -169,6 +171,8 @@ export interface Members<Cluster> {
   /** Takes the next step towards the spec, without waiting. Only the cluster's own workflow calls it. */
   ensure(cluster: Cluster): Promise<MembersView>;
   observe(cluster: Cluster): Promise<MembersView>;
+  /** False if that member has never had a volume, or it was deleted. Absent where a task finds that out itself. */
+  hasVolume?(cluster: Cluster, ordinal: number): Promise<boolean>;
   /** Stops the servers of a cluster that was deleted, and keeps their data. True once all have stopped. */
   release(id: ObjectName): Promise<boolean>;
   /** The same for one that a finalizer still holds, where `release` would not stop it. Member 0 stops last. */

@@ -7,7 +7,7 @@ import type { ContainerOptions } from "../../shared/resources/storage-spec.ts";
 import { containerOptionsSchema } from "../../shared/resources/storage-spec.ts";
 import type { RestoreInput } from "../agent/mysql/restore/request.ts";
 import type { SwapResult, UndoResult } from "../agent/mysql/restore/swap.ts";
-import type { KeptData } from "../agent/mysql/safety/old-data.ts";
+import type { FirstMember, KeptData } from "../agent/mysql/safety/old-data.ts";
 import type { CopiedTables } from "../agent/mysql/tables/holding-schema.ts";
 import { placeShape, shaped } from "../workflow/note-shapes.ts";
 import type { OperationRun, Step } from "../workflow/step.ts";
@@ -38,7 +38,12 @@ export const restoreNotes = z.object({
   staging: z.boolean(),
   inPlace: z.boolean(),
   /** Noted before the cluster is paused. `drain` lists members that may hold more than the first does. */
-  stopping: z.object({ wasPaused: z.boolean(), wasAlone: z.boolean().optional(), drain: z.array(z.number()) }),
+  stopping: z.object({
+    wasPaused: z.boolean(),
+    wasAlone: z.boolean().optional(),
+    drain: z.array(z.number()),
+    startTogether: z.boolean().optional(),
+  }),
   /** The steps whose one change to the cluster has been made. A user's later edit is not overruled. */
   patched: z.array(z.string()),
   swap: shaped<SwapResult>({ copy: z.object({}) }),
@@ -51,6 +56,12 @@ export const restoreNotes = z.object({
   kept: z.record(z.string(), shaped<KeptData>({ folder: z.string() }).nullable()),
   /** Where the safety backup of a restore in place is. */
   safety: placeShape,
+  /** What the first member held when it stopped, where the other members' data is saved before the swap. */
+  first: shaped<FirstMember>({}),
+  /** By ordinal, where those members' safety backups are. */
+  othersSafety: z.record(z.string(), placeShape),
+  /** By ordinal, whether a rollback gave such a member its files back. */
+  returned: z.record(z.string(), z.boolean()),
   /** What became of the safety backups. */
   safetyReport: z.array(z.string()),
   /** A task may have made its working database on the live server. */

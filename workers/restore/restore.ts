@@ -15,6 +15,7 @@ import { awaitTemplate } from "./await-template.ts";
 import { checkRequest } from "./check-request.ts";
 import { copyTables, tablesSummary, tidyTables, whereTheTablesAre } from "./copy-tables.ts";
 import { HOUR, type RestoreNotes, type RestoreRun, type RestoreStep, restoreNotes } from "./notes.ts";
+import { returnOtherMembers, saveOtherMembers } from "./other-members.ts";
 import { returnOldData, startOriginal, stopRestored, stopTasks } from "./roll-back.ts";
 import {
   awaitOthersStored,
@@ -59,13 +60,14 @@ export const restore = operation<PxcRestore, RestoreNotes>({
       awaitTemplate,
       stopDatabase,
       drainOtherMembers,
+      saveOtherMembers,
       setDataAside,
       makeRoom,
       swapData,
       startRestored,
     ].map(unlessTables),
   ],
-  undo: [stopTasks, stopRestored, returnOldData, startOriginal, withdrawSafetyBackup],
+  undo: [stopTasks, stopRestored, returnOldData, returnOtherMembers, startOriginal, withdrawSafetyBackup],
   close: [
     tidyTables,
     unlessTables(recordTimeline),

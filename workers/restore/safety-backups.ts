@@ -11,6 +11,7 @@ import { readProgress } from "../../shared/resources/progress.ts";
 import type { PxcBackup } from "../../shared/resources/pxc-backup.ts";
 import { backupKind } from "../../shared/resources/pxc-backup.ts";
 import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
+import type { BackupPlace } from "../agent/mysql/restore/request.ts";
 import type { KeptData } from "../agent/mysql/safety/old-data.ts";
 import { whereTheFilesAre } from "../backup/safety-backup.ts";
 import { runTask } from "../workflow/run-task.ts";
@@ -52,7 +53,7 @@ export const setDataAside: RestoreStep = {
         const stopped = await awaitStop(run, await targetCluster(run));
         return stopped.next === "continue" ? planDataTask(run) : stopped;
       },
-      done: ({ kept }) => run.note({ kept: { 0: kept ?? null } }).then(() => CONTINUE),
+      done: ({ kept }) => run.note({ kept: { ...run.notes.kept, 0: kept ?? null } }).then(() => CONTINUE),
     }),
 };
 
@@ -61,31 +62,44 @@ export const makeRoom: RestoreStep = {
   state: "Restoring",
   deadlineSeconds: 96 * HOUR,
   skip: (run) => !run.notes.inPlace || !run.notes.kept?.[0],
-  async run(run) {
-    const backup = await safetyBackupOf(run, 0, { urgent: true });
-    if (!hasEnded(backup) && !isUnserved(run, backup)) return storing(backup);
-    if (isStored(backup)) {
-      const { storage, folder } = locateBackup(backup.status ?? {}, undefined, `${backup.metadata.name}'s status`);
-      const keys = await readingKeys(run.services.kube, [backup, await targetCluster(run)]);
-      await run.note({ safety: { storage: { ...storage, ...keys }, folder } });
-      if (readProgress(backup)?.notes.dropped) return CONTINUE;
-    }
-    const why = readProgress(backup)?.failure?.message ?? readProgress(backup)?.warning ?? causeOf(backup);
-    return fail("SafetyBackupFailed", `The present data cannot make room, since it has no safety backup: ${why}`);
-  },
+  run: (run) => storeNow(run, 0, "The present data cannot make room", (safety) => run.note({ safety })),
 };
+
+/** Waits, with the database down, until a member's files are stored and off its volume. */
+export async function storeNow(
+  run: RestoreRun,
+  member: number,
+  consequence: string,
+  notePlace: (place: BackupPlace) => Promise<unknown>,
+): Promise<Outcome> {
+  const backup = await safetyBackupOf(run, member, { urgent: true });
+  if (!hasEnded(backup) && !isUnserved(backup)) return storing(backup);
+  if (isStored(backup)) {
+    const { storage, folder } = locateBackup(backup.status ?? {}, undefined, `${backup.metadata.name}'s status`);
+    const keys = await readingKeys(run.services.kube, [backup, await targetCluster(run)]);
+    await notePlace({ storage: { ...storage, ...keys }, folder });
+    if (readProgress(backup)?.notes.dropped) return CONTINUE;
+  }
+  const why = readProgress(backup)?.failure?.message ?? readProgress(backup)?.warning ?? causeOf(backup);
+  return fail("SafetyBackupFailed", `${consequence}, since it has no safety backup: ${why}`);
+}
 
 /** The old data is back, so its safety backup must not pass for that of a restore which took effect. */
 export const withdrawSafetyBackup: RestoreStep = {
   name: "withdraw-safety",
   state: "Starting Cluster",
   deadlineSeconds: 300,
-  skip: (run) => !run.notes.kept?.[0] || run.notes.undone?.erased !== false,
+  skip: (run) => membersWithOldData(run).length === 0,
   async run(run) {
-    await run.services.kube.delete(backupKind, idOf(run, 0));
+    for (const member of membersWithOldData(run)) await run.services.kube.delete(backupKind, idOf(run, member));
     return CONTINUE;
   },
 };
+
+function membersWithOldData({ notes: { kept, undone, returned = {} } }: RestoreRun): number[] {
+  const others = Object.keys(returned).filter((member) => returned[member]);
+  return [...(kept?.[0] && undone?.erased === false ? [0] : []), ...others.map(Number)];
+}
 
 export const keepOldData: RestoreStep = {
   name: "keep",
@@ -128,22 +142,24 @@ export const awaitOthersStored: RestoreStep = awaitStored("await-room", (member)
 /** It comes after the database is released, so that a long upload holds up no other restore, nor an undo. */
 export const awaitSafetyBackups: RestoreStep = awaitStored(AWAIT_SAFETY, () => true);
 
-async function keepMember(run: RestoreRun, cluster: PxcCluster, member: number): Promise<Outcome> {
+export async function keepMember(run: RestoreRun, cluster: PxcCluster, member: number): Promise<Outcome> {
   // A restore in place has noted its first member already, and that task has yet to tidy up.
   if (run.notes.kept?.[member] !== undefined && !(member === 0 && run.notes.inPlace)) return CONTINUE;
-  const { point: first, settings } = run.notes.kept?.[0] ?? {};
-  const input = {
-    owner: run.progress.uid,
-    into: run.noted("request").into,
-    member,
-    first,
-    settings,
-    stoppedAt: run.noted("swap").stoppedAt,
+  if (member > 0 && (await run.services.platform.mysql.hasVolume?.(cluster, member)) === false) {
+    await run.note({ kept: { ...run.notes.kept, [member]: null } });
+    return CONTINUE;
+  }
+  const { swap, kept } = run.notes;
+  const first = run.notes.first ?? {
+    first: kept?.[0]?.point,
+    settings: kept?.[0]?.settings,
+    stoppedAt: swap?.stoppedAt,
   };
+  const input = { owner: run.progress.uid, into: run.noted("request").into, member, ...first };
   return runTask(run, {
     action: "keepOldData",
     prefix: `keep${member}`,
-    doing: `The restored database answers. Keeping the old data of member ${member}.`,
+    doing: `${swap ? "The restored database answers. " : ""}Keeping the old data of member ${member}.`,
     pendingSeconds: member > 0 ? 120 : undefined,
     prepare: async () => ({ ...besideMember(run, cluster, member), input }),
     async done({ kept }) {
@@ -170,7 +186,7 @@ function awaitStored(name: string, isMeant: (member: number) => boolean): Restor
         const backup = await run.services.kube.get(backupKind, idOf(run, member));
         // A storage that fails must not keep a restore that has taken effect from saying so.
         const isStuck =
-          (backup && (backup.status?.error !== undefined || isUnserved(run, backup))) ||
+          (backup && (backup.status?.error !== undefined || isUnserved(backup))) ||
           run.object.metadata.deletionTimestamp !== undefined;
         if (backup && !hasEnded(backup) && !isStuck) return storing(backup, "The restored database answers. ");
         safetyReport.push(backup ? describe(backup) : `The safety backup of member ${member} has been deleted.`);
@@ -191,8 +207,8 @@ function describe(backup: PxcBackup): string {
   return `Safety backup ${metadata.name} ${state}: ${cause} ${whereTheFilesAre(backup)} Until then, ${undo}`;
 }
 
-function isUnserved(run: RestoreRun, { status }: PxcBackup): boolean {
-  return !status && run.secondsInStep > UNSERVED_SECONDS;
+function isUnserved({ metadata, status }: PxcBackup): boolean {
+  return !status && Date.now() - Date.parse(metadata.creationTimestamp) > UNSERVED_SECONDS * 1000;
 }
 
 function causeOf({ spec, status }: PxcBackup): string {

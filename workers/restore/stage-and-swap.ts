@@ -46,7 +46,8 @@ export const stopDatabase: RestoreStep = {
   async run(run) {
     if (!run.notes.stopping) {
       const cluster = await targetCluster(run);
-      const { members, volumes = cluster.spec?.pxc?.size ?? 1 } = await run.services.platform.mysql.observe(cluster);
+      const view = await run.services.platform.mysql.observe(cluster);
+      const { members, volumes = cluster.spec?.pxc?.size ?? 1, startTogether } = view;
       // An earlier restore keeps the others stopped if it could not save their data.
       const wasAlone = cluster.metadata.annotations?.[FIRST_MEMBER_ONLY] !== undefined;
       // Members stop from the highest down, so a first member that is well sees every commit.
@@ -54,7 +55,7 @@ export const stopDatabase: RestoreStep = {
       // A paused cluster has no pods, but its members' volumes are still there.
       const count = Math.max(volumes, ...members.map(({ ordinal }) => ordinal + 1));
       const drain = firstIsWell ? [] : Array.from({ length: count - 1 }, (_, index) => index + 1);
-      await run.note({ stopping: { wasPaused: cluster.spec?.pause === true, wasAlone, drain } });
+      await run.note({ stopping: { wasPaused: cluster.spec?.pause === true, wasAlone, drain, startTogether } });
     }
     if (!(await retireArchiver(run))) return wait("StoppingArchiver", "Waiting for the archiver to stop.", RECHECK_MS);
     return awaitStop(

@@ -4,8 +4,8 @@ import { runDrill, verifyBackup } from "./drill/run-drill.ts";
 import { startImage } from "./drill/start-image.ts";
 import { finishRestore } from "./restore/finish.ts";
 import { stageRestore } from "./restore/stage.ts";
-import { drainMember, setDataAside, swapData, undoSwap } from "./restore/swap.ts";
-import { keepOldData } from "./safety/old-data.ts";
+import { drainMember, returnKeptData, setDataAside, swapData, undoSwap } from "./restore/swap.ts";
+import { describeFirstMember, keepOldData } from "./safety/old-data.ts";
 import { dropStoredFiles, releaseKeptFiles, storeSafetyBackup } from "./safety/store.ts";
 import { restoreTables, tidyTables } from "./tables/restore-tables.ts";
 import { takeBackup, tidyBackup } from "./take-backup.ts";
@@ -20,7 +20,9 @@ export const mysqlActions = {
   swapData,
   undoSwap,
   finishRestore,
+  describeFirstMember,
   keepOldData,
+  returnKeptData,
   storeSafetyBackup,
   dropStoredFiles,
   releaseKeptFiles,

@@ -1,10 +1,21 @@
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { randomUUID } from "node:crypto";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterEach, expect, test } from "vitest";
 import type { RestoreInput } from "../../../../workers/agent/mysql/restore/request.ts";
-import { swapData, undoSwap } from "../../../../workers/agent/mysql/restore/swap.ts";
+import { returnKeptData, swapData, undoSwap } from "../../../../workers/agent/mysql/restore/swap.ts";
 import { type Journal, Workspace } from "../../../../workers/agent/mysql/restore/workspace.ts";
+import { dropStoredFiles, storeSafetyBackup } from "../../../../workers/agent/mysql/safety/store.ts";
 import type { AgentContext } from "../../../../workers/agent/protocol.ts";
 
 const input = { owner: "uid", live: [] } as unknown as RestoreInput;
@@ -19,6 +30,8 @@ async function interrupted(phase: Journal["phase"], renames: number) {
   volume = mkdtempSync(join(tmpdir(), "swap-"));
   const context = {
     setting: (name: string) => (name === "dataDir" ? volume : join(volume, ".refloat")),
+    signal: new AbortController().signal,
+    report: () => {},
   } as AgentContext;
   const workspace = new Workspace("uid", context);
   for (const folder of [workspace.staged, workspace.previous]) mkdirSync(folder, { recursive: true });
@@ -72,3 +85,29 @@ test.each(MOMENTS)(
     expect(readdirSync(join(volume, ".refloat"))).toEqual([]);
   },
 );
+
+test.each([
+  ["were never moved", 0, false],
+  ["were half moved", 2, false],
+  ["wait for their safety backup", 3, false],
+  ["have left the volume for their safety backup", 3, true],
+])("a rollback gives another member its files, which %s", async (_, renames, stored) => {
+  const { context, workspace } = await interrupted("kept", renames);
+  const database = { namespace: "shop", name: "db", uid: randomUUID() };
+  const point = { database, timeline: randomUUID(), position: "", consistentAt: new Date().toISOString() };
+  const replaced = { ...point, engine: "mariadb", version: "10.11.0", container: "tar", settings: {} } as const;
+  await workspace.writeJournal({ phase: "kept", replaced });
+  const safety = { storage: { type: "filesystem", claimName: "claim" }, folder: "safety" } as const;
+  if (stored) {
+    const task = { ...safety, owner: randomUUID(), keptBy: "uid", safety: { restore: "Restore/r", member: 1 } };
+    await storeSafetyBackup(task, context);
+    await dropStoredFiles(task, context);
+    expect(contents(volume)).toEqual({});
+  }
+
+  const request = { owner: "uid", safety: stored ? safety : undefined };
+  expect(await returnKeptData(request, context)).toEqual({ returned: true });
+  expect(await returnKeptData(request, context)).toEqual({ returned: false });
+  expect(contents(volume)).toEqual(OLD);
+  expect(existsSync(workspace.root)).toBe(false);
+});

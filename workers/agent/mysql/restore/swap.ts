@@ -74,7 +74,7 @@ async function moveOldData(workspace: Workspace, input: RestoreInput, context: A
     );
   }
   if (journal.phase === "staged") {
-    const stoppedAt = Date.now();
+    const { stoppedAt = Date.now() } = journal;
     journal = {
       ...journal,
       stoppedAt,
@@ -151,7 +151,24 @@ export async function undoSwap(
   return { erased };
 }
 
-/** Brings back from its safety backup what a restore in place had to delete. */
+/** Gives a member other than the first the files that were set aside before the swap. False if it has others. */
+export async function returnKeptData(
+  input: { owner: string; safety?: BackupPlace },
+  context: AgentContext,
+): Promise<{ returned: boolean }> {
+  const workspace = new Workspace(input.owner, context);
+  const found = await workspace.readJournal();
+  // The journal goes with the files once they are stored. Files without it were never moved, or came with a rejoin.
+  if (!found && (!input.safety || (await workspace.entriesOf(workspace.dataDir)).length > 0))
+    return { returned: false };
+  const journal = await workspace.writeJournal({ ...(found ?? { erased: true }), phase: "returning" });
+  if (journal.erased) await fetchOldData(workspace, journal, input.safety, context);
+  await workspace.moveEntries(workspace.previous, workspace.dataDir);
+  await workspace.remove();
+  return { returned: true };
+}
+
+/** Brings back from its safety backup what a restore had to delete. */
 async function fetchOldData(
   workspace: Workspace,
   journal: Journal,

@@ -18,15 +18,18 @@ import { hasDatabases, readStoredTimeline } from "../server-state.ts";
 /** Stands for a timeline that a folder does not name. */
 const UNKNOWN_TIMELINE = "00000000-0000-0000-0000-000000000000";
 
-export interface KeepInput {
+/** What the first member held. Another that holds no more needs no safety backup. */
+export interface FirstMember {
+  first?: BackupPoint;
+  stoppedAt?: number;
+  settings?: Record<string, string>;
+}
+
+export interface KeepInput extends FirstMember {
   /** The uid of the restore. */
   owner: string;
   into: DatabaseIdentity;
   member: number;
-  stoppedAt: number;
-  /** What the first member held. Another that holds no more needs no safety backup. */
-  first?: BackupPoint;
-  settings?: Record<string, string>;
 }
 
 export interface KeptData {
@@ -62,9 +65,21 @@ export async function describeOldData(
   };
 }
 
+/** Reads the first member's files before the swap. It fixes the time of the stop, which all safety backups share. */
+export async function describeFirstMember(
+  input: Pick<KeepInput, "owner" | "into">,
+  context: AgentContext,
+): Promise<FirstMember> {
+  const workspace = new Workspace(input.owner, context);
+  const found = await workspace.readJournal();
+  const { stoppedAt, settings } = found ? await workspace.writeJournal({ stoppedAt: Date.now(), ...found }) : {};
+  const facts = await describeOldData(workspace.dataDir, { stoppedAt, settings }, input.into);
+  return { first: facts && pointSchema.parse(facts), stoppedAt, settings };
+}
+
 /**
- * Once the restored database serves: hands a member's old data over to its safety backup, if it needs one.
- * The first member's has been moved aside by then. Another's is moved now, before a state transfer would replace it.
+ * Hands a member's old data over to its safety backup, if it needs one. The first member's has been moved aside by
+ * the swap. Another's is moved now, before a state transfer would replace it.
  */
 export async function keepOldData(input: KeepInput, context: AgentContext): Promise<{ kept?: KeptData }> {
   const workspace = new Workspace(input.owner, context);

@@ -1,11 +1,12 @@
 import { Refusal } from "../../../../shared/errors.ts";
 import { isConflict, type KubeClient, type ObjectName } from "../../../../shared/kube/kube-client.ts";
+import { claimKind } from "../../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
 import { KUBERNETES_FIELDS } from "../../../../shared/resources/served-fields.ts";
 import { strategyOf } from "../../../cluster/update-strategy.ts";
 import type { Members, MembersView, MembersWarning } from "../../platform.ts";
 import type { AgentImage } from "../agent-pod.ts";
-import { membersName } from "../names.ts";
+import { dataClaimName, membersName } from "../names.ts";
 import type { WithPlatform } from "../openshift.ts";
 import { podKind, type StatefulSet, statefulSetKind } from "../workloads.ts";
 import { isOurs, writeObject } from "../write-object.ts";
@@ -58,6 +59,10 @@ export function galeraMembers(kube: KubeClient, agent: AgentImage, withPlatform:
         const view = await observe(cluster);
         return { ...view, template: view.template && { ...view.template, observed: false } };
       }
+    },
+
+    async hasVolume({ metadata: { namespace, name } }, ordinal) {
+      return (await kube.get(claimKind, { namespace, name: dataClaimName(name, ordinal) })) !== undefined;
     },
 
     stop: (cluster) => stopInOrder(kube, cluster),

@@ -64,6 +64,7 @@ export async function membersView(
     version: record.version,
     timeline: record.forked ? undefined : record.history,
     volumes: record.holders || undefined,
+    startTogether: statefulSet && !isOurs(statefulSet),
     image: servedImage(cluster, statefulSet, pods),
     template:
       statefulSet && isOurs(statefulSet)
