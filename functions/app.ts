@@ -8,10 +8,10 @@ import { Gate } from "./access/gate.ts";
 import { reviewToken } from "./access/reviews.ts";
 import { apiRoutes } from "./api/api.ts";
 import type { ApiServices } from "./api/endpoint.ts";
+import { errorResponse, Rejection } from "./api/rejection.ts";
 import { dashboardHandler } from "./dashboard/handler.ts";
-import { eventsHandler } from "./events/receive.ts";
+import { eventsHandler } from "./intake/receive.ts";
 import { metricsRoutes } from "./metrics/metrics.ts";
-import { errorResponse, Rejection } from "./rejection.ts";
 
 export interface AppOptions extends ApiServices {
   kube: KubeClient & Deputy;

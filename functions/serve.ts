@@ -1,6 +1,6 @@
 import type { Logger } from "pino";
-import { publishLiveness, readVitals, WATCHER_LEASE } from "../shared/fleet/liveness.ts";
-import type { ReadTaskLogs } from "../shared/fleet/views.ts";
+import { publishLiveness, readVitals, WATCHER_LEASE } from "../shared/api/liveness.ts";
+import type { ReadTaskLogs } from "../shared/api/views.ts";
 import { listen } from "../shared/http/listen.ts";
 import type { Deputy } from "../shared/kube/connect.ts";
 import type { KubeClient, KubeObject } from "../shared/kube/kube-client.ts";
@@ -10,17 +10,17 @@ import { openQueues } from "../shared/queue/queues.ts";
 import type { Wake } from "../shared/queue/work-key.ts";
 import { servedQueues } from "../shared/queue/work-key.ts";
 import { LIVENESS } from "../shared/resources/annotations.ts";
-import { databaseOfOperation } from "../shared/resources/operation-kinds.ts";
+import { databaseOfOperation } from "../shared/resources/operations/operation-kinds.ts";
 import type { Settings } from "../shared/settings.ts";
+import { Fleet } from "./api/fleet.ts";
 import { appHandler } from "./app.ts";
-import { Doorbell } from "./doorbell.ts";
-import { Election } from "./election.ts";
-import { listIntake } from "./events/list-intake.ts";
-import { watchIntake } from "./events/watch-intake.ts";
-import { Fleet } from "./fleet.ts";
-import { HealthWatch } from "./health/health-watch.ts";
-import { isNews } from "./news.ts";
-import { isServed, route } from "./route.ts";
+import { Election } from "./intake/election.ts";
+import { Doorbell } from "./intake/key-sender.ts";
+import { listIntake } from "./intake/list-intake.ts";
+import { HealthWatch } from "./intake/machines/health-watch.ts";
+import { isNews } from "./intake/relevant-change.ts";
+import { isServed, route } from "./intake/route.ts";
+import { watchIntake } from "./intake/watch-intake.ts";
 
 /** Something besides the API server that wakes keys. It returns the way to stop it. */
 export type Source = (wake: (wake: Wake) => void) => () => void;

@@ -5,7 +5,7 @@ import { HOST_PATTERN_FORM, type HostPattern, parseHostPattern } from "./http/ho
 import type { ObjectName } from "./kube/kube-client.ts";
 import { parseRedisUrl, type RedisSettings } from "./queue/redis-url.ts";
 import { KIND_QUEUES, OPT_IN_QUEUES } from "./queue/work-key.ts";
-import { CLUSTER_API_VERSIONS, type ClusterApiVersion } from "./resources/cluster-api.ts";
+import { CLUSTER_API_VERSIONS, type ClusterApiVersion } from "./resources/fleet/cluster-api.ts";
 
 export interface ListenAddress {
   host: string;

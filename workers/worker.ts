@@ -5,18 +5,18 @@ import type { KubeClient } from "../shared/kube/kube-client.ts";
 import { Consumer } from "../shared/queue/consumer.ts";
 import { startHeartbeat } from "../shared/queue/heartbeat.ts";
 import { openQueues } from "../shared/queue/queues.ts";
+import { findDatabase, takingTurns } from "../shared/queue/throttles/concurrency-throttle.ts";
+import { resting } from "../shared/queue/throttles/idle-throttle.ts";
 import { BINDING_QUEUES, servedQueues } from "../shared/queue/work-key.ts";
 import type { Settings } from "../shared/settings.ts";
-import { foreignMembers } from "./beside/foreign-members.ts";
-import { givingWay } from "./beside/give-way.ts";
-import { leavingToCrunchy } from "./beside/leave-to-crunchy.ts";
-import { perconaOperator } from "./beside/percona-lease.ts";
-import { hidingTemplates } from "./binding/hide-templates.ts";
-import { untilDrained } from "./drain.ts";
+import { hidingTemplates } from "./fleet/binding/hide-templates.ts";
+import { leavingToCrunchy } from "./hosts/crunchy/leave-to-crunchy.ts";
+import { givingWay } from "./hosts/pxc/beside/defer-to-percona.ts";
+import { foreignMembers } from "./hosts/pxc/beside/foreign-members.ts";
+import { perconaOperator } from "./hosts/pxc/beside/percona-lease.ts";
 import type { Platform } from "./platform/platform.ts";
-import { resting } from "./resting.ts";
-import { findDatabase, takingTurns } from "./taking-turns.ts";
-import type { Services } from "./workflow/run.ts";
+import { untilDrained } from "./runtime/drain.ts";
+import type { Services } from "./runtime/run.ts";
 import { workflows } from "./workflows.ts";
 
 export interface WorkerOptions {

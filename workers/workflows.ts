@@ -1,19 +1,19 @@
 import type { QueueName, Reconcile } from "../shared/queue/work-key.ts";
-import { alert } from "./alert/alert.ts";
-import { archive } from "./archive/archive.ts";
-import { backup } from "./backup/backup.ts";
-import { work } from "./binding/apply/work.ts";
-import { binding } from "./binding/binding.ts";
-import { mysqlCluster } from "./cluster/mysql-cluster.ts";
-import { postgresCluster } from "./cluster/postgres-cluster.ts";
-import { drill } from "./drill/drill.ts";
-import { health } from "./health/health.ts";
-import { protection } from "./protection/protection.ts";
-import { restore } from "./restore/restore.ts";
-import { retention } from "./retention/retention.ts";
-import { schedule } from "./schedule/schedule.ts";
-import { upgrade } from "./upgrade/upgrade.ts";
-import type { Services, Wiring } from "./workflow/run.ts";
+import { work } from "./fleet/binding/apply/work.ts";
+import { binding } from "./fleet/binding/binding.ts";
+import { health } from "./fleet/machines/health.ts";
+import { postgresCluster } from "./hosts/crunchy/postgres-cluster.ts";
+import { mysqlCluster } from "./hosts/pxc/cluster/mysql-cluster.ts";
+import { backup } from "./operations/backup/backup.ts";
+import { drill } from "./operations/drill/drill.ts";
+import { restore } from "./operations/restore/restore.ts";
+import { upgrade } from "./operations/upgrade/upgrade.ts";
+import { alert } from "./protection/alert/alert.ts";
+import { archive } from "./protection/archive/archive.ts";
+import { retention } from "./protection/retention/retention.ts";
+import { schedule } from "./protection/schedule/schedule.ts";
+import { protection } from "./protection/status/protection.ts";
+import type { Services, Wiring } from "./runtime/run.ts";
 
 /** The workflow that runs each queue's keys. */
 export const workflows: Record<QueueName, (services: Services, wiring: Wiring) => Reconcile> = {

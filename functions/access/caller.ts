@@ -1,5 +1,5 @@
 import type { Kind } from "../../shared/kube/kube-client.ts";
-import { Rejection } from "../rejection.ts";
+import { Rejection } from "../api/rejection.ts";
 import { groupOf, type Right } from "./reviews.ts";
 
 export interface Caller {

@@ -1,5 +1,5 @@
 import { parse, serialize } from "hono/utils/cookie";
-import { Rejection } from "../rejection.ts";
+import { Rejection } from "../api/rejection.ts";
 
 /* The cookie holds the token itself, so that every replica can check it, and a revoked token ends the session. */
 

@@ -1,7 +1,7 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import { LRUCache } from "lru-cache";
-import { Memo } from "../memo.ts";
-import { Rejection } from "../rejection.ts";
+import { Memo } from "../api/memo.ts";
+import { Rejection } from "../api/rejection.ts";
 import type { Caller } from "./caller.ts";
 import { refuseCrossSite, tokenInCookie } from "./cookie.ts";
 import { RateLimit } from "./rate-limit.ts";

@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import { Rejection } from "../rejection.ts";
+import { Rejection } from "../api/rejection.ts";
 
 const MOST_CALLERS = 10_000;
 

@@ -1,12 +1,12 @@
 import { z } from "zod";
-import { bindingViewSchema } from "../../shared/fleet/binding-view.ts";
-import { troubleFirst } from "../../shared/fleet/database-view.ts";
-import { machineCheckViewSchema } from "../../shared/fleet/machine-check-view.ts";
-import type { Health } from "../../shared/fleet/views.ts";
+import { bindingViewSchema } from "../../shared/api/binding-view.ts";
+import { troubleFirst } from "../../shared/api/database-view.ts";
+import { machineCheckViewSchema } from "../../shared/api/machine-check-view.ts";
+import type { Health } from "../../shared/api/views.ts";
 import { integer } from "../../shared/resources/fields.ts";
 import { listable } from "../access/caller.ts";
-import { type Fleet, mirroredKind } from "../fleet.ts";
 import { type Endpoint, endpoint, pageFields } from "./endpoint.ts";
+import { type Fleet, mirroredKind } from "./fleet.ts";
 
 type View = { kind: string; namespace: string; name: string; health: Health };
 

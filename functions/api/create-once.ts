@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
-import { type NewOperation, operationName } from "../../shared/fleet/new-operations.ts";
-import type { BackupRequest } from "../../shared/fleet/requests.ts";
+import { type NewOperation, operationName } from "../../shared/api/new-operations.ts";
+import type { BackupRequest } from "../../shared/api/requests.ts";
 import { isConflict, type Kind, type KubeObject } from "../../shared/kube/kube-client.ts";
 import { IDEMPOTENCY_LABEL, REQUEST_DIGEST, REQUESTED_BY } from "../../shared/resources/annotations.ts";
-import { Rejection } from "../rejection.ts";
 import type { Call } from "./endpoint.ts";
+import { Rejection } from "./rejection.ts";
 
 export interface Created {
   object: KubeObject;

@@ -1,32 +1,32 @@
-import { isOfServer } from "../../shared/archive/timeline.ts";
-import { serverTimelineOf } from "../../shared/database/lineage.ts";
-import { policyAmong, refOf } from "../../shared/database/policy.ts";
-import { Refusal } from "../../shared/errors.ts";
-import { newBackup, newDrill, newRestore, newUpgrade } from "../../shared/fleet/new-operations.ts";
-import { hasEnded, operationDetail } from "../../shared/fleet/operation-view.ts";
-import type { RestoreRequest } from "../../shared/fleet/requests.ts";
+import { newBackup, newDrill, newRestore, newUpgrade } from "../../shared/api/new-operations.ts";
+import { hasEnded, operationDetail } from "../../shared/api/operation-view.ts";
+import type { RestoreRequest } from "../../shared/api/requests.ts";
 import {
   backupRequestSchema,
   drillRequestSchema,
   refuseStrayFields,
   restoreRequestSchema,
   upgradeRequestSchema,
-} from "../../shared/fleet/requests.ts";
-import { permittedUpgrade, refuseRivals } from "../../shared/fleet/upgrade-permission.ts";
-import { operationDetailSchema } from "../../shared/fleet/views.ts";
-import { planPoint } from "../../shared/history/plan.ts";
+} from "../../shared/api/requests.ts";
+import { permittedUpgrade, refuseRivals } from "../../shared/api/upgrade-permission.ts";
+import { operationDetailSchema } from "../../shared/api/views.ts";
+import { planPoint } from "../../shared/database/history/plan.ts";
+import { serverTimelineOf } from "../../shared/database/lineage.ts";
+import { policyAmong, refOf } from "../../shared/database/policy.ts";
+import { Refusal } from "../../shared/errors.ts";
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
 import { planOutdated } from "../../shared/recovery/choose-timeline.ts";
 import { parseTarget } from "../../shared/recovery/target.ts";
+import { isOfServer } from "../../shared/repository/timeline.ts";
 import { ALLOW_UPGRADE, PERMITTED } from "../../shared/resources/annotations.ts";
-import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
-import { drillKind } from "../../shared/resources/drill.ts";
-import { UPGRADE_KINDS, upgradeKind } from "../../shared/resources/pg-upgrade.ts";
-import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
-import { backupKind } from "../../shared/resources/pxc-backup.ts";
-import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { restoreKind } from "../../shared/resources/pxc-restore.ts";
+import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
+import { backupKind } from "../../shared/resources/operations/backup.ts";
+import { drillKind } from "../../shared/resources/operations/drill.ts";
+import { restoreKind } from "../../shared/resources/operations/restore.ts";
+import { UPGRADE_KINDS, upgradeKind } from "../../shared/resources/operations/upgrade.ts";
+import type { PxcCluster } from "../../shared/resources/percona/pxc-cluster.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { demand } from "../access/caller.ts";
 import { type CreateCall, type Created, createOnce } from "./create-once.ts";
 import { type Endpoint, endpoint, findObject, STORAGE_COST } from "./endpoint.ts";

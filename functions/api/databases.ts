@@ -1,24 +1,24 @@
 import { z } from "zod";
-import { policyAmong, refOf } from "../../shared/database/policy.ts";
-import { DATABASE_KINDS, type DatabaseObject, databaseView, troubleFirst } from "../../shared/fleet/database-view.ts";
-import { withFreshness } from "../../shared/fleet/freshness.ts";
+import { DATABASE_KINDS, type DatabaseObject, databaseView, troubleFirst } from "../../shared/api/database-view.ts";
+import { withFreshness } from "../../shared/api/freshness.ts";
 import {
   type DatabaseList,
   databaseListSchema,
   databaseViewSchema,
   HEALTHS,
   rightsViewSchema,
-} from "../../shared/fleet/views.ts";
+} from "../../shared/api/views.ts";
+import { policyAmong, refOf } from "../../shared/database/policy.ts";
 import type { Kind } from "../../shared/kube/kube-client.ts";
-import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
-import { drillKind } from "../../shared/resources/drill.ts";
-import { upgradeKind } from "../../shared/resources/pg-upgrade.ts";
-import { backupKind } from "../../shared/resources/pxc-backup.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { restoreKind } from "../../shared/resources/pxc-restore.ts";
+import { backupKind } from "../../shared/resources/operations/backup.ts";
+import { drillKind } from "../../shared/resources/operations/drill.ts";
+import { restoreKind } from "../../shared/resources/operations/restore.ts";
+import { upgradeKind } from "../../shared/resources/operations/upgrade.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { listable } from "../access/caller.ts";
-import { mirroredKind } from "../fleet.ts";
 import { type Endpoint, endpoint, findAtPath, kindQuery, pageFields } from "./endpoint.ts";
+import { mirroredKind } from "./fleet.ts";
 import { toCreate, toSeeChanges } from "./rights.ts";
 
 export const DATABASE_PATH = "/databases/:namespace/:name";

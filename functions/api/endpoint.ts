@@ -1,13 +1,13 @@
 import { z } from "zod";
-import { namespaceName, objectName } from "../../shared/fleet/requests.ts";
-import type { ReadTaskLogs } from "../../shared/fleet/views.ts";
+import { namespaceName, objectName } from "../../shared/api/requests.ts";
+import type { ReadTaskLogs } from "../../shared/api/views.ts";
 import type { Kind, KubeClient, KubeObject, ObjectName } from "../../shared/kube/kube-client.ts";
 import type { Queues } from "../../shared/queue/queues.ts";
 import type { Settings } from "../../shared/settings.ts";
 import { type Caller, forbidden } from "../access/caller.ts";
-import type { Fleet } from "../fleet.ts";
-import { parseInput } from "../read-input.ts";
-import { Rejection } from "../rejection.ts";
+import type { Fleet } from "./fleet.ts";
+import { parseInput } from "./read-input.ts";
+import { Rejection } from "./rejection.ts";
 
 export interface ApiServices {
   settings: Settings;

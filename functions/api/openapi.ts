@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { API_ROOT, errorViewSchema } from "../../shared/fleet/views.ts";
+import { API_ROOT, errorViewSchema } from "../../shared/api/views.ts";
 import { type Endpoint, pathSchema } from "./endpoint.ts";
 
 const IDEMPOTENCY_KEY = {

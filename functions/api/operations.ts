@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { withHoldUp } from "../../shared/fleet/freshness.ts";
-import { listEvents } from "../../shared/fleet/operation-events.ts";
-import { hasEnded, KINDS_OF_TYPE, newestFirst, operationDetail } from "../../shared/fleet/operation-view.ts";
-import { objectName } from "../../shared/fleet/requests.ts";
-import type { OperationView } from "../../shared/fleet/views.ts";
+import { withHoldUp } from "../../shared/api/freshness.ts";
+import { listEvents } from "../../shared/api/operation-events.ts";
+import { hasEnded, KINDS_OF_TYPE, newestFirst, operationDetail } from "../../shared/api/operation-view.ts";
+import { objectName } from "../../shared/api/requests.ts";
+import type { OperationView } from "../../shared/api/views.ts";
 import {
   eventListSchema,
   OPERATION_TYPES,
@@ -14,14 +14,14 @@ import {
   operationRightsSchema,
   operationViewSchema,
   taskLogListSchema,
-} from "../../shared/fleet/views.ts";
+} from "../../shared/api/views.ts";
 import { isConflict } from "../../shared/kube/kube-client.ts";
 import { eventKind } from "../../shared/resources/core.ts";
-import { kindOf } from "../../shared/resources/operation-kinds.ts";
+import { kindOf } from "../../shared/resources/operations/operation-kinds.ts";
 import { demand, listable } from "../access/caller.ts";
-import { mirroredKind } from "../fleet.ts";
-import { Rejection } from "../rejection.ts";
 import { type Call, type Endpoint, endpoint, findAtPath, kindQuery, pageFields, wholeNumber } from "./endpoint.ts";
+import { mirroredKind } from "./fleet.ts";
+import { Rejection } from "./rejection.ts";
 
 const PODS = { apiVersion: "v1", plural: "pods" };
 /** A running operation's status changes about once a second. */

@@ -1,19 +1,19 @@
 import { z } from "zod";
-import type { KeyState, QueueList } from "../../shared/fleet/queue-views.ts";
-import { healthViewSchema, KEY_STATES, keyListSchema, queueListSchema } from "../../shared/fleet/queue-views.ts";
-import { namespaceName, objectName } from "../../shared/fleet/requests.ts";
+import type { KeyState, QueueList } from "../../shared/api/queue-views.ts";
+import { healthViewSchema, KEY_STATES, keyListSchema, queueListSchema } from "../../shared/api/queue-views.ts";
+import { namespaceName, objectName } from "../../shared/api/requests.ts";
 import { kubeTime } from "../../shared/format.ts";
 import { whileUp } from "../../shared/queue/depth.ts";
 import type { QueueName, WorkKey } from "../../shared/queue/work-key.ts";
 import { keyText, QUEUE_NAMES, servedQueues } from "../../shared/queue/work-key.ts";
 import { demand, listable } from "../access/caller.ts";
 import type { Right } from "../access/reviews.ts";
-import { mirroredKind } from "../fleet.ts";
-import { Memo } from "../memo.ts";
 import { countKeys, listKeys } from "../queues/visible-keys.ts";
-import { Rejection } from "../rejection.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { endpoint, pageFields } from "./endpoint.ts";
+import { mirroredKind } from "./fleet.ts";
+import { Memo } from "./memo.ts";
+import { Rejection } from "./rejection.ts";
 
 const READ_MS = 20_000;
 

@@ -1,6 +1,6 @@
 import type { Kind } from "../../shared/kube/kube-client.ts";
-import { BACKUP_KINDS } from "../../shared/resources/pxc-backup.ts";
-import { restoreKind } from "../../shared/resources/pxc-restore.ts";
+import { BACKUP_KINDS } from "../../shared/resources/operations/backup.ts";
+import { restoreKind } from "../../shared/resources/operations/restore.ts";
 import type { Right } from "../access/reviews.ts";
 
 export function toCreate(kind: Kind, namespace: string): Right {

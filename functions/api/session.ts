@@ -1,5 +1,5 @@
-import { signInRequestSchema } from "../../shared/fleet/requests.ts";
-import { type SessionView, sessionViewSchema } from "../../shared/fleet/views.ts";
+import { signInRequestSchema } from "../../shared/api/requests.ts";
+import { type SessionView, sessionViewSchema } from "../../shared/api/views.ts";
 import type { Settings } from "../../shared/settings.ts";
 import type { Caller } from "../access/caller.ts";
 import { cookieHeaders, refuseCrossSite, tokenInCookie } from "../access/cookie.ts";

@@ -1,6 +1,6 @@
-import type { BindingView } from "../../shared/fleet/binding-view.ts";
-import type { MachineCheckView } from "../../shared/fleet/machine-check-view.ts";
-import { HEALTHS } from "../../shared/fleet/views.ts";
+import type { BindingView } from "../../shared/api/binding-view.ts";
+import type { MachineCheckView } from "../../shared/api/machine-check-view.ts";
+import { HEALTHS } from "../../shared/api/views.ts";
 import type { Sample } from "./gauges.ts";
 
 /** Bindings come and go with each backup, so only those in trouble get series of their own. */

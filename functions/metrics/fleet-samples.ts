@@ -1,15 +1,15 @@
-import { triedImage } from "../../shared/database/image.ts";
-import { archiveLagSeconds } from "../../shared/fleet/archive-lag.ts";
-import { isInDoubt } from "../../shared/fleet/database-view.ts";
-import { hasEnded } from "../../shared/fleet/operation-view.ts";
+import { archiveLagSeconds } from "../../shared/api/archive-lag.ts";
+import { isInDoubt } from "../../shared/api/database-view.ts";
+import { hasEnded } from "../../shared/api/operation-view.ts";
 import {
   type DatabaseView,
   HEALTHS,
   OPERATION_TYPES,
   type OperationView,
   operationViewSchema,
-} from "../../shared/fleet/views.ts";
-import type { Drill } from "../../shared/resources/drill.ts";
+} from "../../shared/api/views.ts";
+import { triedImage } from "../../shared/database/image.ts";
+import type { Drill } from "../../shared/resources/operations/drill.ts";
 import type { Sample } from "./gauges.ts";
 
 export function databaseSamples(databases: DatabaseView[], drills: Drill[], now: Date): Sample[] {

@@ -2,9 +2,9 @@
 import { Argument, Command, Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { messageOf } from "../../shared/errors.ts";
-import { complete, printScript, SHELLS } from "./completion.ts";
-import { addDatabaseCommands } from "./database-commands.ts";
-import { argumentsOf, commandName } from "./invocation.ts";
+import { complete, printScript, SHELLS } from "./program/completion.ts";
+import { addDatabaseCommands } from "./program/database-commands.ts";
+import { argumentsOf, commandName } from "./program/invocation.ts";
 
 // Each command is imported when it is run, so that none pays for the others' libraries.
 const program = new Command(commandName())
@@ -21,18 +21,18 @@ program
   .argument("<name>", "a PerconaXtraDBCluster or a PostgresCluster")
   .option("-n, --namespace <namespace>", "its namespace", "default")
   .addOption(new Option("--engine <engine>", "where both kinds have that name").choices(["mysql", "postgres"]))
-  .action(async (name, options) => (await import("./sql.ts")).sql(name, options));
+  .action(async (name, options) => (await import("./commands/sql.ts")).sql(name, options));
 
 program
   .command("functions")
   .description("queue work, and serve the API, the dashboard and metrics")
-  .action(async () => (await import("./functions.ts")).functions());
+  .action(async () => (await import("./processes/functions.ts")).functions());
 
 program
   .command("worker")
   .description("run the workflows for queued work")
   .option("--drain", "exit once no job is waiting, active or due")
-  .action(async (options) => (await import("./worker.ts")).worker(options));
+  .action(async (options) => (await import("./processes/worker.ts")).worker(options));
 
 program
   .command("install-agent")
@@ -43,17 +43,17 @@ program
 program
   .command("start")
   .description("run the embedded stack in $REFLOAT_HOME until SIGINT or SIGTERM")
-  .action(async () => (await import("./start.ts")).start());
+  .action(async () => (await import("./processes/start.ts")).start());
 
 program
   .command("stop")
   .description("stop the embedded stack in $REFLOAT_HOME, or what a killed one left running")
-  .action(async () => (await import("./stop.ts")).stop());
+  .action(async () => (await import("./processes/stop.ts")).stop());
 
 program
   .command("demo")
   .description("back up, restore and upgrade on a throw-away stack")
-  .action(async () => (await import("./demo.ts")).demo());
+  .action(async () => (await import("./processes/demo.ts")).demo());
 
 program
   .command("completion")

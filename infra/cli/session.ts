@@ -2,11 +2,11 @@ import type { KubeConfig } from "@kubernetes/client-node";
 import { Refusal } from "../../shared/errors.ts";
 import { connectContext } from "../../shared/kube/connect.ts";
 import type { Kind, KubeClient, KubeObject } from "../../shared/kube/kube-client.ts";
-import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
-import { type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { isTemplate } from "../../shared/resources/resource-binding.ts";
+import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
+import { isTemplate } from "../../shared/resources/fleet/resource-binding.ts";
+import { type PxcCluster, pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { shellQuote } from "../stack/env-file.ts";
-import { commandName } from "./invocation.ts";
+import { commandName } from "./program/invocation.ts";
 import type { OutputOptions } from "./terminal/output.ts";
 
 export interface KubeOptions extends OutputOptions {

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Connection, RowDataPacket } from "mysql2/promise";
-import { type PxcBackup, pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
-import { type PxcRestore, pxcRestoreKind } from "../../shared/resources/pxc-restore.ts";
-import { connectMysql } from "../database-connection.ts";
+import { type PxcBackup, pxcBackupKind } from "../../shared/resources/operations/backup.ts";
+import { type PxcRestore, pxcRestoreKind } from "../../shared/resources/operations/restore.ts";
+import { connectMysql } from "../connect/database-connection.ts";
 import { compare, type Stage, type Standing } from "./stage.ts";
 
 const CLUSTER = "cluster1";

@@ -1,6 +1,6 @@
 import { Refusal } from "../../shared/errors.ts";
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
-import { findLogin, type Login, requireDatabase } from "../database-login.ts";
+import { findLogin, type Login, requireDatabase } from "../connect/database-login.ts";
 import { poll } from "../stack/poll.ts";
 import { SAMPLE_NAMESPACE as namespace } from "../stack/samples.ts";
 import type { Stack } from "../stack/stack.ts";

@@ -1,9 +1,9 @@
 import type { Client } from "pg";
 import { findCondition } from "../../shared/kube/conditions.ts";
 import { DRIVE } from "../../shared/resources/annotations.ts";
-import { type PgUpgrade, pgUpgradeKind } from "../../shared/resources/pg-upgrade.ts";
-import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
-import { connectPostgres } from "../database-connection.ts";
+import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
+import { type PgUpgrade, pgUpgradeKind } from "../../shared/resources/operations/upgrade.ts";
+import { connectPostgres } from "../connect/database-connection.ts";
 import { compare, type Stage, type Standing } from "./stage.ts";
 
 const CLUSTER = "hippo";

@@ -1,7 +1,7 @@
 import { chmod, copyFile, mkdir } from "node:fs/promises";
 import { basename, isAbsolute, join } from "node:path";
 import { Refusal } from "../../shared/errors.ts";
-import { AGENT_ENV } from "../../workers/agent/protocol.ts";
+import { AGENT_ENV } from "../../workers/agent/protocol/protocol.ts";
 import { refuseRelabel } from "./refuse-relabel.ts";
 
 const LOADER = /^ld-(linux|musl)/;

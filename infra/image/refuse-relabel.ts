@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { Refusal } from "../../shared/errors.ts";
-import type { AgentLine } from "../../workers/agent/protocol.ts";
+import type { AgentLine } from "../../workers/agent/protocol/protocol.ts";
 
 /** user:role:type:level, where the level has categories. AppArmor keeps its profile's name in the same file. */
 const CONFINED_LABEL = /^\w+:\w+:(?!spc_t:)\w+:s\d.*:c\d/;

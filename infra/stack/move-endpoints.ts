@@ -1,7 +1,7 @@
 import type { Kind, KubeClient } from "../../shared/kube/kube-client.ts";
-import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
-import { OPERATION_KINDS } from "../../shared/resources/operation-kinds.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { OPERATION_KINDS } from "../../shared/resources/operations/operation-kinds.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { httpUrl, type ServerState } from "./server-state.ts";
 
 const KINDS: Kind[] = [pxcClusterKind, backupPolicyKind, ...OPERATION_KINDS];

@@ -6,7 +6,7 @@ import type { KubeClient } from "../../shared/kube/kube-client.ts";
 import { readSettings } from "../../shared/settings.ts";
 import { stopLocalProcesses } from "../../workers/platform/local/stop-all.ts";
 import type { Platform } from "../../workers/platform/platform.ts";
-import { BUNDLE_DIR, choosePlatform } from "../choose-platform.ts";
+import { BUNDLE_DIR, choosePlatform } from "../connect/choose-platform.ts";
 import { installStackPrograms } from "../programs/stack-programs.ts";
 import { claimHome } from "./claim-home.ts";
 import { envFileText, shellQuote, storageEnv } from "./env-file.ts";

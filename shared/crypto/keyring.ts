@@ -1,6 +1,6 @@
 import { createHmac } from "node:crypto";
 import { Refusal } from "../errors.ts";
-import type { ReadSecret, SecretRef } from "../secret-ref.ts";
+import type { ReadSecret, SecretRef } from "../kube/secret-ref.ts";
 
 /** The keys for what is stored. New data takes the current one; old data may need any. */
 export interface Encryption {

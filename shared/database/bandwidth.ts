@@ -1,6 +1,6 @@
 import { Refusal } from "../errors.ts";
 import type { KubeClient } from "../kube/kube-client.ts";
-import type { BackupPolicy } from "../resources/backup-policy.ts";
+import type { BackupPolicy } from "../resources/policy/backup-policy.ts";
 import type { Storage } from "../storage/object-store.ts";
 import { type DatabaseRef, findPolicy } from "./policy.ts";
 

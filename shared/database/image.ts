@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { KubeObject } from "../kube/kube-client.ts";
 import { readAnnotation } from "../kube/read-annotation.ts";
-import type { PxcCluster } from "../resources/pxc-cluster.ts";
+import type { PxcCluster } from "../resources/percona/pxc-cluster.ts";
 
 /** On a cluster: an image that may replace the members' own without a backup or a trial. */
 export const ACCEPT_IMAGE = "refloat.dev/accept-image";

@@ -1,14 +1,14 @@
 import { z } from "zod";
-import type { ArchivePlaces } from "../archive/archives.ts";
-import { isSamePlace } from "../archive/archives.ts";
 import { Refusal } from "../errors.ts";
 import { readAnnotation } from "../kube/read-annotation.ts";
 import type { HistoryFacts, Lineage } from "../recovery/history.ts";
 import type { TimelineOrigin } from "../recovery/origin.ts";
 import { originSchema } from "../recovery/origin.ts";
+import type { ArchivePlaces } from "../repository/archives.ts";
+import { isSamePlace } from "../repository/archives.ts";
 import { ARCHIVED_TO, EARLIER_ORIGINS, RELEASE, SERVER_TIMELINE, TIMELINE_ORIGIN } from "../resources/annotations.ts";
-import type { PxcBackup } from "../resources/pxc-backup.ts";
-import type { PxcCluster } from "../resources/pxc-cluster.ts";
+import type { PxcBackup } from "../resources/operations/backup.ts";
+import type { PxcCluster } from "../resources/percona/pxc-cluster.ts";
 import type { Storage } from "../storage/object-store.ts";
 import { storageUrl } from "../storage/storage-from-spec.ts";
 import { archiveStorage, identityOf, isArchiving, remoteStorage } from "./lookup.ts";

@@ -1,9 +1,9 @@
-import type { DatabaseIdentity } from "../archive/manifest-schema.ts";
 import { Refusal } from "../errors.ts";
 import type { KubeClient } from "../kube/kube-client.ts";
+import { secretRefsIn } from "../kube/secret-ref.ts";
 import { secretReader } from "../kube/secrets.ts";
-import { type PxcCluster, pxcClusterKind, type StorageSpec } from "../resources/pxc-cluster.ts";
-import { secretRefsIn } from "../secret-ref.ts";
+import type { DatabaseIdentity } from "../repository/manifest-schema.ts";
+import { type PxcCluster, pxcClusterKind, type StorageSpec } from "../resources/percona/pxc-cluster.ts";
 import type { Storage } from "../storage/object-store.ts";
 import { storageFromSpec } from "../storage/storage-from-spec.ts";
 

@@ -1,8 +1,8 @@
 import type { Kind, KubeClient, KubeObject } from "../kube/kube-client.ts";
-import { type BackupPolicy, backupPolicyKind } from "../resources/backup-policy.ts";
-import { naming } from "../resources/database-fields.ts";
-import { postgresClusterKind } from "../resources/postgres-cluster.ts";
-import { pxcClusterKind } from "../resources/pxc-cluster.ts";
+import { postgresClusterKind } from "../resources/crunchy/postgres-cluster.ts";
+import { naming } from "../resources/operations/database-fields.ts";
+import { pxcClusterKind } from "../resources/percona/pxc-cluster.ts";
+import { type BackupPolicy, backupPolicyKind } from "../resources/policy/backup-policy.ts";
 
 /** The kinds that a BackupPolicy may name. */
 export const PROTECTABLE_KINDS: readonly Kind[] = [

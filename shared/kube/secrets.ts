@@ -1,8 +1,8 @@
 import { Refusal } from "../errors.ts";
 import { type Secret, secretKind } from "../resources/core.ts";
-import type { ReadSecret } from "../secret-ref.ts";
 import { lendsIdentityTo } from "../storage/own-identity.ts";
 import type { KubeClient } from "./kube-client.ts";
+import type { ReadSecret } from "./secret-ref.ts";
 import { sharing } from "./shared-reads.ts";
 
 /**

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
-import { backoffMs } from "../backoff.ts";
 import { messageOf } from "../errors.ts";
+import { backoffMs } from "../time/backoff.ts";
 import { type Kind, KubeError, type KubeObject, type ListOptions } from "./kube-client.ts";
 import { collectionPath, listPages } from "./rest-client.ts";
 import type { Transport } from "./transport.ts";

@@ -1,9 +1,9 @@
 import { type Job, Worker } from "bullmq";
 import type { Logger } from "pino";
-import { backoffMs } from "../backoff.ts";
 import { messageOf } from "../errors.ts";
 import { isConflict } from "../kube/kube-client.ts";
-import { withinMs } from "../time-limit.ts";
+import { backoffMs } from "../time/backoff.ts";
+import { withinMs } from "../time/time-limit.ts";
 import { forgetFailures, noteFailure } from "./failures.ts";
 import { noteLook } from "./looks.ts";
 import type { JobName, Queues } from "./queues.ts";

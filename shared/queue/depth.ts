@@ -1,4 +1,4 @@
-import { withinMs } from "../time-limit.ts";
+import { withinMs } from "../time/time-limit.ts";
 import type { Queues } from "./queues.ts";
 import type { QueueName, Wake } from "./work-key.ts";
 

@@ -3,7 +3,7 @@ import { Queue } from "bullmq";
 import type { Logger } from "pino";
 import { messageOf, Refusal } from "../errors.ts";
 import type { Settings } from "../settings.ts";
-import { withinMs } from "../time-limit.ts";
+import { withinMs } from "../time/time-limit.ts";
 import { RedisLink } from "./redis-link.ts";
 import { repeatStrategy, tickPattern } from "./tick-pattern.ts";
 import { keyText, type QueueName, type Wake, type WorkKey } from "./work-key.ts";

@@ -4,8 +4,8 @@ import { readFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { Redis, type RedisOptions } from "ioredis";
 import type { Logger } from "pino";
-import { backoffMs } from "../backoff.ts";
 import { messageOf, Refusal } from "../errors.ts";
+import { backoffMs } from "../time/backoff.ts";
 import type { RedisSettings } from "./redis-url.ts";
 
 const CONNECT_MS = 3000;

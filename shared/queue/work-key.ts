@@ -1,12 +1,12 @@
-import { backupPolicyKind } from "../resources/backup-policy.ts";
-import { healthCheckKind } from "../resources/cluster-api.ts";
-import { drillKind } from "../resources/drill.ts";
-import { pgUpgradeKind, upgradeKind } from "../resources/pg-upgrade.ts";
-import { postgresClusterKind } from "../resources/postgres-cluster.ts";
-import { backupKind, pxcBackupKind } from "../resources/pxc-backup.ts";
-import { pxcClusterKind } from "../resources/pxc-cluster.ts";
-import { pxcRestoreKind, restoreKind } from "../resources/pxc-restore.ts";
-import { resourceBindingKind } from "../resources/resource-binding.ts";
+import { postgresClusterKind } from "../resources/crunchy/postgres-cluster.ts";
+import { healthCheckKind } from "../resources/fleet/cluster-api.ts";
+import { resourceBindingKind } from "../resources/fleet/resource-binding.ts";
+import { backupKind, pxcBackupKind } from "../resources/operations/backup.ts";
+import { drillKind } from "../resources/operations/drill.ts";
+import { pxcRestoreKind, restoreKind } from "../resources/operations/restore.ts";
+import { pgUpgradeKind, upgradeKind } from "../resources/operations/upgrade.ts";
+import { pxcClusterKind } from "../resources/percona/pxc-cluster.ts";
+import { backupPolicyKind } from "../resources/policy/backup-policy.ts";
 
 /** One queue a workflow. `archive` and `cluster` both take PerconaXtraDBCluster keys. */
 export const QUEUE_NAMES = [

@@ -1,5 +1,5 @@
-import type { BackupPoint } from "../archive/manifest-schema.ts";
-import type { Segment, SegmentHeader } from "../archive/segment.ts";
+import type { BackupPoint } from "../repository/manifest-schema.ts";
+import type { Segment, SegmentHeader } from "../repository/segment.ts";
 import type { Gtid, GtidSet } from "./gtid-set.ts";
 import type { Route } from "./route.ts";
 import type { Target } from "./target.ts";

@@ -1,6 +1,6 @@
-import { isOfServer } from "../archive/timeline.ts";
 import { Refusal } from "../errors.ts";
 import { formatTime } from "../format.ts";
+import { isOfServer } from "../repository/timeline.ts";
 import { GtidSet } from "./gtid-set.ts";
 import type { History, OwnTimeline } from "./history.ts";
 import { basesOf, isEmpty } from "./history.ts";

@@ -1,5 +1,5 @@
-import type { BackupPoint, DatabaseIdentity } from "../archive/manifest-schema.ts";
-import type { Fork } from "../archive/timeline.ts";
+import type { BackupPoint, DatabaseIdentity } from "../repository/manifest-schema.ts";
+import type { Fork } from "../repository/timeline.ts";
 import type { Gtid } from "./gtid-set.ts";
 import { GtidSet } from "./gtid-set.ts";
 import { Numberings } from "./numberings.ts";

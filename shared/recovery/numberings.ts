@@ -1,6 +1,6 @@
-import type { BackupPoint } from "../archive/manifest-schema.ts";
-import type { Fork, Head } from "../archive/timeline.ts";
-import { afterReset } from "../archive/timeline.ts";
+import type { BackupPoint } from "../repository/manifest-schema.ts";
+import type { Fork, Head } from "../repository/timeline.ts";
+import { afterReset } from "../repository/timeline.ts";
 import type { Catalog, Timeline } from "./timeline.ts";
 import { inOrder, lastCommitOf, msOf } from "./timeline.ts";
 

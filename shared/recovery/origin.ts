@@ -1,7 +1,7 @@
 import { z } from "zod";
-import type { DatabaseIdentity } from "../archive/manifest-schema.ts";
-import type { Fork } from "../archive/timeline.ts";
-import { ARCHIVE_FORMAT, lineageFields } from "../archive/timeline.ts";
+import type { DatabaseIdentity } from "../repository/manifest-schema.ts";
+import type { Fork } from "../repository/timeline.ts";
+import { ARCHIVE_FORMAT, lineageFields } from "../repository/timeline.ts";
 import { GtidSet } from "./gtid-set.ts";
 
 /** A fork as plain JSON, which can wait on the cluster until there is an archive to put it in. */

@@ -1,6 +1,6 @@
-import type { BackupPoint } from "../archive/manifest-schema.ts";
 import { Refusal } from "../errors.ts";
 import { formatTime } from "../format.ts";
+import type { BackupPoint } from "../repository/manifest-schema.ts";
 import { UNSAFE_PITR } from "../resources/annotations.ts";
 import type { ArchiveReader } from "./archive-reader.ts";
 import { latestTimeline, namedTimeline, timelinesHolding } from "./choose-timeline.ts";

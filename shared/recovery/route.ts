@@ -1,6 +1,6 @@
-import type { BackupPoint, DatabaseIdentity } from "../archive/manifest-schema.ts";
 import { Refusal } from "../errors.ts";
 import { formatTime } from "../format.ts";
+import type { BackupPoint, DatabaseIdentity } from "../repository/manifest-schema.ts";
 import { TIMELINE } from "../resources/annotations.ts";
 import { GtidSet } from "./gtid-set.ts";
 import { describeTarget, type Target } from "./target.ts";

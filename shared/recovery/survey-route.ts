@@ -1,6 +1,6 @@
-import type { BackupPoint } from "../archive/manifest-schema.ts";
-import type { Segment } from "../archive/segment.ts";
 import { formatTime } from "../format.ts";
+import type { BackupPoint } from "../repository/manifest-schema.ts";
+import type { Segment } from "../repository/segment.ts";
 import type { ArchiveReader } from "./archive-reader.ts";
 import { GtidSet } from "./gtid-set.ts";
 import { cannotRestore, type Leg, lastLeg, type Route } from "./route.ts";

@@ -1,6 +1,6 @@
-import type { DatabaseIdentity } from "../archive/manifest-schema.ts";
-import type { Segment } from "../archive/segment.ts";
-import type { Fork, Head } from "../archive/timeline.ts";
+import type { DatabaseIdentity } from "../repository/manifest-schema.ts";
+import type { Segment } from "../repository/segment.ts";
+import type { Fork, Head } from "../repository/timeline.ts";
 import type { GtidSet } from "./gtid-set.ts";
 
 /** One unbroken numbering of a database's transactions. */

@@ -1,6 +1,7 @@
 import type { z } from "zod";
 import type { Kind, KubeObject, NewObject } from "../kube/kube-client.ts";
-import { backupPolicyKind, backupPolicySpec, backupPolicyStatus } from "./backup-policy.ts";
+import { postgresClusterKind, postgresClusterSpec, postgresClusterStatus } from "./crunchy/postgres-cluster.ts";
+import { fields, open } from "./fields.ts";
 import {
   capiClusterKind,
   capiClusterSpec,
@@ -11,16 +12,7 @@ import {
   machineKind,
   machineSpec,
   machineStatus,
-} from "./cluster-api.ts";
-import { DATABASE_FIELDS } from "./database-fields.ts";
-import { drillKind, drillSpec, drillStatus } from "./drill.ts";
-import { fields, open } from "./fields.ts";
-import { openApiSchema } from "./openapi-schema.ts";
-import { pgUpgradeKind, pgUpgradeSpec, pgUpgradeStatus, upgradeKind, upgradeSpec } from "./pg-upgrade.ts";
-import { postgresClusterKind, postgresClusterSpec, postgresClusterStatus } from "./postgres-cluster.ts";
-import { backupKind, pxcBackupKind, pxcBackupSpec, pxcBackupStatus } from "./pxc-backup.ts";
-import { pxcClusterKind, pxcClusterSpec, pxcClusterStatus } from "./pxc-cluster.ts";
-import { pxcRestoreKind, pxcRestoreSpec, pxcRestoreStatus, restoreKind, restoreSpec } from "./pxc-restore.ts";
+} from "./fleet/cluster-api.ts";
 import {
   resourceBindingKind,
   resourceBindingSpec,
@@ -28,7 +20,15 @@ import {
   workKind,
   workSpec,
   workStatus,
-} from "./resource-binding.ts";
+} from "./fleet/resource-binding.ts";
+import { openApiSchema } from "./openapi-schema.ts";
+import { backupKind, pxcBackupKind, pxcBackupSpec, pxcBackupStatus } from "./operations/backup.ts";
+import { DATABASE_FIELDS } from "./operations/database-fields.ts";
+import { drillKind, drillSpec, drillStatus } from "./operations/drill.ts";
+import { pxcRestoreKind, pxcRestoreSpec, pxcRestoreStatus, restoreKind, restoreSpec } from "./operations/restore.ts";
+import { pgUpgradeKind, pgUpgradeSpec, pgUpgradeStatus, upgradeKind, upgradeSpec } from "./operations/upgrade.ts";
+import { pxcClusterKind, pxcClusterSpec, pxcClusterStatus } from "./percona/pxc-cluster.ts";
+import { backupPolicyKind, backupPolicySpec, backupPolicyStatus } from "./policy/backup-policy.ts";
 
 export interface Crd extends KubeObject {
   status?: { conditions?: { type: string; status: string }[] };

@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import type { KubeObject, ObjectName } from "../kube/kube-client.ts";
 import { SCHEDULE_LABEL } from "../resources/annotations.ts";
-import { pxcBackupKind } from "../resources/pxc-backup.ts";
-import type { PxcCluster } from "../resources/pxc-cluster.ts";
+import { pxcBackupKind } from "../resources/operations/backup.ts";
+import type { PxcCluster } from "../resources/percona/pxc-cluster.ts";
 
 const PLAIN = { type: "type", cluster: "cluster", ancestor: "ancestor" };
 const PREFIXED = {

@@ -1,5 +1,5 @@
 import { Refusal } from "../errors.ts";
-import type { ReadSecret, SecretRef } from "../secret-ref.ts";
+import type { ReadSecret, SecretRef } from "../kube/secret-ref.ts";
 import type { AzureStorage, S3Storage } from "./object-store.ts";
 import { LEND_IDENTITY } from "./own-identity.ts";
 import { storageUrl } from "./storage-from-spec.ts";

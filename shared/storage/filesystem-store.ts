@@ -3,7 +3,7 @@ import { type FileHandle, link, mkdir, open, readdir, rename, rm, rmdir, stat, u
 import { dirname, join, resolve } from "node:path";
 import { Readable } from "node:stream";
 import { codeOf } from "../errors.ts";
-import { syncPath } from "../files.ts";
+import { syncPath } from "./files.ts";
 import { fullKey, fullKeyStart } from "./keys.ts";
 import { mapInOrder } from "./map-in-order.ts";
 import {

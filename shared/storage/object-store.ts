@@ -1,6 +1,6 @@
 import type { Readable } from "node:stream";
 import type { Encryption, Keyring } from "../crypto/keyring.ts";
-import type { SecretRef } from "../secret-ref.ts";
+import type { SecretRef } from "../kube/secret-ref.ts";
 import type { Pace } from "./pace.ts";
 
 /** Where objects live and how to sign in, with references in place of secrets. */

@@ -3,7 +3,7 @@ import type { Agent } from "node:http";
 import { keyring } from "../crypto/keyring.ts";
 import { Refusal } from "../errors.ts";
 import { readEndpointHosts } from "../http/endpoint-hosts.ts";
-import type { ReadSecret } from "../secret-ref.ts";
+import type { ReadSecret } from "../kube/secret-ref.ts";
 import type { Backend } from "./backend.ts";
 import { connectionPool } from "./connections.ts";
 import { readAzureCredentials, readCertificates, readS3Credentials } from "./credentials.ts";

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { backoffMs } from "../backoff.ts";
+import { backoffMs } from "../time/backoff.ts";
 import type { Fault } from "./backend.ts";
 import { isPassing } from "./faults.ts";
 

@@ -1,5 +1,5 @@
 import { Refusal } from "../errors.ts";
-import type { SecretRef } from "../secret-ref.ts";
+import type { SecretRef } from "../kube/secret-ref.ts";
 import { isPlainPath, joinPath } from "./keys.ts";
 import type { AzureStorage, S3Storage, Storage } from "./object-store.ts";
 import { endpointOf, invalidStorage, locationOf, regionOf } from "./storage-address.ts";

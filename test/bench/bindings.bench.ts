@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
 import { applyCrds } from "../../infra/stack/servers.ts";
-import { FULLY_APPLIED, resourceBindingKind } from "../../shared/resources/resource-binding.ts";
+import { FULLY_APPLIED, resourceBindingKind } from "../../shared/resources/fleet/resource-binding.ts";
 import { mapAll } from "../../shared/storage/map-in-order.ts";
 import { bind, clustersNamed, conditionOf, configMapKind } from "../support/bindings.ts";
 import { capturedLog } from "../support/captured-log.ts";

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
-import { backupKind } from "../../shared/resources/pxc-backup.ts";
+import { backupKind } from "../../shared/resources/operations/backup.ts";
 import { capturedLog } from "../support/captured-log.ts";
 import { drainWorker, readScale } from "../support/scaler.ts";
 import { until } from "../support/until.ts";

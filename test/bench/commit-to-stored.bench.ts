@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
-import { listSegments } from "../../shared/archive/segment.ts";
 import { GtidSet } from "../../shared/recovery/gtid-set.ts";
+import { listSegments } from "../../shared/repository/segment.ts";
 import { rows } from "../support/ledger.ts";
 import { archivingTo } from "../support/operations.ts";
 import { startWorld, type World } from "../support/world.ts";

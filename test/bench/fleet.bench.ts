@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import { PROTECTION } from "../../shared/resources/annotations.ts";
-import { backupKind } from "../../shared/resources/pxc-backup.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { backupKind } from "../../shared/resources/operations/backup.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { mapAll } from "../../shared/storage/map-in-order.ts";
 import { createAccount } from "../support/accounts.ts";
 import { apiClient } from "../support/api-client.ts";

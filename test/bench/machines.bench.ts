@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { healthCheckKind, machineKind } from "../../shared/resources/cluster-api.ts";
+import { healthCheckKind, machineKind } from "../../shared/resources/fleet/cluster-api.ts";
 import { mapAll } from "../../shared/storage/map-in-order.ts";
 import { capturedLog } from "../support/captured-log.ts";
 import { startHealthWorld } from "../support/health-world.ts";

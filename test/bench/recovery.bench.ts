@@ -1,8 +1,8 @@
 import { basename } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { connectMysql } from "../../infra/database-connection.ts";
+import { connectMysql } from "../../infra/connect/database-connection.ts";
 import { poll } from "../../infra/stack/poll.ts";
-import { readProgress } from "../../shared/resources/progress.ts";
+import { readProgress } from "../../shared/resources/operations/progress.ts";
 import { processFolders } from "../../workers/platform/local/layout.ts";
 import { readLatestRun } from "../../workers/platform/local/process-log.ts";
 import { rows } from "../support/ledger.ts";

@@ -1,16 +1,16 @@
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { connectPostgres } from "../../infra/database-connection.ts";
-import type { Login } from "../../infra/database-login.ts";
-import { pgUpgradeKind } from "../../shared/resources/pg-upgrade.ts";
-import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
-import { readProgress } from "../../shared/resources/progress.ts";
+import { connectPostgres } from "../../infra/connect/database-connection.ts";
+import type { Login } from "../../infra/connect/database-login.ts";
+import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
+import { readProgress } from "../../shared/resources/operations/progress.ts";
+import { pgUpgradeKind } from "../../shared/resources/operations/upgrade.ts";
 import { runProgram } from "../../workers/agent/run-program.ts";
 import { unprivileged } from "../../workers/platform/local/unprivileged.ts";
 import { postgresBin } from "../support/programs.ts";
 import { startWorld, type World } from "../support/world.ts";
-import { type Scene, startScene } from "../workers/upgrade/scene.ts";
+import { type Scene, startScene } from "../workers/operations/upgrade/scene.ts";
 import { downtimeOf } from "./downtime.ts";
 import { compare, publish } from "./figures.ts";
 

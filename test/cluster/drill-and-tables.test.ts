@@ -1,9 +1,9 @@
 import { afterAll, beforeAll, expect } from "vitest";
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
-import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
-import { drillKind } from "../../shared/resources/drill.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { restoreKind } from "../../shared/resources/pxc-restore.ts";
+import { drillKind } from "../../shared/resources/operations/drill.ts";
+import { restoreKind } from "../../shared/resources/operations/restore.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { AWKWARD, AWKWARD_RESTORED, createAwkwardTables, readAwkward } from "../support/awkward-tables.ts";
 import { rows } from "../support/ledger.ts";
 import { archivingTo } from "../support/operations.ts";

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { chmod, mkdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect } from "vitest";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { rows } from "../support/ledger.ts";
 import { story } from "../support/story.ts";
 import { clusterOperations } from "./support/cluster-operations.ts";

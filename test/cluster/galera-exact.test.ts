@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { rows } from "../support/ledger.ts";
 import { archivingTo } from "../support/operations.ts";
 import { story } from "../support/story.ts";

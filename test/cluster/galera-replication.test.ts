@@ -1,8 +1,8 @@
 import { type Connection, createConnection, type RowDataPacket } from "mysql2/promise";
 import { afterAll, beforeAll, expect } from "vitest";
 import { eventKind } from "../../shared/resources/core.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { REPLICATION_POD } from "../../workers/cluster/replication/replication.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { REPLICATION_POD } from "../../workers/hosts/pxc/replication/replication.ts";
 import { archivingTo } from "../support/operations.ts";
 import { story } from "../support/story.ts";
 import { clusterOperations } from "./support/cluster-operations.ts";

@@ -1,10 +1,10 @@
 import { readdirSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect } from "vitest";
-import { readProgress } from "../../shared/resources/progress.ts";
-import { pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { pxcRestoreKind } from "../../shared/resources/pxc-restore.ts";
+import { pxcBackupKind } from "../../shared/resources/operations/backup.ts";
+import { readProgress } from "../../shared/resources/operations/progress.ts";
+import { pxcRestoreKind } from "../../shared/resources/operations/restore.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { type Entry, type Ledger, openLedger, rows } from "../support/ledger.ts";
 import { holdMember } from "../support/member-lock.ts";
 import { archivingTo } from "../support/operations.ts";

@@ -1,10 +1,10 @@
 import { readdir } from "node:fs/promises";
 import { afterAll, beforeAll, expect } from "vitest";
 import { secretKind } from "../../shared/resources/core.ts";
-import { drillKind } from "../../shared/resources/drill.ts";
-import { backupKind, pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { databaseHolder } from "../../workers/workflow/database-lease.ts";
+import { backupKind, pxcBackupKind } from "../../shared/resources/operations/backup.ts";
+import { drillKind } from "../../shared/resources/operations/drill.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { databaseHolder } from "../../workers/runtime/database-lease.ts";
 import { archivingTo, keysOf } from "../support/operations.ts";
 import { story } from "../support/story.ts";
 import { clusterOperations } from "./support/cluster-operations.ts";

@@ -1,12 +1,12 @@
 import { randomBytes } from "node:crypto";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { namespaceKind, secretKind } from "../../shared/resources/core.ts";
-import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
-import { kubernetesPlatform } from "../../workers/platform/kubernetes/kubernetes-platform.ts";
+import type { PxcCluster } from "../../shared/resources/percona/pxc-cluster.ts";
+import { configMapKind, podKind, statefulSetKind } from "../../shared/resources/workloads.ts";
+import { kubernetesPlatform } from "../../workers/hosts/kubernetes-hosts.ts";
 import { podLogs } from "../../workers/platform/kubernetes/tasks/task-logs.ts";
-import { configMapKind, podKind, statefulSetKind } from "../../workers/platform/kubernetes/workloads.ts";
 import type { Task, TaskStatus } from "../../workers/platform/platform.ts";
-import { ownerReference } from "../../workers/workflow/run-task.ts";
+import { ownerReference } from "../../workers/runtime/run-task.ts";
 import { ClusterWorld } from "./support/cluster-world.ts";
 import { galeraSpec } from "./support/galera-spec.ts";
 import { kube, REFLOAT_IMAGE } from "./support/test-node.ts";

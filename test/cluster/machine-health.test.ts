@@ -1,12 +1,12 @@
 import { afterAll, beforeAll, expect } from "vitest";
 import { AVOID, readAvoided } from "../../shared/database/avoided.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
-import { GUARD_DATABASES, healthCheckKind, machineKind } from "../../shared/resources/cluster-api.ts";
-import { readProgress } from "../../shared/resources/progress.ts";
-import { backupKind, pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { GUARD_DATABASES, healthCheckKind, machineKind } from "../../shared/resources/fleet/cluster-api.ts";
+import { backupKind, pxcBackupKind } from "../../shared/resources/operations/backup.ts";
+import { readProgress } from "../../shared/resources/operations/progress.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { podKind } from "../../shared/resources/workloads.ts";
 import { ARCHIVER_LABEL } from "../../workers/platform/kubernetes/deployment-archivers.ts";
-import { podKind } from "../../workers/platform/kubernetes/workloads.ts";
 import { machinesOf, stateOf } from "../support/machines.ts";
 import { holdMember } from "../support/member-lock.ts";
 import { archivingTo } from "../support/operations.ts";

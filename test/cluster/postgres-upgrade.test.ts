@@ -9,10 +9,10 @@ import {
   PERMITTED,
   TO_POSTGRES_IMAGE,
 } from "../../shared/resources/annotations.ts";
-import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
-import { pgUpgradeKind, upgradeKind } from "../../shared/resources/pg-upgrade.ts";
-import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
-import { jobKind, statefulSetKind } from "../../workers/platform/kubernetes/workloads.ts";
+import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
+import { pgUpgradeKind, upgradeKind } from "../../shared/resources/operations/upgrade.ts";
+import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
+import { jobKind, statefulSetKind } from "../../shared/resources/workloads.ts";
 import { keysOf } from "../support/operations.ts";
 import { type ClusterWorld, startClusterWorld } from "./support/cluster-world.ts";
 import { POSTGRES_UPGRADE_IMAGE, postgresImage } from "./support/images/names.ts";

@@ -1,8 +1,8 @@
 import { HeadObjectCommand, ListMultipartUploadsCommand, S3Client } from "@aws-sdk/client-s3";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { secretKind } from "../../shared/resources/core.ts";
-import { pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { pxcBackupKind } from "../../shared/resources/operations/backup.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { openStore } from "../../shared/storage/open-store.ts";
 import { storageFromSpec } from "../../shared/storage/storage-from-spec.ts";
 import { openLedger } from "../support/ledger.ts";

@@ -3,8 +3,8 @@ import { poll } from "../../infra/stack/poll.ts";
 import { applyCrds } from "../../infra/stack/servers.ts";
 import { connectKube } from "../../shared/kube/connect.ts";
 import { crdKind } from "../../shared/resources/crds.ts";
-import { pgUpgradeKind } from "../../shared/resources/pg-upgrade.ts";
-import { pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
+import { pxcBackupKind } from "../../shared/resources/operations/backup.ts";
+import { pgUpgradeKind } from "../../shared/resources/operations/upgrade.ts";
 import { upstreamDocuments } from "./upstream.ts";
 
 export const UPSTREAM_SETS = ["crds", "crds-latest"] as const;

@@ -6,8 +6,8 @@ import {
   RESTORE_FIELDS,
   type ServedFields,
   UNTESTED_FIELDS,
-} from "../../shared/resources/served-fields.ts";
-import { UNSERVED_REASONS } from "../../shared/resources/unserved-reasons.ts";
+} from "../../shared/resources/percona/served-fields.ts";
+import { UNSERVED_REASONS } from "../../shared/resources/percona/unserved-reasons.ts";
 import { upstreamDocuments } from "./upstream.ts";
 
 interface Schema {
@@ -27,7 +27,7 @@ const INTRODUCTION = `# Percona's fields
 What Refloat does with each field under \`spec\`, for Percona's CRDs from v1.14.0 to v1.19.0 on Kubernetes. A field stands
 for all that lies below it. One that is warned about is accepted and kept, has no effect, and raises the Event
 \`UnservedFields\`. One that is untested gives objects that the API server accepts, but its image has never been run.
-\`npm run test:compat -- field-table --update\` writes this page from \`shared/resources/served-fields.ts\`.
+\`npm run test:compat -- field-table --update\` writes this page from \`shared/resources/percona/served-fields.ts\`.
 `;
 
 /** Each path, down to where all below it fares the same. */

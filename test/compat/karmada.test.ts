@@ -5,9 +5,14 @@ import { parse } from "yaml";
 import { poll } from "../../infra/stack/poll.ts";
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
 import { crdKind, customResourceDefinitions } from "../../shared/resources/crds.ts";
-import { FULLY_APPLIED, resourceBindingKind, type Target, workKind } from "../../shared/resources/resource-binding.ts";
-import { manifestOf } from "../../workers/binding/manifest.ts";
-import { workName } from "../../workers/binding/names.ts";
+import {
+  FULLY_APPLIED,
+  resourceBindingKind,
+  type Target,
+  workKind,
+} from "../../shared/resources/fleet/resource-binding.ts";
+import { workName } from "../../workers/fleet/binding/names.ts";
+import { manifestOf } from "../../workers/fleet/binding/works/manifest.ts";
 import {
   bind,
   bindingRunner,

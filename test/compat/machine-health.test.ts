@@ -4,13 +4,13 @@ import { afterAll, afterEach, beforeAll, describe, expect, inject, test, vi } fr
 import { parse } from "yaml";
 import { poll } from "../../infra/stack/poll.ts";
 import { applyCrds } from "../../infra/stack/servers.ts";
-import { parseDuration } from "../../shared/duration.ts";
 import { connectKube } from "../../shared/kube/connect.ts";
-import { CLUSTER_API_KINDS, healthCheckKind } from "../../shared/resources/cluster-api.ts";
 import { crdKind, customResourceDefinitions } from "../../shared/resources/crds.ts";
+import { CLUSTER_API_KINDS, healthCheckKind } from "../../shared/resources/fleet/cluster-api.ts";
 import { readSettings } from "../../shared/settings.ts";
-import { health } from "../../workers/health/health.ts";
-import type { Services } from "../../workers/workflow/run.ts";
+import { parseDuration } from "../../shared/time/duration.ts";
+import { health } from "../../workers/fleet/machines/health.ts";
+import type { Services } from "../../workers/runtime/run.ts";
 import { capturedLog } from "../support/captured-log.ts";
 import { type Conditions, HOUR, machinesOf, readyFor, stateOf } from "../support/machines.ts";
 import { type Sandbox, startSandbox } from "../support/sandbox.ts";

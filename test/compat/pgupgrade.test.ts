@@ -2,12 +2,12 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { parse } from "yaml";
-import { pgUpgradeKind } from "../../shared/resources/pg-upgrade.ts";
-import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
-import { upgrade as upgradeWorkflow } from "../../workers/upgrade/upgrade.ts";
+import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
+import { pgUpgradeKind } from "../../shared/resources/operations/upgrade.ts";
+import { upgrade as upgradeWorkflow } from "../../workers/operations/upgrade/upgrade.ts";
 import { startWorld, type World } from "../support/world.ts";
-import { servicesOf } from "../workers/upgrade/scene.ts";
-import { objectsFor, type Situation } from "../workers/upgrade/situation.ts";
+import { servicesOf } from "../workers/operations/upgrade/scene.ts";
+import { objectsFor, type Situation } from "../workers/operations/upgrade/situation.ts";
 import { CRD_SETS, CRUNCHY_REQUIRES, useCrds } from "./crd-sets.ts";
 
 const root = process.env.REFLOAT_UPSTREAM;

@@ -1,10 +1,10 @@
 import { randomBytes } from "node:crypto";
 import { describe, expect, inject, test } from "vitest";
+import { usersSecretName } from "../../shared/engines/mysql/system-users.ts";
 import { connectKube } from "../../shared/kube/connect.ts";
 import { namespaceKind, secretKind } from "../../shared/resources/core.ts";
-import { type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { usersSecretName } from "../../workers/cluster/users.ts";
-import { podKind, type StatefulSet, statefulSetKind } from "../../workers/platform/kubernetes/workloads.ts";
+import { type PxcCluster, pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { podKind, type StatefulSet, statefulSetKind } from "../../shared/resources/workloads.ts";
 import { renderCluster } from "../support/rendering.ts";
 import { useCrds } from "./crd-sets.ts";
 import { upstreamDocuments } from "./upstream.ts";

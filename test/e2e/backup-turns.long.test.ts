@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { backupKind, type PxcBackup, pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { backupKind, type PxcBackup, pxcBackupKind } from "../../shared/resources/operations/backup.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { volumeFolder } from "../../workers/platform/local/layout.ts";
 import { holdMember } from "../support/member-lock.ts";
 import { startWorld, type World } from "../support/world.ts";

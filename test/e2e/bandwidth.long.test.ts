@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { readManifest } from "../../shared/archive/manifest.ts";
-import { sizesOfParts } from "../../shared/archive/manifest-schema.ts";
-import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
-import { drillKind } from "../../shared/resources/drill.ts";
-import { readProgress } from "../../shared/resources/progress.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { readManifest } from "../../shared/repository/manifest.ts";
+import { sizesOfParts } from "../../shared/repository/manifest-schema.ts";
+import { drillKind } from "../../shared/resources/operations/drill.ts";
+import { readProgress } from "../../shared/resources/operations/progress.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { operationsOn } from "../support/operations.ts";
 import { startWorld, type World } from "../support/world.ts";
 

@@ -1,8 +1,8 @@
 import type { Browser, Page } from "playwright-core";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { listBackups } from "../../shared/database/backups.ts";
-import { isSafetyBackup } from "../../shared/database/safety-backups.ts";
-import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
+import { listBackups } from "../../shared/database/operations/backups.ts";
+import { isSafetyBackup } from "../../shared/database/operations/safety-backups.ts";
+import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { MARKUP } from "../functions/dashboard/canned-answers.ts";
 import { expectAccessible, launchBrowser, openPage } from "../support/browser.ts";
 import { rows } from "../support/ledger.ts";

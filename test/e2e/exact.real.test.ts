@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, expect } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
-import { packInventory, readInventory } from "../../shared/archive/inventory.ts";
-import { manifestKey, readManifest, writeManifest } from "../../shared/archive/manifest.ts";
-import { drillKind } from "../../shared/resources/drill.ts";
+import { packInventory, readInventory } from "../../shared/repository/inventory.ts";
+import { manifestKey, readManifest, writeManifest } from "../../shared/repository/manifest.ts";
+import { drillKind } from "../../shared/resources/operations/drill.ts";
 import { openNotes } from "../support/notes.ts";
 import { operationsOn } from "../support/operations.ts";
 import { story } from "../support/story.ts";

@@ -1,19 +1,14 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFailed, onTestFinished } from "vitest";
-import { connectMysql, connectPostgres } from "../../infra/database-connection.ts";
+import { connectMysql, connectPostgres } from "../../infra/connect/database-connection.ts";
 import { poll } from "../../infra/stack/poll.ts";
 import { applyCrds } from "../../infra/stack/servers.ts";
-import { readManifest } from "../../shared/archive/manifest.ts";
 import type { Kind } from "../../shared/kube/kube-client.ts";
+import { readManifest } from "../../shared/repository/manifest.ts";
 import { ALLOW_UPGRADE, DRIVE } from "../../shared/resources/annotations.ts";
-import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { secretKind } from "../../shared/resources/core.ts";
-import { pgUpgradeKind } from "../../shared/resources/pg-upgrade.ts";
-import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
-import { backupKind } from "../../shared/resources/pxc-backup.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { restoreKind } from "../../shared/resources/pxc-restore.ts";
+import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
 import {
   BINDING_KEY,
   BINDING_NAME,
@@ -25,8 +20,13 @@ import {
   TEMPLATE,
   UPGRADED,
   workKind,
-} from "../../shared/resources/resource-binding.ts";
-import { workName } from "../../workers/binding/names.ts";
+} from "../../shared/resources/fleet/resource-binding.ts";
+import { backupKind } from "../../shared/resources/operations/backup.ts";
+import { restoreKind } from "../../shared/resources/operations/restore.ts";
+import { pgUpgradeKind } from "../../shared/resources/operations/upgrade.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
+import { workName } from "../../workers/fleet/binding/names.ts";
 import { volumeFolder } from "../../workers/platform/local/layout.ts";
 import { bind, clustersNamed, conditionOf, configMapKind, memberIn, worksOf } from "../support/bindings.ts";
 import { type Ledger, openLedger } from "../support/ledger.ts";

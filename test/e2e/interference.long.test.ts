@@ -1,13 +1,13 @@
 import { randomBytes } from "node:crypto";
 import { CreateMultipartUploadCommand } from "@aws-sdk/client-s3";
 import { afterAll, beforeAll, expect } from "vitest";
-import { readManifest } from "../../shared/archive/manifest.ts";
-import { pointOf } from "../../shared/database/backups.ts";
+import { pointOf } from "../../shared/database/operations/backups.ts";
+import { readManifest } from "../../shared/repository/manifest.ts";
 import { ENCRYPTION_SECRET, OPERATION } from "../../shared/resources/annotations.ts";
-import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { secretKind } from "../../shared/resources/core.ts";
-import { pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { pxcBackupKind } from "../../shared/resources/operations/backup.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { s3Admin } from "../faults/rig/credentials.ts";
 import { openS3Uploads } from "../faults/rig/s3-uploads.ts";
 import { startStorageProxy } from "../faults/rig/storage-proxy.ts";

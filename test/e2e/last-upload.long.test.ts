@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { afterAll, expect, test } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
-import { readHead } from "../../shared/archive/timeline.ts";
 import { GtidSet } from "../../shared/recovery/gtid-set.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { readHead } from "../../shared/repository/timeline.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { startStorageProxy } from "../faults/rig/storage-proxy.ts";
 import { runningAgents } from "../support/agents.ts";
 import { openLedger } from "../support/ledger.ts";

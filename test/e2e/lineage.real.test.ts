@@ -1,10 +1,10 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
-import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
-import { backupKind } from "../../shared/resources/pxc-backup.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { previewRetention } from "../../shared/retention/preview.ts";
+import { previewRetention } from "../../shared/database/retention/preview.ts";
+import { backupKind } from "../../shared/resources/operations/backup.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { openNotes, range } from "../support/notes.ts";
 import { archivingTo, keysOf, operationsOn } from "../support/operations.ts";
 import { shellIn } from "../support/shell.ts";

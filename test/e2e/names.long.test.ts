@@ -1,9 +1,9 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { connectMysql } from "../../infra/database-connection.ts";
-import { findLogin, reportsReady, requireDatabase } from "../../infra/database-login.ts";
+import { connectMysql } from "../../infra/connect/database-connection.ts";
+import { findLogin, reportsReady, requireDatabase } from "../../infra/connect/database-login.ts";
 import { poll } from "../../infra/stack/poll.ts";
 import { secretKind } from "../../shared/resources/core.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { rows } from "../support/ledger.ts";
 import { archivingTo, operationsOn } from "../support/operations.ts";
 import { type Sandbox, startSandbox } from "../support/sandbox.ts";

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { afterAll, beforeAll, expect } from "vitest";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { type Ledger, openLedger } from "../support/ledger.ts";
 import { operationsOn } from "../support/operations.ts";
 import { putAsCollector } from "../support/percona-layout.ts";

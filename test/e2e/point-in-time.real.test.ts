@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
-import { pxcRestoreKind } from "../../shared/resources/pxc-restore.ts";
+import { pxcRestoreKind } from "../../shared/resources/operations/restore.ts";
 import { type Ledger, openLedger } from "../support/ledger.ts";
 import { archivingTo, operationsOn } from "../support/operations.ts";
 import { story } from "../support/story.ts";

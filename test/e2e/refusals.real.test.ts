@@ -1,10 +1,10 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from "vitest";
-import { readManifest, writeManifest } from "../../shared/archive/manifest.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
+import { readManifest, writeManifest } from "../../shared/repository/manifest.ts";
 import { secretKind } from "../../shared/resources/core.ts";
-import { pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
+import { pxcBackupKind } from "../../shared/resources/operations/backup.ts";
 import { type Ledger, openLedger, watchClient } from "../support/ledger.ts";
 import { archivingTo, keysOf, operationsOn } from "../support/operations.ts";
 import { startWorld, type World } from "../support/world.ts";

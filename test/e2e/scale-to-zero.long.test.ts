@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, expect } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
-import { type OperationDetail, type OperationView, operationDetailSchema } from "../../shared/fleet/views.ts";
-import { foundChangesSchema } from "../../shared/history/find.ts";
-import { pointPlanSchema } from "../../shared/history/point-plan.ts";
-import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
-import { backupKind } from "../../shared/resources/pxc-backup.ts";
+import { type OperationDetail, type OperationView, operationDetailSchema } from "../../shared/api/views.ts";
+import { foundChangesSchema } from "../../shared/database/history/find.ts";
+import { pointPlanSchema } from "../../shared/database/history/point-plan.ts";
+import { backupKind } from "../../shared/resources/operations/backup.ts";
+import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { apiClient, scrape } from "../support/api-client.ts";
 import { rows } from "../support/ledger.ts";
 import { archivingTo, keysOf } from "../support/operations.ts";

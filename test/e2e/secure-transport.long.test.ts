@@ -1,5 +1,5 @@
 import { afterAll, expect, test } from "vitest";
-import { connectMysql } from "../../infra/database-connection.ts";
+import { connectMysql } from "../../infra/connect/database-connection.ts";
 import { secretKind } from "../../shared/resources/core.ts";
 import { archivingTo, operationsOn } from "../support/operations.ts";
 import { shellIn } from "../support/shell.ts";

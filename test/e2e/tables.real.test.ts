@@ -3,15 +3,15 @@ import { join } from "node:path";
 import type { Connection } from "mysql2/promise";
 import { afterAll, beforeAll, expect, vi } from "vitest";
 import { parseTarget } from "../../shared/recovery/target.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { restoreKind } from "../../shared/resources/pxc-restore.ts";
+import { restoreKind } from "../../shared/resources/operations/restore.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { storageFromSpec } from "../../shared/storage/storage-from-spec.ts";
-import { checkTables } from "../../workers/agent/mysql/drill/check-tables.ts";
-import { findInstallation } from "../../workers/agent/mysql/installation.ts";
-import { withPrivateServer } from "../../workers/agent/mysql/private-server.ts";
-import { restoreInto } from "../../workers/agent/mysql/restore/restore-into.ts";
-import { Session } from "../../workers/agent/mysql/session.ts";
-import { HoldingSchema } from "../../workers/agent/mysql/tables/holding-schema.ts";
+import { checkTables } from "../../workers/agent/engines/mysql/drill/check-tables.ts";
+import { restoreInto } from "../../workers/agent/engines/mysql/restore/restore-into.ts";
+import { findInstallation } from "../../workers/agent/engines/mysql/server/installation.ts";
+import { withPrivateServer } from "../../workers/agent/engines/mysql/server/private-server.ts";
+import { Session } from "../../workers/agent/engines/mysql/server/session.ts";
+import { HoldingSchema } from "../../workers/agent/engines/mysql/tables/holding-schema.ts";
 import { killAgents } from "../support/agents.ts";
 import {
   AWKWARD,

@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, expect } from "vitest";
 import { secretKind } from "../../shared/resources/core.ts";
-import { pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { pxcRestoreKind } from "../../shared/resources/pxc-restore.ts";
+import { pxcBackupKind } from "../../shared/resources/operations/backup.ts";
+import { pxcRestoreKind } from "../../shared/resources/operations/restore.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { type Ledger, openLedger, rows } from "../support/ledger.ts";
 import { archivingTo, operationsOn } from "../support/operations.ts";
 import { story } from "../support/story.ts";

@@ -1,11 +1,11 @@
 import type { Browser, Page } from "playwright-core";
 import { afterAll, beforeAll, expect } from "vitest";
 import { parseKey } from "../../shared/crypto/keyring.ts";
-import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { secretKind } from "../../shared/resources/core.ts";
-import { drillKind } from "../../shared/resources/drill.ts";
-import { backupKind } from "../../shared/resources/pxc-backup.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { backupKind } from "../../shared/resources/operations/backup.ts";
+import { drillKind } from "../../shared/resources/operations/drill.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import type { Valkey } from "../shared/queue/valkey.ts";
 import { startValkey } from "../shared/queue/valkey.ts";
 import { type FaultProxy, startFaultProxy } from "../shared/storage/fault-proxy.ts";

@@ -20,7 +20,7 @@ const hasOnly = (plan: Plan, name: string) => plan.faults.length === 1 && plan.f
 export const MUTANTS: Mutant[] = [
   {
     name: "checksums",
-    edits: [{ file: "shared/archive/parts.ts", from: "sha256(bytes) === part.sha256", to: "true" }],
+    edits: [{ file: "shared/repository/parts.ts", from: "sha256(bytes) === part.sha256", to: "true" }],
     isTriedBy: (plan) => plan.operation === "restore" && hasOnly(plan, "storage-bit-flip"),
     finding: /match their checksums but were written wrongly|rows?\b/,
   },
@@ -29,7 +29,7 @@ export const MUTANTS: Mutant[] = [
     edits: [
       { file: "shared/recovery/survey-route.ts", from: "if (!missing.isEmpty)", to: "if (false)" },
       {
-        file: "shared/history/route-reader.ts",
+        file: "shared/database/history/route-reader.ts",
         from: "if (!missing.isEmpty && !this.crossGaps)",
         to: "if (false)",
       },
@@ -41,7 +41,7 @@ export const MUTANTS: Mutant[] = [
     name: "lease",
     edits: [
       {
-        file: "workers/workflow/database-lease.ts",
+        file: "workers/runtime/database-lease.ts",
         from: "if (lease?.spec?.holderIdentity === uid) return CONTINUE;",
         to: "return CONTINUE;",
       },
@@ -62,7 +62,7 @@ export const PEOPLE_MUTANTS: PeopleMutant[] = [
     name: "safety-backup",
     edits: [
       {
-        file: "workers/agent/mysql/safety/old-data.ts",
+        file: "workers/agent/engines/mysql/safety/old-data.ts",
         from: "if (!existsSync(dataDir)) return false;",
         to: "return false;",
       },

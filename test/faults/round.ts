@@ -3,7 +3,7 @@ import { messageOf } from "../../shared/errors.ts";
 import { type Condition, findCondition } from "../../shared/kube/conditions.ts";
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
 import { CLEANUP_FINALIZER } from "../../shared/resources/annotations.ts";
-import { readProgress } from "../../shared/resources/progress.ts";
+import { readProgress } from "../../shared/resources/operations/progress.ts";
 import { diceFor } from "./dice.ts";
 import type { Fault, Target } from "./kinds/fault.ts";
 import type { Plan } from "./plan.ts";

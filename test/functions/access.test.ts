@@ -3,7 +3,7 @@ import { cookieHeaders, isCrossSite, tokenInCookie } from "../../functions/acces
 import { Gate } from "../../functions/access/gate.ts";
 import { RateLimit } from "../../functions/access/rate-limit.ts";
 import { apiRoutes } from "../../functions/api/api.ts";
-import { backupKind } from "../../shared/resources/pxc-backup.ts";
+import { backupKind } from "../../shared/resources/operations/backup.ts";
 import { readSettings } from "../../shared/settings.ts";
 
 const request = (method: string, headers: Record<string, string> = {}, url = "http://refloat.test:8080/x") =>

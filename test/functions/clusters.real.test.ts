@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { applyCrds } from "../../infra/stack/servers.ts";
-import { healthCheckKind } from "../../shared/resources/cluster-api.ts";
-import { backupKind } from "../../shared/resources/pxc-backup.ts";
-import { resourceBindingKind, TEMPLATE } from "../../shared/resources/resource-binding.ts";
+import { healthCheckKind } from "../../shared/resources/fleet/cluster-api.ts";
+import { resourceBindingKind, TEMPLATE } from "../../shared/resources/fleet/resource-binding.ts";
+import { backupKind } from "../../shared/resources/operations/backup.ts";
 import { createAccount } from "../support/accounts.ts";
 import { apiClient, scrape } from "../support/api-client.ts";
 import { expectAccessible, launchBrowser, openPage, PHONE } from "../support/browser.ts";

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { databaseSamples, operationSamples } from "../../functions/metrics/fleet-samples.ts";
 import type { Sample } from "../../functions/metrics/gauges.ts";
-import { databaseView } from "../../shared/fleet/database-view.ts";
-import { operationView } from "../../shared/fleet/operation-view.ts";
+import { databaseView } from "../../shared/api/database-view.ts";
+import { operationView } from "../../shared/api/operation-view.ts";
 import { PROTECTION } from "../../shared/resources/annotations.ts";
 
 const NOW = new Date("2026-03-01T12:00:00Z");

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { afterAll, expect, test, vi } from "vitest";
 import { refuseRelabel } from "../../infra/image/refuse-relabel.ts";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
+import type { Job, Pod } from "../../shared/resources/workloads.ts";
 import { taskStatus } from "../../workers/platform/kubernetes/tasks/task-status.ts";
-import type { Job, Pod } from "../../workers/platform/kubernetes/workloads.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "label-"));
 afterAll(() => rmSync(folder, { recursive: true }));

@@ -7,7 +7,7 @@ import { readEndpointHosts } from "../../shared/http/endpoint-hosts.ts";
 import { readSettings } from "../../shared/settings.ts";
 import { openStore } from "../../shared/storage/open-store.ts";
 import { storageFromSpec } from "../../shared/storage/storage-from-spec.ts";
-import { askVersionService, versionUrl } from "../../workers/cluster/versions/version-service.ts";
+import { askVersionService, versionUrl } from "../../workers/hosts/pxc/versions/version-service.ts";
 import { agentPodSpec } from "../../workers/platform/kubernetes/agent-pod.ts";
 
 /* Refused addresses meet only pure functions and an agent that has no socket. All traffic here is to this file's servers. */

@@ -6,12 +6,12 @@ import {
   resourceBindingKind,
   type Work,
   workKind,
-} from "../../shared/resources/resource-binding.ts";
+} from "../../shared/resources/fleet/resource-binding.ts";
 import { readSettings } from "../../shared/settings.ts";
-import { binding } from "../../workers/binding/binding.ts";
-import { type Manifest, manifestOf } from "../../workers/binding/manifest.ts";
-import { bindingOf } from "../../workers/binding/works.ts";
-import type { Services } from "../../workers/workflow/run.ts";
+import { binding } from "../../workers/fleet/binding/binding.ts";
+import { type Manifest, manifestOf } from "../../workers/fleet/binding/works/manifest.ts";
+import { bindingOf } from "../../workers/fleet/binding/works/works.ts";
+import type { Services } from "../../workers/runtime/run.ts";
 import { capturedLog } from "./captured-log.ts";
 import type { Sandbox } from "./sandbox.ts";
 

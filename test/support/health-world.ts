@@ -1,7 +1,7 @@
 import { inject } from "vitest";
 import { applyCrds } from "../../infra/stack/servers.ts";
 import { connectKube } from "../../shared/kube/connect.ts";
-import { healthCheckKind } from "../../shared/resources/cluster-api.ts";
+import { healthCheckKind } from "../../shared/resources/fleet/cluster-api.ts";
 import { startWorld } from "./world.ts";
 
 /** A world that serves MachineHealthChecks. */

@@ -2,13 +2,13 @@ import { readFileSync } from "node:fs";
 import { kubeTime } from "../../shared/format.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
 import type { Kind, KubeClient, KubeObject } from "../../shared/kube/kube-client.ts";
+import { secretKind } from "../../shared/resources/core.ts";
 import {
   type CapiCondition,
   CLUSTER_API_KINDS,
   CLUSTER_NAME_LABEL,
   nodeKind,
-} from "../../shared/resources/cluster-api.ts";
-import { secretKind } from "../../shared/resources/core.ts";
+} from "../../shared/resources/fleet/cluster-api.ts";
 
 export const HOUR = 3_600_000;
 

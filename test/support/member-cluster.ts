@@ -1,7 +1,7 @@
 import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { currentBuild } from "../../infra/bootstrap/build.mjs";
-import { type Engine, findLogin, requireDatabase } from "../../infra/database-login.ts";
+import { type Engine, findLogin, requireDatabase } from "../../infra/connect/database-login.ts";
 import { createHome, homeAt } from "../../infra/stack/home.ts";
 import { keepRunning } from "../../infra/stack/kept-process.ts";
 import { stopLeftovers } from "../../infra/stack/leftovers.ts";
@@ -12,7 +12,7 @@ import { accessTo, prepareState } from "../../infra/stack/server-state.ts";
 import { applyCrds } from "../../infra/stack/servers.ts";
 import { connectKube } from "../../shared/kube/connect.ts";
 import { namespaceKind, secretKind } from "../../shared/resources/core.ts";
-import { localPlatform } from "../../workers/platform/local/local-platform.ts";
+import { localPlatform } from "../../workers/hosts/local/local-hosts.ts";
 import { registerMember } from "./bindings.ts";
 import { pidIn } from "./processes-in.ts";
 import { programs } from "./programs.ts";

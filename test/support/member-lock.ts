@@ -1,6 +1,6 @@
 import { chmod, mkdir } from "node:fs/promises";
 import { expect, onTestFinished } from "vitest";
-import { lockMember } from "../../workers/agent/mysql/member-lock.ts";
+import { lockMember } from "../../workers/agent/engines/mysql/backup/member-lock.ts";
 
 /** While this is held, a backup of the member with that work folder waits, in the state Running. */
 export async function holdMember(workDir: string) {

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { homeAt } from "../../infra/stack/home.ts";
-import { readProtection } from "../../shared/resources/protection.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { readProtection } from "../../shared/resources/policy/protection.ts";
 import { rows } from "./ledger.ts";
 import { archivingTo } from "./operations.ts";
 import { shellIn } from "./shell.ts";

@@ -1,5 +1,5 @@
-import type { Segment } from "../../shared/archive/segment.ts";
 import { GtidSet } from "../../shared/recovery/gtid-set.ts";
+import type { Segment } from "../../shared/repository/segment.ts";
 
 // MariaDB's numbering, in which timelines repeat numbers. Transaction N of the first timeline commits at second N.
 export const database = { namespace: "default", name: "db", uid: "db-uid" };

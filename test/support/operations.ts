@@ -1,7 +1,7 @@
 import { expect } from "vitest";
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
-import { pxcBackupKind } from "../../shared/resources/pxc-backup.ts";
-import { pxcRestoreKind } from "../../shared/resources/pxc-restore.ts";
+import { pxcBackupKind } from "../../shared/resources/operations/backup.ts";
+import { pxcRestoreKind } from "../../shared/resources/operations/restore.ts";
 import type { ObjectStore } from "../../shared/storage/object-store.ts";
 import type { Sandbox } from "./sandbox.ts";
 

@@ -1,6 +1,6 @@
-import { readManifest, writeManifest } from "../../shared/archive/manifest.ts";
-import { readParts, writeParts } from "../../shared/archive/parts.ts";
-import { openSegment, type Segment, writeSegment } from "../../shared/archive/segment.ts";
+import { readManifest, writeManifest } from "../../shared/repository/manifest.ts";
+import { readParts, writeParts } from "../../shared/repository/parts.ts";
+import { openSegment, type Segment, writeSegment } from "../../shared/repository/segment.ts";
 import type { ObjectStore } from "../../shared/storage/object-store.ts";
 import { chunked, joined } from "./bytes.ts";
 

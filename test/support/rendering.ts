@@ -1,8 +1,8 @@
 import pino from "pino";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { mysqlCluster } from "../../workers/cluster/mysql-cluster.ts";
-import { kubernetesPlatform } from "../../workers/platform/kubernetes/kubernetes-platform.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { kubernetesPlatform } from "../../workers/hosts/kubernetes-hosts.ts";
+import { mysqlCluster } from "../../workers/hosts/pxc/cluster/mysql-cluster.ts";
 
 /** Runs the cluster workflow of the `kubernetes` platform once, against an API server that starts no pods. Gives its writes. */
 export async function renderCluster(real: KubeClient, id: { namespace: string; name: string }): Promise<string[]> {

@@ -1,12 +1,12 @@
 import { poll } from "../../infra/stack/poll.ts";
 import type { Kind, KubeClient } from "../../shared/kube/kube-client.ts";
-import { backupPolicyKind } from "../../shared/resources/backup-policy.ts";
 import { claimKind, leaseKind, secretKind } from "../../shared/resources/core.ts";
-import { OPERATION_KINDS } from "../../shared/resources/operation-kinds.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { restoreKind } from "../../shared/resources/pxc-restore.ts";
+import { OPERATION_KINDS } from "../../shared/resources/operations/operation-kinds.ts";
+import { restoreKind } from "../../shared/resources/operations/restore.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
+import * as workloads from "../../shared/resources/workloads.ts";
 import type { ObjectStore } from "../../shared/storage/object-store.ts";
-import * as workloads from "../../workers/platform/kubernetes/workloads.ts";
 import type { shellIn } from "./shell.ts";
 
 const KINDS: Kind[] = [

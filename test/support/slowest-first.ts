@@ -1,6 +1,6 @@
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
-const SLOW = /test\/(e2e|infra|workers\/(upgrade|health|protection))\/.*\.real\.test\.ts$/;
+const SLOW = /test\/(e2e|infra|workers\/(operations\/upgrade|fleet\/machines|protection\/status))\/.*\.real\.test\.ts$/;
 
 /** A fresh clone has no record of times, and a slow file that starts last leaves a core idle. */
 export class SlowestFirst extends BaseSequencer {

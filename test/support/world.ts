@@ -2,17 +2,23 @@ import { randomBytes } from "node:crypto";
 import { rmSync } from "node:fs";
 import type { ConnectionOptions } from "mysql2/promise";
 import { currentBuild } from "../../infra/bootstrap/build.mjs";
-import { connectMysql, connectPostgres } from "../../infra/database-connection.ts";
-import { type Engine, findLogin, type Login, reportsReady, requireDatabase } from "../../infra/database-login.ts";
+import { connectMysql, connectPostgres } from "../../infra/connect/database-connection.ts";
+import {
+  type Engine,
+  findLogin,
+  type Login,
+  reportsReady,
+  requireDatabase,
+} from "../../infra/connect/database-login.ts";
 import { homeAt } from "../../infra/stack/home.ts";
 import { keepRunning } from "../../infra/stack/kept-process.ts";
 import { poll } from "../../infra/stack/poll.ts";
 import { choosePorts, LOOPBACK } from "../../infra/stack/ports.ts";
 import { linkCommands, refloatEnv, refloatProcess } from "../../infra/stack/refloat-processes.ts";
 import { httpUrl } from "../../infra/stack/server-state.ts";
-import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { localPlatform } from "../../workers/platform/local/local-platform.ts";
+import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { localPlatform } from "../../workers/hosts/local/local-hosts.ts";
 import { stopLocalProcesses } from "../../workers/platform/local/stop-all.ts";
 import { programs } from "./programs.ts";
 import { startSandbox } from "./sandbox.ts";

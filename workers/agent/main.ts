@@ -1,4 +1,4 @@
-import { actions } from "./actions.ts";
+import { actions } from "./actions/actions.ts";
 import { runAgent } from "./run-agent.ts";
 
 const print = (line: string): Promise<void> =>

@@ -1,6 +1,6 @@
 import { writeFile } from "node:fs/promises";
 import { codeOf, messageOf, Refusal } from "../../shared/errors.ts";
-import { secretRefsIn } from "../../shared/secret-ref.ts";
+import { secretRefsIn } from "../../shared/kube/secret-ref.ts";
 import {
   type Action,
   AGENT_ENV,
@@ -9,7 +9,7 @@ import {
   type Progress,
   SECRET_ENV_PREFIX,
   secretEnvName,
-} from "./protocol.ts";
+} from "./protocol/protocol.ts";
 
 const REPEAT_INTERVAL_MS = 1000;
 const LONGEST_MESSAGE = 3000;

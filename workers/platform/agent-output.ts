@@ -1,4 +1,4 @@
-import type { AgentLine, Progress } from "../agent/protocol.ts";
+import type { AgentLine, Progress } from "../agent/protocol/protocol.ts";
 
 export type AgentEnd = Exclude<AgentLine, { type: "progress" }>;
 

@@ -1,13 +1,13 @@
-import type { DeletionProof } from "../../shared/deletion/proof.ts";
 import type { KubeClient, ObjectName, OwnerReference } from "../../shared/kube/kube-client.ts";
+import type { SecretRef } from "../../shared/kube/secret-ref.ts";
 import type { Wake } from "../../shared/queue/work-key.ts";
+import type { DeletionProof } from "../../shared/repository/deletion/proof.ts";
+import type { PxcCluster } from "../../shared/resources/percona/pxc-cluster.ts";
 import type { ScratchClaim } from "../../shared/resources/policy/drills.ts";
-import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
-import type { SecretRef } from "../../shared/secret-ref.ts";
-import type { Progress } from "../agent/protocol.ts";
+import type { Progress } from "../agent/protocol/protocol.ts";
+import type { PostgresPods, PostgresTarget } from "../hosts/postgres/contract.ts";
+import type { WithPlatform } from "../hosts/pxc/pods/openshift.ts";
 import type { AgentImage } from "./kubernetes/agent-pod.ts";
-import type { WithPlatform } from "./kubernetes/openshift.ts";
-import type { PostgresPods, PostgresTarget } from "./postgres-pods.ts";
 
 /** Where tasks and database members run. */
 export interface Platform {

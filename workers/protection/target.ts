@@ -1,11 +1,11 @@
 import { type DatabaseRef, PROTECTABLE_KINDS, policyAmong } from "../../shared/database/policy.ts";
 import type { KubeObject } from "../../shared/kube/kube-client.ts";
-import { type BackupPolicy, backupPolicyKind } from "../../shared/resources/backup-policy.ts";
-import { naming } from "../../shared/resources/database-fields.ts";
-import { postgresClusterKind } from "../../shared/resources/postgres-cluster.ts";
-import { isLeaving, type PxcCluster, pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
+import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
+import { naming } from "../../shared/resources/operations/database-fields.ts";
+import { isLeaving, type PxcCluster, pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { type BackupPolicy, backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import type { Settings } from "../../shared/settings.ts";
-import type { Services } from "../workflow/run.ts";
+import type { Services } from "../runtime/run.ts";
 
 /** A database and the policies that name it. Either may be missing. */
 export interface Target {

@@ -2,9 +2,9 @@ import { PROTECTABLE_KINDS } from "../../shared/database/policy.ts";
 import { type Condition, withCondition } from "../../shared/kube/conditions.ts";
 import type { Kind } from "../../shared/kube/kube-client.ts";
 import type { Resource } from "../../shared/resources/fields.ts";
-import { PROTECTED } from "../../shared/resources/protection.ts";
-import { pxcClusterKind } from "../../shared/resources/pxc-cluster.ts";
-import { Run, type Services } from "../workflow/run.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { PROTECTED } from "../../shared/resources/policy/protection.ts";
+import { Run, type Services } from "../runtime/run.ts";
 import type { Target } from "./target.ts";
 
 type Database = Resource<object, { conditions?: Condition[] }>;

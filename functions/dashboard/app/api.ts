@@ -1,6 +1,6 @@
-import type { BindingView } from "../../../shared/fleet/binding-view.ts";
-import type { MachineCheckView } from "../../../shared/fleet/machine-check-view.ts";
-import type { HealthView, KeyList, KeyState, QueueList } from "../../../shared/fleet/queue-views.ts";
+import type { BindingView } from "../../../shared/api/binding-view.ts";
+import type { MachineCheckView } from "../../../shared/api/machine-check-view.ts";
+import type { HealthView, KeyList, KeyState, QueueList } from "../../../shared/api/queue-views.ts";
 import type {
   DatabaseView,
   EventView,
@@ -11,11 +11,11 @@ import type {
   RightsView,
   SessionView,
   TaskLog,
-} from "../../../shared/fleet/views.ts";
-import type { FoundChanges } from "../../../shared/history/changes.ts";
-import type { PointPlan } from "../../../shared/history/point-plan.ts";
-import type { HistoryView } from "../../../shared/history/timeline.ts";
-import type { RetentionPreview } from "../../../shared/retention/preview.ts";
+} from "../../../shared/api/views.ts";
+import type { FoundChanges } from "../../../shared/database/history/changes.ts";
+import type { PointPlan } from "../../../shared/database/history/point-plan.ts";
+import type { HistoryView } from "../../../shared/database/history/timeline.ts";
+import type { RetentionPreview } from "../../../shared/database/retention/preview.ts";
 import { ApiError, type RequestOptions, request } from "./request.ts";
 import type { Named, OperationName } from "./routes.ts";
 

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { HealthView } from "../../../shared/fleet/queue-views.ts";
+import type { HealthView } from "../../../shared/api/queue-views.ts";
 import { readHealth } from "./api.ts";
 import { Badge } from "./parts/badge.tsx";
 import { Said } from "./parts/said.tsx";

@@ -1,4 +1,4 @@
-import type { ErrorView } from "../../../shared/fleet/views.ts";
+import type { ErrorView } from "../../../shared/api/views.ts";
 
 /** Raised on `window` when the server no longer accepts the session. */
 export const SIGNED_OUT = "refloat-signed-out";

@@ -1,4 +1,4 @@
-import type { OperationType } from "../../../shared/fleet/views.ts";
+import type { OperationType } from "../../../shared/api/views.ts";
 import { OPERATION_TYPES } from "./words.ts";
 
 export const TABS = ["timeline", "backups", "operations", "retention"] as const;

@@ -1,5 +1,5 @@
-import type { KeyState } from "../../../shared/fleet/queue-views.ts";
-import type { Health, OperationType, OperationView } from "../../../shared/fleet/views.ts";
+import type { KeyState } from "../../../shared/api/queue-views.ts";
+import type { Health, OperationType, OperationView } from "../../../shared/api/views.ts";
 
 /* The views' own lists of these stand beside zod schemas, which would more than double the page's script. */
 

@@ -1,22 +1,22 @@
 import { open, rm } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
-import { openBackup } from "../../../shared/archive/stored-backup.ts";
-import { findBackup } from "../../../shared/database/backups.ts";
-import { readingKeys } from "../../../shared/database/encryption.ts";
-import { locateBackup } from "../../../shared/database/locate.ts";
+import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
+import { planPoint } from "../../../shared/database/history/plan.ts";
+import { findBackup } from "../../../shared/database/operations/backups.ts";
+import { locateBackup } from "../../../shared/database/operations/locate.ts";
 import { codeOf } from "../../../shared/errors.ts";
 import { formatBytes } from "../../../shared/format.ts";
-import { planPoint } from "../../../shared/history/plan.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
-import { backupKind } from "../../../shared/resources/pxc-backup.ts";
+import { openBackup } from "../../../shared/repository/stored-backup.ts";
+import { backupKind } from "../../../shared/resources/operations/backup.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
 import { withStore } from "../../../shared/storage/open-store.ts";
-import { badUsage, EXIT, type ExitCode } from "../exit-codes.ts";
+import { stopSignal } from "../processes/stop-signal.ts";
+import { badUsage, EXIT, type ExitCode } from "../program/exit-codes.ts";
 import type { KubeOptions } from "../session.ts";
-import { stopSignal } from "../stop-signal.ts";
 import { remark, show } from "../terminal/output.ts";
 import { withProgress } from "../terminal/progress.ts";
-import { type BucketOptions, backupAsItIs, onlyDatabase, withShelf } from "./shelf.ts";
+import { type BucketOptions, backupAsItIs, onlyDatabase, withShelf } from "./bucket-contents.ts";
 
 export interface ExportOptions extends KubeOptions, BucketOptions {
   backup?: string;

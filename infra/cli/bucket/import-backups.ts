@@ -1,22 +1,26 @@
 import { createHash } from "node:crypto";
-import { isStoredAt, pointOf } from "../../../shared/database/backups.ts";
+import { operationName } from "../../../shared/api/new-operations.ts";
 import { remoteStorage } from "../../../shared/database/lookup.ts";
+import { isStoredAt, pointOf } from "../../../shared/database/operations/backups.ts";
 import { Refusal } from "../../../shared/errors.ts";
-import { operationName } from "../../../shared/fleet/new-operations.ts";
 import { withCondition } from "../../../shared/kube/conditions.ts";
 import { isConflict, type NewObject } from "../../../shared/kube/kube-client.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import { BACKUP_POINT, ENCRYPTION_SECRET, IMPORTED } from "../../../shared/resources/annotations.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
-import { kindOf } from "../../../shared/resources/operation-kinds.ts";
-import { BACKUP_KINDS, type BackupStatus, backupKind, type PxcBackup } from "../../../shared/resources/pxc-backup.ts";
-import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
+import {
+  BACKUP_KINDS,
+  type BackupStatus,
+  backupKind,
+  type PxcBackup,
+} from "../../../shared/resources/operations/backup.ts";
+import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
+import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { storageUrl } from "../../../shared/storage/storage-from-spec.ts";
-import { badUsage, EXIT, type ExitCode } from "../exit-codes.ts";
+import { badUsage, EXIT, type ExitCode } from "../program/exit-codes.ts";
 import { type KubeOptions, listAll, openSession, type Session } from "../session.ts";
 import { print, remark, show } from "../terminal/output.ts";
 import { columns, showTime } from "../terminal/text.ts";
-import { type Bucket, readLocalSecret } from "./open-bucket.ts";
 import {
   type BucketOptions,
   chosenBackups,
@@ -25,7 +29,8 @@ import {
   type Shelf,
   type StoredBackup,
   withShelf,
-} from "./shelf.ts";
+} from "./bucket-contents.ts";
+import { type Bucket, readLocalSecret } from "./open-bucket.ts";
 
 export interface ImportOptions extends KubeOptions, BucketOptions {
   secret?: string;

@@ -1,15 +1,15 @@
-import { messageOf } from "../../../shared/errors.ts";
-import { formatBytes } from "../../../shared/format.ts";
-import { knownBackups } from "../../../shared/history/load-history.ts";
+import { knownBackups } from "../../../shared/database/history/load-history.ts";
 import {
   describeBackups,
   describeTimelines,
   type HistoryBackup,
   type HistoryView,
-} from "../../../shared/history/timeline.ts";
+} from "../../../shared/database/history/timeline.ts";
+import { messageOf } from "../../../shared/errors.ts";
+import { formatBytes } from "../../../shared/format.ts";
 import { buildHistory } from "../../../shared/recovery/history.ts";
-import { describeListings, type Listing } from "../backup-table.ts";
-import { EXIT, type ExitCode } from "../exit-codes.ts";
+import { EXIT, type ExitCode } from "../program/exit-codes.ts";
+import { describeListings, type Listing } from "../terminal/backup-table.ts";
 import { type OutputOptions, print, remark, show } from "../terminal/output.ts";
 import {
   type BucketOptions,
@@ -19,7 +19,7 @@ import {
   type Shelf,
   type StoredDatabase,
   withShelf,
-} from "./shelf.ts";
+} from "./bucket-contents.ts";
 
 interface Stored extends HistoryBackup {
   destination: string;

@@ -1,10 +1,10 @@
 import { readFile } from "node:fs/promises";
 import { HOW_TO_MAKE_A_KEY, parseKey } from "../../../shared/crypto/keyring.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
-import type { ReadSecret } from "../../../shared/secret-ref.ts";
+import type { ReadSecret } from "../../../shared/kube/secret-ref.ts";
 import type { AzureStorage, S3Storage } from "../../../shared/storage/object-store.ts";
 import { type StorageBlock, storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
-import { badUsage } from "../exit-codes.ts";
+import { badUsage } from "../program/exit-codes.ts";
 
 /** A place that is named by its URL alone, with the credentials of the user's environment. */
 export interface Bucket {

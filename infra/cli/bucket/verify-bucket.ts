@@ -1,13 +1,11 @@
-import { openBackup, readThrough } from "../../../shared/archive/stored-backup.ts";
+import { searchArchive } from "../../../shared/database/history/search-archive.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
 import { formatBytes } from "../../../shared/format.ts";
-import { searchArchive } from "../../../shared/history/search-archive.ts";
-import { EXIT, type ExitCode, exitCodeOf } from "../exit-codes.ts";
+import { openBackup, readThrough } from "../../../shared/repository/stored-backup.ts";
+import { EXIT, type ExitCode, exitCodeOf } from "../program/exit-codes.ts";
 import { type OutputOptions, print, remark, show } from "../terminal/output.ts";
 import { type Progress, withProgress } from "../terminal/progress.ts";
 import { columns, counted, showTime } from "../terminal/text.ts";
-import { historyOf } from "./list-bucket.ts";
-import { inBucketTerms } from "./open-bucket.ts";
 import {
   type BucketOptions,
   chosenBackups,
@@ -18,7 +16,9 @@ import {
   type StoredBackup,
   type StoredDatabase,
   withShelf,
-} from "./shelf.ts";
+} from "./bucket-contents.ts";
+import { historyOf } from "./list-bucket.ts";
+import { inBucketTerms } from "./open-bucket.ts";
 
 interface Verdict {
   type: "backup" | "binlogs";

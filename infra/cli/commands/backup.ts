@@ -1,8 +1,8 @@
+import { newBackup } from "../../../shared/api/new-operations.ts";
 import { findPolicy, refOf } from "../../../shared/database/policy.ts";
-import { newBackup } from "../../../shared/fleet/new-operations.ts";
-import type { ExitCode } from "../exit-codes.ts";
-import { type OperationOptions, runOperation } from "../run-operation.ts";
+import type { ExitCode } from "../program/exit-codes.ts";
 import { openSession, requireMysql } from "../session.ts";
+import { type OperationOptions, runOperation } from "./run-operation.ts";
 
 export async function backup(database: string, options: OperationOptions & { storage?: string }): Promise<ExitCode> {
   const session = openSession(options);

@@ -1,9 +1,9 @@
-import { type BindingView, bindingView } from "../../../shared/fleet/binding-view.ts";
-import { troubleFirst } from "../../../shared/fleet/database-view.ts";
-import { type MachineCheckView, machineCheckView } from "../../../shared/fleet/machine-check-view.ts";
+import { type BindingView, bindingView } from "../../../shared/api/binding-view.ts";
+import { troubleFirst } from "../../../shared/api/database-view.ts";
+import { type MachineCheckView, machineCheckView } from "../../../shared/api/machine-check-view.ts";
 import { type Kind, KubeError, type KubeObject } from "../../../shared/kube/kube-client.ts";
-import { CLUSTER_API_KINDS } from "../../../shared/resources/cluster-api.ts";
-import { resourceBindingKind } from "../../../shared/resources/resource-binding.ts";
+import { CLUSTER_API_KINDS } from "../../../shared/resources/fleet/cluster-api.ts";
+import { resourceBindingKind } from "../../../shared/resources/fleet/resource-binding.ts";
 import { listAll, type Session } from "../session.ts";
 
 export interface ClusterStatus {

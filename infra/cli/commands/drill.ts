@@ -1,7 +1,7 @@
-import { newDrill } from "../../../shared/fleet/new-operations.ts";
-import type { ExitCode } from "../exit-codes.ts";
-import { type OperationOptions, runOperation } from "../run-operation.ts";
+import { newDrill } from "../../../shared/api/new-operations.ts";
+import type { ExitCode } from "../program/exit-codes.ts";
 import { openSession, requireMysql } from "../session.ts";
+import { type OperationOptions, runOperation } from "./run-operation.ts";
 
 export async function drill(
   database: string,

@@ -1,11 +1,11 @@
-import { type Change, type FoundChanges, findChanges } from "../../../shared/history/find.ts";
-import { EXIT, type ExitCode } from "../exit-codes.ts";
-import { readMoment } from "../point.ts";
-import { adviseRescue, type Rescue } from "../rescue.ts";
+import { type Change, type FoundChanges, findChanges } from "../../../shared/database/history/find.ts";
+import { EXIT, type ExitCode } from "../program/exit-codes.ts";
 import { type KubeOptions, openSession, requireMysql, type Session } from "../session.ts";
 import { print, remark, show } from "../terminal/output.ts";
 import { withProgress } from "../terminal/progress.ts";
 import { columns, showTime } from "../terminal/text.ts";
+import { readMoment } from "./point.ts";
+import { adviseRescue, type Rescue } from "./rescue.ts";
 
 export interface FindOptions extends KubeOptions {
   table?: string;

@@ -1,9 +1,9 @@
-import { describeBackups, type HistoryBackup, readHistory } from "../../../shared/history/timeline.ts";
-import { BACKUP_KINDS, type PxcBackup } from "../../../shared/resources/pxc-backup.ts";
-import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
-import { describeListings, type Listing, showProof } from "../backup-table.ts";
-import { EXIT, type ExitCode } from "../exit-codes.ts";
+import { describeBackups, type HistoryBackup, readHistory } from "../../../shared/database/history/timeline.ts";
+import { BACKUP_KINDS, type PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { EXIT, type ExitCode } from "../program/exit-codes.ts";
 import { type KubeOptions, listAll, openSession, requireMysql, type Session } from "../session.ts";
+import { describeListings, type Listing, showProof } from "../terminal/backup-table.ts";
 import { print, remark, show } from "../terminal/output.ts";
 
 const COLUMNS: Record<string, (backup: HistoryBackup) => string> = {

@@ -1,17 +1,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { listEvents } from "../../../shared/api/operation-events.ts";
+import { hasEnded, newestFirst, operationDetail, operationView } from "../../../shared/api/operation-view.ts";
+import type { EventView, OperationDetail, TaskLog } from "../../../shared/api/views.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
-import { listEvents } from "../../../shared/fleet/operation-events.ts";
-import { hasEnded, newestFirst, operationDetail, operationView } from "../../../shared/fleet/operation-view.ts";
-import type { EventView, OperationDetail, TaskLog } from "../../../shared/fleet/views.ts";
 import { KubeError, type KubeObject } from "../../../shared/kube/kube-client.ts";
-import { OPERATION_KINDS } from "../../../shared/resources/operation-kinds.ts";
+import { OPERATION_KINDS } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readSettings } from "../../../shared/settings.ts";
-import { chooseTaskLogs } from "../../choose-task-logs.ts";
-import { badUsage, EXIT, type ExitCode } from "../exit-codes.ts";
-import { POLL_MS, reread } from "../run-operation.ts";
+import { chooseTaskLogs } from "../../connect/choose-task-logs.ts";
+import { badUsage, EXIT, type ExitCode } from "../program/exit-codes.ts";
 import { type KubeOptions, listAll, openSession, type Session } from "../session.ts";
 import { print, remark, show } from "../terminal/output.ts";
 import { columns, showSeconds, showTime } from "../terminal/text.ts";
+import { POLL_MS, reread } from "./run-operation.ts";
 
 export async function logs(name: string, options: KubeOptions & { follow?: boolean; tail: number }): Promise<ExitCode> {
   const session = openSession(options);

@@ -1,21 +1,21 @@
-import { listBackups, pointOf } from "../../../shared/database/backups.ts";
+import { newRestore } from "../../../shared/api/new-operations.ts";
+import type { TargetRequest } from "../../../shared/api/requests.ts";
+import { planPoint } from "../../../shared/database/history/plan.ts";
+import type { RestoreTarget } from "../../../shared/database/history/point-plan.ts";
+import { pitrOf, replayTarget } from "../../../shared/database/history/point-plan.ts";
 import { serverTimelineOf } from "../../../shared/database/lineage.ts";
-import { refuseUndoMidway, undoingBackup } from "../../../shared/database/safety-backups.ts";
-import { parseTables, showTable } from "../../../shared/database/table-name.ts";
+import { listBackups, pointOf } from "../../../shared/database/operations/backups.ts";
+import { refuseUndoMidway, undoingBackup } from "../../../shared/database/operations/safety-backups.ts";
+import { parseTables, showTable } from "../../../shared/engines/mysql/table-name.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
-import { newRestore } from "../../../shared/fleet/new-operations.ts";
-import type { TargetRequest } from "../../../shared/fleet/requests.ts";
-import { planPoint } from "../../../shared/history/plan.ts";
-import type { RestoreTarget } from "../../../shared/history/point-plan.ts";
-import { pitrOf, replayTarget } from "../../../shared/history/point-plan.ts";
-import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
-import { describePlan } from "../describe-plan.ts";
-import { badUsage, EXIT, type ExitCode, exitCodeOf } from "../exit-codes.ts";
-import { type PointOptions, targetOf } from "../point.ts";
-import { type OperationOptions, runOperation } from "../run-operation.ts";
+import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { badUsage, EXIT, type ExitCode, exitCodeOf } from "../program/exit-codes.ts";
 import { notFound, openSession, requireMysql, type Session } from "../session.ts";
 import { confirm } from "../terminal/confirm.ts";
+import { describePlan } from "../terminal/describe-plan.ts";
 import { remark } from "../terminal/output.ts";
+import { type PointOptions, targetOf } from "./point.ts";
+import { type OperationOptions, runOperation } from "./run-operation.ts";
 
 export interface RestoreOptions extends OperationOptions, PointOptions {
   table?: string[];

@@ -1,14 +1,14 @@
+import { DATABASE_KINDS } from "../../../shared/api/database-view.ts";
 import { PROTECTABLE_KINDS, refOf } from "../../../shared/database/policy.ts";
-import { parseDuration } from "../../../shared/duration.ts";
-import { DATABASE_KINDS } from "../../../shared/fleet/database-view.ts";
+import { previewRetention } from "../../../shared/database/retention/preview.ts";
 import { formatBytes } from "../../../shared/format.ts";
 import type { KubeObject } from "../../../shared/kube/kube-client.ts";
-import { previewRetention } from "../../../shared/retention/preview.ts";
-import { EXIT, type ExitCode } from "../exit-codes.ts";
-import { readMoment } from "../point.ts";
+import { parseDuration } from "../../../shared/time/duration.ts";
+import { EXIT, type ExitCode } from "../program/exit-codes.ts";
 import { type KubeOptions, notFound, openSession } from "../session.ts";
 import { print, show } from "../terminal/output.ts";
 import { columns, showTime } from "../terminal/text.ts";
+import { readMoment } from "./point.ts";
 
 export async function retention(name: string, options: KubeOptions & { at?: string }): Promise<ExitCode> {
   const { at = "0s" } = options;

@@ -1,23 +1,23 @@
-import { policyAmong, refOf } from "../../../shared/database/policy.ts";
-import { archiveLagSeconds } from "../../../shared/fleet/archive-lag.ts";
+import { archiveLagSeconds } from "../../../shared/api/archive-lag.ts";
 import {
   DATABASE_KINDS,
   type DatabaseObject,
   databaseView,
   isInDoubt,
   troubleFirst,
-} from "../../../shared/fleet/database-view.ts";
-import { withHoldUp } from "../../../shared/fleet/freshness.ts";
-import { hasEnded, newestFirst, operationView } from "../../../shared/fleet/operation-view.ts";
-import type { DatabaseView, OperationView } from "../../../shared/fleet/views.ts";
-import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
-import { OPERATION_KINDS } from "../../../shared/resources/operation-kinds.ts";
-import { EXIT, type ExitCode } from "../exit-codes.ts";
-import { asItStands, livenessReader } from "../read-liveness.ts";
+} from "../../../shared/api/database-view.ts";
+import { withHoldUp } from "../../../shared/api/freshness.ts";
+import { hasEnded, newestFirst, operationView } from "../../../shared/api/operation-view.ts";
+import type { DatabaseView, OperationView } from "../../../shared/api/views.ts";
+import { policyAmong, refOf } from "../../../shared/database/policy.ts";
+import { OPERATION_KINDS } from "../../../shared/resources/operations/operation-kinds.ts";
+import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
+import { EXIT, type ExitCode } from "../program/exit-codes.ts";
 import { type KubeOptions, listAll, notFound, openSession } from "../session.ts";
 import { print, remark, show } from "../terminal/output.ts";
 import { columns, fromNow, showSeconds, showTime } from "../terminal/text.ts";
 import { clusterTables, readClusterStatus } from "./cluster-status.ts";
+import { asItStands, livenessReader } from "./read-liveness.ts";
 
 const RECENT_OPERATIONS = 10;
 const DATABASE_HEADER = [

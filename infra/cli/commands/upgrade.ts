@@ -1,9 +1,9 @@
+import { type NewOperation, newUndo, newUpgrade } from "../../../shared/api/new-operations.ts";
+import { operationView } from "../../../shared/api/operation-view.ts";
+import { permittedUpgrade, refuseRivals } from "../../../shared/api/upgrade-permission.ts";
+import { stopTimeOf } from "../../../shared/api/upgrade-stop.ts";
 import { findPolicy, refOf } from "../../../shared/database/policy.ts";
 import { Refusal } from "../../../shared/errors.ts";
-import { type NewOperation, newUndo, newUpgrade } from "../../../shared/fleet/new-operations.ts";
-import { operationView } from "../../../shared/fleet/operation-view.ts";
-import { permittedUpgrade, refuseRivals } from "../../../shared/fleet/upgrade-permission.ts";
-import { stopTimeOf } from "../../../shared/fleet/upgrade-stop.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import type { Kind, KubeObject } from "../../../shared/kube/kube-client.ts";
 import {
@@ -13,16 +13,16 @@ import {
   PERMITTED,
   POSTGRES_VERSION,
 } from "../../../shared/resources/annotations.ts";
-import { type PgUpgrade, UPGRADE_KINDS } from "../../../shared/resources/pg-upgrade.ts";
-import { type PostgresCluster, postgresClusterKind } from "../../../shared/resources/postgres-cluster.ts";
-import { CHECKS, isDryRun, readRehearsal } from "../../../shared/resources/rehearsal.ts";
-import { statefulSetKind } from "../../../workers/platform/kubernetes/workloads.ts";
-import { badUsage, type ExitCode } from "../exit-codes.ts";
-import { type OperationOptions, runOperation } from "../run-operation.ts";
+import { type PostgresCluster, postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
+import { CHECKS, isDryRun, readRehearsal } from "../../../shared/resources/operations/rehearsal.ts";
+import { type PgUpgrade, UPGRADE_KINDS } from "../../../shared/resources/operations/upgrade.ts";
+import { statefulSetKind } from "../../../shared/resources/workloads.ts";
+import { badUsage, type ExitCode } from "../program/exit-codes.ts";
 import { listAll, notFound, openSession, type Session } from "../session.ts";
 import { confirm } from "../terminal/confirm.ts";
 import { remark } from "../terminal/output.ts";
 import { showSeconds, showTime } from "../terminal/text.ts";
+import { type OperationOptions, runOperation } from "./run-operation.ts";
 
 export interface UpgradeOptions extends OperationOptions {
   to?: number;

@@ -1,12 +1,12 @@
-import { listRecords } from "../../../shared/history/load-history.ts";
+import { listRecords } from "../../../shared/database/history/load-history.ts";
+import { usersSecretName } from "../../../shared/engines/mysql/system-users.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
 import { readingOnce } from "../../../shared/kube/read-once.ts";
-import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
-import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
-import { checkCache } from "../../../workers/archive/prove-coverage.ts";
-import { surveyArchive } from "../../../workers/archive/survey.ts";
-import { usersSecretName } from "../../../workers/cluster/users.ts";
+import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
+import { checkCache } from "../../../workers/protection/archive/prove-coverage.ts";
+import { surveyArchive } from "../../../workers/protection/archive/survey.ts";
 import type { Finding } from "./check.ts";
 import { failed, ok, skipped, warning } from "./check.ts";
 

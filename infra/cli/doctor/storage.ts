@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { deleteMarker } from "../../../shared/deletion/delete.ts";
-import type { ReadSecret } from "../../../shared/secret-ref.ts";
+import type { ReadSecret } from "../../../shared/kube/secret-ref.ts";
+import { deleteMarker } from "../../../shared/repository/deletion/delete.ts";
 import type { Storage } from "../../../shared/storage/object-store.ts";
 import { withStore } from "../../../shared/storage/open-store.ts";
 import { type Finding, failed, ok } from "./check.ts";

@@ -1,6 +1,6 @@
 import { findStorage } from "../../../shared/database/lookup.ts";
 import { Refusal } from "../../../shared/errors.ts";
-import type { PxcCluster, PxcClusterSpec, StorageSpec } from "../../../shared/resources/pxc-cluster.ts";
+import type { PxcCluster, PxcClusterSpec, StorageSpec } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { joinPath } from "../../../shared/storage/keys.ts";
 import { storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
 import { parseQuantity } from "../../../workers/platform/kubernetes/quantity.ts";

@@ -1,15 +1,15 @@
 import { remoteStorage } from "../../../shared/database/lookup.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { OwnerReference } from "../../../shared/kube/kube-client.ts";
-import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
+import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { configMapKind } from "../../../shared/resources/workloads.ts";
 import { storageUrl } from "../../../shared/storage/storage-from-spec.ts";
-import { podOptions } from "../../../workers/cluster/task-input.ts";
-import { kubernetesPlatform } from "../../../workers/platform/kubernetes/kubernetes-platform.ts";
-import { configMapKind } from "../../../workers/platform/kubernetes/workloads.ts";
+import { kubernetesPlatform } from "../../../workers/hosts/kubernetes-hosts.ts";
+import { podOptions } from "../../../workers/hosts/task-input.ts";
 import type { Tasks } from "../../../workers/platform/platform.ts";
-import { ownerReference } from "../../../workers/workflow/run-task.ts";
+import { ownerReference } from "../../../workers/runtime/run-task.ts";
 import { poll } from "../../stack/poll.ts";
-import { POLL_MS } from "../run-operation.ts";
+import { POLL_MS } from "../commands/run-operation.ts";
 import type { Copy } from "./copy.ts";
 import { isBucket } from "./copy-spec.ts";
 

@@ -1,6 +1,6 @@
 import { messageOf } from "../../../shared/errors.ts";
 import { eventKind } from "../../../shared/resources/core.ts";
-import { podKind } from "../../../workers/platform/kubernetes/workloads.ts";
+import { podKind } from "../../../shared/resources/workloads.ts";
 import type { Copy } from "./copy.ts";
 import { PRIVATE_REFLOAT } from "./private-refloat.ts";
 

@@ -1,7 +1,7 @@
 import type { Kind, KubeClient, KubeObject } from "../../../shared/kube/kube-client.ts";
 import { namespaceKind, secretKind } from "../../../shared/resources/core.ts";
-import type { PxcClusterSpec } from "../../../shared/resources/pxc-cluster.ts";
-import { configMapKind, serviceKind } from "../../../workers/platform/kubernetes/workloads.ts";
+import type { PxcClusterSpec } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { configMapKind, serviceKind } from "../../../shared/resources/workloads.ts";
 import type { Plan } from "./plan.ts";
 
 interface Account extends KubeObject {

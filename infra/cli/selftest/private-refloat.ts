@@ -1,7 +1,7 @@
 import { parse } from "yaml";
 import type { Kind, KubeClient } from "../../../shared/kube/kube-client.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
-import { podKind } from "../../../workers/platform/kubernetes/workloads.ts";
+import { podKind } from "../../../shared/resources/workloads.ts";
 import functionsRules from "../../chart/rules/functions.yaml";
 import workerRules from "../../chart/rules/worker.yaml";
 import chartValues from "../../chart/values.yaml";

@@ -1,18 +1,18 @@
 import { Refusal } from "../../../shared/errors.ts";
 import { isForbidden, type KubeClient, type KubeObject } from "../../../shared/kube/kube-client.ts";
 import { type Lease, leaseKind } from "../../../shared/resources/core.ts";
-import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
-import { leaseHolder } from "../../../workers/beside/lease-holder.ts";
-import { PERCONA_LEASE } from "../../../workers/beside/percona-lease.ts";
-import { membersName } from "../../../workers/platform/kubernetes/names.ts";
+import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import {
   type Container,
   deploymentKind,
   type PodSpec,
   podKind,
   statefulSetKind,
-} from "../../../workers/platform/kubernetes/workloads.ts";
+} from "../../../shared/resources/workloads.ts";
+import { PERCONA_LEASE } from "../../../workers/hosts/pxc/beside/percona-lease.ts";
+import { membersName } from "../../../workers/hosts/pxc/objects/names.ts";
 import { isOurs } from "../../../workers/platform/kubernetes/write-object.ts";
+import { leaseHolder } from "../../../workers/runtime/lease-holder.ts";
 
 /** Percona's operator would take a new cluster in a namespace that it serves, so the copy goes into a new one. */
 export interface Refuge {

@@ -1,4 +1,4 @@
-import { OPTION_MODIFIERS, optionLines } from "../../../shared/database/option-file.ts";
+import { OPTION_MODIFIERS, optionLines } from "../../../shared/engines/mysql/option-file.ts";
 
 /** Options that name other servers or run a program. With these a copy could join the real cluster, or be taken for it. */
 const OUTWARD =

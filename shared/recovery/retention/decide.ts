@@ -1,6 +1,6 @@
 import { HOLD } from "../../resources/annotations.ts";
 import { keptByCounts } from "./counts.ts";
-import type { DrillFacts, Holdings, SnapshotFacts } from "./holdings.ts";
+import type { DrillFacts, Holdings, SnapshotFacts } from "./facts.ts";
 import { type JudgedBackup, judgeBackups } from "./judge-backups.ts";
 import { judgeBinlogs, type Stretch } from "./judge-binlogs.ts";
 import { judgeSafetyBackups } from "./judge-safety-backups.ts";

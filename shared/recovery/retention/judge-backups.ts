@@ -3,7 +3,7 @@ import { HOLD, RELEASE } from "../../resources/annotations.ts";
 import { basesOf } from "../history.ts";
 import { endOf, haveOneName, msOf, ownerOf } from "../timeline.ts";
 import { keptByCounts } from "./counts.ts";
-import type { BackupFacts, Holdings } from "./holdings.ts";
+import type { BackupFacts, Holdings } from "./facts.ts";
 import type { Rules } from "./rules.ts";
 import { drop, type Judged, keep, type Why } from "./verdict.ts";
 

@@ -1,10 +1,10 @@
-import type { BackupPoint } from "../../archive/manifest-schema.ts";
-import type { Segment } from "../../archive/segment.ts";
+import type { BackupPoint } from "../../repository/manifest-schema.ts";
+import type { Segment } from "../../repository/segment.ts";
 import { GtidSet } from "../gtid-set.ts";
 import { lastLeg, routesFrom } from "../route.ts";
 import type { Timeline } from "../timeline.ts";
 import { endOf, ownerOf, serverOf } from "../timeline.ts";
-import type { Holdings, Stranger } from "./holdings.ts";
+import type { Holdings, Stranger } from "./facts.ts";
 import type { JudgedBackup } from "./judge-backups.ts";
 import type { Rules } from "./rules.ts";
 import { drop, type Judged, keep, type Verdict, type Why } from "./verdict.ts";

@@ -1,5 +1,5 @@
 import { formatTime } from "../../format.ts";
-import type { Holdings, SafetyFacts } from "./holdings.ts";
+import type { Holdings, SafetyFacts } from "./facts.ts";
 import type { JudgedBackup } from "./judge-backups.ts";
 import { protection } from "./judge-backups.ts";
 import type { Rules } from "./rules.ts";

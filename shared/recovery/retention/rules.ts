@@ -1,5 +1,5 @@
-import { parseDuration } from "../../duration.ts";
 import type { Retention } from "../../resources/policy/retention.ts";
+import { parseDuration } from "../../time/duration.ts";
 import { type Counts, PERIODS } from "./counts.ts";
 
 /** What the user has asked for. */

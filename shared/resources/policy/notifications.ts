@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { flag, integer, text, time } from "../fields.ts";
-import { problemSchema } from "../protection.ts";
+import { problemSchema } from "./protection.ts";
 
 export const webhookSchema = z.object({
   name: text,

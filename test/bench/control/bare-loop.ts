@@ -1,7 +1,7 @@
 // The least that a controller can do: one process that gives each new Backup of a namespace a status.
 import { pino } from "pino";
 import { connectKube } from "../../../shared/kube/connect.ts";
-import { backupKind } from "../../../shared/resources/pxc-backup.ts";
+import { backupKind } from "../../../shared/resources/operations/backup.ts";
 
 const kube = connectKube();
 kube.watch(backupKind, {

@@ -8,7 +8,7 @@ import { pino } from "pino";
 import { expect, onTestFinished } from "vitest";
 import { REQUIRE } from "../../../infra/bootstrap/build.mjs";
 import { KubeError, type ObjectName } from "../../../shared/kube/kube-client.ts";
-import { backupKind } from "../../../shared/resources/pxc-backup.ts";
+import { backupKind } from "../../../shared/resources/operations/backup.ts";
 import type { Sandbox } from "../../support/sandbox.ts";
 import { until } from "../../support/until.ts";
 import { figure } from "../figures.ts";

@@ -5,8 +5,8 @@ import type { AddressInfo } from "node:net";
 import { dirname, join } from "node:path";
 import { pino } from "pino";
 import { isConflict, type KubeObject } from "../../../shared/kube/kube-client.ts";
-import { reportLine } from "../../../workers/agent/member/report.ts";
-import { deploymentKind, podKind, statefulSetKind } from "../../../workers/platform/kubernetes/workloads.ts";
+import { deploymentKind, podKind, statefulSetKind } from "../../../shared/resources/workloads.ts";
+import { reportLine } from "../../../workers/agent/protocol/member-report.ts";
 import type { Sandbox } from "../../support/sandbox.ts";
 
 type Workload = KubeObject & {

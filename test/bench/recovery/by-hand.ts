@@ -1,11 +1,11 @@
 import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { connectMysql } from "../../../infra/database-connection.ts";
+import { connectMysql } from "../../../infra/connect/database-connection.ts";
 import { poll } from "../../../infra/stack/poll.ts";
 import { choosePorts, LOOPBACK } from "../../../infra/stack/ports.ts";
 import { runProgram, startProgram } from "../../../workers/agent/run-program.ts";
-import { mysqlOptions } from "../../../workers/platform/local/mysql-options.ts";
+import { mysqlOptions } from "../../../workers/hosts/local/mysql-options.ts";
 import { rows } from "../../support/ledger.ts";
 import { programs } from "../../support/programs.ts";
 import type { World } from "../../support/world.ts";

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { installProgramSet } from "../../../infra/programs/install.ts";
-import { SYSTEM_PATH } from "../../../workers/platform/local/local-host.ts";
+import { SYSTEM_PATH } from "../../../workers/platform/local/machine.ts";
 import { mariadbEnv } from "../../support/mariadb-programs.ts";
 import { programs } from "../../support/programs.ts";
 

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { AGENT_COMMAND, AGENT_DIR } from "../../../shared/agent-command.ts";
-import { AGENT_ENV } from "../../../workers/agent/protocol.ts";
+import { AGENT_COMMAND, AGENT_DIR } from "../../../shared/resources/agent-command.ts";
+import { AGENT_ENV } from "../../../workers/agent/protocol/protocol.ts";
 import { type ClusterWorld, startClusterWorld } from "../support/cluster-world.ts";
 import { GALERA_IMAGE, SANDBOX_IMAGE } from "../support/images/names.ts";
 import { podKind } from "../support/pods.ts";

@@ -2,7 +2,7 @@ import { Redis } from "ioredis";
 import { afterAll, beforeAll, expect } from "vitest";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import { eventKind, leaseKind } from "../../../shared/resources/core.ts";
-import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
+import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { story } from "../../support/story.ts";
 import { type ClusterWorld, startClusterWorld } from "../support/cluster-world.ts";
 import { galeraSpec } from "../support/galera-spec.ts";

@@ -6,7 +6,7 @@ import { messageOf, Refusal } from "../../../shared/errors.ts";
 import type { ObjectName } from "../../../shared/kube/kube-client.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import { namespaceKind } from "../../../shared/resources/core.ts";
-import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
+import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { openStore } from "../../../shared/storage/open-store.ts";
 import { storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
 import { describeNamespace, SERVED_KINDS } from "./describe-namespace.ts";

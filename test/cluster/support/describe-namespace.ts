@@ -1,11 +1,11 @@
 import { stringify } from "yaml";
 import { messageOf } from "../../../shared/errors.ts";
 import type { Kind } from "../../../shared/kube/kube-client.ts";
-import { UPGRADE_KINDS } from "../../../shared/resources/pg-upgrade.ts";
-import { postgresClusterKind } from "../../../shared/resources/postgres-cluster.ts";
-import { pxcBackupKind } from "../../../shared/resources/pxc-backup.ts";
-import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
-import { pxcRestoreKind } from "../../../shared/resources/pxc-restore.ts";
+import { postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
+import { pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
+import { pxcRestoreKind } from "../../../shared/resources/operations/restore.ts";
+import { UPGRADE_KINDS } from "../../../shared/resources/operations/upgrade.ts";
+import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { podKind } from "./pods.ts";
 import { kube, kubectl } from "./test-node.ts";
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { leaseKind, leaseTime, secretKind } from "../../../shared/resources/core.ts";
-import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
-import { deploymentKind, serviceKind, statefulSetKind } from "../../../workers/platform/kubernetes/workloads.ts";
+import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { deploymentKind, serviceKind, statefulSetKind } from "../../../shared/resources/workloads.ts";
 import type { ClusterWorld } from "./cluster-world.ts";
 import { GALERA_IMAGE } from "./images/names.ts";
 import { isReady, podKind } from "./pods.ts";

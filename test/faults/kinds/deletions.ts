@@ -1,5 +1,5 @@
 import { leaseKind } from "../../../shared/resources/core.ts";
-import { pxcBackupKind } from "../../../shared/resources/pxc-backup.ts";
+import { pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
 import type { StorageRule } from "../rig/storage-proxy.ts";
 import { DEADLINE_MS } from "../round.ts";
 import type { Fault, Scene } from "./fault.ts";

@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { rmSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { usersSecretName } from "../../../shared/engines/mysql/system-users.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
-import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
-import { usersSecretName } from "../../../workers/cluster/users.ts";
+import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { query } from "../checks/copies.ts";
 import { DATABASE } from "../rig/site.ts";
 import { ALWAYS, type Fault, type Scene, signal } from "./fault.ts";

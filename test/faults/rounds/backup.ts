@@ -1,9 +1,9 @@
-import { pointOf } from "../../../shared/database/backups.ts";
+import { pointOf } from "../../../shared/database/operations/backups.ts";
 import { messageOf } from "../../../shared/errors.ts";
 import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import { DELETE_FINALIZERS } from "../../../shared/resources/annotations.ts";
-import { drillKind } from "../../../shared/resources/drill.ts";
-import { type PxcBackup, pxcBackupKind } from "../../../shared/resources/pxc-backup.ts";
+import { type PxcBackup, pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
+import { drillKind } from "../../../shared/resources/operations/drill.ts";
 import { readBackup } from "../checks/copies.ts";
 import { wrongRows } from "../checks/rows.ts";
 import type { Target } from "../kinds/fault.ts";

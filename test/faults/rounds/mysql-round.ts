@@ -1,10 +1,10 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { poll } from "../../../infra/stack/poll.ts";
-import { TIMELINES_FOLDER } from "../../../shared/archive/timeline.ts";
-import { isGood } from "../../../shared/database/backups.ts";
-import { backupKind, pxcBackupKind } from "../../../shared/resources/pxc-backup.ts";
-import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
+import { isGood } from "../../../shared/database/operations/backups.ts";
+import { TIMELINES_FOLDER } from "../../../shared/repository/timeline.ts";
+import { backupKind, pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
+import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { entriesOf } from "../../../workers/platform/local/layout.ts";
 import { guardFile } from "../checks/guard.ts";
 import { checkNothingLeft } from "../checks/leftovers.ts";

@@ -1,9 +1,9 @@
 import { poll } from "../../../infra/stack/poll.ts";
+import { previewRetention } from "../../../shared/database/retention/preview.ts";
 import { messageOf } from "../../../shared/errors.ts";
-import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
-import { pxcBackupKind } from "../../../shared/resources/pxc-backup.ts";
-import { pxcClusterKind } from "../../../shared/resources/pxc-cluster.ts";
-import { previewRetention } from "../../../shared/retention/preview.ts";
+import { pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
+import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { readLatest } from "../checks/copies.ts";
 import { wrongRows } from "../checks/rows.ts";
 import { DATABASE } from "../rig/site.ts";

@@ -1,8 +1,8 @@
 import { poll } from "../../../infra/stack/poll.ts";
-import { safetyOf } from "../../../shared/database/safety-backups.ts";
-import { hasEnded } from "../../../shared/resources/operation-kinds.ts";
-import { backupKind } from "../../../shared/resources/pxc-backup.ts";
-import { pxcRestoreKind } from "../../../shared/resources/pxc-restore.ts";
+import { safetyOf } from "../../../shared/database/operations/safety-backups.ts";
+import { backupKind } from "../../../shared/resources/operations/backup.ts";
+import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
+import { pxcRestoreKind } from "../../../shared/resources/operations/restore.ts";
 import { readSafetyBackup, unarchived } from "../checks/copies.ts";
 import { type Row, wrongRows } from "../checks/rows.ts";
 import { GAP } from "../kinds/surroundings.ts";

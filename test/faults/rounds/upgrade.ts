@@ -1,13 +1,13 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { connectPostgres } from "../../../infra/database-connection.ts";
-import { findLogin, requireDatabase } from "../../../infra/database-login.ts";
+import { connectPostgres } from "../../../infra/connect/database-connection.ts";
+import { findLogin, requireDatabase } from "../../../infra/connect/database-login.ts";
 import { poll } from "../../../infra/stack/poll.ts";
 import { messageOf } from "../../../shared/errors.ts";
 import { ALLOW_UPGRADE, DRIVE } from "../../../shared/resources/annotations.ts";
-import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
-import { pgUpgradeKind } from "../../../shared/resources/pg-upgrade.ts";
-import { postgresClusterKind } from "../../../shared/resources/postgres-cluster.ts";
+import { postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
+import { pgUpgradeKind } from "../../../shared/resources/operations/upgrade.ts";
+import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { entriesOf } from "../../../workers/platform/local/layout.ts";
 import { LEDGER, readSnapshot } from "../checks/copies.ts";
 import { guardFile } from "../checks/guard.ts";

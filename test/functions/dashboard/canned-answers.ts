@@ -1,8 +1,8 @@
-import { databaseViewSchema, operationDetailSchema } from "../../../shared/fleet/views.ts";
-import { foundChangesSchema } from "../../../shared/history/changes.ts";
-import { pointPlanSchema } from "../../../shared/history/point-plan.ts";
-import { historySchema } from "../../../shared/history/timeline.ts";
-import { retentionPreviewSchema } from "../../../shared/retention/preview.ts";
+import { databaseViewSchema, operationDetailSchema } from "../../../shared/api/views.ts";
+import { foundChangesSchema } from "../../../shared/database/history/changes.ts";
+import { pointPlanSchema } from "../../../shared/database/history/point-plan.ts";
+import { historySchema } from "../../../shared/database/history/timeline.ts";
+import { retentionPreviewSchema } from "../../../shared/database/retention/preview.ts";
 
 /* A fleet in states that take a real one days to reach. Every answer passes the API's own schema. */
 

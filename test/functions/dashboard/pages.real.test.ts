@@ -1,6 +1,6 @@
 import type { Browser, Page } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { restoreRequestSchema, upgradeRequestSchema } from "../../../shared/fleet/requests.ts";
+import { restoreRequestSchema, upgradeRequestSchema } from "../../../shared/api/requests.ts";
 import { expectAccessible, launchBrowser, openPage, PHONE } from "../../support/browser.ts";
 import { MARKUP } from "./canned-answers.ts";
 import { startCannedApi } from "./canned-api.ts";

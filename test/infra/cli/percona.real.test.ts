@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { pointOf } from "../../../shared/database/backups.ts";
-import { backupKind, pxcBackupKind } from "../../../shared/resources/pxc-backup.ts";
+import { pointOf } from "../../../shared/database/operations/backups.ts";
+import { backupKind, pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
 import { compressedChunks, filesOf, putAsXbcloud } from "../../support/percona-layout.ts";
 import { shellIn } from "../../support/shell.ts";
 import { startWorld, type World } from "../../support/world.ts";

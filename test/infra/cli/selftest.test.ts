@@ -6,9 +6,9 @@ import { addRows, differenceFrom } from "../../../infra/cli/selftest/rows.ts";
 import { secretValues, smallConfiguration } from "../../../infra/cli/selftest/small-configuration.ts";
 import { refuseFreedVolumes } from "../../../infra/cli/selftest/volumes.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
-import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
-import { eraseSelftest } from "../../../workers/agent/erase-selftest.ts";
-import { perconaOperator } from "../../../workers/beside/percona-lease.ts";
+import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { eraseSelftest } from "../../../workers/agent/actions/erase-selftest.ts";
+import { perconaOperator } from "../../../workers/hosts/pxc/beside/percona-lease.ts";
 
 const FOLDER = "refloat-selftest-0123abcd";
 const clusterWith = (spec: object) => ({ metadata: { namespace: "shop", name: "db" }, spec }) as PxcCluster;

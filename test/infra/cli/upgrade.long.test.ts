@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
-import { postgresClusterKind } from "../../../shared/resources/postgres-cluster.ts";
+import { postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
+import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { shellIn } from "../../support/shell.ts";
 import { startWorld, type World } from "../../support/world.ts";
 

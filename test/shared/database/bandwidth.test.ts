@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { bandwidthOf } from "../../../shared/database/bandwidth.ts";
-import type { BackupPolicy } from "../../../shared/resources/backup-policy.ts";
+import type { BackupPolicy } from "../../../shared/resources/policy/backup-policy.ts";
 
 const policyWith = (backups: string | number) =>
   ({ metadata: { name: "nightly" }, spec: { bandwidth: { backups } } }) as BackupPolicy;

@@ -1,19 +1,23 @@
 import { cpSync, mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
-import { writeManifest } from "../../../shared/archive/manifest.ts";
-import { writeParts } from "../../../shared/archive/parts.ts";
-import { listSegments, openSegment } from "../../../shared/archive/segment.ts";
-import { openBackup } from "../../../shared/archive/stored-backup.ts";
-import { readingKeys, recordSnapshot, settleEncryption } from "../../../shared/database/encryption.ts";
-import { readEncryptionRecord, recordName, writeEncryptionRecord } from "../../../shared/database/encryption-record.ts";
+import { readingKeys, recordSnapshot, settleEncryption } from "../../../shared/database/encryption/encryption.ts";
+import {
+  readEncryptionRecord,
+  recordName,
+  writeEncryptionRecord,
+} from "../../../shared/database/encryption/encryption-record.ts";
+import { writeManifest } from "../../../shared/repository/manifest.ts";
+import { writeParts } from "../../../shared/repository/parts.ts";
+import { listSegments, openSegment } from "../../../shared/repository/segment.ts";
+import { openBackup } from "../../../shared/repository/stored-backup.ts";
 import { ALLOW_UNENCRYPTED, ENCRYPTION_SECRET, IMPORTED } from "../../../shared/resources/annotations.ts";
-import { backupPolicyKind } from "../../../shared/resources/backup-policy.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
-import { pxcBackupKind } from "../../../shared/resources/pxc-backup.ts";
+import { pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
+import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { openStore } from "../../../shared/storage/open-store.ts";
-import { mergeSegments } from "../../../workers/agent/mysql/binlog/merge-segments.ts";
-import { retireSegments } from "../../../workers/agent/mysql/binlog/retire-segments.ts";
+import { mergeSegments } from "../../../workers/agent/engines/mysql/binlog/merge-segments.ts";
+import { retireSegments } from "../../../workers/agent/engines/mysql/binlog/retire-segments.ts";
 import { chunked } from "../../support/bytes.ts";
 import { type Sandbox, startSandbox } from "../../support/sandbox.ts";
 

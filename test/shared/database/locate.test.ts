@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { locateArchives, locateBackup } from "../../../shared/database/locate.ts";
-import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
+import { locateArchives, locateBackup } from "../../../shared/database/operations/locate.ts";
+import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 
 const s3 = (bucket: string) => ({ bucket, credentialsSecret: `${bucket.split("/")[0]}-keys` });
 const clusterWith = (bucket: string, pitr?: object) =>

@@ -1,8 +1,8 @@
 import { expect, it } from "vitest";
 import { KubeError, type ListOptions } from "../../../shared/kube/kube-client.ts";
 import { narrowing } from "../../../shared/kube/narrow-list.ts";
-import { naming } from "../../../shared/resources/database-fields.ts";
-import { pxcBackupKind } from "../../../shared/resources/pxc-backup.ts";
+import { pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
+import { naming } from "../../../shared/resources/operations/database-fields.ts";
 
 const settled = () => new Promise((resolve) => setImmediate(resolve));
 

@@ -1,9 +1,8 @@
 import { expect, test } from "vitest";
-import type { Segment } from "../../../shared/archive/segment.ts";
-import { estimateRestore } from "../../../shared/history/estimate.ts";
-import { knownBackups } from "../../../shared/history/load-history.ts";
-import { replayOf } from "../../../shared/history/point-plan.ts";
-import { describeBackups, describeTimelines } from "../../../shared/history/timeline.ts";
+import { estimateRestore } from "../../../shared/database/history/estimate.ts";
+import { knownBackups } from "../../../shared/database/history/load-history.ts";
+import { replayOf } from "../../../shared/database/history/point-plan.ts";
+import { describeBackups, describeTimelines } from "../../../shared/database/history/timeline.ts";
 import type { ArchiveReader } from "../../../shared/recovery/archive-reader.ts";
 import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import type { History, HistoryFacts } from "../../../shared/recovery/history.ts";
@@ -12,8 +11,9 @@ import { landingOf, lossOf } from "../../../shared/recovery/loss.ts";
 import { planRecovery } from "../../../shared/recovery/plan.ts";
 import type { Target } from "../../../shared/recovery/target.ts";
 import type { Timeline } from "../../../shared/recovery/timeline.ts";
+import type { Segment } from "../../../shared/repository/segment.ts";
 import { BACKUP_POINT, DRILLED } from "../../../shared/resources/annotations.ts";
-import type { PxcBackup } from "../../../shared/resources/pxc-backup.ts";
+import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
 import { database, segment, time, upTo } from "../../support/numbered-history.ts";
 
 function timeline(

@@ -1,12 +1,12 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import type { Segment } from "../../../shared/archive/segment.ts";
 import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import type { RouteRequest } from "../../../shared/recovery/route.ts";
 import { chooseRoute } from "../../../shared/recovery/route.ts";
 import { checkReach, segmentsOf, segmentsUpTo, surveyRoute } from "../../../shared/recovery/survey-route.ts";
 import type { Target } from "../../../shared/recovery/target.ts";
 import type { Timeline } from "../../../shared/recovery/timeline.ts";
+import type { Segment } from "../../../shared/repository/segment.ts";
 import { database, segment, time, upTo } from "../../support/numbered-history.ts";
 
 const readHeader = async ({ from, to }: Segment) => ({

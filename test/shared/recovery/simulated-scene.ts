@@ -1,5 +1,3 @@
-import type { BackupPoint, DatabaseIdentity } from "../../../shared/archive/manifest-schema.ts";
-import { afterReset } from "../../../shared/archive/timeline.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { ArchiveReader } from "../../../shared/recovery/archive-reader.ts";
 import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
@@ -9,7 +7,7 @@ import type { TimelineOrigin } from "../../../shared/recovery/origin.ts";
 import { forkOf } from "../../../shared/recovery/origin.ts";
 import { newestBackup, planRecovery } from "../../../shared/recovery/plan.ts";
 import { decideRetention } from "../../../shared/recovery/retention/decide.ts";
-import type { BackupFacts } from "../../../shared/recovery/retention/holdings.ts";
+import type { BackupFacts } from "../../../shared/recovery/retention/facts.ts";
 import { asksForRetention, readRules } from "../../../shared/recovery/retention/rules.ts";
 import { dropped } from "../../../shared/recovery/retention/verdict.ts";
 import type { Route } from "../../../shared/recovery/route.ts";
@@ -19,6 +17,8 @@ import type { Target } from "../../../shared/recovery/target.ts";
 import type { Timeline } from "../../../shared/recovery/timeline.ts";
 import { lastCommitOf, serverOf } from "../../../shared/recovery/timeline.ts";
 import { recoveryWindow } from "../../../shared/recovery/window.ts";
+import type { BackupPoint, DatabaseIdentity } from "../../../shared/repository/manifest-schema.ts";
+import { afterReset } from "../../../shared/repository/timeline.ts";
 import type { Retention } from "../../../shared/resources/policy/retention.ts";
 import type { ArchiveName, Point, Scene, Standing } from "../../faults/people/scene.ts";
 

@@ -16,7 +16,7 @@ import {
 } from "@azure/storage-blob";
 import { afterAll, afterEach, beforeAll, describe, expect, inject, it, onTestFinished, vi } from "vitest";
 import { poll } from "../../../infra/stack/poll.ts";
-import type { ReadSecret } from "../../../shared/secret-ref.ts";
+import type { ReadSecret } from "../../../shared/kube/secret-ref.ts";
 import { openStore } from "../../../shared/storage/open-store.ts";
 import { type StorageBlock, storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
 import { chunked, collect, digest, MIB, noise } from "../../support/bytes.ts";

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { CreateBucketCommand, CreateMultipartUploadCommand, HeadObjectCommand } from "@aws-sdk/client-s3";
 import { ContainerClient, StorageSharedKeyCredential } from "@azure/storage-blob";
 import { expect, inject, it, onTestFinished } from "vitest";
-import { writeParts } from "../../../shared/archive/parts.ts";
+import { writeParts } from "../../../shared/repository/parts.ts";
 import { openStore } from "../../../shared/storage/open-store.ts";
 import { readableAtOnce } from "../../../shared/storage/storage-class.ts";
 import { type StorageBlock, storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { Refusal } from "../../../shared/errors.ts";
 import type { TaskStatus } from "../../../workers/platform/platform.ts";
-import { runTask, type TaskPlan } from "../../../workers/workflow/run-task.ts";
+import { runTask, type TaskPlan } from "../../../workers/runtime/run-task.ts";
 
 /** Whether the step is told that it has nothing to clean up. Its clean-up task would be refused in the same way. */
 async function isForgotten(status: TaskStatus, retry?: { count: number }) {

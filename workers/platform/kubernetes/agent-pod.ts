@@ -1,13 +1,13 @@
-import { AGENT_COMMAND, AGENT_DIR } from "../../../shared/agent-command.ts";
 import { taskImage } from "../../../shared/database/image.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { endpointHostsFor } from "../../../shared/http/endpoint-hosts.ts";
-import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
-import { secretRefsIn } from "../../../shared/secret-ref.ts";
+import { secretRefsIn } from "../../../shared/kube/secret-ref.ts";
+import { AGENT_COMMAND, AGENT_DIR } from "../../../shared/resources/agent-command.ts";
+import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { namesNoSecret } from "../../../shared/storage/own-identity.ts";
-import { AGENT_ENV, secretEnvName } from "../../agent/protocol.ts";
+import { AGENT_ENV, secretEnvName } from "../../agent/protocol/protocol.ts";
+import type { Component } from "../../hosts/pxc/objects/names.ts";
 import type { PodOptions } from "../platform.ts";
-import type { Component } from "./names.ts";
 import { containerBasics, podBasics } from "./pod-basics.ts";
 
 /** The image that brings the agent into a pod. */

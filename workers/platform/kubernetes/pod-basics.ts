@@ -1,8 +1,8 @@
-import type { PxcCluster } from "../../../shared/resources/pxc-cluster.ts";
+import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
+import type { Component } from "../../hosts/pxc/objects/names.ts";
+import { spreadOf } from "../../hosts/pxc/pods/affinity.ts";
+import { allowingRoot, podSecurity } from "../../hosts/pxc/pods/pod-security.ts";
 import type { PodOptions } from "../platform.ts";
-import type { Component } from "./names.ts";
-import { allowingRoot, podSecurity } from "./pod-security.ts";
-import { spreadOf } from "./pods/affinity.ts";
 
 /** Where a pod runs, and as whom. Without a cluster, only `options` name a user. */
 export function podBasics(

@@ -1,7 +1,7 @@
 import type { KubeClient, KubeObject } from "../../../shared/kube/kube-client.ts";
 import { eventKind } from "../../../shared/resources/core.ts";
+import type { ContainerStatus, Pod, Termination } from "../../../shared/resources/workloads.ts";
 import { type AgentEnd, readAgentOutput } from "../agent-output.ts";
-import type { ContainerStatus, Pod, Termination } from "./workloads.ts";
 
 export interface Cause {
   reason: string;

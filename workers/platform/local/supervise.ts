@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa, type Subprocess } from "execa";
-import { backoffMs } from "../../../shared/backoff.ts";
+import { backoffMs } from "../../../shared/time/backoff.ts";
 
 const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 15_000;

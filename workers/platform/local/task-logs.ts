@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { basename } from "node:path";
-import type { ReadTaskLogs } from "../../../shared/fleet/views.ts";
+import type { ReadTaskLogs } from "../../../shared/api/views.ts";
 import { readableLines } from "../agent-output.ts";
 import { processFolders } from "./layout.ts";
 import { readState } from "./process-folder.ts";

@@ -1,6 +1,6 @@
 import { messageOf, Refusal } from "../../../shared/errors.ts";
 import { runProgram } from "../../agent/run-program.ts";
-import { SYSTEM_PATH } from "./local-host.ts";
+import { SYSTEM_PATH } from "./machine.ts";
 
 type Command = [string, ...string[]];
 

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
-import type { BindingView } from "../../../../shared/fleet/binding-view.ts";
-import type { MachineCheckView } from "../../../../shared/fleet/machine-check-view.ts";
-import type { Health } from "../../../../shared/fleet/views.ts";
+import type { BindingView } from "../../../../shared/api/binding-view.ts";
+import type { MachineCheckView } from "../../../../shared/api/machine-check-view.ts";
+import type { Health } from "../../../../shared/api/views.ts";
 import { listBindings, listMachineChecks } from "../api.ts";
 import { Badge } from "../parts/badge.tsx";
 import { Said } from "../parts/said.tsx";

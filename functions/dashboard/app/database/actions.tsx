@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { DatabaseView, RightsView } from "../../../../shared/fleet/views.ts";
+import type { DatabaseView, RightsView } from "../../../../shared/api/views.ts";
 import { useStart } from "../operations/use-start.ts";
 import { Dialog } from "../parts/dialog.tsx";
 import { Choice, Field } from "../parts/field.tsx";

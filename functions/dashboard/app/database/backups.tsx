@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
-import type { DatabaseView } from "../../../../shared/fleet/views.ts";
-import type { HistoryBackup } from "../../../../shared/history/timeline.ts";
+import type { DatabaseView } from "../../../../shared/api/views.ts";
+import type { HistoryBackup } from "../../../../shared/database/history/timeline.ts";
 import { Badge } from "../parts/badge.tsx";
 import { Age, Moment } from "../parts/moment.tsx";
 import { Said } from "../parts/said.tsx";

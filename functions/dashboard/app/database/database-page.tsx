@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { DatabaseView, RightsView } from "../../../../shared/fleet/views.ts";
+import type { DatabaseView, RightsView } from "../../../../shared/api/views.ts";
 import { readDatabase, readHistory, readRights } from "../api.ts";
 import { engineOf, FACTS, problemsOf, unconfirmed } from "../fleet/facts.tsx";
 import { OperationList, UnderWay } from "../operations/operation-list.tsx";

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
-import type { DatabaseView } from "../../../../shared/fleet/views.ts";
+import type { DatabaseView } from "../../../../shared/api/views.ts";
+import type { RetentionPreview } from "../../../../shared/database/retention/preview.ts";
 import { formatBytes } from "../../../../shared/format.ts";
-import type { RetentionPreview } from "../../../../shared/retention/preview.ts";
 import { previewRetention } from "../api.ts";
 import { Badge } from "../parts/badge.tsx";
 import { Moment } from "../parts/moment.tsx";

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { DatabaseView } from "../../../../shared/fleet/views.ts";
+import type { DatabaseView } from "../../../../shared/api/views.ts";
 import { planPoint } from "../api.ts";
 import { useStart } from "../operations/use-start.ts";
 import { ConfirmField } from "../parts/confirm-field.tsx";

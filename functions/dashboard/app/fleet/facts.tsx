@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
-import { archiveLagSeconds } from "../../../../shared/fleet/archive-lag.ts";
-import type { DatabaseView } from "../../../../shared/fleet/views.ts";
+import { archiveLagSeconds } from "../../../../shared/api/archive-lag.ts";
+import type { DatabaseView } from "../../../../shared/api/views.ts";
 import { Age } from "../parts/moment.tsx";
 import { formatDuration, SECOND } from "../time.ts";
 

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { DatabaseView, Health } from "../../../../shared/fleet/views.ts";
+import type { DatabaseView, Health } from "../../../../shared/api/views.ts";
 import { listDatabases } from "../api.ts";
 import { HealthBadge } from "../parts/badge.tsx";
 import { Said } from "../parts/said.tsx";

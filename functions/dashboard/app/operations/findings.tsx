@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { Rehearsal } from "../../../../shared/resources/rehearsal.ts";
+import type { Rehearsal } from "../../../../shared/resources/operations/rehearsal.ts";
 import { Badge } from "../parts/badge.tsx";
 import { formatDuration, SECOND } from "../time.ts";
 

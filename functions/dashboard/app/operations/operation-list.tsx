@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { DatabaseView, OperationView } from "../../../../shared/fleet/views.ts";
+import type { DatabaseView, OperationView } from "../../../../shared/api/views.ts";
 import type { OperationsQuery } from "../api.ts";
 import { listOperations } from "../api.ts";
 import { PhaseBadge } from "../parts/badge.tsx";

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { OperationDetail } from "../../../../shared/fleet/views.ts";
+import type { OperationDetail } from "../../../../shared/api/views.ts";
 import { cancelOperation, readOperation, readOperationRights } from "../api.ts";
 import { PhaseBadge } from "../parts/badge.tsx";
 import { Dialog } from "../parts/dialog.tsx";

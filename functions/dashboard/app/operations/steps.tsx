@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { StepView } from "../../../../shared/fleet/views.ts";
+import type { StepView } from "../../../../shared/api/views.ts";
 import { Icon } from "../parts/icon.tsx";
 import { formatDuration, SECOND } from "../time.ts";
 

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import type { OperationView, TaskLog } from "../../../../shared/fleet/views.ts";
+import type { OperationView, TaskLog } from "../../../../shared/api/views.ts";
 import { readEvents, readLogs } from "../api.ts";
 import { Moment } from "../parts/moment.tsx";
 import { Said } from "../parts/said.tsx";

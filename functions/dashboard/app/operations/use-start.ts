@@ -1,4 +1,4 @@
-import type { BackupRequest, DrillRequest, RestoreRequest, UpgradeRequest } from "../../../../shared/fleet/requests.ts";
+import type { BackupRequest, DrillRequest, RestoreRequest, UpgradeRequest } from "../../../../shared/api/requests.ts";
 import { startOperation } from "../api.ts";
 import { type Named, operationLink } from "../routes.ts";
 import { type Submission, useSubmit } from "../use-submit.ts";

@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from "preact";
-import type { DatabaseView, OperationView } from "../../../../shared/fleet/views.ts";
+import type { DatabaseView, OperationView } from "../../../../shared/api/views.ts";
 import { HEALTH_WORDS } from "../words.ts";
 import { Icon, type IconName } from "./icon.tsx";
 

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { KeyState, KeyList as Keys } from "../../../../shared/fleet/queue-views.ts";
+import type { KeyState, KeyList as Keys } from "../../../../shared/api/queue-views.ts";
 import { listKeys, runKey } from "../api.ts";
 import { Choice } from "../parts/field.tsx";
 import { Age } from "../parts/moment.tsx";

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { KeyState, QueueList } from "../../../../shared/fleet/queue-views.ts";
+import type { KeyState, QueueList } from "../../../../shared/api/queue-views.ts";
 import { listQueues, readHealth } from "../api.ts";
 import { Loaded } from "../parts/states.tsx";
 import { type Column, Table } from "../parts/table.tsx";

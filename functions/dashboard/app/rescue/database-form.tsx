@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { RestoreRequest } from "../../../../shared/fleet/requests.ts";
-import type { DatabaseView } from "../../../../shared/fleet/views.ts";
-import type { PointPlan } from "../../../../shared/history/point-plan.ts";
+import type { RestoreRequest } from "../../../../shared/api/requests.ts";
+import type { DatabaseView } from "../../../../shared/api/views.ts";
+import type { PointPlan } from "../../../../shared/database/history/point-plan.ts";
 import { useStart } from "../operations/use-start.ts";
 import { ConfirmField } from "../parts/confirm-field.tsx";
 import { Icon } from "../parts/icon.tsx";

@@ -1,4 +1,4 @@
-import type { FoundChanges } from "../../../../shared/history/changes.ts";
+import type { FoundChanges } from "../../../../shared/database/history/changes.ts";
 
 /** Two searches as one. `older` ends where `newer` begins, or later. */
 export function mergeChanges(newer: FoundChanges, older: FoundChanges): FoundChanges {

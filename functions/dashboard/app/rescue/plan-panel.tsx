@@ -1,9 +1,9 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { DatabaseView } from "../../../../shared/fleet/views.ts";
+import type { DatabaseView } from "../../../../shared/api/views.ts";
+import type { Change } from "../../../../shared/database/history/changes.ts";
+import type { PointPlan } from "../../../../shared/database/history/point-plan.ts";
 import { formatBytes } from "../../../../shared/format.ts";
-import type { Change } from "../../../../shared/history/changes.ts";
-import type { PointPlan } from "../../../../shared/history/point-plan.ts";
 import { type PlanQuery, planPoint } from "../api.ts";
 import { Choice } from "../parts/field.tsx";
 import { Moment } from "../parts/moment.tsx";

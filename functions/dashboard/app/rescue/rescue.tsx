@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { DatabaseView, RightsView } from "../../../../shared/fleet/views.ts";
-import type { HistoryView } from "../../../../shared/history/timeline.ts";
+import type { DatabaseView, RightsView } from "../../../../shared/api/views.ts";
+import type { HistoryView } from "../../../../shared/database/history/timeline.ts";
 import { Choice } from "../parts/field.tsx";
 import { Moment, useNow } from "../parts/moment.tsx";
 import { Search } from "../parts/search.tsx";

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useId, useState } from "preact/hooks";
-import type { DatabaseView } from "../../../../shared/fleet/views.ts";
-import type { PointPlan } from "../../../../shared/history/point-plan.ts";
+import type { DatabaseView } from "../../../../shared/api/views.ts";
+import type { PointPlan } from "../../../../shared/database/history/point-plan.ts";
 import { useStart } from "../operations/use-start.ts";
 import { Field } from "../parts/field.tsx";
 import { Icon } from "../parts/icon.tsx";

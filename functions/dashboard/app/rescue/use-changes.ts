@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import type { FoundChanges } from "../../../../shared/history/changes.ts";
+import type { FoundChanges } from "../../../../shared/database/history/changes.ts";
 import { findChanges } from "../api.ts";
 import type { Named } from "../routes.ts";
 import { SECOND } from "../time.ts";

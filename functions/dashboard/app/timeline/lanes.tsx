@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
-import type { Change } from "../../../../shared/history/changes.ts";
-import type { HistoryBackup, HistoryTimeline } from "../../../../shared/history/timeline.ts";
+import type { Change } from "../../../../shared/database/history/changes.ts";
+import type { HistoryBackup, HistoryTimeline } from "../../../../shared/database/history/timeline.ts";
 import { useZone } from "../preferences.ts";
 import { formatMoment } from "../time.ts";
 import { describeChange, isAccident, keyOf, type Point } from "./point.ts";

@@ -1,5 +1,5 @@
-import type { Change } from "../../../../shared/history/changes.ts";
-import type { HistoryBackup } from "../../../../shared/history/timeline.ts";
+import type { Change } from "../../../../shared/database/history/changes.ts";
+import type { HistoryBackup } from "../../../../shared/database/history/timeline.ts";
 import { formatExactly, type Zone } from "../time.ts";
 import { counted } from "../words.ts";
 

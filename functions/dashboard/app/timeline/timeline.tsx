@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
-import type { Change } from "../../../../shared/history/changes.ts";
-import type { HistoryView } from "../../../../shared/history/timeline.ts";
+import type { Change } from "../../../../shared/database/history/changes.ts";
+import type { HistoryView } from "../../../../shared/database/history/timeline.ts";
 import { Icon } from "../parts/icon.tsx";
 import { useZone } from "../preferences.ts";
 import { formatMoment } from "../time.ts";

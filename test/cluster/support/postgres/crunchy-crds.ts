@@ -1,6 +1,6 @@
 import { poll } from "../../../../infra/stack/poll.ts";
 import { crdKind, customResourceDefinitions } from "../../../../shared/resources/crds.ts";
-import { pgUpgradeKind } from "../../../../shared/resources/pg-upgrade.ts";
+import { pgUpgradeKind } from "../../../../shared/resources/operations/upgrade.ts";
 import { upstreamDocuments } from "../../../compat/upstream.ts";
 import { kube } from "../test-node.ts";
 

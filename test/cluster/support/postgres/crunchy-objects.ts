@@ -1,4 +1,4 @@
-import type { PostgresCluster } from "../../../../shared/resources/postgres-cluster.ts";
+import type { PostgresCluster } from "../../../../shared/resources/crunchy/postgres-cluster.ts";
 import { postgresImage } from "../images/names.ts";
 import { bash, CRUNCHY_STARTUP, PATRONI } from "./scripts.ts";
 

@@ -1,5 +1,5 @@
 import { secretKind } from "../../../../shared/resources/core.ts";
-import { serviceKind, statefulSetKind } from "../../../../workers/platform/kubernetes/workloads.ts";
+import { serviceKind, statefulSetKind } from "../../../../shared/resources/workloads.ts";
 import type { ClusterWorld } from "../cluster-world.ts";
 import { postgresImage } from "../images/names.ts";
 import { CLAIM } from "./crunchy-objects.ts";

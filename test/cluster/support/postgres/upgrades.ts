@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect } from "vitest";
 import { findCondition } from "../../../../shared/kube/conditions.ts";
 import type { Kind } from "../../../../shared/kube/kube-client.ts";
-import type { PgUpgrade } from "../../../../shared/resources/pg-upgrade.ts";
+import type { PgUpgrade } from "../../../../shared/resources/operations/upgrade.ts";
 import type { ClusterWorld } from "../cluster-world.ts";
 import { describeNamespace } from "../describe-namespace.ts";
 import { POSTGRES_UPGRADE_IMAGE } from "../images/names.ts";

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
 import { keptByCounts } from "../../../../shared/recovery/retention/counts.ts";
 import { decideRetention, verdictsOf } from "../../../../shared/recovery/retention/decide.ts";
-import type { BackupFacts } from "../../../../shared/recovery/retention/holdings.ts";
+import type { BackupFacts } from "../../../../shared/recovery/retention/facts.ts";
 import { readRules } from "../../../../shared/recovery/retention/rules.ts";
+import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import type { Retention } from "../../../../shared/resources/policy/retention.ts";
-import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
 import { database, HOUR, Simulation } from "./simulation.ts";
 
 const clusterWith = (...schedule: object[]) => ({ spec: { backup: { schedule } } }) as PxcCluster;

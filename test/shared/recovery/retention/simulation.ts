@@ -1,14 +1,14 @@
-import type { BackupPoint } from "../../../../shared/archive/manifest-schema.ts";
-import type { Segment, SegmentHeader } from "../../../../shared/archive/segment.ts";
 import { Refusal } from "../../../../shared/errors.ts";
 import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import type { Decision } from "../../../../shared/recovery/retention/decide.ts";
-import type { BackupFacts, Holdings } from "../../../../shared/recovery/retention/holdings.ts";
+import type { BackupFacts, Holdings } from "../../../../shared/recovery/retention/facts.ts";
 import { dropped } from "../../../../shared/recovery/retention/verdict.ts";
 import { chooseRoute, lastLeg } from "../../../../shared/recovery/route.ts";
 import { checkReach, surveyRoute } from "../../../../shared/recovery/survey-route.ts";
 import type { Target } from "../../../../shared/recovery/target.ts";
 import type { Catalog, Timeline } from "../../../../shared/recovery/timeline.ts";
+import type { BackupPoint } from "../../../../shared/repository/manifest-schema.ts";
+import type { Segment, SegmentHeader } from "../../../../shared/repository/segment.ts";
 
 export const HOUR = 3_600_000;
 export const database = { namespace: "default", name: "db", uid: "db-uid" };

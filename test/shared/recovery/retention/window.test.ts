@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import type { BackupPoint } from "../../../../shared/archive/manifest-schema.ts";
 import { decideRetention, verdictsOf } from "../../../../shared/recovery/retention/decide.ts";
-import type { BackupFacts } from "../../../../shared/recovery/retention/holdings.ts";
+import type { BackupFacts } from "../../../../shared/recovery/retention/facts.ts";
 import { readRules } from "../../../../shared/recovery/retention/rules.ts";
+import type { BackupPoint } from "../../../../shared/repository/manifest-schema.ts";
 import type { Retention } from "../../../../shared/resources/policy/retention.ts";
 import { HOUR, Simulation } from "./simulation.ts";
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
+import type { Job, Pod } from "../../../../shared/resources/workloads.ts";
 import { taskStatus } from "../../../../workers/platform/kubernetes/tasks/task-status.ts";
-import type { Job, Pod } from "../../../../workers/platform/kubernetes/workloads.ts";
 
 // Ends that a one-node cluster cannot be made to produce on demand.
 const RESULT = JSON.stringify({ type: "result", result: { parts: 3 } });

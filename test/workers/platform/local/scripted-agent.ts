@@ -2,8 +2,8 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { appendFileSync, writeFileSync } from "node:fs";
 import { Refusal } from "../../../../shared/errors.ts";
-import type { SecretRef } from "../../../../shared/secret-ref.ts";
-import type { Action } from "../../../../workers/agent/protocol.ts";
+import type { SecretRef } from "../../../../shared/kube/secret-ref.ts";
+import type { Action } from "../../../../workers/agent/protocol/protocol.ts";
 import { runAgent } from "../../../../workers/agent/run-agent.ts";
 
 /** The real agent's runner, with actions that show how a platform treats it. */

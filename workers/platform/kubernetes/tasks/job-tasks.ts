@@ -1,11 +1,11 @@
 import { isConflict, type KubeClient } from "../../../../shared/kube/kube-client.ts";
+import { jobKind, podKind } from "../../../../shared/resources/workloads.ts";
+import { postgresJob } from "../../../hosts/postgres/task-site.ts";
+import type { WithPlatform } from "../../../hosts/pxc/pods/openshift.ts";
+import { mysqlJob } from "../../../hosts/pxc/task-site.ts";
 import type { Tasks } from "../../platform.ts";
 import type { AgentImage } from "../agent-pod.ts";
-import type { WithPlatform } from "../openshift.ts";
-import { postgresJob } from "../postgres/postgres-job.ts";
-import { jobKind, podKind } from "../workloads.ts";
 import { refuseIfInvalid } from "../write-object.ts";
-import { mysqlJob } from "./mysql-job.ts";
 import { OWNER_LABEL, TASK_LABEL } from "./task-job.ts";
 import { mayRun, taskStatus } from "./task-status.ts";
 

@@ -1,11 +1,11 @@
 import { Refusal } from "../../../../shared/errors.ts";
 import type { NewObject } from "../../../../shared/kube/kube-client.ts";
-import type { PxcCluster } from "../../../../shared/resources/pxc-cluster.ts";
-import type { Actions } from "../../../agent/actions.ts";
-import { AGENT_ENV } from "../../../agent/protocol.ts";
+import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
+import type { Actions } from "../../../agent/actions/actions.ts";
+import { AGENT_ENV } from "../../../agent/protocol/protocol.ts";
+import { componentLabels, DATA_DIR, DATA_VOLUME, dataClaimName, marksOf } from "../../../hosts/pxc/objects/names.ts";
 import type { Task } from "../../platform.ts";
 import { type AgentImage, type AgentPod, agentPodSpec, type EnvVar, type Mount } from "../agent-pod.ts";
-import { componentLabels, DATA_DIR, DATA_VOLUME, dataClaimName, marksOf } from "../names.ts";
 
 export const TASK_CONTAINER = "agent";
 export const TASK_LABEL = "refloat.dev/task";

@@ -1,7 +1,7 @@
-import type { ReadTaskLogs } from "../../../../shared/fleet/views.ts";
+import type { ReadTaskLogs } from "../../../../shared/api/views.ts";
 import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
+import { podKind } from "../../../../shared/resources/workloads.ts";
 import { readableLines } from "../../agent-output.ts";
-import { podKind } from "../workloads.ts";
 import { OWNER_LABEL, TASK_CONTAINER, TASK_LABEL } from "./task-job.ts";
 
 export function podLogs(kube: KubeClient): ReadTaskLogs {

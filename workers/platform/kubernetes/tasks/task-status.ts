@@ -1,4 +1,5 @@
 import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
+import type { Job, Pod } from "../../../../shared/resources/workloads.ts";
 import { readAgentOutput } from "../../agent-output.ts";
 import type { TaskStatus } from "../../platform.ts";
 import {
@@ -11,7 +12,6 @@ import {
   whyNoPod,
   whyNotStarted,
 } from "../pod-state.ts";
-import type { Job, Pod } from "../workloads.ts";
 import { TASK_CONTAINER } from "./task-job.ts";
 
 /** A task's pod is never restarted, so its container's end is its own, a moment before its phase says so. */

@@ -1,0 +1,33 @@
+import type { KubeObject } from "../../shared/kube/kube-client.ts";
+import { DATABASE_QUEUES, type QueueName, type Wake } from "../../shared/queue/work-key.ts";
+import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
+import { parseReference } from "../../shared/resources/operations/operation-kinds.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { type BackupPolicy, backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
+
+/** The schedules, protection and retention of the database that an object of a served kind is, or belongs to. */
+export function routeDatabase(
+  object: KubeObject & { spec?: { pxcCluster?: string; postgresClusterName?: string } },
+): Wake[] {
+  const { namespace, name } = object.metadata;
+  const wakes = (database: { kind: string; name: string } | undefined, queues: readonly QueueName[]): Wake[] =>
+    database ? queues.map((queue) => ({ queue, key: { kind: database.kind, namespace, name: database.name } })) : [];
+
+  if (object.kind === pxcClusterKind.kind) return wakes({ kind: object.kind, name }, DATABASE_QUEUES);
+  if (object.kind === postgresClusterKind.kind) return wakes({ kind: object.kind, name }, ["protection", "retention"]);
+  if (object.kind === backupPolicyKind.kind) {
+    const { spec, status } = object as BackupPolicy;
+    const target = spec?.targetRef;
+    const former =
+      status?.database === `${target?.kind}/${target?.name}` ? undefined : parseReference(status?.database);
+    // The archiver takes its encryption keys from the policy.
+    const archive = (kind?: string): QueueName[] => (kind === pxcClusterKind.kind ? ["archive"] : []);
+    return [target, former].flatMap((database) => wakes(database, [...DATABASE_QUEUES, ...archive(database?.kind)]));
+  }
+  const { pxcCluster, postgresClusterName } = object.spec ?? {};
+  if (pxcCluster) return wakes({ kind: pxcClusterKind.kind, name: pxcCluster }, DATABASE_QUEUES);
+  if (!postgresClusterName) return [];
+  return [postgresClusterKind.kind, "StatefulSet"].flatMap((kind) =>
+    wakes({ kind, name: postgresClusterName }, ["protection", "retention"]),
+  );
+}

@@ -1,0 +1,52 @@
+import type { Kind, ListOptions } from "../../shared/kube/kube-client.ts";
+import { QUEUE_LABEL } from "../../shared/resources/annotations.ts";
+import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
+import { BINDING_KEY, resourceBindingKind, workKind } from "../../shared/resources/fleet/resource-binding.ts";
+import { backupKind, pxcBackupKind } from "../../shared/resources/operations/backup.ts";
+import { drillKind } from "../../shared/resources/operations/drill.ts";
+import { pxcRestoreKind, restoreKind } from "../../shared/resources/operations/restore.ts";
+import { pgUpgradeKind, upgradeKind } from "../../shared/resources/operations/upgrade.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
+import type { Settings } from "../../shared/settings.ts";
+
+/** Each kind, and the other kinds whose keys it wakes. */
+const RESOURCES: [Kind, ...Kind[]][] = [
+  [pxcClusterKind, pxcBackupKind, pxcRestoreKind, backupKind, restoreKind],
+  [pxcBackupKind, pxcClusterKind],
+  [pxcRestoreKind],
+  [postgresClusterKind, pgUpgradeKind, upgradeKind],
+  [pgUpgradeKind],
+  [backupKind, pxcClusterKind],
+  [restoreKind],
+  [upgradeKind],
+  [drillKind],
+  [backupPolicyKind],
+];
+
+const WORKLOADS: Kind[] = [
+  { apiVersion: "batch/v1", kind: "Job", plural: "jobs" },
+  { apiVersion: "apps/v1", kind: "StatefulSet", plural: "statefulsets" },
+  { apiVersion: "v1", kind: "Pod", plural: "pods" },
+];
+
+/** One entry a watch. A kind that is switched off is still watched for the kinds that it wakes. */
+export function watchedKinds(
+  settings: Pick<Settings, "namespaces" | "disabledKinds" | "enabledKinds" | "platform">,
+): ({ kind: Kind } & ListOptions)[] {
+  // Every kind has a part in the status of a policy.
+  const needed = RESOURCES.filter((kinds) =>
+    [...kinds, backupPolicyKind].some(({ kind }) => !settings.disabledKinds.includes(kind)),
+  );
+  const workloads = settings.platform === "kubernetes" ? WORKLOADS : [];
+  const hasBindings = settings.enabledKinds.includes(resourceBindingKind.kind);
+  const all = [
+    ...needed.map(([kind]) => ({ kind })),
+    ...workloads.map((kind) => ({ kind, labelSelector: QUEUE_LABEL })),
+    ...(hasBindings ? [{ kind: resourceBindingKind }] : []),
+  ];
+  // Works are in their members' namespaces, whichever are served.
+  const works = hasBindings ? [{ kind: workKind, labelSelector: BINDING_KEY }] : [];
+  if (settings.namespaces.length === 0) return [...all, ...works];
+  return [...settings.namespaces.flatMap((namespace) => all.map((watched) => ({ ...watched, namespace }))), ...works];
+}

@@ -1,0 +1,235 @@
+import { knownBackups } from "../../../shared/database/history/load-history.ts";
+import { Refusal } from "../../../shared/errors.ts";
+import { kubeTime } from "../../../shared/format.ts";
+import type { History } from "../../../shared/recovery/history.ts";
+import { buildHistory } from "../../../shared/recovery/history.ts";
+import { newestBackup } from "../../../shared/recovery/plan.ts";
+import { Archives } from "../../../shared/repository/archives.ts";
+import { findManifest } from "../../../shared/repository/manifest.ts";
+import { type DatabaseIdentity, pointSchema, sizesOfParts } from "../../../shared/repository/manifest-schema.ts";
+import { findPerconaBackup } from "../../../shared/repository/percona/percona-backup.ts";
+import type { BackupFacts } from "../../../shared/repository/stored-backup.ts";
+import { TIMELINES_FOLDER } from "../../../shared/repository/timeline.ts";
+import { BACKUP_POINT, SAFETY_BACKUP } from "../../../shared/resources/annotations.ts";
+import { backupKind, type PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import { mapAll } from "../../../shared/storage/map-in-order.ts";
+import type { ObjectStore } from "../../../shared/storage/object-store.ts";
+import { openStore } from "../../../shared/storage/open-store.ts";
+import { badUsage } from "../program/exit-codes.ts";
+import { type Bucket, bucketAt, inBucketTerms, readLocalSecret } from "./open-bucket.ts";
+
+export interface BucketOptions {
+  /** NAME, or NAMESPACE/NAME. */
+  cluster?: string;
+  binlogs?: string;
+  keyFile?: string[];
+}
+
+export interface StoredBackup {
+  folder: string;
+  facts: BackupFacts;
+  storedBytes: number;
+  /** Of the key that it is encrypted with. */
+  keyId?: string;
+  /** The object that would stand for it, named after its folder. */
+  object: PxcBackup;
+}
+
+/** The backups that were taken under one cluster's name, newest first. */
+export interface StoredDatabase {
+  identity: DatabaseIdentity;
+  backups: StoredBackup[];
+}
+
+/** What a bucket holds, told without any object in Kubernetes. */
+export interface Shelf {
+  bucket: Bucket;
+  store: ObjectStore;
+  binlogs: { bucket: Bucket; store: ObjectStore };
+  archives: Archives;
+  databases: StoredDatabase[];
+  /** Folders whose manifests cannot be used. */
+  unreadable: { folder: string; message: string }[];
+  /** Folders without a manifest: unfinished backups, or other prefixes. */
+  others: string[];
+  /** The one backup that the URL names, if it names one. */
+  named?: string;
+}
+
+const MANIFESTS_AT_ONCE = 8;
+/** What is wrong with one backup, and not with the bucket. */
+const UNUSABLE = /^(Manifest|Part|EncryptedData|ProgramMissing|NotAFullBackup|BackupTooLarge)/;
+
+/** `url` is a place that holds backups, or one backup's folder. */
+export async function withShelf<T>(url: string, options: BucketOptions, use: (shelf: Shelf) => Promise<T>): Promise<T> {
+  const opened: ObjectStore[] = [];
+  const open = async (place: string): Promise<Shelf["binlogs"]> => {
+    const bucket = await bucketAt(place, options.keyFile);
+    const store = await openStore(bucket.storage, readLocalSecret());
+    opened.push(store);
+    return { bucket, store };
+  };
+  try {
+    let place = await open(url);
+    const named = (await isBackup(place)) ? place.bucket.storage.prefix.split("/").at(-1) : undefined;
+    if (named) place = await open(place.store.url().slice(0, -named.length - 1));
+    const binlogs = options.binlogs ? await open(options.binlogs) : place;
+    const { stored, ...rest } = await readFolders(place.store);
+    const chosen = stored.filter(({ folder }) => !named || folder === named);
+    const databases = byDatabase(stored).filter(({ backups }) => backups.some((backup) => chosen.includes(backup)));
+    return await use({
+      ...place,
+      binlogs,
+      archives: new Archives([binlogs.store]),
+      ...rest,
+      named,
+      databases: only(databases, options.cluster, place.store.url()),
+    });
+  } catch (error) {
+    throw inBucketTerms(error);
+  } finally {
+    for (const store of opened) store.close();
+  }
+}
+
+export function nameOf({ namespace, name }: DatabaseIdentity): string {
+  return namespace ? `${namespace}/${name}` : name;
+}
+
+export function nothingStored({ store, others, unreadable }: Shelf): Refusal {
+  const urls = others.slice(0, 5).map((folder) => store.url(folder));
+  const mend =
+    urls.length > 0 ? `If they are under a prefix, add it to the URL: ${urls.join(", ")}.` : "Check the URL.";
+  return new Refusal("NoGoodBackup", `${store.url()} holds no usable backup. ${unreadable[0]?.message ?? mend}`);
+}
+
+/** The backups that `--backup` or the URL name, or else all. */
+export function chosenBackups(shelf: Shelf, backups: readonly StoredBackup[], name = shelf.named): StoredBackup[] {
+  const chosen = backups.filter(({ folder }) => !name || folder === name);
+  if (chosen.length > 0 || !name) return chosen;
+  const broken = shelf.unreadable.find(({ folder }) => folder === name);
+  if (broken) throw new Refusal("ManifestDamaged", broken.message);
+  throw new Refusal("BackupNotFound", `${shelf.store.url()} holds no backup "${name}". Name one that \`list\` shows.`);
+}
+
+/** The database that a named backup is of, or else the only one. */
+export function onlyDatabase(shelf: Shelf, backupName?: string): StoredDatabase {
+  const [chosen] = chosenBackups(
+    shelf,
+    shelf.databases.flatMap(({ backups }) => backups),
+    backupName,
+  );
+  const databases = shelf.databases.filter(({ backups }) => !backupName || backups.some((one) => one === chosen));
+  const [database, other] = databases;
+  if (!database) throw nothingStored(shelf);
+  if (!other) return database;
+  const names = databases.map(({ identity }) => nameOf(identity)).join(", ");
+  throw badUsage(`${shelf.store.url()} holds backups of several databases. Set --cluster to one of: ${names}.`);
+}
+
+/** A stored database's history, with the binlogs in the bucket. */
+export function readStoredHistory(shelf: Shelf, { identity, backups }: StoredDatabase): Promise<History> {
+  const facts = { database: identity, backups: knownBackups(backups.map(({ object }) => object)) };
+  return shelf.archives.readHistory(facts);
+}
+
+/** The backup that `--backup` or the URL name, or else the newest that leads to the database's last data. */
+export async function backupAsItIs(
+  shelf: Shelf,
+  database: StoredDatabase,
+  name: string | undefined,
+): Promise<StoredBackup> {
+  const known = knownBackups(database.backups.map(({ object }) => object));
+  const history = name
+    ? undefined
+    : await readStoredHistory(shelf, database).catch(() =>
+        buildHistory({ database: database.identity, backups: known }),
+      );
+  const [chosen] = chosenBackups(shelf, database.backups, name ?? (history && newestBackup(history)?.name));
+  return chosen as StoredBackup;
+}
+
+async function isBackup({ bucket, store }: Shelf["binlogs"]): Promise<boolean> {
+  for (const name of bucket.storage.prefix ? ["manifest.json", "xtrabackup_checkpoints."] : [])
+    for await (const _ of store.list(name)) return true;
+  return false;
+}
+
+async function readFolders(
+  store: ObjectStore,
+): Promise<Pick<Shelf, "unreadable" | "others"> & { stored: StoredBackup[] }> {
+  const found: Awaited<ReturnType<typeof readFolders>> = { stored: [], unreadable: [], others: [] };
+  const folders = (await store.folders("")).filter(
+    (folder) => folder !== TIMELINES_FOLDER && folder !== "snapshots" && !folder.endsWith(".sst_info"),
+  );
+  await mapAll(folders, { limit: MANIFESTS_AT_ONCE }, async (folder) => {
+    try {
+      const backup = await readFolder(store, folder);
+      if (backup) found.stored.push({ folder, ...backup, object: objectOf(store, folder, backup.facts) });
+      else found.others.push(folder);
+    } catch (error) {
+      if (!(error instanceof Refusal && UNUSABLE.test(error.reason))) throw error;
+      found.unreadable.push({ folder, message: error.message });
+    }
+  });
+  found.others.sort();
+  return found;
+}
+
+async function readFolder(
+  store: ObjectStore,
+  folder: string,
+): Promise<Omit<StoredBackup, "folder" | "object"> | undefined> {
+  const manifest = await findManifest(store, folder);
+  if (!manifest) {
+    const theirs = await findPerconaBackup(store, folder);
+    return theirs && { facts: theirs.facts, storedBytes: theirs.storedBytes };
+  }
+  if (manifest.engine === "postgres") return undefined;
+  return { facts: manifest, storedBytes: sizesOfParts(manifest).storedBytes, keyId: manifest.encryption?.keyId };
+}
+
+function objectOf(store: ObjectStore, folder: string, facts: BackupFacts): PxcBackup {
+  const { database, consistentAt, safety } = facts;
+  const point = pointSchema.parse(facts);
+  const completed = kubeTime(new Date(consistentAt));
+  return {
+    apiVersion: backupKind.apiVersion,
+    kind: backupKind.kind,
+    metadata: {
+      namespace: database.namespace,
+      name: folder,
+      uid: folder,
+      resourceVersion: "",
+      creationTimestamp: completed,
+      annotations: safety
+        ? { [SAFETY_BACKUP]: JSON.stringify({ ...safety, point }) }
+        : { [BACKUP_POINT]: JSON.stringify(point) },
+    },
+    spec: { pxcCluster: database.name },
+    status: { state: "Succeeded", completed, destination: store.url(folder) },
+  };
+}
+
+function byDatabase(stored: StoredBackup[]): StoredDatabase[] {
+  const databases = new Map<string, StoredDatabase>();
+  for (const backup of stored.toSorted((a, b) => Date.parse(b.facts.consistentAt) - Date.parse(a.facts.consistentAt))) {
+    // Percona's backups name no namespace. They go with the database of their name, if there is only one.
+    const own = backup.facts.database;
+    const namesakes = stored
+      .map(({ facts }) => facts.database)
+      .filter(({ name, namespace }) => namespace && name === own.name);
+    const identity = (!own.namespace && new Set(namesakes.map(nameOf)).size === 1 && namesakes[0]) || own;
+    const database = databases.get(nameOf(identity)) ?? { identity, backups: [] };
+    database.backups.push(backup);
+    databases.set(nameOf(identity), database);
+  }
+  return [...databases.keys()].sort().flatMap((name) => databases.get(name) ?? []);
+}
+
+function only(databases: StoredDatabase[], cluster: string | undefined, url: string): StoredDatabase[] {
+  const chosen = databases.filter(({ identity }) => !cluster || [identity.name, nameOf(identity)].includes(cluster));
+  if (chosen.length > 0 || databases.length === 0) return chosen;
+  const known = databases.map(({ identity }) => nameOf(identity)).join(", ");
+  throw new Refusal("ClusterNotFound", `${url} holds no backup of ${cluster}. Set --cluster to one of: ${known}.`);
+}

@@ -1,0 +1,203 @@
+import { type Command, Option } from "commander";
+import { defineCommand, exiting, usesBucket, withBucketOptions, withOperationOptions } from "./define-command.ts";
+import { badUsage } from "./exit-codes.ts";
+import { duration, notEmpty, repeated, wholeNumber } from "./option-values.ts";
+
+const CLUSTER = "a PerconaXtraDBCluster";
+const CLUSTER_OR_URL = `${CLUSTER}, or a URL such as s3://BUCKET/PREFIX or azure://CONTAINER`;
+const GTID = "3e11fa47-71ca-11e1-9e33-c80aa9429562:42";
+
+export function addDatabaseCommands(program: Command): void {
+  defineCommand(program, "status", "show how well each database is protected, and what is running", ["-A", "cluster1"])
+    .argument("[database]", "only this one, with its recent operations")
+    .option("-A, --all-namespaces", "look in every namespace")
+    .option("--check", "exit with 1 if a database is in trouble, or its protection is unknown")
+    .action(exiting(async (name, options) => (await import("../commands/status.ts")).status(name, options)));
+
+  defineCommand(program, "find", "search the binlog archive for DDL and large changes", [
+    "cluster1 --table shop.orders --since 2h",
+    'cluster1 --since "2026-03-01 02:00" --until "2026-03-01 03:00" --min-rows 1',
+  ])
+    .argument("<cluster>", CLUSTER)
+    .option("--table <name>", "only DATABASE.TABLE, TABLE in any database, or DATABASE.*", notEmpty)
+    .option("--since <time>", "a time in UTC, or a duration before now", "2h")
+    .option("--until <time>", "the same, for the other end")
+    .option("--min-rows <count>", "list a transaction that changes this many rows (default: 100)", wholeNumber)
+    .option("--limit <count>", "list at most this many, newest first (default: 50)", wholeNumber)
+    .action(exiting(async (name, options) => (await import("../commands/find.ts")).find(name, options)));
+
+  addRestore(program);
+
+  withOperationOptions(
+    defineCommand(program, "backup", "take a backup now", ["cluster1", "cluster1 --storage azure --no-wait"]),
+  )
+    .argument("<cluster>", CLUSTER)
+    .option("--storage <name>", "one of its storages; by default that of its schedule, or of its binlogs", notEmpty)
+    .action(exiting(async (name, options) => (await import("../commands/backup.ts")).backup(name, options)));
+
+  withBucketOptions(
+    defineCommand(program, "list", "list backups, and the times that they restore to", [
+      "cluster1",
+      "-A",
+      "s3://backups",
+    ]),
+  )
+    .argument("[cluster]", CLUSTER_OR_URL)
+    .option("-A, --all-namespaces", "look in every namespace")
+    .action(
+      exiting(async (source, options, command) =>
+        usesBucket(source, command)
+          ? (await import("../bucket/list-bucket.ts")).listBucket(source, options)
+          : (await import("../commands/list.ts")).list(source, options),
+      ),
+    );
+
+  withOperationOptions(
+    defineCommand(program, "drill", "restore a backup on the side, and run the policy's checks on it", ["cluster1"]),
+  )
+    .argument("<cluster>", CLUSTER)
+    .option("--backup <name>", "by default the newest that leads to the live data", notEmpty)
+    .action(exiting(async (name, options) => (await import("../commands/drill.ts")).drill(name, options, "Restore")));
+
+  const verify = defineCommand(program, "verify", "read what is stored against its checksums", [
+    "cluster1",
+    "s3://backups --key-file backup.key",
+  ]);
+  withBucketOptions(withOperationOptions(verify))
+    .argument("<cluster>", CLUSTER_OR_URL)
+    .option("--backup <name>", "by default a cluster's newest, or all that a bucket holds with their binlogs", notEmpty)
+    .action(
+      exiting(async (source, options, command) =>
+        usesBucket(source, command)
+          ? (await import("../bucket/verify-bucket.ts")).verifyBucket(source, options)
+          : (await import("../commands/drill.ts")).drill(source, options, "Verify"),
+      ),
+    );
+
+  const upgrade = defineCommand(program, "upgrade", "rehearse, make or undo a major upgrade of PostgreSQL", [
+    "hippo --to 18 --rehearse",
+    "hippo --to 18",
+    "hippo --undo",
+  ]);
+  withOperationOptions(upgrade)
+    .argument("<database>", "a PostgresCluster, or a StatefulSet that has a BackupPolicy")
+    .option("--to <version>", "the major version to go to", wholeNumber)
+    .option("--from <version>", "the major version that a StatefulSet runs now", wholeNumber)
+    .option("--rehearse", "only run the checks, while the database keeps serving")
+    .addOption(new Option("--undo", "go back to the snapshot of its last upgrade").conflicts(["to", "rehearse"]))
+    .option("--accept <check>", "go ahead despite the risk that this check found (may be repeated)", repeated)
+    .option("--image <image>", "an image that holds both versions' programs", notEmpty)
+    .option("--to-image <image>", "the image that the database runs afterwards", notEmpty)
+    .action(exiting(async (name, options) => (await import("../commands/upgrade.ts")).upgrade(name, options)));
+
+  defineCommand(program, "logs", "show an operation's Events, steps and task output", ["cluster1 -f", "restore/undo"])
+    .argument("<operation>", "its name, KIND/NAME, or a database for its newest")
+    .option("-f, --follow", "go on until it ends, and exit with 1 if it failed")
+    .option("--tail <lines>", "how much of each task's output", wholeNumber, 50)
+    .action(exiting(async (name, options) => (await import("../commands/logs.ts")).logs(name, options)));
+
+  defineCommand(program, "retention", "show what retention keeps and deletes, and why; it changes nothing", [
+    "cluster1",
+    "cluster1 --at 7d",
+  ])
+    .argument("<database>", `${CLUSTER}, a PostgresCluster or a StatefulSet`)
+    .option("--at <time>", "as it would be at this time in UTC, or this long from now")
+    .action(exiting(async (name, options) => (await import("../commands/retention.ts")).retention(name, options)));
+
+  defineCommand(program, "import", "recreate the Backup objects of a bucket's backups", [
+    "s3://backups -n shop",
+    "azure://backups --secret azure-credentials",
+  ])
+    .argument("<url>", "s3://BUCKET/PREFIX or azure://CONTAINER/PREFIX")
+    .option("--cluster <name>", "only this database, as NAME or NAMESPACE/NAME", notEmpty)
+    .option("--secret <name>", "the Secret with the bucket's credentials; by default it is looked for", notEmpty)
+    .option("--key-secret <name>", "the Secret with the keys of encrypted backups", notEmpty)
+    .option("--dry-run", "show what would be created, and change nothing")
+    .option("-y, --yes", "do not ask")
+    .action(exiting(async (url, options) => (await import("../bucket/import-backups.ts")).importBackups(url, options)));
+
+  const exportCommand = defineCommand(program, "export", "write a backup as one stock tar or xbstream stream", [
+    "cluster1 --file backup.xbstream",
+    "s3://backups --backup NAME --file - | xbstream -x",
+  ]);
+  withBucketOptions(exportCommand)
+    .argument("<cluster>", CLUSTER_OR_URL)
+    .requiredOption("--file <name>", "a file to create, or - for standard output", notEmpty)
+    .option("--backup <name>", "the newest by default", notEmpty)
+    .action(
+      exiting(async (source, options, command) => {
+        const { exportFromBucket, exportFromCluster } = await import("../bucket/export-backup.ts");
+        return usesBucket(source, command) ? exportFromBucket(source, options) : exportFromCluster(source, options);
+      }),
+    );
+
+  defineCommand(program, "doctor", "try credentials, RBAC, Redis and each bucket, and name the mend", [
+    "-n shop",
+    "s3://backups",
+  ])
+    .argument("[database]", "only this one's storages, or only the bucket at a URL")
+    .action(exiting(async (subject, options) => (await import("../doctor/doctor.ts")).doctor(subject, options)));
+
+  defineCommand(program, "selftest", "play a backup, a restore and a rejoin on a throw-away cluster like this one", [
+    "cluster1",
+    "cluster1 --storage azure --yes > report.txt",
+  ])
+    .argument("<cluster>", `${CLUSTER}, whose image, settings and storage are tried; it is only read`)
+    .option("--storage <name>", "one of its storages; by default that of its schedule, or of its binlogs", notEmpty)
+    .option("--dry-run", "show the cluster that would be created, and change nothing")
+    .option("-y, --yes", "do not ask")
+    .option("--timeout <duration>", "fail, and remove everything, after so long (default: 30m)", duration)
+    .action(exiting(async (name, options) => (await import("../selftest/selftest.ts")).selftest(name, options)));
+}
+
+function addRestore(program: Command): void {
+  const restore = defineCommand(
+    program,
+    "restore",
+    "restore a database, some of its tables, or a folder, to a point in time",
+    [
+      `cluster1 --before ${GTID}`,
+      `cluster1 --before ${GTID} --table shop.orders`,
+      'cluster1 --to "2026-03-01 12:00:00" --dry-run',
+      "cluster1 --undo",
+      "s3://backups --to latest --into ./data",
+    ],
+  )
+    .argument("<cluster>", CLUSTER_OR_URL)
+    .addOption(
+      new Option("--to <time>", 'a time in UTC, a duration before now, or "latest"').conflicts(["before", "skip"]),
+    )
+    .addOption(new Option("--before <gtid>", "stop just before this transaction").conflicts("skip"))
+    .option("--skip <gtids>", "go to the latest transaction, but leave these out")
+    .addOption(
+      new Option("--undo", "go back to the data that the last restore replaced").conflicts([
+        "to",
+        "before",
+        "skip",
+        "backup",
+        "timeline",
+        "from",
+      ]),
+    )
+    .option("--backup <name>", "start from this backup; alone, restore it as it is", notEmpty)
+    .option("--timeline <id>", "the history to follow, where an earlier restore has left several", notEmpty)
+    .option(
+      "--table <name[=new]>",
+      "bring back only DATABASE.TABLE, as TABLE_restored or NEW (may be repeated)",
+      repeated,
+    )
+    .option("--from <cluster>", "use another cluster's backups", notEmpty)
+    .addOption(
+      new Option("--into <dir>", "make a data folder on this machine, and touch no database")
+        .argParser(notEmpty)
+        .conflicts(["table", "from", "name", "wait", "timeout"]),
+    );
+  withBucketOptions(withOperationOptions(restore)).action(
+    exiting(async (source, options, command) => {
+      const fromBucket = usesBucket(source, command);
+      if (options.into) return (await import("../bucket/restore-folder.ts")).restoreFolder(source, options);
+      if (fromBucket) throw badUsage("From a URL, give --into DIR. To restore into a cluster, `import` the URL first.");
+      return (await import("../commands/restore.ts")).restore(source, options);
+    }),
+  );
+}

@@ -1,0 +1,131 @@
+import { findCondition } from "../kube/conditions.ts";
+import type { Kind, KubeObject } from "../kube/kube-client.ts";
+import { REQUESTED_BY, SAFETY_BACKUP } from "../resources/annotations.ts";
+import { BACKUP_KINDS, type PxcBackup } from "../resources/operations/backup.ts";
+import { type Drill, drillKind } from "../resources/operations/drill.ts";
+import { readProgress } from "../resources/operations/progress.ts";
+import { isDryRun, readRehearsal } from "../resources/operations/rehearsal.ts";
+import { type PxcRestore, RESTORE_KINDS } from "../resources/operations/restore.ts";
+import { type PgUpgrade, UPGRADE_KINDS } from "../resources/operations/upgrade.ts";
+import { stepViews } from "./step-views.ts";
+import { API_ROOT, OPERATION_TYPES, type OperationDetail, type OperationType, type OperationView } from "./views.ts";
+
+export const KINDS_OF_TYPE: Record<OperationType, readonly Kind[]> = {
+  backup: BACKUP_KINDS,
+  restore: RESTORE_KINDS,
+  upgrade: UPGRADE_KINDS,
+  drill: [drillKind],
+};
+
+type Facts = Partial<Pick<OperationView, "database" | "state" | "message" | "completed">> & { summary: string };
+
+const FACTS: Record<OperationType, (object: never) => Facts> = {
+  backup: ({ metadata, spec, status }: PxcBackup) => ({
+    database: spec?.pxcCluster,
+    summary: metadata.annotations?.[SAFETY_BACKUP]
+      ? "Safety backup of the data that a restore replaced"
+      : `Back up to storage ${spec?.storageName ?? "(none)"}`,
+    state: status?.state,
+    message: status?.error ?? status?.progress ?? (status?.destination && `Stored in ${status.destination}.`),
+    completed: status?.completed,
+  }),
+  restore: (restore: PxcRestore) => ({
+    database: restore.spec?.pxcCluster,
+    summary: restoreSummary(restore),
+    state: restore.status?.state,
+    message: restore.status?.comments,
+    completed: restore.status?.completed,
+  }),
+  upgrade: upgradeFacts,
+  drill: ({ spec, status }: Drill) => ({
+    database: spec?.pxcCluster,
+    summary: `${spec?.mode === "Verify" ? "Verify" : "Drill"} ${status?.backupName ?? spec?.backupName ?? "the newest backup"}`,
+    state: status?.state,
+    message: status?.message,
+    completed: status?.completed,
+  }),
+};
+
+export function operationTypeOf({ kind }: Pick<KubeObject, "kind">): OperationType {
+  const type = OPERATION_TYPES.find((candidate) => KINDS_OF_TYPE[candidate].some((one) => one.kind === kind));
+  if (!type) throw new Error(`${kind} is not an operation's kind`);
+  return type;
+}
+
+export function operationView(object: KubeObject): OperationView {
+  const { kind, metadata } = object;
+  const { namespace, name } = metadata;
+  const type = operationTypeOf(object);
+  const { database = "", state = "", summary, message, completed } = FACTS[type](object as never);
+  const progress = readProgress(object);
+  const ended = state === "Succeeded" || state === "Failed";
+  const phase = ended ? state : state ? "Running" : "Pending";
+  const deleted = metadata.deletionTimestamp !== undefined;
+  // Without progress and with a state, it belongs to another operator, which may be in any step.
+  const safe = progress ? progress.cancellable === true : phase === "Pending";
+  return {
+    kind,
+    namespace,
+    name,
+    href: `${API_ROOT}/${type}s/${namespace}/${name}?kind=${kind}`,
+    type,
+    database,
+    engine: type === "upgrade" ? "postgres" : "mysql",
+    dryRun: type === "upgrade" && isDryRun(object),
+    phase,
+    state: state || "Pending",
+    summary,
+    message: message ?? (phase === "Pending" ? "Waiting for a worker." : ""),
+    created: metadata.creationTimestamp,
+    completed: ended ? (completed ?? progress?.since) : undefined,
+    requestedBy: metadata.annotations?.[REQUESTED_BY],
+    cancellable: !ended && !deleted && safe,
+    cancelling: !ended && deleted,
+    cancelled: phase === "Failed" && progress?.failure?.reason === "Cancelled",
+  };
+}
+
+export function operationDetail(object: KubeObject): OperationDetail {
+  return { ...operationView(object), steps: stepViews(object), rehearsal: readRehearsal(object) };
+}
+
+/** The order of operations: those under way, then the newest. */
+export function newestFirst(a: OperationView, b: OperationView): number {
+  const later = (one: string, other: string): number => Number(one < other) - Number(one > other);
+  return Number(hasEnded(a)) - Number(hasEnded(b)) || later(a.created, b.created) || later(a.name, b.name);
+}
+
+export function hasEnded({ phase }: Pick<OperationView, "phase">): boolean {
+  return phase === "Succeeded" || phase === "Failed";
+}
+
+function restoreSummary({ spec = {} }: PxcRestore): string {
+  const { backupName, backupSource, pitr, tables } = spec;
+  const points: Record<string, string> = {
+    latest: " to the latest transaction",
+    date: ` to ${pitr?.date}${/ [\d:.]+$/.test(pitr?.date ?? "") ? " UTC" : ""}`,
+    transaction: ` to just before transaction ${pitr?.gtid}`,
+    skip: ` to the latest transaction, skipping ${pitr?.gtid}`,
+  };
+  const point = Object.entries(points).find(([type]) => type === pitr?.type)?.[1] ?? "";
+  const what = tables?.map(({ name }) => name).join(", ") || "the database";
+  return `Restore ${what} from ${backupName ?? backupSource?.destination ?? "(no backup)"}${point}`;
+}
+
+function upgradeFacts(upgrade: PgUpgrade): Facts {
+  const { spec, status } = upgrade;
+  const change = spec?.undo ? "Go back" : "Upgrade";
+  const verb = isDryRun(upgrade) ? "Rehearse an upgrade" : change;
+  const common = {
+    database: spec?.postgresClusterName,
+    summary: `${verb} from PostgreSQL ${spec?.fromPostgresVersion} to ${spec?.toPostgresVersion}`,
+  };
+  const end = findCondition(status?.conditions, "Succeeded");
+  if (end) {
+    const state = end.status === "True" ? "Succeeded" : "Failed";
+    return { ...common, state, message: end.message, completed: end.lastTransitionTime };
+  }
+  const progressing = findCondition(status?.conditions, "Progressing");
+  const state = progressing && (progressing.status === "True" ? "Progressing" : progressing.reason);
+  return { ...common, state, message: progressing?.message };
+}

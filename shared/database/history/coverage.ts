@@ -1,0 +1,163 @@
+import { z } from "zod";
+import { formatTime, kubeTime } from "../../format.ts";
+import { readAnnotation } from "../../kube/read-annotation.ts";
+import type { ArchiveReader } from "../../recovery/archive-reader.ts";
+import { isVacant, wasOnlyReset } from "../../recovery/choose-timeline.ts";
+import type { History } from "../../recovery/history.ts";
+import { basesOf } from "../../recovery/history.ts";
+import type { Reach } from "../../recovery/survey-route.ts";
+import { lastCommitOf, msOf } from "../../recovery/timeline.ts";
+import type { Range, Span } from "../../recovery/window.ts";
+import { recoveryWindow } from "../../recovery/window.ts";
+import { COVERAGE, RELEASE } from "../../resources/annotations.ts";
+import { conditionSchema } from "../../resources/fields.ts";
+import type { PxcBackup } from "../../resources/operations/backup.ts";
+import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
+import { protectionSchema } from "../../resources/policy/protection.ts";
+import { serverTimelineOf } from "../lineage.ts";
+import { isArchiving } from "../lookup.ts";
+import { isGood, pointOf, timeOfBackup } from "../operations/backups.ts";
+import { isSafetyBackup } from "../operations/safety-backups.ts";
+import type { Records } from "./load-history.ts";
+import { objectOf, ownBackups } from "./load-history.ts";
+
+const backupFaultSchema = z.object({ kind: z.string(), name: z.string(), reason: z.string(), message: z.string() });
+
+export type BackupFault = z.infer<typeof backupFaultSchema>;
+
+export function wouldNotRestore({ name, message }: Pick<BackupFault, "name" | "message">): string {
+  return `Backup ${name} would not restore: ${message}`;
+}
+
+/** What can be restored of a database's live data. It holds times, never ages, so an idle database causes no writes. */
+export const coverageSchema = protectionSchema
+  .pick({ timeline: true, restorableFrom: true, restorableUntil: true, lastBackup: true, lastArchivedAt: true })
+  .extend({
+    /** What it was worked out for: the cluster's uid, its server's UUID, and whether its archive is on. */
+    basis: z.string(),
+    /** Whether the binlogs lead from the backup that reaches furthest to the present. */
+    archive: conditionSchema.pick({ status: true, reason: true, message: true }).optional(),
+    /** How the database came to leave a timeline by no restore, and what to do. */
+    alarm: z.string().optional(),
+    /** The newest backups that it would count on, were they whole in their storage. */
+    damaged: z.array(backupFaultSchema).optional(),
+    /** The oldest backups would not restore, up to the one of this time. */
+    lostUpTo: z.object({ at: z.iso.datetime(), message: z.string() }).optional(),
+    /** What a restore would fail for, such as a Secret that is gone. */
+    blocked: backupFaultSchema.optional(),
+    /** Why all that could not be looked at. */
+    unchecked: z.object({ reason: z.string(), message: z.string() }).optional(),
+    /** The archive is complete until then, which is longer ago than its uploads are apart. */
+    behindSince: z.iso.datetime().optional(),
+  });
+
+export type Coverage = z.infer<typeof coverageSchema>;
+
+export function basisOf(cluster: PxcCluster): string {
+  const { uid, annotations } = cluster.metadata;
+  return [uid, serverTimelineOf(cluster)?.timeline, isArchiving(cluster), annotations?.[RELEASE]].join("/");
+}
+
+/** What was last published, unless the server or the cluster's settings have changed since. */
+export function readCoverage(cluster: PxcCluster): Coverage | undefined {
+  const coverage = readAnnotation(cluster, COVERAGE, coverageSchema);
+  return coverage?.basis === basisOf(cluster) ? coverage : undefined;
+}
+
+/** Sums the live timeline's recovery window up. Only good backups count. */
+export async function coverageOf(records: Records, history: History, archive?: ArchiveReader): Promise<Coverage> {
+  const { live } = history;
+  const window = live && (await recoveryWindow(history, live, archive));
+  const spans = (window?.spans ?? []).filter(({ backup }) => !backup.doubted);
+  const all = [
+    ...spans.map((span) => ({ ...shownRange(span), object: objectOf(records, span.backup) })),
+    ...unplacedBackups(records, history)
+      .filter(isGood)
+      .map((object) => ({ ...asTaken(timeOfBackup(object)), object })),
+  ].sort((a, b) => b.until - a.until || b.from - a.from);
+  const [furthest] = all;
+  const [newest] = all.toSorted((a, b) => timeOfBackup(b.object) - timeOfBackup(a.object));
+  const common = { basis: basisOf(records.cluster), timeline: live?.id, alarm: alarmOf(records.cluster, history) };
+  if (!furthest || !newest) return common;
+
+  const from = all.reduce((start, span) => (span.until >= start ? Math.min(start, span.from) : start), furthest.from);
+  const { kind, metadata, status } = newest.object;
+  const lastCommit = Math.max(0, ...history.timelines.map(lastCommitOf));
+  return {
+    ...common,
+    restorableFrom: kubeTime(new Date(from)),
+    restorableUntil: kubeTime(new Date(furthest.until)),
+    lastBackup: { kind, name: metadata.name, at: status?.completed ?? metadata.creationTimestamp },
+    lastArchivedAt: lastCommit > 0 ? kubeTime(new Date(lastCommit)) : undefined,
+    archive:
+      archive &&
+      spans[0] &&
+      continuityOf(live?.head || spans[0].reach?.missing ? spans[0].reach : undefined, archive.url),
+  };
+}
+
+/** On a quiet database the time stops this long after the last change, so that an idle fleet causes no writes. */
+export const SETTLE_MS = 30_000;
+
+/** The latest whole second that a backup rolls forward to. It is rounded down, since the next may not be covered. */
+export function settledUntil({ until = 0, changedAt }: Reach): number {
+  return Math.floor(Math.min(until, changedAt + SETTLE_MS) / 1000) * 1000;
+}
+
+/** A backup's `PITRReady`. */
+export function continuityOf(reach: Reach | undefined, archive: string): NonNullable<Coverage["archive"]> {
+  if (!reach)
+    return {
+      status: "Unknown",
+      reason: "NotArchived",
+      message: `${archive} holds no binlogs of this backup's timeline.`,
+    };
+  if (!reach.missing) {
+    const message = `The binlogs in ${archive} follow this backup without a gap.`;
+    return { status: "True", reason: "ArchiveContinuous", message };
+  }
+  const mend = "This backup cannot be rolled forward past that. Take a new backup.";
+  const message = `Binlog with GTID set ${reach.missing} not found in ${archive}. ${mend}`;
+  return { status: "False", reason: "BinlogGapDetected", message };
+}
+
+/** Percona's operator records no timeline. Its backups count if the server's data can be theirs. */
+export function unplacedBackups(records: Records, { live }: History): PxcBackup[] {
+  const { cluster } = records;
+  const since = msOf(serverTimelineOf(cluster)?.since ?? cluster.metadata.creationTimestamp);
+  return ownBackups(records).filter(
+    (backup) =>
+      backup.status?.state === "Succeeded" &&
+      !pointOf(backup) &&
+      !isSafetyBackup(backup) &&
+      (live?.fork || msOf(backup.metadata.creationTimestamp) >= since),
+  );
+}
+
+function shownRange({ from, reach }: Span): Range {
+  const taken = asTaken(from);
+  return { ...taken, until: Math.max(taken.until, reach ? settledUntil(reach) : 0) };
+}
+
+function asTaken(at: number): Range {
+  const second = Math.ceil(at / 1000) * 1000;
+  return { from: second, until: second };
+}
+
+function alarmOf({ metadata: { namespace, name } }: PxcCluster, history: History): string | undefined {
+  const { live, lost, leftBehind, released, observed, timelines } = history;
+  if (!live || !lost || !observed) return undefined;
+  const base = basesOf(history, lost)[0]?.name;
+  const cause = wasOnlyReset(history)
+    ? `The server's GTIDs were reset, or its files were replaced by older ones, which ended timeline ${lost.id}. Take a backup of the present data.`
+    : `The server is on timeline ${live.id}, which no restore began, so it does not have the data of timeline ${lost.id}.`;
+  const pin = !isVacant(history, live) ? ` --timeline ${lost.id}` : "";
+  const point = lost.head || lost.segments.length > 0 ? `--to latest${pin}` : `--backup ${base}`;
+  const ids = timelines.filter((one) => leftBehind.includes(one) || released.includes(one.id)).map(({ id }) => id);
+  return [
+    cause,
+    `That data was last seen at ${formatTime(new Date(lost.seenAt))}, and backup ${base} is kept for it.`,
+    `To bring it back, run \`refloat restore ${name} -n ${namespace} ${point}\`.`,
+    `To give it up, run \`kubectl -n ${namespace} annotate --overwrite pxc ${name} ${RELEASE}=${ids.join(",")}\`.`,
+  ].join(" ");
+}

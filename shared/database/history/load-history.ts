@@ -1,0 +1,142 @@
+import type { KubeClient } from "../../kube/kube-client.ts";
+import { secretReader } from "../../kube/secrets.ts";
+import type { History, HistoryFacts, KnownBackup } from "../../recovery/history.ts";
+import { buildHistory } from "../../recovery/history.ts";
+import type { TimelineOrigin } from "../../recovery/origin.ts";
+import { serverOf } from "../../recovery/timeline.ts";
+import type { ArchivePlaces } from "../../repository/archives.ts";
+import { type Archives, withArchives } from "../../repository/archives.ts";
+import { despiteCompaction } from "../../repository/open-segments.ts";
+import { BINLOGS_EXPIRED, ENCRYPTION_SECRET } from "../../resources/annotations.ts";
+import type { PxcBackup } from "../../resources/operations/backup.ts";
+import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
+import { pxcClusterKind } from "../../resources/percona/pxc-cluster.ts";
+import type { ObjectStore, Storage } from "../../storage/object-store.ts";
+import { openStore } from "../../storage/open-store.ts";
+import { readingKeys } from "../encryption/encryption.ts";
+import { archivePlaces, lineageOf, originsOf } from "../lineage.ts";
+import { isDamaged, isGood, listBackups, pointOf } from "../operations/backups.ts";
+
+/** The objects that a cluster's history is told from. */
+export interface Records {
+  cluster: PxcCluster;
+  /** Its own backups in any state, safety backups too, and then those of the clusters that it was restored from. */
+  backups: readonly PxcBackup[];
+  /** Those clusters, as far as they still exist. */
+  sources: readonly PxcCluster[];
+  scope?: "all" | "live";
+}
+
+export interface LoadedHistory extends Records {
+  history: History;
+  /** Missing where the cluster has never named a storage for binlogs. */
+  archives?: Archives;
+}
+
+export interface LoadOptions {
+  /** Also look at every timeline in the storages, for those that nothing leads to. */
+  search?: boolean;
+  /** Segments are to be opened, which may take keys. */
+  withKeys?: boolean;
+}
+
+/** For the `live` data alone, other clusters stop mattering once the last restore is followed by a good backup. */
+export async function listRecords(
+  kube: KubeClient,
+  cluster: PxcCluster,
+  scope: Records["scope"] = "all",
+): Promise<Records> {
+  const records = { cluster, backups: await listBackups(kube, cluster.metadata), sources: [], scope };
+  return withSources(kube, records, originsOf(cluster));
+}
+
+/** Adds the clusters whose backups these restores took, newest restore first, and those that they in turn came from. */
+async function withSources(
+  kube: KubeClient,
+  records: Records,
+  restores: readonly Pick<TimelineOrigin, "timeline" | "base">[],
+): Promise<Records> {
+  const { cluster, scope } = records;
+  const { namespace } = cluster.metadata;
+  const [last] = restores;
+  const isSettled = (backup: PxcBackup): boolean => isGood(backup) && pointOf(backup)?.timeline === last?.timeline;
+  if (scope === "live" && records.backups.some(isSettled)) return records;
+  const [backups, sources] = [[...records.backups], [...records.sources]];
+  const sourceNames = (some: typeof restores): string[] => some.flatMap(({ base }) => base?.database.name ?? []);
+  const names = new Set(sourceNames(restores));
+  for (const name of names) {
+    if (name === cluster.metadata.name || backups.some(({ spec }) => spec?.pxcCluster === name)) continue;
+    const theirs = (await listBackups(kube, { namespace, name })).filter(pointOf);
+    const source = theirs.length > 0 ? await kube.get(pxcClusterKind, { namespace, name }) : undefined;
+    backups.push(...theirs);
+    if (source) sources.push(source);
+    for (const next of source ? sourceNames(originsOf(source)) : []) names.add(next);
+  }
+  return backups.length > records.backups.length ? { ...records, backups, sources } : records;
+}
+
+/** What the objects alone say. It knows backups and restores, and no binlogs. */
+export function historyOfObjects(records: Records): History {
+  return buildHistory(factsOf(records));
+}
+
+/** Calls `use` with the history read, and its archives open. */
+export async function withHistory<T>(
+  kube: KubeClient,
+  records: Records,
+  { search, withKeys }: LoadOptions,
+  use: (loaded: LoadedHistory) => Promise<T>,
+): Promise<T> {
+  const { cluster, backups } = records;
+  const places = placesOf(records);
+  if (places.current.length + places.former.length === 0)
+    return use({ ...records, history: historyOfObjects(records) });
+  const keys = withKeys ? await readingKeys(kube, [cluster, ...records.sources, ...oneForEachSecret(backups)]) : {};
+  const readSecret = secretReader(kube, cluster.metadata.namespace);
+  const open = (storage: Storage): Promise<ObjectStore> =>
+    openStore({ ...storage, ...keys }, readSecret, { impatient: true });
+  return withArchives(places, open, (archives) =>
+    despiteCompaction(async () => {
+      const history = await archives.readHistory(factsOf(records), { search });
+      // A cluster that was made again has lost its own record of its restores, which the archive still has.
+      const restores = history.timelines.flatMap((it) => (it.fork ? [{ ...it.fork, timeline: serverOf(it) }] : []));
+      const wider = await withSources(kube, records, restores.reverse());
+      return wider === records
+        ? use({ ...records, archives, history })
+        : withHistory(kube, wider, { search, withKeys }, use);
+    }),
+  );
+}
+
+export function placesOf({ cluster, backups, sources }: Records): ArchivePlaces {
+  return archivePlaces([cluster], backups, sources);
+}
+
+export function knownBackups(backups: readonly PxcBackup[], cluster?: string): KnownBackup[] {
+  return backups.flatMap((backup) => {
+    const { kind, metadata, spec } = backup;
+    const point = pointOf(backup);
+    if (!point) return [];
+    const unusable = isDamaged(backup) || metadata.deletionTimestamp !== undefined;
+    const binlogsExpired = BINLOGS_EXPIRED in (metadata.annotations ?? {});
+    const foreign = cluster !== undefined && spec?.pxcCluster !== cluster;
+    return [{ kind, name: metadata.name, point, doubted: !isGood(backup), unusable, binlogsExpired, foreign }];
+  });
+}
+
+export function objectOf({ backups }: Pick<Records, "backups">, { kind, name }: KnownBackup): PxcBackup {
+  return backups.find((backup) => backup.kind === kind && backup.metadata.name === name) as PxcBackup;
+}
+
+/** The cluster's own backups, without those of the clusters that it was restored from. */
+export function ownBackups({ cluster, backups }: Records): PxcBackup[] {
+  return backups.filter(({ spec }) => spec?.pxcCluster === cluster.metadata.name);
+}
+
+function factsOf({ cluster, backups, sources }: Records): HistoryFacts {
+  return { ...lineageOf(cluster, sources), backups: knownBackups(backups, cluster.metadata.name) };
+}
+
+function oneForEachSecret(backups: readonly PxcBackup[]): PxcBackup[] {
+  return [...new Map(backups.map((backup) => [backup.metadata.annotations?.[ENCRYPTION_SECRET], backup])).values()];
+}

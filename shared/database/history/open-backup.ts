@@ -1,0 +1,87 @@
+import { Refusal } from "../../errors.ts";
+import type { KubeClient, ObjectName } from "../../kube/kube-client.ts";
+import { KubeError } from "../../kube/kube-client.ts";
+import { secretReader } from "../../kube/secrets.ts";
+import type { Inventory } from "../../repository/inventory.ts";
+import { readInventory } from "../../repository/inventory.ts";
+import { findManifest, manifestMissing } from "../../repository/manifest.ts";
+import type { Manifest } from "../../repository/manifest-schema.ts";
+import { sizesOfParts } from "../../repository/manifest-schema.ts";
+import { checkPartsPresent } from "../../repository/parts.ts";
+import { findPerconaBackup } from "../../repository/percona/percona-backup.ts";
+import { claimKind } from "../../resources/core.ts";
+import type { PxcBackup } from "../../resources/operations/backup.ts";
+import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
+import type { ObjectStore } from "../../storage/object-store.ts";
+import { withStore } from "../../storage/open-store.ts";
+import { readingKeys } from "../encryption/encryption.ts";
+import { locateBackup } from "../operations/locate.ts";
+import { isSafetyBackup, isStored } from "../operations/safety-backups.ts";
+import { isOnClaim } from "../retention/object-facts.ts";
+
+/** Opens a backup's storage with the keys that may read it. */
+export async function withStoredBackup<T>(
+  kube: KubeClient,
+  cluster: PxcCluster,
+  backup: PxcBackup,
+  use: (store: ObjectStore, folder: string) => Promise<T>,
+): Promise<T> {
+  const { storage, folder } = locateBackup(backup.status ?? {}, cluster, `${backup.metadata.name}'s status`);
+  const keys = await readingKeys(kube, [backup, cluster]);
+  const readSecret = secretReader(kube, cluster.metadata.namespace);
+  return withStore({ ...storage, ...keys }, readSecret, { impatient: true }, (store) => use(store, folder));
+}
+
+/** Only a task can mount a backup's claim, so its being there is all that can be seen. */
+export async function requireClaim(kube: KubeClient, id: ObjectName): Promise<void> {
+  const claim = await kube.get(claimKind, id);
+  if (claim && !claim.metadata.deletionTimestamp) return;
+  throw new Refusal("ManifestMissing", `The backup's PersistentVolumeClaim ${id.name} has been deleted.`);
+}
+
+/** Unknown for a backup that only a task can open. */
+export interface Sizes {
+  storedBytes?: number;
+  rawBytes?: number;
+}
+
+/** What a backup holds. A Refusal unless it is whole. */
+export async function readStored(
+  kube: KubeClient,
+  cluster: PxcCluster,
+  backup: PxcBackup,
+): Promise<Sizes & { inventory?: Inventory }> {
+  return readRecord(kube, cluster, backup, async (store, folder, manifest) => {
+    await checkPartsPresent(store, folder, manifest.parts);
+    // Whoever plans may lack the key, which the restore's task has.
+    return { inventory: await readInventory(store, folder, manifest).catch(() => undefined) };
+  });
+}
+
+export function readSizes(kube: KubeClient, cluster: PxcCluster, backup: PxcBackup): Promise<Sizes> {
+  return readRecord(kube, cluster, backup, async () => ({}));
+}
+
+async function readRecord<More extends object>(
+  kube: KubeClient,
+  cluster: PxcCluster,
+  backup: PxcBackup,
+  readMore: (store: ObjectStore, folder: string, manifest: Manifest) => Promise<More>,
+): Promise<Sizes | (Sizes & More)> {
+  if (isSafetyBackup(backup) && !isStored(backup)) return {};
+  if (isOnClaim(backup)) {
+    const name = backup.status?.destination?.split("/")[1] ?? "";
+    await requireClaim(kube, { namespace: cluster.metadata.namespace, name }).catch((error) => {
+      // Whoever plans need not have the right to see claims.
+      if (!(error instanceof KubeError && error.status === 403)) throw error;
+    });
+    return {};
+  }
+  return withStoredBackup(kube, cluster, backup, async (store, folder) => {
+    const manifest = await findManifest(store, folder);
+    if (manifest) return { ...sizesOfParts(manifest), ...(await readMore(store, folder, manifest)) };
+    const theirs = await findPerconaBackup(store, folder);
+    if (!theirs) throw manifestMissing(store, folder);
+    return { storedBytes: theirs.storedBytes, rawBytes: theirs.rawBytes };
+  });
+}

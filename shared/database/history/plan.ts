@@ -1,0 +1,176 @@
+import { showTable } from "../../engines/mysql/table-name.ts";
+import { Refusal } from "../../errors.ts";
+import type { KubeClient } from "../../kube/kube-client.ts";
+import type { KnownBackup } from "../../recovery/history.ts";
+import { newestBackup, planRecovery } from "../../recovery/plan.ts";
+import { cannotRestore } from "../../recovery/route.ts";
+import { backupKind, type PxcBackup } from "../../resources/operations/backup.ts";
+import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
+import { pointOf, proofsOf, timeOfBackup } from "../operations/backups.ts";
+import { isSafetyBackup, noSafetyReplay, refuseUndoMidway, undoingBackup } from "../operations/safety-backups.ts";
+import { contentsAt, runningEventsWarning } from "./contents-at.ts";
+import { effectOn } from "./effect.ts";
+import { estimateRestore } from "./estimate.ts";
+import type { LoadedHistory, Records } from "./load-history.ts";
+import { historyOfObjects, listRecords, objectOf, ownBackups, withHistory } from "./load-history.ts";
+import type { Sizes } from "./open-backup.ts";
+import { readSizes, readStored } from "./open-backup.ts";
+import type { Choice, PointPlan, RestoreTarget } from "./point-plan.ts";
+import { describeChoice, replayTarget } from "./point-plan.ts";
+
+export interface PlanOptions {
+  /** Start from this backup, even one that failed a drill. The newest good one that leads to the target otherwise. */
+  backupName?: string;
+  /** The timeline to follow, where the target lies on several. The newest otherwise. */
+  timeline?: string;
+  /** The cluster to restore into, if it is another one. */
+  into?: PxcCluster;
+  /** Also list the tables that the database had at that point. */
+  withTables?: boolean;
+}
+
+const MOST_TABLES = 5000;
+const UNUSABLE = ["ManifestMissing", "ManifestDamaged", "PartMissing", "PartDamaged", "BackupNameShared"];
+
+/** Which backup a restore to `target` starts from, what it replays and what it leaves behind. A Refusal if there is no way. */
+export async function planPoint(
+  kube: KubeClient,
+  cluster: PxcCluster,
+  target: RestoreTarget,
+  options: PlanOptions = {},
+): Promise<PointPlan> {
+  if (target.type === "undo") await refuseUndoMidway(kube, cluster);
+  const records = await listRecords(kube, cluster);
+  const plan = (loaded: LoadedHistory): Promise<PointPlan> => planIn(kube, loaded, target, options);
+  if (replayTarget(target)) return withHistory(kube, records, { withKeys: true }, plan);
+  return despiteArchive(kube, records, plan);
+}
+
+/** A backup that turns out to be unusable gives way to the next. */
+async function planIn(
+  kube: KubeClient,
+  loaded: LoadedHistory,
+  target: RestoreTarget,
+  options: PlanOptions,
+): Promise<PointPlan> {
+  const { cluster, history } = loaded;
+  const named = target.type === "undo" ? undoingBackup(cluster, ownBackups(loaded)) : namedBackup(loaded, options);
+  const warnings: string[] = [];
+  for (let passedOver: Refusal | undefined; ; ) {
+    const choice = await choose(loaded, target, named, options.timeline).catch((error) => {
+      throw passedOver ?? error;
+    });
+    const { backup } = choice;
+    try {
+      await refuseSharedName(kube, backup);
+      const { inventory, ...sizes } = await readStored(kube, cluster, backup);
+      const plan = describeChoice(history, choice, target, { sizes, warnings });
+      const drill = await lastDrill(ownBackups(loaded), (one) => readSizes(kube, cluster, one));
+      const estimate = estimateRestore({ rawBytes: sizes.rawBytes, replay: plan.replay, drill });
+      const { into } = options;
+      const effect =
+        into && into.metadata.uid !== cluster.metadata.uid
+          ? await despiteArchive(kube, await listRecords(kube, into), (other) => effectOn(other))
+          : await effectOn(loaded, { choice, target });
+      const [{ archives }, point] = [loaded, replayTarget(target)];
+      const replay = archives && point && choice.recovery && { archives, route: choice.recovery.route, target: point };
+      const contents = await contentsAt(inventory, replay);
+      plan.warnings.push(...runningEventsWarning(contents));
+      const listed = options.withTables && contents.tables && contents.tables.length <= MOST_TABLES;
+      return { ...plan, estimate, ...effect, tables: listed ? contents.tables?.map(showTable).sort() : undefined };
+    } catch (error) {
+      if (!(error instanceof Refusal && UNUSABLE.includes(error.reason)) || named) throw error;
+      for (const known of history.backups) if (objectOf(loaded, known) === backup) known.unusable = true;
+      warnings.push(`Backup ${backup.metadata.name} was passed over: ${error.message}`);
+      passedOver = error;
+    }
+  }
+}
+
+async function choose(
+  loaded: LoadedHistory,
+  target: RestoreTarget,
+  named: PxcBackup | undefined,
+  timeline: string | undefined,
+): Promise<Choice> {
+  const { cluster, history, archives } = loaded;
+  const { name } = cluster.metadata;
+  const asItIs = (backup: PxcBackup): Choice => ({ backup, at: new Date(timeOfBackup(backup)).toISOString() });
+  if (!named && history.backups.every(({ unusable }) => unusable)) {
+    const { length } = ownBackups(loaded).filter((backup) => !isSafetyBackup(backup));
+    const found = length > 0 ? `none of its ${length} has succeeded and is undamaged` : "it has none";
+    throw new Refusal("NoGoodBackup", `Cluster ${name} has no backup to restore from: ${found}. Take one.`);
+  }
+  if (target.type === "backup" || target.type === "undo") {
+    const newest = named ? undefined : newestBackup(history);
+    if (named || newest) return asItIs(named ?? objectOf(loaded, newest as KnownBackup));
+    throw new Refusal("NoGoodBackup", `No backup leads to the data that ${name} has now. Name one, or take one.`);
+  }
+  if (named && isSafetyBackup(named)) throw noSafetyReplay(named.metadata.name);
+  if (!archives) {
+    const mend = "Restore a backup as it is, and set spec.backup.pitr on the cluster for next time.";
+    throw cannotRestore(target, "BinlogsNotFound", `cluster ${name} does not archive its binlogs. ${mend}`);
+  }
+  const backup = named && history.backups.find((known) => objectOf(loaded, known) === named);
+  const recovery = await planRecovery(history, archives, { target, backup, timeline });
+  return { ...asItIs(objectOf(loaded, recovery.backup)), recovery };
+}
+
+/** For plans that replay nothing, and so must not fail for the archive's sake. */
+async function despiteArchive<T>(
+  kube: KubeClient,
+  records: Records,
+  use: (loaded: LoadedHistory) => Promise<T>,
+): Promise<T> {
+  let wasRead = false;
+  try {
+    return await withHistory(kube, records, { withKeys: true }, (loaded) => {
+      wasRead = true;
+      return use(loaded);
+    });
+  } catch (error) {
+    if (wasRead) throw error;
+    return use({ ...records, history: historyOfObjects(records) });
+  }
+}
+
+function namedBackup({ cluster, backups }: Records, { backupName }: PlanOptions): PxcBackup | undefined {
+  if (!backupName) return undefined;
+  // As for a Restore of our own kind, ours wins where both kinds have the name.
+  const backup = backups.findLast((one) => one.metadata.name === backupName);
+  if (!backup) {
+    const mend = "Name one of its own, or leave the choice to Refloat.";
+    throw new Refusal("BackupNotFound", `Cluster ${cluster.metadata.name} has no backup "${backupName}". ${mend}`);
+  }
+  if (pointOf(backup) || isSafetyBackup(backup)) return backup;
+  const state = backup.status?.state ?? "not started";
+  const problem =
+    state === "Succeeded"
+      ? "was not made by Refloat, and `refloat import` has not placed it in history"
+      : `is ${state}, not Succeeded`;
+  throw new Refusal("BackupNotSucceeded", `Backup "${backupName}" ${problem}. Use another backup.`);
+}
+
+/** A Restore names its backup by name alone and prefers our kind, so it would take the other, even another cluster's. */
+async function refuseSharedName(kube: KubeClient, { kind, metadata }: PxcBackup): Promise<void> {
+  if (kind === backupKind.kind || !(await kube.get(backupKind, metadata))) return;
+  throw new Refusal(
+    "BackupNameShared",
+    `${kind} "${metadata.name}" has the name of a ${backupKind.kind}, which a Restore would take instead. Restore it with a PerconaXtraDBClusterRestore.`,
+  );
+}
+
+async function lastDrill(
+  backups: PxcBackup[],
+  sizesOf: (backup: PxcBackup) => Promise<Sizes>,
+): Promise<{ seconds: number; rawBytes?: number } | undefined> {
+  const drills = backups.flatMap((backup) => {
+    const { passed, at, recoverySeconds } = proofsOf(backup).drill ?? {};
+    return passed && recoverySeconds ? [{ backup, at: Date.parse(at ?? ""), seconds: recoverySeconds }] : [];
+  });
+  const newest = drills.sort((a, b) => b.at - a.at)[0];
+  if (!newest) return undefined;
+  // The drill's time still counts when its backup can no longer be read.
+  const { rawBytes } = await sizesOf(newest.backup).catch((): Sizes => ({}));
+  return { seconds: newest.seconds, rawBytes };
+}

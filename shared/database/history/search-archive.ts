@@ -1,0 +1,166 @@
+import { BinlogDamaged } from "../../engines/mysql/binlog/scanner.ts";
+import { Refusal } from "../../errors.ts";
+import { GtidSet } from "../../recovery/gtid-set.ts";
+import type { History } from "../../recovery/history.ts";
+import { isInEffect } from "../../recovery/history.ts";
+import { segmentsOf } from "../../recovery/survey-route.ts";
+import type { Timeline } from "../../recovery/timeline.ts";
+import type { Archives } from "../../repository/archives.ts";
+import { openSegment, type Segment, segmentDamaged } from "../../repository/segment.ts";
+import { mapInOrder } from "../../storage/map-in-order.ts";
+import type { Change, FoundChanges } from "./changes.ts";
+import { type Criteria, type SegmentFindings, searchBinlog } from "./search-binlog.ts";
+
+type Gap = FoundChanges["gaps"][number];
+
+/** A segment, and the one before it on its timeline. */
+interface Stretch {
+  timeline: Timeline;
+  segment: Segment;
+  previous?: Segment;
+}
+
+export interface SearchOptions {
+  timeLimitMs?: number;
+  signal?: AbortSignal;
+  onProgress?(done: number, total: number): void;
+}
+
+const SEGMENTS_AT_ONCE = 4;
+const MOST_GAPS = 100;
+const DAMAGE = ["SegmentDamaged", "ArchiveDamaged"];
+
+/** Reads the timelines' segments, newest first, until the window, the limit or the time is used up. */
+export async function searchArchive(
+  archives: Archives,
+  history: Pick<History, "catalog" | "live"> & { timelines: readonly Timeline[] },
+  criteria: Criteria,
+  { timeLimitMs = Number.POSITIVE_INFINITY, signal, onProgress }: SearchOptions = {},
+): Promise<FoundChanges> {
+  const deadline = Date.now() + timeLimitMs;
+  const changes = new Map<string, Change>();
+  const damage: Gap[] = [];
+  /** For each timeline, the ordinal from which on all has been read. */
+  const readFrom = new Map<string, number>();
+  const firstCommits = new Map<string, number | undefined>();
+  let listed = history.timelines;
+  let done = 0;
+  let stoppedAt: number | undefined;
+
+  const unread = (): Stretch[] =>
+    stretchesOf(listed, criteria).filter(
+      ({ timeline, segment }) => segment.from < (readFrom.get(timeline.id) ?? Number.POSITIVE_INFINITY),
+    );
+
+  for (let left = unread(); left.length > 0 && stoppedAt === undefined; left = unread()) {
+    const total = done + left.length;
+    const results = mapInOrder(left, { limit: SEGMENTS_AT_ONCE, signal }, async (stretch, stop) => ({
+      ...stretch,
+      outcome: await searchStretch(archives, stretch, criteria, stop),
+    }));
+    let next = 0;
+    for await (const { timeline, segment, previous, outcome } of results) {
+      if ("relisted" in outcome) {
+        listed = listed.map((one) => (one.id === timeline.id ? { ...one, segments: outcome.relisted } : one));
+        break;
+      }
+      if ("damage" in outcome) damage.push(gap(previous?.lastCommit, segment.lastCommit, outcome.damage));
+      else {
+        if (!previous) firstCommits.set(timeline.id, outcome.firstCommit);
+        for (const { transaction, change } of outcome.hits.toReversed()) {
+          const undone = !isInEffect(history, timeline.id, transaction.gtid);
+          changes.set(`${timeline.id}/${change.gtid}`, { ...change, timeline: timeline.id, ...(undone && { undone }) });
+        }
+      }
+      readFrom.set(timeline.id, segment.from);
+      onProgress?.(++done, total);
+      const following = left[++next];
+      if (following && (changes.size >= criteria.limit || Date.now() > deadline)) {
+        stoppedAt = Math.min(following.segment.lastCommit, criteria.until);
+        break;
+      }
+    }
+  }
+
+  const newestFirst = [...changes.values()].sort((a, b) => Date.parse(b.at) - Date.parse(a.at));
+  const firstLeftOut = newestFirst[criteria.limit];
+  if (firstLeftOut) stoppedAt = Date.parse(firstLeftOut.at);
+  const reason = newestFirst.length >= criteria.limit ? "limit" : "time";
+  const searched = { ...criteria, since: stoppedAt ?? criteria.since };
+  const oldest = listed.find(({ segments }) => segments.length > 0);
+  return {
+    since: iso(criteria.since),
+    until: iso(criteria.until),
+    minRows: criteria.minRows,
+    changes: newestFirst.slice(0, criteria.limit),
+    stoppedEarly: stoppedAt === undefined ? undefined : { reason, searchedBackTo: iso(stoppedAt) },
+    gaps: [...listed.flatMap((timeline) => gapsOf(timeline, searched, archives.url)), ...damage].slice(0, MOST_GAPS),
+    archivedFrom: isoIfKnown(oldest && firstCommits.get(oldest.id)),
+    archivedTo: isoIfKnown(Math.max(0, ...listed.map(archivedUntil))),
+  };
+}
+
+async function searchStretch(
+  archives: Archives,
+  { timeline, segment }: Stretch,
+  criteria: Criteria,
+  signal: AbortSignal,
+): Promise<SegmentFindings | { damage: string } | { relisted: Segment[] }> {
+  const store = archives.storeOf(segment);
+  try {
+    return await searchBinlog((await openSegment(store, segment)).bytes(), criteria, signal);
+  } catch (thrown) {
+    signal.throwIfAborted();
+    const error = thrown instanceof BinlogDamaged ? segmentDamaged(store, segment, thrown.message) : thrown;
+    if (error instanceof Refusal && DAMAGE.includes(error.reason)) return { damage: error.message };
+    if (error instanceof Refusal) throw error;
+    // Compaction puts a longer segment in the place of several, and then deletes them.
+    const relisted = await archives.relist(timeline.segments, segment);
+    if (relisted.some(({ key, archive }) => key === segment.key && archive === segment.archive)) throw error;
+    return { relisted };
+  }
+}
+
+/** Those that may hold a commit of the window, newest first. */
+function stretchesOf(timelines: readonly Timeline[], { since, until }: Criteria): Stretch[] {
+  return timelines.toReversed().flatMap((timeline) => {
+    const began = Date.parse(timeline.fork?.startedAt ?? "") || 0;
+    return chainOf(timeline)
+      .filter(({ segment, previous }) => segment.lastCommit >= since && (previous?.lastCommit ?? began) <= until)
+      .reverse();
+  });
+}
+
+function chainOf(timeline: Timeline): Stretch[] {
+  const segments = segmentsOf({ timeline, from: GtidSet.EMPTY, skipped: GtidSet.EMPTY });
+  return segments.map((segment, at) => ({ timeline, segment, previous: segments[at - 1] }));
+}
+
+/** What lies before a timeline's first segment is no gap: retention trims that end. */
+function gapsOf(timeline: Timeline, { since, until }: Criteria, archive: string): Gap[] {
+  const chain = chainOf(timeline);
+  const last = chain.at(-1)?.segment;
+  const end = { from: timeline.head?.position.size ?? 0, lastCommit: archivedUntil(timeline) };
+  return [...chain, { segment: end, previous: last }].flatMap(({ segment, previous }) => {
+    if (!previous || segment.from <= previous.to || segment.lastCommit < since || previous.lastCommit > until)
+      return [];
+    const message = `${segment.from - previous.to} transactions of timeline ${timeline.id} are missing from ${archive}.`;
+    return [gap(previous.lastCommit, segment.lastCommit, message)];
+  });
+}
+
+function archivedUntil({ head, segments }: Timeline): number {
+  return Math.max(Date.parse(head?.completeUntil ?? "") || 0, segments.at(-1)?.lastCommit ?? 0);
+}
+
+function gap(from: number | undefined, to: number, message: string): Gap {
+  return { from: isoIfKnown(from), to: iso(to), message };
+}
+
+function iso(time: number): string {
+  return new Date(time).toISOString();
+}
+
+function isoIfKnown(time: number | undefined): string | undefined {
+  return time ? iso(time) : undefined;
+}

@@ -1,0 +1,141 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { hasChecksums, type Transaction } from "../../engines/mysql/binlog/event-fields.ts";
+import { EventReader } from "../../engines/mysql/binlog/event-reader.ts";
+import { BinlogDamaged, BinlogScanner } from "../../engines/mysql/binlog/scanner.ts";
+import { showTablePattern, type TablePattern } from "../../engines/mysql/binlog/table-pattern.ts";
+import { namesMadeBy } from "../../engines/mysql/binlog/table-set.ts";
+import { Tally } from "../../engines/mysql/binlog/tally.ts";
+import { HOLDING_PREFIX } from "../../engines/mysql/table-name.ts";
+import { formatGtid } from "../../recovery/gtid-set.ts";
+import type { Change } from "./changes.ts";
+
+export interface Criteria {
+  table?: TablePattern;
+  since: number;
+  until: number;
+  minRows: number;
+  limit: number;
+}
+
+export interface Hit {
+  transaction: Transaction;
+  change: Omit<Change, "timeline" | "undone">;
+}
+
+export interface SegmentFindings {
+  /** The newest ones, oldest first: at most one more than the limit. */
+  hits: Hit[];
+  firstCommit?: number;
+}
+
+/** The table that a restore of MariaDB drops to start its timeline. */
+const TIMELINE_MARKER = "mysql.refloat_timeline_start";
+/** So much is read between two turns of the event loop. */
+const SLICE = 256 * 1024;
+/** Only a single row or statement makes an event longer, and its start tells all that is needed. */
+const LONGEST_READ = 1024 * 1024;
+
+/** Reads one binlog file for the transactions that meet the criteria. Throws BinlogDamaged. */
+export async function searchBinlog(
+  bytes: AsyncIterable<Buffer>,
+  criteria: Criteria,
+  signal?: AbortSignal,
+): Promise<SegmentFindings> {
+  const scanner = new BinlogScanner("file");
+  const findings: SegmentFindings = { hits: [] };
+  let checksummed = false;
+  let reader: TransactionReader | undefined;
+  try {
+    for await (const slice of inSlices(bytes, signal)) {
+      for (const piece of scanner.push(slice)) {
+        if (piece.kind === "format") checksummed = hasChecksums(piece.event);
+        if (piece.kind === "begin") {
+          const { committedAt } = piece.transaction;
+          findings.firstCommit ??= committedAt;
+          const at = Math.floor(committedAt);
+          const wanted = at >= criteria.since && at <= criteria.until;
+          reader?.abandon();
+          reader = wanted ? new TransactionReader(criteria, checksummed) : undefined;
+        }
+        const unpacking = piece.kind === "bytes" && reader?.push(piece.bytes);
+        if (unpacking) await unpacking;
+        if (piece.kind !== "commit") continue;
+        const change = reader?.change(piece.transaction);
+        if (change && findings.hits.push({ transaction: piece.transaction, change }) > criteria.limit + 1)
+          findings.hits.shift();
+      }
+    }
+  } catch (error) {
+    throw error instanceof RangeError ? new BinlogDamaged("an event is shorter than its fields") : error;
+  } finally {
+    reader?.abandon();
+  }
+  if (!scanner.atBoundary) throw new BinlogDamaged("it ends inside a transaction");
+  return findings;
+}
+
+async function* inSlices(bytes: AsyncIterable<Buffer>, signal?: AbortSignal): AsyncGenerator<Buffer> {
+  for await (const chunk of bytes) {
+    for (let at = 0; at < chunk.length; at += SLICE) {
+      await nextTurn();
+      signal?.throwIfAborted();
+      yield chunk.subarray(at, at + SLICE);
+    }
+  }
+}
+
+class TransactionReader {
+  private readonly criteria: Criteria;
+  private readonly tally: Tally;
+  private readonly events: EventReader;
+  private serverId?: number;
+
+  constructor(criteria: Criteria, checksummed: boolean) {
+    this.criteria = criteria;
+    this.tally = new Tally(criteria.table);
+    // MySQL compresses only row events, and a row takes a byte at least.
+    const options = { checksummed, longest: LONGEST_READ, leastRawSize: criteria.minRows };
+    this.events = new EventReader(options, (event) => this.tally.read(event));
+  }
+
+  push(bytes: Buffer): Promise<void> | undefined {
+    this.serverId ??= bytes.readUInt32LE(5);
+    return this.events.push(bytes);
+  }
+
+  abandon(): void {
+    this.events.abandon();
+  }
+
+  change({ gtid, committedAt }: Transaction): Hit["change"] | undefined {
+    const { statement } = this.tally;
+    const written = [...this.tally.written.values()];
+    const searched = written.filter(({ wanted }) => wanted);
+    const rows = new Map<string, number>();
+    for (const { operation, rows: count } of searched) rows.set(operation, (rows.get(operation) ?? 0) + count);
+    const counts = [...rows].sort(([, a], [, b]) => b - a);
+    const total = counts.reduce((sum, [, count]) => sum + count, 0);
+    if (!statement && total < this.criteria.minRows) return undefined;
+    const named = statement?.tables.map(showTablePattern) ?? [];
+    if (named.includes(TIMELINE_MARKER)) return undefined;
+    const tables = [...[...searched, ...written].map(({ table }) => table), ...this.tally.named];
+    const created = statement ? namesMadeBy(statement).map(showTablePattern) : [];
+    // Of a restore of tables, only the renaming that puts them in place is news, and it is no accident.
+    const all = [...new Set([...named, ...tables])];
+    const users = all.filter((name) => !name.startsWith(HOLDING_PREFIX));
+    const isRestore = users.length < all.length;
+    if (isRestore && users.length === 0) return undefined;
+    return {
+      at: new Date(committedAt).toISOString(),
+      gtid: /^\d+$/.test(gtid.source) ? `${gtid.source}-${this.serverId}-${gtid.number}` : formatGtid(gtid),
+      kind: statement?.kind ?? "rows",
+      operation: statement?.operation ?? counts.map(([operation]) => operation).join(", "),
+      destructive: !isRestore && (statement?.destructive ?? (rows.has("DELETE") || rows.has("UPDATE"))),
+      tables: users,
+      ...(created.length > 0 && { created }),
+      ...(written.length > 1 && { written: written.map(({ wanted, ...one }) => one) }),
+      ...(total > 0 && { rows: total }),
+      ...(statement?.text && { statement: statement.text }),
+    };
+  }
+}

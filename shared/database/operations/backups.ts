@@ -1,0 +1,99 @@
+import { Refusal } from "../../errors.ts";
+import type { KubeClient, ObjectName } from "../../kube/kube-client.ts";
+import { readAnnotation } from "../../kube/read-annotation.ts";
+import type { BackupPoint } from "../../repository/manifest-schema.ts";
+import { pointSchema } from "../../repository/manifest-schema.ts";
+import { BACKUP_POINT, DELETE_FINALIZERS, DRILLED, VERIFIED } from "../../resources/annotations.ts";
+import { BACKUP_KINDS, type PxcBackup } from "../../resources/operations/backup.ts";
+import { naming } from "../../resources/operations/database-fields.ts";
+import { type Proof, proofSchema } from "../../resources/policy/protection.ts";
+import { joinPath } from "../../storage/keys.ts";
+import { isSafetyBackup, safetyOf } from "./safety-backups.ts";
+
+/** One cluster's backups of both kinds, in any state. */
+export async function listBackups(kube: KubeClient, cluster: ObjectName): Promise<PxcBackup[]> {
+  const lists = await Promise.all(BACKUP_KINDS.map((kind) => kube.list(kind, naming(cluster, "mysql"))));
+  return lists.flat().filter(({ spec }) => spec?.pxcCluster === cluster.name);
+}
+
+export async function listAllBackups(kube: KubeClient, namespace: string): Promise<PxcBackup[]> {
+  return (await Promise.all(BACKUP_KINDS.map((kind) => kube.list(kind, { namespace })))).flat();
+}
+
+/** The backup of either kind that `spec.backupName` names. Where both have the name, `preferred` decides. */
+export async function findBackup(kube: KubeClient, id: ObjectName, preferred?: string): Promise<PxcBackup> {
+  const found = (await Promise.all(BACKUP_KINDS.map((kind) => kube.get(kind, id)))).filter((one) => one !== undefined);
+  const backup = found.find(({ apiVersion }) => apiVersion === preferred) ?? found[0];
+  if (backup) return backup;
+  throw new Refusal(
+    "BackupNotFound",
+    `Backup "${id.name}" was not found in namespace ${id.namespace}. Set spec.backupName to one that "kubectl get pxc-backup,backups.refloat.dev" lists.`,
+  );
+}
+
+/** Where in history a backup that has succeeded stands. A safety backup is never rolled forward, and has none. */
+export function pointOf(backup: PxcBackup): BackupPoint | undefined {
+  const isPlaced = backup.status?.state === "Succeeded" && !isSafetyBackup(backup);
+  return isPlaced ? readAnnotation(backup, BACKUP_POINT, pointSchema) : undefined;
+}
+
+/** The moment that it holds. One that Percona's operator took goes by when it ended. */
+export function timeOfBackup(backup: PxcBackup): number {
+  const point = pointOf(backup) ?? safetyOf(backup)?.point;
+  return Date.parse(point?.consistentAt ?? backup.status?.completed ?? backup.metadata.creationTimestamp);
+}
+
+export function proofsOf(backup: PxcBackup): { drill?: Proof; verify?: Proof } {
+  return { drill: readAnnotation(backup, DRILLED, proofSchema), verify: readAnnotation(backup, VERIFIED, proofSchema) };
+}
+
+/** It succeeded, is not being deleted, and failed neither its last drill nor its last verify. */
+export function isGood(backup: PxcBackup): boolean {
+  const { drill, verify } = proofsOf(backup);
+  const failed = drill?.passed === false || verify?.passed === false;
+  return backup.status?.state === "Succeeded" && !backup.metadata.deletionTimestamp && !failed;
+}
+
+/** What a drill or a verify may find wrong with the backup itself, so that it restores to no point at all. */
+export const DAMAGE_REASONS = [
+  "ManifestMissing",
+  "ManifestDamaged",
+  "PartMissing",
+  "PartDamaged",
+  "CopyWillNotStart",
+  "TableDamaged",
+  "TableMissing",
+];
+
+/** One that is neither good nor damaged failed a SQL check or lacks binlogs. It still restores to some points. */
+export function isDamaged(backup: PxcBackup): boolean {
+  return Object.values(proofsOf(backup)).some(
+    (proof) => proof && !proof.passed && DAMAGE_REASONS.includes(proof.reason),
+  );
+}
+
+/**
+ * Call it before reading a backup. Its deletion waits only for the restores and drills that exist when it looks,
+ * and it looks after this mark is set: so either the reader sees the mark, or the deletion sees the reader.
+ */
+export function refuseDeleted({ metadata }: PxcBackup): void {
+  if (metadata.deletionTimestamp)
+    throw new Refusal("BackupBeingDeleted", `Backup "${metadata.name}" is being deleted. Use another backup.`);
+}
+
+/** The same for a backup that is named by its destination. */
+export async function refuseDeletedAt(kube: KubeClient, namespace: string, destination?: string): Promise<void> {
+  if (!destination) return;
+  const stored = (await listAllBackups(kube, namespace)).filter((backup) => isStoredAt(backup, destination));
+  for (const backup of stored) if (deletesItsData(backup)) refuseDeleted(backup);
+}
+
+/** Whether deleting the object deletes what it stored. */
+export function deletesItsData({ metadata }: PxcBackup): boolean {
+  return DELETE_FINALIZERS.some((name) => metadata.finalizers?.includes(name));
+}
+
+export function isStoredAt({ status }: PxcBackup, destination: string | undefined): boolean {
+  if (!status?.destination || !destination) return false;
+  return joinPath(status.destination.trim()) === joinPath(destination.trim());
+}

@@ -1,0 +1,100 @@
+import { z } from "zod";
+import { Refusal } from "../../errors.ts";
+import { formatTime } from "../../format.ts";
+import type { KubeClient } from "../../kube/kube-client.ts";
+import { readAnnotation } from "../../kube/read-annotation.ts";
+import { GtidSet } from "../../recovery/gtid-set.ts";
+import { msOf } from "../../recovery/timeline.ts";
+import { pointSchema } from "../../repository/manifest-schema.ts";
+import { SAFETY_BACKUP } from "../../resources/annotations.ts";
+import type { PxcBackup } from "../../resources/operations/backup.ts";
+import { hasEnded } from "../../resources/operations/operation-kinds.ts";
+import { readProgress } from "../../resources/operations/progress.ts";
+import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
+import { originsOf } from "../lineage.ts";
+import { listRestores } from "./restores.ts";
+
+export const safetySchema = z.object({
+  /** `KIND/NAME` and uid of the restore that replaced the data. An imported backup has no uid. */
+  restore: z.string(),
+  owner: z.guid().optional(),
+  member: z.number().int().nonnegative(),
+  /** Where the files wait on that member's volume. */
+  folder: z.string().optional(),
+  /** The database is down until they are stored. */
+  urgent: z.boolean().optional(),
+  point: pointSchema,
+});
+
+/** What a safety backup holds. */
+export type Safety = z.infer<typeof safetySchema>;
+
+/** The destination of one whose files are only on their member's volume. */
+export const ON_VOLUME = "volume/";
+
+/** A restore's last step. It has released the database by then, and only waits for its safety backups. */
+export const AWAIT_SAFETY = "await-safety";
+
+export function isSafetyBackup({ metadata }: PxcBackup): boolean {
+  return metadata.annotations?.[SAFETY_BACKUP] !== undefined;
+}
+
+export function safetyOf(backup: PxcBackup): Safety | undefined {
+  return readAnnotation(backup, SAFETY_BACKUP, safetySchema);
+}
+
+/** There can be only one object of this name, so no second one can claim the same files. */
+export function safetyBackupName(cluster: string, restoreUid: string, member: number): string {
+  const tail = `-safety-${restoreUid.slice(0, 8)}${member > 0 ? `-${member}` : ""}`;
+  return cluster.slice(0, 63 - tail.length).replace(/[.-]+$/, "") + tail;
+}
+
+/** Its files are in a storage, and have been read back from there. */
+export function isStored(backup: PxcBackup): boolean {
+  const { state, destination = ON_VOLUME } = backup.status ?? {};
+  if (destination.startsWith(ON_VOLUME) || state === "Failed") return false;
+  return state === "Succeeded" || readProgress(backup)?.notes.storedBytes !== undefined;
+}
+
+/** The one that takes a cluster back to before its last restore: that of the member which held the most. */
+export function undoingBackup(cluster: PxcCluster, backups: readonly PxcBackup[]): PxcBackup {
+  const { name, uid } = cluster.metadata;
+  const own = backups.flatMap((backup) => {
+    const safety = safetyOf(backup);
+    const isOwn = safety?.point.database.uid === uid && !backup.metadata.deletionTimestamp;
+    return isOwn ? [{ backup, ...safety, size: GtidSet.parse(safety.point.position).size }] : [];
+  });
+  // Another member may have had data from before an earlier restore, whose numbers say nothing.
+  const isLive = ({ owner, point }: Safety): number =>
+    Number(point.timeline === own.find((one) => one.owner === owner && one.member === 0)?.point.timeline);
+  const [newest] = own.toSorted(
+    (a, b) =>
+      msOf(b.point.consistentAt) - msOf(a.point.consistentAt) ||
+      isLive(b) - isLive(a) ||
+      b.size - a.size ||
+      a.member - b.member,
+  );
+  const restoredAt = msOf(originsOf(cluster)[0]?.startedAt);
+  if (newest && msOf(newest.point.consistentAt) >= restoredAt) return newest.backup;
+  const why = restoredAt
+    ? `The last restore of ${name}, at ${formatTime(new Date(restoredAt))}, has no safety backup: the database had no data of its own then, or the safety backup has expired or was deleted.`
+    : `${name} has not been restored.`;
+  const earlier =
+    newest && `${newest.backup.metadata.name}, of ${formatTime(new Date(newest.point.consistentAt))}, is the newest`;
+  const mend = earlier ? ` To go back to an earlier safety backup, name it as the backup: ${earlier}.` : "";
+  throw new Refusal("NothingToUndo", why + mend);
+}
+
+/** A restore that is under way has no safety backup yet, so an undo would take that of the one before. */
+export async function refuseUndoMidway(kube: KubeClient, { metadata }: PxcCluster): Promise<void> {
+  const restores = await listRestores(kube, metadata);
+  const running = restores.find((restore) => !hasEnded(restore) && readProgress(restore)?.step !== AWAIT_SAFETY);
+  if (!running) return;
+  const mend = "Delete it, which cancels it unless it has stopped the database, or let it end. Then undo, if need be.";
+  throw new Refusal("RestoreUnderWay", `${running.kind} ${running.metadata.name} has not ended. ${mend}`);
+}
+
+export function noSafetyReplay(name: string): Refusal {
+  const mend = "Restore it as it is, or use another backup.";
+  return new Refusal("InvalidTarget", `${name} is a safety backup, which is never rolled forward. ${mend}`);
+}

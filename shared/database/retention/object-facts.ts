@@ -1,0 +1,77 @@
+import type { KubeObject } from "../../kube/kube-client.ts";
+import type { BackupFacts, DrillFacts } from "../../recovery/retention/facts.ts";
+import { BACKUP_POINT, DRILLED, HOLD, IMPORTED, RESTORE_FAULT, VERIFIED } from "../../resources/annotations.ts";
+import type { PxcBackup } from "../../resources/operations/backup.ts";
+import type { Drill } from "../../resources/operations/drill.ts";
+import { hasEnded } from "../../resources/operations/operation-kinds.ts";
+import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
+import { isOfClusterSchedule, policyScheduleOf } from "../../schedule/labels.ts";
+import { deletesItsData, isGood, pointOf, timeOfBackup } from "../operations/backups.ts";
+import { type Readers, readerOf } from "./readers.ts";
+
+export function isHeld({ metadata }: KubeObject): boolean {
+  return metadata.annotations?.[HOLD] !== undefined;
+}
+
+export function isOnClaim({ status }: PxcBackup): boolean {
+  return status?.destination?.startsWith("pvc/") === true;
+}
+
+/** What of an operation's metadata bears on retention, as text that can be compared. */
+export function marksOf(object: KubeObject | undefined): string {
+  const { uid, deletionTimestamp, labels, annotations = {}, finalizers } = object?.metadata ?? {};
+  const marks = [HOLD, DRILLED, VERIFIED, RESTORE_FAULT, BACKUP_POINT].map((name) => annotations[name]);
+  return JSON.stringify([uid, deletionTimestamp, labels, finalizers, marks]);
+}
+
+export function backupFacts(backup: PxcBackup, cluster: PxcCluster, readers: Readers): BackupFacts {
+  const { kind, metadata, status } = backup;
+  const point = pointOf(backup);
+  const createdAt = Date.parse(metadata.creationTimestamp);
+  const schedule = scheduleOf(backup, cluster);
+  return {
+    kind,
+    name: metadata.name,
+    state: stateOf(backup),
+    createdAt,
+    at: timeOfBackup(backup),
+    point,
+    schedule,
+    held: isHeld(backup),
+    reader: readerOf(backup, readers),
+    // A schedule leaves the finalizer out on purpose, for deleteFromStorage: false. So does an import.
+    // A manual backup is given one.
+    dataStays:
+      (schedule !== undefined || IMPORTED in (metadata.annotations ?? {})) &&
+      status?.state === "Succeeded" &&
+      !deletesItsData(backup) &&
+      !isOnClaim(backup),
+  };
+}
+
+export function drillFacts(drill: Drill): DrillFacts {
+  const { kind, metadata, spec, status } = drill;
+  return {
+    kind,
+    name: metadata.name,
+    mode: spec?.mode ?? "Restore",
+    finished: hasEnded(drill),
+    held: isHeld(drill),
+    at: Date.parse(status?.completed ?? metadata.creationTimestamp),
+  };
+}
+
+function stateOf(backup: PxcBackup): BackupFacts["state"] {
+  if (backup.metadata.deletionTimestamp) return "deleting";
+  if (!hasEnded(backup)) return "unfinished";
+  if (backup.status?.state === "Failed") return "failed";
+  return isGood(backup) ? "good" : "bad";
+}
+
+function scheduleOf(backup: PxcBackup, cluster: PxcCluster): BackupFacts["schedule"] {
+  const entry = cluster.spec?.backup?.schedule?.find(({ name }) => isOfClusterSchedule(backup, cluster.metadata, name));
+  if (entry) return { name: entry.name };
+  const labels = backup.metadata.labels ?? {};
+  const isCron = labels.type === "cron" || labels["percona.com/backup-type"] === "cron";
+  return isCron || policyScheduleOf(backup) ? {} : undefined;
+}

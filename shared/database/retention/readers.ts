@@ -1,0 +1,69 @@
+import { z } from "zod";
+import { type Kind, type KubeClient, KubeError, type KubeObject } from "../../kube/kube-client.ts";
+import { readAnnotation } from "../../kube/read-annotation.ts";
+import { PROGRESS } from "../../resources/annotations.ts";
+import type { PxcBackup } from "../../resources/operations/backup.ts";
+import { type Drill, drillKind } from "../../resources/operations/drill.ts";
+import { hasEnded } from "../../resources/operations/operation-kinds.ts";
+import { type PxcRestore, RESTORE_KINDS } from "../../resources/operations/restore.ts";
+import type { Storage } from "../../storage/object-store.ts";
+import { storageUrl } from "../../storage/storage-from-spec.ts";
+import { isStoredAt } from "../operations/backups.ts";
+import { safetyOf } from "../operations/safety-backups.ts";
+
+/** The operations that read backups, in any state. */
+export interface Readers {
+  restores: PxcRestore[];
+  drills: Drill[];
+}
+
+/** A restore notes its backup when it begins, and later edits of its spec do not change that. */
+const notedSchema = z.object({
+  notes: z.object({
+    request: z.object({ backup: z.object({ storage: z.custom<Storage>(Boolean), folder: z.string() }) }),
+  }),
+});
+
+export async function listReaders(kube: KubeClient, namespace: string): Promise<Readers> {
+  const [drills, ...restores] = await Promise.all([
+    kube.list(drillKind, { namespace }),
+    ...RESTORE_KINDS.map((kind) => listWidely(kube, kind, namespace)),
+  ]);
+  return { drills, restores: restores.flat() };
+}
+
+/** Names an unfinished restore or drill that reads the backup, or may be about to. */
+export function readerOf(backup: PxcBackup, { restores, drills }: Readers): string | undefined {
+  const { namespace, name } = backup.metadata;
+  // The restore that made a safety backup may yet go back to it.
+  const owner = safetyOf(backup)?.owner;
+  const restore = restores.find(
+    (one) =>
+      !hasEnded(one) &&
+      ((one.metadata.namespace === namespace && one.spec?.backupName === name) ||
+        one.metadata.uid === owner ||
+        [one.spec?.backupSource?.destination, notedDestination(one)].some((place) => isStoredAt(backup, place))),
+  );
+  if (restore && restore.metadata.namespace !== namespace) return "A restore in another namespace";
+  const drill = drills.find((one) => {
+    const chosen = one.status?.backupName ?? one.spec?.backupName;
+    return !hasEnded(one) && (chosen ? chosen === name : !owner && one.spec?.pxcCluster === backup.spec?.pxcCluster);
+  });
+  const reader = restore ?? drill;
+  return reader && `${reader.kind} ${reader.metadata.name}`;
+}
+
+function notedDestination(restore: PxcRestore): string | undefined {
+  const backup = readAnnotation(restore, PROGRESS, notedSchema)?.notes.request.backup;
+  return backup && storageUrl(backup.storage, backup.storage.type === "filesystem" ? "" : backup.folder);
+}
+
+/** A restore anywhere may name a backup by its destination, but an install for some namespaces may not look. */
+async function listWidely<T extends KubeObject>(kube: KubeClient, kind: Kind<T>, namespace: string): Promise<T[]> {
+  try {
+    return await kube.list(kind);
+  } catch (error) {
+    if (error instanceof KubeError && error.status === 403) return kube.list(kind, { namespace });
+    throw error;
+  }
+}

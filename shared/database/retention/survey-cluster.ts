@@ -1,0 +1,204 @@
+import { messageOf } from "../../errors.ts";
+import type { KubeClient } from "../../kube/kube-client.ts";
+import { secretReader } from "../../kube/secrets.ts";
+import type { History } from "../../recovery/history.ts";
+import { type Decision, decideRetention } from "../../recovery/retention/decide.ts";
+import type { BackupFacts, Holdings, Stranger } from "../../recovery/retention/facts.ts";
+import type { Rules } from "../../recovery/retention/rules.ts";
+import { dropped } from "../../recovery/retention/verdict.ts";
+import type { ArchivePlaces } from "../../repository/archives.ts";
+import { DeletionProof } from "../../repository/deletion/proof.ts";
+import { claimKind } from "../../resources/core.ts";
+import type { PxcBackup } from "../../resources/operations/backup.ts";
+import { type Drill, drillKind } from "../../resources/operations/drill.ts";
+import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
+import { pxcClusterKind } from "../../resources/percona/pxc-cluster.ts";
+import type { ObjectStore, Storage } from "../../storage/object-store.ts";
+import { withStore } from "../../storage/open-store.ts";
+import type { Records } from "../history/load-history.ts";
+import { historyOfObjects, listRecords, objectOf, ownBackups, placesOf, withHistory } from "../history/load-history.ts";
+import { withStoredBackup } from "../history/open-backup.ts";
+import { originsOf } from "../lineage.ts";
+import { identityOf, isArchiving, remoteStorage } from "../lookup.ts";
+import { isGood, isStoredAt, listAllBackups, listBackups, pointOf } from "../operations/backups.ts";
+import { isSafetyBackup, isStored } from "../operations/safety-backups.ts";
+import { backupFacts, drillFacts, isOnClaim } from "./object-facts.ts";
+import { type PointCache, pointCache, readStrangers } from "./read-storage.ts";
+import { listReaders } from "./readers.ts";
+
+export interface Survey {
+  decision: Decision;
+  /** What could not be read, and so holds pruning back. */
+  problems: string[];
+  /** The backups and drills that were judged, as they were then. */
+  objects: (PxcBackup | Drill)[];
+  /** The storages that the timelines' segments and records are numbered by. */
+  archives: Storage[];
+  /** That a backup which stays is whole. Without it, nothing that holds data may go. */
+  proof?: DeletionProof;
+}
+
+export interface SurveyOptions {
+  rules: Rules;
+  now: number;
+  /** Kinds that are left to another controller. */
+  disabledKinds?: readonly string[];
+  points?: PointCache;
+  /** Names other databases' backups that lead into its archive, even while they hold nothing back. */
+  complete?: boolean;
+}
+
+/** Reads all that a MySQL cluster has stored, and decides over it. It changes nothing. */
+export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, options: SurveyOptions): Promise<Survey> {
+  const { rules, now, disabledKinds = [], points = pointCache() } = options;
+  const database = identityOf(cluster);
+  const { namespace, name } = database;
+  const records = await listRecords(kube, cluster, "live");
+  const all = ownBackups(records);
+  const backups = all.filter((backup) => !isSafetyBackup(backup));
+  const readers = await listReaders(kube, namespace);
+  const drills = readers.drills.filter(({ spec }) =>
+    spec?.pxcCluster ? spec.pxcCluster === name : backups.some(({ metadata }) => metadata.name === spec?.backupName),
+  );
+  const { history, places, archiveProblem } = await readPast(kube, records);
+  const factsOf = (backup: PxcBackup): BackupFacts => ({
+    ...backupFacts(backup, cluster, readers),
+    point: history.backups.find((known) => objectOf(records, known) === backup)?.point,
+    unserved: disabledKinds.includes(backup.kind),
+  });
+  const holdings: Holdings = {
+    database,
+    backups: backups.map(factsOf),
+    safetyBackups: all.filter(isSafetyBackup).map((backup) => ({ ...factsOf(backup), stored: isStored(backup) })),
+    strangers: [],
+    drills: disabledKinds.includes(drillKind.kind) ? [] : drills.map(drillFacts),
+    snapshots: [],
+    catalog: history.catalog,
+    live: history.live?.id,
+    leftBehind: history.leftBehind.map(({ id }) => id),
+    archiveProblem,
+  };
+
+  let decision = decideRetention(holdings, rules, now);
+  if (dropsData(decision)) {
+    await markDependents(kube, cluster, holdings.backups);
+    decision = decideRetention(holdings, rules, now);
+  }
+  const problems: string[] = [];
+  // An object says Succeeded whatever has become of its data, so look before older copies go on its word.
+  const checked = new Set<BackupFacts>();
+  let proof: DeletionProof | undefined;
+  for (let relied = reliedOn(decision, checked); relied; relied = reliedOn(decision, checked)) {
+    checked.add(relied);
+    try {
+      proof = await proveBackup(kube, cluster, backups[holdings.backups.indexOf(relied)] as PxcBackup);
+    } catch (error) {
+      problems.push(`Retention does not count on ${relied.kind} ${relied.name}: ${messageOf(error)}`);
+      relied.state = "bad";
+      decision = decideRetention(holdings, rules, now);
+    }
+  }
+  // Others' backups can only hold binlogs back, so the namespace and the buckets are searched only when some would go.
+  const others: PxcBackup[] = [];
+  if (options.complete || dropped(decision.binlogs).length > 0) {
+    for (const backup of await listAllBackups(kube, namespace)) {
+      const point = backup.spec?.pxcCluster === name ? undefined : pointOf(backup);
+      if (!point) continue;
+      others.push(backup);
+      holdings.strangers.push({ name: backup.status?.destination ?? backup.metadata.name, point });
+    }
+    decision = decideRetention(holdings, rules, now);
+  }
+  if (dropped(decision.binlogs).length > 0) {
+    const counted = [...all.filter(({ status }) => status?.state !== "Failed"), ...others];
+    const isKnown = (url: string): boolean => counted.some((backup) => isStoredAt(backup, url));
+    const found = await searchStorages(kube, cluster, (store) => readStrangers(store, database, isKnown, points));
+    holdings.strangers.push(...found.strangers);
+    holdings.strangersProblem = found.problem;
+    decision = decideRetention(holdings, rules, now);
+  }
+  for (const problem of [holdings.archiveProblem, holdings.strangersProblem]) if (problem) problems.push(problem);
+  if (!proof && dropsData(decision))
+    problems.push("No data is pruned while no good backup can be read. Take a backup.");
+  const { current = [], former = [] } = places ?? {};
+  return { decision, problems, objects: [...all, ...drills], archives: [...current, ...former], proof };
+}
+
+export function useStorage<T>(
+  kube: KubeClient,
+  namespace: string,
+  storage: Storage,
+  use: (store: ObjectStore) => Promise<T>,
+): Promise<T> {
+  return withStore(storage, secretReader(kube, namespace), { impatient: true }, use);
+}
+
+function dropsData({ backups, safetyBackups, binlogs }: Decision): boolean {
+  const succeeded = dropped(backups).filter(({ subject }) => subject.state !== "failed");
+  return succeeded.length + dropped(safetyBackups).length + dropped(binlogs).length > 0;
+}
+
+/** A backup that a promise rests on and that has not been checked, if other data is about to go. */
+function reliedOn(decision: Decision, checked: Set<BackupFacts>): BackupFacts | undefined {
+  if (!dropsData(decision)) return undefined;
+  return decision.backups.find(({ needed, subject }) => needed && !checked.has(subject))?.subject;
+}
+
+async function proveBackup(kube: KubeClient, cluster: PxcCluster, backup: PxcBackup): Promise<DeletionProof> {
+  if (!isOnClaim(backup)) return withStoredBackup(kube, cluster, backup, DeletionProof.stored);
+  const name = backup.status?.destination?.split("/")[1] ?? "";
+  return DeletionProof.claimed(await kube.get(claimKind, { namespace: cluster.metadata.namespace, name }), name);
+}
+
+/** A cluster that was restored from one of these backups has no other base until it has taken its own. */
+async function markDependents(kube: KubeClient, { metadata }: PxcCluster, backups: BackupFacts[]): Promise<void> {
+  for (const other of await kube.list(pxcClusterKind, { namespace: metadata.namespace })) {
+    const [origin] = other.metadata.uid === metadata.uid ? [] : originsOf(other);
+    const base = origin?.base?.database.name === metadata.name && origin.base.consistentAt;
+    const backup = backups.find(({ point }) => point?.consistentAt === base);
+    if (!backup) continue;
+    const theirs = await listBackups(kube, other.metadata);
+    if (!theirs.some((one) => isGood(one) && pointOf(one)?.timeline === origin?.timeline))
+      backup.dependent = other.metadata.name;
+  }
+}
+
+async function readPast(
+  kube: KubeClient,
+  records: Records,
+): Promise<{ history: History; places?: ArchivePlaces; archiveProblem?: string }> {
+  let mend = isArchiving(records.cluster) ? "" : " If it is no longer used, remove spec.backup.pitr.storageName.";
+  try {
+    return await withHistory(kube, records, { search: true }, async ({ history, archives, ...loaded }) => {
+      if (!archives?.problems.length) return { history, places: placesOf(loaded) };
+      mend = " It holds earlier binlogs. If it is gone for good, remove it from spec.backup.storages.";
+      throw archives.problems[0];
+    });
+  } catch (error) {
+    const archiveProblem = `No good backup is pruned while the binlog archive cannot be read: ${messageOf(error)}${mend}`;
+    return { history: historyOfObjects(records), archiveProblem };
+  }
+}
+
+async function searchStorages(
+  kube: KubeClient,
+  cluster: PxcCluster,
+  search: (store: ObjectStore) => Promise<Stranger[]>,
+): Promise<{ strangers: Stranger[]; problem?: string }> {
+  const strangers = new Map<string, Stranger>();
+  for (const [name, block] of Object.entries(cluster.spec?.backup?.storages ?? {})) {
+    if (block.type === "filesystem") continue;
+    try {
+      const storage = remoteStorage(cluster, name, "spec.backup.storages");
+      for (const found of await useStorage(kube, cluster.metadata.namespace, storage, search))
+        strangers.set(found.name, found);
+    } catch (error) {
+      const why = `No binlog is pruned while storage ${name} cannot be searched for backups that need it`;
+      return {
+        strangers: [],
+        problem: `${why}: ${messageOf(error)} Mend that storage, or remove it from the cluster.`,
+      };
+    }
+  }
+  return { strangers: [...strangers.values()] };
+}

@@ -1,0 +1,91 @@
+import type { z } from "zod";
+import { messageOf } from "../../errors.ts";
+import { findCondition } from "../../kube/conditions.ts";
+import type { KubeClient, KubeObject } from "../../kube/kube-client.ts";
+import { decideRetention } from "../../recovery/retention/decide.ts";
+import type { SnapshotFacts } from "../../recovery/retention/facts.ts";
+import { isUnreadableRecord } from "../../repository/checked-record.ts";
+import { findManifest } from "../../repository/manifest.ts";
+import { type DatabaseIdentity, manifestSchema } from "../../repository/manifest-schema.ts";
+import { snapshotFolders } from "../../repository/snapshot-layout.ts";
+import { parseRecord } from "../../repository/timeline.ts";
+import { naming } from "../../resources/operations/database-fields.ts";
+import { type PgUpgrade, UPGRADE_KINDS } from "../../resources/operations/upgrade.ts";
+import type { BackupPolicy } from "../../resources/policy/backup-policy.ts";
+import { ObjectMissing, type ObjectStore, type Storage } from "../../storage/object-store.ts";
+import { storageFromSpec } from "../../storage/storage-from-spec.ts";
+import { isHeld } from "./object-facts.ts";
+import { type Survey, type SurveyOptions, useStorage } from "./survey-cluster.ts";
+
+/** Stands in a snapshot's folder from before its manifests are deleted until all else is. */
+export const PRUNING_MARKER = "pruning.json";
+
+const markerSchema = manifestSchema.pick({ database: true, consistentAt: true });
+
+/** Reads a PostgreSQL database's upgrade snapshots, and decides over them. It changes nothing. */
+export async function surveySnapshots(
+  kube: KubeClient,
+  { metadata: { namespace, name, uid } }: KubeObject,
+  policy: BackupPolicy | undefined,
+  { rules, now }: SurveyOptions,
+): Promise<Survey> {
+  const database = { namespace, name, uid };
+  const problems: string[] = [];
+  let snapshots: SnapshotFacts[] = [];
+  if (policy?.spec?.storage) {
+    try {
+      const stored = await useStorage(kube, namespace, snapshotStorage(policy), (store) =>
+        readSnapshots(store, database),
+      );
+      // Listed last, so that the upgrade of each snapshot that was found is seen.
+      const all = (
+        await Promise.all(UPGRADE_KINDS.map((kind) => kube.list(kind, naming(database, "postgres"))))
+      ).flat();
+      const upgrades = all.filter(({ spec }) => spec?.postgresClusterName === name);
+      snapshots = stored.map((snapshot) => withUpgrades(snapshot, upgrades));
+    } catch (error) {
+      problems.push(`No snapshot is pruned while they cannot be listed: ${messageOf(error)}`);
+    }
+  }
+  const none = { backups: [], safetyBackups: [], strangers: [], drills: [], leftBehind: [] };
+  const holdings = { database, snapshots, ...none, catalog: new Map() };
+  return { decision: decideRetention(holdings, rules, now), problems, objects: [], archives: [] };
+}
+
+export function snapshotStorage({ metadata, spec }: BackupPolicy): Storage {
+  return storageFromSpec(spec?.storage ?? {}, `spec.storage of BackupPolicy ${metadata.name}`);
+}
+
+async function readSnapshots(store: ObjectStore, { namespace, name }: DatabaseIdentity): Promise<SnapshotFacts[]> {
+  const parent = `snapshots/${namespace}/${name}/`;
+  const snapshots: SnapshotFacts[] = [];
+  for (const child of await store.folders(parent)) {
+    const folder = parent + child;
+    const tail = await findManifest(store, snapshotFolders(folder).tail).catch((error) => {
+      if (!isUnreadableRecord(error)) throw error;
+    });
+    const record = tail ?? (await readMarker(store, folder));
+    if (!record) continue;
+    const at = Date.parse(record.consistentAt);
+    snapshots.push({ name: store.url(folder), folder, at, database: record.database, held: false, deleting: !tail });
+  }
+  return snapshots;
+}
+
+async function readMarker(store: ObjectStore, folder: string): Promise<z.infer<typeof markerSchema> | undefined> {
+  const key = `${folder}/${PRUNING_MARKER}`;
+  try {
+    return parseRecord((await store.get(key)).toString(), markerSchema, store.url(key));
+  } catch (error) {
+    if (error instanceof ObjectMissing) return undefined;
+    throw error;
+  }
+}
+
+/** After an upgrade that failed, its snapshot may be the only good copy. */
+function withUpgrades(snapshot: SnapshotFacts, upgrades: PgUpgrade[]): SnapshotFacts {
+  const outcome = ({ status }: PgUpgrade): string | undefined => findCondition(status?.conditions, "Succeeded")?.status;
+  const own = upgrades.find(({ metadata }) => snapshot.folder.endsWith(`-${metadata.uid}`));
+  const reader = own && outcome(own) !== "True" ? own : upgrades.find((upgrade) => !outcome(upgrade));
+  return { ...snapshot, held: own ? isHeld(own) : false, reader: reader && `${reader.kind} ${reader.metadata.name}` };
+}

@@ -1,0 +1,79 @@
+import type { BackupPoint, DatabaseIdentity } from "../../repository/manifest-schema.ts";
+import type { Catalog } from "../timeline.ts";
+
+/** All that retention decides over, as plain data. Times are milliseconds since 1970. */
+export interface Holdings {
+  database: DatabaseIdentity;
+  backups: BackupFacts[];
+  /** Backups that are not among those, and may need this database's binlogs all the same. */
+  strangers: Stranger[];
+  safetyBackups: SafetyFacts[];
+  catalog: Catalog;
+  /** The timeline that the database is on. */
+  live?: string;
+  /** Those that it left by no restore, and that nobody has released. */
+  leftBehind: readonly string[];
+  drills: DrillFacts[];
+  snapshots: SnapshotFacts[];
+  /** Why the archive could not be read. */
+  archiveProblem?: string;
+  /** Why there may be more strangers than these. */
+  strangersProblem?: string;
+}
+
+interface ObjectFacts {
+  kind: string;
+  name: string;
+  held: boolean;
+}
+
+export interface BackupFacts extends ObjectFacts {
+  /** A bad one succeeded, and then failed a drill or a verify, or its manifest cannot be read. */
+  state: "unfinished" | "good" | "bad" | "failed" | "deleting";
+  createdAt: number;
+  /** The moment that it holds. */
+  at: number;
+  /** Missing unless Refloat took it, and it succeeded. */
+  point?: BackupPoint;
+  /** The name is that of one of the cluster's own schedules, if one of those made it. */
+  schedule?: { name?: string };
+  /** The restore or drill that reads it. */
+  reader?: string;
+  /** Its objects stay in the bucket when it is deleted. */
+  dataStays: boolean;
+  /** Another cluster was restored from it, and has no backup of its own yet. */
+  dependent?: string;
+  /** Its kind is left to another controller. */
+  unserved?: boolean;
+}
+
+export interface SafetyFacts extends BackupFacts {
+  /** Its files are in a storage. Otherwise they are on a member's volume. */
+  stored: boolean;
+}
+
+export interface Stranger {
+  /** Its destination. */
+  name: string;
+  point: BackupPoint;
+}
+
+export interface DrillFacts extends ObjectFacts {
+  mode: string;
+  finished: boolean;
+  at: number;
+}
+
+/** An upgrade's whole snapshot. */
+export interface SnapshotFacts {
+  /** Its URL. */
+  name: string;
+  folder: string;
+  at: number;
+  database: DatabaseIdentity;
+  held: boolean;
+  /** Its deletion has begun. */
+  deleting?: boolean;
+  /** The upgrade that may need it. */
+  reader?: string;
+}

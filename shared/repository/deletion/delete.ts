@@ -1,0 +1,46 @@
+import { rm } from "node:fs/promises";
+import type { Kind, KubeClient, KubeObject } from "../../kube/kube-client.ts";
+import type { ObjectStore } from "../../storage/object-store.ts";
+import { findManifest, manifestKey } from "../manifest.ts";
+import { DeletionProof } from "./proof.ts";
+
+/* Whatever deletes stored data or a database's files does so here. Scratch files and markers are neither. */
+
+export function deleteObjects(store: ObjectStore, keys: readonly string[], _proof: DeletionProof): Promise<void> {
+  return store.delete(keys);
+}
+
+export function deleteFiles(path: string, _proof: DeletionProof): Promise<void> {
+  return rm(path, { recursive: true, force: true });
+}
+
+/** For an object that takes data with it, such as a claim or a backup. It must be as it was when it was judged. */
+export function deleteHolder(
+  kube: KubeClient,
+  kind: Kind,
+  { metadata }: KubeObject,
+  _proof: DeletionProof,
+): Promise<void> {
+  return kube.delete(kind, metadata, {
+    preconditions: { uid: metadata.uid, resourceVersion: metadata.resourceVersion },
+  });
+}
+
+/** Deletes a copy that has not succeeded. The manifest goes first, so that half of one never passes for a whole one. */
+export async function discardBackup(store: ObjectStore, folder: string, proof: DeletionProof): Promise<void> {
+  await deleteObjects(store, [manifestKey(folder)], proof);
+  const keys: string[] = [];
+  for await (const { key } of store.list(`${folder}/`)) keys.push(key);
+  await deleteObjects(store, keys, proof);
+  await store.abortUploads(`${folder}/`);
+}
+
+/** Deletes what a killed attempt left in a folder. One with a manifest is a backup, and stays. */
+export async function discardUnfinished(store: ObjectStore, folder: string): Promise<void> {
+  await discardBackup(store, folder, DeletionProof.worthless((await findManifest(store, folder)) !== undefined));
+}
+
+/** An object that only holds a name or a place, and no data. */
+export function deleteMarker(store: ObjectStore, key: string): Promise<void> {
+  return store.delete([key]);
+}

@@ -1,0 +1,51 @@
+import { z } from "zod";
+import type { Kind } from "../../kube/kube-client.ts";
+import { conditionSchema, fields, flag, integer, OWN_VERSION, open, type Resource, text, time } from "../fields.ts";
+import { azureSchema, containerOptionsSchema, s3Schema } from "../policy/storage-spec.ts";
+
+export const pxcBackupSpec = fields({
+  pxcCluster: text.describe("The cluster to back up, in the same namespace."),
+  storageName: text.describe("One of the cluster's spec.backup.storages."),
+  containerOptions: containerOptionsSchema,
+  activeDeadlineSeconds: integer,
+  startingDeadlineSeconds: integer,
+  runningDeadlineSeconds: integer,
+  suspendedDeadlineSeconds: integer,
+});
+
+/** Also the shape of a restore's `backupSource`. */
+export const pxcBackupStatus = fields({
+  state: text.describe("Starting, Running, Suspended, Succeeded or Failed."),
+  error: text.describe("Why the backup failed or cannot go on."),
+  progress: text.describe("What the backup is doing now."),
+  completed: time,
+  lastscheduled: time,
+  destination: text,
+  storageName: text,
+  storage_type: text,
+  s3: s3Schema,
+  azure: azureSchema,
+  pvc: open,
+  verifyTLS: flag,
+  image: text,
+  sslSecretName: text,
+  sslInternalSecretName: text,
+  vaultSecretName: text,
+  latestRestorableTime: time.describe("The latest time that this backup can be restored to."),
+  conditions: z.array(conditionSchema),
+});
+
+export type BackupSpec = z.infer<typeof pxcBackupSpec>;
+export type BackupStatus = z.infer<typeof pxcBackupStatus>;
+export type PxcBackup = Resource<BackupSpec, BackupStatus>;
+
+export const pxcBackupKind: Kind<PxcBackup> = {
+  apiVersion: "pxc.percona.com/v1",
+  kind: "PerconaXtraDBClusterBackup",
+  plural: "perconaxtradbclusterbackups",
+};
+
+/** Our twin of it, which Percona's operator does not see. */
+export const backupKind: Kind<PxcBackup> = { apiVersion: OWN_VERSION, kind: "Backup", plural: "backups" };
+
+export const BACKUP_KINDS = [pxcBackupKind, backupKind] as const;

@@ -1,0 +1,41 @@
+import type { Kind, KubeObject } from "../../kube/kube-client.ts";
+import { BACKUP_KINDS } from "./backup.ts";
+import { drillKind } from "./drill.ts";
+import { RESTORE_KINDS } from "./restore.ts";
+import { UPGRADE_KINDS } from "./upgrade.ts";
+
+/** Kinds that share a schema and a workflow: upstream's first, then ours. */
+const FAMILIES: readonly (readonly Kind[])[] = [BACKUP_KINDS, RESTORE_KINDS, UPGRADE_KINDS, [drillKind]];
+
+/** The kinds whose objects go through steps once and then end. */
+export const OPERATION_KINDS: readonly Kind[] = FAMILIES.flat();
+
+/** The kind itself, and its twin if it has one. */
+export function twinsOf<T extends KubeObject>(kind: Kind<T>): readonly Kind<T>[] {
+  return (FAMILIES.find((family) => family.includes(kind)) as readonly Kind<T>[] | undefined) ?? [kind];
+}
+
+/** The kind that an operation's object is written back under. */
+export function kindOf<T extends KubeObject>(object: T): Kind<T> {
+  const kind = OPERATION_KINDS.find((candidate) => candidate.kind === object.kind);
+  if (!kind) throw new Error(`${object.kind} is not an operation's kind`);
+  return kind as Kind<T>;
+}
+
+/** Reads the `KIND/NAME` of one of our annotations. */
+export function parseReference(text: string | undefined): { kind: string; name: string } | undefined {
+  const [, kind, name] = /^(\w+)\/([^/]+)$/.exec(text ?? "") ?? [];
+  return kind && name ? { kind, name } : undefined;
+}
+
+export function hasEnded({ status }: { status?: { state?: string } }): boolean {
+  return status?.state === "Succeeded" || status?.state === "Failed";
+}
+
+type Operation = KubeObject & { spec?: { pxcCluster?: string; postgresClusterName?: string } };
+
+/** `NAMESPACE/NAME` of the database that an operation names. */
+export function databaseOfOperation({ metadata, spec }: Operation): string | undefined {
+  const name = spec?.pxcCluster ?? spec?.postgresClusterName;
+  return name && `${metadata.namespace}/${name}`;
+}

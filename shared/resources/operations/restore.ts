@@ -1,0 +1,60 @@
+import { z } from "zod";
+import type { Kind } from "../../kube/kube-client.ts";
+import { fields, integer, OWN_VERSION, open, type Resource, text, time } from "../fields.ts";
+import { unsafeFlagsSchema } from "../percona/pxc-cluster.ts";
+import { containerOptionsSchema } from "../policy/storage-spec.ts";
+import { pxcBackupStatus } from "./backup.ts";
+
+export const pxcRestoreSpec = fields({
+  pxcCluster: text.describe("The cluster to restore into, in the same namespace."),
+  backupName: text.describe("A backup in the same namespace. Give this or backupSource."),
+  backupSource: pxcBackupStatus.describe("Where the backup is stored, in the shape of a backup's status."),
+  pitr: fields({
+    type: text.describe("latest, date, transaction or skip."),
+    date: text.describe("YYYY-MM-DD HH:MM:SS in UTC. The restore stops before this second."),
+    gtid: text.describe("The transaction to stop before, or the set to skip."),
+    backupSource: pxcBackupStatus.describe("Where the binlogs are stored. The cluster's own place when left out."),
+  }),
+  containerOptions: containerOptionsSchema,
+  resources: open,
+});
+
+export const restoreTableSchema = z.object({
+  name: text.describe("DATABASE.TABLE in the backup. Put back-ticks around a part that holds a dot."),
+  as: text.optional().describe("Its name in the live database, which must be free. TABLE_restored by default."),
+});
+
+/** Only our kind has `tables`: a CRD that pruned it would turn the request into one for the whole database. */
+export const restoreSpec = pxcRestoreSpec.extend({
+  tables: z
+    .array(restoreTableSchema)
+    // The API server would drop a null, which is what `tables:` with nothing under it gives.
+    .nullish()
+    .describe("Bring back only these tables, under new names, while the database keeps serving."),
+});
+
+export const pxcRestoreStatus = fields({
+  state: text,
+  comments: text.describe("What the restore is doing, or why it failed."),
+  completed: time,
+  lastscheduled: time,
+  clusterSize: integer,
+  haproxySize: integer,
+  proxysqlSize: integer,
+  unsafeFlags: unsafeFlagsSchema,
+});
+
+export type RestoreSpec = z.infer<typeof restoreSpec>;
+export type RestoreStatus = z.infer<typeof pxcRestoreStatus>;
+export type PxcRestore = Resource<RestoreSpec, RestoreStatus>;
+
+export const pxcRestoreKind: Kind<PxcRestore> = {
+  apiVersion: "pxc.percona.com/v1",
+  kind: "PerconaXtraDBClusterRestore",
+  plural: "perconaxtradbclusterrestores",
+};
+
+/** Our twin of it, which Percona's operator does not see. */
+export const restoreKind: Kind<PxcRestore> = { apiVersion: OWN_VERSION, kind: "Restore", plural: "restores" };
+
+export const RESTORE_KINDS = [pxcRestoreKind, restoreKind] as const;

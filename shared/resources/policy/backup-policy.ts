@@ -1,0 +1,50 @@
+import { z } from "zod";
+import type { Kind } from "../../kube/kube-client.ts";
+import { conditionSchema, fields, integer, OWN_VERSION, type Resource, text } from "../fields.ts";
+import { bandwidthSchema } from "./bandwidth.ts";
+import { connectionSchema } from "./connection.ts";
+import { drillsSchema } from "./drills.ts";
+import { encryptionSchema } from "./encryption.ts";
+import { webhookSchema, webhookStateSchema } from "./notifications.ts";
+import { protectionSchema } from "./protection.ts";
+import { retentionSchema } from "./retention.ts";
+import { policyScheduleSchema } from "./schedules.ts";
+import { storageSchema } from "./storage-spec.ts";
+
+export const backupPolicySpec = fields({
+  storage: storageSchema.describe("Where snapshots go before an upgrade."),
+
+  connection: connectionSchema,
+
+  schedules: z.array(policyScheduleSchema),
+
+  retention: retentionSchema,
+
+  encryption: encryptionSchema,
+
+  drills: drillsSchema,
+
+  bandwidth: bandwidthSchema,
+
+  notifications: z.array(webhookSchema).describe("The webhooks that alerts go to."),
+}).extend({
+  targetRef: z.object({ kind: text, name: text }).describe("The database, in the same namespace."),
+});
+
+export const backupPolicyStatus = fields({
+  observedGeneration: integer,
+  database: text.describe("KIND/NAME of the database that this status tells of."),
+  conditions: z.array(conditionSchema),
+  protection: protectionSchema,
+  notifications: z.array(webhookStateSchema),
+});
+
+export type BackupPolicySpec = z.infer<typeof backupPolicySpec>;
+export type BackupPolicyStatus = z.infer<typeof backupPolicyStatus>;
+export type BackupPolicy = Resource<BackupPolicySpec, BackupPolicyStatus>;
+
+export const backupPolicyKind: Kind<BackupPolicy> = {
+  apiVersion: OWN_VERSION,
+  kind: "BackupPolicy",
+  plural: "backuppolicies",
+};

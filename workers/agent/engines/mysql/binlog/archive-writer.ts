@@ -1,0 +1,230 @@
+import { randomUUID } from "node:crypto";
+import { unlink } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { Piece } from "../../../../../shared/engines/mysql/binlog/scanner.ts";
+import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
+import { lastCommitOf, msOf } from "../../../../../shared/recovery/timeline.ts";
+import type { DatabaseIdentity } from "../../../../../shared/repository/manifest-schema.ts";
+import { listSegments, readSegmentHeader, writeSegment } from "../../../../../shared/repository/segment.ts";
+import type { Head } from "../../../../../shared/repository/timeline.ts";
+import { afterReset, readHead, writeHead } from "../../../../../shared/repository/timeline.ts";
+import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";
+import { BinlogFile } from "./binlog-file.ts";
+import { NOTABLE_MS } from "./commit-times.ts";
+import { createdAt, isFirstBinlog } from "./stored-binlogs.ts";
+
+const SEGMENT_SIZE = 32 * 1024 * 1024;
+/** Bounds the head. Before an older gap, a restore reaches only the time of the last commit. */
+const MOST_GAPS = 16;
+/** Bounds the head too. Past it, the two oldest stretches become one. */
+const MOST_UNTIMED = 64;
+
+/** The server has left the timeline that was being archived. A new writer finds the one that it is on now. */
+export class NewTimeline extends Error {}
+
+/** Runs something that opens a writer, and once more if that finds the server on another timeline. */
+export function acrossReset<T>(archive: () => Promise<T>): Promise<T> {
+  return archive().catch((error) => {
+    if (error instanceof NewTimeline) return archive();
+    throw error;
+  });
+}
+
+/** The server whose binlogs are archived. */
+export interface ArchivedServer {
+  database: DatabaseIdentity;
+  /** Its UUID. */
+  timeline: string;
+  /** Galera allows no reset, and each of its members has binlogs and a clock of its own. */
+  galera: boolean;
+  /** For MariaDB: no archiver noted when it committed before this time. */
+  timedSince?: number;
+  /** By its clock, in milliseconds since 1970. */
+  now: number;
+}
+
+/**
+ * Appends transactions to one timeline's archive, passing over those that it already holds.
+ * Two writers at once are harmless: their segments overlap, and a reader takes each transaction once.
+ */
+export class ArchiveWriter {
+  readonly timeline: string;
+  /** What is stored, or known to be lost. */
+  stored = GtidSet.EMPTY;
+  /** The same, with the transactions that wait in the spool. */
+  position = GtidSet.EMPTY;
+  completeUntil = 0;
+  /** What every head of this timeline says. */
+  readonly marks: Pick<Head, "firstBinlogAt" | "reset" | "rewritten" | "drained" | "gaps" | "untimed"> = {};
+  private readonly store: ObjectStore;
+  private readonly server: ArchivedServer;
+  /** What was stored when this writer began, and a time by which all of that had been committed. */
+  private found?: { position: GtidSet; until: number };
+  private inFirstBinlog = false;
+  private format?: Buffer;
+  private spool?: BinlogFile;
+  private wanted = false;
+  private lastCommit = 0;
+  private hasBegun = false;
+
+  private constructor(store: ObjectStore, server: ArchivedServer, timeline: string) {
+    this.store = store;
+    this.server = server;
+    this.timeline = timeline;
+  }
+
+  /** Picks up where the stored archive ends, on the last of the server's numberings. */
+  static async resume(store: ObjectStore, server: ArchivedServer): Promise<ArchiveWriter> {
+    let timeline = server.timeline;
+    let head = await readHead(store, timeline);
+    while (head?.rewritten) {
+      timeline = afterReset(timeline);
+      head = await readHead(store, timeline);
+    }
+    const writer = new ArchiveWriter(store, server, timeline);
+    const segments = await listSegments(store, timeline);
+    const newest = segments.toSorted((a, b) => a.to - b.to).at(-1);
+    writer.stored = head?.position ?? GtidSet.EMPTY;
+    if (newest && newest.to > writer.stored.size)
+      writer.stored = writer.stored.union((await readSegmentHeader(store, newest)).after);
+    writer.position = writer.stored;
+    writer.completeUntil = msOf(head?.completeUntil);
+    if (!server.galera && newest?.to === writer.stored.size) {
+      const until = Math.max(writer.completeUntil, lastCommitOf({ id: timeline, segments }));
+      writer.found = { position: writer.stored, until };
+    }
+    writer.marks.firstBinlogAt = head?.firstBinlogAt;
+    writer.marks.gaps = head?.gaps;
+    writer.marks.untimed = head?.untimed;
+    if (timeline !== server.timeline)
+      writer.marks.reset = head?.reset ?? { server: server.timeline, at: new Date(server.now).toISOString() };
+    return writer;
+  }
+
+  /** Call it before the pieces of a file, or of a stream that begins with that file. */
+  beginFile(name: string): void {
+    this.inFirstBinlog = !this.server.galera && isFirstBinlog(name);
+  }
+
+  async accept(pieces: Iterable<Piece>): Promise<void> {
+    for (const piece of pieces) {
+      if (piece.kind === "bytes" && this.wanted) {
+        this.spool?.append(piece.bytes);
+        if (this.spool?.isFull) await this.spool.flush();
+      } else if (piece.kind === "begin") {
+        const { gtid, committedAt } = piece.transaction;
+        this.wanted = !this.position.has(gtid);
+        if (this.wanted && !this.hasBegun) await this.noteUntimed(committedAt);
+        if (this.wanted) await this.readySpool();
+        // A number that was archived before its commit has been given out twice. Records hold whole milliseconds.
+        else if (this.found?.position.has(gtid) && Math.floor(committedAt) > this.found.until) await this.seal();
+      } else if (piece.kind === "commit" && this.wanted) {
+        this.wanted = false;
+        this.spool?.commit();
+        this.position = this.position.advancedTo(piece.transaction.gtid);
+        this.lastCommit = Math.max(this.lastCommit, piece.transaction.committedAt);
+        if ((this.spool?.size ?? 0) >= SEGMENT_SIZE) await this.storeSegment();
+      } else if (piece.kind === "format") {
+        await this.storeSegment();
+        this.format = piece.event;
+        if (this.inFirstBinlog) await this.noteFirstBinlog(createdAt(piece.event));
+        this.inFirstBinlog = false;
+      } else if (piece.kind === "previous") await this.passOver(piece.position);
+    }
+  }
+
+  /** Moves past transactions that the server no longer has. The jump in position is how readers see the gap. */
+  async passOver(lost: GtidSet): Promise<void> {
+    if (this.position.contains(lost)) return;
+    await this.storeSegment();
+    this.passOverUnlogged(lost);
+  }
+
+  /** The same for those that were never in a binlog. They may have come before any in the spool, so the gap does. */
+  passOverUnlogged(lost: GtidSet): void {
+    if (this.position.contains(lost)) return;
+    const gap = { after: this.stored.size, completeUntil: new Date(this.completeUntil).toISOString() };
+    if (this.completeUntil > 0) this.marks.gaps = [...(this.marks.gaps ?? []), gap].slice(-MOST_GAPS);
+    const isSpooling = this.position !== this.stored;
+    this.stored = this.stored.union(lost);
+    this.position = isSpooling ? this.position.union(lost) : this.stored;
+  }
+
+  /** Stores the whole transactions in the spool. One that is half read is dropped, so call it between two. */
+  async storeSegment(): Promise<void> {
+    const { spool } = this;
+    if (spool && this.position !== this.stored) {
+      const lastCommitAt = new Date(this.lastCommit).toISOString();
+      const header = { timeline: this.timeline, before: this.stored, after: this.position, lastCommitAt };
+      // Not left to the reading, which a failed upload could leave under way while more is appended.
+      await spool.flush();
+      await writeSegment(this.store, header, { size: spool.size, bytes: spool.read() });
+      this.stored = this.position;
+      this.lastCommit = 0;
+    }
+    await this.close();
+  }
+
+  /** `completeUntil`: a moment before which every commit is known to be stored. */
+  async storeHead(completeUntil = 0): Promise<void> {
+    this.completeUntil = Math.max(this.completeUntil, completeUntil);
+    const time = this.completeUntil ? new Date(this.completeUntil).toISOString() : undefined;
+    await writeHead(this.store, this.timeline, {
+      database: this.server.database,
+      position: this.stored,
+      completeUntil: time,
+      ...this.marks,
+    });
+  }
+
+  /** Ends this timeline's archive for good, since the server's counter will soon look plausible again. */
+  async seal(): Promise<never> {
+    await this.storeSegment();
+    this.marks.rewritten = true;
+    await this.storeHead();
+    throw new NewTimeline("the server's GTIDs were reset, or its files were replaced by older ones");
+  }
+
+  async close(): Promise<void> {
+    const { spool } = this;
+    this.spool = undefined;
+    this.wanted = false;
+    await spool?.close();
+  }
+
+  /** A date up to the first transaction's stamp is before all of their commits. The head is stored before they are. */
+  private async noteUntimed(firstStamp: number): Promise<void> {
+    this.hasBegun = true;
+    const { timedSince = 0 } = this.server;
+    const from = Math.max(firstStamp, this.completeUntil);
+    if (timedSince - from < NOTABLE_MS) return;
+    const earlier = this.marks.untimed ?? [];
+    const [apart, joined] = [
+      earlier.filter(({ until }) => msOf(until) < from),
+      earlier.find(({ until }) => msOf(until) >= from),
+    ];
+    const start = Math.min(from, joined ? msOf(joined.from) : from);
+    const end = Math.max(timedSince, msOf(earlier.at(-1)?.until));
+    const all = [...apart, { from: new Date(start).toISOString(), until: new Date(end).toISOString() }];
+    const [oldest, next] = all;
+    if (oldest && next && all.length > MOST_UNTIMED) all.splice(0, 2, { from: oldest.from, until: next.until });
+    this.marks.untimed = all;
+    await this.storeHead();
+  }
+
+  private async noteFirstBinlog(at: string): Promise<void> {
+    const known = this.marks.firstBinlogAt;
+    if (known ? known !== at : this.found && msOf(at) > this.found.until) await this.seal();
+    this.marks.firstBinlogAt = at;
+  }
+
+  private async readySpool(): Promise<void> {
+    if (this.spool) return this.spool.rollBack();
+    if (!this.format) throw new Error("A transaction came before its binlog's format description");
+    const path = join(tmpdir(), `refloat-spool-${randomUUID()}`);
+    this.spool = await BinlogFile.create(path, this.format);
+    // Without a name, the file goes with the process, however that ends.
+    await unlink(path);
+  }
+}

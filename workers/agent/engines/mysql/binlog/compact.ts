@@ -1,0 +1,79 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { NOT_ENCRYPTED } from "../../../../../shared/crypto/plain-data.ts";
+import { planCompaction, ROUND_MS } from "../../../../../shared/database/retention/plan-compaction.ts";
+import { messageOf } from "../../../../../shared/errors.ts";
+import { listSegments, type Segment, SegmentGone } from "../../../../../shared/repository/segment.ts";
+import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";
+import { mergeSegments, SegmentUnusable } from "./merge-segments.ts";
+import { retireSegments } from "./retire-segments.ts";
+
+/** A quiet archive is listed only this often, since each listing is a billed request. */
+const QUIET_ROUND_MS = 600_000;
+
+/**
+ * Merges one timeline's small segments. It keeps no record: a round works from the listing alone,
+ * and at every moment each transaction is in some segment, so it may be killed at any line.
+ */
+export class Compactor {
+  readonly #store: ObjectStore;
+  readonly #timeline: string;
+  readonly #signal: AbortSignal;
+  readonly #warn: (message: string) => void;
+  /** The keys of segments that cannot be read or merged. Their neighbours are merged around them. */
+  readonly #avoided = new Set<string>();
+
+  constructor(store: ObjectStore, timeline: string, signal: AbortSignal, warn: (message: string) => void) {
+    this.#store = store;
+    this.#timeline = timeline;
+    this.#signal = signal;
+    this.#warn = warn;
+  }
+
+  /** Until the signal. It never throws: a fault here must not stop the archiving. `progress` grows with the archive. */
+  async run(progress: () => number): Promise<void> {
+    let last = { at: 0, progress: 0, busy: true };
+    const pause = (): Promise<boolean> => sleep(ROUND_MS, true, { signal: this.#signal }).catch(() => false);
+    while (await pause()) {
+      if (!last.busy && last.progress === progress() && Date.now() - last.at < QUIET_ROUND_MS) continue;
+      last = { at: Date.now(), progress: progress(), busy: false };
+      try {
+        last.busy = await this.round(Date.now());
+      } catch (error) {
+        if (!this.#signal.aborted) this.#warn(`Binlog segments are not being compacted: ${messageOf(error)}`);
+      }
+    }
+  }
+
+  /** Returns whether there was anything to do. */
+  async round(now: number): Promise<boolean> {
+    const [store, timeline, signal] = [this.#store, this.#timeline, this.#signal];
+    const { redundancies, merges } = planCompaction(await listSegments(store, timeline), now, this.#avoided);
+    // Deleting comes first, so that a bucket which refuses it is not filled with copies.
+    for (const redundancy of redundancies) {
+      const { holder, redundant } = redundancy;
+      // Storage that spoiled this merge once would do so in every round.
+      await this.#attempt(retireSegments(store, timeline, redundancy, signal), ({ segment }) =>
+        segment === holder ? [holder, ...redundant] : [segment],
+      );
+    }
+    for (const sources of merges) {
+      // A key that is gone is missed by many segments in a row, and plain ones come in rows too.
+      await this.#attempt(mergeSegments(store, timeline, sources, signal), ({ segment, reason }) =>
+        reason === "EncryptionKeyNotFound" || reason === NOT_ENCRYPTED ? sources : [segment],
+      );
+    }
+    return redundancies.length + merges.length > 0;
+  }
+
+  async #attempt(work: Promise<void>, toAvoid: (fault: SegmentUnusable) => Segment[]): Promise<void> {
+    try {
+      await work;
+    } catch (error) {
+      // Retention took it meanwhile, and the next listing shows what is left.
+      if (error instanceof SegmentGone) return;
+      if (!(error instanceof SegmentUnusable)) throw error;
+      for (const { key } of toAvoid(error)) this.#avoided.add(key);
+      this.#warn(`A binlog segment is left out of compaction: ${error.message}`);
+    }
+  }
+}

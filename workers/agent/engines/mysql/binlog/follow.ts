@@ -1,0 +1,229 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { BinlogScanner } from "../../../../../shared/engines/mysql/binlog/scanner.ts";
+import { messageOf, Refusal } from "../../../../../shared/errors.ts";
+import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
+import type { TimelineOrigin } from "../../../../../shared/recovery/origin.ts";
+import { recordOrigin } from "../../../../../shared/repository/catalog.ts";
+import type { DatabaseIdentity } from "../../../../../shared/repository/manifest-schema.ts";
+import { timelineFolder } from "../../../../../shared/repository/timeline.ts";
+import type { ObjectStore, Storage } from "../../../../../shared/storage/object-store.ts";
+import { backoffMs } from "../../../../../shared/time/backoff.ts";
+import type { AgentContext } from "../../../protocol/protocol.ts";
+import { withTaskStore } from "../../../task-store.ts";
+import { readClock, readPosition, readServerState } from "../server/server-state.ts";
+import { type Access, connect, QUERY_TIMEOUT_MS } from "../server/session.ts";
+import { ArchiveWriter, acrossReset, NewTimeline } from "./archive-writer.ts";
+import { CommitTimes } from "./commit-times.ts";
+import { Compactor } from "./compact.ts";
+import { type DumpOptions, dumpBinlogs } from "./dump.ts";
+import { chooseSource, isFollowed, readUnlogged, refuseRewrittenHistory, type Source } from "./source.ts";
+
+/** A running database, and where its binlogs go. */
+export interface LiveArchive {
+  database: DatabaseIdentity;
+  access: Access;
+  storage: Storage;
+  /** How the last restore began a timeline. That restore may have had no archive to record it in. */
+  origin?: TimelineOrigin;
+  /** Its archive is turned off, and is added to only for a restore that follows it to the end. */
+  off?: boolean;
+}
+
+/** Once the archive holds `position`, it holds every commit before `time`. */
+interface Mark {
+  time: number;
+  position: GtidSet;
+}
+
+const LONGEST_HEARTBEAT_MS = 1000;
+const LONGEST_RETRY_MS = 5000;
+const KILL_TIMEOUT_MS = 1000;
+/** After a failed upload the stream is read for this long, since a server that is stopping will not send it again. */
+const READ_ON_MS = 2000;
+/** An idle database's head is rewritten only this often, since each write is a billed request. */
+const IDLE_MS = 60_000;
+/** The shortest time between uploads for the sake of a restamped transaction. */
+const URGENT_MS = 3000;
+/** MariaDB stamps a transaction a moment before the transaction shows in its position. */
+const MARIADB_MARGIN_MS = 1000;
+
+/** The archiver: streams binlogs to storage until it is stopped, through restarts and fail-overs. */
+export async function archiveBinlogs(
+  input: LiveArchive & { intervalSeconds: number; compact?: boolean },
+  context: AgentContext,
+): Promise<void> {
+  const times = new CommitTimes();
+  const timedSince = async (now: number): Promise<number> => {
+    times.watch(input.access, context);
+    return times.timedSince(now);
+  };
+  for (let failures = 0; !context.signal.aborted; ) {
+    const startedAt = Date.now();
+    try {
+      await withSource(input, context, timedSince, async (source, store) => {
+        await store.abortUploads(`${timelineFolder(source.writer.timeline)}/`);
+        const stop = new AbortController();
+        const compactor = new Compactor(store, source.writer.timeline, stop.signal, (message) =>
+          context.report({ message }),
+        );
+        const compacting = input.compact === false ? undefined : compactor.run(() => source.writer.stored.size);
+        try {
+          await follow(source, store, times, input, context);
+        } finally {
+          stop.abort();
+          await compacting;
+        }
+      });
+    } catch (error) {
+      if (context.signal.aborted) return;
+      failures = Date.now() - startedAt > LONGEST_RETRY_MS ? 1 : failures + 1;
+      const problem = error instanceof Refusal ? error.reason : "ArchiverRetrying";
+      context.report({ problem, message: `Binlogs are not being archived: ${messageOf(error)}` });
+      await sleep(backoffMs(failures, 200, LONGEST_RETRY_MS), undefined, { signal: context.signal }).catch(() => {});
+    }
+  }
+}
+
+/** Stores all that a running database has committed so far, without waiting for its archiver's next upload. */
+export function catchUp(input: LiveArchive, context: AgentContext): Promise<void> {
+  // An archiver that runs has noted the commits' times, and has stored any whose stamp it corrected.
+  const timedSince = async (now: number): Promise<number> =>
+    (await isFollowed(input.access, context.readSecret)) ? 0 : now;
+  return withSource(input, context, timedSince, async (source) => {
+    const { writer } = source;
+    const mark = await takeMark(source);
+    const scanner = new BinlogScanner("stream");
+    for await (const chunk of startDump(source, input, context)) {
+      await writer.accept(scanner.push(chunk));
+      if (scanner.atBoundary && writer.position.contains(mark.position)) break;
+    }
+    await writer.storeSegment();
+    await writer.storeHead(writer.stored.contains(mark.position) ? mark.time : 0);
+  });
+}
+
+/** `timedSince` is asked only of MariaDB. */
+function withSource(
+  input: LiveArchive,
+  context: AgentContext,
+  timedSince: (now: number) => Promise<number>,
+  use: (source: Source, store: ObjectStore) => Promise<void>,
+): Promise<void> {
+  const { database } = input;
+  return withTaskStore(input.storage, context, (store) =>
+    acrossReset(async () => {
+      const source = await chooseSource(
+        input.access,
+        context.readSecret,
+        async ({ timeline, galera, mariadb }, session) => {
+          const now = await readClock(session);
+          return ArchiveWriter.resume(store, {
+            database,
+            timeline,
+            galera,
+            now,
+            timedSince: mariadb ? await timedSince(now) : undefined,
+          });
+        },
+      );
+      try {
+        if (input.origin?.timeline === source.state.timeline) await recordOrigin(store, database, input.origin);
+        await source.writer.passOver(source.before);
+        source.writer.beginFile(source.file);
+        await use(source, store);
+      } finally {
+        source.session.destroy();
+        await source.writer.close();
+      }
+    }),
+  );
+}
+
+async function follow(
+  source: Source,
+  store: ObjectStore,
+  times: CommitTimes,
+  input: LiveArchive & { intervalSeconds: number },
+  context: AgentContext,
+): Promise<void> {
+  const { writer } = source;
+  const intervalMs = input.intervalSeconds * 1000;
+  const scanner = new BinlogScanner("stream");
+  let marks: Mark[] = [];
+  let published = { position: writer.stored, at: 0, changedAt: Date.now() };
+  let uploadedAt = 0;
+  times.forget(writer.stored);
+  const isDue = (): boolean => Date.now() - uploadedAt >= Math.min(intervalMs, times.isUrgent ? URGENT_MS : intervalMs);
+
+  const upload = async (): Promise<void> => {
+    uploadedAt = Date.now();
+    times.isUrgent = false;
+    // What a server that has stopped answering has sent is stored all the same.
+    writer.passOverUnlogged(await readUnlogged(source).catch(() => GtidSet.EMPTY));
+    await writer.storeSegment();
+    times.forget(writer.stored);
+    const changed = writer.stored !== published.position;
+    const changedAt = changed ? Date.now() : published.changedAt;
+    if (Date.now() - changedAt > IDLE_MS && Date.now() - published.at < IDLE_MS) return;
+    // The oldest open mark is kept, so that an archiver which lags still gets to close one.
+    marks = [...marks.slice(0, 1), await takeMark(source)];
+    const reached = marks.filter((mark) => writer.stored.contains(mark.position));
+    marks = marks.filter((mark) => !reached.includes(mark));
+    await writer.storeHead(reached.at(-1)?.time);
+    published = { position: writer.stored, at: Date.now(), changedAt };
+    context.report({
+      message: `Archiving binlogs from ${source.address.host} to ${store.url(timelineFolder(writer.timeline))}.`,
+    });
+  };
+
+  let failure: { error: unknown; readUntil: number } | undefined;
+  const readOn = (error: unknown): void => {
+    if (error instanceof Refusal || error instanceof NewTimeline) throw error;
+    failure = { error, readUntil: performance.now() + READ_ON_MS };
+  };
+  const heartbeatMs = Math.min(intervalMs / 4, LONGEST_HEARTBEAT_MS);
+  const patienceMs = (): number | undefined => failure && READ_ON_MS;
+
+  try {
+    for await (const chunk of startDump(source, input, context, { heartbeatMs, patienceMs })) {
+      const receivedAt = performance.now();
+      await writer.accept(source.state.mariadb ? times.restamp(scanner.push(chunk)) : scanner.push(chunk));
+      if (context.signal.aborted) return;
+      if (failure && receivedAt > failure.readUntil) break;
+      // Accepting may store a whole segment, which is no time spent on reading.
+      if (failure) failure.readUntil += performance.now() - receivedAt;
+      if (!failure && scanner.atBoundary && isDue()) await upload().catch(readOn);
+    }
+    throw new Error(`${source.address.host} ended its binlog stream`);
+  } catch (error) {
+    throw failure ? failure.error : error;
+  } finally {
+    // The server may be gone for good, and the spool then holds the only copy of these transactions.
+    await writer.storeSegment();
+    if (writer.stored !== published.position) await writer.storeHead();
+  }
+}
+
+async function* startDump(
+  source: Source,
+  input: LiveArchive,
+  context: AgentContext,
+  following?: Omit<DumpOptions, "file">,
+): AsyncGenerator<Buffer> {
+  const session = await connect(source.address, input.access, context.readSecret);
+  const id = await session.value("SELECT CONNECTION_ID()", [], QUERY_TIMEOUT_MS);
+  try {
+    yield* dumpBinlogs(session, { file: source.file, ...following });
+  } finally {
+    // The server would notice only two heartbeats later, and a shutdown that begins before then takes ten seconds.
+    if (context.signal.aborted) await source.session.query("KILL ?", [Number(id)], KILL_TIMEOUT_MS).catch(() => {});
+  }
+}
+
+async function takeMark({ session, state, writer }: Source): Promise<Mark> {
+  if ((await readServerState(session)).timeline !== state.timeline)
+    throw new NewTimeline("the database moved to a new timeline");
+  const time = (await readClock(session)) - (state.mariadb ? MARIADB_MARGIN_MS : 0);
+  await refuseRewrittenHistory(session, state, writer);
+  return { time, position: await readPosition(session, state) };
+}

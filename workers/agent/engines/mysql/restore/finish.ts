@@ -1,0 +1,46 @@
+import { messageOf } from "../../../../../shared/errors.ts";
+import { originSchema, type TimelineOrigin } from "../../../../../shared/recovery/origin.ts";
+import { recordOrigin } from "../../../../../shared/repository/catalog.ts";
+import type { DatabaseIdentity } from "../../../../../shared/repository/manifest-schema.ts";
+import type { Storage } from "../../../../../shared/storage/object-store.ts";
+import type { AgentContext } from "../../../protocol/protocol.ts";
+import { withTaskStore } from "../../../task-store.ts";
+import { readFirstBinlogAt } from "../binlog/stored-binlogs.ts";
+import { readServerState } from "../server/server-state.ts";
+import { type Access, connect } from "../server/session.ts";
+import type { SwapResult } from "./swap.ts";
+
+export interface FinishInput {
+  into: DatabaseIdentity;
+  /** With the restored member alone. */
+  access: Access;
+  ownArchive?: Storage;
+  swap: SwapResult;
+}
+
+/** Once the restored database answers: records the timeline that it began. */
+export async function finishRestore(input: FinishInput, context: AgentContext): Promise<{ origin: TimelineOrigin }> {
+  const { access, ownArchive, swap } = input;
+  const [address] = access.members;
+  if (!address) throw new Error("The restored member is not running");
+  const session = await connect(address, access, context.readSecret);
+  const { timeline } = await readServerState(session).finally(() => session.close());
+  const { copy, stoppedAt, oldServer = "" } = swap;
+  const origin = originSchema.parse({
+    timeline,
+    parent: copy.server,
+    forkedAt: copy.position,
+    skipped: copy.skipped,
+    startedAt: new Date(stoppedAt).toISOString(),
+    firstBinlogAt: await readFirstBinlogAt(context.setting("dataDir")),
+    replaced: oldServer,
+    base: copy.base,
+  });
+  // The cluster's own record of it must not wait for a storage, and its archiver writes this again when it starts.
+  if (ownArchive) {
+    await withTaskStore(ownArchive, context, (store) => recordOrigin(store, input.into, origin)).catch((error) =>
+      context.report({ message: `The archive could not be told of the new timeline: ${messageOf(error)}` }),
+    );
+  }
+  return { origin };
+}

@@ -1,0 +1,73 @@
+import { messageOf } from "../../../../../shared/errors.ts";
+import { abridged } from "../../../../../shared/format.ts";
+import type { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
+import { cannotRestore, lastLeg } from "../../../../../shared/recovery/route.ts";
+import { isToTheEnd } from "../../../../../shared/recovery/target.ts";
+import { serverOf } from "../../../../../shared/recovery/timeline.ts";
+import type { BackupFacts } from "../../../../../shared/repository/stored-backup.ts";
+import { UNSAFE_PITR } from "../../../../../shared/resources/annotations.ts";
+import type { AgentContext } from "../../../protocol/protocol.ts";
+import { readPosition, readServerState } from "../server/server-state.ts";
+import type { Address } from "../server/session.ts";
+import { connect, isCertificateRefusal, type Session } from "../server/session.ts";
+import type { RestoreInput } from "./request.ts";
+import type { Replay } from "./roll-forward.ts";
+import type { Checked } from "./stage.ts";
+
+/** A server whose whole history a restore to the end promises, and how far it is known to have come. */
+export interface LiveEnd {
+  server: string;
+  position: string;
+}
+
+/** Read before the archive is, so that an archive which works is never behind them. */
+export async function readLiveEnds({ serving = [] }: RestoreInput, context: AgentContext): Promise<LiveEnd[]> {
+  const ends: LiveEnd[] = [];
+  for (const access of serving) {
+    let session: Session | undefined;
+    try {
+      session = await connect(access.members[0] as Address, access, context.readSecret);
+      const state = await readServerState(session);
+      ends.push({ server: state.timeline, position: `${await readPosition(session, state)}` });
+    } catch (error) {
+      // Its archiver is refused too, so the archive is behind.
+      if (isCertificateRefusal(error)) throw error;
+      // The database may be the very thing that is broken.
+      context.report({ message: `Could not read the database's position: ${messageOf(error)}` });
+    } finally {
+      session?.destroy();
+    }
+  }
+  return ends;
+}
+
+/** The end that a replay must reach. Undefined if it goes to a point, or along a numbering that a reset has ended. */
+export function endToReach({ backup, replay }: Checked, ends: LiveEnd[]): LiveEnd | undefined {
+  if (!replay || !isToTheEnd(replay.target) || lastLeg(replay.route).timeline.head?.rewritten) return undefined;
+  const server = serverAtEnd(backup.facts, replay);
+  return ends.find((end) => end.server === server) ?? { server, position: "" };
+}
+
+/** The UUID of the server on whose timeline a copy ends. */
+export function serverAtEnd({ timeline }: BackupFacts, replay: Replay | undefined): string {
+  return replay && replay.route.length > 1 ? serverOf(lastLeg(replay.route).timeline) : timeline;
+}
+
+/**
+ * Refuses a copy that falls short, or where the user accepts that, gives the remark that says by what.
+ * `cause` is why the rest could not be archived, if that is known.
+ */
+export function checkEnd(
+  needed: GtidSet,
+  reached: GtidSet,
+  { target, crossGaps }: Pick<Replay, "target" | "crossGaps">,
+  cause?: string,
+): string | undefined {
+  const missing = needed.minus(reached);
+  if (missing.isEmpty) return undefined;
+  if (crossGaps)
+    return `The database had also committed ${abridged(`${missing}`)}, which the archive lacks and this data is without.`;
+  const why = `the database has also committed ${abridged(`${missing}`)}, which the archive lacks${cause ? ` (${cause})` : ""}.`;
+  const mend = `Turn its spec.backup.pitr on and let the archive catch up. To go without them, give a date or a transaction, or set the annotation ${UNSAFE_PITR}.`;
+  throw cannotRestore(target, "ArchiveBehind", `${why} ${mend}`);
+}

@@ -1,0 +1,91 @@
+import { mkdir, readdir, rm } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { Refusal } from "../../../../../shared/errors.ts";
+import { formatBytes } from "../../../../../shared/format.ts";
+import { freeBytes } from "../../../files/free-space.ts";
+import type { AgentContext } from "../../../protocol/protocol.ts";
+import { fileSettings } from "../server/private-server.ts";
+import type { BackupPlace, RestoreInput } from "./request.ts";
+import { buildCopy, neededBytes, withChecked } from "./stage.ts";
+import { Workspace } from "./workspace.ts";
+
+export interface RestoreIntoInput extends Pick<RestoreInput, "pitr"> {
+  backup: BackupPlace;
+  /** Missing or empty. */
+  dir: string;
+}
+
+export interface RestoreIntoContext extends Pick<AgentContext, "readSecret" | "report" | "signal"> {
+  /** The folder that a `filesystem` storage stands for. */
+  claimDir?: string;
+}
+
+export interface RestoredFolder {
+  dir: string;
+  engine: string;
+  version: string;
+  timeline: string;
+  position: string;
+  /** Transactions that were skipped, or lost in a gap that was crossed. */
+  omitted: string;
+  /** Sentences on its scheduled events and prepared transactions. */
+  remarks: string[];
+  /** Server options that the folder cannot be opened without. */
+  settings: Record<string, string>;
+}
+
+const WORK_FOLDER = ".refloat";
+
+/**
+ * Makes a data folder that a stock server opens, with the accounts that the database had at that point.
+ * It needs no Kubernetes, only the database's programs on PATH. A run that fails leaves the folder empty.
+ */
+export async function restoreInto(input: RestoreIntoInput, given: RestoreIntoContext): Promise<RestoredFolder> {
+  const dir = resolve(input.dir);
+  await refuseUnlessEmpty(dir);
+  const workDir = join(dir, WORK_FOLDER);
+  const folders: Record<string, string | undefined> = { dataDir: dir, workDir, claimDir: given.claimDir };
+  const context: AgentContext = {
+    ...given,
+    setting(name) {
+      const folder = folders[name];
+      if (!folder)
+        throw new Refusal("InvalidStorage", "The backup is on a claim. Give the folder that holds its files.");
+      return folder;
+    },
+  };
+  const workspace = new Workspace("into", context);
+  return withChecked(input, context, async (checked) => {
+    try {
+      await workspace.remove(workDir);
+      await mkdir(dir, { recursive: true, mode: 0o700 });
+      await refuseWithoutRoom(dir, neededBytes(checked));
+      const copy = await buildCopy(workspace, { passwords: {} }, checked, context);
+      const { timeline, position, omitted, remarks = [] } = copy;
+      // The server makes itself a new UUID, so that its history is not taken for another's.
+      await rm(join(workspace.staged, "auto.cnf"), { force: true });
+      await workspace.moveEntries(workspace.staged, dir);
+      const { engine, version } = checked.backup.facts;
+      return { dir, engine, version, timeline, position, omitted, remarks, settings: fileSettings(copy.settings) };
+    } finally {
+      await workspace.remove(workDir);
+    }
+  });
+}
+
+/** What a killed run left does not count. */
+async function refuseUnlessEmpty(dir: string): Promise<void> {
+  const names = await readdir(dir).catch((error: NodeJS.ErrnoException) => {
+    if (error.code === "ENOENT") return [];
+    throw new Refusal("FolderUnusable", `${dir} cannot be used as a folder: ${error.message}. Choose another.`);
+  });
+  const other = names.find((name) => name !== WORK_FOLDER && name !== "lost+found");
+  if (other) throw new Refusal("FolderNotEmpty", `${dir} already holds ${other}. Choose a new or empty folder.`);
+}
+
+async function refuseWithoutRoom(dir: string, needed: number): Promise<void> {
+  const free = await freeBytes(dir);
+  if (free >= needed) return;
+  const sizes = `The restore needs about ${formatBytes(needed)}, and ${dir} has ${formatBytes(free)} free.`;
+  throw new Refusal("NoSpace", `${sizes} Choose a folder with more room.`);
+}

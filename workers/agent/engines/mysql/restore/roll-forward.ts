@@ -1,0 +1,146 @@
+import { mkdir, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { type ReplayEnd, RouteReader } from "../../../../../shared/database/history/route-reader.ts";
+import type { Transaction } from "../../../../../shared/engines/mysql/binlog/event-fields.ts";
+import { changedSettings } from "../../../../../shared/engines/mysql/replay-settings.ts";
+import { accountStatements, SYSTEM_USERS, type SystemUser } from "../../../../../shared/engines/mysql/system-users.ts";
+import { formatTime } from "../../../../../shared/format.ts";
+import type { SecretRef } from "../../../../../shared/kube/secret-ref.ts";
+import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
+import type { Route } from "../../../../../shared/recovery/route.ts";
+import type { Target } from "../../../../../shared/recovery/target.ts";
+import type { Archives } from "../../../../../shared/repository/archives.ts";
+import type { StoredBackup } from "../../../../../shared/repository/stored-backup.ts";
+import { readIfPresent } from "../../../../../shared/storage/files.ts";
+import type { AgentContext } from "../../../protocol/protocol.ts";
+import type { ExactReplay, ReplayState } from "../replay/exact-replay.ts";
+import { replayExactly } from "../replay/exact-replay.ts";
+import { findInstallation } from "../server/installation.ts";
+import { type PrivateServer, withPrivateServer } from "../server/private-server.ts";
+import { readExecuted } from "../server/server-state.ts";
+import { noteTimelineStart } from "../server/timeline-start.ts";
+import type { Noteworthy } from "./before-serving.ts";
+import { holdBackEvents, remarksOn } from "./before-serving.ts";
+import { checkCopy } from "./check-copy.ts";
+import type { StagedCopy, Workspace } from "./workspace.ts";
+
+export type Passwords = Partial<Record<SystemUser, SecretRef>>;
+
+export interface Replay {
+  archives: Archives;
+  route: Route;
+  /** How far the archive holds the route without a gap. */
+  reaches?: GtidSet;
+  /** Those that the clusters' configuration gives, in place of the backup's. */
+  settings?: Record<string, string>;
+  /** The binlogs are those of Percona's collector. */
+  collected?: boolean;
+  target: Target;
+  crossGaps: boolean;
+}
+
+export interface RollForward {
+  /** Where the staged copy stands. */
+  start: ReplayEnd;
+  settings: Record<string, string>;
+  passwords: Passwords;
+  replay?: Replay;
+  /** Given for a copy that has just been unpacked. Any other goes on from the last time. */
+  backup?: StoredBackup;
+}
+
+/** What a copy carries from one roll forward to the next. */
+interface Carried extends ReplayState, Noteworthy {}
+
+/**
+ * Starts a private server on the staged copy. Replays binlogs if there are any, gives the system users those of the
+ * target cluster's passwords that it is given, holds back overdue events, and shuts down cleanly.
+ */
+export async function rollForward(
+  workspace: Workspace,
+  request: RollForward,
+  context: AgentContext,
+): Promise<ReplayEnd & Required<Pick<StagedCopy, "remarks" | "settings">>> {
+  const { start, settings, passwords, backup } = request;
+  const carriedFile = join(workspace.root, "carried.json");
+  let carried: Carried = backup
+    ? { changedSettings: changedSettings(backup.facts.settings, request.replay?.settings ?? {}) }
+    : JSON.parse((await readIfPresent(carriedFile)) ?? "{}");
+  const accounts: string[] = [];
+  for (const user of SYSTEM_USERS) {
+    const password = passwords[user] && (await context.readSecret(passwords[user]));
+    if (password !== undefined) accounts.push(...accountStatements(user, password));
+  }
+  const password = passwords.root && (await context.readSecret(passwords.root));
+  const relayLog = join(workspace.relay, "relay");
+  await rm(workspace.relay, { recursive: true, force: true });
+  await mkdir(workspace.relay, { recursive: true });
+
+  context.report({ message: "Starting a private server on the staged copy." });
+  const options = {
+    installation: await findInstallation(),
+    dataDir: workspace.staged,
+    settings,
+    password,
+    startupSql: accounts,
+    relayLog: request.replay && relayLog,
+    signal: context.signal,
+  };
+  const landing = await withPrivateServer(options, async (server) => {
+    await markExecuted(server, start.position);
+    if (backup) await checkCopy(server, workspace.staged, backup);
+    let end = start;
+    if (request.replay) {
+      const allowLogin = async (): Promise<void> => {
+        for (const statement of accounts) await server.session.query(statement);
+      };
+      const replayed = await replayRoute(server, request.replay, { relayLog, allowLogin, state: carried }, context);
+      carried = { ...carried, ...replayed.state };
+      const { timeline, position, omitted, skipped } = replayed.end;
+      end = { timeline, position, omitted: start.omitted.union(omitted), skipped: start.skipped.union(skipped) };
+      // The replay may have changed the passwords again.
+      await allowLogin();
+    }
+    carried.heldBack = [...(carried.heldBack ?? []), ...(await holdBackEvents(server.session))];
+    // MySQL starts only under the value that its files were made with. MariaDB starts under any, so it proves nothing.
+    const proved =
+      server.installation.engine === "mariadb"
+        ? {}
+        : await server.session.globals("VARIABLES", ["lower_case_table_names"]);
+    return { ...end, remarks: await remarksOn(server, carried), settings: { ...settings, ...proved } };
+  });
+  await writeFile(carriedFile, JSON.stringify(carried), { flush: true });
+  await rm(workspace.relay, { recursive: true, force: true });
+  if (options.installation.engine === "mariadb") await noteTimelineStart(workspace.staged, landing.position.toString());
+  return landing;
+}
+
+async function replayRoute(
+  server: PrivateServer,
+  { archives, route, target, crossGaps }: Replay,
+  request: Pick<ExactReplay, "relayLog" | "allowLogin" | "state">,
+  { report, signal }: AgentContext,
+): Promise<{ end: ReplayEnd; state: ReplayState }> {
+  const reader = new RouteReader(archives, target, { crossGaps, withSkipped: true });
+  const skip = GtidSet.parse(target.type === "skip" ? target.gtids : "");
+  const onProgress = (last: Transaction, count: number): void =>
+    report({
+      reason: "Replaying",
+      message: `Replaying binlogs: ${count} transactions so far, up to ${formatTime(new Date(last.committedAt))}.`,
+    });
+  report({ reason: "Replaying", message: "Replaying binlogs." });
+  const state = await replayExactly(server, reader.read(route), { ...request, skip, onProgress, signal });
+  await markExecuted(server, reader.omitted);
+  return { end: reader, state };
+}
+
+export function endAsText({ timeline, position, omitted, skipped }: ReplayEnd): Record<keyof ReplayEnd, string> {
+  return { timeline, position: `${position}`, omitted: `${omitted}`, skipped: `${skipped}` };
+}
+
+/** Makes MySQL count transactions as done: omitted ones, and those that XtraBackup records only in a binlog. */
+async function markExecuted({ installation, session }: PrivateServer, gtids: GtidSet): Promise<void> {
+  if (installation.engine === "mariadb") return;
+  const unknown = gtids.minus(await readExecuted(session));
+  if (!unknown.isEmpty) await session.query("SET GLOBAL gtid_purged = ?", [`+${unknown}`]);
+}

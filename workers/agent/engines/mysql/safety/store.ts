@@ -1,0 +1,78 @@
+import { Refusal } from "../../../../../shared/errors.ts";
+import { confirmParts } from "../../../../../shared/repository/confirm-parts.ts";
+import { deleteFiles, discardUnfinished } from "../../../../../shared/repository/deletion/delete.ts";
+import { DeletionProof } from "../../../../../shared/repository/deletion/proof.ts";
+import { findManifest, readManifest, writeManifest } from "../../../../../shared/repository/manifest.ts";
+import type { Manifest } from "../../../../../shared/repository/manifest-schema.ts";
+import { MANIFEST_FORMAT } from "../../../../../shared/repository/manifest-schema.ts";
+import { writeParts } from "../../../../../shared/repository/parts.ts";
+import { openBackup, readThrough } from "../../../../../shared/repository/stored-backup.ts";
+import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";
+import { readableAtOnce } from "../../../../../shared/storage/storage-class.ts";
+import type { AgentContext } from "../../../protocol/protocol.ts";
+import { withTaskStore } from "../../../task-store.ts";
+import type { BackupPlace } from "../restore/request.ts";
+import { progressOf } from "../restore/stage.ts";
+import { Workspace } from "../restore/workspace.ts";
+import { openKeptFiles } from "./old-data.ts";
+
+export interface SafetyInput extends BackupPlace {
+  /** The uid of the Backup object. */
+  owner: string;
+  /** The uid of the restore that replaced the data. */
+  keptBy: string;
+  safety: NonNullable<Manifest["safety"]>;
+}
+
+/** Stores the files that a restore replaced, byte for byte, and reads them back. */
+export function storeSafetyBackup(input: SafetyInput, context: AgentContext): Promise<{ storedBytes: number }> {
+  const { owner, folder, safety } = input;
+  const { signal } = context;
+  return withTaskStore(readableAtOnce(input.storage), context, async (store) => {
+    // An earlier attempt may have been killed just after its commit point.
+    if (!(await findManifest(store, folder))) {
+      const files = await openKeptFiles(input.keptBy, context, () => {});
+      await discardUnfinished(store, folder);
+      const onProgress = progressOf("Storing the replaced data", files, context);
+      const stored = await writeParts(store, folder, files.read(), { signal, onProgress });
+      await confirmParts(store, folder, stored.parts);
+      await writeManifest(store, folder, { ...files.facts, format: MANIFEST_FORMAT, owner, safety, ...stored });
+    }
+    await requireOwn(store, input);
+    const backup = await openBackup(store, folder);
+    await readThrough(backup, { signal, onProgress: progressOf("Verifying the safety backup", backup, context) });
+    return { storedBytes: backup.storedBytes };
+  });
+}
+
+/** Frees the volume of files whose safety backup is whole in its storage. */
+export async function dropStoredFiles(input: SafetyInput, context: AgentContext): Promise<void> {
+  const proof = await withTaskStore(input.storage, context, async (store) => {
+    await requireOwn(store, input);
+    return DeletionProof.stored(store, input.folder);
+  });
+  await dropFiles(new Workspace(input.keptBy, context), proof);
+}
+
+/** Frees the volume of files whose safety backup a person has deleted. */
+export function releaseKeptFiles(
+  input: { keptBy: string; backup: Parameters<typeof DeletionProof.requested>[0] },
+  context: AgentContext,
+): Promise<void> {
+  return dropFiles(new Workspace(input.keptBy, context), DeletionProof.requested(input.backup));
+}
+
+async function dropFiles(workspace: Workspace, proof: DeletionProof): Promise<void> {
+  const journal = await workspace.readJournal();
+  const makesRoom = journal?.phase === "removing" && !journal.copy;
+  // In any other phase, the restore has taken the files back, or may yet.
+  if (!journal?.replaced || (journal.phase !== "kept" && !makesRoom)) return;
+  await workspace.writeJournal({ ...journal, erased: true });
+  await deleteFiles(workspace.previous, proof);
+  if (!makesRoom) await workspace.remove();
+}
+
+async function requireOwn(store: ObjectStore, { folder, owner }: SafetyInput): Promise<void> {
+  if ((await readManifest(store, folder)).owner !== owner)
+    throw new Refusal("DestinationTaken", `${store.url(folder)} holds another backup.`);
+}

@@ -1,0 +1,172 @@
+import type { X509Certificate } from "node:crypto";
+import type { Socket } from "node:net";
+import { TLSSocket } from "node:tls";
+import type { Connection as CoreConnection } from "mysql2";
+import { type Connection, type ConnectionOptions, createConnection } from "mysql2/promise";
+import { codeOf, messageOf, Refusal } from "../../../../../shared/errors.ts";
+import type { ReadSecret, SecretRef } from "../../../../../shared/kube/secret-ref.ts";
+
+export interface Address {
+  host: string;
+  port: number;
+}
+
+/** How a task reaches a running database as its administrator. */
+export interface Access {
+  members: Address[];
+  password: SecretRef;
+  /** The authorities that vouch for the members' certificates, where the cluster has any. */
+  authority?: SecretRef;
+}
+
+export type Row = Record<string, string | null>;
+
+export const ADMINISTRATOR = "root";
+
+/** For quick questions to a live server, which may be stuck on a lock or a full disk. */
+export const QUERY_TIMEOUT_MS = 15_000;
+
+const NO_TLS = "HANDSHAKE_NO_SSL_SUPPORT";
+
+/** One connection. Every value comes back as text. */
+export class Session {
+  private readonly connection: Connection;
+
+  private constructor(connection: Connection) {
+    this.connection = connection;
+    // The query in flight, or the next one, reports a lost connection.
+    connection.on("error", () => {});
+  }
+
+  static async open(options: ConnectionOptions): Promise<Session> {
+    const typeCast: ConnectionOptions["typeCast"] = (field) => field.string("utf8");
+    return new Session(
+      await createConnection({
+        user: ADMINISTRATOR,
+        connectTimeout: 10_000,
+        enableKeepAlive: true,
+        allowPublicKeyRetrieval: true,
+        typeCast,
+        ...options,
+      }),
+    );
+  }
+
+  async query<T = Row>(sql: string, values: unknown[] = [], timeout?: number): Promise<T[]> {
+    const [rows] = await this.connection.query({ sql, values, timeout });
+    return Array.isArray(rows) ? (rows as T[]) : [];
+  }
+
+  /** The first column of the first row. */
+  async value(sql: string, values: unknown[] = [], timeout?: number): Promise<string> {
+    const [row] = await this.query(sql, values, timeout);
+    return Object.values(row ?? {})[0] ?? "";
+  }
+
+  /** Holds no other row, however many follow. A statement that is no query gives an empty row. */
+  firstRow(sql: string): Promise<(string | null)[] | undefined> {
+    const core = (this.connection as unknown as { connection: CoreConnection }).connection;
+    return new Promise((resolve, reject) => {
+      core.once("error", reject);
+      core
+        .query({ sql, rowsAsArray: true })
+        .on("result", (row) => resolve(Array.isArray(row) ? row : []))
+        .on("error", reject)
+        .on("end", () => resolve(undefined));
+    });
+  }
+
+  /** The named global variables or status counters. Those that the server lacks are left out. */
+  async globals(
+    what: "VARIABLES" | "STATUS",
+    names: readonly string[],
+    timeout?: number,
+  ): Promise<Record<string, string>> {
+    const rows = await this.query<{ Variable_name: string; Value: string }>(
+      `SHOW GLOBAL ${what} WHERE Variable_name IN (?)`,
+      [names],
+      timeout,
+    );
+    return Object.fromEntries(rows.map((row) => [row.Variable_name.toLowerCase(), row.Value]));
+  }
+
+  /** What the server showed. Undefined without TLS. */
+  get certificate(): X509Certificate | undefined {
+    return this.socket instanceof TLSSocket ? this.socket.getPeerX509Certificate() : undefined;
+  }
+
+  private get socket(): Socket {
+    return (this.connection as unknown as { connection: { stream: Socket } }).connection.stream;
+  }
+
+  /** Takes the signed-in socket away from the driver. The session is of no use afterwards. */
+  takeSocket(): Socket {
+    const stream = this.socket;
+    stream.removeAllListeners("data");
+    stream.pause();
+    return stream;
+  }
+
+  close(): void {
+    this.connection.end().catch(() => {});
+  }
+
+  /** Drops the connection even while a query runs. */
+  destroy(): void {
+    this.takeSocket().destroy();
+  }
+}
+
+/** The server answered with it, so the connection is not what failed. */
+export function isServerError(error: unknown): error is Error & { errno: number } {
+  return error instanceof Error && "sqlMessage" in error && typeof error.sqlMessage === "string";
+}
+
+/**
+ * Where the cluster has an authority, the member must show a certificate of it before it is told the password.
+ * A cluster without one may have no TLS at all, or certificates that its servers made for themselves.
+ */
+export async function connect(address: Address, access: Access, readSecret: ReadSecret): Promise<Session> {
+  const options = { host: address.host, port: address.port, password: await readSecret(access.password) };
+  const ca = await readAuthority(access, readSecret);
+  try {
+    return await Session.open({ ...options, ssl: { ca, rejectUnauthorized: Boolean(ca) } }).catch((error) => {
+      if (ca || codeOf(error) !== NO_TLS) throw error;
+      return Session.open(options);
+    });
+  } catch (error) {
+    throw refusalOf(error, address, access) ?? error;
+  }
+}
+
+/** PEM text, for a cluster that has an authority. */
+export async function readAuthority({ authority }: Access, readSecret: ReadSecret): Promise<string | undefined> {
+  const pem = authority && (await readSecret(authority));
+  if (pem || !authority) return pem;
+  const why = `The members' certificates cannot be checked, since there is no ${showKey(authority)}.`;
+  throw new Refusal("CertificateRefused", `${why} The cluster's status tells what keeps it from being written.`);
+}
+
+function refusalOf(error: unknown, { host }: Address, { password, authority }: Access): Refusal | undefined {
+  const code = codeOf(error);
+  if (code === "ER_ACCESS_DENIED_ERROR") {
+    const why = `The database refused the password in ${showKey(password)}.`;
+    return new Refusal("AccessDenied", `${why} Put ${ADMINISTRATOR}'s password there.`);
+  }
+  // The driver has the same code for a connection that broke during the handshake.
+  const isUntrusted = code === "HANDSHAKE_SSL_ERROR" && /certificate/i.test(messageOf(error));
+  if (!authority || (code !== NO_TLS && !isUntrusted)) return undefined;
+  const fault = isUntrusted
+    ? `shows a certificate that ${showKey(authority)} does not vouch for (${messageOf(error).replace(/;.*/s, "")})`
+    : "offers no TLS, though its cluster has certificates";
+  const mend = "Keep a valid certificate in the cluster's TLS Secrets, and none in spec.pxc.configuration.";
+  return new Refusal("CertificateRefused", `${host} ${fault}, so it was not sent the password. ${mend}`);
+}
+
+function showKey({ secretName, secretKey }: SecretRef): string {
+  return `key "${secretKey}" of Secret "${secretName}"`;
+}
+
+export function isCertificateRefusal(error: unknown): boolean {
+  return error instanceof Refusal && error.reason === "CertificateRefused";
+}

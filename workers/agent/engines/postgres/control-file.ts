@@ -1,0 +1,44 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { type DataFolder, runTool } from "../../upgrade/site.ts";
+
+export interface ControlFile {
+  systemId: string;
+  cleanlyShutDown: boolean;
+  timeline: number;
+  /** The LSN of the latest checkpoint's record, and the one that replay would start from. */
+  checkpoint: string;
+  redo: string;
+  checkpointTime: Date;
+  nextXid: string;
+  segmentBytes: number;
+  checksums: boolean;
+  /** The name of this version's folder in a tablespace. */
+  versionFolder: string;
+}
+
+export async function readControlFile(folder: DataFolder): Promise<ControlFile> {
+  const text = await runTool(folder, "pg_controldata", [folder.path], { env: { TZ: "UTC" } });
+  const field = (name: string): string => {
+    const line = text.split("\n").find((candidate) => candidate.startsWith(`${name}:`));
+    if (!line) throw new Error(`pg_controldata did not print "${name}" for ${folder.path}`);
+    return line.slice(name.length + 1).trim();
+  };
+  return {
+    systemId: field("Database system identifier"),
+    cleanlyShutDown: field("Database cluster state") === "shut down",
+    timeline: Number(field("Latest checkpoint's TimeLineID")),
+    checkpoint: field("Latest checkpoint location"),
+    redo: field("Latest checkpoint's REDO location"),
+    checkpointTime: new Date(`${field("Time of latest checkpoint")} UTC`),
+    nextXid: field("Latest checkpoint's NextXID"),
+    segmentBytes: Number(field("Bytes per WAL segment")),
+    checksums: field("Data page checksum version") !== "0",
+    versionFolder: `PG_${folder.version}_${field("Catalog version number")}`,
+  };
+}
+
+/** It opens the control file in every version, so no program of that version is needed to read it. */
+export async function readSystemId(dataDir: string): Promise<string> {
+  return (await readFile(join(dataDir, "global/pg_control"))).readBigUInt64LE(0).toString();
+}

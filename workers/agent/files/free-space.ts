@@ -1,0 +1,26 @@
+import { lstat, readdir, statfs } from "node:fs/promises";
+import { join } from "node:path";
+import { codeOf } from "../../../shared/errors.ts";
+
+/** What an ordinary user may still write on the filesystem that holds `dir`. */
+export async function freeBytes(dir: string): Promise<number> {
+  const { bavail, bsize } = await statfs(dir);
+  return bavail * bsize;
+}
+
+/** The sizes of the files under `dir`, summed. Links are not followed, and what is gone counts as nothing. */
+export async function folderBytes(dir: string): Promise<number> {
+  let total = 0;
+  for (const name of (await readdir(dir).catch(ignoreMissing)) ?? []) {
+    const path = join(dir, name);
+    const stats = await lstat(path).catch(ignoreMissing);
+    if (stats?.isDirectory()) total += await folderBytes(path);
+    else if (stats?.isFile()) total += stats.size;
+  }
+  return total;
+}
+
+/** A running server removes files while they are being counted. */
+function ignoreMissing(error: unknown): undefined {
+  if (codeOf(error) !== "ENOENT") throw error;
+}

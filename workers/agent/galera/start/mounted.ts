@@ -1,0 +1,33 @@
+import { readdir, readFile, readlink } from "node:fs/promises";
+import { join } from "node:path";
+import { codeOf } from "../../../../shared/errors.ts";
+
+export type Files = Readonly<Record<string, string | undefined>>;
+
+/**
+ * Reads a mounted Secret or ConfigMap as of one moment: the kubelet writes each version to a new folder and then
+ * moves a link. The result is the same object for as long as the version is.
+ */
+export function mounted(dir: string): () => Promise<Files> {
+  let last: { version?: string; files: Files } = { files: {} };
+  const currentVersion = (): Promise<string | undefined> => readlink(join(dir, "..data")).catch(ignoreMissing);
+  return async () => {
+    for (let version = await currentVersion(); version && version !== last.version; ) {
+      const files = await readFolder(join(dir, version)).catch(ignoreMissing);
+      const after = await currentVersion();
+      // An older folder may have been half deleted.
+      if (after === version) last = { version, files: files ?? {} };
+      version = after;
+    }
+    return last.files;
+  };
+}
+
+async function readFolder(folder: string): Promise<Files> {
+  const entries = (await readdir(folder)).map(async (name) => [name, await readFile(join(folder, name), "utf8")]);
+  return Object.fromEntries(await Promise.all(entries));
+}
+
+function ignoreMissing(error: unknown): undefined {
+  if (codeOf(error) !== "ENOENT") throw error;
+}

@@ -1,0 +1,60 @@
+import { createHash } from "node:crypto";
+import type { ReadSecret, SecretRef } from "../../../shared/kube/secret-ref.ts";
+
+/** What a platform tells the agent, through its environment. */
+export const AGENT_ENV = {
+  /** JSON: `{ action, input }`. It holds references to secrets, never their values. */
+  task: "REFLOAT_TASK",
+  /** MySQL family: the data folder. PostgreSQL: the folder that holds `pgNN`. */
+  dataDir: "REFLOAT_DATA_DIR",
+  /** Scratch space on the data folder's filesystem. It may lie inside the data folder. */
+  workDir: "REFLOAT_WORK_DIR",
+  /** A folder apart from the data, for a task that asked for one. */
+  scratchDir: "REFLOAT_SCRATCH_DIR",
+  /** Where the claim of a `filesystem` storage is mounted. */
+  claimDir: "REFLOAT_CLAIM_DIR",
+  /** PostgreSQL's programs, with `{version}` standing for the major version. Others come from PATH. */
+  postgresBin: "REFLOAT_POSTGRES_BIN",
+  /** "true" where the cloud identity in this environment is the task's to use. */
+  ownIdentity: "REFLOAT_OWN_IDENTITY",
+  /** For `install-agent`: the server's pod, where the task shares its volume and it names no SELinux level. */
+  besideUnlabelled: "REFLOAT_BESIDE_UNLABELLED",
+  /** A file that also gets the last line, where the platform may lose the output. */
+  endFile: "REFLOAT_END_FILE",
+} as const;
+
+export const SECRET_ENV_PREFIX = "REFLOAT_SECRET_";
+
+/** The variable in which a platform hands the agent one secret. */
+export function secretEnvName(ref: SecretRef): string {
+  const digest = createHash("sha256").update(`${ref.secretName}/${ref.secretKey}`).digest("hex");
+  return SECRET_ENV_PREFIX + digest.slice(0, 16).toUpperCase();
+}
+
+export interface Progress {
+  /** A sentence for the object's status. */
+  message: string;
+  /** Names a stage of the task that deserves its own Event: one CamelCase word. */
+  reason?: string;
+  /** Set while a long-lived task cannot do its job: one CamelCase word. */
+  problem?: string;
+}
+
+/** The agent prints one of these a line. It ends with `result` and status 0, or `failure` and 1. */
+export type AgentLine =
+  | ({ type: "progress" } & Progress)
+  | { type: "result"; result: unknown }
+  | { type: "failure"; reason: string; message: string; lasting: boolean };
+
+export interface AgentContext {
+  /** The value of one of AGENT_ENV's settings. Throws if the platform did not give it. */
+  setting(name: Exclude<keyof typeof AGENT_ENV, "task">): string;
+  readSecret: ReadSecret;
+  /** Repeats of one sentence with other numbers are thinned to about one a second. */
+  report(progress: Progress): void;
+  /** Aborted by SIGTERM: clean up and throw. */
+  signal: AbortSignal;
+}
+
+/** One thing that the agent can do. Each may be killed at any line and run again. */
+export type Action<Input, Result> = (input: Input, context: AgentContext) => Promise<Result>;

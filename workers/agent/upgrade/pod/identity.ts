@@ -1,0 +1,37 @@
+import { readFile, stat, writeFile } from "node:fs/promises";
+import { unlessMissing } from "../../../../shared/storage/files.ts";
+import { exists } from "../../files/durable-files.ts";
+
+const NSS_WRAPPERS = [
+  "/usr/lib64/libnss_wrapper.so",
+  "/usr/lib/libnss_wrapper.so",
+  "/usr/lib/x86_64-linux-gnu/libnss_wrapper.so",
+  "/usr/lib/aarch64-linux-gnu/libnss_wrapper.so",
+  "/opt/bitnami/common/lib/libnss_wrapper.so",
+];
+
+/** PostgreSQL's programs refuse to run as root, as another user than their data's, and as a user without a name. */
+export async function becomeOwnerOf(folder: string): Promise<void> {
+  if (process.getuid?.() === 0) {
+    const { uid, gid } = await stat(folder);
+    process.setgid?.(gid);
+    process.setuid?.(uid);
+  }
+  process.env.HOME = "/tmp";
+  process.chdir("/tmp");
+
+  const [uid, gid] = [process.getuid?.(), process.getgid?.()];
+  const users = (await unlessMissing(readFile("/etc/passwd", "utf8"))) ?? "";
+  if (users.split("\n").some((line) => line.split(":")[2] === String(uid))) return;
+  for (const library of NSS_WRAPPERS) {
+    if (!(await exists(library))) continue;
+    await writeFile("/tmp/passwd", `postgres:x:${uid}:${gid}::/tmp:/bin/sh\n`);
+    await writeFile("/tmp/group", `postgres:x:${gid}:\n`);
+    Object.assign(process.env, {
+      LD_PRELOAD: library,
+      NSS_WRAPPER_PASSWD: "/tmp/passwd",
+      NSS_WRAPPER_GROUP: "/tmp/group",
+    });
+    return;
+  }
+}

@@ -1,0 +1,153 @@
+import { chmod, copyFile, mkdir, readdir, rename, stat, symlink } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { codeOf, messageOf, Refusal } from "../../../../shared/errors.ts";
+import { formatBytes } from "../../../../shared/format.ts";
+import { readManifest } from "../../../../shared/repository/manifest.ts";
+import type { Manifest } from "../../../../shared/repository/manifest-schema.ts";
+import { readParts } from "../../../../shared/repository/parts.ts";
+import { snapshotFolders, tablespaceFolder, tablespacesIn } from "../../../../shared/repository/snapshot-layout.ts";
+import { unlessMissing } from "../../../../shared/storage/files.ts";
+import { readControlFile } from "../../engines/postgres/control-file.ts";
+import { requireStopped, withPrivateServer } from "../../engines/postgres/private-server.ts";
+import type { Login } from "../../engines/postgres/session.ts";
+import { parseLsn } from "../../engines/postgres/wal.ts";
+import { exists, move, remove } from "../../files/durable-files.ts";
+import { unpackInto } from "../../files/tar.ts";
+import type { AgentContext } from "../../protocol/protocol.ts";
+import { withTaskStore } from "../../task-store.ts";
+import { unpinConfiguration } from "../carry-configuration.ts";
+import { type DataFolder, runTool, type Site } from "../site.ts";
+import { scratchIn, tablespacesOf, walFolderFor, walOf } from "../volume/external-folders.ts";
+import { noteLeftovers } from "../volume/leftovers.ts";
+import { type SnapshotPlace, UNLOGGED_FOLDER } from "./snapshot.ts";
+
+/** Inside the scratch folder of a tablespace's or the WAL's volume. */
+const RESTORED = "restored";
+
+export interface Restoration {
+  snapshot: SnapshotPlace;
+  /** The folder to build. */
+  target: DataFolder;
+  /** The folder whose name it will take. */
+  becomes: DataFolder;
+  login: Login;
+}
+
+/**
+ * Builds, from the snapshot alone, a cleanly shut down folder that holds the last commit before the stop.
+ * Its tablespaces and WAL stay in scratch folders, out of any other server's way, until `bringHome`.
+ */
+export async function restoreSnapshot(site: Site, request: Restoration, context: AgentContext): Promise<void> {
+  const { target, becomes, login } = request;
+  const { signal } = context;
+  await requireStopped(target);
+  const { position } = await fetchSnapshot(site, request, context);
+  await unpinConfiguration(target, becomes);
+  // No archive holds the folder's own mode, which is what grants group access.
+  await chmod(target.path, (await stat(join(target.path, "global"))).mode & 0o750);
+
+  context.report({ message: "Replaying the snapshot's WAL." });
+  await withPrivateServer(target, { login, signal }, async () => {});
+  // Replay ends without complaint wherever the WAL does, so how far it came has to be looked at.
+  const { checkpoint } = await readControlFile(target);
+  if (parseLsn(checkpoint) <= parseLsn(position)) {
+    throw new Refusal("SnapshotBroken", `The snapshot's WAL ends at ${checkpoint}, short of the stop at ${position}.`);
+  }
+  await moveFilesOver(join(target.path, UNLOGGED_FOLDER), target.path);
+  await remove(join(target.path, UNLOGGED_FOLDER));
+  await runTool(target, "initdb", ["--sync-only", "--pgdata", target.path], { signal });
+}
+
+/** Moves a restored folder's tablespaces and WAL to their real places. What lies there goes into scratch. */
+export async function bringHome(site: Site, folder: DataFolder): Promise<void> {
+  const settle = async (
+    staging: string,
+    name: string,
+    link: string,
+    linked: (home: string) => string,
+  ): Promise<void> => {
+    const scratch = dirname(staging);
+    const home = dirname(scratch);
+    if (basename(staging) !== RESTORED || scratch !== scratchIn(site, home)) return;
+    await noteLeftovers(site, [join(home, name)]);
+    if (await exists(join(staging, name))) {
+      if (await exists(join(home, name))) await move(join(home, name), join(scratch, `replaced-${name}`));
+      await move(join(staging, name), join(home, name));
+    }
+    await remove(site.work("link"));
+    await symlink(linked(home), site.work("link"));
+    await move(site.work("link"), join(folder.path, link));
+  };
+  for (const { oid, location, versionFolder } of await tablespacesOf(folder)) {
+    // A run that was killed may have moved the files and not yet the link.
+    const name = versionFolder ?? (await readControlFile(folder)).versionFolder;
+    await settle(location, name, join("pg_tblspc", oid), (home) => home);
+  }
+  const wal = await walOf(folder);
+  if (wal) await settle(dirname(wal), basename(wal), "pg_wal", (home) => join(home, basename(wal)));
+}
+
+/** Returns the tail's manifest. */
+function fetchSnapshot(site: Site, { snapshot, target }: Restoration, context: AgentContext): Promise<Manifest> {
+  const { signal } = context;
+  const { base, tail } = snapshotFolders(snapshot.folder);
+  return withTaskStore(snapshot.storage, context, async (store) => {
+    const download = async (folder: string, dir: string): Promise<void> => {
+      const manifest = await readManifest(store, folder);
+      await remove(dir);
+      await mkdir(dir, { recursive: true, mode: 0o700 });
+      const onProgress = (bytes: number): void =>
+        context.report({ message: `Fetched ${formatBytes(bytes)} from ${store.url(folder)}.` });
+      await unpackInto(dir, readParts(store, folder, manifest, { signal, onProgress }));
+    };
+    const manifest = await readManifest(store, tail);
+    await download(base, target.path);
+    const wal = await walFolderFor(site, target.version);
+    if (wal) await moveWalOut(target, join(await stagingIn(site, dirname(wal)), basename(wal)));
+    for (const [oid, location] of Object.entries(tablespacesIn(manifest))) {
+      const staging = await stagingIn(site, location);
+      await download(tablespaceFolder(base, oid), staging);
+      await symlink(staging, join(target.path, "pg_tblspc", oid));
+    }
+    const tailDir = `${target.path}-tail`;
+    await download(tail, tailDir);
+    await moveFilesOver(tailDir, target.path);
+    await remove(tailDir);
+    return manifest;
+  });
+}
+
+async function stagingIn(site: Site, home: string): Promise<string> {
+  const scratch = scratchIn(site, home);
+  await noteLeftovers(site, [scratch]);
+  await mkdir(scratch, { recursive: true, mode: 0o700 }).catch((error) => {
+    if (codeOf(error) !== "EACCES" && codeOf(error) !== "EROFS") throw error;
+    throw new Refusal(
+      "VolumeMissing",
+      `The snapshot has files for ${home}: ${messageOf(error)}. Mount a volume there.`,
+    );
+  });
+  return join(scratch, RESTORED);
+}
+
+async function moveWalOut(folder: DataFolder, wal: string): Promise<void> {
+  const inside = join(folder.path, "pg_wal");
+  await remove(wal);
+  await mkdir(wal, { recursive: true, mode: 0o700 });
+  await moveFilesOver(inside, wal);
+  await remove(inside);
+  await symlink(wal, inside);
+}
+
+async function moveFilesOver(source: string, target: string): Promise<void> {
+  for (const file of (await unlessMissing(readdir(source, { recursive: true }))) ?? []) {
+    const [from, to] = [join(source, file), join(target, file)];
+    if ((await stat(from)).isDirectory()) continue;
+    await mkdir(dirname(to), { recursive: true, mode: 0o700 });
+    await rename(from, to).catch(async (error) => {
+      if (codeOf(error) !== "EXDEV") throw error;
+      await copyFile(from, to);
+      await remove(from);
+    });
+  }
+}

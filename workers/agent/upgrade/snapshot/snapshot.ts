@@ -1,0 +1,160 @@
+import { join } from "node:path";
+import { Refusal } from "../../../../shared/errors.ts";
+import { formatBytes } from "../../../../shared/format.ts";
+import { confirmParts } from "../../../../shared/repository/confirm-parts.ts";
+import { discardBackup, discardUnfinished } from "../../../../shared/repository/deletion/delete.ts";
+import { DeletionProof } from "../../../../shared/repository/deletion/proof.ts";
+import { findManifest, readManifest, writeManifest } from "../../../../shared/repository/manifest.ts";
+import { type DatabaseIdentity, MANIFEST_FORMAT } from "../../../../shared/repository/manifest-schema.ts";
+import { checkPartsPresent, writeParts } from "../../../../shared/repository/parts.ts";
+import { snapshotFolders, tablespaceFolder, tablespaceSetting } from "../../../../shared/repository/snapshot-layout.ts";
+import type { Storage } from "../../../../shared/storage/object-store.ts";
+import { readableAtOnce } from "../../../../shared/storage/storage-class.ts";
+import { type ControlFile, readControlFile } from "../../engines/postgres/control-file.ts";
+import { copyFiles, copyWithBasebackup, type Send } from "../../engines/postgres/copy-base.ts";
+import { queryServer } from "../../engines/postgres/session.ts";
+import { unloggedFiles } from "../../engines/postgres/unlogged-files.ts";
+import { segmentsSince } from "../../engines/postgres/wal.ts";
+import { holdWal } from "../../engines/postgres/wal-slot.ts";
+import { exists, readRecord, remove, writeRecord } from "../../files/durable-files.ts";
+import { packFiles } from "../../files/tar.ts";
+import type { AgentContext } from "../../protocol/protocol.ts";
+import { withTaskStore } from "../../task-store.ts";
+import { configurationFiles } from "../carry-configuration.ts";
+import { settleOldFolder, withOldServer } from "../old-server.ts";
+import { type Site, siteOf, type UpgradeInput } from "../site.ts";
+import { relationRoots, tablespacesOf } from "../volume/external-folders.ts";
+
+export interface SnapshotPlace {
+  storage: Storage;
+  folder: string;
+}
+
+export interface SnapshotInput extends UpgradeInput {
+  snapshot: SnapshotPlace;
+}
+
+/** Inside the tail: the files of unlogged tables, which no WAL describes and recovery empties. */
+export const UNLOGGED_FOLDER = "refloat_unlogged";
+const SNAPSHOT_END = "snapshot-end.json";
+
+/** Streams the snapshot's base from the running server, and holds back the WAL that follows it. */
+export async function snapshotBase(
+  input: SnapshotInput & { database: DatabaseIdentity },
+  context: AgentContext,
+): Promise<void> {
+  const { signal } = context;
+  const site = siteOf(input, context);
+  const { base, tail } = snapshotFolders(input.snapshot.folder);
+  await withTaskStore(readableAtOnce(input.snapshot.storage), context, async (store) => {
+    await discardBackup(store, base, DeletionProof.worthless((await findManifest(store, tail)) !== undefined));
+    await withOldServer(input, context, async (server) => {
+      await holdWal(server, input.id);
+      const send: Send = (archive, tablespace) => {
+        const folder = tablespace ? tablespaceFolder(base, tablespace) : base;
+        const onProgress = (bytes: number): void =>
+          context.report({ message: `Sent ${formatBytes(bytes)} of the snapshot to ${store.url(folder)}.` });
+        return writeParts(store, folder, archive, { signal, onProgress });
+      };
+      const spaces = await tablespacesOf(site.old);
+      const copy = await (spaces.length > 0
+        ? copyFiles(site, server, send, spaces)
+        : copyWithBasebackup(site, server, send, context));
+
+      const [now] = await queryServer<{ version: string; at: Date }>(
+        server,
+        "SELECT current_setting('server_version') AS version, now() AS at",
+      );
+      if (!now) throw new Error("The server did not tell its version.");
+      const control = await readControlFile(site.old);
+      const fields = {
+        format: MANIFEST_FORMAT,
+        owner: input.id,
+        database: input.database,
+        engine: "postgres",
+        version: now.version,
+        container: "tar",
+        timeline: historyOf(control),
+        position: copy.position,
+        consistentAt: now.at.toISOString(),
+        settings: { wal_segment_size: String(control.segmentBytes), ...tablespaceSetting(spaces) },
+      } as const;
+      for (const [oid, stored] of copy.tablespaces) {
+        await confirmParts(store, tablespaceFolder(base, oid), stored.parts);
+        await writeManifest(store, tablespaceFolder(base, oid), { ...fields, ...stored });
+      }
+      await confirmParts(store, base, copy.main.parts);
+      await writeManifest(store, base, { ...fields, ...copy.main });
+    });
+  });
+}
+
+/** After the stop, stores all that changed since the base. Its manifest completes the snapshot. */
+export async function snapshotTail(input: SnapshotInput, context: AgentContext): Promise<void> {
+  const site = siteOf(input, context);
+  const { old, work } = site;
+  const { base, tail } = snapshotFolders(input.snapshot.folder);
+  await withTaskStore(readableAtOnce(input.snapshot.storage), context, async (store) => {
+    if (await findManifest(store, tail)) return;
+    await discardUnfinished(store, tail);
+    // Only a clean shutdown's checkpoint is known to come after the last commit.
+    await settleOldFolder(input, context);
+    const control = await readControlFile(old);
+    const manifest = await readManifest(store, base);
+    if (historyOf(control) !== manifest.timeline) {
+      throw new Refusal("SnapshotBroken", "The database changed its timeline after the snapshot began.");
+    }
+
+    if (tablespaceSetting(await tablespacesOf(old)).tablespaces !== manifest.settings.tablespaces) {
+      throw new Refusal("SnapshotBroken", "A tablespace was created or dropped after the snapshot began.");
+    }
+
+    const inside = [...(await walFiles(old.path, manifest.position, control)), ...(await configurationFiles(old.path))];
+    const files = inside.map((name) => ({ name, path: join(old.path, name) }));
+    for (const root of await relationRoots(site)) {
+      for (const file of await unloggedFiles(root.path)) {
+        files.push({ name: join(UNLOGGED_FOLDER, root.inside, file), path: join(root.path, file) });
+      }
+    }
+    const stored = await writeParts(store, tail, packFiles(files), { signal: context.signal });
+    await writeRecord(work(SNAPSHOT_END), control.nextXid);
+    // The control file keeps whole seconds.
+    const consistentAt = new Date(control.checkpointTime.getTime() + 1000).toISOString();
+    // Another attempt would not copy the base again, so a part that it has lost ends the upgrade.
+    const spaces = (await tablespacesOf(old)).map(({ oid }) => tablespaceFolder(base, oid));
+    await Promise.all([
+      checkPartsPresent(store, base, manifest.parts),
+      ...spaces.map(async (folder) => checkPartsPresent(store, folder, (await readManifest(store, folder)).parts)),
+      confirmParts(store, tail, stored.parts),
+    ]);
+    await writeManifest(store, tail, { ...manifest, position: control.checkpoint, consistentAt, ...stored });
+  });
+}
+
+/** Refuses to go on if someone ran the old server after the tail was stored. The first check settles it. */
+export async function checkSnapshotCurrent(site: Site): Promise<void> {
+  const nextXid = await readRecord<string>(site.work(SNAPSHOT_END));
+  if (nextXid === undefined) return;
+  const control = await readControlFile(site.old);
+  if (!control.cleanlyShutDown || control.nextXid !== nextXid) {
+    throw new Refusal("SnapshotBroken", "The database ran again after the snapshot ended, which lacks what it wrote.");
+  }
+  await remove(site.work(SNAPSHOT_END));
+}
+
+function historyOf({ systemId, timeline }: ControlFile): string {
+  return `${systemId}/${timeline}`;
+}
+
+async function walFiles(dataDir: string, start: string, control: ControlFile): Promise<string[]> {
+  const { needed, spill } = segmentsSince(start, control);
+  for (const name of needed) {
+    if (await exists(join(dataDir, "pg_wal", name))) continue;
+    throw new Refusal(
+      "SnapshotBroken",
+      `The server removed WAL segment ${name}, which the snapshot needs. Raise max_slot_wal_keep_size.`,
+    );
+  }
+  const spilled = spill && (await exists(join(dataDir, "pg_wal", spill))) ? [spill] : [];
+  return [...needed, ...spilled].map((name) => join("pg_wal", name));
+}

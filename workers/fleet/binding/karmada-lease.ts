@@ -1,0 +1,12 @@
+import type { KubeClient, ObjectName } from "../../../shared/kube/kube-client.ts";
+import { leaseHolder } from "../../runtime/lease-holder.ts";
+
+/** The Lease's lapse is no event. */
+export const LAPSE_RECHECK_MS = 10_000;
+
+/** Whether Karmada's controller manager runs. Without a Lease to look at, it is taken not to. */
+export function karmadaRuns(kube: KubeClient, lease: ObjectName | undefined): () => Promise<boolean> {
+  if (!lease) return async () => false;
+  const holder = leaseHolder(kube, lease.name, []);
+  return async () => (await holder(lease.namespace)) !== undefined;
+}

@@ -1,0 +1,72 @@
+import type { KubeClient, NewObject } from "../../../shared/kube/kube-client.ts";
+import { podKind } from "../../../shared/resources/workloads.ts";
+import type { AgentImage, Mount } from "../../platform/kubernetes/agent-pod.ts";
+import { atOwnersLevel, ownerOf, refuseSinglePodClaims } from "../../platform/kubernetes/tasks/shared-volume.ts";
+import { agentJob } from "../../platform/kubernetes/tasks/task-job.ts";
+import type { PodOptions, Task } from "../../platform/platform.ts";
+import type { PostgresTarget } from "./contract.ts";
+import { type Instance, readInstance } from "./instance.ts";
+
+/** The task has scratch folders of its own, and the downward API would name a container that it lacks. */
+const UNSHARED = ["emptyDir", "downwardAPI", "ephemeral"];
+
+/** A task on one instance's volumes, and on its node while it runs. */
+export async function postgresJob(
+  kube: KubeClient,
+  task: Task,
+  target: PostgresTarget,
+  agent: AgentImage,
+): Promise<NewObject> {
+  if (!task.instance) throw new Error(`Task ${task.name} names no instance.`);
+  const instance = await readInstance(kube, target, task.instance);
+  const pod = await kube.get(podKind, { namespace: task.namespace, name: instance.podName });
+  const mounts = instanceMounts(instance);
+  if (pod) await refuseSinglePodClaims(kube, task.namespace, mounts.flatMap(claimOf));
+  const own = instanceOptions(instance, task.pod);
+  const options = pod ? atOwnersLevel(own, ownerOf(pod, instance.container.name)) : own;
+  return agentJob(task, { agent, env: [], mounts, options }, {}, pod?.spec.nodeName);
+}
+
+function claimOf({ source }: Mount): string | [] {
+  return (source as { persistentVolumeClaim?: { claimName: string } })?.persistentVolumeClaim?.claimName ?? [];
+}
+
+/** Every volume of the database's container at its usual path: data, WAL, tablespaces, certificates, configuration. */
+function instanceMounts({ set, podName, container }: Instance): Mount[] {
+  const sourceOf = (volume: string): object | undefined => {
+    if (set.spec.volumeClaimTemplates?.some(({ metadata }) => metadata?.name === volume)) {
+      return { persistentVolumeClaim: { claimName: `${volume}-${podName}` } };
+    }
+    const found = set.spec.template.spec.volumes?.find(({ name }) => name === volume);
+    return found && !UNSHARED.some((type) => type in found) ? found : undefined;
+  };
+  const all = (container.volumeMounts ?? []).filter(({ name, mountPath }) => mountPath !== "/tmp" && sourceOf(name));
+  return all.map(({ name, mountPath, subPath, readOnly }, index) => ({
+    name,
+    mountPath,
+    subPath,
+    readOnly,
+    // One volume may be mounted several times.
+    source: all.findIndex((mount) => mount.name === name) === index ? sourceOf(name) : undefined,
+  }));
+}
+
+/** The upgrade's own options, over those that let the instance's pod run and open its files. */
+function instanceOptions({ set, container }: Instance, own: PodOptions = {}): PodOptions {
+  const pod = set.spec.template.spec;
+  return {
+    ...own,
+    image: own.image ?? container.image,
+    imagePullPolicy: own.imagePullPolicy ?? container.imagePullPolicy,
+    imagePullSecrets: own.imagePullSecrets ?? pod.imagePullSecrets,
+    tolerations: own.tolerations ?? pod.tolerations,
+    nodeSelector: pod.nodeSelector,
+    serviceAccountName: pod.serviceAccountName,
+    podSecurityContext: {
+      ...pod.securityContext,
+      // With Always, each task's start would let the group write to the data folder, and no server starts on that.
+      fsGroupChangePolicy: "OnRootMismatch",
+    },
+    containerSecurityContext: container.securityContext ?? {},
+  };
+}

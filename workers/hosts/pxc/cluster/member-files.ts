@@ -1,0 +1,37 @@
+import { type KubeClient, KubeError } from "../../../../shared/kube/kube-client.ts";
+import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
+import { type Pod, podKind } from "../../../../shared/resources/workloads.ts";
+import type { InEffect } from "../../../agent/protocol/member-settings.ts";
+import { readMembers } from "../members/member-pods.ts";
+
+/** On a member's pod. The kubelet renews a pod's mounted files about once a minute, or when the pod changes. */
+const REFRESHED = "refloat.dev/refreshed";
+const REFRESH_INTERVAL_MS = 2000;
+
+/** A report in a log wakes nobody. */
+export const REPORT_RECHECK_MS = 500;
+
+export interface ServingMember {
+  name: string;
+  pod: Pod;
+  inEffect: InEffect;
+}
+
+/** The members whose server serves, with what each has in effect. */
+export async function servingMembers(kube: KubeClient, { metadata }: PxcCluster): Promise<ServingMember[]> {
+  return (await readMembers(kube, metadata, true)).flatMap(({ pod, report }) =>
+    report?.phase === "serving" ? [{ name: pod.metadata.name, pod, inEffect: report.inEffect }] : [],
+  );
+}
+
+/** It is repeated for as long as a member is behind, since the kubelet may see the pod's change before the Secret's. */
+export async function refreshFiles(kube: KubeClient, members: ServingMember[]): Promise<void> {
+  for (const { pod } of members) {
+    const age = Date.now() - Date.parse(pod.metadata.annotations?.[REFRESHED] ?? "");
+    if (Math.abs(age) < REFRESH_INTERVAL_MS) continue;
+    const annotations = { [REFRESHED]: new Date().toISOString() };
+    await kube.patch(podKind, pod.metadata, { metadata: { annotations } }).catch((error: unknown) => {
+      if (!(error instanceof KubeError && error.status === 404)) throw error;
+    });
+  }
+}

@@ -1,0 +1,98 @@
+import {
+  isConflict,
+  type Kind,
+  type KubeClient,
+  KubeError,
+  type NewObject,
+} from "../../../../shared/kube/kube-client.ts";
+import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
+import { podKind, type StatefulSet, statefulSetKind } from "../../../../shared/resources/workloads.ts";
+import { type AgentImage, agentPodSpec } from "../../../platform/kubernetes/agent-pod.ts";
+import { ARCHIVER_RESOURCES } from "../../../platform/kubernetes/deployment-archivers.ts";
+import type { PodOptions } from "../../../platform/platform.ts";
+import { podOptions } from "../../task-input.ts";
+import { componentLabels, marksOf } from "../objects/names.ts";
+import { readPodSecrets } from "../pods/user-parts.ts";
+import { haproxy } from "../proxies/haproxy.ts";
+import { proxyParts, proxyStatefulSet } from "../proxies/proxy-objects.ts";
+import { proxysql } from "../proxies/proxysql.ts";
+import { memberParts } from "./member-options.ts";
+import { mountedFiles } from "./mounted-files.ts";
+import { memberStatefulSet } from "./stateful-set.ts";
+
+/** The pods that are about to be replaced still count against a quota. Kubernetes checks that last. */
+const QUOTA_IN_USE = /exceeded quota/;
+
+/**
+ * Kubernetes' words for the first object of the cluster's that it would not admit. Nothing is stored.
+ * Pod Security, OpenShift and most policies judge only pods, so a StatefulSet that passes proves little.
+ */
+export async function firstRejection(
+  kube: KubeClient,
+  cluster: PxcCluster,
+  agent: AgentImage,
+): Promise<string | undefined> {
+  const sets = await statefulSetsOf(kube, cluster, agent);
+  const tried: [Kind, NewObject][] = [
+    ...sets.map((set): [Kind, NewObject] => [statefulSetKind, set]),
+    ...[...sets.map(firstPodOf), ...backupPods(cluster, agent)].map((pod): [Kind, NewObject] => [podKind, pod]),
+  ];
+  for (const [kind, object] of tried) {
+    try {
+      await kube.dryRunCreate(kind, object);
+    } catch (error) {
+      // A name is found to be taken only after the object has been admitted.
+      if (isConflict(error)) continue;
+      if (!(error instanceof KubeError) || ![400, 403, 422].includes(error.status)) throw error;
+      if (!QUOTA_IN_USE.test(error.message)) return `${kind.kind} ${object.metadata.name}: ${error.message}`;
+    }
+  }
+  return undefined;
+}
+
+async function statefulSetsOf(kube: KubeClient, cluster: PxcCluster, agent: AgentImage): Promise<NewObject[]> {
+  const parts = memberParts(cluster, await readPodSecrets(kube, cluster, "pxc"));
+  const additions = [await mountedFiles(kube, cluster), ...parts];
+  const sets = [memberStatefulSet(cluster, agent, { replicas: 1, record: { holders: 0 }, additions })];
+  for (const proxy of [haproxy, proxysql].filter(({ name }) => cluster.spec?.[name]?.enabled)) {
+    const secrets = await readPodSecrets(kube, cluster, proxy.name);
+    sets.push(proxyStatefulSet(cluster, proxy, 1, proxyParts(cluster, proxy, { services: [], secrets }), undefined));
+  }
+  return sets;
+}
+
+/** As the StatefulSet's controller would make it. */
+function firstPodOf({ metadata, spec }: NewObject): NewObject {
+  const { template, volumeClaimTemplates = [] } = spec as StatefulSet["spec"];
+  const name = `${metadata.name}-0`;
+  const claims = volumeClaimTemplates.map((claim) => ({
+    name: claim.metadata?.name,
+    persistentVolumeClaim: { claimName: `${claim.metadata?.name}-${name}` },
+  }));
+  return {
+    metadata: { ...template.metadata, namespace: metadata.namespace, name },
+    spec: { ...template.spec, volumes: [...claims, ...(template.spec.volumes ?? [])] },
+  };
+}
+
+/** The archiver's and the schedules', without which the cluster would run unprotected. */
+function backupPods(cluster: PxcCluster, agent: AgentImage): NewObject[] {
+  const { namespace, name } = cluster.metadata;
+  const { storages = {}, pitr, schedule = [] } = cluster.spec?.backup ?? {};
+  const wake = { queue: "cluster", key: { kind: cluster.kind, namespace, name } } as const;
+  const pod = (use: string, options: PodOptions): NewObject => ({
+    metadata: {
+      namespace,
+      name: `${name}-${use}`,
+      ...marksOf(wake, { labels: componentLabels(name, "task") }, options),
+    },
+    spec: agentPodSpec({ agent, cluster, container: "agent", action: use, input: {}, env: [], mounts: [], options }),
+  });
+  const backups = schedule.map(({ storageName = "" }) => pod("backup", podOptions(cluster, storages[storageName])));
+  if (!pitr?.enabled) return backups;
+  const options = podOptions(cluster, storages[pitr.storageName ?? ""]);
+  return [
+    pod("pitr", { ...options, resources: pitr.resources ?? options.resources ?? ARCHIVER_RESOURCES }),
+    ...backups,
+  ];
+}

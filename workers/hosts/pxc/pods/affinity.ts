@@ -1,0 +1,25 @@
+import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
+import { type Component, componentLabels, type Workload } from "../objects/names.ts";
+
+export function affinityOf(cluster: PxcCluster, workload: Workload): object | undefined {
+  const { advanced, antiAffinityTopologyKey } = cluster.spec?.[workload]?.affinity ?? {};
+  if (advanced) return advanced;
+  if (antiAffinityTopologyKey?.toLowerCase() === "none") return undefined;
+  const term = {
+    topologyKey: antiAffinityTopologyKey || "kubernetes.io/hostname",
+    labelSelector: { matchLabels: componentLabels(cluster.metadata.name, workload) },
+  };
+  return { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term] } };
+}
+
+/** Percona's operator fills these in, and its users leave them out. Without a selector a constraint spreads nothing. */
+export function spreadOf(cluster: PxcCluster, component: Component, constraints?: object[]): object[] | undefined {
+  const labelSelector = { matchLabels: componentLabels(cluster.metadata.name, component) };
+  const usual = {
+    maxSkew: 1,
+    topologyKey: "kubernetes.io/hostname",
+    whenUnsatisfiable: "ScheduleAnyway",
+    labelSelector,
+  };
+  return constraints?.map((constraint) => ({ ...usual, ...constraint }));
+}

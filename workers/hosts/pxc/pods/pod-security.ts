@@ -1,0 +1,61 @@
+import { createHash } from "node:crypto";
+import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
+import type { PodOptions } from "../../../platform/platform.ts";
+import { isOnOpenShift } from "./openshift.ts";
+
+/** The user and group that own the files in Percona's images. */
+const IMAGE_USER = 1001;
+const CATEGORIES = 1024;
+
+export interface SeLinuxOptions {
+  level?: string;
+}
+
+/** Of a pod or of a container. */
+export interface SecurityContext {
+  runAsUser?: number;
+  seLinuxOptions?: SeLinuxOptions;
+}
+
+export type SecurityOptions = Pick<PodOptions, "podSecurityContext" | "containerSecurityContext">;
+
+/** The user's settings, over defaults that the `restricted` Pod Security Standard and OpenShift both admit. */
+export function podSecurity(cluster: PxcCluster, options: SecurityOptions): SecurityContext {
+  const given: SecurityContext = options.podSecurityContext ?? {};
+  const assigned = isOnOpenShift(cluster);
+  const isImageUser = !assigned && (given.runAsUser ?? IMAGE_USER) === IMAGE_USER;
+  // A runtime gives each pod without a level a random one, and takes a volume's files away from the pod before.
+  const level =
+    given.seLinuxOptions?.level ??
+    seLinuxOf(options)?.level ??
+    (assigned ? undefined : namespaceLevel(cluster.metadata.namespace));
+  const defaults = {
+    runAsNonRoot: given.runAsUser === 0 ? undefined : true,
+    // Any other user keeps group 0. Percona's scripts write some of the image's files as that, and others as 1001.
+    ...(isImageUser ? { runAsUser: IMAGE_USER, runAsGroup: IMAGE_USER } : { supplementalGroups: [IMAGE_USER] }),
+    fsGroup: assigned ? undefined : IMAGE_USER,
+  };
+  return { ...defaults, ...given, seLinuxOptions: level ? { ...given.seLinuxOptions, level } : given.seLinuxOptions };
+}
+
+/** A container that asks for root would not start under its pod's `runAsNonRoot`. */
+export function allowingRoot(context: SecurityContext | undefined): object | undefined {
+  return context?.runAsUser === 0 ? { runAsNonRoot: false, ...context } : context;
+}
+
+/** A container's own options replace its pod's whole. */
+export function seLinuxOf({
+  podSecurityContext,
+  containerSecurityContext,
+}: SecurityOptions): SeLinuxOptions | undefined {
+  const contexts: (SecurityContext | undefined)[] = [containerSecurityContext, podSecurityContext];
+  return contexts.find((context) => context?.seLinuxOptions)?.seLinuxOptions;
+}
+
+/** One for the namespace, as on OpenShift, since its clusters may share a backup's claim. */
+function namespaceLevel(namespace: string): string {
+  const hash = createHash("sha256").update(namespace).digest();
+  const first = hash.readUInt16BE(0) % CATEGORIES;
+  const second = (first + 1 + (hash.readUInt16BE(2) % (CATEGORIES - 1))) % CATEGORIES;
+  return `s0:c${Math.min(first, second)},c${Math.max(first, second)}`;
+}

@@ -1,0 +1,107 @@
+import { isSafetyBackup, ON_VOLUME, safetyOf } from "../../../shared/database/operations/safety-backups.ts";
+import { formatBytes, kubeTime } from "../../../shared/format.ts";
+import { withCondition } from "../../../shared/kube/conditions.ts";
+import { IMPORTED } from "../../../shared/resources/annotations.ts";
+import { type BackupStatus, type PxcBackup, pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
+import { storageUrl } from "../../../shared/storage/storage-from-spec.ts";
+import { operation, type Standing } from "../../runtime/operation.ts";
+import { removeTasks } from "../../runtime/run-task.ts";
+import { awaitTurn } from "./await-turn.ts";
+import { checkRequest } from "./check-request.ts";
+import { awaitDatabase, copyDatabase, tidyMembers } from "./copy-database.ts";
+import { deleteData } from "./delete-data.ts";
+import { claimDestination, discardParts, releaseDestination } from "./destination.ts";
+import type { BackupNotes, BackupRun, BackupStep } from "./notes.ts";
+import { backupNotes } from "./notes.ts";
+import { dropOldData, storeOldData, whereTheFilesAre } from "./safety-backup.ts";
+import { afterPause, persistent } from "./setbacks.ts";
+
+const isSafety = ({ object }: BackupRun): boolean => isSafetyBackup(object);
+/** A safety backup of a cluster that has no storage. */
+const staysOnVolume = (run: BackupRun): boolean => isSafety(run) && !run.object.spec?.storageName;
+
+export const backup = operation<PxcBackup, BackupNotes>({
+  kind: pxcBackupKind,
+  queue: "backup",
+  notes: backupNotes,
+  steps: [
+    afterPause(persistent(checkRequest)),
+    unless(isSafety, awaitTurn),
+    unless(isSafety, awaitDatabase),
+    unless(staysOnVolume, persistent(claimDestination)),
+    unless(isSafety, copyDatabase),
+    unless((run) => !isSafety(run) || staysOnVolume(run), persistent(storeOldData)),
+  ],
+  undo: [stopTasks("stop-copy"), discardParts],
+  close: [
+    tidyMembers,
+    unless((run) => !isSafety(run) || staysOnVolume(run), dropOldData),
+    stopTasks("remove-tasks"),
+    releaseDestination,
+  ],
+  opening: "Checking the request.",
+  isFinal: ({ metadata, status }) =>
+    status?.state === "Succeeded" || status?.state === "Failed" || IMPORTED in (metadata.annotations ?? {}),
+  status,
+  summary: (run) =>
+    staysOnVolume(run)
+      ? whereTheFilesAre(run.object)
+      : `Stored ${formatBytes(run.noted("storedBytes"))} in ${destinationOf(run)}.`,
+  afterwards: deleteData,
+});
+
+function unless(condition: (run: BackupRun) => boolean, step: BackupStep): BackupStep {
+  return { ...step, skip: (run) => condition(run) || !!step.skip?.(run), foreseen: step.foreseen ?? !step.skip };
+}
+
+function stopTasks(name: string): BackupStep {
+  return removeTasks(name, "Running");
+}
+
+/** The cause also goes in a condition, because upstream's older CRDs prune `error`. */
+function status(run: BackupRun, standing: Standing): BackupStatus {
+  const common = { ...run.notes.shown, destination: destinationOf(run) };
+  const onVolume = isSafety(run) && !run.notes.dropped ? whereTheFilesAre(run.object) : undefined;
+  const complete = (value: "True" | "False", reason: string, message: string): BackupStatus["conditions"] =>
+    withCondition(run.object.status?.conditions, { type: "Complete", status: value, reason, message });
+  switch (standing.phase) {
+    case "working": {
+      const stuck =
+        !["Starting", "Copy", "StoreOldData", "DropOldData", "TidyMembers", "RemovingTasks"].includes(
+          standing.reason,
+        ) || run.progress.failure;
+      const shortMessage = stuck ? standing.message : "The backup is under way.";
+      return {
+        ...common,
+        state: standing.reason === "Suspended" ? "Suspended" : standing.state,
+        progress: standing.message,
+        error: stuck ? standing.message : undefined,
+        conditions: complete("False", standing.reason, shortMessage),
+      };
+    }
+    case "succeeded":
+      return {
+        ...common,
+        state: "Succeeded",
+        completed: kubeTime(new Date()),
+        progress: onVolume,
+        conditions: complete("True", "Succeeded", staysOnVolume(run) ? `${onVolume}` : "The manifest is stored."),
+      };
+    case "failed":
+      return {
+        ...common,
+        state: "Failed",
+        error:
+          onVolume && standing.reason !== "SafetyBackupMissing" ? `${standing.message} ${onVolume}` : standing.message,
+        conditions: complete("False", standing.reason, standing.message),
+      };
+  }
+}
+
+function destinationOf(run: BackupRun): string | undefined {
+  const { storage, folder, claimed } = run.notes;
+  if (isSafety(run) && run.notes.storedBytes === undefined)
+    return `${ON_VOLUME}${run.object.spec?.pxcCluster}-pxc-${safetyOf(run.object)?.member}`;
+  if (!storage || !claimed) return undefined;
+  return storageUrl(storage, storage.type === "filesystem" ? "" : folder);
+}

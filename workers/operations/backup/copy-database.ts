@@ -1,0 +1,176 @@
+import { splitAvoided } from "../../../shared/database/avoided.ts";
+import { withPresentArchive } from "../../../shared/database/lineage.ts";
+import { findCluster, identityOf } from "../../../shared/database/lookup.ts";
+import { ARCHIVE_PROBLEM, BACKUP_POINT, OPERATION } from "../../../shared/resources/annotations.ts";
+import { type PxcCluster, pxcClusterKind, type StorageSpec } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
+import { accessTo, podOptions } from "../../hosts/task-input.ts";
+import type { Member, MembersView } from "../../platform/platform.ts";
+import { runTask, type TaskPlan } from "../../runtime/run-task.ts";
+import { CONTINUE, fail, type Outcome, wait } from "../../runtime/step.ts";
+import { adoptKeys } from "./adopt-keys.ts";
+import { onlyTasksReach } from "./destination.ts";
+import { leaveAvoidedMember, moveToHolder } from "./leave-member.ts";
+import type { BackupRun, BackupStep } from "./notes.ts";
+
+interface Source {
+  cluster: PxcCluster;
+  view: MembersView;
+  member: Member;
+}
+
+const HOUR = 3600;
+const DEFAULT_RETRIES = 10;
+
+/** The writer is the lowest ready member, so the highest is spared its clients. */
+export function chooseMember(cluster: PxcCluster, members: Member[]): Member | undefined {
+  const { preferred, avoided } = splitAvoided(cluster, members);
+  return [...avoided, ...preferred].findLast((member) => member.ready);
+}
+
+export const awaitDatabase: BackupStep = {
+  name: "await-database",
+  state: "Starting",
+  deadlineSeconds: (run) => run.notes.limits?.starting ?? HOUR,
+  cancellable: true,
+  async run(run) {
+    const source = await findSource(run);
+    return "next" in source ? source : CONTINUE;
+  },
+};
+
+export const copyDatabase: BackupStep = {
+  name: "copy",
+  state: "Running",
+  deadlineSeconds: (run) => run.notes.limits?.active ?? 48 * HOUR,
+  cancellable: true,
+  run: async (run) =>
+    (await leaveAvoidedMember(run)) ??
+    runTask(run, {
+      action: "takeBackup",
+      prefix: "xb",
+      doing: "Copying the database.",
+      retries: run.notes.limits?.retries ?? DEFAULT_RETRIES,
+      pendingSeconds: run.notes.limits?.running,
+      async prepare() {
+        const source = await findSource(run);
+        if ("next" in source) return suspend(run, source);
+        await adoptKeys(run, source.cluster);
+        const { ordinal, name } = source.member;
+        const annotations = withPresentArchive(run.object, source.cluster);
+        if (annotations && !source.cluster.metadata.annotations?.[ARCHIVE_PROBLEM])
+          await run.patchMetadata({ annotations });
+        await run.note({ members: [...new Set(run.notes.members).add(ordinal)], source: name, suspendedAt: undefined });
+        return planCopy(run, source);
+      },
+      neverStarted: () => run.note({ members: [] }),
+      async done(result) {
+        if ("moveTo" in result) return moveToHolder(run, result.moveTo);
+        const { storedBytes, ...point } = result;
+        await run.patchMetadata({ annotations: { [BACKUP_POINT]: JSON.stringify(point) } });
+        // The task that succeeded has tidied its own member.
+        await run.note({ storedBytes, members: run.progress.retry ? run.notes.members : [] });
+        return CONTINUE;
+      },
+    }),
+};
+
+/** One task for each member on which a copy may have been killed. */
+export const tidyMembers: BackupStep = {
+  name: "tidy-members",
+  state: "Running",
+  deadlineSeconds: 600,
+  skip: (run) => !run.notes.members?.length,
+  async run(run) {
+    const { kube, platform } = run.services;
+    const { namespace, uid } = run.object.metadata;
+    const cluster = await kube.get(pxcClusterKind, { namespace, name: run.noted("cluster") });
+    if (!cluster) return CONTINUE;
+    const storage = run.noted("storage");
+    const discard =
+      run.progress.failure && onlyTasksReach(run) ? { storage, folder: run.noted("folder"), failed: true } : undefined;
+    for (const member of run.noted("members")) {
+      const outcome = await runTask(run, {
+        action: "tidyBackup",
+        prefix: `tidy${member}`,
+        doing: "Cleaning up on the database's volume.",
+        pendingSeconds: 120,
+        async prepare() {
+          const view = await platform.mysql.observe(cluster);
+          const access = accessTo(
+            view,
+            view.members.filter(({ ordinal }) => ordinal === member),
+          );
+          return {
+            database: { engine: "mysql", cluster },
+            member,
+            claimName: discard && claimOf(storage),
+            pod: podOptions(cluster, discard && storage.type === "s3" ? storageBlock(run, cluster) : undefined),
+            input: { owner: uid, access, discard },
+          };
+        },
+      });
+      if (outcome.next !== "continue") return outcome;
+    }
+    return CONTINUE;
+  },
+};
+
+/** The copy starts again once a member is ready. */
+async function suspend(run: BackupRun, outcome: Outcome): Promise<Outcome> {
+  if (outcome.next !== "wait") return outcome;
+  if (!run.notes.suspendedAt) await run.note({ suspendedAt: new Date().toISOString() });
+  const limit = run.notes.limits?.suspended ?? Number.POSITIVE_INFINITY;
+  if (Date.now() - Date.parse(run.noted("suspendedAt")) <= limit * 1000) return { ...outcome, reason: "Suspended" };
+  return fail("DeadlineExceeded", `Gave up after being suspended for ${limit} s. ${outcome.message}`);
+}
+
+async function findSource(run: BackupRun): Promise<Source | Outcome> {
+  const cluster = await findCluster(run.services.kube, run.object.metadata.namespace, run.noted("cluster"));
+  const { name, annotations } = cluster.metadata;
+  const notYet = (why: string): Outcome => wait("ClusterNotReady", `Waiting for cluster ${name}, ${why}`, 1000);
+  if (annotations?.[OPERATION]) return notYet(`which ${annotations[OPERATION]} has stopped.`);
+  if (cluster.spec?.pause) return notYet("which is paused. Set its spec.pause to false.");
+  const view = await run.services.platform.mysql.observe(cluster);
+  const holder = view.members.find(({ name, ready }) => ready && name === run.notes.holder);
+  const member = holder ?? chooseMember(cluster, view.members);
+  if (!member) return notYet(`which has no ready member. ${view.members[0]?.problem ?? ""}`.trim());
+  return { cluster, view, member };
+}
+
+function planCopy(run: BackupRun, { cluster, view, member }: Source): TaskPlan<"takeBackup"> {
+  const { metadata } = run.object;
+  const { containerOptions } = run.notes;
+  const storage = run.noted("storage");
+  const block = storageBlock(run, cluster);
+  const pod = podOptions(cluster, block, containerOptions);
+  const labels = {
+    type: "xtrabackup",
+    cluster: cluster.metadata.name,
+    "backup-name": metadata.name.slice(0, 63).replace(/[.-]+$/, ""),
+    ...pod.labels,
+  };
+  const peers = view.members.flatMap(({ name, ready, host, port }) => (ready ? { name, address: { host, port } } : []));
+  const writerAway = !view.members.some(({ ordinal, ready }) => ordinal === 0 && ready);
+  const extraArgs = (containerOptions ?? block?.containerOptions)?.args?.xtrabackup ?? [];
+  return {
+    database: { engine: "mysql", cluster },
+    member: member.ordinal,
+    claimName: claimOf(storage),
+    // During a roll-out members differ, and an older backup program may refuse a newer server.
+    pod: { ...pod, labels, image: member.revision?.image },
+    input: {
+      owner: metadata.uid,
+      database: identityOf(cluster),
+      access: accessTo(view, [member]),
+      choice: view.wanted > 1 ? { member: member.name, peers, writerAway } : undefined,
+      storage,
+      folder: run.noted("folder"),
+      extraArgs,
+    },
+  };
+}
+
+export function storageBlock(run: BackupRun, cluster: PxcCluster): StorageSpec | undefined {
+  return cluster.spec?.backup?.storages?.[run.noted("shown").storageName ?? ""];
+}

@@ -1,0 +1,92 @@
+import { deletesItsData, isStoredAt, listAllBackups } from "../../../shared/database/operations/backups.ts";
+import { locateBackup } from "../../../shared/database/operations/locate.ts";
+import { isSafetyBackup, ON_VOLUME } from "../../../shared/database/operations/safety-backups.ts";
+import { isHeld, isOnClaim } from "../../../shared/database/retention/object-facts.ts";
+import { listReaders, readerOf } from "../../../shared/database/retention/readers.ts";
+import { useStorage } from "../../../shared/database/retention/survey-cluster.ts";
+import { messageOf, Refusal } from "../../../shared/errors.ts";
+import { findCondition, withCondition } from "../../../shared/kube/conditions.ts";
+import { isConflict } from "../../../shared/kube/kube-client.ts";
+import type { RunResult } from "../../../shared/queue/work-key.ts";
+import { DELETE_FINALIZERS, HOLD } from "../../../shared/resources/annotations.ts";
+import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import type { Run } from "../../runtime/run.ts";
+import { type Erasure, eraseSome } from "./erase-folder.ts";
+import { releaseFiles } from "./safety-backup.ts";
+
+const CONDITION = "DataDeleted";
+const READER_RECHECK_MS = 2000;
+const FAULT_RECHECK_MS = 5000;
+
+/** Serves upstream's finalizers on a deleted backup that has ended. */
+export async function deleteData(run: Run<PxcBackup>): Promise<RunResult> {
+  if (!run.object.metadata.deletionTimestamp || !deletesItsData(run.object)) return {};
+  let erasure: Erasure;
+  try {
+    erasure = await erase(run);
+  } catch (error) {
+    if (isConflict(error)) throw error;
+    const reason = error instanceof Refusal ? error.reason : "StorageUnreachable";
+    await showWait(run, reason, messageOf(error));
+    return reason === "BeingRead" ? { recheckMs: READER_RECHECK_MS } : { recheckMs: FAULT_RECHECK_MS, idle: true };
+  }
+  if (erasure.state === "releasing") return { recheckMs: READER_RECHECK_MS };
+  if (erasure.state === "partly") return { recheckMs: 0 };
+  if (erasure.state === "spared") {
+    const message = `Nothing in ${run.object.status?.destination} was deleted: ${erasure.why}`;
+    await run.event({ type: "Warning", reason: "DataKept", message, once: "data-kept" });
+  }
+  const ours: readonly string[] = DELETE_FINALIZERS;
+  await run.patchMetadata({ finalizers: run.object.metadata.finalizers?.filter((name) => !ours.includes(name)) });
+  return {};
+}
+
+async function erase(run: Run<PxcBackup>): Promise<Erasure> {
+  const {
+    object: backup,
+    services: { kube },
+  } = run;
+  const { metadata, spec, status } = backup;
+  const { namespace } = metadata;
+  if (!status?.destination && !isSafetyBackup(backup)) return { state: "gone" };
+  if (isHeld(backup)) throw new Refusal("Held", `It has the annotation ${HOLD}. Remove that to delete its data.`);
+  const reader = readerOf(backup, await listReaders(kube, namespace));
+  if (reader) throw new Refusal("BeingRead", `${reader} reads it. Its data is deleted once that has ended.`);
+  if (!(await releaseFiles(run))) return { state: "releasing" };
+  // The backup owns its claim, which Kubernetes deletes with it.
+  if (!status?.destination || status.destination.startsWith(ON_VOLUME) || isOnClaim(backup)) return { state: "gone" };
+
+  const id = { namespace, name: spec?.pxcCluster ?? "" };
+  const twin = (await listAllBackups(kube, namespace)).find(
+    (other) =>
+      other.status?.state === "Succeeded" && !other.metadata.deletionTimestamp && isStoredAt(other, status.destination),
+  );
+  if (twin) return { state: "spared", why: `${twin.kind} ${twin.metadata.name} has the same destination.` };
+
+  // The status says all that is needed, unless someone wrote it by hand.
+  const isDescribed = Boolean(status.s3 ?? status.azure);
+  const cluster = isDescribed || !id.name ? undefined : await kube.get(pxcClusterKind, id);
+  if (!isDescribed && !cluster) {
+    throw new Refusal(
+      "ClusterNotFound",
+      `Its status names no credentials, and cluster "${id.name}", whose storage would, is gone. Create that again.`,
+    );
+  }
+  const { storage, folder } = locateBackup(status, cluster, "status");
+  return useStorage(kube, namespace, storage, (store) => eraseSome(store, folder, backup));
+}
+
+/** The cause also goes in a condition, because upstream's older CRDs prune `error`. */
+async function showWait(run: Run<PxcBackup>, reason: string, cause: string): Promise<void> {
+  const { metadata, status } = run.object;
+  const resource = `${run.kind.plural}.${run.kind.apiVersion.split("/")[0]}`;
+  const release = `kubectl -n ${metadata.namespace} patch ${resource} ${metadata.name} --type=merge -p '{"metadata":{"finalizers":null}}'`;
+  const message = `Deletion waits. ${cause} To let the object go and leave what is in ${status?.destination}, run: ${release}`;
+  const announced = findCondition(status?.conditions, CONDITION)?.reason;
+  // A fault's text may differ each time, and each write would wake this again.
+  if (announced === reason && reason === "StorageUnreachable") return;
+  const conditions = withCondition(status?.conditions, { type: CONDITION, status: "False", reason, message });
+  await run.setStatus({ ...status, error: message, conditions });
+  if (announced !== reason) await run.event({ type: reason === "BeingRead" ? "Normal" : "Warning", reason, message });
+}

@@ -1,0 +1,69 @@
+import { isNamedFor } from "../../../shared/database/retention/read-storage.ts";
+import { isUnreadableRecord } from "../../../shared/repository/checked-record.ts";
+import { deleteObjects } from "../../../shared/repository/deletion/delete.ts";
+import { DeletionProof } from "../../../shared/repository/deletion/proof.ts";
+import { findManifest, manifestKey } from "../../../shared/repository/manifest.ts";
+import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import { readProgress } from "../../../shared/resources/operations/progress.ts";
+import type { ObjectStore } from "../../../shared/storage/object-store.ts";
+import { markerOf, ownerOf } from "./destination.ts";
+
+export type Erasure = { state: "gone" | "partly" | "releasing" } | { state: "spared"; why: string };
+
+/** Keeps a run short, however large the backup is. */
+export const MOST_DELETES = 500;
+
+/** What Percona's operator stores beside a backup's folder. */
+const SIDE_FOLDER = ".sst_info/";
+const SIDE_OBJECTS = [".md5", ".sst_info.md5", ".pitr-not-ready"];
+
+/** Its backups have no manifest, and pass for whole as long as they have these. */
+const END_RECORDS = ["xtrabackup_checkpoints", "mariadb_backup_checkpoints"];
+
+/** Deletes the manifest and then some of the other objects, unless the folder is another backup's. */
+export async function eraseSome(store: ObjectStore, folder: string, backup: PxcBackup): Promise<Erasure> {
+  const { uid } = backup.metadata;
+  const proof = DeletionProof.requested(backup);
+  const erase = (keys: string[]): Promise<void> => deleteObjects(store, keys, proof);
+  // In this order, a backup that takes the folder meanwhile is either seen, or has nothing in the listing.
+  const keys = await firstKeys(store, [`${folder}/`, folder + SIDE_FOLDER]);
+  const writer = await ownerOf(store, folder);
+  const owner = await manifestOwner(store, folder, backup);
+  if ((owner ?? writer ?? uid) !== uid)
+    return { state: "spared", why: `it was written for another object, whose uid is ${owner ?? writer}.` };
+  if (!isNamedFor(folder, backup.spec?.pxcCluster ?? "") && readProgress(backup)?.notes.folder !== folder)
+    return { state: "spared", why: "it is not named as this cluster's backups are." };
+
+  if (owner) await erase([manifestKey(folder)]);
+  else
+    await erase(
+      await firstKeys(
+        store,
+        END_RECORDS.map((name) => `${folder}/${name}`),
+      ),
+    );
+  await erase(keys);
+  if (keys.length === MOST_DELETES) return { state: "partly" };
+  await store.abortUploads(`${folder}/`);
+  await erase([...SIDE_OBJECTS.map((ending) => folder + ending), ...(writer === uid ? [markerOf(folder)] : [])]);
+  return { state: "gone" };
+}
+
+async function manifestOwner(store: ObjectStore, folder: string, backup: PxcBackup): Promise<string | undefined> {
+  try {
+    return (await findManifest(store, folder))?.owner;
+  } catch (error) {
+    // Its own notes show that it wrote this manifest, however that reads now.
+    const wroteIt = backup.status?.state === "Succeeded" && readProgress(backup)?.notes.folder === folder;
+    if (isUnreadableRecord(error) && wroteIt) return backup.metadata.uid;
+    throw error;
+  }
+}
+
+export async function firstKeys(store: ObjectStore, prefixes: string[]): Promise<string[]> {
+  const keys: string[] = [];
+  for (const prefix of prefixes) {
+    for await (const { key } of store.list(prefix)) if (keys.push(key) === MOST_DELETES) return keys;
+  }
+  return keys;
+}

@@ -1,0 +1,47 @@
+import { readAvoided, splitAvoided } from "../../../shared/database/avoided.ts";
+import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { type Outcome, wait } from "../../runtime/step.ts";
+import type { BackupNotes, BackupRun } from "./notes.ts";
+
+/** Stops a copy whose member's machine is turning unhealthy, if another member can take it. Undefined once it may go on. */
+export async function leaveAvoidedMember(run: BackupRun): Promise<Outcome | undefined> {
+  const { source, leaving, holder } = run.notes;
+  if (!source || source === holder || !(leaving || (await hasBetterMember(run, source)))) return undefined;
+  await run.note({ leaving: true });
+  const cause = `The machine of member ${source} is turning unhealthy.`;
+  const { namespace, uid } = run.object.metadata;
+  // Two copies at once would write the same parts.
+  if (!(await run.services.platform.tasks.removeAll(namespace, uid)))
+    return wait(
+      "MovingOffMember",
+      `${cause} The copy starts again on another member once its task there has stopped.`,
+      500,
+    );
+  await startAgain(run, cause, { leaving: undefined });
+  return undefined;
+}
+
+/** Sends the copy to the one member that has the rows which Galera does not replicate. */
+export async function moveToHolder(run: BackupRun, holder: string): Promise<Outcome> {
+  const cause = `Only member ${holder} has all the rows of the tables that are not InnoDB.`;
+  await startAgain(run, cause, { holder });
+  return wait("MovingOffMember", `${cause} The copy starts there.`, 0);
+}
+
+function startAgain(run: BackupRun, cause: string, notes: Partial<BackupNotes>): Promise<void> {
+  return run.saveProgress({
+    retry: { count: (run.progress.retry?.count ?? 0) + 1, notBefore: new Date().toISOString(), cause },
+    notes: { ...run.progress.notes, ...notes, source: undefined },
+  });
+}
+
+async function hasBetterMember(run: BackupRun, source: string): Promise<boolean> {
+  const { kube, platform } = run.services;
+  const cluster = await kube.get(pxcClusterKind, {
+    namespace: run.object.metadata.namespace,
+    name: run.noted("cluster"),
+  });
+  if (!cluster || !readAvoided(cluster)?.members.includes(source)) return false;
+  const { members } = await platform.mysql.observe(cluster);
+  return splitAvoided(cluster, members).preferred.some(({ ready }) => ready);
+}

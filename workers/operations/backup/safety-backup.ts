@@ -1,0 +1,133 @@
+import { findCluster } from "../../../shared/database/lookup.ts";
+import type { Safety } from "../../../shared/database/operations/safety-backups.ts";
+import { safetyBackupName, safetyOf } from "../../../shared/database/operations/safety-backups.ts";
+import { listReaders } from "../../../shared/database/retention/readers.ts";
+import { Refusal } from "../../../shared/errors.ts";
+import { SAFETY_BACKUP } from "../../../shared/resources/annotations.ts";
+import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
+import { readProgress } from "../../../shared/resources/operations/progress.ts";
+import type { PxcRestore } from "../../../shared/resources/operations/restore.ts";
+import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
+import { podOptions } from "../../hosts/task-input.ts";
+import type { Run } from "../../runtime/run.ts";
+import type { TaskPlan } from "../../runtime/run-task.ts";
+import { ownerReference, runTask } from "../../runtime/run-task.ts";
+import { CONTINUE, wait } from "../../runtime/step.ts";
+import { storageBlock } from "./copy-database.ts";
+import type { BackupRun, BackupStep } from "./notes.ts";
+
+/* A safety backup is made by a restore. It takes these steps in place of the copy of a running database. */
+
+const LONG_DEADLINE_SECONDS = 48 * 3600;
+/** A restore in place waits for it with the database down. Otherwise it has the time to outlast a fault. */
+const RETRIES = { urgent: 2, usual: 10 };
+
+export const storeOldData: BackupStep = {
+  name: "store-old-data",
+  state: "Running",
+  deadlineSeconds: LONG_DEADLINE_SECONDS,
+  cancellable: true,
+  run: (run) =>
+    runTask(run, {
+      action: "storeSafetyBackup",
+      prefix: "safety",
+      doing: "Storing the data that the restore replaced.",
+      retries: safetyOf(run.object)?.urgent ? RETRIES.urgent : RETRIES.usual,
+      async prepare() {
+        const plan = await planTask(run);
+        await run.note({ members: [plan.member] });
+        return plan;
+      },
+      done: ({ storedBytes }) => run.note({ storedBytes, members: [] }).then(() => CONTINUE),
+    }),
+};
+
+export const dropOldData: BackupStep = {
+  name: "drop-old-data",
+  state: "Running",
+  deadlineSeconds: LONG_DEADLINE_SECONDS,
+  skip: (run) => run.progress.failure !== undefined,
+  run: (run) =>
+    runTask(run, {
+      action: "dropStoredFiles",
+      prefix: "drop",
+      doing: "The replaced data is stored. Freeing its room on the volume.",
+      async prepare() {
+        // An undo that began before the files were stored reads them on the volume. A later one does not.
+        const { restores } = await listReaders(run.services.kube, run.object.metadata.namespace);
+        const undo = restores.find((restore) => readsFromVolume(restore, run.object));
+        return undo
+          ? wait("BeingRead", `${undo.kind} ${undo.metadata.name} reads the files on the volume.`, 1000)
+          : planTask(run);
+      },
+      done: () => run.note({ dropped: true }).then(() => CONTINUE),
+    }),
+};
+
+/** Only the object that a restore named may act on that restore's files. */
+export function requireSafety(backup: PxcBackup): Required<Pick<Safety, "owner">> & Safety {
+  const safety = safetyOf(backup);
+  const { owner, member = 0 } = safety ?? {};
+  if (safety && owner && backup.metadata.name === safetyBackupName(backup.spec?.pxcCluster ?? "", owner, member))
+    return { ...safety, owner };
+  throw new Refusal("InvalidSpec", `Only a restore makes a safety backup. Remove the annotation ${SAFETY_BACKUP}.`);
+}
+
+/** For a status, while a safety backup's files take room on a volume. */
+export function whereTheFilesAre(backup: PxcBackup): string {
+  const { metadata, spec } = backup;
+  const { member, folder } = safetyOf(backup) ?? {};
+  const release = `kubectl -n ${metadata.namespace} delete backups.refloat.dev ${metadata.name}`;
+  return `The replaced data is kept in ${folder} on the volume of ${spec?.pxcCluster}'s member ${member}. To give it up and free the room, run \`${release}\`.`;
+}
+
+/** Deletes the files of a safety backup whose object was deleted before they were stored. True once they are gone. */
+export async function releaseFiles({ object: backup, services: { kube, platform } }: Run<PxcBackup>): Promise<boolean> {
+  const { kind, metadata, spec } = backup;
+  const { namespace, name, uid, deletionTimestamp } = metadata;
+  const { owner, member = 0 } = safetyOf(backup) ?? {};
+  const isGenuine = owner && name === safetyBackupName(spec?.pxcCluster ?? "", owner, member);
+  if (!isGenuine || readProgress(backup)?.notes.dropped) return true;
+  const cluster = await kube.get(pxcClusterKind, { namespace, name: spec?.pxcCluster ?? "" });
+  // Its volumes went with it, or are no longer Refloat's.
+  if (!cluster) return true;
+  const id = { namespace, name: `release-${name.slice(0, 40)}-${uid.slice(0, 8)}` };
+  const status = await platform.tasks.status(id);
+  if (status.state === "missing") {
+    await platform.tasks.start({
+      ...id,
+      owner: ownerReference(backup),
+      wake: { queue: "backup", key: { kind, namespace, name } },
+      database: { engine: "mysql", cluster },
+      member,
+      action: "releaseKeptFiles",
+      pod: podOptions(cluster),
+      input: { keptBy: owner, backup: { kind, metadata: { name, deletionTimestamp } } },
+    });
+  }
+  if (status.state === "succeeded" || status.state === "failed") await platform.tasks.removeAll(namespace, uid);
+  if (status.state === "failed") throw new Refusal(status.reason, status.message);
+  return status.state === "succeeded";
+}
+
+async function planTask(run: BackupRun): Promise<TaskPlan<"storeSafetyBackup">> {
+  const { namespace, uid } = run.object.metadata;
+  const { owner, member, restore } = requireSafety(run.object);
+  const cluster = await findCluster(run.services.kube, namespace, run.noted("cluster"));
+  const storage = run.noted("storage");
+  return {
+    database: { engine: "mysql", cluster },
+    member,
+    claimName: claimOf(storage),
+    pod: podOptions(cluster, storageBlock(run, cluster)),
+    input: { owner: uid, keptBy: owner, safety: { restore, member }, storage, folder: run.noted("folder") },
+  };
+}
+
+function readsFromVolume(restore: PxcRestore, { metadata }: PxcBackup): boolean {
+  const names = restore.metadata.namespace === metadata.namespace && restore.spec?.backupName === metadata.name;
+  const notes = readProgress(restore)?.notes as { request?: { backup: object }; swap?: object } | undefined;
+  return names && !hasEnded(restore) && !notes?.swap && (!notes?.request || "keptBy" in notes.request.backup);
+}

@@ -1,0 +1,103 @@
+import { triedImage } from "../../../shared/database/image.ts";
+import { DAMAGE_REASONS, listBackups, pointOf, proofsOf } from "../../../shared/database/operations/backups.ts";
+import { kubeTime } from "../../../shared/format.ts";
+import { withCondition } from "../../../shared/kube/conditions.ts";
+import { BINLOGS_EXPIRED, DRILLED, VERIFIED } from "../../../shared/resources/annotations.ts";
+import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
+import type { Proof } from "../../../shared/resources/policy/protection.ts";
+import { Run } from "../../runtime/run.ts";
+import { CONTINUE } from "../../runtime/step.ts";
+import type { DrillStep } from "./notes.ts";
+
+/** Every other reason, such as a lack of room or of a key, says nothing of the backup. */
+const FINDINGS = [
+  ...DAMAGE_REASONS,
+  "BinlogGapDetected",
+  "SegmentDamaged",
+  "HistoryRewritten",
+  "ReplayFailed",
+  "CheckFailed",
+];
+/** A server gives up for these too, on any data. */
+const STARVED =
+  /cannot allocate|out of memory|mmap.*failed|no space left|too many open files|io_setup|io_uring|permission denied/i;
+
+const RECORDS = {
+  Restore: { annotation: DRILLED, condition: "Drilled", failed: "DrillFailed" },
+  Verify: { annotation: VERIFIED, condition: "Verified", failed: "VerifyFailed" },
+};
+
+export function isFinding({ reason, message }: { reason: string; message: string }): boolean {
+  const fromServer = reason === "CopyWillNotStart" || reason === "ReplayFailed";
+  return FINDINGS.includes(reason) && !(fromServer && STARVED.test(message));
+}
+
+/**
+ * Whether a drill's result takes the place of the mark that is there. A failure stands against a drill that began before
+ * it was found, and damage also against one that failed too early to have seen the copy's tables.
+ */
+export function overrules(proof: Proof, startedAt: string, mark: Proof | undefined): boolean {
+  const isDamage = ({ passed, reason }: Proof): boolean => !passed && DAMAGE_REASONS.includes(reason);
+  if (!mark || mark.passed || mark.drill === proof.drill || isDamage(proof)) return true;
+  const hasSeenAll = proof.passed || proof.reason === "CheckFailed";
+  return Date.parse(startedAt) >= Date.parse(mark.at) && (hasSeenAll || !isDamage(mark));
+}
+
+export const markBackup: DrillStep = {
+  name: "mark",
+  state: "Running",
+  deadlineSeconds: 600,
+  skip: ({ object, progress: { failure } }) =>
+    triedImage(object) !== undefined || (failure !== undefined && !isFinding(failure)),
+  async run(run) {
+    const { mode, cluster, tried } = run.noted("request");
+    const { failure, since } = run.progress;
+    const { namespace, name, uid, creationTimestamp } = run.object.metadata;
+    const backups = await listBackups(run.services.kube, { namespace, name: cluster });
+    const backup = backups.find(({ metadata }) => metadata.uid === tried.uid);
+    if (!backup || isExcused(backup, failure?.reason)) return CONTINUE;
+
+    const proof: Proof = {
+      passed: !failure,
+      at: kubeTime(new Date(since)),
+      drill: name,
+      backup: tried.name,
+      reason: failure?.reason ?? "Passed",
+      message: failure?.message ?? run.noted("summary"),
+      recoverySeconds: run.notes.recoverySeconds,
+    };
+    const onBackup = new Run(run.services, kindOf(backup), backup);
+    const { drill, verify } = proofsOf(backup);
+    // A restore reads every part too, so it overrules a verify that failed before the part was put back.
+    if (mode === "Restore" && proof.passed && verify?.passed === false && overrules(proof, creationTimestamp, verify))
+      await record(onBackup, "Verify", { ...proof, recoverySeconds: undefined });
+    if (overrules(proof, creationTimestamp, mode === "Restore" ? drill : verify)) await record(onBackup, mode, proof);
+    if (failure) {
+      await onBackup.event({ type: "Warning", reason: RECORDS[mode].failed, message: proof.message, once: uid });
+      await run.note({ marked: true });
+    }
+    return CONTINUE;
+  },
+};
+
+/** What is missing was deleted on purpose during the drill, or was never there, as another program took the backup. */
+function isExcused(backup: PxcBackup, reason: string | undefined): boolean {
+  const { deletionTimestamp, annotations = {} } = backup.metadata;
+  if (reason === "BinlogGapDetected" && BINLOGS_EXPIRED in annotations) return true;
+  return Boolean(deletionTimestamp) || (reason === "ManifestMissing" && !pointOf(backup));
+}
+
+/** The annotation is what programs read. The condition is for people. */
+async function record(run: Run<PxcBackup>, mode: keyof typeof RECORDS, proof: Proof): Promise<void> {
+  const { annotation, condition } = RECORDS[mode];
+  await run.patchMetadata({ annotations: { [annotation]: JSON.stringify(proof) } });
+  const { status } = run.object;
+  const conditions = withCondition(status?.conditions, {
+    type: condition,
+    status: proof.passed ? "True" : "False",
+    reason: proof.reason,
+    message: `Drill ${proof.drill} at ${proof.at}: ${proof.message}`,
+  });
+  await run.setStatus({ ...status, conditions });
+}

@@ -1,0 +1,76 @@
+import { findCluster } from "../../../shared/database/lookup.ts";
+import { formatBytes } from "../../../shared/format.ts";
+import type { Drill } from "../../../shared/resources/operations/drill.ts";
+import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
+import { podOptions, scratchFor } from "../../hosts/task-input.ts";
+import { runTask, type TaskPlan } from "../../runtime/run-task.ts";
+import { CONTINUE, fail, type Outcome } from "../../runtime/step.ts";
+import type { DrillNotes, DrillRun, DrillStep } from "./notes.ts";
+import { imageToTry, startMember, startsOnly } from "./try-image.ts";
+
+/** Each begins again with the download. */
+const RETRIES = 3;
+
+export const tryBackup: DrillStep = {
+  name: "drill",
+  state: "Running",
+  deadlineSeconds: 48 * 3600,
+  cancellable: true,
+  run(run) {
+    if (startsOnly(run.object)) return startMember(run);
+    return run.noted("request").mode === "Verify" ? verify(run) : restore(run);
+  },
+};
+
+function restore(run: DrillRun): Promise<Outcome> {
+  const { tried, input } = run.noted("request");
+  return runTask(run, {
+    action: "runDrill",
+    doing: `Restoring backup ${tried.name} into scratch space.`,
+    retries: RETRIES,
+    prepare: () => planTask(run),
+    async done({ recoverySeconds, position, tables, failure }) {
+      const restored = input.pitr ? "and replayed to the newest archived point" : "with no binlogs to replay";
+      const checks = input.checks.length > 0 ? ` and ${count(input.checks.length, "SQL check")}` : "";
+      const summary = `Restored backup ${tried.name} ${restored}, at position ${position || "0"}, in ${recoverySeconds} s. ${count(tables, "table")}${checks} passed.`;
+      await run.note(failure ? { recoverySeconds } : { recoverySeconds, summary });
+      return failure ? fail(failure.reason, failure.message) : CONTINUE;
+    },
+  });
+}
+
+function verify(run: DrillRun): Promise<Outcome> {
+  const { name } = run.noted("request").tried;
+  return runTask<Drill, DrillNotes, "verifyBackup">(run, {
+    action: "verifyBackup",
+    prefix: "verify",
+    doing: `Reading the parts of backup ${name} against their checksums.`,
+    retries: RETRIES,
+    prepare: () => planTask(run),
+    async done({ parts, storedBytes }) {
+      const read = `${count(parts, "part")}, ${formatBytes(storedBytes)}`;
+      await run.note({ summary: `Every part of backup ${name} matches its checksum: ${read}.` });
+      return CONTINUE;
+    },
+  });
+}
+
+/** The task needs only the cluster's image, so it runs whatever state the database is in. */
+async function planTask(run: DrillRun): Promise<TaskPlan<"runDrill">> {
+  const { kube } = run.services;
+  const { mode, input, storageName = "", cluster: name } = run.noted("request");
+  const cluster = await findCluster(kube, run.object.metadata.namespace, name);
+  return {
+    database: { engine: "mysql", cluster },
+    member: 0,
+    apart: true,
+    scratch: mode === "Restore" ? await scratchFor(kube, cluster) : undefined,
+    claimName: claimOf(input.backup.storage),
+    pod: { ...podOptions(cluster, cluster.spec?.backup?.storages?.[storageName]), image: imageToTry(run, cluster) },
+    input,
+  };
+}
+
+function count(number: number, thing: string): string {
+  return `${number} ${thing}${number === 1 ? "" : "s"}`;
+}

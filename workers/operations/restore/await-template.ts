@@ -1,0 +1,32 @@
+import type { Member, MembersView } from "../../platform/platform.ts";
+import { CONTINUE, wait } from "../../runtime/step.ts";
+import { HOUR, type RestoreStep } from "./notes.ts";
+import { targetCluster } from "./target-cluster.ts";
+
+const RECHECK_MS = 2000;
+
+/** A restore starts every member from the present template, and takes back only a new image. */
+export const awaitTemplate: RestoreStep = {
+  name: "await-rollout",
+  state: "Restoring",
+  deadlineSeconds: 48 * HOUR,
+  cancellable: true,
+  skip: (run) => run.notes.stopping !== undefined,
+  async run(run) {
+    const member = failingOnTemplate(await run.services.platform.mysql.observe(await targetCluster(run)));
+    if (!member) return CONTINUE;
+    const why = `The restore has not stopped the database: every member would get the pod with which ${member.name} has not come back.`;
+    const mend = "Mend the cause or undo the change to the cluster.";
+    return wait("RolloutHalted", `${why} ${mend} ${member.name}: ${member.problem ?? "It is not ready."}`, RECHECK_MS);
+  },
+};
+
+/** Only while members serve with an earlier template and none with this one. Otherwise the data may be the cause. */
+export function failingOnTemplate({ members, image }: Pick<MembersView, "members" | "image">): Member | undefined {
+  const serving = members.filter(({ ready }) => ready);
+  if (serving.length === 0 || serving.some(({ revision }) => !revision?.outdated)) return undefined;
+  return members.find(
+    ({ revision, crashes }) =>
+      revision && !revision.outdated && revision.image === image && (crashes > 0 || !revision.busy),
+  );
+}

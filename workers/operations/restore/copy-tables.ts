@@ -1,0 +1,105 @@
+import { checkSecrets } from "../../../shared/database/lookup.ts";
+import { HOLDING_PREFIX, showTable } from "../../../shared/engines/mysql/table-name.ts";
+import { isPaused } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
+import { accessTo, scratchFor } from "../../hosts/task-input.ts";
+import { runTask, type TaskPlan } from "../../runtime/run-task.ts";
+import { CONTINUE, fail, type Outcome, wait } from "../../runtime/step.ts";
+import { HOUR, type RestoreRun, type RestoreStep } from "./notes.ts";
+import { besideMember, replayInput, targetCluster } from "./target-cluster.ts";
+
+/** Short, since a restore of the whole database may be waiting behind this one to mend it. */
+const MEMBER_WAIT_SECONDS = 300;
+
+export const copyTables: RestoreStep = {
+  name: "tables",
+  state: "Restoring",
+  deadlineSeconds: 48 * HOUR,
+  cancellable: true,
+  skip: (run) => !run.notes.request?.tables,
+  run: (run) =>
+    runTask(run, {
+      action: "restoreTables",
+      doing: "Restoring the backup into scratch space. The database keeps serving.",
+      async prepare() {
+        const { kube } = run.services;
+        const plan = await besideReadyMember(run);
+        if ("next" in plan) return plan;
+        const cluster = await targetCluster(run);
+        const { into, backup, tables = [] } = run.noted("request");
+        const { pitr, live } = await replayInput(run, cluster);
+        const input = { ...plan.input, backup, pitr, tables, live: pitr ? live : [] };
+        await checkSecrets(kube, into.namespace, input);
+        const scratch = await scratchFor(kube, cluster);
+        await run.note({ holding: true });
+        return { ...plan, scratch, claimName: "storage" in backup ? claimOf(backup.storage) : undefined, input };
+      },
+      neverStarted: () => run.note({ holding: false }),
+      done: (copied) => run.note({ copied }).then(() => CONTINUE),
+    }),
+};
+
+export const tidyTables: RestoreStep = {
+  name: "tidy-tables",
+  state: "Restoring",
+  deadlineSeconds: HOUR,
+  skip: (run) => !run.notes.holding,
+  run: (run) =>
+    runTask(run, {
+      action: "tidyTables",
+      doing: `Dropping the working database ${holdingSchemaOf(run)}.`,
+      prepare: () => besideReadyMember(run),
+      done: (tidied) => run.note({ tidied }).then(() => CONTINUE),
+    }),
+};
+
+/** `source` is the backup and the point. */
+export function tablesSummary(run: RestoreRun, source: string): string {
+  const { position, omitted, rows } = run.noted("copied");
+  const tables = (run.noted("request").tables ?? []).map(
+    ({ from, to }, index) =>
+      `${showTable(from)} as ${showTable(to)} (${rows[index]} row${rows[index] === 1 ? "" : "s"})`,
+  );
+  return [
+    `Brought back ${tables.join(", ")} from ${source}, at position ${position || "0"}.`,
+    omitted && `Left out: ${omitted}.`,
+    "Foreign keys and triggers are not copied.",
+    run.progress.warning && `Tidying up failed: ${run.progress.warning}`,
+    !run.notes.tidied && leftBehind(run),
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+/** After a failure. */
+export function whereTheTablesAre(run: RestoreRun): string {
+  const { holding, tidied } = run.notes;
+  if (holding && !tidied) return `No table of the database was changed. ${leftBehind(run)}`;
+  return tidied?.published
+    ? "The tables were complete by then, and are in the database under their new names."
+    : "No table was added or changed.";
+}
+
+function leftBehind(run: RestoreRun): string {
+  return `Drop the working database ${holdingSchemaOf(run)} if it is there.`;
+}
+
+function holdingSchemaOf({ object }: RestoreRun): string {
+  return `${HOLDING_PREFIX}${object.metadata.uid.replaceAll("-", "")}`;
+}
+
+/** The lowest is the one that clients write to, so the copy meets no conflict between members. */
+async function besideReadyMember(run: RestoreRun): Promise<TaskPlan<"tidyTables"> | Outcome> {
+  const cluster = await targetCluster(run);
+  const view = await run.services.platform.mysql.observe(cluster);
+  const member = view.members.find(({ ready }) => ready);
+  if (member && !isPaused(cluster)) {
+    const input = { access: accessTo(view, [member]), holdingSchema: holdingSchemaOf(run) };
+    return { ...besideMember(run, cluster, member.ordinal), input };
+  }
+  const problem = `Cluster ${cluster.metadata.name} ${isPaused(cluster) ? "is paused" : "has no ready member"}`;
+  const since = Date.parse(run.progress.retry?.notBefore ?? run.progress.since);
+  if (isPaused(cluster) || Date.now() - since > MEMBER_WAIT_SECONDS * 1000)
+    return fail("ClusterNotReady", `${problem}, and tables go only into a database that serves. Start it first.`);
+  return wait("ClusterNotReady", `${problem}. Waiting for one.`, 1000);
+}

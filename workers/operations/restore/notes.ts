@@ -1,0 +1,77 @@
+import { z } from "zod";
+import type { TableCopy } from "../../../shared/engines/mysql/table-name.ts";
+import type { TimelineOrigin } from "../../../shared/recovery/origin.ts";
+import { databaseIdentitySchema } from "../../../shared/repository/manifest-schema.ts";
+import type { PxcRestore } from "../../../shared/resources/operations/restore.ts";
+import type { ContainerOptions } from "../../../shared/resources/policy/storage-spec.ts";
+import { containerOptionsSchema } from "../../../shared/resources/policy/storage-spec.ts";
+import type { RestoreInput } from "../../agent/engines/mysql/restore/request.ts";
+import type { SwapResult, UndoResult } from "../../agent/engines/mysql/restore/swap.ts";
+import type { FirstMember, KeptData } from "../../agent/engines/mysql/safety/old-data.ts";
+import type { CopiedTables } from "../../agent/engines/mysql/tables/holding-schema.ts";
+import { placeShape, shaped } from "../../runtime/note-shapes.ts";
+import type { OperationRun, Step } from "../../runtime/step.ts";
+
+/** The request as it was checked. Later edits of the object do not change a restore under way. */
+export interface CheckedRequest extends Pick<RestoreInput, "into" | "backup" | "pitr"> {
+  /** The timeline that the database was on when the request was planned. */
+  plannedOn?: string;
+  /** The cluster that the backup was taken from, where that is known and is another one. */
+  sourceCluster?: string;
+  /** The target cluster's storage whose pod options apply. */
+  storageName?: string;
+  /** The restore's own. */
+  containerOptions?: ContainerOptions;
+  /** Only these come back, and the database is never stopped. */
+  tables?: TableCopy[];
+}
+
+export const restoreNotes = z.object({
+  request: shaped<CheckedRequest>({
+    into: databaseIdentitySchema,
+    backup: z.union([placeShape, z.object({ keptBy: z.guid() })]),
+    sourceCluster: z.string().optional(),
+    storageName: z.string().optional(),
+    containerOptions: containerOptionsSchema.optional(),
+  }),
+  /** A task may have written to the volume. */
+  staging: z.boolean(),
+  inPlace: z.boolean(),
+  /** Noted before the cluster is paused. `drain` lists members that may hold more than the first does. */
+  stopping: z.object({
+    wasPaused: z.boolean(),
+    wasAlone: z.boolean().optional(),
+    drain: z.array(z.number()),
+    startTogether: z.boolean().optional(),
+  }),
+  /** The steps whose one change to the cluster has been made. A user's later edit is not overruled. */
+  patched: z.array(z.string()),
+  swap: shaped<SwapResult>({ copy: z.object({}) }),
+  undone: shaped<UndoResult>({ erased: z.boolean() }),
+  /** Why members other than the first could not be drained. */
+  undrained: z.record(z.string(), z.string()),
+  oldTimeline: z.string(),
+  origin: shaped<TimelineOrigin>({ timeline: z.string() }),
+  /** By ordinal, each member whose old data has been looked at, with that data if it needs a safety backup. */
+  kept: z.record(z.string(), shaped<KeptData>({ folder: z.string() }).nullable()),
+  /** Where the safety backup of a restore in place is. */
+  safety: placeShape,
+  /** What the first member held when it stopped, where the other members' data is saved before the swap. */
+  first: shaped<FirstMember>({}),
+  /** By ordinal, where those members' safety backups are. */
+  othersSafety: z.record(z.string(), placeShape),
+  /** By ordinal, whether a rollback gave such a member its files back. */
+  returned: z.record(z.string(), z.boolean()),
+  /** What became of the safety backups. */
+  safetyReport: z.array(z.string()),
+  /** A task may have made its working database on the live server. */
+  holding: z.boolean(),
+  copied: shaped<CopiedTables>({ rows: z.array(z.number()) }),
+  tidied: z.object({ published: z.boolean() }),
+});
+
+export type RestoreNotes = z.infer<typeof restoreNotes>;
+export type RestoreRun = OperationRun<PxcRestore, RestoreNotes>;
+export type RestoreStep = Step<PxcRestore, RestoreNotes>;
+
+export const HOUR = 3600;

@@ -1,0 +1,45 @@
+import { objectName } from "../../../shared/api/requests.ts";
+import { findBackup } from "../../../shared/database/operations/backups.ts";
+import type { RestoreFault } from "../../../shared/database/operations/restore-fault.ts";
+import { restoreFaultOf } from "../../../shared/database/operations/restore-fault.ts";
+import { Refusal } from "../../../shared/errors.ts";
+import { abridged, kubeTime } from "../../../shared/format.ts";
+import { RESTORE_FAULT } from "../../../shared/resources/annotations.ts";
+import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
+import type { RestoreRun } from "./notes.ts";
+
+const IN_BACKUP = ["PartDamaged", "CopyWillNotStart", "TableDamaged", "TableMissing"];
+const LONGEST_MESSAGE = 1000;
+
+/**
+ * Notes on the backup how a restore ended. A failure brings a look at its storage at once, and one that found damage
+ * ends the database's protection. A success that read the same bytes disproves that.
+ */
+export async function reportOnBackup(run: RestoreRun): Promise<void> {
+  const { kube } = run.services;
+  const { apiVersion, metadata, spec } = run.object;
+  const { failure } = run.progress;
+  if (!spec?.backupName || !objectName.safeParse(spec.backupName).success || failure?.reason === "Cancelled") return;
+  const backup = await findBackup(kube, { namespace: metadata.namespace, name: spec.backupName }, apiVersion).catch(
+    (error) => {
+      if (!(error instanceof Refusal)) throw error;
+    },
+  );
+  if (backup?.status?.state !== "Succeeded") return;
+  const known = restoreFaultOf(backup);
+  const isLatest = run.notes.request?.pitr?.target.type === "latest";
+  let fault: RestoreFault | undefined;
+  if (failure) {
+    const { reason, message } = failure;
+    const isDamage = [...IN_BACKUP, "SegmentDamaged", ...(isLatest ? ["ReplayFailed"] : [])].includes(reason);
+    const damage = {
+      restore: metadata.name,
+      reason,
+      message: abridged(message, LONGEST_MESSAGE),
+      at: kubeTime(new Date(run.now)),
+    };
+    fault = { last: metadata.uid, damage: isDamage ? damage : known?.damage };
+  } else if (!known?.damage || !(isLatest || IN_BACKUP.includes(known.damage.reason))) return;
+  const annotations = { [RESTORE_FAULT]: fault ? JSON.stringify(fault) : null };
+  await kube.patch(kindOf(backup), backup.metadata, { metadata: { annotations } });
+}

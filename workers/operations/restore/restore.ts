@@ -1,0 +1,157 @@
+import { serverTimelineOf } from "../../../shared/database/lineage.ts";
+import { abridged, kubeTime } from "../../../shared/format.ts";
+import { planOutdated } from "../../../shared/recovery/choose-timeline.ts";
+import { describeTarget } from "../../../shared/recovery/target.ts";
+import { isOfServer } from "../../../shared/repository/timeline.ts";
+import { readProgress } from "../../../shared/resources/operations/progress.ts";
+import { type PxcRestore, pxcRestoreKind, type RestoreStatus } from "../../../shared/resources/operations/restore.ts";
+import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { storageUrl } from "../../../shared/storage/storage-from-spec.ts";
+import { claimDatabase } from "../../runtime/database-lease.ts";
+import { operation, type Standing } from "../../runtime/operation.ts";
+import { removeTasks } from "../../runtime/run-task.ts";
+import { CONTINUE } from "../../runtime/step.ts";
+import { awaitTemplate } from "./await-template.ts";
+import { checkRequest } from "./check-request.ts";
+import { copyTables, tablesSummary, tidyTables, whereTheTablesAre } from "./copy-tables.ts";
+import { HOUR, type RestoreNotes, type RestoreRun, type RestoreStep, restoreNotes } from "./notes.ts";
+import { returnOtherMembers, saveOtherMembers } from "./other-members.ts";
+import { returnOldData, startOriginal, stopRestored, stopTasks } from "./roll-back.ts";
+import {
+  awaitOthersStored,
+  awaitSafetyBackups,
+  keepOldData,
+  makeRoom,
+  setDataAside,
+  withdrawSafetyBackup,
+} from "./safety-backups.ts";
+import { drainOtherMembers, stageAndReplay, startRestored, stopDatabase, swapData } from "./stage-and-swap.ts";
+import { targetCluster } from "./target-cluster.ts";
+import { recordTimeline, rejoinMembers, release } from "./wind-up.ts";
+
+const claim: RestoreStep = {
+  name: "claim",
+  state: "Starting",
+  deadlineSeconds: 48 * HOUR,
+  cancellable: true,
+  async run(run) {
+    const { into, plannedOn } = run.noted("request");
+    const isRival = (other: PxcRestore): boolean =>
+      other.spec?.pxcCluster === into.name && !isFinal(other) && readProgress(other)?.step !== awaitSafetyBackups.name;
+    const outcome = await claimDatabase(run, { kind: pxcClusterKind.kind, name: into.name }, isRival);
+    if (outcome.next !== "continue" || !plannedOn) return outcome;
+    const cluster = await targetCluster(run);
+    const server = (await run.services.platform.mysql.observe(cluster)).timeline ?? serverTimelineOf(cluster)?.timeline;
+    if (server && !isOfServer(plannedOn, server)) throw planOutdated(plannedOn, server);
+    return CONTINUE;
+  },
+};
+
+export const restore = operation<PxcRestore, RestoreNotes>({
+  kind: pxcRestoreKind,
+  queue: "restore",
+  notes: restoreNotes,
+  steps: [
+    checkRequest,
+    claim,
+    copyTables,
+    ...[
+      stageAndReplay,
+      awaitTemplate,
+      stopDatabase,
+      drainOtherMembers,
+      saveOtherMembers,
+      setDataAside,
+      makeRoom,
+      swapData,
+      startRestored,
+    ].map(unlessTables),
+  ],
+  undo: [stopTasks, stopRestored, returnOldData, returnOtherMembers, startOriginal, withdrawSafetyBackup],
+  close: [
+    tidyTables,
+    unlessTables(recordTimeline),
+    unlessTables(keepOldData),
+    awaitOthersStored,
+    rejoinMembers,
+    removeTasks("remove-tasks", "Starting Cluster"),
+    release,
+    awaitSafetyBackups,
+  ],
+  opening: "Checking the request.",
+  isFinal,
+  status,
+  summary,
+});
+
+function unlessTables(step: RestoreStep): RestoreStep {
+  return { ...step, skip: (run) => run.notes.request?.tables !== undefined || (step.skip?.(run) ?? false) };
+}
+
+function isFinal({ status }: PxcRestore): boolean {
+  return status?.state === "Succeeded" || status?.state === "Failed";
+}
+
+function status(run: RestoreRun, standing: Standing): RestoreStatus {
+  switch (standing.phase) {
+    case "working": {
+      // Where the database was never stopped, tidying up must not look like a restart.
+      const state =
+        (run.progress.failure || run.notes.copied) && !run.notes.stopping
+          ? (run.object.status?.state ?? standing.state)
+          : standing.state;
+      return {
+        state: standing.reason === "Replaying" ? "Point-in-time recovering" : state,
+        comments: standing.message,
+      };
+    }
+    case "succeeded":
+      return { state: "Succeeded", completed: kubeTime(new Date()), comments: summary(run) };
+    case "failed":
+      return {
+        state: "Failed",
+        comments: `${standing.message} ${run.notes.holding ? whereTheTablesAre(run) : whereTheDataIs(run)}`,
+      };
+  }
+}
+
+function summary(run: RestoreRun): string {
+  const { backup, pitr } = run.noted("request");
+  const from =
+    "keptBy" in backup
+      ? `safety backup ${run.object.spec?.backupName}`
+      : storageUrl(backup.storage, backup.storage.type === "filesystem" ? "" : backup.folder);
+  if (run.notes.copied) return tablesSummary(run, `${from}${pitr ? ` as of ${describeTarget(pitr.target)}` : ""}`);
+  const { copy, unarchived } = run.noted("swap");
+  const { inPlace, origin, safetyReport = [], undrained = {} } = run.notes;
+  return [
+    `Restored ${from}${pitr ? ` to ${describeTarget(pitr.target)}` : ""}, at position ${copy.position || "0"}.`,
+    copy.omitted && `Left out: ${abridged(copy.omitted, 2000)}.`,
+    ...(copy.remarks ?? []),
+    inPlace && "The volume had no room to stage, so the backup was verified first and then restored in place.",
+    origin && `The new timeline is ${origin.timeline}.`,
+    ...Object.entries(undrained).map(
+      ([member, why]) =>
+        `The binlogs of member ${member} could not be read, so commits that only it had are not archived: ${why}`,
+    ),
+    unarchived && `The old data's last transactions could not be archived: ${unarchived}.`,
+    ...safetyReport,
+    run.progress.warning && `The data is restored, but tidying up failed: ${run.progress.warning}`,
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+function whereTheDataIs({ notes: { stopping, undone, safety, request }, progress }: RestoreRun): string {
+  if (!stopping) return "The database was not touched.";
+  if (!undone && safety)
+    return `The rollback did not finish. The old data is in its safety backup: \`refloat restore ${request?.into.name} --undo\` brings it back.`;
+  if (!undone) {
+    const folder = `restore-${progress.uid}/previous`;
+    return `The rollback did not finish. Any old data that was moved is in the folder ${folder} of the first member's work folder.`;
+  }
+  if (undone.erased)
+    return "The first member held no database, and its files were deleted to make room. A cluster without other members stays paused. Restore again.";
+  const kept = undone.keptAt ? ` Clients had written to the restored data, so it is kept in ${undone.keptAt}.` : "";
+  return `The restore was rolled back, and the database has its old data.${kept}`;
+}

@@ -1,0 +1,67 @@
+import { FIRST_MEMBER_ONLY, KEEP_STOPPED } from "../../../shared/resources/annotations.ts";
+import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
+import { removeTasks, runTask } from "../../runtime/run-task.ts";
+import { CONTINUE, fail, wait } from "../../runtime/step.ts";
+import { HOUR, type RestoreRun, type RestoreStep } from "./notes.ts";
+import { holdsOthersBack } from "./safety-backups.ts";
+import { awaitStop } from "./stage-and-swap.ts";
+import { besideMember, patchClusterOnce, targetCluster } from "./target-cluster.ts";
+
+export const stopTasks: RestoreStep = { ...removeTasks("stop-tasks", "Restoring"), skip: (run) => !run.notes.request };
+
+export const stopRestored: RestoreStep = {
+  name: "stop-restored",
+  state: "Stopping Cluster",
+  deadlineSeconds: HOUR,
+  skip: (run) => !run.notes.swap,
+  run: async (run) =>
+    awaitStop(run, await patchClusterOnce(run, { pause: true, annotations: { [KEEP_STOPPED]: run.reference } })),
+};
+
+export const returnOldData: RestoreStep = {
+  name: "swap-back",
+  state: "Restoring",
+  deadlineSeconds: 48 * HOUR,
+  skip: (run) => !run.notes.staging,
+  run: (run) =>
+    runTask(run, {
+      action: "undoSwap",
+      doing: run.notes.stopping ? "Putting the old data back." : "Removing the staged copy.",
+      // Giving up leaves the database down, so it outlasts a long fault of the safety backup's storage.
+      retries: run.notes.safety ? 30 : undefined,
+      prepare: async () => ({
+        ...besideMember(run, await targetCluster(run)),
+        claimName: run.notes.safety && claimOf(run.notes.safety.storage),
+        input: { owner: run.object.metadata.uid, safety: run.notes.safety },
+      }),
+      done: (undone) => run.note({ undone }).then(() => CONTINUE),
+    }),
+};
+
+export const startOriginal: RestoreStep = {
+  name: "start-original",
+  state: "Starting Cluster",
+  deadlineSeconds: HOUR,
+  skip: (run) => !run.notes.stopping,
+  async run(run) {
+    const pause = run.noted("stopping").wasPaused || (await hasNoDataLeft(run));
+    const alone = holdsOthersBack(run) ? run.progress.uid : null;
+    const cluster = await patchClusterOnce(run, {
+      pause,
+      annotations: { [FIRST_MEMBER_ONLY]: alone, [KEEP_STOPPED]: null },
+    });
+    if (cluster.spec?.pause) return CONTINUE;
+    const { members, wanted } = await run.services.platform.mysql.observe(cluster);
+    const ready = members.filter((member) => member.ready).length;
+    if (wanted > 0 && ready >= (alone ? 1 : wanted)) return CONTINUE;
+    const broken = members.find(({ crashes }) => crashes >= 3);
+    if (broken)
+      return fail("OldDataWillNotStart", `The old data is back in place, but does not start: ${broken.problem}.`);
+    return wait("StartingCluster", "Waiting for the old database to answer.", 200);
+  },
+};
+
+/** Starting it would make an empty database, which clients would take for the real one. */
+async function hasNoDataLeft(run: RestoreRun): Promise<boolean> {
+  return run.notes.undone?.erased === true && ((await targetCluster(run)).spec?.pxc?.size ?? 1) <= 1;
+}

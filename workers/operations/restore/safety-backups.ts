@@ -1,0 +1,249 @@
+import { regularStorage } from "../../../shared/api/new-operations.ts";
+import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
+import { locateBackup } from "../../../shared/database/operations/locate.ts";
+import type { Safety } from "../../../shared/database/operations/safety-backups.ts";
+import { AWAIT_SAFETY, isStored, safetyBackupName } from "../../../shared/database/operations/safety-backups.ts";
+import { findPolicy, refOf } from "../../../shared/database/policy.ts";
+import type { ObjectName } from "../../../shared/kube/kube-client.ts";
+import { DELETE_FINALIZERS, FIRST_MEMBER_ONLY, SAFETY_BACKUP } from "../../../shared/resources/annotations.ts";
+import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import { backupKind } from "../../../shared/resources/operations/backup.ts";
+import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
+import { readProgress } from "../../../shared/resources/operations/progress.ts";
+import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
+import type { BackupPlace } from "../../agent/engines/mysql/restore/request.ts";
+import type { KeptData } from "../../agent/engines/mysql/safety/old-data.ts";
+import { runTask } from "../../runtime/run-task.ts";
+import type { Outcome } from "../../runtime/step.ts";
+import { CONTINUE, fail, wait } from "../../runtime/step.ts";
+import { whereTheFilesAre } from "../backup/safety-backup.ts";
+import type { RestoreRun, RestoreStep } from "./notes.ts";
+import { HOUR } from "./notes.ts";
+import { awaitStop } from "./stage-and-swap.ts";
+import { besideMember, planDataTask, targetCluster } from "./target-cluster.ts";
+
+/* The data that a restore replaces becomes a Backup of its own, which that kind's workflow stores. */
+
+const RECHECK_MS = 500;
+const UNSERVED_SECONDS = 120;
+
+/** A bucket if the cluster has one, and of those the one that its backups go to. */
+export async function safetyStorage(run: RestoreRun, cluster: PxcCluster): Promise<string | undefined> {
+  const storages = cluster.spec?.backup?.storages ?? {};
+  const { sourceCluster, storageName } = run.noted("request");
+  const policy = await findPolicy(run.services.kube, refOf(cluster));
+  // Another cluster's storage may be here only to be read.
+  const lastUsed = sourceCluster ? undefined : storageName;
+  const names = [regularStorage(cluster, policy), lastUsed, ...Object.keys(storages)].filter(
+    (name) => name !== undefined && Object.hasOwn(storages, name),
+  );
+  return names.find((name) => name && storages[name]?.type !== "filesystem") ?? names[0];
+}
+
+export const setDataAside: RestoreStep = {
+  name: "set-aside",
+  state: "Restoring",
+  deadlineSeconds: 6 * HOUR,
+  skip: (run) => !run.notes.inPlace,
+  run: (run) =>
+    runTask(run, {
+      action: "setDataAside",
+      doing: "The volume has no room to stage, so the present data gets its safety backup first.",
+      async prepare() {
+        const stopped = await awaitStop(run, await targetCluster(run));
+        return stopped.next === "continue" ? planDataTask(run) : stopped;
+      },
+      done: ({ kept }) => run.note({ kept: { ...run.notes.kept, 0: kept ?? null } }).then(() => CONTINUE),
+    }),
+};
+
+export const makeRoom: RestoreStep = {
+  name: "safety-first",
+  state: "Restoring",
+  deadlineSeconds: 96 * HOUR,
+  skip: (run) => !run.notes.inPlace || !run.notes.kept?.[0],
+  run: (run) => storeNow(run, 0, "The present data cannot make room", (safety) => run.note({ safety })),
+};
+
+/** Waits, with the database down, until a member's files are stored and off its volume. */
+export async function storeNow(
+  run: RestoreRun,
+  member: number,
+  consequence: string,
+  notePlace: (place: BackupPlace) => Promise<unknown>,
+): Promise<Outcome> {
+  const backup = await safetyBackupOf(run, member, { urgent: true });
+  if (!hasEnded(backup) && !isUnserved(backup)) return storing(backup);
+  if (isStored(backup)) {
+    const { storage, folder } = locateBackup(backup.status ?? {}, undefined, `${backup.metadata.name}'s status`);
+    const keys = await readingKeys(run.services.kube, [backup, await targetCluster(run)]);
+    await notePlace({ storage: { ...storage, ...keys }, folder });
+    if (readProgress(backup)?.notes.dropped) return CONTINUE;
+  }
+  const why = readProgress(backup)?.failure?.message ?? readProgress(backup)?.warning ?? causeOf(backup);
+  return fail("SafetyBackupFailed", `${consequence}, since it has no safety backup: ${why}`);
+}
+
+/** The old data is back, so its safety backup must not pass for that of a restore which took effect. */
+export const withdrawSafetyBackup: RestoreStep = {
+  name: "withdraw-safety",
+  state: "Starting Cluster",
+  deadlineSeconds: 300,
+  skip: (run) => membersWithOldData(run).length === 0,
+  async run(run) {
+    for (const member of membersWithOldData(run)) await run.services.kube.delete(backupKind, idOf(run, member));
+    return CONTINUE;
+  },
+};
+
+function membersWithOldData({ notes: { kept, undone, returned = {} } }: RestoreRun): number[] {
+  const others = Object.keys(returned).filter((member) => returned[member]);
+  return [...(kept?.[0] && undone?.erased === false ? [0] : []), ...others.map(Number)];
+}
+
+export const keepOldData: RestoreStep = {
+  name: "keep",
+  state: "Starting Cluster",
+  deadlineSeconds: 6 * HOUR,
+  skip: (run) => run.progress.failure !== undefined,
+  async run(run) {
+    const cluster = await targetCluster(run);
+    const problems: string[] = [];
+    for (const member of [0, ...run.noted("stopping").drain]) {
+      const outcome = await keepMember(run, cluster, member);
+      if (outcome.next === "wait") return outcome;
+      const fate =
+        member === 0
+          ? `stays in the folder restore-${run.progress.uid}/previous of its work folder`
+          : "stays on its volume";
+      if (outcome.next === "fail")
+        problems.push(`The old data of member ${member} has no safety backup, and ${fate}: ${outcome.message}`);
+      else if (run.notes.kept?.[member]) await safetyBackupOf(run, member);
+    }
+    if (holdsOthersBack(run)) problems.push(howToRejoin(cluster));
+    return problems.length > 0 ? fail("NoSafetyBackup", problems.join(" ")) : CONTINUE;
+  },
+};
+
+/** A member that rejoins loses its data to a state transfer, so none does while one's data has not been saved. */
+export function holdsOthersBack({ notes: { stopping, kept }, progress }: RestoreRun): boolean {
+  if (progress.failure) return stopping?.wasAlone === true;
+  return stopping?.drain.some((member) => kept?.[member] === undefined) ?? false;
+}
+
+function howToRejoin({ metadata: { namespace, name } }: PxcCluster): string {
+  const command = `kubectl -n ${namespace} annotate pxc ${name} ${FIRST_MEMBER_ONLY}-`;
+  return `So member 0 serves alone. Mend the cause and restore to latest, or give that data up with \`${command}\`.`;
+}
+
+/** The other members need the room for their state transfers. */
+export const awaitOthersStored: RestoreStep = awaitStored("await-room", (member) => member > 0);
+
+/** It comes after the database is released, so that a long upload holds up no other restore, nor an undo. */
+export const awaitSafetyBackups: RestoreStep = awaitStored(AWAIT_SAFETY, () => true);
+
+export async function keepMember(run: RestoreRun, cluster: PxcCluster, member: number): Promise<Outcome> {
+  // A restore in place has noted its first member already, and that task has yet to tidy up.
+  if (run.notes.kept?.[member] !== undefined && !(member === 0 && run.notes.inPlace)) return CONTINUE;
+  if (member > 0 && (await run.services.platform.mysql.hasVolume?.(cluster, member)) === false) {
+    await run.note({ kept: { ...run.notes.kept, [member]: null } });
+    return CONTINUE;
+  }
+  const { swap, kept } = run.notes;
+  const first = run.notes.first ?? {
+    first: kept?.[0]?.point,
+    settings: kept?.[0]?.settings,
+    stoppedAt: swap?.stoppedAt,
+  };
+  const input = { owner: run.progress.uid, into: run.noted("request").into, member, ...first };
+  return runTask(run, {
+    action: "keepOldData",
+    prefix: `keep${member}`,
+    doing: `${swap ? "The restored database answers. " : ""}Keeping the old data of member ${member}.`,
+    pendingSeconds: member > 0 ? 120 : undefined,
+    prepare: async () => ({ ...besideMember(run, cluster, member), input }),
+    async done({ kept }) {
+      // A restore in place has had its safety backup already.
+      await run.note({ kept: { ...run.notes.kept, [member]: run.notes.kept?.[member] ?? kept ?? null } });
+      return CONTINUE;
+    },
+  });
+}
+
+function awaitStored(name: string, isMeant: (member: number) => boolean): RestoreStep {
+  const membersOf = ({ notes }: RestoreRun): number[] =>
+    Object.entries(notes.kept ?? {}).flatMap(([member, kept]) =>
+      kept && isMeant(Number(member)) ? Number(member) : [],
+    );
+  return {
+    name,
+    state: "Starting Cluster",
+    deadlineSeconds: 96 * HOUR,
+    skip: (run) => run.progress.failure !== undefined || membersOf(run).length === 0,
+    async run(run) {
+      const safetyReport: string[] = [];
+      for (const member of membersOf(run)) {
+        const backup = await run.services.kube.get(backupKind, idOf(run, member));
+        // A storage that fails must not keep a restore that has taken effect from saying so.
+        const isStuck =
+          (backup && (backup.status?.error !== undefined || isUnserved(backup))) ||
+          run.object.metadata.deletionTimestamp !== undefined;
+        if (backup && !hasEnded(backup) && !isStuck) return storing(backup, "The restored database answers. ");
+        safetyReport.push(backup ? describe(backup) : `The safety backup of member ${member} has been deleted.`);
+      }
+      await run.note({ safetyReport });
+      return CONTINUE;
+    },
+  };
+}
+
+function describe(backup: PxcBackup): string {
+  const { metadata, spec, status } = backup;
+  const undo = `\`refloat restore ${spec?.pxcCluster} --undo\` brings it back.`;
+  if (isStored(backup))
+    return `The replaced data is in safety backup ${metadata.name}, at ${status?.destination}. ${undo}`;
+  const cause = readProgress(backup)?.failure?.message ?? status?.error ?? causeOf(backup);
+  const state = hasEnded(backup) ? "is not stored" : "is not stored yet";
+  return `Safety backup ${metadata.name} ${state}: ${cause} ${whereTheFilesAre(backup)} Until then, ${undo}`;
+}
+
+function isUnserved({ metadata, status }: PxcBackup): boolean {
+  return !status && Date.now() - Date.parse(metadata.creationTimestamp) > UNSERVED_SECONDS * 1000;
+}
+
+function causeOf({ spec, status }: PxcBackup): string {
+  if (!status) return "No worker has taken it up. Take Backup out of REFLOAT_DISABLED_KINDS.";
+  return spec?.storageName ? `${status.progress}` : "The cluster has no storage.";
+}
+
+function storing({ metadata, status }: PxcBackup, before = ""): Outcome {
+  const progress = status?.progress ?? "It is about to start.";
+  return wait("StoringSafetyBackup", `${before}Waiting for safety backup ${metadata.name}: ${progress}`, RECHECK_MS);
+}
+
+function idOf(run: RestoreRun, member: number): ObjectName {
+  const { namespace, name } = run.noted("request").into;
+  return { namespace, name: safetyBackupName(name, run.progress.uid, member) };
+}
+
+/** Creates it unless it exists. It has no owner, since it outlasts the restore's object. */
+async function safetyBackupOf(
+  run: RestoreRun,
+  member: number,
+  { urgent }: { urgent?: boolean } = {},
+): Promise<PxcBackup> {
+  const { kube } = run.services;
+  const id = idOf(run, member);
+  const existing = await kube.get(backupKind, id);
+  if (existing) return existing;
+  const cluster = await targetCluster(run);
+  const { point, folder } = run.noted("kept")[member] as KeptData;
+  const safety: Safety = { restore: run.reference, owner: run.progress.uid, member, folder, urgent, point };
+  return kube.create(backupKind, {
+    metadata: { ...id, annotations: { [SAFETY_BACKUP]: JSON.stringify(safety) }, finalizers: [DELETE_FINALIZERS[0]] },
+    spec: {
+      pxcCluster: cluster.metadata.name,
+      storageName: await safetyStorage(run, cluster),
+    },
+  });
+}

@@ -1,0 +1,140 @@
+import { DRIVE, TO_POSTGRES_IMAGE } from "../../../shared/resources/annotations.ts";
+import type { PostgresCluster } from "../../../shared/resources/crunchy/postgres-cluster.ts";
+import { isDryRun } from "../../../shared/resources/operations/rehearsal.ts";
+import { type PgUpgrade, upgradeKind } from "../../../shared/resources/operations/upgrade.ts";
+import type { Instances, PostgresTarget } from "../../hosts/postgres/contract.ts";
+import { lackOfPermission, needingPermission } from "./permission.ts";
+
+/** The reasons of `Progressing=False` while an upgrade has not begun, in the order in which they are tried. */
+export const HOLD_REASONS = [
+  "PGUpgradeInvalid",
+  "PGClusterErrorWhenObservingWorld",
+  "PGClusterNotFound",
+  "PGUpgradeResolved",
+  "PGUpgradeCompleted",
+  "PGClusterNotShutdown",
+  "PGClusterPrimaryNotIdentified",
+  "PGUpgradeInvalidForCluster",
+  "PGClusterMissingRequiredAnnotation",
+  "StatefulSetUnfit",
+  "PGClusterNotRunning",
+  "UndoNotConfirmed",
+] as const;
+
+export interface Hold {
+  reason: (typeof HOLD_REASONS)[number];
+  message: string;
+}
+
+/** The outcome of reading the upgrade's cluster. */
+export interface World {
+  cluster?: PostgresTarget;
+  /** Where PostgreSQL runs in pods. */
+  pods?: Instances & {
+    /** Absent if tasks are to run in the cluster's own. */
+    taskImage?: string;
+    defaultImage?: string;
+    unfit?: string;
+    /** What the cluster is to run afterwards. Null leaves that to its operator. */
+    toImage?: string | null;
+  };
+  error?: string;
+}
+
+/** Why an upgrade cannot begin, if anything. No answer is final: the user may change either object. */
+export function holdOf(upgrade: PgUpgrade, { cluster, pods, error }: World): Hold | undefined {
+  const { fromPostgresVersion: from = 0, toPostgresVersion: to = 0, postgresClusterName: name } = upgrade.spec ?? {};
+  const hold = (reason: Hold["reason"], message: string): Hold => ({ reason, message });
+
+  const undo = upgrade.spec?.undo;
+  const dryRun = isDryRun(upgrade);
+  if (undo && from === to) {
+    return hold(
+      "PGUpgradeInvalid",
+      "To undo, spec.toPostgresVersion must be the snapshot's version, not the present one.",
+    );
+  }
+  if (!undo && from >= to) {
+    return hold("PGUpgradeInvalid", `spec.fromPostgresVersion (${from}) must be below spec.toPostgresVersion (${to}).`);
+  }
+  if (error !== undefined) return hold("PGClusterErrorWhenObservingWorld", `Cannot read ${name}: ${error}`);
+  if (!cluster) {
+    const plain = upgrade.kind === upgradeKind.kind ? ", nor a StatefulSet of that name with a BackupPolicy" : "";
+    return hold(
+      "PGClusterNotFound",
+      `There is no PostgresCluster ${name} in this namespace${plain}. Check spec.postgresClusterName.`,
+    );
+  }
+  const target = `${cluster.kind} ${name}`;
+  const stop = cluster.statefulSets ? "Scale it to 0" : "Set its spec.shutdown to true";
+  // After an upgrade that left the spec to its user, the data is ahead of the spec.
+  const dataAhead = undo && cluster.spec?.shutdown && cluster.status?.postgresVersion === from;
+  const version = dataAhead ? from : cluster.spec?.postgresVersion;
+  if (version === to) return hold("PGUpgradeResolved", `${target} is already set to run version ${to}.`);
+  if (cluster.status?.postgresVersion === to) {
+    return hold(
+      "PGUpgradeCompleted",
+      `The data of ${name} is already at version ${to}. Set its spec.postgresVersion to match.`,
+    );
+  }
+  // Before the advice to scale it down, which may be what deletes its data.
+  if (pods?.unfit) return hold("StatefulSetUnfit", pods.unfit);
+  if (dryRun && cluster.spec?.shutdown) {
+    return hold("PGClusterNotRunning", `A dry run checks ${target} while it serves, and it is shut down. Start it.`);
+  }
+  if (!dryRun && !isDriven(upgrade) && !isShutDown(cluster)) {
+    return hold(
+      "PGClusterNotShutdown",
+      `${target} is not shut down. ${stop}, or annotate this ${upgrade.kind} with ` +
+        `${DRIVE}=true to have it checked while it serves and restarted for you.`,
+    );
+  }
+  if (pods ? !pods.primary : !dryRun && !isDriven(upgrade) && !cluster.status?.startupInstance) {
+    return hold(
+      "PGClusterPrimaryNotIdentified",
+      cluster.spec?.shutdown
+        ? `${target} records no primary that has a StatefulSet. Start it once, then shut it down.`
+        : `No instance of ${target} is its primary at present.`,
+    );
+  }
+  // A plain StatefulSet's version is unknown until its files are read.
+  if (version !== from && !(cluster.statefulSets && !version)) {
+    return hold(
+      "PGUpgradeInvalidForCluster",
+      `${target} runs version ${version}, not ${from}. Correct spec.fromPostgresVersion.`,
+    );
+  }
+  const asked = needingPermission(upgrade, { cluster, pods });
+  const lack = asked && lackOfPermission(upgrade, cluster, asked);
+  if (lack) return hold("PGClusterMissingRequiredAnnotation", lack);
+  if (lacksNewImage(upgrade, { cluster, pods })) {
+    return hold(
+      "PGUpgradeInvalid",
+      `${target} would start version ${to} with its present image. Set spec.toPostgresImage to one for ${to}, ` +
+        `or the annotation ${TO_POSTGRES_IMAGE} where the CRD lacks that field.`,
+    );
+  }
+  if (undo && !dryRun && undo.discardLaterWrites !== true) {
+    return hold(
+      "UndoNotConfirmed",
+      `Undoing ${undo.upgradeName} discards all that ${name} has committed since. ` +
+        "To confirm, set spec.undo.discardLaterWrites to true. The present data goes into a snapshot first.",
+    );
+  }
+  return undefined;
+}
+
+/** An image that the tasks run in too holds both versions. */
+function lacksNewImage(upgrade: PgUpgrade, { cluster, pods }: World): boolean {
+  const image = cluster?.spec?.image;
+  return isDriven(upgrade) && pods?.toImage === undefined && !!image && (pods?.taskImage ?? image) !== image;
+}
+
+export function isDriven({ metadata, spec }: PgUpgrade): boolean {
+  return metadata.annotations?.[DRIVE] === "true" || spec?.undo !== undefined;
+}
+
+export function isShutDown({ metadata, spec, status }: PostgresCluster): boolean {
+  const stopped = (status?.instances ?? []).every(({ replicas }) => !replicas);
+  return spec?.shutdown === true && status?.observedGeneration === metadata.generation && stopped;
+}

@@ -1,0 +1,89 @@
+import { z } from "zod";
+import type { Finding } from "../../../shared/resources/operations/rehearsal.ts";
+import type { PgUpgrade } from "../../../shared/resources/operations/upgrade.ts";
+import { pgUpgradeSpec } from "../../../shared/resources/operations/upgrade.ts";
+import type { Connection } from "../../../shared/resources/policy/connection.ts";
+import { placeShape, shaped } from "../../runtime/note-shapes.ts";
+import type { OperationRun, Step } from "../../runtime/step.ts";
+
+/** The part of a plan for PostgreSQL in pods. */
+const podPlanSchema = z.object({
+  /** The instance whose data is upgraded. */
+  primary: z.string(),
+  replicas: z.array(z.string()),
+  connection: shaped<Connection>({}).optional(),
+  /** Absent if tasks run in the cluster's own. */
+  taskImage: z.string().optional(),
+  /** The pod options that need the upgrade's permission. */
+  options: pgUpgradeSpec.pick({ metadata: true, priorityClassName: true }).optional(),
+  /** By version, where Refloat changes the image. Null leaves the choice to Crunchy's operator. */
+  images: z.record(z.string(), z.string().nullable()).optional(),
+  /** Only for a plain StatefulSet: how many pods it had, and those of its replicas. */
+  sizes: z.record(z.string(), z.number()).optional(),
+});
+
+/** Fixed when the upgrade begins. Later edits of its spec do not change it. */
+const planSchema = z.object({
+  /** A PostgresCluster, unless `kind` says otherwise. */
+  cluster: z.object({ kind: z.string().optional(), name: z.string(), uid: z.string() }),
+  from: z.number(),
+  to: z.number(),
+  method: pgUpgradeSpec.shape.transferMethod.unwrap(),
+  jobs: z.number(),
+  /** Refloat sets the cluster's version itself. */
+  driven: z.boolean(),
+  /** The cluster was serving, so Refloat stops it and starts it again. */
+  online: z.boolean(),
+  /** It began by a permission, which it uses up. */
+  permitted: z.boolean().optional(),
+  /** Only the online checks are run. */
+  dryRun: z.boolean().optional(),
+  /** The upgrade whose snapshot, of version `to`, takes the place of the data. */
+  undoes: z.string().optional(),
+  pods: podPlanSchema.optional(),
+});
+
+const MILESTONES = ["rehearsal", "snapshot", "stop", "upgrade"] as const;
+type Milestone = (typeof MILESTONES)[number];
+
+export const upgradeNotes = z.object({
+  plan: planSchema,
+  /** Set while tasks may keep the data where no pod can start on it: when none was seen to run, in ms. */
+  stoppedAt: z.number(),
+  /** After an upgrade that left its cluster shut down: nothing more is to be done for the replicas. */
+  replicasSettled: z.boolean(),
+  snapshot: placeShape,
+  /** In a dry run: why there could be no snapshot. In an undo: that its snapshot is another database's. */
+  storageFinding: shaped<Finding>({ check: z.string() }),
+  /** In an undo: the snapshot that is restored, and when it ended. */
+  source: placeShape,
+  sourceTime: z.string(),
+  /** The version that the volume of a deleted cluster was left at. */
+  leftAt: z.number(),
+  /** The last thing that was begun. */
+  reached: z.enum(MILESTONES),
+  /** What was compared. */
+  tally: z.string(),
+  /** The system identifier of the data that the upgrade made. */
+  systemId: z.string(),
+  wayBack: z.enum(["files", "snapshot", "refused"]),
+  /** After a failure: the old version serves again if it did before, or the new one stays. */
+  recovered: z.boolean(),
+  /** The snapshot is whole, and so is kept. */
+  snapshotWhole: z.boolean(),
+  refreshed: z.boolean(),
+});
+
+export type Plan = z.infer<typeof planSchema>;
+export type PodPlan = z.infer<typeof podPlanSchema>;
+export type UpgradeNotes = z.infer<typeof upgradeNotes>;
+export type UpgradeRun = OperationRun<PgUpgrade, UpgradeNotes>;
+export type UpgradeStep = Step<PgUpgrade, UpgradeNotes>;
+
+export function hasReached({ notes }: UpgradeRun, milestone: Milestone): boolean {
+  return notes.reached !== undefined && MILESTONES.indexOf(notes.reached) >= MILESTONES.indexOf(milestone);
+}
+
+/** For steps whose time grows with the database. */
+export const LONG_DEADLINE_SECONDS = 48 * 3600;
+export const SHORT_DEADLINE_SECONDS = 900;

@@ -1,0 +1,91 @@
+import { createHash } from "node:crypto";
+import {
+  ALLOW_UPGRADE,
+  OWN_ALLOW_UPGRADE,
+  PERMITTED,
+  TO_POSTGRES_IMAGE,
+} from "../../../shared/resources/annotations.ts";
+import { isDryRun } from "../../../shared/resources/operations/rehearsal.ts";
+import type { PgUpgrade } from "../../../shared/resources/operations/upgrade.ts";
+import type { PostgresTarget } from "../../hosts/postgres/contract.ts";
+import type { World } from "./gate.ts";
+
+/*
+ * A database's annotation permits an upgrade by name, and whoever may create upgrades can take any name. So the
+ * permission goes to the first object and request that Refloat sees with it, and is removed when that begins.
+ */
+
+type Annotations = Record<string, string | null>;
+
+/** What must be permitted, in words. Nothing for a plain dry run, which only reads, in pods like the database's own. */
+export function needingPermission(upgrade: PgUpgrade, { cluster, pods }: World): string | undefined {
+  const { undo, metadata, priorityClassName } = upgrade.spec ?? {};
+  if (!isDryRun(upgrade)) return "this upgrade";
+  if (undo) return "this dry run to restore a snapshot onto the database's volume";
+  if (!pods) return undefined;
+  // Whoever chooses a task's image can do anything with the volume and the superuser's password.
+  if (![undefined, cluster?.spec?.image, pods.defaultImage].includes(pods.taskImage))
+    return "this dry run to open the database's files with an image of its own";
+  // An annotation can have a webhook add a container, and a label can put the pod behind a Service.
+  const marksPods = Object.keys({ ...metadata?.labels, ...metadata?.annotations }).length > 0;
+  return marksPods || priorityClassName ? "this dry run's spec.metadata and spec.priorityClassName" : undefined;
+}
+
+/** Why the database does not permit `what`, if it does not. */
+export function lackOfPermission(upgrade: PgUpgrade, cluster: PostgresTarget, what: string): string | undefined {
+  const { name } = upgrade.metadata;
+  const target = `${cluster.kind} ${cluster.metadata.name}`;
+  if (!isNamed(upgrade, cluster)) return `To permit ${what}, annotate ${target} with ${allowing(cluster)}=${name}.`;
+  const holder = holderOf(upgrade, cluster);
+  if (holder === undefined || holder === grantTo(upgrade)) return undefined;
+  return (
+    `${target} permitted another object named ${name}, or this one with another version, image or pod metadata. ` +
+    `To permit ${what} as it is now, remove the annotation ${PERMITTED} from ${target}.`
+  );
+}
+
+/** The change that gives a permission which has gone to nobody yet to this upgrade. */
+export function takingPermission(upgrade: PgUpgrade, cluster: PostgresTarget): Annotations | undefined {
+  const isFree = isNamed(upgrade, cluster) && holderOf(upgrade, cluster) === undefined;
+  return isFree ? { [PERMITTED]: grantTo(upgrade) } : undefined;
+}
+
+/** The change that uses the permission up. The name stays, so that the database's events still wake the upgrade. */
+export function usingPermission(upgrade: PgUpgrade, cluster: PostgresTarget): Annotations | undefined {
+  if (!isNamed(upgrade, cluster)) return undefined;
+  return { [allowing(cluster)]: null, [PERMITTED]: `${upgrade.metadata.name}/used` };
+}
+
+/** After a success nobody means to try again, so a permission of that name is one that a GitOps tool has put back. */
+export function retiringName({ metadata }: PgUpgrade, cluster: PostgresTarget): Annotations | undefined {
+  const isUsed = cluster.metadata.annotations?.[PERMITTED] === `${metadata.name}/used`;
+  return isUsed ? { [PERMITTED]: `${metadata.name}/done` } : undefined;
+}
+
+function allowing(cluster: PostgresTarget): string {
+  return cluster.statefulSets ? OWN_ALLOW_UPGRADE : ALLOW_UPGRADE;
+}
+
+function isNamed({ metadata }: PgUpgrade, cluster: PostgresTarget): boolean {
+  return cluster.metadata.annotations?.[allowing(cluster)] === metadata.name;
+}
+
+function holderOf({ metadata }: PgUpgrade, cluster: PostgresTarget): string | undefined {
+  const holder = cluster.metadata.annotations?.[PERMITTED];
+  return holder?.startsWith(`${metadata.name}/`) && !holder.endsWith("/used") ? holder : undefined;
+}
+
+function grantTo(upgrade: PgUpgrade): string {
+  const { metadata, spec } = upgrade;
+  const request = [
+    metadata.uid,
+    isDryRun(upgrade),
+    spec?.toPostgresVersion,
+    spec?.undo?.upgradeName,
+    spec?.image,
+    spec?.toPostgresImage ?? metadata.annotations?.[TO_POSTGRES_IMAGE],
+    spec?.metadata,
+    spec?.priorityClassName,
+  ];
+  return `${metadata.name}/${createHash("sha256").update(JSON.stringify(request)).digest("hex").slice(0, 32)}`;
+}

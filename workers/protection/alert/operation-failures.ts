@@ -1,0 +1,47 @@
+import type { DatabaseRef } from "../../../shared/database/policy.ts";
+import { findCondition } from "../../../shared/kube/conditions.ts";
+import type { KubeClient } from "../../../shared/kube/kube-client.ts";
+import { naming } from "../../../shared/resources/operations/database-fields.ts";
+import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
+import { isDryRun } from "../../../shared/resources/operations/rehearsal.ts";
+import { RESTORE_KINDS } from "../../../shared/resources/operations/restore.ts";
+import { UPGRADE_KINDS } from "../../../shared/resources/operations/upgrade.ts";
+import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import type { BackupPolicy } from "../../../shared/resources/policy/backup-policy.ts";
+import type { Problem } from "../../../shared/resources/policy/protection.ts";
+import { type Ending, endingOf, standingFailure } from "../status/failures.ts";
+
+/** A failed restore or upgrade is worth an alert, although the database is as well protected as before. */
+export async function operationFailures(
+  kube: KubeClient,
+  policy: BackupPolicy,
+  database: DatabaseRef,
+  firing: readonly Problem[],
+): Promise<Problem[]> {
+  const isMysql = database.kind === pxcClusterKind.kind;
+  const endings = await (isMysql ? restoreEndings(kube, database) : upgradeEndings(kube, database));
+  const recent = endings.filter(({ at }) => at >= Date.parse(policy.metadata.creationTimestamp));
+  return standingFailure({ type: isMysql ? "RestoreFailed" : "UpgradeFailed" }, recent, firing);
+}
+
+async function restoreEndings(kube: KubeClient, { namespace, name }: DatabaseRef): Promise<Ending[]> {
+  const restores = (
+    await Promise.all(RESTORE_KINDS.map((kind) => kube.list(kind, naming({ namespace, name }, "mysql"))))
+  ).flat();
+  return restores
+    .filter((restore) => restore.spec?.pxcCluster === name && hasEnded(restore))
+    .flatMap((restore) =>
+      endingOf(restore, restore.status?.state === "Failed" ? (restore.status.comments ?? "") : undefined),
+    );
+}
+
+async function upgradeEndings(kube: KubeClient, { namespace, name }: DatabaseRef): Promise<Ending[]> {
+  const upgrades = (
+    await Promise.all(UPGRADE_KINDS.map((kind) => kube.list(kind, naming({ namespace, name }, "postgres"))))
+  ).flat();
+  return upgrades.flatMap((upgrade) => {
+    const end = findCondition(upgrade.status?.conditions, "Succeeded");
+    if (!end || upgrade.spec?.postgresClusterName !== name || isDryRun(upgrade)) return [];
+    return endingOf(upgrade, end.status === "True" ? undefined : end.message);
+  });
+}

@@ -1,0 +1,98 @@
+import { requireClaim, withStoredBackup } from "../../../shared/database/history/open-backup.ts";
+import { DAMAGE_REASONS } from "../../../shared/database/operations/backups.ts";
+import { locateBackup } from "../../../shared/database/operations/locate.ts";
+import { usersSecretName } from "../../../shared/engines/mysql/system-users.ts";
+import { messageOf, Refusal } from "../../../shared/errors.ts";
+import type { KubeClient } from "../../../shared/kube/kube-client.ts";
+import { secretReader } from "../../../shared/kube/secrets.ts";
+import type { Route } from "../../../shared/recovery/route.ts";
+import { segmentsOf } from "../../../shared/recovery/survey-route.ts";
+import type { Archives } from "../../../shared/repository/archives.ts";
+import { SegmentGone, unlockSegment } from "../../../shared/repository/segment.ts";
+import { openBackup } from "../../../shared/repository/stored-backup.ts";
+import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { mapAll } from "../../../shared/storage/map-in-order.ts";
+
+/** Why a backup cannot be counted on. */
+export interface Obstacle {
+  /** `damaged`: a restore passes over it. `blocked`: a restore fails on it. `unknown`: it could not be looked at. */
+  effect: "damaged" | "blocked" | "unknown";
+  reason: string;
+  message: string;
+}
+
+export interface BackupCheck {
+  fault?: Obstacle;
+  /** How many were listed. */
+  objects: number;
+  keys?: SegmentKeys;
+}
+
+/** Which keys a route's segments need, as far as their headers have been read. */
+export interface SegmentKeys {
+  /** The commit time of the newest that was read. */
+  readUntil: number;
+  /** The first segment under each key. */
+  samples: string[];
+}
+
+/** The binlogs that follow a backup, and what the last check found of them. */
+export interface Sequel {
+  archives: Archives;
+  route: Route;
+  keys?: SegmentKeys;
+}
+
+const HEADERS_AT_ONCE = 8;
+
+/** Makes every check of a restore from this backup that needs no download. */
+export async function checkBackup(
+  kube: KubeClient,
+  cluster: PxcCluster,
+  backup: PxcBackup,
+  sequel?: Sequel,
+): Promise<BackupCheck> {
+  const { namespace } = cluster.metadata;
+  let signsInAsPod = false;
+  try {
+    const { storage } = locateBackup(backup.status ?? {}, cluster, `${backup.metadata.name}'s status`);
+    signsInAsPod = storage.type === "s3" && !storage.accessKeyId;
+    let objects = 0;
+    if (storage.type === "filesystem") await requireClaim(kube, { namespace, name: storage.claimName });
+    else ({ objects } = await withStoredBackup(kube, cluster, backup, (store, folder) => openBackup(store, folder)));
+    await secretReader(kube, namespace)({ secretName: usersSecretName(cluster), secretKey: "root" });
+    return { objects, keys: sequel && (await checkSegments(sequel)) };
+  } catch (error) {
+    if (error instanceof SegmentGone) throw error;
+    const failed = (effect: Obstacle["effect"], reason: string): BackupCheck => ({
+      fault: { effect, reason, message: messageOf(error) },
+      objects: 0,
+      keys: sequel?.keys,
+    });
+    if (!(error instanceof Refusal)) return failed("unknown", "StorageUnreachable");
+    const { reason } = error;
+    // What is refused to Refloat's own identity says nothing of a task's.
+    if (signsInAsPod && ["IdentityNotLent", "CredentialsRefused"].includes(reason)) return failed("unknown", reason);
+    return failed(DAMAGE_REASONS.includes(reason) ? "damaged" : "blocked", reason);
+  }
+}
+
+/** Reads each header once. After that, one segment stands for all under its key, until compaction takes it. */
+async function checkSegments({ archives, route, keys }: Sequel): Promise<SegmentKeys> {
+  const segments = route.flatMap(segmentsOf);
+  const listed = new Set(segments.map(({ key }) => key));
+  const { readUntil = -1, samples = [] } = keys?.samples.every((key) => listed.has(key)) ? keys : {};
+  const unread = segments.filter(
+    ({ key, size, lastCommit }) => lastCommit >= readUntil || size === 0 || samples.includes(key),
+  );
+  const keyIds = await mapAll(unread, { limit: HEADERS_AT_ONCE }, async (segment) => {
+    const header = await archives.readHeader(segment);
+    await unlockSegment(archives.storeOf(segment), segment, header);
+    return header.encryption?.keyId;
+  });
+  return {
+    readUntil: segments.reduce((newest, { lastCommit }) => Math.max(newest, lastCommit), readUntil),
+    samples: [...new Set(keyIds)].flatMap((id) => (id && unread[keyIds.indexOf(id)]?.key) || []),
+  };
+}

@@ -1,0 +1,118 @@
+import { LRUCache } from "lru-cache";
+import type { BackupFault, Coverage } from "../../../shared/database/history/coverage.ts";
+import {
+  coverageOf,
+  readCoverage,
+  unplacedBackups,
+  wouldNotRestore,
+} from "../../../shared/database/history/coverage.ts";
+import type { LoadedHistory } from "../../../shared/database/history/load-history.ts";
+import { objectOf } from "../../../shared/database/history/load-history.ts";
+import { isGood, timeOfBackup } from "../../../shared/database/operations/backups.ts";
+import { restoreFaultOf } from "../../../shared/database/operations/restore-fault.ts";
+import type { KubeClient } from "../../../shared/kube/kube-client.ts";
+import { basesOf } from "../../../shared/recovery/history.ts";
+import type { Route } from "../../../shared/recovery/route.ts";
+import { routeTo } from "../../../shared/recovery/route.ts";
+import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { BackupCheck, Obstacle } from "./check-backup.ts";
+import { checkBackup } from "./check-backup.ts";
+
+/** What was lately found of each backup, by its uid. `mark` tells of the last restore that had failed by then. */
+export type CheckCache = LRUCache<string, BackupCheck & { until: number; mark?: string }>;
+
+/** A listing takes a request for each 1,000 objects, so a larger backup is listed less often. */
+const KEPT_MS = 10_000;
+const KEPT_MS_AN_OBJECT = 10;
+const LONGEST_KEPT_MS = 120_000;
+/** Bounds the annotation. */
+const MOST_DAMAGED = 5;
+
+export function checkCache(): CheckCache {
+  return new LRUCache({ max: 50_000 });
+}
+
+/** An object says Succeeded whatever has become of its data, so all that a restore of the live data needs is looked at. */
+export async function provedCoverage(
+  kube: KubeClient,
+  checks: CheckCache,
+  { history, archives, ...records }: LoadedHistory,
+): Promise<Coverage> {
+  const { cluster } = records;
+  const { live, catalog } = history;
+  const published = readCoverage(cluster);
+  const bases = live ? basesOf(history, live).filter(({ doubted }) => !doubted) : [];
+  const placed = new Map(bases.map((known) => [objectOf(records, known), known]));
+  const unplaced = unplacedBackups(records, history)
+    .filter(isGood)
+    .sort((a, b) => timeOfBackup(b) - timeOfBackup(a));
+
+  async function faultOf(backup: PxcBackup, route?: Route): Promise<Obstacle | undefined> {
+    const [known, mark] = [checks.get(backup.metadata.uid), restoreFaultOf(backup)?.last];
+    if (known && known.until > performance.now() && known.mark === mark && !contradicts(published, backup, known))
+      return known.fault;
+    const found = await checkBackup(kube, cluster, backup, route && archives && { archives, route, keys: known?.keys });
+    const keptMs = Math.min(LONGEST_KEPT_MS, KEPT_MS + found.objects * KEPT_MS_AN_OBJECT);
+    checks.set(backup.metadata.uid, { ...found, mark, until: performance.now() + keptMs });
+    return found.fault;
+  }
+
+  const newest = [...placed.keys(), ...unplaced];
+  const damaged: BackupFault[] = [];
+  const gone = new Set<PxcBackup>();
+  let last: (BackupFault & Obstacle) | undefined;
+  for (const backup of newest) {
+    const point = placed.get(backup)?.point;
+    const fault = await faultOf(backup, point && live && routeTo(catalog, point, live.id));
+    last = fault && { ...fault, ...nameOf(backup) };
+    if (last?.effect !== "damaged") break;
+    damaged.push(told(last));
+    gone.add(backup);
+  }
+  // The window begins at the oldest backup, which is the first that a lifecycle rule takes.
+  let lostUpTo: Coverage["lostUpTo"];
+  const older = last ? [] : newest.slice(gone.size + 1).filter((one) => placed.has(one));
+  for (const backup of older.sort((a, b) => timeOfBackup(a) - timeOfBackup(b))) {
+    const fault = await faultOf(backup);
+    if (!fault || fault.effect === "unknown") break;
+    lostUpTo = {
+      at: new Date(timeOfBackup(backup)).toISOString(),
+      message: wouldNotRestore({ name: backup.metadata.name, message: fault.message }),
+    };
+    gone.add(backup);
+  }
+
+  for (const [backup, known] of placed) known.unusable ||= gone.has(backup);
+  const backups = records.backups.filter((backup) => placed.has(backup) || !gone.has(backup));
+  return {
+    ...(await coverageOf({ ...records, backups }, history, archives)),
+    damaged: damaged.length > 0 ? damaged.slice(0, MOST_DAMAGED) : undefined,
+    lostUpTo,
+    blocked: last?.effect === "blocked" ? told(last) : undefined,
+    unchecked:
+      last?.effect === "unknown"
+        ? { reason: last.reason, message: `Backup ${last.name} cannot be checked: ${last.message}` }
+        : undefined,
+  };
+}
+
+function nameOf({ kind, metadata: { name } }: PxcBackup): Pick<BackupFault, "kind" | "name"> {
+  return { kind, name };
+}
+
+function told({ kind, name, reason, message }: BackupFault): BackupFault {
+  return { kind, name, reason, message };
+}
+
+/** Then another worker has looked since, and an answer from memory would undo what it found. */
+function contradicts(published: Coverage | undefined, backup: PxcBackup, { fault }: BackupCheck): boolean {
+  if (!published) return false;
+  const { damaged = [], lostUpTo, blocked, unchecked, lastBackup } = published;
+  const isIt = (one?: { kind: string; name: string }): boolean =>
+    one?.kind === backup.kind && one.name === backup.metadata.name;
+  if (damaged.some(isIt)) return fault?.effect !== "damaged";
+  if (isIt(blocked)) return fault?.effect !== "blocked";
+  if (isIt(lastBackup)) return fault?.effect !== (unchecked && "unknown");
+  const isLost = lostUpTo !== undefined && timeOfBackup(backup) <= Date.parse(lostUpTo.at);
+  return lastBackup !== undefined && isLost !== (fault !== undefined && fault.effect !== "unknown");
+}

@@ -1,0 +1,31 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Coverage } from "../../../shared/database/history/coverage.ts";
+import { coverageSchema, readCoverage } from "../../../shared/database/history/coverage.ts";
+import { refOf } from "../../../shared/database/policy.ts";
+import { msOf } from "../../../shared/recovery/timeline.ts";
+import { COVERAGE } from "../../../shared/resources/annotations.ts";
+import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
+import type { Run } from "../../runtime/run.ts";
+
+/** A busy database's window grows every second. Showing each step would rewrite its objects as often. */
+const WINDOW_STEP_MS = 10_000;
+
+/** Puts the coverage where the protection workflow reads it. */
+export async function publishCoverage(run: Run<PxcCluster>, coverage: Coverage | undefined): Promise<void> {
+  if (coverage && canWait(coverage, readCoverage(run.object), Date.now())) return;
+  const text = coverage && JSON.stringify(coverageSchema.parse(coverage));
+  const { metadata } = run.object;
+  if (metadata.annotations?.[COVERAGE] === text) return;
+  await run.patchMetadata({ annotations: { [COVERAGE]: text ?? null } });
+  // The look counts as made, so the verdict must follow even if no watch is running.
+  await run.services.enqueue({ queue: "protection", key: refOf(run.object) });
+}
+
+/** Whether all that has changed is that a recent window has grown. */
+export function canWait(coverage: Coverage, shown: Coverage | undefined, now: number): boolean {
+  if (!shown) return false;
+  const { restorableUntil, lastArchivedAt } = shown;
+  const hasGrown = msOf(coverage.restorableUntil) >= msOf(restorableUntil);
+  const asShown = JSON.parse(JSON.stringify({ ...coverage, restorableUntil, lastArchivedAt }));
+  return hasGrown && now < msOf(restorableUntil) + WINDOW_STEP_MS && isDeepStrictEqual(asShown, shown);
+}

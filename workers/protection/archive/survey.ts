@@ -1,0 +1,100 @@
+import type { Coverage } from "../../../shared/database/history/coverage.ts";
+import { continuityOf, readCoverage, settledUntil } from "../../../shared/database/history/coverage.ts";
+import type { Records } from "../../../shared/database/history/load-history.ts";
+import { historyOfObjects, objectOf, ownBackups, withHistory } from "../../../shared/database/history/load-history.ts";
+import { isArchiving } from "../../../shared/database/lookup.ts";
+import { pointOf } from "../../../shared/database/operations/backups.ts";
+import { isSafetyBackup } from "../../../shared/database/operations/safety-backups.ts";
+import { messageOf, Refusal } from "../../../shared/errors.ts";
+import { kubeTime } from "../../../shared/format.ts";
+import type { KubeClient } from "../../../shared/kube/kube-client.ts";
+import type { ArchiveReader } from "../../../shared/recovery/archive-reader.ts";
+import type { History, KnownBackup } from "../../../shared/recovery/history.ts";
+import { surveyBackup } from "../../../shared/recovery/plan.ts";
+import type { Timeline } from "../../../shared/recovery/timeline.ts";
+import { msOf } from "../../../shared/recovery/timeline.ts";
+import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { CheckCache } from "./prove-coverage.ts";
+import { provedCoverage } from "./prove-coverage.ts";
+
+/** What one look at a cluster's storages found. */
+export interface ArchiveSurvey {
+  coverage: Coverage;
+  /** For each of its own backups that has a place in history. Empty while its archive is off. */
+  verdicts: Map<PxcBackup, Restorable>;
+  live?: Timeline;
+  /** The archive could be read. */
+  wasRead: boolean;
+}
+
+/** What a backup's status says of the binlog archive. */
+export interface Restorable {
+  latestRestorableTime?: string;
+  condition: NonNullable<Coverage["archive"]>;
+}
+
+/** For a database without an archiver, whose uploads would set the pace. */
+export const SURVEY_AGAIN_MS = 15_000;
+
+export const EXPIRED: Restorable = {
+  condition: {
+    status: "False",
+    reason: "BinlogsExpired",
+    message: "Retention keeps binlogs for its window only, so this backup restores as it was taken, without spec.pitr.",
+  },
+};
+
+/** Undefined while the cluster has no backup to look at. */
+export async function surveyArchive(
+  kube: KubeClient,
+  records: Records,
+  checks: CheckCache,
+): Promise<ArchiveSurvey | undefined> {
+  if (!records.backups.some((backup) => backup.status?.state === "Succeeded" && !isSafetyBackup(backup)))
+    return undefined;
+  const archiving = isArchiving(records.cluster);
+  try {
+    return await withHistory(kube, records, { withKeys: true }, async (loaded) => {
+      const { history, archives } = loaded;
+      const archive = archiving ? archives : undefined;
+      const verdicts = new Map<PxcBackup, Restorable>();
+      for (const backup of archive ? history.backups.filter(({ foreign }) => !foreign) : [])
+        verdicts.set(objectOf(records, backup), await judgeBackup(history, archive as ArchiveReader, backup));
+      const coverage = await provedCoverage(kube, checks, { ...loaded, archives: archive });
+      return { coverage, verdicts, live: history.live, wasRead: true };
+    });
+  } catch (error) {
+    const reason = error instanceof Refusal ? error.reason : "ArchiveUnreadable";
+    const condition = {
+      status: "Unknown",
+      reason,
+      message: `The binlog archive cannot be read: ${messageOf(error)}`,
+    } as const;
+    const placed = archiving ? ownBackups(records).filter(pointOf) : [];
+    const verdicts = new Map(
+      placed.map((it) => [it, { latestRestorableTime: it.status?.latestRestorableTime, condition }]),
+    );
+    const proved = await provedCoverage(kube, checks, { ...records, history: historyOfObjects(records) });
+    // Objects alone lack the window, and may lack a restore that only the archive records, so what was last read stands.
+    const known = readCoverage(records.cluster);
+    const { damaged, blocked, unchecked } = proved;
+    const stands = known && (proved.lastBackup ? known.lastBackup : !damaged);
+    const coverage = stands
+      ? { ...known, lastBackup: proved.lastBackup ?? known.lastBackup, damaged, blocked, unchecked }
+      : { ...proved, alarm: known?.alarm ?? proved.alarm };
+    return { coverage: { ...coverage, archive: archiving ? condition : undefined }, verdicts, wasRead: false };
+  }
+}
+
+async function judgeBackup(history: History, archive: ArchiveReader, backup: KnownBackup): Promise<Restorable> {
+  if (backup.binlogsExpired) return EXPIRED;
+  try {
+    const reach = await surveyBackup(history, archive, backup);
+    const until = reach ? settledUntil(reach) : 0;
+    const latestRestorableTime = until >= msOf(backup.point.consistentAt) ? kubeTime(new Date(until)) : undefined;
+    return { latestRestorableTime, condition: continuityOf(reach, archive.url) };
+  } catch (error) {
+    if (!(error instanceof Refusal && error.reason === "AmbiguousTimeline")) throw error;
+    return { condition: { status: "Unknown", reason: error.reason, message: error.message } };
+  }
+}

@@ -1,0 +1,54 @@
+import { withPresentArchive } from "../../../shared/database/lineage.ts";
+import { findCondition, withCondition } from "../../../shared/kube/conditions.ts";
+import { isConflict, KubeError } from "../../../shared/kube/kube-client.ts";
+import { type PxcBackup, pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
+import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
+import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { Run } from "../../runtime/run.ts";
+import type { ArchiverState } from "./run-archiver.ts";
+import type { ArchiveSurvey, Restorable } from "./survey.ts";
+import { EXPIRED } from "./survey.ts";
+
+/** Writes on each of a cluster's backups how far it can be rolled forward, and where its binlogs go. */
+export async function updateBackups(
+  { object: cluster, services }: Run<PxcCluster>,
+  { verdicts, wasRead }: ArchiveSurvey,
+  archiver: ArchiverState,
+): Promise<void> {
+  for (const [backup, verdict] of verdicts) {
+    const isTheirs = services.besidePercona && backup.kind === pxcBackupKind.kind;
+    if (isTheirs || backup.metadata.deletionTimestamp) continue;
+    const run = new Run(services, kindOf(backup), backup);
+    try {
+      // A name that was mistyped is not remembered, since it has never been read.
+      const annotations = wasRead && withPresentArchive(backup, cluster);
+      if (annotations) await run.patchMetadata({ annotations });
+      await show(run, verdict, archiver);
+    } catch (error) {
+      // The backup changed or went meanwhile, and that event brings another run.
+      if (!isConflict(error) && !(error instanceof KubeError && error.status === 404)) throw error;
+    }
+  }
+}
+
+async function show(
+  run: Run<PxcBackup>,
+  { latestRestorableTime, condition }: Restorable,
+  archiver: ArchiverState,
+): Promise<void> {
+  const { status } = run.object;
+  const hadGap = findCondition(status?.conditions, "PITRReady")?.status === "False";
+  const others = withCondition(status?.conditions, { type: "PITRReady", ...condition });
+  const conditions =
+    archiver.state === "stuck"
+      ? withCondition(others, {
+          type: "ArchiveStalled",
+          status: "True",
+          reason: archiver.reason,
+          message: archiver.message,
+        })
+      : others.filter(({ type }) => type !== "ArchiveStalled");
+  await run.setStatus({ ...status, latestRestorableTime, conditions });
+  if (condition.status === "False" && condition !== EXPIRED.condition && !hadGap)
+    await run.event({ type: "Warning", reason: condition.reason, message: condition.message });
+}

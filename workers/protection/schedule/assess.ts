@@ -1,0 +1,87 @@
+import { triedImage } from "../../../shared/database/image.ts";
+import { listBackups } from "../../../shared/database/operations/backups.ts";
+import { kubeTime } from "../../../shared/format.ts";
+import type { KubeClient, ObjectName } from "../../../shared/kube/kube-client.ts";
+import { MISSED_SINCE, OPERATION, TICK } from "../../../shared/resources/annotations.ts";
+import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import { naming } from "../../../shared/resources/operations/database-fields.ts";
+import { type Drill, drillKind } from "../../../shared/resources/operations/drill.ts";
+import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
+import { isPaused, type PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { latestTick, nextTick } from "../../../shared/schedule/ticks.ts";
+import type { ValidEntry } from "./entries.ts";
+import { isPlausible, type Mark, markOf } from "./ledger.ts";
+import { isMadeBy } from "./scheduled-object.ts";
+
+/** A cluster's backups and drills, in any state. */
+export interface Made {
+  backups: readonly PxcBackup[];
+  drills: readonly Drill[];
+}
+
+export const NOTHING_MADE: Made = { backups: [], drills: [] };
+
+/** Where one schedule stands. Times are milliseconds since 1970. */
+export interface Standing {
+  entry: ValidEntry;
+  mark: Mark;
+  /** The one tick to run: the latest of those that are due. */
+  due?: number;
+  /** Why it must wait. */
+  hold?: string;
+  nextRun: number;
+  /** When the first tick that has not run counts as missed. */
+  missedAt: number;
+  /** The first tick that was missed. It stays until the run that makes up for it has ended. */
+  missedSince?: number;
+}
+
+const LEAST_PATIENCE_MS = 10_000;
+const MOST_PATIENCE_MS = 600_000;
+
+export async function listMade(kube: KubeClient, cluster: ObjectName): Promise<Made> {
+  const [backups, drills] = await Promise.all([
+    listBackups(kube, cluster),
+    kube.list(drillKind, naming(cluster, "mysql")),
+  ]);
+  return { backups, drills: drills.filter((drill) => drill.spec?.pxcCluster === cluster.name && !triedImage(drill)) };
+}
+
+export function assess(entry: ValidEntry, cluster: PxcCluster | undefined, made: Made, now: number): Standing {
+  const { schedule } = entry;
+  const own = [...made.backups, ...made.drills].filter((object) => isMadeBy(entry, object));
+  const running = own.find((object) => !hasEnded(object) && !object.metadata.deletionTimestamp);
+
+  // The objects cover a worker that died before it wrote the mark, and the backups of Percona's operator.
+  const ticks = own.map(({ metadata }) => Date.parse(metadata.annotations?.[TICK] ?? metadata.creationTimestamp));
+  const mark = ticks.filter((tick) => isPlausible(tick, now)).reduce(withRun, markOf(entry, now));
+
+  const until = Date.parse(mark.until);
+  const first = nextTick(schedule, until);
+  const patience = Math.min(MOST_PATIENCE_MS, Math.max(LEAST_PATIENCE_MS, nextTick(schedule, first) - first));
+  const isDue = first <= now;
+  const makingUp = Date.parse(running?.metadata.annotations?.[MISSED_SINCE] ?? "") || undefined;
+  return {
+    entry,
+    mark,
+    due: isDue ? latestTick(schedule, now) : undefined,
+    hold: isDue ? holdOf(cluster, running) : undefined,
+    nextRun: isDue ? nextTick(schedule, now) : first,
+    missedAt: first + patience,
+    missedSince: makingUp ?? (now >= first + patience ? first : undefined),
+  };
+}
+
+/** The mark once this tick has its object. */
+export function withRun(mark: Mark, tick: number): Mark {
+  const time = kubeTime(new Date(tick));
+  return tick > Date.parse(mark.until) ? { schedule: mark.schedule, until: time, lastRun: time } : mark;
+}
+
+function holdOf(cluster: PxcCluster | undefined, running: PxcBackup | Drill | undefined): string | undefined {
+  if (!cluster) return "The cluster does not exist.";
+  const operation = cluster.metadata.annotations?.[OPERATION];
+  if (operation) return `${operation} has stopped the cluster.`;
+  if (isPaused(cluster)) return "The cluster is paused.";
+  return running && `${running.kind} ${running.metadata.name} has not ended.`;
+}

@@ -1,0 +1,96 @@
+import { findStorage, remoteStorage } from "../../../shared/database/lookup.ts";
+import { Refusal } from "../../../shared/errors.ts";
+import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import type { BackupPolicy } from "../../../shared/resources/policy/backup-policy.ts";
+import type { ScheduleState } from "../../../shared/resources/policy/protection.ts";
+import { parseSchedule, type Schedule } from "../../../shared/schedule/cron.ts";
+import type { Target } from "../target.ts";
+
+/** One schedule, as its owner's spec gives it. */
+export interface Entry {
+  owner: PxcCluster | BackupPolicy;
+  /** Where it stands in the spec. It names the schedule in its owner's ledger, and in messages. */
+  field: string;
+  name: string;
+  action: ScheduleState["action"];
+  text: string;
+  storageName?: string;
+  /** Deleting one of its backups leaves the data in storage. */
+  keepsData?: boolean;
+}
+
+export type ValidEntry = Entry & { schedule: Schedule };
+export type CheckedEntry = ValidEntry | (Entry & { problem: string });
+
+/** With upstream's prefix it must fit a label's 63 characters. */
+const NAME = /^[A-Za-z0-9]([\w.-]{0,55}[A-Za-z0-9])?$/;
+
+/** Every schedule of a database: its own and its policy's. */
+export function entriesOf(target: Target): CheckedEntry[] {
+  const { cluster, ours, policy } = target;
+  const entries = [...(cluster && ours ? clusterEntries(cluster) : []), ...(policy ? policyEntries(policy) : [])];
+  return entries.map((entry, index) => {
+    try {
+      if (entries.findIndex(({ field }) => field === entry.field) < index)
+        throw invalid("Its name is used twice. Rename it.");
+      return { ...entry, schedule: check(entry, target) };
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      return { ...entry, problem: `${entry.field} ("${entry.text}") cannot run. ${error.message}` };
+    }
+  });
+}
+
+export function isValid(entry: CheckedEntry): entry is ValidEntry {
+  return "schedule" in entry;
+}
+
+function clusterEntries(owner: PxcCluster): Entry[] {
+  return (owner.spec?.backup?.schedule ?? []).map(({ name, schedule, storageName, retention }) => ({
+    owner,
+    field: `spec.backup.schedule[${name}]`,
+    name,
+    action: "Backup",
+    text: schedule,
+    storageName,
+    keepsData: retention?.deleteFromStorage === false,
+  }));
+}
+
+function policyEntries(owner: BackupPolicy): Entry[] {
+  const { schedules = [], drills } = owner.spec ?? {};
+  const backups = schedules.map(
+    ({ name, schedule, storageName }): Entry => ({
+      owner,
+      field: `spec.schedules[${name}]`,
+      name,
+      action: "Backup",
+      text: schedule,
+      storageName,
+    }),
+  );
+  const drill = (key: "schedule" | "verifySchedule", action: Entry["action"]): Entry[] => {
+    const text = drills?.[key];
+    return text ? [{ owner, field: `spec.drills.${key}`, name: action.toLowerCase(), action, text }] : [];
+  };
+  return [...backups, ...drill("schedule", "Drill"), ...drill("verifySchedule", "Verify")];
+}
+
+function check({ name, action, text, storageName }: Entry, { ref, cluster }: Target): Schedule {
+  if (ref.kind !== pxcClusterKind.kind)
+    throw invalid(`Only a ${pxcClusterKind.kind} is backed up on a schedule. Remove it.`);
+  if (!NAME.test(name)) {
+    throw invalid(
+      "Its name goes into a label. Use up to 57 letters, digits, dots and dashes, with a letter or digit at each end.",
+    );
+  }
+  const schedule = parseSchedule(text);
+  if (cluster && action === "Backup" && findStorage(cluster, storageName, "its storageName").type !== "filesystem") {
+    remoteStorage(cluster, storageName, "its storageName");
+  }
+  return schedule;
+}
+
+function invalid(message: string): Refusal {
+  return new Refusal("InvalidSchedule", message);
+}

@@ -1,0 +1,88 @@
+import { kubeTime } from "../../../shared/format.ts";
+import { isConflict, KubeError } from "../../../shared/kube/kube-client.ts";
+import type { Reconcile, RunResult } from "../../../shared/queue/work-key.ts";
+import { TICK, TICKS } from "../../../shared/resources/annotations.ts";
+import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
+import { Run, type Services, type Wiring } from "../../runtime/run.ts";
+import { readTarget, type Target } from "../target.ts";
+import { writeDatabase } from "../write-database.ts";
+import { assess, listMade, type Made, NOTHING_MADE, type Standing, withRun } from "./assess.ts";
+import { type Entry, entriesOf, isValid, type ValidEntry } from "./entries.ts";
+import { ledgerText, type Mark } from "./ledger.ts";
+import { isMadeBy, type ScheduledObject, scheduledObject } from "./scheduled-object.ts";
+
+const FAULT_RECHECK_MS = 30_000;
+
+/** Creates the backups and drills of one database that are due. Its job scheduler only rings; the objects say what is due. */
+export function schedule(services: Services, { settings, queues }: Wiring): Reconcile {
+  return async (key) => {
+    const target = await readTarget(services, settings, key);
+    const entries = entriesOf(target).filter(isValid);
+    // Set before the clock is read: whichever tick this discards is then due below.
+    await queues.setTicks(
+      { queue: "schedule", key },
+      entries.map(({ text }) => text),
+    );
+    try {
+      return await runDueTicks(services, target, entries, Date.now());
+    } catch (error) {
+      if (isConflict(error)) return { recheckMs: 0 };
+      throw error;
+    }
+  };
+}
+
+async function runDueTicks(services: Services, target: Target, entries: ValidEntry[], now: number): Promise<RunResult> {
+  const { ref, cluster, policy } = target;
+  const mayBeDue = entries.some((entry) => assess(entry, cluster, NOTHING_MADE, now).due !== undefined);
+  const made = mayBeDue ? await listMade(services.kube, ref) : NOTHING_MADE;
+  const marks: [Entry, Mark][] = [];
+  for (const entry of entries) {
+    const standing = assess(entry, cluster, made, now);
+    marks.push([entry, cluster ? await runTick(services, standing, cluster, made) : standing.mark]);
+  }
+
+  const annotation = { name: TICKS, value: cluster && ledgerText(cluster, marks) };
+  await writeDatabase(services, target, { annotation });
+  const ledger = policy && ledgerText(policy, marks);
+  if (policy && ledger !== policy.metadata.annotations?.[TICKS]) {
+    await new Run(services, backupPolicyKind, policy).patchMetadata({ annotations: { [TICKS]: ledger ?? null } });
+  }
+  return marks.some(([, { fault }]) => fault) ? { recheckMs: FAULT_RECHECK_MS } : {};
+}
+
+/** Returns the schedule's mark afterwards. */
+async function runTick(services: Services, standing: Standing, cluster: PxcCluster, made: Made): Promise<Mark> {
+  const { entry, mark, due, hold, missedSince } = standing;
+  if (due === undefined) return mark;
+  const hasNothingToTry =
+    entry.action !== "Backup" && !made.backups.some(({ status }) => status?.state === "Succeeded");
+  if (hasNothingToTry) return { ...mark, until: kubeTime(new Date(due)), fault: undefined };
+  if (hold) return { ...mark, fault: undefined };
+  const fault = await createOnce(services, entry, scheduledObject(entry, cluster, due, missedSince));
+  return fault ? { ...mark, fault } : withRun(mark, due);
+}
+
+/** Returns why the object cannot be created. One that an earlier run created counts as success. */
+async function createOnce({ kube, log }: Services, entry: Entry, wanted: ScheduledObject): Promise<string | undefined> {
+  const { kind, names, metadata, spec } = wanted;
+  for (const name of names) {
+    const id = { namespace: metadata.namespace, name };
+    try {
+      await kube.create(kind, { metadata: { ...metadata, name }, spec });
+      log.info({ kind: kind.kind, ...id }, `Created for ${entry.field} of ${entry.owner.metadata.name}`);
+      return undefined;
+    } catch (error) {
+      // A quota or an admission rule may turn one schedule's objects away, and the others must still run.
+      if (!(error instanceof KubeError) || error.status === 429 || error.status >= 500) throw error;
+      if (!isConflict(error)) return `Its ${kind.kind} cannot be created: ${error.message}`;
+      const other = (await kube.get(kind, id)) as PxcBackup | undefined;
+      if (!other) throw error;
+      const isSameTick = other.metadata.annotations?.[TICK] === metadata.annotations?.[TICK];
+      if (isSameTick && other.spec?.pxcCluster === spec.pxcCluster && isMadeBy(entry, other)) return undefined;
+    }
+  }
+  return `Another ${kind.kind} has the name ${names.at(-1)}.`;
+}

@@ -1,0 +1,230 @@
+import { type Coverage, wouldNotRestore } from "../../../shared/database/history/coverage.ts";
+import { originsOf, serverTimelineOf } from "../../../shared/database/lineage.ts";
+import { isArchiving } from "../../../shared/database/lookup.ts";
+import type { Refusal } from "../../../shared/errors.ts";
+import { formatTime, kubeTime } from "../../../shared/format.ts";
+import { findCondition } from "../../../shared/kube/conditions.ts";
+import { ARCHIVE_PROBLEM } from "../../../shared/resources/annotations.ts";
+import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import type { Problem, Protection, ScheduleState } from "../../../shared/resources/policy/protection.ts";
+import { assess, type Made, type Standing } from "../schedule/assess.ts";
+import { type CheckedEntry, entriesOf, isValid } from "../schedule/entries.ts";
+import type { Target } from "../target.ts";
+import { backupFailures, foundDamage, isSameProblem, newestProofs, proofFailures } from "./failures.ts";
+
+export interface Facts {
+  target: Target;
+  made: Made;
+  /** What can be restored of its live data. */
+  coverage: Partial<Coverage>;
+  /** What keeps the policy from protecting anything: no such database, or no usable key. */
+  refusals: readonly Refusal[];
+  /** The last judgement. It remembers what deleted objects showed. */
+  before?: Protection;
+  installation?: string;
+  now: number;
+}
+
+export interface Judgement {
+  protection: Protection;
+  /** When time alone will change it. */
+  changesAt?: number;
+}
+
+type Verdict = Pick<Protection, "status" | "reason" | "message">;
+type Finding = Omit<Problem, "since">;
+
+const BLOCKED_AS: Record<string, string> = {
+  EncryptionKeyNotFound: "BackupMissing",
+  SegmentDamaged: "BackupDamaged",
+  NotEncrypted: "BackupDamaged",
+};
+
+export function judgeProtection(facts: Facts): Judgement {
+  const { target, made, now } = facts;
+  const entries = entriesOf(target);
+  const standings = entries.filter(isValid).map((entry) => assess(entry, target.cluster, made, now));
+  const times = standings.map(({ missedAt, nextRun }) => (missedAt > now ? missedAt : nextRun));
+
+  const protection: Protection = JSON.parse(JSON.stringify(protectionOf(facts, entries, standings)));
+  return { protection, changesAt: times.length > 0 ? Math.min(...times) : undefined };
+}
+
+function protectionOf(facts: Facts, entries: CheckedEntry[], standings: Standing[]): Protection {
+  const { target, made, coverage, refusals, before, now } = facts;
+  const known = before?.problems ?? [];
+  const dated = (findings: Finding[]): Problem[] =>
+    findings.map((finding) => ({
+      ...finding,
+      since: known.find((problem) => isSameProblem(problem, finding))?.since ?? kubeTime(new Date(now)),
+    }));
+  const { alarm, timeline, lastBackup, blocked, archive } = coverage;
+  const { restorableFrom, restorableUntil } = blocked ? ({} as Facts["coverage"]) : coverage;
+  const proofs = newestProofs(made, before);
+  const storages = entries.flatMap(({ storageName }) => storageName ?? []);
+  const problems = [
+    ...dated(refusals.map(({ reason, message }) => ({ type: reason, reason, message }))),
+    ...dated(alarm ? [{ type: "TimelineChanged", reason: "TimelineChanged", message: alarm }] : []),
+    ...proofFailures(proofs, known),
+    ...foundDamage(made, lastBackup),
+    ...dated(archiveFindings(facts)),
+    ...backupFailures(made.backups, storages, known),
+    ...dated([
+      ...entries.flatMap(invalidSchedule),
+      ...standings.flatMap(missedSchedule),
+      ...storageFindings(facts),
+      ...lacks(target, coverage, entries),
+    ]),
+  ];
+
+  const stall = problems.find(({ type }) => type === "ArchiveStalled");
+  const record = {
+    timeline,
+    restorableFrom,
+    restorableUntil,
+    lastBackup,
+    ...proofs,
+    lastArchivedAt: coverage.lastArchivedAt ?? (coverage.lastBackup && before?.lastArchivedAt),
+    archiveStalledSince: coverage.behindSince ?? (stall && (coverage.restorableUntil ?? stall.since)),
+    archiveRead: archive?.status === "True" || undefined,
+    schedules: entries.map((entry) =>
+      scheduleState(
+        entry,
+        standings.find((standing) => standing.entry === entry),
+      ),
+    ),
+    problems: problems.length > 0 ? problems : undefined,
+    installation: facts.installation,
+  };
+  const { status, reason, message } = verdictOf(target, coverage, problems);
+  const passedOver = lastBackup ? (coverage.damaged ?? []).slice(0, 1).map(wouldNotRestore) : [];
+  return { status, reason, message: [message, ...passedOver, ...summary(record)].filter(Boolean).join(" "), ...record };
+}
+
+function verdictOf(target: Target, { archive, unchecked }: Facts["coverage"], problems: Problem[]): Verdict {
+  const [gravest] = problems;
+  if (gravest)
+    return { status: "False", reason: gravest.type, message: problems.map(({ message }) => message).join(" ") };
+  if (target.ref.kind !== pxcClusterKind.kind) {
+    const elsewhere = "Whether another tool backs it up is not known.";
+    return target.policy?.spec?.storage
+      ? {
+          status: "Unknown",
+          reason: "SnapshotsOnly",
+          message: `Refloat copies this database only before an upgrade. ${elsewhere}`,
+        }
+      : {
+          status: "Unknown",
+          reason: "NoSnapshotStorage",
+          message: `Refloat keeps no copy of this database. ${elsewhere} Set spec.storage for a snapshot before each upgrade.`,
+        };
+  }
+  if (unchecked) return { status: "Unknown", ...unchecked };
+  if (!archives(target)) {
+    return {
+      status: "True",
+      reason: "BackedUp",
+      message: "Refloat archives no binlogs of it, so it restores only to its backups.",
+    };
+  }
+  if (archive?.status === "True") return { status: "True", reason: "Restorable", message: "" };
+  const { reason = "ArchiveNotChecked", message = "The binlog archive has not been checked yet." } = archive ?? {};
+  return { status: "Unknown", reason, message };
+}
+
+function archives({ cluster, ours }: Target): boolean {
+  return ours && cluster !== undefined && isArchiving(cluster);
+}
+
+function archiveFindings({ target, made, before, coverage: { archive, lastArchivedAt } }: Facts): Finding[] {
+  // What cannot be looked at has not recovered.
+  const still = (type: string): Finding[] => before?.problems?.filter((problem) => problem.type === type) ?? [];
+  if (!target.cluster) return [...still("ArchiveGap"), ...still("ArchiveStalled")];
+  if (!archives(target)) return [];
+
+  const findings: Finding[] = archive && archive.status !== "Unknown" ? [] : still("ArchiveGap");
+  if (archive?.status === "False")
+    findings.push({ type: "ArchiveGap", reason: archive.reason, message: archive.message });
+  if (findings.length === 0 && archive?.reason === "NotArchived" && before?.lastArchivedAt && !lastArchivedAt) {
+    const message = `${archive.message} Those that were archived until ${formatTime(new Date(before.lastArchivedAt))} are gone. Take a new backup.`;
+    findings.push({ type: "ArchiveGap", reason: "BinlogGapDetected", message });
+  }
+  const reason = target.cluster.metadata.annotations?.[ARCHIVE_PROBLEM];
+  if (!reason) return findings;
+  const shown = made.backups.map(({ status }) => findCondition(status?.conditions, "ArchiveStalled")).find(Boolean);
+  const unshown = target.cluster.spec?.pause
+    ? `Binlogs were not being archived (${reason}) when the cluster was paused. Its last commits are archived once it runs again.`
+    : `Binlogs are not being archived (${reason}). The cluster's Events give the cause.`;
+  const message = shown?.message ?? unshown;
+  return [...findings, { type: "ArchiveStalled", reason, message }];
+}
+
+function storageFindings({ before, coverage: { blocked, unchecked } }: Facts): Finding[] {
+  // What cannot be looked at has not recovered.
+  if (unchecked)
+    return before?.problems?.filter(({ type }) => ["BackupMissing", "StorageUnusable"].includes(type)) ?? [];
+  if (!blocked) return [];
+  const type = BLOCKED_AS[blocked.reason] ?? "StorageUnusable";
+  return [{ type, reason: blocked.reason, message: wouldNotRestore(blocked) }];
+}
+
+function invalidSchedule(entry: CheckedEntry): Finding[] {
+  const type = "InvalidSchedule";
+  return isValid(entry) ? [] : [{ type, subject: entry.field, reason: type, message: entry.problem }];
+}
+
+function missedSchedule({ entry, mark, due, hold, missedSince }: Standing): Finding[] {
+  if (missedSince === undefined) return [];
+  const cause = hold ?? mark.fault ?? (due === undefined ? "A late run is under way." : "No worker has started it.");
+  const message = `${entry.field} missed its run at ${formatTime(new Date(missedSince))}. ${cause}`;
+  return [{ type: "ScheduleMissed", subject: entry.field, reason: "ScheduleMissed", message }];
+}
+
+function lacks(
+  target: Target,
+  { lastBackup, damaged: [absent] = [], alarm }: Facts["coverage"],
+  entries: CheckedEntry[],
+): Finding[] {
+  const lack = (type: string, message: string): Finding[] => [{ type, reason: type, message }];
+  if (!target.cluster) return [];
+  // Under an alarm, the advice to take a backup would be that of the wrong data.
+  if (!lastBackup && alarm) return [];
+  if (!lastBackup && absent) return lack("BackupMissing", `${wouldNotRestore(absent)} Take a new backup.`);
+  const [origin] = originsOf(target.cluster);
+  if (!lastBackup && origin && origin.timeline === serverTimelineOf(target.cluster)?.timeline) {
+    const restoredAt = formatTime(new Date(origin.startedAt));
+    return lack("NoBackupSinceRestore", `No backup reaches past the restore at ${restoredAt}. Take one.`);
+  }
+  if (!lastBackup) return lack("NoBackup", "There is no good backup to restore from. Take one.");
+  if (archives(target) || entries.some(({ action }) => action === "Backup")) return [];
+  return lack("NoSchedule", "Nothing saves new data. Add a backup schedule, or turn on spec.backup.pitr.");
+}
+
+function scheduleState(entry: CheckedEntry, standing: Standing | undefined): ScheduleState {
+  return {
+    name: entry.name,
+    action: entry.action,
+    schedule: entry.text,
+    nextRun: standing && kubeTime(new Date(standing.nextRun)),
+    lastRun: standing?.mark.lastRun,
+    missedAt: standing && kubeTime(new Date(standing.missedAt)),
+    problem: isValid(entry) ? undefined : entry.problem,
+    waiting: standing?.hold ?? standing?.mark.fault,
+  };
+}
+
+function summary(record: Omit<Protection, keyof Verdict>): string[] {
+  const { restorableFrom: from, restorableUntil: until, lastArchivedAt, lastDrill, schedules } = record;
+  const at = (time: string): string => formatTime(new Date(time));
+  const [next] = schedules.flatMap(({ action, nextRun }) => (action === "Backup" && nextRun ? [nextRun] : [])).sort();
+  const sentences = next ? [`The next backup is at ${at(next)}.`] : [];
+  if (!from || !until) return sentences;
+  return [
+    from === until ? `Restorable to ${at(until)}.` : `Restorable from ${at(from)} to ${at(until)}.`,
+    ...(lastArchivedAt ? [`The newest archived transaction is from ${at(lastArchivedAt)}.`] : []),
+    lastDrill
+      ? `The last drill ${lastDrill.passed ? "passed" : "failed"} at ${at(lastDrill.at)}.`
+      : "No drill has run.",
+    ...sentences,
+  ];
+}

@@ -1,0 +1,137 @@
+import { bandwidthOf, CAPPED_WORK } from "../../../shared/database/bandwidth.ts";
+import { findEncryption, settleEncryption } from "../../../shared/database/encryption/encryption.ts";
+import type { Coverage } from "../../../shared/database/history/coverage.ts";
+import { coverageOf, readCoverage } from "../../../shared/database/history/coverage.ts";
+import { historyOfObjects, listRecords } from "../../../shared/database/history/load-history.ts";
+import { originsOf } from "../../../shared/database/lineage.ts";
+import { PROTECTABLE_KINDS } from "../../../shared/database/policy.ts";
+import { Refusal } from "../../../shared/errors.ts";
+import { isConflict, type KubeClient } from "../../../shared/kube/kube-client.ts";
+import { readAnnotation } from "../../../shared/kube/read-annotation.ts";
+import { readingOnce } from "../../../shared/kube/read-once.ts";
+import type { Reconcile, RunResult } from "../../../shared/queue/work-key.ts";
+import { PROTECTION } from "../../../shared/resources/annotations.ts";
+import { secretKind } from "../../../shared/resources/core.ts";
+import { text } from "../../../shared/resources/fields.ts";
+import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
+import { type Protection, protectionSchema } from "../../../shared/resources/policy/protection.ts";
+import type { Services, Wiring } from "../../runtime/run.ts";
+import type { CheckCache } from "../archive/prove-coverage.ts";
+import { checkCache } from "../archive/prove-coverage.ts";
+import { fallenBehind } from "../archive/silence.ts";
+import { SURVEY_AGAIN_MS, surveyArchive } from "../archive/survey.ts";
+import type { Made } from "../schedule/assess.ts";
+import { listMade, NOTHING_MADE } from "../schedule/assess.ts";
+import { readTarget, type Target } from "../target.ts";
+import { writeDatabase } from "../write-database.ts";
+import { judgeProtection } from "./judge.ts";
+import { protectedCondition, reportOnPolicy, reportSuperseded, statusFor } from "./policy-status.ts";
+
+/** The uid keeps a copied manifest from inheriting another database's past. */
+const storedSchema = protectionSchema.extend({ uid: text });
+
+/** Says how well one database is protected, on the database and on its policy, and raises the policy's alerts. */
+export function protection(services: Services, wiring: Wiring): Reconcile {
+  const checks = checkCache();
+  return async (key) => {
+    try {
+      return await report(services, wiring, checks, await readTarget(services, wiring.settings, key));
+    } catch (error) {
+      if (isConflict(error)) return { recheckMs: 0 };
+      throw error;
+    }
+  };
+}
+
+async function report(
+  services: Services,
+  { settings }: Wiring,
+  checks: CheckCache,
+  target: Target,
+): Promise<RunResult> {
+  const { ref, object, policy } = target;
+  if (!policy && !(target.cluster && target.ours)) {
+    await writeDatabase(services, target, { annotation: { name: PROTECTION, value: undefined }, condition: null });
+    return { look: "gone" };
+  }
+  const [made, refusals] = await Promise.all([
+    ref.kind === pxcClusterKind.kind ? listMade(services.kube, ref) : NOTHING_MADE,
+    refusalsOf(services.kube, target),
+  ]);
+  const now = Date.now();
+  // Nothing is published on a cluster that another controller runs, so this run looks at its storages itself.
+  const theirs = target.ours ? undefined : target.cluster;
+  const kube = readingOnce(services.kube, [secretKind, backupPolicyKind]);
+  const survey = theirs && (await surveyArchive(kube, await listRecords(kube, theirs, "live"), checks));
+  const looked = survey && {
+    ...survey.coverage,
+    behindSince: theirs.spec?.pause ? undefined : fallenBehind(theirs, survey.live, now),
+  };
+  const coverage = looked ?? (target.cluster ? await findCoverage(kube, target, target.cluster, made) : {});
+  const facts = {
+    target,
+    made,
+    coverage,
+    refusals,
+    before: lastJudgement(target),
+    installation: settings.leaderNamespace,
+    now,
+  };
+  const { protection, changesAt } = judgeProtection(facts);
+
+  const policyChangesAt =
+    policy && (await reportOnPolicy(services, settings, { target, policy, protection, refusals, now }));
+  const annotation = {
+    name: PROTECTION,
+    value: JSON.stringify(storedSchema.parse({ ...protection, uid: object?.metadata.uid ?? "" })),
+  };
+  await writeDatabase(services, target, { annotation, condition: protectedCondition(protection) });
+  await reportSuperseded(services, target);
+
+  const next = Math.min(changesAt ?? Number.POSITIVE_INFINITY, policyChangesAt ?? Number.POSITIVE_INFINITY);
+  const dueMs = Number.isFinite(next) ? next - Date.now() : undefined;
+  if (survey) return { recheckMs: SURVEY_AGAIN_MS, idle: true, dueMs, look: "made" };
+  return { recheckMs: dueMs, look: target.cluster && target.ours ? undefined : "gone" };
+}
+
+/** The archive workflow reads the storages. Until it has for the present server, the objects tell only what is lacking. */
+async function findCoverage(kube: KubeClient, { ours }: Target, cluster: PxcCluster, made: Made): Promise<Coverage> {
+  const published = ours && readCoverage(cluster);
+  if (published) return published;
+  const records =
+    originsOf(cluster).length > 0
+      ? await listRecords(kube, cluster, "live")
+      : { cluster, backups: made.backups, sources: [] };
+  const coverage = await coverageOf(records, historyOfObjects(records));
+  return {
+    ...coverage,
+    unchecked: coverage.lastBackup && { reason: "NotChecked", message: "Its storages have not been checked yet." },
+  };
+}
+
+function lastJudgement({ ref, object, policy }: Target): Protection | undefined {
+  const stored = object && readAnnotation(object, PROTECTION, storedSchema);
+  const own = stored && stored.uid === object?.metadata.uid ? protectionSchema.parse(stored) : undefined;
+  return (policy && statusFor(policy, ref)?.protection) ?? own;
+}
+
+async function refusalsOf(kube: KubeClient, { ref, object, policy }: Target): Promise<Refusal[]> {
+  const kinds = PROTECTABLE_KINDS.map(({ kind }) => kind);
+  if (!kinds.includes(ref.kind)) {
+    return [
+      new Refusal("UnsupportedTarget", `spec.targetRef.kind is "${ref.kind}". Set it to one of: ${kinds.join(", ")}.`),
+    ];
+  }
+  const absent = `${ref.kind} "${ref.name}" was not found in namespace ${ref.namespace}. Create it, or correct spec.targetRef.`;
+  const refusals = object ? [] : [new Refusal("TargetNotFound", absent)];
+  try {
+    if (policy) await (object ? settleEncryption : findEncryption)(kube, ref);
+    for (const work of CAPPED_WORK) bandwidthOf(policy, work);
+    return refusals;
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    return [...refusals, error];
+  }
+}

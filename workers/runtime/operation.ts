@@ -1,0 +1,248 @@
+import { createHash } from "node:crypto";
+import type { z } from "zod";
+import { messageOf, Refusal } from "../../shared/errors.ts";
+import { recordEvent } from "../../shared/kube/events.ts";
+import { isConflict, type Kind, type KubeObject } from "../../shared/kube/kube-client.ts";
+import { timeOf } from "../../shared/kube/server-clock.ts";
+import type { QueueName, Reconcile, RunResult } from "../../shared/queue/work-key.ts";
+import { CLEANUP_FINALIZER } from "../../shared/resources/annotations.ts";
+import { twinsOf } from "../../shared/resources/operations/operation-kinds.ts";
+import { END, type OperationProgress } from "../../shared/resources/operations/progress.ts";
+import { briefly, refuseCrowded } from "./annotation-room.ts";
+import { inOneNamespace } from "./one-namespace.ts";
+import { ProgressRecord } from "./progress-record.ts";
+import { Run, type Services } from "./run.ts";
+import { fail, OperationRun, type Outcome, REFUSED_SECRETS, type Step } from "./step.ts";
+
+/** Where an operation stands, for its kind to put into its own status fields. */
+export type Standing =
+  | { phase: "working"; state: string; reason: string; message: string }
+  | { phase: "succeeded" }
+  | { phase: "failed"; reason: string; message: string };
+
+export interface Operation<T extends KubeObject, Notes> {
+  /** Its twin is served as well. */
+  kind: Kind<T>;
+  queue: QueueName;
+  notes: z.ZodObject & z.ZodType<Notes>;
+  /** Other operations act on its notes after its end, so its record lasts as long as its object. */
+  keepsRecord?: boolean;
+  steps: Step<T, Notes>[];
+  /** Run after any step fails. One that fails itself ends the list, and adds its message. */
+  undo: Step<T, Notes>[];
+  /** Run last, after success and failure alike. */
+  close: Step<T, Notes>[];
+  /** Shown at once on a new object, before the first step has anything to say. */
+  opening?: string;
+  isFinal(object: T): boolean;
+  status(run: OperationRun<T, Notes>, standing: Standing): T["status"];
+  /** The closing Event's message after a success. */
+  summary(run: OperationRun<T, Notes>): string;
+  /** Runs whenever the object is looked at once the operation is over, or was deleted before it began. */
+  afterwards?(run: Run<T>): Promise<RunResult>;
+}
+
+type Place = Pick<OperationProgress, "step" | "since" | "cancellable" | "ahead">;
+
+const DEFAULT_RECHECK_MS = 2000;
+const LONGEST_BACKOFF_MS = 30_000;
+/** Longer than any pause between two runs of a waiting step. */
+const UNATTENDED_SECONDS = 120;
+
+/** The one place that turns steps' outcomes into status, Events and the next run. */
+export function operation<T extends KubeObject, Notes>(
+  definition: Operation<T, Notes>,
+): (services: Services) => Reconcile {
+  return (services) => async (key) => {
+    const kind = twinsOf(definition.kind).find((twin) => twin.kind === key.kind) ?? definition.kind;
+    const object = await services.kube.get(kind, key);
+    try {
+      if (object) {
+        const kube = inOneNamespace(services.kube, key.namespace);
+        return await reconcile({ ...definition, kind }, { ...services, kube }, object);
+      }
+      await (await ProgressRecord.read(services.kube, kind.kind, key)).remove();
+      return {};
+    } catch (error) {
+      if (isConflict(error)) return { recheckMs: 0 };
+      if (!object) throw error;
+      // Its status may be the very thing that cannot be written.
+      const message = briefly(`Retrying after a fault: ${messageOf(error)}`);
+      const once = createHash("sha256").update(message).digest("hex").slice(0, 12);
+      await recordEvent(services.kube, object, { type: "Warning", reason: "Retrying", message, once }, services.log);
+      throw error;
+    }
+  };
+}
+
+async function reconcile<T extends KubeObject, Notes>(
+  definition: Operation<T, Notes>,
+  services: Services,
+  object: T,
+): Promise<RunResult> {
+  const record = definition.isFinal(object) ? undefined : await ProgressRecord.open(services.kube, object);
+  const stored = record?.progressOf(object);
+  if (!record || (!stored && object.metadata.deletionTimestamp)) {
+    const ended = new Run(services, definition.kind, object);
+    await dropFinalizer(ended);
+    // What follows may write a status, which must never come before a record.
+    if (!object.status && object.metadata.deletionTimestamp && definition.afterwards) {
+      const empty = await ProgressRecord.read(services.kube, object.kind, object.metadata);
+      if (!empty.isOf(object)) await empty.write(object);
+    }
+    return (await definition.afterwards?.(ended)) ?? {};
+  }
+  const first = { uid: object.metadata.uid, ...placeAt(definition.steps, timeOf(services.kube)), notes: {} };
+  const run = new OperationRun<T, Notes>(services, definition, object, { record, progress: stored ?? first });
+  const crowding = stored ? undefined : refuseCrowded(object);
+  if (crowding) {
+    run.progress = { ...run.progress, step: END, failure: { step: first.step, ...crowding } };
+    await record.write(object, JSON.stringify(run.progress));
+    await finish(definition, run);
+    return {};
+  }
+  if (stored && !record.matches(object)) await run.saveProgress({});
+  const finalizers = object.metadata.finalizers ?? [];
+  if (!object.metadata.deletionTimestamp && !(stored && finalizers.includes(CLEANUP_FINALIZER))) {
+    await run.saveProgress({}, [...new Set([...finalizers, CLEANUP_FINALIZER])]);
+  }
+
+  if (!object.status && definition.opening) await showOpening(definition, run, definition.opening);
+
+  const allSteps = [...definition.steps, ...definition.undo, ...definition.close];
+  while (run.progress.step !== END) {
+    const step = allSteps.find(({ name }) => name === run.progress.step);
+    if (!step) throw new Error(`This release does not know the step "${run.progress.step}"`);
+    const outcome = await attempt(step, run);
+    if (outcome.next === "wait") {
+      await showWait(definition, run, step, outcome);
+      return { recheckMs: outcome.recheckMs ?? DEFAULT_RECHECK_MS };
+    }
+    await advance(definition, run, step, outcome);
+  }
+  await finish(definition, run);
+  return {};
+}
+
+async function showOpening<T extends KubeObject, Notes>(
+  definition: Operation<T, Notes>,
+  run: OperationRun<T, Notes>,
+  message: string,
+): Promise<void> {
+  const state = definition.steps[0]?.state ?? "";
+  await run.setStatus(definition.status(run, { phase: "working", state, reason: "Starting", message }));
+  await run.event({ type: "Normal", reason: "Starting", message });
+}
+
+async function attempt<T extends KubeObject, Notes>(
+  step: Step<T, Notes>,
+  run: OperationRun<T, Notes>,
+): Promise<Outcome> {
+  if (step.cancellable && run.object.metadata.deletionTimestamp) {
+    return fail("Cancelled", "The object was deleted before the operation ended.");
+  }
+  let outcome: Outcome;
+  try {
+    outcome = await step.run(run).catch((error) => {
+      if (error instanceof Refusal && REFUSED_SECRETS.includes(error.reason)) return step.run(run);
+      throw error;
+    });
+  } catch (error) {
+    if (isConflict(error)) throw error;
+    if (error instanceof Refusal) return fail(error.reason, error.message);
+    // The pause grows with the time spent in the step, so back-off needs no counter.
+    const recheckMs = Math.min(LONGEST_BACKOFF_MS, 500 + run.secondsInStep * 250);
+    outcome = {
+      next: "wait",
+      reason: "Retrying",
+      message: briefly(`Retrying after a fault: ${messageOf(error)}`),
+      recheckMs,
+      warning: true,
+    };
+  }
+  const deadline = typeof step.deadlineSeconds === "number" ? step.deadlineSeconds : step.deadlineSeconds(run);
+  if (outcome.next !== "wait" || run.secondsInStep <= deadline) return outcome;
+  if (run.secondsInStep <= deadline + UNATTENDED_SECONDS)
+    return fail("DeadlineExceeded", `Gave up after ${deadline} s. ${outcome.message}`);
+  // No worker ran when the deadline passed, so the step has not had its time.
+  await run.saveProgress({ since: new Date(run.now).toISOString() });
+  return outcome;
+}
+
+async function showWait<T extends KubeObject, Notes>(
+  definition: Operation<T, Notes>,
+  run: OperationRun<T, Notes>,
+  step: Step<T, Notes>,
+  { reason, message, warning }: Extract<Outcome, { next: "wait" }>,
+): Promise<void> {
+  const { failure, announced } = run.progress;
+  const shown = failure ? `${failure.message} ${message}` : message;
+  await run.setStatus(definition.status(run, { phase: "working", state: step.state, reason, message: shown }));
+  if (announced === reason) return;
+  await run.saveProgress({ announced: reason });
+  await run.event({ type: warning || failure ? "Warning" : "Normal", reason, message: shown });
+}
+
+async function advance<T extends KubeObject, Notes>(
+  { steps, undo, close }: Operation<T, Notes>,
+  run: OperationRun<T, Notes>,
+  step: Step<T, Notes>,
+  outcome: Exclude<Outcome, { next: "wait" }>,
+): Promise<void> {
+  const after = (list: Step<T, Notes>[]): Step<T, Notes>[] => list.slice(list.indexOf(step) + 1);
+  let { failure, warning } = run.progress;
+  let rest = after(close);
+  if (steps.includes(step)) rest = [...(outcome.next === "fail" ? undo : after(steps)), ...close];
+  if (undo.includes(step)) rest = [...(outcome.next === "fail" ? [] : after(undo)), ...close];
+
+  if (outcome.next === "fail") {
+    const { reason, message } = outcome;
+    if (failure) failure = { ...failure, message: `${failure.message} ${message}` };
+    else if (!close.includes(step)) failure = { step: step.name, reason, message };
+    else {
+      // Tidying up after a success cannot make it a failure.
+      warning = warning ? `${warning} ${message}` : message;
+      await run.event({ type: "Warning", reason, message });
+    }
+  }
+  run.progress = { ...run.progress, failure, warning };
+  const next = rest.findIndex((candidate) => !candidate.skip?.(run));
+  const ended = { step: step.name, seconds: run.secondsInStep, failed: outcome.next === "fail" || undefined };
+  await run.saveProgress({
+    ...placeAt(next < 0 ? [] : rest.slice(next), run.now, run),
+    past: [...(run.progress.past ?? []), ended],
+    retry: undefined,
+    announced: undefined,
+  });
+}
+
+/** The place at the start of the first of these steps. Whether a step is skipped is known only on reaching it. */
+function placeAt<T extends KubeObject, Notes>(
+  [step, ...rest]: Step<T, Notes>[],
+  now: number,
+  run?: OperationRun<T, Notes>,
+): Place {
+  const ahead = rest.filter(({ skip, foreseen }) => !skip || (foreseen && run && !skip(run))).map(({ name }) => name);
+  return { step: step?.name ?? END, since: new Date(now).toISOString(), cancellable: step?.cancellable, ahead };
+}
+
+async function finish<T extends KubeObject, Notes>(
+  definition: Operation<T, Notes>,
+  run: OperationRun<T, Notes>,
+): Promise<void> {
+  const { failure } = run.progress;
+  const status = definition.status(run, failure ? { phase: "failed", ...failure } : { phase: "succeeded" });
+  // The Event goes first, so that whoever sees the final state also finds it.
+  if (failure) await run.event({ type: "Warning", reason: failure.reason, message: failure.message, once: END });
+  else await run.event({ type: "Normal", reason: "Succeeded", message: definition.summary(run), once: END });
+  await run.setStatus(status);
+  if (!definition.keepsRecord) await run.record.remove();
+  await dropFinalizer(run);
+}
+
+async function dropFinalizer<T extends KubeObject>(run: Run<T>): Promise<void> {
+  const finalizers = run.object.metadata.finalizers ?? [];
+  if (finalizers.includes(CLEANUP_FINALIZER)) {
+    await run.patchMetadata({ finalizers: finalizers.filter((name) => name !== CLEANUP_FINALIZER) });
+  }
+}
