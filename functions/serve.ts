@@ -15,10 +15,10 @@ import type { Settings } from "../shared/settings.ts";
 import { Fleet } from "./api/fleet.ts";
 import { appHandler } from "./app.ts";
 import { Election } from "./intake/election.ts";
-import { Doorbell } from "./intake/key-sender.ts";
+import { KeySender } from "./intake/key-sender.ts";
 import { listIntake } from "./intake/list-intake.ts";
 import { HealthWatch } from "./intake/machines/health-watch.ts";
-import { isNews } from "./intake/relevant-change.ts";
+import { isRelevantChange } from "./intake/relevant-change.ts";
 import { isServed, route } from "./intake/route.ts";
 import { watchIntake } from "./intake/watch-intake.ts";
 
@@ -40,28 +40,28 @@ const WATCHER_LEASE_SECONDS = 10;
 export async function serveFunctions(options: FunctionsOptions): Promise<{ url: string; stop(): Promise<void> }> {
   const { settings, log, kube, taskLogs, sources = [] } = options;
   const queues = await openQueues(settings, log);
-  const doorbell = new Doorbell(
+  const sender = new KeySender(
     (wake) => queues.add(wake),
     log,
-    (wake) => queues.remind(wake, 2 * settings.resyncSeconds * 1000),
+    (wake) => queues.resync(wake, 2 * settings.resyncSeconds * 1000),
   );
   const stopHeartbeat = startHeartbeat(queues, "functions");
-  const ring = (wake: Wake): void => {
-    if (isServed(wake, settings)) doorbell.ring(wake);
+  const send = (wake: Wake): void => {
+    if (isServed(wake, settings)) sender.send(wake);
   };
 
   const onObject = (object: KubeObject, previous?: KubeObject, isNew?: boolean): void => {
     for (const wake of route(object).filter((one) => isServed(one, settings))) {
-      if (previous === object) doorbell.remind(wake);
-      else if (isNews(wake.queue, object, previous, isNew)) {
+      if (previous === object) sender.resync(wake);
+      else if (isRelevantChange(wake.queue, object, previous, isNew)) {
         const database = wake.key.kind === object.kind ? databaseOfOperation(object) : undefined;
-        if (database) doorbell.ringInLane(database, wake);
-        else doorbell.ring(wake);
+        if (database) sender.sendThrottled(database, wake);
+        else sender.send(wake);
       }
     }
   };
   const intake = (settings.events === "watch" ? watchIntake : listIntake)({ settings, log, kube, onObject });
-  const health = new HealthWatch({ settings, log, kube, doorbell });
+  const health = new HealthWatch({ settings, log, kube, sender });
   const setLeading = (leading: boolean): void => {
     intake.setLeading(leading);
     health.setLeading(leading);
@@ -81,19 +81,19 @@ export async function serveFunctions(options: FunctionsOptions): Promise<{ url: 
   const election =
     lease && new Election({ kube, log, lease, leaseSeconds: WATCHER_LEASE_SECONDS, onChange: setLeading, annotations });
   if (!election) setLeading(true);
-  const stopSources = sources.map((source) => source(ring));
+  const stopSources = sources.map((source) => source(send));
 
   const stopQueueing = async (): Promise<void> => {
     for (const stopSource of stopSources) stopSource();
     await election?.stop();
     intake.stop();
     health.setLeading(false);
-    await doorbell.stop();
+    await sender.stop();
     stopHeartbeat();
     await queues.close();
   };
   const problems = (): (string | undefined)[] => [
-    queues.link.problem() ?? doorbell.problem(),
+    queues.link.problem() ?? sender.problem(),
     election?.problem(),
     ...intake.problems(),
     ...health.problems(),

@@ -5,13 +5,13 @@ import type { KubeClient } from "../shared/kube/kube-client.ts";
 import { Consumer } from "../shared/queue/consumer.ts";
 import { startHeartbeat } from "../shared/queue/heartbeat.ts";
 import { openQueues } from "../shared/queue/queues.ts";
-import { findDatabase, takingTurns } from "../shared/queue/throttles/concurrency-throttle.ts";
-import { resting } from "../shared/queue/throttles/idle-throttle.ts";
+import { findDatabase, throttleConcurrency } from "../shared/queue/throttles/concurrency-throttle.ts";
+import { throttleIdle } from "../shared/queue/throttles/idle-throttle.ts";
 import { BINDING_QUEUES, servedQueues } from "../shared/queue/work-key.ts";
 import type { Settings } from "../shared/settings.ts";
 import { hidingTemplates } from "./fleet/binding/hide-templates.ts";
 import { leavingToCrunchy } from "./hosts/crunchy/leave-to-crunchy.ts";
-import { givingWay } from "./hosts/pxc/beside/defer-to-percona.ts";
+import { deferringToPercona } from "./hosts/pxc/beside/defer-to-percona.ts";
 import { foreignMembers } from "./hosts/pxc/beside/foreign-members.ts";
 import { perconaOperator } from "./hosts/pxc/beside/percona-lease.ts";
 import type { Platform } from "./platform/platform.ts";
@@ -58,11 +58,11 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     // Only bindings see templates, and they give way to Karmada rather than to Percona.
     const workflow = BINDING_QUEUES.includes(queue)
       ? workflows[queue](services, context.wiring)
-      : givingWay(queue, workflows[queue], context);
+      : deferringToPercona(queue, workflows[queue], context);
     const alone =
       queue === "upgrade" ? leavingToCrunchy(workflow, context.services, settings.crunchyNamespaces) : workflow;
-    const reconcile = resting(alone, settings, queue);
-    const fair = takingTurns(reconcile, {
+    const reconcile = throttleIdle(alone, settings, queue);
+    const fair = throttleConcurrency(reconcile, {
       databaseOf: (key) => findDatabase(kube, key),
       enqueue: (key) => queues.add({ queue, key }),
     });

@@ -27,7 +27,7 @@ export class Gate {
   readonly #ownTokens: Buffer[];
   readonly #rate: RateLimit;
   /** Shared by all tokens that were never accepted, so that guesses neither load the API server nor shut others out. */
-  readonly #strangers = new RateLimit({ perSecond: 10, burst: 100 });
+  readonly #unknownCallers = new RateLimit({ perSecond: 10, burst: 100 });
   readonly #accepted = new LRUCache<string, true>({ max: MOST_TOKENS });
   readonly #subjects = new Memo<Subject | undefined>(() => TRUST_MS, MOST_TOKENS);
   readonly #verdicts = new Memo<{ allowed: boolean; lifeMs: number }>(({ lifeMs }) => lifeMs, 100_000);
@@ -57,7 +57,7 @@ export class Gate {
   async #reviewed(token: string, id: string): Promise<Caller> {
     const subject = await this.#subjects.get(id, async () => {
       if (!/^[!-~]+$/.test(token)) return undefined;
-      if (!this.#accepted.has(id)) this.#strangers.spend("");
+      if (!this.#accepted.has(id)) this.#unknownCallers.spend("");
       return this.#review(token);
     });
     if (!subject) {

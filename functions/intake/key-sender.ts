@@ -1,46 +1,46 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { messageOf } from "../../shared/errors.ts";
-import { Pacer } from "../../shared/queue/throttles/rate-throttle.ts";
+import { RateThrottle } from "../../shared/queue/throttles/rate-throttle.ts";
 import { keyText, type Wake } from "../../shared/queue/work-key.ts";
 
 const BATCH = 100;
 const RETRY_MS = 250;
 const FLOOD_STEP_MS = 50;
-const REMINDER_STEP_MS = 200;
+const RESYNC_STEP_MS = 200;
 
 /** Holds keys until Redis has taken them. Repeats merge, so an outage costs one entry a key. */
-export class Doorbell {
+export class KeySender {
   readonly #add: (wake: Wake) => Promise<void>;
   readonly #log: Logger;
   readonly #pending = new Map<string, Wake>();
-  readonly #pacer = new Pacer<Wake>((wake) => this.ring(wake), FLOOD_STEP_MS);
-  readonly #reminders: Pacer<Wake>;
+  readonly #floods = new RateThrottle<Wake>((wake) => this.send(wake), FLOOD_STEP_MS);
+  readonly #resyncs: RateThrottle<Wake>;
   #sending: Promise<void> | undefined;
   #problem: string | undefined;
   #stopped = false;
 
-  constructor(add: (wake: Wake) => Promise<void>, log: Logger, remind = add) {
-    // A reminder that is lost comes again with the next round.
-    this.#reminders = new Pacer((wake) => void remind(wake).catch(() => {}), REMINDER_STEP_MS);
+  constructor(add: (wake: Wake) => Promise<void>, log: Logger, resync = add) {
+    // A resync that is lost comes again with the next round.
+    this.#resyncs = new RateThrottle((wake) => void resync(wake).catch(() => {}), RESYNC_STEP_MS);
     this.#add = add;
     this.#log = log;
   }
 
-  ring(wake: Wake): void {
+  send(wake: Wake): void {
     if (this.#stopped) return;
     this.#pending.set(idOf(wake), wake);
-    this.#sending ??= this.#send();
+    this.#sending ??= this.#flush();
   }
 
   /** For a routine look at an object that has not changed. A whole fleet of them holds up no event. */
-  remind(wake: Wake): void {
-    if (!this.#stopped) this.#reminders.offer("", idOf(wake), wake);
+  resync(wake: Wake): void {
+    if (!this.#stopped) this.#resyncs.offer("", idOf(wake), wake);
   }
 
-  /** A flood in one lane waits here, where it is in nobody else's way. */
-  ringInLane(lane: string, wake: Wake): void {
-    if (!this.#stopped) this.#pacer.offer(lane, idOf(wake), wake);
+  /** A flood of one database's events waits here, so that other databases' keys do not queue behind it. */
+  sendThrottled(database: string, wake: Wake): void {
+    if (!this.#stopped) this.#floods.offer(database, idOf(wake), wake);
   }
 
   problem(): string | undefined {
@@ -49,13 +49,13 @@ export class Doorbell {
 
   /** Sends what is pending, unless Redis is away. The next watcher lists everything anyway. */
   async stop(): Promise<void> {
-    this.#reminders.drain();
-    for (const wake of this.#pacer.drain()) this.ring(wake);
+    this.#resyncs.drain();
+    for (const wake of this.#floods.drain()) this.send(wake);
     this.#stopped = true;
     await this.#sending;
   }
 
-  async #send(): Promise<void> {
+  async #flush(): Promise<void> {
     while (this.#pending.size > 0) {
       const batch = this.#takeBatch();
       try {
@@ -73,7 +73,7 @@ export class Doorbell {
     this.#sending = undefined;
   }
 
-  /** Taken out before they are sent, so that a key which rings meanwhile is sent again. */
+  /** Taken out before they are sent, so that a key which changes meanwhile is sent again. */
   #takeBatch(): [string, Wake][] {
     const batch: [string, Wake][] = [];
     for (const entry of this.#pending) {

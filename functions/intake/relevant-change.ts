@@ -15,7 +15,7 @@ const ABOUT_ENDINGS: readonly QueueName[] = [...DATABASE_QUEUES, "archive"];
  * Whether a change is worth a run. `archive` and `retention` list storage, and a busy database's backups
  * and policy have their status rewritten with each upload, mostly on the archive workflow's own account.
  */
-export function isNews(queue: QueueName, object: KubeObject, previous?: KubeObject, isNew = false): boolean {
+export function isRelevantChange(queue: QueueName, object: KubeObject, previous?: KubeObject, isNew = false): boolean {
   // A Work's status is its own run's doing.
   if (queue === "work") return object.metadata.generation !== previous?.metadata.generation;
   if (ABOUT_ENDINGS.includes(queue) && isMidway(object) && (previous ? isMidway(previous) : isNew)) return false;

@@ -4,7 +4,7 @@ import { BINDING_QUEUES, DATABASE_QUEUES, KIND_QUEUES, type Wake } from "../../s
 import { ALLOW_UPGRADE, CLEANUP_FINALIZER, OPERATION, QUEUE_LABEL, WAKE } from "../../shared/resources/annotations.ts";
 import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
 import { resourceBindingKind } from "../../shared/resources/fleet/resource-binding.ts";
-import { backupKind, type PxcBackup, pxcBackupKind } from "../../shared/resources/operations/backup.ts";
+import { type Backup, backupKind, pxcBackupKind } from "../../shared/resources/operations/backup.ts";
 import { hasEnded, parseReference } from "../../shared/resources/operations/operation-kinds.ts";
 import { UPGRADE_KINDS } from "../../shared/resources/operations/upgrade.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
@@ -43,8 +43,8 @@ function routeByKind(object: KubeObject): Wake[] {
     case pxcBackupKind.kind:
     case backupKind.kind:
       return [
-        ...(isAtRest(object as PxcBackup) ? [] : own),
-        ...wakes({ kind: pxcClusterKind.kind, name: (object as PxcBackup).spec?.pxcCluster }, "archive"),
+        ...(isAtRest(object as Backup) ? [] : own),
+        ...wakes({ kind: pxcClusterKind.kind, name: (object as Backup).spec?.pxcCluster }, "archive"),
       ];
     default:
       return own;
@@ -52,7 +52,7 @@ function routeByKind(object: KubeObject): Wake[] {
 }
 
 /** Ended backups are most of a fleet's objects, and their own workflow has nothing to do until they are deleted. */
-function isAtRest(backup: PxcBackup): boolean {
+function isAtRest(backup: Backup): boolean {
   const { deletionTimestamp, finalizers } = backup.metadata;
   return hasEnded(backup) && !deletionTimestamp && !finalizers?.includes(CLEANUP_FINALIZER);
 }

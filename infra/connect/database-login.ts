@@ -5,7 +5,7 @@ import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-clu
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import type { Database, MembersView, Platform } from "../../workers/platform/platform.ts";
 
-export type Engine = Database["engine"];
+export type Family = Database["engine"];
 
 /** How a database's administrator signs in. The names are those that mysql2 and pg take. */
 export interface Login {
@@ -49,7 +49,7 @@ export async function findLogin(kube: KubeClient, platform: Platform, database: 
 }
 
 /** The one database of this name. `engine` decides where both kinds have one. */
-export async function requireDatabase(kube: KubeClient, id: ObjectName, engine?: Engine): Promise<Database> {
+export async function requireDatabase(kube: KubeClient, id: ObjectName, engine?: Family): Promise<Database> {
   const [database, other] = (await findDatabases(kube, id)).filter((found) => !engine || found.engine === engine);
   const where = `"${id.name}" in namespace ${id.namespace}`;
   if (other) {

@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Connection, RowDataPacket } from "mysql2/promise";
-import { type PxcBackup, pxcBackupKind } from "../../shared/resources/operations/backup.ts";
-import { type PxcRestore, pxcRestoreKind } from "../../shared/resources/operations/restore.ts";
+import { type Backup, pxcBackupKind } from "../../shared/resources/operations/backup.ts";
+import { pxcRestoreKind, type Restore } from "../../shared/resources/operations/restore.ts";
 import { connectMysql } from "../connect/database-connection.ts";
-import { compare, type Stage, type Standing } from "./stage.ts";
+import { compare, type Progress, type Stage } from "./stage.ts";
 
 const CLUSTER = "cluster1";
 const STORAGES = ["s3", "azure"];
@@ -84,7 +84,7 @@ function placeOrder(shop: Connection, cents: number): Promise<unknown> {
 
 async function backUp(stage: Stage, storageName: string): Promise<void> {
   await stage.create(pxcBackupKind, `to-${storageName}`, { pxcCluster: CLUSTER, storageName });
-  await stage.follow(pxcBackupKind, `to-${storageName}`, backupStanding);
+  await stage.follow(pxcBackupKind, `to-${storageName}`, backupProgress);
 }
 
 /** Returns the data as it was before the accident, and a time that lies between the two. */
@@ -114,7 +114,7 @@ async function restore(stage: Stage, storageName: string, target: Date): Promise
     backupName: `to-${storageName}`,
     pitr,
   });
-  await stage.follow(pxcRestoreKind, `from-${storageName}`, restoreStanding);
+  await stage.follow(pxcRestoreKind, `from-${storageName}`, restoreProgress);
 }
 
 async function describeOrders(shop: Connection): Promise<string> {
@@ -122,13 +122,13 @@ async function describeOrders(shop: Connection): Promise<string> {
   return `${rows.length} rows, SHA-256 ${createHash("sha256").update(JSON.stringify(rows)).digest("hex").slice(0, 16)}`;
 }
 
-function backupStanding({ status }: PxcBackup): Standing {
+function backupProgress({ status }: Backup): Progress {
   if (status?.state === "Succeeded") return { text: `Succeeded, in ${status.destination}`, end: "succeeded" };
   if (status?.state === "Failed") return { text: status.error ?? "", end: "failed" };
   return { text: [status?.state, status?.error].filter(Boolean).join(": ") };
 }
 
-function restoreStanding({ status }: PxcRestore): Standing {
+function restoreProgress({ status }: Restore): Progress {
   if (status?.state === "Failed") return { text: status.comments ?? "", end: "failed" };
   return { text: status?.state ?? "", end: status?.state === "Succeeded" ? "succeeded" : undefined };
 }

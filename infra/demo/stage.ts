@@ -6,7 +6,7 @@ import { SAMPLE_NAMESPACE as namespace } from "../stack/samples.ts";
 import type { Stack } from "../stack/stack.ts";
 
 /** Where an object stands, as its status tells. */
-export interface Standing {
+export interface Progress {
   text: string;
   end?: "succeeded" | "failed";
 }
@@ -18,7 +18,7 @@ export interface Stage {
   annotate(kind: Kind, name: string, annotations: Record<string, string>): Promise<unknown>;
   create(kind: Kind, name: string, spec: object, annotations?: Record<string, string>): Promise<unknown>;
   /** Prints each change of an object's standing, until it succeeds. */
-  follow<T extends KubeObject>(kind: Kind<T>, name: string, standing: (object: T) => Standing): Promise<T>;
+  follow<T extends KubeObject>(kind: Kind<T>, name: string, progress: (object: T) => Progress): Promise<T>;
 }
 
 export function createStage({ kube, platform }: Stack, say: (line: string) => void, signal: AbortSignal): Stage {
@@ -31,11 +31,11 @@ export function createStage({ kube, platform }: Stack, say: (line: string) => vo
     },
     annotate: (kind, name, annotations) => kube.patch(kind, { namespace, name }, { metadata: { annotations } }),
     create: (kind, name, spec, annotations) => kube.create(kind, { metadata: { namespace, name, annotations }, spec }),
-    follow<T extends KubeObject>(kind: Kind<T>, name: string, standing: (object: T) => Standing) {
+    follow<T extends KubeObject>(kind: Kind<T>, name: string, progress: (object: T) => Progress) {
       let shown = "";
       const attempt = async (): Promise<T | undefined> => {
         const object = await kube.get(kind, { namespace, name });
-        const { text, end }: Standing = object ? standing(object) : { text: "" };
+        const { text, end }: Progress = object ? progress(object) : { text: "" };
         if (end === "failed") throw new Refusal("DemoFailed", `${kind.kind} ${name} failed: ${text}`);
         if (text && text !== shown) say(`  ${name}: ${text}`);
         shown = text;

@@ -2,9 +2,9 @@ import type { Client } from "pg";
 import { findCondition } from "../../shared/kube/conditions.ts";
 import { DRIVE } from "../../shared/resources/annotations.ts";
 import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
-import { type PgUpgrade, pgUpgradeKind } from "../../shared/resources/operations/upgrade.ts";
+import { pgUpgradeKind, type Upgrade } from "../../shared/resources/operations/upgrade.ts";
 import { connectPostgres } from "../connect/database-connection.ts";
-import { compare, type Stage, type Standing } from "./stage.ts";
+import { compare, type Progress, type Stage } from "./stage.ts";
 
 const CLUSTER = "hippo";
 const UPGRADE = "hippo-to-18";
@@ -23,7 +23,7 @@ export async function playUpgrade(stage: Stage): Promise<void> {
   await stage.annotate(postgresClusterKind, CLUSTER, { "postgres-operator.crunchydata.com/allow-upgrade": UPGRADE });
   const spec = { postgresClusterName: CLUSTER, fromPostgresVersion: 14, toPostgresVersion: 18 };
   await stage.create(pgUpgradeKind, UPGRADE, spec, { [DRIVE]: "true" });
-  await stage.follow(pgUpgradeKind, UPGRADE, upgradeStanding);
+  await stage.follow(pgUpgradeKind, UPGRADE, upgradeProgress);
 
   const found = await withHippo(
     stage,
@@ -51,7 +51,7 @@ async function majorVersion(hippo: Client): Promise<number> {
   return Number.parseInt(rows[0].server_version, 10);
 }
 
-function upgradeStanding({ status }: PgUpgrade): Standing {
+function upgradeProgress({ status }: Upgrade): Progress {
   const succeeded = findCondition(status?.conditions, "Succeeded");
   if (succeeded) return { text: succeeded.message, end: succeeded.status === "True" ? "succeeded" : "failed" };
   return { text: findCondition(status?.conditions, "Progressing")?.message ?? "" };

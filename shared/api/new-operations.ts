@@ -10,7 +10,7 @@ import type { PostgresCluster } from "../resources/crunchy/postgres-cluster.ts";
 import { backupKind } from "../resources/operations/backup.ts";
 import { drillKind } from "../resources/operations/drill.ts";
 import { restoreKind } from "../resources/operations/restore.ts";
-import { type PgUpgrade, upgradeKind } from "../resources/operations/upgrade.ts";
+import { type Upgrade, upgradeKind } from "../resources/operations/upgrade.ts";
 import type { PxcCluster } from "../resources/percona/pxc-cluster.ts";
 import type { BackupPolicy } from "../resources/policy/backup-policy.ts";
 import type { BackupRequest, DrillRequest, RestoreRequest, UpgradeRequest } from "./requests.ts";
@@ -70,7 +70,7 @@ export function newUpgrade(request: UpgradeRequest, cluster: PostgresCluster): N
 }
 
 /** Goes back to the snapshot of an upgrade that has succeeded. It needs ALLOW_UPGRADE as well. */
-export function newUndo(request: Omit<UpgradeRequest, "toVersion">, { metadata, spec: done }: PgUpgrade): NewOperation {
+export function newUndo(request: Omit<UpgradeRequest, "toVersion">, { metadata, spec: done }: Upgrade): NewOperation {
   const spec = {
     postgresClusterName: request.database,
     fromPostgresVersion: done?.toPostgresVersion,

@@ -1,12 +1,12 @@
 import { findCondition } from "../kube/conditions.ts";
 import type { Kind, KubeObject } from "../kube/kube-client.ts";
 import { REQUESTED_BY, SAFETY_BACKUP } from "../resources/annotations.ts";
-import { BACKUP_KINDS, type PxcBackup } from "../resources/operations/backup.ts";
+import { BACKUP_KINDS, type Backup } from "../resources/operations/backup.ts";
 import { type Drill, drillKind } from "../resources/operations/drill.ts";
 import { readProgress } from "../resources/operations/progress.ts";
 import { isDryRun, readRehearsal } from "../resources/operations/rehearsal.ts";
-import { type PxcRestore, RESTORE_KINDS } from "../resources/operations/restore.ts";
-import { type PgUpgrade, UPGRADE_KINDS } from "../resources/operations/upgrade.ts";
+import { RESTORE_KINDS, type Restore } from "../resources/operations/restore.ts";
+import { UPGRADE_KINDS, type Upgrade } from "../resources/operations/upgrade.ts";
 import { stepViews } from "./step-views.ts";
 import { API_ROOT, OPERATION_TYPES, type OperationDetail, type OperationType, type OperationView } from "./views.ts";
 
@@ -20,7 +20,7 @@ export const KINDS_OF_TYPE: Record<OperationType, readonly Kind[]> = {
 type Facts = Partial<Pick<OperationView, "database" | "state" | "message" | "completed">> & { summary: string };
 
 const FACTS: Record<OperationType, (object: never) => Facts> = {
-  backup: ({ metadata, spec, status }: PxcBackup) => ({
+  backup: ({ metadata, spec, status }: Backup) => ({
     database: spec?.pxcCluster,
     summary: metadata.annotations?.[SAFETY_BACKUP]
       ? "Safety backup of the data that a restore replaced"
@@ -29,7 +29,7 @@ const FACTS: Record<OperationType, (object: never) => Facts> = {
     message: status?.error ?? status?.progress ?? (status?.destination && `Stored in ${status.destination}.`),
     completed: status?.completed,
   }),
-  restore: (restore: PxcRestore) => ({
+  restore: (restore: Restore) => ({
     database: restore.spec?.pxcCluster,
     summary: restoreSummary(restore),
     state: restore.status?.state,
@@ -99,7 +99,7 @@ export function hasEnded({ phase }: Pick<OperationView, "phase">): boolean {
   return phase === "Succeeded" || phase === "Failed";
 }
 
-function restoreSummary({ spec = {} }: PxcRestore): string {
+function restoreSummary({ spec = {} }: Restore): string {
   const { backupName, backupSource, pitr, tables } = spec;
   const points: Record<string, string> = {
     latest: " to the latest transaction",
@@ -112,7 +112,7 @@ function restoreSummary({ spec = {} }: PxcRestore): string {
   return `Restore ${what} from ${backupName ?? backupSource?.destination ?? "(no backup)"}${point}`;
 }
 
-function upgradeFacts(upgrade: PgUpgrade): Facts {
+function upgradeFacts(upgrade: Upgrade): Facts {
   const { spec, status } = upgrade;
   const change = spec?.undo ? "Go back" : "Upgrade";
   const verb = isDryRun(upgrade) ? "Rehearse an upgrade" : change;

@@ -1,7 +1,7 @@
 import { Refusal } from "../errors.ts";
 import type { KubeObject } from "../kube/kube-client.ts";
 import { PERMITTED } from "../resources/annotations.ts";
-import type { PgUpgrade } from "../resources/operations/upgrade.ts";
+import type { Upgrade } from "../resources/operations/upgrade.ts";
 import { hasEnded, operationView } from "./operation-view.ts";
 
 /** The upgrade that a database's annotation `allowing` names, or else the one that has used its permission up. */
@@ -13,7 +13,7 @@ export function permittedUpgrade({ metadata }: Pick<KubeObject, "metadata">, all
  * Before a database's annotation is changed from `permitted` to a new upgrade's `name`. It permits by name alone, so it
  * would start any waiting upgrade of that name, and it must not be taken from one that is under way.
  */
-export function refuseRivals(upgrades: readonly PgUpgrade[], database: string, name: string, permitted?: string): void {
+export function refuseRivals(upgrades: readonly Upgrade[], database: string, name: string, permitted?: string): void {
   const open = upgrades.filter((one) => one.spec?.postgresClusterName === database && !hasEnded(operationView(one)));
   const rival = open.find(({ metadata }) => metadata.name === permitted || metadata.name === name);
   if (!rival) return;

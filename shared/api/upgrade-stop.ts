@@ -1,11 +1,11 @@
 import { readProgress } from "../resources/operations/progress.ts";
-import type { PgUpgrade } from "../resources/operations/upgrade.ts";
+import type { Upgrade } from "../resources/operations/upgrade.ts";
 
 /** The steps with which an upgrade's old version stops taking writes. The second comes first if it was found stopped. */
 const STOPPING_STEPS = ["stop", "ship-wal", "upgrade"];
 
 /** A moment up to which an upgrade's snapshot has every write. An undo discards all that came later. */
-export function stopTimeOf(upgrade: PgUpgrade): Date {
+export function stopTimeOf(upgrade: Upgrade): Date {
   const progress = readProgress(upgrade);
   const past = progress?.past ?? [];
   const stop = past.findIndex(({ step }) => STOPPING_STEPS.includes(step));

@@ -7,7 +7,7 @@ import { originSchema } from "../recovery/origin.ts";
 import type { ArchivePlaces } from "../repository/archives.ts";
 import { isSamePlace } from "../repository/archives.ts";
 import { ARCHIVED_TO, EARLIER_ORIGINS, RELEASE, SERVER_TIMELINE, TIMELINE_ORIGIN } from "../resources/annotations.ts";
-import type { PxcBackup } from "../resources/operations/backup.ts";
+import type { Backup } from "../resources/operations/backup.ts";
 import type { PxcCluster } from "../resources/percona/pxc-cluster.ts";
 import type { Storage } from "../storage/object-store.ts";
 import { storageUrl } from "../storage/storage-from-spec.ts";
@@ -62,13 +62,13 @@ export function lineageOf(cluster: PxcCluster, sources: readonly PxcCluster[] = 
 }
 
 /** The names of the storages that a cluster has archived to: since this backup, or while it stood on another's. */
-export function archivedTo(holder: PxcBackup | PxcCluster): string[] {
+export function archivedTo(holder: Backup | PxcCluster): string[] {
   return readAnnotation(holder, ARCHIVED_TO, z.array(z.string())) ?? [];
 }
 
 /** The annotation that adds the cluster's present archive to those, or none if there is nothing to add. */
 export function withPresentArchive(
-  holder: PxcBackup | PxcCluster,
+  holder: Backup | PxcCluster,
   cluster: PxcCluster,
 ): Record<string, string> | undefined {
   const [known, name] = [archivedTo(holder), cluster.spec?.backup?.pitr?.storageName];
@@ -82,7 +82,7 @@ export function withPresentArchive(
  */
 export function archivePlaces(
   clusters: readonly PxcCluster[],
-  backups: readonly PxcBackup[],
+  backups: readonly Backup[],
   sources: readonly PxcCluster[] = [],
 ): ArchivePlaces {
   const current = clusters.filter(({ spec }) => spec?.backup?.pitr?.storageName).map(archiveStorage);
@@ -102,7 +102,7 @@ export function archivePlaces(
 }
 
 /** Another cluster's backup cannot say where this one's binlogs went, so this one notes that itself. */
-export function hasForeignBackup({ metadata }: PxcCluster, backups: readonly PxcBackup[]): boolean {
+export function hasForeignBackup({ metadata }: PxcCluster, backups: readonly Backup[]): boolean {
   return backups.some(({ spec }) => spec?.pxcCluster !== metadata.name);
 }
 

@@ -69,7 +69,7 @@ export class Queues {
   }
 
   /** Queues a routine look, unless the key's own timer will bring one within that time. */
-  async remind(wake: Wake, soonMs: number): Promise<void> {
+  async resync(wake: Wake, soonMs: number): Promise<void> {
     if (this.link.problem()) return;
     const dueAt = await dueTime(this.queue(wake.queue), `timer/${keyText(wake.key)}`);
     if (dueAt > Date.now() + soonMs) await this.add(wake);

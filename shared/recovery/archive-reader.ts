@@ -2,7 +2,7 @@ import type { BackupPoint } from "../repository/manifest-schema.ts";
 import type { Segment, SegmentHeader } from "../repository/segment.ts";
 import type { Gtid, GtidSet } from "./gtid-set.ts";
 import type { Route } from "./route.ts";
-import type { Target } from "./target.ts";
+import type { RecoveryTarget } from "./target.ts";
 
 export interface Commit {
   gtid: Gtid;
@@ -24,5 +24,5 @@ export interface ArchiveReader {
   /** The first such commit in a segment. */
   findCommit(segment: Segment, wanted: (commit: Commit) => boolean): Promise<FoundCommit | undefined>;
   /** The route through the binlogs that Percona's collector left in the same place, if they give one. */
-  collected?(backup: BackupPoint, target: Target, crossGaps: boolean): Promise<Route | undefined>;
+  collected?(backup: BackupPoint, target: RecoveryTarget, crossGaps: boolean): Promise<Route | undefined>;
 }

@@ -5,12 +5,12 @@ import { GtidSet } from "./gtid-set.ts";
 import type { History, OwnTimeline } from "./history.ts";
 import { basesOf, isEmpty } from "./history.ts";
 import { cannotRestore } from "./route.ts";
-import type { Target } from "./target.ts";
+import type { RecoveryTarget } from "./target.ts";
 import type { Timeline } from "./timeline.ts";
 import { resolveTimeline, serverOf } from "./timeline.ts";
 
 /** The timelines on which a target can be meant, the likeliest first. */
-export function timelinesHolding(history: History, target: Target): OwnTimeline[] {
+export function timelinesHolding(history: History, target: RecoveryTarget): OwnTimeline[] {
   const newestFirst = history.timelines.toReversed();
   if (target.type === "latest") return [latestTimeline(history)].filter((timeline) => timeline !== undefined);
   if (target.type === "date") {
@@ -40,7 +40,7 @@ export function latestTimeline(history: History): OwnTimeline | undefined {
 }
 
 /** It may also be that of a copy elsewhere, which a person can tell from a successor. */
-export function namedTimeline({ catalog, timelines }: History, id: string, target: Target): Timeline {
+export function namedTimeline({ catalog, timelines }: History, id: string, target: RecoveryTarget): Timeline {
   const timeline = catalog.get(id);
   if (timeline) return timeline;
   const known = timelines.map((one) => one.id).join(", ");

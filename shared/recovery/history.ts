@@ -121,9 +121,11 @@ export function basesOf<Backup extends { point?: BackupPoint; unusable?: boolean
   const bases = backups.flatMap((backup) => {
     const { point, unusable } = backup;
     const route = point && !unusable && routeTo(catalog, point, id);
-    return route ? [{ backup, legs: route.length, size: route[0]?.from.size ?? 0, at: msOf(point.consistentAt) }] : [];
+    return route
+      ? [{ backup, ranges: route.length, size: route[0]?.from.size ?? 0, at: msOf(point.consistentAt) }]
+      : [];
   });
-  return bases.sort((a, b) => a.legs - b.legs || b.size - a.size || b.at - a.at).map(({ backup }) => backup);
+  return bases.sort((a, b) => a.ranges - b.ranges || b.size - a.size || b.at - a.at).map(({ backup }) => backup);
 }
 
 /** Whether all that is known of a timeline is a server without a database. */

@@ -3,9 +3,9 @@ import type { Gtid, Interval } from "./gtid-set.ts";
 import { formatGtid, GtidSet } from "./gtid-set.ts";
 import type { History } from "./history.ts";
 import type { RecoveryPlan } from "./plan.ts";
-import { lastLeg } from "./route.ts";
+import { lastRange } from "./route.ts";
 import { segmentsUpTo } from "./survey-route.ts";
-import type { Target } from "./target.ts";
+import type { RecoveryTarget } from "./target.ts";
 import type { Catalog, Timeline } from "./timeline.ts";
 import { ancestryOf } from "./timeline.ts";
 
@@ -26,20 +26,20 @@ export interface Loss {
 }
 
 export async function landingOf(
-  { route, reach }: RecoveryPlan,
-  target: Target,
+  { route, replayLimit }: RecoveryPlan,
+  target: RecoveryTarget,
   archive: ArchiveReader,
 ): Promise<Landing> {
-  const leg = lastLeg(route);
-  const end = { timeline: leg.timeline.id, position: reach.position };
+  const range = lastRange(route);
+  const end = { timeline: range.timeline.id, position: replayLimit.position };
   if (target.type === "latest") return end;
   if (target.type === "skip") return { ...end, skipped: GtidSet.parse(target.gtids) };
-  const stop = segmentsUpTo([leg], target).at(-1);
+  const stop = segmentsUpTo([range], target).at(-1);
   if (!stop) return end;
   const isStop = ({ gtid, committedAt }: Commit): boolean =>
     target.type === "date" ? committedAt >= target.at : formatGtid(gtid) === formatGtid(target.gtid);
-  const found = await archive.findCommit(stop, (commit) => !leg.from.has(commit.gtid) && isStop(commit));
-  return found ? { ...end, position: found.before.union(leg.from) } : end;
+  const found = await archive.findCommit(stop, (commit) => !range.from.has(commit.gtid) && isStop(commit));
+  return found ? { ...end, position: found.before.union(range.from) } : end;
 }
 
 /** Without a landing, the restore is of another database, and leaves all behind. Numbers count only within a timeline. */

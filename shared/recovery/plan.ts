@@ -7,16 +7,16 @@ import { latestTimeline, namedTimeline, timelinesHolding } from "./choose-timeli
 import type { History, KnownBackup } from "./history.ts";
 import { basesOf } from "./history.ts";
 import type { Route } from "./route.ts";
-import { cannotRestore, chooseRoute, isArchived, lastLeg, routesFrom, routeTo } from "./route.ts";
-import type { Reach } from "./survey-route.ts";
-import { checkReach, surveyRoute } from "./survey-route.ts";
-import type { Target } from "./target.ts";
+import { cannotRestore, chooseRoute, isArchived, lastRange, routesFrom, routeTo } from "./route.ts";
+import type { ReplayLimit } from "./survey-route.ts";
+import { checkLimit, surveyRoute } from "./survey-route.ts";
+import type { RecoveryTarget } from "./target.ts";
 import { isToTheEnd } from "./target.ts";
 import type { Timeline } from "./timeline.ts";
 import { haveOneName, msOf, resolveTimeline, serverOf } from "./timeline.ts";
 
 export interface RecoveryRequest {
-  target: Target;
+  target: RecoveryTarget;
   /** One of the history's backups. Without it, the newest good one that leads to the target. */
   backup?: KnownBackup;
   /** The timeline that the user chose, if any. */
@@ -28,7 +28,7 @@ export interface RecoveryRequest {
 export interface RecoveryPlan {
   backup: KnownBackup;
   route: Route;
-  reach: Reach;
+  replayLimit: ReplayLimit;
   /** The timeline that was followed. The route stops short of it if the target lies before its fork. */
   timeline: string;
   /** Those on which the target means another transaction. */
@@ -38,7 +38,7 @@ export interface RecoveryPlan {
 }
 
 /** These say only that a backup is not on the way to the target, so any other cause is the better one to report. */
-const OFF_THE_WAY = ["UnknownTimeline", "TargetBeforeBackup"];
+const NOT_ON_ROUTE = ["UnknownTimeline", "TargetBeforeBackup"];
 
 /**
  * The one planner of a point-in-time restore. Without a named backup, the timeline is settled first: after a restore
@@ -72,7 +72,7 @@ export async function planRecovery(
       refusals.push(error);
     }
   }
-  throw refusals.find(({ reason }) => !OFF_THE_WAY.includes(reason)) ?? noBackupBefore(history, target, timeline);
+  throw refusals.find(({ reason }) => !NOT_ON_ROUTE.includes(reason)) ?? noBackupBefore(history, target, timeline);
 }
 
 /** The backup to restore as it is, where the user names none. */
@@ -87,7 +87,7 @@ export async function surveyBackup(
   history: History,
   archive: ArchiveReader,
   { point }: KnownBackup,
-): Promise<Reach | undefined> {
+): Promise<ReplayLimit | undefined> {
   const route = ownRoute(history, point, { target: { type: "latest" } });
   return route && surveyRoute(route, point, archive);
 }
@@ -102,15 +102,15 @@ async function planFrom(
   const { target, timeline, crossGaps = false } = request;
   const { point } = backup;
   const checked = async (route: Route, collected?: boolean): Promise<Omit<RecoveryPlan, "otherTimelines">> => {
-    const reach = await surveyRoute(route, point, archive);
-    checkReach(reach, target, archive.url, { crossGaps });
-    if (!crossGaps) refuseUntimed(lastLeg(route).timeline, point, target);
-    const id = timeline ?? lastLeg(route).timeline.id;
-    return { backup, route, reach, timeline: id, collected };
+    const replayLimit = await surveyRoute(route, point, archive);
+    checkLimit(replayLimit, target, archive.url, { crossGaps });
+    if (!crossGaps) refuseUntimed(lastRange(route).timeline, point, target);
+    const id = timeline ?? lastRange(route).timeline.id;
+    return { backup, route, replayLimit, timeline: id, collected };
   };
   const fromCollector = async (): Promise<Omit<RecoveryPlan, "otherTimelines"> | undefined> => {
-    const isOnTheWay = !timeline || timeline === point.timeline;
-    const route = isOnTheWay ? await archive.collected?.(point, target, crossGaps) : undefined;
+    const isOnRoute = !timeline || timeline === point.timeline;
+    const route = isOnRoute ? await archive.collected?.(point, target, crossGaps) : undefined;
     return route && checked(route, true);
   };
   try {
@@ -153,7 +153,7 @@ function ownRoute(
 
 /** `latest` must not pass off an earlier end as the last one. */
 function refuseShortEnd({ live }: History, archive: ArchiveReader, route: Route, request: RecoveryRequest): void {
-  const { timeline } = lastLeg(route);
+  const { timeline } = lastRange(route);
   if (timeline.id === live?.id) return;
   // The timeline may go on in the storage that could not be read.
   if (archive.problems?.length) throw archive.problems[0];
@@ -164,11 +164,11 @@ function refuseShortEnd({ live }: History, archive: ArchiveReader, route: Route,
 }
 
 /** Where commit times are not known, a date could take in a transaction that committed after it. */
-function refuseUntimed({ head }: Timeline, { consistentAt }: BackupPoint, target: Target): void {
+function refuseUntimed({ head }: Timeline, { consistentAt }: BackupPoint, target: RecoveryTarget): void {
   if (target.type !== "date" || target.at <= msOf(consistentAt)) return;
-  const stretch = head?.untimed?.find(({ from, until }) => msOf(from) < target.at && target.at < msOf(until));
-  if (!stretch) return;
-  const [from, until] = [stretch.from, stretch.until].map((time) => formatTime(new Date(time)));
+  const range = head?.untimed?.find(({ from, until }) => msOf(from) < target.at && target.at < msOf(until));
+  if (!range) return;
+  const [from, until] = [range.from, range.until].map((time) => formatTime(new Date(time)));
   const why = `no archiver ran from ${from} to ${until}, and MariaDB's binlog says only when those transactions began.`;
   const mend = `Restore to before a transaction, which \`refloat find\` lists. To go by when they began, set the annotation ${UNSAFE_PITR}.`;
   throw cannotRestore(target, "CommitTimesUnknown", `${why} ${mend}`);
@@ -179,7 +179,7 @@ function goodFirst(backups: readonly KnownBackup[]): KnownBackup[] {
   return backups.filter(({ unusable }) => !unusable).sort((a, b) => Number(!!a.doubted) - Number(!!b.doubted));
 }
 
-function noBackupBefore(history: History, target: Target, timeline: Timeline | undefined): Refusal {
+function noBackupBefore(history: History, target: RecoveryTarget, timeline: Timeline | undefined): Refusal {
   const oldest = timeline && basesOf(history, timeline).at(-1);
   const since = oldest && formatTime(new Date(Math.ceil(msOf(oldest.point.consistentAt) / 1000) * 1000));
   const earlier = history.timelines.findLast(

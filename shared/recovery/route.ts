@@ -3,26 +3,26 @@ import { formatTime } from "../format.ts";
 import type { BackupPoint, DatabaseIdentity } from "../repository/manifest-schema.ts";
 import { TIMELINE } from "../resources/annotations.ts";
 import { GtidSet } from "./gtid-set.ts";
-import { describeTarget, type Target } from "./target.ts";
+import { describeTarget, type RecoveryTarget } from "./target.ts";
 import type { Catalog, Timeline } from "./timeline.ts";
 import { haveOneName } from "./timeline.ts";
 
-/** The stretch of one timeline that a restore replays. */
-export interface Leg {
+/** The range of one timeline that a restore replays. */
+export interface ReplayRange {
   timeline: Timeline;
   from: GtidSet;
-  /** Where the next leg's timeline forks off. The last leg runs to the target. */
+  /** Where the next range's timeline forks off. The last range runs to the target. */
   until?: GtidSet;
   /** What the restores further along this route left out. */
   skipped: GtidSet;
 }
 
-/** The legs from a backup to the timeline of a target, oldest first. Never empty. */
-export type Route = readonly Leg[];
+/** The ranges from a backup to the timeline of a target, oldest first. Never empty. */
+export type Route = readonly ReplayRange[];
 
 export interface RouteRequest {
   backup: BackupPoint;
-  target: Target;
+  target: RecoveryTarget;
   /** The database that is restored into. */
   into: DatabaseIdentity;
   /** The timeline that the user chose, if any. */
@@ -40,14 +40,16 @@ export function chooseRoute(catalog: Catalog, request: RouteRequest): Route {
   // Where numbers repeat, the newest history wins: it is the one that the user sees on the server.
   const holds =
     (gtids: GtidSet) =>
-    (leg: Leg): boolean =>
-      !gtids.intersection(leg.until ?? leg.timeline.head?.position ?? GtidSet.EMPTY).isEmpty;
+    (range: ReplayRange): boolean =>
+      !gtids.intersection(range.until ?? range.timeline.head?.position ?? GtidSet.EMPTY).isEmpty;
 
   if (target.type === "transaction") {
     const holdsTarget = holds(GtidSet.of([[target.gtid.source, [target.gtid.number, target.gtid.number]]]));
-    const route = (request.timeline ? candidates : [...candidates, ...routes]).find((legs) => legs.some(holdsTarget));
+    const route = (request.timeline ? candidates : [...candidates, ...routes]).find((ranges) =>
+      ranges.some(holdsTarget),
+    );
     if (route) return cutAfter(route, route.findIndex(holdsTarget));
-    const end = lastLeg(candidates[0] ?? []).timeline.head?.position ?? backup.position;
+    const end = lastRange(candidates[0] ?? []).timeline.head?.position ?? backup.position;
     throw cannotRestore(
       target,
       "TargetPastArchive",
@@ -56,7 +58,7 @@ export function chooseRoute(catalog: Catalog, request: RouteRequest): Route {
   }
   const wasLive = (route: Route): boolean => target.type !== "date" || startOf(route) < target.at;
   const skipping =
-    target.type === "skip" ? candidates.find((legs) => legs.some(holds(GtidSet.parse(target.gtids)))) : undefined;
+    target.type === "skip" ? candidates.find((ranges) => ranges.some(holds(GtidSet.parse(target.gtids)))) : undefined;
   const route = skipping ?? candidates.find(wasLive);
   if (!route) {
     const why = `timeline ${request.timeline} began later. Choose a later date, or remove the annotation ${TIMELINE}.`;
@@ -73,22 +75,22 @@ export function isArchived(route: Route): boolean {
 
 /** The route from a backup into one timeline, if that descends from it. */
 export function routeTo(catalog: Catalog, backup: BackupPoint, timeline: string): Route | undefined {
-  return routesFrom(catalog, backup).find((route) => lastLeg(route).timeline.id === timeline);
+  return routesFrom(catalog, backup).find((route) => lastRange(route).timeline.id === timeline);
 }
 
-export function lastLeg(route: Route): Leg {
-  const leg = route.at(-1);
-  if (!leg) throw new Error("A route has at least one leg");
-  return leg;
+export function lastRange(route: Route): ReplayRange {
+  const range = route.at(-1);
+  if (!range) throw new Error("A route has at least one range");
+  return range;
 }
 
-export function cannotRestore(target: Target, reason: string, why: string): Refusal {
+export function cannotRestore(target: RecoveryTarget, reason: string, why: string): Refusal {
   return new Refusal(reason, `Cannot restore to ${describeTarget(target)}: ${why}`);
 }
 
 /** Another cluster restored from this backup has a history of its own, unless it took the name over. */
 function isOwn(route: Route, { backup, into }: RouteRequest): boolean {
-  const uid = lastLeg(route).timeline.fork?.database.uid;
+  const uid = lastRange(route).timeline.fork?.database.uid;
   return route.length === 1 || uid === backup.database.uid || (haveOneName(into, backup.database) && uid === into.uid);
 }
 
@@ -97,13 +99,13 @@ function refuseNamesake(chosen: Route, routes: Route[], request: RouteRequest): 
   const { backup, into, target } = request;
   if (into.uid === backup.database.uid) return;
   const rival = routes.find((route) => {
-    const database = lastLeg(route).timeline.fork?.database;
+    const database = lastRange(route).timeline.fork?.database;
     return (
       database && haveOneName(database, backup.database) && !isOwn(route, request) && startOf(route) > startOf(chosen)
     );
   });
   if (!rival) return;
-  const [newer, older] = [rival, chosen].map((route) => lastLeg(route).timeline.id);
+  const [newer, older] = [rival, chosen].map((route) => lastRange(route).timeline.id);
   const why = `another cluster named ${backup.database.name} went on from this backup at ${formatTime(new Date(startOf(rival)))}.`;
   throw cannotRestore(
     target,
@@ -135,10 +137,10 @@ export function routesFrom(catalog: Catalog, backup: BackupPoint): Route[] {
   const root = catalog.get(backup.timeline) ?? { id: backup.timeline, segments: [] };
   const routes: Route[] = [[{ timeline: root, from: position, skipped: GtidSet.EMPTY }]];
   for (const route of routes) {
-    const last = lastLeg(route);
+    const last = lastRange(route);
     for (const timeline of catalog.values()) {
       const { fork } = timeline;
-      if (fork?.parent !== last.timeline.id || route.some((leg) => leg.timeline === timeline)) continue;
+      if (fork?.parent !== last.timeline.id || route.some((range) => range.timeline === timeline)) continue;
       if (!fork.forkedAt.contains(last.from) || !fork.skipped.intersection(position).isEmpty) continue;
       const next = { timeline, from: fork.forkedAt, skipped: GtidSet.EMPTY };
       routes.push(withSkips([...route.slice(0, -1), { ...last, until: fork.forkedAt }, next]));
@@ -148,9 +150,9 @@ export function routesFrom(catalog: Catalog, backup: BackupPoint): Route[] {
 }
 
 function chosenRoute(routes: Route[], { target, timeline }: RouteRequest): Route {
-  const route = routes.find((candidate) => lastLeg(candidate).timeline.id === timeline);
+  const route = routes.find((candidate) => lastRange(candidate).timeline.id === timeline);
   if (route) return route;
-  const known = routes.map((candidate) => lastLeg(candidate).timeline.id).join(", ");
+  const known = routes.map((candidate) => lastRange(candidate).timeline.id).join(", ");
   throw cannotRestore(
     target,
     "UnknownTimeline",
@@ -159,18 +161,20 @@ function chosenRoute(routes: Route[], { target, timeline }: RouteRequest): Route
 }
 
 function cutAfter(route: Route, index: number): Route {
-  return withSkips(route.slice(0, index + 1).map((leg, at) => (at === index ? { ...leg, until: undefined } : leg)));
+  return withSkips(
+    route.slice(0, index + 1).map((range, at) => (at === index ? { ...range, until: undefined } : range)),
+  );
 }
 
-function withSkips(legs: Leg[]): Route {
-  return legs.map((leg, at) => {
-    const laterSkips = legs.slice(at + 1).flatMap(({ timeline }) => [...(timeline.fork?.skipped.entries() ?? [])]);
-    return { ...leg, skipped: GtidSet.of(laterSkips) };
+function withSkips(ranges: ReplayRange[]): Route {
+  return ranges.map((range, at) => {
+    const laterSkips = ranges.slice(at + 1).flatMap(({ timeline }) => [...(timeline.fork?.skipped.entries() ?? [])]);
+    return { ...range, skipped: GtidSet.of(laterSkips) };
   });
 }
 
 /** When the route's last timeline began. The backup's own counts as always. */
 function startOf(route: Route): number {
-  const startedAt = route.length > 1 ? lastLeg(route).timeline.fork?.startedAt : undefined;
+  const startedAt = route.length > 1 ? lastRange(route).timeline.fork?.startedAt : undefined;
   return startedAt ? Date.parse(startedAt) : 0;
 }

@@ -3,7 +3,7 @@ import { abridged, formatTime } from "../format.ts";
 import { formatGtid, type Gtid, GtidSet } from "./gtid-set.ts";
 
 /** Where a point-in-time restore ends. It is plain JSON, so that it can travel to a task. */
-export type Target =
+export type RecoveryTarget =
   | { type: "latest" }
   /** Before the first transaction committed at or after this moment, in milliseconds since 1970. */
   | { type: "date"; at: number }
@@ -17,7 +17,7 @@ const DATE = /^(\d{4}-\d{2}-\d{2})[ T](\d{2}:\d{2})(:\d{2}(?:\.\d{1,9})?)? ?(Z|U
 const LONGEST_GTIDS = 8192;
 const GTID_EXAMPLE = "3e11fa47-71ca-11e1-9e33-c80aa9429562:42 (MariaDB: 0-1-42)";
 
-export function parseTarget(pitr: { type?: string; date?: string; gtid?: string }): Target {
+export function parseTarget(pitr: { type?: string; date?: string; gtid?: string }): RecoveryTarget {
   switch (pitr.type?.trim().toLowerCase()) {
     case "latest":
       return { type: "latest" };
@@ -33,12 +33,12 @@ export function parseTarget(pitr: { type?: string; date?: string; gtid?: string 
 }
 
 /** `latest` and `skip` promise the end of history. */
-export function isToTheEnd({ type }: Target): boolean {
+export function isToTheEnd({ type }: RecoveryTarget): boolean {
   return type === "latest" || type === "skip";
 }
 
 /** Reads as the end of "Cannot restore to …". */
-export function describeTarget(target: Target): string {
+export function describeTarget(target: RecoveryTarget): string {
   switch (target.type) {
     case "latest":
       return "the latest transaction";

@@ -2,7 +2,7 @@ import type { ArchiveReader } from "./archive-reader.ts";
 import type { History, KnownBackup, OwnTimeline } from "./history.ts";
 import { basesOf } from "./history.ts";
 import { isArchived, routeTo } from "./route.ts";
-import type { Reach } from "./survey-route.ts";
+import type { ReplayLimit } from "./survey-route.ts";
 import { surveyRoute } from "./survey-route.ts";
 import { msOf } from "./timeline.ts";
 
@@ -15,7 +15,7 @@ export interface Range {
 /** What one backup restores to on its way into a timeline. Without `reach`, only to the moment that it holds. */
 export interface Span extends Range {
   backup: KnownBackup;
-  reach?: Reach;
+  replayLimit?: ReplayLimit;
 }
 
 export interface RecoveryWindow {
@@ -38,11 +38,11 @@ export async function recoveryWindow(
     const route = routeTo(history.catalog, backup.point, timeline.id) ?? [];
     // Retention let its binlogs go, which is no gap.
     const rollsForward = archive && !backup.binlogsExpired && isArchived(route);
-    const reach = rollsForward ? await surveyRoute(route, backup.point, archive) : undefined;
+    const replayLimit = rollsForward ? await surveyRoute(route, backup.point, archive) : undefined;
     const from = msOf(backup.point.consistentAt);
-    spans.push({ backup, reach, from, until: Math.max(from, reach?.until ?? 0) });
+    spans.push({ backup, replayLimit, from, until: Math.max(from, replayLimit?.until ?? 0) });
   }
-  const isWhole = ({ reach }: Span): number => Number(reach !== undefined && !reach.missing);
+  const isWhole = ({ replayLimit }: Span): number => Number(replayLimit !== undefined && !replayLimit.missing);
   spans.sort((a, b) => isWhole(b) - isWhole(a) || b.until - a.until);
   return { spans, ...coverageOf(spans, timeline) };
 }
@@ -51,11 +51,11 @@ export async function recoveryWindow(
 function coverageOf(spans: readonly Span[], { startedAt }: OwnTimeline): Omit<RecoveryWindow, "spans"> {
   const ranges: Range[] = [];
   const stops = new Map<number, string>();
-  for (const { reach, ...span } of spans.toSorted((a, b) => a.from - b.from)) {
-    if (!reach) continue;
+  for (const { replayLimit, ...span } of spans.toSorted((a, b) => a.from - b.from)) {
+    if (!replayLimit) continue;
     const from = Math.max(startedAt, span.from);
-    const until = reach.brokenEarly ? from : Math.max(from, span.until);
-    if (reach.missing) stops.set(until, `${reach.missing}`);
+    const until = replayLimit.brokenEarly ? from : Math.max(from, span.until);
+    if (replayLimit.missing) stops.set(until, `${replayLimit.missing}`);
     if (until === from) continue;
     const last = ranges.at(-1);
     if (last && from <= last.until) last.until = Math.max(last.until, until);

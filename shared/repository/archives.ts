@@ -3,7 +3,7 @@ import type { ArchiveReader, Commit, FoundCommit } from "../recovery/archive-rea
 import type { History, HistoryFacts } from "../recovery/history.ts";
 import { buildHistory } from "../recovery/history.ts";
 import type { Route } from "../recovery/route.ts";
-import type { Target } from "../recovery/target.ts";
+import type { RecoveryTarget } from "../recovery/target.ts";
 import type { Catalog } from "../recovery/timeline.ts";
 import { inOrder } from "../recovery/timeline.ts";
 import type { ObjectStore, Storage } from "../storage/object-store.ts";
@@ -90,7 +90,7 @@ export class Archives implements ArchiveReader {
     return undefined;
   }
 
-  async collected(backup: BackupPoint, target: Target, crossGaps: boolean): Promise<Route | undefined> {
+  async collected(backup: BackupPoint, target: RecoveryTarget, crossGaps: boolean): Promise<Route | undefined> {
     for (const [archive, store] of this.stores.slice(0, this.#required).entries()) {
       const route = await collectedRoute(store, backup, target, crossGaps);
       for (const segment of route?.flatMap(({ timeline }) => timeline.segments) ?? []) segment.archive = archive;

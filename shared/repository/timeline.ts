@@ -39,7 +39,7 @@ const headSchema = z.object({
   firstBinlogAt: firstBinlogAtSchema,
   /** The latest gaps: the size of the position before each, and how long the archive is known to be whole there. */
   gaps: z.array(z.object({ after: z.number(), completeUntil: z.iso.datetime() })).optional(),
-  /** Stretches in which no archiver saw MariaDB commit. Their transactions bear the time at which they began. */
+  /** Ranges in which no archiver saw MariaDB commit. Their transactions bear the time at which they began. */
   untimed: z.array(z.object({ from: z.iso.datetime(), until: z.iso.datetime() })).optional(),
   /** The request on which the stopped members' files were archived to their ends. The next write drops it. */
   drained: z.string().optional(),

@@ -22,11 +22,11 @@ import {
   workStatus,
 } from "./fleet/resource-binding.ts";
 import { openApiSchema } from "./openapi-schema.ts";
-import { backupKind, pxcBackupKind, pxcBackupSpec, pxcBackupStatus } from "./operations/backup.ts";
+import { backupKind, backupSpec, backupStatus, pxcBackupKind } from "./operations/backup.ts";
 import { DATABASE_FIELDS } from "./operations/database-fields.ts";
 import { drillKind, drillSpec, drillStatus } from "./operations/drill.ts";
-import { pxcRestoreKind, pxcRestoreSpec, pxcRestoreStatus, restoreKind, restoreSpec } from "./operations/restore.ts";
-import { pgUpgradeKind, pgUpgradeSpec, pgUpgradeStatus, upgradeKind, upgradeSpec } from "./operations/upgrade.ts";
+import { pxcRestoreKind, pxcRestoreSpec, restoreKind, restoreSpec, restoreStatus } from "./operations/restore.ts";
+import { pgUpgradeKind, pgUpgradeSpec, upgradeKind, upgradeSpec, upgradeStatusSchema } from "./operations/upgrade.ts";
 import { pxcClusterKind, pxcClusterSpec, pxcClusterStatus } from "./percona/pxc-cluster.ts";
 import { backupPolicyKind, backupPolicySpec, backupPolicyStatus } from "./policy/backup-policy.ts";
 
@@ -112,8 +112,8 @@ const DEFINITIONS: Definition[] = [
   {
     kind: pxcBackupKind,
     selectable: DATABASE_FIELDS.mysql,
-    spec: pxcBackupSpec,
-    status: pxcBackupStatus,
+    spec: backupSpec,
+    status: backupStatus,
     shortNames: ["pxc-backup", "pxc-backups"],
     columns: BACKUP_COLUMNS,
   },
@@ -121,12 +121,12 @@ const DEFINITIONS: Definition[] = [
     kind: pxcRestoreKind,
     selectable: DATABASE_FIELDS.mysql,
     spec: pxcRestoreSpec,
-    status: pxcRestoreStatus,
+    status: restoreStatus,
     shortNames: ["pxc-restore", "pxc-restores"],
     columns: [CLUSTER, STATE, COMPLETED, AGE],
   },
   { kind: postgresClusterKind, spec: postgresClusterSpec, status: postgresClusterStatus, otherVersions: ["v1"] },
-  { kind: pgUpgradeKind, selectable: DATABASE_FIELDS.postgres, spec: pgUpgradeSpec, status: pgUpgradeStatus },
+  { kind: pgUpgradeKind, selectable: DATABASE_FIELDS.postgres, spec: pgUpgradeSpec, status: upgradeStatusSchema },
   {
     kind: backupPolicyKind,
     selectable: DATABASE_FIELDS.policy,
@@ -143,8 +143,8 @@ const DEFINITIONS: Definition[] = [
   {
     kind: backupKind,
     selectable: DATABASE_FIELDS.mysql,
-    spec: pxcBackupSpec,
-    status: pxcBackupStatus,
+    spec: backupSpec,
+    status: backupStatus,
     columns: [
       ...BACKUP_COLUMNS.slice(0, -2),
       ...["Drilled", "Verified"].map((type) => column(type, `.status.conditions[?(@.type=="${type}")].reason`)),
@@ -157,11 +157,11 @@ const DEFINITIONS: Definition[] = [
     kind: restoreKind,
     selectable: DATABASE_FIELDS.mysql,
     spec: restoreSpec,
-    status: pxcRestoreStatus,
+    status: restoreStatus,
     columns: [CLUSTER, STATE, COMPLETED, AGE],
   },
 
-  { kind: upgradeKind, selectable: DATABASE_FIELDS.postgres, spec: upgradeSpec, status: pgUpgradeStatus },
+  { kind: upgradeKind, selectable: DATABASE_FIELDS.postgres, spec: upgradeSpec, status: upgradeStatusSchema },
 
   {
     kind: drillKind,

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { backupKind, type PxcBackup, pxcBackupKind } from "../../shared/resources/operations/backup.ts";
+import { type Backup, backupKind, pxcBackupKind } from "../../shared/resources/operations/backup.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { volumeFolder } from "../../workers/platform/local/layout.ts";
 import { holdMember } from "../support/member-lock.ts";
@@ -17,7 +17,7 @@ afterAll(() => world?.stop());
 test("a backup waits its turn, and is suspended while its cluster is down, until its deadline or the cluster's return", async () => {
   const spec = { pxcCluster: "db", storageName: "s3" };
   const setPause = (pause: boolean) => world.patch(pxcClusterKind, "db", { spec: { pause } });
-  const held = ({ status }: PxcBackup) => status?.progress?.includes("another backup");
+  const held = ({ status }: Backup) => status?.progress?.includes("another backup");
   const lock = await holdMember(`${volumeFolder(world.home, "mysql", world.id("db"))}/work`);
   await world.create(pxcBackupKind, "first", { ...spec, suspendedDeadlineSeconds: 1 });
   await world.waitFor(pxcBackupKind, "first", held);

@@ -104,7 +104,7 @@ describe("a copy of real segments from two binlog files", () => {
   /** A digest of what a restore would replay. `meanwhile` runs after its first transactions. */
   async function replayed(store: ObjectStore, meanwhile?: () => Promise<void>) {
     const from = (await openSegment(original, sources[0] as Segment)).header.before;
-    const leg = {
+    const range = {
       timeline: (await readCatalog(store, [timeline])).get(timeline) as never,
       from,
       skipped: GtidSet.EMPTY,
@@ -113,7 +113,7 @@ describe("a copy of real segments from two binlog files", () => {
     const hash = createHash("sha256");
     let format: Buffer | undefined;
     let interruption = meanwhile;
-    for await (const pieces of reader.read([leg])) {
+    for await (const pieces of reader.read([range])) {
       for (const piece of pieces) {
         if (piece.kind === "format") format = piece.event;
         if (piece.kind === "begin") hash.update(format as Buffer);

@@ -66,7 +66,7 @@ export class Round {
   async underFaults<T>(target: Target, operate: () => Promise<T>) {
     const { rig, site, plan, operation } = this;
     const strikes = plan.faults.map(async ({ kind, moment }) => {
-      await operation.reach(moment);
+      await operation.replayLimit(moment);
       if (operation.isOver) return;
       const hit = (detail = "") => {
         this.note(`FAULT ${kind.name} ${detail} (in ${operation.step})`);

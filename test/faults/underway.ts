@@ -83,7 +83,7 @@ export class Underway {
   }
 
   /** Waits for the moment, or for the first one after it. A fault whose step never comes strikes the rollback. */
-  async reach({ step, share }: Moment) {
+  async replayLimit({ step, share }: Moment) {
     const { all } = STEPS[this.name];
     const isReached = () => this.isOver || this.#isFailing || all.indexOf(this.step) >= all.indexOf(step);
     while (!isReached()) await once(this.#changes, "change");

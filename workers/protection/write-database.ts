@@ -5,7 +5,7 @@ import type { Resource } from "../../shared/resources/fields.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { PROTECTED } from "../../shared/resources/policy/protection.ts";
 import { Run, type Services } from "../runtime/run.ts";
-import type { Target } from "./target.ts";
+import type { Subject } from "./subject.ts";
 
 type Database = Resource<object, { conditions?: Condition[] }>;
 
@@ -17,7 +17,7 @@ export interface DatabaseChange {
 }
 
 /** The only way by which schedules and protection write to a database's own object. It writes only what differs. */
-export async function writeDatabase(services: Services, target: Target, change: DatabaseChange): Promise<void> {
+export async function writeDatabase(services: Services, target: Subject, change: DatabaseChange): Promise<void> {
   const kind = PROTECTABLE_KINDS.find((candidate) => candidate.kind === target.ref.kind);
   if (!kind || !target.object || !target.ours) return;
   const run = new Run(services, kind as Kind<Database>, target.object as Database);

@@ -11,14 +11,14 @@ import {
 } from "../../../shared/resources/fleet/cluster-api.ts";
 import type { Settings } from "../../../shared/settings.ts";
 import { scopesOf } from "../intake.ts";
-import type { Doorbell } from "../key-sender.ts";
+import type { KeySender } from "../key-sender.ts";
 import { NodeWatch } from "./node-watch.ts";
 
 export interface HealthWatchOptions {
   settings: Settings;
   log: Logger;
   kube: KubeClient & Watcher;
-  doorbell: Pick<Doorbell, "ring" | "remind">;
+  sender: Pick<KeySender, "send" | "resync">;
 }
 
 /** How often the watches on Nodes are brought in line with the checks, and looked after. */
@@ -40,13 +40,13 @@ export class HealthWatch {
     clearInterval(this.#timer);
     for (const watch of [...this.#checks, ...this.#others, ...this.#nodeWatches.values()]) watch.stop();
     this.#nodeWatches.clear();
-    const { settings, log, kube, doorbell } = this.#options;
+    const { settings, log, kube, sender } = this.#options;
     const kinds = CLUSTER_API_KINDS[settings.clusterApiVersion];
     const scopes = leading && settings.enabledKinds.includes(kinds.check.kind) ? scopesOf(settings) : [];
     const common = (namespace: string | undefined) => ({ log, namespace, resyncMs: settings.resyncSeconds * 1000 });
     const wakeChecked = (object: KubeObject, name: string | undefined): void => {
       const id = { namespace: object.metadata.namespace, name: name ?? "" };
-      if (this.#nodeWatches.has(textOf(id))) doorbell.ring(wakeOf(id));
+      if (this.#nodeWatches.has(textOf(id))) sender.send(wakeOf(id));
     };
 
     this.#checks = scopes.map((namespace) =>
@@ -57,9 +57,9 @@ export class HealthWatch {
           // A check is listed by its label, which its first run sets.
           const name = check.metadata.labels?.[CLUSTER_NAME_LABEL];
           const wake = wakeOf({ ...namedBy(check), ...(name !== undefined && { name }) });
-          if (previous === check) doorbell.remind(wake);
+          if (previous === check) sender.resync(wake);
           // A change of status alone is a run's own doing.
-          else if (!previous || requestOf(previous) !== requestOf(check)) doorbell.ring(wake);
+          else if (!previous || requestOf(previous) !== requestOf(check)) sender.send(wake);
         },
       }),
     );
@@ -92,8 +92,8 @@ export class HealthWatch {
 
   #follow(cluster: ObjectName): void {
     if (this.#nodeWatches.has(textOf(cluster))) return;
-    const { kube, log, doorbell, settings } = this.#options;
-    const onChange = (): void => doorbell.ring(wakeOf(cluster));
+    const { kube, log, sender, settings } = this.#options;
+    const onChange = (): void => sender.send(wakeOf(cluster));
     const watch = new NodeWatch({ kube, log, cluster, resyncMs: settings.resyncSeconds * 1000, onChange });
     this.#nodeWatches.set(textOf(cluster), watch);
   }

@@ -11,7 +11,7 @@ import { findPerconaBackup } from "../../../shared/repository/percona/percona-ba
 import type { BackupFacts } from "../../../shared/repository/stored-backup.ts";
 import { TIMELINES_FOLDER } from "../../../shared/repository/timeline.ts";
 import { BACKUP_POINT, SAFETY_BACKUP } from "../../../shared/resources/annotations.ts";
-import { backupKind, type PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import { type Backup, backupKind } from "../../../shared/resources/operations/backup.ts";
 import { mapAll } from "../../../shared/storage/map-in-order.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
 import { openStore } from "../../../shared/storage/open-store.ts";
@@ -32,7 +32,7 @@ export interface StoredBackup {
   /** Of the key that it is encrypted with. */
   keyId?: string;
   /** The object that would stand for it, named after its folder. */
-  object: PxcBackup;
+  object: Backup;
 }
 
 /** The backups that were taken under one cluster's name, newest first. */
@@ -42,7 +42,7 @@ export interface StoredDatabase {
 }
 
 /** What a bucket holds, told without any object in Kubernetes. */
-export interface Shelf {
+export interface BucketContents {
   bucket: Bucket;
   store: ObjectStore;
   binlogs: { bucket: Bucket; store: ObjectStore };
@@ -61,9 +61,13 @@ const MANIFESTS_AT_ONCE = 8;
 const UNUSABLE = /^(Manifest|Part|EncryptedData|ProgramMissing|NotAFullBackup|BackupTooLarge)/;
 
 /** `url` is a place that holds backups, or one backup's folder. */
-export async function withShelf<T>(url: string, options: BucketOptions, use: (shelf: Shelf) => Promise<T>): Promise<T> {
+export async function withContents<T>(
+  url: string,
+  options: BucketOptions,
+  use: (contents: BucketContents) => Promise<T>,
+): Promise<T> {
   const opened: ObjectStore[] = [];
-  const open = async (place: string): Promise<Shelf["binlogs"]> => {
+  const open = async (place: string): Promise<BucketContents["binlogs"]> => {
     const bucket = await bucketAt(place, options.keyFile);
     const store = await openStore(bucket.storage, readLocalSecret());
     opened.push(store);
@@ -96,7 +100,7 @@ export function nameOf({ namespace, name }: DatabaseIdentity): string {
   return namespace ? `${namespace}/${name}` : name;
 }
 
-export function nothingStored({ store, others, unreadable }: Shelf): Refusal {
+export function nothingStored({ store, others, unreadable }: BucketContents): Refusal {
   const urls = others.slice(0, 5).map((folder) => store.url(folder));
   const mend =
     urls.length > 0 ? `If they are under a prefix, add it to the URL: ${urls.join(", ")}.` : "Check the URL.";
@@ -104,52 +108,59 @@ export function nothingStored({ store, others, unreadable }: Shelf): Refusal {
 }
 
 /** The backups that `--backup` or the URL name, or else all. */
-export function chosenBackups(shelf: Shelf, backups: readonly StoredBackup[], name = shelf.named): StoredBackup[] {
+export function chosenBackups(
+  contents: BucketContents,
+  backups: readonly StoredBackup[],
+  name = contents.named,
+): StoredBackup[] {
   const chosen = backups.filter(({ folder }) => !name || folder === name);
   if (chosen.length > 0 || !name) return chosen;
-  const broken = shelf.unreadable.find(({ folder }) => folder === name);
+  const broken = contents.unreadable.find(({ folder }) => folder === name);
   if (broken) throw new Refusal("ManifestDamaged", broken.message);
-  throw new Refusal("BackupNotFound", `${shelf.store.url()} holds no backup "${name}". Name one that \`list\` shows.`);
+  throw new Refusal(
+    "BackupNotFound",
+    `${contents.store.url()} holds no backup "${name}". Name one that \`list\` shows.`,
+  );
 }
 
 /** The database that a named backup is of, or else the only one. */
-export function onlyDatabase(shelf: Shelf, backupName?: string): StoredDatabase {
+export function onlyDatabase(contents: BucketContents, backupName?: string): StoredDatabase {
   const [chosen] = chosenBackups(
-    shelf,
-    shelf.databases.flatMap(({ backups }) => backups),
+    contents,
+    contents.databases.flatMap(({ backups }) => backups),
     backupName,
   );
-  const databases = shelf.databases.filter(({ backups }) => !backupName || backups.some((one) => one === chosen));
+  const databases = contents.databases.filter(({ backups }) => !backupName || backups.some((one) => one === chosen));
   const [database, other] = databases;
-  if (!database) throw nothingStored(shelf);
+  if (!database) throw nothingStored(contents);
   if (!other) return database;
   const names = databases.map(({ identity }) => nameOf(identity)).join(", ");
-  throw badUsage(`${shelf.store.url()} holds backups of several databases. Set --cluster to one of: ${names}.`);
+  throw badUsage(`${contents.store.url()} holds backups of several databases. Set --cluster to one of: ${names}.`);
 }
 
 /** A stored database's history, with the binlogs in the bucket. */
-export function readStoredHistory(shelf: Shelf, { identity, backups }: StoredDatabase): Promise<History> {
+export function readStoredHistory(contents: BucketContents, { identity, backups }: StoredDatabase): Promise<History> {
   const facts = { database: identity, backups: knownBackups(backups.map(({ object }) => object)) };
-  return shelf.archives.readHistory(facts);
+  return contents.archives.readHistory(facts);
 }
 
 /** The backup that `--backup` or the URL name, or else the newest that leads to the database's last data. */
 export async function backupAsItIs(
-  shelf: Shelf,
+  contents: BucketContents,
   database: StoredDatabase,
   name: string | undefined,
 ): Promise<StoredBackup> {
   const known = knownBackups(database.backups.map(({ object }) => object));
   const history = name
     ? undefined
-    : await readStoredHistory(shelf, database).catch(() =>
+    : await readStoredHistory(contents, database).catch(() =>
         buildHistory({ database: database.identity, backups: known }),
       );
-  const [chosen] = chosenBackups(shelf, database.backups, name ?? (history && newestBackup(history)?.name));
+  const [chosen] = chosenBackups(contents, database.backups, name ?? (history && newestBackup(history)?.name));
   return chosen as StoredBackup;
 }
 
-async function isBackup({ bucket, store }: Shelf["binlogs"]): Promise<boolean> {
+async function isBackup({ bucket, store }: BucketContents["binlogs"]): Promise<boolean> {
   for (const name of bucket.storage.prefix ? ["manifest.json", "xtrabackup_checkpoints."] : [])
     for await (const _ of store.list(name)) return true;
   return false;
@@ -157,7 +168,7 @@ async function isBackup({ bucket, store }: Shelf["binlogs"]): Promise<boolean> {
 
 async function readFolders(
   store: ObjectStore,
-): Promise<Pick<Shelf, "unreadable" | "others"> & { stored: StoredBackup[] }> {
+): Promise<Pick<BucketContents, "unreadable" | "others"> & { stored: StoredBackup[] }> {
   const found: Awaited<ReturnType<typeof readFolders>> = { stored: [], unreadable: [], others: [] };
   const folders = (await store.folders("")).filter(
     (folder) => folder !== TIMELINES_FOLDER && folder !== "snapshots" && !folder.endsWith(".sst_info"),
@@ -189,7 +200,7 @@ async function readFolder(
   return { facts: manifest, storedBytes: sizesOfParts(manifest).storedBytes, keyId: manifest.encryption?.keyId };
 }
 
-function objectOf(store: ObjectStore, folder: string, facts: BackupFacts): PxcBackup {
+function objectOf(store: ObjectStore, folder: string, facts: BackupFacts): Backup {
   const { database, consistentAt, safety } = facts;
   const point = pointSchema.parse(facts);
   const completed = kubeTime(new Date(consistentAt));

@@ -16,7 +16,7 @@ import { badUsage, EXIT, type ExitCode } from "../program/exit-codes.ts";
 import type { KubeOptions } from "../session.ts";
 import { remark, show } from "../terminal/output.ts";
 import { withProgress } from "../terminal/progress.ts";
-import { type BucketOptions, backupAsItIs, onlyDatabase, withShelf } from "./bucket-contents.ts";
+import { type BucketOptions, backupAsItIs, onlyDatabase, withContents } from "./bucket-contents.ts";
 
 export interface ExportOptions extends KubeOptions, BucketOptions {
   backup?: string;
@@ -25,10 +25,10 @@ export interface ExportOptions extends KubeOptions, BucketOptions {
 }
 
 export function exportFromBucket(url: string, options: ExportOptions): Promise<ExitCode> {
-  return withShelf(url, options, async (shelf) => {
-    const name = options.backup ?? shelf.named;
-    const { folder } = await backupAsItIs(shelf, onlyDatabase(shelf, name), name);
-    return writeStream(shelf.store, folder, options);
+  return withContents(url, options, async (contents) => {
+    const name = options.backup ?? contents.named;
+    const { folder } = await backupAsItIs(contents, onlyDatabase(contents, name), name);
+    return writeStream(contents.store, folder, options);
   });
 }
 

@@ -10,9 +10,9 @@ import { BACKUP_POINT, ENCRYPTION_SECRET, IMPORTED } from "../../../shared/resou
 import { secretKind } from "../../../shared/resources/core.ts";
 import {
   BACKUP_KINDS,
+  type Backup,
   type BackupStatus,
   backupKind,
-  type PxcBackup,
 } from "../../../shared/resources/operations/backup.ts";
 import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
@@ -22,13 +22,13 @@ import { type KubeOptions, listAll, openSession, type Session } from "../session
 import { print, remark, show } from "../terminal/output.ts";
 import { columns, showTime } from "../terminal/text.ts";
 import {
+  type BucketContents,
   type BucketOptions,
   chosenBackups,
   nameOf,
   nothingStored,
-  type Shelf,
   type StoredBackup,
-  withShelf,
+  withContents,
 } from "./bucket-contents.ts";
 import { type Bucket, readLocalSecret } from "./open-bucket.ts";
 
@@ -49,14 +49,14 @@ const CREDENTIALS = {
 /** Makes a Backup for each stored one that has none. It gets no finalizer, so deleting it leaves the data. */
 export function importBackups(url: string, options: ImportOptions): Promise<ExitCode> {
   const session = openSession(options);
-  return withShelf(url, options, async (shelf) => {
-    const backups = chosenBackups(shelf, ofOneNamespace(shelf, session.namespace));
-    const access = await findAccess(session, shelf.bucket, options.secret);
+  return withContents(url, options, async (contents) => {
+    const backups = chosenBackups(contents, ofOneNamespace(contents, session.namespace));
+    const access = await findAccess(session, contents.bucket, options.secret);
     if (options.keySecret) await requireSecret(session, options.keySecret);
     const existing = await listAll(session, BACKUP_KINDS);
     const items = [];
     for (const backup of backups.toReversed()) {
-      const destination = shelf.store.url(backup.folder);
+      const destination = contents.store.url(backup.folder);
       const found = existing.find((object) => isStoredAt(object, destination));
       const wanted = importedObject(backup, session.namespace, access, options.keySecret);
       if (!found && !options.dryRun) await createWithStatus(session, wanted);
@@ -73,7 +73,7 @@ export function importBackups(url: string, options: ImportOptions): Promise<Exit
     }
     const rows = items.map(({ database, name, at, result }) => [database, name, showTime(at), result]);
     await show({ items }, options, () => print(...columns([["DATABASE", "BACKUP", "TIME", "RESULT"], ...rows])));
-    remark(...shelf.unreadable.map(({ message }) => `Not imported: ${message}`));
+    remark(...contents.unreadable.map(({ message }) => `Not imported: ${message}`));
     if (!options.keySecret && backups.some(({ keyId }) => keyId))
       remark("Some are encrypted. Without --key-secret, a restore needs their key in the database's BackupPolicy.");
     return EXIT.ok;
@@ -81,15 +81,15 @@ export function importBackups(url: string, options: ImportOptions): Promise<Exit
 }
 
 /** Databases of one name in two namespaces must not become one. */
-function ofOneNamespace(shelf: Shelf, namespace: string): StoredBackup[] {
-  const { databases } = shelf;
-  if (databases.length === 0) throw nothingStored(shelf);
+function ofOneNamespace(contents: BucketContents, namespace: string): StoredBackup[] {
+  const { databases } = contents;
+  if (databases.length === 0) throw nothingStored(contents);
   const several = new Set(databases.map(({ identity }) => identity.namespace).filter(Boolean)).size > 1;
   const chosen = databases.filter(({ identity }) => !several || [namespace, ""].includes(identity.namespace));
   const rest = databases.filter((database) => !chosen.includes(database)).map(({ identity }) => nameOf(identity));
   if (chosen.length === 0)
     throw badUsage(
-      `${shelf.store.url()} holds backups from several namespaces. Set --cluster to one of: ${rest.join(", ")}.`,
+      `${contents.store.url()} holds backups from several namespaces. Set --cluster to one of: ${rest.join(", ")}.`,
     );
   if (rest.length > 0)
     remark(`Left out, as they are from other namespaces: ${rest.join(", ")}. --cluster imports one.`);
@@ -173,7 +173,7 @@ async function createWithStatus(
   const id = { namespace: object.metadata.namespace ?? "", name: object.metadata.name };
   for (let attempt = 1; ; attempt++) {
     try {
-      const stored: PxcBackup = (await kube.get(backupKind, id)) ?? (await kube.create(backupKind, object));
+      const stored: Backup = (await kube.get(backupKind, id)) ?? (await kube.create(backupKind, object));
       if (stored.metadata.annotations?.[IMPORTED] !== status.destination)
         throw new Refusal(
           "NameTaken",

@@ -12,13 +12,13 @@ import { EXIT, type ExitCode } from "../program/exit-codes.ts";
 import { describeListings, type Listing } from "../terminal/backup-table.ts";
 import { type OutputOptions, print, remark, show } from "../terminal/output.ts";
 import {
+  type BucketContents,
   type BucketOptions,
   chosenBackups,
   nothingStored,
   readStoredHistory,
-  type Shelf,
   type StoredDatabase,
-  withShelf,
+  withContents,
 } from "./bucket-contents.ts";
 
 interface Stored extends HistoryBackup {
@@ -37,14 +37,14 @@ const COLUMNS: Record<string, (backup: Stored) => string> = {
 };
 
 export function listBucket(url: string, options: BucketOptions & OutputOptions): Promise<ExitCode> {
-  return withShelf(url, options, async (shelf) => {
+  return withContents(url, options, async (contents) => {
     const items: Listing<Stored>[] = [];
-    for (const database of shelf.databases) items.push(await listingOf(shelf, database));
-    await show({ items, unreadable: shelf.unreadable, otherFolders: shelf.others }, options, () => {
-      if (items.length === 0) return remark(nothingStored(shelf).message);
+    for (const database of contents.databases) items.push(await listingOf(contents, database));
+    await show({ items, unreadable: contents.unreadable, otherFolders: contents.others }, options, () => {
+      if (items.length === 0) return remark(nothingStored(contents).message);
       print(...describeListings(items, true, COLUMNS));
-      remark(...shelf.unreadable.map(({ message }) => message));
-      if (shelf.others.length > 0) remark(`Folders without a backup: ${shelf.others.slice(0, 10).join(", ")}.`);
+      remark(...contents.unreadable.map(({ message }) => message));
+      if (contents.others.length > 0) remark(`Folders without a backup: ${contents.others.slice(0, 10).join(", ")}.`);
       if (!options.binlogs && items.every(({ timelines }) => timelines.every(({ ranges }) => ranges.length === 0)))
         remark("No binlogs follow these backups here. If they are in another place, give it with --binlogs URL.");
     });
@@ -52,23 +52,29 @@ export function listBucket(url: string, options: BucketOptions & OutputOptions):
   });
 }
 
-export async function historyOf(shelf: Shelf, database: StoredDatabase): Promise<Omit<HistoryView, "archiving">> {
+export async function historyOf(
+  contents: BucketContents,
+  database: StoredDatabase,
+): Promise<Omit<HistoryView, "archiving">> {
   const objects = database.backups.map(({ object }) => object);
   const backups = describeBackups(objects);
   try {
-    return { backups, timelines: await describeTimelines(await readStoredHistory(shelf, database), shelf.archives) };
+    return {
+      backups,
+      timelines: await describeTimelines(await readStoredHistory(contents, database), contents.archives),
+    };
   } catch (error) {
     const history = buildHistory({ database: database.identity, backups: knownBackups(objects) });
     return { backups, archiveProblem: messageOf(error), timelines: await describeTimelines(history) };
   }
 }
 
-async function listingOf(shelf: Shelf, database: StoredDatabase): Promise<Listing<Stored>> {
-  const history = await historyOf(shelf, database);
+async function listingOf(contents: BucketContents, database: StoredDatabase): Promise<Listing<Stored>> {
+  const history = await historyOf(contents, database);
   const told = new Map(history.backups.map((backup) => [backup.name, backup]));
-  const backups = chosenBackups(shelf, database.backups).map(({ folder, facts, storedBytes, keyId }) => ({
+  const backups = chosenBackups(contents, database.backups).map(({ folder, facts, storedBytes, keyId }) => ({
     ...(told.get(folder) as HistoryBackup),
-    destination: shelf.store.url(folder),
+    destination: contents.store.url(folder),
     engine: facts.engine,
     version: facts.version,
     storedBytes,

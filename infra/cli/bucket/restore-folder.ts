@@ -15,7 +15,7 @@ import type { History, Lineage } from "../../../shared/recovery/history.ts";
 import { buildHistory } from "../../../shared/recovery/history.ts";
 import type { RecoveryPlan } from "../../../shared/recovery/plan.ts";
 import { planRecovery } from "../../../shared/recovery/plan.ts";
-import type { Target } from "../../../shared/recovery/target.ts";
+import type { RecoveryTarget } from "../../../shared/recovery/target.ts";
 import { describeTarget } from "../../../shared/recovery/target.ts";
 import type { ArchivePlaces } from "../../../shared/repository/archives.ts";
 import { despiteCompaction } from "../../../shared/repository/open-segments.ts";
@@ -31,8 +31,8 @@ import type { KubeOptions } from "../session.ts";
 import { describePlan } from "../terminal/describe-plan.ts";
 import { print, remark, show } from "../terminal/output.ts";
 import { withProgress } from "../terminal/progress.ts";
-import type { Shelf, StoredBackup, StoredDatabase } from "./bucket-contents.ts";
-import { type BucketOptions, backupAsItIs, onlyDatabase, readStoredHistory, withShelf } from "./bucket-contents.ts";
+import type { BucketContents, StoredBackup, StoredDatabase } from "./bucket-contents.ts";
+import { type BucketOptions, backupAsItIs, onlyDatabase, readStoredHistory, withContents } from "./bucket-contents.ts";
 import { inBucketTerms, readLocalSecret } from "./open-bucket.ts";
 
 export interface FolderOptions extends KubeOptions, BucketOptions, PointOptions {
@@ -95,44 +95,44 @@ export async function restoreFolder(from: string, options: FolderOptions): Promi
 }
 
 function fromBucket(url: string, options: FolderOptions): Promise<Source> {
-  return withShelf(url, options, async (shelf) => {
-    const backupName = options.backup ?? shelf.named;
+  return withContents(url, options, async (contents) => {
+    const backupName = options.backup ?? contents.named;
     const target = targetOf({ ...options, backup: backupName });
-    const database = onlyDatabase(shelf, backupName);
+    const database = onlyDatabase(contents, backupName);
     if (target.type === "undo")
       throw badUsage("A bucket does not tell which restore was the last. Name its safety backup with --backup.");
     const { history, recovery, stored } = await despiteCompaction(() =>
-      planInBucket(shelf, database, target, backupName, options.timeline),
+      planInBucket(contents, database, target, backupName, options.timeline),
     );
-    const warnings = shelf.unreadable.map(({ folder, message }) => `${folder} was passed over: ${message}`);
+    const warnings = contents.unreadable.map(({ folder, message }) => `${folder} was passed over: ${message}`);
     const choice = { backup: stored.object, at: stored.facts.consistentAt, recovery };
     return {
       target,
       plan: describeChoice(history, choice, target, { sizes: {}, warnings }),
-      backup: { storage: shelf.bucket.storage, folder: stored.folder },
-      archives: { current: [shelf.binlogs.bucket.storage], former: [] },
+      backup: { storage: contents.bucket.storage, folder: stored.folder },
+      archives: { current: [contents.binlogs.bucket.storage], former: [] },
       readSecret: readLocalSecret(),
     };
   });
 }
 
 async function planInBucket(
-  shelf: Shelf,
+  contents: BucketContents,
   database: StoredDatabase,
-  target: Target | { type: "backup" },
+  target: RecoveryTarget | { type: "backup" },
   name: string | undefined,
   timeline: string | undefined,
 ): Promise<{ history: History; stored: StoredBackup; recovery?: RecoveryPlan }> {
   if (target.type === "backup")
     return {
       history: buildHistory({ database: database.identity, backups: [] }),
-      stored: await backupAsItIs(shelf, database, name),
+      stored: await backupAsItIs(contents, database, name),
     };
-  const history = await readStoredHistory(shelf, database);
+  const history = await readStoredHistory(contents, database);
   const backup = history.backups.find((known) => known.name === name);
   if (name && !backup) throw noSafetyReplay(name);
-  const recovery = await planRecovery(history, shelf.archives, { target, backup, timeline });
-  return { history, recovery, stored: await backupAsItIs(shelf, database, recovery.backup.name) };
+  const recovery = await planRecovery(history, contents.archives, { target, backup, timeline });
+  return { history, recovery, stored: await backupAsItIs(contents, database, recovery.backup.name) };
 }
 
 async function fromCluster(name: string, options: FolderOptions): Promise<Source> {

@@ -7,15 +7,15 @@ import { type OutputOptions, print, remark, show } from "../terminal/output.ts";
 import { type Progress, withProgress } from "../terminal/progress.ts";
 import { columns, counted, showTime } from "../terminal/text.ts";
 import {
+  type BucketContents,
   type BucketOptions,
   chosenBackups,
   nameOf,
   nothingStored,
   readStoredHistory,
-  type Shelf,
   type StoredBackup,
   type StoredDatabase,
-  withShelf,
+  withContents,
 } from "./bucket-contents.ts";
 import { historyOf } from "./list-bucket.ts";
 import { inBucketTerms } from "./open-bucket.ts";
@@ -39,15 +39,15 @@ export function verifyBucket(
   url: string,
   options: BucketOptions & OutputOptions & { backup?: string; dryRun?: boolean },
 ): Promise<ExitCode> {
-  return withShelf(url, options, async (shelf) => {
+  return withContents(url, options, async (contents) => {
     const backups = chosenBackups(
-      shelf,
-      shelf.databases.flatMap((database) => database.backups),
+      contents,
+      contents.databases.flatMap((database) => database.backups),
       options.backup,
     );
-    const whole = !options.backup && !shelf.named;
-    const unreadable = whole && !options.cluster ? shelf.unreadable : [];
-    if (backups.length + unreadable.length === 0) throw nothingStored(shelf);
+    const whole = !options.backup && !contents.named;
+    const unreadable = whole && !options.cluster ? contents.unreadable : [];
+    if (backups.length + unreadable.length === 0) throw nothingStored(contents);
     if (options.dryRun) {
       remark("A dry run: nothing was read but the manifests. These would be verified.");
       const folders = backups.map(({ folder }) => folder);
@@ -62,10 +62,10 @@ export function verifyBucket(
         items.push({
           type: "backup",
           name: backup.folder,
-          ...(await verifyBackup(shelf, backup, progress).catch(findingOf)),
+          ...(await verifyBackup(contents, backup, progress).catch(findingOf)),
         });
-      for (const database of whole ? shelf.databases : []) {
-        const finding = await verifyBinlogs(shelf, database, progress).catch(findingOf);
+      for (const database of whole ? contents.databases : []) {
+        const finding = await verifyBinlogs(contents, database, progress).catch(findingOf);
         items.push({ type: "binlogs", name: nameOf(database.identity), ...finding });
       }
     });
@@ -76,7 +76,7 @@ export function verifyBucket(
   });
 }
 
-async function verifyBackup({ store }: Shelf, { folder }: StoredBackup, progress: Progress): Promise<Finding> {
+async function verifyBackup({ store }: BucketContents, { folder }: StoredBackup, progress: Progress): Promise<Finding> {
   const backup = await openBackup(store, folder);
   const total = backup.rawBytes === undefined ? "so far" : `of ${formatBytes(backup.rawBytes)}`;
   const onProgress = (done: number): void => progress.update(`Reading ${folder}: ${formatBytes(done)} ${total}.`);
@@ -85,10 +85,10 @@ async function verifyBackup({ store }: Shelf, { folder }: StoredBackup, progress
   return { result: "Intact", message: `${objects}, ${formatBytes(rawBytes)} unpacked.` };
 }
 
-async function verifyBinlogs(shelf: Shelf, database: StoredDatabase, progress: Progress): Promise<Finding> {
-  const { store } = shelf.binlogs;
+async function verifyBinlogs(contents: BucketContents, database: StoredDatabase, progress: Progress): Promise<Finding> {
+  const { store } = contents.binlogs;
   const points = database.backups.map(({ facts }) => facts);
-  const stored = await readStoredHistory(shelf, database);
+  const stored = await readStoredHistory(contents, database);
   if (!stored.timelines.some(({ copies }) => copies))
     return { result: "Absent", message: `${store.url()} holds none. If they are in another place, add --binlogs URL.` };
   let segments = 0;
@@ -105,8 +105,8 @@ async function verifyBinlogs(shelf: Shelf, database: StoredDatabase, progress: P
     minRows: Number.MAX_SAFE_INTEGER,
     limit: 1,
   };
-  const { gaps, archivedTo } = await searchArchive(shelf.archives, stored, criteria, { onProgress });
-  const history = await historyOf(shelf, database);
+  const { gaps, archivedTo } = await searchArchive(contents.archives, stored, criteria, { onProgress });
+  const history = await historyOf(contents, database);
   // The search does not see what is missing between a backup and the first segment.
   const open = history.timelines.flatMap((timeline) => timeline.gaps).filter(({ until }) => !until);
   const problem =

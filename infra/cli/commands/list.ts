@@ -1,5 +1,5 @@
 import { describeBackups, type HistoryBackup, readHistory } from "../../../shared/database/history/timeline.ts";
-import { BACKUP_KINDS, type PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import { BACKUP_KINDS, type Backup } from "../../../shared/resources/operations/backup.ts";
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { EXIT, type ExitCode } from "../program/exit-codes.ts";
 import { type KubeOptions, listAll, openSession, requireMysql, type Session } from "../session.ts";
@@ -31,7 +31,7 @@ export async function list(name: string | undefined, options: KubeOptions): Prom
 
 /** Also the backups of clusters that are gone. */
 async function fromObjects(session: Session, only: string | undefined): Promise<Listing[]> {
-  const groups = new Map<string, PxcBackup[]>();
+  const groups = new Map<string, Backup[]>();
   for (const backup of await listAll(session, BACKUP_KINDS)) {
     if (only && backup.spec?.pxcCluster !== only) continue;
     const key = `${backup.metadata.namespace}/${backup.spec?.pxcCluster ?? ""}`;

@@ -1,6 +1,6 @@
 import type { RestoreTarget } from "../../../shared/database/history/point-plan.ts";
 import { Refusal } from "../../../shared/errors.ts";
-import { parseTarget, type Target } from "../../../shared/recovery/target.ts";
+import { parseTarget, type RecoveryTarget } from "../../../shared/recovery/target.ts";
 import { parseDuration } from "../../../shared/time/duration.ts";
 import { badUsage } from "../program/exit-codes.ts";
 
@@ -32,7 +32,7 @@ export function readMoment(text: string, flag: string, now = Date.now()): number
   return ago === undefined ? (asFlag(flag, { type: "date", date: text }) as { at: number }).at : now - ago;
 }
 
-function asFlag(flag: string, pitr: Parameters<typeof parseTarget>[0]): Target {
+function asFlag(flag: string, pitr: Parameters<typeof parseTarget>[0]): RecoveryTarget {
   try {
     return parseTarget(pitr);
   } catch (error) {

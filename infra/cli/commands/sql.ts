@@ -5,7 +5,7 @@ import { connectKube } from "../../../shared/kube/connect.ts";
 import { readSettings } from "../../../shared/settings.ts";
 import { runInForeground } from "../../bootstrap/foreground.mjs";
 import { choosePlatform } from "../../connect/choose-platform.ts";
-import { type Engine, findLogin, type Login, requireDatabase } from "../../connect/database-login.ts";
+import { type Family, findLogin, type Login, requireDatabase } from "../../connect/database-login.ts";
 
 interface Client {
   program: string;
@@ -14,7 +14,7 @@ interface Client {
   env: NodeJS.ProcessEnv;
 }
 
-export async function sql(name: string, options: { namespace: string; engine?: Engine }): Promise<void> {
+export async function sql(name: string, options: { namespace: string; engine?: Family }): Promise<void> {
   const kube = connectKube();
   const platform = choosePlatform(readSettings(process.env), kube, process.env);
   const database = await requireDatabase(kube, { namespace: options.namespace, name }, options.engine);

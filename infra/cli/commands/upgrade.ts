@@ -15,7 +15,7 @@ import {
 } from "../../../shared/resources/annotations.ts";
 import { type PostgresCluster, postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
 import { CHECKS, isDryRun, readRehearsal } from "../../../shared/resources/operations/rehearsal.ts";
-import { type PgUpgrade, UPGRADE_KINDS } from "../../../shared/resources/operations/upgrade.ts";
+import { UPGRADE_KINDS, type Upgrade } from "../../../shared/resources/operations/upgrade.ts";
 import { statefulSetKind } from "../../../shared/resources/workloads.ts";
 import { badUsage, type ExitCode } from "../program/exit-codes.ts";
 import { listAll, notFound, openSession, type Session } from "../session.ts";
@@ -34,7 +34,7 @@ export interface UpgradeOptions extends OperationOptions {
   toImage?: string;
 }
 
-interface Target {
+interface Upgradable {
   kind: Kind;
   /** A StatefulSet too is given in this shape, for its metadata and its version. */
   cluster: PostgresCluster;
@@ -76,7 +76,7 @@ export async function upgrade(database: string, options: UpgradeOptions): Promis
   return runOperation(session, operation, options, { before: rehearse ? undefined : permit, describe: describeEnd });
 }
 
-async function findTarget(session: Session, name: string, from: number | undefined): Promise<Target> {
+async function findTarget(session: Session, name: string, from: number | undefined): Promise<Upgradable> {
   const id = { namespace: session.namespace, name };
   const cluster = await session.kube.get(postgresClusterKind, id);
   const running = cluster?.spec?.postgresVersion;
@@ -107,7 +107,7 @@ function acceptedChecks(given: string[]): string {
 }
 
 /** The one that brought the cluster to the version that it runs. */
-function lastUpgrade(upgrades: PgUpgrade[], { metadata, spec }: PostgresCluster): PgUpgrade {
+function lastUpgrade(upgrades: Upgrade[], { metadata, spec }: PostgresCluster): Upgrade {
   const done = upgrades.filter(
     (one) =>
       findCondition(one.status?.conditions, "Succeeded")?.status === "True" &&

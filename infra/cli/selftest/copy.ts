@@ -20,7 +20,7 @@ import type { Plan } from "./plan.ts";
 import { withPortForward } from "./port-forward.ts";
 
 /** What one look found: the thing awaited, or why not yet. With `patienceMs`, that state may last only so long. */
-export type Standing<T> = { done: T } | { waiting: string; patienceMs?: number };
+export type WaitResult<T> = { done: T } | { waiting: string; patienceMs?: number };
 
 /** Long enough for a registry's hiccup, or for a pod to be made again. */
 export const TROUBLE_MS = 30_000;
@@ -61,12 +61,12 @@ export class Copy {
     await this.services.kube.patch(pxcClusterKind, this.plan.id, { spec });
   }
 
-  async until<T>(look: () => Promise<Standing<T>>): Promise<T> {
+  async until<T>(look: () => Promise<WaitResult<T>>): Promise<T> {
     const { signal, say } = this.services;
     for (let troubleSince: number | undefined; ; await sleep(POLL_MS)) {
-      const standing = await look().catch(passingFault);
-      if ("done" in standing) return standing.done;
-      const { waiting, patienceMs } = standing;
+      const result = await look().catch(passingFault);
+      if ("done" in result) return result.done;
+      const { waiting, patienceMs } = result;
       if (signal.aborted) throw new Error(`${messageOf(signal.reason)} The last word was: ${waiting}`);
       troubleSince = patienceMs === undefined ? undefined : (troubleSince ?? Date.now());
       if (troubleSince && Date.now() - troubleSince >= Number(patienceMs)) throw new Error(waiting);

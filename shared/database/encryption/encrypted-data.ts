@@ -1,8 +1,8 @@
 import type { EncryptedData } from "../../crypto/keyring.ts";
 import { isForbidden, type KubeClient, type KubeObject } from "../../kube/kube-client.ts";
 import { ALLOW_UNENCRYPTED, ENCRYPTION_SECRET, IMPORTED } from "../../resources/annotations.ts";
-import { BACKUP_KINDS, type PxcBackup } from "../../resources/operations/backup.ts";
-import type { PxcRestore } from "../../resources/operations/restore.ts";
+import { BACKUP_KINDS, type Backup } from "../../resources/operations/backup.ts";
+import type { Restore } from "../../resources/operations/restore.ts";
 import { pxcClusterKind } from "../../resources/percona/pxc-cluster.ts";
 import { joinPath } from "../../storage/keys.ts";
 import { isStoredAt, listAllBackups } from "../operations/backups.ts";
@@ -36,7 +36,7 @@ export async function findEncryptedData(
     const record = await clusterRecord(cluster);
     return record !== undefined && Date.parse(`${day}T${time}Z`) > Date.parse(record.since);
   };
-  const isEncrypted = async (backup: PxcBackup): Promise<boolean> => {
+  const isEncrypted = async (backup: Backup): Promise<boolean> => {
     const { annotations = {} } = backup.metadata;
     await clusterRecord(backup.spec?.pxcCluster);
     if (!annotations[ENCRYPTION_SECRET] || allowsUnencrypted(backup)) return false;
@@ -48,7 +48,7 @@ export async function findEncryptedData(
   for (const object of objects) {
     if (PROTECTABLE_KINDS.some(({ kind }) => kind === object.kind)) await recordOf(refOf(object));
     if (isBackup(object) && (await isEncrypted(object))) destinations.push(object.status?.destination ?? "");
-    const source = (object as PxcRestore).spec?.backupSource?.destination;
+    const source = (object as Restore).spec?.backupSource?.destination;
     if (!source) continue;
     const backup = (await listAllBackups(kube, namespace)).find((one) => isStoredAt(one, source));
     if (await (backup ? isEncrypted(backup) : isOfEncryptedTime(source))) destinations.push(source);
@@ -61,7 +61,7 @@ export async function findEncryptedData(
   return { records, required: { folders, timelines } };
 }
 
-function isBackup(object: KubeObject): object is PxcBackup {
+function isBackup(object: KubeObject): object is Backup {
   return BACKUP_KINDS.some(({ kind }) => kind === object.kind);
 }
 

@@ -5,7 +5,7 @@ import { TableSet } from "../../engines/mysql/binlog/table-set.ts";
 import type { TableName } from "../../engines/mysql/table-name.ts";
 import { firstFew, formatTime } from "../../format.ts";
 import type { Route } from "../../recovery/route.ts";
-import type { Target } from "../../recovery/target.ts";
+import type { RecoveryTarget } from "../../recovery/target.ts";
 import type { Archives } from "../../repository/archives.ts";
 import type { Inventory, ScheduledEvent } from "../../repository/inventory.ts";
 import { showEvent } from "../../repository/inventory.ts";
@@ -15,10 +15,10 @@ import { RouteReader } from "./route-reader.ts";
 const SEARCH_LIMIT_MS = 2000;
 
 /** The binlogs that a restore would replay. */
-export interface Stretch {
+export interface ReplaySource {
   archives: Archives;
   route: Route;
-  target: Target;
+  target: RecoveryTarget;
 }
 
 /** What a restore gives. `tables` is missing unless the backup records its own and the whole replay was read. */
@@ -30,7 +30,7 @@ export interface Contents {
 }
 
 /** Follows a backup's inventory through the DDL of a replay. */
-export async function contentsAt(inventory: Inventory | undefined, replay?: Stretch): Promise<Contents> {
+export async function contentsAt(inventory: Inventory | undefined, replay?: ReplaySource): Promise<Contents> {
   let events = inventory?.events ?? [];
   const tables = new TableSet(inventory?.tables ?? []);
   const deadline = Date.now() + SEARCH_LIMIT_MS;

@@ -5,13 +5,13 @@ import type { ArchiveReader } from "../../recovery/archive-reader.ts";
 import { isVacant, wasOnlyReset } from "../../recovery/choose-timeline.ts";
 import type { History } from "../../recovery/history.ts";
 import { basesOf } from "../../recovery/history.ts";
-import type { Reach } from "../../recovery/survey-route.ts";
+import type { ReplayLimit } from "../../recovery/survey-route.ts";
 import { lastCommitOf, msOf } from "../../recovery/timeline.ts";
 import type { Range, Span } from "../../recovery/window.ts";
 import { recoveryWindow } from "../../recovery/window.ts";
 import { COVERAGE, RELEASE } from "../../resources/annotations.ts";
 import { conditionSchema } from "../../resources/fields.ts";
-import type { PxcBackup } from "../../resources/operations/backup.ts";
+import type { Backup } from "../../resources/operations/backup.ts";
 import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
 import { protectionSchema } from "../../resources/policy/protection.ts";
 import { serverTimelineOf } from "../lineage.ts";
@@ -92,7 +92,7 @@ export async function coverageOf(records: Records, history: History, archive?: A
     archive:
       archive &&
       spans[0] &&
-      continuityOf(live?.head || spans[0].reach?.missing ? spans[0].reach : undefined, archive.url),
+      continuityOf(live?.head || spans[0].replayLimit?.missing ? spans[0].replayLimit : undefined, archive.url),
   };
 }
 
@@ -100,29 +100,29 @@ export async function coverageOf(records: Records, history: History, archive?: A
 export const SETTLE_MS = 30_000;
 
 /** The latest whole second that a backup rolls forward to. It is rounded down, since the next may not be covered. */
-export function settledUntil({ until = 0, changedAt }: Reach): number {
+export function settledUntil({ until = 0, changedAt }: ReplayLimit): number {
   return Math.floor(Math.min(until, changedAt + SETTLE_MS) / 1000) * 1000;
 }
 
 /** A backup's `PITRReady`. */
-export function continuityOf(reach: Reach | undefined, archive: string): NonNullable<Coverage["archive"]> {
-  if (!reach)
+export function continuityOf(replayLimit: ReplayLimit | undefined, archive: string): NonNullable<Coverage["archive"]> {
+  if (!replayLimit)
     return {
       status: "Unknown",
       reason: "NotArchived",
       message: `${archive} holds no binlogs of this backup's timeline.`,
     };
-  if (!reach.missing) {
+  if (!replayLimit.missing) {
     const message = `The binlogs in ${archive} follow this backup without a gap.`;
     return { status: "True", reason: "ArchiveContinuous", message };
   }
   const mend = "This backup cannot be rolled forward past that. Take a new backup.";
-  const message = `Binlog with GTID set ${reach.missing} not found in ${archive}. ${mend}`;
+  const message = `Binlog with GTID set ${replayLimit.missing} not found in ${archive}. ${mend}`;
   return { status: "False", reason: "BinlogGapDetected", message };
 }
 
 /** Percona's operator records no timeline. Its backups count if the server's data can be theirs. */
-export function unplacedBackups(records: Records, { live }: History): PxcBackup[] {
+export function unplacedBackups(records: Records, { live }: History): Backup[] {
   const { cluster } = records;
   const since = msOf(serverTimelineOf(cluster)?.since ?? cluster.metadata.creationTimestamp);
   return ownBackups(records).filter(
@@ -134,9 +134,9 @@ export function unplacedBackups(records: Records, { live }: History): PxcBackup[
   );
 }
 
-function shownRange({ from, reach }: Span): Range {
+function shownRange({ from, replayLimit }: Span): Range {
   const taken = asTaken(from);
-  return { ...taken, until: Math.max(taken.until, reach ? settledUntil(reach) : 0) };
+  return { ...taken, until: Math.max(taken.until, replayLimit ? settledUntil(replayLimit) : 0) };
 }
 
 function asTaken(at: number): Range {

@@ -2,7 +2,7 @@ import { formatTime } from "../../format.ts";
 import { GtidSet } from "../../recovery/gtid-set.ts";
 import type { Loss } from "../../recovery/loss.ts";
 import { landingOf, lossOf } from "../../recovery/loss.ts";
-import type { Target } from "../../recovery/target.ts";
+import type { RecoveryTarget } from "../../recovery/target.ts";
 import { msOf, serverOf } from "../../recovery/timeline.ts";
 import { isArchiving } from "../lookup.ts";
 import { safetyOf } from "../operations/safety-backups.ts";
@@ -55,7 +55,7 @@ async function countLoss(
   if (!archives || !isArchiving(cluster) || !history.live?.head) return undefined;
   if (!restore) return lossOf(history, archives);
   const { backup, recovery } = restore.choice;
-  if (recovery) return lossOf(history, archives, await landingOf(recovery, restore.target as Target, archives));
+  if (recovery) return lossOf(history, archives, await landingOf(recovery, restore.target as RecoveryTarget, archives));
   const replaced = safetyOf(backup)?.point;
   const point = replaced ?? history.backups.find((known) => objectOf(loaded, known) === backup)?.point;
   // A safety backup names its server, and holds the last of that server's numberings.

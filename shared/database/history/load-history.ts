@@ -8,7 +8,7 @@ import type { ArchivePlaces } from "../../repository/archives.ts";
 import { type Archives, withArchives } from "../../repository/archives.ts";
 import { despiteCompaction } from "../../repository/open-segments.ts";
 import { BINLOGS_EXPIRED, ENCRYPTION_SECRET } from "../../resources/annotations.ts";
-import type { PxcBackup } from "../../resources/operations/backup.ts";
+import type { Backup } from "../../resources/operations/backup.ts";
 import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
 import { pxcClusterKind } from "../../resources/percona/pxc-cluster.ts";
 import type { ObjectStore, Storage } from "../../storage/object-store.ts";
@@ -21,7 +21,7 @@ import { isDamaged, isGood, listBackups, pointOf } from "../operations/backups.t
 export interface Records {
   cluster: PxcCluster;
   /** Its own backups in any state, safety backups too, and then those of the clusters that it was restored from. */
-  backups: readonly PxcBackup[];
+  backups: readonly Backup[];
   /** Those clusters, as far as they still exist. */
   sources: readonly PxcCluster[];
   scope?: "all" | "live";
@@ -59,7 +59,7 @@ async function withSources(
   const { cluster, scope } = records;
   const { namespace } = cluster.metadata;
   const [last] = restores;
-  const isSettled = (backup: PxcBackup): boolean => isGood(backup) && pointOf(backup)?.timeline === last?.timeline;
+  const isSettled = (backup: Backup): boolean => isGood(backup) && pointOf(backup)?.timeline === last?.timeline;
   if (scope === "live" && records.backups.some(isSettled)) return records;
   const [backups, sources] = [[...records.backups], [...records.sources]];
   const sourceNames = (some: typeof restores): string[] => some.flatMap(({ base }) => base?.database.name ?? []);
@@ -112,7 +112,7 @@ export function placesOf({ cluster, backups, sources }: Records): ArchivePlaces 
   return archivePlaces([cluster], backups, sources);
 }
 
-export function knownBackups(backups: readonly PxcBackup[], cluster?: string): KnownBackup[] {
+export function knownBackups(backups: readonly Backup[], cluster?: string): KnownBackup[] {
   return backups.flatMap((backup) => {
     const { kind, metadata, spec } = backup;
     const point = pointOf(backup);
@@ -124,12 +124,12 @@ export function knownBackups(backups: readonly PxcBackup[], cluster?: string): K
   });
 }
 
-export function objectOf({ backups }: Pick<Records, "backups">, { kind, name }: KnownBackup): PxcBackup {
-  return backups.find((backup) => backup.kind === kind && backup.metadata.name === name) as PxcBackup;
+export function objectOf({ backups }: Pick<Records, "backups">, { kind, name }: KnownBackup): Backup {
+  return backups.find((backup) => backup.kind === kind && backup.metadata.name === name) as Backup;
 }
 
 /** The cluster's own backups, without those of the clusters that it was restored from. */
-export function ownBackups({ cluster, backups }: Records): PxcBackup[] {
+export function ownBackups({ cluster, backups }: Records): Backup[] {
   return backups.filter(({ spec }) => spec?.pxcCluster === cluster.metadata.name);
 }
 
@@ -137,6 +137,6 @@ function factsOf({ cluster, backups, sources }: Records): HistoryFacts {
   return { ...lineageOf(cluster, sources), backups: knownBackups(backups, cluster.metadata.name) };
 }
 
-function oneForEachSecret(backups: readonly PxcBackup[]): PxcBackup[] {
+function oneForEachSecret(backups: readonly Backup[]): Backup[] {
   return [...new Map(backups.map((backup) => [backup.metadata.annotations?.[ENCRYPTION_SECRET], backup])).values()];
 }

@@ -10,7 +10,7 @@ import { sizesOfParts } from "../../repository/manifest-schema.ts";
 import { checkPartsPresent } from "../../repository/parts.ts";
 import { findPerconaBackup } from "../../repository/percona/percona-backup.ts";
 import { claimKind } from "../../resources/core.ts";
-import type { PxcBackup } from "../../resources/operations/backup.ts";
+import type { Backup } from "../../resources/operations/backup.ts";
 import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
 import type { ObjectStore } from "../../storage/object-store.ts";
 import { withStore } from "../../storage/open-store.ts";
@@ -23,7 +23,7 @@ import { isOnClaim } from "../retention/object-facts.ts";
 export async function withStoredBackup<T>(
   kube: KubeClient,
   cluster: PxcCluster,
-  backup: PxcBackup,
+  backup: Backup,
   use: (store: ObjectStore, folder: string) => Promise<T>,
 ): Promise<T> {
   const { storage, folder } = locateBackup(backup.status ?? {}, cluster, `${backup.metadata.name}'s status`);
@@ -49,7 +49,7 @@ export interface Sizes {
 export async function readStored(
   kube: KubeClient,
   cluster: PxcCluster,
-  backup: PxcBackup,
+  backup: Backup,
 ): Promise<Sizes & { inventory?: Inventory }> {
   return readRecord(kube, cluster, backup, async (store, folder, manifest) => {
     await checkPartsPresent(store, folder, manifest.parts);
@@ -58,14 +58,14 @@ export async function readStored(
   });
 }
 
-export function readSizes(kube: KubeClient, cluster: PxcCluster, backup: PxcBackup): Promise<Sizes> {
+export function readSizes(kube: KubeClient, cluster: PxcCluster, backup: Backup): Promise<Sizes> {
   return readRecord(kube, cluster, backup, async () => ({}));
 }
 
 async function readRecord<More extends object>(
   kube: KubeClient,
   cluster: PxcCluster,
-  backup: PxcBackup,
+  backup: Backup,
   readMore: (store: ObjectStore, folder: string, manifest: Manifest) => Promise<More>,
 ): Promise<Sizes | (Sizes & More)> {
   if (isSafetyBackup(backup) && !isStored(backup)) return {};

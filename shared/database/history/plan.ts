@@ -4,7 +4,7 @@ import type { KubeClient } from "../../kube/kube-client.ts";
 import type { KnownBackup } from "../../recovery/history.ts";
 import { newestBackup, planRecovery } from "../../recovery/plan.ts";
 import { cannotRestore } from "../../recovery/route.ts";
-import { backupKind, type PxcBackup } from "../../resources/operations/backup.ts";
+import { type Backup, backupKind } from "../../resources/operations/backup.ts";
 import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
 import { pointOf, proofsOf, timeOfBackup } from "../operations/backups.ts";
 import { isSafetyBackup, noSafetyReplay, refuseUndoMidway, undoingBackup } from "../operations/safety-backups.ts";
@@ -90,12 +90,12 @@ async function planIn(
 async function choose(
   loaded: LoadedHistory,
   target: RestoreTarget,
-  named: PxcBackup | undefined,
+  named: Backup | undefined,
   timeline: string | undefined,
 ): Promise<Choice> {
   const { cluster, history, archives } = loaded;
   const { name } = cluster.metadata;
-  const asItIs = (backup: PxcBackup): Choice => ({ backup, at: new Date(timeOfBackup(backup)).toISOString() });
+  const asItIs = (backup: Backup): Choice => ({ backup, at: new Date(timeOfBackup(backup)).toISOString() });
   if (!named && history.backups.every(({ unusable }) => unusable)) {
     const { length } = ownBackups(loaded).filter((backup) => !isSafetyBackup(backup));
     const found = length > 0 ? `none of its ${length} has succeeded and is undamaged` : "it has none";
@@ -134,7 +134,7 @@ async function despiteArchive<T>(
   }
 }
 
-function namedBackup({ cluster, backups }: Records, { backupName }: PlanOptions): PxcBackup | undefined {
+function namedBackup({ cluster, backups }: Records, { backupName }: PlanOptions): Backup | undefined {
   if (!backupName) return undefined;
   // As for a Restore of our own kind, ours wins where both kinds have the name.
   const backup = backups.findLast((one) => one.metadata.name === backupName);
@@ -152,7 +152,7 @@ function namedBackup({ cluster, backups }: Records, { backupName }: PlanOptions)
 }
 
 /** A Restore names its backup by name alone and prefers our kind, so it would take the other, even another cluster's. */
-async function refuseSharedName(kube: KubeClient, { kind, metadata }: PxcBackup): Promise<void> {
+async function refuseSharedName(kube: KubeClient, { kind, metadata }: Backup): Promise<void> {
   if (kind === backupKind.kind || !(await kube.get(backupKind, metadata))) return;
   throw new Refusal(
     "BackupNameShared",
@@ -161,8 +161,8 @@ async function refuseSharedName(kube: KubeClient, { kind, metadata }: PxcBackup)
 }
 
 async function lastDrill(
-  backups: PxcBackup[],
-  sizesOf: (backup: PxcBackup) => Promise<Sizes>,
+  backups: Backup[],
+  sizesOf: (backup: Backup) => Promise<Sizes>,
 ): Promise<{ seconds: number; rawBytes?: number } | undefined> {
   const drills = backups.flatMap((backup) => {
     const { passed, at, recoverySeconds } = proofsOf(backup).drill ?? {};

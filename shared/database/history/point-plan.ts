@@ -3,17 +3,17 @@ import { formatGtid, GtidSet } from "../../recovery/gtid-set.ts";
 import type { History } from "../../recovery/history.ts";
 import type { RecoveryPlan } from "../../recovery/plan.ts";
 import { segmentsUpTo } from "../../recovery/survey-route.ts";
-import type { Target } from "../../recovery/target.ts";
+import type { RecoveryTarget } from "../../recovery/target.ts";
 import { describeTarget } from "../../recovery/target.ts";
-import type { PxcBackup } from "../../resources/operations/backup.ts";
+import type { Backup } from "../../resources/operations/backup.ts";
 import { proofsOf } from "../operations/backups.ts";
 import { safetyOf } from "../operations/safety-backups.ts";
 
 /** A point in the archive, a backup as it is, or the data that the last restore replaced. */
-export type RestoreTarget = Target | { type: "backup" } | { type: "undo" };
+export type RestoreTarget = RecoveryTarget | { type: "backup" } | { type: "undo" };
 
 /** The point in the archive, for a target that replays binlogs. */
-export function replayTarget(target: RestoreTarget): Target | undefined {
+export function replayTarget(target: RestoreTarget): RecoveryTarget | undefined {
   return target.type === "backup" || target.type === "undo" ? undefined : target;
 }
 
@@ -73,7 +73,7 @@ export type PointPlan = z.infer<typeof pointPlanSchema>;
 
 /** A backup, and the replay from it if there is one. */
 export interface Choice {
-  backup: PxcBackup;
+  backup: Backup;
   at: string;
   recovery?: RecoveryPlan;
 }
@@ -115,22 +115,25 @@ function timelineWarnings({ live, leftBehind }: History, { timeline, otherTimeli
   ];
 }
 
-export function replayOf({ route, reach, backup }: RecoveryPlan, target: Target): NonNullable<PointPlan["replay"]> {
+export function replayOf(
+  { route, replayLimit, backup }: RecoveryPlan,
+  target: RecoveryTarget,
+): NonNullable<PointPlan["replay"]> {
   const segments = segmentsUpTo(route, target);
   const later =
     target.type === "transaction"
       ? GtidSet.of([[target.gtid.source, [target.gtid.number, Number.MAX_SAFE_INTEGER]]])
       : GtidSet.EMPTY;
-  const end = Math.min(segments.at(-1)?.to ?? 0, reach.position.minus(later).size);
+  const end = Math.min(segments.at(-1)?.to ?? 0, replayLimit.position.minus(later).size);
   return {
     segments: segments.length,
     bytes: segments.reduce((sum, { size }) => sum + size, 0),
     transactions: Math.max(0, end - GtidSet.parse(backup.point.position).size),
-    archivedUntil: reach.until === undefined ? undefined : new Date(reach.until).toISOString(),
+    archivedUntil: replayLimit.until === undefined ? undefined : new Date(replayLimit.until).toISOString(),
   };
 }
 
-export function pitrOf(target: Target): NonNullable<PointPlan["pitr"]> {
+export function pitrOf(target: RecoveryTarget): NonNullable<PointPlan["pitr"]> {
   const { type } = target;
   if (type === "transaction") return { type, gtid: formatGtid(target.gtid) };
   if (type === "skip") return { type, gtid: target.gtids };

@@ -2,9 +2,9 @@ import type { Transaction } from "../../engines/mysql/binlog/event-fields.ts";
 import { scanSegment } from "../../engines/mysql/binlog/scan-segment.ts";
 import type { Piece } from "../../engines/mysql/binlog/scanner.ts";
 import { GtidSet } from "../../recovery/gtid-set.ts";
-import type { Leg, Route } from "../../recovery/route.ts";
+import type { ReplayRange, Route } from "../../recovery/route.ts";
 import { gapRefusal, segmentsOf } from "../../recovery/survey-route.ts";
-import type { Target } from "../../recovery/target.ts";
+import type { RecoveryTarget } from "../../recovery/target.ts";
 import { wholeUntil } from "../../recovery/timeline.ts";
 import type { Archives } from "../../repository/archives.ts";
 import { openSegments } from "../../repository/open-segments.ts";
@@ -32,7 +32,7 @@ export class RouteReader implements ReplayEnd {
   omitted = GtidSet.EMPTY;
   skipped = GtidSet.EMPTY;
   private readonly archives: Archives;
-  private readonly target: Target;
+  private readonly target: RecoveryTarget;
   private readonly skip: GtidSet;
   private readonly crossGaps: boolean;
   private readonly withSkipped: boolean;
@@ -41,7 +41,7 @@ export class RouteReader implements ReplayEnd {
   private lastCommit?: number;
 
   /** `withSkipped` also yields the transactions that the target skips, for a reader that looks at them. */
-  constructor(archives: Archives, target: Target, options: { crossGaps: boolean; withSkipped?: boolean }) {
+  constructor(archives: Archives, target: RecoveryTarget, options: { crossGaps: boolean; withSkipped?: boolean }) {
     this.archives = archives;
     this.target = target;
     this.skip = target.type === "skip" ? GtidSet.parse(target.gtids) : GtidSet.EMPTY;
@@ -50,62 +50,65 @@ export class RouteReader implements ReplayEnd {
   }
 
   async *read(route: Route): AsyncGenerator<Piece[]> {
-    for (const leg of route) {
-      this.timeline = leg.timeline.id;
-      this.position = leg.from;
-      for await (const [segment, open] of openSegments(this.archives, segmentsOf(leg))) {
-        yield* this.readSegment(leg, segment, open);
+    for (const range of route) {
+      this.timeline = range.timeline.id;
+      this.position = range.from;
+      for await (const [segment, open] of openSegments(this.archives, segmentsOf(range))) {
+        yield* this.readSegment(range, segment, open);
         if (this.arrived) return;
       }
-      const end = leg.until ?? leg.timeline.head?.position;
-      if (end) this.require(end, leg);
+      const end = range.until ?? range.timeline.head?.position;
+      if (end) this.require(end, range);
     }
     if (this.target.type === "transaction")
       throw gapRefusal(this.target, GtidSet.EMPTY.advancedTo(this.target.gtid), this.archives.url, this.lastCommit);
   }
 
-  private async *readSegment(leg: Leg, segment: Segment, open: OpenSegment): AsyncGenerator<Piece[]> {
+  private async *readSegment(range: ReplayRange, segment: Segment, open: OpenSegment): AsyncGenerator<Piece[]> {
     const { header } = open;
     const store = this.archives.storeOf(segment);
     if (!segment.plain && !segment.key.startsWith(`${timelineFolder(header.timeline)}/`))
       throw segmentDamaged(store, segment, `it belongs to timeline ${header.timeline}, of another database`);
-    this.require(leg.until ? header.before.intersection(leg.until) : header.before, leg);
+    this.require(range.until ? header.before.intersection(range.until) : header.before, range);
     if (this.arrived) return;
     for await (const pieces of scanSegment(store, segment, open)) {
       yield pieces.filter((piece) => {
-        if (piece.kind === "begin") this.wanted = this.admit(piece.transaction, leg);
+        if (piece.kind === "begin") this.wanted = this.admit(piece.transaction, range);
         return this.wanted || piece.kind === "format";
       });
     }
   }
 
   /** Past the target, the segment is still read to its end, where its checksum is. */
-  private admit({ gtid, committedAt }: Transaction, leg: Leg): boolean {
+  private admit({ gtid, committedAt }: Transaction, range: ReplayRange): boolean {
     const { target } = this;
-    if (this.arrived || this.position.has(gtid) || (leg.until && !leg.until.has(gtid))) return false;
+    if (this.arrived || this.position.has(gtid) || (range.until && !range.until.has(gtid))) return false;
     this.arrived =
-      (target.type === "date" && !leg.until && committedAt >= target.at) ||
+      (target.type === "date" && !range.until && committedAt >= target.at) ||
       (target.type === "transaction" &&
-        !leg.until &&
+        !range.until &&
         gtid.source === target.gtid.source &&
         gtid.number === target.gtid.number);
     if (this.arrived) return false;
     this.position = this.position.advancedTo(gtid);
     this.lastCommit = committedAt;
-    if (!leg.skipped.has(gtid) && !this.skip.has(gtid)) return true;
+    if (!range.skipped.has(gtid) && !this.skip.has(gtid)) return true;
     this.omitted = this.omitted.with(gtid.source, [gtid.number, gtid.number]);
-    if (leg.skipped.has(gtid)) return false;
+    if (range.skipped.has(gtid)) return false;
     this.skipped = this.skipped.with(gtid.source, [gtid.number, gtid.number]);
     return this.withSkipped;
   }
 
-  private require(needed: GtidSet, leg: Leg): void {
+  private require(needed: GtidSet, range: ReplayRange): void {
     const absent = needed.minus(this.position);
-    const missing = absent.minus(leg.skipped);
+    const missing = absent.minus(range.skipped);
     const { target } = this;
     // No commit marks a date that lies between the last one and a gap.
     this.arrived =
-      !missing.isEmpty && !leg.until && target.type === "date" && target.at <= wholeUntil(leg.timeline, this.position);
+      !missing.isEmpty &&
+      !range.until &&
+      target.type === "date" &&
+      target.at <= wholeUntil(range.timeline, this.position);
     if (this.arrived) return;
     if (!missing.isEmpty && !this.crossGaps) throw gapRefusal(this.target, missing, this.archives.url, this.lastCommit);
     this.position = this.position.union(absent);

@@ -14,7 +14,7 @@ import { type Criteria, type SegmentFindings, searchBinlog } from "./search-binl
 type Gap = FoundChanges["gaps"][number];
 
 /** A segment, and the one before it on its timeline. */
-interface Stretch {
+interface SearchUnit {
   timeline: Timeline;
   segment: Segment;
   previous?: Segment;
@@ -47,16 +47,16 @@ export async function searchArchive(
   let done = 0;
   let stoppedAt: number | undefined;
 
-  const unread = (): Stretch[] =>
-    stretchesOf(listed, criteria).filter(
+  const unread = (): SearchUnit[] =>
+    unitsOf(listed, criteria).filter(
       ({ timeline, segment }) => segment.from < (readFrom.get(timeline.id) ?? Number.POSITIVE_INFINITY),
     );
 
   for (let left = unread(); left.length > 0 && stoppedAt === undefined; left = unread()) {
     const total = done + left.length;
-    const results = mapInOrder(left, { limit: SEGMENTS_AT_ONCE, signal }, async (stretch, stop) => ({
-      ...stretch,
-      outcome: await searchStretch(archives, stretch, criteria, stop),
+    const results = mapInOrder(left, { limit: SEGMENTS_AT_ONCE, signal }, async (unit, stop) => ({
+      ...unit,
+      outcome: await searchUnit(archives, unit, criteria, stop),
     }));
     let next = 0;
     for await (const { timeline, segment, previous, outcome } of results) {
@@ -100,9 +100,9 @@ export async function searchArchive(
   };
 }
 
-async function searchStretch(
+async function searchUnit(
   archives: Archives,
-  { timeline, segment }: Stretch,
+  { timeline, segment }: SearchUnit,
   criteria: Criteria,
   signal: AbortSignal,
 ): Promise<SegmentFindings | { damage: string } | { relisted: Segment[] }> {
@@ -122,7 +122,7 @@ async function searchStretch(
 }
 
 /** Those that may hold a commit of the window, newest first. */
-function stretchesOf(timelines: readonly Timeline[], { since, until }: Criteria): Stretch[] {
+function unitsOf(timelines: readonly Timeline[], { since, until }: Criteria): SearchUnit[] {
   return timelines.toReversed().flatMap((timeline) => {
     const began = Date.parse(timeline.fork?.startedAt ?? "") || 0;
     return chainOf(timeline)
@@ -131,7 +131,7 @@ function stretchesOf(timelines: readonly Timeline[], { since, until }: Criteria)
   });
 }
 
-function chainOf(timeline: Timeline): Stretch[] {
+function chainOf(timeline: Timeline): SearchUnit[] {
   const segments = segmentsOf({ timeline, from: GtidSet.EMPTY, skipped: GtidSet.EMPTY });
   return segments.map((segment, at) => ({ timeline, segment, previous: segments[at - 1] }));
 }

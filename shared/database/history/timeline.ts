@@ -9,7 +9,7 @@ import type { Timeline } from "../../recovery/timeline.ts";
 import { msOf } from "../../recovery/timeline.ts";
 import { recoveryWindow } from "../../recovery/window.ts";
 import { HOLD } from "../../resources/annotations.ts";
-import type { PxcBackup } from "../../resources/operations/backup.ts";
+import type { Backup } from "../../resources/operations/backup.ts";
 import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
 import { proofSchema } from "../../resources/policy/protection.ts";
 import { isArchiving } from "../lookup.ts";
@@ -85,7 +85,7 @@ export type HistoryView = z.infer<typeof historySchema>;
 export type HistoryBackup = z.infer<typeof backupSchema>;
 export type HistoryTimeline = z.infer<typeof timelineSchema>;
 
-/** A cluster's backups, and the stretches of time that it can be restored to. */
+/** A cluster's backups, and the ranges of time that it can be restored to. */
 export async function readHistory(kube: KubeClient, cluster: PxcCluster): Promise<HistoryView> {
   const records = await listRecords(kube, cluster);
   try {
@@ -116,7 +116,7 @@ async function describeHistory(records: Records, history: History, archive?: Arc
   return { archiving: isArchiving(records.cluster), backups, timelines: await describeTimelines(history, archive) };
 }
 
-export function describeBackups(backups: readonly PxcBackup[]): HistoryBackup[] {
+export function describeBackups(backups: readonly Backup[]): HistoryBackup[] {
   return backups.map(describeBackup).sort((a, b) => Date.parse(b.at) - Date.parse(a.at));
 }
 
@@ -143,7 +143,7 @@ export async function describeTimelines(history: History, archive?: ArchiveReade
   return timelines;
 }
 
-function describeBackup(backup: PxcBackup): HistoryBackup {
+function describeBackup(backup: Backup): HistoryBackup {
   const { kind, metadata, spec, status } = backup;
   const safety = safetyOf(backup);
   const point = pointOf(backup) ?? safety?.point;

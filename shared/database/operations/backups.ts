@@ -4,24 +4,24 @@ import { readAnnotation } from "../../kube/read-annotation.ts";
 import type { BackupPoint } from "../../repository/manifest-schema.ts";
 import { pointSchema } from "../../repository/manifest-schema.ts";
 import { BACKUP_POINT, DELETE_FINALIZERS, DRILLED, VERIFIED } from "../../resources/annotations.ts";
-import { BACKUP_KINDS, type PxcBackup } from "../../resources/operations/backup.ts";
+import { BACKUP_KINDS, type Backup } from "../../resources/operations/backup.ts";
 import { naming } from "../../resources/operations/database-fields.ts";
 import { type Proof, proofSchema } from "../../resources/policy/protection.ts";
 import { joinPath } from "../../storage/keys.ts";
 import { isSafetyBackup, safetyOf } from "./safety-backups.ts";
 
 /** One cluster's backups of both kinds, in any state. */
-export async function listBackups(kube: KubeClient, cluster: ObjectName): Promise<PxcBackup[]> {
+export async function listBackups(kube: KubeClient, cluster: ObjectName): Promise<Backup[]> {
   const lists = await Promise.all(BACKUP_KINDS.map((kind) => kube.list(kind, naming(cluster, "mysql"))));
   return lists.flat().filter(({ spec }) => spec?.pxcCluster === cluster.name);
 }
 
-export async function listAllBackups(kube: KubeClient, namespace: string): Promise<PxcBackup[]> {
+export async function listAllBackups(kube: KubeClient, namespace: string): Promise<Backup[]> {
   return (await Promise.all(BACKUP_KINDS.map((kind) => kube.list(kind, { namespace })))).flat();
 }
 
 /** The backup of either kind that `spec.backupName` names. Where both have the name, `preferred` decides. */
-export async function findBackup(kube: KubeClient, id: ObjectName, preferred?: string): Promise<PxcBackup> {
+export async function findBackup(kube: KubeClient, id: ObjectName, preferred?: string): Promise<Backup> {
   const found = (await Promise.all(BACKUP_KINDS.map((kind) => kube.get(kind, id)))).filter((one) => one !== undefined);
   const backup = found.find(({ apiVersion }) => apiVersion === preferred) ?? found[0];
   if (backup) return backup;
@@ -32,23 +32,23 @@ export async function findBackup(kube: KubeClient, id: ObjectName, preferred?: s
 }
 
 /** Where in history a backup that has succeeded stands. A safety backup is never rolled forward, and has none. */
-export function pointOf(backup: PxcBackup): BackupPoint | undefined {
+export function pointOf(backup: Backup): BackupPoint | undefined {
   const isPlaced = backup.status?.state === "Succeeded" && !isSafetyBackup(backup);
   return isPlaced ? readAnnotation(backup, BACKUP_POINT, pointSchema) : undefined;
 }
 
 /** The moment that it holds. One that Percona's operator took goes by when it ended. */
-export function timeOfBackup(backup: PxcBackup): number {
+export function timeOfBackup(backup: Backup): number {
   const point = pointOf(backup) ?? safetyOf(backup)?.point;
   return Date.parse(point?.consistentAt ?? backup.status?.completed ?? backup.metadata.creationTimestamp);
 }
 
-export function proofsOf(backup: PxcBackup): { drill?: Proof; verify?: Proof } {
+export function proofsOf(backup: Backup): { drill?: Proof; verify?: Proof } {
   return { drill: readAnnotation(backup, DRILLED, proofSchema), verify: readAnnotation(backup, VERIFIED, proofSchema) };
 }
 
 /** It succeeded, is not being deleted, and failed neither its last drill nor its last verify. */
-export function isGood(backup: PxcBackup): boolean {
+export function isGood(backup: Backup): boolean {
   const { drill, verify } = proofsOf(backup);
   const failed = drill?.passed === false || verify?.passed === false;
   return backup.status?.state === "Succeeded" && !backup.metadata.deletionTimestamp && !failed;
@@ -66,7 +66,7 @@ export const DAMAGE_REASONS = [
 ];
 
 /** One that is neither good nor damaged failed a SQL check or lacks binlogs. It still restores to some points. */
-export function isDamaged(backup: PxcBackup): boolean {
+export function isDamaged(backup: Backup): boolean {
   return Object.values(proofsOf(backup)).some(
     (proof) => proof && !proof.passed && DAMAGE_REASONS.includes(proof.reason),
   );
@@ -76,7 +76,7 @@ export function isDamaged(backup: PxcBackup): boolean {
  * Call it before reading a backup. Its deletion waits only for the restores and drills that exist when it looks,
  * and it looks after this mark is set: so either the reader sees the mark, or the deletion sees the reader.
  */
-export function refuseDeleted({ metadata }: PxcBackup): void {
+export function refuseDeleted({ metadata }: Backup): void {
   if (metadata.deletionTimestamp)
     throw new Refusal("BackupBeingDeleted", `Backup "${metadata.name}" is being deleted. Use another backup.`);
 }
@@ -89,11 +89,11 @@ export async function refuseDeletedAt(kube: KubeClient, namespace: string, desti
 }
 
 /** Whether deleting the object deletes what it stored. */
-export function deletesItsData({ metadata }: PxcBackup): boolean {
+export function deletesItsData({ metadata }: Backup): boolean {
   return DELETE_FINALIZERS.some((name) => metadata.finalizers?.includes(name));
 }
 
-export function isStoredAt({ status }: PxcBackup, destination: string | undefined): boolean {
+export function isStoredAt({ status }: Backup, destination: string | undefined): boolean {
   if (!status?.destination || !destination) return false;
   return joinPath(status.destination.trim()) === joinPath(destination.trim());
 }

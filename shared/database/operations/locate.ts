@@ -1,6 +1,6 @@
 import { Refusal } from "../../errors.ts";
 import type { ArchivePlaces } from "../../repository/archives.ts";
-import type { BackupStatus, PxcBackup } from "../../resources/operations/backup.ts";
+import type { Backup, BackupStatus } from "../../resources/operations/backup.ts";
 import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
 import type { Storage } from "../../storage/object-store.ts";
 import { parseDestination, storageFromSpec } from "../../storage/storage-from-spec.ts";
@@ -50,7 +50,7 @@ export function locateArchives(
   given: BackupStatus | undefined,
   target: PxcCluster,
   origin?: PxcCluster,
-  records: readonly { backups: readonly PxcBackup[]; sources: readonly PxcCluster[] }[] = [],
+  records: readonly { backups: readonly Backup[]; sources: readonly PxcCluster[] }[] = [],
 ): ArchivePlaces {
   const field = "spec.pitr.backupSource";
   const only = (storage: Storage): ArchivePlaces => ({ current: [storage], former: [] });

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { readAnnotation } from "../../kube/read-annotation.ts";
 import { RESTORE_FAULT } from "../../resources/annotations.ts";
-import type { PxcBackup } from "../../resources/operations/backup.ts";
+import type { Backup } from "../../resources/operations/backup.ts";
 
 const faultSchema = z.object({
   /** The uid of the restore that failed last. */
@@ -13,6 +13,6 @@ const faultSchema = z.object({
 /** How restores from one backup have failed. */
 export type RestoreFault = z.infer<typeof faultSchema>;
 
-export function restoreFaultOf(backup: PxcBackup): RestoreFault | undefined {
+export function restoreFaultOf(backup: Backup): RestoreFault | undefined {
   return readAnnotation(backup, RESTORE_FAULT, faultSchema);
 }

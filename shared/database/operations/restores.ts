@@ -1,10 +1,10 @@
 import type { KubeClient, ObjectName } from "../../kube/kube-client.ts";
 import { naming } from "../../resources/operations/database-fields.ts";
-import type { PxcRestore } from "../../resources/operations/restore.ts";
+import type { Restore } from "../../resources/operations/restore.ts";
 import { RESTORE_KINDS } from "../../resources/operations/restore.ts";
 
 /** The restores into one cluster, of both kinds and in any state. */
-export async function listRestores(kube: KubeClient, cluster: ObjectName): Promise<PxcRestore[]> {
+export async function listRestores(kube: KubeClient, cluster: ObjectName): Promise<Restore[]> {
   const lists = await Promise.all(RESTORE_KINDS.map((kind) => kube.list(kind, naming(cluster, "mysql"))));
   return lists.flat().filter(({ spec }) => spec?.pxcCluster === cluster.name);
 }

@@ -7,7 +7,7 @@ import { GtidSet } from "../../recovery/gtid-set.ts";
 import { msOf } from "../../recovery/timeline.ts";
 import { pointSchema } from "../../repository/manifest-schema.ts";
 import { SAFETY_BACKUP } from "../../resources/annotations.ts";
-import type { PxcBackup } from "../../resources/operations/backup.ts";
+import type { Backup } from "../../resources/operations/backup.ts";
 import { hasEnded } from "../../resources/operations/operation-kinds.ts";
 import { readProgress } from "../../resources/operations/progress.ts";
 import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
@@ -35,11 +35,11 @@ export const ON_VOLUME = "volume/";
 /** A restore's last step. It has released the database by then, and only waits for its safety backups. */
 export const AWAIT_SAFETY = "await-safety";
 
-export function isSafetyBackup({ metadata }: PxcBackup): boolean {
+export function isSafetyBackup({ metadata }: Backup): boolean {
   return metadata.annotations?.[SAFETY_BACKUP] !== undefined;
 }
 
-export function safetyOf(backup: PxcBackup): Safety | undefined {
+export function safetyOf(backup: Backup): Safety | undefined {
   return readAnnotation(backup, SAFETY_BACKUP, safetySchema);
 }
 
@@ -50,14 +50,14 @@ export function safetyBackupName(cluster: string, restoreUid: string, member: nu
 }
 
 /** Its files are in a storage, and have been read back from there. */
-export function isStored(backup: PxcBackup): boolean {
+export function isStored(backup: Backup): boolean {
   const { state, destination = ON_VOLUME } = backup.status ?? {};
   if (destination.startsWith(ON_VOLUME) || state === "Failed") return false;
   return state === "Succeeded" || readProgress(backup)?.notes.storedBytes !== undefined;
 }
 
 /** The one that takes a cluster back to before its last restore: that of the member which held the most. */
-export function undoingBackup(cluster: PxcCluster, backups: readonly PxcBackup[]): PxcBackup {
+export function undoingBackup(cluster: PxcCluster, backups: readonly Backup[]): Backup {
   const { name, uid } = cluster.metadata;
   const own = backups.flatMap((backup) => {
     const safety = safetyOf(backup);

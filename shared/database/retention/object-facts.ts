@@ -1,7 +1,7 @@
 import type { KubeObject } from "../../kube/kube-client.ts";
-import type { BackupFacts, DrillFacts } from "../../recovery/retention/facts.ts";
+import type { BackupFacts, DrillFacts } from "../../recovery/retention/inventory.ts";
 import { BACKUP_POINT, DRILLED, HOLD, IMPORTED, RESTORE_FAULT, VERIFIED } from "../../resources/annotations.ts";
-import type { PxcBackup } from "../../resources/operations/backup.ts";
+import type { Backup } from "../../resources/operations/backup.ts";
 import type { Drill } from "../../resources/operations/drill.ts";
 import { hasEnded } from "../../resources/operations/operation-kinds.ts";
 import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
@@ -13,7 +13,7 @@ export function isHeld({ metadata }: KubeObject): boolean {
   return metadata.annotations?.[HOLD] !== undefined;
 }
 
-export function isOnClaim({ status }: PxcBackup): boolean {
+export function isOnClaim({ status }: Backup): boolean {
   return status?.destination?.startsWith("pvc/") === true;
 }
 
@@ -24,7 +24,7 @@ export function marksOf(object: KubeObject | undefined): string {
   return JSON.stringify([uid, deletionTimestamp, labels, finalizers, marks]);
 }
 
-export function backupFacts(backup: PxcBackup, cluster: PxcCluster, readers: Readers): BackupFacts {
+export function backupFacts(backup: Backup, cluster: PxcCluster, readers: Readers): BackupFacts {
   const { kind, metadata, status } = backup;
   const point = pointOf(backup);
   const createdAt = Date.parse(metadata.creationTimestamp);
@@ -61,14 +61,14 @@ export function drillFacts(drill: Drill): DrillFacts {
   };
 }
 
-function stateOf(backup: PxcBackup): BackupFacts["state"] {
+function stateOf(backup: Backup): BackupFacts["state"] {
   if (backup.metadata.deletionTimestamp) return "deleting";
   if (!hasEnded(backup)) return "unfinished";
   if (backup.status?.state === "Failed") return "failed";
   return isGood(backup) ? "good" : "bad";
 }
 
-function scheduleOf(backup: PxcBackup, cluster: PxcCluster): BackupFacts["schedule"] {
+function scheduleOf(backup: Backup, cluster: PxcCluster): BackupFacts["schedule"] {
   const entry = cluster.spec?.backup?.schedule?.find(({ name }) => isOfClusterSchedule(backup, cluster.metadata, name));
   if (entry) return { name: entry.name };
   const labels = backup.metadata.labels ?? {};

@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import { Refusal } from "../../errors.ts";
-import type { Stranger } from "../../recovery/retention/facts.ts";
+import type { ForeignBackup } from "../../recovery/retention/inventory.ts";
 import { isUnreadableRecord } from "../../repository/checked-record.ts";
 import { findManifest } from "../../repository/manifest.ts";
 import type { BackupPoint, DatabaseIdentity } from "../../repository/manifest-schema.ts";
@@ -19,13 +19,13 @@ export function pointCache(): PointCache {
 }
 
 /** The whole backups in a storage, but for those that `isKnown` by their URL. */
-export async function readStrangers(
+export async function readForeignBackups(
   store: ObjectStore,
   database: DatabaseIdentity,
   isKnown: (url: string) => boolean,
   cache: PointCache,
-): Promise<Stranger[]> {
-  const read = async (folder: string): Promise<Stranger[]> => {
+): Promise<ForeignBackup[]> {
+  const read = async (folder: string): Promise<ForeignBackup[]> => {
     const name = store.url(folder);
     try {
       const found =

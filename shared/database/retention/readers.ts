@@ -2,10 +2,10 @@ import { z } from "zod";
 import { type Kind, type KubeClient, KubeError, type KubeObject } from "../../kube/kube-client.ts";
 import { readAnnotation } from "../../kube/read-annotation.ts";
 import { PROGRESS } from "../../resources/annotations.ts";
-import type { PxcBackup } from "../../resources/operations/backup.ts";
+import type { Backup } from "../../resources/operations/backup.ts";
 import { type Drill, drillKind } from "../../resources/operations/drill.ts";
 import { hasEnded } from "../../resources/operations/operation-kinds.ts";
-import { type PxcRestore, RESTORE_KINDS } from "../../resources/operations/restore.ts";
+import { RESTORE_KINDS, type Restore } from "../../resources/operations/restore.ts";
 import type { Storage } from "../../storage/object-store.ts";
 import { storageUrl } from "../../storage/storage-from-spec.ts";
 import { isStoredAt } from "../operations/backups.ts";
@@ -13,7 +13,7 @@ import { safetyOf } from "../operations/safety-backups.ts";
 
 /** The operations that read backups, in any state. */
 export interface Readers {
-  restores: PxcRestore[];
+  restores: Restore[];
   drills: Drill[];
 }
 
@@ -33,7 +33,7 @@ export async function listReaders(kube: KubeClient, namespace: string): Promise<
 }
 
 /** Names an unfinished restore or drill that reads the backup, or may be about to. */
-export function readerOf(backup: PxcBackup, { restores, drills }: Readers): string | undefined {
+export function readerOf(backup: Backup, { restores, drills }: Readers): string | undefined {
   const { namespace, name } = backup.metadata;
   // The restore that made a safety backup may yet go back to it.
   const owner = safetyOf(backup)?.owner;
@@ -53,7 +53,7 @@ export function readerOf(backup: PxcBackup, { restores, drills }: Readers): stri
   return reader && `${reader.kind} ${reader.metadata.name}`;
 }
 
-function notedDestination(restore: PxcRestore): string | undefined {
+function notedDestination(restore: Restore): string | undefined {
   const backup = readAnnotation(restore, PROGRESS, notedSchema)?.notes.request.backup;
   return backup && storageUrl(backup.storage, backup.storage.type === "filesystem" ? "" : backup.folder);
 }

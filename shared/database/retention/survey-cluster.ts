@@ -3,13 +3,13 @@ import type { KubeClient } from "../../kube/kube-client.ts";
 import { secretReader } from "../../kube/secrets.ts";
 import type { History } from "../../recovery/history.ts";
 import { type Decision, decideRetention } from "../../recovery/retention/decide.ts";
-import type { BackupFacts, Holdings, Stranger } from "../../recovery/retention/facts.ts";
+import type { BackupFacts, ForeignBackup, RetentionInventory } from "../../recovery/retention/inventory.ts";
 import type { Rules } from "../../recovery/retention/rules.ts";
 import { dropped } from "../../recovery/retention/verdict.ts";
 import type { ArchivePlaces } from "../../repository/archives.ts";
 import { DeletionProof } from "../../repository/deletion/proof.ts";
 import { claimKind } from "../../resources/core.ts";
-import type { PxcBackup } from "../../resources/operations/backup.ts";
+import type { Backup } from "../../resources/operations/backup.ts";
 import { type Drill, drillKind } from "../../resources/operations/drill.ts";
 import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
 import { pxcClusterKind } from "../../resources/percona/pxc-cluster.ts";
@@ -23,7 +23,7 @@ import { identityOf, isArchiving, remoteStorage } from "../lookup.ts";
 import { isGood, isStoredAt, listAllBackups, listBackups, pointOf } from "../operations/backups.ts";
 import { isSafetyBackup, isStored } from "../operations/safety-backups.ts";
 import { backupFacts, drillFacts, isOnClaim } from "./object-facts.ts";
-import { type PointCache, pointCache, readStrangers } from "./read-storage.ts";
+import { type PointCache, pointCache, readForeignBackups } from "./read-storage.ts";
 import { listReaders } from "./readers.ts";
 
 export interface Survey {
@@ -31,7 +31,7 @@ export interface Survey {
   /** What could not be read, and so holds pruning back. */
   problems: string[];
   /** The backups and drills that were judged, as they were then. */
-  objects: (PxcBackup | Drill)[];
+  objects: (Backup | Drill)[];
   /** The storages that the timelines' segments and records are numbered by. */
   archives: Storage[];
   /** That a backup which stays is whole. Without it, nothing that holds data may go. */
@@ -61,16 +61,16 @@ export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, optio
     spec?.pxcCluster ? spec.pxcCluster === name : backups.some(({ metadata }) => metadata.name === spec?.backupName),
   );
   const { history, places, archiveProblem } = await readPast(kube, records);
-  const factsOf = (backup: PxcBackup): BackupFacts => ({
+  const factsOf = (backup: Backup): BackupFacts => ({
     ...backupFacts(backup, cluster, readers),
     point: history.backups.find((known) => objectOf(records, known) === backup)?.point,
     unserved: disabledKinds.includes(backup.kind),
   });
-  const holdings: Holdings = {
+  const inventory: RetentionInventory = {
     database,
     backups: backups.map(factsOf),
     safetyBackups: all.filter(isSafetyBackup).map((backup) => ({ ...factsOf(backup), stored: isStored(backup) })),
-    strangers: [],
+    foreignBackups: [],
     drills: disabledKinds.includes(drillKind.kind) ? [] : drills.map(drillFacts),
     snapshots: [],
     catalog: history.catalog,
@@ -79,10 +79,10 @@ export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, optio
     archiveProblem,
   };
 
-  let decision = decideRetention(holdings, rules, now);
+  let decision = decideRetention(inventory, rules, now);
   if (dropsData(decision)) {
-    await markDependents(kube, cluster, holdings.backups);
-    decision = decideRetention(holdings, rules, now);
+    await markDependents(kube, cluster, inventory.backups);
+    decision = decideRetention(inventory, rules, now);
   }
   const problems: string[] = [];
   // An object says Succeeded whatever has become of its data, so look before older copies go on its word.
@@ -91,33 +91,34 @@ export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, optio
   for (let relied = reliedOn(decision, checked); relied; relied = reliedOn(decision, checked)) {
     checked.add(relied);
     try {
-      proof = await proveBackup(kube, cluster, backups[holdings.backups.indexOf(relied)] as PxcBackup);
+      proof = await proveBackup(kube, cluster, backups[inventory.backups.indexOf(relied)] as Backup);
     } catch (error) {
       problems.push(`Retention does not count on ${relied.kind} ${relied.name}: ${messageOf(error)}`);
       relied.state = "bad";
-      decision = decideRetention(holdings, rules, now);
+      decision = decideRetention(inventory, rules, now);
     }
   }
   // Others' backups can only hold binlogs back, so the namespace and the buckets are searched only when some would go.
-  const others: PxcBackup[] = [];
+  const others: Backup[] = [];
   if (options.complete || dropped(decision.binlogs).length > 0) {
     for (const backup of await listAllBackups(kube, namespace)) {
       const point = backup.spec?.pxcCluster === name ? undefined : pointOf(backup);
       if (!point) continue;
       others.push(backup);
-      holdings.strangers.push({ name: backup.status?.destination ?? backup.metadata.name, point });
+      inventory.foreignBackups.push({ name: backup.status?.destination ?? backup.metadata.name, point });
     }
-    decision = decideRetention(holdings, rules, now);
+    decision = decideRetention(inventory, rules, now);
   }
   if (dropped(decision.binlogs).length > 0) {
     const counted = [...all.filter(({ status }) => status?.state !== "Failed"), ...others];
     const isKnown = (url: string): boolean => counted.some((backup) => isStoredAt(backup, url));
-    const found = await searchStorages(kube, cluster, (store) => readStrangers(store, database, isKnown, points));
-    holdings.strangers.push(...found.strangers);
-    holdings.strangersProblem = found.problem;
-    decision = decideRetention(holdings, rules, now);
+    const found = await searchStorages(kube, cluster, (store) => readForeignBackups(store, database, isKnown, points));
+    inventory.foreignBackups.push(...found.foreignBackups);
+    inventory.foreignBackupsProblem = found.problem;
+    decision = decideRetention(inventory, rules, now);
   }
-  for (const problem of [holdings.archiveProblem, holdings.strangersProblem]) if (problem) problems.push(problem);
+  for (const problem of [inventory.archiveProblem, inventory.foreignBackupsProblem])
+    if (problem) problems.push(problem);
   if (!proof && dropsData(decision))
     problems.push("No data is pruned while no good backup can be read. Take a backup.");
   const { current = [], former = [] } = places ?? {};
@@ -144,7 +145,7 @@ function reliedOn(decision: Decision, checked: Set<BackupFacts>): BackupFacts | 
   return decision.backups.find(({ needed, subject }) => needed && !checked.has(subject))?.subject;
 }
 
-async function proveBackup(kube: KubeClient, cluster: PxcCluster, backup: PxcBackup): Promise<DeletionProof> {
+async function proveBackup(kube: KubeClient, cluster: PxcCluster, backup: Backup): Promise<DeletionProof> {
   if (!isOnClaim(backup)) return withStoredBackup(kube, cluster, backup, DeletionProof.stored);
   const name = backup.status?.destination?.split("/")[1] ?? "";
   return DeletionProof.claimed(await kube.get(claimKind, { namespace: cluster.metadata.namespace, name }), name);
@@ -183,22 +184,22 @@ async function readPast(
 async function searchStorages(
   kube: KubeClient,
   cluster: PxcCluster,
-  search: (store: ObjectStore) => Promise<Stranger[]>,
-): Promise<{ strangers: Stranger[]; problem?: string }> {
-  const strangers = new Map<string, Stranger>();
+  search: (store: ObjectStore) => Promise<ForeignBackup[]>,
+): Promise<{ foreignBackups: ForeignBackup[]; problem?: string }> {
+  const foreignBackups = new Map<string, ForeignBackup>();
   for (const [name, block] of Object.entries(cluster.spec?.backup?.storages ?? {})) {
     if (block.type === "filesystem") continue;
     try {
       const storage = remoteStorage(cluster, name, "spec.backup.storages");
       for (const found of await useStorage(kube, cluster.metadata.namespace, storage, search))
-        strangers.set(found.name, found);
+        foreignBackups.set(found.name, found);
     } catch (error) {
       const why = `No binlog is pruned while storage ${name} cannot be searched for backups that need it`;
       return {
-        strangers: [],
+        foreignBackups: [],
         problem: `${why}: ${messageOf(error)} Mend that storage, or remove it from the cluster.`,
       };
     }
   }
-  return { strangers: [...strangers.values()] };
+  return { foreignBackups: [...foreignBackups.values()] };
 }

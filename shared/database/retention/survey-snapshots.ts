@@ -3,14 +3,14 @@ import { messageOf } from "../../errors.ts";
 import { findCondition } from "../../kube/conditions.ts";
 import type { KubeClient, KubeObject } from "../../kube/kube-client.ts";
 import { decideRetention } from "../../recovery/retention/decide.ts";
-import type { SnapshotFacts } from "../../recovery/retention/facts.ts";
+import type { SnapshotFacts } from "../../recovery/retention/inventory.ts";
 import { isUnreadableRecord } from "../../repository/checked-record.ts";
 import { findManifest } from "../../repository/manifest.ts";
 import { type DatabaseIdentity, manifestSchema } from "../../repository/manifest-schema.ts";
 import { snapshotFolders } from "../../repository/snapshot-layout.ts";
 import { parseRecord } from "../../repository/timeline.ts";
 import { naming } from "../../resources/operations/database-fields.ts";
-import { type PgUpgrade, UPGRADE_KINDS } from "../../resources/operations/upgrade.ts";
+import { UPGRADE_KINDS, type Upgrade } from "../../resources/operations/upgrade.ts";
 import type { BackupPolicy } from "../../resources/policy/backup-policy.ts";
 import { ObjectMissing, type ObjectStore, type Storage } from "../../storage/object-store.ts";
 import { storageFromSpec } from "../../storage/storage-from-spec.ts";
@@ -47,9 +47,9 @@ export async function surveySnapshots(
       problems.push(`No snapshot is pruned while they cannot be listed: ${messageOf(error)}`);
     }
   }
-  const none = { backups: [], safetyBackups: [], strangers: [], drills: [], leftBehind: [] };
-  const holdings = { database, snapshots, ...none, catalog: new Map() };
-  return { decision: decideRetention(holdings, rules, now), problems, objects: [], archives: [] };
+  const none = { backups: [], safetyBackups: [], foreignBackups: [], drills: [], leftBehind: [] };
+  const inventory = { database, snapshots, ...none, catalog: new Map() };
+  return { decision: decideRetention(inventory, rules, now), problems, objects: [], archives: [] };
 }
 
 export function snapshotStorage({ metadata, spec }: BackupPolicy): Storage {
@@ -83,8 +83,8 @@ async function readMarker(store: ObjectStore, folder: string): Promise<z.infer<t
 }
 
 /** After an upgrade that failed, its snapshot may be the only good copy. */
-function withUpgrades(snapshot: SnapshotFacts, upgrades: PgUpgrade[]): SnapshotFacts {
-  const outcome = ({ status }: PgUpgrade): string | undefined => findCondition(status?.conditions, "Succeeded")?.status;
+function withUpgrades(snapshot: SnapshotFacts, upgrades: Upgrade[]): SnapshotFacts {
+  const outcome = ({ status }: Upgrade): string | undefined => findCondition(status?.conditions, "Succeeded")?.status;
   const own = upgrades.find(({ metadata }) => snapshot.folder.endsWith(`-${metadata.uid}`));
   const reader = own && outcome(own) !== "True" ? own : upgrades.find((upgrade) => !outcome(upgrade));
   return { ...snapshot, held: own ? isHeld(own) : false, reader: reader && `${reader.kind} ${reader.metadata.name}` };

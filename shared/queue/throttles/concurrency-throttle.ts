@@ -27,7 +27,7 @@ export interface Turns {
  * Keeps one database's operations from filling a queue, be they many or stuck on its storage. Its further keys are
  * parked, and each run of it that ends sends one to the back of the queue. A timer covers a worker that dies.
  */
-export function takingTurns(reconcile: Reconcile, { databaseOf, enqueue }: Turns): Reconcile {
+export function throttleConcurrency(reconcile: Reconcile, { databaseOf, enqueue }: Turns): Reconcile {
   const turns = new Set<Turn>();
   const parked = new Map<string, Map<string, WorkKey>>();
   const asked = new LRUCache<string, Promise<string>>({ max: MOST_REMEMBERED });

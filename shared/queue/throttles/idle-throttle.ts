@@ -18,27 +18,27 @@ interface Pace {
 }
 
 /** Puts off looks at idle objects: as the settings ask, so that workers can scale to zero, and as the fleet grows. */
-export function resting(
+export function throttleIdle(
   reconcile: Reconcile,
   { idleSeconds }: Pick<Settings, "idleSeconds">,
   queue?: QueueName,
 ): Reconcile {
   const { spacingMs, roundMs } = (queue && PACES[queue]) ?? USUAL_PACE;
   /** When each idle key was last run here, oldest first. */
-  const resting = new Map<string, number>();
+  const lastRuns = new Map<string, number>();
   return async (key) => {
     const { recheckMs, idle, dueMs = Number.POSITIVE_INFINITY, look } = await reconcile(key);
     const now = performance.now();
-    resting.delete(keyText(key));
+    lastRuns.delete(keyText(key));
     if (recheckMs === undefined) return Number.isFinite(dueMs) ? { recheckMs: dueMs, look } : { look };
     if (!idle) return { recheckMs: Math.min(dueMs, recheckMs), look };
-    resting.set(keyText(key), now);
+    lastRuns.set(keyText(key), now);
     // Another worker may have seen these go.
-    for (const [id, at] of resting) {
+    for (const [id, at] of lastRuns) {
       if (now - at < 2 * roundMs) break;
-      resting.delete(id);
+      lastRuns.delete(id);
     }
-    const spacedMs = Math.min(roundMs, resting.size * spacingMs);
+    const spacedMs = Math.min(roundMs, lastRuns.size * spacingMs);
     return { recheckMs: Math.min(dueMs, Math.max(recheckMs, idleSeconds * 1000, spacedMs)), look };
   };
 }

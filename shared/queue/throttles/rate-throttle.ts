@@ -7,7 +7,7 @@ interface Lane<T> {
 }
 
 /** Lets a short burst through each lane at once, and the rest one each step. Repeats of a waiting item merge. */
-export class Pacer<T> {
+export class RateThrottle<T> {
   readonly #send: (item: T) => void;
   readonly #stepMs: number;
   readonly #lanes = new Map<string, Lane<T>>();

@@ -1,8 +1,8 @@
 import { HOLD } from "../../resources/annotations.ts";
 import { keptByCounts } from "./counts.ts";
-import type { DrillFacts, Holdings, SnapshotFacts } from "./facts.ts";
+import type { DrillFacts, RetentionInventory, SnapshotFacts } from "./inventory.ts";
 import { type JudgedBackup, judgeBackups } from "./judge-backups.ts";
-import { judgeBinlogs, type Stretch } from "./judge-binlogs.ts";
+import { judgeBinlogs, type SegmentRange } from "./judge-binlogs.ts";
 import { judgeSafetyBackups } from "./judge-safety-backups.ts";
 import { asksForRetention, type Rules } from "./rules.ts";
 import { drop, type Judged, keep, type Verdict, type Why } from "./verdict.ts";
@@ -10,9 +10,9 @@ import { drop, type Judged, keep, type Verdict, type Why } from "./verdict.ts";
 export interface Decision {
   backups: JudgedBackup[];
   safetyBackups: JudgedBackup[];
-  strangers: Verdict[];
+  foreignBackups: Verdict[];
   /** As they will stand once the dropped backups are gone. */
-  binlogs: Judged<Stretch>[];
+  binlogs: Judged<SegmentRange>[];
   snapshots: Judged<SnapshotFacts>[];
   drills: Judged<DrillFacts>[];
 }
@@ -20,28 +20,35 @@ export interface Decision {
 const DRILLS_KEPT = 10;
 
 /** The one decision of what stays and what goes, with a reason for each. */
-export function decideRetention(holdings: Holdings, rules: Rules, now: number): Decision {
-  const backups = judgeBackups(holdings, rules, now);
+export function decideRetention(inventory: RetentionInventory, rules: Rules, now: number): Decision {
+  const backups = judgeBackups(inventory, rules, now);
   const decision = {
     backups,
-    safetyBackups: judgeSafetyBackups(holdings, backups, rules, now),
-    ...judgeBinlogs(holdings, backups, rules, now),
-    snapshots: judgeSnapshots(holdings, rules, now),
-    drills: judgeDrills(holdings.drills),
+    safetyBackups: judgeSafetyBackups(inventory, backups, rules, now),
+    ...judgeBinlogs(inventory, backups, rules, now),
+    snapshots: judgeSnapshots(inventory, rules, now),
+    drills: judgeDrills(inventory.drills),
   };
   if (rules.problems.length > 0) return keepAll(decision, keep("InvalidRetention", "A rule cannot be read."));
   const ruled = asksForRetention(rules)
     ? decision
     : keepAll(decision, keep("NoRetention", "No retention is asked for."));
-  return { ...ruled, safetyBackups: judgeSafetyBackups(holdings, ruled.backups, rules, now) };
+  return { ...ruled, safetyBackups: judgeSafetyBackups(inventory, ruled.backups, rules, now) };
 }
 
-export function verdictsOf({ backups, safetyBackups, strangers, binlogs, snapshots, drills }: Decision): Verdict[] {
+export function verdictsOf({
+  backups,
+  safetyBackups,
+  foreignBackups,
+  binlogs,
+  snapshots,
+  drills,
+}: Decision): Verdict[] {
   const of = (all: Judged<unknown>[]): Verdict[] => all.map(({ verdict }) => verdict);
-  return [...of(backups), ...of(safetyBackups), ...strangers, ...of(binlogs), ...of(snapshots), ...of(drills)];
+  return [...of(backups), ...of(safetyBackups), ...foreignBackups, ...of(binlogs), ...of(snapshots), ...of(drills)];
 }
 
-function keepAll({ backups, safetyBackups, strangers, binlogs, snapshots, drills }: Decision, why: Why): Decision {
+function keepAll({ backups, safetyBackups, foreignBackups, binlogs, snapshots, drills }: Decision, why: Why): Decision {
   const kept = <Entry extends Judged<unknown>>(entry: Entry): Entry => ({
     ...entry,
     verdict: { ...entry.verdict, ...why },
@@ -49,14 +56,18 @@ function keepAll({ backups, safetyBackups, strangers, binlogs, snapshots, drills
   return {
     backups: backups.map((entry) => ({ ...kept(entry), binlogsExpired: false })),
     safetyBackups: safetyBackups.map(kept),
-    strangers,
+    foreignBackups,
     binlogs: binlogs.map(kept),
     snapshots: snapshots.map(kept),
     drills: drills.map(kept),
   };
 }
 
-function judgeSnapshots({ snapshots, database }: Holdings, { policy }: Rules, now: number): Judged<SnapshotFacts>[] {
+function judgeSnapshots(
+  { snapshots, database }: RetentionInventory,
+  { policy }: Rules,
+  now: number,
+): Judged<SnapshotFacts>[] {
   const newestFirst = [...snapshots].sort((a, b) => b.at - a.at);
   const own = newestFirst.filter((snapshot) => snapshot.database.uid === database.uid && !snapshot.deleting);
   const counted = keptByCounts(own, policy?.counts ?? {});

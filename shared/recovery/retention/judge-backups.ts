@@ -3,7 +3,7 @@ import { HOLD, RELEASE } from "../../resources/annotations.ts";
 import { basesOf } from "../history.ts";
 import { endOf, haveOneName, msOf, ownerOf } from "../timeline.ts";
 import { keptByCounts } from "./counts.ts";
-import type { BackupFacts, Holdings } from "./facts.ts";
+import type { BackupFacts, RetentionInventory } from "./inventory.ts";
 import type { Rules } from "./rules.ts";
 import { drop, type Judged, keep, type Why } from "./verdict.ts";
 
@@ -20,19 +20,19 @@ const FAILURES_KEPT = 3;
 const FAILURES_KEPT_MS = 7 * 86_400_000;
 
 /** Newest first. A backup stays if any one rule keeps it. */
-export function judgeBackups(holdings: Holdings, rules: Rules, now: number): JudgedBackup[] {
-  const backups = [...holdings.backups].sort((a, b) => b.at - a.at || b.createdAt - a.createdAt);
+export function judgeBackups(inventory: RetentionInventory, rules: Rules, now: number): JudgedBackup[] {
+  const backups = [...inventory.backups].sort((a, b) => b.at - a.at || b.createdAt - a.createdAt);
   const good = backups.filter(({ state }) => state === "good");
   const governed = backups.filter((backup) => !exemption(backup, rules));
   const goodGoverned = governed.filter(({ state }) => state === "good");
   // A manual backup may be deleted any day, so the promises must also hold without those.
-  const needed = firstReasons([good, goodGoverned].map((some) => neededBackups(holdings, some, rules, now)));
+  const needed = firstReasons([good, goodGoverned].map((some) => neededBackups(inventory, some, rules, now)));
   // A check can fail for a reason outside the backup. A bad one fills no place, but stays as long as if it were good.
   const succeeded = governed.filter(({ state }) => state === "good" || state === "bad");
   const counted = firstReasons([
     countedBackups(goodGoverned, rules),
     countedBackups(succeeded, rules),
-    windowBackups(holdings, succeeded, rules, now),
+    windowBackups(inventory, succeeded, rules, now),
   ]);
   const failures = governed.filter(({ state }) => state === "failed");
 
@@ -53,7 +53,7 @@ export function judgeBackups(holdings: Holdings, rules: Rules, now: number): Jud
     if (why) return why;
     if (backup.state === "bad" && !superseded)
       return keep("FailedCheck", "It failed a check, but no later backup is good.");
-    if (holdings.archiveProblem)
+    if (inventory.archiveProblem)
       return keep("ArchiveUnreadable", "The binlog archive cannot be read, so it is not known what depends on it.");
     const data = backup.dataStays ? " Its data stays in storage, as it has no finalizer." : "";
     return drop("Expired", `No rule keeps it.${data}`);
@@ -64,7 +64,7 @@ export function judgeBackups(holdings: Holdings, rules: Rules, now: number): Jud
     const { kind, name, at, point, state } = backup;
     const why = judge(backup);
     const isSpare = state === "good" && !protection(backup) && !backup.unserved && !needed.has(backup);
-    const binlogsExpired = Boolean(windowOnly && point && why.keep && isSpare && !holdings.archiveProblem);
+    const binlogsExpired = Boolean(windowOnly && point && why.keep && isSpare && !inventory.archiveProblem);
     const message = binlogsExpired ? `${why.message} It restores only as it was taken.` : why.message;
     const verdict = { type: "Backup" as const, kind, name, at: new Date(at).toISOString(), ...why, message };
     return { subject: backup, verdict, binlogsExpired, needed: (needed.get(backup)?.reason ?? "Window") !== "Window" };
@@ -97,8 +97,8 @@ function countedBackups(backups: BackupFacts[], { policy, schedules }: Rules): K
 }
 
 /** Those of the good backups, which come newest first, that a promise rests on. These keep their binlogs. */
-function neededBackups(holdings: Holdings, good: BackupFacts[], rules: Rules, now: number): Kept {
-  const { catalog, database, live, leftBehind } = holdings;
+function neededBackups(inventory: RetentionInventory, good: BackupFacts[], rules: Rules, now: number): Kept {
+  const { catalog, database, live, leftBehind } = inventory;
   const needed: Kept = new Map();
   // A cluster that was deleted and made again is empty, and its backups must not push out the last with the data.
   const uids = new Set(good.map(({ point }) => point?.database.uid).filter(Boolean));
@@ -116,11 +116,16 @@ function neededBackups(holdings: Holdings, good: BackupFacts[], rules: Rules, no
     const why = `It is the last good backup of timeline ${id}, which the database left by no restore. The cluster's annotation ${RELEASE} lets it go.`;
     if (last && !needed.has(last)) needed.set(last, keep("LeftBehind", why));
   }
-  return firstReasons([needed, windowBackups(holdings, good, rules, now)]);
+  return firstReasons([needed, windowBackups(inventory, good, rules, now)]);
 }
 
 /** Those inside the window, and for each timeline that was in use during it, the best one from before. */
-function windowBackups({ catalog, database }: Holdings, backups: BackupFacts[], { policy }: Rules, now: number): Kept {
+function windowBackups(
+  { catalog, database }: RetentionInventory,
+  backups: BackupFacts[],
+  { policy }: Rules,
+  now: number,
+): Kept {
   if (!policy?.window) return new Map();
   const start = now - policy.window.ms;
   const inside = keep("Window", `It was taken within the last ${policy.window.text}.`);

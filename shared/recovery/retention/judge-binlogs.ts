@@ -1,16 +1,16 @@
 import type { BackupPoint } from "../../repository/manifest-schema.ts";
 import type { Segment } from "../../repository/segment.ts";
 import { GtidSet } from "../gtid-set.ts";
-import { lastLeg, routesFrom } from "../route.ts";
+import { lastRange, routesFrom } from "../route.ts";
 import type { Timeline } from "../timeline.ts";
 import { endOf, ownerOf, serverOf } from "../timeline.ts";
-import type { Holdings, Stranger } from "./facts.ts";
+import type { ForeignBackup, RetentionInventory } from "./inventory.ts";
 import type { JudgedBackup } from "./judge-backups.ts";
 import type { Rules } from "./rules.ts";
 import { drop, type Judged, keep, type Verdict, type Why } from "./verdict.ts";
 
 /** Some of one timeline's segments. Under a verdict of type Timeline it is all of them, and its records too. */
-export interface Stretch {
+export interface SegmentRange {
   timeline: Timeline;
   segments: Segment[];
 }
@@ -26,12 +26,12 @@ const UNPLACED_MARGIN_MS = 3_600_000;
 
 /** Only the timelines that carry this very cluster's uid are judged, so no other database's are ever touched. */
 export function judgeBinlogs(
-  holdings: Holdings,
+  inventory: RetentionInventory,
   backups: JudgedBackup[],
   rules: Rules,
   now: number,
-): { binlogs: Judged<Stretch>[]; strangers: Verdict[] } {
-  const { catalog, database, live, leftBehind, strangersProblem } = holdings;
+): { binlogs: Judged<SegmentRange>[]; foreignBackups: Verdict[] } {
+  const { catalog, database, live, leftBehind, foreignBackupsProblem } = inventory;
   const own = [...catalog.values()].filter(
     (timeline) => ownerOf(timeline)?.uid === database.uid && (timeline.segments.length > 0 || hasOnlyRecords(timeline)),
   );
@@ -39,14 +39,14 @@ export function judgeBinlogs(
     const needs = verdict.keep ? !binlogsExpired : dataStays;
     return point && needs ? [{ name, point }] : [];
   });
-  // A stranger names only its server, so it holds back each of that server's numberings.
-  const placed = (stranger: Stranger): Stranger[] =>
+  // A foreign backup names only its server, so it holds back each of that server's numberings.
+  const placed = (foreignBackup: ForeignBackup): ForeignBackup[] =>
     [...catalog.values()]
-      .filter((timeline) => serverOf(timeline) === stranger.point.timeline)
-      .map(({ id }) => ({ ...stranger, point: { ...stranger.point, timeline: id } }));
-  const pins = [...users, ...holdings.strangers.flatMap(placed)].map(({ name, point }) => ({
+      .filter((timeline) => serverOf(timeline) === foreignBackup.point.timeline)
+      .map(({ id }) => ({ ...foreignBackup, point: { ...foreignBackup.point, timeline: id } }));
+  const pins = [...users, ...inventory.foreignBackups.flatMap(placed)].map(({ name, point }) => ({
     name,
-    floors: floorsOf(holdings, point),
+    floors: floorsOf(inventory, point),
   }));
   const windowStart = now - (rules.policy?.window?.ms ?? 0);
   const unplaced = backups
@@ -57,7 +57,7 @@ export function judgeBinlogs(
     .sort((a, b) => a.since - b.since)[0];
 
   const recent = (time: number): Why | undefined => {
-    if (strangersProblem)
+    if (foreignBackupsProblem)
       return keep("StorageUnreadable", "A storage cannot be read, and a backup in it may need these.");
     if (rules.policy?.window && time >= windowStart)
       return keep("Window", `They are of the last ${rules.policy.window.text}.`);
@@ -66,7 +66,7 @@ export function judgeBinlogs(
     return undefined;
   };
 
-  const binlogs = own.flatMap((timeline): Judged<Stretch>[] => {
+  const binlogs = own.flatMap((timeline): Judged<SegmentRange>[] => {
     const pin = pins
       .flatMap(({ name, floors }) => (floors.has(timeline.id) ? [{ name, floor: floors.get(timeline.id) ?? 0 }] : []))
       .sort((a, b) => a.floor - b.floor)[0];
@@ -90,17 +90,17 @@ export function judgeBinlogs(
     return [judged(timeline.head?.rewritten ? "Binlogs" : "Timeline", timeline, timeline.segments, why)];
   });
 
-  const needsOwn = ({ point }: Stranger): boolean => {
-    const floors = floorsOf(holdings, point);
+  const needsOwn = ({ point }: ForeignBackup): boolean => {
+    const floors = floorsOf(inventory, point);
     return own.some(({ id }) => floors.has(id));
   };
-  const strangers = holdings.strangers.filter(needsOwn).map(({ name, point }) => ({
+  const foreignBackups = inventory.foreignBackups.filter(needsOwn).map(({ name, point }) => ({
     type: "StoredBackup" as const,
     name,
     at: point.consistentAt,
     ...keep("NotOwned", "It has no object among this database's backups, and holds back binlogs until it is removed."),
   }));
-  return { binlogs, strangers };
+  return { binlogs, foreignBackups };
 }
 
 function hasOnlyRecords({ copies = [], head }: Timeline): boolean {
@@ -108,18 +108,22 @@ function hasOnlyRecords({ copies = [], head }: Timeline): boolean {
 }
 
 /** For each timeline that a backup can be rolled forward into, how much of it the backup holds already. */
-function floorsOf({ catalog }: Holdings, point: BackupPoint): Map<string, number> {
+function floorsOf({ catalog }: RetentionInventory, point: BackupPoint): Map<string, number> {
   return new Map(
     routesFrom(catalog, point).map((route) => {
-      const { timeline, from } = lastLeg(route);
+      const { timeline, from } = lastRange(route);
       // Transactions that the archiver never saw have no place in the segments' numbering.
       return [timeline.id, from.intersection(timeline.head?.position ?? GtidSet.EMPTY).size];
     }),
   );
 }
 
-/** What goes is always the oldest stretch, so pruning never opens a gap. */
-function judgeSegments(timeline: Timeline, pin: Pin, recent: (time: number) => Why | undefined): Judged<Stretch>[] {
+/** What goes is always the oldest range, so pruning never opens a gap. */
+function judgeSegments(
+  timeline: Timeline,
+  pin: Pin,
+  recent: (time: number) => Why | undefined,
+): Judged<SegmentRange>[] {
   const { segments } = timeline;
   const end = segments.reduce((furthest, { to }) => Math.max(furthest, to), 0);
   const whyKept = ({ to, lastCommit }: Segment): Why | undefined => {
@@ -127,18 +131,18 @@ function judgeSegments(timeline: Timeline, pin: Pin, recent: (time: number) => W
     if (to === end) return keep("Newest", "The archiver goes on from this segment.");
     return recent(lastCommit);
   };
-  const stretches = new Map<string, { why: Why; segments: Segment[] }>();
+  const ranges = new Map<string, { why: Why; segments: Segment[] }>();
   let why = drop("Superseded", `They are from before ${pin.name}, the oldest backup that needs this timeline.`);
   for (const segment of segments) {
     why = whyKept(segment) ?? why;
-    const stretch = stretches.get(why.reason) ?? { why, segments: [] };
-    stretch.segments.push(segment);
-    stretches.set(why.reason, stretch);
+    const range = ranges.get(why.reason) ?? { why, segments: [] };
+    range.segments.push(segment);
+    ranges.set(why.reason, range);
   }
-  return [...stretches.values()].reverse().map((stretch) => judged("Binlogs", timeline, stretch.segments, stretch.why));
+  return [...ranges.values()].reverse().map((range) => judged("Binlogs", timeline, range.segments, range.why));
 }
 
-function judged(type: "Binlogs" | "Timeline", timeline: Timeline, segments: Segment[], why: Why): Judged<Stretch> {
+function judged(type: "Binlogs" | "Timeline", timeline: Timeline, segments: Segment[], why: Why): Judged<SegmentRange> {
   const newest = segments.at(-1);
   const range = type === "Binlogs" && newest ? `, transactions ${(segments[0]?.from ?? 0) + 1} to ${newest.to}` : "";
   return {

@@ -1,5 +1,5 @@
 import { formatTime } from "../../format.ts";
-import type { Holdings, SafetyFacts } from "./facts.ts";
+import type { RetentionInventory, SafetyFacts } from "./inventory.ts";
 import type { JudgedBackup } from "./judge-backups.ts";
 import { protection } from "./judge-backups.ts";
 import type { Rules } from "./rules.ts";
@@ -8,7 +8,7 @@ import { drop, keep } from "./verdict.ts";
 
 /** Safety backups fill no place in a count, and hold back no binlogs. `regular` are the other backups, as judged. */
 export function judgeSafetyBackups(
-  holdings: Holdings,
+  inventory: RetentionInventory,
   regular: readonly JudgedBackup[],
   { safetyBackups: kept }: Rules,
   now: number,
@@ -26,7 +26,7 @@ export function judgeSafetyBackups(
       return keep("Safety", "It is a safety backup, and no good backup has been taken since.");
     return drop("Expired", `It is a safety backup from more than ${kept.text} ago.`);
   };
-  return holdings.safetyBackups
+  return inventory.safetyBackups
     .toSorted((a, b) => b.at - a.at)
     .map((subject) => {
       const { kind, name, at } = subject;

@@ -2,7 +2,7 @@ import type { Refusal } from "../../errors.ts";
 import { formatTime } from "../../format.ts";
 import { GtidSet } from "../../recovery/gtid-set.ts";
 import { cannotRestore, chooseRoute, type Route } from "../../recovery/route.ts";
-import type { Target } from "../../recovery/target.ts";
+import type { RecoveryTarget } from "../../recovery/target.ts";
 import { isToTheEnd } from "../../recovery/target.ts";
 import { UNSAFE_PITR } from "../../resources/annotations.ts";
 import type { ObjectStore } from "../../storage/object-store.ts";
@@ -18,14 +18,14 @@ import { type CollectedFile, listCollected, readLastCollected, readLastCommit } 
 export async function collectedRoute(
   store: ObjectStore,
   backup: BackupPoint,
-  target: Target,
+  target: RecoveryTarget,
   crossGaps = false,
 ): Promise<Route | undefined> {
   const start = GtidSet.parse(backup.position);
-  const { segments, position, newest, stranger } = chain(await listCollected(store, start), backup, start);
+  const { segments, position, newest, foreign } = chain(await listCollected(store, start), backup, start);
   const toTheEnd = isToTheEnd(target);
-  if (stranger && toTheEnd) {
-    const why = `from ${formatTime(new Date(stranger.startedAt))} on, ${store.url()} holds binlogs of another history (${stranger.holds}), as a restore or a second cluster leaves them.`;
+  if (foreign && toTheEnd) {
+    const why = `from ${formatTime(new Date(foreign.startedAt))} on, ${store.url()} holds binlogs of another history (${foreign.holds}), as a restore or a second cluster leaves them.`;
     throw cannotRestore(
       target,
       "AmbiguousTimeline",
@@ -47,14 +47,14 @@ export async function collectedRoute(
   return chooseRoute(catalog, { backup, target, into: backup.database });
 }
 
-function endUnknown(store: ObjectStore, end: GtidSet, target: Target): Refusal {
+function endUnknown(store: ObjectStore, end: GtidSet, target: RecoveryTarget): Refusal {
   const why = `${store.url()} lacks the collector's last-binlog-set object, so nothing shows that its binlogs, which end at ${end}, are the last.`;
   const mend = `Put that object back, or give a date or a transaction. To go as far as they do, set the annotation ${UNSAFE_PITR}.`;
   return cannotRestore(target, "ArchiveDamaged", `${why} ${mend}`);
 }
 
 /** After a restore by Percona's operator, Refloat archives under a timeline that the backup does not name. */
-async function refuseOvertaken(store: ObjectStore, end: GtidSet, target: Target): Promise<void> {
+async function refuseOvertaken(store: ObjectStore, end: GtidSet, target: RecoveryTarget): Promise<void> {
   for (const source of lastNumbers(end).keys()) {
     const reached = /^[\da-f-]{36}$/.test(source) ? (await readHead(store, source))?.position : undefined;
     if (!reached?.contains(end) || end.contains(reached)) continue;
@@ -63,16 +63,16 @@ async function refuseOvertaken(store: ObjectStore, end: GtidSet, target: Target)
   }
 }
 
-/** `newest` is what the last file holds. `stranger` is the first file of another history that is newer than that. */
+/** `newest` is what the last file holds. `foreign` is the first file of another history that is newer than that. */
 function chain(
   files: CollectedFile[],
   { timeline, consistentAt }: BackupPoint,
   start: GtidSet,
-): { segments: Segment[]; position: GtidSet; newest: GtidSet; stranger?: CollectedFile } {
+): { segments: Segment[]; position: GtidSet; newest: GtidSet; foreign?: CollectedFile } {
   const segments: Segment[] = [];
   let position = start;
   let newest = GtidSet.EMPTY;
-  let stranger: CollectedFile | undefined;
+  let foreign: CollectedFile | undefined;
   const isSource = [start, ...files.map(({ holds }) => holds)].some((gtids) => lastNumbers(gtids).has(timeline));
   const marks = isSource ? [timeline] : [...lastNumbers(start).keys()];
   for (const file of files) {
@@ -82,10 +82,10 @@ function chain(
     // What an earlier restore left behind also goes on from the backup's position, but never heard of its source.
     const abandoned = startedAt < Date.parse(consistentAt) && marks.some((source) => !lastNumbers(known).has(source));
     if (abandoned || !continues(known, position, timeline)) {
-      stranger ??= file;
+      foreign ??= file;
       continue;
     }
-    stranger = undefined;
+    foreign = undefined;
     newest = holds;
     const before = position.union(previous).union(leadingUpTo(holds, position));
     position = before.union(holds);
@@ -93,7 +93,7 @@ function chain(
     const header = { format: ARCHIVE_FORMAT, timeline, before, after: position, lastCommitAt } as const;
     segments.push({ key, size, from: before.size, to: position.size, lastCommit: startedAt, plain: header });
   }
-  return { segments, position, newest, stranger };
+  return { segments, position, newest, foreign };
 }
 
 /** A file of this history shares a source with it, and in none that it knows does it lag behind. */

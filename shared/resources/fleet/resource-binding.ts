@@ -55,7 +55,7 @@ export const workStatus = fields({
   manifestStatuses: z.array(fields({ health: healthSchema, status: open }).extend({ identifier: identifierSchema })),
 });
 
-export type Target = z.infer<typeof targetSchema>;
+export type TargetCluster = z.infer<typeof targetSchema>;
 export type Health = z.infer<typeof healthSchema>;
 export type MemberStatus = z.infer<typeof memberStatusSchema>;
 export type ResourceBindingSpec = z.infer<typeof resourceBindingSpec>;
@@ -94,9 +94,9 @@ export function isTemplate({ metadata, status }: KubeObject): boolean {
 }
 
 /** `spec.clusters`, then each further member that `requiredBy` names. */
-export function targetsOf({ spec }: ResourceBinding): Target[] {
-  const targets = new Map<string, Target>();
-  for (const { clusters = [] } of [spec ?? {}, ...(spec?.requiredBy ?? [])] as { clusters?: Target[] }[]) {
+export function targetsOf({ spec }: ResourceBinding): TargetCluster[] {
+  const targets = new Map<string, TargetCluster>();
+  for (const { clusters = [] } of [spec ?? {}, ...(spec?.requiredBy ?? [])] as { clusters?: TargetCluster[] }[]) {
     for (const target of clusters) if (!targets.has(target.name)) targets.set(target.name, target);
   }
   return [...targets.values()];

@@ -3,7 +3,7 @@ import type { Kind } from "../../kube/kube-client.ts";
 import { conditionSchema, fields, flag, integer, OWN_VERSION, open, type Resource, text, time } from "../fields.ts";
 import { azureSchema, containerOptionsSchema, s3Schema } from "../policy/storage-spec.ts";
 
-export const pxcBackupSpec = fields({
+export const backupSpec = fields({
   pxcCluster: text.describe("The cluster to back up, in the same namespace."),
   storageName: text.describe("One of the cluster's spec.backup.storages."),
   containerOptions: containerOptionsSchema,
@@ -14,7 +14,7 @@ export const pxcBackupSpec = fields({
 });
 
 /** Also the shape of a restore's `backupSource`. */
-export const pxcBackupStatus = fields({
+export const backupStatus = fields({
   state: text.describe("Starting, Running, Suspended, Succeeded or Failed."),
   error: text.describe("Why the backup failed or cannot go on."),
   progress: text.describe("What the backup is doing now."),
@@ -35,17 +35,17 @@ export const pxcBackupStatus = fields({
   conditions: z.array(conditionSchema),
 });
 
-export type BackupSpec = z.infer<typeof pxcBackupSpec>;
-export type BackupStatus = z.infer<typeof pxcBackupStatus>;
-export type PxcBackup = Resource<BackupSpec, BackupStatus>;
+export type BackupSpec = z.infer<typeof backupSpec>;
+export type BackupStatus = z.infer<typeof backupStatus>;
+export type Backup = Resource<BackupSpec, BackupStatus>;
 
-export const pxcBackupKind: Kind<PxcBackup> = {
+export const pxcBackupKind: Kind<Backup> = {
   apiVersion: "pxc.percona.com/v1",
   kind: "PerconaXtraDBClusterBackup",
   plural: "perconaxtradbclusterbackups",
 };
 
 /** Our twin of it, which Percona's operator does not see. */
-export const backupKind: Kind<PxcBackup> = { apiVersion: OWN_VERSION, kind: "Backup", plural: "backups" };
+export const backupKind: Kind<Backup> = { apiVersion: OWN_VERSION, kind: "Backup", plural: "backups" };
 
 export const BACKUP_KINDS = [pxcBackupKind, backupKind] as const;

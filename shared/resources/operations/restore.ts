@@ -3,17 +3,17 @@ import type { Kind } from "../../kube/kube-client.ts";
 import { fields, integer, OWN_VERSION, open, type Resource, text, time } from "../fields.ts";
 import { unsafeFlagsSchema } from "../percona/pxc-cluster.ts";
 import { containerOptionsSchema } from "../policy/storage-spec.ts";
-import { pxcBackupStatus } from "./backup.ts";
+import { backupStatus } from "./backup.ts";
 
 export const pxcRestoreSpec = fields({
   pxcCluster: text.describe("The cluster to restore into, in the same namespace."),
   backupName: text.describe("A backup in the same namespace. Give this or backupSource."),
-  backupSource: pxcBackupStatus.describe("Where the backup is stored, in the shape of a backup's status."),
+  backupSource: backupStatus.describe("Where the backup is stored, in the shape of a backup's status."),
   pitr: fields({
     type: text.describe("latest, date, transaction or skip."),
     date: text.describe("YYYY-MM-DD HH:MM:SS in UTC. The restore stops before this second."),
     gtid: text.describe("The transaction to stop before, or the set to skip."),
-    backupSource: pxcBackupStatus.describe("Where the binlogs are stored. The cluster's own place when left out."),
+    backupSource: backupStatus.describe("Where the binlogs are stored. The cluster's own place when left out."),
   }),
   containerOptions: containerOptionsSchema,
   resources: open,
@@ -33,7 +33,7 @@ export const restoreSpec = pxcRestoreSpec.extend({
     .describe("Bring back only these tables, under new names, while the database keeps serving."),
 });
 
-export const pxcRestoreStatus = fields({
+export const restoreStatus = fields({
   state: text,
   comments: text.describe("What the restore is doing, or why it failed."),
   completed: time,
@@ -45,16 +45,16 @@ export const pxcRestoreStatus = fields({
 });
 
 export type RestoreSpec = z.infer<typeof restoreSpec>;
-export type RestoreStatus = z.infer<typeof pxcRestoreStatus>;
-export type PxcRestore = Resource<RestoreSpec, RestoreStatus>;
+export type RestoreStatus = z.infer<typeof restoreStatus>;
+export type Restore = Resource<RestoreSpec, RestoreStatus>;
 
-export const pxcRestoreKind: Kind<PxcRestore> = {
+export const pxcRestoreKind: Kind<Restore> = {
   apiVersion: "pxc.percona.com/v1",
   kind: "PerconaXtraDBClusterRestore",
   plural: "perconaxtradbclusterrestores",
 };
 
 /** Our twin of it, which Percona's operator does not see. */
-export const restoreKind: Kind<PxcRestore> = { apiVersion: OWN_VERSION, kind: "Restore", plural: "restores" };
+export const restoreKind: Kind<Restore> = { apiVersion: OWN_VERSION, kind: "Restore", plural: "restores" };
 
 export const RESTORE_KINDS = [pxcRestoreKind, restoreKind] as const;

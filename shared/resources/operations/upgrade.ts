@@ -42,19 +42,19 @@ export const upgradeSpec = pgUpgradeSpec.extend({
     .describe("Go back to an upgrade's snapshot, which has the version toPostgresVersion."),
 });
 
-export const pgUpgradeStatus = fields({ conditions: z.array(conditionSchema), observedGeneration: integer });
+export const upgradeStatusSchema = fields({ conditions: z.array(conditionSchema), observedGeneration: integer });
 
 export type PgUpgradeSpec = z.infer<typeof upgradeSpec>;
-export type PgUpgradeStatus = z.infer<typeof pgUpgradeStatus>;
-export type PgUpgrade = Resource<PgUpgradeSpec, PgUpgradeStatus>;
+export type PgUpgradeStatus = z.infer<typeof upgradeStatusSchema>;
+export type Upgrade = Resource<PgUpgradeSpec, PgUpgradeStatus>;
 
-export const pgUpgradeKind: Kind<PgUpgrade> = {
+export const pgUpgradeKind: Kind<Upgrade> = {
   apiVersion: "postgres-operator.crunchydata.com/v1beta1",
   kind: "PGUpgrade",
   plural: "pgupgrades",
 };
 
 /** Our twin of it, which Crunchy's operator does not see. */
-export const upgradeKind: Kind<PgUpgrade> = { apiVersion: OWN_VERSION, kind: "Upgrade", plural: "upgrades" };
+export const upgradeKind: Kind<Upgrade> = { apiVersion: OWN_VERSION, kind: "Upgrade", plural: "upgrades" };
 
 export const UPGRADE_KINDS = [pgUpgradeKind, upgradeKind] as const;

@@ -24,8 +24,9 @@ export function wrongRows(rows: Row[], { first, later = [], isRequired = () => t
   const changed = first.findIndex(([, token], index) => rows[index]?.[1] !== token);
   if (changed >= 0) return `row ${changed + 1} of the first ${first.length} is missing or is another commit's`;
   const allowed = new Set(later.map(({ token }) => token));
-  const strangers = rows.slice(first.length).filter(([, token]) => !allowed.delete(token));
-  if (strangers.length > 0) return `${strangers.length} rows, from ${strangers[0]?.[0]} on, do not belong there`;
+  const foreignBackups = rows.slice(first.length).filter(([, token]) => !allowed.delete(token));
+  if (foreignBackups.length > 0)
+    return `${foreignBackups.length} rows, from ${foreignBackups[0]?.[0]} on, do not belong there`;
   const lost = later.filter(
     ({ acknowledged, ...commit }) =>
       acknowledged && isRequired({ ...commit, acknowledged }) && rows[acknowledged.number - 1]?.[1] !== commit.token,

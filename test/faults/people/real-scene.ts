@@ -28,12 +28,12 @@ import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import { afterReset, readHead } from "../../../shared/repository/timeline.ts";
 import { RELEASE } from "../../../shared/resources/annotations.ts";
 import { namespaceKind, secretKind } from "../../../shared/resources/core.ts";
-import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { backupKind } from "../../../shared/resources/operations/backup.ts";
 import { drillKind } from "../../../shared/resources/operations/drill.ts";
 import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
-import type { PxcRestore } from "../../../shared/resources/operations/restore.ts";
+import type { Restore } from "../../../shared/resources/operations/restore.ts";
 import { restoreKind } from "../../../shared/resources/operations/restore.ts";
 import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
@@ -84,7 +84,7 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
   const id = (name = NAME) => ({ namespace, name });
   const cluster = async (name = NAME) => (await kube.get(pxcClusterKind, id(name))) as PxcCluster;
   const backups = () => listBackups(kube, id());
-  const folderOf = ({ status }: PxcBackup) => status?.destination?.split("/").at(-1);
+  const folderOf = ({ status }: Backup) => status?.destination?.split("/").at(-1);
   const inBucket = <T>(name: ArchiveName, use: (store: ObjectStore) => Promise<T>) =>
     withStore(storageFromSpec(storages[name], name), secretReader(kube, namespace), {}, use);
 
@@ -151,7 +151,7 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
   async function run({ kind, object }: NewOperation) {
     await kube.create(kind, object);
     const ended = async () => {
-      const found = (await kube.get(kind, id(object.metadata.name))) as PxcBackup & PxcRestore;
+      const found = (await kube.get(kind, id(object.metadata.name))) as Backup & Restore;
       return hasEnded(found) && found;
     };
     return poll(`${kind.kind} ${object.metadata.name} to end`, ended, WAIT);

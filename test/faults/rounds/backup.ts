@@ -2,7 +2,7 @@ import { pointOf } from "../../../shared/database/operations/backups.ts";
 import { messageOf } from "../../../shared/errors.ts";
 import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import { DELETE_FINALIZERS } from "../../../shared/resources/annotations.ts";
-import { type PxcBackup, pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
+import { type Backup, pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
 import { drillKind } from "../../../shared/resources/operations/drill.ts";
 import { readBackup } from "../checks/copies.ts";
 import { wrongRows } from "../checks/rows.ts";
@@ -80,7 +80,7 @@ async function backUp(round: Round, database: MysqlDatabase, name: string, withF
   const backup = await round.rig.kube.get(pxcBackupKind, site.id(name));
   if (ending.state !== "Succeeded" || !backup || backup.metadata.deletionTimestamp) return;
 
-  const folder = (ending.object as PxcBackup).status?.destination?.split("/").at(-1) ?? "";
+  const folder = (ending.object as Backup).status?.destination?.split("/").at(-1) ?? "";
   const copy = await readBackup(site, folder).catch((error) => round.broke("restores", messageOf(error), name));
   if (!copy) return;
   const isRequired = ({ acknowledged }: { acknowledged: { at: number } }) => acknowledged.at < createdAt;

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { isNews } from "../../../functions/intake/relevant-change.ts";
+import { isRelevantChange } from "../../../functions/intake/relevant-change.ts";
 import { isServed, route } from "../../../functions/intake/route.ts";
 import { watchedKinds } from "../../../functions/intake/watched-kinds.ts";
 import { DATABASE_QUEUES } from "../../../shared/queue/work-key.ts";
@@ -79,7 +79,7 @@ describe("a change", () => {
   const backup = { apiVersion: "v1", kind: BACKUP, metadata: { uid: "u" }, status: { state: "Succeeded" } };
   const woken = (change: object, previous: object | null = backup) =>
     (["archive", "retention", "backup"] as const).filter((queue) =>
-      isNews(queue, { ...backup, ...change } as never, (previous ?? undefined) as never),
+      isRelevantChange(queue, { ...backup, ...change } as never, (previous ?? undefined) as never),
     );
 
   it("that only moves a backup's restorable time does not have storage listed again", () => {
@@ -92,7 +92,7 @@ describe("a change", () => {
 
   it("of an operation that is under way concerns its own queue alone, until it ends or is deleted", () => {
     const running = { ...backup, status: { state: "Running" } };
-    expect(isNews("retention", running as never, undefined, true)).toBe(false);
+    expect(isRelevantChange("retention", running as never, undefined, true)).toBe(false);
     expect(woken(running, null)).toHaveLength(3);
     expect(woken(running, { ...backup, status: { state: "Starting" } })).toEqual(["backup"]);
     expect(woken({}, running)).toHaveLength(3);

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { refuseStrayFields } from "../../../shared/api/requests.ts";
 import { refuseRivals } from "../../../shared/api/upgrade-permission.ts";
-import type { PgUpgrade } from "../../../shared/resources/operations/upgrade.ts";
+import type { Upgrade } from "../../../shared/resources/operations/upgrade.ts";
 
 test("a target is refused if its type would pass over its date or its GTID", () => {
   const [date, gtid] = ["2026-03-01 12:00:00", "0-1-42"];
@@ -19,7 +19,7 @@ test("a target is refused if its type would pass over its date or its GTID", () 
 
 test("a new upgrade neither takes the permission of one under way, nor gives it to a waiting one of its name", () => {
   const upgrade = (name: string, postgresClusterName: string, status?: object) =>
-    ({ kind: "PGUpgrade", metadata: { name }, spec: { postgresClusterName }, status }) as PgUpgrade;
+    ({ kind: "PGUpgrade", metadata: { name }, spec: { postgresClusterName }, status }) as Upgrade;
   const upgrades = [
     upgrade("open", "hippo"),
     upgrade("done", "hippo", { conditions: [{ type: "Succeeded", status: "True" }] }),

@@ -1,7 +1,7 @@
 import { describe, expect, it, onTestFinished, vi } from "vitest";
-import { Doorbell } from "../../../functions/intake/key-sender.ts";
-import { takingTurns } from "../../../shared/queue/throttles/concurrency-throttle.ts";
-import { resting } from "../../../shared/queue/throttles/idle-throttle.ts";
+import { KeySender } from "../../../functions/intake/key-sender.ts";
+import { throttleConcurrency } from "../../../shared/queue/throttles/concurrency-throttle.ts";
+import { throttleIdle } from "../../../shared/queue/throttles/idle-throttle.ts";
 import type { RunResult, WorkKey } from "../../../shared/queue/work-key.ts";
 import { capturedLog } from "../../support/captured-log.ts";
 
@@ -13,7 +13,7 @@ describe("a database with many operations", () => {
     const running = new Map<string, () => void>();
     const enqueued: string[] = [];
     const databaseOf = vi.fn(async ({ name }: WorkKey) => name.replace(/-.*/, ""));
-    const run = takingTurns(({ name }) => new Promise((resolve) => running.set(name, () => resolve({}))), {
+    const run = throttleConcurrency(({ name }) => new Promise((resolve) => running.set(name, () => resolve({}))), {
       databaseOf,
       enqueue: async ({ name }) => void enqueued.push(name),
     });
@@ -47,7 +47,7 @@ describe("a database with many operations", () => {
 
 describe("idle objects", () => {
   async function pauseAmong(fleet: number, last: RunResult, idleSeconds = 0) {
-    const run = resting(async ({ name }) => (name === "last" ? last : { recheckMs: 10_000, idle: true }), {
+    const run = throttleIdle(async ({ name }) => (name === "last" ? last : { recheckMs: 10_000, idle: true }), {
       idleSeconds,
     });
     for (let n = 1; n < fleet; n++) await run(key(`db-${n}`));
@@ -73,11 +73,11 @@ it("reminders and a flood from one database trickle in behind other events, and 
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());
   const added: string[] = [];
-  const doorbell = new Doorbell(async (wake) => void added.push(wake.key.name), capturedLog().log);
-  for (let n = 0; n < 100; n++) doorbell.remind({ queue: "backup", key: key(`old-${n}`) });
-  doorbell.ring({ queue: "backup", key: key("new") });
-  for (let n = 0; n < 100; n++) doorbell.ringInLane("ns/busy", { queue: "backup", key: key(`busy-${n}`) });
-  doorbell.ringInLane("ns/calm", { queue: "backup", key: key("calm") });
+  const sender = new KeySender(async (wake) => void added.push(wake.key.name), capturedLog().log);
+  for (let n = 0; n < 100; n++) sender.resync({ queue: "backup", key: key(`old-${n}`) });
+  sender.ring({ queue: "backup", key: key("new") });
+  for (let n = 0; n < 100; n++) sender.sendThrottled("ns/busy", { queue: "backup", key: key(`busy-${n}`) });
+  sender.sendThrottled("ns/calm", { queue: "backup", key: key("calm") });
   await vi.advanceTimersByTimeAsync(0);
   expect(added).toHaveLength(8 + 1 + 8 + 1);
   expect(added).toEqual(expect.arrayContaining(["new", "calm"]));
@@ -88,8 +88,8 @@ it("reminders and a flood from one database trickle in behind other events, and 
 
 it("events that are still being paced are queued when their process stops", async () => {
   const added = new Set<string>();
-  const doorbell = new Doorbell(async (wake) => void added.add(wake.key.name), capturedLog().log);
-  for (let n = 0; n < 50; n++) doorbell.ringInLane("ns/busy", { queue: "backup", key: key(`busy-${n}`) });
-  await doorbell.stop();
+  const sender = new KeySender(async (wake) => void added.add(wake.key.name), capturedLog().log);
+  for (let n = 0; n < 50; n++) sender.sendThrottled("ns/busy", { queue: "backup", key: key(`busy-${n}`) });
+  await sender.stop();
   expect(added.size).toBe(50);
 });

@@ -9,11 +9,11 @@ import type { History, HistoryFacts } from "../../../shared/recovery/history.ts"
 import { buildHistory } from "../../../shared/recovery/history.ts";
 import { landingOf, lossOf } from "../../../shared/recovery/loss.ts";
 import { planRecovery } from "../../../shared/recovery/plan.ts";
-import type { Target } from "../../../shared/recovery/target.ts";
+import type { RecoveryTarget } from "../../../shared/recovery/target.ts";
 import type { Timeline } from "../../../shared/recovery/timeline.ts";
 import type { Segment } from "../../../shared/repository/segment.ts";
 import { BACKUP_POINT, DRILLED } from "../../../shared/resources/annotations.ts";
-import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { database, segment, time, upTo } from "../../support/numbered-history.ts";
 
 function timeline(
@@ -38,7 +38,7 @@ function timeline(
   } satisfies Timeline;
 }
 
-function backup(last: number, { on = "first", second = last, failed = "" } = {}): PxcBackup {
+function backup(last: number, { on = "first", second = last, failed = "" } = {}): Backup {
   const point = { database, timeline: on, position: `${upTo(last)}`, consistentAt: time(second) };
   const proof = { passed: false, at: time(99), drill: "d", backup: "b", reason: failed, message: `Found: ${failed}` };
   const annotations = { [BACKUP_POINT]: JSON.stringify(point), ...(failed && { [DRILLED]: JSON.stringify(proof) }) };
@@ -52,7 +52,7 @@ function backup(last: number, { on = "first", second = last, failed = "" } = {})
   return { apiVersion: "refloat.dev/v1alpha1", kind: "Backup", metadata, status: { state: "Succeeded" } };
 }
 
-function recordsOf(timelines: Timeline[], objects: PxcBackup[], more: Partial<HistoryFacts> = {}) {
+function recordsOf(timelines: Timeline[], objects: Backup[], more: Partial<HistoryFacts> = {}) {
   const archives = [new Map(timelines.map((one) => [one.id, one]))];
   return buildHistory({ database, backups: knownBackups(objects), archives, ...more });
 }
@@ -80,11 +80,11 @@ const second = timeline("second", [segment(15, 25, 50)], 60, { at: 15, second: 4
 const holed = { ...first, segments: [segment(0, 10), segment(20, 30)] };
 const forked = recordsOf([first, second], [backup(5), backup(12), backup(18)]);
 
-const date = (at: number): Target => ({ type: "date", at: at * 1000 });
-const transaction = (number: number): Target => ({ type: "transaction", gtid: { source: "0", number } });
-const latest: Target = { type: "latest" };
+const date = (at: number): RecoveryTarget => ({ type: "date", at: at * 1000 });
+const transaction = (number: number): RecoveryTarget => ({ type: "transaction", gtid: { source: "0", number } });
+const latest: RecoveryTarget = { type: "latest" };
 
-async function way(history: History, target: Target, timeline?: string, name?: string) {
+async function way(history: History, target: RecoveryTarget, timeline?: string, name?: string) {
   const backup = history.backups.find((known) => known.name === name);
   const plan = await planRecovery(history, archive, { target, timeline, backup });
   return {
@@ -180,7 +180,7 @@ test("the live timeline is the one that the server names, whatever the clocks sa
 });
 
 test("a plan counts what it leaves behind on each timeline, although their numbers repeat", async () => {
-  const loss = async (target: Target, timeline?: string) => {
+  const loss = async (target: RecoveryTarget, timeline?: string) => {
     const plan = await planRecovery(forked, archive, { target, timeline });
     return lossOf(forked, archive, await landingOf(plan, target, archive));
   };

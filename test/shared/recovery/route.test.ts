@@ -3,8 +3,8 @@ import { expect, test } from "vitest";
 import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import type { RouteRequest } from "../../../shared/recovery/route.ts";
 import { chooseRoute } from "../../../shared/recovery/route.ts";
-import { checkReach, segmentsOf, segmentsUpTo, surveyRoute } from "../../../shared/recovery/survey-route.ts";
-import type { Target } from "../../../shared/recovery/target.ts";
+import { checkLimit, segmentsOf, segmentsUpTo, surveyRoute } from "../../../shared/recovery/survey-route.ts";
+import type { RecoveryTarget } from "../../../shared/recovery/target.ts";
 import type { Timeline } from "../../../shared/recovery/timeline.ts";
 import type { Segment } from "../../../shared/repository/segment.ts";
 import { database, segment, time, upTo } from "../../support/numbered-history.ts";
@@ -47,17 +47,17 @@ const backupAt = (last: number) => ({
   position: String(upTo(last)),
   consistentAt: time(last + 0.5),
 });
-const date = (at: number): Target => ({ type: "date", at: at * 1000 });
-const transaction = (number: number): Target => ({ type: "transaction", gtid: { source: "0", number } });
-const latest: Target = { type: "latest" };
+const date = (at: number): RecoveryTarget => ({ type: "date", at: at * 1000 });
+const transaction = (number: number): RecoveryTarget => ({ type: "transaction", gtid: { source: "0", number } });
+const latest: RecoveryTarget = { type: "latest" };
 
-async function plan(timelines: Timeline[], target: Target, more: Partial<RouteRequest> = {}) {
+async function plan(timelines: Timeline[], target: RecoveryTarget, more: Partial<RouteRequest> = {}) {
   const request = { backup: backupAt(5), target, into: database, ...more };
   const route = chooseRoute(new Map(timelines.map((entry) => [entry.id, entry])), request);
-  checkReach(await surveyRoute(route, request.backup, { readHeader }), target, "s3://b", { crossGaps: false });
+  checkLimit(await surveyRoute(route, request.backup, { readHeader }), target, "s3://b", { crossGaps: false });
   return route.map(
-    (leg) =>
-      `${leg.timeline.id}: ${segmentsOf(leg)
+    (range) =>
+      `${range.timeline.id}: ${segmentsOf(range)
         .map(({ key }) => key)
         .join(" ")}`,
   );
@@ -127,7 +127,7 @@ test("a target before a fork does not inherit what that fork skipped", () => {
     skipped: "0:8",
   });
   const catalog = new Map([first, skipping].map((entry) => [entry.id, entry]));
-  const skipsTo = (target: Target) =>
+  const skipsTo = (target: RecoveryTarget) =>
     chooseRoute(catalog, { backup: backupAt(5), target, into: database }).map(({ skipped }) => String(skipped));
   expect(skipsTo(transaction(20))).toEqual([""]);
   expect(skipsTo(transaction(33))).toEqual(["0:8", ""]);
@@ -172,9 +172,9 @@ test("whatever segments overlap or are missing, the survey finds exactly the fir
       target: latest,
       into: database,
     });
-    const reach = await surveyRoute(route, backup, { readHeader });
-    expect(reach.position.size).toBe(reached);
-    expect(reach.missing !== undefined).toBe(segments.some(({ to }) => to > reached));
+    const replayLimit = await surveyRoute(route, backup, { readHeader });
+    expect(replayLimit.position.size).toBe(reached);
+    expect(replayLimit.missing !== undefined).toBe(segments.some(({ to }) => to > reached));
   });
   await fc.assert(property, { seed: 2, numRuns: 500 });
 });

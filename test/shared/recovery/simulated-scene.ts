@@ -7,13 +7,13 @@ import type { TimelineOrigin } from "../../../shared/recovery/origin.ts";
 import { forkOf } from "../../../shared/recovery/origin.ts";
 import { newestBackup, planRecovery } from "../../../shared/recovery/plan.ts";
 import { decideRetention } from "../../../shared/recovery/retention/decide.ts";
-import type { BackupFacts } from "../../../shared/recovery/retention/facts.ts";
+import type { BackupFacts } from "../../../shared/recovery/retention/inventory.ts";
 import { asksForRetention, readRules } from "../../../shared/recovery/retention/rules.ts";
 import { dropped } from "../../../shared/recovery/retention/verdict.ts";
 import type { Route } from "../../../shared/recovery/route.ts";
-import { lastLeg } from "../../../shared/recovery/route.ts";
+import { lastRange } from "../../../shared/recovery/route.ts";
 import { segmentsOf } from "../../../shared/recovery/survey-route.ts";
-import type { Target } from "../../../shared/recovery/target.ts";
+import type { RecoveryTarget } from "../../../shared/recovery/target.ts";
 import type { Timeline } from "../../../shared/recovery/timeline.ts";
 import { lastCommitOf, serverOf } from "../../../shared/recovery/timeline.ts";
 import { recoveryWindow } from "../../../shared/recovery/window.ts";
@@ -190,7 +190,7 @@ export class SimulatedScene implements Scene {
     const history = this.history();
     const archive = this.archive.on ? this.reader : undefined;
     const [best] = (await recoveryWindow(history, history.live as OwnTimeline, archive)).spans;
-    const isWhole = best && (!archive || (best.reach && !best.reach.missing));
+    const isWhole = best && (!archive || (best.replayLimit && !best.replayLimit.missing));
     return {
       isProtected: !history.lost && !!isWhole,
       hasAlarm: !!history.lost,
@@ -328,16 +328,16 @@ export class SimulatedScene implements Scene {
       live: history.live?.id,
       leftBehind: history.leftBehind.map(({ id }) => id),
     };
-    const holdings = {
+    const inventory = {
       database: this.database,
       backups,
       safetyBackups: [],
-      strangers: this.backups.filter(({ foreign }) => foreign),
+      foreignBackups: this.backups.filter(({ foreign }) => foreign),
       drills: [],
       snapshots: [],
       ...lineage,
     };
-    const decision = decideRetention(holdings, rules, this.now);
+    const decision = decideRetention(inventory, rules, this.now);
     this.tick();
     const gone = dropped(decision.backups).map(({ subject }) => subject.name);
     this.backups = this.backups.filter(({ name }) => !gone.includes(name));
@@ -368,19 +368,19 @@ export class SimulatedScene implements Scene {
     const timeline = point.type === "latest" ? point.timeline : undefined;
     const plan = await planRecovery(history, this.reader, { target: point, timeline });
     const backup = this.backups.find(({ name }) => name === plan.backup.name) as Stored;
-    const last = lastLeg(plan.route).timeline;
+    const last = lastRange(plan.route).timeline;
     const server = plan.route.length > 1 ? serverOf(last) : backup.point.timeline;
     return { backup, server, ...this.replay(plan.route, backup.rows, point) };
   }
 
   /** It applies what the plan says and checks nothing, so that a wrong plan shows as wrong rows. */
-  private replay(route: Route, start: string[], target: Target) {
+  private replay(route: Route, start: string[], target: RecoveryTarget) {
     const rows = [...start];
     let position = GtidSet.EMPTY;
-    for (const leg of route) {
-      position = leg.from;
-      for (const { after, at, row } of segmentsOf(leg).map(({ key }) => this.contents.get(key) as Transaction)) {
-        const isPast = leg.until ? !leg.until.contains(after) : target.type === "date" && at >= target.at;
+    for (const range of route) {
+      position = range.from;
+      for (const { after, at, row } of segmentsOf(range).map(({ key }) => this.contents.get(key) as Transaction)) {
+        const isPast = range.until ? !range.until.contains(after) : target.type === "date" && at >= target.at;
         if (isPast || position.contains(after)) continue;
         rows.push(row);
         position = position.union(after);

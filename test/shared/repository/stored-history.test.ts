@@ -58,7 +58,7 @@ test("it leads to the live data from the backup after the reset, and up to its g
   const toDate = (time: string) => plan({ type: "date", at: Date.parse(`2026-12-31T${time}Z`) }, FIRST);
 
   const latest = await plan({ type: "latest" });
-  expect([latest.backup.name, `${latest.reach.position}`]).toEqual([FILLED, `${RESTORED}:1,${SERVER}:1-2`]);
+  expect([latest.backup.name, `${latest.replayLimit.position}`]).toEqual([FILLED, `${RESTORED}:1,${SERVER}:1-2`]);
   expect((await toDate("04:38:13")).backup.name).toBe(EMPTY);
   await expect(toDate("04:38:16")).rejects.toMatchObject({ reason: "BinlogGapDetected" });
 });

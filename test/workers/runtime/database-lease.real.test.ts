@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, it } from "vitest";
 import { leaseKind } from "../../../shared/resources/core.ts";
-import { type PxcRestore, pxcRestoreKind } from "../../../shared/resources/operations/restore.ts";
+import { pxcRestoreKind, type Restore } from "../../../shared/resources/operations/restore.ts";
 import { claimDatabase, databaseHolder, releaseDatabase } from "../../../workers/runtime/database-lease.ts";
 import { CONTINUE, wait } from "../../../workers/runtime/step.ts";
 import { type Sandbox, startSandbox } from "../../support/sandbox.ts";
@@ -17,7 +17,7 @@ afterAll(() => box.stop());
 function restoresOf(database: string, { release = true, inLine = true } = {}) {
   const target = { kind: "PerconaXtraDBCluster", name: database };
   const mayEnd = new Set<string>();
-  const isRival = ({ spec, status }: PxcRestore) =>
+  const isRival = ({ spec, status }: Restore) =>
     inLine && spec?.pxcCluster === database && !["Succeeded", "Failed"].includes(status?.state ?? "");
   const scripted = scriptedOperation(box, {
     steps: [

@@ -2,7 +2,7 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vites
 import { Refusal } from "../../../shared/errors.ts";
 import { CLEANUP_FINALIZER, PROGRESS } from "../../../shared/resources/annotations.ts";
 import { namespaceKind } from "../../../shared/resources/core.ts";
-import { type PxcRestore, pxcRestoreKind } from "../../../shared/resources/operations/restore.ts";
+import { pxcRestoreKind, type Restore } from "../../../shared/resources/operations/restore.ts";
 import { configMapKind } from "../../../shared/resources/workloads.ts";
 import type { TaskStatus } from "../../../workers/platform/platform.ts";
 import { Run } from "../../../workers/runtime/run.ts";
@@ -188,11 +188,11 @@ describe("an operation", () => {
   });
 
   it("cannot reach into another namespace", async () => {
-    const reach = step("reach", (it) =>
+    const replayLimit = step("reach", (it) =>
       it.services.kube.patch(pxcRestoreKind, { namespace: "default", name: "x" }, {}).then(() => CONTINUE),
     );
     await create("reaching");
-    expect(await scriptedOperation(box, { steps: [reach] }).run("reaching")).toEqual({
+    expect(await scriptedOperation(box, { steps: [replayLimit] }).run("reaching")).toEqual({
       state: "Failed",
       comments: `An operation in namespace ${box.namespace} cannot use a PerconaXtraDBClusterRestore outside it.`,
     });
@@ -295,8 +295,7 @@ describe("a step's task", () => {
 describe("unserved fields", () => {
   it("are warned of once a generation, also by a run that lost a race, and later runs write nothing", async () => {
     const { services } = scriptedOperation(box, {});
-    const warn = (object: PxcRestore) =>
-      warnOfUnservedFields(new Run(services, pxcRestoreKind, object), ["pxcCluster"]);
+    const warn = (object: Restore) => warnOfUnservedFields(new Run(services, pxcRestoreKind, object), ["pxcCluster"]);
     const first = await box.create(pxcRestoreKind, "fields", { pxcCluster: "c", turbo: true });
     await warn(first);
     await expect(warn(first)).rejects.toMatchObject({ status: 409 });

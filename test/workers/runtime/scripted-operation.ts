@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Wake } from "../../../shared/queue/work-key.ts";
-import { type PxcRestore, pxcRestoreKind } from "../../../shared/resources/operations/restore.ts";
+import { pxcRestoreKind, type Restore } from "../../../shared/resources/operations/restore.ts";
 import type { Platform, Task, TaskStatus } from "../../../workers/platform/platform.ts";
 import { type Operation, operation } from "../../../workers/runtime/operation.ts";
 import type { Services } from "../../../workers/runtime/run.ts";
@@ -8,8 +8,8 @@ import { CONTINUE, type Step } from "../../../workers/runtime/step.ts";
 import { capturedLog } from "../../support/captured-log.ts";
 import type { Sandbox } from "../../support/sandbox.ts";
 
-export type TestStep = Step<PxcRestore, { value: string }>;
-type Lists = Pick<Operation<PxcRestore, { value: string }>, "steps" | "undo" | "close">;
+export type TestStep = Step<Restore, { value: string }>;
+type Lists = Pick<Operation<Restore, { value: string }>, "steps" | "undo" | "close">;
 
 export function step(
   name: string,
@@ -47,7 +47,7 @@ export function scriptedOperation(box: Sandbox, { steps = [], undo = [], close =
       };
       return { ...inner, run };
     });
-  const reconcile = operation<PxcRestore, { value: string }>({
+  const reconcile = operation<Restore, { value: string }>({
     kind: pxcRestoreKind,
     queue: "restore",
     notes: z.object({ value: z.string() }),

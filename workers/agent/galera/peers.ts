@@ -20,7 +20,7 @@ export interface Peer {
 }
 
 /** What a member tells whoever asks. */
-export interface Standing {
+export interface PeerStatus {
   /** The history that it serves, while it is ready. */
   uuid?: string;
   takesClients?: boolean;
@@ -32,7 +32,7 @@ export interface Standing {
   replicating?: boolean;
 }
 
-export function httpStatus(path: string | undefined, { uuid, takesClients, synced, stuck }: Standing): number {
+export function httpStatus(path: string | undefined, { uuid, takesClients, synced, stuck }: PeerStatus): number {
   if (path === READY_PATH) return uuid ? 200 : 503;
   if (path === ALIVE_PATH) return stuck ? 503 : 200;
   if (path !== AVAILABLE_PATH && path !== SYNCED_PATH) return 404;
@@ -41,16 +41,16 @@ export function httpStatus(path: string | undefined, { uuid, takesClients, synce
 }
 
 /** Answers the kubelet's probes, the proxies' checks and other members. */
-export async function serveReadiness(cluster: string, now: () => Standing): Promise<Server> {
+export async function serveReadiness(cluster: string, now: () => PeerStatus): Promise<Server> {
   const server = createServer((request, response) => {
-    const standing = now();
-    response.writeHead(httpStatus(request.url, standing)).end(JSON.stringify({ cluster, ...standing }));
+    const peerStatus = now();
+    response.writeHead(httpStatus(request.url, peerStatus)).end(JSON.stringify({ cluster, ...peerStatus }));
   });
   await once(server.listen(MEMBER_PORT), "listening");
   return server;
 }
 
-type Answer = Standing & { address: string };
+type Answer = PeerStatus & { address: string };
 
 /** The members that are part of a primary component right now. Those `known` are asked even if DNS fails. */
 export async function servingPeers(input: MemberInput, known: Peer[] = []): Promise<Peer[]> {
@@ -71,7 +71,7 @@ function ask(address: string, cluster: string): Promise<Answer | undefined> {
   return new Promise((resolve) => {
     const signal = AbortSignal.timeout(PEER_TIMEOUT_MS);
     get({ host: address, port: MEMBER_PORT, path: READY_PATH, agent: false, signal }, async (response) => {
-      const answer = (await json(response).catch(() => undefined)) as (Standing & { cluster?: string }) | undefined;
+      const answer = (await json(response).catch(() => undefined)) as (PeerStatus & { cluster?: string }) | undefined;
       resolve(answer?.cluster === cluster ? { ...answer, address } : undefined);
     }).on("error", () => resolve(undefined));
   });

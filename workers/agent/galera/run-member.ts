@@ -10,7 +10,7 @@ import type { AgentContext } from "../protocol/protocol.ts";
 import { findInstallation } from "./flavours.ts";
 import { GaleraServer } from "./galera-server.ts";
 import { MemberLog, printer } from "./member-log.ts";
-import { type Peer, type Standing, serveReadiness, servingPeers } from "./peers.ts";
+import { type Peer, type PeerStatus, serveReadiness, servingPeers } from "./peers.ts";
 import { readConfiguration } from "./start/configuration.ts";
 import { markComplete, readPosition } from "./start/data-folder.ts";
 import { mounted } from "./start/mounted.ts";
@@ -38,7 +38,7 @@ interface Member {
   mounts: Mounts;
   log: MemberLog;
   signal: AbortSignal;
-  standing: Standing;
+  peerStatus: PeerStatus;
   /** While a server runs. */
   run?: ServerRun;
 }
@@ -50,7 +50,7 @@ interface Member {
 export async function runMember(input: MemberInput, context: AgentContext): Promise<void> {
   const member = await describeMember(input, context);
   const readiness = await serveReadiness(input.cluster, () => ({
-    ...member.standing,
+    ...member.peerStatus,
     identity: member.run?.identity,
     replicating: member.run?.replicator.replicating,
   }));
@@ -80,7 +80,7 @@ async function describeMember(input: MemberInput, context: AgentContext): Promis
     replication: mounted(MOUNT_DIRS.replication),
   };
   const log = new MemberLog(printer(input.logFile), [settings.memberPassword]);
-  return { input, settings, mounts, log, signal: context.signal, standing: {} };
+  return { input, settings, mounts, log, signal: context.signal, peerStatus: {} };
 }
 
 /** Waits for a peer to join or for the order to bootstrap. */
@@ -118,7 +118,7 @@ async function serve(member: Member, start: Start): Promise<void> {
     await watch(member, server, run.upkeep);
     if (!server.running) throw new Error(`The server ${await server.ended}: ${log.cause()}`);
   } finally {
-    member.standing = {};
+    member.peerStatus = {};
     run.upkeep.end();
     await server.stop();
     member.run = undefined;
@@ -146,7 +146,7 @@ async function watch(member: Member, server: GaleraServer, upkeep: Upkeep): Prom
   while (server.running) {
     const status = await server.status();
     if (status?.ready) {
-      if (!member.standing.uuid)
+      if (!member.peerStatus.uuid)
         await Promise.all([markComplete(settings.dataDir), forgetTimelineStart(settings.dataDir)]);
       await upkeep.begin();
       log.report({ phase: "serving", uuid: status.uuid, version: status.version, inEffect: upkeep.inEffect });
@@ -157,7 +157,7 @@ async function watch(member: Member, server: GaleraServer, upkeep: Upkeep): Prom
       log.report({ phase: "starting", doing: NOT_ANSWERING });
     }
     hasServed ||= Boolean(status?.ready);
-    member.standing = status?.ready
+    member.peerStatus = status?.ready
       ? { uuid: status.uuid, takesClients: status.takesClients, synced: status.synced }
       : { stuck: hasServed && !status };
     nonPrimarySince = status && !status.primary ? (nonPrimarySince ?? Date.now()) : undefined;

@@ -7,19 +7,19 @@ import { settleOldFolder } from "./old-server.ts";
 import { type Site, siteOf, type UpgradeInput } from "./site.ts";
 import { bringHome, restoreSnapshot } from "./snapshot/restore-snapshot.ts";
 import type { SnapshotPlace } from "./snapshot/snapshot.ts";
-import { outlyingOf } from "./volume/external-folders.ts";
+import { externalFoldersOf } from "./volume/external-folders.ts";
 import { noteLeftovers } from "./volume/leftovers.ts";
 import { oldFilesIntact, reopenOldFolder } from "./volume/old-folder.ts";
 import { sealOfNewFolder, writtenSince } from "./volume/seal.ts";
 
 /** `refused`: the new version has committed something, so it stays. */
-export type WayBack = "files" | "snapshot" | "refused";
+export type RollbackSource = "files" | "snapshot" | "refused";
 
 /** Makes the old version startable again. It deletes nothing: what it replaces is moved into the scratch folder. */
 export async function rollBack(
   input: UpgradeInput & { snapshot?: SnapshotPlace },
   context: AgentContext,
-): Promise<WayBack> {
+): Promise<RollbackSource> {
   const site = siteOf(input, context);
   for (const folder of [site.staged, site.new, site.old]) await requireStopped(folder);
   const seal = await sealOfNewFolder(site);
@@ -39,14 +39,14 @@ export async function rollBack(
       return "files";
     }
     if (!seal && (await exists(site.new.path))) throw unknownFolder(site);
-    if (!input.snapshot) throw noWayBack(site);
+    if (!input.snapshot) throw cannotRollBack(site);
     const restoring = { ...site.old, path: site.work("restoring") };
     const login = await loginOf(input, context);
     await restoreSnapshot(site, { snapshot: input.snapshot, target: restoring, becomes: site.old, login }, context);
     await move(restoring.path, restored);
   }
   await withdrawNewFolder();
-  await noteLeftovers(site, await outlyingOf(site.old));
+  await noteLeftovers(site, await externalFoldersOf(site.old));
   await bringHome(site, { ...site.old, path: restored });
   if (await exists(site.old.path)) await move(site.old.path, spoiled);
   await move(restored, site.old.path);
@@ -60,7 +60,7 @@ function unknownFolder(site: Site): Refusal {
   );
 }
 
-function noWayBack(site: Site): Refusal {
+function cannotRollBack(site: Site): Refusal {
   return new Refusal(
     "NoWayBack",
     `A PostgreSQL ${site.new.version} server changed the files of ${site.old.path}, and there is no snapshot.`,

@@ -5,7 +5,7 @@ import { isConflict } from "../../../shared/kube/kube-client.ts";
 import type { Reconcile, RunResult } from "../../../shared/queue/work-key.ts";
 import {
   resourceBindingKind,
-  type Target,
+  type TargetCluster,
   targetsOf,
   UPGRADED,
   type Work,
@@ -101,7 +101,7 @@ async function writeWorks(
 
 async function pace(
   context: SeedContext,
-  targets: readonly Target[],
+  targets: readonly TargetCluster[],
   outdated: ReadonlyMap<string, string>,
 ): Promise<Pacing> {
   const { run, manifest, works } = context;

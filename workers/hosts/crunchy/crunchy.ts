@@ -9,7 +9,7 @@ import type { InstanceAccess, Instances } from "../postgres/contract.ts";
 export const CRUNCHY_LABEL = "postgres-operator.crunchydata.com/";
 export const CRUNCHY_CONTAINER = "database";
 export const INSTANCE_LABEL = `${CRUNCHY_LABEL}instance`;
-export const CRUNCHY_LAYOUT: Layout = { home: "/pgdata/pg{version}", shelf: "/pgdata/.refloat" };
+export const CRUNCHY_LAYOUT: Layout = { home: "/pgdata/pg{version}", offlineDir: "/pgdata/.refloat" };
 
 /** Its pg_hba.conf wants TLS, and lets only this user replicate, by certificate. Every instance mounts these files. */
 export const CRUNCHY_TLS: Pick<InstanceAccess, "tls" | "replication"> = {

@@ -4,7 +4,7 @@ import type { KubeObject } from "../../../shared/kube/kube-client.ts";
 import { timeOf } from "../../../shared/kube/server-clock.ts";
 import type { Reconcile } from "../../../shared/queue/work-key.ts";
 import { postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
-import { type PgUpgrade, pgUpgradeKind } from "../../../shared/resources/operations/upgrade.ts";
+import { pgUpgradeKind, type Upgrade } from "../../../shared/resources/operations/upgrade.ts";
 import { databaseHolder } from "../../runtime/database-lease.ts";
 import { leaseHolder } from "../../runtime/lease-holder.ts";
 import { ProgressRecord } from "../../runtime/progress-record.ts";
@@ -46,7 +46,7 @@ export function leavingToCrunchy(reconcile: Reconcile, { kube, log }: Services, 
   };
 }
 
-function signOfController(upgrade: PgUpgrade, home: string | undefined): string | undefined {
+function signOfController(upgrade: Upgrade, home: string | undefined): string | undefined {
   if (home) return `holds the Lease ${home}/${CRUNCHY_LEASE}`;
   return isManagedBy(upgrade, MANAGERS.upgrade) ? "has written this object's status" : undefined;
 }

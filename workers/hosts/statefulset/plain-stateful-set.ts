@@ -11,7 +11,7 @@ const USUAL_DATA_FOLDER = "/var/lib/postgresql/data";
 /** The second is Bitnami's. */
 const DATA_FOLDER_VARIABLES = ["PGDATA", "POSTGRESQL_DATA_DIR"];
 /** Inside the data folder, which may be all that its user can write to. PostgreSQL's tools skip names that begin so. */
-const SHELF = "pgsql_tmp.refloat";
+const OFFLINE_FOLDER = "pgsql_tmp.refloat";
 
 /** `replicas` are the StatefulSets that the policy names as this one's. */
 export function asTarget(main: StatefulSet, replicas: StatefulSet[], connection: Connection = {}): PostgresTarget {
@@ -63,7 +63,7 @@ export function databaseContainer(set: StatefulSet, connection: Connection): Con
 
 export function layoutOf(set: StatefulSet, connection: Connection): Layout {
   const home = dataFolderOf(set, databaseContainer(set, connection), connection);
-  return { home, shelf: `${home}/${SHELF}` };
+  return { home, offlineDir: `${home}/${OFFLINE_FOLDER}` };
 }
 
 export function unfitness({ statefulSets, connection = {} }: PostgresTarget): string | undefined {

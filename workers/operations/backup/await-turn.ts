@@ -1,6 +1,6 @@
 import { listBackups } from "../../../shared/database/operations/backups.ts";
 import { isSafetyBackup } from "../../../shared/database/operations/safety-backups.ts";
-import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
 import { byCreation } from "../../runtime/database-lease.ts";
 import { CONTINUE, wait } from "../../runtime/step.ts";
@@ -29,7 +29,7 @@ export const awaitTurn: BackupStep = {
   },
 };
 
-function isAhead(other: PxcBackup, own: PxcBackup): boolean {
+function isAhead(other: Backup, own: Backup): boolean {
   const state = other.status?.state;
   if (state === "Succeeded" || state === "Failed" || isSafetyBackup(other)) return false;
   const step = readProgress(other)?.step;

@@ -2,7 +2,7 @@ import { isSafetyBackup, ON_VOLUME, safetyOf } from "../../../shared/database/op
 import { formatBytes, kubeTime } from "../../../shared/format.ts";
 import { withCondition } from "../../../shared/kube/conditions.ts";
 import { IMPORTED } from "../../../shared/resources/annotations.ts";
-import { type BackupStatus, type PxcBackup, pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
+import { type Backup, type BackupStatus, pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
 import { storageUrl } from "../../../shared/storage/storage-from-spec.ts";
 import { operation, type Standing } from "../../runtime/operation.ts";
 import { removeTasks } from "../../runtime/run-task.ts";
@@ -20,7 +20,7 @@ const isSafety = ({ object }: BackupRun): boolean => isSafetyBackup(object);
 /** A safety backup of a cluster that has no storage. */
 const staysOnVolume = (run: BackupRun): boolean => isSafety(run) && !run.object.spec?.storageName;
 
-export const backup = operation<PxcBackup, BackupNotes>({
+export const backup = operation<Backup, BackupNotes>({
   kind: pxcBackupKind,
   queue: "backup",
   notes: backupNotes,

@@ -9,7 +9,7 @@ import { findCondition, withCondition } from "../../../shared/kube/conditions.ts
 import { isConflict } from "../../../shared/kube/kube-client.ts";
 import type { RunResult } from "../../../shared/queue/work-key.ts";
 import { DELETE_FINALIZERS, HOLD } from "../../../shared/resources/annotations.ts";
-import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import type { Run } from "../../runtime/run.ts";
 import { type Erasure, eraseSome } from "./erase-folder.ts";
@@ -20,7 +20,7 @@ const READER_RECHECK_MS = 2000;
 const FAULT_RECHECK_MS = 5000;
 
 /** Serves upstream's finalizers on a deleted backup that has ended. */
-export async function deleteData(run: Run<PxcBackup>): Promise<RunResult> {
+export async function deleteData(run: Run<Backup>): Promise<RunResult> {
   if (!run.object.metadata.deletionTimestamp || !deletesItsData(run.object)) return {};
   let erasure: Erasure;
   try {
@@ -42,7 +42,7 @@ export async function deleteData(run: Run<PxcBackup>): Promise<RunResult> {
   return {};
 }
 
-async function erase(run: Run<PxcBackup>): Promise<Erasure> {
+async function erase(run: Run<Backup>): Promise<Erasure> {
   const {
     object: backup,
     services: { kube },
@@ -78,7 +78,7 @@ async function erase(run: Run<PxcBackup>): Promise<Erasure> {
 }
 
 /** The cause also goes in a condition, because upstream's older CRDs prune `error`. */
-async function showWait(run: Run<PxcBackup>, reason: string, cause: string): Promise<void> {
+async function showWait(run: Run<Backup>, reason: string, cause: string): Promise<void> {
   const { metadata, status } = run.object;
   const resource = `${run.kind.plural}.${run.kind.apiVersion.split("/")[0]}`;
   const release = `kubectl -n ${metadata.namespace} patch ${resource} ${metadata.name} --type=merge -p '{"metadata":{"finalizers":null}}'`;

@@ -3,7 +3,7 @@ import { isUnreadableRecord } from "../../../shared/repository/checked-record.ts
 import { deleteObjects } from "../../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../../shared/repository/deletion/proof.ts";
 import { findManifest, manifestKey } from "../../../shared/repository/manifest.ts";
-import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
 import { markerOf, ownerOf } from "./destination.ts";
@@ -21,7 +21,7 @@ const SIDE_OBJECTS = [".md5", ".sst_info.md5", ".pitr-not-ready"];
 const END_RECORDS = ["xtrabackup_checkpoints", "mariadb_backup_checkpoints"];
 
 /** Deletes the manifest and then some of the other objects, unless the folder is another backup's. */
-export async function eraseSome(store: ObjectStore, folder: string, backup: PxcBackup): Promise<Erasure> {
+export async function eraseSome(store: ObjectStore, folder: string, backup: Backup): Promise<Erasure> {
   const { uid } = backup.metadata;
   const proof = DeletionProof.requested(backup);
   const erase = (keys: string[]): Promise<void> => deleteObjects(store, keys, proof);
@@ -49,7 +49,7 @@ export async function eraseSome(store: ObjectStore, folder: string, backup: PxcB
   return { state: "gone" };
 }
 
-async function manifestOwner(store: ObjectStore, folder: string, backup: PxcBackup): Promise<string | undefined> {
+async function manifestOwner(store: ObjectStore, folder: string, backup: Backup): Promise<string | undefined> {
   try {
     return (await findManifest(store, folder))?.owner;
   } catch (error) {

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { BackupStatus, PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { Backup, BackupStatus } from "../../../shared/resources/operations/backup.ts";
 import { containerOptionsSchema } from "../../../shared/resources/policy/storage-spec.ts";
 import { shaped, storageShape } from "../../runtime/note-shapes.ts";
 import type { OperationRun, Step } from "../../runtime/step.ts";
@@ -45,5 +45,5 @@ export const backupNotes = z.object({
 });
 
 export type BackupNotes = z.infer<typeof backupNotes>;
-export type BackupRun = OperationRun<PxcBackup, BackupNotes>;
-export type BackupStep = Step<PxcBackup, BackupNotes>;
+export type BackupRun = OperationRun<Backup, BackupNotes>;
+export type BackupStep = Step<Backup, BackupNotes>;

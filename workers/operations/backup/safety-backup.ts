@@ -4,10 +4,10 @@ import { safetyBackupName, safetyOf } from "../../../shared/database/operations/
 import { listReaders } from "../../../shared/database/retention/readers.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { SAFETY_BACKUP } from "../../../shared/resources/annotations.ts";
-import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
-import type { PxcRestore } from "../../../shared/resources/operations/restore.ts";
+import type { Restore } from "../../../shared/resources/operations/restore.ts";
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
 import { podOptions } from "../../hosts/task-input.ts";
@@ -67,7 +67,7 @@ export const dropOldData: BackupStep = {
 };
 
 /** Only the object that a restore named may act on that restore's files. */
-export function requireSafety(backup: PxcBackup): Required<Pick<Safety, "owner">> & Safety {
+export function requireSafety(backup: Backup): Required<Pick<Safety, "owner">> & Safety {
   const safety = safetyOf(backup);
   const { owner, member = 0 } = safety ?? {};
   if (safety && owner && backup.metadata.name === safetyBackupName(backup.spec?.pxcCluster ?? "", owner, member))
@@ -76,7 +76,7 @@ export function requireSafety(backup: PxcBackup): Required<Pick<Safety, "owner">
 }
 
 /** For a status, while a safety backup's files take room on a volume. */
-export function whereTheFilesAre(backup: PxcBackup): string {
+export function whereTheFilesAre(backup: Backup): string {
   const { metadata, spec } = backup;
   const { member, folder } = safetyOf(backup) ?? {};
   const release = `kubectl -n ${metadata.namespace} delete backups.refloat.dev ${metadata.name}`;
@@ -84,7 +84,7 @@ export function whereTheFilesAre(backup: PxcBackup): string {
 }
 
 /** Deletes the files of a safety backup whose object was deleted before they were stored. True once they are gone. */
-export async function releaseFiles({ object: backup, services: { kube, platform } }: Run<PxcBackup>): Promise<boolean> {
+export async function releaseFiles({ object: backup, services: { kube, platform } }: Run<Backup>): Promise<boolean> {
   const { kind, metadata, spec } = backup;
   const { namespace, name, uid, deletionTimestamp } = metadata;
   const { owner, member = 0 } = safetyOf(backup) ?? {};
@@ -126,7 +126,7 @@ async function planTask(run: BackupRun): Promise<TaskPlan<"storeSafetyBackup">> 
   };
 }
 
-function readsFromVolume(restore: PxcRestore, { metadata }: PxcBackup): boolean {
+function readsFromVolume(restore: Restore, { metadata }: Backup): boolean {
   const names = restore.metadata.namespace === metadata.namespace && restore.spec?.backupName === metadata.name;
   const notes = readProgress(restore)?.notes as { request?: { backup: object }; swap?: object } | undefined;
   return names && !hasEnded(restore) && !notes?.swap && (!notes?.request || "keptBy" in notes.request.backup);

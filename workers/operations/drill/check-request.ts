@@ -22,7 +22,7 @@ import type { KubeClient } from "../../../shared/kube/kube-client.ts";
 import type { History } from "../../../shared/recovery/history.ts";
 import { basesOf } from "../../../shared/recovery/history.ts";
 import { BINLOGS_EXPIRED, TIMELINE } from "../../../shared/resources/annotations.ts";
-import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import type { Drill } from "../../../shared/resources/operations/drill.ts";
 import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import type { SqlCheck } from "../../../shared/resources/policy/drills.ts";
@@ -93,7 +93,7 @@ async function resolve(kube: KubeClient, drill: Drill): Promise<DrillRequest> {
 
 interface Chosen {
   cluster: PxcCluster;
-  backup: PxcBackup;
+  backup: Backup;
   /** The live timeline, where the backup was chosen for leading there. */
   timeline?: string;
 }

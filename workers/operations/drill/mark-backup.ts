@@ -3,7 +3,7 @@ import { DAMAGE_REASONS, listBackups, pointOf, proofsOf } from "../../../shared/
 import { kubeTime } from "../../../shared/format.ts";
 import { withCondition } from "../../../shared/kube/conditions.ts";
 import { BINLOGS_EXPIRED, DRILLED, VERIFIED } from "../../../shared/resources/annotations.ts";
-import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
 import type { Proof } from "../../../shared/resources/policy/protection.ts";
 import { Run } from "../../runtime/run.ts";
@@ -82,14 +82,14 @@ export const markBackup: DrillStep = {
 };
 
 /** What is missing was deleted on purpose during the drill, or was never there, as another program took the backup. */
-function isExcused(backup: PxcBackup, reason: string | undefined): boolean {
+function isExcused(backup: Backup, reason: string | undefined): boolean {
   const { deletionTimestamp, annotations = {} } = backup.metadata;
   if (reason === "BinlogGapDetected" && BINLOGS_EXPIRED in annotations) return true;
   return Boolean(deletionTimestamp) || (reason === "ManifestMissing" && !pointOf(backup));
 }
 
 /** The annotation is what programs read. The condition is for people. */
-async function record(run: Run<PxcBackup>, mode: keyof typeof RECORDS, proof: Proof): Promise<void> {
+async function record(run: Run<Backup>, mode: keyof typeof RECORDS, proof: Proof): Promise<void> {
   const { annotation, condition } = RECORDS[mode];
   await run.patchMetadata({ annotations: { [annotation]: JSON.stringify(proof) } });
   const { status } = run.object;

@@ -7,7 +7,7 @@ import { isSafetyBackup, isStored, noSafetyReplay } from "../../../shared/databa
 import { Refusal } from "../../../shared/errors.ts";
 import { parseTarget } from "../../../shared/recovery/target.ts";
 import { PLANNED_ON, TIMELINE, UNSAFE_PITR } from "../../../shared/resources/annotations.ts";
-import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { RESTORE_FIELDS } from "../../../shared/resources/percona/served-fields.ts";
@@ -80,7 +80,7 @@ async function resolve(run: RestoreRun): Promise<CheckedRequest> {
 }
 
 function filesOnVolume(
-  backup: PxcBackup,
+  backup: Backup,
   { sourceCluster, tables }: Pick<CheckedRequest, "sourceCluster" | "tables">,
 ): KeptFiles {
   const { owner, member, urgent, restore } = requireSafety(backup);
@@ -94,7 +94,7 @@ function filesOnVolume(
   throw new Refusal("BackupNotSucceeded", `${why} ${whereTheFilesAre(backup)}`);
 }
 
-async function succeededBackup({ object, services }: RestoreRun, name: string): Promise<PxcBackup> {
+async function succeededBackup({ object, services }: RestoreRun, name: string): Promise<Backup> {
   const backup = await findBackup(services.kube, { namespace: object.metadata.namespace, name }, object.apiVersion);
   refuseDeleted(backup);
   // Until a safety backup is stored, its files are on the volume.

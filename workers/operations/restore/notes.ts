@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { TableCopy } from "../../../shared/engines/mysql/table-name.ts";
 import type { TimelineOrigin } from "../../../shared/recovery/origin.ts";
 import { databaseIdentitySchema } from "../../../shared/repository/manifest-schema.ts";
-import type { PxcRestore } from "../../../shared/resources/operations/restore.ts";
+import type { Restore } from "../../../shared/resources/operations/restore.ts";
 import type { ContainerOptions } from "../../../shared/resources/policy/storage-spec.ts";
 import { containerOptionsSchema } from "../../../shared/resources/policy/storage-spec.ts";
 import type { RestoreInput } from "../../agent/engines/mysql/restore/request.ts";
@@ -71,7 +71,7 @@ export const restoreNotes = z.object({
 });
 
 export type RestoreNotes = z.infer<typeof restoreNotes>;
-export type RestoreRun = OperationRun<PxcRestore, RestoreNotes>;
-export type RestoreStep = Step<PxcRestore, RestoreNotes>;
+export type RestoreRun = OperationRun<Restore, RestoreNotes>;
+export type RestoreStep = Step<Restore, RestoreNotes>;
 
 export const HOUR = 3600;

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { parseTables, type TableCopy } from "../../../shared/engines/mysql/table-name.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { readAnnotation } from "../../../shared/kube/read-annotation.ts";
-import { type PxcRestore, restoreKind } from "../../../shared/resources/operations/restore.ts";
+import { type Restore, restoreKind } from "../../../shared/resources/operations/restore.ts";
 
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 const appliedSchema = z.object({ spec: z.record(z.string(), z.unknown()) });
@@ -11,7 +11,7 @@ const appliedSchema = z.object({ spec: z.record(z.string(), z.unknown()) });
  * Undefined only for a request to replace the whole database. Any sign that tables were meant is refused instead,
  * also where the field was dropped on its way and only kubectl's record of the manifest still has it.
  */
-export function requestedTables(restore: PxcRestore): TableCopy[] | undefined {
+export function requestedTables(restore: Restore): TableCopy[] | undefined {
   const { spec = {} } = restore;
   const applied = readAnnotation(restore, LAST_APPLIED, appliedSchema)?.spec;
   const isOurs = restore.kind === restoreKind.kind;

@@ -4,7 +4,7 @@ import { planOutdated } from "../../../shared/recovery/choose-timeline.ts";
 import { describeTarget } from "../../../shared/recovery/target.ts";
 import { isOfServer } from "../../../shared/repository/timeline.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
-import { type PxcRestore, pxcRestoreKind, type RestoreStatus } from "../../../shared/resources/operations/restore.ts";
+import { pxcRestoreKind, type Restore, type RestoreStatus } from "../../../shared/resources/operations/restore.ts";
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { storageUrl } from "../../../shared/storage/storage-from-spec.ts";
 import { claimDatabase } from "../../runtime/database-lease.ts";
@@ -36,7 +36,7 @@ const claim: RestoreStep = {
   cancellable: true,
   async run(run) {
     const { into, plannedOn } = run.noted("request");
-    const isRival = (other: PxcRestore): boolean =>
+    const isRival = (other: Restore): boolean =>
       other.spec?.pxcCluster === into.name && !isFinal(other) && readProgress(other)?.step !== awaitSafetyBackups.name;
     const outcome = await claimDatabase(run, { kind: pxcClusterKind.kind, name: into.name }, isRival);
     if (outcome.next !== "continue" || !plannedOn) return outcome;
@@ -47,7 +47,7 @@ const claim: RestoreStep = {
   },
 };
 
-export const restore = operation<PxcRestore, RestoreNotes>({
+export const restore = operation<Restore, RestoreNotes>({
   kind: pxcRestoreKind,
   queue: "restore",
   notes: restoreNotes,
@@ -88,7 +88,7 @@ function unlessTables(step: RestoreStep): RestoreStep {
   return { ...step, skip: (run) => run.notes.request?.tables !== undefined || (step.skip?.(run) ?? false) };
 }
 
-function isFinal({ status }: PxcRestore): boolean {
+function isFinal({ status }: Restore): boolean {
   return status?.state === "Succeeded" || status?.state === "Failed";
 }
 

@@ -6,7 +6,7 @@ import { AWAIT_SAFETY, isStored, safetyBackupName } from "../../../shared/databa
 import { findPolicy, refOf } from "../../../shared/database/policy.ts";
 import type { ObjectName } from "../../../shared/kube/kube-client.ts";
 import { DELETE_FINALIZERS, FIRST_MEMBER_ONLY, SAFETY_BACKUP } from "../../../shared/resources/annotations.ts";
-import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { backupKind } from "../../../shared/resources/operations/backup.ts";
 import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
@@ -197,7 +197,7 @@ function awaitStored(name: string, isMeant: (member: number) => boolean): Restor
   };
 }
 
-function describe(backup: PxcBackup): string {
+function describe(backup: Backup): string {
   const { metadata, spec, status } = backup;
   const undo = `\`refloat restore ${spec?.pxcCluster} --undo\` brings it back.`;
   if (isStored(backup))
@@ -207,16 +207,16 @@ function describe(backup: PxcBackup): string {
   return `Safety backup ${metadata.name} ${state}: ${cause} ${whereTheFilesAre(backup)} Until then, ${undo}`;
 }
 
-function isUnserved({ metadata, status }: PxcBackup): boolean {
+function isUnserved({ metadata, status }: Backup): boolean {
   return !status && Date.now() - Date.parse(metadata.creationTimestamp) > UNSERVED_SECONDS * 1000;
 }
 
-function causeOf({ spec, status }: PxcBackup): string {
+function causeOf({ spec, status }: Backup): string {
   if (!status) return "No worker has taken it up. Take Backup out of REFLOAT_DISABLED_KINDS.";
   return spec?.storageName ? `${status.progress}` : "The cluster has no storage.";
 }
 
-function storing({ metadata, status }: PxcBackup, before = ""): Outcome {
+function storing({ metadata, status }: Backup, before = ""): Outcome {
   const progress = status?.progress ?? "It is about to start.";
   return wait("StoringSafetyBackup", `${before}Waiting for safety backup ${metadata.name}: ${progress}`, RECHECK_MS);
 }
@@ -227,11 +227,7 @@ function idOf(run: RestoreRun, member: number): ObjectName {
 }
 
 /** Creates it unless it exists. It has no owner, since it outlasts the restore's object. */
-async function safetyBackupOf(
-  run: RestoreRun,
-  member: number,
-  { urgent }: { urgent?: boolean } = {},
-): Promise<PxcBackup> {
+async function safetyBackupOf(run: RestoreRun, member: number, { urgent }: { urgent?: boolean } = {}): Promise<Backup> {
   const { kube } = run.services;
   const id = idOf(run, member);
   const existing = await kube.get(backupKind, id);

@@ -1,7 +1,7 @@
 import type { Kind } from "../../../shared/kube/kube-client.ts";
 import { type PostgresCluster, postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
 import { isDryRun } from "../../../shared/resources/operations/rehearsal.ts";
-import type { PgUpgrade } from "../../../shared/resources/operations/upgrade.ts";
+import type { Upgrade } from "../../../shared/resources/operations/upgrade.ts";
 import { statefulSetKind } from "../../../shared/resources/workloads.ts";
 import type { PostgresTarget } from "../../hosts/postgres/contract.ts";
 import { claimDatabase, releaseDatabase } from "../../runtime/database-lease.ts";
@@ -103,7 +103,7 @@ function servedFields({ services, object }: UpgradeRun): string[] {
   return [...SERVED_FIELDS, ...POD_FIELDS, ...(isDriven(object) ? ["toPostgresImage"] : [])];
 }
 
-function planOf(upgrade: PgUpgrade, world: World): Plan {
+function planOf(upgrade: Upgrade, world: World): Plan {
   const { kind, metadata, spec } = world.cluster as PostgresCluster;
   const { fromPostgresVersion: from = 0, toPostgresVersion: to = 0, transferMethod, jobs } = upgrade.spec ?? {};
   return {

@@ -1,7 +1,7 @@
 import { DRIVE, TO_POSTGRES_IMAGE } from "../../../shared/resources/annotations.ts";
 import type { PostgresCluster } from "../../../shared/resources/crunchy/postgres-cluster.ts";
 import { isDryRun } from "../../../shared/resources/operations/rehearsal.ts";
-import { type PgUpgrade, upgradeKind } from "../../../shared/resources/operations/upgrade.ts";
+import { type Upgrade, upgradeKind } from "../../../shared/resources/operations/upgrade.ts";
 import type { Instances, PostgresTarget } from "../../hosts/postgres/contract.ts";
 import { lackOfPermission, needingPermission } from "./permission.ts";
 
@@ -42,7 +42,7 @@ export interface World {
 }
 
 /** Why an upgrade cannot begin, if anything. No answer is final: the user may change either object. */
-export function holdOf(upgrade: PgUpgrade, { cluster, pods, error }: World): Hold | undefined {
+export function holdOf(upgrade: Upgrade, { cluster, pods, error }: World): Hold | undefined {
   const { fromPostgresVersion: from = 0, toPostgresVersion: to = 0, postgresClusterName: name } = upgrade.spec ?? {};
   const hold = (reason: Hold["reason"], message: string): Hold => ({ reason, message });
 
@@ -125,12 +125,12 @@ export function holdOf(upgrade: PgUpgrade, { cluster, pods, error }: World): Hol
 }
 
 /** An image that the tasks run in too holds both versions. */
-function lacksNewImage(upgrade: PgUpgrade, { cluster, pods }: World): boolean {
+function lacksNewImage(upgrade: Upgrade, { cluster, pods }: World): boolean {
   const image = cluster?.spec?.image;
   return isDriven(upgrade) && pods?.toImage === undefined && !!image && (pods?.taskImage ?? image) !== image;
 }
 
-export function isDriven({ metadata, spec }: PgUpgrade): boolean {
+export function isDriven({ metadata, spec }: Upgrade): boolean {
   return metadata.annotations?.[DRIVE] === "true" || spec?.undo !== undefined;
 }
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Finding } from "../../../shared/resources/operations/rehearsal.ts";
-import type { PgUpgrade } from "../../../shared/resources/operations/upgrade.ts";
+import type { Upgrade } from "../../../shared/resources/operations/upgrade.ts";
 import { pgUpgradeSpec } from "../../../shared/resources/operations/upgrade.ts";
 import type { Connection } from "../../../shared/resources/policy/connection.ts";
 import { placeShape, shaped } from "../../runtime/note-shapes.ts";
@@ -77,8 +77,8 @@ export const upgradeNotes = z.object({
 export type Plan = z.infer<typeof planSchema>;
 export type PodPlan = z.infer<typeof podPlanSchema>;
 export type UpgradeNotes = z.infer<typeof upgradeNotes>;
-export type UpgradeRun = OperationRun<PgUpgrade, UpgradeNotes>;
-export type UpgradeStep = Step<PgUpgrade, UpgradeNotes>;
+export type UpgradeRun = OperationRun<Upgrade, UpgradeNotes>;
+export type UpgradeStep = Step<Upgrade, UpgradeNotes>;
 
 export function hasReached({ notes }: UpgradeRun, milestone: Milestone): boolean {
   return notes.reached !== undefined && MILESTONES.indexOf(notes.reached) >= MILESTONES.indexOf(milestone);

@@ -6,7 +6,7 @@ import {
   TO_POSTGRES_IMAGE,
 } from "../../../shared/resources/annotations.ts";
 import { isDryRun } from "../../../shared/resources/operations/rehearsal.ts";
-import type { PgUpgrade } from "../../../shared/resources/operations/upgrade.ts";
+import type { Upgrade } from "../../../shared/resources/operations/upgrade.ts";
 import type { PostgresTarget } from "../../hosts/postgres/contract.ts";
 import type { World } from "./gate.ts";
 
@@ -18,7 +18,7 @@ import type { World } from "./gate.ts";
 type Annotations = Record<string, string | null>;
 
 /** What must be permitted, in words. Nothing for a plain dry run, which only reads, in pods like the database's own. */
-export function needingPermission(upgrade: PgUpgrade, { cluster, pods }: World): string | undefined {
+export function needingPermission(upgrade: Upgrade, { cluster, pods }: World): string | undefined {
   const { undo, metadata, priorityClassName } = upgrade.spec ?? {};
   if (!isDryRun(upgrade)) return "this upgrade";
   if (undo) return "this dry run to restore a snapshot onto the database's volume";
@@ -32,7 +32,7 @@ export function needingPermission(upgrade: PgUpgrade, { cluster, pods }: World):
 }
 
 /** Why the database does not permit `what`, if it does not. */
-export function lackOfPermission(upgrade: PgUpgrade, cluster: PostgresTarget, what: string): string | undefined {
+export function lackOfPermission(upgrade: Upgrade, cluster: PostgresTarget, what: string): string | undefined {
   const { name } = upgrade.metadata;
   const target = `${cluster.kind} ${cluster.metadata.name}`;
   if (!isNamed(upgrade, cluster)) return `To permit ${what}, annotate ${target} with ${allowing(cluster)}=${name}.`;
@@ -45,19 +45,19 @@ export function lackOfPermission(upgrade: PgUpgrade, cluster: PostgresTarget, wh
 }
 
 /** The change that gives a permission which has gone to nobody yet to this upgrade. */
-export function takingPermission(upgrade: PgUpgrade, cluster: PostgresTarget): Annotations | undefined {
+export function takingPermission(upgrade: Upgrade, cluster: PostgresTarget): Annotations | undefined {
   const isFree = isNamed(upgrade, cluster) && holderOf(upgrade, cluster) === undefined;
   return isFree ? { [PERMITTED]: grantTo(upgrade) } : undefined;
 }
 
 /** The change that uses the permission up. The name stays, so that the database's events still wake the upgrade. */
-export function usingPermission(upgrade: PgUpgrade, cluster: PostgresTarget): Annotations | undefined {
+export function usingPermission(upgrade: Upgrade, cluster: PostgresTarget): Annotations | undefined {
   if (!isNamed(upgrade, cluster)) return undefined;
   return { [allowing(cluster)]: null, [PERMITTED]: `${upgrade.metadata.name}/used` };
 }
 
 /** After a success nobody means to try again, so a permission of that name is one that a GitOps tool has put back. */
-export function retiringName({ metadata }: PgUpgrade, cluster: PostgresTarget): Annotations | undefined {
+export function retiringName({ metadata }: Upgrade, cluster: PostgresTarget): Annotations | undefined {
   const isUsed = cluster.metadata.annotations?.[PERMITTED] === `${metadata.name}/used`;
   return isUsed ? { [PERMITTED]: `${metadata.name}/done` } : undefined;
 }
@@ -66,16 +66,16 @@ function allowing(cluster: PostgresTarget): string {
   return cluster.statefulSets ? OWN_ALLOW_UPGRADE : ALLOW_UPGRADE;
 }
 
-function isNamed({ metadata }: PgUpgrade, cluster: PostgresTarget): boolean {
+function isNamed({ metadata }: Upgrade, cluster: PostgresTarget): boolean {
   return cluster.metadata.annotations?.[allowing(cluster)] === metadata.name;
 }
 
-function holderOf({ metadata }: PgUpgrade, cluster: PostgresTarget): string | undefined {
+function holderOf({ metadata }: Upgrade, cluster: PostgresTarget): string | undefined {
   const holder = cluster.metadata.annotations?.[PERMITTED];
   return holder?.startsWith(`${metadata.name}/`) && !holder.endsWith("/used") ? holder : undefined;
 }
 
-function grantTo(upgrade: PgUpgrade): string {
+function grantTo(upgrade: Upgrade): string {
   const { metadata, spec } = upgrade;
   const request = [
     metadata.uid,

@@ -68,7 +68,7 @@ export function summary(run: UpgradeRun): string {
     ...(driven ? [] : [`set its ${versionFields(pods)} to ${to}`]),
     ...(online ? [] : [pods?.sizes ? "scale it up" : "clear spec.shutdown"]),
     ...(run.notes.refreshed || undoes ? [] : ["update its extensions", "run ANALYZE"]),
-    ...(online ? [] : [`delete pg${from} from ${pods ? "the shelf on " : ""}its volume once it has served`]),
+    ...(online ? [] : [`delete pg${from} from ${pods ? "the offline folder on " : ""}its volume once it has served`]),
   ];
   return [
     undoes

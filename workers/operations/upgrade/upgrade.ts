@@ -1,5 +1,5 @@
 import { findCondition } from "../../../shared/kube/conditions.ts";
-import { type PgUpgrade, pgUpgradeKind } from "../../../shared/resources/operations/upgrade.ts";
+import { pgUpgradeKind, type Upgrade } from "../../../shared/resources/operations/upgrade.ts";
 import { operation } from "../../runtime/operation.ts";
 import { removeTasks } from "../../runtime/run-task.ts";
 import { thenReplicas } from "./after-serving.ts";
@@ -21,7 +21,7 @@ const dropTasks: UpgradeStep = removeTasks("remove-tasks", "Tidying");
 const checks = [awaitPermission, findStorage, findSnapshot, rehearse, stageSnapshot, checkReplicas];
 const unlessDryRun = dryRunKeeps([...checks, stopTasks, tidyVolume, dropTasks, release]);
 
-const steps = operation<PgUpgrade, UpgradeNotes>({
+const steps = operation<Upgrade, UpgradeNotes>({
   kind: pgUpgradeKind,
   queue: "upgrade",
   notes: upgradeNotes,

@@ -4,12 +4,12 @@ import { join, resolve } from "node:path";
 import { codeOf } from "../../../shared/errors.ts";
 import type { ObjectName } from "../../../shared/kube/kube-client.ts";
 
-export type Engine = "mysql" | "postgres";
-export type ProcessKind = Engine | "task" | "archiver";
+export type Family = "mysql" | "postgres";
+export type ProcessKind = Family | "task" | "archiver";
 
 const LONGEST_FOLDER_NAME = 200;
 
-export function volumeFolder(home: string, engine: Engine, { namespace, name }: ObjectName): string {
+export function volumeFolder(home: string, engine: Family, { namespace, name }: ObjectName): string {
   return resolve(home, "volumes", namespace, engine, name);
 }
 

@@ -9,7 +9,7 @@ import { UPGRADE_KINDS } from "../../../shared/resources/operations/upgrade.ts";
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import type { BackupPolicy } from "../../../shared/resources/policy/backup-policy.ts";
 import type { Problem } from "../../../shared/resources/policy/protection.ts";
-import { type Ending, endingOf, standingFailure } from "../status/failures.ts";
+import { type Ending, endingOf, lastingFailure } from "../status/failures.ts";
 
 /** A failed restore or upgrade is worth an alert, although the database is as well protected as before. */
 export async function operationFailures(
@@ -21,7 +21,7 @@ export async function operationFailures(
   const isMysql = database.kind === pxcClusterKind.kind;
   const endings = await (isMysql ? restoreEndings(kube, database) : upgradeEndings(kube, database));
   const recent = endings.filter(({ at }) => at >= Date.parse(policy.metadata.creationTimestamp));
-  return standingFailure({ type: isMysql ? "RestoreFailed" : "UpgradeFailed" }, recent, firing);
+  return lastingFailure({ type: isMysql ? "RestoreFailed" : "UpgradeFailed" }, recent, firing);
 }
 
 async function restoreEndings(kube: KubeClient, { namespace, name }: DatabaseRef): Promise<Ending[]> {

@@ -68,7 +68,7 @@ export function raiseAlerts(
         .digest("hex");
       return { id: id.slice(0, 32), time: new Date(now).toISOString(), resolved, problem };
     };
-    const raised = known.filter((problem) => ripeAt(problem) <= now && isNews(problem, state.firing));
+    const raised = known.filter((problem) => ripeAt(problem) <= now && isRelevantChange(problem, state.firing));
     const resolved = state.firing.filter((told) => !known.some((problem) => isSameProblem(problem, told)));
     const unchanged = state.firing.filter(
       (told) => ![...raised, ...resolved].some((problem) => isSameProblem(problem, told)),
@@ -90,7 +90,7 @@ export function raiseAlerts(
 }
 
 /** Each failed drill, restore or upgrade is news. Backups may fail every minute, so only a new reason is. */
-function isNews(problem: Problem, firing: readonly Problem[]): boolean {
+function isRelevantChange(problem: Problem, firing: readonly Problem[]): boolean {
   const told = firing.find((other) => isSameProblem(problem, other));
   if (!told) return true;
   return problem.type === "BackupFailed" ? told.reason !== problem.reason : told.object !== problem.object;

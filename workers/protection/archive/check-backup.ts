@@ -10,7 +10,7 @@ import { segmentsOf } from "../../../shared/recovery/survey-route.ts";
 import type { Archives } from "../../../shared/repository/archives.ts";
 import { SegmentGone, unlockSegment } from "../../../shared/repository/segment.ts";
 import { openBackup } from "../../../shared/repository/stored-backup.ts";
-import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { mapAll } from "../../../shared/storage/map-in-order.ts";
 
@@ -50,7 +50,7 @@ const HEADERS_AT_ONCE = 8;
 export async function checkBackup(
   kube: KubeClient,
   cluster: PxcCluster,
-  backup: PxcBackup,
+  backup: Backup,
   sequel?: Sequel,
 ): Promise<BackupCheck> {
   const { namespace } = cluster.metadata;

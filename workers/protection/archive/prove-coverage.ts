@@ -14,7 +14,7 @@ import type { KubeClient } from "../../../shared/kube/kube-client.ts";
 import { basesOf } from "../../../shared/recovery/history.ts";
 import type { Route } from "../../../shared/recovery/route.ts";
 import { routeTo } from "../../../shared/recovery/route.ts";
-import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import type { BackupCheck, Obstacle } from "./check-backup.ts";
 import { checkBackup } from "./check-backup.ts";
 
@@ -47,7 +47,7 @@ export async function provedCoverage(
     .filter(isGood)
     .sort((a, b) => timeOfBackup(b) - timeOfBackup(a));
 
-  async function faultOf(backup: PxcBackup, route?: Route): Promise<Obstacle | undefined> {
+  async function faultOf(backup: Backup, route?: Route): Promise<Obstacle | undefined> {
     const [known, mark] = [checks.get(backup.metadata.uid), restoreFaultOf(backup)?.last];
     if (known && known.until > performance.now() && known.mark === mark && !contradicts(published, backup, known))
       return known.fault;
@@ -59,7 +59,7 @@ export async function provedCoverage(
 
   const newest = [...placed.keys(), ...unplaced];
   const damaged: BackupFault[] = [];
-  const gone = new Set<PxcBackup>();
+  const gone = new Set<Backup>();
   let last: (BackupFault & Obstacle) | undefined;
   for (const backup of newest) {
     const point = placed.get(backup)?.point;
@@ -96,7 +96,7 @@ export async function provedCoverage(
   };
 }
 
-function nameOf({ kind, metadata: { name } }: PxcBackup): Pick<BackupFault, "kind" | "name"> {
+function nameOf({ kind, metadata: { name } }: Backup): Pick<BackupFault, "kind" | "name"> {
   return { kind, name };
 }
 
@@ -105,7 +105,7 @@ function told({ kind, name, reason, message }: BackupFault): BackupFault {
 }
 
 /** Then another worker has looked since, and an answer from memory would undo what it found. */
-function contradicts(published: Coverage | undefined, backup: PxcBackup, { fault }: BackupCheck): boolean {
+function contradicts(published: Coverage | undefined, backup: Backup, { fault }: BackupCheck): boolean {
   if (!published) return false;
   const { damaged = [], lostUpTo, blocked, unchecked, lastBackup } = published;
   const isIt = (one?: { kind: string; name: string }): boolean =>

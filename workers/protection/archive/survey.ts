@@ -13,7 +13,7 @@ import type { History, KnownBackup } from "../../../shared/recovery/history.ts";
 import { surveyBackup } from "../../../shared/recovery/plan.ts";
 import type { Timeline } from "../../../shared/recovery/timeline.ts";
 import { msOf } from "../../../shared/recovery/timeline.ts";
-import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import type { CheckCache } from "./prove-coverage.ts";
 import { provedCoverage } from "./prove-coverage.ts";
 
@@ -21,7 +21,7 @@ import { provedCoverage } from "./prove-coverage.ts";
 export interface ArchiveSurvey {
   coverage: Coverage;
   /** For each of its own backups that has a place in history. Empty while its archive is off. */
-  verdicts: Map<PxcBackup, Restorable>;
+  verdicts: Map<Backup, Restorable>;
   live?: Timeline;
   /** The archive could be read. */
   wasRead: boolean;
@@ -57,7 +57,7 @@ export async function surveyArchive(
     return await withHistory(kube, records, { withKeys: true }, async (loaded) => {
       const { history, archives } = loaded;
       const archive = archiving ? archives : undefined;
-      const verdicts = new Map<PxcBackup, Restorable>();
+      const verdicts = new Map<Backup, Restorable>();
       for (const backup of archive ? history.backups.filter(({ foreign }) => !foreign) : [])
         verdicts.set(objectOf(records, backup), await judgeBackup(history, archive as ArchiveReader, backup));
       const coverage = await provedCoverage(kube, checks, { ...loaded, archives: archive });
@@ -89,10 +89,10 @@ export async function surveyArchive(
 async function judgeBackup(history: History, archive: ArchiveReader, backup: KnownBackup): Promise<Restorable> {
   if (backup.binlogsExpired) return EXPIRED;
   try {
-    const reach = await surveyBackup(history, archive, backup);
-    const until = reach ? settledUntil(reach) : 0;
+    const replayLimit = await surveyBackup(history, archive, backup);
+    const until = replayLimit ? settledUntil(replayLimit) : 0;
     const latestRestorableTime = until >= msOf(backup.point.consistentAt) ? kubeTime(new Date(until)) : undefined;
-    return { latestRestorableTime, condition: continuityOf(reach, archive.url) };
+    return { latestRestorableTime, condition: continuityOf(replayLimit, archive.url) };
   } catch (error) {
     if (!(error instanceof Refusal && error.reason === "AmbiguousTimeline")) throw error;
     return { condition: { status: "Unknown", reason: error.reason, message: error.message } };

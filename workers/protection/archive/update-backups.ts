@@ -1,7 +1,7 @@
 import { withPresentArchive } from "../../../shared/database/lineage.ts";
 import { findCondition, withCondition } from "../../../shared/kube/conditions.ts";
 import { isConflict, KubeError } from "../../../shared/kube/kube-client.ts";
-import { type PxcBackup, pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
+import { type Backup, pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
 import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
 import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { Run } from "../../runtime/run.ts";
@@ -32,7 +32,7 @@ export async function updateBackups(
 }
 
 async function show(
-  run: Run<PxcBackup>,
+  run: Run<Backup>,
   { latestRestorableTime, condition }: Restorable,
   archiver: ArchiverState,
 ): Promise<void> {

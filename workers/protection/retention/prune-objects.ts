@@ -7,7 +7,7 @@ import { dropped, type Verdict } from "../../../shared/recovery/retention/verdic
 import { deleteHolder } from "../../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../../shared/repository/deletion/proof.ts";
 import { DELETE_FINALIZERS } from "../../../shared/resources/annotations.ts";
-import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
 import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 
@@ -37,7 +37,7 @@ export async function pruneBackups(
   if (!judged.every(isAsJudged)) return true;
 
   for (const { subject, verdict } of going) {
-    let backup = find(fresh, subject) as PxcBackup;
+    let backup = find(fresh, subject) as Backup;
     // The finalizer also makes the deletion wait for a restore that has begun just now.
     if (!deletesItsData(backup) && !subject.dataStays && subject.state !== "failed") {
       const { resourceVersion, finalizers = [] } = backup.metadata;

@@ -16,15 +16,15 @@ import type { ObjectStore, Storage } from "../../../shared/storage/object-store.
 import { firstKeys, MOST_DELETES } from "../../operations/backup/erase-folder.ts";
 import { find, type Pruned } from "./prune-objects.ts";
 
-/** Deletes some of one dropped stretch, from its old end. */
+/** Deletes some of one dropped range, from its old end. */
 export async function pruneBinlogs(
   kube: KubeClient,
   cluster: PxcCluster,
   { decision, objects, archives, proof }: Survey,
   pruned: Pruned,
 ): Promise<void> {
-  const [stretch] = dropped(decision.binlogs);
-  if (!stretch || !proof) return;
+  const [range] = dropped(decision.binlogs);
+  if (!range || !proof) return;
   // Marked first, so that what is about to be missing is never taken for a gap.
   for (const { subject, binlogsExpired } of decision.backups) {
     const backup = find(objects, subject);
@@ -32,17 +32,17 @@ export async function pruneBinlogs(
     const metadata = { uid: backup.metadata.uid, annotations: { [BINLOGS_EXPIRED]: "true" } };
     await kube.patch(kindOf(backup), backup.metadata, { metadata });
   }
-  const { timeline, segments } = stretch.subject;
+  const { timeline, segments } = range.subject;
   const going = segments.slice(0, MOST_DELETES);
   const isDone = segments.length <= MOST_DELETES;
   for (const { archive, id } of timeline.copies ?? []) {
     await useStorage(kube, cluster.metadata.namespace, archives[archive] as Storage, async (store) => {
       const keys = going.filter((segment) => segment.archive === archive).map(({ key }) => key);
       await deleteObjects(store, keys, proof);
-      if (isDone && stretch.verdict.type === "Timeline") await deleteRecords(store, id, proof);
+      if (isDone && range.verdict.type === "Timeline") await deleteRecords(store, id, proof);
     });
   }
-  if (isDone) await pruned(stretch.verdict);
+  if (isDone) await pruned(range.verdict);
 }
 
 /** Deletes some of one dropped snapshot. */

@@ -3,7 +3,7 @@ import { listBackups } from "../../../shared/database/operations/backups.ts";
 import { kubeTime } from "../../../shared/format.ts";
 import type { KubeClient, ObjectName } from "../../../shared/kube/kube-client.ts";
 import { MISSED_SINCE, OPERATION, TICK } from "../../../shared/resources/annotations.ts";
-import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { naming } from "../../../shared/resources/operations/database-fields.ts";
 import { type Drill, drillKind } from "../../../shared/resources/operations/drill.ts";
 import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
@@ -15,14 +15,14 @@ import { isMadeBy } from "./scheduled-object.ts";
 
 /** A cluster's backups and drills, in any state. */
 export interface Made {
-  backups: readonly PxcBackup[];
+  backups: readonly Backup[];
   drills: readonly Drill[];
 }
 
 export const NOTHING_MADE: Made = { backups: [], drills: [] };
 
 /** Where one schedule stands. Times are milliseconds since 1970. */
-export interface Standing {
+export interface Assessment {
   entry: ValidEntry;
   mark: Mark;
   /** The one tick to run: the latest of those that are due. */
@@ -47,7 +47,7 @@ export async function listMade(kube: KubeClient, cluster: ObjectName): Promise<M
   return { backups, drills: drills.filter((drill) => drill.spec?.pxcCluster === cluster.name && !triedImage(drill)) };
 }
 
-export function assess(entry: ValidEntry, cluster: PxcCluster | undefined, made: Made, now: number): Standing {
+export function assess(entry: ValidEntry, cluster: PxcCluster | undefined, made: Made, now: number): Assessment {
   const { schedule } = entry;
   const own = [...made.backups, ...made.drills].filter((object) => isMadeBy(entry, object));
   const running = own.find((object) => !hasEnded(object) && !object.metadata.deletionTimestamp);
@@ -78,7 +78,7 @@ export function withRun(mark: Mark, tick: number): Mark {
   return tick > Date.parse(mark.until) ? { schedule: mark.schedule, until: time, lastRun: time } : mark;
 }
 
-function holdOf(cluster: PxcCluster | undefined, running: PxcBackup | Drill | undefined): string | undefined {
+function holdOf(cluster: PxcCluster | undefined, running: Backup | Drill | undefined): string | undefined {
   if (!cluster) return "The cluster does not exist.";
   const operation = cluster.metadata.annotations?.[OPERATION];
   if (operation) return `${operation} has stopped the cluster.`;

@@ -4,7 +4,7 @@ import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/perco
 import type { BackupPolicy } from "../../../shared/resources/policy/backup-policy.ts";
 import type { ScheduleState } from "../../../shared/resources/policy/protection.ts";
 import { parseSchedule, type Schedule } from "../../../shared/schedule/cron.ts";
-import type { Target } from "../target.ts";
+import type { Subject } from "../subject.ts";
 
 /** One schedule, as its owner's spec gives it. */
 export interface Entry {
@@ -26,7 +26,7 @@ export type CheckedEntry = ValidEntry | (Entry & { problem: string });
 const NAME = /^[A-Za-z0-9]([\w.-]{0,55}[A-Za-z0-9])?$/;
 
 /** Every schedule of a database: its own and its policy's. */
-export function entriesOf(target: Target): CheckedEntry[] {
+export function entriesOf(target: Subject): CheckedEntry[] {
   const { cluster, ours, policy } = target;
   const entries = [...(cluster && ours ? clusterEntries(cluster) : []), ...(policy ? policyEntries(policy) : [])];
   return entries.map((entry, index) => {
@@ -76,7 +76,7 @@ function policyEntries(owner: BackupPolicy): Entry[] {
   return [...backups, ...drill("schedule", "Drill"), ...drill("verifySchedule", "Verify")];
 }
 
-function check({ name, action, text, storageName }: Entry, { ref, cluster }: Target): Schedule {
+function check({ name, action, text, storageName }: Entry, { ref, cluster }: Subject): Schedule {
   if (ref.kind !== pxcClusterKind.kind)
     throw invalid(`Only a ${pxcClusterKind.kind} is backed up on a schedule. Remove it.`);
   if (!NAME.test(name)) {

@@ -2,23 +2,23 @@ import { kubeTime } from "../../../shared/format.ts";
 import { isConflict, KubeError } from "../../../shared/kube/kube-client.ts";
 import type { Reconcile, RunResult } from "../../../shared/queue/work-key.ts";
 import { TICK, TICKS } from "../../../shared/resources/annotations.ts";
-import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { Run, type Services, type Wiring } from "../../runtime/run.ts";
-import { readTarget, type Target } from "../target.ts";
+import { readSubject, type Subject } from "../subject.ts";
 import { writeDatabase } from "../write-database.ts";
-import { assess, listMade, type Made, NOTHING_MADE, type Standing, withRun } from "./assess.ts";
+import { type Assessment, assess, listMade, type Made, NOTHING_MADE, withRun } from "./assess.ts";
 import { type Entry, entriesOf, isValid, type ValidEntry } from "./entries.ts";
 import { ledgerText, type Mark } from "./ledger.ts";
 import { isMadeBy, type ScheduledObject, scheduledObject } from "./scheduled-object.ts";
 
 const FAULT_RECHECK_MS = 30_000;
 
-/** Creates the backups and drills of one database that are due. Its job scheduler only rings; the objects say what is due. */
+/** Creates the backups and drills of one database that are due. Its job scheduler only wakes it; the objects say what is due. */
 export function schedule(services: Services, { settings, queues }: Wiring): Reconcile {
   return async (key) => {
-    const target = await readTarget(services, settings, key);
+    const target = await readSubject(services, settings, key);
     const entries = entriesOf(target).filter(isValid);
     // Set before the clock is read: whichever tick this discards is then due below.
     await queues.setTicks(
@@ -34,14 +34,19 @@ export function schedule(services: Services, { settings, queues }: Wiring): Reco
   };
 }
 
-async function runDueTicks(services: Services, target: Target, entries: ValidEntry[], now: number): Promise<RunResult> {
+async function runDueTicks(
+  services: Services,
+  target: Subject,
+  entries: ValidEntry[],
+  now: number,
+): Promise<RunResult> {
   const { ref, cluster, policy } = target;
   const mayBeDue = entries.some((entry) => assess(entry, cluster, NOTHING_MADE, now).due !== undefined);
   const made = mayBeDue ? await listMade(services.kube, ref) : NOTHING_MADE;
   const marks: [Entry, Mark][] = [];
   for (const entry of entries) {
-    const standing = assess(entry, cluster, made, now);
-    marks.push([entry, cluster ? await runTick(services, standing, cluster, made) : standing.mark]);
+    const assessment = assess(entry, cluster, made, now);
+    marks.push([entry, cluster ? await runTick(services, assessment, cluster, made) : assessment.mark]);
   }
 
   const annotation = { name: TICKS, value: cluster && ledgerText(cluster, marks) };
@@ -54,8 +59,8 @@ async function runDueTicks(services: Services, target: Target, entries: ValidEnt
 }
 
 /** Returns the schedule's mark afterwards. */
-async function runTick(services: Services, standing: Standing, cluster: PxcCluster, made: Made): Promise<Mark> {
-  const { entry, mark, due, hold, missedSince } = standing;
+async function runTick(services: Services, assessment: Assessment, cluster: PxcCluster, made: Made): Promise<Mark> {
+  const { entry, mark, due, hold, missedSince } = assessment;
   if (due === undefined) return mark;
   const hasNothingToTry =
     entry.action !== "Backup" && !made.backups.some(({ status }) => status?.state === "Succeeded");
@@ -78,7 +83,7 @@ async function createOnce({ kube, log }: Services, entry: Entry, wanted: Schedul
       // A quota or an admission rule may turn one schedule's objects away, and the others must still run.
       if (!(error instanceof KubeError) || error.status === 429 || error.status >= 500) throw error;
       if (!isConflict(error)) return `Its ${kind.kind} cannot be created: ${error.message}`;
-      const other = (await kube.get(kind, id)) as PxcBackup | undefined;
+      const other = (await kube.get(kind, id)) as Backup | undefined;
       if (!other) throw error;
       const isSameTick = other.metadata.annotations?.[TICK] === metadata.annotations?.[TICK];
       if (isSameTick && other.spec?.pxcCluster === spec.pxcCluster && isMadeBy(entry, other)) return undefined;

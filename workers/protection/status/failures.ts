@@ -4,7 +4,7 @@ import { isSafetyBackup } from "../../../shared/database/operations/safety-backu
 import { formatTime, kubeTime } from "../../../shared/format.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import type { KubeObject } from "../../../shared/kube/kube-client.ts";
-import type { PxcBackup } from "../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import type { Drill } from "../../../shared/resources/operations/drill.ts";
 import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
@@ -34,7 +34,7 @@ export function endingOf(operation: KubeObject, cause: string | undefined): Endi
 }
 
 /** A failure stands until something later succeeds. Deleting its object mends nothing. */
-export function standingFailure(identity: Identity, endings: Ending[], before: readonly Problem[]): Problem[] {
+export function lastingFailure(identity: Identity, endings: Ending[], before: readonly Problem[]): Problem[] {
   const known = before.find((problem) => isSameProblem(problem, identity));
   const [last] = endings.toSorted((a, b) => b.at - a.at);
   if (known && (!last || last.at < Date.parse(known.since))) return [known];
@@ -81,7 +81,7 @@ export function foundDamage({ backups }: Made, lastBackup: Protection["lastBacku
 
 /** Each storage that a schedule uses must recover by itself. A failure elsewhere is mended by any later backup. */
 export function backupFailures(
-  backups: readonly PxcBackup[],
+  backups: readonly Backup[],
   scheduled: readonly string[],
   before: readonly Problem[],
 ): Problem[] {
@@ -98,13 +98,13 @@ export function backupFailures(
   const elsewhere = endings.filter(({ storage, failure }) => !failure || !scheduled.includes(storage));
   return [
     ...[...new Set(scheduled)].flatMap((subject) =>
-      standingFailure(
+      lastingFailure(
         { type, subject },
         endings.filter(({ storage }) => storage === subject),
         before,
       ),
     ),
-    ...standingFailure({ type }, elsewhere, before),
+    ...lastingFailure({ type }, elsewhere, before),
   ];
 }
 

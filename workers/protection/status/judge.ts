@@ -7,13 +7,13 @@ import { findCondition } from "../../../shared/kube/conditions.ts";
 import { ARCHIVE_PROBLEM } from "../../../shared/resources/annotations.ts";
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import type { Problem, Protection, ScheduleState } from "../../../shared/resources/policy/protection.ts";
-import { assess, type Made, type Standing } from "../schedule/assess.ts";
+import { type Assessment, assess, type Made } from "../schedule/assess.ts";
 import { type CheckedEntry, entriesOf, isValid } from "../schedule/entries.ts";
-import type { Target } from "../target.ts";
+import type { Subject } from "../subject.ts";
 import { backupFailures, foundDamage, isSameProblem, newestProofs, proofFailures } from "./failures.ts";
 
 export interface Facts {
-  target: Target;
+  target: Subject;
   made: Made;
   /** What can be restored of its live data. */
   coverage: Partial<Coverage>;
@@ -43,14 +43,14 @@ const BLOCKED_AS: Record<string, string> = {
 export function judgeProtection(facts: Facts): Judgement {
   const { target, made, now } = facts;
   const entries = entriesOf(target);
-  const standings = entries.filter(isValid).map((entry) => assess(entry, target.cluster, made, now));
-  const times = standings.map(({ missedAt, nextRun }) => (missedAt > now ? missedAt : nextRun));
+  const assessments = entries.filter(isValid).map((entry) => assess(entry, target.cluster, made, now));
+  const times = assessments.map(({ missedAt, nextRun }) => (missedAt > now ? missedAt : nextRun));
 
-  const protection: Protection = JSON.parse(JSON.stringify(protectionOf(facts, entries, standings)));
+  const protection: Protection = JSON.parse(JSON.stringify(protectionOf(facts, entries, assessments)));
   return { protection, changesAt: times.length > 0 ? Math.min(...times) : undefined };
 }
 
-function protectionOf(facts: Facts, entries: CheckedEntry[], standings: Standing[]): Protection {
+function protectionOf(facts: Facts, entries: CheckedEntry[], assessments: Assessment[]): Protection {
   const { target, made, coverage, refusals, before, now } = facts;
   const known = before?.problems ?? [];
   const dated = (findings: Finding[]): Problem[] =>
@@ -71,7 +71,7 @@ function protectionOf(facts: Facts, entries: CheckedEntry[], standings: Standing
     ...backupFailures(made.backups, storages, known),
     ...dated([
       ...entries.flatMap(invalidSchedule),
-      ...standings.flatMap(missedSchedule),
+      ...assessments.flatMap(missedSchedule),
       ...storageFindings(facts),
       ...lacks(target, coverage, entries),
     ]),
@@ -90,7 +90,7 @@ function protectionOf(facts: Facts, entries: CheckedEntry[], standings: Standing
     schedules: entries.map((entry) =>
       scheduleState(
         entry,
-        standings.find((standing) => standing.entry === entry),
+        assessments.find((assessment) => assessment.entry === entry),
       ),
     ),
     problems: problems.length > 0 ? problems : undefined,
@@ -101,7 +101,7 @@ function protectionOf(facts: Facts, entries: CheckedEntry[], standings: Standing
   return { status, reason, message: [message, ...passedOver, ...summary(record)].filter(Boolean).join(" "), ...record };
 }
 
-function verdictOf(target: Target, { archive, unchecked }: Facts["coverage"], problems: Problem[]): Verdict {
+function verdictOf(target: Subject, { archive, unchecked }: Facts["coverage"], problems: Problem[]): Verdict {
   const [gravest] = problems;
   if (gravest)
     return { status: "False", reason: gravest.type, message: problems.map(({ message }) => message).join(" ") };
@@ -132,7 +132,7 @@ function verdictOf(target: Target, { archive, unchecked }: Facts["coverage"], pr
   return { status: "Unknown", reason, message };
 }
 
-function archives({ cluster, ours }: Target): boolean {
+function archives({ cluster, ours }: Subject): boolean {
   return ours && cluster !== undefined && isArchiving(cluster);
 }
 
@@ -173,7 +173,7 @@ function invalidSchedule(entry: CheckedEntry): Finding[] {
   return isValid(entry) ? [] : [{ type, subject: entry.field, reason: type, message: entry.problem }];
 }
 
-function missedSchedule({ entry, mark, due, hold, missedSince }: Standing): Finding[] {
+function missedSchedule({ entry, mark, due, hold, missedSince }: Assessment): Finding[] {
   if (missedSince === undefined) return [];
   const cause = hold ?? mark.fault ?? (due === undefined ? "A late run is under way." : "No worker has started it.");
   const message = `${entry.field} missed its run at ${formatTime(new Date(missedSince))}. ${cause}`;
@@ -181,7 +181,7 @@ function missedSchedule({ entry, mark, due, hold, missedSince }: Standing): Find
 }
 
 function lacks(
-  target: Target,
+  target: Subject,
   { lastBackup, damaged: [absent] = [], alarm }: Facts["coverage"],
   entries: CheckedEntry[],
 ): Finding[] {
@@ -200,16 +200,16 @@ function lacks(
   return lack("NoSchedule", "Nothing saves new data. Add a backup schedule, or turn on spec.backup.pitr.");
 }
 
-function scheduleState(entry: CheckedEntry, standing: Standing | undefined): ScheduleState {
+function scheduleState(entry: CheckedEntry, assessment: Assessment | undefined): ScheduleState {
   return {
     name: entry.name,
     action: entry.action,
     schedule: entry.text,
-    nextRun: standing && kubeTime(new Date(standing.nextRun)),
-    lastRun: standing?.mark.lastRun,
-    missedAt: standing && kubeTime(new Date(standing.missedAt)),
+    nextRun: assessment && kubeTime(new Date(assessment.nextRun)),
+    lastRun: assessment?.mark.lastRun,
+    missedAt: assessment && kubeTime(new Date(assessment.missedAt)),
     problem: isValid(entry) ? undefined : entry.problem,
-    waiting: standing?.hold ?? standing?.mark.fault,
+    waiting: assessment?.hold ?? assessment?.mark.fault,
   };
 }
 

@@ -17,13 +17,13 @@ import { findDestination } from "../alert/destination.ts";
 import { operationFailures } from "../alert/operation-failures.ts";
 import { raiseAlerts, webhooksOf } from "../alert/raise.ts";
 import { uploadSeconds } from "../archive/run-archiver.ts";
-import type { Target } from "../target.ts";
+import type { Subject } from "../subject.ts";
 
 type Stated = Omit<Condition, "lastTransitionTime">;
 type Cause = Pick<Condition, "reason" | "message">;
 
 interface Findings {
-  target: Target;
+  target: Subject;
   policy: BackupPolicy;
   protection: Protection;
   refusals: readonly Refusal[];
@@ -67,7 +67,7 @@ export async function reportOnPolicy(
   return Math.min(now + Math.min(LACKING_RECHECK_MS, Math.max(1000, age)), changesAt ?? Number.POSITIVE_INFINITY);
 }
 
-export async function reportSuperseded(services: Services, { ref, policy, superseded }: Target): Promise<void> {
+export async function reportSuperseded(services: Services, { ref, policy, superseded }: Subject): Promise<void> {
   const cause = {
     reason: "Superseded",
     message: `BackupPolicy ${policy?.metadata.name} is older and names the same database, so this one has no effect but for its spec.encryption. Merge the two.`,

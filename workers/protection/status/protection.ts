@@ -24,7 +24,7 @@ import { fallenBehind } from "../archive/silence.ts";
 import { SURVEY_AGAIN_MS, surveyArchive } from "../archive/survey.ts";
 import type { Made } from "../schedule/assess.ts";
 import { listMade, NOTHING_MADE } from "../schedule/assess.ts";
-import { readTarget, type Target } from "../target.ts";
+import { readSubject, type Subject } from "../subject.ts";
 import { writeDatabase } from "../write-database.ts";
 import { judgeProtection } from "./judge.ts";
 import { protectedCondition, reportOnPolicy, reportSuperseded, statusFor } from "./policy-status.ts";
@@ -37,7 +37,7 @@ export function protection(services: Services, wiring: Wiring): Reconcile {
   const checks = checkCache();
   return async (key) => {
     try {
-      return await report(services, wiring, checks, await readTarget(services, wiring.settings, key));
+      return await report(services, wiring, checks, await readSubject(services, wiring.settings, key));
     } catch (error) {
       if (isConflict(error)) return { recheckMs: 0 };
       throw error;
@@ -49,7 +49,7 @@ async function report(
   services: Services,
   { settings }: Wiring,
   checks: CheckCache,
-  target: Target,
+  target: Subject,
 ): Promise<RunResult> {
   const { ref, object, policy } = target;
   if (!policy && !(target.cluster && target.ours)) {
@@ -97,7 +97,7 @@ async function report(
 }
 
 /** The archive workflow reads the storages. Until it has for the present server, the objects tell only what is lacking. */
-async function findCoverage(kube: KubeClient, { ours }: Target, cluster: PxcCluster, made: Made): Promise<Coverage> {
+async function findCoverage(kube: KubeClient, { ours }: Subject, cluster: PxcCluster, made: Made): Promise<Coverage> {
   const published = ours && readCoverage(cluster);
   if (published) return published;
   const records =
@@ -111,13 +111,13 @@ async function findCoverage(kube: KubeClient, { ours }: Target, cluster: PxcClus
   };
 }
 
-function lastJudgement({ ref, object, policy }: Target): Protection | undefined {
+function lastJudgement({ ref, object, policy }: Subject): Protection | undefined {
   const stored = object && readAnnotation(object, PROTECTION, storedSchema);
   const own = stored && stored.uid === object?.metadata.uid ? protectionSchema.parse(stored) : undefined;
   return (policy && statusFor(policy, ref)?.protection) ?? own;
 }
 
-async function refusalsOf(kube: KubeClient, { ref, object, policy }: Target): Promise<Refusal[]> {
+async function refusalsOf(kube: KubeClient, { ref, object, policy }: Subject): Promise<Refusal[]> {
   const kinds = PROTECTABLE_KINDS.map(({ kind }) => kind);
   if (!kinds.includes(ref.kind)) {
     return [

@@ -1,6 +1,6 @@
 import { DAY, HOUR, MINUTE, offsetOf, SECOND, wallClock, type Zone } from "../time.ts";
 
-/** The stretch of time that is drawn, in milliseconds since 1970. */
+/** The range of time that is drawn, in milliseconds since 1970. */
 export interface View {
   from: number;
   until: number;

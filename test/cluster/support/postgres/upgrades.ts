@@ -3,13 +3,13 @@ import { join } from "node:path";
 import { expect } from "vitest";
 import { findCondition } from "../../../../shared/kube/conditions.ts";
 import type { Kind } from "../../../../shared/kube/kube-client.ts";
-import type { PgUpgrade } from "../../../../shared/resources/operations/upgrade.ts";
+import type { Upgrade } from "../../../../shared/resources/operations/upgrade.ts";
 import type { ClusterWorld } from "../cluster-world.ts";
 import { describeNamespace } from "../describe-namespace.ts";
 import { POSTGRES_UPGRADE_IMAGE } from "../images/names.ts";
 
 /** Upgrades of one database, as a user makes them. */
-export function upgradesOf(world: ClusterWorld, kind: Kind<PgUpgrade>, database: string) {
+export function upgradesOf(world: ClusterWorld, kind: Kind<Upgrade>, database: string) {
   const condition = async (name: string, type: string) =>
     findCondition((await world.kube.get(kind, world.id(name)))?.status?.conditions, type);
   return {

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { keptByCounts } from "../../../../shared/recovery/retention/counts.ts";
 import { decideRetention, verdictsOf } from "../../../../shared/recovery/retention/decide.ts";
-import type { BackupFacts } from "../../../../shared/recovery/retention/facts.ts";
+import type { BackupFacts } from "../../../../shared/recovery/retention/inventory.ts";
 import { readRules } from "../../../../shared/recovery/retention/rules.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import type { Retention } from "../../../../shared/resources/policy/retention.ts";
@@ -9,7 +9,7 @@ import { database, HOUR, Simulation } from "./simulation.ts";
 
 const clusterWith = (...schedule: object[]) => ({ spec: { backup: { schedule } } }) as PxcCluster;
 const decide = (world: Simulation, retention?: Retention, cluster?: PxcCluster) =>
-  decideRetention(world.holdings, readRules(cluster?.spec?.backup?.schedule, retention), world.now);
+  decideRetention(world.inventory, readRules(cluster?.spec?.backup?.schedule, retention), world.now);
 const reasons = (judged: { verdict: { keep: boolean; reason: string } }[]) =>
   judged.map(({ verdict }) => (verdict.keep ? verdict.reason : `-${verdict.reason}`));
 /** Oldest first. */
@@ -97,7 +97,7 @@ test("keeps the last three failures, and those only for a week once a later back
 
 test("the backups of a cluster that was made again do not push out the last of the one before", () => {
   const world = history({}, {}, {}, {});
-  for (const { point } of world.holdings.backups.slice(0, 2))
+  for (const { point } of world.inventory.backups.slice(0, 2))
     if (point) point.database = { ...database, uid: "earlier" };
   expect(fates(world, { keep: 1 })).toEqual(["-Expired", "LastGood", "-Expired", "LastGood"]);
 });
@@ -118,18 +118,18 @@ test("a timeline that the database left by no restore keeps its last backup and 
   const left = world.live.id;
   world.fork(world.past[0] as never).live.fork = undefined;
   world.commit().backUp();
-  world.holdings.leftBehind = [left];
+  world.inventory.leftBehind = [left];
   expect(fates(world, { keep: 1 })).toEqual(["-Expired", "LeftBehind", "LastGood"]);
   expect(binlogs(world, { keep: 1 })).toEqual(["Needed 1", "-Superseded 2", "Newest 1"]);
-  world.holdings.leftBehind = [];
+  world.inventory.leftBehind = [];
   expect(fates(world, { keep: 1 })).toEqual(["-Expired", "-Expired", "LastGood"]);
 });
 
 test("a safety backup fills no place, and goes after its time only if it is stored and a good backup has followed", () => {
   const world = history({});
   const safety = (facts: object) => ({ ...world.backUp({ point: undefined }), stored: true, ...facts });
-  world.holdings.safetyBackups = [safety({}), safety({ stored: false }), safety({ held: true })];
-  world.holdings.backups.length = 1;
+  world.inventory.safetyBackups = [safety({}), safety({ stored: false }), safety({ held: true })];
+  world.inventory.backups.length = 1;
   const kept = (rules?: Retention) => reasons(decide(world, rules).safetyBackups).reverse();
   expect([fates(world, { keep: 1 }), kept({ keep: 1 })]).toEqual([["LastGood"], ["Safety", "OnVolume", "Held"]]);
   world.wait(7 * 24);
@@ -155,15 +155,15 @@ test("binlogs stay for every backup that may need them, and for what cannot be r
   expect(binlogs(history({ state: "failed" }), rules)).toEqual(["MayBeInUse 2"]);
 
   const world = history({}, {}, {});
-  const { name, point } = world.holdings.backups.shift() as Required<BackupFacts>;
-  world.holdings.strangers.push({ name, point });
+  const { name, point } = world.inventory.backups.shift() as Required<BackupFacts>;
+  world.inventory.foreignBackups.push({ name, point });
   expect(binlogs(world, rules)).toEqual(["Needed 3", "-Superseded 1"]);
-  expect(decide(world, rules).strangers).toMatchObject([{ name, reason: "NotOwned" }]);
-  world.holdings.strangersProblem = "no credentials";
+  expect(decide(world, rules).foreignBackups).toMatchObject([{ name, reason: "NotOwned" }]);
+  world.inventory.foreignBackupsProblem = "no credentials";
   expect(binlogs(world, rules)).toEqual(["Needed 3", "StorageUnreadable 1"]);
-  world.holdings.archiveProblem = "no credentials";
+  world.inventory.archiveProblem = "no credentials";
   expect(fates(world, rules)).toEqual(["ArchiveUnreadable", "LastGood"]);
-  world.holdings.database = { ...database, uid: "a namesake's" };
+  world.inventory.database = { ...database, uid: "a namesake's" };
   expect(binlogs(world, rules)).toEqual([]);
 });
 
@@ -185,7 +185,7 @@ test("keeps the newest ten finished drills of each mode", () => {
     finished: at < 13,
     held: !at,
   });
-  world.holdings.drills = [drill(0.5, "Restore"), ...Array.from({ length: 14 }, (_, at) => drill(at, "Verify"))];
+  world.inventory.drills = [drill(0.5, "Restore"), ...Array.from({ length: 14 }, (_, at) => drill(at, "Verify"))];
   const going = decide(world, { keep: 1 }).drills.filter(({ verdict }) => !verdict.keep);
   expect(going.map(({ subject }) => subject.name)).toEqual(["2", "1"]);
 });

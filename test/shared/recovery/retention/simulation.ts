@@ -1,11 +1,11 @@
 import { Refusal } from "../../../../shared/errors.ts";
 import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import type { Decision } from "../../../../shared/recovery/retention/decide.ts";
-import type { BackupFacts, Holdings } from "../../../../shared/recovery/retention/facts.ts";
+import type { BackupFacts, RetentionInventory } from "../../../../shared/recovery/retention/inventory.ts";
 import { dropped } from "../../../../shared/recovery/retention/verdict.ts";
-import { chooseRoute, lastLeg } from "../../../../shared/recovery/route.ts";
-import { checkReach, surveyRoute } from "../../../../shared/recovery/survey-route.ts";
-import type { Target } from "../../../../shared/recovery/target.ts";
+import { chooseRoute, lastRange } from "../../../../shared/recovery/route.ts";
+import { checkLimit, surveyRoute } from "../../../../shared/recovery/survey-route.ts";
+import type { RecoveryTarget } from "../../../../shared/recovery/target.ts";
 import type { Catalog, Timeline } from "../../../../shared/recovery/timeline.ts";
 import type { BackupPoint } from "../../../../shared/repository/manifest-schema.ts";
 import type { Segment, SegmentHeader } from "../../../../shared/repository/segment.ts";
@@ -17,12 +17,12 @@ const iso = (time: number) => new Date(time).toISOString();
 /** A database's life as plain data. On MariaDB every timeline reuses the numbers, and on MySQL each has its own. */
 export class Simulation {
   now = Date.parse("2026-03-01T00:00:00Z");
-  holdings: Holdings & { catalog: Map<string, Timeline> } = {
+  inventory: RetentionInventory & { catalog: Map<string, Timeline> } = {
     database,
     backups: [],
     safetyBackups: [],
     leftBehind: [],
-    strangers: [],
+    foreignBackups: [],
     catalog: new Map(),
     drills: [],
     snapshots: [],
@@ -43,7 +43,7 @@ export class Simulation {
 
   wait(hours: number) {
     this.now += hours * HOUR;
-    this.holdings.live = this.live.id;
+    this.inventory.live = this.live.id;
     this.live.head = { format: 1, database, position: this.position, completeUntil: iso(this.now) };
     return this;
   }
@@ -76,7 +76,7 @@ export class Simulation {
       dataStays: false,
       ...facts,
     };
-    this.holdings.backups.push(backup);
+    this.inventory.backups.push(backup);
     return backup;
   }
 
@@ -109,25 +109,26 @@ export class Simulation {
   }
 
   apply(decision: Decision) {
-    const { holdings } = this;
+    const { inventory } = this;
     for (const { subject } of dropped(decision.backups)) {
-      holdings.backups = holdings.backups.filter((backup) => backup !== subject);
-      if (subject.dataStays && subject.point) holdings.strangers.push({ name: subject.name, point: subject.point });
+      inventory.backups = inventory.backups.filter((backup) => backup !== subject);
+      if (subject.dataStays && subject.point)
+        inventory.foreignBackups.push({ name: subject.name, point: subject.point });
     }
     for (const { subject, verdict } of dropped(decision.binlogs)) {
       const { timeline, segments } = subject;
       timeline.segments = timeline.segments.filter((segment) => !segments.includes(segment));
-      if (verdict.type === "Timeline") holdings.catalog.delete(timeline.id);
+      if (verdict.type === "Timeline") inventory.catalog.delete(timeline.id);
     }
   }
 
   /** The timeline that a real restore would end on, or undefined if it would be refused. */
-  async restore(backup: BackupPoint, target: Target, timeline?: string) {
+  async restore(backup: BackupPoint, target: RecoveryTarget, timeline?: string) {
     try {
-      const route = chooseRoute(this.holdings.catalog as Catalog, { backup, target, into: database, timeline });
-      const reach = await surveyRoute(route, backup, { readHeader: async (segment) => this.header(segment) });
-      checkReach(reach, target, "s3://b", { crossGaps: false });
-      return lastLeg(route).timeline.id;
+      const route = chooseRoute(this.inventory.catalog as Catalog, { backup, target, into: database, timeline });
+      const replayLimit = await surveyRoute(route, backup, { readHeader: async (segment) => this.header(segment) });
+      checkLimit(replayLimit, target, "s3://b", { crossGaps: false });
+      return lastRange(route).timeline.id;
     } catch (error) {
       if (error instanceof Refusal) return undefined;
       throw error;
@@ -147,7 +148,7 @@ export class Simulation {
   private addTimeline() {
     const id = `00000000-0000-0000-0000-${String(++this.count).padStart(12, "0")}`;
     const timeline: Timeline = { id, segments: [], copies: [{ archive: 0, id }] };
-    this.holdings.catalog.set(id, timeline);
+    this.inventory.catalog.set(id, timeline);
     return timeline;
   }
 }

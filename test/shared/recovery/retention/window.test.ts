@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { decideRetention, verdictsOf } from "../../../../shared/recovery/retention/decide.ts";
-import type { BackupFacts } from "../../../../shared/recovery/retention/facts.ts";
+import type { BackupFacts } from "../../../../shared/recovery/retention/inventory.ts";
 import { readRules } from "../../../../shared/recovery/retention/rules.ts";
 import type { BackupPoint } from "../../../../shared/repository/manifest-schema.ts";
 import type { Retention } from "../../../../shared/resources/policy/retention.ts";
@@ -63,19 +63,23 @@ test("whatever the history and the policy, every point in the window stays resto
   const tally = (what: string, count = 1) => seen.set(what, (seen.get(what) ?? 0) + count);
 
   async function prune(world: Simulation, hours: number, retention: Retention) {
-    const { holdings } = world;
+    const { inventory } = world;
     const pointsOf = (backups: { point?: BackupPoint }[]) => backups.flatMap(({ point }) => point ?? []);
-    const good = () => holdings.backups.filter(({ state }) => state === "good");
-    const decision = decideRetention(holdings, readRules(undefined, { ...retention, window: `${hours}h` }), world.now);
+    const good = () => inventory.backups.filter(({ state }) => state === "good");
+    const decision = decideRetention(inventory, readRules(undefined, { ...retention, window: `${hours}h` }), world.now);
     const start = world.now - hours * HOUR;
     const promised = await restorable(world, pointsOf(good()), start);
-    const untouchable = [good().at(-1), ...holdings.backups.filter(({ held, reader }) => held || reader)];
+    const untouchable = [good().at(-1), ...inventory.backups.filter(({ held, reader }) => held || reader)];
     // Of those that keep their binlogs, the oldest and the newest show whether their whole reach survives.
     const whole = decision.backups.filter(({ verdict, binlogsExpired }) => verdict.keep && !binlogsExpired);
-    const sample = pointsOf([...whole.slice(-1).map(({ subject }) => subject), ...holdings.strangers.slice(0, 1)]);
+    const sample = pointsOf([
+      ...whole.slice(-1).map(({ subject }) => subject),
+      ...inventory.foreignBackups.slice(0, 1),
+    ]);
     const reaches = () => Promise.all(sample.map((point) => restorable(world, [point], 0)));
     const reached = await reaches();
-    const copies = () => JSON.stringify([...holdings.catalog.values()].filter((t) => t.fork?.database.name === "copy"));
+    const copies = () =>
+      JSON.stringify([...inventory.catalog.values()].filter((t) => t.fork?.database.name === "copy"));
     const copiesBefore = copies();
     const newestSegment = world.live.segments.at(-1);
 
@@ -83,9 +87,9 @@ test("whatever the history and the policy, every point in the window stays resto
 
     expect(await restorable(world, pointsOf(good()), start)).toEqual(promised);
     expect(await reaches()).toEqual(reached);
-    expect(holdings.backups).toEqual(expect.arrayContaining(untouchable.filter(Boolean)));
+    expect(inventory.backups).toEqual(expect.arrayContaining(untouchable.filter(Boolean)));
     expect(copies()).toBe(copiesBefore);
-    expect(holdings.catalog.has(world.live.id)).toBe(true);
+    expect(inventory.catalog.has(world.live.id)).toBe(true);
     expect(world.live.segments.at(-1)).toBe(newestSegment);
     tally("points", promised.length);
     for (const { reason } of verdictsOf(decision)) tally(reason);

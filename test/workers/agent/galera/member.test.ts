@@ -10,8 +10,8 @@ import { MemberLog } from "../../../../workers/agent/galera/member-log.ts";
 import { httpStatus } from "../../../../workers/agent/galera/peers.ts";
 import {
   clearData,
+  clearForTransfer,
   type GaleraState,
-  makeWayForTransfer,
   readPosition,
 } from "../../../../workers/agent/galera/start/data-folder.ts";
 import { optionFile } from "../../../../workers/agent/galera/start/server-files.ts";
@@ -62,10 +62,10 @@ test("before a state transfer, only the donor's placeholders and an empty lost+f
   const kept = [".refloat/restore-1/db.opt", "lost+found/#1234", "shop/db.opt"];
   for (const file of [...kept, ".refloat/db.opt", "lost+found/db.opt"]) await writeFile(join(dir, file), "");
   const entries = async () => (await readdir(dir, { recursive: true })).sort();
-  await makeWayForTransfer(dir);
+  await clearForTransfer(dir);
   expect(await entries()).toEqual([".refloat", ".refloat/restore-1", "lost+found", "shop", ...kept].sort());
   await rm(join(dir, "lost+found/#1234"));
-  await makeWayForTransfer(dir);
+  await clearForTransfer(dir);
   expect(await entries()).not.toContain("lost+found");
 });
 

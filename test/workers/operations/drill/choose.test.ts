@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { historyOfObjects } from "../../../../shared/database/history/load-history.ts";
-import type { PxcBackup } from "../../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../../shared/resources/operations/backup.ts";
 import { backupToTry } from "../../../../workers/operations/drill/check-request.ts";
 import { backupOf, clusterOf, metadataOf, time } from "../../protection/schedule/objects.ts";
 
@@ -9,7 +9,7 @@ test("a drill that names no backup tries the newest that succeeded, whoever took
   const deleted = { ...backupOf("04:00"), metadata: metadataOf("deleted", { deletionTimestamp: time("05:00") }) };
   const unusable = [backupOf("03:00", { state: "Failed" }), deleted];
   const ours = backupOf("02:30");
-  const tried = (...backups: PxcBackup[]) => {
+  const tried = (...backups: Backup[]) => {
     const records = { cluster: clusterOf(), backups, sources: [] };
     return backupToTry(records, historyOfObjects(records)).backup;
   };

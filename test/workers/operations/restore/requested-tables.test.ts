@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { parseTableName, parseTables, showTable } from "../../../../shared/engines/mysql/table-name.ts";
-import type { PxcRestore } from "../../../../shared/resources/operations/restore.ts";
+import type { Restore } from "../../../../shared/resources/operations/restore.ts";
 import { requestedTables } from "../../../../workers/operations/restore/requested-tables.ts";
 
 const PERCONAS = "PerconaXtraDBClusterRestore";
@@ -10,7 +10,7 @@ function restore(kind: string, spec: object, applied?: object) {
   const annotations = applied && {
     "kubectl.kubernetes.io/last-applied-configuration": JSON.stringify({ spec: applied }),
   };
-  return { kind, metadata: { annotations }, spec } as PxcRestore;
+  return { kind, metadata: { annotations }, spec } as Restore;
 }
 
 test.each([

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { ALLOW_UPGRADE, DRY_RUN } from "../../../../shared/resources/annotations.ts";
 import type { PostgresCluster } from "../../../../shared/resources/crunchy/postgres-cluster.ts";
-import type { PgUpgrade } from "../../../../shared/resources/operations/upgrade.ts";
+import type { Upgrade } from "../../../../shared/resources/operations/upgrade.ts";
 import { holdOf } from "../../../../workers/operations/upgrade/gate.ts";
 import { retiringName, takingPermission, usingPermission } from "../../../../workers/operations/upgrade/permission.ts";
 import { objectsFor, type Situation } from "./situation.ts";
@@ -96,7 +96,7 @@ test.each([
 });
 
 test("a permission stays with the object and the request that it went to", () => {
-  const { upgrade, cluster } = objectsFor({}) as { upgrade: PgUpgrade; cluster: PostgresCluster };
+  const { upgrade, cluster } = objectsFor({}) as { upgrade: Upgrade; cluster: PostgresCluster };
   Object.assign(cluster.metadata.annotations ?? {}, takingPermission(upgrade, cluster));
   const reason = (spec: object, metadata = {}) =>
     holdOf(
@@ -112,7 +112,7 @@ test("a permission stays with the object and the request that it went to", () =>
 });
 
 test("a permission that is put back counts after a failure, and not after a success", () => {
-  const { upgrade, cluster } = objectsFor({}) as { upgrade: PgUpgrade; cluster: PostgresCluster };
+  const { upgrade, cluster } = objectsFor({}) as { upgrade: Upgrade; cluster: PostgresCluster };
   const annotations = cluster.metadata.annotations ?? {};
   Object.assign(annotations, usingPermission(upgrade, cluster), { [ALLOW_UPGRADE]: "up" });
   expect(holdOf(upgrade, { cluster })).toBeUndefined();

@@ -5,7 +5,7 @@ import { poll } from "../../../../infra/stack/poll.ts";
 import { findCondition } from "../../../../shared/kube/conditions.ts";
 import { DRY_RUN } from "../../../../shared/resources/annotations.ts";
 import { postgresClusterKind } from "../../../../shared/resources/crunchy/postgres-cluster.ts";
-import { type PgUpgrade, pgUpgradeKind } from "../../../../shared/resources/operations/upgrade.ts";
+import { pgUpgradeKind, type Upgrade } from "../../../../shared/resources/operations/upgrade.ts";
 import { backupPolicyKind } from "../../../../shared/resources/policy/backup-policy.ts";
 import { story } from "../../../support/story.ts";
 import { startWorld, type World } from "../../../support/world.ts";
@@ -118,7 +118,7 @@ step("a dry run reports every blocker at once with its mend, without permission 
 step("a dry run that passes upgrades nothing, even when it is driven and permitted", async () => {
   const conditions = await unnoticed(async () => {
     await scene.request(18, { annotations: { [DRY_RUN]: "true" } });
-    const hasEnded = ({ status }: PgUpgrade) => findCondition(status?.conditions, "Succeeded");
+    const hasEnded = ({ status }: Upgrade) => findCondition(status?.conditions, "Succeeded");
     return (await world.waitFor(pgUpgradeKind, scene.name, hasEnded, LONG_WAIT)).status?.conditions;
   });
   expect(conditions).toMatchObject([
@@ -174,7 +174,7 @@ step("drops its slot from the volume of a cluster that is deleted midway", async
   await world.kube.delete(postgresClusterKind, world.id(scene.name));
   await world.startWorker();
 
-  const hasEnded = ({ status }: PgUpgrade) => findCondition(status?.conditions, "Succeeded");
+  const hasEnded = ({ status }: Upgrade) => findCondition(status?.conditions, "Succeeded");
   const ended = await world.waitFor(pgUpgradeKind, scene.name, hasEnded, LONG_WAIT);
   expect(hasEnded(ended)?.message).toMatch(/was deleted\. Its volume is left at PostgreSQL 14\./);
   expect(readdirSync(slots)).toEqual([]);

@@ -1,6 +1,6 @@
 import { ALLOW_UPGRADE, DRIVE } from "../../../../shared/resources/annotations.ts";
 import { type PostgresCluster, postgresClusterKind } from "../../../../shared/resources/crunchy/postgres-cluster.ts";
-import { type PgUpgrade, pgUpgradeKind } from "../../../../shared/resources/operations/upgrade.ts";
+import { pgUpgradeKind, type Upgrade } from "../../../../shared/resources/operations/upgrade.ts";
 
 const READY = {
   postgresVersion: 14,
@@ -33,7 +33,7 @@ export function objectsFor(situation: Situation) {
       generation: 2,
     };
   };
-  const upgrade: PgUpgrade = {
+  const upgrade: Upgrade = {
     apiVersion: pgUpgradeKind.apiVersion,
     kind: pgUpgradeKind.kind,
     metadata: metadata("up", situation.drive ? { [DRIVE]: situation.drive } : {}),

@@ -3,7 +3,7 @@ import { findCondition } from "../../../../shared/kube/conditions.ts";
 import type { Kind } from "../../../../shared/kube/kube-client.ts";
 import { HOLD } from "../../../../shared/resources/annotations.ts";
 import { secretKind } from "../../../../shared/resources/core.ts";
-import { backupKind, type PxcBackup, pxcBackupKind } from "../../../../shared/resources/operations/backup.ts";
+import { type Backup, backupKind, pxcBackupKind } from "../../../../shared/resources/operations/backup.ts";
 import { drillKind } from "../../../../shared/resources/operations/drill.ts";
 import { pxcRestoreKind, restoreKind } from "../../../../shared/resources/operations/restore.ts";
 import { pxcClusterKind } from "../../../../shared/resources/percona/pxc-cluster.ts";
@@ -19,11 +19,11 @@ beforeAll(async () => {
 
 afterAll(() => scene?.stop());
 
-type Target = { kind: Kind<PxcBackup>; name: string };
+type Subject = { kind: Kind<Backup>; name: string };
 const remove = ({ kind, name }: { kind: Kind; name: string }) => scene.kube.delete(kind, scene.id(name));
-const exists = async ({ kind, name }: Target) => (await scene.kube.get(kind, scene.id(name))) !== undefined;
+const exists = async ({ kind, name }: Subject) => (await scene.kube.get(kind, scene.id(name))) !== undefined;
 
-async function whyItWaits(target: Target) {
+async function whyItWaits(target: Subject) {
   await scene.runBackup(target);
   return findCondition((await scene.get(target.kind, target.name)).status?.conditions, "DataDeleted");
 }

@@ -8,7 +8,7 @@ import { writeManifest } from "../../../../shared/repository/manifest.ts";
 import type { DatabaseIdentity } from "../../../../shared/repository/manifest-schema.ts";
 import { writeHead } from "../../../../shared/repository/timeline.ts";
 import { BACKUP_POINT } from "../../../../shared/resources/annotations.ts";
-import { type PxcBackup, pxcBackupKind } from "../../../../shared/resources/operations/backup.ts";
+import { type Backup, pxcBackupKind } from "../../../../shared/resources/operations/backup.ts";
 import { pxcClusterKind } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { mapAll } from "../../../../shared/storage/map-in-order.ts";
 import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
@@ -74,7 +74,7 @@ export async function startScene() {
         const head = { database: own.database, position: GtidSet.parse(`0:1-${count}`), completeUntil: minute(count) };
         await writeHead(stores[place], own.timeline, head);
       },
-      async addBackup(at: number, options: { kind?: Kind<PxcBackup>; parts?: number; to?: Place } & Partial<Metadata>) {
+      async addBackup(at: number, options: { kind?: Kind<Backup>; parts?: number; to?: Place } & Partial<Metadata>) {
         const { kind = pxcBackupKind, parts = 1, to = place, ...metadata } = options;
         const folder = folderAt(at);
         const created = await sandbox.create(kind, `${name}-at-${at}`, { pxcCluster: name, storageName: to }, metadata);

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { OPERATION, TICKS } from "../../../../shared/resources/annotations.ts";
-import type { PxcBackup } from "../../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../../shared/resources/operations/backup.ts";
 import type { PxcCluster, PxcClusterSpec } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { assess } from "../../../../workers/protection/schedule/assess.ts";
 import { entriesOf, isValid, type ValidEntry } from "../../../../workers/protection/schedule/entries.ts";
@@ -12,7 +12,7 @@ const HOURLY = { name: "hourly", schedule: "@hourly", storageName: "s3" };
 const entryOf = (cluster: PxcCluster) => entriesOf(targetOf(cluster))[0] as ValidEntry;
 const hourly = (spec: PxcClusterSpec = {}, metadata = {}) =>
   clusterOf({ backup: { schedule: [HOURLY] }, ...spec }, metadata);
-const standing = (cluster: PxcCluster, now: string, backups: PxcBackup[] = []) =>
+const assessment = (cluster: PxcCluster, now: string, backups: Backup[] = []) =>
   assess(entryOf(cluster), cluster, { backups, drills: [] }, ms(now));
 
 function ranUntil(until: string, schedule = HOURLY.schedule) {
@@ -20,33 +20,33 @@ function ranUntil(until: string, schedule = HOURLY.schedule) {
   return { annotations: { [TICKS]: ledgerText(cluster, [[entryOf(cluster), { schedule, until }]]) } };
 }
 
-function madeAt(clock: string, state: string, missedSince?: number): PxcBackup {
+function madeAt(clock: string, state: string, missedSince?: number): Backup {
   const { metadata } = scheduledObject(entryOf(hourly()), hourly(), ms(clock), missedSince);
   return { ...backupOf(clock, { state }), metadata: metadataOf("made", metadata) };
 }
 
 describe("a tick", () => {
   it("is due from its time on, and counts as missed ten minutes later", () => {
-    expect(standing(hourly(), "00:59:59")).toMatchObject({ due: undefined, nextRun: ms("01:00") });
-    expect(standing(hourly(), "01:00")).toMatchObject({ due: ms("01:00"), missedSince: undefined });
-    expect(standing(hourly(), "01:10").missedSince).toBe(ms("01:00"));
+    expect(assessment(hourly(), "00:59:59")).toMatchObject({ due: undefined, nextRun: ms("01:00") });
+    expect(assessment(hourly(), "01:00")).toMatchObject({ due: ms("01:00"), missedSince: undefined });
+    expect(assessment(hourly(), "01:10").missedSince).toBe(ms("01:00"));
   });
 
   it("runs alone after downtime if it is the latest, and the schedule is behind until that run has ended", () => {
-    expect(standing(hourly(), "05:30")).toMatchObject({ due: ms("05:00"), missedSince: ms("01:00") });
-    const late = (state: string) => standing(hourly(), "05:31", [madeAt("05:00", state, ms("01:00"))]);
+    expect(assessment(hourly(), "05:30")).toMatchObject({ due: ms("05:00"), missedSince: ms("01:00") });
+    const late = (state: string) => assessment(hourly(), "05:31", [madeAt("05:00", state, ms("01:00"))]);
     expect(late("Running")).toMatchObject({ due: undefined, missedSince: ms("01:00") });
     expect(late("Succeeded")).toMatchObject({ due: undefined, missedSince: undefined, nextRun: ms("06:00") });
   });
 
   it("does not run again once its backup is pruned, or when the clock is set back", () => {
     const cluster = hourly({}, ranUntil(time("05:00")));
-    expect(standing(cluster, "05:30").due).toBeUndefined();
-    expect(standing(cluster, "03:00")).toMatchObject({ due: undefined, nextRun: ms("06:00") });
+    expect(assessment(cluster, "05:30").due).toBeUndefined();
+    expect(assessment(cluster, "03:00")).toMatchObject({ due: undefined, nextRun: ms("06:00") });
   });
 
   it("is not held off for long by a mark that was written under a clock far ahead", () => {
-    expect(standing(hourly({}, ranUntil("2031-01-01T00:00:00Z")), "05:30").nextRun).toBe(ms("06:00"));
+    expect(assessment(hourly({}, ranUntil("2031-01-01T00:00:00Z")), "05:30").nextRun).toBe(ms("06:00"));
   });
 
   it("does not run again after Percona's operator has run it", () => {
@@ -55,21 +55,23 @@ describe("a tick", () => {
       ...backupOf("05:00:07"),
       metadata: metadataOf("theirs", { labels, creationTimestamp: time("05:00:07") }),
     };
-    expect(standing(hourly(), "05:30", [theirs]).due).toBeUndefined();
+    expect(assessment(hourly(), "05:30", [theirs]).due).toBeUndefined();
   });
 
   it("is not due if it lies before the schedule was added or changed", () => {
-    expect(standing(hourly({}, { generation: 2 }), "05:30").due).toBeUndefined();
-    expect(standing(hourly({}, { generation: 2, ...ranUntil(time("00:00"), "@daily") }), "05:30").due).toBeUndefined();
+    expect(assessment(hourly({}, { generation: 2 }), "05:30").due).toBeUndefined();
+    expect(
+      assessment(hourly({}, { generation: 2, ...ranUntil(time("00:00"), "@daily") }), "05:30").due,
+    ).toBeUndefined();
   });
 
   it("waits for the last backup, a pause and a restore", () => {
-    expect(standing(hourly(), "03:00", [madeAt("01:00", "Running")]).hold).toContain("made has not ended");
+    expect(assessment(hourly(), "03:00", [madeAt("01:00", "Running")]).hold).toContain("made has not ended");
     expect(
-      standing(hourly(), "03:00", [madeAt("01:00", "Failed"), backupOf("02:00", { state: "Running" })]).hold,
+      assessment(hourly(), "03:00", [madeAt("01:00", "Failed"), backupOf("02:00", { state: "Running" })]).hold,
     ).toBeUndefined();
-    expect(standing(hourly({ pause: true }), "03:00").hold).toBe("The cluster is paused.");
-    expect(standing(hourly({}, { annotations: { [OPERATION]: "Restore/r" } }), "03:00").hold).toContain("Restore/r");
+    expect(assessment(hourly({ pause: true }), "03:00").hold).toBe("The cluster is paused.");
+    expect(assessment(hourly({}, { annotations: { [OPERATION]: "Restore/r" } }), "03:00").hold).toContain("Restore/r");
   });
 });
 

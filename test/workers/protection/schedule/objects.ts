@@ -1,8 +1,8 @@
 import { BACKUP_POINT } from "../../../../shared/resources/annotations.ts";
-import type { BackupStatus, PxcBackup } from "../../../../shared/resources/operations/backup.ts";
+import type { Backup, BackupStatus } from "../../../../shared/resources/operations/backup.ts";
 import type { PxcCluster, PxcClusterSpec } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import type { BackupPolicy, BackupPolicySpec } from "../../../../shared/resources/policy/backup-policy.ts";
-import type { Target } from "../../../../workers/protection/target.ts";
+import type { Subject } from "../../../../workers/protection/subject.ts";
 
 /** `HH:MM` or `HH:MM:SS` on the day that these objects were created, at midnight. */
 export const time = (clock: string) => `2024-03-05T${clock.padEnd(8, ":00")}Z`;
@@ -43,7 +43,7 @@ export function policyOf(spec: Partial<BackupPolicySpec> = {}, metadata: object 
   };
 }
 
-export function targetOf(cluster: PxcCluster | undefined, policy?: BackupPolicy): Target {
+export function targetOf(cluster: PxcCluster | undefined, policy?: BackupPolicy): Subject {
   return { ref: REF, object: cluster, cluster, ours: true, policy, superseded: [] };
 }
 
@@ -52,7 +52,7 @@ export function backupOf(
   clock: string,
   status: BackupStatus = {},
   { storageName = "s3", annotations = {} } = {},
-): PxcBackup {
+): Backup {
   const database = { namespace: REF.namespace, name: REF.name, uid: UID };
   const point = JSON.stringify({ database, timeline: UID, position: "", consistentAt: time(clock) });
   return {

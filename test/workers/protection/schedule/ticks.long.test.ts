@@ -8,7 +8,7 @@ import { endProcess, readPidFile } from "../../../../infra/stack/pid-file.ts";
 import { poll } from "../../../../infra/stack/poll.ts";
 import { refloatProcess } from "../../../../infra/stack/refloat-processes.ts";
 import { TICK, TICKS } from "../../../../shared/resources/annotations.ts";
-import { BACKUP_KINDS, type PxcBackup } from "../../../../shared/resources/operations/backup.ts";
+import { BACKUP_KINDS, type Backup } from "../../../../shared/resources/operations/backup.ts";
 import { kindOf } from "../../../../shared/resources/operations/operation-kinds.ts";
 import { pxcClusterKind } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../../../shared/resources/policy/backup-policy.ts";
@@ -23,8 +23,8 @@ const PROCESSES = ["functions", "worker", "functions-2", "worker-2"];
 const LATE_MS = 3000;
 const PATIENTLY = { intervalMs: 300, timeoutMs: 240_000 };
 
-const tickOf = ({ metadata }: PxcBackup) => Date.parse(metadata.annotations?.[TICK] ?? "");
-const scheduleOf = ({ spec, metadata }: PxcBackup) => `${spec?.pxcCluster} ${metadata.labels?.ancestor?.slice(6)}`;
+const tickOf = ({ metadata }: Backup) => Date.parse(metadata.annotations?.[TICK] ?? "");
+const scheduleOf = ({ spec, metadata }: Backup) => `${spec?.pxcCluster} ${metadata.labels?.ancestor?.slice(6)}`;
 
 /** A tick soon, and the next in years. Only the latest missed tick runs, so a short period would test the machine's speed. */
 function tickingOnce(name: string, seconds: number) {

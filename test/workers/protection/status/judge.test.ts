@@ -2,7 +2,7 @@ import { describe, expect, it } from "vitest";
 import { withOrigin } from "../../../../shared/database/lineage.ts";
 import { isGood } from "../../../../shared/database/operations/backups.ts";
 import { ARCHIVE_PROBLEM, DRILLED, SAFETY_BACKUP, VERIFIED } from "../../../../shared/resources/annotations.ts";
-import type { PxcBackup } from "../../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../../shared/resources/operations/backup.ts";
 import type { Protection } from "../../../../shared/resources/policy/protection.ts";
 import { canWait } from "../../../../workers/protection/archive/publish-coverage.ts";
 import { fallenBehind, unlessSilent } from "../../../../workers/protection/archive/silence.ts";
@@ -12,7 +12,7 @@ import { backupOf, clusterOf, metadataOf, ms, policyOf, targetOf, time } from ".
 const ARCHIVING = { backup: { pitr: { enabled: true, storageName: "s3" } } };
 
 /** Each backup's `latestRestorableTime` and `PITRReady` stand for what the archive workflow would publish. */
-function judge(backups: PxcBackup[], facts: Partial<Facts> = {}) {
+function judge(backups: Backup[], facts: Partial<Facts> = {}) {
   const target = targetOf(clusterOf(ARCHIVING));
   const { kind = "", metadata, status } = backups.findLast(isGood) ?? {};
   const coverage = metadata && {

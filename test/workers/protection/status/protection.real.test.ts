@@ -92,10 +92,10 @@ step("says in each policy's status what keeps it from working", async () => {
 step(
   "keeps an alert through a receiver's outage, an emptied Valkey and a killed worker, and sends none to a host that is not allowed",
   async () => {
-    const stranger = await startReceiver();
-    onTestFinished(stranger.stop);
+    const foreignBackup = await startReceiver();
+    onTestFinished(foreignBackup.stop);
     await setPolicy({
-      notifications: [{ name: "on-call", secretName: "on-call" }, await stranger.webhook(world, "stranger")],
+      notifications: [{ name: "on-call", secretName: "on-call" }, await foreignBackup.webhook(world, "stranger")],
     });
     hook.answerWith(503);
     const name = await operations.startBackup("tape");
@@ -126,7 +126,7 @@ step(
       type: "dev.refloat.alert.backup-failed.firing",
       data: { database: { ...targetRef, namespace: world.namespace } },
     });
-    expect(stranger.requests).toEqual([]);
+    expect(foreignBackup.requests).toEqual([]);
     await setPolicy({ notifications: [{ name: "on-call", secretName: "on-call" }] });
   },
 );

@@ -23,6 +23,6 @@ export function segmentsSince(
   const end = parseLsn(checkpoint);
   const needed: string[] = [];
   for (let segment = parseLsn(start) / size; segment <= end / size; segment++) needed.push(name(segment));
-  const reach = (end + CHECKPOINT_RECORD_BYTES) / size;
-  return { needed, spill: reach > end / size ? name(reach) : undefined };
+  const replayLimit = (end + CHECKPOINT_RECORD_BYTES) / size;
+  return { needed, spill: replayLimit > end / size ? name(replayLimit) : undefined };
 }

@@ -76,7 +76,7 @@ export async function clearData(dataDir: string, leaving: "empty" | "partial", p
  * A donor takes each of its empty folders for a database, and sends a `db.opt` for it. The joiner's `--move-back`
  * fails if that file is there from the last transfer, or if the folder is root's. Nothing else is deleted here.
  */
-export async function makeWayForTransfer(dataDir: string): Promise<void> {
+export async function clearForTransfer(dataDir: string): Promise<void> {
   // What cannot be removed stays: a folder that has files or is a mount point, or what this user may not touch.
   for (const folder of [WORK_FOLDER, LOST_AND_FOUND]) await rm(join(dataDir, folder, "db.opt")).catch(() => {});
   await rmdir(join(dataDir, LOST_AND_FOUND)).catch(() => {});

@@ -8,9 +8,9 @@ import type { Peer } from "../peers.ts";
 import {
   allowBootstrap,
   clearData,
+  clearForTransfer,
   forgetLastView,
   type GaleraState,
-  makeWayForTransfer,
   recoveredState,
 } from "./data-folder.ts";
 import { initialise, provideConfiguredZone } from "./initialise.ts";
@@ -32,7 +32,7 @@ export async function prepareBootstrap(
     await initialise(settings, signal);
   }
   if (position.kind === "restored") await provideConfiguredZone(settings, signal);
-  await makeWayForTransfer(dataDir);
+  await clearForTransfer(dataDir);
   await forgetLastView(dataDir);
   // A new history's UUID is on disk before the server starts, so that no crash can change it.
   await allowBootstrap(dataDir, position.kind === "known" ? position : { uuid: randomUUID(), seqno: 0 });
@@ -44,7 +44,7 @@ export async function prepareJoin(settings: ServerSettings, position: Position, 
   const addresses = peers.map(({ address }) => (address.includes(":") ? `[${address}]` : address));
   const cluster = `--wsrep-cluster-address=gcomm://${addresses.join(",")}`;
   // Even a member that knows its position gets a whole transfer, if the donor's cache no longer reaches back to it.
-  await makeWayForTransfer(settings.dataDir);
+  await clearForTransfer(settings.dataDir);
   if (position.kind === "known" && peers.some(({ uuid }) => uuid === position.uuid)) {
     await forgetLastView(settings.dataDir);
     return [cluster, `--wsrep-start-position=${position.uuid}:${position.seqno}`];

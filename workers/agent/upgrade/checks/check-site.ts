@@ -8,7 +8,7 @@ import { about, blocker } from "../../protocol/findings.ts";
 import { TRANSFER_METHODS } from "../pg-upgrade.ts";
 import type { DataFolder, Site, UpgradeInput } from "../site.ts";
 import { isWithin, relationRoots, tablespacesOf, walOf } from "../volume/external-folders.ts";
-import { inTheWay } from "../volume/leftovers.ts";
+import { occupiedPaths } from "../volume/leftovers.ts";
 
 export async function checkPrograms(folders: readonly DataFolder[], { from, to }: UpgradeInput): Promise<Finding[]> {
   const findings: Finding[] = [];
@@ -28,7 +28,7 @@ export async function requireDatabase({ old }: Site): Promise<void> {
 /** What the volumes alone show to be hopeless. */
 export async function checkFolders(site: Site): Promise<Finding[]> {
   const taken = (await unlessMissing(readdir(site.new.path)))?.length ? [site.new.path] : [];
-  return [...checkUnused([...taken, ...(await inTheWay(site))]), ...(await checkOutlying(site))];
+  return [...checkUnused([...taken, ...(await occupiedPaths(site))]), ...(await checkExternalFolders(site))];
 }
 
 /** `found` lies where the new version's files will. */
@@ -36,7 +36,7 @@ export function checkUnused(found: readonly string[]): Finding[] {
   return about(found, (names) => blocker("Folders", `${names} already exists and may hold data.`, "Move it away."));
 }
 
-async function checkOutlying({ old }: Site): Promise<Finding[]> {
+async function checkExternalFolders({ old }: Site): Promise<Finding[]> {
   const wal = await walOf(old);
   const unreachable = wal && !(await exists(wal)) ? [wal] : [];
   const nested: string[] = [];

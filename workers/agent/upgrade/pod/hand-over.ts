@@ -6,13 +6,13 @@ import type { AgentContext } from "../../protocol/protocol.ts";
 import type { Server } from "../site.ts";
 import type { PodInput } from "./in-pod.ts";
 import { homeOf } from "./layout.ts";
-import { unshelve } from "./staging-area.ts";
+import { bringOnline } from "./offline-folder.ts";
 
-/** Lets a server start on this version's data. What the upgrade replaced stays on the shelf, behind its guard. */
+/** Lets a server start on this version's data. What the upgrade replaced stays in the offline folder, behind its guard. */
 export async function handOver({ layout, from, to, version }: PodInput & { version: number }): Promise<void> {
-  await unshelve(layout, version);
+  await bringOnline(layout, version);
   // The upgrade made nothing that lasts, so a folder of the other version is one that it found there.
-  if (version === from && homeOf(layout, to) !== homeOf(layout, from)) await unshelve(layout, to);
+  if (version === from && homeOf(layout, to) !== homeOf(layout, from)) await bringOnline(layout, to);
 }
 
 /** A pod without a readiness probe is ready even while its server fails, so only a query shows that it serves. */

@@ -5,8 +5,8 @@ import { exists, remove } from "../../files/durable-files.ts";
 import type { Action, AgentContext } from "../../protocol/protocol.ts";
 import type { Server, UpgradeInput } from "../site.ts";
 import { becomeOwnerOf } from "./identity.ts";
-import { homeOf, type Layout, shelvedPath } from "./layout.ts";
-import { removeGuard, requireRoomOnShelf, settleShelf, shelve, versionIn } from "./staging-area.ts";
+import { homeOf, type Layout, offlinePath } from "./layout.ts";
+import { finishMoves, removeGuard, requireOfflineRoom, takeOffline, versionIn } from "./offline-folder.ts";
 
 export type PodInput = UpgradeInput & { layout: Layout };
 
@@ -30,27 +30,27 @@ export function inPod<Actions extends Record<string, Action<never, unknown>>>(ac
 
 async function runInLayout(act: Action<PodInput, unknown>, input: PodInput, context: AgentContext): Promise<unknown> {
   const { layout, from, to, server } = input;
-  const owned = await firstThatExists([homeOf(layout, from), homeOf(layout, to), layout.shelf]);
+  const owned = await firstThatExists([homeOf(layout, from), homeOf(layout, to), layout.offlineDir]);
   await becomeOwnerOf(owned ?? "/tmp");
-  await settleShelf(layout);
+  await finishMoves(layout);
   if (server || layout.stoppedAt) await requireDatabase(input);
   // Found only after the stop, this would keep the old version from starting again too.
-  if (server) await requireRoomOnShelf(layout, from);
+  if (server) await requireOfflineRoom(layout, from);
   for (const version of layout.stoppedAt ? [from, to] : []) {
-    await shelve(layout, version);
+    await takeOffline(layout, version);
     // A killed server's lock names a process of another container, whose number may be in use in this one.
-    await remove(join(shelvedPath(layout, version), "postmaster.pid"));
+    await remove(join(offlinePath(layout, version), "postmaster.pid"));
   }
 
   const place = async (version: number): Promise<[number, { path: string; home: string }]> => {
     const home = homeOf(layout, version);
-    return [version, { path: (await versionIn(home)) === version ? home : shelvedPath(layout, version), home }];
+    return [version, { path: (await versionIn(home)) === version ? home : offlinePath(layout, version), home }];
   };
   const places = Object.fromEntries([await place(from), await place(to)]);
   if (server || layout.stoppedAt) await ensureConfiguration(places[from]?.path);
-  const workDir = join(layout.shelf, "work");
+  const workDir = join(layout.offlineDir, "work");
   if (owned) await mkdir(workDir, { recursive: true });
-  const settings = { dataDir: layout.shelf, workDir, postgresBin: await findPrograms(input) };
+  const settings = { dataDir: layout.offlineDir, workDir, postgresBin: await findPrograms(input) };
   try {
     return await act(
       { ...input, places, server: server && (await withPrivateKey(server)) },
@@ -65,8 +65,8 @@ async function requireDatabase({ layout, from, to }: PodInput): Promise<void> {
   for (const version of [from, to]) {
     if ((await versionIn(homeOf(layout, version))) === version) return;
   }
-  // Between two renames of a task that was killed, the shelf alone shows that the upgrade is under way.
-  if ((await exists(layout.shelf)) && !(await versionIn(homeOf(layout, from)))) return;
+  // Between two renames of a task that was killed, the offline folder alone shows that the upgrade is under way.
+  if ((await exists(layout.offlineDir)) && !(await versionIn(homeOf(layout, from)))) return;
   const found = await versionIn(homeOf(layout, from));
   throw new Refusal(
     "UpgradeBlocked",
@@ -105,7 +105,7 @@ async function leaveNothingIdle({ layout, from, to }: PodInput): Promise<void> {
   ] as const) {
     if ((await versionIn(homeOf(layout, open))) === open) await removeGuard(layout, other);
   }
-  const work = join(layout.shelf, "work");
+  const work = join(layout.offlineDir, "work");
   // Each goes only if it is empty.
   for (const folder of [work, dirname(work)]) await rmdir(folder).catch(() => {});
 }

@@ -3,7 +3,7 @@ export interface Layout {
   /** The folder that the pod's server starts on. It may hold `{version}`. */
   home: string;
   /** On the same filesystem: where data folders lie while no server may start on them, and scratch space. */
-  shelf: string;
+  offlineDir: string;
   /** PostgreSQL's programs, with `{version}`. By default the usual places are tried. */
   programs?: string;
   /** For a task that needs the files to itself: when no pod was seen to run, in ms. */
@@ -14,6 +14,6 @@ export function homeOf({ home }: Layout, version: number): string {
   return home.replaceAll("{version}", String(version));
 }
 
-export function shelvedPath({ shelf }: Layout, version: number): string {
-  return `${shelf}/pg${version}`;
+export function offlinePath({ offlineDir }: Layout, version: number): string {
+  return `${offlineDir}/pg${version}`;
 }

@@ -13,8 +13,8 @@ import { type DataFolder, runTool, type Server, type Site, siteOf } from "../sit
 import { tablespacesOf, walOf } from "../volume/external-folders.ts";
 import { proveServing } from "./hand-over.ts";
 import type { PodInput } from "./in-pod.ts";
-import { homeOf, shelvedPath } from "./layout.ts";
-import { shelve, unshelve, versionIn } from "./staging-area.ts";
+import { homeOf, offlinePath } from "./layout.ts";
+import { bringOnline, takeOffline, versionIn } from "./offline-folder.ts";
 
 const CONTROL = "global/pg_control";
 const REPLICA_STATE = /^Database cluster state: +(shut down in recovery|in archive recovery)$/m;
@@ -47,15 +47,15 @@ export async function rebuildReplica(
   const { layout, from, to } = input;
   const proof = await proveServing(input.primary, input, context);
   const found = siteOf(input, context);
-  const site = { ...found, old: { ...found.old, path: shelvedPath(layout, from) } };
+  const site = { ...found, old: { ...found.old, path: offlinePath(layout, from) } };
   if (!(await versionIn(found.new.path)) && (await versionIn(found.old.path))) {
     await requireReplica(found.old);
-    await shelve(layout, from);
+    await takeOffline(layout, from);
     await removeBulk(site.old, proof);
     await copyPrimary(site, { ...input.primary, ...(await loginOf(input, context)) }, proof, context);
-    await move(site.staged.path, shelvedPath(layout, to));
+    await move(site.staged.path, offlinePath(layout, to));
   }
-  await unshelve(layout, to);
+  await bringOnline(layout, to);
   await deleteFiles(site.old.path, proof);
   await remove(site.work());
 }

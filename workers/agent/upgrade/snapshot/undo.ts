@@ -18,8 +18,8 @@ import { type Need, shortages } from "../checks/check-space.ts";
 import { takeInventory, tally } from "../checks/inventory.ts";
 import { withOldServer } from "../old-server.ts";
 import { type Site, siteOf, type UpgradeInput } from "../site.ts";
-import { outlyingOf } from "../volume/external-folders.ts";
-import { clearScratch, inTheWay, noteLeftovers } from "../volume/leftovers.ts";
+import { externalFoldersOf } from "../volume/external-folders.ts";
+import { clearScratch, noteLeftovers, occupiedPaths } from "../volume/leftovers.ts";
 import { isDisabled } from "../volume/old-folder.ts";
 import type { Seal } from "../volume/seal.ts";
 import { sealOfNewFolder, sealStagedFolder } from "../volume/seal.ts";
@@ -40,8 +40,8 @@ export async function stageSnapshot(
   await requireRoomForName(site);
   await requireStopped(site.staged);
   await clearScratch(site);
-  const own = await outlyingOf(site.new);
-  refuseBlockers(checkUnused((await inTheWay(site)).filter((path) => !own.includes(path))));
+  const own = await externalFoldersOf(site.new);
+  refuseBlockers(checkUnused((await occupiedPaths(site)).filter((path) => !own.includes(path))));
   const short = await shortages(await needsOf(site, input.source, context));
   if (short.length > 0) throw new Refusal("NoSpace", `The snapshot needs ${short.join(", and ")}. Enlarge the volume.`);
 
@@ -66,7 +66,7 @@ export async function swapInSnapshot(input: UpgradeInput, context: AgentContext)
   await checkSnapshotCurrent(site);
   await withOldServer(input, context, (present) => dropSlot(present, input.id));
   await requireRoomForName(site);
-  await noteLeftovers(site, await outlyingOf(site.new));
+  await noteLeftovers(site, await externalFoldersOf(site.new));
   await remove(site.work("displaced"));
   if (await exists(site.new.path)) await move(site.new.path, site.work("displaced"));
   await bringHome(site, site.staged);

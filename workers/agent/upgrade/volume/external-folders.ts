@@ -60,7 +60,7 @@ async function takesSiblings(path: string): Promise<boolean> {
 }
 
 /** The folders outside it that a data folder cannot do without. */
-export async function outlyingOf(folder: DataFolder): Promise<string[]> {
+export async function externalFoldersOf(folder: DataFolder): Promise<string[]> {
   const wal = await walOf(folder);
   const spaces = (await tablespacesOf(folder)).flatMap(({ location, versionFolder }) =>
     versionFolder ? [join(location, versionFolder)] : [],

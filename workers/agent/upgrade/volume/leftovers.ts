@@ -4,7 +4,13 @@ import { codeOf } from "../../../../shared/errors.ts";
 import { unlessMissing } from "../../../../shared/storage/files.ts";
 import { readRecord, remove, writeRecord } from "../../files/durable-files.ts";
 import type { Site } from "../site.ts";
-import { outlyingOf, tablespaceScratches, tablespacesOf, versionFoldersIn, walFolderFor } from "./external-folders.ts";
+import {
+  externalFoldersOf,
+  tablespaceScratches,
+  tablespacesOf,
+  versionFoldersIn,
+  walFolderFor,
+} from "./external-folders.ts";
 
 const LEFTOVERS = "leftovers.json";
 const CLAIMED = "claimed.json";
@@ -28,7 +34,7 @@ export async function noteLeftovers(site: Site, paths: readonly string[]): Promi
 }
 
 /** What lies where the new version's tablespaces and WAL will, and was not put there by this upgrade. */
-export async function inTheWay(site: Site): Promise<string[]> {
+export async function occupiedPaths(site: Site): Promise<string[]> {
   return (await readRecord(site.work(CLAIMED))) ? [] : occupants(site, await placesOf(site));
 }
 
@@ -48,7 +54,7 @@ export async function clearScratch(site: Site): Promise<void> {
     ...(claimed ? await occupants(site, claimed) : []),
     ...(claimed?.wal ? [claimed.wal] : []),
   ]);
-  const inUse = [...(await outlyingOf(site.old)), ...(await outlyingOf(site.new))];
+  const inUse = [...(await externalFoldersOf(site.old)), ...(await externalFoldersOf(site.new))];
   for (const path of candidates.filter((candidate) => !inUse.includes(candidate))) {
     await (/^(PG_\d+_\d+|refloat-upgrade-.+)$/.test(basename(path)) ? remove(path) : removeWal(path));
   }

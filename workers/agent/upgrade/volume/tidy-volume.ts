@@ -9,7 +9,7 @@ import type { AgentContext } from "../../protocol/protocol.ts";
 import { schemaCopyOf } from "../checks/trial-upgrade.ts";
 import type { UpgradeInput } from "../site.ts";
 import { siteOf } from "../site.ts";
-import { outlyingOf, tablespaceScratches } from "./external-folders.ts";
+import { externalFoldersOf, tablespaceScratches } from "./external-folders.ts";
 import { clearScratch, noteLeftovers } from "./leftovers.ts";
 
 /** Deletes the upgrade's scratch folders, and with `dropOld` the old version's folder, tablespaces and WAL. */
@@ -22,7 +22,7 @@ export async function tidyVolume(
   // Whatever the input says, the old folder goes only if a new one has taken over.
   if (input.dropOld && (await exists(site.old.path)) && (await exists(join(site.new.path, "PG_VERSION")))) {
     const proof = DeletionProof.succeeded(input.systemId, await readSystemId(site.new.path));
-    await noteLeftovers(site, [...(await outlyingOf(site.old)), ...(await tablespaceScratches(site))]);
+    await noteLeftovers(site, [...(await externalFoldersOf(site.old)), ...(await tablespaceScratches(site))]);
     await mkdir(site.work(), { recursive: true });
     // Renamed first, so that a half-deleted folder never bears a name that a member starts on.
     await move(site.old.path, site.work("dropped"));

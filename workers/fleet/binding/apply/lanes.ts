@@ -6,7 +6,7 @@ import type { RunResult } from "../../../../shared/queue/work-key.ts";
 export const UNREACHABLE = "MemberUnreachable";
 
 /** Makes calls to the member. It throws a Refusal with the reason UNREACHABLE if that does not answer. */
-export type Reach = <T>(calls: () => Promise<T>) => Promise<T>;
+export type MemberCall = <T>(calls: () => Promise<T>) => Promise<T>;
 
 interface Lane {
   /** Runs that were not waited for any longer, and still go on. */
@@ -31,13 +31,13 @@ export class Lanes {
     this.#patienceMs = patienceMs;
   }
 
-  async run(member: string, id: string, work: (reach: Reach) => Promise<RunResult>): Promise<RunResult> {
+  async run(member: string, id: string, work: (callMember: MemberCall) => Promise<RunResult>): Promise<RunResult> {
     const lane = this.#lanes.get(member) ?? { late: new Set(), trying: false };
     this.#lanes.set(member, lane);
     const later = { recheckMs: this.#patienceMs * (0.5 + Math.random()) };
     if (lane.late.has(id) || (lane.late.size > 0 && !lane.outage)) return later;
 
-    const running = work((calls) => reach(lane, calls));
+    const running = work((calls) => callMember(lane, calls));
     let timer: NodeJS.Timeout | undefined;
     const impatience = new Promise<undefined>((resolve) => {
       timer = setTimeout(() => resolve(undefined), this.#patienceMs);
@@ -52,7 +52,7 @@ export class Lanes {
   }
 }
 
-async function reach<T>(lane: Lane, calls: () => Promise<T>): Promise<T> {
+async function callMember<T>(lane: Lane, calls: () => Promise<T>): Promise<T> {
   if (lane.outage && lane.trying) throw new Refusal(UNREACHABLE, lane.outage);
   const isTrial = lane.outage !== undefined;
   if (isTrial) lane.trying = true;

@@ -41,14 +41,14 @@ export function work(services: Services, { settings }: Wiring): Reconcile {
     settings.namespaces.length > 0 ? settings.namespaces.includes(namespace) : namespace !== "";
 
   return (key) =>
-    lanes.run(key.namespace, key.name, async (reach) => {
+    lanes.run(key.namespace, key.name, async (callMember) => {
       const object = await kube.get(workKind, key);
       if (!object || !memberOf(object) || !isServed(bindingOf(object).namespace)) return {};
       if (await isKarmadas()) return { recheckMs: LAPSE_RECHECK_MS, idle: true };
       const visit: Visit = async (calls) => {
         const kubeconfig = (await secretReader(kube, key.namespace)(KUBECONFIG)) ?? "";
         const member = connect(kubeconfig, `Secret ${key.namespace}/${KUBECONFIG.secretName}`);
-        return reach(() => calls(member).catch(asRefusal));
+        return callMember(() => calls(member).catch(asRefusal));
       };
       const run = new Run(services, workKind, object);
       const step = object.metadata.deletionTimestamp ? withdraw : apply;

@@ -1,5 +1,5 @@
 import type { Condition } from "../../../../shared/kube/conditions.ts";
-import { type Target, UPGRADED, type Work } from "../../../../shared/resources/fleet/resource-binding.ts";
+import { type TargetCluster, UPGRADED, type Work } from "../../../../shared/resources/fleet/resource-binding.ts";
 import { type PxcCluster, pxcClusterKind } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { isAmong } from "../kinds.ts";
 import { memberOf } from "../names.ts";
@@ -20,7 +20,7 @@ export function choosesItsImage({ spec }: Cluster): boolean {
  */
 export function orderImageChange(
   manifest: Manifest,
-  targets: readonly Target[],
+  targets: readonly TargetCluster[],
   works: readonly Work[],
   before?: Pick<Condition, "status">,
 ): Pacing {

@@ -1,5 +1,5 @@
 import { operationView } from "../../../../shared/api/operation-view.ts";
-import { type Target, UPGRADED, type Work } from "../../../../shared/resources/fleet/resource-binding.ts";
+import { type TargetCluster, UPGRADED, type Work } from "../../../../shared/resources/fleet/resource-binding.ts";
 import { memberOf } from "../names.ts";
 import { appliedCondition, lastSeen, type Stated } from "../status/aggregate.ts";
 import { type Pacing, UNPACED } from "./pacing.ts";
@@ -9,7 +9,7 @@ import { type Pacing, UNPACED } from "./pacing.ts";
  * has come. One that cannot be reached is waited for: it may be upgrading, or may start to at any moment.
  */
 export function orderUpgrade(
-  targets: readonly Target[],
+  targets: readonly TargetCluster[],
   works: readonly Work[],
   outdated: ReadonlyMap<string, string>,
 ): Pacing {

@@ -6,7 +6,7 @@ import { findCondition } from "../../../../shared/kube/conditions.ts";
 import { secretReader } from "../../../../shared/kube/secrets.ts";
 import { ENCRYPTION_SECRET, TIMELINE } from "../../../../shared/resources/annotations.ts";
 import { targetsOf, type Work } from "../../../../shared/resources/fleet/resource-binding.ts";
-import { type PxcRestore, restoreKind } from "../../../../shared/resources/operations/restore.ts";
+import { type Restore, restoreKind } from "../../../../shared/resources/operations/restore.ts";
 import { type PxcCluster, pxcClusterKind } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { UNREACHABLE } from "../apply/lanes.ts";
 import { BUSY } from "../apply/plan-apply.ts";
@@ -72,7 +72,7 @@ export async function goOnSeeding(context: SeedContext, work: Work, seeding: See
     if (state !== "ready" && !restore) return { message: ["Waiting for its database to start.", ...message].join(" ") };
     return startRestore(context, work, seeding, await survey(context, from, uid));
   }
-  const { state, comments = "", completed = "" } = lastSeen<PxcRestore>(restoring)?.status ?? {};
+  const { state, comments = "", completed = "" } = lastSeen<Restore>(restoring)?.status ?? {};
   if (state === "Failed") {
     const mend = `To try again, delete the Work ${restoring.metadata.namespace}/${restoring.metadata.name}.`;
     throw new Refusal("SeedingFailed", `The restore failed. ${comments} ${mend}`);

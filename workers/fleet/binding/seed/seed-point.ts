@@ -69,7 +69,7 @@ export async function findSeedPoint(
       }
       const leadsThere = (point: Manifest): boolean => basesOf(historyWith(point), live).length > 0;
       const { manifest, source } = await newestBackup(cluster, read, leadsThere);
-      const { reach } = await planRecovery(historyWith(manifest), archives, {
+      const { replayLimit } = await planRecovery(historyWith(manifest), archives, {
         target: { type: "latest" },
         timeline: live.id,
       });
@@ -78,7 +78,7 @@ export async function findSeedPoint(
         uid: owner,
         spec: { pxcCluster, backupSource: source, pitr },
         timeline: live.id,
-        mark: `${live.id}/${reach.position}`,
+        mark: `${live.id}/${replayLimit.position}`,
         completeUntil: completeUntil(live),
         drained: live.head?.drained,
       };

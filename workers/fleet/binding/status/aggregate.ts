@@ -4,7 +4,7 @@ import type { KubeObject } from "../../../../shared/kube/kube-client.ts";
 import {
   FULLY_APPLIED,
   type MemberStatus,
-  type Target,
+  type TargetCluster,
   type Work,
   type WorkStatus,
 } from "../../../../shared/resources/fleet/resource-binding.ts";
@@ -55,7 +55,7 @@ function memberStatus(work: Work): MemberStatus {
 
 /** `excuses` says why a target's Work was not written. */
 export function fullyApplied(
-  targets: readonly Target[],
+  targets: readonly TargetCluster[],
   members: readonly MemberStatus[],
   excuses: ReadonlyMap<string, string>,
 ): Stated {

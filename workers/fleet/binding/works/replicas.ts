@@ -1,4 +1,4 @@
-import type { Target } from "../../../../shared/resources/fleet/resource-binding.ts";
+import type { TargetCluster } from "../../../../shared/resources/fleet/resource-binding.ts";
 import { fullName } from "../kinds.ts";
 import type { Manifest } from "./manifest.ts";
 
@@ -9,7 +9,7 @@ const REPLICA_FIELDS = new Map([
 ]);
 
 /** One member's manifest. Unless some target has a count, each gets the template's own. */
-export function withReplicas(manifest: Manifest, member: string, targets: readonly Target[]): Manifest {
+export function withReplicas(manifest: Manifest, member: string, targets: readonly TargetCluster[]): Manifest {
   const field = REPLICA_FIELDS.get(fullName(manifest));
   const counts = targets.map(({ replicas = 0 }) => Math.max(0, replicas));
   if (!field || !counts.some((count) => count > 0)) return manifest;

@@ -26,7 +26,7 @@ const PERCONA_KINDS = [pxcClusterKind.kind, pxcBackupKind.kind, pxcRestoreKind.k
 const RECHECK_MS = 10_000;
 
 /** A workflow that leaves Percona's objects to its operator while that runs or has made the members, and goes on serving Refloat's own. */
-export function givingWay(
+export function deferringToPercona(
   queue: QueueName,
   workflow: (services: Services, wiring: Wiring) => Reconcile,
   context: { services: Services; wiring: Wiring; findOperator: FindOperator; findForeignMembers: FindForeignMembers },

@@ -52,17 +52,17 @@ function approved(choice: Choice, record: ClusterRecord, { manualRecovery }: Goa
   if (!manualRecovery || !isRecovery || !best || manualRecovery.approved === describe(best.position)) return choice;
   return {
     next: "ask",
-    message: `Every member went down, and spec.pxc.autoRecovery is false ${holdingsOf(waiting)}. To start from member ${best.ordinal}, set the cluster's annotation ${RECOVER} to ${describe(best.position)}.`,
+    message: `Every member went down, and spec.pxc.autoRecovery is false ${positionsOf(waiting)}. To start from member ${best.ordinal}, set the cluster's annotation ${RECOVER} to ${describe(best.position)}.`,
   };
 }
 
-function holdingsOf(waiting: Waiting[]): string {
+function positionsOf(waiting: Waiting[]): string {
   return `(${waiting.map(({ ordinal, position }) => `member ${ordinal}: ${describe(position)}`).join("; ")})`;
 }
 
 function mostAdvanced(record: ClusterRecord, first: Waiting, waiting: Waiting[]): Choice {
   if (waiting.every(({ position }) => position.kind === "empty")) return bootstrap(first);
-  const refuseWith = (why: string, mend: string): Choice => refuse(`${why} ${holdingsOf(waiting)}. ${mend}`);
+  const refuseWith = (why: string, mend: string): Choice => refuse(`${why} ${positionsOf(waiting)}. ${mend}`);
   const dropData = "Delete the claim and the pod of each member whose data may go.";
   const forget = `To start from the data that is left, remove the StatefulSet's annotation ${RECORD}.`;
 

@@ -64,7 +64,7 @@ async function advance(
   if (due) {
     const isBackup = due.kind !== drillKind;
     if (isBackup && !view.members.some(({ ready }) => ready))
-      return waiting(`a ready member to back up. ${wayRound(trial)}`);
+      return waiting(`a ready member to back up. ${workaround(trial)}`);
     return waiting(await follow(run, trial, due, found[index]));
   }
 
@@ -101,10 +101,10 @@ function hasSucceeded(operation: Operation | undefined): boolean {
 }
 
 function refusal(trial: ImageTrial, why: string): Refusal {
-  return new Refusal("ImageRefused", `No member was given image ${trial.image}: ${why} ${wayRound(trial)}`);
+  return new Refusal("ImageRefused", `No member was given image ${trial.image}: ${why} ${workaround(trial)}`);
 }
 
-function wayRound({ image }: ImageTrial): string {
+function workaround({ image }: ImageTrial): string {
   return `To go on without a trial, set the cluster's annotation ${ACCEPT_IMAGE} to ${image}.`;
 }
 

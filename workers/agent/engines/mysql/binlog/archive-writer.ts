@@ -17,7 +17,7 @@ import { createdAt, isFirstBinlog } from "./stored-binlogs.ts";
 const SEGMENT_SIZE = 32 * 1024 * 1024;
 /** Bounds the head. Before an older gap, a restore reaches only the time of the last commit. */
 const MOST_GAPS = 16;
-/** Bounds the head too. Past it, the two oldest stretches become one. */
+/** Bounds the head too. Past it, the two oldest ranges become one. */
 const MOST_UNTIMED = 64;
 
 /** The server has left the timeline that was being archived. A new writer finds the one that it is on now. */

@@ -1,7 +1,7 @@
 import { messageOf } from "../../../../../shared/errors.ts";
 import { abridged } from "../../../../../shared/format.ts";
 import type { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
-import { cannotRestore, lastLeg } from "../../../../../shared/recovery/route.ts";
+import { cannotRestore, lastRange } from "../../../../../shared/recovery/route.ts";
 import { isToTheEnd } from "../../../../../shared/recovery/target.ts";
 import { serverOf } from "../../../../../shared/recovery/timeline.ts";
 import type { BackupFacts } from "../../../../../shared/repository/stored-backup.ts";
@@ -43,14 +43,14 @@ export async function readLiveEnds({ serving = [] }: RestoreInput, context: Agen
 
 /** The end that a replay must reach. Undefined if it goes to a point, or along a numbering that a reset has ended. */
 export function endToReach({ backup, replay }: Checked, ends: LiveEnd[]): LiveEnd | undefined {
-  if (!replay || !isToTheEnd(replay.target) || lastLeg(replay.route).timeline.head?.rewritten) return undefined;
+  if (!replay || !isToTheEnd(replay.target) || lastRange(replay.route).timeline.head?.rewritten) return undefined;
   const server = serverAtEnd(backup.facts, replay);
   return ends.find((end) => end.server === server) ?? { server, position: "" };
 }
 
 /** The UUID of the server on whose timeline a copy ends. */
 export function serverAtEnd({ timeline }: BackupFacts, replay: Replay | undefined): string {
-  return replay && replay.route.length > 1 ? serverOf(lastLeg(replay.route).timeline) : timeline;
+  return replay && replay.route.length > 1 ? serverOf(lastRange(replay.route).timeline) : timeline;
 }
 
 /**

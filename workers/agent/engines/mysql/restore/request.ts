@@ -1,5 +1,5 @@
 import type { Lineage } from "../../../../../shared/recovery/history.ts";
-import type { Target } from "../../../../../shared/recovery/target.ts";
+import type { RecoveryTarget } from "../../../../../shared/recovery/target.ts";
 import type { ArchivePlaces } from "../../../../../shared/repository/archives.ts";
 import type { DatabaseIdentity } from "../../../../../shared/repository/manifest-schema.ts";
 import type { Storage } from "../../../../../shared/storage/object-store.ts";
@@ -45,7 +45,7 @@ export interface RestoreInput {
 export type CopySource = Pick<RestoreInput, "backup" | "pitr">;
 
 export interface PitrInput {
-  target: Target;
+  target: RecoveryTarget;
   timeline?: string;
   crossGaps: boolean;
   archives: ArchivePlaces;

@@ -8,7 +8,7 @@ import { formatTime } from "../../../../../shared/format.ts";
 import type { SecretRef } from "../../../../../shared/kube/secret-ref.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import type { Route } from "../../../../../shared/recovery/route.ts";
-import type { Target } from "../../../../../shared/recovery/target.ts";
+import type { RecoveryTarget } from "../../../../../shared/recovery/target.ts";
 import type { Archives } from "../../../../../shared/repository/archives.ts";
 import type { StoredBackup } from "../../../../../shared/repository/stored-backup.ts";
 import { readIfPresent } from "../../../../../shared/storage/files.ts";
@@ -35,7 +35,7 @@ export interface Replay {
   settings?: Record<string, string>;
   /** The binlogs are those of Percona's collector. */
   collected?: boolean;
-  target: Target;
+  target: RecoveryTarget;
   crossGaps: boolean;
 }
 

@@ -5,7 +5,7 @@ import { noSafetyReplay } from "../../../../../shared/database/operations/safety
 import { messageOf, Refusal } from "../../../../../shared/errors.ts";
 import { formatBytes } from "../../../../../shared/format.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
-import { lastLeg } from "../../../../../shared/recovery/route.ts";
+import { lastRange } from "../../../../../shared/recovery/route.ts";
 import { segmentsUpTo } from "../../../../../shared/recovery/survey-route.ts";
 import { pointSchema } from "../../../../../shared/repository/manifest-schema.ts";
 import type { BackupFacts } from "../../../../../shared/repository/stored-backup.ts";
@@ -99,7 +99,7 @@ async function refuseUnreachable(
 
 /** Whether more may be archived where the replay ends. */
 function isOpen({ route, collected }: Replay, { archiveOff }: Pick<RestoreInput, "archiveOff">): boolean {
-  return !lastLeg(route).timeline.head?.rewritten && (!collected || !archiveOff);
+  return !lastRange(route).timeline.head?.rewritten && (!collected || !archiveOff);
 }
 
 /** Replays what has been archived since the copy was built. `beforeChange` runs first, if there is any. */

@@ -24,7 +24,7 @@ export function withPlan<T>(
   if (!pitr) return use();
   const { target, timeline, crossGaps, plannedOn } = pitr;
   return withTaskArchives(pitr.archives, context, async (archives) => {
-    const { route, collected, reach } = await despiteCompaction(async () => {
+    const { route, collected, replayLimit } = await despiteCompaction(async () => {
       const history = await readHistory(archives, pitr, point);
       if (plannedOn && history.live && hasLeft(history, plannedOn)) throw planOutdated(plannedOn, history.live.id);
       return planRecovery(history, archives, { target, timeline, crossGaps, backup: history.backups[0] });
@@ -33,7 +33,15 @@ export function withPlan<T>(
         ? await notFound(archives, pitr, point)
         : error;
     });
-    return use({ archives, route, target, crossGaps, collected, reaches: reach.position, settings: pitr.settings });
+    return use({
+      archives,
+      route,
+      target,
+      crossGaps,
+      collected,
+      reaches: replayLimit.position,
+      settings: pitr.settings,
+    });
   });
 }
 

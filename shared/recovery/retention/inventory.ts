@@ -2,11 +2,11 @@ import type { BackupPoint, DatabaseIdentity } from "../../repository/manifest-sc
 import type { Catalog } from "../timeline.ts";
 
 /** All that retention decides over, as plain data. Times are milliseconds since 1970. */
-export interface Holdings {
+export interface RetentionInventory {
   database: DatabaseIdentity;
   backups: BackupFacts[];
   /** Backups that are not among those, and may need this database's binlogs all the same. */
-  strangers: Stranger[];
+  foreignBackups: ForeignBackup[];
   safetyBackups: SafetyFacts[];
   catalog: Catalog;
   /** The timeline that the database is on. */
@@ -18,7 +18,7 @@ export interface Holdings {
   /** Why the archive could not be read. */
   archiveProblem?: string;
   /** Why there may be more strangers than these. */
-  strangersProblem?: string;
+  foreignBackupsProblem?: string;
 }
 
 interface ObjectFacts {
@@ -52,7 +52,7 @@ export interface SafetyFacts extends BackupFacts {
   stored: boolean;
 }
 
-export interface Stranger {
+export interface ForeignBackup {
   /** Its destination. */
   name: string;
   point: BackupPoint;

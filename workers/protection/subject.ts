@@ -8,7 +8,7 @@ import type { Settings } from "../../shared/settings.ts";
 import type { Services } from "../runtime/run.ts";
 
 /** A database and the policies that name it. Either may be missing. */
-export interface Target {
+export interface Subject {
   ref: DatabaseRef;
   object?: KubeObject;
   /** The same object, if it is a PerconaXtraDBCluster. */
@@ -20,11 +20,11 @@ export interface Target {
   superseded: BackupPolicy[];
 }
 
-export async function readTarget(
+export async function readSubject(
   { kube, platform }: Services,
   { disabledKinds }: Pick<Settings, "disabledKinds">,
   ref: DatabaseRef,
-): Promise<Target> {
+): Promise<Subject> {
   const kind = PROTECTABLE_KINDS.find((candidate) => candidate.kind === ref.kind);
   const [found, policies] = await Promise.all([
     kind && kube.get(kind, ref),
