@@ -1,12 +1,6 @@
-import { refusePlainBackup } from "../crypto/plain-data.ts";
-import type { ObjectStore } from "../storage/object-store.ts";
 import type { Inventory } from "./inventory.ts";
-import { readInventory } from "./inventory.ts";
-import { borrow } from "./lent-bytes.ts";
-import { findManifest, manifestMissing } from "./manifest.ts";
-import { type Manifest, sizesOfParts } from "./manifest-schema.ts";
-import { checkPartsPresent, readParts, type TransferOptions } from "./parts.ts";
-import { findPerconaBackup } from "./percona/percona-backup.ts";
+import type { Manifest } from "./manifest-schema.ts";
+import type { TransferOptions } from "./parts.ts";
 
 export type BackupFacts = Omit<Manifest, "format" | "owner" | "parts" | "encryption" | "inventory">;
 
@@ -22,46 +16,4 @@ export interface StoredBackup {
   rawBytes?: number;
   /** One plain `tar` or `xbstream`, checked on the way. */
   read(options?: TransferOptions): AsyncIterable<Buffer>;
-}
-
-/**
- * Makes every check that needs no download: the key is at hand, and each object is there.
- * `admit` may refuse it first, so that nobody mends a backup that is of no use anyway.
- */
-export async function openBackup(
-  store: ObjectStore,
-  folder: string,
-  admit?: (facts: BackupFacts) => void,
-): Promise<StoredBackup> {
-  const manifest = await findManifest(store, folder);
-  if (!manifest) {
-    const theirs = await findPerconaBackup(store, folder);
-    if (!theirs) throw manifestMissing(store, folder);
-    refusePlainBackup(store, folder);
-    admit?.(theirs.facts);
-    return theirs;
-  }
-  admit?.(manifest);
-  const { parts } = manifest;
-  const inventory = await readInventory(store, folder, manifest);
-  await checkPartsPresent(store, folder, parts);
-  return {
-    facts: manifest,
-    layout: "refloat",
-    inventory,
-    objects: parts.length,
-    ...sizesOfParts(manifest),
-    read: (options) => readParts(store, folder, manifest, options),
-  };
-}
-
-/** All that a restore does to a backup, with the bytes thrown away. Returns how many it unpacks to. */
-export async function readThrough(backup: StoredBackup, options: TransferOptions = {}): Promise<number> {
-  let rawBytes = 0;
-  const onProgress = (done: number): void => {
-    rawBytes = done;
-    options.onProgress?.(done);
-  };
-  for await (const _ of borrow(backup.read({ ...options, onProgress })));
-  return rawBytes;
 }

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect } from "vitest";
-import { openBackup } from "../../shared/repository/stored-backup.ts";
+import { openBackup } from "../../shared/repository/open-backup.ts";
 import type { ObjectStore } from "../../shared/storage/object-store.ts";
 import { joined } from "../support/bytes.ts";
 import { type Ledger, openLedger } from "../support/ledger.ts";

@@ -6,8 +6,7 @@ import { Refusal } from "../../shared/errors.ts";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
 import type { ArchivePlaces } from "../../shared/repository/archives.ts";
 import type { PxcCluster, StorageSpec } from "../../shared/resources/percona/pxc-cluster.ts";
-import type { LiveArchive } from "../agent/engines/mysql/binlog/follow.ts";
-import type { Access } from "../agent/engines/mysql/server/session.ts";
+import type { Access, LiveArchive } from "../agent/protocol/tasks.ts";
 import type { Member, MembersView, PodOptions, Task } from "../platform/platform.ts";
 
 /** What the archiver needs of a cluster, but for its storage. */

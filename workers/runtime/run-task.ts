@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { Refusal } from "../../shared/errors.ts";
 import type { KubeObject, OwnerReference } from "../../shared/kube/kube-client.ts";
 import { backoffMs } from "../../shared/time/backoff.ts";
-import type { Actions } from "../agent/actions/actions.ts";
+import type { Actions } from "../agent/protocol/tasks.ts";
 import type { Task } from "../platform/platform.ts";
 import { CONTINUE, fail, type OperationRun, type Outcome, REFUSED_SECRETS, type Step, wait } from "./step.ts";
 

@@ -7,7 +7,7 @@ import { locateBackup } from "../../../shared/database/operations/locate.ts";
 import { codeOf } from "../../../shared/errors.ts";
 import { formatBytes } from "../../../shared/format.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
-import { openBackup } from "../../../shared/repository/stored-backup.ts";
+import { openBackup } from "../../../shared/repository/open-backup.ts";
 import { backupKind } from "../../../shared/resources/operations/backup.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
 import { withStore } from "../../../shared/storage/open-store.ts";

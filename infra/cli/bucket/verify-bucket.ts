@@ -1,7 +1,7 @@
 import { searchArchive } from "../../../shared/database/history/search-archive.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
 import { formatBytes } from "../../../shared/format.ts";
-import { openBackup, readThrough } from "../../../shared/repository/stored-backup.ts";
+import { openBackup, readThrough } from "../../../shared/repository/open-backup.ts";
 import { EXIT, type ExitCode, exitCodeOf } from "../program/exit-codes.ts";
 import { type OutputOptions, print, remark, show } from "../terminal/output.ts";
 import { type Progress, withProgress } from "../terminal/progress.ts";

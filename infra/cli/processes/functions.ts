@@ -1,6 +1,6 @@
 import { serveFunctions } from "../../../functions/serve.ts";
 import { connectKube } from "../../../shared/kube/connect.ts";
-import { createLog } from "../../../shared/log.ts";
+import { createLog } from "../../../shared/process/log.ts";
 import { readSettings } from "../../../shared/settings.ts";
 import { platformSources } from "../../connect/choose-platform.ts";
 import { chooseTaskLogs } from "../../connect/choose-task-logs.ts";

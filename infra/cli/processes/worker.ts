@@ -1,6 +1,6 @@
 import { setFlagsFromString } from "node:v8";
 import { connectKube } from "../../../shared/kube/connect.ts";
-import { createLog } from "../../../shared/log.ts";
+import { createLog } from "../../../shared/process/log.ts";
 import { readSettings } from "../../../shared/settings.ts";
 import { startWorker } from "../../../workers/worker.ts";
 import { choosePlatform } from "../../connect/choose-platform.ts";

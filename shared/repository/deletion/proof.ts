@@ -1,7 +1,7 @@
 import { Refusal } from "../../errors.ts";
 import type { KubeObject, Metadata } from "../../kube/kube-client.ts";
 import type { ObjectStore } from "../../storage/object-store.ts";
-import { openBackup } from "../stored-backup.ts";
+import { openBackup } from "../open-backup.ts";
 
 /**
  * Why something may be deleted. Only the checks below make one, and each throws unless its claim holds now.

@@ -4,7 +4,7 @@ import { expect } from "vitest";
 import { connectMysql } from "../../../infra/connect/database-connection.ts";
 import { poll } from "../../../infra/stack/poll.ts";
 import { choosePorts, LOOPBACK } from "../../../infra/stack/ports.ts";
-import { runProgram, startProgram } from "../../../workers/agent/run-program.ts";
+import { runProgram, startProgram } from "../../../shared/process/run-program.ts";
 import { mysqlOptions } from "../../../workers/hosts/local/mysql-options.ts";
 import { rows } from "../../support/ledger.ts";
 import { programs } from "../../support/programs.ts";

@@ -8,9 +8,9 @@ import {
   writeEncryptionRecord,
 } from "../../../shared/database/encryption/encryption-record.ts";
 import { writeManifest } from "../../../shared/repository/manifest.ts";
+import { openBackup } from "../../../shared/repository/open-backup.ts";
 import { writeParts } from "../../../shared/repository/parts.ts";
 import { listSegments, openSegment } from "../../../shared/repository/segment.ts";
-import { openBackup } from "../../../shared/repository/stored-backup.ts";
 import { ALLOW_UNENCRYPTED, ENCRYPTION_SECRET, IMPORTED } from "../../../shared/resources/annotations.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
 import { pxcBackupKind } from "../../../shared/resources/operations/backup.ts";

@@ -1,6 +1,6 @@
 // A process that takes a key and, unless it is named `quick`, never ends its run.
 import { runUntilStopped } from "../../../infra/cli/processes/stop-signal.ts";
-import { createLog } from "../../../shared/log.ts";
+import { createLog } from "../../../shared/process/log.ts";
 import { Consumer } from "../../../shared/queue/consumer.ts";
 import { openQueues } from "../../../shared/queue/queues.ts";
 import { readSettings } from "../../../shared/settings.ts";

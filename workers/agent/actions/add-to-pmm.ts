@@ -7,8 +7,8 @@ import { text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { messageOf } from "../../../shared/errors.ts";
 import type { SecretRef } from "../../../shared/kube/secret-ref.ts";
+import { runProgram } from "../../../shared/process/run-program.ts";
 import type { AgentContext } from "../protocol/protocol.ts";
-import { runProgram } from "../run-program.ts";
 
 export interface PmmInput {
   /** As for `pmm-agent`: a host, with or without a port. */

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { Refusal } from "../../../shared/errors.ts";
+import { localDomain, USUAL_IDENTITY } from "../protocol/member-identity.ts";
 import { ADMIN_PORT } from "../protocol/member-report.ts";
 import type { Bundle } from "../protocol/member-settings.ts";
-import { localDomain, USUAL_IDENTITY } from "./identity.ts";
 
 export type Family = "mariadb" | "mysql";
 

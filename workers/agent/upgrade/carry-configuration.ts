@@ -1,9 +1,9 @@
 import { appendFile, copyFile, mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { lastLines, ProgramFailed } from "../../../shared/process/run-program.ts";
 import type { Finding } from "../../../shared/resources/operations/rehearsal.ts";
 import { unlessMissing } from "../../../shared/storage/files.ts";
 import { about, blocker } from "../protocol/findings.ts";
-import { lastLines, ProgramFailed } from "../run-program.ts";
 import { crosses, type DataFolder, runTool, type Site } from "./site.ts";
 
 const POSTGRES_OWN =

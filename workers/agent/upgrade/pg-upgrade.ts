@@ -1,11 +1,11 @@
 import { copyFile, mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { Refusal } from "../../../shared/errors.ts";
+import { lastLines, ProgramFailed } from "../../../shared/process/run-program.ts";
 import { unlessMissing } from "../../../shared/storage/files.ts";
 import { PRIVATE_PORT, seclusion, stopStrayServer, withSocketDir } from "../engines/postgres/private-server.ts";
 import { type Endpoint, type Login, UNRESTRICTED } from "../engines/postgres/session.ts";
 import { remove } from "../files/durable-files.ts";
-import { lastLines, ProgramFailed } from "../run-program.ts";
 import { type DataFolder, runTool, type Site, type TransferMethod, type UpgradeInput } from "./site.ts";
 
 /** Each method's options, and the first version of pg_upgrade that has it. */

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import type { SecretRef } from "../../../shared/kube/secret-ref.ts";
+import { runProgram } from "../../../shared/process/run-program.ts";
 import type { AgentContext } from "../protocol/protocol.ts";
-import { runProgram } from "../run-program.ts";
 
 export type TransferMethod = "Link" | "Copy" | "Clone" | "CopyFileRange";
 

@@ -1,7 +1,7 @@
 import type { Kind, KubeClient } from "../../../shared/kube/kube-client.ts";
 import { type PostgresCluster, postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
 import { jobKind, type Pod, podKind, statefulSetKind } from "../../../shared/resources/workloads.ts";
-import type { Layout } from "../../agent/upgrade/pod/layout.ts";
+import type { Layout } from "../../agent/protocol/tasks.ts";
 import type { InstanceAccess, Instances } from "../postgres/contract.ts";
 
 /* Crunchy's names, labels and paths. */

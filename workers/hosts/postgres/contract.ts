@@ -2,8 +2,7 @@ import type { ObjectName } from "../../../shared/kube/kube-client.ts";
 import type { PostgresCluster } from "../../../shared/resources/crunchy/postgres-cluster.ts";
 import type { Connection } from "../../../shared/resources/policy/connection.ts";
 import type { StatefulSet } from "../../../shared/resources/workloads.ts";
-import type { Layout } from "../../agent/upgrade/pod/layout.ts";
-import type { Server, UpgradeInput } from "../../agent/upgrade/site.ts";
+import type { Layout, Server, UpgradeInput } from "../../agent/protocol/tasks.ts";
 
 /** What an upgrade works on: a PostgresCluster, or a plain StatefulSet shown in that shape. */
 export interface PostgresTarget extends PostgresCluster {

@@ -3,7 +3,7 @@ import { Refusal } from "../../../shared/errors.ts";
 import { OPERATION, POSTGRES_VERSION, QUEUE_LABEL, WAKE } from "../../../shared/resources/annotations.ts";
 import type { Connection } from "../../../shared/resources/policy/connection.ts";
 import type { Container, StatefulSet } from "../../../shared/resources/workloads.ts";
-import type { Layout } from "../../agent/upgrade/pod/layout.ts";
+import type { Layout } from "../../agent/protocol/tasks.ts";
 import type { PostgresTarget, TargetChange } from "../postgres/contract.ts";
 
 /** The official image's, up to 17. */

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Drill } from "../../../shared/resources/operations/drill.ts";
 import { sqlCheckSchema } from "../../../shared/resources/policy/drills.ts";
-import type { DrillInput } from "../../agent/engines/mysql/drill/run-drill.ts";
+import type { DrillInput } from "../../agent/protocol/tasks.ts";
 import { placeShape, shaped } from "../../runtime/note-shapes.ts";
 import type { OperationRun, Step } from "../../runtime/step.ts";
 

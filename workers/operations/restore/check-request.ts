@@ -11,7 +11,7 @@ import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { RESTORE_FIELDS } from "../../../shared/resources/percona/served-fields.ts";
-import type { KeptFiles } from "../../agent/engines/mysql/restore/request.ts";
+import type { KeptFiles } from "../../agent/protocol/tasks.ts";
 import { archivesForTask } from "../../hosts/task-input.ts";
 import { refuseOwnVariables } from "../../runtime/own-variables.ts";
 import { CONTINUE } from "../../runtime/step.ts";

@@ -5,10 +5,14 @@ import { databaseIdentitySchema } from "../../../shared/repository/manifest-sche
 import type { Restore } from "../../../shared/resources/operations/restore.ts";
 import type { ContainerOptions } from "../../../shared/resources/policy/storage-spec.ts";
 import { containerOptionsSchema } from "../../../shared/resources/policy/storage-spec.ts";
-import type { RestoreInput } from "../../agent/engines/mysql/restore/request.ts";
-import type { SwapResult, UndoResult } from "../../agent/engines/mysql/restore/swap.ts";
-import type { FirstMember, KeptData } from "../../agent/engines/mysql/safety/old-data.ts";
-import type { CopiedTables } from "../../agent/engines/mysql/tables/holding-schema.ts";
+import type {
+  CopiedTables,
+  FirstMember,
+  KeptData,
+  RestoreInput,
+  SwapResult,
+  UndoResult,
+} from "../../agent/protocol/tasks.ts";
 import { placeShape, shaped } from "../../runtime/note-shapes.ts";
 import type { OperationRun, Step } from "../../runtime/step.ts";
 

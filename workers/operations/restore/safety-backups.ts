@@ -1,9 +1,7 @@
-import { regularStorage } from "../../../shared/api/new-operations.ts";
 import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
 import type { Safety } from "../../../shared/database/operations/safety-backups.ts";
 import { AWAIT_SAFETY, isStored, safetyBackupName } from "../../../shared/database/operations/safety-backups.ts";
-import { findPolicy, refOf } from "../../../shared/database/policy.ts";
 import type { ObjectName } from "../../../shared/kube/kube-client.ts";
 import { DELETE_FINALIZERS, FIRST_MEMBER_ONLY, SAFETY_BACKUP } from "../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
@@ -11,8 +9,7 @@ import { backupKind } from "../../../shared/resources/operations/backup.ts";
 import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
 import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
-import type { BackupPlace } from "../../agent/engines/mysql/restore/request.ts";
-import type { KeptData } from "../../agent/engines/mysql/safety/old-data.ts";
+import type { BackupPlace, KeptData } from "../../agent/protocol/tasks.ts";
 import { runTask } from "../../runtime/run-task.ts";
 import type { Outcome } from "../../runtime/step.ts";
 import { CONTINUE, fail, wait } from "../../runtime/step.ts";
@@ -20,25 +17,12 @@ import { whereTheFilesAre } from "../backup/safety-backup.ts";
 import type { RestoreRun, RestoreStep } from "./notes.ts";
 import { HOUR } from "./notes.ts";
 import { awaitStop } from "./stage-and-swap.ts";
-import { besideMember, planDataTask, targetCluster } from "./target-cluster.ts";
+import { besideMember, planDataTask, safetyStorage, targetCluster } from "./target-cluster.ts";
 
 /* The data that a restore replaces becomes a Backup of its own, which that kind's workflow stores. */
 
 const RECHECK_MS = 500;
 const UNSERVED_SECONDS = 120;
-
-/** A bucket if the cluster has one, and of those the one that its backups go to. */
-export async function safetyStorage(run: RestoreRun, cluster: PxcCluster): Promise<string | undefined> {
-  const storages = cluster.spec?.backup?.storages ?? {};
-  const { sourceCluster, storageName } = run.noted("request");
-  const policy = await findPolicy(run.services.kube, refOf(cluster));
-  // Another cluster's storage may be here only to be read.
-  const lastUsed = sourceCluster ? undefined : storageName;
-  const names = [regularStorage(cluster, policy), lastUsed, ...Object.keys(storages)].filter(
-    (name) => name !== undefined && Object.hasOwn(storages, name),
-  );
-  return names.find((name) => name && storages[name]?.type !== "filesystem") ?? names[0];
-}
 
 export const setDataAside: RestoreStep = {
   name: "set-aside",

@@ -1,8 +1,9 @@
+import { regularStorage } from "../../../shared/api/new-operations.ts";
 import { withKeys } from "../../../shared/database/encryption/encryption.ts";
 import { listRecords } from "../../../shared/database/history/load-history.ts";
 import { lineageOf } from "../../../shared/database/lineage.ts";
 import { archiveStorage, checkSecrets, isArchiving } from "../../../shared/database/lookup.ts";
-import { refOf } from "../../../shared/database/policy.ts";
+import { findPolicy, refOf } from "../../../shared/database/policy.ts";
 import { configuredReplaySettings } from "../../../shared/engines/mysql/replay-settings.ts";
 import { SYSTEM_USERS, usersSecretName } from "../../../shared/engines/mysql/system-users.ts";
 import { Refusal } from "../../../shared/errors.ts";
@@ -10,13 +11,10 @@ import { isToTheEnd } from "../../../shared/recovery/target.ts";
 import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import type { Storage } from "../../../shared/storage/object-store.ts";
 import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
-import type { LiveArchive } from "../../agent/engines/mysql/binlog/follow.ts";
-import type { RestoreInput } from "../../agent/engines/mysql/restore/request.ts";
-import type { Access } from "../../agent/engines/mysql/server/session.ts";
+import type { Access, LiveArchive, RestoreInput } from "../../agent/protocol/tasks.ts";
 import { accessTo, archiveSource, podOptions } from "../../hosts/task-input.ts";
 import type { Task } from "../../platform/platform.ts";
 import type { RestoreRun } from "./notes.ts";
-import { safetyStorage } from "./safety-backups.ts";
 
 export async function targetCluster(run: RestoreRun): Promise<PxcCluster> {
   const { into } = run.noted("request");
@@ -156,4 +154,17 @@ export async function ownArchive(run: RestoreRun, cluster: PxcCluster): Promise<
       `${why} To leave them to the safety backup alone, turn its spec.backup.pitr.enabled off.`,
     );
   }
+}
+
+/** A bucket if the cluster has one, and of those the one that its backups go to. */
+export async function safetyStorage(run: RestoreRun, cluster: PxcCluster): Promise<string | undefined> {
+  const storages = cluster.spec?.backup?.storages ?? {};
+  const { sourceCluster, storageName } = run.noted("request");
+  const policy = await findPolicy(run.services.kube, refOf(cluster));
+  // Another cluster's storage may be here only to be read.
+  const lastUsed = sourceCluster ? undefined : storageName;
+  const names = [regularStorage(cluster, policy), lastUsed, ...Object.keys(storages)].filter(
+    (name) => name !== undefined && Object.hasOwn(storages, name),
+  );
+  return names.find((name) => name && storages[name]?.type !== "filesystem") ?? names[0];
 }

@@ -13,7 +13,7 @@ import type { ObjectStore, Storage } from "../../../shared/storage/object-store.
 import { withStore } from "../../../shared/storage/open-store.ts";
 import { storageFromSpec, storageUrl } from "../../../shared/storage/storage-from-spec.ts";
 import { blocker } from "../../agent/protocol/findings.ts";
-import type { SnapshotPlace } from "../../agent/upgrade/snapshot/snapshot.ts";
+import type { SnapshotPlace } from "../../agent/protocol/tasks.ts";
 import { runTask } from "../../runtime/run-task.ts";
 import { CONTINUE, fail, wait } from "../../runtime/step.ts";
 import { databaseOf } from "./begin.ts";

@@ -1,8 +1,7 @@
 import { checkSecrets } from "../../../shared/database/lookup.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
-import type { Layout } from "../../agent/upgrade/pod/layout.ts";
-import type { Server, UpgradeInput } from "../../agent/upgrade/site.ts";
+import type { Layout, Server, UpgradeInput } from "../../agent/protocol/tasks.ts";
 import { crunchyJobLabels } from "../../hosts/crunchy/crunchy.ts";
 import type { InstanceAccess, PostgresTarget } from "../../hosts/postgres/contract.ts";
 import type { PodOptions, Task } from "../../platform/platform.ts";

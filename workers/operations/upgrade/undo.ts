@@ -5,7 +5,7 @@ import { snapshotFolders } from "../../../shared/repository/snapshot-layout.ts";
 import type { Finding } from "../../../shared/resources/operations/rehearsal.ts";
 import { UPGRADE_KINDS } from "../../../shared/resources/operations/upgrade.ts";
 import { storageUrl } from "../../../shared/storage/storage-from-spec.ts";
-import type { SnapshotPlace } from "../../agent/upgrade/snapshot/snapshot.ts";
+import type { SnapshotPlace } from "../../agent/protocol/tasks.ts";
 import { recordedProgress } from "../../runtime/progress-record.ts";
 import { runTask } from "../../runtime/run-task.ts";
 import { CONTINUE, fail } from "../../runtime/step.ts";

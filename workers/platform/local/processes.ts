@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import type { Readable } from "node:stream";
 import { execa } from "execa";
 import { codeOf, Refusal } from "../../../shared/errors.ts";
-import { lastLines } from "../../agent/run-program.ts";
+import { lastLines } from "../../../shared/process/run-program.ts";
 import {
   claimFolder,
   LAUNCH_ENV,

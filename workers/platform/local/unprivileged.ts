@@ -1,5 +1,5 @@
 import { messageOf, Refusal } from "../../../shared/errors.ts";
-import { runProgram } from "../../agent/run-program.ts";
+import { runProgram } from "../../../shared/process/run-program.ts";
 import { SYSTEM_PATH } from "./machine.ts";
 
 type Command = [string, ...string[]];

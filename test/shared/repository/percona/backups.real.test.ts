@@ -3,8 +3,8 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { beforeEach, describe, expect, it, onTestFinished, vi } from "vitest";
+import { openBackup, readThrough } from "../../../../shared/repository/open-backup.ts";
 import { decompressLz4 } from "../../../../shared/repository/percona/lz4.ts";
-import { openBackup, readThrough } from "../../../../shared/repository/stored-backup.ts";
 import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
 import { chunked, digest, joined, noise } from "../../../support/bytes.ts";
 import {

@@ -6,6 +6,7 @@ import { expect } from "vitest";
 import { connectPostgres } from "../../../../infra/connect/database-connection.ts";
 import { poll } from "../../../../infra/stack/poll.ts";
 import { findCondition } from "../../../../shared/kube/conditions.ts";
+import { runProgram } from "../../../../shared/process/run-program.ts";
 import {
   ALLOW_UPGRADE,
   DRIVE,
@@ -19,7 +20,6 @@ import { readProgress } from "../../../../shared/resources/operations/progress.t
 import { readRehearsal } from "../../../../shared/resources/operations/rehearsal.ts";
 import { pgUpgradeKind, upgradeKind } from "../../../../shared/resources/operations/upgrade.ts";
 import { backupPolicyKind } from "../../../../shared/resources/policy/backup-policy.ts";
-import { runProgram } from "../../../../workers/agent/run-program.ts";
 import { postgresCluster } from "../../../../workers/hosts/crunchy/postgres-cluster.ts";
 import { upgrade } from "../../../../workers/operations/upgrade/upgrade.ts";
 import { volumeFolder } from "../../../../workers/platform/local/layout.ts";

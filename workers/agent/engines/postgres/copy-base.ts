@@ -1,11 +1,11 @@
 import { mkdir, readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
+import { startProgram } from "../../../../shared/process/run-program.ts";
 import type { StoredParts } from "../../../../shared/repository/parts.ts";
 import { unlessMissing } from "../../../../shared/storage/files.ts";
 import { type PackedFile, packFiles } from "../../files/tar.ts";
 import type { AgentContext } from "../../protocol/protocol.ts";
-import { startProgram } from "../../run-program.ts";
 import { type Site, UNTRANSLATED } from "../../upgrade/site.ts";
 import type { Tablespace } from "../../upgrade/volume/external-folders.ts";
 import { readControlFile } from "./control-file.ts";

@@ -3,9 +3,9 @@ import { connect } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal } from "../../../../shared/errors.ts";
+import { lastLines, ProgramFailed, startProgram } from "../../../../shared/process/run-program.ts";
 import { unlessMissing } from "../../../../shared/storage/files.ts";
 import { exists, remove } from "../../files/durable-files.ts";
-import { lastLines, ProgramFailed, startProgram } from "../../run-program.ts";
 import { type DataFolder, type Server, UNTRANSLATED } from "../../upgrade/site.ts";
 import type { Endpoint, Login } from "./session.ts";
 

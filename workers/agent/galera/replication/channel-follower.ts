@@ -1,9 +1,9 @@
 import { messageOf } from "../../../../shared/errors.ts";
 import type { Session } from "../../engines/mysql/server/session.ts";
 import type { Channel, ReplicationReport } from "../../protocol/member-settings.ts";
-import type { ChannelState, Dialect } from "./dialects.ts";
+import type { ChannelState, Dialect, Offer } from "./dialects.ts";
 import { SEED } from "./mariadb-position.ts";
-import { type Offer, probe, showSource } from "./probe.ts";
+import { probe, showSource } from "./probe.ts";
 
 /** An applier that has stopped is started again after this many looks, in case its cause was mended. */
 const LOOKS_BETWEEN_STARTS = 5;

@@ -1,8 +1,7 @@
 import { sqlText } from "../../../../shared/engines/mysql/system-users.ts";
 import type { Row } from "../../engines/mysql/server/session.ts";
-import type { Channel } from "../../protocol/member-settings.ts";
+import type { Channel, Source } from "../../protocol/member-settings.ts";
 import type { Family } from "../flavours.ts";
-import type { Offer } from "./probe.ts";
 
 /** A channel as the server shows it. */
 export interface ChannelState {
@@ -68,3 +67,15 @@ export const DIALECTS: Record<Family, Dialect> = {
     remove: (name) => [`STOP REPLICA FOR CHANNEL ${sqlText(name)}`, `RESET REPLICA ALL FOR CHANNEL ${sqlText(name)}`],
   },
 };
+
+/** A source that serves, and how to sign in to it. */
+export interface Offer {
+  source: Source;
+  password: string;
+  tls: boolean;
+  /** Its Galera UUID. */
+  history?: string;
+  /** MariaDB: the GTID domain that it writes, and all that it has. */
+  domain?: string;
+  position?: string;
+}

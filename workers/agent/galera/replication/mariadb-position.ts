@@ -1,8 +1,8 @@
 import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import type { Session } from "../../engines/mysql/server/session.ts";
 import { MARKER_SQL } from "../../engines/mysql/server/timeline-start.ts";
-import { USUAL_IDENTITY } from "../identity.ts";
-import type { Offer } from "./probe.ts";
+import { USUAL_IDENTITY } from "../../protocol/member-identity.ts";
+import type { Offer } from "./dialects.ts";
 
 // MariaDB's GTIDs are bare numbers in a domain, so a replica's own must never be taken for its source's.
 

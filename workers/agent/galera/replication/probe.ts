@@ -3,22 +3,11 @@ import { codeOf, messageOf } from "../../../../shared/errors.ts";
 import { Session } from "../../engines/mysql/server/session.ts";
 import type { Channel, Source } from "../../protocol/member-settings.ts";
 import { galeraStatus } from "../galera-server.ts";
+import type { Offer } from "./dialects.ts";
 import { REPLICATION_USER } from "./dialects.ts";
 
 const TIMEOUT_MS = 5000;
 const GALERA = ["wsrep_cluster_status", "wsrep_local_state", "wsrep_ready", "wsrep_cluster_state_uuid"];
-
-/** A source that serves, and how to sign in to it. */
-export interface Offer {
-  source: Source;
-  password: string;
-  tls: boolean;
-  /** Its Galera UUID. */
-  history?: string;
-  /** MariaDB: the GTID domain that it writes, and all that it has. */
-  domain?: string;
-  position?: string;
-}
 
 export function showSource({ host, port }: Source): string {
   return `${host.includes(":") ? `[${host}]` : host}:${port}`;

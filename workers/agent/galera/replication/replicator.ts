@@ -11,9 +11,9 @@ import {
 import type { Family } from "../flavours.ts";
 import type { Files } from "../start/mounted.ts";
 import { ChannelFollower } from "./channel-follower.ts";
+import type { Offer } from "./dialects.ts";
 import { type ChannelState, DIALECTS, type Dialect } from "./dialects.ts";
 import { clusterPosition, SEED, takePosition } from "./mariadb-position.ts";
-import type { Offer } from "./probe.ts";
 
 export function replicationOrder(files: Files): ReplicationOrder | undefined {
   const text = files[REPLICATION_KEY];

@@ -1,11 +1,12 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { OPTION_MODIFIERS } from "../../../../shared/engines/mysql/option-file.ts";
+import { isNamedZone } from "../../../../shared/engines/mysql/time-zones.ts";
+import { runProgram } from "../../../../shared/process/run-program.ts";
 import { findInstallation } from "../../engines/mysql/server/installation.ts";
 import { withPrivateFolder } from "../../engines/mysql/server/private-folder.ts";
 import { withPrivateServer } from "../../engines/mysql/server/private-server.ts";
-import { hasZoneFiles, isNamedZone, loadTimeZones } from "../../engines/mysql/server/time-zones.ts";
-import { runProgram } from "../../run-program.ts";
+import { hasZoneFiles, loadTimeZones } from "../../engines/mysql/server/time-zones.ts";
 import { adoptData } from "./data-folder.ts";
 import type { ServerSettings } from "./server-files.ts";
 

@@ -1,8 +1,8 @@
 import { writeFile } from "node:fs/promises";
 import { SYSTEM_USERS } from "../../../../shared/engines/mysql/system-users.ts";
 import { timelineStartSql } from "../../engines/mysql/server/timeline-start.ts";
+import { USUAL_IDENTITY } from "../../protocol/member-identity.ts";
 import type { MemberInput } from "../../protocol/member-report.ts";
-import { USUAL_IDENTITY } from "../identity.ts";
 import type { MemberLog } from "../member-log.ts";
 import { askMembers, type Peer } from "../peers.ts";
 import { Replicator, replicationOrder } from "../replication/replicator.ts";

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { rm } from "node:fs/promises";
+import { ProgramFailed, runProgram } from "../../../../shared/process/run-program.ts";
 import { DeletionProof } from "../../../../shared/repository/deletion/proof.ts";
 import { readIfPresent } from "../../../../shared/storage/files.ts";
 import type { Position } from "../../protocol/member-report.ts";
-import { ProgramFailed, runProgram } from "../../run-program.ts";
 import type { Peer } from "../peers.ts";
 import {
   allowBootstrap,

@@ -4,8 +4,8 @@ import {
   SYSTEM_USERS,
   type SystemUser,
 } from "../../../../shared/engines/mysql/system-users.ts";
+import { USUAL_IDENTITY } from "../../protocol/member-identity.ts";
 import type { Installation } from "../flavours.ts";
-import { USUAL_IDENTITY } from "../identity.ts";
 import { INCOMPLETE_FILE, LOST_AND_FOUND, WORK_FOLDER } from "./data-folder.ts";
 import { encryptingProviderOptions, type TlsMode, tlsPaths } from "./tls-files.ts";
 

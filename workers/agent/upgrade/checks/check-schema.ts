@@ -1,6 +1,6 @@
 import { join } from "node:path";
+import { lastLines, ProgramFailed, startProgram } from "../../../../shared/process/run-program.ts";
 import { clientEnv, databaseNames, type Endpoint } from "../../engines/postgres/session.ts";
-import { lastLines, ProgramFailed, startProgram } from "../../run-program.ts";
 import { runTool, type Site, UNTRANSLATED } from "../site.ts";
 
 // Created here, a tablespace would write into the location of the real one.

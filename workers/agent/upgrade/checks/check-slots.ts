@@ -1,8 +1,8 @@
+import { lastLines, ProgramFailed } from "../../../../shared/process/run-program.ts";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
 import { type Endpoint, namesOf, queryServer, replicationEnv } from "../../engines/postgres/session.ts";
 import { about, blocker, risk, warning } from "../../protocol/findings.ts";
 import type { AgentContext } from "../../protocol/protocol.ts";
-import { lastLines, ProgramFailed } from "../../run-program.ts";
 import { runTool, type Site, type UpgradeInput } from "../site.ts";
 import { tablespacesOf } from "../volume/external-folders.ts";
 

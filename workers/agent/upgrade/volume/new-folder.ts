@@ -1,12 +1,12 @@
 import { mkdir } from "node:fs/promises";
 import { Refusal } from "../../../../shared/errors.ts";
+import { lastLines, ProgramFailed } from "../../../../shared/process/run-program.ts";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
 import { readControlFile } from "../../engines/postgres/control-file.ts";
 import { requireStopped } from "../../engines/postgres/private-server.ts";
 import { type Endpoint, queryServer } from "../../engines/postgres/session.ts";
 import { remove } from "../../files/durable-files.ts";
 import { blocker } from "../../protocol/findings.ts";
-import { lastLines, ProgramFailed } from "../../run-program.ts";
 import { carryConfiguration } from "../carry-configuration.ts";
 import { runTool, type Site } from "../site.ts";
 

@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
+import { ProgramFailed, startProgram } from "../../../../shared/process/run-program.ts";
 import { type ControlFile, readControlFile } from "../../engines/postgres/control-file.ts";
 import { exists, readRecord, writeRecord } from "../../files/durable-files.ts";
-import { ProgramFailed, startProgram } from "../../run-program.ts";
 import { type DataFolder, type Site, UNTRANSLATED } from "../site.ts";
 
 /** The new folder as it was handed over: compared, and never yet open to a client. */

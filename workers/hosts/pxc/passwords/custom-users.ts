@@ -2,7 +2,7 @@ import { Refusal } from "../../../../shared/errors.ts";
 import { OPERATION, TIMELINE_ORIGIN } from "../../../../shared/resources/annotations.ts";
 import { secretKind } from "../../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import type { CustomUser, UsersInput } from "../../../agent/engines/mysql/accounts/apply-users.ts";
+import type { CustomUser, UsersInput } from "../../../agent/protocol/tasks.ts";
 import { digestOf } from "../../../platform/kubernetes/write-object.ts";
 import type { Run } from "../../../runtime/run.ts";
 import { ownerReference } from "../../../runtime/run-task.ts";

@@ -1,7 +1,7 @@
 import { PRIVILEGE_NAME, SYSTEM_USERS } from "../../../../shared/engines/mysql/system-users.ts";
 import { Refusal } from "../../../../shared/errors.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import type { CustomUser } from "../../../agent/engines/mysql/accounts/apply-users.ts";
+import type { CustomUser } from "../../../agent/protocol/tasks.ts";
 
 /** Holds the password of each user that names no Secret, under the user's name. */
 export function generatedPasswordsName(cluster: string): string {

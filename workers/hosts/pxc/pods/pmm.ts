@@ -2,7 +2,7 @@ import { usersSecretName } from "../../../../shared/engines/mysql/system-users.t
 import type { SecretRef } from "../../../../shared/kube/secret-ref.ts";
 import { AGENT_COMMAND, AGENT_DIR } from "../../../../shared/resources/agent-command.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import type { PmmInput } from "../../../agent/actions/add-to-pmm.ts";
+import type { PmmInput } from "../../../agent/protocol/tasks.ts";
 import {
   AGENT_VOLUME,
   type EnvVar,

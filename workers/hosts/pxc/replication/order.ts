@@ -1,7 +1,7 @@
 import type { Kind, KubeClient, KubeObject } from "../../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { configMapKind } from "../../../../shared/resources/workloads.ts";
-import { ownIdentity } from "../../../agent/galera/identity.ts";
+import { ownIdentity } from "../../../agent/protocol/member-identity.ts";
 import { REPLICATION_KEY, REVISION_KEY, type ReplicationOrder } from "../../../agent/protocol/member-settings.ts";
 import { digestOf, writeObject } from "../../../platform/kubernetes/write-object.ts";
 import { ownedBy } from "../members/cluster-objects.ts";

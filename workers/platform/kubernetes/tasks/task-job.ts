@@ -1,8 +1,8 @@
 import { Refusal } from "../../../../shared/errors.ts";
 import type { NewObject } from "../../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import type { Actions } from "../../../agent/actions/actions.ts";
 import { AGENT_ENV } from "../../../agent/protocol/protocol.ts";
+import type { Actions } from "../../../agent/protocol/tasks.ts";
 import { componentLabels, DATA_DIR, DATA_VOLUME, dataClaimName, marksOf } from "../../../hosts/pxc/objects/names.ts";
 import type { Task } from "../../platform.ts";
 import { type AgentImage, type AgentPod, agentPodSpec, type EnvVar, type Mount } from "../agent-pod.ts";

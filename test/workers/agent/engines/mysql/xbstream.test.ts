@@ -3,12 +3,12 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { Readable } from "node:stream";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { startProgram } from "../../../../../shared/process/run-program.ts";
 import type { CopyRequest } from "../../../../../workers/agent/engines/mysql/copy/engine.ts";
 import { engineFor } from "../../../../../workers/agent/engines/mysql/copy/engines.ts";
 import { outputSocket } from "../../../../../workers/agent/engines/mysql/copy/output-socket.ts";
 import { xtrabackupTls } from "../../../../../workers/agent/engines/mysql/copy/tls-options.ts";
 import { backupArgs, positionIn, xbstreamEngine } from "../../../../../workers/agent/engines/mysql/copy/xbstream.ts";
-import { startProgram } from "../../../../../workers/agent/run-program.ts";
 import { chunked, digest, MIB, noise } from "../../../../support/bytes.ts";
 
 const A = "11111111-1111-1111-1111-111111111111";

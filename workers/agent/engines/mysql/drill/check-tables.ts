@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { quoteTable, showTable, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
+import type { Program } from "../../../../../shared/process/run-program.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
-import type { Program } from "../../../run-program.ts";
 import { STORED_TABLES } from "../server/contents.ts";
 import type { PrivateServer } from "../server/private-server.ts";
 

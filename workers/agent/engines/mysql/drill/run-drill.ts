@@ -1,8 +1,8 @@
 import { Refusal } from "../../../../../shared/errors.ts";
-import { openBackup, readThrough } from "../../../../../shared/repository/stored-backup.ts";
+import { ProgramFailed } from "../../../../../shared/process/run-program.ts";
+import { openBackup, readThrough } from "../../../../../shared/repository/open-backup.ts";
 import type { SqlCheck } from "../../../../../shared/resources/policy/drills.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
-import { ProgramFailed } from "../../../run-program.ts";
 import { withTaskStore } from "../../../task-store.ts";
 import type { BackupPlace, CopySource } from "../restore/request.ts";
 import { withScratchCopy } from "../restore/scratch-copy.ts";

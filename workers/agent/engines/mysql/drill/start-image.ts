@@ -4,13 +4,13 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { delimiter, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal } from "../../../../../shared/errors.ts";
+import { ProgramFailed } from "../../../../../shared/process/run-program.ts";
 import { findInstallation, MARIADB } from "../../../galera/flavours.ts";
 import { GaleraServer } from "../../../galera/galera-server.ts";
 import { MemberLog } from "../../../galera/member-log.ts";
 import { prepareBootstrap } from "../../../galera/start/prepare-start.ts";
 import { accountsFile, optionFile, type ServerSettings } from "../../../galera/start/server-files.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
-import { ProgramFailed } from "../../../run-program.ts";
 import { seriesOf } from "../server/installation.ts";
 
 /** Not the cluster's own settings, which are sized for a member's pod and may name its files. */

@@ -6,9 +6,9 @@ import { escape as escapeSql } from "mysql2";
 import type { TableName } from "../../../../../shared/engines/mysql/table-name.ts";
 import { quoteTable } from "../../../../../shared/engines/mysql/table-name.ts";
 import { codeOf, messageOf, Refusal } from "../../../../../shared/errors.ts";
+import { startProgram } from "../../../../../shared/process/run-program.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import { backoffMs } from "../../../../../shared/time/backoff.ts";
-import { startProgram } from "../../../run-program.ts";
 import type { PrivateServer } from "../server/private-server.ts";
 
 /** Applies the transactions in `relayFile`, and returns once the server holds them all. */

@@ -11,14 +11,8 @@ import { readPosition, readServerState } from "../server/server-state.ts";
 import type { Address } from "../server/session.ts";
 import { connect, isCertificateRefusal, type Session } from "../server/session.ts";
 import type { RestoreInput } from "./request.ts";
-import type { Replay } from "./roll-forward.ts";
-import type { Checked } from "./stage.ts";
-
-/** A server whose whole history a restore to the end promises, and how far it is known to have come. */
-export interface LiveEnd {
-  server: string;
-  position: string;
-}
+import type { Checked, Replay } from "./roll-forward.ts";
+import type { LiveEnd } from "./workspace.ts";
 
 /** Read before the archive is, so that an archive which works is never behind them. */
 export async function readLiveEnds({ serving = [] }: RestoreInput, context: AgentContext): Promise<LiveEnd[]> {

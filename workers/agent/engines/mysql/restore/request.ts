@@ -1,3 +1,5 @@
+import type { SystemUser } from "../../../../../shared/engines/mysql/system-users.ts";
+import type { SecretRef } from "../../../../../shared/kube/secret-ref.ts";
 import type { Lineage } from "../../../../../shared/recovery/history.ts";
 import type { RecoveryTarget } from "../../../../../shared/recovery/target.ts";
 import type { ArchivePlaces } from "../../../../../shared/repository/archives.ts";
@@ -5,7 +7,6 @@ import type { DatabaseIdentity } from "../../../../../shared/repository/manifest
 import type { Storage } from "../../../../../shared/storage/object-store.ts";
 import type { LiveArchive } from "../binlog/follow.ts";
 import type { Access } from "../server/session.ts";
-import type { Passwords } from "./roll-forward.ts";
 
 export interface BackupPlace {
   storage: Storage;
@@ -56,3 +57,5 @@ export interface PitrInput {
   /** What the clusters' configuration says of the settings that a replay runs under. */
   settings?: Record<string, string>;
 }
+
+export type Passwords = Partial<Record<SystemUser, SecretRef>>;

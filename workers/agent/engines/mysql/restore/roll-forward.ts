@@ -3,9 +3,8 @@ import { join } from "node:path";
 import { type ReplayEnd, RouteReader } from "../../../../../shared/database/history/route-reader.ts";
 import type { Transaction } from "../../../../../shared/engines/mysql/binlog/event-fields.ts";
 import { changedSettings } from "../../../../../shared/engines/mysql/replay-settings.ts";
-import { accountStatements, SYSTEM_USERS, type SystemUser } from "../../../../../shared/engines/mysql/system-users.ts";
+import { accountStatements, SYSTEM_USERS } from "../../../../../shared/engines/mysql/system-users.ts";
 import { formatTime } from "../../../../../shared/format.ts";
-import type { SecretRef } from "../../../../../shared/kube/secret-ref.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import type { Route } from "../../../../../shared/recovery/route.ts";
 import type { RecoveryTarget } from "../../../../../shared/recovery/target.ts";
@@ -22,9 +21,8 @@ import { noteTimelineStart } from "../server/timeline-start.ts";
 import type { Noteworthy } from "./before-serving.ts";
 import { holdBackEvents, remarksOn } from "./before-serving.ts";
 import { checkCopy } from "./check-copy.ts";
+import type { Passwords } from "./request.ts";
 import type { StagedCopy, Workspace } from "./workspace.ts";
-
-export type Passwords = Partial<Record<SystemUser, SecretRef>>;
 
 export interface Replay {
   archives: Archives;
@@ -143,4 +141,10 @@ async function markExecuted({ installation, session }: PrivateServer, gtids: Gti
   if (installation.engine === "mariadb") return;
   const unknown = gtids.minus(await readExecuted(session));
   if (!unknown.isEmpty) await session.query("SET GLOBAL gtid_purged = ?", [`+${unknown}`]);
+}
+
+/** A backup and a route that have passed every check that needs no download. */
+export interface Checked {
+  backup: StoredBackup;
+  replay?: Replay;
 }

@@ -8,8 +8,8 @@ import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import { lastRange } from "../../../../../shared/recovery/route.ts";
 import { segmentsUpTo } from "../../../../../shared/recovery/survey-route.ts";
 import { pointSchema } from "../../../../../shared/repository/manifest-schema.ts";
-import type { BackupFacts } from "../../../../../shared/repository/stored-backup.ts";
-import { openBackup, readThrough, type StoredBackup } from "../../../../../shared/repository/stored-backup.ts";
+import { openBackup, readThrough } from "../../../../../shared/repository/open-backup.ts";
+import type { BackupFacts, StoredBackup } from "../../../../../shared/repository/stored-backup.ts";
 import { flushingBehind } from "../../../files/flush-behind.ts";
 import { folderBytes, freeBytes } from "../../../files/free-space.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
@@ -23,20 +23,15 @@ import { recoverFiles } from "../safety/recover-files.ts";
 import { findInstallation, refuseIncompatible } from "../server/installation.ts";
 import { fileSettings } from "../server/private-server.ts";
 import { readStoredTimeline } from "../server/server-state.ts";
-import type { LiveEnd } from "./live-end.ts";
 import { checkEnd, endToReach, readLiveEnds, serverAtEnd } from "./live-end.ts";
 import type { CopySource, RestoreInput } from "./request.ts";
+import type { Checked } from "./roll-forward.ts";
 import { endAsText, type Replay, rollForward } from "./roll-forward.ts";
 import { closeIn, followsOldData, replayTail } from "./tail.ts";
 import { readTargetLayout, refuseOtherLayout } from "./target-layout.ts";
 import { withPlan } from "./with-plan.ts";
+import type { LiveEnd } from "./workspace.ts";
 import { type StagedCopy, syncTree, Workspace } from "./workspace.ts";
-
-/** A backup and a route that have passed every check that needs no download. */
-export interface Checked {
-  backup: StoredBackup;
-  replay?: Replay;
-}
 
 /** Room for the private server's redo log and temporary files, and for the serving database to go on writing. */
 const HEADROOM_BYTES = 200 * 1024 * 1024;

@@ -5,7 +5,7 @@ import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import { deleteFiles } from "../../../../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../../../../shared/repository/deletion/proof.ts";
 import type { DatabaseIdentity } from "../../../../../shared/repository/manifest-schema.ts";
-import { openBackup } from "../../../../../shared/repository/stored-backup.ts";
+import { openBackup } from "../../../../../shared/repository/open-backup.ts";
 import type { Storage } from "../../../../../shared/storage/object-store.ts";
 import { unpackInto } from "../../../files/tar-unpack.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";

@@ -4,7 +4,6 @@ import type { BackupPoint } from "../../../../../shared/repository/manifest-sche
 import type { BackupFacts } from "../../../../../shared/repository/stored-backup.ts";
 import { readIfPresent, syncPath } from "../../../../../shared/storage/files.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
-import type { LiveEnd } from "./live-end.ts";
 
 /** Where the staged copy stands, and what opens it. */
 export interface StagedCopy {
@@ -112,4 +111,10 @@ export async function syncTree(folder: string): Promise<void> {
     else if (entry.isFile()) await syncPath(join(folder, entry.name));
   }
   await syncPath(folder);
+}
+
+/** A server whose whole history a restore to the end promises, and how far it is known to have come. */
+export interface LiveEnd {
+  server: string;
+  position: string;
 }

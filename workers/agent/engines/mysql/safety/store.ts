@@ -5,8 +5,8 @@ import { DeletionProof } from "../../../../../shared/repository/deletion/proof.t
 import { findManifest, readManifest, writeManifest } from "../../../../../shared/repository/manifest.ts";
 import type { Manifest } from "../../../../../shared/repository/manifest-schema.ts";
 import { MANIFEST_FORMAT } from "../../../../../shared/repository/manifest-schema.ts";
+import { openBackup, readThrough } from "../../../../../shared/repository/open-backup.ts";
 import { writeParts } from "../../../../../shared/repository/parts.ts";
-import { openBackup, readThrough } from "../../../../../shared/repository/stored-backup.ts";
 import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";
 import { readableAtOnce } from "../../../../../shared/storage/storage-class.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";

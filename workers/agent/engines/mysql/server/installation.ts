@@ -1,6 +1,6 @@
 import { Refusal } from "../../../../../shared/errors.ts";
+import { runProgram } from "../../../../../shared/process/run-program.ts";
 import type { Manifest } from "../../../../../shared/repository/manifest-schema.ts";
-import { runProgram } from "../../../run-program.ts";
 
 /** The database programs on this task's PATH. */
 export interface Installation {

@@ -2,18 +2,12 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Readable, Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { startProgram } from "../../../run-program.ts";
+import { ZONE_FOLDER } from "../../../../../shared/engines/mysql/time-zones.ts";
+import { startProgram } from "../../../../../shared/process/run-program.ts";
 import type { PrivateServer } from "./private-server.ts";
-
-export const ZONE_FOLDER = "/usr/share/zoneinfo";
 
 export function hasZoneFiles(): boolean {
   return existsSync(join(ZONE_FOLDER, "UTC"));
-}
-
-/** Such as `Europe/Paris`, which a server knows only from its time zone tables. */
-export function isNamedZone(zone: string | undefined): boolean {
-  return Boolean(zone) && !/^(SYSTEM|[+-]\d+:\d+)$/i.test(zone ?? "");
 }
 
 /** Fills the time zone tables from the system's files, unless they have rows. */

@@ -2,7 +2,7 @@ import { rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import { readIfPresent } from "../../../../../shared/storage/files.ts";
-import { identityOfDomain, USUAL_IDENTITY } from "../../../galera/identity.ts";
+import { identityOfDomain, USUAL_IDENTITY } from "../../../protocol/member-identity.ts";
 
 // Galera on MariaDB numbers transactions from a counter in InnoDB, which a replay without Galera does not move.
 // Left alone, a restored cluster would give the replayed transactions' numbers to new ones.

@@ -1,5 +1,5 @@
 import { destination, type Logger, pino, stdTimeFunctions } from "pino";
-import type { Settings } from "./settings.ts";
+import type { Settings } from "../settings.ts";
 
 /** Writes to standard error, one line an entry: JSON with LOG_STRUCTURED, and text without. */
 export function createLog(settings: Pick<Settings, "logLevel" | "logStructured">, name: string): Logger {

@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import type { Readable } from "node:stream";
 import { execa, type Options, type Subprocess } from "execa";
-import { Refusal } from "../../shared/errors.ts";
+import { Refusal } from "../errors.ts";
 
 export interface ProgramOptions {
   cwd?: string;
