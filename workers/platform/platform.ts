@@ -1,13 +1,13 @@
-import type { DeletionProof } from "../../shared/deletion/proof.ts";
 import type { KubeClient, ObjectName, OwnerReference } from "../../shared/kube/kube-client.ts";
+import type { SecretRef } from "../../shared/kube/secret-ref.ts";
 import type { Wake } from "../../shared/queue/work-key.ts";
+import type { DeletionProof } from "../../shared/repository/deletion/proof.ts";
+import type { PxcCluster } from "../../shared/resources/percona/pxc-cluster.ts";
 import type { ScratchClaim } from "../../shared/resources/policy/drills.ts";
-import type { PxcCluster } from "../../shared/resources/pxc-cluster.ts";
-import type { SecretRef } from "../../shared/secret-ref.ts";
-import type { Progress } from "../agent/protocol.ts";
+import type { Progress } from "../agent/protocol/protocol.ts";
+import type { PostgresPods, PostgresTarget } from "../hosts/postgres/contract.ts";
+import type { WithPlatform } from "../hosts/pxc/pods/openshift.ts";
 import type { AgentImage } from "./kubernetes/agent-pod.ts";
-import type { WithPlatform } from "./kubernetes/openshift.ts";
-import type { PostgresPods, PostgresTarget } from "./postgres-pods.ts";
 
 /** Where tasks and database members run. */
 export interface Platform {
@@ -146,6 +146,8 @@ export interface MembersView {
   timeline?: string;
   /** How many members may have data on a volume, where that is not the size in the spec. */
   volumes?: number;
+  /** Another controller runs the members, and cannot be asked to start the first one alone. */
+  startTogether?: boolean;
   /** The last image that all members served with. */
   image?: string;
   /** What new pods are made from, where Refloat makes them. Until it is `observed`, no member shows as outdated. */
@@ -169,6 +171,8 @@ export interface Members<Cluster> {
   /** Takes the next step towards the spec, without waiting. Only the cluster's own workflow calls it. */
   ensure(cluster: Cluster): Promise<MembersView>;
   observe(cluster: Cluster): Promise<MembersView>;
+  /** False if that member has never had a volume, or it was deleted. Absent where a task finds that out itself. */
+  hasVolume?(cluster: Cluster, ordinal: number): Promise<boolean>;
   /** Stops the servers of a cluster that was deleted, and keeps their data. True once all have stopped. */
   release(id: ObjectName): Promise<boolean>;
   /** The same for one that a finalizer still holds, where `release` would not stop it. Member 0 stops last. */
