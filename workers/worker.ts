@@ -14,16 +14,14 @@ import { leavingToCrunchy } from "./hosts/crunchy/leave-to-crunchy.ts";
 import { deferringToPercona } from "./hosts/pxc/beside/defer-to-percona.ts";
 import { foreignMembers } from "./hosts/pxc/beside/foreign-members.ts";
 import { perconaOperator } from "./hosts/pxc/beside/percona-lease.ts";
-import type { Platform } from "./platform/platform.ts";
 import { untilDrained } from "./runtime/drain.ts";
-import type { Services } from "./runtime/run.ts";
+import type { Seams, Services } from "./runtime/run.ts";
 import { workflows } from "./workflows.ts";
 
-export interface WorkerOptions {
+export interface WorkerOptions extends Seams {
   settings: Settings;
   log: Logger;
   kube: KubeClient;
-  platform: Platform;
 }
 
 export interface RunningWorker {
@@ -35,7 +33,7 @@ export interface RunningWorker {
 
 /** Runs each workflow on its queue. Stopping lets the runs under way end; their tasks go on without a worker. */
 export async function startWorker(options: WorkerOptions): Promise<RunningWorker> {
-  const { settings, log, kube, platform } = options;
+  const { settings, log, kube, platform, hosts } = options;
   const queues = await openQueues(settings, log);
   let listener: Listener | undefined;
   try {
@@ -46,7 +44,7 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     throw error;
   }
 
-  const services: Services = { kube, platform, log, enqueue: (wake) => queues.add(wake) };
+  const services: Services = { kube, platform, hosts, log, enqueue: (wake) => queues.add(wake) };
   const served = servedQueues(settings);
   const context = {
     services: { ...services, kube: hidingTemplates(kube) },

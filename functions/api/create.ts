@@ -10,9 +10,11 @@ import {
 } from "../../shared/api/requests.ts";
 import { permittedUpgrade, refuseRivals } from "../../shared/api/upgrade-permission.ts";
 import { operationDetailSchema } from "../../shared/api/views.ts";
+import type { Database } from "../../shared/database/database.ts";
 import { planPoint } from "../../shared/database/history/plan.ts";
+import { readDatabase, refOf } from "../../shared/database/kinds.ts";
 import { serverTimelineOf } from "../../shared/database/lineage.ts";
-import { policyAmong, refOf } from "../../shared/database/policy.ts";
+import { policyAmong } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
 import { planOutdated } from "../../shared/recovery/choose-timeline.ts";
@@ -24,7 +26,6 @@ import { backupKind } from "../../shared/resources/operations/backup.ts";
 import { drillKind } from "../../shared/resources/operations/drill.ts";
 import { restoreKind } from "../../shared/resources/operations/restore.ts";
 import { UPGRADE_KINDS, upgradeKind } from "../../shared/resources/operations/upgrade.ts";
-import type { PxcCluster } from "../../shared/resources/percona/pxc-cluster.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { demand } from "../access/caller.ts";
@@ -42,7 +43,7 @@ export const createEndpoints: Endpoint[] = [
     summary: "Back up a MySQL database now",
     body: backupRequestSchema,
     async handle(call) {
-      const cluster = await admit(call, backupKind, pxcClusterKind);
+      const cluster = readDatabase(await admit(call, backupKind, pxcClusterKind));
       const policy = policyAmong(await call.fleet.mirror(backupPolicyKind), refOf(cluster));
       return answer(await createOnce(call, backupKind, async () => newBackup(call.body, cluster, policy)));
     },
@@ -55,7 +56,7 @@ export const createEndpoints: Endpoint[] = [
     body: restoreRequestSchema,
     async handle(call) {
       const { body, kube } = call;
-      const cluster = await admit(call, restoreKind, pxcClusterKind);
+      const cluster = readDatabase(await admit(call, restoreKind, pxcClusterKind));
       if (body.target) refuseStrayFields(body.target);
       if (body.undo && (body.backup || body.target || body.timeline))
         throw new Refusal("InvalidTarget", "undo chooses its own backup. Leave out backup, target and timeline.");
@@ -125,7 +126,7 @@ async function admit<T extends KubeObject>(call: CreateCall, kind: Kind, databas
 }
 
 /** The worker checks this again, once the restore has the database to itself. */
-function refuseOutdatedPlan(cluster: PxcCluster, { plannedOn, tables }: RestoreRequest): void {
+function refuseOutdatedPlan(cluster: Database, { plannedOn, tables }: RestoreRequest): void {
   const server = serverTimelineOf(cluster)?.timeline;
   if (plannedOn && !tables && server && !isOfServer(plannedOn, server)) throw planOutdated(plannedOn, server);
 }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { DATABASE_KINDS, type DatabaseObject, databaseView, troubleFirst } from "../../shared/api/database-view.ts";
+import { DATABASE_KINDS, databaseView, troubleFirst } from "../../shared/api/database-view.ts";
 import { withFreshness } from "../../shared/api/freshness.ts";
 import {
   type DatabaseList,
@@ -8,13 +8,13 @@ import {
   HEALTHS,
   rightsViewSchema,
 } from "../../shared/api/views.ts";
-import { policyAmong, refOf } from "../../shared/database/policy.ts";
+import { isBackedUp, readDatabase, refOf } from "../../shared/database/kinds.ts";
+import { policyAmong } from "../../shared/database/policy.ts";
 import type { Kind } from "../../shared/kube/kube-client.ts";
 import { backupKind } from "../../shared/resources/operations/backup.ts";
 import { drillKind } from "../../shared/resources/operations/drill.ts";
 import { restoreKind } from "../../shared/resources/operations/restore.ts";
 import { upgradeKind } from "../../shared/resources/operations/upgrade.ts";
-import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { listable } from "../access/caller.ts";
 import { type Endpoint, endpoint, findAtPath, kindQuery, pageFields } from "./endpoint.ts";
@@ -55,8 +55,11 @@ export const databaseEndpoints: Endpoint[] = [
     query: kindQuery,
     answer: databaseViewSchema,
     async handle(call) {
-      const database = await findAtPath<DatabaseObject>(call, DATABASE_KINDS);
-      const view = databaseView(database, policyAmong(await call.fleet.mirror(backupPolicyKind), refOf(database)));
+      const database = await findAtPath(call, DATABASE_KINDS);
+      const view = databaseView(
+        readDatabase(database),
+        policyAmong(await call.fleet.mirror(backupPolicyKind), refOf(database)),
+      );
       return withFreshness(view, (await call.fleet.vitals()).liveness, Date.now());
     },
   }),
@@ -68,8 +71,8 @@ export const databaseEndpoints: Endpoint[] = [
     query: kindQuery,
     answer: rightsViewSchema,
     async handle(call) {
-      const { kind, metadata } = await findAtPath<DatabaseObject>(call, DATABASE_KINDS);
-      const mysql = kind === pxcClusterKind.kind;
+      const { kind, metadata } = await findAtPath(call, DATABASE_KINDS);
+      const mysql = isBackedUp({ kind });
       const mayCreate = async (made: Kind): Promise<boolean> =>
         !call.settings.disabledKinds.includes(made.kind) && call.caller.may(toCreate(made, metadata.namespace));
       const [backup, restore, drill, upgrade, changes] = await Promise.all([

@@ -1,11 +1,12 @@
 import { type BindingView, bindingView } from "../../shared/api/binding-view.ts";
-import { DATABASE_KINDS, type DatabaseObject, databaseView } from "../../shared/api/database-view.ts";
+import { DATABASE_KINDS, databaseView } from "../../shared/api/database-view.ts";
 import { withFreshness, withHoldUp } from "../../shared/api/freshness.ts";
 import type { Vitals } from "../../shared/api/liveness.ts";
 import { type MachineCheckView, machineCheckView } from "../../shared/api/machine-check-view.ts";
 import { KINDS_OF_TYPE, operationView } from "../../shared/api/operation-view.ts";
 import type { DatabaseView, OperationType, OperationView } from "../../shared/api/views.ts";
-import { policyAmong, refOf } from "../../shared/database/policy.ts";
+import { readDatabase, refOf } from "../../shared/database/kinds.ts";
+import { policyAmong } from "../../shared/database/policy.ts";
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
 import {
   CLUSTER_API_KINDS,
@@ -75,7 +76,7 @@ export class Fleet {
     const [{ liveness }, policies, lists] = await Promise.all([
       this.vitals(),
       this.mirror(backupPolicyKind),
-      Promise.all(DATABASE_KINDS.map((kind) => this.mirror<DatabaseObject>(kind))),
+      Promise.all(DATABASE_KINDS.map((kind) => this.mirror(kind))),
     ]);
     const naming = new Map<string, BackupPolicy[]>();
     for (const policy of policies) {
@@ -86,7 +87,7 @@ export class Fleet {
       const ref = refOf(database);
       const policy = policyAmong(naming.get(`${ref.namespace}/${ref.name}`) ?? [], ref);
       const known = this.#databases.get(database);
-      const view = known && known.policy === policy ? known.view : databaseView(database, policy);
+      const view = known && known.policy === policy ? known.view : databaseView(readDatabase(database), policy);
       this.#databases.set(database, { policy, view });
       return withFreshness(view, liveness, Date.now());
     });

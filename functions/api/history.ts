@@ -1,11 +1,11 @@
 import { z } from "zod";
-import { DATABASE_KINDS, type DatabaseObject } from "../../shared/api/database-view.ts";
+import { DATABASE_KINDS } from "../../shared/api/database-view.ts";
 import { objectName, refuseStrayFields, targetRequestSchema } from "../../shared/api/requests.ts";
 import { findChanges, foundChangesSchema } from "../../shared/database/history/find.ts";
 import { planPoint } from "../../shared/database/history/plan.ts";
 import { pointPlanSchema } from "../../shared/database/history/point-plan.ts";
 import { historySchema, readHistory } from "../../shared/database/history/timeline.ts";
-import { refOf } from "../../shared/database/policy.ts";
+import { readDatabase, refOf } from "../../shared/database/kinds.ts";
 import { previewRetention, retentionPreviewSchema } from "../../shared/database/retention/preview.ts";
 import { parseTarget } from "../../shared/recovery/target.ts";
 import { drillKind } from "../../shared/resources/operations/drill.ts";
@@ -37,7 +37,7 @@ export function historyEndpoints(): Endpoint[] {
       answer: historySchema,
       cost: STORAGE_COST,
       async handle(call) {
-        const cluster = await findAtPath(call, [pxcClusterKind]);
+        const cluster = readDatabase(await findAtPath(call, [pxcClusterKind]));
         await demand(call.caller, ...toSeeBackups(cluster.metadata.namespace));
         return readHistory(call.kube, cluster);
       },
@@ -57,7 +57,7 @@ export function historyEndpoints(): Endpoint[] {
       cost: STORAGE_COST,
       async handle(call) {
         const { type, backup, timeline } = call.query;
-        const cluster = await findAtPath(call, [pxcClusterKind]);
+        const cluster = readDatabase(await findAtPath(call, [pxcClusterKind]));
         await demand(call.caller, ...toSeeBackups(cluster.metadata.namespace));
         refuseStrayFields(call.query);
         const target = type === "backup" || type === "undo" ? { type } : parseTarget(call.query);
@@ -81,7 +81,7 @@ export function historyEndpoints(): Endpoint[] {
       cost: STORAGE_COST,
       async handle(call) {
         const { table, minRows, limit } = call.query;
-        const cluster = await findAtPath(call, [pxcClusterKind]);
+        const cluster = readDatabase(await findAtPath(call, [pxcClusterKind]));
         await demand(call.caller, toSeeChanges(cluster.metadata.namespace));
         const until = call.query.until ? Date.parse(call.query.until) : Date.now();
         const since = call.query.since ? Date.parse(call.query.since) : until - DAY_MS;
@@ -105,7 +105,7 @@ export function historyEndpoints(): Endpoint[] {
       answer: retentionPreviewSchema,
       cost: STORAGE_COST,
       async handle(call) {
-        const database = refOf(await findAtPath<DatabaseObject>(call, DATABASE_KINDS));
+        const database = refOf(await findAtPath(call, DATABASE_KINDS));
         const { namespace } = database;
         await demand(call.caller, ...toSeeBackups(namespace), ...toList([backupPolicyKind, drillKind], namespace));
         return previewRetention(call.kube, database, new Date(), { withSizes: true });

@@ -1,10 +1,12 @@
 import type { KubeConfig } from "@kubernetes/client-node";
+import type { Database } from "../../shared/database/database.ts";
+import { getDatabase } from "../../shared/database/kinds.ts";
 import { Refusal } from "../../shared/errors.ts";
 import { connectContext } from "../../shared/kube/connect.ts";
 import type { Kind, KubeClient, KubeObject } from "../../shared/kube/kube-client.ts";
 import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
 import { isTemplate } from "../../shared/resources/fleet/resource-binding.ts";
-import { type PxcCluster, pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { shellQuote } from "../stack/env-file.ts";
 import { commandName } from "./program/invocation.ts";
 import type { OutputOptions } from "./terminal/output.ts";
@@ -48,8 +50,8 @@ export function openSession(options: KubeOptions): Session {
   };
 }
 
-export async function requireMysql(session: Session, name: string): Promise<PxcCluster> {
-  const cluster = await session.kube.get(pxcClusterKind, { namespace: session.namespace, name });
+export async function requireMysql(session: Session, name: string): Promise<Database> {
+  const cluster = await getDatabase(session.kube, { namespace: session.namespace, name });
   if (cluster) return cluster;
   if (await session.kube.get(postgresClusterKind, { namespace: session.namespace, name }).catch(() => undefined)) {
     const why = "Refloat upgrades PostgreSQL, and backs up and restores MySQL and MariaDB.";

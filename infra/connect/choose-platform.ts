@@ -4,21 +4,21 @@ import { Refusal } from "../../shared/errors.ts";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
 import type { Wake } from "../../shared/queue/work-key.ts";
 import type { Settings } from "../../shared/settings.ts";
-import { kubernetesPlatform } from "../../workers/hosts/kubernetes-hosts.ts";
-import { localPlatform } from "../../workers/hosts/local/local-hosts.ts";
+import { onKubernetes } from "../../workers/hosts/kubernetes-hosts.ts";
+import { onMachine } from "../../workers/hosts/local/local-hosts.ts";
 import { watchLocalProcesses } from "../../workers/platform/local/watch-processes.ts";
-import type { Platform } from "../../workers/platform/platform.ts";
+import type { Seams } from "../../workers/runtime/run.ts";
 
 /** The build puts every chunk beside refloat.mjs, agent.mjs and supervisor.mjs. */
 export const BUNDLE_DIR = dirname(fileURLToPath(import.meta.url));
 
-export function choosePlatform(settings: Settings, kube: KubeClient, env: NodeJS.ProcessEnv): Platform {
+export function choosePlatform(settings: Settings, kube: KubeClient, env: NodeJS.ProcessEnv): Seams {
   if (settings.platform === "kubernetes") {
     const name = env.REFLOAT_IMAGE;
     if (!name)
       throw new Refusal("BadSetting", "The kubernetes platform needs REFLOAT_IMAGE. Set it to Refloat's own image.");
     const agent = { name, pullPolicy: env.REFLOAT_IMAGE_PULL_POLICY || undefined };
-    return kubernetesPlatform({ kube, agent, upgradeImage: env.RELATED_IMAGE_PGUPGRADE || undefined });
+    return onKubernetes({ kube, agent, upgradeImage: env.RELATED_IMAGE_PGUPGRADE || undefined });
   }
   const folder = (name: string): string => {
     const value = env[name];
@@ -30,7 +30,7 @@ export function choosePlatform(settings: Settings, kube: KubeClient, env: NodeJS
     mysqlBin: folder("REFLOAT_MYSQL_BIN"),
     postgresBin: folder("REFLOAT_POSTGRES_BIN"),
   };
-  return localPlatform({ kube, home: settings.home, bundleDir: BUNDLE_DIR, programs });
+  return onMachine({ kube, home: settings.home, bundleDir: BUNDLE_DIR, programs });
 }
 
 /** Events of the platform that do not come through the API server. */

@@ -1,11 +1,11 @@
+import { DATABASE_KINDS } from "../../shared/api/database-view.ts";
+import type { Database, Family } from "../../shared/database/database.ts";
+import { getDatabase } from "../../shared/database/kinds.ts";
 import { Refusal } from "../../shared/errors.ts";
 import type { KubeClient, ObjectName } from "../../shared/kube/kube-client.ts";
 import { secretReader } from "../../shared/kube/secrets.ts";
-import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
-import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
-import type { Database, MembersView, Platform } from "../../workers/platform/platform.ts";
-
-export type Family = Database["engine"];
+import type { Hosts, MembersView } from "../../workers/hosts/host.ts";
+import { hostOf } from "../../workers/hosts/host-of.ts";
 
 /** How a database's administrator signs in. The names are those that mysql2 and pg take. */
 export interface Login {
@@ -17,40 +17,26 @@ export interface Login {
 
 /** The PerconaXtraDBCluster and the PostgresCluster of this name, where they exist. */
 export async function findDatabases(kube: KubeClient, id: ObjectName): Promise<Database[]> {
-  const [mysql, postgres] = await Promise.all([kube.get(pxcClusterKind, id), kube.get(postgresClusterKind, id)]);
-  const found: Database[] = [];
-  if (mysql) found.push({ engine: "mysql", cluster: mysql });
-  if (postgres) found.push({ engine: "postgres", cluster: postgres });
-  return found;
-}
-
-export function observe(platform: Platform, database: Database): Promise<MembersView> {
-  return database.engine === "mysql"
-    ? platform.mysql.observe(database.cluster)
-    : platform.postgres.observe(database.cluster);
-}
-
-export function reportsReady({ engine, cluster }: Database): boolean {
-  if (engine === "mysql") return cluster.status?.state === "ready";
-  return cluster.status?.instances?.some(({ readyReplicas }) => Number(readyReplicas) > 0) ?? false;
+  const found = await Promise.all(DATABASE_KINDS.map(({ kind }) => getDatabase(kube, { ...id, kind })));
+  return found.filter((database) => database !== undefined);
 }
 
 /** The first ready member's login. With none ready it throws the cause, as a passing fault. */
-export async function findLogin(kube: KubeClient, platform: Platform, database: Database): Promise<Login> {
-  const { namespace, name } = database.cluster.metadata;
-  const view = await observe(platform, database);
+export async function findLogin(kube: KubeClient, hosts: Hosts, database: Database): Promise<Login> {
+  const { namespace, name } = database.metadata;
+  const view = await hostOf({ kube, hosts }, database).members();
   const member = view.members.find(({ ready }) => ready);
   if (!member) throw new Error(`${name} is not answering: ${whyDown(view)}`);
   const read = async (secretKey: string): Promise<string> =>
     (await secretReader(kube, namespace)({ secretName: view.secretName, secretKey })) ?? "";
   const { host, port } = member;
-  if (database.engine === "mysql") return { host, port, user: "root", password: await read("root") };
+  if (database.family === "mysql") return { host, port, user: "root", password: await read("root") };
   return { host, port, user: await read("user"), password: await read("password") };
 }
 
 /** The one database of this name. `engine` decides where both kinds have one. */
 export async function requireDatabase(kube: KubeClient, id: ObjectName, engine?: Family): Promise<Database> {
-  const [database, other] = (await findDatabases(kube, id)).filter((found) => !engine || found.engine === engine);
+  const [database, other] = (await findDatabases(kube, id)).filter((found) => !engine || found.family === engine);
   const where = `"${id.name}" in namespace ${id.namespace}`;
   if (other) {
     throw new Refusal("AmbiguousName", `Two databases are named ${where}. Add --engine mysql or --engine postgres.`);

@@ -21,12 +21,12 @@ export interface Stage {
   follow<T extends KubeObject>(kind: Kind<T>, name: string, progress: (object: T) => Progress): Promise<T>;
 }
 
-export function createStage({ kube, platform }: Stack, say: (line: string) => void, signal: AbortSignal): Stage {
+export function createStage({ kube, hosts }: Stack, say: (line: string) => void, signal: AbortSignal): Stage {
   return {
     say,
     login(name) {
       const attempt = async (): Promise<Login> =>
-        findLogin(kube, platform, await requireDatabase(kube, { namespace, name }));
+        findLogin(kube, hosts, await requireDatabase(kube, { namespace, name }));
       return poll(`${name} to answer`, attempt, { signal });
     },
     annotate: (kind, name, annotations) => kube.patch(kind, { namespace, name }, { metadata: { annotations } }),

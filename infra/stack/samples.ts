@@ -1,13 +1,15 @@
 import { parse } from "yaml";
+import type { Database } from "../../shared/database/database.ts";
 import { messageOf } from "../../shared/errors.ts";
 import { isConflict, type Kind, type KubeClient } from "../../shared/kube/kube-client.ts";
 import { OPERATION } from "../../shared/resources/annotations.ts";
 import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
-import type { Database, Platform } from "../../workers/platform/platform.ts";
+import type { Hosts } from "../../workers/hosts/host.ts";
+import { hostOf } from "../../workers/hosts/host-of.ts";
 import { connectMysql, connectPostgres } from "../connect/database-connection.ts";
-import { findDatabases, findLogin, observe, reportsReady } from "../connect/database-login.ts";
+import { findDatabases, findLogin } from "../connect/database-login.ts";
 import cluster1 from "../samples/cluster1.yaml";
 import hippo from "../samples/hippo.yaml";
 import hippoPolicy from "../samples/hippo-policy.yaml";
@@ -32,21 +34,21 @@ export async function createSamples(kube: KubeClient, { s3, azure }: ServerAcces
 }
 
 /** Why the sample databases are not ready: nothing once they answer. One that its user stopped or deleted is left out. */
-export async function sampleProblems(kube: KubeClient, platform: Platform): Promise<string[]> {
+export async function sampleProblems(kube: KubeClient, hosts: Hosts): Promise<string[]> {
   const found = await Promise.all(
     ["cluster1", "hippo"].map((name) => findDatabases(kube, { namespace: SAMPLE_NAMESPACE, name })),
   );
-  const checks = found.flat().map((database) => checkAnswers(kube, platform, database));
+  const checks = found.flat().map((database) => checkAnswers(kube, hosts, database));
   return (await Promise.allSettled(checks)).flatMap((check) =>
     check.status === "rejected" ? [messageOf(check.reason)] : [],
   );
 }
 
-async function checkAnswers(kube: KubeClient, platform: Platform, database: Database): Promise<void> {
-  const { name, annotations } = database.cluster.metadata;
-  if ((await observe(platform, database)).wanted === 0 && !annotations?.[OPERATION]) return;
-  const login = await findLogin(kube, platform, database);
-  const connection = database.engine === "mysql" ? await connectMysql(login) : await connectPostgres(login);
+async function checkAnswers(kube: KubeClient, hosts: Hosts, database: Database): Promise<void> {
+  const { name, annotations } = database.metadata;
+  if ((await hostOf({ kube, hosts }, database).members()).wanted === 0 && !annotations?.[OPERATION]) return;
+  const login = await findLogin(kube, hosts, database);
+  const connection = database.family === "mysql" ? await connectMysql(login) : await connectPostgres(login);
   await connection.end();
-  if (!reportsReady(database)) throw new Error(`${name} answers, but its status does not say so yet.`);
+  if (database.status.state !== "ready") throw new Error(`${name} answers, but its status does not say so yet.`);
 }

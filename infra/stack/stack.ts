@@ -4,8 +4,8 @@ import { Refusal } from "../../shared/errors.ts";
 import { connectKube } from "../../shared/kube/connect.ts";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
 import { readSettings } from "../../shared/settings.ts";
+import type { Hosts } from "../../workers/hosts/host.ts";
 import { stopLocalProcesses } from "../../workers/platform/local/stop-all.ts";
-import type { Platform } from "../../workers/platform/platform.ts";
 import { BUNDLE_DIR, choosePlatform } from "../connect/choose-platform.ts";
 import { installStackPrograms } from "../programs/stack-programs.ts";
 import { claimHome } from "./claim-home.ts";
@@ -30,7 +30,7 @@ export interface StackOptions {
 
 export interface Stack {
   kube: KubeClient;
-  platform: Platform;
+  hosts: Hosts;
 }
 
 /** Registers one step of stopping. The steps run last first. */
@@ -76,7 +76,7 @@ async function startStack({ home, say, signal }: StackOptions, onStop: OnStop): 
   onStop(() => say("Stopping"));
   await functions.ready(() => isListening(state.ports.functions), signal);
 
-  const stack = { kube, platform: choosePlatform(readSettings(env), kube, env) };
+  const stack = { kube, hosts: choosePlatform(readSettings(env), kube, env).hosts };
   await awaitSamples(stack, access, { home, say, signal }, worker.assertStarts);
   const variables = { ...env, REFLOAT_URL: httpUrl(state.ports.functions), ...storageEnv(access) };
   onStop(() => rmSync(home.envFile, { force: true }));
@@ -109,7 +109,7 @@ async function provideObjects(kube: KubeClient, home: Home, access: ServerAccess
 }
 
 async function awaitSamples(
-  { kube, platform }: Stack,
+  { kube, hosts }: Stack,
   access: ServerAccess,
   { say, signal }: StackOptions,
   assertWorkerStarts: () => void,
@@ -117,7 +117,7 @@ async function awaitSamples(
   let reminded = Date.now();
   const answer = async (): Promise<true> => {
     assertWorkerStarts();
-    const problems = (await sampleProblems(kube, platform)).join(" ");
+    const problems = (await sampleProblems(kube, hosts)).join(" ");
     if (!problems) return true;
     if (Date.now() - reminded > REMINDER_MS) {
       reminded = Date.now();

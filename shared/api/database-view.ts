@@ -1,31 +1,29 @@
-import { isArchiving } from "../database/lookup.ts";
-import { findCondition } from "../kube/conditions.ts";
+import type { Database } from "../database/database.ts";
+import type { Kind } from "../kube/kube-client.ts";
 import { OPERATION } from "../resources/annotations.ts";
-import { type PostgresCluster, postgresClusterKind } from "../resources/crunchy/postgres-cluster.ts";
-import { type PxcCluster, pxcClusterKind } from "../resources/percona/pxc-cluster.ts";
+import { postgresClusterKind } from "../resources/crunchy/postgres-cluster.ts";
+import { pxcClusterKind } from "../resources/percona/pxc-cluster.ts";
 import type { BackupPolicy } from "../resources/policy/backup-policy.ts";
 import { type Protection, readProtection } from "../resources/policy/protection.ts";
 import { API_ROOT, type DatabaseView, HEALTHS } from "./views.ts";
 
-export type DatabaseObject = PxcCluster | PostgresCluster;
+export const DATABASE_KINDS: readonly Kind[] = [pxcClusterKind, postgresClusterKind];
 
-export const DATABASE_KINDS = [pxcClusterKind, postgresClusterKind] as const;
-
-type Facts = Pick<DatabaseView, "engine" | "version" | "state" | "archiving" | "storages"> & { fault?: string };
-
-export function databaseView(database: DatabaseObject, policy?: BackupPolicy): DatabaseView {
-  const { kind, metadata } = database;
+export function databaseView(database: Database, policy?: BackupPolicy): DatabaseView {
+  const { kind, metadata, status } = database;
   const { namespace, name } = metadata;
-  const { fault, ...facts } =
-    kind === pxcClusterKind.kind ? mysqlFacts(database as PxcCluster) : postgresFacts(database as PostgresCluster);
   const protection = readProtection(database, policy);
   return {
     kind,
     namespace,
     name,
     href: `${API_ROOT}/databases/${namespace}/${name}?kind=${kind}`,
-    ...facts,
-    ...judge({ ...facts, fault }, protection),
+    engine: database.family,
+    version: status.version,
+    state: status.state ?? "unknown",
+    archiving: database.archive.enabled,
+    storages: Object.keys(database.storages),
+    ...judge(database, protection),
     policy: policy?.metadata.name,
     protection,
     nextRun: nextRun(protection),
@@ -48,39 +46,11 @@ export function troubleFirst<T extends Pick<DatabaseView, "health" | "namespace"
   return worse || compare(a.namespace, b.namespace) || compare(a.name, b.name);
 }
 
-function mysqlFacts(cluster: PxcCluster): Facts {
-  const { spec, status } = cluster;
-  return {
-    engine: "mysql",
-    version: status?.pxc?.version,
-    state: status?.state ?? "unknown",
-    fault: status?.message?.join(" "),
-    archiving: isArchiving(cluster),
-    storages: Object.keys(spec?.backup?.storages ?? {}),
-  };
-}
-
-function postgresFacts({ spec, status }: PostgresCluster): Facts {
-  const condition = findCondition(status?.conditions, "Ready");
-  const sets = status?.instances ?? [];
-  const serving =
-    sets.length > 0 && sets.every(({ replicas, readyReplicas }) => replicas && readyReplicas === replicas);
-  const failing = condition?.status === "False" && !["Initializing", "Stopping", "Paused"].includes(condition.reason);
-  let state = serving ? "ready" : "initializing";
-  if (spec?.shutdown) state = sets.some(({ replicas }) => replicas) ? "stopping" : "paused";
-  if (failing) state = "error";
-  return {
-    engine: "postgres",
-    version: spec?.postgresVersion.toString(),
-    state: status ? state : "unknown",
-    fault: condition?.message,
-    archiving: false,
-    storages: [],
-  };
-}
-
-function judge(facts: Facts, protection: Protection | undefined): Pick<DatabaseView, "health" | "problem"> {
-  if (facts.state === "error") return { health: "critical", problem: facts.fault || "The database cannot run." };
+function judge(
+  { family, status }: Database,
+  protection: Protection | undefined,
+): Pick<DatabaseView, "health" | "problem"> {
+  if (status.state === "error") return { health: "critical", problem: status.message || "The database cannot run." };
   if (protection?.status === "False")
     return {
       health: "critical",
@@ -90,7 +60,7 @@ function judge(facts: Facts, protection: Protection | undefined): Pick<DatabaseV
   if (stuck) return { health: "warning", problem: `Schedule ${stuck.name}: ${stuck.problem}` };
   if (protection?.status === "True") return { health: "ok" };
   const unjudged =
-    facts.engine === "postgres"
+    family === "postgres"
       ? "Refloat upgrades this database, and does not back it up."
       : "No worker has looked at its backups yet.";
   return { health: "unknown", problem: protection?.message ?? unjudged };

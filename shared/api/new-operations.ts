@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import type { Database } from "../database/database.ts";
 import { findStorage } from "../database/lookup.ts";
 import { parseTables } from "../engines/mysql/table-name.ts";
 import { Refusal } from "../errors.ts";
@@ -11,7 +12,6 @@ import { backupKind } from "../resources/operations/backup.ts";
 import { drillKind } from "../resources/operations/drill.ts";
 import { restoreKind } from "../resources/operations/restore.ts";
 import { type Upgrade, upgradeKind } from "../resources/operations/upgrade.ts";
-import type { PxcCluster } from "../resources/percona/pxc-cluster.ts";
 import type { BackupPolicy } from "../resources/policy/backup-policy.ts";
 import type { BackupRequest, DrillRequest, RestoreRequest, UpgradeRequest } from "./requests.ts";
 
@@ -24,17 +24,16 @@ export interface NewOperation {
 type Named = Pick<BackupRequest, "namespace" | "database" | "name">;
 
 /** That of a cluster's first schedule, else of its binlogs, else its first. */
-export function usualStorage(cluster: PxcCluster, policy?: BackupPolicy): string | undefined {
-  return regularStorage(cluster, policy) ?? Object.keys(cluster.spec?.backup?.storages ?? {})[0];
+export function usualStorage(cluster: Database, policy?: BackupPolicy): string | undefined {
+  return regularStorage(cluster, policy) ?? Object.keys(cluster.storages)[0];
 }
 
 /** The storage that the first schedule, or else the archive, writes to. */
-export function regularStorage(cluster: PxcCluster, policy?: BackupPolicy): string | undefined {
-  const { schedule, pitr } = cluster.spec?.backup ?? {};
-  return (policy?.spec?.schedules?.[0] ?? schedule?.[0])?.storageName ?? pitr?.storageName;
+export function regularStorage(cluster: Database, policy?: BackupPolicy): string | undefined {
+  return (policy?.spec?.schedules?.[0] ?? cluster.schedules[0])?.storageName ?? cluster.archive.storageName;
 }
 
-export function newBackup(request: BackupRequest, cluster: PxcCluster, policy?: BackupPolicy): NewOperation {
+export function newBackup(request: BackupRequest, cluster: Database, policy?: BackupPolicy): NewOperation {
   const storageName = request.storage ?? usualStorage(cluster, policy);
   findStorage(cluster, storageName, "storage");
   return newOperation(backupKind, request, { pxcCluster: request.database, storageName });

@@ -13,6 +13,8 @@ const TITLES = new Map([
   ["await-rollout", "Wait for a halted roll-out"],
   ["stop", "Stop the database"],
   ["drain", "Archive the last transactions"],
+  ["save-others", "Store what only other members hold"],
+  ["return-others", "Give the other members their data back"],
   ["set-aside", "Move the old data aside"],
   ["safety-first", "Store the safety backup"],
   ["withdraw-safety", "Delete the unused safety backup"],

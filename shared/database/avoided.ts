@@ -14,17 +14,17 @@ const avoidedSchema = z.object({
 
 export type Avoided = z.infer<typeof avoidedSchema>;
 
-export function readAvoided(cluster: KubeObject, now = Date.now()): Avoided | undefined {
-  const avoided = readAnnotation(cluster, AVOID, avoidedSchema);
+export function readAvoided(database: KubeObject, now = Date.now()): Avoided | undefined {
+  const avoided = readAnnotation(database, AVOID, avoidedSchema);
   return avoided && Date.parse(avoided.until) > now ? avoided : undefined;
 }
 
 /** Both lists keep their order. An avoided member is still better than none. */
 export function splitAvoided<M extends { name: string }>(
-  cluster: KubeObject,
+  database: KubeObject,
   members: readonly M[],
 ): { preferred: M[]; avoided: M[] } {
-  const names = readAvoided(cluster)?.members ?? [];
+  const names = readAvoided(database)?.members ?? [];
   return {
     preferred: members.filter(({ name }) => !names.includes(name)),
     avoided: members.filter(({ name }) => names.includes(name)),

@@ -2,7 +2,8 @@ import { Refusal } from "../errors.ts";
 import type { KubeClient } from "../kube/kube-client.ts";
 import type { BackupPolicy } from "../resources/policy/backup-policy.ts";
 import type { Storage } from "../storage/object-store.ts";
-import { type DatabaseRef, findPolicy } from "./policy.ts";
+import type { DatabaseRef } from "./kinds.ts";
+import { findPolicy } from "./policy.ts";
 
 export const CAPPED_WORK = ["backups", "drills"] as const;
 type Work = (typeof CAPPED_WORK)[number];

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { Refusal } from "../errors.ts";
+import type { KubeObject } from "../kube/kube-client.ts";
 import { readAnnotation } from "../kube/read-annotation.ts";
 import type { HistoryFacts, Lineage } from "../recovery/history.ts";
 import type { TimelineOrigin } from "../recovery/origin.ts";
@@ -8,10 +9,10 @@ import type { ArchivePlaces } from "../repository/archives.ts";
 import { isSamePlace } from "../repository/archives.ts";
 import { ARCHIVED_TO, EARLIER_ORIGINS, RELEASE, SERVER_TIMELINE, TIMELINE_ORIGIN } from "../resources/annotations.ts";
 import type { Backup } from "../resources/operations/backup.ts";
-import type { PxcCluster } from "../resources/percona/pxc-cluster.ts";
 import type { Storage } from "../storage/object-store.ts";
 import { storageUrl } from "../storage/storage-from-spec.ts";
-import { archiveStorage, identityOf, isArchiving, remoteStorage } from "./lookup.ts";
+import type { Database } from "./database.ts";
+import { archiveStorage, identityOf, remoteStorage } from "./lookup.ts";
 
 /* What a cluster's annotations say of its history. Upstream's CRDs would prune these from its status. */
 
@@ -21,58 +22,57 @@ const serverSchema = z.object({ uid: z.string(), timeline: z.string(), since: z.
 /** Bounds the annotation. The archive, if there is one, has them all. */
 const MOST_ORIGINS = 16;
 
-export function serverTimelineOf(cluster: PxcCluster): HistoryFacts["server"] {
-  const server = readAnnotation(cluster, SERVER_TIMELINE, serverSchema);
-  return server?.uid === cluster.metadata.uid ? server : undefined;
+export function serverTimelineOf(database: KubeObject): HistoryFacts["server"] {
+  const server = readAnnotation(database, SERVER_TIMELINE, serverSchema);
+  return server?.uid === database.metadata.uid ? server : undefined;
 }
 
 /** The annotation that records a server's timeline, or none if it is recorded already. */
-export function withServerTimeline(cluster: PxcCluster, timeline: string, now: Date): Record<string, string> {
-  const { uid, creationTimestamp } = cluster.metadata;
-  const known = serverTimelineOf(cluster);
+export function withServerTimeline(database: KubeObject, timeline: string, now: Date): Record<string, string> {
+  const { uid, creationTimestamp } = database.metadata;
+  const known = serverTimelineOf(database);
   if (known?.timeline === timeline) return {};
   return { [SERVER_TIMELINE]: JSON.stringify({ uid, timeline, since: known ? now.toISOString() : creationTimestamp }) };
 }
 
 /** Its restores, newest first. */
-export function originsOf(cluster: PxcCluster): TimelineOrigin[] {
-  const last = readAnnotation(cluster, TIMELINE_ORIGIN, originSchema);
-  return last ? [last, ...(readAnnotation(cluster, EARLIER_ORIGINS, z.array(originSchema)) ?? [])] : [];
+export function originsOf(database: KubeObject): TimelineOrigin[] {
+  const last = readAnnotation(database, TIMELINE_ORIGIN, originSchema);
+  return last ? [last, ...(readAnnotation(database, EARLIER_ORIGINS, z.array(originSchema)) ?? [])] : [];
 }
 
 /** The annotations that record a restore. */
-export function withOrigin(cluster: PxcCluster, origin: TimelineOrigin): Record<string, string> {
-  const earlier = originsOf(cluster).filter(({ timeline }) => timeline !== origin.timeline);
+export function withOrigin(database: KubeObject, origin: TimelineOrigin): Record<string, string> {
+  const earlier = originsOf(database).filter(({ timeline }) => timeline !== origin.timeline);
   return {
     [TIMELINE_ORIGIN]: JSON.stringify(origin),
     [EARLIER_ORIGINS]: JSON.stringify(earlier.slice(0, MOST_ORIGINS - 1)),
-    ...withServerTimeline(cluster, origin.timeline, new Date(origin.startedAt)),
+    ...withServerTimeline(database, origin.timeline, new Date(origin.startedAt)),
   };
 }
 
 /** All that a history needs of a cluster, as plain JSON. `sources` are the clusters that it was restored from. */
-export function lineageOf(cluster: PxcCluster, sources: readonly PxcCluster[] = []): Lineage {
-  const released = cluster.metadata.annotations?.[RELEASE]?.toLowerCase().match(/[\w-]+/g) ?? [];
+export function lineageOf(database: Database, sources: readonly Database[] = []): Lineage {
+  const released = database.metadata.annotations?.[RELEASE]?.toLowerCase().match(/[\w-]+/g) ?? [];
   return {
-    database: identityOf(cluster),
-    server: serverTimelineOf(cluster),
-    origins: [cluster, ...sources].flatMap((one) => originsOf(one).map((it) => ({ ...it, database: identityOf(one) }))),
+    database: identityOf(database),
+    server: serverTimelineOf(database),
+    origins: [database, ...sources].flatMap((one) =>
+      originsOf(one).map((it) => ({ ...it, database: identityOf(one) })),
+    ),
     released,
   };
 }
 
 /** The names of the storages that a cluster has archived to: since this backup, or while it stood on another's. */
-export function archivedTo(holder: Backup | PxcCluster): string[] {
+export function archivedTo(holder: KubeObject): string[] {
   return readAnnotation(holder, ARCHIVED_TO, z.array(z.string())) ?? [];
 }
 
 /** The annotation that adds the cluster's present archive to those, or none if there is nothing to add. */
-export function withPresentArchive(
-  holder: Backup | PxcCluster,
-  cluster: PxcCluster,
-): Record<string, string> | undefined {
-  const [known, name] = [archivedTo(holder), cluster.spec?.backup?.pitr?.storageName];
-  if (!name || !isArchiving(cluster) || known.includes(name)) return undefined;
+export function withPresentArchive(holder: KubeObject, database: Database): Record<string, string> | undefined {
+  const [known, name] = [archivedTo(holder), database.archive.storageName];
+  if (!name || !database.archive.enabled || known.includes(name)) return undefined;
   return { [ARCHIVED_TO]: JSON.stringify([...known, name]) };
 }
 
@@ -81,20 +81,20 @@ export function withPresentArchive(
  * so whoever may edit a backup cannot point Refloat at another place.
  */
 export function archivePlaces(
-  clusters: readonly PxcCluster[],
+  databases: readonly Database[],
   backups: readonly Backup[],
-  sources: readonly PxcCluster[] = [],
+  sources: readonly Database[] = [],
 ): ArchivePlaces {
-  const current = clusters.filter(({ spec }) => spec?.backup?.pitr?.storageName).map(archiveStorage);
+  const current = databases.filter(({ archive }) => archive.storageName).map(archiveStorage);
   const former = backups.flatMap((backup) => {
-    const cluster =
-      [...clusters, ...sources].find(({ metadata }) => metadata.name === backup.spec?.pxcCluster) ?? clusters[0];
-    return cluster ? archivedTo(backup).flatMap((name) => usableStorage(cluster, name)) : [];
+    const database =
+      [...databases, ...sources].find(({ metadata }) => metadata.name === backup.spec?.pxcCluster) ?? databases[0];
+    return database ? archivedTo(backup).flatMap((name) => usableStorage(database, name)) : [];
   });
-  for (const cluster of [...clusters, ...sources].filter((one) => hasForeignBackup(one, backups)))
-    former.push(...archivedTo(cluster).flatMap((name) => usableStorage(cluster, name)));
+  for (const database of [...databases, ...sources].filter((one) => hasForeignBackup(one, backups)))
+    former.push(...archivedTo(database).flatMap((name) => usableStorage(database, name)));
   // A cluster no longer depends on the health of one that it was restored from.
-  for (const source of sources) former.push(...usableStorage(source, source.spec?.backup?.pitr?.storageName));
+  for (const source of sources) former.push(...usableStorage(source, source.archive.storageName));
   former.sort((a, b) => (storageUrl(a) < storageUrl(b) ? -1 : 1));
   const all = [...current, ...former];
   const isFirst = (storage: Storage): boolean => all.find((other) => isSamePlace(other, storage)) === storage;
@@ -102,14 +102,14 @@ export function archivePlaces(
 }
 
 /** Another cluster's backup cannot say where this one's binlogs went, so this one notes that itself. */
-export function hasForeignBackup({ metadata }: PxcCluster, backups: readonly Backup[]): boolean {
+export function hasForeignBackup({ metadata }: Database, backups: readonly Backup[]): boolean {
   return backups.some(({ spec }) => spec?.pxcCluster !== metadata.name);
 }
 
 /** A block that has since been removed, or edited into something else, leads to no archive. */
-function usableStorage(cluster: PxcCluster, name: string | undefined): Storage[] {
+function usableStorage(database: Database, name: string | undefined): Storage[] {
   try {
-    return [remoteStorage(cluster, name, "spec.backup.storages")];
+    return [remoteStorage(database, name, "spec.backup.storages")];
   } catch (error) {
     if (error instanceof Refusal) return [];
     throw error;

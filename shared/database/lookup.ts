@@ -1,19 +1,25 @@
 import { Refusal } from "../errors.ts";
-import type { KubeClient } from "../kube/kube-client.ts";
+import type { KubeClient, KubeObject } from "../kube/kube-client.ts";
 import { secretRefsIn } from "../kube/secret-ref.ts";
 import { secretReader } from "../kube/secrets.ts";
 import type { DatabaseIdentity } from "../repository/manifest-schema.ts";
-import { type PxcCluster, pxcClusterKind, type StorageSpec } from "../resources/percona/pxc-cluster.ts";
+import type { StorageSpec } from "../resources/policy/storage-spec.ts";
 import type { Storage } from "../storage/object-store.ts";
 import { storageFromSpec } from "../storage/storage-from-spec.ts";
+import type { Database } from "./database.ts";
+import { getDatabase, listBackedUp } from "./kinds.ts";
 
 /** The cluster that an operation's `spec.pxcCluster` names. */
-export async function findCluster(kube: KubeClient, namespace: string, name: string | undefined): Promise<PxcCluster> {
+export async function requireNamedDatabase(
+  kube: KubeClient,
+  namespace: string,
+  name: string | undefined,
+): Promise<Database> {
   if (!name)
     throw new Refusal("ClusterNotNamed", "spec.pxcCluster is empty. Set it to the name of a PerconaXtraDBCluster.");
-  const cluster = await kube.get(pxcClusterKind, { namespace, name });
-  if (cluster) return cluster;
-  const known = (await kube.list(pxcClusterKind, { namespace })).map(({ metadata }) => metadata.name);
+  const database = await getDatabase(kube, { namespace, name });
+  if (database) return database;
+  const known = (await listBackedUp(kube, namespace)).map(({ metadata }) => metadata.name);
   throw new Refusal(
     "ClusterNotFound",
     `PerconaXtraDBCluster "${name}" was not found in namespace ${namespace}. ${chooseFrom(known, "spec.pxcCluster")}`,
@@ -21,34 +27,30 @@ export async function findCluster(kube: KubeClient, namespace: string, name: str
 }
 
 /** One of a cluster's storages. `field` is where its name was given. */
-export function findStorage(cluster: PxcCluster, name: string | undefined, field: string): StorageSpec {
-  const storages = cluster.spec?.backup?.storages ?? {};
+export function findStorage(database: Database, name: string | undefined, field: string): StorageSpec {
+  const storages = database.storages;
   const spec = name && Object.hasOwn(storages, name) ? storages[name] : undefined;
   if (spec) return spec;
   const problem = name
-    ? `Storage "${name}" was not found in spec.backup.storages of cluster ${cluster.metadata.name}.`
+    ? `Storage "${name}" was not found in spec.backup.storages of cluster ${database.metadata.name}.`
     : `${field} is empty.`;
   throw new Refusal("StorageNotFound", `${problem} ${chooseFrom(Object.keys(storages), field)}`);
 }
 
 export function remoteStorage(
-  cluster: PxcCluster,
+  database: Database,
   name: string | undefined,
   field: string,
 ): ReturnType<typeof storageFromSpec> {
-  return storageFromSpec(findStorage(cluster, name, field), `spec.backup.storages.${name}`);
+  return storageFromSpec(findStorage(database, name, field), `spec.backup.storages.${name}`);
 }
 
 /** Where the cluster's binlogs are, or were before `pitr.enabled` was turned off. */
-export function archiveStorage(cluster: PxcCluster): Storage {
-  return remoteStorage(cluster, cluster.spec?.backup?.pitr?.storageName, "spec.backup.pitr.storageName");
+export function archiveStorage(database: Database): Storage {
+  return remoteStorage(database, database.archive.storageName, "spec.backup.pitr.storageName");
 }
 
-export function isArchiving(cluster: PxcCluster): boolean {
-  return cluster.spec?.backup?.pitr?.enabled === true;
-}
-
-export function identityOf({ metadata: { namespace, name, uid } }: PxcCluster): DatabaseIdentity {
+export function identityOf({ metadata: { namespace, name, uid } }: KubeObject): DatabaseIdentity {
   return { namespace, name, uid };
 }
 

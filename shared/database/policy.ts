@@ -1,26 +1,7 @@
-import type { Kind, KubeClient, KubeObject } from "../kube/kube-client.ts";
-import { postgresClusterKind } from "../resources/crunchy/postgres-cluster.ts";
+import type { KubeClient } from "../kube/kube-client.ts";
 import { naming } from "../resources/operations/database-fields.ts";
-import { pxcClusterKind } from "../resources/percona/pxc-cluster.ts";
 import { type BackupPolicy, backupPolicyKind } from "../resources/policy/backup-policy.ts";
-
-/** The kinds that a BackupPolicy may name. */
-export const PROTECTABLE_KINDS: readonly Kind[] = [
-  pxcClusterKind,
-  postgresClusterKind,
-  { apiVersion: "apps/v1", kind: "StatefulSet", plural: "statefulsets" },
-];
-
-/** A database, which need not exist any more. */
-export interface DatabaseRef {
-  kind: string;
-  namespace: string;
-  name: string;
-}
-
-export function refOf({ kind, metadata: { namespace, name } }: KubeObject): DatabaseRef {
-  return { kind, namespace, name };
-}
+import type { DatabaseRef } from "./kinds.ts";
 
 /** Of several policies that name one database, the oldest holds. */
 export function policyAmong(policies: readonly BackupPolicy[], database: DatabaseRef): BackupPolicy | undefined {

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import type { Database } from "../database/database.ts";
 import type { KubeObject, ObjectName } from "../kube/kube-client.ts";
 import { SCHEDULE_LABEL } from "../resources/annotations.ts";
 import { pxcBackupKind } from "../resources/operations/backup.ts";
@@ -12,8 +13,8 @@ const PREFIXED = {
 };
 
 /** Percona's labels for a scheduled backup, spelled as the cluster's `crVersion` does. Without one, in both ways. */
-export function upstreamLabels(cluster: PxcCluster, schedule: string): Record<string, string> {
-  const version = minorVersion(cluster);
+export function upstreamLabels(cluster: Database, schedule: string): Record<string, string> {
+  const version = minorVersion(cluster.source as PxcCluster);
   const spellings = version === undefined ? [PLAIN, PREFIXED] : [version < 16 ? PLAIN : PREFIXED];
   const { namespace, name } = cluster.metadata;
   return Object.fromEntries(
@@ -26,8 +27,8 @@ export function upstreamLabels(cluster: PxcCluster, schedule: string): Record<st
 }
 
 /** The finalizer by which a deleted backup takes its data along, spelled as the cluster's `crVersion` does. */
-export function deletionFinalizer(cluster: PxcCluster): string {
-  return (minorVersion(cluster) ?? 15) < 15 ? "delete-s3-backup" : "percona.com/delete-backup";
+export function deletionFinalizer(cluster: Database): string {
+  return (minorVersion(cluster.source as PxcCluster) ?? 15) < 15 ? "delete-s3-backup" : "percona.com/delete-backup";
 }
 
 /** Whether an entry of the cluster's `backup.schedule` made the backup, under Refloat or any of Percona's releases. */

@@ -7,7 +7,7 @@ import { afterAll, beforeAll, expect } from "vitest";
 import { FIRST_MEMBER_ONLY } from "../../shared/resources/annotations.ts";
 import { eventKind, secretKind } from "../../shared/resources/core.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
-import { kubernetesPlatform } from "../../workers/hosts/kubernetes-hosts.ts";
+import { onKubernetes } from "../../workers/hosts/kubernetes-hosts.ts";
 import { story } from "../support/story.ts";
 import { type ClusterWorld, startClusterWorld } from "./support/cluster-world.ts";
 import { REFLOAT_IMAGE } from "./support/test-node.ts";
@@ -31,7 +31,7 @@ const cluster = async () => (await world.kube.get(pxcClusterKind, world.id(NAME)
 const patch = (change: object) => world.kube.patch(pxcClusterKind, world.id(NAME), change);
 const firstMemberOnly = (value: "true" | null) => patch({ metadata: { annotations: { [FIRST_MEMBER_ONLY]: value } } });
 const observe = async () =>
-  kubernetesPlatform({ kube: world.kube, agent: { name: REFLOAT_IMAGE } }).mysql.observe(await cluster());
+  onKubernetes({ kube: world.kube, agent: { name: REFLOAT_IMAGE } }).hosts.pxc.observe(await cluster());
 
 async function column(member: Connection, sql: string, index = 0) {
   const [rows] = await member.query<RowDataPacket[][]>({ sql, rowsAsArray: true });

@@ -1,12 +1,13 @@
 import { randomBytes } from "node:crypto";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { readDatabase } from "../../shared/database/kinds.ts";
+import { ownerReference } from "../../shared/kube/owner.ts";
 import { namespaceKind, secretKind } from "../../shared/resources/core.ts";
 import type { PxcCluster } from "../../shared/resources/percona/pxc-cluster.ts";
 import { configMapKind, podKind, statefulSetKind } from "../../shared/resources/workloads.ts";
-import { kubernetesPlatform } from "../../workers/hosts/kubernetes-hosts.ts";
+import { onKubernetes } from "../../workers/hosts/kubernetes-hosts.ts";
 import { podLogs } from "../../workers/platform/kubernetes/tasks/task-logs.ts";
 import type { Task, TaskStatus } from "../../workers/platform/platform.ts";
-import { ownerReference } from "../../workers/runtime/run-task.ts";
 import { ClusterWorld } from "./support/cluster-world.ts";
 import { galeraSpec } from "./support/galera-spec.ts";
 import { kube, REFLOAT_IMAGE } from "./support/test-node.ts";
@@ -14,7 +15,10 @@ import { kube, REFLOAT_IMAGE } from "./support/test-node.ts";
 // The platform is called directly, beside the volume of a stopped member, so no release is installed.
 const world = new ClusterWorld(`test-${randomBytes(4).toString("hex")}`);
 const { namespace } = world;
-const { tasks, archivers, mysql } = kubernetesPlatform({ kube, agent: { name: REFLOAT_IMAGE } });
+const {
+  platform: { tasks, archivers },
+  hosts,
+} = onKubernetes({ kube, agent: { name: REFLOAT_IMAGE } });
 const claimKind = { apiVersion: "v1", kind: "PersistentVolumeClaim", plural: "persistentvolumeclaims" };
 const password = { secretName: "login", secretKey: "root" };
 
@@ -37,7 +41,7 @@ beforeAll(async () => {
     namespace,
     owner: ownerReference(owner),
     wake: { queue: "backup", key: { kind: "ConfigMap", ...world.id("db") } },
-    database: { engine: "mysql", cluster },
+    database: readDatabase(cluster),
     member: 0,
     action: "undoSwap",
     input: { owner: "nobody" },
@@ -142,7 +146,7 @@ test("a StatefulSet that Refloat did not make is refused and left as it is", asy
   const template = { metadata: { labels }, spec: { containers: [{ name: "theirs", image: "localhost:1/theirs:1" }] } };
   const spec = { replicas: 0, selector: { matchLabels: labels }, template };
   const theirs = await kube.create(statefulSetKind, { metadata: world.id("db-pxc"), spec });
-  await expect(mysql.ensure(cluster)).rejects.toMatchObject({ reason: "ForeignObject" });
+  await expect(hosts.pxc.ensure(cluster)).rejects.toMatchObject({ reason: "ForeignObject" });
   expect((await kube.get(statefulSetKind, theirs.metadata))?.spec).toEqual(theirs.spec);
   expect(await world.kubectl("get", "services", "-oname")).toBe("");
 });

@@ -8,7 +8,7 @@ import { crdKind, customResourceDefinitions } from "../../shared/resources/crds.
 import {
   FULLY_APPLIED,
   resourceBindingKind,
-  type Target,
+  type TargetCluster,
   workKind,
 } from "../../shared/resources/fleet/resource-binding.ts";
 import { workName } from "../../workers/fleet/binding/names.ts";
@@ -35,8 +35,8 @@ interface Vectors {
   works: {
     name: string;
     template: { kind: "Deployment" | "Job" | "ConfigMap" };
-    clusters: Target[];
-    requiredBy?: { name: string; clusters: Target[] }[];
+    clusters: TargetCluster[];
+    requiredBy?: { name: string; clusters: TargetCluster[] }[];
     existingWorks?: string[];
     works: Record<string, object>;
   }[];
@@ -69,7 +69,7 @@ describe.each(sets)("under $set", ({ set, crds }) => {
   let run: ReturnType<typeof bindingRunner>;
   let count = 0;
   const member = (name: string) => `${hub.namespace}-${name}`;
-  const inHub = (targets: Target[]) => targets.map((target) => ({ ...target, name: member(target.name) }));
+  const inHub = (targets: TargetCluster[]) => targets.map((target) => ({ ...target, name: member(target.name) }));
 
   /** Each set keeps other fields of this spec, which shows when the API server has changed over. */
   async function install(definitions: typeof crds, kept: string[]) {

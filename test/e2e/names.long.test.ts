@@ -1,7 +1,8 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { connectMysql } from "../../infra/connect/database-connection.ts";
-import { findLogin, reportsReady, requireDatabase } from "../../infra/connect/database-login.ts";
+import { findLogin, requireDatabase } from "../../infra/connect/database-login.ts";
 import { poll } from "../../infra/stack/poll.ts";
+import { readDatabase } from "../../shared/database/kinds.ts";
 import { secretKind } from "../../shared/resources/core.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { rows } from "../support/ledger.ts";
@@ -31,9 +32,9 @@ test("equal names in two namespaces and one prefix, the longest names, and odd t
   await world.kube.create(secretKind, { metadata: other.id("db-secrets"), stringData: { root: PASSWORD } });
   const { spec } = await world.createMysql("db", archivingTo("s3"));
   await other.create(pxcClusterKind, "db", spec ?? {});
-  await other.waitFor(pxcClusterKind, "db", (cluster) => reportsReady({ engine: "mysql", cluster }));
+  await other.waitFor(pxcClusterKind, "db", (cluster) => readDatabase(cluster).status.state === "ready");
   const sql = async (place: Sandbox, text: string) => {
-    const login = async () => findLogin(world.kube, world.platform, await requireDatabase(world.kube, place.id("db")));
+    const login = async () => findLogin(world.kube, world.hosts, await requireDatabase(world.kube, place.id("db")));
     const connection = await connectMysql(await poll("the database to answer", login), { multipleStatements: true });
     return rows(connection, text).finally(() => connection.destroy());
   };

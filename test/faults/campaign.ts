@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../shared/errors.ts";
-import type { Plan, StorageName } from "./plan.ts";
+import type { Plan } from "./plan.ts";
 import type { Rig } from "./rig/rig.ts";
+import type { StorageName } from "./rig/site.ts";
 import { openSite } from "./rig/site.ts";
 import { Round } from "./round.ts";
 import { type MysqlDatabase, startMysql } from "./rounds/mysql-database.ts";

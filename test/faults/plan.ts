@@ -1,9 +1,9 @@
 import { diceFor } from "./dice.ts";
 import { FAULTS } from "./kinds/all.ts";
 import type { Fault } from "./kinds/fault.ts";
+import type { StorageName } from "./rig/site.ts";
 import { type Moment, type OperationName, STEPS } from "./underway.ts";
 
-export type StorageName = "s3" | "azure";
 export type Point = "backup" | "latest" | "date" | "transaction" | "skip";
 
 export interface Plan {

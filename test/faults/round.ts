@@ -6,6 +6,7 @@ import { CLEANUP_FINALIZER } from "../../shared/resources/annotations.ts";
 import { readProgress } from "../../shared/resources/operations/progress.ts";
 import { diceFor } from "./dice.ts";
 import type { Fault, Target } from "./kinds/fault.ts";
+import { DEADLINE_MS } from "./kinds/fault.ts";
 import type { Plan } from "./plan.ts";
 import type { Rig } from "./rig/rig.ts";
 import type { Site } from "./rig/site.ts";
@@ -18,9 +19,6 @@ export const PROMISES = {
 };
 
 export type PromiseName = keyof typeof PROMISES;
-
-/** Several times what the slowest operation takes under its slowest faults, on a machine that is busy besides. */
-export const DEADLINE_MS = 300_000;
 
 /** How an operation ended. One that was deleted may have gone before it said anything. */
 export interface Ending {

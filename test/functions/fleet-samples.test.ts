@@ -3,6 +3,7 @@ import { databaseSamples, operationSamples } from "../../functions/metrics/fleet
 import type { Sample } from "../../functions/metrics/gauges.ts";
 import { databaseView } from "../../shared/api/database-view.ts";
 import { operationView } from "../../shared/api/operation-view.ts";
+import { readDatabase } from "../../shared/database/kinds.ts";
 import { PROTECTION } from "../../shared/resources/annotations.ts";
 
 const NOW = new Date("2026-03-01T12:00:00Z");
@@ -18,7 +19,7 @@ function cluster(name: string, protection?: object) {
     [PROTECTION]: JSON.stringify({ reason: "", message: "", schedules: [], ...protection }),
   };
   return databaseView(
-    object("PerconaXtraDBCluster", name, { backup: { pitr: { enabled: true } } }, {}, { annotations }),
+    readDatabase(object("PerconaXtraDBCluster", name, { backup: { pitr: { enabled: true } } }, {}, { annotations })),
   );
 }
 

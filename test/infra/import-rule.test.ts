@@ -1,16 +1,31 @@
 import { spawnSync } from "node:child_process";
 import { copyFileSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { CHECKOUT } from "../../infra/bootstrap/checkout.mjs";
 
+const DOWN = ["shared/kube", "workers/agent/protocol"];
+const PLATFORM = [...DOWN, "workers/platform"];
+const RUNTIME = [...PLATFORM, "workers/runtime"];
+const WORKFLOWS = [...RUNTIME, "workers/hosts", "workers/operations", "workers/protection", "workers/fleet"];
+const PERCONA = "shared/resources/percona/pxc-cluster";
+const KINDS = [PERCONA, "shared/resources/crunchy"];
+const ALL = [...WORKFLOWS, ...KINDS, "workers/hosts/pxc", "workers/agent", "functions", "infra", "test"];
+
 const MAY_IMPORT = {
-  shared: ["shared"],
-  functions: ["shared", "functions"],
-  workers: ["shared", "workers"],
-  infra: ["shared", "functions", "workers", "infra", "test"],
-  test: ["shared", "functions", "workers", "infra", "test"],
+  "shared/kube": ["shared/kube", ...KINDS],
+  "shared/recovery": ["shared/kube"],
+  functions: ["shared/kube", ...KINDS, "functions"],
+  "workers/agent": [...DOWN, ...KINDS, "workers/agent"],
+  "workers/platform": [...PLATFORM, ...KINDS],
+  "workers/runtime": [...RUNTIME, ...KINDS],
+  "workers/hosts": [...RUNTIME, ...KINDS, "workers/hosts", "workers/hosts/pxc"],
+  "workers/operations": WORKFLOWS,
+  "workers/protection": WORKFLOWS,
+  "workers/fleet": [...WORKFLOWS, ...KINDS, "workers/hosts/pxc"],
+  infra: ALL,
+  test: ALL,
 };
 
 const FORMS = {
@@ -26,12 +41,13 @@ test("the linter refuses exactly the imports that the rule between folders forbi
   copyFileSync(join(CHECKOUT, "biome.json"), join(project, "biome.json"));
   const forbidden: string[] = [];
   for (const [from, allowed] of Object.entries(MAY_IMPORT)) {
-    for (const [folder, up] of Object.entries({ [from]: "..", [`${from}/a/b`]: "../../.." })) {
+    for (const folder of [from, `${from}/a/b`]) {
       mkdirSync(join(project, folder), { recursive: true });
-      for (const to of Object.keys(MAY_IMPORT)) {
+      for (const to of ALL) {
         for (const [form, source] of Object.entries(FORMS)) {
-          const file = `${folder}/${to}-${form}.ts`;
-          writeFileSync(join(project, file), source(`${up}/${to}/c/d.ts`));
+          const file = `${folder}/${to.replaceAll("/", "-")}-${form}.ts`;
+          const path = relative(folder, to === PERCONA ? `${to}.ts` : `${to}/d.ts`);
+          writeFileSync(join(project, file), source(path.startsWith(".") ? path : `./${path}`));
           if (!allowed.includes(to)) forbidden.push(file);
         }
       }
@@ -42,5 +58,5 @@ test("the linter refuses exactly the imports that the rule between folders forbi
   const { stdout } = spawnSync(join(CHECKOUT, "node_modules/.bin/biome"), args, { cwd: project, encoding: "utf8" });
 
   const refused = [...stdout.matchAll(/^::error title=lint\/style\/noRestrictedImports,file=([^,]+)/gm)];
-  expect(refused.map(([, file]) => file?.replace(`${project}/`, "")).sort()).toEqual(forbidden.sort());
+  expect([...new Set(refused.map(([, file]) => file?.replace(`${project}/`, "")))].sort()).toEqual(forbidden.sort());
 });

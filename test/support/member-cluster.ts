@@ -1,7 +1,7 @@
 import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { currentBuild } from "../../infra/bootstrap/build.mjs";
-import { type Engine, findLogin, requireDatabase } from "../../infra/connect/database-login.ts";
+import { findLogin, requireDatabase } from "../../infra/connect/database-login.ts";
 import { createHome, homeAt } from "../../infra/stack/home.ts";
 import { keepRunning } from "../../infra/stack/kept-process.ts";
 import { stopLeftovers } from "../../infra/stack/leftovers.ts";
@@ -10,9 +10,10 @@ import { writeServerFiles } from "../../infra/stack/server-files.ts";
 import { etcd, kubeApiserver } from "../../infra/stack/server-specs.ts";
 import { accessTo, prepareState } from "../../infra/stack/server-state.ts";
 import { applyCrds } from "../../infra/stack/servers.ts";
+import type { Family } from "../../shared/database/database.ts";
 import { connectKube } from "../../shared/kube/connect.ts";
 import { namespaceKind, secretKind } from "../../shared/resources/core.ts";
-import { localPlatform } from "../../workers/hosts/local/local-hosts.ts";
+import { onMachine } from "../../workers/hosts/local/local-hosts.ts";
 import { registerMember } from "./bindings.ts";
 import { pidIn } from "./processes-in.ts";
 import { programs } from "./programs.ts";
@@ -40,7 +41,7 @@ export async function startMemberCluster(hub: Sandbox, suffix: string, { withRef
     stringData: { kubeconfig: readFileSync(access.kubeconfig, "utf8") },
   });
 
-  const platform = localPlatform({ kube, home: home.root, bundleDir, programs });
+  const { hosts } = onMachine({ kube, home: home.root, bundleDir, programs });
   if (withRefloat) {
     await applyCrds(kube);
     linkCommands(home, bundleDir, programs);
@@ -55,8 +56,8 @@ export async function startMemberCluster(hub: Sandbox, suffix: string, { withRef
     kube,
     home: home.root,
     /** Throws unless that database answers now. */
-    login: async (database: string, engine: Engine) =>
-      findLogin(kube, platform, await requireDatabase(kube, hub.id(database), engine)),
+    login: async (database: string, engine: Family) =>
+      findLogin(kube, hosts, await requireDatabase(kube, hub.id(database), engine)),
     /** Its API server takes connections but answers nothing, as behind a broken network. */
     hang: () => signal("SIGSTOP"),
     resume: () => signal("SIGCONT"),

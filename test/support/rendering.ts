@@ -1,7 +1,7 @@
 import pino from "pino";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
-import { kubernetesPlatform } from "../../workers/hosts/kubernetes-hosts.ts";
+import { onKubernetes } from "../../workers/hosts/kubernetes-hosts.ts";
 import { mysqlCluster } from "../../workers/hosts/pxc/cluster/mysql-cluster.ts";
 
 /** Runs the cluster workflow of the `kubernetes` platform once, against an API server that starts no pods. Gives its writes. */
@@ -16,8 +16,8 @@ export async function renderCluster(real: KubeClient, id: { namespace: string; n
   };
   const verbs = ["create", "apply", "patch", "replaceStatus", "delete"] as const;
   const kube: KubeClient = { ...real, ...Object.fromEntries(verbs.map((verb) => [verb, noting(verb)])) };
-  const platform = kubernetesPlatform({ kube, agent: { name: "refloat:test" } });
-  const services = { kube, platform, log: pino({ level: "silent" }), enqueue: async () => {} };
+  const seams = onKubernetes({ kube, agent: { name: "refloat:test" } });
+  const services = { kube, ...seams, log: pino({ level: "silent" }), enqueue: async () => {} };
   await mysqlCluster(services)({ kind: pxcClusterKind.kind, ...id });
   return writes;
 }

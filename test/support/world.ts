@@ -3,22 +3,18 @@ import { rmSync } from "node:fs";
 import type { ConnectionOptions } from "mysql2/promise";
 import { currentBuild } from "../../infra/bootstrap/build.mjs";
 import { connectMysql, connectPostgres } from "../../infra/connect/database-connection.ts";
-import {
-  type Engine,
-  findLogin,
-  type Login,
-  reportsReady,
-  requireDatabase,
-} from "../../infra/connect/database-login.ts";
+import { findLogin, type Login, requireDatabase } from "../../infra/connect/database-login.ts";
 import { homeAt } from "../../infra/stack/home.ts";
 import { keepRunning } from "../../infra/stack/kept-process.ts";
 import { poll } from "../../infra/stack/poll.ts";
 import { choosePorts, LOOPBACK } from "../../infra/stack/ports.ts";
 import { linkCommands, refloatEnv, refloatProcess } from "../../infra/stack/refloat-processes.ts";
 import { httpUrl } from "../../infra/stack/server-state.ts";
+import type { Family } from "../../shared/database/database.ts";
+import { readDatabase } from "../../shared/database/kinds.ts";
 import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
-import { localPlatform } from "../../workers/hosts/local/local-hosts.ts";
+import { onMachine } from "../../workers/hosts/local/local-hosts.ts";
 import { stopLocalProcesses } from "../../workers/platform/local/stop-all.ts";
 import { programs } from "./programs.ts";
 import { startSandbox } from "./sandbox.ts";
@@ -32,7 +28,7 @@ export async function startWorld(settings: Environment | ((namespace: string) =>
   const [sandbox, bundleDir] = await Promise.all([startSandbox(), currentBuild()]);
   const { kube, namespace, storages } = sandbox;
   const home = homeAt(sandbox.home);
-  const platform = localPlatform({ kube, home: home.root, bundleDir, programs });
+  const { platform, hosts } = onMachine({ kube, home: home.root, bundleDir, programs });
   const { port } = await choosePorts(["port"] as const);
   const url = httpUrl(port);
   const token = randomBytes(16).toString("hex");
@@ -54,15 +50,16 @@ export async function startWorld(settings: Environment | ((namespace: string) =>
   const closers: (() => unknown)[] = [];
 
   /** Waits until the database answers. */
-  function login(name: string, engine?: Engine) {
+  function login(name: string, engine?: Family) {
     return poll(`${name} to answer`, async () =>
-      findLogin(kube, platform, await requireDatabase(kube, sandbox.id(name), engine)),
+      findLogin(kube, hosts, await requireDatabase(kube, sandbox.id(name), engine)),
     );
   }
 
   return {
     ...sandbox,
     platform,
+    hosts,
     /** With this, `${home}/bin/refloat` works on this world. */
     env,
     /** Where `functions` serves once it has started, and the administrator's token. */
@@ -76,14 +73,14 @@ export async function startWorld(settings: Environment | ((namespace: string) =>
       const pxc = { size: 1, image: "percona/percona-xtradb-cluster:8.4", volumeSpec };
       const spec = { allowUnsafeConfigurations: true, pxc, backup: { storages } };
       await sandbox.create(pxcClusterKind, name, merge(spec, overrides));
-      return sandbox.waitFor(pxcClusterKind, name, (cluster) => reportsReady({ engine: "mysql", cluster }));
+      return sandbox.waitFor(pxcClusterKind, name, (cluster) => readDatabase(cluster).status.state === "ready");
     },
 
     /** A ready PostgreSQL 14. `overrides` is merged into its spec. */
     async createPostgres(name: string, overrides: object = {}) {
       const spec = { postgresVersion: 14, instances: [{ name: "instance1", replicas: 1 }] };
       await sandbox.create(postgresClusterKind, name, merge(spec, overrides));
-      return sandbox.waitFor(postgresClusterKind, name, (cluster) => reportsReady({ engine: "postgres", cluster }));
+      return sandbox.waitFor(postgresClusterKind, name, (cluster) => readDatabase(cluster).status.state === "ready");
     },
 
     /** A new connection as root, which takes several statements at once. `stop` closes it. */

@@ -1,8 +1,8 @@
 import { Refusal } from "../../shared/errors.ts";
 import type { EventNote } from "../../shared/kube/events.ts";
 import type { KubeObject } from "../../shared/kube/kube-client.ts";
-import type { MembersView } from "../platform/platform.ts";
 import type { Run } from "../runtime/run.ts";
+import type { MembersView } from "./host.ts";
 import type { Ending } from "./pxc/cluster/take-turns.ts";
 
 export type ClusterState = "initializing" | "ready" | "stopping" | "paused" | "error";

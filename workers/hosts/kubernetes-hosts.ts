@@ -1,15 +1,19 @@
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
+import type { PxcCluster } from "../../shared/resources/percona/pxc-cluster.ts";
 import type { AgentImage } from "../platform/kubernetes/agent-pod.ts";
-import { deploymentArchivers } from "../platform/kubernetes/deployment-archivers.ts";
-import { jobTasks } from "../platform/kubernetes/tasks/job-tasks.ts";
-import type { Platform } from "../platform/platform.ts";
+import { kubernetesPlatform } from "../platform/kubernetes/kubernetes-platform.ts";
+import type { FindSite } from "../platform/kubernetes/tasks/task-job.ts";
+import type { Seams } from "../runtime/run.ts";
+import type { Hosts } from "./host.ts";
+import type { PostgresTarget } from "./postgres/contract.ts";
 import { postgresMembers } from "./postgres/postgres-members.ts";
 import { postgresPods } from "./postgres/postgres-pods.ts";
+import { postgresTaskSite } from "./postgres/task-site.ts";
 import { galeraMembers } from "./pxc/members/galera-members.ts";
 import { platformFinder } from "./pxc/pods/openshift.ts";
+import { pxcTaskSite } from "./pxc/task-site.ts";
 
-/** Tasks are Jobs, archivers are Deployments, and members are the pods of a StatefulSet. */
-export function kubernetesPlatform({
+export function onKubernetes({
   kube,
   agent,
   upgradeImage,
@@ -17,17 +21,19 @@ export function kubernetesPlatform({
   kube: KubeClient;
   agent: AgentImage;
   upgradeImage?: string;
-}): Platform {
+}): Seams {
   const withPlatform = platformFinder(kube);
-  const through = (client: KubeClient): Platform => ({
+  const through = (client: KubeClient): Hosts => ({
     agentImage: agent,
     withPlatform,
     through,
-    tasks: jobTasks(client, agent, withPlatform),
-    archivers: deploymentArchivers(client, agent, withPlatform),
-    mysql: galeraMembers(client, agent, withPlatform),
+    pxc: galeraMembers(client, agent, withPlatform),
     postgres: postgresMembers(client),
     postgresPods: postgresPods(client, upgradeImage),
   });
-  return through(kube);
+  const findSite: FindSite = async (client, task) =>
+    task.database.family === "postgres"
+      ? postgresTaskSite(client, task, task.database.source as PostgresTarget)
+      : pxcTaskSite(client, task, await withPlatform(task.database.source as PxcCluster));
+  return { hosts: through(kube), platform: kubernetesPlatform(kube, agent, findSite) };
 }

@@ -1,17 +1,20 @@
 import type { Encryption } from "../../shared/crypto/keyring.ts";
+import type { Database } from "../../shared/database/database.ts";
+import { refOf } from "../../shared/database/kinds.ts";
 import { originsOf } from "../../shared/database/lineage.ts";
 import { checkSecrets, identityOf } from "../../shared/database/lookup.ts";
-import { findPolicy, refOf } from "../../shared/database/policy.ts";
+import { findPolicy } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
 import type { ArchivePlaces } from "../../shared/repository/archives.ts";
-import type { PxcCluster, StorageSpec } from "../../shared/resources/percona/pxc-cluster.ts";
+import type { StorageSpec } from "../../shared/resources/policy/storage-spec.ts";
 import type { Access, LiveArchive } from "../agent/protocol/tasks.ts";
-import type { Member, MembersView, PodOptions, Task } from "../platform/platform.ts";
+import type { PodOptions, Task } from "../platform/platform.ts";
+import type { Member, MembersView } from "./host.ts";
 
 /** What the archiver needs of a cluster, but for its storage. */
-export function archiveSource(cluster: PxcCluster, access: Access): Omit<LiveArchive, "storage"> {
-  return { database: identityOf(cluster), access, origin: originsOf(cluster)[0] };
+export function archiveSource(database: Database, access: Access): Omit<LiveArchive, "storage"> {
+  return { database: identityOf(database), access, origin: originsOf(database)[0] };
 }
 
 export function accessTo(view: MembersView, members: Member[] = view.members): Access {
@@ -24,11 +27,11 @@ export function accessTo(view: MembersView, members: Member[] = view.members): A
 
 /** What `spec.backup` and one storage ask of a task's pod. An operation's `containerOptions` replace the storage's. */
 export function podOptions(
-  cluster: PxcCluster,
+  database: Database,
   storage: StorageSpec = {},
   own?: StorageSpec["containerOptions"],
 ): PodOptions {
-  const { serviceAccountName, imagePullSecrets, annotations: common } = cluster.spec?.backup ?? {};
+  const { serviceAccountName, imagePullSecrets, annotations: common } = database.taskPod;
   const { type, s3, azure, volume, verifyTLS, containerOptions, annotations, ...placement } = storage;
   return {
     ...placement,
@@ -39,9 +42,14 @@ export function podOptions(
   };
 }
 
+export function archiverPod(database: Database): PodOptions {
+  const pod = podOptions(database, database.storages[database.archive.storageName ?? ""]);
+  return { ...pod, resources: database.archive.resources ?? pod.resources };
+}
+
 /** Where a drill, or a restore of tables, builds its copy. */
-export async function scratchFor(kube: KubeClient, cluster: PxcCluster): Promise<NonNullable<Task["scratch"]>> {
-  const policy = await findPolicy(kube, refOf(cluster));
+export async function scratchFor(kube: KubeClient, database: Database): Promise<NonNullable<Task["scratch"]>> {
+  const policy = await findPolicy(kube, refOf(database));
   const claim = policy?.spec?.drills?.scratch;
   if (!claim || /^[1-9]\d*(\.\d+)?[MGTP]i?$/.test(claim.size)) return { claim };
   throw new Refusal(

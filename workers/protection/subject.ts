@@ -1,18 +1,20 @@
-import { type DatabaseRef, PROTECTABLE_KINDS, policyAmong } from "../../shared/database/policy.ts";
-import type { KubeObject } from "../../shared/kube/kube-client.ts";
-import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
+import type { Database } from "../../shared/database/database.ts";
+import { type DatabaseRef, getDatabase, isBackedUp } from "../../shared/database/kinds.ts";
+import { policyAmong } from "../../shared/database/policy.ts";
 import { naming } from "../../shared/resources/operations/database-fields.ts";
-import { isLeaving, type PxcCluster, pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { type BackupPolicy, backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import type { Settings } from "../../shared/settings.ts";
+import { controlsKind } from "../hosts/host-of.ts";
 import type { Services } from "../runtime/run.ts";
 
 /** A database and the policies that name it. Either may be missing. */
 export interface Subject {
   ref: DatabaseRef;
-  object?: KubeObject;
-  /** The same object, if it is a PerconaXtraDBCluster. */
-  cluster?: PxcCluster;
+  database?: Database;
+  /** The same, if it is of a kind that Refloat backs up. */
+  backedUp?: Database;
+  /** Refloat runs an archiver for it. */
+  archived: boolean;
   /** Refloat is the object's controller. Otherwise it writes nothing to it, and leaves its `backup.schedule` alone. */
   ours: boolean;
   policy?: BackupPolicy;
@@ -21,25 +23,23 @@ export interface Subject {
 }
 
 export async function readSubject(
-  { kube, platform }: Services,
+  { kube, hosts, besideOperator }: Services,
   { disabledKinds }: Pick<Settings, "disabledKinds">,
   ref: DatabaseRef,
 ): Promise<Subject> {
-  const kind = PROTECTABLE_KINDS.find((candidate) => candidate.kind === ref.kind);
   const [found, policies] = await Promise.all([
-    kind && kube.get(kind, ref),
+    getDatabase(kube, ref),
     disabledKinds.includes(backupPolicyKind.kind) ? [] : kube.list(backupPolicyKind, naming(ref, "policy")),
   ]);
-  const isMysql = kind === pxcClusterKind;
-  const leaving = found && (isMysql ? isLeaving(found as PxcCluster) : found.metadata.deletionTimestamp);
-  const object = leaving ? undefined : found;
-  const runsIt = isMysql || (kind === postgresClusterKind && platform.standsInForCrunchy === true);
+  const database = found?.leaving ? undefined : found;
+  const ours = controlsKind(hosts, ref.kind) && !disabledKinds.includes(ref.kind);
   const policy = policyAmong(policies, ref);
   return {
     ref,
-    object,
-    cluster: isMysql ? (object as PxcCluster | undefined) : undefined,
-    ours: runsIt && !disabledKinds.includes(ref.kind),
+    database,
+    backedUp: isBackedUp(ref) ? database : undefined,
+    archived: Boolean(database?.archive.enabled && (ours || besideOperator?.archives)),
+    ours,
     policy,
     superseded: policies.filter((other) => other !== policy && policyAmong([other], ref)),
   };

@@ -20,6 +20,15 @@ export type Standing =
   | { phase: "succeeded" }
   | { phase: "failed"; reason: string; message: string };
 
+/** The steps of one way in which an operation can go. */
+export interface Mode<T extends KubeObject, Notes> {
+  steps: Step<T, Notes>[];
+  /** Run after any step fails. One that fails itself ends the list, and adds its message. */
+  undo: Step<T, Notes>[];
+  /** Run last, after success and failure alike. */
+  close: Step<T, Notes>[];
+}
+
 export interface Operation<T extends KubeObject, Notes> {
   /** Its twin is served as well. */
   kind: Kind<T>;
@@ -27,11 +36,9 @@ export interface Operation<T extends KubeObject, Notes> {
   notes: z.ZodObject & z.ZodType<Notes>;
   /** Other operations act on its notes after its end, so its record lasts as long as its object. */
   keepsRecord?: boolean;
-  steps: Step<T, Notes>[];
-  /** Run after any step fails. One that fails itself ends the list, and adds its message. */
-  undo: Step<T, Notes>[];
-  /** Run last, after success and failure alike. */
-  close: Step<T, Notes>[];
+  /** By name. Which one applies is asked anew after each step. */
+  modes: Record<string, Mode<T, Notes>>;
+  modeOf(run: { object: T; notes: Partial<Notes> }): string;
   /** Shown at once on a new object, before the first step has anything to say. */
   opening?: string;
   isFinal(object: T): boolean;
@@ -92,7 +99,8 @@ async function reconcile<T extends KubeObject, Notes>(
     }
     return (await definition.afterwards?.(ended)) ?? {};
   }
-  const first = { uid: object.metadata.uid, ...placeAt(definition.steps, timeOf(services.kube)), notes: {} };
+  const { steps } = definition.modes[definition.modeOf({ object, notes: {} })] as Mode<T, Notes>;
+  const first = { uid: object.metadata.uid, ...placeAt(steps, timeOf(services.kube)), notes: {} };
   const run = new OperationRun<T, Notes>(services, definition, object, { record, progress: stored ?? first });
   const crowding = stored ? undefined : refuseCrowded(object);
   if (crowding) {
@@ -107,29 +115,39 @@ async function reconcile<T extends KubeObject, Notes>(
     await run.saveProgress({}, [...new Set([...finalizers, CLEANUP_FINALIZER])]);
   }
 
-  if (!object.status && definition.opening) await showOpening(definition, run, definition.opening);
+  if (!object.status && definition.opening) await showOpening(definition, run, definition.opening, steps[0]?.state);
 
-  const allSteps = [...definition.steps, ...definition.undo, ...definition.close];
   while (run.progress.step !== END) {
-    const step = allSteps.find(({ name }) => name === run.progress.step);
-    if (!step) throw new Error(`This release does not know the step "${run.progress.step}"`);
+    const { step } = locate(definition, run);
     const outcome = await attempt(step, run);
     if (outcome.next === "wait") {
       await showWait(definition, run, step, outcome);
       return { recheckMs: outcome.recheckMs ?? DEFAULT_RECHECK_MS };
     }
-    await advance(definition, run, step, outcome);
+    await advance(locate(definition, run), run, outcome);
   }
   await finish(definition, run);
   return {};
+}
+
+/** The present step, in the run's mode. Another mode has it if the object was edited into this one midway. */
+function locate<T extends KubeObject, Notes>(
+  { modes, modeOf }: Operation<T, Notes>,
+  run: OperationRun<T, Notes>,
+): Mode<T, Notes> & { step: Step<T, Notes> } {
+  for (const mode of [modes[modeOf(run)] as Mode<T, Notes>, ...Object.values(modes)]) {
+    const step = [...mode.steps, ...mode.undo, ...mode.close].find(({ name }) => name === run.progress.step);
+    if (step) return { ...mode, step };
+  }
+  throw new Error(`This release does not know the step "${run.progress.step}"`);
 }
 
 async function showOpening<T extends KubeObject, Notes>(
   definition: Operation<T, Notes>,
   run: OperationRun<T, Notes>,
   message: string,
+  state = "",
 ): Promise<void> {
-  const state = definition.steps[0]?.state ?? "";
   await run.setStatus(definition.status(run, { phase: "working", state, reason: "Starting", message }));
   await run.event({ type: "Normal", reason: "Starting", message });
 }
@@ -184,9 +202,8 @@ async function showWait<T extends KubeObject, Notes>(
 }
 
 async function advance<T extends KubeObject, Notes>(
-  { steps, undo, close }: Operation<T, Notes>,
+  { steps, undo, close, step }: Mode<T, Notes> & { step: Step<T, Notes> },
   run: OperationRun<T, Notes>,
-  step: Step<T, Notes>,
   outcome: Exclude<Outcome, { next: "wait" }>,
 ): Promise<void> {
   const after = (list: Step<T, Notes>[]): Step<T, Notes>[] => list.slice(list.indexOf(step) + 1);

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { Refusal } from "../../shared/errors.ts";
-import type { KubeObject, OwnerReference } from "../../shared/kube/kube-client.ts";
+import type { KubeObject } from "../../shared/kube/kube-client.ts";
+import { ownerReference } from "../../shared/kube/owner.ts";
 import { backoffMs } from "../../shared/time/backoff.ts";
 import type { Actions } from "../agent/protocol/tasks.ts";
 import type { Task } from "../platform/platform.ts";
@@ -117,10 +118,6 @@ export function removeTasks<T extends KubeObject, Notes>(name: string, state: st
       return gone ? CONTINUE : wait("RemovingTasks", "Waiting for its tasks to stop.", 200);
     },
   };
-}
-
-export function ownerReference({ apiVersion, kind, metadata }: KubeObject): OwnerReference {
-  return { apiVersion, kind, name: metadata.name, uid: metadata.uid, controller: true };
 }
 
 /** Short enough for a Job and its pod. The hash keeps apart long names, and objects that reuse a name. */

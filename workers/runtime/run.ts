@@ -1,27 +1,39 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
+import type { Database } from "../../shared/database/database.ts";
+import { kindOfDatabase, readDatabase } from "../../shared/database/kinds.ts";
 import { type EventNote, recordEvent } from "../../shared/kube/events.ts";
 import type { Kind, KubeClient, KubeObject } from "../../shared/kube/kube-client.ts";
 import { readingOnce } from "../../shared/kube/read-once.ts";
 import type { Queues } from "../../shared/queue/queues.ts";
 import type { Wake } from "../../shared/queue/work-key.ts";
 import type { Settings } from "../../shared/settings.ts";
+import type { Hosts } from "../hosts/host.ts";
 import type { Platform } from "../platform/platform.ts";
 
-/** The collaborators that every workflow is given. */
-export interface Services {
-  kube: KubeClient;
+/** Where tasks run, and who runs the databases. */
+export interface Seams {
   platform: Platform;
-  log: Logger;
-  enqueue(wake: Wake): Promise<void>;
-  /** Percona's operator runs the namespace's clusters, and `kube` writes nothing to its objects but `spec.pause`. */
-  besidePercona?: boolean;
+  hosts: Hosts;
 }
 
-/** For one run, in which the workflow and the platform together read each object of these kinds once. */
+/** The collaborators that every workflow is given. */
+export interface Services extends Seams {
+  kube: KubeClient;
+  log: Logger;
+  enqueue(wake: Wake): Promise<void>;
+  /**
+   * Another operator runs the database, and `kube` writes nothing to its objects but `spec.pause`.
+   * Refloat still `archives` its logs, unless its kind is switched off.
+   */
+  besideOperator?: { archives: boolean };
+}
+
+/** For one run, in which the workflow and the seams together read each object of these kinds once. */
 export function sharingReads(services: Services, kinds: readonly Kind[]): Services {
   const kube = readingOnce(services.kube, kinds);
-  return { ...services, kube, platform: services.platform.through?.(kube) ?? services.platform };
+  const { platform, hosts } = services;
+  return { ...services, kube, platform: platform.through?.(kube) ?? platform, hosts: hosts.through?.(kube) ?? hosts };
 }
 
 /** What only a few workflows need of the process that runs them. */
@@ -67,5 +79,16 @@ export class Run<T extends KubeObject> {
       note.message,
     );
     await recordEvent(this.services.kube, this.object, note, this.services.log);
+  }
+}
+
+/** A run over a database's own object. */
+export class DatabaseRun extends Run<KubeObject> {
+  constructor(services: Services, database: Database) {
+    super(services, kindOfDatabase(database) as Kind, database.source);
+  }
+
+  get database(): Database {
+    return readDatabase(this.object);
   }
 }

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { operationName } from "../../../shared/api/new-operations.ts";
+import { readDatabase } from "../../../shared/database/kinds.ts";
 import { remoteStorage } from "../../../shared/database/lookup.ts";
 import { isStoredAt, pointOf } from "../../../shared/database/operations/backups.ts";
 import { Refusal } from "../../../shared/errors.ts";
@@ -98,8 +99,8 @@ function ofOneNamespace(contents: BucketContents, namespace: string): StoredBack
 
 /** A cluster's own storage block is best, since pods may reach the bucket by another address than this machine. */
 async function findAccess(session: Session, { storage, block }: Bucket, secret: string | undefined): Promise<Access> {
-  for (const cluster of secret ? [] : await listAll(session, [pxcClusterKind])) {
-    for (const [storageName, spec] of Object.entries(cluster.spec?.backup?.storages ?? {})) {
+  for (const cluster of secret ? [] : (await listAll(session, [pxcClusterKind])).map(readDatabase)) {
+    for (const [storageName, spec] of Object.entries(cluster.storages)) {
       try {
         if (storageUrl(remoteStorage(cluster, storageName, "")) === storageUrl(storage))
           return { storageName, [storage.type]: spec[storage.type], verifyTLS: spec.verifyTLS ?? true };

@@ -1,5 +1,6 @@
 import { newBackup } from "../../../shared/api/new-operations.ts";
-import { findPolicy, refOf } from "../../../shared/database/policy.ts";
+import { refOf } from "../../../shared/database/kinds.ts";
+import { findPolicy } from "../../../shared/database/policy.ts";
 import type { ExitCode } from "../program/exit-codes.ts";
 import { openSession, requireMysql } from "../session.ts";
 import { type OperationOptions, runOperation } from "./run-operation.ts";

@@ -1,6 +1,6 @@
 import { describeBackups, type HistoryBackup, readHistory } from "../../../shared/database/history/timeline.ts";
+import { getDatabase } from "../../../shared/database/kinds.ts";
 import { BACKUP_KINDS, type Backup } from "../../../shared/resources/operations/backup.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { EXIT, type ExitCode } from "../program/exit-codes.ts";
 import { type KubeOptions, listAll, openSession, requireMysql, type Session } from "../session.ts";
 import { describeListings, type Listing, showProof } from "../terminal/backup-table.ts";
@@ -17,7 +17,7 @@ const COLUMNS: Record<string, (backup: HistoryBackup) => string> = {
 export async function list(name: string | undefined, options: KubeOptions): Promise<ExitCode> {
   const session = openSession(options);
   const id = name && !options.allNamespaces ? { namespace: session.namespace, name } : undefined;
-  const cluster = id && (await session.kube.get(pxcClusterKind, id));
+  const cluster = id && (await getDatabase(session.kube, id));
   const items: Listing[] = cluster
     ? [{ namespace: id.namespace, database: id.name, ...(await readHistory(session.kube, cluster)) }]
     : await fromObjects(session, name);

@@ -1,14 +1,16 @@
 import { newRestore } from "../../../shared/api/new-operations.ts";
 import type { TargetRequest } from "../../../shared/api/requests.ts";
+import type { Database } from "../../../shared/database/database.ts";
 import { planPoint } from "../../../shared/database/history/plan.ts";
 import type { RestoreTarget } from "../../../shared/database/history/point-plan.ts";
 import { pitrOf, replayTarget } from "../../../shared/database/history/point-plan.ts";
+import { getDatabase } from "../../../shared/database/kinds.ts";
 import { serverTimelineOf } from "../../../shared/database/lineage.ts";
 import { listBackups, pointOf } from "../../../shared/database/operations/backups.ts";
 import { refuseUndoMidway, undoingBackup } from "../../../shared/database/operations/safety-backups.ts";
 import { parseTables, showTable } from "../../../shared/engines/mysql/table-name.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
-import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { badUsage, EXIT, type ExitCode, exitCodeOf } from "../program/exit-codes.ts";
 import { notFound, openSession, requireMysql, type Session } from "../session.ts";
 import { confirm } from "../terminal/confirm.ts";
@@ -57,9 +59,9 @@ function checkTables(tables: ReturnType<typeof readTable>[]): string[] {
 }
 
 /** A cluster that is gone is known by its backups. Its binlogs are then looked for where the target keeps its own. */
-async function sourceCluster(session: Session, name: string, target: PxcCluster): Promise<PxcCluster> {
+async function sourceCluster(session: Session, name: string, target: Database): Promise<Database> {
   const id = { namespace: session.namespace, name };
-  const cluster = await session.kube.get(pxcClusterKind, id);
+  const cluster = await getDatabase(session.kube, id);
   if (cluster) return cluster;
   const point = (await listBackups(session.kube, id)).map(pointOf).find(Boolean);
   if (!point) throw await notFound(session, [pxcClusterKind], name);
@@ -69,8 +71,8 @@ async function sourceCluster(session: Session, name: string, target: PxcCluster)
 /** The storage may be out of this machine's reach. A named backup then goes ahead, since the worker checks it too. */
 async function chooseBackup(
   { kube }: Session,
-  source: PxcCluster,
-  into: PxcCluster,
+  source: Database,
+  into: Database,
   target: RestoreTarget,
   { backup: named, timeline, table }: RestoreOptions,
 ): Promise<{ backup: string; timeline?: string; plannedOn?: string }> {

@@ -1,5 +1,5 @@
 import { DATABASE_KINDS } from "../../../shared/api/database-view.ts";
-import { PROTECTABLE_KINDS, refOf } from "../../../shared/database/policy.ts";
+import { PROTECTABLE_KINDS, refOf } from "../../../shared/database/kinds.ts";
 import { previewRetention } from "../../../shared/database/retention/preview.ts";
 import { formatBytes } from "../../../shared/format.ts";
 import type { KubeObject } from "../../../shared/kube/kube-client.ts";

@@ -1,11 +1,12 @@
 import { join } from "node:path";
 import { isatty } from "node:tty";
+import type { Family } from "../../../shared/database/database.ts";
 import { codeOf, Refusal } from "../../../shared/errors.ts";
 import { connectKube } from "../../../shared/kube/connect.ts";
 import { readSettings } from "../../../shared/settings.ts";
 import { runInForeground } from "../../bootstrap/foreground.mjs";
 import { choosePlatform } from "../../connect/choose-platform.ts";
-import { type Family, findLogin, type Login, requireDatabase } from "../../connect/database-login.ts";
+import { findLogin, type Login, requireDatabase } from "../../connect/database-login.ts";
 
 interface Client {
   program: string;
@@ -16,12 +17,12 @@ interface Client {
 
 export async function sql(name: string, options: { namespace: string; engine?: Family }): Promise<void> {
   const kube = connectKube();
-  const platform = choosePlatform(readSettings(process.env), kube, process.env);
+  const { hosts } = choosePlatform(readSettings(process.env), kube, process.env);
   const database = await requireDatabase(kube, { namespace: options.namespace, name }, options.engine);
-  const login = await findLogin(kube, platform, database);
+  const login = await findLogin(kube, hosts, database);
   const piped = !isatty(0);
   process.exitCode = await run(
-    database.engine === "mysql" ? mysql(login, piped) : psql(login, piped, database.cluster.spec?.postgresVersion),
+    database.family === "mysql" ? mysql(login, piped) : psql(login, piped, database.status.version),
   );
 }
 
@@ -36,7 +37,7 @@ function mysql({ host, port, user, password }: Login, piped: boolean): Client {
   };
 }
 
-function psql({ host, port, user, password }: Login, piped: boolean, version?: number): Client {
+function psql({ host, port, user, password }: Login, piped: boolean, version?: string): Client {
   const connection = [`--host=${host}`, `--port=${port}`, `--username=${user}`, "--dbname=postgres", "--no-password"];
   const output = ["--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--field-separator=\t", "--pset=pager=off"];
   // PGHOSTADDR, PGSERVICE and their like would send the password to another server.

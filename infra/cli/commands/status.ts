@@ -1,15 +1,10 @@
 import { archiveLagSeconds } from "../../../shared/api/archive-lag.ts";
-import {
-  DATABASE_KINDS,
-  type DatabaseObject,
-  databaseView,
-  isInDoubt,
-  troubleFirst,
-} from "../../../shared/api/database-view.ts";
+import { DATABASE_KINDS, databaseView, isInDoubt, troubleFirst } from "../../../shared/api/database-view.ts";
 import { withHoldUp } from "../../../shared/api/freshness.ts";
 import { hasEnded, newestFirst, operationView } from "../../../shared/api/operation-view.ts";
 import type { DatabaseView, OperationView } from "../../../shared/api/views.ts";
-import { policyAmong, refOf } from "../../../shared/database/policy.ts";
+import { readDatabase, refOf } from "../../../shared/database/kinds.ts";
+import { policyAmong } from "../../../shared/database/policy.ts";
 import { OPERATION_KINDS } from "../../../shared/resources/operations/operation-kinds.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { EXIT, type ExitCode } from "../program/exit-codes.ts";
@@ -36,7 +31,7 @@ const OPERATION_HEADER = ["NAMESPACE", "OPERATION", "KIND", "STATE", "CREATED", 
 export async function status(name: string | undefined, options: KubeOptions & { check?: boolean }): Promise<ExitCode> {
   const session = openSession(options);
   const [databases, policies, objects, clusters] = await Promise.all([
-    listAll<DatabaseObject>(session, DATABASE_KINDS),
+    listAll(session, DATABASE_KINDS),
     listAll(session, [backupPolicyKind]),
     listAll(session, OPERATION_KINDS),
     name ? undefined : readClusterStatus(session),
@@ -44,7 +39,7 @@ export async function status(name: string | undefined, options: KubeOptions & { 
   const livenessFor = livenessReader(session.kube, process.env);
   const views = databases
     .filter(({ metadata }) => !name || metadata.name === name)
-    .map((database) => databaseView(database, policyAmong(policies, refOf(database))));
+    .map((database) => databaseView(readDatabase(database), policyAmong(policies, refOf(database))));
   const items = (await Promise.all(views.map((view) => asItStands(view, livenessFor)))).sort(troubleFirst);
   if (name && items.length === 0) throw await notFound(session, DATABASE_KINDS, name);
   const all = objects.map(operationView).sort(newestFirst);

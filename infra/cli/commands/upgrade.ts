@@ -2,7 +2,8 @@ import { type NewOperation, newUndo, newUpgrade } from "../../../shared/api/new-
 import { operationView } from "../../../shared/api/operation-view.ts";
 import { permittedUpgrade, refuseRivals } from "../../../shared/api/upgrade-permission.ts";
 import { stopTimeOf } from "../../../shared/api/upgrade-stop.ts";
-import { findPolicy, refOf } from "../../../shared/database/policy.ts";
+import { refOf } from "../../../shared/database/kinds.ts";
+import { findPolicy } from "../../../shared/database/policy.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import type { Kind, KubeObject } from "../../../shared/kube/kube-client.ts";

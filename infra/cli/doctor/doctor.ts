@@ -1,10 +1,11 @@
-import { DATABASE_KINDS, type DatabaseObject, databaseView } from "../../../shared/api/database-view.ts";
+import { DATABASE_KINDS, databaseView } from "../../../shared/api/database-view.ts";
+import type { Database } from "../../../shared/database/database.ts";
 import { findEncryption } from "../../../shared/database/encryption/encryption.ts";
-import { findPolicy, refOf } from "../../../shared/database/policy.ts";
+import { isBackedUp, readDatabase, refOf } from "../../../shared/database/kinds.ts";
+import { findPolicy } from "../../../shared/database/policy.ts";
 import { messageOf } from "../../../shared/errors.ts";
 import { KubeError } from "../../../shared/kube/kube-client.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
-import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
 import { bucketAt, inBucketTerms, readLocalSecret } from "../bucket/open-bucket.ts";
 import type { LivenessReader } from "../commands/read-liveness.ts";
@@ -59,13 +60,13 @@ async function checkCluster(name: string | undefined, options: KubeOptions): Pro
   const listing = await check("databases", () =>
     unlessDenied(
       withProgress(async (progress) => {
-        const all = await listAll<DatabaseObject>(session, DATABASE_KINDS);
+        const all = await listAll(session, DATABASE_KINDS);
         const databases = all.filter(({ metadata }) => !name || metadata.name === name);
         if (name && databases.length === 0) throw await notFound(session, DATABASE_KINDS, name);
         const livenessFor = livenessReader(session.kube, process.env);
         for (const [at, database] of databases.entries()) {
           progress.update(`Trying database ${at + 1} of ${databases.length}.`);
-          checks.push(...(await checkDatabase(session, database, livenessFor)));
+          checks.push(...(await checkDatabase(session, readDatabase(database), livenessFor)));
         }
         return databases.length > 0
           ? ok("")
@@ -76,15 +77,10 @@ async function checkCluster(name: string | undefined, options: KubeOptions): Pro
   return listing.result === "ok" ? checks : [...checks, listing];
 }
 
-async function checkDatabase(
-  { kube }: Session,
-  database: DatabaseObject,
-  livenessFor: LivenessReader,
-): Promise<Check[]> {
+async function checkDatabase({ kube }: Session, database: Database, livenessFor: LivenessReader): Promise<Check[]> {
   const { namespace, name } = database.metadata;
   const policy = await findPolicy(kube, refOf(database));
   const {
-    engine,
     state,
     health,
     problem = "",
@@ -96,11 +92,10 @@ async function checkDatabase(
   if (health === "critical" || health === "warning") standing = isBroken ? failed(problem) : warning(problem);
   const checks = [{ name, ...standing }];
   if (stale) checks.push({ name: `${name}: status`, ...failed(stale) });
-  if (engine === "mysql")
-    checks.push(await check(`${name}: restore`, () => unlessDenied(tryRestorable(kube, database as PxcCluster))));
+  if (isBackedUp(database))
+    checks.push(await check(`${name}: restore`, () => unlessDenied(tryRestorable(kube, database))));
 
-  const own = engine === "mysql" ? Object.entries((database as PxcCluster).spec?.backup?.storages ?? {}) : [];
-  const places = own.map(([storage, block]) => ({
+  const places = Object.entries(database.storages).map(([storage, block]) => ({
     title: `storage ${storage}`,
     field: `spec.backup.storages.${storage}`,
     block,

@@ -1,9 +1,8 @@
+import type { Database } from "../../../shared/database/database.ts";
 import { listRecords } from "../../../shared/database/history/load-history.ts";
-import { usersSecretName } from "../../../shared/engines/mysql/system-users.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
 import { readingOnce } from "../../../shared/kube/read-once.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
-import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { checkCache } from "../../../workers/protection/archive/prove-coverage.ts";
 import { surveyArchive } from "../../../workers/protection/archive/survey.ts";
@@ -11,10 +10,10 @@ import type { Finding } from "./check.ts";
 import { failed, ok, skipped, warning } from "./check.ts";
 
 /** The look that a worker takes for `Protected`, made now, and with the user's own rights. */
-export async function tryRestorable(client: KubeClient, cluster: PxcCluster): Promise<Finding> {
+export async function tryRestorable(client: KubeClient, cluster: Database): Promise<Finding> {
   const kube = readingOnce(client, [secretKind, backupPolicyKind]);
   // A right that the user lacks must not pass for a storage that is away.
-  await kube.get(secretKind, { namespace: cluster.metadata.namespace, name: usersSecretName(cluster) });
+  await kube.get(secretKind, { namespace: cluster.metadata.namespace, name: cluster.passwords.root?.secretName ?? "" });
   const survey = await surveyArchive(kube, await listRecords(kube, cluster, "live"), checkCache());
   const { lastBackup, damaged = [], blocked, unchecked, archive } = survey?.coverage ?? {};
   const fault = blocked ?? damaged[0];

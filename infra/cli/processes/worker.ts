@@ -11,9 +11,9 @@ export async function worker({ drain }: { drain?: boolean }): Promise<void> {
   setFlagsFromString("--heap-growing-percent=30");
   const settings = readSettings(process.env);
   const kube = connectKube();
-  const platform = choosePlatform(settings, kube, process.env);
+  const seams = choosePlatform(settings, kube, process.env);
   await runUntilStopped(
-    () => startWorker({ settings, log: createLog(settings, "worker"), kube, platform }),
+    () => startWorker({ settings, log: createLog(settings, "worker"), kube, ...seams }),
     drain ? (running) => running.drained() : undefined,
   );
 }

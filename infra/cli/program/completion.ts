@@ -1,5 +1,7 @@
 import type { Command, Option } from "commander";
 import type { Kind } from "../../../shared/kube/kube-client.ts";
+import { postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
+import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { print } from "../terminal/output.ts";
 import { withCommandFirst } from "./invocation.ts";
 
@@ -96,8 +98,8 @@ async function namesOf(
     namespaces: [namespaceKind],
     backups: BACKUP_KINDS,
     operations: [...DATABASE_KINDS, ...OPERATION_KINDS],
-    mysql: [DATABASE_KINDS[0]],
-    postgres: [DATABASE_KINDS[1]],
+    mysql: [pxcClusterKind],
+    postgres: [postgresClusterKind],
     databases: DATABASE_KINDS,
   };
   const { kube, scope } = openSession({

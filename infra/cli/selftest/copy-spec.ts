@@ -1,4 +1,5 @@
 import { findStorage } from "../../../shared/database/lookup.ts";
+import { readPxc } from "../../../shared/database/readers/pxc.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { PxcCluster, PxcClusterSpec, StorageSpec } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { joinPath } from "../../../shared/storage/keys.ts";
@@ -51,12 +52,12 @@ const GRACE_SECONDS = 120;
 export function copySpec(original: PxcCluster, request: CopyRequest): CopySpec {
   const { pxc = {}, backup = {}, tls, unsafeFlags, allowUnsafeConfigurations } = original.spec ?? {};
   const { storageName = "", folder } = request;
-  findStorage(original, storageName, "--storage");
+  findStorage(readPxc(original), storageName, "--storage");
   const buckets = Object.entries(backup.storages ?? {}).flatMap(([name, block]) => (isBucket(block) ? [name] : []));
   const archiveName = [backup.pitr?.storageName, storageName, ...buckets].find((name) => buckets.includes(name ?? ""));
   const storages = [storageName, archiveName ?? storageName].map((name) => [
     name,
-    storageCopy(findStorage(original, name, "--storage"), folder, `spec.backup.storages.${name}`),
+    storageCopy(findStorage(readPxc(original), name, "--storage"), folder, `spec.backup.storages.${name}`),
   ]);
   const claim = pxc.volumeSpec?.persistentVolumeClaim;
   if (!claim && (pxc.volumeSpec?.hostPath || pxc.volumeSpec?.emptyDir)) {

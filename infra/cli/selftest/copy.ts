@@ -3,6 +3,8 @@ import type { KubeConfig } from "@kubernetes/client-node";
 import type { Connection } from "mysql2/promise";
 import type { NewOperation } from "../../../shared/api/new-operations.ts";
 import { hasEnded, operationView } from "../../../shared/api/operation-view.ts";
+import type { Database } from "../../../shared/database/database.ts";
+import { readDatabase } from "../../../shared/database/kinds.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
 import { type KubeClient, KubeError, type KubeObject } from "../../../shared/kube/kube-client.ts";
 import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
@@ -11,7 +13,7 @@ import { MYSQL_PORT, memberName, membersName } from "../../../workers/hosts/pxc/
 import type { AgentImage } from "../../../workers/platform/kubernetes/agent-pod.ts";
 import { startTrouble } from "../../../workers/platform/kubernetes/pod-state.ts";
 import { isOurs } from "../../../workers/platform/kubernetes/write-object.ts";
-import type { Platform } from "../../../workers/platform/platform.ts";
+import type { Seams } from "../../../workers/runtime/run.ts";
 import { connectMysql } from "../../connect/database-connection.ts";
 import { findLogin } from "../../connect/database-login.ts";
 import { POLL_MS } from "../commands/run-operation.ts";
@@ -27,10 +29,9 @@ export const TROUBLE_MS = 30_000;
 const NO_WORKER_MS = 180_000;
 const CRASH_LOOP = 3;
 
-export interface CopyServices {
+export interface CopyServices extends Seams {
   kube: KubeClient;
   config: KubeConfig;
-  platform: Platform;
   signal: AbortSignal;
   say(message: string): void;
 }
@@ -44,7 +45,7 @@ export class Copy {
   /** The image that brings the agent into the copy's pods, once it has any. */
   agent?: AgentImage;
   /** The cluster as it was before its first write to a storage. Until then there is nothing to erase. */
-  storing?: PxcCluster;
+  storing?: Database;
 
   constructor(plan: Plan, services: CopyServices) {
     this.plan = plan;
@@ -108,8 +109,8 @@ export class Copy {
 
   /** Runs `use` as root on one member. */
   async sql<T>(ordinal: number, use: (connection: Connection) => Promise<T>): Promise<T> {
-    const { kube, config, platform, signal } = this.services;
-    const login = await findLogin(kube, platform, { engine: "mysql", cluster: await this.read() });
+    const { kube, config, hosts, signal } = this.services;
+    const login = await findLogin(kube, hosts, readDatabase(await this.read()));
     const at = async (address: object): Promise<T> => {
       const connection = await connectMysql({ ...login, ...address });
       try {
@@ -140,8 +141,8 @@ export class Copy {
 
   /** One that waits for a node is not stuck, since an autoscaler may be adding one. */
   async #hasStuckMember(cluster: PxcCluster): Promise<boolean> {
-    const { kube, platform } = this.services;
-    for (const { name, ready, crashes } of (await platform.mysql.observe(cluster)).members) {
+    const { kube, hosts } = this.services;
+    for (const { name, ready, crashes } of (await hosts.pxc.observe(cluster)).members) {
       if (ready) continue;
       if (crashes >= CRASH_LOOP) return true;
       if (!this.plan.onKubernetes) continue;

@@ -1,13 +1,13 @@
+import type { Database } from "../../../shared/database/database.ts";
 import { remoteStorage } from "../../../shared/database/lookup.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { OwnerReference } from "../../../shared/kube/kube-client.ts";
-import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { ownerReference } from "../../../shared/kube/owner.ts";
 import { configMapKind } from "../../../shared/resources/workloads.ts";
 import { storageUrl } from "../../../shared/storage/storage-from-spec.ts";
-import { kubernetesPlatform } from "../../../workers/hosts/kubernetes-hosts.ts";
+import { onKubernetes } from "../../../workers/hosts/kubernetes-hosts.ts";
 import { podOptions } from "../../../workers/hosts/task-input.ts";
 import type { Tasks } from "../../../workers/platform/platform.ts";
-import { ownerReference } from "../../../workers/runtime/run-task.ts";
 import { poll } from "../../stack/poll.ts";
 import { POLL_MS } from "../commands/run-operation.ts";
 import type { Copy } from "./copy.ts";
@@ -23,7 +23,7 @@ export function erasersFor({
   services,
 }: Copy): { place: string; erase(): Promise<void> }[] {
   if (!cluster) return [];
-  const tasks = agent ? kubernetesPlatform({ kube: services.kube, agent }).tasks : services.platform.tasks;
+  const tasks = agent ? onKubernetes({ kube: services.kube, agent }).platform.tasks : services.platform.tasks;
   const buckets = Object.entries(plan.spec.backup?.storages ?? {}).filter(([, block]) => isBucket(block));
   return buckets.map(([name], index) => ({
     place: storageUrl(remoteStorage(cluster, name, "--storage")),
@@ -35,19 +35,19 @@ export function erasersFor({
   }));
 }
 
-async function runEraser(tasks: Tasks, cluster: PxcCluster, storageName: string, owner: OwnerReference): Promise<void> {
+async function runEraser(tasks: Tasks, cluster: Database, storageName: string, owner: OwnerReference): Promise<void> {
   const { namespace, name } = cluster.metadata;
   const id = { namespace, name: owner.name };
   await tasks.start({
     ...id,
     owner,
     wake: { queue: "cluster", key: { kind: cluster.kind, namespace, name } },
-    database: { engine: "mysql", cluster },
+    database: cluster,
     member: 0,
     apart: true,
     action: "eraseSelftest",
     input: { storage: remoteStorage(cluster, storageName, "--storage") },
-    pod: podOptions(cluster, cluster.spec?.backup?.storages?.[storageName]),
+    pod: podOptions(cluster, cluster.storages[storageName]),
   });
   const hasSucceeded = async (): Promise<boolean> => {
     const status = await tasks.status(id);

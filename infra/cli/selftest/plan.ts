@@ -1,7 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { usualStorage } from "../../../shared/api/new-operations.ts";
 import { findEncryption } from "../../../shared/database/encryption/encryption.ts";
-import { findPolicy, refOf } from "../../../shared/database/policy.ts";
+import { refOf } from "../../../shared/database/kinds.ts";
+import { findPolicy } from "../../../shared/database/policy.ts";
+import { readPxc } from "../../../shared/database/readers/pxc.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { KubeClient, NewObject, ObjectName } from "../../../shared/kube/kube-client.ts";
 import { type Secret, secretKind } from "../../../shared/resources/core.ts";
@@ -45,7 +47,7 @@ export async function planSelftest(
   // The copy has no Vault Secret, and would pass where the database cannot.
   const vault = await vaultDemand(kube, original, members);
   if (vault) throw new Refusal("VaultNotSupported", `${vault}. Refloat can neither back up nor run ${name}.`);
-  const storageName = storage ?? usualStorage(original, await findPolicy(kube, refOf(original)));
+  const storageName = storage ?? usualStorage(readPxc(original), await findPolicy(kube, refOf(original)));
   if (!storageName)
     throw new Refusal("StorageNotFound", `${name} has no storage to back up to. Add one to spec.backup.storages.`);
 

@@ -95,7 +95,7 @@ async function releaseVolumes(kube: KubeClient, copy: ObjectName): Promise<Objec
 }
 
 /** It returns once nothing runs that could still write to a storage. */
-async function deleteCluster({ plan: { id, onKubernetes }, services: { kube, platform } }: Copy): Promise<void> {
+async function deleteCluster({ plan: { id, onKubernetes }, services: { kube, platform, hosts } }: Copy): Promise<void> {
   const forceAt = Date.now() + WORKER_MS;
   const owners = new Set<string>();
   await untilGone(async () => {
@@ -117,14 +117,14 @@ async function deleteCluster({ plan: { id, onKubernetes }, services: { kube, pla
   }, WORKER_MS + PATIENCE_MS);
   await untilGone(async () => {
     const tasks = [...owners].map((uid) => platform.tasks.removeAll(id.namespace, uid));
-    const stopped = await Promise.all([platform.archivers.remove(id), platform.mysql.release(id), ...tasks]);
+    const stopped = await Promise.all([platform.archivers.remove(id), hosts.pxc.release(id), ...tasks]);
     const pods = onKubernetes ? await listOwn(kube, podKind, id) : [];
     return pods.length > 0 || stopped.every(Boolean) ? pods : [{ kind: "A process of", metadata: id }];
   });
 }
 
-async function deleteRemains({ plan: { id, refuge }, services: { kube, platform } }: Copy): Promise<void> {
-  await platform.mysql.deleteData?.(id, DeletionProof.worthless(false));
+async function deleteRemains({ plan: { id, refuge }, services: { kube, hosts } }: Copy): Promise<void> {
+  await hosts.pxc.deleteData?.(id, DeletionProof.worthless(false));
   if (refuge) return;
   await untilGone(async () => {
     const left: KubeObject[] = [];

@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import type { Connection, RowDataPacket } from "mysql2/promise";
 import { newBackup, newRestore } from "../../../shared/api/new-operations.ts";
 import { remoteStorage } from "../../../shared/database/lookup.ts";
+import { readPxc } from "../../../shared/database/readers/pxc.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
 import { backupKind } from "../../../shared/resources/operations/backup.ts";
@@ -81,7 +82,7 @@ function awaitPrivateRefloat(copy: Copy): Promise<unknown> {
 
 async function backUp(copy: Copy): Promise<Finding> {
   const { id, storageName, archiveName, original, encrypted } = copy.plan;
-  copy.storing = await copy.read();
+  copy.storing = readPxc(await copy.read());
   if (archiveName) {
     const resources = smallResources(original.spec?.backup?.pitr?.resources);
     await copy.change({
@@ -124,7 +125,7 @@ async function restore(copy: Copy): Promise<Finding> {
 async function awaitArchive(copy: Copy, time: number): Promise<void> {
   const { id, archiveName } = copy.plan;
   // No worker can read such a bucket. The restore's own task checks the archive.
-  if (namesNoSecret(remoteStorage(await copy.read(), archiveName, "--storage"))) return;
+  if (namesNoSecret(remoteStorage(readPxc(await copy.read()), archiveName, "--storage"))) return;
   await copy.until(async () => {
     const { status } = (await copy.services.kube.get(backupKind, id)) ?? {};
     if (Date.parse(status?.latestRestorableTime ?? "") >= time) return { done: true };

@@ -1,9 +1,10 @@
 import { setMaxListeners } from "node:events";
 import { usersSecretName } from "../../../shared/engines/mysql/system-users.ts";
 import { messageOf } from "../../../shared/errors.ts";
+import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { readSettings } from "../../../shared/settings.ts";
 import { storageFromSpec, storageUrl } from "../../../shared/storage/storage-from-spec.ts";
-import { kubernetesPlatform } from "../../../workers/hosts/kubernetes-hosts.ts";
+import { onKubernetes } from "../../../workers/hosts/kubernetes-hosts.ts";
 import { choosePlatform } from "../../connect/choose-platform.ts";
 import { check, type Finding, skipped } from "../doctor/check.ts";
 import { stopSignal } from "../processes/stop-signal.ts";
@@ -41,7 +42,7 @@ export async function selftest(database: string, options: SelftestOptions): Prom
   const { kube } = session;
   // Outside the embedded stack nothing names the platform.
   const onKubernetes = process.env.REFLOAT_PLATFORM !== "local";
-  const plan = await planSelftest(kube, await requireMysql(session, database), {
+  const plan = await planSelftest(kube, (await requireMysql(session, database)).source as PxcCluster, {
     storage: options.storage,
     onKubernetes,
   });
@@ -90,9 +91,9 @@ async function play(
   redactor.add([...secretValues(plan.configuration.text), ...literals]);
   await redactor.addSecrets(kube, original.metadata.namespace, secretNames(spec));
 
-  // This platform only observes and stops, which takes no image of Refloat's.
-  const platform = plan.onKubernetes
-    ? kubernetesPlatform({ kube, agent: { name: "" } })
+  // These seams only observe and stop, which takes no image of Refloat's.
+  const seams = plan.onKubernetes
+    ? onKubernetes({ kube, agent: { name: "" } })
     : choosePlatform(readSettings(process.env), kube, process.env);
   const interrupt = stopSignal();
   const signal = AbortSignal.any([interrupt, overdueAfter(timeoutMs)]);
@@ -100,7 +101,7 @@ async function play(
   const copy = new Copy(plan, {
     kube,
     config,
-    platform,
+    ...seams,
     signal,
     say: (text) => progress.update(redactor.redact(text)),
   });

@@ -3,11 +3,10 @@ import { isForbidden, type KubeClient, type KubeObject } from "../../kube/kube-c
 import { ALLOW_UNENCRYPTED, ENCRYPTION_SECRET, IMPORTED } from "../../resources/annotations.ts";
 import { BACKUP_KINDS, type Backup } from "../../resources/operations/backup.ts";
 import type { Restore } from "../../resources/operations/restore.ts";
-import { pxcClusterKind } from "../../resources/percona/pxc-cluster.ts";
 import { joinPath } from "../../storage/keys.ts";
+import { type DatabaseRef, kindOfDatabase, namedDatabase, refOf } from "../kinds.ts";
 import { isStoredAt, listAllBackups } from "../operations/backups.ts";
 import { CLAIM_FOLDER } from "../operations/locate.ts";
-import { type DatabaseRef, PROTECTABLE_KINDS, refOf } from "../policy.ts";
 import { type EncryptionRecord, readEncryptionRecord, recordName } from "./encryption-record.ts";
 
 /** A backup's folder is named for its cluster and for when its object was created. */
@@ -29,7 +28,7 @@ export async function findEncryptedData(
     return known.get(name);
   };
   const clusterRecord = async (name: string | undefined): Promise<EncryptionRecord | undefined> =>
-    name ? recordOf({ kind: pxcClusterKind.kind, namespace, name }) : undefined;
+    name ? recordOf(namedDatabase({ namespace, name })) : undefined;
   /** For a backup that no object of this namespace took. */
   const isOfEncryptedTime = async (destination: string): Promise<boolean> => {
     const [, cluster, day, time] = FOLDER_NAME.exec(folderOf(destination)) ?? [];
@@ -46,7 +45,7 @@ export async function findEncryptedData(
 
   const destinations: string[] = [];
   for (const object of objects) {
-    if (PROTECTABLE_KINDS.some(({ kind }) => kind === object.kind)) await recordOf(refOf(object));
+    if (kindOfDatabase(object)) await recordOf(refOf(object));
     if (isBackup(object) && (await isEncrypted(object))) destinations.push(object.status?.destination ?? "");
     const source = (object as Restore).spec?.backupSource?.destination;
     if (!source) continue;

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { Refusal } from "../../errors.ts";
 import type { KubeClient, ObjectName } from "../../kube/kube-client.ts";
 import { secretKind } from "../../resources/core.ts";
-import type { DatabaseRef } from "../policy.ts";
+import type { DatabaseRef } from "../kinds.ts";
 
 /*
  * A database is encrypted for as long as it has this record. It is a Secret of its own, because policies get deleted,

@@ -6,7 +6,8 @@ import { ENCRYPTION_SECRET } from "../../resources/annotations.ts";
 import { secretKind } from "../../resources/core.ts";
 import type { BackupPolicy } from "../../resources/policy/backup-policy.ts";
 import type { Storage } from "../../storage/object-store.ts";
-import { type DatabaseRef, listPolicies, PROTECTABLE_KINDS, refOf } from "../policy.ts";
+import { type DatabaseRef, kindOfDatabase, refOf } from "../kinds.ts";
+import { listPolicies } from "../policy.ts";
 import { findEncryptedData } from "./encrypted-data.ts";
 import {
   deleteEncryptionRecord,
@@ -120,7 +121,7 @@ export async function readingKeys(
   const names = new Set<string | undefined>();
   for (const object of objects) {
     names.add(object.metadata.annotations?.[ENCRYPTION_SECRET]);
-    if (!PROTECTABLE_KINDS.some(({ kind }) => kind === object.kind)) continue;
+    if (!kindOfDatabase(object)) continue;
     for (const { spec } of await listPolicies(kube, refOf(object))) names.add(spec?.encryption?.secretName);
   }
   for (const { secretName } of records) names.add(secretName);

@@ -12,10 +12,9 @@ import { recoveryWindow } from "../../recovery/window.ts";
 import { COVERAGE, RELEASE } from "../../resources/annotations.ts";
 import { conditionSchema } from "../../resources/fields.ts";
 import type { Backup } from "../../resources/operations/backup.ts";
-import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
 import { protectionSchema } from "../../resources/policy/protection.ts";
+import type { Database } from "../database.ts";
 import { serverTimelineOf } from "../lineage.ts";
-import { isArchiving } from "../lookup.ts";
 import { isGood, pointOf, timeOfBackup } from "../operations/backups.ts";
 import { isSafetyBackup } from "../operations/safety-backups.ts";
 import type { Records } from "./load-history.ts";
@@ -53,15 +52,15 @@ export const coverageSchema = protectionSchema
 
 export type Coverage = z.infer<typeof coverageSchema>;
 
-export function basisOf(cluster: PxcCluster): string {
-  const { uid, annotations } = cluster.metadata;
-  return [uid, serverTimelineOf(cluster)?.timeline, isArchiving(cluster), annotations?.[RELEASE]].join("/");
+export function basisOf(database: Database): string {
+  const { uid, annotations } = database.metadata;
+  return [uid, serverTimelineOf(database)?.timeline, database.archive.enabled, annotations?.[RELEASE]].join("/");
 }
 
 /** What was last published, unless the server or the cluster's settings have changed since. */
-export function readCoverage(cluster: PxcCluster): Coverage | undefined {
-  const coverage = readAnnotation(cluster, COVERAGE, coverageSchema);
-  return coverage?.basis === basisOf(cluster) ? coverage : undefined;
+export function readCoverage(database: Database): Coverage | undefined {
+  const coverage = readAnnotation(database, COVERAGE, coverageSchema);
+  return coverage?.basis === basisOf(database) ? coverage : undefined;
 }
 
 /** Sums the live timeline's recovery window up. Only good backups count. */
@@ -77,7 +76,7 @@ export async function coverageOf(records: Records, history: History, archive?: A
   ].sort((a, b) => b.until - a.until || b.from - a.from);
   const [furthest] = all;
   const [newest] = all.toSorted((a, b) => timeOfBackup(b.object) - timeOfBackup(a.object));
-  const common = { basis: basisOf(records.cluster), timeline: live?.id, alarm: alarmOf(records.cluster, history) };
+  const common = { basis: basisOf(records.database), timeline: live?.id, alarm: alarmOf(records.database, history) };
   if (!furthest || !newest) return common;
 
   const from = all.reduce((start, span) => (span.until >= start ? Math.min(start, span.from) : start), furthest.from);
@@ -123,8 +122,8 @@ export function continuityOf(replayLimit: ReplayLimit | undefined, archive: stri
 
 /** Percona's operator records no timeline. Its backups count if the server's data can be theirs. */
 export function unplacedBackups(records: Records, { live }: History): Backup[] {
-  const { cluster } = records;
-  const since = msOf(serverTimelineOf(cluster)?.since ?? cluster.metadata.creationTimestamp);
+  const { database } = records;
+  const since = msOf(serverTimelineOf(database)?.since ?? database.metadata.creationTimestamp);
   return ownBackups(records).filter(
     (backup) =>
       backup.status?.state === "Succeeded" &&
@@ -144,7 +143,7 @@ function asTaken(at: number): Range {
   return { from: second, until: second };
 }
 
-function alarmOf({ metadata: { namespace, name } }: PxcCluster, history: History): string | undefined {
+function alarmOf({ metadata: { namespace, name } }: Database, history: History): string | undefined {
   const { live, lost, leftBehind, released, observed, timelines } = history;
   if (!live || !lost || !observed) return undefined;
   const base = basesOf(history, lost)[0]?.name;

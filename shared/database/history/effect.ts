@@ -4,7 +4,6 @@ import type { Loss } from "../../recovery/loss.ts";
 import { landingOf, lossOf } from "../../recovery/loss.ts";
 import type { RecoveryTarget } from "../../recovery/target.ts";
 import { msOf, serverOf } from "../../recovery/timeline.ts";
-import { isArchiving } from "../lookup.ts";
 import { safetyOf } from "../operations/safety-backups.ts";
 import type { LoadedHistory } from "./load-history.ts";
 import { objectOf } from "./load-history.ts";
@@ -17,8 +16,8 @@ export async function effectOn(
   loaded: LoadedHistory,
   restore?: { choice: Choice; target: RestoreTarget },
 ): Promise<Effect> {
-  const { cluster, history } = loaded;
-  const { name } = cluster.metadata;
+  const { database, history } = loaded;
+  const { name } = database.metadata;
   const plannedOn = history.observed ? history.live?.id : undefined;
   const undo = `Any data that it has now is kept as a safety backup. \`refloat restore ${name} --undo\` brings it back.`;
   const target = restore?.target;
@@ -51,8 +50,8 @@ async function countLoss(
   loaded: LoadedHistory,
   restore?: { choice: Choice; target: RestoreTarget },
 ): Promise<Loss | undefined> {
-  const { cluster, history, archives } = loaded;
-  if (!archives || !isArchiving(cluster) || !history.live?.head) return undefined;
+  const { database, history, archives } = loaded;
+  if (!archives || !database.archive.enabled || !history.live?.head) return undefined;
   if (!restore) return lossOf(history, archives);
   const { backup, recovery } = restore.choice;
   if (recovery) return lossOf(history, archives, await landingOf(recovery, restore.target as RecoveryTarget, archives));

@@ -6,7 +6,7 @@ import type { KubeClient } from "../../kube/kube-client.ts";
 import { planRecovery } from "../../recovery/plan.ts";
 import { parseTarget } from "../../recovery/target.ts";
 import type { Archives } from "../../repository/archives.ts";
-import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
+import type { Database } from "../database.ts";
 import { serverTimelineOf } from "../lineage.ts";
 import { pointOf } from "../operations/backups.ts";
 import type { Change, ChangeQuery, FoundChanges } from "./changes.ts";
@@ -27,14 +27,14 @@ const MOST_DROPS_CHECKED = 10;
 /** Searches a cluster's binlog archive for DDL and large changes. */
 export async function findChanges(
   kube: KubeClient,
-  cluster: PxcCluster,
+  database: Database,
   query: ChangeQuery,
   signal?: AbortSignal,
 ): Promise<FoundChanges> {
   const criteria = criteriaOf(query);
-  const records = await listRecords(kube, cluster);
+  const records = await listRecords(kube, database);
   // Without a backup or a word from its server, nothing leads to the cluster's timelines.
-  const search = !serverTimelineOf(cluster) || !records.backups.some(pointOf);
+  const search = !serverTimelineOf(database) || !records.backups.some(pointOf);
   return withHistory(kube, records, { search, withKeys: true }, async (loaded) => {
     const { history, archives } = loaded;
     if (archives) {
@@ -48,7 +48,7 @@ export async function findChanges(
     const mend = "Set spec.backup.pitr.enabled and spec.backup.pitr.storageName for next time.";
     throw new Refusal(
       "BinlogsNotFound",
-      `Cluster ${cluster.metadata.name} does not archive its binlogs, so none can be searched. ${mend}`,
+      `Cluster ${database.metadata.name} does not archive its binlogs, so none can be searched. ${mend}`,
     );
   });
 }
@@ -60,11 +60,11 @@ async function lackedTable(
   drop: Change,
   wanted: TablePattern,
 ): Promise<boolean> {
-  const { cluster, history, archives } = loaded;
+  const { database, history, archives } = loaded;
   try {
     const target = parseTarget({ type: "transaction", gtid: drop.gtid });
     const { backup, route } = await planRecovery(history, archives, { target, timeline: drop.timeline });
-    const { inventory } = await readStored(kube, cluster, objectOf(loaded, backup));
+    const { inventory } = await readStored(kube, database, objectOf(loaded, backup));
     const { tables } = await contentsAt(inventory, { archives, route, target });
     const dropped = parseTablePattern(drop.tables[0] ?? "");
     const isHit = ({ schema: database, table }: TableName): boolean =>

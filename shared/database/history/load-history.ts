@@ -9,21 +9,21 @@ import { type Archives, withArchives } from "../../repository/archives.ts";
 import { despiteCompaction } from "../../repository/open-segments.ts";
 import { BINLOGS_EXPIRED, ENCRYPTION_SECRET } from "../../resources/annotations.ts";
 import type { Backup } from "../../resources/operations/backup.ts";
-import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
-import { pxcClusterKind } from "../../resources/percona/pxc-cluster.ts";
 import type { ObjectStore, Storage } from "../../storage/object-store.ts";
 import { openStore } from "../../storage/open-store.ts";
+import type { Database } from "../database.ts";
 import { readingKeys } from "../encryption/encryption.ts";
+import { getDatabase } from "../kinds.ts";
 import { archivePlaces, lineageOf, originsOf } from "../lineage.ts";
 import { isDamaged, isGood, listBackups, pointOf } from "../operations/backups.ts";
 
 /** The objects that a cluster's history is told from. */
 export interface Records {
-  cluster: PxcCluster;
+  database: Database;
   /** Its own backups in any state, safety backups too, and then those of the clusters that it was restored from. */
   backups: readonly Backup[];
   /** Those clusters, as far as they still exist. */
-  sources: readonly PxcCluster[];
+  sources: readonly Database[];
   scope?: "all" | "live";
 }
 
@@ -43,11 +43,11 @@ export interface LoadOptions {
 /** For the `live` data alone, other clusters stop mattering once the last restore is followed by a good backup. */
 export async function listRecords(
   kube: KubeClient,
-  cluster: PxcCluster,
+  database: Database,
   scope: Records["scope"] = "all",
 ): Promise<Records> {
-  const records = { cluster, backups: await listBackups(kube, cluster.metadata), sources: [], scope };
-  return withSources(kube, records, originsOf(cluster));
+  const records = { database, backups: await listBackups(kube, database.metadata), sources: [], scope };
+  return withSources(kube, records, originsOf(database));
 }
 
 /** Adds the clusters whose backups these restores took, newest restore first, and those that they in turn came from. */
@@ -56,8 +56,8 @@ async function withSources(
   records: Records,
   restores: readonly Pick<TimelineOrigin, "timeline" | "base">[],
 ): Promise<Records> {
-  const { cluster, scope } = records;
-  const { namespace } = cluster.metadata;
+  const { database, scope } = records;
+  const { namespace } = database.metadata;
   const [last] = restores;
   const isSettled = (backup: Backup): boolean => isGood(backup) && pointOf(backup)?.timeline === last?.timeline;
   if (scope === "live" && records.backups.some(isSettled)) return records;
@@ -65,9 +65,9 @@ async function withSources(
   const sourceNames = (some: typeof restores): string[] => some.flatMap(({ base }) => base?.database.name ?? []);
   const names = new Set(sourceNames(restores));
   for (const name of names) {
-    if (name === cluster.metadata.name || backups.some(({ spec }) => spec?.pxcCluster === name)) continue;
+    if (name === database.metadata.name || backups.some(({ spec }) => spec?.pxcCluster === name)) continue;
     const theirs = (await listBackups(kube, { namespace, name })).filter(pointOf);
-    const source = theirs.length > 0 ? await kube.get(pxcClusterKind, { namespace, name }) : undefined;
+    const source = theirs.length > 0 ? await getDatabase(kube, { namespace, name }) : undefined;
     backups.push(...theirs);
     if (source) sources.push(source);
     for (const next of source ? sourceNames(originsOf(source)) : []) names.add(next);
@@ -87,12 +87,12 @@ export async function withHistory<T>(
   { search, withKeys }: LoadOptions,
   use: (loaded: LoadedHistory) => Promise<T>,
 ): Promise<T> {
-  const { cluster, backups } = records;
+  const { database, backups } = records;
   const places = placesOf(records);
   if (places.current.length + places.former.length === 0)
     return use({ ...records, history: historyOfObjects(records) });
-  const keys = withKeys ? await readingKeys(kube, [cluster, ...records.sources, ...oneForEachSecret(backups)]) : {};
-  const readSecret = secretReader(kube, cluster.metadata.namespace);
+  const keys = withKeys ? await readingKeys(kube, [database, ...records.sources, ...oneForEachSecret(backups)]) : {};
+  const readSecret = secretReader(kube, database.metadata.namespace);
   const open = (storage: Storage): Promise<ObjectStore> =>
     openStore({ ...storage, ...keys }, readSecret, { impatient: true });
   return withArchives(places, open, (archives) =>
@@ -108,18 +108,18 @@ export async function withHistory<T>(
   );
 }
 
-export function placesOf({ cluster, backups, sources }: Records): ArchivePlaces {
-  return archivePlaces([cluster], backups, sources);
+export function placesOf({ database, backups, sources }: Records): ArchivePlaces {
+  return archivePlaces([database], backups, sources);
 }
 
-export function knownBackups(backups: readonly Backup[], cluster?: string): KnownBackup[] {
+export function knownBackups(backups: readonly Backup[], database?: string): KnownBackup[] {
   return backups.flatMap((backup) => {
     const { kind, metadata, spec } = backup;
     const point = pointOf(backup);
     if (!point) return [];
     const unusable = isDamaged(backup) || metadata.deletionTimestamp !== undefined;
     const binlogsExpired = BINLOGS_EXPIRED in (metadata.annotations ?? {});
-    const foreign = cluster !== undefined && spec?.pxcCluster !== cluster;
+    const foreign = database !== undefined && spec?.pxcCluster !== database;
     return [{ kind, name: metadata.name, point, doubted: !isGood(backup), unusable, binlogsExpired, foreign }];
   });
 }
@@ -129,12 +129,12 @@ export function objectOf({ backups }: Pick<Records, "backups">, { kind, name }: 
 }
 
 /** The cluster's own backups, without those of the clusters that it was restored from. */
-export function ownBackups({ cluster, backups }: Records): Backup[] {
-  return backups.filter(({ spec }) => spec?.pxcCluster === cluster.metadata.name);
+export function ownBackups({ database, backups }: Records): Backup[] {
+  return backups.filter(({ spec }) => spec?.pxcCluster === database.metadata.name);
 }
 
-function factsOf({ cluster, backups, sources }: Records): HistoryFacts {
-  return { ...lineageOf(cluster, sources), backups: knownBackups(backups, cluster.metadata.name) };
+function factsOf({ database, backups, sources }: Records): HistoryFacts {
+  return { ...lineageOf(database, sources), backups: knownBackups(backups, database.metadata.name) };
 }
 
 function oneForEachSecret(backups: readonly Backup[]): Backup[] {

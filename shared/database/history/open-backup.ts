@@ -11,9 +11,9 @@ import { checkPartsPresent } from "../../repository/parts.ts";
 import { findPerconaBackup } from "../../repository/percona/percona-backup.ts";
 import { claimKind } from "../../resources/core.ts";
 import type { Backup } from "../../resources/operations/backup.ts";
-import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
 import type { ObjectStore } from "../../storage/object-store.ts";
 import { withStore } from "../../storage/open-store.ts";
+import type { Database } from "../database.ts";
 import { readingKeys } from "../encryption/encryption.ts";
 import { locateBackup } from "../operations/locate.ts";
 import { isSafetyBackup, isStored } from "../operations/safety-backups.ts";
@@ -22,13 +22,13 @@ import { isOnClaim } from "../retention/object-facts.ts";
 /** Opens a backup's storage with the keys that may read it. */
 export async function withStoredBackup<T>(
   kube: KubeClient,
-  cluster: PxcCluster,
+  database: Database,
   backup: Backup,
   use: (store: ObjectStore, folder: string) => Promise<T>,
 ): Promise<T> {
-  const { storage, folder } = locateBackup(backup.status ?? {}, cluster, `${backup.metadata.name}'s status`);
-  const keys = await readingKeys(kube, [backup, cluster]);
-  const readSecret = secretReader(kube, cluster.metadata.namespace);
+  const { storage, folder } = locateBackup(backup.status ?? {}, database, `${backup.metadata.name}'s status`);
+  const keys = await readingKeys(kube, [backup, database]);
+  const readSecret = secretReader(kube, database.metadata.namespace);
   return withStore({ ...storage, ...keys }, readSecret, { impatient: true }, (store) => use(store, folder));
 }
 
@@ -48,36 +48,36 @@ export interface Sizes {
 /** What a backup holds. A Refusal unless it is whole. */
 export async function readStored(
   kube: KubeClient,
-  cluster: PxcCluster,
+  database: Database,
   backup: Backup,
 ): Promise<Sizes & { inventory?: Inventory }> {
-  return readRecord(kube, cluster, backup, async (store, folder, manifest) => {
+  return readRecord(kube, database, backup, async (store, folder, manifest) => {
     await checkPartsPresent(store, folder, manifest.parts);
     // Whoever plans may lack the key, which the restore's task has.
     return { inventory: await readInventory(store, folder, manifest).catch(() => undefined) };
   });
 }
 
-export function readSizes(kube: KubeClient, cluster: PxcCluster, backup: Backup): Promise<Sizes> {
-  return readRecord(kube, cluster, backup, async () => ({}));
+export function readSizes(kube: KubeClient, database: Database, backup: Backup): Promise<Sizes> {
+  return readRecord(kube, database, backup, async () => ({}));
 }
 
 async function readRecord<More extends object>(
   kube: KubeClient,
-  cluster: PxcCluster,
+  database: Database,
   backup: Backup,
   readMore: (store: ObjectStore, folder: string, manifest: Manifest) => Promise<More>,
 ): Promise<Sizes | (Sizes & More)> {
   if (isSafetyBackup(backup) && !isStored(backup)) return {};
   if (isOnClaim(backup)) {
     const name = backup.status?.destination?.split("/")[1] ?? "";
-    await requireClaim(kube, { namespace: cluster.metadata.namespace, name }).catch((error) => {
+    await requireClaim(kube, { namespace: database.metadata.namespace, name }).catch((error) => {
       // Whoever plans need not have the right to see claims.
       if (!(error instanceof KubeError && error.status === 403)) throw error;
     });
     return {};
   }
-  return withStoredBackup(kube, cluster, backup, async (store, folder) => {
+  return withStoredBackup(kube, database, backup, async (store, folder) => {
     const manifest = await findManifest(store, folder);
     if (manifest) return { ...sizesOfParts(manifest), ...(await readMore(store, folder, manifest)) };
     const theirs = await findPerconaBackup(store, folder);

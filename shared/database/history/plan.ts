@@ -5,7 +5,7 @@ import type { KnownBackup } from "../../recovery/history.ts";
 import { newestBackup, planRecovery } from "../../recovery/plan.ts";
 import { cannotRestore } from "../../recovery/route.ts";
 import { type Backup, backupKind } from "../../resources/operations/backup.ts";
-import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
+import type { Database } from "../database.ts";
 import { pointOf, proofsOf, timeOfBackup } from "../operations/backups.ts";
 import { isSafetyBackup, noSafetyReplay, refuseUndoMidway, undoingBackup } from "../operations/safety-backups.ts";
 import { contentsAt, runningEventsWarning } from "./contents-at.ts";
@@ -24,7 +24,7 @@ export interface PlanOptions {
   /** The timeline to follow, where the target lies on several. The newest otherwise. */
   timeline?: string;
   /** The cluster to restore into, if it is another one. */
-  into?: PxcCluster;
+  into?: Database;
   /** Also list the tables that the database had at that point. */
   withTables?: boolean;
 }
@@ -35,12 +35,12 @@ const UNUSABLE = ["ManifestMissing", "ManifestDamaged", "PartMissing", "PartDama
 /** Which backup a restore to `target` starts from, what it replays and what it leaves behind. A Refusal if there is no way. */
 export async function planPoint(
   kube: KubeClient,
-  cluster: PxcCluster,
+  database: Database,
   target: RestoreTarget,
   options: PlanOptions = {},
 ): Promise<PointPlan> {
-  if (target.type === "undo") await refuseUndoMidway(kube, cluster);
-  const records = await listRecords(kube, cluster);
+  if (target.type === "undo") await refuseUndoMidway(kube, database);
+  const records = await listRecords(kube, database);
   const plan = (loaded: LoadedHistory): Promise<PointPlan> => planIn(kube, loaded, target, options);
   if (replayTarget(target)) return withHistory(kube, records, { withKeys: true }, plan);
   return despiteArchive(kube, records, plan);
@@ -53,8 +53,8 @@ async function planIn(
   target: RestoreTarget,
   options: PlanOptions,
 ): Promise<PointPlan> {
-  const { cluster, history } = loaded;
-  const named = target.type === "undo" ? undoingBackup(cluster, ownBackups(loaded)) : namedBackup(loaded, options);
+  const { database, history } = loaded;
+  const named = target.type === "undo" ? undoingBackup(database, ownBackups(loaded)) : namedBackup(loaded, options);
   const warnings: string[] = [];
   for (let passedOver: Refusal | undefined; ; ) {
     const choice = await choose(loaded, target, named, options.timeline).catch((error) => {
@@ -63,13 +63,13 @@ async function planIn(
     const { backup } = choice;
     try {
       await refuseSharedName(kube, backup);
-      const { inventory, ...sizes } = await readStored(kube, cluster, backup);
+      const { inventory, ...sizes } = await readStored(kube, database, backup);
       const plan = describeChoice(history, choice, target, { sizes, warnings });
-      const drill = await lastDrill(ownBackups(loaded), (one) => readSizes(kube, cluster, one));
+      const drill = await lastDrill(ownBackups(loaded), (one) => readSizes(kube, database, one));
       const estimate = estimateRestore({ rawBytes: sizes.rawBytes, replay: plan.replay, drill });
       const { into } = options;
       const effect =
-        into && into.metadata.uid !== cluster.metadata.uid
+        into && into.metadata.uid !== database.metadata.uid
           ? await despiteArchive(kube, await listRecords(kube, into), (other) => effectOn(other))
           : await effectOn(loaded, { choice, target });
       const [{ archives }, point] = [loaded, replayTarget(target)];
@@ -93,8 +93,8 @@ async function choose(
   named: Backup | undefined,
   timeline: string | undefined,
 ): Promise<Choice> {
-  const { cluster, history, archives } = loaded;
-  const { name } = cluster.metadata;
+  const { database, history, archives } = loaded;
+  const { name } = database.metadata;
   const asItIs = (backup: Backup): Choice => ({ backup, at: new Date(timeOfBackup(backup)).toISOString() });
   if (!named && history.backups.every(({ unusable }) => unusable)) {
     const { length } = ownBackups(loaded).filter((backup) => !isSafetyBackup(backup));
@@ -134,13 +134,13 @@ async function despiteArchive<T>(
   }
 }
 
-function namedBackup({ cluster, backups }: Records, { backupName }: PlanOptions): Backup | undefined {
+function namedBackup({ database, backups }: Records, { backupName }: PlanOptions): Backup | undefined {
   if (!backupName) return undefined;
   // As for a Restore of our own kind, ours wins where both kinds have the name.
   const backup = backups.findLast((one) => one.metadata.name === backupName);
   if (!backup) {
     const mend = "Name one of its own, or leave the choice to Refloat.";
-    throw new Refusal("BackupNotFound", `Cluster ${cluster.metadata.name} has no backup "${backupName}". ${mend}`);
+    throw new Refusal("BackupNotFound", `Cluster ${database.metadata.name} has no backup "${backupName}". ${mend}`);
   }
   if (pointOf(backup) || isSafetyBackup(backup)) return backup;
   const state = backup.status?.state ?? "not started";

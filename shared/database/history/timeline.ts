@@ -10,9 +10,8 @@ import { msOf } from "../../recovery/timeline.ts";
 import { recoveryWindow } from "../../recovery/window.ts";
 import { HOLD } from "../../resources/annotations.ts";
 import type { Backup } from "../../resources/operations/backup.ts";
-import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
 import { proofSchema } from "../../resources/policy/protection.ts";
-import { isArchiving } from "../lookup.ts";
+import type { Database } from "../database.ts";
 import { isGood, pointOf, proofsOf, timeOfBackup } from "../operations/backups.ts";
 import { isStored, safetyOf } from "../operations/safety-backups.ts";
 import { readCoverage } from "./coverage.ts";
@@ -86,8 +85,8 @@ export type HistoryBackup = z.infer<typeof backupSchema>;
 export type HistoryTimeline = z.infer<typeof timelineSchema>;
 
 /** A cluster's backups, and the ranges of time that it can be restored to. */
-export async function readHistory(kube: KubeClient, cluster: PxcCluster): Promise<HistoryView> {
-  const records = await listRecords(kube, cluster);
+export async function readHistory(kube: KubeClient, database: Database): Promise<HistoryView> {
+  const records = await listRecords(kube, database);
   try {
     return await withHistory(kube, records, {}, ({ history, archives }) => describeHistory(records, history, archives));
   } catch (error) {
@@ -97,7 +96,7 @@ export async function readHistory(kube: KubeClient, cluster: PxcCluster): Promis
 
 async function describeHistory(records: Records, history: History, archive?: ArchiveReader): Promise<HistoryView> {
   const { catalog, live } = history;
-  const { damaged = [], blocked, lostUpTo } = readCoverage(records.cluster) ?? {};
+  const { damaged = [], blocked, lostUpTo } = readCoverage(records.database) ?? {};
   const isIt =
     (backup: HistoryBackup | KnownBackup) =>
     ({ kind, name }: { kind: string; name: string }): boolean =>
@@ -113,7 +112,7 @@ async function describeHistory(records: Records, history: History, archive?: Arc
     const abandoned = point && live && !routeTo(catalog, point, live.id);
     return { ...backup, ...(fault && { good: false, problem: fault.message }), ...(abandoned && { abandoned }) };
   });
-  return { archiving: isArchiving(records.cluster), backups, timelines: await describeTimelines(history, archive) };
+  return { archiving: records.database.archive.enabled, backups, timelines: await describeTimelines(history, archive) };
 }
 
 export function describeBackups(backups: readonly Backup[]): HistoryBackup[] {

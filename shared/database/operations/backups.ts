@@ -11,9 +11,9 @@ import { joinPath } from "../../storage/keys.ts";
 import { isSafetyBackup, safetyOf } from "./safety-backups.ts";
 
 /** One cluster's backups of both kinds, in any state. */
-export async function listBackups(kube: KubeClient, cluster: ObjectName): Promise<Backup[]> {
-  const lists = await Promise.all(BACKUP_KINDS.map((kind) => kube.list(kind, naming(cluster, "mysql"))));
-  return lists.flat().filter(({ spec }) => spec?.pxcCluster === cluster.name);
+export async function listBackups(kube: KubeClient, database: ObjectName): Promise<Backup[]> {
+  const lists = await Promise.all(BACKUP_KINDS.map((kind) => kube.list(kind, naming(database, "mysql"))));
+  return lists.flat().filter(({ spec }) => spec?.pxcCluster === database.name);
 }
 
 export async function listAllBackups(kube: KubeClient, namespace: string): Promise<Backup[]> {

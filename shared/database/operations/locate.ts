@@ -1,9 +1,9 @@
 import { Refusal } from "../../errors.ts";
 import type { ArchivePlaces } from "../../repository/archives.ts";
 import type { Backup, BackupStatus } from "../../resources/operations/backup.ts";
-import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
 import type { Storage } from "../../storage/object-store.ts";
 import { parseDestination, storageFromSpec } from "../../storage/storage-from-spec.ts";
+import type { Database } from "../database.ts";
 import { archivePlaces } from "../lineage.ts";
 import { findStorage } from "../lookup.ts";
 import { ON_VOLUME } from "./safety-backups.ts";
@@ -17,7 +17,7 @@ export const CLAIM_FOLDER = "backup";
  */
 export function locateBackup(
   source: BackupStatus,
-  cluster: PxcCluster | undefined,
+  database: Database | undefined,
   field: string,
 ): { storage: Storage; folder: string } {
   if (source.destination?.startsWith(ON_VOLUME)) {
@@ -29,7 +29,7 @@ export function locateBackup(
   }
   const { type, bucket, prefix, name } = parseDestination(source.destination ?? "", `${field}.destination`);
   if (type === "filesystem") return { storage: { type, claimName: bucket, prefix: "" }, folder: CLAIM_FOLDER };
-  const named = source.storageName ? cluster?.spec?.backup?.storages?.[source.storageName] : undefined;
+  const named = source.storageName ? database?.storages[source.storageName] : undefined;
   const block = source[type] ?? named?.[type];
   if (!block)
     throw new Refusal(
@@ -48,9 +48,9 @@ export function locateBackup(
 /** Where to look for binlogs: the place that the restore gives, or else the clusters' own, the backup's first. */
 export function locateArchives(
   given: BackupStatus | undefined,
-  target: PxcCluster,
-  origin?: PxcCluster,
-  records: readonly { backups: readonly Backup[]; sources: readonly PxcCluster[] }[] = [],
+  target: Database,
+  origin?: Database,
+  records: readonly { backups: readonly Backup[]; sources: readonly Database[] }[] = [],
 ): ArchivePlaces {
   const field = "spec.pitr.backupSource";
   const only = (storage: Storage): ArchivePlaces => ({ current: [storage], former: [] });

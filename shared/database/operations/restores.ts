@@ -4,7 +4,7 @@ import type { Restore } from "../../resources/operations/restore.ts";
 import { RESTORE_KINDS } from "../../resources/operations/restore.ts";
 
 /** The restores into one cluster, of both kinds and in any state. */
-export async function listRestores(kube: KubeClient, cluster: ObjectName): Promise<Restore[]> {
-  const lists = await Promise.all(RESTORE_KINDS.map((kind) => kube.list(kind, naming(cluster, "mysql"))));
-  return lists.flat().filter(({ spec }) => spec?.pxcCluster === cluster.name);
+export async function listRestores(kube: KubeClient, database: ObjectName): Promise<Restore[]> {
+  const lists = await Promise.all(RESTORE_KINDS.map((kind) => kube.list(kind, naming(database, "mysql"))));
+  return lists.flat().filter(({ spec }) => spec?.pxcCluster === database.name);
 }

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { Refusal } from "../../errors.ts";
 import { formatTime } from "../../format.ts";
-import type { KubeClient } from "../../kube/kube-client.ts";
+import type { KubeClient, KubeObject } from "../../kube/kube-client.ts";
 import { readAnnotation } from "../../kube/read-annotation.ts";
 import { GtidSet } from "../../recovery/gtid-set.ts";
 import { msOf } from "../../recovery/timeline.ts";
@@ -10,7 +10,7 @@ import { SAFETY_BACKUP } from "../../resources/annotations.ts";
 import type { Backup } from "../../resources/operations/backup.ts";
 import { hasEnded } from "../../resources/operations/operation-kinds.ts";
 import { readProgress } from "../../resources/operations/progress.ts";
-import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
+import type { Database } from "../database.ts";
 import { originsOf } from "../lineage.ts";
 import { listRestores } from "./restores.ts";
 
@@ -44,9 +44,9 @@ export function safetyOf(backup: Backup): Safety | undefined {
 }
 
 /** There can be only one object of this name, so no second one can claim the same files. */
-export function safetyBackupName(cluster: string, restoreUid: string, member: number): string {
+export function safetyBackupName(database: string, restoreUid: string, member: number): string {
   const tail = `-safety-${restoreUid.slice(0, 8)}${member > 0 ? `-${member}` : ""}`;
-  return cluster.slice(0, 63 - tail.length).replace(/[.-]+$/, "") + tail;
+  return database.slice(0, 63 - tail.length).replace(/[.-]+$/, "") + tail;
 }
 
 /** Its files are in a storage, and have been read back from there. */
@@ -57,8 +57,8 @@ export function isStored(backup: Backup): boolean {
 }
 
 /** The one that takes a cluster back to before its last restore: that of the member which held the most. */
-export function undoingBackup(cluster: PxcCluster, backups: readonly Backup[]): Backup {
-  const { name, uid } = cluster.metadata;
+export function undoingBackup(database: KubeObject, backups: readonly Backup[]): Backup {
+  const { name, uid } = database.metadata;
   const own = backups.flatMap((backup) => {
     const safety = safetyOf(backup);
     const isOwn = safety?.point.database.uid === uid && !backup.metadata.deletionTimestamp;
@@ -74,7 +74,7 @@ export function undoingBackup(cluster: PxcCluster, backups: readonly Backup[]): 
       b.size - a.size ||
       a.member - b.member,
   );
-  const restoredAt = msOf(originsOf(cluster)[0]?.startedAt);
+  const restoredAt = msOf(originsOf(database)[0]?.startedAt);
   if (newest && msOf(newest.point.consistentAt) >= restoredAt) return newest.backup;
   const why = restoredAt
     ? `The last restore of ${name}, at ${formatTime(new Date(restoredAt))}, has no safety backup: the database had no data of its own then, or the safety backup has expired or was deleted.`
@@ -86,7 +86,7 @@ export function undoingBackup(cluster: PxcCluster, backups: readonly Backup[]): 
 }
 
 /** A restore that is under way has no safety backup yet, so an undo would take that of the one before. */
-export async function refuseUndoMidway(kube: KubeClient, { metadata }: PxcCluster): Promise<void> {
+export async function refuseUndoMidway(kube: KubeClient, { metadata }: Database): Promise<void> {
   const restores = await listRestores(kube, metadata);
   const running = restores.find((restore) => !hasEnded(restore) && readProgress(restore)?.step !== AWAIT_SAFETY);
   if (!running) return;

@@ -4,8 +4,8 @@ import { BACKUP_POINT, DRILLED, HOLD, IMPORTED, RESTORE_FAULT, VERIFIED } from "
 import type { Backup } from "../../resources/operations/backup.ts";
 import type { Drill } from "../../resources/operations/drill.ts";
 import { hasEnded } from "../../resources/operations/operation-kinds.ts";
-import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
 import { isOfClusterSchedule, policyScheduleOf } from "../../schedule/labels.ts";
+import type { Database } from "../database.ts";
 import { deletesItsData, isGood, pointOf, timeOfBackup } from "../operations/backups.ts";
 import { type Readers, readerOf } from "./readers.ts";
 
@@ -24,11 +24,11 @@ export function marksOf(object: KubeObject | undefined): string {
   return JSON.stringify([uid, deletionTimestamp, labels, finalizers, marks]);
 }
 
-export function backupFacts(backup: Backup, cluster: PxcCluster, readers: Readers): BackupFacts {
+export function backupFacts(backup: Backup, database: Database, readers: Readers): BackupFacts {
   const { kind, metadata, status } = backup;
   const point = pointOf(backup);
   const createdAt = Date.parse(metadata.creationTimestamp);
-  const schedule = scheduleOf(backup, cluster);
+  const schedule = scheduleOf(backup, database);
   return {
     kind,
     name: metadata.name,
@@ -68,8 +68,8 @@ function stateOf(backup: Backup): BackupFacts["state"] {
   return isGood(backup) ? "good" : "bad";
 }
 
-function scheduleOf(backup: Backup, cluster: PxcCluster): BackupFacts["schedule"] {
-  const entry = cluster.spec?.backup?.schedule?.find(({ name }) => isOfClusterSchedule(backup, cluster.metadata, name));
+function scheduleOf(backup: Backup, database: Database): BackupFacts["schedule"] {
+  const entry = database.schedules.find(({ name }) => isOfClusterSchedule(backup, database.metadata, name));
   if (entry) return { name: entry.name };
   const labels = backup.metadata.labels ?? {};
   const isCron = labels.type === "cron" || labels["percona.com/backup-type"] === "cron";

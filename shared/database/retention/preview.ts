@@ -1,22 +1,23 @@
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { Refusal } from "../../errors.ts";
-import type { KubeClient, KubeObject } from "../../kube/kube-client.ts";
+import type { KubeClient } from "../../kube/kube-client.ts";
 import { readingOnce } from "../../kube/read-once.ts";
 import { verdictsOf } from "../../recovery/retention/decide.ts";
 import { describeRules, readRules } from "../../recovery/retention/rules.ts";
 import type { Verdict } from "../../recovery/retention/verdict.ts";
 import { verdictSchema } from "../../recovery/retention/verdict.ts";
 import { secretKind } from "../../resources/core.ts";
-import { type PxcCluster, pxcClusterKind } from "../../resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../resources/policy/backup-policy.ts";
 import type { Retention } from "../../resources/policy/retention.ts";
 import { mapAll } from "../../storage/map-in-order.ts";
+import type { Database } from "../database.ts";
 import type { Sizes } from "../history/open-backup.ts";
 import { readSizes } from "../history/open-backup.ts";
+import { type DatabaseRef, getDatabase, isBackedUp } from "../kinds.ts";
 import { listBackups } from "../operations/backups.ts";
-import { type DatabaseRef, findPolicy, PROTECTABLE_KINDS } from "../policy.ts";
-import { surveyCluster } from "./survey-cluster.ts";
+import { findPolicy } from "../policy.ts";
+import { surveyBackups } from "./survey-backups.ts";
 import { surveySnapshots } from "./survey-snapshots.ts";
 
 export const retentionPreviewSchema = z.object({
@@ -39,54 +40,44 @@ const sizes = new LRUCache<string, number>({ max: 10_000 });
 /** What retention would keep and drop at `now`, and why. `proposed` stands in for the policy's `spec.retention`. */
 export async function previewRetention(
   kube: KubeClient,
-  database: DatabaseRef,
+  ref: DatabaseRef,
   now: Date = new Date(),
   { proposed, withSizes }: { proposed?: Retention; withSizes?: boolean } = {},
 ): Promise<RetentionPreview> {
-  const { kind, namespace, name } = database;
-  const object = await findRetained(kube, database);
-  if (!object) {
+  const { kind, namespace, name } = ref;
+  const database = await getDatabase(kube, ref);
+  if (!database) {
     throw new Refusal(
       "DatabaseNotFound",
       `${kind} "${name}" was not found in namespace ${namespace}. Nothing of a deleted database is pruned.`,
     );
   }
-  const policy = await findPolicy(kube, database);
-  const cluster = asCluster(object);
-  const rules = readRules(cluster?.spec?.backup?.schedule, proposed ?? policy?.spec?.retention);
+  const policy = await findPolicy(kube, ref);
+  const rules = readRules(database.schedules, proposed ?? policy?.spec?.retention);
   const options = { rules, now: now.getTime(), complete: true };
-  const { decision, problems } = cluster
-    ? await surveyCluster(kube, cluster, options)
-    : await surveySnapshots(kube, object, policy, options);
+  const { decision, problems } = isBackedUp(ref)
+    ? await surveyBackups(kube, database, options)
+    : await surveySnapshots(kube, database, policy, options);
   return {
     database: { kind, namespace, name },
     at: now.toISOString(),
     rules: describeRules(rules),
     dryRun: rules.dryRun,
     problems: [...rules.problems, ...problems],
-    items: cluster && withSizes ? await addSizes(kube, cluster, verdictsOf(decision)) : verdictsOf(decision),
+    items: isBackedUp(ref) && withSizes ? await addSizes(kube, database, verdictsOf(decision)) : verdictsOf(decision),
   };
 }
 
 /** A decision needs no sizes, so only a preview reads each backup's manifest. */
-async function addSizes(client: KubeClient, cluster: PxcCluster, verdicts: Verdict[]): Promise<Verdict[]> {
+async function addSizes(client: KubeClient, database: Database, verdicts: Verdict[]): Promise<Verdict[]> {
   const kube = readingOnce(client, [secretKind, backupPolicyKind]);
-  const backups = await listBackups(kube, cluster.metadata);
+  const backups = await listBackups(kube, database.metadata);
   return mapAll(verdicts, { limit: 4 }, async (verdict) => {
     const backup = backups.find(({ kind, metadata }) => kind === verdict.kind && metadata.name === verdict.name);
     if (backup?.status?.state !== "Succeeded") return verdict;
     const { uid } = backup.metadata;
-    const bytes = sizes.get(uid) ?? (await readSizes(kube, cluster, backup).catch((): Sizes => ({}))).storedBytes;
+    const bytes = sizes.get(uid) ?? (await readSizes(kube, database, backup).catch((): Sizes => ({}))).storedBytes;
     sizes.set(uid, bytes);
     return { ...verdict, bytes };
   });
-}
-
-export async function findRetained(kube: KubeClient, database: DatabaseRef): Promise<KubeObject | undefined> {
-  const kind = PROTECTABLE_KINDS.find((candidate) => candidate.kind === database.kind);
-  return kind && kube.get(kind, database);
-}
-
-export function asCluster(database: KubeObject): PxcCluster | undefined {
-  return database.kind === pxcClusterKind.kind ? (database as PxcCluster) : undefined;
 }

@@ -60,7 +60,7 @@ async function findPerconas(
 }
 
 /** Whether a folder is named as that cluster's backups are. Those of `db-10` are not named for `db`. */
-export function isNamedFor(folder: string, cluster: string): boolean {
+export function isNamedFor(folder: string, database: string): boolean {
   const dated = /^-\d{4}-\d{2}-\d{2}-\d{2}:\d{2}:\d{2}(-[0-9a-f]{8})?-(full|safety)$/;
-  return folder.startsWith(cluster) && dated.test(folder.slice(cluster.length));
+  return folder.startsWith(database) && dated.test(folder.slice(database.length));
 }

@@ -15,7 +15,7 @@ import type { BackupPolicy } from "../../resources/policy/backup-policy.ts";
 import { ObjectMissing, type ObjectStore, type Storage } from "../../storage/object-store.ts";
 import { storageFromSpec } from "../../storage/storage-from-spec.ts";
 import { isHeld } from "./object-facts.ts";
-import { type Survey, type SurveyOptions, useStorage } from "./survey-cluster.ts";
+import { type Survey, type SurveyOptions, useStorage } from "./survey-backups.ts";
 
 /** Stands in a snapshot's folder from before its manifests are deleted until all else is. */
 export const PRUNING_MARKER = "pruning.json";

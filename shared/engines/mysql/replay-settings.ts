@@ -1,4 +1,4 @@
-import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
+import type { Database } from "../../database/database.ts";
 import { OPTION_MODIFIERS, optionLines } from "./option-file.ts";
 
 /** The settings that can change what a logged transaction does, and that the binlog does not carry along. */
@@ -49,10 +49,10 @@ export const REPLAY_SETTINGS = [
 const MAY_BE_EMPTY = ["old_mode", "ft_stopword_file"];
 
 /** Those that the clusters' `spec.pxc.configuration` gives. A later cluster's value wins. */
-export function configuredReplaySettings(...clusters: (PxcCluster | undefined)[]): Record<string, string> {
+export function configuredReplaySettings(...databases: (Database | undefined)[]): Record<string, string> {
   const settings: Record<string, string> = {};
-  for (const cluster of clusters) {
-    for (const { forServer, option } of optionLines(cluster?.spec?.pxc?.configuration ?? "")) {
+  for (const database of databases) {
+    for (const { forServer, option } of optionLines(database?.members.configuration ?? "")) {
       const name = option?.name.replace(OPTION_MODIFIERS, "") ?? "";
       if (!forServer || !option || !REPLAY_SETTINGS.includes(name)) continue;
       const modifiers = option.name.slice(0, -name.length);

@@ -1,8 +1,8 @@
 import { leaseKind } from "../../../shared/resources/core.ts";
 import { pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
 import type { StorageRule } from "../rig/storage-proxy.ts";
-import { DEADLINE_MS } from "../round.ts";
 import type { Fault, Scene } from "./fault.ts";
+import { DEADLINE_MS } from "./fault.ts";
 
 const PART = /\/part-\d+\.zst$/;
 

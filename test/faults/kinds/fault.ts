@@ -55,3 +55,6 @@ export function signal(pid: number, name: NodeJS.Signals) {
     return false;
   }
 }
+
+/** Several times what the slowest operation takes under its slowest faults, on a machine that is busy besides. */
+export const DEADLINE_MS = 300_000;

@@ -1,7 +1,7 @@
 import type { Dice } from "../dice.ts";
 import type { Harm, StorageCall, StorageRule } from "../rig/storage-proxy.ts";
-import { DEADLINE_MS } from "../round.ts";
 import type { Fault } from "./fault.ts";
+import { DEADLINE_MS } from "./fault.ts";
 
 const RESTORE = ["check", "check", "check", "stop"];
 const DURING = {

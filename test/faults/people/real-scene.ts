@@ -10,12 +10,14 @@ import { azureConnectionString, provideStorages } from "../../../infra/stack/sto
 import type { NewOperation } from "../../../shared/api/new-operations.ts";
 import { newBackup, newDrill, newRestore } from "../../../shared/api/new-operations.ts";
 import type { TargetRequest } from "../../../shared/api/requests.ts";
+import type { Database } from "../../../shared/database/database.ts";
 import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
 import { readCoverage } from "../../../shared/database/history/coverage.ts";
 import { listRecords, placesOf, withHistory } from "../../../shared/database/history/load-history.ts";
 import { planPoint } from "../../../shared/database/history/plan.ts";
 import { replayTarget } from "../../../shared/database/history/point-plan.ts";
 import { readHistory } from "../../../shared/database/history/timeline.ts";
+import { getDatabase } from "../../../shared/database/kinds.ts";
 import { lineageOf } from "../../../shared/database/lineage.ts";
 import { findBackup, listBackups, pointOf } from "../../../shared/database/operations/backups.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
@@ -35,7 +37,6 @@ import { hasEnded } from "../../../shared/resources/operations/operation-kinds.t
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
 import type { Restore } from "../../../shared/resources/operations/restore.ts";
 import { restoreKind } from "../../../shared/resources/operations/restore.ts";
-import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { readProtection } from "../../../shared/resources/policy/protection.ts";
@@ -61,7 +62,7 @@ const STATUS_PATIENCE_MS = 60_000;
 
 /** A MySQL with two buckets, which a person works on as the command line does. */
 export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & { close(): Promise<void> }> {
-  const { platform, access, home } = rig;
+  const { platform, hosts, access, home } = rig;
   const kube = rememberingCredentials(rig.kube);
   const storages = {
     s3: { type: "s3", s3: { bucket, endpointUrl: access.s3.endpointUrl, credentialsSecret: "s3-credentials" } },
@@ -82,7 +83,7 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
   let wokenAt = 0;
 
   const id = (name = NAME) => ({ namespace, name });
-  const cluster = async (name = NAME) => (await kube.get(pxcClusterKind, id(name))) as PxcCluster;
+  const cluster = async (name = NAME) => (await getDatabase(kube, id(name))) as Database;
   const backups = () => listBackups(kube, id());
   const folderOf = ({ status }: Backup) => status?.destination?.split("/").at(-1);
   const inBucket = <T>(name: ArchiveName, use: (store: ObjectStore) => Promise<T>) =>
@@ -90,7 +91,7 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
 
   async function sql<T = string[]>(text: string, name = NAME) {
     const signIn = async (): Promise<Connection> =>
-      connectMysql(await findLogin(kube, platform, await requireDatabase(kube, id(name))));
+      connectMysql(await findLogin(kube, hosts, await requireDatabase(kube, id(name))));
     const connection = await poll(`${name} to answer`, signIn, WAIT);
     return query<T>(connection, text).finally(() => connection.destroy());
   }
@@ -117,8 +118,8 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
     poll(
       `${name} to be ${state}`,
       async () => {
-        const { metadata, status } = await cluster(name);
-        return status?.state === state && status.observedGeneration === metadata.generation;
+        const { status } = await cluster(name);
+        return status.state === state && status.current;
       },
       WAIT,
     );
@@ -142,7 +143,7 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
     await kube.delete(pxcClusterKind, at);
     await poll(
       "its processes to end",
-      async () => (await platform.archivers.remove(at)) && platform.mysql.release(at),
+      async () => (await platform.archivers.remove(at)) && hosts.pxc.release(at),
       WAIT,
     );
     if (!keepVolume) rmSync(volumeFolder(home.root, "mysql", at), { recursive: true, force: true });
@@ -363,10 +364,10 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
       const { backup, timeline } = await plan(point);
       const records = await listRecords(kube, await cluster());
       const object = await findBackup(kube, id(backup.name));
-      const keyed = await readingKeys(kube, [object, records.cluster]);
-      const { storage, folder } = locateBackup(object.status ?? {}, records.cluster, "status");
+      const keyed = await readingKeys(kube, [object, records.database]);
+      const { storage, folder } = locateBackup(object.status ?? {}, records.database, "status");
       const archives = await archivesForTask(kube, namespace, placesOf(records), keyed);
-      const lineage = lineageOf(records.cluster, records.sources);
+      const lineage = lineageOf(records.database, records.sources);
       const target = replayTarget(point);
       const dir = mkdtempSync(join(String(process.env.TMPDIR), "copy-"));
       try {

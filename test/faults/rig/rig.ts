@@ -14,7 +14,7 @@ import { pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
 import { drillKind } from "../../../shared/resources/operations/drill.ts";
 import { pxcRestoreKind } from "../../../shared/resources/operations/restore.ts";
 import { pgUpgradeKind } from "../../../shared/resources/operations/upgrade.ts";
-import { localPlatform } from "../../../workers/hosts/local/local-hosts.ts";
+import { onMachine } from "../../../workers/hosts/local/local-hosts.ts";
 import { stopLocalProcesses } from "../../../workers/platform/local/stop-all.ts";
 import { pidIn } from "../../support/processes-in.ts";
 import type { Pace } from "../underway.ts";
@@ -71,7 +71,7 @@ export async function startRig(folder: string, build: string, programs: StackPro
     access: servers.access,
     /** It waits out a restart of the API server. */
     kube,
-    platform: localPlatform({ kube, home: home.root, bundleDir, programs }),
+    ...onMachine({ kube, home: home.root, bundleDir, programs }),
     api,
     mirror,
     clockFile,

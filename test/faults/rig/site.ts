@@ -4,15 +4,15 @@ import { dirname } from "node:path";
 import { promisify } from "node:util";
 import { BlobServiceClient } from "@azure/storage-blob";
 import { azureConnectionString, provideStorages } from "../../../infra/stack/storages.ts";
+import type { Family } from "../../../shared/database/database.ts";
 import type { Kind, KubeObject, NewObject } from "../../../shared/kube/kube-client.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import { namespaceKind, secretKind } from "../../../shared/resources/core.ts";
 import { openStore } from "../../../shared/storage/open-store.ts";
 import { storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
-import { type Engine, processFolder, volumeFolder } from "../../../workers/platform/local/layout.ts";
+import { processFolder, volumeFolder } from "../../../workers/platform/local/layout.ts";
 import { readState } from "../../../workers/platform/local/process-folder.ts";
 import { runningAgents } from "../../support/agents.ts";
-import type { StorageName } from "../plan.ts";
 import { newAzureCredentials, newS3Credentials } from "./credentials.ts";
 import type { Rig } from "./rig.ts";
 import { openS3Uploads } from "./s3-uploads.ts";
@@ -27,7 +27,7 @@ const REVOKED = { s3: "InvalidAccessKeyId", azure: "AuthenticationFailed" };
 const run = promisify(execFile);
 
 /** One database's own namespace, bucket and disk. Refloat reaches the bucket through a proxy, and the checks directly. */
-export async function openSite(rig: Rig, namespace: string, engine: Engine, type: StorageName) {
+export async function openSite(rig: Rig, namespace: string, engine: Family, type: StorageName) {
   const { kube, access, home } = rig;
   const id = (name: string) => ({ namespace, name });
   await kube.create(namespaceKind, { metadata: { name: namespace } });
@@ -109,3 +109,5 @@ export async function openSite(rig: Rig, namespace: string, engine: Engine, type
     },
   };
 }
+
+export type StorageName = "s3" | "azure";

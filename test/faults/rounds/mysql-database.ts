@@ -11,8 +11,8 @@ import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy
 import { recordedPort } from "../../../workers/hosts/local/member-port.ts";
 import { LEDGER, query } from "../checks/copies.ts";
 import type { Row } from "../checks/rows.ts";
-import type { StorageName } from "../plan.ts";
 import type { Rig } from "../rig/rig.ts";
+import type { StorageName } from "../rig/site.ts";
 import { DATABASE, openSite } from "../rig/site.ts";
 import { writersOf } from "../rig/writers.ts";
 
@@ -45,7 +45,7 @@ const APPEND = `BEGIN; UPDATE shop.counter SET n = LAST_INSERT_ID(n + 1);
 
 /** A MySQL with writers and a binlog archive, which serves one round after another. */
 export async function startMysql(rig: Rig, namespace: string, storage: StorageName) {
-  const { kube, platform } = rig;
+  const { kube, hosts } = rig;
   const site = await openSite(rig, namespace, "mysql", storage);
   const volumeSpec = { persistentVolumeClaim: { resources: { requests: { storage: "2G" } } } };
   await site.create(pxcClusterKind, DATABASE, {
@@ -57,8 +57,7 @@ export async function startMysql(rig: Rig, namespace: string, storage: StorageNa
     targetRef: { kind: pxcClusterKind.kind, name: DATABASE },
     retention: { keep: KEEP_ALL, includeManual: true },
   });
-  const signIn = async () =>
-    connectMysql(await findLogin(kube, platform, await requireDatabase(kube, site.id(DATABASE))));
+  const signIn = async () => connectMysql(await findLogin(kube, hosts, await requireDatabase(kube, site.id(DATABASE))));
   const root = await poll(`${namespace} to answer`, signIn, { intervalMs: 500 });
   await root.query(SCHEMA).finally(() => root.destroy());
 

@@ -8,8 +8,9 @@ import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts
 import { entriesOf } from "../../../workers/platform/local/layout.ts";
 import { guardFile } from "../checks/guard.ts";
 import { checkNothingLeft } from "../checks/leftovers.ts";
+import { DEADLINE_MS } from "../kinds/fault.ts";
 import type { StorageRule } from "../rig/storage-proxy.ts";
-import { DEADLINE_MS, type Round } from "../round.ts";
+import type { Round } from "../round.ts";
 import { backupRound, ensureBackups, verifyRound } from "./backup.ts";
 import type { MysqlDatabase } from "./mysql-database.ts";
 import { pruneRound } from "./prune.ts";

@@ -6,9 +6,10 @@ import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { readLatest } from "../checks/copies.ts";
 import { wrongRows } from "../checks/rows.ts";
+import { DEADLINE_MS } from "../kinds/fault.ts";
 import { DATABASE } from "../rig/site.ts";
 import type { StorageRule } from "../rig/storage-proxy.ts";
-import { DEADLINE_MS, type Round } from "../round.ts";
+import type { Round } from "../round.ts";
 import { beginWriting, checkLiveRows, targetOf } from "./backup.ts";
 import { KEEP_ALL, type MysqlDatabase, type ProvenBackup } from "./mysql-database.ts";
 

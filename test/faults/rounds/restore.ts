@@ -5,11 +5,11 @@ import { hasEnded } from "../../../shared/resources/operations/operation-kinds.t
 import { pxcRestoreKind } from "../../../shared/resources/operations/restore.ts";
 import { readSafetyBackup, unarchived } from "../checks/copies.ts";
 import { type Row, wrongRows } from "../checks/rows.ts";
+import { DEADLINE_MS } from "../kinds/fault.ts";
 import { GAP } from "../kinds/surroundings.ts";
 import type { Point } from "../plan.ts";
 import { DATABASE } from "../rig/site.ts";
 import type { Ending, Round } from "../round.ts";
-import { DEADLINE_MS } from "../round.ts";
 import { beginWriting, targetOf } from "./backup.ts";
 import type { MysqlDatabase, ProvenBackup } from "./mysql-database.ts";
 

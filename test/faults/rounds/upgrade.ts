@@ -59,12 +59,12 @@ export async function playUpgradeRound(round: Round) {
   }
 }
 
-async function startPostgres({ site, rig: { kube, platform } }: Round) {
+async function startPostgres({ site, rig: { kube, hosts } }: Round) {
   const spec = { postgresVersion: FROM, instances: [{ name: "instance1", replicas: 1 }] };
   await site.create(postgresClusterKind, DATABASE, spec, { annotations: { [ALLOW_UPGRADE]: NAME } });
   const targetRef = { kind: postgresClusterKind.kind, name: DATABASE };
   await site.create(backupPolicyKind, DATABASE, { targetRef, storage: site.block });
-  const find = async () => findLogin(kube, platform, await requireDatabase(kube, site.id(DATABASE)));
+  const find = async () => findLogin(kube, hosts, await requireDatabase(kube, site.id(DATABASE)));
   const login = await poll(`${site.namespace} to answer`, find, { intervalMs: 500 });
   const ask = <T>(text: string) =>
     poll(`${site.namespace} to answer`, async () => {

@@ -3,6 +3,7 @@ import { databaseView } from "../../../shared/api/database-view.ts";
 import { withFreshness } from "../../../shared/api/freshness.ts";
 import type { Liveness } from "../../../shared/api/liveness.ts";
 import { publishLiveness } from "../../../shared/api/liveness.ts";
+import { readDatabase } from "../../../shared/database/kinds.ts";
 import { PROTECTION } from "../../../shared/resources/annotations.ts";
 
 const NOW = Date.parse("2026-03-01T12:00:00Z");
@@ -12,7 +13,7 @@ const CALM: Liveness = { workers: 1, looks: { [KEY]: { at: NOW - 10_000, dueAt: 
 function judged(liveness: Partial<Liveness>, protection: object = {}, published = false) {
   const verdict = { status: "True", reason: "BackedUp", message: "So it is.", schedules: [], ...protection };
   const metadata = { namespace: "shop", name: "db", annotations: { [PROTECTION]: JSON.stringify(verdict) } };
-  const view = databaseView({ kind: "PerconaXtraDBCluster", metadata } as never);
+  const view = databaseView(readDatabase({ kind: "PerconaXtraDBCluster", metadata } as never));
   const known = { ...CALM, ...liveness };
   return withFreshness(view, published ? JSON.parse(publishLiveness(known, NOW)) : known, NOW);
 }

@@ -1,13 +1,14 @@
 import { expect, test } from "vitest";
 import { locateArchives, locateBackup } from "../../../shared/database/operations/locate.ts";
+import { readPxc } from "../../../shared/database/readers/pxc.ts";
 import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 
 const s3 = (bucket: string) => ({ bucket, credentialsSecret: `${bucket.split("/")[0]}-keys` });
 const clusterWith = (bucket: string, pitr?: object) =>
-  ({
+  readPxc({
     metadata: { name: "db" },
     spec: { backup: { pitr, storages: { main: { type: "s3", verifyTLS: false, s3: s3(bucket) } } } },
-  }) as unknown as PxcCluster;
+  } as unknown as PxcCluster);
 const cluster = clusterWith("own", { storageName: "main" });
 
 test("the destination decides the bucket and the prefix, and the block the credentials", () => {

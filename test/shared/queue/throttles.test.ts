@@ -69,13 +69,13 @@ describe("idle objects", () => {
   });
 });
 
-it("reminders and a flood from one database trickle in behind other events, and none is missed", async () => {
+it("resyncs and a flood from one database trickle in behind other events, and none is missed", async () => {
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());
   const added: string[] = [];
   const sender = new KeySender(async (wake) => void added.push(wake.key.name), capturedLog().log);
   for (let n = 0; n < 100; n++) sender.resync({ queue: "backup", key: key(`old-${n}`) });
-  sender.ring({ queue: "backup", key: key("new") });
+  sender.send({ queue: "backup", key: key("new") });
   for (let n = 0; n < 100; n++) sender.sendThrottled("ns/busy", { queue: "backup", key: key(`busy-${n}`) });
   sender.sendThrottled("ns/calm", { queue: "backup", key: key("calm") });
   await vi.advanceTimersByTimeAsync(0);

@@ -3,20 +3,19 @@ import { expect } from "vitest";
 import type { Kind, KubeObject } from "../../../shared/kube/kube-client.ts";
 import type { Reconcile } from "../../../shared/queue/work-key.ts";
 import { eventKind, secretKind } from "../../../shared/resources/core.ts";
-import type { Platform } from "../../../workers/platform/platform.ts";
-import type { Services } from "../../../workers/runtime/run.ts";
+import type { Seams, Services } from "../../../workers/runtime/run.ts";
 import { eventually, type LocalRig } from "../platform/local/local-rig.ts";
 
 /** One cluster whose workflow runs only when the test says so. */
 export function drivenCluster<T extends KubeObject>(
   { namespace, host: { kube } }: LocalRig,
-  platform: Platform,
+  seams: Seams,
   workflow: (services: Services) => Reconcile,
   kind: Kind<T>,
   name: string,
 ) {
   const id = { namespace, name };
-  const reconcile = workflow({ kube, platform, log: pino({ level: "silent" }), enqueue: async () => {} });
+  const reconcile = workflow({ kube, ...seams, log: pino({ level: "silent" }), enqueue: async () => {} });
   const run = () => reconcile({ kind: kind.kind, ...id });
   const read = async () => (await kube.get(kind, id)) as T;
   return {

@@ -1,15 +1,17 @@
 import { z } from "zod";
 import type { Wake } from "../../../shared/queue/work-key.ts";
 import { pxcRestoreKind, type Restore } from "../../../shared/resources/operations/restore.ts";
+import type { Hosts } from "../../../workers/hosts/host.ts";
 import type { Platform, Task, TaskStatus } from "../../../workers/platform/platform.ts";
-import { type Operation, operation } from "../../../workers/runtime/operation.ts";
+import type { Mode } from "../../../workers/runtime/operation.ts";
+import { operation } from "../../../workers/runtime/operation.ts";
 import type { Services } from "../../../workers/runtime/run.ts";
 import { CONTINUE, type Step } from "../../../workers/runtime/step.ts";
 import { capturedLog } from "../../support/captured-log.ts";
 import type { Sandbox } from "../../support/sandbox.ts";
 
 export type TestStep = Step<Restore, { value: string }>;
-type Lists = Pick<Operation<Restore, { value: string }>, "steps" | "undo" | "close">;
+type Lists = Mode<Restore, { value: string }>;
 
 export function step(
   name: string,
@@ -37,6 +39,7 @@ export function scriptedOperation(box: Sandbox, { steps = [], undo = [], close =
     kube: box.kube,
     log: capturedLog().log,
     platform: { tasks } as Platform,
+    hosts: {} as Hosts,
     enqueue: async (wake) => void woken.push(wake),
   };
   const traced = (list: TestStep[]) =>
@@ -51,9 +54,8 @@ export function scriptedOperation(box: Sandbox, { steps = [], undo = [], close =
     kind: pxcRestoreKind,
     queue: "restore",
     notes: z.object({ value: z.string() }),
-    steps: traced(steps),
-    undo: traced(undo),
-    close: traced(close),
+    modes: { only: { steps: traced(steps), undo: traced(undo), close: traced(close) } },
+    modeOf: () => "only",
     isFinal: (restore) => ["Succeeded", "Failed"].includes(restore.status?.state ?? ""),
     status(_, standing) {
       if (standing.phase === "succeeded") return { state: "Succeeded" };

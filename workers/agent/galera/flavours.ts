@@ -5,11 +5,11 @@ import { localDomain, USUAL_IDENTITY } from "../protocol/member-identity.ts";
 import { ADMIN_PORT } from "../protocol/member-report.ts";
 import type { Bundle } from "../protocol/member-settings.ts";
 
-export type Family = "mariadb" | "mysql";
+export type Vendor = "mariadb" | "mysql";
 
 /** All that differs between the Galera servers. */
 export interface Flavour {
-  family: Family;
+  vendor: Vendor;
   server: string;
   /** The places where packages put the Galera library. */
   providers: string[];
@@ -27,7 +27,7 @@ export interface Flavour {
 }
 
 export const MARIADB: Flavour = {
-  family: "mariadb",
+  vendor: "mariadb",
   server: "mariadbd",
   providers: [
     "/usr/lib/galera/libgalera_smm.so",
@@ -59,7 +59,7 @@ export const MARIADB: Flavour = {
  * xtrabackup-sst.html; and /8.0/upgrade-guide.html (traffic encryption). The server makes its own donor account.
  */
 export const PERCONA: Flavour = {
-  family: "mysql",
+  vendor: "mysql",
   server: "mysqld",
   providers: ["/usr/lib64/galera4/libgalera_smm.so", "/usr/lib/galera4/libgalera_smm.so"],
   initialise: (dataDir) => ({

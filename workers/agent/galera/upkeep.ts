@@ -67,7 +67,7 @@ export class Upkeep {
     const before = this.#passwords;
     // After a failure, nothing is known of any account.
     this.#passwords = {};
-    await applyPasswords(await this.#session("passwords"), this.#settings.installation.flavour.family, files, before);
+    await applyPasswords(await this.#session("passwords"), this.#settings.installation.flavour.vendor, files, before);
     this.#passwords = files;
     this.inEffect.passwords = files[REVISION_KEY] ?? "";
   }

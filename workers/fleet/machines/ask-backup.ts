@@ -1,6 +1,8 @@
 import { createHash } from "node:crypto";
 import { newBackup, operationName } from "../../../shared/api/new-operations.ts";
-import { type DatabaseRef, findPolicy } from "../../../shared/database/policy.ts";
+import type { DatabaseRef } from "../../../shared/database/kinds.ts";
+import { findPolicy } from "../../../shared/database/policy.ts";
+import { readPxc } from "../../../shared/database/readers/pxc.ts";
 import { messageOf } from "../../../shared/errors.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
 import { REQUESTED_BY } from "../../../shared/resources/annotations.ts";
@@ -33,7 +35,7 @@ export async function askForBackup(
     const cluster = await workload.get(pxcClusterKind, database);
     if (!cluster) return `No backup can be asked for: its ${pxcClusterKind.kind} does not exist.`;
     const request = { namespace, name, database: database.name };
-    const { object } = newBackup(request, cluster, await findPolicy(workload, database));
+    const { object } = newBackup(request, readPxc(cluster), await findPolicy(workload, database));
     const annotations = { [REQUESTED_BY]: `the guard of Machine ${machine.namespace}/${machine.name}` };
     await workload.create(backupKind, { ...object, metadata: { ...object.metadata, annotations } });
     return `Backup ${name} was asked for.`;

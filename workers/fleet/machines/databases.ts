@@ -1,4 +1,4 @@
-import type { DatabaseRef } from "../../../shared/database/policy.ts";
+import type { DatabaseRef } from "../../../shared/database/kinds.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
 import { postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
@@ -6,8 +6,8 @@ import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { type Pod, podKind, statefulSetKind } from "../../../shared/resources/workloads.ts";
 import { CRUNCHY_LABEL, INSTANCE_LABEL } from "../../hosts/crunchy/crunchy.ts";
-import { selectorOf } from "../../hosts/pxc/objects/names.ts";
 import { ARCHIVER_LABEL } from "../../platform/kubernetes/deployment-archivers.ts";
+import { selectorOf } from "../../platform/kubernetes/marks.ts";
 import { hasEnded } from "../../platform/kubernetes/pod-state.ts";
 
 /** A database of the workload cluster, and where its pods are. */

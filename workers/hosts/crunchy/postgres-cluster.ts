@@ -6,7 +6,6 @@ import {
   type PostgresClusterStatus,
   postgresClusterKind,
 } from "../../../shared/resources/crunchy/postgres-cluster.ts";
-import type { MembersView } from "../../platform/platform.ts";
 import { Run, type Services } from "../../runtime/run.ts";
 import { warnOfUnservedFields } from "../../runtime/unserved-fields.ts";
 import {
@@ -19,18 +18,19 @@ import {
   transitionEvent,
   type Verdict,
 } from "../cluster-state.ts";
+import type { MembersView } from "../host.ts";
 import { fillSecret, newPassword } from "../password-secret.ts";
 
 const SERVED_FIELDS = ["postgresVersion", "shutdown", "instances.name", "instances.replicas"];
 
 /** Stands in for Crunchy's operator on a platform that has none. */
 export function postgresCluster(services: Services): Reconcile {
-  const { kube, platform } = services;
+  const { kube, hosts } = services;
   return async (key) => {
-    if (!platform.standsInForCrunchy) return {};
+    if (!hosts.standsInForCrunchy) return {};
     const cluster = await kube.get(postgresClusterKind, key);
     if (!cluster || cluster.metadata.deletionTimestamp) {
-      return (await platform.postgres.release(key)) ? {} : { recheckMs: RELEASE_RECHECK_MS };
+      return (await hosts.postgres.release(key)) ? {} : { recheckMs: RELEASE_RECHECK_MS };
     }
 
     const { view, verdict } = await ensureOrObserve(
@@ -40,9 +40,9 @@ export function postgresCluster(services: Services): Reconcile {
           { namespace: key.namespace, name: postgresSecretName(cluster) },
           { user: "postgres", password: newPassword() },
         );
-        return platform.postgres.ensure(cluster);
+        return hosts.postgres.ensure(cluster);
       },
-      () => platform.postgres.observe(cluster),
+      () => hosts.postgres.observe(cluster),
     );
 
     const run = new Run(services, postgresClusterKind, cluster);

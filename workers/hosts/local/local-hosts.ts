@@ -1,18 +1,15 @@
 import { localArchivers, localTasks } from "../../platform/local/agent-processes.ts";
-import type { LocalHost } from "../../platform/local/machine.ts";
+import type { Machine } from "../../platform/local/machine.ts";
 import { unprivileged } from "../../platform/local/unprivileged.ts";
-import type { Platform } from "../../platform/platform.ts";
+import type { Seams } from "../../runtime/run.ts";
 import { localMysql } from "./mysql-members.ts";
 import { localPostgres } from "./postgres-members.ts";
 
 /** Runs tasks and databases as supervised processes of this machine, which outlive the worker. */
-export function localPlatform(host: LocalHost): Platform {
+export function onMachine(host: Machine): Seams {
   const withoutRoot = unprivileged();
   return {
-    tasks: localTasks(host, withoutRoot),
-    archivers: localArchivers(host),
-    mysql: localMysql(host),
-    postgres: localPostgres(host, withoutRoot),
-    standsInForCrunchy: true,
+    platform: { tasks: localTasks(host, withoutRoot), archivers: localArchivers(host) },
+    hosts: { pxc: localMysql(host), postgres: localPostgres(host, withoutRoot), standsInForCrunchy: true },
   };
 }

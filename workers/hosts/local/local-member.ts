@@ -6,7 +6,7 @@ import { lastLines } from "../../../shared/process/run-program.ts";
 import { OPERATION } from "../../../shared/resources/annotations.ts";
 import { SUPERVISOR_LOST } from "../../platform/local/process-folder.ts";
 import type { Inspection } from "../../platform/local/processes.ts";
-import type { Member } from "../../platform/platform.ts";
+import type { Member } from "../host.ts";
 
 /** How long a server may take to answer before it counts as not ready. */
 export const PROBE_TIMEOUT_MS = 5000;

@@ -9,10 +9,10 @@ import { secretReader } from "../../../shared/kube/secrets.ts";
 import { deleteFiles } from "../../../shared/repository/deletion/delete.ts";
 import { isPaused, type PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { entriesOf, processFolder, volumeFolder } from "../../platform/local/layout.ts";
-import { baseEnvironment, installedProgram, type LocalHost } from "../../platform/local/machine.ts";
+import { baseEnvironment, installedProgram, type Machine } from "../../platform/local/machine.ts";
 import { type ProcessSpec, readIfPresent, replaceFile } from "../../platform/local/process-folder.ts";
 import { inspectProcess, isActive, keepRunning, removeProcess, stopProcess } from "../../platform/local/processes.ts";
-import type { Members, MembersView } from "../../platform/platform.ts";
+import type { Members, MembersView } from "../host.ts";
 import {
   memberHealth,
   noteInitialised,
@@ -23,7 +23,7 @@ import {
 import { ensurePort, LOOPBACK, recordedPort } from "./member-port.ts";
 import { mysqlOptions } from "./mysql-options.ts";
 
-export function localMysql(host: LocalHost): Members<PxcCluster> {
+export function localMysql(host: Machine): Members<PxcCluster> {
   return {
     async ensure(cluster) {
       if (isPaused(cluster)) {
@@ -40,7 +40,7 @@ export function localMysql(host: LocalHost): Members<PxcCluster> {
   };
 }
 
-async function runServer(host: LocalHost, cluster: PxcCluster, options: string[]): Promise<boolean> {
+async function runServer(host: Machine, cluster: PxcCluster, options: string[]): Promise<boolean> {
   const { namespace, name } = cluster.metadata;
   const volume = volumeFolder(host.home, "mysql", cluster.metadata);
   const folder = processFolder(host.home, "mysql", cluster.metadata);
@@ -93,7 +93,7 @@ async function runServer(host: LocalHost, cluster: PxcCluster, options: string[]
 }
 
 /** A server does not start under a named time zone that is not in its tables. */
-async function timeZoneArgs(host: LocalHost, options: string[], volume: string): Promise<string[]> {
+async function timeZoneArgs(host: Machine, options: string[], volume: string): Promise<string[]> {
   const zone = options.findLast((option) => /^--(loose_)?default_time_zone=/.test(option))?.split("=")[1];
   if (!isNamedZone(zone)) return [];
   const file = join(volume, "time-zones.sql");
@@ -107,18 +107,18 @@ async function timeZoneArgs(host: LocalHost, options: string[], volume: string):
 }
 
 /** Run at every start, so that the Secret's passwords hold even on data restored from another cluster. */
-async function accountsScript(host: LocalHost, cluster: PxcCluster): Promise<string> {
+async function accountsScript(host: Machine, cluster: PxcCluster): Promise<string> {
   const passwordOf = passwordReader(host, cluster);
   const accounts = await Promise.all(SYSTEM_USERS.map(async (user) => accountStatements(user, await passwordOf(user))));
   return ["SET SESSION sql_log_bin = 0", ...accounts.flat()].map((statement) => `${statement};\n`).join("");
 }
 
-function passwordReader(host: LocalHost, cluster: PxcCluster): (user: string) => Promise<string> {
+function passwordReader(host: Machine, cluster: PxcCluster): (user: string) => Promise<string> {
   const readSecret = secretReader(host.kube, cluster.metadata.namespace);
   return async (user) => (await readSecret({ secretName: usersSecretName(cluster), secretKey: user })) ?? "";
 }
 
-async function observe(host: LocalHost, cluster: PxcCluster, beingReplaced = false): Promise<MembersView> {
+async function observe(host: Machine, cluster: PxcCluster, beingReplaced = false): Promise<MembersView> {
   const port = recordedPort(volumeFolder(host.home, "mysql", cluster.metadata));
   const server = await inspectProcess(processFolder(host.home, "mysql", cluster.metadata));
   const wanted = isPaused(cluster) ? 0 : 1;

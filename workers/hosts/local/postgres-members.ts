@@ -6,11 +6,11 @@ import { secretReader } from "../../../shared/kube/secrets.ts";
 import { KEEP_STOPPED } from "../../../shared/resources/annotations.ts";
 import type { PostgresCluster } from "../../../shared/resources/crunchy/postgres-cluster.ts";
 import { entriesOf, processFolder, socketFolder, socketRoot, volumeFolder } from "../../platform/local/layout.ts";
-import { baseEnvironment, installedProgram, type LocalHost } from "../../platform/local/machine.ts";
+import { baseEnvironment, installedProgram, type Machine } from "../../platform/local/machine.ts";
 import type { ProcessSpec } from "../../platform/local/process-folder.ts";
 import { inspectProcess, isActive, keepRunning, removeProcess, stopProcess } from "../../platform/local/processes.ts";
 import type { Unprivileged } from "../../platform/local/unprivileged.ts";
-import type { Members, MembersView } from "../../platform/platform.ts";
+import type { Members, MembersView } from "../host.ts";
 import { memberHealth, noteInitialised, refusalToInitialise, SERVER_GRACE_MS } from "./local-member.ts";
 import { ensurePort, LOOPBACK, recordedPort } from "./member-port.ts";
 import { askVersion, askVersionSettingPassword } from "./postgres-probe.ts";
@@ -25,7 +25,7 @@ const INITDB_OPTIONS = [
   "--auth-local=trust",
 ];
 
-export function localPostgres(host: LocalHost, unprivileged: Unprivileged): Members<PostgresCluster> {
+export function localPostgres(host: Machine, unprivileged: Unprivileged): Members<PostgresCluster> {
   return {
     async ensure(cluster) {
       if (cluster.spec?.shutdown) await stopProcess(processFolder(host.home, "postgres", cluster.metadata));
@@ -37,7 +37,7 @@ export function localPostgres(host: LocalHost, unprivileged: Unprivileged): Memb
   };
 }
 
-async function runServer(host: LocalHost, cluster: PostgresCluster, unprivileged: Unprivileged): Promise<void> {
+async function runServer(host: Machine, cluster: PostgresCluster, unprivileged: Unprivileged): Promise<void> {
   const { namespace, name } = cluster.metadata;
   const volume = volumeFolder(host.home, "postgres", cluster.metadata);
   const folder = processFolder(host.home, "postgres", cluster.metadata);
@@ -107,7 +107,7 @@ function refusalToStart(volume: string, cluster: PostgresCluster): Refusal | und
   );
 }
 
-function makeSocketFolder({ home }: LocalHost, cluster: PostgresCluster): string {
+function makeSocketFolder({ home }: Machine, cluster: PostgresCluster): string {
   const root = socketRoot(home);
   mkdirSync(root, { recursive: true, mode: 0o700 });
   const found = lstatSync(root);
@@ -122,7 +122,7 @@ function makeSocketFolder({ home }: LocalHost, cluster: PostgresCluster): string
   return folder;
 }
 
-async function observe(host: LocalHost, cluster: PostgresCluster, ask: typeof askVersion): Promise<MembersView> {
+async function observe(host: Machine, cluster: PostgresCluster, ask: typeof askVersion): Promise<MembersView> {
   const volume = volumeFolder(host.home, "postgres", cluster.metadata);
   const port = recordedPort(volume);
   const socketDir = socketFolder(host.home, cluster.metadata);

@@ -1,10 +1,10 @@
 import { postgresSecretName } from "../../../shared/engines/mysql/system-users.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
 import { type Pod, podKind } from "../../../shared/resources/workloads.ts";
+import { selectorOf } from "../../platform/kubernetes/marks.ts";
 import { endOf, hasEnded, logTail, startTrouble } from "../../platform/kubernetes/pod-state.ts";
-import type { Member, Members, MembersView } from "../../platform/platform.ts";
 import { CRUNCHY_CONTAINER, crunchyInstances, crunchyPods, INSTANCE_LABEL } from "../crunchy/crunchy.ts";
-import { selectorOf } from "../pxc/objects/names.ts";
+import type { Member, Members, MembersView } from "../host.ts";
 import { databaseContainer } from "../statefulset/plain-stateful-set.ts";
 import type { PostgresTarget } from "./contract.ts";
 

@@ -1,8 +1,8 @@
-import type { KubeClient, NewObject } from "../../../shared/kube/kube-client.ts";
+import type { KubeClient } from "../../../shared/kube/kube-client.ts";
 import { podKind } from "../../../shared/resources/workloads.ts";
-import type { AgentImage, Mount } from "../../platform/kubernetes/agent-pod.ts";
+import type { Mount } from "../../platform/kubernetes/agent-pod.ts";
 import { atOwnersLevel, ownerOf, refuseSinglePodClaims } from "../../platform/kubernetes/tasks/shared-volume.ts";
-import { agentJob } from "../../platform/kubernetes/tasks/task-job.ts";
+import type { TaskSite } from "../../platform/kubernetes/tasks/task-job.ts";
 import type { PodOptions, Task } from "../../platform/platform.ts";
 import type { PostgresTarget } from "./contract.ts";
 import { type Instance, readInstance } from "./instance.ts";
@@ -11,12 +11,7 @@ import { type Instance, readInstance } from "./instance.ts";
 const UNSHARED = ["emptyDir", "downwardAPI", "ephemeral"];
 
 /** A task on one instance's volumes, and on its node while it runs. */
-export async function postgresJob(
-  kube: KubeClient,
-  task: Task,
-  target: PostgresTarget,
-  agent: AgentImage,
-): Promise<NewObject> {
+export async function postgresTaskSite(kube: KubeClient, task: Task, target: PostgresTarget): Promise<TaskSite> {
   if (!task.instance) throw new Error(`Task ${task.name} names no instance.`);
   const instance = await readInstance(kube, target, task.instance);
   const pod = await kube.get(podKind, { namespace: task.namespace, name: instance.podName });
@@ -24,7 +19,7 @@ export async function postgresJob(
   if (pod) await refuseSinglePodClaims(kube, task.namespace, mounts.flatMap(claimOf));
   const own = instanceOptions(instance, task.pod);
   const options = pod ? atOwnersLevel(own, ownerOf(pod, instance.container.name)) : own;
-  return agentJob(task, { agent, env: [], mounts, options }, {}, pod?.spec.nodeName);
+  return { mounts, options, node: pod?.spec.nodeName };
 }
 
 function claimOf({ source }: Mount): string | [] {

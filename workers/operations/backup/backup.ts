@@ -2,7 +2,7 @@ import { isSafetyBackup, ON_VOLUME, safetyOf } from "../../../shared/database/op
 import { formatBytes, kubeTime } from "../../../shared/format.ts";
 import { withCondition } from "../../../shared/kube/conditions.ts";
 import { IMPORTED } from "../../../shared/resources/annotations.ts";
-import { type Backup, type BackupStatus, pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
+import { type Backup, type BackupStatus, backupKind } from "../../../shared/resources/operations/backup.ts";
 import { storageUrl } from "../../../shared/storage/storage-from-spec.ts";
 import { operation, type Standing } from "../../runtime/operation.ts";
 import { removeTasks } from "../../runtime/run-task.ts";
@@ -16,29 +16,31 @@ import { backupNotes } from "./notes.ts";
 import { dropOldData, storeOldData, whereTheFilesAre } from "./safety-backup.ts";
 import { afterPause, persistent } from "./setbacks.ts";
 
-const isSafety = ({ object }: BackupRun): boolean => isSafetyBackup(object);
 /** A safety backup of a cluster that has no storage. */
-const staysOnVolume = (run: BackupRun): boolean => isSafety(run) && !run.object.spec?.storageName;
+const staysOnVolume = (run: { object: Backup }): boolean => isSafetyBackup(run.object) && !run.object.spec?.storageName;
+
+const stopCopy: BackupStep = removeTasks("stop-copy", "Running");
+const dropTasks: BackupStep = removeTasks("remove-tasks", "Running");
+const checkSafety = afterPause(persistent(checkRequest));
 
 export const backup = operation<Backup, BackupNotes>({
-  kind: pxcBackupKind,
+  kind: backupKind,
   queue: "backup",
   notes: backupNotes,
-  steps: [
-    afterPause(persistent(checkRequest)),
-    unless(isSafety, awaitTurn),
-    unless(isSafety, awaitDatabase),
-    unless(staysOnVolume, persistent(claimDestination)),
-    unless(isSafety, copyDatabase),
-    unless((run) => !isSafety(run) || staysOnVolume(run), persistent(storeOldData)),
-  ],
-  undo: [stopTasks("stop-copy"), discardParts],
-  close: [
-    tidyMembers,
-    unless((run) => !isSafety(run) || staysOnVolume(run), dropOldData),
-    stopTasks("remove-tasks"),
-    releaseDestination,
-  ],
+  modes: {
+    copy: {
+      steps: [checkRequest, awaitTurn, awaitDatabase, claimDestination, copyDatabase],
+      undo: [stopCopy, discardParts],
+      close: [tidyMembers, dropTasks, releaseDestination],
+    },
+    safety: {
+      steps: [checkSafety, persistent(claimDestination), persistent(storeOldData)],
+      undo: [stopCopy, discardParts],
+      close: [tidyMembers, dropOldData, dropTasks],
+    },
+    onVolume: { steps: [checkSafety], undo: [stopCopy], close: [dropTasks] },
+  },
+  modeOf: (run) => (staysOnVolume(run) ? "onVolume" : isSafetyBackup(run.object) ? "safety" : "copy"),
   opening: "Checking the request.",
   isFinal: ({ metadata, status }) =>
     status?.state === "Succeeded" || status?.state === "Failed" || IMPORTED in (metadata.annotations ?? {}),
@@ -50,18 +52,10 @@ export const backup = operation<Backup, BackupNotes>({
   afterwards: deleteData,
 });
 
-function unless(condition: (run: BackupRun) => boolean, step: BackupStep): BackupStep {
-  return { ...step, skip: (run) => condition(run) || !!step.skip?.(run), foreseen: step.foreseen ?? !step.skip };
-}
-
-function stopTasks(name: string): BackupStep {
-  return removeTasks(name, "Running");
-}
-
 /** The cause also goes in a condition, because upstream's older CRDs prune `error`. */
 function status(run: BackupRun, standing: Standing): BackupStatus {
   const common = { ...run.notes.shown, destination: destinationOf(run) };
-  const onVolume = isSafety(run) && !run.notes.dropped ? whereTheFilesAre(run.object) : undefined;
+  const onVolume = isSafetyBackup(run.object) && !run.notes.dropped ? whereTheFilesAre(run.object) : undefined;
   const complete = (value: "True" | "False", reason: string, message: string): BackupStatus["conditions"] =>
     withCondition(run.object.status?.conditions, { type: "Complete", status: value, reason, message });
   switch (standing.phase) {
@@ -100,7 +94,7 @@ function status(run: BackupRun, standing: Standing): BackupStatus {
 
 function destinationOf(run: BackupRun): string | undefined {
   const { storage, folder, claimed } = run.notes;
-  if (isSafety(run) && run.notes.storedBytes === undefined)
+  if (isSafetyBackup(run.object) && run.notes.storedBytes === undefined)
     return `${ON_VOLUME}${run.object.spec?.pxcCluster}-pxc-${safetyOf(run.object)?.member}`;
   if (!storage || !claimed) return undefined;
   return storageUrl(storage, storage.type === "filesystem" ? "" : folder);

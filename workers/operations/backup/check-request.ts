@@ -1,14 +1,14 @@
 import { withBandwidth } from "../../../shared/database/bandwidth.ts";
+import type { Database } from "../../../shared/database/database.ts";
 import { withKeys } from "../../../shared/database/encryption/encryption.ts";
-import { taskImage } from "../../../shared/database/image.ts";
-import { checkSecrets, findCluster, findStorage, remoteStorage } from "../../../shared/database/lookup.ts";
+import { refOf } from "../../../shared/database/kinds.ts";
+import { checkSecrets, findStorage, remoteStorage, requireNamedDatabase } from "../../../shared/database/lookup.ts";
 import { isSafetyBackup } from "../../../shared/database/operations/safety-backups.ts";
-import { refOf } from "../../../shared/database/policy.ts";
 import { refuseUnsafeOptions } from "../../../shared/engines/mysql/extra-args.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { ENCRYPTION_SECRET } from "../../../shared/resources/annotations.ts";
-import type { PxcCluster, StorageSpec } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { BACKUP_FIELDS } from "../../../shared/resources/percona/served-fields.ts";
+import type { StorageSpec } from "../../../shared/resources/policy/storage-spec.ts";
 import type { Storage } from "../../../shared/storage/object-store.ts";
 import { refuseOwnVariables } from "../../runtime/own-variables.ts";
 import { CONTINUE, wait } from "../../runtime/step.ts";
@@ -47,48 +47,41 @@ export const checkRequest: BackupStep = {
 
 async function resolve({ object, services: { kube } }: BackupRun): Promise<Partial<BackupNotes>> {
   const { spec = {}, metadata } = object;
-  const cluster = await findCluster(kube, metadata.namespace, spec.pxcCluster);
-  const block = findStorage(cluster, spec.storageName, "spec.storageName");
+  const database = await requireNamedDatabase(kube, metadata.namespace, spec.pxcCluster);
+  const block = findStorage(database, spec.storageName, "spec.storageName");
   refuseUnsafeOptions(spec, block);
   refuseOwnVariables(spec.containerOptions, block);
   const place: Storage =
     block.type === "filesystem"
       ? { type: "filesystem", claimName: claimName(metadata), prefix: "" }
-      : remoteStorage(cluster, spec.storageName, "spec.storageName");
-  const database = refOf(cluster);
-  const storage = await withBandwidth(kube, database, "backups", await withKeys(kube, database, place));
+      : remoteStorage(database, spec.storageName, "spec.storageName");
+  const storage = await withBandwidth(kube, refOf(database), "backups", await withKeys(kube, refOf(database), place));
   await checkSecrets(kube, metadata.namespace, storage);
-  const defaults = cluster.spec?.backup;
+  const defaults = database.backups.limits;
   const limits = {
-    starting: spec.startingDeadlineSeconds ?? defaults?.startingDeadlineSeconds,
-    running: spec.runningDeadlineSeconds ?? defaults?.runningDeadlineSeconds,
-    active: spec.activeDeadlineSeconds ?? defaults?.activeDeadlineSeconds,
-    suspended: spec.suspendedDeadlineSeconds ?? defaults?.suspendedDeadlineSeconds,
-    retries: defaults?.backoffLimit,
+    ...defaults,
+    starting: spec.startingDeadlineSeconds ?? defaults.starting,
+    running: spec.runningDeadlineSeconds ?? defaults.running,
+    active: spec.activeDeadlineSeconds ?? defaults.active,
+    suspended: spec.suspendedDeadlineSeconds ?? defaults.suspended,
   };
   return {
-    cluster: cluster.metadata.name,
+    cluster: database.metadata.name,
     storage,
     containerOptions: spec.containerOptions,
     limits,
-    serial: defaults?.allowParallel === false,
-    shown: { ...describe(cluster, block, storage), storageName: spec.storageName },
+    serial: database.backups.serial,
+    shown: { ...describe(database, block, storage), storageName: spec.storageName },
   };
 }
 
 /** Upstream's status fields. A restore finds the backup by them, even after the cluster is gone. */
-function describe(cluster: PxcCluster, block: StorageSpec, { type }: Storage): BackupNotes["shown"] {
-  const { metadata, spec } = cluster;
-  const secret = (field: string, suffix: string): string =>
-    String((spec as Record<string, unknown> | undefined)?.[field] ?? `${metadata.name}-${suffix}`);
+function describe(database: Database, block: StorageSpec, { type }: Storage): BackupNotes["shown"] {
   return {
     storage_type: type,
     ...(type === "filesystem"
       ? { pvc: block.volume?.persistentVolumeClaim }
       : { [type]: block[type], verifyTLS: block.verifyTLS ?? true }),
-    image: taskImage(cluster),
-    sslSecretName: secret("sslSecretName", "ssl"),
-    sslInternalSecretName: secret("sslInternalSecretName", "ssl-internal"),
-    vaultSecretName: secret("vaultSecretName", "vault"),
+    ...database.backups.recorded,
   };
 }

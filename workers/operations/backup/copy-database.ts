@@ -1,11 +1,14 @@
 import { splitAvoided } from "../../../shared/database/avoided.ts";
+import type { Database } from "../../../shared/database/database.ts";
+import { getDatabase } from "../../../shared/database/kinds.ts";
 import { withPresentArchive } from "../../../shared/database/lineage.ts";
-import { findCluster, identityOf } from "../../../shared/database/lookup.ts";
+import { identityOf, requireNamedDatabase } from "../../../shared/database/lookup.ts";
 import { ARCHIVE_PROBLEM, BACKUP_POINT, OPERATION } from "../../../shared/resources/annotations.ts";
-import { type PxcCluster, pxcClusterKind, type StorageSpec } from "../../../shared/resources/percona/pxc-cluster.ts";
+import type { StorageSpec } from "../../../shared/resources/policy/storage-spec.ts";
 import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
+import type { Member, MembersView } from "../../hosts/host.ts";
+import { hostOf } from "../../hosts/host-of.ts";
 import { accessTo, podOptions } from "../../hosts/task-input.ts";
-import type { Member, MembersView } from "../../platform/platform.ts";
 import { runTask, type TaskPlan } from "../../runtime/run-task.ts";
 import { CONTINUE, fail, type Outcome, wait } from "../../runtime/step.ts";
 import { adoptKeys } from "./adopt-keys.ts";
@@ -14,7 +17,7 @@ import { leaveAvoidedMember, moveToHolder } from "./leave-member.ts";
 import type { BackupRun, BackupStep } from "./notes.ts";
 
 interface Source {
-  cluster: PxcCluster;
+  database: Database;
   view: MembersView;
   member: Member;
 }
@@ -23,8 +26,8 @@ const HOUR = 3600;
 const DEFAULT_RETRIES = 10;
 
 /** The writer is the lowest ready member, so the highest is spared its clients. */
-export function chooseMember(cluster: PxcCluster, members: Member[]): Member | undefined {
-  const { preferred, avoided } = splitAvoided(cluster, members);
+export function chooseMember(database: Database, members: Member[]): Member | undefined {
+  const { preferred, avoided } = splitAvoided(database, members);
   return [...avoided, ...preferred].findLast((member) => member.ready);
 }
 
@@ -55,10 +58,10 @@ export const copyDatabase: BackupStep = {
       async prepare() {
         const source = await findSource(run);
         if ("next" in source) return suspend(run, source);
-        await adoptKeys(run, source.cluster);
+        await adoptKeys(run, source.database);
         const { ordinal, name } = source.member;
-        const annotations = withPresentArchive(run.object, source.cluster);
-        if (annotations && !source.cluster.metadata.annotations?.[ARCHIVE_PROBLEM])
+        const annotations = withPresentArchive(run.object, source.database);
+        if (annotations && !source.database.metadata.annotations?.[ARCHIVE_PROBLEM])
           await run.patchMetadata({ annotations });
         await run.note({ members: [...new Set(run.notes.members).add(ordinal)], source: name, suspendedAt: undefined });
         return planCopy(run, source);
@@ -82,10 +85,10 @@ export const tidyMembers: BackupStep = {
   deadlineSeconds: 600,
   skip: (run) => !run.notes.members?.length,
   async run(run) {
-    const { kube, platform } = run.services;
+    const { kube } = run.services;
     const { namespace, uid } = run.object.metadata;
-    const cluster = await kube.get(pxcClusterKind, { namespace, name: run.noted("cluster") });
-    if (!cluster) return CONTINUE;
+    const database = await getDatabase(kube, { namespace, name: run.noted("cluster") });
+    if (!database) return CONTINUE;
     const storage = run.noted("storage");
     const discard =
       run.progress.failure && onlyTasksReach(run) ? { storage, folder: run.noted("folder"), failed: true } : undefined;
@@ -96,16 +99,16 @@ export const tidyMembers: BackupStep = {
         doing: "Cleaning up on the database's volume.",
         pendingSeconds: 120,
         async prepare() {
-          const view = await platform.mysql.observe(cluster);
+          const view = await hostOf(run.services, database).members();
           const access = accessTo(
             view,
             view.members.filter(({ ordinal }) => ordinal === member),
           );
           return {
-            database: { engine: "mysql", cluster },
+            database,
             member,
             claimName: discard && claimOf(storage),
-            pod: podOptions(cluster, discard && storage.type === "s3" ? storageBlock(run, cluster) : undefined),
+            pod: podOptions(database, discard && storage.type === "s3" ? storageBlock(run, database) : undefined),
             input: { owner: uid, access, discard },
           };
         },
@@ -126,27 +129,27 @@ async function suspend(run: BackupRun, outcome: Outcome): Promise<Outcome> {
 }
 
 async function findSource(run: BackupRun): Promise<Source | Outcome> {
-  const cluster = await findCluster(run.services.kube, run.object.metadata.namespace, run.noted("cluster"));
-  const { name, annotations } = cluster.metadata;
+  const database = await requireNamedDatabase(run.services.kube, run.object.metadata.namespace, run.noted("cluster"));
+  const { name, annotations } = database.metadata;
   const notYet = (why: string): Outcome => wait("ClusterNotReady", `Waiting for cluster ${name}, ${why}`, 1000);
   if (annotations?.[OPERATION]) return notYet(`which ${annotations[OPERATION]} has stopped.`);
-  if (cluster.spec?.pause) return notYet("which is paused. Set its spec.pause to false.");
-  const view = await run.services.platform.mysql.observe(cluster);
+  if (database.paused) return notYet("which is paused. Set its spec.pause to false.");
+  const view = await hostOf(run.services, database).members();
   const holder = view.members.find(({ name, ready }) => ready && name === run.notes.holder);
-  const member = holder ?? chooseMember(cluster, view.members);
+  const member = holder ?? chooseMember(database, view.members);
   if (!member) return notYet(`which has no ready member. ${view.members[0]?.problem ?? ""}`.trim());
-  return { cluster, view, member };
+  return { database, view, member };
 }
 
-function planCopy(run: BackupRun, { cluster, view, member }: Source): TaskPlan<"takeBackup"> {
+function planCopy(run: BackupRun, { database, view, member }: Source): TaskPlan<"takeBackup"> {
   const { metadata } = run.object;
   const { containerOptions } = run.notes;
   const storage = run.noted("storage");
-  const block = storageBlock(run, cluster);
-  const pod = podOptions(cluster, block, containerOptions);
+  const block = storageBlock(run, database);
+  const pod = podOptions(database, block, containerOptions);
   const labels = {
     type: "xtrabackup",
-    cluster: cluster.metadata.name,
+    cluster: database.metadata.name,
     "backup-name": metadata.name.slice(0, 63).replace(/[.-]+$/, ""),
     ...pod.labels,
   };
@@ -154,14 +157,14 @@ function planCopy(run: BackupRun, { cluster, view, member }: Source): TaskPlan<"
   const writerAway = !view.members.some(({ ordinal, ready }) => ordinal === 0 && ready);
   const extraArgs = (containerOptions ?? block?.containerOptions)?.args?.xtrabackup ?? [];
   return {
-    database: { engine: "mysql", cluster },
+    database,
     member: member.ordinal,
     claimName: claimOf(storage),
     // During a roll-out members differ, and an older backup program may refuse a newer server.
     pod: { ...pod, labels, image: member.revision?.image },
     input: {
       owner: metadata.uid,
-      database: identityOf(cluster),
+      database: identityOf(database),
       access: accessTo(view, [member]),
       choice: view.wanted > 1 ? { member: member.name, peers, writerAway } : undefined,
       storage,
@@ -171,6 +174,6 @@ function planCopy(run: BackupRun, { cluster, view, member }: Source): TaskPlan<"
   };
 }
 
-export function storageBlock(run: BackupRun, cluster: PxcCluster): StorageSpec | undefined {
-  return cluster.spec?.backup?.storages?.[run.noted("shown").storageName ?? ""];
+export function storageBlock(run: BackupRun, database: Database): StorageSpec | undefined {
+  return database.storages[run.noted("shown").storageName ?? ""];
 }

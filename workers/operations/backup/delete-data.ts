@@ -1,16 +1,16 @@
+import { getDatabase } from "../../../shared/database/kinds.ts";
 import { deletesItsData, isStoredAt, listAllBackups } from "../../../shared/database/operations/backups.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
 import { isSafetyBackup, ON_VOLUME } from "../../../shared/database/operations/safety-backups.ts";
 import { isHeld, isOnClaim } from "../../../shared/database/retention/object-facts.ts";
 import { listReaders, readerOf } from "../../../shared/database/retention/readers.ts";
-import { useStorage } from "../../../shared/database/retention/survey-cluster.ts";
+import { useStorage } from "../../../shared/database/retention/survey-backups.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
 import { findCondition, withCondition } from "../../../shared/kube/conditions.ts";
 import { isConflict } from "../../../shared/kube/kube-client.ts";
 import type { RunResult } from "../../../shared/queue/work-key.ts";
 import { DELETE_FINALIZERS, HOLD } from "../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import type { Run } from "../../runtime/run.ts";
 import { type Erasure, eraseSome } from "./erase-folder.ts";
 import { releaseFiles } from "./safety-backup.ts";
@@ -66,14 +66,14 @@ async function erase(run: Run<Backup>): Promise<Erasure> {
 
   // The status says all that is needed, unless someone wrote it by hand.
   const isDescribed = Boolean(status.s3 ?? status.azure);
-  const cluster = isDescribed || !id.name ? undefined : await kube.get(pxcClusterKind, id);
-  if (!isDescribed && !cluster) {
+  const database = isDescribed || !id.name ? undefined : await getDatabase(kube, id);
+  if (!isDescribed && !database) {
     throw new Refusal(
       "ClusterNotFound",
       `Its status names no credentials, and cluster "${id.name}", whose storage would, is gone. Create that again.`,
     );
   }
-  const { storage, folder } = locateBackup(status, cluster, "status");
+  const { storage, folder } = locateBackup(status, database, "status");
   return useStorage(kube, namespace, storage, (store) => eraseSome(store, folder, backup));
 }
 

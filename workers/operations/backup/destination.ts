@@ -3,6 +3,7 @@ import { CLAIM_FOLDER } from "../../../shared/database/operations/locate.ts";
 import { isSafetyBackup } from "../../../shared/database/operations/safety-backups.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { Metadata } from "../../../shared/kube/kube-client.ts";
+import { ownerReference } from "../../../shared/kube/owner.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import { deleteMarker, discardBackup } from "../../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../../shared/repository/deletion/proof.ts";
@@ -10,7 +11,6 @@ import { claimKind } from "../../../shared/resources/core.ts";
 import { ObjectExists, ObjectMissing, type ObjectStore } from "../../../shared/storage/object-store.ts";
 import { withStore } from "../../../shared/storage/open-store.ts";
 import { lendsIdentityTo, namesNoSecret } from "../../../shared/storage/own-identity.ts";
-import { ownerReference } from "../../runtime/run-task.ts";
 import { CONTINUE } from "../../runtime/step.ts";
 import type { BackupRun, BackupStep } from "./notes.ts";
 
@@ -22,10 +22,10 @@ export function claimName({ name }: Pick<Metadata, "name">): string {
 
 /** Upstream's name first. Two backups of one second would share it, so the loser takes the next. */
 export function folderNames(
-  cluster: string,
+  database: string,
   { creationTimestamp, uid }: Pick<Metadata, "creationTimestamp" | "uid">,
 ): [string, string] {
-  const name = `${cluster}-${creationTimestamp.slice(0, 19).replace("T", "-")}`;
+  const name = `${database}-${creationTimestamp.slice(0, 19).replace("T", "-")}`;
   return [`${name}-full`, `${name}-${uid.slice(0, 8)}-full`];
 }
 
@@ -72,7 +72,7 @@ export const releaseDestination: BackupStep = {
   name: "release-destination",
   state: "Running",
   deadlineSeconds: 60,
-  skip: (run) => !run.notes.folder || onlyTasksReach(run) || isSafetyBackup(run.object),
+  skip: (run) => !run.notes.folder || onlyTasksReach(run),
   async run(run) {
     const folder = run.noted("folder");
     await withBucket(run, async (store) => {

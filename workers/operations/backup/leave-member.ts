@@ -1,5 +1,6 @@
 import { readAvoided, splitAvoided } from "../../../shared/database/avoided.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { getDatabase } from "../../../shared/database/kinds.ts";
+import { hostOf } from "../../hosts/host-of.ts";
 import { type Outcome, wait } from "../../runtime/step.ts";
 import type { BackupNotes, BackupRun } from "./notes.ts";
 
@@ -36,12 +37,12 @@ function startAgain(run: BackupRun, cause: string, notes: Partial<BackupNotes>):
 }
 
 async function hasBetterMember(run: BackupRun, source: string): Promise<boolean> {
-  const { kube, platform } = run.services;
-  const cluster = await kube.get(pxcClusterKind, {
+  const { kube } = run.services;
+  const database = await getDatabase(kube, {
     namespace: run.object.metadata.namespace,
     name: run.noted("cluster"),
   });
-  if (!cluster || !readAvoided(cluster)?.members.includes(source)) return false;
-  const { members } = await platform.mysql.observe(cluster);
-  return splitAvoided(cluster, members).preferred.some(({ ready }) => ready);
+  if (!database || !readAvoided(database)?.members.includes(source)) return false;
+  const { members } = await hostOf(run.services, database).members();
+  return splitAvoided(database, members).preferred.some(({ ready }) => ready);
 }

@@ -1,19 +1,20 @@
-import { findCluster } from "../../../shared/database/lookup.ts";
+import { getDatabase } from "../../../shared/database/kinds.ts";
+import { requireNamedDatabase } from "../../../shared/database/lookup.ts";
 import type { Safety } from "../../../shared/database/operations/safety-backups.ts";
 import { safetyBackupName, safetyOf } from "../../../shared/database/operations/safety-backups.ts";
 import { listReaders } from "../../../shared/database/retention/readers.ts";
 import { Refusal } from "../../../shared/errors.ts";
+import { ownerReference } from "../../../shared/kube/owner.ts";
 import { SAFETY_BACKUP } from "../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
 import type { Restore } from "../../../shared/resources/operations/restore.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
 import { podOptions } from "../../hosts/task-input.ts";
 import type { Run } from "../../runtime/run.ts";
 import type { TaskPlan } from "../../runtime/run-task.ts";
-import { ownerReference, runTask } from "../../runtime/run-task.ts";
+import { runTask } from "../../runtime/run-task.ts";
 import { CONTINUE, wait } from "../../runtime/step.ts";
 import { storageBlock } from "./copy-database.ts";
 import type { BackupRun, BackupStep } from "./notes.ts";
@@ -90,9 +91,9 @@ export async function releaseFiles({ object: backup, services: { kube, platform 
   const { owner, member = 0 } = safetyOf(backup) ?? {};
   const isGenuine = owner && name === safetyBackupName(spec?.pxcCluster ?? "", owner, member);
   if (!isGenuine || readProgress(backup)?.notes.dropped) return true;
-  const cluster = await kube.get(pxcClusterKind, { namespace, name: spec?.pxcCluster ?? "" });
+  const database = await getDatabase(kube, { namespace, name: spec?.pxcCluster ?? "" });
   // Its volumes went with it, or are no longer Refloat's.
-  if (!cluster) return true;
+  if (!database) return true;
   const id = { namespace, name: `release-${name.slice(0, 40)}-${uid.slice(0, 8)}` };
   const status = await platform.tasks.status(id);
   if (status.state === "missing") {
@@ -100,10 +101,10 @@ export async function releaseFiles({ object: backup, services: { kube, platform 
       ...id,
       owner: ownerReference(backup),
       wake: { queue: "backup", key: { kind, namespace, name } },
-      database: { engine: "mysql", cluster },
+      database,
       member,
       action: "releaseKeptFiles",
-      pod: podOptions(cluster),
+      pod: podOptions(database),
       input: { keptBy: owner, backup: { kind, metadata: { name, deletionTimestamp } } },
     });
   }
@@ -115,13 +116,13 @@ export async function releaseFiles({ object: backup, services: { kube, platform 
 async function planTask(run: BackupRun): Promise<TaskPlan<"storeSafetyBackup">> {
   const { namespace, uid } = run.object.metadata;
   const { owner, member, restore } = requireSafety(run.object);
-  const cluster = await findCluster(run.services.kube, namespace, run.noted("cluster"));
+  const database = await requireNamedDatabase(run.services.kube, namespace, run.noted("cluster"));
   const storage = run.noted("storage");
   return {
-    database: { engine: "mysql", cluster },
+    database,
     member,
     claimName: claimOf(storage),
-    pod: podOptions(cluster, storageBlock(run, cluster)),
+    pod: podOptions(database, storageBlock(run, database)),
     input: { owner: uid, keptBy: owner, safety: { restore, member }, storage, folder: run.noted("folder") },
   };
 }

@@ -1,4 +1,5 @@
 import { withBandwidth } from "../../../shared/database/bandwidth.ts";
+import type { Database } from "../../../shared/database/database.ts";
 import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
 import { unplacedBackups } from "../../../shared/database/history/coverage.ts";
 import type { Records } from "../../../shared/database/history/load-history.ts";
@@ -10,12 +11,13 @@ import {
   withHistory,
 } from "../../../shared/database/history/load-history.ts";
 import { triedImage } from "../../../shared/database/image.ts";
+import { refOf } from "../../../shared/database/kinds.ts";
 import { lineageOf } from "../../../shared/database/lineage.ts";
-import { checkSecrets, findCluster, isArchiving } from "../../../shared/database/lookup.ts";
+import { checkSecrets, requireNamedDatabase } from "../../../shared/database/lookup.ts";
 import { findBackup, listBackups, refuseDeleted, timeOfBackup } from "../../../shared/database/operations/backups.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
 import { isSafetyBackup, isStored } from "../../../shared/database/operations/safety-backups.ts";
-import { findPolicy, refOf } from "../../../shared/database/policy.ts";
+import { findPolicy } from "../../../shared/database/policy.ts";
 import { configuredReplaySettings } from "../../../shared/engines/mysql/replay-settings.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
@@ -24,7 +26,6 @@ import { basesOf } from "../../../shared/recovery/history.ts";
 import { BINLOGS_EXPIRED, TIMELINE } from "../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import type { Drill } from "../../../shared/resources/operations/drill.ts";
-import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import type { SqlCheck } from "../../../shared/resources/policy/drills.ts";
 import { archivesForTask } from "../../hosts/task-input.ts";
 import { CONTINUE, fail } from "../../runtime/step.ts";
@@ -62,37 +63,37 @@ export const checkRequest: DrillStep = {
 
 async function resolve(kube: KubeClient, drill: Drill): Promise<DrillRequest> {
   const { mode = "Restore" } = drill.spec ?? {};
-  const { cluster, backup, timeline: chosen } = await chooseBackup(kube, drill);
+  const { database, backup, timeline: chosen } = await chooseBackup(kube, drill);
   const { name, uid } = backup.metadata;
-  const keys = await readingKeys(kube, [drill, backup, cluster]);
-  const { storage, folder } = locateBackup(backup.status ?? {}, cluster, `${name}'s status`);
+  const keys = await readingKeys(kube, [drill, backup, database]);
+  const { storage, folder } = locateBackup(backup.status ?? {}, database, `${name}'s status`);
   const input: DrillRequest["input"] = {
-    backup: { storage: await withBandwidth(kube, refOf(cluster), "drills", { ...storage, ...keys }), folder },
-    checks: mode === "Restore" ? await checksOf(kube, cluster) : [],
+    backup: { storage: await withBandwidth(kube, refOf(database), "drills", { ...storage, ...keys }), folder },
+    checks: mode === "Restore" ? await checksOf(kube, database) : [],
   };
   const hasBinlogs =
-    isArchiving(cluster) && !isSafetyBackup(backup) && !(BINLOGS_EXPIRED in (backup.metadata.annotations ?? {}));
+    database.archive.enabled && !isSafetyBackup(backup) && !(BINLOGS_EXPIRED in (backup.metadata.annotations ?? {}));
   // A fault of the archive must not count against a new image.
   if (mode === "Restore" && hasBinlogs && !triedImage(drill)) {
-    const records = await listRecords(kube, cluster, "live");
-    const archives = await archivesForTask(kube, cluster.metadata.namespace, placesOf(records), keys);
+    const records = await listRecords(kube, database, "live");
+    const archives = await archivesForTask(kube, database.metadata.namespace, placesOf(records), keys);
     const timeline = drill.metadata.annotations?.[TIMELINE] ?? chosen;
-    const lineage = lineageOf(cluster, records.sources);
+    const lineage = lineageOf(database, records.sources);
     input.pitr = {
       target: { type: "latest" },
       timeline,
       crossGaps: false,
       archives,
       lineage,
-      settings: configuredReplaySettings(cluster),
+      settings: configuredReplaySettings(database),
     };
   }
   const tried = { kind: backup.kind, name, uid };
-  return { mode, cluster: cluster.metadata.name, tried, storageName: backup.status?.storageName, input };
+  return { mode, cluster: database.metadata.name, tried, storageName: backup.status?.storageName, input };
 }
 
 interface Chosen {
-  cluster: PxcCluster;
+  database: Database;
   backup: Backup;
   /** The live timeline, where the backup was chosen for leading there. */
   timeline?: string;
@@ -102,13 +103,13 @@ async function chooseBackup(kube: KubeClient, drill: Drill): Promise<Chosen> {
   const { namespace } = drill.metadata;
   const { pxcCluster, backupName } = drill.spec ?? {};
   if (!backupName) {
-    const records = await listRecords(kube, await findCluster(kube, namespace, pxcCluster), "live");
+    const records = await listRecords(kube, await requireNamedDatabase(kube, namespace, pxcCluster), "live");
     // The worker may have no right to the storage, which the task has.
     const { history, ...loaded } = await withHistory(kube, records, {}, async (read) => read).catch(() => ({
       ...records,
       history: historyOfObjects(records),
     }));
-    return { cluster: records.cluster, ...backupToTry(loaded, history) };
+    return { database: records.database, ...backupToTry(loaded, history) };
   }
   const own = pxcCluster ? await listBackups(kube, { namespace, name: pxcCluster }) : [];
   const backup =
@@ -128,12 +129,12 @@ async function chooseBackup(kube: KubeClient, drill: Drill): Promise<Chosen> {
       `Backup "${backupName}" is ${backup.status?.state ?? "not started"}, not Succeeded. Name another, or create the drill again once it has succeeded.`,
     );
   }
-  return { cluster: await findCluster(kube, namespace, source), backup };
+  return { database: await requireNamedDatabase(kube, namespace, source), backup };
 }
 
 /** The newest that leads to the live data. It is tried even if it is marked, so that a drill can clear the mark. */
-export function backupToTry(records: Records, history: History): Omit<Chosen, "cluster"> {
-  const { name } = records.cluster.metadata;
+export function backupToTry(records: Records, history: History): Omit<Chosen, "database"> {
+  const { name } = records.database.metadata;
   const { catalog, live } = history;
   const unmarked = history.backups.map((backup) => ({ ...backup, unusable: false }));
   const bases = live ? basesOf({ catalog, backups: unmarked }, live).map((base) => objectOf(records, base)) : [];
@@ -145,8 +146,8 @@ export function backupToTry(records: Records, history: History): Omit<Chosen, "c
   throw new Refusal("BackupNotFound", `Cluster ${name} has no backup ${which}. Take one first.`);
 }
 
-async function checksOf(kube: KubeClient, cluster: PxcCluster): Promise<SqlCheck[]> {
-  const policy = await findPolicy(kube, refOf(cluster));
+async function checksOf(kube: KubeClient, database: Database): Promise<SqlCheck[]> {
+  const policy = await findPolicy(kube, refOf(database));
   const checks = policy?.spec?.drills?.checks ?? [];
   const field = (path: string): string => `spec.drills.checks${path} of BackupPolicy ${policy?.metadata.name}`;
   refuseInvalid(checks, field);

@@ -1,27 +1,33 @@
 import { kubeTime } from "../../../shared/format.ts";
 import { withCondition } from "../../../shared/kube/conditions.ts";
 import { type Drill, type DrillStatus, drillKind } from "../../../shared/resources/operations/drill.ts";
+import type { Mode } from "../../runtime/operation.ts";
 import { operation, type Standing } from "../../runtime/operation.ts";
 import { removeTasks } from "../../runtime/run-task.ts";
 import { checkRequest } from "./check-request.ts";
 import { markBackup } from "./mark-backup.ts";
-import type { DrillNotes, DrillRun } from "./notes.ts";
+import type { DrillNotes, DrillRun, DrillStep } from "./notes.ts";
 import { drillNotes } from "./notes.ts";
-import { tryBackup } from "./try-backup.ts";
+import { restoreBackup, verifyBackup } from "./try-backup.ts";
+import { startImage, startsOnly } from "./try-image.ts";
 
 /** It takes no Lease: it neither needs the database nor holds anything up. */
 export const drill = operation<Drill, DrillNotes>({
   kind: drillKind,
   queue: "drill",
   notes: drillNotes,
-  steps: [checkRequest, tryBackup],
-  undo: [],
-  close: [markBackup, removeTasks("remove-tasks", "Running")],
+  modes: { Restore: trying(restoreBackup), Verify: trying(verifyBackup), image: trying(startImage) },
+  modeOf: ({ object, notes }) => notes.request?.mode ?? (startsOnly(object) ? "image" : "Restore"),
   opening: "Checking the request.",
   isFinal: ({ status }) => status?.state === "Succeeded" || status?.state === "Failed",
   status,
   summary: (run) => run.noted("summary"),
 });
+
+function trying(step: DrillStep["run"]): Mode<Drill, DrillNotes> {
+  const drill = { name: "drill", state: "Running", deadlineSeconds: 48 * 3600, cancellable: true, run: step };
+  return { steps: [checkRequest, drill], undo: [], close: [markBackup, removeTasks("remove-tasks", "Running")] };
+}
 
 function status(run: DrillRun, standing: Standing): DrillStatus {
   const { request, recoverySeconds, marked } = run.notes;

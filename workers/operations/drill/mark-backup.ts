@@ -51,10 +51,10 @@ export const markBackup: DrillStep = {
   skip: ({ object, progress: { failure } }) =>
     triedImage(object) !== undefined || (failure !== undefined && !isFinding(failure)),
   async run(run) {
-    const { mode, cluster, tried } = run.noted("request");
+    const { mode, cluster: database, tried } = run.noted("request");
     const { failure, since } = run.progress;
     const { namespace, name, uid, creationTimestamp } = run.object.metadata;
-    const backups = await listBackups(run.services.kube, { namespace, name: cluster });
+    const backups = await listBackups(run.services.kube, { namespace, name: database });
     const backup = backups.find(({ metadata }) => metadata.uid === tried.uid);
     if (!backup || isExcused(backup, failure?.reason)) return CONTINUE;
 

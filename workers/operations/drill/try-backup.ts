@@ -1,28 +1,17 @@
-import { findCluster } from "../../../shared/database/lookup.ts";
+import { requireNamedDatabase } from "../../../shared/database/lookup.ts";
 import { formatBytes } from "../../../shared/format.ts";
 import type { Drill } from "../../../shared/resources/operations/drill.ts";
 import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
 import { podOptions, scratchFor } from "../../hosts/task-input.ts";
 import { runTask, type TaskPlan } from "../../runtime/run-task.ts";
 import { CONTINUE, fail, type Outcome } from "../../runtime/step.ts";
-import type { DrillNotes, DrillRun, DrillStep } from "./notes.ts";
-import { imageToTry, startMember, startsOnly } from "./try-image.ts";
+import type { DrillNotes, DrillRun } from "./notes.ts";
+import { imageToTry } from "./try-image.ts";
 
 /** Each begins again with the download. */
 const RETRIES = 3;
 
-export const tryBackup: DrillStep = {
-  name: "drill",
-  state: "Running",
-  deadlineSeconds: 48 * 3600,
-  cancellable: true,
-  run(run) {
-    if (startsOnly(run.object)) return startMember(run);
-    return run.noted("request").mode === "Verify" ? verify(run) : restore(run);
-  },
-};
-
-function restore(run: DrillRun): Promise<Outcome> {
+export function restoreBackup(run: DrillRun): Promise<Outcome> {
   const { tried, input } = run.noted("request");
   return runTask(run, {
     action: "runDrill",
@@ -39,7 +28,7 @@ function restore(run: DrillRun): Promise<Outcome> {
   });
 }
 
-function verify(run: DrillRun): Promise<Outcome> {
+export function verifyBackup(run: DrillRun): Promise<Outcome> {
   const { name } = run.noted("request").tried;
   return runTask<Drill, DrillNotes, "verifyBackup">(run, {
     action: "verifyBackup",
@@ -59,14 +48,14 @@ function verify(run: DrillRun): Promise<Outcome> {
 async function planTask(run: DrillRun): Promise<TaskPlan<"runDrill">> {
   const { kube } = run.services;
   const { mode, input, storageName = "", cluster: name } = run.noted("request");
-  const cluster = await findCluster(kube, run.object.metadata.namespace, name);
+  const database = await requireNamedDatabase(kube, run.object.metadata.namespace, name);
   return {
-    database: { engine: "mysql", cluster },
+    database,
     member: 0,
     apart: true,
-    scratch: mode === "Restore" ? await scratchFor(kube, cluster) : undefined,
+    scratch: mode === "Restore" ? await scratchFor(kube, database) : undefined,
     claimName: claimOf(input.backup.storage),
-    pod: { ...podOptions(cluster, cluster.spec?.backup?.storages?.[storageName]), image: imageToTry(run, cluster) },
+    pod: { ...podOptions(database, database.storages[storageName]), image: imageToTry(run, database) },
     input,
   };
 }

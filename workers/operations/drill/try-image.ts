@@ -1,17 +1,17 @@
+import type { Database } from "../../../shared/database/database.ts";
 import { TRY_IMAGE, triedImage } from "../../../shared/database/image.ts";
-import { findCluster } from "../../../shared/database/lookup.ts";
+import { requireNamedDatabase } from "../../../shared/database/lookup.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { Drill } from "../../../shared/resources/operations/drill.ts";
-import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { podOptions } from "../../hosts/task-input.ts";
 import { runTask } from "../../runtime/run-task.ts";
 import { CONTINUE, type Outcome } from "../../runtime/step.ts";
 import type { DrillNotes, DrillRun } from "./notes.ts";
 
 /** A drill's task has the storage's keys, so the right to make a drill must not be enough to choose its image. */
-export function imageToTry({ object, services }: DrillRun, cluster: PxcCluster): string | undefined {
+export function imageToTry({ object, services }: DrillRun, database: Database): string | undefined {
   const image = triedImage(object);
-  if (image === undefined || (image === cluster.spec?.pxc?.image && services.platform.agentImage)) return image;
+  if (image === undefined || (image === database.members.image && services.hosts.agentImage)) return image;
   throw new Refusal(
     "InvalidSpec",
     `The annotation ${TRY_IMAGE} must name spec.pxc.image of a cluster that runs in pods. Remove it.`,
@@ -23,7 +23,7 @@ export function startsOnly(drill: Drill): boolean {
 }
 
 /** The whole of a drill that tries an image without a backup. */
-export function startMember(run: DrillRun): Promise<Outcome> {
+export function startImage(run: DrillRun): Promise<Outcome> {
   const { metadata, spec } = run.object;
   return runTask<Drill, DrillNotes, "startImage">(run, {
     action: "startImage",
@@ -31,17 +31,17 @@ export function startMember(run: DrillRun): Promise<Outcome> {
     doing: "Starting the image as a Galera cluster of one, on an empty folder.",
     retries: 2,
     async prepare() {
-      const cluster = await findCluster(run.services.kube, metadata.namespace, spec?.pxcCluster);
+      const database = await requireNamedDatabase(run.services.kube, metadata.namespace, spec?.pxcCluster);
       // It runs where a member may, and pulls as a member does.
-      const { nodeSelector, serviceAccountName, runtimeClassName, resources: own } = cluster.spec?.pxc ?? {};
-      const { resources = own } = podOptions(cluster, Object.values(cluster.spec?.backup?.storages ?? {})[0]);
+      const own = database.members.pod;
+      const { resources = own?.resources } = podOptions(database, Object.values(database.storages)[0]);
       return {
-        database: { engine: "mysql", cluster },
+        database,
         member: 0,
         apart: true,
         scratch: {},
-        pod: { nodeSelector, serviceAccountName, runtimeClassName, resources, image: imageToTry(run, cluster) },
-        input: { running: cluster.status?.pxc?.version },
+        pod: { ...own, resources, image: imageToTry(run, database) },
+        input: { running: database.status.version },
       };
     },
     async done({ version }) {

@@ -1,7 +1,8 @@
-import type { Member, MembersView } from "../../platform/platform.ts";
+import type { Member, MembersView } from "../../hosts/host.ts";
+import { hostOf } from "../../hosts/host-of.ts";
 import { CONTINUE, wait } from "../../runtime/step.ts";
 import { HOUR, type RestoreStep } from "./notes.ts";
-import { targetCluster } from "./target-cluster.ts";
+import { targetDatabase } from "./target-database.ts";
 
 const RECHECK_MS = 2000;
 
@@ -13,7 +14,7 @@ export const awaitTemplate: RestoreStep = {
   cancellable: true,
   skip: (run) => run.notes.stopping !== undefined,
   async run(run) {
-    const member = failingOnTemplate(await run.services.platform.mysql.observe(await targetCluster(run)));
+    const member = failingOnTemplate(await hostOf(run.services, await targetDatabase(run)).members());
     if (!member) return CONTINUE;
     const why = `The restore has not stopped the database: every member would get the pod with which ${member.name} has not come back.`;
     const mend = "Mend the cause or undo the change to the cluster.";

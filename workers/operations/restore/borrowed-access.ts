@@ -1,9 +1,9 @@
+import { listBackedUp } from "../../../shared/database/kinds.ts";
 import { listAllBackups } from "../../../shared/database/operations/backups.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
 import { ENDPOINTS, HOLDS_BACKUP } from "../../../shared/resources/annotations.ts";
 import { claimKind, secretKind } from "../../../shared/resources/core.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import type { AzureStorage, S3Storage, Storage } from "../../../shared/storage/object-store.ts";
 import { type StorageBlock, storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
@@ -57,13 +57,13 @@ async function refuseOtherClaim(kube: KubeClient, namespace: string, name: strin
 
 /** Those that an administrator has described: in a cluster, in a policy, or through them in a backup's status. */
 async function knownStorages(kube: KubeClient, namespace: string): Promise<Remote[]> {
-  const [clusters, policies, backups] = await Promise.all([
-    kube.list(pxcClusterKind, { namespace }),
+  const [databases, policies, backups] = await Promise.all([
+    listBackedUp(kube, namespace),
     kube.list(backupPolicyKind, { namespace }),
     listAllBackups(kube, namespace),
   ]);
   const blocks: (StorageBlock | undefined)[] = [
-    ...clusters.flatMap(({ spec }) => Object.values(spec?.backup?.storages ?? {})),
+    ...databases.flatMap(({ storages }) => Object.values(storages)),
     ...policies.map(({ spec }) => spec?.storage),
     ...backups.map(({ status }) => status),
   ];

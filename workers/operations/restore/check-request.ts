@@ -1,6 +1,7 @@
 import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
 import { listRecords } from "../../../shared/database/history/load-history.ts";
-import { checkSecrets, findCluster, identityOf } from "../../../shared/database/lookup.ts";
+import { getDatabase } from "../../../shared/database/kinds.ts";
+import { checkSecrets, identityOf, requireNamedDatabase } from "../../../shared/database/lookup.ts";
 import { findBackup, refuseDeleted, refuseDeletedAt } from "../../../shared/database/operations/backups.ts";
 import { locateArchives, locateBackup } from "../../../shared/database/operations/locate.ts";
 import { isSafetyBackup, isStored, noSafetyReplay } from "../../../shared/database/operations/safety-backups.ts";
@@ -9,7 +10,6 @@ import { parseTarget } from "../../../shared/recovery/target.ts";
 import { PLANNED_ON, TIMELINE, UNSAFE_PITR } from "../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { RESTORE_FIELDS } from "../../../shared/resources/percona/served-fields.ts";
 import type { KeptFiles } from "../../agent/protocol/tasks.ts";
 import { archivesForTask } from "../../hosts/task-input.ts";
@@ -48,30 +48,30 @@ async function resolve(run: RestoreRun): Promise<CheckedRequest> {
       : "Neither spec.backupName nor spec.backupSource is set";
     throw new Refusal("InvalidSource", `${problem}. Give exactly one of them.`);
   }
-  const cluster = await findCluster(kube, namespace, spec.pxcCluster);
+  const database = await requireNamedDatabase(kube, namespace, spec.pxcCluster);
   const named = spec.backupName ? await succeededBackup(run, spec.backupName) : undefined;
   await refuseDeletedAt(kube, namespace, spec.backupSource?.destination);
   const source = named?.status ?? spec.backupSource ?? {};
-  const sourceCluster = named?.spec?.pxcCluster === cluster.metadata.name ? undefined : named?.spec?.pxcCluster;
-  const origin = sourceCluster ? await kube.get(pxcClusterKind, { namespace, name: sourceCluster }) : undefined;
-  const keys = await readingKeys(kube, [run.object, named, cluster, origin]);
+  const sourceCluster = named?.spec?.pxcCluster === database.metadata.name ? undefined : named?.spec?.pxcCluster;
+  const origin = sourceCluster ? await getDatabase(kube, { namespace, name: sourceCluster }) : undefined;
+  const keys = await readingKeys(kube, [run.object, named, database, origin]);
   const plannedOn = tables ? undefined : annotations[PLANNED_ON]?.trim().toLowerCase();
   const { containerOptions } = spec;
   const { storageName } = source;
-  refuseOwnVariables(containerOptions, cluster.spec?.backup?.storages?.[storageName ?? ""]);
-  const common = { into: identityOf(cluster), sourceCluster, tables, plannedOn, storageName, containerOptions };
+  refuseOwnVariables(containerOptions, database.storages[storageName ?? ""]);
+  const common = { into: identityOf(database), sourceCluster, tables, plannedOn, storageName, containerOptions };
   if (named && isSafetyBackup(named)) {
     if (target) throw noSafetyReplay(named.metadata.name);
     if (!isStored(named)) return { ...common, backup: filesOnVolume(named, common) };
   }
   const field = named ? `${spec.backupName}'s status` : "spec.backupSource";
-  const { storage, folder } = locateBackup(source, cluster, field);
+  const { storage, folder } = locateBackup(source, database, field);
   if (!named) await refuseBorrowedAccess(kube, namespace, storage, field);
   const backup = { storage: { ...storage, ...keys }, folder };
   if (!target) return { ...common, backup };
 
-  const records = await Promise.all([cluster, ...(origin ? [origin] : [])].map((one) => listRecords(kube, one)));
-  const places = locateArchives(spec.pitr?.backupSource, cluster, origin, records);
+  const records = await Promise.all([database, ...(origin ? [origin] : [])].map((one) => listRecords(kube, one)));
+  const places = locateArchives(spec.pitr?.backupSource, database, origin, records);
   for (const archive of spec.pitr?.backupSource ? places.current : [])
     await refuseBorrowedAccess(kube, namespace, archive, "spec.pitr.backupSource");
   const archives = await archivesForTask(kube, namespace, places, keys);

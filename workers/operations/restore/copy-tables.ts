@@ -1,12 +1,13 @@
+import { isStopped } from "../../../shared/database/database.ts";
 import { checkSecrets } from "../../../shared/database/lookup.ts";
 import { HOLDING_PREFIX, showTable } from "../../../shared/engines/mysql/table-name.ts";
-import { isPaused } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
+import { hostOf } from "../../hosts/host-of.ts";
 import { accessTo, scratchFor } from "../../hosts/task-input.ts";
 import { runTask, type TaskPlan } from "../../runtime/run-task.ts";
 import { CONTINUE, fail, type Outcome, wait } from "../../runtime/step.ts";
 import { HOUR, type RestoreRun, type RestoreStep } from "./notes.ts";
-import { besideMember, replayInput, targetCluster } from "./target-cluster.ts";
+import { besideMember, replayInput, targetDatabase } from "./target-database.ts";
 
 /** Short, since a restore of the whole database may be waiting behind this one to mend it. */
 const MEMBER_WAIT_SECONDS = 300;
@@ -16,7 +17,6 @@ export const copyTables: RestoreStep = {
   state: "Restoring",
   deadlineSeconds: 48 * HOUR,
   cancellable: true,
-  skip: (run) => !run.notes.request?.tables,
   run: (run) =>
     runTask(run, {
       action: "restoreTables",
@@ -25,12 +25,12 @@ export const copyTables: RestoreStep = {
         const { kube } = run.services;
         const plan = await besideReadyMember(run);
         if ("next" in plan) return plan;
-        const cluster = await targetCluster(run);
+        const database = await targetDatabase(run);
         const { into, backup, tables = [] } = run.noted("request");
-        const { pitr, live } = await replayInput(run, cluster);
+        const { pitr, live } = await replayInput(run, database);
         const input = { ...plan.input, backup, pitr, tables, live: pitr ? live : [] };
         await checkSecrets(kube, into.namespace, input);
-        const scratch = await scratchFor(kube, cluster);
+        const scratch = await scratchFor(kube, database);
         await run.note({ holding: true });
         return { ...plan, scratch, claimName: "storage" in backup ? claimOf(backup.storage) : undefined, input };
       },
@@ -90,16 +90,16 @@ function holdingSchemaOf({ object }: RestoreRun): string {
 
 /** The lowest is the one that clients write to, so the copy meets no conflict between members. */
 async function besideReadyMember(run: RestoreRun): Promise<TaskPlan<"tidyTables"> | Outcome> {
-  const cluster = await targetCluster(run);
-  const view = await run.services.platform.mysql.observe(cluster);
+  const database = await targetDatabase(run);
+  const view = await hostOf(run.services, database).members();
   const member = view.members.find(({ ready }) => ready);
-  if (member && !isPaused(cluster)) {
+  if (member && !isStopped(database)) {
     const input = { access: accessTo(view, [member]), holdingSchema: holdingSchemaOf(run) };
-    return { ...besideMember(run, cluster, member.ordinal), input };
+    return { ...besideMember(run, database, member.ordinal), input };
   }
-  const problem = `Cluster ${cluster.metadata.name} ${isPaused(cluster) ? "is paused" : "has no ready member"}`;
+  const problem = `Cluster ${database.metadata.name} ${isStopped(database) ? "is paused" : "has no ready member"}`;
   const since = Date.parse(run.progress.retry?.notBefore ?? run.progress.since);
-  if (isPaused(cluster) || Date.now() - since > MEMBER_WAIT_SECONDS * 1000)
+  if (isStopped(database) || Date.now() - since > MEMBER_WAIT_SECONDS * 1000)
     return fail("ClusterNotReady", `${problem}, and tables go only into a database that serves. Start it first.`);
   return wait("ClusterNotReady", `${problem}. Waiting for one.`, 1000);
 }

@@ -4,7 +4,7 @@ import { CONTINUE, fail } from "../../runtime/step.ts";
 import { HOUR, type RestoreRun, type RestoreStep } from "./notes.ts";
 import { keepMember, storeNow } from "./safety-backups.ts";
 import { awaitStop } from "./stage-and-swap.ts";
-import { besideMember, targetCluster } from "./target-cluster.ts";
+import { besideMember, targetDatabase } from "./target-database.ts";
 
 /*
  * Percona's operator starts all members at once, and its state transfer empties a joiner's whole volume. So what
@@ -17,8 +17,8 @@ export const saveOtherMembers: RestoreStep = {
   deadlineSeconds: 96 * HOUR,
   skip: (run) => membersAtRisk(run).length === 0,
   async run(run) {
-    const cluster = await targetCluster(run);
-    const stopped = await awaitStop(run, cluster);
+    const database = await targetDatabase(run);
+    const stopped = await awaitStop(run, database);
     if (stopped.next !== "continue") return stopped;
     if (!run.notes.first) {
       const read = await runTask(run, {
@@ -26,7 +26,7 @@ export const saveOtherMembers: RestoreStep = {
         prefix: "first",
         doing: "Reading what the first member holds.",
         prepare: async () => ({
-          ...besideMember(run, cluster),
+          ...besideMember(run, database),
           input: { owner: run.progress.uid, into: run.noted("request").into },
         }),
         done: (first) => run.note({ first }).then(() => CONTINUE),
@@ -35,7 +35,7 @@ export const saveOtherMembers: RestoreStep = {
     }
     for (const member of membersAtRisk(run)) {
       const erased = `Percona's operator would erase the data of member ${member}`;
-      const kept = await keepMember(run, cluster, member);
+      const kept = await keepMember(run, database, member);
       if (kept.next === "wait") return kept;
       if (kept.next === "fail") {
         const mend = `Mend that member, or delete its volume claim to give its data up, and restore again.`;
@@ -68,7 +68,7 @@ export const returnOtherMembers: RestoreStep = {
         retries: safety ? 30 : undefined,
         pendingSeconds: 120,
         prepare: async () => ({
-          ...besideMember(run, await targetCluster(run), member),
+          ...besideMember(run, await targetDatabase(run), member),
           claimName: safety && claimOf(safety.storage),
           input: { owner: run.progress.uid, safety },
         }),

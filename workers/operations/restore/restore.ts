@@ -1,12 +1,13 @@
+import { namedDatabase } from "../../../shared/database/kinds.ts";
 import { serverTimelineOf } from "../../../shared/database/lineage.ts";
 import { abridged, kubeTime } from "../../../shared/format.ts";
 import { planOutdated } from "../../../shared/recovery/choose-timeline.ts";
 import { describeTarget } from "../../../shared/recovery/target.ts";
 import { isOfServer } from "../../../shared/repository/timeline.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
-import { pxcRestoreKind, type Restore, type RestoreStatus } from "../../../shared/resources/operations/restore.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { type Restore, type RestoreStatus, restoreKind } from "../../../shared/resources/operations/restore.ts";
 import { storageUrl } from "../../../shared/storage/storage-from-spec.ts";
+import { hostOf } from "../../hosts/host-of.ts";
 import { claimDatabase } from "../../runtime/database-lease.ts";
 import { operation, type Standing } from "../../runtime/operation.ts";
 import { removeTasks } from "../../runtime/run-task.ts";
@@ -26,7 +27,7 @@ import {
   withdrawSafetyBackup,
 } from "./safety-backups.ts";
 import { drainOtherMembers, stageAndReplay, startRestored, stopDatabase, swapData } from "./stage-and-swap.ts";
-import { targetCluster } from "./target-cluster.ts";
+import { targetDatabase } from "./target-database.ts";
 import { recordTimeline, rejoinMembers, release } from "./wind-up.ts";
 
 const claim: RestoreStep = {
@@ -38,55 +39,47 @@ const claim: RestoreStep = {
     const { into, plannedOn } = run.noted("request");
     const isRival = (other: Restore): boolean =>
       other.spec?.pxcCluster === into.name && !isFinal(other) && readProgress(other)?.step !== awaitSafetyBackups.name;
-    const outcome = await claimDatabase(run, { kind: pxcClusterKind.kind, name: into.name }, isRival);
+    const outcome = await claimDatabase(run, namedDatabase(into), isRival);
     if (outcome.next !== "continue" || !plannedOn) return outcome;
-    const cluster = await targetCluster(run);
-    const server = (await run.services.platform.mysql.observe(cluster)).timeline ?? serverTimelineOf(cluster)?.timeline;
+    const database = await targetDatabase(run);
+    const server = (await hostOf(run.services, database).members()).timeline ?? serverTimelineOf(database)?.timeline;
     if (server && !isOfServer(plannedOn, server)) throw planOutdated(plannedOn, server);
     return CONTINUE;
   },
 };
 
+const dropTasks: RestoreStep = removeTasks("remove-tasks", "Starting Cluster");
+
 export const restore = operation<Restore, RestoreNotes>({
-  kind: pxcRestoreKind,
+  kind: restoreKind,
   queue: "restore",
   notes: restoreNotes,
-  steps: [
-    checkRequest,
-    claim,
-    copyTables,
-    ...[
-      stageAndReplay,
-      awaitTemplate,
-      stopDatabase,
-      drainOtherMembers,
-      saveOtherMembers,
-      setDataAside,
-      makeRoom,
-      swapData,
-      startRestored,
-    ].map(unlessTables),
-  ],
-  undo: [stopTasks, stopRestored, returnOldData, returnOtherMembers, startOriginal, withdrawSafetyBackup],
-  close: [
-    tidyTables,
-    unlessTables(recordTimeline),
-    unlessTables(keepOldData),
-    awaitOthersStored,
-    rejoinMembers,
-    removeTasks("remove-tasks", "Starting Cluster"),
-    release,
-    awaitSafetyBackups,
-  ],
+  modes: {
+    whole: {
+      steps: [
+        checkRequest,
+        claim,
+        stageAndReplay,
+        awaitTemplate,
+        stopDatabase,
+        drainOtherMembers,
+        saveOtherMembers,
+        setDataAside,
+        makeRoom,
+        swapData,
+        startRestored,
+      ],
+      undo: [stopTasks, stopRestored, returnOldData, returnOtherMembers, startOriginal, withdrawSafetyBackup],
+      close: [recordTimeline, keepOldData, awaitOthersStored, rejoinMembers, dropTasks, release, awaitSafetyBackups],
+    },
+    tables: { steps: [checkRequest, claim, copyTables], undo: [stopTasks], close: [tidyTables, dropTasks, release] },
+  },
+  modeOf: ({ object, notes }) => ((notes.request ?? object.spec)?.tables ? "tables" : "whole"),
   opening: "Checking the request.",
   isFinal,
   status,
   summary,
 });
-
-function unlessTables(step: RestoreStep): RestoreStep {
-  return { ...step, skip: (run) => run.notes.request?.tables !== undefined || (step.skip?.(run) ?? false) };
-}
 
 function isFinal({ status }: Restore): boolean {
   return status?.state === "Succeeded" || status?.state === "Failed";

@@ -1,11 +1,11 @@
-import { FIRST_MEMBER_ONLY, KEEP_STOPPED } from "../../../shared/resources/annotations.ts";
 import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
+import { hostOf } from "../../hosts/host-of.ts";
 import { removeTasks, runTask } from "../../runtime/run-task.ts";
 import { CONTINUE, fail, wait } from "../../runtime/step.ts";
 import { HOUR, type RestoreRun, type RestoreStep } from "./notes.ts";
 import { holdsOthersBack } from "./safety-backups.ts";
 import { awaitStop } from "./stage-and-swap.ts";
-import { besideMember, patchClusterOnce, targetCluster } from "./target-cluster.ts";
+import { besideMember, changeOnce, targetDatabase } from "./target-database.ts";
 
 export const stopTasks: RestoreStep = { ...removeTasks("stop-tasks", "Restoring"), skip: (run) => !run.notes.request };
 
@@ -14,8 +14,7 @@ export const stopRestored: RestoreStep = {
   state: "Stopping Cluster",
   deadlineSeconds: HOUR,
   skip: (run) => !run.notes.swap,
-  run: async (run) =>
-    awaitStop(run, await patchClusterOnce(run, { pause: true, annotations: { [KEEP_STOPPED]: run.reference } })),
+  run: async (run) => awaitStop(run, await changeOnce(run, (host) => host.stop(run.reference))),
 };
 
 export const returnOldData: RestoreStep = {
@@ -30,7 +29,7 @@ export const returnOldData: RestoreStep = {
       // Giving up leaves the database down, so it outlasts a long fault of the safety backup's storage.
       retries: run.notes.safety ? 30 : undefined,
       prepare: async () => ({
-        ...besideMember(run, await targetCluster(run)),
+        ...besideMember(run, await targetDatabase(run)),
         claimName: run.notes.safety && claimOf(run.notes.safety.storage),
         input: { owner: run.object.metadata.uid, safety: run.notes.safety },
       }),
@@ -44,16 +43,13 @@ export const startOriginal: RestoreStep = {
   deadlineSeconds: HOUR,
   skip: (run) => !run.notes.stopping,
   async run(run) {
-    const pause = run.noted("stopping").wasPaused || (await hasNoDataLeft(run));
-    const alone = holdsOthersBack(run) ? run.progress.uid : null;
-    const cluster = await patchClusterOnce(run, {
-      pause,
-      annotations: { [FIRST_MEMBER_ONLY]: alone, [KEEP_STOPPED]: null },
-    });
-    if (cluster.spec?.pause) return CONTINUE;
-    const { members, wanted } = await run.services.platform.mysql.observe(cluster);
+    const paused = run.noted("stopping").wasPaused || (await hasNoDataLeft(run));
+    const firstOnly = holdsOthersBack(run) ? run.progress.uid : undefined;
+    const database = await changeOnce(run, (host) => host.start({ paused, firstOnly }));
+    if (database.paused) return CONTINUE;
+    const { members, wanted } = await hostOf(run.services, database).members();
     const ready = members.filter((member) => member.ready).length;
-    if (wanted > 0 && ready >= (alone ? 1 : wanted)) return CONTINUE;
+    if (wanted > 0 && ready >= (firstOnly ? 1 : wanted)) return CONTINUE;
     const broken = members.find(({ crashes }) => crashes >= 3);
     if (broken)
       return fail("OldDataWillNotStart", `The old data is back in place, but does not start: ${broken.problem}.`);
@@ -63,5 +59,5 @@ export const startOriginal: RestoreStep = {
 
 /** Starting it would make an empty database, which clients would take for the real one. */
 async function hasNoDataLeft(run: RestoreRun): Promise<boolean> {
-  return run.notes.undone?.erased === true && ((await targetCluster(run)).spec?.pxc?.size ?? 1) <= 1;
+  return run.notes.undone?.erased === true && (await targetDatabase(run)).members.size <= 1;
 }

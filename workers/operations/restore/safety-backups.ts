@@ -1,3 +1,4 @@
+import type { Database } from "../../../shared/database/database.ts";
 import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
 import type { Safety } from "../../../shared/database/operations/safety-backups.ts";
@@ -8,8 +9,8 @@ import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { backupKind } from "../../../shared/resources/operations/backup.ts";
 import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
-import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import type { BackupPlace, KeptData } from "../../agent/protocol/tasks.ts";
+import { hostOf } from "../../hosts/host-of.ts";
 import { runTask } from "../../runtime/run-task.ts";
 import type { Outcome } from "../../runtime/step.ts";
 import { CONTINUE, fail, wait } from "../../runtime/step.ts";
@@ -17,7 +18,7 @@ import { whereTheFilesAre } from "../backup/safety-backup.ts";
 import type { RestoreRun, RestoreStep } from "./notes.ts";
 import { HOUR } from "./notes.ts";
 import { awaitStop } from "./stage-and-swap.ts";
-import { besideMember, planDataTask, safetyStorage, targetCluster } from "./target-cluster.ts";
+import { besideMember, planDataTask, safetyStorage, targetDatabase } from "./target-database.ts";
 
 /* The data that a restore replaces becomes a Backup of its own, which that kind's workflow stores. */
 
@@ -34,7 +35,7 @@ export const setDataAside: RestoreStep = {
       action: "setDataAside",
       doing: "The volume has no room to stage, so the present data gets its safety backup first.",
       async prepare() {
-        const stopped = await awaitStop(run, await targetCluster(run));
+        const stopped = await awaitStop(run, await targetDatabase(run));
         return stopped.next === "continue" ? planDataTask(run) : stopped;
       },
       done: ({ kept }) => run.note({ kept: { ...run.notes.kept, 0: kept ?? null } }).then(() => CONTINUE),
@@ -60,7 +61,7 @@ export async function storeNow(
   if (!hasEnded(backup) && !isUnserved(backup)) return storing(backup);
   if (isStored(backup)) {
     const { storage, folder } = locateBackup(backup.status ?? {}, undefined, `${backup.metadata.name}'s status`);
-    const keys = await readingKeys(run.services.kube, [backup, await targetCluster(run)]);
+    const keys = await readingKeys(run.services.kube, [backup, await targetDatabase(run)]);
     await notePlace({ storage: { ...storage, ...keys }, folder });
     if (readProgress(backup)?.notes.dropped) return CONTINUE;
   }
@@ -91,10 +92,10 @@ export const keepOldData: RestoreStep = {
   deadlineSeconds: 6 * HOUR,
   skip: (run) => run.progress.failure !== undefined,
   async run(run) {
-    const cluster = await targetCluster(run);
+    const database = await targetDatabase(run);
     const problems: string[] = [];
     for (const member of [0, ...run.noted("stopping").drain]) {
-      const outcome = await keepMember(run, cluster, member);
+      const outcome = await keepMember(run, database, member);
       if (outcome.next === "wait") return outcome;
       const fate =
         member === 0
@@ -104,7 +105,7 @@ export const keepOldData: RestoreStep = {
         problems.push(`The old data of member ${member} has no safety backup, and ${fate}: ${outcome.message}`);
       else if (run.notes.kept?.[member]) await safetyBackupOf(run, member);
     }
-    if (holdsOthersBack(run)) problems.push(howToRejoin(cluster));
+    if (holdsOthersBack(run)) problems.push(howToRejoin(database));
     return problems.length > 0 ? fail("NoSafetyBackup", problems.join(" ")) : CONTINUE;
   },
 };
@@ -115,7 +116,7 @@ export function holdsOthersBack({ notes: { stopping, kept }, progress }: Restore
   return stopping?.drain.some((member) => kept?.[member] === undefined) ?? false;
 }
 
-function howToRejoin({ metadata: { namespace, name } }: PxcCluster): string {
+function howToRejoin({ metadata: { namespace, name } }: Database): string {
   const command = `kubectl -n ${namespace} annotate pxc ${name} ${FIRST_MEMBER_ONLY}-`;
   return `So member 0 serves alone. Mend the cause and restore to latest, or give that data up with \`${command}\`.`;
 }
@@ -126,10 +127,10 @@ export const awaitOthersStored: RestoreStep = awaitStored("await-room", (member)
 /** It comes after the database is released, so that a long upload holds up no other restore, nor an undo. */
 export const awaitSafetyBackups: RestoreStep = awaitStored(AWAIT_SAFETY, () => true);
 
-export async function keepMember(run: RestoreRun, cluster: PxcCluster, member: number): Promise<Outcome> {
+export async function keepMember(run: RestoreRun, database: Database, member: number): Promise<Outcome> {
   // A restore in place has noted its first member already, and that task has yet to tidy up.
   if (run.notes.kept?.[member] !== undefined && !(member === 0 && run.notes.inPlace)) return CONTINUE;
-  if (member > 0 && (await run.services.platform.mysql.hasVolume?.(cluster, member)) === false) {
+  if (member > 0 && !(await hostOf(run.services, database).hasVolume(member))) {
     await run.note({ kept: { ...run.notes.kept, [member]: null } });
     return CONTINUE;
   }
@@ -145,7 +146,7 @@ export async function keepMember(run: RestoreRun, cluster: PxcCluster, member: n
     prefix: `keep${member}`,
     doing: `${swap ? "The restored database answers. " : ""}Keeping the old data of member ${member}.`,
     pendingSeconds: member > 0 ? 120 : undefined,
-    prepare: async () => ({ ...besideMember(run, cluster, member), input }),
+    prepare: async () => ({ ...besideMember(run, database, member), input }),
     async done({ kept }) {
       // A restore in place has had its safety backup already.
       await run.note({ kept: { ...run.notes.kept, [member]: run.notes.kept?.[member] ?? kept ?? null } });
@@ -216,14 +217,14 @@ async function safetyBackupOf(run: RestoreRun, member: number, { urgent }: { urg
   const id = idOf(run, member);
   const existing = await kube.get(backupKind, id);
   if (existing) return existing;
-  const cluster = await targetCluster(run);
+  const database = await targetDatabase(run);
   const { point, folder } = run.noted("kept")[member] as KeptData;
   const safety: Safety = { restore: run.reference, owner: run.progress.uid, member, folder, urgent, point };
   return kube.create(backupKind, {
     metadata: { ...id, annotations: { [SAFETY_BACKUP]: JSON.stringify(safety) }, finalizers: [DELETE_FINALIZERS[0]] },
     spec: {
-      pxcCluster: cluster.metadata.name,
-      storageName: await safetyStorage(run, cluster),
+      pxcCluster: database.metadata.name,
+      storageName: await safetyStorage(run, database),
     },
   });
 }

@@ -1,10 +1,12 @@
+import type { Database } from "../../../shared/database/database.ts";
+import { isStopped } from "../../../shared/database/database.ts";
 import { identityOf } from "../../../shared/database/lookup.ts";
-import { FIRST_MEMBER_ONLY, KEEP_STOPPED, OPERATION } from "../../../shared/resources/annotations.ts";
-import { isPaused, type PxcCluster, pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { FIRST_MEMBER_ONLY } from "../../../shared/resources/annotations.ts";
+import { hostOf } from "../../hosts/host-of.ts";
 import { runTask } from "../../runtime/run-task.ts";
 import { CONTINUE, fail, type Outcome, wait } from "../../runtime/step.ts";
 import { HOUR, type RestoreRun, type RestoreStep } from "./notes.ts";
-import { besideMember, ownArchive, patchClusterOnce, planDataTask, targetCluster } from "./target-cluster.ts";
+import { besideMember, changeOnce, ownArchive, planDataTask, targetDatabase } from "./target-database.ts";
 
 const RECHECK_MS = 200;
 const CRASH_LIMIT = 3;
@@ -21,14 +23,14 @@ export const stageAndReplay: RestoreStep = {
       prefix: "restore",
       doing: "Checking the backup and staging it beside the database, which keeps serving.",
       async prepare() {
-        const cluster = await targetCluster(run);
-        const { members } = await run.services.platform.mysql.observe(cluster);
+        const database = await targetDatabase(run);
+        const { members } = await hostOf(run.services, database).members();
         // A cluster made together with its restore has no Secret and no volume yet.
         const isNew =
-          !cluster.status?.state ||
-          (cluster.status.state === "initializing" && !members.some(({ ready, crashes }) => ready || crashes > 0));
-        if (isNew && Date.now() - Date.parse(cluster.metadata.creationTimestamp) < 300_000) {
-          return wait("ClusterNotReady", `Waiting for the new cluster ${cluster.metadata.name} to start.`, 500);
+          !database.status.state ||
+          (database.status.state === "initializing" && !members.some(({ ready, crashes }) => ready || crashes > 0));
+        if (isNew && Date.now() - Date.parse(database.metadata.creationTimestamp) < 300_000) {
+          return wait("ClusterNotReady", `Waiting for the new cluster ${database.metadata.name} to start.`, 500);
         }
         const plan = await planDataTask(run);
         await run.note({ staging: true });
@@ -45,26 +47,20 @@ export const stopDatabase: RestoreStep = {
   deadlineSeconds: HOUR,
   async run(run) {
     if (!run.notes.stopping) {
-      const cluster = await targetCluster(run);
-      const view = await run.services.platform.mysql.observe(cluster);
-      const { members, volumes = cluster.spec?.pxc?.size ?? 1, startTogether } = view;
+      const database = await targetDatabase(run);
+      const view = await hostOf(run.services, database).members();
+      const { members, volumes = database.members.size, startTogether } = view;
       // An earlier restore keeps the others stopped if it could not save their data.
-      const wasAlone = cluster.metadata.annotations?.[FIRST_MEMBER_ONLY] !== undefined;
+      const wasAlone = database.metadata.annotations?.[FIRST_MEMBER_ONLY] !== undefined;
       // Members stop from the highest down, so a first member that is well sees every commit.
       const firstIsWell = !wasAlone && members.some(({ ordinal, ready }) => ordinal === 0 && ready);
       // A paused cluster has no pods, but its members' volumes are still there.
       const count = Math.max(volumes, ...members.map(({ ordinal }) => ordinal + 1));
       const drain = firstIsWell ? [] : Array.from({ length: count - 1 }, (_, index) => index + 1);
-      await run.note({ stopping: { wasPaused: cluster.spec?.pause === true, wasAlone, drain, startTogether } });
+      await run.note({ stopping: { wasPaused: database.paused, wasAlone, drain, startTogether } });
     }
     if (!(await retireArchiver(run))) return wait("StoppingArchiver", "Waiting for the archiver to stop.", RECHECK_MS);
-    return awaitStop(
-      run,
-      await patchClusterOnce(run, {
-        pause: true,
-        annotations: { [OPERATION]: run.reference, [KEEP_STOPPED]: run.reference },
-      }),
-    );
+    return awaitStop(run, await changeOnce(run, (host) => host.stop(run.reference)));
   },
 };
 
@@ -75,17 +71,15 @@ export const stopDatabase: RestoreStep = {
 async function retireArchiver(run: RestoreRun): Promise<boolean> {
   const begun = run.notes.patched?.includes(run.progress.step);
   if (begun || run.noted("stopping").drain.length > 0 || run.secondsInStep > ARCHIVER_PATIENCE_SECONDS) return true;
-  const { kube, platform } = run.services;
-  const cluster = await targetCluster(run);
-  const { metadata } = cluster;
-  const { members } = await platform.mysql.observe(cluster);
+  const database = await targetDatabase(run);
+  const host = hostOf(run.services, database);
+  const { members } = await host.members();
   // Should the first of several members fail meanwhile, only the archiver would see what the others commit.
   if (members.length > 1) return true;
   // Fences off a worker that was frozen and replaced.
   await run.patchMetadata({});
-  // No archiver is started for a cluster with this mark.
-  await kube.patch(pxcClusterKind, metadata, { metadata: { annotations: { [OPERATION]: run.reference } } });
-  return platform.archivers.remove(metadata);
+  await host.reserve(run.reference);
+  return run.services.platform.archivers.remove(database.metadata);
 }
 
 export const drainOtherMembers: RestoreStep = {
@@ -94,8 +88,8 @@ export const drainOtherMembers: RestoreStep = {
   deadlineSeconds: 6 * HOUR,
   skip: (run) => !run.notes.stopping?.drain.length,
   async run(run) {
-    const cluster = await targetCluster(run);
-    const storage = await ownArchive(run, cluster);
+    const database = await targetDatabase(run);
+    const storage = await ownArchive(run, database);
     if (!storage) return CONTINUE;
     for (const member of run.noted("stopping").drain.filter((ordinal) => !run.notes.undrained?.[ordinal])) {
       const outcome = await runTask(run, {
@@ -104,8 +98,8 @@ export const drainOtherMembers: RestoreStep = {
         doing: `Archiving the last transactions of member ${member}.`,
         pendingSeconds: 120,
         prepare: async () => ({
-          ...besideMember(run, cluster, member),
-          input: { database: identityOf(cluster), storage },
+          ...besideMember(run, database, member),
+          input: { database: identityOf(database), storage },
         }),
         done: (result) => run.note(result).then(() => CONTINUE),
       });
@@ -129,7 +123,7 @@ export const swapData: RestoreStep = {
         ? "Replacing the data in place, as the volume has no room to stage it."
         : "Putting the restored data in place.",
       async prepare() {
-        const stopped = await awaitStop(run, await targetCluster(run));
+        const stopped = await awaitStop(run, await targetDatabase(run));
         return stopped.next === "continue" ? planDataTask(run) : stopped;
       },
       done: (swap) => run.note({ swap }).then(() => CONTINUE),
@@ -141,36 +135,32 @@ export const startRestored: RestoreStep = {
   state: "Starting Cluster",
   deadlineSeconds: HOUR,
   async run(run) {
-    const cluster = await patchClusterOnce(run, {
-      pause: false,
-      annotations: { [FIRST_MEMBER_ONLY]: run.object.metadata.uid, [KEEP_STOPPED]: null },
-    });
-    const first = (await run.services.platform.mysql.observe(cluster)).members.find(({ ordinal }) => ordinal === 0);
+    const database = await changeOnce(run, (host) => host.start({ firstOnly: run.progress.uid }));
+    const first = (await hostOf(run.services, database).members()).members.find(({ ordinal }) => ordinal === 0);
     if (first?.ready) return CONTINUE;
     if (first && first.crashes >= CRASH_LIMIT)
       return fail(
         "RestoredDataWillNotStart",
         `The restored database would not start: ${first.problem ?? "it keeps crashing"}.`,
       );
-    const why = cluster.spec?.pause ? " Its spec.pause was set again: clear it." : "";
+    const why = database.paused ? " Its spec.pause was set again: clear it." : "";
     return wait("StartingCluster", `Waiting for the restored database to answer.${why}`, RECHECK_MS);
   },
 };
 
-export async function awaitStop(run: RestoreRun, cluster: PxcCluster): Promise<Outcome> {
-  const { mysql, archivers } = run.services.platform;
-  const { name } = cluster.metadata;
-  if (!isPaused(cluster)) {
+export async function awaitStop(run: RestoreRun, database: Database): Promise<Outcome> {
+  const { archivers } = run.services.platform;
+  const { name } = database.metadata;
+  if (!isStopped(database)) {
     return wait(
       "StoppingCluster",
       `The spec.pause of cluster ${name} was cleared during the restore. Set it to true again.`,
       1000,
     );
   }
-  const { members } = await mysql.observe(cluster);
+  const { members } = await hostOf(run.services, database).members();
   // Until the cluster's own workflow has seen the pause, it may yet start a member.
-  const seen = cluster.status?.observedGeneration === cluster.metadata.generation;
-  if (members.length === 0 && seen && (await archivers.remove(cluster.metadata))) return CONTINUE;
+  if (members.length === 0 && database.status.current && (await archivers.remove(database.metadata))) return CONTINUE;
   const left = members.map((member) => ` ${member.name}: ${member.problem ?? "It is still running."}`).join("");
   return wait("StoppingCluster", `Waiting for cluster ${name} to stop.${left}`, RECHECK_MS);
 }

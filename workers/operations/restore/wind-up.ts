@@ -1,6 +1,6 @@
+import { namedDatabase } from "../../../shared/database/kinds.ts";
 import { withOrigin } from "../../../shared/database/lineage.ts";
-import { FIRST_MEMBER_ONLY, KEEP_STOPPED, OPERATION } from "../../../shared/resources/annotations.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { hostOf } from "../../hosts/host-of.ts";
 import { accessTo } from "../../hosts/task-input.ts";
 import { releaseDatabase } from "../../runtime/database-lease.ts";
 import { runTask } from "../../runtime/run-task.ts";
@@ -8,7 +8,7 @@ import { CONTINUE, fail, wait } from "../../runtime/step.ts";
 import { HOUR, type RestoreRun, type RestoreStep } from "./notes.ts";
 import { reportOnBackup } from "./report-fault.ts";
 import { holdsOthersBack } from "./safety-backups.ts";
-import { besideMember, ownArchive, patchClusterOnce, targetCluster } from "./target-cluster.ts";
+import { besideMember, changeOnce, ownArchive, targetDatabase } from "./target-database.ts";
 
 // Clients may have written to the restored database by now, so nothing from here on rolls it back.
 
@@ -23,11 +23,11 @@ export const recordTimeline: RestoreStep = {
       doing: "The restored database answers. Recording its timeline.",
       retries: 10,
       async prepare() {
-        const cluster = await targetCluster(run);
-        const view = await run.services.platform.mysql.observe(cluster);
+        const database = await targetDatabase(run);
+        const view = await hostOf(run.services, database).members();
         const first = view.members.filter(({ ordinal, ready }) => ordinal === 0 && ready);
         // The cluster's own workflow must have seen it too, or after a crash it would resume the abandoned history.
-        const seen = cluster.status?.observedGeneration === cluster.metadata.generation && cluster.status?.pxc?.ready;
+        const seen = database.status.current && database.status.readyMembers;
         if (first.length === 0 || !seen)
           return wait("StartingCluster", "Waiting for the restored database to be reported ready.", 200);
         const input = {
@@ -35,8 +35,8 @@ export const recordTimeline: RestoreStep = {
           access: accessTo(view, first),
           swap: run.noted("swap"),
         };
-        const archive = await ownArchive(run, cluster).catch(() => undefined);
-        return { ...besideMember(run, cluster), input: { ...input, ownArchive: archive } };
+        const archive = await ownArchive(run, database).catch(() => undefined);
+        return { ...besideMember(run, database), input: { ...input, ownArchive: archive } };
       },
       done: (result) => run.note(result).then(() => CONTINUE),
     }),
@@ -48,19 +48,16 @@ export const rejoinMembers: RestoreStep = {
   deadlineSeconds: 24 * HOUR,
   skip: (run) => !run.notes.stopping,
   async run(run) {
-    const origin = run.notes.origin && withOrigin(await targetCluster(run), run.notes.origin);
-    const alone = holdsOthersBack(run) ? run.progress.uid : null;
-    const cluster = await patchClusterOnce(run, {
-      annotations: { ...origin, [OPERATION]: null, [FIRST_MEMBER_ONLY]: alone, [KEEP_STOPPED]: null },
-    });
-    const { members, wanted } = await run.services.platform.mysql.observe(cluster);
+    const records = run.notes.origin && withOrigin(await targetDatabase(run), run.notes.origin);
+    const firstOnly = holdsOthersBack(run) ? run.progress.uid : undefined;
+    const database = await changeOnce(run, (host) => host.rejoin({ firstOnly, records }));
+    const { members, wanted } = await hostOf(run.services, database).members();
     const ready = members.filter((member) => member.ready).length;
     // The cluster as a whole may be waiting for this restore to end, as a roll-out does.
-    const shown =
-      cluster.status?.pxc?.status === "ready" && cluster.status.observedGeneration === cluster.metadata.generation;
-    if (failed(run) || alone || cluster.spec?.pause || (ready >= wanted && shown)) return CONTINUE;
-    if (cluster.status?.pxc?.status === "error" && ready > 0) {
-      return fail("MembersNotRejoined", `The other members cannot rejoin: ${cluster.status.message?.join(" ")}`);
+    const shown = database.status.membersState === "ready" && database.status.current;
+    if (failed(run) || firstOnly || database.paused || (ready >= wanted && shown)) return CONTINUE;
+    if (database.status.membersState === "error" && ready > 0) {
+      return fail("MembersNotRejoined", `The other members cannot rejoin: ${database.status.message}`);
     }
     const stuck = members.find(({ crashes }) => crashes >= 10);
     if (stuck) return fail("MembersNotRejoined", `Member ${stuck.name} has not rejoined: ${stuck.problem}.`);
@@ -74,7 +71,7 @@ export const release: RestoreStep = {
   deadlineSeconds: 300,
   async run(run) {
     const { request } = run.notes;
-    if (request) await releaseDatabase(run, { kind: pxcClusterKind.kind, name: request.into.name });
+    if (request) await releaseDatabase(run, namedDatabase(request.into));
     await reportOnBackup(run);
     return CONTINUE;
   },

@@ -33,7 +33,7 @@ export function thenReplicas(upgrade: (services: Services) => Reconcile): (servi
         const kube = inOneNamespace(services.kube, key.namespace);
         const record = await ProgressRecord.open(kube, object);
         const progress = record.progressOf(object);
-        if (!progress || !services.platform.postgresPods) return result;
+        if (!progress || !services.hosts.postgresPods) return result;
         const definition = { kind, queue: "upgrade", notes: upgradeNotes } as const;
         return await follow(new OperationRun({ ...services, kube }, definition, object, { record, progress }));
       } catch (error) {
@@ -71,7 +71,7 @@ async function follow(run: UpgradeRun): Promise<RunResult> {
 }
 
 async function settleReplicas(run: UpgradeRun): Promise<Outcome> {
-  const { kube, platform } = run.services;
+  const { kube, hosts } = run.services;
   const { from, to } = run.noted("plan");
   const cluster = await findCluster(run);
   // It was deleted, or a later upgrade or undo has taken over.
@@ -83,7 +83,7 @@ async function settleReplicas(run: UpgradeRun): Promise<Outcome> {
   }
   // A plain StatefulSet had no pods to count when the upgrade began.
   const replicas = cluster.statefulSets
-    ? (await platform.postgresPods?.instances(cluster))?.replicas
+    ? (await hosts.postgresPods?.instances(cluster))?.replicas
     : run.noted("plan").pods?.replicas;
   if (!replicas?.length) {
     // Its user may well start the replicas' StatefulSets only after a look at the primary.
@@ -94,7 +94,7 @@ async function settleReplicas(run: UpgradeRun): Promise<Outcome> {
   if (probed.next !== "continue") return probed;
   const outcome = await replaceData(run, replicas, { from, to });
   if (outcome.next !== "continue") return outcome;
-  if (cluster.statefulSets) for (const replica of replicas) await platform.postgresPods?.retryStart(cluster, replica);
+  if (cluster.statefulSets) for (const replica of replicas) await hosts.postgresPods?.retryStart(cluster, replica);
   const message = `PostgreSQL ${to} has served, so the replicas' PostgreSQL ${from} data is gone: ${replicas.join(", ")}.`;
   await run.event({ type: "Normal", reason: "ReplicasReplaced", message, once: "replicas" });
   return outcome;

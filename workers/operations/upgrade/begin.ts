@@ -8,10 +8,10 @@ import { claimDatabase, releaseDatabase } from "../../runtime/database-lease.ts"
 import { CONTINUE, type Outcome, wait } from "../../runtime/step.ts";
 import { warnOfUnservedFields } from "../../runtime/unserved-fields.ts";
 import { findCluster } from "./cluster.ts";
-import { type Hold, holdOf, isDriven, type World } from "./gate.ts";
+import { type Hold, holdOf, isDriven } from "./gate.ts";
 import type { Plan, UpgradeRun, UpgradeStep } from "./notes.ts";
 import { needingPermission, retiringName, takingPermission, usingPermission } from "./permission.ts";
-import { observe, podPlanOf } from "./world.ts";
+import { observe, podPlanOf, type World } from "./world.ts";
 
 const SERVED_FIELDS = [
   "postgresClusterName",
@@ -99,7 +99,7 @@ async function held(run: UpgradeRun, { reason, message }: Hold): Promise<Outcome
 }
 
 function servedFields({ services, object }: UpgradeRun): string[] {
-  if (!services.platform.postgresPods) return SERVED_FIELDS;
+  if (!services.hosts.postgresPods) return SERVED_FIELDS;
   return [...SERVED_FIELDS, ...POD_FIELDS, ...(isDriven(object) ? ["toPostgresImage"] : [])];
 }
 

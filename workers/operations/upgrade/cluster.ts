@@ -1,8 +1,8 @@
 import { Refusal } from "../../../shared/errors.ts";
 import { KEEP_STOPPED, OPERATION } from "../../../shared/resources/annotations.ts";
 import { postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
+import type { Member } from "../../hosts/host.ts";
 import type { PostgresTarget, TargetChange } from "../../hosts/postgres/contract.ts";
-import type { Member } from "../../platform/platform.ts";
 import { CONTINUE, type Outcome, wait } from "../../runtime/step.ts";
 import { isShutDown } from "./gate.ts";
 import type { UpgradeRun } from "./notes.ts";
@@ -11,11 +11,11 @@ export const RECHECK_MS = 250;
 
 /** Undefined once the cluster was deleted, even if another has taken its name. */
 export async function findCluster(run: UpgradeRun): Promise<PostgresTarget | undefined> {
-  const { kube, platform } = run.services;
+  const { kube, hosts } = run.services;
   const { cluster: planned, pods } = run.noted("plan");
   const id = { namespace: run.object.metadata.namespace, name: planned.name };
   const cluster = pods?.sizes
-    ? await platform.postgresPods?.findStatefulSet(id, pods.connection)
+    ? await hosts.postgresPods?.findStatefulSet(id, pods.connection)
     : await kube.get(postgresClusterKind, id);
   return cluster?.metadata.uid === planned.uid ? { ...cluster, connection: pods?.connection } : undefined;
 }
@@ -61,11 +61,11 @@ export async function changeCluster(
   cluster: PostgresTarget,
   change: TargetChange,
 ): Promise<PostgresTarget> {
-  const { kube, platform } = run.services;
+  const { kube, hosts } = run.services;
   // Fences off a worker that was frozen and replaced.
   await run.patchMetadata({});
   if (cluster.statefulSets) {
-    await platform.postgresPods?.changeStatefulSet(cluster, change);
+    await hosts.postgresPods?.changeStatefulSet(cluster, change);
     return readCluster(run);
   }
   const { annotations, ...spec } = change;
@@ -74,13 +74,13 @@ export async function changeCluster(
 }
 
 export async function untilStopped(run: UpgradeRun, cluster: PostgresTarget): Promise<Outcome> {
-  const stopped = isShutDown(cluster) && (await run.services.platform.postgres.observe(cluster)).members.length === 0;
+  const stopped = isShutDown(cluster) && (await run.services.hosts.postgres.observe(cluster)).members.length === 0;
   return stopped ? CONTINUE : wait("Stopping", `Waiting for ${cluster.metadata.name} to stop.`, RECHECK_MS);
 }
 
 /** The server on the volume that is being upgraded, if it runs or is being started. */
 export async function primaryMember(run: UpgradeRun, cluster: PostgresTarget): Promise<Member | undefined> {
-  const { members } = await run.services.platform.postgres.observe(cluster);
+  const { members } = await run.services.hosts.postgres.observe(cluster);
   const primary = run.noted("plan").pods?.primary;
   return primary ? members.find(({ name }) => name === primary) : members[0];
 }

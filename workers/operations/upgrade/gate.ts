@@ -2,8 +2,8 @@ import { DRIVE, TO_POSTGRES_IMAGE } from "../../../shared/resources/annotations.
 import type { PostgresCluster } from "../../../shared/resources/crunchy/postgres-cluster.ts";
 import { isDryRun } from "../../../shared/resources/operations/rehearsal.ts";
 import { type Upgrade, upgradeKind } from "../../../shared/resources/operations/upgrade.ts";
-import type { Instances, PostgresTarget } from "../../hosts/postgres/contract.ts";
 import { lackOfPermission, needingPermission } from "./permission.ts";
+import type { World } from "./world.ts";
 
 /** The reasons of `Progressing=False` while an upgrade has not begun, in the order in which they are tried. */
 export const HOLD_REASONS = [
@@ -24,21 +24,6 @@ export const HOLD_REASONS = [
 export interface Hold {
   reason: (typeof HOLD_REASONS)[number];
   message: string;
-}
-
-/** The outcome of reading the upgrade's cluster. */
-export interface World {
-  cluster?: PostgresTarget;
-  /** Where PostgreSQL runs in pods. */
-  pods?: Instances & {
-    /** Absent if tasks are to run in the cluster's own. */
-    taskImage?: string;
-    defaultImage?: string;
-    unfit?: string;
-    /** What the cluster is to run afterwards. Null leaves that to its operator. */
-    toImage?: string | null;
-  };
-  error?: string;
 }
 
 /** Why an upgrade cannot begin, if anything. No answer is final: the user may change either object. */

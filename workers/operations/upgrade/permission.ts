@@ -8,7 +8,7 @@ import {
 import { isDryRun } from "../../../shared/resources/operations/rehearsal.ts";
 import type { Upgrade } from "../../../shared/resources/operations/upgrade.ts";
 import type { PostgresTarget } from "../../hosts/postgres/contract.ts";
-import type { World } from "./gate.ts";
+import type { World } from "./world.ts";
 
 /*
  * A database's annotation permits an upgrade by name, and whoever may create upgrades can take any name. So the

@@ -113,7 +113,7 @@ export const startReplicas: UpgradeStep = {
     }
     // Replicas that kept their old data cannot start, and status has said why.
     if (run.progress.warning || run.notes.wayBack === "refused") return CONTINUE;
-    const { members } = await run.services.platform.postgres.observe(cluster);
+    const { members } = await run.services.hosts.postgres.observe(cluster);
     const absent = replicas.find((name) => !members.some((member) => member.name === name && member.ready));
     if (!absent) return CONTINUE;
     const problem = members.find(({ name }) => name === absent)?.problem ?? "";

@@ -46,7 +46,7 @@ export async function handOver(run: UpgradeRun, version: number): Promise<Outcom
       const cluster = plan.online ? await steerCluster(run, { shutdown: true }) : await readCluster(run);
       const stopped = plan.online ? await untilStopped(run, cluster) : CONTINUE;
       if (stopped.next !== "continue") return stopped;
-      if (changesHistory(plan, cluster, version)) await run.services.platform.postgresPods?.forgetHistory(cluster);
+      if (changesHistory(plan, cluster, version)) await run.services.hosts.postgresPods?.forgetHistory(cluster);
       return onVolume(run, { version });
     },
     async done() {

@@ -1,3 +1,4 @@
+import { readDatabase } from "../../../shared/database/kinds.ts";
 import { checkSecrets } from "../../../shared/database/lookup.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
@@ -92,7 +93,7 @@ export async function onVolumeOf<Extra>(
   const { from, to, method, jobs, pods } = run.noted("plan");
   const { user, password, layout } = (await accessTo(run, cluster, replica)) ?? (await localLogin(run, cluster));
   return {
-    database: { engine: "postgres", cluster },
+    database: readDatabase(cluster),
     member: PRIMARY,
     instance: replica ?? pods?.primary,
     pod: podOptions(run, replica),
@@ -106,14 +107,14 @@ async function accessTo(
   replica?: string,
 ): Promise<InstanceAccess | undefined> {
   const { pods } = run.noted("plan");
-  return pods && run.services.platform.postgresPods?.access(cluster, replica ?? pods.primary);
+  return pods && run.services.hosts.postgresPods?.access(cluster, replica ?? pods.primary);
 }
 
 async function localLogin(
   run: UpgradeRun,
   cluster: PostgresTarget,
 ): Promise<Pick<UpgradeInput, "user" | "password"> & { layout?: Layout }> {
-  const { secretName } = await run.services.platform.postgres.observe(cluster);
+  const { secretName } = await run.services.hosts.postgres.observe(cluster);
   const readSecret = secretReader(run.services.kube, cluster.metadata.namespace);
   const user = (await readSecret({ secretName, secretKey: "user", optional: true })) ?? "postgres";
   return { user, password: { secretName, secretKey: "password", optional: true } };

@@ -4,14 +4,13 @@ import { TO_POSTGRES_IMAGE } from "../../../shared/resources/annotations.ts";
 import { postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
 import { UPGRADE_KINDS, upgradeKind } from "../../../shared/resources/operations/upgrade.ts";
 import { statefulSetKind } from "../../../shared/resources/workloads.ts";
-import type { PostgresTarget } from "../../hosts/postgres/contract.ts";
+import type { Instances, PostgresTarget } from "../../hosts/postgres/contract.ts";
 import { recordedProgress } from "../../runtime/progress-record.ts";
-import type { World } from "./gate.ts";
 import type { Plan, PodPlan, UpgradeNotes, UpgradeRun } from "./notes.ts";
 
 /** Reads what `spec.postgresClusterName` names. */
 export async function observe(run: UpgradeRun): Promise<World> {
-  const pods = run.services.platform.postgresPods;
+  const pods = run.services.hosts.postgresPods;
   try {
     const cluster = await findTarget(run);
     if (!cluster || !pods) return { cluster };
@@ -32,13 +31,13 @@ export async function observe(run: UpgradeRun): Promise<World> {
 
 /** A PostgresCluster, or else, for our own kind, a StatefulSet that has a policy. */
 async function findTarget({ services, object }: UpgradeRun): Promise<PostgresTarget | undefined> {
-  const { kube, platform } = services;
+  const { kube, hosts } = services;
   const id = { namespace: object.metadata.namespace, name: object.spec?.postgresClusterName ?? "" };
   const cluster = await kube.get(postgresClusterKind, id);
-  if (!platform.postgresPods || (!cluster && object.kind !== upgradeKind.kind)) return cluster;
+  if (!hosts.postgresPods || (!cluster && object.kind !== upgradeKind.kind)) return cluster;
   const policy = await findPolicy(kube, { kind: cluster?.kind ?? statefulSetKind.kind, ...id });
   const connection = policy?.spec?.connection;
-  return cluster ? { ...cluster, connection } : policy && platform.postgresPods.findStatefulSet(id, connection);
+  return cluster ? { ...cluster, connection } : policy && hosts.postgresPods.findStatefulSet(id, connection);
 }
 
 /** An undo takes its images from the upgrade that it undoes, unless it names its own. */
@@ -70,4 +69,19 @@ export function podPlanOf(
     images: driven && pods.toImage !== undefined ? { [from]: spec?.image ?? null, [to]: pods.toImage } : undefined,
     sizes: statefulSets && Object.fromEntries(statefulSets.map((set) => [set.metadata.name, set.spec.replicas])),
   };
+}
+
+/** The outcome of reading the upgrade's cluster. */
+export interface World {
+  cluster?: PostgresTarget;
+  /** Where PostgreSQL runs in pods. */
+  pods?: Instances & {
+    /** Absent if tasks are to run in the cluster's own. */
+    taskImage?: string;
+    defaultImage?: string;
+    unfit?: string;
+    /** What the cluster is to run afterwards. Null leaves that to its operator. */
+    toImage?: string | null;
+  };
+  error?: string;
 }

@@ -1,12 +1,8 @@
-import { taskImage } from "../../../shared/database/image.ts";
-import { Refusal } from "../../../shared/errors.ts";
 import { endpointHostsFor } from "../../../shared/http/endpoint-hosts.ts";
 import { secretRefsIn } from "../../../shared/kube/secret-ref.ts";
 import { AGENT_COMMAND, AGENT_DIR } from "../../../shared/resources/agent-command.ts";
-import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { namesNoSecret } from "../../../shared/storage/own-identity.ts";
 import { AGENT_ENV, secretEnvName } from "../../agent/protocol/protocol.ts";
-import type { Component } from "../../hosts/pxc/objects/names.ts";
 import type { PodOptions } from "../platform.ts";
 import { containerBasics, podBasics } from "./pod-basics.ts";
 
@@ -33,16 +29,13 @@ export interface Mount {
 
 export interface AgentPod {
   agent: AgentImage;
-  /** Gives what `options` leaves out. */
-  cluster?: PxcCluster;
-  /** A task, when left out. */
-  component?: Component;
   container: string;
   action: string;
   input: unknown;
   env: EnvVar[];
   mounts: Mount[];
-  options?: PodOptions;
+  /** They name the image. */
+  options: PodOptions;
   /** More fields of the container, such as ports and probes. */
   extra?: object;
 }
@@ -52,17 +45,14 @@ const END_FILE = "/dev/termination-log";
 
 /** A pod's spec in which the agent runs one action, inside the database's own image. */
 export function agentPodSpec(pod: AgentPod): Record<string, unknown> {
-  const { agent } = pod;
-  const options = overMembers(pod.cluster, pod.options);
-  const image = options.image ?? (pod.cluster && taskImage(pod.cluster));
-  if (!image) throw new Refusal("InvalidSpec", "spec.pxc.image is missing. Set it to the database's image.");
+  const { agent, options } = pod;
   const agentMount = { name: AGENT_VOLUME, mountPath: AGENT_DIR, source: { emptyDir: {} } };
   const mounts = [agentMount, { name: "tmp", mountPath: "/tmp", source: { emptyDir: {} } }, ...pod.mounts];
   // The same resources in both containers keep the pod's quality of service, and satisfy a quota.
   const common = containerBasics(options);
   const { besideUnlabelled } = options;
   return {
-    ...podBasics(options, pod.cluster, pod.component ?? "task"),
+    ...podBasics(options),
     // As process 1 the agent would miss a SIGTERM that came while Node started, and run on to the end of its grace period.
     shareProcessNamespace: true,
     volumes: mounts.filter(({ source }) => source).map(({ name, source }) => ({ ...source, name })),
@@ -81,7 +71,7 @@ export function agentPodSpec(pod: AgentPod): Record<string, unknown> {
     containers: [
       {
         name: pod.container,
-        image,
+        image: options.image,
         imagePullPolicy: options.imagePullPolicy,
         command: AGENT_COMMAND,
         env: environment(pod),
@@ -90,19 +80,6 @@ export function agentPodSpec(pod: AgentPod): Record<string, unknown> {
         ...pod.extra,
       },
     ],
-  };
-}
-
-/** A task opens the members' files, so a storage that only adds a group must not cost it their user. */
-export function overMembers(cluster: PxcCluster | undefined, options: PodOptions = {}): PodOptions {
-  const members = cluster?.spec?.pxc ?? {};
-  return {
-    ...options,
-    imagePullPolicy: options.imagePullPolicy ?? members.imagePullPolicy,
-    imagePullSecrets: options.imagePullSecrets ?? members.imagePullSecrets,
-    tolerations: options.tolerations ?? members.tolerations,
-    podSecurityContext: { ...members.podSecurityContext, ...options.podSecurityContext },
-    containerSecurityContext: options.containerSecurityContext ?? members.containerSecurityContext,
   };
 }
 
@@ -118,7 +95,7 @@ function pullContainer(image: string, { imagePullPolicy }: PodOptions): object {
 }
 
 function environment({ action, input, env, options }: AgentPod): EnvVar[] {
-  const users = ((options?.env ?? []) as EnvVar[]).filter(({ name }) => !String(name).startsWith("REFLOAT_"));
+  const users = ((options.env ?? []) as EnvVar[]).filter(({ name }) => !String(name).startsWith("REFLOAT_"));
   return [
     ...users,
     taskVariable(action, input),

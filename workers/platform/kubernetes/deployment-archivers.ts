@@ -6,16 +6,15 @@ import type { KubeClient, NewObject, ObjectName } from "../../../shared/kube/kub
 import { readingOnce } from "../../../shared/kube/read-once.ts";
 import { secretRefsIn } from "../../../shared/kube/secret-ref.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
-import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { type Deployment, deploymentKind, type Pod, podKind } from "../../../shared/resources/workloads.ts";
 import { AGENT_ENV } from "../../agent/protocol/protocol.ts";
-import { componentLabels, marksOf } from "../../hosts/pxc/objects/names.ts";
-import type { WithPlatform } from "../../hosts/pxc/pods/openshift.ts";
 import { readAgentOutput } from "../agent-output.ts";
 import type { Archivers, Task, TaskStatus } from "../platform.ts";
 import { type AgentImage, agentPodSpec } from "./agent-pod.ts";
 import { avoidingNodes } from "./avoid-nodes.ts";
+import { marksOf } from "./marks.ts";
 import { containerOf, endOf, hasEnded, logTail, whyNotStarted } from "./pod-state.ts";
+import type { FindSite, TaskSite } from "./tasks/task-job.ts";
 import { digestOf, isOurs, writeObject } from "./write-object.ts";
 
 const CONTAINER = "pitr";
@@ -29,7 +28,7 @@ const WITHOUT_WAITING = { type: "RollingUpdate", rollingUpdate: { maxSurge: 0, m
 type Archiver = Omit<Task, "member">;
 
 /** One Deployment a cluster. */
-export function deploymentArchivers(kube: KubeClient, agent: AgentImage, withPlatform: WithPlatform): Archivers {
+export function deploymentArchivers(kube: KubeClient, agent: AgentImage, findSite: FindSite): Archivers {
   const podsOf = ({ namespace, name }: ObjectName): Promise<Pod[]> =>
     kube.list(podKind, { namespace, labelSelector: `${ARCHIVER_LABEL}=${name}` });
   const removeOurs = async (id: ObjectName): Promise<boolean> => {
@@ -54,9 +53,8 @@ export function deploymentArchivers(kube: KubeClient, agent: AgentImage, withPla
         const message = `Deployment ${live.metadata.name} was not made by Refloat. Delete it, so that Refloat can archive binlogs.`;
         throw new Refusal("ForeignObject", message);
       }
-      if (task.database.engine !== "mysql") throw new Error("Only the MySQL family has archivers.");
-      const cluster = await withPlatform(task.database.cluster);
-      const { wanted, revision } = archiverDeployment(task, cluster, aside, agent, await secretsStamp(reads, task));
+      const site = await findSite(kube, { ...task, member: 0, apart: true });
+      const { wanted, revision } = archiverDeployment(task, site, aside, agent, await secretsStamp(reads, task));
       const deployment = await writeObject(kube, deploymentKind, wanted, live, { drifted: live?.spec.replicas !== 1 });
       const pod = (await podsOf(task)).find(
         (candidate) =>
@@ -80,25 +78,28 @@ function deploymentOf({ namespace, name }: ObjectName, aside: boolean): ObjectNa
 
 function archiverDeployment(
   task: Archiver,
-  cluster: PxcCluster,
+  site: TaskSite,
   aside: boolean,
   agent: AgentImage,
   secrets: string[],
 ): { wanted: NewObject; revision: string } {
-  const avoided = readAvoided(cluster)?.nodes ?? [];
+  const avoided = readAvoided(task.database)?.nodes ?? [];
   const affinity = avoidingNodes(task.pod?.affinity, avoided);
   const spec = agentPodSpec({
     agent,
-    cluster,
     container: CONTAINER,
     action: task.action,
     input: task.input,
     env: [{ name: AGENT_ENV.workDir, value: "/tmp" }],
     mounts: [],
-    options: { ...task.pod, affinity, resources: task.pod?.resources ?? ARCHIVER_RESOURCES },
+    options: { ...site.options, affinity, resources: task.pod?.resources ?? ARCHIVER_RESOURCES },
   });
   const revision = digestOf([spec, secrets]);
-  const labels = { ...componentLabels(cluster.metadata.name, aside ? "task" : "pitr"), [ARCHIVER_LABEL]: task.name };
+  const labels = {
+    ...site.labels,
+    ...(!aside && { "app.kubernetes.io/component": "pitr" }),
+    [ARCHIVER_LABEL]: task.name,
+  };
   const metadata = marksOf(task.wake, { labels, annotations: { [REVISION]: revision } }, task.pod);
   const wanted = {
     metadata: { ...deploymentOf(task, aside), ownerReferences: [task.owner], labels },

@@ -1,15 +1,8 @@
-import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
-import type { Component } from "../../hosts/pxc/objects/names.ts";
-import { spreadOf } from "../../hosts/pxc/pods/affinity.ts";
-import { allowingRoot, podSecurity } from "../../hosts/pxc/pods/pod-security.ts";
 import type { PodOptions } from "../platform.ts";
+import { allowingRoot } from "./security-context.ts";
 
-/** Where a pod runs, and as whom. Without a cluster, only `options` name a user. */
-export function podBasics(
-  options: PodOptions,
-  cluster: PxcCluster | undefined,
-  component: Component,
-): Record<string, unknown> {
+/** Where a pod runs, and as whom. */
+export function podBasics(options: PodOptions): Record<string, unknown> {
   return {
     automountServiceAccountToken: false,
     enableServiceLinks: false,
@@ -19,12 +12,12 @@ export function podBasics(
       // Otherwise each task's start would walk over every file of a running database.
       fsGroupChangePolicy: "OnRootMismatch",
       seccompProfile: { type: "RuntimeDefault" },
-      ...(cluster ? podSecurity(cluster, options) : options.podSecurityContext),
+      ...options.podSecurityContext,
     },
     tolerations: options.tolerations,
     nodeSelector: options.nodeSelector,
     affinity: options.affinity,
-    topologySpreadConstraints: cluster && spreadOf(cluster, component, options.topologySpreadConstraints),
+    topologySpreadConstraints: options.topologySpreadConstraints,
     priorityClassName: options.priorityClassName,
     schedulerName: options.schedulerName,
     runtimeClassName: options.runtimeClassName,

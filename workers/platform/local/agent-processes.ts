@@ -11,7 +11,7 @@ import { AGENT_ENV, secretEnvName } from "../../agent/protocol/protocol.ts";
 import { readAgentOutput } from "../agent-output.ts";
 import type { Archivers, Task, TaskStatus, Tasks } from "../platform.ts";
 import { processFolder, processFolders, scratchFolder, volumeFolder } from "./layout.ts";
-import { baseEnvironment, type LocalHost } from "./machine.ts";
+import { baseEnvironment, type Machine } from "./machine.ts";
 import { type ProcessSpec, readState, SUPERVISOR_LOST } from "./process-folder.ts";
 import { readLatestRun } from "./process-log.ts";
 import { type Environment, inspectProcess, isActive, keepRunning, removeProcess, startProcess } from "./processes.ts";
@@ -23,13 +23,13 @@ const LONGEST_OUTPUT = 2000;
 
 type Failure = Extract<TaskStatus, { state: "failed" }>;
 
-export function localTasks(host: LocalHost, unprivileged: Unprivileged): Tasks {
+export function localTasks(host: Machine, unprivileged: Unprivileged): Tasks {
   return {
     async start(task) {
       const folder = processFolder(host.home, "task", task);
       if (readState(folder)) return;
       const { spec, env } = await planAgent(host, task);
-      if (task.database.engine === "postgres") spec.command = await unprivileged(spec.command);
+      if (task.database.family === "postgres") spec.command = await unprivileged(spec.command);
       await startProcess(host.bundleDir, folder, spec, env);
     },
 
@@ -56,7 +56,7 @@ export function localTasks(host: LocalHost, unprivileged: Unprivileged): Tasks {
   };
 }
 
-export function localArchivers(host: LocalHost): Archivers {
+export function localArchivers(host: Machine): Archivers {
   return {
     async ensure(task) {
       const folder = processFolder(host.home, "archiver", task);
@@ -81,23 +81,20 @@ export function localArchivers(host: LocalHost): Archivers {
   };
 }
 
-async function planAgent(
-  host: LocalHost,
-  task: Omit<Task, "member">,
-): Promise<{ spec: ProcessSpec; env: Environment }> {
+async function planAgent(host: Machine, task: Omit<Task, "member">): Promise<{ spec: ProcessSpec; env: Environment }> {
   if (task.claimName) {
     throw new Refusal(
       "StorageUnsupported",
       `The local platform cannot mount the claim "${task.claimName}". Use a storage of type s3 or azure, or run on the kubernetes platform.`,
     );
   }
-  const { engine, cluster } = task.database;
-  const volume = volumeFolder(host.home, engine, cluster.metadata);
+  const { family, metadata } = task.database;
+  const volume = volumeFolder(host.home, family, metadata);
   const env: Environment = {
     ...baseEnvironment(host, volume),
     ...endpointHostsFor(task.input),
     [AGENT_ENV.task]: JSON.stringify({ action: task.action, input: task.input }),
-    [AGENT_ENV.dataDir]: engine === "mysql" ? join(volume, "data") : volume,
+    [AGENT_ENV.dataDir]: family === "mysql" ? join(volume, "data") : volume,
     [AGENT_ENV.workDir]: join(volume, "work"),
     [AGENT_ENV.postgresBin]: host.programs.postgresBin,
   };

@@ -1,16 +1,16 @@
 import { createHash } from "node:crypto";
 import { readdirSync } from "node:fs";
 import { join, resolve } from "node:path";
+import type { Family } from "../../../shared/database/database.ts";
 import { codeOf } from "../../../shared/errors.ts";
 import type { ObjectName } from "../../../shared/kube/kube-client.ts";
 
-export type Family = "mysql" | "postgres";
 export type ProcessKind = Family | "task" | "archiver";
 
 const LONGEST_FOLDER_NAME = 200;
 
-export function volumeFolder(home: string, engine: Family, { namespace, name }: ObjectName): string {
-  return resolve(home, "volumes", namespace, engine, name);
+export function volumeFolder(home: string, family: Family, { namespace, name }: ObjectName): string {
+  return resolve(home, "volumes", namespace, family, name);
 }
 
 export function scratchFolder(home: string, ownerUid: string): string {

@@ -4,7 +4,7 @@ import { Refusal } from "../../../shared/errors.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
 import type { Environment } from "./processes.ts";
 
-export interface LocalHost {
+export interface Machine {
   kube: KubeClient;
   home: string;
   /** Holds agent.mjs and supervisor.mjs. */
@@ -19,7 +19,7 @@ export interface LocalHost {
 export const SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
 
 /** All that a process is given. The worker's own environment holds credentials that are not an object's to use. */
-export function baseEnvironment({ programs }: LocalHost, homeFolder: string): Environment {
+export function baseEnvironment({ programs }: Machine, homeFolder: string): Environment {
   const { NODE_COMPILE_CACHE } = process.env;
   const PATH = [programs.mysqlBin, SYSTEM_PATH].filter(Boolean).join(":");
   return { PATH, HOME: homeFolder, ...(NODE_COMPILE_CACHE && { NODE_COMPILE_CACHE }) };

@@ -1,4 +1,5 @@
-import type { DatabaseRef } from "../../../shared/database/policy.ts";
+import type { DatabaseRef } from "../../../shared/database/kinds.ts";
+import { isBackedUp } from "../../../shared/database/kinds.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
 import { naming } from "../../../shared/resources/operations/database-fields.ts";
@@ -6,7 +7,6 @@ import { hasEnded } from "../../../shared/resources/operations/operation-kinds.t
 import { isDryRun } from "../../../shared/resources/operations/rehearsal.ts";
 import { RESTORE_KINDS } from "../../../shared/resources/operations/restore.ts";
 import { UPGRADE_KINDS } from "../../../shared/resources/operations/upgrade.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import type { BackupPolicy } from "../../../shared/resources/policy/backup-policy.ts";
 import type { Problem } from "../../../shared/resources/policy/protection.ts";
 import { type Ending, endingOf, lastingFailure } from "../status/failures.ts";
@@ -18,7 +18,7 @@ export async function operationFailures(
   database: DatabaseRef,
   firing: readonly Problem[],
 ): Promise<Problem[]> {
-  const isMysql = database.kind === pxcClusterKind.kind;
+  const isMysql = isBackedUp(database);
   const endings = await (isMysql ? restoreEndings(kube, database) : upgradeEndings(kube, database));
   const recent = endings.filter(({ at }) => at >= Date.parse(policy.metadata.creationTimestamp));
   return lastingFailure({ type: isMysql ? "RestoreFailed" : "UpgradeFailed" }, recent, firing);

@@ -1,17 +1,16 @@
+import type { Database } from "../../../shared/database/database.ts";
 import { requireClaim, withStoredBackup } from "../../../shared/database/history/open-backup.ts";
+import { checkSecrets } from "../../../shared/database/lookup.ts";
 import { DAMAGE_REASONS } from "../../../shared/database/operations/backups.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
-import { usersSecretName } from "../../../shared/engines/mysql/system-users.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
-import { secretReader } from "../../../shared/kube/secrets.ts";
 import type { Route } from "../../../shared/recovery/route.ts";
 import { segmentsOf } from "../../../shared/recovery/survey-route.ts";
 import type { Archives } from "../../../shared/repository/archives.ts";
 import { openBackup } from "../../../shared/repository/open-backup.ts";
 import { SegmentGone, unlockSegment } from "../../../shared/repository/segment.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
-import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { mapAll } from "../../../shared/storage/map-in-order.ts";
 
 /** Why a backup cannot be counted on. */
@@ -49,19 +48,19 @@ const HEADERS_AT_ONCE = 8;
 /** Makes every check of a restore from this backup that needs no download. */
 export async function checkBackup(
   kube: KubeClient,
-  cluster: PxcCluster,
+  database: Database,
   backup: Backup,
   sequel?: Sequel,
 ): Promise<BackupCheck> {
-  const { namespace } = cluster.metadata;
+  const { namespace } = database.metadata;
   let signsInAsPod = false;
   try {
-    const { storage } = locateBackup(backup.status ?? {}, cluster, `${backup.metadata.name}'s status`);
+    const { storage } = locateBackup(backup.status ?? {}, database, `${backup.metadata.name}'s status`);
     signsInAsPod = storage.type === "s3" && !storage.accessKeyId;
     let objects = 0;
     if (storage.type === "filesystem") await requireClaim(kube, { namespace, name: storage.claimName });
-    else ({ objects } = await withStoredBackup(kube, cluster, backup, (store, folder) => openBackup(store, folder)));
-    await secretReader(kube, namespace)({ secretName: usersSecretName(cluster), secretKey: "root" });
+    else ({ objects } = await withStoredBackup(kube, database, backup, (store, folder) => openBackup(store, folder)));
+    await checkSecrets(kube, namespace, database.passwords.root);
     return { objects, keys: sequel && (await checkSegments(sequel)) };
   } catch (error) {
     if (error instanceof SegmentGone) throw error;

@@ -38,9 +38,9 @@ export async function provedCoverage(
   checks: CheckCache,
   { history, archives, ...records }: LoadedHistory,
 ): Promise<Coverage> {
-  const { cluster } = records;
+  const { database } = records;
   const { live, catalog } = history;
-  const published = readCoverage(cluster);
+  const published = readCoverage(database);
   const bases = live ? basesOf(history, live).filter(({ doubted }) => !doubted) : [];
   const placed = new Map(bases.map((known) => [objectOf(records, known), known]));
   const unplaced = unplacedBackups(records, history)
@@ -51,7 +51,12 @@ export async function provedCoverage(
     const [known, mark] = [checks.get(backup.metadata.uid), restoreFaultOf(backup)?.last];
     if (known && known.until > performance.now() && known.mark === mark && !contradicts(published, backup, known))
       return known.fault;
-    const found = await checkBackup(kube, cluster, backup, route && archives && { archives, route, keys: known?.keys });
+    const found = await checkBackup(
+      kube,
+      database,
+      backup,
+      route && archives && { archives, route, keys: known?.keys },
+    );
     const keptMs = Math.min(LONGEST_KEPT_MS, KEPT_MS + found.objects * KEPT_MS_AN_OBJECT);
     checks.set(backup.metadata.uid, { ...found, mark, until: performance.now() + keptMs });
     return found.fault;

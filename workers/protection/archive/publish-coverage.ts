@@ -1,24 +1,23 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Coverage } from "../../../shared/database/history/coverage.ts";
 import { coverageSchema, readCoverage } from "../../../shared/database/history/coverage.ts";
-import { refOf } from "../../../shared/database/policy.ts";
+import { refOf } from "../../../shared/database/kinds.ts";
 import { msOf } from "../../../shared/recovery/timeline.ts";
 import { COVERAGE } from "../../../shared/resources/annotations.ts";
-import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
-import type { Run } from "../../runtime/run.ts";
+import type { DatabaseRun } from "../../runtime/run.ts";
 
 /** A busy database's window grows every second. Showing each step would rewrite its objects as often. */
 const WINDOW_STEP_MS = 10_000;
 
 /** Puts the coverage where the protection workflow reads it. */
-export async function publishCoverage(run: Run<PxcCluster>, coverage: Coverage | undefined): Promise<void> {
-  if (coverage && canWait(coverage, readCoverage(run.object), Date.now())) return;
+export async function publishCoverage(run: DatabaseRun, coverage: Coverage | undefined): Promise<void> {
+  if (coverage && canWait(coverage, readCoverage(run.database), Date.now())) return;
   const text = coverage && JSON.stringify(coverageSchema.parse(coverage));
-  const { metadata } = run.object;
+  const { metadata } = run.database;
   if (metadata.annotations?.[COVERAGE] === text) return;
   await run.patchMetadata({ annotations: { [COVERAGE]: text ?? null } });
   // The look counts as made, so the verdict must follow even if no watch is running.
-  await run.services.enqueue({ queue: "protection", key: refOf(run.object) });
+  await run.services.enqueue({ queue: "protection", key: refOf(run.database) });
 }
 
 /** Whether all that has changed is that a recent window has grown. */

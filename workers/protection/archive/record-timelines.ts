@@ -4,8 +4,8 @@ import {
   writeEncryptionRecord,
 } from "../../../shared/database/encryption/encryption-record.ts";
 import { type Records, withHistory } from "../../../shared/database/history/load-history.ts";
+import { refOf } from "../../../shared/database/kinds.ts";
 import { identityOf } from "../../../shared/database/lookup.ts";
-import { refOf } from "../../../shared/database/policy.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { type KubeClient, KubeError } from "../../../shared/kube/kube-client.ts";
 import { endOf, haveOneName, ownerOf, type Timeline } from "../../../shared/recovery/timeline.ts";
@@ -25,13 +25,13 @@ const MOST_HEADERS = 1000;
  * from storage, once for each timeline. Call it only while the archiver works under the database's present keys.
  */
 export async function recordTimelines(kube: KubeClient, records: Records, live: Timeline): Promise<void> {
-  const database = refOf(records.cluster);
-  const record = await readEncryptionRecord(kube, database);
+  const ref = refOf(records.database);
+  const record = await readEncryptionRecord(kube, ref);
   if (!record) return;
   const isNew = (timeline: Timeline): boolean => idsOf(timeline).some((id) => !(id in record.timelines));
   if (!isNew(live)) return;
   // A restore's task also archives, and may have begun before there were keys.
-  const restores = await Promise.all(RESTORE_KINDS.map((kind) => kube.list(kind, { namespace: database.namespace })));
+  const restores = await Promise.all(RESTORE_KINDS.map((kind) => kube.list(kind, { namespace: ref.namespace })));
   if (!restores.flat().every(hasEnded)) return;
 
   const found = new Map<string, number>();
@@ -40,7 +40,7 @@ export async function recordTimelines(kube: KubeClient, records: Records, live: 
     if (!archives || archives.problems.length > 0) return;
     const own = history.timelines.filter((timeline) => {
       const owner = ownerOf(timeline);
-      return timeline.id === live.id || (owner && haveOneName(owner, identityOf(records.cluster)));
+      return timeline.id === live.id || (owner && haveOneName(owner, identityOf(records.database)));
     });
     for (const timeline of own
       .sort((a, b) => endOf(a) - endOf(b))
@@ -53,7 +53,7 @@ export async function recordTimelines(kube: KubeClient, records: Records, live: 
   if (found.size === 0) return;
   const added = [...found].filter(([id]) => !(id in record.timelines));
   const timelines = Object.fromEntries([...Object.entries(record.timelines), ...added].slice(-MOST_RECORDED));
-  await writeEncryptionRecord(kube, database, { ...record, timelines }).catch((error) => {
+  await writeEncryptionRecord(kube, ref, { ...record, timelines }).catch((error) => {
     // Encryption was turned off meanwhile.
     if (!(error instanceof KubeError && error.status === 404)) throw error;
   });

@@ -1,17 +1,19 @@
 import { splitAvoided } from "../../../shared/database/avoided.ts";
+import type { Database } from "../../../shared/database/database.ts";
 import { withKeys } from "../../../shared/database/encryption/encryption.ts";
-import { archiveStorage, checkSecrets, isArchiving } from "../../../shared/database/lookup.ts";
-import { findPolicy, refOf } from "../../../shared/database/policy.ts";
+import { refOf } from "../../../shared/database/kinds.ts";
+import { archiveStorage, checkSecrets } from "../../../shared/database/lookup.ts";
+import { findPolicy } from "../../../shared/database/policy.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
+import { ownerReference } from "../../../shared/kube/owner.ts";
 import { OPERATION } from "../../../shared/resources/annotations.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
 import { restoreKind } from "../../../shared/resources/operations/restore.ts";
-import { isLeaving, type PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
-import { accessTo, archiveSource, podOptions } from "../../hosts/task-input.ts";
+import { hostOf } from "../../hosts/host-of.ts";
+import { accessTo, archiverPod, archiveSource } from "../../hosts/task-input.ts";
 import { databaseHolder } from "../../runtime/database-lease.ts";
-import type { Run } from "../../runtime/run.ts";
-import { ownerReference } from "../../runtime/run-task.ts";
+import type { DatabaseRun } from "../../runtime/run.ts";
 
 export type ArchiverState =
   /** Not wanted now. `gone` is false while it is still stopping. */
@@ -20,40 +22,31 @@ export type ArchiverState =
   | { state: "working"; encrypts?: boolean }
   | { state: "stuck"; reason: string; message: string };
 
-const DEFAULT_INTERVAL_SECONDS = 60;
-const SHORTEST_INTERVAL_SECONDS = 0.1;
 /** A pod needs this long to be scheduled and started before its wait counts as a problem. */
 const PATIENCE_MS = 60_000;
 const LAST_UPLOAD_MS = 15_000;
 
-export function uploadSeconds(cluster: PxcCluster): number {
-  return Math.max(
-    SHORTEST_INTERVAL_SECONDS,
-    cluster.spec?.backup?.pitr?.timeBetweenUploads || DEFAULT_INTERVAL_SECONDS,
-  );
-}
-
 /** Keeps the cluster's archiver running while it has members, and off during a pause or a restore. */
-export async function runArchiver({ object: cluster, services }: Run<PxcCluster>): Promise<ArchiverState> {
-  const { mysql, archivers } = services.platform;
-  const { namespace, name, annotations } = cluster.metadata;
+export async function runArchiver({ database, services }: DatabaseRun): Promise<ArchiverState> {
+  const { archivers } = services.platform;
+  const { namespace, name, annotations } = database.metadata;
   const off = async (): Promise<ArchiverState> => ({
     state: "off",
-    gone: await archivers.remove(cluster.metadata),
+    gone: await archivers.remove(database.metadata),
   });
-  if (!isArchiving(cluster) || isLeaving(cluster)) return off();
+  if (!database.archive.enabled || database.leaving) return off();
   try {
-    const view = await mysql.observe(cluster);
+    const view = await hostOf(services, database).members();
     // While members stop, it reads their last transactions.
-    if (cluster.spec?.pause)
-      return view.members.length > 0 || mayStillUpload(cluster) ? { state: "off", gone: false } : off();
+    if (database.paused)
+      return view.members.length > 0 || mayStillUpload(database) ? { state: "off", gone: false } : off();
     // A restore records the new timeline first.
     if (annotations?.[OPERATION]) return off();
-    if (services.besidePercona && (await isBeingRestored(services.kube, cluster)))
+    if (services.besideOperator && (await isBeingRestored(services.kube, database)))
       return off().then(() => ({ state: "off", gone: false }));
-    const keyed = await withKeys(services.kube, refOf(cluster), archiveStorage(cluster)).catch(async (error) => {
+    const keyed = await withKeys(services.kube, refOf(database), archiveStorage(database)).catch(async (error) => {
       // One that was started before the policy asked for encryption would go on storing in the clear.
-      if (error instanceof Refusal) await archivers.remove(cluster.metadata);
+      if (error instanceof Refusal) await archivers.remove(database.metadata);
       throw error;
     });
     // The archiver opens no plain segment, and a new timeline in its input would restart it.
@@ -61,28 +54,26 @@ export async function runArchiver({ object: cluster, services }: Run<PxcCluster>
     await checkSecrets(services.kube, namespace, storage);
     // A member that is missing for a moment must not change the input, which would restart the archiver.
     if (!view.members.some(({ ready }) => ready)) return { state: "starting" };
-    const policy = await findPolicy(services.kube, refOf(cluster));
-    const pitr = cluster.spec?.backup?.pitr;
-    const pod = podOptions(cluster, cluster.spec?.backup?.storages?.[pitr?.storageName ?? ""]);
+    const policy = await findPolicy(services.kube, refOf(database));
     // It takes the first member that can continue the archive.
-    const { preferred, avoided } = splitAvoided(cluster, view.members);
+    const { preferred, avoided } = splitAvoided(database, view.members);
     const status = await archivers.ensure(
       {
         namespace,
         name,
-        owner: ownerReference(cluster),
-        wake: { queue: "archive", key: { kind: cluster.kind, namespace, name } },
-        database: { engine: "mysql", cluster },
+        owner: ownerReference(database),
+        wake: { queue: "archive", key: { kind: database.kind, namespace, name } },
+        database,
         action: "archiveBinlogs",
         input: {
-          ...archiveSource(cluster, accessTo(view, [...preferred, ...avoided])),
+          ...archiveSource(database, accessTo(view, [...preferred, ...avoided])),
           storage,
-          intervalSeconds: uploadSeconds(cluster),
+          intervalSeconds: database.archive.intervalSeconds,
           ...(policy?.spec?.retention?.compact === false && { compact: false }),
         },
-        pod: { ...pod, resources: pitr?.resources ?? pod.resources },
+        pod: archiverPod(database),
       },
-      { aside: services.besidePercona },
+      { aside: services.besideOperator !== undefined },
     );
     if (
       status.state === "failed" ||
@@ -102,14 +93,13 @@ export async function runArchiver({ object: cluster, services }: Run<PxcCluster>
 }
 
 /** One that is stopped in the middle of an upload drops what it has not read yet. A restore reads that from the files. */
-function mayStillUpload({ metadata, status }: PxcCluster): boolean {
-  const pausedAt = status?.conditions?.findLast(({ type }) => type === "paused")?.lastTransitionTime;
-  const justStopped = status?.state === "stopping" || Date.now() - Date.parse(pausedAt ?? "") < LAST_UPLOAD_MS;
+function mayStillUpload({ metadata, status }: Database): boolean {
+  const justStopped = status.state === "stopping" || Date.now() - Date.parse(status.pausedAt ?? "") < LAST_UPLOAD_MS;
   return justStopped && !metadata.annotations?.[OPERATION];
 }
 
 /** A cluster that Percona's operator runs carries no word of that, so the restore itself is asked. */
-async function isBeingRestored(kube: KubeClient, { kind, metadata }: PxcCluster): Promise<boolean> {
+async function isBeingRestored(kube: KubeClient, { kind, metadata }: Database): Promise<boolean> {
   const holder = await databaseHolder(kube, metadata.namespace, { kind, name: metadata.name });
   const restore = holder && (await kube.get(restoreKind, { namespace: metadata.namespace, name: holder.name }));
   return Boolean(restore && readProgress(restore)?.notes.stopping);

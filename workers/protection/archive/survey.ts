@@ -2,7 +2,6 @@ import type { Coverage } from "../../../shared/database/history/coverage.ts";
 import { continuityOf, readCoverage, settledUntil } from "../../../shared/database/history/coverage.ts";
 import type { Records } from "../../../shared/database/history/load-history.ts";
 import { historyOfObjects, objectOf, ownBackups, withHistory } from "../../../shared/database/history/load-history.ts";
-import { isArchiving } from "../../../shared/database/lookup.ts";
 import { pointOf } from "../../../shared/database/operations/backups.ts";
 import { isSafetyBackup } from "../../../shared/database/operations/safety-backups.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
@@ -52,7 +51,7 @@ export async function surveyArchive(
 ): Promise<ArchiveSurvey | undefined> {
   if (!records.backups.some((backup) => backup.status?.state === "Succeeded" && !isSafetyBackup(backup)))
     return undefined;
-  const archiving = isArchiving(records.cluster);
+  const archiving = records.database.archive.enabled;
   try {
     return await withHistory(kube, records, { withKeys: true }, async (loaded) => {
       const { history, archives } = loaded;
@@ -76,7 +75,7 @@ export async function surveyArchive(
     );
     const proved = await provedCoverage(kube, checks, { ...records, history: historyOfObjects(records) });
     // Objects alone lack the window, and may lack a restore that only the archive records, so what was last read stands.
-    const known = readCoverage(records.cluster);
+    const known = readCoverage(records.database);
     const { damaged, blocked, unchecked } = proved;
     const stands = known && (proved.lastBackup ? known.lastBackup : !damaged);
     const coverage = stands

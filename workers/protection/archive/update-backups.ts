@@ -1,27 +1,26 @@
 import { withPresentArchive } from "../../../shared/database/lineage.ts";
 import { findCondition, withCondition } from "../../../shared/kube/conditions.ts";
 import { isConflict, KubeError } from "../../../shared/kube/kube-client.ts";
-import { type Backup, pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
+import { type Backup, backupKind } from "../../../shared/resources/operations/backup.ts";
 import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
-import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
-import { Run } from "../../runtime/run.ts";
+import { type DatabaseRun, Run } from "../../runtime/run.ts";
 import type { ArchiverState } from "./run-archiver.ts";
 import type { ArchiveSurvey, Restorable } from "./survey.ts";
 import { EXPIRED } from "./survey.ts";
 
 /** Writes on each of a cluster's backups how far it can be rolled forward, and where its binlogs go. */
 export async function updateBackups(
-  { object: cluster, services }: Run<PxcCluster>,
+  { database, services }: DatabaseRun,
   { verdicts, wasRead }: ArchiveSurvey,
   archiver: ArchiverState,
 ): Promise<void> {
   for (const [backup, verdict] of verdicts) {
-    const isTheirs = services.besidePercona && backup.kind === pxcBackupKind.kind;
+    const isTheirs = services.besideOperator && backup.kind !== backupKind.kind;
     if (isTheirs || backup.metadata.deletionTimestamp) continue;
     const run = new Run(services, kindOf(backup), backup);
     try {
       // A name that was mistyped is not remembered, since it has never been read.
-      const annotations = wasRead && withPresentArchive(backup, cluster);
+      const annotations = wasRead && withPresentArchive(backup, database);
       if (annotations) await run.patchMetadata({ annotations });
       await show(run, verdict, archiver);
     } catch (error) {

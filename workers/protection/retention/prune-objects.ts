@@ -1,6 +1,7 @@
+import type { Database } from "../../../shared/database/database.ts";
 import { deletesItsData, listBackups } from "../../../shared/database/operations/backups.ts";
 import { marksOf } from "../../../shared/database/retention/object-facts.ts";
-import type { Survey } from "../../../shared/database/retention/survey-cluster.ts";
+import type { Survey } from "../../../shared/database/retention/survey-backups.ts";
 import type { KubeClient, KubeObject } from "../../../shared/kube/kube-client.ts";
 import type { Decision } from "../../../shared/recovery/retention/decide.ts";
 import { dropped, type Verdict } from "../../../shared/recovery/retention/verdict.ts";
@@ -9,7 +10,6 @@ import { DeletionProof } from "../../../shared/repository/deletion/proof.ts";
 import { DELETE_FINALIZERS } from "../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
-import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 
 const MOST_OBJECTS = 20;
 
@@ -18,7 +18,7 @@ export type Pruned = (verdict: Verdict) => Promise<void>;
 /** Deletes the oldest of the dropped backups, whose finalizers do the rest. Returns whether any was dropped. */
 export async function pruneBackups(
   kube: KubeClient,
-  cluster: PxcCluster,
+  database: Database,
   { decision, objects, proof }: Survey,
   pruned: Pruned,
 ): Promise<boolean> {
@@ -29,7 +29,7 @@ export async function pruneBackups(
     .slice(0, MOST_OBJECTS);
   if (going.length === 0) return false;
   // Reading storage took a while. If a backup was deleted, held or marked meanwhile, the decision is void.
-  const fresh = await listBackups(kube, cluster.metadata);
+  const fresh = await listBackups(kube, database.metadata);
   const isAsJudged = ({ subject }: Decision["backups"][number]): boolean =>
     subject.state === "unfinished" ||
     subject.state === "deleting" ||

@@ -1,5 +1,6 @@
+import type { Database } from "../../../shared/database/database.ts";
 import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
-import { type Survey, useStorage } from "../../../shared/database/retention/survey-cluster.ts";
+import { type Survey, useStorage } from "../../../shared/database/retention/survey-backups.ts";
 import { PRUNING_MARKER, snapshotStorage } from "../../../shared/database/retention/survey-snapshots.ts";
 import type { KubeClient, KubeObject } from "../../../shared/kube/kube-client.ts";
 import { dropped } from "../../../shared/recovery/retention/verdict.ts";
@@ -10,7 +11,6 @@ import { snapshotFolders } from "../../../shared/repository/snapshot-layout.ts";
 import { readFork, timelineFolder } from "../../../shared/repository/timeline.ts";
 import { BINLOGS_EXPIRED } from "../../../shared/resources/annotations.ts";
 import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
-import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import type { BackupPolicy } from "../../../shared/resources/policy/backup-policy.ts";
 import type { ObjectStore, Storage } from "../../../shared/storage/object-store.ts";
 import { firstKeys, MOST_DELETES } from "../../operations/backup/erase-folder.ts";
@@ -19,7 +19,7 @@ import { find, type Pruned } from "./prune-objects.ts";
 /** Deletes some of one dropped range, from its old end. */
 export async function pruneBinlogs(
   kube: KubeClient,
-  cluster: PxcCluster,
+  database: Database,
   { decision, objects, archives, proof }: Survey,
   pruned: Pruned,
 ): Promise<void> {
@@ -36,7 +36,7 @@ export async function pruneBinlogs(
   const going = segments.slice(0, MOST_DELETES);
   const isDone = segments.length <= MOST_DELETES;
   for (const { archive, id } of timeline.copies ?? []) {
-    await useStorage(kube, cluster.metadata.namespace, archives[archive] as Storage, async (store) => {
+    await useStorage(kube, database.metadata.namespace, archives[archive] as Storage, async (store) => {
       const keys = going.filter((segment) => segment.archive === archive).map(({ key }) => key);
       await deleteObjects(store, keys, proof);
       if (isDone && range.verdict.type === "Timeline") await deleteRecords(store, id, proof);

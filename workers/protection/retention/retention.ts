@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
+import { getDatabase, isBackedUp } from "../../../shared/database/kinds.ts";
 import { listBackups, timeOfBackup } from "../../../shared/database/operations/backups.ts";
 import { isSafetyBackup, isStored } from "../../../shared/database/operations/safety-backups.ts";
 import { findPolicy } from "../../../shared/database/policy.ts";
-import { asCluster, findRetained } from "../../../shared/database/retention/preview.ts";
 import { pointCache } from "../../../shared/database/retention/read-storage.ts";
-import { surveyCluster } from "../../../shared/database/retention/survey-cluster.ts";
+import { surveyBackups } from "../../../shared/database/retention/survey-backups.ts";
 import { surveySnapshots } from "../../../shared/database/retention/survey-snapshots.ts";
 import { messageOf } from "../../../shared/errors.ts";
 import { type EventNote, recordEvent } from "../../../shared/kube/events.ts";
@@ -33,15 +33,12 @@ export function retention(
 ): Reconcile {
   const points = pointCache();
   return async (key) => {
-    const database = await findRetained(kube, key);
+    const database = await getDatabase(kube, key);
     if (!database || database.metadata.deletionTimestamp) return {};
     const policy = disabledKinds.includes(backupPolicyKind.kind) ? undefined : await findPolicy(kube, key);
-    const cluster = asCluster(database);
+    const hasBackups = isBackedUp(database);
     // The controller that has the cluster also has its schedules.
-    const rules = readRules(
-      disabledKinds.includes(key.kind) ? [] : cluster?.spec?.backup?.schedule,
-      policy?.spec?.retention,
-    );
+    const rules = readRules(disabledKinds.includes(key.kind) ? [] : database.schedules, policy?.spec?.retention);
     const tell = async (note: EventNote, on: (KubeObject | undefined)[] = [database]): Promise<void> => {
       if (!note.once) log.info({ ...key, reason: note.reason }, note.message);
       for (const object of on) if (object) await recordEvent(kube, object, note, log);
@@ -60,12 +57,14 @@ export function retention(
     const options = { rules, now: Math.min(Date.now(), timeOf(kube)), disabledKinds, points };
     if (!asksForRetention(rules)) {
       // Only a safety backup can go, so the storages are left alone until one is old enough.
-      const safety = cluster ? (await listBackups(kube, cluster.metadata)).filter(isSafetyBackup).filter(isStored) : [];
+      const safety = hasBackups
+        ? (await listBackups(kube, database.metadata)).filter(isSafetyBackup).filter(isStored)
+        : [];
       const dueMs = Math.min(...safety.map(timeOfBackup)) + rules.safetyBackups.ms - options.now;
       if (dueMs > 0) return safety.length > 0 ? { recheckMs: Math.min(dueMs, LONGEST_RECHECK_MS), idle: true } : {};
     }
-    const survey = cluster
-      ? await surveyCluster(kube, cluster, options)
+    const survey = hasBackups
+      ? await surveyBackups(kube, database, options)
       : await surveySnapshots(kube, database, policy, options);
     for (const problem of survey.problems) await tellOnce("Warning", "RetentionHeldBack", problem);
     const recheckMs = survey.problems.length > 0 ? 4 * WAITING_RECHECK_MS : nextLook(rules, survey.decision);
@@ -79,11 +78,11 @@ export function retention(
     const pruned = ({ type, name, message }: Verdict): Promise<void> =>
       tell({ type: "Normal", reason: "Pruned", message: `Pruned ${type} ${name}. ${message}` });
     try {
-      if (cluster) {
+      if (hasBackups) {
         await pruneDrills(kube, survey);
         // The binlogs were judged as if those backups were gone, so they wait for a run in which they are.
-        const hadBackups = await pruneBackups(kube, cluster, survey, pruned);
-        if (!hadBackups) await pruneBinlogs(kube, cluster, survey, pruned);
+        const hadBackups = await pruneBackups(kube, database, survey, pruned);
+        if (!hadBackups) await pruneBinlogs(kube, database, survey, pruned);
       } else if (policy) await pruneSnapshots(kube, database, policy, survey, pruned);
     } catch (error) {
       if (!isConflict(error)) {
@@ -92,7 +91,7 @@ export function retention(
       }
     }
     // Without a proof nothing went, and another look at once would find none either.
-    return cluster && !survey.proof && survey.problems.length > 0
+    return hasBackups && !survey.proof && survey.problems.length > 0
       ? { recheckMs, idle: true }
       : { recheckMs: UNFINISHED_RECHECK_MS };
   };

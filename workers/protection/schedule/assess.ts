@@ -1,3 +1,5 @@
+import type { Database } from "../../../shared/database/database.ts";
+import { isStopped } from "../../../shared/database/database.ts";
 import { triedImage } from "../../../shared/database/image.ts";
 import { listBackups } from "../../../shared/database/operations/backups.ts";
 import { kubeTime } from "../../../shared/format.ts";
@@ -7,7 +9,6 @@ import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { naming } from "../../../shared/resources/operations/database-fields.ts";
 import { type Drill, drillKind } from "../../../shared/resources/operations/drill.ts";
 import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
-import { isPaused, type PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { latestTick, nextTick } from "../../../shared/schedule/ticks.ts";
 import type { ValidEntry } from "./entries.ts";
 import { isPlausible, type Mark, markOf } from "./ledger.ts";
@@ -39,15 +40,15 @@ export interface Assessment {
 const LEAST_PATIENCE_MS = 10_000;
 const MOST_PATIENCE_MS = 600_000;
 
-export async function listMade(kube: KubeClient, cluster: ObjectName): Promise<Made> {
+export async function listMade(kube: KubeClient, database: ObjectName): Promise<Made> {
   const [backups, drills] = await Promise.all([
-    listBackups(kube, cluster),
-    kube.list(drillKind, naming(cluster, "mysql")),
+    listBackups(kube, database),
+    kube.list(drillKind, naming(database, "mysql")),
   ]);
-  return { backups, drills: drills.filter((drill) => drill.spec?.pxcCluster === cluster.name && !triedImage(drill)) };
+  return { backups, drills: drills.filter((drill) => drill.spec?.pxcCluster === database.name && !triedImage(drill)) };
 }
 
-export function assess(entry: ValidEntry, cluster: PxcCluster | undefined, made: Made, now: number): Assessment {
+export function assess(entry: ValidEntry, database: Database | undefined, made: Made, now: number): Assessment {
   const { schedule } = entry;
   const own = [...made.backups, ...made.drills].filter((object) => isMadeBy(entry, object));
   const running = own.find((object) => !hasEnded(object) && !object.metadata.deletionTimestamp);
@@ -65,7 +66,7 @@ export function assess(entry: ValidEntry, cluster: PxcCluster | undefined, made:
     entry,
     mark,
     due: isDue ? latestTick(schedule, now) : undefined,
-    hold: isDue ? holdOf(cluster, running) : undefined,
+    hold: isDue ? holdOf(database, running) : undefined,
     nextRun: isDue ? nextTick(schedule, now) : first,
     missedAt: first + patience,
     missedSince: makingUp ?? (now >= first + patience ? first : undefined),
@@ -78,10 +79,10 @@ export function withRun(mark: Mark, tick: number): Mark {
   return tick > Date.parse(mark.until) ? { schedule: mark.schedule, until: time, lastRun: time } : mark;
 }
 
-function holdOf(cluster: PxcCluster | undefined, running: Backup | Drill | undefined): string | undefined {
-  if (!cluster) return "The cluster does not exist.";
-  const operation = cluster.metadata.annotations?.[OPERATION];
+function holdOf(database: Database | undefined, running: Backup | Drill | undefined): string | undefined {
+  if (!database) return "The cluster does not exist.";
+  const operation = database.metadata.annotations?.[OPERATION];
   if (operation) return `${operation} has stopped the cluster.`;
-  if (isPaused(cluster)) return "The cluster is paused.";
+  if (isStopped(database)) return "The cluster is paused.";
   return running && `${running.kind} ${running.metadata.name} has not ended.`;
 }

@@ -1,6 +1,8 @@
+import type { Database } from "../../../shared/database/database.ts";
+import { isBackedUp, namedDatabase } from "../../../shared/database/kinds.ts";
 import { findStorage, remoteStorage } from "../../../shared/database/lookup.ts";
 import { Refusal } from "../../../shared/errors.ts";
-import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import type { Kind, KubeObject } from "../../../shared/kube/kube-client.ts";
 import type { BackupPolicy } from "../../../shared/resources/policy/backup-policy.ts";
 import type { ScheduleState } from "../../../shared/resources/policy/protection.ts";
 import { parseSchedule, type Schedule } from "../../../shared/schedule/cron.ts";
@@ -8,7 +10,9 @@ import type { Subject } from "../subject.ts";
 
 /** One schedule, as its owner's spec gives it. */
 export interface Entry {
-  owner: PxcCluster | BackupPolicy;
+  owner: KubeObject;
+  /** The kind of backup that a host's own schedule makes. A policy's makes ours. */
+  hostKind?: Kind;
   /** Where it stands in the spec. It names the schedule in its owner's ledger, and in messages. */
   field: string;
   name: string;
@@ -26,14 +30,14 @@ export type CheckedEntry = ValidEntry | (Entry & { problem: string });
 const NAME = /^[A-Za-z0-9]([\w.-]{0,55}[A-Za-z0-9])?$/;
 
 /** Every schedule of a database: its own and its policy's. */
-export function entriesOf(target: Subject): CheckedEntry[] {
-  const { cluster, ours, policy } = target;
-  const entries = [...(cluster && ours ? clusterEntries(cluster) : []), ...(policy ? policyEntries(policy) : [])];
+export function entriesOf(subject: Subject): CheckedEntry[] {
+  const { backedUp: database, ours, policy } = subject;
+  const entries = [...(database && ours ? hostEntries(database) : []), ...(policy ? policyEntries(policy) : [])];
   return entries.map((entry, index) => {
     try {
       if (entries.findIndex(({ field }) => field === entry.field) < index)
         throw invalid("Its name is used twice. Rename it.");
-      return { ...entry, schedule: check(entry, target) };
+      return { ...entry, schedule: check(entry, subject) };
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       return { ...entry, problem: `${entry.field} ("${entry.text}") cannot run. ${error.message}` };
@@ -45,10 +49,11 @@ export function isValid(entry: CheckedEntry): entry is ValidEntry {
   return "schedule" in entry;
 }
 
-function clusterEntries(owner: PxcCluster): Entry[] {
-  return (owner.spec?.backup?.schedule ?? []).map(({ name, schedule, storageName, retention }) => ({
+function hostEntries(owner: Database): Entry[] {
+  return owner.schedules.map(({ kind, field, name, schedule, storageName, retention }) => ({
     owner,
-    field: `spec.backup.schedule[${name}]`,
+    hostKind: kind,
+    field,
     name,
     action: "Backup",
     text: schedule,
@@ -76,17 +81,16 @@ function policyEntries(owner: BackupPolicy): Entry[] {
   return [...backups, ...drill("schedule", "Drill"), ...drill("verifySchedule", "Verify")];
 }
 
-function check({ name, action, text, storageName }: Entry, { ref, cluster }: Subject): Schedule {
-  if (ref.kind !== pxcClusterKind.kind)
-    throw invalid(`Only a ${pxcClusterKind.kind} is backed up on a schedule. Remove it.`);
+function check({ name, action, text, storageName }: Entry, { ref, backedUp: database }: Subject): Schedule {
+  if (!isBackedUp(ref)) throw invalid(`Only a ${namedDatabase(ref).kind} is backed up on a schedule. Remove it.`);
   if (!NAME.test(name)) {
     throw invalid(
       "Its name goes into a label. Use up to 57 letters, digits, dots and dashes, with a letter or digit at each end.",
     );
   }
   const schedule = parseSchedule(text);
-  if (cluster && action === "Backup" && findStorage(cluster, storageName, "its storageName").type !== "filesystem") {
-    remoteStorage(cluster, storageName, "its storageName");
+  if (database && action === "Backup" && findStorage(database, storageName, "its storageName").type !== "filesystem") {
+    remoteStorage(database, storageName, "its storageName");
   }
   return schedule;
 }

@@ -1,9 +1,9 @@
+import type { Database } from "../../../shared/database/database.ts";
 import { kubeTime } from "../../../shared/format.ts";
 import { isConflict, KubeError } from "../../../shared/kube/kube-client.ts";
 import type { Reconcile, RunResult } from "../../../shared/queue/work-key.ts";
 import { TICK, TICKS } from "../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
-import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { Run, type Services, type Wiring } from "../../runtime/run.ts";
 import { readSubject, type Subject } from "../subject.ts";
@@ -18,15 +18,15 @@ const FAULT_RECHECK_MS = 30_000;
 /** Creates the backups and drills of one database that are due. Its job scheduler only wakes it; the objects say what is due. */
 export function schedule(services: Services, { settings, queues }: Wiring): Reconcile {
   return async (key) => {
-    const target = await readSubject(services, settings, key);
-    const entries = entriesOf(target).filter(isValid);
+    const subject = await readSubject(services, settings, key);
+    const entries = entriesOf(subject).filter(isValid);
     // Set before the clock is read: whichever tick this discards is then due below.
     await queues.setTicks(
       { queue: "schedule", key },
       entries.map(({ text }) => text),
     );
     try {
-      return await runDueTicks(services, target, entries, Date.now());
+      return await runDueTicks(services, subject, entries, Date.now());
     } catch (error) {
       if (isConflict(error)) return { recheckMs: 0 };
       throw error;
@@ -36,21 +36,21 @@ export function schedule(services: Services, { settings, queues }: Wiring): Reco
 
 async function runDueTicks(
   services: Services,
-  target: Subject,
+  subject: Subject,
   entries: ValidEntry[],
   now: number,
 ): Promise<RunResult> {
-  const { ref, cluster, policy } = target;
-  const mayBeDue = entries.some((entry) => assess(entry, cluster, NOTHING_MADE, now).due !== undefined);
+  const { ref, backedUp: database, policy } = subject;
+  const mayBeDue = entries.some((entry) => assess(entry, database, NOTHING_MADE, now).due !== undefined);
   const made = mayBeDue ? await listMade(services.kube, ref) : NOTHING_MADE;
   const marks: [Entry, Mark][] = [];
   for (const entry of entries) {
-    const assessment = assess(entry, cluster, made, now);
-    marks.push([entry, cluster ? await runTick(services, assessment, cluster, made) : assessment.mark]);
+    const assessment = assess(entry, database, made, now);
+    marks.push([entry, database ? await runTick(services, assessment, database, made) : assessment.mark]);
   }
 
-  const annotation = { name: TICKS, value: cluster && ledgerText(cluster, marks) };
-  await writeDatabase(services, target, { annotation });
+  const annotation = { name: TICKS, value: database && ledgerText(database, marks) };
+  await writeDatabase(services, subject, { annotation });
   const ledger = policy && ledgerText(policy, marks);
   if (policy && ledger !== policy.metadata.annotations?.[TICKS]) {
     await new Run(services, backupPolicyKind, policy).patchMetadata({ annotations: { [TICKS]: ledger ?? null } });
@@ -59,14 +59,14 @@ async function runDueTicks(
 }
 
 /** Returns the schedule's mark afterwards. */
-async function runTick(services: Services, assessment: Assessment, cluster: PxcCluster, made: Made): Promise<Mark> {
+async function runTick(services: Services, assessment: Assessment, database: Database, made: Made): Promise<Mark> {
   const { entry, mark, due, hold, missedSince } = assessment;
   if (due === undefined) return mark;
   const hasNothingToTry =
     entry.action !== "Backup" && !made.backups.some(({ status }) => status?.state === "Succeeded");
   if (hasNothingToTry) return { ...mark, until: kubeTime(new Date(due)), fault: undefined };
   if (hold) return { ...mark, fault: undefined };
-  const fault = await createOnce(services, entry, scheduledObject(entry, cluster, due, missedSince));
+  const fault = await createOnce(services, entry, scheduledObject(entry, database, due, missedSince));
   return fault ? { ...mark, fault } : withRun(mark, due);
 }
 

@@ -1,12 +1,12 @@
 import { createHash } from "node:crypto";
 import { crc32 } from "node:zlib";
+import type { Database } from "../../../shared/database/database.ts";
 import { findStorage } from "../../../shared/database/lookup.ts";
 import { kubeTime } from "../../../shared/format.ts";
 import type { Kind, KubeObject, Metadata } from "../../../shared/kube/kube-client.ts";
 import { MISSED_SINCE, SCHEDULE_LABEL, TICK } from "../../../shared/resources/annotations.ts";
-import { type BackupSpec, backupKind, pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
+import { type BackupSpec, backupKind } from "../../../shared/resources/operations/backup.ts";
 import { type Drill, type DrillSpec, drillKind } from "../../../shared/resources/operations/drill.ts";
-import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import {
   deletionFinalizer,
   isOfClusterSchedule,
@@ -24,13 +24,8 @@ export interface ScheduledObject {
   spec: BackupSpec | DrillSpec;
 }
 
-export function scheduledObject(
-  entry: Entry,
-  cluster: PxcCluster,
-  tick: number,
-  missedSince?: number,
-): ScheduledObject {
-  const { namespace, name: pxcCluster } = cluster.metadata;
+export function scheduledObject(entry: Entry, database: Database, tick: number, missedSince?: number): ScheduledObject {
+  const { namespace, name: pxcCluster } = database.metadata;
   const annotations = {
     [TICK]: kubeTime(new Date(tick)),
     ...(missedSince === undefined ? {} : { [MISSED_SINCE]: kubeTime(new Date(missedSince)) }),
@@ -43,18 +38,18 @@ export function scheduledObject(
   }
 
   const { storageName } = entry;
-  const onClaim = findStorage(cluster, storageName, "storageName").type === "filesystem";
-  const finalizers = onClaim || entry.keepsData ? undefined : [deletionFinalizer(cluster)];
-  const metadata = { namespace, annotations, finalizers, labels: upstreamLabels(cluster, entry.name) };
+  const onClaim = findStorage(database, storageName, "storageName").type === "filesystem";
+  const finalizers = onClaim || entry.keepsData ? undefined : [deletionFinalizer(database)];
+  const metadata = { namespace, annotations, finalizers, labels: upstreamLabels(database, entry.name) };
   const spec = { pxcCluster, storageName };
-  return entry.owner.kind === pxcClusterKind.kind
-    ? { kind: pxcBackupKind, names: [upstreamName(entry, pxcCluster, tick), ...names], metadata, spec }
+  return entry.hostKind
+    ? { kind: entry.hostKind, names: [upstreamName(entry, pxcCluster, tick), ...names], metadata, spec }
     : { kind: backupKind, names, metadata: { ...metadata, labels: { ...metadata.labels, ...policyLabel } }, spec };
 }
 
 /** Whether the schedule made this backup or drill of its cluster. */
 export function isMadeBy(entry: Entry, object: KubeObject): boolean {
-  if (entry.owner.kind === pxcClusterKind.kind) return isOfClusterSchedule(object, entry.owner.metadata, entry.name);
+  if (entry.hostKind) return isOfClusterSchedule(object, entry.owner.metadata, entry.name);
   if (policyScheduleOf(object) !== entry.name) return false;
   if (entry.action === "Backup") return object.kind === backupKind.kind;
   return object.kind === drillKind.kind && (object as Drill).spec?.mode === modeOf(entry);
@@ -65,16 +60,16 @@ function modeOf({ action }: Entry): DrillSpec["mode"] {
 }
 
 /** Its numbers are not padded and its parts are cut short, so two ticks or two schedules may share it. */
-function upstreamName({ text, storageName = "" }: Entry, cluster: string, tick: number): string {
+function upstreamName({ text, storageName = "" }: Entry, database: string, tick: number): string {
   const time = kubeTime(new Date(tick)).match(/\d+/g)?.map(Number).join("");
-  return `cron-${namePart(cluster, 16)}-${namePart(storageName, 16)}-${time}-${crc32(text).toString(32).slice(0, 5)}`;
+  return `cron-${namePart(database, 16)}-${namePart(storageName, 16)}-${time}-${crc32(text).toString(32).slice(0, 5)}`;
 }
 
 /** At most 63 characters. */
-function ownName({ field, name }: Entry, cluster: string, tick: number): string {
+function ownName({ field, name }: Entry, database: string, tick: number): string {
   const time = kubeTime(new Date(tick)).replace(/[-:Z]/g, "").replace("T", "-");
-  const hash = createHash("sha256").update(`${cluster}/${field}`).digest("hex").slice(0, 6);
-  return `${namePart(cluster, 22)}-${namePart(name, 17)}-${time}-${hash}`;
+  const hash = createHash("sha256").update(`${database}/${field}`).digest("hex").slice(0, 6);
+  return `${namePart(database, 22)}-${namePart(name, 17)}-${time}-${hash}`;
 }
 
 function namePart(text: string, length: number): string {

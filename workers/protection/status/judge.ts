@@ -1,11 +1,10 @@
 import { type Coverage, wouldNotRestore } from "../../../shared/database/history/coverage.ts";
+import { isBackedUp } from "../../../shared/database/kinds.ts";
 import { originsOf, serverTimelineOf } from "../../../shared/database/lineage.ts";
-import { isArchiving } from "../../../shared/database/lookup.ts";
 import type { Refusal } from "../../../shared/errors.ts";
 import { formatTime, kubeTime } from "../../../shared/format.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import { ARCHIVE_PROBLEM } from "../../../shared/resources/annotations.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import type { Problem, Protection, ScheduleState } from "../../../shared/resources/policy/protection.ts";
 import { type Assessment, assess, type Made } from "../schedule/assess.ts";
 import { type CheckedEntry, entriesOf, isValid } from "../schedule/entries.ts";
@@ -13,7 +12,7 @@ import type { Subject } from "../subject.ts";
 import { backupFailures, foundDamage, isSameProblem, newestProofs, proofFailures } from "./failures.ts";
 
 export interface Facts {
-  target: Subject;
+  subject: Subject;
   made: Made;
   /** What can be restored of its live data. */
   coverage: Partial<Coverage>;
@@ -41,9 +40,9 @@ const BLOCKED_AS: Record<string, string> = {
 };
 
 export function judgeProtection(facts: Facts): Judgement {
-  const { target, made, now } = facts;
-  const entries = entriesOf(target);
-  const assessments = entries.filter(isValid).map((entry) => assess(entry, target.cluster, made, now));
+  const { subject, made, now } = facts;
+  const entries = entriesOf(subject);
+  const assessments = entries.filter(isValid).map((entry) => assess(entry, subject.backedUp, made, now));
   const times = assessments.map(({ missedAt, nextRun }) => (missedAt > now ? missedAt : nextRun));
 
   const protection: Protection = JSON.parse(JSON.stringify(protectionOf(facts, entries, assessments)));
@@ -51,7 +50,7 @@ export function judgeProtection(facts: Facts): Judgement {
 }
 
 function protectionOf(facts: Facts, entries: CheckedEntry[], assessments: Assessment[]): Protection {
-  const { target, made, coverage, refusals, before, now } = facts;
+  const { subject, made, coverage, refusals, before, now } = facts;
   const known = before?.problems ?? [];
   const dated = (findings: Finding[]): Problem[] =>
     findings.map((finding) => ({
@@ -73,7 +72,7 @@ function protectionOf(facts: Facts, entries: CheckedEntry[], assessments: Assess
       ...entries.flatMap(invalidSchedule),
       ...assessments.flatMap(missedSchedule),
       ...storageFindings(facts),
-      ...lacks(target, coverage, entries),
+      ...lacks(subject, coverage, entries),
     ]),
   ];
 
@@ -96,18 +95,18 @@ function protectionOf(facts: Facts, entries: CheckedEntry[], assessments: Assess
     problems: problems.length > 0 ? problems : undefined,
     installation: facts.installation,
   };
-  const { status, reason, message } = verdictOf(target, coverage, problems);
+  const { status, reason, message } = verdictOf(subject, coverage, problems);
   const passedOver = lastBackup ? (coverage.damaged ?? []).slice(0, 1).map(wouldNotRestore) : [];
   return { status, reason, message: [message, ...passedOver, ...summary(record)].filter(Boolean).join(" "), ...record };
 }
 
-function verdictOf(target: Subject, { archive, unchecked }: Facts["coverage"], problems: Problem[]): Verdict {
+function verdictOf(subject: Subject, { archive, unchecked }: Facts["coverage"], problems: Problem[]): Verdict {
   const [gravest] = problems;
   if (gravest)
     return { status: "False", reason: gravest.type, message: problems.map(({ message }) => message).join(" ") };
-  if (target.ref.kind !== pxcClusterKind.kind) {
+  if (!isBackedUp(subject.ref)) {
     const elsewhere = "Whether another tool backs it up is not known.";
-    return target.policy?.spec?.storage
+    return subject.policy?.spec?.storage
       ? {
           status: "Unknown",
           reason: "SnapshotsOnly",
@@ -120,7 +119,7 @@ function verdictOf(target: Subject, { archive, unchecked }: Facts["coverage"], p
         };
   }
   if (unchecked) return { status: "Unknown", ...unchecked };
-  if (!archives(target)) {
+  if (!subject.archived) {
     return {
       status: "True",
       reason: "BackedUp",
@@ -132,15 +131,11 @@ function verdictOf(target: Subject, { archive, unchecked }: Facts["coverage"], p
   return { status: "Unknown", reason, message };
 }
 
-function archives({ cluster, ours }: Subject): boolean {
-  return ours && cluster !== undefined && isArchiving(cluster);
-}
-
-function archiveFindings({ target, made, before, coverage: { archive, lastArchivedAt } }: Facts): Finding[] {
+function archiveFindings({ subject, made, before, coverage: { archive, lastArchivedAt } }: Facts): Finding[] {
   // What cannot be looked at has not recovered.
   const still = (type: string): Finding[] => before?.problems?.filter((problem) => problem.type === type) ?? [];
-  if (!target.cluster) return [...still("ArchiveGap"), ...still("ArchiveStalled")];
-  if (!archives(target)) return [];
+  if (!subject.backedUp) return [...still("ArchiveGap"), ...still("ArchiveStalled")];
+  if (!subject.archived) return [];
 
   const findings: Finding[] = archive && archive.status !== "Unknown" ? [] : still("ArchiveGap");
   if (archive?.status === "False")
@@ -149,10 +144,11 @@ function archiveFindings({ target, made, before, coverage: { archive, lastArchiv
     const message = `${archive.message} Those that were archived until ${formatTime(new Date(before.lastArchivedAt))} are gone. Take a new backup.`;
     findings.push({ type: "ArchiveGap", reason: "BinlogGapDetected", message });
   }
-  const reason = target.cluster.metadata.annotations?.[ARCHIVE_PROBLEM];
-  if (!reason) return findings;
   const shown = made.backups.map(({ status }) => findCondition(status?.conditions, "ArchiveStalled")).find(Boolean);
-  const unshown = target.cluster.spec?.pause
+  // Another operator's database takes no annotation, so only the backups' condition tells of a stall there.
+  const reason = subject.ours ? subject.backedUp.metadata.annotations?.[ARCHIVE_PROBLEM] : shown?.reason;
+  if (!reason) return findings;
+  const unshown = subject.backedUp.paused
     ? `Binlogs were not being archived (${reason}) when the cluster was paused. Its last commits are archived once it runs again.`
     : `Binlogs are not being archived (${reason}). The cluster's Events give the cause.`;
   const message = shown?.message ?? unshown;
@@ -181,22 +177,22 @@ function missedSchedule({ entry, mark, due, hold, missedSince }: Assessment): Fi
 }
 
 function lacks(
-  target: Subject,
+  subject: Subject,
   { lastBackup, damaged: [absent] = [], alarm }: Facts["coverage"],
   entries: CheckedEntry[],
 ): Finding[] {
   const lack = (type: string, message: string): Finding[] => [{ type, reason: type, message }];
-  if (!target.cluster) return [];
+  if (!subject.backedUp) return [];
   // Under an alarm, the advice to take a backup would be that of the wrong data.
   if (!lastBackup && alarm) return [];
   if (!lastBackup && absent) return lack("BackupMissing", `${wouldNotRestore(absent)} Take a new backup.`);
-  const [origin] = originsOf(target.cluster);
-  if (!lastBackup && origin && origin.timeline === serverTimelineOf(target.cluster)?.timeline) {
+  const [origin] = originsOf(subject.backedUp);
+  if (!lastBackup && origin && origin.timeline === serverTimelineOf(subject.backedUp)?.timeline) {
     const restoredAt = formatTime(new Date(origin.startedAt));
     return lack("NoBackupSinceRestore", `No backup reaches past the restore at ${restoredAt}. Take one.`);
   }
   if (!lastBackup) return lack("NoBackup", "There is no good backup to restore from. Take one.");
-  if (archives(target) || entries.some(({ action }) => action === "Backup")) return [];
+  if (subject.archived || entries.some(({ action }) => action === "Backup")) return [];
   return lack("NoSchedule", "Nothing saves new data. Add a backup schedule, or turn on spec.backup.pitr.");
 }
 

@@ -1,8 +1,8 @@
-import type { DatabaseRef } from "../../../shared/database/policy.ts";
+import type { DatabaseRef } from "../../../shared/database/kinds.ts";
+import { isBackedUp } from "../../../shared/database/kinds.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { type Condition, findCondition, withCondition } from "../../../shared/kube/conditions.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import {
   type BackupPolicy,
   type BackupPolicyStatus,
@@ -16,14 +16,13 @@ import { warnOfUnservedFields } from "../../runtime/unserved-fields.ts";
 import { findDestination } from "../alert/destination.ts";
 import { operationFailures } from "../alert/operation-failures.ts";
 import { raiseAlerts, webhooksOf } from "../alert/raise.ts";
-import { uploadSeconds } from "../archive/run-archiver.ts";
 import type { Subject } from "../subject.ts";
 
 type Stated = Omit<Condition, "lastTransitionTime">;
 type Cause = Pick<Condition, "reason" | "message">;
 
 interface Findings {
-  target: Subject;
+  subject: Subject;
   policy: BackupPolicy;
   protection: Protection;
   refusals: readonly Refusal[];
@@ -41,26 +40,26 @@ export async function reportOnPolicy(
   settings: Settings,
   findings: Findings,
 ): Promise<number | undefined> {
-  const { target, policy, protection, refusals, now } = findings;
+  const { subject, policy, protection, refusals, now } = findings;
   const lacking = [...refusals, ...(await webhookRefusals(services, settings, policy))];
   const invalid = protection.problems?.filter(({ type }) => type === "InvalidSchedule") ?? [];
 
-  const states = statusFor(policy, target.ref)?.notifications ?? [];
+  const states = statusFor(policy, subject.ref)?.notifications ?? [];
   const firing = states.flatMap((state) => state.firing);
   const failures =
-    webhooksOf(policy).length > 0 ? await operationFailures(services.kube, policy, target.ref, firing) : [];
+    webhooksOf(policy).length > 0 ? await operationFailures(services.kube, policy, subject.ref, firing) : [];
   const { notifications, changesAt } = raiseAlerts(policy, states, {
     problems: [...(protection.problems ?? []), ...failures],
-    stallPatienceMs: STALL_PATIENCE_MS + (target.cluster ? uploadSeconds(target.cluster) * 1000 : 0),
+    stallPatienceMs: STALL_PATIENCE_MS + (subject.backedUp ? subject.backedUp.archive.intervalSeconds * 1000 : 0),
     now,
   });
 
   const run = new Run(services, backupPolicyKind, policy);
-  await show(run, target.ref, [readyCondition([...lacking, ...invalid]), protectedCondition(protection)], {
+  await show(run, subject.ref, [readyCondition([...lacking, ...invalid]), protectedCondition(protection)], {
     protection,
     notifications,
   });
-  await warnOfUnservedFields(run, servedFields(target.ref));
+  await warnOfUnservedFields(run, servedFields(subject.ref));
   if (lacking.length === 0) return changesAt;
   // One `kubectl apply` may create a policy a moment before its Secret.
   const age = now - Date.parse(policy.metadata.creationTimestamp);
@@ -134,8 +133,8 @@ async function webhookRefusals({ kube }: Services, settings: Settings, policy: B
   return refusals;
 }
 
-function servedFields({ kind }: DatabaseRef): string[] {
-  const unserved = kind === pxcClusterKind.kind ? ["storage", "connection"] : ["schedules", "drills"];
+function servedFields(ref: DatabaseRef): string[] {
+  const unserved = isBackedUp(ref) ? ["storage", "connection"] : ["schedules", "drills"];
   const lists = { schedules: ["name", "schedule", "storageName"], notifications: ["name", "secretName", "format"] };
   const inner = new Map(Object.entries(lists));
   return Object.keys(backupPolicySpec.shape)

@@ -1,10 +1,11 @@
 import { bandwidthOf, CAPPED_WORK } from "../../../shared/database/bandwidth.ts";
+import type { Database } from "../../../shared/database/database.ts";
 import { findEncryption, settleEncryption } from "../../../shared/database/encryption/encryption.ts";
 import type { Coverage } from "../../../shared/database/history/coverage.ts";
 import { coverageOf, readCoverage } from "../../../shared/database/history/coverage.ts";
 import { historyOfObjects, listRecords } from "../../../shared/database/history/load-history.ts";
+import { isBackedUp, PROTECTABLE_KINDS } from "../../../shared/database/kinds.ts";
 import { originsOf } from "../../../shared/database/lineage.ts";
-import { PROTECTABLE_KINDS } from "../../../shared/database/policy.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { isConflict, type KubeClient } from "../../../shared/kube/kube-client.ts";
 import { readAnnotation } from "../../../shared/kube/read-annotation.ts";
@@ -13,8 +14,6 @@ import type { Reconcile, RunResult } from "../../../shared/queue/work-key.ts";
 import { PROTECTION } from "../../../shared/resources/annotations.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
 import { text } from "../../../shared/resources/fields.ts";
-import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { type Protection, protectionSchema } from "../../../shared/resources/policy/protection.ts";
 import type { Services, Wiring } from "../../runtime/run.ts";
@@ -49,61 +48,61 @@ async function report(
   services: Services,
   { settings }: Wiring,
   checks: CheckCache,
-  target: Subject,
+  subject: Subject,
 ): Promise<RunResult> {
-  const { ref, object, policy } = target;
-  if (!policy && !(target.cluster && target.ours)) {
-    await writeDatabase(services, target, { annotation: { name: PROTECTION, value: undefined }, condition: null });
+  const { ref, database, policy } = subject;
+  if (!policy && !(subject.backedUp && subject.ours)) {
+    await writeDatabase(services, subject, { annotation: { name: PROTECTION, value: undefined }, condition: null });
     return { look: "gone" };
   }
   const [made, refusals] = await Promise.all([
-    ref.kind === pxcClusterKind.kind ? listMade(services.kube, ref) : NOTHING_MADE,
-    refusalsOf(services.kube, target),
+    isBackedUp(ref) ? listMade(services.kube, ref) : NOTHING_MADE,
+    refusalsOf(services.kube, subject),
   ]);
   const now = Date.now();
   // Nothing is published on a cluster that another controller runs, so this run looks at its storages itself.
-  const theirs = target.ours ? undefined : target.cluster;
+  const theirs = subject.ours ? undefined : subject.backedUp;
   const kube = readingOnce(services.kube, [secretKind, backupPolicyKind]);
   const survey = theirs && (await surveyArchive(kube, await listRecords(kube, theirs, "live"), checks));
   const looked = survey && {
     ...survey.coverage,
-    behindSince: theirs.spec?.pause ? undefined : fallenBehind(theirs, survey.live, now),
+    behindSince: theirs.paused ? undefined : fallenBehind(theirs, survey.live, now),
   };
-  const coverage = looked ?? (target.cluster ? await findCoverage(kube, target, target.cluster, made) : {});
+  const coverage = looked ?? (subject.backedUp ? await findCoverage(kube, subject, subject.backedUp, made) : {});
   const facts = {
-    target,
+    subject,
     made,
     coverage,
     refusals,
-    before: lastJudgement(target),
+    before: lastJudgement(subject),
     installation: settings.leaderNamespace,
     now,
   };
   const { protection, changesAt } = judgeProtection(facts);
 
   const policyChangesAt =
-    policy && (await reportOnPolicy(services, settings, { target, policy, protection, refusals, now }));
+    policy && (await reportOnPolicy(services, settings, { subject, policy, protection, refusals, now }));
   const annotation = {
     name: PROTECTION,
-    value: JSON.stringify(storedSchema.parse({ ...protection, uid: object?.metadata.uid ?? "" })),
+    value: JSON.stringify(storedSchema.parse({ ...protection, uid: database?.metadata.uid ?? "" })),
   };
-  await writeDatabase(services, target, { annotation, condition: protectedCondition(protection) });
-  await reportSuperseded(services, target);
+  await writeDatabase(services, subject, { annotation, condition: protectedCondition(protection) });
+  await reportSuperseded(services, subject);
 
   const next = Math.min(changesAt ?? Number.POSITIVE_INFINITY, policyChangesAt ?? Number.POSITIVE_INFINITY);
   const dueMs = Number.isFinite(next) ? next - Date.now() : undefined;
   if (survey) return { recheckMs: SURVEY_AGAIN_MS, idle: true, dueMs, look: "made" };
-  return { recheckMs: dueMs, look: target.cluster && target.ours ? undefined : "gone" };
+  return { recheckMs: dueMs, look: subject.backedUp && subject.ours ? undefined : "gone" };
 }
 
 /** The archive workflow reads the storages. Until it has for the present server, the objects tell only what is lacking. */
-async function findCoverage(kube: KubeClient, { ours }: Subject, cluster: PxcCluster, made: Made): Promise<Coverage> {
-  const published = ours && readCoverage(cluster);
+async function findCoverage(kube: KubeClient, { ours }: Subject, database: Database, made: Made): Promise<Coverage> {
+  const published = ours && readCoverage(database);
   if (published) return published;
   const records =
-    originsOf(cluster).length > 0
-      ? await listRecords(kube, cluster, "live")
-      : { cluster, backups: made.backups, sources: [] };
+    originsOf(database).length > 0
+      ? await listRecords(kube, database, "live")
+      : { database, backups: made.backups, sources: [] };
   const coverage = await coverageOf(records, historyOfObjects(records));
   return {
     ...coverage,
@@ -111,13 +110,13 @@ async function findCoverage(kube: KubeClient, { ours }: Subject, cluster: PxcClu
   };
 }
 
-function lastJudgement({ ref, object, policy }: Subject): Protection | undefined {
-  const stored = object && readAnnotation(object, PROTECTION, storedSchema);
-  const own = stored && stored.uid === object?.metadata.uid ? protectionSchema.parse(stored) : undefined;
+function lastJudgement({ ref, database, policy }: Subject): Protection | undefined {
+  const stored = database && readAnnotation(database, PROTECTION, storedSchema);
+  const own = stored && stored.uid === database?.metadata.uid ? protectionSchema.parse(stored) : undefined;
   return (policy && statusFor(policy, ref)?.protection) ?? own;
 }
 
-async function refusalsOf(kube: KubeClient, { ref, object, policy }: Subject): Promise<Refusal[]> {
+async function refusalsOf(kube: KubeClient, { ref, database, policy }: Subject): Promise<Refusal[]> {
   const kinds = PROTECTABLE_KINDS.map(({ kind }) => kind);
   if (!kinds.includes(ref.kind)) {
     return [
@@ -125,9 +124,9 @@ async function refusalsOf(kube: KubeClient, { ref, object, policy }: Subject): P
     ];
   }
   const absent = `${ref.kind} "${ref.name}" was not found in namespace ${ref.namespace}. Create it, or correct spec.targetRef.`;
-  const refusals = object ? [] : [new Refusal("TargetNotFound", absent)];
+  const refusals = database ? [] : [new Refusal("TargetNotFound", absent)];
   try {
-    if (policy) await (object ? settleEncryption : findEncryption)(kube, ref);
+    if (policy) await (database ? settleEncryption : findEncryption)(kube, ref);
     for (const work of CAPPED_WORK) bandwidthOf(policy, work);
     return refusals;
   } catch (error) {

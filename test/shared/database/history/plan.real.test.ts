@@ -1,24 +1,26 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
+import type { Database } from "../../../../shared/database/database.ts";
 import { planPoint } from "../../../../shared/database/history/plan.ts";
 import { pointPlanSchema } from "../../../../shared/database/history/point-plan.ts";
 import { readHistory } from "../../../../shared/database/history/timeline.ts";
 import { identityOf } from "../../../../shared/database/lookup.ts";
+import { readPxc } from "../../../../shared/database/readers/pxc.ts";
 import { writeManifest } from "../../../../shared/repository/manifest.ts";
 import { BACKUP_POINT, DRILLED } from "../../../../shared/resources/annotations.ts";
 import { backupKind, pxcBackupKind } from "../../../../shared/resources/operations/backup.ts";
-import { type PxcCluster, pxcClusterKind } from "../../../../shared/resources/percona/pxc-cluster.ts";
+import { pxcClusterKind } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { type Sandbox, startSandbox } from "../../../support/sandbox.ts";
 
 const TIMELINE = "3e11fa47-71ca-11e1-9e33-c80aa9429562";
 
 let sandbox: Sandbox;
-let cluster: PxcCluster;
+let cluster: Database;
 
 beforeAll(async () => {
   sandbox = await startSandbox();
   const lost = { type: "s3", s3: { ...sandbox.storages.s3.s3, credentialsSecret: "lost" } };
   const backup = { storages: { ...sandbox.storages, lost }, pitr: { enabled: true, storageName: "lost" } };
-  cluster = await sandbox.create(pxcClusterKind, "db", { backup });
+  cluster = readPxc(await sandbox.create(pxcClusterKind, "db", { backup }));
 });
 afterAll(() => sandbox?.stop());
 

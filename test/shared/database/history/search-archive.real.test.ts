@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { findChanges, foundChangesSchema } from "../../../../shared/database/history/find.ts";
 import { searchArchive } from "../../../../shared/database/history/search-archive.ts";
+import { readDatabase } from "../../../../shared/database/kinds.ts";
 import { BINLOG_MAGIC } from "../../../../shared/engines/mysql/binlog/event-fields.ts";
 import { BinlogScanner } from "../../../../shared/engines/mysql/binlog/scanner.ts";
 import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
@@ -48,7 +49,7 @@ async function archived(cuts: number[][]) {
   await add(timeline, cuts);
   const find = async (query = {}) =>
     foundChangesSchema.parse(
-      await findChanges(sandbox.kube, cluster, { since: 0, until: 4e12, minRows: 10, ...query }),
+      await findChanges(sandbox.kube, readDatabase(cluster), { since: 0, until: 4e12, minRows: 10, ...query }),
     );
   return { store, database, timeline, add, find, segments: () => listSegments(store, timeline) };
 }

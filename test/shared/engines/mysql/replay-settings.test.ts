@@ -1,12 +1,12 @@
 import { expect, test } from "vitest";
+import type { Database } from "../../../../shared/database/database.ts";
 import {
   changedSettings,
   configuredReplaySettings,
   replayOptions,
 } from "../../../../shared/engines/mysql/replay-settings.ts";
-import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 
-const cluster = (configuration: string) => ({ spec: { pxc: { configuration } } }) as PxcCluster;
+const cluster = (configuration: string) => ({ members: { configuration: configuration } }) as Database;
 
 test("takes the settings that affect a replay from a configuration as people write it", () => {
   const typed = `\uFEFF# tuning\r\n[MySQLd]\r\n  Loose-InnoDB-FT-min-token-size = "2"  # short words\r\nskip-innodb-file-per-table\r\npartial_revokes

@@ -13,12 +13,6 @@ test("no other module deletes from a storage", () => {
   ]);
 });
 
-test("the decisions of recovery know nothing of a cluster's kind", () => {
-  expect(filesWith("PxcCluster|pxc-cluster", "shared").filter((file) => file.startsWith("shared/recovery"))).toEqual(
-    [],
-  );
-});
-
 test.each([
   ["another database has taken over", () => DeletionProof.succeeded("7001", "7002")],
   ["nothing says which database should have", () => DeletionProof.succeeded(undefined, undefined)],

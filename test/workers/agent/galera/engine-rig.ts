@@ -11,7 +11,7 @@ import { programs } from "../../../support/programs.ts";
 import { until } from "../../../support/until.ts";
 
 /** One member's files under a real server without Galera. Plain MySQL stands in for Percona's. */
-export async function engineRig(family: "mysql" | "mariadb") {
+export async function engineRig(vendor: "mysql" | "mariadb") {
   const folder = mkdtempSync(join(tmpdir(), "refloat-test-"));
   const [bin, dataDir] = [join(folder, "bin"), join(folder, "data")];
   for (const made of [bin, dataDir]) mkdirSync(made);
@@ -27,7 +27,7 @@ export async function engineRig(family: "mysql" | "mariadb") {
       mode: 0o755,
     });
   let server = join(bin, "mysqld");
-  if (family === "mysql") {
+  if (vendor === "mysql") {
     wrap("mysqld", join(programs.mysqlBin, "mysqld"));
     vi.stubEnv("PATH", `${bin}:${programs.mysqlBin}:${process.env.PATH}`);
   } else {
@@ -37,7 +37,7 @@ export async function engineRig(family: "mysql" | "mariadb") {
     vi.stubEnv("PATH", `${bin}:${mariadbEnv.PATH}:${process.env.PATH}`);
     vi.stubEnv("LD_LIBRARY_PATH", mariadbEnv.LD_LIBRARY_PATH);
   }
-  const flavour = family === "mysql" ? PERCONA : MARIADB;
+  const flavour = vendor === "mysql" ? PERCONA : MARIADB;
   const settings = (configuration: string): ServerSettings => ({
     installation: { flavour, server, provider: "none" },
     dataDir,

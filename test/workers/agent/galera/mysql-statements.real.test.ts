@@ -82,7 +82,7 @@ test("a channel follows the first source that serves, moves when that fails, ret
   const peers = [true];
   const member = {
     name: "west-0",
-    family: "mysql",
+    vendor: "mysql",
     identity: 1,
     readOnly: false,
     askPeers: async () => peers,

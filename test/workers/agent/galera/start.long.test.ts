@@ -15,8 +15,8 @@ const SUMMER = "SELECT CONCAT(@@lower_case_table_names, ' ', @@innodb_page_size,
 
 test.each(["mysql", "mariadb"] as const)(
   "%s starts on new data with the configured layout and a named zone, and on restored data that has no zones",
-  async (family) => {
-    const rig = await engineRig(family);
+  async (vendor) => {
+    const rig = await engineRig(vendor);
     const included = join(rig.folder, "included.cnf");
     writeFileSync(included, "[mysqld]\ninnodb-page-size = 8k\n");
     const configuration = `[mysqld]\nlower_case_table_names=1\ndefault_time_zone='Europe/Paris'\n!include ${included}`;
@@ -40,7 +40,7 @@ test.each(["mysql", "mariadb"] as const)(
     const found = await withPrivateServer({ ...copy, settings: { innodb_page_size: "8192" } }, ({ session }) =>
       session.value("SELECT @@lower_case_table_names"),
     );
-    expect(found).toBe(family === "mysql" ? "1" : "0");
+    expect(found).toBe(vendor === "mysql" ? "1" : "0");
   },
 );
 

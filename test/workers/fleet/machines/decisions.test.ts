@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { AVOID } from "../../../../shared/database/avoided.ts";
+import { readPxc } from "../../../../shared/database/readers/pxc.ts";
 import {
   type CapiCluster,
   CLUSTER_NAME_LABEL,
@@ -16,8 +17,8 @@ import { decideHolds } from "../../../../workers/fleet/machines/decide-holds.ts"
 import { judge } from "../../../../workers/fleet/machines/judge.ts";
 import { readRules } from "../../../../workers/fleet/machines/rules.ts";
 import { chooseAvoided } from "../../../../workers/fleet/machines/steer-databases.ts";
+import type { Member } from "../../../../workers/hosts/host.ts";
 import { chooseMember } from "../../../../workers/operations/backup/copy-database.ts";
-import type { Member } from "../../../../workers/platform/platform.ts";
 import { notReadyAfter } from "../../../support/machines.ts";
 
 const T0 = Date.parse("2026-03-01T12:00:00Z");
@@ -211,7 +212,7 @@ describe("what a database avoids", () => {
       const note = { members: ["db-2"], nodes: [], until: new Date(Date.now() + lifeMs) };
       const cluster = object<PxcCluster>("db", {}, { annotations: { [AVOID]: JSON.stringify(note) } });
       return chooseMember(
-        cluster,
+        readPxc(cluster),
         ready.map((ready, n) => ({ name: `db-${n}`, ready }) as Member),
       )?.name;
     };

@@ -1,10 +1,11 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { readDatabase } from "../../../../shared/database/kinds.ts";
 import type { Kind, KubeClient } from "../../../../shared/kube/kube-client.ts";
 import { claimKind, namespaceKind, secretKind } from "../../../../shared/resources/core.ts";
 import { type PxcCluster, pxcClusterKind } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { deploymentKind, jobKind, podKind, statefulSetKind } from "../../../../shared/resources/workloads.ts";
 import { AGENT_ENV } from "../../../../workers/agent/protocol/protocol.ts";
-import { kubernetesPlatform } from "../../../../workers/hosts/kubernetes-hosts.ts";
+import { onKubernetes } from "../../../../workers/hosts/kubernetes-hosts.ts";
 import type { Task } from "../../../../workers/platform/platform.ts";
 import { renderCluster } from "../../../support/rendering.ts";
 import { type Sandbox, startSandbox } from "../../../support/sandbox.ts";
@@ -37,7 +38,7 @@ afterAll(() => box.stop());
 
 const asJson = (value: unknown) => JSON.parse(JSON.stringify(value));
 const podIn = async (kind: Kind, name: string) => asJson(await box.get(kind, name)).spec.template.spec;
-const platformOn = (kube: KubeClient) => kubernetesPlatform({ kube, agent: { name: "refloat:test" } });
+const seamsOn = (kube: KubeClient) => onKubernetes({ kube, agent: { name: "refloat:test" } });
 const putSecret = (name: string, stringData: object) =>
   box.kube.create(secretKind, { metadata: box.id(name), stringData });
 
@@ -58,7 +59,7 @@ function taskOn(cluster: PxcCluster, more: Partial<Task> = {}): Task {
     ...box.id(`task-${++tasks}`),
     owner: { apiVersion, kind, name: metadata.name, uid: metadata.uid },
     wake: { queue: "cluster", key: { kind, ...box.id(metadata.name) } },
-    database: { engine: "mysql", cluster },
+    database: readDatabase(cluster),
     member: 0,
     action: "takeBackup",
     input: {},
@@ -68,7 +69,7 @@ function taskOn(cluster: PxcCluster, more: Partial<Task> = {}): Task {
 
 async function startTask(cluster: PxcCluster, more?: Partial<Task>, kube: KubeClient = box.kube) {
   const task = taskOn(cluster, more);
-  await platformOn(kube).tasks.start(task);
+  await seamsOn(kube).platform.tasks.start(task);
   return podIn(jobKind, task.name);
 }
 
@@ -109,7 +110,7 @@ describe("by default", () => {
     await render(name, undefined, kube);
     const pods = [await podIn(statefulSetKind, `${name}-pxc`), await podIn(statefulSetKind, `${name}-haproxy`)];
     await render(name, { spec: { haproxy: { enabled: false }, proxysql: { enabled: true, image: "proxysql" } } }, kube);
-    await platformOn(kube).archivers.ensure({ ...taskOn(cluster), name });
+    await seamsOn(kube).platform.archivers.ensure({ ...taskOn(cluster), name });
     return [
       ...pods,
       await podIn(statefulSetKind, `${name}-proxysql`),
@@ -284,8 +285,8 @@ describe("a task on a server's volume", () => {
   test("of PostgreSQL follows the same rules, and passes `restricted` as its instance does", async () => {
     const onInstance = async (name: string, pod?: object) => {
       await createForeign(name, pod);
-      const cluster = await platformOn(box.kube).postgresPods?.findStatefulSet(box.id(name), undefined);
-      const database = { engine: "postgres", cluster } as Task["database"];
+      const cluster = await seamsOn(box.kube).hosts.postgresPods?.findStatefulSet(box.id(name), undefined);
+      const database = readDatabase(cluster ?? expect.unreachable());
       return startTask(cluster as PxcCluster, { database, instance: `${name}-0` });
     };
     const labelled = await onInstance("pg-a", { securityContext: level("s0:c3,c4") });

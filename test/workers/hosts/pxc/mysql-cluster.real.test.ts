@@ -7,18 +7,18 @@ import { afterAll, beforeAll, expect } from "vitest";
 import { OPERATION } from "../../../../shared/resources/annotations.ts";
 import { leaseKind, secretKind } from "../../../../shared/resources/core.ts";
 import { type PxcCluster, pxcClusterKind } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import { localPlatform } from "../../../../workers/hosts/local/local-hosts.ts";
+import { onMachine } from "../../../../workers/hosts/local/local-hosts.ts";
 import { mysqlCluster } from "../../../../workers/hosts/pxc/cluster/mysql-cluster.ts";
 import { processFolder, volumeFolder } from "../../../../workers/platform/local/layout.ts";
 import { inspectProcess } from "../../../../workers/platform/local/processes.ts";
 import { stopLocalProcesses } from "../../../../workers/platform/local/stop-all.ts";
-import type { Platform } from "../../../../workers/platform/platform.ts";
+import type { Seams } from "../../../../workers/runtime/run.ts";
 import { story } from "../../../support/story.ts";
 import { eventually, type LocalRig, startLocalRig } from "../../platform/local/local-rig.ts";
 import { drivenCluster } from "../cluster-rig.ts";
 
 let rig: LocalRig;
-let platform: Platform;
+let seams: Seams;
 let cluster: ReturnType<typeof drivenCluster<PxcCluster>>;
 let volume: string;
 
@@ -45,8 +45,8 @@ async function sql(query: string, user = "root") {
 
 beforeAll(async () => {
   rig = await startLocalRig();
-  platform = localPlatform(rig.host);
-  cluster = drivenCluster(rig, platform, mysqlCluster, pxcClusterKind, "shop");
+  seams = onMachine(rig.host);
+  cluster = drivenCluster(rig, seams, mysqlCluster, pxcClusterKind, "shop");
   volume = volumeFolder(rig.host.home, "mysql", cluster.id);
 });
 afterAll(() => rig?.stop());
@@ -131,7 +131,7 @@ step("comes back at the same address after a crash and after the stack was stopp
   const host = await address();
   process.kill(Number((await server())?.child?.pid), "SIGKILL");
   await eventually(async () =>
-    expect((await platform.mysql.observe(await cluster.read())).members).toMatchObject([{ ready: true, crashes: 1 }]),
+    expect((await seams.hosts.pxc.observe(await cluster.read())).members).toMatchObject([{ ready: true, crashes: 1 }]),
   );
   await stopLocalProcesses(rig.host.home);
   expect((await server())?.lastExit?.succeeded).toBe(true);

@@ -2,9 +2,9 @@ import { expect, test } from "vitest";
 import { Refusal } from "../../../../shared/errors.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { judge } from "../../../../workers/hosts/cluster-state.ts";
+import type { Member } from "../../../../workers/hosts/host.ts";
 import { mysqlStatus } from "../../../../workers/hosts/pxc/cluster/mysql-status.ts";
 import type { Ending } from "../../../../workers/hosts/pxc/cluster/take-turns.ts";
-import type { Member } from "../../../../workers/platform/platform.ts";
 
 function viewOf(wanted: number, ...members: Partial<Member>[]) {
   const base = { name: "m", host: "h", port: 1, ready: true, crashes: 0 };

@@ -1,8 +1,11 @@
 import { describe, expect, test } from "vitest";
+import { readDatabase } from "../../../../shared/database/kinds.ts";
+import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { secretEnvName } from "../../../../workers/agent/protocol/protocol.ts";
 import { specRefusal } from "../../../../workers/hosts/pxc/members/check-spec.ts";
 import { memberStatefulSet } from "../../../../workers/hosts/pxc/members/stateful-set.ts";
+import { pxcTaskSite } from "../../../../workers/hosts/pxc/task-site.ts";
 import { taskJob } from "../../../../workers/platform/kubernetes/tasks/task-job.ts";
 import type { Task } from "../../../../workers/platform/platform.ts";
 
@@ -78,23 +81,24 @@ describe("a member's pod", () => {
 describe("a task's Job", () => {
   const cluster = clusterWith({ tolerations: [{ key: "db" }], podSecurityContext: { runAsUser: 27 } });
   const password = { secretName: "internal-db", secretKey: "root" };
-  const podOf = (change: Partial<Task>, node?: string) => {
+  const podOf = async (change: Partial<Task>, node?: string) => {
     const task: Task = {
       namespace: "shop",
       name: "copy-0",
       owner: { apiVersion: "v1", kind: "Backup", name: "nightly", uid: "b1" },
       wake: { queue: "backup", key: { kind: "Backup", namespace: "shop", name: "nightly" } },
-      database: { engine: "mysql", cluster },
+      database: readDatabase(cluster),
       member: 2,
       action: "takeBackup",
       input: { password },
       ...change,
     };
-    return asJson(taskJob(task, cluster, AGENT, node)).spec.template.spec;
+    const site = await pxcTaskSite({ get: async () => undefined } as unknown as KubeClient, task, cluster);
+    return asJson(taskJob(task, { ...site, node }, AGENT)).spec.template.spec;
   };
 
-  test("runs as the database does, on the member's volume, with secrets by reference and no token", () => {
-    const pod = podOf({ claimName: "xb" });
+  test("runs as the database does, on the member's volume, with secrets by reference and no token", async () => {
+    const pod = await podOf({ claimName: "xb" });
     expect(pod).toMatchObject({
       automountServiceAccountToken: false,
       tolerations: [{ key: "db" }],
@@ -108,24 +112,25 @@ describe("a task's Job", () => {
     });
   });
 
-  test("requires the member's node in each of the user's alternatives", () => {
+  test("requires the member's node in each of the user's alternatives", async () => {
     const zones = ["a", "b"].map((zone) => ({ matchExpressions: [{ key: "zone", operator: "In", values: [zone] }] }));
     const required = (nodeSelectorTerms: object[]) => ({
       nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } },
     });
     const matchFields = [{ key: "metadata.name", operator: "In", values: ["node-1"] }];
-    expect(podOf({ pod: { affinity: required(zones) } }, "node-1").affinity).toEqual(
+    expect((await podOf({ pod: { affinity: required(zones) } }, "node-1")).affinity).toEqual(
       required(zones.map((term) => ({ ...term, matchFields }))),
     );
-    expect(podOf({}).affinity).toBeUndefined();
+    expect((await podOf({})).affinity).toBeUndefined();
   });
 
-  test("lets no user's variable replace the agent's, nor Kubernetes expand the input", () => {
+  test("lets no user's variable replace the agent's, nor Kubernetes expand the input", async () => {
     const env = [
       { name: "REFLOAT_TASK", value: "{}" },
       { name: "TZ", value: "UTC" },
     ];
-    const given: { name: string; value: string }[] = podOf({ pod: { env }, input: "$(TZ) $$" }).containers[0].env;
+    const given: { name: string; value: string }[] = (await podOf({ pod: { env }, input: "$(TZ) $$" })).containers[0]
+      .env;
     const tasks = given.filter(({ name }) => name === "REFLOAT_TASK").map(({ value }) => value);
     expect(given).toContainEqual(env[1]);
     expect(tasks.join()).not.toContain("$");

@@ -8,7 +8,7 @@ import {
   serviceKind,
   statefulSetKind,
 } from "../../../../shared/resources/workloads.ts";
-import { taskJob } from "../../../../workers/platform/kubernetes/tasks/task-job.ts";
+import { pxcTaskSite } from "../../../../workers/hosts/pxc/task-site.ts";
 import type { Task } from "../../../../workers/platform/platform.ts";
 import { renderCluster } from "../../../support/rendering.ts";
 import { type Sandbox, startSandbox } from "../../../support/sandbox.ts";
@@ -204,7 +204,7 @@ test("data stays on the volume that it began on, and a task is refused one that 
   expect(await warningsOf("loose")).toContain("DataNotOnClaims");
   const task = { member: 0 } as Task;
   const loose = await box.get(pxcClusterKind, "loose");
-  expect(() => taskJob(task, loose, { name: "refloat" }, undefined)).toThrow("cannot mount");
+  await expect(pxcTaskSite(box.kube, task, loose)).rejects.toThrow("cannot mount");
   await change("loose", ask(storage("1Gi"), null));
   for (const name of ["kept", "loose"]) expect((await statusOf(name))?.message?.[0]).toContain("another volume");
 });

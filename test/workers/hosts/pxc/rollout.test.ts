@@ -5,12 +5,12 @@ import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluste
 import type { StatefulSet } from "../../../../shared/resources/workloads.ts";
 import { refuseSuccessor } from "../../../../workers/agent/engines/mysql/drill/start-image.ts";
 import { NOT_ANSWERING } from "../../../../workers/agent/protocol/member-report.ts";
+import type { Member, MemberRevision } from "../../../../workers/hosts/host.ts";
 import type { MemberPod } from "../../../../workers/hosts/pxc/members/member-pods.ts";
 import { nextImage, revisionOf, servedImage, stuckPods } from "../../../../workers/hosts/pxc/members/revision.ts";
 import { planRollout, type Rollout } from "../../../../workers/hosts/pxc/rollout/plan-rollout.ts";
 import { unsettledProxy } from "../../../../workers/hosts/pxc/rollout/rollout.ts";
 import { trialObjects, trialStorage } from "../../../../workers/hosts/pxc/rollout/trial-objects.ts";
-import type { Member, MemberRevision } from "../../../../workers/platform/platform.ts";
 
 const NOW = 10_000_000;
 type Sketch = Partial<Member & MemberRevision>;

@@ -8,7 +8,7 @@ import { crdKind } from "../../../../shared/resources/crds.ts";
 import { pxcClusterKind } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { statefulSetKind } from "../../../../shared/resources/workloads.ts";
 import type { Bundle } from "../../../../workers/agent/protocol/member-settings.ts";
-import { kubernetesPlatform } from "../../../../workers/hosts/kubernetes-hosts.ts";
+import { onKubernetes } from "../../../../workers/hosts/kubernetes-hosts.ts";
 import { membersAuthority } from "../../../../workers/hosts/pxc/members/authority.ts";
 import { TLS_MARK } from "../../../../workers/hosts/pxc/members/mounted-files.ts";
 import { bundleIn, chainOf } from "../../../../workers/hosts/pxc/tls/bundle.ts";
@@ -38,8 +38,8 @@ afterAll(() => sandbox?.stop());
 /** There are no pods here: a cluster "runs" once its StatefulSet asks for some. */
 async function createCluster(name: string, spec: object = {}, client = sandbox.kube) {
   await sandbox.create(pxcClusterKind, name, { pxc, ...spec });
-  const platform = kubernetesPlatform({ kube: client, agent: { name: "refloat" } });
-  const services = { kube: client, platform, log: pino({ level: "silent" }), enqueue: async () => {} };
+  const { platform, hosts } = onKubernetes({ kube: client, agent: { name: "refloat" } });
+  const services = { kube: client, platform, hosts, log: pino({ level: "silent" }), enqueue: async () => {} };
   const read = () => sandbox.get(pxcClusterKind, name);
   const secret = (ending: string) => sandbox.kube.get(secretKind, sandbox.id(`${name}-${ending}`));
   const turn = async () => tls.prepare?.(new Run(services, pxcClusterKind, await read()));
@@ -47,13 +47,13 @@ async function createCluster(name: string, spec: object = {}, client = sandbox.k
     read,
     secret,
     turn,
-    ensure: async () => platform.mysql.ensure(await read()),
+    ensure: async () => hosts.pxc.ensure(await read()),
     settle: () => until(async () => expect((await turn())?.pending).toEqual([])),
     bundle: async (ending: string) => bundleIn(await secret(ending)),
     inEffect: async () => readTls((await secret("ssl-in-effect")) ?? expect.unreachable()).state,
     async startMembers() {
       await sandbox.kube.create(secretKind, { metadata: sandbox.id(`${name}-secrets`) });
-      await platform.mysql.ensure(await read());
+      await hosts.pxc.ensure(await read());
     },
   };
 }

@@ -6,7 +6,7 @@ import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { eventKind } from "../../../../shared/resources/core.ts";
 import { pxcClusterKind } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { upgradeOptions, VERSION_CHECK } from "../../../../workers/hosts/pxc/versions/upgrade-options.ts";
-import type { Platform } from "../../../../workers/platform/platform.ts";
+import type { Seams } from "../../../../workers/runtime/run.ts";
 import { Run } from "../../../../workers/runtime/run.ts";
 import { type LocalRig, startLocalRig } from "../../platform/local/local-rig.ts";
 
@@ -57,7 +57,7 @@ async function clusterWith(options: object, { due = true, state = "ready", more 
     },
   });
   const status = { state, pxc: { version: "8.0.36-28.1" } };
-  const services = { kube, platform: {} as Platform, log: pino({ level: "silent" }), enqueue: async () => {} };
+  const services = { kube, ...({} as Seams), log: pino({ level: "silent" }), enqueue: async () => {} };
   const run = new Run(services, pxcClusterKind, await kube.replaceStatus(pxcClusterKind, { ...created, status }));
   const view = { members: [], wanted: 3, host: "", secretName: "" };
   return {

@@ -10,7 +10,7 @@ test("a drill that names no backup tries the newest that succeeded, whoever took
   const unusable = [backupOf("03:00", { state: "Failed" }), deleted];
   const ours = backupOf("02:30");
   const tried = (...backups: Backup[]) => {
-    const records = { cluster: clusterOf(), backups, sources: [] };
+    const records = { database: clusterOf(), backups, sources: [] };
     return backupToTry(records, historyOfObjects(records)).backup;
   };
 

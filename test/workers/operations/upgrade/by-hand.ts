@@ -3,6 +3,7 @@ import { mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { poll } from "../../../../infra/stack/poll.ts";
+import { readDatabase } from "../../../../shared/database/kinds.ts";
 import { postgresClusterKind } from "../../../../shared/resources/crunchy/postgres-cluster.ts";
 import { storageFromSpec } from "../../../../shared/storage/storage-from-spec.ts";
 import { volumeFolder } from "../../../../workers/platform/local/layout.ts";
@@ -19,7 +20,7 @@ export async function runAction(world: World, name: string, action: string, inpu
     ...world.id(id),
     owner: { apiVersion, kind, name, uid: id },
     wake: { queue: "upgrade", key: { kind: "PGUpgrade", ...world.id(id) } },
-    database: { engine: "postgres", cluster: { apiVersion, kind, metadata } },
+    database: readDatabase({ apiVersion, kind, metadata }),
     member: 0,
     action,
     input: { id, method: "Link", jobs: 2, user: "postgres", password, ...input },

@@ -64,8 +64,8 @@ async function runUnprivileged(file: string, args: string[]) {
 }
 
 /** For running a workflow in the test's own process. */
-export function servicesOf({ kube, platform }: World) {
-  return { kube, platform, log: pino({ level: "silent" }), enqueue: async () => {} };
+export function servicesOf({ kube, platform, hosts }: World) {
+  return { kube, platform, hosts, log: pino({ level: "silent" }), enqueue: async () => {} };
 }
 
 /** A PostgreSQL, 14 by default, that permits the upgrade of its own name, and what a test does to the two. */

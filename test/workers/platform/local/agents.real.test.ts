@@ -1,15 +1,16 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import type { Database } from "../../../../shared/database/database.ts";
 import type { Wake } from "../../../../shared/queue/work-key.ts";
 import { secretKind } from "../../../../shared/resources/core.ts";
-import { localPlatform } from "../../../../workers/hosts/local/local-hosts.ts";
+import { onMachine } from "../../../../workers/hosts/local/local-hosts.ts";
 import { processFolder, volumeFolder } from "../../../../workers/platform/local/layout.ts";
 import { identify, signalProcess } from "../../../../workers/platform/local/process-table.ts";
 import { inspectProcess, startProcess, stopProcess } from "../../../../workers/platform/local/processes.ts";
 import { stopLocalProcesses } from "../../../../workers/platform/local/stop-all.ts";
 import { watchLocalProcesses } from "../../../../workers/platform/local/watch-processes.ts";
-import type { Database, Platform, Task } from "../../../../workers/platform/platform.ts";
+import type { Platform, Task } from "../../../../workers/platform/platform.ts";
 import { eventually, type LocalRig, startLocalRig } from "./local-rig.ts";
 
 let rig: LocalRig;
@@ -19,17 +20,17 @@ let namespace: string;
 beforeAll(async () => {
   rig = await startLocalRig();
   namespace = rig.namespace;
-  platform = localPlatform(rig.host);
+  platform = onMachine(rig.host).platform;
 });
 afterAll(() => rig?.stop());
 
-function taskOf(name: string, action: string, input: unknown = {}, engine = "mysql"): Task {
+function taskOf(name: string, action: string, input: unknown = {}, family = "mysql"): Task {
   return {
     namespace,
     name,
     owner: { apiVersion: "v1", kind: "Owner", name, uid: `uid-${name}` },
     wake: { queue: "backup", key: { kind: "Owner", namespace, name } },
-    database: { engine, cluster: { metadata: { namespace, name: "db" } } } as Database,
+    database: { family, metadata: { namespace, name: "db" } } as Database,
     member: 0,
     action,
     input,
@@ -68,7 +69,7 @@ test("runs a task once, however many workers start it", async () => {
   const file = join(rig.host.home, "runs");
   const task = taskOf("once", "count", { file });
   expect(await platform.tasks.status(task)).toEqual({ state: "missing" });
-  await Promise.all([1, 2, 3, 4].map(() => localPlatform(rig.host).tasks.start(task)));
+  await Promise.all([1, 2, 3, 4].map(() => onMachine(rig.host).platform.tasks.start(task)));
   expect(await ended(task)).toEqual({ state: "succeeded", result: null });
   await platform.tasks.start(task);
   await ended(task);

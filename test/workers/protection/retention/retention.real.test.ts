@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { poll } from "../../../../infra/stack/poll.ts";
 import { listBackups } from "../../../../shared/database/operations/backups.ts";
+import { readPxc } from "../../../../shared/database/readers/pxc.ts";
 import { previewRetention } from "../../../../shared/database/retention/preview.ts";
 import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import { discardBackup } from "../../../../shared/repository/deletion/delete.ts";
@@ -70,13 +71,14 @@ test.each([
     await scene.addCluster(`${name}0`, place),
   ];
   await db10.archive(5);
-  for (const at of [2, 4]) await db10.addBackup(at, { finalizers, labels: upstreamLabels(db10.cluster, "daily") });
+  for (const at of [2, 4])
+    await db10.addBackup(at, { finalizers, labels: upstreamLabels(readPxc(db10.cluster), "daily") });
   // A cluster of the same name and namespace, in another Kubernetes cluster.
   const namesake = { database: { ...db1.database, uid: randomUUID() }, timeline: randomUUID() };
   await writeHead(store, namesake.timeline, { database: namesake.database, position: GtidSet.parse("0:1") });
   await fill(store, [db1.segmentKey(1).replace(db1.timeline, namesake.timeline)]);
   await commit(store, db1.folderAt(1), { ...namesake, at: 1 });
-  const labels = upstreamLabels(db1.cluster, "daily");
+  const labels = upstreamLabels(readPxc(db1.cluster), "daily");
   const neighbours = await keysOf(store);
   await db1.archive(count);
   await db1.addBackup(5, { finalizers, labels });

@@ -1,18 +1,19 @@
 import { describe, expect, it } from "vitest";
+import type { Database } from "../../../../shared/database/database.ts";
 import { OPERATION, TICKS } from "../../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../../shared/resources/operations/backup.ts";
-import type { PxcCluster, PxcClusterSpec } from "../../../../shared/resources/percona/pxc-cluster.ts";
+import type { PxcClusterSpec } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { assess } from "../../../../workers/protection/schedule/assess.ts";
 import { entriesOf, isValid, type ValidEntry } from "../../../../workers/protection/schedule/entries.ts";
 import { ledgerText } from "../../../../workers/protection/schedule/ledger.ts";
 import { isMadeBy, scheduledObject } from "../../../../workers/protection/schedule/scheduled-object.ts";
-import { backupOf, clusterOf, metadataOf, ms, policyOf, targetOf, time } from "./objects.ts";
+import { backupOf, clusterOf, metadataOf, ms, policyOf, subjectOf, time } from "./objects.ts";
 
 const HOURLY = { name: "hourly", schedule: "@hourly", storageName: "s3" };
-const entryOf = (cluster: PxcCluster) => entriesOf(targetOf(cluster))[0] as ValidEntry;
+const entryOf = (cluster: Database) => entriesOf(subjectOf(cluster))[0] as ValidEntry;
 const hourly = (spec: PxcClusterSpec = {}, metadata = {}) =>
   clusterOf({ backup: { schedule: [HOURLY] }, ...spec }, metadata);
-const assessment = (cluster: PxcCluster, now: string, backups: Backup[] = []) =>
+const assessment = (cluster: Database, now: string, backups: Backup[] = []) =>
   assess(entryOf(cluster), cluster, { backups, drills: [] }, ms(now));
 
 function ranUntil(until: string, schedule = HOURLY.schedule) {
@@ -117,7 +118,7 @@ describe("what a tick creates", () => {
     const named = [{ ...HOURLY, name: "drill" }];
     const cluster = clusterOf({ backup: { schedule: named } });
     const entries = entriesOf(
-      targetOf(cluster, policyOf({ schedules: named, drills: { schedule: "@daily", verifySchedule: "@daily" } })),
+      subjectOf(cluster, policyOf({ schedules: named, drills: { schedule: "@daily", verifySchedule: "@daily" } })),
     );
     const objects = entries.map((entry) => {
       const { kind, names, metadata, spec } = scheduledObject(entry, cluster, 0);
@@ -138,7 +139,7 @@ it.each([
   [{ name: "every hour" }, "goes into a label"],
 ])("a schedule with %j is refused, and its neighbour still runs", (change, cause) => {
   const [good, bad] = entriesOf(
-    targetOf(clusterOf({ backup: { schedule: [HOURLY, { ...HOURLY, name: "other", ...change }] } })),
+    subjectOf(clusterOf({ backup: { schedule: [HOURLY, { ...HOURLY, name: "other", ...change }] } })),
   );
   expect(good && isValid(good)).toBe(true);
   expect(bad).toMatchObject({ problem: expect.stringContaining(cause) });

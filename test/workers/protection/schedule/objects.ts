@@ -1,6 +1,8 @@
+import type { Database } from "../../../../shared/database/database.ts";
+import { readPxc } from "../../../../shared/database/readers/pxc.ts";
 import { BACKUP_POINT } from "../../../../shared/resources/annotations.ts";
 import type { Backup, BackupStatus } from "../../../../shared/resources/operations/backup.ts";
-import type { PxcCluster, PxcClusterSpec } from "../../../../shared/resources/percona/pxc-cluster.ts";
+import type { PxcClusterSpec } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import type { BackupPolicy, BackupPolicySpec } from "../../../../shared/resources/policy/backup-policy.ts";
 import type { Subject } from "../../../../workers/protection/subject.ts";
 
@@ -23,15 +25,15 @@ export function metadataOf(name: string, more: object = {}) {
   };
 }
 
-export function clusterOf(spec: PxcClusterSpec = {}, metadata: object = {}): PxcCluster {
+export function clusterOf(spec: PxcClusterSpec = {}, metadata: object = {}): Database {
   const s3 = { type: "s3", s3: { bucket: "b", credentialsSecret: "s" } };
   const storages = { s3, Far_Away: s3, disk: { type: "filesystem" } };
-  return {
+  return readPxc({
     apiVersion: "v1",
     kind: REF.kind,
     metadata: metadataOf(REF.name, metadata),
     spec: { ...spec, backup: { storages, ...spec.backup } },
-  };
+  });
 }
 
 export function policyOf(spec: Partial<BackupPolicySpec> = {}, metadata: object = {}): BackupPolicy {
@@ -43,8 +45,9 @@ export function policyOf(spec: Partial<BackupPolicySpec> = {}, metadata: object 
   };
 }
 
-export function targetOf(cluster: PxcCluster | undefined, policy?: BackupPolicy): Subject {
-  return { ref: REF, object: cluster, cluster, ours: true, policy, superseded: [] };
+export function subjectOf(database: Database | undefined, policy?: BackupPolicy): Subject {
+  const archived = database?.archive.enabled ?? false;
+  return { ref: REF, database, backedUp: database, archived, ours: true, policy, superseded: [] };
 }
 
 /** One that succeeded at this time, unless `status` says otherwise. */

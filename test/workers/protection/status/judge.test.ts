@@ -1,4 +1,4 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, test } from "vitest";
 import { withOrigin } from "../../../../shared/database/lineage.ts";
 import { isGood } from "../../../../shared/database/operations/backups.ts";
 import { ARCHIVE_PROBLEM, DRILLED, SAFETY_BACKUP, VERIFIED } from "../../../../shared/resources/annotations.ts";
@@ -7,13 +7,13 @@ import type { Protection } from "../../../../shared/resources/policy/protection.
 import { canWait } from "../../../../workers/protection/archive/publish-coverage.ts";
 import { fallenBehind, unlessSilent } from "../../../../workers/protection/archive/silence.ts";
 import { type Facts, judgeProtection } from "../../../../workers/protection/status/judge.ts";
-import { backupOf, clusterOf, metadataOf, ms, policyOf, targetOf, time } from "../schedule/objects.ts";
+import { backupOf, clusterOf, metadataOf, ms, policyOf, subjectOf, time } from "../schedule/objects.ts";
 
 const ARCHIVING = { backup: { pitr: { enabled: true, storageName: "s3" } } };
 
 /** Each backup's `latestRestorableTime` and `PITRReady` stand for what the archive workflow would publish. */
 function judge(backups: Backup[], facts: Partial<Facts> = {}) {
-  const target = targetOf(clusterOf(ARCHIVING));
+  const subject = subjectOf(clusterOf(ARCHIVING));
   const { kind = "", metadata, status } = backups.findLast(isGood) ?? {};
   const coverage = metadata && {
     lastBackup: { kind, name: metadata.name, at: status?.completed ?? "" },
@@ -22,7 +22,7 @@ function judge(backups: Backup[], facts: Partial<Facts> = {}) {
     archive: status?.conditions?.[0],
   };
   const made = { backups, drills: [] };
-  return judgeProtection({ target, made, coverage: coverage ?? {}, refusals: [], now: ms("12:00"), ...facts })
+  return judgeProtection({ subject, made, coverage: coverage ?? {}, refusals: [], now: ms("12:00"), ...facts })
     .protection;
 }
 
@@ -82,7 +82,12 @@ describe("the window", () => {
 
   it("does not change while nothing happens, and sets no timer", () => {
     const before = judge([], { coverage });
-    const facts = { target: targetOf(clusterOf(ARCHIVING)), made: { backups: [], drills: [] }, coverage, refusals: [] };
+    const facts = {
+      subject: subjectOf(clusterOf(ARCHIVING)),
+      made: { backups: [], drills: [] },
+      coverage,
+      refusals: [],
+    };
     expect(judgeProtection({ ...facts, before, now: ms("23:00") })).toEqual({ protection: before });
   });
 
@@ -99,39 +104,50 @@ describe("the window", () => {
   });
 });
 
+test("beside another operator, a gap or a stall of Refloat's archive still ends the protection", () => {
+  const subject = { ...subjectOf(clusterOf(ARCHIVING)), ours: false };
+  const whole = reaching("01:00", "02:00");
+  const stall = { type: "ArchiveStalled", status: "True", reason: "SecretMissing", message: "No Secret." };
+  const stalled = { ...whole, status: { ...whole.status, conditions: [...(whole.status?.conditions ?? []), stall] } };
+
+  expect(judge([whole], { subject }).reason).toBe("Restorable");
+  expect(judge([reaching("01:00", "02:00", "False")], { subject }).reason).toBe("ArchiveGap");
+  expect(judge([stalled as Backup], { subject })).toMatchObject({ status: "False", reason: "ArchiveStalled" });
+});
+
 describe("the verdict", () => {
   const daily = { name: "d", schedule: "@daily", storageName: "s3" };
   const postgres = (spec = {}) => ({
-    ...targetOf(undefined, policyOf(spec)),
+    ...subjectOf(undefined, policyOf(spec)),
     ref: { kind: "StatefulSet", namespace: "default", name: "pg" },
   });
   const { uid } = metadataOf("any");
   const origin = JSON.stringify({ timeline: uid, parent: uid, forkedAt: "", skipped: "", startedAt: time("03:00") });
-  const restored = targetOf(clusterOf(ARCHIVING, { annotations: withOrigin(clusterOf(), JSON.parse(origin)) }));
+  const restored = subjectOf(clusterOf(ARCHIVING, { annotations: withOrigin(clusterOf(), JSON.parse(origin)) }));
   it.each([
     ["False NoBackupSinceRestore", [], restored],
     ["True Restorable", [reaching("01:00", "03:00")], restored],
-    ["False NoBackup", [], targetOf(clusterOf(ARCHIVING))],
-    ["False NoSchedule", [backupOf("01:00")], targetOf(clusterOf())],
-    ["True BackedUp", [backupOf("01:00")], targetOf(clusterOf({ backup: { schedule: [daily] } }))],
+    ["False NoBackup", [], subjectOf(clusterOf(ARCHIVING))],
+    ["False NoSchedule", [backupOf("01:00")], subjectOf(clusterOf())],
+    ["True BackedUp", [backupOf("01:00")], subjectOf(clusterOf({ backup: { schedule: [daily] } }))],
     [
       "False ScheduleMissed",
       [backupOf("01:00")],
-      targetOf(clusterOf({ backup: { schedule: [{ ...daily, schedule: "@hourly" }] } })),
+      subjectOf(clusterOf({ backup: { schedule: [{ ...daily, schedule: "@hourly" }] } })),
     ],
-    ["False InvalidSchedule", [backupOf("01:00")], targetOf(clusterOf(), policyOf({ drills: { schedule: "often" } }))],
+    ["False InvalidSchedule", [backupOf("01:00")], subjectOf(clusterOf(), policyOf({ drills: { schedule: "often" } }))],
     [
       "False ArchiveStalled",
       [reaching("01:00", "02:00")],
-      targetOf(clusterOf(ARCHIVING, { annotations: { [ARCHIVE_PROBLEM]: "SecretMissing" } })),
+      subjectOf(clusterOf(ARCHIVING, { annotations: { [ARCHIVE_PROBLEM]: "SecretMissing" } })),
     ],
-    ["Unknown ArchiveNotChecked", [backupOf("01:00")], targetOf(clusterOf(ARCHIVING))],
-    ["Unknown ArchiveUnknown", [reaching("01:00", "02:00", "Unknown")], targetOf(clusterOf(ARCHIVING))],
+    ["Unknown ArchiveNotChecked", [backupOf("01:00")], subjectOf(clusterOf(ARCHIVING))],
+    ["Unknown ArchiveUnknown", [reaching("01:00", "02:00", "Unknown")], subjectOf(clusterOf(ARCHIVING))],
     ["Unknown SnapshotsOnly", [], postgres({ storage: { type: "s3" } })],
     ["Unknown NoSnapshotStorage", [], postgres()],
     ["False InvalidSchedule", [], postgres({ schedules: [daily] })],
-  ])("is %s in case %#", (wanted, backups, target) => {
-    const { status, reason } = judge(backups, { target });
+  ])("is %s in case %#", (wanted, backups, subject) => {
+    const { status, reason } = judge(backups, { subject });
     expect(`${status} ${reason}`).toBe(wanted);
   });
 });
@@ -147,12 +163,12 @@ describe("a problem", () => {
   });
 
   it("with a scheduled storage is not ended by a backup to another", () => {
-    const target = targetOf(
+    const subject = subjectOf(
       clusterOf(ARCHIVING),
       policyOf({ schedules: [{ name: "d", schedule: "@daily", storageName: "disk" }] }),
     );
     const backups = [failed("02:00", "disk"), failed("02:30", "typo"), reaching("03:00", "11:00")];
-    expect(typesOf(judge(backups, { target }))).toEqual(["BackupFailed disk"]);
+    expect(typesOf(judge(backups, { subject }))).toEqual(["BackupFailed disk"]);
   });
 
   it("with a drill outlasts its backup, and ends with a drill that passes", () => {

@@ -1,7 +1,7 @@
 import { sqlText } from "../../../../shared/engines/mysql/system-users.ts";
 import type { Row } from "../../engines/mysql/server/session.ts";
 import type { Channel, Source } from "../../protocol/member-settings.ts";
-import type { Family } from "../flavours.ts";
+import type { Vendor } from "../flavours.ts";
 
 /** A channel as the server shows it. */
 export interface ChannelState {
@@ -49,7 +49,7 @@ function stateOf(row: Row, name: string | null | undefined, word: "Slave" | "Rep
   };
 }
 
-export const DIALECTS: Record<Family, Dialect> = {
+export const DIALECTS: Record<Vendor, Dialect> = {
   mariadb: {
     list: "SHOW ALL SLAVES STATUS",
     state: (row) => stateOf(row, row.Connection_name, "Slave"),

@@ -8,7 +8,7 @@ import {
   type ReplicationOrder,
   type ReplicationReport,
 } from "../../protocol/member-settings.ts";
-import type { Family } from "../flavours.ts";
+import type { Vendor } from "../flavours.ts";
 import type { Files } from "../start/mounted.ts";
 import { ChannelFollower } from "./channel-follower.ts";
 import type { Offer } from "./dialects.ts";
@@ -22,7 +22,7 @@ export function replicationOrder(files: Files): ReplicationOrder | undefined {
 
 export interface ReplicatingMember {
   name: string;
-  family: Family;
+  vendor: Vendor;
   /** What its server was started with. */
   identity: number;
   readOnly: boolean;
@@ -44,7 +44,7 @@ export class Replicator {
 
   constructor(member: ReplicatingMember) {
     this.#member = member;
-    this.#dialect = DIALECTS[member.family];
+    this.#dialect = DIALECTS[member.vendor];
     this.#readOnly = member.readOnly;
   }
 
@@ -70,7 +70,7 @@ export class Replicator {
     }
     const obstacle = await this.#obstacle(session, order, Number(galera.wsrep_cluster_size ?? 1));
     if (obstacle) return { revision, ...obstacle };
-    const history = this.#member.family === "mariadb" ? galera.wsrep_cluster_state_uuid : undefined;
+    const history = this.#member.vendor === "mariadb" ? galera.wsrep_cluster_state_uuid : undefined;
     const channels: Result["channels"] = [];
     for (const channel of wanted) {
       const follower = this.#followers.get(channel.name) ?? new ChannelFollower(channel, this.#dialect);
@@ -105,7 +105,7 @@ export class Replicator {
 
   async #obstacle(session: Session, order: ReplicationOrder, clusterSize: number): Promise<Result | undefined> {
     const all = (problem?: string): Result["channels"] => order.channels.map(({ name }) => ({ name, problem }));
-    if (this.#member.family === "mariadb" && this.#member.identity !== order.identity) {
+    if (this.#member.vendor === "mariadb" && this.#member.identity !== order.identity) {
       if ((await clusterPosition(session)) === "") return { channels: all(), needsRestart: true };
       const mend = `${SEED}. If the source began as this cluster's replica, pause and resume this cluster instead`;
       return { channels: all(`This cluster still writes GTIDs in the same domain as any source. ${mend}`) };
@@ -120,7 +120,7 @@ export class Replicator {
   }
 
   async #beforeStart(session: Session, order: ReplicationOrder, own: ChannelFollower, offer: Offer): Promise<void> {
-    if (this.#member.family === "mysql") {
+    if (this.#member.vendor === "mysql") {
       await session.query(`SET GLOBAL server_id = ${order.identity}`);
       return;
     }

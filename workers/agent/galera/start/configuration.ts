@@ -18,13 +18,13 @@ const NATIVE_PASSWORDS = [
 /** The image's settings, the tuning and the user's own. The last value wins, as under Percona's operator. */
 export async function readConfiguration(
   input: Pick<MemberInput, "tuningFile" | "configurationFile" | "nativePasswords">,
-  { imageFile, family }: Flavour,
+  { imageFile, vendor }: Flavour,
 ): Promise<string> {
   const read = async (file: string | undefined): Promise<string> => (file && (await readIfPresent(file))) || "";
   const tuning = await read(input.tuningFile);
   return [
     ...imageSettings(await read(imageFile)),
-    ...(input.nativePasswords && family === "mysql" ? NATIVE_PASSWORDS : []),
+    ...(input.nativePasswords && vendor === "mysql" ? NATIVE_PASSWORDS : []),
     ...(tuning ? [tuning, "[mysqld]"] : []),
     await read(input.configurationFile),
   ].join("\n");

@@ -7,7 +7,7 @@ import {
 } from "../../../../shared/engines/mysql/system-users.ts";
 import type { Session } from "../../engines/mysql/server/session.ts";
 import { alsoKey } from "../../protocol/member-settings.ts";
-import type { Family } from "../flavours.ts";
+import type { Vendor } from "../flavours.ts";
 import type { Files } from "./mounted.ts";
 
 /** The passwords that an account accepts, the one in effect first. */
@@ -16,10 +16,10 @@ export function passwordsOf(files: Files, user: SystemUser): string[] {
 }
 
 /** Makes an account accept exactly these one or two passwords. If it accepted the first, it does so throughout. */
-export function passwordStatements(family: Family, account: string, passwords: string[]): string[] {
+export function passwordStatements(vendor: Vendor, account: string, passwords: string[]): string[] {
   const [first, second] = passwords.map(sqlText);
   const alter = `ALTER USER ${account}`;
-  if (family === "mariadb") {
+  if (vendor === "mariadb") {
     const methods = [first, second].map((text) => `mysql_native_password USING PASSWORD(${text})`);
     return [second ? `${alter} IDENTIFIED VIA ${methods.join(" OR ")}` : `${alter} IDENTIFIED BY ${first}`];
   }
@@ -30,13 +30,13 @@ export function passwordStatements(family: Family, account: string, passwords: s
 }
 
 /** Changes the accounts whose passwords differ from those `before`. The session must not log or replicate. */
-export async function applyPasswords(session: Session, family: Family, files: Files, before: Files): Promise<void> {
+export async function applyPasswords(session: Session, vendor: Vendor, files: Files, before: Files): Promise<void> {
   for (const sql of LITERAL_MODE) await session.query(sql);
   for (const user of SYSTEM_USERS) {
     const [wanted, had] = [passwordsOf(files, user), passwordsOf(before, user)];
     const isSame = wanted.length === had.length && wanted.every((password) => had.includes(password));
     if (isSame || wanted.length === 0) continue;
-    for (const sql of accountsOf(user).flatMap((account) => passwordStatements(family, account, wanted)))
+    for (const sql of accountsOf(user).flatMap((account) => passwordStatements(vendor, account, wanted)))
       await session.query(sql);
   }
 }

@@ -41,7 +41,7 @@ export async function prepareRun(
 
   const replicator = new Replicator({
     name: settings.name,
-    family: settings.installation.flavour.family,
+    vendor: settings.installation.flavour.vendor,
     identity,
     readOnly,
     async askPeers() {

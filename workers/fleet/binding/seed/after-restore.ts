@@ -1,12 +1,11 @@
+import type { Database } from "../../../../shared/database/database.ts";
 import { formatTime } from "../../../../shared/format.ts";
-import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import { uploadSeconds } from "../../../protection/archive/run-archiver.ts";
 import type { Seeding } from "./seeding.ts";
 import { ACCEPT_LOSS } from "./seeding.ts";
 
 /** An archiver that runs writes its head at least once a minute, so after this long it has stopped. */
-export function silenceMs(cluster: PxcCluster): number {
-  return 120_000 + 2 * uploadSeconds(cluster) * 1000;
+export function silenceMs(database: Database): number {
+  return 120_000 + 2 * database.archive.intervalSeconds * 1000;
 }
 
 export interface MoveFacts {

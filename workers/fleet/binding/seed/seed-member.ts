@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { isArchiving } from "../../../../shared/database/lookup.ts";
+import { readPxc } from "../../../../shared/database/readers/pxc.ts";
 import { Refusal } from "../../../../shared/errors.ts";
 import { formatTime } from "../../../../shared/format.ts";
 import { findCondition } from "../../../../shared/kube/conditions.ts";
@@ -46,7 +46,7 @@ export async function beginSeeding(context: SeedContext, member: string, source:
   if (applyKinds.length > 0) refuseUnlessAllowed(restoreKind, applyKinds);
   const from = memberOf(source);
   const known = source.metadata.annotations?.[MEMBER_UID];
-  if (!known && works.ofTemplate.filter(holdsData).length > 1) throw unknownSource(clusterIn(context, from));
+  if (!known && works.ofTemplate.filter(holdsData).length > 1) throw unknownSource(readPxc(clusterIn(context, from)));
   const { uid } = await survey(context, from, known);
   await works.write(member, manifest, { [SEEDING]: JSON.stringify({ from, uid } satisfies Seeding) });
   return { message: "Waiting for its database to start." };
@@ -83,7 +83,7 @@ export async function goOnSeeding(context: SeedContext, work: Work, seeding: See
   if (isLeaving(context, from)) {
     const point = await survey(context, from, uid);
     const source = works.inMember(from);
-    const archive = { ...point, silenceMs: silenceMs(clusterIn(context, from)) };
+    const archive = { ...point, silenceMs: silenceMs(readPxc(clusterIn(context, from))) };
     // Deleting its Work is the other way to say so.
     const approved = !source || context.run.object.metadata.annotations?.[ACCEPT_LOSS]?.trim() === from;
     const facts = {
@@ -142,8 +142,8 @@ async function startRestore(context: SeedContext, work: Work, seeding: Seeding, 
 }
 
 function survey(context: SeedContext, from: string, uid: string | undefined): Promise<SeedPoint> {
-  const cluster = clusterIn(context, from);
-  if (isLeaving(context, from) && !isArchiving(cluster)) {
+  const cluster = readPxc(clusterIn(context, from));
+  if (isLeaving(context, from) && !cluster.archive.enabled) {
     const mend = `Put ${from} back into spec.clusters, turn spec.backup.pitr on, and take a backup.`;
     throw new Refusal("NotArchived", `${from} does not archive its binlogs, so a move would lose commits. ${mend}`);
   }

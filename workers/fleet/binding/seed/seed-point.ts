@@ -1,4 +1,5 @@
-import { archiveStorage, isArchiving, remoteStorage } from "../../../../shared/database/lookup.ts";
+import type { Database } from "../../../../shared/database/database.ts";
+import { archiveStorage, remoteStorage } from "../../../../shared/database/lookup.ts";
 import { Refusal } from "../../../../shared/errors.ts";
 import type { ReadSecret } from "../../../../shared/kube/secret-ref.ts";
 import type { History } from "../../../../shared/recovery/history.ts";
@@ -11,7 +12,6 @@ import type { BackupPoint, Manifest } from "../../../../shared/repository/manife
 import { despiteCompaction } from "../../../../shared/repository/open-segments.ts";
 import type { BackupStatus } from "../../../../shared/resources/operations/backup.ts";
 import type { RestoreSpec } from "../../../../shared/resources/operations/restore.ts";
-import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
 import { withStore } from "../../../../shared/storage/open-store.ts";
 import { MEMBER_UID } from "../names.ts";
@@ -42,13 +42,9 @@ const IMPATIENT = { impatient: true };
  * Reads only the bucket, so that it works when the member is lost. Members share the database's name and may share the
  * bucket, so `uid` tells whose data is meant. Without it, that is the only one of the name to have archived lately.
  */
-export async function findSeedPoint(
-  cluster: PxcCluster,
-  uid: string | undefined,
-  read: ReadSecret,
-): Promise<SeedPoint> {
+export async function findSeedPoint(cluster: Database, uid: string | undefined, read: ReadSecret): Promise<SeedPoint> {
   const { name: pxcCluster, namespace } = cluster.metadata;
-  if (!isArchiving(cluster)) {
+  if (!cluster.archive.enabled) {
     if (!uid) throw unknownSource(cluster);
     const { source } = await newestBackup(cluster, read, ({ database }) => database.uid === uid);
     return { uid, spec: { pxcCluster, backupSource: source }, mark: source.destination ?? "", completeUntil: 0 };
@@ -73,7 +69,7 @@ export async function findSeedPoint(
         target: { type: "latest" },
         timeline: live.id,
       });
-      const pitr = { type: "latest", backupSource: placeOf(cluster, cluster.spec?.backup?.pitr?.storageName ?? "") };
+      const pitr = { type: "latest", backupSource: placeOf(cluster, cluster.archive.storageName ?? "") };
       return {
         uid: owner,
         spec: { pxcCluster, backupSource: source, pitr },
@@ -90,7 +86,7 @@ function completeUntil({ head }: Timeline): number {
   return Date.parse(head?.completeUntil ?? "") || 0;
 }
 
-function soleArchiver(cluster: PxcCluster, timelines: readonly Timeline[]): string {
+function soleArchiver(cluster: Database, timelines: readonly Timeline[]): string {
   const newest = Math.max(...timelines.map(completeUntil));
   const recent = timelines.filter((timeline) => newest - completeUntil(timeline) < silenceMs(cluster));
   const [uid, ...rivals] = new Set(recent.flatMap(({ head }) => head?.database.uid ?? []));
@@ -98,19 +94,15 @@ function soleArchiver(cluster: PxcCluster, timelines: readonly Timeline[]): stri
   return uid;
 }
 
-export function unknownSource({ metadata }: PxcCluster): Refusal {
+export function unknownSource({ metadata }: Database): Refusal {
   const why = `The bucket does not tell which ${metadata.name} is that member's.`;
   return new Refusal("NoSeedPoint", `${why} Put its uid there in the annotation ${MEMBER_UID} of its Work.`);
 }
 
 /** The newest backup that fits, of those in any of the cluster's buckets. */
-async function newestBackup(
-  cluster: PxcCluster,
-  read: ReadSecret,
-  fits: (backup: Manifest) => boolean,
-): Promise<Found> {
+async function newestBackup(cluster: Database, read: ReadSecret, fits: (backup: Manifest) => boolean): Promise<Found> {
   const found: Found[] = [];
-  for (const [name, block] of Object.entries(cluster.spec?.backup?.storages ?? {})) {
+  for (const [name, block] of Object.entries(cluster.storages)) {
     if (!block.s3 && !block.azure) continue;
     await withStore(remoteStorage(cluster, name, "spec.backup.storages"), read, IMPATIENT, async (store) => {
       const { manifest, folder } = (await newestIn(store, cluster, fits)) ?? {};
@@ -125,7 +117,7 @@ async function newestBackup(
 
 async function newestIn(
   store: ObjectStore,
-  { metadata }: PxcCluster,
+  { metadata }: Database,
   fits: (backup: Manifest) => boolean,
 ): Promise<{ manifest: Manifest; folder: string } | undefined> {
   // A folder's name is the cluster's, and then the time.
@@ -142,8 +134,8 @@ async function newestIn(
 }
 
 /** Spelled out, since the new member's storage of that name may be another place. */
-function placeOf(cluster: PxcCluster, name: string): BackupStatus {
+function placeOf(cluster: Database, name: string): BackupStatus {
   const { type } = remoteStorage(cluster, name, "spec.backup.storages");
-  const block = cluster.spec?.backup?.storages?.[name];
+  const block = cluster.storages[name];
   return { [type]: block?.[type], ...(block?.verifyTLS !== undefined && { verifyTLS: block.verifyTLS }) };
 }

@@ -34,7 +34,8 @@ export function deferringToPercona(
   const { services, wiring, findOperator, findForeignMembers } = context;
   const alone = workflow(services, wiring);
   const settings = { ...wiring.settings, disabledKinds: [...wiring.settings.disabledKinds, ...PERCONA_KINDS] };
-  const beside = workflow({ ...services, kube: handsOff(services.kube), besidePercona: true }, { ...wiring, settings });
+  const besideOperator = { archives: !wiring.settings.disabledKinds.includes(pxcClusterKind.kind) };
+  const beside = workflow({ ...services, kube: handsOff(services.kube), besideOperator }, { ...wiring, settings });
   const owned = OWNED_KINDS[queue];
 
   /** Why a key's cluster is another controller's, if it is. */

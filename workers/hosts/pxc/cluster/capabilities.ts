@@ -14,8 +14,8 @@ import { exposedMembers } from "./exposed-members.ts";
 import { volumeGrowth } from "./volume-growth.ts";
 
 /** What a cluster is given beside its members, in the order of their turns. */
-export function clusterCapabilities({ platform }: Services, disabledKinds: readonly string[]): Capability[] {
-  const { agentImage } = platform;
+export function clusterCapabilities({ hosts }: Services, disabledKinds: readonly string[]): Capability[] {
+  const { agentImage } = hosts;
   if (!agentImage) return [];
   return [
     tls,

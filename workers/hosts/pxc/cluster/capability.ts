@@ -1,6 +1,6 @@
 import type { PxcCluster, PxcClusterStatus } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import type { MembersView, MembersWarning } from "../../../platform/platform.ts";
 import type { Run } from "../../../runtime/run.ts";
+import type { MembersView, MembersWarning } from "../../host.ts";
 
 /**
  * One thing that a cluster needs beside its members. Both steps are level-triggered and never wait.

@@ -5,7 +5,6 @@ import { secretKind } from "../../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { isLeaving, pxcClusterKind } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { CLUSTER_FIELDS } from "../../../../shared/resources/percona/served-fields.ts";
-import type { MembersView } from "../../../platform/platform.ts";
 import { Run, type Services, sharingReads, type Wiring } from "../../../runtime/run.ts";
 import { warnOfUnservedFields } from "../../../runtime/unserved-fields.ts";
 import {
@@ -17,6 +16,7 @@ import {
   recordWarnings,
   transitionEvent,
 } from "../../cluster-state.ts";
+import type { MembersView } from "../../host.ts";
 import { fillUsersSecret } from "../../password-secret.ts";
 import { finalize } from "../deletion/finalizers.ts";
 import { clusterCapabilities } from "./capabilities.ts";
@@ -28,10 +28,10 @@ export function mysqlCluster(services: Services, wiring?: Wiring): Reconcile {
   const capabilities = clusterCapabilities(services, wiring?.settings.disabledKinds ?? []);
   return async (key) => {
     const shared = sharingReads(services, [secretKind]);
-    const { kube, platform } = shared;
+    const { kube, hosts } = shared;
     const cluster = await kube.get(pxcClusterKind, key);
     if (!cluster || isLeaving(cluster)) {
-      return (await platform.mysql.release(key)) ? {} : { recheckMs: RELEASE_RECHECK_MS };
+      return (await hosts.pxc.release(key)) ? {} : { recheckMs: RELEASE_RECHECK_MS };
     }
 
     const run = new Run(shared, pxcClusterKind, cluster);
@@ -44,9 +44,9 @@ export function mysqlCluster(services: Services, wiring?: Wiring): Reconcile {
     const { view, verdict: members } = await ensureOrObserve(
       async () => {
         await fillUsersSecret(kube, cluster);
-        return platform.mysql.ensure(run.object);
+        return hosts.pxc.ensure(run.object);
       },
-      () => platform.mysql.observe(run.object),
+      () => hosts.pxc.observe(run.object),
     );
     const endings = [deletion, ...prepared, ...(await tendAll(capabilities, run, view))];
     const verdict = judgeWhole(members, endings);
@@ -57,7 +57,7 @@ export function mysqlCluster(services: Services, wiring?: Wiring): Reconcile {
     const specChanged = cluster.status?.observedGeneration !== cluster.metadata.generation;
     for (const source of [view, ...endings]) await recordWarnings(run, source, specChanged);
     if (specChanged) {
-      await warnOfUnservedFields(run, [...Object.keys(CLUSTER_FIELDS), ...(platform.mysql.servedFields ?? [])]);
+      await warnOfUnservedFields(run, [...Object.keys(CLUSTER_FIELDS), ...(hosts.pxc.servedFields ?? [])]);
     }
     const usual = Math.max(RECHECK_MS[verdict.state], view.minRecheckMs ?? 0);
     const asked = Math.min(...endings.map(({ recheckMs }) => recheckMs ?? Number.POSITIVE_INFINITY));

@@ -1,8 +1,8 @@
 import { kubeTime } from "../../../../shared/format.ts";
 import type { PxcCluster, PxcClusterStatus } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { PROTECTED } from "../../../../shared/resources/policy/protection.ts";
-import type { MembersView } from "../../../platform/platform.ts";
 import { describe, judgeWhole, type Verdict } from "../../cluster-state.ts";
+import type { MembersView } from "../../host.ts";
 import type { Ending } from "./take-turns.ts";
 
 const KEPT_CONDITIONS = 20;

@@ -1,9 +1,9 @@
 import { messageOf, Refusal } from "../../../../shared/errors.ts";
 import { isConflict } from "../../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import type { MembersView } from "../../../platform/platform.ts";
 import { claimForCluster, clusterClaim, releaseForCluster } from "../../../runtime/database-lease.ts";
 import type { Run } from "../../../runtime/run.ts";
+import type { MembersView } from "../../host.ts";
 import type { Capability, Findings } from "./capability.ts";
 
 /** How one step of a capability ended. */

@@ -5,8 +5,8 @@ import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluste
 import { statefulSetKind } from "../../../../shared/resources/workloads.ts";
 import { parseQuantity } from "../../../platform/kubernetes/quantity.ts";
 import { isOurs } from "../../../platform/kubernetes/write-object.ts";
-import type { MembersWarning } from "../../../platform/platform.ts";
 import type { Run } from "../../../runtime/run.ts";
+import type { MembersWarning } from "../../host.ts";
 import { claimedStorage } from "../members/check-spec.ts";
 import { DATA_VOLUME, dataClaimName, membersName } from "../objects/names.ts";
 import type { Capability } from "./capability.ts";

@@ -33,17 +33,16 @@ export async function finalize(run: Run<PxcCluster>): Promise<Findings & { resul
     return { warnings: [{ reason: "DeletionHeld", message, once: "deletion-held" }] };
   }
 
-  const { kube, platform } = run.services;
+  const { kube, hosts } = run.services;
   const backup = run.object.status?.state === "stopping" ? undefined : await backupUnderWay(kube, run.object);
   const waiting = backup ? `Waiting for ${backup}.` : await claim(run);
   if (waiting) return { pending: [`The cluster has been deleted. ${waiting}`] };
 
   const served = names.map((name) => FINALIZERS.get(plain(name)));
   try {
-    const { mysql } = platform;
     const hasStopped =
       !served.some((finalizer) => finalizer?.stops) ||
-      (await (mysql.stop?.(run.object) ?? mysql.release(run.object.metadata)));
+      (await (hosts.pxc.stop?.(run.object) ?? hosts.pxc.release(run.object.metadata)));
     if (!hasStopped) return { result: await showStopping(run) };
     for (const finalizer of served) await finalizer?.remove?.(run);
   } catch (error) {
@@ -70,7 +69,7 @@ async function claim({ object, services: { kube } }: Run<PxcCluster>): Promise<s
 }
 
 async function showStopping(run: Run<PxcCluster>, fault?: string): Promise<RunResult> {
-  const view = { ...(await run.services.platform.mysql.observe(run.object)), wanted: 0 };
+  const view = { ...(await run.services.hosts.pxc.observe(run.object)), wanted: 0 };
   const problems = fault ? [fault] : judge(view).problems;
   await run.setStatus(mysqlStatus(run.object, view, { state: "stopping", reason: "Stopping", problems }, new Date()));
   return { recheckMs: fault ? RECHECK_MS.error : (view.minRecheckMs ?? RECHECK_MS.stopping) };

@@ -14,7 +14,7 @@ import { certificateKind, certificateName, issuerKind } from "../tls/cert-manage
 
 export async function deleteData(run: Run<PxcCluster>): Promise<void> {
   const { name } = run.object.metadata;
-  await run.services.platform.mysql.deleteData?.(run.object.metadata, DeletionProof.requested(run.object));
+  await run.services.hosts.pxc.deleteData?.(run.object.metadata, DeletionProof.requested(run.object));
   await deleteClaims(run, `${DATA_VOLUME}-${membersName(name)}-`);
   await deleteSecrets(run, [usersSecretName(run.object), internalSecretName(name)]);
 }

@@ -1,8 +1,8 @@
 import type { Kind, NewObject } from "../../../../shared/kube/kube-client.ts";
+import { ownerReference } from "../../../../shared/kube/owner.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import type { Expose } from "../../../../shared/resources/percona/pxc-components.ts";
 import { configMapKind, disruptionBudgetKind, serviceKind } from "../../../../shared/resources/workloads.ts";
-import { ownerReference } from "../../../runtime/run-task.ts";
 import {
   type Component,
   componentLabels,

@@ -1,3 +1,4 @@
+import { readPxc } from "../../../../shared/database/readers/pxc.ts";
 import {
   isConflict,
   type Kind,
@@ -9,9 +10,11 @@ import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluste
 import { podKind, type StatefulSet, statefulSetKind } from "../../../../shared/resources/workloads.ts";
 import { type AgentImage, agentPodSpec } from "../../../platform/kubernetes/agent-pod.ts";
 import { ARCHIVER_RESOURCES } from "../../../platform/kubernetes/deployment-archivers.ts";
+import { marksOf } from "../../../platform/kubernetes/marks.ts";
 import type { PodOptions } from "../../../platform/platform.ts";
-import { podOptions } from "../../task-input.ts";
-import { componentLabels, marksOf } from "../objects/names.ts";
+import { archiverPod, podOptions } from "../../task-input.ts";
+import { componentLabels } from "../objects/names.ts";
+import { agentOptions } from "../pods/cluster-pod.ts";
 import { readPodSecrets } from "../pods/user-parts.ts";
 import { haproxy } from "../proxies/haproxy.ts";
 import { proxyParts, proxyStatefulSet } from "../proxies/proxy-objects.ts";
@@ -78,7 +81,8 @@ function firstPodOf({ metadata, spec }: NewObject): NewObject {
 /** The archiver's and the schedules', without which the cluster would run unprotected. */
 function backupPods(cluster: PxcCluster, agent: AgentImage): NewObject[] {
   const { namespace, name } = cluster.metadata;
-  const { storages = {}, pitr, schedule = [] } = cluster.spec?.backup ?? {};
+  const database = readPxc(cluster);
+  const { storages, archive, schedules } = database;
   const wake = { queue: "cluster", key: { kind: cluster.kind, namespace, name } } as const;
   const pod = (use: string, options: PodOptions): NewObject => ({
     metadata: {
@@ -86,13 +90,18 @@ function backupPods(cluster: PxcCluster, agent: AgentImage): NewObject[] {
       name: `${name}-${use}`,
       ...marksOf(wake, { labels: componentLabels(name, "task") }, options),
     },
-    spec: agentPodSpec({ agent, cluster, container: "agent", action: use, input: {}, env: [], mounts: [], options }),
+    spec: agentPodSpec({
+      agent,
+      container: "agent",
+      action: use,
+      input: {},
+      env: [],
+      mounts: [],
+      options: agentOptions(cluster, "task", options),
+    }),
   });
-  const backups = schedule.map(({ storageName = "" }) => pod("backup", podOptions(cluster, storages[storageName])));
-  if (!pitr?.enabled) return backups;
-  const options = podOptions(cluster, storages[pitr.storageName ?? ""]);
-  return [
-    pod("pitr", { ...options, resources: pitr.resources ?? options.resources ?? ARCHIVER_RESOURCES }),
-    ...backups,
-  ];
+  const backups = schedules.map(({ storageName }) => pod("backup", podOptions(database, storages[storageName])));
+  if (!archive.enabled) return backups;
+  const options = archiverPod(database);
+  return [pod("pitr", { ...options, resources: options.resources ?? ARCHIVER_RESOURCES }), ...backups];
 }

@@ -6,7 +6,7 @@ import { KUBERNETES_FIELDS } from "../../../../shared/resources/percona/served-f
 import { podKind, type StatefulSet, statefulSetKind } from "../../../../shared/resources/workloads.ts";
 import type { AgentImage } from "../../../platform/kubernetes/agent-pod.ts";
 import { isOurs, writeObject } from "../../../platform/kubernetes/write-object.ts";
-import type { Members, MembersView, MembersWarning } from "../../../platform/platform.ts";
+import type { Members, MembersView, MembersWarning } from "../../host.ts";
 import { strategyOf } from "../cluster/update-strategy.ts";
 import { dataClaimName, membersName } from "../objects/names.ts";
 import type { WithPlatform } from "../pods/openshift.ts";

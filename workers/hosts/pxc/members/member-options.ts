@@ -4,7 +4,7 @@ import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluste
 import type { StatefulSet } from "../../../../shared/resources/workloads.ts";
 import { minorVersion } from "../../../../shared/schedule/labels.ts";
 import { ALIVE_PATH, MEMBER_PORT } from "../../../agent/protocol/member-report.ts";
-import type { MembersWarning } from "../../../platform/platform.ts";
+import type { MembersWarning } from "../../host.ts";
 import { specProblems } from "../cluster/spec-rules.ts";
 import { logCollectorPart } from "../pods/log-collector.ts";
 import { memoryTuningPart } from "../pods/memory-tuning.ts";

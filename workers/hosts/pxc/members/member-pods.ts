@@ -1,8 +1,9 @@
 import type { KubeClient, ObjectName } from "../../../../shared/kube/kube-client.ts";
 import { type Pod, podKind } from "../../../../shared/resources/workloads.ts";
 import { lastReport } from "../../../agent/protocol/member-report.ts";
+import { selectorOf } from "../../../platform/kubernetes/marks.ts";
 import { containerOf, readableLogTail } from "../../../platform/kubernetes/pod-state.ts";
-import { componentLabels, MEMBER_CONTAINER, membersName, selectorOf } from "../objects/names.ts";
+import { componentLabels, MEMBER_CONTAINER, membersName } from "../objects/names.ts";
 import type { MemberState } from "./plan-members.ts";
 import { ORDER } from "./stateful-set.ts";
 

@@ -4,7 +4,7 @@ import { isPaused, type PxcCluster } from "../../../../shared/resources/percona/
 import type { StatefulSet } from "../../../../shared/resources/workloads.ts";
 import { containerOf, endOf, startTrouble, whyNoPod, whyNotStarted } from "../../../platform/kubernetes/pod-state.ts";
 import { isOurs } from "../../../platform/kubernetes/write-object.ts";
-import type { Member, MembersView } from "../../../platform/platform.ts";
+import type { Member, MembersView } from "../../host.ts";
 import { internalSecretName, MEMBER_CONTAINER, MYSQL_PORT, memberName, membersName } from "../objects/names.ts";
 import { membersAuthority } from "./authority.ts";
 import { sizeOf } from "./check-spec.ts";

@@ -4,7 +4,7 @@ import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluste
 import type { Container, StatefulSet } from "../../../../shared/resources/workloads.ts";
 import { NOT_ANSWERING } from "../../../agent/protocol/member-report.ts";
 import { containerOf } from "../../../platform/kubernetes/pod-state.ts";
-import type { MemberRevision } from "../../../platform/platform.ts";
+import type { MemberRevision } from "../../host.ts";
 import { MEMBER_CONTAINER } from "../objects/names.ts";
 import { isStuck } from "../rollout/plan-rollout.ts";
 import { readRecord } from "./cluster-record.ts";

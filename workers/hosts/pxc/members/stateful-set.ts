@@ -4,7 +4,9 @@ import type { Container, StatefulSet } from "../../../../shared/resources/worklo
 import { MEMBER_ENV, MEMBER_PORT, type MemberInput, READY_PATH } from "../../../agent/protocol/member-report.ts";
 import { AGENT_ENV } from "../../../agent/protocol/protocol.ts";
 import { type AgentImage, agentPodSpec } from "../../../platform/kubernetes/agent-pod.ts";
+import { marksOf } from "../../../platform/kubernetes/marks.ts";
 import { fieldVariable } from "../../../platform/kubernetes/pod-basics.ts";
+import { allowingRoot } from "../../../platform/kubernetes/security-context.ts";
 import { digestOf } from "../../../platform/kubernetes/write-object.ts";
 import {
   componentLabels,
@@ -12,13 +14,12 @@ import {
   DATA_VOLUME,
   MEMBER_CONTAINER,
   MEMBER_PORTS,
-  marksOf,
   membersName,
   unreadyServiceName,
 } from "../objects/names.ts";
 import { affinityOf } from "../pods/affinity.ts";
+import { agentOptions } from "../pods/cluster-pod.ts";
 import { claimTemplates, dataVolume } from "../pods/data-volume.ts";
-import { allowingRoot } from "../pods/pod-security.ts";
 import { CONFIGURATION_KEY, ownedBy } from "./cluster-objects.ts";
 import { type ClusterRecord, RECORD, recordText } from "./cluster-record.ts";
 import { joinAdditions, type PodAddition } from "./pod-addition.ts";
@@ -90,8 +91,6 @@ function podSpec(cluster: PxcCluster, agent: AgentImage, added: Required<PodAddi
   const order = { path: "ticket", fieldRef: { fieldPath: `metadata.annotations['${ORDER}']` } };
   const spec = agentPodSpec({
     agent,
-    cluster,
-    component: "pxc",
     container: MEMBER_CONTAINER,
     action: "runMember",
     input,
@@ -109,7 +108,7 @@ function podSpec(cluster: PxcCluster, agent: AgentImage, added: Required<PodAddi
       { name: "order", mountPath: ORDER_DIR, source: { downwardAPI: { items: [order] } } },
       ...added.mounts,
     ],
-    options: { ...pxc, image: image ?? pxc.image, affinity: affinityOf(cluster, "pxc") },
+    options: agentOptions(cluster, "pxc", { ...pxc, image: image ?? pxc.image, affinity: affinityOf(cluster, "pxc") }),
     extra: {
       ports: Object.entries(PORTS).map(([port, containerPort]) => ({ name: port, containerPort })),
       readinessProbe: READINESS_PROBE,

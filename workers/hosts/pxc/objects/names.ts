@@ -1,5 +1,3 @@
-import type { Wake } from "../../../../shared/queue/work-key.ts";
-import { QUEUE_LABEL, WAKE } from "../../../../shared/resources/annotations.ts";
 import { ADMIN_PORT } from "../../../agent/protocol/member-report.ts";
 
 /* Percona's names and labels, which users' dashboards, policies and volumes rely on. */
@@ -51,24 +49,5 @@ export function componentLabels(cluster: string, component: Component): Record<s
     "app.kubernetes.io/managed-by": "percona-xtradb-cluster-operator",
     "app.kubernetes.io/instance": cluster,
     "app.kubernetes.io/component": component,
-  };
-}
-
-export function selectorOf(labels: Record<string, string>): string {
-  return Object.entries(labels)
-    .map(([name, value]) => `${name}=${value}`)
-    .join(",");
-}
-
-export interface Marks {
-  labels: Record<string, string>;
-  annotations: Record<string, string>;
-}
-
-/** The user's labels and annotations, then ours, then those that make an object's events wake its owner. */
-export function marksOf(wake: Wake, ours: Partial<Marks>, users: Partial<Marks> = {}): Marks {
-  return {
-    labels: { ...users.labels, ...ours.labels, [QUEUE_LABEL]: wake.queue },
-    annotations: { ...users.annotations, ...ours.annotations, [WAKE]: `${wake.key.kind}/${wake.key.name}` },
   };
 }

@@ -1,10 +1,11 @@
 import type { Kind, KubeClient, KubeObject, NewObject } from "../../../../shared/kube/kube-client.ts";
+import { ownerReference } from "../../../../shared/kube/owner.ts";
 import { ADOPT } from "../../../../shared/resources/annotations.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { configMapKind } from "../../../../shared/resources/workloads.ts";
+import { selectorOf } from "../../../platform/kubernetes/marks.ts";
 import { isOurs, WRITTEN, writeObject } from "../../../platform/kubernetes/write-object.ts";
-import { ownerReference } from "../../../runtime/run-task.ts";
-import { type Component, selectorOf } from "./names.ts";
+import type { Component } from "./names.ts";
 
 /** A label on objects that come and go with the spec: the part of the cluster that they belong to. */
 const PART = "refloat.dev/part";

@@ -1,11 +1,12 @@
+import { readPxc } from "../../../../shared/database/readers/pxc.ts";
 import { Refusal } from "../../../../shared/errors.ts";
+import { ownerReference } from "../../../../shared/kube/owner.ts";
 import { OPERATION, TIMELINE_ORIGIN } from "../../../../shared/resources/annotations.ts";
 import { secretKind } from "../../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import type { CustomUser, UsersInput } from "../../../agent/protocol/tasks.ts";
 import { digestOf } from "../../../platform/kubernetes/write-object.ts";
 import type { Run } from "../../../runtime/run.ts";
-import { ownerReference } from "../../../runtime/run-task.ts";
 import { fillSecret, newPassword } from "../../password-secret.ts";
 import { accessTo } from "../../task-input.ts";
 import type { Capability } from "../cluster/capability.ts";
@@ -52,7 +53,7 @@ export const customUsers: Capability = {
         ...id,
         owner: ownerReference(run.object),
         wake: { queue: "cluster", key: { kind, namespace, name } },
-        database: { engine: "mysql", cluster: run.object },
+        database: readPxc(run.object),
         member: writer.ordinal,
         apart: true,
         action: "applyUsers",

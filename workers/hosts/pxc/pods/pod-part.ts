@@ -4,7 +4,7 @@ import type { Secret } from "../../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { configMapKind } from "../../../../shared/resources/workloads.ts";
 import { digestOf } from "../../../platform/kubernetes/write-object.ts";
-import type { MembersWarning } from "../../../platform/platform.ts";
+import type { MembersWarning } from "../../host.ts";
 import { ownedBy } from "../members/cluster-objects.ts";
 import type { PodAddition } from "../members/pod-addition.ts";
 import type { Workload } from "../objects/names.ts";

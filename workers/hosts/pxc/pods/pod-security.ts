@@ -1,23 +1,12 @@
 import { createHash } from "node:crypto";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import type { PodOptions } from "../../../platform/platform.ts";
+import type { SecurityContext, SecurityOptions } from "../../../platform/kubernetes/security-context.ts";
+import { seLinuxOf } from "../../../platform/kubernetes/security-context.ts";
 import { isOnOpenShift } from "./openshift.ts";
 
 /** The user and group that own the files in Percona's images. */
 const IMAGE_USER = 1001;
 const CATEGORIES = 1024;
-
-export interface SeLinuxOptions {
-  level?: string;
-}
-
-/** Of a pod or of a container. */
-export interface SecurityContext {
-  runAsUser?: number;
-  seLinuxOptions?: SeLinuxOptions;
-}
-
-export type SecurityOptions = Pick<PodOptions, "podSecurityContext" | "containerSecurityContext">;
 
 /** The user's settings, over defaults that the `restricted` Pod Security Standard and OpenShift both admit. */
 export function podSecurity(cluster: PxcCluster, options: SecurityOptions): SecurityContext {
@@ -36,20 +25,6 @@ export function podSecurity(cluster: PxcCluster, options: SecurityOptions): Secu
     fsGroup: assigned ? undefined : IMAGE_USER,
   };
   return { ...defaults, ...given, seLinuxOptions: level ? { ...given.seLinuxOptions, level } : given.seLinuxOptions };
-}
-
-/** A container that asks for root would not start under its pod's `runAsNonRoot`. */
-export function allowingRoot(context: SecurityContext | undefined): object | undefined {
-  return context?.runAsUser === 0 ? { runAsNonRoot: false, ...context } : context;
-}
-
-/** A container's own options replace its pod's whole. */
-export function seLinuxOf({
-  podSecurityContext,
-  containerSecurityContext,
-}: SecurityOptions): SeLinuxOptions | undefined {
-  const contexts: (SecurityContext | undefined)[] = [containerSecurityContext, podSecurityContext];
-  return contexts.find((context) => context?.seLinuxOptions)?.seLinuxOptions;
 }
 
 /** One for the namespace, as on OpenShift, since its clusters may share a backup's claim. */

@@ -3,10 +3,10 @@ import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
 import { type Secret, secretKind } from "../../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import type { ComponentSpec } from "../../../../shared/resources/percona/pxc-components.ts";
+import { allowingRoot } from "../../../platform/kubernetes/security-context.ts";
 import { tlsSecretName } from "../members/mounted-files.ts";
 import { internalSecretName, type Workload, workloadName } from "../objects/names.ts";
 import { type PodPart, stampOf } from "./pod-part.ts";
-import { allowingRoot } from "./pod-security.ts";
 
 /* What a user may ask of members' and proxies' pods alike. */
 

@@ -38,8 +38,8 @@ export function proxyCapability(proxy: ProxyKind): Capability {
 }
 
 async function ensureProxy(run: Run<PxcCluster>, proxy: ProxyKind): Promise<ProxyObjects> {
-  const { kube, platform } = run.services;
-  const cluster = (await platform.withPlatform?.(run.object)) ?? run.object;
+  const { kube, hosts } = run.services;
+  const cluster = (await hosts.withPlatform?.(run.object)) ?? run.object;
   const members = await statefulSetOf(run, "pxc");
   // The members' own status says why.
   if (!members || !isOurs(members)) return {};

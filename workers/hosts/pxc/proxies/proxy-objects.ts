@@ -9,14 +9,16 @@ import {
   serviceKind,
   statefulSetKind,
 } from "../../../../shared/resources/workloads.ts";
+import { marksOf } from "../../../platform/kubernetes/marks.ts";
 import { containerBasics, podBasics } from "../../../platform/kubernetes/pod-basics.ts";
 import { isOurs, writeObject } from "../../../platform/kubernetes/write-object.ts";
-import type { MembersWarning } from "../../../platform/platform.ts";
+import type { MembersWarning } from "../../host.ts";
 import { disruptionBudget, ownedBy } from "../members/cluster-objects.ts";
 import { joinAdditions, type PodAddition } from "../members/pod-addition.ts";
-import { componentLabels, marksOf, workloadName } from "../objects/names.ts";
+import { componentLabels, workloadName } from "../objects/names.ts";
 import { keepOwned } from "../objects/owned-objects.ts";
 import { affinityOf } from "../pods/affinity.ts";
+import { clusterPod } from "../pods/cluster-pod.ts";
 import { claimTemplates } from "../pods/data-volume.ts";
 import { pmmPart } from "../pods/pmm.ts";
 import { type PodPart, writeConfigMaps } from "../pods/pod-part.ts";
@@ -121,7 +123,7 @@ export function proxyStatefulSet(
   };
   const mounted = added.mounts.flatMap(({ name, source }) => (source ? [{ ...source, name }] : []));
   const pod = {
-    ...podBasics({ ...spec, affinity: affinityOf(cluster, proxy.name) }, cluster, proxy.name),
+    ...podBasics(clusterPod(cluster, proxy.name, { ...spec, affinity: affinityOf(cluster, proxy.name) })),
     terminationGracePeriodSeconds: spec.gracePeriod ?? DEFAULT_GRACE_SECONDS,
     initContainers: added.initContainers,
     containers: [container, ...added.sidecars],

@@ -1,7 +1,7 @@
 import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
 import { type Pod, podKind, type StatefulSet } from "../../../../shared/resources/workloads.ts";
+import { selectorOf } from "../../../platform/kubernetes/marks.ts";
 import { endOf, whyNoPod, whyNotStarted } from "../../../platform/kubernetes/pod-state.ts";
-import { selectorOf } from "../objects/names.ts";
 
 export interface ProxyPods {
   ready: number;

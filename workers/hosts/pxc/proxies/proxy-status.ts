@@ -1,9 +1,10 @@
 import { isPaused, type PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import type { MembersWarning } from "../../../platform/platform.ts";
+import { selectorOf } from "../../../platform/kubernetes/marks.ts";
+import type { MembersWarning } from "../../host.ts";
 import type { Findings } from "../cluster/capability.ts";
 import { proxySize } from "../cluster/spec-rules.ts";
 import type { Ending } from "../cluster/take-turns.ts";
-import { componentLabels, type ProxyName, selectorOf, workloadName } from "../objects/names.ts";
+import { componentLabels, type ProxyName, workloadName } from "../objects/names.ts";
 import type { ProxyObjects } from "./proxy-objects.ts";
 import type { ProxyPods } from "./proxy-pods.ts";
 

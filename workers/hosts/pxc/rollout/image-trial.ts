@@ -6,14 +6,15 @@ import {
   isAccepted,
   readTrial,
 } from "../../../../shared/database/image.ts";
-import { findPolicy, refOf } from "../../../../shared/database/policy.ts";
+import { refOf } from "../../../../shared/database/kinds.ts";
+import { findPolicy } from "../../../../shared/database/policy.ts";
 import { Refusal } from "../../../../shared/errors.ts";
 import { OPERATION } from "../../../../shared/resources/annotations.ts";
 import { drillKind } from "../../../../shared/resources/operations/drill.ts";
 import { hasEnded } from "../../../../shared/resources/operations/operation-kinds.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import type { MembersView } from "../../../platform/platform.ts";
 import type { Run } from "../../../runtime/run.ts";
+import type { MembersView } from "../../host.ts";
 import type { Capability, Findings } from "../cluster/capability.ts";
 import { copyUnderWay, restoreUnderWay } from "../cluster/under-way.ts";
 import { type Operation, type TrialObject, trialDrills, trialObjects, trialStorage } from "./trial-objects.ts";

@@ -1,4 +1,4 @@
-import type { Member } from "../../../platform/platform.ts";
+import type { Member } from "../../host.ts";
 import type { Strategy } from "../cluster/update-strategy.ts";
 import { writerOf } from "../cluster/writer.ts";
 

@@ -1,7 +1,7 @@
 import { Refusal } from "../../../../shared/errors.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { podKind } from "../../../../shared/resources/workloads.ts";
-import type { MembersWarning } from "../../../platform/platform.ts";
+import type { MembersWarning } from "../../host.ts";
 import type { Capability, Findings, Turn } from "../cluster/capability.ts";
 import { copyUnderWay, restoreUnderWay } from "../cluster/under-way.ts";
 import { STRATEGIES, strategyOf } from "../cluster/update-strategy.ts";

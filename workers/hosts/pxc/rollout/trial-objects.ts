@@ -1,10 +1,10 @@
 import { type ImageTrial, TRY_IMAGE } from "../../../../shared/database/image.ts";
 import type { Kind, KubeObject, NewObject } from "../../../../shared/kube/kube-client.ts";
+import { ownerReference } from "../../../../shared/kube/owner.ts";
 import { backupKind, pxcBackupKind } from "../../../../shared/resources/operations/backup.ts";
 import { drillKind } from "../../../../shared/resources/operations/drill.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import type { BackupPolicy } from "../../../../shared/resources/policy/backup-policy.ts";
-import { ownerReference } from "../../../runtime/run-task.ts";
 
 /** A backup or a drill, as a trial reads it. */
 export type Operation = KubeObject & {

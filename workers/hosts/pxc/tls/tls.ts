@@ -3,8 +3,8 @@ import { type Secret, secretKind } from "../../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { statefulSetKind } from "../../../../shared/resources/workloads.ts";
 import { isOurs } from "../../../platform/kubernetes/write-object.ts";
-import type { MembersWarning } from "../../../platform/platform.ts";
 import type { Run } from "../../../runtime/run.ts";
+import type { MembersWarning } from "../../host.ts";
 import type { Capability } from "../cluster/capability.ts";
 import { REPORT_RECHECK_MS, refreshFiles, servingMembers } from "../cluster/member-files.ts";
 import { readMembers } from "../members/member-pods.ts";
@@ -107,11 +107,11 @@ async function keepAsItIs(run: Run<PxcCluster>, stored: StoredTls, live: Secret 
 /** Its pods may exist, and wait for the Secret. */
 async function hasNeverRun({ services, object }: Run<PxcCluster>): Promise<boolean> {
   const pods = await readMembers(services.kube, object.metadata, false);
-  return !pods.some(({ started }) => started) && !(await services.platform.mysql.observe(object)).version;
+  return !pods.some(({ started }) => started) && !(await services.hosts.pxc.observe(object)).version;
 }
 
 async function isStopped({ services, object }: Run<PxcCluster>): Promise<boolean> {
-  return (await services.platform.mysql.observe(object)).members.length === 0;
+  return (await services.hosts.pxc.observe(object)).members.length === 0;
 }
 
 function specWarnings(cluster: PxcCluster, isOn: boolean, { encrypted }: TlsState): MembersWarning[] {

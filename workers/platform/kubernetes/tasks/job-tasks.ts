@@ -1,23 +1,17 @@
 import { isConflict, type KubeClient } from "../../../../shared/kube/kube-client.ts";
 import { jobKind, podKind } from "../../../../shared/resources/workloads.ts";
-import { postgresJob } from "../../../hosts/postgres/task-site.ts";
-import type { WithPlatform } from "../../../hosts/pxc/pods/openshift.ts";
-import { mysqlJob } from "../../../hosts/pxc/task-site.ts";
 import type { Tasks } from "../../platform.ts";
 import type { AgentImage } from "../agent-pod.ts";
 import { refuseIfInvalid } from "../write-object.ts";
-import { OWNER_LABEL, TASK_LABEL } from "./task-job.ts";
+import type { FindSite } from "./task-job.ts";
+import { OWNER_LABEL, TASK_LABEL, taskJob } from "./task-job.ts";
 import { mayRun, taskStatus } from "./task-status.ts";
 
 /** One Job a task, on its member's node and volume. */
-export function jobTasks(kube: KubeClient, agent: AgentImage, withPlatform: WithPlatform): Tasks {
+export function jobTasks(kube: KubeClient, agent: AgentImage, findSite: FindSite): Tasks {
   return {
     async start(task) {
-      const { engine, cluster } = task.database;
-      const job =
-        engine === "postgres"
-          ? await postgresJob(kube, task, cluster, agent)
-          : await mysqlJob(kube, task, await withPlatform(cluster), agent);
+      const job = taskJob(task, await findSite(kube, task), agent);
       try {
         await kube.create(jobKind, job);
       } catch (error) {

@@ -2,8 +2,8 @@ import { Refusal } from "../../../../shared/errors.ts";
 import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
 import { claimKind } from "../../../../shared/resources/core.ts";
 import type { Pod } from "../../../../shared/resources/workloads.ts";
-import { type SecurityContext, type SeLinuxOptions, seLinuxOf } from "../../../hosts/pxc/pods/pod-security.ts";
 import type { PodOptions } from "../../platform.ts";
+import { type SecurityContext, type SeLinuxOptions, seLinuxOf } from "../security-context.ts";
 
 /* What it takes for a task's pod to mount a volume that is a server's. */
 

@@ -1,11 +1,9 @@
-import { Refusal } from "../../../../shared/errors.ts";
-import type { NewObject } from "../../../../shared/kube/kube-client.ts";
-import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
+import type { KubeClient, NewObject } from "../../../../shared/kube/kube-client.ts";
 import { AGENT_ENV } from "../../../agent/protocol/protocol.ts";
 import type { Actions } from "../../../agent/protocol/tasks.ts";
-import { componentLabels, DATA_DIR, DATA_VOLUME, dataClaimName, marksOf } from "../../../hosts/pxc/objects/names.ts";
-import type { Task } from "../../platform.ts";
-import { type AgentImage, type AgentPod, agentPodSpec, type EnvVar, type Mount } from "../agent-pod.ts";
+import type { PodOptions, Task } from "../../platform.ts";
+import { type AgentImage, agentPodSpec, type EnvVar, type Mount } from "../agent-pod.ts";
+import { marksOf } from "../marks.ts";
 
 export const TASK_CONTAINER = "agent";
 export const TASK_LABEL = "refloat.dev/task";
@@ -21,21 +19,22 @@ interface NodeAffinity {
   requiredDuringSchedulingIgnoredDuringExecution?: { nodeSelectorTerms?: { matchFields?: object[] }[] };
 }
 
-/** `node` is where the member runs. For a stopped member the scheduler follows the volume. */
-export function taskJob(task: Task, cluster: PxcCluster, agent: AgentImage, node: string | undefined): NewObject {
-  const clusterName = cluster.metadata.name;
-  const claim = (claimName: string): object => ({ persistentVolumeClaim: { claimName } });
-  const mounts: Mount[] = [];
-  const env: EnvVar[] = [];
-  if (!task.apart) {
-    const { persistentVolumeClaim, emptyDir, hostPath } = cluster.spec?.pxc?.volumeSpec ?? {};
-    if (!persistentVolumeClaim && (emptyDir || hostPath)) {
-      const message = `The data of ${clusterName} is on an emptyDir or a hostPath, which a task cannot mount. Dump it into a cluster with spec.pxc.volumeSpec.persistentVolumeClaim.`;
-      throw new Refusal("DataNotOnClaims", message);
-    }
-    mounts.push({ name: DATA_VOLUME, mountPath: DATA_DIR, source: claim(dataClaimName(clusterName, task.member)) });
-    env.push({ name: AGENT_ENV.dataDir, value: DATA_DIR }, { name: AGENT_ENV.workDir, value: `${DATA_DIR}/.refloat` });
-  }
+/** What a database's host gives a task's pod. */
+export interface TaskSite {
+  /** The task's own, over what it takes to run the database's image and open its files. */
+  options: PodOptions;
+  labels?: Record<string, string>;
+  mounts?: Mount[];
+  env?: EnvVar[];
+  /** Where the member runs. For a stopped member the scheduler follows the volume. */
+  node?: string;
+}
+
+/** It refuses a task that could not run there, or would harm the server by trying. */
+export type FindSite = (kube: KubeClient, task: Task) => Promise<TaskSite>;
+
+export function taskJob(task: Task, site: TaskSite, agent: AgentImage): NewObject {
+  const [mounts, env] = [[...(site.mounts ?? [])], [...(site.env ?? [])]];
   if (task.scratch) {
     mounts.push({ name: "scratch", mountPath: SCRATCH_DIR, source: scratchVolume(task.scratch) });
     env.push({ name: AGENT_ENV.scratchDir, value: SCRATCH_DIR });
@@ -43,27 +42,19 @@ export function taskJob(task: Task, cluster: PxcCluster, agent: AgentImage, node
   if (task.claimName) {
     // On the mount alone: the kubelet gives a read-only volume neither the pod's group nor its SELinux level.
     const readOnly = !WRITES_BACKUPS.includes(task.action);
-    mounts.push({ name: "storage", mountPath: CLAIM_DIR, readOnly, source: claim(task.claimName) });
+    mounts.push({
+      name: "storage",
+      mountPath: CLAIM_DIR,
+      readOnly,
+      source: { persistentVolumeClaim: { claimName: task.claimName } },
+    });
     env.push({ name: AGENT_ENV.claimDir, value: CLAIM_DIR });
   }
-  return agentJob(
-    task,
-    { agent, cluster, env, mounts, options: task.pod },
-    componentLabels(clusterName, "task"),
-    task.apart ? undefined : node,
-  );
-}
-
-export function agentJob(
-  task: Task,
-  parts: Pick<AgentPod, "agent" | "cluster" | "env" | "mounts" | "options">,
-  moreLabels: Record<string, string>,
-  node: string | undefined,
-): NewObject {
-  const labels = { ...moreLabels, [TASK_LABEL]: task.name, [OWNER_LABEL]: task.owner.uid };
+  const labels = { ...site.labels, [TASK_LABEL]: task.name, [OWNER_LABEL]: task.owner.uid };
   const marks = marksOf(task.wake, { labels }, task.pod);
-  const options = { ...parts.options, affinity: node ? onNode(node, task.pod?.affinity) : task.pod?.affinity };
-  const pod = agentPodSpec({ ...parts, container: TASK_CONTAINER, action: task.action, input: task.input, options });
+  const options = { ...site.options, affinity: site.node ? onNode(site.node, task.pod?.affinity) : task.pod?.affinity };
+  const { action, input } = task;
+  const pod = agentPodSpec({ agent, env, mounts, container: TASK_CONTAINER, action, input, options });
   return {
     metadata: { namespace: task.namespace, name: task.name, ownerReferences: [task.owner], ...marks },
     spec: {

@@ -1,47 +1,42 @@
 import { regularStorage } from "../../../shared/api/new-operations.ts";
+import type { Database } from "../../../shared/database/database.ts";
 import { withKeys } from "../../../shared/database/encryption/encryption.ts";
 import { listRecords } from "../../../shared/database/history/load-history.ts";
+import { getDatabase, refOf } from "../../../shared/database/kinds.ts";
 import { lineageOf } from "../../../shared/database/lineage.ts";
-import { archiveStorage, checkSecrets, isArchiving } from "../../../shared/database/lookup.ts";
-import { findPolicy, refOf } from "../../../shared/database/policy.ts";
+import { archiveStorage, checkSecrets } from "../../../shared/database/lookup.ts";
+import { findPolicy } from "../../../shared/database/policy.ts";
 import { configuredReplaySettings } from "../../../shared/engines/mysql/replay-settings.ts";
-import { SYSTEM_USERS, usersSecretName } from "../../../shared/engines/mysql/system-users.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { isToTheEnd } from "../../../shared/recovery/target.ts";
-import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import type { Storage } from "../../../shared/storage/object-store.ts";
 import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
 import type { Access, LiveArchive, RestoreInput } from "../../agent/protocol/tasks.ts";
+import type { Host } from "../../hosts/host.ts";
+import { hostOf } from "../../hosts/host-of.ts";
 import { accessTo, archiveSource, podOptions } from "../../hosts/task-input.ts";
 import type { Task } from "../../platform/platform.ts";
 import type { RestoreRun } from "./notes.ts";
 
-export async function targetCluster(run: RestoreRun): Promise<PxcCluster> {
+export async function targetDatabase(run: RestoreRun): Promise<Database> {
   const { into } = run.noted("request");
-  const cluster = await run.services.kube.get(pxcClusterKind, into);
-  if (cluster?.metadata.uid === into.uid) return cluster;
+  const database = await getDatabase(run.services.kube, into);
+  if (database?.metadata.uid === into.uid) return database;
   throw new Refusal(
     "ClusterDeleted",
     `Cluster ${into.name} was deleted during the restore. Create it, and the restore, again.`,
   );
 }
 
-/** Changes only what it names, and only once for each step, so that users' edits survive. */
-export async function patchClusterOnce(
-  run: RestoreRun,
-  change: { pause?: boolean; annotations: Record<string, string | null> },
-): Promise<PxcCluster> {
-  const cluster = await targetCluster(run);
+/** Makes a step's one change to the database, and never again, so that users' later edits survive. */
+export async function changeOnce(run: RestoreRun, change: (host: Host) => Promise<Database>): Promise<Database> {
+  const database = await targetDatabase(run);
   const { step } = run.progress;
   const patched = run.notes.patched ?? [];
-  if (patched.includes(step)) return cluster;
+  if (patched.includes(step)) return database;
   // A write with this run's resourceVersion fences off a worker that was frozen and replaced.
   await run.patchMetadata({});
-  const spec = change.pause === undefined ? {} : { spec: { pause: change.pause } };
-  const changed = await run.services.kube.patch(pxcClusterKind, cluster.metadata, {
-    metadata: { annotations: change.annotations },
-    ...spec,
-  });
+  const changed = await change(hostOf(run.services, database));
   await run.note({ patched: [...patched, step] });
   return changed;
 }
@@ -49,14 +44,14 @@ export async function patchClusterOnce(
 /** Where a task of this restore runs. */
 export function besideMember(
   run: RestoreRun,
-  cluster: PxcCluster,
+  database: Database,
   member = 0,
 ): Pick<Task, "database" | "member" | "pod"> {
   const { spec } = run.object;
   const { storageName = "", containerOptions } = run.noted("request");
-  const pod = podOptions(cluster, cluster.spec?.backup?.storages?.[storageName], containerOptions);
+  const pod = podOptions(database, database.storages[storageName], containerOptions);
   return {
-    database: { engine: "mysql", cluster },
+    database,
     member,
     pod: { ...pod, resources: spec?.resources ?? pod.resources },
   };
@@ -69,21 +64,17 @@ export async function planDataTask(
   const { kube } = run.services;
   const { uid, namespace } = run.object.metadata;
   const { into, backup } = run.noted("request");
-  const cluster = await targetCluster(run);
-  const secretName = usersSecretName(cluster);
-  const passwords = Object.fromEntries(
-    SYSTEM_USERS.map((user) => [user, { secretName, secretKey: user, optional: user !== "root" }]),
-  );
-  const { pitr, live, serving, target } = await replayInput(run, cluster);
+  const database = await targetDatabase(run);
+  const { pitr, live, serving, target } = await replayInput(run, database);
   const input = {
     owner: uid,
     into,
     backup,
     pitr,
-    passwords,
-    canStore: (await safetyStorage(run, cluster)) !== undefined,
-    archiveOff: !isArchiving(cluster),
-    ownArchive: await ownArchive(run, cluster),
+    passwords: database.passwords,
+    canStore: (await safetyStorage(run, database)) !== undefined,
+    archiveOff: !database.archive.enabled,
+    ownArchive: await ownArchive(run, database),
     live,
     serving,
     target,
@@ -91,7 +82,7 @@ export async function planDataTask(
   };
   await checkSecrets(kube, namespace, input);
   return {
-    ...besideMember(run, cluster),
+    ...besideMember(run, database),
     claimName: "storage" in backup ? claimOf(backup.storage) : undefined,
     input,
   };
@@ -100,33 +91,33 @@ export async function planDataTask(
 /** The request with the clusters' history as it is now, since a restore may have waited for another. */
 export async function replayInput(
   run: RestoreRun,
-  cluster: PxcCluster,
+  database: Database,
 ): Promise<Pick<RestoreInput, "pitr" | "live" | "serving" | "target">> {
-  const { kube, platform } = run.services;
+  const { kube } = run.services;
   const { into, pitr, plannedOn, sourceCluster: name } = run.noted("request");
-  const origin = name && pitr ? await kube.get(pxcClusterKind, { namespace: into.namespace, name }) : undefined;
+  const origin = name && pitr ? await getDatabase(kube, { namespace: into.namespace, name }) : undefined;
   const live: LiveArchive[] = [];
   const serving: Access[] = [];
   let target: Access | undefined;
-  for (const one of origin ? [cluster, origin] : [cluster]) {
-    const view = await platform.mysql.observe(one);
+  for (const one of origin ? [database, origin] : [database]) {
+    const view = await hostOf(run.services, one).members();
     const access = accessTo(
       view,
       view.members.filter(({ ready }) => ready),
     );
     if (access.members.length === 0) continue;
-    if (one === cluster) target = access;
+    if (one === database) target = access;
     if (pitr && isToTheEnd(pitr.target)) serving.push(access);
     const storage = await ownArchive(run, one).catch((error) => {
       if (!(error instanceof Refusal)) throw error;
     });
-    if (storage) live.push({ ...archiveSource(one, access), storage, off: !isArchiving(one) });
+    if (storage) live.push({ ...archiveSource(one, access), storage, off: !one.archive.enabled });
   }
   if (!pitr) return { live, target };
-  const { sources } = await listRecords(kube, cluster);
-  const lineage = lineageOf(cluster, origin ? [origin, ...sources] : sources);
+  const { sources } = await listRecords(kube, database);
+  const lineage = lineageOf(database, origin ? [origin, ...sources] : sources);
   return {
-    pitr: { ...pitr, plannedOn, lineage, settings: configuredReplaySettings(cluster, origin) },
+    pitr: { ...pitr, plannedOn, lineage, settings: configuredReplaySettings(database, origin) },
     live,
     serving,
     target,
@@ -137,18 +128,18 @@ export async function replayInput(
  * Where the cluster's last transactions go. Refuses one whose archive is on but cannot be used. One that is off is
  * used only on the way to the end of history, since Percona's manual has users turn it off before a restore.
  */
-export async function ownArchive(run: RestoreRun, cluster: PxcCluster): Promise<Storage | undefined> {
+export async function ownArchive(run: RestoreRun, database: Database): Promise<Storage | undefined> {
   const { pitr, tables } = run.noted("request");
-  const isNeeded = pitr && !tables && isToTheEnd(pitr.target) && cluster.spec?.backup?.pitr?.storageName;
-  if (!isArchiving(cluster) && !isNeeded) return undefined;
+  const isNeeded = pitr && !tables && isToTheEnd(pitr.target) && database.archive.storageName;
+  if (!database.archive.enabled && !isNeeded) return undefined;
   try {
-    const storage = await withKeys(run.services.kube, refOf(cluster), archiveStorage(cluster));
-    await checkSecrets(run.services.kube, cluster.metadata.namespace, storage);
+    const storage = await withKeys(run.services.kube, refOf(database), archiveStorage(database));
+    await checkSecrets(run.services.kube, database.metadata.namespace, storage);
     return storage;
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    if (!isArchiving(cluster)) return undefined;
-    const why = `Cluster ${cluster.metadata.name} cannot archive its last transactions: ${error.message}`;
+    if (!database.archive.enabled) return undefined;
+    const why = `Cluster ${database.metadata.name} cannot archive its last transactions: ${error.message}`;
     throw new Refusal(
       error.reason,
       `${why} To leave them to the safety backup alone, turn its spec.backup.pitr.enabled off.`,
@@ -157,13 +148,13 @@ export async function ownArchive(run: RestoreRun, cluster: PxcCluster): Promise<
 }
 
 /** A bucket if the cluster has one, and of those the one that its backups go to. */
-export async function safetyStorage(run: RestoreRun, cluster: PxcCluster): Promise<string | undefined> {
-  const storages = cluster.spec?.backup?.storages ?? {};
+export async function safetyStorage(run: RestoreRun, database: Database): Promise<string | undefined> {
+  const storages = database.storages;
   const { sourceCluster, storageName } = run.noted("request");
-  const policy = await findPolicy(run.services.kube, refOf(cluster));
+  const policy = await findPolicy(run.services.kube, refOf(database));
   // Another cluster's storage may be here only to be read.
   const lastUsed = sourceCluster ? undefined : storageName;
-  const names = [regularStorage(cluster, policy), lastUsed, ...Object.keys(storages)].filter(
+  const names = [regularStorage(database, policy), lastUsed, ...Object.keys(storages)].filter(
     (name) => name !== undefined && Object.hasOwn(storages, name),
   );
   return names.find((name) => name && storages[name]?.type !== "filesystem") ?? names[0];

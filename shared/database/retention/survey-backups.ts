@@ -11,15 +11,15 @@ import { DeletionProof } from "../../repository/deletion/proof.ts";
 import { claimKind } from "../../resources/core.ts";
 import type { Backup } from "../../resources/operations/backup.ts";
 import { type Drill, drillKind } from "../../resources/operations/drill.ts";
-import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
-import { pxcClusterKind } from "../../resources/percona/pxc-cluster.ts";
 import type { ObjectStore, Storage } from "../../storage/object-store.ts";
 import { withStore } from "../../storage/open-store.ts";
+import type { Database } from "../database.ts";
 import type { Records } from "../history/load-history.ts";
 import { historyOfObjects, listRecords, objectOf, ownBackups, placesOf, withHistory } from "../history/load-history.ts";
 import { withStoredBackup } from "../history/open-backup.ts";
+import { listBackedUp } from "../kinds.ts";
 import { originsOf } from "../lineage.ts";
-import { identityOf, isArchiving, remoteStorage } from "../lookup.ts";
+import { identityOf, remoteStorage } from "../lookup.ts";
 import { isGood, isStoredAt, listAllBackups, listBackups, pointOf } from "../operations/backups.ts";
 import { isSafetyBackup, isStored } from "../operations/safety-backups.ts";
 import { backupFacts, drillFacts, isOnClaim } from "./object-facts.ts";
@@ -49,11 +49,11 @@ export interface SurveyOptions {
 }
 
 /** Reads all that a MySQL cluster has stored, and decides over it. It changes nothing. */
-export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, options: SurveyOptions): Promise<Survey> {
+export async function surveyBackups(kube: KubeClient, database: Database, options: SurveyOptions): Promise<Survey> {
   const { rules, now, disabledKinds = [], points = pointCache() } = options;
-  const database = identityOf(cluster);
-  const { namespace, name } = database;
-  const records = await listRecords(kube, cluster, "live");
+  const identity = identityOf(database);
+  const { namespace, name } = identity;
+  const records = await listRecords(kube, database, "live");
   const all = ownBackups(records);
   const backups = all.filter((backup) => !isSafetyBackup(backup));
   const readers = await listReaders(kube, namespace);
@@ -62,12 +62,12 @@ export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, optio
   );
   const { history, places, archiveProblem } = await readPast(kube, records);
   const factsOf = (backup: Backup): BackupFacts => ({
-    ...backupFacts(backup, cluster, readers),
+    ...backupFacts(backup, database, readers),
     point: history.backups.find((known) => objectOf(records, known) === backup)?.point,
     unserved: disabledKinds.includes(backup.kind),
   });
   const inventory: RetentionInventory = {
-    database,
+    database: identity,
     backups: backups.map(factsOf),
     safetyBackups: all.filter(isSafetyBackup).map((backup) => ({ ...factsOf(backup), stored: isStored(backup) })),
     foreignBackups: [],
@@ -81,7 +81,7 @@ export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, optio
 
   let decision = decideRetention(inventory, rules, now);
   if (dropsData(decision)) {
-    await markDependents(kube, cluster, inventory.backups);
+    await markDependents(kube, database, inventory.backups);
     decision = decideRetention(inventory, rules, now);
   }
   const problems: string[] = [];
@@ -91,7 +91,7 @@ export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, optio
   for (let relied = reliedOn(decision, checked); relied; relied = reliedOn(decision, checked)) {
     checked.add(relied);
     try {
-      proof = await proveBackup(kube, cluster, backups[inventory.backups.indexOf(relied)] as Backup);
+      proof = await proveBackup(kube, database, backups[inventory.backups.indexOf(relied)] as Backup);
     } catch (error) {
       problems.push(`Retention does not count on ${relied.kind} ${relied.name}: ${messageOf(error)}`);
       relied.state = "bad";
@@ -112,7 +112,7 @@ export async function surveyCluster(kube: KubeClient, cluster: PxcCluster, optio
   if (dropped(decision.binlogs).length > 0) {
     const counted = [...all.filter(({ status }) => status?.state !== "Failed"), ...others];
     const isKnown = (url: string): boolean => counted.some((backup) => isStoredAt(backup, url));
-    const found = await searchStorages(kube, cluster, (store) => readForeignBackups(store, database, isKnown, points));
+    const found = await searchStorages(kube, database, (store) => readForeignBackups(store, identity, isKnown, points));
     inventory.foreignBackups.push(...found.foreignBackups);
     inventory.foreignBackupsProblem = found.problem;
     decision = decideRetention(inventory, rules, now);
@@ -145,15 +145,15 @@ function reliedOn(decision: Decision, checked: Set<BackupFacts>): BackupFacts | 
   return decision.backups.find(({ needed, subject }) => needed && !checked.has(subject))?.subject;
 }
 
-async function proveBackup(kube: KubeClient, cluster: PxcCluster, backup: Backup): Promise<DeletionProof> {
-  if (!isOnClaim(backup)) return withStoredBackup(kube, cluster, backup, DeletionProof.stored);
+async function proveBackup(kube: KubeClient, database: Database, backup: Backup): Promise<DeletionProof> {
+  if (!isOnClaim(backup)) return withStoredBackup(kube, database, backup, DeletionProof.stored);
   const name = backup.status?.destination?.split("/")[1] ?? "";
-  return DeletionProof.claimed(await kube.get(claimKind, { namespace: cluster.metadata.namespace, name }), name);
+  return DeletionProof.claimed(await kube.get(claimKind, { namespace: database.metadata.namespace, name }), name);
 }
 
 /** A cluster that was restored from one of these backups has no other base until it has taken its own. */
-async function markDependents(kube: KubeClient, { metadata }: PxcCluster, backups: BackupFacts[]): Promise<void> {
-  for (const other of await kube.list(pxcClusterKind, { namespace: metadata.namespace })) {
+async function markDependents(kube: KubeClient, { metadata }: Database, backups: BackupFacts[]): Promise<void> {
+  for (const other of await listBackedUp(kube, metadata.namespace)) {
     const [origin] = other.metadata.uid === metadata.uid ? [] : originsOf(other);
     const base = origin?.base?.database.name === metadata.name && origin.base.consistentAt;
     const backup = backups.find(({ point }) => point?.consistentAt === base);
@@ -168,7 +168,7 @@ async function readPast(
   kube: KubeClient,
   records: Records,
 ): Promise<{ history: History; places?: ArchivePlaces; archiveProblem?: string }> {
-  let mend = isArchiving(records.cluster) ? "" : " If it is no longer used, remove spec.backup.pitr.storageName.";
+  let mend = records.database.archive.enabled ? "" : " If it is no longer used, remove spec.backup.pitr.storageName.";
   try {
     return await withHistory(kube, records, { search: true }, async ({ history, archives, ...loaded }) => {
       if (!archives?.problems.length) return { history, places: placesOf(loaded) };
@@ -183,15 +183,15 @@ async function readPast(
 
 async function searchStorages(
   kube: KubeClient,
-  cluster: PxcCluster,
+  database: Database,
   search: (store: ObjectStore) => Promise<ForeignBackup[]>,
 ): Promise<{ foreignBackups: ForeignBackup[]; problem?: string }> {
   const foreignBackups = new Map<string, ForeignBackup>();
-  for (const [name, block] of Object.entries(cluster.spec?.backup?.storages ?? {})) {
+  for (const [name, block] of Object.entries(database.storages)) {
     if (block.type === "filesystem") continue;
     try {
-      const storage = remoteStorage(cluster, name, "spec.backup.storages");
-      for (const found of await useStorage(kube, cluster.metadata.namespace, storage, search))
+      const storage = remoteStorage(database, name, "spec.backup.storages");
+      for (const found of await useStorage(kube, database.metadata.namespace, storage, search))
         foreignBackups.set(found.name, found);
     } catch (error) {
       const why = `No binlog is pruned while storage ${name} cannot be searched for backups that need it`;

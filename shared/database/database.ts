@@ -1,0 +1,77 @@
+import type { Kind, KubeObject } from "../kube/kube-client.ts";
+import type { SecretRef } from "../kube/secret-ref.ts";
+import { KEEP_STOPPED } from "../resources/annotations.ts";
+import type { BackupStatus } from "../resources/operations/backup.ts";
+import type { StorageSpec } from "../resources/policy/storage-spec.ts";
+
+export type Family = "mysql" | "postgres";
+
+/** A database as workflows see it, whoever runs it. Its identity and Refloat's records are in its host's metadata. */
+export interface Database extends KubeObject {
+  family: Family;
+  /** The host's own object. Only its reader and its Host look inside. */
+  source: KubeObject;
+  storages: Record<string, StorageSpec>;
+  /** `storageName` stays while the archive is off, and then says where earlier logs are. */
+  archive: { enabled: boolean; storageName?: string; intervalSeconds: number; resources?: object };
+  /** The host's own, without those of a BackupPolicy. */
+  schedules: HostSchedule[];
+  backups: { serial?: boolean; limits: BackupLimits; recorded: BackupStatus };
+  /** By account, the passwords that restored data is given. */
+  passwords: Record<string, SecretRef>;
+  /** What every task's pod gets. */
+  taskPod: { serviceAccountName?: string; imagePullSecrets?: object[]; annotations?: Record<string, string> };
+  members: MemberSpec;
+  /** Its spec asks that no member runs. */
+  paused: boolean;
+  /** It was deleted, and takes no more writes. */
+  leaving: boolean;
+  status: DatabaseStatus;
+}
+
+export interface HostSchedule {
+  /** The kind of backup that it makes. */
+  kind: Kind;
+  /** Its path in the host's spec. */
+  field: string;
+  name: string;
+  schedule: string;
+  storageName: string;
+  keep?: number;
+  retention?: { type?: string; count?: number; deleteFromStorage?: boolean };
+}
+
+/** Deadlines in seconds, and how often a copy is tried again. */
+export type BackupLimits = Partial<Record<"starting" | "running" | "active" | "suspended" | "retries", number>>;
+
+export interface MemberSpec {
+  size: number;
+  image?: string;
+  /** The servers' option file. */
+  configuration?: string;
+  pod?: {
+    nodeSelector?: Record<string, string>;
+    serviceAccountName?: string;
+    runtimeClassName?: string;
+    resources?: object;
+  };
+}
+
+/** What the host's controller last reported. */
+export interface DatabaseStatus {
+  /** initializing, ready, stopping, paused or error. Missing until the controller has looked. */
+  state?: string;
+  /** The same of the members alone, without proxies or a roll-out. */
+  membersState?: string;
+  readyMembers?: number;
+  /** It tells of the present spec. */
+  current?: boolean;
+  message?: string;
+  version?: string;
+  pausedAt?: string;
+}
+
+/** No member may run: the spec says so, or an operation is moving the files. */
+export function isStopped({ paused, metadata }: Database): boolean {
+  return paused || metadata.annotations?.[KEEP_STOPPED] !== undefined;
+}

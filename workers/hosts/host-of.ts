@@ -1,0 +1,41 @@
+import type { Database } from "../../shared/database/database.ts";
+import { kindOfDatabase, readDatabase } from "../../shared/database/kinds.ts";
+import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
+import { FIRST_MEMBER_ONLY, KEEP_STOPPED, OPERATION } from "../../shared/resources/annotations.ts";
+import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
+import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import type { Services } from "../runtime/run.ts";
+import type { Host, Hosts, Members } from "./host.ts";
+
+/** It writes through the run's own client, which may be one that leaves another controller's objects alone. */
+export function hostOf({ kube, hosts }: Pick<Services, "kube" | "hosts">, database: Database): Host {
+  const { source, family, metadata } = database;
+  const [members, stopField]: [Members<KubeObject>, string] =
+    family === "mysql" ? [hosts.pxc, "pause"] : [hosts.postgres, "shutdown"];
+  const change = async (annotations: Record<string, string | null>, stopped?: boolean): Promise<Database> => {
+    const spec = stopped === undefined ? undefined : { [stopField]: stopped };
+    return readDatabase(
+      await kube.patch(kindOfDatabase(database) as Kind, metadata, { metadata: { annotations }, spec }),
+    );
+  };
+  return {
+    members: () => members.observe(source),
+    hasVolume: async (ordinal) => (await members.hasVolume?.(source, ordinal)) ?? true,
+    reserve: (holder) => change({ [OPERATION]: holder }),
+    stop: (holder) => change({ [OPERATION]: holder, [KEEP_STOPPED]: holder }, true),
+    start: ({ firstOnly = null, paused = false }) =>
+      change({ [FIRST_MEMBER_ONLY]: firstOnly, [KEEP_STOPPED]: null }, paused),
+    rejoin: ({ firstOnly = null, records }) =>
+      change({ ...records, [OPERATION]: null, [FIRST_MEMBER_ONLY]: firstOnly, [KEEP_STOPPED]: null }),
+  };
+}
+
+/** Whether Refloat is the controller of this kind's objects, and so may write their status. */
+export function controlsKind(hosts: Hosts, kind: string): boolean {
+  return kind === pxcClusterKind.kind || (kind === postgresClusterKind.kind && hosts.standsInForCrunchy === true);
+}
+
+/** Percona's conditions are a log, whose last entry tools read as the state. So one of Refloat's goes first there. */
+export function withOwnConditions<T>({ kind }: Database, others: T[], own: T[]): T[] {
+  return kind === pxcClusterKind.kind ? [...own, ...others] : [...others, ...own];
+}
