@@ -1,5 +1,5 @@
 import type { Deputy } from "../../shared/kube/connect.ts";
-import { type Kind, type KubeClient, KubeError, type KubeObject } from "../../shared/kube/kube-client.ts";
+import { isForbidden, type Kind, type KubeClient, KubeError, type KubeObject } from "../../shared/kube/kube-client.ts";
 
 /** What a SubjectAccessReview asks. An empty namespace means every one. */
 export interface Right {
@@ -40,7 +40,7 @@ export async function reviewToken(
       audiences: audience ? [audience] : undefined,
     });
   } catch (error) {
-    if (!(error instanceof KubeError && error.status === 403)) throw error;
+    if (!isForbidden(error)) throw error;
     // A token for another audience is of no use to the API server itself.
     return audience ? undefined : reviewAsBearer(kube.asBearer(token));
   }

@@ -112,6 +112,10 @@ export function isForbidden(error: unknown): error is KubeError {
   return error instanceof KubeError && error.status === 403;
 }
 
+export function isNotFound(error: unknown): error is KubeError {
+  return error instanceof KubeError && error.status === 404;
+}
+
 /** A namespace that is being deleted takes no new object. */
 export function isNamespaceTerminating(error: unknown): boolean {
   return isForbidden(error) && error.message.includes("being terminated");

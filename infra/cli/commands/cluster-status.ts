@@ -1,7 +1,7 @@
 import { type BindingView, bindingView } from "../../../shared/api/binding-view.ts";
 import { troubleFirst } from "../../../shared/api/database-view.ts";
 import { type MachineCheckView, machineCheckView } from "../../../shared/api/machine-check-view.ts";
-import { type Kind, KubeError, type KubeObject } from "../../../shared/kube/kube-client.ts";
+import { isForbidden, type Kind, type KubeObject } from "../../../shared/kube/kube-client.ts";
 import { CLUSTER_API_KINDS } from "../../../shared/resources/fleet/cluster-api.ts";
 import { resourceBindingKind } from "../../../shared/resources/fleet/resource-binding.ts";
 import { listAll, type Session } from "../session.ts";
@@ -15,7 +15,7 @@ export interface ClusterStatus {
 export async function readClusterStatus(session: Session): Promise<ClusterStatus> {
   const list = <T extends KubeObject>(kind: Kind<T>): Promise<T[]> =>
     listAll(session, [kind]).catch((error) => {
-      if (error instanceof KubeError && error.status === 403) return [];
+      if (isForbidden(error)) return [];
       throw error;
     });
   const [bindings, ...versions] = await Promise.all([

@@ -3,7 +3,7 @@ import { listEvents } from "../../../shared/api/operation-events.ts";
 import { hasEnded, newestFirst, operationDetail, operationView } from "../../../shared/api/operation-view.ts";
 import type { EventView, OperationDetail, TaskLog } from "../../../shared/api/views.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
-import { KubeError, type KubeObject } from "../../../shared/kube/kube-client.ts";
+import { isForbidden, type KubeObject } from "../../../shared/kube/kube-client.ts";
 import { OPERATION_KINDS } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readSettings } from "../../../shared/settings.ts";
 import { chooseTaskLogs } from "../../connect/choose-task-logs.ts";
@@ -23,7 +23,7 @@ export async function logs(name: string, options: KubeOptions & { follow?: boole
   );
   const denied = new Set<string>();
   const unlessDenied = (error: unknown): never[] => {
-    if (!(error instanceof KubeError && error.status === 403)) throw error;
+    if (!isForbidden(error)) throw error;
     if (!denied.has(error.message)) remark(`Left out: ${messageOf(error)}`);
     denied.add(error.message);
     return [];

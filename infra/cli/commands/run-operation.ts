@@ -3,7 +3,7 @@ import type { NewOperation } from "../../../shared/api/new-operations.ts";
 import { listEvents } from "../../../shared/api/operation-events.ts";
 import { hasEnded, operationDetail } from "../../../shared/api/operation-view.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
-import { KubeError, type KubeObject } from "../../../shared/kube/kube-client.ts";
+import { isNotFound, KubeError, type KubeObject } from "../../../shared/kube/kube-client.ts";
 import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
 import { stopSignal } from "../processes/stop-signal.ts";
 import { EXIT, type ExitCode } from "../program/exit-codes.ts";
@@ -45,7 +45,7 @@ export async function runOperation(
   }
   await hooks.before?.();
   const created = await session.kube.create(kind, object).catch((error: unknown) => {
-    if (!(error instanceof KubeError && error.status === 404)) throw error;
+    if (!isNotFound(error)) throw error;
     throw new Refusal(
       "NotInstalled",
       `Cannot create a ${kind.kind}: ${error.message}. Run \`${session.command("doctor")}\`.`,

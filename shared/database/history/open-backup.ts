@@ -1,6 +1,6 @@
 import { Refusal } from "../../errors.ts";
 import type { KubeClient, ObjectName } from "../../kube/kube-client.ts";
-import { KubeError } from "../../kube/kube-client.ts";
+import { isForbidden } from "../../kube/kube-client.ts";
 import { secretReader } from "../../kube/secrets.ts";
 import type { Inventory } from "../../repository/inventory.ts";
 import { readInventory } from "../../repository/inventory.ts";
@@ -73,7 +73,7 @@ async function readRecord<More extends object>(
     const name = backup.status?.destination?.split("/")[1] ?? "";
     await requireClaim(kube, { namespace: database.metadata.namespace, name }).catch((error) => {
       // Whoever plans need not have the right to see claims.
-      if (!(error instanceof KubeError && error.status === 403)) throw error;
+      if (!isForbidden(error)) throw error;
     });
     return {};
   }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { type Kind, type KubeClient, KubeError, type KubeObject } from "../../kube/kube-client.ts";
+import { isForbidden, type Kind, type KubeClient, type KubeObject } from "../../kube/kube-client.ts";
 import { readAnnotation } from "../../kube/read-annotation.ts";
 import { PROGRESS } from "../../resources/annotations.ts";
 import type { Backup } from "../../resources/operations/backup.ts";
@@ -63,7 +63,7 @@ async function listWidely<T extends KubeObject>(kube: KubeClient, kind: Kind<T>,
   try {
     return await kube.list(kind);
   } catch (error) {
-    if (error instanceof KubeError && error.status === 403) return kube.list(kind, { namespace });
+    if (isForbidden(error)) return kube.list(kind, { namespace });
     throw error;
   }
 }

@@ -1,5 +1,5 @@
 import { Refusal } from "../../../shared/errors.ts";
-import { type Kind, type KubeClient, KubeError, type KubeObject } from "../../../shared/kube/kube-client.ts";
+import { isForbidden, type Kind, type KubeClient, type KubeObject } from "../../../shared/kube/kube-client.ts";
 import type { ResourceBinding } from "../../../shared/resources/fleet/resource-binding.ts";
 import { fullName, isAllowed, type Typed } from "./kinds.ts";
 
@@ -23,7 +23,7 @@ export async function readTemplate(
   if (applyKinds.length > 0) refuseUnlessAllowed(resource, applyKinds);
   const kind = await namespacedKind(kube, resource, "The hub");
   const object = await kube.get(kind, { namespace, name: resource.name }).catch((error) => {
-    if (!(error instanceof KubeError && error.status === 403)) throw error;
+    if (!isForbidden(error)) throw error;
     const mend = "Allow that in the chart's bindings.templateRules.";
     throw new Refusal("TemplateForbidden", `Refloat's worker may not read ${kind.plural} in ${namespace}. ${mend}`);
   });

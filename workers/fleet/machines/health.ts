@@ -1,5 +1,5 @@
 import { messageOf, Refusal } from "../../../shared/errors.ts";
-import { isConflict, KubeError } from "../../../shared/kube/kube-client.ts";
+import { isConflict, isForbidden } from "../../../shared/kube/kube-client.ts";
 import { type ConnectRemote, remoteConnections } from "../../../shared/kube/remote/connect.ts";
 import { connectWorkload, slimNode } from "../../../shared/kube/remote/workload-cluster.ts";
 import type { Reconcile, RunResult, WorkKey } from "../../../shared/queue/work-key.ts";
@@ -167,7 +167,7 @@ async function steer(context: Context, { workload, cases, assessments }: Survey)
     const checks = assessments.map(({ check }) => check);
     // A kubeconfig that may read only Nodes is no fault while there is nothing to tell.
     if (suspects.size > 0) await warnUnsteered(context, checks, error);
-    return error instanceof KubeError && error.status === 403 ? Infinity : Date.now() + RETRY_MS;
+    return isForbidden(error) ? Infinity : Date.now() + RETRY_MS;
   }
 }
 

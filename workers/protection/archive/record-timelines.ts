@@ -7,7 +7,7 @@ import { type Records, withHistory } from "../../../shared/database/history/load
 import { refOf } from "../../../shared/database/kinds.ts";
 import { identityOf } from "../../../shared/database/lookup.ts";
 import { Refusal } from "../../../shared/errors.ts";
-import { type KubeClient, KubeError } from "../../../shared/kube/kube-client.ts";
+import { isNotFound, type KubeClient } from "../../../shared/kube/kube-client.ts";
 import { endOf, haveOneName, ownerOf, type Timeline } from "../../../shared/recovery/timeline.ts";
 import type { Archives } from "../../../shared/repository/archives.ts";
 import { isUnreadableRecord } from "../../../shared/repository/checked-record.ts";
@@ -55,7 +55,7 @@ export async function recordTimelines(kube: KubeClient, records: Records, live: 
   const timelines = Object.fromEntries([...Object.entries(record.timelines), ...added].slice(-MOST_RECORDED));
   await writeEncryptionRecord(kube, ref, { ...record, timelines }).catch((error) => {
     // Encryption was turned off meanwhile.
-    if (!(error instanceof KubeError && error.status === 404)) throw error;
+    if (!isNotFound(error)) throw error;
   });
 }
 

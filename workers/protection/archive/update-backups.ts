@@ -1,6 +1,6 @@
 import { withPresentArchive } from "../../../shared/database/lineage.ts";
 import { findCondition, withCondition } from "../../../shared/kube/conditions.ts";
-import { isConflict, KubeError } from "../../../shared/kube/kube-client.ts";
+import { isConflict, isNotFound } from "../../../shared/kube/kube-client.ts";
 import { type Backup, backupKind } from "../../../shared/resources/operations/backup.ts";
 import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
 import { type DatabaseRun, Run } from "../../runtime/run.ts";
@@ -25,7 +25,7 @@ export async function updateBackups(
       await show(run, verdict, archiver);
     } catch (error) {
       // The backup changed or went meanwhile, and that event brings another run.
-      if (!isConflict(error) && !(error instanceof KubeError && error.status === 404)) throw error;
+      if (!isConflict(error) && !isNotFound(error)) throw error;
     }
   }
 }

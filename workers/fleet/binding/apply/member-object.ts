@@ -1,9 +1,9 @@
 import { Refusal } from "../../../../shared/errors.ts";
 import {
   isConflict,
+  isNotFound,
   type Kind,
   type KubeClient,
-  KubeError,
   type KubeObject,
 } from "../../../../shared/kube/kube-client.ts";
 import { namespaceKind } from "../../../../shared/resources/core.ts";
@@ -29,7 +29,7 @@ export async function applyObject(
   try {
     return { kind, live: await member.apply(kind, object) };
   } catch (error) {
-    if (live || !(error instanceof KubeError && error.status === 404)) throw error;
+    if (live || !isNotFound(error)) throw error;
     await member.create(namespaceKind, { metadata: { name: manifest.metadata.namespace } }).catch((cause) => {
       if (!isConflict(cause)) throw cause;
     });

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { Refusal } from "../../../../shared/errors.ts";
-import { isConflict, type KubeClient, KubeError, type ObjectName } from "../../../../shared/kube/kube-client.ts";
+import { isConflict, isNotFound, type KubeClient, type ObjectName } from "../../../../shared/kube/kube-client.ts";
 import {
   BINDING_KEY,
   BINDING_NAME,
@@ -154,7 +154,7 @@ export class Works {
     try {
       return await this.#kube.create(workKind, { metadata: { ...metadata, finalizers: [WORK_FINALIZER] }, spec });
     } catch (error) {
-      if (error instanceof KubeError && error.status === 404 && error.message.includes(id.namespace))
+      if (isNotFound(error) && error.message.includes(id.namespace))
         throw new Refusal("UnknownMember", `The hub has no namespace ${id.namespace}. Register that member first.`);
       const other = isConflict(error) ? await this.#kube.get(workKind, id) : undefined;
       if (!other) throw error;

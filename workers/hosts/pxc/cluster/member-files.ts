@@ -1,4 +1,4 @@
-import { type KubeClient, KubeError } from "../../../../shared/kube/kube-client.ts";
+import { isNotFound, type KubeClient } from "../../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { type Pod, podKind } from "../../../../shared/resources/workloads.ts";
 import type { InEffect } from "../../../agent/protocol/member-settings.ts";
@@ -31,7 +31,7 @@ export async function refreshFiles(kube: KubeClient, members: ServingMember[]): 
     if (Math.abs(age) < REFRESH_INTERVAL_MS) continue;
     const annotations = { [REFRESHED]: new Date().toISOString() };
     await kube.patch(podKind, pod.metadata, { metadata: { annotations } }).catch((error: unknown) => {
-      if (!(error instanceof KubeError && error.status === 404)) throw error;
+      if (!isNotFound(error)) throw error;
     });
   }
 }

@@ -1,4 +1,4 @@
-import { type Kind, type KubeClient, KubeError, type KubeObject } from "../../../../shared/kube/kube-client.ts";
+import { isNotFound, type Kind, type KubeClient, type KubeObject } from "../../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import type { Condition } from "../../../../shared/resources/workloads.ts";
 import type { TlsUse } from "../../../agent/protocol/member-settings.ts";
@@ -65,7 +65,7 @@ export async function requestCertificate(
       issuerRef: named?.name ? { name: named.name, kind: named.kind, group: named.group } : own,
     });
   } catch (error) {
-    if (error instanceof KubeError && error.status === 404) return undefined;
+    if (isNotFound(error)) return undefined;
     throw error;
   }
 }
