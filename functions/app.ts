@@ -22,7 +22,7 @@ export interface AppOptions extends ApiServices {
 
 const RATE = { perSecond: 50, burst: 200 };
 
-/** For an answer that does not bring its own. */
+/** Security headers, for an answer that does not set its own. */
 const GUARDS = {
   "content-security-policy": "default-src 'none'; frame-ancestors 'none'",
   "x-content-type-options": "nosniff",

@@ -22,7 +22,7 @@ import { isRelevantChange } from "./intake/relevant-change.ts";
 import { isServed, route } from "./intake/route.ts";
 import { watchIntake } from "./intake/watch-intake.ts";
 
-/** Something besides the API server that wakes keys. It returns the way to stop it. */
+/** Something besides the API server that wakes keys. It returns a function that stops it. */
 export type Source = (wake: (wake: Wake) => void) => () => void;
 
 export interface FunctionsOptions {

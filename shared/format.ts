@@ -26,7 +26,7 @@ export function firstFew(items: readonly string[]): string {
   return items.slice(0, MOST_NAMED).join(", ") + more;
 }
 
-/** Leaves out the middle of a long text, since a message ends with its mend. */
+/** Leaves out the middle of a long text, since a message ends with its remedy. */
 export function abridged(text: string, longest = LONGEST_QUOTED): string {
   if (text.length <= longest) return text;
   const half = Math.floor(longest / 2);

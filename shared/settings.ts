@@ -12,12 +12,12 @@ export interface ListenAddress {
   port: number;
 }
 
-/** docs/settings.md describes each. */
+/** docs/settings.md describes each setting. */
 export interface Settings {
   /** Empty means every namespace. */
   namespaces: string[];
   disabledKinds: string[];
-  /** Of the kinds that are off by default. */
+  /** The kinds that are off by default and have been turned on. */
   enabledKinds: string[];
   clusterApiVersion: ClusterApiVersion;
   /** Where Cluster API's own controller runs, if it does. */
@@ -28,7 +28,7 @@ export interface Settings {
   karmadaLease?: ObjectName;
   /** Where a Percona operator runs that serves other namespaces than its own. */
   perconaNamespaces: string[];
-  /** The same for Crunchy's. */
+  /** Where a Crunchy operator runs that serves other namespaces than its own. */
   crunchyNamespaces: string[];
   logLevel: "debug" | "info" | "warn" | "error";
   logStructured: boolean;
@@ -43,7 +43,7 @@ export interface Settings {
   listen?: ListenAddress;
   resyncSeconds: number;
   leaderNamespace?: string;
-  /** The administrator's. */
+  /** The administrator's API token. */
   token?: string;
   events: "watch" | "cloudevents";
   eventsToken?: string;
@@ -61,7 +61,7 @@ interface Format<T> {
 
 /** An empty variable counts as unset. A bad one is a Refusal that says what it takes. */
 export function readSettings(env: Env): Settings {
-  // Read where it is used. Here a bad value stops the process at its start.
+  // The endpoint hosts are read where they are used. This call only makes a bad value stop the process at its start.
   readEndpointHosts(env);
   const read = <T>(name: string, format: Format<T>): T | undefined => {
     const text = env[name]?.trim();
@@ -98,7 +98,7 @@ export function readSettings(env: Env): Settings {
   };
 }
 
-/** Its refusal does not quote the value. */
+/** Reads a token. A refusal does not quote the value. */
 function readToken(env: Env, name: string): string | undefined {
   const token = env[name]?.trim();
   if (!token || /^[!-~]{16,}$/.test(token)) return token || undefined;

@@ -34,7 +34,7 @@ export function cookieHeaders(request: Request, token: string): Headers {
 }
 
 /**
- * Whether another site's page may have sent it. SameSite does not keep out a sibling host or another port, and a page
+ * Whether another site may have sent the request. SameSite does not keep out a sibling host or port, and a page
  * can set neither of these headers.
  */
 export function isCrossSite({ headers, method, url }: Request): boolean {

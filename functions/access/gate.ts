@@ -14,9 +14,9 @@ export interface GateOptions {
   rate: { perSecond: number; burst: number };
 }
 
-/** As long as a revoked token or right goes on reading. Writes are reviewed each time. */
+/** How long a review is cached, and so how long a revoked token or right still reads. Writes are always reviewed. */
 const TRUST_MS = 10_000;
-/** Longer, since someone with one namespace is refused a list in each of the others. */
+/** A refused list is cached longer, since someone with one namespace is refused a list in each of the others. */
 const REFUSED_LIST_MS = 30_000;
 const MOST_TOKENS = 10_000;
 const ADMINISTRATOR: Caller = { user: "refloat:administrator", administrator: true, may: async () => true };
@@ -38,7 +38,7 @@ export class Gate {
     this.#rate = new RateLimit(rate);
   }
 
-  /** By the request's Authorization header, or else its cookie. */
+  /** Identifies the caller by the request's Authorization header, or else its cookie. */
   async admit(request: Request, cost?: number): Promise<Caller> {
     const cookie = request.headers.has("authorization") ? undefined : tokenInCookie(request);
     if (cookie) refuseCrossSite(request);

@@ -85,7 +85,7 @@ export const createEndpoints: Endpoint[] = [
         await demand(caller, { verb: "patch", kind: postgresClusterKind, ...id });
         requireConfirmation(body, "An upgrade restarts");
       }
-      // Read before the look for an earlier request, so that one which races this is found there, and is no rival.
+      // Upgrades are listed before the check for an earlier request, so a racing repeat is found there and is no rival.
       const lists = await Promise.all(UPGRADE_KINDS.map((kind) => kube.list(kind, { namespace: id.namespace })));
       const created = await createOnce(call, upgradeKind, async () => {
         const upgrade = newUpgrade(body, cluster);
@@ -93,7 +93,7 @@ export const createEndpoints: Endpoint[] = [
         if (!body.dryRun) refuseRivals(lists.flat(), id.name, upgrade.object.metadata.name, permitted);
         return upgrade;
       });
-      // On a repeat too, since the first request may have ended between its two writes.
+      // The permission is given on a repeat too, since the first request may have ended between its two writes.
       const { name } = created.object.metadata;
       const isGiven = created.repeated && permittedUpgrade(cluster, ALLOW_UPGRADE) === name;
       if (!body.dryRun && !isGiven && !hasEnded(operationDetail(created.object))) {

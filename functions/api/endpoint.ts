@@ -37,18 +37,18 @@ export interface Endpoint<Query = unknown, Body = unknown, Answer = unknown> {
   query?: z.ZodType<Query>;
   body?: z.ZodType<Body>;
   answer?: z.ZodType<Answer>;
-  /** Of a success; 200 when left out. With 201, it takes an idempotency key. */
+  /** The status of a success; 200 when left out. With 201, it takes an idempotency key. */
   status?: 201 | 202 | 204;
-  /** How many requests it counts as against the caller's rate. */
+  /** How many requests a call counts as against the caller's rate. */
   cost?: number;
-  /** It needs no token, and its caller has no rights. */
+  /** The route needs no token, and its caller has no rights. */
   open?: boolean;
   /** Where the token comes in the body. */
   tokenOf?(body: Body): string;
   handle(call: Call<Query, Body>): Promise<NoInfer<Answer> | Response>;
 }
 
-/** For routes that read a bucket. */
+/** The rate-limit cost of routes that read a bucket. */
 export const STORAGE_COST = 5;
 
 export function endpoint<Query, Body, Answer>(definition: Endpoint<Query, Body, Answer>): Endpoint {

@@ -30,7 +30,7 @@ export const MIRRORED_KINDS: readonly Kind[] = [
   ...Object.values(KINDS_OF_TYPE).flat(),
 ];
 
-/** Those, and the opt-in kinds that are on. */
+/** The kinds that are always mirrored, and the opt-in kinds that are on. */
 export function mirroredKinds({ enabledKinds, clusterApiVersion }: FleetSettings): Kind[] {
   const optIn: Kind[] = [resourceBindingKind, CLUSTER_API_KINDS[clusterApiVersion].check];
   return [...MIRRORED_KINDS, ...optIn.filter(({ kind }) => enabledKinds.includes(kind))];

@@ -23,7 +23,7 @@ export class Election {
   readonly #identity = `${hostname()}_${randomUUID()}`;
   readonly #stop = new AbortController();
   readonly #ended: Promise<void>;
-  /** Timed by this process's own clock, since the nodes' clocks may disagree. */
+  /** The Lease's last version and when it was seen, by this process's clock, since the nodes' clocks may disagree. */
   #seen = { resourceVersion: "", at: 0 };
   #renewedAt = 0;
   #leading = false;

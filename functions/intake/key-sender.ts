@@ -33,7 +33,7 @@ export class KeySender {
     this.#sending ??= this.#flush();
   }
 
-  /** For a routine look at an object that has not changed. A whole fleet of them holds up no event. */
+  /** Queues a routine run for an unchanged object. These are throttled, so that a whole fleet's delay no event. */
   resync(wake: Wake): void {
     if (!this.#stopped) this.#resyncs.offer("", idOf(wake), wake);
   }
@@ -73,7 +73,7 @@ export class KeySender {
     this.#sending = undefined;
   }
 
-  /** Taken out before they are sent, so that a key which changes meanwhile is sent again. */
+  /** Keys are taken out before they are sent, so that a key which changes meanwhile is sent again. */
   #takeBatch(): [string, Wake][] {
     const batch: [string, Wake][] = [];
     for (const entry of this.#pending) {

@@ -8,7 +8,7 @@ const FRESH_MS = 5000;
 const RETRY_MS = 5000;
 
 /**
- * Beside CloudEvents, which bring the changes, nothing is watched. A sender may drop an event, and Redis its keys, so
+ * The intake for CloudEvents mode, which watches nothing. A sender may drop an event, and Redis its keys, so
  * the leader still lists everything now and then. The fleet is listed only when somebody asks for it.
  */
 export function listIntake({ settings, log, kube, onObject }: IntakeOptions): Intake {

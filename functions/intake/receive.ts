@@ -14,7 +14,7 @@ const AUDIENCE = "refloat";
 /** A source that starts may send an event for every object. */
 const RATE = { perSecond: 500, burst: 10_000 };
 
-/** Takes CloudEvents. One only wakes keys: a worker reads the object itself, so a false event changes nothing. */
+/** Takes CloudEvents. An event only wakes keys: a worker reads the object itself, so a false event changes nothing. */
 export function eventsHandler(options: Omit<IntakeOptions, "kube" | "log"> & { kube: KubeClient & Deputy }): Handler {
   const { settings, kube, onObject } = options;
   const watched = watchedKinds(settings);
@@ -25,7 +25,7 @@ export function eventsHandler(options: Omit<IntakeOptions, "kube" | "log"> & { k
   });
 
   return async (request) => {
-    // A source without Knative's sender identity can set no header, only its sink's address.
+    // The token may be in the URL, since a source without Knative's sender identity cannot set a header.
     const caller = await gate.admitToken(bearerToken(request) ?? new URL(request.url).searchParams.get("token") ?? "");
     if (settings.events !== "cloudevents")
       throw new Rejection(404, "NotFound", "Refloat watches by itself. Set REFLOAT_EVENTS to cloudevents first.");
@@ -37,7 +37,7 @@ export function eventsHandler(options: Omit<IntakeOptions, "kube" | "log"> & { k
           groupOf(kind) === groupOf({ ...kind, apiVersion: notice.apiVersion }) &&
           namespace === notice.namespace,
       ) ?? {};
-    // An error would only make a broker send it again.
+    // An irrelevant event is accepted, since an error would only make a broker send it again.
     if (!notice?.namespace || !kind) return new Response(null, { status: 204 });
 
     const { namespace, name } = notice;

@@ -8,7 +8,7 @@ import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts
 
 type Status = { state?: string; conditions?: Condition[] };
 
-/** An operation's steps are nothing to these until it ends or is deleted. */
+/** Queues that ignore an operation's changes until it ends or is deleted. */
 const ABOUT_ENDINGS: readonly QueueName[] = [...DATABASE_QUEUES, "archive"];
 
 /**
@@ -16,7 +16,7 @@ const ABOUT_ENDINGS: readonly QueueName[] = [...DATABASE_QUEUES, "archive"];
  * and policy have their status rewritten with each upload, mostly on the archive workflow's own account.
  */
 export function isRelevantChange(queue: QueueName, object: KubeObject, previous?: KubeObject, isNew = false): boolean {
-  // A Work's status is its own run's doing.
+  // A Work's status is written by its own workflow, so only a new generation needs a run.
   if (queue === "work") return object.metadata.generation !== previous?.metadata.generation;
   if (ABOUT_ENDINGS.includes(queue) && isMidway(object) && (previous ? isMidway(previous) : isNew)) return false;
   const isRoutine = queue === "retention" || (queue === "archive" && isRecord(object));
@@ -29,7 +29,7 @@ function isMidway(object: KubeObject): boolean {
   return OPERATION_KINDS.some(({ kind }) => kind === object.kind) && !ended && !object.metadata.deletionTimestamp;
 }
 
-/** As opposed to the cluster and the archiver's pod, of which any change may matter to the archiver. */
+/** Whether the object is a backup or a policy. Any change of the cluster or the archiver's pod may matter. */
 function isRecord({ kind }: KubeObject): boolean {
   return [...BACKUP_KINDS, backupPolicyKind].some((record) => record.kind === kind);
 }

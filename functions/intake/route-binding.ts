@@ -20,6 +20,6 @@ export function routeBinding(object: KubeObject): Wake[] | undefined {
     return [own, ...binding(annotations[BINDING_NAMESPACE], annotations[BINDING_NAME])];
   }
   if (!isTemplate(object)) return undefined;
-  // The second is Karmada's name for it. A binding of any other name notices a change at its next look.
+  // NAME-KIND is Karmada's name for a template's binding. One of another name notices a change at its next recheck.
   return [name, `${name}-${kind.toLowerCase()}`].flatMap((guess) => binding(namespace, guess));
 }

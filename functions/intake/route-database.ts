@@ -5,7 +5,7 @@ import { parseReference } from "../../shared/resources/operations/operation-kind
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { type BackupPolicy, backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 
-/** The schedules, protection and retention of the database that an object of a served kind is, or belongs to. */
+/** The schedule, protection and retention keys of the database that this object is, or belongs to. */
 export function routeDatabase(
   object: KubeObject & { spec?: { pxcCluster?: string; postgresClusterName?: string } },
 ): Wake[] {

@@ -60,7 +60,7 @@ function isAtRest(backup: Backup): boolean {
 export function isServed({ queue, key }: Wake, settings: Settings): boolean {
   const { namespaces, disabledKinds, enabledKinds, applyKinds } = settings;
   if (BINDING_QUEUES.includes(queue) && !enabledKinds.includes(resourceBindingKind.kind)) return false;
-  // A Work is in its member's namespace. Its run checks that its binding's is served.
+  // A Work is in its member's namespace, so its run checks that the binding's namespace is served.
   if (queue === "work") return applyKinds.length > 0;
   const isOn = DATABASE_QUEUES.includes(queue) || !disabledKinds.includes(key.kind);
   return isOn && (namespaces.length === 0 || namespaces.includes(key.namespace));

@@ -45,7 +45,7 @@ export function watchedKinds(
     ...workloads.map((kind) => ({ kind, labelSelector: QUEUE_LABEL })),
     ...(hasBindings ? [{ kind: resourceBindingKind }] : []),
   ];
-  // Works are in their members' namespaces, whichever are served.
+  // Works are in their members' namespaces, so they are watched everywhere, whichever namespaces are served.
   const works = hasBindings ? [{ kind: workKind, labelSelector: BINDING_KEY }] : [];
   if (settings.namespaces.length === 0) return [...all, ...works];
   return [...settings.namespaces.flatMap((namespace) => all.map((watched) => ({ ...watched, namespace }))), ...works];

@@ -19,7 +19,7 @@ import { GAUGES, type Sample } from "./gauges.ts";
 
 export interface MetricsOptions {
   queues: Queues;
-  /** Jobs on any other queue would wait for ever, and keep a worker up for nothing. */
+  /** The queues that workers serve. Jobs on any other would wait for ever, and keep a worker up for nothing. */
   served: readonly QueueName[];
   fleet: Fleet;
   log: Logger;
@@ -101,7 +101,7 @@ async function fleetSamples(fleet: Fleet, caller: Caller): Promise<Sample[]> {
   ];
 }
 
-/** A new registry each time, so that a deleted database leaves no series behind. */
+/** Uses a new registry each time, so that a deleted database leaves no series behind. */
 function render(samples: Sample[]): Promise<string> {
   const registry = new Registry();
   const gauges = new Map(

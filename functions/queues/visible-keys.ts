@@ -47,7 +47,7 @@ export async function countKeys(queues: Queues, name: QueueName, caller: Caller)
   return { failing, waiting, active, delayed };
 }
 
-/** Then Redis counts, and no job is read only to be judged. */
+/** Whether the caller may see every key of a queue. Redis can then count them, and no job need be read. */
 function seesAll(caller: Caller, name: QueueName): Promise<boolean> {
   const optIn = [...OPT_IN_QUEUES].flatMap(([kind, names]) => (names.includes(name) ? [mirroredKind(kind)] : []));
   return mayAll(

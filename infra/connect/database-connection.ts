@@ -3,7 +3,7 @@ import pg from "pg";
 import { withTlsIfRequired } from "../../shared/engines/mysql/secure-transport.ts";
 import type { Login } from "./database-login.ts";
 
-// In both, a server that stops while the connection is idle fails the next query instead of the process.
+// With both drivers, a server that stops while the connection is idle fails the next query, and not the process.
 
 export async function connectMysql(login: Login, options: ConnectionOptions = {}): Promise<Connection> {
   const connection = await withTlsIfRequired((tls) =>

@@ -30,7 +30,7 @@ const flags = (values: Record<string, string | number | boolean>): string[] =>
 // The servers read settings from variables such as ETCD_* and MINIO_*, so they get none of the user's.
 const cleanEnv = (folder: string): NodeJS.ProcessEnv => ({ PATH: process.env.PATH, HOME: folder });
 
-// It holds every Secret, so other users of the machine are kept out by a client certificate.
+// etcd holds every Secret, so other users of the machine are kept out by a client certificate.
 export function etcd({ folder, serversBin, state: { ports } }: Setting): ServerSpec {
   const clientUrl = `https://${LOOPBACK}:${ports.etcd}`;
   const peerUrl = `https://${LOOPBACK}:${ports.etcdPeer}`;

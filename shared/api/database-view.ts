@@ -31,7 +31,7 @@ export function databaseView(database: Database, policy?: BackupPolicy): Databas
   };
 }
 
-/** Refloat is to protect it, and cannot say whether it would restore. One that another operator runs has no verdict without a policy. */
+/** Whether Refloat is to protect a database, and cannot say if it would restore. Another operator's needs a policy. */
 export function isInDoubt({ engine, state, policy, protection, stale }: DatabaseView): boolean {
   if (engine !== "mysql") return false;
   return protection

@@ -8,7 +8,7 @@ import type { DatabaseView, OperationView } from "./views.ts";
 /** Time for a worker to write what a missed tick changes. */
 const REPORT_MS = 5000;
 
-/** A database as far as its verdict still holds. A stale one is unknown, unless it is bad news, which does not expire. */
+/** A database's view, with a stale verdict shown as unknown. A bad verdict does not expire. */
 export function withFreshness(view: DatabaseView, liveness: Liveness, now: number): DatabaseView {
   const { protection } = view;
   if (view.engine !== "mysql" || !protection) return view;
@@ -41,7 +41,7 @@ function unreportedMisses({ schedules, problems = [] }: Protection, now: number)
   );
 }
 
-/** An operation with what keeps it from going on, which no worker could write on it. */
+/** An operation's view, with the fault of Refloat's that holds it up, which no worker could write in its status. */
 export function withHoldUp<View extends OperationView>(view: View, liveness: Liveness): View {
   if (hasEnded(view)) return view;
   const { failure } = livenessOf(liveness, view);

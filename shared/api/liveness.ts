@@ -24,7 +24,7 @@ const livenessSchema = z.object({
   looks: z.record(z.string(), z.object({ at: z.number(), dueAt: z.number().optional() })),
   /** The errors of the keys that keep throwing. */
   failing: z.record(z.string(), z.string()),
-  /** Both records go by a hash of the key. */
+  /** `looks` and `failing` are indexed by a hash of the key. */
   hashed: z.boolean().optional(),
 });
 
@@ -40,19 +40,19 @@ export interface Vitals {
   oldest?: Waiting;
 }
 
-/** Its annotation LIVENESS is for readers who cannot reach Redis. */
+/** The watcher's Lease. Its annotation LIVENESS is for readers who cannot reach Redis. */
 export const WATCHER_LEASE = "refloat-watcher";
 
 /** Time for a scaler to start a worker. */
 const NO_WORKER_MS = 30_000;
-/** Time for a look that is due to get through a busy queue. */
+/** Time for a storage check that is due to get through a busy queue. */
 const LATE_LOOK_MS = 60_000;
 /** Several times the Lease's duration, so that a change of leader does not count. */
 const NO_WATCHER_MS = 45_000;
-/** About two seconds of back-off. */
+/** How many failures in a row count as lasting: about two seconds of back-off. */
 const KEEPS_FAILING = 4;
 const SHOWN_QUEUES: readonly QueueName[] = ["archive", "protection", "backup", "restore", "drill", "upgrade"];
-/** Bounds the Lease. */
+/** Bounds the size of the Lease's annotation. */
 const MOST_PUBLISHED = 100;
 
 /** Never throws: Redis being away is one of the answers. */
@@ -86,7 +86,7 @@ function outageOf(workers: Presence, watchers: Presence, ready: Waiting[]): Live
   const waitedFor = (limitMs: number): Waiting[] => ready.filter(({ since }) => Date.now() - since > limitMs);
   if (workers.hosts.length === 0 && waitedFor(NO_WORKER_MS).length > 0)
     return { cause: "No worker is running.", since: workers.seenAt };
-  // A look that Redis has lost cannot be late, and a verdict comes only after its look.
+  // Waiting keys are checked too, since Redis may have lost the record that would show a storage check as late.
   const behind = waitedFor(LATE_LOOK_MS).find(({ queue }) => queue === "archive" || queue === "protection");
   if (behind) return { cause: "Workers are not keeping up.", since: behind.since };
   const isUnwatched = watchers.hosts.length === 0 && Date.now() - (watchers.seenAt ?? 0) > NO_WATCHER_MS;

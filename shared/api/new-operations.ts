@@ -23,7 +23,7 @@ export interface NewOperation {
 
 type Named = Pick<BackupRequest, "namespace" | "database" | "name">;
 
-/** That of a cluster's first schedule, else of its binlogs, else its first. */
+/** The storage of a database's first schedule, else of its binlogs, else its first. */
 export function usualStorage(cluster: Database, policy?: BackupPolicy): string | undefined {
   return regularStorage(cluster, policy) ?? Object.keys(cluster.storages)[0];
 }
@@ -45,7 +45,7 @@ export function newRestore(request: RestoreRequest & { backup: string }): NewOpe
   if (target) parseTarget(target);
   if (tables) parseTables(tables);
   const spec = { pxcCluster: database, backupName: backup, pitr: target, tables };
-  // Tables come back beside the live data, whatever that has become.
+  // `plannedOn` is left out for tables, which are restored beside the live data whatever its timeline.
   const marks = { ...(timeline && { [TIMELINE]: timeline }), ...(plannedOn && !tables && { [PLANNED_ON]: plannedOn }) };
   const annotations = Object.keys(marks).length > 0 ? marks : undefined;
   return newOperation(restoreKind, request, spec, annotations);

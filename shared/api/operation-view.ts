@@ -61,7 +61,7 @@ export function operationView(object: KubeObject): OperationView {
   const ended = state === "Succeeded" || state === "Failed";
   const phase = ended ? state : state ? "Running" : "Pending";
   const deleted = metadata.deletionTimestamp !== undefined;
-  // Without progress and with a state, it belongs to another operator, which may be in any step.
+  // Without progress and with a state, an operation belongs to another operator, which may be in any step.
   const safe = progress ? progress.cancellable === true : phase === "Pending";
   return {
     kind,

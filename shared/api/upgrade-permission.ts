@@ -10,7 +10,7 @@ export function permittedUpgrade({ metadata }: Pick<KubeObject, "metadata">, all
 }
 
 /**
- * Before a database's annotation is changed from `permitted` to a new upgrade's `name`. It permits by name alone, so it
+ * Call before changing a database's annotation from `permitted` to a new upgrade's `name`. It permits by name, so it
  * would start any waiting upgrade of that name, and it must not be taken from one that is under way.
  */
 export function refuseRivals(upgrades: readonly Upgrade[], database: string, name: string, permitted?: string): void {

@@ -11,7 +11,7 @@ export const API_ROOT = "/api/v1";
 export const OPERATION_TYPES = ["backup", "restore", "upgrade", "drill"] as const;
 export type OperationType = (typeof OPERATION_TYPES)[number];
 
-/** The worst comes first. */
+/** The worst health comes first. */
 export const HEALTHS = ["critical", "warning", "unknown", "ok"] as const;
 export type Health = (typeof HEALTHS)[number];
 

@@ -11,7 +11,7 @@ export const envelopeSchema = z.object({
   keyId: z.string().regex(/^[\da-f]{16}$/),
   /** The data key, wrapped by the user's key as in RFC 3394. */
   dataKey: z.base64(),
-  /** Proves the record that the envelope is part of. */
+  /** Authenticates the record that the envelope is part of. */
   tag: z.base64(),
 });
 
@@ -64,7 +64,7 @@ export class DataKey {
     }
   }
 
-  /** Call it once. */
+  /** Wraps the data key and authenticates `record`. Call it once, since a nonce must not be reused. */
   seal(record: string): Envelope {
     const wrap = createCipheriv(WRAP, this.#owner.bytes, WRAP_IV);
     return {
@@ -75,7 +75,7 @@ export class DataKey {
     };
   }
 
-  /** The cipher text, followed by its tag. `context` is proved but not stored. */
+  /** The cipher text, followed by its tag. `context` is authenticated but not stored. */
   encrypt(number: number, bytes: Uint8Array, context = ""): Buffer {
     const cipher = this.#cipher(number).setAAD(Buffer.from(context));
     return Buffer.concat([cipher.update(bytes), cipher.final(), cipher.getAuthTag()]);
@@ -108,7 +108,7 @@ export class DataKey {
   }
 }
 
-/** In steps, since each gives a new buffer, and small ones are collected sooner. */
+/** Works in small steps, since each allocates a buffer, and small ones are collected sooner. */
 function transformInPlace(cipher: CipherGCM | DecipherGCM, bytes: Buffer): Buffer {
   for (let at = 0; at < bytes.length; at += STEP) bytes.set(cipher.update(bytes.subarray(at, at + STEP)), at);
   cipher.final();

@@ -11,20 +11,20 @@ export interface Encryption {
 
 /** What is known to have been stored encrypted. Plain data in its place is refused. */
 export interface EncryptedData {
-  /** Of backups and snapshots. */
+  /** The folders of backups and snapshots. */
   folders: string[];
   /** For each timeline, the `to` of its last segment that was stored in the clear. */
   timelines: Record<string, number>;
 }
 
 export interface Key {
-  /** Comes from the key itself, so it survives a renamed Secret and tells nothing of the key. */
+  /** Derived from the key itself, so it survives a renamed Secret and tells nothing of the key. */
   id: string;
   bytes: Buffer;
 }
 
 export interface Keyring {
-  /** It has a current key. */
+  /** The keyring has a current key. */
   encrypts: boolean;
   required?: EncryptedData;
   /** Undefined where new data is stored in the clear. */

@@ -2,7 +2,7 @@ import { Refusal } from "../errors.ts";
 import { ALLOW_UNENCRYPTED } from "../resources/annotations.ts";
 import type { ObjectStore } from "../storage/object-store.ts";
 
-/* Anyone who can write to a bucket can make plain data that passes every checksum. Readers call these when they meet some. */
+/* Anyone who can write to a bucket can forge plain data with good checksums, so readers call these on plain data. */
 
 export const NOT_ENCRYPTED = "NotEncrypted";
 

@@ -15,7 +15,7 @@ export async function* encryptStream(key: DataKey, source: AsyncIterable<Uint8Ar
   yield key.encrypt(count + 1, Buffer.alloc(0));
 }
 
-/** No byte comes before its chunk is proved. Throws NotAuthentic. */
+/** Yields no byte before its chunk is authenticated. Throws NotAuthentic. */
 export async function* decryptStream(key: DataKey, source: AsyncIterable<Uint8Array>): AsyncGenerator<Buffer> {
   const buffer = Buffer.allocUnsafe(CHUNK_SIZE + TAG_SIZE);
   for await (const { number, bytes } of cutIntoPieces(source, () => buffer)) {

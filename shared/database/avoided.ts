@@ -2,13 +2,13 @@ import { z } from "zod";
 import type { KubeObject } from "../kube/kube-client.ts";
 import { readAnnotation } from "../kube/read-annotation.ts";
 
-/** On a cluster: the members and Nodes whose machines are turning unhealthy, as JSON. A health check writes it. */
+/** On a database: the members and Nodes whose machines are turning unhealthy, as JSON. A health check writes it. */
 export const AVOID = "refloat.dev/avoid";
 
 const avoidedSchema = z.object({
   members: z.array(z.string()),
   nodes: z.array(z.string()),
-  /** Its writer may be in another cluster, and may go away without removing it. */
+  /** When the annotation expires. Its writer may be in another Kubernetes cluster, and may never remove it. */
   until: z.iso.datetime(),
 });
 

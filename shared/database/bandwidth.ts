@@ -9,7 +9,7 @@ export const CAPPED_WORK = ["backups", "drills"] as const;
 type Work = (typeof CAPPED_WORK)[number];
 
 const UNITS = { "": 1, k: 1e3, M: 1e6, G: 1e9, Ki: 2 ** 10, Mi: 2 ** 20, Gi: 2 ** 30 };
-/** A backup program holds its last lock while it waits for a part to go, so that wait must be short. */
+/** The lowest cap in bytes a second. A backup program holds its last lock while it waits for a part to upload. */
 const LOWEST = 1e6;
 
 /** The policy's cap in bytes a second, if it has one. */

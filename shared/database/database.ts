@@ -9,12 +9,12 @@ export type Family = "mysql" | "postgres";
 /** A database as workflows see it, whoever runs it. Its identity and Refloat's records are in its host's metadata. */
 export interface Database extends KubeObject {
   family: Family;
-  /** The host's own object. Only its reader and its Host look inside. */
+  /** The underlying object, such as a PerconaXtraDBCluster. Only its reader in `readers/` and its Host look inside. */
   source: KubeObject;
   storages: Record<string, StorageSpec>;
   /** `storageName` stays while the archive is off, and then says where earlier logs are. */
   archive: { enabled: boolean; storageName?: string; intervalSeconds: number; resources?: object };
-  /** The host's own, without those of a BackupPolicy. */
+  /** The schedules in the host's own spec, without those of a BackupPolicy. */
   schedules: HostSchedule[];
   backups: { serial?: boolean; limits: BackupLimits; recorded: BackupStatus };
   /** By account, the passwords that restored data is given. */
@@ -22,17 +22,17 @@ export interface Database extends KubeObject {
   /** What every task's pod gets. */
   taskPod: { serviceAccountName?: string; imagePullSecrets?: object[]; annotations?: Record<string, string> };
   members: MemberSpec;
-  /** Its spec asks that no member runs. */
+  /** The database's spec asks that no member runs. */
   paused: boolean;
-  /** It was deleted, and takes no more writes. */
+  /** The database is being deleted, and takes no more writes. */
   leaving: boolean;
   status: DatabaseStatus;
 }
 
 export interface HostSchedule {
-  /** The kind of backup that it makes. */
+  /** The kind of backup that the schedule makes. */
   kind: Kind;
-  /** Its path in the host's spec. */
+  /** The schedule's path in the host's spec. */
   field: string;
   name: string;
   schedule: string;
@@ -59,12 +59,12 @@ export interface MemberSpec {
 
 /** What the host's controller last reported. */
 export interface DatabaseStatus {
-  /** initializing, ready, stopping, paused or error. Missing until the controller has looked. */
+  /** initializing, ready, stopping, paused or error. Missing until the controller has reported. */
   state?: string;
-  /** The same of the members alone, without proxies or a roll-out. */
+  /** The state of the members alone, without proxies or a roll-out. */
   membersState?: string;
   readyMembers?: number;
-  /** It tells of the present spec. */
+  /** The status reflects the present generation of the spec. */
   current?: boolean;
   message?: string;
   version?: string;

@@ -9,7 +9,7 @@ export const ACCEPT_IMAGE = "refloat.dev/accept-image";
 /** On a cluster: the trial of its new image, as JSON. */
 export const IMAGE_TRIAL = "refloat.dev/image-trial";
 
-/** On a drill: the cluster's new image, which it runs in. Without a backup's name it only starts a member in it. */
+/** On a drill: the database's new image, which the drill runs in. Without a backup it only starts a member. */
 export const TRY_IMAGE = "refloat.dev/try-image";
 
 const trialSchema = z.object({
@@ -26,7 +26,7 @@ export function readTrial(cluster: PxcCluster): ImageTrial | undefined {
   return readAnnotation(cluster, IMAGE_TRIAL, trialSchema);
 }
 
-/** What such a drill finds is about the image, and says nothing of how well the database is protected. */
+/** The image that a drill tries, if any. Such a drill says nothing of how well the database is protected. */
 export function triedImage({ metadata }: KubeObject): string | undefined {
   return metadata.annotations?.[TRY_IMAGE];
 }

@@ -31,7 +31,7 @@ export function kindOfDatabase({ kind }: Pick<DatabaseRef, "kind">): Kind | unde
   return PROTECTABLE_KINDS.find((candidate) => candidate.kind === kind);
 }
 
-/** Refloat backs this kind up and restores it. Of the others it keeps only the snapshots of upgrades. */
+/** Whether Refloat backs this kind up and restores it. Of the others it keeps only the snapshots of upgrades. */
 export function isBackedUp({ kind }: Pick<DatabaseRef, "kind">): boolean {
   return kind === pxcClusterKind.kind;
 }
@@ -41,7 +41,7 @@ export function namedDatabase({ namespace, name }: ObjectName): DatabaseRef {
   return { kind: pxcClusterKind.kind, namespace, name };
 }
 
-/** Without a kind, it is the database that an operation names. */
+/** Without a kind, `id` is taken as an operation's `spec.pxcCluster`. */
 export async function getDatabase(kube: KubeClient, id: ObjectName | DatabaseRef): Promise<Database | undefined> {
   const kind = "kind" in id ? kindOfDatabase(id) : pxcClusterKind;
   const object = kind && (await kube.get(kind, id));

@@ -14,12 +14,12 @@ import { storageUrl } from "../storage/storage-from-spec.ts";
 import type { Database } from "./database.ts";
 import { archiveStorage, identityOf, remoteStorage } from "./lookup.ts";
 
-/* What a cluster's annotations say of its history. Upstream's CRDs would prune these from its status. */
+/* What a database's annotations say of its history. Upstream's CRDs would prune these from its status. */
 
 /** The uid keeps a copied manifest from inheriting another database's past. */
 const serverSchema = z.object({ uid: z.string(), timeline: z.string(), since: z.iso.datetime() });
 
-/** Bounds the annotation. The archive, if there is one, has them all. */
+/** Bounds the annotation's size. The archive, if there is one, records every restore. */
 const MOST_ORIGINS = 16;
 
 export function serverTimelineOf(database: KubeObject): HistoryFacts["server"] {
@@ -35,7 +35,7 @@ export function withServerTimeline(database: KubeObject, timeline: string, now: 
   return { [SERVER_TIMELINE]: JSON.stringify({ uid, timeline, since: known ? now.toISOString() : creationTimestamp }) };
 }
 
-/** Its restores, newest first. */
+/** The database's restores, newest first. */
 export function originsOf(database: KubeObject): TimelineOrigin[] {
   const last = readAnnotation(database, TIMELINE_ORIGIN, originSchema);
   return last ? [last, ...(readAnnotation(database, EARLIER_ORIGINS, z.array(originSchema)) ?? [])] : [];
@@ -51,7 +51,7 @@ export function withOrigin(database: KubeObject, origin: TimelineOrigin): Record
   };
 }
 
-/** All that a history needs of a cluster, as plain JSON. `sources` are the clusters that it was restored from. */
+/** All that a history needs of a database, as plain JSON. `sources` are the databases that it was restored from. */
 export function lineageOf(database: Database, sources: readonly Database[] = []): Lineage {
   const released = database.metadata.annotations?.[RELEASE]?.toLowerCase().match(/[\w-]+/g) ?? [];
   return {
@@ -64,12 +64,12 @@ export function lineageOf(database: Database, sources: readonly Database[] = [])
   };
 }
 
-/** The names of the storages that a cluster has archived to: since this backup, or while it stood on another's. */
+/** The storages that a database has archived to: since this backup, or while it relied on another database's backup. */
 export function archivedTo(holder: KubeObject): string[] {
   return readAnnotation(holder, ARCHIVED_TO, z.array(z.string())) ?? [];
 }
 
-/** The annotation that adds the cluster's present archive to those, or none if there is nothing to add. */
+/** The annotation that adds the database's present archive to `archivedTo`, or none if there is nothing to add. */
 export function withPresentArchive(holder: KubeObject, database: Database): Record<string, string> | undefined {
   const [known, name] = [archivedTo(holder), database.archive.storageName];
   if (!name || !database.archive.enabled || known.includes(name)) return undefined;
@@ -77,7 +77,7 @@ export function withPresentArchive(holder: KubeObject, database: Database): Reco
 }
 
 /**
- * Where the binlogs of these clusters are. A backup gives only names, which mean what its cluster's spec says,
+ * Where the binlogs of these databases are. A backup gives only storage names, which its database's spec resolves,
  * so whoever may edit a backup cannot point Refloat at another place.
  */
 export function archivePlaces(
@@ -93,7 +93,7 @@ export function archivePlaces(
   });
   for (const database of [...databases, ...sources].filter((one) => hasForeignBackup(one, backups)))
     former.push(...archivedTo(database).flatMap((name) => usableStorage(database, name)));
-  // A cluster no longer depends on the health of one that it was restored from.
+  // A source database's archive counts as a former one, so that a fault in it does not fail this database.
   for (const source of sources) former.push(...usableStorage(source, source.archive.storageName));
   former.sort((a, b) => (storageUrl(a) < storageUrl(b) ? -1 : 1));
   const all = [...current, ...former];
@@ -101,12 +101,12 @@ export function archivePlaces(
   return { current: current.filter(isFirst), former: former.filter(isFirst) };
 }
 
-/** Another cluster's backup cannot say where this one's binlogs went, so this one notes that itself. */
+/** Whether a backup is another database's. It cannot record where this one's binlogs go, so this database must. */
 export function hasForeignBackup({ metadata }: Database, backups: readonly Backup[]): boolean {
   return backups.some(({ spec }) => spec?.pxcCluster !== metadata.name);
 }
 
-/** A block that has since been removed, or edited into something else, leads to no archive. */
+/** A storage that has since been removed from the spec, or is no longer a valid bucket, is left out. */
 function usableStorage(database: Database, name: string | undefined): Storage[] {
   try {
     return [remoteStorage(database, name, "spec.backup.storages")];

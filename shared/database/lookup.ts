@@ -9,7 +9,7 @@ import { storageFromSpec } from "../storage/storage-from-spec.ts";
 import type { Database } from "./database.ts";
 import { getDatabase, listBackedUp } from "./kinds.ts";
 
-/** The cluster that an operation's `spec.pxcCluster` names. */
+/** The database that an operation's `spec.pxcCluster` names. */
 export async function requireNamedDatabase(
   kube: KubeClient,
   namespace: string,
@@ -26,7 +26,7 @@ export async function requireNamedDatabase(
   );
 }
 
-/** One of a cluster's storages. `field` is where its name was given. */
+/** One of a database's storages. `field` is where its name was given. */
 export function findStorage(database: Database, name: string | undefined, field: string): StorageSpec {
   const storages = database.storages;
   const spec = name && Object.hasOwn(storages, name) ? storages[name] : undefined;
@@ -45,7 +45,7 @@ export function remoteStorage(
   return storageFromSpec(findStorage(database, name, field), `spec.backup.storages.${name}`);
 }
 
-/** Where the cluster's binlogs are, or were before `pitr.enabled` was turned off. */
+/** Where the database's binlogs are, or were before `pitr.enabled` was turned off. */
 export function archiveStorage(database: Database): Storage {
   return remoteStorage(database, database.archive.storageName, "spec.backup.pitr.storageName");
 }

@@ -12,7 +12,7 @@ export async function findPolicy(kube: KubeClient, database: DatabaseRef): Promi
   return (await listPolicies(kube, database))[0];
 }
 
-/** All that name the database, the oldest first. */
+/** All policies that name the database, the oldest first. */
 export async function listPolicies(kube: KubeClient, database: DatabaseRef): Promise<BackupPolicy[]> {
   return policiesOf(await kube.list(backupPolicyKind, naming(database, "policy")), database);
 }

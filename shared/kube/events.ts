@@ -9,7 +9,7 @@ export interface EventNote {
   type: "Normal" | "Warning";
   reason: string;
   message: string;
-  /** Notes on one object that share this make one Event. Lower-case letters, digits and dashes. */
+  /** Notes on one object with the same `once` make one Event. Lower-case letters, digits and dashes. */
   once?: string;
 }
 

@@ -1,7 +1,7 @@
 import { type Kind, type KubeClient, KubeError, type KubeObject, type ListOptions } from "./kube-client.ts";
 import { sharing } from "./shared-reads.ts";
 
-/** A CRD may be replaced by one that has the field. */
+/** How long to remember that a CRD cannot select by a field. It may be replaced by one that can. */
 const ASK_AGAIN_MS = 300_000;
 
 /**

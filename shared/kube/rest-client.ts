@@ -28,7 +28,7 @@ export function restClient(transport: Transport): KubeClient {
     now: transport.now,
     async findKind(apiVersion, kind) {
       const id = `${apiVersion} ${kind}`;
-      // It comes from a user's spec, and becomes part of a path.
+      // `apiVersion` comes from a user's spec, and becomes part of a path.
       if (kinds.has(id) || !/^([a-z0-9][a-z0-9.-]*\/)?[a-z0-9][a-z0-9-]*$/.test(apiVersion)) return kinds.get(id);
       const path = `/${apiVersion.includes("/") ? "apis" : "api"}/${apiVersion}`;
       const answer = JSON.parse((await unless([404], transport.send({ method: "GET", path }))) ?? "{}");

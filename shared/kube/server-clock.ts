@@ -3,7 +3,7 @@ const TOLERANCE_MS = 5000;
 
 /** The API server's clock, which is the one that all workers have in common. */
 export class ServerClock {
-  /** Counted from the monotonic clock, so that it holds when this process's own is set. */
+  /** Counted from the monotonic clock, so that it holds when this process's wall clock is changed. */
   #originMs: number | undefined;
 
   hear(dateHeader: string | undefined): void {

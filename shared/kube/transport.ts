@@ -64,7 +64,7 @@ export function createTransport(config: KubeConfig, cluster: { server: string; p
   async function open(request: ApiRequest, signal: AbortSignal): Promise<IncomingMessage> {
     for (let attempt = 1; ; attempt++) {
       const response = await exchange(request, signal);
-      // A kept connection that the server had closed. The pool runs out of them, so this ends.
+      // A kept-alive connection that the server had closed. The pool runs out of those, so the retries end.
       if (response === "stale") continue;
       clock.hear(response.headers.date);
       const status = response.statusCode ?? 0;

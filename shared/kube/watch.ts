@@ -220,7 +220,7 @@ function idOf({ metadata }: KubeObject): string {
   return `${metadata.namespace}/${metadata.name}`;
 }
 
-/** They are often half of an object's size. */
+/** `managedFields` are often half of an object's size. */
 function withoutManagedFields<T extends KubeObject>(object: T): T {
   return { ...object, metadata: { ...object.metadata, managedFields: undefined } };
 }

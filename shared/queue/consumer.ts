@@ -43,7 +43,7 @@ export class Consumer {
     this.#log = log.child({ queue: name });
     const options = { connection: queues.link.client, prefix: queues.prefix, concurrency: CONCURRENCY, ...RECOVERY };
     this.#worker = new Worker(name, (job) => this.#process(job), { ...options, settings: { repeatStrategy } });
-    // Lost connections, which the link reports, and the locks of jobs that an emptied Redis has forgotten.
+    // These errors are lost connections, which `RedisLink` reports, and job locks that an emptied Redis forgot.
     this.#worker.on("error", (error) => this.#log.debug(messageOf(error)));
     this.#worker.on("failed", (job, error) => this.#log.error(job?.data, `Cannot requeue: ${messageOf(error)}`));
   }
@@ -78,7 +78,7 @@ export class Consumer {
     if (delayMs !== undefined) await this.#queues.addAfter(wake, delayMs);
   }
 
-  /** Redis keeps a key's runs apart, but not once it has been emptied or a lock has run out. */
+  /** Runs a key after its previous run has ended. Redis ensures that too, unless it was emptied or a lock expired. */
   async #runAlone(key: WorkKey): ReturnType<Reconcile> {
     const id = keyText(key);
     const run = (this.#runs.get(id) ?? Promise.resolve()).then(() => this.#reconcile(key));

@@ -8,7 +8,7 @@ export interface Depth {
   active: number;
   /** Timers and ticks whose time has come. Only a worker moves them to `waiting`. */
   due: number;
-  /** Those whose time has not. */
+  /** Timers and ticks whose time has not come. */
   delayed: number;
 }
 
@@ -16,7 +16,7 @@ export interface Depth {
 const DELAY_SCORE = 4096;
 const READ_MS = 3000;
 
-/** One moment's counts: a job that moves between states or queues meanwhile is not missed. */
+/** Counts all queues in one transaction, so that a job which moves between states or queues is not missed. */
 export async function readDepths(queues: Queues, names: readonly QueueName[]): Promise<Depth[]> {
   const later = (Date.now() + 1) * DELAY_SCORE;
   const reads = queues.link.client.multi();

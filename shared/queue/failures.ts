@@ -1,18 +1,18 @@
 import type { Queues } from "./queues.ts";
 import { keyText, type QueueName, type Wake, type WorkKey } from "./work-key.ts";
 
-/* Kept in Redis, since a key's runs go to any worker. No job stays failed: a key that throws is retried by a timer. */
+/* Failure counts are kept in Redis, since any worker may run a key. A key that throws is retried by a timer. */
 
 /** A key whose last run threw. */
 export interface Failure {
   key: WorkKey;
-  /** How many runs in a row did. */
+  /** How many runs in a row threw. */
   count: number;
   message: string;
   at: number;
 }
 
-/** A kind's name begins with a letter, so this field is no key's count. */
+/** Prefixes the hash field with a key's last failure. Kinds begin with a letter, so it cannot clash with a count. */
 const LAST = "#last/";
 
 /** Returns how many of the key's runs have failed in a row. */

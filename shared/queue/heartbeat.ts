@@ -25,7 +25,7 @@ export function startHeartbeat({ link, prefix }: Queues, role: Role): () => void
       .multi()
       .set(`${key}:last`, now)
       .zremrangebyscore(key, "-inf", now - SILENCE_MS);
-    // A beat that is lost is what readers are there to notice.
+    // A failed heartbeat is ignored here: readers notice that it is missing.
     (isAlive ? commands.zadd(key, now, member) : commands.zrem(key, member)).exec().catch(() => {});
   };
   send(true);

@@ -1,9 +1,9 @@
 import type { Queues } from "./queues.ts";
 import { keyText, type RunResult, type WorkKey } from "./work-key.ts";
 
-/* Kept in Redis, since a time on the database itself would rewrite an idle one at each look. */
+/* The times of storage checks are kept in Redis, since an annotation would rewrite an idle database at each check. */
 
-/** When a worker last looked at what a database restores from, and when the next look is due, if one is. */
+/** When a worker last checked a database's backups and archive, and when the next check is due, if one is. */
 export interface Look {
   at: number;
   dueAt?: number;
@@ -16,7 +16,7 @@ export async function noteLook({ link, prefix }: Queues, key: WorkKey, { look, r
   if (look === "gone") await link.client.hdel(`${prefix}:looks`, keyText(key));
 }
 
-/** By the text of each database's key. */
+/** The last storage check of each database, by the text of its key. */
 export async function readLooks({ link, prefix }: Queues): Promise<Record<string, Look>> {
   const fields = Object.entries(await link.client.hgetall(`${prefix}:looks`));
   return Object.fromEntries(fields.map(([key, text]) => [key, JSON.parse(text)]));

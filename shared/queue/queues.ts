@@ -14,7 +14,7 @@ type KeyQueue = Queue<WorkKey, void, JobName>;
 
 const ADD_MS = 5000;
 
-/** It does not need Redis to be up. */
+/** Opens the queues, even while Redis is down. */
 export async function openQueues(settings: Pick<Settings, "redis" | "queuePrefix">, log: Logger): Promise<Queues> {
   if (!settings.redis) {
     throw new Refusal("BadSetting", "REFLOAT_REDIS_URL is not set. Set it to Valkey or Redis, as redis://HOST:PORT.");
@@ -61,14 +61,14 @@ export class Queues {
       return;
     }
     const id = `timer/${keyText(key)}`;
-    // Only the key's own run sets its timer, so no other is set between this look and the add.
+    // Only the key's own run sets its timer, so no other is set between this read and the add.
     if ((await dueTime(queue, id)) <= Date.now() + delayMs) return;
     const deduplication = { id, replace: true, keepLastIfActive: true };
     // BullMQ takes jobs with a priority after all others, so a crowd of timers never holds up an event.
     await queue.add("timer", data, { ...options, delay: Math.ceil(delayMs), priority: 1, deduplication });
   }
 
-  /** Queues a routine look, unless the key's own timer will bring one within that time. */
+  /** Queues a routine run, unless the key's own timer will bring one within that time. */
   async resync(wake: Wake, soonMs: number): Promise<void> {
     if (this.link.problem()) return;
     const dueAt = await dueTime(this.queue(wake.queue), `timer/${keyText(wake.key)}`);
@@ -85,7 +85,7 @@ export class Queues {
       return;
     }
     const pattern = tickPattern(schedules);
-    // A worker whose clock is ahead may have moved it past a tick that has not come here.
+    // A worker whose clock is ahead may have moved the scheduler past a tick that is not yet due by this clock.
     if (known?.pattern === pattern && known.next === repeatStrategy(Date.now(), { pattern })) return;
     const opts = { removeOnComplete: true, removeOnFail: true };
     // BullMQ's types take a scheduler's id for a job's name.
@@ -106,7 +106,7 @@ export class Queues {
     if (known) return known;
     const options = { connection: this.link.client, prefix: this.prefix, streams: { events: { maxLen: 100 } } };
     const queue: KeyQueue = new Queue(name, { ...options, settings: { repeatStrategy } });
-    // These are the connection's errors, which the link reports.
+    // These are the connection's errors, which `RedisLink` reports.
     queue.on("error", (error) => this.#log.debug({ queue: name }, messageOf(error)));
     this.#queues.set(name, queue);
     return queue;

@@ -106,7 +106,7 @@ function redisOptions(settings: RedisSettings): RedisOptions & { replyMapping?: 
     return { ...options, ...sentinel, ...secured, sentinelCommandTimeout: CONNECT_MS, failoverDetector: true };
   }
   const [server] = hosts;
-  // Hosted servers behind one address tell their tenants apart by this name, and Node sends none unasked.
+  // Hosted servers behind one address tell tenants apart by the TLS server name, and Node sends none unasked.
   const servername = server && !isIP(server.host) ? server.host : undefined;
   return { ...options, ...server, tls: tls && { ...tls, servername } };
 }

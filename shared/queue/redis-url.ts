@@ -51,7 +51,7 @@ function decode(text: string | undefined): string | undefined {
   }
 }
 
-/** It does not quote the URL, which may hold a password. */
+/** The message does not quote the URL, which may hold a password. */
 function malformed(): Refusal {
   return new Refusal(
     "BadSetting",

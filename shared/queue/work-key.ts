@@ -49,7 +49,7 @@ export const OPT_IN_QUEUES: ReadonlyMap<string, readonly QueueName[]> = new Map(
   [resourceBindingKind.kind, BINDING_QUEUES],
 ]);
 
-/** Their keys name a database of any kind. They also serve one that is left to another controller, for its policy. */
+/** Queues whose keys name a database of any kind, even one that another controller runs, since it may have a policy. */
 export const DATABASE_QUEUES: readonly QueueName[] = ["schedule", "protection", "retention"];
 
 /** The queues that workers with these settings take keys from. */
@@ -81,11 +81,11 @@ export interface Wake {
 export interface RunResult {
   /** Run this key again after so long, unless an event comes first. */
   recheckMs?: number;
-  /** Nothing is under way, and the next run only looks. REFLOAT_IDLE_SECONDS, or a large fleet, may put it off. */
+  /** Nothing is under way, and the next run is routine. REFLOAT_IDLE_SECONDS, or a large fleet, may put it off. */
   idle?: boolean;
-  /** Something falls due then, so not even an idle run is put off past it. */
+  /** Something falls due after this long, so not even an idle run is delayed past it. */
   dueMs?: number;
-  /** The run has looked at what its database restores from, or has found that there is no such look to make. */
+  /** `made`: the run has checked its database's backups and archive. `gone`: there is nothing to check any more. */
   look?: "made" | "gone";
   /** The workflow did not run, so its failures so far still count. */
   parked?: boolean;

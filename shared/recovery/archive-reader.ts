@@ -15,13 +15,13 @@ export interface FoundCommit {
   committedAt: number;
 }
 
-/** All that the decisions ask of storage, beyond the listings in a history. */
+/** All that the planning functions read from storage, beyond the listings in a history. */
 export interface ArchiveReader {
   url: string;
   /** Why a storage that the database used earlier could not be read. */
   problems?: readonly unknown[];
   readHeader(segment: Segment): Promise<SegmentHeader>;
-  /** The first such commit in a segment. */
+  /** The first commit in a segment that `wanted` accepts. */
   findCommit(segment: Segment, wanted: (commit: Commit) => boolean): Promise<FoundCommit | undefined>;
   /** The route through the binlogs that Percona's collector left in the same place, if they give one. */
   collected?(backup: BackupPoint, target: RecoveryTarget, crossGaps: boolean): Promise<Route | undefined>;

@@ -15,7 +15,7 @@ export function timelinesHolding(history: History, target: RecoveryTarget): OwnT
   if (target.type === "latest") return [latestTimeline(history)].filter((timeline) => timeline !== undefined);
   if (target.type === "date") {
     const wasLive = newestFirst.find(({ startedAt }) => startedAt < target.at) ?? history.timelines[0];
-    // A new cluster may be older than the imported backups that it is to be restored from.
+    // A new, empty database may have been created before the imported backups that it is to be restored from.
     return wasLive ? [isVacant(history, wasLive) ? (history.lost ?? wasLive) : wasLive] : [];
   }
   const positionOf = ({ head }: Timeline): GtidSet => head?.position ?? GtidSet.EMPTY;
@@ -23,7 +23,7 @@ export function timelinesHolding(history: History, target: RecoveryTarget): OwnT
     const gtids = GtidSet.parse(target.gtids);
     return newestFirst.filter((timeline) => !positionOf(timeline).intersection(gtids).isEmpty).slice(0, 1);
   }
-  // A number comes again after a reset, and on MariaDB after a restore, so several timelines may each have it.
+  // GTID numbers repeat after a reset, and on MariaDB after a restore, so several timelines may each have this one.
   return newestFirst.filter((one) => positionOf(one).has(target.gtid) && !one.fork?.forkedAt.has(target.gtid));
 }
 
@@ -39,7 +39,7 @@ export function latestTimeline(history: History): OwnTimeline | undefined {
   );
 }
 
-/** It may also be that of a copy elsewhere, which a person can tell from a successor. */
+/** The timeline that a user named. It may be another database's, since a person can tell a copy from a successor. */
 export function namedTimeline({ catalog, timelines }: History, id: string, target: RecoveryTarget): Timeline {
   const timeline = catalog.get(id);
   if (timeline) return timeline;
@@ -47,7 +47,7 @@ export function namedTimeline({ catalog, timelines }: History, id: string, targe
   throw cannotRestore(target, "UnknownTimeline", `the database has no timeline "${id}". Choose one of: ${known}.`);
 }
 
-/** A reset leaves a server its data. That is no comfort if the lost timeline was another server's. */
+/** Whether the live timeline began with a GTID reset, which keeps the data, and any lost one was of the same server. */
 export function wasOnlyReset({ live, lost }: History): boolean {
   return live?.began === "Reset" && (!lost || serverOf(lost) === serverOf(live));
 }
@@ -55,7 +55,7 @@ export function wasOnlyReset({ live, lost }: History): boolean {
 /** Whether a timeline is the live one, and has nothing that could be restored in place of what was lost. */
 export function isVacant(history: History, timeline: OwnTimeline): boolean {
   if (timeline !== history.live || wasOnlyReset(history)) return false;
-  // Its archive began with data that the server already had.
+  // The timeline's archive began with data that the server already had.
   if (timeline.began === "Unknown" && timeline.head && !isEmpty(history, timeline)) return false;
   return basesOf(history, timeline).length === 0 || isEmpty(history, timeline);
 }
@@ -66,8 +66,8 @@ export function planOutdated(plannedOn: string, live: string): Refusal {
 }
 
 /**
- * Whether the database has left the timeline that a plan saw it on. A task reads one backup, so a numbering of the
- * live server that it does not know is one that only a later backup shows.
+ * Whether the database has left the timeline that a plan saw it on. A task reads only one backup, so it may not know
+ * that timeline's id. An unknown id that belongs to the live server counts as not left.
  */
 export function hasLeft({ catalog, live }: History, plannedOn: string): boolean {
   if (!live) return false;

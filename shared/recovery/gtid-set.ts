@@ -53,7 +53,7 @@ export class GtidSet {
     return this.sources.size === 0;
   }
 
-  /** How many transactions it holds. */
+  /** How many transactions the set holds. */
   get size(): number {
     let size = 0;
     for (const [, [first, last]] of this.entries()) size += last - first + 1;
@@ -72,7 +72,7 @@ export class GtidSet {
     return other.minus(this).isEmpty;
   }
 
-  /** MariaDB's numbers may leap and a domain's order is fixed, so there a transaction stands for all before it. */
+  /** Adds a transaction. On MariaDB, whose numbers may leap, it stands for all before it in its domain. */
   advancedTo({ source, number }: Gtid): GtidSet {
     return this.with(source, [DOMAIN.test(source) ? 1 : number, number]);
   }

@@ -14,22 +14,22 @@ export interface KnownBackup {
   kind: string;
   name: string;
   point: BackupPoint;
-  /** It failed a check that leaves it restorable, such as a drill's SQL. */
+  /** The backup failed a check that leaves it restorable, such as a drill's SQL. */
   doubted?: boolean;
-  /** It is damaged, gone from its storage, or being deleted. */
+  /** The backup is damaged, gone from its storage, or being deleted. */
   unusable?: boolean;
-  /** Retention has let its binlogs go. */
+  /** Retention has let the backup's binlogs go. */
   binlogsExpired?: boolean;
-  /** It is another cluster's, which this one was restored from. */
+  /** The backup is of another database, which this one was restored from. */
   foreign?: boolean;
 }
 
-/** What a history is told from. Here a timeline is named by its server's UUID. */
+/** What a history is built from. Here a timeline is named by its server's UUID. */
 export interface HistoryFacts {
   database: DatabaseIdentity;
-  /** What its server last said. Unknown for a bucket alone, and for a cluster that another operator runs. */
+  /** The timeline that the server last reported. Unknown for a bucket alone, and where another operator runs it. */
   server?: { timeline: string; since?: string };
-  /** Its restores, which an archive may lack. */
+  /** The database's restores, which an archive may lack. */
   origins?: readonly (TimelineOrigin & { database: DatabaseIdentity })[];
   /** The timelines that a person has given up. */
   released?: readonly string[];
@@ -38,7 +38,7 @@ export interface HistoryFacts {
   archives?: readonly Catalog[];
 }
 
-/** The facts that a cluster's own object gives. */
+/** The facts that a database's own object gives. */
 export type Lineage = Omit<HistoryFacts, "backups" | "archives">;
 
 /** A timeline that the database has been on. Times are milliseconds since 1970. */
@@ -58,11 +58,11 @@ export interface History {
   /** Oldest first, and the live one last. */
   timelines: OwnTimeline[];
   live?: OwnTimeline;
-  /** Its server has said which timeline is live. Otherwise that is the one that began last. */
+  /** The server has reported which timeline is live. Otherwise that is the one that began last. */
   observed: boolean;
-  /** Those with data that the database left by no restore, and that nobody has released. Oldest first. */
+  /** The timelines with data that the database left other than by a restore, and nobody has released. Oldest first. */
   leftBehind: OwnTimeline[];
-  /** The newest of them, unless a restore has come since. */
+  /** The newest of `leftBehind`, unless a restore has come since. */
   lost?: OwnTimeline;
   released: readonly string[];
 }
@@ -112,7 +112,7 @@ export function buildHistory(facts: HistoryFacts): History {
 
 /**
  * The usable backups that lead into a timeline, the one furthest along first. That one needs only segments
- * which each of the others needs too, so whatever later point one of those reaches, it does: gaps or not.
+ * which each of the others needs too, so it reaches every later point that they reach, even with gaps.
  */
 export function basesOf<Backup extends { point?: BackupPoint; unusable?: boolean }>(
   { catalog, backups }: { catalog: Catalog; backups: readonly Backup[] },
@@ -153,7 +153,7 @@ function parentOf(
   if (base?.timeline === parent) return numberings.place(base);
   const first = numberings.first(parent);
   if (base || !first.head?.rewritten || msOf(startedAt) <= endOf(first)) return first;
-  // 0.1 did not record which numbering a restore after a reset took. Only a backup at that very position tells.
+  // Release 0.1 did not record which numbering a restore after a reset took. Only a backup at that position tells.
   const taken = placed.find(
     ({ backup: { point } }) =>
       point.timeline === parent && point.position === `${forkedAt}` && point.consistentAt < startedAt,
@@ -161,7 +161,7 @@ function parentOf(
   return taken?.timeline ?? numberings.unknown(parent);
 }
 
-/** A cluster that was made again under its name has the history of the one before. A copy elsewhere has its own. */
+/** The database's timelines. One recreated under its name inherits the earlier history. A copy elsewhere does not. */
 function ownTimelines(
   { database, server }: HistoryFacts,
   catalog: Catalog,
@@ -169,7 +169,7 @@ function ownTimelines(
   onServer: Timeline | undefined,
 ): OwnTimeline[] {
   const points = backups.filter(({ foreign }) => !foreign).map(({ point }) => point);
-  // Imported backups may come from a cluster in another namespace, whose restores are part of their history.
+  // Imported backups may come from a database in another namespace, whose restores are part of their history.
   const names = [database, ...points.map((point) => point.database)];
   const all = [...catalog.values()].flatMap((timeline) => {
     const taken = points.filter((point) => point.timeline === timeline.id);
@@ -219,6 +219,6 @@ function accountsFor(restore: OwnTimeline, timeline: OwnTimeline, all: readonly 
   const server = serverOf(timeline);
   // A restore replaces only what the server held then, and not what a reset had cut off before.
   const wasLast = all.findLast((other) => serverOf(other) === server) === timeline;
-  // 0.1 did not record what a restore replaced.
+  // Release 0.1 did not record what a restore replaced.
   return replaced === undefined || parent === timeline.id || (replaced === server && wasLast);
 }

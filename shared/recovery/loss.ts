@@ -13,7 +13,7 @@ import { ancestryOf } from "./timeline.ts";
 export interface Landing {
   timeline: string;
   position: GtidSet;
-  /** What it leaves out on the way. */
+  /** The transactions that the restore skips. */
   skipped?: GtidSet;
 }
 

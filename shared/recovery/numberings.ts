@@ -9,13 +9,13 @@ import { inOrder, lastCommitOf, msOf } from "./timeline.ts";
  * UUID alone, so one UUID may stand for several numberings. This sorts the records into one timeline for each.
  */
 
-/** What a record shows of its numbering. Times are milliseconds since 1970 by the server's clock, or 0. */
+/** What a record (a head, a fork or a backup) shows of its numbering. Times are the server's, in milliseconds, or 0. */
 interface Sighting {
   firstBinlogAt: number;
   seenAt: number;
-  /** When it was found to have begun, where its first binlog does not tell. */
+  /** When the reset that began this numbering was noticed, where its first binlog does not tell. */
   resetAt?: number;
-  /** Its archive was closed by a reset. With `renumbered`, the next one has another first binlog. */
+  /** A reset closed this numbering's archive. With `renumbered`, the next numbering has another first binlog. */
   ended?: boolean;
   renumbered?: boolean;
 }

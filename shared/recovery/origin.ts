@@ -4,7 +4,7 @@ import type { Fork } from "../repository/timeline.ts";
 import { ARCHIVE_FORMAT, lineageFields } from "../repository/timeline.ts";
 import { GtidSet } from "./gtid-set.ts";
 
-/** A fork as plain JSON, which can wait on the cluster until there is an archive to put it in. */
+/** A fork as plain JSON, kept in the database's annotations until there is an archive to put it in. */
 export const originSchema = z.object({
   timeline: z.guid(),
   parent: z.guid(),

@@ -31,13 +31,13 @@ export interface RecoveryPlan {
   replayLimit: ReplayLimit;
   /** The timeline that was followed. The route stops short of it if the target lies before its fork. */
   timeline: string;
-  /** Those on which the target means another transaction. */
+  /** The timelines on which the target means another transaction. */
   otherTimelines: string[];
   /** The binlogs are those of Percona's collector. */
   collected?: boolean;
 }
 
-/** These say only that a backup is not on the way to the target, so any other cause is the better one to report. */
+/** These refusals say only that a backup does not lead to the target, so any other is the better one to report. */
 const NOT_ON_ROUTE = ["UnknownTimeline", "TargetBeforeBackup"];
 
 /**
@@ -92,7 +92,7 @@ export async function surveyBackup(
   return route && surveyRoute(route, point, archive);
 }
 
-/** Refloat's own archive comes first. Where that does not lead to the target, Percona's collector may have the way. */
+/** Refloat's own archive comes first. Where that does not lead to the target, Percona's collector may have a route. */
 async function planFrom(
   history: History,
   archive: ArchiveReader,
@@ -135,7 +135,7 @@ function ownRoute(
   point: BackupPoint,
   { target, timeline }: RecoveryRequest,
 ): Route | undefined {
-  // Percona's backups know their cluster by its name alone.
+  // Percona's backups know their database by its name alone.
   const backup = !point.database.uid && point.database.name === database.name ? { ...point, database } : point;
   const routes = routesFrom(catalog, backup);
   const isElsewhere = timeline && !routeTo(catalog, backup, timeline);
@@ -151,7 +151,7 @@ function ownRoute(
   return isArchived(route) ? route : undefined;
 }
 
-/** `latest` must not pass off an earlier end as the last one. */
+/** Refuses a route that stops short of the live data, so that `latest` never passes off an earlier end as the last. */
 function refuseShortEnd({ live }: History, archive: ArchiveReader, route: Route, request: RecoveryRequest): void {
   const { timeline } = lastRange(route);
   if (timeline.id === live?.id) return;
@@ -174,7 +174,7 @@ function refuseUntimed({ head }: Timeline, { consistentAt }: BackupPoint, target
   throw cannotRestore(target, "CommitTimesUnknown", `${why} ${mend}`);
 }
 
-/** One that only failed a SQL check still restores, but comes last. */
+/** The usable backups. One that only failed a SQL check still restores, but comes last. */
 function goodFirst(backups: readonly KnownBackup[]): KnownBackup[] {
   return backups.filter(({ unusable }) => !unusable).sort((a, b) => Number(!!a.doubted) - Number(!!b.doubted));
 }

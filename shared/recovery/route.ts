@@ -88,13 +88,13 @@ export function cannotRestore(target: RecoveryTarget, reason: string, why: strin
   return new Refusal(reason, `Cannot restore to ${describeTarget(target)}: ${why}`);
 }
 
-/** Another cluster restored from this backup has a history of its own, unless it took the name over. */
+/** Another database restored from this backup has a history of its own, unless it took the name over. */
 function isOwn(route: Route, { backup, into }: RouteRequest): boolean {
   const uid = lastRange(route).timeline.fork?.database.uid;
   return route.length === 1 || uid === backup.database.uid || (haveOneName(into, backup.database) && uid === into.uid);
 }
 
-/** A third cluster of the backup's name may be its successor, or a copy elsewhere. Only a person knows which. */
+/** A third database of the backup's name may be its successor, or a copy elsewhere. Only a person knows which. */
 function refuseNamesake(chosen: Route, routes: Route[], request: RouteRequest): void {
   const { backup, into, target } = request;
   if (into.uid === backup.database.uid) return;
@@ -173,7 +173,7 @@ function withSkips(ranges: ReplayRange[]): Route {
   });
 }
 
-/** When the route's last timeline began. The backup's own counts as always. */
+/** When the route's last timeline began, or 0 if that is the backup's own. */
 function startOf(route: Route): number {
   const startedAt = route.length > 1 ? lastRange(route).timeline.fork?.startedAt : undefined;
   return startedAt ? Date.parse(startedAt) : 0;

@@ -27,7 +27,7 @@ export function segmentsOf(range: ReplayRange): Segment[] {
   return coverOf(range.timeline.segments, ordinal(range, range.from), end);
 }
 
-/** The same between two places in the segments' own numbering. */
+/** The fewest segments that cover `start` to `end`, in the segments' own numbering. */
 export function coverOf(segments: readonly Segment[], start: number, end: number): Segment[] {
   const chosen: Segment[] = [];
   let covered = start;
@@ -43,7 +43,7 @@ export function coverOf(segments: readonly Segment[], start: number, end: number
   return chosen;
 }
 
-/** About the segments that a replay to this target reads, and never fewer. */
+/** The segments that a replay to this target reads. It may list too many, but never too few. */
 export function segmentsUpTo(route: Route, target: RecoveryTarget): Segment[] {
   return route.flatMap((range) => {
     const segments = segmentsOf(range);
@@ -93,7 +93,7 @@ export async function surveyRoute(
   return { position, changedAt };
 }
 
-/** Throws unless the target lies within reach. `archive` is the storage's URL. */
+/** Throws unless the target lies within the replay limit. `archive` is the storage's URL. */
 export function checkLimit(
   replayLimit: ReplayLimit,
   target: RecoveryTarget,

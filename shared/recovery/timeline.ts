@@ -8,7 +8,7 @@ export interface Timeline {
   id: string;
   /** The UUID that its server gives, where a reset has made that differ from the id. */
   server?: string;
-  /** The id that it has for a reader who knows more, or fewer, of that server's numberings. */
+  /** The timeline's other id, used by a reader that knows more, or fewer, of that server's numberings. */
   alias?: string;
   /** Missing until an archiver has reached this timeline. */
   head?: Head;

@@ -12,14 +12,14 @@ export interface Range {
   until: number;
 }
 
-/** What one backup restores to on its way into a timeline. Without `reach`, only to the moment that it holds. */
+/** The times that one backup restores to on a timeline. Without `replayLimit`, only the moment that it holds. */
 export interface Span extends Range {
   backup: KnownBackup;
   replayLimit?: ReplayLimit;
 }
 
 export interface RecoveryWindow {
-  /** The one that reaches furthest comes first. */
+  /** The span that reaches furthest comes first. */
   spans: Span[];
   /** The moments of the timeline that can be restored to, oldest first. */
   ranges: Range[];
@@ -47,7 +47,7 @@ export async function recoveryWindow(
   return { spans, ...coverageOf(spans, timeline) };
 }
 
-/** A range is what some backup rolls forward over. A gap is where all that came so far stop short. */
+/** A range is a time that some backup rolls forward over. A gap begins where all earlier backups stop short. */
 function coverageOf(spans: readonly Span[], { startedAt }: OwnTimeline): Omit<RecoveryWindow, "spans"> {
   const ranges: Range[] = [];
   const stops = new Map<number, string>();

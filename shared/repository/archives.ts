@@ -17,7 +17,7 @@ import { listSegments, openSegment, readSegmentHeader } from "./segment.ts";
 /** The storages that a database has archived its binlogs to, open. The one that it uses now comes first. */
 export class Archives implements ArchiveReader {
   readonly stores: readonly ObjectStore[];
-  /** Why a storage that it used earlier cannot be read. */
+  /** Why a storage that the database used earlier cannot be read. */
   readonly problems: unknown[] = [];
   readonly #required: number;
   readonly #headers = new Map<string, SegmentHeader>();
@@ -36,7 +36,7 @@ export class Archives implements ArchiveReader {
     return this.stores[archive] as ObjectStore;
   }
 
-  /** One for each store. With `search`, the timelines of that database that no root leads to are found too. */
+  /** One catalog for each store. With `search`, the timelines of that database that no root leads to are found too. */
   readCatalogs(roots: readonly string[], search?: DatabaseIdentity): Promise<Catalog[]> {
     const read = async (store: ObjectStore, index: number): Promise<Catalog> => {
       try {

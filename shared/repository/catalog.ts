@@ -32,7 +32,7 @@ export async function findTimelines(store: ObjectStore, { namespace, name }: Dat
     const record = await readHead(store, id)
       .then(async (head) => head ?? (await readFork(store, id)))
       .catch((error) => {
-        // A damaged record of another database must not hold this one up.
+        // A damaged record of another database must not hold this search up.
         if (!isUnreadableRecord(error)) throw error;
       });
     return record?.database.namespace === namespace && record.database.name === name ? [id] : [];

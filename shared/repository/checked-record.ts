@@ -6,12 +6,12 @@ export function withChecksum<Fields extends object>(fields: Fields): Fields & { 
   return { ...fields, checksum: createHash("sha256").update(JSON.stringify(fields)).digest("hex") };
 }
 
-/** Earlier releases wrote some records without one, and someone who mends a record by hand removes it. */
+/** Earlier releases wrote some records without a checksum, and someone who mends a record by hand removes it. */
 export function checksumHolds({ checksum, ...fields }: Record<string, unknown>): boolean {
   return checksum === undefined || checksum === withChecksum(fields).checksum;
 }
 
-/** What is refused as damaged may have been spoilt on its way, so it gets a second download. */
+/** Downloads a damaged record a second time, since it may have been corrupted in transit. */
 export function withSecondTry<T>(read: () => Promise<T>): Promise<T> {
   return read().catch((error) => {
     if (error instanceof Refusal && /Damaged|New/.test(error.reason)) return read();

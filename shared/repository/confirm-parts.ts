@@ -3,7 +3,7 @@ import type { ObjectStore } from "../storage/object-store.ts";
 import type { Part } from "./manifest-schema.ts";
 import { checkPartsPresent } from "./parts.ts";
 
-/** Call it before a manifest is written: a copy may take hours, and others can delete from the bucket meanwhile. */
+/** Call before a manifest is written: a copy may take hours, and others can delete from the bucket meanwhile. */
 export async function confirmParts(store: ObjectStore, folder: string, parts: readonly Part[]): Promise<void> {
   try {
     await checkPartsPresent(store, folder, parts);

@@ -17,7 +17,7 @@ const inventorySchema = z.object({
 export type Inventory = z.infer<typeof inventorySchema>;
 export type ScheduledEvent = Inventory["events"][number];
 
-/** The number of its message under the backup's data key, far past those of the parts. */
+/** The inventory's message number under the backup's data key, far past those of the parts. */
 const MESSAGE = 2 ** 47;
 
 /** The manifest's field. The names in an encrypted backup are as private as its rows. */

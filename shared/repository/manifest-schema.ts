@@ -44,7 +44,7 @@ export const manifestSchema = z.object({
   firstBinlogAt: firstBinlogAtSchema,
   /** The server had no database but its own. */
   empty: z.literal(true).optional(),
-  /** It is a stopped member's data folder, byte for byte, which this restore replaced. */
+  /** The backup is a stopped member's data folder, byte for byte, which this restore replaced. */
   safety: z.object({ restore: z.string(), member: count }).optional(),
   /** Its tables and scheduled events, as `packInventory` writes them. */
   inventory: z.base64().optional(),

@@ -49,7 +49,7 @@ export function manifestMissing(store: ObjectStore, folder: string): Refusal {
   );
 }
 
-/** The key of an encrypted backup's parts. Having it proves the manifest, with the number and order of its parts. */
+/** The key of an encrypted backup's parts. Opening it authenticates the manifest, with its list of parts. */
 export async function unlockManifest(
   store: ObjectStore,
   folder: string,
@@ -99,7 +99,7 @@ export function manifestDamaged(url: string, problem: string): Refusal {
   );
 }
 
-/** Spelled out, because it must stay the same whatever fields later releases add or reorder. */
+/** What the envelope authenticates. The fields are listed, so that later releases can add or reorder others. */
 function sealedRecord(manifest: Manifest): string {
   const { owner, database, engine, version, container, timeline, position, consistentAt, settings, parts } = manifest;
   return JSON.stringify([

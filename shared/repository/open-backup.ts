@@ -11,7 +11,7 @@ import type { BackupFacts, StoredBackup } from "./stored-backup.ts";
 
 /**
  * Makes every check that needs no download: the key is at hand, and each object is there.
- * `admit` may refuse it first, so that nobody mends a backup that is of no use anyway.
+ * `admit` may refuse the backup first, so that nobody mends a backup that is of no use anyway.
  */
 export async function openBackup(
   store: ObjectStore,

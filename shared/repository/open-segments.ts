@@ -3,7 +3,7 @@ import type { Archives } from "./archives.ts";
 import { type OpenSegment, openSegment, type Segment, SegmentGone } from "./segment.ts";
 
 const SEGMENTS_AHEAD = 8;
-/** More than a segment can be merged in its life. */
+/** More attempts than the number of times that compaction can merge a segment. */
 const MOST_ATTEMPTS = 10;
 
 /**
@@ -20,7 +20,7 @@ export async function* openSegments(archives: Archives, planned: Segment[]): Asy
     for (const next of segments.slice(index, index + SEGMENTS_AHEAD)) {
       if (opening.has(next)) continue;
       const open = openSegment(archives.storeOf(next), next);
-      // One that lies past the target may fail unnoticed.
+      // A segment that lies past the target may fail unnoticed.
       open.catch(() => {});
       opening.set(next, open);
     }
@@ -59,7 +59,7 @@ export async function despiteCompaction<T>(read: () => Promise<T>): Promise<T> {
 
 type Begun = OpenSegment & { close(): Promise<unknown> };
 
-/** Compaction deletes only segments that arrive in one request, so one that has given its first bytes is safe. */
+/** Compaction deletes only segments that arrive in one request, so one that has begun to arrive is safe. */
 async function begin({ header, bytes }: OpenSegment): Promise<Begun> {
   const chunks = bytes()[Symbol.asyncIterator]();
   const first = await chunks.next();

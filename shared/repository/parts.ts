@@ -28,7 +28,7 @@ export interface TransferOptions {
   onProgress?(rawBytes: number): void;
 }
 
-/** Both go into the manifest. */
+/** Both fields go into the manifest. */
 export interface StoredParts {
   parts: Part[];
   dataKey?: DataKey;
@@ -175,7 +175,7 @@ export async function verifyParts(
   for await (const _ of borrow(readParts(store, folder, manifest, options)));
 }
 
-/** A mismatch may have happened on the way, so it gets a second download. */
+/** Fetches a part. A checksum mismatch may be corruption in transit, so it gets a second download. */
 async function fetchPart(
   store: ObjectStore,
   key: string,

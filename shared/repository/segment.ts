@@ -15,7 +15,7 @@ import { compressStream, DamagedData, decompressStream } from "./zstd.ts";
 export interface Segment {
   key: string;
   size: number;
-  /** The sizes of the GTID sets before and after it. A timeline's set only grows, so they order its segments. */
+  /** The sizes of the GTID sets before and after the segment. A timeline's set only grows, so these give the order. */
   from: number;
   to: number;
   /** Its newest commit, in milliseconds since 1970. */
@@ -32,7 +32,7 @@ const headerSchema = z.object({
   before: gtidSetSchema,
   after: gtidSetSchema,
   lastCommitAt: z.iso.datetime(),
-  /** Of all that follows the header, in a small segment. It shows damage before any byte has been used. */
+  /** The CRC of all that follows the header, in a small segment. It shows damage before any byte has been used. */
   bodyCrc32: z.number().optional(),
   encryption: envelopeSchema.optional(),
 });
@@ -140,7 +140,7 @@ export async function openSegment(store: ObjectStore, segment: Segment): Promise
       yield* bytes();
     } catch (error) {
       if (!(error instanceof Refusal && error.reason === "SegmentDamaged")) throw error;
-      // Some wrong bytes may have been used by now, so the most that a second download can do is clear the segment.
+      // Wrong bytes may have been used already, so a second download can only show that the stored segment is whole.
       for await (const _ of (await download(store, segment)).bytes());
       throw new Error(`${store.url(segment.key)} is whole, but was spoilt on its way here`);
     }
@@ -179,7 +179,7 @@ export async function unlockSegment(
   header: SegmentHeader,
 ): Promise<DataKey | undefined> {
   if (header.encryption) return DataKey.open(store.keys, header.encryption, sealedRecord(header), store.url(key));
-  // Nothing proves a plain header, so the timeline is the one whose folder it lies in.
+  // Nothing authenticates a plain header, so the timeline is the one whose folder it lies in.
   refusePlainSegment(store, key, plain?.timeline ?? key.split("/")[1] ?? "", Math.max(to, header.after.size));
   return undefined;
 }
@@ -202,7 +202,7 @@ async function fetch(store: ObjectStore, segment: Segment, length?: number): Pro
   }
 }
 
-/** At least the whole header. */
+/** Fetches at least the whole header. */
 async function fetchStart(store: ObjectStore, segment: Segment): Promise<Buffer> {
   const read = (length: number): Promise<Buffer> => fetch(store, segment, Math.min(length, segment.size));
   const start = await read(HEADER_GUESS);
@@ -210,7 +210,7 @@ async function fetchStart(store: ObjectStore, segment: Segment): Promise<Buffer>
   return end > start.length ? read(end) : start;
 }
 
-/** What an encrypted segment's envelope proves of its header. */
+/** What an encrypted segment's envelope authenticates of its header. */
 function sealedRecord({ timeline, before, after, lastCommitAt }: Omit<SegmentHeader, "format">): string {
   return JSON.stringify([timeline, before, after, lastCommitAt]);
 }

@@ -18,7 +18,7 @@ export const gtidSetSchema = z.string().transform((text, context) => {
   }
 });
 
-/** What a fork says beyond its place in the parent. Forks that 0.1 stored have none of it. */
+/** What a fork says beyond its place in the parent. Forks that release 0.1 stored have none of it. */
 export const lineageFields = {
   firstBinlogAt: firstBinlogAtSchema,
   /** The server that the database had until this restore. Empty if none had started. */
@@ -30,7 +30,7 @@ export const lineageFields = {
 const headSchema = z.object({
   format: z.literal(ARCHIVE_FORMAT),
   database: databaseIdentitySchema,
-  /** How far the archiver has come. Whatever of it no segment holds is a gap. */
+  /** How far the archiver has come. Any part of this that no segment holds is a gap. */
   position: gtidSetSchema,
   /** Every commit before this moment is in `position`. */
   completeUntil: z.iso.datetime().optional(),

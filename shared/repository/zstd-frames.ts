@@ -1,4 +1,4 @@
-/** Compressed input is not what a compressor wrote. */
+/** Compressed input that is corrupt. */
 export class DamagedData extends Error {
   readonly problem: string;
 

@@ -7,7 +7,7 @@ import { DamagedData, type FrameSlice, sliceFrames } from "./zstd-frames.ts";
 
 export { DamagedData } from "./zstd-frames.ts";
 
-/** Compression shares its cores with a database that is serving. */
+/** The level is low, since compression shares its cores with a database that is serving. */
 const LEVEL = 1;
 const PARAMS = { [zlib.constants.ZSTD_c_compressionLevel]: LEVEL, [zlib.constants.ZSTD_c_checksumFlag]: 1 };
 /** Each chunk costs a trip to the thread pool, and the default is 16 KiB. */

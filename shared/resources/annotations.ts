@@ -84,7 +84,7 @@ export const UNSAFE_PITR = "percona.com/unsafe-pitr";
 /** On a cluster: how its last restore began a timeline, as JSON. Its archiver records that if the restore could not. */
 export const TIMELINE_ORIGIN = "refloat.dev/timeline-origin";
 
-/** On a cluster: the same of the restores before that one, newest first. */
+/** On a cluster: the same record for each earlier restore, newest first. */
 export const EARLIER_ORIGINS = "refloat.dev/earlier-origins";
 
 /** On a cluster: the timeline that its server last said it was on, as JSON. */
@@ -93,10 +93,10 @@ export const SERVER_TIMELINE = "refloat.dev/server-timeline";
 /** On a cluster: what its storages were last found to restore of its live data, as JSON. */
 export const COVERAGE = "refloat.dev/coverage";
 
-/** On a cluster: timelines that it left by no restore, and that a person has given up. Commas separate them. */
+/** On a cluster: timelines that it left other than by a restore and that a person has given up, comma-separated. */
 export const RELEASE = "refloat.dev/release";
 
-/** On a restore: the timeline that the database was on when it was planned. On any other, it is refused. */
+/** On a restore: the timeline that the database was on when it was planned. If that has changed, it is refused. */
 export const PLANNED_ON = "refloat.dev/planned-on";
 
 /** On a Backup: that it holds the data which a restore replaced, as JSON. */

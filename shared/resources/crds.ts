@@ -58,12 +58,12 @@ interface Definition {
   selectable?: string;
   columns?: Column[];
   scale?: { specReplicasPath: string; statusReplicasPath: string; labelSelectorPath: string };
-  /** Served as well, with any spec and status, as upstream serves them. */
+  /** Versions that are served as well, with any spec and status, as upstream serves them. */
   otherVersions?: string[];
-  /** Served as well, just as the stored one is. */
+  /** Versions that are served as well, with the stored version's schema. */
   likeVersions?: string[];
   otherColumns?: Column[];
-  /** Listed but not served: the API server refuses a CRD that drops a version it once stored. */
+  /** Versions listed but not served: the API server refuses a CRD that drops a version it once stored. */
   retiredVersions?: string[];
 }
 

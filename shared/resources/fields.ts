@@ -2,8 +2,8 @@ import { z } from "zod";
 import type { KubeObject } from "../kube/kube-client.ts";
 
 /*
- * The words that schemas are written in. No schema sets a default or is stricter than upstream's:
- * a value that the API server turned away could not be refused in status, with its mend.
+ * The building blocks of the CRDs' schemas. No schema sets a default or is stricter than upstream's:
+ * a value that the API server turned away could not be refused in status, with its remedy.
  */
 
 /** An object whose fields may all be left out. Its CRD also keeps the fields that it does not name. */

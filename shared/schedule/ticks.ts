@@ -66,7 +66,7 @@ function findChange(zone: string, start: number, end: number): number {
   return high;
 }
 
-/** Making one costs far more than using it. */
+/** Formatters are cached by zone, since making one costs far more than using it. */
 const offsetFormats = new Map<string, Intl.DateTimeFormat>();
 
 function offsetAt(timeZone: string, time: number): number {

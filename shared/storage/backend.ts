@@ -8,7 +8,7 @@ export interface Range {
 
 export interface Download {
   bytes: Buffer;
-  /** Of the whole object. */
+  /** The size of the whole object. */
   size: number;
   etag?: string;
 }
@@ -18,7 +18,7 @@ export interface Write {
   createOnly: boolean;
   /** Random, and stored with the object, so that a write whose reply was lost can recognise its own work. */
   id: string;
-  /** Of the body, where the caller has it already. */
+  /** The checksum of the body, where the caller has it already. */
   sha256?: string;
   /** The S3 storage class or Azure access tier. */
   storageClass?: string;

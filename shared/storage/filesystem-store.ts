@@ -109,7 +109,7 @@ export class FilesystemStore implements ObjectStore {
     return join(this.#root, fullKey(this.#storage.prefix, key));
   }
 
-  /** Nearest first, without the root. */
+  /** A path's parent folders, nearest first, without the root. */
   #foldersAbove(path: string): string[] {
     const folder = dirname(path);
     return folder === this.#root ? [] : [folder, ...this.#foldersAbove(folder)];
@@ -170,7 +170,7 @@ async function createFile(path: string, triesLeft = 5): Promise<FileHandle> {
   }
 }
 
-/** A folder is no object, and nothing lies under a file. */
+/** Treats ENOENT, EISDIR and ENOTDIR as a missing object: a folder is no object, and no key lies under a file. */
 function ignoreMissing(error: unknown): undefined {
   if (!["ENOENT", "ENOTDIR", "EISDIR"].includes(codeOf(error) ?? "")) throw error;
 }

@@ -12,7 +12,7 @@ export async function* mapInOrder<Item, Result>(
 ): AsyncGenerator<Result> {
   signal?.throwIfAborted();
   const stop = new AbortController();
-  // Each piece of work listens, and Node warns of a leak at eleven.
+  // Each piece of work listens to this signal, and Node warns of a leak at eleven.
   setMaxListeners(0, stop.signal);
   const forwardAbort = (): void => stop.abort(signal?.reason);
   signal?.addEventListener("abort", forwardAbort);

@@ -26,7 +26,7 @@ interface RemoteStorage extends Capped {
 export interface S3Storage extends RemoteStorage {
   type: "s3";
   region: string;
-  /** Without these, whoever opens the storage signs in as itself. */
+  /** Without access keys, whoever opens the storage signs in as itself. */
   accessKeyId?: SecretRef;
   secretAccessKey?: SecretRef;
   sessionToken?: SecretRef;
@@ -58,7 +58,7 @@ export interface PutOptions {
   createOnly?: boolean;
   /** The body's SHA-256 in hex, for `put`. S3 checks the body against it, which spares hashing it twice. */
   sha256?: string;
-  /** Only a backup's parts take the storage's class. All else is small, or is read at every look. */
+  /** Only a backup's parts take the storage's class. All else is small, or is read at every storage check. */
   isPart?: boolean;
   signal?: AbortSignal;
 }
@@ -75,7 +75,7 @@ export interface GetOptions {
  * a missing bucket and an untrusted certificate are Refusals that name the field to mend.
  */
 export interface ObjectStore {
-  /** For the parts and segments in it. The store itself moves bytes as they are. */
+  /** The keys for the parts and segments in the store. The store itself moves bytes as they are. */
   readonly keys?: Keyring;
   /** Under a cap, each transfer of a backup's data waits on this first. Binlogs and records never do. */
   readonly pace?: Pace;

@@ -156,7 +156,7 @@ export class RemoteStore implements ObjectStore {
     const uploads = await this.#request({
       action: `list the open uploads of ${this.url(prefix)}`,
       attempt: (signal) => this.#backend.openUploads(start, signal),
-      // Where they cannot be listed they only cost space, until a lifecycle rule ends them.
+      // Open uploads that cannot be listed only cost space, until a lifecycle rule ends them.
       recover: (fault, fail) => (isUnsupported(fault) || isDenied(fault) ? [] : fail()),
     });
     await mapAll(uploads, { limit: PARALLEL_DELETES }, (upload) => this.#discard(prefix, upload));
@@ -195,7 +195,7 @@ export class RemoteStore implements ObjectStore {
     return this.#request({
       action: `discard an open upload of ${this.url(key)}`,
       attempt: upload.discard,
-      // It is gone, was committed meanwhile, or is left to a lifecycle rule.
+      // The upload is gone, was committed meanwhile, or is left to a lifecycle rule.
       recover: (fault, fail) =>
         isMissingObject(fault) || isDenied(fault) || fault.status === 409 || fault.status === 412 ? undefined : fail(),
     });

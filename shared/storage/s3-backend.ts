@@ -52,7 +52,7 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials | undef
   /** Writes for which the server may have begun an upload whose id never arrived, or that could not be discarded. */
   const mayHaveStrays = new WeakSet<Write>();
 
-  /** Other servers may ignore the condition or refuse it, so there a look comes first. That leaves only a short race. */
+  /** Servers other than Amazon's may ignore or refuse If-None-Match, so a HEAD comes first. A short race remains. */
   async function guarded(
     write: Write,
     abortSignal: AbortSignal,

@@ -45,7 +45,7 @@ export function s3Client(storage: S3Storage, credentials: S3Credentials | undefi
     forcePathStyle: endpointUrl !== undefined && !BUCKET_IN_HOST.test(new URL(endpointUrl).hostname),
     requestHandler: { httpAgent: pool, httpsAgent: pool },
   });
-  // A missing or wrong region needs no mend where the server names the right one.
+  // A missing or wrong region is corrected here if the server names the right one.
   client.middlewareStack.add(
     (next) => async (request) => {
       const tried = region;

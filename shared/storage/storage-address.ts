@@ -16,7 +16,7 @@ export function locationOf(
   const [, scheme, rest = ""] = /^(?:([a-z\d]+):\/\/)?(.*)$/is.exec(text?.trim() ?? "") ?? [];
   const path = joinPath(rest);
   if (scheme && scheme.toLowerCase() !== type) {
-    // Not quoted, as a URL may hold a signature.
+    // The value is not quoted, as a URL may hold a signature.
     throw invalidStorage(
       `${field} starts with ${scheme}://. Write NAME or NAME/PREFIX, and the server in endpointUrl.`,
     );

@@ -83,7 +83,7 @@ function takeSecrets(env: NodeJS.ProcessEnv): Map<string, string> {
   return secrets;
 }
 
-/** An account's name is kept in a Secret but is none, and blotting it out would garble paths and URLs. */
+/** An account's name is kept in a Secret but is not secret, and blotting it out would garble paths and URLs. */
 function confidential(secrets: Map<string, string>, env: NodeJS.ProcessEnv): string[] {
   const refs = secrets.size > 0 ? secretRefsIn(JSON.parse(env[AGENT_ENV.task] ?? "{}")) : [];
   const names = refs.filter(({ secretKey }) => NAME_KEYS.includes(secretKey)).map(secretEnvName);

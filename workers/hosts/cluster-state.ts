@@ -15,10 +15,10 @@ export interface Verdict {
   problems: string[];
 }
 
-/** With no member ready, this many crashes of one are no longer a slow start. */
+/** With no member ready, this many crashes of one member are no longer a slow start. */
 const CRASH_LOOP = 3;
 
-/** An idle cluster is still looked at, since a server that hangs sends no event. */
+/** An idle cluster is still rechecked, since a server that hangs sends no event. */
 export const RECHECK_MS: Record<ClusterState, number> = {
   initializing: 250,
   stopping: 250,
@@ -49,7 +49,7 @@ export function judge({ members, wanted }: MembersView, refusal?: Refusal): Verd
     : { state: "initializing", reason: "Initializing", problems };
 }
 
-/** The members' verdict, with what the capabilities found. A pause is shown whatever they have refused. */
+/** The members' verdict, with what the capabilities found. A pause is shown even if a capability has refused. */
 export function judgeWhole(members: Verdict, endings: Ending[]): Verdict {
   const refusals = endings.flatMap(({ refusal }) => refusal ?? []);
   const pending = endings.flatMap((ending) => ending.pending ?? []);
@@ -74,7 +74,7 @@ export function transitionEvent(verdict: Verdict): EventNote {
   return { type: verdict.state === "error" ? "Warning" : "Normal", reason: verdict.reason, message: describe(verdict) };
 }
 
-/** A Refusal is something to show in status, beside the members as they are. */
+/** Runs `ensure`. If it refuses, the members are observed as they are, and the Refusal goes into the verdict. */
 export async function ensureOrObserve(
   ensure: () => Promise<MembersView>,
   observe: () => Promise<MembersView>,

@@ -7,7 +7,7 @@ import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import type { Services } from "../runtime/run.ts";
 import type { Host, Hosts, Members } from "./host.ts";
 
-/** It writes through the run's own client, which may be one that leaves another controller's objects alone. */
+/** A database's Host. It writes through the run's client, which may leave another controller's objects alone. */
 export function hostOf({ kube, hosts }: Pick<Services, "kube" | "hosts">, database: Database): Host {
   const { source, family, metadata } = database;
   const [members, stopField]: [Members<KubeObject>, string] =
@@ -35,7 +35,7 @@ export function controlsKind(hosts: Hosts, kind: string): boolean {
   return kind === pxcClusterKind.kind || (kind === postgresClusterKind.kind && hosts.standsInForCrunchy === true);
 }
 
-/** Percona's conditions are a log, whose last entry tools read as the state. So one of Refloat's goes first there. */
+/** Refloat's own conditions go first on a Percona cluster, since tools read the last entry there as the state. */
 export function withOwnConditions<T>({ kind }: Database, others: T[], own: T[]): T[] {
   return kind === pxcClusterKind.kind ? [...own, ...others] : [...others, ...own];
 }

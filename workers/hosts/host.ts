@@ -17,7 +17,7 @@ export interface Hosts {
   postgresPods?: PostgresPods;
   /** Refloat runs PostgresClusters itself. Otherwise Crunchy's operator does, and owns their status. */
   standsInForCrunchy?: boolean;
-  /** The same hosts over one run's client. */
+  /** The same hosts, reading and writing through one run's client. */
   through?(kube: KubeClient): Hosts;
 }
 
@@ -26,7 +26,7 @@ export interface Host {
   members(): Promise<MembersView>;
   /** False if that member has never had a volume, or it was deleted. */
   hasVolume(ordinal: number): Promise<boolean>;
-  /** Names the operation, as KIND/NAME, that is about to stop it. No archiver starts from then on. */
+  /** Names the operation, as KIND/NAME, that is about to stop the database. No archiver starts from then on. */
   reserve(holder: string): Promise<Database>;
   /** Stops every member, and keeps them down whoever edits the spec. */
   stop(holder: string): Promise<Database>;
@@ -44,13 +44,13 @@ export interface Member {
   port: number;
   /** PostgreSQL: the folder of its Unix socket, as a task sees it. */
   socketDir?: string;
-  /** It answers queries. */
+  /** The member answers queries. */
   ready: boolean;
   /** How often its server has ended by itself since it was last asked to start. */
   crashes: number;
-  /** Why it is not ready, such as the last errors of its log. */
+  /** Why the member is not ready, such as the last errors of its log. */
   problem?: string;
-  /** Absent unless it has a pod. */
+  /** Absent unless the member has a pod. */
   revision?: MemberRevision;
 }
 
@@ -58,18 +58,18 @@ export interface Member {
 export interface MemberRevision {
   uid: string;
   image?: string;
-  /** It was made from an earlier template. */
+  /** The pod was made from an earlier template. */
   outdated: boolean;
-  /** It is stopping, recovering or catching up, whatever its last probe said. */
+  /** The member is stopping, recovering or catching up, whatever its last probe said. */
   busy: boolean;
-  /** When it last became ready or not ready, in milliseconds since 1970. */
+  /** When the member last became ready or not ready, in milliseconds since 1970. */
   since: number;
 }
 
 export interface MembersView {
   /** Members whose server runs or is being started or stopped, by ordinal. Empty once all have stopped. */
   members: Member[];
-  /** How many the spec asks for; 0 when paused. */
+  /** How many members the spec asks for; 0 when paused. */
   wanted: number;
   /** The address for clients, as `status.host` shows it. */
   host: string;
@@ -90,7 +90,7 @@ export interface MembersView {
   template?: { image?: string; observed: boolean };
   /** What the spec asks for and this platform does otherwise. Each becomes a Warning Event. */
   warnings?: MembersWarning[];
-  /** Looking again sooner than this would only load the API server. */
+  /** Rechecking sooner than this would only load the API server. */
   minRecheckMs?: number;
 }
 
@@ -111,7 +111,7 @@ export interface Members<Cluster> {
   hasVolume?(cluster: Cluster, ordinal: number): Promise<boolean>;
   /** Stops the servers of a cluster that was deleted, and keeps their data. True once all have stopped. */
   release(id: ObjectName): Promise<boolean>;
-  /** The same for one that a finalizer still holds, where `release` would not stop it. Member 0 stops last. */
+  /** Like `release`, for a cluster that a finalizer holds, which `release` would not stop. Member 0 stops last. */
   stop?(cluster: Cluster): Promise<boolean>;
   /** Deletes the data of a cluster that has stopped, where that is not on claims. */
   deleteData?(id: ObjectName, proof: DeletionProof): Promise<void>;

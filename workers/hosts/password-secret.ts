@@ -5,14 +5,14 @@ import { secretKind } from "../../shared/resources/core.ts";
 import type { PxcCluster } from "../../shared/resources/percona/pxc-cluster.ts";
 import { internalSecretName } from "./pxc/objects/names.ts";
 
-/** Hexadecimal, so that it is safe in a URL, an option file and a command line. */
+/** A random password in hexadecimal, so that it is safe in a URL, an option file and a command line. */
 export function newPassword(): string {
   return randomBytes(16).toString("hex");
 }
 
 /**
  * Gives a Secret each of these keys that it lacks, and creates it if need be.
- * It has no owner: a deleted cluster's data is kept, and so are its passwords.
+ * The Secret has no owner: a deleted cluster's data is kept, and so are its passwords.
  */
 export async function fillSecret(
   kube: KubeClient,
@@ -31,7 +31,7 @@ export async function fillSecret(
     });
 }
 
-/** A password that is in effect is put back, since a new one would be rotated in and lock its clients out. */
+/** Fills the users Secret. A password in effect is put back, since a new one would lock its clients out. */
 export async function fillUsersSecret(kube: KubeClient, cluster: PxcCluster): Promise<void> {
   const { namespace, name } = cluster.metadata;
   const id = { namespace, name: usersSecretName(cluster) };

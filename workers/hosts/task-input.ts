@@ -12,7 +12,7 @@ import type { Access, LiveArchive } from "../agent/protocol/tasks.ts";
 import type { PodOptions, Task } from "../platform/platform.ts";
 import type { Member, MembersView } from "./host.ts";
 
-/** What the archiver needs of a cluster, but for its storage. */
+/** What the archiver needs of a database, except its storage. */
 export function archiveSource(database: Database, access: Access): Omit<LiveArchive, "storage"> {
   return { database: identityOf(database), access, origin: originsOf(database)[0] };
 }
@@ -58,7 +58,7 @@ export async function scratchFor(kube: KubeClient, database: Database): Promise<
   );
 }
 
-/** With the keys to read them. A task cannot start without one of its Secrets, so a former archive whose Secret has gone is left out. */
+/** The archives with their keys. A former one whose Secret is gone is left out, or the task could not start. */
 export async function archivesForTask(
   kube: KubeClient,
   namespace: string,

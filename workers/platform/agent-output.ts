@@ -3,7 +3,7 @@ import type { AgentLine, Progress } from "../agent/protocol/protocol.ts";
 export type AgentEnd = Exclude<AgentLine, { type: "progress" }>;
 
 export interface AgentOutput {
-  /** The latest. */
+  /** The latest progress report. */
   progress?: Progress;
   end?: AgentEnd;
   /** Every line that is not the agent's own, such as a stack trace. */

@@ -28,7 +28,7 @@ export interface Task extends ObjectName {
   claimName?: string;
   /** A folder off the database's volume, which goes with the owner's tasks: on a new claim, or else on the node's disk. */
   scratch?: { claim?: ScratchClaim };
-  /** It needs nothing of the member, so it gets no volume of the database and may run on any node. */
+  /** The task needs nothing of the member, so it gets no volume of the database and may run on any node. */
   apart?: boolean;
   pod?: PodOptions;
 }
@@ -49,7 +49,7 @@ export interface PodOptions {
   schedulerName?: string;
   runtimeClassName?: string;
   serviceAccountName?: string;
-  /** In place of the database's own. */
+  /** In place of the database's own image. */
   image?: string;
   imagePullPolicy?: string;
   imagePullSecrets?: object[];
@@ -78,8 +78,8 @@ export interface Tasks {
 
 /** A cluster's one long-lived agent. It needs no volume, and is restarted whenever it ends. */
 export interface Archivers {
-  /** Starts it, or replaces it if its input or one of its secrets changed. `aside` leaves Percona's collector its name. */
+  /** Starts the archiver, or replaces it if its input or a secret changed. `aside`: run beside Percona's collector. */
   ensure(task: Omit<Task, "member">, options?: { aside?: boolean }): Promise<TaskStatus>;
-  /** Does not wait: true once it is gone. */
+  /** Stops the archiver without waiting. True once it is gone. */
   remove(id: ObjectName): Promise<boolean>;
 }

@@ -11,9 +11,9 @@ import type { Services } from "../runtime/run.ts";
 export interface Subject {
   ref: DatabaseRef;
   database?: Database;
-  /** The same, if it is of a kind that Refloat backs up. */
+  /** `database`, if it is of a kind that Refloat backs up. */
   backedUp?: Database;
-  /** Refloat runs an archiver for it. */
+  /** Refloat runs an archiver for the database. */
   archived: boolean;
   /** Refloat is the object's controller. Otherwise it writes nothing to it, and leaves its `backup.schedule` alone. */
   ours: boolean;

@@ -11,7 +11,7 @@ export interface DatabaseChange {
   condition?: Omit<Condition, "lastTransitionTime"> | null;
 }
 
-/** The only way by which schedules and protection write to a database's own object. It writes only what differs. */
+/** The only place where schedules and protection write to a database's own object. It writes only what differs. */
 export async function writeDatabase(services: Services, subject: Subject, change: DatabaseChange): Promise<void> {
   const { database, ours } = subject;
   if (!database || !ours) return;

@@ -11,7 +11,7 @@ const LONGEST_MESSAGE = 30_000;
 /** Longer than any URL, and than any word that is not quoted from a request. */
 const LONG_WORD = /\S{1500,}/g;
 
-/** Why a new object has no room for its progress, if it has none. */
+/** Refuses a new operation whose annotations leave no room for the progress annotation. */
 export function refuseCrowded({ metadata }: KubeObject): { reason: string; message: string } | undefined {
   const sizes = Object.entries(metadata.annotations ?? {})
     .map(([name, value]) => ({ name, bytes: Buffer.byteLength(name + value) }))

@@ -42,7 +42,7 @@ export async function claimDatabase<T extends KubeObject, Notes>(
   return CONTINUE;
 }
 
-/** Takes the database for one of the cluster's own capabilities. Undefined once it is held, else who has it. */
+/** Takes the Lease for one of the cluster's own capabilities. Undefined once held, else a message naming the holder. */
 export async function claimForCluster(
   kube: KubeClient,
   { kind, metadata }: PxcCluster,
@@ -81,7 +81,7 @@ function capabilityOf(lease: Lease | undefined, clusterUid: string): string | un
   return uid === clusterUid ? capability : undefined;
 }
 
-/** Of two that try at once, one has a conflict and runs again. */
+/** If two workers take the Lease at once, one gets a conflict and runs again. */
 async function take(
   kube: KubeClient,
   id: ObjectName,

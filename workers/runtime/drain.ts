@@ -4,7 +4,7 @@ import type { Queues } from "../../shared/queue/queues.ts";
 import type { QueueName } from "../../shared/queue/work-key.ts";
 
 const LOOK_MS = 100;
-/** A run's own write comes back as an event a moment later, and is not worth a new process. */
+/** The queues must stay empty this long: a run's own write comes back as an event, which is not worth a new process. */
 const QUIET_MS = 300;
 const OUTAGE_MS = 30_000;
 

@@ -1,14 +1,14 @@
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
 import { type Lease, leaseKind } from "../../shared/resources/core.ts";
 
-/** A Lease outlives its controller, and lapses at each of its restarts. It counts as gone only after this long. */
+/** A Lease outlives its controller and lapses at each restart, so the controller counts as gone only after this. */
 const GRACE_SECONDS = 60;
 const REMEMBERED_MS = 2000;
 
 /** The namespace whose fresh Lease shows that another controller serves this one, if any does. */
 export type FindOperator = (namespace: string) => Promise<string | undefined>;
 
-/** `homes` are the namespaces of controllers that serve others than their own. */
+/** `homes` are the namespaces of controllers that also serve other namespaces. */
 export function leaseHolder(kube: KubeClient, name: string, homes: readonly string[]): FindOperator {
   const looks = new Map<string, Promise<boolean>>();
   const isFreshIn = (namespace: string): Promise<boolean> => {

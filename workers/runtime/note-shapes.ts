@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Storage } from "../../shared/storage/object-store.ts";
 
-/** A value whose type is another module's. The fields that say where an operation acts are checked, and the rest is kept. */
+/** A schema for another module's type. It checks only the given fields, and passes the rest through. */
 export function shaped<T>(fields: { [Field in keyof T]?: z.ZodType }): z.ZodType<T> {
   return z.looseObject(fields as z.ZodRawShape) as unknown as z.ZodType<T>;
 }

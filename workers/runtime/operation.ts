@@ -20,23 +20,23 @@ export type Standing =
   | { phase: "succeeded" }
   | { phase: "failed"; reason: string; message: string };
 
-/** The steps of one way in which an operation can go. */
+/** The steps of one mode of an operation, such as a restore of tables. */
 export interface Mode<T extends KubeObject, Notes> {
   steps: Step<T, Notes>[];
-  /** Run after any step fails. One that fails itself ends the list, and adds its message. */
+  /** Run after any step fails. If an undo step fails too, the rest are skipped and its message is added. */
   undo: Step<T, Notes>[];
   /** Run last, after success and failure alike. */
   close: Step<T, Notes>[];
 }
 
 export interface Operation<T extends KubeObject, Notes> {
-  /** Its twin is served as well. */
+  /** The kind's twin, which has the same schema under Refloat's or upstream's group, is served as well. */
   kind: Kind<T>;
   queue: QueueName;
   notes: z.ZodObject & z.ZodType<Notes>;
-  /** Other operations act on its notes after its end, so its record lasts as long as its object. */
+  /** Keeps the progress record as long as the object, for other operations that read its notes after it has ended. */
   keepsRecord?: boolean;
-  /** By name. Which one applies is asked anew after each step. */
+  /** The modes by name. `modeOf` is asked again after each step. */
   modes: Record<string, Mode<T, Notes>>;
   modeOf(run: { object: T; notes: Partial<Notes> }): string;
   /** Shown at once on a new object, before the first step has anything to say. */
@@ -45,7 +45,7 @@ export interface Operation<T extends KubeObject, Notes> {
   status(run: OperationRun<T, Notes>, standing: Standing): T["status"];
   /** The closing Event's message after a success. */
   summary(run: OperationRun<T, Notes>): string;
-  /** Runs whenever the object is looked at once the operation is over, or was deleted before it began. */
+  /** Runs on every reconcile of an operation that has ended, or that was deleted before it began. */
   afterwards?(run: Run<T>): Promise<RunResult>;
 }
 
@@ -73,7 +73,7 @@ export function operation<T extends KubeObject, Notes>(
     } catch (error) {
       if (isConflict(error)) return { recheckMs: 0 };
       if (!object) throw error;
-      // Its status may be the very thing that cannot be written.
+      // The fault is reported as an Event, since writing the status may be what failed.
       const message = briefly(`Retrying after a fault: ${messageOf(error)}`);
       const once = createHash("sha256").update(message).digest("hex").slice(0, 12);
       await recordEvent(services.kube, object, { type: "Warning", reason: "Retrying", message, once }, services.log);
@@ -92,7 +92,7 @@ async function reconcile<T extends KubeObject, Notes>(
   if (!record || (!stored && object.metadata.deletionTimestamp)) {
     const ended = new Run(services, definition.kind, object);
     await dropFinalizer(ended);
-    // What follows may write a status, which must never come before a record.
+    // `afterwards` may write a status, and a status without a record would make the annotation trusted.
     if (!object.status && object.metadata.deletionTimestamp && definition.afterwards) {
       const empty = await ProgressRecord.read(services.kube, object.kind, object.metadata);
       if (!empty.isOf(object)) await empty.write(object);
@@ -233,7 +233,7 @@ async function advance<T extends KubeObject, Notes>(
   });
 }
 
-/** The place at the start of the first of these steps. Whether a step is skipped is known only on reaching it. */
+/** The progress fields for starting the first of these steps. `ahead` lists only the steps that are sure to run. */
 function placeAt<T extends KubeObject, Notes>(
   [step, ...rest]: Step<T, Notes>[],
   now: number,

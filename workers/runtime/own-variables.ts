@@ -3,7 +3,7 @@ import { Refusal } from "../../shared/errors.ts";
 import { abridged } from "../../shared/format.ts";
 import type { ContainerOptions, StorageSpec } from "../../shared/resources/policy/storage-spec.ts";
 
-/** None of these loads code, or says where data and credentials go. The first is in Percona's samples. */
+/** Variables that neither load code nor redirect data or credentials. VERIFY_TLS is in Percona's samples. */
 const HARMLESS = ["VERIFY_TLS", "UV_THREADPOOL_SIZE", "MALLOC_ARENA_MAX"];
 
 /** A task runs beside the data with its Secrets, so an operation may only repeat its storage's variables, or set harmless ones. */

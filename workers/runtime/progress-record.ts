@@ -35,7 +35,7 @@ export class ProgressRecord {
     return record;
   }
 
-  /** An object of the same name may have had it before. */
+  /** Whether the record is this object's, and not that of an earlier object of the same name. */
   isOf({ metadata }: KubeObject): boolean {
     return this.#stored?.data?.uid === metadata.uid;
   }
@@ -49,9 +49,9 @@ export class ProgressRecord {
     return this.#stored?.data?.progress === metadata.annotations?.[PROGRESS];
   }
 
-  /** Without `progress`, it records that the operation has not begun. Has a conflict if another worker wrote since. */
+  /** Without `progress`, records that the operation has not begun. Throws a conflict if another worker wrote since. */
   async write({ kind, metadata }: KubeObject, progress = ""): Promise<void> {
-    // The version makes every write a change, which fences off a worker that was frozen before its own.
+    // `version` makes every write change the ConfigMap, so a frozen worker's late write gets a conflict.
     const data = {
       operation: `${kind}/${metadata.name}`,
       uid: metadata.uid,
@@ -66,7 +66,7 @@ export class ProgressRecord {
     }
     const object = { metadata: { ...id, labels: { [PROGRESS_LABEL]: kind } }, data };
     this.#stored = await this.#kube.create(configMapKind, object).catch((error) => {
-      // The namespace's deletion waits for this operation to end.
+      // A terminating namespace takes no new ConfigMap, yet waits for this operation to end, so go on without one.
       if (isNamespaceTerminating(error)) return { data };
       throw error;
     });

@@ -18,13 +18,13 @@ export interface TaskRequest<A extends keyof Actions> {
   prepare(): Promise<TaskPlan<A> | Outcome>;
   /** Called with the result. By default the step continues. */
   done?(result: ResultOf<A>): Promise<Outcome>;
-  /** How many tasks may follow one that was killed or met a passing fault. */
+  /** How many times the task is retried after it was killed or met a transient fault. */
   retries?: number;
   /** How long a task may stay unscheduled or without its image. */
   pendingSeconds?: number;
-  /** Called before the step fails for that, if none of its tasks ever ran: there is then nothing to clean up. */
+  /** Called before the step fails, if none of its tasks ever ran: there is then nothing to clean up. */
   neverStarted?(): Promise<void>;
-  /** In place of the step's name at the front of the task's. */
+  /** Starts the task's name. The default is the step's name. */
   prefix?: string;
 }
 
@@ -89,10 +89,10 @@ export async function runTask<T extends KubeObject, Notes, A extends keyof Actio
       return request.done?.(status.result as ResultOf<A>) ?? CONTINUE;
     case "failed": {
       if (status.neverRan && attempt === 0) await request.neverStarted?.();
-      // Giving up on the way back would leave the database down, so that waits for room until the step's deadline.
+      // Giving up during a rollback would leave the database down, so it waits for disk space until the deadline.
       const awaitsRoom = status.reason === "NoSpace" && run.progress.failure !== undefined;
       const mayBeRotated = REFUSED_SECRETS.includes(status.reason) && retry?.reason !== status.reason;
-      // What spoilt the attempt before may be the true cause.
+      // The previous attempt's failure may be the true cause, so the message includes it.
       const before = retry?.reason && retry.reason !== status.reason ? ` The attempt before it: ${retry.cause}` : "";
       if (status.lasting && !awaitsRoom && !mayBeRotated) return fail(status.reason, status.message + before);
       if (!status.lasting && attempt >= (request.retries ?? DEFAULT_RETRIES))

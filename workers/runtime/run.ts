@@ -29,7 +29,7 @@ export interface Services extends Seams {
   besideOperator?: { archives: boolean };
 }
 
-/** For one run, in which the workflow and the seams together read each object of these kinds once. */
+/** Services for one run, in which the workflow, the platform and the hosts share one read of each such object. */
 export function sharingReads(services: Services, kinds: readonly Kind[]): Services {
   const kube = readingOnce(services.kube, kinds);
   const { platform, hosts } = services;

@@ -13,7 +13,7 @@ export type Outcome =
   | { next: "wait"; reason: string; message: string; recheckMs?: number; warning?: boolean }
   | { next: "fail"; reason: string; message: string };
 
-/** A step or a task reads its secrets when it starts. One that is refused runs once more, in case they were rotated since. */
+/** Secrets are read at the start, so a step or task that fails for these reasons is retried once, for a rotation. */
 export const REFUSED_SECRETS = ["CredentialsRefused", "AccessDenied", "CertificateRefused"];
 
 export const CONTINUE: Outcome = { next: "continue" };
@@ -38,7 +38,7 @@ export interface Step<T extends KubeObject, Notes> {
   cancellable?: boolean;
   /** Leaves the step out, without a trace in status. */
   skip?(run: OperationRun<T, Notes>): boolean;
-  /** What `skip` answers is settled once the first step has ended, so the step can be shown as one to come. */
+  /** The result of `skip` is fixed once the first step has ended, so the step can be listed as upcoming. */
   foreseen?: boolean;
   run(run: OperationRun<T, Notes>): Promise<Outcome>;
 }
@@ -90,7 +90,7 @@ export class OperationRun<T extends KubeObject, Notes> extends Run<T> {
     return `${this.object.kind}/${this.object.metadata.name}`;
   }
 
-  /** Steps are begun and judged by different workers, whose own clocks may differ. */
+  /** The time, checked against the API server's: workers whose clocks may differ start and time the same step. */
   get now(): number {
     return timeOf(this.services.kube);
   }
@@ -99,7 +99,7 @@ export class OperationRun<T extends KubeObject, Notes> extends Run<T> {
     return (this.now - Date.parse(this.progress.since)) / 1000;
   }
 
-  /** Stored before it returns, so note an intent first and act on it second. */
+  /** The notes are stored before this returns, so note an intent first and act on it second. */
   async note(notes: Partial<Notes>): Promise<void> {
     const all = { ...this.progress.notes, ...notes };
     this.#check(notes);

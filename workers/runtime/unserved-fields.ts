@@ -13,7 +13,7 @@ export async function warnOfUnservedFields<T extends KubeObject & { spec?: objec
   const unserved = unservedFields(run.object.spec, servedPaths);
   if (unserved.length === 0) return;
   const message = `These fields are accepted but have no effect: ${unserved.join(", ")}.`;
-  // The Event's fixed name covers a run that ends before the annotation, which in turn outlives the Event.
+  // The annotation prevents a repeat after the Event expires, and the Event's fixed name prevents one before it is set.
   await run.event({ type: "Warning", reason: "UnservedFields", message, once: `unserved-${generation}` });
   await run.patchMetadata({ annotations: { [WARNED]: mark } });
 }

@@ -66,7 +66,7 @@ export function listMachineChecks(signal: AbortSignal): Promise<MachineCheckView
 }
 
 async function listAll<T extends Named>(section: string, signal: AbortSignal): Promise<T[]> {
-  // One whose health changes between two pages may be on both.
+  // An item whose health changes between two pages may be on both.
   const found = new Map<string, T>();
   for (let offset = 0; ; offset += LARGEST_PAGE) {
     const query = { limit: LARGEST_PAGE, offset };

@@ -27,7 +27,7 @@ export function formatMoment(at: number, zone: Zone): string {
   return `${wallClock(at, zone)} ${zoneName(at, zone)}`;
 }
 
-/** With its fraction of a second, if it has one. */
+/** A time with its fraction of a second, if it has one. */
 export function formatExactly(at: number, zone: Zone): string {
   return `${wallClock(at, zone)}${at % SECOND ? new Date(at).toISOString().slice(19, 23) : ""} ${zoneName(at, zone)}`;
 }
@@ -65,7 +65,7 @@ function whyUnread(text: string, zone: Zone): string {
   return `Write the time like ${formatMoment(Date.now(), zone)}.`;
 }
 
-/** Its two largest units, such as `3 min 20 s`. */
+/** A duration's two largest units, such as `3 min 20 s`. */
 export function formatDuration(ms: number): string {
   const whole = Math.round(ms / SECOND) * SECOND;
   const units = [

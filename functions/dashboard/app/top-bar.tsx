@@ -8,7 +8,7 @@ interface Props {
   route: Route;
   user?: string;
   withClusters: boolean;
-  /** The system's, until one is chosen. */
+  /** The system's theme, until one is chosen. */
   theme?: "light" | "dark";
   onTheme(theme: "light" | "dark"): void;
   onZone(zone: Zone): void;

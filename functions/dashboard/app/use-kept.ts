@@ -18,7 +18,7 @@ export function useKept<Value>(name: string, initial: Value): [Value, (value: Va
   return [last.current, set];
 }
 
-/** What one user picked may show SQL that the next may not see. */
+/** Clears the kept state, which may show SQL that the next user is not allowed to see. */
 export function forgetKept(): void {
   for (const entry of kept.values()) entry.clear();
 }

@@ -1,7 +1,7 @@
 import type { KeyState } from "../../../shared/api/queue-views.ts";
 import type { Health, OperationType, OperationView } from "../../../shared/api/views.ts";
 
-/* The views' own lists of these stand beside zod schemas, which would more than double the page's script. */
+/* These lists are not imported from the views, whose zod schemas would more than double the page's script. */
 
 export const HEALTH_WORDS: Record<Health, string> = {
   critical: "At risk",

@@ -24,7 +24,7 @@ export interface HealthWatchOptions {
 /** How often the watches on Nodes are brought in line with the checks, and looked after. */
 const TEND_MS = 1000;
 
-/** While it leads: wakes a Cluster's key for each change to its checks, its Machines, itself or its Nodes. */
+/** On the leader, wakes a Cluster's key for each change to its checks, its Machines, itself or its Nodes. */
 export class HealthWatch {
   readonly #options: HealthWatchOptions;
   readonly #nodeWatches = new Map<string, NodeWatch>();
@@ -58,7 +58,7 @@ export class HealthWatch {
           const name = check.metadata.labels?.[CLUSTER_NAME_LABEL];
           const wake = wakeOf({ ...namedBy(check), ...(name !== undefined && { name }) });
           if (previous === check) sender.resync(wake);
-          // A change of status alone is a run's own doing.
+          // A change of status alone was written by the health workflow itself, and needs no run.
           else if (!previous || requestOf(previous) !== requestOf(check)) sender.send(wake);
         },
       }),

@@ -23,9 +23,9 @@ export class NodeWatch {
   readonly #options: NodeWatchOptions;
   readonly #connect = remoteConnections();
   #current: { workload: RemoteKube; watch: Watch } | undefined;
-  /** Infinity while it is being read. */
+  /** When the kubeconfig was last read. Infinity while it is being read. */
   #readAt = 0;
-  /** How the watch stood at the last look: empty while it works. */
+  /** The watch's problem at the last `tend`, or empty if it worked. */
   #trouble = "";
   #stopped = false;
 
@@ -35,12 +35,12 @@ export class NodeWatch {
     void this.#readKubeconfig();
   }
 
-  /** Looks only at this process's own state, unless the kubeconfig is due. */
+  /** Reports a change in the watch's health. It makes no request, unless the kubeconfig is due to be read again. */
   tend(): void {
     const watch = this.#current?.watch;
-    // A watch takes a 404 for a kind without objects, but here it comes from something that is not the API server.
+    // A watch reads a 404 as an empty list. Every cluster has Nodes, so that answer is not from its API server.
     const trouble = watch?.problem() ?? (watch?.objects().length ? "" : "no Nodes");
-    // By its text, since a watch may begin to work and then break between two looks.
+    // The problem's text is compared, since a watch may recover and break again between two calls.
     if (trouble !== this.#trouble) this.#options.onChange();
     this.#trouble = trouble;
     if (performance.now() - this.#readAt > REREAD_MS[trouble ? "broken" : "working"]) void this.#readKubeconfig();
@@ -64,7 +64,7 @@ export class NodeWatch {
       this.#current = { workload, watch: workload.watch(nodeKind, { log, resyncMs, slim: slimNode, onObject }) };
       onChange();
     } catch (error) {
-      // The checks' status says it, since a worker meets the same fault.
+      // Only logged: a worker meets the same fault, and reports it in the checks' status.
       log.debug(`Cannot watch Nodes: ${messageOf(error)}`);
     } finally {
       this.#readAt = performance.now();

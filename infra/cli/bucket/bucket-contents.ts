@@ -29,9 +29,9 @@ export interface StoredBackup {
   folder: string;
   facts: BackupFacts;
   storedBytes: number;
-  /** Of the key that it is encrypted with. */
+  /** The id of the key that the backup is encrypted with. */
   keyId?: string;
-  /** The object that would stand for it, named after its folder. */
+  /** The object that would stand for the backup, named after its folder. */
   object: Backup;
 }
 

@@ -26,7 +26,7 @@ interface Stored extends HistoryBackup {
   engine: string;
   version: string;
   storedBytes: number;
-  /** Of the key that it is encrypted with. */
+  /** The id of the key that the backup is encrypted with. */
   keyId?: string;
 }
 

@@ -15,7 +15,7 @@ export interface Bucket {
 
 type Env = Record<string, string | undefined>;
 
-/** They stand in for Secrets. No Secret can have these names. */
+/** These names stand in for Secrets. No Secret can have these names. */
 const ENVIRONMENT = "(the environment)";
 const KEY_FILE = "(a key file)";
 const ROLE_VARIABLES = ["AWS_PROFILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_FULL_URI"];

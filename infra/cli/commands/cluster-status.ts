@@ -11,7 +11,7 @@ export interface ClusterStatus {
   machineChecks: MachineCheckView[];
 }
 
-/** Most clusters have neither kind, and a role that was written for databases may not list them. */
+/** Reads bindings and machine checks. Most clusters have neither, and a database's role may not list them. */
 export async function readClusterStatus(session: Session): Promise<ClusterStatus> {
   const list = <T extends KubeObject>(kind: Kind<T>): Promise<T[]> =>
     listAll(session, [kind]).catch((error) => {

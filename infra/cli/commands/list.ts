@@ -29,7 +29,7 @@ export async function list(name: string | undefined, options: KubeOptions): Prom
   return EXIT.ok;
 }
 
-/** Also the backups of clusters that are gone. */
+/** Lists backups from their objects, also those of clusters that are gone. */
 async function fromObjects(session: Session, only: string | undefined): Promise<Listing[]> {
   const groups = new Map<string, Backup[]>();
   for (const backup of await listAll(session, BACKUP_KINDS)) {

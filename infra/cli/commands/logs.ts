@@ -44,7 +44,7 @@ export async function logs(name: string, options: KubeOptions & { follow?: boole
   }
 }
 
-/** By its name, by KIND/NAME, or as the newest of a database. */
+/** Finds an operation by its name, by KIND/NAME, or as the newest of a database. */
 async function findOperation(session: Session, text: string): Promise<KubeObject> {
   const [name, kind] = text.split("/").reverse();
   const all = (await listAll(session, OPERATION_KINDS))

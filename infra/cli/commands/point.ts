@@ -13,7 +13,7 @@ export interface PointOptions {
   undo?: boolean;
 }
 
-/** There is no default, since `latest` would bring the accident back. */
+/** The restore's target. There is no default, since `latest` would bring the accident back. */
 export function targetOf({ to, before, skip, backup, undo }: PointOptions, now = Date.now()): RestoreTarget {
   if (undo) return { type: "undo" };
   if (to?.toLowerCase() === "latest") return { type: "latest" };

@@ -14,7 +14,7 @@ export function adviseRescue(database: string, changes: readonly Change[], searc
   const harmful = changes.filter(({ destructive, tables }) => destructive && tables.length > 0);
   const change = harmful.find(({ undone }) => !undone) ?? harmful[0];
   if (!change) return undefined;
-  // Without it, a GTID that was given again after a restore would mean the newer transaction.
+  // Without --timeline, a GTID that was given again after a restore would mean the newer transaction.
   const timeline = change.undone ? ["--timeline", change.timeline] : [];
   const whole = ["restore", database, "--before", change.gtid, ...timeline];
   const tables = lostTables(change, searched).flatMap((table) => ["--table", table]);

@@ -68,7 +68,7 @@ async function sourceCluster(session: Session, name: string, target: Database): 
   return { ...target, metadata: { ...target.metadata, name, uid: point.database.uid, annotations: {} } };
 }
 
-/** The storage may be out of this machine's reach. A named backup then goes ahead, since the worker checks it too. */
+/** This machine may be unable to reach the storage. A named backup then goes ahead, since the worker checks it too. */
 async function chooseBackup(
   { kube }: Session,
   source: Database,

@@ -107,7 +107,7 @@ function acceptedChecks(given: string[]): string {
   return names.join(",");
 }
 
-/** The one that brought the cluster to the version that it runs. */
+/** The upgrade that brought the cluster to the version that it runs. */
 function lastUpgrade(upgrades: Upgrade[], { metadata, spec }: PostgresCluster): Upgrade {
   const done = upgrades.filter(
     (one) =>

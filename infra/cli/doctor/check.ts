@@ -4,7 +4,7 @@ export interface Check {
   name: string;
   /** Skipped means that it could not be tried from here. */
   result: "ok" | "warning" | "failed" | "skipped";
-  /** What was found. Unless it is ok, with the mend. */
+  /** What was found. Unless it is ok, with the remedy. */
   message: string;
 }
 

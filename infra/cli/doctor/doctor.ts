@@ -22,7 +22,7 @@ import { tryRestorable } from "./restorable.ts";
 import { tryOwnRights } from "./rights.ts";
 import { tryStorage } from "./storage.ts";
 
-/** Nothing is broken in a database that has yet to be given these. */
+/** A database with only these problems is not broken, just not set up yet. */
 const NOT_SET_UP = ["NoBackup", "NoBackupSinceRestore", "NoSchedule"];
 
 export async function doctor(subject: string | undefined, options: KubeOptions): Promise<ExitCode> {

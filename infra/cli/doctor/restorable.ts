@@ -9,7 +9,7 @@ import { surveyArchive } from "../../../workers/protection/archive/survey.ts";
 import type { Finding } from "./check.ts";
 import { failed, ok, skipped, warning } from "./check.ts";
 
-/** The look that a worker takes for `Protected`, made now, and with the user's own rights. */
+/** The check that a worker makes for `Protected`, made now, and with the user's own rights. */
 export async function tryRestorable(client: KubeClient, cluster: Database): Promise<Finding> {
   const kube = readingOnce(client, [secretKind, backupPolicyKind]);
   // A right that the user lacks must not pass for a storage that is away.

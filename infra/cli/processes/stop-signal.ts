@@ -22,7 +22,7 @@ export async function runUntilStopped<Running extends { stop(): Promise<void> }>
   start: () => Promise<Running>,
   done?: (running: Running) => Promise<void>,
 ): Promise<void> {
-  // First, since a container's first process ignores a signal that it has no handler for.
+  // The handler is set first, since a container's first process ignores a signal that it has no handler for.
   const stopped = untilAborted(stopSignal());
   const running = await Promise.race([start(), stopped]);
   try {

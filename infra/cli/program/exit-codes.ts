@@ -1,7 +1,7 @@
 import { Refusal } from "../../../shared/errors.ts";
 import { KubeError } from "../../../shared/kube/kube-client.ts";
 
-/** docs/command-line.md describes each. */
+/** docs/command-line.md describes each exit code. */
 export const EXIT = { ok: 0, failed: 1, usage: 2, refused: 3, noAccess: 4, stillRunning: 5, interrupted: 130 } as const;
 
 export type ExitCode = (typeof EXIT)[keyof typeof EXIT];
@@ -18,7 +18,7 @@ export function exitCodeOf(error: unknown): ExitCode {
     if (error.status === 401 || error.status === 403) return EXIT.noAccess;
     return error.status < 500 ? EXIT.refused : EXIT.failed;
   }
-  // The API server's client and the storages begin so when they have given up on a request.
+  // The API server's client and the storages begin a message like this when they have given up on a request.
   if (!(error instanceof Refusal))
     return error instanceof Error && /^Cannot .* at /.test(error.message) ? EXIT.noAccess : EXIT.failed;
   if (error.reason === "BadUsage") return EXIT.usage;

@@ -16,7 +16,7 @@ export function repeated(text: string, earlier: string[] = []): string[] {
   return [...earlier, text];
 }
 
-/** An empty one would mean every namespace, or every table. */
+/** An empty value would mean every namespace, or every table. */
 export function notEmpty(text: string): string {
   if (!text.trim()) throw new InvalidArgumentError("It is empty.");
   return text;

@@ -21,7 +21,7 @@ import { untilAborted } from "../processes/stop-signal.ts";
 import type { Plan } from "./plan.ts";
 import { withPortForward } from "./port-forward.ts";
 
-/** What one look found: the thing awaited, or why not yet. With `patienceMs`, that state may last only so long. */
+/** What one poll found: the thing awaited, or why not yet. With `patienceMs`, that state may last only so long. */
 export type WaitResult<T> = { done: T } | { waiting: string; patienceMs?: number };
 
 /** Long enough for a registry's hiccup, or for a pod to be made again. */
@@ -127,7 +127,7 @@ export class Copy {
     return Promise.race([used, untilAborted(signal).then(() => Promise.reject(signal.reason))]);
   }
 
-  /** It refuses another operator's members, since their passing would say nothing of Refloat. */
+  /** Refuses another operator's members, since their passing would say nothing of Refloat. */
   async #readMembers(): Promise<void> {
     const { namespace, name } = this.plan.id;
     const members = await this.services.kube.get(statefulSetKind, { namespace, name: membersName(name) });
@@ -139,7 +139,7 @@ export class Copy {
     if (installer) this.agent = { name: installer.image, pullPolicy: installer.imagePullPolicy };
   }
 
-  /** One that waits for a node is not stuck, since an autoscaler may be adding one. */
+  /** A member that waits for a node is not stuck, since an autoscaler may be adding one. */
   async #hasStuckMember(cluster: PxcCluster): Promise<boolean> {
     const { kube, hosts } = this.services;
     for (const { name, ready, crashes } of (await hosts.pxc.observe(cluster)).members) {

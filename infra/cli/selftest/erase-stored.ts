@@ -15,7 +15,7 @@ import { isBucket } from "./copy-spec.ts";
 
 const TASK_MS = 300_000;
 
-/** One for each of the copy's folders in a bucket. A backup on a claim goes with its object. */
+/** One eraser for each of the copy's folders in a bucket. A backup on a claim goes with its object. */
 export function erasersFor({
   plan,
   storing: cluster,

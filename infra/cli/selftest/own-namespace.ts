@@ -40,7 +40,7 @@ async function furnishNamespace(kube: KubeClient, { original, id, spec }: Plan):
     const { metadata, imagePullSecrets = [] } = (await kube.get(accountKind, { namespace: from, name })) ?? {};
     if (!metadata) continue;
     secrets.push(...imagePullSecrets.map((secret) => secret.name));
-    // Its annotations name its cloud identity.
+    // A service account's annotations name its cloud identity.
     await kube.apply(accountKind, {
       metadata: { namespace: to, name, annotations: metadata.annotations },
       imagePullSecrets,

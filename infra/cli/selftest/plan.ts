@@ -31,7 +31,7 @@ export interface Plan extends CopySpec {
   encrypted: boolean;
 }
 
-/** Two, so that one can leave and rejoin. */
+/** Two members, so that one can leave and rejoin. */
 const MEMBERS = 2;
 
 export async function planSelftest(

@@ -11,7 +11,7 @@ import type { Refuge } from "./refuge.ts";
 export const PRIVATE_REFLOAT = "refloat-selftest";
 
 const RBAC = "rbac.authorization.k8s.io";
-/** The others are the release's namespaces, queues, tokens and webhooks, none of which the copy may reach. */
+/** The settings to copy. The release's namespaces, queues, tokens and webhooks must not reach the copy. */
 const KEPT_SETTINGS = /^(LOG_|REFLOAT_(PLATFORM|IMAGE|IMAGE_PULL_POLICY|ENDPOINT_HOSTS)$)/;
 
 /** Serves one namespace from a single pod of the release's images, which listens only on its own loopback. */

@@ -47,7 +47,7 @@ export async function removeCopy(copy: Copy): Promise<Finding> {
     );
   };
 
-  // First, since the claims that name them go with the cluster.
+  // The volumes come first, since the claims that name them go with the cluster.
   const volumes = await attempt("the volumes", () => releaseVolumes(kube, plan.id));
   await attempt(`cluster ${plan.id.name}`, () => deleteCluster(copy));
   for (const { place, erase } of erasersFor(copy)) await attempt(place, erase);
@@ -94,7 +94,7 @@ async function releaseVolumes(kube: KubeClient, copy: ObjectName): Promise<Objec
   return volumes;
 }
 
-/** It returns once nothing runs that could still write to a storage. */
+/** Deletes the copy, and returns once nothing runs that could still write to a storage. */
 async function deleteCluster({ plan: { id, onKubernetes }, services: { kube, platform, hosts } }: Copy): Promise<void> {
   const forceAt = Date.now() + WORKER_MS;
   const owners = new Set<string>();

@@ -51,7 +51,7 @@ export function leftOutOf({ leftOut, configuration }: Plan): string {
   return [...leftOut.map((field) => `spec.${field}`), ...configuration.dropped].join(", ");
 }
 
-/** For people. */
+/** The report as text for people. */
 export function reportLines({ result, facts, steps, evidence }: Report): string[] {
   const known = Object.entries(facts).flatMap(([name, value]) => (value ? [[`${TITLES[name]}:`, value]] : []));
   const rows = steps.map((step) => [

@@ -30,7 +30,7 @@ const FOR_A_NAMESPACE: Rule[] = [
   { apiGroups: ["rbac.authorization.k8s.io"], resources: ["roles", "rolebindings"], verbs: ["create"] },
 ];
 
-/** Asked first, so that nobody creates what they could not remove. */
+/** Rights are checked first, so that nobody creates what they could not remove. */
 export async function demandRights(session: Session, { id: { namespace }, refuge }: Plan): Promise<void> {
   const missing = await denied({ ...session, namespace }, refuge ? [...FOR_A_NAMESPACE, ...EVERYWHERE] : EVERYWHERE);
   if (!missing) return;

@@ -91,7 +91,7 @@ async function play(
   redactor.add([...secretValues(plan.configuration.text), ...literals]);
   await redactor.addSecrets(kube, original.metadata.namespace, secretNames(spec));
 
-  // These seams only observe and stop, which takes no image of Refloat's.
+  // This platform and these hosts only observe and stop, which takes no image of Refloat's.
   const seams = plan.onKubernetes
     ? onKubernetes({ kube, agent: { name: "" } })
     : choosePlatform(readSettings(process.env), kube, process.env);

@@ -11,7 +11,7 @@ export async function confirm(name: string, consequence: string, { yes }: { yes?
   }
   const lines = createInterface({ input: process.stdin, output: process.stderr });
   const answer = await new Promise<string>((resolve) => {
-    // Ctrl-C and Ctrl-D close it.
+    // Ctrl-C and Ctrl-D close the prompt.
     lines.once("close", () => resolve(""));
     lines.question(`Type ${name} to go ahead: `, resolve);
   });

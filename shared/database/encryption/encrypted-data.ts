@@ -9,12 +9,12 @@ import { isStoredAt, listAllBackups } from "../operations/backups.ts";
 import { CLAIM_FOLDER } from "../operations/locate.ts";
 import { type EncryptionRecord, readEncryptionRecord, recordName } from "./encryption-record.ts";
 
-/** A backup's folder is named for its cluster and for when its object was created. */
+/** A backup's folder is named for its database and for when its object was created. */
 const FOLDER_NAME = /^([a-z\d][a-z\d.-]*)-(\d{4}-\d\d-\d\d)-(\d\d:\d\d:\d\d)-/;
 
 /**
- * What these databases, backups and operations of one namespace lead to that was stored encrypted, and their
- * databases' records. It asks only the API server: whatever the bucket says may be part of a forgery.
+ * Which folders and timelines of these databases, backups and operations must be encrypted, with the databases'
+ * encryption records. It asks only the API server, since whatever the bucket says may be forged.
  */
 export async function findEncryptedData(
   kube: KubeClient,
@@ -29,7 +29,7 @@ export async function findEncryptedData(
   };
   const clusterRecord = async (name: string | undefined): Promise<EncryptionRecord | undefined> =>
     name ? recordOf(namedDatabase({ namespace, name })) : undefined;
-  /** For a backup that no object of this namespace took. */
+  /** Whether a folder's name dates it after encryption was turned on. For a backup that no object here took. */
   const isOfEncryptedTime = async (destination: string): Promise<boolean> => {
     const [, cluster, day, time] = FOLDER_NAME.exec(folderOf(destination)) ?? [];
     const record = await clusterRecord(cluster);
@@ -39,7 +39,7 @@ export async function findEncryptedData(
     const { annotations = {} } = backup.metadata;
     await clusterRecord(backup.spec?.pxcCluster);
     if (!annotations[ENCRYPTION_SECRET] || allowsUnencrypted(backup)) return false;
-    // An import gives the keys to all that it finds, also to those from before there were any.
+    // An import annotates every backup that it finds with the keys, also those from before encryption was on.
     return !(IMPORTED in annotations) || isOfEncryptedTime(backup.status?.destination ?? "");
   };
 
@@ -73,7 +73,7 @@ function folderOf(destination: string): string {
   return path.startsWith("pvc/") ? CLAIM_FOLDER : (path.split("/").at(-1) ?? "");
 }
 
-/** Whoever plans from the command line may have the right to some Secrets only. The worker has it to all. */
+/** A user who plans from the command line may be allowed to read only some Secrets. The worker reads them all. */
 function unlessForbidden(error: unknown): undefined {
   if (isForbidden(error)) return undefined;
   throw error;

@@ -28,7 +28,7 @@ export interface EncryptionRecord extends EncryptionFacts {
 }
 
 const ENTRY = "record.json";
-/** Of timelines, and of snapshots. It bounds the record, which travels in tasks' input. */
+/** The most timelines, and the most snapshots, in a record. The record travels in tasks' input. */
 export const MOST_RECORDED = 64;
 
 export function recordName({ kind, namespace, name }: DatabaseRef): ObjectName {
@@ -53,7 +53,7 @@ export async function readEncryptionRecord(
   }
 }
 
-/** Creates it, or with a `resourceVersion` changes it. Throws a conflict if another writer came first. */
+/** Creates the record, or with a `resourceVersion` changes it. Throws a conflict if another writer came first. */
 export async function writeEncryptionRecord(
   kube: KubeClient,
   database: DatabaseRef,

@@ -19,7 +19,7 @@ import {
 
 const HOW_TO_TURN_OFF = "To store new data in the clear, set spec.encryption.enabled to false in a BackupPolicy.";
 
-/** The storage with the database's keys, for a worker. Parts and segments are then sealed and opened by themselves. */
+/** The storage with the database's keys, for a worker. Its parts and segments are then encrypted and decrypted. */
 export async function withKeys<Place extends Storage>(
   kube: KubeClient,
   database: DatabaseRef,
@@ -29,7 +29,7 @@ export async function withKeys<Place extends Storage>(
   return encryption ? { ...storage, encryption } : storage;
 }
 
-/** Finds the keys, and first makes the database's record agree, so that nothing is stored that it does not tell of. */
+/** Finds the keys and updates the database's encryption record first, so that no data is stored that it omits. */
 export async function settleEncryption(kube: KubeClient, database: DatabaseRef): Promise<Encryption | undefined> {
   const [policies, record] = await Promise.all([listPolicies(kube, database), readEncryptionRecord(kube, database)]);
   const encryption = await chooseKeys(kube, database, policies, record);
@@ -41,7 +41,7 @@ export async function settleEncryption(kube: KubeClient, database: DatabaseRef):
   if (record?.secretName !== secretName || record.key !== key) {
     await writeEncryptionRecord(kube, database, { timelines: {}, snapshots: [], ...record, secretName, key }).catch(
       (error) => {
-        // Several workflows notice a new policy at once, and write the same.
+        // Several workflows notice a new policy at once, and write the same record.
         if (!isConflict(error)) throw error;
       },
     );
@@ -49,12 +49,12 @@ export async function settleEncryption(kube: KubeClient, database: DatabaseRef):
   return { ...encryption, required: { folders: [], timelines: record?.timelines ?? {} } };
 }
 
-/** The same keys, for those who may not write. Refuses a current key that cannot be had: nothing goes in the clear instead. */
+/** Finds the keys without writing the record. Refuses if the current key is missing, rather than store in the clear. */
 export async function findEncryption(kube: KubeClient, database: DatabaseRef): Promise<Encryption | undefined> {
   return chooseKeys(kube, database, await listPolicies(kube, database), await readEncryptionRecord(kube, database));
 }
 
-/** Call it before an upgrade stores an encrypted snapshot, since the upgrade's object may be gone when that is read. */
+/** Call before an upgrade stores an encrypted snapshot: the Upgrade may be gone by the time the snapshot is read. */
 export async function recordSnapshot(kube: KubeClient, database: DatabaseRef, folder: string): Promise<void> {
   const record = await readEncryptionRecord(kube, database);
   if (!record || record.snapshots.includes(folder)) return;
@@ -62,7 +62,7 @@ export async function recordSnapshot(kube: KubeClient, database: DatabaseRef, fo
   await writeEncryptionRecord(kube, database, { ...record, snapshots });
 }
 
-/** Any policy can ask for encryption, so no other one can take it away by being older. Without one, the record holds. */
+/** Any policy that asks for encryption wins, whatever its age. If no policy mentions it, the record decides. */
 async function chooseKeys(
   kube: KubeClient,
   database: DatabaseRef,
@@ -138,7 +138,7 @@ async function readEntries(kube: KubeClient, namespace: string, name: string): P
   return new Map(entries.map(([entry, value]) => [entry, !!parseKey(Buffer.from(value, "base64").toString())]));
 }
 
-/** Optional, so that a retired key may be removed while a task that lists it is pending. */
+/** The references are optional, so that a retired key may be removed while a task that lists it is pending. */
 function keyRefs(secretName: string, entries: Map<string, boolean>): SecretRef[] {
   return [...entries].flatMap(([secretKey, isKey]) => (isKey ? [{ secretName, secretKey, optional: true }] : []));
 }

@@ -51,7 +51,7 @@ export async function contentsAt(inventory: Inventory | undefined, replay?: Repl
     }
     return { events, tables: inventory && tables.list() };
   } catch {
-    // These lists are not worth a refusal, as when this machine lacks a segment's key.
+    // The lists of tables and events must not fail the plan, as when this machine lacks a segment's key.
     return { events, searchedTo };
   }
 }

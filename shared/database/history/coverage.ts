@@ -32,21 +32,21 @@ export function wouldNotRestore({ name, message }: Pick<BackupFault, "name" | "m
 export const coverageSchema = protectionSchema
   .pick({ timeline: true, restorableFrom: true, restorableUntil: true, lastBackup: true, lastArchivedAt: true })
   .extend({
-    /** What it was worked out for: the cluster's uid, its server's UUID, and whether its archive is on. */
+    /** What the coverage is valid for: the database's uid, its server's UUID, archive on or off, released timelines. */
     basis: z.string(),
     /** Whether the binlogs lead from the backup that reaches furthest to the present. */
     archive: conditionSchema.pick({ status: true, reason: true, message: true }).optional(),
-    /** How the database came to leave a timeline by no restore, and what to do. */
+    /** Set if the database left a timeline other than by a restore: how, and what to do. */
     alarm: z.string().optional(),
-    /** The newest backups that it would count on, were they whole in their storage. */
+    /** The newest backups, which are passed over because they are damaged in their storage. */
     damaged: z.array(backupFaultSchema).optional(),
     /** The oldest backups would not restore, up to the one of this time. */
     lostUpTo: z.object({ at: z.iso.datetime(), message: z.string() }).optional(),
     /** What a restore would fail for, such as a Secret that is gone. */
     blocked: backupFaultSchema.optional(),
-    /** Why all that could not be looked at. */
+    /** Why the backup's storage could not be checked. */
     unchecked: z.object({ reason: z.string(), message: z.string() }).optional(),
-    /** The archive is complete until then, which is longer ago than its uploads are apart. */
+    /** Set while the archive lags by more than its upload interval: the time up to which it is complete. */
     behindSince: z.iso.datetime().optional(),
   });
 
@@ -57,7 +57,7 @@ export function basisOf(database: Database): string {
   return [uid, serverTimelineOf(database)?.timeline, database.archive.enabled, annotations?.[RELEASE]].join("/");
 }
 
-/** What was last published, unless the server or the cluster's settings have changed since. */
+/** The last published coverage, unless the server or the database's settings have changed since. */
 export function readCoverage(database: Database): Coverage | undefined {
   const coverage = readAnnotation(database, COVERAGE, coverageSchema);
   return coverage?.basis === basisOf(database) ? coverage : undefined;
@@ -120,7 +120,7 @@ export function continuityOf(replayLimit: ReplayLimit | undefined, archive: stri
   return { status: "False", reason: "BinlogGapDetected", message };
 }
 
-/** Percona's operator records no timeline. Its backups count if the server's data can be theirs. */
+/** Backups by Percona's operator, which record no timeline. They count if the server's data may descend from them. */
 export function unplacedBackups(records: Records, { live }: History): Backup[] {
   const { database } = records;
   const since = msOf(serverTimelineOf(database)?.since ?? database.metadata.creationTimestamp);

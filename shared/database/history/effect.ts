@@ -11,7 +11,7 @@ import type { Choice, PointPlan, RestoreTarget } from "./point-plan.ts";
 
 type Effect = Pick<PointPlan, "plannedOn" | "leftBehind">;
 
-/** What a restore of the whole database takes out of a cluster. Without `restore`, it is of another's data. */
+/** What a restore of the whole database discards. Without `restore`, the backup is another database's. */
 export async function effectOn(
   loaded: LoadedHistory,
   restore?: { choice: Choice; target: RestoreTarget },
@@ -26,7 +26,7 @@ export async function effectOn(
   if (keepsUp && target.type === "latest")
     return { plannedOn, leftBehind: { transactions: 0, message: "Nothing that was logged.", undo } };
 
-  // A count is not worth a refusal, as when this machine lacks a segment's key.
+  // A failed count must not fail the plan, as when this machine lacks a segment's key.
   const loss = await countLoss(loaded, restore).catch(() => undefined);
   const at = (time: number): string => formatTime(new Date(time));
   if (!loss) {
@@ -57,7 +57,7 @@ async function countLoss(
   if (recovery) return lossOf(history, archives, await landingOf(recovery, restore.target as RecoveryTarget, archives));
   const replaced = safetyOf(backup)?.point;
   const point = replaced ?? history.backups.find((known) => objectOf(loaded, known) === backup)?.point;
-  // A safety backup names its server, and holds the last of that server's numberings.
+  // A safety backup names only its server's UUID, and is of that server's last timeline.
   const timeline = replaced && history.timelines.findLast((one) => serverOf(one) === replaced.timeline)?.id;
   return lossOf(
     history,

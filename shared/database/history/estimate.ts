@@ -13,7 +13,7 @@ export interface Work {
   drill?: { seconds: number; rawBytes?: number };
 }
 
-/** Nothing where neither a drill nor the backup's size is known. */
+/** Undefined where neither a drill nor the backup's size is known. */
 export function estimateRestore({
   rawBytes,
   replay,

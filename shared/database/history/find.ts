@@ -21,10 +21,10 @@ export { type Change, type ChangeQuery, changeSchema, type FoundChanges, foundCh
 
 const DEFAULT_MIN_ROWS = 100;
 const DEFAULT_LIMIT = 50;
-/** Each takes a plan. */
+/** Each check of a DROP DATABASE plans a restore, so their number is limited. */
 const MOST_DROPS_CHECKED = 10;
 
-/** Searches a cluster's binlog archive for DDL and large changes. */
+/** Searches a database's binlog archive for DDL and large changes. */
 export async function findChanges(
   kube: KubeClient,
   database: Database,
@@ -33,7 +33,7 @@ export async function findChanges(
 ): Promise<FoundChanges> {
   const criteria = criteriaOf(query);
   const records = await listRecords(kube, database);
-  // Without a backup or a word from its server, nothing leads to the cluster's timelines.
+  // Without a backup or its server's UUID, the database's timelines can be found only by searching the archive.
   const search = !serverTimelineOf(database) || !records.backups.some(pointOf);
   return withHistory(kube, records, { search, withKeys: true }, async (loaded) => {
     const { history, archives } = loaded;

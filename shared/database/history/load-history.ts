@@ -17,30 +17,30 @@ import { getDatabase } from "../kinds.ts";
 import { archivePlaces, lineageOf, originsOf } from "../lineage.ts";
 import { isDamaged, isGood, listBackups, pointOf } from "../operations/backups.ts";
 
-/** The objects that a cluster's history is told from. */
+/** The objects that a database's history is built from. */
 export interface Records {
   database: Database;
-  /** Its own backups in any state, safety backups too, and then those of the clusters that it was restored from. */
+  /** Its own backups in any state, safety backups too, and then those of the databases that it was restored from. */
   backups: readonly Backup[];
-  /** Those clusters, as far as they still exist. */
+  /** The databases that it was restored from, as far as they still exist. */
   sources: readonly Database[];
   scope?: "all" | "live";
 }
 
 export interface LoadedHistory extends Records {
   history: History;
-  /** Missing where the cluster has never named a storage for binlogs. */
+  /** Missing where the database has never named a storage for binlogs. */
   archives?: Archives;
 }
 
 export interface LoadOptions {
-  /** Also look at every timeline in the storages, for those that nothing leads to. */
+  /** Also read every timeline in the storages, to find those that no backup or restore names. */
   search?: boolean;
   /** Segments are to be opened, which may take keys. */
   withKeys?: boolean;
 }
 
-/** For the `live` data alone, other clusters stop mattering once the last restore is followed by a good backup. */
+/** With scope `live`, source databases are left out once the last restore is followed by a good backup. */
 export async function listRecords(
   kube: KubeClient,
   database: Database,
@@ -50,7 +50,7 @@ export async function listRecords(
   return withSources(kube, records, originsOf(database));
 }
 
-/** Adds the clusters whose backups these restores took, newest restore first, and those that they in turn came from. */
+/** Adds the databases whose backups these restores took, newest restore first, and their sources in turn. */
 async function withSources(
   kube: KubeClient,
   records: Records,
@@ -75,7 +75,7 @@ async function withSources(
   return backups.length > records.backups.length ? { ...records, backups, sources } : records;
 }
 
-/** What the objects alone say. It knows backups and restores, and no binlogs. */
+/** The history from the Kubernetes objects alone: backups and restores, but no binlogs. */
 export function historyOfObjects(records: Records): History {
   return buildHistory(factsOf(records));
 }
@@ -98,7 +98,7 @@ export async function withHistory<T>(
   return withArchives(places, open, (archives) =>
     despiteCompaction(async () => {
       const history = await archives.readHistory(factsOf(records), { search });
-      // A cluster that was made again has lost its own record of its restores, which the archive still has.
+      // A database that was made again has lost its own record of its restores, which the archive still has.
       const restores = history.timelines.flatMap((it) => (it.fork ? [{ ...it.fork, timeline: serverOf(it) }] : []));
       const wider = await withSources(kube, records, restores.reverse());
       return wider === records
@@ -128,7 +128,7 @@ export function objectOf({ backups }: Pick<Records, "backups">, { kind, name }: 
   return backups.find((backup) => backup.kind === kind && backup.metadata.name === name) as Backup;
 }
 
-/** The cluster's own backups, without those of the clusters that it was restored from. */
+/** The database's own backups, without those of the databases that it was restored from. */
 export function ownBackups({ database, backups }: Records): Backup[] {
   return backups.filter(({ spec }) => spec?.pxcCluster === database.metadata.name);
 }

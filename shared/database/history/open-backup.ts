@@ -32,7 +32,7 @@ export async function withStoredBackup<T>(
   return withStore({ ...storage, ...keys }, readSecret, { impatient: true }, (store) => use(store, folder));
 }
 
-/** Only a task can mount a backup's claim, so its being there is all that can be seen. */
+/** Checks only that a backup's claim exists, since only a task can mount it. */
 export async function requireClaim(kube: KubeClient, id: ObjectName): Promise<void> {
   const claim = await kube.get(claimKind, id);
   if (claim && !claim.metadata.deletionTimestamp) return;
@@ -45,7 +45,7 @@ export interface Sizes {
   rawBytes?: number;
 }
 
-/** What a backup holds. A Refusal unless it is whole. */
+/** What a backup holds. Throws a Refusal if its manifest or a part is missing. */
 export async function readStored(
   kube: KubeClient,
   database: Database,

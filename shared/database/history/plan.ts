@@ -23,7 +23,7 @@ export interface PlanOptions {
   backupName?: string;
   /** The timeline to follow, where the target lies on several. The newest otherwise. */
   timeline?: string;
-  /** The cluster to restore into, if it is another one. */
+  /** The database to restore into, if it is another one. */
   into?: Database;
   /** Also list the tables that the database had at that point. */
   withTables?: boolean;
@@ -32,7 +32,7 @@ export interface PlanOptions {
 const MOST_TABLES = 5000;
 const UNUSABLE = ["ManifestMissing", "ManifestDamaged", "PartMissing", "PartDamaged", "BackupNameShared"];
 
-/** Which backup a restore to `target` starts from, what it replays and what it leaves behind. A Refusal if there is no way. */
+/** Plans a restore to `target`: its backup, what it replays and what it leaves behind. Refuses if none is possible. */
 export async function planPoint(
   kube: KubeClient,
   database: Database,
@@ -46,7 +46,7 @@ export async function planPoint(
   return despiteArchive(kube, records, plan);
 }
 
-/** A backup that turns out to be unusable gives way to the next. */
+/** Plans within a loaded history. If a backup turns out to be unusable, the next one is tried. */
 async function planIn(
   kube: KubeClient,
   loaded: LoadedHistory,
@@ -116,7 +116,7 @@ async function choose(
   return { ...asItIs(objectOf(loaded, recovery.backup)), recovery };
 }
 
-/** For plans that replay nothing, and so must not fail for the archive's sake. */
+/** Like `withHistory`, but goes on without an archive that cannot be read. For plans that replay nothing. */
 async function despiteArchive<T>(
   kube: KubeClient,
   records: Records,
@@ -136,7 +136,7 @@ async function despiteArchive<T>(
 
 function namedBackup({ database, backups }: Records, { backupName }: PlanOptions): Backup | undefined {
   if (!backupName) return undefined;
-  // As for a Restore of our own kind, ours wins where both kinds have the name.
+  // Where both kinds have a backup of this name, Refloat's own wins, as it does for a Restore.
   const backup = backups.findLast((one) => one.metadata.name === backupName);
   if (!backup) {
     const mend = "Name one of its own, or leave the choice to Refloat.";
@@ -151,7 +151,7 @@ function namedBackup({ database, backups }: Records, { backupName }: PlanOptions
   throw new Refusal("BackupNotSucceeded", `Backup "${backupName}" ${problem}. Use another backup.`);
 }
 
-/** A Restore names its backup by name alone and prefers our kind, so it would take the other, even another cluster's. */
+/** Refuses a Percona backup whose name a Backup also has, since a Restore would take that Backup instead. */
 async function refuseSharedName(kube: KubeClient, { kind, metadata }: Backup): Promise<void> {
   if (kind === backupKind.kind || !(await kube.get(backupKind, metadata))) return;
   throw new Refusal(

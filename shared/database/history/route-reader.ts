@@ -18,7 +18,7 @@ export interface ReplayEnd {
   position: GtidSet;
   /** Left out on request, or lost in a gap that the user chose to cross. */
   omitted: GtidSet;
-  /** The part of those that no earlier restore on the route had left out. */
+  /** The part of `omitted` that no earlier restore on the route had left out. */
   skipped: GtidSet;
 }
 
@@ -103,7 +103,7 @@ export class RouteReader implements ReplayEnd {
     const absent = needed.minus(this.position);
     const missing = absent.minus(range.skipped);
     const { target } = this;
-    // No commit marks a date that lies between the last one and a gap.
+    // A date may lie between the last commit and a gap. It is reached if the head shows nothing missing before it.
     this.arrived =
       !missing.isEmpty &&
       !range.until &&

@@ -121,7 +121,7 @@ async function searchUnit(
   }
 }
 
-/** Those that may hold a commit of the window, newest first. */
+/** The segments that may hold a commit of the window, newest first. */
 function unitsOf(timelines: readonly Timeline[], { since, until }: Criteria): SearchUnit[] {
   return timelines.toReversed().flatMap((timeline) => {
     const began = Date.parse(timeline.fork?.startedAt ?? "") || 0;

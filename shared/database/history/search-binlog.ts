@@ -23,16 +23,16 @@ export interface Hit {
 }
 
 export interface SegmentFindings {
-  /** The newest ones, oldest first: at most one more than the limit. */
+  /** The newest hits, oldest first: at most one more than the limit. */
   hits: Hit[];
   firstCommit?: number;
 }
 
 /** The table that a restore of MariaDB drops to start its timeline. */
 const TIMELINE_MARKER = "mysql.refloat_timeline_start";
-/** So much is read between two turns of the event loop. */
+/** How many bytes are read between two turns of the event loop. */
 const SLICE = 256 * 1024;
-/** Only a single row or statement makes an event longer, and its start tells all that is needed. */
+/** The most bytes read of one event. Only a single row or statement is longer, and its start is enough. */
 const LONGEST_READ = 1024 * 1024;
 
 /** Reads one binlog file for the transactions that meet the criteria. Throws BinlogDamaged. */
@@ -120,7 +120,7 @@ class TransactionReader {
     if (named.includes(TIMELINE_MARKER)) return undefined;
     const tables = [...[...searched, ...written].map(({ table }) => table), ...this.tally.named];
     const created = statement ? namesMadeBy(statement).map(showTablePattern) : [];
-    // Of a restore of tables, only the renaming that puts them in place is news, and it is no accident.
+    // Of a restore of tables, only the final rename is listed, and not as destructive.
     const all = [...new Set([...named, ...tables])];
     const users = all.filter((name) => !name.startsWith(HOLDING_PREFIX));
     const isRestore = users.length < all.length;

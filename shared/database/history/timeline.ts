@@ -84,7 +84,7 @@ export type HistoryView = z.infer<typeof historySchema>;
 export type HistoryBackup = z.infer<typeof backupSchema>;
 export type HistoryTimeline = z.infer<typeof timelineSchema>;
 
-/** A cluster's backups, and the ranges of time that it can be restored to. */
+/** A database's backups, and the ranges of time that it can be restored to. */
 export async function readHistory(kube: KubeClient, database: Database): Promise<HistoryView> {
   const records = await listRecords(kube, database);
   try {

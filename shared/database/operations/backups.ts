@@ -10,7 +10,7 @@ import { type Proof, proofSchema } from "../../resources/policy/protection.ts";
 import { joinPath } from "../../storage/keys.ts";
 import { isSafetyBackup, safetyOf } from "./safety-backups.ts";
 
-/** One cluster's backups of both kinds, in any state. */
+/** One database's backups of both kinds, in any state. */
 export async function listBackups(kube: KubeClient, database: ObjectName): Promise<Backup[]> {
   const lists = await Promise.all(BACKUP_KINDS.map((kind) => kube.list(kind, naming(database, "mysql"))));
   return lists.flat().filter(({ spec }) => spec?.pxcCluster === database.name);
@@ -37,7 +37,7 @@ export function pointOf(backup: Backup): BackupPoint | undefined {
   return isPlaced ? readAnnotation(backup, BACKUP_POINT, pointSchema) : undefined;
 }
 
-/** The moment that it holds. One that Percona's operator took goes by when it ended. */
+/** The moment that a backup holds. For one that Percona's operator took, the time when it ended. */
 export function timeOfBackup(backup: Backup): number {
   const point = pointOf(backup) ?? safetyOf(backup)?.point;
   return Date.parse(point?.consistentAt ?? backup.status?.completed ?? backup.metadata.creationTimestamp);
@@ -47,7 +47,7 @@ export function proofsOf(backup: Backup): { drill?: Proof; verify?: Proof } {
   return { drill: readAnnotation(backup, DRILLED, proofSchema), verify: readAnnotation(backup, VERIFIED, proofSchema) };
 }
 
-/** It succeeded, is not being deleted, and failed neither its last drill nor its last verify. */
+/** Whether a backup succeeded, is not being deleted, and failed neither its last drill nor its last verify. */
 export function isGood(backup: Backup): boolean {
   const { drill, verify } = proofsOf(backup);
   const failed = drill?.passed === false || verify?.passed === false;
@@ -65,7 +65,7 @@ export const DAMAGE_REASONS = [
   "TableMissing",
 ];
 
-/** One that is neither good nor damaged failed a SQL check or lacks binlogs. It still restores to some points. */
+/** Whether a drill or verify found the backup damaged. One that only failed a SQL check or lacks binlogs is not. */
 export function isDamaged(backup: Backup): boolean {
   return Object.values(proofsOf(backup)).some(
     (proof) => proof && !proof.passed && DAMAGE_REASONS.includes(proof.reason),
@@ -73,15 +73,15 @@ export function isDamaged(backup: Backup): boolean {
 }
 
 /**
- * Call it before reading a backup. Its deletion waits only for the restores and drills that exist when it looks,
- * and it looks after this mark is set: so either the reader sees the mark, or the deletion sees the reader.
+ * Call before reading a backup. Its deletion lists the restores and drills only after `deletionTimestamp` is set,
+ * so either the reader sees the timestamp, or the deletion sees the reader and waits.
  */
 export function refuseDeleted({ metadata }: Backup): void {
   if (metadata.deletionTimestamp)
     throw new Refusal("BackupBeingDeleted", `Backup "${metadata.name}" is being deleted. Use another backup.`);
 }
 
-/** The same for a backup that is named by its destination. */
+/** `refuseDeleted` for a backup that is named by its destination. */
 export async function refuseDeletedAt(kube: KubeClient, namespace: string, destination?: string): Promise<void> {
   if (!destination) return;
   const stored = (await listAllBackups(kube, namespace)).filter((backup) => isStoredAt(backup, destination));

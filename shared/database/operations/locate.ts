@@ -13,7 +13,7 @@ export const CLAIM_FOLDER = "backup";
 
 /**
  * Where a backup is, from its status or from a `backupSource`. The destination gives the bucket and the prefix.
- * The credentials come from the block beside it, or else from the cluster's storage that it names.
+ * The credentials come from the block beside it, or else from the database's storage that it names.
  */
 export function locateBackup(
   source: BackupStatus,
@@ -45,7 +45,7 @@ export function locateBackup(
   return { storage: storageFromSpec(spec, field), folder: name };
 }
 
-/** Where to look for binlogs: the place that the restore gives, or else the clusters' own, the backup's first. */
+/** Where to look for binlogs: the place that the restore gives, or else the databases' archives, the source's first. */
 export function locateArchives(
   given: BackupStatus | undefined,
   target: Database,

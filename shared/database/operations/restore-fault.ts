@@ -6,7 +6,7 @@ import type { Backup } from "../../resources/operations/backup.ts";
 const faultSchema = z.object({
   /** The uid of the restore that failed last. */
   last: z.string(),
-  /** What one found in the bytes, which a routine look at the storage does not read. */
+  /** Damage that a restore found in the data itself, which the routine storage check does not download. */
   damage: z.object({ restore: z.string(), reason: z.string(), message: z.string(), at: z.iso.datetime() }).optional(),
 });
 

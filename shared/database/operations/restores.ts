@@ -3,7 +3,7 @@ import { naming } from "../../resources/operations/database-fields.ts";
 import type { Restore } from "../../resources/operations/restore.ts";
 import { RESTORE_KINDS } from "../../resources/operations/restore.ts";
 
-/** The restores into one cluster, of both kinds and in any state. */
+/** The restores into one database, of both kinds and in any state. */
 export async function listRestores(kube: KubeClient, database: ObjectName): Promise<Restore[]> {
   const lists = await Promise.all(RESTORE_KINDS.map((kind) => kube.list(kind, naming(database, "mysql"))));
   return lists.flat().filter(({ spec }) => spec?.pxcCluster === database.name);

@@ -21,7 +21,7 @@ export const safetySchema = z.object({
   member: z.number().int().nonnegative(),
   /** Where the files wait on that member's volume. */
   folder: z.string().optional(),
-  /** The database is down until they are stored. */
+  /** The database is down until the files are stored. */
   urgent: z.boolean().optional(),
   point: pointSchema,
 });
@@ -29,7 +29,7 @@ export const safetySchema = z.object({
 /** What a safety backup holds. */
 export type Safety = z.infer<typeof safetySchema>;
 
-/** The destination of one whose files are only on their member's volume. */
+/** The prefix of a safety backup's destination while its files are only on their member's volume. */
 export const ON_VOLUME = "volume/";
 
 /** A restore's last step. It has released the database by then, and only waits for its safety backups. */
@@ -43,20 +43,20 @@ export function safetyOf(backup: Backup): Safety | undefined {
   return readAnnotation(backup, SAFETY_BACKUP, safetySchema);
 }
 
-/** There can be only one object of this name, so no second one can claim the same files. */
+/** The name is fixed by the restore and the member, so no second Backup can claim the same files. */
 export function safetyBackupName(database: string, restoreUid: string, member: number): string {
   const tail = `-safety-${restoreUid.slice(0, 8)}${member > 0 ? `-${member}` : ""}`;
   return database.slice(0, 63 - tail.length).replace(/[.-]+$/, "") + tail;
 }
 
-/** Its files are in a storage, and have been read back from there. */
+/** Whether a safety backup's files are in a storage, and have been read back from there. */
 export function isStored(backup: Backup): boolean {
   const { state, destination = ON_VOLUME } = backup.status ?? {};
   if (destination.startsWith(ON_VOLUME) || state === "Failed") return false;
   return state === "Succeeded" || readProgress(backup)?.notes.storedBytes !== undefined;
 }
 
-/** The one that takes a cluster back to before its last restore: that of the member which held the most. */
+/** The safety backup that undoes a database's last restore: that of the member which held the most. */
 export function undoingBackup(database: KubeObject, backups: readonly Backup[]): Backup {
   const { name, uid } = database.metadata;
   const own = backups.flatMap((backup) => {
@@ -64,7 +64,7 @@ export function undoingBackup(database: KubeObject, backups: readonly Backup[]):
     const isOwn = safety?.point.database.uid === uid && !backup.metadata.deletionTimestamp;
     return isOwn ? [{ backup, ...safety, size: GtidSet.parse(safety.point.position).size }] : [];
   });
-  // Another member may have had data from before an earlier restore, whose numbers say nothing.
+  // A member may have held data of an earlier timeline, whose GTID count cannot be compared with member 0's.
   const isLive = ({ owner, point }: Safety): number =>
     Number(point.timeline === own.find((one) => one.owner === owner && one.member === 0)?.point.timeline);
   const [newest] = own.toSorted(

@@ -41,7 +41,7 @@ export function readPxc(cluster: PxcCluster): Database {
         suspended: backup.suspendedDeadlineSeconds,
         retries: backup.backoffLimit,
       },
-      // Percona's operator restores by these fields of a backup's status, even after the cluster is gone.
+      // Percona's operator restores by these fields of a backup's status, even after the database is gone.
       recorded: {
         image: taskImage(cluster),
         sslSecretName: spec.sslSecretName ?? `${metadata.name}-ssl`,

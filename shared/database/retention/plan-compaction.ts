@@ -1,13 +1,13 @@
 import { coverOf } from "../../recovery/survey-route.ts";
 import type { Segment } from "../../repository/segment.ts";
 
-/** Segments that one other holds whole, going by their names. */
+/** Segments whose transactions are all in `holder` too, going by their names. */
 export interface Redundancy {
   holder: Segment;
   redundant: Segment[];
 }
 
-/** One round's work. What it merges is left for the next round to find redundant. */
+/** One round of compaction. The sources of its merges are deleted in the next round, as redundancies. */
 export interface CompactionPlan {
   redundancies: Redundancy[];
   merges: Segment[][];
@@ -16,9 +16,9 @@ export interface CompactionPlan {
 const MINUTE_MS = 60_000;
 const MEBIBYTE = 1024 * 1024;
 
-/** While the database is written to. It is also how long a listing may take and still see a merge's sources. */
+/** The time between rounds while the database is written to. A reader has this long to fetch a merge's sources. */
 export const ROUND_MS = 15_000;
-/** Longest first. Once one has passed, its segments become one, so a transaction is rewritten at most four times. */
+/** Longest first. A finished period's segments are merged, so a transaction is rewritten at most four times. */
 const PERIODS_MS = [1440, 60, 10, 1].map((minutes) => minutes * MINUTE_MS);
 const SETTLE_MS = MINUTE_MS;
 /** Below this a segment is fetched in one request, so deleting it never cuts a reader off midway. */

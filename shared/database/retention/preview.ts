@@ -25,7 +25,7 @@ export const retentionPreviewSchema = z.object({
   at: z.string(),
   /** What is kept, one phrase a rule. Empty if no retention is asked for. */
   rules: z.array(z.string()),
-  /** What is not kept stays all the same, for now. */
+  /** Nothing is deleted yet, not even what the rules do not keep. */
   dryRun: z.boolean(),
   /** What holds pruning back, each with its mend. */
   problems: z.array(z.string()),
@@ -34,7 +34,7 @@ export const retentionPreviewSchema = z.object({
 
 export type RetentionPreview = z.infer<typeof retentionPreviewSchema>;
 
-/** By uid. A manifest never changes, and may be large. */
+/** Backups' stored sizes by uid. A manifest never changes, and may be large. */
 const sizes = new LRUCache<string, number>({ max: 10_000 });
 
 /** What retention would keep and drop at `now`, and why. `proposed` stands in for the policy's `spec.retention`. */

@@ -44,7 +44,7 @@ export async function readForeignBackups(
   return (await mapAll(folders, { limit: READS_AT_ONCE }, read)).flat();
 }
 
-/** One that Percona's operator took rolls forward into Refloat's archive too, if Refloat can restore it at all. */
+/** The point of a backup by Percona's operator, if Refloat can restore it. It may need Refloat's archive too. */
 async function findPerconas(
   store: ObjectStore,
   folder: string,
@@ -59,7 +59,7 @@ async function findPerconas(
   }
 }
 
-/** Whether a folder is named as that cluster's backups are. Those of `db-10` are not named for `db`. */
+/** Whether a folder is named as that database's backups are. Those of `db-10` are not named for `db`. */
 export function isNamedFor(folder: string, database: string): boolean {
   const dated = /^-\d{4}-\d{2}-\d{2}-\d{2}:\d{2}:\d{2}(-[0-9a-f]{8})?-(full|safety)$/;
   return folder.startsWith(database) && dated.test(folder.slice(database.length));

@@ -58,7 +58,7 @@ function notedDestination(restore: Restore): string | undefined {
   return backup && storageUrl(backup.storage, backup.storage.type === "filesystem" ? "" : backup.folder);
 }
 
-/** A restore anywhere may name a backup by its destination, but an install for some namespaces may not look. */
+/** Lists in all namespaces if allowed, since a restore anywhere may name a backup by its destination. */
 async function listWidely<T extends KubeObject>(kube: KubeClient, kind: Kind<T>, namespace: string): Promise<T[]> {
   try {
     return await kube.list(kind);

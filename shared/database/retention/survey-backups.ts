@@ -32,9 +32,9 @@ export interface Survey {
   problems: string[];
   /** The backups and drills that were judged, as they were then. */
   objects: (Backup | Drill)[];
-  /** The storages that the timelines' segments and records are numbered by. */
+  /** The archives' storages, which the `archive` index of a segment or a timeline's copy refers to. */
   archives: Storage[];
-  /** That a backup which stays is whole. Without it, nothing that holds data may go. */
+  /** Proof that a kept backup is whole. Without it, nothing that holds data may be deleted. */
   proof?: DeletionProof;
 }
 
@@ -44,11 +44,11 @@ export interface SurveyOptions {
   /** Kinds that are left to another controller. */
   disabledKinds?: readonly string[];
   points?: PointCache;
-  /** Names other databases' backups that lead into its archive, even while they hold nothing back. */
+  /** Also list other databases' backups that lead into this archive, even while they hold no binlogs back. */
   complete?: boolean;
 }
 
-/** Reads all that a MySQL cluster has stored, and decides over it. It changes nothing. */
+/** Reads all that a MySQL database has stored, and decides over it. It changes nothing. */
 export async function surveyBackups(kube: KubeClient, database: Database, options: SurveyOptions): Promise<Survey> {
   const { rules, now, disabledKinds = [], points = pointCache() } = options;
   const identity = identityOf(database);
@@ -85,7 +85,7 @@ export async function surveyBackups(kube: KubeClient, database: Database, option
     decision = decideRetention(inventory, rules, now);
   }
   const problems: string[] = [];
-  // An object says Succeeded whatever has become of its data, so look before older copies go on its word.
+  // A backup says Succeeded even if its data is gone, so those relied on are checked before older ones are deleted.
   const checked = new Set<BackupFacts>();
   let proof: DeletionProof | undefined;
   for (let relied = reliedOn(decision, checked); relied; relied = reliedOn(decision, checked)) {
@@ -139,7 +139,7 @@ function dropsData({ backups, safetyBackups, binlogs }: Decision): boolean {
   return succeeded.length + dropped(safetyBackups).length + dropped(binlogs).length > 0;
 }
 
-/** A backup that a promise rests on and that has not been checked, if other data is about to go. */
+/** The next unchecked backup that retention relies on, if other data is about to be deleted. */
 function reliedOn(decision: Decision, checked: Set<BackupFacts>): BackupFacts | undefined {
   if (!dropsData(decision)) return undefined;
   return decision.backups.find(({ needed, subject }) => needed && !checked.has(subject))?.subject;
@@ -151,7 +151,7 @@ async function proveBackup(kube: KubeClient, database: Database, backup: Backup)
   return DeletionProof.claimed(await kube.get(claimKind, { namespace: database.metadata.namespace, name }), name);
 }
 
-/** A cluster that was restored from one of these backups has no other base until it has taken its own. */
+/** A database that was restored from one of these backups has no other base until it has taken its own. */
 async function markDependents(kube: KubeClient, { metadata }: Database, backups: BackupFacts[]): Promise<void> {
   for (const other of await listBackedUp(kube, metadata.namespace)) {
     const [origin] = other.metadata.uid === metadata.uid ? [] : originsOf(other);

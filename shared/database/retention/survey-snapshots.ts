@@ -17,7 +17,7 @@ import { storageFromSpec } from "../../storage/storage-from-spec.ts";
 import { isHeld } from "./object-facts.ts";
 import { type Survey, type SurveyOptions, useStorage } from "./survey-backups.ts";
 
-/** Stands in a snapshot's folder from before its manifests are deleted until all else is. */
+/** Marks a snapshot's folder from before its manifests are deleted until the rest is gone too. */
 export const PRUNING_MARKER = "pruning.json";
 
 const markerSchema = manifestSchema.pick({ database: true, consistentAt: true });
@@ -37,7 +37,7 @@ export async function surveySnapshots(
       const stored = await useStorage(kube, namespace, snapshotStorage(policy), (store) =>
         readSnapshots(store, database),
       );
-      // Listed last, so that the upgrade of each snapshot that was found is seen.
+      // Upgrades are listed last, so that the upgrade of each snapshot that was found is seen.
       const all = (
         await Promise.all(UPGRADE_KINDS.map((kind) => kube.list(kind, naming(database, "postgres"))))
       ).flat();

@@ -13,7 +13,7 @@ export const REPLAY_SETTINGS = [
   "ft_min_word_len",
   "ft_max_word_len",
   "ft_stopword_file",
-  // What a definition leaves unsaid.
+  // The defaults that a definition may rely on.
   "default_storage_engine",
   "default_tmp_storage_engine",
   "enforce_storage_engine",
@@ -45,10 +45,10 @@ export const REPLAY_SETTINGS = [
   "windowing_use_high_precision",
 ];
 
-/** In any other, an empty value means that it is not set. */
+/** The settings that may be empty. In any other, an empty value means that it is not set. */
 const MAY_BE_EMPTY = ["old_mode", "ft_stopword_file"];
 
-/** Those that the clusters' `spec.pxc.configuration` gives. A later cluster's value wins. */
+/** The replay settings in the databases' option files. A later database's value wins. */
 export function configuredReplaySettings(...databases: (Database | undefined)[]): Record<string, string> {
   const settings: Record<string, string> = {};
   for (const database of databases) {

@@ -22,7 +22,7 @@ const ACCOUNTS: Record<SystemUser, Account | undefined> = {
   proxyadmin: undefined,
 };
 
-/** It goes into a statement as it is. */
+/** A privilege's name goes into a statement unquoted, so it must match this. */
 export const PRIVILEGE_NAME = /^[A-Za-z][A-Za-z_ ]*$/;
 
 const ESCAPES: Record<string, string> = { "'": "''", "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\0": "\\0" };

@@ -71,12 +71,12 @@ export function quoteName(name: string): string {
   return `\`${name.replaceAll("`", "``")}\``;
 }
 
-/** For SQL. */
+/** A table's name, quoted for SQL. */
 export function quoteTable({ schema, table }: TableName): string {
   return `${quoteName(schema)}.${quoteName(table)}`;
 }
 
-/** For people. `parseTableName` reads it back. */
+/** A table's name for people. `parseTableName` reads it back. */
 export function showTable({ schema, table }: TableName): string {
   return `${showName(schema)}.${showName(table)}`;
 }

@@ -31,7 +31,7 @@ const kubeconfigSchema = z.object({
 
 const EMBED_CREDENTIALS = "Give a token, or client-certificate-data and client-key-data.";
 
-/** Each would run a program in Refloat's process or read one of its files, such as its own token. */
+/** Each of these fields would run a program in Refloat's process or read one of its files, such as its token. */
 const REFUSED: Record<string, string> = {
   exec: EMBED_CREDENTIALS,
   "auth-provider": EMBED_CREDENTIALS,
@@ -87,7 +87,7 @@ export function readKubeconfig(text: string, source: string): { cluster: Cluster
 
 function parseYaml(text: string): unknown {
   try {
-    // Its warnings would quote the text as well.
+    // The YAML parser's warnings would quote the text as well.
     return parse(text, { logLevel: "error" });
   } catch {
     return undefined;

@@ -3,17 +3,17 @@ import type { KubeClient } from "../../kube/kube-client.ts";
 import { databaseOfOperation, OPERATION_KINDS } from "../../resources/operations/operation-kinds.ts";
 import { keyText, type Reconcile, type WorkKey } from "../work-key.ts";
 
-/** Of a queue's 16 places. */
+/** How many of a queue's 16 concurrent runs one database may have. */
 const PLACES_FOR_ONE_DATABASE = 4;
 const SHORTEST_PARKED_MS = 1000;
 const LONGEST_PARKED_MS = 30_000;
 const PARKED_MS_EACH = 50;
-/** Keys whose database is known. A stale answer only puts a key in another line. */
+/** How many keys' databases are cached. A stale entry only parks a key with another database's keys. */
 const MOST_REMEMBERED = 10_000;
 
 interface Turn {
   key: WorkKey;
-  /** Asked for only once the queue is busy, since it costs a read. */
+  /** The key's database. It is looked up only once the queue is busy, since that costs a read. */
   database?: Promise<string>;
   admitted: boolean;
 }
@@ -76,7 +76,7 @@ export function throttleConcurrency(reconcile: Reconcile, { databaseOf, enqueue 
   };
 }
 
-/** An operation that names no database, or has gone, stands for itself. */
+/** The database that an operation's key is throttled under, or the key itself if it names none or is gone. */
 export async function findDatabase(kube: KubeClient, key: WorkKey): Promise<string> {
   const kind = OPERATION_KINDS.find((candidate) => candidate.kind === key.kind);
   const operation = kind && (await kube.get(kind, key));

@@ -2,12 +2,12 @@ import type { Settings } from "../../settings.ts";
 import type { QueueName } from "../work-key.ts";
 import { keyText, type Reconcile } from "../work-key.ts";
 
-/** How far apart a queue's looks at idle objects are, however many there are, and how long a round may take at most. */
+/** For each queue, the time between two rechecks of idle objects, and the longest that a round over all may take. */
 const PACES: Partial<Record<QueueName, Pace>> = {
   // A backup that is gone must show within five minutes.
   archive: { spacingMs: 250, roundMs: 250_000 },
   protection: { spacingMs: 250, roundMs: 250_000 },
-  // The dearest look, and its pods raise events of their own.
+  // The costliest recheck, and least needed, since a cluster's pods raise events of their own.
   cluster: { spacingMs: 720, roundMs: 720_000 },
 };
 const USUAL_PACE: Pace = { spacingMs: 200, roundMs: 300_000 };
@@ -17,7 +17,7 @@ interface Pace {
   roundMs: number;
 }
 
-/** Puts off looks at idle objects: as the settings ask, so that workers can scale to zero, and as the fleet grows. */
+/** Delays rechecks of idle objects: as the settings ask, so that workers can scale to zero, and as the fleet grows. */
 export function throttleIdle(
   reconcile: Reconcile,
   { idleSeconds }: Pick<Settings, "idleSeconds">,
@@ -33,7 +33,7 @@ export function throttleIdle(
     if (recheckMs === undefined) return Number.isFinite(dueMs) ? { recheckMs: dueMs, look } : { look };
     if (!idle) return { recheckMs: Math.min(dueMs, recheckMs), look };
     lastRuns.set(keyText(key), now);
-    // Another worker may have seen these go.
+    // Keys not run for two rounds are forgotten, since another worker may have seen their objects deleted.
     for (const [id, at] of lastRuns) {
       if (now - at < 2 * roundMs) break;
       lastRuns.delete(id);

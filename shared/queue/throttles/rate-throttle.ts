@@ -1,12 +1,12 @@
 const BURST = 8;
 
 interface Lane<T> {
-  /** How many more may pass at once. */
+  /** How many more items may pass without waiting. */
   credit: number;
   waiting: Map<string, T>;
 }
 
-/** Lets a short burst through each lane at once, and the rest one each step. Repeats of a waiting item merge. */
+/** Sends a short burst of each name's items at once, and the rest one a step. Repeats of a waiting item merge. */
 export class RateThrottle<T> {
   readonly #send: (item: T) => void;
   readonly #stepMs: number;

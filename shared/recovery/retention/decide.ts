@@ -11,7 +11,7 @@ export interface Decision {
   backups: JudgedBackup[];
   safetyBackups: JudgedBackup[];
   foreignBackups: Verdict[];
-  /** As they will stand once the dropped backups are gone. */
+  /** The verdicts on binlogs, as they will stand once the dropped backups are gone. */
   binlogs: Judged<SegmentRange>[];
   snapshots: Judged<SnapshotFacts>[];
   drills: Judged<DrillFacts>[];

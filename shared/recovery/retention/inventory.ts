@@ -5,19 +5,19 @@ import type { Catalog } from "../timeline.ts";
 export interface RetentionInventory {
   database: DatabaseIdentity;
   backups: BackupFacts[];
-  /** Backups that are not among those, and may need this database's binlogs all the same. */
+  /** Backups that are not in `backups`, but may still need this database's binlogs. */
   foreignBackups: ForeignBackup[];
   safetyBackups: SafetyFacts[];
   catalog: Catalog;
   /** The timeline that the database is on. */
   live?: string;
-  /** Those that it left by no restore, and that nobody has released. */
+  /** The timelines that the database left other than by a restore, and that nobody has released. */
   leftBehind: readonly string[];
   drills: DrillFacts[];
   snapshots: SnapshotFacts[];
   /** Why the archive could not be read. */
   archiveProblem?: string;
-  /** Why there may be more strangers than these. */
+  /** Why `foreignBackups` may be incomplete. */
   foreignBackupsProblem?: string;
 }
 
@@ -31,17 +31,17 @@ export interface BackupFacts extends ObjectFacts {
   /** A bad one succeeded, and then failed a drill or a verify, or its manifest cannot be read. */
   state: "unfinished" | "good" | "bad" | "failed" | "deleting";
   createdAt: number;
-  /** The moment that it holds. */
+  /** The moment that the backup holds. */
   at: number;
   /** Missing unless Refloat took it, and it succeeded. */
   point?: BackupPoint;
-  /** The name is that of one of the cluster's own schedules, if one of those made it. */
+  /** Set if a schedule made the backup. `name` is set only for a schedule in the database's own spec. */
   schedule?: { name?: string };
   /** The restore or drill that reads it. */
   reader?: string;
   /** Its objects stay in the bucket when it is deleted. */
   dataStays: boolean;
-  /** Another cluster was restored from it, and has no backup of its own yet. */
+  /** The name of another database that was restored from this backup, and has no backup of its own yet. */
   dependent?: string;
   /** Its kind is left to another controller. */
   unserved?: boolean;

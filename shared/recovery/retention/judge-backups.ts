@@ -8,9 +8,9 @@ import type { Rules } from "./rules.ts";
 import { drop, type Judged, keep, type Why } from "./verdict.ts";
 
 export interface JudgedBackup extends Judged<BackupFacts> {
-  /** It is kept only to be restored as it was taken, so it holds back no binlogs. */
+  /** The backup is kept only to be restored as it was taken, so it holds back no binlogs. */
   binlogsExpired: boolean;
-  /** A promise rests on it, so it is looked at in storage before any other goes. */
+  /** Retention relies on this backup, so it is checked in storage before any other is deleted. */
   needed?: boolean;
 }
 
@@ -25,9 +25,9 @@ export function judgeBackups(inventory: RetentionInventory, rules: Rules, now: n
   const good = backups.filter(({ state }) => state === "good");
   const governed = backups.filter((backup) => !exemption(backup, rules));
   const goodGoverned = governed.filter(({ state }) => state === "good");
-  // A manual backup may be deleted any day, so the promises must also hold without those.
+  // A manual backup may be deleted any day, so the needed backups are also chosen as if those were gone.
   const needed = firstReasons([good, goodGoverned].map((some) => neededBackups(inventory, some, rules, now)));
-  // A check can fail for a reason outside the backup. A bad one fills no place, but stays as long as if it were good.
+  // A check may fail through no fault of the backup. So a bad one counts for no rule, but stays as long as a good one.
   const succeeded = governed.filter(({ state }) => state === "good" || state === "bad");
   const counted = firstReasons([
     countedBackups(goodGoverned, rules),
@@ -79,7 +79,7 @@ export function protection({ state, held, reader, dependent }: BackupFacts): Why
   return reader ? keep("BeingRead", `${reader} reads it.`) : undefined;
 }
 
-/** Why no rule applies to it. */
+/** Why no retention rule applies to a backup, if none does. */
 function exemption({ schedule, unserved }: BackupFacts, { policy, schedules }: Rules): Why | undefined {
   if (unserved) return keep("NotServed", "Its kind is left to another controller.");
   if (!schedule) return policy?.includeManual ? undefined : keep("Manual", "No schedule made it.");
@@ -96,11 +96,11 @@ function countedBackups(backups: BackupFacts[], { policy, schedules }: Rules): K
   return firstReasons([...bySchedule, keptByCounts(backups, policy?.counts ?? {})]);
 }
 
-/** Those of the good backups, which come newest first, that a promise rests on. These keep their binlogs. */
+/** The good backups (given newest first) that the live data, lost timelines and the window need. They keep binlogs. */
 function neededBackups(inventory: RetentionInventory, good: BackupFacts[], rules: Rules, now: number): Kept {
   const { catalog, database, live, leftBehind } = inventory;
   const needed: Kept = new Map();
-  // A cluster that was deleted and made again is empty, and its backups must not push out the last with the data.
+  // A database that was deleted and recreated is empty, and its backups must not push out the last one with the data.
   const uids = new Set(good.map(({ point }) => point?.database.uid).filter(Boolean));
   for (const last of [...uids].map((uid) => good.find(({ point }) => point?.database.uid === uid))) {
     const whose =
@@ -119,7 +119,7 @@ function neededBackups(inventory: RetentionInventory, good: BackupFacts[], rules
   return firstReasons([needed, windowBackups(inventory, good, rules, now)]);
 }
 
-/** Those inside the window, and for each timeline that was in use during it, the best one from before. */
+/** The backups inside the window, and for each timeline that was in use during it, the best one from before. */
 function windowBackups(
   { catalog, database }: RetentionInventory,
   backups: BackupFacts[],

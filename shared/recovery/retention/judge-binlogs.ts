@@ -21,10 +21,10 @@ interface Pin {
   floor: number;
 }
 
-/** For a backup that is unfinished, or that Percona's operator took. It allows for a member that lags, and for clocks. */
+/** Binlogs this much older than a backup of unknown position are kept, for a lagging member and differing clocks. */
 const UNPLACED_MARGIN_MS = 3_600_000;
 
-/** Only the timelines that carry this very cluster's uid are judged, so no other database's are ever touched. */
+/** Only the timelines that carry this very database's uid are judged, so no other database's are ever touched. */
 export function judgeBinlogs(
   inventory: RetentionInventory,
   backups: JudgedBackup[],
@@ -72,7 +72,7 @@ export function judgeBinlogs(
       .sort((a, b) => a.floor - b.floor)[0];
     if (pin) return judgeSegments(timeline, pin, recent);
     const end = endOf(timeline);
-    // Only a good backup from elsewhere, taken since, shows that the database has left it and is safe without it.
+    // Only a later good backup on another timeline shows that the database has left this one and is safe without it.
     const isLeft = backups.some(
       ({ subject: { state, at, point }, verdict }) =>
         verdict.keep &&
@@ -86,7 +86,7 @@ export function judgeBinlogs(
         ? keep("MayBeInUse", "No backup leads into this timeline, but no good one has been taken since it was in use.")
         : (recent(end) ??
           drop("DeadTimeline", "The database has left this timeline, and no kept backup leads into it."));
-    // The archiver finds a server's present timeline by the heads of those that resets have ended.
+    // A timeline ended by a reset keeps its head, which the archiver needs to find the server's present timeline.
     return [judged(timeline.head?.rewritten ? "Binlogs" : "Timeline", timeline, timeline.segments, why)];
   });
 

@@ -21,7 +21,7 @@ export function judgeSafetyBackups(
       return keep("OnVolume", "It is a safety backup on a member's volume. Delete it to free the room.");
     if (now < backup.at + kept.ms)
       return keep("Safety", `It is a safety backup, and stays until ${formatTime(new Date(backup.at + kept.ms))}.`);
-    // After an undo, it is the only whole copy of the live data until the next backup.
+    // After an undo, a safety backup is the only whole copy of the live data until the next backup.
     if (!good.some(({ at }) => at > backup.at))
       return keep("Safety", "It is a safety backup, and no good backup has been taken since.");
     return drop("Expired", `It is a safety backup from more than ${kept.text} ago.`);

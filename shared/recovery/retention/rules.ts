@@ -6,7 +6,7 @@ import { type Counts, PERIODS } from "./counts.ts";
 export interface Rules {
   /** Missing unless the policy has a count or a window. */
   policy?: PolicyRules;
-  /** How many backups to keep of each of the cluster's own schedules that says so, by its name. */
+  /** By name, how many backups to keep of each schedule in the database's own spec that has a count. */
   schedules: ReadonlyMap<string, number>;
   /** How long a safety backup stays. It holds whether or not any other retention is asked for. */
   safetyBackups: { text: string; ms: number };
@@ -22,7 +22,7 @@ export interface PolicyRules {
   binlogsForWindowOnly: boolean;
 }
 
-/** What an entry of a cluster's own schedule says of retention. */
+/** What an entry of a database's own schedule says of retention. */
 export interface ScheduleRule {
   name: string;
   keep?: number;

@@ -3,14 +3,14 @@ import { z } from "zod";
 export const verdictSchema = z.object({
   /** A StoredBackup is one in a bucket that has no object among this database's backups. */
   type: z.enum(["Backup", "StoredBackup", "Binlogs", "Timeline", "Snapshot", "Drill"]),
-  /** Of a Kubernetes object. */
+  /** The kind, where the subject is a Kubernetes object. */
   kind: z.string().optional(),
   name: z.string(),
   keep: z.boolean(),
   /** One CamelCase word. */
   reason: z.string(),
   message: z.string(),
-  /** When it was taken, or its newest commit. */
+  /** When the subject was taken, or for binlogs their newest commit. */
   at: z.string().optional(),
   objects: z.number().optional(),
   bytes: z.number().optional(),

@@ -14,7 +14,7 @@ export function deleteFiles(path: string, _proof: DeletionProof): Promise<void> 
   return rm(path, { recursive: true, force: true });
 }
 
-/** For an object that takes data with it, such as a claim or a backup. It must be as it was when it was judged. */
+/** Deletes an object that takes data with it, such as a claim or a backup, unless it changed since it was judged. */
 export function deleteHolder(
   kube: KubeClient,
   kind: Kind,
@@ -40,7 +40,7 @@ export async function discardUnfinished(store: ObjectStore, folder: string): Pro
   await discardBackup(store, folder, DeletionProof.worthless((await findManifest(store, folder)) !== undefined));
 }
 
-/** An object that only holds a name or a place, and no data. */
+/** Deletes an object that only holds a name or a place, and no data. */
 export function deleteMarker(store: ObjectStore, key: string): Promise<void> {
   return store.delete([key]);
 }

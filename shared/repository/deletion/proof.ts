@@ -5,7 +5,7 @@ import { openBackup } from "../open-backup.ts";
 
 /**
  * Why something may be deleted. Only the checks below make one, and each throws unless its claim holds now.
- * A binlog is never among them as a copy of a database, since servers also write without logging.
+ * Archived binlogs never count as a copy of a database, since servers also write without logging.
  */
 export class DeletionProof {
   readonly #claim: string;
@@ -42,12 +42,12 @@ export class DeletionProof {
     );
   }
 
-  /** No user has ever relied on it: a copy that did not succeed, or a server without a database. */
+  /** No user has ever relied on the data: a copy that did not succeed, or a server without a database. */
   static worthless(hasValue: boolean): DeletionProof {
     return DeletionProof.#unless(hasValue, "it holds nothing of value");
   }
 
-  /** Its object was deleted, by a person or by retention with a proof of its own. */
+  /** The data's object was deleted, by a person or by retention with a proof of its own. */
   static requested({ kind, metadata }: Pick<KubeObject, "kind"> & { metadata: Partial<Metadata> }): DeletionProof {
     return DeletionProof.#unless(!metadata.deletionTimestamp, `${kind} ${metadata.name} has been deleted`);
   }

@@ -63,7 +63,7 @@ function valueIn(text: string, name: string): string {
   return new RegExp(`^${name} ?=(.*)$`, "m").exec(text)?.[1]?.trim() ?? "";
 }
 
-/** A history of its own for a backup that names none. */
+/** Makes up a timeline's UUID for a backup that names none. */
 function uuidFor(text: string): string {
   const hex = createHash("sha256").update(text).digest("hex");
   return hex.replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, "$1-$2-$3-$4-$5");

@@ -54,7 +54,7 @@ export async function readLastCollected(store: ObjectStore, sources: string[]): 
   return last;
 }
 
-/** The collector does not record it, so this reads the whole file. */
+/** The collector does not record a file's last commit time, so this reads the whole file. */
 export async function readLastCommit(store: ObjectStore, file: StoredObject): Promise<number> {
   let last = 0;
   for await (const piece of scan(store, file, await store.getStream(file.key)))
@@ -93,7 +93,7 @@ async function* scan(
   }
 }
 
-/** Names of one second sort by a hash, which says nothing of their order. */
+/** The names of files from the same second sort by a hash, which says nothing of their order. */
 function byFirstTransaction(a: GtidSet, b: GtidSet): number {
   for (const [source, [first]] of a.entries()) {
     const other = [...b.entries()].find(([candidate]) => candidate === source);

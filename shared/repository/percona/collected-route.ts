@@ -36,7 +36,7 @@ export async function collectedRoute(
   if (toTheEnd) await refuseOvertaken(store, position, target);
   const last = await readLastCollected(store, [...lastNumbers(newest).keys()]);
   if (!last && toTheEnd && !crossGaps) throw endUnknown(store, position, target);
-  // Like a head of Refloat's, that record makes a gap of the newest files if they are gone.
+  // The collector's record of its last file acts as a head: if the newest files are gone, that shows as a gap.
   const end = last ? position.union(last).union(leadingUpTo(last, position)) : position;
 
   const gap = segments.findIndex(({ from }, index) => from > (segments[index - 1]?.to ?? start.size));
@@ -79,7 +79,7 @@ function chain(
     const { key, size, holds, previous, startedAt } = file;
     if (position.contains(holds)) continue;
     const known = previous.union(holds);
-    // What an earlier restore left behind also goes on from the backup's position, but never heard of its source.
+    // Files of a history that an earlier restore abandoned also continue the position, but lack the backup's source.
     const abandoned = startedAt < Date.parse(consistentAt) && marks.some((source) => !lastNumbers(known).has(source));
     if (abandoned || !continues(known, position, timeline)) {
       foreign ??= file;
@@ -96,7 +96,7 @@ function chain(
   return { segments, position, newest, foreign };
 }
 
-/** A file of this history shares a source with it, and in none that it knows does it lag behind. */
+/** Whether a file continues a position: it shares a GTID source with it, and lags in none of its sources. */
 function continues(known: GtidSet, position: GtidSet, timeline: string): boolean {
   const ours = lastNumbers(position);
   const shared = [...lastNumbers(known)].filter(([source]) => ours.has(source) || source === timeline);

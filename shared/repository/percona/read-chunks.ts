@@ -92,7 +92,7 @@ export async function readRecord(store: ObjectStore, index: ChunkIndex, name: Re
   return text;
 }
 
-/** A mismatch may have happened on the way, so it gets a second download. */
+/** Fetches chunks. A checksum mismatch may be corruption in transit, so it gets a second download. */
 function fetchChunks(store: ObjectStore, places: ChunkPlace[], signal?: AbortSignal): AsyncGenerator<Chunk> {
   return mapInOrder(places, { limit: PARALLEL_CHUNKS, signal }, async ({ key, offset, size, md5 }, stop) => {
     const url = store.url(key);

@@ -3,7 +3,7 @@ import type { Kind, KubeObject } from "../../kube/kube-client.ts";
 import { fields, flag, integer, intOrString, type Resource, text, textMap, texts, time } from "../fields.ts";
 
 export const CLUSTER_API_GROUP = "cluster.x-k8s.io";
-/** The stored one first. They have the same fields, as far as Refloat reads them. */
+/** The stored version first. They have the same fields, as far as Refloat reads them. */
 export const CLUSTER_API_VERSIONS = ["v1alpha4", "v1alpha3"] as const;
 export type ClusterApiVersion = (typeof CLUSTER_API_VERSIONS)[number];
 

@@ -5,7 +5,7 @@ import { conditionSchema, fields, flag, integer, open, type Resource, text, text
 const targetSchema = z.object({ name: text, replicas: integer.optional() });
 const healthSchema = z.enum(["Healthy", "Unhealthy", "Unknown"]);
 
-/** It holds the fields of v1alpha1 and of v1alpha2, so that neither version needs converting. */
+/** The spec holds the fields of v1alpha1 and of v1alpha2, so that neither version needs converting. */
 export const resourceBindingSpec = fields({
   clusters: z.array(targetSchema).describe("The members that get the template."),
   requiredBy: z
@@ -88,7 +88,7 @@ export const BINDING_NAME = "resourcebinding.karmada.io/name";
 /** On a new object: "true" makes it only a template for members, which no workflow on the hub runs. */
 export const TEMPLATE = "refloat.dev/template";
 
-/** One that has a status has been run here, and must go on being looked after. */
+/** Whether an object is only a template. One with a status has been run on the hub, and must still be served. */
 export function isTemplate({ metadata, status }: KubeObject): boolean {
   return metadata.annotations?.[TEMPLATE] === "true" && status === undefined;
 }

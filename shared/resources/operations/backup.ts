@@ -45,7 +45,7 @@ export const pxcBackupKind: Kind<Backup> = {
   plural: "perconaxtradbclusterbackups",
 };
 
-/** Our twin of it, which Percona's operator does not see. */
+/** Refloat's twin of Percona's backup kind, which Percona's operator does not see. */
 export const backupKind: Kind<Backup> = { apiVersion: OWN_VERSION, kind: "Backup", plural: "backups" };
 
 export const BACKUP_KINDS = [pxcBackupKind, backupKind] as const;

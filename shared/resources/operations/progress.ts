@@ -28,7 +28,7 @@ const progressSchema = z.object({
   notes: z.record(z.string(), z.unknown()),
 });
 
-/** An operation's place. */
+/** An operation's current step, with its notes. */
 export type OperationProgress = z.infer<typeof progressSchema>;
 
 export function parseProgress(text: string | undefined): OperationProgress | undefined {
@@ -36,7 +36,7 @@ export function parseProgress(text: string | undefined): OperationProgress | und
 }
 
 /**
- * The copy in the object's annotation, which its author can forge: show it, but take no right from it.
+ * The copy in the object's annotation, which its author can forge: show it, but base no permission on it.
  * Undefined for a new object, also one whose manifest was copied from another with its annotations.
  */
 export function readProgress(object: KubeObject): OperationProgress | undefined {

@@ -54,7 +54,7 @@ export const pxcRestoreKind: Kind<Restore> = {
   plural: "perconaxtradbclusterrestores",
 };
 
-/** Our twin of it, which Percona's operator does not see. */
+/** Refloat's twin of Percona's restore kind, which Percona's operator does not see. */
 export const restoreKind: Kind<Restore> = { apiVersion: OWN_VERSION, kind: "Restore", plural: "restores" };
 
 export const RESTORE_KINDS = [pxcRestoreKind, restoreKind] as const;

@@ -54,7 +54,7 @@ export const pgUpgradeKind: Kind<Upgrade> = {
   plural: "pgupgrades",
 };
 
-/** Our twin of it, which Crunchy's operator does not see. */
+/** Refloat's twin of PGUpgrade, which Crunchy's operator does not see. */
 export const upgradeKind: Kind<Upgrade> = { apiVersion: OWN_VERSION, kind: "Upgrade", plural: "upgrades" };
 
 export const UPGRADE_KINDS = [pgUpgradeKind, upgradeKind] as const;

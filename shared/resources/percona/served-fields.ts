@@ -52,7 +52,7 @@ export const RESTORE_FIELDS: ServedFields = {
   "pitr.backupSource": "May be left out: the cluster's own archive is then used.",
 };
 
-/** On every platform. */
+/** The cluster's fields that are served on every platform. */
 export const CLUSTER_FIELDS: ServedFields = {
   ...same("pause", "secretsName", "unsafeFlags.pxcSize", "pxc.size"),
   crVersion:
@@ -91,10 +91,10 @@ const SIDECAR = same("enabled", "image", "imagePullPolicy", "resources", "contai
 const SCRIPTS_ONLY = "Only ProxySQL's pods use it, and need 1.19 or newer. Members get Refloat's agent instead.";
 const ONLY_OURS = "Refloat never removes one that it did not write.";
 
-/** Their objects are checked against the API server, and their images have never been run. */
+/** Fields whose objects are checked against the API server, but whose images have never been run. */
 export const UNTESTED_FIELDS = ["proxysql", "pmm", "logcollector", "logCollectorSecretName", "initImage"];
 
-/** Beyond those, where members and tasks are pods. */
+/** The fields that are served beyond CLUSTER_FIELDS where members and tasks are pods. */
 export const KUBERNETES_FIELDS: ServedFields = {
   ...same("unsafeFlags.tls", "sslSecretName", "sslInternalSecretName", "tls.SANs", "tls.issuerConf"),
   "tls.enabled": "On a running cluster, traffic between members follows it only after a full stop.",

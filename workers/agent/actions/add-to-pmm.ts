@@ -11,17 +11,17 @@ import { runProgram } from "../../../shared/process/run-program.ts";
 import type { AgentContext } from "../protocol/protocol.ts";
 
 export interface PmmInput {
-  /** As for `pmm-agent`: a host, with or without a port. */
+  /** The PMM server, as for `pmm-agent`: a host, with or without a port. */
   server: string;
   serverUser: string;
   serverPassword: SecretRef;
-  /** Of the database's account. */
+  /** The password of the database's account. */
   password: SecretRef;
   /** For `pmm-admin`, without the password and the service's name. */
   args: string[];
 }
 
-/** `pmm-admin` sends the passwords of these as bearer tokens. */
+/** `pmm-admin` sends the passwords of these users as bearer tokens. */
 const TOKEN_USERS = ["service_token", "api_key"];
 
 /**
@@ -39,7 +39,7 @@ export async function addToPmm(input: PmmInput, context: AgentContext): Promise<
   const forward = async (asked: IncomingMessage, answer: ServerResponse): Promise<void> => {
     const body = (await text(asked)).replace(JSON.stringify(placeholder), () => password);
     const headers = { authorization, accept: "application/json", "content-type": "application/json" };
-    // Like the pod's pmm-agent, since a PMM server makes its own certificate.
+    // The certificate goes unchecked, as by the pod's pmm-agent, since a PMM server makes its own.
     const options = {
       method: asked.method,
       path: asked.url,

@@ -5,7 +5,7 @@ import type { Storage } from "../../../shared/storage/object-store.ts";
 import type { AgentContext } from "../protocol/protocol.ts";
 import { withTaskStore } from "../task-store.ts";
 
-/** Empties a selftest's folder, and no other. It is a task because a bucket may be out of the command line's reach. */
+/** Empties a selftest's folder, and no other. A task does it, since the command line may not reach the bucket. */
 export async function eraseSelftest(
   { storage }: { storage: Storage },
   context: AgentContext,

@@ -13,7 +13,7 @@ export interface PackedFile {
   name: string;
   /** A file or a folder, whose content is not added with it. A link is followed. */
   path: string;
-  /** It may vanish or change meanwhile. It is stored at the size that it first had, padded with zeros if need be. */
+  /** The file may vanish or change meanwhile. It is stored at its first size, padded with zeros if need be. */
   live?: boolean;
 }
 

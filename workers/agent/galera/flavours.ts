@@ -84,7 +84,7 @@ export const PERCONA: Flavour = {
     "wsrep_sst_method=xtrabackup-v2",
     "gtid_mode=ON",
     "enforce_gtid_consistency=ON",
-    // It would use the clients' certificate, or one that each member makes. Refloat sets Galera's options itself.
+    // When on, this uses the clients' certificate, or one that each member makes. Refloat sets Galera's TLS itself.
     "pxc_encrypt_cluster_traffic=OFF",
     "pxc_maint_transition_period=0",
     "mysqlx_socket=/tmp/mysqlx.sock",

@@ -25,10 +25,10 @@ export interface PeerStatus {
   uuid?: string;
   takesClients?: boolean;
   synced?: boolean;
-  /** Its server has served, and runs, but does not answer. */
+  /** The member's server has served, and runs, but does not answer. */
   stuck?: boolean;
   identity?: number;
-  /** It runs replication channels, or is about to. */
+  /** The member runs replication channels, or is about to. */
   replicating?: boolean;
 }
 

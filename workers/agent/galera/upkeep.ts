@@ -50,7 +50,7 @@ export class Upkeep {
     };
     await credentials();
     void this.#repeat(CREDENTIALS_POLL_MS, credentials);
-    // A source that does not answer must not delay the others.
+    // Replication has its own loop, so that a source that does not answer delays neither passwords nor TLS.
     void this.#repeat(REPLICATION_POLL_MS, () => this.#attempt("replication", () => this.#followReplication()));
   }
 
@@ -88,7 +88,7 @@ export class Upkeep {
     this.inEffect.replication = await this.#replicator.follow(await this.#session("replication"), files, passwords);
   }
 
-  /** Nothing that it does is logged or replicated. */
+  /** A session whose statements are not logged or replicated. */
   async #session(topic: Topic): Promise<Session> {
     const kept = this.#sessions.get(topic);
     if (kept) {

@@ -6,7 +6,7 @@ export const MEMBER_PORT = 33061;
 export const READY_PATH = "/ready";
 /** For proxies: 200 while the member is ready and has not been told to turn clients away. */
 export const AVAILABLE_PATH = "/available";
-/** The same, but 404 while it is a donor or desynced, and so may lag. */
+/** Like AVAILABLE_PATH, but 404 while the member is a donor or desynced, and so may lag. */
 export const SYNCED_PATH = "/synced";
 /** 503 only while a server that has served runs and does not answer. */
 export const ALIVE_PATH = "/alive";

@@ -42,7 +42,7 @@ export interface Source {
 
 export interface Channel {
   name: string;
-  /** The heaviest first. */
+  /** The highest weight first. */
   sources: Source[];
   sourceRetryCount: number;
   sourceConnectRetry: number;
@@ -58,13 +58,13 @@ export interface Followed {
   histories?: { own: string; source: string };
 }
 
-/** A cluster has one from the time when it first becomes a replica. */
+/** What a replica's members are told about replication. A cluster has it from when it first becomes a replica. */
 export interface ReplicationOrder {
-  /** Its server id, and on MariaDB its GTID domain. A replica passes over the transactions that carry its own. */
+  /** The cluster's server id, and on MariaDB its GTID domain. A replica skips transactions that carry its own. */
   identity: number;
   /** With any, every member is read-only. */
   channels: Channel[];
-  /** The member that runs them. */
+  /** The member that runs the channels. */
   replicator?: string;
   followed: Record<string, Followed>;
 }
@@ -84,6 +84,6 @@ export interface InEffect {
   tls?: string;
   encrypted: boolean;
   replication?: ReplicationReport;
-  /** Why it is behind. */
+  /** Why the member has not reached the latest revisions. */
   problems: { passwords?: string; tls?: string; replication?: string };
 }

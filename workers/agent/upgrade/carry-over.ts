@@ -16,7 +16,7 @@ export interface Subscription {
   name: string;
   database: string;
   enabled: boolean;
-  /** The last of the publisher's commits that it has applied. */
+  /** The last of the publisher's commits that the subscription has applied. */
   position: string | null;
   tables: { oid: string; name: string; state: string; position: string | null }[];
 }
@@ -58,7 +58,7 @@ export async function readSubscriptions(server: Endpoint): Promise<Subscription[
   return subscriptions;
 }
 
-/** It is exact only on a server whose subscriptions do not run. */
+/** The result is exact only on a server whose subscriptions do not run. */
 export async function readCarryOver(old: Endpoint): Promise<CarryOver> {
   return {
     subscriptions: await readSubscriptions(old),
@@ -67,7 +67,7 @@ export async function readCarryOver(old: Endpoint): Promise<CarryOver> {
   };
 }
 
-/** On a private server, where a subscription that is enabled does not start yet. */
+/** Applies a CarryOver. Call it on a private server, where a subscription that is enabled does not start yet. */
 export async function carryOver(
   fresh: Endpoint,
   { subscriptions, extensionOwners, settingsForAll }: CarryOver,

@@ -4,7 +4,7 @@ import type { Query } from "../engines/postgres/session.ts";
 interface Member {
   /** As GRANT takes it. */
   target: string;
-  /** The same without a function's arguments, which an update may change. */
+  /** `target` without a function's arguments, which an update may change. */
   name: string;
   /** Somebody has changed its grants since the extension made it. */
   changed: boolean;

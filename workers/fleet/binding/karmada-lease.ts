@@ -1,7 +1,7 @@
 import type { KubeClient, ObjectName } from "../../../shared/kube/kube-client.ts";
 import { leaseHolder } from "../../runtime/lease-holder.ts";
 
-/** The Lease's lapse is no event. */
+/** Karmada's Lease expires without an event, so it is polled. */
 export const LAPSE_RECHECK_MS = 10_000;
 
 /** Whether Karmada's controller manager runs. Without a Lease to look at, it is taken not to. */

@@ -35,7 +35,7 @@ export function isOperation(object: Typed): boolean {
   return isAmong(object, OPERATION_KINDS);
 }
 
-/** Whether Refloat has a workflow for it. */
+/** Whether Refloat has a workflow for this kind. */
 export function isServedKind(object: Typed): boolean {
   return isAmong(object, SERVED_KINDS);
 }

@@ -25,7 +25,7 @@ export function workName({ kind, namespace, name }: ObjectName & { kind: string 
   return `${name}-${hash(`${namespace}-${name}-${kind}`.toLowerCase())}`;
 }
 
-/** Two bindings can share it, such as `a-b/c` and `a/b-c`. Only a Work's annotations say whose it is. */
+/** Two bindings can share this key, such as `a-b/c` and `a/b-c`. Only a Work's annotations say whose it is. */
 export function bindingKey({ namespace, name }: ObjectName): string {
   return hash(`${namespace}-${name}`);
 }

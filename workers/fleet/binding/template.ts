@@ -8,7 +8,7 @@ export interface Template {
   object: KubeObject;
 }
 
-/** Only ever from the binding's own namespace, since Refloat's rights are wider than those of the binding's author. */
+/** Reads only from the binding's own namespace, since Refloat's rights are wider than the binding's author's. */
 export async function readTemplate(
   kube: KubeClient,
   { metadata: { namespace }, spec }: ResourceBinding,

@@ -13,7 +13,7 @@ export interface Assessment<Check> extends Allowance {
 /** What all of a cluster's checks together find of one Machine. */
 export interface Case<Check> {
   machine: Machine;
-  /** The worst, so that two checks which disagree do not rewrite its condition in turn. */
+  /** The worst verdict, so that two checks which disagree do not rewrite its condition in turn. */
   verdict: Verdict;
   /** The checks that find it unhealthy, and whose limits allow remediation. */
   dueFor: Check[];

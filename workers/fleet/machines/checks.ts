@@ -16,7 +16,7 @@ export interface Check {
   rules: Rules;
 }
 
-/** Those that carry the cluster's label, and those that name it and have no label yet. Paused ones are left out. */
+/** The checks with the cluster's label, and those that name it and have no label yet, unless they are paused. */
 export async function listChecks(
   services: Services,
   kind: Kind<HealthCheck>,
@@ -50,7 +50,7 @@ export async function admit(
 ): Promise<Check | undefined> {
   const rules = rulesOrRefusal(run.object);
   if (rules instanceof Refusal) return reportRefusal(run, rules);
-  // With the right label, it wakes the cluster that it names.
+  // A check that names another cluster only gets its label corrected, which wakes that cluster.
   if (run.object.spec?.clusterName !== id.name) return claim(run, undefined);
   if (!cluster) {
     const message = `Cluster "${id.name}" was not found in namespace ${id.namespace}. Create it first.`;

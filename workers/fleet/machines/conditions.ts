@@ -1,10 +1,10 @@
 import { type Condition, withCondition } from "../../../shared/kube/conditions.ts";
 import type { CapiCondition } from "../../../shared/resources/fleet/cluster-api.ts";
 
-/* On a Machine. */
+/* The conditions that Refloat sets on a Machine. */
 export const HEALTH_CHECK_SUCCEEDED = "HealthCheckSucceeded";
 export const OWNER_REMEDIATED = "OwnerRemediated";
-/** Also on its checks. */
+/** Set on a Machine, and also on its checks. */
 export const REMEDIATION_HELD = "RemediationHeld";
 
 export type Wanted = Omit<CapiCondition, "lastTransitionTime">;

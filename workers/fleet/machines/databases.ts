@@ -22,7 +22,7 @@ export async function mysqlDatabases(workload: KubeClient): Promise<Placed[]> {
   return group(pxcClusterKind.kind, pods, "app.kubernetes.io/instance");
 }
 
-/** As a database whose members are its archiver's pods. */
+/** The archivers' pods, each grouped as if they were the members of its database. */
 export async function archivers(workload: KubeClient): Promise<Placed[]> {
   return group(pxcClusterKind.kind, await workload.list(podKind, { labelSelector: ARCHIVER_LABEL }), ARCHIVER_LABEL);
 }

@@ -24,7 +24,7 @@ export type Ruling =
 export function decideHolds(
   candidates: readonly Candidate[],
   situation: {
-    /** Undefined if they could not be read: any Machine may then have a last member. */
+    /** Undefined if the databases could not be read: any Machine may then have a last member. */
     databases: readonly Placed[] | undefined;
     /** The Nodes of the Machines that are being remediated or deleted. */
     leaving: Iterable<string>;
@@ -35,7 +35,7 @@ export function decideHolds(
   const rulings = new Map<Machine, Ruling>();
   const leaving = new Set(situation.leaving);
   const timed = candidates.map((candidate) => ({ ...candidate, until: endOfHold(candidate, now) }));
-  // Those whose time is up go first: they leave whatever they have.
+  // Machines whose hold has expired come first, since they are remediated whatever members they have.
   for (const { machine, node, until } of timed.sort((a, b) => Number(b.until <= now) - Number(a.until <= now))) {
     const atRisk = databases?.filter(
       ({ members }) =>

@@ -26,7 +26,7 @@ import { steerDatabases } from "./steer-databases.ts";
 
 export const CLUSTER_API_LEASE = "controller-leader-election-capi";
 
-/** For what is no event: a Lease's lapse, a Secret that appears, a member that moves to another Node. */
+/** For changes that raise no event: a Lease expires, a Secret appears, or a member moves to another Node. */
 const SLOW_RECHECK_MS = 30_000;
 const RETRY_MS = 5000;
 
@@ -37,7 +37,7 @@ interface Context extends Tools {
   findController: FindOperator;
 }
 
-/** Serves MachineHealthChecks. A key names a Cluster, so that all of its checks share one look at its Nodes. */
+/** Serves MachineHealthChecks. A key names a Cluster, so that all of its checks share one read of its Nodes. */
 export function health(services: Services, { settings }: Pick<Wiring, "settings">): Reconcile {
   const kinds = CLUSTER_API_KINDS[settings.clusterApiVersion];
   const context = {
@@ -64,7 +64,7 @@ async function reconcile(context: Context, key: WorkKey): Promise<RunResult> {
   ]);
   if (runs.length === 0 || cluster?.spec?.paused) return {};
   const home = await context.findController(key.namespace).catch(async (error) => {
-    // Their status may be another controller's to write.
+    // Only an Event is raised, since the checks' status may be another controller's to write.
     const message = `Cannot tell whether Cluster API's controller runs: ${messageOf(error)}`;
     await warn(context, runs, "LeaseUnreadable", message);
     throw error;
@@ -108,7 +108,7 @@ async function serve(
   return next === Infinity ? {} : { recheckMs: Math.max(0, next - Date.now()) };
 }
 
-/** Cluster API's own controller marks the Machines. Only the databases, which it knows nothing of, are still told. */
+/** While Cluster API's own controller marks the Machines, Refloat only steers databases away from unhealthy ones. */
 async function standBack(
   context: Context,
   runs: Run<HealthCheck>[],
@@ -147,7 +147,7 @@ function listMachines(
 /** The Nodes are read after the Machines, so one that has just joined is not missed. It throws unless it saw them all. */
 async function look(context: Context, cluster: CapiCluster, checks: Check[], machines: Machine[]): Promise<Survey> {
   const workload = await connectWorkload(context.services.kube, cluster.metadata, context.connect);
-  // Taken first: a Node that was read before its deadline may have recovered by now.
+  // The time is taken first: a Node that was read before its deadline may have recovered by now.
   const now = Date.now();
   const nodes = new Map<string, Node>();
   for await (const { items } of workload.pages(nodeKind)) {
@@ -157,7 +157,7 @@ async function look(context: Context, cluster: CapiCluster, checks: Check[], mac
   return { workload, machines, assessments, cases: casesOf(assessments), now };
 }
 
-/** Returns when to look again, or Infinity. A fault here never holds up remediation. */
+/** Returns when to run again, or Infinity. A fault here never holds up remediation. */
 async function steer(context: Context, { workload, cases, assessments }: Survey): Promise<number> {
   const suspects = suspectNodes(cases);
   try {

@@ -20,7 +20,7 @@ export type Verdict =
 
 export interface Observed {
   cluster: CapiCluster;
-  /** All of the workload cluster's, by name. */
+  /** All of the workload cluster's Nodes, by name. */
   nodes: ReadonlyMap<string, Node>;
   now: number;
 }

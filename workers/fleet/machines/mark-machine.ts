@@ -18,7 +18,7 @@ export interface Marks {
   conditions?: CapiCondition[];
   /** To record once they are written. */
   events: EventNote[];
-  /** Its checks' requests may be created. */
+  /** The remediation requests of the Machine's checks may be created. */
   remediate: boolean;
 }
 

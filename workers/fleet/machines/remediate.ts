@@ -10,10 +10,10 @@ import { awaitsOwner, markedEvent, marksFor } from "./mark-machine.ts";
 import type { Notify } from "./notices.ts";
 import { RemediationRequests } from "./remediation-requests.ts";
 
-/** One look at a cluster, and what its checks make of it. */
+/** One reading of a cluster, and what its checks make of it. */
 export interface Survey {
   workload: KubeClient;
-  /** All of the cluster's, targets or not. */
+  /** All of the cluster's Machines, targets or not. */
   machines: Machine[];
   assessments: Assessment<Check>[];
   cases: Case<Check>[];
@@ -30,7 +30,7 @@ const WRITES_AT_ONCE = 8;
 /** Nothing here watches templates, requests, or the workload cluster's pods and backups. */
 const UNWATCHED_RECHECK_MS = 5000;
 
-/** Marks the Machines, keeps their requests and writes each check's status. Returns when to look again, or Infinity. */
+/** Marks the Machines, keeps their requests and writes each check's status. Returns when to run again, or Infinity. */
 export async function remediate(tools: Tools, survey: Survey): Promise<number> {
   const { workload, machines, assessments, cases, now } = survey;
   const requests = await readRequests(tools.services.kube, assessments);
@@ -48,7 +48,7 @@ export async function remediate(tools: Tools, survey: Survey): Promise<number> {
       else unwritten.set(one.machine, error);
     }),
   );
-  // By every check's account: another may want the same request for a fault that this one does not list.
+  // Healthy by every check, since another may want the same request for a fault that this one does not list.
   const healthy = new Set(cases.filter(({ verdict }) => verdict.state === "healthy").map(({ machine }) => machine));
   for (const assessment of assessments) {
     const { check, targets } = assessment;

@@ -105,7 +105,7 @@ export class RemediationRequests {
 
   #requestFault(what: string, error: unknown): void {
     const message = `${what}: ${messageOf(error)}`;
-    // Of several, the same one each time, so that status does not change with the order in which they come.
+    // Of several faults the same one is kept each time, so that status does not depend on their order.
     if (message >= (this.faults[REQUEST_AVAILABLE]?.message ?? "\uffff")) return;
     const reason = "ExternalRemediationRequestCreationFailed";
     this.faults[REQUEST_AVAILABLE] = failing(REQUEST_AVAILABLE, reason, message, "Error");

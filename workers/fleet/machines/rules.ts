@@ -63,7 +63,7 @@ export function readRules({ metadata, spec = {} }: HealthCheck): Rules {
   };
 }
 
-/** It must also be a label's value. */
+/** A Cluster's name must also be a label's value. */
 export function isClusterName(name = ""): boolean {
   return /^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$/.test(name);
 }

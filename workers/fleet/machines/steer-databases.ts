@@ -40,7 +40,7 @@ export async function steerDatabases(
   return isAvoiding;
 }
 
-/** It is `known` itself while that needs no write. */
+/** What a database should avoid. Returns `known` itself if the annotation needs no write. */
 export function chooseAvoided(
   pods: Record<"members" | "archivers", Placed["members"]>,
   suspects: ReadonlySet<string>,

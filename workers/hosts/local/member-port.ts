@@ -29,7 +29,7 @@ function lostItsPort({ spec, announcedReady, lastExit }: Inspection, port: numbe
   return failedToBind && spec.command.includes(`--port=${port}`);
 }
 
-/** Outside the range of outgoing connections, so that none takes it while the server is down. */
+/** Picks a port outside the ephemeral range, so that no outgoing connection takes it while the server is down. */
 async function pickPort(): Promise<number> {
   const [low = 0, high = 0] = readIfPresent("/proc/sys/net/ipv4/ip_local_port_range").split(/\s+/).map(Number);
   const leavesRoom = low > LOWEST_PORT + ATTEMPTS || high < HIGHEST_PORT - ATTEMPTS;

@@ -66,7 +66,7 @@ async function runServer(host: Machine, cluster: PxcCluster, options: string[]):
     const refusal = refusalToInitialise(volume, cluster.metadata);
     if (refusal) throw refusal;
     const builds = { staging: join(volume, "initialising"), target: data };
-    // These two are fixed when the data folder is made.
+    // lower_case_table_names and innodb_page_size are fixed when the data folder is made.
     const layout = options.filter((option) => /^--(loose_)?(lower_case_table_names|innodb_page_size)=/.test(option));
     const zones = await timeZoneArgs(host, options, volume);
     const initialise = command(...layout, ...zones, "--initialize-insecure", `--datadir=${builds.staging}`);
@@ -106,7 +106,7 @@ async function timeZoneArgs(host: Machine, options: string[], volume: string): P
   return [`--init-file=${file}`];
 }
 
-/** Run at every start, so that the Secret's passwords hold even on data restored from another cluster. */
+/** SQL that is run at every start, so that the Secret's passwords hold even on data restored from another cluster. */
 async function accountsScript(host: Machine, cluster: PxcCluster): Promise<string> {
   const passwordOf = passwordReader(host, cluster);
   const accounts = await Promise.all(SYSTEM_USERS.map(async (user) => accountStatements(user, await passwordOf(user))));

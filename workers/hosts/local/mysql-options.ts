@@ -23,14 +23,14 @@ const DEFAULTS = [
   "--performance-schema-digests-size=1000",
   "--performance-schema-events-statements-history-long-size=100",
   "--skip-name-resolve",
-  // Restored data may have accounts that need it, and the init file would stop at the first.
+  // Restored data may have accounts that need this plugin, and the init file would stop at the first.
   "--loose-mysql-native-password=ON",
 ];
 
 /** An option with one of these words in its name picks a program, a plugin, a path, a user or an address. */
 const HOST_WORDS =
   /(^|_)(\w*dir|directory|directories|\w*path|file|filename|tmpdir|plugin|component|keyring|socket|port|address|user|chroot|defaults|ssl|mysqlx|telemetry|replication)(_|$)/;
-/** The same by their whole name, and those that would keep the server from running as a member. */
+/** Such options by their whole name, and those that would keep the server from running as a member. */
 const HOST_OPTIONS =
   /^(log_bin|log_bin_index|log_error|log_error_services|log_isam|log_tc|relay_log|relay_log_index|language|debug|gdb|daemonize|initialize\w*|networking|grant_tables|help|version|validate_config|allow_suspicious_udfs|symbolic_links)$/;
 const HARMLESS = /^(innodb_file_per_table|innodb_log_file_size|max_user_connections)$/;

@@ -33,7 +33,7 @@ export async function pxcTaskSite(kube: KubeClient, task: Task, cluster: PxcClus
   }
   const claimName = dataClaimName(name, task.member);
   await refuseEncrypted(kube, cluster);
-  // Also while the member is stopped, since a restore's last tasks run beside it.
+  // Checked even while the member is stopped, since a restore's last tasks run beside it.
   await refuseSinglePodClaims(kube, namespace, [claimName]);
 
   const podName = memberName(name, task.member);

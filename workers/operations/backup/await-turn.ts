@@ -8,7 +8,7 @@ import type { BackupStep } from "./notes.ts";
 
 const BEFORE_ITS_TURN = ["check", "await-turn"];
 
-/** Serves `allowParallel: false`: a cluster's backups then run one at a time, oldest first. */
+/** Serves `allowParallel: false`: a database's backups then run one at a time, oldest first. */
 export const awaitTurn: BackupStep = {
   name: "await-turn",
   state: "Starting",
@@ -33,7 +33,7 @@ function isAhead(other: Backup, own: Backup): boolean {
   const state = other.status?.state;
   if (state === "Succeeded" || state === "Failed" || isSafetyBackup(other)) return false;
   const step = readProgress(other)?.step;
-  // Without a step it is another operator's, or nobody's, and only a copy under way holds this one up.
+  // A backup without progress is another operator's, or not yet served. It blocks this one only while it is Running.
   if (!step) return state === "Running";
   return !BEFORE_ITS_TURN.includes(step) || byCreation(other, own) < 0;
 }

@@ -16,7 +16,7 @@ import { backupNotes } from "./notes.ts";
 import { dropOldData, storeOldData, whereTheFilesAre } from "./safety-backup.ts";
 import { afterPause, persistent } from "./setbacks.ts";
 
-/** A safety backup of a cluster that has no storage. */
+/** A safety backup of a database that has no storage. */
 const staysOnVolume = (run: { object: Backup }): boolean => isSafetyBackup(run.object) && !run.object.spec?.storageName;
 
 const stopCopy: BackupStep = removeTasks("stop-copy", "Running");

@@ -17,7 +17,7 @@ import { claimName } from "./destination.ts";
 import type { BackupNotes, BackupRun, BackupStep } from "./notes.ts";
 import { requireSafety } from "./safety-backup.ts";
 
-/** One `kubectl apply` may create a backup a moment before its cluster or its Secret. */
+/** One `kubectl apply` may create a backup a moment before its database or its Secret. */
 const GRACE_SECONDS = 2;
 
 export const checkRequest: BackupStep = {
@@ -33,7 +33,7 @@ export const checkRequest: BackupStep = {
     }
     try {
       const notes = await resolve(run);
-      // A restore then finds the keys even after the policy has gone.
+      // The annotation lets a restore find the keys even after the policy has gone.
       const secretName = notes.storage?.encryption?.current?.secretName;
       if (secretName) await run.patchMetadata({ annotations: { [ENCRYPTION_SECRET]: secretName } });
       await run.note(notes);
@@ -75,7 +75,7 @@ async function resolve({ object, services: { kube } }: BackupRun): Promise<Parti
   };
 }
 
-/** Upstream's status fields. A restore finds the backup by them, even after the cluster is gone. */
+/** Upstream's status fields. A restore finds the backup by them, even after the database is gone. */
 function describe(database: Database, block: StorageSpec, { type }: Storage): BackupNotes["shown"] {
   return {
     storage_type: type,

@@ -25,7 +25,7 @@ interface Source {
 const HOUR = 3600;
 const DEFAULT_RETRIES = 10;
 
-/** The writer is the lowest ready member, so the highest is spared its clients. */
+/** Picks the highest ready member, since clients write to the lowest. An avoided member is the last resort. */
 export function chooseMember(database: Database, members: Member[]): Member | undefined {
   const { preferred, avoided } = splitAvoided(database, members);
   return [...avoided, ...preferred].findLast((member) => member.ready);
@@ -119,7 +119,7 @@ export const tidyMembers: BackupStep = {
   },
 };
 
-/** The copy starts again once a member is ready. */
+/** Waits as Suspended until a member is ready for the copy to start again, or fails at the suspended deadline. */
 async function suspend(run: BackupRun, outcome: Outcome): Promise<Outcome> {
   if (outcome.next !== "wait") return outcome;
   if (!run.notes.suspendedAt) await run.note({ suspendedAt: new Date().toISOString() });

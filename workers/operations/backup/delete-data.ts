@@ -64,7 +64,7 @@ async function erase(run: Run<Backup>): Promise<Erasure> {
   );
   if (twin) return { state: "spared", why: `${twin.kind} ${twin.metadata.name} has the same destination.` };
 
-  // The status says all that is needed, unless someone wrote it by hand.
+  // The status names the storage's credentials, unless someone wrote it by hand. Only then is the database needed.
   const isDescribed = Boolean(status.s3 ?? status.azure);
   const database = isDescribed || !id.name ? undefined : await getDatabase(kube, id);
   if (!isDescribed && !database) {
@@ -84,7 +84,7 @@ async function showWait(run: Run<Backup>, reason: string, cause: string): Promis
   const release = `kubectl -n ${metadata.namespace} patch ${resource} ${metadata.name} --type=merge -p '{"metadata":{"finalizers":null}}'`;
   const message = `Deletion waits. ${cause} To let the object go and leave what is in ${status?.destination}, run: ${release}`;
   const announced = findCondition(status?.conditions, CONDITION)?.reason;
-  // A fault's text may differ each time, and each write would wake this again.
+  // A fault's text may differ each time, and each status write would trigger another run.
   if (announced === reason && reason === "StorageUnreachable") return;
   const conditions = withCondition(status?.conditions, { type: CONDITION, status: "False", reason, message });
   await run.setStatus({ ...status, error: message, conditions });

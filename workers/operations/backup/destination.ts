@@ -14,13 +14,13 @@ import { lendsIdentityTo, namesNoSecret } from "../../../shared/storage/own-iden
 import { CONTINUE } from "../../runtime/step.ts";
 import type { BackupRun, BackupStep } from "./notes.ts";
 
-/** Upstream's name, where that cannot run into another backup's. */
+/** Upstream's claim name. A name that is too long is cut and gets a hash, so that two backups never share a claim. */
 export function claimName({ name }: Pick<Metadata, "name">): string {
   if (name.length <= 60) return `xb-${name}`;
   return `xb-${name.slice(0, 51).replace(/[.-]+$/, "")}-${createHash("sha256").update(name).digest("hex").slice(0, 8)}`;
 }
 
-/** Upstream's name first. Two backups of one second would share it, so the loser takes the next. */
+/** Upstream's folder name, and a fallback with the uid for when two backups were created in the same second. */
 export function folderNames(
   database: string,
   { creationTimestamp, uid }: Pick<Metadata, "creationTimestamp" | "uid">,
@@ -33,7 +33,7 @@ function foldersFor({ object, notes }: BackupRun): [string, string] {
   return folderNames(notes.cluster ?? "", object.metadata);
 }
 
-/** A claim, or a bucket that tasks sign in to as their own service account. */
+/** Whether the worker cannot open the storage: a claim, or a bucket that tasks sign in to as their service account. */
 export function onlyTasksReach({ notes: { storage }, object }: BackupRun): boolean {
   return storage?.type === "filesystem" || (namesNoSecret(storage) && !lendsIdentityTo(object.metadata.namespace));
 }
@@ -45,7 +45,7 @@ export const claimDestination: BackupStep = {
   cancellable: true,
   async run(run) {
     if (run.noted("storage").type === "filesystem") await createClaim(run);
-    // A name with the uid needs no marker.
+    // A folder name that contains the uid is unique, so it needs no in-progress marker.
     else if (isSafetyBackup(run.object)) await run.note({ folder: foldersFor(run)[1].replace(/full$/, "safety") });
     else if (onlyTasksReach(run)) await run.note({ folder: foldersFor(run)[1] });
     else await withBucket(run, (store) => claimFolder(run, store));
@@ -54,7 +54,7 @@ export const claimDestination: BackupStep = {
   },
 };
 
-/** Runs in the worker, so that it works even when the cluster is gone. */
+/** Runs in the worker, so that it works even when the database is gone. */
 export const discardParts: BackupStep = {
   name: "discard-parts",
   state: "Running",
@@ -67,7 +67,7 @@ export const discardParts: BackupStep = {
   },
 };
 
-/** A finished backup's manifest holds its folder from here on. */
+/** Deletes the in-progress marker. From here on, a finished backup's manifest shows who owns the folder. */
 export const releaseDestination: BackupStep = {
   name: "release-destination",
   state: "Running",
@@ -142,7 +142,7 @@ export function markerOf(folder: string): string {
 
 export async function ownerOf(store: ObjectStore, folder: string): Promise<string | undefined> {
   try {
-    // A marker has no checksum, and a wrong owner would be taken for another backup.
+    // The marker is read twice: it has no checksum, and a garbled owner would be taken for another backup.
     const [first, second] = await Promise.all([store.get(markerOf(folder)), store.get(markerOf(folder))]);
     if (!first.equals(second)) throw new Error(`Two downloads of ${store.url(markerOf(folder))} differ`);
     return first.toString();

@@ -17,7 +17,7 @@ export const MOST_DELETES = 500;
 const SIDE_FOLDER = ".sst_info/";
 const SIDE_OBJECTS = [".md5", ".sst_info.md5", ".pitr-not-ready"];
 
-/** Its backups have no manifest, and pass for whole as long as they have these. */
+/** Percona's backups have no manifest, and count as complete as long as they have one of these files. */
 const END_RECORDS = ["xtrabackup_checkpoints", "mariadb_backup_checkpoints"];
 
 /** Deletes the manifest and then some of the other objects, unless the folder is another backup's. */
@@ -25,7 +25,7 @@ export async function eraseSome(store: ObjectStore, folder: string, backup: Back
   const { uid } = backup.metadata;
   const proof = DeletionProof.requested(backup);
   const erase = (keys: string[]): Promise<void> => deleteObjects(store, keys, proof);
-  // In this order, a backup that takes the folder meanwhile is either seen, or has nothing in the listing.
+  // Keys are listed before the owner is read, so a backup that takes the folder meanwhile is seen or has no key listed.
   const keys = await firstKeys(store, [`${folder}/`, folder + SIDE_FOLDER]);
   const writer = await ownerOf(store, folder);
   const owner = await manifestOwner(store, folder, backup);
@@ -53,7 +53,7 @@ async function manifestOwner(store: ObjectStore, folder: string, backup: Backup)
   try {
     return (await findManifest(store, folder))?.owner;
   } catch (error) {
-    // Its own notes show that it wrote this manifest, however that reads now.
+    // The backup's notes show that it wrote this manifest, even if the manifest is unreadable now.
     const wroteIt = backup.status?.state === "Succeeded" && readProgress(backup)?.notes.folder === folder;
     if (isUnreadableRecord(error) && wroteIt) return backup.metadata.uid;
     throw error;

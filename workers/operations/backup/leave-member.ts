@@ -4,7 +4,7 @@ import { hostOf } from "../../hosts/host-of.ts";
 import { type Outcome, wait } from "../../runtime/step.ts";
 import type { BackupNotes, BackupRun } from "./notes.ts";
 
-/** Stops a copy whose member's machine is turning unhealthy, if another member can take it. Undefined once it may go on. */
+/** Stops a copy on a member whose machine is turning unhealthy, if another is ready. Undefined once it may go on. */
 export async function leaveAvoidedMember(run: BackupRun): Promise<Outcome | undefined> {
   const { source, leaving, holder } = run.notes;
   if (!source || source === holder || !(leaving || (await hasBetterMember(run, source)))) return undefined;

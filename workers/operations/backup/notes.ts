@@ -7,14 +7,14 @@ import type { OperationRun, Step } from "../../runtime/step.ts";
 const seconds = z.number().optional();
 
 export const backupNotes = z.object({
-  /** Fixed at the first check, so that later edits of either object cannot move a backup midway. */
+  /** The database's name and storage, fixed at the first check so that later edits cannot move a backup midway. */
   cluster: z.string(),
   storage: storageShape,
-  /** The backup's own, as they were checked. */
+  /** The backup's own `spec.containerOptions`, as they were checked. */
   containerOptions: containerOptionsSchema,
   /** The status fields that describe the storage. */
   shown: shaped<BackupStatus>({ storageName: z.string().optional() }),
-  /** The cluster's deadlines, where the backup has none of its own. */
+  /** The backup's deadlines, with the database's as defaults. */
   limits: z.object({
     starting: seconds,
     running: seconds,
@@ -22,18 +22,18 @@ export const backupNotes = z.object({
     suspended: seconds,
     retries: z.number().optional(),
   }),
-  /** The cluster allows no parallel backups. */
+  /** The database allows no parallel backups. */
   serial: z.boolean(),
   /** Since when the copy has had no member to go on with. */
   suspendedAt: z.string(),
-  /** Noted before it is claimed. */
+  /** The backup's folder in the storage. It is noted before it is claimed. */
   folder: z.string(),
   claimed: z.boolean(),
   /** The ordinals of the members that a task was started on, the latest last. */
   members: z.array(z.number()),
   /** The name of the member that the latest copy was started on. */
   source: z.string(),
-  /** That copy is being stopped, to start again on another member. */
+  /** The copy on `source` is being stopped, to start again on another member. */
   leaving: z.boolean(),
   /** The name of the one member that has the rows which Galera does not replicate. */
   holder: z.string(),

@@ -22,7 +22,7 @@ import type { BackupRun, BackupStep } from "./notes.ts";
 /* A safety backup is made by a restore. It takes these steps in place of the copy of a running database. */
 
 const LONG_DEADLINE_SECONDS = 48 * 3600;
-/** A restore in place waits for it with the database down. Otherwise it has the time to outlast a fault. */
+/** An urgent safety backup gets few retries, since a restore waits for it with the database down. */
 const RETRIES = { urgent: 2, usual: 10 };
 
 export const storeOldData: BackupStep = {
@@ -92,7 +92,7 @@ export async function releaseFiles({ object: backup, services: { kube, platform 
   const isGenuine = owner && name === safetyBackupName(spec?.pxcCluster ?? "", owner, member);
   if (!isGenuine || readProgress(backup)?.notes.dropped) return true;
   const database = await getDatabase(kube, { namespace, name: spec?.pxcCluster ?? "" });
-  // Its volumes went with it, or are no longer Refloat's.
+  // The database's volumes were deleted with it, or are no longer Refloat's.
   if (!database) return true;
   const id = { namespace, name: `release-${name.slice(0, 40)}-${uid.slice(0, 8)}` };
   const status = await platform.tasks.status(id);

@@ -7,17 +7,17 @@ import type { BackupNotes, BackupStep } from "./notes.ts";
 
 /* A safety backup cannot be taken again, so where another backup would fail, it starts over until it is stored. */
 
-/** No change to the storage mends these. */
+/** Failures that no change to the storage can fix, so they are not retried. */
 const HOPELESS = ["InvalidSpec", "SafetyBackupMissing"];
 const PAUSE_MS = { first: 5000, longest: 120_000 };
 
-/** Sends a safety backup back to its first step, which reads the storage's settings anew. */
+/** Wraps a step so that its failure sends a safety backup back to `check`, which rereads the storage's settings. */
 export function persistent(step: BackupStep): BackupStep {
   return {
     ...step,
     async run(run) {
       const safety = safetyOf(run.object);
-      // A restore in place waits for an urgent one, and goes back if that fails.
+      // An urgent safety backup may fail: its restore waits with the database down, and then rolls back.
       if (!safety || safety.urgent) return step.run(run);
       const outcome = await step.run(run).catch((error) => {
         if (error instanceof Refusal) return fail(error.reason, error.message);
@@ -34,7 +34,7 @@ export function persistent(step: BackupStep): BackupStep {
   };
 }
 
-/** The next attempt's task has the last one's name, so that one goes first. */
+/** Delays a step until the setback's pause is over and the old tasks are gone, since the new task reuses their name. */
 export function afterPause(step: BackupStep): BackupStep {
   return {
     ...step,

@@ -35,7 +35,7 @@ import { startsOnly } from "./try-image.ts";
 
 const SERVED = ["pxcCluster", "backupName", "mode"];
 const LONGEST_TIMEOUT_SECONDS = 86_400;
-/** They travel in one environment variable, which Linux limits to 128 KiB. */
+/** The SQL checks travel in one environment variable, which Linux limits to 128 KiB. */
 const LONGEST_CHECKS = 64 * 1024;
 
 export const checkRequest: DrillStep = {
@@ -132,7 +132,7 @@ async function chooseBackup(kube: KubeClient, drill: Drill): Promise<Chosen> {
   return { database: await requireNamedDatabase(kube, namespace, source), backup };
 }
 
-/** The newest that leads to the live data. It is tried even if it is marked, so that a drill can clear the mark. */
+/** The newest backup that leads to the live data, even one marked as failed, so that a drill can clear the mark. */
 export function backupToTry(records: Records, history: History): Omit<Chosen, "database"> {
   const { name } = records.database.metadata;
   const { catalog, live } = history;

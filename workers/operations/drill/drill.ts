@@ -11,7 +11,7 @@ import { drillNotes } from "./notes.ts";
 import { restoreBackup, verifyBackup } from "./try-backup.ts";
 import { startImage, startsOnly } from "./try-image.ts";
 
-/** It takes no Lease: it neither needs the database nor holds anything up. */
+/** A drill takes no Lease: it neither needs the running database nor blocks other operations. */
 export const drill = operation<Drill, DrillNotes>({
   kind: drillKind,
   queue: "drill",

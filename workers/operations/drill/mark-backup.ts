@@ -10,7 +10,7 @@ import { Run } from "../../runtime/run.ts";
 import { CONTINUE } from "../../runtime/step.ts";
 import type { DrillStep } from "./notes.ts";
 
-/** Every other reason, such as a lack of room or of a key, says nothing of the backup. */
+/** Failures that count against the backup. Any other, such as a lack of room or of a key, says nothing about it. */
 const FINDINGS = [
   ...DAMAGE_REASONS,
   "BinlogGapDetected",
@@ -19,7 +19,7 @@ const FINDINGS = [
   "ReplayFailed",
   "CheckFailed",
 ];
-/** A server gives up for these too, on any data. */
+/** Server errors that come from the machine's resources or permissions, and so say nothing about the backup. */
 const STARVED =
   /cannot allocate|out of memory|mmap.*failed|no space left|too many open files|io_setup|io_uring|permission denied/i;
 
@@ -34,8 +34,8 @@ export function isFinding({ reason, message }: { reason: string; message: string
 }
 
 /**
- * Whether a drill's result takes the place of the mark that is there. A failure stands against a drill that began before
- * it was found, and damage also against one that failed too early to have seen the copy's tables.
+ * Whether a drill's result replaces the backup's present mark. A failed mark is kept if the drill began before it was
+ * set. A mark of damage is also kept if the drill failed before it had checked the copy's tables.
  */
 export function overrules(proof: Proof, startedAt: string, mark: Proof | undefined): boolean {
   const isDamage = ({ passed, reason }: Proof): boolean => !passed && DAMAGE_REASONS.includes(reason);
@@ -81,7 +81,7 @@ export const markBackup: DrillStep = {
   },
 };
 
-/** What is missing was deleted on purpose during the drill, or was never there, as another program took the backup. */
+/** Whether what the drill missed was deleted on purpose, or is a manifest that another program's backup never had. */
 function isExcused(backup: Backup, reason: string | undefined): boolean {
   const { deletionTimestamp, annotations = {} } = backup.metadata;
   if (reason === "BinlogGapDetected" && BINLOGS_EXPIRED in annotations) return true;

@@ -10,7 +10,7 @@ const requestSchema = z.object({
   mode: z.enum(["Restore", "Verify"]),
   cluster: z.string(),
   tried: z.object({ kind: z.string(), name: z.string(), uid: z.string() }),
-  /** The cluster's storage whose pod options apply. */
+  /** The database's storage whose pod options apply. */
   storageName: z.string().optional(),
   input: shaped<DrillInput>({ backup: placeShape, checks: z.array(sqlCheckSchema) }),
 });
@@ -18,7 +18,7 @@ const requestSchema = z.object({
 export const drillNotes = z.object({
   request: requestSchema,
   recoverySeconds: z.number(),
-  /** What a drill that passed did. */
+  /** The status message of a drill that passed. */
   summary: z.string(),
   /** The backup was marked as failed. */
   marked: z.boolean(),

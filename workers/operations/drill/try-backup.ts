@@ -8,7 +8,7 @@ import { CONTINUE, fail, type Outcome } from "../../runtime/step.ts";
 import type { DrillNotes, DrillRun } from "./notes.ts";
 import { imageToTry } from "./try-image.ts";
 
-/** Each begins again with the download. */
+/** Each retry starts the download from the beginning. */
 const RETRIES = 3;
 
 export function restoreBackup(run: DrillRun): Promise<Outcome> {
@@ -44,7 +44,7 @@ export function verifyBackup(run: DrillRun): Promise<Outcome> {
   });
 }
 
-/** The task needs only the cluster's image, so it runs whatever state the database is in. */
+/** The task needs only the database's image, so it runs whatever state the database is in. */
 async function planTask(run: DrillRun): Promise<TaskPlan<"runDrill">> {
   const { kube } = run.services;
   const { mode, input, storageName = "", cluster: name } = run.noted("request");

@@ -22,7 +22,7 @@ export function startsOnly(drill: Drill): boolean {
   return triedImage(drill) !== undefined && !drill.spec?.backupName;
 }
 
-/** The whole of a drill that tries an image without a backup. */
+/** The main step of a drill that tries an image without a backup: it starts a server on an empty folder. */
 export function startImage(run: DrillRun): Promise<Outcome> {
   const { metadata, spec } = run.object;
   return runTask<Drill, DrillNotes, "startImage">(run, {
@@ -32,7 +32,7 @@ export function startImage(run: DrillRun): Promise<Outcome> {
     retries: 2,
     async prepare() {
       const database = await requireNamedDatabase(run.services.kube, metadata.namespace, spec?.pxcCluster);
-      // It runs where a member may, and pulls as a member does.
+      // The task gets the members' node selector, service account and runtime class, to run and pull as they do.
       const own = database.members.pod;
       const { resources = own?.resources } = podOptions(database, Object.values(database.storages)[0]);
       return {

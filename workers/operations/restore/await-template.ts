@@ -6,7 +6,7 @@ import { targetDatabase } from "./target-database.ts";
 
 const RECHECK_MS = 2000;
 
-/** A restore starts every member from the present template, and takes back only a new image. */
+/** Waits out a broken roll-out: a restore starts all members from the present template, and reverts only an image. */
 export const awaitTemplate: RestoreStep = {
   name: "await-rollout",
   state: "Restoring",
@@ -22,7 +22,7 @@ export const awaitTemplate: RestoreStep = {
   },
 };
 
-/** Only while members serve with an earlier template and none with this one. Otherwise the data may be the cause. */
+/** A member that fails on the new template while others serve on the old. If none serves, the data may be the cause. */
 export function failingOnTemplate({ members, image }: Pick<MembersView, "members" | "image">): Member | undefined {
   const serving = members.filter(({ ready }) => ready);
   if (serving.length === 0 || serving.some(({ revision }) => !revision?.outdated)) return undefined;

@@ -8,7 +8,7 @@ import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy
 import type { AzureStorage, S3Storage, Storage } from "../../../shared/storage/object-store.ts";
 import { type StorageBlock, storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
 
-/* A restore's own spec may describe a storage. Its author may not read Secrets or claims, and must not come to by that. */
+/* A restore's spec may describe a storage. That must not give its author Secrets or claims that they cannot read. */
 
 type Remote = S3Storage | AzureStorage;
 
@@ -28,11 +28,11 @@ export async function refuseBorrowedAccess(
   if (owners.some((known) => hostOf(known) === hostOf(storage) && isAsStrict(known))) return;
 
   const secret = name ? await kube.get(secretKind, { namespace, name }) : undefined;
-  // The check of Secrets that follows says that it is missing.
+  // A missing Secret is reported by `checkSecrets`, which runs later.
   if (name && !secret) return;
   const listed = secret?.metadata.annotations?.[ENDPOINTS]?.split(",") ?? [];
   if (listed.some((url) => originOf(url) === hostOf(storage))) return;
-  // After the loss of a cluster no storage names the Secret. An S3 signature is good only for the host that gets it.
+  // After a database is lost, no storage names its Secret. An S3 signature is valid only at the host that gets it.
   const cannotBeReplayed = storage.type === "s3" && secret !== undefined && !secret.data?.AWS_SESSION_TOKEN;
   if (owners.length === 0 && (cannotBeReplayed || (!storage.endpointUrl && storage.verifyTLS))) return;
 
@@ -55,7 +55,7 @@ async function refuseOtherClaim(kube: KubeClient, namespace: string, name: strin
   );
 }
 
-/** Those that an administrator has described: in a cluster, in a policy, or through them in a backup's status. */
+/** The storages that an administrator has described: in a database, in a policy, or as copied to a backup's status. */
 async function knownStorages(kube: KubeClient, namespace: string): Promise<Remote[]> {
   const [databases, policies, backups] = await Promise.all([
     listBackedUp(kube, namespace),
@@ -81,7 +81,7 @@ function secretOf(storage: Remote): string | undefined {
   return (storage.type === "s3" ? storage.accessKeyId : storage.accountName)?.secretName;
 }
 
-/** The provider's own endpoint goes by its type. */
+/** The endpoint's origin, or the storage's type where it uses the provider's default endpoint. */
 function hostOf({ type, endpointUrl }: Remote): string {
   return endpointUrl ? originOf(endpointUrl) : type;
 }

@@ -21,7 +21,7 @@ import { refuseBorrowedAccess } from "./borrowed-access.ts";
 import type { CheckedRequest, RestoreRun, RestoreStep } from "./notes.ts";
 import { requestedTables } from "./requested-tables.ts";
 
-/** All that can be checked from the objects alone. The stage task checks what is stored. */
+/** Checks all that can be checked from the objects alone. The stage task checks what is stored. */
 export const checkRequest: RestoreStep = {
   name: "check",
   state: "Starting",

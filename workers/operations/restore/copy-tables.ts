@@ -53,7 +53,7 @@ export const tidyTables: RestoreStep = {
     }),
 };
 
-/** `source` is the backup and the point. */
+/** The closing message of a restore of tables. `source` describes the backup and the point in time. */
 export function tablesSummary(run: RestoreRun, source: string): string {
   const { position, omitted, rows } = run.noted("copied");
   const tables = (run.noted("request").tables ?? []).map(
@@ -71,7 +71,7 @@ export function tablesSummary(run: RestoreRun, source: string): string {
     .join(" ");
 }
 
-/** After a failure. */
+/** Tells the user what state a failed restore of tables has left. */
 export function whereTheTablesAre(run: RestoreRun): string {
   const { holding, tidied } = run.notes;
   if (holding && !tidied) return `No table of the database was changed. ${leftBehind(run)}`;
@@ -88,7 +88,7 @@ function holdingSchemaOf({ object }: RestoreRun): string {
   return `${HOLDING_PREFIX}${object.metadata.uid.replaceAll("-", "")}`;
 }
 
-/** The lowest is the one that clients write to, so the copy meets no conflict between members. */
+/** Plans a task beside the lowest ready member. Clients write to that one, so the copy causes no write conflicts. */
 async function besideReadyMember(run: RestoreRun): Promise<TaskPlan<"tidyTables"> | Outcome> {
   const database = await targetDatabase(run);
   const view = await hostOf(run.services, database).members();

@@ -20,13 +20,13 @@ import type { OperationRun, Step } from "../../runtime/step.ts";
 export interface CheckedRequest extends Pick<RestoreInput, "into" | "backup" | "pitr"> {
   /** The timeline that the database was on when the request was planned. */
   plannedOn?: string;
-  /** The cluster that the backup was taken from, where that is known and is another one. */
+  /** The database that the backup was taken from, where that is known and is another one. */
   sourceCluster?: string;
-  /** The target cluster's storage whose pod options apply. */
+  /** The target database's storage whose pod options apply. */
   storageName?: string;
-  /** The restore's own. */
+  /** The restore's own `spec.containerOptions`. */
   containerOptions?: ContainerOptions;
-  /** Only these come back, and the database is never stopped. */
+  /** Only these tables are restored, and the database is never stopped. */
   tables?: TableCopy[];
 }
 
@@ -41,14 +41,14 @@ export const restoreNotes = z.object({
   /** A task may have written to the volume. */
   staging: z.boolean(),
   inPlace: z.boolean(),
-  /** Noted before the cluster is paused. `drain` lists members that may hold more than the first does. */
+  /** Noted before the database is paused. `drain` lists members that may hold more than the first does. */
   stopping: z.object({
     wasPaused: z.boolean(),
     wasAlone: z.boolean().optional(),
     drain: z.array(z.number()),
     startTogether: z.boolean().optional(),
   }),
-  /** The steps whose one change to the cluster has been made. A user's later edit is not overruled. */
+  /** The steps that have made their one change to the database. None is repeated, so a user's later edit survives. */
   patched: z.array(z.string()),
   swap: shaped<SwapResult>({ copy: z.object({}) }),
   undone: shaped<UndoResult>({ erased: z.boolean() }),
@@ -56,19 +56,19 @@ export const restoreNotes = z.object({
   undrained: z.record(z.string(), z.string()),
   oldTimeline: z.string(),
   origin: shaped<TimelineOrigin>({ timeline: z.string() }),
-  /** By ordinal, each member whose old data has been looked at, with that data if it needs a safety backup. */
+  /** By ordinal, each examined member's old data, or null if that needs no safety backup. */
   kept: z.record(z.string(), shaped<KeptData>({ folder: z.string() }).nullable()),
   /** Where the safety backup of a restore in place is. */
   safety: placeShape,
   /** What the first member held when it stopped, where the other members' data is saved before the swap. */
   first: shaped<FirstMember>({}),
-  /** By ordinal, where those members' safety backups are. */
+  /** By ordinal, where the other members' safety backups are. */
   othersSafety: z.record(z.string(), placeShape),
-  /** By ordinal, whether a rollback gave such a member its files back. */
+  /** By ordinal, whether a rollback gave one of the other members its files back. */
   returned: z.record(z.string(), z.boolean()),
   /** What became of the safety backups. */
   safetyReport: z.array(z.string()),
-  /** A task may have made its working database on the live server. */
+  /** A task may have created its working schema on the live server. */
   holding: z.boolean(),
   copied: shaped<CopiedTables>({ rows: z.array(z.number()) }),
   tidied: z.object({ published: z.boolean() }),

@@ -12,8 +12,8 @@ const IN_BACKUP = ["PartDamaged", "CopyWillNotStart", "TableDamaged", "TableMiss
 const LONGEST_MESSAGE = 1000;
 
 /**
- * Notes on the backup how a restore ended. A failure brings a look at its storage at once, and one that found damage
- * ends the database's protection. A success that read the same bytes disproves that.
+ * Records on the backup how a restore ended. A failure triggers a check of its storage, and one that found damage
+ * makes the database unprotected. A later success that read the same bytes clears the damage.
  */
 export async function reportOnBackup(run: RestoreRun): Promise<void> {
   const { kube } = run.services;

@@ -26,7 +26,7 @@ export const returnOldData: RestoreStep = {
     runTask(run, {
       action: "undoSwap",
       doing: run.notes.stopping ? "Putting the old data back." : "Removing the staged copy.",
-      // Giving up leaves the database down, so it outlasts a long fault of the safety backup's storage.
+      // Giving up leaves the database down, so the retries must outlast a long outage of the safety backup's storage.
       retries: run.notes.safety ? 30 : undefined,
       prepare: async () => ({
         ...besideMember(run, await targetDatabase(run)),
@@ -57,7 +57,7 @@ export const startOriginal: RestoreStep = {
   },
 };
 
-/** Starting it would make an empty database, which clients would take for the real one. */
+/** A lone member whose files were erased would start as an empty database, which clients would take for real. */
 async function hasNoDataLeft(run: RestoreRun): Promise<boolean> {
   return run.notes.undone?.erased === true && (await targetDatabase(run)).members.size <= 1;
 }

@@ -110,7 +110,7 @@ export const keepOldData: RestoreStep = {
   },
 };
 
-/** A member that rejoins loses its data to a state transfer, so none does while one's data has not been saved. */
+/** Whether only member 0 may start. A rejoining member's data is overwritten, so none rejoins while any is unsaved. */
 export function holdsOthersBack({ notes: { stopping, kept }, progress }: RestoreRun): boolean {
   if (progress.failure) return stopping?.wasAlone === true;
   return stopping?.drain.some((member) => kept?.[member] === undefined) ?? false;
@@ -121,14 +121,14 @@ function howToRejoin({ metadata: { namespace, name } }: Database): string {
   return `So member 0 serves alone. Mend the cause and restore to latest, or give that data up with \`${command}\`.`;
 }
 
-/** The other members need the room for their state transfers. */
+/** Waits until the other members' old data is stored, since they need the room for their state transfers. */
 export const awaitOthersStored: RestoreStep = awaitStored("await-room", (member) => member > 0);
 
-/** It comes after the database is released, so that a long upload holds up no other restore, nor an undo. */
+/** This step runs after the database is released, so that a long upload holds up no other restore, nor an undo. */
 export const awaitSafetyBackups: RestoreStep = awaitStored(AWAIT_SAFETY, () => true);
 
 export async function keepMember(run: RestoreRun, database: Database, member: number): Promise<Outcome> {
-  // A restore in place has noted its first member already, and that task has yet to tidy up.
+  // A restore in place has already noted member 0, but still needs that member's task to tidy up.
   if (run.notes.kept?.[member] !== undefined && !(member === 0 && run.notes.inPlace)) return CONTINUE;
   if (member > 0 && !(await hostOf(run.services, database).hasVolume(member))) {
     await run.note({ kept: { ...run.notes.kept, [member]: null } });
@@ -148,7 +148,7 @@ export async function keepMember(run: RestoreRun, database: Database, member: nu
     pendingSeconds: member > 0 ? 120 : undefined,
     prepare: async () => ({ ...besideMember(run, database, member), input }),
     async done({ kept }) {
-      // A restore in place has had its safety backup already.
+      // An earlier note wins, since a restore in place has already made its safety backup.
       await run.note({ kept: { ...run.notes.kept, [member]: run.notes.kept?.[member] ?? kept ?? null } });
       return CONTINUE;
     },
@@ -169,7 +169,7 @@ function awaitStored(name: string, isMeant: (member: number) => boolean): Restor
       const safetyReport: string[] = [];
       for (const member of membersOf(run)) {
         const backup = await run.services.kube.get(backupKind, idOf(run, member));
-        // A storage that fails must not keep a restore that has taken effect from saying so.
+        // A failing storage must not keep a restore that has taken effect from reporting success.
         const isStuck =
           (backup && (backup.status?.error !== undefined || isUnserved(backup))) ||
           run.object.metadata.deletionTimestamp !== undefined;
@@ -211,7 +211,7 @@ function idOf(run: RestoreRun, member: number): ObjectName {
   return { namespace, name: safetyBackupName(name, run.progress.uid, member) };
 }
 
-/** Creates it unless it exists. It has no owner, since it outlasts the restore's object. */
+/** Gets or creates a member's safety backup. The backup has no owner, since it outlasts the restore's object. */
 async function safetyBackupOf(run: RestoreRun, member: number, { urgent }: { urgent?: boolean } = {}): Promise<Backup> {
   const { kube } = run.services;
   const id = idOf(run, member);

@@ -25,7 +25,7 @@ export const stageAndReplay: RestoreStep = {
       async prepare() {
         const database = await targetDatabase(run);
         const { members } = await hostOf(run.services, database).members();
-        // A cluster made together with its restore has no Secret and no volume yet.
+        // A database made together with its restore has no Secret and no volume yet.
         const isNew =
           !database.status.state ||
           (database.status.state === "initializing" && !members.some(({ ready, crashes }) => ready || crashes > 0));
@@ -54,7 +54,7 @@ export const stopDatabase: RestoreStep = {
       const wasAlone = database.metadata.annotations?.[FIRST_MEMBER_ONLY] !== undefined;
       // Members stop from the highest down, so a first member that is well sees every commit.
       const firstIsWell = !wasAlone && members.some(({ ordinal, ready }) => ordinal === 0 && ready);
-      // A paused cluster has no pods, but its members' volumes are still there.
+      // A paused database has no pods, but its members' volumes are still there.
       const count = Math.max(volumes, ...members.map(({ ordinal }) => ordinal + 1));
       const drain = firstIsWell ? [] : Array.from({ length: count - 1 }, (_, index) => index + 1);
       await run.note({ stopping: { wasPaused: database.paused, wasAlone, drain, startTogether } });
@@ -104,7 +104,7 @@ export const drainOtherMembers: RestoreStep = {
         done: (result) => run.note(result).then(() => CONTINUE),
       });
       if (outcome.next === "wait") return outcome;
-      // The member may be the very thing that is broken, which must not block the rescue. Storage that fails must.
+      // A broken member must not block the restore that would mend it. A failing storage must block it.
       if (outcome.next === "fail" && outcome.reason === "TaskFailed") return outcome;
       if (outcome.next === "fail") await run.note({ undrained: { ...run.notes.undrained, [member]: outcome.message } });
     }
@@ -159,7 +159,7 @@ export async function awaitStop(run: RestoreRun, database: Database): Promise<Ou
     );
   }
   const { members } = await hostOf(run.services, database).members();
-  // Until the cluster's own workflow has seen the pause, it may yet start a member.
+  // Until the database's own workflow has seen the pause, it may yet start a member.
   if (members.length === 0 && database.status.current && (await archivers.remove(database.metadata))) return CONTINUE;
   const left = members.map((member) => ` ${member.name}: ${member.problem ?? "It is still running."}`).join("");
   return wait("StoppingCluster", `Waiting for cluster ${name} to stop.${left}`, RECHECK_MS);

@@ -57,7 +57,7 @@ export function besideMember(
   };
 }
 
-/** The stage and swap tasks: on the first member, with the backup's claim if it is on one. */
+/** Plans a stage or swap task: on the first member, with the backup's claim if the backup is on one. */
 export async function planDataTask(
   run: RestoreRun,
 ): Promise<Pick<Task, "database" | "member" | "pod" | "claimName"> & { input: RestoreInput }> {
@@ -88,7 +88,7 @@ export async function planDataTask(
   };
 }
 
-/** The request with the clusters' history as it is now, since a restore may have waited for another. */
+/** The request with the databases' history as it is now, since a restore may have waited for another. */
 export async function replayInput(
   run: RestoreRun,
   database: Database,
@@ -125,8 +125,8 @@ export async function replayInput(
 }
 
 /**
- * Where the cluster's last transactions go. Refuses one whose archive is on but cannot be used. One that is off is
- * used only on the way to the end of history, since Percona's manual has users turn it off before a restore.
+ * The archive for the database's last transactions. Refuses one that is on but unusable. One that is off is used
+ * only for `latest` and `skip`, since Percona's manual has users turn it off before a restore.
  */
 export async function ownArchive(run: RestoreRun, database: Database): Promise<Storage | undefined> {
   const { pitr, tables } = run.noted("request");
@@ -147,12 +147,12 @@ export async function ownArchive(run: RestoreRun, database: Database): Promise<S
   }
 }
 
-/** A bucket if the cluster has one, and of those the one that its backups go to. */
+/** The storage for safety backups: a bucket if the database has one, preferably the one that its backups go to. */
 export async function safetyStorage(run: RestoreRun, database: Database): Promise<string | undefined> {
   const storages = database.storages;
   const { sourceCluster, storageName } = run.noted("request");
   const policy = await findPolicy(run.services.kube, refOf(database));
-  // Another cluster's storage may be here only to be read.
+  // Another database's storage may be listed in this one's spec only to be read from.
   const lastUsed = sourceCluster ? undefined : storageName;
   const names = [regularStorage(database, policy), lastUsed, ...Object.keys(storages)].filter(
     (name) => name !== undefined && Object.hasOwn(storages, name),

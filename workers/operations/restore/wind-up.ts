@@ -26,7 +26,7 @@ export const recordTimeline: RestoreStep = {
         const database = await targetDatabase(run);
         const view = await hostOf(run.services, database).members();
         const first = view.members.filter(({ ordinal, ready }) => ordinal === 0 && ready);
-        // The cluster's own workflow must have seen it too, or after a crash it would resume the abandoned history.
+        // The database's own workflow must have seen the member ready, or after a crash it resumes the old history.
         const seen = database.status.current && database.status.readyMembers;
         if (first.length === 0 || !seen)
           return wait("StartingCluster", "Waiting for the restored database to be reported ready.", 200);
@@ -53,7 +53,7 @@ export const rejoinMembers: RestoreStep = {
     const database = await changeOnce(run, (host) => host.rejoin({ firstOnly, records }));
     const { members, wanted } = await hostOf(run.services, database).members();
     const ready = members.filter((member) => member.ready).length;
-    // The cluster as a whole may be waiting for this restore to end, as a roll-out does.
+    // Only the members' state counts: the database as a whole may be waiting for this restore, as a roll-out does.
     const shown = database.status.membersState === "ready" && database.status.current;
     if (failed(run) || firstOnly || database.paused || (ready >= wanted && shown)) return CONTINUE;
     if (database.status.membersState === "error" && ready > 0) {

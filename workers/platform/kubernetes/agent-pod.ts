@@ -34,7 +34,7 @@ export interface AgentPod {
   input: unknown;
   env: EnvVar[];
   mounts: Mount[];
-  /** They name the image. */
+  /** The pod's options, which must name the image. */
   options: PodOptions;
   /** More fields of the container, such as ports and probes. */
   extra?: object;
@@ -83,7 +83,7 @@ export function agentPodSpec(pod: AgentPod): Record<string, unknown> {
   };
 }
 
-/** It runs the agent's Node, the one program that is known to be there. */
+/** A container that only makes the node pull an image. It runs the agent's Node, which is known to be there. */
 function pullContainer(image: string, { imagePullPolicy }: PodOptions): object {
   return {
     name: "pull-image",

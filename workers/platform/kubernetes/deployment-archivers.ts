@@ -37,7 +37,7 @@ export function deploymentArchivers(kube: KubeClient, agent: AgentImage, findSit
     await kube.delete(deploymentKind, live.metadata, { propagationPolicy: "Background" });
     return true;
   };
-  /** Percona's collector outlives its operator, and an outage of that must not stop the archiver beside it. */
+  /** Whether the archiver keeps its second name. Percona's collector outlives its operator, and holds the usual one. */
   const staysAside = async (reads: KubeClient, id: ObjectName): Promise<boolean> => {
     const collector = await reads.get(deploymentKind, deploymentOf(id, false));
     return Boolean(collector && !isOurs(collector) && (await kube.get(deploymentKind, deploymentOf(id, true))));
@@ -47,7 +47,7 @@ export function deploymentArchivers(kube: KubeClient, agent: AgentImage, findSit
       const reads = readingOnce(kube, [deploymentKind, secretKind]);
       const aside = options?.aside || (await staysAside(reads, task));
       const live = await reads.get(deploymentKind, deploymentOf(task, aside));
-      // The one under the other name goes before this one is made.
+      // The Deployment under the other name goes before this one is made.
       if (!live || !isOurs(live)) await removeOurs(deploymentOf(task, !aside));
       if (live && !isOurs(live)) {
         const message = `Deployment ${live.metadata.name} was not made by Refloat. Delete it, so that Refloat can archive binlogs.`;
@@ -113,7 +113,7 @@ function archiverDeployment(
   return { wanted, revision };
 }
 
-/** Keyed by each Secret's UID, so that the pod's spec alone does not let anyone test a guess at a value. */
+/** Digests of the archiver's secrets, keyed by each Secret's UID so that the pod's spec lets nobody test a guess. */
 async function secretsStamp(kube: KubeClient, { namespace, input }: Archiver): Promise<string[]> {
   const stamps = secretRefsIn(input).map(async ({ secretName, secretKey }) => {
     const secret = await kube.get(secretKind, { namespace, name: secretName });

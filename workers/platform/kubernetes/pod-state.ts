@@ -16,7 +16,7 @@ export function containerOf(pod: Pod, name: string): ContainerStatus | undefined
   return pod.status?.containerStatuses?.find((container) => container.name === name);
 }
 
-/** Nothing of it runs, and nothing will. */
+/** Whether nothing of the pod runs, and nothing will. */
 export function hasEnded(pod: Pod): boolean {
   if (pod.status?.phase === "Succeeded" || pod.status?.phase === "Failed") return true;
   return Boolean(pod.metadata.deletionTimestamp) && !pod.spec.nodeName;
@@ -86,12 +86,12 @@ export function endOf(termination: Termination, end?: AgentEnd): Cause & { lasti
   return { reason: "TaskKilled", message, lasting: false };
 }
 
-/** Empty where there is none, or its node does not answer: callers then go by the pod's status. */
+/** The end of a log. Empty where there is none, or its node does not answer: callers then go by the pod's status. */
 export async function logTail(kube: KubeClient, pod: Pod, container: string): Promise<string> {
   return (await readableLogTail(kube, pod, container)) ?? "";
 }
 
-/** Undefined where it cannot be read. */
+/** The end of a log, or undefined where it cannot be read. */
 export function readableLogTail(kube: KubeClient, pod: Pod, container: string): Promise<string | undefined> {
   return kube.podLog(pod.metadata, { container, tailLines: LOG_LINES }).catch(() => undefined);
 }

@@ -4,7 +4,7 @@ export interface SeLinuxOptions {
   level?: string;
 }
 
-/** Of a pod or of a container. */
+/** The security context of a pod or of a container. */
 export interface SecurityContext {
   runAsUser?: number;
   seLinuxOptions?: SeLinuxOptions;

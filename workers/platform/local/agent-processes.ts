@@ -72,7 +72,7 @@ export function localArchivers(host: Machine): Archivers {
         };
       const last = found.lastExit && failure(found.lastExit.how, found.lastExit.output);
       if (!found.child) return last ?? { state: "running" };
-      // Until the new run says how it is doing, the last one's end is the latest news.
+      // Until the new run says how it is doing, the last one's end stands as the progress.
       const { progress } = readAgentOutput(readLatestRun(folder));
       return { state: "running", progress: progress ?? (last && { message: last.message, problem: last.reason }) };
     },

@@ -10,7 +10,7 @@ import type { Command, Ending } from "./supervise.ts";
 /** What to run. It is stored, so it holds no secret. */
 export interface ProcessSpec extends Omit<Command, "env"> {
   cwd: string;
-  /** Without it the command runs once, and its folder never runs another. */
+  /** Unless this is set, the command runs once, and its folder never runs another. */
   restarts?: boolean;
   stopSignal: NodeJS.Signals;
   graceMs: number;
@@ -49,7 +49,7 @@ export interface ProcessState {
   crashes: number;
   lastExit?: Exit;
   stopAsked?: boolean;
-  /** Set once nothing of it runs any more. */
+  /** Set once nothing of the process runs any more. */
   ended?: boolean;
 }
 

@@ -31,7 +31,7 @@ export async function inspectProcess(folder: string): Promise<Inspection | undef
   if (!state) return undefined;
   if (isRunning(state.supervisor)) return { ...state, phase: state.stopAsked || state.ended ? "stopping" : "running" };
   if (state.ended) return { ...state, phase: "ended" };
-  // It may have written its last record, or been replaced, since the first reading.
+  // The supervisor may have written its last record, or been replaced, since the first reading.
   const latest = readState(folder);
   if (latest?.ended || latest?.mark !== state.mark) return inspectProcess(folder);
   return { ...latest, phase: (await killMarked(latest.mark, ORPHAN_WAIT_MS)) ? "lost" : "stopping" };
@@ -99,7 +99,7 @@ export async function keepRunning(
   return true;
 }
 
-/** Asks it to stop, without waiting. True once nothing of it runs. */
+/** Asks a process to stop, without waiting. True once nothing of it runs. */
 export async function stopProcess(folder: string): Promise<boolean> {
   const found = await inspectProcess(folder);
   if (!isActive(found)) return true;
@@ -107,14 +107,14 @@ export async function stopProcess(folder: string): Promise<boolean> {
   return false;
 }
 
-/** Stops it and deletes its folder, without waiting. True once it is gone. */
+/** Stops a process and deletes its folder, without waiting. True once it is gone. */
 export async function removeProcess(folder: string): Promise<boolean> {
   if (!existsSync(folder)) return true;
   if (!(await stopProcess(folder))) return false;
   const claim = await claimFolder(folder);
   if (!claim) return false;
   try {
-    // The state goes first: without its log, it would tell another story.
+    // The state file is deleted first, since a state without its log would give a wrong status.
     rmSync(statePath(folder), { force: true });
     rmSync(folder, { recursive: true, force: true });
     return true;

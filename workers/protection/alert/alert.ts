@@ -17,7 +17,7 @@ const FIRST_PAUSE_MS = 1000;
 const LONGEST_PAUSE_MS = 300_000;
 const MOST_CONFLICTS = 20;
 
-/** Sends each webhook of a policy its oldest pending alert. Writing the result down brings the run for the next. */
+/** Sends each webhook of a policy its oldest pending alert. The status write triggers the run for the next alert. */
 export function alert(services: Services, { settings }: Wiring): Reconcile {
   return async (key) => {
     const policy = await services.kube.get(backupPolicyKind, key);
@@ -83,7 +83,7 @@ async function send(
   }
 }
 
-/** A conflict is settled here, since running the key again would send the alert again. */
+/** Updates a webhook's state. Conflicts are retried here, since running the key again would resend the alert. */
 async function record(
   services: Services,
   { metadata }: BackupPolicy,

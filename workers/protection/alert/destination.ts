@@ -3,7 +3,7 @@ import { type HostPattern, isAllowed } from "../../../shared/http/host-pattern.t
 import type { ReadSecret } from "../../../shared/kube/secret-ref.ts";
 import type { Webhook } from "../../../shared/resources/policy/notifications.ts";
 
-/** Both are secret: of the URL, only the host may be shown. */
+/** The URL and the key are both secret. Of the URL, only the host may be shown. */
 export interface Destination {
   url: URL;
   signingKey?: Buffer;

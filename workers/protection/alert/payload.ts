@@ -15,7 +15,7 @@ export function payloadOf(alert: Alert, policy: BackupPolicy, format: Webhook["f
   const shown = alert.resolved ? `${RECOVERIES.get(type)} The alert was: ${message}` : message;
   if (format === "Slack") {
     const heading = `[${alert.resolved ? "RESOLVED" : "FIRING"}] ${type} on ${namespace}/${name}`;
-    // Slack reads these three as mentions and links even where it renders no other markup.
+    // Slack reads &, < and > as mentions and links even where it renders no other markup.
     const text = `${heading}\n${shown}`.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
     return { headers: { "content-type": "application/json" }, body: JSON.stringify({ text, mrkdwn: false }) };
   }
@@ -33,7 +33,7 @@ export function payloadOf(alert: Alert, policy: BackupPolicy, format: Webhook["f
   return { headers: { "content-type": "application/cloudevents+json; charset=utf-8" }, body: JSON.stringify(event) };
 }
 
-/** By the Standard Webhooks scheme. The time is that of this try, so that a receiver can turn replays away. */
+/** Signs by the Standard Webhooks scheme. The timestamp is this try's, so that a receiver can reject replays. */
 export function signed({ headers, body }: Payload, id: string, key: Buffer, now: number): Payload {
   const seconds = String(Math.floor(now / 1000));
   const signature = createHmac("sha256", key).update(`${id}.${seconds}.${body}`).digest("base64");

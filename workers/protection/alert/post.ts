@@ -11,7 +11,7 @@ const LIMIT_SECONDS = 10;
 export async function post(url: URL, { headers, body }: Payload): Promise<string | undefined> {
   const signal = AbortSignal.timeout(LIMIT_SECONDS * 1000);
   try {
-    // Its host has been held against the webhooks' own list.
+    // `findDestination` has already checked the host against REFLOAT_WEBHOOK_HOSTS.
     const response = await sendOnce(url, { hosts: [] }, { method: "POST", headers, body, signal });
     response.destroy();
     const { statusCode = 0 } = response;

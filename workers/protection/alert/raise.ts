@@ -40,7 +40,7 @@ export function webhooksOf({ spec }: BackupPolicy): Webhook[] {
 }
 
 /**
- * Compares what each webhook was told with what is so. The result goes into the policy's status in one write,
+ * Compares what each webhook was told with the present problems. The result goes into the policy's status in one write,
  * so no crash can raise an alert twice or lose one.
  */
 export function raiseAlerts(
@@ -89,7 +89,7 @@ export function raiseAlerts(
   return { notifications, changesAt: known.map(ripeAt).find((time) => time > now) };
 }
 
-/** Each failed drill, restore or upgrade is news. Backups may fail every minute, so only a new reason is. */
+/** Each failed drill, restore or upgrade alerts. Backups may fail every minute, so only a new reason alerts again. */
 function isRelevantChange(problem: Problem, firing: readonly Problem[]): boolean {
   const told = firing.find((other) => isSameProblem(problem, other));
   if (!told) return true;

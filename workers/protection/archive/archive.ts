@@ -20,7 +20,7 @@ import { updateBackups } from "./update-backups.ts";
 const CHANGING_RECHECK_MS = 500;
 const LONGEST_RECHECK_MS = 30_000;
 
-/** Runs a cluster's binlog archiver, and tells from its storages what can be restored. */
+/** Runs a database's binlog archiver, and tells from its storages what can be restored. */
 export function archive(services: Services): Reconcile {
   const checks = checkCache();
   return async (key) => {
@@ -45,7 +45,7 @@ async function reconcile(run: DatabaseRun, checks: CheckCache): Promise<RunResul
   const survey = await surveyArchive(run.services.kube, records, checks);
   const archiver = unlessSilent(reported, run.database, survey?.live?.head, Date.now());
   if (survey) await updateBackups(run, survey, archiver);
-  // Without the annotation, each run would announce it again. Our backups' conditions still say it.
+  // Beside another operator, no annotation can stop the Event from repeating. Our backups' conditions show the stall.
   if (!run.services.besideOperator) {
     await announce(run, archiver);
     const behindSince = archiver.state === "off" ? undefined : fallenBehind(run.database, survey?.live, Date.now());
@@ -74,7 +74,7 @@ async function reconcile(run: DatabaseRun, checks: CheckCache): Promise<RunResul
 async function announce(run: DatabaseRun, archiver: ArchiverState): Promise<void> {
   const known = run.database.metadata.annotations?.[ARCHIVE_PROBLEM];
   const problem = archiver.state === "stuck" ? archiver.reason : undefined;
-  // A pause or a restore mends nothing.
+  // An archiver that is starting, or is off for a pause or a restore, has not shown that the problem is fixed.
   const isUnproved = archiver.state === "starting" || (archiver.state === "off" && run.database.archive.enabled);
   if (problem === known || isUnproved) return;
   await run.patchMetadata({ annotations: { [ARCHIVE_PROBLEM]: problem ?? null } });

@@ -15,7 +15,7 @@ import { mapAll } from "../../../shared/storage/map-in-order.ts";
 
 /** Why a backup cannot be counted on. */
 export interface Obstacle {
-  /** `damaged`: a restore passes over it. `blocked`: a restore fails on it. `unknown`: it could not be looked at. */
+  /** `damaged`: a restore passes over the backup. `blocked`: a restore fails on it. `unknown`: the check failed. */
   effect: "damaged" | "blocked" | "unknown";
   reason: string;
   message: string;
@@ -23,14 +23,14 @@ export interface Obstacle {
 
 export interface BackupCheck {
   fault?: Obstacle;
-  /** How many were listed. */
+  /** How many objects were listed. */
   objects: number;
   keys?: SegmentKeys;
 }
 
 /** Which keys a route's segments need, as far as their headers have been read. */
 export interface SegmentKeys {
-  /** The commit time of the newest that was read. */
+  /** The commit time of the newest segment that was read. */
   readUntil: number;
   /** The first segment under each key. */
   samples: string[];
@@ -71,13 +71,13 @@ export async function checkBackup(
     });
     if (!(error instanceof Refusal)) return failed("unknown", "StorageUnreachable");
     const { reason } = error;
-    // What is refused to Refloat's own identity says nothing of a task's.
+    // A refusal of the worker's identity does not show that a task, which signs in as its own pod, would be refused.
     if (signsInAsPod && ["IdentityNotLent", "CredentialsRefused"].includes(reason)) return failed("unknown", reason);
     return failed(DAMAGE_REASONS.includes(reason) ? "damaged" : "blocked", reason);
   }
 }
 
-/** Reads each header once. After that, one segment stands for all under its key, until compaction takes it. */
+/** Checks that the route's keys exist. Each header is read once, and later only one sample segment for each key. */
 async function checkSegments({ archives, route, keys }: Sequel): Promise<SegmentKeys> {
   const segments = route.flatMap(segmentsOf);
   const listed = new Set(segments.map(({ key }) => key));

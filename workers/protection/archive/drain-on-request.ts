@@ -9,7 +9,7 @@ import { podOptions } from "../../hosts/task-input.ts";
 import type { DatabaseRun } from "../../runtime/run.ts";
 
 /**
- * Archives all that the members of a paused cluster hold, one after another. The last leaves the request's value in
+ * Archives all that the members of a paused database hold, one after another. The last leaves the request's value in
  * the archive's head, which proves to whoever asked that no commit is only on the volumes. True while under way.
  */
 export async function drainOnRequest(run: DatabaseRun): Promise<boolean> {

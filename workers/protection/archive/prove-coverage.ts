@@ -18,21 +18,21 @@ import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import type { BackupCheck, Obstacle } from "./check-backup.ts";
 import { checkBackup } from "./check-backup.ts";
 
-/** What was lately found of each backup, by its uid. `mark` tells of the last restore that had failed by then. */
+/** Recent check results by the backup's uid. `mark` is the uid of the last restore that had failed by then. */
 export type CheckCache = LRUCache<string, BackupCheck & { until: number; mark?: string }>;
 
 /** A listing takes a request for each 1,000 objects, so a larger backup is listed less often. */
 const KEPT_MS = 10_000;
 const KEPT_MS_AN_OBJECT = 10;
 const LONGEST_KEPT_MS = 120_000;
-/** Bounds the annotation. */
+/** Bounds the size of the coverage annotation. */
 const MOST_DAMAGED = 5;
 
 export function checkCache(): CheckCache {
   return new LRUCache({ max: 50_000 });
 }
 
-/** An object says Succeeded whatever has become of its data, so all that a restore of the live data needs is looked at. */
+/** Computes the coverage from storage checks, since a backup's object says Succeeded even if its data is gone. */
 export async function provedCoverage(
   kube: KubeClient,
   checks: CheckCache,
@@ -109,7 +109,7 @@ function told({ kind, name, reason, message }: BackupFault): BackupFault {
   return { kind, name, reason, message };
 }
 
-/** Then another worker has looked since, and an answer from memory would undo what it found. */
+/** Whether the published coverage disagrees with a cached check. If so, another worker has checked since. */
 function contradicts(published: Coverage | undefined, backup: Backup, { fault }: BackupCheck): boolean {
   if (!published) return false;
   const { damaged = [], lostUpTo, blocked, unchecked, lastBackup } = published;

@@ -16,7 +16,7 @@ export async function publishCoverage(run: DatabaseRun, coverage: Coverage | und
   const { metadata } = run.database;
   if (metadata.annotations?.[COVERAGE] === text) return;
   await run.patchMetadata({ annotations: { [COVERAGE]: text ?? null } });
-  // The look counts as made, so the verdict must follow even if no watch is running.
+  // The storage check is recorded as done, so the protection status must be updated even if no watch is running.
   await run.services.enqueue({ queue: "protection", key: refOf(run.database) });
 }
 

@@ -17,7 +17,7 @@ import { RESTORE_KINDS } from "../../../shared/resources/operations/restore.ts";
 import { mapInOrder } from "../../../shared/storage/map-in-order.ts";
 
 const HEADERS_AT_ONCE = 8;
-/** Keeps the run short. Segments before these are taken for plain. */
+/** Keeps the run short. Older segments are assumed to be unencrypted. */
 const MOST_HEADERS = 1000;
 
 /**
@@ -67,7 +67,7 @@ async function plainUntil(archives: Archives, segments: readonly Segment[]): Pro
   const newestFirst = segments.toSorted((a, b) => b.to - a.to);
   const ends = mapInOrder(newestFirst.slice(0, MOST_HEADERS), { limit: HEADERS_AT_ONCE }, async (segment) => {
     const header = await archives.readHeader(segment).catch((error) => {
-      // It may yet be put back as it was.
+      // A damaged segment counts as unencrypted, since it may yet be repaired.
       if (isUnreadableRecord(error) || (error instanceof Refusal && error.reason === "SegmentDamaged"))
         return undefined;
       throw error;

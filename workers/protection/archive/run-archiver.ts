@@ -16,7 +16,7 @@ import { databaseHolder } from "../../runtime/database-lease.ts";
 import type { DatabaseRun } from "../../runtime/run.ts";
 
 export type ArchiverState =
-  /** Not wanted now. `gone` is false while it is still stopping. */
+  /** The archiver is not wanted now. `gone` is false while it is still stopping. */
   | { state: "off"; gone: boolean }
   | { state: "starting" }
   | { state: "working"; encrypts?: boolean }
@@ -26,7 +26,7 @@ export type ArchiverState =
 const PATIENCE_MS = 60_000;
 const LAST_UPLOAD_MS = 15_000;
 
-/** Keeps the cluster's archiver running while it has members, and off during a pause or a restore. */
+/** Keeps the database's archiver running while it has members, and off during a pause or a restore. */
 export async function runArchiver({ database, services }: DatabaseRun): Promise<ArchiverState> {
   const { archivers } = services.platform;
   const { namespace, name, annotations } = database.metadata;
@@ -37,25 +37,25 @@ export async function runArchiver({ database, services }: DatabaseRun): Promise<
   if (!database.archive.enabled || database.leaving) return off();
   try {
     const view = await hostOf(services, database).members();
-    // While members stop, it reads their last transactions.
+    // While members stop, the archiver stays to read their last transactions.
     if (database.paused)
       return view.members.length > 0 || mayStillUpload(database) ? { state: "off", gone: false } : off();
-    // A restore records the new timeline first.
+    // A restore must record the new timeline before the archiver starts again.
     if (annotations?.[OPERATION]) return off();
     if (services.besideOperator && (await isBeingRestored(services.kube, database)))
       return off().then(() => ({ state: "off", gone: false }));
     const keyed = await withKeys(services.kube, refOf(database), archiveStorage(database)).catch(async (error) => {
-      // One that was started before the policy asked for encryption would go on storing in the clear.
+      // An archiver started before the policy asked for encryption would go on storing in the clear.
       if (error instanceof Refusal) await archivers.remove(database.metadata);
       throw error;
     });
-    // The archiver opens no plain segment, and a new timeline in its input would restart it.
+    // `required` is left out: the archiver opens no plain segment, and a changed input would restart it.
     const storage = { ...keyed, encryption: keyed.encryption && { ...keyed.encryption, required: undefined } };
     await checkSecrets(services.kube, namespace, storage);
     // A member that is missing for a moment must not change the input, which would restart the archiver.
     if (!view.members.some(({ ready }) => ready)) return { state: "starting" };
     const policy = await findPolicy(services.kube, refOf(database));
-    // It takes the first member that can continue the archive.
+    // The archiver takes the first member that can continue the archive, so avoided members come last.
     const { preferred, avoided } = splitAvoided(database, view.members);
     const status = await archivers.ensure(
       {
@@ -92,13 +92,13 @@ export async function runArchiver({ database, services }: DatabaseRun): Promise<
   }
 }
 
-/** One that is stopped in the middle of an upload drops what it has not read yet. A restore reads that from the files. */
+/** An archiver stopped during an upload misses what it has not read yet. A restore reads that from the files. */
 function mayStillUpload({ metadata, status }: Database): boolean {
   const justStopped = status.state === "stopping" || Date.now() - Date.parse(status.pausedAt ?? "") < LAST_UPLOAD_MS;
   return justStopped && !metadata.annotations?.[OPERATION];
 }
 
-/** A cluster that Percona's operator runs carries no word of that, so the restore itself is asked. */
+/** A cluster that Percona's operator runs gets no operation annotation, so the Lease's holder is read instead. */
 async function isBeingRestored(kube: KubeClient, { kind, metadata }: Database): Promise<boolean> {
   const holder = await databaseHolder(kube, metadata.namespace, { kind, name: metadata.name });
   const restore = holder && (await kube.get(restoreKind, { namespace: metadata.namespace, name: holder.name }));

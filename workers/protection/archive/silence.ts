@@ -10,7 +10,7 @@ const SILENCE_MS = 300_000;
 const IDLE_HEAD_MS = 60_000;
 const SLOW_UPLOAD_MS = 15_000;
 
-/** An archiver that hangs, or has fallen far behind, reports nothing. Only the live timeline's head shows it. */
+/** Turns `working` into `stuck` if the archive's head is too old, since a hung archiver reports no problem itself. */
 export function unlessSilent(
   archiver: ArchiverState,
   database: Database,
@@ -24,12 +24,12 @@ export function unlessSilent(
   return { state: "stuck", reason: "ArchiverSilent", message };
 }
 
-/** Until when the archive is complete, if it should have come further by now. That is a lag long before it is a stall. */
+/** The time up to which the archive is complete, if that is overdue. It shows a lag long before a stall is reported. */
 export function fallenBehind(database: Database, live: Timeline | undefined, now: number): string | undefined {
   const completeUntil = live?.head?.database.uid === database.metadata.uid ? msOf(live.head.completeUntil) : 0;
   if (!live || !completeUntil) return undefined;
   const intervalMs = database.archive.intervalSeconds * 1000;
-  // The last head before the archiver slows down comes up to two uploads before that minute is over.
+  // An idle archiver slows down after a minute, and its last head before that may be up to two uploads early.
   const isIdle = completeUntil - lastCommitOf(live) > IDLE_HEAD_MS - SLOW_UPLOAD_MS - 2 * intervalMs;
   const limitMs = SLOW_UPLOAD_MS + 2 * intervalMs + (isIdle ? IDLE_HEAD_MS : 0);
   return now - Math.max(completeUntil, lastCommitOf(live)) > limitMs ? kubeTime(new Date(completeUntil)) : undefined;

@@ -16,10 +16,10 @@ import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import type { CheckCache } from "./prove-coverage.ts";
 import { provedCoverage } from "./prove-coverage.ts";
 
-/** What one look at a cluster's storages found. */
+/** What one check of a database's storages found. */
 export interface ArchiveSurvey {
   coverage: Coverage;
-  /** For each of its own backups that has a place in history. Empty while its archive is off. */
+  /** A verdict for each of the database's own backups that has a place in history. Empty while its archive is off. */
   verdicts: Map<Backup, Restorable>;
   live?: Timeline;
   /** The archive could be read. */
@@ -32,7 +32,7 @@ export interface Restorable {
   condition: NonNullable<Coverage["archive"]>;
 }
 
-/** For a database without an archiver, whose uploads would set the pace. */
+/** How often the storages are checked for a database that has no archiver, and so no upload interval. */
 export const SURVEY_AGAIN_MS = 15_000;
 
 export const EXPIRED: Restorable = {
@@ -43,7 +43,7 @@ export const EXPIRED: Restorable = {
   },
 };
 
-/** Undefined while the cluster has no backup to look at. */
+/** Undefined while the database has no succeeded backup to check. */
 export async function surveyArchive(
   kube: KubeClient,
   records: Records,

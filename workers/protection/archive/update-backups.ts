@@ -8,7 +8,7 @@ import type { ArchiverState } from "./run-archiver.ts";
 import type { ArchiveSurvey, Restorable } from "./survey.ts";
 import { EXPIRED } from "./survey.ts";
 
-/** Writes on each of a cluster's backups how far it can be rolled forward, and where its binlogs go. */
+/** Writes on each of a database's backups how far it can be rolled forward, and where its binlogs go. */
 export async function updateBackups(
   { database, services }: DatabaseRun,
   { verdicts, wasRead }: ArchiveSurvey,
@@ -19,7 +19,7 @@ export async function updateBackups(
     if (isTheirs || backup.metadata.deletionTimestamp) continue;
     const run = new Run(services, kindOf(backup), backup);
     try {
-      // A name that was mistyped is not remembered, since it has never been read.
+      // The storage's name is recorded only after a successful read, so a mistyped name is never remembered.
       const annotations = wasRead && withPresentArchive(backup, database);
       if (annotations) await run.patchMetadata({ annotations });
       await show(run, verdict, archiver);

@@ -25,7 +25,7 @@ export async function pruneBinlogs(
 ): Promise<void> {
   const [range] = dropped(decision.binlogs);
   if (!range || !proof) return;
-  // Marked first, so that what is about to be missing is never taken for a gap.
+  // Backups are marked before their binlogs are deleted, so that the missing segments are never taken for a gap.
   for (const { subject, binlogsExpired } of decision.backups) {
     const backup = find(objects, subject);
     if (!binlogsExpired || !backup || backup.metadata.annotations?.[BINLOGS_EXPIRED]) continue;
@@ -63,7 +63,7 @@ export async function pruneSnapshots(
     const kept = snapshotFolders(newest?.subject.folder ?? "");
     await DeletionProof.stored(store, kept.base);
     const proof = await DeletionProof.stored(store, kept.tail);
-    // Without its manifests, only this tells a half-deleted snapshot from one that is being written.
+    // Once the manifests are gone, only this marker tells a half-deleted snapshot from one that is being written.
     const marker = `${folder}/${PRUNING_MARKER}`;
     await store.put(marker, Buffer.from(JSON.stringify({ database, consistentAt: new Date(at).toISOString() })));
     for (const backup of [tail, base]) await deleteObjects(store, [manifestKey(backup)], proof);
@@ -79,7 +79,7 @@ export async function pruneSnapshots(
   });
 }
 
-/** The records that say whose timeline it is go last, so that a run which is killed here is followed up. */
+/** The records that name the timeline's owner are deleted last, so that the next run can finish a killed one's work. */
 async function deleteRecords(store: ObjectStore, id: string, proof: DeletionProof): Promise<void> {
   const folder = timelineFolder(id);
   const fork = await readFork(store, id);

@@ -37,7 +37,7 @@ export function retention(
     if (!database || database.metadata.deletionTimestamp) return {};
     const policy = disabledKinds.includes(backupPolicyKind.kind) ? undefined : await findPolicy(kube, key);
     const hasBackups = isBackedUp(database);
-    // The controller that has the cluster also has its schedules.
+    // If another controller runs the database, that controller also prunes the backups of its schedules.
     const rules = readRules(disabledKinds.includes(key.kind) ? [] : database.schedules, policy?.spec?.retention);
     const tell = async (note: EventNote, on: (KubeObject | undefined)[] = [database]): Promise<void> => {
       if (!note.once) log.info({ ...key, reason: note.reason }, note.message);
@@ -53,7 +53,7 @@ export function retention(
       await tellOnce("Warning", "InvalidRetention", `Nothing is pruned: ${problem}`);
     if (rules.problems.length > 0) return {};
 
-    // Either clock may be the one that is ahead, and the earlier time prunes less.
+    // Either this worker's clock or the API server's may be ahead, and the earlier time prunes less.
     const options = { rules, now: Math.min(Date.now(), timeOf(kube)), disabledKinds, points };
     if (!asksForRetention(rules)) {
       // Only a safety backup can go, so the storages are left alone until one is old enough.
@@ -80,7 +80,7 @@ export function retention(
     try {
       if (hasBackups) {
         await pruneDrills(kube, survey);
-        // The binlogs were judged as if those backups were gone, so they wait for a run in which they are.
+        // The binlogs were judged as if the dropped backups were gone, so they wait for a run in which they are.
         const hadBackups = await pruneBackups(kube, database, survey, pruned);
         if (!hadBackups) await pruneBinlogs(kube, database, survey, pruned);
       } else if (policy) await pruneSnapshots(kube, database, policy, survey, pruned);
@@ -90,14 +90,14 @@ export function retention(
         throw error;
       }
     }
-    // Without a proof nothing went, and another look at once would find none either.
+    // Without a deletion proof no data was pruned, and an immediate retry would find no proof either.
     return hasBackups && !survey.proof && survey.problems.length > 0
       ? { recheckMs, idle: true }
       : { recheckMs: UNFINISHED_RECHECK_MS };
   };
 }
 
-/** Changes of backups and of the rules bring a run. The passing of time and the end of a reader do not. */
+/** When to run again. Changed backups or rules trigger a run, but passing time and the end of a reader do not. */
 function nextLook({ policy, safetyBackups }: Rules, decision: Decision): number {
   const isWaiting = verdictsOf(decision).some((verdict) => verdict.reason === "BeingRead");
   const longest = isWaiting ? WAITING_RECHECK_MS : LONGEST_RECHECK_MS;

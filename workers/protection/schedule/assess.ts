@@ -14,7 +14,7 @@ import type { ValidEntry } from "./entries.ts";
 import { isPlausible, type Mark, markOf } from "./ledger.ts";
 import { isMadeBy } from "./scheduled-object.ts";
 
-/** A cluster's backups and drills, in any state. */
+/** A database's backups and drills, in any state. */
 export interface Made {
   backups: readonly Backup[];
   drills: readonly Drill[];
@@ -28,7 +28,7 @@ export interface Assessment {
   mark: Mark;
   /** The one tick to run: the latest of those that are due. */
   due?: number;
-  /** Why it must wait. */
+  /** Why the due tick must wait. */
   hold?: string;
   nextRun: number;
   /** When the first tick that has not run counts as missed. */
@@ -53,7 +53,7 @@ export function assess(entry: ValidEntry, database: Database | undefined, made: 
   const own = [...made.backups, ...made.drills].filter((object) => isMadeBy(entry, object));
   const running = own.find((object) => !hasEnded(object) && !object.metadata.deletionTimestamp);
 
-  // The objects cover a worker that died before it wrote the mark, and the backups of Percona's operator.
+  // Existing objects count as runs: a worker may have died before writing the mark, or Percona's operator made them.
   const ticks = own.map(({ metadata }) => Date.parse(metadata.annotations?.[TICK] ?? metadata.creationTimestamp));
   const mark = ticks.filter((tick) => isPlausible(tick, now)).reduce(withRun, markOf(entry, now));
 

@@ -13,7 +13,7 @@ export interface Entry {
   owner: KubeObject;
   /** The kind of backup that a host's own schedule makes. A policy's makes ours. */
   hostKind?: Kind;
-  /** Where it stands in the spec. It names the schedule in its owner's ledger, and in messages. */
+  /** The schedule's path in the spec. It names the schedule in its owner's ledger, and in messages. */
   field: string;
   name: string;
   action: ScheduleState["action"];
@@ -26,7 +26,7 @@ export interface Entry {
 export type ValidEntry = Entry & { schedule: Schedule };
 export type CheckedEntry = ValidEntry | (Entry & { problem: string });
 
-/** With upstream's prefix it must fit a label's 63 characters. */
+/** With upstream's prefix a schedule's name must fit a label's 63 characters. */
 const NAME = /^[A-Za-z0-9]([\w.-]{0,55}[A-Za-z0-9])?$/;
 
 /** Every schedule of a database: its own and its policy's. */

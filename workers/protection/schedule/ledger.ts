@@ -27,7 +27,7 @@ export function isPlausible(time: number, now: number): boolean {
   return time <= now + TRUSTED_AHEAD_MS;
 }
 
-/** A new or changed schedule starts now, or with its object if that has never been edited. */
+/** The schedule's mark. A new or changed schedule starts now, or at its owner's creation if that was never edited. */
 export function markOf({ owner, field, text }: Entry, now: number): Mark {
   const { uid, generation, creationTimestamp } = owner.metadata;
   const ledger = readAnnotation(owner, TICKS, ledgerSchema);

@@ -20,7 +20,7 @@ export function schedule(services: Services, { settings, queues }: Wiring): Reco
   return async (key) => {
     const subject = await readSubject(services, settings, key);
     const entries = entriesOf(subject).filter(isValid);
-    // Set before the clock is read: whichever tick this discards is then due below.
+    // `setTicks` may discard an overdue tick. It runs before the clock is read, so that tick is still found due below.
     await queues.setTicks(
       { queue: "schedule", key },
       entries.map(({ text }) => text),

@@ -18,7 +18,7 @@ import type { Entry } from "./entries.ts";
 /** What one tick creates. */
 export interface ScheduledObject {
   kind: Kind;
-  /** It takes the first that nothing else has. */
+  /** Candidate names. The first that no other object has is used. */
   names: string[];
   metadata: Pick<Metadata, "namespace" | "labels" | "annotations" | "finalizers">;
   spec: BackupSpec | DrillSpec;
@@ -47,7 +47,7 @@ export function scheduledObject(entry: Entry, database: Database, tick: number, 
     : { kind: backupKind, names, metadata: { ...metadata, labels: { ...metadata.labels, ...policyLabel } }, spec };
 }
 
-/** Whether the schedule made this backup or drill of its cluster. */
+/** Whether the schedule made this backup or drill of its database. */
 export function isMadeBy(entry: Entry, object: KubeObject): boolean {
   if (entry.hostKind) return isOfClusterSchedule(object, entry.owner.metadata, entry.name);
   if (policyScheduleOf(object) !== entry.name) return false;
@@ -59,7 +59,7 @@ function modeOf({ action }: Entry): DrillSpec["mode"] {
   return action === "Verify" ? "Verify" : "Restore";
 }
 
-/** Its numbers are not padded and its parts are cut short, so two ticks or two schedules may share it. */
+/** Upstream's backup name. Its numbers are unpadded and its parts cut short, so two ticks or schedules may share it. */
 function upstreamName({ text, storageName = "" }: Entry, database: string, tick: number): string {
   const time = kubeTime(new Date(tick)).match(/\d+/g)?.map(Number).join("");
   return `cron-${namePart(database, 16)}-${namePart(storageName, 16)}-${time}-${crc32(text).toString(32).slice(0, 5)}`;

@@ -24,7 +24,7 @@ export function isSameProblem(a: Identity, b: Identity): boolean {
   return a.type === b.type && a.subject === b.subject;
 }
 
-/** For an operation that has ended: `cause` is what its status says of a failure. One that was cancelled says nothing. */
+/** The ending of a finished operation, or none if it was cancelled. `cause` is the failure text from its status. */
 export function endingOf(operation: KubeObject, cause: string | undefined): Ending[] {
   const { name, creationTimestamp } = operation.metadata;
   const progress = readProgress(operation);
@@ -54,12 +54,12 @@ export function lastingFailure(identity: Identity, endings: Ending[], before: re
   ];
 }
 
-/** A failure is in the past, so it says when, and what ends it. */
+/** Adds to a failure's message when it happened, and what clears it. */
 function pastFailure(failure: string, at: string, cure: string): string {
   return `${failure.replace(/\.$/, "")}. That was at ${formatTime(new Date(at))}, and it stands until ${cure}.`;
 }
 
-/** What a restore found in the bytes of the backup that the next would take too. */
+/** The damage that a restore found in the latest backup, which the next restore would use too. */
 export function foundDamage({ backups }: Made, lastBackup: Protection["lastBackup"]): Problem[] {
   const backup = backups.find(({ kind, metadata }) => kind === lastBackup?.kind && metadata.name === lastBackup.name);
   const damage = backup && restoreFaultOf(backup)?.damage;
@@ -79,7 +79,7 @@ export function foundDamage({ backups }: Made, lastBackup: Protection["lastBacku
   ];
 }
 
-/** Each storage that a schedule uses must recover by itself. A failure elsewhere is mended by any later backup. */
+/** A scheduled storage's failure is cleared only by a backup to that storage, any other by any later backup. */
 export function backupFailures(
   backups: readonly Backup[],
   scheduled: readonly string[],
@@ -110,7 +110,7 @@ export function backupFailures(
 
 type Proofs = Pick<Protection, "lastDrill" | "lastVerify">;
 
-/** The newest findings, which outlast their backups. A Drill that failed without a finding on its backup counts too. */
+/** The newest drill and verify results, which outlast their backups. A failed Drill that marked none counts too. */
 export function newestProofs(made: Made, before: Proofs | undefined): Proofs {
   // A safety backup holds data that the database has left, so trying it says nothing of the live data.
   const backups = made.backups.filter((backup) => !isSafetyBackup(backup));
@@ -126,7 +126,7 @@ export function newestProofs(made: Made, before: Proofs | undefined): Proofs {
       (drill) =>
         drill.status?.state === "Failed" && (drill.spec?.mode === "Verify") === (mode === "verify") && !hasProof(drill),
     );
-    // One that found no backup to try says nothing of a backup that came later.
+    // A drill that found no backup to try says nothing of a backup that came later.
     const stands = (proof: Proof): boolean =>
       !foundNoBackup(proof) ||
       !backups.some((one) => isGood(one) && Date.parse(one.status?.completed ?? "") >= Date.parse(proof.at));

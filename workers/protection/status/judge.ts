@@ -14,7 +14,7 @@ import { backupFailures, foundDamage, isSameProblem, newestProofs, proofFailures
 export interface Facts {
   subject: Subject;
   made: Made;
-  /** What can be restored of its live data. */
+  /** What can be restored of the database's live data. */
   coverage: Partial<Coverage>;
   /** What keeps the policy from protecting anything: no such database, or no usable key. */
   refusals: readonly Refusal[];
@@ -26,7 +26,7 @@ export interface Facts {
 
 export interface Judgement {
   protection: Protection;
-  /** When time alone will change it. */
+  /** When the judgement will change through the passing of time alone. */
   changesAt?: number;
 }
 
@@ -132,7 +132,7 @@ function verdictOf(subject: Subject, { archive, unchecked }: Facts["coverage"], 
 }
 
 function archiveFindings({ subject, made, before, coverage: { archive, lastArchivedAt } }: Facts): Finding[] {
-  // What cannot be looked at has not recovered.
+  // An archive that cannot be checked keeps the problems that it had before.
   const still = (type: string): Finding[] => before?.problems?.filter((problem) => problem.type === type) ?? [];
   if (!subject.backedUp) return [...still("ArchiveGap"), ...still("ArchiveStalled")];
   if (!subject.archived) return [];
@@ -156,7 +156,7 @@ function archiveFindings({ subject, made, before, coverage: { archive, lastArchi
 }
 
 function storageFindings({ before, coverage: { blocked, unchecked } }: Facts): Finding[] {
-  // What cannot be looked at has not recovered.
+  // A storage that cannot be checked keeps the problems that it had before.
   if (unchecked)
     return before?.problems?.filter(({ type }) => ["BackupMissing", "StorageUnusable"].includes(type)) ?? [];
   if (!blocked) return [];
@@ -183,7 +183,7 @@ function lacks(
 ): Finding[] {
   const lack = (type: string, message: string): Finding[] => [{ type, reason: type, message }];
   if (!subject.backedUp) return [];
-  // Under an alarm, the advice to take a backup would be that of the wrong data.
+  // After an unexpected timeline change, "take a backup" would be advice to back up the wrong data.
   if (!lastBackup && alarm) return [];
   if (!lastBackup && absent) return lack("BackupMissing", `${wouldNotRestore(absent)} Take a new backup.`);
   const [origin] = originsOf(subject.backedUp);

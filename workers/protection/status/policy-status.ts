@@ -34,7 +34,7 @@ const LACKING_RECHECK_MS = 60_000;
 /** A member's restart stops the archiver for a moment, which is worth no alert. */
 const STALL_PATIENCE_MS = 15_000;
 
-/** Writes the policy's status, and with it the alerts to send. Returns when to look again. */
+/** Writes the policy's status, and with it the alerts to send. Returns when to run again. */
 export async function reportOnPolicy(
   services: Services,
   settings: Settings,

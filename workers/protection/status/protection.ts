@@ -60,7 +60,7 @@ async function report(
     refusalsOf(services.kube, subject),
   ]);
   const now = Date.now();
-  // Nothing is published on a cluster that another controller runs, so this run looks at its storages itself.
+  // No coverage is published on a database that another controller runs, so this run checks its storages itself.
   const theirs = subject.ours ? undefined : subject.backedUp;
   const kube = readingOnce(services.kube, [secretKind, backupPolicyKind]);
   const survey = theirs && (await surveyArchive(kube, await listRecords(kube, theirs, "live"), checks));
@@ -95,7 +95,7 @@ async function report(
   return { recheckMs: dueMs, look: subject.backedUp && subject.ours ? undefined : "gone" };
 }
 
-/** The archive workflow reads the storages. Until it has for the present server, the objects tell only what is lacking. */
+/** The coverage that the archive workflow published. Until there is one, an unchecked one from the objects alone. */
 async function findCoverage(kube: KubeClient, { ours }: Subject, database: Database, made: Made): Promise<Coverage> {
   const published = ours && readCoverage(database);
   if (published) return published;

@@ -60,7 +60,7 @@ export function DatabasePage({ named, tab }: { named: Named; tab?: Tab }): VNode
 interface Props {
   named: Named;
   database: DatabaseView;
-  /** Until they are known, nothing is offered. */
+  /** Until the rights are known, nothing is offered. */
   rights?: RightsView;
   tab?: Tab;
 }

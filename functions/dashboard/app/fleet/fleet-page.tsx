@@ -69,7 +69,7 @@ export function FleetPage(): VNode {
   );
 }
 
-/** The server has put trouble first. The search runs here, so that it answers with each key. */
+/** The server has put trouble first. The search runs here, so that it answers with each keystroke. */
 function Fleet({ databases }: { databases: DatabaseView[] }): VNode {
   const [search, setSearch] = useKept("fleet/search", "");
   const [only, setOnly] = useKept<Health | undefined>("fleet/health", undefined);

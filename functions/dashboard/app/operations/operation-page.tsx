@@ -20,7 +20,7 @@ import { Events, TaskLogs } from "./traces.tsx";
 
 export function OperationPage({ named }: { named: OperationName }): VNode {
   const resource = useResource("operation", (signal) => readOperation(named, signal), {
-    // One that was cancelled ends a moment before its object goes.
+    // An operation that was cancelled ends a moment before its object goes.
     everyMs: (operation) => (hasEnded(operation) && !operation.cancelled ? undefined : SECOND),
   });
   const rights = useResource("rights", (signal) => readOperationRights(named, signal)).data;

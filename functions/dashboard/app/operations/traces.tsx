@@ -9,7 +9,7 @@ import { SECOND } from "../time.ts";
 import { type Resource, useResource } from "../use-resource.ts";
 import { hasEnded } from "./operation-list.tsx";
 
-/** Follows a running operation, and looks twice more after its end, since its last Event comes after its status. */
+/** Follows a running operation, and polls twice more after its end, since its last Event comes after its status. */
 function useTrace<T>(operation: OperationView, load: (signal: AbortSignal, previous?: T) => Promise<T>): Resource<T> {
   const ended = useRef(false);
   const looksLeft = useRef(2);

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useZone } from "../preferences.ts";
 import { reword } from "../reword.ts";
 
-/** For every message that comes from the server. */
+/** Shows a message from the server, reworded for the page and its time zone. */
 export function Said({ children = "" }: { children?: string }): VNode {
   return <>{reword(children, useZone())}</>;
 }

@@ -11,7 +11,7 @@ interface Props {
   onEnter?(): void;
 }
 
-/** A page has one, and the key `/` goes to it. */
+/** A page's one search box. The `/` key focuses it. */
 export function Search({ label, placeholder, value, onValue, onEnter }: Props): VNode {
   const input = useRef<HTMLInputElement>(null);
   useLayoutEffect(() => {

@@ -11,7 +11,7 @@ import { Notice } from "../parts/states.tsx";
 
 interface Props {
   database: DatabaseView;
-  /** Nothing can be sent without one. */
+  /** Nothing can be sent without a plan. */
   plan?: PointPlan;
 }
 

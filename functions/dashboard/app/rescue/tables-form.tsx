@@ -10,11 +10,11 @@ import { requestFor } from "./database-form.tsx";
 
 interface Props {
   database: DatabaseView;
-  /** Nothing can be sent without one. */
+  /** Nothing can be sent without a plan. */
   plan?: PointPlan;
-  /** Those that the picked change harmed. Without any, the form asks for one. */
+  /** The tables that the picked change harmed. Without any, the form asks for one. */
   tables: string[];
-  /** Their names are free. */
+  /** The tables were dropped, so their names are free. */
   dropped: boolean;
 }
 

@@ -113,7 +113,7 @@ export function TimelineLane({ timeline, lanes, backups, now, canvas }: LaneProp
   );
 }
 
-/** For a backup that never came far enough to know its timeline. */
+/** The lane for a backup that never came far enough to know its timeline. */
 function laneAt(lanes: readonly HistoryTimeline[], at: string): HistoryTimeline | undefined {
   return lanes.findLast(({ startedAt }) => Date.parse(startedAt) <= Date.parse(at)) ?? lanes[0];
 }

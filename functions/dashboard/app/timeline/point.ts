@@ -46,7 +46,7 @@ export function describeChange({ operation, tables, rows, written }: Change): st
     : `${operation} of ${counted(rows, "row")}${names && ` in ${names}`}`;
 }
 
-/** It destroyed something, and no restore has mended that since. */
+/** Whether a change destroyed something, and no restore has mended that since. */
 export function isAccident({ destructive, undone }: Change): boolean {
   return destructive && !undone;
 }

@@ -30,9 +30,9 @@ export interface Transaction {
   gtid: Gtid;
   /** Milliseconds since 1970, with a fraction. MariaDB records whole seconds. */
   committedAt: number;
-  /** MySQL: its place in the logical clock, which restarts in each binlog file. */
+  /** MySQL: the transaction's place in the logical clock, which restarts in each binlog file. */
   sequence?: number;
-  /** MySQL: its size with this first event. */
+  /** MySQL: the transaction's size, including this first event. */
   length?: number;
   /** MariaDB: one statement, with no event to close it. */
   standalone?: boolean;

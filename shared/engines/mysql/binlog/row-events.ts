@@ -30,7 +30,7 @@ type Width = number;
 
 interface Field {
   width: Width;
-  /** Its place among the columns that are asked for, or -1. */
+  /** The column's place among the columns that are asked for, or -1. */
   slot: number;
 }
 

@@ -2,7 +2,7 @@ import { type OpenSegment, type Segment, segmentDamaged } from "../../../reposit
 import type { ObjectStore } from "../../../storage/object-store.ts";
 import { BinlogDamaged, BinlogScanner, type Piece } from "./scanner.ts";
 
-/** A segment's pieces. Only once it has ended is it proved that they are whole, and add up to its header. */
+/** A segment's pieces. They are known to be whole, and to match its header, only once the iteration has ended. */
 export async function* scanSegment(
   store: ObjectStore,
   segment: Segment,
@@ -12,7 +12,7 @@ export async function* scanSegment(
   let seen = header.before;
   let damage: BinlogDamaged | undefined;
   for await (const chunk of bytes()) {
-    // It is read on to its checksum, which tells whether it was spoilt only on its way here.
+    // A damaged segment is read on to its checksum, which tells whether only the download was corrupt.
     if (damage) continue;
     try {
       const pieces = [...scanner.push(chunk)];

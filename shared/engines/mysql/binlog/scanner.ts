@@ -98,7 +98,7 @@ export class BinlogScanner {
   private *readInside(event: Buffer, size: number, transaction: Transaction): Generator<Piece, boolean> {
     const type = event.readUInt8(4);
     if (GTID_READERS[type] || type === EVENT.formatDescription) {
-      // A server that crashed left this one unfinished, and rolled it back. Consumers drop it at the next start.
+      // A crashed server left this transaction unfinished, and rolled it back. Consumers drop it at the next `begin`.
       this.transaction = undefined;
       return yield* this.readOutside(event);
     }

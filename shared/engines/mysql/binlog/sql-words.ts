@@ -39,7 +39,7 @@ export class SqlWords {
     return this.take(".") ? { database: first, table: this.name() } : { database: this.database, table: first };
   }
 
-  /** ALTER DATABASE may leave it out. */
+  /** A database's name. ALTER DATABASE may leave it out, which means the session's default. */
   databaseName(): string {
     return this.take("DEFAULT", "CHARACTER", "CHARSET", "COLLATE", "READ") ? this.database : this.name();
   }

@@ -15,7 +15,7 @@ export interface Statement {
 }
 
 const LONGEST_TEXT = 300;
-/** Nearly every statement in a binlog, so they are not even cut into tokens. */
+/** These make up nearly every statement in a binlog, so they are not even cut into tokens. */
 const ROUTINE = /^(BEGIN|COMMIT|ROLLBACK|SAVEPOINT|XA|INSERT|REPLACE)\b/i;
 const MAY_HOLD_SECRET = /identified|password|connection|secret/i;
 const ACCOUNTS = ["USER", "ROLE", "SERVER"];

@@ -27,7 +27,7 @@ export class TableSet {
     this.#names.set(quoteTable({ schema, table }), { schema, table });
   }
 
-  /** Another case counts only where no name has this very one, since the binlog does not say whether the server heeds it. */
+  /** Prefers a name in the exact case to one in another, since the binlog does not say if the server heeds case. */
   #remove(pattern: TablePattern): boolean {
     const { database = "", table } = pattern;
     if (table !== undefined && this.#names.delete(quoteTable({ schema: database, table }))) return true;

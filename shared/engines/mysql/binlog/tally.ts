@@ -18,7 +18,7 @@ export interface Written {
 
 /** What one transaction did, to the tables that are searched for and to all others. */
 export class Tally {
-  /** The first that concerns a table which is searched for. */
+  /** The first statement that concerns a table which is searched for. */
   statement?: Statement;
   /** The tables of all its statements. */
   readonly named = new Set<string>();

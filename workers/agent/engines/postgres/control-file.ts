@@ -38,7 +38,7 @@ export async function readControlFile(folder: DataFolder): Promise<ControlFile> 
   };
 }
 
-/** It opens the control file in every version, so no program of that version is needed to read it. */
+/** The system identifier is the control file's first field in every version, so no program is needed to read it. */
 export async function readSystemId(dataDir: string): Promise<string> {
   return (await readFile(join(dataDir, "global/pg_control"))).readBigUInt64LE(0).toString();
 }

@@ -43,7 +43,7 @@ export function seclusion(folder: DataFolder, socketDir: string): Record<string,
     synchronous_standby_names: "",
     default_transaction_read_only: "off",
     statement_timeout: "0",
-    // It may run beside the real server, in a task with less memory.
+    // The private server may run beside the real server, in a task with less memory.
     shared_buffers: "128MB",
     huge_pages: "off",
     logging_collector: "off",
@@ -58,7 +58,7 @@ export interface PrivateServerOptions {
   signal: AbortSignal;
   /** In the mode that pg_upgrade restores schemas in. */
   binaryUpgrade?: boolean;
-  /** In place of those of `seclusion`. */
+  /** Settings that override those of `seclusion`. */
   settings?: Record<string, string>;
 }
 

@@ -26,7 +26,7 @@ export async function dropSlot(server: Endpoint, id: string): Promise<void> {
   await queryServer(server, sql, [slotName(id)]);
 }
 
-/** For an upgrade that was given up: left in place, the slot would fill the volume. */
+/** Drops the slot of an upgrade that was given up, which would otherwise fill the volume. */
 export function releaseWal(input: UpgradeInput, context: AgentContext): Promise<void> {
   return withOldServer(input, context, (server) => dropSlot(server, input.id));
 }

@@ -5,7 +5,7 @@ import type { ChannelState, Dialect, Offer } from "./dialects.ts";
 import { SEED } from "./mariadb-position.ts";
 import { probe, showSource } from "./probe.ts";
 
-/** An applier that has stopped is started again after this many looks, in case its cause was mended. */
+/** An applier that has stopped is started again after this many checks, in case its cause was mended. */
 const LOOKS_BETWEEN_STARTS = 5;
 const LOOKS_BEFORE_RETURN = 5;
 
@@ -19,7 +19,7 @@ export interface Look {
   beforeStart(offer: Offer): Promise<void>;
 }
 
-/** Keeps one channel on a source that serves. It returns to a heavier one, as MySQL's own fail-over does. */
+/** Keeps one channel on a source that serves. It returns to one of higher weight, as MySQL's own fail-over does. */
 export class ChannelFollower {
   readonly channel: Channel;
   /** The source that the server was given. */
@@ -28,7 +28,7 @@ export class ChannelFollower {
   #failures = 0;
   #looksStopped = 0;
   #looksWorking = 0;
-  /** Doubles at each return, since a source may answer and yet lack the next transaction. */
+  /** Doubles at each return to a preferred source, since a source may answer and yet lack the next transaction. */
   #looksBeforeReturn = LOOKS_BEFORE_RETURN;
   #problem: string | undefined;
 
@@ -73,7 +73,7 @@ export class ChannelFollower {
     return false;
   }
 
-  /** The heaviest that serves. The one that has just failed comes last. */
+  /** The serving source with the highest weight. The one that has just failed comes last. */
   async #choose(look: Look): Promise<Offer> {
     const answers = await this.#probeAll(look, this.channel.sources);
     const offers = answers.filter((answer) => typeof answer !== "string");

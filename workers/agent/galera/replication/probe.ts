@@ -13,7 +13,7 @@ export function showSource({ host, port }: Source): string {
   return `${host.includes(":") ? `[${host}]` : host}:${port}`;
 }
 
-/** Signs in as the channel would. A Galera member that is cut off from its cluster answers, but has no news. */
+/** Signs in as the channel would. A Galera member cut off from its cluster answers, but gets no new transactions. */
 export async function probe(channel: Channel, source: Source, passwords: string[]): Promise<Offer> {
   try {
     const { session, ...login } = await signIn(channel, source, passwords);

@@ -23,7 +23,7 @@ export function replicationOrder(files: Files): ReplicationOrder | undefined {
 export interface ReplicatingMember {
   name: string;
   vendor: Vendor;
-  /** What its server was started with. */
+  /** The identity that the member's server was started with. */
   identity: number;
   readOnly: boolean;
   /** One entry for each other member that answers: whether it runs channels. */
@@ -48,7 +48,7 @@ export class Replicator {
     this.#readOnly = member.readOnly;
   }
 
-  /** Takes one look. The session must not log or replicate. */
+  /** Checks the channels once, and brings them in line with the order. The session must not log or replicate. */
   async follow(session: Session, files: Files, passwords: string[]): Promise<ReplicationReport | undefined> {
     const order = replicationOrder(files);
     if (!order) return undefined;
@@ -111,7 +111,7 @@ export class Replicator {
       return { channels: all(`This cluster still writes GTIDs in the same domain as any source. ${mend}`) };
     }
     if (this.replicating) return undefined;
-    // It is claimed before the others are asked, so that of two that ask at once, at least one stands back.
+    // The flag is set before the others are asked, so that of two members that ask at once, at least one backs off.
     this.replicating = true;
     const peers = await this.#member.askPeers();
     if (peers.length >= clusterSize - 1 && !peers.includes(true)) return undefined;
@@ -137,7 +137,7 @@ export class Replicator {
 
 const GALERA = ["wsrep_cluster_status", "wsrep_cluster_size", "wsrep_cluster_state_uuid"];
 
-/** Setting it waits for table locks, so it is read first. */
+/** Setting `read_only` waits for table locks, so its value is read first. */
 async function setReadOnly(session: Session, readOnly: boolean): Promise<void> {
   const wanted = readOnly ? "ON" : "OFF";
   const { read_only } = await session.globals("VARIABLES", ["read_only"]);

@@ -3,13 +3,13 @@ import { readIfPresent } from "../../../../shared/storage/files.ts";
 import type { MemberInput } from "../../protocol/member-report.ts";
 import type { Flavour } from "../flavours.ts";
 
-/** Percona's operator replaces the first two as well. Without the third, the server also listens on IPv6. */
+/** Image settings to drop. Percona's operator replaces the first two. Without the third, the server also uses IPv6. */
 const REPLACED = ["default_authentication_plugin", "wsrep_cluster_address", "bind_address"];
 
 /** The image's value lets a power cut lose acknowledged commits, so only the user's own settings may choose that. */
 const DURABILITY = "innodb_flush_log_at_trx_commit";
 
-/** The first is for servers before 8.0.27, and 8.4 no longer has it. */
+/** The first setting is for servers before 8.0.27, and 8.4 no longer has it. */
 const NATIVE_PASSWORDS = [
   "loose_default_authentication_plugin=mysql_native_password",
   "loose_authentication_policy=mysql_native_password,,",

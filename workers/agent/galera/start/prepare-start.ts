@@ -49,7 +49,7 @@ export async function prepareJoin(settings: ServerSettings, position: Position, 
     await forgetLastView(settings.dataDir);
     return [cluster, `--wsrep-start-position=${position.uuid}:${position.seqno}`];
   }
-  // Members that serve two histories cannot tell which of them this data gives way to.
+  // The data is deleted only if the peers agree on one history. With two, it is unclear which replaces it.
   const [first, last] = [peers[0], peers.at(-1)];
   await clearData(settings.dataDir, "partial", DeletionProof.succeeded(first?.uuid, last?.uuid));
   return [cluster];

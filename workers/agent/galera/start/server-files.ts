@@ -11,7 +11,7 @@ import { encryptingProviderOptions, type TlsMode, tlsPaths } from "./tls-files.t
 
 export const SOCKET = "/tmp/mysql.sock";
 
-/** Looks after the server and gives state transfers. Its password is new at each start and never leaves the pod. */
+/** The account for upkeep and state transfers. Its password is new at each start and never leaves the pod. */
 export const MEMBER_USER = "refloat_member";
 
 const KEPT_BY_TRANSFER = [

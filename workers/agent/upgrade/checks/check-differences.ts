@@ -52,10 +52,10 @@ export function checkDifferences(before: Catalog, after: Catalog): Finding[] {
 function isHarmless(column: string, was: Record<string, unknown>, is: Record<string, unknown>): boolean {
   // From 17 on, a partition shares its table's identity column.
   if (column === "attidentity") return was.attidentity === "";
-  // It was true or false, and is a letter from 16 on.
+  // `substream` was true or false, and is a letter from 16 on.
   if (column === "substream") return String(was.substream)[0] === is.substream;
   // A partitioned table has no files, and 18 no longer calls one unlogged. Its partitions stay as they are.
   if (column === "relpersistence") return was.relkind === "p" || was.relkind === "I" || was.relkind === "S";
-  // ICU's collations had their locale in these before 15, and have it in a column of its own since.
+  // ICU's collations had their locale in these columns before 15, and have it in a column of its own since.
   return (column === "collcollate" || column === "collctype") && was.collprovider === "i";
 }

@@ -23,7 +23,7 @@ export async function checkRoles(old: Endpoint, versions: Versions): Promise<Fin
   const managed = crosses(versions, NARROWS_CREATEROLE)
     ? await queryServer<{ manager: string; member: boolean; roles: string[] }>(old, MANAGED)
     : [];
-  // One that is no member yet gets the right to manage, and none of the role's own.
+  // A manager that is no member of a role yet gets ADMIN on it, and none of its privileges.
   const grants = managed.map(
     ({ manager, member, roles }) =>
       `GRANT ${roles.join(", ")} TO ${manager} WITH ADMIN TRUE${member ? "" : ", INHERIT FALSE, SET FALSE"};`,

@@ -9,7 +9,7 @@ import { crosses } from "../site.ts";
 /** A change that the release notes of `version` list, and that the old catalog can reveal. */
 interface Incompatibility extends Finding {
   version: number;
-  /** Lists what it concerns, in a column `name`. It must run on every earlier version. */
+  /** SQL that lists the affected objects, in a column `name`. It must run on every earlier version. */
   query: string;
   /** Asked once, and not in each database. */
   serverWide?: boolean;

@@ -104,7 +104,7 @@ async function tryNewVersion(
   });
 
   report({ message: "Running pg_upgrade --check." });
-  // A method that is already refused would stop it before its other checks.
+  // A method that is already refused would stop pg_upgrade before its other checks.
   const method = findings.some(({ check }) => check === "TransferMethod") ? "Copy" : input.method;
   const check = await timed(() =>
     checkUpgrade(site, { ...input, method }, old, signal).catch((error) => {
@@ -132,7 +132,7 @@ async function tryNewVersion(
   return { initdb, check, upgrade };
 }
 
-/** What these steps find has been reported the first time. */
+/** Makes the staged folder again. Its findings are dropped, since they were reported the first time. */
 async function remakeStaged({ site, marks, options }: Trial): Promise<void> {
   await makeNewFolder(site, marks, options);
   await checkStart(site.staged, options);

@@ -121,7 +121,7 @@ export function tryAftercare(
   });
 }
 
-/** They are copied as they are, so nothing else would show that the new version rejects one. */
+/** Settings of ALTER ROLE ALL are copied as they are, so nothing else would show that the new version rejects one. */
 function checkSettingsForAll(fresh: Endpoint, { settingsForAll }: CarryOver, to: number): Promise<Finding[]> {
   return withSession(fresh, "postgres", async (query) => {
     const known = namesOf(await query("SELECT lower(name) AS name FROM pg_settings UNION SELECT 'role'"));

@@ -6,7 +6,7 @@ export interface OwnName {
 }
 
 export interface BodyToken {
-  /** In lower case, unless it is a name in quotes. */
+  /** The token in lower case, unless it is a name in quotes. */
   text: string;
   inString: boolean;
 }

@@ -10,7 +10,7 @@ import { finishMoves, removeGuard, requireOfflineRoom, takeOffline, versionIn } 
 
 export type PodInput = UpgradeInput & { layout: Layout };
 
-/** Those of Crunchy's and PGDG's packages, of Debian's and the official image, and of Alpine's. */
+/** The program folders of Crunchy's and PGDG's packages, of Debian's and the official image, and of Alpine's. */
 const USUAL_PROGRAMS = [
   "/usr/pgsql-{version}/bin",
   "/usr/lib/postgresql/{version}/bin",
@@ -106,7 +106,7 @@ async function leaveNothingIdle({ layout, from, to }: PodInput): Promise<void> {
     if ((await versionIn(homeOf(layout, open))) === open) await removeGuard(layout, other);
   }
   const work = join(layout.offlineDir, "work");
-  // Each goes only if it is empty.
+  // Each folder is removed only if it is empty.
   for (const folder of [work, dirname(work)]) await rmdir(folder).catch(() => {});
 }
 

@@ -74,7 +74,7 @@ async function requireReplica(folder: DataFolder): Promise<void> {
 /** Deletes a folder's tables and WAL, wherever they lie. Its links stay, so that a second run finds the same places. */
 async function removeBulk(folder: DataFolder, proof: DeletionProof): Promise<void> {
   const { path, version } = folder;
-  // From here on no server starts on it.
+  // From here on no server starts on this folder.
   await deleteFiles(join(path, CONTROL), proof);
   for (const { location } of await tablespacesOf(folder)) await removeEntries(location, `PG_${version}_`, proof);
   const wal = await walOf(folder);

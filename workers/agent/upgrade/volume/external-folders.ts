@@ -49,7 +49,7 @@ export async function walFolderFor({ old }: Site, version: number): Promise<stri
   return join(dirname(wal), /pg\d+/.test(name) ? name.replace(/pg\d+/, `pg${version}`) : `${name}_pg${version}`);
 }
 
-/** Not so the root of a volume. */
+/** Whether another folder can be created beside this one. It cannot beside the root of a volume. */
 async function takesSiblings(path: string): Promise<boolean> {
   const [own, parent] = await Promise.all([unlessMissing(stat(path)), unlessMissing(stat(dirname(path)))]);
   if (own && own.dev !== parent?.dev) return false;

@@ -13,7 +13,7 @@ export async function leaveVolume(
 ): Promise<number> {
   const site = siteOf(input, context);
   await stopStrayServer(site.staged);
-  // A new cluster of the same name may already serve from it.
+  // A new cluster of the same name may already serve from this volume.
   const server = await runningServer(site.old);
   if (!server && (await rollBack(input, context)) === "refused") return input.to;
   await releaseWal({ ...input, server }, context);

@@ -38,7 +38,7 @@ export async function occupiedPaths(site: Site): Promise<string[]> {
   return (await readRecord(site.work(CLAIMED))) ? [] : occupants(site, await placesOf(site));
 }
 
-/** Makes those places this upgrade's own, and empties them of an earlier attempt. Nothing may be `inTheWay`. */
+/** Makes the new version's tablespace and WAL folders this upgrade's, and empties them. Check `occupiedPaths` first. */
 export async function claimNewPlaces(site: Site): Promise<void> {
   const places = await placesOf(site);
   await mkdir(site.work(), { recursive: true });

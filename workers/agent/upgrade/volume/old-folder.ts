@@ -11,7 +11,7 @@ const CONTROL = "global/pg_control";
 const DISABLED_CONTROL = "global/pg_control.old";
 const FINGERPRINT = "old-files.json";
 
-/** Call it when pg_upgrade has ended, before any other server starts on the files that it linked. */
+/** Fingerprints the old files. Call it when pg_upgrade has ended, before any server starts on the linked files. */
 export async function recordOldFiles(site: Site): Promise<void> {
   await writeRecord(site.work(FINGERPRINT), await fingerprint(site));
 }

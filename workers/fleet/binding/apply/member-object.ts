@@ -49,7 +49,7 @@ export async function withdrawObject(member: KubeClient, manifest: Manifest): Pr
   refuseWhileBusy(live);
   if (fullName(manifest) === "StatefulSet.apps" && !(await retainsClaims(member, kind, live))) return false;
   if (isAmong(manifest, [postgresClusterKind])) {
-    // It owns its claims, which would go with it.
+    // The cluster is shut down and not deleted, since its claims would be deleted with it.
     await applyObject(member, { ...manifest, spec: { ...manifest.spec, shutdown: true } }, true);
     return true;
   }
@@ -68,7 +68,7 @@ type StatefulSet = KubeObject & {
   status?: { observedGeneration?: number };
 };
 
-/** Its controller must have seen the policy, since it is what frees the claims from their owner. */
+/** Whether a StatefulSet keeps its claims. Its controller must have seen the policy, since it frees the claims. */
 async function retainsClaims(member: KubeClient, kind: Kind, live: KubeObject): Promise<boolean> {
   const { metadata, spec, status } = live as StatefulSet;
   if (spec?.persistentVolumeClaimRetentionPolicy?.whenDeleted !== "Delete")

@@ -44,7 +44,7 @@ export function planApply(manifest: Manifest, live: KubeObject | undefined, wasA
     if (isOperation(manifest)) return undefined;
     throw new Refusal("BeingDeleted", `${what} is being deleted in the member. It is made again once it has gone.`);
   }
-  // The member's own restores and upgrades edit these, and to undo that would start a database on the wrong data.
+  // The member's own restores and upgrades edit such objects. Undoing that would start a database on the wrong data.
   const isSteered = isServedKind(manifest) || marks[OPERATION] || marks[POSTGRES_VERSION];
   if (marks[APPLIED_DIGEST] === digest && (isSteered || contains(live, manifest))) return undefined;
   refuseWhileBusy(live);

@@ -19,7 +19,7 @@ import { Lanes, UNREACHABLE } from "./lanes.ts";
 import { applyObject, withdrawObject } from "./member-object.ts";
 import { refuseOlder } from "./plan-apply.ts";
 
-/** In the namespace of the member's Works. */
+/** The Secret with a member's kubeconfig, in the namespace of the member's Works. */
 const KUBECONFIG = { secretName: "refloat-member", secretKey: "kubeconfig" };
 const PATIENCE_MS = 2000;
 /** Members are not watched, so that workers hold no connection and can scale to zero. */
@@ -102,7 +102,7 @@ async function withdraw(run: Run<Work>, visit: Visit, applyKinds: readonly strin
   const { metadata, spec } = run.object;
   if (!metadata.finalizers?.includes(WORK_FINALIZER)) return {};
   const manifest = ownManifest(run.object);
-  // What a seeding that never began found in the member is not this Work's to delete.
+  // If seeding was refused before it began, the object in the member is not this Work's to delete.
   const isRefused = isUnseeded(run.object) && !lastReport(run.object);
   const mayDelete = manifest && !isRefused && isAllowed(manifest, applyKinds) && !spec?.preserveResourcesOnDeletion;
   if (mayDelete && !(await visit((member) => withdrawObject(member, manifest)))) return UNDER_WAY;
@@ -110,7 +110,7 @@ async function withdraw(run: Run<Work>, visit: Visit, applyKinds: readonly strin
   return {};
 }
 
-/** A member's credentials reach further than one binding may. */
+/** The Work's manifest, only if it is in its binding's namespace: a member's credentials reach further than that. */
 function ownManifest(object: Work): Manifest | undefined {
   const manifest = manifestOf(object);
   return manifest?.metadata.namespace === bindingOf(object).namespace ? manifest : undefined;

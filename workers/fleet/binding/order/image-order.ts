@@ -9,7 +9,7 @@ import { type Pacing, UNPACED } from "./pacing.ts";
 
 type Cluster = Pick<PxcCluster, "spec">;
 
-/** Its member asks a version service, and writes the answer into its own spec. */
+/** Whether the cluster in a member asks a version service, and writes the answer into its own spec. */
 export function choosesItsImage({ spec }: Cluster): boolean {
   return !/^(disabled|never|)$/i.test(spec?.upgradeOptions?.apply ?? "");
 }
@@ -50,7 +50,7 @@ export function orderImageChange(
   });
 
   const busy = members.filter(({ given, settled }) => given && !settled);
-  // For a member that is in error, the change may be the mend, so it is the next.
+  // For a member that is in error, the change may be the fix, so that member goes next.
   const current = busy[0] ?? behind.find(({ failed }) => failed) ?? behind[0];
   if (!current || (behind.length === 0 && before?.status === "True"))
     return pacing([], "True", "UpgradeSucceeded", `Every member has been given ${image}, and became ready on it.`);

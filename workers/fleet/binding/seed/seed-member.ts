@@ -84,7 +84,7 @@ export async function goOnSeeding(context: SeedContext, work: Work, seeding: See
     const point = await survey(context, from, uid);
     const source = works.inMember(from);
     const archive = { ...point, silenceMs: silenceMs(readPxc(clusterIn(context, from))) };
-    // Deleting its Work is the other way to say so.
+    // Deleting the old member's Work also counts as accepting the loss.
     const approved = !source || context.run.object.metadata.annotations?.[ACCEPT_LOSS]?.trim() === from;
     const facts = {
       seeding,
@@ -107,7 +107,7 @@ export async function goOnSeeding(context: SeedContext, work: Work, seeding: See
       seeding.drain && point.drained === seeding.drain
         ? ` ${from} was stopped, and every commit that it had has moved.`
         : ` ${from} ${how}, and its archive is proved whole until ${formatTime(new Date(point.completeUntil))}. Any later commit that did not reach the archive is only on its volumes.`;
-    // First, so that no later run can start the old member again.
+    // The old member is marked as moved first, so that no later run can start the old member again.
     if (source) await works.write(from, paused(clusterIn(context, from)), { [MOVE]: "moved" });
   }
   await note({ done, stopping: undefined, drain: undefined });

@@ -19,11 +19,11 @@ import { silenceMs } from "./after-restore.ts";
 
 /** The newest point that one member's database can be restored to. */
 export interface SeedPoint {
-  /** The database's, in that member. */
+  /** The database's uid in that member. */
   uid: string;
   spec: RestoreSpec;
   timeline?: string;
-  /** It changes whenever a commit reaches the archive. */
+  /** A value that changes whenever a commit reaches the archive. */
   mark: string;
   /** Every commit before this moment is archived. */
   completeUntil: number;
@@ -133,7 +133,7 @@ async function newestIn(
   return undefined;
 }
 
-/** Spelled out, since the new member's storage of that name may be another place. */
+/** A storage's place, spelled out, since the new member's storage of that name may be another place. */
 function placeOf(cluster: Database, name: string): BackupStatus {
   const { type } = remoteStorage(cluster, name, "spec.backup.storages");
   const block = cluster.storages[name];

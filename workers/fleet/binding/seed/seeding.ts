@@ -17,7 +17,7 @@ export const MOVE = "refloat.dev/move";
 export const ACCEPT_LOSS = "refloat.dev/accept-loss";
 
 const seedingSchema = z.object({
-  /** The member whose data it gets, and the database's uid there. */
+  /** The member whose data the new member gets, and the database's uid there. */
   from: z.string(),
   uid: z.string(),
   /** The newest restore, and where the archive ended just before that was asked for. */
@@ -26,7 +26,7 @@ const seedingSchema = z.object({
   stopping: z.boolean().optional(),
   /** What its archive's head will say once all that its volumes hold is archived. It is new for each stop. */
   drain: z.string().optional(),
-  /** What it was seeded with, once it has been. */
+  /** What the member was seeded with, once seeding has ended. */
   done: z.string().optional(),
 });
 
@@ -42,7 +42,7 @@ export function seedingOf(work: Work): Seeding | undefined {
   return readAnnotation(work, SEEDING, seedingSchema);
 }
 
-/** Its database runs, but does not have the data yet. */
+/** Whether a Work's database runs, but does not have the data yet. */
 export function isUnseeded(work: Work): boolean {
   return work.metadata.annotations?.[SEEDING] !== undefined && !seedingOf(work)?.done;
 }
@@ -64,7 +64,7 @@ export function seedingsIn(works: readonly Work[], targets: readonly string[]): 
   });
 }
 
-/** A member that is leaving comes first, and one that no other target is taking over yet before the rest. */
+/** Chooses the member to seed from: one that is leaving first, and one that no other target is taking over yet. */
 export function chooseSource(works: readonly Work[], targets: readonly string[]): Work | undefined {
   const taken = seedingsIn(works, targets).map(({ from }) => from);
   const rank = (work: Work): number => {

@@ -32,7 +32,7 @@ export function healthOf(object: KubeObject): Health {
   return isServedKind(object) ? ownHealth(object) : workloadHealth(object);
 }
 
-/** From the status alone, so that the hub can tell it too. */
+/** The health of one of Refloat's kinds, from its status alone, so that the hub can tell it too. */
 function ownHealth(object: KubeObject): Health {
   if (isOperation(object)) return judge(operationView(object).phase, "Succeeded", "Failed");
   if (isAmong(object, [pxcClusterKind]))

@@ -29,7 +29,7 @@ export interface Findings extends Pacing {
   refusal?: Refusal;
   /** The targets whose Work could not be written, and why. */
   failed: Map<string, string>;
-  /** Those of them whose status is of an earlier operation. */
+  /** The targets whose status is of an earlier operation. */
   outdated?: ReadonlyMap<string, string>;
 }
 

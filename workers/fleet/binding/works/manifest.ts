@@ -11,7 +11,7 @@ export interface Manifest extends Typed {
   [field: string]: unknown;
 }
 
-/** What workflows note on an object. It would be false of the copy, and some of it would keep a database stopped. */
+/** Workflows' annotations on the hub's object. They would be false of the copy, and some would keep it stopped. */
 const HUB_NOTES = [
   TEMPLATE,
   marks.PROGRESS,

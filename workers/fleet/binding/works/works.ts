@@ -74,7 +74,7 @@ export class Works {
     return new Works(kube, binding, all);
   }
 
-  /** Those that are not being deleted. */
+  /** The Works that are not being deleted. */
   get live(): Work[] {
     return this.#all.filter(({ metadata }) => !metadata.deletionTimestamp);
   }
@@ -110,7 +110,7 @@ export class Works {
   }
 
   async remove(work: Work): Promise<void> {
-    // It may have been set in the very edit that made this Work an orphan.
+    // `preserveResourcesOnDeletion` may have been set in the very edit that made this Work an orphan.
     const preserveResourcesOnDeletion = this.#binding.spec?.preserveResourcesOnDeletion;
     if (preserveResourcesOnDeletion && !work.spec?.preserveResourcesOnDeletion)
       await this.#patch(work, {}, { preserveResourcesOnDeletion });
@@ -158,7 +158,7 @@ export class Works {
         throw new Refusal("UnknownMember", `The hub has no namespace ${id.namespace}. Register that member first.`);
       const other = isConflict(error) ? await this.#kube.get(workKind, id) : undefined;
       if (!other) throw error;
-      // It may only have lost its label.
+      // The Work may be this binding's, and only have lost its label.
       if (belongsTo(other, this.#binding)) return this.#kube.patch(workKind, id, { metadata: { labels } });
       const mend = "One template can have one binding: delete either.";
       throw new Refusal("WorkTaken", `The Work ${id.namespace}/${id.name} is not this binding's. ${mend}`);

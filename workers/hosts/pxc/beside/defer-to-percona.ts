@@ -22,10 +22,10 @@ const OWNED_KINDS: Partial<Record<QueueName, Kind<Theirs>>> = {
   restore: pxcRestoreKind,
 };
 const PERCONA_KINDS = [pxcClusterKind.kind, pxcBackupKind.kind, pxcRestoreKind.kind];
-/** The Lease's lapse is no event. */
+/** The operator's Lease expires without an event, so it is polled. */
 const RECHECK_MS = 10_000;
 
-/** A workflow that leaves Percona's objects to its operator while that runs or has made the members, and goes on serving Refloat's own. */
+/** Wraps a workflow to leave Percona's objects to its operator, while that runs or has made the members. */
 export function deferringToPercona(
   queue: QueueName,
   workflow: (services: Services, wiring: Wiring) => Reconcile,
@@ -56,7 +56,7 @@ export function deferringToPercona(
     }
     if (!why) return alone(key);
     const result = await beside(key);
-    // Its schedules and its archiver become Refloat's when the operator has gone and the cluster is adopted.
+    // The cluster's schedules and archiver become Refloat's when the operator has gone and the cluster is adopted.
     const awaitsLapse = result.recheckMs === undefined && key.kind === pxcClusterKind.kind;
     return awaitsLapse && (await services.kube.get(pxcClusterKind, key))
       ? { recheckMs: RECHECK_MS, idle: true }
@@ -64,7 +64,7 @@ export function deferringToPercona(
   };
 }
 
-/** Undefined if the object is Refloat's to serve. */
+/** Leaves an object to Percona's operator. Undefined if the object is Refloat's to serve. */
 async function leave(
   { kube, log }: Services,
   kind: Kind<Theirs>,
@@ -83,7 +83,7 @@ async function leave(
     return { recheckMs: RECHECK_MS, idle: true };
   }
   if (hasEnded || !state || (await recordedProgress(kube, object))) return undefined;
-  // Starting it again could restore over a database that has been in use since.
+  // Starting the operation again could restore over a database that has been in use since.
   const message = `Percona's operator left this in the state "${state}", and Refloat does not take it up. Delete it, and create it again.`;
   await recordEvent(kube, object, { type: "Warning", reason: "Abandoned", message, once: "abandoned" }, log);
   return {};

@@ -4,9 +4,9 @@ import { type FindOperator, leaseHolder } from "../../../runtime/lease-holder.ts
 
 export const PERCONA_LEASE = "08db1feb.percona.com";
 
-/** `homes` are the namespaces of operators that serve others than their own. */
+/** `homes` are the namespaces of operators that also serve other namespaces. */
 export function perconaOperator(kube: KubeClient, homes: readonly string[]): FindOperator {
   const findOperator = leaseHolder(kube, PERCONA_LEASE, homes);
-  // `refloat selftest` makes such a namespace only where no operator watches it.
+  // `refloat selftest` creates its namespace only where no operator watches it.
   return async (namespace) => (isSelftestName(namespace) ? undefined : findOperator(namespace));
 }

@@ -13,7 +13,7 @@ import type { Capability } from "./capability.ts";
 import { exposedMembers } from "./exposed-members.ts";
 import { volumeGrowth } from "./volume-growth.ts";
 
-/** What a cluster is given beside its members, in the order of their turns. */
+/** A cluster's capabilities, in the order in which they run. */
 export function clusterCapabilities({ hosts }: Services, disabledKinds: readonly string[]): Capability[] {
   const { agentImage } = hosts;
   if (!agentImage) return [];

@@ -10,9 +10,9 @@ import type { MembersView, MembersWarning } from "../../host.ts";
 export interface Capability {
   /** Lower-case words with dashes. Stored on the Lease, and shown in status. */
   name: string;
-  /** Before the members' objects are written, for what their pods need. */
+  /** Runs before the members' objects are written, for what their pods need. */
   prepare?(run: Run<PxcCluster>): Promise<Findings>;
-  /** After that. It is called for a paused cluster too, and for one whose spec was refused. */
+  /** Runs after the members' objects are written, also for a paused cluster and for one whose spec was refused. */
   tend?(turn: Turn): Promise<Findings>;
 }
 
@@ -38,6 +38,6 @@ export interface Findings {
   /** Each is a sentence for `status.message` that leaves the state as it is. */
   notes?: string[];
   warnings?: MembersWarning[];
-  /** Look again within so long, also when the cluster is idle. */
+  /** Run again within so long, also when the cluster is idle. */
   recheckMs?: number;
 }

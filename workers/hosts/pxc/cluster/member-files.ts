@@ -8,7 +8,7 @@ import { readMembers } from "../members/member-pods.ts";
 const REFRESHED = "refloat.dev/refreshed";
 const REFRESH_INTERVAL_MS = 2000;
 
-/** A report in a log wakes nobody. */
+/** A member reports through its log, which raises no Kubernetes event, so the report is polled this often. */
 export const REPORT_RECHECK_MS = 500;
 
 export interface ServingMember {
@@ -24,7 +24,7 @@ export async function servingMembers(kube: KubeClient, { metadata }: PxcCluster)
   );
 }
 
-/** It is repeated for as long as a member is behind, since the kubelet may see the pod's change before the Secret's. */
+/** Has the kubelet renew members' files. It is repeated, since the kubelet may see the pod change before the Secret. */
 export async function refreshFiles(kube: KubeClient, members: ServingMember[]): Promise<void> {
   for (const { pod } of members) {
     const age = Date.now() - Date.parse(pod.metadata.annotations?.[REFRESHED] ?? "");

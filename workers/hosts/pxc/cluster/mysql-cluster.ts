@@ -37,7 +37,7 @@ export function mysqlCluster(services: Services, wiring?: Wiring): Reconcile {
     const run = new Run(shared, pxcClusterKind, cluster);
     const deletion = await ending({ name: "deletion" }, run, () => finalize(run));
     if ("result" in deletion && deletion.result) return deletion.result;
-    // Its members may have been stopped, and their data deleted.
+    // The deleted cluster's members may have been stopped, and their data deleted.
     if (deletion.interrupted) return { recheckMs: deletion.recheckMs };
 
     const prepared = await prepareAll(capabilities, run);
@@ -65,7 +65,7 @@ export function mysqlCluster(services: Services, wiring?: Wiring): Reconcile {
   };
 }
 
-/** Before the status, so that a cluster is never ready on a timeline that is not on record. A restore records its own. */
+/** Runs before the status write, so a cluster is never ready on an unrecorded timeline. A restore records its own. */
 async function recordTimeline(run: Run<PxcCluster>, { timeline }: MembersView): Promise<void> {
   if (!timeline || run.object.metadata.annotations?.[OPERATION]) return;
   const annotations = withServerTimeline(run.object, timeline, new Date());

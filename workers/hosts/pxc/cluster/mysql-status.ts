@@ -20,7 +20,7 @@ export function mysqlStatus(
   const { state, problems } = verdict;
   const found: Partial<PxcClusterStatus> = Object.assign({}, ...endings.map(({ status }) => status));
   const { haproxy, proxysql } = { ...before, ...found };
-  // A capability that was cut short has not said that the proxy's address is gone.
+  // A capability that was cut short has reported no proxy address, so the last one is kept.
   const keepsHost = endings.some(({ interrupted, refusal }) => interrupted || refusal) && (haproxy || proxysql);
   const ready = view.members.filter((member) => member.ready).length;
   const conditions = before?.conditions ?? [];
@@ -59,7 +59,7 @@ export function mysqlStatus(
 
 type History = NonNullable<PxcClusterStatus["conditions"]>;
 
-/** That condition is the protection workflow's, and stands before the log. */
+/** The `Protected` condition belongs to the protection workflow, and stands before the log of states. */
 function isProtection({ type }: History[number]): boolean {
   return type === PROTECTED;
 }

@@ -7,7 +7,7 @@ import { scriptsProblem } from "../proxies/proxysql-scripts.ts";
 
 const SAFE_PROXIES = 2;
 
-/** What is wrong beside the members. It keeps a new cluster from starting, and is only a warning for one that has served. */
+/** Spec problems outside the members. They keep a new cluster from starting, and only warn for one that has served. */
 export function specProblems(cluster: PxcCluster): Refusal[] {
   return [...proxyProblems(cluster), ...storageProblems(cluster), ...volumeProblems(cluster)];
 }
@@ -28,7 +28,7 @@ export function proxyProblems(cluster: PxcCluster): Refusal[] {
   return claim && !claimedStorage(claim) ? [invalid(`${field} is missing. Set it, as in 2Gi.`)] : [];
 }
 
-/** One proxy is a single point of failure, so without the user's leave it becomes two. */
+/** One proxy is a single point of failure, so there are two unless the spec's unsafe flags allow one. */
 export function proxySize({ spec = {} }: PxcCluster, proxy: ProxyName): number {
   const least = spec.allowUnsafeConfigurations || spec.unsafeFlags?.proxySize ? 1 : SAFE_PROXIES;
   return Math.max(spec[proxy]?.size ?? SAFE_PROXIES, least);

@@ -9,7 +9,7 @@ import type { Capability, Findings } from "./capability.ts";
 /** How one step of a capability ended. */
 export interface Ending extends Findings {
   refusal?: Refusal;
-  /** It met a passing fault, so its work may be half done. */
+  /** The step met a passing fault, so its work may be half done. */
   interrupted?: boolean;
 }
 
@@ -55,7 +55,7 @@ export async function ending<T extends Findings>(
   } catch (error) {
     if (error instanceof Refusal) return { refusal: error };
     if (isConflict(error)) {
-      // It has said nothing, which must not turn into `ready`.
+      // The step reported nothing, so the last messages are kept, or the cluster would turn `ready`.
       const pending = object.status?.state === "ready" ? [] : (object.status?.message ?? ["It is being updated."]);
       return { interrupted: true, pending, recheckMs: CONFLICT_RECHECK_MS };
     }

@@ -5,13 +5,13 @@ import type { KubeClient, KubeObject } from "../../../../shared/kube/kube-client
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { isUnderWay } from "../../../runtime/database-lease.ts";
 
-/* Each gives `KIND NAME` of one such operation on the cluster, if there is any. */
+/* Each function gives `KIND NAME` of an unfinished operation of its kind on the cluster, if there is one. */
 
 export async function backupUnderWay(kube: KubeClient, { metadata }: PxcCluster): Promise<string | undefined> {
   return firstOf(await listBackups(kube, metadata));
 }
 
-/** The same for one that reads a server. A safety backup reads only files, and may wait long for its storage. */
+/** A backup that is copying from a server. A safety backup reads only files, and may wait long for its storage. */
 export async function copyUnderWay(kube: KubeClient, { metadata }: PxcCluster): Promise<string | undefined> {
   return firstOf((await listBackups(kube, metadata)).filter((backup) => !isSafetyBackup(backup)));
 }

@@ -12,7 +12,7 @@ import { deleteCertificates, deleteData, deleteProxyData } from "./remains.ts";
 
 const CLAIM = "deletion";
 
-/** By their names without `percona.com/`. Whether each needs the members stopped, and what it then deletes. */
+/** Percona's finalizers, without `percona.com/`: whether each needs the members stopped, and what it deletes. */
 const FINALIZERS = new Map<string, { stops: boolean; remove?(run: Run<PxcCluster>): Promise<void> }>([
   ["delete-pxc-pods-in-order", { stops: true }],
   ["delete-pxc-pvc", { stops: true, remove: deleteData }],
@@ -57,12 +57,12 @@ export async function finalize(run: Run<PxcCluster>): Promise<Findings & { resul
   return { result: { recheckMs: 0 } };
 }
 
-/** It waits for a restore, but not for the cluster's own upkeep. */
+/** Takes the Lease for the deletion. It waits for a restore, but takes it from the cluster's own capabilities. */
 async function claim({ object, services: { kube } }: Run<PxcCluster>): Promise<string | undefined> {
   const holder = await clusterClaim(kube, object);
   if (holder && holder !== CLAIM) await releaseForCluster(kube, object, holder);
   return claimForCluster(kube, object, CLAIM).catch((error: unknown) => {
-    // Nothing else can take a Lease there either.
+    // In a terminating namespace nothing else can create a Lease either, so the deletion goes on without one.
     if (isNamespaceTerminating(error)) return undefined;
     throw error;
   });

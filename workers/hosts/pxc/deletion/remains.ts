@@ -10,7 +10,7 @@ import { authoritySecretName, tlsSecretName } from "../members/mounted-files.ts"
 import { DATA_VOLUME, internalSecretName, membersName, PROXYSQL_VOLUME } from "../objects/names.ts";
 import { certificateKind, certificateName, issuerKind } from "../tls/cert-manager.ts";
 
-/* What each finalizer deletes. All goes by its exact name, so nothing of a backup is among it. */
+/* What each finalizer deletes. Objects are matched by exact name, so a backup's are never among them. */
 
 export async function deleteData(run: Run<PxcCluster>): Promise<void> {
   const { name } = run.object.metadata;
@@ -52,7 +52,7 @@ async function deleteClaims({ object, services: { kube } }: Run<PxcCluster>, pre
   }
 }
 
-/** One that another cluster runs with, or that a backup needs to be read, stays. */
+/** Deletes Secrets, except any that another cluster runs with or that is needed to read a backup. */
 async function deleteSecrets(run: Run<PxcCluster>, names: string[]): Promise<void> {
   const { kube } = run.services;
   const { namespace, uid } = run.object.metadata;

@@ -52,7 +52,7 @@ export async function adopt(
   const collector = await kube.get(deploymentKind, { namespace, name: `${cluster.metadata.name}-pitr` });
   if (collector && !isOurs(collector))
     await kube.delete(deploymentKind, collector.metadata, { propagationPolicy: "Background" });
-  // From here on it must follow spec.pxc.configuration.
+  // Marks the ConfigMap as Refloat's, so that from here on it follows spec.pxc.configuration.
   const configuration = await kube.get(configMapKind, { namespace, name });
   if (configuration)
     await kube.patch(configMapKind, configuration.metadata, { metadata: { annotations: { [WRITTEN]: "" } } });
@@ -86,7 +86,7 @@ function cannotAdopt({ metadata }: PxcCluster, why: string): Refusal {
   return new Refusal("CannotAdopt", `StatefulSet ${membersName(metadata.name)} is left as it is: ${why}`);
 }
 
-/** All is checked before a member is stopped. */
+/** Why the cluster cannot be adopted, if so. This is checked before any member is stopped. */
 export function adoptionRefusal(cluster: PxcCluster, { metadata, spec }: StatefulSet): Refusal | undefined {
   const name = membersName(cluster.metadata.name);
   if (!mayAdopt(cluster)) {

@@ -7,7 +7,7 @@ export const RECOVER = "refloat.dev/recover";
 
 export type Choice =
   | { next: "bootstrap"; ordinal: number; ticket: string }
-  /** Time may mend it. */
+  /** No member can be chosen yet, but that may change by itself. */
   | { next: "wait"; message: string }
   /** The choice is clear, but the spec wants a person to approve it. */
   | { next: "ask"; message: string }
@@ -45,7 +45,7 @@ export function chooseBootstrap(record: ClusterRecord, goal: Goal, members: Memb
   return refuse("Member 0 is to start alone, but its volume holds no complete data.");
 }
 
-/** A first start, a resume, a restore and a lone member's restart are no recoveries. */
+/** Asks for approval where the spec wants it. A first start, a resume, a restore or a lone restart needs none. */
 function approved(choice: Choice, record: ClusterRecord, { manualRecovery }: Goal, waiting: Waiting[]): Choice {
   const isRecovery = record.history && !record.stopped && !record.forked && waiting.length > 1;
   const best = waiting.find(({ ordinal }) => choice.next === "bootstrap" && ordinal === choice.ordinal);

@@ -7,12 +7,12 @@ export const RECORD = "refloat.dev/galera";
 const recordSchema = z.object({
   /** The Galera UUID that was last served. Data of any other is abandoned. */
   history: z.string().optional(),
-  /** A restore has had member 0 to itself, and until a member serves again its data says which history holds. */
+  /** A restore has run member 0 alone. Until a member serves again, member 0's data decides which history is valid. */
   forked: z.boolean().optional(),
   /** Members below this ordinal may hold transactions that no other has. */
   holders: z.number().int().default(0),
   version: z.string().optional(),
-  /** It was stopped on purpose since it last served, so its next start is no recovery. */
+  /** The cluster was stopped on purpose since it last served, so its next start is no recovery. */
   stopped: z.boolean().optional(),
 });
 

@@ -27,7 +27,7 @@ import { memberStatefulSet } from "./stateful-set.ts";
 const QUOTA_IN_USE = /exceeded quota/;
 
 /**
- * Kubernetes' words for the first object of the cluster's that it would not admit. Nothing is stored.
+ * Kubernetes' error for the first of the cluster's objects that it would not admit. Nothing is stored.
  * Pod Security, OpenShift and most policies judge only pods, so a StatefulSet that passes proves little.
  */
 export async function firstRejection(
@@ -44,7 +44,7 @@ export async function firstRejection(
     try {
       await kube.dryRunCreate(kind, object);
     } catch (error) {
-      // A name is found to be taken only after the object has been admitted.
+      // A conflict counts as admitted, since Kubernetes checks for a taken name only after admission.
       if (isConflict(error)) continue;
       if (!(error instanceof KubeError) || ![400, 403, 422].includes(error.status)) throw error;
       if (!QUOTA_IN_USE.test(error.message)) return `${kind.kind} ${object.metadata.name}: ${error.message}`;
@@ -64,7 +64,7 @@ async function statefulSetsOf(kube: KubeClient, cluster: PxcCluster, agent: Agen
   return sets;
 }
 
-/** As the StatefulSet's controller would make it. */
+/** Member 0's pod, as the StatefulSet's controller would make it. */
 function firstPodOf({ metadata, spec }: NewObject): NewObject {
   const { template, volumeClaimTemplates = [] } = spec as StatefulSet["spec"];
   const name = `${metadata.name}-0`;
@@ -78,7 +78,7 @@ function firstPodOf({ metadata, spec }: NewObject): NewObject {
   };
 }
 
-/** The archiver's and the schedules', without which the cluster would run unprotected. */
+/** The pods of the archiver and of scheduled backups, without which the cluster would run unprotected. */
 function backupPods(cluster: PxcCluster, agent: AgentImage): NewObject[] {
   const { namespace, name } = cluster.metadata;
   const database = readPxc(cluster);

@@ -38,7 +38,7 @@ export function galeraMembers(kube: KubeClient, agent: AgentImage, withPlatform:
   const statefulSetOf = ({ namespace, name }: ObjectName): Promise<StatefulSet | undefined> =>
     kube.get(statefulSetKind, { namespace, name: membersName(name) });
   const find = async (cluster: PxcCluster, withHistory: boolean): Promise<Found> => {
-    // The StatefulSet is read first, so that the pods are never older than the count that they are held against.
+    // The StatefulSet is read first, so that the pods are never older than the count that they are compared with.
     const live = await statefulSetOf(cluster.metadata);
     return { cluster, live, pods: await readMembers(kube, cluster.metadata, withHistory) };
   };
@@ -133,7 +133,7 @@ async function writeObjects(
   return { statefulSet, warnings: [...vault, ...options.warnings] };
 }
 
-/** A new cluster does not start in the clear. One that has served has its data so already, and goes on. */
+/** Refuses a new cluster that asks for Vault. One that has served is unencrypted already, and only gets a warning. */
 async function vaultWarnings(
   kube: KubeClient,
   cluster: PxcCluster,

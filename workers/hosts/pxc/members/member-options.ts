@@ -25,7 +25,7 @@ import type { PodAddition } from "./pod-addition.ts";
 import { READINESS_PROBE } from "./stateful-set.ts";
 
 const SECRET_CONFIGURATION_DIR = "/etc/refloat/secret-configuration";
-/** Where Percona's manual has the keyring's settings. */
+/** Where Percona's manual puts the keyring's settings. */
 const VAULT_DIR = "/etc/mysql/vault-keyring-secret";
 const LIVENESS_DELAY_SECONDS = 300;
 
@@ -82,7 +82,7 @@ function passwordPluginPart(cluster: PxcCluster): PodPart {
   return isOlder && cluster.spec?.proxysql?.enabled ? { input: { nativePasswords: true } } : {};
 }
 
-/** Only the user asks for a liveness probe: the entrypoint already ends when its server does. */
+/** A liveness probe is added only if the user asks for one: the entrypoint already ends when its server does. */
 function probesPart(cluster: PxcCluster): PodPart {
   const { readinessProbes, readinessDelaySec, livenessProbes = {}, livenessDelaySec } = cluster.spec?.pxc ?? {};
   const alive = { httpGet: { path: ALIVE_PATH, port: MEMBER_PORT }, timeoutSeconds: 5 };

@@ -9,7 +9,7 @@ import { ORDER } from "./stateful-set.ts";
 
 export interface MemberPod extends MemberState {
   pod: Pod;
-  /** Its container runs, and its log was read but has no report, as while a hook runs. */
+  /** The member's container runs, and its log was read but has no report, as while a hook runs. */
   silent?: boolean;
 }
 

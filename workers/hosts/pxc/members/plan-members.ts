@@ -5,12 +5,12 @@ import type { ClusterRecord } from "./cluster-record.ts";
 export interface MemberState {
   ordinal: number;
   ready: boolean;
-  /** Its container has run, so its data may have changed. */
+  /** The member's container has run, so its data may have changed. */
   started: boolean;
   stopping: boolean;
-  /** From a container that runs now. */
+  /** The member's last report, only from a container that runs now. */
   report?: MemberReport;
-  /** The ticket that it was told to bootstrap with. */
+  /** The ticket that the member was told to bootstrap with. */
   order?: string;
 }
 
@@ -46,7 +46,7 @@ export function nextReplicas(record: ClusterRecord, goal: Goal, members: MemberS
   if (goal.firstMemberOnly) return 1;
 
   const ready = members.filter((member) => member.ready);
-  // Whoever may hold the last transactions has to come back, even if the spec has since let it go.
+  // Every member that may hold the last transactions must come back, even if the spec has since been scaled down.
   if (ready.length === 0) return Math.max(goal.size, record.holders);
   if (replicas <= goal.size) return goal.size;
   // Members leave one at a time, and only once one that stays has their transactions.

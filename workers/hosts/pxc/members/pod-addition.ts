@@ -3,7 +3,7 @@ import type { EnvVar, Mount } from "../../../platform/kubernetes/agent-pod.ts";
 
 /** What one capability adds to a StatefulSet's pods. Any change of it restarts them. */
 export interface PodAddition {
-  /** For the main container. One with a `source` also adds its volume. */
+  /** Mounts of the main container. One with a `source` also adds its volume. */
   mounts?: Mount[];
   env?: EnvVar[];
   /** More fields of the main container, such as probes. */

@@ -10,7 +10,7 @@ import { isStuck } from "../rollout/plan-rollout.ts";
 import { readRecord } from "./cluster-record.ts";
 import type { MemberPod } from "./member-pods.ts";
 
-/** A member that runs, and has neither served nor tried to for this long, will not by itself. */
+/** A running member that has neither served nor tried to for this long is stuck. */
 const STUCK_MS = 30_000;
 
 /** Until its controller has seen the last write, a StatefulSet names the revision before. */
@@ -22,12 +22,12 @@ export function templateImage(statefulSet: StatefulSet | undefined): string | un
   return imageIn(statefulSet?.spec.template.spec);
 }
 
-/** The image for the pods' template. A new one gets there only by its trial. */
+/** The image for the pods' template. A new one is used only once it has passed its trial. */
 export function nextImage(cluster: PxcCluster, live: StatefulSet | undefined): string | undefined {
   const asked = cluster.spec?.pxc?.image;
   const working = knownImage(cluster, live);
   if (!working || asked === working || isAccepted(cluster)) return asked;
-  // A restore may be the way out of a roll-out that has halted.
+  // A restore starts the members on the working image, since it may be meant to rescue a halted roll-out.
   if (cluster.metadata.annotations?.[OPERATION]) return working;
   const trial = readTrial(cluster);
   return trial?.passed && trial.image === asked ? asked : (templateImage(live) ?? working);
@@ -65,13 +65,13 @@ export function crashesOf({ pod, stopping }: MemberPod): number {
   return (container?.restartCount ?? 0) + (awaitsRestart && !stopping ? 1 : 0);
 }
 
-/** A roll-out waits for each member to be ready, so it would never reach those that an earlier template broke. */
+/** The pods that an earlier template broke. A roll-out waits for ready members, so it would never replace these. */
 export function stuckPods(statefulSet: StatefulSet, pods: MemberPod[], now: number): MemberPod[] {
   if (pods.some((member) => failsOnTemplate(statefulSet, member, now))) return [];
   const down = pods.filter((member) => !member.ready && !member.stopping && revisionOf(statefulSet, member).outdated);
   const stopped = down.filter(({ pod }) => !containerOf(pod, MEMBER_CONTAINER)?.state?.running);
   if (stopped.length > 0 || pods.some(({ stopping }) => stopping)) return stopped;
-  // One that is not ready only for its probe or a sidecar still counts towards the quorum, so these go singly.
+  // A pod that is unready only for its probe or a sidecar still counts towards the quorum, so these go one at a time.
   return down
     .filter((member) => {
       const { busy, since } = revisionOf(statefulSet, member);
@@ -80,11 +80,11 @@ export function stuckPods(statefulSet: StatefulSet, pods: MemberPod[], now: numb
     .slice(-1);
 }
 
-/** Any pod that is made now may fail as this one does. */
+/** Whether a member fails on the present template, as any pod that is made now may. */
 function failsOnTemplate(statefulSet: StatefulSet, member: MemberPod, now: number): boolean {
   const revision = revisionOf(statefulSet, member);
   if (member.ready || member.stopping || revision.outdated) return false;
-  // One that waits for its peers may be waiting for the outdated ones.
+  // A member that waits for its peers may be waiting for the outdated ones.
   const busy = revision.busy || member.report?.phase === "waiting";
   return isStuck({ crashes: crashesOf(member), revision: { ...revision, busy } }, now);
 }

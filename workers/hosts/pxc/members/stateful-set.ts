@@ -45,7 +45,7 @@ export interface MembersPlan {
   additions?: PodAddition[];
   /** In place of `spec.pxc.image`. */
   image?: string;
-  /** In Kubernetes' own shape. */
+  /** The update strategy, in Kubernetes' own shape. */
   updateStrategy?: object;
 }
 

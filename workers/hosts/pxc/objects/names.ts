@@ -21,7 +21,7 @@ export function workloadName(cluster: string, workload: Workload): string {
   return `${cluster}-${workload}`;
 }
 
-/** Of the StatefulSet, its main Service, its ConfigMap and its PodDisruptionBudget. */
+/** The name of the StatefulSet, its main Service, its ConfigMap and its PodDisruptionBudget. */
 export function membersName(cluster: string): string {
   return workloadName(cluster, "pxc");
 }

@@ -26,7 +26,7 @@ export const customUsers: Capability = {
     const { kind, metadata } = run.object;
     const { namespace, name, uid, annotations = {} } = metadata;
     const { platform } = run.services;
-    // A list that has been emptied still has its last users to drop.
+    // A `spec.users` that has been emptied still has its last users to drop.
     if (!run.object.spec?.users?.length && !annotations[APPLIED]) return {};
     const users = listedUsers(run.object);
     const writer = writerOf(view.members);
@@ -65,7 +65,7 @@ export const customUsers: Capability = {
   },
 };
 
-/** Generates those that are missing. */
+/** Digests of the users' passwords. Passwords that are missing are generated first. */
 async function passwordStamps({ services: { kube }, object }: Run<PxcCluster>, users: CustomUser[]): Promise<string[]> {
   const { namespace } = object.metadata;
   const name = generatedPasswordsName(object.metadata.name);

@@ -106,7 +106,7 @@ function refuseUnusable({ metadata, data }: Secret, users: SystemUser[]): void {
         "InvalidPassword",
         `Key ${user} of Secret ${metadata.name} ${why}. The old passwords stay in effect.`,
       );
-    // A pod could not be given it in a variable.
+    // Pods get passwords in environment variables, which hold only UTF-8 text without a NUL.
     if (bytes.includes(0) || !Buffer.from(bytes.toString()).equals(bytes))
       throw refuse("must be UTF-8 text without a NUL");
     if (user === "replication" && bytes.length > LONGEST_REPLICATION_PASSWORD)
@@ -118,7 +118,7 @@ interface WithEnvironment {
   env?: { valueFrom?: { secretKeyRef?: { name: string; key: string } } }[];
 }
 
-/** A variable is set when its container starts, and never changes. */
+/** The pods that have these users' passwords in their environment, which is fixed when a container starts. */
 async function holdersOf(kube: KubeClient, { metadata }: PxcCluster, users: string[]): Promise<Situation["holders"]> {
   const { namespace, name } = metadata;
   const pods = await kube.list(podKind, { namespace, labelSelector: `app.kubernetes.io/instance=${name}` });

@@ -12,7 +12,7 @@ export const rotationSchema = z.object({
    */
   step: z.enum(["accept", "switch", "discard"]),
   users: z.array(z.enum(SYSTEM_USERS)),
-  /** What a member reports once it accepts both. */
+  /** The revision that a member reports once it accepts both passwords. */
   revision: z.string().default(""),
   /** The UIDs of the pods that were given an old password. */
   holders: z.array(z.string()).default([]),

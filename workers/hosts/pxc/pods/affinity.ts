@@ -12,7 +12,7 @@ export function affinityOf(cluster: PxcCluster, workload: Workload): object | un
   return { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term] } };
 }
 
-/** Percona's operator fills these in, and its users leave them out. Without a selector a constraint spreads nothing. */
+/** Fills in the spread constraints' defaults, as Percona's operator does. Without a selector one spreads nothing. */
 export function spreadOf(cluster: PxcCluster, component: Component, constraints?: object[]): object[] | undefined {
   const labelSelector = { matchLabels: componentLabels(cluster.metadata.name, component) };
   const usual = {

@@ -15,14 +15,14 @@ export function clusterPod(cluster: PxcCluster, component: Component, options: P
   };
 }
 
-/** The same for a pod that runs the agent in the database's image. */
+/** `clusterPod` for a pod that runs the agent in the database's image. */
 export function agentOptions(cluster: PxcCluster, component: Component, options: PodOptions = {}): PodOptions {
   const image = options.image ?? taskImage(cluster);
   if (!image) throw new Refusal("InvalidSpec", "spec.pxc.image is missing. Set it to the database's image.");
   return clusterPod(cluster, component, { ...overMembers(cluster, options), image });
 }
 
-/** A task opens the members' files, so a storage that only adds a group must not cost it their user. */
+/** Lays a task's pod options over the members'. It opens their files, so adding a group must not drop their user. */
 export function overMembers(cluster: PxcCluster, options: PodOptions = {}): PodOptions {
   const members = cluster.spec?.pxc ?? {};
   return {

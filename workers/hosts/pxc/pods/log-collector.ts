@@ -30,7 +30,7 @@ export function logCollectorPart(cluster: PxcCluster): PodPart {
     env: [
       ...variables({ LOG_DATA_DIR: DATA_DIR }),
       fieldVariable("POD_NAME", "metadata.name"),
-      // The image spells it both ways, by version.
+      // The image spells this variable both ways, by version.
       ...["POD_NAMESPACE", "POD_NAMESPASE"].map((variable) => fieldVariable(variable, "metadata.namespace")),
     ],
     envFrom: [{ secretRef: { name: logCollectorSecretName || `${name}-log-collector`, optional: true } }],

@@ -13,7 +13,7 @@ const SERVERS_MOST_CONNECTIONS = 100_000;
 /** Sizes for a container with this many bytes, which also holds the entrypoint and state transfers. */
 export function tunedSettings(limit: number): { bufferPool: number; connections: number } {
   const share = limit * (limit >= 4 * GIB ? 0.75 : 0.5);
-  // MySQL would round up to a multiple of these, and so past the share.
+  // MySQL would round up to a multiple of this step, and so past the share.
   const step = share >= GIB ? GIB : share >= 128 * MIB ? 128 * MIB : MIB;
   const connections = Math.max(SERVERS_DEFAULT_CONNECTIONS, Math.floor(limit / BYTES_A_CONNECTION));
   return { bufferPool: Math.floor(share / step) * step, connections: Math.min(connections, SERVERS_MOST_CONNECTIONS) };
@@ -23,7 +23,7 @@ export function memoryLimitOf(cluster: PxcCluster): number | undefined {
   return parseQuantity((cluster.spec?.pxc?.resources?.limits as { memory?: unknown } | undefined)?.memory);
 }
 
-/** The user's own settings come after these, and win. */
+/** Tunes the server for its memory limit. The user's own settings come later, and win. */
 export function memoryTuningPart(cluster: PxcCluster): PodPart {
   const limit = memoryLimitOf(cluster);
   if (!limit) return {};

@@ -107,7 +107,7 @@ export function pmmPart(cluster: PxcCluster, workload: Workload, secrets: PodSec
   };
 }
 
-/** Through the agent, which keeps the password out of `pmm-admin`'s arguments. */
+/** Registers a member through the agent, which keeps the password out of `pmm-admin`'s arguments. */
 function memberRegistration(access: Omit<PmmInput, "args">, clusterName: string, params = ""): Registration {
   const words = (text: string): string[] => text.split(/\s+/).filter(Boolean);
   const args = [...words(`add ${SERVICES.pxc} ${ADD_OPTIONS}`), `--cluster=${clusterName}`, ...words(params)];

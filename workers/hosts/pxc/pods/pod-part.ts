@@ -31,7 +31,7 @@ export async function writeConfigMaps(
   return live.length > 0 ? { annotations: { "refloat.dev/files": digestOf(live.map(({ data }) => data)) } } : {};
 }
 
-/** Keyed by the Secret's UID, so that a pod's spec alone does not let anyone test a guess at a value. */
+/** A digest of a Secret's values, keyed by its UID so that a pod's spec does not let anyone test a guess. */
 export function stampOf({ metadata, data = {} }: Secret, keys = Object.keys(data)): string {
   const values = JSON.stringify([...keys].sort().map((key) => [key, data[key]]));
   return createHmac("sha256", metadata.uid).update(values).digest("hex").slice(0, 32);

@@ -13,7 +13,7 @@ export function podSecurity(cluster: PxcCluster, options: SecurityOptions): Secu
   const given: SecurityContext = options.podSecurityContext ?? {};
   const assigned = isOnOpenShift(cluster);
   const isImageUser = !assigned && (given.runAsUser ?? IMAGE_USER) === IMAGE_USER;
-  // A runtime gives each pod without a level a random one, and takes a volume's files away from the pod before.
+  // A pod without an SELinux level gets a random one, and relabelling a volume locks the previous pod out of it.
   const level =
     given.seLinuxOptions?.level ??
     seLinuxOf(options)?.level ??
@@ -27,7 +27,7 @@ export function podSecurity(cluster: PxcCluster, options: SecurityOptions): Secu
   return { ...defaults, ...given, seLinuxOptions: level ? { ...given.seLinuxOptions, level } : given.seLinuxOptions };
 }
 
-/** One for the namespace, as on OpenShift, since its clusters may share a backup's claim. */
+/** One SELinux level for the namespace, as on OpenShift, since its clusters may share a backup's claim. */
 function namespaceLevel(namespace: string): string {
   const hash = createHash("sha256").update(namespace).digest();
   const first = hash.readUInt16BE(0) % CATEGORIES;

@@ -24,7 +24,7 @@ const TIMINGS = [
 /** The Secrets that shape a workload's pods, where they exist. */
 export interface PodSecrets {
   variables?: Secret;
-  /** It has the name of the workload's ConfigMap, and takes its place. */
+  /** A Secret with the name of the workload's ConfigMap, which takes that ConfigMap's place. */
   configuration?: Secret;
   /** Read only for the containers that sign in somewhere. */
   users?: Secret;
@@ -130,7 +130,7 @@ export function hookPart(
   };
 }
 
-/** The user sets a probe's timing. What it asks stays Refloat's. */
+/** A probe with the user's timing. What the probe checks stays Refloat's. */
 export function timed(probe: object, given: Record<string, unknown> = {}, delaySeconds?: number): object {
   const timings = Object.entries(given).filter(([field]) => TIMINGS.includes(field));
   return { ...probe, ...(delaySeconds ? { initialDelaySeconds: delaySeconds } : {}), ...Object.fromEntries(timings) };

@@ -14,7 +14,7 @@ export interface Ports {
   admin: number;
   mysqlx: number;
   stats: number;
-  /** A member's checks, and HAProxy's own probes. */
+  /** The port of a member's health checks, and of HAProxy's own probes. */
   checks: number;
 }
 
@@ -87,7 +87,7 @@ export function backends(
         server(`${route.name}-last-resort`, route, ports.mysql, `track ${LAST_RESORT}/${route.name} backup`),
       ),
     ]),
-    // It takes no sessions. HAProxy tracks only a backend that reads 404 in the same way, which the writer's must not.
+    // This backend only runs checks. HAProxy tracks only one that treats 404 alike, which the writer's must not.
     section(`backend ${LAST_RESORT}`, [
       "mode tcp",
       ...checking(AVAILABLE_PATH),
@@ -119,7 +119,7 @@ function oneWriter(
   const displaces = "on-marked-up shutdown-backup-sessions";
   return [
     "mode tcp",
-    // A retry could only reach the same member, and the client's own finds the next.
+    // A retry by HAProxy would reach the same member. The client's own retry finds the next.
     "retries 0",
     "no option redispatch",
     ...routes.map(({ name }) => `use-server ${name} if TRUE`),

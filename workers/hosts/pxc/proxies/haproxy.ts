@@ -28,7 +28,7 @@ const BACKENDS = { dir: "/etc/refloat/backends", file: "backends.cfg" };
 /** As process 1, only the master of `-W` heeds SIGTERM. */
 const COMMAND = ["haproxy", "-W", "-db", ...[GLOBAL, BACKENDS].flatMap(({ dir, file }) => ["-f", `${dir}/${file}`])];
 
-/** It runs nothing but `haproxy`, and needs no password. */
+/** The HAProxy pods run nothing but `haproxy`, and needs no password. */
 export const haproxy: ProxyKind = {
   name: "haproxy",
   governingService: (cluster) => workloadName(cluster, "haproxy"),
@@ -121,7 +121,7 @@ function configurationPart(cluster: PxcCluster, routes: Route[], secrets: PodSec
   const name = workloadName(cluster.metadata.name, "haproxy");
   const anyHost = routes.some(({ address }) => address.includes(":")) ? "::" : "*";
   const secret = secretConfiguration(secrets.configuration, GLOBAL.file);
-  // HAProxy refuses a last line without its end.
+  // HAProxy refuses a last line without a newline.
   const global = spec.configuration ? `${spec.configuration.trimEnd()}\n` : frontends(PORTS, anyHost);
   return {
     ...secret,

@@ -23,7 +23,7 @@ export function proxyCapability(proxy: ProxyKind): Capability {
       const { spec, status, metadata } = run.object;
       if (!spec?.[name]?.enabled) {
         if (!status?.[name] && status?.observedGeneration === metadata.generation) return {};
-        // Until ProxySQL may take its place, the clients need it.
+        // HAProxy stays while the switch to ProxySQL is refused, since the clients need it.
         const live = await statefulSetOf(run, name);
         if (name === "haproxy" && live && switchRefusal(run.object)) return {};
         await removeProxy(run.services.kube, run.object, proxy, live);
@@ -41,7 +41,7 @@ async function ensureProxy(run: Run<PxcCluster>, proxy: ProxyKind): Promise<Prox
   const { kube, hosts } = run.services;
   const cluster = (await hosts.withPlatform?.(run.object)) ?? run.object;
   const members = await statefulSetOf(run, "pxc");
-  // The members' own status says why.
+  // Without Refloat's own members no proxy is made. The members' status says why.
   if (!members || !isOurs(members)) return {};
   const live = await statefulSetOf(run, proxy.name);
   if (live && !isOurs(live) && !mayAdopt(cluster)) {

@@ -29,14 +29,14 @@ const DEFAULT_GRACE_SECONDS = 30;
 
 export interface ProxyObjects {
   statefulSet?: StatefulSet;
-  /** The one for clients. */
+  /** The Service for clients. */
   service?: Service;
   warnings?: MembersWarning[];
-  /** The objects are as they were before. */
+  /** Why the spec was refused. The proxy's objects are then unchanged. */
   refusal?: Refusal;
 }
 
-/** Someone else's StatefulSet is replaced, so the caller must have the user's leave for that. */
+/** Writes a proxy's objects. Another controller's StatefulSet is replaced, so the user must have allowed that. */
 export async function writeProxy(
   kube: KubeClient,
   cluster: PxcCluster,
@@ -77,7 +77,7 @@ export async function keepProxy(
   return { statefulSet: await kube.patch(statefulSetKind, live.metadata, { spec: { replicas } }), service };
 }
 
-/** Its claims stay. */
+/** Removes a proxy, but keeps its claims. */
 export async function removeProxy(
   kube: KubeClient,
   cluster: PxcCluster,
@@ -134,7 +134,7 @@ export function proxyStatefulSet(
     spec: {
       replicas,
       serviceName: proxy.governingService(name),
-      // In order, a pod that a bad spec broke would hold up its own replacement.
+      // With OrderedReady, a pod that a bad spec broke would hold up its own replacement.
       podManagementPolicy: "Parallel",
       // An apply can later remove only the options that it has set itself, and OnDelete allows none.
       updateStrategy:

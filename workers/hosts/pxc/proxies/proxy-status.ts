@@ -42,7 +42,7 @@ export function proxyFindings(
     message: [...(refusal ? [refusal.message] : []), ...pending].join(" ") || undefined,
   };
 
-  // Clients keep an address that works until the proxy does.
+  // `status.host` stays on the members' address until a proxy pod is ready.
   const staysPut = status?.host === facts.membersHost && status.pxc?.version !== undefined && ready === 0;
   const host = statefulSet && address && !staysPut ? address : (status?.host ?? facts.membersHost);
   const found = { status: { [proxy]: component, host }, warnings: [...(facts.warnings ?? [])] };

@@ -9,14 +9,14 @@ import type { PodSecrets } from "../pods/user-parts.ts";
 /** All that differs between the proxies. */
 export interface ProxyKind {
   name: ProxyName;
-  /** The first is the one for clients. */
+  /** The first Service is the one for clients. */
   services(cluster: PxcCluster): NewObject[];
   /** The Service that gives the pods their names. */
   governingService(cluster: string): string;
   parts(cluster: PxcCluster, found: ProxyFound): PodPart[];
 }
 
-/** As the API server has them. */
+/** A proxy's objects, as the API server has them. */
 export interface ProxyFound {
   services: Service[];
   secrets: PodSecrets;

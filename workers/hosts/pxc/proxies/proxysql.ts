@@ -22,7 +22,7 @@ import { SCRIPTS_DIR, SCRIPTS_MOUNT, scriptsPart } from "./proxysql-scripts.ts";
 const CLIENT_PORTS = { mysql: MEMBER_PORTS.mysql, "mysql-admin": MEMBER_PORTS["mysql-admin"] };
 const ALL_PORTS = { ...CLIENT_PORTS, proxyadm: PROXYSQL_ADMIN_PORT };
 const METRICS_PORT = 6070;
-/** It writes the passwords and certificates into the configuration of its own container, and then runs the arguments. */
+/** Percona's entrypoint writes passwords and certificates into ProxySQL's configuration, then runs its arguments. */
 const ENTRYPOINT = [`${SCRIPTS_DIR}/proxysql-entrypoint.sh`];
 const CONFIGURATION_DIR = "/etc/proxysql";
 const CONFIGURATION_FILE = "proxysql.cnf";
@@ -107,7 +107,7 @@ function containersPart(cluster: PxcCluster, secrets: PodSecrets): PodPart {
   };
 }
 
-/** The entrypoint turns TLS on wherever it finds them. */
+/** The entrypoint turns TLS on wherever it finds certificates. */
 function certificateMounts(cluster: PxcCluster): Mount[] {
   const { tls, unsafeFlags, allowUnsafeConfigurations } = cluster.spec ?? {};
   if (tls?.enabled === false && (unsafeFlags?.tls || allowUnsafeConfigurations)) return [];
@@ -122,7 +122,7 @@ function certificateMounts(cluster: PxcCluster): Mount[] {
 function configurationPart(cluster: PxcCluster, secrets: PodSecrets): PodPart {
   const name = workloadName(cluster.metadata.name, "proxysql");
   const configuration = cluster.spec?.proxysql?.configuration;
-  // The entrypoint copies it from here, since it must write to the one that ProxySQL reads.
+  // The entrypoint copies the configuration from here, since it must write to the one that ProxySQL reads.
   const mount = { name: "config", mountPath: `${CONFIGURATION_DIR}/custom` };
   const secret = secretConfiguration(secrets.configuration, CONFIGURATION_FILE);
   if (secret) return { ...secret, mounts: [{ ...mount, source: secret.source }] };

@@ -29,7 +29,7 @@ export async function readOrder(kube: KubeClient, { metadata }: PxcCluster): Pro
 export async function writeOrder(kube: KubeClient, cluster: PxcCluster, { live, order }: StoredOrder): Promise<string> {
   const { identity, channels, replicator, followed } = order;
   const text = JSON.stringify({ identity, channels, replicator, followed });
-  // No member need hurry to learn what one has itself reported.
+  // The revision leaves out `followed`: a member reported that itself, so none needs to reload for it.
   const revision = digestOf([identity, channels, replicator]);
   const data = { [REPLICATION_KEY]: text, [REVISION_KEY]: revision };
   await writeObject(

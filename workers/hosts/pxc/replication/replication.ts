@@ -48,7 +48,7 @@ async function follow(turn: Turn, stored: StoredOrder, channels: Channel[]): Pro
   if (annotations[KEEP_STOPPED] === restartMark(run.object)) return restartOnce(turn);
 
   const members = await servingMembers(kube, run.object);
-  // What a restore has not finished with may yet be rolled back.
+  // No channel runs during a restore, since its data may yet be rolled back.
   const mayRun = channels.length > 0 && !annotations[OPERATION] && !annotations[FIRST_MEMBER_ONLY];
   const replicator = mayRun ? writerOf(view.members)?.name : undefined;
   const report = members.find(({ name }) => name === replicator)?.inEffect.replication;

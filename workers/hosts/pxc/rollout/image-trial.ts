@@ -59,7 +59,7 @@ async function advance(
   const off = objects.find(({ kind }) => disabledKinds.includes(kind.kind));
   if (off) throw refusal(trial, `it needs the kind ${off.kind.kind}, which REFLOAT_DISABLED_KINDS switches off.`);
   const found = await Promise.all(objects.map(({ kind, object }) => kube.get(kind, object.metadata)));
-  // Retention may have pruned one that has done its part.
+  // Retention may have pruned a trial's backup or drill that has done its part.
   const index = found.findLastIndex(hasSucceeded) + 1;
   const due = objects[index];
   if (due) {
@@ -116,7 +116,7 @@ async function begin(run: Run<PxcCluster>, image: string): Promise<ImageTrial> {
   return trial;
 }
 
-/** Its backup is let finish, and its findings stay. */
+/** Gives up a trial. Its backup is left to finish, and its findings stay. */
 async function abandon(run: Run<PxcCluster>, { id }: ImageTrial): Promise<void> {
   const { kube } = run.services;
   const { namespace, name: cluster } = run.object.metadata;

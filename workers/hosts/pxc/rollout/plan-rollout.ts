@@ -6,7 +6,7 @@ export interface Rollout {
   strategy: Strategy;
   members: Member[];
   wanted: number;
-  /** It holds the database, so the member that is down is one that it replaced. */
+  /** The roll-out holds the database's Lease, so the member that is down is one that it replaced. */
   begun: boolean;
   /** What a restart would disturb, such as a backup, as a noun. */
   awaited?: string;
@@ -21,7 +21,7 @@ export type Move =
 
 /** Time for the proxies to see that a member is back, and for one that fails under load to do so. */
 const SETTLE_MS = 5000;
-/** For a member that neither recovers nor receives its state, either of which may take hours. */
+/** How long a member may stay down, unless it recovers or receives its state, which may take hours. */
 const RETURN_LIMIT_MS = 300_000;
 const MOST_CRASHES = 2;
 

@@ -31,7 +31,7 @@ export function trialStorage({ spec }: PxcCluster, policy: BackupPolicy | undefi
   return names.find((name) => name && Object.hasOwn(storages, name));
 }
 
-/** Each is made once the one before has succeeded. The cheap one comes first, so that a typo costs no backup. */
+/** A trial's operations, run one after another. The cheap drill comes first, so that a typo costs no backup. */
 export function trialObjects(
   cluster: PxcCluster,
   { image, id }: ImageTrial,
@@ -48,7 +48,7 @@ export function trialObjects(
   });
   const [start, restore] = trialDrills(pxcCluster, id);
   if (!storageName) return [drill(start)];
-  // It has no owner, so it outlives the cluster.
+  // The backup has no owner, so it outlives the cluster.
   const metadata = { namespace, name: `${pxcCluster}-before-image-${id}` };
   const kind = disabledKinds.includes(backupKind.kind) ? pxcBackupKind : backupKind;
   return [

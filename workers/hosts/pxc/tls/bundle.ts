@@ -27,12 +27,12 @@ function blocksOf(pem: string): string[] {
   return (blocks ?? []).map((block) => `${block}\n`);
 }
 
-/** Each certificate once, in order. */
+/** Joins PEM texts, with each certificate once, in order. */
 export function joinPem(...texts: string[]): string {
   return [...new Set(texts.flatMap(blocksOf))].join("");
 }
 
-/** None if any cannot be read. */
+/** The certificates in a PEM text, or none if any cannot be read. */
 export function certificatesIn(pem: string): X509Certificate[] {
   try {
     return blocksOf(pem).map((block) => new X509Certificate(block));
@@ -41,7 +41,7 @@ export function certificatesIn(pem: string): X509Certificate[] {
   }
 }
 
-/** From the certificate to a root in `ca`, which is the only kind of anchor that the servers accept. */
+/** The chain from the certificate to a root in `ca`, which is the only kind of anchor that the servers accept. */
 export function chainOf({ ca, cert }: Pick<Bundle, "ca" | "cert">): X509Certificate[] | undefined {
   const [leaf, ...links] = certificatesIn(cert);
   const trusted = certificatesIn(ca).sort((a, b) => Date.parse(b.validTo) - Date.parse(a.validTo));
@@ -62,7 +62,7 @@ export function expiryOf(bundle: Pick<Bundle, "ca" | "cert">): number {
   return Math.min(...(chainOf(bundle) ?? []).map(({ validTo }) => Date.parse(validTo)));
 }
 
-/** Why a server could not use it, if so. */
+/** Why a server could not use the bundle, if so. */
 export function bundleFault(bundle: Bundle, use: TlsUse | "authority", now: number): string | undefined {
   const [leaf] = certificatesIn(bundle.cert);
   if (!leaf) return `${SECRET_KEYS.cert} holds no PEM certificate`;

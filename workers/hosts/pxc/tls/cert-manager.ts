@@ -15,7 +15,7 @@ const apiVersion = "cert-manager.io/v1";
 export const issuerKind: Kind = { apiVersion, kind: "Issuer", plural: "issuers" };
 export const certificateKind: Kind<Certificate> = { apiVersion, kind: "Certificate", plural: "certificates" };
 
-/** cert-manager puts it on each Secret that it fills. */
+/** cert-manager puts this annotation on each Secret that it fills. */
 export const CERTIFICATE_NAME = "cert-manager.io/certificate-name";
 
 const SHORTEST_SECONDS = 3600;

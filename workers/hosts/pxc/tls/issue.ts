@@ -7,7 +7,7 @@ import type { CertificateRequest } from "./request.ts";
 
 /** RSA, since some servers' and clients' default ciphers take nothing else. */
 const ALGORITHM = { name: "RSASSA-PKCS1-v1_5", hash: "SHA-256" };
-/** For peers whose clocks are behind. */
+/** Certificates are backdated by this much, for peers whose clocks are behind. */
 const BACKDATED_MS = 3_600_000;
 
 const { KeyUsageFlags: Usage, ExtendedKeyUsage } = x509;
@@ -62,7 +62,7 @@ function common(
   now: number,
 ): { serialNumber: string; notBefore: Date; notAfter: Date; signingAlgorithm: typeof ALGORITHM } {
   return {
-    // The first byte keeps it positive.
+    // The first byte keeps the serial number positive.
     serialNumber: `01${randomBytes(15).toString("hex")}`,
     notBefore: new Date(now - BACKDATED_MS),
     notAfter: new Date(now + validityMs),

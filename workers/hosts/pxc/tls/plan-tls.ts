@@ -36,7 +36,7 @@ export function nextTls(current: TlsState, { wanted, stopped, confirmed }: TlsSi
   return isDeepStrictEqual(next, wanted) ? settled(wanted, encrypted) : { ...current, bundles: next };
 }
 
-/** All trust the new authority before any shows a certificate of it, and all show one before the old is dropped. */
+/** All members trust a new CA before any shows its certificate, and all show one before the old CA is dropped. */
 function nextBundle(current: Bundle, wanted: Bundle, confirmed: boolean): Bundle {
   const ca = joinPem(current.ca, wanted.ca);
   if (ca !== current.ca) return { ...current, ca };

@@ -26,7 +26,7 @@ function renewalTime({ cert }: Bundle, validityMs: number): number {
 
 /** Issues and renews one cluster's certificates under an authority of its own. Use it for one run. */
 export class SelfSigner {
-  /** The earliest time at which something that it has given is due. */
+  /** The earliest time at which a certificate that this signer returned is due for renewal. */
   dueAt = Number.POSITIVE_INFINITY;
   readonly #run: Run<PxcCluster>;
   readonly #request: CertificateRequest;

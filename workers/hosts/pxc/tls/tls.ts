@@ -86,7 +86,7 @@ async function advance(
   return { now, pending: [LOADING, ...problems] };
 }
 
-/** A cluster that already runs keeps the way in which its members talk. Undefined for another controller's. */
+/** The first TLS state: a running cluster stays encrypted or not, as it is. Undefined for another controller's. */
 async function firstState({ services: { kube }, object }: Run<PxcCluster>): Promise<StoredTls | undefined> {
   const { namespace, name } = object.metadata;
   const statefulSet = await kube.get(statefulSetKind, { namespace, name: membersName(name) });
@@ -104,7 +104,7 @@ async function keepAsItIs(run: Run<PxcCluster>, stored: StoredTls, live: Secret 
   await writeTls(run.services.kube, run.object, stored, undefined);
 }
 
-/** Its pods may exist, and wait for the Secret. */
+/** Whether no member has ever started. The cluster's pods may exist, and be waiting for the Secret. */
 async function hasNeverRun({ services, object }: Run<PxcCluster>): Promise<boolean> {
   const pods = await readMembers(services.kube, object.metadata, false);
   return !pods.some(({ started }) => started) && !(await services.hosts.pxc.observe(object)).version;

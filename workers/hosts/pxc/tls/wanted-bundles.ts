@@ -21,7 +21,7 @@ import { isSelfSigned, SelfSigner } from "./self-signed.ts";
 const LONGEST_NOTICE_MS = 14 * 86_400_000;
 
 export interface Wanted {
-  /** Absent while one is `awaited`. */
+  /** Absent while a certificate is `awaited`. */
   bundles?: Bundles;
   awaited: string[];
   notes: string[];
@@ -66,7 +66,7 @@ export async function wantedBundles(run: Run<PxcCluster>, inEffect: Bundles | un
   return { bundles: client && members && { client, cluster: members }, awaited, notes, dueAt: signer.dueAt };
 }
 
-/** The user may have made a Certificate of their own. */
+/** Whether a Secret was filled for Refloat's own Certificate, and not for one that the user made. */
 async function isRequested({ services, object }: Run<PxcCluster>, secret: Secret, use: TlsUse): Promise<boolean> {
   const name = certificateName(object.metadata.name, use);
   if (secret.metadata.annotations?.[CERTIFICATE_NAME] !== name) return false;

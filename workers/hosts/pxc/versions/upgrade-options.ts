@@ -27,7 +27,7 @@ export const upgradeOptions: Capability = {
     try {
       return await checkOnSchedule(run, view, scheduleOf(run.object), versionUrl(run.object));
     } catch (error) {
-      // The cluster itself is well, so its state does not change.
+      // The cluster itself is healthy, so its state does not change.
       if (!(error instanceof Refusal)) throw error;
       return { warnings: [{ reason: error.reason, message: `No version is looked up. ${error.message}` }] };
     }
@@ -44,7 +44,7 @@ async function checkOnSchedule(
   const last = Date.parse(run.object.metadata.annotations?.[VERSION_CHECK] ?? "");
   const hasBegun = last <= now + 60_000;
   if (hasBegun && nextTick(schedule, last) > now) return { recheckMs: nextTick(schedule, last) - now };
-  // A tick waits for a pause, a restore, a trial or a roll-out to end. A refused image may be what it mends.
+  // A tick waits for a pause, a restore, a trial or a roll-out to end. Not for an error, which a new image may mend.
   const isBusy = run.object.status?.state === "initializing" || !view.members.every(({ ready }) => ready);
   if (hasBegun && (isBusy || view.wanted === 0)) return {};
 

@@ -16,7 +16,7 @@ export interface VolumeOwner {
   seLinux?: SeLinuxOptions;
 }
 
-/** By the pod as it was admitted, which may differ from any template. */
+/** A volume's owner, read from the pod as it was admitted, which may differ from any template. */
 export function ownerOf({ metadata, spec }: Pod, container: string): VolumeOwner {
   const containerSecurityContext = spec.containers?.find(({ name }) => name === container)?.securityContext;
   const seLinux = seLinuxOf({ podSecurityContext: spec.securityContext, containerSecurityContext });
@@ -53,7 +53,7 @@ export function atOwnersLevel(options: PodOptions, owner: VolumeOwner, asked?: s
   };
 }
 
-/** Categories are a set. */
+/** Compares SELinux levels, whose categories may come in any order. */
 function isSameLevel(one: string, other: string): boolean {
   const parts = (level: string): string => level.split(/[:,]/).sort().join();
   return parts(one) === parts(other);

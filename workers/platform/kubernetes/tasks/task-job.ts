@@ -21,7 +21,7 @@ interface NodeAffinity {
 
 /** What a database's host gives a task's pod. */
 export interface TaskSite {
-  /** The task's own, over what it takes to run the database's image and open its files. */
+  /** The task's own options, over what it takes to run the database's image and open its files. */
   options: PodOptions;
   labels?: Record<string, string>;
   mounts?: Mount[];
@@ -30,7 +30,7 @@ export interface TaskSite {
   node?: string;
 }
 
-/** It refuses a task that could not run there, or would harm the server by trying. */
+/** Finds where a task runs. It refuses a task that could not run there, or would harm the server by trying. */
 export type FindSite = (kube: KubeClient, task: Task) => Promise<TaskSite>;
 
 export function taskJob(task: Task, site: TaskSite, agent: AgentImage): NewObject {
@@ -68,7 +68,7 @@ export function taskJob(task: Task, site: TaskSite, agent: AgentImage): NewObjec
   };
 }
 
-/** Either is deleted with the pod. */
+/** An emptyDir or an ephemeral claim. Either is deleted with the pod. */
 function scratchVolume({ claim }: NonNullable<Task["scratch"]>): object {
   if (!claim) return { emptyDir: {} };
   const { size, storageClassName } = claim;

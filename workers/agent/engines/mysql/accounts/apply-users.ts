@@ -10,7 +10,7 @@ export interface CustomUser {
   name: string;
   password: SecretRef;
   hosts: string[];
-  /** Made if they are missing. With none, the grants are global. */
+  /** The databases to grant on, created if missing. With none, the grants are global. */
   dbs: string[];
   /** Privileges' names, which hold only letters, spaces and underscores. */
   grants: string[];
@@ -31,7 +31,7 @@ const NOTHING_TO_REVOKE = [1064, 1141, 1144, 1149, 1221, 3619];
 const NO_SUCH_SESSION = 1094;
 const GRANT_OPTION = "GRANT OPTION";
 
-/** Ordinary statements, so every member and replica gets them. Only what an earlier list gave is dropped or revoked. */
+/** Applies `spec.users` by ordinary, replicated statements. Only what an earlier list gave is dropped or revoked. */
 export async function applyUsers({ access, clusterUid, users }: UsersInput, context: AgentContext): Promise<void> {
   const [address] = access.members;
   if (!address) throw new Error("No member of the database is running");
@@ -84,7 +84,7 @@ async function applyUser(session: Session, granted: Granted, user: CustomUser, p
     const listed = grantsOf({ ...user, hosts: [host] });
     const itself = listed.filter(({ privilege }) => !privilege);
     const where = `user = ${sqlText(user.name)} AND host = ${sqlText(host.toLowerCase() || "%")}`;
-    // An account made by hand becomes the list's, and so may be dropped, only once its entry has been applied.
+    // An account made by hand counts as Refloat's, and so may be dropped, only once its entry has been applied.
     if ((await session.query(`SELECT 1 FROM mysql.user WHERE ${where}`)).length === 0) await granted.add(itself);
     await session.query(`CREATE USER IF NOT EXISTS ${account} ${identified}`);
     for (const db of levelsOf(user)) {
@@ -108,7 +108,7 @@ async function revoke(session: Session, unlisted: Grant[], wanted: Grant[]): Pro
   }
 }
 
-/** An open session outlives its account. It shows only its user's name, so it is ended with the last account of that name. */
+/** Drops an account. Its sessions show only a user name, so they are killed with that name's last account. */
 async function dropAccount(
   session: Session,
   granted: Granted,
@@ -131,7 +131,7 @@ async function dropAccount(
   await granted.remove({ name, host });
 }
 
-/** In one spelling, so that a change of case is not taken for a removal. */
+/** A user's grants in one spelling, so that a change of case is not taken for a removal. */
 function grantsOf(user: CustomUser): Grant[] {
   const spelt = user.grants.map((it) => it.toUpperCase().trim().replace(/ +/g, " ").replace("ALL PRIVILEGES", "ALL"));
   const privileges = user.withGrantOption ? [...spelt, GRANT_OPTION] : spelt;

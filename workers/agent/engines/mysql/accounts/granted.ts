@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { sqlText } from "../../../../../shared/engines/mysql/system-users.ts";
 import type { Session } from "../server/session.ts";
 
-/** In the database itself, so that a restore brings back the record that goes with its accounts. */
+/** Grants are recorded in the database itself, so that a restore brings back the record that fits its accounts. */
 const TABLE = "mysql.refloat_grants";
 const COLUMNS = ["name", "host", "db", "privilege"] as const;
 

@@ -21,7 +21,7 @@ export interface MemberLock {
   release(): Promise<void>;
 }
 
-/** Undefined if another holds it for all of `patienceMs`. */
+/** Undefined if another backup holds the lock for all of `patienceMs`. */
 export async function lockMember(workDir: string, patienceMs = 0): Promise<MemberLock | undefined> {
   await mkdir(workDir, { recursive: true });
   for (const deadline = performance.now() + patienceMs; ; await sleep(POLL_MS)) {

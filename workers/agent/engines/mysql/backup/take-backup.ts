@@ -36,7 +36,7 @@ export interface BackupInput {
   /** The uid of the Backup object. */
   owner: string;
   database: DatabaseIdentity;
-  /** With the one member to copy. */
+  /** Lists only the one member to copy. */
   access: Access;
   /** Given for a cluster of several members. */
   choice?: MemberChoice;
@@ -177,7 +177,7 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
     return manifest;
   } finally {
     signal.removeEventListener("abort", interrupt);
-    // Where this fails, the workflow's `tidyBackup` does it.
+    // If the release fails here, the workflow's `tidyBackup` releases the member.
     await releaseMember().catch(() => {});
     session.destroy();
     await rm(scratch, { recursive: true, force: true, maxRetries: 5 });

@@ -22,7 +22,7 @@ export interface MemberChoice {
   member: string;
   /** The lowest-numbered first. */
   peers: Peer[];
-  /** Member 0, which takes the writes whenever it is ready, is not among them. */
+  /** Member 0, which takes the writes whenever it is ready, is not among the peers. */
   writerAway: boolean;
 }
 
@@ -44,7 +44,7 @@ export async function memberWithAllRows(
   const tables = await listTables(own, FILE_ENGINES).finally(() => own.destroy());
   if (tables.length === 0) return undefined;
   if (writerAway) {
-    // It may be back by the next attempt.
+    // Not a Refusal, since member 0 may be back by the next attempt.
     const names = firstFew(tables.map(showTable));
     throw new Error(`Member 0 is not ready, and Galera does not replicate its rows of ${names}. ${CONVERT}`);
   }
@@ -79,7 +79,7 @@ async function chooseAmong(members: PeerSession[]): Promise<string> {
   throw new Refusal("RowsNotReplicated", `${why} Gather the rows on one member. ${CONVERT}`);
 }
 
-/** Those of which `other` has rows, and not the same as `one`. */
+/** The tables in which `other` has rows that differ from those of `one`. */
 async function differingTables(one: Session, other: Session): Promise<TableName[]> {
   const differing: TableName[] = [];
   for (const name of await listTables(one, FILE_ENGINES)) {

@@ -15,9 +15,9 @@ import { NOTABLE_MS } from "./commit-times.ts";
 import { createdAt, isFirstBinlog } from "./stored-binlogs.ts";
 
 const SEGMENT_SIZE = 32 * 1024 * 1024;
-/** Bounds the head. Before an older gap, a restore reaches only the time of the last commit. */
+/** Bounds the head's size. Before an older gap, a restore reaches only the time of the last commit. */
 const MOST_GAPS = 16;
-/** Bounds the head too. Past it, the two oldest ranges become one. */
+/** Bounds the head's size too. Past it, the two oldest ranges become one. */
 const MOST_UNTIMED = 64;
 
 /** The server has left the timeline that was being archived. A new writer finds the one that it is on now. */
@@ -34,13 +34,13 @@ export function acrossReset<T>(archive: () => Promise<T>): Promise<T> {
 /** The server whose binlogs are archived. */
 export interface ArchivedServer {
   database: DatabaseIdentity;
-  /** Its UUID. */
+  /** The server's UUID. */
   timeline: string;
   /** Galera allows no reset, and each of its members has binlogs and a clock of its own. */
   galera: boolean;
-  /** For MariaDB: no archiver noted when it committed before this time. */
+  /** For MariaDB: no archiver noted when the server committed before this time. */
   timedSince?: number;
-  /** By its clock, in milliseconds since 1970. */
+  /** The time by the server's clock, in milliseconds since 1970. */
   now: number;
 }
 
@@ -52,7 +52,7 @@ export class ArchiveWriter {
   readonly timeline: string;
   /** What is stored, or known to be lost. */
   stored = GtidSet.EMPTY;
-  /** The same, with the transactions that wait in the spool. */
+  /** `stored`, plus the transactions that wait in the spool. */
   position = GtidSet.EMPTY;
   completeUntil = 0;
   /** What every head of this timeline says. */
@@ -117,7 +117,7 @@ export class ArchiveWriter {
         this.wanted = !this.position.has(gtid);
         if (this.wanted && !this.hasBegun) await this.noteUntimed(committedAt);
         if (this.wanted) await this.readySpool();
-        // A number that was archived before its commit has been given out twice. Records hold whole milliseconds.
+        // A GTID archived before its own commit time was reused after a reset. Records hold whole milliseconds.
         else if (this.found?.position.has(gtid) && Math.floor(committedAt) > this.found.until) await this.seal();
       } else if (piece.kind === "commit" && this.wanted) {
         this.wanted = false;
@@ -141,7 +141,7 @@ export class ArchiveWriter {
     this.passOverUnlogged(lost);
   }
 
-  /** The same for those that were never in a binlog. They may have come before any in the spool, so the gap does. */
+  /** `passOver` for transactions that were in no binlog. They may precede the spool's, so the gap is put first. */
   passOverUnlogged(lost: GtidSet): void {
     if (this.position.contains(lost)) return;
     const gap = { after: this.stored.size, completeUntil: new Date(this.completeUntil).toISOString() };
@@ -157,7 +157,7 @@ export class ArchiveWriter {
     if (spool && this.position !== this.stored) {
       const lastCommitAt = new Date(this.lastCommit).toISOString();
       const header = { timeline: this.timeline, before: this.stored, after: this.position, lastCommitAt };
-      // Not left to the reading, which a failed upload could leave under way while more is appended.
+      // Flushed here and not by `read`, which a failed upload could leave running while more is appended.
       await spool.flush();
       await writeSegment(this.store, header, { size: spool.size, bytes: spool.read() });
       this.stored = this.position;
@@ -193,7 +193,7 @@ export class ArchiveWriter {
     await spool?.close();
   }
 
-  /** A date up to the first transaction's stamp is before all of their commits. The head is stored before they are. */
+  /** Records the range of time whose MariaDB commit times are unknown, in the head, before its segments are stored. */
   private async noteUntimed(firstStamp: number): Promise<void> {
     this.hasBegun = true;
     const { timedSince = 0 } = this.server;

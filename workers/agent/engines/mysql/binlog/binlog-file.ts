@@ -6,7 +6,7 @@ const WRITE_SIZE = 1024 * 1024;
 /** A binlog file being put together from whole transactions. */
 export class BinlogFile {
   readonly format: Buffer;
-  /** Its length up to the last whole transaction. */
+  /** The file's length up to the last whole transaction. */
   size = 0;
   private readonly handle: FileHandle;
   private pending: Buffer[] = [];
@@ -46,7 +46,7 @@ export class BinlogFile {
     this.written = this.size;
   }
 
-  /** If it fails, nothing is dropped, and the next one writes the same bytes again. */
+  /** If a flush fails, nothing is dropped, and the next writes the same bytes again. */
   async flush(): Promise<void> {
     const bytes = Buffer.concat(this.pending);
     for (let done = 0; done < bytes.length; ) {
@@ -57,7 +57,7 @@ export class BinlogFile {
     this.pendingBytes = 0;
   }
 
-  /** Its whole transactions. */
+  /** The file's whole transactions. */
   async *read(): AsyncGenerator<Buffer> {
     await this.flush();
     for (let at = 0; at < this.size; ) {

@@ -8,7 +8,7 @@ import { readClock, readPosition, readServerState } from "../server/server-state
 import type { Access, Address } from "../server/session.ts";
 import { connect } from "../server/session.ts";
 
-/** A position, and a moment at which the server had not got past it. */
+/** One poll of the server: a position, and a moment at which the server had not got past it. */
 interface Look {
   time: number;
   position: GtidSet;
@@ -17,7 +17,7 @@ interface Look {
 const LOOK_INTERVAL_MS = 500;
 /** A smaller correction is within what MariaDB's whole seconds leave open anyway. */
 export const NOTABLE_MS = 2000;
-/** Looks that are further apart have missed too much to count as one watch. */
+/** Polls that are further apart than this leave the commits between them untimed. */
 const LONGEST_PAUSE_MS = 5000;
 /** Bounds the memory through a storage's outage: about seven busy hours. */
 const MOST_LOOKS = 50_000;
@@ -32,12 +32,12 @@ export class CommitTimes {
   private looks: Look[] = [];
   private watchedSince = 0;
   private isWatching = false;
-  /** No transaction of the stream needs a look before this one. */
+  /** No transaction of the stream needs a poll before this index. */
   private cursor = 0;
   private checksummed = false;
   private stamp?: number;
 
-  /** Starts to look, on connections of its own, so that it goes on through an outage of the storage or of a member. */
+  /** Starts polling, on connections of its own, so that it goes on through an outage of the storage or of a member. */
   watch(access: Access, { readSecret, signal }: Pick<AgentContext, "readSecret" | "signal">): void {
     if (this.isWatching) return;
     this.isWatching = true;
@@ -52,7 +52,7 @@ export class CommitTimes {
       }
     };
     void (async () => {
-      // A look that fails shows as a pause between two.
+      // A failed poll shows as a pause between two others.
       while (!signal.aborted) for (const address of access.members) await lookAt(address).catch(pause);
     })();
   }

@@ -19,7 +19,7 @@ export class Compactor {
   readonly #timeline: string;
   readonly #signal: AbortSignal;
   readonly #warn: (message: string) => void;
-  /** The keys of segments that cannot be read or merged. Their neighbours are merged around them. */
+  /** The object keys of segments that cannot be read or merged. Their neighbours are merged around them. */
   readonly #avoided = new Set<string>();
 
   constructor(store: ObjectStore, timeline: string, signal: AbortSignal, warn: (message: string) => void) {
@@ -29,7 +29,7 @@ export class Compactor {
     this.#warn = warn;
   }
 
-  /** Until the signal. It never throws: a fault here must not stop the archiving. `progress` grows with the archive. */
+  /** Compacts until aborted, and never throws: a fault must not stop archiving. `progress` grows with the archive. */
   async run(progress: () => number): Promise<void> {
     let last = { at: 0, progress: 0, busy: true };
     const pause = (): Promise<boolean> => sleep(ROUND_MS, true, { signal: this.#signal }).catch(() => false);
@@ -51,13 +51,13 @@ export class Compactor {
     // Deleting comes first, so that a bucket which refuses it is not filled with copies.
     for (const redundancy of redundancies) {
       const { holder, redundant } = redundancy;
-      // Storage that spoiled this merge once would do so in every round.
+      // If the merged segment is damaged, its sources are avoided too, or every round would merge them again.
       await this.#attempt(retireSegments(store, timeline, redundancy, signal), ({ segment }) =>
         segment === holder ? [holder, ...redundant] : [segment],
       );
     }
     for (const sources of merges) {
-      // A key that is gone is missed by many segments in a row, and plain ones come in rows too.
+      // A missing key, or a lack of encryption, affects many segments in a row, so all these sources are avoided.
       await this.#attempt(mergeSegments(store, timeline, sources, signal), ({ segment, reason }) =>
         reason === "EncryptionKeyNotFound" || reason === NOT_ENCRYPTED ? sources : [segment],
       );
@@ -69,7 +69,7 @@ export class Compactor {
     try {
       await work;
     } catch (error) {
-      // Retention took it meanwhile, and the next listing shows what is left.
+      // Retention deleted the segment meanwhile, and the next listing shows what is left.
       if (error instanceof SegmentGone) return;
       if (!(error instanceof SegmentUnusable)) throw error;
       for (const { key } of toAvoid(error)) this.#avoided.add(key);

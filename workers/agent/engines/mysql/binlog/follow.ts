@@ -25,7 +25,7 @@ export interface LiveArchive {
   storage: Storage;
   /** How the last restore began a timeline. That restore may have had no archive to record it in. */
   origin?: TimelineOrigin;
-  /** Its archive is turned off, and is added to only for a restore that follows it to the end. */
+  /** The database's archive is turned off, and is added to only for a restore that follows it to the end. */
   off?: boolean;
 }
 

@@ -39,7 +39,7 @@ export function blame(segment: Segment): (error: unknown) => never {
   };
 }
 
-/** Anyone may have stored a plain segment, so it must neither be sealed with the key nor outlive encrypted ones. */
+/** Anyone may have stored a plain segment, so compaction must neither encrypt it nor let it replace encrypted ones. */
 export async function openToCompact(store: ObjectStore, segment: Segment): Promise<OpenSegment> {
   const open = await openSegment(store, segment);
   if (open.header.encryption || !store.keys?.encrypts) return open;

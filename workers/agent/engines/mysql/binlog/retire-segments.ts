@@ -54,7 +54,7 @@ export async function retireSegments(
   }
 }
 
-/** Readers prefer the longest segment, so a damaged one must go. It stays if it holds what no other does. */
+/** Deletes a damaged merged segment, which readers would prefer, unless it holds transactions that no other does. */
 async function withdraw(store: ObjectStore, timeline: string, damaged: Segment): Promise<void> {
   const others = (await listSegments(store, timeline)).filter(({ key }) => key !== damaged.key);
   let reached = damaged.from;
@@ -90,7 +90,7 @@ async function readContents(
   }
 }
 
-/** By bisection, as a set whose numbers leap has about as many intervals as transactions. */
+/** Looks up by bisection, as a set whose numbers leap has about as many intervals as transactions. */
 function lookUpIn(gtids: GtidSet): (entry: [string, Interval]) => boolean {
   const bySource = new Map<string, Interval[]>();
   for (const [source, interval] of gtids.entries()) {

@@ -89,7 +89,7 @@ export async function isFollowed(access: Access, readSecret: ReadSecret): Promis
 export async function readUnlogged({ session, state, writer }: Source): Promise<GtidSet> {
   const unread = (await readPurged(session, state)).minus(writer.position);
   if (unread.isEmpty) return unread;
-  // Those of a purged file may still be on their way here.
+  // The transactions of a purged file may still be in the stream, so they do not count.
   const [oldest = ""] = await listFiles(session);
   return unread.minus((await readPrevious(session, oldest)) ?? GtidSet.EMPTY);
 }
@@ -107,7 +107,7 @@ async function findStart(
     const previous = await readPrevious(session, file);
     if (!previous) continue;
     start = { file, before: previous.union(purged) };
-    // A lone server sends an archived transaction again, whose commit time shows that its number still means the same.
+    // A lone server must resend one archived transaction, whose commit time shows whether its GTID was reused.
     const overlaps = state.galera || !start.before.contains(archived);
     if (archived.union(purged).contains(previous) && !archived.isEmpty && overlaps) break;
   }

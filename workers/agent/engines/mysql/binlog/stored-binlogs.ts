@@ -52,7 +52,7 @@ export function isGaleraFolder(dataDir: string): boolean {
   return existsSync(join(dataDir, "grastate.dat"));
 }
 
-/** It tells one of a lone server's numberings from another, for as long as the server has that file. */
+/** When binlog number 1 was created, if it still exists. That tells a lone server's GTID numberings apart. */
 export async function readFirstBinlogAt(dataDir: string): Promise<string | undefined> {
   const [file] = isGaleraFolder(dataDir) ? [] : await listBinlogs(dataDir);
   if (!file || !isFirstBinlog(file) || !existsSync(file)) return undefined;

@@ -79,7 +79,7 @@ export function engineFor({ engine, version }: Installation): Engine {
         backup: program("xtrabackup"),
         extract: program("xbstream"),
         infoFile: /^xtrabackup_info$/,
-        // The first signs in to caching_sha2_password where the server has no TLS.
+        // The first option signs in to caching_sha2_password where the server has no TLS.
         // The second stops a report to Percona, and some builds have neither the report nor the option.
         ownArgs: ["--get-server-public-key", "--loose-no-version-check"],
         // A transaction that was caught between prepare and commit is not in the backup's position, and a replay

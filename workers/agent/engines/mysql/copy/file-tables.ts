@@ -23,7 +23,7 @@ import type { CopyRequest } from "./engine.ts";
 // A clone has the tables of MyISAM, CSV and ARCHIVE without their rows. Their files are copied after it, under a lock
 // on those tables alone, and the clone is then rolled forward to that moment.
 
-/** Their rows and indexes, by the paths inside a data folder. */
+/** The files with these tables' rows and indexes, by their paths inside a data folder. */
 const TABLE_FILE = /\.(MYD|MYI|CSV|CSM|ARZ|MRG)$/;
 /** The server's logs, and the files of an ALTER TABLE under way. */
 const NOT_DATA = /^mysql\/(general|slow)_log\.|\/#sql/;
@@ -32,7 +32,7 @@ const LOCK_PATIENCE_SECONDS = 5;
 
 export interface FileTables {
   tables: TableName[];
-  /** Holds their files, laid out as in a data folder. */
+  /** Holds the tables' files, laid out as in a data folder. */
   folder: string;
   position: GtidSet;
 }
@@ -73,7 +73,7 @@ export async function catchUpWithFiles(
       const transactions = readTransactions(request, wanted, tables);
       await replay(sparingMemoryTables(transactions, server.session, applier, tables), applier, () => {});
     }).catch((cause) => {
-      // The next attempt has other transactions in between.
+      // Not a Refusal, since the next attempt replays other transactions and may succeed.
       throw new Error(`The clone could not be brought level with the tables that are not InnoDB: ${messageOf(cause)}`);
     });
   }

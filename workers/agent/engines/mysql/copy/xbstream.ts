@@ -33,7 +33,7 @@ export interface XbstreamCommands {
 /** Something that the program would copy without complaint, and that a restore could not open. */
 export interface Unrestorable {
   reason: string;
-  /** Lists it, in a column `name`. */
+  /** SQL that lists such objects, in a column `name`. */
   query: string;
   problem: string;
   mend: string;

@@ -29,12 +29,12 @@ const UNPACKING_FAILED = /^(mariadb-backup|xtrabackup|mbstream|xbstream) ended w
 /** Where a server's message begins to quote a row or a statement. */
 const QUOTES_DATA = /(Duplicate entry|\bvalue\b:?|Query:|\bnear) '.*/s;
 
-/** The right to run a drill is not the right to read the data. */
+/** Cuts quoted data from a message, since whoever may run a drill need not be allowed to read the data. */
 export function withoutValues(message: string): string {
   return message.replace(QUOTES_DATA, "$1 (left out; a restore from this backup shows it).");
 }
 
-/** Restores a backup into scratch space and examines it. It is told nothing of the live database. */
+/** Restores a backup into scratch space and examines it. The task is told nothing of the live database. */
 export async function runDrill(input: DrillInput, context: AgentContext): Promise<DrillResult> {
   try {
     return await restoreAndCheck(input, context);

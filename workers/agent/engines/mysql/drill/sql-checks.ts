@@ -64,7 +64,7 @@ async function runCheck(server: PrivateServer, password: string, check: SqlCheck
   const id = Number(await session.value("SELECT CONNECTION_ID()"));
   await session.query("SET time_zone = '+00:00'");
   await session.query("SET SESSION TRANSACTION READ ONLY");
-  // The clock is ours, since a query can lift the server's own limit.
+  // The time limit is enforced here, since a query can lift the server's own limit.
   let timer: NodeJS.Timeout | undefined;
   const late = new Promise<Finding>((resolve) => {
     const finding = { reason: "CheckTimedOut" as const, problem: `took more than ${timeoutSeconds} s` };

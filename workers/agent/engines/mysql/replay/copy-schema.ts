@@ -8,7 +8,7 @@ import type { Session } from "../server/session.ts";
 export interface Shape {
   /** In the order of the row events' columns. */
   columns: Column[];
-  /** The places of the primary key's columns, or of those of the unique key that stands in for it. */
+  /** The indexes in `columns` of the primary key's columns, or of those of the unique key that stands in for it. */
   key: number[];
 }
 

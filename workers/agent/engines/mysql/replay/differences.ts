@@ -9,7 +9,7 @@ export interface TableDifference {
   definition?: boolean;
   /** Rows differ, and it is not known which. */
   anyRow?: boolean;
-  /** It has rows that later statements did not see, or saw with other values. */
+  /** The table has rows that later statements did not see, or saw with other values. */
   unseenRows?: boolean;
   /** The key's columns and their types, in which `rows` are written. */
   key?: string;
@@ -54,7 +54,7 @@ export class Differences {
     return this.schemas.has(schema.toLowerCase());
   }
 
-  /** Those whose bare name is among these, which are in lower case. */
+  /** The tables whose bare name is among these, which are in lower case. */
   named(names: Set<string>): TableDifference[] {
     return [...this.tables.values()].filter(({ name }) => names.has(name.table.toLowerCase()));
   }

@@ -19,7 +19,7 @@ export interface ReplayState {
 }
 
 export interface ExactReplay extends ApplierOptions {
-  /** `pieces` holds these too. */
+  /** The transactions to skip. They are still in `pieces`. */
   skip: GtidSet;
   state: ReplayState;
   onProgress(last: Transaction, count: number): void;

@@ -21,7 +21,7 @@ import { idOf } from "./differences.ts";
 import type { ReplayPiece, ReplayStream } from "./replay.ts";
 import { definitionChange } from "./skip-statements.ts";
 
-/** These leave a table empty or new, so that from then on the binlog has all of its rows. */
+/** These statements leave a table empty or new, so that from then on the binlog has all of its rows. */
 const MAKES_WHOLE = /^(TRUNCATE|DELETE|DROP TABLE|DROP DATABASE|CREATE TABLE)$/;
 
 /**

@@ -9,7 +9,7 @@ import { type Differences, idOf, keyOf } from "./differences.ts";
 /** One row event, with the map of its table. */
 export interface RowEvent {
   event: Buffer;
-  /** It was not cut short. */
+  /** The event was not cut short. */
   whole: boolean;
   type: RowEventType;
   table: MappedTable;

@@ -11,12 +11,12 @@ import type { CopySchema } from "./copy-schema.ts";
 import type { Differences } from "./differences.ts";
 import type { Dependency, RowDependencies } from "./skip-rows.ts";
 
-/** These change neither a row nor a definition. */
+/** These statements change neither a row nor a definition. */
 const UPKEEP = /^\s*(\/\*.*?\*\/\s*)*(ANALYZE|OPTIMIZE|REPAIR|FLUSH|SET\s+(PASSWORD|DEFAULT\s+ROLE))\b/is;
 /** An alteration that leaves the columns and the rows as they are. An index on an expression adds a hidden column. */
 const INDEX_ONLY =
   /^((ADD|CREATE) (FULLTEXT |SPATIAL )?(INDEX|KEY) (?!.*\( \()|DROP (INDEX|KEY) (?!.*PRIMARY)|ALGORITHM|LOCK)/;
-/** A table that is rebuilt so would come out with the skipped change in it, since the copying is logged as rows. */
+/** Refused on a table whose rows the skip changes: a rebuild copies by row events, which keep the skipped change. */
 const TAKES_ROWS_AWAY = /^(RENAME TABLE|TRUNCATE|DROP TABLE|DROP DATABASE)$/;
 const EMPTIES_PARTITION = /\sTRUNCATE\s+PARTITION\s/i;
 /** In a later ALTER TABLE, these move rows elsewhere, or change some because of others. */

@@ -63,7 +63,7 @@ export async function remarksOn(
   ];
 }
 
-/** Each as XA COMMIT takes it. */
+/** The prepared transactions' XIDs, each as XA COMMIT takes it. */
 async function preparedXids(session: Session, { engine }: Installation): Promise<string[]> {
   if (engine === "mariadb") return (await session.query("XA RECOVER FORMAT = 'SQL'")).map(({ data }) => data ?? "");
   return (await session.query("XA RECOVER CONVERT XID")).map(({ formatID, gtrid_length, data }) => {

@@ -12,7 +12,7 @@ import type { SwapResult } from "./swap.ts";
 
 export interface FinishInput {
   into: DatabaseIdentity;
-  /** With the restored member alone. */
+  /** Lists the restored member alone. */
   access: Access;
   ownArchive?: Storage;
   swap: SwapResult;
@@ -36,7 +36,7 @@ export async function finishRestore(input: FinishInput, context: AgentContext): 
     replaced: oldServer,
     base: copy.base,
   });
-  // The cluster's own record of it must not wait for a storage, and its archiver writes this again when it starts.
+  // The database's record of the timeline must not wait for a storage. Its archiver writes the fork again at its start.
   if (ownArchive) {
     await withTaskStore(ownArchive, context, (store) => recordOrigin(store, input.into, origin)).catch((error) =>
       context.report({ message: `The archive could not be told of the new timeline: ${messageOf(error)}` }),

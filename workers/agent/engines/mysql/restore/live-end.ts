@@ -14,7 +14,7 @@ import type { RestoreInput } from "./request.ts";
 import type { Checked, Replay } from "./roll-forward.ts";
 import type { LiveEnd } from "./workspace.ts";
 
-/** Read before the archive is, so that an archive which works is never behind them. */
+/** The running databases' positions. They are read before the archive, so a working archive is never behind them. */
 export async function readLiveEnds({ serving = [] }: RestoreInput, context: AgentContext): Promise<LiveEnd[]> {
   const ends: LiveEnd[] = [];
   for (const access of serving) {
@@ -24,9 +24,9 @@ export async function readLiveEnds({ serving = [] }: RestoreInput, context: Agen
       const state = await readServerState(session);
       ends.push({ server: state.timeline, position: `${await readPosition(session, state)}` });
     } catch (error) {
-      // Its archiver is refused too, so the archive is behind.
+      // The database's archiver meets the same certificate, so the archive is behind.
       if (isCertificateRefusal(error)) throw error;
-      // The database may be the very thing that is broken.
+      // The restore goes on, since it may be meant to replace a broken database.
       context.report({ message: `Could not read the database's position: ${messageOf(error)}` });
     } finally {
       session?.destroy();

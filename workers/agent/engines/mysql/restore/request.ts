@@ -28,7 +28,7 @@ export interface RestoreInput {
   pitr?: PitrInput;
   /** Where the target cluster archives its own binlogs, if it does. */
   ownArchive?: Storage;
-  /** That archive is turned off, and gets the last transactions only if the restore needs them. */
+  /** `ownArchive` is turned off, and gets the last transactions only if the restore needs them. */
   archiveOff?: boolean;
   /** The timeline that another member was on, since the first may have no data to tell it by. */
   oldTimeline?: string;
@@ -38,7 +38,7 @@ export interface RestoreInput {
   target?: Access;
   /** Running databases whose newest transactions are archived before the plan is made. */
   live: LiveArchive[];
-  /** For a restore to the end, which must not fall short of them: the same, with those that have no archive of Refloat's. */
+  /** For `latest` and `skip`: the running databases that the copy must catch up with, even those without an archive. */
   serving?: Access[];
 }
 
@@ -50,7 +50,7 @@ export interface PitrInput {
   timeline?: string;
   crossGaps: boolean;
   archives: ArchivePlaces;
-  /** Of the database that is restored into. Without it, the history of the backup's own is followed. */
+  /** The lineage of the database that is restored into. Without it, that of the backup's own database is followed. */
   lineage?: Lineage;
   /** The timeline that the database was on when the request was planned. */
   plannedOn?: string;

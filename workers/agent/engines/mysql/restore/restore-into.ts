@@ -11,7 +11,7 @@ import { Workspace } from "./workspace.ts";
 
 export interface RestoreIntoInput extends Pick<RestoreInput, "pitr"> {
   backup: BackupPlace;
-  /** Missing or empty. */
+  /** The folder to restore into, which must be missing or empty. */
   dir: string;
 }
 

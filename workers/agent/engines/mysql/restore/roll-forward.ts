@@ -29,7 +29,7 @@ export interface Replay {
   route: Route;
   /** How far the archive holds the route without a gap. */
   reaches?: GtidSet;
-  /** Those that the clusters' configuration gives, in place of the backup's. */
+  /** The replay settings that the clusters' configuration gives, in place of the backup's. */
   settings?: Record<string, string>;
   /** The binlogs are those of Percona's collector. */
   collected?: boolean;

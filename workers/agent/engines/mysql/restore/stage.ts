@@ -39,7 +39,7 @@ const HEADROOM_BYTES = 200 * 1024 * 1024;
 const BINLOG_GROWTH = 4;
 /** A backup of unknown size is taken to fit, without being measured, where this many times its stored size is free. */
 const LIKELY_RATIO = 50;
-/** These belong to the server, not to its data: `SET PERSIST` values and its certificates. */
+/** These files belong to the server, not to its data: `SET PERSIST` values and its certificates. */
 const SERVER_FILES = /^mysqld-auto\.cnf$|\.pem$/;
 
 /** Builds the restored database beside the one that is serving, or without room, only verifies the backup. */
@@ -79,7 +79,7 @@ export async function stageRestore(input: RestoreInput, context: AgentContext): 
   }
 }
 
-/** The target's own last transactions are archived when it has stopped, so the swap judges those. */
+/** Refuses a copy that cannot reach the live end. The target's own end is checked by the swap, after it has stopped. */
 async function refuseUnreachable(
   workspace: Workspace,
   end: LiveEnd,
@@ -132,7 +132,7 @@ async function keepUp(
 
 export async function archiveNewest(databases: RestoreInput["live"], context: AgentContext): Promise<void> {
   for (const live of databases) {
-    // The database may be the very thing that is broken. The plan then goes by what is archived.
+    // The restore goes on, since it may be meant to replace a broken database. The plan goes by what is archived.
     await catchUp(live, context).catch((error) =>
       context.report({ message: `Could not read the newest binlogs: ${messageOf(error)}` }),
     );

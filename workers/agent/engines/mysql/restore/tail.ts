@@ -17,7 +17,7 @@ const SHORT_ROUND_MS = 5000;
 /** Rounds that shrink more slowly than this are being outrun by the database's writers. */
 const LEAST_SHRINKING = 0.8;
 
-/** "latest" and "skip" promise the end of history, and the database goes on taking writes during the staging. */
+/** Whether the copy must also get the old data's last transactions: `latest` and `skip` promise the end of history. */
 export async function followsOldData(
   workspace: Workspace,
   copy: StagedCopy,

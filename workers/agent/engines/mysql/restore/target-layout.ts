@@ -20,7 +20,7 @@ export async function readTargetLayout(
   } catch (error) {
     // The restored server would be refused too, and its new timeline go unrecorded.
     if (isCertificateRefusal(error)) throw error;
-    // The database may be the very thing that is broken.
+    // The restore goes on, since it may be meant to replace a broken database.
     context.report({ message: `Could not read the database's settings: ${messageOf(error)}` });
     return {};
   } finally {

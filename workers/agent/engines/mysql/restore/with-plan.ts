@@ -14,7 +14,7 @@ import type { AgentContext } from "../../../protocol/protocol.ts";
 import type { CopySource, PitrInput } from "./request.ts";
 import type { Replay } from "./roll-forward.ts";
 
-/** Finds the backup's binlogs and checks the way to the target, then calls `use` with the archives open. */
+/** Finds the backup's binlogs and checks the route to the target, then calls `use` with the archives open. */
 export function withPlan<T>(
   { pitr }: CopySource,
   point: BackupPoint,

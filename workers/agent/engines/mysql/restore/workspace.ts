@@ -36,7 +36,7 @@ export interface Journal {
   settings?: Record<string, string>;
   /** What a restore to the end of history must hold. */
   end?: LiveEnd;
-  /** Says what of that the copy lacks, where the user accepts that. */
+  /** What of `end` the copy lacks, where the user has accepted the loss. */
   shortfall?: string;
   stoppedAt?: number;
   /** The UUID of the server that is replaced. */

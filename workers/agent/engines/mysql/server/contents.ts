@@ -12,9 +12,9 @@ export type ListedTable = TableName & { createdAt?: string | null };
 export interface ListedEvent extends ScheduledEvent {
   definer: string;
   collation: string;
-  /** It runs once, and its time has come. */
+  /** The event runs once, and its time has come. */
   overdue: boolean;
-  /** It was made on another server, and only that one runs it. */
+  /** The event was made on another server, and only that one runs it. */
   elsewhere: boolean;
 }
 
@@ -36,7 +36,7 @@ export function listTables(session: Session, engines?: readonly string[]): Promi
   return session.query<TableName>(sql, [SYSTEM_SCHEMAS, ...(engines ? [engines] : [])]);
 }
 
-/** The same for some engines, with what users have put into the server's own databases. */
+/** The tables of some engines, including those that users have put into the server's own databases. */
 export function listAllTables(session: Session, engines: readonly string[]): Promise<TableName[]> {
   return session.query<TableName>(STORED_TABLES.replace("WHERE", "WHERE engine IN (?) AND"), [engines]);
 }
@@ -55,7 +55,7 @@ export async function listEvents(session: Session): Promise<ListedEvent[]> {
   }));
 }
 
-/** Call it before a copy, and its result after. A table that came, went or was made anew in between is left out. */
+/** Call before a copy, and call the result after it. A table created, dropped or recreated in between is left out. */
 export async function beginInventory(session: Session): Promise<() => Promise<Inventory>> {
   const list = (): Promise<ListedTable[]> =>
     session.query<ListedTable>(`SELECT ${NAMES}, create_time AS createdAt ${USERS_TABLES}`, [SYSTEM_SCHEMAS]);

@@ -16,7 +16,7 @@ export interface PrivateServerOptions {
   dataDir: string;
   /** The manifest's settings. */
   settings: Record<string, string>;
-  /** The administrator's. Without it, an account is made for this run and dropped after it. */
+  /** The administrator's password. Without it, an account is made for this run and dropped after it. */
   password?: string;
   /** Run before anyone can sign in. */
   startupSql?: string[];
@@ -90,7 +90,7 @@ const ENGINE_ARGS: Record<Installation["engine"], string[]> = {
     ...MYSQL,
     "--loose-wsrep-provider=none",
     "--loose-pxc-encrypt-cluster-traffic=OFF",
-    // It would deny CHECK TABLE on MyISAM, and writes to a table without a primary key.
+    // Strict mode would deny CHECK TABLE on MyISAM, and writes to a table without a primary key.
     "--loose-pxc-strict-mode=DISABLED",
   ],
   mariadb: ["--skip-slave-start", "--wsrep-on=OFF"],
@@ -155,7 +155,7 @@ export function fileSettings(settings: Record<string, string>): Record<string, s
   return Object.fromEntries(FILE_SETTINGS.flatMap((name) => (settings[name] ? [[name, settings[name]]] : [])));
 }
 
-/** It has each sort of character that the copy's password policy may ask for, and none that needs escaping. */
+/** A random password with each sort of character that a password policy may ask for, and none that needs escaping. */
 export function throwawayPassword(): string {
   return `Rf-Rf-Rf-${randomBytes(24).toString("hex")}`;
 }

@@ -90,7 +90,7 @@ export class Session {
     return Object.fromEntries(rows.map((row) => [row.Variable_name.toLowerCase(), row.Value]));
   }
 
-  /** What the server showed. Undefined without TLS. */
+  /** The server's certificate. Undefined without TLS. */
   get certificate(): X509Certificate | undefined {
     return this.socket instanceof TLSSocket ? this.socket.getPeerX509Certificate() : undefined;
   }
@@ -117,7 +117,7 @@ export class Session {
   }
 }
 
-/** The server answered with it, so the connection is not what failed. */
+/** Whether the server itself answered with this error, so that the connection is not what failed. */
 export function isServerError(error: unknown): error is Error & { errno: number } {
   return error instanceof Error && "sqlMessage" in error && typeof error.sqlMessage === "string";
 }

@@ -135,7 +135,7 @@ async function rowSender(
   };
 }
 
-/** It does not depend on the order of the rows. */
+/** A digest of a table's rows that does not depend on their order. */
 async function digestOf(
   session: Session,
   name: string,

@@ -11,7 +11,7 @@ import type { Session } from "../server/session.ts";
 export interface CopiedTables {
   position: string;
   omitted: string;
-  /** In the order of the request. */
+  /** Each table's row count, in the order of the request. */
   rows: number[];
 }
 
@@ -71,7 +71,7 @@ export class HoldingSchema {
     }
   }
 
-  /** One that is not there is left alone, since even that would be a transaction in the binlog. */
+  /** A missing schema is not dropped, since even DROP IF EXISTS would be a transaction in the binlog. */
   async drop(): Promise<void> {
     if (await schemaExists(this.live, this.name))
       await this.live.query(`DROP DATABASE IF EXISTS ${quoteName(this.name)}`);

@@ -13,7 +13,7 @@ import { allowKeyless } from "./primary-keys.ts";
 import { describeTable, type SourceTable } from "./source-table.ts";
 
 export interface HoldingInput {
-  /** With the one member that the task runs beside. */
+  /** Lists only the one member that the task runs beside. */
   access: Access;
   holdingSchema: string;
 }

@@ -8,12 +8,12 @@ export interface RowBatch {
   events: Buffer;
 }
 
-/** MariaDB's and MySQL's. */
+/** The type of a write-rows event in MariaDB and in MySQL. */
 const WRITE_ROWS = [23, 30];
 const TYPE_OFFSET = 4;
 const SERVER_ID_OFFSET = 5;
 const SIZE_OFFSET = 9;
-/** After the table's id. */
+/** A row event's flags follow the table's id. */
 const ROWS_FLAGS_OFFSET = HEADER_SIZE + 6;
 const ENDS_STATEMENT = 1;
 

@@ -6,7 +6,7 @@ import type { Session } from "../server/session.ts";
 export interface SourceTable extends TableCopy {
   engine: string;
   nextAutoIncrement?: string;
-  /** Quoted. Invisible ones are among them, and generated ones are not. */
+  /** The quoted column names. Invisible columns are among them, and generated ones are not. */
   columns: string[];
   /** Quoted: the first column of the primary key, if it is an integer. */
   sliceKey?: string;
@@ -16,7 +16,7 @@ export interface SourceTable extends TableCopy {
   indexBytes: number;
 }
 
-/** The others keep their rows somewhere else, such as in other tables, or keep none. */
+/** Other engines keep their rows somewhere else, such as in other tables, or keep none. */
 const ENGINES = ["InnoDB", "MyISAM", "Aria"];
 const THIS_TABLE = "table_schema = ? AND table_name = ?";
 
