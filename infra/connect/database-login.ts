@@ -4,8 +4,9 @@ import { getDatabase } from "../../shared/database/kinds.ts";
 import { Refusal } from "../../shared/errors.ts";
 import type { KubeClient, ObjectName } from "../../shared/kube/kube-client.ts";
 import { secretReader } from "../../shared/kube/secrets.ts";
-import type { Hosts, MembersView } from "../../workers/hosts/host.ts";
+import type { MembersView } from "../../workers/hosts/host.ts";
 import { hostOf } from "../../workers/hosts/host-of.ts";
+import type { Hosts } from "../../workers/hosts/hosts.ts";
 
 /** How a database's administrator signs in. The names are those that mysql2 and pg take. */
 export interface Login {

@@ -4,7 +4,7 @@ import { Refusal } from "../../shared/errors.ts";
 import { connectKube } from "../../shared/kube/connect.ts";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
 import { readSettings } from "../../shared/settings.ts";
-import type { Hosts } from "../../workers/hosts/host.ts";
+import type { Hosts } from "../../workers/hosts/hosts.ts";
 import { stopLocalProcesses } from "../../workers/platform/local/stop-all.ts";
 import { BUNDLE_DIR, choosePlatform } from "../connect/choose-platform.ts";
 import { installStackPrograms } from "../programs/stack-programs.ts";

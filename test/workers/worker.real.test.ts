@@ -1,7 +1,7 @@
 import { expect, it, onTestFinished } from "vitest";
 import { openQueues } from "../../shared/queue/queues.ts";
 import { readSettings } from "../../shared/settings.ts";
-import type { Hosts } from "../../workers/hosts/host.ts";
+import type { Hosts } from "../../workers/hosts/hosts.ts";
 import type { Platform } from "../../workers/platform/platform.ts";
 import { startWorker } from "../../workers/worker.ts";
 import { capturedLog } from "../support/captured-log.ts";
@@ -26,7 +26,7 @@ it("answers probes, and leaves the keys of a kind that is switched off", async (
   // Neither cluster exists, so all that a run does is release it.
   const released: string[] = [];
   const members = { release: async ({ name }: { name: string }) => released.push(name) > 0 };
-  const hosts = { pxc: members, postgres: members, standsInForCrunchy: true } as unknown as Hosts;
+  const hosts = { pxc: members, crunchyStandIn: members } as unknown as Hosts;
   const worker = await startWorker({ settings, log, kube: box.kube, hosts, platform: {} as Platform });
   await until(async () => expect((await fetch(`${worker.url}/readyz`)).status).toBe(200));
   await until(() => expect(released).toContain("on"));

@@ -5,13 +5,15 @@ import { FIRST_MEMBER_ONLY, KEEP_STOPPED, OPERATION } from "../../shared/resourc
 import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import type { Services } from "../runtime/run.ts";
-import type { Host, Hosts, Members } from "./host.ts";
+import type { Host, Members } from "./host.ts";
+import type { Hosts } from "./hosts.ts";
+import { postgresHostOf } from "./postgres-host-of.ts";
 
 /** It writes through the run's own client, which may be one that leaves another controller's objects alone. */
 export function hostOf({ kube, hosts }: Pick<Services, "kube" | "hosts">, database: Database): Host {
-  const { source, family, metadata } = database;
-  const [members, stopField]: [Members<KubeObject>, string] =
-    family === "mysql" ? [hosts.pxc, "pause"] : [hosts.postgres, "shutdown"];
+  const { source, family, kind, metadata } = database;
+  const members: Members<KubeObject> | undefined = family === "mysql" ? hosts.pxc : undefined;
+  const stopField = members ? "pause" : "shutdown";
   const change = async (annotations: Record<string, string | null>, stopped?: boolean): Promise<Database> => {
     const spec = stopped === undefined ? undefined : { [stopField]: stopped };
     return readDatabase(
@@ -19,8 +21,8 @@ export function hostOf({ kube, hosts }: Pick<Services, "kube" | "hosts">, databa
     );
   };
   return {
-    members: () => members.observe(source),
-    hasVolume: async (ordinal) => (await members.hasVolume?.(source, ordinal)) ?? true,
+    members: () => members?.observe(source) ?? postgresHostOf({ kube, hosts }, kind).members(database),
+    hasVolume: async (ordinal) => (await members?.hasVolume?.(source, ordinal)) ?? true,
     reserve: (holder) => change({ [OPERATION]: holder }),
     stop: (holder) => change({ [OPERATION]: holder, [KEEP_STOPPED]: holder }, true),
     start: ({ firstOnly = null, paused = false }) =>
@@ -32,7 +34,7 @@ export function hostOf({ kube, hosts }: Pick<Services, "kube" | "hosts">, databa
 
 /** Whether Refloat is the controller of this kind's objects, and so may write their status. */
 export function controlsKind(hosts: Hosts, kind: string): boolean {
-  return kind === pxcClusterKind.kind || (kind === postgresClusterKind.kind && hosts.standsInForCrunchy === true);
+  return kind === pxcClusterKind.kind || (kind === postgresClusterKind.kind && hosts.crunchyStandIn !== undefined);
 }
 
 /** Percona's conditions are a log, whose last entry tools read as the state. So one of Refloat's goes first there. */

@@ -1,25 +1,7 @@
 import type { Database } from "../../shared/database/database.ts";
-import type { KubeClient, ObjectName } from "../../shared/kube/kube-client.ts";
+import type { ObjectName } from "../../shared/kube/kube-client.ts";
 import type { SecretRef } from "../../shared/kube/secret-ref.ts";
 import type { DeletionProof } from "../../shared/repository/deletion/proof.ts";
-import type { PxcCluster } from "../../shared/resources/percona/pxc-cluster.ts";
-import type { AgentImage } from "../platform/kubernetes/agent-pod.ts";
-import type { PostgresPods, PostgresTarget } from "./postgres/contract.ts";
-
-/** Who runs the members of each kind of database. Workflows reach them through `hostOf`. */
-export interface Hosts {
-  pxc: Members<PxcCluster>;
-  postgres: Members<PostgresTarget>;
-  /** Absent where members are not pods. */
-  agentImage?: AgentImage;
-  withPlatform?(cluster: PxcCluster): Promise<PxcCluster>;
-  /** Absent where PostgreSQL does not run in pods. */
-  postgresPods?: PostgresPods;
-  /** Refloat runs PostgresClusters itself. Otherwise Crunchy's operator does, and owns their status. */
-  standsInForCrunchy?: boolean;
-  /** The same hosts over one run's client. */
-  through?(kube: KubeClient): Hosts;
-}
 
 /** What a workflow may ask of whoever runs one database. No call waits, and each change returns the database after it. */
 export interface Host {

@@ -1,17 +1,17 @@
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../shared/resources/percona/pxc-cluster.ts";
+import { statefulSetKind } from "../../shared/resources/workloads.ts";
 import type { AgentImage } from "../platform/kubernetes/agent-pod.ts";
 import { kubernetesPlatform } from "../platform/kubernetes/kubernetes-platform.ts";
 import type { FindSite } from "../platform/kubernetes/tasks/task-job.ts";
 import type { Seams } from "../runtime/run.ts";
-import type { Hosts } from "./host.ts";
-import type { PostgresTarget } from "./postgres/contract.ts";
-import { postgresMembers } from "./postgres/postgres-members.ts";
-import { postgresPods } from "./postgres/postgres-pods.ts";
+import { crunchyHost, crunchyInstance } from "./crunchy/crunchy.ts";
+import type { Hosts } from "./hosts.ts";
 import { postgresTaskSite } from "./postgres/task-site.ts";
 import { galeraMembers } from "./pxc/members/galera-members.ts";
 import { platformFinder } from "./pxc/pods/openshift.ts";
 import { pxcTaskSite } from "./pxc/task-site.ts";
+import { plainHost, plainInstance } from "./statefulset/postgres-host.ts";
 
 export function onKubernetes({
   kube,
@@ -28,12 +28,16 @@ export function onKubernetes({
     withPlatform,
     through,
     pxc: galeraMembers(client, agent, withPlatform),
-    postgres: postgresMembers(client),
-    postgresPods: postgresPods(client, upgradeImage),
+    postgres: (own) => [crunchyHost(own, upgradeImage), plainHost(own, upgradeImage)],
   });
-  const findSite: FindSite = async (client, task) =>
-    task.database.family === "postgres"
-      ? postgresTaskSite(client, task, task.database.source as PostgresTarget)
-      : pxcTaskSite(client, task, await withPlatform(task.database.source as PxcCluster));
+  const findSite: FindSite = async (client, task) => {
+    const { database, instance } = task;
+    if (database.family === "mysql")
+      return pxcTaskSite(client, task, await withPlatform(database.source as PxcCluster));
+    if (!instance) throw new Error(`Task ${task.name} names no instance.`);
+    if (database.kind === statefulSetKind.kind)
+      return postgresTaskSite(client, task, plainInstance(database, instance));
+    return postgresTaskSite(client, task, await crunchyInstance(client, database, instance));
+  };
   return { hosts: through(kube), platform: kubernetesPlatform(kube, agent, findSite) };
 }

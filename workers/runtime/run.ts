@@ -8,7 +8,7 @@ import { readingOnce } from "../../shared/kube/read-once.ts";
 import type { Queues } from "../../shared/queue/queues.ts";
 import type { Wake } from "../../shared/queue/work-key.ts";
 import type { Settings } from "../../shared/settings.ts";
-import type { Hosts } from "../hosts/host.ts";
+import type { Hosts } from "../hosts/hosts.ts";
 import type { Platform } from "../platform/platform.ts";
 
 /** Where tasks run, and who runs the databases. */

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Wake } from "../../../shared/queue/work-key.ts";
 import { pxcRestoreKind, type Restore } from "../../../shared/resources/operations/restore.ts";
-import type { Hosts } from "../../../workers/hosts/host.ts";
+import type { Hosts } from "../../../workers/hosts/hosts.ts";
 import type { Platform, Task, TaskStatus } from "../../../workers/platform/platform.ts";
 import type { Mode } from "../../../workers/runtime/operation.ts";
 import { operation } from "../../../workers/runtime/operation.ts";

@@ -5,7 +5,8 @@ import { postgresClusterKind } from "../../../shared/resources/crunchy/postgres-
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { type Pod, podKind, statefulSetKind } from "../../../shared/resources/workloads.ts";
-import { CRUNCHY_LABEL, INSTANCE_LABEL } from "../../hosts/crunchy/crunchy.ts";
+import { CRUNCHY_LABEL } from "../../hosts/crunchy/cluster-object.ts";
+import { INSTANCE_LABEL } from "../../hosts/crunchy/crunchy.ts";
 import { ARCHIVER_LABEL } from "../../platform/kubernetes/deployment-archivers.ts";
 import { selectorOf } from "../../platform/kubernetes/marks.ts";
 import { hasEnded } from "../../platform/kubernetes/pod-state.ts";

@@ -1,18 +1,19 @@
+import type { Database } from "../../../shared/database/database.ts";
+import { postgresSecretName } from "../../../shared/engines/mysql/system-users.ts";
 import type { Kind, KubeClient } from "../../../shared/kube/kube-client.ts";
 import { type PostgresCluster, postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
 import { jobKind, type Pod, podKind, statefulSetKind } from "../../../shared/resources/workloads.ts";
-import type { Layout } from "../../agent/protocol/tasks.ts";
-import type { InstanceAccess, Instances } from "../postgres/contract.ts";
+import type { InstanceAccess, Instances, PostgresHost } from "../postgres/contract.ts";
+import { accessOf, databaseContainer, type Instance, requireSet } from "../postgres/instance.ts";
+import { podMembers } from "../postgres/pod-members.ts";
+import { CLUSTER_WORDS, CRUNCHY_LABEL, clusterObject } from "./cluster-object.ts";
 
-/* Crunchy's names, labels and paths. */
-
-export const CRUNCHY_LABEL = "postgres-operator.crunchydata.com/";
-export const CRUNCHY_CONTAINER = "database";
 export const INSTANCE_LABEL = `${CRUNCHY_LABEL}instance`;
-export const CRUNCHY_LAYOUT: Layout = { home: "/pgdata/pg{version}", offlineDir: "/pgdata/.refloat" };
+const CONTAINER = "database";
 
-/** Its pg_hba.conf wants TLS, and lets only this user replicate, by certificate. Every instance mounts these files. */
-export const CRUNCHY_TLS: Pick<InstanceAccess, "tls" | "replication"> = {
+const ACCESS: Pick<InstanceAccess, "layout" | "tls" | "replication"> = {
+  layout: { home: "/pgdata/pg{version}", offlineDir: "/pgdata/.refloat" },
+  // Crunchy's pg_hba.conf wants TLS, and lets only this user replicate, by certificate.
   tls: { caFile: "/pgconf/tls/ca.crt" },
   replication: {
     user: "_crunchyrepl",
@@ -25,46 +26,70 @@ const endpointsKind: Kind = { apiVersion: "v1", kind: "Endpoints", plural: "endp
 /** Patroni 4 renamed the role. */
 const LEADER_ROLES = ["master", "primary"];
 
-/** Those of Crunchy's own upgrade Jobs, which users' network policies and dashboards select. */
-export function crunchyJobLabels(job: {
-  upgrade: string;
-  cluster: string;
-  version: number;
-  onReplica: boolean;
-}): Record<string, string> {
+/** A PostgresCluster that Crunchy's operator runs. Each instance is a StatefulSet of one pod. */
+export function crunchyHost(kube: KubeClient, defaultImage: string | undefined): PostgresHost {
   return {
-    // A label holds less than a name does.
-    [`${CRUNCHY_LABEL}pgupgrade`]: job.upgrade.slice(0, 63).replace(/[-.]+$/, ""),
-    [`${CRUNCHY_LABEL}cluster`]: job.cluster,
-    [`${CRUNCHY_LABEL}role`]: job.onReplica ? "removedata" : "pgupgrade",
-    [`${CRUNCHY_LABEL}version`]: String(job.version),
+    ...clusterObject(kube),
+    words: {
+      ...CLUSTER_WORDS,
+      versionFields: "spec.image and spec.postgresVersion",
+      addPassword: "Add {name: postgres} to the cluster's spec.users",
+    },
+    async members(database) {
+      const { metadata, paused, source } = database;
+      const pods = await crunchyPods(kube, database);
+      const { primary } = await crunchyInstances(kube, database);
+      const { port } = (source as PostgresCluster).spec ?? {};
+      return {
+        members: await podMembers(kube, pods, { primary, container: CONTAINER, port, nameLabel: INSTANCE_LABEL }),
+        wanted: paused ? 0 : database.members.size,
+        host: `${metadata.name}-primary.${metadata.namespace}`,
+        secretName: postgresSecretName(database),
+      };
+    },
+    async access(database, instance = "") {
+      // Refuses an instance that was deleted.
+      await crunchyInstance(kube, database, instance);
+      return accessOf(database, ACCESS);
+    },
+    pods: {
+      defaultImage,
+      instances: (database) => crunchyInstances(kube, database),
+      forgetHistory: (database) => forgetHistory(kube, database),
+    },
   };
 }
 
-function labelled({ metadata }: PostgresCluster, more: string): { namespace: string; labelSelector: string } {
+export async function crunchyInstance(kube: KubeClient, { metadata }: Database, name: string): Promise<Instance> {
+  const set = requireSet(await kube.get(statefulSetKind, { namespace: metadata.namespace, name }), name);
+  return { set, podName: `${name}-0`, container: databaseContainer(set, { container: CONTAINER }) };
+}
+
+function labelled({ metadata }: Database, more: string): { namespace: string; labelSelector: string } {
   return { namespace: metadata.namespace, labelSelector: `${CRUNCHY_LABEL}cluster=${metadata.name},${more}` };
 }
 
-export function crunchyPods(kube: KubeClient, cluster: PostgresCluster): Promise<Pod[]> {
+function crunchyPods(kube: KubeClient, cluster: Database): Promise<Pod[]> {
   return kube.list(podKind, labelled(cluster, INSTANCE_LABEL));
 }
 
 /** The operator records the primary only for a shutdown. Until then Patroni's label on its pod tells. */
-export async function crunchyInstances(kube: KubeClient, cluster: PostgresCluster): Promise<Instances> {
+async function crunchyInstances(kube: KubeClient, cluster: Database): Promise<Instances> {
   const names = (await kube.list(statefulSetKind, labelled(cluster, INSTANCE_LABEL))).map((set) => set.metadata.name);
-  const pods = cluster.spec?.shutdown ? [] : await crunchyPods(kube, cluster);
+  const pods = cluster.paused ? [] : await crunchyPods(kube, cluster);
   const leader = pods.find(({ metadata }) => LEADER_ROLES.includes(metadata.labels?.[`${CRUNCHY_LABEL}role`] ?? ""));
-  const named = leader?.metadata.labels?.[INSTANCE_LABEL] ?? cluster.status?.startupInstance;
+  const named =
+    leader?.metadata.labels?.[INSTANCE_LABEL] ?? (cluster.source as PostgresCluster).status?.startupInstance;
   const primary = names.find((name) => name === named);
   return { primary, replicas: names.filter((name) => name !== primary).sort() };
 }
 
-export async function forgetHistory(kube: KubeClient, cluster: PostgresCluster): Promise<void> {
-  // They hold the old system identifier, and Patroni will not run data that has another.
+async function forgetHistory(kube: KubeClient, cluster: Database): Promise<void> {
+  // Patroni's Endpoints hold the old system identifier, and Patroni will not run data that has another.
   for (const { metadata } of await kube.list(endpointsKind, labelled(cluster, `${CRUNCHY_LABEL}patroni`))) {
     await kube.delete(endpointsKind, metadata);
   }
-  // Without these two the operator takes a new backup, and builds no replica from one of the other version.
+  // Without the backup's Job and the repos' status, the operator takes a new backup to build replicas from.
   const backups = labelled(cluster, `${CRUNCHY_LABEL}pgbackrest-backup=replica-create`);
   for (const { metadata } of await kube.list(jobKind, backups)) {
     await kube.delete(jobKind, metadata, { propagationPolicy: "Background" });

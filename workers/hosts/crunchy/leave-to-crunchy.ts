@@ -17,7 +17,7 @@ const MANAGERS = { upgrade: "pgupgrade-controller", cluster: "postgrescluster-co
 const GRACE_MS = 15_000;
 const RECHECK_MS = 10_000;
 
-/** An upgrade workflow that leaves a PGUpgrade to Crunchy's controller while that runs. Two would upgrade one folder at once. */
+/** Leaves a PGUpgrade to Crunchy's controller while that runs, since two would upgrade one folder at once. */
 export function leavingToCrunchy(reconcile: Reconcile, { kube, log }: Services, homes: readonly string[]): Reconcile {
   const findOperator = leaseHolder(kube, CRUNCHY_LEASE, homes);
   return async (key) => {
@@ -29,7 +29,7 @@ export function leavingToCrunchy(reconcile: Reconcile, { kube, log }: Services, 
     if (record.progressOf(upgrade)?.notes.plan) return reconcile(key);
     const holder = await databaseHolder(kube, key.namespace, database);
     if (holder?.kind === key.kind && holder.name === key.name) return reconcile(key);
-    // Its status may be Crunchy's, and then does not vouch for its annotation.
+    // The status may be Crunchy's, so an empty record keeps the progress annotation from being trusted.
     if (upgrade.status && !record.isOf(upgrade)) await record.write(upgrade);
     if (upgrade.metadata.deletionTimestamp) return reconcile(key);
 

@@ -25,12 +25,13 @@ const SERVED_FIELDS = ["postgresVersion", "shutdown", "instances.name", "instanc
 
 /** Stands in for Crunchy's operator on a platform that has none. */
 export function postgresCluster(services: Services): Reconcile {
-  const { kube, hosts } = services;
+  const { kube } = services;
+  const servers = services.hosts.crunchyStandIn;
   return async (key) => {
-    if (!hosts.standsInForCrunchy) return {};
+    if (!servers) return {};
     const cluster = await kube.get(postgresClusterKind, key);
     if (!cluster || cluster.metadata.deletionTimestamp) {
-      return (await hosts.postgres.release(key)) ? {} : { recheckMs: RELEASE_RECHECK_MS };
+      return (await servers.release(key)) ? {} : { recheckMs: RELEASE_RECHECK_MS };
     }
 
     const { view, verdict } = await ensureOrObserve(
@@ -40,9 +41,9 @@ export function postgresCluster(services: Services): Reconcile {
           { namespace: key.namespace, name: postgresSecretName(cluster) },
           { user: "postgres", password: newPassword() },
         );
-        return hosts.postgres.ensure(cluster);
+        return servers.ensure(cluster);
       },
-      () => hosts.postgres.observe(cluster),
+      () => servers.observe(cluster),
     );
 
     const run = new Run(services, postgresClusterKind, cluster);
@@ -51,9 +52,7 @@ export function postgresCluster(services: Services): Reconcile {
       await run.event(transitionEvent(verdict));
     const specChanged = cluster.status?.observedGeneration !== cluster.metadata.generation;
     await recordWarnings(run, view, specChanged);
-    if (specChanged) {
-      await warnOfUnservedFields(run, SERVED_FIELDS);
-    }
+    if (specChanged) await warnOfUnservedFields(run, SERVED_FIELDS);
     return { recheckMs: RECHECK_MS[verdict.state], idle: isIdle(verdict) };
   };
 }

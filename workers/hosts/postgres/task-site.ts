@@ -4,16 +4,13 @@ import type { Mount } from "../../platform/kubernetes/agent-pod.ts";
 import { atOwnersLevel, ownerOf, refuseSinglePodClaims } from "../../platform/kubernetes/tasks/shared-volume.ts";
 import type { TaskSite } from "../../platform/kubernetes/tasks/task-job.ts";
 import type { PodOptions, Task } from "../../platform/platform.ts";
-import type { PostgresTarget } from "./contract.ts";
-import { type Instance, readInstance } from "./instance.ts";
+import type { Instance } from "./instance.ts";
 
 /** The task has scratch folders of its own, and the downward API would name a container that it lacks. */
 const UNSHARED = ["emptyDir", "downwardAPI", "ephemeral"];
 
 /** A task on one instance's volumes, and on its node while it runs. */
-export async function postgresTaskSite(kube: KubeClient, task: Task, target: PostgresTarget): Promise<TaskSite> {
-  if (!task.instance) throw new Error(`Task ${task.name} names no instance.`);
-  const instance = await readInstance(kube, target, task.instance);
+export async function postgresTaskSite(kube: KubeClient, task: Task, instance: Instance): Promise<TaskSite> {
   const pod = await kube.get(podKind, { namespace: task.namespace, name: instance.podName });
   const mounts = instanceMounts(instance);
   if (pod) await refuseSinglePodClaims(kube, task.namespace, mounts.flatMap(claimOf));

@@ -1,64 +1,61 @@
 import { posix } from "node:path";
+import type { Database } from "../../../shared/database/database.ts";
+import { readDatabase } from "../../../shared/database/kinds.ts";
 import { Refusal } from "../../../shared/errors.ts";
-import { OPERATION, POSTGRES_VERSION, QUEUE_LABEL, WAKE } from "../../../shared/resources/annotations.ts";
+import {
+  OPERATION,
+  OWN_ALLOW_UPGRADE,
+  POSTGRES_VERSION,
+  QUEUE_LABEL,
+  WAKE,
+} from "../../../shared/resources/annotations.ts";
 import type { Connection } from "../../../shared/resources/policy/connection.ts";
 import type { Container, StatefulSet } from "../../../shared/resources/workloads.ts";
 import type { Layout } from "../../agent/protocol/tasks.ts";
-import type { PostgresTarget, TargetChange } from "../postgres/contract.ts";
+import type { PostgresChange, PostgresDatabase } from "../postgres/contract.ts";
+import { databaseContainer, findContainer, unfit } from "../postgres/instance.ts";
 
-/** The official image's, up to 17. */
+type PlainDatabase = PostgresDatabase & { replicaSets?: StatefulSet[] };
+
+/** The official image's data folder, up to PostgreSQL 17. */
 const USUAL_DATA_FOLDER = "/var/lib/postgresql/data";
-/** The second is Bitnami's. */
+/** POSTGRESQL_DATA_DIR is Bitnami's name. */
 const DATA_FOLDER_VARIABLES = ["PGDATA", "POSTGRESQL_DATA_DIR"];
 /** Inside the data folder, which may be all that its user can write to. PostgreSQL's tools skip names that begin so. */
 const OFFLINE_FOLDER = "pgsql_tmp.refloat";
 
-/** `replicas` are the StatefulSets that the policy names as this one's. */
-export function asTarget(main: StatefulSet, replicas: StatefulSet[], connection: Connection = {}): PostgresTarget {
-  const statefulSets = [main, ...replicas];
-  const { apiVersion, kind, metadata } = main;
-  const postgresVersion = Number(metadata.annotations?.[POSTGRES_VERSION]) || undefined;
-  const observed = statefulSets.every((set) => set.status?.observedGeneration === set.metadata.generation);
+/** `replicaSets` are the StatefulSets that the policy names as this one's replicas. */
+export function readPlain(main: StatefulSet, replicaSets: StatefulSet[], connection?: Connection): PlainDatabase {
+  const sets = [main, ...replicaSets];
+  const version = Number(main.metadata.annotations?.[POSTGRES_VERSION]) || undefined;
+  const current = sets.every(({ metadata, status }) => status?.observedGeneration === metadata.generation);
+  const paused = sets.every(({ spec }) => spec.replicas === 0);
+  const size = sets.reduce((sum, { spec }) => sum + spec.replicas, 0);
   return {
-    apiVersion,
-    kind,
-    metadata,
+    ...readDatabase(main),
+    members: { size, image: findContainer(main, connection ?? {})?.image },
+    paused,
+    status: { current },
     connection,
-    statefulSets,
-    spec: {
-      shutdown: statefulSets.every(({ spec }) => spec.replicas === 0),
-      // A StatefulSet says nothing of its version until an upgrade has, and no version is 0.
-      postgresVersion: postgresVersion ?? 0,
-      image: findContainer(main, connection)?.image,
-      port: connection.port,
-    },
-    status: {
-      observedGeneration: observed ? metadata.generation : undefined,
-      postgresVersion,
-      instances: statefulSets.map((set) => ({ name: set.metadata.name, replicas: set.status?.replicas })),
-      startupInstance: podNames(main, 1)[0],
-    },
+    replicaSets,
+    allowing: OWN_ALLOW_UPGRADE,
+    // A StatefulSet says nothing of its version until an upgrade has recorded it.
+    version: version ?? null,
+    dataVersion: version,
+    shutDown: paused && current && sets.every(({ status }) => !status?.replicas),
+    startupInstance: podNames(main, 1)[0],
+    sizes: Object.fromEntries(sets.map(({ metadata, spec }) => [metadata.name, spec.replicas])),
   };
+}
+
+/** A database's StatefulSets, its own first, and the settings that apply to all of them. */
+export function partsOf(database: Database): { sets: [StatefulSet, ...StatefulSet[]]; connection: Connection } {
+  const { source, replicaSets = [], connection = {} } = database as PlainDatabase;
+  return { sets: [source as StatefulSet, ...replicaSets], connection };
 }
 
 export function podNames({ metadata, spec }: StatefulSet, count = spec.replicas): string[] {
   return Array.from({ length: count }, (_, index) => `${metadata.name}-${(spec.ordinals?.start ?? 0) + index}`);
-}
-
-/** The StatefulSet's name, in the name of one of its pods. */
-export function setNameOf(pod: string): string {
-  return pod.replace(/-\d+$/, "");
-}
-
-function findContainer({ spec }: StatefulSet, { container }: Connection): Container | undefined {
-  return spec.template.spec.containers.find(({ name }) => container === undefined || name === container);
-}
-
-export function databaseContainer(set: StatefulSet, connection: Connection): Container {
-  const found = findContainer(set, connection);
-  if (found) return found;
-  const names = set.spec.template.spec.containers.map(({ name }) => name).join(", ");
-  throw unfit(set, `has no container "${connection.container}". Set spec.connection.container to one of: ${names}.`);
 }
 
 export function layoutOf(set: StatefulSet, connection: Connection): Layout {
@@ -66,14 +63,12 @@ export function layoutOf(set: StatefulSet, connection: Connection): Layout {
   return { home, offlineDir: `${home}/${OFFLINE_FOLDER}` };
 }
 
-export function unfitness({ statefulSets, connection = {} }: PostgresTarget): string | undefined {
-  if (!statefulSets) return undefined;
-  const missing = connection.replicaStatefulSets?.find(
-    (name) => !statefulSets.some((set) => set.metadata.name === name),
-  );
+export function unfitness(database: Database): string | undefined {
+  const { sets, connection } = partsOf(database);
+  const missing = connection.replicaStatefulSets?.find((name) => !sets.some((set) => set.metadata.name === name));
   if (missing) return `There is no StatefulSet ${missing}. Correct spec.connection.replicaStatefulSets.`;
   try {
-    for (const set of statefulSets) requireFit(set, connection);
+    for (const set of sets) requireFit(set, connection);
     return undefined;
   } catch (error) {
     if (error instanceof Refusal) return error.message;
@@ -120,8 +115,8 @@ function tidyPath(path: string): string {
   return posix.normalize(path).replace(/\/$/, "");
 }
 
-/** A merge patch for one of a target's StatefulSets. */
-export function patchFor(set: StatefulSet, isMain: boolean, connection: Connection, change: TargetChange): object {
+/** A merge patch for one of a database's StatefulSets. */
+export function patchFor(set: StatefulSet, isMain: boolean, connection: Connection, change: PostgresChange): object {
   const { shutdown, postgresVersion, image, sizes } = change;
   const operation = change.annotations[OPERATION];
   // The primary starts alone: a replica can do nothing until it has the new version's data.
@@ -157,8 +152,4 @@ function withImage(set: StatefulSet, connection: Connection, image: string): obj
   };
   const { containers, initContainers } = set.spec.template.spec;
   return { containers: containers.map(changed), initContainers: initContainers?.map(changed) };
-}
-
-function unfit({ metadata }: StatefulSet, problem: string): Refusal {
-  return new Refusal("StatefulSetUnfit", `StatefulSet ${metadata.name} ${problem}`);
 }

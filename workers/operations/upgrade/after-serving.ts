@@ -3,23 +3,22 @@ import { findCondition } from "../../../shared/kube/conditions.ts";
 import { isConflict } from "../../../shared/kube/kube-client.ts";
 import type { Reconcile, RunResult } from "../../../shared/queue/work-key.ts";
 import { UPGRADE_KINDS } from "../../../shared/resources/operations/upgrade.ts";
+import { postgresHostOf } from "../../hosts/postgres-host-of.ts";
 import { databaseHolder } from "../../runtime/database-lease.ts";
 import { inOneNamespace } from "../../runtime/one-namespace.ts";
 import { ProgressRecord } from "../../runtime/progress-record.ts";
 import type { Services } from "../../runtime/run.ts";
 import { fail, OperationRun, type Outcome, wait } from "../../runtime/step.ts";
-import { databaseOf } from "./begin.ts";
-import { findCluster, primaryMember } from "./cluster.ts";
-import type { UpgradeRun } from "./notes.ts";
-import { upgradeNotes } from "./notes.ts";
-import { replaceData } from "./replicas.ts";
-import { probe } from "./start-server.ts";
+import { databaseOf, findDatabase, plannedHost, primaryMember } from "./database.ts";
+import { type UpgradeRun, upgradeNotes } from "./notes.ts";
+import { replaceData } from "./steps/replicas.ts";
+import { probe } from "./steps/start-server.ts";
 
 const UNSERVED_RECHECK_MS = 10_000;
 
 /**
- * An upgrade that found its cluster shut down ends before the new version has served, and replicas keep their
- * data until it has. This follows such an upgrade, and deals with them once its user has started the cluster.
+ * An upgrade that found its database shut down ends before the new version has served, and replicas keep their
+ * data until it has. This follows such an upgrade, and deals with them once its user has started the database.
  */
 export function thenReplicas(upgrade: (services: Services) => Reconcile): (services: Services) => Reconcile {
   return (services) => {
@@ -33,7 +32,7 @@ export function thenReplicas(upgrade: (services: Services) => Reconcile): (servi
         const kube = inOneNamespace(services.kube, key.namespace);
         const record = await ProgressRecord.open(kube, object);
         const progress = record.progressOf(object);
-        if (!progress || !services.hosts.postgresPods) return result;
+        if (!progress || !postgresHostOf(services).pods) return result;
         const definition = { kind, queue: "upgrade", notes: upgradeNotes } as const;
         return await follow(new OperationRun({ ...services, kube }, definition, object, { record, progress }));
       } catch (error) {
@@ -54,8 +53,7 @@ async function follow(run: UpgradeRun): Promise<RunResult> {
     throw error;
   });
   if (outcome.next === "wait") {
-    // A PostgresCluster's start wakes its upgrade. Nothing watches a plain StatefulSet by now.
-    return { recheckMs: outcome.recheckMs, idle: outcome.reason === "NotServedYet" && !notes.plan?.pods?.sizes };
+    return { recheckMs: outcome.recheckMs, idle: outcome.reason === "NotServedYet" && plannedHost(run).watched };
   }
   if (outcome.next === "fail" && outcome.reason === "OtherDatabase") {
     // Its user may yet start the primary on the right folder, so it is asked again.
@@ -71,30 +69,27 @@ async function follow(run: UpgradeRun): Promise<RunResult> {
 }
 
 async function settleReplicas(run: UpgradeRun): Promise<Outcome> {
-  const { kube, hosts } = run.services;
-  const { from, to } = run.noted("plan");
-  const cluster = await findCluster(run);
-  // It was deleted, or a later upgrade or undo has taken over.
-  if (cluster?.status?.postgresVersion !== to) return { next: "continue" };
-  const serving =
-    cluster.spec?.postgresVersion === to && !cluster.spec.shutdown && (await primaryMember(run, cluster))?.ready;
-  if (!serving || (await databaseHolder(kube, cluster.metadata.namespace, databaseOf(run)))) {
+  const host = plannedHost(run);
+  const { from, to, pods } = run.noted("plan");
+  const database = await findDatabase(run);
+  // The database was deleted, or a later upgrade or undo has taken over.
+  if (database?.dataVersion !== to) return { next: "continue" };
+  const serving = database.version === to && !database.paused && (await primaryMember(run, database))?.ready;
+  if (!serving || (await databaseHolder(run.services.kube, database.metadata.namespace, databaseOf(run)))) {
     return wait("NotServedYet", `PostgreSQL ${to} has not served yet.`, UNSERVED_RECHECK_MS);
   }
-  // A plain StatefulSet had no pods to count when the upgrade began.
-  const replicas = cluster.statefulSets
-    ? (await hosts.postgresPods?.instances(cluster))?.replicas
-    : run.noted("plan").pods?.replicas;
+  // Where only their pods show the replicas, there were none to count when the upgrade began.
+  const replicas = (host.managesReplicas ? pods : await host.pods?.instances(database))?.replicas;
   if (!replicas?.length) {
-    // Its user may well start the replicas' StatefulSets only after a look at the primary.
-    const expected = (cluster.statefulSets?.length ?? 0) > 1;
+    // A user may start the groups of replicas only after a look at the primary.
+    const expected = Object.keys(database.sizes ?? {}).length > 1;
     return expected ? wait("NotServedYet", "No replica has a pod yet.", UNSERVED_RECHECK_MS) : { next: "continue" };
   }
   const probed = await probe(run, to);
   if (probed.next !== "continue") return probed;
   const outcome = await replaceData(run, replicas, { from, to });
   if (outcome.next !== "continue") return outcome;
-  if (cluster.statefulSets) for (const replica of replicas) await hosts.postgresPods?.retryStart(cluster, replica);
+  for (const replica of replicas) await host.pods?.retryStart?.(database, replica);
   const message = `PostgreSQL ${to} has served, so the replicas' PostgreSQL ${from} data is gone: ${replicas.join(", ")}.`;
   await run.event({ type: "Normal", reason: "ReplicasReplaced", message, once: "replicas" });
   return outcome;

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import type { Finding } from "../../../shared/resources/operations/rehearsal.ts";
-import type { Upgrade } from "../../../shared/resources/operations/upgrade.ts";
-import { pgUpgradeSpec } from "../../../shared/resources/operations/upgrade.ts";
+import { pgUpgradeSpec, type Upgrade } from "../../../shared/resources/operations/upgrade.ts";
 import type { Connection } from "../../../shared/resources/policy/connection.ts";
 import { placeShape, shaped } from "../../runtime/note-shapes.ts";
 import type { OperationRun, Step } from "../../runtime/step.ts";
@@ -12,13 +11,13 @@ const podPlanSchema = z.object({
   primary: z.string(),
   replicas: z.array(z.string()),
   connection: shaped<Connection>({}).optional(),
-  /** Absent if tasks run in the cluster's own. */
+  /** Absent if tasks run in the database's own image. */
   taskImage: z.string().optional(),
   /** The pod options that need the upgrade's permission. */
   options: pgUpgradeSpec.pick({ metadata: true, priorityClassName: true }).optional(),
-  /** By version, where Refloat changes the image. Null leaves the choice to Crunchy's operator. */
+  /** By version, where Refloat changes the image. Null leaves the choice to the database's operator. */
   images: z.record(z.string(), z.string().nullable()).optional(),
-  /** Only for a plain StatefulSet: how many pods it had, and those of its replicas. */
+  /** How many instances each group had, where a shutdown loses that. */
   sizes: z.record(z.string(), z.number()).optional(),
 });
 
@@ -48,7 +47,7 @@ type Milestone = (typeof MILESTONES)[number];
 
 export const upgradeNotes = z.object({
   plan: planSchema,
-  /** Set while tasks may keep the data where no pod can start on it: when none was seen to run, in ms. */
+  /** When no pod was seen to run, in ms. It is set while tasks may keep the data where no pod can start on it. */
   stoppedAt: z.number(),
   /** After an upgrade that left its cluster shut down: nothing more is to be done for the replicas. */
   replicasSettled: z.boolean(),
@@ -60,9 +59,9 @@ export const upgradeNotes = z.object({
   sourceTime: z.string(),
   /** The version that the volume of a deleted cluster was left at. */
   leftAt: z.number(),
-  /** The last thing that was begun. */
+  /** The last milestone that the upgrade began. */
   reached: z.enum(MILESTONES),
-  /** What was compared. */
+  /** What was compared before and after, in words. */
   tally: z.string(),
   /** The system identifier of the data that the upgrade made. */
   systemId: z.string(),

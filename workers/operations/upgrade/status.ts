@@ -4,9 +4,10 @@ import { blocks, readRehearsal } from "../../../shared/resources/operations/rehe
 import type { PgUpgradeStatus } from "../../../shared/resources/operations/upgrade.ts";
 import { inWords } from "../../agent/protocol/findings.ts";
 import type { Standing } from "../../runtime/operation.ts";
-import { HOLD_REASONS } from "./gate.ts";
-import { hasReached, type PodPlan, type UpgradeRun } from "./notes.ts";
-import { snapshotUrl } from "./snapshot.ts";
+import { plannedHost } from "./database.ts";
+import { HOLD_REASONS } from "./gate/holds.ts";
+import { hasReached, type UpgradeRun } from "./notes.ts";
+import { snapshotUrl } from "./steps/snapshot.ts";
 
 type Stated = Pick<Condition, "type" | "status" | "reason" | "message">;
 
@@ -64,9 +65,10 @@ export function summary(run: UpgradeRun): string {
       : `Nothing blocks the upgrade of ${cluster.name} from PostgreSQL ${from} to ${to}.`;
     return [verdict, ...warnings(run), ...downtime(run), aftermath(run)].join(" ");
   }
+  const { words } = plannedHost(run);
   const todo = [
-    ...(driven ? [] : [`set its ${versionFields(pods)} to ${to}`]),
-    ...(online ? [] : [pods?.sizes ? "scale it up" : "clear spec.shutdown"]),
+    ...(driven ? [] : [`set its ${words.versionFields} to ${to}`]),
+    ...(online ? [] : [words.start]),
     ...(run.notes.refreshed || undoes ? [] : ["update its extensions", "run ANALYZE"]),
     ...(online ? [] : [`delete pg${from} from ${pods ? "the offline folder on " : ""}its volume once it has served`]),
   ];
@@ -82,11 +84,6 @@ export function summary(run: UpgradeRun): string {
   ].join(" ");
 }
 
-function versionFields(pods: PodPlan | undefined): string {
-  if (!pods) return "spec.postgresVersion";
-  return pods.sizes ? "image" : "spec.image and spec.postgresVersion";
-}
-
 /** What state a failure has left the database in. */
 function aftermath(run: UpgradeRun): string {
   if (run.notes.leftAt) return `Its volume is left at PostgreSQL ${run.notes.leftAt}.`;
@@ -95,7 +92,7 @@ function aftermath(run: UpgradeRun): string {
   const { wayBack, recovered } = run.notes;
   if (wayBack === "refused") {
     const stays = `PostgreSQL ${to} had already committed changes that going back would lose, so the database stays on ${to}.`;
-    if (!pods?.sizes || pods.replicas.length === 0) return stays;
+    if (plannedHost(run).managesReplicas || !pods?.replicas.length) return stays;
     return `${stays} Its replicas keep their PostgreSQL ${from} data and cannot start: copy them anew once the primary serves.`;
   }
   if (!wayBack && hasReached(run, "upgrade")) {

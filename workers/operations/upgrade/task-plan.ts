@@ -1,13 +1,20 @@
-import { readDatabase } from "../../../shared/database/kinds.ts";
 import { checkSecrets } from "../../../shared/database/lookup.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
+import { KEEP_STOPPED } from "../../../shared/resources/annotations.ts";
 import type { Layout, Server, UpgradeInput } from "../../agent/protocol/tasks.ts";
-import { crunchyJobLabels } from "../../hosts/crunchy/crunchy.ts";
-import type { InstanceAccess, PostgresTarget } from "../../hosts/postgres/contract.ts";
+import type { InstanceAccess, PostgresDatabase } from "../../hosts/postgres/contract.ts";
 import type { PodOptions, Task } from "../../platform/platform.ts";
 import { fail, type Outcome, wait } from "../../runtime/step.ts";
-import { isKeptStopped, keepStopped, primaryMember, readCluster, untilStopped } from "./cluster.ts";
+import {
+  changeDatabase,
+  databaseOf,
+  isKeptStopped,
+  plannedHost,
+  primaryMember,
+  requireDatabase,
+  untilStopped,
+} from "./database.ts";
 import { hasReached, type UpgradeRun } from "./notes.ts";
 
 type Planned<Extra> = Pick<Task, "database" | "member" | "instance" | "pod"> & {
@@ -24,18 +31,17 @@ export async function besideServer<Extra>(
   run: UpgradeRun,
   extra: Extra,
 ): Promise<Planned<Extra & { server: Server }> | Outcome> {
-  const cluster = await readCluster(run);
-  const { name } = cluster.metadata;
-  if (cluster.spec?.shutdown) return fail("ClusterChanged", `Someone else shut down ${name} during the upgrade.`);
-  const member = await primaryMember(run, cluster);
+  const database = await requireDatabase(run);
+  const { name } = database.metadata;
+  if (database.paused) return fail("ClusterChanged", `Someone else shut down ${name} during the upgrade.`);
+  const member = await primaryMember(run, database);
   if (member?.ready) {
-    const access = await accessTo(run, cluster);
+    const { pods } = run.noted("plan");
+    const access = pods && (await plannedHost(run).access(database, pods.primary));
     const { tls, replication } = access ?? {};
-    if (access) await requirePassword(run, cluster, access);
-    return onVolume(run, {
-      ...extra,
-      server: { host: member.socketDir ?? member.host, port: member.port, tls, replication },
-    });
+    if (access) await requirePassword(run, database, access);
+    const server = { host: member.socketDir ?? member.host, port: member.port, tls, replication };
+    return onVolume(run, { ...extra, server });
   }
   const absent = `${name} does not answer. ${member?.problem ?? ""}`.trim();
   return run.secondsInStep > ABSENCE_SECONDS
@@ -45,15 +51,15 @@ export async function besideServer<Extra>(
 
 /** A task that has the primary's files to itself. */
 export async function whileStopped<Extra>(run: UpgradeRun, extra: Extra): Promise<Planned<Extra> | Outcome> {
-  const cluster = await readCluster(run);
+  const database = await requireDatabase(run);
   const { pods } = run.noted("plan");
-  if (!isKeptStopped(run, cluster) || (pods && !run.notes.stoppedAt)) {
-    const { name } = cluster.metadata;
-    if (!cluster.spec?.shutdown) return fail("ClusterChanged", `Someone else started ${name} during the upgrade.`);
+  if (!isKeptStopped(run, database) || (pods && !run.notes.stoppedAt)) {
+    const { name } = database.metadata;
+    if (!database.paused) return fail("ClusterChanged", `Someone else started ${name} during the upgrade.`);
     const stoppedAt = Date.now();
-    const stopped = await untilStopped(run, cluster);
+    const stopped = await untilStopped(run, database);
     if (stopped.next !== "continue") return stopped;
-    const primary = cluster.status?.startupInstance;
+    const primary = database.startupInstance;
     if (pods && primary !== pods.primary && !run.progress.failure) {
       return fail(
         "ClusterChanged",
@@ -61,7 +67,8 @@ export async function whileStopped<Extra>(run: UpgradeRun, extra: Extra): Promis
       );
     }
     if (pods) await run.note({ stoppedAt });
-    await keepStopped(run, cluster);
+    // Anyone may start the database, and what the old version then committed would be missing from the new one.
+    await changeDatabase(run, database, { annotations: { [KEEP_STOPPED]: run.reference } });
   }
   const planned = await onVolume(run, extra);
   if (pods) planned.input.layout.stoppedAt = run.notes.stoppedAt;
@@ -75,75 +82,58 @@ export function asFound<Extra>(run: UpgradeRun, extra: Extra): Promise<Planned<E
 
 /** A task that talks to the old version, whether or not someone has stopped or started it since. */
 export async function asNow(run: UpgradeRun): Promise<Planned<object> | Outcome> {
-  const cluster = await readCluster(run);
-  return cluster.spec?.shutdown || isKeptStopped(run, cluster) ? whileStopped(run, {}) : besideServer(run, {});
+  const database = await requireDatabase(run);
+  return database.paused || isKeptStopped(run, database) ? whileStopped(run, {}) : besideServer(run, {});
 }
 
 /** A task on the primary's volume, or on a replica's, whether or not its server runs. */
 export async function onVolume<Extra>(run: UpgradeRun, extra: Extra, replica?: string): Promise<Planned<Extra>> {
-  return onVolumeOf(run, await readCluster(run), extra, replica);
+  return onVolumeOf(run, await requireDatabase(run), extra, replica);
 }
 
 export async function onVolumeOf<Extra>(
   run: UpgradeRun,
-  cluster: PostgresTarget,
+  database: PostgresDatabase,
   extra: Extra,
   replica?: string,
 ): Promise<Planned<Extra>> {
   const { from, to, method, jobs, pods } = run.noted("plan");
-  const { user, password, layout } = (await accessTo(run, cluster, replica)) ?? (await localLogin(run, cluster));
+  const instance = replica ?? pods?.primary;
+  const { user, password, layout } = await plannedHost(run).access(database, instance);
   return {
-    database: readDatabase(cluster),
+    database,
     member: PRIMARY,
-    instance: replica ?? pods?.primary,
+    instance,
     pod: podOptions(run, replica),
     input: { id: run.object.metadata.uid, from, to, method, jobs, user, password, layout: layout as Layout, ...extra },
   };
 }
 
-async function accessTo(
-  run: UpgradeRun,
-  cluster: PostgresTarget,
-  replica?: string,
-): Promise<InstanceAccess | undefined> {
-  const { pods } = run.noted("plan");
-  return pods && run.services.hosts.postgresPods?.access(cluster, replica ?? pods.primary);
-}
-
-async function localLogin(
-  run: UpgradeRun,
-  cluster: PostgresTarget,
-): Promise<Pick<UpgradeInput, "user" | "password"> & { layout?: Layout }> {
-  const { secretName } = await run.services.hosts.postgres.observe(cluster);
-  const readSecret = secretReader(run.services.kube, cluster.metadata.namespace);
-  const user = (await readSecret({ secretName, secretKey: "user", optional: true })) ?? "postgres";
-  return { user, password: { secretName, secretKey: "password", optional: true } };
-}
-
-/** A pod would wait for a Secret that is missing. Crunchy's superuser has no password unless one is asked for. */
-async function requirePassword(run: UpgradeRun, cluster: PostgresTarget, access: InstanceAccess): Promise<void> {
+/** Refuses a missing Secret, for which the task's pod would wait. Some hosts make no password unless asked to. */
+async function requirePassword(run: UpgradeRun, database: PostgresDatabase, access: InstanceAccess): Promise<void> {
   const { kube } = run.services;
-  const { namespace, name } = cluster.metadata;
+  const { namespace, name } = database.metadata;
   await checkSecrets(kube, namespace, access);
-  if (cluster.statefulSets || (await secretReader(kube, namespace)(access.password))) return;
+  const { addPassword } = plannedHost(run).words;
+  if (!addPassword || (await secretReader(kube, namespace)(access.password))) return;
   throw new Refusal(
     "SecretMissing",
     `To check ${name} while it serves, a task signs in as postgres, and Secret ${access.password.secretName} is missing. ` +
-      "Add {name: postgres} to the cluster's spec.users, or set spec.connection.passwordSecret in its BackupPolicy.",
+      `${addPassword}, or set spec.connection.passwordSecret in its BackupPolicy.`,
   );
 }
 
 function podOptions(run: UpgradeRun, replica: string | undefined): PodOptions {
   const { spec, metadata } = run.object;
-  const { cluster, to, pods, dryRun } = run.noted("plan");
+  const { to, pods, dryRun } = run.noted("plan");
   const { imagePullPolicy, imagePullSecrets, resources, affinity, tolerations } = spec ?? {};
   const { metadata: marks, priorityClassName } = pods?.options ?? {};
-  const crunchy = { upgrade: metadata.name, cluster: cluster.name, version: to, onReplica: !!replica };
+  const job = { upgrade: metadata.name, cluster: databaseOf(run).name, version: to, onReplica: !!replica };
   return {
-    labels: { ...marks?.labels, ...(!pods?.sizes && crunchyJobLabels(crunchy)) },
+    labels: { ...marks?.labels, ...plannedHost(run).jobLabels?.(job) },
     annotations: marks?.annotations,
     image: taskImage(run),
-    // A mistyped image shows while the database still serves, and the right one is on the node before the stop.
+    // The new image is pulled before the stop, so a mistyped one shows early and the right one costs no downtime.
     alsoPull:
       (!dryRun && ["rehearse", "stage-snapshot"].includes(run.progress.step) && pods?.images?.[to]) || undefined,
     imagePullPolicy,
@@ -155,11 +145,11 @@ function podOptions(run: UpgradeRun, replica: string | undefined): PodOptions {
   };
 }
 
-/** Undefined stands for the instance's own. */
+/** Undefined stands for the instance's own image. */
 function taskImage(run: UpgradeRun): string | undefined {
   // The image may be why the rehearsal failed, and tidying up after it needs no PostgreSQL.
   if (run.progress.failure && !hasReached(run, "snapshot")) return undefined;
   const { from, pods } = run.noted("plan");
-  // The cluster's own image changes midway, so the one that it began with is named.
+  // The database's own image changes midway, so the one that it began with is named.
   return pods?.taskImage ?? pods?.images?.[from] ?? undefined;
 }

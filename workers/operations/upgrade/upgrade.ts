@@ -1,60 +1,56 @@
 import { findCondition } from "../../../shared/kube/conditions.ts";
-import { pgUpgradeKind, type Upgrade } from "../../../shared/resources/operations/upgrade.ts";
+import { type Upgrade, upgradeKind } from "../../../shared/resources/operations/upgrade.ts";
 import { operation } from "../../runtime/operation.ts";
 import { removeTasks } from "../../runtime/run-task.ts";
 import { thenReplicas } from "./after-serving.ts";
-import { awaitPermission } from "./begin.ts";
-import { refresh, release, reopenFiles, tidyVolume } from "./finish.ts";
-import { resume, rollBack, stopNew } from "./go-back.ts";
-import { leaveVolume } from "./leave-volume.ts";
-import type { UpgradeNotes, UpgradeStep } from "./notes.ts";
-import { upgradeNotes } from "./notes.ts";
-import { dryRunKeeps, rehearse } from "./rehearse.ts";
-import { checkReplicas, replaceReplicaData, startReplicas } from "./replicas.ts";
-import { discardSnapshot, findStorage, releaseWal, shipWal, snapshotBase } from "./snapshot.ts";
+import { awaitPermission } from "./gate/await-permission.ts";
+import { type UpgradeNotes, type UpgradeStep, upgradeNotes } from "./notes.ts";
 import { summary, upgradeStatus } from "./status.ts";
-import { leaveStopped, recordVersion, startNew, stopOld, upgradeData } from "./switch-over.ts";
-import { findSnapshot, stageSnapshot, swapInSnapshot } from "./undo.ts";
+import { leaveVolume, refresh, release, reopenFiles, tidyVolume } from "./steps/finish.ts";
+import { resume, rollBack, stopNew } from "./steps/go-back.ts";
+import { rehearse } from "./steps/rehearse.ts";
+import { checkReplicas, replaceReplicaData, startReplicas } from "./steps/replicas.ts";
+import { discardSnapshot, findStorage, releaseWal, shipWal, snapshotBase } from "./steps/snapshot.ts";
+import { leaveStopped, recordVersion, startNew, stopOld, upgradeData } from "./steps/switch-over.ts";
+import { findSnapshot, stageSnapshot, swapInSnapshot } from "./steps/undo.ts";
 
 const stopTasks: UpgradeStep = removeTasks("stop-tasks", "RollingBack");
 const dropTasks: UpgradeStep = removeTasks("remove-tasks", "Tidying");
-const checks = [awaitPermission, findStorage, findSnapshot, rehearse, stageSnapshot, checkReplicas];
-const unlessDryRun = dryRunKeeps([...checks, stopTasks, tidyVolume, dropTasks, release]);
+
+const checkUpgrade = [awaitPermission, findStorage, rehearse, checkReplicas];
+const checkUndo = [awaitPermission, findStorage, findSnapshot, stageSnapshot, checkReplicas];
+const snapshotAndStop = [snapshotBase, stopOld, shipWal];
+const start = [startNew, leaveStopped, recordVersion];
+const goBack = [stopTasks, stopNew, rollBack, resume];
+const tidyUp = [tidyVolume, dropTasks, release];
+const windUp = [releaseWal, leaveVolume, reopenFiles, discardSnapshot, ...tidyUp];
 
 const steps = operation<Upgrade, UpgradeNotes>({
-  kind: pgUpgradeKind,
+  kind: upgradeKind,
   queue: "upgrade",
   notes: upgradeNotes,
   keepsRecord: true,
   modes: {
+    // The request may be edited until its plan is noted, so only the steps that every mode begins with are sure.
+    unplanned: { steps: [awaitPermission, findStorage], undo: [stopTasks], close: [dropTasks, release] },
+    rehearsal: { steps: checkUpgrade, undo: [stopTasks], close: tidyUp },
     upgrade: {
-      steps: [
-        ...checks,
-        snapshotBase,
-        stopOld,
-        shipWal,
-        upgradeData,
-        swapInSnapshot,
-        startNew,
-        leaveStopped,
-        recordVersion,
-      ].map(unlessDryRun),
-      undo: [stopTasks, stopNew, rollBack, resume].map(unlessDryRun),
-      close: [
-        replaceReplicaData,
-        startReplicas,
-        refresh,
-        releaseWal,
-        leaveVolume,
-        reopenFiles,
-        discardSnapshot,
-        tidyVolume,
-        dropTasks,
-        release,
-      ].map(unlessDryRun),
+      steps: [...checkUpgrade, ...snapshotAndStop, upgradeData, ...start],
+      undo: goBack,
+      close: [replaceReplicaData, startReplicas, refresh, ...windUp],
+    },
+    undoRehearsal: { steps: checkUndo, undo: [stopTasks], close: tidyUp },
+    undo: {
+      steps: [...checkUndo, ...snapshotAndStop, swapInSnapshot, ...start],
+      undo: goBack,
+      close: [replaceReplicaData, startReplicas, ...windUp],
     },
   },
-  modeOf: () => "upgrade",
+  modeOf({ notes: { plan } }) {
+    if (!plan) return "unplanned";
+    if (plan.undoes) return plan.dryRun ? "undoRehearsal" : "undo";
+    return plan.dryRun ? "rehearsal" : "upgrade";
+  },
   isFinal: ({ status }) => findCondition(status?.conditions, "Succeeded") !== undefined,
   status: upgradeStatus,
   summary,

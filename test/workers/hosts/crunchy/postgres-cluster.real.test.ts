@@ -7,7 +7,7 @@ import pg from "pg";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { postgresClusterKind } from "../../../../shared/resources/crunchy/postgres-cluster.ts";
 import { postgresCluster } from "../../../../workers/hosts/crunchy/postgres-cluster.ts";
-import type { Hosts } from "../../../../workers/hosts/host.ts";
+import type { Hosts } from "../../../../workers/hosts/hosts.ts";
 import { onMachine } from "../../../../workers/hosts/local/local-hosts.ts";
 import { localPostgres } from "../../../../workers/hosts/local/postgres-members.ts";
 import { processFolder, volumeFolder } from "../../../../workers/platform/local/layout.ts";
@@ -35,7 +35,7 @@ function clusterNamed(name: string, change: Partial<Hosts> = {}) {
   const { platform, hosts: usual } = onMachine(rig.host);
   const hosts = { ...usual, ...change };
   const cluster = drivenCluster(rig, { platform, hosts }, postgresCluster, postgresClusterKind, name);
-  const member = async () => (await hosts.postgres.observe(await cluster.read())).members[0];
+  const member = async () => (await hosts.crunchyStandIn?.observe(await cluster.read()))?.members[0];
   const connect = async (password?: string) => {
     const { host, port } = (await member()) ?? {};
     const client = new pg.Client({
@@ -159,7 +159,7 @@ test("names a version that is not installed", async () => {
 });
 
 test("leaves a cluster alone where Crunchy's operator runs it", async () => {
-  const cluster = clusterNamed("theirs", { standsInForCrunchy: false });
+  const cluster = clusterNamed("theirs", { crunchyStandIn: undefined });
   const created = await cluster.create(specOf(14));
   expect(await cluster.run()).toEqual({});
   expect(await cluster.read()).toEqual(created);
@@ -171,7 +171,7 @@ test.runIf(process.getuid?.() === 0)(
   "as root without user namespaces, runs as another user, or says that it cannot",
   async () => {
     const without = (disguises: typeof DISGUISES) => ({
-      postgres: localPostgres(rig.host, unprivileged(disguises)),
+      crunchyStandIn: localPostgres(rig.host, unprivileged(disguises)),
     });
     const stuck = clusterNamed("tapir", without([["false"]]));
     await stuck.create(specOf(18));

@@ -6,6 +6,7 @@ import { type PxcCluster, pxcClusterKind } from "../../../../shared/resources/pe
 import { deploymentKind, jobKind, podKind, statefulSetKind } from "../../../../shared/resources/workloads.ts";
 import { AGENT_ENV } from "../../../../workers/agent/protocol/protocol.ts";
 import { onKubernetes } from "../../../../workers/hosts/kubernetes-hosts.ts";
+import { plainHost } from "../../../../workers/hosts/statefulset/postgres-host.ts";
 import type { Task } from "../../../../workers/platform/platform.ts";
 import { renderCluster } from "../../../support/rendering.ts";
 import { type Sandbox, startSandbox } from "../../../support/sandbox.ts";
@@ -285,9 +286,8 @@ describe("a task on a server's volume", () => {
   test("of PostgreSQL follows the same rules, and passes `restricted` as its instance does", async () => {
     const onInstance = async (name: string, pod?: object) => {
       await createForeign(name, pod);
-      const cluster = await seamsOn(box.kube).hosts.postgresPods?.findStatefulSet(box.id(name), undefined);
-      const database = readDatabase(cluster ?? expect.unreachable());
-      return startTask(cluster as PxcCluster, { database, instance: `${name}-0` });
+      const database = (await plainHost(box.kube, undefined).read(box.id(name))) ?? expect.unreachable();
+      return startTask(database.source as PxcCluster, { database, instance: `${name}-0` });
     };
     const labelled = await onInstance("pg-a", { securityContext: level("s0:c3,c4") });
     await admit(labelled);

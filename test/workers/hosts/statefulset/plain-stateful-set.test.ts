@@ -2,8 +2,8 @@ import { expect, test } from "vitest";
 import { DRIVE, OWN_ALLOW_UPGRADE, POSTGRES_VERSION } from "../../../../shared/resources/annotations.ts";
 import type { Connection } from "../../../../shared/resources/policy/connection.ts";
 import type { StatefulSet } from "../../../../shared/resources/workloads.ts";
-import { asTarget, layoutOf, patchFor, unfitness } from "../../../../workers/hosts/statefulset/plain-stateful-set.ts";
-import { holdOf } from "../../../../workers/operations/upgrade/gate.ts";
+import { layoutOf, patchFor, readPlain, unfitness } from "../../../../workers/hosts/statefulset/plain-stateful-set.ts";
+import { holdOf } from "../../../../workers/operations/upgrade/gate/holds.ts";
 import { objectsFor } from "../../operations/upgrade/situation.ts";
 
 const MOUNT = { name: "data", mountPath: "/var/lib/postgresql/data" };
@@ -47,7 +47,7 @@ test.each<[string, StatefulSet, Connection?]>([
   ["no StatefulSet db-read", setWith(), { replicaStatefulSets: ["db-read"] }],
   ["one of: postgres, exporter", setWith(), { container: "db" }],
 ])("refuses a StatefulSet that it cannot upgrade safely, saying: %s", (words, set, connection = {}) => {
-  expect(unfitness(asTarget(set, [], connection))).toContain(words);
+  expect(unfitness(readPlain(set, [], connection))).toContain(words);
 });
 
 test("starts the primary alone, with the new image wherever the old one was and the data folder pinned", () => {
@@ -68,7 +68,7 @@ test("holds an upgrade of a StatefulSet by its size, its recorded version, its p
     const { upgrade } = objectsFor({});
     upgrade.metadata.annotations = { [DRIVE]: drive };
     const pods = { primary: "db-0", replicas: [], taskImage: "both", unfit, toImage: toPostgresImage || undefined };
-    return holdOf(upgrade, { cluster: asTarget(setWith({}, {}, annotations), []), pods })?.reason;
+    return holdOf(upgrade, { database: readPlain(setWith({}, {}, annotations), []), pods })?.reason;
   };
   const allowed = { [OWN_ALLOW_UPGRADE]: "up" };
   expect(reasonFor(allowed)).toBeUndefined();

@@ -1,14 +1,18 @@
 import { expect, test } from "vitest";
 import { ALLOW_UPGRADE, DRY_RUN } from "../../../../shared/resources/annotations.ts";
-import type { PostgresCluster } from "../../../../shared/resources/crunchy/postgres-cluster.ts";
 import type { Upgrade } from "../../../../shared/resources/operations/upgrade.ts";
-import { holdOf } from "../../../../workers/operations/upgrade/gate.ts";
-import { retiringName, takingPermission, usingPermission } from "../../../../workers/operations/upgrade/permission.ts";
+import type { PostgresDatabase } from "../../../../workers/hosts/postgres/contract.ts";
+import { holdOf } from "../../../../workers/operations/upgrade/gate/holds.ts";
+import {
+  retiringName,
+  takingPermission,
+  usingPermission,
+} from "../../../../workers/operations/upgrade/gate/permission.ts";
 import { objectsFor, type Situation } from "./situation.ts";
 
 function reasonIn(situation: Situation, error?: string) {
-  const { upgrade, cluster } = objectsFor(situation);
-  return holdOf(upgrade, { cluster, error })?.reason;
+  const { upgrade, database } = objectsFor(situation);
+  return holdOf(upgrade, { database, error })?.reason;
 }
 
 test("names the first of several obstacles, and the next once that is mended", () => {
@@ -49,10 +53,10 @@ test("lets a driven upgrade begin on a serving cluster, but not without permissi
 
 test("lets a dry run begin on a serving cluster without permission, unless it brings an image of its own", () => {
   const reason = (situation: Situation, image?: string) => {
-    const { upgrade, cluster } = objectsFor(situation);
+    const { upgrade, database } = objectsFor(situation);
     upgrade.metadata.annotations = { [DRY_RUN]: "true" };
     return holdOf(upgrade, {
-      cluster,
+      database,
       pods: { primary: "hippo-0", replicas: [], defaultImage: "usual", taskImage: image },
     })?.reason;
   };
@@ -68,7 +72,7 @@ test("lets an undo begin only with permission and confirmation, also while the s
   const reason = (cluster: Situation["cluster"], discardLaterWrites?: boolean, to = 14) => {
     const objects = objectsFor({ upgrade: { from: 18, to }, cluster: { statusPostgresVersion: 18, ...cluster } });
     const spec = objects.upgrade.spec && { ...objects.upgrade.spec, undo: { upgradeName: "old", discardLaterWrites } };
-    return holdOf({ ...objects.upgrade, spec }, { cluster: objects.cluster })?.reason;
+    return holdOf({ ...objects.upgrade, spec }, { database: objects.database })?.reason;
   };
   const serving = { postgresVersion: 18, shutdown: false, runningInstances: 1 };
   expect(reason(serving, true)).toBeUndefined();
@@ -87,22 +91,22 @@ test.each([
   ["a priority", { priorityClassName: "system-node-critical" }],
 ])("a dry run with %s needs permission", (_, spec) => {
   const reason = (allowUpgrade: string | null) => {
-    const { upgrade, cluster } = objectsFor({ cluster: { shutdown: false, runningInstances: 1, allowUpgrade } });
+    const { upgrade, database } = objectsFor({ cluster: { shutdown: false, runningInstances: 1, allowUpgrade } });
     upgrade.metadata.annotations = { [DRY_RUN]: "true" };
     Object.assign(upgrade.spec ?? {}, spec);
-    return holdOf(upgrade, { cluster, pods: { primary: "hippo-0", replicas: [] } })?.reason;
+    return holdOf(upgrade, { database, pods: { primary: "hippo-0", replicas: [] } })?.reason;
   };
   expect([reason(null), reason("up")]).toEqual(["PGClusterMissingRequiredAnnotation", undefined]);
 });
 
 test("a permission stays with the object and the request that it went to", () => {
-  const { upgrade, cluster } = objectsFor({}) as { upgrade: Upgrade; cluster: PostgresCluster };
-  Object.assign(cluster.metadata.annotations ?? {}, takingPermission(upgrade, cluster));
+  const { upgrade, database } = objectsFor({}) as { upgrade: Upgrade; database: PostgresDatabase };
+  Object.assign(database.metadata.annotations ?? {}, takingPermission(upgrade, database));
   const reason = (spec: object, metadata = {}) =>
     holdOf(
       { ...upgrade, metadata: { ...upgrade.metadata, ...metadata }, spec: { ...upgrade.spec, ...spec } } as never,
       {
-        cluster,
+        database,
       },
     )?.reason;
   expect(reason({ jobs: 4 })).toBeUndefined();
@@ -112,10 +116,10 @@ test("a permission stays with the object and the request that it went to", () =>
 });
 
 test("a permission that is put back counts after a failure, and not after a success", () => {
-  const { upgrade, cluster } = objectsFor({}) as { upgrade: Upgrade; cluster: PostgresCluster };
-  const annotations = cluster.metadata.annotations ?? {};
-  Object.assign(annotations, usingPermission(upgrade, cluster), { [ALLOW_UPGRADE]: "up" });
-  expect(holdOf(upgrade, { cluster })).toBeUndefined();
-  Object.assign(annotations, retiringName(upgrade, cluster));
-  expect(holdOf(upgrade, { cluster })?.reason).toBe("PGClusterMissingRequiredAnnotation");
+  const { upgrade, database } = objectsFor({}) as { upgrade: Upgrade; database: PostgresDatabase };
+  const annotations = database.metadata.annotations ?? {};
+  Object.assign(annotations, usingPermission(upgrade, database), { [ALLOW_UPGRADE]: "up" });
+  expect(holdOf(upgrade, { database })).toBeUndefined();
+  Object.assign(annotations, retiringName(upgrade, database));
+  expect(holdOf(upgrade, { database })?.reason).toBe("PGClusterMissingRequiredAnnotation");
 });

@@ -1,6 +1,7 @@
 import { ALLOW_UPGRADE, DRIVE } from "../../../../shared/resources/annotations.ts";
 import { type PostgresCluster, postgresClusterKind } from "../../../../shared/resources/crunchy/postgres-cluster.ts";
 import { pgUpgradeKind, type Upgrade } from "../../../../shared/resources/operations/upgrade.ts";
+import { readCluster } from "../../../../workers/hosts/crunchy/cluster-object.ts";
 
 const READY = {
   postgresVersion: 14,
@@ -51,5 +52,6 @@ export function objectsFor(situation: Situation) {
       startupInstance: facts.startupInstance ?? undefined,
     },
   };
-  return { upgrade, cluster: situation.cluster === null ? undefined : cluster };
+  if (situation.cluster === null) return { upgrade };
+  return { upgrade, cluster, database: readCluster(cluster) };
 }

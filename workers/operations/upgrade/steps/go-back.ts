@@ -1,16 +1,16 @@
-import { runTask } from "../../runtime/run-task.ts";
-import { CONTINUE } from "../../runtime/step.ts";
-import { recordDataVersion, steerCluster, untilStopped } from "./cluster.ts";
-import { hasReached, LONG_DEADLINE_SECONDS, SHORT_DEADLINE_SECONDS, type UpgradeStep } from "./notes.ts";
+import { runTask } from "../../../runtime/run-task.ts";
+import { CONTINUE } from "../../../runtime/step.ts";
+import { recordDataVersion, steerDatabase, untilStopped } from "../database.ts";
+import { hasReached, LONG_DEADLINE_SECONDS, SHORT_DEADLINE_SECONDS, type UpgradeStep } from "../notes.ts";
+import { whileStopped } from "../task-plan.ts";
 import { handOver, startOn } from "./start-server.ts";
-import { whileStopped } from "./task-plan.ts";
 
 export const stopNew: UpgradeStep = {
   name: "stop-new",
   state: "RollingBack",
   deadlineSeconds: SHORT_DEADLINE_SECONDS,
   skip: (run) => !run.notes.plan?.online || !hasReached(run, "upgrade"),
-  run: async (run) => untilStopped(run, await steerCluster(run, { shutdown: true })),
+  run: async (run) => untilStopped(run, await steerDatabase(run, { shutdown: true })),
 };
 
 export const rollBack: UpgradeStep = {
@@ -45,7 +45,7 @@ export const resume: UpgradeStep = {
       if (handedOver.next !== "continue") return handedOver;
       await recordDataVersion(run);
       // It has just failed to start, so it is not waited for: it comes up once someone has mended it.
-      if (online) await steerCluster(run, { shutdown: false, postgresVersion: to });
+      if (online) await steerDatabase(run, { shutdown: false, postgresVersion: to });
     } else if (online) {
       outcome = await startOn(run, from);
     }

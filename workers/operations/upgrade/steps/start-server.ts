@@ -1,18 +1,16 @@
-import type { PostgresTarget } from "../../hosts/postgres/contract.ts";
-import { runTask } from "../../runtime/run-task.ts";
-import { CONTINUE, fail, type Outcome, wait } from "../../runtime/step.ts";
-import { primaryMember, RECHECK_MS, readCluster, steerCluster, untilStopped } from "./cluster.ts";
-import type { Plan, UpgradeRun } from "./notes.ts";
-import { besideServer, onVolume } from "./task-plan.ts";
+import { runTask } from "../../../runtime/run-task.ts";
+import { CONTINUE, fail, type Outcome, wait } from "../../../runtime/step.ts";
+import { plannedHost, primaryMember, RECHECK_MS, requireDatabase, steerDatabase, untilStopped } from "../database.ts";
+import type { UpgradeRun } from "../notes.ts";
+import { besideServer, onVolume } from "../task-plan.ts";
 
 const CRASHES_TO_GIVE_UP = 2;
 
 export async function startOn(run: UpgradeRun, version: number): Promise<Outcome> {
   const handedOver = await handOver(run, version);
   if (handedOver.next !== "continue") return handedOver;
-  const cluster = await steerCluster(run, { shutdown: false, postgresVersion: version });
-  const observed = cluster.status?.observedGeneration === cluster.metadata.generation;
-  const member = observed ? await primaryMember(run, cluster) : undefined;
+  const database = await steerDatabase(run, { shutdown: false, postgresVersion: version });
+  const member = database.status.current ? await primaryMember(run, database) : undefined;
   if (member?.ready) return probe(run, version);
   const problem = member?.problem ? ` ${member.problem}` : "";
   if (member && member.crashes >= CRASHES_TO_GIVE_UP) {
@@ -23,8 +21,8 @@ export async function startOn(run: UpgradeRun, version: number): Promise<Outcome
 
 /** Asks a ready primary for its version and its identity, where its readiness alone does not show that it serves. */
 export async function probe(run: UpgradeRun, version: number): Promise<Outcome> {
-  const { pods, to } = run.noted("plan");
-  if (!pods?.sizes) return CONTINUE;
+  if (plannedHost(run).checksReadiness) return CONTINUE;
+  const { to } = run.noted("plan");
   return runTask(run, {
     action: "postgres-probe",
     prefix: `${run.progress.step}-probe`,
@@ -33,7 +31,7 @@ export async function probe(run: UpgradeRun, version: number): Promise<Outcome> 
   });
 }
 
-/** In pods, tasks keep the data where no server can start on it. This puts one version's back. */
+/** In pods, tasks keep the data where no server can start on it. This puts one version's data back. */
 export async function handOver(run: UpgradeRun, version: number): Promise<Outcome> {
   if (!run.notes.stoppedAt) return CONTINUE;
   const plan = run.noted("plan");
@@ -43,10 +41,11 @@ export async function handOver(run: UpgradeRun, version: number): Promise<Outcom
     doing: `Handing the data over to PostgreSQL ${version}.`,
     async prepare() {
       // A pod that someone started midway has the wrong image, and its failures would count as this start's.
-      const cluster = plan.online ? await steerCluster(run, { shutdown: true }) : await readCluster(run);
-      const stopped = plan.online ? await untilStopped(run, cluster) : CONTINUE;
+      const database = plan.online ? await steerDatabase(run, { shutdown: true }) : await requireDatabase(run);
+      const stopped = plan.online ? await untilStopped(run, database) : CONTINUE;
       if (stopped.next !== "continue") return stopped;
-      if (changesHistory(plan, cluster, version)) await run.services.hosts.postgresPods?.forgetHistory(cluster);
+      const hostSawOtherData = version === plan.to || (plan.driven && database.version === plan.to);
+      if (hostSawOtherData) await plannedHost(run).pods?.forgetHistory?.(database);
       return onVolume(run, { version });
     },
     async done() {
@@ -54,9 +53,4 @@ export async function handOver(run: UpgradeRun, version: number): Promise<Outcom
       return CONTINUE;
     },
   });
-}
-
-/** Whether Patroni may last have seen other data than this version's. */
-function changesHistory({ to, driven }: Plan, { spec, statefulSets }: PostgresTarget, version: number): boolean {
-  return !statefulSets && (version === to || (driven && spec?.postgresVersion === to));
 }

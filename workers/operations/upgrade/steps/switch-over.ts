@@ -1,9 +1,9 @@
-import { runTask } from "../../runtime/run-task.ts";
-import { CONTINUE, type Outcome } from "../../runtime/step.ts";
-import { recordDataVersion, steerCluster, untilStopped } from "./cluster.ts";
-import { LONG_DEADLINE_SECONDS, SHORT_DEADLINE_SECONDS, type UpgradeRun, type UpgradeStep } from "./notes.ts";
+import { runTask } from "../../../runtime/run-task.ts";
+import { CONTINUE, type Outcome } from "../../../runtime/step.ts";
+import { recordDataVersion, steerDatabase, untilStopped } from "../database.ts";
+import { LONG_DEADLINE_SECONDS, SHORT_DEADLINE_SECONDS, type UpgradeRun, type UpgradeStep } from "../notes.ts";
+import { whileStopped } from "../task-plan.ts";
 import { handOver, startOn } from "./start-server.ts";
-import { whileStopped } from "./task-plan.ts";
 
 export const stopOld: UpgradeStep = {
   name: "stop",
@@ -13,7 +13,7 @@ export const stopOld: UpgradeStep = {
   foreseen: true,
   async run(run) {
     await run.note({ reached: "stop" });
-    return untilStopped(run, await steerCluster(run, { shutdown: true }));
+    return untilStopped(run, await steerDatabase(run, { shutdown: true }));
   },
 };
 
@@ -21,8 +21,6 @@ export const upgradeData: UpgradeStep = {
   name: "upgrade",
   state: "Upgrading",
   deadlineSeconds: LONG_DEADLINE_SECONDS,
-  skip: ({ notes }) => !!notes.plan?.undoes,
-  foreseen: true,
   run: (run) => changeData(run, "postgres-upgrade", "Upgrading the data."),
 };
 
@@ -71,7 +69,7 @@ export const recordVersion: UpgradeStep = {
   deadlineSeconds: Number.POSITIVE_INFINITY,
   async run(run) {
     const { driven, online, to } = run.noted("plan");
-    if (driven && !online) await steerCluster(run, { postgresVersion: to });
+    if (driven && !online) await steerDatabase(run, { postgresVersion: to });
     await recordDataVersion(run);
     return CONTINUE;
   },

@@ -1,14 +1,9 @@
 import { createHash } from "node:crypto";
-import {
-  ALLOW_UPGRADE,
-  OWN_ALLOW_UPGRADE,
-  PERMITTED,
-  TO_POSTGRES_IMAGE,
-} from "../../../shared/resources/annotations.ts";
-import { isDryRun } from "../../../shared/resources/operations/rehearsal.ts";
-import type { Upgrade } from "../../../shared/resources/operations/upgrade.ts";
-import type { PostgresTarget } from "../../hosts/postgres/contract.ts";
-import type { World } from "./world.ts";
+import { PERMITTED, TO_POSTGRES_IMAGE } from "../../../../shared/resources/annotations.ts";
+import { isDryRun } from "../../../../shared/resources/operations/rehearsal.ts";
+import type { Upgrade } from "../../../../shared/resources/operations/upgrade.ts";
+import type { PostgresDatabase } from "../../../hosts/postgres/contract.ts";
+import type { Survey } from "./survey.ts";
 
 /*
  * A database's annotation permits an upgrade by name, and whoever may create upgrades can take any name. So the
@@ -18,13 +13,13 @@ import type { World } from "./world.ts";
 type Annotations = Record<string, string | null>;
 
 /** What must be permitted, in words. Nothing for a plain dry run, which only reads, in pods like the database's own. */
-export function needingPermission(upgrade: Upgrade, { cluster, pods }: World): string | undefined {
+export function needingPermission(upgrade: Upgrade, { database, pods }: Survey): string | undefined {
   const { undo, metadata, priorityClassName } = upgrade.spec ?? {};
   if (!isDryRun(upgrade)) return "this upgrade";
   if (undo) return "this dry run to restore a snapshot onto the database's volume";
   if (!pods) return undefined;
   // Whoever chooses a task's image can do anything with the volume and the superuser's password.
-  if (![undefined, cluster?.spec?.image, pods.defaultImage].includes(pods.taskImage))
+  if (![undefined, database?.members.image, pods.defaultImage].includes(pods.taskImage))
     return "this dry run to open the database's files with an image of its own";
   // An annotation can have a webhook add a container, and a label can put the pod behind a Service.
   const marksPods = Object.keys({ ...metadata?.labels, ...metadata?.annotations }).length > 0;
@@ -32,11 +27,11 @@ export function needingPermission(upgrade: Upgrade, { cluster, pods }: World): s
 }
 
 /** Why the database does not permit `what`, if it does not. */
-export function lackOfPermission(upgrade: Upgrade, cluster: PostgresTarget, what: string): string | undefined {
+export function lackOfPermission(upgrade: Upgrade, database: PostgresDatabase, what: string): string | undefined {
   const { name } = upgrade.metadata;
-  const target = `${cluster.kind} ${cluster.metadata.name}`;
-  if (!isNamed(upgrade, cluster)) return `To permit ${what}, annotate ${target} with ${allowing(cluster)}=${name}.`;
-  const holder = holderOf(upgrade, cluster);
+  const target = `${database.kind} ${database.metadata.name}`;
+  if (!isNamed(upgrade, database)) return `To permit ${what}, annotate ${target} with ${database.allowing}=${name}.`;
+  const holder = holderOf(upgrade, database);
   if (holder === undefined || holder === grantTo(upgrade)) return undefined;
   return (
     `${target} permitted another object named ${name}, or this one with another version, image or pod metadata. ` +
@@ -45,33 +40,29 @@ export function lackOfPermission(upgrade: Upgrade, cluster: PostgresTarget, what
 }
 
 /** The change that gives a permission which has gone to nobody yet to this upgrade. */
-export function takingPermission(upgrade: Upgrade, cluster: PostgresTarget): Annotations | undefined {
-  const isFree = isNamed(upgrade, cluster) && holderOf(upgrade, cluster) === undefined;
+export function takingPermission(upgrade: Upgrade, database: PostgresDatabase): Annotations | undefined {
+  const isFree = isNamed(upgrade, database) && holderOf(upgrade, database) === undefined;
   return isFree ? { [PERMITTED]: grantTo(upgrade) } : undefined;
 }
 
 /** The change that uses the permission up. The name stays, so that the database's events still wake the upgrade. */
-export function usingPermission(upgrade: Upgrade, cluster: PostgresTarget): Annotations | undefined {
-  if (!isNamed(upgrade, cluster)) return undefined;
-  return { [allowing(cluster)]: null, [PERMITTED]: `${upgrade.metadata.name}/used` };
+export function usingPermission(upgrade: Upgrade, database: PostgresDatabase): Annotations | undefined {
+  if (!isNamed(upgrade, database)) return undefined;
+  return { [database.allowing]: null, [PERMITTED]: `${upgrade.metadata.name}/used` };
 }
 
-/** After a success nobody means to try again, so a permission of that name is one that a GitOps tool has put back. */
-export function retiringName({ metadata }: Upgrade, cluster: PostgresTarget): Annotations | undefined {
-  const isUsed = cluster.metadata.annotations?.[PERMITTED] === `${metadata.name}/used`;
+/** The change that bars the name after a success, since a GitOps tool may put the used permission back. */
+export function retiringName({ metadata }: Upgrade, database: PostgresDatabase): Annotations | undefined {
+  const isUsed = database.metadata.annotations?.[PERMITTED] === `${metadata.name}/used`;
   return isUsed ? { [PERMITTED]: `${metadata.name}/done` } : undefined;
 }
 
-function allowing(cluster: PostgresTarget): string {
-  return cluster.statefulSets ? OWN_ALLOW_UPGRADE : ALLOW_UPGRADE;
+function isNamed({ metadata }: Upgrade, database: PostgresDatabase): boolean {
+  return database.metadata.annotations?.[database.allowing] === metadata.name;
 }
 
-function isNamed({ metadata }: Upgrade, cluster: PostgresTarget): boolean {
-  return cluster.metadata.annotations?.[allowing(cluster)] === metadata.name;
-}
-
-function holderOf({ metadata }: Upgrade, cluster: PostgresTarget): string | undefined {
-  const holder = cluster.metadata.annotations?.[PERMITTED];
+function holderOf({ metadata }: Upgrade, database: PostgresDatabase): string | undefined {
+  const holder = database.metadata.annotations?.[PERMITTED];
   return holder?.startsWith(`${metadata.name}/`) && !holder.endsWith("/used") ? holder : undefined;
 }
 

@@ -1,19 +1,17 @@
-import { REHEARSAL } from "../../../shared/resources/annotations.ts";
-import { type Finding, type Rehearsal, withAcceptance } from "../../../shared/resources/operations/rehearsal.ts";
-import { refusalOf } from "../../agent/protocol/findings.ts";
-import { runTask } from "../../runtime/run-task.ts";
-import { CONTINUE, fail, type Outcome } from "../../runtime/step.ts";
-import { steerCluster } from "./cluster.ts";
-import { LONG_DEADLINE_SECONDS, type UpgradeRun, type UpgradeStep } from "./notes.ts";
-import { asFound } from "./task-plan.ts";
+import { REHEARSAL } from "../../../../shared/resources/annotations.ts";
+import { type Finding, type Rehearsal, withAcceptance } from "../../../../shared/resources/operations/rehearsal.ts";
+import { refusalOf } from "../../../agent/protocol/findings.ts";
+import { runTask } from "../../../runtime/run-task.ts";
+import { CONTINUE, fail, type Outcome } from "../../../runtime/step.ts";
+import { steerDatabase } from "../database.ts";
+import { LONG_DEADLINE_SECONDS, type UpgradeRun, type UpgradeStep } from "../notes.ts";
+import { asFound } from "../task-plan.ts";
 
 export const rehearse: UpgradeStep = {
   name: "rehearse",
   state: "Rehearsing",
   deadlineSeconds: LONG_DEADLINE_SECONDS,
   cancellable: true,
-  skip: ({ notes }) => !!notes.plan?.undoes,
-  foreseen: true,
   async run(run) {
     await beginRehearsal(run);
     return runTask(run, {
@@ -27,8 +25,8 @@ export const rehearse: UpgradeStep = {
 
 export async function beginRehearsal(run: UpgradeRun): Promise<void> {
   await run.note({ reached: "rehearsal" });
-  // A dry run has no permission to change the cluster, not even by a mark.
-  if (!run.noted("plan").dryRun) await steerCluster(run, {});
+  // A dry run has no permission to change the database, not even by an annotation.
+  if (!run.noted("plan").dryRun) await steerDatabase(run, {});
 }
 
 /** Publishes what was found, and fails the step if any of it blocks. */
@@ -39,13 +37,4 @@ export async function judge(run: UpgradeRun, { findings: found, downtimeSeconds 
   await run.patchMetadata({ annotations: { [REHEARSAL]: record } });
   const refusal = refusalOf(findings);
   return refusal ? fail(refusal.reason, refusal.message) : CONTINUE;
-}
-
-/** Every step but these is left out of a dry run, also one that is added later. */
-export function dryRunKeeps(kept: readonly UpgradeStep[]): (step: UpgradeStep) => UpgradeStep {
-  return (step) => {
-    if (kept.includes(step)) return step;
-    const skip = (run: UpgradeRun): boolean => !!run.notes.plan?.dryRun || !!step.skip?.(run);
-    return { ...step, skip, foreseen: step.foreseen ?? !step.skip };
-  };
 }

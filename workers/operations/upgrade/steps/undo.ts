@@ -1,28 +1,26 @@
-import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
-import { findManifest } from "../../../shared/repository/manifest.ts";
-import type { Manifest } from "../../../shared/repository/manifest-schema.ts";
-import { snapshotFolders } from "../../../shared/repository/snapshot-layout.ts";
-import type { Finding } from "../../../shared/resources/operations/rehearsal.ts";
-import { UPGRADE_KINDS } from "../../../shared/resources/operations/upgrade.ts";
-import { storageUrl } from "../../../shared/storage/storage-from-spec.ts";
-import type { SnapshotPlace } from "../../agent/protocol/tasks.ts";
-import { recordedProgress } from "../../runtime/progress-record.ts";
-import { runTask } from "../../runtime/run-task.ts";
-import { CONTINUE, fail } from "../../runtime/step.ts";
-import { readCluster } from "./cluster.ts";
+import { readingKeys } from "../../../../shared/database/encryption/encryption.ts";
+import { findManifest } from "../../../../shared/repository/manifest.ts";
+import type { Manifest } from "../../../../shared/repository/manifest-schema.ts";
+import { snapshotFolders } from "../../../../shared/repository/snapshot-layout.ts";
+import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
+import { UPGRADE_KINDS } from "../../../../shared/resources/operations/upgrade.ts";
+import { storageUrl } from "../../../../shared/storage/storage-from-spec.ts";
+import type { SnapshotPlace } from "../../../agent/protocol/tasks.ts";
+import { recordedProgress } from "../../../runtime/progress-record.ts";
+import { runTask } from "../../../runtime/run-task.ts";
+import { CONTINUE, fail } from "../../../runtime/step.ts";
+import { requireDatabase } from "../database.ts";
 import {
   LONG_DEADLINE_SECONDS,
   SHORT_DEADLINE_SECONDS,
   type UpgradeNotes,
   type UpgradeRun,
   type UpgradeStep,
-} from "./notes.ts";
+} from "../notes.ts";
+import { asFound } from "../task-plan.ts";
 import { beginRehearsal, judge } from "./rehearse.ts";
 import { snapshotsFolder, useStore } from "./snapshot.ts";
 import { changeData } from "./switch-over.ts";
-import { asFound } from "./task-plan.ts";
-
-/* An undo takes these steps in place of the rehearsal and pg_upgrade. The rest, going back too, is an upgrade's. */
 
 const UID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 
@@ -31,8 +29,6 @@ export const findSnapshot: UpgradeStep = {
   state: "Rehearsing",
   deadlineSeconds: SHORT_DEADLINE_SECONDS,
   cancellable: true,
-  skip: ({ notes }) => !notes.plan?.undoes,
-  foreseen: true,
   async run(run) {
     const { undoes = "", to, cluster } = run.noted("plan");
     const whole: (SnapshotPlace & { manifest: Manifest })[] = [];
@@ -69,7 +65,7 @@ export const findSnapshot: UpgradeStep = {
       const outcome = await judge(run, { findings: [] });
       if (outcome.next !== "continue") return outcome;
     }
-    const keys = await readingKeys(run.services.kube, [run.object, await readCluster(run)]);
+    const keys = await readingKeys(run.services.kube, [run.object, await requireDatabase(run)]);
     const source = { storage: { ...storage, ...keys }, folder };
     await run.note({ source, sourceTime: manifest.consistentAt });
     return CONTINUE;
@@ -81,8 +77,6 @@ export const stageSnapshot: UpgradeStep = {
   state: "Rehearsing",
   deadlineSeconds: LONG_DEADLINE_SECONDS,
   cancellable: true,
-  skip: ({ notes }) => !notes.plan?.undoes,
-  foreseen: true,
   async run(run) {
     await beginRehearsal(run);
     return runTask(run, {
@@ -98,8 +92,6 @@ export const swapInSnapshot: UpgradeStep = {
   name: "swap-in-snapshot",
   state: "Upgrading",
   deadlineSeconds: LONG_DEADLINE_SECONDS,
-  skip: ({ notes }) => !notes.plan?.undoes,
-  foreseen: true,
   run: (run) => changeData(run, "postgres-swap-in-snapshot", "Putting the snapshot in place of the data."),
 };
 

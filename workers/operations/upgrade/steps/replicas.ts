@@ -1,22 +1,22 @@
-import { runTask } from "../../runtime/run-task.ts";
-import { CONTINUE, fail, type Outcome, wait } from "../../runtime/step.ts";
-import { changeCluster, findCluster, readCluster } from "./cluster.ts";
+import { runTask } from "../../../runtime/run-task.ts";
+import { CONTINUE, fail, type Outcome, wait } from "../../../runtime/step.ts";
+import { changeDatabase, findDatabase, plannedHost } from "../database.ts";
 import {
   hasReached,
   LONG_DEADLINE_SECONDS,
   SHORT_DEADLINE_SECONDS,
   type UpgradeRun,
   type UpgradeStep,
-} from "./notes.ts";
-import { besideServer, onVolume } from "./task-plan.ts";
+} from "../notes.ts";
+import { besideServer, onVolume } from "../task-plan.ts";
 
-/** Crunchy's operator knows its replicas. Of a plain StatefulSet's pods, only their files tell. */
+/** Where the host does not know which instances are replicas, only their files tell. */
 export const checkReplicas: UpgradeStep = {
   name: "check-replicas",
   state: "Rehearsing",
   deadlineSeconds: LONG_DEADLINE_SECONDS,
   cancellable: true,
-  skip: ({ notes }) => !notes.plan?.pods?.sizes,
+  skip: (run) => plannedHost(run).managesReplicas,
   foreseen: true,
   run: (run) =>
     forEachReplica(plannedReplicas(run), (replica) =>
@@ -41,10 +41,11 @@ export const replaceReplicaData: UpgradeStep = {
   },
 };
 
-/** After going back, Patroni may have begun a copy of the new version. A plain StatefulSet's replicas never ran. */
-function mayHoldOtherVersion({ progress, notes }: UpgradeRun): boolean {
+/** Before a roll-back, a host that manages replicas may have copied the new version. Other replicas never ran. */
+function mayHoldOtherVersion(run: UpgradeRun): boolean {
+  const { progress, notes } = run;
   if (!progress.failure) return true;
-  return !notes.plan?.pods?.sizes && !!notes.tally && !!notes.recovered && notes.wayBack !== "refused";
+  return plannedHost(run).managesReplicas && !!notes.tally && !!notes.recovered && notes.wayBack !== "refused";
 }
 
 export async function replaceData(
@@ -54,9 +55,10 @@ export async function replaceData(
 ): Promise<Outcome> {
   const { systemId } = run.notes;
   const withdrawn = run.progress.failure !== undefined;
+  const { managesReplicas } = plannedHost(run);
   let found: string | undefined;
-  if (!run.noted("plan").pods?.sizes && !withdrawn) {
-    // Crunchy's superuser may have no password, so the primary's files are asked.
+  if (managesReplicas && !withdrawn) {
+    // The superuser may have no password, so the primary's files are asked.
     const identified = await runTask(run, {
       action: "postgres-identify",
       prefix: "identify",
@@ -71,7 +73,7 @@ export async function replaceData(
   }
   return forEachReplica(replicas, (replica) => {
     const prefix = `replace-${replica}`;
-    if (!run.noted("plan").pods?.sizes) {
+    if (managesReplicas) {
       const doing = `Deleting the PostgreSQL ${versions.from} data of ${replica}.`;
       return runTask(run, {
         action: "postgres-drop-replica",
@@ -94,26 +96,26 @@ export async function replaceData(
   });
 }
 
-/** A plain StatefulSet's primary was started alone. */
+/** Where the host does not manage replicas, the primary was started alone. */
 export const startReplicas: UpgradeStep = {
   name: "start-replicas",
   state: "Finishing",
   deadlineSeconds: SHORT_DEADLINE_SECONDS,
   skip: (run) =>
-    !run.notes.plan?.pods?.sizes ||
+    plannedHost(run).managesReplicas ||
     plannedReplicas(run).length === 0 ||
     !hasReached(run, "stop") ||
     (!!run.progress.failure && !run.notes.recovered),
   async run(run) {
-    if (!(await findCluster(run))) return CONTINUE;
+    let database = await findDatabase(run);
+    if (!database) return CONTINUE;
     const { sizes = {}, replicas = [] } = run.noted("plan").pods ?? {};
-    let cluster = await readCluster(run);
-    if (cluster.statefulSets?.some(({ metadata, spec }) => spec.replicas < (sizes[metadata.name] ?? 0))) {
-      cluster = await changeCluster(run, cluster, { annotations: {}, sizes });
+    if (Object.entries(database.sizes ?? {}).some(([group, size]) => size < (sizes[group] ?? 0))) {
+      database = await changeDatabase(run, database, { annotations: {}, sizes });
     }
     // Replicas that kept their old data cannot start, and status has said why.
     if (run.progress.warning || run.notes.wayBack === "refused") return CONTINUE;
-    const { members } = await run.services.hosts.postgres.observe(cluster);
+    const { members } = await plannedHost(run).members(database);
     const absent = replicas.find((name) => !members.some((member) => member.name === name && member.ready));
     if (!absent) return CONTINUE;
     const problem = members.find(({ name }) => name === absent)?.problem ?? "";

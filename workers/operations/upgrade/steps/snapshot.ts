@@ -1,31 +1,30 @@
-import { withBandwidth } from "../../../shared/database/bandwidth.ts";
-import { recordSnapshot, withKeys } from "../../../shared/database/encryption/encryption.ts";
-import { Refusal } from "../../../shared/errors.ts";
-import { secretReader } from "../../../shared/kube/secrets.ts";
-import { discardBackup } from "../../../shared/repository/deletion/delete.ts";
-import { DeletionProof } from "../../../shared/repository/deletion/proof.ts";
-import { findManifest } from "../../../shared/repository/manifest.ts";
-import { snapshotFolders } from "../../../shared/repository/snapshot-layout.ts";
-import { DRIVE } from "../../../shared/resources/annotations.ts";
-import type { Finding } from "../../../shared/resources/operations/rehearsal.ts";
-import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
-import type { ObjectStore, Storage } from "../../../shared/storage/object-store.ts";
-import { withStore } from "../../../shared/storage/open-store.ts";
-import { storageFromSpec, storageUrl } from "../../../shared/storage/storage-from-spec.ts";
-import { blocker } from "../../agent/protocol/findings.ts";
-import type { SnapshotPlace } from "../../agent/protocol/tasks.ts";
-import { runTask } from "../../runtime/run-task.ts";
-import { CONTINUE, fail, wait } from "../../runtime/step.ts";
-import { databaseOf } from "./begin.ts";
-import { findCluster } from "./cluster.ts";
+import { withBandwidth } from "../../../../shared/database/bandwidth.ts";
+import { recordSnapshot, withKeys } from "../../../../shared/database/encryption/encryption.ts";
+import { Refusal } from "../../../../shared/errors.ts";
+import { secretReader } from "../../../../shared/kube/secrets.ts";
+import { discardBackup } from "../../../../shared/repository/deletion/delete.ts";
+import { DeletionProof } from "../../../../shared/repository/deletion/proof.ts";
+import { findManifest } from "../../../../shared/repository/manifest.ts";
+import { snapshotFolders } from "../../../../shared/repository/snapshot-layout.ts";
+import { DRIVE } from "../../../../shared/resources/annotations.ts";
+import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
+import { backupPolicyKind } from "../../../../shared/resources/policy/backup-policy.ts";
+import type { ObjectStore, Storage } from "../../../../shared/storage/object-store.ts";
+import { withStore } from "../../../../shared/storage/open-store.ts";
+import { storageFromSpec, storageUrl } from "../../../../shared/storage/storage-from-spec.ts";
+import { blocker } from "../../../agent/protocol/findings.ts";
+import type { SnapshotPlace } from "../../../agent/protocol/tasks.ts";
+import { runTask } from "../../../runtime/run-task.ts";
+import { CONTINUE, fail, wait } from "../../../runtime/step.ts";
+import { databaseOf, findDatabase } from "../database.ts";
 import {
   hasReached,
   LONG_DEADLINE_SECONDS,
   SHORT_DEADLINE_SECONDS,
   type UpgradeRun,
   type UpgradeStep,
-} from "./notes.ts";
-import { asFound, asNow, whileStopped } from "./task-plan.ts";
+} from "../notes.ts";
+import { asFound, asNow, whileStopped } from "../task-plan.ts";
 
 const POLICY_WAIT_SECONDS = 10;
 
@@ -154,7 +153,7 @@ export const releaseWal: UpgradeStep = {
   deadlineSeconds: SHORT_DEADLINE_SECONDS,
   skip: (run) => !run.progress.failure || !run.notes.snapshot || !hasReached(run, "snapshot") || !!run.notes.tally,
   async run(run) {
-    if (!(await findCluster(run))) return CONTINUE;
+    if (!(await findDatabase(run))) return CONTINUE;
     return runTask(run, {
       action: "postgres-release-wal",
       doing: "Dropping the snapshot's replication slot.",

@@ -1,9 +1,9 @@
-import { DRIVE, TO_POSTGRES_IMAGE } from "../../../shared/resources/annotations.ts";
-import type { PostgresCluster } from "../../../shared/resources/crunchy/postgres-cluster.ts";
-import { isDryRun } from "../../../shared/resources/operations/rehearsal.ts";
-import { type Upgrade, upgradeKind } from "../../../shared/resources/operations/upgrade.ts";
+import { DRIVE, TO_POSTGRES_IMAGE } from "../../../../shared/resources/annotations.ts";
+import { isDryRun } from "../../../../shared/resources/operations/rehearsal.ts";
+import { type Upgrade, upgradeKind } from "../../../../shared/resources/operations/upgrade.ts";
+import { noPostgres } from "../../../hosts/postgres-host-of.ts";
 import { lackOfPermission, needingPermission } from "./permission.ts";
-import type { World } from "./world.ts";
+import type { Survey } from "./survey.ts";
 
 /** The reasons of `Progressing=False` while an upgrade has not begun, in the order in which they are tried. */
 export const HOLD_REASONS = [
@@ -27,7 +27,7 @@ export interface Hold {
 }
 
 /** Why an upgrade cannot begin, if anything. No answer is final: the user may change either object. */
-export function holdOf(upgrade: Upgrade, { cluster, pods, error }: World): Hold | undefined {
+export function holdOf(upgrade: Upgrade, { database, words, pods, error }: Survey): Hold | undefined {
   const { fromPostgresVersion: from = 0, toPostgresVersion: to = 0, postgresClusterName: name } = upgrade.spec ?? {};
   const hold = (reason: Hold["reason"], message: string): Hold => ({ reason, message });
 
@@ -43,56 +43,53 @@ export function holdOf(upgrade: Upgrade, { cluster, pods, error }: World): Hold 
     return hold("PGUpgradeInvalid", `spec.fromPostgresVersion (${from}) must be below spec.toPostgresVersion (${to}).`);
   }
   if (error !== undefined) return hold("PGClusterErrorWhenObservingWorld", `Cannot read ${name}: ${error}`);
-  if (!cluster) {
-    const plain = upgrade.kind === upgradeKind.kind ? ", nor a StatefulSet of that name with a BackupPolicy" : "";
+  if (!database) {
     return hold(
       "PGClusterNotFound",
-      `There is no PostgresCluster ${name} in this namespace${plain}. Check spec.postgresClusterName.`,
+      `${noPostgres(name, upgrade.kind === upgradeKind.kind)} Check spec.postgresClusterName.`,
     );
   }
-  const target = `${cluster.kind} ${name}`;
-  const stop = cluster.statefulSets ? "Scale it to 0" : "Set its spec.shutdown to true";
+  const target = `${database.kind} ${name}`;
   // After an upgrade that left the spec to its user, the data is ahead of the spec.
-  const dataAhead = undo && cluster.spec?.shutdown && cluster.status?.postgresVersion === from;
-  const version = dataAhead ? from : cluster.spec?.postgresVersion;
+  const dataAhead = undo && database.paused && database.dataVersion === from;
+  const version = dataAhead ? from : database.version;
   if (version === to) return hold("PGUpgradeResolved", `${target} is already set to run version ${to}.`);
-  if (cluster.status?.postgresVersion === to) {
+  if (database.dataVersion === to) {
     return hold(
       "PGUpgradeCompleted",
       `The data of ${name} is already at version ${to}. Set its spec.postgresVersion to match.`,
     );
   }
-  // Before the advice to scale it down, which may be what deletes its data.
+  // Unfitness comes before the advice to stop the database, since stopping may be what deletes its data.
   if (pods?.unfit) return hold("StatefulSetUnfit", pods.unfit);
-  if (dryRun && cluster.spec?.shutdown) {
+  if (dryRun && database.paused) {
     return hold("PGClusterNotRunning", `A dry run checks ${target} while it serves, and it is shut down. Start it.`);
   }
-  if (!dryRun && !isDriven(upgrade) && !isShutDown(cluster)) {
+  if (!dryRun && !isDriven(upgrade) && !database.shutDown) {
     return hold(
       "PGClusterNotShutdown",
-      `${target} is not shut down. ${stop}, or annotate this ${upgrade.kind} with ` +
+      `${target} is not shut down. ${words?.stop}, or annotate this ${upgrade.kind} with ` +
         `${DRIVE}=true to have it checked while it serves and restarted for you.`,
     );
   }
-  if (pods ? !pods.primary : !dryRun && !isDriven(upgrade) && !cluster.status?.startupInstance) {
+  if (pods ? !pods.primary : !dryRun && !isDriven(upgrade) && !database.startupInstance) {
     return hold(
       "PGClusterPrimaryNotIdentified",
-      cluster.spec?.shutdown
+      database.paused
         ? `${target} records no primary that has a StatefulSet. Start it once, then shut it down.`
         : `No instance of ${target} is its primary at present.`,
     );
   }
-  // A plain StatefulSet's version is unknown until its files are read.
-  if (version !== from && !(cluster.statefulSets && !version)) {
+  if (version !== from && version !== null) {
     return hold(
       "PGUpgradeInvalidForCluster",
       `${target} runs version ${version}, not ${from}. Correct spec.fromPostgresVersion.`,
     );
   }
-  const asked = needingPermission(upgrade, { cluster, pods });
-  const lack = asked && lackOfPermission(upgrade, cluster, asked);
+  const asked = needingPermission(upgrade, { database, pods });
+  const lack = asked && lackOfPermission(upgrade, database, asked);
   if (lack) return hold("PGClusterMissingRequiredAnnotation", lack);
-  if (lacksNewImage(upgrade, { cluster, pods })) {
+  if (lacksNewImage(upgrade, { database, pods })) {
     return hold(
       "PGUpgradeInvalid",
       `${target} would start version ${to} with its present image. Set spec.toPostgresImage to one for ${to}, ` +
@@ -109,17 +106,12 @@ export function holdOf(upgrade: Upgrade, { cluster, pods, error }: World): Hold 
   return undefined;
 }
 
-/** An image that the tasks run in too holds both versions. */
-function lacksNewImage(upgrade: Upgrade, { cluster, pods }: World): boolean {
-  const image = cluster?.spec?.image;
+/** The database needs no new image if the tasks run in its present one, which then holds both versions. */
+function lacksNewImage(upgrade: Upgrade, { database, pods }: Survey): boolean {
+  const image = database?.members.image;
   return isDriven(upgrade) && pods?.toImage === undefined && !!image && (pods?.taskImage ?? image) !== image;
 }
 
 export function isDriven({ metadata, spec }: Upgrade): boolean {
   return metadata.annotations?.[DRIVE] === "true" || spec?.undo !== undefined;
-}
-
-export function isShutDown({ metadata, spec, status }: PostgresCluster): boolean {
-  const stopped = (status?.instances ?? []).every(({ replicas }) => !replicas);
-  return spec?.shutdown === true && status?.observedGeneration === metadata.generation && stopped;
 }
