@@ -1,6 +1,8 @@
+import { createHash } from "node:crypto";
 import { Refusal } from "../errors.ts";
 import type { KubeObject } from "../kube/kube-client.ts";
-import { PERMITTED } from "../resources/annotations.ts";
+import { PERMITTED, TO_POSTGRES_IMAGE } from "../resources/annotations.ts";
+import { isDryRun } from "../resources/operations/rehearsal.ts";
 import type { Upgrade } from "../resources/operations/upgrade.ts";
 import { hasEnded, operationView } from "./operation-view.ts";
 
@@ -20,4 +22,20 @@ export function refuseRivals(upgrades: readonly Upgrade[], database: string, nam
   const what = `${rival.kind} ${rival.metadata.name} of ${database} has not ended.`;
   const mend = rival.metadata.name === permitted ? "Wait for it, or delete it." : "Choose another name, or delete it.";
   throw new Refusal("UpgradeUnderWay", `${what} ${mend}`);
+}
+
+/** The value of PERMITTED that ties a permission to this object, with the request that it has now. */
+export function grantTo(upgrade: Upgrade): string {
+  const { metadata, spec } = upgrade;
+  const request = [
+    metadata.uid,
+    isDryRun(upgrade),
+    spec?.toPostgresVersion,
+    spec?.undo?.upgradeName,
+    spec?.image,
+    spec?.toPostgresImage ?? metadata.annotations?.[TO_POSTGRES_IMAGE],
+    spec?.metadata,
+    spec?.priorityClassName,
+  ];
+  return `${metadata.name}/${createHash("sha256").update(JSON.stringify(request)).digest("hex").slice(0, 32)}`;
 }

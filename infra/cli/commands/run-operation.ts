@@ -23,6 +23,8 @@ export interface OperationOptions extends KubeOptions {
 export interface Hooks {
   /** Runs before the object is created, but not for --dry-run. */
   before?(): Promise<void>;
+  /** Runs once the object exists, also with --no-wait. */
+  after?(created: KubeObject): Promise<void>;
   /** The end for people, in place of the operation's message. */
   describe?(ended: KubeObject): string[] | undefined;
 }
@@ -51,6 +53,7 @@ export async function runOperation(
       `Cannot create a ${kind.kind}: ${error.message}. Run \`${session.command("doctor")}\`.`,
     );
   });
+  await hooks.after?.(created);
   const reference = `${kind.kind.toLowerCase()}.refloat.dev/${created.metadata.name}`;
   if (!options.wait) {
     await show(operationDetail(created), options, () => print(`${reference} created`));

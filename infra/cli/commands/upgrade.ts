@@ -1,6 +1,6 @@
 import { type NewOperation, newUndo, newUpgrade } from "../../../shared/api/new-operations.ts";
 import { operationView } from "../../../shared/api/operation-view.ts";
-import { permittedUpgrade, refuseRivals } from "../../../shared/api/upgrade-permission.ts";
+import { grantTo, permittedUpgrade, refuseRivals } from "../../../shared/api/upgrade-permission.ts";
 import { stopTimeOf } from "../../../shared/api/upgrade-stop.ts";
 import { refOf } from "../../../shared/database/kinds.ts";
 import { findPolicy } from "../../../shared/database/policy.ts";
@@ -23,7 +23,7 @@ import { listAll, notFound, openSession, type Session } from "../session.ts";
 import { confirm } from "../terminal/confirm.ts";
 import { remark } from "../terminal/output.ts";
 import { showSeconds, showTime } from "../terminal/text.ts";
-import { type OperationOptions, runOperation } from "./run-operation.ts";
+import { type Hooks, type OperationOptions, runOperation } from "./run-operation.ts";
 
 export interface UpgradeOptions extends OperationOptions {
   to?: number;
@@ -65,16 +65,27 @@ export async function upgrade(database: string, options: UpgradeOptions): Promis
   const { metadata } = operation.object;
   if (accepted) metadata.annotations = { ...metadata.annotations, [ACCEPT]: accepted };
 
-  async function permit(): Promise<void> {
-    refuseRivals(upgrades, database, metadata.name, permittedUpgrade(cluster, permission));
-    await confirm(database, consequence, options);
-    const annotations = { [permission]: metadata.name, [PERMITTED]: null };
+  async function permit(grant: string | null): Promise<void> {
+    const annotations = { [permission]: metadata.name, [PERMITTED]: grant };
     await kube.patch(kind, cluster.metadata, { metadata: { annotations } });
   }
+  const rehearsesInOwnImage = rehearse && image !== undefined && image !== cluster.spec?.image;
+  const hooks: Hooks = {
+    async before() {
+      if (rehearse && !rehearsesInOwnImage) return;
+      refuseRivals(upgrades, database, metadata.name, permittedUpgrade(cluster, permission));
+      if (rehearse) return;
+      await confirm(database, consequence, options);
+      await permit(null);
+    },
+    // A worker may find that the rehearsal needs no permission, and leave it. Tied to the object, it permits no other.
+    after: rehearsesInOwnImage ? (created) => permit(grantTo(created as Upgrade)) : undefined,
+    describe: describeEnd,
+  };
   const manual = `kubectl annotate --overwrite ${kind.plural} ${database} -n ${namespace} ${permission}=${metadata.name}`;
   if (options.dryRun && !rehearse)
     remark(`It would run after: ${manual}`, "To have the database itself checked, use --rehearse.");
-  return runOperation(session, operation, options, { before: rehearse ? undefined : permit, describe: describeEnd });
+  return runOperation(session, operation, options, hooks);
 }
 
 async function findTarget(session: Session, name: string, from: number | undefined): Promise<Upgradable> {

@@ -10,6 +10,8 @@ import { upgradeKind } from "../../../shared/resources/operations/upgrade.ts";
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { deploymentKind, statefulSetKind } from "../../../shared/resources/workloads.ts";
+import { readPlain } from "../../../workers/hosts/statefulset/plain-stateful-set.ts";
+import { lackOfPermission } from "../../../workers/operations/upgrade/gate/permission.ts";
 import { keysOf } from "../../support/operations.ts";
 import { programs } from "../../support/programs.ts";
 import { type Sandbox, startSandbox } from "../../support/sandbox.ts";
@@ -120,6 +122,25 @@ test("upgrade takes a StatefulSet that has a policy, and gives the permission on
   });
   const second = await shell.run(`${upgrade} --from 14 --name another`);
   expect(second).toMatchObject({ code: 3, stderr: expect.stringContaining("pg-18 of pg has not ended") });
+});
+
+test("upgrade permits a rehearsal in an image of its own, and nothing else of that name", async () => {
+  const labels = { app: "tried" };
+  const template = { metadata: { labels }, spec: { containers: [{ name: "pg", image: "x" }] } };
+  await sandbox.create(statefulSetKind, "tried", { selector: { matchLabels: labels }, template });
+  await sandbox.create(backupPolicyKind, "tried", { targetRef: { kind: "StatefulSet", name: "tried" } });
+  const rehearse = `refloat upgrade tried ${n} --from 14 --to 18 --rehearse --no-wait`;
+  await shell.ok(rehearse);
+  expect((await sandbox.get(statefulSetKind, "tried")).metadata.annotations).toBeUndefined();
+
+  await shell.ok(`${rehearse} --image own --name check`);
+  const database = readPlain(await sandbox.get(statefulSetKind, "tried"), []);
+  const rehearsal = await sandbox.get(upgradeKind, "check");
+  expect(lackOfPermission(rehearsal, database, "it")).toBeUndefined();
+  const madeReal = { ...rehearsal, metadata: { ...rehearsal.metadata, annotations: {} } };
+  expect(lackOfPermission(madeReal, database, "it")).toContain("permitted another object");
+  const second = await shell.run(`${rehearse} --image own`);
+  expect(second).toMatchObject({ code: 3, stderr: expect.stringContaining("check of tried has not ended") });
 });
 
 test("an operation that is not waited for goes on, with its own exit code", async () => {

@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
-import { PERMITTED, TO_POSTGRES_IMAGE } from "../../../../shared/resources/annotations.ts";
+import { grantTo } from "../../../../shared/api/upgrade-permission.ts";
+import { PERMITTED } from "../../../../shared/resources/annotations.ts";
 import { isDryRun } from "../../../../shared/resources/operations/rehearsal.ts";
 import type { Upgrade } from "../../../../shared/resources/operations/upgrade.ts";
 import type { PostgresDatabase } from "../../../hosts/postgres/contract.ts";
@@ -64,19 +64,4 @@ function isNamed({ metadata }: Upgrade, database: PostgresDatabase): boolean {
 function holderOf({ metadata }: Upgrade, database: PostgresDatabase): string | undefined {
   const holder = database.metadata.annotations?.[PERMITTED];
   return holder?.startsWith(`${metadata.name}/`) && !holder.endsWith("/used") ? holder : undefined;
-}
-
-function grantTo(upgrade: Upgrade): string {
-  const { metadata, spec } = upgrade;
-  const request = [
-    metadata.uid,
-    isDryRun(upgrade),
-    spec?.toPostgresVersion,
-    spec?.undo?.upgradeName,
-    spec?.image,
-    spec?.toPostgresImage ?? metadata.annotations?.[TO_POSTGRES_IMAGE],
-    spec?.metadata,
-    spec?.priorityClassName,
-  ];
-  return `${metadata.name}/${createHash("sha256").update(JSON.stringify(request)).digest("hex").slice(0, 32)}`;
 }
