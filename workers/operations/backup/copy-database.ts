@@ -122,9 +122,9 @@ export const tidyMembers: BackupStep = {
 /** Waits as Suspended until a member is ready for the copy to start again, or fails at the suspended deadline. */
 async function suspend(run: BackupRun, outcome: Outcome): Promise<Outcome> {
   if (outcome.next !== "wait") return outcome;
-  if (!run.notes.suspendedAt) await run.note({ suspendedAt: new Date().toISOString() });
+  if (!run.notes.suspendedAt) await run.note({ suspendedAt: new Date(run.now).toISOString() });
   const limit = run.notes.limits?.suspended ?? Number.POSITIVE_INFINITY;
-  if (Date.now() - Date.parse(run.noted("suspendedAt")) <= limit * 1000) return { ...outcome, reason: "Suspended" };
+  if (run.now - Date.parse(run.noted("suspendedAt")) <= limit * 1000) return { ...outcome, reason: "Suspended" };
   return fail("DeadlineExceeded", `Gave up after being suspended for ${limit} s. ${outcome.message}`);
 }
 

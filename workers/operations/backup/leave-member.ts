@@ -31,7 +31,7 @@ export async function moveToHolder(run: BackupRun, holder: string): Promise<Outc
 
 function startAgain(run: BackupRun, cause: string, notes: Partial<BackupNotes>): Promise<void> {
   return run.saveProgress({
-    retry: { count: (run.progress.retry?.count ?? 0) + 1, notBefore: new Date().toISOString(), cause },
+    retry: { count: (run.progress.retry?.count ?? 0) + 1, notBefore: new Date(run.now).toISOString(), cause },
     notes: { ...run.progress.notes, ...notes, source: undefined },
   });
 }

@@ -99,7 +99,7 @@ async function besideReadyMember(run: RestoreRun): Promise<TaskPlan<"tidyTables"
   }
   const problem = `Cluster ${database.metadata.name} ${isStopped(database) ? "is paused" : "has no ready member"}`;
   const since = Date.parse(run.progress.retry?.notBefore ?? run.progress.since);
-  if (isStopped(database) || Date.now() - since > MEMBER_WAIT_SECONDS * 1000)
+  if (isStopped(database) || run.now - since > MEMBER_WAIT_SECONDS * 1000)
     return fail("ClusterNotReady", `${problem}, and tables go only into a database that serves. Start it first.`);
   return wait("ClusterNotReady", `${problem}. Waiting for one.`, 1000);
 }

@@ -58,7 +58,7 @@ export async function storeNow(
   notePlace: (place: BackupPlace) => Promise<unknown>,
 ): Promise<Outcome> {
   const backup = await safetyBackupOf(run, member, { urgent: true });
-  if (!hasEnded(backup) && !isUnserved(backup)) return storing(backup);
+  if (!hasEnded(backup) && !isUnserved(run, backup)) return storing(backup);
   if (isStored(backup)) {
     const { storage, folder } = locateBackup(backup.status ?? {}, undefined, `${backup.metadata.name}'s status`);
     const keys = await readingKeys(run.services.kube, [backup, await targetDatabase(run)]);
@@ -171,7 +171,7 @@ function awaitStored(name: string, isMeant: (member: number) => boolean): Restor
         const backup = await run.services.kube.get(backupKind, idOf(run, member));
         // A failing storage must not keep a restore that has taken effect from reporting success.
         const isStuck =
-          (backup && (backup.status?.error !== undefined || isUnserved(backup))) ||
+          (backup && (backup.status?.error !== undefined || isUnserved(run, backup))) ||
           run.object.metadata.deletionTimestamp !== undefined;
         if (backup && !hasEnded(backup) && !isStuck) return storing(backup, "The restored database answers. ");
         safetyReport.push(backup ? describe(backup) : `The safety backup of member ${member} has been deleted.`);
@@ -192,8 +192,8 @@ function describe(backup: Backup): string {
   return `Safety backup ${metadata.name} ${state}: ${cause} ${whereTheFilesAre(backup)} Until then, ${undo}`;
 }
 
-function isUnserved({ metadata, status }: Backup): boolean {
-  return !status && Date.now() - Date.parse(metadata.creationTimestamp) > UNSERVED_SECONDS * 1000;
+function isUnserved(run: RestoreRun, { metadata, status }: Backup): boolean {
+  return !status && run.now - Date.parse(metadata.creationTimestamp) > UNSERVED_SECONDS * 1000;
 }
 
 function causeOf({ spec, status }: Backup): string {

@@ -29,7 +29,7 @@ export const stageAndReplay: RestoreStep = {
         const isNew =
           !database.status.state ||
           (database.status.state === "initializing" && !members.some(({ ready, crashes }) => ready || crashes > 0));
-        if (isNew && Date.now() - Date.parse(database.metadata.creationTimestamp) < 300_000) {
+        if (isNew && run.now - Date.parse(database.metadata.creationTimestamp) < 300_000) {
           return wait("ClusterNotReady", `Waiting for the new cluster ${database.metadata.name} to start.`, 500);
         }
         const plan = await planDataTask(run);
