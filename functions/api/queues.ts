@@ -4,13 +4,11 @@ import { healthViewSchema, KEY_STATES, keyListSchema, queueListSchema } from "..
 import { namespaceName, objectName } from "../../shared/api/requests.ts";
 import { kubeTime } from "../../shared/format.ts";
 import { whileUp } from "../../shared/queue/depth.ts";
-import type { QueueName, WorkKey } from "../../shared/queue/work-key.ts";
-import { keyText, QUEUE_NAMES, servedQueues } from "../../shared/queue/work-key.ts";
+import { keyText, QUEUE_NAMES, type QueueName, servedQueues, type WorkKey } from "../../shared/queue/work-key.ts";
 import { demand, listable } from "../access/caller.ts";
 import type { Right } from "../access/reviews.ts";
 import { countKeys, listKeys } from "../queues/visible-keys.ts";
-import type { Endpoint } from "./endpoint.ts";
-import { endpoint, pageFields } from "./endpoint.ts";
+import { type Endpoint, endpoint, pageFields } from "./endpoint.ts";
 import { mirroredKind } from "./fleet.ts";
 import { Memo } from "./memo.ts";
 import { Rejection } from "./rejection.ts";

@@ -1,12 +1,9 @@
 import type { JobType } from "bullmq";
-import type { KeyState } from "../../shared/api/queue-views.ts";
-import { KEY_STATES } from "../../shared/api/queue-views.ts";
+import { KEY_STATES, type KeyState } from "../../shared/api/queue-views.ts";
 import { listFailures } from "../../shared/queue/failures.ts";
 import type { Queues } from "../../shared/queue/queues.ts";
-import type { QueueName, WorkKey } from "../../shared/queue/work-key.ts";
-import { OPT_IN_QUEUES } from "../../shared/queue/work-key.ts";
-import type { Caller } from "../access/caller.ts";
-import { listable, mayAll } from "../access/caller.ts";
+import { OPT_IN_QUEUES, type QueueName, type WorkKey } from "../../shared/queue/work-key.ts";
+import { type Caller, listable, mayAll } from "../access/caller.ts";
 import { MIRRORED_KINDS, mirroredKind } from "../api/fleet.ts";
 
 export type ListedKey = WorkKey & { at: number; error?: string; tries?: number };

@@ -1,7 +1,6 @@
 import { formatTime, kubeTime } from "../format.ts";
 import type { Protection } from "../resources/policy/protection.ts";
-import type { Liveness } from "./liveness.ts";
-import { isLate, livenessOf } from "./liveness.ts";
+import { isLate, type Liveness, livenessOf } from "./liveness.ts";
 import { hasEnded } from "./operation-view.ts";
 import type { DatabaseView, OperationView } from "./views.ts";
 

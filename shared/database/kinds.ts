@@ -1,8 +1,6 @@
 import type { Kind, KubeClient, KubeObject, ObjectName } from "../kube/kube-client.ts";
-import type { PostgresCluster } from "../resources/crunchy/postgres-cluster.ts";
-import { postgresClusterKind } from "../resources/crunchy/postgres-cluster.ts";
-import type { PxcCluster } from "../resources/percona/pxc-cluster.ts";
-import { pxcClusterKind } from "../resources/percona/pxc-cluster.ts";
+import { type PostgresCluster, postgresClusterKind } from "../resources/crunchy/postgres-cluster.ts";
+import { type PxcCluster, pxcClusterKind } from "../resources/percona/pxc-cluster.ts";
 import { statefulSetKind } from "../resources/workloads.ts";
 import type { Database } from "./database.ts";
 import { readPostgres } from "./readers/postgres.ts";

@@ -2,12 +2,10 @@ import { Refusal } from "../errors.ts";
 import { formatTime } from "../format.ts";
 import { isOfServer } from "../repository/timeline.ts";
 import { GtidSet } from "./gtid-set.ts";
-import type { History, OwnTimeline } from "./history.ts";
-import { basesOf, isEmpty } from "./history.ts";
+import { basesOf, type History, isEmpty, type OwnTimeline } from "./history.ts";
 import { cannotRestore } from "./route.ts";
 import type { RecoveryTarget } from "./target.ts";
-import type { Timeline } from "./timeline.ts";
-import { resolveTimeline, serverOf } from "./timeline.ts";
+import { resolveTimeline, serverOf, type Timeline } from "./timeline.ts";
 
 /** The timelines on which a target can be meant, the likeliest first. */
 export function timelinesHolding(history: History, target: RecoveryTarget): OwnTimeline[] {

@@ -1,10 +1,8 @@
 import type { BackupPoint, DatabaseIdentity } from "../repository/manifest-schema.ts";
 import type { Fork } from "../repository/timeline.ts";
-import type { Gtid } from "./gtid-set.ts";
-import { GtidSet } from "./gtid-set.ts";
+import { type Gtid, GtidSet } from "./gtid-set.ts";
 import { Numberings } from "./numberings.ts";
-import type { TimelineOrigin } from "./origin.ts";
-import { forkOf } from "./origin.ts";
+import { forkOf, type TimelineOrigin } from "./origin.ts";
 import { routeTo } from "./route.ts";
 import type { Catalog, Timeline } from "./timeline.ts";
 import { ancestryOf, endOf, haveOneName, msOf, ownerOf, resolveTimeline, serverOf } from "./timeline.ts";

@@ -1,13 +1,11 @@
 import type { ArchiveReader, Commit } from "./archive-reader.ts";
-import type { Gtid, Interval } from "./gtid-set.ts";
-import { formatGtid, GtidSet } from "./gtid-set.ts";
+import { formatGtid, type Gtid, GtidSet, type Interval } from "./gtid-set.ts";
 import type { History } from "./history.ts";
 import type { RecoveryPlan } from "./plan.ts";
 import { lastRange } from "./route.ts";
 import { segmentsUpTo } from "./survey-route.ts";
 import type { RecoveryTarget } from "./target.ts";
-import type { Catalog, Timeline } from "./timeline.ts";
-import { ancestryOf } from "./timeline.ts";
+import { ancestryOf, type Catalog, type Timeline } from "./timeline.ts";
 
 /** Where a restore ends. */
 export interface Landing {

@@ -1,8 +1,6 @@
 import type { BackupPoint } from "../repository/manifest-schema.ts";
-import type { Fork, Head } from "../repository/timeline.ts";
-import { afterReset } from "../repository/timeline.ts";
-import type { Catalog, Timeline } from "./timeline.ts";
-import { inOrder, lastCommitOf, msOf } from "./timeline.ts";
+import { afterReset, type Fork, type Head } from "../repository/timeline.ts";
+import { type Catalog, inOrder, lastCommitOf, msOf, type Timeline } from "./timeline.ts";
 
 /*
  * A server keeps its UUID when its GTIDs are reset, or when its files are put back to older ones. Records name the

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import type { DatabaseIdentity } from "../repository/manifest-schema.ts";
-import type { Fork } from "../repository/timeline.ts";
-import { ARCHIVE_FORMAT, lineageFields } from "../repository/timeline.ts";
+import { ARCHIVE_FORMAT, type Fork, lineageFields } from "../repository/timeline.ts";
 import { GtidSet } from "./gtid-set.ts";
 
 /** A fork as plain JSON, kept in the database's annotations until there is an archive to put it in. */

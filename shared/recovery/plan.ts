@@ -4,16 +4,11 @@ import type { BackupPoint } from "../repository/manifest-schema.ts";
 import { UNSAFE_PITR } from "../resources/annotations.ts";
 import type { ArchiveReader } from "./archive-reader.ts";
 import { latestTimeline, namedTimeline, timelinesHolding } from "./choose-timeline.ts";
-import type { History, KnownBackup } from "./history.ts";
-import { basesOf } from "./history.ts";
-import type { Route } from "./route.ts";
-import { cannotRestore, chooseRoute, isArchived, lastRange, routesFrom, routeTo } from "./route.ts";
-import type { ReplayLimit } from "./survey-route.ts";
-import { checkLimit, surveyRoute } from "./survey-route.ts";
-import type { RecoveryTarget } from "./target.ts";
-import { isToTheEnd } from "./target.ts";
-import type { Timeline } from "./timeline.ts";
-import { haveOneName, msOf, resolveTimeline, serverOf } from "./timeline.ts";
+import { basesOf, type History, type KnownBackup } from "./history.ts";
+import { cannotRestore, chooseRoute, isArchived, lastRange, type Route, routesFrom, routeTo } from "./route.ts";
+import { checkLimit, type ReplayLimit, surveyRoute } from "./survey-route.ts";
+import { isToTheEnd, type RecoveryTarget } from "./target.ts";
+import { haveOneName, msOf, resolveTimeline, serverOf, type Timeline } from "./timeline.ts";
 
 export interface RecoveryRequest {
   target: RecoveryTarget;

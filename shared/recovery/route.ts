@@ -4,8 +4,7 @@ import type { BackupPoint, DatabaseIdentity } from "../repository/manifest-schem
 import { TIMELINE } from "../resources/annotations.ts";
 import { GtidSet } from "./gtid-set.ts";
 import { describeTarget, type RecoveryTarget } from "./target.ts";
-import type { Catalog, Timeline } from "./timeline.ts";
-import { haveOneName } from "./timeline.ts";
+import { type Catalog, haveOneName, type Timeline } from "./timeline.ts";
 
 /** The range of one timeline that a restore replays. */
 export interface ReplayRange {

@@ -1,9 +1,7 @@
 import type { ArchiveReader } from "./archive-reader.ts";
-import type { History, KnownBackup, OwnTimeline } from "./history.ts";
-import { basesOf } from "./history.ts";
+import { basesOf, type History, type KnownBackup, type OwnTimeline } from "./history.ts";
 import { isArchived, routeTo } from "./route.ts";
-import type { ReplayLimit } from "./survey-route.ts";
-import { surveyRoute } from "./survey-route.ts";
+import { type ReplayLimit, surveyRoute } from "./survey-route.ts";
 import { msOf } from "./timeline.ts";
 
 /** Times are milliseconds since 1970. */

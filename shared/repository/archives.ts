@@ -1,18 +1,15 @@
 import { scanSegment } from "../engines/mysql/binlog/scan-segment.ts";
 import type { ArchiveReader, Commit, FoundCommit } from "../recovery/archive-reader.ts";
-import type { History, HistoryFacts } from "../recovery/history.ts";
-import { buildHistory } from "../recovery/history.ts";
+import { buildHistory, type History, type HistoryFacts } from "../recovery/history.ts";
 import type { Route } from "../recovery/route.ts";
 import type { RecoveryTarget } from "../recovery/target.ts";
-import type { Catalog } from "../recovery/timeline.ts";
-import { inOrder } from "../recovery/timeline.ts";
+import { type Catalog, inOrder } from "../recovery/timeline.ts";
 import type { ObjectStore, Storage } from "../storage/object-store.ts";
 import { storageUrl } from "../storage/storage-from-spec.ts";
 import { findTimelines, readCatalog } from "./catalog.ts";
 import type { BackupPoint, DatabaseIdentity } from "./manifest-schema.ts";
 import { collectedRoute } from "./percona/collected-route.ts";
-import type { Segment, SegmentHeader } from "./segment.ts";
-import { listSegments, openSegment, readSegmentHeader } from "./segment.ts";
+import { listSegments, openSegment, readSegmentHeader, type Segment, type SegmentHeader } from "./segment.ts";
 
 /** The storages that a database has archived its binlogs to, open. The one that it uses now comes first. */
 export class Archives implements ArchiveReader {

@@ -1,5 +1,4 @@
-import type { TimelineOrigin } from "../recovery/origin.ts";
-import { forkOf } from "../recovery/origin.ts";
+import { forkOf, type TimelineOrigin } from "../recovery/origin.ts";
 import type { Catalog, Timeline } from "../recovery/timeline.ts";
 import { mapAll } from "../storage/map-in-order.ts";
 import type { ObjectStore } from "../storage/object-store.ts";

@@ -4,8 +4,7 @@ import { readInventory } from "./inventory.ts";
 import { borrow } from "./lent-bytes.ts";
 import { findManifest, manifestMissing } from "./manifest.ts";
 import { sizesOfParts } from "./manifest-schema.ts";
-import type { TransferOptions } from "./parts.ts";
-import { checkPartsPresent, readParts } from "./parts.ts";
+import { checkPartsPresent, readParts, type TransferOptions } from "./parts.ts";
 import { findPerconaBackup } from "./percona/percona-backup.ts";
 import type { BackupFacts, StoredBackup } from "./stored-backup.ts";
 

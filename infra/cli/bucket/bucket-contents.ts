@@ -1,8 +1,7 @@
 import { knownBackups } from "../../../shared/database/history/load-history.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { kubeTime } from "../../../shared/format.ts";
-import type { History } from "../../../shared/recovery/history.ts";
-import { buildHistory } from "../../../shared/recovery/history.ts";
+import { buildHistory, type History } from "../../../shared/recovery/history.ts";
 import { newestBackup } from "../../../shared/recovery/plan.ts";
 import { Archives } from "../../../shared/repository/archives.ts";
 import { findManifest } from "../../../shared/repository/manifest.ts";

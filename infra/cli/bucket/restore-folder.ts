@@ -11,12 +11,9 @@ import { noSafetyReplay } from "../../../shared/database/operations/safety-backu
 import { Refusal } from "../../../shared/errors.ts";
 import type { ReadSecret } from "../../../shared/kube/secret-ref.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
-import type { History, Lineage } from "../../../shared/recovery/history.ts";
-import { buildHistory } from "../../../shared/recovery/history.ts";
-import type { RecoveryPlan } from "../../../shared/recovery/plan.ts";
-import { planRecovery } from "../../../shared/recovery/plan.ts";
-import type { RecoveryTarget } from "../../../shared/recovery/target.ts";
-import { describeTarget } from "../../../shared/recovery/target.ts";
+import { buildHistory, type History, type Lineage } from "../../../shared/recovery/history.ts";
+import { planRecovery, type RecoveryPlan } from "../../../shared/recovery/plan.ts";
+import { describeTarget, type RecoveryTarget } from "../../../shared/recovery/target.ts";
 import type { ArchivePlaces } from "../../../shared/repository/archives.ts";
 import { despiteCompaction } from "../../../shared/repository/open-segments.ts";
 import { backupKind } from "../../../shared/resources/operations/backup.ts";

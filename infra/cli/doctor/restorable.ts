@@ -6,8 +6,7 @@ import { secretKind } from "../../../shared/resources/core.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { checkCache } from "../../../workers/protection/archive/prove-coverage.ts";
 import { surveyArchive } from "../../../workers/protection/archive/survey.ts";
-import type { Finding } from "./check.ts";
-import { failed, ok, skipped, warning } from "./check.ts";
+import { type Finding, failed, ok, skipped, warning } from "./check.ts";
 
 /** The check that a worker makes for `Protected`, made now, and with the user's own rights. */
 export async function tryRestorable(client: KubeClient, cluster: Database): Promise<Finding> {

@@ -1,6 +1,5 @@
 import { Refusal } from "../../../shared/errors.ts";
-import type { Kind, KubeClient, KubeObject } from "../../../shared/kube/kube-client.ts";
-import { isForbidden } from "../../../shared/kube/kube-client.ts";
+import { isForbidden, type Kind, type KubeClient, type KubeObject } from "../../../shared/kube/kube-client.ts";
 
 interface Volume extends KubeObject {
   spec: { persistentVolumeReclaimPolicy?: string; claimRef?: { name?: string } };

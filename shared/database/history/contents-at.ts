@@ -7,8 +7,7 @@ import { firstFew, formatTime } from "../../format.ts";
 import type { Route } from "../../recovery/route.ts";
 import type { RecoveryTarget } from "../../recovery/target.ts";
 import type { Archives } from "../../repository/archives.ts";
-import type { Inventory, ScheduledEvent } from "../../repository/inventory.ts";
-import { showEvent } from "../../repository/inventory.ts";
+import { type Inventory, type ScheduledEvent, showEvent } from "../../repository/inventory.ts";
 import { RouteReader } from "./route-reader.ts";
 
 /** A plan must come quickly, however long the replay is. */

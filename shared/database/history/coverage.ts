@@ -3,12 +3,10 @@ import { formatTime, kubeTime } from "../../format.ts";
 import { readAnnotation } from "../../kube/read-annotation.ts";
 import type { ArchiveReader } from "../../recovery/archive-reader.ts";
 import { isVacant, wasOnlyReset } from "../../recovery/choose-timeline.ts";
-import type { History } from "../../recovery/history.ts";
-import { basesOf } from "../../recovery/history.ts";
+import { basesOf, type History } from "../../recovery/history.ts";
 import type { ReplayLimit } from "../../recovery/survey-route.ts";
 import { lastCommitOf, msOf } from "../../recovery/timeline.ts";
-import type { Range, Span } from "../../recovery/window.ts";
-import { recoveryWindow } from "../../recovery/window.ts";
+import { type Range, recoveryWindow, type Span } from "../../recovery/window.ts";
 import { COVERAGE, RELEASE } from "../../resources/annotations.ts";
 import { conditionSchema } from "../../resources/fields.ts";
 import type { Backup } from "../../resources/operations/backup.ts";
@@ -17,8 +15,7 @@ import type { Database } from "../database.ts";
 import { serverTimelineOf } from "../lineage.ts";
 import { isGood, pointOf, timeOfBackup } from "../operations/backups.ts";
 import { isSafetyBackup } from "../operations/safety-backups.ts";
-import type { Records } from "./load-history.ts";
-import { objectOf, ownBackups } from "./load-history.ts";
+import { objectOf, ownBackups, type Records } from "./load-history.ts";
 
 const backupFaultSchema = z.object({ kind: z.string(), name: z.string(), reason: z.string(), message: z.string() });
 

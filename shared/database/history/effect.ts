@@ -1,12 +1,10 @@
 import { formatTime } from "../../format.ts";
 import { GtidSet } from "../../recovery/gtid-set.ts";
-import type { Loss } from "../../recovery/loss.ts";
-import { landingOf, lossOf } from "../../recovery/loss.ts";
+import { type Loss, landingOf, lossOf } from "../../recovery/loss.ts";
 import type { RecoveryTarget } from "../../recovery/target.ts";
 import { msOf, serverOf } from "../../recovery/timeline.ts";
 import { safetyOf } from "../operations/safety-backups.ts";
-import type { LoadedHistory } from "./load-history.ts";
-import { objectOf } from "./load-history.ts";
+import { type LoadedHistory, objectOf } from "./load-history.ts";
 import type { Choice, PointPlan, RestoreTarget } from "./point-plan.ts";
 
 type Effect = Pick<PointPlan, "plannedOn" | "leftBehind">;

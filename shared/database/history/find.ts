@@ -1,5 +1,4 @@
-import type { TablePattern } from "../../engines/mysql/binlog/table-pattern.ts";
-import { overlaps, parseTablePattern } from "../../engines/mysql/binlog/table-pattern.ts";
+import { overlaps, parseTablePattern, type TablePattern } from "../../engines/mysql/binlog/table-pattern.ts";
 import type { TableName } from "../../engines/mysql/table-name.ts";
 import { Refusal } from "../../errors.ts";
 import type { KubeClient } from "../../kube/kube-client.ts";
@@ -11,8 +10,7 @@ import { serverTimelineOf } from "../lineage.ts";
 import { pointOf } from "../operations/backups.ts";
 import type { Change, ChangeQuery, FoundChanges } from "./changes.ts";
 import { contentsAt } from "./contents-at.ts";
-import type { LoadedHistory } from "./load-history.ts";
-import { listRecords, objectOf, withHistory } from "./load-history.ts";
+import { type LoadedHistory, listRecords, objectOf, withHistory } from "./load-history.ts";
 import { readStored } from "./open-backup.ts";
 import { searchArchive } from "./search-archive.ts";
 import type { Criteria } from "./search-binlog.ts";

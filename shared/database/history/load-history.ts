@@ -1,11 +1,9 @@
 import type { KubeClient } from "../../kube/kube-client.ts";
 import { secretReader } from "../../kube/secrets.ts";
-import type { History, HistoryFacts, KnownBackup } from "../../recovery/history.ts";
-import { buildHistory } from "../../recovery/history.ts";
+import { buildHistory, type History, type HistoryFacts, type KnownBackup } from "../../recovery/history.ts";
 import type { TimelineOrigin } from "../../recovery/origin.ts";
 import { serverOf } from "../../recovery/timeline.ts";
-import type { ArchivePlaces } from "../../repository/archives.ts";
-import { type Archives, withArchives } from "../../repository/archives.ts";
+import { type ArchivePlaces, type Archives, withArchives } from "../../repository/archives.ts";
 import { despiteCompaction } from "../../repository/open-segments.ts";
 import { BINLOGS_EXPIRED, ENCRYPTION_SECRET } from "../../resources/annotations.ts";
 import type { Backup } from "../../resources/operations/backup.ts";

@@ -1,12 +1,9 @@
 import { Refusal } from "../../errors.ts";
-import type { KubeClient, ObjectName } from "../../kube/kube-client.ts";
-import { isForbidden } from "../../kube/kube-client.ts";
+import { isForbidden, type KubeClient, type ObjectName } from "../../kube/kube-client.ts";
 import { secretReader } from "../../kube/secrets.ts";
-import type { Inventory } from "../../repository/inventory.ts";
-import { readInventory } from "../../repository/inventory.ts";
+import { type Inventory, readInventory } from "../../repository/inventory.ts";
 import { findManifest, manifestMissing } from "../../repository/manifest.ts";
-import type { Manifest } from "../../repository/manifest-schema.ts";
-import { sizesOfParts } from "../../repository/manifest-schema.ts";
+import { type Manifest, sizesOfParts } from "../../repository/manifest-schema.ts";
 import { checkPartsPresent } from "../../repository/parts.ts";
 import { findPerconaBackup } from "../../repository/percona/percona-backup.ts";
 import { claimKind } from "../../resources/core.ts";

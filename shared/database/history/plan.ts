@@ -13,10 +13,8 @@ import { effectOn } from "./effect.ts";
 import { estimateRestore } from "./estimate.ts";
 import type { LoadedHistory, Records } from "./load-history.ts";
 import { historyOfObjects, listRecords, objectOf, ownBackups, withHistory } from "./load-history.ts";
-import type { Sizes } from "./open-backup.ts";
-import { readSizes, readStored } from "./open-backup.ts";
-import type { Choice, PointPlan, RestoreTarget } from "./point-plan.ts";
-import { describeChoice, replayTarget } from "./point-plan.ts";
+import { readSizes, readStored, type Sizes } from "./open-backup.ts";
+import { type Choice, describeChoice, type PointPlan, type RestoreTarget, replayTarget } from "./point-plan.ts";
 
 export interface PlanOptions {
   /** Start from this backup, even one that failed a drill. The newest good one that leads to the target otherwise. */

@@ -1,8 +1,7 @@
 import { BinlogDamaged } from "../../engines/mysql/binlog/scanner.ts";
 import { Refusal } from "../../errors.ts";
 import { GtidSet } from "../../recovery/gtid-set.ts";
-import type { History } from "../../recovery/history.ts";
-import { isInEffect } from "../../recovery/history.ts";
+import { type History, isInEffect } from "../../recovery/history.ts";
 import { segmentsOf } from "../../recovery/survey-route.ts";
 import type { Timeline } from "../../recovery/timeline.ts";
 import type { Archives } from "../../repository/archives.ts";

@@ -2,11 +2,9 @@ import { z } from "zod";
 import { messageOf } from "../../errors.ts";
 import type { KubeClient } from "../../kube/kube-client.ts";
 import type { ArchiveReader } from "../../recovery/archive-reader.ts";
-import type { History, KnownBackup } from "../../recovery/history.ts";
-import { basesOf } from "../../recovery/history.ts";
+import { basesOf, type History, type KnownBackup } from "../../recovery/history.ts";
 import { routeTo } from "../../recovery/route.ts";
-import type { Timeline } from "../../recovery/timeline.ts";
-import { msOf } from "../../recovery/timeline.ts";
+import { msOf, type Timeline } from "../../recovery/timeline.ts";
 import { recoveryWindow } from "../../recovery/window.ts";
 import { HOLD } from "../../resources/annotations.ts";
 import type { Backup } from "../../resources/operations/backup.ts";
@@ -15,8 +13,7 @@ import type { Database } from "../database.ts";
 import { isGood, pointOf, proofsOf, timeOfBackup } from "../operations/backups.ts";
 import { isStored, safetyOf } from "../operations/safety-backups.ts";
 import { readCoverage } from "./coverage.ts";
-import type { Records } from "./load-history.ts";
-import { historyOfObjects, listRecords, ownBackups, withHistory } from "./load-history.ts";
+import { historyOfObjects, listRecords, ownBackups, type Records, withHistory } from "./load-history.ts";
 
 const moment = z.iso.datetime();
 

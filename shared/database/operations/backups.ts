@@ -1,8 +1,7 @@
 import { Refusal } from "../../errors.ts";
 import type { KubeClient, ObjectName } from "../../kube/kube-client.ts";
 import { readAnnotation } from "../../kube/read-annotation.ts";
-import type { BackupPoint } from "../../repository/manifest-schema.ts";
-import { pointSchema } from "../../repository/manifest-schema.ts";
+import { type BackupPoint, pointSchema } from "../../repository/manifest-schema.ts";
 import { BACKUP_POINT, DELETE_FINALIZERS, DRILLED, VERIFIED } from "../../resources/annotations.ts";
 import { BACKUP_KINDS, type Backup } from "../../resources/operations/backup.ts";
 import { naming } from "../../resources/operations/database-fields.ts";

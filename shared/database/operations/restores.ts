@@ -1,7 +1,6 @@
 import type { KubeClient, ObjectName } from "../../kube/kube-client.ts";
 import { naming } from "../../resources/operations/database-fields.ts";
-import type { Restore } from "../../resources/operations/restore.ts";
-import { RESTORE_KINDS } from "../../resources/operations/restore.ts";
+import { RESTORE_KINDS, type Restore } from "../../resources/operations/restore.ts";
 
 /** The restores into one database, of both kinds and in any state. */
 export async function listRestores(kube: KubeClient, database: ObjectName): Promise<Restore[]> {

@@ -1,7 +1,6 @@
 import { SYSTEM_USERS, usersSecretName } from "../../engines/mysql/system-users.ts";
 import { pxcBackupKind } from "../../resources/operations/backup.ts";
-import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
-import { isLeaving } from "../../resources/percona/pxc-cluster.ts";
+import { isLeaving, type PxcCluster } from "../../resources/percona/pxc-cluster.ts";
 import type { Database } from "../database.ts";
 import { taskImage } from "../image.ts";
 

@@ -1,6 +1,5 @@
 import type { Settings } from "../../settings.ts";
-import type { QueueName } from "../work-key.ts";
-import { keyText, type Reconcile } from "../work-key.ts";
+import { keyText, type QueueName, type Reconcile } from "../work-key.ts";
 
 /** For each queue, the time between two rechecks of idle objects, and the longest that a round over all may take. */
 const PACES: Partial<Record<QueueName, Pace>> = {

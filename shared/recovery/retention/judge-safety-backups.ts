@@ -1,10 +1,8 @@
 import { formatTime } from "../../format.ts";
 import type { RetentionInventory, SafetyFacts } from "./inventory.ts";
-import type { JudgedBackup } from "./judge-backups.ts";
-import { protection } from "./judge-backups.ts";
+import { type JudgedBackup, protection } from "./judge-backups.ts";
 import type { Rules } from "./rules.ts";
-import type { Why } from "./verdict.ts";
-import { drop, keep } from "./verdict.ts";
+import { drop, keep, type Why } from "./verdict.ts";
 
 /** Safety backups fill no place in a count, and hold back no binlogs. `regular` are the other backups, as judged. */
 export function judgeSafetyBackups(

@@ -1,6 +1,5 @@
 import type { Finding } from "../../../shared/resources/operations/rehearsal.ts";
-import type { Endpoint } from "../engines/postgres/session.ts";
-import { inEachDatabase, namesOf, queryServer, withSession } from "../engines/postgres/session.ts";
+import { type Endpoint, inEachDatabase, namesOf, queryServer, withSession } from "../engines/postgres/session.ts";
 import { about, blocker, risk } from "../protocol/findings.ts";
 
 /** What pg_upgrade leaves behind, and an upgrade puts into the new folder itself. */

@@ -17,8 +17,7 @@ import { walFolderFor } from "./volume/external-folders.ts";
 import { claimNewPlaces } from "./volume/leftovers.ts";
 import { makeNewFolder, readBirthmarks } from "./volume/new-folder.ts";
 import { oldFilesIntact, recordOldFiles, reopenOldFolder } from "./volume/old-folder.ts";
-import type { Seal } from "./volume/seal.ts";
-import { sealOfNewFolder, sealStagedFolder } from "./volume/seal.ts";
+import { type Seal, sealOfNewFolder, sealStagedFolder } from "./volume/seal.ts";
 
 /**
  * Upgrades the stopped database. The new folder gets its real name last, by one rename, so a run that is killed

@@ -11,8 +11,7 @@ import { checkRequest } from "./check-request.ts";
 import { awaitDatabase, copyDatabase, tidyMembers } from "./copy-database.ts";
 import { deleteData } from "./delete-data.ts";
 import { claimDestination, discardParts, releaseDestination } from "./destination.ts";
-import type { BackupNotes, BackupRun, BackupStep } from "./notes.ts";
-import { backupNotes } from "./notes.ts";
+import { type BackupNotes, type BackupRun, type BackupStep, backupNotes } from "./notes.ts";
 import { dropOldData, storeOldData, whereTheFilesAre } from "./safety-backup.ts";
 import { afterPause, persistent } from "./setbacks.ts";
 

@@ -1,7 +1,6 @@
 import { getDatabase } from "../../../shared/database/kinds.ts";
 import { requireNamedDatabase } from "../../../shared/database/lookup.ts";
-import type { Safety } from "../../../shared/database/operations/safety-backups.ts";
-import { safetyBackupName, safetyOf } from "../../../shared/database/operations/safety-backups.ts";
+import { type Safety, safetyBackupName, safetyOf } from "../../../shared/database/operations/safety-backups.ts";
 import { listReaders } from "../../../shared/database/retention/readers.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { ownerReference } from "../../../shared/kube/owner.ts";
@@ -13,8 +12,7 @@ import type { Restore } from "../../../shared/resources/operations/restore.ts";
 import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
 import { podOptions } from "../../hosts/task-input.ts";
 import type { Run } from "../../runtime/run.ts";
-import type { TaskPlan } from "../../runtime/run-task.ts";
-import { runTask } from "../../runtime/run-task.ts";
+import { runTask, type TaskPlan } from "../../runtime/run-task.ts";
 import { CONTINUE, wait } from "../../runtime/step.ts";
 import { storageBlock } from "./copy-database.ts";
 import type { BackupRun, BackupStep } from "./notes.ts";

@@ -1,8 +1,7 @@
 import { safetyOf } from "../../../shared/database/operations/safety-backups.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { backoffMs } from "../../../shared/time/backoff.ts";
-import type { Outcome } from "../../runtime/step.ts";
-import { fail } from "../../runtime/step.ts";
+import { fail, type Outcome } from "../../runtime/step.ts";
 import type { BackupNotes, BackupStep } from "./notes.ts";
 
 /* A safety backup cannot be taken again, so where another backup would fail, it starts over until it is stored. */

@@ -1,13 +1,11 @@
 import { kubeTime } from "../../../shared/format.ts";
 import { withCondition } from "../../../shared/kube/conditions.ts";
 import { type Drill, type DrillStatus, drillKind } from "../../../shared/resources/operations/drill.ts";
-import type { Mode } from "../../runtime/operation.ts";
-import { operation, type Standing } from "../../runtime/operation.ts";
+import { type Mode, operation, type Standing } from "../../runtime/operation.ts";
 import { removeTasks } from "../../runtime/run-task.ts";
 import { checkRequest } from "./check-request.ts";
 import { markBackup } from "./mark-backup.ts";
-import type { DrillNotes, DrillRun, DrillStep } from "./notes.ts";
-import { drillNotes } from "./notes.ts";
+import { type DrillNotes, type DrillRun, type DrillStep, drillNotes } from "./notes.ts";
 import { restoreBackup, verifyBackup } from "./try-backup.ts";
 import { startImage, startsOnly } from "./try-image.ts";
 

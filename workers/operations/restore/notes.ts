@@ -3,8 +3,7 @@ import type { TableCopy } from "../../../shared/engines/mysql/table-name.ts";
 import type { TimelineOrigin } from "../../../shared/recovery/origin.ts";
 import { databaseIdentitySchema } from "../../../shared/repository/manifest-schema.ts";
 import type { Restore } from "../../../shared/resources/operations/restore.ts";
-import type { ContainerOptions } from "../../../shared/resources/policy/storage-spec.ts";
-import { containerOptionsSchema } from "../../../shared/resources/policy/storage-spec.ts";
+import { type ContainerOptions, containerOptionsSchema } from "../../../shared/resources/policy/storage-spec.ts";
 import type {
   CopiedTables,
   FirstMember,

@@ -1,7 +1,6 @@
 import { objectName } from "../../../shared/api/requests.ts";
 import { findBackup } from "../../../shared/database/operations/backups.ts";
-import type { RestoreFault } from "../../../shared/database/operations/restore-fault.ts";
-import { restoreFaultOf } from "../../../shared/database/operations/restore-fault.ts";
+import { type RestoreFault, restoreFaultOf } from "../../../shared/database/operations/restore-fault.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { abridged, kubeTime } from "../../../shared/format.ts";
 import { RESTORE_FAULT } from "../../../shared/resources/annotations.ts";

@@ -5,18 +5,15 @@ import type { Safety } from "../../../shared/database/operations/safety-backups.
 import { AWAIT_SAFETY, isStored, safetyBackupName } from "../../../shared/database/operations/safety-backups.ts";
 import type { ObjectName } from "../../../shared/kube/kube-client.ts";
 import { DELETE_FINALIZERS, FIRST_MEMBER_ONLY, SAFETY_BACKUP } from "../../../shared/resources/annotations.ts";
-import type { Backup } from "../../../shared/resources/operations/backup.ts";
-import { backupKind } from "../../../shared/resources/operations/backup.ts";
+import { type Backup, backupKind } from "../../../shared/resources/operations/backup.ts";
 import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
 import type { BackupPlace, KeptData } from "../../agent/protocol/tasks.ts";
 import { hostOf } from "../../hosts/host-of.ts";
 import { runTask } from "../../runtime/run-task.ts";
-import type { Outcome } from "../../runtime/step.ts";
-import { CONTINUE, fail, wait } from "../../runtime/step.ts";
+import { CONTINUE, fail, type Outcome, wait } from "../../runtime/step.ts";
 import { whereTheFilesAre } from "../backup/safety-backup.ts";
-import type { RestoreRun, RestoreStep } from "./notes.ts";
-import { HOUR } from "./notes.ts";
+import { HOUR, type RestoreRun, type RestoreStep } from "./notes.ts";
 import { awaitStop } from "./stage-and-swap.ts";
 import { besideMember, planDataTask, safetyStorage, targetDatabase } from "./target-database.ts";
 

@@ -1,5 +1,4 @@
-import type { Database } from "../../../shared/database/database.ts";
-import { isStopped } from "../../../shared/database/database.ts";
+import { type Database, isStopped } from "../../../shared/database/database.ts";
 import { identityOf } from "../../../shared/database/lookup.ts";
 import { FIRST_MEMBER_ONLY } from "../../../shared/resources/annotations.ts";
 import { hostOf } from "../../hosts/host-of.ts";

@@ -1,5 +1,4 @@
-import type { DatabaseRef } from "../../../shared/database/kinds.ts";
-import { isBackedUp } from "../../../shared/database/kinds.ts";
+import { type DatabaseRef, isBackedUp } from "../../../shared/database/kinds.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
 import { naming } from "../../../shared/resources/operations/database-fields.ts";

@@ -6,17 +6,14 @@ import {
   unplacedBackups,
   wouldNotRestore,
 } from "../../../shared/database/history/coverage.ts";
-import type { LoadedHistory } from "../../../shared/database/history/load-history.ts";
-import { objectOf } from "../../../shared/database/history/load-history.ts";
+import { type LoadedHistory, objectOf } from "../../../shared/database/history/load-history.ts";
 import { isGood, timeOfBackup } from "../../../shared/database/operations/backups.ts";
 import { restoreFaultOf } from "../../../shared/database/operations/restore-fault.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
 import { basesOf } from "../../../shared/recovery/history.ts";
-import type { Route } from "../../../shared/recovery/route.ts";
-import { routeTo } from "../../../shared/recovery/route.ts";
+import { type Route, routeTo } from "../../../shared/recovery/route.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
-import type { BackupCheck, Obstacle } from "./check-backup.ts";
-import { checkBackup } from "./check-backup.ts";
+import { type BackupCheck, checkBackup, type Obstacle } from "./check-backup.ts";
 
 /** Recent check results by the backup's uid. `mark` is the uid of the last restore that had failed by then. */
 export type CheckCache = LRUCache<string, BackupCheck & { until: number; mark?: string }>;

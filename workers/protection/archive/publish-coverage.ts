@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Coverage } from "../../../shared/database/history/coverage.ts";
-import { coverageSchema, readCoverage } from "../../../shared/database/history/coverage.ts";
+import { type Coverage, coverageSchema, readCoverage } from "../../../shared/database/history/coverage.ts";
 import { refOf } from "../../../shared/database/kinds.ts";
 import { msOf } from "../../../shared/recovery/timeline.ts";
 import { COVERAGE } from "../../../shared/resources/annotations.ts";

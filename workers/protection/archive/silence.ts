@@ -1,7 +1,6 @@
 import type { Database } from "../../../shared/database/database.ts";
 import { formatTime, kubeTime } from "../../../shared/format.ts";
-import type { Timeline } from "../../../shared/recovery/timeline.ts";
-import { lastCommitOf, msOf } from "../../../shared/recovery/timeline.ts";
+import { lastCommitOf, msOf, type Timeline } from "../../../shared/recovery/timeline.ts";
 import type { Head } from "../../../shared/repository/timeline.ts";
 import type { ArchiverState } from "./run-archiver.ts";
 

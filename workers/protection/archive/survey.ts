@@ -1,5 +1,4 @@
-import type { Coverage } from "../../../shared/database/history/coverage.ts";
-import { continuityOf, readCoverage, settledUntil } from "../../../shared/database/history/coverage.ts";
+import { type Coverage, continuityOf, readCoverage, settledUntil } from "../../../shared/database/history/coverage.ts";
 import type { Records } from "../../../shared/database/history/load-history.ts";
 import { historyOfObjects, objectOf, ownBackups, withHistory } from "../../../shared/database/history/load-history.ts";
 import { pointOf } from "../../../shared/database/operations/backups.ts";
@@ -10,11 +9,9 @@ import type { KubeClient } from "../../../shared/kube/kube-client.ts";
 import type { ArchiveReader } from "../../../shared/recovery/archive-reader.ts";
 import type { History, KnownBackup } from "../../../shared/recovery/history.ts";
 import { surveyBackup } from "../../../shared/recovery/plan.ts";
-import type { Timeline } from "../../../shared/recovery/timeline.ts";
-import { msOf } from "../../../shared/recovery/timeline.ts";
+import { msOf, type Timeline } from "../../../shared/recovery/timeline.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
-import type { CheckCache } from "./prove-coverage.ts";
-import { provedCoverage } from "./prove-coverage.ts";
+import { type CheckCache, provedCoverage } from "./prove-coverage.ts";
 
 /** What one check of a database's storages found. */
 export interface ArchiveSurvey {

@@ -5,8 +5,7 @@ import { type Backup, backupKind } from "../../../shared/resources/operations/ba
 import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
 import { type DatabaseRun, Run } from "../../runtime/run.ts";
 import type { ArchiverState } from "./run-archiver.ts";
-import type { ArchiveSurvey, Restorable } from "./survey.ts";
-import { EXPIRED } from "./survey.ts";
+import { type ArchiveSurvey, EXPIRED, type Restorable } from "./survey.ts";
 
 /** Writes on each of a database's backups how far it can be rolled forward, and where its binlogs go. */
 export async function updateBackups(

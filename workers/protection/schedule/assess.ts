@@ -1,5 +1,4 @@
-import type { Database } from "../../../shared/database/database.ts";
-import { isStopped } from "../../../shared/database/database.ts";
+import { type Database, isStopped } from "../../../shared/database/database.ts";
 import { triedImage } from "../../../shared/database/image.ts";
 import { listBackups } from "../../../shared/database/operations/backups.ts";
 import { kubeTime } from "../../../shared/format.ts";

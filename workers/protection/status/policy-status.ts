@@ -1,5 +1,4 @@
-import type { DatabaseRef } from "../../../shared/database/kinds.ts";
-import { isBackedUp } from "../../../shared/database/kinds.ts";
+import { type DatabaseRef, isBackedUp } from "../../../shared/database/kinds.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { type Condition, findCondition, withCondition } from "../../../shared/kube/conditions.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";

@@ -1,7 +1,6 @@
 import type { VNode } from "preact";
 import type { DatabaseView, OperationView } from "../../../../shared/api/views.ts";
-import type { OperationsQuery } from "../api.ts";
-import { listOperations } from "../api.ts";
+import { listOperations, type OperationsQuery } from "../api.ts";
 import { PhaseBadge } from "../parts/badge.tsx";
 import { Age } from "../parts/moment.tsx";
 import { PAGE, Pager } from "../parts/pager.tsx";

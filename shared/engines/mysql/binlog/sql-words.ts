@@ -1,5 +1,4 @@
-import type { Token } from "./sql-tokens.ts";
-import { nameOf } from "./sql-tokens.ts";
+import { nameOf, type Token } from "./sql-tokens.ts";
 import type { TablePattern } from "./table-pattern.ts";
 
 const SYNONYMS: Record<string, string | undefined> = { TABLES: "TABLE", SCHEMA: "DATABASE" };

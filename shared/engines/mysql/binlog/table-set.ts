@@ -1,8 +1,6 @@
-import type { TableName } from "../table-name.ts";
-import { quoteTable, SYSTEM_SCHEMAS } from "../table-name.ts";
+import { quoteTable, SYSTEM_SCHEMAS, type TableName } from "../table-name.ts";
 import type { Statement } from "./statements.ts";
-import type { TablePattern } from "./table-pattern.ts";
-import { overlaps } from "./table-pattern.ts";
+import { overlaps, type TablePattern } from "./table-pattern.ts";
 
 /** A server's tables and views, as DDL changes them. */
 export class TableSet {

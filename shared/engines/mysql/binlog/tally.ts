@@ -1,11 +1,8 @@
 import { EVENT } from "./event-fields.ts";
 import { isQueryEvent, readLoggedSql } from "./logged-sql.ts";
-import type { MappedTable, RowOperation } from "./row-events.ts";
-import { countRows, ROW_EVENTS, readTableMap, tableIdOf } from "./row-events.ts";
-import type { Statement } from "./statements.ts";
-import { classifyStatement } from "./statements.ts";
-import type { TablePattern } from "./table-pattern.ts";
-import { overlaps, showTablePattern } from "./table-pattern.ts";
+import { countRows, type MappedTable, ROW_EVENTS, type RowOperation, readTableMap, tableIdOf } from "./row-events.ts";
+import { classifyStatement, type Statement } from "./statements.ts";
+import { overlaps, showTablePattern, type TablePattern } from "./table-pattern.ts";
 
 /** So many rows of one table were changed in one way. */
 export interface Written {

@@ -3,8 +3,7 @@ import { codeOf, messageOf } from "../../../../shared/errors.ts";
 import { Session } from "../../engines/mysql/server/session.ts";
 import type { Channel, Source } from "../../protocol/member-settings.ts";
 import { galeraStatus } from "../galera-server.ts";
-import type { Offer } from "./dialects.ts";
-import { REPLICATION_USER } from "./dialects.ts";
+import { type Offer, REPLICATION_USER } from "./dialects.ts";
 
 const TIMEOUT_MS = 5000;
 const GALERA = ["wsrep_cluster_status", "wsrep_local_state", "wsrep_ready", "wsrep_cluster_state_uuid"];

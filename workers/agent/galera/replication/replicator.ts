@@ -11,8 +11,7 @@ import {
 import type { Vendor } from "../flavours.ts";
 import type { Files } from "../start/mounted.ts";
 import { ChannelFollower } from "./channel-follower.ts";
-import type { Offer } from "./dialects.ts";
-import { type ChannelState, DIALECTS, type Dialect } from "./dialects.ts";
+import { type ChannelState, DIALECTS, type Dialect, type Offer } from "./dialects.ts";
 import { clusterPosition, SEED, takePosition } from "./mariadb-position.ts";
 
 export function replicationOrder(files: Files): ReplicationOrder | undefined {

@@ -1,5 +1,4 @@
-import type { Endpoint, Query } from "../../engines/postgres/session.ts";
-import { inEachDatabase, withSession } from "../../engines/postgres/session.ts";
+import { type Endpoint, inEachDatabase, type Query, withSession } from "../../engines/postgres/session.ts";
 
 /** By each object's kind and name, the columns that the catalogs have for it. */
 export type Catalog = Map<string, Record<string, unknown>>;

@@ -2,8 +2,7 @@ import { Refusal } from "../../../../shared/errors.ts";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
 import { type Endpoint, inEachDatabase, namesOf, queryServer } from "../../engines/postgres/session.ts";
 import { about, blocker } from "../../protocol/findings.ts";
-import type { Versions } from "../site.ts";
-import { crosses } from "../site.ts";
+import { crosses, type Versions } from "../site.ts";
 
 const REG_TYPES = ["collation", "config", "dictionary", "namespace", "oper", "operator", "proc", "procedure"].map(
   (kind) => `reg${kind}`,

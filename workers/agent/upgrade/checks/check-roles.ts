@@ -1,10 +1,8 @@
 import { abridged } from "../../../../shared/format.ts";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
-import type { Endpoint } from "../../engines/postgres/session.ts";
-import { namesOf, queryServer } from "../../engines/postgres/session.ts";
+import { type Endpoint, namesOf, queryServer } from "../../engines/postgres/session.ts";
 import { about, warning } from "../../protocol/findings.ts";
-import type { Versions } from "../site.ts";
-import { crosses } from "../site.ts";
+import { crosses, type Versions } from "../site.ts";
 
 /** From this version on, CREATEROLE reaches only the roles that it holds ADMIN on. */
 const NARROWS_CREATEROLE = 16;

@@ -1,12 +1,9 @@
 import { firstFew } from "../../../../shared/format.ts";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
-import type { Endpoint } from "../../engines/postgres/session.ts";
-import { inEachDatabase } from "../../engines/postgres/session.ts";
+import { type Endpoint, inEachDatabase } from "../../engines/postgres/session.ts";
 import { about, risk } from "../../protocol/findings.ts";
-import type { Versions } from "../site.ts";
-import { crosses } from "../site.ts";
-import type { OwnName } from "./unqualified-names.ts";
-import { buildsNames, tokensOf, unqualifiedIn } from "./unqualified-names.ts";
+import { crosses, type Versions } from "../site.ts";
+import { buildsNames, type OwnName, tokensOf, unqualifiedIn } from "./unqualified-names.ts";
 
 /** A function whose body is looked up by name each time that it runs. */
 export interface Routine {

@@ -1,10 +1,8 @@
 import pg from "pg";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
-import type { Endpoint } from "../../engines/postgres/session.ts";
-import { inEachDatabase, namesOf } from "../../engines/postgres/session.ts";
+import { type Endpoint, inEachDatabase, namesOf } from "../../engines/postgres/session.ts";
 import { about, blocker, risk, warning } from "../../protocol/findings.ts";
-import type { Versions } from "../site.ts";
-import { crosses } from "../site.ts";
+import { crosses, type Versions } from "../site.ts";
 
 /** A change that the release notes of `version` list, and that the old catalog can reveal. */
 interface Incompatibility extends Finding {

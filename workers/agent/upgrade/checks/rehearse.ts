@@ -1,6 +1,5 @@
 import { Refusal } from "../../../../shared/errors.ts";
-import type { Check, Finding, Rehearsal } from "../../../../shared/resources/operations/rehearsal.ts";
-import { blocks } from "../../../../shared/resources/operations/rehearsal.ts";
+import { blocks, type Check, type Finding, type Rehearsal } from "../../../../shared/resources/operations/rehearsal.ts";
 import { withPrivateServer } from "../../engines/postgres/private-server.ts";
 import type { Endpoint } from "../../engines/postgres/session.ts";
 import { about, blocker } from "../../protocol/findings.ts";
@@ -24,8 +23,7 @@ import { checkSpace } from "./check-space.ts";
 import { checkStart } from "./check-start.ts";
 import { estimateDowntime, measureTransfer, type Workload } from "./downtime.ts";
 import { checkIncompatibilities } from "./incompatibilities.ts";
-import type { Trial } from "./trial-upgrade.ts";
-import { tryAftercare, upgradeSchemaCopy } from "./trial-upgrade.ts";
+import { type Trial, tryAftercare, upgradeSchemaCopy } from "./trial-upgrade.ts";
 
 /** `snapshotting`: the upgrade will store a snapshot. */
 type RehearsalInput = UpgradeInput & { snapshotting?: boolean };

@@ -2,23 +2,18 @@ import { Refusal } from "../../../../shared/errors.ts";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
 import type { PrivateServerOptions } from "../../engines/postgres/private-server.ts";
 import { stopStrayServer, withPrivateServer } from "../../engines/postgres/private-server.ts";
-import type { Endpoint } from "../../engines/postgres/session.ts";
-import { inEachDatabase, namesOf, withSession } from "../../engines/postgres/session.ts";
+import { type Endpoint, inEachDatabase, namesOf, withSession } from "../../engines/postgres/session.ts";
 import { remove } from "../../files/durable-files.ts";
 import { about, blocker, risk } from "../../protocol/findings.ts";
 import { updateAndAnalyze } from "../aftercare.ts";
-import type { CarryOver } from "../carry-over.ts";
-import { carryOver, readCarryOver } from "../carry-over.ts";
+import { type CarryOver, carryOver, readCarryOver } from "../carry-over.ts";
 import { runUpgrade } from "../pg-upgrade.ts";
 import type { DataFolder, Site, UpgradeInput } from "../site.ts";
-import type { Birthmarks } from "../volume/new-folder.ts";
-import { makeNewFolder } from "../volume/new-folder.ts";
-import type { Catalog } from "./catalog.ts";
-import { readCatalog } from "./catalog.ts";
+import { type Birthmarks, makeNewFolder } from "../volume/new-folder.ts";
+import { type Catalog, readCatalog } from "./catalog.ts";
 import { checkDifferences, settled } from "./check-differences.ts";
 import { loadSchema } from "./check-schema.ts";
-import type { Item } from "./inventory.ts";
-import { differences, takeInventory } from "./inventory.ts";
+import { differences, type Item, takeInventory } from "./inventory.ts";
 
 /** Earlier versions of pg_dump leave a database's own settings and grants out. */
 const DUMPS_WHOLE_DATABASE = 11;

@@ -21,8 +21,7 @@ import { type Site, siteOf, type UpgradeInput } from "../site.ts";
 import { externalFoldersOf } from "../volume/external-folders.ts";
 import { clearScratch, noteLeftovers, occupiedPaths } from "../volume/leftovers.ts";
 import { isDisabled } from "../volume/old-folder.ts";
-import type { Seal } from "../volume/seal.ts";
-import { sealOfNewFolder, sealStagedFolder } from "../volume/seal.ts";
+import { type Seal, sealOfNewFolder, sealStagedFolder } from "../volume/seal.ts";
 import { bringHome, restoreSnapshot } from "./restore-snapshot.ts";
 import { checkSnapshotCurrent, type SnapshotPlace } from "./snapshot.ts";
 

@@ -7,8 +7,7 @@ import { stopStrayServer } from "../../engines/postgres/private-server.ts";
 import { exists, move } from "../../files/durable-files.ts";
 import type { AgentContext } from "../../protocol/protocol.ts";
 import { schemaCopyOf } from "../checks/trial-upgrade.ts";
-import type { UpgradeInput } from "../site.ts";
-import { siteOf } from "../site.ts";
+import { siteOf, type UpgradeInput } from "../site.ts";
 import { externalFoldersOf, tablespaceScratches } from "./external-folders.ts";
 import { clearScratch, noteLeftovers } from "./leftovers.ts";
 

@@ -1,7 +1,6 @@
 import type { Database } from "../../../../shared/database/database.ts";
 import { formatTime } from "../../../../shared/format.ts";
-import type { Seeding } from "./seeding.ts";
-import { ACCEPT_LOSS } from "./seeding.ts";
+import { ACCEPT_LOSS, type Seeding } from "./seeding.ts";
 
 /** An archiver that runs writes its head at least once a minute, so after this long it has stopped. */
 export function silenceMs(database: Database): number {

@@ -1,6 +1,5 @@
 import { KubeError } from "../../../../shared/kube/kube-client.ts";
-import type { Claim } from "../../../../shared/resources/core.ts";
-import { claimKind } from "../../../../shared/resources/core.ts";
+import { type Claim, claimKind } from "../../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { statefulSetKind } from "../../../../shared/resources/workloads.ts";
 import { parseQuantity } from "../../../platform/kubernetes/quantity.ts";

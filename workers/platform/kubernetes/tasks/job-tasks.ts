@@ -3,8 +3,7 @@ import { jobKind, podKind } from "../../../../shared/resources/workloads.ts";
 import type { Tasks } from "../../platform.ts";
 import type { AgentImage } from "../agent-pod.ts";
 import { refuseIfInvalid } from "../write-object.ts";
-import type { FindSite } from "./task-job.ts";
-import { OWNER_LABEL, TASK_LABEL, taskJob } from "./task-job.ts";
+import { type FindSite, OWNER_LABEL, TASK_LABEL, taskJob } from "./task-job.ts";
 import { mayRun, taskStatus } from "./task-status.ts";
 
 /** One Job a task, on its member's node and volume. */

@@ -6,8 +6,7 @@ import { formatBytes } from "../../../../../shared/format.ts";
 import { confirmParts } from "../../../../../shared/repository/confirm-parts.ts";
 import { discardBackup, discardUnfinished } from "../../../../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../../../../shared/repository/deletion/proof.ts";
-import type { Inventory } from "../../../../../shared/repository/inventory.ts";
-import { packInventory } from "../../../../../shared/repository/inventory.ts";
+import { type Inventory, packInventory } from "../../../../../shared/repository/inventory.ts";
 import { findManifest, unlockManifest, writeManifest } from "../../../../../shared/repository/manifest.ts";
 import type { BackupPoint } from "../../../../../shared/repository/manifest-schema.ts";
 import {
@@ -29,8 +28,7 @@ import { FILE_SETTINGS } from "../server/private-server.ts";
 import { hasDatabases, readServerState } from "../server/server-state.ts";
 import { type Access, connect, QUERY_TIMEOUT_MS, readAuthority, type Session } from "../server/session.ts";
 import { ABANDONED_WITHIN_MS, lockMember, type MemberLock } from "./member-lock.ts";
-import type { MemberChoice } from "./unreplicated-rows.ts";
-import { memberWithAllRows } from "./unreplicated-rows.ts";
+import { type MemberChoice, memberWithAllRows } from "./unreplicated-rows.ts";
 
 export interface BackupInput {
   /** The uid of the Backup object. */

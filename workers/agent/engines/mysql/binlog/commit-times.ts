@@ -1,12 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Transaction } from "../../../../../shared/engines/mysql/binlog/event-fields.ts";
-import { hasChecksums, withField } from "../../../../../shared/engines/mysql/binlog/event-fields.ts";
+import { hasChecksums, type Transaction, withField } from "../../../../../shared/engines/mysql/binlog/event-fields.ts";
 import type { Piece } from "../../../../../shared/engines/mysql/binlog/scanner.ts";
 import type { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import { readClock, readPosition, readServerState } from "../server/server-state.ts";
-import type { Access, Address } from "../server/session.ts";
-import { connect } from "../server/session.ts";
+import { type Access, type Address, connect } from "../server/session.ts";
 
 /** One poll of the server: a position, and a moment at which the server had not got past it. */
 interface Look {

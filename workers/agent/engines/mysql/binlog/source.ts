@@ -10,8 +10,7 @@ import {
   QUERY_TIMEOUT_MS,
   type Session,
 } from "../server/session.ts";
-import type { ArchiveWriter } from "./archive-writer.ts";
-import { NewTimeline } from "./archive-writer.ts";
+import { type ArchiveWriter, NewTimeline } from "./archive-writer.ts";
 
 /** A member to read binlogs from, and where to begin. */
 export interface Source {

@@ -1,8 +1,7 @@
 import { createReadStream, existsSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
 import { basename, join } from "node:path";
-import type { Piece } from "../../../../../shared/engines/mysql/binlog/scanner.ts";
-import { BinlogDamaged, BinlogScanner } from "../../../../../shared/engines/mysql/binlog/scanner.ts";
+import { BinlogDamaged, BinlogScanner, type Piece } from "../../../../../shared/engines/mysql/binlog/scanner.ts";
 import { codeOf, Refusal } from "../../../../../shared/errors.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import { START_MARKER } from "../server/timeline-start.ts";

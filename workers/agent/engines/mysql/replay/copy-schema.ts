@@ -1,6 +1,5 @@
 import { namesIn } from "../../../../../shared/engines/mysql/binlog/logged-sql.ts";
-import type { TableName } from "../../../../../shared/engines/mysql/table-name.ts";
-import { quoteTable, SYSTEM_SCHEMAS } from "../../../../../shared/engines/mysql/table-name.ts";
+import { quoteTable, SYSTEM_SCHEMAS, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
 import { listTables } from "../server/contents.ts";
 import type { Session } from "../server/session.ts";
 

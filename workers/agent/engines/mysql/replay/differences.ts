@@ -1,7 +1,6 @@
 import { hash } from "node:crypto";
 import type { Value } from "../../../../../shared/engines/mysql/binlog/row-events.ts";
-import type { TableName } from "../../../../../shared/engines/mysql/table-name.ts";
-import { quoteTable } from "../../../../../shared/engines/mysql/table-name.ts";
+import { quoteTable, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
 /** How a table of the copy differs from the one that the later transactions saw. */
 export interface TableDifference {
   name: TableName;

@@ -2,13 +2,10 @@ import type { Transaction } from "../../../../../shared/engines/mysql/binlog/eve
 import { readLoggedSql, TRANSACTION_CONTROL } from "../../../../../shared/engines/mysql/binlog/logged-sql.ts";
 import type { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import type { PrivateServer } from "../server/private-server.ts";
-import type { ApplierOptions } from "./applier.ts";
-import { withApplier } from "./applier.ts";
-import type { StoredDifferences } from "./differences.ts";
-import { Differences } from "./differences.ts";
+import { type ApplierOptions, withApplier } from "./applier.ts";
+import { Differences, type StoredDifferences } from "./differences.ts";
 import { sparingMemoryTables } from "./memory-tables.ts";
-import type { ReplayStream } from "./replay.ts";
-import { replay } from "./replay.ts";
+import { type ReplayStream, replay } from "./replay.ts";
 import { SkipCheck } from "./skip-check.ts";
 
 /** What one replay hands to the next on the same copy. The server is restarted in between. */

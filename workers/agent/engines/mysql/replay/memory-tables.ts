@@ -5,12 +5,10 @@ import {
   TRANSACTION_CONTROL,
   tablesIn,
 } from "../../../../../shared/engines/mysql/binlog/logged-sql.ts";
-import type { Statement } from "../../../../../shared/engines/mysql/binlog/statements.ts";
-import { classifyStatement } from "../../../../../shared/engines/mysql/binlog/statements.ts";
+import { classifyStatement, type Statement } from "../../../../../shared/engines/mysql/binlog/statements.ts";
 import type { TablePattern } from "../../../../../shared/engines/mysql/binlog/table-pattern.ts";
 import { overlaps, showTablePattern } from "../../../../../shared/engines/mysql/binlog/table-pattern.ts";
-import type { TableName } from "../../../../../shared/engines/mysql/table-name.ts";
-import { showName, showTable } from "../../../../../shared/engines/mysql/table-name.ts";
+import { showName, showTable, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
 import { formatGtid } from "../../../../../shared/recovery/gtid-set.ts";
 import { listTables } from "../server/contents.ts";

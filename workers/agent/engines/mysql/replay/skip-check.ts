@@ -16,15 +16,13 @@ import {
 import { classifyStatement } from "../../../../../shared/engines/mysql/binlog/statements.ts";
 import type { Refusal } from "../../../../../shared/errors.ts";
 import { abridged, firstFew } from "../../../../../shared/format.ts";
-import type { Gtid } from "../../../../../shared/recovery/gtid-set.ts";
-import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
+import { type Gtid, GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import { cannotRestore } from "../../../../../shared/recovery/route.ts";
 import type { Session } from "../server/session.ts";
 import { CopySchema } from "./copy-schema.ts";
 import type { Differences } from "./differences.ts";
 import type { ReplayPiece, ReplayStream } from "./replay.ts";
-import type { Dependency } from "./skip-rows.ts";
-import { RowDependencies } from "./skip-rows.ts";
+import { type Dependency, RowDependencies } from "./skip-rows.ts";
 import { StatementDependencies } from "./skip-statements.ts";
 
 /** A row or a statement that is longer counts as unreadable. */

@@ -1,7 +1,6 @@
 import type { MappedTable, RowEventType, Value } from "../../../../../shared/engines/mysql/binlog/row-events.ts";
 import { forEachRow } from "../../../../../shared/engines/mysql/binlog/row-events.ts";
-import type { TableName } from "../../../../../shared/engines/mysql/table-name.ts";
-import { showTable } from "../../../../../shared/engines/mysql/table-name.ts";
+import { showTable, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
 import { abridged } from "../../../../../shared/format.ts";
 import type { Cascade, CopySchema, Shape } from "./copy-schema.ts";
 import { type Differences, idOf, keyOf } from "./differences.ts";

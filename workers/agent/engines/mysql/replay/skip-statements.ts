@@ -1,12 +1,9 @@
-import type { LoggedSql } from "../../../../../shared/engines/mysql/binlog/logged-sql.ts";
-import { namesIn } from "../../../../../shared/engines/mysql/binlog/logged-sql.ts";
+import { type LoggedSql, namesIn } from "../../../../../shared/engines/mysql/binlog/logged-sql.ts";
 import { tokenize } from "../../../../../shared/engines/mysql/binlog/sql-tokens.ts";
 import { SqlWords } from "../../../../../shared/engines/mysql/binlog/sql-words.ts";
-import type { Statement } from "../../../../../shared/engines/mysql/binlog/statements.ts";
-import { classifyStatement } from "../../../../../shared/engines/mysql/binlog/statements.ts";
+import { classifyStatement, type Statement } from "../../../../../shared/engines/mysql/binlog/statements.ts";
 import { showTablePattern } from "../../../../../shared/engines/mysql/binlog/table-pattern.ts";
-import type { TableName } from "../../../../../shared/engines/mysql/table-name.ts";
-import { showTable } from "../../../../../shared/engines/mysql/table-name.ts";
+import { showTable, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
 import type { CopySchema } from "./copy-schema.ts";
 import type { Differences } from "./differences.ts";
 import type { Dependency, RowDependencies } from "./skip-rows.ts";

@@ -1,8 +1,7 @@
 import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import type { TableName } from "../../../../../shared/engines/mysql/table-name.ts";
-import { quoteTable, showTable } from "../../../../../shared/engines/mysql/table-name.ts";
+import { quoteTable, showTable, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
 import { abridged, firstFew } from "../../../../../shared/format.ts";
 import type { Inventory } from "../../../../../shared/repository/inventory.ts";

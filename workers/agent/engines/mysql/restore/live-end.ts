@@ -8,8 +8,7 @@ import type { BackupFacts } from "../../../../../shared/repository/stored-backup
 import { UNSAFE_PITR } from "../../../../../shared/resources/annotations.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import { readPosition, readServerState } from "../server/server-state.ts";
-import type { Address } from "../server/session.ts";
-import { connect, isCertificateRefusal, type Session } from "../server/session.ts";
+import { type Address, connect, isCertificateRefusal, type Session } from "../server/session.ts";
 import type { RestoreInput } from "./request.ts";
 import type { Checked, Replay } from "./roll-forward.ts";
 import type { LiveEnd } from "./workspace.ts";

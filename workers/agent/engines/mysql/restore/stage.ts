@@ -25,13 +25,11 @@ import { fileSettings } from "../server/private-server.ts";
 import { readStoredTimeline } from "../server/server-state.ts";
 import { checkEnd, endToReach, readLiveEnds, serverAtEnd } from "./live-end.ts";
 import type { CopySource, RestoreInput } from "./request.ts";
-import type { Checked } from "./roll-forward.ts";
-import { endAsText, type Replay, rollForward } from "./roll-forward.ts";
+import { type Checked, endAsText, type Replay, rollForward } from "./roll-forward.ts";
 import { closeIn, followsOldData, replayTail } from "./tail.ts";
 import { readTargetLayout, refuseOtherLayout } from "./target-layout.ts";
 import { withPlan } from "./with-plan.ts";
-import type { LiveEnd } from "./workspace.ts";
-import { type StagedCopy, syncTree, Workspace } from "./workspace.ts";
+import { type LiveEnd, type StagedCopy, syncTree, Workspace } from "./workspace.ts";
 
 /** Room for the private server's redo log and temporary files, and for the serving database to go on writing. */
 const HEADROOM_BYTES = 200 * 1024 * 1024;

@@ -10,8 +10,7 @@ import { folderBytes } from "../../../files/free-space.ts";
 import { packFolder } from "../../../files/tar-pack.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import { hasCommits, readBinlogEnd, readFirstBinlogAt } from "../binlog/stored-binlogs.ts";
-import type { Journal } from "../restore/workspace.ts";
-import { Workspace } from "../restore/workspace.ts";
+import { type Journal, Workspace } from "../restore/workspace.ts";
 import { findInstallation } from "../server/installation.ts";
 import { hasDatabases, readStoredTimeline } from "../server/server-state.ts";
 

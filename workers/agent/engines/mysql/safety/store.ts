@@ -3,8 +3,7 @@ import { confirmParts } from "../../../../../shared/repository/confirm-parts.ts"
 import { deleteFiles, discardUnfinished } from "../../../../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../../../../shared/repository/deletion/proof.ts";
 import { findManifest, readManifest, writeManifest } from "../../../../../shared/repository/manifest.ts";
-import type { Manifest } from "../../../../../shared/repository/manifest-schema.ts";
-import { MANIFEST_FORMAT } from "../../../../../shared/repository/manifest-schema.ts";
+import { MANIFEST_FORMAT, type Manifest } from "../../../../../shared/repository/manifest-schema.ts";
 import { openBackup, readThrough } from "../../../../../shared/repository/open-backup.ts";
 import { writeParts } from "../../../../../shared/repository/parts.ts";
 import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";

@@ -1,5 +1,4 @@
-import type { TableName } from "../../../../../shared/engines/mysql/table-name.ts";
-import { SYSTEM_SCHEMAS } from "../../../../../shared/engines/mysql/table-name.ts";
+import { SYSTEM_SCHEMAS, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
 import type { Inventory, ScheduledEvent } from "../../../../../shared/repository/inventory.ts";
 import type { Session } from "./session.ts";
 
