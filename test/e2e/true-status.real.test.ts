@@ -196,6 +196,22 @@ step(
     expect(await db.protectedAs("BackupDamaged")).toContain("it is empty");
     await world.stores.s3.put(middle, bytes);
     await db.protectedAs("Restorable");
+
+    // A later backup protects the live data without that key, but the window no longer reaches back past it.
+    const keyLostAt = Date.now();
+    await operations.backUp("azure");
+    await world.patch(secretKind, "keys", { data: { b: null } });
+    await until(async () => {
+      const { protection } = await view();
+      expect(protection).toMatchObject({
+        status: "True",
+        message: expect.stringContaining(parseKey(stringData.b)?.id),
+      });
+      expect(await windowStart()).toBeGreaterThanOrEqual(keyLostAt);
+      const { timelines } = await api().get(`/databases/${world.namespace}/db/history`);
+      expect(timelines.at(-1).ranges.filter(({ from }) => Date.parse(from) < keyLostAt)).toEqual([]);
+    }, WAITING);
+    await world.patch(secretKind, "keys", { stringData });
   },
 );
 

@@ -78,6 +78,11 @@ export async function upgrade(database: string, options: UpgradeOptions): Promis
       await confirm(database, consequence, options);
       await permit(null);
     },
+    async revert() {
+      const { [permission]: named = null, [PERMITTED]: grant = null } = cluster.metadata.annotations ?? {};
+      const annotations = { [permission]: named, [PERMITTED]: grant };
+      if (!rehearse) await kube.patch(kind, cluster.metadata, { metadata: { annotations } });
+    },
     // A worker may find that the rehearsal needs no permission, and leave it. Tied to the object, it permits no other.
     after: rehearsesInOwnImage ? (created) => permit(grantTo(created as Upgrade)) : undefined,
     describe: describeEnd,
@@ -130,7 +135,8 @@ function lastUpgrade(upgrades: Upgrade[], { metadata, spec }: PostgresCluster): 
   const [last] = done.sort((a, b) => b.metadata.creationTimestamp.localeCompare(a.metadata.creationTimestamp));
   if (last) return last;
   const why = `No upgrade of ${metadata.name} to PostgreSQL ${spec?.postgresVersion} is on record`;
-  throw new Refusal("NothingToUndo", `${why}, so there is no snapshot to go back to.`);
+  const mend = "To take back an undo, name it in spec.undo.upgradeName of a new Upgrade.";
+  throw new Refusal("NothingToUndo", `${why}. ${mend}`);
 }
 
 function describeEnd(ended: KubeObject): string[] | undefined {

@@ -69,6 +69,7 @@ async function chooseKeys(
   policies: readonly BackupPolicy[],
   record: EncryptionRecord | undefined,
 ): Promise<(Encryption & { current: SecretRef }) | undefined> {
+  for (const policy of policies) refuseMisspelling(policy);
   const stating = policies.filter(({ spec }) => spec?.encryption);
   const asking = stating.find(({ spec }) => spec?.encryption?.enabled !== false);
   if (asking) {
@@ -95,6 +96,13 @@ async function chooseKeys(
   throw keyMissing(
     `${database.name} has been encrypted since ${record.since}, and its key, entry "${secretKey}" of Secret "${secretName}", is missing. Put it back, or name another in a BackupPolicy's spec.encryption. ${HOW_TO_TURN_OFF}`,
   );
+}
+
+/** An unknown field only raises a warning, but this one would leave new data in the clear. */
+function refuseMisspelling({ metadata, spec }: BackupPolicy): void {
+  const field = Object.keys(spec ?? {}).find((name) => name !== "encryption" && /^enc|cr[iy]p|cyp/i.test(name));
+  if (field)
+    throw keyMissing(`BackupPolicy ${metadata.name} has spec.${field}, which is no field. Write spec.encryption.`);
 }
 
 function keysIn(entries: Map<string, boolean>, current: SecretRef): Encryption & { current: SecretRef } {

@@ -39,6 +39,8 @@ export const coverageSchema = protectionSchema
     damaged: z.array(backupFaultSchema).optional(),
     /** The oldest backups would not restore, up to the one of this time. */
     lostUpTo: z.object({ at: z.iso.datetime(), message: z.string() }).optional(),
+    /** The backups up to the one of this time are followed by binlogs that cannot be read, such as for a lost key. */
+    unreplayableUpTo: z.object({ at: z.iso.datetime(), message: z.string() }).optional(),
     /** What a restore would fail for, such as a Secret that is gone. */
     blocked: backupFaultSchema.optional(),
     /** Why the backup's storage could not be checked. */

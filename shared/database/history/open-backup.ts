@@ -47,11 +47,15 @@ export async function readStored(
   kube: KubeClient,
   database: Database,
   backup: Backup,
-): Promise<Sizes & { inventory?: Inventory }> {
+): Promise<Sizes & { inventory?: Inventory; locked?: string }> {
   return readRecord(kube, database, backup, async (store, folder, manifest) => {
     await checkPartsPresent(store, folder, manifest.parts);
-    // Whoever plans may lack the key, which the restore's task has.
-    return { inventory: await readInventory(store, folder, manifest).catch(() => undefined) };
+    return readInventory(store, folder, manifest).then(
+      (inventory) => ({ inventory }),
+      // Whoever plans may have no right to the key, which the restore's task has.
+      (error) =>
+        error instanceof Refusal && error.reason === "EncryptionKeyNotFound" ? { locked: error.message } : {},
+    );
   });
 }
 

@@ -61,7 +61,8 @@ async function planIn(
     const { backup } = choice;
     try {
       await refuseSharedName(kube, backup);
-      const { inventory, ...sizes } = await readStored(kube, database, backup);
+      const { inventory, locked, ...sizes } = await readStored(kube, database, backup);
+      if (locked) warnings.push(`The restore will be refused until its key is back: ${locked}`);
       const plan = describeChoice(history, choice, target, { sizes, warnings });
       const drill = await lastDrill(ownBackups(loaded), (one) => readSizes(kube, database, one));
       const estimate = estimateRestore({ rawBytes: sizes.rawBytes, replay: plan.replay, drill });

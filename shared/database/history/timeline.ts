@@ -93,13 +93,15 @@ export async function readHistory(kube: KubeClient, database: Database): Promise
 
 async function describeHistory(records: Records, history: History, archive?: ArchiveReader): Promise<HistoryView> {
   const { catalog, live } = history;
-  const { damaged = [], blocked, lostUpTo } = readCoverage(records.database) ?? {};
+  const { damaged = [], blocked, lostUpTo, unreplayableUpTo } = readCoverage(records.database) ?? {};
   const isIt =
     (backup: HistoryBackup | KnownBackup) =>
     ({ kind, name }: { kind: string; name: string }): boolean =>
       kind === backup.kind && name === backup.name;
-  const lost =
-    live && lostUpTo ? basesOf(history, live).filter(({ point }) => msOf(point.consistentAt) <= msOf(lostUpTo.at)) : [];
+  const upTo = (limit?: { at: string }): KnownBackup[] =>
+    live && limit ? basesOf(history, live).filter(({ point }) => msOf(point.consistentAt) <= msOf(limit.at)) : [];
+  const lost = upTo(lostUpTo);
+  for (const known of upTo(unreplayableUpTo)) known.binlogsExpired = true;
   for (const known of history.backups) known.unusable ||= damaged.some(isIt(known)) || lost.includes(known);
   const backups = describeBackups(ownBackups(records)).map((backup) => {
     const fault =

@@ -131,6 +131,13 @@ test("upgrade permits a rehearsal in an image of its own, and nothing else of th
   await sandbox.create(backupPolicyKind, "tried", { targetRef: { kind: "StatefulSet", name: "tried" } });
   const rehearse = `refloat upgrade tried ${n} --from 14 --to 18 --rehearse --no-wait`;
   await shell.ok(rehearse);
+  await sandbox.create(upgradeKind, "taken", {
+    postgresClusterName: "another",
+    fromPostgresVersion: 14,
+    toPostgresVersion: 18,
+  });
+  const refused = await shell.run(`refloat upgrade tried ${n} --from 14 --to 18 --yes --name taken`);
+  expect(refused).toMatchObject({ code: 3, stderr: expect.stringContaining("already exists") });
   expect((await sandbox.get(statefulSetKind, "tried")).metadata.annotations).toBeUndefined();
 
   await shell.ok(`${rehearse} --image own --name check`);

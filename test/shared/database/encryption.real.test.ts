@@ -78,6 +78,13 @@ describe("an encrypted database", () => {
     expect((await readingKeys(sandbox.kube, [db.object])).encryption?.others).toMatchObject([KEY]);
   });
 
+  it.each(["encrytion", "Encryption", "encrypt"])("stores nothing under a policy with spec.%s", async (field) => {
+    const db = newDatabase();
+    await db.addPolicy("m");
+    await db.editPolicy("m", { [field]: { secretName: "keys" } });
+    await expect(db.currentKey()).rejects.toThrow(`spec.${field}, which is no field`);
+  });
+
   it("is so by a younger policy too", async () => {
     const db = newDatabase();
     await db.addPolicy("a");

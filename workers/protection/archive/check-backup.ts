@@ -19,6 +19,8 @@ export interface Obstacle {
   effect: "damaged" | "blocked" | "unknown";
   reason: string;
   message: string;
+  /** The backup itself restores. The fault is in the binlogs after it. */
+  inBinlogs?: boolean;
 }
 
 export interface BackupCheck {
@@ -41,6 +43,8 @@ export interface Sequel {
   archives: Archives;
   route: Route;
   keys?: SegmentKeys;
+  /** Read about so many of the unread headers, evenly spread, in place of all. */
+  mostHeaders?: number;
 }
 
 const HEADERS_AT_ONCE = 8;
@@ -54,6 +58,7 @@ export async function checkBackup(
 ): Promise<BackupCheck> {
   const { namespace } = database.metadata;
   let signsInAsPod = false;
+  let inBinlogs = false;
   try {
     const { storage } = locateBackup(backup.status ?? {}, database, `${backup.metadata.name}'s status`);
     signsInAsPod = storage.type === "s3" && !storage.accessKeyId;
@@ -61,11 +66,12 @@ export async function checkBackup(
     if (storage.type === "filesystem") await requireClaim(kube, { namespace, name: storage.claimName });
     else ({ objects } = await withStoredBackup(kube, database, backup, (store, folder) => openBackup(store, folder)));
     await checkSecrets(kube, namespace, database.passwords.root);
+    inBinlogs = true;
     return { objects, keys: sequel && (await checkSegments(sequel)) };
   } catch (error) {
     if (error instanceof SegmentGone) throw error;
     const failed = (effect: Obstacle["effect"], reason: string): BackupCheck => ({
-      fault: { effect, reason, message: messageOf(error) },
+      fault: { effect, reason, message: messageOf(error), inBinlogs },
       objects: 0,
       keys: sequel?.keys,
     });
@@ -78,12 +84,15 @@ export async function checkBackup(
 }
 
 /** Checks that the route's keys exist. Each header is read once, and later only one sample segment for each key. */
-async function checkSegments({ archives, route, keys }: Sequel): Promise<SegmentKeys> {
+async function checkSegments({ archives, route, keys, mostHeaders }: Sequel): Promise<SegmentKeys> {
   const segments = route.flatMap(segmentsOf);
   const listed = new Set(segments.map(({ key }) => key));
   const { readUntil = -1, samples = [] } = keys?.samples.every((key) => listed.has(key)) ? keys : {};
+  const fresh = segments.filter(({ lastCommit }) => lastCommit >= readUntil);
+  const stride = Math.ceil(fresh.length / (mostHeaders ?? fresh.length));
+  const picked = new Set(fresh.filter((_, index) => index % stride === 0));
   const unread = segments.filter(
-    ({ key, size, lastCommit }) => lastCommit >= readUntil || size === 0 || samples.includes(key),
+    (segment) => picked.has(segment) || segment.size === 0 || samples.includes(segment.key),
   );
   const keyIds = await mapAll(unread, { limit: HEADERS_AT_ONCE }, async (segment) => {
     const header = await archives.readHeader(segment);

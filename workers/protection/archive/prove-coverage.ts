@@ -10,8 +10,9 @@ import { type LoadedHistory, objectOf } from "../../../shared/database/history/l
 import { isGood, timeOfBackup } from "../../../shared/database/operations/backups.ts";
 import { restoreFaultOf } from "../../../shared/database/operations/restore-fault.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
+import type { KnownBackup } from "../../../shared/recovery/history.ts";
 import { basesOf } from "../../../shared/recovery/history.ts";
-import { type Route, routeTo } from "../../../shared/recovery/route.ts";
+import { routeTo } from "../../../shared/recovery/route.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { type BackupCheck, checkBackup, type Obstacle } from "./check-backup.ts";
 
@@ -24,6 +25,8 @@ const KEPT_MS_AN_OBJECT = 10;
 const LONGEST_KEPT_MS = 120_000;
 /** Bounds the size of the coverage annotation. */
 const MOST_DAMAGED = 5;
+/** Of the binlogs that follow an older backup. A week of segments that were never compacted would take too long. */
+const MOST_OLDER_HEADERS = 256;
 
 export function checkCache(): CheckCache {
   return new LRUCache({ max: 50_000 });
@@ -44,16 +47,14 @@ export async function provedCoverage(
     .filter(isGood)
     .sort((a, b) => timeOfBackup(b) - timeOfBackup(a));
 
-  async function faultOf(backup: Backup, route?: Route): Promise<Obstacle | undefined> {
+  async function faultOf(backup: Backup, mostHeaders?: number): Promise<Obstacle | undefined> {
     const [known, mark] = [checks.get(backup.metadata.uid), restoreFaultOf(backup)?.last];
     if (known && known.until > performance.now() && known.mark === mark && !contradicts(published, backup, known))
       return known.fault;
-    const found = await checkBackup(
-      kube,
-      database,
-      backup,
-      route && archives && { archives, route, keys: known?.keys },
-    );
+    const { point, binlogsExpired } = placed.get(backup) ?? {};
+    const route = point && live && !(mostHeaders && binlogsExpired) ? routeTo(catalog, point, live.id) : undefined;
+    const sequel = route && archives && { archives, route, keys: known?.keys, mostHeaders };
+    const found = await checkBackup(kube, database, backup, sequel);
     const keptMs = Math.min(LONGEST_KEPT_MS, KEPT_MS + found.objects * KEPT_MS_AN_OBJECT);
     checks.set(backup.metadata.uid, { ...found, mark, until: performance.now() + keptMs });
     return found.fault;
@@ -64,8 +65,7 @@ export async function provedCoverage(
   const gone = new Set<Backup>();
   let last: (BackupFault & Obstacle) | undefined;
   for (const backup of newest) {
-    const point = placed.get(backup)?.point;
-    const fault = await faultOf(backup, point && live && routeTo(catalog, point, live.id));
+    const fault = await faultOf(backup);
     last = fault && { ...fault, ...nameOf(backup) };
     if (last?.effect !== "damaged") break;
     damaged.push(told(last));
@@ -73,23 +73,28 @@ export async function provedCoverage(
   }
   // The window begins at the oldest backup, which is the first that a lifecycle rule takes.
   let lostUpTo: Coverage["lostUpTo"];
+  let unreplayableUpTo: Coverage["unreplayableUpTo"];
   const older = last ? [] : newest.slice(gone.size + 1).filter((one) => placed.has(one));
   for (const backup of older.sort((a, b) => timeOfBackup(a) - timeOfBackup(b))) {
-    const fault = await faultOf(backup);
+    const fault = await faultOf(backup, MOST_OLDER_HEADERS);
+    const known = placed.get(backup) as KnownBackup;
     if (!fault || fault.effect === "unknown") break;
-    lostUpTo = {
-      at: new Date(timeOfBackup(backup)).toISOString(),
-      message: wouldNotRestore({ name: backup.metadata.name, message: fault.message }),
-    };
-    gone.add(backup);
+    const [at, { name }] = [new Date(timeOfBackup(backup)).toISOString(), backup.metadata];
+    if (fault.inBinlogs) {
+      unreplayableUpTo = { at, message: `Backup ${name} does not roll forward to the next: ${fault.message}` };
+      known.binlogsExpired = true;
+    } else {
+      if (!unreplayableUpTo) lostUpTo = { at, message: wouldNotRestore({ name, message: fault.message }) };
+      gone.add(backup);
+    }
   }
-
   for (const [backup, known] of placed) known.unusable ||= gone.has(backup);
   const backups = records.backups.filter((backup) => placed.has(backup) || !gone.has(backup));
   return {
     ...(await coverageOf({ ...records, backups }, history, archives)),
     damaged: damaged.length > 0 ? damaged.slice(0, MOST_DAMAGED) : undefined,
     lostUpTo,
+    unreplayableUpTo,
     blocked: last?.effect === "blocked" ? told(last) : undefined,
     unchecked:
       last?.effect === "unknown"
@@ -109,12 +114,13 @@ function told({ kind, name, reason, message }: BackupFault): BackupFault {
 /** Whether the published coverage disagrees with a cached check. If so, another worker has checked since. */
 function contradicts(published: Coverage | undefined, backup: Backup, { fault }: BackupCheck): boolean {
   if (!published) return false;
-  const { damaged = [], lostUpTo, blocked, unchecked, lastBackup } = published;
+  const { damaged = [], lostUpTo, unreplayableUpTo, blocked, unchecked, lastBackup } = published;
   const isIt = (one?: { kind: string; name: string }): boolean =>
     one?.kind === backup.kind && one.name === backup.metadata.name;
   if (damaged.some(isIt)) return fault?.effect !== "damaged";
   if (isIt(blocked)) return fault?.effect !== "blocked";
   if (isIt(lastBackup)) return fault?.effect !== (unchecked && "unknown");
-  const isLost = lostUpTo !== undefined && timeOfBackup(backup) <= Date.parse(lostUpTo.at);
+  const until = (unreplayableUpTo ?? lostUpTo)?.at;
+  const isLost = until !== undefined && timeOfBackup(backup) <= Date.parse(until);
   return lastBackup !== undefined && isLost !== (fault !== undefined && fault.effect !== "unknown");
 }

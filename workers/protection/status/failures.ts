@@ -115,7 +115,11 @@ export function newestProofs(made: Made, before: Proofs | undefined): Proofs {
   // A safety backup holds data that the database has left, so trying it says nothing of the live data.
   const backups = made.backups.filter((backup) => !isSafetyBackup(backup));
   const safety = made.backups.filter(isSafetyBackup).map(({ metadata }) => metadata.name);
-  const drills = made.drills.filter(({ spec }) => !safety.includes(spec?.backupName ?? ""));
+  // Nor does a drill that was refused for its own spec.
+  const drills = made.drills.filter(
+    ({ spec, status }) =>
+      !safety.includes(spec?.backupName ?? "") && !spec?.checks?.length && status?.reason !== "InvalidSource",
+  );
   const newest = (mode: "drill" | "verify", known: Proof | undefined): Proof | undefined => {
     const proofs = [...backups.map((backup) => proofsOf(backup)[mode]), known].filter((proof) => proof !== undefined);
     const hasProof = ({ metadata }: Drill): boolean =>

@@ -97,7 +97,13 @@ function protectionOf(facts: Facts, entries: CheckedEntry[], assessments: Assess
   };
   const { status, reason, message } = verdictOf(subject, coverage, problems);
   const passedOver = lastBackup ? (coverage.damaged ?? []).slice(0, 1).map(wouldNotRestore) : [];
-  return { status, reason, message: [message, ...passedOver, ...summary(record)].filter(Boolean).join(" "), ...record };
+  const shortened = coverage.unreplayableUpTo?.message;
+  return {
+    status,
+    reason,
+    message: [message, ...passedOver, shortened, ...summary(record)].filter(Boolean).join(" "),
+    ...record,
+  };
 }
 
 function verdictOf(subject: Subject, { archive, unchecked }: Facts["coverage"], problems: Problem[]): Verdict {

@@ -3,6 +3,7 @@ import { withOrigin } from "../../../../shared/database/lineage.ts";
 import { isGood } from "../../../../shared/database/operations/backups.ts";
 import { ARCHIVE_PROBLEM, DRILLED, SAFETY_BACKUP, VERIFIED } from "../../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../../shared/resources/operations/backup.ts";
+import type { Drill } from "../../../../shared/resources/operations/drill.ts";
 import type { Protection } from "../../../../shared/resources/policy/protection.ts";
 import { canWait } from "../../../../workers/protection/archive/publish-coverage.ts";
 import { fallenBehind, unlessSilent } from "../../../../workers/protection/archive/silence.ts";
@@ -113,6 +114,17 @@ test("beside another operator, a gap or a stall of Refloat's archive still ends 
   expect(judge([whole], { subject }).reason).toBe("Restorable");
   expect(judge([reaching("01:00", "02:00", "False")], { subject }).reason).toBe("ArchiveGap");
   expect(judge([stalled as Backup], { subject })).toMatchObject({ status: "False", reason: "ArchiveStalled" });
+});
+
+test("a drill that was refused for its own spec says nothing of the database", () => {
+  const backups = [reaching("01:00", "02:00")];
+  const reasonWith = (spec: object, reason: string) => {
+    const drill = { kind: "Drill", metadata: metadataOf("d"), spec, status: { state: "Failed", reason } };
+    return judge(backups, { made: { backups, drills: [drill as Drill] } }).reason;
+  };
+  expect(reasonWith({ checks: [{ name: "own", sql: "SELECT 1" }] }, "CheckInvalid")).toBe("Restorable");
+  expect(reasonWith({ backupName: "another's" }, "InvalidSource")).toBe("Restorable");
+  expect(reasonWith({}, "CheckInvalid")).toBe("DrillFailed");
 });
 
 describe("the verdict", () => {
