@@ -136,6 +136,7 @@ step("beside the operator, what only another member holds is stored before its s
   await run(`refloat restore ${NAME} --undo --yes`);
   expect(await hasLater()).toBe(true);
   await ledger.expectEveryCommit();
+  await run(`refloat backup ${NAME}`);
 });
 
 step("the guide switches over and back with every commit, on the same claims, Secrets and Services", async () => {
