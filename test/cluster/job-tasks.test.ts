@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
-import { readDatabase } from "../../shared/database/kinds.ts";
+import { readPxc } from "../../shared/database/readers/pxc.ts";
 import { ownerReference } from "../../shared/kube/owner.ts";
 import { namespaceKind, secretKind } from "../../shared/resources/core.ts";
 import type { PxcCluster } from "../../shared/resources/percona/pxc-cluster.ts";
@@ -41,7 +41,7 @@ beforeAll(async () => {
     namespace,
     owner: ownerReference(owner),
     wake: { queue: "backup", key: { kind: "ConfigMap", ...world.id("db") } },
-    database: readDatabase(cluster),
+    database: readPxc(cluster),
     member: 0,
     action: "undoSwap",
     input: { owner: "nobody" },
