@@ -17,7 +17,7 @@ import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { type BackupCheck, checkBackup, type Obstacle } from "./check-backup.ts";
 
 /** Recent check results by the backup's uid. `mark` is the uid of the last restore that had failed by then. */
-export type CheckCache = LRUCache<string, BackupCheck & { until: number; mark?: string }>;
+export type CheckCache = LRUCache<string, BackupCheck & { until: number; mark?: string; mostHeaders?: number }>;
 
 /** A listing takes a request for each 1,000 objects, so a larger backup is listed less often. */
 const KEPT_MS = 10_000;
@@ -48,7 +48,9 @@ export async function provedCoverage(
     .sort((a, b) => timeOfBackup(b) - timeOfBackup(a));
 
   async function faultOf(backup: Backup, mostHeaders?: number): Promise<Obstacle | undefined> {
-    const [known, mark] = [checks.get(backup.metadata.uid), restoreFaultOf(backup)?.last];
+    const [cached, mark] = [checks.get(backup.metadata.uid), restoreFaultOf(backup)?.last];
+    // An older backup may become the one that a restore takes, and a sample of its headers is then not enough.
+    const known = cached?.mostHeaders && !mostHeaders ? undefined : cached;
     if (known && known.until > performance.now() && known.mark === mark && !contradicts(published, backup, known))
       return known.fault;
     const { point, binlogsExpired } = placed.get(backup) ?? {};
@@ -56,7 +58,7 @@ export async function provedCoverage(
     const sequel = route && archives && { archives, route, keys: known?.keys, mostHeaders };
     const found = await checkBackup(kube, database, backup, sequel);
     const keptMs = Math.min(LONGEST_KEPT_MS, KEPT_MS + found.objects * KEPT_MS_AN_OBJECT);
-    checks.set(backup.metadata.uid, { ...found, mark, until: performance.now() + keptMs });
+    checks.set(backup.metadata.uid, { ...found, mark, mostHeaders, until: performance.now() + keptMs });
     return found.fault;
   }
 
