@@ -1,10 +1,10 @@
 import { type DatabaseRef, isBackedUp } from "../../../shared/database/kinds.ts";
+import { listRestores } from "../../../shared/database/operations/restores.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
 import { naming } from "../../../shared/resources/operations/database-fields.ts";
 import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
 import { isDryRun } from "../../../shared/resources/operations/rehearsal.ts";
-import { RESTORE_KINDS } from "../../../shared/resources/operations/restore.ts";
 import { UPGRADE_KINDS } from "../../../shared/resources/operations/upgrade.ts";
 import type { BackupPolicy } from "../../../shared/resources/policy/backup-policy.ts";
 import type { Problem } from "../../../shared/resources/policy/protection.ts";
@@ -23,12 +23,9 @@ export async function operationFailures(
   return lastingFailure({ type: isMysql ? "RestoreFailed" : "UpgradeFailed" }, recent, firing);
 }
 
-async function restoreEndings(kube: KubeClient, { namespace, name }: DatabaseRef): Promise<Ending[]> {
-  const restores = (
-    await Promise.all(RESTORE_KINDS.map((kind) => kube.list(kind, naming({ namespace, name }, "mysql"))))
-  ).flat();
-  return restores
-    .filter((restore) => restore.spec?.pxcCluster === name && hasEnded(restore))
+async function restoreEndings(kube: KubeClient, database: DatabaseRef): Promise<Ending[]> {
+  return (await listRestores(kube, database))
+    .filter(hasEnded)
     .flatMap((restore) =>
       endingOf(restore, restore.status?.state === "Failed" ? (restore.status.comments ?? "") : undefined),
     );
