@@ -1,9 +1,9 @@
 import { newBackup, newDrill, newRestore, newUpgrade } from "../../shared/api/new-operations.ts";
 import { hasEnded, operationDetail } from "../../shared/api/operation-view.ts";
-import type { RestoreRequest } from "../../shared/api/requests.ts";
 import {
   backupRequestSchema,
   drillRequestSchema,
+  type RestoreRequest,
   refuseStrayFields,
   restoreRequestSchema,
   upgradeRequestSchema,
@@ -12,7 +12,7 @@ import { permittedUpgrade, refuseRivals } from "../../shared/api/upgrade-permiss
 import { operationDetailSchema } from "../../shared/api/views.ts";
 import type { Database } from "../../shared/database/database.ts";
 import { planPoint } from "../../shared/database/history/plan.ts";
-import { readDatabase, refOf } from "../../shared/database/kinds.ts";
+import { BACKED_UP_KINDS, loadDatabase, refOf } from "../../shared/database/kinds.ts";
 import { serverTimelineOf } from "../../shared/database/lineage.ts";
 import { policyAmong } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
@@ -26,11 +26,10 @@ import { backupKind } from "../../shared/resources/operations/backup.ts";
 import { drillKind } from "../../shared/resources/operations/drill.ts";
 import { restoreKind } from "../../shared/resources/operations/restore.ts";
 import { UPGRADE_KINDS, upgradeKind } from "../../shared/resources/operations/upgrade.ts";
-import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { demand } from "../access/caller.ts";
 import { type CreateCall, type Created, createOnce } from "./create-once.ts";
-import { type Endpoint, endpoint, findObject, STORAGE_COST } from "./endpoint.ts";
+import { type Endpoint, endpoint, findObject, ofKind, STORAGE_COST } from "./endpoint.ts";
 import { toCreate } from "./rights.ts";
 
 const CREATES = { method: "POST", status: 201, answer: operationDetailSchema, cost: STORAGE_COST } as const;
@@ -43,7 +42,7 @@ export const createEndpoints: Endpoint[] = [
     summary: "Back up a MySQL database now",
     body: backupRequestSchema,
     async handle(call) {
-      const cluster = readDatabase(await admit(call, backupKind, pxcClusterKind));
+      const cluster = await admitBackedUp(call, backupKind);
       const policy = policyAmong(await call.fleet.mirror(backupPolicyKind), refOf(cluster));
       return answer(await createOnce(call, backupKind, async () => newBackup(call.body, cluster, policy)));
     },
@@ -56,17 +55,17 @@ export const createEndpoints: Endpoint[] = [
     body: restoreRequestSchema,
     async handle(call) {
       const { body, kube } = call;
-      const cluster = readDatabase(await admit(call, restoreKind, pxcClusterKind));
+      const cluster = await admitBackedUp(call, restoreKind);
       if (body.target) refuseStrayFields(body.target);
       if (body.undo && (body.backup || body.target || body.timeline))
         throw new Refusal("InvalidTarget", "undo chooses its own backup. Leave out backup, target and timeline.");
       if (!body.tables) requireConfirmation(body, "A restore replaces all the data of");
       const created = await createOnce(call, restoreKind, async () => {
         refuseOutdatedPlan(cluster, body);
-        if (body.backup) return newRestore({ ...body, backup: body.backup });
+        if (body.backup) return newRestore({ ...body, backup: body.backup }, cluster);
         const target = body.target ? parseTarget(body.target) : ({ type: body.undo ? "undo" : "backup" } as const);
         const { backup, timeline, plannedOn } = await planPoint(kube, cluster, target, { timeline: body.timeline });
-        return newRestore({ plannedOn, ...body, backup: backup.name, timeline });
+        return newRestore({ plannedOn, ...body, backup: backup.name, timeline }, cluster);
       });
       return answer(created);
     },
@@ -80,7 +79,7 @@ export const createEndpoints: Endpoint[] = [
     async handle(call) {
       const { body, kube, caller } = call;
       const id = { namespace: body.namespace, name: body.database };
-      const cluster = await admit(call, upgradeKind, postgresClusterKind);
+      const cluster = await admit(call, upgradeKind, [postgresClusterKind]);
       if (!body.dryRun) {
         await demand(caller, { verb: "patch", kind: postgresClusterKind, ...id });
         requireConfirmation(body, "An upgrade restarts");
@@ -110,19 +109,27 @@ export const createEndpoints: Endpoint[] = [
     summary: "Try a backup in scratch space, or verify its parts",
     body: drillRequestSchema,
     async handle(call) {
-      await admit(call, drillKind, pxcClusterKind);
-      return answer(await createOnce(call, drillKind, async () => newDrill(call.body)));
+      const database = await admitBackedUp(call, drillKind);
+      return answer(await createOnce(call, drillKind, async () => newDrill(call.body, database)));
     },
   }),
 ];
 
 /** The request's database, if the caller may see it and create this kind beside it. */
-async function admit<T extends KubeObject>(call: CreateCall, kind: Kind, databaseKind: Kind<T>): Promise<T> {
+async function admit<T extends KubeObject>(
+  call: CreateCall,
+  kind: Kind,
+  databaseKinds: readonly Kind<T>[],
+): Promise<T> {
   const { namespace, database: name } = call.body;
   await demand(call.caller, toCreate(kind, namespace));
   if (call.settings.disabledKinds.includes(kind.kind))
     throw new Refusal("KindDisabled", `Nothing would run a ${kind.kind}. Take it out of REFLOAT_DISABLED_KINDS.`);
-  return findObject(call, [databaseKind], { namespace, name });
+  return findObject(call, ofKind(databaseKinds, (call.body as { kind?: string }).kind), { namespace, name });
+}
+
+async function admitBackedUp(call: CreateCall, kind: Kind): Promise<Database> {
+  return loadDatabase(call.kube, await admit(call, kind, BACKED_UP_KINDS));
 }
 
 /** The worker checks this again, once the restore has the database to itself. */

@@ -8,7 +8,7 @@ import {
   HEALTHS,
   rightsViewSchema,
 } from "../../shared/api/views.ts";
-import { isBackedUp, readDatabase, refOf } from "../../shared/database/kinds.ts";
+import { isBackedUp, refOf } from "../../shared/database/kinds.ts";
 import { policyAmong } from "../../shared/database/policy.ts";
 import type { Kind } from "../../shared/kube/kube-client.ts";
 import { backupKind } from "../../shared/resources/operations/backup.ts";
@@ -17,7 +17,7 @@ import { restoreKind } from "../../shared/resources/operations/restore.ts";
 import { upgradeKind } from "../../shared/resources/operations/upgrade.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { listable } from "../access/caller.ts";
-import { type Endpoint, endpoint, findAtPath, kindQuery, pageFields } from "./endpoint.ts";
+import { databaseAtPath, type Endpoint, endpoint, kindQuery, pageFields } from "./endpoint.ts";
 import { mirroredKind } from "./fleet.ts";
 import { toCreate, toSeeChanges } from "./rights.ts";
 
@@ -55,11 +55,8 @@ export const databaseEndpoints: Endpoint[] = [
     query: kindQuery,
     answer: databaseViewSchema,
     async handle(call) {
-      const database = await findAtPath(call, DATABASE_KINDS);
-      const view = databaseView(
-        readDatabase(database),
-        policyAmong(await call.fleet.mirror(backupPolicyKind), refOf(database)),
-      );
+      const database = await databaseAtPath(call, DATABASE_KINDS);
+      const view = databaseView(database, policyAmong(await call.fleet.mirror(backupPolicyKind), refOf(database)));
       return withFreshness(view, (await call.fleet.vitals()).liveness, Date.now());
     },
   }),
@@ -71,8 +68,8 @@ export const databaseEndpoints: Endpoint[] = [
     query: kindQuery,
     answer: rightsViewSchema,
     async handle(call) {
-      const { kind, metadata } = await findAtPath(call, DATABASE_KINDS);
-      const mysql = isBackedUp({ kind });
+      const { metadata, family } = await databaseAtPath(call, DATABASE_KINDS);
+      const mysql = isBackedUp({ family });
       const mayCreate = async (made: Kind): Promise<boolean> =>
         !call.settings.disabledKinds.includes(made.kind) && call.caller.may(toCreate(made, metadata.namespace));
       const [backup, restore, drill, upgrade, changes] = await Promise.all([

@@ -1,6 +1,9 @@
 import { z } from "zod";
+import { isDatabase } from "../../shared/api/database-view.ts";
 import { namespaceName, objectName } from "../../shared/api/requests.ts";
 import type { ReadTaskLogs } from "../../shared/api/views.ts";
+import type { Database } from "../../shared/database/database.ts";
+import { loadDatabase } from "../../shared/database/kinds.ts";
 import type { Kind, KubeClient, KubeObject, ObjectName } from "../../shared/kube/kube-client.ts";
 import type { Queues } from "../../shared/queue/queues.ts";
 import type { Settings } from "../../shared/settings.ts";
@@ -68,12 +71,20 @@ export const kindQuery = z.strictObject({ kind: z.string().optional().describe("
 
 export const pathSchema = z.object({ namespace: namespaceName, name: objectName });
 
+export function ofKind<T extends KubeObject>(kinds: readonly Kind<T>[], name: string | undefined): Kind<T>[] {
+  const wanted = kinds.filter(({ kind }) => kind === (name ?? kind));
+  if (wanted.length > 0) return wanted;
+  throw new Rejection(400, "BadRequest", `Set kind to one of: ${kinds.map(({ kind }) => kind).join(", ")}.`);
+}
+
 /** The object that the path names. */
 export function findAtPath<T extends KubeObject>(call: Call<{ kind?: string }>, kinds: readonly Kind<T>[]): Promise<T> {
-  const wanted = kinds.filter(({ kind }) => kind === (call.query.kind ?? kind));
-  if (wanted.length === 0)
-    throw new Rejection(400, "BadRequest", `Set kind to one of: ${kinds.map(({ kind }) => kind).join(", ")}.`);
-  return findObject(call, wanted, parseInput(pathSchema, call.params, "The path"));
+  return findObject(call, ofKind(kinds, call.query.kind), parseInput(pathSchema, call.params, "The path"));
+}
+
+/** The database of one of these kinds that the path names. */
+export async function databaseAtPath(call: Call<{ kind?: string }>, kinds: readonly Kind[]): Promise<Database> {
+  return loadDatabase(call.kube, await findAtPath(call, kinds));
 }
 
 /** Rights come first, so that a refusal does not tell whether the object exists. */
@@ -91,7 +102,7 @@ export async function findObject<T extends KubeObject>(
     throw new Rejection(404, "NotFound", `Refloat does not serve namespace ${namespace}. See WATCH_NAMESPACE.`);
 
   const [found, twin] = (await Promise.all(allowed.map((kind) => kube.get(kind, id)))).filter(
-    (one) => one !== undefined,
+    (one): one is Awaited<T> => one !== undefined && isDatabase(one),
   );
   const names = allowed.map(({ kind }) => kind).join(" or ");
   if (!found) throw new Rejection(404, "NotFound", `There is no ${names} "${name}" in namespace ${namespace}.`);

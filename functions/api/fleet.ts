@@ -87,7 +87,7 @@ export class Fleet {
       const ref = refOf(database);
       const policy = policyAmong(naming.get(`${ref.namespace}/${ref.name}`) ?? [], ref);
       const known = this.#databases.get(database);
-      const view = known && known.policy === policy ? known.view : databaseView(readDatabase(database), policy);
+      const view = known && known.policy === policy ? known.view : databaseView(readDatabase(database, policy), policy);
       this.#databases.set(database, { policy, view });
       return withFreshness(view, liveness, Date.now());
     });

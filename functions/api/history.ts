@@ -5,15 +5,22 @@ import { findChanges, foundChangesSchema } from "../../shared/database/history/f
 import { planPoint } from "../../shared/database/history/plan.ts";
 import { pointPlanSchema } from "../../shared/database/history/point-plan.ts";
 import { historySchema, readHistory } from "../../shared/database/history/timeline.ts";
-import { readDatabase, refOf } from "../../shared/database/kinds.ts";
+import { BACKED_UP_KINDS, refOf } from "../../shared/database/kinds.ts";
 import { previewRetention, retentionPreviewSchema } from "../../shared/database/retention/preview.ts";
 import { parseTarget } from "../../shared/recovery/target.ts";
 import { drillKind } from "../../shared/resources/operations/drill.ts";
-import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { demand } from "../access/caller.ts";
 import { DATABASE_PATH } from "./databases.ts";
-import { type Endpoint, endpoint, findAtPath, kindQuery, STORAGE_COST, wholeNumber } from "./endpoint.ts";
+import {
+  databaseAtPath,
+  type Endpoint,
+  endpoint,
+  findAtPath,
+  kindQuery,
+  STORAGE_COST,
+  wholeNumber,
+} from "./endpoint.ts";
 import { Rejection } from "./rejection.ts";
 import { toList, toSeeBackups, toSeeChanges } from "./rights.ts";
 
@@ -37,7 +44,7 @@ export function historyEndpoints(): Endpoint[] {
       answer: historySchema,
       cost: STORAGE_COST,
       async handle(call) {
-        const cluster = readDatabase(await findAtPath(call, [pxcClusterKind]));
+        const cluster = await databaseAtPath(call, BACKED_UP_KINDS);
         await demand(call.caller, ...toSeeBackups(cluster.metadata.namespace));
         return readHistory(call.kube, cluster);
       },
@@ -57,7 +64,7 @@ export function historyEndpoints(): Endpoint[] {
       cost: STORAGE_COST,
       async handle(call) {
         const { type, backup, timeline } = call.query;
-        const cluster = readDatabase(await findAtPath(call, [pxcClusterKind]));
+        const cluster = await databaseAtPath(call, BACKED_UP_KINDS);
         await demand(call.caller, ...toSeeBackups(cluster.metadata.namespace));
         refuseStrayFields(call.query);
         const target = type === "backup" || type === "undo" ? { type } : parseTarget(call.query);
@@ -81,7 +88,7 @@ export function historyEndpoints(): Endpoint[] {
       cost: STORAGE_COST,
       async handle(call) {
         const { table, minRows, limit } = call.query;
-        const cluster = readDatabase(await findAtPath(call, [pxcClusterKind]));
+        const cluster = await databaseAtPath(call, BACKED_UP_KINDS);
         await demand(call.caller, toSeeChanges(cluster.metadata.namespace));
         const until = call.query.until ? Date.parse(call.query.until) : Date.now();
         const since = call.query.since ? Date.parse(call.query.since) : until - DAY_MS;

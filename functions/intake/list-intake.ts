@@ -1,3 +1,4 @@
+import { selectorFor } from "../../shared/api/database-view.ts";
 import { messageOf } from "../../shared/errors.ts";
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
 import { Memo } from "../api/memo.ts";
@@ -46,7 +47,11 @@ export function listIntake({ settings, log, kube, onObject }: IntakeOptions): In
   return {
     async mirror<T extends KubeObject>(kind: Kind<T>) {
       const list = async (): Promise<KubeObject[]> =>
-        (await Promise.all(scopesOf(settings).map((namespace) => kube.list(kind, { namespace })))).flat();
+        (
+          await Promise.all(
+            scopesOf(settings).map((namespace) => kube.list(kind, { namespace, labelSelector: selectorFor(kind) })),
+          )
+        ).flat();
       return (await lists.get(kind.kind, list)) as T[];
     },
     setLeading,

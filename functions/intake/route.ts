@@ -1,3 +1,4 @@
+import { isDatabase } from "../../shared/api/database-view.ts";
 import { permittedUpgrade } from "../../shared/api/upgrade-permission.ts";
 import type { KubeObject } from "../../shared/kube/kube-client.ts";
 import { BINDING_QUEUES, DATABASE_QUEUES, KIND_QUEUES, type Wake } from "../../shared/queue/work-key.ts";
@@ -5,18 +6,18 @@ import { ALLOW_UPGRADE, CLEANUP_FINALIZER, OPERATION, QUEUE_LABEL, WAKE } from "
 import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
 import { resourceBindingKind } from "../../shared/resources/fleet/resource-binding.ts";
 import { type Backup, backupKind, pxcBackupKind } from "../../shared/resources/operations/backup.ts";
-import { hasEnded, parseReference } from "../../shared/resources/operations/operation-kinds.ts";
+import { databaseNamedBy, hasEnded, parseReference } from "../../shared/resources/operations/operation-kinds.ts";
 import { UPGRADE_KINDS } from "../../shared/resources/operations/upgrade.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { statefulSetKind } from "../../shared/resources/workloads.ts";
 import type { Settings } from "../../shared/settings.ts";
 import { routeBinding } from "./route-binding.ts";
-import { routeDatabase } from "./route-database.ts";
+import { archiveOf, routeDatabase } from "./route-database.ts";
 
 /** The keys to run when this object is added, changed or deleted. All but a Work's binding are in its own namespace. */
 export function route(object: KubeObject): Wake[] {
-  return (
-    routeBinding(object) ?? [...routeByKind(object), ...(KIND_QUEUES.has(object.kind) ? routeDatabase(object) : [])]
-  );
+  const isWatched = KIND_QUEUES.has(object.kind) || (object.kind === statefulSetKind.kind && isDatabase(object));
+  return routeBinding(object) ?? [...routeByKind(object), ...(isWatched ? routeDatabase(object) : [])];
 }
 
 function routeByKind(object: KubeObject): Wake[] {
@@ -27,10 +28,12 @@ function routeByKind(object: KubeObject): Wake[] {
     const queues = KIND_QUEUES.get(key.kind) ?? [];
     return queues.filter((queue) => only === undefined || queue === only).map((queue) => ({ queue, key }));
   };
+  const operation = wakes(parseReference(annotations[OPERATION]));
+  if (object.kind === statefulSetKind.kind && isDatabase(object)) return operation;
+  if (labels[QUEUE_LABEL] === "archive") return archiveOf(parseReference(annotations[WAKE]), namespace);
   if (!KIND_QUEUES.has(object.kind)) return wakes(parseReference(annotations[WAKE]), labels[QUEUE_LABEL] ?? "");
 
   const own = wakes({ kind: object.kind, name });
-  const operation = wakes(parseReference(annotations[OPERATION]));
   switch (object.kind) {
     case pxcClusterKind.kind:
       return [...own, ...operation];
@@ -42,10 +45,7 @@ function routeByKind(object: KubeObject): Wake[] {
       ];
     case pxcBackupKind.kind:
     case backupKind.kind:
-      return [
-        ...(isAtRest(object as Backup) ? [] : own),
-        ...wakes({ kind: pxcClusterKind.kind, name: (object as Backup).spec?.pxcCluster }, "archive"),
-      ];
+      return [...(isAtRest(object as Backup) ? [] : own), ...archiveOf(databaseNamedBy(object), namespace)];
     default:
       return own;
   }

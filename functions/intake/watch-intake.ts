@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { selectorFor } from "../../shared/api/database-view.ts";
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
 import type { Watch } from "../../shared/kube/watch.ts";
 import { mirroredKinds } from "../api/fleet.ts";
@@ -23,7 +24,10 @@ export function watchIntake({ settings, log, kube, onObject }: IntakeOptions): I
       const tell = (object: KubeObject, previous?: KubeObject, isNew?: boolean): void => {
         if (leading && queued.has(kind)) onObject(object, previous, isNew);
       };
-      return { kind, watch: kube.watch(kind, { ...common, namespace, onObject: tell }) };
+      return {
+        kind,
+        watch: kube.watch(kind, { ...common, namespace, labelSelector: selectorFor(kind), onObject: tell }),
+      };
     }),
   );
   const queueing = mirrored.filter(({ kind }) => queued.has(kind)).map(({ watch }) => watch);

@@ -1,5 +1,5 @@
 import type { Kind, ListOptions } from "../../shared/kube/kube-client.ts";
-import { QUEUE_LABEL } from "../../shared/resources/annotations.ts";
+import { PROTECTED_LABEL, QUEUE_LABEL } from "../../shared/resources/annotations.ts";
 import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
 import { BINDING_KEY, resourceBindingKind, workKind } from "../../shared/resources/fleet/resource-binding.ts";
 import { backupKind, pxcBackupKind } from "../../shared/resources/operations/backup.ts";
@@ -8,6 +8,7 @@ import { pxcRestoreKind, restoreKind } from "../../shared/resources/operations/r
 import { pgUpgradeKind, upgradeKind } from "../../shared/resources/operations/upgrade.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
+import { statefulSetKind } from "../../shared/resources/workloads.ts";
 import type { Settings } from "../../shared/settings.ts";
 
 /** Each kind, and the other kinds whose keys it wakes. */
@@ -43,6 +44,7 @@ export function watchedKinds(
   const all = [
     ...needed.map(([kind]) => ({ kind })),
     ...workloads.map((kind) => ({ kind, labelSelector: QUEUE_LABEL })),
+    ...(workloads.length > 0 ? [{ kind: statefulSetKind, labelSelector: PROTECTED_LABEL }] : []),
     ...(hasBindings ? [{ kind: resourceBindingKind }] : []),
   ];
   // Works are in their members' namespaces, so they are watched everywhere, whichever namespaces are served.

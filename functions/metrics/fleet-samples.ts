@@ -10,6 +10,7 @@ import {
 } from "../../shared/api/views.ts";
 import { triedImage } from "../../shared/database/image.ts";
 import type { Drill } from "../../shared/resources/operations/drill.ts";
+import { databaseOfOperation } from "../../shared/resources/operations/operation-kinds.ts";
 import type { Sample } from "./gauges.ts";
 
 export function databaseSamples(databases: DatabaseView[], drills: Drill[], now: Date): Sample[] {
@@ -70,8 +71,9 @@ export function operationSamples(operations: OperationView[], now: Date): Sample
 
 function lastPasses(drills: Drill[]): Map<string, string> {
   const passedAt = new Map<string, string>();
-  for (const { metadata, spec, status } of drills.filter((drill) => !triedImage(drill))) {
-    const database = `${metadata.namespace}/${spec?.pxcCluster}`;
+  for (const drill of drills.filter((one) => !triedImage(one))) {
+    const { spec, status } = drill;
+    const database = databaseOfOperation(drill) ?? "";
     const at = status?.state === "Succeeded" && spec?.mode !== "Verify" ? status.completed : undefined;
     if (at && at > (passedAt.get(database) ?? "")) passedAt.set(database, at);
   }

@@ -18,7 +18,7 @@ addDatabaseCommands(program);
 program
   .command("sql")
   .description("open a client on a database as its administrator, or run the SQL piped in")
-  .argument("<name>", "a PerconaXtraDBCluster or a PostgresCluster")
+  .argument("<name>", "a PerconaXtraDBCluster, a PostgresCluster or a protected StatefulSet")
   .option("-n, --namespace <namespace>", "its namespace", "default")
   .addOption(new Option("--engine <engine>", "where both kinds have that name").choices(["mysql", "postgres"]))
   .action(async (name, options) => (await import("./commands/sql.ts")).sql(name, options));

@@ -1,13 +1,25 @@
 import type { KubeConfig } from "@kubernetes/client-node";
+import { DATABASE_KINDS, selectorFor } from "../../shared/api/database-view.ts";
 import type { Database } from "../../shared/database/database.ts";
-import { getDatabase } from "../../shared/database/kinds.ts";
+import {
+  BACKED_UP_KINDS,
+  getDatabase,
+  namedDatabase,
+  protectedSets,
+  readDatabase,
+} from "../../shared/database/kinds.ts";
+import { findPolicy } from "../../shared/database/policy.ts";
+import { mysqlContainer } from "../../shared/database/readers/mysql-container.ts";
 import { Refusal } from "../../shared/errors.ts";
 import { connectContext } from "../../shared/kube/connect.ts";
-import type { Kind, KubeClient, KubeObject } from "../../shared/kube/kube-client.ts";
+import { type Kind, type KubeClient, type KubeObject, unlessForbidden } from "../../shared/kube/kube-client.ts";
 import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
 import { isTemplate } from "../../shared/resources/fleet/resource-binding.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
+import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
+import { statefulSetKind } from "../../shared/resources/workloads.ts";
 import { shellQuote } from "../stack/env-file.ts";
+import { badUsage } from "./program/exit-codes.ts";
 import { commandName } from "./program/invocation.ts";
 import type { OutputOptions } from "./terminal/output.ts";
 
@@ -50,19 +62,76 @@ export function openSession(options: KubeOptions): Session {
   };
 }
 
-export async function requireMysql(session: Session, name: string): Promise<Database> {
-  const cluster = await getDatabase(session.kube, { namespace: session.namespace, name });
-  if (cluster) return cluster;
-  if (await session.kube.get(postgresClusterKind, { namespace: session.namespace, name }).catch(() => undefined)) {
+/** Reads `NAME` or `KIND/NAME`, with the kind as kubectl takes it. */
+export function parseDatabase(text: string): { kinds: readonly Kind[]; name: string } {
+  const [word = "", name] = text.split(/\/(.*)/);
+  if (name === undefined) return { kinds: BACKED_UP_KINDS, name: text };
+  if (/^(sts|statefulsets?(\.apps)?)$/i.test(word)) return { kinds: [statefulSetKind], name };
+  if (/^(pxcs?|perconaxtradbclusters?(\.pxc\.percona\.com)?)$/i.test(word)) return { kinds: [pxcClusterKind], name };
+  throw badUsage(`"${word}" is no kind of database that Refloat backs up. Write statefulset/NAME or pxc/NAME.`);
+}
+
+/** The database of that name, if there is one. A StatefulSet counts only with a BackupPolicy. */
+export async function findMysql({ kube, namespace }: Session, text: string): Promise<Database | undefined> {
+  const { kinds, name } = parseDatabase(text);
+  const cluster = kinds.includes(pxcClusterKind)
+    ? await getDatabase(kube, namedDatabase({ namespace, name })).catch(unlessForbidden)
+    : undefined;
+  const ref = { kind: statefulSetKind.kind, namespace, name };
+  const policy = kinds.includes(statefulSetKind) ? await findPolicy(kube, ref).catch(unlessForbidden) : undefined;
+  const [set] = policy ? await protectedSets(kube, [policy]) : [];
+  if (cluster && set) throw badUsage(`Two databases are named ${name}. Write pxc/${name} or statefulset/${name}.`);
+  // Where neither is found, a missing right is the likelier cause, and is reported.
+  if (!cluster && !set && kinds.includes(pxcClusterKind)) await kube.get(pxcClusterKind, ref);
+  return cluster ?? set;
+}
+
+export async function requireMysql(session: Session, text: string): Promise<Database> {
+  const database = await findMysql(session, text);
+  if (database) return database;
+  const { kinds, name } = parseDatabase(text);
+  const find = <T extends KubeObject>(kind: Kind<T>): Promise<T | undefined> =>
+    session.kube.get(kind, { namespace: session.namespace, name }).catch(() => undefined);
+  if (await find(postgresClusterKind)) {
     const why = "Refloat upgrades PostgreSQL, and backs up and restores MySQL and MariaDB.";
     throw new Refusal("WrongEngine", `${name} is a PostgresCluster. ${why}`);
   }
-  throw await notFound(session, [pxcClusterKind], name);
+  const set = kinds.includes(statefulSetKind) && (await find(statefulSetKind));
+  if (set && mysqlContainer(set, {}))
+    throw new Refusal(
+      "NotProtected",
+      `StatefulSet ${name} has no BackupPolicy. Run \`${session.command("protect", `statefulset/${name}`, "--storage", "URL")}\`.`,
+    );
+  throw await notFound(session, kinds, name);
+}
+
+/** Every database in the session's scope. Whoever may not list StatefulSets still sees the others. */
+export async function listDatabases(session: Session): Promise<Database[]> {
+  const [clusters, policies] = await Promise.all([
+    listAll(
+      session,
+      DATABASE_KINDS.filter((kind) => kind !== statefulSetKind),
+    ),
+    listAll(session, [backupPolicyKind]),
+  ]);
+  const sets = await protectedSets(session.kube, policies).catch(unlessForbidden);
+  return [...clusters.map((cluster) => readDatabase(cluster)), ...(sets ?? [])];
 }
 
 /** Names the objects that do exist, where the user may list them. */
-export async function notFound({ kube, namespace }: Session, kinds: readonly Kind[], name: string): Promise<Refusal> {
-  const lists = await Promise.all(kinds.map((kind) => kube.list(kind, { namespace }).catch((): KubeObject[] => [])));
+export async function notFound(
+  { kube, namespace }: Session,
+  kinds: readonly Kind[],
+  name: string,
+  { unprotected = false } = {},
+): Promise<Refusal> {
+  const lists = await Promise.all(
+    kinds.map((kind) =>
+      kube
+        .list(kind, { namespace, labelSelector: unprotected ? undefined : selectorFor(kind) })
+        .catch((): KubeObject[] => []),
+    ),
+  );
   const known = lists.flat().map(({ metadata }) => metadata.name);
   const mend = known.length > 0 ? `It has: ${known.slice(0, 10).join(", ")}.` : "Choose another namespace with -n.";
   const what = kinds.map(({ kind }) => kind).join(" or ");

@@ -1,11 +1,12 @@
-import { DATABASE_KINDS } from "../../shared/api/database-view.ts";
+import { DATABASE_KINDS, isDatabase } from "../../shared/api/database-view.ts";
 import type { Database, Family } from "../../shared/database/database.ts";
 import { getDatabase } from "../../shared/database/kinds.ts";
 import { Refusal } from "../../shared/errors.ts";
-import type { KubeClient, ObjectName } from "../../shared/kube/kube-client.ts";
+import { type KubeClient, type ObjectName, unlessForbidden } from "../../shared/kube/kube-client.ts";
 import { secretReader } from "../../shared/kube/secrets.ts";
+import { statefulSetKind } from "../../shared/resources/workloads.ts";
 import type { MembersView } from "../../workers/hosts/host.ts";
-import { hostOf } from "../../workers/hosts/host-of.ts";
+import { membersOf } from "../../workers/hosts/host-of.ts";
 import type { Hosts } from "../../workers/hosts/hosts.ts";
 
 /** How a database's administrator signs in. The names are those that mysql2 and pg take. */
@@ -16,22 +17,30 @@ export interface Login {
   password: string;
 }
 
-/** The PerconaXtraDBCluster and the PostgresCluster of this name, where they exist. */
+/** The databases of this name, of any kind. */
 export async function findDatabases(kube: KubeClient, id: ObjectName): Promise<Database[]> {
-  const found = await Promise.all(DATABASE_KINDS.map(({ kind }) => getDatabase(kube, { ...id, kind })));
-  return found.filter((database) => database !== undefined);
+  const found = await Promise.all(
+    DATABASE_KINDS.map(({ kind }) =>
+      getDatabase(kube, { ...id, kind }).catch((error) =>
+        kind === statefulSetKind.kind ? unlessForbidden(error) : Promise.reject(error),
+      ),
+    ),
+  );
+  return found.filter((database) => database !== undefined).filter(isDatabase);
 }
 
 /** The first ready member's login. With none ready it throws the cause, as a passing fault. */
 export async function findLogin(kube: KubeClient, hosts: Hosts, database: Database): Promise<Login> {
   const { namespace, name } = database.metadata;
-  const view = await hostOf({ kube, hosts }, database).members();
+  const view = await membersOf({ kube, hosts }, database);
   const member = view.members.find(({ ready }) => ready);
   if (!member) throw new Error(`${name} is not answering: ${whyDown(view)}`);
   const read = async (secretKey: string): Promise<string> =>
     (await secretReader(kube, namespace)({ secretName: view.secretName, secretKey })) ?? "";
   const { host, port } = member;
-  if (database.family === "mysql") return { host, port, user: "root", password: await read("root") };
+  const { password = { secretKey: "root" }, replicated } = view.replicated ?? {};
+  if (database.family === "mysql")
+    return { host, port, user: replicated?.user ?? "root", password: await read(password.secretKey) };
   return { host, port, user: await read("user"), password: await read("password") };
 }
 

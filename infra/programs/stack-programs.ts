@@ -14,7 +14,7 @@ const SERVERS: ProgramSet = {
     "openssl=3",
   ],
 };
-const MYSQL: ProgramSet = { name: "mysql", packages: ["mysql-server=8.4.2", "mysql-client=8.4.2"] };
+export const MYSQL: ProgramSet = { name: "mysql", packages: ["mysql-server=8.4.2", "mysql-client=8.4.2"] };
 const POSTGRES_VERSIONS = ["14.23", "15.18", "18.6"];
 
 /** The folders that hold the embedded stack's programs. */

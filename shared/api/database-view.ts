@@ -1,13 +1,23 @@
 import type { Database } from "../database/database.ts";
-import type { Kind } from "../kube/kube-client.ts";
-import { OPERATION } from "../resources/annotations.ts";
+import type { Kind, KubeObject } from "../kube/kube-client.ts";
+import { OPERATION, PROTECTED_LABEL } from "../resources/annotations.ts";
 import { postgresClusterKind } from "../resources/crunchy/postgres-cluster.ts";
 import { pxcClusterKind } from "../resources/percona/pxc-cluster.ts";
 import type { BackupPolicy } from "../resources/policy/backup-policy.ts";
 import { type Protection, readProtection } from "../resources/policy/protection.ts";
+import { statefulSetKind } from "../resources/workloads.ts";
 import { API_ROOT, type DatabaseView, HEALTHS } from "./views.ts";
 
-export const DATABASE_KINDS: readonly Kind[] = [pxcClusterKind, postgresClusterKind];
+export const DATABASE_KINDS: readonly Kind[] = [pxcClusterKind, postgresClusterKind, statefulSetKind];
+
+/** What a list of this kind selects by. Most StatefulSets are no database of Refloat's. */
+export function selectorFor(kind: Kind): string | undefined {
+  return kind === statefulSetKind ? PROTECTED_LABEL : undefined;
+}
+
+export function isDatabase({ kind, metadata }: KubeObject): boolean {
+  return kind !== statefulSetKind.kind || metadata.labels?.[PROTECTED_LABEL] !== undefined;
+}
 
 export function databaseView(database: Database, policy?: BackupPolicy): DatabaseView {
   const { kind, metadata, status } = database;

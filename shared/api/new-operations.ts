@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { Database } from "../database/database.ts";
-import { findStorage } from "../database/lookup.ts";
+import { refOf } from "../database/kinds.ts";
+import { findStorage, refuseInPlace } from "../database/lookup.ts";
 import { parseTables } from "../engines/mysql/table-name.ts";
 import { Refusal } from "../errors.ts";
 import { kubeTime } from "../format.ts";
@@ -10,6 +11,7 @@ import { DRIVE, DRY_RUN, PLANNED_ON, TIMELINE } from "../resources/annotations.t
 import type { PostgresCluster } from "../resources/crunchy/postgres-cluster.ts";
 import { backupKind } from "../resources/operations/backup.ts";
 import { drillKind } from "../resources/operations/drill.ts";
+import { targeting } from "../resources/operations/operation-kinds.ts";
 import { restoreKind } from "../resources/operations/restore.ts";
 import { type Upgrade, upgradeKind } from "../resources/operations/upgrade.ts";
 import type { BackupPolicy } from "../resources/policy/backup-policy.ts";
@@ -36,15 +38,16 @@ export function regularStorage(cluster: Database, policy?: BackupPolicy): string
 export function newBackup(request: BackupRequest, cluster: Database, policy?: BackupPolicy): NewOperation {
   const storageName = request.storage ?? usualStorage(cluster, policy);
   findStorage(cluster, storageName, "storage");
-  return newOperation(backupKind, request, { pxcCluster: request.database, storageName });
+  return newOperation(backupKind, request, { ...targeting(refOf(cluster)), storageName });
 }
 
 /** The caller has chosen the backup, by `planPoint` where the request named none. */
-export function newRestore(request: RestoreRequest & { backup: string }): NewOperation {
-  const { database, backup, target, timeline, tables, plannedOn } = request;
+export function newRestore(request: RestoreRequest & { backup: string }, into: Database): NewOperation {
+  const { backup, target, timeline, tables, plannedOn } = request;
   if (target) parseTarget(target);
   if (tables) parseTables(tables);
-  const spec = { pxcCluster: database, backupName: backup, pitr: target, tables };
+  else refuseInPlace(into);
+  const spec = { ...targeting(refOf(into)), backupName: backup, pitr: target, tables };
   // `plannedOn` is left out for tables, which are restored beside the live data whatever its timeline.
   const marks = { ...(timeline && { [TIMELINE]: timeline }), ...(plannedOn && !tables && { [PLANNED_ON]: plannedOn }) };
   const annotations = Object.keys(marks).length > 0 ? marks : undefined;
@@ -81,9 +84,9 @@ export function newUndo(request: Omit<UpgradeRequest, "toVersion">, { metadata, 
   return newOperation(upgradeKind, request, spec);
 }
 
-export function newDrill(request: DrillRequest): NewOperation {
-  const { database, backup, mode } = request;
-  return newOperation(drillKind, request, { pxcCluster: database, backupName: backup, mode });
+export function newDrill(request: DrillRequest, database: Database): NewOperation {
+  const { backup, mode } = request;
+  return newOperation(drillKind, request, { ...targeting(refOf(database)), backupName: backup, mode });
 }
 
 /** Such as `cluster1-backup-SUFFIX`, short enough for a label's value. */
@@ -92,7 +95,12 @@ export function operationName(database: string, kind: Kind, suffix: string): str
   return database.slice(0, 63 - tail.length).replace(/[.-]+$/, "") + tail;
 }
 
-function newOperation(kind: Kind, request: Named, spec: object, annotations?: Record<string, string>): NewOperation {
+export function newOperation(
+  kind: Kind,
+  request: Named,
+  spec: object,
+  annotations?: Record<string, string>,
+): NewOperation {
   const stamp = kubeTime(new Date()).replace(/\D/g, "");
   const name = request.name ?? operationName(request.database, kind, `${stamp}-${randomBytes(2).toString("hex")}`);
   const metadata = { namespace: request.namespace, name, annotations };

@@ -3,6 +3,7 @@ import type { Kind, KubeObject } from "../kube/kube-client.ts";
 import { REQUESTED_BY, SAFETY_BACKUP } from "../resources/annotations.ts";
 import { BACKUP_KINDS, type Backup } from "../resources/operations/backup.ts";
 import { type Drill, drillKind } from "../resources/operations/drill.ts";
+import { databaseNamedBy } from "../resources/operations/operation-kinds.ts";
 import { readProgress } from "../resources/operations/progress.ts";
 import { isDryRun, readRehearsal } from "../resources/operations/rehearsal.ts";
 import { RESTORE_KINDS, type Restore } from "../resources/operations/restore.ts";
@@ -21,7 +22,6 @@ type Facts = Partial<Pick<OperationView, "database" | "state" | "message" | "com
 
 const FACTS: Record<OperationType, (object: never) => Facts> = {
   backup: ({ metadata, spec, status }: Backup) => ({
-    database: spec?.pxcCluster,
     summary: metadata.annotations?.[SAFETY_BACKUP]
       ? "Safety backup of the data that a restore replaced"
       : `Back up to storage ${spec?.storageName ?? "(none)"}`,
@@ -30,7 +30,6 @@ const FACTS: Record<OperationType, (object: never) => Facts> = {
     completed: status?.completed,
   }),
   restore: (restore: Restore) => ({
-    database: restore.spec?.pxcCluster,
     summary: restoreSummary(restore),
     state: restore.status?.state,
     message: restore.status?.comments,
@@ -38,7 +37,6 @@ const FACTS: Record<OperationType, (object: never) => Facts> = {
   }),
   upgrade: upgradeFacts,
   drill: ({ spec, status }: Drill) => ({
-    database: spec?.pxcCluster,
     summary: `${spec?.mode === "Verify" ? "Verify" : "Drill"} ${status?.backupName ?? spec?.backupName ?? "the newest backup"}`,
     state: status?.state,
     message: status?.message,
@@ -56,7 +54,13 @@ export function operationView(object: KubeObject): OperationView {
   const { kind, metadata } = object;
   const { namespace, name } = metadata;
   const type = operationTypeOf(object);
-  const { database = "", state = "", summary, message, completed } = FACTS[type](object as never);
+  const {
+    database = databaseNamedBy(object)?.name ?? "",
+    state = "",
+    summary,
+    message,
+    completed,
+  } = FACTS[type](object as never);
   const progress = readProgress(object);
   const ended = state === "Succeeded" || state === "Failed";
   const phase = ended ? state : state ? "Running" : "Pending";

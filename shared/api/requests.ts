@@ -12,6 +12,7 @@ export const objectName = text
 const common = {
   namespace: namespaceName,
   database: objectName.describe("The database's name."),
+  kind: text.optional().describe("The database's kind, where two kinds have that name."),
   name: objectName.optional().describe("The new object's name. One is made up when left out."),
 };
 

@@ -27,7 +27,32 @@ export interface Database extends KubeObject {
   /** The database is being deleted, and takes no more writes. */
   leaving: boolean;
   status: DatabaseStatus;
+  terms: Terms;
+  /** Its members are a primary and asynchronous replicas, which Refloat does not run and has to rebuild itself. */
+  replicated?: Replicated;
 }
+
+/** For messages: where a user finds these on this kind of database. */
+export interface Terms {
+  /** The kind, as kubectl takes it. */
+  resource: string;
+  storages: string;
+  archive: string;
+  /** A sentence on how to start it when it is paused. */
+  resume: string;
+}
+
+export interface Replicated {
+  /** Refloat's account. Its password is among `passwords`. */
+  user: string;
+  /** Why no task can work on it, with the mend. */
+  unfit?: string;
+  /** Why its files cannot be replaced, with the mend. */
+  notInPlace?: string;
+}
+
+/** A shorter time between uploads would only keep the archiver busy. */
+export const SHORTEST_INTERVAL_SECONDS = 0.1;
 
 export interface HostSchedule {
   /** The kind of backup that the schedule makes. */

@@ -1,13 +1,19 @@
 import type { Kind, KubeClient, KubeObject, ObjectName } from "../kube/kube-client.ts";
 import { type PostgresCluster, postgresClusterKind } from "../resources/crunchy/postgres-cluster.ts";
 import { type PxcCluster, pxcClusterKind } from "../resources/percona/pxc-cluster.ts";
-import { statefulSetKind } from "../resources/workloads.ts";
+import { type BackupPolicy, backupPolicyKind } from "../resources/policy/backup-policy.ts";
+import { type StatefulSet, statefulSetKind } from "../resources/workloads.ts";
 import type { Database } from "./database.ts";
+import { findPolicy } from "./policy.ts";
+import { connectionOf, type MysqlSet, readMysqlSet } from "./readers/mysql-set.ts";
 import { readPostgres } from "./readers/postgres.ts";
 import { readPxc } from "./readers/pxc.ts";
 
 /** The kinds that a BackupPolicy may name. */
 export const PROTECTABLE_KINDS: readonly Kind[] = [pxcClusterKind, postgresClusterKind, statefulSetKind];
+
+/** The kinds that a backup, a restore or a drill may name. */
+export const BACKED_UP_KINDS: readonly Kind[] = [pxcClusterKind, statefulSetKind];
 
 /** A database, which need not exist any more. */
 export interface DatabaseRef {
@@ -20,8 +26,17 @@ export function refOf({ kind, metadata: { namespace, name } }: KubeObject): Data
   return { kind, namespace, name };
 }
 
-export function readDatabase(object: KubeObject): Database {
-  return object.kind === pxcClusterKind.kind ? readPxc(object as PxcCluster) : readPostgres(object as PostgresCluster);
+/** Of a StatefulSet, `policy` says most. Its replicas' StatefulSets come only with `getDatabase`. */
+export function readDatabase(object: KubeObject, policy?: BackupPolicy, replicaSets?: StatefulSet[]): Database {
+  if (object.kind === pxcClusterKind.kind) return readPxc(object as PxcCluster);
+  const mysql = object.kind === statefulSetKind.kind && readMysqlSet(object as StatefulSet, policy, replicaSets);
+  return mysql || readPostgres(object as PostgresCluster);
+}
+
+/** A database after a write to its object. */
+export function rereadDatabase(database: Database, object: KubeObject): Database {
+  const { policy, replicaSets } = database as Partial<MysqlSet>;
+  return readDatabase(object, policy, replicaSets);
 }
 
 /** Undefined for a kind that is no database's. */
@@ -29,23 +44,55 @@ export function kindOfDatabase({ kind }: Pick<DatabaseRef, "kind">): Kind | unde
   return PROTECTABLE_KINDS.find((candidate) => candidate.kind === kind);
 }
 
-/** Whether Refloat backs this kind up and restores it. Of the others it keeps only the snapshots of upgrades. */
-export function isBackedUp({ kind }: Pick<DatabaseRef, "kind">): boolean {
-  return kind === pxcClusterKind.kind;
+/** Whether Refloat backs a database up and restores it. Of the others it keeps only the snapshots of upgrades. */
+export function isBackedUp({ family }: Pick<Database, "family">): boolean {
+  return family === "mysql";
 }
 
-/** What the `spec.pxcCluster` of a backup, a restore or a drill stands for. */
-export function namedDatabase({ namespace, name }: ObjectName): DatabaseRef {
-  return { kind: pxcClusterKind.kind, namespace, name };
+/** The same for a database that is gone, by its kind and its policy. */
+export function wasBackedUp({ kind }: DatabaseRef, policy: BackupPolicy | undefined): boolean {
+  return kind === pxcClusterKind.kind || (kind === statefulSetKind.kind && policy?.spec?.storages !== undefined);
 }
 
-/** Without a kind, `id` is taken as an operation's `spec.pxcCluster`. */
-export async function getDatabase(kube: KubeClient, id: ObjectName | DatabaseRef): Promise<Database | undefined> {
-  const kind = "kind" in id ? kindOfDatabase(id) : pxcClusterKind;
-  const object = kind && (await kube.get(kind, id));
-  return object && readDatabase(object);
+/** The database that an operation names, or that its notes do. Notes leave the kind out for a Percona cluster. */
+export function namedDatabase({ namespace, name }: ObjectName, kind = pxcClusterKind.kind): DatabaseRef {
+  return { kind, namespace, name };
+}
+
+export async function getDatabase(kube: KubeClient, ref: DatabaseRef): Promise<Database | undefined> {
+  const kind = kindOfDatabase(ref);
+  const object = kind && (await kube.get(kind, ref));
+  return object && loadDatabase(kube, object);
+}
+
+/** Reads what else it takes to know the database that this object is. */
+export async function loadDatabase(kube: KubeClient, object: KubeObject): Promise<Database> {
+  if (object.kind !== statefulSetKind.kind) return readDatabase(object);
+  const { namespace, name: own } = object.metadata;
+  const policy = await findPolicy(kube, refOf(object));
+  const names = [...new Set(connectionOf(object, policy).replicaStatefulSets)].filter((name) => name !== own);
+  const replicaSets = await Promise.all(names.map((name) => kube.get(statefulSetKind, { namespace, name })));
+  return readDatabase(
+    object,
+    policy,
+    replicaSets.filter((set) => set !== undefined),
+  );
+}
+
+/** The StatefulSets that these policies name, as far as they exist and run MySQL. */
+export async function protectedSets(kube: KubeClient, policies: readonly BackupPolicy[]): Promise<Database[]> {
+  const refs = policies.flatMap(({ metadata: { namespace }, spec }) =>
+    spec?.targetRef.kind === statefulSetKind.kind ? [{ ...spec.targetRef, namespace }] : [],
+  );
+  const distinct = new Map(refs.map((ref) => [`${ref.namespace}/${ref.name}`, ref]));
+  const found = await Promise.all([...distinct.values()].map((ref) => getDatabase(kube, ref)));
+  return found.filter((database) => database !== undefined).filter(isBackedUp);
 }
 
 export async function listBackedUp(kube: KubeClient, namespace: string): Promise<Database[]> {
-  return (await kube.list(pxcClusterKind, { namespace })).map(readPxc);
+  const [clusters, policies] = await Promise.all([
+    kube.list(pxcClusterKind, { namespace }),
+    kube.list(backupPolicyKind, { namespace }),
+  ]);
+  return [...clusters.map(readPxc), ...(await protectedSets(kube, policies))];
 }

@@ -7,9 +7,11 @@ import { originSchema, type TimelineOrigin } from "../recovery/origin.ts";
 import { type ArchivePlaces, isSamePlace } from "../repository/archives.ts";
 import { ARCHIVED_TO, EARLIER_ORIGINS, RELEASE, SERVER_TIMELINE, TIMELINE_ORIGIN } from "../resources/annotations.ts";
 import type { Backup } from "../resources/operations/backup.ts";
+import { isOf } from "../resources/operations/operation-kinds.ts";
 import type { Storage } from "../storage/object-store.ts";
 import { storageUrl } from "../storage/storage-from-spec.ts";
 import type { Database } from "./database.ts";
+import { refOf } from "./kinds.ts";
 import { archiveStorage, identityOf, remoteStorage } from "./lookup.ts";
 
 /* What a database's annotations say of its history. Upstream's CRDs would prune these from its status. */
@@ -85,8 +87,7 @@ export function archivePlaces(
 ): ArchivePlaces {
   const current = databases.filter(({ archive }) => archive.storageName).map(archiveStorage);
   const former = backups.flatMap((backup) => {
-    const database =
-      [...databases, ...sources].find(({ metadata }) => metadata.name === backup.spec?.pxcCluster) ?? databases[0];
+    const database = [...databases, ...sources].find((one) => isOf(backup, refOf(one))) ?? databases[0];
     return database ? archivedTo(backup).flatMap((name) => usableStorage(database, name)) : [];
   });
   for (const database of [...databases, ...sources].filter((one) => hasForeignBackup(one, backups)))
@@ -100,14 +101,14 @@ export function archivePlaces(
 }
 
 /** Whether a backup is another database's. It cannot record where this one's binlogs go, so this database must. */
-export function hasForeignBackup({ metadata }: Database, backups: readonly Backup[]): boolean {
-  return backups.some(({ spec }) => spec?.pxcCluster !== metadata.name);
+export function hasForeignBackup(database: Database, backups: readonly Backup[]): boolean {
+  return backups.some((backup) => !isOf(backup, refOf(database)));
 }
 
 /** A storage that has since been removed from the spec, or is no longer a valid bucket, is left out. */
 function usableStorage(database: Database, name: string | undefined): Storage[] {
   try {
-    return [remoteStorage(database, name, "spec.backup.storages")];
+    return [remoteStorage(database, name, database.terms.storages)];
   } catch (error) {
     if (error instanceof Refusal) return [];
     throw error;

@@ -1,28 +1,47 @@
 import { Refusal } from "../errors.ts";
+import { abridged } from "../format.ts";
 import type { KubeClient, KubeObject } from "../kube/kube-client.ts";
 import { secretRefsIn } from "../kube/secret-ref.ts";
 import { secretReader } from "../kube/secrets.ts";
 import type { DatabaseIdentity } from "../repository/manifest-schema.ts";
+import { targeting } from "../resources/operations/operation-kinds.ts";
 import type { StorageSpec } from "../resources/policy/storage-spec.ts";
+import type { TargetRef } from "../resources/target-ref.ts";
 import type { Storage } from "../storage/object-store.ts";
 import { storageFromSpec } from "../storage/storage-from-spec.ts";
 import type { Database } from "./database.ts";
-import { getDatabase, listBackedUp } from "./kinds.ts";
+import { BACKED_UP_KINDS, getDatabase, isBackedUp, listBackedUp, refOf } from "./kinds.ts";
 
-/** The database that an operation's `spec.pxcCluster` names. */
+/** The database that an operation names. */
 export async function requireNamedDatabase(
   kube: KubeClient,
   namespace: string,
-  name: string | undefined,
+  target: TargetRef | undefined,
 ): Promise<Database> {
-  if (!name)
-    throw new Refusal("ClusterNotNamed", "spec.pxcCluster is empty. Set it to the name of a PerconaXtraDBCluster.");
-  const database = await getDatabase(kube, { namespace, name });
-  if (database) return database;
-  const known = (await listBackedUp(kube, namespace)).map(({ metadata }) => metadata.name);
+  if (!target?.name) {
+    const mend = "Set it to the name of a PerconaXtraDBCluster, or in Refloat's own kinds, set spec.targetRef.";
+    throw new Refusal("ClusterNotNamed", `spec.pxcCluster is empty. ${mend}`);
+  }
+  const { kind, name } = target;
+  const kinds = BACKED_UP_KINDS.map((one) => one.kind);
+  if (!kinds.includes(kind))
+    throw new Refusal(
+      "UnsupportedTarget",
+      `spec.targetRef.kind is "${abridged(kind)}". Set it to ${kinds.join(" or ")}.`,
+    );
+  const database = await getDatabase(kube, { kind, namespace, name });
+  if (database && isBackedUp(database)) return database;
+  if (database) {
+    const mend = "If it does, set spec.connection.engine to mysql in its BackupPolicy.";
+    throw new Refusal("WrongEngine", `${kind} "${name}" does not seem to run MySQL or MariaDB. ${mend}`);
+  }
+  const known = (await listBackedUp(kube, namespace))
+    .filter((one) => one.kind === kind)
+    .map(({ metadata }) => metadata.name);
+  const field = "pxcCluster" in targeting(target) ? "spec.pxcCluster" : "spec.targetRef.name";
   throw new Refusal(
     "ClusterNotFound",
-    `PerconaXtraDBCluster "${name}" was not found in namespace ${namespace}. ${chooseFrom(known, "spec.pxcCluster")}`,
+    `${kind} "${name}" was not found in namespace ${namespace}. ${chooseFrom(known, field)}`,
   );
 }
 
@@ -32,7 +51,7 @@ export function findStorage(database: Database, name: string | undefined, field:
   const spec = name && Object.hasOwn(storages, name) ? storages[name] : undefined;
   if (spec) return spec;
   const problem = name
-    ? `Storage "${name}" was not found in spec.backup.storages of cluster ${database.metadata.name}.`
+    ? `Storage "${name}" was not found in ${database.terms.storages} of cluster ${database.metadata.name}.`
     : `${field} is empty.`;
   throw new Refusal("StorageNotFound", `${problem} ${chooseFrom(Object.keys(storages), field)}`);
 }
@@ -42,12 +61,12 @@ export function remoteStorage(
   name: string | undefined,
   field: string,
 ): ReturnType<typeof storageFromSpec> {
-  return storageFromSpec(findStorage(database, name, field), `spec.backup.storages.${name}`);
+  return storageFromSpec(findStorage(database, name, field), `${database.terms.storages}.${name}`);
 }
 
-/** Where the database's binlogs are, or were before `pitr.enabled` was turned off. */
+/** Where the database's binlogs are, or were before its archive was turned off. */
 export function archiveStorage(database: Database): Storage {
-  return remoteStorage(database, database.archive.storageName, "spec.backup.pitr.storageName");
+  return remoteStorage(database, database.archive.storageName, `${database.terms.archive}.storageName`);
 }
 
 export function identityOf({ metadata: { namespace, name, uid } }: KubeObject): DatabaseIdentity {
@@ -64,4 +83,15 @@ function chooseFrom(names: string[], field: string): string {
   return names.length > 0
     ? `Create it, or set ${field} to one of: ${names.slice(0, 10).join(", ")}.`
     : "Create it first.";
+}
+
+/** Call before a restore that replaces all of a database's files. */
+export function refuseInPlace({ replicated }: Database): void {
+  if (replicated?.notInPlace) throw new Refusal("NotRestorableInPlace", replicated.notInPlace);
+}
+
+/** The kind that a manifest records. Readers take a backup without one for a Percona cluster's. */
+export function storedKind(database: Database): string | undefined {
+  const target = targeting(refOf(database));
+  return "targetRef" in target ? target.targetRef.kind : undefined;
 }

@@ -120,3 +120,9 @@ export function isNotFound(error: unknown): error is KubeError {
 export function isNamespaceTerminating(error: unknown): boolean {
   return isForbidden(error) && error.message.includes("being terminated");
 }
+
+/** For `catch`. */
+export function unlessForbidden(error: unknown): undefined {
+  if (isForbidden(error)) return undefined;
+  throw error;
+}

@@ -8,7 +8,7 @@ import { pgUpgradeKind, upgradeKind } from "../resources/operations/upgrade.ts";
 import { pxcClusterKind } from "../resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../resources/policy/backup-policy.ts";
 
-/** One queue a workflow. `archive` and `cluster` both take PerconaXtraDBCluster keys. */
+/** One queue a workflow. `archive` takes the keys of every database that is backed up. */
 export const QUEUE_NAMES = [
   "cluster",
   "archive",
@@ -57,7 +57,12 @@ export function servedQueues(settings: Record<"disabledKinds" | "enabledKinds", 
   const { disabledKinds, enabledKinds } = settings;
   const wanted = [...KIND_QUEUES].flatMap(([kind, names]) => (disabledKinds.includes(kind) ? [] : names));
   return [
-    ...new Set([...wanted, ...DATABASE_QUEUES, ...enabledKinds.flatMap((kind) => OPT_IN_QUEUES.get(kind) ?? [])]),
+    ...new Set([
+      ...wanted,
+      ...DATABASE_QUEUES,
+      ...(disabledKinds.includes(backupPolicyKind.kind) ? [] : ["archive" as const]),
+      ...enabledKinds.flatMap((kind) => OPT_IN_QUEUES.get(kind) ?? []),
+    ]),
   ];
 }
 

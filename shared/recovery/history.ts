@@ -4,8 +4,17 @@ import { type Gtid, GtidSet } from "./gtid-set.ts";
 import { Numberings } from "./numberings.ts";
 import { forkOf, type TimelineOrigin } from "./origin.ts";
 import { routeTo } from "./route.ts";
-import type { Catalog, Timeline } from "./timeline.ts";
-import { ancestryOf, endOf, haveOneName, msOf, ownerOf, resolveTimeline, serverOf } from "./timeline.ts";
+import {
+  ancestryOf,
+  type Catalog,
+  endOf,
+  haveOneName,
+  msOf,
+  ownerOf,
+  resolveTimeline,
+  serverOf,
+  type Timeline,
+} from "./timeline.ts";
 
 /** A backup that has succeeded, and has its place in history. A safety backup is not one of these. */
 export interface KnownBackup {
@@ -41,7 +50,7 @@ export type Lineage = Omit<HistoryFacts, "backups" | "archives">;
 
 /** A timeline that the database has been on. Times are milliseconds since 1970. */
 export interface OwnTimeline extends Timeline {
-  began: "Initialized" | "Restored" | "Reset" | "Unknown";
+  began: "Initialized" | "Restored" | "Promoted" | "Reset" | "Unknown";
   startedAt: number;
   /** The last moment at which it is known to have been live. */
   seenAt: number;
@@ -104,7 +113,7 @@ export function buildHistory(facts: HistoryFacts): History {
       basesOf(history, timeline).length > 0 &&
       !isEmpty(history, timeline),
   );
-  const restoredAt = Math.max(0, ...restores.map(({ startedAt }) => startedAt));
+  const restoredAt = Math.max(0, ...restores.map(({ startedAt, fork }) => (fork?.promoted ? 0 : startedAt)));
   return { ...history, leftBehind, lost: leftBehind.findLast(({ startedAt }) => startedAt >= restoredAt) };
 }
 
@@ -199,7 +208,7 @@ function beginningOf(
   since: string | undefined,
 ): Pick<OwnTimeline, "began" | "startedAt"> {
   const { fork, head, segments } = timeline;
-  if (fork) return { began: "Restored", startedAt: msOf(fork.startedAt) };
+  if (fork) return { began: fork.promoted ? "Promoted" : "Restored", startedAt: msOf(fork.startedAt) };
   const times = [...taken.map(({ consistentAt }) => consistentAt), head?.reset?.at].map(msOf).filter(Boolean);
   const startedAt =
     times.length > 0

@@ -58,7 +58,9 @@ export async function planRecovery(
     ? namedTimeline(history, named, target)
     : (timelinesHolding(history, target)[0] ?? history.lost ?? history.live);
   const refusals: Refusal[] = [];
-  for (const candidate of timeline ? goodFirst(history.backups) : []) {
+  const usable = goodFirst(history.backups);
+  const logged = usable.filter(({ point }) => !point.unlogged);
+  for (const candidate of timeline ? (logged.length > 0 ? logged : usable) : []) {
     try {
       const plan = await planFrom(history, archive, candidate, { ...request, timeline: timeline?.id });
       return { ...plan, otherTimelines: others(plan.timeline) };
@@ -96,6 +98,10 @@ async function planFrom(
 ): Promise<Omit<RecoveryPlan, "otherTimelines">> {
   const { target, timeline, crossGaps = false } = request;
   const { point } = backup;
+  if (point.unlogged) {
+    const why = `${backup.name || "the backup"} was taken while the server lacked GTIDs or row logging, so no binlog follows it.`;
+    throw cannotRestore(target, "BackupNotLogged", `${why} Restore it as it is, with --backup.`);
+  }
   const checked = async (route: Route, collected?: boolean): Promise<Omit<RecoveryPlan, "otherTimelines">> => {
     const replayLimit = await surveyRoute(route, point, archive);
     checkLimit(replayLimit, target, archive.url, { crossGaps });

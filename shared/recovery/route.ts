@@ -141,6 +141,8 @@ export function routesFrom(catalog: Catalog, backup: BackupPoint): Route[] {
       const { fork } = timeline;
       if (fork?.parent !== last.timeline.id || route.some((range) => range.timeline === timeline)) continue;
       if (!fork.forkedAt.contains(last.from) || !fork.skipped.intersection(position).isEmpty) continue;
+      // Its position does not tell a backup without GTIDs from any other of its server.
+      if (backup.unlogged && route.length === 1 && fork.base?.consistentAt !== backup.consistentAt) continue;
       const next = { timeline, from: fork.forkedAt, skipped: GtidSet.EMPTY };
       routes.push(withSkips([...route.slice(0, -1), { ...last, until: fork.forkedAt }, next]));
     }

@@ -35,7 +35,7 @@ export async function recoveryWindow(
   for (const backup of basesOf(history, timeline)) {
     const route = routeTo(history.catalog, backup.point, timeline.id) ?? [];
     // Retention let its binlogs go, which is no gap.
-    const rollsForward = archive && !backup.binlogsExpired && isArchived(route);
+    const rollsForward = archive && !backup.binlogsExpired && !backup.point.unlogged && isArchived(route);
     const replayLimit = rollsForward ? await surveyRoute(route, backup.point, archive) : undefined;
     const from = msOf(backup.point.consistentAt);
     spans.push({ backup, replayLimit, from, until: Math.max(from, replayLimit?.until ?? 0) });

@@ -131,3 +131,9 @@ export function isSamePlace(a: Storage, b: Storage): boolean {
     "endpointUrl" in storage ? storage.endpointUrl : undefined;
   return storageUrl(a) === storageUrl(b) && endpointOf(a) === endpointOf(b);
 }
+
+/** A request may have named another place for its backup's binlogs than the one that gets the new ones. */
+export function withArchive({ current, former }: ArchivePlaces, own: Storage): ArchivePlaces {
+  const isAmong = current.some((storage) => isSamePlace(storage, own));
+  return { current: isAmong ? current : [...current, own], former };
+}

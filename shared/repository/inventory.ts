@@ -17,29 +17,37 @@ const inventorySchema = z.object({
 export type Inventory = z.infer<typeof inventorySchema>;
 export type ScheduledEvent = Inventory["events"][number];
 
-/** The inventory's message number under the backup's data key, far past those of the parts. */
-const MESSAGE = 2 ** 47;
+/** Each packed field's message number under the backup's data key, far past those of the parts. */
+const MESSAGES = { inventory: 2 ** 47, definition: 2 ** 47 + 1 };
+type PackedField = keyof typeof MESSAGES;
 
-/** The manifest's field. The names in an encrypted backup are as private as its rows. */
-export async function packInventory(inventory: Inventory, dataKey: DataKey | undefined): Promise<string> {
-  const packed = await compress(Buffer.from(JSON.stringify(inventory)));
-  return (dataKey?.encrypt(MESSAGE, packed) ?? packed).toString("base64");
+/** A field of the manifest. What an encrypted backup says of its database is as private as its rows. */
+export async function packField(field: PackedField, value: unknown, dataKey: DataKey | undefined): Promise<string> {
+  const packed = await compress(Buffer.from(JSON.stringify(value)));
+  return (dataKey?.encrypt(MESSAGES[field], packed) ?? packed).toString("base64");
 }
 
 /** Undefined for a backup that records none. It also proves that the backup's key is at hand. */
-export async function readInventory(
+export async function readField<T>(
+  field: PackedField,
+  schema: z.ZodType<T>,
   store: ObjectStore,
   folder: string,
   manifest: Manifest,
-): Promise<Inventory | undefined> {
+): Promise<T | undefined> {
   const dataKey = await unlockManifest(store, folder, manifest);
-  if (!manifest.inventory) return undefined;
+  const packed = manifest[field];
+  if (!packed) return undefined;
   try {
-    const stored = Buffer.from(manifest.inventory, "base64");
-    return inventorySchema.parse(await json(decompressStream(streamOf(dataKey?.decrypt(MESSAGE, stored) ?? stored))));
+    const stored = Buffer.from(packed, "base64");
+    return schema.parse(await json(decompressStream(streamOf(dataKey?.decrypt(MESSAGES[field], stored) ?? stored))));
   } catch {
-    throw manifestDamaged(store.url(manifestKey(folder)), "its field inventory cannot be read");
+    throw manifestDamaged(store.url(manifestKey(folder)), `its field ${field} cannot be read`);
   }
+}
+
+export function readInventory(store: ObjectStore, folder: string, manifest: Manifest): Promise<Inventory | undefined> {
+  return readField("inventory", inventorySchema, store, folder, manifest);
 }
 
 export function showEvent({ schema, name }: Pick<ScheduledEvent, "schema" | "name">): string {

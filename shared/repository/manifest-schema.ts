@@ -28,6 +28,8 @@ export const manifestSchema = z.object({
   /** The uid of the object that asked for this copy. */
   owner: z.string(),
   database: databaseIdentitySchema,
+  /** The database's kind, unless that is PerconaXtraDBCluster. */
+  kind: z.string().optional(),
   engine: z.enum(["mysql", "mariadb", "xtrabackup", "postgres"]),
   /** The server's own version text, such as `8.4.2`. */
   version: z.string(),
@@ -44,10 +46,14 @@ export const manifestSchema = z.object({
   firstBinlogAt: firstBinlogAtSchema,
   /** The server had no database but its own. */
   empty: z.literal(true).optional(),
+  /** The server lacked GTIDs or row logging, so the backup is never rolled forward. */
+  unlogged: z.literal(true).optional(),
   /** The backup is a stopped member's data folder, byte for byte, which this restore replaced. */
   safety: z.object({ restore: z.string(), member: count }).optional(),
-  /** Its tables and scheduled events, as `packInventory` writes them. */
+  /** Its tables and scheduled events, as `packField` writes them. */
   inventory: z.base64().optional(),
+  /** What it takes to make such a database again, without secrets, as `packField` writes it. */
+  definition: z.base64().optional(),
   parts: z.array(partSchema),
   encryption: envelopeSchema.optional(),
 });
@@ -59,6 +65,7 @@ export const pointSchema = manifestSchema.pick({
   consistentAt: true,
   firstBinlogAt: true,
   empty: true,
+  unlogged: true,
 });
 
 /** Where in history a backup stands. */

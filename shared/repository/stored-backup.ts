@@ -2,7 +2,7 @@ import type { Inventory } from "./inventory.ts";
 import type { Manifest } from "./manifest-schema.ts";
 import type { TransferOptions } from "./parts.ts";
 
-export type BackupFacts = Omit<Manifest, "format" | "owner" | "parts" | "encryption" | "inventory">;
+export type BackupFacts = Omit<Manifest, "format" | "owner" | "parts" | "encryption" | "inventory" | "definition">;
 
 /** A whole backup in storage, whether Refloat or Percona's operator wrote it. */
 export interface StoredBackup {

@@ -25,6 +25,8 @@ export const lineageFields = {
   replaced: z.string().optional(),
   /** The backup that was restored. If it is of the parent's server, it tells which of its numberings is meant. */
   base: manifestSchema.pick({ database: true, timeline: true, consistentAt: true, firstBinlogAt: true }).optional(),
+  /** No restore began the timeline. This replica became the primary without the parent's last transactions. */
+  promoted: z.string().optional(),
 };
 
 const headSchema = z.object({
@@ -43,6 +45,8 @@ const headSchema = z.object({
   untimed: z.array(z.object({ from: z.iso.datetime(), until: z.iso.datetime() })).optional(),
   /** The request on which the stopped members' files were archived to their ends. The next write drops it. */
   drained: z.string().optional(),
+  /** MariaDB with replicas: the last number that each `DOMAIN-SERVER` gave. A fail-over may use the numbers again. */
+  writers: z.record(z.string(), z.number()).optional(),
   /** For a timeline that a reset began: its server's UUID, and when the archiver noticed. */
   reset: z.object({ server: z.guid(), at: z.iso.datetime() }).optional(),
 });

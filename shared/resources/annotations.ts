@@ -152,3 +152,15 @@ export const REHEARSAL = "refloat.dev/rehearsal";
 
 /** On an upgrade: the checks, separated by commas, whose risks its author accepts. */
 export const ACCEPT = "refloat.dev/accept";
+
+/** A label on a StatefulSet that runs MySQL and has a BackupPolicy. Only those with it are watched. */
+export const PROTECTED_LABEL = "refloat.dev/protected";
+
+/** On such a StatefulSet: what its servers last reported, and its sizes while it last ran, as JSON. */
+export const LAST_SEEN = "refloat.dev/last-seen";
+
+/** On such a StatefulSet: how it ran before a restore scaled it down, as JSON. */
+export const SCALED_DOWN = "refloat.dev/scaled-down";
+
+/** On a restore: "true" makes the data a clone's, whose scheduled events are all off. */
+export const AS_CLONE = "refloat.dev/as-clone";

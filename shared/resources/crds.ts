@@ -22,7 +22,7 @@ import {
   workStatus,
 } from "./fleet/resource-binding.ts";
 import { openApiSchema } from "./openapi-schema.ts";
-import { backupKind, backupSpec, backupStatus, pxcBackupKind } from "./operations/backup.ts";
+import { backupKind, backupSpec, backupStatus, pxcBackupKind, pxcBackupSpec } from "./operations/backup.ts";
 import { DATABASE_FIELDS } from "./operations/database-fields.ts";
 import { drillKind, drillSpec, drillStatus } from "./operations/drill.ts";
 import { pxcRestoreKind, pxcRestoreSpec, restoreKind, restoreSpec, restoreStatus } from "./operations/restore.ts";
@@ -54,8 +54,8 @@ interface Definition {
   onlyWith?: string;
   shortNames?: string[];
   categories?: string[];
-  /** The field that lists may select by. */
-  selectable?: string;
+  /** The fields that lists may select by. */
+  selectable?: string[];
   columns?: Column[];
   scale?: { specReplicasPath: string; statusReplicasPath: string; labelSelectorPath: string };
   /** Versions that are served as well, with any spec and status, as upstream serves them. */
@@ -70,6 +70,7 @@ interface Definition {
 const column = (name: string, jsonPath: string, type: Column["type"] = "string"): Column => ({ name, type, jsonPath });
 const AGE = column("Age", ".metadata.creationTimestamp", "date");
 const CLUSTER = column("Cluster", ".spec.pxcCluster");
+const TARGET = column("Target", ".spec.targetRef.name");
 const STATE = column("Status", ".status.state");
 const COMPLETED = column("Completed", ".status.completed", "date");
 const BACKUP_COLUMNS = [
@@ -111,25 +112,25 @@ const DEFINITIONS: Definition[] = [
   },
   {
     kind: pxcBackupKind,
-    selectable: DATABASE_FIELDS.mysql,
-    spec: backupSpec,
+    selectable: [DATABASE_FIELDS.pxc],
+    spec: pxcBackupSpec,
     status: backupStatus,
     shortNames: ["pxc-backup", "pxc-backups"],
     columns: BACKUP_COLUMNS,
   },
   {
     kind: pxcRestoreKind,
-    selectable: DATABASE_FIELDS.mysql,
+    selectable: [DATABASE_FIELDS.pxc],
     spec: pxcRestoreSpec,
     status: restoreStatus,
     shortNames: ["pxc-restore", "pxc-restores"],
     columns: [CLUSTER, STATE, COMPLETED, AGE],
   },
   { kind: postgresClusterKind, spec: postgresClusterSpec, status: postgresClusterStatus, otherVersions: ["v1"] },
-  { kind: pgUpgradeKind, selectable: DATABASE_FIELDS.postgres, spec: pgUpgradeSpec, status: upgradeStatusSchema },
+  { kind: pgUpgradeKind, selectable: [DATABASE_FIELDS.postgres], spec: pgUpgradeSpec, status: upgradeStatusSchema },
   {
     kind: backupPolicyKind,
-    selectable: DATABASE_FIELDS.policy,
+    selectable: [DATABASE_FIELDS.target],
     spec: backupPolicySpec,
     status: backupPolicyStatus,
     columns: [
@@ -142,11 +143,13 @@ const DEFINITIONS: Definition[] = [
   },
   {
     kind: backupKind,
-    selectable: DATABASE_FIELDS.mysql,
+    selectable: [DATABASE_FIELDS.pxc, DATABASE_FIELDS.target],
     spec: backupSpec,
     status: backupStatus,
     columns: [
-      ...BACKUP_COLUMNS.slice(0, -2),
+      CLUSTER,
+      TARGET,
+      ...BACKUP_COLUMNS.slice(1, -2),
       ...["Drilled", "Verified"].map((type) => column(type, `.status.conditions[?(@.type=="${type}")].reason`)),
       COMPLETED,
       AGE,
@@ -155,21 +158,22 @@ const DEFINITIONS: Definition[] = [
 
   {
     kind: restoreKind,
-    selectable: DATABASE_FIELDS.mysql,
+    selectable: [DATABASE_FIELDS.pxc, DATABASE_FIELDS.target],
     spec: restoreSpec,
     status: restoreStatus,
-    columns: [CLUSTER, STATE, COMPLETED, AGE],
+    columns: [CLUSTER, TARGET, STATE, COMPLETED, AGE],
   },
 
-  { kind: upgradeKind, selectable: DATABASE_FIELDS.postgres, spec: upgradeSpec, status: upgradeStatusSchema },
+  { kind: upgradeKind, selectable: [DATABASE_FIELDS.postgres], spec: upgradeSpec, status: upgradeStatusSchema },
 
   {
     kind: drillKind,
-    selectable: DATABASE_FIELDS.mysql,
+    selectable: [DATABASE_FIELDS.pxc, DATABASE_FIELDS.target],
     spec: drillSpec,
     status: drillStatus,
     columns: [
       CLUSTER,
+      TARGET,
       column("Backup", ".status.backupName"),
       STATE,
       column("Reason", ".status.reason"),
@@ -257,7 +261,7 @@ function customResourceDefinition(definition: Definition): NewObject {
     schema: { openAPIV3Schema: openApiSchema(fields(status ? { spec, status } : { spec })) },
     subresources: status && { status: {}, scale },
     additionalPrinterColumns: definition.columns,
-    selectableFields: definition.selectable && [{ jsonPath: `.${definition.selectable}` }],
+    selectableFields: definition.selectable?.map((field) => ({ jsonPath: `.${field}` })),
   };
   const anything = { openAPIV3Schema: openApiSchema(fields({ spec: open, status: open })) };
   const others = [...otherVersions, ...retiredVersions].map((name) => ({

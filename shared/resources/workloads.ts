@@ -51,11 +51,20 @@ export interface Deployment extends KubeObject {
   status?: { conditions?: Condition[] };
 }
 
+export interface KeySelector {
+  name: string;
+  key: string;
+}
+
 export interface Container {
   name: string;
   image: string;
   imagePullPolicy?: string;
-  env?: { name: string; value?: string }[];
+  command?: string[];
+  args?: string[];
+  env?: { name: string; value?: string; valueFrom?: { secretKeyRef?: KeySelector; configMapKeyRef?: KeySelector } }[];
+  envFrom?: { prefix?: string; secretRef?: { name: string }; configMapRef?: { name: string } }[];
+  ports?: { name?: string; containerPort: number }[];
   volumeMounts?: { name: string; mountPath: string; subPath?: string; readOnly?: boolean }[];
   securityContext?: object;
 }
@@ -67,11 +76,13 @@ export interface PodSpec {
     name: string;
     persistentVolumeClaim?: object;
     hostPath?: { path?: string };
-    secret?: { secretName?: string };
+    secret?: { secretName?: string; items?: { key: string; path: string }[] };
+    configMap?: { name: string };
   }[];
   securityContext?: object;
   serviceAccountName?: string;
   imagePullSecrets?: object[];
+  runtimeClassName?: string;
   nodeSelector?: Record<string, string>;
   tolerations?: object[];
 }
@@ -80,7 +91,8 @@ export interface StatefulSet extends KubeObject {
   spec: {
     replicas: number;
     selector: { matchLabels?: Record<string, string> };
-    template: { metadata?: { annotations?: Record<string, string> }; spec: PodSpec };
+    serviceName?: string;
+    template: { metadata?: { labels?: Record<string, string>; annotations?: Record<string, string> }; spec: PodSpec };
     ordinals?: { start?: number };
     updateStrategy?: { type?: string; rollingUpdate?: { partition?: number } };
     persistentVolumeClaimRetentionPolicy?: { whenScaled?: string; whenDeleted?: string };
@@ -89,11 +101,11 @@ export interface StatefulSet extends KubeObject {
       spec?: { resources?: { requests?: { storage?: string } } };
     }[];
   };
-  status?: { observedGeneration?: number; updateRevision?: string; replicas?: number };
+  status?: { observedGeneration?: number; updateRevision?: string; replicas?: number; readyReplicas?: number };
 }
 
 export interface Service extends KubeObject {
-  spec: { type?: string; clusterIP?: string };
+  spec: { type?: string; clusterIP?: string; selector?: Record<string, string>; ports?: object[] };
   status?: { loadBalancer?: { ingress?: { hostname?: string; ip?: string }[] } };
 }
 

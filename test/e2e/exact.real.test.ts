@@ -1,14 +1,13 @@
 import { afterAll, beforeAll, expect } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
-import { packInventory, readInventory } from "../../shared/repository/inventory.ts";
+import { packField, readInventory } from "../../shared/repository/inventory.ts";
 import { manifestKey, readManifest, writeManifest } from "../../shared/repository/manifest.ts";
 import { drillKind } from "../../shared/resources/operations/drill.ts";
 import { openNotes } from "../support/notes.ts";
 import { operationsOn } from "../support/operations.ts";
 import { story } from "../support/story.ts";
 import { until } from "../support/until.ts";
-import type { World } from "../support/world.ts";
-import { startWorld } from "../support/world.ts";
+import { startWorld, type World } from "../support/world.ts";
 
 let world: World;
 let db: Awaited<ReturnType<typeof openNotes>>;
@@ -144,7 +143,10 @@ step("a drill fails on a copy that lacks a table of the backup", async () => {
   ]);
   inventory.tables.push({ schema: "shop", table: "lost" });
   await store.delete([manifestKey(backup.folder)]);
-  await writeManifest(store, backup.folder, { ...manifest, inventory: await packInventory(inventory, undefined) });
+  await writeManifest(store, backup.folder, {
+    ...manifest,
+    inventory: await packField("inventory", inventory, undefined),
+  });
 
   await world.create(drillKind, "lacking", { backupName: backup.name });
 

@@ -1,6 +1,7 @@
-import { writeFile } from "node:fs/promises";
+import { chown, mkdir, stat, writeFile } from "node:fs/promises";
 import { codeOf, messageOf, Refusal } from "../../shared/errors.ts";
 import { secretRefsIn } from "../../shared/kube/secret-ref.ts";
+import { unlessMissing } from "../../shared/storage/files.ts";
 import {
   type Action,
   AGENT_ENV,
@@ -57,6 +58,7 @@ export async function runAgent(
         "UnknownAction",
         `This agent has no action "${action}". Run the same release of Refloat everywhere.`,
       );
+    if (env[AGENT_ENV.asOwner]) await becomeOwner(context.setting("dataDir"), context.setting("workDir"));
     await end({ type: "result", result: (await act(input, context)) ?? null });
     return 0;
   } catch (thrown) {
@@ -70,6 +72,16 @@ export async function runAgent(
     });
     return 1;
   }
+}
+
+/** An image's entrypoint may start as root and run the server as another user, who must own what a task leaves. */
+async function becomeOwner(dataDir: string, workDir: string): Promise<void> {
+  const folder = process.getuid?.() === 0 && (await unlessMissing(stat(dataDir)));
+  if (!folder) return;
+  await mkdir(workDir, { recursive: true });
+  await chown(workDir, folder.uid, folder.gid);
+  process.setgid?.(folder.gid);
+  process.setuid?.(folder.uid);
 }
 
 /** Moves secrets out of the environment, so that no program started later inherits them. */

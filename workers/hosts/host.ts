@@ -2,6 +2,8 @@ import type { Database } from "../../shared/database/database.ts";
 import type { ObjectName } from "../../shared/kube/kube-client.ts";
 import type { SecretRef } from "../../shared/kube/secret-ref.ts";
 import type { DeletionProof } from "../../shared/repository/deletion/proof.ts";
+import type { ServerReport } from "../agent/protocol/protocol.ts";
+import type { Access } from "../agent/protocol/tasks.ts";
 
 /** What a workflow may ask of whoever runs one database. No call waits, and each change returns the database after it. */
 export interface Host {
@@ -10,12 +12,18 @@ export interface Host {
   hasVolume(ordinal: number): Promise<boolean>;
   /** Names the operation, as KIND/NAME, that is about to stop the database. No archiver starts from then on. */
   reserve(holder: string): Promise<Database>;
-  /** Stops every member, and keeps them down whoever edits the spec. */
-  stop(holder: string): Promise<Database>;
+  /** Stops every member, and keeps them down whoever edits the spec. The one named `first` is member 0 from then on. */
+  stop(holder: string, first?: string): Promise<Database>;
   /** With `firstOnly`, an operation's uid, the other members stay down and keep their files. */
   start(options: { firstOnly?: string; paused?: boolean }): Promise<Database>;
   /** Ends an operation's hold, and stores its records. The other members rejoin, unless `firstOnly` is given. */
   rejoin(options: { firstOnly?: string; records?: Record<string, string> }): Promise<Database>;
+  /** How a person starts the members that a restore has held back, as the end of "Mend the cause, or …". */
+  howToRejoin(): string;
+  /** Records what a task has read from the servers, where no controller of Refloat's reads that itself. */
+  record?(report: ServerReport): Promise<Database>;
+  /** Marks the database as one whose changes are to wake its workflows, where its kind is not watched as a whole. */
+  watch?(wanted: boolean): Promise<Database>;
 }
 
 export interface Member {
@@ -51,12 +59,16 @@ export interface MemberRevision {
 export interface MembersView {
   /** Members whose server runs or is being started or stopped, by ordinal. Empty once all have stopped. */
   members: Member[];
+  /** By ordinal, every member's name, where the ordinals change with the members' roles. */
+  names?: string[];
   /** How many members the spec asks for; 0 when paused. */
   wanted: number;
   /** The address for clients, as `status.host` shows it. */
   host: string;
   /** The Secret with the passwords in effect. */
   secretName: string;
+  /** MySQL family: how tasks sign in and find the primary, where that is not as root at any member. */
+  replicated?: Pick<Access, "password" | "replicated">;
   /** MySQL family: the authorities that vouch for the members' certificates, where the cluster has any. */
   authority?: SecretRef;
   version?: string;

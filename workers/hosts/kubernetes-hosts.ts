@@ -1,3 +1,4 @@
+import type { MysqlSet } from "../../shared/database/readers/mysql-set.ts";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../shared/resources/percona/pxc-cluster.ts";
 import { statefulSetKind } from "../../shared/resources/workloads.ts";
@@ -7,11 +8,12 @@ import type { FindSite } from "../platform/kubernetes/tasks/task-job.ts";
 import type { Seams } from "../runtime/run.ts";
 import { crunchyHost, crunchyInstance } from "./crunchy/crunchy.ts";
 import type { Hosts } from "./hosts.ts";
-import { postgresTaskSite } from "./postgres/task-site.ts";
 import { galeraMembers } from "./pxc/members/galera-members.ts";
 import { platformFinder } from "./pxc/pods/openshift.ts";
 import { pxcTaskSite } from "./pxc/task-site.ts";
+import { mysqlSetSite } from "./statefulset/mysql-site.ts";
 import { plainHost, plainInstance } from "./statefulset/postgres-host.ts";
+import { instanceTaskSite } from "./statefulset/task-site.ts";
 
 export function onKubernetes({
   kube,
@@ -32,12 +34,13 @@ export function onKubernetes({
   });
   const findSite: FindSite = async (client, task) => {
     const { database, instance } = task;
+    if (database.replicated) return mysqlSetSite(client, task, database as MysqlSet);
     if (database.family === "mysql")
       return pxcTaskSite(client, task, await withPlatform(database.source as PxcCluster));
     if (!instance) throw new Error(`Task ${task.name} names no instance.`);
     if (database.kind === statefulSetKind.kind)
-      return postgresTaskSite(client, task, plainInstance(database, instance));
-    return postgresTaskSite(client, task, await crunchyInstance(client, database, instance));
+      return instanceTaskSite(client, task, plainInstance(database, instance));
+    return instanceTaskSite(client, task, await crunchyInstance(client, database, instance));
   };
   return { hosts: through(kube), platform: kubernetesPlatform(kube, agent, findSite) };
 }

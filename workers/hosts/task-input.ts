@@ -17,7 +17,13 @@ export function archiveSource(database: Database, access: Access): Omit<LiveArch
   return { database: identityOf(database), access, origin: originsOf(database)[0] };
 }
 
+/** Only the servers know which of a replicated database's members is the primary, so a task is told of all. */
 export function accessTo(view: MembersView, members: Member[] = view.members): Access {
+  if (view.replicated) {
+    const running = view.members.filter(({ host }) => host).map(({ name, host, port }) => ({ name, host, port }));
+    // In an order that a fail-over does not change, since a changed input restarts the archiver.
+    return { members: running.sort((a, b) => (a.name < b.name ? -1 : 1)), ...view.replicated };
+  }
   return {
     members: members.map(({ host, port }) => ({ host, port })),
     password: { secretName: view.secretName, secretKey: "root" },

@@ -1,7 +1,9 @@
 import type { Database } from "../../shared/database/database.ts";
+import type { DatabaseRef } from "../../shared/database/kinds.ts";
 import type { KubeClient, ObjectName, OwnerReference } from "../../shared/kube/kube-client.ts";
 import type { Wake } from "../../shared/queue/work-key.ts";
 import type { ScratchClaim } from "../../shared/resources/policy/drills.ts";
+import { statefulSetKind } from "../../shared/resources/workloads.ts";
 import type { Progress } from "../agent/protocol/protocol.ts";
 
 /** Where tasks run. */
@@ -19,7 +21,7 @@ export interface Task extends ObjectName {
   wake: Wake;
   database: Database;
   member: number;
-  /** In place of `member`, for PostgreSQL in pods. */
+  /** In place of `member`, where members' numbers change with their roles: the pod or instance. */
   instance?: string;
   action: string;
   /** Plain JSON. The platform supplies the secret of each SecretRef found in it. */
@@ -82,4 +84,9 @@ export interface Archivers {
   ensure(task: Omit<Task, "member">, options?: { aside?: boolean }): Promise<TaskStatus>;
   /** Stops the archiver without waiting. True once it is gone. */
   remove(id: ObjectName): Promise<boolean>;
+}
+
+/** A database's archiver. A StatefulSet may have the name of a Percona cluster. */
+export function archiverOf({ kind, namespace, name }: DatabaseRef): ObjectName {
+  return { namespace, name: kind === statefulSetKind.kind ? `${name}-sts` : name };
 }

@@ -1,10 +1,10 @@
 import type { Database } from "../../shared/database/database.ts";
-import { type DatabaseRef, getDatabase, isBackedUp } from "../../shared/database/kinds.ts";
+import { type DatabaseRef, getDatabase, isBackedUp, wasBackedUp } from "../../shared/database/kinds.ts";
 import { policyAmong } from "../../shared/database/policy.ts";
 import { naming } from "../../shared/resources/operations/database-fields.ts";
 import { type BackupPolicy, backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import type { Settings } from "../../shared/settings.ts";
-import { controlsKind } from "../hosts/host-of.ts";
+import { keepsRecordsOn } from "../hosts/host-of.ts";
 import type { Services } from "../runtime/run.ts";
 
 /** A database and the policies that name it. Either may be missing. */
@@ -13,9 +13,11 @@ export interface Subject {
   database?: Database;
   /** `database`, if it is of a kind that Refloat backs up. */
   backedUp?: Database;
+  /** The database is, or was, of a kind that Refloat backs up. */
+  hasBackups: boolean;
   /** Refloat runs an archiver for the database. */
   archived: boolean;
-  /** Refloat is the object's controller. Otherwise it writes nothing to it, and leaves its `backup.schedule` alone. */
+  /** Refloat keeps its records on the object. Otherwise it writes nothing to it, and leaves its `backup.schedule` alone. */
   ours: boolean;
   policy?: BackupPolicy;
   /** Younger policies for the same database, of which only `spec.encryption` counts. */
@@ -29,15 +31,19 @@ export async function readSubject(
 ): Promise<Subject> {
   const [found, policies] = await Promise.all([
     getDatabase(kube, ref),
-    disabledKinds.includes(backupPolicyKind.kind) ? [] : kube.list(backupPolicyKind, naming(ref, "policy")),
+    disabledKinds.includes(backupPolicyKind.kind) ? [] : kube.list(backupPolicyKind, naming(ref, "target")),
   ]);
   const database = found?.leaving ? undefined : found;
-  const ours = controlsKind(hosts, ref.kind) && !disabledKinds.includes(ref.kind);
+  const ours = keepsRecordsOn(hosts, ref, database) && !disabledKinds.includes(ref.kind);
   const policy = policyAmong(policies, ref);
+  const hasBackups = found ? isBackedUp(found) : wasBackedUp(ref, policy);
+  // A StatefulSet is nothing to Refloat without a policy.
+  const isLetGo = database?.replicated !== undefined && !policy;
   return {
     ref,
     database,
-    backedUp: isBackedUp(ref) ? database : undefined,
+    hasBackups,
+    backedUp: hasBackups && !isLetGo ? database : undefined,
     archived: Boolean(database?.archive.enabled && (ours || besideOperator?.archives)),
     ours,
     policy,

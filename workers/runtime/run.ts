@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import type { Database } from "../../shared/database/database.ts";
-import { kindOfDatabase, readDatabase } from "../../shared/database/kinds.ts";
+import { kindOfDatabase, rereadDatabase } from "../../shared/database/kinds.ts";
 import { type EventNote, recordEvent } from "../../shared/kube/events.ts";
 import type { Kind, KubeClient, KubeObject } from "../../shared/kube/kube-client.ts";
 import { readingOnce } from "../../shared/kube/read-once.ts";
@@ -84,11 +84,14 @@ export class Run<T extends KubeObject> {
 
 /** A run over a database's own object. */
 export class DatabaseRun extends Run<KubeObject> {
+  readonly #asRead: Database;
+
   constructor(services: Services, database: Database) {
     super(services, kindOfDatabase(database) as Kind, database.source);
+    this.#asRead = database;
   }
 
   get database(): Database {
-    return readDatabase(this.object);
+    return rereadDatabase(this.#asRead, this.object);
   }
 }

@@ -171,15 +171,196 @@ spec:
                     runtimeClassName:
                       type: string
                   x-kubernetes-preserve-unknown-fields: true
-                connection:
-                  description: How to reach a PostgreSQL that Refloat does not run.
+                storages:
+                  description: "MySQL in a StatefulSet: where its backups and binlogs may go, by
+                    name."
+                  type: object
+                  additionalProperties:
+                    type: object
+                    properties:
+                      type:
+                        description: s3, azure or filesystem.
+                        type: string
+                      s3:
+                        type: object
+                        properties:
+                          bucket:
+                            description: The bucket, or BUCKET/PREFIX.
+                            type: string
+                          credentialsSecret:
+                            description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Without
+                              one, tasks sign in as their service account.
+                            type: string
+                          storageClass:
+                            type: string
+                          serverSideEncryption:
+                            type: object
+                            properties:
+                              sseAlgorithm:
+                                description: AES256, aws:kms or aws:kms:dsse.
+                                type: string
+                              kmsKeyID:
+                                type: string
+                            x-kubernetes-preserve-unknown-fields: true
+                          region:
+                            type: string
+                          endpointUrl:
+                            type: string
+                          caBundle:
+                            description: The Secret key that holds the endpoint's CA certificates.
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                              optional:
+                                type: boolean
+                              key:
+                                type: string
+                            required:
+                              - key
+                            x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-preserve-unknown-fields: true
+                      azure:
+                        type: object
+                        properties:
+                          container:
+                            description: The container, or CONTAINER/PREFIX.
+                            type: string
+                          credentialsSecret:
+                            description: A Secret with AZURE_STORAGE_ACCOUNT_NAME, and
+                              AZURE_STORAGE_ACCOUNT_KEY or
+                              AZURE_STORAGE_SAS_TOKEN.
+                            type: string
+                          endpointUrl:
+                            type: string
+                          storageClass:
+                            type: string
+                          blockSize:
+                            type: integer
+                          concurrency:
+                            type: integer
+                        x-kubernetes-preserve-unknown-fields: true
+                      volume:
+                        type: object
+                        properties:
+                          persistentVolumeClaim:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          emptyDir:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          hostPath:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-preserve-unknown-fields: true
+                      verifyTLS:
+                        description: False accepts any certificate from the endpoint. True when left
+                          out.
+                        type: boolean
+                      containerOptions:
+                        type: object
+                        properties:
+                          env:
+                            type: array
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          args:
+                            type: object
+                            properties:
+                              xtrabackup:
+                                type: array
+                                items:
+                                  type: string
+                              xbcloud:
+                                type: array
+                                items:
+                                  type: string
+                              xbstream:
+                                type: array
+                                items:
+                                  type: string
+                            x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-preserve-unknown-fields: true
+                      labels:
+                        type: object
+                        additionalProperties:
+                          type: string
+                      annotations:
+                        type: object
+                        additionalProperties:
+                          type: string
+                      nodeSelector:
+                        type: object
+                        additionalProperties:
+                          type: string
+                      resources:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      affinity:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      tolerations:
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      topologySpreadConstraints:
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      podSecurityContext:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      containerSecurityContext:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      priorityClassName:
+                        type: string
+                      schedulerName:
+                        type: string
+                      runtimeClassName:
+                        type: string
+                    x-kubernetes-preserve-unknown-fields: true
+                archive:
+                  description: "MySQL in a StatefulSet: archives its binlogs, for restores to a
+                    point in time."
                   type: object
                   properties:
+                    enabled:
+                      description: True when left out. With false, storageName still says where the
+                        earlier binlogs are.
+                      type: boolean
+                    storageName:
+                      description: One of spec.storages. It may be left out where there is only one.
+                      type: string
+                    intervalSeconds:
+                      description: How often the newest binlogs are uploaded. 10 by default.
+                      type: number
+                    resources:
+                      description: For the archiver's pod.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-preserve-unknown-fields: true
+                connection:
+                  description: How to reach a database that Refloat does not run.
+                  type: object
+                  properties:
+                    engine:
+                      description: "StatefulSet: what it runs, where its image and variables do not
+                        tell. MariaDB counts as mysql."
+                      type: string
+                      enum:
+                        - mysql
+                        - postgres
                     user:
-                      description: The superuser that initdb made. By default postgres.
+                      description: "PostgreSQL: the superuser that initdb made, by default postgres.
+                        MySQL: Refloat's account, by default root."
                       type: string
                     passwordSecret:
-                      description: Where that user's password is.
+                      description: "Where that user's password is. MySQL: by default where the
+                        container takes root's from."
                       type: object
                       properties:
                         name:
@@ -190,8 +371,33 @@ spec:
                         - name
                         - key
                       x-kubernetes-preserve-unknown-fields: true
+                    accounts:
+                      description: "MySQL: more accounts that a restore gives their Secret's password.
+                        By default those that the container's variables name."
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          user:
+                            type: string
+                          passwordSecret:
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                              key:
+                                type: string
+                            required:
+                              - name
+                              - key
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                          - user
+                          - passwordSecret
+                        x-kubernetes-preserve-unknown-fields: true
                     replication:
-                      description: Who may open a replication connection. By default the superuser.
+                      description: "PostgreSQL: who may open a replication connection. By default the
+                        superuser."
                       type: object
                       properties:
                         user:
@@ -215,15 +421,16 @@ spec:
                         {version} in it.
                       type: string
                     container:
-                      description: "StatefulSet: the container that runs PostgreSQL. By default the
-                        first."
+                      description: "StatefulSet: the container that runs the server. By default the
+                        first that looks like MySQL, or else the first."
                       type: string
                     port:
-                      description: "StatefulSet: PostgreSQL's port. By default 5432."
+                      description: "StatefulSet: the server's port. By default 3306 or 5432."
                       type: integer
                       minimum: 1
                     dataFolder:
-                      description: "StatefulSet: the data folder. By default the container's PGDATA."
+                      description: "StatefulSet: the data folder. By default where the official or
+                        Bitnami's image has it."
                       type: string
                     replicaStatefulSets:
                       description: "StatefulSet: other StatefulSets whose pods are all replicas of
@@ -244,7 +451,8 @@ spec:
                           first.
                         type: string
                       storageName:
-                        description: One of the cluster's spec.backup.storages.
+                        description: One of spec.storages, or of a PerconaXtraDBCluster's
+                          spec.backup.storages.
                         type: string
                     required:
                       - name

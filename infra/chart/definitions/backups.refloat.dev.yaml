@@ -26,7 +26,7 @@ spec:
                   description: The cluster to back up, in the same namespace.
                   type: string
                 storageName:
-                  description: One of the cluster's spec.backup.storages.
+                  description: One of the database's storages.
                   type: string
                 containerOptions:
                   type: object
@@ -61,6 +61,18 @@ spec:
                   type: integer
                 suspendedDeadlineSeconds:
                   type: integer
+                targetRef:
+                  description: The database to back up, in place of pxcCluster.
+                  type: object
+                  properties:
+                    kind:
+                      type: string
+                    name:
+                      type: string
+                  required:
+                    - kind
+                    - name
+                  x-kubernetes-preserve-unknown-fields: true
               x-kubernetes-preserve-unknown-fields: true
             status:
               type: object
@@ -198,6 +210,9 @@ spec:
         - name: Cluster
           type: string
           jsonPath: .spec.pxcCluster
+        - name: Target
+          type: string
+          jsonPath: .spec.targetRef.name
         - name: Storage
           type: string
           jsonPath: .status.storageName
@@ -221,3 +236,4 @@ spec:
           jsonPath: .metadata.creationTimestamp
       selectableFields:
         - jsonPath: .spec.pxcCluster
+        - jsonPath: .spec.targetRef.name

@@ -25,6 +25,18 @@ spec:
                 pxcCluster:
                   description: The cluster whose backup is tried, in the same namespace.
                   type: string
+                targetRef:
+                  description: The database whose backup is tried, in place of pxcCluster.
+                  type: object
+                  properties:
+                    kind:
+                      type: string
+                    name:
+                      type: string
+                  required:
+                    - kind
+                    - name
+                  x-kubernetes-preserve-unknown-fields: true
                 backupName:
                   description: The backup to try. The cluster's newest when left out.
                   type: string
@@ -116,6 +128,9 @@ spec:
         - name: Cluster
           type: string
           jsonPath: .spec.pxcCluster
+        - name: Target
+          type: string
+          jsonPath: .spec.targetRef.name
         - name: Backup
           type: string
           jsonPath: .status.backupName
@@ -133,3 +148,4 @@ spec:
           jsonPath: .metadata.creationTimestamp
       selectableFields:
         - jsonPath: .spec.pxcCluster
+        - jsonPath: .spec.targetRef.name

@@ -29,7 +29,7 @@ spec:
                   description: The cluster to back up, in the same namespace.
                   type: string
                 storageName:
-                  description: One of the cluster's spec.backup.storages.
+                  description: One of the database's storages.
                   type: string
                 containerOptions:
                   type: object

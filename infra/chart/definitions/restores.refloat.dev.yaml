@@ -332,6 +332,18 @@ spec:
                 resources:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                targetRef:
+                  description: The database to restore into, in place of pxcCluster.
+                  type: object
+                  properties:
+                    kind:
+                      type: string
+                    name:
+                      type: string
+                  required:
+                    - kind
+                    - name
+                  x-kubernetes-preserve-unknown-fields: true
                 tables:
                   description: Bring back only these tables, under new names, while the database
                     keeps serving.
@@ -392,6 +404,9 @@ spec:
         - name: Cluster
           type: string
           jsonPath: .spec.pxcCluster
+        - name: Target
+          type: string
+          jsonPath: .spec.targetRef.name
         - name: Status
           type: string
           jsonPath: .status.state
@@ -403,3 +418,4 @@ spec:
           jsonPath: .metadata.creationTimestamp
       selectableFields:
         - jsonPath: .spec.pxcCluster
+        - jsonPath: .spec.targetRef.name

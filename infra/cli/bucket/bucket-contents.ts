@@ -1,4 +1,5 @@
 import { knownBackups } from "../../../shared/database/history/load-history.ts";
+import { namedDatabase } from "../../../shared/database/kinds.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { kubeTime } from "../../../shared/format.ts";
 import { buildHistory, type History } from "../../../shared/recovery/history.ts";
@@ -11,6 +12,7 @@ import type { BackupFacts } from "../../../shared/repository/stored-backup.ts";
 import { TIMELINES_FOLDER } from "../../../shared/repository/timeline.ts";
 import { BACKUP_POINT, SAFETY_BACKUP } from "../../../shared/resources/annotations.ts";
 import { type Backup, backupKind } from "../../../shared/resources/operations/backup.ts";
+import { targeting } from "../../../shared/resources/operations/operation-kinds.ts";
 import { mapAll } from "../../../shared/storage/map-in-order.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
 import { openStore } from "../../../shared/storage/open-store.ts";
@@ -216,7 +218,7 @@ function objectOf(store: ObjectStore, folder: string, facts: BackupFacts): Backu
         ? { [SAFETY_BACKUP]: JSON.stringify({ ...safety, point }) }
         : { [BACKUP_POINT]: JSON.stringify(point) },
     },
-    spec: { pxcCluster: database.name },
+    spec: targeting(namedDatabase(database, facts.kind)),
     status: { state: "Succeeded", completed, destination: store.url(folder) },
   };
 }

@@ -1,6 +1,5 @@
 import { createHash } from "node:crypto";
 import { operationName } from "../../../shared/api/new-operations.ts";
-import { readDatabase } from "../../../shared/database/kinds.ts";
 import { remoteStorage } from "../../../shared/database/lookup.ts";
 import { isStoredAt, pointOf } from "../../../shared/database/operations/backups.ts";
 import { Refusal } from "../../../shared/errors.ts";
@@ -16,10 +15,9 @@ import {
   backupKind,
 } from "../../../shared/resources/operations/backup.ts";
 import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { storageUrl } from "../../../shared/storage/storage-from-spec.ts";
 import { badUsage, EXIT, type ExitCode } from "../program/exit-codes.ts";
-import { type KubeOptions, listAll, openSession, type Session } from "../session.ts";
+import { type KubeOptions, listAll, listDatabases, openSession, type Session } from "../session.ts";
 import { print, remark, show } from "../terminal/output.ts";
 import { columns, showTime } from "../terminal/text.ts";
 import {
@@ -42,7 +40,7 @@ export interface ImportOptions extends KubeOptions, BucketOptions {
 /** The status fields by which a restore signs in to the storage. */
 type Access = Pick<BackupStatus, "storageName" | "s3" | "azure" | "verifyTLS">;
 
-const CREDENTIALS = {
+export const CREDENTIALS = {
   s3: ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"],
   azure: ["AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT_KEY"],
 } as const;
@@ -99,7 +97,7 @@ function ofOneNamespace(contents: BucketContents, namespace: string): StoredBack
 
 /** A cluster's own storage block is best, since pods may reach the bucket by another address than this machine. */
 async function findAccess(session: Session, { storage, block }: Bucket, secret: string | undefined): Promise<Access> {
-  for (const cluster of secret ? [] : (await listAll(session, [pxcClusterKind])).map(readDatabase)) {
+  for (const cluster of secret ? [] : await listDatabases(session)) {
     for (const [storageName, spec] of Object.entries(cluster.storages)) {
       try {
         if (storageUrl(remoteStorage(cluster, storageName, "")) === storageUrl(storage))
@@ -119,7 +117,7 @@ async function findAccess(session: Session, { storage, block }: Bucket, secret: 
   return { [storage.type]: { ...block[storage.type], credentialsSecret, caBundle: undefined }, verifyTLS: true };
 }
 
-async function secretHolding(session: Session, keys: readonly string[]): Promise<string | undefined> {
+export async function secretHolding(session: Session, keys: readonly string[]): Promise<string | undefined> {
   const read = readLocalSecret();
   const values = await Promise.all(keys.map((secretKey) => read({ secretName: "", secretKey, optional: true })));
   const secrets = await listAll(session, [secretKind]);
@@ -127,7 +125,7 @@ async function secretHolding(session: Session, keys: readonly string[]): Promise
   return secrets.find(({ data }) => keys.every((key, at) => decoded(data?.[key]) === values[at]))?.metadata.name;
 }
 
-async function requireSecret({ kube, namespace }: Session, name: string): Promise<void> {
+export async function requireSecret({ kube, namespace }: Session, name: string): Promise<void> {
   if (await kube.get(secretKind, { namespace, name })) return;
   throw new Refusal(
     "SecretMissing",

@@ -2,18 +2,20 @@ import { delimiter } from "node:path";
 import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
 import { listRecords, placesOf } from "../../../shared/database/history/load-history.ts";
 import { planPoint } from "../../../shared/database/history/plan.ts";
-import type { PointPlan, RestoreTarget } from "../../../shared/database/history/point-plan.ts";
-import { describeChoice, replayTarget } from "../../../shared/database/history/point-plan.ts";
+import {
+  describeChoice,
+  type PointPlan,
+  type RestoreTarget,
+  replayTarget,
+} from "../../../shared/database/history/point-plan.ts";
 import { lineageOf } from "../../../shared/database/lineage.ts";
 import { findBackup } from "../../../shared/database/operations/backups.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
-import { noSafetyReplay } from "../../../shared/database/operations/safety-backups.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { ReadSecret } from "../../../shared/kube/secret-ref.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
-import { buildHistory, type History, type Lineage } from "../../../shared/recovery/history.ts";
-import { planRecovery, type RecoveryPlan } from "../../../shared/recovery/plan.ts";
-import { describeTarget, type RecoveryTarget } from "../../../shared/recovery/target.ts";
+import type { Lineage } from "../../../shared/recovery/history.ts";
+import { describeTarget } from "../../../shared/recovery/target.ts";
 import type { ArchivePlaces } from "../../../shared/repository/archives.ts";
 import { despiteCompaction } from "../../../shared/repository/open-segments.ts";
 import { backupKind } from "../../../shared/resources/operations/backup.ts";
@@ -28,9 +30,9 @@ import type { KubeOptions } from "../session.ts";
 import { describePlan } from "../terminal/describe-plan.ts";
 import { print, remark, show } from "../terminal/output.ts";
 import { withProgress } from "../terminal/progress.ts";
-import type { BucketContents, StoredBackup, StoredDatabase } from "./bucket-contents.ts";
-import { type BucketOptions, backupAsItIs, onlyDatabase, readStoredHistory, withContents } from "./bucket-contents.ts";
+import { type BucketOptions, onlyDatabase, withContents } from "./bucket-contents.ts";
 import { inBucketTerms, readLocalSecret } from "./open-bucket.ts";
+import { planInBucket } from "./plan-in-bucket.ts";
 
 export interface FolderOptions extends KubeOptions, BucketOptions, PointOptions {
   into: string;
@@ -111,25 +113,6 @@ function fromBucket(url: string, options: FolderOptions): Promise<Source> {
       readSecret: readLocalSecret(),
     };
   });
-}
-
-async function planInBucket(
-  contents: BucketContents,
-  database: StoredDatabase,
-  target: RecoveryTarget | { type: "backup" },
-  name: string | undefined,
-  timeline: string | undefined,
-): Promise<{ history: History; stored: StoredBackup; recovery?: RecoveryPlan }> {
-  if (target.type === "backup")
-    return {
-      history: buildHistory({ database: database.identity, backups: [] }),
-      stored: await backupAsItIs(contents, database, name),
-    };
-  const history = await readStoredHistory(contents, database);
-  const backup = history.backups.find((known) => known.name === name);
-  if (name && !backup) throw noSafetyReplay(name);
-  const recovery = await planRecovery(history, contents.archives, { target, backup, timeline });
-  return { history, recovery, stored: await backupAsItIs(contents, database, recovery.backup.name) };
 }
 
 async function fromCluster(name: string, options: FolderOptions): Promise<Source> {

@@ -9,6 +9,11 @@ export async function backup(database: string, options: OperationOptions & { sto
   const session = openSession(options);
   const cluster = await requireMysql(session, database);
   const policy = options.storage ? undefined : await findPolicy(session.kube, refOf(cluster));
-  const request = { namespace: session.namespace, database, name: options.name, storage: options.storage };
+  const request = {
+    namespace: session.namespace,
+    database: cluster.metadata.name,
+    name: options.name,
+    storage: options.storage,
+  };
   return runOperation(session, newBackup(request, cluster, policy), options);
 }

@@ -9,7 +9,11 @@ export async function drill(
   mode: "Restore" | "Verify",
 ): Promise<ExitCode> {
   const session = openSession(options);
-  await requireMysql(session, database);
+  const found = await requireMysql(session, database);
   const { name, backup } = options;
-  return runOperation(session, newDrill({ namespace: session.namespace, database, name, backup, mode }), options);
+  return runOperation(
+    session,
+    newDrill({ namespace: session.namespace, database: found.metadata.name, name, backup, mode }, found),
+    options,
+  );
 }

@@ -1,8 +1,16 @@
 import { describeBackups, type HistoryBackup, readHistory } from "../../../shared/database/history/timeline.ts";
-import { getDatabase } from "../../../shared/database/kinds.ts";
 import { BACKUP_KINDS, type Backup } from "../../../shared/resources/operations/backup.ts";
+import { databaseNamedBy } from "../../../shared/resources/operations/operation-kinds.ts";
 import { EXIT, type ExitCode } from "../program/exit-codes.ts";
-import { type KubeOptions, listAll, openSession, requireMysql, type Session } from "../session.ts";
+import {
+  findMysql,
+  type KubeOptions,
+  listAll,
+  openSession,
+  parseDatabase,
+  requireMysql,
+  type Session,
+} from "../session.ts";
 import { describeListings, type Listing, showProof } from "../terminal/backup-table.ts";
 import { print, remark, show } from "../terminal/output.ts";
 
@@ -17,9 +25,9 @@ const COLUMNS: Record<string, (backup: HistoryBackup) => string> = {
 export async function list(name: string | undefined, options: KubeOptions): Promise<ExitCode> {
   const session = openSession(options);
   const id = name && !options.allNamespaces ? { namespace: session.namespace, name } : undefined;
-  const cluster = id && (await getDatabase(session.kube, id));
+  const cluster = id && (await findMysql(session, id.name));
   const items: Listing[] = cluster
-    ? [{ namespace: id.namespace, database: id.name, ...(await readHistory(session.kube, cluster)) }]
+    ? [{ namespace: id.namespace, database: cluster.metadata.name, ...(await readHistory(session.kube, cluster)) }]
     : await fromObjects(session, name);
   if (id && items.length === 0) await requireMysql(session, id.name);
   await show({ items }, options, () => {
@@ -33,8 +41,9 @@ export async function list(name: string | undefined, options: KubeOptions): Prom
 async function fromObjects(session: Session, only: string | undefined): Promise<Listing[]> {
   const groups = new Map<string, Backup[]>();
   for (const backup of await listAll(session, BACKUP_KINDS)) {
-    if (only && backup.spec?.pxcCluster !== only) continue;
-    const key = `${backup.metadata.namespace}/${backup.spec?.pxcCluster ?? ""}`;
+    const name = databaseNamedBy(backup)?.name ?? "";
+    if (only && name !== parseDatabase(only).name) continue;
+    const key = `${backup.metadata.namespace}/${name}`;
     groups.set(key, [...(groups.get(key) ?? []), backup]);
   }
   return [...groups.keys()].sort().map((key) => {

@@ -3,15 +3,15 @@ import type { TargetRequest } from "../../../shared/api/requests.ts";
 import type { Database } from "../../../shared/database/database.ts";
 import { planPoint } from "../../../shared/database/history/plan.ts";
 import { pitrOf, type RestoreTarget, replayTarget } from "../../../shared/database/history/point-plan.ts";
-import { getDatabase } from "../../../shared/database/kinds.ts";
+import { refOf } from "../../../shared/database/kinds.ts";
 import { serverTimelineOf } from "../../../shared/database/lineage.ts";
+import { refuseInPlace } from "../../../shared/database/lookup.ts";
 import { listBackups, pointOf } from "../../../shared/database/operations/backups.ts";
 import { refuseUndoMidway, undoingBackup } from "../../../shared/database/operations/safety-backups.ts";
 import { parseTables, showTable } from "../../../shared/engines/mysql/table-name.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { badUsage, EXIT, type ExitCode, exitCodeOf } from "../program/exit-codes.ts";
-import { notFound, openSession, requireMysql, type Session } from "../session.ts";
+import { findMysql, notFound, openSession, parseDatabase, requireMysql, type Session } from "../session.ts";
 import { confirm } from "../terminal/confirm.ts";
 import { describePlan } from "../terminal/describe-plan.ts";
 import { remark } from "../terminal/output.ts";
@@ -26,12 +26,14 @@ export interface RestoreOptions extends OperationOptions, PointOptions {
 /** A name in back-ticks may hold an equals sign. */
 const RENAMING = /^((?:`[^`]*`|[^`=])+)=(.+)$/s;
 
-export async function restore(database: string, options: RestoreOptions): Promise<ExitCode> {
+export async function restore(named: string, options: RestoreOptions): Promise<ExitCode> {
   const target = targetOf(options);
   const tables = options.table?.map(readTable);
   const copies = tables && checkTables(tables);
   const session = openSession(options);
-  const cluster = await requireMysql(session, database);
+  const cluster = await requireMysql(session, named);
+  const database = cluster.metadata.name;
+  if (!tables) refuseInPlace(cluster);
   const source = options.from ? await sourceCluster(session, options.from, cluster) : cluster;
   const way = await chooseBackup(session, source, cluster, target, options);
   const point = replayTarget(target);
@@ -40,7 +42,7 @@ export async function restore(database: string, options: RestoreOptions): Promis
   const consequence = `This replaces ALL data of ${session.namespace}/${database} at ${session.server}, and restarts it once.`;
   if (copies) remark(`${database} keeps serving, and gains ${copies.join(", ")}.`);
   const before = copies ? undefined : () => confirm(database, consequence, options);
-  return runOperation(session, newRestore(request), options, { before });
+  return runOperation(session, newRestore(request, cluster), options, { before });
 }
 
 export function readTable(text: string): { name: string; as?: string } {
@@ -58,13 +60,18 @@ function checkTables(tables: ReturnType<typeof readTable>[]): string[] {
 }
 
 /** A cluster that is gone is known by its backups. Its binlogs are then looked for where the target keeps its own. */
-async function sourceCluster(session: Session, name: string, target: Database): Promise<Database> {
-  const id = { namespace: session.namespace, name };
-  const cluster = await getDatabase(session.kube, id);
+async function sourceCluster(session: Session, text: string, target: Database): Promise<Database> {
+  const cluster = await findMysql(session, text);
   if (cluster) return cluster;
-  const point = (await listBackups(session.kube, id)).map(pointOf).find(Boolean);
-  if (!point) throw await notFound(session, [pxcClusterKind], name);
-  return { ...target, metadata: { ...target.metadata, name, uid: point.database.uid, annotations: {} } };
+  const { kinds, name } = parseDatabase(text);
+  for (const { kind } of kinds) {
+    const point = (await listBackups(session.kube, { kind, namespace: session.namespace, name }))
+      .map(pointOf)
+      .find(Boolean);
+    if (point)
+      return { ...target, kind, metadata: { ...target.metadata, name, uid: point.database.uid, annotations: {} } };
+  }
+  throw await notFound(session, kinds, name);
 }
 
 /** This machine may be unable to reach the storage. A named backup then goes ahead, since the worker checks it too. */
@@ -77,7 +84,7 @@ async function chooseBackup(
 ): Promise<{ backup: string; timeline?: string; plannedOn?: string }> {
   if (target.type === "undo") await refuseUndoMidway(kube, into);
   const backup =
-    target.type === "undo" ? undoingBackup(into, await listBackups(kube, into.metadata)).metadata.name : named;
+    target.type === "undo" ? undoingBackup(into, await listBackups(kube, refOf(into))).metadata.name : named;
   try {
     const plan = await planPoint(kube, source, target, { backupName: backup, timeline, into });
     remark(...describePlan(table ? { ...plan, leftBehind: undefined } : plan));

@@ -5,16 +5,17 @@ import { formatBytes } from "../../../shared/format.ts";
 import type { KubeObject } from "../../../shared/kube/kube-client.ts";
 import { parseDuration } from "../../../shared/time/duration.ts";
 import { EXIT, type ExitCode } from "../program/exit-codes.ts";
-import { type KubeOptions, notFound, openSession } from "../session.ts";
+import { type KubeOptions, notFound, openSession, parseDatabase } from "../session.ts";
 import { print, show } from "../terminal/output.ts";
 import { columns, showTime } from "../terminal/text.ts";
 import { readMoment } from "./point.ts";
 
-export async function retention(name: string, options: KubeOptions & { at?: string }): Promise<ExitCode> {
+export async function retention(named: string, options: KubeOptions & { at?: string }): Promise<ExitCode> {
   const { at = "0s" } = options;
   const ahead = parseDuration(at);
   const now = new Date(ahead === undefined ? readMoment(at, "--at") : Date.now() + ahead);
   const session = openSession(options);
+  const { name } = parseDatabase(named);
   const id = { namespace: session.namespace, name };
   let database: KubeObject | undefined;
   for (const kind of PROTECTABLE_KINDS) database ??= await session.kube.get(kind, id);

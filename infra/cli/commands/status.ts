@@ -3,12 +3,12 @@ import { DATABASE_KINDS, databaseView, isInDoubt, troubleFirst } from "../../../
 import { withHoldUp } from "../../../shared/api/freshness.ts";
 import { hasEnded, newestFirst, operationView } from "../../../shared/api/operation-view.ts";
 import type { DatabaseView, OperationView } from "../../../shared/api/views.ts";
-import { readDatabase, refOf } from "../../../shared/database/kinds.ts";
+import { refOf } from "../../../shared/database/kinds.ts";
 import { policyAmong } from "../../../shared/database/policy.ts";
 import { OPERATION_KINDS } from "../../../shared/resources/operations/operation-kinds.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { EXIT, type ExitCode } from "../program/exit-codes.ts";
-import { type KubeOptions, listAll, notFound, openSession } from "../session.ts";
+import { type KubeOptions, listAll, listDatabases, notFound, openSession, parseDatabase } from "../session.ts";
 import { print, remark, show } from "../terminal/output.ts";
 import { columns, fromNow, showSeconds, showTime } from "../terminal/text.ts";
 import { clusterTables, readClusterStatus } from "./cluster-status.ts";
@@ -28,10 +28,11 @@ const DATABASE_HEADER = [
 ];
 const OPERATION_HEADER = ["NAMESPACE", "OPERATION", "KIND", "STATE", "CREATED", "MESSAGE"];
 
-export async function status(name: string | undefined, options: KubeOptions & { check?: boolean }): Promise<ExitCode> {
+export async function status(named: string | undefined, options: KubeOptions & { check?: boolean }): Promise<ExitCode> {
+  const name = named && parseDatabase(named).name;
   const session = openSession(options);
   const [databases, policies, objects, clusters] = await Promise.all([
-    listAll(session, DATABASE_KINDS),
+    listDatabases(session),
     listAll(session, [backupPolicyKind]),
     listAll(session, OPERATION_KINDS),
     name ? undefined : readClusterStatus(session),
@@ -39,7 +40,7 @@ export async function status(name: string | undefined, options: KubeOptions & { 
   const livenessFor = livenessReader(session.kube, process.env);
   const views = databases
     .filter(({ metadata }) => !name || metadata.name === name)
-    .map((database) => databaseView(readDatabase(database), policyAmong(policies, refOf(database))));
+    .map((database) => databaseView(database, policyAmong(policies, refOf(database))));
   const items = (await Promise.all(views.map((view) => asItStands(view, livenessFor)))).sort(troubleFirst);
   if (name && items.length === 0) throw await notFound(session, DATABASE_KINDS, name);
   const all = objects.map(operationView).sort(newestFirst);

@@ -1,7 +1,7 @@
 import { DATABASE_KINDS, databaseView } from "../../../shared/api/database-view.ts";
 import type { Database } from "../../../shared/database/database.ts";
 import { findEncryption } from "../../../shared/database/encryption/encryption.ts";
-import { isBackedUp, readDatabase, refOf } from "../../../shared/database/kinds.ts";
+import { isBackedUp, refOf } from "../../../shared/database/kinds.ts";
 import { findPolicy } from "../../../shared/database/policy.ts";
 import { messageOf } from "../../../shared/errors.ts";
 import { KubeError } from "../../../shared/kube/kube-client.ts";
@@ -11,7 +11,7 @@ import { bucketAt, inBucketTerms, readLocalSecret } from "../bucket/open-bucket.
 import { asItStands, type LivenessReader, livenessReader } from "../commands/read-liveness.ts";
 import { EXIT, type ExitCode } from "../program/exit-codes.ts";
 import { isUrl } from "../program/invocation.ts";
-import { type KubeOptions, listAll, notFound, openSession, type Session } from "../session.ts";
+import { type KubeOptions, listDatabases, notFound, openSession, parseDatabase, type Session } from "../session.ts";
 import { print, show } from "../terminal/output.ts";
 import { withProgress } from "../terminal/progress.ts";
 import { columns } from "../terminal/text.ts";
@@ -25,7 +25,9 @@ import { tryStorage } from "./storage.ts";
 const NOT_SET_UP = ["NoBackup", "NoBackupSinceRestore", "NoSchedule"];
 
 export async function doctor(subject: string | undefined, options: KubeOptions): Promise<ExitCode> {
-  const items = isUrl(subject) ? await checkBucket(subject) : await checkCluster(subject, options);
+  const items = isUrl(subject)
+    ? await checkBucket(subject)
+    : await checkCluster(subject && parseDatabase(subject).name, options);
   const rows = items.map(({ result, name, message }) => [result === "failed" ? "FAILED" : result, name, message]);
   await show({ items }, options, () => print(...columns([["RESULT", "CHECK", "FINDING"], ...rows])));
   return items.some(({ result }) => result === "failed") ? EXIT.failed : EXIT.ok;
@@ -59,13 +61,13 @@ async function checkCluster(name: string | undefined, options: KubeOptions): Pro
   const listing = await check("databases", () =>
     unlessDenied(
       withProgress(async (progress) => {
-        const all = await listAll(session, DATABASE_KINDS);
+        const all = await listDatabases(session);
         const databases = all.filter(({ metadata }) => !name || metadata.name === name);
         if (name && databases.length === 0) throw await notFound(session, DATABASE_KINDS, name);
         const livenessFor = livenessReader(session.kube, process.env);
         for (const [at, database] of databases.entries()) {
           progress.update(`Trying database ${at + 1} of ${databases.length}.`);
-          checks.push(...(await checkDatabase(session, readDatabase(database), livenessFor)));
+          checks.push(...(await checkDatabase(session, database, livenessFor)));
         }
         return databases.length > 0
           ? ok("")
@@ -96,7 +98,7 @@ async function checkDatabase({ kube }: Session, database: Database, livenessFor:
 
   const places = Object.entries(database.storages).map(([storage, block]) => ({
     title: `storage ${storage}`,
-    field: `spec.backup.storages.${storage}`,
+    field: `${database.terms.storages}.${storage}`,
     block,
   }));
   if (policy?.spec?.storage)

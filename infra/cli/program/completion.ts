@@ -1,7 +1,6 @@
 import type { Command, Option } from "commander";
 import type { Kind } from "../../../shared/kube/kube-client.ts";
 import { postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { print } from "../terminal/output.ts";
 import { withCommandFirst } from "./invocation.ts";
 
@@ -86,7 +85,7 @@ async function namesOf(
   const apart = words.flatMap((word) => (word.startsWith("--") ? word.split("=") : word));
   const given = (...flags: string[]): string | undefined =>
     apart.findLast((_, at) => flags.includes(apart[at - 1] ?? ""));
-  const [{ openSession }, { namespaceKind }, { BACKUP_KINDS }, { OPERATION_KINDS }, { DATABASE_KINDS }] =
+  const [{ openSession }, { namespaceKind }, { BACKUP_KINDS }, { OPERATION_KINDS }, { DATABASE_KINDS, selectorFor }] =
     await Promise.all([
       import("../session.ts"),
       import("../../../shared/resources/core.ts"),
@@ -98,7 +97,7 @@ async function namesOf(
     namespaces: [namespaceKind],
     backups: BACKUP_KINDS,
     operations: [...DATABASE_KINDS, ...OPERATION_KINDS],
-    mysql: [pxcClusterKind],
+    mysql: DATABASE_KINDS.filter((kind) => kind !== postgresClusterKind),
     postgres: [postgresClusterKind],
     databases: DATABASE_KINDS,
   };
@@ -107,6 +106,10 @@ async function namesOf(
     context: given("--context"),
     kubeconfig: given("--kubeconfig"),
   });
-  const lists = await Promise.all(kinds[what].map((kind) => kube.list(kind, what === "namespaces" ? {} : scope)));
+  const lists = await Promise.all(
+    kinds[what].map((kind) =>
+      kube.list(kind, what === "namespaces" ? {} : { ...scope, labelSelector: selectorFor(kind) }).catch(() => []),
+    ),
+  );
   return lists.flat().map(({ metadata }) => metadata.name);
 }

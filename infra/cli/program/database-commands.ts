@@ -3,7 +3,7 @@ import { defineCommand, exiting, usesBucket, withBucketOptions, withOperationOpt
 import { badUsage } from "./exit-codes.ts";
 import { duration, notEmpty, repeated, wholeNumber } from "./option-values.ts";
 
-const CLUSTER = "a PerconaXtraDBCluster";
+const CLUSTER = "a PerconaXtraDBCluster or a protected StatefulSet";
 const CLUSTER_OR_URL = `${CLUSTER}, or a URL such as s3://BUCKET/PREFIX or azure://CONTAINER`;
 const GTID = "3e11fa47-71ca-11e1-9e33-c80aa9429562:42";
 
@@ -27,6 +27,8 @@ export function addDatabaseCommands(program: Command): void {
     .action(exiting(async (name, options) => (await import("../commands/find.ts")).find(name, options)));
 
   addRestore(program);
+  addClone(program);
+  addProtect(program);
 
   withOperationOptions(
     defineCommand(program, "backup", "take a backup now", ["cluster1", "cluster1 --storage azure --no-wait"]),
@@ -100,7 +102,7 @@ export function addDatabaseCommands(program: Command): void {
     "cluster1",
     "cluster1 --at 7d",
   ])
-    .argument("<database>", `${CLUSTER}, a PostgresCluster or a StatefulSet`)
+    .argument("<database>", "a PerconaXtraDBCluster, a PostgresCluster or a StatefulSet")
     .option("--at <time>", "as it would be at this time in UTC, or this long from now")
     .action(exiting(async (name, options) => (await import("../commands/retention.ts")).retention(name, options)));
 
@@ -142,7 +144,7 @@ export function addDatabaseCommands(program: Command): void {
     "cluster1",
     "cluster1 --storage azure --yes > report.txt",
   ])
-    .argument("<cluster>", `${CLUSTER}, whose image, settings and storage are tried; it is only read`)
+    .argument("<cluster>", "a PerconaXtraDBCluster, whose image, settings and storage are tried; it is only read")
     .option("--storage <name>", "one of its storages; by default that of its schedule, or of its binlogs", notEmpty)
     .option("--dry-run", "show the cluster that would be created, and change nothing")
     .option("-y, --yes", "do not ask")
@@ -200,4 +202,53 @@ function addRestore(program: Command): void {
       return (await import("../commands/restore.ts")).restore(source, options);
     }),
   );
+}
+
+function addProtect(program: Command): void {
+  const protect = defineCommand(
+    program,
+    "protect",
+    "check a database, write its BackupPolicy, and take the first backup",
+    [
+      "statefulset/mysql --storage s3://backups/shop",
+      "statefulset/mysql --storage azure://backups --secret azure-credentials --dry-run",
+      "pxc/cluster1 --storage s3://backups",
+    ],
+  );
+  withOperationOptions(protect)
+    .argument("<kind/name>", "a StatefulSet that runs MySQL or MariaDB, or a PerconaXtraDBCluster")
+    .option("--storage <url>", "s3://BUCKET[/PREFIX] or azure://CONTAINER[/PREFIX]; needed the first time", notEmpty)
+    .option(
+      "--secret <name>",
+      "the Secret with the bucket's credentials; by default one is made from the environment's",
+      notEmpty,
+    )
+    .option("--key-secret <name>", "encrypt with the key in this Secret", notEmpty)
+    .option("--user <name>", "the account that Refloat signs in with (default: root)", notEmpty)
+    .option(
+      "--password-secret <name/key>",
+      "where its password is; by default the container's variables tell",
+      notEmpty,
+    )
+    .option("--container <name>", "the container that runs the server", notEmpty)
+    .option("--replicas <statefulset>", "another StatefulSet, whose pods are replicas (may be repeated)", repeated)
+    .action(exiting(async (name, options) => (await import("../protect/protect.ts")).protect(name, options)));
+}
+
+function addClone(program: Command): void {
+  const clone = defineCommand(program, "clone", "make a new database from another's history", [
+    "mysql staging/mysql",
+    'cluster1 yesterday --to "2026-03-01 12:00:00"',
+    "s3://backups/shop shop/mysql --key-file backup.key",
+  ]);
+  withBucketOptions(withOperationOptions(clone))
+    .argument("<cluster>", CLUSTER_OR_URL)
+    .argument("<new>", "the new database, as NAME or NAMESPACE/NAME")
+    .addOption(
+      new Option("--to <time>", 'a time in UTC, a duration before now, or "latest", the default').conflicts("before"),
+    )
+    .option("--before <gtid>", "stop just before this transaction")
+    .option("--backup <name>", "start from this backup; alone, take it as it is", notEmpty)
+    .option("--timeline <id>", "the history to follow, where an earlier restore has left several", notEmpty)
+    .action(exiting(async (source, name, options) => (await import("../clone/clone.ts")).clone(source, name, options)));
 }

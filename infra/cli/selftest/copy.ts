@@ -17,9 +17,9 @@ import type { Seams } from "../../../workers/runtime/run.ts";
 import { connectMysql } from "../../connect/database-connection.ts";
 import { findLogin } from "../../connect/database-login.ts";
 import { POLL_MS } from "../commands/run-operation.ts";
+import { withPortForward } from "../port-forward.ts";
 import { untilAborted } from "../processes/stop-signal.ts";
 import type { Plan } from "./plan.ts";
-import { withPortForward } from "./port-forward.ts";
 
 /** What one poll found: the thing awaited, or why not yet. With `patienceMs`, that state may last only so long. */
 export type WaitResult<T> = { done: T } | { waiting: string; patienceMs?: number };

@@ -1,9 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { namedDatabase } from "../../../shared/database/kinds.ts";
 import { listBackups } from "../../../shared/database/operations/backups.ts";
 import { listRestores } from "../../../shared/database/operations/restores.ts";
 import { messageOf } from "../../../shared/errors.ts";
-import type { Kind, KubeClient, KubeObject, ObjectName } from "../../../shared/kube/kube-client.ts";
-import { isForbidden } from "../../../shared/kube/kube-client.ts";
+import {
+  isForbidden,
+  type Kind,
+  type KubeClient,
+  type KubeObject,
+  type ObjectName,
+} from "../../../shared/kube/kube-client.ts";
 import { DeletionProof } from "../../../shared/repository/deletion/proof.ts";
 import { claimKind, leaseKind, namespaceKind, secretKind } from "../../../shared/resources/core.ts";
 import { OPERATION_KINDS } from "../../../shared/resources/operations/operation-kinds.ts";
@@ -102,8 +108,8 @@ async function deleteCluster({ plan: { id, onKubernetes }, services: { kube, pla
     // A restore that is ending adds a safety backup, so the operations are listed each time.
     const cluster = await kube.get(pxcClusterKind, id);
     const objects = [
-      ...(await listRestores(kube, id)),
-      ...(await listBackups(kube, id)),
+      ...(await listRestores(kube, namedDatabase(id))),
+      ...(await listBackups(kube, namedDatabase(id))),
       ...(cluster ? [cluster] : []),
     ];
     for (const { kind: kindName, metadata } of objects) {

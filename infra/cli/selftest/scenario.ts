@@ -97,9 +97,10 @@ async function backUp(copy: Copy): Promise<Finding> {
 async function restore(copy: Copy): Promise<Finding> {
   const { id, archiveName } = copy.plan;
   const request = { namespace: id.namespace, database: id.name, name: id.name, backup: id.name };
+  const into = readPxc(await copy.read());
   if (!archiveName) {
     await copy.sql(0, spoilRows);
-    await copy.run(newRestore(request));
+    await copy.run(newRestore(request, into));
     await compareRows(copy, ROWS.backedUp);
     await copy.sql(0, (connection) => addRows(connection, ROWS.backedUp, ROWS.restored));
     return warning(
@@ -117,7 +118,7 @@ async function restore(copy: Copy): Promise<Finding> {
     return second * 1000;
   });
   await awaitArchive(copy, target);
-  await copy.run(newRestore({ ...request, target: { type: "date", date: new Date(target).toISOString() } }));
+  await copy.run(newRestore({ ...request, target: { type: "date", date: new Date(target).toISOString() } }, into));
   await compareRows(copy, ROWS.restored);
   return ok(`Each member has the ${ROWS.restored} rows of the chosen second, half of them from binlogs.`);
 }

@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { usersSecretName } from "../../../shared/engines/mysql/system-users.ts";
-import { messageOf } from "../../../shared/errors.ts";
+import { messageOf, Refusal } from "../../../shared/errors.ts";
 import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { readSettings } from "../../../shared/settings.ts";
 import { storageFromSpec, storageUrl } from "../../../shared/storage/storage-from-spec.ts";
@@ -42,7 +42,13 @@ export async function selftest(database: string, options: SelftestOptions): Prom
   const { kube } = session;
   // Outside the embedded stack nothing names the platform.
   const onKubernetes = process.env.REFLOAT_PLATFORM !== "local";
-  const plan = await planSelftest(kube, (await requireMysql(session, database)).source as PxcCluster, {
+  const found = await requireMysql(session, database);
+  if (found.replicated)
+    throw new Refusal(
+      "WrongEngine",
+      `A selftest copies a PerconaXtraDBCluster. For a StatefulSet, \`${session.command("clone", database, "NEW")}\` tries the same path.`,
+    );
+  const plan = await planSelftest(kube, found.source as PxcCluster, {
     storage: options.storage,
     onKubernetes,
   });

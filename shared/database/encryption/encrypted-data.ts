@@ -1,10 +1,12 @@
 import type { EncryptedData } from "../../crypto/keyring.ts";
-import { isForbidden, type KubeClient, type KubeObject } from "../../kube/kube-client.ts";
+import { type KubeClient, type KubeObject, unlessForbidden } from "../../kube/kube-client.ts";
 import { ALLOW_UNENCRYPTED, ENCRYPTION_SECRET, IMPORTED } from "../../resources/annotations.ts";
 import { BACKUP_KINDS, type Backup } from "../../resources/operations/backup.ts";
+import { databaseNamedBy } from "../../resources/operations/operation-kinds.ts";
 import type { Restore } from "../../resources/operations/restore.ts";
+import type { TargetRef } from "../../resources/target-ref.ts";
 import { joinPath } from "../../storage/keys.ts";
-import { type DatabaseRef, kindOfDatabase, namedDatabase, refOf } from "../kinds.ts";
+import { BACKED_UP_KINDS, type DatabaseRef, kindOfDatabase, refOf } from "../kinds.ts";
 import { isStoredAt, listAllBackups } from "../operations/backups.ts";
 import { CLAIM_FOLDER } from "../operations/locate.ts";
 import { type EncryptionRecord, readEncryptionRecord, recordName } from "./encryption-record.ts";
@@ -24,20 +26,23 @@ export async function findEncryptedData(
   const known = new Map<string, EncryptionRecord | undefined>();
   const recordOf = async (database: DatabaseRef): Promise<EncryptionRecord | undefined> => {
     const { name } = recordName(database);
+    // A user who plans from the command line may be allowed to read only some Secrets. The worker reads them all.
     if (!known.has(name)) known.set(name, await readEncryptionRecord(kube, database).catch(unlessForbidden));
     return known.get(name);
   };
-  const clusterRecord = async (name: string | undefined): Promise<EncryptionRecord | undefined> =>
-    name ? recordOf(namedDatabase({ namespace, name })) : undefined;
+  const targetRecord = async (target: TargetRef | undefined): Promise<EncryptionRecord | undefined> =>
+    target && recordOf({ ...target, namespace });
   /** Whether a folder's name dates it after encryption was turned on. For a backup that no object here took. */
   const isOfEncryptedTime = async (destination: string): Promise<boolean> => {
-    const [, cluster, day, time] = FOLDER_NAME.exec(folderOf(destination)) ?? [];
-    const record = await clusterRecord(cluster);
-    return record !== undefined && Date.parse(`${day}T${time}Z`) > Date.parse(record.since);
+    const [, name, day, time] = FOLDER_NAME.exec(folderOf(destination)) ?? [];
+    const records = await Promise.all(
+      BACKED_UP_KINDS.map(({ kind }) => targetRecord(name ? { kind, name } : undefined)),
+    );
+    return records.some((record) => record !== undefined && Date.parse(`${day}T${time}Z`) > Date.parse(record.since));
   };
   const isEncrypted = async (backup: Backup): Promise<boolean> => {
     const { annotations = {} } = backup.metadata;
-    await clusterRecord(backup.spec?.pxcCluster);
+    await targetRecord(databaseNamedBy(backup));
     if (!annotations[ENCRYPTION_SECRET] || allowsUnencrypted(backup)) return false;
     // An import annotates every backup that it finds with the keys, also those from before encryption was on.
     return !(IMPORTED in annotations) || isOfEncryptedTime(backup.status?.destination ?? "");
@@ -71,10 +76,4 @@ function allowsUnencrypted({ metadata }: KubeObject): boolean {
 function folderOf(destination: string): string {
   const path = joinPath(destination.trim());
   return path.startsWith("pvc/") ? CLAIM_FOLDER : (path.split("/").at(-1) ?? "");
-}
-
-/** A user who plans from the command line may be allowed to read only some Secrets. The worker reads them all. */
-function unlessForbidden(error: unknown): undefined {
-  if (isForbidden(error)) return undefined;
-  throw error;
 }

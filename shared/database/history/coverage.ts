@@ -5,7 +5,7 @@ import type { ArchiveReader } from "../../recovery/archive-reader.ts";
 import { isVacant, wasOnlyReset } from "../../recovery/choose-timeline.ts";
 import { basesOf, type History } from "../../recovery/history.ts";
 import type { ReplayLimit } from "../../recovery/survey-route.ts";
-import { lastCommitOf, msOf } from "../../recovery/timeline.ts";
+import { lastCommitOf, msOf, type Timeline } from "../../recovery/timeline.ts";
 import { type Range, recoveryWindow, type Span } from "../../recovery/window.ts";
 import { COVERAGE, RELEASE } from "../../resources/annotations.ts";
 import { conditionSchema } from "../../resources/fields.ts";
@@ -87,12 +87,22 @@ export async function coverageOf(records: Records, history: History, archive?: A
     restorableUntil: kubeTime(new Date(furthest.until)),
     lastBackup: { kind, name: metadata.name, at: status?.completed ?? metadata.creationTimestamp },
     lastArchivedAt: lastCommit > 0 ? kubeTime(new Date(lastCommit)) : undefined,
-    archive:
-      archive &&
-      spans[0] &&
-      continuityOf(live?.head || spans[0].replayLimit?.missing ? spans[0].replayLimit : undefined, archive.url),
+    archive: archive && spans[0] && archiveCondition(spans[0], live, archive.url),
   };
 }
+
+function archiveCondition({ backup, replayLimit }: Span, live: Timeline | undefined, url: string): Coverage["archive"] {
+  if (backup.point.unlogged && live?.head) return UNLOGGED;
+  return continuityOf(live?.head || replayLimit?.missing ? replayLimit : undefined, url);
+}
+
+/** The `PITRReady` of a backup that no binlog can follow. */
+export const UNLOGGED = {
+  status: "False",
+  reason: "BackupNotLogged",
+  message:
+    "The backup was taken while the server lacked GTIDs or row logging, so it restores only as it was taken. Take another once the server has them.",
+} as const;
 
 /** On a quiet database the time stops this long after the last change, so that an idle fleet causes no writes. */
 export const SETTLE_MS = 30_000;
@@ -142,7 +152,7 @@ function asTaken(at: number): Range {
   return { from: second, until: second };
 }
 
-function alarmOf({ metadata: { namespace, name } }: Database, history: History): string | undefined {
+function alarmOf({ metadata: { namespace, name }, terms }: Database, history: History): string | undefined {
   const { live, lost, leftBehind, released, observed, timelines } = history;
   if (!live || !lost || !observed) return undefined;
   const base = basesOf(history, lost)[0]?.name;
@@ -156,6 +166,6 @@ function alarmOf({ metadata: { namespace, name } }: Database, history: History):
     cause,
     `That data was last seen at ${formatTime(new Date(lost.seenAt))}, and backup ${base} is kept for it.`,
     `To bring it back, run \`refloat restore ${name} -n ${namespace} ${point}\`.`,
-    `To give it up, run \`kubectl -n ${namespace} annotate --overwrite pxc ${name} ${RELEASE}=${ids.join(",")}\`.`,
+    `To give it up, run \`kubectl -n ${namespace} annotate --overwrite ${terms.resource}  ${name} ${RELEASE}=${ids.join(",")}\`.`,
   ].join(" ");
 }

@@ -43,7 +43,7 @@ export async function findChanges(
         if (await lackedTable(kube, { ...loaded, archives }, drop, criteria.table ?? {})) unrelated.push(drop);
       return { ...found, changes: found.changes.filter((change) => !unrelated.includes(change)) };
     }
-    const mend = "Set spec.backup.pitr.enabled and spec.backup.pitr.storageName for next time.";
+    const mend = `Set ${database.terms.archive}.enabled and its storageName for next time.`;
     throw new Refusal(
       "BinlogsNotFound",
       `Cluster ${database.metadata.name} does not archive its binlogs, so none can be searched. ${mend}`,

@@ -7,11 +7,12 @@ import { type ArchivePlaces, type Archives, withArchives } from "../../repositor
 import { despiteCompaction } from "../../repository/open-segments.ts";
 import { BINLOGS_EXPIRED, ENCRYPTION_SECRET } from "../../resources/annotations.ts";
 import type { Backup } from "../../resources/operations/backup.ts";
+import { databaseNamedBy, isOf } from "../../resources/operations/operation-kinds.ts";
 import type { ObjectStore, Storage } from "../../storage/object-store.ts";
 import { openStore } from "../../storage/open-store.ts";
 import type { Database } from "../database.ts";
 import { readingKeys } from "../encryption/encryption.ts";
-import { getDatabase } from "../kinds.ts";
+import { BACKED_UP_KINDS, getDatabase, refOf } from "../kinds.ts";
 import { archivePlaces, lineageOf, originsOf } from "../lineage.ts";
 import { isDamaged, isGood, listBackups, pointOf } from "../operations/backups.ts";
 
@@ -44,7 +45,7 @@ export async function listRecords(
   database: Database,
   scope: Records["scope"] = "all",
 ): Promise<Records> {
-  const records = { database, backups: await listBackups(kube, database.metadata), sources: [], scope };
+  const records = { database, backups: await listBackups(kube, refOf(database)), sources: [], scope };
   return withSources(kube, records, originsOf(database));
 }
 
@@ -63,12 +64,15 @@ async function withSources(
   const sourceNames = (some: typeof restores): string[] => some.flatMap(({ base }) => base?.database.name ?? []);
   const names = new Set(sourceNames(restores));
   for (const name of names) {
-    if (name === database.metadata.name || backups.some(({ spec }) => spec?.pxcCluster === name)) continue;
-    const theirs = (await listBackups(kube, { namespace, name })).filter(pointOf);
-    const source = theirs.length > 0 ? await getDatabase(kube, { namespace, name }) : undefined;
-    backups.push(...theirs);
-    if (source) sources.push(source);
-    for (const next of source ? sourceNames(originsOf(source)) : []) names.add(next);
+    if (name === database.metadata.name || backups.some((backup) => databaseNamedBy(backup)?.name === name)) continue;
+    // A restore records its source by name alone.
+    for (const { kind } of BACKED_UP_KINDS) {
+      const theirs = (await listBackups(kube, { kind, namespace, name })).filter(pointOf);
+      const source = theirs.length > 0 ? await getDatabase(kube, { kind, namespace, name }) : undefined;
+      backups.push(...theirs);
+      if (source) sources.push(source);
+      for (const next of source ? sourceNames(originsOf(source)) : []) names.add(next);
+    }
   }
   return backups.length > records.backups.length ? { ...records, backups, sources } : records;
 }
@@ -112,12 +116,12 @@ export function placesOf({ database, backups, sources }: Records): ArchivePlaces
 
 export function knownBackups(backups: readonly Backup[], database?: string): KnownBackup[] {
   return backups.flatMap((backup) => {
-    const { kind, metadata, spec } = backup;
+    const { kind, metadata } = backup;
     const point = pointOf(backup);
     if (!point) return [];
     const unusable = isDamaged(backup) || metadata.deletionTimestamp !== undefined;
     const binlogsExpired = BINLOGS_EXPIRED in (metadata.annotations ?? {});
-    const foreign = database !== undefined && spec?.pxcCluster !== database;
+    const foreign = database !== undefined && databaseNamedBy(backup)?.name !== database;
     return [{ kind, name: metadata.name, point, doubted: !isGood(backup), unusable, binlogsExpired, foreign }];
   });
 }
@@ -128,7 +132,7 @@ export function objectOf({ backups }: Pick<Records, "backups">, { kind, name }: 
 
 /** The database's own backups, without those of the databases that it was restored from. */
 export function ownBackups({ database, backups }: Records): Backup[] {
-  return backups.filter(({ spec }) => spec?.pxcCluster === database.metadata.name);
+  return backups.filter((backup) => isOf(backup, refOf(database)));
 }
 
 function factsOf({ database, backups, sources }: Records): HistoryFacts {

@@ -11,8 +11,15 @@ import { isSafetyBackup, noSafetyReplay, refuseUndoMidway, undoingBackup } from 
 import { contentsAt, runningEventsWarning } from "./contents-at.ts";
 import { effectOn } from "./effect.ts";
 import { estimateRestore } from "./estimate.ts";
-import type { LoadedHistory, Records } from "./load-history.ts";
-import { historyOfObjects, listRecords, objectOf, ownBackups, withHistory } from "./load-history.ts";
+import {
+  historyOfObjects,
+  type LoadedHistory,
+  listRecords,
+  objectOf,
+  ownBackups,
+  type Records,
+  withHistory,
+} from "./load-history.ts";
 import { readSizes, readStored, type Sizes } from "./open-backup.ts";
 import { type Choice, describeChoice, type PointPlan, type RestoreTarget, replayTarget } from "./point-plan.ts";
 
@@ -107,7 +114,7 @@ async function choose(
   }
   if (named && isSafetyBackup(named)) throw noSafetyReplay(named.metadata.name);
   if (!archives) {
-    const mend = "Restore a backup as it is, and set spec.backup.pitr on the cluster for next time.";
+    const mend = `Restore a backup as it is, and set ${database.terms.archive} for next time.`;
     throw cannotRestore(target, "BinlogsNotFound", `cluster ${name} does not archive its binlogs. ${mend}`);
   }
   const backup = named && history.backups.find((known) => objectOf(loaded, known) === named);

@@ -104,8 +104,13 @@ export function describeChoice(
   };
 }
 
-function timelineWarnings({ live, leftBehind }: History, { timeline, otherTimelines }: RecoveryPlan): string[] {
-  const how = leftBehind.some(({ id }) => id === timeline) ? "the database is not on" : "an earlier restore left";
+function timelineWarnings(
+  { live, leftBehind, timelines }: History,
+  { timeline, otherTimelines }: RecoveryPlan,
+): string[] {
+  const byFailover = timelines.some(({ fork }) => fork?.promoted && fork.parent === timeline);
+  const left = byFailover ? "a fail-over left" : "an earlier restore left";
+  const how = leftBehind.some(({ id }) => id === timeline) ? "the database is not on" : left;
   return [
     ...(live && timeline !== live.id ? [`This point is on timeline ${timeline}, which ${how}.`] : []),
     ...(otherTimelines.length > 0

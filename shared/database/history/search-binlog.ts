@@ -28,8 +28,8 @@ export interface SegmentFindings {
   firstCommit?: number;
 }
 
-/** The table that a restore of MariaDB drops to start its timeline. */
-const TIMELINE_MARKER = "mysql.refloat_timeline_start";
+/** Begins the names of the tables by which Refloat starts or names a timeline. */
+const TIMELINE_MARKER = "mysql.refloat_timeline_";
 /** How many bytes are read between two turns of the event loop. */
 const SLICE = 256 * 1024;
 /** The most bytes read of one event. Only a single row or statement is longer, and its start is enough. */
@@ -117,7 +117,7 @@ class TransactionReader {
     const total = counts.reduce((sum, [, count]) => sum + count, 0);
     if (!statement && total < this.criteria.minRows) return undefined;
     const named = statement?.tables.map(showTablePattern) ?? [];
-    if (named.includes(TIMELINE_MARKER)) return undefined;
+    if (named.length > 0 && named.every((name) => name.startsWith(TIMELINE_MARKER))) return undefined;
     const tables = [...[...searched, ...written].map(({ table }) => table), ...this.tally.named];
     const created = statement ? namesMadeBy(statement).map(showTablePattern) : [];
     // Of a restore of tables, only the final rename is listed, and not as destructive.

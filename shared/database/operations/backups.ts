@@ -4,15 +4,15 @@ import { readAnnotation } from "../../kube/read-annotation.ts";
 import { type BackupPoint, pointSchema } from "../../repository/manifest-schema.ts";
 import { BACKUP_POINT, DELETE_FINALIZERS, DRILLED, VERIFIED } from "../../resources/annotations.ts";
 import { BACKUP_KINDS, type Backup } from "../../resources/operations/backup.ts";
-import { naming } from "../../resources/operations/database-fields.ts";
 import { type Proof, proofSchema } from "../../resources/policy/protection.ts";
 import { joinPath } from "../../storage/keys.ts";
+import type { DatabaseRef } from "../kinds.ts";
+import { listOperations } from "./list.ts";
 import { isSafetyBackup, safetyOf } from "./safety-backups.ts";
 
 /** One database's backups of both kinds, in any state. */
-export async function listBackups(kube: KubeClient, database: ObjectName): Promise<Backup[]> {
-  const lists = await Promise.all(BACKUP_KINDS.map((kind) => kube.list(kind, naming(database, "mysql"))));
-  return lists.flat().filter(({ spec }) => spec?.pxcCluster === database.name);
+export function listBackups(kube: KubeClient, database: DatabaseRef): Promise<Backup[]> {
+  return listOperations(kube, BACKUP_KINDS, database);
 }
 
 export async function listAllBackups(kube: KubeClient, namespace: string): Promise<Backup[]> {

@@ -59,7 +59,7 @@ export function locateArchives(
   if (given?.storageName) {
     const block = findStorage(target, given.storageName, `${field}.storageName`);
     const spec = { ...block, verifyTLS: given.verifyTLS ?? block.verifyTLS };
-    return only(storageFromSpec(spec, `spec.backup.storages.${given.storageName}`));
+    return only(storageFromSpec(spec, `${target.terms.storages}.${given.storageName}`));
   }
   const places = archivePlaces(
     origin ? [origin, target] : [target],
@@ -67,6 +67,6 @@ export function locateArchives(
     records.flatMap(({ sources }) => sources),
   );
   if (places.current.length + places.former.length > 0) return places;
-  const why = `Cluster ${target.metadata.name} has no spec.backup.pitr.storageName, so the binlogs' place is unknown.`;
+  const why = `Cluster ${target.metadata.name} has no ${target.terms.archive}.storageName, so the binlogs' place is unknown.`;
   throw new Refusal("BinlogsNotFound", `${why} Give it in ${field}, or restore without spec.pitr.`);
 }

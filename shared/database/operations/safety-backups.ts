@@ -11,6 +11,7 @@ import type { Backup } from "../../resources/operations/backup.ts";
 import { hasEnded } from "../../resources/operations/operation-kinds.ts";
 import { readProgress } from "../../resources/operations/progress.ts";
 import type { Database } from "../database.ts";
+import { refOf } from "../kinds.ts";
 import { originsOf } from "../lineage.ts";
 import { listRestores } from "./restores.ts";
 
@@ -19,6 +20,8 @@ export const safetySchema = z.object({
   restore: z.string(),
   owner: z.guid().optional(),
   member: z.number().int().nonnegative(),
+  /** That member's pod, where the primary is member 0 whichever pod it is. */
+  instance: z.string().optional(),
   /** Where the files wait on that member's volume. */
   folder: z.string().optional(),
   /** The database is down until the files are stored. */
@@ -71,10 +74,12 @@ export function undoingBackup(database: KubeObject, backups: readonly Backup[]):
     (a, b) =>
       msOf(b.point.consistentAt) - msOf(a.point.consistentAt) ||
       isLive(b) - isLive(a) ||
+      // What a replica holds beyond its primary was never the database's.
+      (a.instance ? a.member - b.member : 0) ||
       b.size - a.size ||
       a.member - b.member,
   );
-  const restoredAt = msOf(originsOf(database)[0]?.startedAt);
+  const restoredAt = msOf(originsOf(database).find(({ promoted }) => !promoted)?.startedAt);
   if (newest && msOf(newest.point.consistentAt) >= restoredAt) return newest.backup;
   const why = restoredAt
     ? `The last restore of ${name}, at ${formatTime(new Date(restoredAt))}, has no safety backup: the database had no data of its own then, or the safety backup has expired or was deleted.`
@@ -86,8 +91,8 @@ export function undoingBackup(database: KubeObject, backups: readonly Backup[]):
 }
 
 /** A restore that is under way has no safety backup yet, so an undo would take that of the one before. */
-export async function refuseUndoMidway(kube: KubeClient, { metadata }: Database): Promise<void> {
-  const restores = await listRestores(kube, metadata);
+export async function refuseUndoMidway(kube: KubeClient, database: Database): Promise<void> {
+  const restores = await listRestores(kube, refOf(database));
   const running = restores.find((restore) => !hasEnded(restore) && readProgress(restore)?.step !== AWAIT_SAFETY);
   if (!running) return;
   const mend = "Delete it, which cancels it unless it has stopped the database, or let it end. Then undo, if need be.";

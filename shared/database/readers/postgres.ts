@@ -11,6 +11,7 @@ export function readPostgres(cluster: PostgresCluster): Database {
     metadata,
     family: "postgres",
     source: cluster,
+    terms: { resource: kind.toLowerCase(), storages: "spec.storage", archive: "", resume: "Start it." },
     storages: {},
     archive: { enabled: false, intervalSeconds: 0 },
     schedules: [],

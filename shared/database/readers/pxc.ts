@@ -1,11 +1,16 @@
 import { SYSTEM_USERS, usersSecretName } from "../../engines/mysql/system-users.ts";
 import { pxcBackupKind } from "../../resources/operations/backup.ts";
 import { isLeaving, type PxcCluster } from "../../resources/percona/pxc-cluster.ts";
-import type { Database } from "../database.ts";
+import { type Database, SHORTEST_INTERVAL_SECONDS, type Terms } from "../database.ts";
 import { taskImage } from "../image.ts";
 
 const DEFAULT_INTERVAL_SECONDS = 60;
-const SHORTEST_INTERVAL_SECONDS = 0.1;
+const TERMS: Terms = {
+  resource: "pxc",
+  storages: "spec.backup.storages",
+  archive: "spec.backup.pitr",
+  resume: "Set its spec.pause to false.",
+};
 
 export function readPxc(cluster: PxcCluster): Database {
   const { apiVersion, kind, metadata, spec = {}, status } = cluster;
@@ -19,6 +24,7 @@ export function readPxc(cluster: PxcCluster): Database {
     metadata,
     family: "mysql",
     source: cluster,
+    terms: TERMS,
     storages: backup.storages ?? {},
     archive: {
       enabled: pitr.enabled === true,

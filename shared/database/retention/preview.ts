@@ -12,7 +12,7 @@ import type { Retention } from "../../resources/policy/retention.ts";
 import { mapAll } from "../../storage/map-in-order.ts";
 import type { Database } from "../database.ts";
 import { readSizes, type Sizes } from "../history/open-backup.ts";
-import { type DatabaseRef, getDatabase, isBackedUp } from "../kinds.ts";
+import { type DatabaseRef, getDatabase, isBackedUp, refOf } from "../kinds.ts";
 import { listBackups } from "../operations/backups.ts";
 import { findPolicy } from "../policy.ts";
 import { surveyBackups } from "./survey-backups.ts";
@@ -53,7 +53,7 @@ export async function previewRetention(
   const policy = await findPolicy(kube, ref);
   const rules = readRules(database.schedules, proposed ?? policy?.spec?.retention);
   const options = { rules, now: now.getTime(), complete: true };
-  const { decision, problems } = isBackedUp(ref)
+  const { decision, problems } = isBackedUp(database)
     ? await surveyBackups(kube, database, options)
     : await surveySnapshots(kube, database, policy, options);
   return {
@@ -62,14 +62,15 @@ export async function previewRetention(
     rules: describeRules(rules),
     dryRun: rules.dryRun,
     problems: [...rules.problems, ...problems],
-    items: isBackedUp(ref) && withSizes ? await addSizes(kube, database, verdictsOf(decision)) : verdictsOf(decision),
+    items:
+      isBackedUp(database) && withSizes ? await addSizes(kube, database, verdictsOf(decision)) : verdictsOf(decision),
   };
 }
 
 /** A decision needs no sizes, so only a preview reads each backup's manifest. */
 async function addSizes(client: KubeClient, database: Database, verdicts: Verdict[]): Promise<Verdict[]> {
   const kube = readingOnce(client, [secretKind, backupPolicyKind]);
-  const backups = await listBackups(kube, database.metadata);
+  const backups = await listBackups(kube, refOf(database));
   return mapAll(verdicts, { limit: 4 }, async (verdict) => {
     const backup = backups.find(({ kind, metadata }) => kind === verdict.kind && metadata.name === verdict.name);
     if (backup?.status?.state !== "Succeeded") return verdict;

@@ -4,7 +4,7 @@ import { readAnnotation } from "../../kube/read-annotation.ts";
 import { PROGRESS } from "../../resources/annotations.ts";
 import type { Backup } from "../../resources/operations/backup.ts";
 import { type Drill, drillKind } from "../../resources/operations/drill.ts";
-import { hasEnded } from "../../resources/operations/operation-kinds.ts";
+import { databaseNamedBy, hasEnded, isOf } from "../../resources/operations/operation-kinds.ts";
 import { RESTORE_KINDS, type Restore } from "../../resources/operations/restore.ts";
 import type { Storage } from "../../storage/object-store.ts";
 import { storageUrl } from "../../storage/storage-from-spec.ts";
@@ -47,7 +47,7 @@ export function readerOf(backup: Backup, { restores, drills }: Readers): string 
   if (restore && restore.metadata.namespace !== namespace) return "A restore in another namespace";
   const drill = drills.find((one) => {
     const chosen = one.status?.backupName ?? one.spec?.backupName;
-    return !hasEnded(one) && (chosen ? chosen === name : !owner && one.spec?.pxcCluster === backup.spec?.pxcCluster);
+    return !hasEnded(one) && (chosen ? chosen === name : !owner && isOf(one, databaseNamedBy(backup)));
   });
   const reader = restore ?? drill;
   return reader && `${reader.kind} ${reader.metadata.name}`;

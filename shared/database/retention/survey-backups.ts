@@ -11,13 +11,21 @@ import { DeletionProof } from "../../repository/deletion/proof.ts";
 import { claimKind } from "../../resources/core.ts";
 import type { Backup } from "../../resources/operations/backup.ts";
 import { type Drill, drillKind } from "../../resources/operations/drill.ts";
+import { databaseNamedBy, isOf } from "../../resources/operations/operation-kinds.ts";
 import type { ObjectStore, Storage } from "../../storage/object-store.ts";
 import { withStore } from "../../storage/open-store.ts";
 import type { Database } from "../database.ts";
-import type { Records } from "../history/load-history.ts";
-import { historyOfObjects, listRecords, objectOf, ownBackups, placesOf, withHistory } from "../history/load-history.ts";
+import {
+  historyOfObjects,
+  listRecords,
+  objectOf,
+  ownBackups,
+  placesOf,
+  type Records,
+  withHistory,
+} from "../history/load-history.ts";
 import { withStoredBackup } from "../history/open-backup.ts";
-import { listBackedUp } from "../kinds.ts";
+import { listBackedUp, refOf } from "../kinds.ts";
 import { originsOf } from "../lineage.ts";
 import { identityOf, remoteStorage } from "../lookup.ts";
 import { isGood, isStoredAt, listAllBackups, listBackups, pointOf } from "../operations/backups.ts";
@@ -52,13 +60,15 @@ export interface SurveyOptions {
 export async function surveyBackups(kube: KubeClient, database: Database, options: SurveyOptions): Promise<Survey> {
   const { rules, now, disabledKinds = [], points = pointCache() } = options;
   const identity = identityOf(database);
-  const { namespace, name } = identity;
+  const { namespace } = identity;
   const records = await listRecords(kube, database, "live");
   const all = ownBackups(records);
   const backups = all.filter((backup) => !isSafetyBackup(backup));
   const readers = await listReaders(kube, namespace);
-  const drills = readers.drills.filter(({ spec }) =>
-    spec?.pxcCluster ? spec.pxcCluster === name : backups.some(({ metadata }) => metadata.name === spec?.backupName),
+  const drills = readers.drills.filter((drill) =>
+    databaseNamedBy(drill)
+      ? isOf(drill, refOf(database))
+      : backups.some(({ metadata }) => metadata.name === drill.spec?.backupName),
   );
   const { history, places, archiveProblem } = await readPast(kube, records);
   const factsOf = (backup: Backup): BackupFacts => ({
@@ -102,7 +112,7 @@ export async function surveyBackups(kube: KubeClient, database: Database, option
   const others: Backup[] = [];
   if (options.complete || dropped(decision.binlogs).length > 0) {
     for (const backup of await listAllBackups(kube, namespace)) {
-      const point = backup.spec?.pxcCluster === name ? undefined : pointOf(backup);
+      const point = isOf(backup, refOf(database)) ? undefined : pointOf(backup);
       if (!point) continue;
       others.push(backup);
       inventory.foreignBackups.push({ name: backup.status?.destination ?? backup.metadata.name, point });
@@ -158,7 +168,7 @@ async function markDependents(kube: KubeClient, { metadata }: Database, backups:
     const base = origin?.base?.database.name === metadata.name && origin.base.consistentAt;
     const backup = backups.find(({ point }) => point?.consistentAt === base);
     if (!backup) continue;
-    const theirs = await listBackups(kube, other.metadata);
+    const theirs = await listBackups(kube, refOf(other));
     if (!theirs.some((one) => isGood(one) && pointOf(one)?.timeline === origin?.timeline))
       backup.dependent = other.metadata.name;
   }
@@ -168,11 +178,12 @@ async function readPast(
   kube: KubeClient,
   records: Records,
 ): Promise<{ history: History; places?: ArchivePlaces; archiveProblem?: string }> {
-  let mend = records.database.archive.enabled ? "" : " If it is no longer used, remove spec.backup.pitr.storageName.";
+  const { archive, terms } = records.database;
+  let mend = archive.enabled ? "" : ` If it is no longer used, remove ${terms.archive}.storageName.`;
   try {
     return await withHistory(kube, records, { search: true }, async ({ history, archives, ...loaded }) => {
       if (!archives?.problems.length) return { history, places: placesOf(loaded) };
-      mend = " It holds earlier binlogs. If it is gone for good, remove it from spec.backup.storages.";
+      mend = ` It holds earlier binlogs. If it is gone for good, remove it from ${terms.storages}.`;
       throw archives.problems[0];
     });
   } catch (error) {
@@ -190,7 +201,7 @@ async function searchStorages(
   for (const [name, block] of Object.entries(database.storages)) {
     if (block.type === "filesystem") continue;
     try {
-      const storage = remoteStorage(database, name, "spec.backup.storages");
+      const storage = remoteStorage(database, name, database.terms.storages);
       for (const found of await useStorage(kube, database.metadata.namespace, storage, search))
         foreignBackups.set(found.name, found);
     } catch (error) {

@@ -2,15 +2,20 @@ import { z } from "zod";
 import type { Kind } from "../../kube/kube-client.ts";
 import { conditionSchema, fields, flag, integer, OWN_VERSION, open, type Resource, text, time } from "../fields.ts";
 import { azureSchema, containerOptionsSchema, s3Schema } from "../policy/storage-spec.ts";
+import { targetRefSchema } from "../target-ref.ts";
 
-export const backupSpec = fields({
+export const pxcBackupSpec = fields({
   pxcCluster: text.describe("The cluster to back up, in the same namespace."),
-  storageName: text.describe("One of the cluster's spec.backup.storages."),
+  storageName: text.describe("One of the database's storages."),
   containerOptions: containerOptionsSchema,
   activeDeadlineSeconds: integer,
   startingDeadlineSeconds: integer,
   runningDeadlineSeconds: integer,
   suspendedDeadlineSeconds: integer,
+});
+
+export const backupSpec = pxcBackupSpec.extend({
+  targetRef: targetRefSchema.optional().describe("The database to back up, in place of pxcCluster."),
 });
 
 /** Also the shape of a restore's `backupSource`. */

@@ -2,9 +2,9 @@ import type { ListOptions, ObjectName } from "../../kube/kube-client.ts";
 
 /** The field by which an object names its database. Our CRDs make each selectable. */
 export const DATABASE_FIELDS = {
-  mysql: "spec.pxcCluster",
+  pxc: "spec.pxcCluster",
   postgres: "spec.postgresClusterName",
-  policy: "spec.targetRef.name",
+  target: "spec.targetRef.name",
 } as const;
 
 /** Lists the objects that name this database, and perhaps others of its namespace. */

@@ -2,9 +2,11 @@ import { z } from "zod";
 import type { Kind } from "../../kube/kube-client.ts";
 import { conditionSchema, fields, flag, OWN_VERSION, type Resource, text, time } from "../fields.ts";
 import { sqlCheckSchema } from "../policy/drills.ts";
+import { targetRefSchema } from "../target-ref.ts";
 
 export const drillSpec = fields({
   pxcCluster: text.describe("The cluster whose backup is tried, in the same namespace."),
+  targetRef: targetRefSchema.describe("The database whose backup is tried, in place of pxcCluster."),
   backupName: text.describe("The backup to try. The cluster's newest when left out."),
   mode: z.enum(["Restore", "Verify"]).describe("Verify only reads each part against its checksum. Restore by default."),
   checks: z.array(sqlCheckSchema).describe("Refused. Checks belong in the cluster's BackupPolicy."),

@@ -1,4 +1,7 @@
 import type { Kind, KubeObject } from "../../kube/kube-client.ts";
+import { OWN_VERSION } from "../fields.ts";
+import { pxcClusterKind } from "../percona/pxc-cluster.ts";
+import type { TargetRef } from "../target-ref.ts";
 import { BACKUP_KINDS } from "./backup.ts";
 import { drillKind } from "./drill.ts";
 import { RESTORE_KINDS } from "./restore.ts";
@@ -32,10 +35,26 @@ export function hasEnded({ status }: { status?: { state?: string } }): boolean {
   return status?.state === "Succeeded" || status?.state === "Failed";
 }
 
-type Operation = KubeObject & { spec?: { pxcCluster?: string; postgresClusterName?: string } };
+type Operation = KubeObject & { spec?: { pxcCluster?: string; targetRef?: TargetRef; postgresClusterName?: string } };
+
+/** The database that a backup, a restore or a drill names. Percona's kinds have no `targetRef`. */
+export function databaseNamedBy({ apiVersion, spec }: Operation): TargetRef | undefined {
+  if (spec?.pxcCluster) return { kind: pxcClusterKind.kind, name: spec.pxcCluster };
+  return apiVersion === OWN_VERSION ? spec?.targetRef : undefined;
+}
+
+export function isOf(operation: Operation, database: TargetRef | undefined): boolean {
+  const target = databaseNamedBy(operation);
+  return target?.name === database?.name && target?.kind === database?.kind;
+}
+
+/** The part of an operation's spec that names a database. A Percona cluster's operations are listed by `pxcCluster`. */
+export function targeting({ kind, name }: TargetRef): { pxcCluster: string } | { targetRef: TargetRef } {
+  return kind === pxcClusterKind.kind ? { pxcCluster: name } : { targetRef: { kind, name } };
+}
 
 /** `NAMESPACE/NAME` of the database that an operation names. */
-export function databaseOfOperation({ metadata, spec }: Operation): string | undefined {
-  const name = spec?.pxcCluster ?? spec?.postgresClusterName;
-  return name && `${metadata.namespace}/${name}`;
+export function databaseOfOperation(operation: Operation): string | undefined {
+  const name = databaseNamedBy(operation)?.name ?? operation.spec?.postgresClusterName;
+  return name && `${operation.metadata.namespace}/${name}`;
 }

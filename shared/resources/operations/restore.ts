@@ -3,6 +3,7 @@ import type { Kind } from "../../kube/kube-client.ts";
 import { fields, integer, OWN_VERSION, open, type Resource, text, time } from "../fields.ts";
 import { unsafeFlagsSchema } from "../percona/pxc-cluster.ts";
 import { containerOptionsSchema } from "../policy/storage-spec.ts";
+import { targetRefSchema } from "../target-ref.ts";
 import { backupStatus } from "./backup.ts";
 
 export const pxcRestoreSpec = fields({
@@ -26,6 +27,7 @@ export const restoreTableSchema = z.object({
 
 /** Only our kind has `tables`: a CRD that pruned it would turn the request into one for the whole database. */
 export const restoreSpec = pxcRestoreSpec.extend({
+  targetRef: targetRefSchema.optional().describe("The database to restore into, in place of pxcCluster."),
   tables: z
     .array(restoreTableSchema)
     // The API server would drop a null, which is what `tables:` with nothing under it gives.

@@ -1,6 +1,8 @@
 import { z } from "zod";
 import type { Kind } from "../../kube/kube-client.ts";
 import { conditionSchema, fields, integer, OWN_VERSION, type Resource, text } from "../fields.ts";
+import { targetRefSchema } from "../target-ref.ts";
+import { archiveSchema } from "./archive.ts";
 import { bandwidthSchema } from "./bandwidth.ts";
 import { connectionSchema } from "./connection.ts";
 import { drillsSchema } from "./drills.ts";
@@ -14,6 +16,10 @@ import { storageSchema } from "./storage-spec.ts";
 export const backupPolicySpec = fields({
   storage: storageSchema.describe("Where snapshots go before an upgrade."),
 
+  storages: z
+    .record(text, storageSchema)
+    .describe("MySQL in a StatefulSet: where its backups and binlogs may go, by name."),
+  archive: archiveSchema,
   connection: connectionSchema,
 
   schedules: z.array(policyScheduleSchema),
@@ -28,7 +34,7 @@ export const backupPolicySpec = fields({
 
   notifications: z.array(webhookSchema).describe("The webhooks that alerts go to."),
 }).extend({
-  targetRef: z.object({ kind: text, name: text }).describe("The database, in the same namespace."),
+  targetRef: targetRefSchema.describe("The database, in the same namespace."),
 });
 
 export const backupPolicyStatus = fields({

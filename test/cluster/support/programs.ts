@@ -1,11 +1,15 @@
 import { join } from "node:path";
 import { type InstallOptions, installProgramSet } from "../../../infra/programs/install.ts";
-import { installStackPrograms } from "../../../infra/programs/stack-programs.ts";
+import { installStackPrograms, MYSQL } from "../../../infra/programs/stack-programs.ts";
 import { LZ4, ZSTD } from "../../support/stock-tools.ts";
 
 export const HELM = { name: "helm", packages: ["kubernetes-helm=4.2.0"] };
 export const VALKEY = { name: "valkey", packages: ["valkey-server=9.0.3"] };
 
+export const MYSQL_SERIES = {
+  "8.0": { name: "mysql80", packages: ["mysql-server=8.0.33", "mysql-client=8.0.33"] },
+  "8.4": MYSQL,
+};
 const KUBERNETES = {
   name: "node",
   packages: [
@@ -30,5 +34,5 @@ export async function installNodePrograms(options: InstallOptions): Promise<stri
 /** What test files ask for as they load. They run in the node's network, from where nothing can be downloaded. */
 export async function installTestPrograms(options: InstallOptions): Promise<void> {
   await installStackPrograms(options);
-  for (const set of [LZ4, ZSTD]) await installProgramSet(set, options);
+  for (const set of [LZ4, ZSTD, MYSQL_SERIES["8.0"]]) await installProgramSet(set, options);
 }

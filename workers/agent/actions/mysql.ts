@@ -3,6 +3,8 @@ import { takeBackup, tidyBackup } from "../engines/mysql/backup/take-backup.ts";
 import { archiveBinlogs } from "../engines/mysql/binlog/follow.ts";
 import { runDrill, verifyBackup } from "../engines/mysql/drill/run-drill.ts";
 import { startImage } from "../engines/mysql/drill/start-image.ts";
+import { awaitTimeline, inspectServers } from "../engines/mysql/replicas/inspect.ts";
+import { attachReplica, guardMember, rebuildReplica, unguardReplica } from "../engines/mysql/replicas/rebuild.ts";
 import { finishRestore } from "../engines/mysql/restore/finish.ts";
 import { stageRestore } from "../engines/mysql/restore/stage.ts";
 import { drainMember, returnKeptData, setDataAside, swapData, undoSwap } from "../engines/mysql/restore/swap.ts";
@@ -32,4 +34,10 @@ export const mysqlActions = {
   verifyBackup,
   startImage,
   applyUsers,
+  inspectServers,
+  guardMember,
+  unguardReplica,
+  awaitTimeline,
+  rebuildReplica,
+  attachReplica,
 };

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { ReadSecret, SecretRef } from "../../../shared/kube/secret-ref.ts";
+import type { TimelineOrigin } from "../../../shared/recovery/origin.ts";
 
 /** What a platform tells the agent, through its environment. */
 export const AGENT_ENV = {
@@ -19,6 +20,8 @@ export const AGENT_ENV = {
   ownIdentity: "REFLOAT_OWN_IDENTITY",
   /** For `install-agent`: the server's pod, where the task shares its volume and it names no SELinux level. */
   besideUnlabelled: "REFLOAT_BESIDE_UNLABELLED",
+  /** "true" where a task that starts as root is to go on as the owner of the data folder, as the server does. */
+  asOwner: "REFLOAT_AS_OWNER",
   /** A file that also gets the last line, where the platform may lose the output. */
   endFile: "REFLOAT_END_FILE",
 } as const;
@@ -38,6 +41,17 @@ export interface Progress {
   reason?: string;
   /** Set while a long-lived task cannot do its job: one CamelCase word. */
   problem?: string;
+  server?: ServerReport;
+}
+
+/** What a task has read from the primary of a database whose members Refloat does not run. */
+export interface ServerReport {
+  timeline: string;
+  /** The member's name. */
+  primary?: string;
+  version: string;
+  /** How a fail-over began that timeline, if one did. */
+  origin?: TimelineOrigin;
 }
 
 /** The agent prints one of these a line. It ends with `result` and status 0, or `failure` and 1. */

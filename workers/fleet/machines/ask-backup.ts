@@ -1,14 +1,12 @@
 import { createHash } from "node:crypto";
 import { newBackup, operationName } from "../../../shared/api/new-operations.ts";
-import type { DatabaseRef } from "../../../shared/database/kinds.ts";
+import { BACKED_UP_KINDS, type DatabaseRef, getDatabase, isBackedUp } from "../../../shared/database/kinds.ts";
 import { findPolicy } from "../../../shared/database/policy.ts";
-import { readPxc } from "../../../shared/database/readers/pxc.ts";
 import { messageOf } from "../../../shared/errors.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
 import { REQUESTED_BY } from "../../../shared/resources/annotations.ts";
 import type { Machine } from "../../../shared/resources/fleet/cluster-api.ts";
 import { backupKind } from "../../../shared/resources/operations/backup.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 
 /**
  * Creates one Backup in the workload cluster for each time that a Machine turns unhealthy, which `deadline` tells
@@ -20,7 +18,8 @@ export async function askForBackup(
   { metadata: machine }: Machine,
   deadline: number | undefined,
 ): Promise<string> {
-  if (database.kind !== pxcClusterKind.kind) return "Refloat takes no backups of that kind, so take one yourself.";
+  const notBackedUp = "Refloat takes no backups of that kind, so take one yourself.";
+  if (!BACKED_UP_KINDS.some(({ kind }) => kind === database.kind)) return notBackedUp;
   const { namespace } = database;
   const digest = createHash("sha256").update(`${machine.uid}/${database.name}/${deadline}`).digest("hex");
   const name = operationName(database.name, backupKind, `guard-${digest.slice(0, 8)}`);
@@ -32,10 +31,11 @@ export async function askForBackup(
       if (error) return `Backup ${name} ${state === "Failed" ? "has failed" : "cannot go on"}: ${error}`;
       return state ? `Backup ${name} is under way.` : `Backup ${name} was asked for.`;
     }
-    const cluster = await workload.get(pxcClusterKind, database);
-    if (!cluster) return `No backup can be asked for: its ${pxcClusterKind.kind} does not exist.`;
+    const cluster = await getDatabase(workload, database);
+    if (!cluster) return `No backup can be asked for: its ${database.kind} does not exist.`;
+    if (!isBackedUp(cluster)) return notBackedUp;
     const request = { namespace, name, database: database.name };
-    const { object } = newBackup(request, readPxc(cluster), await findPolicy(workload, database));
+    const { object } = newBackup(request, cluster, await findPolicy(workload, database));
     const annotations = { [REQUESTED_BY]: `the guard of Machine ${machine.namespace}/${machine.name}` };
     await workload.create(backupKind, { ...object, metadata: { ...object.metadata, annotations } });
     return `Backup ${name} was asked for.`;

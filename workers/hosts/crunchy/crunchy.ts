@@ -5,7 +5,7 @@ import { type PostgresCluster, postgresClusterKind } from "../../../shared/resou
 import { jobKind, type Pod, podKind, statefulSetKind } from "../../../shared/resources/workloads.ts";
 import type { InstanceAccess, Instances, PostgresHost } from "../postgres/contract.ts";
 import { accessOf, databaseContainer, type Instance, requireSet } from "../postgres/instance.ts";
-import { podMembers } from "../postgres/pod-members.ts";
+import { podMembers } from "../statefulset/pod-members.ts";
 import { CLUSTER_WORDS, CRUNCHY_LABEL, clusterObject } from "./cluster-object.ts";
 
 export const INSTANCE_LABEL = `${CRUNCHY_LABEL}instance`;

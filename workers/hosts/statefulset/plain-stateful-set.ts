@@ -1,7 +1,13 @@
-import { posix } from "node:path";
 import type { Database } from "../../../shared/database/database.ts";
-import { readDatabase } from "../../../shared/database/kinds.ts";
+import { readPostgres } from "../../../shared/database/readers/postgres.ts";
+import {
+  dataFolderProblem,
+  podNames,
+  scalingProblem,
+  tidyPath,
+} from "../../../shared/database/readers/stateful-set.ts";
 import { Refusal } from "../../../shared/errors.ts";
+import type { KubeObject } from "../../../shared/kube/kube-client.ts";
 import {
   OPERATION,
   OWN_ALLOW_UPGRADE,
@@ -9,6 +15,7 @@ import {
   QUEUE_LABEL,
   WAKE,
 } from "../../../shared/resources/annotations.ts";
+import type { PostgresCluster } from "../../../shared/resources/crunchy/postgres-cluster.ts";
 import type { Connection } from "../../../shared/resources/policy/connection.ts";
 import type { Container, StatefulSet } from "../../../shared/resources/workloads.ts";
 import type { Layout } from "../../agent/protocol/tasks.ts";
@@ -32,7 +39,7 @@ export function readPlain(main: StatefulSet, replicaSets: StatefulSet[], connect
   const paused = sets.every(({ spec }) => spec.replicas === 0);
   const size = sets.reduce((sum, { spec }) => sum + spec.replicas, 0);
   return {
-    ...readDatabase(main),
+    ...readPostgres(main as KubeObject as PostgresCluster),
     members: { size, image: findContainer(main, connection ?? {})?.image },
     paused,
     status: { current },
@@ -52,10 +59,6 @@ export function readPlain(main: StatefulSet, replicaSets: StatefulSet[], connect
 export function partsOf(database: Database): { sets: [StatefulSet, ...StatefulSet[]]; connection: Connection } {
   const { source, replicaSets = [], connection = {} } = database as PlainDatabase;
   return { sets: [source as StatefulSet, ...replicaSets], connection };
-}
-
-export function podNames({ metadata, spec }: StatefulSet, count = spec.replicas): string[] {
-  return Array.from({ length: count }, (_, index) => `${metadata.name}-${(spec.ordinals?.start ?? 0) + index}`);
 }
 
 export function layoutOf(set: StatefulSet, connection: Connection): Layout {
@@ -79,29 +82,13 @@ export function unfitness(database: Database): string | undefined {
 /** Refuses a StatefulSet that could lose its data when stopped, or keep its old image when started. */
 function requireFit(set: StatefulSet, connection: Connection): void {
   const { spec } = set;
-  if (spec.persistentVolumeClaimRetentionPolicy?.whenScaled === "Delete") {
-    throw unfit(
-      set,
-      "deletes its volumes when stopped. Set persistentVolumeClaimRetentionPolicy.whenScaled to Retain.",
-    );
-  }
   if (spec.updateStrategy?.rollingUpdate?.partition) {
     throw unfit(set, "would keep its old image. Set updateStrategy.rollingUpdate.partition to 0.");
   }
   const container = databaseContainer(set, connection);
   const home = dataFolderOf(set, container, connection);
-  const mounts = (container.volumeMounts ?? []).map(({ name, mountPath }) => ({ name, path: tidyPath(mountPath) }));
-  const inside = mounts.find(({ path }) => path.startsWith(`${home}/`));
-  if (inside) throw unfit(set, `mounts ${inside.path} inside its data folder. Mount it elsewhere, and link to it.`);
-  const [holder] = mounts
-    .filter(({ path }) => `${home}/`.startsWith(`${path}/`))
-    .sort((a, b) => b.path.length - a.path.length);
-  const lasts =
-    spec.volumeClaimTemplates?.some(({ metadata }) => metadata?.name === holder?.name) ||
-    spec.template.spec.volumes?.some((it) => it.name === holder?.name && (it.persistentVolumeClaim ?? it.hostPath));
-  if (!holder || !lasts) {
-    throw unfit(set, `has no persistent volume at ${home}. Set spec.connection.dataFolder to its data folder.`);
-  }
+  const problem = scalingProblem(set) ?? dataFolderProblem(set, container, home);
+  if (problem) throw unfit(set, problem);
 }
 
 function dataFolderOf(set: StatefulSet, { env = [] }: Container, { dataFolder }: Connection): string {
@@ -109,10 +96,6 @@ function dataFolderOf(set: StatefulSet, { env = [] }: Container, { dataFolder }:
   const path = dataFolder ?? (variable ? (variable.value ?? "") : USUAL_DATA_FOLDER);
   if (path.startsWith("/") && !path.includes("$(")) return tidyPath(path);
   throw unfit(set, `does not plainly name its data folder. Set spec.connection.dataFolder to its absolute path.`);
-}
-
-function tidyPath(path: string): string {
-  return posix.normalize(path).replace(/\/$/, "");
 }
 
 /** A merge patch for one of a database's StatefulSets. */

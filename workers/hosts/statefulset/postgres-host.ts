@@ -1,13 +1,13 @@
 import type { Database } from "../../../shared/database/database.ts";
+import { podNames, setOfPod } from "../../../shared/database/readers/stateful-set.ts";
 import { postgresSecretName } from "../../../shared/engines/mysql/system-users.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
-import { type Pod, podKind, type StatefulSet, statefulSetKind } from "../../../shared/resources/workloads.ts";
-import { selectorOf } from "../../platform/kubernetes/marks.ts";
+import { podKind, type StatefulSet, statefulSetKind } from "../../../shared/resources/workloads.ts";
 import { containerOf } from "../../platform/kubernetes/pod-state.ts";
 import type { PostgresHost } from "../postgres/contract.ts";
 import { accessOf, databaseContainer, type Instance, requireSet } from "../postgres/instance.ts";
-import { podMembers } from "../postgres/pod-members.ts";
-import { layoutOf, partsOf, patchFor, podNames, readPlain, unfitness } from "./plain-stateful-set.ts";
+import { layoutOf, partsOf, patchFor, readPlain, unfitness } from "./plain-stateful-set.ts";
+import { podMembers, podsOf } from "./pod-members.ts";
 
 /** PostgreSQL in StatefulSets that no operator looks after. Each pod is an instance. */
 export function plainHost(kube: KubeClient, defaultImage: string | undefined): PostgresHost {
@@ -69,12 +69,7 @@ export function plainHost(kube: KubeClient, defaultImage: string | undefined): P
 
 export function plainInstance(database: Database, podName: string): Instance {
   const { sets, connection } = partsOf(database);
-  const found = sets.find(({ metadata }) => metadata.name === podName.replace(/-\d+$/, ""));
+  const found = setOfPod(sets, podName);
   const set = requireSet(found, podName);
   return { set, podName, container: databaseContainer(set, connection) };
-}
-
-async function podsOf(kube: KubeClient, { metadata: { namespace, uid }, spec }: StatefulSet): Promise<Pod[]> {
-  const selected = await kube.list(podKind, { namespace, labelSelector: selectorOf(spec.selector.matchLabels ?? {}) });
-  return selected.filter(({ metadata }) => metadata.ownerReferences?.some((owner) => owner.uid === uid));
 }

@@ -4,7 +4,7 @@ import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
 import { byCreation } from "../../runtime/database-lease.ts";
 import { CONTINUE, wait } from "../../runtime/step.ts";
-import type { BackupStep } from "./notes.ts";
+import { type BackupStep, notedDatabase } from "./notes.ts";
 
 const BEFORE_ITS_TURN = ["check", "await-turn"];
 
@@ -18,10 +18,7 @@ export const awaitTurn: BackupStep = {
   foreseen: true,
   async run(run) {
     const { object, services } = run;
-    const backups = await listBackups(services.kube, {
-      namespace: object.metadata.namespace,
-      name: run.noted("cluster"),
-    });
+    const backups = await listBackups(services.kube, notedDatabase(run));
     const ahead = backups.find((other) => other.metadata.uid !== object.metadata.uid && isAhead(other, object));
     if (!ahead) return CONTINUE;
     const message = `Waiting for ${ahead.kind} ${ahead.metadata.name}, since the cluster's spec.backup.allowParallel is false.`;

@@ -94,7 +94,7 @@ function status(run: BackupRun, standing: Standing): BackupStatus {
 function destinationOf(run: BackupRun): string | undefined {
   const { storage, folder, claimed } = run.notes;
   if (isSafetyBackup(run.object) && run.notes.storedBytes === undefined)
-    return `${ON_VOLUME}${run.object.spec?.pxcCluster}-pxc-${safetyOf(run.object)?.member}`;
+    return `${ON_VOLUME}${safetyOf(run.object)?.instance ?? `${run.object.spec?.pxcCluster}-pxc-${safetyOf(run.object)?.member}`}`;
   if (!storage || !claimed) return undefined;
   return storageUrl(storage, storage.type === "filesystem" ? "" : folder);
 }

@@ -7,11 +7,13 @@ import { isSafetyBackup } from "../../../shared/database/operations/safety-backu
 import { refuseUnsafeOptions } from "../../../shared/engines/mysql/extra-args.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { ENCRYPTION_SECRET } from "../../../shared/resources/annotations.ts";
+import { databaseNamedBy } from "../../../shared/resources/operations/operation-kinds.ts";
 import { BACKUP_FIELDS } from "../../../shared/resources/percona/served-fields.ts";
 import type { StorageSpec } from "../../../shared/resources/policy/storage-spec.ts";
 import type { Storage } from "../../../shared/storage/object-store.ts";
 import { refuseOwnVariables } from "../../runtime/own-variables.ts";
 import { CONTINUE, wait } from "../../runtime/step.ts";
+import { settleTarget, withTargetRef } from "../../runtime/target.ts";
 import { warnOfUnservedFields } from "../../runtime/unserved-fields.ts";
 import { claimName } from "./destination.ts";
 import type { BackupNotes, BackupRun, BackupStep } from "./notes.ts";
@@ -26,7 +28,8 @@ export const checkRequest: BackupStep = {
   deadlineSeconds: 300,
   cancellable: true,
   async run(run) {
-    await warnOfUnservedFields(run, Object.keys(BACKUP_FIELDS));
+    await settleTarget(run);
+    await warnOfUnservedFields(run, withTargetRef(run.object, Object.keys(BACKUP_FIELDS)));
     if (isSafetyBackup(run.object)) {
       requireSafety(run.object);
       if (!run.object.spec?.storageName) return CONTINUE;
@@ -47,7 +50,7 @@ export const checkRequest: BackupStep = {
 
 async function resolve({ object, services: { kube } }: BackupRun): Promise<Partial<BackupNotes>> {
   const { spec = {}, metadata } = object;
-  const database = await requireNamedDatabase(kube, metadata.namespace, spec.pxcCluster);
+  const database = await requireNamedDatabase(kube, metadata.namespace, databaseNamedBy(object));
   const block = findStorage(database, spec.storageName, "spec.storageName");
   refuseUnsafeOptions(spec, block);
   refuseOwnVariables(spec.containerOptions, block);
@@ -67,6 +70,7 @@ async function resolve({ object, services: { kube } }: BackupRun): Promise<Parti
   };
   return {
     cluster: database.metadata.name,
+    kind: database.kind,
     storage,
     containerOptions: spec.containerOptions,
     limits,

@@ -1,11 +1,14 @@
 import { splitAvoided } from "../../../shared/database/avoided.ts";
 import type { Database } from "../../../shared/database/database.ts";
+import { storedDefinition } from "../../../shared/database/definition/definition.ts";
 import { getDatabase } from "../../../shared/database/kinds.ts";
-import { withPresentArchive } from "../../../shared/database/lineage.ts";
-import { identityOf, requireNamedDatabase } from "../../../shared/database/lookup.ts";
+import { serverTimelineOf, withPresentArchive } from "../../../shared/database/lineage.ts";
+import { identityOf, requireNamedDatabase, storedKind } from "../../../shared/database/lookup.ts";
+import { msOf } from "../../../shared/recovery/timeline.ts";
 import { ARCHIVE_PROBLEM, BACKUP_POINT, OPERATION } from "../../../shared/resources/annotations.ts";
 import type { StorageSpec } from "../../../shared/resources/policy/storage-spec.ts";
 import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
+import type { ServerReport } from "../../agent/protocol/protocol.ts";
 import type { Member, MembersView } from "../../hosts/host.ts";
 import { hostOf } from "../../hosts/host-of.ts";
 import { accessTo, podOptions } from "../../hosts/task-input.ts";
@@ -14,7 +17,7 @@ import { CONTINUE, fail, type Outcome, wait } from "../../runtime/step.ts";
 import { adoptKeys } from "./adopt-keys.ts";
 import { onlyTasksReach } from "./destination.ts";
 import { leaveAvoidedMember, moveToHolder } from "./leave-member.ts";
-import type { BackupRun, BackupStep } from "./notes.ts";
+import { type BackupRun, type BackupStep, notedDatabase } from "./notes.ts";
 
 interface Source {
   database: Database;
@@ -27,6 +30,8 @@ const DEFAULT_RETRIES = 10;
 
 /** Picks the highest ready member, since clients write to the lowest. An avoided member is the last resort. */
 export function chooseMember(database: Database, members: Member[]): Member | undefined {
+  // A replica may lag, filter or have rows of its own. The task finds out if another member is the primary by now.
+  if (database.replicated) return members.find((member) => member.ready);
   const { preferred, avoided } = splitAvoided(database, members);
   return [...avoided, ...preferred].findLast((member) => member.ready);
 }
@@ -63,13 +68,20 @@ export const copyDatabase: BackupStep = {
         const annotations = withPresentArchive(run.object, source.database);
         if (annotations && !source.database.metadata.annotations?.[ARCHIVE_PROBLEM])
           await run.patchMetadata({ annotations });
-        await run.note({ members: [...new Set(run.notes.members).add(ordinal)], source: name, suspendedAt: undefined });
+        const instances = source.view.names && [...new Set(run.notes.instances).add(name)];
+        await run.note({
+          members: [...new Set(run.notes.members).add(ordinal)],
+          instances,
+          source: name,
+          suspendedAt: undefined,
+        });
         return planCopy(run, source);
       },
       neverStarted: () => run.note({ members: [] }),
       async done(result) {
-        if ("moveTo" in result) return moveToHolder(run, result.moveTo);
-        const { storedBytes, ...point } = result;
+        if ("moveTo" in result) return moveToHolder(run, result);
+        const { storedBytes, server, ...point } = result;
+        if (server) await recordServer(run, server, point.consistentAt);
         await run.patchMetadata({ annotations: { [BACKUP_POINT]: JSON.stringify(point) } });
         // The task that succeeded has tidied its own member.
         await run.note({ storedBytes, members: run.progress.retry ? run.notes.members : [] });
@@ -86,13 +98,14 @@ export const tidyMembers: BackupStep = {
   skip: (run) => !run.notes.members?.length,
   async run(run) {
     const { kube } = run.services;
-    const { namespace, uid } = run.object.metadata;
-    const database = await getDatabase(kube, { namespace, name: run.noted("cluster") });
+    const { uid } = run.object.metadata;
+    const database = await getDatabase(kube, notedDatabase(run));
     if (!database) return CONTINUE;
     const storage = run.noted("storage");
     const discard =
       run.progress.failure && onlyTasksReach(run) ? { storage, folder: run.noted("folder"), failed: true } : undefined;
-    for (const member of run.noted("members")) {
+    const { instances } = run.notes;
+    for (const member of instances?.keys() ?? run.noted("members")) {
       const outcome = await runTask(run, {
         action: "tidyBackup",
         prefix: `tidy${member}`,
@@ -107,6 +120,7 @@ export const tidyMembers: BackupStep = {
           return {
             database,
             member,
+            instance: instances?.[member],
             claimName: discard && claimOf(storage),
             pod: podOptions(database, discard && storage.type === "s3" ? storageBlock(run, database) : undefined),
             input: { owner: uid, access, discard },
@@ -119,6 +133,14 @@ export const tidyMembers: BackupStep = {
   },
 };
 
+/** Without an archiver, only a backup tells which timeline such a server is on. A later change knows better. */
+async function recordServer(run: BackupRun, server: ServerReport, seenAt: string): Promise<void> {
+  const database = await getDatabase(run.services.kube, notedDatabase(run));
+  if (!database || database.metadata.annotations?.[OPERATION] || msOf(serverTimelineOf(database)?.since) > msOf(seenAt))
+    return;
+  await hostOf(run.services, database).record?.(server);
+}
+
 /** Waits as Suspended until a member is ready for the copy to start again, or fails at the suspended deadline. */
 async function suspend(run: BackupRun, outcome: Outcome): Promise<Outcome> {
   if (outcome.next !== "wait") return outcome;
@@ -129,11 +151,11 @@ async function suspend(run: BackupRun, outcome: Outcome): Promise<Outcome> {
 }
 
 async function findSource(run: BackupRun): Promise<Source | Outcome> {
-  const database = await requireNamedDatabase(run.services.kube, run.object.metadata.namespace, run.noted("cluster"));
+  const database = await requireNamedDatabase(run.services.kube, run.object.metadata.namespace, notedDatabase(run));
   const { name, annotations } = database.metadata;
   const notYet = (why: string): Outcome => wait("ClusterNotReady", `Waiting for cluster ${name}, ${why}`, 1000);
   if (annotations?.[OPERATION]) return notYet(`which ${annotations[OPERATION]} has stopped.`);
-  if (database.paused) return notYet("which is paused. Set its spec.pause to false.");
+  if (database.paused) return notYet(`which is paused. ${database.terms.resume}`);
   const view = await hostOf(run.services, database).members();
   const holder = view.members.find(({ name, ready }) => ready && name === run.notes.holder);
   const member = holder ?? chooseMember(database, view.members);
@@ -141,7 +163,7 @@ async function findSource(run: BackupRun): Promise<Source | Outcome> {
   return { database, view, member };
 }
 
-function planCopy(run: BackupRun, { database, view, member }: Source): TaskPlan<"takeBackup"> {
+async function planCopy(run: BackupRun, { database, view, member }: Source): Promise<TaskPlan<"takeBackup">> {
   const { metadata } = run.object;
   const { containerOptions } = run.notes;
   const storage = run.noted("storage");
@@ -159,6 +181,7 @@ function planCopy(run: BackupRun, { database, view, member }: Source): TaskPlan<
   return {
     database,
     member: member.ordinal,
+    instance: view.names && member.name,
     claimName: claimOf(storage),
     // During a roll-out members differ, and an older backup program may refuse a newer server.
     pod: { ...pod, labels, image: member.revision?.image },
@@ -166,7 +189,9 @@ function planCopy(run: BackupRun, { database, view, member }: Source): TaskPlan<
       owner: metadata.uid,
       database: identityOf(database),
       access: accessTo(view, [member]),
-      choice: view.wanted > 1 ? { member: member.name, peers, writerAway } : undefined,
+      kind: storedKind(database),
+      definition: await storedDefinition(run.services.kube, database),
+      choice: view.wanted > 1 || view.replicated ? { member: member.name, peers, writerAway } : undefined,
       storage,
       folder: run.noted("folder"),
       extraArgs,

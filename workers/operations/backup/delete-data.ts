@@ -11,6 +11,7 @@ import { isConflict } from "../../../shared/kube/kube-client.ts";
 import type { RunResult } from "../../../shared/queue/work-key.ts";
 import { DELETE_FINALIZERS, HOLD } from "../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
+import { databaseNamedBy } from "../../../shared/resources/operations/operation-kinds.ts";
 import type { Run } from "../../runtime/run.ts";
 import { type Erasure, eraseSome } from "./erase-folder.ts";
 import { releaseFiles } from "./safety-backup.ts";
@@ -47,7 +48,7 @@ async function erase(run: Run<Backup>): Promise<Erasure> {
     object: backup,
     services: { kube },
   } = run;
-  const { metadata, spec, status } = backup;
+  const { metadata, status } = backup;
   const { namespace } = metadata;
   if (!status?.destination && !isSafetyBackup(backup)) return { state: "gone" };
   if (isHeld(backup)) throw new Refusal("Held", `It has the annotation ${HOLD}. Remove that to delete its data.`);
@@ -57,7 +58,7 @@ async function erase(run: Run<Backup>): Promise<Erasure> {
   // The backup owns its claim, which Kubernetes deletes with it.
   if (!status?.destination || status.destination.startsWith(ON_VOLUME) || isOnClaim(backup)) return { state: "gone" };
 
-  const id = { namespace, name: spec?.pxcCluster ?? "" };
+  const id = { namespace, kind: "", name: "", ...databaseNamedBy(backup) };
   const twin = (await listAllBackups(kube, namespace)).find(
     (other) =>
       other.status?.state === "Succeeded" && !other.metadata.deletionTimestamp && isStoredAt(other, status.destination),

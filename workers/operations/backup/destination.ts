@@ -111,7 +111,7 @@ async function createClaim(run: BackupRun): Promise<void> {
   if (!spec)
     throw new Refusal(
       "InvalidStorage",
-      `spec.backup.storages.${storageName}.volume.persistentVolumeClaim is missing. Describe the claim to create there.`,
+      `Storage ${storageName} has no volume.persistentVolumeClaim. Describe the claim to create there.`,
     );
   const id = { namespace, name: claimName(run.object.metadata) };
   const metadata = { ...id, ownerReferences: [ownerReference(run.object)] };

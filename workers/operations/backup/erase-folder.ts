@@ -4,6 +4,7 @@ import { deleteObjects } from "../../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../../shared/repository/deletion/proof.ts";
 import { findManifest, manifestKey } from "../../../shared/repository/manifest.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
+import { databaseNamedBy } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
 import { markerOf, ownerOf } from "./destination.ts";
@@ -31,7 +32,7 @@ export async function eraseSome(store: ObjectStore, folder: string, backup: Back
   const owner = await manifestOwner(store, folder, backup);
   if ((owner ?? writer ?? uid) !== uid)
     return { state: "spared", why: `it was written for another object, whose uid is ${owner ?? writer}.` };
-  if (!isNamedFor(folder, backup.spec?.pxcCluster ?? "") && readProgress(backup)?.notes.folder !== folder)
+  if (!isNamedFor(folder, databaseNamedBy(backup)?.name ?? "") && readProgress(backup)?.notes.folder !== folder)
     return { state: "spared", why: "it is not named as this cluster's backups are." };
 
   if (owner) await erase([manifestKey(folder)]);

@@ -2,7 +2,7 @@ import { readAvoided, splitAvoided } from "../../../shared/database/avoided.ts";
 import { getDatabase } from "../../../shared/database/kinds.ts";
 import { hostOf } from "../../hosts/host-of.ts";
 import { type Outcome, wait } from "../../runtime/step.ts";
-import type { BackupNotes, BackupRun } from "./notes.ts";
+import { type BackupNotes, type BackupRun, notedDatabase } from "./notes.ts";
 
 /** Stops a copy on a member whose machine is turning unhealthy, if another is ready. Undefined once it may go on. */
 export async function leaveAvoidedMember(run: BackupRun): Promise<Outcome | undefined> {
@@ -22,9 +22,11 @@ export async function leaveAvoidedMember(run: BackupRun): Promise<Outcome | unde
   return undefined;
 }
 
-/** Sends the copy to the one member that has the rows which Galera does not replicate. */
-export async function moveToHolder(run: BackupRun, holder: string): Promise<Outcome> {
-  const cause = `Only member ${holder} has all the rows of the tables that are not InnoDB.`;
+/** Sends the copy to the one member that has all the rows. */
+export async function moveToHolder(
+  run: BackupRun,
+  { moveTo: holder, cause }: { moveTo: string; cause: string },
+): Promise<Outcome> {
   await startAgain(run, cause, { holder });
   return wait("MovingOffMember", `${cause} The copy starts there.`, 0);
 }
@@ -38,11 +40,8 @@ function startAgain(run: BackupRun, cause: string, notes: Partial<BackupNotes>):
 
 async function hasBetterMember(run: BackupRun, source: string): Promise<boolean> {
   const { kube } = run.services;
-  const database = await getDatabase(kube, {
-    namespace: run.object.metadata.namespace,
-    name: run.noted("cluster"),
-  });
-  if (!database || !readAvoided(database)?.members.includes(source)) return false;
+  const database = await getDatabase(kube, notedDatabase(run));
+  if (!database || database.replicated || !readAvoided(database)?.members.includes(source)) return false;
   const { members } = await hostOf(run.services, database).members();
   return splitAvoided(database, members).preferred.some(({ ready }) => ready);
 }

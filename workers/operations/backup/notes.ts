@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { type DatabaseRef, namedDatabase } from "../../../shared/database/kinds.ts";
 import type { Backup, BackupStatus } from "../../../shared/resources/operations/backup.ts";
 import { containerOptionsSchema } from "../../../shared/resources/policy/storage-spec.ts";
 import { shaped, storageShape } from "../../runtime/note-shapes.ts";
@@ -7,8 +8,9 @@ import type { OperationRun, Step } from "../../runtime/step.ts";
 const seconds = z.number().optional();
 
 export const backupNotes = z.object({
-  /** The database's name and storage, fixed at the first check so that later edits cannot move a backup midway. */
+  /** The database's name, kind and storage, fixed at the first check so that later edits cannot move a backup midway. */
   cluster: z.string(),
+  kind: z.string(),
   storage: storageShape,
   /** The backup's own `spec.containerOptions`, as they were checked. */
   containerOptions: containerOptionsSchema,
@@ -31,11 +33,13 @@ export const backupNotes = z.object({
   claimed: z.boolean(),
   /** The ordinals of the members that a task was started on, the latest last. */
   members: z.array(z.number()),
+  /** Their names, where ordinals change with the members' roles. */
+  instances: z.array(z.string()),
   /** The name of the member that the latest copy was started on. */
   source: z.string(),
   /** The copy on `source` is being stopped, to start again on another member. */
   leaving: z.boolean(),
-  /** The name of the one member that has the rows which Galera does not replicate. */
+  /** The name of the one member that has all the rows. */
   holder: z.string(),
   storedBytes: z.number(),
   /** What last sent a safety backup back to its start, how often that has happened, and until when it pauses. */
@@ -47,3 +51,7 @@ export const backupNotes = z.object({
 export type BackupNotes = z.infer<typeof backupNotes>;
 export type BackupRun = OperationRun<Backup, BackupNotes>;
 export type BackupStep = Step<Backup, BackupNotes>;
+
+export function notedDatabase(run: BackupRun): DatabaseRef {
+  return namedDatabase({ namespace: run.object.metadata.namespace, name: run.noted("cluster") }, run.notes.kind);
+}

@@ -1,12 +1,12 @@
 import { getDatabase } from "../../../shared/database/kinds.ts";
-import { requireNamedDatabase } from "../../../shared/database/lookup.ts";
+import { requireNamedDatabase, storedKind } from "../../../shared/database/lookup.ts";
 import { type Safety, safetyBackupName, safetyOf } from "../../../shared/database/operations/safety-backups.ts";
 import { listReaders } from "../../../shared/database/retention/readers.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { ownerReference } from "../../../shared/kube/owner.ts";
 import { SAFETY_BACKUP } from "../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
-import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
+import { databaseNamedBy, hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
 import type { Restore } from "../../../shared/resources/operations/restore.ts";
 import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
@@ -15,7 +15,7 @@ import type { Run } from "../../runtime/run.ts";
 import { runTask, type TaskPlan } from "../../runtime/run-task.ts";
 import { CONTINUE, wait } from "../../runtime/step.ts";
 import { storageBlock } from "./copy-database.ts";
-import type { BackupRun, BackupStep } from "./notes.ts";
+import { type BackupRun, type BackupStep, notedDatabase } from "./notes.ts";
 
 /* A safety backup is made by a restore. It takes these steps in place of the copy of a running database. */
 
@@ -36,7 +36,7 @@ export const storeOldData: BackupStep = {
       retries: safetyOf(run.object)?.urgent ? RETRIES.urgent : RETRIES.usual,
       async prepare() {
         const plan = await planTask(run);
-        await run.note({ members: [plan.member] });
+        await run.note({ members: [plan.member], instances: plan.instance ? [plan.instance] : undefined });
         return plan;
       },
       done: ({ storedBytes }) => run.note({ storedBytes, members: [] }).then(() => CONTINUE),
@@ -69,27 +69,29 @@ export const dropOldData: BackupStep = {
 export function requireSafety(backup: Backup): Required<Pick<Safety, "owner">> & Safety {
   const safety = safetyOf(backup);
   const { owner, member = 0 } = safety ?? {};
-  if (safety && owner && backup.metadata.name === safetyBackupName(backup.spec?.pxcCluster ?? "", owner, member))
+  if (safety && owner && backup.metadata.name === safetyBackupName(databaseNamedBy(backup)?.name ?? "", owner, member))
     return { ...safety, owner };
   throw new Refusal("InvalidSpec", `Only a restore makes a safety backup. Remove the annotation ${SAFETY_BACKUP}.`);
 }
 
 /** For a status, while a safety backup's files take room on a volume. */
 export function whereTheFilesAre(backup: Backup): string {
-  const { metadata, spec } = backup;
-  const { member, folder } = safetyOf(backup) ?? {};
+  const { metadata } = backup;
+  const { member, instance, folder } = safetyOf(backup) ?? {};
+  const owner = instance ? `pod ${instance}` : `${databaseNamedBy(backup)?.name}'s member ${member}`;
   const release = `kubectl -n ${metadata.namespace} delete backups.refloat.dev ${metadata.name}`;
-  return `The replaced data is kept in ${folder} on the volume of ${spec?.pxcCluster}'s member ${member}. To give it up and free the room, run \`${release}\`.`;
+  return `The replaced data is kept in ${folder} on the volume of ${owner}. To give it up and free the room, run \`${release}\`.`;
 }
 
 /** Deletes the files of a safety backup whose object was deleted before they were stored. True once they are gone. */
 export async function releaseFiles({ object: backup, services: { kube, platform } }: Run<Backup>): Promise<boolean> {
-  const { kind, metadata, spec } = backup;
+  const { kind, metadata } = backup;
   const { namespace, name, uid, deletionTimestamp } = metadata;
-  const { owner, member = 0 } = safetyOf(backup) ?? {};
-  const isGenuine = owner && name === safetyBackupName(spec?.pxcCluster ?? "", owner, member);
+  const { owner, member = 0, instance } = safetyOf(backup) ?? {};
+  const target = databaseNamedBy(backup);
+  const isGenuine = owner && target && name === safetyBackupName(target.name, owner, member);
   if (!isGenuine || readProgress(backup)?.notes.dropped) return true;
-  const database = await getDatabase(kube, { namespace, name: spec?.pxcCluster ?? "" });
+  const database = await getDatabase(kube, { ...target, namespace });
   // The database's volumes were deleted with it, or are no longer Refloat's.
   if (!database) return true;
   const id = { namespace, name: `release-${name.slice(0, 40)}-${uid.slice(0, 8)}` };
@@ -101,6 +103,7 @@ export async function releaseFiles({ object: backup, services: { kube, platform 
       wake: { queue: "backup", key: { kind, namespace, name } },
       database,
       member,
+      instance,
       action: "releaseKeptFiles",
       pod: podOptions(database),
       input: { keptBy: owner, backup: { kind, metadata: { name, deletionTimestamp } } },
@@ -113,15 +116,23 @@ export async function releaseFiles({ object: backup, services: { kube, platform 
 
 async function planTask(run: BackupRun): Promise<TaskPlan<"storeSafetyBackup">> {
   const { namespace, uid } = run.object.metadata;
-  const { owner, member, restore } = requireSafety(run.object);
-  const database = await requireNamedDatabase(run.services.kube, namespace, run.noted("cluster"));
+  const { owner, member, instance, restore } = requireSafety(run.object);
+  const database = await requireNamedDatabase(run.services.kube, namespace, notedDatabase(run));
   const storage = run.noted("storage");
   return {
     database,
     member,
+    instance,
     claimName: claimOf(storage),
     pod: podOptions(database, storageBlock(run, database)),
-    input: { owner: uid, keptBy: owner, safety: { restore, member }, storage, folder: run.noted("folder") },
+    input: {
+      owner: uid,
+      keptBy: owner,
+      safety: { restore, member },
+      kind: storedKind(database),
+      storage,
+      folder: run.noted("folder"),
+    },
   };
 }
 

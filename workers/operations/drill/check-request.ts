@@ -2,19 +2,25 @@ import { withBandwidth } from "../../../shared/database/bandwidth.ts";
 import type { Database } from "../../../shared/database/database.ts";
 import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
 import { unplacedBackups } from "../../../shared/database/history/coverage.ts";
-import type { Records } from "../../../shared/database/history/load-history.ts";
 import {
   historyOfObjects,
   listRecords,
   objectOf,
   placesOf,
+  type Records,
   withHistory,
 } from "../../../shared/database/history/load-history.ts";
 import { triedImage } from "../../../shared/database/image.ts";
 import { refOf } from "../../../shared/database/kinds.ts";
 import { lineageOf } from "../../../shared/database/lineage.ts";
 import { checkSecrets, requireNamedDatabase } from "../../../shared/database/lookup.ts";
-import { findBackup, listBackups, refuseDeleted, timeOfBackup } from "../../../shared/database/operations/backups.ts";
+import {
+  findBackup,
+  listBackups,
+  pointOf,
+  refuseDeleted,
+  timeOfBackup,
+} from "../../../shared/database/operations/backups.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
 import { isSafetyBackup, isStored } from "../../../shared/database/operations/safety-backups.ts";
 import { findPolicy } from "../../../shared/database/policy.ts";
@@ -25,14 +31,16 @@ import { basesOf, type History } from "../../../shared/recovery/history.ts";
 import { BINLOGS_EXPIRED, TIMELINE } from "../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import type { Drill } from "../../../shared/resources/operations/drill.ts";
+import { databaseNamedBy, isOf } from "../../../shared/resources/operations/operation-kinds.ts";
 import type { SqlCheck } from "../../../shared/resources/policy/drills.ts";
 import { archivesForTask } from "../../hosts/task-input.ts";
 import { CONTINUE, fail } from "../../runtime/step.ts";
+import { settleTarget } from "../../runtime/target.ts";
 import { warnOfUnservedFields } from "../../runtime/unserved-fields.ts";
 import type { DrillRequest, DrillStep } from "./notes.ts";
 import { startsOnly } from "./try-image.ts";
 
-const SERVED = ["pxcCluster", "backupName", "mode"];
+const SERVED = ["pxcCluster", "targetRef", "backupName", "mode"];
 const LONGEST_TIMEOUT_SECONDS = 86_400;
 /** The SQL checks travel in one environment variable, which Linux limits to 128 KiB. */
 const LONGEST_CHECKS = 64 * 1024;
@@ -51,6 +59,7 @@ export const checkRequest: DrillStep = {
         `spec.checks is set, but a drill runs no SQL of its own, which could read the data. ${mend}`,
       );
     }
+    await settleTarget(run);
     await warnOfUnservedFields(run, [...SERVED, "checks"]);
     if (startsOnly(run.object)) return CONTINUE;
     const request = await resolve(kube, run.object);
@@ -71,7 +80,10 @@ async function resolve(kube: KubeClient, drill: Drill): Promise<DrillRequest> {
     checks: mode === "Restore" ? await checksOf(kube, database) : [],
   };
   const hasBinlogs =
-    database.archive.enabled && !isSafetyBackup(backup) && !(BINLOGS_EXPIRED in (backup.metadata.annotations ?? {}));
+    database.archive.enabled &&
+    !isSafetyBackup(backup) &&
+    !pointOf(backup)?.unlogged &&
+    !(BINLOGS_EXPIRED in (backup.metadata.annotations ?? {}));
   // A fault of the archive must not count against a new image.
   if (mode === "Restore" && hasBinlogs && !triedImage(drill)) {
     const records = await listRecords(kube, database, "live");
@@ -88,7 +100,14 @@ async function resolve(kube: KubeClient, drill: Drill): Promise<DrillRequest> {
     };
   }
   const tried = { kind: backup.kind, name, uid };
-  return { mode, cluster: database.metadata.name, tried, storageName: backup.status?.storageName, input };
+  return {
+    mode,
+    cluster: database.metadata.name,
+    kind: database.kind,
+    tried,
+    storageName: backup.status?.storageName,
+    input,
+  };
 }
 
 interface Chosen {
@@ -100,9 +119,9 @@ interface Chosen {
 
 async function chooseBackup(kube: KubeClient, drill: Drill): Promise<Chosen> {
   const { namespace } = drill.metadata;
-  const { pxcCluster, backupName } = drill.spec ?? {};
+  const [target, backupName] = [databaseNamedBy(drill), drill.spec?.backupName];
   if (!backupName) {
-    const records = await listRecords(kube, await requireNamedDatabase(kube, namespace, pxcCluster), "live");
+    const records = await listRecords(kube, await requireNamedDatabase(kube, namespace, target), "live");
     // The worker may have no right to the storage, which the task has.
     const { history, ...loaded } = await withHistory(kube, records, {}, async (read) => read).catch(() => ({
       ...records,
@@ -110,14 +129,17 @@ async function chooseBackup(kube: KubeClient, drill: Drill): Promise<Chosen> {
     }));
     return { database: records.database, ...backupToTry(loaded, history) };
   }
-  const own = pxcCluster ? await listBackups(kube, { namespace, name: pxcCluster }) : [];
+  const own = target ? await listBackups(kube, { ...target, namespace }) : [];
   const backup =
     own.findLast(({ metadata }) => metadata.name === backupName) ??
     (await findBackup(kube, { namespace, name: backupName }, drill.apiVersion));
-  const source = backup.spec?.pxcCluster;
-  if (pxcCluster && pxcCluster !== source) {
-    const mend = "Correct spec.pxcCluster, or leave it out.";
-    throw new Refusal("InvalidSource", `Backup "${backupName}" is of cluster ${source}, not ${pxcCluster}. ${mend}`);
+  const source = databaseNamedBy(backup);
+  if (target && !isOf(backup, target)) {
+    const mend = `Correct spec.${drill.spec?.pxcCluster ? "pxcCluster" : "targetRef"}, or leave it out.`;
+    throw new Refusal(
+      "InvalidSource",
+      `Backup "${backupName}" is of cluster ${source?.name}, not ${target.name}. ${mend}`,
+    );
   }
   refuseDeleted(backup);
   if (isSafetyBackup(backup) && !isStored(backup))

@@ -8,7 +8,7 @@ import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts"
 import type { Proof } from "../../../shared/resources/policy/protection.ts";
 import { Run } from "../../runtime/run.ts";
 import { CONTINUE } from "../../runtime/step.ts";
-import type { DrillStep } from "./notes.ts";
+import { type DrillStep, notedDatabase } from "./notes.ts";
 
 /** Failures that count against the backup. Any other, such as a lack of room or of a key, says nothing about it. */
 const FINDINGS = [
@@ -51,10 +51,10 @@ export const markBackup: DrillStep = {
   skip: ({ object, progress: { failure } }) =>
     triedImage(object) !== undefined || (failure !== undefined && !isFinding(failure)),
   async run(run) {
-    const { mode, cluster: database, tried } = run.noted("request");
+    const { mode, tried } = run.noted("request");
     const { failure, since } = run.progress;
-    const { namespace, name, uid, creationTimestamp } = run.object.metadata;
-    const backups = await listBackups(run.services.kube, { namespace, name: database });
+    const { name, uid, creationTimestamp } = run.object.metadata;
+    const backups = await listBackups(run.services.kube, notedDatabase(run));
     const backup = backups.find(({ metadata }) => metadata.uid === tried.uid);
     if (!backup || isExcused(backup, failure?.reason)) return CONTINUE;
 

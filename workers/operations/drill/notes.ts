@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { type DatabaseRef, namedDatabase } from "../../../shared/database/kinds.ts";
 import type { Drill } from "../../../shared/resources/operations/drill.ts";
 import { sqlCheckSchema } from "../../../shared/resources/policy/drills.ts";
 import type { DrillInput } from "../../agent/protocol/tasks.ts";
@@ -9,6 +10,7 @@ import type { OperationRun, Step } from "../../runtime/step.ts";
 const requestSchema = z.object({
   mode: z.enum(["Restore", "Verify"]),
   cluster: z.string(),
+  kind: z.string().optional(),
   tried: z.object({ kind: z.string(), name: z.string(), uid: z.string() }),
   /** The database's storage whose pod options apply. */
   storageName: z.string().optional(),
@@ -28,3 +30,8 @@ export type DrillRequest = z.infer<typeof requestSchema>;
 export type DrillNotes = z.infer<typeof drillNotes>;
 export type DrillRun = OperationRun<Drill, DrillNotes>;
 export type DrillStep = Step<Drill, DrillNotes>;
+
+export function notedDatabase(run: DrillRun): DatabaseRef {
+  const { cluster: name, kind } = run.noted("request");
+  return namedDatabase({ namespace: run.object.metadata.namespace, name }, kind);
+}

@@ -5,7 +5,7 @@ import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
 import { podOptions, scratchFor } from "../../hosts/task-input.ts";
 import { runTask, type TaskPlan } from "../../runtime/run-task.ts";
 import { CONTINUE, fail, type Outcome } from "../../runtime/step.ts";
-import type { DrillNotes, DrillRun } from "./notes.ts";
+import { type DrillNotes, type DrillRun, notedDatabase } from "./notes.ts";
 import { imageToTry } from "./try-image.ts";
 
 /** Each retry starts the download from the beginning. */
@@ -47,8 +47,8 @@ export function verifyBackup(run: DrillRun): Promise<Outcome> {
 /** The task needs only the database's image, so it runs whatever state the database is in. */
 async function planTask(run: DrillRun): Promise<TaskPlan<"runDrill">> {
   const { kube } = run.services;
-  const { mode, input, storageName = "", cluster: name } = run.noted("request");
-  const database = await requireNamedDatabase(kube, run.object.metadata.namespace, name);
+  const { mode, input, storageName = "" } = run.noted("request");
+  const database = await requireNamedDatabase(kube, run.object.metadata.namespace, notedDatabase(run));
   return {
     database,
     member: 0,

@@ -3,6 +3,7 @@ import { TRY_IMAGE, triedImage } from "../../../shared/database/image.ts";
 import { requireNamedDatabase } from "../../../shared/database/lookup.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { Drill } from "../../../shared/resources/operations/drill.ts";
+import { databaseNamedBy } from "../../../shared/resources/operations/operation-kinds.ts";
 import { podOptions } from "../../hosts/task-input.ts";
 import { runTask } from "../../runtime/run-task.ts";
 import { CONTINUE, type Outcome } from "../../runtime/step.ts";
@@ -24,14 +25,14 @@ export function startsOnly(drill: Drill): boolean {
 
 /** The main step of a drill that tries an image without a backup: it starts a server on an empty folder. */
 export function startImage(run: DrillRun): Promise<Outcome> {
-  const { metadata, spec } = run.object;
+  const { metadata } = run.object;
   return runTask<Drill, DrillNotes, "startImage">(run, {
     action: "startImage",
     prefix: "start",
     doing: "Starting the image as a Galera cluster of one, on an empty folder.",
     retries: 2,
     async prepare() {
-      const database = await requireNamedDatabase(run.services.kube, metadata.namespace, spec?.pxcCluster);
+      const database = await requireNamedDatabase(run.services.kube, metadata.namespace, databaseNamedBy(run.object));
       // The task gets the members' node selector, service account and runtime class, to run and pull as they do.
       const own = database.members.pod;
       const { resources = own?.resources } = podOptions(database, Object.values(database.storages)[0]);

@@ -1,20 +1,21 @@
 import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
 import { listRecords } from "../../../shared/database/history/load-history.ts";
-import { getDatabase } from "../../../shared/database/kinds.ts";
-import { checkSecrets, identityOf, requireNamedDatabase } from "../../../shared/database/lookup.ts";
+import { getDatabase, refOf } from "../../../shared/database/kinds.ts";
+import { checkSecrets, identityOf, refuseInPlace, requireNamedDatabase } from "../../../shared/database/lookup.ts";
 import { findBackup, refuseDeleted, refuseDeletedAt } from "../../../shared/database/operations/backups.ts";
 import { locateArchives, locateBackup } from "../../../shared/database/operations/locate.ts";
 import { isSafetyBackup, isStored, noSafetyReplay } from "../../../shared/database/operations/safety-backups.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { parseTarget } from "../../../shared/recovery/target.ts";
-import { PLANNED_ON, TIMELINE, UNSAFE_PITR } from "../../../shared/resources/annotations.ts";
+import { AS_CLONE, PLANNED_ON, TIMELINE, UNSAFE_PITR } from "../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
-import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
+import { databaseNamedBy, hasEnded, isOf } from "../../../shared/resources/operations/operation-kinds.ts";
 import { RESTORE_FIELDS } from "../../../shared/resources/percona/served-fields.ts";
 import type { KeptFiles } from "../../agent/protocol/tasks.ts";
 import { archivesForTask } from "../../hosts/task-input.ts";
 import { refuseOwnVariables } from "../../runtime/own-variables.ts";
 import { CONTINUE } from "../../runtime/step.ts";
+import { settleTarget, withTargetRef } from "../../runtime/target.ts";
 import { warnOfUnservedFields } from "../../runtime/unserved-fields.ts";
 import { requireSafety, whereTheFilesAre } from "../backup/safety-backup.ts";
 import { refuseBorrowedAccess } from "./borrowed-access.ts";
@@ -28,7 +29,8 @@ export const checkRequest: RestoreStep = {
   deadlineSeconds: 300,
   cancellable: true,
   async run(run) {
-    await warnOfUnservedFields(run, Object.keys(RESTORE_FIELDS));
+    await settleTarget(run);
+    await warnOfUnservedFields(run, withTargetRef(run.object, Object.keys(RESTORE_FIELDS)));
     const request = await resolve(run);
     await checkSecrets(run.services.kube, run.object.metadata.namespace, request);
     await run.note({ request });
@@ -48,18 +50,30 @@ async function resolve(run: RestoreRun): Promise<CheckedRequest> {
       : "Neither spec.backupName nor spec.backupSource is set";
     throw new Refusal("InvalidSource", `${problem}. Give exactly one of them.`);
   }
-  const database = await requireNamedDatabase(kube, namespace, spec.pxcCluster);
+  const database = await requireNamedDatabase(kube, namespace, databaseNamedBy(run.object));
+  if (!tables) refuseInPlace(database);
   const named = spec.backupName ? await succeededBackup(run, spec.backupName) : undefined;
   await refuseDeletedAt(kube, namespace, spec.backupSource?.destination);
   const source = named?.status ?? spec.backupSource ?? {};
-  const sourceCluster = named?.spec?.pxcCluster === database.metadata.name ? undefined : named?.spec?.pxcCluster;
-  const origin = sourceCluster ? await getDatabase(kube, { namespace, name: sourceCluster }) : undefined;
+  const other = named && !isOf(named, refOf(database)) ? databaseNamedBy(named) : undefined;
+  const origin = other && (await getDatabase(kube, { ...other, namespace }));
   const keys = await readingKeys(kube, [run.object, named, database, origin]);
   const plannedOn = tables ? undefined : annotations[PLANNED_ON]?.trim().toLowerCase();
   const { containerOptions } = spec;
   const { storageName } = source;
   refuseOwnVariables(containerOptions, database.storages[storageName ?? ""]);
-  const common = { into: identityOf(database), sourceCluster, tables, plannedOn, storageName, containerOptions };
+  const common = {
+    into: identityOf(database),
+    kind: database.kind,
+    replicated: database.replicated && true,
+    clone: annotations[AS_CLONE] === "true" || undefined,
+    sourceCluster: other?.name,
+    sourceKind: other?.kind,
+    tables,
+    plannedOn,
+    storageName,
+    containerOptions,
+  };
   if (named && isSafetyBackup(named)) {
     if (target) throw noSafetyReplay(named.metadata.name);
     if (!isStored(named)) return { ...common, backup: filesOnVolume(named, common) };

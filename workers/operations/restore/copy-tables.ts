@@ -95,7 +95,7 @@ async function besideReadyMember(run: RestoreRun): Promise<TaskPlan<"tidyTables"
   const member = view.members.find(({ ready }) => ready);
   if (member && !isStopped(database)) {
     const input = { access: accessTo(view, [member]), holdingSchema: holdingSchemaOf(run) };
-    return { ...besideMember(run, database, member.ordinal), input };
+    return { ...besideMember(run, database, member.ordinal), ...(view.names && { instance: member.name }), input };
   }
   const problem = `Cluster ${database.metadata.name} ${isStopped(database) ? "is paused" : "has no ready member"}`;
   const since = Date.parse(run.progress.retry?.notBefore ?? run.progress.since);

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { type DatabaseRef, namedDatabase } from "../../../shared/database/kinds.ts";
 import type { TableCopy } from "../../../shared/engines/mysql/table-name.ts";
 import type { TimelineOrigin } from "../../../shared/recovery/origin.ts";
 import { databaseIdentitySchema } from "../../../shared/repository/manifest-schema.ts";
@@ -17,10 +18,17 @@ import type { OperationRun, Step } from "../../runtime/step.ts";
 
 /** The request as it was checked. Later edits of the object do not change a restore under way. */
 export interface CheckedRequest extends Pick<RestoreInput, "into" | "backup" | "pitr"> {
+  /** The database's kind. Missing in the notes of older releases, which mean a Percona cluster. */
+  kind?: string;
+  /** The database has a primary, and perhaps replicas, which the restore has to rebuild. */
+  replicated?: boolean;
+  /** The data becomes a clone's. */
+  clone?: boolean;
   /** The timeline that the database was on when the request was planned. */
   plannedOn?: string;
   /** The database that the backup was taken from, where that is known and is another one. */
   sourceCluster?: string;
+  sourceKind?: string;
   /** The target database's storage whose pod options apply. */
   storageName?: string;
   /** The restore's own `spec.containerOptions`. */
@@ -37,6 +45,16 @@ export const restoreNotes = z.object({
     storageName: z.string().optional(),
     containerOptions: containerOptionsSchema.optional(),
   }),
+  /** By ordinal, the members' names, where the primary is member 0 whichever pod it is. */
+  names: z.array(z.string()),
+  /** By ordinal, whether a member has the guard. It is noted as false before that is tried. */
+  guarded: z.record(z.string(), z.boolean()),
+  /** By ordinal, whether a replica has been given the restored data. */
+  rebuilt: z.record(z.string(), z.boolean()),
+  /** By ordinal, whether a rebuilt replica replicates again. */
+  attached: z.record(z.string(), z.boolean()),
+  /** By ordinal, why a replica could not be guarded, rebuilt or attached. */
+  replicaFaults: z.record(z.string(), z.string()),
   /** A task may have written to the volume. */
   staging: z.boolean(),
   inPlace: z.boolean(),
@@ -78,3 +96,12 @@ export type RestoreRun = OperationRun<Restore, RestoreNotes>;
 export type RestoreStep = Step<Restore, RestoreNotes>;
 
 export const HOUR = 3600;
+
+export function notedDatabase({ into, kind }: CheckedRequest): DatabaseRef {
+  return namedDatabase(into, kind);
+}
+
+/** A member as messages name it. */
+export function memberName({ notes }: RestoreRun, member: number): string {
+  return notes.names?.[member] ?? `member ${member}`;
+}

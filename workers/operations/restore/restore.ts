@@ -1,9 +1,9 @@
-import { namedDatabase } from "../../../shared/database/kinds.ts";
 import { serverTimelineOf } from "../../../shared/database/lineage.ts";
 import { abridged, kubeTime } from "../../../shared/format.ts";
 import { planOutdated } from "../../../shared/recovery/choose-timeline.ts";
 import { describeTarget } from "../../../shared/recovery/target.ts";
 import { isOfServer } from "../../../shared/repository/timeline.ts";
+import { isOf } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
 import { type Restore, type RestoreStatus, restoreKind } from "../../../shared/resources/operations/restore.ts";
 import { storageUrl } from "../../../shared/storage/storage-from-spec.ts";
@@ -15,8 +15,18 @@ import { CONTINUE } from "../../runtime/step.ts";
 import { awaitTemplate } from "./await-template.ts";
 import { checkRequest } from "./check-request.ts";
 import { copyTables, tablesSummary, tidyTables, whereTheTablesAre } from "./copy-tables.ts";
-import { HOUR, type RestoreNotes, type RestoreRun, type RestoreStep, restoreNotes } from "./notes.ts";
+import {
+  HOUR,
+  memberName,
+  notedDatabase,
+  type RestoreNotes,
+  type RestoreRun,
+  type RestoreStep,
+  restoreNotes,
+} from "./notes.ts";
 import { returnOtherMembers, saveOtherMembers } from "./other-members.ts";
+import { awaitAnswer, findPrimary, guardAgain, guardMembers, liftGuards } from "./primary.ts";
+import { attachReplicas, rebuildReplicas, resumeArchive, startReplicas } from "./replicas.ts";
 import { returnOldData, startOriginal, stopRestored, stopTasks } from "./roll-back.ts";
 import {
   awaitOthersStored,
@@ -36,10 +46,11 @@ const claim: RestoreStep = {
   deadlineSeconds: 48 * HOUR,
   cancellable: true,
   async run(run) {
-    const { into, plannedOn } = run.noted("request");
+    const request = run.noted("request");
+    const { plannedOn } = request;
     const isRival = (other: Restore): boolean =>
-      other.spec?.pxcCluster === into.name && !isFinal(other) && readProgress(other)?.step !== awaitSafetyBackups.name;
-    const outcome = await claimDatabase(run, namedDatabase(into), isRival);
+      isOf(other, notedDatabase(request)) && !isFinal(other) && readProgress(other)?.step !== awaitSafetyBackups.name;
+    const outcome = await claimDatabase(run, notedDatabase(request), isRival);
     if (outcome.next !== "continue" || !plannedOn) return outcome;
     const database = await targetDatabase(run);
     const server = (await hostOf(run.services, database).members()).timeline ?? serverTimelineOf(database)?.timeline;
@@ -72,9 +83,40 @@ export const restore = operation<Restore, RestoreNotes>({
       undo: [stopTasks, stopRestored, returnOldData, returnOtherMembers, startOriginal, withdrawSafetyBackup],
       close: [recordTimeline, keepOldData, awaitOthersStored, rejoinMembers, dropTasks, release, awaitSafetyBackups],
     },
+    replicated: {
+      steps: [
+        checkRequest,
+        claim,
+        findPrimary,
+        stageAndReplay,
+        guardMembers,
+        stopDatabase,
+        setDataAside,
+        makeRoom,
+        swapData,
+        startRestored,
+        awaitAnswer,
+      ],
+      undo: [stopTasks, guardAgain, stopRestored, returnOldData, liftGuards, startOriginal, withdrawSafetyBackup],
+      close: [
+        recordTimeline,
+        resumeArchive,
+        keepOldData,
+        awaitOthersStored,
+        rebuildReplicas,
+        startReplicas,
+        attachReplicas,
+        dropTasks,
+        release,
+        awaitSafetyBackups,
+      ],
+    },
     tables: { steps: [checkRequest, claim, copyTables], undo: [stopTasks], close: [tidyTables, dropTasks, release] },
   },
-  modeOf: ({ object, notes }) => ((notes.request ?? object.spec)?.tables ? "tables" : "whole"),
+  modeOf({ object, notes: { request } }) {
+    if ((request ?? object.spec)?.tables) return "tables";
+    return request?.replicated ? "replicated" : "whole";
+  },
   opening: "Checking the request.",
   isFinal,
   status,
@@ -116,13 +158,15 @@ function summary(run: RestoreRun): string {
       : storageUrl(backup.storage, backup.storage.type === "filesystem" ? "" : backup.folder);
   if (run.notes.copied) return tablesSummary(run, `${from}${pitr ? ` as of ${describeTarget(pitr.target)}` : ""}`);
   const { copy, unarchived } = run.noted("swap");
-  const { inPlace, origin, safetyReport = [], undrained = {} } = run.notes;
+  const { inPlace, origin, safetyReport = [], undrained = {}, attached = {} } = run.notes;
+  const replicas = Object.keys(attached).map((member) => memberName(run, Number(member)));
   return [
     `Restored ${from}${pitr ? ` to ${describeTarget(pitr.target)}` : ""}, at position ${copy.position || "0"}.`,
     copy.omitted && `Left out: ${abridged(copy.omitted, 2000)}.`,
     ...(copy.remarks ?? []),
     inPlace && "The volume had no room to stage, so the backup was verified first and then restored in place.",
     origin && `The new timeline is ${origin.timeline}.`,
+    replicas.length > 0 && `Rebuilt, and replicating again: ${replicas.join(", ")}.`,
     ...Object.entries(undrained).map(
       ([member, why]) =>
         `The binlogs of member ${member} could not be read, so commits that only it had are not archived: ${why}`,

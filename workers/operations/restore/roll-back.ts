@@ -31,7 +31,11 @@ export const returnOldData: RestoreStep = {
       prepare: async () => ({
         ...besideMember(run, await targetDatabase(run)),
         claimName: run.notes.safety && claimOf(run.notes.safety.storage),
-        input: { owner: run.object.metadata.uid, safety: run.notes.safety },
+        input: {
+          owner: run.object.metadata.uid,
+          safety: run.notes.safety,
+          guarded: run.notes.guarded?.[0] !== undefined,
+        },
       }),
       done: (undone) => run.note({ undone }).then(() => CONTINUE),
     }),
@@ -59,5 +63,8 @@ export const startOriginal: RestoreStep = {
 
 /** A lone member whose files were erased would start as an empty database, which clients would take for real. */
 async function hasNoDataLeft(run: RestoreRun): Promise<boolean> {
-  return run.notes.undone?.erased === true && (await targetDatabase(run)).members.size <= 1;
+  return (
+    run.notes.undone?.erased === true &&
+    (run.notes.names !== undefined || (await targetDatabase(run)).members.size <= 1)
+  );
 }

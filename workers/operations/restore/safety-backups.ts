@@ -1,19 +1,25 @@
 import type { Database } from "../../../shared/database/database.ts";
 import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
+import { refOf } from "../../../shared/database/kinds.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
-import type { Safety } from "../../../shared/database/operations/safety-backups.ts";
-import { AWAIT_SAFETY, isStored, safetyBackupName } from "../../../shared/database/operations/safety-backups.ts";
+import {
+  AWAIT_SAFETY,
+  isStored,
+  type Safety,
+  safetyBackupName,
+  safetyOf,
+} from "../../../shared/database/operations/safety-backups.ts";
 import type { ObjectName } from "../../../shared/kube/kube-client.ts";
-import { DELETE_FINALIZERS, FIRST_MEMBER_ONLY, SAFETY_BACKUP } from "../../../shared/resources/annotations.ts";
+import { DELETE_FINALIZERS, SAFETY_BACKUP } from "../../../shared/resources/annotations.ts";
 import { type Backup, backupKind } from "../../../shared/resources/operations/backup.ts";
-import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
+import { databaseNamedBy, hasEnded, targeting } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
 import type { BackupPlace, KeptData } from "../../agent/protocol/tasks.ts";
 import { hostOf } from "../../hosts/host-of.ts";
 import { runTask } from "../../runtime/run-task.ts";
 import { CONTINUE, fail, type Outcome, wait } from "../../runtime/step.ts";
 import { whereTheFilesAre } from "../backup/safety-backup.ts";
-import { HOUR, type RestoreRun, type RestoreStep } from "./notes.ts";
+import { HOUR, memberName, type RestoreRun, type RestoreStep } from "./notes.ts";
 import { awaitStop } from "./stage-and-swap.ts";
 import { besideMember, planDataTask, safetyStorage, targetDatabase } from "./target-database.ts";
 
@@ -92,6 +98,8 @@ export const keepOldData: RestoreStep = {
     const database = await targetDatabase(run);
     const problems: string[] = [];
     for (const member of [0, ...run.noted("stopping").drain]) {
+      // A replica without the guard may be running.
+      if (member > 0 && run.notes.guarded?.[member] === false) continue;
       const outcome = await keepMember(run, database, member);
       if (outcome.next === "wait") return outcome;
       const fate =
@@ -99,23 +107,25 @@ export const keepOldData: RestoreStep = {
           ? `stays in the folder restore-${run.progress.uid}/previous of its work folder`
           : "stays on its volume";
       if (outcome.next === "fail")
-        problems.push(`The old data of member ${member} has no safety backup, and ${fate}: ${outcome.message}`);
+        problems.push(
+          `The old data of ${memberName(run, member)} has no safety backup, and ${fate}: ${outcome.message}`,
+        );
       else if (run.notes.kept?.[member]) await safetyBackupOf(run, member);
     }
-    if (holdsOthersBack(run)) problems.push(howToRejoin(database));
+    if (holdsOthersBack(run) && !run.notes.names) problems.push(howToRejoin(run, database));
     return problems.length > 0 ? fail("NoSafetyBackup", problems.join(" ")) : CONTINUE;
   },
 };
 
 /** Whether only member 0 may start. A rejoining member's data is overwritten, so none rejoins while any is unsaved. */
-export function holdsOthersBack({ notes: { stopping, kept }, progress }: RestoreRun): boolean {
+export function holdsOthersBack({ notes: { stopping, kept, names, rebuilt }, progress }: RestoreRun): boolean {
   if (progress.failure) return stopping?.wasAlone === true;
-  return stopping?.drain.some((member) => kept?.[member] === undefined) ?? false;
+  return stopping?.drain.some((member) => (names ? !rebuilt?.[member] : kept?.[member] === undefined)) ?? false;
 }
 
-function howToRejoin({ metadata: { namespace, name } }: Database): string {
-  const command = `kubectl -n ${namespace} annotate pxc ${name} ${FIRST_MEMBER_ONLY}-`;
-  return `So member 0 serves alone. Mend the cause and restore to latest, or give that data up with \`${command}\`.`;
+export function howToRejoin(run: RestoreRun, database: Database): string {
+  const otherwise = hostOf(run.services, database).howToRejoin();
+  return `So ${memberName(run, 0)} serves alone. Mend the cause and restore to latest, or ${otherwise}`;
 }
 
 /** Waits until the other members' old data is stored, since they need the room for their state transfers. */
@@ -141,7 +151,7 @@ export async function keepMember(run: RestoreRun, database: Database, member: nu
   return runTask(run, {
     action: "keepOldData",
     prefix: `keep${member}`,
-    doing: `${swap ? "The restored database answers. " : ""}Keeping the old data of member ${member}.`,
+    doing: `${swap ? "The restored database answers. " : ""}Keeping the old data of ${memberName(run, member)}.`,
     pendingSeconds: member > 0 ? 120 : undefined,
     prepare: async () => ({ ...besideMember(run, database, member), input }),
     async done({ kept }) {
@@ -180,8 +190,10 @@ function awaitStored(name: string, isMeant: (member: number) => boolean): Restor
 }
 
 function describe(backup: Backup): string {
-  const { metadata, spec, status } = backup;
-  const undo = `\`refloat restore ${spec?.pxcCluster} --undo\` brings it back.`;
+  const { metadata, status } = backup;
+  const { member = 0, instance } = safetyOf(backup) ?? {};
+  const point = instance && member > 0 ? `--backup ${metadata.name}` : "--undo";
+  const undo = `\`refloat restore ${databaseNamedBy(backup)?.name} ${point}\` brings it back.`;
   if (isStored(backup))
     return `The replaced data is in safety backup ${metadata.name}, at ${status?.destination}. ${undo}`;
   const cause = readProgress(backup)?.failure?.message ?? status?.error ?? causeOf(backup);
@@ -216,11 +228,19 @@ async function safetyBackupOf(run: RestoreRun, member: number, { urgent }: { urg
   if (existing) return existing;
   const database = await targetDatabase(run);
   const { point, folder } = run.noted("kept")[member] as KeptData;
-  const safety: Safety = { restore: run.reference, owner: run.progress.uid, member, folder, urgent, point };
+  const safety: Safety = {
+    restore: run.reference,
+    owner: run.progress.uid,
+    member,
+    instance: run.notes.names?.[member],
+    folder,
+    urgent,
+    point,
+  };
   return kube.create(backupKind, {
     metadata: { ...id, annotations: { [SAFETY_BACKUP]: JSON.stringify(safety) }, finalizers: [DELETE_FINALIZERS[0]] },
     spec: {
-      pxcCluster: database.metadata.name,
+      ...targeting(refOf(database)),
       storageName: await safetyStorage(run, database),
     },
   });

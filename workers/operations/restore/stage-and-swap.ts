@@ -1,7 +1,10 @@
 import { type Database, isStopped } from "../../../shared/database/database.ts";
+import { refOf } from "../../../shared/database/kinds.ts";
 import { identityOf } from "../../../shared/database/lookup.ts";
 import { FIRST_MEMBER_ONLY } from "../../../shared/resources/annotations.ts";
+import type { Member } from "../../hosts/host.ts";
 import { hostOf } from "../../hosts/host-of.ts";
+import { archiverOf } from "../../platform/platform.ts";
 import { runTask } from "../../runtime/run-task.ts";
 import { CONTINUE, fail, type Outcome, wait } from "../../runtime/step.ts";
 import { HOUR, type RestoreRun, type RestoreStep } from "./notes.ts";
@@ -55,11 +58,12 @@ export const stopDatabase: RestoreStep = {
       const firstIsWell = !wasAlone && members.some(({ ordinal, ready }) => ordinal === 0 && ready);
       // A paused database has no pods, but its members' volumes are still there.
       const count = Math.max(volumes, ...members.map(({ ordinal }) => ordinal + 1));
-      const drain = firstIsWell ? [] : Array.from({ length: count - 1 }, (_, index) => index + 1);
+      const others = (run.notes.names?.length ?? (firstIsWell ? 1 : count)) - 1;
+      const drain = Array.from({ length: others }, (_, index) => index + 1);
       await run.note({ stopping: { wasPaused: database.paused, wasAlone, drain, startTogether } });
     }
     if (!(await retireArchiver(run))) return wait("StoppingArchiver", "Waiting for the archiver to stop.", RECHECK_MS);
-    return awaitStop(run, await changeOnce(run, (host) => host.stop(run.reference)));
+    return awaitStop(run, await changeOnce(run, (host) => host.stop(run.reference, run.notes.names?.[0])));
   },
 };
 
@@ -78,7 +82,7 @@ async function retireArchiver(run: RestoreRun): Promise<boolean> {
   // Fences off a worker that was frozen and replaced.
   await run.patchMetadata({});
   await host.reserve(run.reference);
-  return run.services.platform.archivers.remove(database.metadata);
+  return run.services.platform.archivers.remove(archiverOf(refOf(database)));
 }
 
 export const drainOtherMembers: RestoreStep = {
@@ -137,15 +141,20 @@ export const startRestored: RestoreStep = {
     const database = await changeOnce(run, (host) => host.start({ firstOnly: run.progress.uid }));
     const first = (await hostOf(run.services, database).members()).members.find(({ ordinal }) => ordinal === 0);
     if (first?.ready) return CONTINUE;
-    if (first && first.crashes >= CRASH_LIMIT)
-      return fail(
-        "RestoredDataWillNotStart",
-        `The restored database would not start: ${first.problem ?? "it keeps crashing"}.`,
-      );
-    const why = database.paused ? " Its spec.pause was set again: clear it." : "";
+    const broken = failureToStart(first);
+    if (broken) return broken;
+    const why = database.paused ? ` It was stopped again. ${database.terms.resume}` : "";
     return wait("StartingCluster", `Waiting for the restored database to answer.${why}`, RECHECK_MS);
   },
 };
+
+export function failureToStart(first: Member | undefined): Outcome | undefined {
+  if (!first || first.crashes < CRASH_LIMIT) return undefined;
+  return fail(
+    "RestoredDataWillNotStart",
+    `The restored database would not start: ${first.problem ?? "it keeps crashing"}.`,
+  );
+}
 
 export async function awaitStop(run: RestoreRun, database: Database): Promise<Outcome> {
   const { archivers } = run.services.platform;
@@ -159,7 +168,8 @@ export async function awaitStop(run: RestoreRun, database: Database): Promise<Ou
   }
   const { members } = await hostOf(run.services, database).members();
   // Until the database's own workflow has seen the pause, it may yet start a member.
-  if (members.length === 0 && database.status.current && (await archivers.remove(database.metadata))) return CONTINUE;
+  if (members.length === 0 && database.status.current && (await archivers.remove(archiverOf(refOf(database)))))
+    return CONTINUE;
   const left = members.map((member) => ` ${member.name}: ${member.problem ?? "It is still running."}`).join("");
   return wait("StoppingCluster", `Waiting for cluster ${name} to stop.${left}`, RECHECK_MS);
 }

@@ -2,11 +2,12 @@ import { regularStorage } from "../../../shared/api/new-operations.ts";
 import type { Database } from "../../../shared/database/database.ts";
 import { withKeys } from "../../../shared/database/encryption/encryption.ts";
 import { listRecords } from "../../../shared/database/history/load-history.ts";
-import { getDatabase, refOf } from "../../../shared/database/kinds.ts";
+import { getDatabase, namedDatabase, refOf } from "../../../shared/database/kinds.ts";
 import { lineageOf } from "../../../shared/database/lineage.ts";
 import { archiveStorage, checkSecrets } from "../../../shared/database/lookup.ts";
 import { findPolicy } from "../../../shared/database/policy.ts";
 import { configuredReplaySettings } from "../../../shared/engines/mysql/replay-settings.ts";
+import { newTimeline, timelinePrefix } from "../../../shared/engines/mysql/timeline-mark.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { isToTheEnd } from "../../../shared/recovery/target.ts";
 import type { Storage } from "../../../shared/storage/object-store.ts";
@@ -16,11 +17,11 @@ import type { Host } from "../../hosts/host.ts";
 import { hostOf } from "../../hosts/host-of.ts";
 import { accessTo, archiveSource, podOptions } from "../../hosts/task-input.ts";
 import type { Task } from "../../platform/platform.ts";
-import type { RestoreRun } from "./notes.ts";
+import { notedDatabase, type RestoreRun } from "./notes.ts";
 
 export async function targetDatabase(run: RestoreRun): Promise<Database> {
   const { into } = run.noted("request");
-  const database = await getDatabase(run.services.kube, into);
+  const database = await getDatabase(run.services.kube, notedDatabase(run.noted("request")));
   if (database?.metadata.uid === into.uid) return database;
   throw new Refusal(
     "ClusterDeleted",
@@ -46,13 +47,14 @@ export function besideMember(
   run: RestoreRun,
   database: Database,
   member = 0,
-): Pick<Task, "database" | "member" | "pod"> {
+): Pick<Task, "database" | "member" | "instance" | "pod"> {
   const { spec } = run.object;
   const { storageName = "", containerOptions } = run.noted("request");
   const pod = podOptions(database, database.storages[storageName], containerOptions);
   return {
     database,
     member,
+    instance: run.notes.names?.[member],
     pod: { ...pod, resources: spec?.resources ?? pod.resources },
   };
 }
@@ -60,10 +62,10 @@ export function besideMember(
 /** Plans a stage or swap task: on the first member, with the backup's claim if the backup is on one. */
 export async function planDataTask(
   run: RestoreRun,
-): Promise<Pick<Task, "database" | "member" | "pod" | "claimName"> & { input: RestoreInput }> {
+): Promise<Pick<Task, "database" | "member" | "instance" | "pod" | "claimName"> & { input: RestoreInput }> {
   const { kube } = run.services;
   const { uid, namespace } = run.object.metadata;
-  const { into, backup } = run.noted("request");
+  const { into, backup, clone } = run.noted("request");
   const database = await targetDatabase(run);
   const { pitr, live, serving, target } = await replayInput(run, database);
   const input = {
@@ -72,6 +74,11 @@ export async function planDataTask(
     backup,
     pitr,
     passwords: database.passwords,
+    clone,
+    replicated: database.replicated && {
+      user: database.replicated.user,
+      timeline: newTimeline(timelinePrefix(into), uid),
+    },
     canStore: (await safetyStorage(run, database)) !== undefined,
     archiveOff: !database.archive.enabled,
     ownArchive: await ownArchive(run, database),
@@ -94,8 +101,9 @@ export async function replayInput(
   database: Database,
 ): Promise<Pick<RestoreInput, "pitr" | "live" | "serving" | "target">> {
   const { kube } = run.services;
-  const { into, pitr, plannedOn, sourceCluster: name } = run.noted("request");
-  const origin = name && pitr ? await getDatabase(kube, { namespace: into.namespace, name }) : undefined;
+  const { into, pitr, plannedOn, sourceCluster: name, sourceKind } = run.noted("request");
+  const origin =
+    name && pitr ? await getDatabase(kube, namedDatabase({ namespace: into.namespace, name }, sourceKind)) : undefined;
   const live: LiveArchive[] = [];
   const serving: Access[] = [];
   let target: Access | undefined;
@@ -142,7 +150,7 @@ export async function ownArchive(run: RestoreRun, database: Database): Promise<S
     const why = `Cluster ${database.metadata.name} cannot archive its last transactions: ${error.message}`;
     throw new Refusal(
       error.reason,
-      `${why} To leave them to the safety backup alone, turn its spec.backup.pitr.enabled off.`,
+      `${why} To leave them to the safety backup alone, turn ${database.terms.archive}.enabled off.`,
     );
   }
 }

@@ -1,11 +1,11 @@
-import { namedDatabase } from "../../../shared/database/kinds.ts";
+import type { Database } from "../../../shared/database/database.ts";
 import { withOrigin } from "../../../shared/database/lineage.ts";
 import { hostOf } from "../../hosts/host-of.ts";
 import { accessTo } from "../../hosts/task-input.ts";
 import { releaseDatabase } from "../../runtime/database-lease.ts";
 import { runTask } from "../../runtime/run-task.ts";
 import { CONTINUE, fail, wait } from "../../runtime/step.ts";
-import { HOUR, type RestoreRun, type RestoreStep } from "./notes.ts";
+import { HOUR, notedDatabase, type RestoreRun, type RestoreStep } from "./notes.ts";
 import { reportOnBackup } from "./report-fault.ts";
 import { holdsOthersBack } from "./safety-backups.ts";
 import { besideMember, changeOnce, ownArchive, targetDatabase } from "./target-database.ts";
@@ -48,14 +48,12 @@ export const rejoinMembers: RestoreStep = {
   deadlineSeconds: 24 * HOUR,
   skip: (run) => !run.notes.stopping,
   async run(run) {
-    const records = run.notes.origin && withOrigin(await targetDatabase(run), run.notes.origin);
-    const firstOnly = holdsOthersBack(run) ? run.progress.uid : undefined;
-    const database = await changeOnce(run, (host) => host.rejoin({ firstOnly, records }));
+    const database = await letOthersRejoin(run);
     const { members, wanted } = await hostOf(run.services, database).members();
     const ready = members.filter((member) => member.ready).length;
     // Only the members' state counts: the database as a whole may be waiting for this restore, as a roll-out does.
     const shown = database.status.membersState === "ready" && database.status.current;
-    if (failed(run) || firstOnly || database.paused || (ready >= wanted && shown)) return CONTINUE;
+    if (failed(run) || holdsOthersBack(run) || database.paused || (ready >= wanted && shown)) return CONTINUE;
     if (database.status.membersState === "error" && ready > 0) {
       return fail("MembersNotRejoined", `The other members cannot rejoin: ${database.status.message}`);
     }
@@ -65,13 +63,19 @@ export const rejoinMembers: RestoreStep = {
   },
 };
 
+export async function letOthersRejoin(run: RestoreRun): Promise<Database> {
+  const records = run.notes.origin && withOrigin(await targetDatabase(run), run.notes.origin);
+  const firstOnly = holdsOthersBack(run) ? run.progress.uid : undefined;
+  return changeOnce(run, (host) => host.rejoin({ firstOnly, records }));
+}
+
 export const release: RestoreStep = {
   name: "release",
   state: "Starting Cluster",
   deadlineSeconds: 300,
   async run(run) {
     const { request } = run.notes;
-    if (request) await releaseDatabase(run, namedDatabase(request.into));
+    if (request) await releaseDatabase(run, notedDatabase(request));
     await reportOnBackup(run);
     return CONTINUE;
   },

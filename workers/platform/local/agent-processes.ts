@@ -82,6 +82,8 @@ export function localArchivers(host: Machine): Archivers {
 }
 
 async function planAgent(host: Machine, task: Omit<Task, "member">): Promise<{ spec: ProcessSpec; env: Environment }> {
+  if (task.database.replicated)
+    throw new Refusal("UnsupportedTarget", "The local platform runs no StatefulSet. Use Refloat on Kubernetes for it.");
   if (task.claimName) {
     throw new Refusal(
       "StorageUnsupported",

@@ -1,4 +1,4 @@
-import { type DatabaseRef, isBackedUp } from "../../../shared/database/kinds.ts";
+import type { DatabaseRef } from "../../../shared/database/kinds.ts";
 import { listRestores } from "../../../shared/database/operations/restores.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
@@ -9,15 +9,15 @@ import { UPGRADE_KINDS } from "../../../shared/resources/operations/upgrade.ts";
 import type { BackupPolicy } from "../../../shared/resources/policy/backup-policy.ts";
 import type { Problem } from "../../../shared/resources/policy/protection.ts";
 import { type Ending, endingOf, lastingFailure } from "../status/failures.ts";
+import type { Subject } from "../subject.ts";
 
 /** A failed restore or upgrade is worth an alert, although the database is as well protected as before. */
 export async function operationFailures(
   kube: KubeClient,
   policy: BackupPolicy,
-  database: DatabaseRef,
+  { ref: database, hasBackups: isMysql }: Pick<Subject, "ref" | "hasBackups">,
   firing: readonly Problem[],
 ): Promise<Problem[]> {
-  const isMysql = isBackedUp(database);
   const endings = await (isMysql ? restoreEndings(kube, database) : upgradeEndings(kube, database));
   const recent = endings.filter(({ at }) => at >= Date.parse(policy.metadata.creationTimestamp));
   return lastingFailure({ type: isMysql ? "RestoreFailed" : "UpgradeFailed" }, recent, firing);

@@ -1,11 +1,16 @@
 import { listRecords } from "../../../shared/database/history/load-history.ts";
-import { getDatabase } from "../../../shared/database/kinds.ts";
-import { hasForeignBackup, withPresentArchive } from "../../../shared/database/lineage.ts";
+import { getDatabase, isBackedUp } from "../../../shared/database/kinds.ts";
+import { hasForeignBackup, serverTimelineOf, withPresentArchive } from "../../../shared/database/lineage.ts";
+import { findPolicy } from "../../../shared/database/policy.ts";
+import { abridged } from "../../../shared/format.ts";
 import { isConflict } from "../../../shared/kube/kube-client.ts";
 import type { Reconcile, RunResult } from "../../../shared/queue/work-key.ts";
 import { ARCHIVE_PROBLEM } from "../../../shared/resources/annotations.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
+import type { ServerReport } from "../../agent/protocol/protocol.ts";
+import { hostOf } from "../../hosts/host-of.ts";
+import { archiverOf } from "../../platform/platform.ts";
 import { DatabaseRun, type Services, sharingReads } from "../../runtime/run.ts";
 import { drainOnRequest } from "./drain-on-request.ts";
 import { type CheckCache, checkCache } from "./prove-coverage.ts";
@@ -24,11 +29,20 @@ export function archive(services: Services): Reconcile {
   const checks = checkCache();
   return async (key) => {
     const database = await getDatabase(services.kube, key);
-    if (!database)
-      return (await services.platform.archivers.remove(key)) ? { look: "gone" } : { recheckMs: CHANGING_RECHECK_MS };
+    if (!database || !isBackedUp(database))
+      return (await services.platform.archivers.remove(archiverOf(key)))
+        ? { look: "gone" }
+        : { recheckMs: CHANGING_RECHECK_MS };
     try {
       const shared = sharingReads(services, [secretKind, backupPolicyKind]);
-      const result = await reconcile(new DatabaseRun(shared, database), checks);
+      const { watch } = hostOf(shared, database);
+      const isWanted = !watch || (await findPolicy(shared.kube, key)) !== undefined;
+      const run = new DatabaseRun(shared, (await watch?.(isWanted)) ?? database);
+      if (!isWanted)
+        return (await services.platform.archivers.remove(archiverOf(key)))
+          ? { look: "gone" }
+          : { recheckMs: CHANGING_RECHECK_MS };
+      const result = await reconcile(run, checks);
       return { ...result, look: services.besideOperator ? undefined : "made" };
     } catch (error) {
       if (isConflict(error)) return { recheckMs: 0 };
@@ -40,6 +54,7 @@ export function archive(services: Services): Reconcile {
 async function reconcile(run: DatabaseRun, checks: CheckCache): Promise<RunResult> {
   const startedAt = Date.now();
   const reported = await runArchiver(run);
+  if (reported.state === "working" && reported.server) await recordServer(run, reported.server);
   const records = await listRecords(run.services.kube, run.database, "live");
   const survey = await surveyArchive(run.services.kube, records, checks);
   const archiver = unlessSilent(reported, run.database, survey?.live?.head, Date.now());
@@ -67,6 +82,17 @@ async function reconcile(run: DatabaseRun, checks: CheckCache): Promise<RunResul
   // A long listing is repeated less often, so that one large archive cannot occupy a worker.
   const recheckMs = Math.max(Math.min(wanted, LONGEST_RECHECK_MS), 10 * (Date.now() - startedAt));
   return { recheckMs, idle: archiver.state === "working" };
+}
+
+/** Where no controller of Refloat's runs the servers, the archiver is what tells of their timeline and their roles. */
+async function recordServer(run: DatabaseRun, report: ServerReport): Promise<void> {
+  const { timeline, origin } = report;
+  const isNew = serverTimelineOf(run.database)?.timeline !== timeline;
+  run.object = (await hostOf(run.services, run.database).record?.(report))?.source ?? run.object;
+  if (!isNew || !origin?.promoted) return;
+  const restore = `refloat restore ${run.database.metadata.name} --timeline ${origin.parent} --to latest --table DATABASE.TABLE`;
+  const message = `${origin.promoted} became the primary without the old primary's last transactions, those after ${abridged(origin.forkedAt)}. They are archived: \`${restore}\` brings a table back with them.`;
+  await run.event({ type: "Warning", reason: "FailoverLostTransactions", message, once: timeline });
 }
 
 /** One Event when archiving stops, and one when it goes on. */

@@ -65,7 +65,7 @@ export async function checkBackup(
     let objects = 0;
     if (storage.type === "filesystem") await requireClaim(kube, { namespace, name: storage.claimName });
     else ({ objects } = await withStoredBackup(kube, database, backup, (store, folder) => openBackup(store, folder)));
-    await checkSecrets(kube, namespace, database.passwords.root);
+    await checkSecrets(kube, namespace, database.passwords);
     inBinlogs = true;
     return { objects, keys: sequel && (await checkSegments(sequel)) };
   } catch (error) {

@@ -10,8 +10,10 @@ import { ownerReference } from "../../../shared/kube/owner.ts";
 import { OPERATION } from "../../../shared/resources/annotations.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
 import { restoreKind } from "../../../shared/resources/operations/restore.ts";
+import type { ServerReport } from "../../agent/protocol/protocol.ts";
 import { hostOf } from "../../hosts/host-of.ts";
 import { accessTo, archiverPod, archiveSource } from "../../hosts/task-input.ts";
+import { archiverOf } from "../../platform/platform.ts";
 import { databaseHolder } from "../../runtime/database-lease.ts";
 import type { DatabaseRun } from "../../runtime/run.ts";
 
@@ -19,7 +21,7 @@ export type ArchiverState =
   /** The archiver is not wanted now. `gone` is false while it is still stopping. */
   | { state: "off"; gone: boolean }
   | { state: "starting" }
-  | { state: "working"; encrypts?: boolean }
+  | { state: "working"; encrypts?: boolean; server?: ServerReport }
   | { state: "stuck"; reason: string; message: string };
 
 /** A pod needs this long to be scheduled and started before its wait counts as a problem. */
@@ -29,10 +31,10 @@ const LAST_UPLOAD_MS = 15_000;
 /** Keeps the database's archiver running while it has members, and off during a pause or a restore. */
 export async function runArchiver({ database, services }: DatabaseRun): Promise<ArchiverState> {
   const { archivers } = services.platform;
-  const { namespace, name, annotations } = database.metadata;
+  const { namespace, annotations } = database.metadata;
   const off = async (): Promise<ArchiverState> => ({
     state: "off",
-    gone: await archivers.remove(database.metadata),
+    gone: await archivers.remove(archiverOf(refOf(database))),
   });
   if (!database.archive.enabled || database.leaving) return off();
   try {
@@ -46,7 +48,7 @@ export async function runArchiver({ database, services }: DatabaseRun): Promise<
       return off().then(() => ({ state: "off", gone: false }));
     const keyed = await withKeys(services.kube, refOf(database), archiveStorage(database)).catch(async (error) => {
       // An archiver started before the policy asked for encryption would go on storing in the clear.
-      if (error instanceof Refusal) await archivers.remove(database.metadata);
+      if (error instanceof Refusal) await archivers.remove(archiverOf(refOf(database)));
       throw error;
     });
     // `required` is left out: the archiver opens no plain segment, and a changed input would restart it.
@@ -59,10 +61,9 @@ export async function runArchiver({ database, services }: DatabaseRun): Promise<
     const { preferred, avoided } = splitAvoided(database, view.members);
     const status = await archivers.ensure(
       {
-        namespace,
-        name,
+        ...archiverOf(refOf(database)),
         owner: ownerReference(database),
-        wake: { queue: "archive", key: { kind: database.kind, namespace, name } },
+        wake: { queue: "archive", key: refOf(database) },
         database,
         action: "archiveBinlogs",
         input: {
@@ -82,10 +83,10 @@ export async function runArchiver({ database, services }: DatabaseRun): Promise<
       return { state: "stuck", reason: status.reason, message: status.message };
     }
     if (status.state !== "running" || !status.progress) return { state: "starting" };
-    const { problem, message } = status.progress;
+    const { problem, message, server } = status.progress;
     return problem
       ? { state: "stuck", reason: problem, message }
-      : { state: "working", encrypts: keyed.encryption !== undefined };
+      : { state: "working", encrypts: keyed.encryption !== undefined, server };
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     return { state: "stuck", reason: error.reason, message: `Binlogs are not being archived: ${error.message}` };

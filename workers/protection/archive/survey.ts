@@ -1,6 +1,17 @@
-import { type Coverage, continuityOf, readCoverage, settledUntil } from "../../../shared/database/history/coverage.ts";
-import type { Records } from "../../../shared/database/history/load-history.ts";
-import { historyOfObjects, objectOf, ownBackups, withHistory } from "../../../shared/database/history/load-history.ts";
+import {
+  type Coverage,
+  continuityOf,
+  readCoverage,
+  settledUntil,
+  UNLOGGED,
+} from "../../../shared/database/history/coverage.ts";
+import {
+  historyOfObjects,
+  objectOf,
+  ownBackups,
+  type Records,
+  withHistory,
+} from "../../../shared/database/history/load-history.ts";
 import { pointOf } from "../../../shared/database/operations/backups.ts";
 import { isSafetyBackup } from "../../../shared/database/operations/safety-backups.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
@@ -84,6 +95,7 @@ export async function surveyArchive(
 
 async function judgeBackup(history: History, archive: ArchiveReader, backup: KnownBackup): Promise<Restorable> {
   if (backup.binlogsExpired) return EXPIRED;
+  if (backup.point.unlogged) return { condition: UNLOGGED };
   try {
     const replayLimit = await surveyBackup(history, archive, backup);
     const until = replayLimit ? settledUntil(replayLimit) : 0;

@@ -1,4 +1,5 @@
 import type { Database } from "../../../shared/database/database.ts";
+import { refOf } from "../../../shared/database/kinds.ts";
 import { deletesItsData, listBackups } from "../../../shared/database/operations/backups.ts";
 import { marksOf } from "../../../shared/database/retention/object-facts.ts";
 import type { Survey } from "../../../shared/database/retention/survey-backups.ts";
@@ -29,7 +30,7 @@ export async function pruneBackups(
     .slice(0, MOST_OBJECTS);
   if (going.length === 0) return false;
   // Reading storage took a while. If a backup was deleted, held or marked meanwhile, the decision is void.
-  const fresh = await listBackups(kube, database.metadata);
+  const fresh = await listBackups(kube, refOf(database));
   const isAsJudged = ({ subject }: Decision["backups"][number]): boolean =>
     subject.state === "unfinished" ||
     subject.state === "deleting" ||

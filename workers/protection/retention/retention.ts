@@ -57,9 +57,7 @@ export function retention(
     const options = { rules, now: Math.min(Date.now(), timeOf(kube)), disabledKinds, points };
     if (!asksForRetention(rules)) {
       // Only a safety backup can go, so the storages are left alone until one is old enough.
-      const safety = hasBackups
-        ? (await listBackups(kube, database.metadata)).filter(isSafetyBackup).filter(isStored)
-        : [];
+      const safety = hasBackups ? (await listBackups(kube, key)).filter(isSafetyBackup).filter(isStored) : [];
       const dueMs = Math.min(...safety.map(timeOfBackup)) + rules.safetyBackups.ms - options.now;
       if (dueMs > 0) return safety.length > 0 ? { recheckMs: Math.min(dueMs, LONGEST_RECHECK_MS), idle: true } : {};
     }

@@ -1,11 +1,12 @@
 import { type Database, isStopped } from "../../../shared/database/database.ts";
 import { triedImage } from "../../../shared/database/image.ts";
+import type { DatabaseRef } from "../../../shared/database/kinds.ts";
 import { listBackups } from "../../../shared/database/operations/backups.ts";
+import { listOperations } from "../../../shared/database/operations/list.ts";
 import { kubeTime } from "../../../shared/format.ts";
-import type { KubeClient, ObjectName } from "../../../shared/kube/kube-client.ts";
+import type { KubeClient } from "../../../shared/kube/kube-client.ts";
 import { MISSED_SINCE, OPERATION, TICK } from "../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
-import { naming } from "../../../shared/resources/operations/database-fields.ts";
 import { type Drill, drillKind } from "../../../shared/resources/operations/drill.ts";
 import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
 import { latestTick, nextTick } from "../../../shared/schedule/ticks.ts";
@@ -39,12 +40,12 @@ export interface Assessment {
 const LEAST_PATIENCE_MS = 10_000;
 const MOST_PATIENCE_MS = 600_000;
 
-export async function listMade(kube: KubeClient, database: ObjectName): Promise<Made> {
+export async function listMade(kube: KubeClient, database: DatabaseRef): Promise<Made> {
   const [backups, drills] = await Promise.all([
     listBackups(kube, database),
-    kube.list(drillKind, naming(database, "mysql")),
+    listOperations(kube, [drillKind], database),
   ]);
-  return { backups, drills: drills.filter((drill) => drill.spec?.pxcCluster === database.name && !triedImage(drill)) };
+  return { backups, drills: drills.filter((drill) => !triedImage(drill)) };
 }
 
 export function assess(entry: ValidEntry, database: Database | undefined, made: Made, now: number): Assessment {

@@ -1,5 +1,4 @@
 import type { Database } from "../../../shared/database/database.ts";
-import { isBackedUp, namedDatabase } from "../../../shared/database/kinds.ts";
 import { findStorage, remoteStorage } from "../../../shared/database/lookup.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { Kind, KubeObject } from "../../../shared/kube/kube-client.ts";
@@ -81,8 +80,8 @@ function policyEntries(owner: BackupPolicy): Entry[] {
   return [...backups, ...drill("schedule", "Drill"), ...drill("verifySchedule", "Verify")];
 }
 
-function check({ name, action, text, storageName }: Entry, { ref, backedUp: database }: Subject): Schedule {
-  if (!isBackedUp(ref)) throw invalid(`Only a ${namedDatabase(ref).kind} is backed up on a schedule. Remove it.`);
+function check({ name, action, text, storageName }: Entry, { hasBackups, backedUp: database }: Subject): Schedule {
+  if (!hasBackups) throw invalid("Only MySQL and MariaDB are backed up on a schedule. Remove it.");
   if (!NAME.test(name)) {
     throw invalid(
       "Its name goes into a label. Use up to 57 letters, digits, dots and dashes, with a letter or digit at each end.",

@@ -4,6 +4,7 @@ import { isConflict, KubeError } from "../../../shared/kube/kube-client.ts";
 import type { Reconcile, RunResult } from "../../../shared/queue/work-key.ts";
 import { TICK, TICKS } from "../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
+import { databaseNamedBy, isOf } from "../../../shared/resources/operations/operation-kinds.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { Run, type Services, type Wiring } from "../../runtime/run.ts";
 import { readSubject, type Subject } from "../subject.ts";
@@ -86,7 +87,7 @@ async function createOnce({ kube, log }: Services, entry: Entry, wanted: Schedul
       const other = (await kube.get(kind, id)) as Backup | undefined;
       if (!other) throw error;
       const isSameTick = other.metadata.annotations?.[TICK] === metadata.annotations?.[TICK];
-      if (isSameTick && other.spec?.pxcCluster === spec.pxcCluster && isMadeBy(entry, other)) return undefined;
+      if (isSameTick && isOf(other, databaseNamedBy({ ...other, spec })) && isMadeBy(entry, other)) return undefined;
     }
   }
   return `Another ${kind.kind} has the name ${names.at(-1)}.`;

@@ -1,12 +1,14 @@
 import { createHash } from "node:crypto";
 import { crc32 } from "node:zlib";
 import type { Database } from "../../../shared/database/database.ts";
+import { refOf } from "../../../shared/database/kinds.ts";
 import { findStorage } from "../../../shared/database/lookup.ts";
 import { kubeTime } from "../../../shared/format.ts";
 import type { Kind, KubeObject, Metadata } from "../../../shared/kube/kube-client.ts";
 import { MISSED_SINCE, SCHEDULE_LABEL, TICK } from "../../../shared/resources/annotations.ts";
 import { type BackupSpec, backupKind } from "../../../shared/resources/operations/backup.ts";
 import { type Drill, type DrillSpec, drillKind } from "../../../shared/resources/operations/drill.ts";
+import { targeting } from "../../../shared/resources/operations/operation-kinds.ts";
 import {
   deletionFinalizer,
   isOfClusterSchedule,
@@ -25,15 +27,15 @@ export interface ScheduledObject {
 }
 
 export function scheduledObject(entry: Entry, database: Database, tick: number, missedSince?: number): ScheduledObject {
-  const { namespace, name: pxcCluster } = database.metadata;
+  const { namespace, name } = database.metadata;
   const annotations = {
     [TICK]: kubeTime(new Date(tick)),
     ...(missedSince === undefined ? {} : { [MISSED_SINCE]: kubeTime(new Date(missedSince)) }),
   };
-  const names = [ownName(entry, pxcCluster, tick)];
+  const names = [ownName(entry, name, tick)];
   const policyLabel = { [SCHEDULE_LABEL]: entry.name };
   if (entry.action !== "Backup") {
-    const spec = { pxcCluster, mode: modeOf(entry) };
+    const spec = { ...targeting(refOf(database)), mode: modeOf(entry) };
     return { kind: drillKind, names, metadata: { namespace, annotations, labels: policyLabel }, spec };
   }
 
@@ -41,9 +43,9 @@ export function scheduledObject(entry: Entry, database: Database, tick: number, 
   const onClaim = findStorage(database, storageName, "storageName").type === "filesystem";
   const finalizers = onClaim || entry.keepsData ? undefined : [deletionFinalizer(database)];
   const metadata = { namespace, annotations, finalizers, labels: upstreamLabels(database, entry.name) };
-  const spec = { pxcCluster, storageName };
+  const spec = { ...targeting(refOf(database)), storageName };
   return entry.hostKind
-    ? { kind: entry.hostKind, names: [upstreamName(entry, pxcCluster, tick), ...names], metadata, spec }
+    ? { kind: entry.hostKind, names: [upstreamName(entry, name, tick), ...names], metadata, spec }
     : { kind: backupKind, names, metadata: { ...metadata, labels: { ...metadata.labels, ...policyLabel } }, spec };
 }
 

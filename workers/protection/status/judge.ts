@@ -1,5 +1,4 @@
 import { type Coverage, wouldNotRestore } from "../../../shared/database/history/coverage.ts";
-import { isBackedUp } from "../../../shared/database/kinds.ts";
 import { originsOf, serverTimelineOf } from "../../../shared/database/lineage.ts";
 import type { Refusal } from "../../../shared/errors.ts";
 import { formatTime, kubeTime } from "../../../shared/format.ts";
@@ -110,7 +109,7 @@ function verdictOf(subject: Subject, { archive, unchecked }: Facts["coverage"], 
   const [gravest] = problems;
   if (gravest)
     return { status: "False", reason: gravest.type, message: problems.map(({ message }) => message).join(" ") };
-  if (!isBackedUp(subject.ref)) {
+  if (!subject.hasBackups) {
     const elsewhere = "Whether another tool backs it up is not known.";
     return subject.policy?.spec?.storage
       ? {
@@ -195,11 +194,17 @@ function lacks(
   const [origin] = originsOf(subject.backedUp);
   if (!lastBackup && origin && origin.timeline === serverTimelineOf(subject.backedUp)?.timeline) {
     const restoredAt = formatTime(new Date(origin.startedAt));
-    return lack("NoBackupSinceRestore", `No backup reaches past the restore at ${restoredAt}. Take one.`);
+    return lack(
+      "NoBackupSinceRestore",
+      `No backup reaches past the ${origin.promoted ? "fail-over" : "restore"} at ${restoredAt}. Take one.`,
+    );
   }
   if (!lastBackup) return lack("NoBackup", "There is no good backup to restore from. Take one.");
   if (subject.archived || entries.some(({ action }) => action === "Backup")) return [];
-  return lack("NoSchedule", "Nothing saves new data. Add a backup schedule, or turn on spec.backup.pitr.");
+  return lack(
+    "NoSchedule",
+    `Nothing saves new data. Add a backup schedule, or turn on ${subject.backedUp.terms.archive}.`,
+  );
 }
 
 function scheduleState(entry: CheckedEntry, assessment: Assessment | undefined): ScheduleState {

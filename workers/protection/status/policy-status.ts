@@ -1,4 +1,4 @@
-import { type DatabaseRef, isBackedUp } from "../../../shared/database/kinds.ts";
+import type { DatabaseRef } from "../../../shared/database/kinds.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { type Condition, findCondition, withCondition } from "../../../shared/kube/conditions.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
@@ -45,8 +45,7 @@ export async function reportOnPolicy(
 
   const states = statusFor(policy, subject.ref)?.notifications ?? [];
   const firing = states.flatMap((state) => state.firing);
-  const failures =
-    webhooksOf(policy).length > 0 ? await operationFailures(services.kube, policy, subject.ref, firing) : [];
+  const failures = webhooksOf(policy).length > 0 ? await operationFailures(services.kube, policy, subject, firing) : [];
   const { notifications, changesAt } = raiseAlerts(policy, states, {
     problems: [...(protection.problems ?? []), ...failures],
     stallPatienceMs: STALL_PATIENCE_MS + (subject.backedUp ? subject.backedUp.archive.intervalSeconds * 1000 : 0),
@@ -58,7 +57,7 @@ export async function reportOnPolicy(
     protection,
     notifications,
   });
-  await warnOfUnservedFields(run, servedFields(subject.ref));
+  await warnOfUnservedFields(run, servedFields(subject));
   if (lacking.length === 0) return changesAt;
   // One `kubectl apply` may create a policy a moment before its Secret.
   const age = now - Date.parse(policy.metadata.creationTimestamp);
@@ -132,8 +131,9 @@ async function webhookRefusals({ kube }: Services, settings: Settings, policy: B
   return refusals;
 }
 
-function servedFields(ref: DatabaseRef): string[] {
-  const unserved = isBackedUp(ref) ? ["storage", "connection"] : ["schedules", "drills"];
+function servedFields({ hasBackups, database }: Subject): string[] {
+  const ofBackedUp = database && !database.replicated ? ["storage", "connection"] : ["storage"];
+  const unserved = hasBackups ? ofBackedUp : ["schedules", "drills"];
   const lists = { schedules: ["name", "schedule", "storageName"], notifications: ["name", "secretName", "format"] };
   const inner = new Map(Object.entries(lists));
   return Object.keys(backupPolicySpec.shape)

@@ -53,7 +53,7 @@ async function report(
     return { look: "gone" };
   }
   const [made, refusals] = await Promise.all([
-    isBackedUp(ref) ? listMade(services.kube, ref) : NOTHING_MADE,
+    subject.hasBackups ? listMade(services.kube, ref) : NOTHING_MADE,
     refusalsOf(services.kube, subject),
   ]);
   const now = Date.now();
@@ -122,6 +122,17 @@ async function refusalsOf(kube: KubeClient, { ref, database, policy }: Subject):
   }
   const absent = `${ref.kind} "${ref.name}" was not found in namespace ${ref.namespace}. Create it, or correct spec.targetRef.`;
   const refusals = database ? [] : [new Refusal("TargetNotFound", absent)];
+  if (database?.replicated?.unfit) refusals.push(new Refusal("StatefulSetUnfit", database.replicated.unfit));
+  const misplaced =
+    database && !database.replicated && ["storages", "archive"].find((field) => field in (policy?.spec ?? {}));
+  if (misplaced) {
+    const mend = isBackedUp(database)
+      ? `Remove it: this ${ref.kind} has them in its own spec.backup.`
+      : "Remove it, or if that is what this one runs, set spec.connection.engine to mysql.";
+    refusals.push(
+      new Refusal("InvalidSpec", `spec.${misplaced} is only for MySQL or MariaDB in a StatefulSet. ${mend}`),
+    );
+  }
   try {
     if (policy) await (database ? settleEncryption : findEncryption)(kube, ref);
     for (const work of CAPPED_WORK) bandwidthOf(policy, work);

@@ -30,6 +30,10 @@ export interface Transaction {
   gtid: Gtid;
   /** Milliseconds since 1970, with a fraction. MariaDB records whole seconds. */
   committedAt: number;
+  /** MySQL, on a replica: when the server that wrote it first committed it. */
+  firstCommittedAt?: number;
+  /** MariaDB: the id of the server that wrote it first. */
+  server?: number;
   /** MySQL: the transaction's place in the logical clock, which restarts in each binlog file. */
   sequence?: number;
   /** MySQL: the transaction's size, including this first event. */
@@ -64,10 +68,21 @@ export function withField(event: Buffer, at: number, value: number, checksummed:
   return copy;
 }
 
+/** A copy of a replica's GTID event that bears the time of the first commit. A tagged GTID's stays as it is. */
+export function withFirstCommitTime(event: Buffer, checksummed: boolean): Buffer {
+  if (event.readUInt8(4) !== EVENT.gtid) return event;
+  const [own, first] = [HEADER_SIZE + 42, HEADER_SIZE + 49];
+  const copy = Buffer.from(event);
+  event.copy(copy, own, first, first + 7);
+  copy.writeUInt8(copy.readUInt8(own + 6) | 0x80, own + 6);
+  return withField(copy, 0, copy.readUInt32LE(0), checksummed);
+}
+
 export function readGtid(event: Buffer): Transaction {
   const body = event.subarray(HEADER_SIZE);
   const gtid = { source: formatUuid(body.subarray(1, 17)), number: Number(body.readBigUInt64LE(17)) };
-  const stamp = BigInt(body.readUIntLE(42, 6)) | (BigInt(body.readUInt8(48)) << 48n);
+  const stampAt = (at: number): bigint => BigInt(body.readUIntLE(at, 6)) | (BigInt(body.readUInt8(at + 6)) << 48n);
+  const stamp = stampAt(42);
   // The top bit says that a second timestamp follows: the commit on the server that wrote it first.
   const hasOriginal = stamp >> 55n === 1n;
   const committedAt = Number(stamp & ((1n << 55n) - 1n)) / 1000;
@@ -75,6 +90,7 @@ export function readGtid(event: Buffer): Transaction {
     gtid,
     committedAt,
     sequence: Number(body.readBigUInt64LE(34)),
+    ...(hasOriginal && { firstCommittedAt: Number(stampAt(49)) / 1000 }),
     length: readPacked(body, hasOriginal ? 56 : 49),
   };
 }
@@ -82,9 +98,13 @@ export function readGtid(event: Buffer): Transaction {
 /** MySQL 8.3 and later write a GTID that has a tag as numbered fields of variable length. */
 export function readTaggedGtid(event: Buffer): Transaction {
   const cursor = new VarintCursor(event, HEADER_SIZE);
+  const first: Pick<Transaction, "firstCommittedAt"> = {};
   const field = (id: number): VarintCursor => {
     // The only optional field on the way is 7, the original commit's time.
-    while (cursor.unsigned() < id) cursor.unsigned();
+    for (let found = cursor.unsigned(); found < id; found = cursor.unsigned()) {
+      const value = cursor.unsigned();
+      if (found === 7) first.firstCommittedAt = value / 1000;
+    }
     return cursor;
   };
   for (const _ of ["version", "size", "last field that must be understood"]) cursor.unsigned();
@@ -99,6 +119,7 @@ export function readTaggedGtid(event: Buffer): Transaction {
     committedAt,
     sequence,
     length: field(8).unsigned(),
+    ...first,
   };
 }
 
@@ -107,7 +128,12 @@ export function readMariadbGtid(event: Buffer): Transaction {
     source: String(event.readUInt32LE(HEADER_SIZE + 8)),
     number: Number(event.readBigUInt64LE(HEADER_SIZE)),
   };
-  return { gtid, committedAt: event.readUInt32LE(0) * 1000, standalone: (event.readUInt8(HEADER_SIZE + 12) & 1) === 1 };
+  return {
+    gtid,
+    committedAt: event.readUInt32LE(0) * 1000,
+    server: event.readUInt32LE(5),
+    standalone: (event.readUInt8(HEADER_SIZE + 12) & 1) === 1,
+  };
 }
 
 export function readPreviousGtids(event: Buffer): GtidSet {

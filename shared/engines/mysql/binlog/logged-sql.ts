@@ -38,12 +38,17 @@ export function isQueryEvent(event: Buffer): boolean {
 
 /** `event` must not include the checksum. */
 export function readLoggedSql(event: Buffer): LoggedSql {
-  const { database, sql } = readQuery(event);
   return {
-    sql: (event.readUInt8(4) === EVENT.query ? sql : inflate(sql)).toString(),
-    database,
+    sql: statementBytes(event).toString(),
+    database: readQuery(event).database,
     sessionBound: (event.readUInt8(FLAGS_OFFSET) & THREAD_SPECIFIC) !== 0,
   };
+}
+
+/** A query event's SQL, in its client's character set. */
+export function statementBytes(event: Buffer): Buffer {
+  const { sql } = readQuery(event);
+  return event.readUInt8(4) === EVENT.query ? sql : inflate(sql);
 }
 
 /** In lower case, every word of a statement that could be the name of something. */

@@ -5,9 +5,18 @@ import { basename, join } from "node:path";
 import type { InstallOptions } from "../../../../infra/programs/install.ts";
 import { PINNED_NODE } from "../../../../infra/programs/pinned-node.ts";
 import { command } from "../command.ts";
-import { VALKEY } from "../programs.ts";
+import { containerdSocketOf, type RunningNode } from "../node/layout.ts";
+import { MYSQL_SERIES, VALKEY } from "../programs.ts";
 import { cachedTar } from "./cache.ts";
-import { busyboxLayer, CONDA_PREFIX, condaLayer, debianLayer, postgresLayer } from "./layers.ts";
+import {
+  busyboxLayer,
+  CONDA_PREFIX,
+  condaLayer,
+  debianLayer,
+  MYSQL_PREFIX,
+  mysqlLayer,
+  postgresLayer,
+} from "./layers.ts";
 import {
   GALERA_IMAGE,
   HAPROXY_IMAGE,
@@ -50,6 +59,17 @@ async function postgresImages(options: InstallOptions): Promise<string[]> {
     await imageArchive(postgresImage(18), [base, current], undefined, `${PATH}:/usr/pgsql-18/bin`),
     await imageArchive(POSTGRES_UPGRADE_IMAGE, [base, old, current]),
   ];
+}
+
+/** Puts a MySQL image on the node, and returns its name. Few tests need one, so the node starts without. */
+export async function loadMysqlImage(node: RunningNode, series: keyof typeof MYSQL_SERIES): Promise<string> {
+  const [name, options] = [`refloat-test/mysql:${series}`, { say: console.error }];
+  const ctr = (...args: string[]): Promise<string> =>
+    command("ctr", ["--address", containerdSocketOf(node.dir), "--namespace", "k8s.io", "images", ...args]);
+  if ((await ctr("list", "--quiet")).includes(name)) return name;
+  const layers = [await debianLayer([], options), await mysqlLayer(MYSQL_SERIES[series], options)];
+  await ctr("import", await imageArchive(name, layers, undefined, `${PATH}:${MYSQL_PREFIX}/bin`));
+  return name;
 }
 
 /** Stands in for the official Node image, which the Dockerfile starts from. */

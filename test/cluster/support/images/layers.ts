@@ -6,6 +6,7 @@ import { command } from "../command.ts";
 import { cachedTar } from "./cache.ts";
 
 export const CONDA_PREFIX = "/opt/conda";
+export const MYSQL_PREFIX = "/opt/mysql";
 
 /** A minimal Debian 12 with these packages. */
 export function debianLayer(packages: string[], { say }: InstallOptions): Promise<string> {
@@ -60,6 +61,22 @@ export async function postgresLayer(version: number, options: InstallOptions): P
       const files = (await readdir(folder, { withFileTypes: true })).filter((entry) => entry.isFile());
       for (const { name } of files) await movePrefix(join(folder, name), prefix, target);
     }
+    const unused = ["*.a", "share/doc", "share/man", "share/terminfo"].map((pattern) => `--exclude=${pattern}`);
+    await command("tar", ["--create", "--file", file, "--directory", root, "--mode=a+rX", ...unused, "."]);
+  });
+}
+
+/** One MySQL under /opt/mysql, without `mysqlbinlog`, which the official image lacks too. */
+export async function mysqlLayer(set: ProgramSet, options: InstallOptions): Promise<string> {
+  const prefix = await realpath(await installProgramSet(set, options));
+  return cachedTar(set.name, [set, MYSQL_PREFIX], async (file, scratch) => {
+    const root = join(scratch, "root");
+    const target = join(root, MYSQL_PREFIX);
+    await mkdir(join(target, "bin"), { recursive: true });
+    await command("cp", ["--archive", ...["lib", "share", "ssl"].map((folder) => join(prefix, folder)), target]);
+    for (const name of ["mysqld", "mysql"]) await copyFile(join(prefix, "bin", name), join(target, "bin", name));
+    for (const path of ["bin/mysqld", "bin/mysql", "lib/libcrypto.so.3"])
+      await movePrefix(join(target, path), prefix, MYSQL_PREFIX);
     const unused = ["*.a", "share/doc", "share/man", "share/terminfo"].map((pattern) => `--exclude=${pattern}`);
     await command("tar", ["--create", "--file", file, "--directory", root, "--mode=a+rX", ...unused, "."]);
   });

@@ -1,11 +1,13 @@
 import { createHash } from "node:crypto";
 import { recordEvent } from "../../../../shared/kube/events.ts";
-import type { Kind, KubeObject } from "../../../../shared/kube/kube-client.ts";
+import type { Kind, KubeClient, KubeObject } from "../../../../shared/kube/kube-client.ts";
 import type { QueueName, Reconcile, RunResult, WorkKey } from "../../../../shared/queue/work-key.ts";
 import { ADOPT } from "../../../../shared/resources/annotations.ts";
 import { pxcBackupKind } from "../../../../shared/resources/operations/backup.ts";
+import { databaseNamedBy, OPERATION_KINDS } from "../../../../shared/resources/operations/operation-kinds.ts";
 import { pxcRestoreKind } from "../../../../shared/resources/operations/restore.ts";
 import { pxcClusterKind } from "../../../../shared/resources/percona/pxc-cluster.ts";
+import { statefulSetKind } from "../../../../shared/resources/workloads.ts";
 import { isUnderWay } from "../../../runtime/database-lease.ts";
 import type { FindOperator } from "../../../runtime/lease-holder.ts";
 import { recordedProgress } from "../../../runtime/progress-record.ts";
@@ -41,6 +43,7 @@ export function deferringToPercona(
   /** Why a key's cluster is another controller's, if it is. */
   async function whyTheirs(key: WorkKey): Promise<string | undefined> {
     const home = await findOperator(key.namespace);
+    if (home && (await isOfStatefulSet(services.kube, key))) return undefined;
     if (home)
       return `Percona's operator holds the Lease ${home}/${PERCONA_LEASE}, so Refloat leaves this object to it.`;
     const members = await findForeignMembers(key);
@@ -62,6 +65,12 @@ export function deferringToPercona(
       ? { recheckMs: RECHECK_MS, idle: true }
       : result;
   };
+}
+
+async function isOfStatefulSet(kube: KubeClient, key: WorkKey): Promise<boolean> {
+  const kind = OPERATION_KINDS.find((candidate) => candidate.kind === key.kind);
+  const operation = kind && (await kube.get(kind, key));
+  return (operation ? databaseNamedBy(operation) : key)?.kind === statefulSetKind.kind;
 }
 
 /** Leaves an object to Percona's operator. Undefined if the object is Refloat's to serve. */

@@ -2,7 +2,7 @@ import { LRUCache } from "lru-cache";
 import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
 import type { WorkKey } from "../../../../shared/queue/work-key.ts";
 import { QUEUE_LABEL } from "../../../../shared/resources/annotations.ts";
-import { OPERATION_KINDS } from "../../../../shared/resources/operations/operation-kinds.ts";
+import { databaseNamedBy, OPERATION_KINDS } from "../../../../shared/resources/operations/operation-kinds.ts";
 import { pxcClusterKind } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { statefulSetKind } from "../../../../shared/resources/workloads.ts";
 import { isOurs } from "../../../platform/kubernetes/write-object.ts";
@@ -39,6 +39,7 @@ export function foreignMembers(kube: KubeClient): FindForeignMembers {
 async function clusterOf(kube: KubeClient, key: WorkKey): Promise<string | undefined> {
   if (key.kind === pxcClusterKind.kind) return key.name;
   const kind = OPERATION_KINDS.find((candidate) => candidate.kind === key.kind);
-  const operation = kind && ((await kube.get(kind, key)) as { spec?: { pxcCluster?: string } } | undefined);
-  return operation?.spec?.pxcCluster;
+  const operation = kind && (await kube.get(kind, key));
+  const target = operation && databaseNamedBy(operation);
+  return target?.kind === pxcClusterKind.kind ? target.name : undefined;
 }

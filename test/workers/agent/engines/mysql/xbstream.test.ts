@@ -52,7 +52,7 @@ test.each([
   ["mariadb", "plugins", "EncryptedData"],
 ] as const)("%s refuses, by name and before copying, what it finds in %s", async (engine, source, reason) => {
   const session = { query: async (sql: string) => (sql.includes(source) ? [{ name: "the-culprit" }] : []) };
-  const installation = { engine, version: "8.4.2", server: "", client: "", binlogReader: "" };
+  const installation = { engine, version: "8.4.2", server: "", client: "" };
   await expect(engineFor(installation).copy({ session } as unknown as CopyRequest)).rejects.toMatchObject({
     reason,
     message: expect.stringContaining("the-culprit"),
@@ -112,7 +112,7 @@ test("XtraBackup rolls back the transactions that a backup caught prepared, as P
   await writeFile(join(bin, "xtrabackup"), `#!/bin/sh\n${prepare}\n`, { mode: 0o755 });
   await writeFile(join(bin, "xbstream"), "#!/bin/sh\n", { mode: 0o755 });
   vi.stubEnv("PATH", `${bin}:${process.env.PATH}`);
-  const engine = engineFor({ engine: "xtrabackup", version: "8.4.2", server: "", client: "", binlogReader: "" });
+  const engine = engineFor({ engine: "xtrabackup", version: "8.4.2", server: "", client: "" });
   await engine.unpack(copy, Readable.from([]), new AbortController().signal);
   expect(await readdir(copy)).toEqual([]);
 });

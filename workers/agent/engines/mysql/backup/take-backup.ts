@@ -3,13 +3,14 @@ import { join } from "node:path";
 import { REPLAY_SETTINGS } from "../../../../../shared/engines/mysql/replay-settings.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
 import { formatBytes } from "../../../../../shared/format.ts";
+import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import { confirmParts } from "../../../../../shared/repository/confirm-parts.ts";
 import { discardBackup, discardUnfinished } from "../../../../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../../../../shared/repository/deletion/proof.ts";
-import { type Inventory, packInventory } from "../../../../../shared/repository/inventory.ts";
+import { type Inventory, packField } from "../../../../../shared/repository/inventory.ts";
 import { findManifest, unlockManifest, writeManifest } from "../../../../../shared/repository/manifest.ts";
-import type { BackupPoint } from "../../../../../shared/repository/manifest-schema.ts";
 import {
+  type BackupPoint,
   type DatabaseIdentity,
   MANIFEST_FORMAT,
   type Manifest,
@@ -18,15 +19,18 @@ import {
 } from "../../../../../shared/repository/manifest-schema.ts";
 import { type StoredParts, writeParts } from "../../../../../shared/repository/parts.ts";
 import type { ObjectStore, Storage } from "../../../../../shared/storage/object-store.ts";
-import type { AgentContext } from "../../../protocol/protocol.ts";
+import type { AgentContext, ServerReport } from "../../../protocol/protocol.ts";
 import { withTaskStore } from "../../../task-store.ts";
 import { readFirstBinlogAt } from "../binlog/stored-binlogs.ts";
 import { engineFor } from "../copy/engines.ts";
 import { beginInventory } from "../server/contents.ts";
 import { findInstallation } from "../server/installation.ts";
+import { ensureMark } from "../server/mark.ts";
 import { FILE_SETTINGS } from "../server/private-server.ts";
-import { hasDatabases, readServerState } from "../server/server-state.ts";
-import { type Access, connect, QUERY_TIMEOUT_MS, readAuthority, type Session } from "../server/session.ts";
+import { refuseOtherFolder } from "../server/requirements.ts";
+import { connectFirst } from "../server/roles.ts";
+import { hasDatabases, readPosition, readServerState } from "../server/server-state.ts";
+import { type Access, connect, QUERY_TIMEOUT_MS, readAuthority, type Session, userOf } from "../server/session.ts";
 import { ABANDONED_WITHIN_MS, lockMember, type MemberLock } from "./member-lock.ts";
 import { type MemberChoice, memberWithAllRows } from "./unreplicated-rows.ts";
 
@@ -34,35 +38,61 @@ export interface BackupInput {
   /** The uid of the Backup object. */
   owner: string;
   database: DatabaseIdentity;
-  /** Lists only the one member to copy. */
+  /** Lists only the one member to copy, unless the database is replicated. */
   access: Access;
-  /** Given for a cluster of several members. */
+  /** Given for a cluster of several members, and for a replicated database. */
   choice?: MemberChoice;
   storage: Storage;
   folder: string;
   extraArgs: string[];
+  kind?: string;
+  /** JSON, for the manifest. */
+  definition?: string;
 }
 
 export interface BackupResult extends BackupPoint {
   storedBytes: number;
+  server?: ServerReport;
 }
 
 const LOCK_PATIENCE_MS = 1000;
 
 /** Copies nothing, and names another member, if only that one has all the rows. */
-export function takeBackup(input: BackupInput, context: AgentContext): Promise<BackupResult | { moveTo: string }> {
+export function takeBackup(
+  input: BackupInput,
+  context: AgentContext,
+): Promise<BackupResult | { moveTo: string; cause: string }> {
   return withTaskStore(input.storage, context, async (store) => {
     // An earlier attempt may have been killed just after its commit point.
     const stored = await findManifest(store, input.folder);
     if (stored) await unlockManifest(store, input.folder, stored);
-    const { choice, access } = input;
-    const holder = !stored && choice && (await memberWithAllRows(choice, access, context.readSecret));
-    if (holder && holder !== choice.member) return { moveTo: holder };
+    const move = stored ? undefined : await betterMember(input, context);
+    if (move) return move;
     const manifest = stored ?? (await copyToStorage(store, input, context));
     if (manifest.owner !== input.owner)
       throw new Refusal("DestinationTaken", `${store.url(input.folder)} holds another backup. Create this one again.`);
-    return { ...pointSchema.parse(manifest), storedBytes: sizesOfParts(manifest).storedBytes };
+    const { timeline, version } = manifest;
+    const server = input.access.replicated && { timeline, version, primary: input.choice?.member };
+    return { ...pointSchema.parse(manifest), storedBytes: sizesOfParts(manifest).storedBytes, server };
   });
+}
+
+async function betterMember(
+  { choice, access }: BackupInput,
+  { readSecret }: AgentContext,
+): Promise<{ moveTo: string; cause: string } | undefined> {
+  if (!choice) return undefined;
+  if (access.replicated) {
+    const {
+      address: { name = "" },
+      session,
+    } = await connectFirst(access, readSecret);
+    session.close();
+    return name === choice.member ? undefined : { moveTo: name, cause: `${name} is the primary.` };
+  }
+  const holder = await memberWithAllRows(choice, access, readSecret);
+  if (!holder || holder === choice.member) return undefined;
+  return { moveTo: holder, cause: `Only member ${holder} has all the rows of the tables that are not InnoDB.` };
 }
 
 /** Undoes what a killed backup left on a member: its scratch folder, its desync, and its parts on a claim. */
@@ -75,7 +105,7 @@ export async function tidyBackup(
   // A backup that holds the lock resyncs the member itself.
   const lock = await lockMember(context.setting("workDir"), ABANDONED_WITHIN_MS);
   try {
-    for (const address of lock ? access.members : []) {
+    for (const address of lock && !access.replicated ? access.members : []) {
       // A member that does not answer is restarting, which ends a desync by itself.
       const session = await connect(address, access, context.readSecret).catch(() => undefined);
       if (session) await resync(session).finally(() => session.close());
@@ -92,7 +122,7 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
   const { owner, database, access, folder } = input;
   const { signal } = context;
   const report = (message: string): void => context.report({ message });
-  const [address] = access.members;
+  const address = access.members.find(({ name }) => name === undefined || name === input.choice?.member);
   if (!address) throw new Error("No member was named to copy");
   const installation = await findInstallation();
   const engine = engineFor(installation);
@@ -115,7 +145,13 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
     lock = await awaitMember(session, context);
     await rm(scratch, { recursive: true, force: true });
     await mkdir(scratch, { recursive: true });
-    const { galera, timeline, version } = await readServerState(session);
+    if (access.replicated) await refuseOtherFolder(session, context.setting("dataDir"));
+    await ensureMark(session);
+    const state = await readServerState(session);
+    const { galera, timeline, version } = state;
+    const unlogged = state.unlogged === undefined ? undefined : true;
+    // mariadb-backup's record lags after a start with another server id, until the next commit.
+    const atLeast = access.replicated && state.mariadb ? await readPosition(session, state) : GtidSet.EMPTY;
     const settings = await session.globals("VARIABLES", [...FILE_SETTINGS, ...REPLAY_SETTINGS]);
     const endInventory = await beginInventory(session);
     let inventory: Inventory | undefined;
@@ -133,7 +169,9 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
       settings,
       report,
       signal,
+      user: userOf(access),
       password: (await context.readSecret(access.password)) ?? "",
+      unlogged,
       authority: await readAuthority(access, context.readSecret),
       dataDir,
       scratchDir: scratch,
@@ -153,20 +191,26 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
     // The file may have been purged meanwhile, but another in its place leaves the copy's numbering unknown.
     if (firstBinlogAt && firstBinlogAt !== before.firstBinlogAt)
       throw new Error("The server's GTIDs were reset while it was being copied");
+    const after = access.replicated ? await readServerState(session) : state;
+    if (after.timeline !== timeline || (after.unlogged && !unlogged))
+      throw new Error("The server left its timeline while it was being copied");
     const manifest: Manifest = {
       format: MANIFEST_FORMAT,
       owner,
       database,
+      kind: input.kind,
       engine: installation.engine,
       version,
       container: engine.container,
       timeline,
-      position: copy.position.toString(),
+      position: copy.position.union(atLeast).toString(),
+      unlogged,
       consistentAt: new Date(Math.ceil(copy.consistentAt)).toISOString(),
       settings,
       firstBinlogAt: before.firstBinlogAt,
       empty: before.hasDatabases || (await hasDatabases(dataDir)) ? undefined : true,
-      inventory: inventory && (await packInventory(inventory, stored.dataKey)),
+      inventory: inventory && (await packField("inventory", inventory, stored.dataKey)),
+      definition: input.definition && (await packField("definition", JSON.parse(input.definition), stored.dataKey)),
       parts: stored.parts,
     };
     await confirmParts(store, folder, stored.parts);

@@ -2,6 +2,11 @@ import { randomUUID } from "node:crypto";
 import { unlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import {
+  hasChecksums,
+  type Transaction,
+  withFirstCommitTime,
+} from "../../../../../shared/engines/mysql/binlog/event-fields.ts";
 import type { Piece } from "../../../../../shared/engines/mysql/binlog/scanner.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import { lastCommitOf, msOf } from "../../../../../shared/recovery/timeline.ts";
@@ -18,6 +23,8 @@ const SEGMENT_SIZE = 32 * 1024 * 1024;
 const MOST_GAPS = 16;
 /** Bounds the head's size too. Past it, the two oldest ranges become one. */
 const MOST_UNTIMED = 64;
+/** Bounds it as well: some images give MariaDB a new server id at each start. */
+const MOST_WRITERS = 32;
 
 /** The server has left the timeline that was being archived. A new writer finds the one that it is on now. */
 export class NewTimeline extends Error {}
@@ -33,10 +40,12 @@ export function acrossReset<T>(archive: () => Promise<T>): Promise<T> {
 /** The server whose binlogs are archived. */
 export interface ArchivedServer {
   database: DatabaseIdentity;
-  /** The server's UUID. */
+  /** The server's UUID, or its mark. */
   timeline: string;
   /** Galera allows no reset, and each of its members has binlogs and a clock of its own. */
   galera: boolean;
+  /** The server is one of a primary and its replicas, which share the timeline and have binlog files of their own. */
+  replicated?: boolean;
   /** For MariaDB: no archiver noted when the server committed before this time. */
   timedSince?: number;
   /** The time by the server's clock, in milliseconds since 1970. */
@@ -54,18 +63,25 @@ export class ArchiveWriter {
   /** `stored`, plus the transactions that wait in the spool. */
   position = GtidSet.EMPTY;
   completeUntil = 0;
+  /** When the newest transaction that was stored before this writer began was committed, or 0. */
+  lastStoredCommit = 0;
   /** What every head of this timeline says. */
-  readonly marks: Pick<Head, "firstBinlogAt" | "reset" | "rewritten" | "drained" | "gaps" | "untimed"> = {};
+  readonly marks: Pick<Head, "firstBinlogAt" | "reset" | "rewritten" | "drained" | "gaps" | "untimed" | "writers"> = {};
   private readonly store: ObjectStore;
   private readonly server: ArchivedServer;
   /** What was stored when this writer began, and a time by which all of that had been committed. */
   private found?: { position: GtidSet; until: number };
+
   private inFirstBinlog = false;
   private format?: Buffer;
   private spool?: BinlogFile;
   private wanted = false;
   private lastCommit = 0;
   private hasBegun = false;
+  /** The GTID event that comes next is a replica's, and is to bear the time of its first commit. */
+  private restamps = false;
+  /** `marks.writers`, with the transactions that wait in the spool. */
+  private writers: Record<string, number> = {};
 
   private constructor(store: ObjectStore, server: ArchivedServer, timeline: string) {
     this.store = store;
@@ -87,6 +103,7 @@ export class ArchiveWriter {
     writer.stored = head?.position ?? GtidSet.EMPTY;
     if (newest && newest.to > writer.stored.size)
       writer.stored = writer.stored.union((await readSegmentHeader(store, newest)).after);
+    writer.lastStoredCommit = lastCommitOf({ id: timeline, segments });
     writer.position = writer.stored;
     writer.completeUntil = msOf(head?.completeUntil);
     if (!server.galera && newest?.to === writer.stored.size) {
@@ -96,6 +113,8 @@ export class ArchiveWriter {
     writer.marks.firstBinlogAt = head?.firstBinlogAt;
     writer.marks.gaps = head?.gaps;
     writer.marks.untimed = head?.untimed;
+    writer.marks.writers = head?.writers;
+    writer.writers = { ...head?.writers };
     if (timeline !== server.timeline)
       writer.marks.reset = head?.reset ?? { server: server.timeline, at: new Date(server.now).toISOString() };
     return writer;
@@ -103,15 +122,19 @@ export class ArchiveWriter {
 
   /** Call it before the pieces of a file, or of a stream that begins with that file. */
   beginFile(name: string): void {
-    this.inFirstBinlog = !this.server.galera && isFirstBinlog(name);
+    this.inFirstBinlog = !this.server.galera && !this.server.replicated && isFirstBinlog(name);
   }
 
   async accept(pieces: Iterable<Piece>): Promise<void> {
     for (const piece of pieces) {
       if (piece.kind === "bytes" && this.wanted) {
-        this.spool?.append(piece.bytes);
+        this.spool?.append(
+          this.restamps ? withFirstCommitTime(piece.bytes, hasChecksums(this.format as Buffer)) : piece.bytes,
+        );
+        this.restamps = false;
         if (this.spool?.isFull) await this.spool.flush();
       } else if (piece.kind === "begin") {
+        if (this.server.replicated) await this.beginReplicated(piece.transaction);
         const { gtid, committedAt } = piece.transaction;
         this.wanted = !this.position.has(gtid);
         if (this.wanted && !this.hasBegun) await this.noteUntimed(committedAt);
@@ -123,6 +146,8 @@ export class ArchiveWriter {
         this.spool?.commit();
         this.position = this.position.advancedTo(piece.transaction.gtid);
         this.lastCommit = Math.max(this.lastCommit, piece.transaction.committedAt);
+        const { gtid, server } = piece.transaction;
+        if (this.server.replicated && server !== undefined) this.writers[`${gtid.source}-${server}`] = gtid.number;
         if ((this.spool?.size ?? 0) >= SEGMENT_SIZE) await this.storeSegment();
       } else if (piece.kind === "format") {
         await this.storeSegment();
@@ -161,6 +186,10 @@ export class ArchiveWriter {
       await writeSegment(this.store, header, { size: spool.size, bytes: spool.read() });
       this.stored = this.position;
       this.lastCommit = 0;
+      const writers = Object.entries(this.writers)
+        .sort(([, a], [, b]) => a - b)
+        .slice(-MOST_WRITERS);
+      if (writers.length > 0) this.marks.writers = Object.fromEntries(writers);
     }
     await this.close();
   }
@@ -190,6 +219,16 @@ export class ArchiveWriter {
     this.spool = undefined;
     this.wanted = false;
     await spool?.close();
+  }
+
+  /** Makes a transaction the same whichever member it is read from. */
+  private async beginReplicated(transaction: Transaction): Promise<void> {
+    const { gtid, firstCommittedAt, server } = transaction;
+    this.restamps = firstCommittedAt !== undefined;
+    transaction.committedAt = firstCommittedAt ?? transaction.committedAt;
+    // A promoted MariaDB need not have logged what it replicated, and only the leap in its numbers shows that.
+    if (server !== undefined && gtid.number > 1)
+      await this.passOver(GtidSet.EMPTY.advancedTo({ ...gtid, number: gtid.number - 1 }));
   }
 
   /** Records the range of time whose MariaDB commit times are unknown, in the head, before its segments are stored. */

@@ -3,8 +3,9 @@ import { hasChecksums, type Transaction, withField } from "../../../../../shared
 import type { Piece } from "../../../../../shared/engines/mysql/binlog/scanner.ts";
 import type { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
+import { connectFirst, watchPrimary } from "../server/roles.ts";
 import { readClock, readPosition, readServerState } from "../server/server-state.ts";
-import { type Access, type Address, connect } from "../server/session.ts";
+import type { Access, Address } from "../server/session.ts";
 
 /** One poll of the server: a position, and a moment at which the server had not got past it. */
 interface Look {
@@ -40,18 +41,25 @@ export class CommitTimes {
     if (this.isWatching) return;
     this.isWatching = true;
     const pause = (): Promise<void> => sleep(LOOK_INTERVAL_MS, undefined, { signal, ref: false }).catch(() => {});
-    const lookAt = async (address: Address): Promise<void> => {
-      const session = await connect(address, access, readSecret);
+    const lookAt = async (members: Address[]): Promise<void> => {
+      const first = await connectFirst({ ...access, members }, readSecret);
+      const { session } = first;
       try {
-        for (const state = await readServerState(session); !signal.aborted; await pause())
-          this.note({ time: await readClock(session), position: await readPosition(session, state) });
+        const confirmPrimary = await watchPrimary(first, access, readSecret);
+        for (const state = await readServerState(session); !signal.aborted; await pause()) {
+          const look = { time: await readClock(session), position: await readPosition(session, state) };
+          // A replica's lag would pass for a late commit.
+          await confirmPrimary();
+          this.note(look);
+        }
       } finally {
         session.destroy();
       }
     };
+    const turns = access.replicated ? [access.members] : access.members.map((address) => [address]);
     void (async () => {
       // A failed poll shows as a pause between two others.
-      while (!signal.aborted) for (const address of access.members) await lookAt(address).catch(pause);
+      while (!signal.aborted) for (const members of turns) await lookAt(members).catch(pause);
     })();
   }
 

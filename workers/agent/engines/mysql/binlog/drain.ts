@@ -3,13 +3,14 @@ import { stat } from "node:fs/promises";
 import { join } from "node:path";
 import { BinlogDamaged } from "../../../../../shared/engines/mysql/binlog/scanner.ts";
 import { codeOf, messageOf, Refusal } from "../../../../../shared/errors.ts";
-import type { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
+import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import type { DatabaseIdentity } from "../../../../../shared/repository/manifest-schema.ts";
 import { timelineFolder } from "../../../../../shared/repository/timeline.ts";
 import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";
+import { readStoredMark } from "../server/mark.ts";
 import { readStoredTimeline } from "../server/server-state.ts";
 import { ArchiveWriter, acrossReset } from "./archive-writer.ts";
-import { isGaleraFolder, listBinlogs, scanFile } from "./stored-binlogs.ts";
+import { isGaleraFolder, listBinlogs, readBinlogEnd, scanFile } from "./stored-binlogs.ts";
 
 /**
  * Archives the last transactions of a stopped database from its files, which works even if it cannot start.
@@ -29,11 +30,20 @@ export async function drainBinlogs(
   const timedSince = existsSync(join(dataDir, "aria_log_control"))
     ? (await stat(files.at(-1) ?? "")).mtimeMs
     : undefined;
-  const server = { database, timeline, galera: isGaleraFolder(dataDir), timedSince, now: stoppedAt || Date.now() };
+  const replicated = (await readStoredMark(dataDir)) !== undefined;
+  const server = {
+    database,
+    timeline,
+    galera: isGaleraFolder(dataDir),
+    replicated,
+    timedSince,
+    now: stoppedAt || Date.now(),
+  };
   await acrossReset(async () => {
     const writer = await ArchiveWriter.resume(store, server);
     if (writer.stored.isEmpty && writer.completeUntil === 0 && !writer.marks.reset)
       throw unreadable(`timeline ${timeline} has never been archived`);
+    if (replicated) await refuseDiverged(writer, dataDir);
     // No archiver will start on this timeline again, to discard what a killed one left.
     await store.abortUploads(`${timelineFolder(writer.timeline)}/`);
     await archiveFiles(writer, files);
@@ -41,6 +51,17 @@ export async function drainBinlogs(
     await writer.storeHead(stoppedAt);
   });
   return timeline;
+}
+
+/** The files of a replica that was promoted without the archive's last transactions do not continue it. */
+async function refuseDiverged({ position }: ArchiveWriter, dataDir: string): Promise<void> {
+  const end = (await readBinlogEnd(dataDir))?.position ?? GtidSet.EMPTY;
+  const sources = new Set([...end.entries()].map(([source]) => source));
+  // What a restored server began with is in no file, so only a source's last number counts.
+  const lastOf = (set: GtidSet, source: string): number =>
+    Math.max(0, ...[...set.entries()].map(([one, [, last]]) => (one === source ? last : 0)));
+  if (!position.contains(end) && [...sources].some((source) => lastOf(position, source) > lastOf(end, source)))
+    throw unreadable("the server was promoted without the archive's last transactions, and no archiver has seen that");
 }
 
 async function archiveFiles(writer: ArchiveWriter, files: string[]): Promise<void> {

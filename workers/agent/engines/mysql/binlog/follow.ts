@@ -10,13 +10,22 @@ import type { ObjectStore, Storage } from "../../../../../shared/storage/object-
 import { backoffMs } from "../../../../../shared/time/backoff.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import { withTaskStore } from "../../../task-store.ts";
-import { readClock, readPosition, readServerState } from "../server/server-state.ts";
-import { type Access, connect, QUERY_TIMEOUT_MS } from "../server/session.ts";
+import { watchPrimary } from "../server/roles.ts";
+import { readClock, readPosition, readServerState, type ServerState } from "../server/server-state.ts";
+import { type Access, connect, QUERY_TIMEOUT_MS, type Session } from "../server/session.ts";
 import { ArchiveWriter, acrossReset, NewTimeline } from "./archive-writer.ts";
 import { CommitTimes } from "./commit-times.ts";
 import { Compactor } from "./compact.ts";
 import { type DumpOptions, dumpBinlogs } from "./dump.ts";
-import { chooseSource, isFollowed, readUnlogged, refuseRewrittenHistory, type Source } from "./source.ts";
+import { readPromotion } from "./failover.ts";
+import {
+  chooseSource,
+  isFollowed,
+  primarySource,
+  readUnlogged,
+  refuseRewrittenHistory,
+  type Source,
+} from "./source.ts";
 
 /** A running database, and where its binlogs go. */
 export interface LiveArchive {
@@ -109,23 +118,25 @@ function withSource(
   timedSince: (now: number) => Promise<number>,
   use: (source: Source, store: ObjectStore) => Promise<void>,
 ): Promise<void> {
-  const { database } = input;
+  const { database, access } = input;
   return withTaskStore(input.storage, context, (store) =>
     acrossReset(async () => {
-      const source = await chooseSource(
-        input.access,
-        context.readSecret,
-        async ({ timeline, galera, mariadb }, session) => {
-          const now = await readClock(session);
-          return ArchiveWriter.resume(store, {
-            database,
-            timeline,
-            galera,
-            now,
-            timedSince: mariadb ? await timedSince(now) : undefined,
-          });
-        },
-      );
+      const resume = async ({ timeline, galera, mariadb }: ServerState, session: Session): Promise<ArchiveWriter> => {
+        const now = await readClock(session);
+        const replicated = access.replicated !== undefined;
+        return ArchiveWriter.resume(store, {
+          database,
+          timeline,
+          galera,
+          replicated,
+          now,
+          timedSince: mariadb ? await timedSince(now) : undefined,
+        });
+      };
+      const source = await (access.replicated ? primarySource : chooseSource)(access, context.readSecret, resume, {
+        store,
+        database,
+      });
       try {
         if (input.origin?.timeline === source.state.timeline) await recordOrigin(store, database, input.origin);
         await source.writer.passOver(source.before);
@@ -152,6 +163,14 @@ async function follow(
   let marks: Mark[] = [];
   let published = { position: writer.stored, at: 0, changedAt: Date.now() };
   let uploadedAt = 0;
+  const confirmPrimary = await watchPrimary(source, input.access, context.readSecret);
+  const { timeline, version } = source.state;
+  const server = input.access.replicated && {
+    timeline,
+    version,
+    primary: source.address.name,
+    origin: await readPromotion(store, timeline),
+  };
   times.forget(writer.stored);
   const isDue = (): boolean => Date.now() - uploadedAt >= Math.min(intervalMs, times.isUrgent ? URGENT_MS : intervalMs);
 
@@ -162,6 +181,7 @@ async function follow(
     writer.passOverUnlogged(await readUnlogged(source).catch(() => GtidSet.EMPTY));
     await writer.storeSegment();
     times.forget(writer.stored);
+    await confirmPrimary();
     const changed = writer.stored !== published.position;
     const changedAt = changed ? Date.now() : published.changedAt;
     if (Date.now() - changedAt > IDLE_MS && Date.now() - published.at < IDLE_MS) return;
@@ -172,7 +192,8 @@ async function follow(
     await writer.storeHead(reached.at(-1)?.time);
     published = { position: writer.stored, at: Date.now(), changedAt };
     context.report({
-      message: `Archiving binlogs from ${source.address.host} to ${store.url(timelineFolder(writer.timeline))}.`,
+      message: `Archiving binlogs from ${source.address.name ?? source.address.host} to ${store.url(timelineFolder(writer.timeline))}.`,
+      server,
     });
   };
 
@@ -221,8 +242,9 @@ async function* startDump(
 }
 
 async function takeMark({ session, state, writer }: Source): Promise<Mark> {
-  if ((await readServerState(session)).timeline !== state.timeline)
-    throw new NewTimeline("the database moved to a new timeline");
+  const { timeline, unlogged } = await readServerState(session);
+  if (timeline !== state.timeline) throw new NewTimeline("the database moved to a new timeline");
+  if (unlogged) await writer.seal();
   const time = (await readClock(session)) - (state.mariadb ? MARIADB_MARGIN_MS : 0);
   await refuseRewrittenHistory(session, state, writer);
   return { time, position: await readPosition(session, state) };

@@ -1,16 +1,16 @@
 import { messageOf, Refusal } from "../../../../../shared/errors.ts";
 import type { ReadSecret } from "../../../../../shared/kube/secret-ref.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
+import type { DatabaseIdentity } from "../../../../../shared/repository/manifest-schema.ts";
+import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";
+import { ensureMark } from "../server/mark.ts";
+import { connectFirst } from "../server/roles.ts";
 import { readPosition, readServerState, type ServerState } from "../server/server-state.ts";
-import {
-  type Access,
-  ADMINISTRATOR,
-  type Address,
-  connect,
-  QUERY_TIMEOUT_MS,
-  type Session,
-} from "../server/session.ts";
+import { type Access, type Address, connect, QUERY_TIMEOUT_MS, type Session, userOf } from "../server/session.ts";
 import { type ArchiveWriter, NewTimeline } from "./archive-writer.ts";
+import { settleFailover } from "./failover.ts";
+
+type Resume = (state: ServerState, session: Session) => Promise<ArchiveWriter>;
 
 /** A member to read binlogs from, and where to begin. */
 export interface Source {
@@ -27,11 +27,7 @@ export interface Source {
  * Takes the first member that can continue the archive. A gap is accepted only when no member
  * that answers still has the missing transactions, and then the smallest one.
  */
-export async function chooseSource(
-  access: Access,
-  readSecret: ReadSecret,
-  resume: (state: ServerState, session: Session) => Promise<ArchiveWriter>,
-): Promise<Source> {
+export async function chooseSource(access: Access, readSecret: ReadSecret, resume: Resume): Promise<Source> {
   const lost = (source: Source): number => source.before.minus(source.writer.position).size;
   const errors: unknown[] = [];
   let best: Source | undefined;
@@ -60,6 +56,34 @@ export async function chooseSource(
   );
 }
 
+/** Of a replicated database only the primary is read: a replica may lag, filter, or have transactions of its own. */
+export async function primarySource(
+  access: Access,
+  readSecret: ReadSecret,
+  resume: Resume,
+  archive: { store: ObjectStore; database: DatabaseIdentity },
+): Promise<Source> {
+  const primary = await connectFirst(access, readSecret);
+  const { session } = primary;
+  try {
+    await ensureMark(session);
+    const state = await readServerState(session);
+    const writer = await resume(state, session);
+    if (state.unlogged) {
+      // What it commits now is in no GTID set, so no earlier backup may be rolled past this moment.
+      if (writer.lastStoredCommit || writer.completeUntil) await writer.seal();
+      throw new Refusal("GtidsOff", state.unlogged);
+    }
+    await settleFailover(primary, state, writer, archive);
+    const { afterUnlogged, ...start } = await findStart(session, state, writer.position);
+    if (afterUnlogged && writer.lastStoredCommit) await writer.seal();
+    return { ...primary, state, writer, ...start };
+  } catch (error) {
+    session.destroy();
+    throw error;
+  }
+}
+
 /** After its GTIDs were reset, a server would give old numbers to new transactions. */
 export async function refuseRewrittenHistory(
   session: Session,
@@ -76,7 +100,7 @@ export async function isFollowed(access: Access, readSecret: ReadSecret): Promis
   for (const address of access.members) {
     const session = await connect(address, access, readSecret).catch(() => undefined);
     const found = await session
-      ?.value(sql, [ADMINISTRATOR], QUERY_TIMEOUT_MS)
+      ?.value(sql, [userOf(access)], QUERY_TIMEOUT_MS)
       .catch(() => "")
       .finally(() => session.close());
     if (found) return true;
@@ -90,7 +114,7 @@ export async function readUnlogged({ session, state, writer }: Source): Promise<
   if (unread.isEmpty) return unread;
   // The transactions of a purged file may still be in the stream, so they do not count.
   const [oldest = ""] = await listFiles(session);
-  return unread.minus((await readPrevious(session, oldest)) ?? GtidSet.EMPTY);
+  return unread.minus((await readOpening(session, oldest)).previous ?? GtidSet.EMPTY);
 }
 
 /** The newest file that starts within the archive, or else the oldest. */
@@ -98,12 +122,13 @@ async function findStart(
   session: Session,
   state: ServerState,
   archived: GtidSet,
-): Promise<{ file: string; before: GtidSet }> {
+): Promise<{ file: string; before: GtidSet; afterUnlogged?: boolean }> {
   // On a restored MySQL server, the transactions of the backup are in no file's list of earlier ones.
   const purged = await readPurged(session, state);
   let start: { file: string; before: GtidSet } | undefined;
   for (const file of (await listFiles(session)).reverse()) {
-    const previous = await readPrevious(session, file);
+    const { previous, isUnlogged } = await readOpening(session, file);
+    if (start && isUnlogged && session.replicated) return { ...start, afterUnlogged: true };
     if (!previous) continue;
     start = { file, before: previous.union(purged) };
     // A lone server must resend one archived transaction, whose commit time shows whether its GTID was reused.
@@ -123,10 +148,11 @@ async function listFiles(session: Session): Promise<string[]> {
   return files.map(({ Log_name }) => Log_name);
 }
 
-/** What a binlog file lists as having come before it. */
-async function readPrevious(session: Session, file: string): Promise<GtidSet | undefined> {
+/** What a binlog file lists as having come before it, and whether it was written without GTIDs. */
+async function readOpening(session: Session, file: string): Promise<{ previous?: GtidSet; isUnlogged: boolean }> {
   const sql = "SHOW BINLOG EVENTS IN ? LIMIT 3";
   const events = await session.query<{ Event_type: string; Info: string }>(sql, [file], QUERY_TIMEOUT_MS);
   const list = events.find(({ Event_type }) => /^(Previous_gtids|Gtid_list)$/.test(Event_type));
-  return list && GtidSet.parsePosition(list.Info.replace(/[[\]]/g, ""));
+  const isUnlogged = events.some(({ Event_type }) => Event_type === "Anonymous_Gtid");
+  return { previous: list && GtidSet.parsePosition(list.Info.replace(/[[\]]/g, "")), isUnlogged };
 }

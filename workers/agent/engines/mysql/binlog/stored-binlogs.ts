@@ -4,6 +4,7 @@ import { basename, join } from "node:path";
 import { BinlogDamaged, BinlogScanner, type Piece } from "../../../../../shared/engines/mysql/binlog/scanner.ts";
 import { codeOf, Refusal } from "../../../../../shared/errors.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
+import { readStoredMark } from "../server/mark.ts";
 import { START_MARKER } from "../server/timeline-start.ts";
 
 /* What the binlog files of a data folder say. Its server need not run, or even be able to. */
@@ -53,7 +54,7 @@ export function isGaleraFolder(dataDir: string): boolean {
 
 /** When binlog number 1 was created, if it still exists. That tells a lone server's GTID numberings apart. */
 export async function readFirstBinlogAt(dataDir: string): Promise<string | undefined> {
-  const [file] = isGaleraFolder(dataDir) ? [] : await listBinlogs(dataDir);
+  const [file] = isGaleraFolder(dataDir) || (await readStoredMark(dataDir)) ? [] : await listBinlogs(dataDir);
   if (!file || !isFirstBinlog(file) || !existsSync(file)) return undefined;
   for await (const pieces of scanFile(file))
     for (const piece of pieces) if (piece.kind === "format") return createdAt(piece.event);

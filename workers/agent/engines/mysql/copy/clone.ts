@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { showTable, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
-import { formatBytes } from "../../../../../shared/format.ts";
+import { firstFew, formatBytes } from "../../../../../shared/format.ts";
 import { folderBytes, freeBytes } from "../../../files/free-space.ts";
 import { packFolder, unpackInto } from "../../../files/tar.ts";
 import { FILE_ENGINES, listAllTables } from "../server/contents.ts";
@@ -10,6 +11,7 @@ import { newestBinlog, readClock, readExecuted } from "../server/server-state.ts
 import type { Session } from "../server/session.ts";
 import type { Copy, CopyRequest, Engine } from "./engine.ts";
 import { catchUpWithFiles, copyFileTables, placeFiles } from "./file-tables.ts";
+import { cloneThroughRecipient } from "./recipient.ts";
 
 /** The private server's own identity, and the clone plugin's records of this one copy. */
 const LEFT_OUT = /^(auto\.cnf|#clone|#innodb_temp|mysql_upgrade_history)(\/|$)/;
@@ -30,9 +32,12 @@ async function copy(request: CopyRequest): Promise<Copy> {
   }
   request.report("Cloning the database.");
   const dataDir = join(request.scratchDir, "copy");
-  const binlog = await newestBinlog(session);
-  await session.query("CLONE LOCAL DATA DIRECTORY = ?", [dataDir]);
+  const binlog = request.unlogged ? "" : await newestBinlog(session);
+  if (request.unlogged) refuseFileTables(await listAllTables(session, COPIED_AS_FILES));
+  if (dataDir.startsWith(`${request.dataDir}/`)) await cloneThroughRecipient(request, dataDir);
+  else await session.query("CLONE LOCAL DATA DIRECTORY = ?", [dataDir]);
   const tables = await listAllTables(session, COPIED_AS_FILES);
+  if (request.unlogged) refuseFileTables(tables);
   const files = tables.length > 0 ? await copyFileTables(request, tables) : undefined;
   const consistentAt = await readClock(session);
   await request.releaseMember();
@@ -40,16 +45,29 @@ async function copy(request: CopyRequest): Promise<Copy> {
   // Only recovery tells a clone's exact position. It also proves that the copy starts.
   request.report("Starting a private server on the copy.");
   const relayLog = files && join(request.scratchDir, "relay");
-  const position = await withPrivateServer({ ...request, dataDir, relayLog, signal }, async (server) => {
-    if (files && relayLog) await catchUpWithFiles(server, files, { ...request, binlog, relayLog });
-    await refuseOtherEngines(server.session);
-    if (!isDeepStrictEqual(await listAllTables(server.session, COPIED_AS_FILES), tables))
-      throw new Error("Tables that are not InnoDB came or went while the database was being copied");
-    return readExecuted(server.session);
-  });
+  const position = await withPrivateServer(
+    { ...request, password: session.replicated ? undefined : request.password, dataDir, relayLog, signal },
+    async (server) => {
+      if (files && relayLog) await catchUpWithFiles(server, files, { ...request, binlog, relayLog });
+      await refuseOtherEngines(server.session);
+      if (!isDeepStrictEqual(await listAllTables(server.session, COPIED_AS_FILES), tables))
+        throw new Error("Tables that are not InnoDB came or went while the database was being copied");
+      return readExecuted(server.session);
+    },
+  );
   if (files) await placeFiles(files, dataDir);
   await request.upload(packFolder(dataDir, { exclude: (path) => LEFT_OUT.test(path) }));
   return { position, consistentAt };
+}
+
+/** Only a replay brings a clone level with the files of these tables. */
+function refuseFileTables(tables: TableName[]): void {
+  if (tables.length === 0) return;
+  const mend = "Convert each with ALTER TABLE … ENGINE=InnoDB, or turn the binlog and gtid_mode on.";
+  throw new Refusal(
+    "NotInnoDB",
+    `Without GTIDs these tables cannot be copied as of one moment with the others: ${firstFew(tables.map(showTable))}. ${mend}`,
+  );
 }
 
 /** A clone has other engines' tables without their rows; only the files of some are known. */
@@ -69,7 +87,8 @@ async function refuseOtherEngines(session: Session): Promise<void> {
 
 /** Filling the volume would take the serving database down. */
 async function refuseWithoutRoom({ session, dataDir, scratchDir }: CopyRequest): Promise<void> {
-  const binlogs = await session.query<{ File_size: string }>("SHOW BINARY LOGS");
+  const isLogging = (await session.value("SELECT @@global.log_bin")) === "1";
+  const binlogs = isLogging ? await session.query<{ File_size: string }>("SHOW BINARY LOGS") : [];
   const needed = (await folderBytes(dataDir)) - binlogs.reduce((sum, file) => sum + Number(file.File_size), 0);
   const free = await freeBytes(scratchDir);
   if (free > needed * 1.1) return;

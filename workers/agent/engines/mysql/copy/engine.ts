@@ -9,7 +9,10 @@ export interface CopyRequest {
   session: Session;
   /** Opens another session on the member. */
   connect(): Promise<Session>;
+  user: string;
   password: string;
+  /** The server lacks binlogs or GTIDs, so the copy need have no position. */
+  unlogged?: boolean;
   /** PEM text, where the cluster has an authority. */
   authority?: string;
   settings: Record<string, string>;

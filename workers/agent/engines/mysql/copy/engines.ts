@@ -24,7 +24,7 @@ const MARIADB_UNRESTORABLE: Unrestorable[] = [
     ...ENCRYPTED,
     query: `SELECT CONCAT('plugin ', plugin_name) AS name FROM information_schema.plugins
             WHERE plugin_type = 'ENCRYPTION' AND plugin_status = 'ACTIVE'`,
-    mend: "Decrypt the tables and logs, then remove the plugin from spec.pxc.configuration.",
+    mend: "Decrypt the tables and logs, then remove the plugin from the server's configuration.",
   },
   {
     ...EXTERNAL,

@@ -96,13 +96,14 @@ async function copy(commands: XbstreamCommands, request: CopyRequest, folder: st
   await request.releaseMember();
   const infoFile = (await readdir(folder)).find((name) => commands.infoFile.test(name));
   if (!infoFile) throw new Error(`${commands.backup} wrote no record of the backup: ${program.errors().slice(-500)}`);
-  return { position: positionIn(await readFile(join(folder, infoFile), "utf8")), consistentAt };
+  const info = await readFile(join(folder, infoFile), "utf8");
+  return { position: request.unlogged ? recordedPosition(info) : positionIn(info), consistentAt };
 }
 
 async function runBackup(commands: XbstreamCommands, request: CopyRequest, folder: string): Promise<Program> {
   const { address, args: tls, close } = await commands.secure(request, folder);
   try {
-    const login = await loginArgument(folder, request.password);
+    const login = await loginArgument(folder, request.password, request.user);
     const args = [login, ...backupArgs({ ...request, address }, folder), ...tls, ...commands.ownArgs];
     const program = await streamOutput(commands.backup, args, request, folder);
     await program.ended;

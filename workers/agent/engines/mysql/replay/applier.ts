@@ -1,14 +1,14 @@
 import { rm, writeFile } from "node:fs/promises";
 import { basename } from "node:path";
-import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { escape as escapeSql } from "mysql2";
 import { quoteTable, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
 import { codeOf, messageOf, Refusal } from "../../../../../shared/errors.ts";
-import { startProgram } from "../../../../../shared/process/run-program.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import { backoffMs } from "../../../../../shared/time/backoff.ts";
 import type { PrivateServer } from "../server/private-server.ts";
+import { isServerError } from "../server/session.ts";
+import { runAsClient } from "./as-client.ts";
 
 /** Applies the transactions in `relayFile`, and returns once the server holds them all. */
 export interface Applier {
@@ -22,7 +22,7 @@ export interface Applier {
 export interface ApplierOptions {
   /** The server's `--relay-log`. */
   relayLog: string;
-  /** Puts back the password that `server.login` holds. */
+  /** Puts back the password that `server.connectRaw` signs in with. */
   allowLogin(): Promise<void>;
   signal: AbortSignal;
 }
@@ -115,18 +115,9 @@ export async function withApplier<T>(
 
   async function applyAsClient(gtids: GtidSet): Promise<void> {
     await allowLogin();
-    const reader = startProgram(installation.binlogReader, ["--no-defaults", relayFile], { signal });
-    const client = startProgram(
-      installation.client,
-      [server.login, `--socket=${server.socket}`, "--binary-mode", "--comments"],
-      { signal, stdio: ["pipe", "ignore", "pipe"] },
-    );
-    (reader.child.stdout as Readable).pipe(client.child.stdin as Writable);
-    try {
-      await Promise.all([reader.ended, client.ended]);
-    } catch (error) {
-      throw replayFailed(messageOf(error));
-    }
+    await runAsClient(server, relayFile).catch((error) => {
+      throw isServerError(error) ? replayFailed(error.message) : error;
+    });
     if (!mariadb && !(await isApplied(gtids))) throw replayFailed(`the server did not record ${gtids}`);
     await rm(relayFile);
   }

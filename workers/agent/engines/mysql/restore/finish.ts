@@ -6,8 +6,9 @@ import type { Storage } from "../../../../../shared/storage/object-store.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import { withTaskStore } from "../../../task-store.ts";
 import { readFirstBinlogAt } from "../binlog/stored-binlogs.ts";
+import { connectFirst } from "../server/roles.ts";
 import { readServerState } from "../server/server-state.ts";
-import { type Access, connect } from "../server/session.ts";
+import type { Access } from "../server/session.ts";
 import type { SwapResult } from "./swap.ts";
 
 export interface FinishInput {
@@ -21,9 +22,7 @@ export interface FinishInput {
 /** Once the restored database answers: records the timeline that it began. */
 export async function finishRestore(input: FinishInput, context: AgentContext): Promise<{ origin: TimelineOrigin }> {
   const { access, ownArchive, swap } = input;
-  const [address] = access.members;
-  if (!address) throw new Error("The restored member is not running");
-  const session = await connect(address, access, context.readSecret);
+  const { session } = await connectFirst(access, context.readSecret);
   const { timeline } = await readServerState(session).finally(() => session.close());
   const { copy, stoppedAt, oldServer = "" } = swap;
   const origin = originSchema.parse({

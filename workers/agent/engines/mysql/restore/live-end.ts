@@ -7,8 +7,9 @@ import { serverOf } from "../../../../../shared/recovery/timeline.ts";
 import type { BackupFacts } from "../../../../../shared/repository/stored-backup.ts";
 import { UNSAFE_PITR } from "../../../../../shared/resources/annotations.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
+import { connectFirst } from "../server/roles.ts";
 import { readPosition, readServerState } from "../server/server-state.ts";
-import { type Address, connect, isCertificateRefusal, type Session } from "../server/session.ts";
+import { isCertificateRefusal, type Session } from "../server/session.ts";
 import type { RestoreInput } from "./request.ts";
 import type { Checked, Replay } from "./roll-forward.ts";
 import type { LiveEnd } from "./workspace.ts";
@@ -19,7 +20,7 @@ export async function readLiveEnds({ serving = [] }: RestoreInput, context: Agen
   for (const access of serving) {
     let session: Session | undefined;
     try {
-      session = await connect(access.members[0] as Address, access, context.readSecret);
+      ({ session } = await connectFirst(access, context.readSecret));
       const state = await readServerState(session);
       ends.push({ server: state.timeline, position: `${await readPosition(session, state)}` });
     } catch (error) {
@@ -61,6 +62,6 @@ export function checkEnd(
   if (crossGaps)
     return `The database had also committed ${abridged(`${missing}`)}, which the archive lacks and this data is without.`;
   const why = `the database has also committed ${abridged(`${missing}`)}, which the archive lacks${cause ? ` (${cause})` : ""}.`;
-  const mend = `Turn its spec.backup.pitr on and let the archive catch up. To go without them, give a date or a transaction, or set the annotation ${UNSAFE_PITR}.`;
+  const mend = `Turn its archive on and let the archive catch up. To go without them, give a date or a transaction, or set the annotation ${UNSAFE_PITR}.`;
   throw cannotRestore(target, "ArchiveBehind", `${why} ${mend}`);
 }

@@ -1,4 +1,3 @@
-import type { SystemUser } from "../../../../../shared/engines/mysql/system-users.ts";
 import type { SecretRef } from "../../../../../shared/kube/secret-ref.ts";
 import type { Lineage } from "../../../../../shared/recovery/history.ts";
 import type { RecoveryTarget } from "../../../../../shared/recovery/target.ts";
@@ -25,6 +24,10 @@ export interface RestoreInput {
   into: DatabaseIdentity;
   backup: BackupPlace | KeptFiles;
   passwords: Passwords;
+  /** Given for a replicated database: Refloat's account, and the timeline that the restored data begins. */
+  replicated?: { user: string; timeline: string };
+  /** The data becomes a clone's. */
+  clone?: boolean;
   pitr?: PitrInput;
   /** Where the target cluster archives its own binlogs, if it does. */
   ownArchive?: Storage;
@@ -58,4 +61,9 @@ export interface PitrInput {
   settings?: Record<string, string>;
 }
 
-export type Passwords = Partial<Record<SystemUser, SecretRef>>;
+export type Passwords = Partial<Record<string, SecretRef>>;
+
+/** What a copy is made ready for. */
+export interface Purpose extends Pick<RestoreInput, "passwords" | "replicated" | "clone"> {
+  replica?: boolean;
+}

@@ -14,12 +14,14 @@ import { readIfPresent } from "../../../../../shared/storage/files.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import { type ExactReplay, type ReplayState, replayExactly } from "../replay/exact-replay.ts";
 import { findInstallation } from "../server/installation.ts";
+import { setMark } from "../server/mark.ts";
 import { type PrivateServer, withPrivateServer } from "../server/private-server.ts";
 import { readExecuted } from "../server/server-state.ts";
 import { noteTimelineStart } from "../server/timeline-start.ts";
-import { holdBackEvents, type Noteworthy, remarksOn } from "./before-serving.ts";
+import { holdBackEvents, type Noteworthy, remarksOn, switchOffEvents } from "./before-serving.ts";
 import { checkCopy } from "./check-copy.ts";
-import type { Passwords } from "./request.ts";
+import type { Purpose } from "./request.ts";
+import { agreeWithSecrets, detachChannels, removeChannelFiles, setMariadbPosition } from "./take-over.ts";
 import type { StagedCopy, Workspace } from "./workspace.ts";
 
 export interface Replay {
@@ -39,7 +41,7 @@ export interface RollForward {
   /** Where the staged copy stands. */
   start: ReplayEnd;
   settings: Record<string, string>;
-  passwords: Passwords;
+  purpose: Purpose;
   replay?: Replay;
   /** Given for a copy that has just been unpacked. Any other goes on from the last time. */
   backup?: StoredBackup;
@@ -57,7 +59,10 @@ export async function rollForward(
   request: RollForward,
   context: AgentContext,
 ): Promise<ReplayEnd & Required<Pick<StagedCopy, "remarks" | "settings">>> {
-  const { start, settings, passwords, backup } = request;
+  const { start, settings, purpose, backup } = request;
+  const { replicated, clone, replica } = purpose;
+  // Only a cluster that Refloat runs has the system users.
+  const passwords = replicated ? {} : purpose.passwords;
   const carriedFile = join(workspace.root, "carried.json");
   let carried: Carried = backup
     ? { changedSettings: changedSettings(backup.facts.settings, request.replay?.settings ?? {}) }
@@ -98,6 +103,19 @@ export async function rollForward(
       await allowLogin();
     }
     carried.heldBack = [...(carried.heldBack ?? []), ...(await holdBackEvents(server.session))];
+    if (clone || replica)
+      carried.switchedOff = [...(carried.switchedOff ?? []), ...(await switchOffEvents(server.session, purpose))];
+    if (clone || replicated)
+      carried.detachedFrom = [...(carried.detachedFrom ?? []), ...(await detachChannels(server))];
+    await setMark(server.session, replicated?.timeline);
+    if (replicated) {
+      await agreeWithSecrets(
+        server,
+        { ...replicated, passwords: purpose.passwords, serverFiles: workspace.serverFiles },
+        context.readSecret,
+      );
+      if (server.installation.engine === "mariadb") await setMariadbPosition(server.session, end.position);
+    }
     // MySQL starts only under the value that its files were made with. MariaDB starts under any, so it proves nothing.
     const proved =
       server.installation.engine === "mariadb"
@@ -107,7 +125,9 @@ export async function rollForward(
   });
   await writeFile(carriedFile, JSON.stringify(carried), { flush: true });
   await rm(workspace.relay, { recursive: true, force: true });
-  if (options.installation.engine === "mariadb") await noteTimelineStart(workspace.staged, landing.position.toString());
+  if (clone || replicated) await removeChannelFiles(workspace.staged);
+  if (options.installation.engine === "mariadb" && !replicated)
+    await noteTimelineStart(workspace.staged, landing.position.toString());
   return landing;
 }
 

@@ -24,7 +24,7 @@ import { findInstallation, refuseIncompatible } from "../server/installation.ts"
 import { fileSettings } from "../server/private-server.ts";
 import { readStoredTimeline } from "../server/server-state.ts";
 import { checkEnd, endToReach, readLiveEnds, serverAtEnd } from "./live-end.ts";
-import type { CopySource, RestoreInput } from "./request.ts";
+import type { CopySource, Purpose, RestoreInput } from "./request.ts";
 import { type Checked, endAsText, type Replay, rollForward } from "./roll-forward.ts";
 import { closeIn, followsOldData, replayTail } from "./tail.ts";
 import { readTargetLayout, refuseOtherLayout } from "./target-layout.ts";
@@ -37,8 +37,8 @@ const HEADROOM_BYTES = 200 * 1024 * 1024;
 const BINLOG_GROWTH = 4;
 /** A backup of unknown size is taken to fit, without being measured, where this many times its stored size is free. */
 const LIKELY_RATIO = 50;
-/** These files belong to the server, not to its data: `SET PERSIST` values and its certificates. */
-const SERVER_FILES = /^mysqld-auto\.cnf$|\.pem$/;
+/** These files belong to the server, not to its data: `SET PERSIST` values, its probes' password and its certificates. */
+const SERVER_FILES = /^mysqld-auto\.cnf$|^\.my-healthcheck\.cnf$|\.pem$/;
 
 /** Builds the restored database beside the one that is serving, or without room, only verifies the backup. */
 export async function stageRestore(input: RestoreInput, context: AgentContext): Promise<{ inPlace: boolean }> {
@@ -156,7 +156,7 @@ export async function withChecked<T>(
 /** Downloads, verifies, prepares and replays into the staging folder. */
 export async function buildCopy(
   workspace: Workspace,
-  input: Pick<RestoreInput, "passwords" | "archiveOff">,
+  input: Purpose & Pick<RestoreInput, "archiveOff">,
   checked: Checked,
   context: AgentContext,
 ): Promise<StagedCopy> {
@@ -178,11 +178,7 @@ export async function buildCopy(
     skipped: GtidSet.EMPTY,
   };
   const settings = { ...facts.settings, ...replay?.settings };
-  const landing = await rollForward(
-    workspace,
-    { start, settings, passwords: input.passwords, replay, backup },
-    context,
-  );
+  const landing = await rollForward(workspace, { start, settings, purpose: input, replay, backup }, context);
   await copyServerFiles(workspace.serverFiles, workspace.staged);
   await syncTree(workspace.staged);
   return {
@@ -195,7 +191,7 @@ export async function buildCopy(
   };
 }
 
-async function copyServerFiles(from: string, to: string): Promise<void> {
+export async function copyServerFiles(from: string, to: string): Promise<void> {
   await mkdir(to, { recursive: true });
   for (const name of await readdir(from).catch(() => [])) {
     if (SERVER_FILES.test(name)) await copyFile(join(from, name), join(to, name));
@@ -236,7 +232,7 @@ async function hasRoom(
   if (free + reclaimable >= needed) {
     if (input.canStore || !(await holdsUserData(workspace.dataDir))) return false;
     const why = `The restore needs about ${formatBytes(needed)}, and the volume has ${formatBytes(free)} free. The present data would have to make room, and the cluster has no storage for its safety backup.`;
-    throw new Refusal("NoSpace", `${why} Enlarge the volume, or add one to spec.backup.storages.`);
+    throw new Refusal("NoSpace", `${why} Enlarge the volume, or give it a storage.`);
   }
   const sizes = `The restore needs about ${formatBytes(needed)}, and the volume has ${formatBytes(free + reclaimable)} even without the present data.`;
   throw new Refusal("NoSpace", `${sizes} Enlarge the volume, or restore into another cluster.`);

@@ -14,6 +14,7 @@ import { drainBinlogs } from "../binlog/drain.ts";
 import { hasCommits, readBinlogEnd } from "../binlog/stored-binlogs.ts";
 import { describeOldData, holdsUserData, type KeptData, keptData } from "../safety/old-data.ts";
 import { readStoredTimeline } from "../server/server-state.ts";
+import { liftGuard, placeGuard } from "./guard.ts";
 import { checkEnd } from "./live-end.ts";
 import type { BackupPlace, RestoreInput } from "./request.ts";
 import { advanceCopy, buildCopy, progressOf, withChecked } from "./stage.ts";
@@ -49,6 +50,7 @@ export async function swapData(input: RestoreInput, context: AgentContext): Prom
       await deleteFiles(workspace.previous, proof);
       journal.copy = await withChecked(input, context, (checked) => buildCopy(workspace, input, checked, context));
     }
+    await workspace.sweep();
     // The server makes itself a new UUID, which names the new timeline.
     await rm(join(workspace.staged, "auto.cnf"), { force: true });
     journal = await workspace.writeJournal({ ...journal, phase: "installing" });
@@ -58,6 +60,7 @@ export async function swapData(input: RestoreInput, context: AgentContext): Prom
     journal = await workspace.writeJournal({ ...journal, phase: "swapped" });
   }
   if (journal.phase !== "swapped" || !journal.copy) throw new Refusal("AlreadyUndone", "This restore has been undone.");
+  await liftGuard(workspace.dataDir);
   const { settings, ...copy } = journal.copy;
   const { stoppedAt = Date.now(), oldServer, unarchived, shortfall } = journal;
   if (shortfall) copy.remarks = [shortfall, ...(copy.remarks ?? [])];
@@ -72,6 +75,7 @@ async function moveOldData(workspace: Workspace, input: RestoreInput, context: A
       "The staged copy is gone, or its last replay was interrupted. Create the restore again.",
     );
   }
+  if (input.replicated && journal.phase !== "swapped") await placeGuard(workspace.dataDir);
   if (journal.phase === "staged") {
     const { stoppedAt = Date.now() } = journal;
     journal = {
@@ -129,11 +133,13 @@ export interface UndoResult {
 
 /** Puts the old data back from wherever `swapData` got to, and drops the staged copy. */
 export async function undoSwap(
-  input: { owner: string; safety?: BackupPlace },
+  input: { owner: string; safety?: BackupPlace; guarded?: boolean },
   context: AgentContext,
 ): Promise<UndoResult> {
   const workspace = new Workspace(input.owner, context);
   let journal = await workspace.readJournal();
+  if (input.guarded && journal && journal.phase !== "staged" && journal.phase !== "returning")
+    await placeGuard(workspace.dataDir);
   if (journal?.phase === "installing" || journal?.phase === "swapped")
     journal = await workspace.writeJournal({ ...journal, phase: "withdrawing" });
   if (journal?.phase === "withdrawing") await workspace.moveEntries(workspace.dataDir, workspace.staged);
@@ -142,6 +148,7 @@ export async function undoSwap(
     if (journal.erased && journal.replaced) journal = await fetchOldData(workspace, journal, input.safety, context);
     if (!journal.erased) await workspace.moveEntries(workspace.previous, workspace.dataDir);
   }
+  await liftGuard(workspace.dataDir);
   const erased = journal?.erased === true;
   if (journal?.phase === "returning" && (await hasCommits(workspace.staged).catch(() => false)))
     return { erased, keptAt: workspace.staged };

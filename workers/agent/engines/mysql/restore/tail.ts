@@ -2,8 +2,7 @@ import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import { cannotRestore } from "../../../../../shared/recovery/route.ts";
 import { segmentsOf } from "../../../../../shared/recovery/survey-route.ts";
 import { isToTheEnd } from "../../../../../shared/recovery/target.ts";
-import { type ArchivePlaces, isSamePlace } from "../../../../../shared/repository/archives.ts";
-import type { Storage } from "../../../../../shared/storage/object-store.ts";
+import { withArchive } from "../../../../../shared/repository/archives.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import { readStoredTimeline } from "../server/server-state.ts";
 import type { RestoreInput } from "./request.ts";
@@ -30,10 +29,11 @@ export async function followsOldData(
 export async function replayTail(
   workspace: Workspace,
   copy: StagedCopy,
-  { pitr, ownArchive, passwords }: RestoreInput,
+  input: RestoreInput,
   context: AgentContext,
   beforeChange?: () => Promise<unknown>,
 ): Promise<StagedCopy> {
+  const { pitr, ownArchive } = input;
   if (!pitr || !ownArchive) return copy;
   return withTaskArchives(withArchive(pitr.archives, ownArchive), context, async (archives) => {
     const timeline = (await readHistory(archives, pitr, copy.base)).catalog.get(copy.timeline);
@@ -53,16 +53,10 @@ export async function replayTail(
     if (isAtEnd && route.flatMap(segmentsOf).length === 0) return copy;
     await beforeChange?.();
     const replay = { archives, route, target: pitr.target, crossGaps: pitr.crossGaps };
-    const landing = await rollForward(workspace, { start, settings: copy.settings, passwords, replay }, context);
+    const landing = await rollForward(workspace, { start, settings: copy.settings, purpose: input, replay }, context);
     await syncTree(workspace.staged);
     return { ...copy, ...endAsText(landing), remarks: landing.remarks };
   });
-}
-
-/** The request may have named another place for the backup's binlogs than the one that gets the new ones. */
-function withArchive({ current, former }: ArchivePlaces, own: Storage): ArchivePlaces {
-  const isAmong = current.some((storage) => isSamePlace(storage, own));
-  return { current: isAmong ? current : [...current, own], former };
 }
 
 /** Each round replays what was committed during the one before. Repeats it for as long as that pays. */

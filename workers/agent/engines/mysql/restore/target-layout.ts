@@ -1,6 +1,7 @@
 import { messageOf, Refusal } from "../../../../../shared/errors.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
-import { connect, isCertificateRefusal, QUERY_TIMEOUT_MS, type Session } from "../server/session.ts";
+import { connectFirst } from "../server/roles.ts";
+import { isCertificateRefusal, QUERY_TIMEOUT_MS, type Session } from "../server/session.ts";
 import type { RestoreInput } from "./request.ts";
 
 /** Fixed when a data folder is made. Under another value a server does not start, or does not find its tables. */
@@ -11,11 +12,10 @@ export async function readTargetLayout(
   { target }: Pick<RestoreInput, "target">,
   context: AgentContext,
 ): Promise<Record<string, string>> {
-  const address = target?.members[0];
-  if (!address) return {};
+  if (!target) return {};
   let session: Session | undefined;
   try {
-    session = await connect(address, target, context.readSecret);
+    ({ session } = await connectFirst(target, context.readSecret));
     return await session.globals("VARIABLES", FIXED, QUERY_TIMEOUT_MS);
   } catch (error) {
     // The restored server would be refused too, and its new timeline go unrecorded.
@@ -33,6 +33,6 @@ export function refuseOtherLayout(backup: Record<string, string>, target: Record
   if (!name) return;
   throw new Refusal(
     "IncompatibleSettings",
-    `The backup's files were made with ${name}=${backup[name]}, and this cluster runs with ${target[name]}. Restore it into a new cluster that has ${name}=${backup[name]} in spec.pxc.configuration.`,
+    `The backup's files were made with ${name}=${backup[name]}, and this cluster runs with ${target[name]}. Restore it into a new cluster that has ${name}=${backup[name]} in its configuration.`,
   );
 }

@@ -1,9 +1,12 @@
+import { randomUUID } from "node:crypto";
 import { mkdir, readdir, rename, rm, writeFile } from "node:fs/promises";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import type { BackupPoint } from "../../../../../shared/repository/manifest-schema.ts";
 import type { BackupFacts } from "../../../../../shared/repository/stored-backup.ts";
 import { readIfPresent, syncPath } from "../../../../../shared/storage/files.ts";
+import { exists } from "../../../files/durable-files.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
+import { guardEntries, holdPlaces, isGuarded, SYSTEM_FOLDER, SYSTEM_TABLESPACE } from "./guard.ts";
 
 /** Where the staged copy stands, and what opens it. */
 export interface StagedCopy {
@@ -86,14 +89,45 @@ export class Workspace {
   /** The database's own entries in a folder. On Kubernetes the data folder is the volume's root, and holds ours too. */
   async entriesOf(folder: string): Promise<string[]> {
     await mkdir(folder, { recursive: true });
-    return (await readdir(folder)).filter((name) => name !== "lost+found" && join(folder, name) !== this.workDir);
+    const others = ["lost+found", ...(await guardEntries(folder))];
+    return (await readdir(folder)).filter((name) => !others.includes(name) && join(folder, name) !== this.workDir);
   }
 
   /** Renames entry by entry, since a mount point cannot be renamed. Running it again finishes the job. */
   async moveEntries(from: string, to: string): Promise<void> {
     await mkdir(to, { recursive: true });
-    for (const name of await this.entriesOf(from)) await rename(join(from, name), join(to, name));
+    const names = await this.entriesOf(from);
+    if (await isGuarded(from)) await this.moveFromBehindGuard(names, to);
+    else {
+      // A guarded folder gets its system tablespace back before anything that a new one would overwrite.
+      for (const name of names.sort((a, b) => Number(b === SYSTEM_TABLESPACE) - Number(a === SYSTEM_TABLESPACE)))
+        await rename(join(from, name), join(to, name));
+    }
     await Promise.all([syncPath(from), syncPath(to)]);
+  }
+
+  /** Clears a guarded data folder, which the data has left, of what a server wrote while it failed to start there. */
+  async sweep(): Promise<void> {
+    if (await isGuarded(this.dataDir)) await this.moveEntries(this.dataDir, join(this.root, "strays", randomUUID()));
+  }
+
+  /** Leaves the stand-ins. An entry that has been moved before was written again by a server that failed to start. */
+  private async moveFromBehindGuard(names: string[], to: string): Promise<void> {
+    const inSystem = names.includes(SYSTEM_FOLDER) ? await readdir(join(this.dataDir, SYSTEM_FOLDER)) : [];
+    const paths = [
+      ...names.filter((name) => name !== SYSTEM_FOLDER && name !== SYSTEM_TABLESPACE),
+      ...inSystem.map((name) => join(SYSTEM_FOLDER, name)),
+      ...names.filter((name) => name === SYSTEM_TABLESPACE),
+    ];
+    const strays = join(this.root, "strays", randomUUID());
+    for (const path of paths) {
+      const target = join((await exists(join(to, path))) ? strays : to, path);
+      await mkdir(dirname(target), { recursive: true });
+      await rename(join(this.dataDir, path), target);
+    }
+    await holdPlaces(this.dataDir);
+    if (inSystem.length > 0)
+      await Promise.all([this.dataDir, to].map((folder) => syncPath(join(folder, SYSTEM_FOLDER))));
   }
 
   /** For scratch files. The old data goes only with a proof. */

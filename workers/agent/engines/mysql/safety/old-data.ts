@@ -3,13 +3,17 @@ import { Refusal } from "../../../../../shared/errors.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import { deleteFiles } from "../../../../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../../../../shared/repository/deletion/proof.ts";
-import type { BackupPoint, DatabaseIdentity } from "../../../../../shared/repository/manifest-schema.ts";
-import { pointSchema } from "../../../../../shared/repository/manifest-schema.ts";
+import {
+  type BackupPoint,
+  type DatabaseIdentity,
+  pointSchema,
+} from "../../../../../shared/repository/manifest-schema.ts";
 import type { BackupFacts, StoredBackup } from "../../../../../shared/repository/stored-backup.ts";
 import { folderBytes } from "../../../files/free-space.ts";
 import { packFolder } from "../../../files/tar-pack.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import { hasCommits, readBinlogEnd, readFirstBinlogAt } from "../binlog/stored-binlogs.ts";
+import { isGuarded } from "../restore/guard.ts";
 import { type Journal, Workspace } from "../restore/workspace.ts";
 import { findInstallation } from "../server/installation.ts";
 import { hasDatabases, readStoredTimeline } from "../server/server-state.ts";
@@ -85,7 +89,7 @@ export async function keepOldData(input: KeepInput, context: AgentContext): Prom
   let journal = await workspace.readJournal();
   if (input.member > 0 && !journal) {
     const replaced = await describeOldData(workspace.dataDir, input, input.into);
-    if (!replaced || holdsNoMore(replaced, input.first)) return {};
+    if (!replaced || holdsNoMore(replaced, input.first, await isGuarded(workspace.dataDir))) return {};
     journal = await workspace.writeJournal({ phase: "kept", replaced });
   }
   if (!journal) return {};
@@ -131,7 +135,13 @@ export async function openKeptFiles(
   };
 }
 
-function holdsNoMore({ timeline, position }: BackupFacts, first: BackupPoint | undefined): boolean {
+export function holdsNoMore(
+  { timeline, position, engine }: BackupFacts,
+  first: BackupPoint | undefined,
+  isReplica = false,
+): boolean {
+  // Outside Galera, two MariaDB servers may have given the same numbers to different transactions.
+  if (isReplica && engine === "mariadb") return false;
   // An empty position may also mean binlogs that cannot be read.
   return (
     timeline === first?.timeline && position !== "" && GtidSet.parse(first.position).contains(GtidSet.parse(position))

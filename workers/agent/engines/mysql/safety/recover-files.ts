@@ -7,6 +7,7 @@ import { INCOMPLETE_FILE } from "../../../galera/start/data-folder.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import { findBinlogs } from "../binlog/stored-binlogs.ts";
 import { findInstallation } from "../server/installation.ts";
+import { readStoredMark } from "../server/mark.ts";
 import { withPrivateServer } from "../server/private-server.ts";
 
 /** What ties a data folder to the cluster that it was a member of. */
@@ -31,7 +32,12 @@ export async function recoverFiles(dataDir: string, facts: BackupFacts, context:
     { installation, dataDir, settings: facts.settings, args, signal: context.signal },
     async ({ session }) => {
       const variable = installation.engine === "mariadb" ? "gtid_binlog_pos" : "gtid_executed";
-      return GtidSet.parsePosition(await session.value(`SELECT @@global.${variable}`));
+      // What a MariaDB with replicas was restored with, or has replicated, need not be in its own binlog.
+      const applied =
+        installation.engine === "mariadb" && (await readStoredMark(dataDir))
+          ? await session.value("SELECT @@global.gtid_slave_pos")
+          : "";
+      return GtidSet.parsePosition(`${applied},${await session.value(`SELECT @@global.${variable}`)}`);
     },
   );
   const written = index && base ? [...(await findBinlogs(dataDir)).files, index, `${base}.state`] : [];

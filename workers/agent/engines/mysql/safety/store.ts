@@ -21,6 +21,7 @@ export interface SafetyInput extends BackupPlace {
   /** The uid of the restore that replaced the data. */
   keptBy: string;
   safety: NonNullable<Manifest["safety"]>;
+  kind?: string;
 }
 
 /** Stores the files that a restore replaced, byte for byte, and reads them back. */
@@ -35,7 +36,14 @@ export function storeSafetyBackup(input: SafetyInput, context: AgentContext): Pr
       const onProgress = progressOf("Storing the replaced data", files, context);
       const stored = await writeParts(store, folder, files.read(), { signal, onProgress });
       await confirmParts(store, folder, stored.parts);
-      await writeManifest(store, folder, { ...files.facts, format: MANIFEST_FORMAT, owner, safety, ...stored });
+      await writeManifest(store, folder, {
+        ...files.facts,
+        format: MANIFEST_FORMAT,
+        owner,
+        kind: input.kind,
+        safety,
+        ...stored,
+      });
     }
     await requireOwn(store, input);
     const backup = await openBackup(store, folder);

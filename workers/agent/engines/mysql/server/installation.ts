@@ -8,17 +8,16 @@ export interface Installation {
   version: string;
   server: string;
   client: string;
-  binlogReader: string;
 }
 
 export async function findInstallation(): Promise<Installation> {
   // MariaDB 11 no longer has the old names.
   const [server, banner] = await versionOf("mysqld").catch(() => versionOf("mariadbd"));
   const version = /\bVer (\d+\.\d+\.\d+)/.exec(banner)?.[1] ?? "";
-  if (banner.includes("MariaDB"))
-    return { engine: "mariadb", version, server, client: "mariadb", binlogReader: "mariadb-binlog" };
-  const engine = banner.includes("Percona") ? "xtrabackup" : "mysql";
-  return { engine, version, server, client: "mysql", binlogReader: "mysqlbinlog" };
+  if (banner.includes("MariaDB")) return { engine: "mariadb", version, server, client: "mariadb" };
+  // Percona Server's image has the clone plugin, and no XtraBackup.
+  const engine = banner.includes("Percona") && !banner.includes("Percona Server") ? "xtrabackup" : "mysql";
+  return { engine, version, server, client: "mysql" };
 }
 
 /** Such as `8.4` for `8.4.2-2.1`. */

@@ -3,6 +3,7 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { replayOptions } from "../../../../../shared/engines/mysql/replay-settings.ts";
+import { MARK_PATTERN } from "../../../../../shared/engines/mysql/timeline-mark.ts";
 import { codeOf, Refusal } from "../../../../../shared/errors.ts";
 import { formatBytes } from "../../../../../shared/format.ts";
 import { lastLines, type Program, ProgramFailed, startProgram } from "../../../../../shared/process/run-program.ts";
@@ -32,6 +33,8 @@ export interface PrivateServer {
   /** Signed in before any replay, so a replayed change of password cannot lock it out. */
   session: Session;
   socket: string;
+  /** Opens another session, which sends each character of a statement as one byte. */
+  connectRaw(): Promise<Session>;
   /** Makes a client program sign in with `password`. */
   login: string;
   program: Program;
@@ -136,7 +139,9 @@ function runServer<T>(options: PrivateServerOptions, use: (server: PrivateServer
     try {
       session = await signIn(program, { socketPath: socket, user, password }, options);
       const login = await loginArgument(folder, password, user);
-      const result = await use({ installation, session, socket, login, program });
+      const connectRaw = (): Promise<Session> =>
+        Session.open({ socketPath: socket, user, password, charset: "BINARY" });
+      const result = await use({ installation, session, socket, login, program, connectRaw });
       for (const sql of ownAccount ? [UNLOGGED, `DROP USER ${OWN_ACCOUNT}`] : []) await session.query(sql);
       session.close();
       program.child.kill("SIGTERM");
@@ -181,6 +186,8 @@ function serverArgs(
     ...(relayLog ? [`--relay-log=${relayLog}`, "--relay-log-purge=OFF"] : []),
     ...Object.entries(fileSettings(settings)).map(([name, value]) => `--${name}=${value}`),
     ...(relayLog ? replayOptions(settings) : []),
+    // A copy has the mark of its backup, or that of the timeline which it is to begin.
+    ...(relayLog ? [`--replicate-wild-ignore-table=mysql.${MARK_PATTERN}`] : []),
     ...COMMON,
     ...ENGINE_ARGS[installation.engine],
     ...args,

@@ -2,14 +2,18 @@ import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Refusal } from "../../../../../shared/errors.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
+import { readMark, readStoredMark } from "./mark.ts";
+import { loggingProblem } from "./requirements.ts";
 import { QUERY_TIMEOUT_MS, type Session } from "./session.ts";
 
 export interface ServerState {
   version: string;
   mariadb: boolean;
   galera: boolean;
-  /** The UUID that names this history: Galera's state UUID, or else the server's own. A restore changes it. */
+  /** The UUID that names this history: its mark, Galera's state UUID, or else the server's own. A restore changes it. */
   timeline: string;
+  /** For a member of a replicated database: what to change before its binlogs can be replayed. */
+  unlogged?: string;
 }
 
 /** Donor/Desynced and Synced: the states in which a Galera member follows its cluster. */
@@ -29,6 +33,10 @@ export async function readServerState(session: Session): Promise<ServerState> {
   );
   const version = variables.version ?? "";
   const mariadb = version.includes("MariaDB");
+  if (session.replicated) {
+    const timeline = await readMark(session, session.replicated.database);
+    return { version, mariadb, galera: false, timeline, unlogged: await loggingProblem(session, mariadb) };
+  }
   const galera = Boolean(wsrep.wsrep_cluster_state_uuid);
   if (galera && (wsrep.wsrep_cluster_status !== "Primary" || !FOLLOWING.includes(wsrep.wsrep_local_state ?? ""))) {
     throw new Error("the member is not synced with a primary Galera component");
@@ -60,7 +68,11 @@ export async function readPosition(session: Session, state: ServerState): Promis
   if (state.galera) {
     for (const sql of ["SET wsrep_sync_wait = 1", "BEGIN", "COMMIT"]) await value(sql);
   }
-  if (state.mariadb) return GtidSet.parsePosition(await value("SELECT @@global.gtid_binlog_pos"));
+  if (state.mariadb) {
+    // What a restored or promoted server was given need not be in its own binlog.
+    const applied = session.replicated ? await value("SELECT @@global.gtid_slave_pos") : "";
+    return GtidSet.parsePosition(`${applied},${await value("SELECT @@global.gtid_binlog_pos")}`);
+  }
   // Those being committed are read first, so that none slips between the two reads.
   const committing = (await value("SELECT @@global.gtid_owned")).replace(/#\d+/g, "");
   return GtidSet.parse(`${committing},${await value("SELECT @@global.gtid_executed")}`);
@@ -77,6 +89,8 @@ export async function newestBinlog(session: Session): Promise<string> {
 
 /** The timeline of a data folder whose server is stopped, if the folder tells. */
 export async function readStoredTimeline(dataDir: string): Promise<string | undefined> {
+  const mark = await readStoredMark(dataDir);
+  if (mark) return mark;
   for (const [file, key] of [
     ["grastate.dat", "uuid:"],
     ["auto.cnf", "server-uuid="],

@@ -9,6 +9,8 @@ import type { ReadSecret, SecretRef } from "../../../../../shared/kube/secret-re
 export interface Address {
   host: string;
   port: number;
+  /** The member's, in a replicated database. */
+  name?: string;
 }
 
 /** How a task reaches a running database as its administrator. */
@@ -17,6 +19,15 @@ export interface Access {
   password: SecretRef;
   /** The authorities that vouch for the members' certificates, where the cluster has any. */
   authority?: SecretRef;
+  /** Given for a primary and its replicas, of which `members` then lists all that run. */
+  replicated?: {
+    /** Refloat's account, in place of root. */
+    user: string;
+    /** What each of the database's timelines begins with. */
+    database: string;
+    /** It has no replicas, so its one server is the primary even if that follows another. */
+    alone: boolean;
+  };
 }
 
 export type Row = Record<string, string | null>;
@@ -30,6 +41,8 @@ const NO_TLS = "HANDSHAKE_NO_SSL_SUPPORT";
 
 /** One connection. Every value comes back as text. */
 export class Session {
+  /** Set on a session with a member of a replicated database. */
+  replicated: Access["replicated"];
   private readonly connection: Connection;
 
   private constructor(connection: Connection) {
@@ -127,16 +140,27 @@ export function isServerError(error: unknown): error is Error & { errno: number 
  * A cluster without one may have no TLS at all, or certificates that its servers made for themselves.
  */
 export async function connect(address: Address, access: Access, readSecret: ReadSecret): Promise<Session> {
-  const options = { host: address.host, port: address.port, password: await readSecret(access.password) };
+  const options = {
+    host: address.host,
+    port: address.port,
+    user: userOf(access),
+    password: await readSecret(access.password),
+  };
   const ca = await readAuthority(access, readSecret);
   try {
-    return await Session.open({ ...options, ssl: { ca, rejectUnauthorized: Boolean(ca) } }).catch((error) => {
+    const session = await Session.open({ ...options, ssl: { ca, rejectUnauthorized: Boolean(ca) } }).catch((error) => {
       if (ca || codeOf(error) !== NO_TLS) throw error;
       return Session.open(options);
     });
+    session.replicated = access.replicated;
+    return session;
   } catch (error) {
     throw refusalOf(error, address, access) ?? error;
   }
+}
+
+export function userOf({ replicated }: Access): string {
+  return replicated?.user ?? ADMINISTRATOR;
 }
 
 /** PEM text, for a cluster that has an authority. */
@@ -147,11 +171,19 @@ export async function readAuthority({ authority }: Access, readSecret: ReadSecre
   throw new Refusal("CertificateRefused", `${why} The cluster's status tells what keeps it from being written.`);
 }
 
-function refusalOf(error: unknown, { host }: Address, { password, authority }: Access): Refusal | undefined {
+function refusalOf(error: unknown, { host }: Address, access: Access): Refusal | undefined {
+  const { password, authority } = access;
   const code = codeOf(error);
+  if (code === "ER_HOST_NOT_PRIVILEGED") {
+    const mend = "Make an account for host '%', and name it in spec.connection of the BackupPolicy.";
+    return new Refusal("AccessDenied", `The database lets no account sign in from another pod. ${mend}`);
+  }
   if (code === "ER_ACCESS_DENIED_ERROR") {
     const why = `The database refused the password in ${showKey(password)}.`;
-    return new Refusal("AccessDenied", `${why} Put ${ADMINISTRATOR}'s password there.`);
+    return new Refusal(
+      "AccessDenied",
+      `${why} Put ${userOf(access)}'s password there${access.replicated ? ", and see that the account may sign in from other pods" : ""}.`,
+    );
   }
   // The driver has the same code for a connection that broke during the handshake.
   const isUntrusted = code === "HANDSHAKE_SSL_ERROR" && /certificate/i.test(messageOf(error));

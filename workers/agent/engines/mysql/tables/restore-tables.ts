@@ -6,7 +6,8 @@ import type { AgentContext } from "../../../protocol/protocol.ts";
 import type { RestoreInput } from "../restore/request.ts";
 import { type ScratchCopy, withScratchCopy } from "../restore/scratch-copy.ts";
 import { archiveNewest } from "../restore/stage.ts";
-import { type Access, connect, isServerError, type Session } from "../server/session.ts";
+import { connectFirst } from "../server/roles.ts";
+import { type Access, isServerError, type Session } from "../server/session.ts";
 import { copyTable, prepareSession } from "./copy-table.ts";
 import { type CopiedTables, HoldingSchema, refuseTakenNames, schemaExists } from "./holding-schema.ts";
 import { allowKeyless } from "./primary-keys.ts";
@@ -105,9 +106,7 @@ async function withLive<T>(
   { readSecret, signal }: AgentContext,
   use: (live: Session, holding: HoldingSchema) => Promise<T>,
 ): Promise<T> {
-  const [address] = access.members;
-  if (!address) throw new Error("No member of the database is running");
-  const live = await connect(address, access, readSecret);
+  const { session: live } = await connectFirst(access, readSecret);
   const close = (): void => live.destroy();
   signal.addEventListener("abort", close);
   try {

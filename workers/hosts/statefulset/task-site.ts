@@ -4,27 +4,30 @@ import type { Mount } from "../../platform/kubernetes/agent-pod.ts";
 import { atOwnersLevel, ownerOf, refuseSinglePodClaims } from "../../platform/kubernetes/tasks/shared-volume.ts";
 import type { TaskSite } from "../../platform/kubernetes/tasks/task-job.ts";
 import type { PodOptions, Task } from "../../platform/platform.ts";
-import type { Instance } from "./instance.ts";
+import type { Instance } from "../postgres/instance.ts";
 
 /** The task has scratch folders of its own, and the downward API would name a container that it lacks. */
 const UNSHARED = ["emptyDir", "downwardAPI", "ephemeral"];
 
+/** The names of a task's own volumes. */
+const TAKEN_NAMES = ["tmp", "scratch", "storage"];
+
 /** A task on one instance's volumes, and on its node while it runs. */
-export async function postgresTaskSite(kube: KubeClient, task: Task, instance: Instance): Promise<TaskSite> {
+export async function instanceTaskSite(kube: KubeClient, task: Task, instance: Instance): Promise<TaskSite> {
   const pod = await kube.get(podKind, { namespace: task.namespace, name: instance.podName });
   const mounts = instanceMounts(instance);
-  if (pod) await refuseSinglePodClaims(kube, task.namespace, mounts.flatMap(claimOf));
+  if (pod) await refuseSinglePodClaims(kube, task.namespace, mounts.flatMap(claimNameOf));
   const own = instanceOptions(instance, task.pod);
   const options = pod ? atOwnersLevel(own, ownerOf(pod, instance.container.name)) : own;
   return { mounts, options, node: pod?.spec.nodeName };
 }
 
-function claimOf({ source }: Mount): string | [] {
+export function claimNameOf({ source }: Mount): string | [] {
   return (source as { persistentVolumeClaim?: { claimName: string } })?.persistentVolumeClaim?.claimName ?? [];
 }
 
 /** Every volume of the database's container at its usual path: data, WAL, tablespaces, certificates, configuration. */
-function instanceMounts({ set, podName, container }: Instance): Mount[] {
+export function instanceMounts({ set, podName, container }: Instance): Mount[] {
   const sourceOf = (volume: string): object | undefined => {
     if (set.spec.volumeClaimTemplates?.some(({ metadata }) => metadata?.name === volume)) {
       return { persistentVolumeClaim: { claimName: `${volume}-${podName}` } };
@@ -34,7 +37,7 @@ function instanceMounts({ set, podName, container }: Instance): Mount[] {
   };
   const all = (container.volumeMounts ?? []).filter(({ name, mountPath }) => mountPath !== "/tmp" && sourceOf(name));
   return all.map(({ name, mountPath, subPath, readOnly }, index) => ({
-    name,
+    name: TAKEN_NAMES.includes(name) ? `server-${name}` : name,
     mountPath,
     subPath,
     readOnly,
@@ -43,8 +46,8 @@ function instanceMounts({ set, podName, container }: Instance): Mount[] {
   }));
 }
 
-/** The upgrade's own options, over those that let the instance's pod run and open its files. */
-function instanceOptions({ set, container }: Instance, own: PodOptions = {}): PodOptions {
+/** The task's own options, over those that let the instance's pod run and open its files. */
+export function instanceOptions({ set, container }: Instance, own: PodOptions = {}): PodOptions {
   const pod = set.spec.template.spec;
   return {
     ...own,
@@ -54,6 +57,7 @@ function instanceOptions({ set, container }: Instance, own: PodOptions = {}): Po
     tolerations: own.tolerations ?? pod.tolerations,
     nodeSelector: pod.nodeSelector,
     serviceAccountName: pod.serviceAccountName,
+    runtimeClassName: own.runtimeClassName ?? pod.runtimeClassName,
     podSecurityContext: {
       ...pod.securityContext,
       // With Always, each task's start would let the group write to the data folder, and no server starts on that.

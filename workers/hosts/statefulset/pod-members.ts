@@ -1,5 +1,6 @@
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
-import type { Pod } from "../../../shared/resources/workloads.ts";
+import { type Pod, podKind, type StatefulSet } from "../../../shared/resources/workloads.ts";
+import { selectorOf } from "../../platform/kubernetes/marks.ts";
 import { endOf, hasEnded, logTail, startTrouble } from "../../platform/kubernetes/pod-state.ts";
 import type { Member } from "../host.ts";
 
@@ -35,4 +36,9 @@ async function healthOf(
   const message = end.message ?? (await logTail(kube, pod, failed.name));
   const problem = `Container ${failed.name} of pod ${pod.metadata.name} failed. ${endOf({ ...end, message }).message}`;
   return { host: podIP, ready, crashes, problem };
+}
+
+export async function podsOf(kube: KubeClient, { metadata: { namespace, uid }, spec }: StatefulSet): Promise<Pod[]> {
+  const selected = await kube.list(podKind, { namespace, labelSelector: selectorOf(spec.selector.matchLabels ?? {}) });
+  return selected.filter(({ metadata }) => metadata.ownerReferences?.some((owner) => owner.uid === uid));
 }

@@ -1,0 +1,189 @@
+import { stringify } from "yaml";
+import { newBackup, usualStorage } from "../../../shared/api/new-operations.ts";
+import type { Database } from "../../../shared/database/database.ts";
+import { getDatabase, loadDatabase, readDatabase, refOf } from "../../../shared/database/kinds.ts";
+import { findStorage, remoteStorage } from "../../../shared/database/lookup.ts";
+import { findPolicy } from "../../../shared/database/policy.ts";
+import { readMysqlSet } from "../../../shared/database/readers/mysql-set.ts";
+import { messageOf, Refusal } from "../../../shared/errors.ts";
+import type { KubeObject, NewObject } from "../../../shared/kube/kube-client.ts";
+import type { ReadSecret } from "../../../shared/kube/secret-ref.ts";
+import { secretReader } from "../../../shared/kube/secrets.ts";
+import { secretKind } from "../../../shared/resources/core.ts";
+import {
+  type BackupPolicy,
+  type BackupPolicySpec,
+  backupPolicyKind,
+} from "../../../shared/resources/policy/backup-policy.ts";
+import { type StatefulSet, statefulSetKind } from "../../../shared/resources/workloads.ts";
+import { storageUrl } from "../../../shared/storage/storage-from-spec.ts";
+import { requireSecret } from "../bucket/import-backups.ts";
+import { type OperationOptions, runOperation } from "../commands/run-operation.ts";
+import { badUsage, EXIT, type ExitCode } from "../program/exit-codes.ts";
+import { notFound, openSession, parseDatabase, type Session } from "../session.ts";
+import { remark, show } from "../terminal/output.ts";
+import { checkServer } from "./check-server.ts";
+import { type ConnectionOptions, findConnection } from "./find-connection.ts";
+import { storageAt } from "./find-storage.ts";
+
+export interface ProtectOptions extends OperationOptions, ConnectionOptions {
+  storage?: string;
+  secret?: string;
+  keySecret?: string;
+}
+
+/** What is to be written for one database. */
+interface Plan {
+  spec: Partial<BackupPolicySpec>;
+  secrets: NewObject[];
+  problems: string[];
+}
+
+const STORAGE_NAME = "main";
+
+export async function protect(text: string, options: ProtectOptions): Promise<ExitCode> {
+  const session = openSession(options);
+  const { kube, namespace } = session;
+  const { kinds, name } = parseDatabase(text);
+  const [object] = (await Promise.all(kinds.map((kind) => kube.get(kind, { namespace, name })))).filter(
+    (one) => one !== undefined,
+  );
+  if (!object) throw await notFound(session, kinds, name, { unprotected: true });
+  const existing = await findPolicy(kube, refOf(object));
+  const { spec, secrets, problems } = await (object.kind === statefulSetKind.kind
+    ? planSet(session, object as StatefulSet, existing, options)
+    : planCluster(readDatabase(object), existing, options));
+  const encryption = options.keySecret ? { secretName: options.keySecret } : undefined;
+  const metadata = { namespace, name: existing?.metadata.name ?? (await freeName(session, object)) };
+  const { apiVersion, kind } = backupPolicyKind;
+  const policy = JSON.parse(
+    JSON.stringify({
+      apiVersion,
+      kind,
+      metadata,
+      spec: { targetRef: { kind: object.kind, name }, ...existing?.spec, ...spec, ...(encryption && { encryption }) },
+    }),
+  );
+
+  if (options.dryRun) await show(policy, options);
+  else remark("", stringify(policy));
+  remark(...problems.map((problem) => `Warning: ${problem}`));
+  if (options.dryRun) {
+    remark(
+      `A dry run: nothing was changed.${secrets.map((secret) => ` It would also create Secret ${secret.metadata.name}.`).join("")}`,
+    );
+    return EXIT.ok;
+  }
+  if (options.keySecret) await requireSecret(session, options.keySecret);
+  for (const secret of secrets) {
+    await kube.apply(secretKind, secret);
+    remark(`secret/${secret.metadata.name} written`);
+  }
+  await (existing
+    ? kube.patch(backupPolicyKind, metadata, { spec: policy.spec })
+    : kube.create(backupPolicyKind, policy));
+  remark(`backuppolicy.refloat.dev/${metadata.name} ${existing ? "configured" : "created"}`);
+  const database = (await getDatabase(kube, refOf(object))) as Database;
+  const request = { namespace, database: name, name: options.name };
+  const code = await runOperation(session, newBackup(request, database, policy), options);
+  // The progress has pushed them off the screen.
+  if (options.wait) remark(...problems.map((problem) => `Warning: ${problem}`));
+  return code;
+}
+
+/** A daily backup, a window of a week, and a weekly drill, as far as a policy has none of its own. */
+function defaults(storageName: string, existing: BackupPolicy | undefined): Partial<BackupPolicySpec> {
+  const { schedules, retention, drills } = existing?.spec ?? {};
+  return {
+    schedules: schedules ?? [{ name: "daily", schedule: "@daily", storageName }],
+    retention: retention ?? { window: "7d" },
+    drills: drills ?? { schedule: "@weekly" },
+  };
+}
+
+async function planSet(
+  session: Session,
+  set: StatefulSet,
+  existing: BackupPolicy | undefined,
+  options: ProtectOptions,
+): Promise<Plan> {
+  const { kube, namespace } = session;
+  const { name } = set.metadata;
+  const known = existing?.spec?.connection;
+  const isGiven = [options.user, options.passwordSecret, options.container, options.replicas].some(Boolean);
+  const found = known && !isGiven ? { connection: known } : await findConnection(session, set, options);
+  const connection = { ...known, ...found.connection };
+  const policy = { ...existing, spec: { ...existing?.spec, connection } } as BackupPolicy;
+  const replicaSets = await Promise.all(
+    (connection.replicaStatefulSets ?? []).map((one) => kube.get(statefulSetKind, { namespace, name: one })),
+  );
+  const database = readMysqlSet(
+    set,
+    policy,
+    replicaSets.filter((one) => one !== undefined),
+  );
+  if (!database)
+    throw new Refusal("WrongEngine", `The BackupPolicy of StatefulSet ${name} says that it runs PostgreSQL.`);
+  const own = Object.keys(existing?.spec?.storages ?? {});
+  if (own.length > 0) matchStorage(await loadDatabase(kube, set), options.storage);
+  else if (!options.storage)
+    throw badUsage("Say where the backups go: --storage s3://BUCKET/PREFIX or azure://CONTAINER/PREFIX.");
+
+  const stored = secretReader(kube, namespace);
+  const readSecret: ReadSecret = async (ref) =>
+    ref.secretName === found.secret?.metadata.name ? found.secret.stringData[ref.secretKey] : stored(ref);
+  const problems = await checkServer(session, database, readSecret).catch((error) => {
+    if (error instanceof Refusal) throw error;
+    return [
+      `The server could not be checked from here, so the first backup will show what it lacks: ${messageOf(error)}`,
+    ];
+  });
+  if (found.secret)
+    problems.push(
+      `The StatefulSet has passwords in the clear, which are copied to Secret ${found.secret.metadata.name}. When you change one, change it there too.`,
+    );
+  const secrets = found.secret ? [found.secret] : [];
+  if (own.length > 0) return { spec: { connection }, secrets, problems };
+  const storage = await storageAt(session, options.storage as string, name, options.secret);
+  const spec = {
+    connection,
+    storages: { [STORAGE_NAME]: storage.block },
+    archive: { storageName: STORAGE_NAME },
+    ...defaults(STORAGE_NAME, existing),
+  };
+  return { spec, secrets: [...secrets, ...storage.secrets], problems };
+}
+
+/** A Percona cluster has its storages and its archive in its own spec, which Refloat leaves to its owner. */
+async function planCluster(
+  database: Database,
+  existing: BackupPolicy | undefined,
+  { storage }: ProtectOptions,
+): Promise<Plan> {
+  const storageName = storage ? matchStorage(database, storage) : usualStorage(database, existing);
+  findStorage(database, storageName, "--storage");
+  const change = `Set spec.backup.pitr to {enabled: true, storageName: ${storageName}} on the cluster.`;
+  const problems = database.archive.enabled
+    ? []
+    : [`Its binlogs are not archived, so backups restore only as they were taken. ${change}`];
+  return { spec: defaults(storageName as string, existing), secrets: [], problems };
+}
+
+/** The name of the database's storage whose URL or name is `wanted`. It refuses any other. */
+function matchStorage(database: Database, wanted: string | undefined): string | undefined {
+  const urls = Object.entries(database.storages).map(
+    ([name, block]) =>
+      [name, block.type === "filesystem" ? name : storageUrl(remoteStorage(database, name, "--storage"))] as const,
+  );
+  const found = urls.find((names) => names.includes(wanted?.replace(/\/+$/, "") ?? ""));
+  if (found || !wanted) return found?.[0];
+  const has = urls.length > 0 ? ` It has: ${urls.map(([, url]) => url).join(", ")}.` : "";
+  throw new Refusal(
+    "StorageNotFound",
+    `${database.metadata.name} has no such storage. Add it to ${database.terms.storages} first.${has}`,
+  );
+}
+
+async function freeName({ kube }: Session, { kind, metadata }: KubeObject): Promise<string> {
+  return (await kube.get(backupPolicyKind, metadata)) ? `${metadata.name}-${kind.toLowerCase()}` : metadata.name;
+}

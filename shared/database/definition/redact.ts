@@ -1,0 +1,45 @@
+const REDACTED = "REDACTED";
+/** A password this long is not also an ordinary word. */
+const DISTINCT_LENGTH = 12;
+const ASSIGNED =
+  /((?:password|passwd|pwd|secret|token|sst[_-]auth)["']?[ \t]*=[ \t]*["']?|identified(?:\s+with\s+\S+)?\s+(?:by|as)\s+["'])(?![$`]|__refloat_)([^\s"']+)/gi;
+const PLACEHOLDER = /__refloat_password_of_([0-9a-f]+)__/g;
+
+/** A variable or a Secret's key whose value is taken for a secret. */
+export function isSecretName(name: string): boolean {
+  return (
+    /pass|pwd|secret|token|credential|(^|_)key$|dsn|data_source/i.test(name) &&
+    !/_FILE$|ALLOW_EMPTY|RANDOM_ROOT/i.test(name)
+  );
+}
+
+/**
+ * Takes the passwords out of every text in a value, such as a probe's command or an option file. Those of `known`
+ * accounts leave a placeholder.
+ */
+export function redact<T>(value: T, known: Record<string, string> = {}): T {
+  return mapTexts(value, (text) => {
+    let result = text;
+    for (const [user, password] of Object.entries(known).filter(([, password]) => password)) {
+      const escaped = password.replace(/[^\w]/g, (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, "0")}`);
+      const before =
+        password.length >= DISTINCT_LENGTH ? "" : String.raw`(?<=(?:^|\s)-p["']?|(?:password|PWD)["']?\s*=\s*["']?)`;
+      result = result.replace(
+        new RegExp(`${before}${escaped}(?!\\w)`, "g"),
+        `__refloat_password_of_${Buffer.from(user).toString("hex")}__`,
+      );
+    }
+    return result.replace(ASSIGNED, `$1${REDACTED}`);
+  });
+}
+
+/** Puts each account's password where `redact` left its placeholder. */
+export function withPasswords<T>(value: T, passwords: Record<string, string>): T {
+  return mapTexts(value, (text) =>
+    text.replace(PLACEHOLDER, (_, user) => passwords[Buffer.from(user, "hex").toString()] ?? REDACTED),
+  );
+}
+
+function mapTexts<T>(value: T, change: (text: string) => string): T {
+  return JSON.parse(JSON.stringify(value), (_, one) => (typeof one === "string" ? change(one) : one));
+}

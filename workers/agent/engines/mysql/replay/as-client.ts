@@ -1,0 +1,60 @@
+import { readQuery } from "../../../../../shared/engines/mysql/binlog/event-fields.ts";
+import { statementBytes } from "../../../../../shared/engines/mysql/binlog/logged-sql.ts";
+import { readSessionContext } from "../../../../../shared/engines/mysql/binlog/session-context.ts";
+import { quoteName } from "../../../../../shared/engines/mysql/table-name.ts";
+import { codeOf } from "../../../../../shared/errors.ts";
+import { formatGtid } from "../../../../../shared/recovery/gtid-set.ts";
+import { scanFile } from "../binlog/stored-binlogs.ts";
+import type { PrivateServer } from "../server/private-server.ts";
+import type { Session } from "../server/session.ts";
+
+const UNKNOWN_DATABASE = "ER_BAD_DB_ERROR";
+const WITHOUT_DEFINER =
+  /^((?:\s|\/\*(?!!)[\s\S]*?\*\/|(?:--\s|#).*\n|\/\*!\d*)*ALTER\b)(?=(?:\s|\/\*[\s\S]*?\*\/)*EVENT\b)/i;
+
+/**
+ * Runs the one statement in a binlog file as its own session did. The official MySQL image has no `mysqlbinlog`,
+ * which would also make an altered event the replaying account's.
+ */
+export async function runAsClient(server: PrivateServer, file: string): Promise<void> {
+  const session = await server.connectRaw();
+  try {
+    // The driver would follow a change of character set, and encode the statement's bytes again.
+    await session.query("SET session_track_system_variables = ''");
+    let gtid = "";
+    for await (const pieces of scanFile(file)) {
+      for (const piece of pieces) {
+        if (piece.kind === "begin") gtid = formatGtid(piece.transaction.gtid);
+        if (piece.kind === "statement")
+          await runStatement(session, piece.event, server.installation.engine === "mariadb" ? undefined : gtid);
+      }
+    }
+  } finally {
+    session.destroy();
+  }
+}
+
+async function runStatement(session: Session, event: Buffer, gtid: string | undefined): Promise<void> {
+  const { timestamp, sqlMode, charsets, timeZone, invoker } = readSessionContext(event);
+  const { database } = readQuery(event);
+  const asBytes = (text: string): string => Buffer.from(text).toString("latin1");
+  await session.query("SET NAMES utf8mb4");
+  if (database) {
+    await session.query(`USE ${asBytes(quoteName(database))}`).catch((error) => {
+      // A session keeps its default database when another drops it.
+      if (codeOf(error) !== UNKNOWN_DATABASE) throw error;
+    });
+  }
+  await session.query("SET timestamp = ?, time_zone = ?", [timestamp, timeZone ?? "SYSTEM"]);
+  if (gtid) await session.query("SET gtid_next = ?", [gtid]);
+  if (charsets)
+    await session.query("SET character_set_client = ?, collation_connection = ?, collation_server = ?", charsets);
+  if (sqlMode !== undefined) await session.query(`SET sql_mode = ${sqlMode}`);
+  const definer =
+    invoker?.user && asBytes(` DEFINER = ${[invoker.user, invoker.host].filter(Boolean).map(quoteName).join("@")}`);
+  await session.query(
+    statementBytes(event)
+      .toString("latin1")
+      .replace(WITHOUT_DEFINER, (start) => start + (definer || "")),
+  );
+}
