@@ -11,6 +11,7 @@ import type { Storage } from "../storage/object-store.ts";
 import { storageFromSpec } from "../storage/storage-from-spec.ts";
 import type { Database } from "./database.ts";
 import { BACKED_UP_KINDS, getDatabase, isBackedUp, listBackedUp, refOf } from "./kinds.ts";
+import type { MysqlSet } from "./readers/mysql-set.ts";
 
 /** The database that an operation names. */
 export async function requireNamedDatabase(
@@ -30,6 +31,10 @@ export async function requireNamedDatabase(
       `spec.targetRef.kind is "${abridged(kind)}". Set it to ${kinds.join(" or ")}.`,
     );
   const database = await getDatabase(kube, { kind, namespace, name });
+  if (database?.replicated && !(database as MysqlSet).policy) {
+    const mend = `Run \`refloat protect statefulset/${name} -n ${namespace} --storage URL\`.`;
+    throw new Refusal("NotProtected", `StatefulSet ${name} has no BackupPolicy, so Refloat leaves it alone. ${mend}`);
+  }
   if (database && isBackedUp(database)) return database;
   if (database) {
     const mend = "If it does, set spec.connection.engine to mysql in its BackupPolicy.";

@@ -41,7 +41,7 @@ const NOT_EXPANDED = /\.(conditions|backupSource|lastVerify|firing|problem)$|^st
 const MEANINGS: Record<string, string> = {
   "status.s3": "The storage's block, as in a BackupPolicy's `spec.storage`.",
   "status.azure": "The same for Azure.",
-  "targetRef.kind": "PerconaXtraDBCluster, PostgresCluster, or a StatefulSet that runs PostgreSQL.",
+  "targetRef.kind": "PerconaXtraDBCluster or StatefulSet. A BackupPolicy may also name a PostgresCluster.",
   "spec.schedules": "When to take backups.",
   "spec.retention": "What to keep. A backup stays if any one rule keeps it.",
   "spec.encryption": "Encrypts backups, binlogs and snapshots before they leave the pod.",

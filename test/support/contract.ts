@@ -48,8 +48,8 @@ export function keepsTheContract(title: string, subjectOf: () => ContractSubject
 
   step("find names the accident", async () => {
     await ledger.sql(`SET time_zone = '+02:00', sql_mode = 'ANSI_QUOTES';
-      CREATE EVENT shop."tidy" ON SCHEDULE EVERY 1 DAY STARTS '2037-01-01' DO DELETE FROM shop.orders WHERE item = 'thé?';
-      ALTER EVENT shop.tidy COMMENT 'altered'`);
+      CREATE EVENT shop."tidy" ON SCHEDULE EVERY 1 DAY STARTS '2037-01-01' DO DELETE FROM shop.orders WHERE item = 'thé?'`);
+    await ledger.sql("SET time_zone = '+02:00', sql_mode = 'ANSI_QUOTES'; ALTER EVENT shop.tidy COMMENT 'altered'");
     event = await ledger.sql(EVENT);
     await ledger.grow();
     second = await ledger.markSecond();

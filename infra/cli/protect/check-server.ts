@@ -77,7 +77,7 @@ async function privilegeProblem(server: ServerSession, user: string, mariadb: bo
   if (own.length === 0) {
     const account = `${sqlText(user)}@'%'`;
     const mend = `Run \`CREATE USER ${account} IDENTIFIED BY '…'; GRANT ${needed.join(", ")} ON *.* TO ${account}\`, or name another account with --user.`;
-    throw new Refusal("AccessDenied", `${user} may not sign in from another pod, as Refloat's tasks do. ${mend}`);
+    throw new Refusal("AccountMissing", `${user} may not sign in from another pod, as Refloat's tasks do. ${mend}`);
   }
   const missing = needed.filter((privilege) => !own.some(({ name }) => name === privilege));
   if (missing.length === 0) return undefined;

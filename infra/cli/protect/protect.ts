@@ -133,7 +133,8 @@ async function planSet(
   const readSecret: ReadSecret = async (ref) =>
     ref.secretName === found.secret?.metadata.name ? found.secret.stringData[ref.secretKey] : stored(ref);
   const problems = await checkServer(session, database, readSecret).catch((error) => {
-    if (error instanceof Refusal) throw error;
+    // A forwarded port signs in from localhost, where the server may have another account of that name.
+    if (error instanceof Refusal && error.reason !== "AccessDenied") throw error;
     return [
       `The server could not be checked from here, so the first backup will show what it lacks: ${messageOf(error)}`,
     ];

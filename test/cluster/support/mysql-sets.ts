@@ -56,6 +56,7 @@ mkdir -p "$DATA"
 if [ ! -d "$DATA/mysql" ]; then
   [ "$DATA" = /var/lib/mysql ] || rm -rf "$DATA"/*
   sql="SET sql_log_bin = 0;
+DROP USER IF EXISTS root@'127.0.0.1', root@'::1';
 CREATE USER root@'%' IDENTIFIED BY '$root';
 GRANT ALL ON *.* TO root@'%' WITH GRANT OPTION;
 ALTER USER root@localhost IDENTIFIED BY '$root';
@@ -154,7 +155,14 @@ export function connectPod(world: ClusterWorld, pod: string, secretName: string,
     const host = (await world.kube.get(podKind, world.id(pod)))?.status?.podIP;
     const password = await secretReader(world.kube, world.namespace)({ secretName, secretKey: user });
     const connection = host
-      ? await createConnection({ host, user, password, multipleStatements: true, connectTimeout: 2000 })
+      ? await createConnection({
+          host,
+          user,
+          password,
+          multipleStatements: true,
+          allowPublicKeyRetrieval: true,
+          connectTimeout: 2000,
+        })
       : undefined;
     return connection?.on("error", () => {});
   }) as Promise<Connection>;

@@ -73,7 +73,9 @@ export function TimelineLane({ timeline, lanes, backups, now, canvas }: LaneProp
     right: `calc(100% - ${percent(until ? Date.parse(until) : end, view)})`,
   });
   const parent = lanes.findIndex((lane) => lane.id === fork?.parent);
-  const began = fork ? `, begun by a restore at ${formatMoment(Date.parse(startedAt), zone)}` : "";
+  const began = fork
+    ? `, begun by a ${timeline.began === "Promoted" ? "fail-over" : "restore"} at ${formatMoment(Date.parse(startedAt), zone)}`
+    : "";
   return (
     <div class={`lane ${current ? "current" : "left-behind"}`}>
       <span class="lane-name">

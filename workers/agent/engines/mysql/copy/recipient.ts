@@ -34,6 +34,8 @@ export async function cloneThroughRecipient(request: CopyRequest, target: string
   );
   await withPrivateFolder(async (folder) => {
     const args = [
+      // A private server has none, and the clone's connection goes by the same setting.
+      "--tls-version=TLSv1.2,TLSv1.3",
       ...matched,
       ...new Set(plugins.flatMap(({ library }) => (library ? `--plugin-load-add=${library}` : []))),
       ...(plugins.some(({ name }) => name === "mysqlx") ? ["--mysqlx=ON", `--mysqlx-socket=${join(folder, "x")}`] : []),

@@ -17,10 +17,8 @@ const WITHOUT_DEFINER =
  * which would also make an altered event the replaying account's.
  */
 export async function runAsClient(server: PrivateServer, file: string): Promise<void> {
-  const session = await server.connectRaw();
+  const session = await server.connect();
   try {
-    // The driver would follow a change of character set, and encode the statement's bytes again.
-    await session.query("SET session_track_system_variables = ''");
     let gtid = "";
     for await (const pieces of scanFile(file)) {
       for (const piece of pieces) {
@@ -37,10 +35,11 @@ export async function runAsClient(server: PrivateServer, file: string): Promise<
 async function runStatement(session: Session, event: Buffer, gtid: string | undefined): Promise<void> {
   const { timestamp, sqlMode, charsets, timeZone, invoker } = readSessionContext(event);
   const { database } = readQuery(event);
-  const asBytes = (text: string): string => Buffer.from(text).toString("latin1");
+  const statement = statementBytes(event);
+
   await session.query("SET NAMES utf8mb4");
   if (database) {
-    await session.query(`USE ${asBytes(quoteName(database))}`).catch((error) => {
+    await session.query(`USE ${quoteName(database)}`).catch((error) => {
       // A session keeps its default database when another drops it.
       if (codeOf(error) !== UNKNOWN_DATABASE) throw error;
     });
@@ -50,11 +49,11 @@ async function runStatement(session: Session, event: Buffer, gtid: string | unde
   if (charsets)
     await session.query("SET character_set_client = ?, collation_connection = ?, collation_server = ?", charsets);
   if (sqlMode !== undefined) await session.query(`SET sql_mode = ${sqlMode}`);
-  const definer =
-    invoker?.user && asBytes(` DEFINER = ${[invoker.user, invoker.host].filter(Boolean).map(quoteName).join("@")}`);
-  await session.query(
-    statementBytes(event)
-      .toString("latin1")
-      .replace(WITHOUT_DEFINER, (start) => start + (definer || "")),
+  const account = invoker?.user && [invoker.user, invoker.host].filter(Boolean).map(quoteName).join("@");
+  const start = WITHOUT_DEFINER.exec(statement.toString("latin1"))?.[0].length;
+  await session.run(
+    account && start
+      ? Buffer.concat([statement.subarray(0, start), Buffer.from(` DEFINER = ${account}`), statement.subarray(start)])
+      : statement,
   );
 }

@@ -33,8 +33,8 @@ export interface PrivateServer {
   /** Signed in before any replay, so a replayed change of password cannot lock it out. */
   session: Session;
   socket: string;
-  /** Opens another session, which sends each character of a statement as one byte. */
-  connectRaw(): Promise<Session>;
+  /** Opens another session. */
+  connect(): Promise<Session>;
   /** Makes a client program sign in with `password`. */
   login: string;
   program: Program;
@@ -139,9 +139,8 @@ function runServer<T>(options: PrivateServerOptions, use: (server: PrivateServer
     try {
       session = await signIn(program, { socketPath: socket, user, password }, options);
       const login = await loginArgument(folder, password, user);
-      const connectRaw = (): Promise<Session> =>
-        Session.open({ socketPath: socket, user, password, charset: "BINARY" });
-      const result = await use({ installation, session, socket, login, program, connectRaw });
+      const connect = (): Promise<Session> => Session.open({ socketPath: socket, user, password });
+      const result = await use({ installation, session, socket, login, program, connect });
       for (const sql of ownAccount ? [UNLOGGED, `DROP USER ${OWN_ACCOUNT}`] : []) await session.query(sql);
       session.close();
       program.child.kill("SIGTERM");

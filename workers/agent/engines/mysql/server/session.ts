@@ -37,6 +37,7 @@ export const ADMINISTRATOR = "root";
 /** For quick questions to a live server, which may be stuck on a lock or a full disk. */
 export const QUERY_TIMEOUT_MS = 15_000;
 
+const BINARY_CHARSET = 63;
 const NO_TLS = "HANDSHAKE_NO_SSL_SUPPORT";
 
 /** One connection. Every value comes back as text. */
@@ -68,6 +69,14 @@ export class Session {
   async query<T = Row>(sql: string, values: unknown[] = [], timeout?: number): Promise<T[]> {
     const [rows] = await this.connection.query({ sql, values, timeout });
     return Array.isArray(rows) ? (rows as T[]) : [];
+  }
+
+  /** Sends a statement byte for byte, whatever character set the session has declared. */
+  async run(statement: Buffer): Promise<void> {
+    // The driver takes on a changed character set before its next query, which this one must not be.
+    await this.query("DO 0");
+    this.connection.config.charsetNumber = BINARY_CHARSET;
+    await this.connection.query(statement.toString("latin1"));
   }
 
   /** The first column of the first row. */
