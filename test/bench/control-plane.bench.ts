@@ -5,17 +5,16 @@ import { poll } from "../../infra/stack/poll.ts";
 import { demandOf, readDepths } from "../../shared/queue/depth.ts";
 import { openQueues, type Queues } from "../../shared/queue/queues.ts";
 import { servedQueues } from "../../shared/queue/work-key.ts";
-import { writeManifest } from "../../shared/repository/manifest.ts";
-import { BACKUP_POINT } from "../../shared/resources/annotations.ts";
 import { backupKind } from "../../shared/resources/operations/backup.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { readSettings } from "../../shared/settings.ts";
 import { mapAll } from "../../shared/storage/map-in-order.ts";
 import { startSandbox } from "../support/sandbox.ts";
 import { startWorld, type World } from "../support/world.ts";
+import { createDatabase } from "./control/create-database.ts";
 import { firstStatusTimer, legsOf, type Sample, startBareLoop } from "./control/first-status.ts";
 import { requestCounts, serverUsage, usageOf } from "./control/meters.ts";
-import { startStandInNode, TIMELINE } from "./control/stand-in-node.ts";
+import { startStandInNode } from "./control/stand-in-node.ts";
 import { compare, figure, median, percentile, publish } from "./figures.ts";
 
 const DATABASES = Number(process.env.REFLOAT_BENCH_DATABASES ?? 1000);
@@ -34,32 +33,6 @@ let world: World;
 let node: Awaited<ReturnType<typeof startStandInNode>>;
 let queues: Queues;
 
-async function createDatabase(name: string) {
-  const volumeSpec = { persistentVolumeClaim: { resources: { requests: { storage: "6G" } } } };
-  const backup = { storages: world.storages, pitr: { enabled: true, storageName: "s3" } };
-  const spec = { allowUnsafeConfigurations: true, pxc: { size: 1, image: "mariadb:10.11", volumeSpec }, backup };
-  const { uid } = (await world.create(pxcClusterKind, name, spec)).metadata;
-  const completed = new Date().toISOString();
-  const point = { database: { ...world.id(name), uid }, timeline: TIMELINE, position: "", consistentAt: completed };
-  // The look behind `Protected` reads this.
-  const part = { name: "part-000000.zst", size: 1, rawSize: 1, sha256: "0".repeat(64) };
-  const facts = { owner: uid, engine: "mariadb", version: "10.11.0", container: "xbstream", settings: {} } as const;
-  await world.stores.s3.put(`${name}-0/${part.name}`, Buffer.alloc(part.size));
-  await writeManifest(world.stores.s3, `${name}-0`, { format: 1, ...point, ...facts, parts: [part] });
-  for (let n = 0; n < BACKUPS_EACH; n++) {
-    const annotations = n === 0 ? { [BACKUP_POINT]: JSON.stringify(point) } : undefined;
-    const made = await world.create(
-      backupKind,
-      `${name}-${n}`,
-      { pxcCluster: name, storageName: "s3" },
-      { annotations },
-    );
-    const destination = `s3://${world.bucket}/${name}-${n}`;
-    const status = { state: "Succeeded", completed, destination, storageName: "s3", s3: world.storages.s3.s3 };
-    await world.kube.replaceStatus(backupKind, { ...made, status });
-  }
-}
-
 function quiet() {
   const names = servedQueues(readSettings(world.env));
   return poll("the queues to empty", async () => demandOf(await readDepths(queues, names)).jobs === 0, {
@@ -73,7 +46,7 @@ beforeAll(async () => {
   queues = await openQueues(readSettings(world.env), pino({ level: "warn" }));
   await world.stopWorker();
   node = await startStandInNode(world);
-  await mapAll(names, { limit: 8 }, createDatabase);
+  await mapAll(names, { limit: 8 }, (name) => createDatabase(world, name, BACKUPS_EACH));
   await world.startWorker();
   await poll(
     "every database to be ready",

@@ -80,7 +80,7 @@ export function legsOf(name: string, samples: Sample[]) {
 }
 
 /** Its Job has no node to run on, so it would never end. */
-async function discard({ kube }: Sandbox, id: ObjectName) {
+export async function discard({ kube }: Sandbox, id: ObjectName) {
   await kube.delete(backupKind, id);
   await kube.patch(backupKind, id, { metadata: { finalizers: null } }).catch((error) => {
     if (!(error instanceof KubeError && error.status === 404)) throw error;
