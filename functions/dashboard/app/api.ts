@@ -1,6 +1,6 @@
 import type { BindingView } from "../../../shared/api/binding-view.ts";
 import type { MachineCheckView } from "../../../shared/api/machine-check-view.ts";
-import type { HealthView, KeyList, KeyState, QueueList } from "../../../shared/api/queue-views.ts";
+import type { HealthView, KeyList, QueueList } from "../../../shared/api/queue-views.ts";
 import type {
   DatabaseView,
   EventView,
@@ -23,6 +23,25 @@ const LARGEST_PAGE = 1000;
 
 export type PlanQuery = { type: string; date?: string; gtid?: string; backup?: string; timeline?: string };
 export type ChangesQuery = { since: string; until?: string; table: string; minRows: number; limit: number };
+
+/* What the API answers at each path. "" is the object itself. */
+export type Lists = { databases: DatabaseView; bindings: BindingView; "machine-checks": MachineCheckView };
+type QueueParts = { health: HealthView; queues: QueueList; keys: KeyList };
+interface DatabaseParts {
+  "": DatabaseView;
+  rights: RightsView;
+  history: HistoryView;
+  changes: FoundChanges;
+  plan: PointPlan;
+  retention: RetentionPreview;
+}
+interface OperationParts {
+  "": OperationDetail;
+  rights: OperationRights;
+  events: { items: EventView[] };
+  log: { items: TaskLog[] };
+}
+type Load<T> = (signal: AbortSignal) => Promise<T>;
 
 export interface OperationsQuery {
   database?: DatabaseView;
@@ -53,51 +72,34 @@ export function signOut(): Promise<void> {
   return request(["session"], { method: "DELETE" });
 }
 
-export function listDatabases(signal: AbortSignal): Promise<DatabaseView[]> {
-  return listAll("databases", signal);
-}
-
-export function listBindings(signal: AbortSignal): Promise<BindingView[]> {
-  return listAll("bindings", signal);
-}
-
-export function listMachineChecks(signal: AbortSignal): Promise<MachineCheckView[]> {
-  return listAll("machine-checks", signal);
-}
-
-async function listAll<T extends Named>(section: string, signal: AbortSignal): Promise<T[]> {
+export async function listAll<S extends keyof Lists>(section: S, signal: AbortSignal): Promise<Lists[S][]> {
   // An item whose health changes between two pages may be on both.
-  const found = new Map<string, T>();
+  const found = new Map<string, Lists[S]>();
   for (let offset = 0; ; offset += LARGEST_PAGE) {
     const query = { limit: LARGEST_PAGE, offset };
-    const { items, total } = await request<{ items: T[]; total: number }>([section], { query, signal });
+    const { items, total } = await request<{ items: Lists[S][]; total: number }>([section], { query, signal });
     for (const item of items) found.set(`${item.kind}/${item.namespace}/${item.name}`, item);
     if (offset + LARGEST_PAGE >= total) return [...found.values()];
   }
 }
 
-export function readDatabase(database: Named, signal: AbortSignal): Promise<DatabaseView> {
-  return ask("databases", database, [], { signal });
+export function ofQueues<P extends keyof QueueParts>(part: P, query?: RequestOptions["query"]): Load<QueueParts[P]> {
+  return (signal) => request([part], { query, signal });
 }
 
-export function readRights(database: Named, signal: AbortSignal): Promise<RightsView> {
-  return ask("databases", database, ["rights"], { signal });
+export function ofDatabase<P extends keyof DatabaseParts>(
+  database: Named,
+  part: P,
+  query?: PlanQuery | ChangesQuery,
+): Load<DatabaseParts[P]> {
+  return (signal) => ask("databases", database, part, { query, signal });
 }
 
-export function readHistory(database: Named, signal: AbortSignal): Promise<HistoryView> {
-  return ask("databases", database, ["history"], { signal });
-}
-
-export function findChanges(database: Named, query: ChangesQuery, signal: AbortSignal): Promise<FoundChanges> {
-  return ask("databases", database, ["changes"], { query, signal });
-}
-
-export function planPoint(database: Named, query: PlanQuery, signal: AbortSignal): Promise<PointPlan> {
-  return ask("databases", database, ["plan"], { query, signal });
-}
-
-export function previewRetention(database: Named, signal: AbortSignal): Promise<RetentionPreview> {
-  return ask("databases", database, ["retention"], { signal });
+export function ofOperation<P extends keyof OperationParts>(
+  operation: OperationName,
+  part: P,
+): Load<OperationParts[P]> {
+  return (signal) => ask(`${operation.type}s`, operation, part, { signal });
 }
 
 export function listOperations(
@@ -115,25 +117,6 @@ export function listOperations(
   return request([type === "rehearsal" ? "upgrades" : `${type ?? "operation"}s`], { query, signal });
 }
 
-export function readOperationRights(operation: OperationName, signal: AbortSignal): Promise<OperationRights> {
-  return ask(`${operation.type}s`, operation, ["rights"], { signal });
-}
-
-export function readHealth(signal: AbortSignal): Promise<HealthView> {
-  return request(["health"], { signal });
-}
-
-export async function listQueues(signal: AbortSignal): Promise<QueueList["items"]> {
-  return (await request<QueueList>(["queues"], { signal })).items;
-}
-
-export function listKeys(
-  query: { queue: string; state: KeyState; offset: number; limit: number },
-  signal: AbortSignal,
-): Promise<KeyList> {
-  return request(["keys"], { query, signal });
-}
-
 export function runKey(key: Named & { queue: string }): Promise<void> {
   return request(["keys", "run"], { method: "POST", body: key });
 }
@@ -142,27 +125,13 @@ export function startOperation(type: OperationType, body: object, idempotencyKey
   return request([`${type}s`], { method: "POST", body, idempotencyKey });
 }
 
-export function readOperation(operation: OperationName, signal: AbortSignal): Promise<OperationDetail> {
-  return ask(`${operation.type}s`, operation, [], { signal });
-}
-
-export async function readEvents(operation: OperationName, signal: AbortSignal): Promise<EventView[]> {
-  return (await ask<{ items: EventView[] }>(`${operation.type}s`, operation, ["events"], { signal })).items;
-}
-
-export async function readLogs(operation: OperationName, signal: AbortSignal): Promise<TaskLog[]> {
-  return (await ask<{ items: TaskLog[] }>(`${operation.type}s`, operation, ["log"], { signal })).items;
-}
-
 export function cancelOperation(operation: OperationName): Promise<void> {
-  return ask(`${operation.type}s`, operation, ["cancel"], { method: "POST", body: {} });
+  return ask(`${operation.type}s`, operation, "cancel", { method: "POST", body: {} });
 }
 
-function ask<T>(
-  section: string,
-  { namespace, name, kind }: Named,
-  rest: string[],
-  options: RequestOptions,
-): Promise<T> {
-  return request([section, namespace, name, ...rest], { ...options, query: { ...options.query, kind } });
+function ask<T>(section: string, { namespace, name, kind }: Named, part: string, options: RequestOptions): Promise<T> {
+  return request([section, namespace, name, ...(part ? [part] : [])], {
+    ...options,
+    query: { ...options.query, kind },
+  });
 }

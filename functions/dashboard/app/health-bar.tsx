@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { HealthView } from "../../../shared/api/queue-views.ts";
-import { readHealth } from "./api.ts";
+import { ofQueues } from "./api.ts";
 import { Badge } from "./parts/badge.tsx";
 import { Said } from "./parts/said.tsx";
 import { Notice } from "./parts/states.tsx";
@@ -14,7 +14,7 @@ const NOTABLE_WAIT_MS = 10 * SECOND;
 
 /** Refloat's own health, above every page. */
 export function HealthBar(): VNode {
-  const { data, error } = useResource("health", readHealth, { everyMs: 5 * SECOND });
+  const { data, error } = useResource("health", ofQueues("health"), { everyMs: 5 * SECOND });
   const problems = error ? [error.message] : (data?.problems ?? []);
   return (
     <section class="stack" aria-label="Refloat's health">

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { Icon } from "./parts/icon.tsx";
+import { Icon, IconButton } from "./parts/icon.tsx";
 import { useZone } from "./preferences.ts";
 import { CLUSTERS_LINK, FLEET_LINK, OPERATIONS_LINK, queuesLink, type Route } from "./routes.ts";
 import type { Zone } from "./time.ts";
@@ -57,14 +57,7 @@ export function TopBar({ route, user, withClusters, theme, onTheme, onZone, onSi
           <Icon name="clock" />
           {zone === "utc" ? "UTC" : "Local time"}
         </button>
-        <button
-          type="button"
-          aria-label={themeLabel}
-          title={themeLabel}
-          onClick={() => onTheme(dark ? "light" : "dark")}
-        >
-          <Icon name={dark ? "sun" : "moon"} />
-        </button>
+        <IconButton icon={dark ? "sun" : "moon"} label={themeLabel} onClick={() => onTheme(dark ? "light" : "dark")} />
         {user !== undefined && (
           <span class="user" title={user}>
             {user}

@@ -2,11 +2,11 @@ import type { VNode } from "preact";
 import type { BindingView } from "../../../../shared/api/binding-view.ts";
 import type { MachineCheckView } from "../../../../shared/api/machine-check-view.ts";
 import type { Health } from "../../../../shared/api/views.ts";
-import { listBindings, listMachineChecks } from "../api.ts";
+import { type Lists, listAll } from "../api.ts";
 import { Badge } from "../parts/badge.tsx";
-import { Said } from "../parts/said.tsx";
+import { Problem } from "../parts/said.tsx";
 import { Empty, Loaded } from "../parts/states.tsx";
-import { type Column, Table } from "../parts/table.tsx";
+import { type Column, Name, Table } from "../parts/table.tsx";
 import { PageTitle } from "../parts/title.tsx";
 import { SECOND } from "../time.ts";
 import { useResource } from "../use-resource.ts";
@@ -26,17 +26,16 @@ const STATE: Column<View> = {
   cell: ({ health, problem }) => (
     <>
       <Badge tone={health}>{WORDS[health]}</Badge>
-      {problem && (
-        <small>
-          <Said>{problem}</Said>
-        </small>
-      )}
+      <Problem text={problem} />
     </>
   ),
 };
 
 const BINDING_COLUMNS: Column<BindingView>[] = [
-  { title: "Binding", cell: (binding) => <Name view={binding} detail={binding.resource} /> },
+  {
+    title: "Binding",
+    cell: ({ name, namespace, resource }) => <Name name={name}>{`${namespace} · ${resource}`}</Name>,
+  },
   STATE,
   {
     title: "Members",
@@ -53,7 +52,7 @@ const BINDING_COLUMNS: Column<BindingView>[] = [
 ];
 
 const CHECK_COLUMNS: Column<MachineCheckView>[] = [
-  { title: "Check", cell: (check) => <Name view={check} detail={check.cluster} /> },
+  { title: "Check", cell: ({ name, namespace, cluster }) => <Name name={name}>{`${namespace} · ${cluster}`}</Name> },
   STATE,
   { title: "Healthy machines", cell: ({ healthy, machines }) => `${healthy} of ${machines}` },
   { title: "Remediations allowed", cell: ({ remediationsAllowed }) => remediationsAllowed },
@@ -64,10 +63,10 @@ export function ClustersPage({ enabledKinds }: { enabledKinds: string[] }): VNod
     <>
       <PageTitle title="Clusters" detail="What was sent to member clusters, and the health of machines." />
       {enabledKinds.includes("ResourceBinding") && (
-        <Section title="Bindings" kind="ResourceBinding" columns={BINDING_COLUMNS} load={listBindings} />
+        <Section title="Bindings" kind="ResourceBinding" columns={BINDING_COLUMNS} list="bindings" />
       )}
       {enabledKinds.includes("MachineHealthCheck") && (
-        <Section title="Machine checks" kind="MachineHealthCheck" columns={CHECK_COLUMNS} load={listMachineChecks} />
+        <Section title="Machine checks" kind="MachineHealthCheck" columns={CHECK_COLUMNS} list="machine-checks" />
       )}
       {enabledKinds.length === 0 && (
         <Empty title="Both kinds are off">Name ResourceBinding or MachineHealthCheck in REFLOAT_ENABLED_KINDS.</Empty>
@@ -76,45 +75,27 @@ export function ClustersPage({ enabledKinds }: { enabledKinds: string[] }): VNod
   );
 }
 
-interface SectionProps<T> {
+interface SectionProps<S extends keyof Lists> {
   title: string;
   kind: string;
-  columns: Column<T>[];
-  load(signal: AbortSignal): Promise<T[]>;
+  columns: Column<Lists[S]>[];
+  list: S;
 }
 
-function Section<T extends View>({ title, kind, columns, load }: SectionProps<T>): VNode {
-  const list = useResource(kind, load, { everyMs: 10 * SECOND });
+function Section<S extends keyof Lists>({ title, kind, columns, list }: SectionProps<S>): VNode {
+  const found = useResource(kind, (signal) => listAll(list, signal), { everyMs: 10 * SECOND });
   return (
     <>
       <h2>{title}</h2>
-      <Loaded resource={list} what={`the ${title.toLowerCase()}`}>
-        {(items) =>
-          items.length > 0 ? (
-            <Table
-              label={title}
-              columns={columns}
-              items={items}
-              keyOf={({ namespace, name }) => `${namespace}/${name}`}
-            />
-          ) : (
+      <Loaded resource={found} what={`the ${title.toLowerCase()}`}>
+        {(items) => (
+          <Table label={title} columns={columns} items={items} keyOf={({ namespace, name }) => `${namespace}/${name}`}>
             <Empty title={`No ${title.toLowerCase()}`}>
               Refloat sees no {kind} in the namespaces that you may list.
             </Empty>
-          )
-        }
+          </Table>
+        )}
       </Loaded>
-    </>
-  );
-}
-
-function Name({ view, detail }: { view: View; detail: string }): VNode {
-  return (
-    <>
-      <span class="name">{view.name}</span>
-      <small>
-        {view.namespace} · {detail}
-      </small>
     </>
   );
 }

@@ -3,9 +3,9 @@ import type { DatabaseView } from "../../../../shared/api/views.ts";
 import type { HistoryBackup } from "../../../../shared/database/history/timeline.ts";
 import { Badge } from "../parts/badge.tsx";
 import { Age, Moment } from "../parts/moment.tsx";
-import { Said } from "../parts/said.tsx";
+import { Problem } from "../parts/said.tsx";
 import { Empty } from "../parts/states.tsx";
-import { type Column, Table } from "../parts/table.tsx";
+import { type Column, Name, Table } from "../parts/table.tsx";
 import { operationLink } from "../routes.ts";
 
 interface Props {
@@ -21,16 +21,11 @@ export function Backups({ database: { namespace }, backups, onRestore }: Props):
     {
       title: "Backup",
       cell: ({ kind, name, at, storageName, held, safety }) => (
-        <>
-          <a class="name" href={operationLink({ type: "backup", namespace, name, kind })}>
-            {name}
-          </a>
-          <small>
-            <Moment at={at} /> · {safety && !safety.stored ? "on the volume" : storageName}
-            {safety && ` · safety backup of ${safety.restore.replace("/", " ")}`}
-            {held && " · on hold"}
-          </small>
-        </>
+        <Name name={name} href={operationLink({ type: "backup", namespace, name, kind })}>
+          <Moment at={at} /> · {safety && !safety.stored ? "on the volume" : storageName}
+          {safety && ` · safety backup of ${safety.restore.replace("/", " ")}`}
+          {held && " · on hold"}
+        </Name>
       ),
     },
     {
@@ -46,11 +41,7 @@ export function Backups({ database: { namespace }, backups, onRestore }: Props):
               <small>It does not lead to the data that the database has now.</small>
             </>
           )}
-          {backup.problem && (
-            <small>
-              <Said>{backup.problem}</Said>
-            </small>
-          )}
+          <Problem text={backup.problem} />
         </>
       ),
     },
@@ -74,7 +65,7 @@ function StateBadge({ backup: { state, good } }: { backup: HistoryBackup }): VNo
   return <Badge tone={state === "Failed" ? "critical" : "busy"}>{state}</Badge>;
 }
 
-function Proof({ proof }: { proof: HistoryBackup["drill"] }): VNode {
+export function Proof({ proof }: { proof?: { passed: boolean; at: string } }): VNode {
   if (!proof) return <span class="muted">Never</span>;
   return (
     <span class={proof.passed ? undefined : "bad"}>

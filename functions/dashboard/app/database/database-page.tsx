@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { DatabaseView, RightsView } from "../../../../shared/api/views.ts";
-import { readDatabase, readHistory, readRights } from "../api.ts";
+import { ofDatabase } from "../api.ts";
 import { engineOf, FACTS, problemsOf, unconfirmed } from "../fleet/facts.tsx";
 import { OperationList, UnderWay } from "../operations/operation-list.tsx";
 import { HealthBadge } from "../parts/badge.tsx";
@@ -21,8 +21,8 @@ import { Retention } from "./retention.tsx";
 const REFRESH = { everyMs: 10 * SECOND };
 
 export function DatabasePage({ named, tab }: { named: Named; tab?: Tab }): VNode {
-  const database = useResource("database", (signal) => readDatabase(named, signal), REFRESH);
-  const rights = useResource("rights", (signal) => readRights(named, signal)).data;
+  const database = useResource("database", ofDatabase(named, ""), REFRESH);
+  const rights = useResource("rights", ofDatabase(named, "rights")).data;
   const data = database.data && database.error ? unconfirmed(database.data) : database.data;
   return (
     <>
@@ -110,7 +110,7 @@ function Database({ named, database, rights, tab: wanted }: Props): VNode {
 
 /** Two views of one history. A backup that is chosen in the list is restored from the timeline. */
 function Past({ named, database, rights, tab }: Props): VNode {
-  const history = useResource("history", (signal) => readHistory(database, signal), REFRESH);
+  const history = useResource("history", ofDatabase(database, "history"), REFRESH);
   const [point, setPoint] = useKept<Point | undefined>(`point/${database.href}`, undefined);
   const restore = (chosen: Point): void => {
     location.assign(databaseLink(named, "timeline"));

@@ -2,12 +2,12 @@ import type { VNode } from "preact";
 import type { DatabaseView } from "../../../../shared/api/views.ts";
 import type { RetentionPreview } from "../../../../shared/database/retention/preview.ts";
 import { formatBytes } from "../../../../shared/format.ts";
-import { previewRetention } from "../api.ts";
+import { ofDatabase } from "../api.ts";
 import { Badge } from "../parts/badge.tsx";
 import { Moment } from "../parts/moment.tsx";
 import { Said } from "../parts/said.tsx";
 import { Empty, Loaded, Notice } from "../parts/states.tsx";
-import { type Column, Table } from "../parts/table.tsx";
+import { type Column, Name, Table } from "../parts/table.tsx";
 import { MINUTE } from "../time.ts";
 import { useResource } from "../use-resource.ts";
 
@@ -17,18 +17,15 @@ const COLUMNS: Column<Item>[] = [
   {
     title: "What",
     cell: ({ type, name, at }) => (
-      <>
-        <span class="name">{name}</span>
-        <small>
-          {type === "StoredBackup" ? "Backup without an object" : type}
-          {at && (
-            <>
-              {" "}
-              · <Moment at={at} />
-            </>
-          )}
-        </small>
-      </>
+      <Name name={name}>
+        {type === "StoredBackup" ? "Backup without an object" : type}
+        {at && (
+          <>
+            {" "}
+            · <Moment at={at} />
+          </>
+        )}
+      </Name>
     ),
   },
   { title: "Verdict", cell: ({ keep }) => <Badge tone={keep ? "ok" : "warning"}>{keep ? "Keep" : "Delete"}</Badge> },
@@ -37,7 +34,7 @@ const COLUMNS: Column<Item>[] = [
 ];
 
 export function Retention({ database }: { database: DatabaseView }): VNode {
-  const preview = useResource("retention", (signal) => previewRetention(database, signal), { everyMs: MINUTE });
+  const preview = useResource("retention", ofDatabase(database, "retention"), { everyMs: MINUTE });
   return (
     <Loaded resource={preview} what="the retention preview">
       {({ rules, dryRun, problems, items }) => {
@@ -67,16 +64,14 @@ export function Retention({ database }: { database: DatabaseView }): VNode {
                 </Notice>
               ))}
             </section>
-            {items.length > 0 ? (
-              <Table
-                label="Retention's verdicts"
-                columns={COLUMNS}
-                items={[...going, ...items.filter(({ keep }) => keep)]}
-                keyOf={({ type, kind, name, keep, at }) => [type, kind, name, keep, at].join("/")}
-              />
-            ) : (
+            <Table
+              label="Retention's verdicts"
+              columns={COLUMNS}
+              items={[...going, ...items.filter(({ keep }) => keep)]}
+              keyOf={({ type, kind, name, keep, at }) => [type, kind, name, keep, at].join("/")}
+            >
               <Empty title="Nothing is stored yet" />
-            )}
+            </Table>
           </>
         );
       }}

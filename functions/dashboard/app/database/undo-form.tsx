@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { DatabaseView } from "../../../../shared/api/views.ts";
-import { planPoint } from "../api.ts";
+import { ofDatabase } from "../api.ts";
 import { useStart } from "../operations/use-start.ts";
 import { ConfirmField } from "../parts/confirm-field.tsx";
 import { Dialog } from "../parts/dialog.tsx";
@@ -12,7 +12,7 @@ import { useResource } from "../use-resource.ts";
 
 export function UndoForm({ database, onClose }: { database: DatabaseView; onClose(): void }): VNode {
   const [typed, setTyped] = useState("");
-  const plan = useResource("undo", (signal) => planPoint(database, { type: "undo" }, signal));
+  const plan = useResource("undo", ofDatabase(database, "plan", { type: "undo" }));
   const request = { backup: plan.data?.backup.name, plannedOn: plan.data?.plannedOn, confirm: typed.trim() };
   const submission = useStart("restore", database, request);
   return (

@@ -1,22 +1,21 @@
 import type { ComponentChildren } from "preact";
 import { archiveLagSeconds } from "../../../../shared/api/archive-lag.ts";
 import type { DatabaseView } from "../../../../shared/api/views.ts";
+import { Proof } from "../database/backups.tsx";
 import { Age } from "../parts/moment.tsx";
+import type { Column } from "../parts/table.tsx";
 import { formatDuration, SECOND } from "../time.ts";
 
-interface Fact {
-  title: string;
-  cell(database: DatabaseView): ComponentChildren;
-}
+type Cell = Column<DatabaseView>["cell"];
 
 const none = (text: string): ComponentChildren => <span class="muted">{text}</span>;
 const backedUp =
-  (cell: Fact["cell"]): Fact["cell"] =>
+  (cell: Cell): Cell =>
   (database) =>
     database.engine === "mysql" && database.protection ? cell(database) : none("–");
 
 /** What the fleet's table and a database's own page both say of its protection. */
-export const FACTS: Fact[] = [
+export const FACTS: Column<DatabaseView>[] = [
   {
     title: "Last backup",
     cell: backedUp(({ protection }) =>
@@ -31,18 +30,7 @@ export const FACTS: Fact[] = [
       return lag === 0 ? "Up to date" : <span class="bad">{formatDuration(lag * SECOND)}</span>;
     }),
   },
-  {
-    title: "Last drill",
-    cell: backedUp(({ protection }) => {
-      const drill = protection?.lastDrill;
-      if (!drill) return none("Never");
-      return (
-        <span class={drill.passed ? undefined : "bad"}>
-          {drill.passed ? "Passed" : "Failed"} <Age at={drill.at} />
-        </span>
-      );
-    }),
-  },
+  { title: "Last drill", cell: backedUp(({ protection }) => <Proof proof={protection?.lastDrill} />) },
   {
     title: "Next run",
     cell: backedUp(({ nextRun, stale }) => {

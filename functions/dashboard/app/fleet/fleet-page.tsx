@@ -1,11 +1,11 @@
 import type { VNode } from "preact";
 import type { DatabaseView, Health } from "../../../../shared/api/views.ts";
-import { listDatabases } from "../api.ts";
+import { listAll } from "../api.ts";
 import { HealthBadge } from "../parts/badge.tsx";
-import { Said } from "../parts/said.tsx";
+import { Problem } from "../parts/said.tsx";
 import { Search } from "../parts/search.tsx";
 import { Empty, Loaded } from "../parts/states.tsx";
-import { type Column, Table } from "../parts/table.tsx";
+import { type Column, Name, Table } from "../parts/table.tsx";
 import { PageTitle } from "../parts/title.tsx";
 import { databaseLink } from "../routes.ts";
 import { SECOND } from "../time.ts";
@@ -18,15 +18,10 @@ const COLUMNS: Column<DatabaseView>[] = [
   {
     title: "Database",
     cell: (database) => (
-      <>
-        <a class="name" href={databaseLink(database)}>
-          {database.name}
-        </a>
-        <small>
-          {database.namespace} · {engineOf(database)}
-          {database.state !== "ready" && ` · ${database.state}`}
-        </small>
-      </>
+      <Name name={database.name} href={databaseLink(database)}>
+        {database.namespace} · {engineOf(database)}
+        {database.state !== "ready" && ` · ${database.state}`}
+      </Name>
     ),
   },
   {
@@ -36,9 +31,7 @@ const COLUMNS: Column<DatabaseView>[] = [
       <>
         <HealthBadge health={database.health} />
         {problemsOf(database).map((problem) => (
-          <small key={problem}>
-            <Said>{problem}</Said>
-          </small>
+          <Problem key={problem} text={problem} />
         ))}
       </>
     ),
@@ -47,7 +40,7 @@ const COLUMNS: Column<DatabaseView>[] = [
 ];
 
 export function FleetPage(): VNode {
-  const fleet = useResource("fleet", listDatabases, { everyMs: 15 * SECOND });
+  const fleet = useResource("fleet", (signal) => listAll("databases", signal), { everyMs: 15 * SECOND });
   return (
     <>
       <PageTitle
@@ -110,13 +103,11 @@ function Fleet({ databases }: { databases: DatabaseView[] }): VNode {
           {counted(shown.length, "database")}
         </span>
       </div>
-      {shown.length > 0 ? (
-        <Table key={`${only}/${search}`} label="Databases" columns={COLUMNS} items={shown} keyOf={({ href }) => href} />
-      ) : (
+      <Table key={`${only}/${search}`} label="Databases" columns={COLUMNS} items={shown} keyOf={({ href }) => href}>
         <Empty title="No database matches">
           Change the search{only && `, or release the filter "${HEALTH_WORDS[only]}"`}.
         </Empty>
-      )}
+      </Table>
     </>
   );
 }

@@ -2,12 +2,13 @@ import type { VNode } from "preact";
 import type { DatabaseView, OperationView } from "../../../../shared/api/views.ts";
 import { listOperations, type OperationsQuery } from "../api.ts";
 import { PhaseBadge } from "../parts/badge.tsx";
+import { Select } from "../parts/field.tsx";
 import { Age } from "../parts/moment.tsx";
 import { PAGE, Pager } from "../parts/pager.tsx";
 import { Said } from "../parts/said.tsx";
 import { Search } from "../parts/search.tsx";
 import { Empty, Loaded, Notice } from "../parts/states.tsx";
-import { type Column, Table } from "../parts/table.tsx";
+import { type Column, Name, Table } from "../parts/table.tsx";
 import { type Named, operationLink } from "../routes.ts";
 import { formatDuration, SECOND } from "../time.ts";
 import { useKept } from "../use-kept.ts";
@@ -21,20 +22,18 @@ const TYPES: { value: Filter["type"]; title: string }[] = [
   ...OPERATION_TYPES.map((type) => ({ value: type, title: `${TYPE_WORDS[type]}s` })),
   { value: "rehearsal", title: "Rehearsals" },
 ];
-const PHASES: OperationView["phase"][] = ["Pending", "Running", "Succeeded", "Failed"];
+const PHASES = [undefined, "Pending", "Running", "Succeeded", "Failed"].map((value) => ({
+  value,
+  title: value ?? "Any state",
+}));
 
 const COLUMNS: Column<OperationView>[] = [
   {
     title: "Operation",
     cell: (operation) => (
-      <>
-        <a class="name" href={operationLink(operation)}>
-          {operation.name}
-        </a>
-        <small>
-          {typeWord(operation)} of {operation.namespace}/{operation.database}
-        </small>
-      </>
+      <Name name={operation.name} href={operationLink(operation)}>
+        {typeWord(operation)} of {operation.namespace}/{operation.database}
+      </Name>
     ),
   },
   { title: "State", cell: (operation) => <PhaseBadge operation={operation} /> },
@@ -81,29 +80,8 @@ export function OperationList({ database }: { database?: DatabaseView }): VNode 
           value={search}
           onValue={(text) => narrow({ search: text })}
         />
-        <select
-          aria-label="Type"
-          value={type ?? ""}
-          onChange={({ currentTarget }) => narrow({ type: types[currentTarget.selectedIndex]?.value })}
-        >
-          {types.map(({ value = "", title }) => (
-            <option key={value} value={value}>
-              {title}
-            </option>
-          ))}
-        </select>
-        <select
-          aria-label="State"
-          value={phase ?? ""}
-          onChange={({ currentTarget }) => narrow({ phase: currentTarget.value })}
-        >
-          <option value="">Any state</option>
-          {PHASES.map((one) => (
-            <option key={one} value={one}>
-              {one}
-            </option>
-          ))}
-        </select>
+        <Select label="Type" value={type} options={types} onValue={(next) => narrow({ type: next })} />
+        <Select label="State" value={phase} options={PHASES} onValue={(next) => narrow({ phase: next })} />
       </div>
       <Loaded resource={list} what="the operations">
         {({ items, total }) => (

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { OperationDetail } from "../../../../shared/api/views.ts";
-import { cancelOperation, readOperation, readOperationRights } from "../api.ts";
+import { cancelOperation, ofOperation } from "../api.ts";
 import { PhaseBadge } from "../parts/badge.tsx";
 import { Dialog } from "../parts/dialog.tsx";
 import { Moment, useNow } from "../parts/moment.tsx";
@@ -19,11 +19,11 @@ import { Steps } from "./steps.tsx";
 import { Events, TaskLogs } from "./traces.tsx";
 
 export function OperationPage({ named }: { named: OperationName }): VNode {
-  const resource = useResource("operation", (signal) => readOperation(named, signal), {
+  const resource = useResource("operation", ofOperation(named, ""), {
     // An operation that was cancelled ends a moment before its object goes.
     everyMs: (operation) => (hasEnded(operation) && !operation.cancelled ? undefined : SECOND),
   });
-  const rights = useResource("rights", (signal) => readOperationRights(named, signal)).data;
+  const rights = useResource("rights", ofOperation(named, "rights")).data;
   const noun = resource.data ? typeWord(resource.data).toLowerCase() : named.type;
   const [cancel, setCancel] = useState<"asking" | "sent">();
   const gone = resource.data && resource.error?.status === 404;

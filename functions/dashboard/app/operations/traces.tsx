@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { OperationView, TaskLog } from "../../../../shared/api/views.ts";
-import { readEvents, readLogs } from "../api.ts";
+import { ofOperation } from "../api.ts";
 import { Moment } from "../parts/moment.tsx";
 import { Said } from "../parts/said.tsx";
 import { Loaded } from "../parts/states.tsx";
@@ -20,12 +20,12 @@ function useTrace<T>(operation: OperationView, load: (signal: AbortSignal, previ
 }
 
 export function Events({ operation }: { operation: OperationView }): VNode {
-  const events = useTrace(operation, (signal) => readEvents(operation, signal));
+  const events = useTrace(operation, ofOperation(operation, "events"));
   return (
     <section class="card stack">
       <h2>Events</h2>
       <Loaded resource={events} what="the Events">
-        {(items) =>
+        {({ items }) =>
           items.length > 0 ? (
             <ul class="entries">
               {items.map(({ at, type, reason, message }) => (
@@ -59,7 +59,9 @@ export function Events({ operation }: { operation: OperationView }): VNode {
 export function TaskLogs({ operation }: { operation: OperationView }): VNode {
   // An operation removes its tasks as it ends, and what was read of them is still worth having.
   const logs = useTrace<TaskLog[]>(operation, async (signal, previous = []) => [
-    ...new Map([...previous, ...(await readLogs(operation, signal))].map((log) => [log.task, log])).values(),
+    ...new Map(
+      [...previous, ...(await ofOperation(operation, "log")(signal)).items].map((log) => [log.task, log]),
+    ).values(),
   ]);
   return (
     <section class="card stack">

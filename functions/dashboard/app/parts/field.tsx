@@ -62,3 +62,16 @@ export function Choice<Value>({ label, value, onValue, options, compact }: Choic
     </fieldset>
   );
 }
+
+export function Select<Value>({ label, value, onValue, options }: ChoiceProps<Value> & { label: string }): VNode {
+  const pick = (index: number): void => onValue(options[index]?.value as Value);
+  return (
+    <select aria-label={label} value={`${value ?? ""}`} onChange={(event) => pick(event.currentTarget.selectedIndex)}>
+      {options.map((option) => (
+        <option key={option.title} value={`${option.value ?? ""}`}>
+          {option.title}
+        </option>
+      ))}
+    </select>
+  );
+}

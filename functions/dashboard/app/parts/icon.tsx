@@ -1,4 +1,4 @@
-import type { VNode } from "preact";
+import type { ButtonHTMLAttributes, VNode } from "preact";
 
 const RING = "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18Z";
 
@@ -26,5 +26,14 @@ export function Icon({ name }: { name: IconName }): VNode {
     <svg class={`icon icon-${name}`} viewBox="0 0 24 24" aria-hidden="true">
       <path d={PATHS[name]} />
     </svg>
+  );
+}
+
+/** A button that shows only an icon. */
+export function IconButton({ icon, label, ...rest }: { icon: IconName; label: string } & ButtonHTMLAttributes): VNode {
+  return (
+    <button type="button" aria-label={label} title={label} {...rest}>
+      <Icon name={icon} />
+    </button>
   );
 }

@@ -6,3 +6,8 @@ import { reword } from "../reword.ts";
 export function Said({ children = "" }: { children?: string }): VNode {
   return <>{reword(children, useZone())}</>;
 }
+
+export function Problem({ text }: { text?: string }): VNode | null {
+  const zone = useZone();
+  return text ? <small>{reword(text, zone)}</small> : null;
+}

@@ -13,13 +13,16 @@ interface Props<Item> {
   columns: Column<Item>[];
   items: readonly Item[];
   keyOf(item: Item): string;
+  /** Shown in its place while there are no items. */
+  children?: ComponentChildren;
 }
 
 const PAGE = 50;
 
 /** Draws a page of rows at a time, which keeps a long list quick. On a phone each row becomes a card. */
-export function Table<Item>({ label, columns, items, keyOf }: Props<Item>): VNode {
+export function Table<Item>({ label, columns, items, keyOf, children }: Props<Item>): VNode {
   const [shown, setShown] = useState(PAGE);
+  if (items.length === 0 && children) return <>{children}</>;
   return (
     <div class="card flush">
       <table aria-label={label}>
@@ -55,5 +58,18 @@ export function Table<Item>({ label, columns, items, keyOf }: Props<Item>): VNod
         </div>
       )}
     </div>
+  );
+}
+
+/** A row's first cell: its name, as a link if it has a page, with a line of detail. */
+export function Name({ name, href, children }: { name: string; href?: string; children: ComponentChildren }): VNode {
+  const Tag = href ? "a" : "span";
+  return (
+    <>
+      <Tag class="name" href={href}>
+        {name}
+      </Tag>
+      <small>{children}</small>
+    </>
   );
 }

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { KeyState, KeyList as Keys } from "../../../../shared/api/queue-views.ts";
-import { listKeys, runKey } from "../api.ts";
+import { ofQueues, runKey } from "../api.ts";
 import { Choice } from "../parts/field.tsx";
 import { Age } from "../parts/moment.tsx";
 import { PAGE, Pager } from "../parts/pager.tsx";
@@ -27,13 +27,9 @@ const TIME_TITLES: Record<KeyState, string> = {
 export function KeyList({ queue, counts }: { queue: string; counts?: Record<KeyState, number> }): VNode {
   const first = STATES.find((one) => counts?.[one]) ?? "waiting";
   const [{ state, offset }, setView] = useKept(`keys/${queue}`, { state: first, offset: 0 });
-  const list = useResource(
-    counts && `${state}/${offset}`,
-    (signal) => listKeys({ queue, state, offset, limit: PAGE }, signal),
-    {
-      everyMs: 3 * SECOND,
-    },
-  );
+  const list = useResource(counts && `${state}/${offset}`, ofQueues("keys", { queue, state, offset, limit: PAGE }), {
+    everyMs: 3 * SECOND,
+  });
   if (!counts) return <Empty title="There is no such queue" />;
   const columns: Column<Key>[] = [
     {
@@ -68,16 +64,14 @@ export function KeyList({ queue, counts }: { queue: string; counts?: Record<KeyS
       <Loaded resource={list} what="the keys">
         {({ items, total }) => (
           <>
-            {items.length > 0 ? (
-              <Table
-                label="Keys"
-                columns={columns}
-                items={items}
-                keyOf={({ kind, namespace, name, at }) => [kind, namespace, name, state === "delayed" && at].join("/")}
-              />
-            ) : (
+            <Table
+              label="Keys"
+              columns={columns}
+              items={items}
+              keyOf={({ kind, namespace, name, at }) => [kind, namespace, name, state === "delayed" && at].join("/")}
+            >
               <Empty title={`No key is ${state}`} />
-            )}
+            </Table>
             <Pager offset={offset} total={total} onOffset={(next) => setView({ state, offset: next })} />
           </>
         )}

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { KeyState, QueueList } from "../../../../shared/api/queue-views.ts";
-import { listQueues, readHealth } from "../api.ts";
+import { ofQueues } from "../api.ts";
 import { Loaded } from "../parts/states.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 import { PageTitle } from "../parts/title.tsx";
@@ -35,8 +35,8 @@ const COLUMNS: Column<QueueList["items"][number]>[] = [
 ];
 
 export function QueuesPage({ queue }: { queue?: string }): VNode {
-  const queues = useResource("queues", listQueues, REFRESH);
-  const { workers } = useResource("health", readHealth, REFRESH).data ?? {};
+  const queues = useResource("queues", ofQueues("queues"), REFRESH);
+  const { workers } = useResource("health", ofQueues("health"), REFRESH).data ?? {};
   return (
     <>
       <PageTitle
@@ -50,7 +50,7 @@ export function QueuesPage({ queue }: { queue?: string }): VNode {
         }
       />
       <Loaded resource={queues} what="the queues">
-        {(items) =>
+        {({ items }) =>
           queue ? (
             <KeyList queue={queue} counts={items.find(({ name }) => name === queue)?.counts} />
           ) : (

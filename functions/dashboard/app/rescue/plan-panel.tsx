@@ -4,7 +4,7 @@ import type { DatabaseView } from "../../../../shared/api/views.ts";
 import type { Change } from "../../../../shared/database/history/changes.ts";
 import type { PointPlan } from "../../../../shared/database/history/point-plan.ts";
 import { formatBytes } from "../../../../shared/format.ts";
-import { type PlanQuery, planPoint } from "../api.ts";
+import { ofDatabase, type PlanQuery } from "../api.ts";
 import { Choice } from "../parts/field.tsx";
 import { Moment } from "../parts/moment.tsx";
 import { Loaded, Notice } from "../parts/states.tsx";
@@ -30,7 +30,7 @@ export function PlanPanel({ database, point, allowed }: Props): VNode {
   const [keepLater, setKeepLater] = useState(false);
   const skipping = keepLater && scope === "database";
   const query = queryFor(point, skipping);
-  const plan = useResource(JSON.stringify(query), (signal) => planPoint(database, query, signal), {
+  const plan = useResource(JSON.stringify(query), ofDatabase(database, "plan", query), {
     delayMs: point.type === "date" ? 300 : 0,
   });
   const tables = harmedBy(change, plan.data?.tables);

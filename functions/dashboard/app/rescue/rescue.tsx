@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { DatabaseView, RightsView } from "../../../../shared/api/views.ts";
 import type { HistoryView } from "../../../../shared/database/history/timeline.ts";
-import { Choice } from "../parts/field.tsx";
+import { Choice, Select } from "../parts/field.tsx";
 import { Moment, useNow } from "../parts/moment.tsx";
 import { Search } from "../parts/search.tsx";
 import { Empty, Notice } from "../parts/states.tsx";
@@ -23,6 +23,11 @@ interface Props {
   onPoint(point: Point | undefined): void;
 }
 
+const SMALLEST_CHANGES = [
+  { value: 1, title: "DDL, and any rows" },
+  { value: 100, title: "DDL, and 100+ rows" },
+  { value: 10_000, title: "DDL, and 10,000+ rows" },
+];
 const PERIODS = [
   { value: HOUR, title: "1 h" },
   { value: 6 * HOUR, title: "6 h" },
@@ -111,15 +116,7 @@ export function Rescue({ database, history, rights, point, onPoint }: Props): VN
             <>
               <div class="row">
                 <Search label="Table" placeholder="Table, such as orders" value={table} onValue={setTable} />
-                <select
-                  aria-label="Smallest change"
-                  value={minRows}
-                  onChange={(event) => setMinRows(Number(event.currentTarget.value))}
-                >
-                  <option value={1}>DDL, and any rows</option>
-                  <option value={100}>DDL, and 100+ rows</option>
-                  <option value={10_000}>DDL, and 10,000+ rows</option>
-                </select>
+                <Select label="Smallest change" value={minRows} options={SMALLEST_CHANGES} onValue={setMinRows} />
               </div>
               <ChangeList search={search} table={table.trim()} point={point} onPoint={(next) => pick(next, true)} />
             </>

@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import type { FoundChanges } from "../../../../shared/database/history/changes.ts";
-import { findChanges } from "../api.ts";
+import { ofDatabase } from "../api.ts";
 import type { Named } from "../routes.ts";
 import { SECOND } from "../time.ts";
 import { type Resource, useResource } from "../use-resource.ts";
@@ -37,7 +37,7 @@ export function useChanges(database: Named, timeline: string | undefined, filter
         minRows,
         limit: LIMIT,
       };
-      return findChanges(database, query, signal);
+      return ofDatabase(database, "changes", query)(signal);
     };
     if (!known) return search(Date.now() - period);
     if (furtherFrom && furtherFrom === known.stoppedEarly)

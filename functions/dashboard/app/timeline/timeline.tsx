@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Change } from "../../../../shared/database/history/changes.ts";
 import type { HistoryView } from "../../../../shared/database/history/timeline.ts";
-import { Icon } from "../parts/icon.tsx";
+import { IconButton } from "../parts/icon.tsx";
 import { useZone } from "../preferences.ts";
 import { formatMoment } from "../time.ts";
 import { type Bearings, pointAfterKey, pointAt } from "./keys.ts";
@@ -91,25 +91,14 @@ export function Timeline({ history, changes, period, now, point, onPoint }: Prop
             : formatMoment(hover, zone)}
         </small>
         <div class="row tight">
-          <button
-            type="button"
+          <IconButton class="button square" icon="minus" label="Zoom out" disabled={!zoom} onClick={() => zoomBy(4)} />
+          <IconButton
             class="button square"
-            aria-label="Zoom out"
-            title="Zoom out"
-            disabled={!zoom}
-            onClick={() => zoomBy(4)}
-          >
-            <Icon name="minus" />
-          </button>
-          <button
-            type="button"
-            class="button square"
-            aria-label="Zoom in"
+            icon="plus"
+            label="Zoom in"
             title="Zoom in on the point"
             onClick={() => zoomBy(1 / 4)}
-          >
-            <Icon name="plus" />
-          </button>
+          />
         </div>
       </div>
       <div class="plot" ref={plot}>
