@@ -1,6 +1,6 @@
-import { lstat, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { lstat, readdir, rename, rm, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
-import { syncPath, unlessMissing } from "../../../shared/storage/files.ts";
+import { readIfPresent, syncPath, unlessMissing } from "../../../shared/storage/files.ts";
 
 export async function exists(path: string): Promise<boolean> {
   return (await unlessMissing(lstat(path))) !== undefined;
@@ -18,12 +18,16 @@ export async function move(from: string, to: string): Promise<void> {
 
 /** Afterwards the record is whole and on disk; after a crash it is whole or absent. */
 export async function writeRecord(path: string, value: unknown): Promise<void> {
-  await writeFile(`${path}.tmp`, JSON.stringify(value));
-  await syncPath(`${path}.tmp`);
+  await writeFile(`${path}.tmp`, JSON.stringify(value), { flush: true });
   await move(`${path}.tmp`, path);
 }
 
 export async function readRecord<T>(path: string): Promise<T | undefined> {
-  const text = await unlessMissing(readFile(path, "utf8"));
+  const text = await readIfPresent(path);
   return text === undefined ? undefined : (JSON.parse(text) as T);
+}
+
+/** The names in a folder, and none if it is missing. */
+export async function namesIn(folder: string, options?: { recursive: boolean }): Promise<string[]> {
+  return (await unlessMissing(readdir(folder, options))) ?? [];
 }

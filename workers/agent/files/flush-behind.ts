@@ -1,7 +1,8 @@
-import { lstat, readdir } from "node:fs/promises";
+import { lstat } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { syncPath, unlessMissing } from "../../../shared/storage/files.ts";
+import { namesIn } from "./durable-files.ts";
 
 const LEAST_GROWTH = 16 * 1024 * 1024;
 const PAUSE_MS = 100;
@@ -33,7 +34,7 @@ export async function flushingBehind(
 async function flushUntil(folder: string, signal: AbortSignal, flush: (path: string) => Promise<void>): Promise<void> {
   const flushed = new Map<string, number>();
   while (!signal.aborted) {
-    const names = (await unlessMissing(readdir(folder, { recursive: true }))) ?? [];
+    const names = await namesIn(folder, { recursive: true });
     for (const name of names) {
       if (signal.aborted) return;
       const path = join(folder, name);

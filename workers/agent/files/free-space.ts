@@ -1,6 +1,7 @@
-import { lstat, readdir, statfs } from "node:fs/promises";
+import { lstat, statfs } from "node:fs/promises";
 import { join } from "node:path";
-import { codeOf } from "../../../shared/errors.ts";
+import { unlessMissing } from "../../../shared/storage/files.ts";
+import { namesIn } from "./durable-files.ts";
 
 /** What an ordinary user may still write on the filesystem that holds `dir`. */
 export async function freeBytes(dir: string): Promise<number> {
@@ -11,16 +12,12 @@ export async function freeBytes(dir: string): Promise<number> {
 /** The sizes of the files under `dir`, summed. Links are not followed, and what is gone counts as nothing. */
 export async function folderBytes(dir: string): Promise<number> {
   let total = 0;
-  for (const name of (await readdir(dir).catch(ignoreMissing)) ?? []) {
+  for (const name of await namesIn(dir)) {
     const path = join(dir, name);
-    const stats = await lstat(path).catch(ignoreMissing);
+    // A running server removes files while they are being counted.
+    const stats = await unlessMissing(lstat(path));
     if (stats?.isDirectory()) total += await folderBytes(path);
     else if (stats?.isFile()) total += stats.size;
   }
   return total;
-}
-
-/** A running server removes files while they are being counted. */
-function ignoreMissing(error: unknown): undefined {
-  if (codeOf(error) !== "ENOENT") throw error;
 }

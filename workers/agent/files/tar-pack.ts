@@ -20,22 +20,20 @@ export interface PackedFile {
 const READ_SIZE = 1024 * 1024;
 
 /** A tar archive of what `dir` holds: files, folders and symbolic links. Its buffers stay valid. */
-export async function* packFolder(dir: string, { exclude }: PackOptions = {}): AsyncGenerator<Buffer> {
-  const archive = pack();
-  addFolder(archive, dir, "", exclude).then(
-    () => archive.finalize(),
-    (error) => archive.destroy(error),
-  );
-  yield* archive as AsyncIterable<Buffer>;
+export function packFolder(dir: string, { exclude }: PackOptions = {}): AsyncGenerator<Buffer> {
+  return archiveOf((archive) => addFolder(archive, dir, "", exclude));
 }
 
 /** A tar archive of the given files. The next is asked for only when the last has been read. */
-export async function* packFiles(files: Iterable<PackedFile> | AsyncIterable<PackedFile>): AsyncGenerator<Buffer> {
-  const archive = pack();
-  const addAll = async (): Promise<void> => {
+export function packFiles(files: Iterable<PackedFile> | AsyncIterable<PackedFile>): AsyncGenerator<Buffer> {
+  return archiveOf(async (archive) => {
     for await (const file of files) await addFile(archive, file);
-  };
-  addAll().then(
+  });
+}
+
+async function* archiveOf(fill: (archive: Pack) => Promise<void>): AsyncGenerator<Buffer> {
+  const archive = pack();
+  fill(archive).then(
     () => archive.finalize(),
     (error) => archive.destroy(error),
   );

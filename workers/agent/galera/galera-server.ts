@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa, type Subprocess } from "execa";
-import { type Connection, createConnection, type RowDataPacket } from "mysql2/promise";
+import { Session } from "../engines/mysql/server/session.ts";
 import type { MemberLog } from "./member-log.ts";
 import { MEMBER_USER, SOCKET } from "./start/server-files.ts";
 
@@ -9,7 +9,10 @@ const QUERY_TIMEOUT_MS = 10_000;
 /** A server that is still starting may ignore SIGTERM. It has served nobody, so killing it loses nothing. */
 const STARTING_GRACE_MS = 3000;
 const LAST_LINES_MS = 500;
-const MAINTENANCE = "'wsrep_reject_queries', 'pxc_maint_mode'";
+const STATUS = ["cluster_status", "cluster_state_uuid", "local_state", "local_state_comment", "ready"].map(
+  (name) => `wsrep_${name}`,
+);
+const VARIABLES = ["version", "wsrep_reject_queries", "pxc_maint_mode"];
 
 export interface GaleraStatus {
   primary: boolean;
@@ -46,7 +49,7 @@ export class GaleraServer {
   running = true;
   readonly #child: Subprocess;
   readonly #password: string;
-  #session: { connection: Connection; version: string } | undefined;
+  #session: Session | undefined;
   #hasAnswered = false;
 
   constructor(program: string, args: string[], password: string, log: MemberLog) {
@@ -73,15 +76,14 @@ export class GaleraServer {
   /** Undefined while the server does not answer. */
   async status(): Promise<GaleraStatus | undefined> {
     try {
-      this.#session ??= await this.#connect();
-      const { connection } = this.#session;
-      const rows = [
-        ...(await query(connection, "SHOW GLOBAL STATUS LIKE 'wsrep%'")),
-        ...(await query(connection, `SHOW GLOBAL VARIABLES WHERE Variable_name IN (${MAINTENANCE})`)),
-      ];
+      const login = { socketPath: SOCKET, user: MEMBER_USER, password: this.#password };
+      this.#session ??= await Session.open({ ...login, connectTimeout: 2000 });
+      const session = this.#session;
+      // SHOW works outside a primary component, where SELECT may not.
+      const status = await session.globals("STATUS", STATUS, QUERY_TIMEOUT_MS);
+      const { version = "", ...variables } = await session.globals("VARIABLES", VARIABLES, QUERY_TIMEOUT_MS);
       this.#hasAnswered = true;
-      const variables = Object.fromEntries(rows.map((row) => [row.Variable_name, row.Value]));
-      return galeraStatus(variables, this.#session.version);
+      return galeraStatus({ ...status, ...variables }, version);
     } catch {
       this.#disconnect();
       return undefined;
@@ -114,27 +116,8 @@ export class GaleraServer {
     await this.ended;
   }
 
-  async #connect(): Promise<{ connection: Connection; version: string }> {
-    const login = { socketPath: SOCKET, user: MEMBER_USER, password: this.#password };
-    const connection = await createConnection({ ...login, connectTimeout: 2000 });
-    connection.on("error", () => {});
-    try {
-      // SHOW works outside a primary component, where SELECT may not.
-      const [row] = await query(connection, "SHOW GLOBAL VARIABLES LIKE 'version'");
-      return { connection, version: String(row?.Value) };
-    } catch (error) {
-      connection.destroy();
-      throw error;
-    }
-  }
-
   #disconnect(): void {
-    this.#session?.connection.destroy();
+    this.#session?.destroy();
     this.#session = undefined;
   }
-}
-
-async function query(connection: Connection, sql: string): Promise<RowDataPacket[]> {
-  const [rows] = await connection.query<RowDataPacket[]>({ sql, timeout: QUERY_TIMEOUT_MS });
-  return rows;
 }

@@ -1,10 +1,10 @@
 import { appendFile, copyFile, mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { lastLines, ProgramFailed } from "../../../shared/process/run-program.ts";
+import { lastLines } from "../../../shared/process/run-program.ts";
 import type { Finding } from "../../../shared/resources/operations/rehearsal.ts";
 import { unlessMissing } from "../../../shared/storage/files.ts";
 import { about, blocker } from "../protocol/findings.ts";
-import { crosses, type DataFolder, runTool, type Site } from "./site.ts";
+import { crosses, type DataFolder, ownFailure, runTool, type Site } from "./site.ts";
 
 const POSTGRES_OWN =
   /^(base|global|pg_[a-z_]+|PG_VERSION|postmaster\..*|backup_.*|tablespace_map.*|current_logfiles|pgsql_tmp.*|lost\+found)$/;
@@ -112,26 +112,19 @@ function without(text: string, setting: string): string {
 }
 
 /** `postgres -C` reads the whole configuration without starting a server. */
-async function complaints(folder: DataFolder): Promise<string | undefined> {
-  try {
-    await settingOf(folder, "port");
-    return undefined;
-  } catch (error) {
-    if (error instanceof ProgramFailed && error.status !== null) return error.output;
-    throw error;
-  }
+function complaints(folder: DataFolder): Promise<string | undefined> {
+  return settingOf(folder, "port").then(
+    () => undefined,
+    (error) => ownFailure(error).output,
+  );
 }
 
 async function isAtDefault({ old, work }: Site, name: string): Promise<boolean> {
   const unconfigured = { ...old, path: work("unconfigured") };
   await mkdir(unconfigured.path, { recursive: true });
   await writeFile(join(unconfigured.path, "postgresql.conf"), "");
-  try {
-    return (await settingOf(old, name)) === (await settingOf(unconfigured, name));
-  } catch (error) {
-    if (error instanceof ProgramFailed && error.status !== null) return false;
-    throw error;
-  }
+  const value = (folder: DataFolder): Promise<unknown> => settingOf(folder, name).catch(ownFailure);
+  return (await value(old)) === (await value(unconfigured));
 }
 
 export async function settingOf(folder: DataFolder, name: string): Promise<string> {

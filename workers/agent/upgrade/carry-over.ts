@@ -1,5 +1,12 @@
 import type { Finding } from "../../../shared/resources/operations/rehearsal.ts";
-import { type Endpoint, inEachDatabase, namesOf, queryServer, withSession } from "../engines/postgres/session.ts";
+import {
+  described,
+  type Endpoint,
+  inEachDatabase,
+  namesOf,
+  queryServer,
+  withSession,
+} from "../engines/postgres/session.ts";
 import { about, blocker, risk } from "../protocol/findings.ts";
 
 /** What pg_upgrade leaves behind, and an upgrade puts into the new folder itself. */
@@ -124,8 +131,4 @@ export function checkRewoundSubscriptions(subscriptions: Subscription[]): Findin
       "Afterwards, empty their tables and create each subscription again.",
     ),
   );
-}
-
-function described({ name, database }: Subscription): string {
-  return `${name} of database ${JSON.stringify(database)}`;
 }

@@ -1,12 +1,11 @@
-import { copyFile, mkdir, readdir, readFile, writeFile } from "node:fs/promises";
+import { copyFile, mkdir, readFile, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { Refusal } from "../../../shared/errors.ts";
-import { lastLines, ProgramFailed } from "../../../shared/process/run-program.ts";
-import { unlessMissing } from "../../../shared/storage/files.ts";
+import { lastLines } from "../../../shared/process/run-program.ts";
 import { PRIVATE_PORT, seclusion, stopStrayServer, withSocketDir } from "../engines/postgres/private-server.ts";
 import { type Endpoint, type Login, UNRESTRICTED } from "../engines/postgres/session.ts";
-import { remove } from "../files/durable-files.ts";
-import { type DataFolder, runTool, type Site, type TransferMethod, type UpgradeInput } from "./site.ts";
+import { namesIn, remove } from "../files/durable-files.ts";
+import { type DataFolder, ownFailure, runTool, type Site, type TransferMethod, type UpgradeInput } from "./site.ts";
 
 /** Each method's options, and the first version of pg_upgrade that has it. */
 export const TRANSFER_METHODS: Record<TransferMethod, { options: string[]; since: number }> = {
@@ -43,22 +42,13 @@ export async function checkUpgrade(site: Site, input: UpgradeInput, old: Endpoin
   await writeFile(join(standIn, "postmaster.pid"), [process.pid, standIn, 0, old.port, old.host, ""].join("\n"));
   const newPort = old.port === PRIVATE_PORT ? PRIVATE_PORT + 1 : PRIVATE_PORT;
   const args = ["--check", `--old-port=${old.port}`, `--new-port=${newPort}`];
-  await pgUpgrade({ ...site.old, path: standIn }, site.staged, input, {
-    args,
-    login: old,
-    signal,
-    starts: [site.staged],
-  });
+  const folders = { ...site, old: { ...site.old, path: standIn } };
+  await pgUpgrade(folders, input, { args, login: old, signal, starts: [site.staged] });
 }
 
 /** Fills the staged folder from the old one, which must be stopped. */
 export function runUpgrade(site: Site, input: UpgradeInput, login: Login, signal: AbortSignal): Promise<void> {
-  return pgUpgrade(site.old, site.staged, input, {
-    args: [`--jobs=${input.jobs}`],
-    login,
-    signal,
-    starts: [site.old, site.staged],
-  });
+  return pgUpgrade(site, input, { args: [`--jobs=${input.jobs}`], login, signal, starts: [site.old, site.staged] });
 }
 
 interface Invocation {
@@ -70,8 +60,7 @@ interface Invocation {
 }
 
 async function pgUpgrade(
-  old: DataFolder,
-  staged: DataFolder,
+  { old, staged }: Site,
   { method }: UpgradeInput,
   { args, login, signal, starts }: Invocation,
 ): Promise<void> {
@@ -92,9 +81,9 @@ async function pgUpgrade(
       await runTool(staged, "pg_upgrade", all, { cwd, signal, env });
     } catch (error) {
       for (const folder of starts) await stopStrayServer(folder);
-      if (!(error instanceof ProgramFailed) || error.status === null) throw error;
+      const { output } = ownFailure(error);
       const reports = [...(await reportsIn(cwd)), ...(await reportsIn(join(staged.path, OUTPUT_FOLDER)))];
-      const message = `pg_upgrade stopped: ${[causeIn(error.output), ...reports].join(" ")}`;
+      const message = `pg_upgrade stopped: ${[causeIn(output), ...reports].join(" ")}`;
       // A server or a client that was killed under it is no verdict on the database.
       if (/server closed the connection|terminating connection|by signal|Connection refused/.test(message)) {
         throw new Error(message);
@@ -113,7 +102,7 @@ function causeIn(output: string): string {
 /** The lists of offending objects, and the errors in the logs. */
 async function reportsIn(dir: string): Promise<string[]> {
   const reports: string[] = [];
-  for (const file of (await unlessMissing(readdir(dir, { recursive: true }))) ?? []) {
+  for (const file of await namesIn(dir, { recursive: true })) {
     if (!/\.(txt|log)$/.test(file) || file.endsWith("internal.log")) continue;
     const lines = (await readFile(join(dir, file), "utf8")).split("\n");
     const telling = file.endsWith(".txt") ? lines : lines.filter((line) => /\b(ERROR|FATAL|PANIC|error):/.test(line));

@@ -4,7 +4,7 @@ import { loginOf } from "../engines/postgres/session.ts";
 import { exists, move } from "../files/durable-files.ts";
 import type { AgentContext } from "../protocol/protocol.ts";
 import { settleOldFolder } from "./old-server.ts";
-import { type Site, siteOf, type UpgradeInput } from "./site.ts";
+import { siteOf, type UpgradeInput } from "./site.ts";
 import { bringHome, restoreSnapshot } from "./snapshot/restore-snapshot.ts";
 import type { SnapshotPlace } from "./snapshot/snapshot.ts";
 import { externalFoldersOf } from "./volume/external-folders.ts";
@@ -38,8 +38,14 @@ export async function rollBack(
       await settleOldFolder(input, context);
       return "files";
     }
-    if (!seal && (await exists(site.new.path))) throw unknownFolder(site);
-    if (!input.snapshot) throw cannotRollBack(site);
+    if (!seal && (await exists(site.new.path))) {
+      const doubt = `nothing tells whether ${site.new.path} holds newer commits than the snapshot`;
+      throw new Refusal("NoWayBack", `${site.work()} was lost, so ${doubt}.`);
+    }
+    if (!input.snapshot) {
+      const why = `A PostgreSQL ${site.new.version} server changed the files of ${site.old.path}`;
+      throw new Refusal("NoWayBack", `${why}, and there is no snapshot.`);
+    }
     const restoring = { ...site.old, path: site.work("restoring") };
     const login = await loginOf(input, context);
     await restoreSnapshot(site, { snapshot: input.snapshot, target: restoring, becomes: site.old, login }, context);
@@ -51,18 +57,4 @@ export async function rollBack(
   if (await exists(site.old.path)) await move(site.old.path, spoiled);
   await move(restored, site.old.path);
   return "snapshot";
-}
-
-function unknownFolder(site: Site): Refusal {
-  return new Refusal(
-    "NoWayBack",
-    `${site.work()} was lost, so nothing tells whether ${site.new.path} holds newer commits than the snapshot.`,
-  );
-}
-
-function cannotRollBack(site: Site): Refusal {
-  return new Refusal(
-    "NoWayBack",
-    `A PostgreSQL ${site.new.version} server changed the files of ${site.old.path}, and there is no snapshot.`,
-  );
 }

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import type { SecretRef } from "../../../shared/kube/secret-ref.ts";
-import { runProgram } from "../../../shared/process/run-program.ts";
+import { ProgramFailed, runProgram } from "../../../shared/process/run-program.ts";
 import type { AgentContext } from "../protocol/protocol.ts";
 
 export type TransferMethod = "Link" | "Copy" | "Clone" | "CopyFileRange";
@@ -80,4 +80,10 @@ export function runTool(
   options: Parameters<typeof runProgram>[2] = {},
 ): Promise<string> {
   return runProgram(join(folder.bin, tool), args, { ...options, env: { ...UNTRANSLATED, ...options.env } });
+}
+
+/** For `catch`: returns the failure of a program that ended with a status of its own, and throws anything else. */
+export function ownFailure(error: unknown): ProgramFailed {
+  if (error instanceof ProgramFailed && error.status !== null) return error;
+  throw error;
 }

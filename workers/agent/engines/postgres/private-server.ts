@@ -1,12 +1,12 @@
-import { mkdtemp, readFile, writeFile } from "node:fs/promises";
+import { mkdtemp, writeFile } from "node:fs/promises";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal } from "../../../../shared/errors.ts";
-import { lastLines, ProgramFailed, startProgram } from "../../../../shared/process/run-program.ts";
-import { unlessMissing } from "../../../../shared/storage/files.ts";
+import { lastLines, startProgram } from "../../../../shared/process/run-program.ts";
+import { readIfPresent } from "../../../../shared/storage/files.ts";
 import { exists, remove } from "../../files/durable-files.ts";
-import { type DataFolder, type Server, UNTRANSLATED } from "../../upgrade/site.ts";
+import { type DataFolder, ownFailure, type Server, UNTRANSLATED } from "../../upgrade/site.ts";
 import type { Endpoint, Login } from "./session.ts";
 
 /** Not under the volume or TMPDIR: a socket's whole path must fit in about 100 bytes. */
@@ -106,11 +106,10 @@ async function untilReady(folder: DataFolder, dir: string, ended: Promise<void>,
     if (lock?.socketDir === dir && lock.status === "ready") return;
     await sleep(POLL_MS, undefined, { signal });
   }
-  if (!(ending instanceof ProgramFailed) || ending.status === null) throw ending;
   throw new Refusal(
     "ServerWillNotStart",
     `PostgreSQL ${folder.version} does not start with this database's files and configuration: ` +
-      `${lastLines(ending.output, 6)}. Mend what it names.`,
+      `${lastLines(ownFailure(ending).output, 6)}. Mend what it names.`,
   );
 }
 
@@ -152,7 +151,7 @@ interface LockFile {
 }
 
 async function readLockFile(folder: DataFolder): Promise<LockFile | undefined> {
-  const text = await unlessMissing(readFile(join(folder.path, "postmaster.pid"), "utf8"));
+  const text = await readIfPresent(join(folder.path, "postmaster.pid"));
   if (text === undefined) return undefined;
   const [pid, , , port = "", socketDir = "", , , status = ""] = text.split("\n");
   return { pid: Number(pid), port, socketDir, status: status.trim() };

@@ -84,6 +84,10 @@ export function namesOf(rows: readonly { name: string }[]): string[] {
   return rows.map(({ name }) => name);
 }
 
+export function described({ name, database }: { name: string; database: string }): string {
+  return `${name} of database ${JSON.stringify(database)}`;
+}
+
 export async function databaseNames(endpoint: Endpoint): Promise<string[]> {
   const sql = "SELECT datname FROM pg_database WHERE datallowconn AND datname <> 'template0' AND datconnlimit <> -2";
   return (await queryServer<{ datname: string }>(endpoint, sql)).map((row) => row.datname).sort();

@@ -14,20 +14,18 @@ export function showSource({ host, port }: Source): string {
 
 /** Signs in as the channel would. A Galera member cut off from its cluster answers, but gets no new transactions. */
 export async function probe(channel: Channel, source: Source, passwords: string[]): Promise<Offer> {
+  let open: Session | undefined;
   try {
     const { session, ...login } = await signIn(channel, source, passwords);
-    try {
-      const status = await session.globals("STATUS", GALERA, TIMEOUT_MS);
-      const history = status.wsrep_cluster_state_uuid || undefined;
-      if (history && !galeraStatus(status, "").ready) throw new Error("it is not synced with its cluster");
-      const variables = await session.globals("VARIABLES", ["wsrep_gtid_domain_id", "gtid_binlog_pos"], TIMEOUT_MS);
-      session.close();
-      return { source, ...login, history, domain: variables.wsrep_gtid_domain_id, position: variables.gtid_binlog_pos };
-    } catch (error) {
-      session.destroy();
-      throw error;
-    }
+    open = session;
+    const status = await session.globals("STATUS", GALERA, TIMEOUT_MS);
+    const history = status.wsrep_cluster_state_uuid || undefined;
+    if (history && !galeraStatus(status, "").ready) throw new Error("it is not synced with its cluster");
+    const variables = await session.globals("VARIABLES", ["wsrep_gtid_domain_id", "gtid_binlog_pos"], TIMEOUT_MS);
+    session.close();
+    return { source, ...login, history, domain: variables.wsrep_gtid_domain_id, position: variables.gtid_binlog_pos };
   } catch (error) {
+    open?.destroy();
     const denied = codeOf(error) === "ER_ACCESS_DENIED_ERROR";
     const mend = `it refused the password. Key ${REPLICATION_USER} must be the same in both clusters' users Secrets`;
     throw new Error(`${showSource(source)}: ${denied ? mend : messageOf(error)}`);

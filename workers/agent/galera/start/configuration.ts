@@ -31,14 +31,9 @@ export async function readConfiguration(
 }
 
 function imageSettings(text: string): string[] {
+  const left = [...REPLACED, DURABILITY];
   const lines = text.split(/\r\n?|\n/);
   return [...optionLines(text)]
-    .filter(
-      ({ forServer, option }) => forServer && option && ![...REPLACED, DURABILITY].includes(bareName(option.name)),
-    )
+    .filter(({ forServer, option }) => forServer && option && !left.includes(option.name.replace(OPTION_MODIFIERS, "")))
     .map(({ number }) => lines[number - 1] ?? "");
-}
-
-function bareName(name: string): string {
-  return name.replace(OPTION_MODIFIERS, "");
 }

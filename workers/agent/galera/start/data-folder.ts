@@ -1,9 +1,10 @@
 import { existsSync } from "node:fs";
-import { open, readdir, rename, rm, rmdir } from "node:fs/promises";
+import { readdir, rename, rm, rmdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { deleteFiles } from "../../../../shared/repository/deletion/delete.ts";
 import type { DeletionProof } from "../../../../shared/repository/deletion/proof.ts";
 import { readIfPresent, syncPath } from "../../../../shared/storage/files.ts";
+import { move } from "../../files/durable-files.ts";
 import type { Position } from "../../protocol/member-report.ts";
 
 /**
@@ -96,13 +97,6 @@ export async function markComplete(dataDir: string): Promise<void> {
 
 async function writeDurably(folder: string, name: string, text: string): Promise<void> {
   const draft = join(folder, `${name}.new`);
-  const file = await open(draft, "w");
-  try {
-    await file.writeFile(text);
-    await file.sync();
-  } finally {
-    await file.close();
-  }
-  await rename(draft, join(folder, name));
-  await syncPath(folder);
+  await writeFile(draft, text, { flush: true });
+  await move(draft, join(folder, name));
 }

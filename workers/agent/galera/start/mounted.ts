@@ -1,6 +1,6 @@
 import { readdir, readFile, readlink } from "node:fs/promises";
 import { join } from "node:path";
-import { codeOf } from "../../../../shared/errors.ts";
+import { unlessMissing } from "../../../../shared/storage/files.ts";
 
 export type Files = Readonly<Record<string, string | undefined>>;
 
@@ -10,10 +10,10 @@ export type Files = Readonly<Record<string, string | undefined>>;
  */
 export function mounted(dir: string): () => Promise<Files> {
   let last: { version?: string; files: Files } = { files: {} };
-  const currentVersion = (): Promise<string | undefined> => readlink(join(dir, "..data")).catch(ignoreMissing);
+  const currentVersion = (): Promise<string | undefined> => unlessMissing(readlink(join(dir, "..data")));
   return async () => {
     for (let version = await currentVersion(); version && version !== last.version; ) {
-      const files = await readFolder(join(dir, version)).catch(ignoreMissing);
+      const files = await unlessMissing(readFolder(join(dir, version)));
       const after = await currentVersion();
       // An older folder may have been half deleted.
       if (after === version) last = { version, files: files ?? {} };
@@ -26,8 +26,4 @@ export function mounted(dir: string): () => Promise<Files> {
 async function readFolder(folder: string): Promise<Files> {
   const entries = (await readdir(folder)).map(async (name) => [name, await readFile(join(folder, name), "utf8")]);
   return Object.fromEntries(await Promise.all(entries));
-}
-
-function ignoreMissing(error: unknown): undefined {
-  if (codeOf(error) !== "ENOENT") throw error;
 }

@@ -2,7 +2,14 @@ import pg from "pg";
 import { messageOf } from "../../../../shared/errors.ts";
 import { firstFew } from "../../../../shared/format.ts";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
-import { type Endpoint, inEachDatabase, type Query, queryServer, withSession } from "../../engines/postgres/session.ts";
+import {
+  described,
+  type Endpoint,
+  inEachDatabase,
+  type Query,
+  queryServer,
+  withSession,
+} from "../../engines/postgres/session.ts";
 import { about, blocker, risk } from "../../protocol/findings.ts";
 
 /** A collation that orders an index, and how one version of its library sorts. */
@@ -111,10 +118,6 @@ export function changeOf(collation: Collation, now: Sorting): string[] {
   if (!renumbered && order === now.order) return [];
   const how = renumbered ? `goes from version ${version} to ${now.version}` : "sorts in another order";
   return [`${described(collation)} ${how} (${firstFew(collation.indexes)})`];
-}
-
-function described({ name, database }: Collation): string {
-  return `${name} of database ${JSON.stringify(database)}`;
 }
 
 async function inScratchDatabase(

@@ -1,7 +1,7 @@
 import pg from "pg";
 import { messageOf } from "../../../../shared/errors.ts";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
-import { type Endpoint, inEachDatabase, namesOf, queryServer } from "../../engines/postgres/session.ts";
+import { described, type Endpoint, inEachDatabase, namesOf, queryServer } from "../../engines/postgres/session.ts";
 import { about, blocker } from "../../protocol/findings.ts";
 
 const INSTALLED = "SELECT extname AS name, current_database() AS database FROM pg_extension ORDER BY 1";
@@ -45,8 +45,4 @@ export async function checkExtensions(old: Endpoint, fresh: Endpoint, version: n
       ),
     ),
   ];
-}
-
-function described({ name, database }: Use): string {
-  return `${name} of database ${JSON.stringify(database)}`;
 }

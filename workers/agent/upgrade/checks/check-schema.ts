@@ -1,7 +1,7 @@
 import { join } from "node:path";
-import { lastLines, ProgramFailed, startProgram } from "../../../../shared/process/run-program.ts";
+import { lastLines, startProgram } from "../../../../shared/process/run-program.ts";
 import { clientEnv, databaseNames, type Endpoint } from "../../engines/postgres/session.ts";
-import { runTool, type Site, UNTRANSLATED } from "../site.ts";
+import { ownFailure, runTool, type Site, UNTRANSLATED } from "../site.ts";
 
 // Created here, a tablespace would write into the location of the real one.
 const DUMP_OPTIONS = [
@@ -37,9 +37,8 @@ export async function loadSchema(
       stdio: ["ignore", "ignore", "pipe"],
     });
     const failed = await program.ended.catch((error) => {
-      if (!(error instanceof ProgramFailed) || error.status === null) throw error;
       // A server that was killed under it is no verdict on the schema.
-      if (/server closed the connection|terminating connection/.test(error.output)) throw error;
+      if (/server closed the connection|terminating connection/.test(ownFailure(error).output)) throw error;
       return error;
     });
     const errors = errorsIn(program.errors());

@@ -2,8 +2,7 @@ import { constants, copyFile, link, mkdir, readdir, realpath, writeFile } from "
 import { dirname, join } from "node:path";
 import { codeOf, Refusal } from "../../../../shared/errors.ts";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
-import { unlessMissing } from "../../../../shared/storage/files.ts";
-import { exists, remove } from "../../files/durable-files.ts";
+import { exists, namesIn, remove } from "../../files/durable-files.ts";
 import { about, blocker } from "../../protocol/findings.ts";
 import { TRANSFER_METHODS } from "../pg-upgrade.ts";
 import type { DataFolder, Site, UpgradeInput } from "../site.ts";
@@ -27,7 +26,7 @@ export async function requireDatabase({ old }: Site): Promise<void> {
 
 /** What the volumes alone show to be hopeless. */
 export async function checkFolders(site: Site): Promise<Finding[]> {
-  const taken = (await unlessMissing(readdir(site.new.path)))?.length ? [site.new.path] : [];
+  const taken = (await namesIn(site.new.path)).length ? [site.new.path] : [];
   return [...checkUnused([...taken, ...(await occupiedPaths(site))]), ...(await checkExternalFolders(site))];
 }
 

@@ -19,11 +19,10 @@ export async function checkStart(staged: DataFolder, options: PrivateServerOptio
   const findings: Finding[] = [];
   const own = { ...options, settings: { ...options.settings, hba_file: await settingOf(staged, "hba_file") } };
   const preloadsInSessions = (await settingOf(staged, "session_preload_libraries")) !== "";
-  for (let done = false; !done; ) {
+  for (;;) {
     try {
       await withPrivateServer(staged, own, async () => {});
       if (preloadsInSessions) await withPrivateServer(staged, options, (fresh) => queryServer(fresh, "SELECT"));
-      done = true;
     } catch (error) {
       const library = /could not (?:access file|load library) "(.+?)"/.exec(messageOf(error))?.[1];
       if (library && (await stopPreloading(staged, library))) {
@@ -33,8 +32,8 @@ export async function checkStart(staged: DataFolder, options: PrivateServerOptio
       if (!(error instanceof Refusal)) throw error;
       findings.push(blocker("Settings", error.message.replace(/ Mend what it names\.$/, ""), "Mend what it names."));
       await blankConfiguration(staged);
-      done = true;
     }
+    break;
   }
   const lacking = about(libraries, (names) =>
     blocker(

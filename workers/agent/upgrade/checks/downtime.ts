@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { open, readdir, stat } from "node:fs/promises";
+import { readdir, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { unlessMissing } from "../../../../shared/storage/files.ts";
 import { unloggedFiles } from "../../engines/postgres/unlogged-files.ts";
@@ -52,13 +52,7 @@ export async function measureTransfer(
 
 async function writeSpeed(path: string): Promise<number> {
   const bytes = randomBytes(PROBE_BYTES);
-  const file = await open(path, "w");
-  try {
-    const start = performance.now();
-    await file.writeFile(bytes);
-    await file.sync();
-    return PROBE_BYTES / ((performance.now() - start) / 1000);
-  } finally {
-    await file.close();
-  }
+  const start = performance.now();
+  await writeFile(path, bytes, { flush: true });
+  return PROBE_BYTES / ((performance.now() - start) / 1000);
 }

@@ -1,5 +1,5 @@
-import { readFile, stat, writeFile } from "node:fs/promises";
-import { unlessMissing } from "../../../../shared/storage/files.ts";
+import { stat, writeFile } from "node:fs/promises";
+import { readIfPresent } from "../../../../shared/storage/files.ts";
 import { exists } from "../../files/durable-files.ts";
 
 const NSS_WRAPPERS = [
@@ -21,7 +21,7 @@ export async function becomeOwnerOf(folder: string): Promise<void> {
   process.chdir("/tmp");
 
   const [uid, gid] = [process.getuid?.(), process.getgid?.()];
-  const users = (await unlessMissing(readFile("/etc/passwd", "utf8"))) ?? "";
+  const users = (await readIfPresent("/etc/passwd")) ?? "";
   if (users.split("\n").some((line) => line.split(":")[2] === String(uid))) return;
   for (const library of NSS_WRAPPERS) {
     if (!(await exists(library))) continue;

@@ -1,8 +1,8 @@
-import { chmod, mkdir, readdir, readFile, readlink, rmdir, stat, symlink, writeFile } from "node:fs/promises";
+import { chmod, mkdir, readdir, readlink, rmdir, stat, symlink, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { Refusal } from "../../../../shared/errors.ts";
-import { unlessMissing } from "../../../../shared/storage/files.ts";
-import { exists, move, remove } from "../../files/durable-files.ts";
+import { readIfPresent } from "../../../../shared/storage/files.ts";
+import { exists, move, namesIn, remove } from "../../files/durable-files.ts";
 import { homeOf, type Layout, offlinePath } from "./layout.ts";
 
 /*
@@ -20,16 +20,12 @@ const NOT_LINKED = /^(base|global|pg_[a-z_]+|PG_VERSION|postmaster\..*|.*\.signa
 
 /** The major version of the data in a folder, if it holds any. */
 export async function versionIn(folder: string): Promise<number | undefined> {
-  return Number(await unlessMissing(readFile(join(folder, VERSION_FILE), "utf8"))) || undefined;
-}
-
-async function isGuarded(home: string): Promise<boolean> {
-  return (await unlessMissing(readFile(join(home, VERSION_FILE), "utf8"))) === GUARD;
+  return Number(await readIfPresent(join(folder, VERSION_FILE))) || undefined;
 }
 
 /** Finishes the move that a killed task left half done. */
 export async function finishMoves(layout: Layout): Promise<void> {
-  for (const name of (await unlessMissing(readdir(layout.offlineDir))) ?? []) {
+  for (const name of await namesIn(layout.offlineDir)) {
     const [, version, way] = UNDER_WAY.exec(name) ?? [];
     if (way) await (way === "closing" ? finishClosing : finishOpening)(layout, Number(version));
   }
@@ -78,7 +74,7 @@ async function finishClosing(layout: Layout, version: number): Promise<void> {
 
 /** A lock file from before the stop is that of a server which was killed. */
 async function startedSince(home: string, stoppedAt = Number.POSITIVE_INFINITY): Promise<boolean> {
-  const lock = await unlessMissing(readFile(join(home, "postmaster.pid"), "utf8"));
+  const lock = await readIfPresent(join(home, "postmaster.pid"));
   return lock !== undefined && Number(lock.split("\n")[2]) * 1000 > stoppedAt;
 }
 
@@ -107,7 +103,8 @@ async function finishOpening(layout: Layout, version: number): Promise<void> {
 /** Removes the guarded home of a version that has no data any more. Only for layouts with one home a version. */
 export async function removeGuard(layout: Layout, version: number): Promise<void> {
   const home = homeOf(layout, version);
-  if ((await isGuarded(home)) && !(await exists(offlinePath(layout, version)))) await remove(home);
+  const isGuarded = (await readIfPresent(join(home, VERSION_FILE))) === GUARD;
+  if (isGuarded && !(await exists(offlinePath(layout, version)))) await remove(home);
 }
 
 async function putGuard(layout: Layout, home: string): Promise<void> {
@@ -129,6 +126,5 @@ async function removeLinks(layout: Layout, home: string): Promise<void> {
 }
 
 async function entriesOf({ offlineDir }: Layout, home: string): Promise<string[]> {
-  const names = (await unlessMissing(readdir(home))) ?? [];
-  return names.filter((name) => name !== "lost+found" && name !== basename(offlineDir));
+  return (await namesIn(home)).filter((name) => name !== "lost+found" && name !== basename(offlineDir));
 }

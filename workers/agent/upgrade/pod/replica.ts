@@ -1,11 +1,11 @@
-import { appendFile, mkdir, readdir, readFile, writeFile } from "node:fs/promises";
+import { appendFile, mkdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Refusal } from "../../../../shared/errors.ts";
 import { deleteFiles } from "../../../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../../../shared/repository/deletion/proof.ts";
 import { unlessMissing } from "../../../../shared/storage/files.ts";
 import { type Endpoint, loginOf, queryServer, replicationEnv } from "../../engines/postgres/session.ts";
-import { exists, move, remove } from "../../files/durable-files.ts";
+import { exists, move, namesIn, remove } from "../../files/durable-files.ts";
 import { refuseBlockers } from "../../protocol/findings.ts";
 import type { AgentContext } from "../../protocol/protocol.ts";
 import { carryConfiguration, configurationFiles } from "../carry-configuration.ts";
@@ -91,7 +91,7 @@ async function copyPrimary(site: Site, primary: Endpoint, proof: DeletionProof, 
 
   const args = [`--pgdata=${staged.path}`, "--wal-method=stream", "--checkpoint=fast", "--no-password"];
   const wal = await walOf(old);
-  if (wal) args.push(`--waldir=${(await unlessMissing(readdir(wal)))?.length ? join(wal, "pg_wal") : wal}`);
+  if (wal) args.push(`--waldir=${(await namesIn(wal)).length ? join(wal, "pg_wal") : wal}`);
   const slot = await slotOf(old);
   if (slot) {
     const create = `SELECT pg_create_physical_replication_slot($1, true)
@@ -123,7 +123,7 @@ async function slotOf({ path }: DataFolder): Promise<string | undefined> {
 }
 
 async function removeEntries(folder: string, prefix: string, proof: DeletionProof): Promise<void> {
-  for (const name of (await unlessMissing(readdir(folder))) ?? []) {
+  for (const name of await namesIn(folder)) {
     if (name.startsWith(prefix) && name !== "lost+found") await deleteFiles(join(folder, name), proof);
   }
 }

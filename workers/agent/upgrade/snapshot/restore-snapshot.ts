@@ -1,4 +1,4 @@
-import { chmod, copyFile, mkdir, readdir, rename, stat, symlink } from "node:fs/promises";
+import { chmod, copyFile, mkdir, rename, stat, symlink } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { codeOf, messageOf, Refusal } from "../../../../shared/errors.ts";
 import { formatBytes } from "../../../../shared/format.ts";
@@ -6,12 +6,11 @@ import { readManifest } from "../../../../shared/repository/manifest.ts";
 import type { Manifest } from "../../../../shared/repository/manifest-schema.ts";
 import { readParts } from "../../../../shared/repository/parts.ts";
 import { snapshotFolders, tablespaceFolder, tablespacesIn } from "../../../../shared/repository/snapshot-layout.ts";
-import { unlessMissing } from "../../../../shared/storage/files.ts";
 import { readControlFile } from "../../engines/postgres/control-file.ts";
 import { requireStopped, withPrivateServer } from "../../engines/postgres/private-server.ts";
 import type { Login } from "../../engines/postgres/session.ts";
 import { parseLsn } from "../../engines/postgres/wal.ts";
-import { exists, move, remove } from "../../files/durable-files.ts";
+import { exists, move, namesIn, remove } from "../../files/durable-files.ts";
 import { unpackInto } from "../../files/tar.ts";
 import type { AgentContext } from "../../protocol/protocol.ts";
 import { withTaskStore } from "../../task-store.ts";
@@ -140,7 +139,7 @@ async function moveWalOut(folder: DataFolder, wal: string): Promise<void> {
 }
 
 async function moveFilesOver(source: string, target: string): Promise<void> {
-  for (const file of (await unlessMissing(readdir(source, { recursive: true }))) ?? []) {
+  for (const file of await namesIn(source, { recursive: true })) {
     const [from, to] = [join(source, file), join(target, file)];
     if ((await stat(from)).isDirectory()) continue;
     await mkdir(dirname(to), { recursive: true, mode: 0o700 });

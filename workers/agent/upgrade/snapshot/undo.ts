@@ -1,14 +1,12 @@
-import { readdir } from "node:fs/promises";
 import { dirname } from "node:path";
 import { Refusal } from "../../../../shared/errors.ts";
 import { readManifest } from "../../../../shared/repository/manifest.ts";
 import { snapshotFolders, tablespaceFolder, tablespacesIn } from "../../../../shared/repository/snapshot-layout.ts";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
-import { unlessMissing } from "../../../../shared/storage/files.ts";
 import { requireStopped, withPrivateServer } from "../../engines/postgres/private-server.ts";
 import { loginOf } from "../../engines/postgres/session.ts";
 import { dropSlot } from "../../engines/postgres/wal-slot.ts";
-import { exists, move, readRecord, remove, writeRecord } from "../../files/durable-files.ts";
+import { exists, move, namesIn, readRecord, remove, writeRecord } from "../../files/durable-files.ts";
 import { refuseBlockers } from "../../protocol/findings.ts";
 import type { AgentContext } from "../../protocol/protocol.ts";
 import { withTaskStore } from "../../task-store.ts";
@@ -76,7 +74,7 @@ export async function swapInSnapshot(input: UpgradeInput, context: AgentContext)
 
 /** What an upgrade by links left of the earlier folder can never start again. Anything else may hold data. */
 async function requireRoomForName(site: Site): Promise<void> {
-  if (!(await unlessMissing(readdir(site.new.path)))?.length || (await isDisabled(site.new))) return;
+  if (!(await namesIn(site.new.path)).length || (await isDisabled(site.new))) return;
   refuseBlockers(checkUnused([site.new.path]));
 }
 

@@ -1,6 +1,7 @@
-import { access, constants, lstat, readdir, readlink, stat } from "node:fs/promises";
+import { access, constants, lstat, readlink, stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { unlessMissing } from "../../../../shared/storage/files.ts";
+import { namesIn } from "../../files/durable-files.ts";
 import type { DataFolder, Site } from "../site.ts";
 
 /* What a data folder keeps outside itself, behind links: its tablespaces and its WAL. */
@@ -23,7 +24,7 @@ export interface RelationRoot {
 
 export async function tablespacesOf(folder: DataFolder): Promise<Tablespace[]> {
   const found: Tablespace[] = [];
-  for (const oid of ((await unlessMissing(readdir(join(folder.path, "pg_tblspc")))) ?? []).sort()) {
+  for (const oid of (await namesIn(join(folder.path, "pg_tblspc"))).sort()) {
     const location = await targetOf(join(folder.path, "pg_tblspc", oid));
     if (location) found.push({ oid, location, versionFolder: (await versionFoldersIn(location, folder.version))[0] });
   }
@@ -31,7 +32,7 @@ export async function tablespacesOf(folder: DataFolder): Promise<Tablespace[]> {
 }
 
 export async function versionFoldersIn(location: string, version: number): Promise<string[]> {
-  return ((await unlessMissing(readdir(location))) ?? []).filter((name) => name.startsWith(`PG_${version}_`));
+  return (await namesIn(location)).filter((name) => name.startsWith(`PG_${version}_`));
 }
 
 /** Where `pg_wal` leads, if it is a link out of the folder. */

@@ -1,8 +1,7 @@
-import { mkdir, readdir, rmdir } from "node:fs/promises";
+import { mkdir, rmdir } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { codeOf } from "../../../../shared/errors.ts";
-import { unlessMissing } from "../../../../shared/storage/files.ts";
-import { readRecord, remove, writeRecord } from "../../files/durable-files.ts";
+import { namesIn, readRecord, remove, writeRecord } from "../../files/durable-files.ts";
 import type { Site } from "../site.ts";
 import {
   externalFoldersOf,
@@ -62,7 +61,7 @@ export async function clearScratch(site: Site): Promise<void> {
 }
 
 async function removeWal(folder: string): Promise<void> {
-  for (const name of (await unlessMissing(readdir(folder))) ?? []) {
+  for (const name of await namesIn(folder)) {
     if (WAL_ENTRY.test(name)) await remove(join(folder, name));
   }
   await rmdir(folder).catch((error) => {
@@ -80,5 +79,5 @@ async function occupants(site: Site, { locations, wal }: Places): Promise<string
   for (const location of locations) {
     found.push(...(await versionFoldersIn(location, site.new.version)).map((name) => join(location, name)));
   }
-  return wal && (await unlessMissing(readdir(wal)))?.length ? [...found, wal] : found;
+  return wal && (await namesIn(wal)).length ? [...found, wal] : found;
 }

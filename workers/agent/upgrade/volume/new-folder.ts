@@ -1,6 +1,6 @@
 import { mkdir } from "node:fs/promises";
 import { Refusal } from "../../../../shared/errors.ts";
-import { lastLines, ProgramFailed } from "../../../../shared/process/run-program.ts";
+import { lastLines } from "../../../../shared/process/run-program.ts";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
 import { readControlFile } from "../../engines/postgres/control-file.ts";
 import { requireStopped } from "../../engines/postgres/private-server.ts";
@@ -8,7 +8,7 @@ import { type Endpoint, queryServer } from "../../engines/postgres/session.ts";
 import { remove } from "../../files/durable-files.ts";
 import { blocker } from "../../protocol/findings.ts";
 import { carryConfiguration } from "../carry-configuration.ts";
-import { runTool, type Site } from "../site.ts";
+import { ownFailure, runTool, type Site } from "../site.ts";
 
 /** What `initdb` fixed for good when the old folder was made. */
 export interface Birthmarks {
@@ -71,8 +71,7 @@ export async function makeNewFolder(
   try {
     await runTool(staged, "initdb", [...args, ...(wal ? [`--waldir=${wal}`] : [])], { signal });
   } catch (error) {
-    if (!(error instanceof ProgramFailed) || error.status === null) throw error;
-    const problem = `PostgreSQL ${staged.version} cannot make a folder that matches the old one: ${lastLines(error.output, 4)}.`;
+    const problem = `PostgreSQL ${staged.version} cannot make a folder that matches the old one: ${lastLines(ownFailure(error).output, 4)}.`;
     return [blocker("Programs", problem, "Use an image that has the database's locale, on a volume with free space.")];
   }
   return carryConfiguration(site);

@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
-import { ProgramFailed, startProgram } from "../../../../shared/process/run-program.ts";
+import { startProgram } from "../../../../shared/process/run-program.ts";
 import { type ControlFile, readControlFile } from "../../engines/postgres/control-file.ts";
 import { exists, readRecord, writeRecord } from "../../files/durable-files.ts";
-import { type DataFolder, type Site, UNTRANSLATED } from "../site.ts";
+import { type DataFolder, ownFailure, type Site, UNTRANSLATED } from "../site.ts";
 
 /** The new folder as it was handed over: compared, and never yet open to a client. */
 export interface Seal extends Pick<ControlFile, "systemId" | "nextXid" | "timeline" | "redo"> {
@@ -29,10 +29,7 @@ export async function sealOfNewFolder(site: Site): Promise<Seal | undefined> {
 
 /** Whether a stopped folder may hold a commit made since its seal. It errs towards yes. */
 export async function writtenSince(seal: Seal, folder: DataFolder): Promise<boolean> {
-  const control = await readControlFile(folder).catch((error) => {
-    if (!(error instanceof ProgramFailed) || error.status === null) throw error;
-    return undefined;
-  });
+  const control = await readControlFile(folder).catch((error) => void ownFailure(error));
   // A lost or damaged control file may be the very reason why the server does not start.
   if (control?.systemId !== seal.systemId) return commitInWal(folder, seal);
   if (control.nextXid !== seal.nextXid) return true;
