@@ -25,10 +25,10 @@ export async function playUpgrade(stage: Stage): Promise<void> {
   await stage.create(pgUpgradeKind, UPGRADE, spec, { [DRIVE]: "true" });
   await stage.follow(pgUpgradeKind, UPGRADE, upgradeProgress);
 
-  const found = await withHippo(
-    stage,
-    async (hippo) => `${await describeReadings(hippo)}, on PostgreSQL ${await majorVersion(hippo)}`,
-  );
+  const found = await withHippo(stage, async (hippo) => {
+    const [{ server_version }] = (await hippo.query("SHOW server_version")).rows;
+    return `${await describeReadings(hippo)}, on PostgreSQL ${Number.parseInt(server_version, 10)}`;
+  });
   compare(stage, found, `${rows}, on PostgreSQL 18`);
 }
 
@@ -44,11 +44,6 @@ async function withHippo<T>(stage: Stage, use: (hippo: Client) => Promise<T>): P
 async function describeReadings(hippo: Client): Promise<string> {
   const { rows } = await hippo.query("SELECT count(*), md5(string_agg(r::text, ',' ORDER BY id)) FROM readings r");
   return `${rows[0].count} rows, MD5 ${rows[0].md5.slice(0, 16)}`;
-}
-
-async function majorVersion(hippo: Client): Promise<number> {
-  const { rows } = await hippo.query("SHOW server_version");
-  return Number.parseInt(rows[0].server_version, 10);
 }
 
 function upgradeProgress({ status }: Upgrade): Progress {

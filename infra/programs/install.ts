@@ -1,10 +1,11 @@
 import { createHash, randomBytes } from "node:crypto";
-import { accessSync, constants, existsSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { mkdir, readdir, rm, symlink } from "node:fs/promises";
 import { homedir } from "node:os";
-import { basename, delimiter, dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { execa } from "execa";
 import { Refusal } from "../../shared/errors.ts";
+import { findOnPath } from "../../shared/storage/files.ts";
 import { withLock } from "../bootstrap/lock.mjs";
 
 /** conda-forge packages that share one prefix. */
@@ -86,8 +87,7 @@ async function createPrefix(installer: string, set: ProgramSet, prefix: string, 
 }
 
 function findInstaller(): string {
-  const folders = (process.env.PATH ?? "").split(delimiter).filter(Boolean);
-  const found = INSTALLERS.flatMap((name) => folders.map((folder) => join(folder, name))).find(isExecutable);
+  const found = INSTALLERS.map(findOnPath).find(Boolean);
   if (found) return found;
   throw new Refusal(
     "InstallerMissing",
@@ -95,13 +95,4 @@ function findInstaller(): string {
       "micromamba is one file and needs no root: " +
       "https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html",
   );
-}
-
-function isExecutable(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK);
-    return true;
-  } catch {
-    return false;
-  }
 }

@@ -1,12 +1,8 @@
-import { randomInt } from "node:crypto";
-import { connect, createServer } from "node:net";
+import { connect } from "node:net";
 import { Refusal } from "../../shared/errors.ts";
-import { readIfPresent } from "../../workers/platform/local/process-folder.ts";
+import { isFree, LOOPBACK, pickPort } from "../../workers/hosts/local/member-port.ts";
 
-export const LOOPBACK = "127.0.0.1";
-
-const LOWEST_PORT = 10_000;
-const ATTEMPTS = 1000;
+export { LOOPBACK };
 
 /** A free loopback port for each name: its former one if that is still free. */
 export async function choosePorts<Name extends string>(
@@ -17,29 +13,12 @@ export async function choosePorts<Name extends string>(
   for (const name of names) {
     const port = former[name];
     const kept = port !== undefined && (await isFree(port));
-    ports[name] = kept ? port : await freePort(Object.values<number | undefined>({ ...former, ...ports }));
+    const chosen = kept ? port : await pickPort(Object.values({ ...former, ...ports }));
+    const mend = "Check that the loopback interface is up.";
+    if (!chosen) throw new Refusal("NoFreePort", `No free port was found on ${LOOPBACK}. ${mend}`);
+    ports[name] = chosen;
   }
   return ports;
-}
-
-// Any outgoing connection may take a port in the ephemeral range while its server restarts.
-async function freePort(taken: readonly (number | undefined)[]): Promise<number> {
-  const range = readIfPresent("/proc/sys/net/ipv4/ip_local_port_range") || "32768 65535";
-  const [low = 0, high = 0] = range.trim().split(/\s+/).map(Number);
-  for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-    const port = randomInt(LOWEST_PORT, 65_536);
-    // On some machines the range covers every port.
-    const avoided = port >= low && port <= high && attempt < ATTEMPTS / 2;
-    if (!avoided && !taken.includes(port) && (await isFree(port))) return port;
-  }
-  throw new Refusal("NoFreePort", `No free port was found on ${LOOPBACK}. Check that the loopback interface is up.`);
-}
-
-function isFree(port: number): Promise<boolean> {
-  return new Promise((resolve) => {
-    const server = createServer().on("error", () => resolve(false));
-    server.listen(port, LOOPBACK, () => server.close(() => resolve(true)));
-  });
 }
 
 export function isListening(port: number): Promise<boolean> {

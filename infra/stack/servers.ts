@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { findCondition } from "../../shared/kube/conditions.ts";
 import { connectKube } from "../../shared/kube/connect.ts";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
 import { namespaceKind } from "../../shared/resources/core.ts";
@@ -38,15 +39,13 @@ export async function startServers(options: ServerOptions): Promise<Servers> {
   const start = (spec: ServerSpec, answers: () => Promise<unknown> = () => isListening(spec.port)): Promise<void> => {
     const server = keepRunning(home, spec, say);
     running.set(spec.name, server);
-    return server.ready(answers, failed.signal);
+    return server.ready(answers, AbortSignal.any([failed.signal, ...(signal ? [signal] : [])]));
   };
   const stop = async (): Promise<void> => {
     await Promise.all([...running].map(([name, server]) => server.stop(SERVER_GRACE_MS[name])));
   };
 
   const failed = new AbortController();
-  const abort = (): void => failed.abort(signal?.reason);
-  signal?.addEventListener("abort", abort);
   try {
     signal?.throwIfAborted();
     await Promise.all([
@@ -60,8 +59,6 @@ export async function startServers(options: ServerOptions): Promise<Servers> {
     failed.abort(error);
     await stop();
     throw error;
-  } finally {
-    signal?.removeEventListener("abort", abort);
   }
   return { access, stop };
 }
@@ -76,12 +73,10 @@ export async function applyCrds(
     [undefined, ...enabledKinds].flatMap(customResourceDefinitions).map(async (crd) => {
       const { name } = crd.metadata;
       await poll(`the API server to take ${name}`, () => kube.apply(crdKind, crd), { signal, timeoutMs: 60_000 });
-      await poll(`the API server to serve ${name}`, () => isEstablished(kube, name), { signal });
+      const isEstablished = async (): Promise<boolean> =>
+        findCondition((await kube.get(crdKind, { namespace: "", name }))?.status?.conditions, "Established")?.status ===
+        "True";
+      await poll(`the API server to serve ${name}`, isEstablished, { signal });
     }),
   );
-}
-
-async function isEstablished(kube: KubeClient, name: string): Promise<boolean> {
-  const crd = await kube.get(crdKind, { namespace: "", name });
-  return crd?.status?.conditions?.some(({ type, status }) => type === "Established" && status === "True") ?? false;
 }

@@ -1,4 +1,6 @@
+import { accessSync, constants } from "node:fs";
 import { open, readFile } from "node:fs/promises";
+import { delimiter, join } from "node:path";
 import { codeOf } from "../errors.ts";
 
 /** Only absence gives undefined: any other fault must not be mistaken for it. */
@@ -19,4 +21,19 @@ export function readIfPresent(file: string): Promise<string | undefined> {
 export async function syncPath(path: string): Promise<void> {
   const handle = await open(path, "r");
   await handle.sync().finally(() => handle.close());
+}
+
+/** The first executable file of that name in a folder of PATH. */
+export function findOnPath(program: string): string | undefined {
+  const folders = (process.env.PATH ?? "").split(delimiter).filter(Boolean);
+  return folders
+    .map((folder) => join(folder, program))
+    .find((path) => {
+      try {
+        accessSync(path, constants.X_OK);
+        return true;
+      } catch {
+        return false;
+      }
+    });
 }

@@ -70,7 +70,10 @@ export class RemoteStore implements ObjectStore {
         whole = bytes;
         return "";
       }
-      if (number > this.#backend.mostPieces) throw this.#tooLarge(key);
+      if (number > this.#backend.mostPieces) {
+        const limit = `one object holds at most ${formatBytes(this.#backend.mostPieces * PIECE_SIZE)}`;
+        throw new Refusal("ObjectTooLarge", `Cannot write ${this.url(key)}: ${limit}. Store it as parts.`);
+      }
       started ??= this.#request({ ...writing, signal, attempt: (stop) => this.#backend.startUpload(write, stop) });
       const upload = await started;
       return this.#request({ ...writing, signal, attempt: (stop) => upload.send(number, bytes, stop) });
@@ -230,13 +233,5 @@ export class RemoteStore implements ObjectStore {
       };
       return recover ? recover(fault, fail) : fail();
     }
-  }
-
-  #tooLarge(key: string): Refusal {
-    const most = formatBytes(this.#backend.mostPieces * PIECE_SIZE);
-    return new Refusal(
-      "ObjectTooLarge",
-      `Cannot write ${this.url(key)}: one object holds at most ${most}. Store it as parts.`,
-    );
   }
 }

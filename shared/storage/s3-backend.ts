@@ -138,14 +138,10 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials | undef
       await discardStrays(write, abortSignal);
       const content = withChecksum(Body);
       try {
-        await guarded(write, abortSignal, (condition) =>
-          client.send(
-            signedWith(write.sha256, new PutObjectCommand({ ...describe(write), ...condition, ...content })),
-            {
-              abortSignal,
-            },
-          ),
-        );
+        await guarded(write, abortSignal, (condition) => {
+          const command = new PutObjectCommand({ ...describe(write), ...condition, ...content });
+          return client.send(signedWith(write.sha256, command), { abortSignal });
+        });
       } catch (error) {
         const hungUp = Body.length > SOCKET_BUFFER && /^(ECONNRESET|EPIPE)$/.test(s3Fault(error).code ?? "");
         throw (hungUp && (await refusalToWrite(write, abortSignal))) || error;

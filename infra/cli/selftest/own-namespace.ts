@@ -59,13 +59,10 @@ async function furnishNamespace(kube: KubeClient, { original, id, spec }: Plan):
 
 export async function copyData(
   kube: KubeClient,
-  kind: Kind,
+  kind: Kind<KubeObject & { type?: unknown; data?: object }>,
   { name, from, to, as = name }: { name: string; from: string; to: string; as?: string },
 ): Promise<void> {
-  const found: (KubeObject & { type?: unknown; data?: object }) | undefined = await kube.get(kind, {
-    namespace: from,
-    name,
-  });
+  const found = await kube.get(kind, { namespace: from, name });
   if (found) await kube.create(kind, { metadata: { namespace: to, name: as }, type: found.type, data: found.data });
 }
 

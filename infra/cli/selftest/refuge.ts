@@ -1,5 +1,5 @@
 import { Refusal } from "../../../shared/errors.ts";
-import { isForbidden, type KubeClient, type KubeObject } from "../../../shared/kube/kube-client.ts";
+import type { KubeClient, KubeObject } from "../../../shared/kube/kube-client.ts";
 import { type Lease, leaseKind } from "../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
 import {
@@ -13,6 +13,7 @@ import { PERCONA_LEASE } from "../../../workers/hosts/pxc/beside/percona-lease.t
 import { membersName } from "../../../workers/hosts/pxc/objects/names.ts";
 import { isOurs } from "../../../workers/platform/kubernetes/write-object.ts";
 import { leaseHolder } from "../../../workers/runtime/lease-holder.ts";
+import { unlessForbidden } from "./volumes.ts";
 
 /** Percona's operator would take a new cluster in a namespace that it serves, so the copy goes into a new one. */
 export interface Refuge {
@@ -36,11 +37,9 @@ export async function findRefuge(kube: KubeClient, { metadata }: PxcCluster): Pr
 
 async function isServedByPercona(kube: KubeClient, namespace: string): Promise<boolean> {
   const fieldSelector = `metadata.name=${PERCONA_LEASE}`;
-  const leases = await kube
-    .list(leaseKind, { fieldSelector })
-    .catch((error: unknown) =>
-      isForbidden(error) ? kube.list(leaseKind, { namespace, fieldSelector }) : Promise.reject(error),
-    );
+  const leases =
+    (await unlessForbidden(kube.list(leaseKind, { fieldSelector }))) ??
+    (await kube.list(leaseKind, { namespace, fieldSelector }));
   let isServed = false;
   for (const lease of leases) {
     const home = lease.metadata.namespace;
@@ -60,9 +59,7 @@ async function isServedByPercona(kube: KubeClient, namespace: string): Promise<b
 /** The namespaces of the operator that holds this Lease: none for all, and undefined if its pod cannot be read. */
 async function watchedBy(kube: KubeClient, { metadata, spec }: Lease): Promise<string[] | undefined> {
   const id = { namespace: metadata.namespace, name: spec?.holderIdentity?.split("_")[0] ?? "" };
-  const pod = await kube
-    .get(podKind, id)
-    .catch((error: unknown) => (isForbidden(error) ? undefined : Promise.reject(error)));
+  const pod = await unlessForbidden(kube.get(podKind, id));
   const variable = pod && watchVariable(pod.spec as unknown as PodSpec);
   if (!variable) return undefined;
   return "valueFrom" in variable ? [metadata.namespace] : namespacesIn(variable);

@@ -3,7 +3,6 @@ import { listBackups } from "../../../shared/database/operations/backups.ts";
 import { listRestores } from "../../../shared/database/operations/restores.ts";
 import { messageOf } from "../../../shared/errors.ts";
 import type { Kind, KubeClient, KubeObject, ObjectName } from "../../../shared/kube/kube-client.ts";
-import { isForbidden } from "../../../shared/kube/kube-client.ts";
 import { DeletionProof } from "../../../shared/repository/deletion/proof.ts";
 import { claimKind, leaseKind, namespaceKind, secretKind } from "../../../shared/resources/core.ts";
 import { OPERATION_KINDS } from "../../../shared/resources/operations/operation-kinds.ts";
@@ -15,7 +14,7 @@ import { POLL_MS } from "../commands/run-operation.ts";
 import { type Finding, failed, ok } from "../doctor/check.ts";
 import { type Copy, passingFault } from "./copy.ts";
 import { erasersFor } from "./erase-stored.ts";
-import { volumeKind } from "./volumes.ts";
+import { unlessForbidden, volumeKind } from "./volumes.ts";
 
 /** What the cluster does not own, and so would outlive it. Certificates come first, or their Secrets would be made again. */
 const UNOWNED: Kind[] = [
@@ -82,9 +81,7 @@ async function releaseVolumes(kube: KubeClient, copy: ObjectName): Promise<Objec
   for (const claim of (await listOwn(kube, claimKind, copy)) as (KubeObject & { spec: { volumeName?: string } })[]) {
     const id = { namespace: "", name: claim.spec.volumeName ?? "" };
     // Someone with rights in one namespace sees no volume, and leaves them to their storage class.
-    const volume = await kube
-      .get(volumeKind, id)
-      .catch((error: unknown) => (isForbidden(error) ? undefined : Promise.reject(error)));
+    const volume = await unlessForbidden(kube.get(volumeKind, id));
     if (!volume) continue;
     volumes.push(id);
     const isMadeForIt = id.name.endsWith(claim.metadata.uid);
@@ -130,9 +127,8 @@ async function deleteRemains({ plan: { id, refuge }, services: { kube, hosts } }
     const left: KubeObject[] = [];
     for (const kind of UNOWNED) {
       const isOptional = kind === certificateKind || kind === issuerKind;
-      const objects = await listOwn(kube, kind, id).catch((error: unknown) =>
-        isOptional && isForbidden(error) ? [] : Promise.reject(error),
-      );
+      const listing = listOwn(kube, kind, id);
+      const objects = (await (isOptional ? unlessForbidden(listing) : listing)) ?? [];
       for (const { metadata } of objects) await kube.delete(kind, metadata);
       left.push(...objects);
     }

@@ -1,7 +1,6 @@
 import { createHash } from "node:crypto";
-import { accessSync, constants } from "node:fs";
-import { delimiter, join } from "node:path";
 import { Refusal } from "../../errors.ts";
+import { findOnPath } from "../../storage/files.ts";
 import { mapInOrder } from "../../storage/map-in-order.ts";
 import { ObjectMissing, type ObjectStore } from "../../storage/object-store.ts";
 import type { TransferOptions } from "../parts.ts";
@@ -34,7 +33,7 @@ export function refuseUnreadable(index: ChunkIndex, url: string): void {
     const mend = "Restore it with Percona's operator, and take a new backup with Refloat.";
     throw new Refusal("EncryptedData", `${url} is encrypted with xbcrypt, which Refloat does not read. ${mend}`);
   }
-  if (paths.some((path) => path.endsWith(".qp")) && !isOnPath("qpress")) {
+  if (paths.some((path) => path.endsWith(".qp")) && !findOnPath("qpress")) {
     const mend = "Use a database image that has it, or a backup that is compressed with lz4 or zstd.";
     throw new Refusal("ProgramMissing", `${url} is compressed with qpress, and that program is not on PATH. ${mend}`);
   }
@@ -138,15 +137,4 @@ async function* contentOf(chunks: AsyncGenerator<Chunk>, path: string): AsyncGen
   } catch (error) {
     throw error instanceof DamagedData ? chunkDamaged(`The backup's file ${path}`, error.problem) : error;
   }
-}
-
-function isOnPath(program: string): boolean {
-  return (process.env.PATH ?? "").split(delimiter).some((folder) => {
-    try {
-      accessSync(join(folder, program), constants.X_OK);
-      return true;
-    } catch {
-      return false;
-    }
-  });
 }

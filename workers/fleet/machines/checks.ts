@@ -1,5 +1,6 @@
 import { Refusal } from "../../../shared/errors.ts";
 import type { Kind, ObjectName } from "../../../shared/kube/kube-client.ts";
+import { ownerReference } from "../../../shared/kube/owner.ts";
 import {
   type CapiCluster,
   CLUSTER_NAME_LABEL,
@@ -66,12 +67,7 @@ async function claim(run: Run<HealthCheck>, cluster: CapiCluster | undefined): P
   const owners = metadata.ownerReferences ?? [];
   const isOwned = !cluster || owners.some(({ uid }) => uid === cluster.metadata.uid);
   if (isOwned && metadata.labels?.[CLUSTER_NAME_LABEL] === spec?.clusterName) return;
-  const owner = cluster && {
-    apiVersion: cluster.apiVersion,
-    kind: cluster.kind,
-    name: cluster.metadata.name,
-    uid: cluster.metadata.uid,
-  };
+  const owner = cluster && { ...ownerReference(cluster), controller: undefined };
   run.object = await run.services.kube.patch(run.kind, metadata, {
     metadata: {
       resourceVersion: metadata.resourceVersion,

@@ -20,12 +20,10 @@ export type Health = Pick<Member, "ready" | "crashes" | "problem"> & { version?:
 /** `ask` queries the server and returns its version. */
 export async function memberHealth(server: Inspection | undefined, ask: () => Promise<string>): Promise<Health> {
   const down = (problem: string, crashes = 0): Health => ({ ready: false, crashes, problem });
-  if (!server || server.phase === "ended") return down("The server has not been started yet.");
+  if (!server || server.phase === "ended" || (server.phase === "lost" && server.stopAsked))
+    return down("The server has not been started yet.");
   if (server.phase === "stopping") return down("The server is stopping.");
-  if (server.phase === "lost")
-    return server.stopAsked
-      ? down("The server has not been started yet.")
-      : down(`The server ${SUPERVISOR_LOST}.`, server.crashes + 1);
+  if (server.phase === "lost") return down(`The server ${SUPERVISOR_LOST}.`, server.crashes + 1);
 
   const { spec, crashes, lastExit } = server;
   const lastCrash =

@@ -20,6 +20,7 @@ export async function ensurePort(volume: string, server: Inspection | undefined)
   const port = recordedPort(volume);
   if (port && (isActive(server) ? !lostItsPort(server, port) : await isFree(port))) return port;
   const picked = await pickPort();
+  if (!picked) throw new Error("No free loopback port was found.");
   replaceFile(join(volume, "port"), String(picked));
   return picked;
 }
@@ -30,18 +31,19 @@ function lostItsPort({ spec, announcedReady, lastExit }: Inspection, port: numbe
 }
 
 /** Picks a port outside the ephemeral range, so that no outgoing connection takes it while the server is down. */
-async function pickPort(): Promise<number> {
+export async function pickPort(taken: readonly unknown[] = []): Promise<number | undefined> {
   const [low = 0, high = 0] = readIfPresent("/proc/sys/net/ipv4/ip_local_port_range").split(/\s+/).map(Number);
+  // On some machines the range covers every port.
   const leavesRoom = low > LOWEST_PORT + ATTEMPTS || high < HIGHEST_PORT - ATTEMPTS;
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
     const port = randomInt(LOWEST_PORT, HIGHEST_PORT + 1);
     if (leavesRoom && port >= low && port <= high) continue;
-    if (await isFree(port)) return port;
+    if (!taken.includes(port) && (await isFree(port))) return port;
   }
-  throw new Error("No free loopback port was found.");
+  return undefined;
 }
 
-function isFree(port: number): Promise<boolean> {
+export function isFree(port: number): Promise<boolean> {
   return new Promise((resolve) => {
     const server = createServer((socket) => socket.destroy());
     server.on("error", () => resolve(false));

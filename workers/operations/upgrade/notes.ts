@@ -3,7 +3,7 @@ import type { Finding } from "../../../shared/resources/operations/rehearsal.ts"
 import { pgUpgradeSpec, type Upgrade } from "../../../shared/resources/operations/upgrade.ts";
 import type { Connection } from "../../../shared/resources/policy/connection.ts";
 import { placeShape, shaped } from "../../runtime/note-shapes.ts";
-import type { OperationRun, Step } from "../../runtime/step.ts";
+import { CONTINUE, type OperationRun, type Outcome, type Step } from "../../runtime/step.ts";
 
 /** The part of a plan for PostgreSQL in pods. */
 const podPlanSchema = z.object({
@@ -86,3 +86,9 @@ export function hasReached({ notes }: UpgradeRun, milestone: Milestone): boolean
 /** For steps whose time grows with the database. */
 export const LONG_DEADLINE_SECONDS = 48 * 3600;
 export const SHORT_DEADLINE_SECONDS = 900;
+
+/** Ends a step by noting what it has reached. */
+export async function continueWith(run: UpgradeRun, notes: Partial<UpgradeNotes>): Promise<Outcome> {
+  await run.note(notes);
+  return CONTINUE;
+}

@@ -8,6 +8,7 @@ import {
 } from "../../../../shared/kube/kube-client.ts";
 import { namespaceKind } from "../../../../shared/resources/core.ts";
 import { postgresClusterKind } from "../../../../shared/resources/crunchy/postgres-cluster.ts";
+import type { StatefulSet } from "../../../../shared/resources/workloads.ts";
 import { fullName, isAmong, isDatabase } from "../kinds.ts";
 import { namespacedKind } from "../template.ts";
 import { deletesData, type Manifest } from "../works/manifest.ts";
@@ -62,11 +63,6 @@ export async function withdrawObject(member: KubeClient, manifest: Manifest): Pr
   await member.delete(kind, live.metadata, { preconditions, propagationPolicy: "Background" });
   return (await member.get(kind, manifest.metadata)) === undefined;
 }
-
-type StatefulSet = KubeObject & {
-  spec?: { persistentVolumeClaimRetentionPolicy?: { whenDeleted?: string } };
-  status?: { observedGeneration?: number };
-};
 
 /** Whether a StatefulSet keeps its claims. Its controller must have seen the policy, since it frees the claims. */
 async function retainsClaims(member: KubeClient, kind: Kind, live: KubeObject): Promise<boolean> {

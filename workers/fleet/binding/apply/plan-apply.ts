@@ -1,10 +1,10 @@
-import { createHash } from "node:crypto";
 import { Refusal } from "../../../../shared/errors.ts";
 import type { KubeObject } from "../../../../shared/kube/kube-client.ts";
 import { OPERATION, POSTGRES_VERSION } from "../../../../shared/resources/annotations.ts";
 import { type PostgresCluster, postgresClusterKind } from "../../../../shared/resources/crunchy/postgres-cluster.ts";
 import { TEMPLATE } from "../../../../shared/resources/fleet/resource-binding.ts";
 import { type PxcCluster, pxcClusterKind } from "../../../../shared/resources/percona/pxc-cluster.ts";
+import { digestOf } from "../../../platform/kubernetes/write-object.ts";
 import { isAmong, isOperation, isServedKind } from "../kinds.ts";
 import { CONFLICT_RESOLUTION, WORK_NAME } from "../names.ts";
 import { choosesItsImage } from "../order/image-order.ts";
@@ -26,7 +26,7 @@ export function isOurs(live: KubeObject, manifest: Manifest): boolean {
 
 /** What to apply in the member, if anything. */
 export function planApply(manifest: Manifest, live: KubeObject | undefined, wasApplied: boolean): Manifest | undefined {
-  const digest = createHash("sha256").update(JSON.stringify(manifest)).digest("hex").slice(0, 32);
+  const digest = digestOf(manifest);
   const annotations = { ...manifest.metadata.annotations, [APPLIED_DIGEST]: digest };
   const wanted = { ...manifest, metadata: { ...manifest.metadata, annotations } };
   // Made again, an operation would run again: a restore would discard all that was written since.

@@ -22,24 +22,21 @@ import { vaultDemand } from "./vault.ts";
 /** On a StatefulSet that is being taken over: how many members it had. */
 const HAD_MEMBERS = "refloat.dev/adopting";
 
+type Adoption = { kube: KubeClient; agent: AgentImage; cluster: PxcCluster; live: StatefulSet };
+
 /**
  * Takes the next step in replacing another controller's StatefulSet, whose pods cannot share a cluster with Refloat's.
  * It stops the members, which leaves member 0 for last, and deletes the StatefulSet. Claims, Secrets and Services stay.
  */
-export async function adopt(
-  kube: KubeClient,
-  agent: AgentImage,
-  cluster: PxcCluster,
-  live: StatefulSet,
-  pods: number,
-): Promise<void> {
+export async function adopt(adoption: Adoption, pods: number): Promise<void> {
+  const { kube, cluster, live } = adoption;
   const refusal = adoptionRefusal(cluster, live);
   if (refusal) throw refusal;
   await checkSuppliedTls(kube, cluster, Date.now());
   const { namespace, name, resourceVersion, uid, annotations } = live.metadata;
   const hasStopped = pods === 0 && live.status?.observedGeneration === live.metadata.generation;
   if (live.spec.replicas === 0 && !hasStopped) return;
-  await checkSuccessors(kube, agent, cluster, live);
+  await checkSuccessors(adoption);
   if (live.spec.replicas > 0) {
     const metadata = {
       resourceVersion,
@@ -60,12 +57,7 @@ export async function adopt(
 }
 
 /** Refuses where Refloat's own pods could not open the data, or would not be admitted. */
-async function checkSuccessors(
-  kube: KubeClient,
-  agent: AgentImage,
-  cluster: PxcCluster,
-  live: StatefulSet,
-): Promise<void> {
+async function checkSuccessors({ kube, agent, cluster, live }: Adoption): Promise<void> {
   const { namespace, name } = cluster.metadata;
   const vault = await vaultDemand(kube, cluster, live);
   if (vault) {

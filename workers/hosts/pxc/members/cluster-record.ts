@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { KubeObject } from "../../../../shared/kube/kube-client.ts";
+import { readAnnotation } from "../../../../shared/kube/read-annotation.ts";
 
 /** On the StatefulSet: what must be known while no member runs. */
 export const RECORD = "refloat.dev/galera";
@@ -19,11 +20,7 @@ const recordSchema = z.object({
 export type ClusterRecord = z.infer<typeof recordSchema>;
 
 export function readRecord(statefulSet: KubeObject | undefined): ClusterRecord {
-  try {
-    return recordSchema.parse(JSON.parse(statefulSet?.metadata.annotations?.[RECORD] ?? "{}"));
-  } catch {
-    return { holders: 0 };
-  }
+  return (statefulSet && readAnnotation(statefulSet, RECORD, recordSchema)) ?? { holders: 0 };
 }
 
 /** The fields come in a fixed order, so that one record is always the same text. */

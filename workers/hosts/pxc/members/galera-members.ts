@@ -79,7 +79,7 @@ export function galeraMembers(kube: KubeClient, agent: AgentImage, withPlatform:
 async function ensureMembers(kube: KubeClient, agent: AgentImage, found: Found): Promise<MembersView> {
   const { cluster, live, pods } = found;
   if (live && !isOurs(live)) {
-    await adopt(kube, agent, cluster, live, pods.length);
+    await adopt({ kube, agent, cluster, live }, pods.length);
     const view = await membersView(kube, cluster, live, pods);
     return {
       ...view,

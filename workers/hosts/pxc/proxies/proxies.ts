@@ -26,7 +26,7 @@ export function proxyCapability(proxy: ProxyKind): Capability {
         // HAProxy stays while the switch to ProxySQL is refused, since the clients need it.
         const live = await statefulSetOf(run, name);
         if (name === "haproxy" && live && switchRefusal(run.object)) return {};
-        await removeProxy(run.services.kube, run.object, proxy, live);
+        await removeProxy({ kube: run.services.kube, cluster: run.object, proxy }, live);
         return { status: { [name]: undefined } };
       }
 
@@ -51,8 +51,9 @@ async function ensureProxy(run: Run<PxcCluster>, proxy: ProxyKind): Promise<Prox
   const replicas = isPaused(cluster) ? 0 : proxySize(cluster, proxy.name);
   const replacesHaproxy = proxy.name === "proxysql" && !live && (await statefulSetOf(run, "haproxy"));
   const refusal = proxyProblems(cluster)[0] ?? (replacesHaproxy ? switchRefusal(cluster) : undefined);
-  if (!refusal && !specRefusal(cluster)) return writeProxy(kube, cluster, proxy, replicas, live);
-  return { ...(await keepProxy(kube, cluster, proxy, replicas, live && isOurs(live) ? live : undefined)), refusal };
+  const site = { kube, cluster, proxy };
+  if (!refusal && !specRefusal(cluster)) return writeProxy(site, replicas, live);
+  return { ...(await keepProxy(site, replicas, live && isOurs(live) ? live : undefined)), refusal };
 }
 
 /** ProxySQL signs clients in itself, and cannot with the password hashes that 8.0 makes by default. */

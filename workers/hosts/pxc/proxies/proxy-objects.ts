@@ -27,6 +27,8 @@ import type { ProxyFound, ProxyKind } from "./proxy.ts";
 
 const DEFAULT_GRACE_SECONDS = 30;
 
+type ProxySite = { kube: KubeClient; cluster: PxcCluster; proxy: ProxyKind };
+
 export interface ProxyObjects {
   statefulSet?: StatefulSet;
   /** The Service for clients. */
@@ -37,13 +39,8 @@ export interface ProxyObjects {
 }
 
 /** Writes a proxy's objects. Another controller's StatefulSet is replaced, so the user must have allowed that. */
-export async function writeProxy(
-  kube: KubeClient,
-  cluster: PxcCluster,
-  proxy: ProxyKind,
-  replicas: number,
-  found: StatefulSet | undefined,
-): Promise<ProxyObjects> {
+export async function writeProxy(site: ProxySite, replicas: number, found?: StatefulSet): Promise<ProxyObjects> {
+  const { kube, cluster, proxy } = site;
   const live = found && isOurs(found) ? found : undefined;
   try {
     const services = await keepOwned(kube, cluster, proxy.name, serviceKind, proxy.services(cluster));
@@ -59,31 +56,22 @@ export async function writeProxy(
     return { statefulSet, service: services[0], warnings: parts.flatMap(({ warnings }) => warnings ?? []) };
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    return { ...(await keepProxy(kube, cluster, proxy, replicas, live)), refusal: error };
+    return { ...(await keepProxy(site, replicas, live)), refusal: error };
   }
 }
 
 /** Under a spec that cannot be followed, the proxy that runs still pauses and resumes. */
-export async function keepProxy(
-  kube: KubeClient,
-  { metadata }: PxcCluster,
-  proxy: ProxyKind,
-  replicas: number,
-  live: StatefulSet | undefined,
-): Promise<ProxyObjects> {
+export async function keepProxy(site: ProxySite, replicas: number, live?: StatefulSet): Promise<ProxyObjects> {
+  const { kube, cluster, proxy } = site;
   if (!live) return {};
-  const service = await kube.get(serviceKind, { ...metadata, name: workloadName(metadata.name, proxy.name) });
+  const name = workloadName(cluster.metadata.name, proxy.name);
+  const service = await kube.get(serviceKind, { ...cluster.metadata, name });
   if ((live.spec.replicas === 0) === (replicas === 0)) return { statefulSet: live, service };
   return { statefulSet: await kube.patch(statefulSetKind, live.metadata, { spec: { replicas } }), service };
 }
 
 /** Removes a proxy, but keeps its claims. */
-export async function removeProxy(
-  kube: KubeClient,
-  cluster: PxcCluster,
-  proxy: ProxyKind,
-  live: StatefulSet | undefined,
-): Promise<void> {
+export async function removeProxy({ kube, cluster, proxy }: ProxySite, live?: StatefulSet): Promise<void> {
   await keepOwned(kube, cluster, proxy.name, serviceKind, []);
   await keepOwned(kube, cluster, proxy.name, configMapKind, []);
   await keepOwned(kube, cluster, proxy.name, disruptionBudgetKind, []);

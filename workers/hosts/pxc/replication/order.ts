@@ -1,17 +1,11 @@
-import type { Kind, KubeClient, KubeObject } from "../../../../shared/kube/kube-client.ts";
+import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import { configMapKind } from "../../../../shared/resources/workloads.ts";
+import { type ConfigMap, configMapKind } from "../../../../shared/resources/workloads.ts";
 import { ownIdentity } from "../../../agent/protocol/member-identity.ts";
 import { REPLICATION_KEY, REVISION_KEY, type ReplicationOrder } from "../../../agent/protocol/member-settings.ts";
 import { digestOf, writeObject } from "../../../platform/kubernetes/write-object.ts";
 import { ownedBy } from "../members/cluster-objects.ts";
 import { replicationOrderName } from "../members/mounted-files.ts";
-
-interface ConfigMap extends KubeObject {
-  data?: Record<string, string>;
-}
-
-const kind = configMapKind as Kind<ConfigMap>;
 
 export interface StoredOrder {
   live?: ConfigMap;
@@ -20,7 +14,10 @@ export interface StoredOrder {
 
 /** Without a ConfigMap, the order is that of a cluster which has never been a replica. */
 export async function readOrder(kube: KubeClient, { metadata }: PxcCluster): Promise<StoredOrder> {
-  const live = await kube.get(kind, { namespace: metadata.namespace, name: replicationOrderName(metadata.name) });
+  const live = await kube.get(configMapKind, {
+    namespace: metadata.namespace,
+    name: replicationOrderName(metadata.name),
+  });
   const text = live?.data?.[REPLICATION_KEY];
   return { live, order: text ? JSON.parse(text) : { identity: ownIdentity(metadata.uid), channels: [], followed: {} } };
 }
@@ -32,11 +29,7 @@ export async function writeOrder(kube: KubeClient, cluster: PxcCluster, { live, 
   // The revision leaves out `followed`: a member reported that itself, so none needs to reload for it.
   const revision = digestOf([identity, channels, replicator]);
   const data = { [REPLICATION_KEY]: text, [REVISION_KEY]: revision };
-  await writeObject(
-    kube,
-    kind,
-    { metadata: ownedBy(cluster, replicationOrderName(cluster.metadata.name)), data },
-    live,
-  );
+  const metadata = ownedBy(cluster, replicationOrderName(cluster.metadata.name));
+  await writeObject(kube, configMapKind, { metadata, data }, live);
   return revision;
 }

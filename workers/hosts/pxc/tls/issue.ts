@@ -57,10 +57,7 @@ export async function issueCertificate(authority: Bundle, request: CertificateRe
   return { ca: authority.cert, cert: `${certificate.toString("pem")}\n`, key };
 }
 
-function common(
-  validityMs: number,
-  now: number,
-): { serialNumber: string; notBefore: Date; notAfter: Date; signingAlgorithm: typeof ALGORITHM } {
+function common(validityMs: number, now: number): x509.X509CertificateCreateParamsBase {
   return {
     // The first byte keeps the serial number positive.
     serialNumber: `01${randomBytes(15).toString("hex")}`,

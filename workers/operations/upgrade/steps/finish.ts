@@ -5,6 +5,7 @@ import { CONTINUE } from "../../../runtime/step.ts";
 import { changeDatabase, databaseOf, findDatabase, isKeptStopped, plannedHost } from "../database.ts";
 import { closePermission } from "../gate/await-permission.ts";
 import {
+  continueWith,
   hasReached,
   LONG_DEADLINE_SECONDS,
   SHORT_DEADLINE_SECONDS,
@@ -24,10 +25,7 @@ export const refresh: UpgradeStep = {
       action: "postgres-refresh",
       doing: `PostgreSQL ${run.noted("plan").to} is serving. Updating its extensions and statistics.`,
       prepare: () => besideServer(run, {}),
-      async done() {
-        await run.note({ refreshed: true });
-        return CONTINUE;
-      },
+      done: () => continueWith(run, { refreshed: true }),
     }),
 };
 
@@ -48,10 +46,7 @@ export const leaveVolume: UpgradeStep = {
       // Its server may still be shutting down.
       retries: 10,
       prepare: () => onVolumeOf(run, deleted, extra),
-      async done(leftAt) {
-        await run.note({ leftAt });
-        return CONTINUE;
-      },
+      done: (leftAt) => continueWith(run, { leftAt }),
     });
   },
 };

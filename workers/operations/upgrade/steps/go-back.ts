@@ -1,7 +1,7 @@
 import { runTask } from "../../../runtime/run-task.ts";
 import { CONTINUE } from "../../../runtime/step.ts";
 import { recordDataVersion, steerDatabase, untilStopped } from "../database.ts";
-import { hasReached, LONG_DEADLINE_SECONDS, SHORT_DEADLINE_SECONDS, type UpgradeStep } from "../notes.ts";
+import { continueWith, hasReached, LONG_DEADLINE_SECONDS, SHORT_DEADLINE_SECONDS, type UpgradeStep } from "../notes.ts";
 import { whileStopped } from "../task-plan.ts";
 import { handOver, startOn } from "./start-server.ts";
 
@@ -25,10 +25,7 @@ export const rollBack: UpgradeStep = {
       // Giving up leaves the database down, so it outlasts a long fault of the storage.
       retries: 30,
       prepare: () => whileStopped(run, { snapshot: run.notes.snapshot }),
-      async done(wayBack) {
-        await run.note({ wayBack });
-        return CONTINUE;
-      },
+      done: (wayBack) => continueWith(run, { wayBack }),
     }),
 };
 

@@ -74,11 +74,10 @@ export async function replaceData(
   return forEachReplica(replicas, (replica) => {
     const prefix = `replace-${replica}`;
     if (managesReplicas) {
-      const doing = `Deleting the PostgreSQL ${versions.from} data of ${replica}.`;
       return runTask(run, {
         action: "postgres-drop-replica",
         prefix,
-        doing,
+        doing: `Deleting the PostgreSQL ${versions.from} data of ${replica}.`,
         prepare: () => onVolume(run, { ...versions, systemId, found, withdrawn }, replica),
       });
     }

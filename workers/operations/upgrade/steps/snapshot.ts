@@ -18,6 +18,7 @@ import { runTask } from "../../../runtime/run-task.ts";
 import { CONTINUE, fail, wait } from "../../../runtime/step.ts";
 import { databaseOf, findDatabase } from "../database.ts";
 import {
+  continueWith,
   hasReached,
   LONG_DEADLINE_SECONDS,
   SHORT_DEADLINE_SECONDS,
@@ -139,10 +140,7 @@ export const shipWal: UpgradeStep = {
       doing: "Sending the last WAL to the snapshot.",
       retries: 2,
       prepare: () => whileStopped(run, { snapshot: run.noted("snapshot") }),
-      async done() {
-        await run.note({ snapshotWhole: true });
-        return CONTINUE;
-      },
+      done: () => continueWith(run, { snapshotWhole: true }),
     }),
 };
 

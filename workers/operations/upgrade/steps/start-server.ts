@@ -1,7 +1,7 @@
 import { runTask } from "../../../runtime/run-task.ts";
 import { CONTINUE, fail, type Outcome, wait } from "../../../runtime/step.ts";
 import { plannedHost, primaryMember, RECHECK_MS, requireDatabase, steerDatabase, untilStopped } from "../database.ts";
-import type { UpgradeRun } from "../notes.ts";
+import { continueWith, type UpgradeRun } from "../notes.ts";
 import { besideServer, onVolume } from "../task-plan.ts";
 
 const CRASHES_TO_GIVE_UP = 2;
@@ -48,9 +48,6 @@ export async function handOver(run: UpgradeRun, version: number): Promise<Outcom
       if (hostSawOtherData) await plannedHost(run).pods?.forgetHistory?.(database);
       return onVolume(run, { version });
     },
-    async done() {
-      await run.note({ stoppedAt: undefined });
-      return CONTINUE;
-    },
+    done: () => continueWith(run, { stoppedAt: undefined }),
   });
 }

@@ -1,7 +1,13 @@
 import { runTask } from "../../../runtime/run-task.ts";
 import { CONTINUE, type Outcome } from "../../../runtime/step.ts";
 import { recordDataVersion, steerDatabase, untilStopped } from "../database.ts";
-import { LONG_DEADLINE_SECONDS, SHORT_DEADLINE_SECONDS, type UpgradeRun, type UpgradeStep } from "../notes.ts";
+import {
+  continueWith,
+  LONG_DEADLINE_SECONDS,
+  SHORT_DEADLINE_SECONDS,
+  type UpgradeRun,
+  type UpgradeStep,
+} from "../notes.ts";
 import { whileStopped } from "../task-plan.ts";
 import { handOver, startOn } from "./start-server.ts";
 
@@ -38,10 +44,7 @@ export function changeData(
       if ("input" in plan) await run.note({ reached: "upgrade" });
       return plan;
     },
-    async done({ tally, systemId }) {
-      await run.note({ tally, systemId });
-      return CONTINUE;
-    },
+    done: ({ tally, systemId }) => continueWith(run, { tally, systemId }),
   });
 }
 

@@ -8,9 +8,10 @@ import { storageUrl } from "../../../../shared/storage/storage-from-spec.ts";
 import type { SnapshotPlace } from "../../../agent/protocol/tasks.ts";
 import { recordedProgress } from "../../../runtime/progress-record.ts";
 import { runTask } from "../../../runtime/run-task.ts";
-import { CONTINUE, fail } from "../../../runtime/step.ts";
+import { fail } from "../../../runtime/step.ts";
 import { requireDatabase } from "../database.ts";
 import {
+  continueWith,
   LONG_DEADLINE_SECONDS,
   SHORT_DEADLINE_SECONDS,
   type UpgradeNotes,
@@ -67,8 +68,7 @@ export const findSnapshot: UpgradeStep = {
     }
     const keys = await readingKeys(run.services.kube, [run.object, await requireDatabase(run)]);
     const source = { storage: { ...storage, ...keys }, folder };
-    await run.note({ source, sourceTime: manifest.consistentAt });
-    return CONTINUE;
+    return continueWith(run, { source, sourceTime: manifest.consistentAt });
   },
 };
 
