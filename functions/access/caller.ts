@@ -1,4 +1,5 @@
 import type { Kind } from "../../shared/kube/kube-client.ts";
+import type { WorkKey } from "../../shared/queue/work-key.ts";
 import { Rejection } from "../api/rejection.ts";
 import { groupOf, type Right } from "./reviews.ts";
 
@@ -9,16 +10,9 @@ export interface Caller {
 }
 
 /** What a list shows: an object, a view of one, or a queue's key. */
-interface Placed {
-  kind: string;
-  namespace: string;
-}
+type Placed = Pick<WorkKey, "kind" | "namespace">;
 
 const REVIEWS_AT_ONCE = 16;
-
-export async function mayAll(caller: Caller, rights: Right[]): Promise<boolean> {
-  return (await Promise.all(rights.map((right) => caller.may(right)))).every(Boolean);
-}
 
 export async function demand(caller: Caller, ...rights: Right[]): Promise<void> {
   for (const right of rights) if (!(await caller.may(right))) throw forbidden(caller, right);

@@ -4,7 +4,7 @@ import { Memo } from "../api/memo.ts";
 import { Rejection } from "../api/rejection.ts";
 import type { Caller } from "./caller.ts";
 import { refuseCrossSite, tokenInCookie } from "./cookie.ts";
-import { RateLimit } from "./rate-limit.ts";
+import { rateLimit, type Spend } from "./rate-limit.ts";
 import type { Subject } from "./reviews.ts";
 
 export interface GateOptions {
@@ -25,9 +25,9 @@ const ADMINISTRATOR: Caller = { user: "refloat:administrator", administrator: tr
 export class Gate {
   readonly #review: GateOptions["review"];
   readonly #ownTokens: Buffer[];
-  readonly #rate: RateLimit;
+  readonly #spend: Spend;
   /** Shared by all tokens that were never accepted, so that guesses neither load the API server nor shut others out. */
-  readonly #unknownCallers = new RateLimit({ perSecond: 10, burst: 100 });
+  readonly #spendUnknown = rateLimit({ perSecond: 10, burst: 100 });
   readonly #accepted = new LRUCache<string, true>({ max: MOST_TOKENS });
   readonly #subjects = new Memo<Subject | undefined>(() => TRUST_MS, MOST_TOKENS);
   readonly #verdicts = new Memo<{ allowed: boolean; lifeMs: number }>(({ lifeMs }) => lifeMs, 100_000);
@@ -35,7 +35,7 @@ export class Gate {
   constructor({ ownTokens, review, rate }: GateOptions) {
     this.#review = review;
     this.#ownTokens = ownTokens.flatMap((token) => (token ? [digest(token)] : []));
-    this.#rate = new RateLimit(rate);
+    this.#spend = rateLimit(rate);
   }
 
   /** Identifies the caller by the request's Authorization header, or else its cookie. */
@@ -50,14 +50,14 @@ export class Gate {
     const hash = digest(token);
     const own = this.#ownTokens.some((known) => timingSafeEqual(known, hash));
     const caller = own ? ADMINISTRATOR : await this.#reviewed(token, hash.toString("base64"));
-    this.#rate.spend(caller.user, cost);
+    this.#spend(caller.user, cost);
     return caller;
   }
 
   async #reviewed(token: string, id: string): Promise<Caller> {
     const subject = await this.#subjects.get(id, async () => {
       if (!/^[!-~]+$/.test(token)) return undefined;
-      if (!this.#accepted.has(id)) this.#unknownCallers.spend("");
+      if (!this.#accepted.has(id)) this.#spendUnknown("");
       return this.#review(token);
     });
     if (!subject) {

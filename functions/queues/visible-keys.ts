@@ -3,7 +3,7 @@ import { KEY_STATES, type KeyState } from "../../shared/api/queue-views.ts";
 import { listFailures } from "../../shared/queue/failures.ts";
 import type { Queues } from "../../shared/queue/queues.ts";
 import { OPT_IN_QUEUES, type QueueName, type WorkKey } from "../../shared/queue/work-key.ts";
-import { type Caller, listable, mayAll } from "../access/caller.ts";
+import { type Caller, listable } from "../access/caller.ts";
 import { MIRRORED_KINDS, mirroredKind } from "../api/fleet.ts";
 
 export type ListedKey = WorkKey & { at: number; error?: string; tries?: number };
@@ -45,10 +45,8 @@ export async function countKeys(queues: Queues, name: QueueName, caller: Caller)
 }
 
 /** Whether the caller may see every key of a queue. Redis can then count them, and no job need be read. */
-function seesAll(caller: Caller, name: QueueName): Promise<boolean> {
+async function seesAll(caller: Caller, name: QueueName): Promise<boolean> {
   const optIn = [...OPT_IN_QUEUES].flatMap(([kind, names]) => (names.includes(name) ? [mirroredKind(kind)] : []));
-  return mayAll(
-    caller,
-    [...MIRRORED_KINDS, ...optIn].map((kind) => ({ verb: "list", kind, namespace: "" })),
-  );
+  const asked = [...MIRRORED_KINDS, ...optIn].map((kind) => caller.may({ verb: "list", kind, namespace: "" }));
+  return (await Promise.all(asked)).every(Boolean);
 }

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Connection, RowDataPacket } from "mysql2/promise";
+import { formatTime } from "../../shared/format.ts";
 import { type Backup, pxcBackupKind } from "../../shared/resources/operations/backup.ts";
 import { pxcRestoreKind, type Restore } from "../../shared/resources/operations/restore.ts";
 import { connectMysql } from "../connect/database-connection.ts";
@@ -29,7 +30,7 @@ export async function playBackupAndRestore(stage: Stage): Promise<void> {
       stage.say("Dropping the table once more");
       await withShop(stage, (shop) => shop.query("DROP TABLE shop.orders"));
     }
-    stage.say(`Restoring to ${sqlTime(target)} UTC, just before the accident, from the ${storageName} backup`);
+    stage.say(`Restoring to ${formatTime(target)}, just before the accident, from the ${storageName} backup`);
     await restore(stage, storageName, target);
     compare(stage, await withShop(stage, describeOrders), expected);
   }
@@ -56,19 +57,12 @@ async function loadOrders(shop: Connection): Promise<void> {
 
 /** Commits one transaction after another until `work` ends, and returns how many. */
 async function writeDuring(shop: Connection, work: () => Promise<unknown>): Promise<number> {
-  let working = true;
-  const write = async (): Promise<number> => {
-    let count = 0;
-    while (working) {
-      await placeOrder(shop, ++count);
-      await sleep(10);
-    }
-    return count;
+  const ended = new AbortController();
+  let count = 0;
+  const write = async (): Promise<void> => {
+    for (; !ended.signal.aborted; await sleep(10)) await placeOrder(shop, ++count);
   };
-  const finish = (): void => {
-    working = false;
-  };
-  const [count] = await Promise.all([write(), work().finally(finish)]);
+  await Promise.all([write(), work().finally(() => ended.abort())]);
   return count;
 }
 
@@ -103,18 +97,15 @@ async function haveAccident(stage: Stage, shop: Connection): Promise<{ expected:
 function awaitArchive(stage: Stage, backupName: string, target: Date): Promise<unknown> {
   return stage.follow(pxcBackupKind, backupName, ({ status }) => {
     const until = new Date(status?.latestRestorableTime ?? 0);
-    return until >= target ? { text: `restorable up to ${sqlTime(until)} UTC`, end: "succeeded" } : { text: "" };
+    return until >= target ? { text: `restorable up to ${formatTime(until)}`, end: "succeeded" } : { text: "" };
   });
 }
 
 async function restore(stage: Stage, storageName: string, target: Date): Promise<void> {
-  const pitr = { type: "date", date: sqlTime(target) };
-  await stage.create(pxcRestoreKind, `from-${storageName}`, {
-    pxcCluster: CLUSTER,
-    backupName: `to-${storageName}`,
-    pitr,
-  });
-  await stage.follow(pxcRestoreKind, `from-${storageName}`, restoreProgress);
+  const pitr = { type: "date", date: formatTime(target).replace(" UTC", "") };
+  const name = `from-${storageName}`;
+  await stage.create(pxcRestoreKind, name, { pxcCluster: CLUSTER, backupName: `to-${storageName}`, pitr });
+  await stage.follow(pxcRestoreKind, name, restoreProgress);
 }
 
 async function describeOrders(shop: Connection): Promise<string> {
@@ -131,8 +122,4 @@ function backupProgress({ status }: Backup): Progress {
 function restoreProgress({ status }: Restore): Progress {
   if (status?.state === "Failed") return { text: status.comments ?? "", end: "failed" };
   return { text: status?.state ?? "", end: status?.state === "Succeeded" ? "succeeded" : undefined };
-}
-
-function sqlTime(date: Date): string {
-  return date.toISOString().slice(0, 19).replace("T", " ");
 }

@@ -4,6 +4,7 @@ import { connectKube } from "../../shared/kube/connect.ts";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
 import { namespaceKind } from "../../shared/resources/core.ts";
 import { crdKind, customResourceDefinitions } from "../../shared/resources/crds.ts";
+import type { InstallOptions } from "../programs/install.ts";
 import { type Home, writePrivateFile } from "./home.ts";
 import { type KeptProcess, keepRunning } from "./kept-process.ts";
 import { poll } from "./poll.ts";
@@ -17,13 +18,11 @@ export interface Servers {
   stop(): Promise<void>;
 }
 
-export interface ServerOptions {
+export interface ServerOptions extends InstallOptions {
   home: Home;
   serversBin: string;
   bundleDir: string;
   state: ServerState;
-  say(line: string): void;
-  signal?: AbortSignal;
 }
 
 /** Starts etcd, kube-apiserver, Valkey, MinIO and Azurite, and waits until they answer. A failure leaves none. */

@@ -1,7 +1,7 @@
 import { afterEach, describe, expect, it, vi } from "vitest";
 import { cookieHeaders, isCrossSite, tokenInCookie } from "../../functions/access/cookie.ts";
 import { Gate } from "../../functions/access/gate.ts";
-import { RateLimit } from "../../functions/access/rate-limit.ts";
+import { rateLimit } from "../../functions/access/rate-limit.ts";
 import { apiRoutes } from "../../functions/api/api.ts";
 import { backupKind } from "../../shared/resources/operations/backup.ts";
 import { readSettings } from "../../shared/settings.ts";
@@ -96,10 +96,10 @@ describe("the gate", () => {
 });
 
 it("a caller's allowance refills with time, up to its burst", () => {
-  const limit = new RateLimit({ perSecond: 2, burst: 4 });
-  limit.spend("ann", 4, 0);
-  expect(() => limit.spend("ann", 1, 400)).toThrow(/Too many/);
-  limit.spend("bob", 1, 400);
-  limit.spend("ann", 1, 500);
-  expect(() => limit.spend("ann", 5, 60_000)).toThrow(/Too many/);
+  const spend = rateLimit({ perSecond: 2, burst: 4 });
+  spend("ann", 4, 0);
+  expect(() => spend("ann", 1, 400)).toThrow(/Too many/);
+  spend("bob", 1, 400);
+  spend("ann", 1, 500);
+  expect(() => spend("ann", 5, 60_000)).toThrow(/Too many/);
 });

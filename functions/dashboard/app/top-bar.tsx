@@ -20,7 +20,11 @@ export function TopBar({ route, user, withClusters, theme, onTheme, onZone, onSi
   const zone = useZone();
   const dark = theme ? theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   const themeLabel = `Switch to the ${dark ? "light" : "dark"} theme`;
-  const current = (...pages: Route["page"][]): "page" | undefined => (pages.includes(route.page) ? "page" : undefined);
+  const link = (title: string, href: string, ...pages: Route["page"][]): VNode => (
+    <a href={href} aria-current={pages.includes(route.page) ? "page" : undefined}>
+      {title}
+    </a>
+  );
   return (
     <header class="top-bar">
       <button type="button" class="skip" onClick={() => document.querySelector("h1")?.focus()}>
@@ -32,20 +36,10 @@ export function TopBar({ route, user, withClusters, theme, onTheme, onZone, onSi
       </a>
       {user !== undefined && (
         <nav aria-label="Main">
-          <a href={FLEET_LINK} aria-current={current("fleet", "database")}>
-            Databases
-          </a>
-          <a href={OPERATIONS_LINK} aria-current={current("operations", "operation")}>
-            Operations
-          </a>
-          {withClusters && (
-            <a href={CLUSTERS_LINK} aria-current={current("clusters")}>
-              Clusters
-            </a>
-          )}
-          <a href={queuesLink()} aria-current={current("queues")}>
-            Queues
-          </a>
+          {link("Databases", FLEET_LINK, "fleet", "database")}
+          {link("Operations", OPERATIONS_LINK, "operations", "operation")}
+          {withClusters && link("Clusters", CLUSTERS_LINK, "clusters")}
+          {link("Queues", queuesLink(), "queues")}
         </nav>
       )}
       <div class="settings">

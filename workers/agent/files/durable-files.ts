@@ -31,3 +31,8 @@ export async function readRecord<T>(path: string): Promise<T | undefined> {
 export async function namesIn(folder: string, options?: { recursive: boolean }): Promise<string[]> {
   return (await unlessMissing(readdir(folder, options))) ?? [];
 }
+
+export async function firstThatExists(paths: string[]): Promise<string | undefined> {
+  for (const path of paths) if (await exists(path)) return path;
+  return undefined;
+}

@@ -4,10 +4,7 @@ import { OPERATION_KINDS } from "../../../shared/resources/operations/operation-
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 
-export interface Typed {
-  apiVersion: string;
-  kind: string;
-}
+export type Typed = Pick<Kind, "apiVersion" | "kind">;
 
 const DATABASE_KINDS = [pxcClusterKind, postgresClusterKind];
 const SERVED_KINDS = [...DATABASE_KINDS, ...OPERATION_KINDS, backupPolicyKind];

@@ -1,5 +1,5 @@
 import { messageOf, Refusal } from "../../../shared/errors.ts";
-import { isConflict, isForbidden } from "../../../shared/kube/kube-client.ts";
+import { isConflict, isForbidden, type ObjectName } from "../../../shared/kube/kube-client.ts";
 import { type ConnectRemote, remoteConnections } from "../../../shared/kube/remote/connect.ts";
 import { connectWorkload, slimNode } from "../../../shared/kube/remote/workload-cluster.ts";
 import type { Reconcile, RunResult, WorkKey } from "../../../shared/queue/work-key.ts";
@@ -86,7 +86,7 @@ async function serve(
       if (check) checks.push(check);
     }
     if (!cluster || checks.length === 0) return {};
-    machines = await listMachines(context, cluster);
+    machines = await listMachines(context, cluster.metadata);
   } catch (error) {
     const valid = runs.filter(({ object }) => !(rulesOrRefusal(object) instanceof Refusal));
     if (!isConflict(error)) for (const run of valid) await reportRetry(run, error);
@@ -129,18 +129,16 @@ async function standBack(
     if (!(rules instanceof Refusal)) checks.push({ run, rules });
   }
   if (cluster && checks.length > 0) {
-    await look(context, cluster, checks, await listMachines(context, cluster)).then(
+    const valid = checks.map(({ run }) => run);
+    await look(context, cluster, checks, await listMachines(context, cluster.metadata)).then(
       (survey) => steer(context, survey),
-      (error) => warnUnsteered(context, checks, error),
+      (error) => warnUnsteered(context, valid, error),
     );
   }
   return { recheckMs: SLOW_RECHECK_MS, idle: true };
 }
 
-function listMachines(
-  { services, kinds }: Context,
-  { metadata: { namespace, name } }: CapiCluster,
-): Promise<Machine[]> {
+function listMachines({ services, kinds }: Context, { namespace, name }: ObjectName): Promise<Machine[]> {
   return services.kube.list(kinds.machine, { namespace, labelSelector: `${CLUSTER_NAME_LABEL}=${name}` });
 }
 
@@ -164,21 +162,16 @@ async function steer(context: Context, { workload, cases, assessments }: Survey)
     const isAvoiding = await steerDatabases(workload, suspects, context.settings.perconaNamespaces);
     return isAvoiding ? Date.now() + SLOW_RECHECK_MS : Infinity;
   } catch (error) {
-    const checks = assessments.map(({ check }) => check);
+    const runs = assessments.map(({ check }) => check.run);
     // A kubeconfig that may read only Nodes is no fault while there is nothing to tell.
-    if (suspects.size > 0) await warnUnsteered(context, checks, error);
+    if (suspects.size > 0) await warnUnsteered(context, runs, error);
     return isForbidden(error) ? Infinity : Date.now() + RETRY_MS;
   }
 }
 
-function warnUnsteered(context: Context, checks: readonly Check[], error: unknown): Promise<void> {
+function warnUnsteered(context: Context, runs: Run<HealthCheck>[], error: unknown): Promise<void> {
   const message = `Backups and archivers cannot be moved off unhealthy Machines: ${messageOf(error)}`;
-  return warn(
-    context,
-    checks.map(({ run }) => run),
-    "DatabasesNotTold",
-    message,
-  );
+  return warn(context, runs, "DatabasesNotTold", message);
 }
 
 /** At most once an hour for each reason. */

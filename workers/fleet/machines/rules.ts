@@ -17,13 +17,9 @@ export interface Timeout {
   text: string;
 }
 
-export interface TemplateRef {
-  apiVersion: string;
-  kind: string;
-  name: string;
-}
-
 /** A check's spec, with the defaults and the validation that Cluster API keeps in its webhook. */
+export type TemplateRef = Pick<OwnerReference, "apiVersion" | "kind" | "name">;
+
 export interface Rules {
   selects: Selects;
   conditions: { type: string; status: string; timeout: Timeout }[];

@@ -4,7 +4,7 @@ import type { KubeObject } from "../../../shared/kube/kube-client.ts";
 import { timeOf } from "../../../shared/kube/server-clock.ts";
 import type { Reconcile } from "../../../shared/queue/work-key.ts";
 import { postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
-import { pgUpgradeKind, type Upgrade } from "../../../shared/resources/operations/upgrade.ts";
+import { pgUpgradeKind } from "../../../shared/resources/operations/upgrade.ts";
 import { databaseHolder } from "../../runtime/database-lease.ts";
 import { leaseHolder } from "../../runtime/lease-holder.ts";
 import { ProgressRecord } from "../../runtime/progress-record.ts";
@@ -33,8 +33,9 @@ export function leavingToCrunchy(reconcile: Reconcile, { kube, log }: Services, 
     if (upgrade.status && !record.isOf(upgrade)) await record.write(upgrade);
     if (upgrade.metadata.deletionTimestamp) return reconcile(key);
 
-    const sign = signOfController(upgrade, await findOperator(key.namespace));
-    if (sign) {
+    const home = await findOperator(key.namespace);
+    if (home || isManagedBy(upgrade, MANAGERS.upgrade)) {
+      const sign = home ? `holds the Lease ${home}/${CRUNCHY_LEASE}` : "has written this object's status";
       const message = `Crunchy's controller ${sign}, so Refloat leaves this to it. To have Refloat upgrade ${database.name}, create an Upgrade of refloat.dev with the same spec instead.`;
       await recordEvent(kube, upgrade, { type: "Normal", reason: "LeftToCrunchy", message, once: "left" }, log);
       return { recheckMs: RECHECK_MS, idle: true };
@@ -44,11 +45,6 @@ export function leavingToCrunchy(reconcile: Reconcile, { kube, log }: Services, 
       graceMs > 0 && database.name ? await kube.get(postgresClusterKind, { ...key, ...database }) : undefined;
     return cluster && isManagedBy(cluster, MANAGERS.cluster) ? { recheckMs: graceMs } : reconcile(key);
   };
-}
-
-function signOfController(upgrade: Upgrade, home: string | undefined): string | undefined {
-  if (home) return `holds the Lease ${home}/${CRUNCHY_LEASE}`;
-  return isManagedBy(upgrade, MANAGERS.upgrade) ? "has written this object's status" : undefined;
 }
 
 function isManagedBy({ metadata }: KubeObject, name: string): boolean {

@@ -17,6 +17,7 @@ import {
 import { isRunning, killMarked, newMark, signalProcess, withMark } from "./process-table.ts";
 
 const ORPHAN_WAIT_MS = 1000;
+const NO_PRLIMIT = "The local platform needs Linux and the program prlimit. Install util-linux.";
 
 export type Environment = Record<string, string>;
 
@@ -66,7 +67,9 @@ export async function startProcess(
   });
   try {
     await new Promise<void>((resolve, reject) => {
-      child.on("error", (error) => reject(codeOf(error) === "ENOENT" ? missingPrlimit() : error));
+      child.on("error", (error) =>
+        reject(codeOf(error) === "ENOENT" ? new Refusal("ProgramMissing", NO_PRLIMIT) : error),
+      );
       (child.stdio[3] as Readable).resume().on("close", () => readState(folder)?.mark === launch.mark && resolve());
       child.on("close", (status) =>
         status === 0 ? resolve() : reject(new Error(`The supervisor did not start: ${lastLines(errors, 12)}`)),
@@ -121,8 +124,4 @@ export async function removeProcess(folder: string): Promise<boolean> {
   } finally {
     claim.release();
   }
-}
-
-function missingPrlimit(): Refusal {
-  return new Refusal("ProgramMissing", "The local platform needs Linux and the program prlimit. Install util-linux.");
 }

@@ -58,11 +58,10 @@ export function Events({ operation }: { operation: OperationView }): VNode {
 
 export function TaskLogs({ operation }: { operation: OperationView }): VNode {
   // An operation removes its tasks as it ends, and what was read of them is still worth having.
-  const logs = useTrace<TaskLog[]>(operation, async (signal, previous = []) => [
-    ...new Map(
-      [...previous, ...(await ofOperation(operation, "log")(signal)).items].map((log) => [log.task, log]),
-    ).values(),
-  ]);
+  const logs = useTrace<TaskLog[]>(operation, async (signal, previous = []) => {
+    const { items } = await ofOperation(operation, "log")(signal);
+    return [...new Map([...previous, ...items].map((log) => [log.task, log])).values()];
+  });
   return (
     <section class="card stack">
       <h2>Last log lines</h2>

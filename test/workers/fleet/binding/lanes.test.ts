@@ -1,15 +1,15 @@
 import { expect, test } from "vitest";
 import { KubeError } from "../../../../shared/kube/kube-client.ts";
-import { Lanes } from "../../../../workers/fleet/binding/apply/lanes.ts";
+import { memberLanes } from "../../../../workers/fleet/binding/apply/lanes.ts";
 import { capturedLog } from "../../../support/captured-log.ts";
 import { until } from "../../../support/until.ts";
 
 test("a member that hangs holds no slot, gets one call at a time once it has failed, and is taken back when it answers", async () => {
-  const lanes = new Lanes(capturedLog().log, 20);
+  const inLane = memberLanes(capturedLog().log, 20);
   const calls: { resolve(): void; reject(error: Error): void }[] = [];
   const outcomes: string[] = [];
   const run = (id: string) =>
-    lanes.run("b", id, async (callMember) => {
+    inLane("b", id, async (callMember) => {
       const call = callMember(() => new Promise<void>((resolve, reject) => calls.push({ resolve, reject })));
       outcomes.push(`${id}: ${await call.then(() => "applied").catch((error) => error.reason ?? error.status)}`);
       return {};
@@ -18,7 +18,7 @@ test("a member that hangs holds no slot, gets one call at a time once it has fai
   expect(await run("one")).toHaveProperty("recheckMs");
   expect(await run("two")).toHaveProperty("recheckMs");
   expect(calls).toHaveLength(1);
-  expect(await lanes.run("a", "one", (callMember) => callMember(async () => ({ idle: true })))).toEqual({ idle: true });
+  expect(await inLane("a", "one", (callMember) => callMember(async () => ({ idle: true })))).toEqual({ idle: true });
 
   calls[0]?.reject(new Error("no answer within 15 s"));
   await until(() => expect(outcomes).toEqual(["one: MemberUnreachable"]));

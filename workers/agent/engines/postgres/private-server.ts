@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { mkdtemp, writeFile } from "node:fs/promises";
 import { connect } from "node:net";
 import { join } from "node:path";
@@ -157,13 +158,9 @@ async function readLockFile(folder: DataFolder): Promise<LockFile | undefined> {
   return { pid: Number(pid), port, socketDir, status: status.trim() };
 }
 
-function answers({ socketDir, port }: LockFile): Promise<boolean> {
-  return new Promise((resolve) => {
-    const socket = connect(join(socketDir, `.s.PGSQL.${port}`));
-    socket.on("error", () => resolve(false));
-    socket.on("connect", () => {
-      socket.destroy();
-      resolve(true);
-    });
-  });
+async function answers({ socketDir, port }: LockFile): Promise<boolean> {
+  const socket = connect(join(socketDir, `.s.PGSQL.${port}`));
+  const connected = await once(socket, "connect").catch(() => undefined);
+  socket.destroy();
+  return connected !== undefined;
 }

@@ -1,6 +1,6 @@
 import { stat, writeFile } from "node:fs/promises";
 import { readIfPresent } from "../../../../shared/storage/files.ts";
-import { exists } from "../../files/durable-files.ts";
+import { firstThatExists } from "../../files/durable-files.ts";
 
 const NSS_WRAPPERS = [
   "/usr/lib64/libnss_wrapper.so",
@@ -23,15 +23,13 @@ export async function becomeOwnerOf(folder: string): Promise<void> {
   const [uid, gid] = [process.getuid?.(), process.getgid?.()];
   const users = (await readIfPresent("/etc/passwd")) ?? "";
   if (users.split("\n").some((line) => line.split(":")[2] === String(uid))) return;
-  for (const library of NSS_WRAPPERS) {
-    if (!(await exists(library))) continue;
-    await writeFile("/tmp/passwd", `postgres:x:${uid}:${gid}::/tmp:/bin/sh\n`);
-    await writeFile("/tmp/group", `postgres:x:${gid}:\n`);
-    Object.assign(process.env, {
-      LD_PRELOAD: library,
-      NSS_WRAPPER_PASSWD: "/tmp/passwd",
-      NSS_WRAPPER_GROUP: "/tmp/group",
-    });
-    return;
-  }
+  const library = await firstThatExists(NSS_WRAPPERS);
+  if (!library) return;
+  await writeFile("/tmp/passwd", `postgres:x:${uid}:${gid}::/tmp:/bin/sh\n`);
+  await writeFile("/tmp/group", `postgres:x:${gid}:\n`);
+  Object.assign(process.env, {
+    LD_PRELOAD: library,
+    NSS_WRAPPER_PASSWD: "/tmp/passwd",
+    NSS_WRAPPER_GROUP: "/tmp/group",
+  });
 }

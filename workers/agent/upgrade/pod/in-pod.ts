@@ -1,7 +1,7 @@
 import { mkdir, readFile, rmdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { Refusal } from "../../../../shared/errors.ts";
-import { exists, remove } from "../../files/durable-files.ts";
+import { exists, firstThatExists, remove } from "../../files/durable-files.ts";
 import type { Action, AgentContext } from "../../protocol/protocol.ts";
 import type { Server, UpgradeInput } from "../site.ts";
 import { becomeOwnerOf } from "./identity.ts";
@@ -99,18 +99,10 @@ async function withPrivateKey(server: Server): Promise<Server> {
 }
 
 async function leaveNothingIdle({ layout, from, to }: PodInput): Promise<void> {
-  for (const [open, other] of [
-    [from, to],
-    [to, from],
-  ] as const) {
-    if ((await versionIn(homeOf(layout, open))) === open) await removeGuard(layout, other);
+  for (const open of [from, to]) {
+    if ((await versionIn(homeOf(layout, open))) === open) await removeGuard(layout, open === from ? to : from);
   }
   const work = join(layout.offlineDir, "work");
   // Each folder is removed only if it is empty.
   for (const folder of [work, dirname(work)]) await rmdir(folder).catch(() => {});
-}
-
-async function firstThatExists(paths: string[]): Promise<string | undefined> {
-  for (const path of paths) if (await exists(path)) return path;
-  return undefined;
 }

@@ -59,12 +59,7 @@ export async function restoreSnapshot(site: Site, request: Restoration, context:
 
 /** Moves a restored folder's tablespaces and WAL to their real places. What lies there goes into scratch. */
 export async function bringHome(site: Site, folder: DataFolder): Promise<void> {
-  const settle = async (
-    staging: string,
-    name: string,
-    link: string,
-    linked: (home: string) => string,
-  ): Promise<void> => {
+  const settle = async (staging: string, name: string, link: string): Promise<void> => {
     const scratch = dirname(staging);
     const home = dirname(scratch);
     if (basename(staging) !== RESTORED || scratch !== scratchIn(site, home)) return;
@@ -74,16 +69,16 @@ export async function bringHome(site: Site, folder: DataFolder): Promise<void> {
       await move(join(staging, name), join(home, name));
     }
     await remove(site.work("link"));
-    await symlink(linked(home), site.work("link"));
+    await symlink(link === "pg_wal" ? join(home, name) : home, site.work("link"));
     await move(site.work("link"), join(folder.path, link));
   };
   for (const { oid, location, versionFolder } of await tablespacesOf(folder)) {
     // A run that was killed may have moved the files and not yet the link.
     const name = versionFolder ?? (await readControlFile(folder)).versionFolder;
-    await settle(location, name, join("pg_tblspc", oid), (home) => home);
+    await settle(location, name, join("pg_tblspc", oid));
   }
   const wal = await walOf(folder);
-  if (wal) await settle(dirname(wal), basename(wal), "pg_wal", (home) => join(home, basename(wal)));
+  if (wal) await settle(dirname(wal), basename(wal), "pg_wal");
 }
 
 /** Returns the tail's manifest. */

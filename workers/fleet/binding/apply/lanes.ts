@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { messageOf, Refusal } from "../../../../shared/errors.ts";
 import { KubeError } from "../../../../shared/kube/kube-client.ts";
@@ -7,6 +8,7 @@ export const UNREACHABLE = "MemberUnreachable";
 
 /** Makes calls to the member. It throws a Refusal with the reason UNREACHABLE if that does not answer. */
 export type MemberCall = <T>(calls: () => Promise<T>) => Promise<T>;
+type RunInLane = (member: string, id: string, work: (call: MemberCall) => Promise<RunResult>) => Promise<RunResult>;
 
 interface Lane {
   /** Runs that were not waited for any longer, and still go on. */
@@ -21,35 +23,21 @@ interface Lane {
  * Keeps a member that hangs from filling the queue's slots. A run that takes too long gives up its slot and goes on
  * aside, and the member's other runs keep away meanwhile. Once it has failed, they share its failure without a call.
  */
-export class Lanes {
-  readonly #lanes = new Map<string, Lane>();
-  readonly #log: Logger;
-  readonly #patienceMs: number;
-
-  constructor(log: Logger, patienceMs: number) {
-    this.#log = log;
-    this.#patienceMs = patienceMs;
-  }
-
-  async run(member: string, id: string, work: (callMember: MemberCall) => Promise<RunResult>): Promise<RunResult> {
-    const lane = this.#lanes.get(member) ?? { late: new Set(), trying: false };
-    this.#lanes.set(member, lane);
-    const later = { recheckMs: this.#patienceMs * (0.5 + Math.random()) };
+export function memberLanes(log: Logger, patienceMs: number): RunInLane {
+  const lanes = new Map<string, Lane>();
+  return async (member, id, work) => {
+    const lane = lanes.get(member) ?? { late: new Set(), trying: false };
+    lanes.set(member, lane);
+    const later = { recheckMs: patienceMs * (0.5 + Math.random()) };
     if (lane.late.has(id) || (lane.late.size > 0 && !lane.outage)) return later;
 
     const running = work((calls) => callMember(lane, calls));
-    let timer: NodeJS.Timeout | undefined;
-    const impatience = new Promise<undefined>((resolve) => {
-      timer = setTimeout(() => resolve(undefined), this.#patienceMs);
-    });
-    const result = await Promise.race([running, impatience]).finally(() => clearTimeout(timer));
+    const result = await Promise.race([running, sleep(patienceMs, undefined, { ref: false })]);
     if (result) return result;
     lane.late.add(id);
-    running
-      .catch((error) => this.#log.warn({ member, name: id }, messageOf(error)))
-      .finally(() => lane.late.delete(id));
+    running.catch((error) => log.warn({ member, name: id }, messageOf(error))).finally(() => lane.late.delete(id));
     return later;
-  }
+  };
 }
 
 async function callMember<T>(lane: Lane, calls: () => Promise<T>): Promise<T> {

@@ -15,7 +15,7 @@ import { healthOf } from "../status/health.ts";
 import { refuseUnlessAllowed } from "../template.ts";
 import { type Manifest, manifestOf } from "../works/manifest.ts";
 import { bindingOf } from "../works/works.ts";
-import { Lanes, UNREACHABLE } from "./lanes.ts";
+import { memberLanes, UNREACHABLE } from "./lanes.ts";
 import { applyObject, withdrawObject } from "./member-object.ts";
 import { refuseOlder } from "./plan-apply.ts";
 
@@ -36,12 +36,12 @@ export function work(services: Services, { settings }: Wiring): Reconcile {
   if (applyKinds.length === 0) return async () => ({});
   const isKarmadas = karmadaRuns(kube, karmadaLease);
   const connect = remoteConnections();
-  const lanes = new Lanes(services.log, PATIENCE_MS);
+  const inLane = memberLanes(services.log, PATIENCE_MS);
   const isServed = (namespace: string): boolean =>
     settings.namespaces.length > 0 ? settings.namespaces.includes(namespace) : namespace !== "";
 
   return (key) =>
-    lanes.run(key.namespace, key.name, async (callMember) => {
+    inLane(key.namespace, key.name, async (callMember) => {
       const object = await kube.get(workKind, key);
       if (!object || !memberOf(object) || !isServed(bindingOf(object).namespace)) return {};
       if (await isKarmadas()) return { recheckMs: LAPSE_RECHECK_MS, idle: true };

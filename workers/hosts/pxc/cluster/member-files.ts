@@ -35,3 +35,8 @@ export async function refreshFiles(kube: KubeClient, members: ServingMember[]): 
     });
   }
 }
+
+export function problemsWith(members: ServingMember[], topic: keyof InEffect["problems"], failure: string): string[] {
+  const failing = members.filter(({ inEffect }) => inEffect.problems[topic]);
+  return failing.map(({ name, inEffect }) => `${name} ${failure}: ${inEffect.problems[topic]}`);
+}

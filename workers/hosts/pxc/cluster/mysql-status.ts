@@ -24,7 +24,7 @@ export function mysqlStatus(
   const keepsHost = endings.some(({ interrupted, refusal }) => interrupted || refusal) && (haproxy || proxysql);
   const ready = view.members.filter((member) => member.ready).length;
   const conditions = before?.conditions ?? [];
-  const labels = { component: "pxc", instance: cluster.metadata.name, name: "percona-xtradb-cluster" };
+  const labels = ["component=pxc", `instance=${cluster.metadata.name}`, "name=percona-xtradb-cluster"];
   return {
     ...before,
     host: (keepsHost && before?.host) || view.host || undefined,
@@ -48,9 +48,7 @@ export function mysqlStatus(
       ready,
       version: view.version ?? before?.pxc?.version,
       image: view.image ?? cluster.spec?.pxc?.image,
-      labelSelectorPath: Object.entries(labels)
-        .map(([key, value]) => `app.kubernetes.io/${key}=${value}`)
-        .join(","),
+      labelSelectorPath: labels.map((label) => `app.kubernetes.io/${label}`).join(","),
       message: members.problems.join(" ") || undefined,
       ...found.pxc,
     },

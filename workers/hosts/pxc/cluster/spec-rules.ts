@@ -1,7 +1,7 @@
-import { Refusal } from "../../../../shared/errors.ts";
+import type { Refusal } from "../../../../shared/errors.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { SINGLE_POD } from "../../../platform/kubernetes/tasks/shared-volume.ts";
-import { claimedStorage } from "../members/check-spec.ts";
+import { claimedStorage, invalidSpec } from "../members/check-spec.ts";
 import type { ProxyName } from "../objects/names.ts";
 import { scriptsProblem } from "../proxies/proxysql-scripts.ts";
 
@@ -16,16 +16,16 @@ export function proxyProblems(cluster: PxcCluster): Refusal[] {
   const { spec = {} } = cluster;
   const { haproxy, proxysql } = spec;
   if (haproxy?.enabled && proxysql?.enabled)
-    return [invalid("spec.haproxy.enabled and spec.proxysql.enabled are both true. Set one of them to false.")];
+    return [invalidSpec("spec.haproxy.enabled and spec.proxysql.enabled are both true. Set one of them to false.")];
   const proxy = haproxy?.enabled ? "haproxy" : "proxysql";
   if (!spec[proxy]?.enabled) return [];
   if (!spec[proxy].image)
-    return [invalid(`spec.${proxy}.image is missing. Set it, or set spec.${proxy}.enabled to false.`)];
+    return [invalidSpec(`spec.${proxy}.image is missing. Set it, or set spec.${proxy}.enabled to false.`)];
   const scripts = proxy === "proxysql" ? scriptsProblem(cluster) : undefined;
-  if (scripts) return [invalid(scripts)];
+  if (scripts) return [invalidSpec(scripts)];
   const claim = proxy === "proxysql" ? proxysql?.volumeSpec?.persistentVolumeClaim : undefined;
   const field = "spec.proxysql.volumeSpec.persistentVolumeClaim.resources.requests.storage";
-  return claim && !claimedStorage(claim) ? [invalid(`${field} is missing. Set it, as in 2Gi.`)] : [];
+  return claim && !claimedStorage(claim) ? [invalidSpec(`${field} is missing. Set it, as in 2Gi.`)] : [];
 }
 
 /** One proxy is a single point of failure, so there are two unless the spec's unsafe flags allow one. */
@@ -43,7 +43,7 @@ function storageProblems({ spec }: PxcCluster): Refusal[] {
   return uses
     .filter(({ storageName = "" }) => !Object.hasOwn(storages, storageName))
     .map(({ field, storageName = "" }) =>
-      invalid(`spec.backup.${field}.storageName is "${storageName}". Set it to a name from spec.backup.storages.`),
+      invalidSpec(`spec.backup.${field}.storageName is "${storageName}". Set it to a name from spec.backup.storages.`),
     );
 }
 
@@ -52,12 +52,8 @@ function volumeProblems({ spec }: PxcCluster): Refusal[] {
   if (!Array.isArray(modes) || !modes.includes(SINGLE_POD)) return [];
   const field = "spec.pxc.volumeSpec.persistentVolumeClaim.accessModes";
   return [
-    invalid(
+    invalidSpec(
       `${field} has ${SINGLE_POD}, but backups and restores mount the volume beside its member. Use ReadWriteOnce.`,
     ),
   ];
-}
-
-function invalid(message: string): Refusal {
-  return new Refusal("InvalidSpec", message);
 }

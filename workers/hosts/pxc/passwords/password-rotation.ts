@@ -9,7 +9,7 @@ import { hasEnded } from "../../../platform/kubernetes/pod-state.ts";
 import { isOurs } from "../../../platform/kubernetes/write-object.ts";
 import type { Run } from "../../../runtime/run.ts";
 import type { Capability, Findings } from "../cluster/capability.ts";
-import { REPORT_RECHECK_MS, refreshFiles, type ServingMember, servingMembers } from "../cluster/member-files.ts";
+import { problemsWith, REPORT_RECHECK_MS, refreshFiles, servingMembers } from "../cluster/member-files.ts";
 import { internalSecretName, membersName } from "../objects/names.ts";
 import {
   changedUsers,
@@ -65,10 +65,8 @@ export const passwordRotation: Capability = {
       case "await-members": {
         const behind = serving.filter((member) => step.names.includes(member.name));
         await refreshFiles(kube, behind);
-        return {
-          pending: [`${subject} are being applied.`, ...behind.flatMap(whyBehind)],
-          recheckMs: REPORT_RECHECK_MS,
-        };
+        const problems = problemsWith(behind, "passwords", "cannot set a password");
+        return { pending: [`${subject} are being applied.`, ...problems], recheckMs: REPORT_RECHECK_MS };
       }
     }
   },
@@ -92,10 +90,6 @@ async function write(
     await run.event({ type: "Normal", reason: "PasswordsRotated", message });
   }
   return { pending: rotation ? [`${subject} are being applied.`] : [], recheckMs: 0 };
-}
-
-function whyBehind({ name, inEffect }: ServingMember): string[] {
-  return inEffect.problems.passwords ? [`${name} cannot set a password: ${inEffect.problems.passwords}`] : [];
 }
 
 function refuseUnusable({ metadata, data }: Secret, users: SystemUser[]): void {

@@ -1,6 +1,6 @@
-import { Refusal } from "../../../../shared/errors.ts";
 import type { ComponentSpec } from "../../../../shared/resources/percona/pxc-components.ts";
 import type { StatefulSet } from "../../../../shared/resources/workloads.ts";
+import { invalidSpec } from "../members/check-spec.ts";
 import type { PodAddition } from "../members/pod-addition.ts";
 import type { Workload } from "../objects/names.ts";
 
@@ -13,8 +13,7 @@ export function dataVolume(
 ): PodAddition {
   const had = live?.spec.template.spec.volumes?.find((volume) => volume.name === name);
   if (live && (claim ? !hasClaim(live, name) : !had || had.hostPath?.path !== hostPath?.path)) {
-    throw new Refusal(
-      "InvalidSpec",
+    throw invalidSpec(
       `spec.${workload}.volumeSpec asks for another volume than StatefulSet ${live.metadata.name} has its data on. Change it back.`,
     );
   }
@@ -31,8 +30,7 @@ export function claimTemplates(workload: Workload, wanted: object[], live?: Stat
   if (!live) return wanted;
   const added = (wanted as { metadata?: { name?: string } }[]).find(({ metadata }) => !hasClaim(live, metadata?.name));
   if (!added) return live.spec.volumeClaimTemplates;
-  throw new Refusal(
-    "InvalidSpec",
+  throw invalidSpec(
     `spec.${workload}.sidecarPVCs adds ${added.metadata?.name}, but Kubernetes adds no claim to an existing StatefulSet. Remove it, or pause the cluster, delete StatefulSet ${live.metadata.name} (its claims stay) and resume.`,
   );
 }

@@ -19,13 +19,9 @@ export function tunedSettings(limit: number): { bufferPool: number; connections:
   return { bufferPool: Math.floor(share / step) * step, connections: Math.min(connections, SERVERS_MOST_CONNECTIONS) };
 }
 
-export function memoryLimitOf(cluster: PxcCluster): number | undefined {
-  return parseQuantity((cluster.spec?.pxc?.resources?.limits as { memory?: unknown } | undefined)?.memory);
-}
-
 /** Tunes the server for its memory limit. The user's own settings come later, and win. */
 export function memoryTuningPart(cluster: PxcCluster): PodPart {
-  const limit = memoryLimitOf(cluster);
+  const limit = parseQuantity((cluster.spec?.pxc?.resources?.limits as { memory?: unknown } | undefined)?.memory);
   if (!limit) return {};
   const { bufferPool, connections } = tunedSettings(limit);
   const name = `auto-${cluster.metadata.name}-pxc`;

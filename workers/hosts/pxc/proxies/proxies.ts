@@ -6,7 +6,7 @@ import { isOurs } from "../../../platform/kubernetes/write-object.ts";
 import type { Run } from "../../../runtime/run.ts";
 import type { Capability } from "../cluster/capability.ts";
 import { proxyProblems, proxySize } from "../cluster/spec-rules.ts";
-import { specRefusal } from "../members/check-spec.ts";
+import { invalidSpec, specRefusal } from "../members/check-spec.ts";
 import { type Workload, workloadName } from "../objects/names.ts";
 import { mayAdopt } from "../objects/owned-objects.ts";
 import type { ProxyKind } from "./proxy.ts";
@@ -59,8 +59,7 @@ async function ensureProxy(run: Run<PxcCluster>, proxy: ProxyKind): Promise<Prox
 /** ProxySQL signs clients in itself, and cannot with the password hashes that 8.0 makes by default. */
 function switchRefusal({ spec, status }: PxcCluster): Refusal | undefined {
   if (!spec?.proxysql?.enabled || !status?.pxc?.version?.startsWith("8.0.")) return undefined;
-  return new Refusal(
-    "InvalidSpec",
+  return invalidSpec(
     "spec.proxysql.enabled would replace HAProxy on MySQL 8.0, whose accounts may not work through ProxySQL. Go back to HAProxy, or give them mysql_native_password and disable both proxies first.",
   );
 }

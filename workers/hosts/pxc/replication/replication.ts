@@ -6,7 +6,13 @@ import { podKind } from "../../../../shared/resources/workloads.ts";
 import type { Channel, ReplicationOrder, ReplicationReport } from "../../../agent/protocol/member-settings.ts";
 import type { Run } from "../../../runtime/run.ts";
 import type { Capability, Findings, Turn } from "../cluster/capability.ts";
-import { REPORT_RECHECK_MS, refreshFiles, type ServingMember, servingMembers } from "../cluster/member-files.ts";
+import {
+  problemsWith,
+  REPORT_RECHECK_MS,
+  refreshFiles,
+  type ServingMember,
+  servingMembers,
+} from "../cluster/member-files.ts";
 import { warnOnce } from "../cluster/note.ts";
 import { writerOf } from "../cluster/writer.ts";
 import { replicaChannels } from "./channels.ts";
@@ -68,9 +74,7 @@ async function follow(turn: Turn, stored: StoredOrder, channels: Channel[]): Pro
     const message = `Channel ${name} is not replicating. ${problem?.replace(/\.?$/, ".")}`;
     if (problem) notes.push(await warnOnce(run, "ReplicationStopped", message));
   }
-  const failures = members.flatMap(({ name, inEffect }) =>
-    inEffect.problems.replication ? [`${name} cannot set up replication: ${inEffect.problems.replication}`] : [],
-  );
+  const failures = problemsWith(members, "replication", "cannot set up replication");
   const isStarting = report?.channels.some((channel) => !channel.followed && !channel.problem);
   const isChanging = behind.length > 0 || isStarting;
   const pending = [...(isChanging ? ["The replication channels are being set up."] : []), ...failures];

@@ -60,7 +60,7 @@ async function advance(
   if (off) throw refusal(trial, `it needs the kind ${off.kind.kind}, which REFLOAT_DISABLED_KINDS switches off.`);
   const found = await Promise.all(objects.map(({ kind, object }) => kube.get(kind, object.metadata)));
   // Retention may have pruned a trial's backup or drill that has done its part.
-  const index = found.findLastIndex(hasSucceeded) + 1;
+  const index = found.findLastIndex((one) => one?.status?.state === "Succeeded" && !one.metadata.deletionTimestamp) + 1;
   const due = objects[index];
   if (due) {
     const isBackup = due.kind !== drillKind;
@@ -95,10 +95,6 @@ async function follow(
   if (reason === "IncompatibleVersion" && backupName)
     throw refusal(trial, `it is of another series, which cannot restore the backup just taken. See ${name}.`);
   throw refusal(trial, `${name} failed. ${message ?? error} Delete it to try again, or set spec.pxc.image back.`);
-}
-
-function hasSucceeded(operation: Operation | undefined): boolean {
-  return operation?.status?.state === "Succeeded" && !operation.metadata.deletionTimestamp;
 }
 
 function refusal(trial: ImageTrial, why: string): Refusal {

@@ -12,6 +12,8 @@ import type { CertificateRequest } from "./request.ts";
 /** On a Secret that Refloat filled: digests of the certificate and of what was asked, joined by a slash. */
 const ISSUED = "refloat.dev/issued";
 
+type Asked = { digest: string; validityMs: number };
+
 /** A Secret counts as the user's once its certificate has been replaced, and for any other cluster that names it. */
 export function isSelfSigned(secret: Secret, cluster: string): boolean {
   const { labels, annotations } = secret.metadata;
@@ -20,7 +22,7 @@ export function isSelfSigned(secret: Secret, cluster: string): boolean {
 }
 
 /** A certificate is renewed when two thirds of its life are over. */
-function renewalTime({ cert }: Bundle, validityMs: number): number {
+function renewalTime({ cert }: Bundle, { validityMs }: Asked): number {
   return Date.parse(certificatesIn(cert)[0]?.validTo ?? "") - validityMs / 3;
 }
 
@@ -44,11 +46,11 @@ export class SelfSigner {
     this.#authority ??= this.#ensureAuthority();
     const authority = await this.#authority;
     const { validityMs, authorityValidityMs, ...names } = this.#request;
-    const asked = digestOf([names, validityMs]);
+    const asked = { digest: digestOf([names, validityMs]), validityMs };
     let bundle = { ...bundleIn(secret), ca: authority.cert };
-    if (!this.#isGood(secret, bundle, asked, validityMs) || bundleFault(bundle, use, this.#now))
+    if (!this.#isGood(secret, bundle, asked) || bundleFault(bundle, use, this.#now))
       bundle = await (await import("./issue.ts")).issueCertificate(authority, this.#request, this.#now);
-    await this.#store(name, secret, { ...bundle, ca: joinPem(authority.cert, trustedNow) }, asked, validityMs);
+    await this.#store(name, secret, { ...bundle, ca: joinPem(authority.cert, trustedNow) }, asked);
     return bundle;
   }
 
@@ -61,38 +63,31 @@ export class SelfSigner {
       throw new Refusal("ForeignObject", `Secret ${name} holds an authority that Refloat did not make. ${mend}`);
     }
     const { authorityValidityMs: validityMs } = this.#request;
-    const asked = digestOf(validityMs);
+    const asked = { digest: digestOf(validityMs), validityMs };
     let bundle = bundleIn(secret);
-    if (!this.#isGood(secret, bundle, asked, validityMs)) {
+    if (!this.#isGood(secret, bundle, asked)) {
       const { issueAuthority } = await import("./issue.ts");
       bundle = await issueAuthority(cluster, validityMs, this.#now, secret && bundle);
     }
-    await this.#store(name, secret, bundle, asked, validityMs);
+    await this.#store(name, secret, bundle, asked);
     return bundle;
   }
 
-  #isGood(secret: Secret | undefined, bundle: Bundle, asked: string, validityMs: number): boolean {
-    return (
-      secret?.metadata.annotations?.[ISSUED]?.split("/")[1] === asked && this.#now < renewalTime(bundle, validityMs)
-    );
+  #isGood(secret: Secret | undefined, bundle: Bundle, asked: Asked): boolean {
+    const wasAsked = secret?.metadata.annotations?.[ISSUED]?.split("/")[1];
+    return wasAsked === asked.digest && this.#now < renewalTime(bundle, asked);
   }
 
   /** The Secret has no owner: clients go on trusting a cluster that is made again on its volumes. */
-  async #store(
-    name: string,
-    live: Secret | undefined,
-    bundle: Bundle,
-    asked: string,
-    validityMs: number,
-  ): Promise<void> {
-    this.dueAt = Math.min(this.dueAt, renewalTime(bundle, validityMs));
+  async #store(name: string, live: Secret | undefined, bundle: Bundle, asked: Asked): Promise<void> {
+    this.dueAt = Math.min(this.dueAt, renewalTime(bundle, asked));
     const before = bundleIn(live);
     if (before.cert === bundle.cert && before.ca === bundle.ca) return;
     const { kube } = this.#run.services;
     const { namespace, name: cluster } = this.#run.object.metadata;
     const { ca, cert, key } = SECRET_KEYS;
     const data = secretData({ [ca]: bundle.ca, [cert]: bundle.cert, [key]: bundle.key });
-    const annotations = { [ISSUED]: `${digestOf(bundle.cert)}/${asked}` };
+    const annotations = { [ISSUED]: `${digestOf(bundle.cert)}/${asked.digest}` };
     if (!live) {
       const metadata = { namespace, name, annotations, labels: componentLabels(cluster, "pxc") };
       await kube.create(secretKind, { metadata, type: "kubernetes.io/tls", data });

@@ -6,7 +6,7 @@ import { isOurs } from "../../../platform/kubernetes/write-object.ts";
 import type { Run } from "../../../runtime/run.ts";
 import type { MembersWarning } from "../../host.ts";
 import type { Capability } from "../cluster/capability.ts";
-import { REPORT_RECHECK_MS, refreshFiles, servingMembers } from "../cluster/member-files.ts";
+import { problemsWith, REPORT_RECHECK_MS, refreshFiles, servingMembers } from "../cluster/member-files.ts";
 import { readMembers } from "../members/member-pods.ts";
 import { tlsInEffectName } from "../members/mounted-files.ts";
 import { membersName } from "../objects/names.ts";
@@ -80,10 +80,7 @@ async function advance(
   await writeTls(kube, run.object, { state: now, loading: stillLoading }, live);
   if (!stillLoading) return { now, pending: [] };
   await refreshFiles(kube, behind);
-  const problems = behind.flatMap(({ name, inEffect }) =>
-    inEffect.problems.tls ? [`${name} cannot load them: ${inEffect.problems.tls}`] : [],
-  );
-  return { now, pending: [LOADING, ...problems] };
+  return { now, pending: [LOADING, ...problemsWith(behind, "tls", "cannot load them")] };
 }
 
 /** The first TLS state: a running cluster stays encrypted or not, as it is. Undefined for another controller's. */

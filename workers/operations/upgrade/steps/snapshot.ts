@@ -1,7 +1,7 @@
 import { withBandwidth } from "../../../../shared/database/bandwidth.ts";
 import { recordSnapshot, withKeys } from "../../../../shared/database/encryption/encryption.ts";
+import { useStorage } from "../../../../shared/database/retention/survey-backups.ts";
 import { Refusal } from "../../../../shared/errors.ts";
-import { secretReader } from "../../../../shared/kube/secrets.ts";
 import { discardBackup } from "../../../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../../../shared/repository/deletion/proof.ts";
 import { findManifest } from "../../../../shared/repository/manifest.ts";
@@ -10,7 +10,6 @@ import { DRIVE } from "../../../../shared/resources/annotations.ts";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
 import { backupPolicyKind } from "../../../../shared/resources/policy/backup-policy.ts";
 import type { ObjectStore, Storage } from "../../../../shared/storage/object-store.ts";
-import { withStore } from "../../../../shared/storage/open-store.ts";
 import { storageFromSpec, storageUrl } from "../../../../shared/storage/storage-from-spec.ts";
 import { blocker } from "../../../agent/protocol/findings.ts";
 import type { SnapshotPlace } from "../../../agent/protocol/tasks.ts";
@@ -110,6 +109,7 @@ export const snapshotBase: UpgradeStep = {
   skip: ({ notes }) => !notes.snapshot,
   async run(run) {
     await run.note({ reached: "snapshot" });
+    const { kube } = run.services;
     const database = { namespace: run.object.metadata.namespace, ...run.noted("plan").cluster };
     return runTask(run, {
       action: "postgres-snapshot-base",
@@ -117,11 +117,9 @@ export const snapshotBase: UpgradeStep = {
       async prepare() {
         const { storage, folder } = run.noted("snapshot");
         const ref = { namespace: database.namespace, ...databaseOf(run) };
-        if (storage.encryption) await recordSnapshot(run.services.kube, ref, folder);
+        if (storage.encryption) await recordSnapshot(kube, ref, folder);
         // A cap would only lengthen the downtime of a server that is stopped.
-        const capped = run.noted("plan").online
-          ? await withBandwidth(run.services.kube, ref, "backups", storage)
-          : storage;
+        const capped = run.noted("plan").online ? await withBandwidth(kube, ref, "backups", storage) : storage;
         return asFound(run, { snapshot: { storage: capped, folder }, database });
       },
     });
@@ -182,5 +180,5 @@ export function snapshotUrl(run: UpgradeRun): string {
 }
 
 export function useStore<T>(run: UpgradeRun, storage: Storage, use: (store: ObjectStore) => Promise<T>): Promise<T> {
-  return withStore(storage, secretReader(run.services.kube, run.object.metadata.namespace), { impatient: true }, use);
+  return useStorage(run.services.kube, run.object.metadata.namespace, storage, use);
 }
