@@ -72,9 +72,10 @@ export async function applyCrds(
     [undefined, ...enabledKinds].flatMap(customResourceDefinitions).map(async (crd) => {
       const { name } = crd.metadata;
       await poll(`the API server to take ${name}`, () => kube.apply(crdKind, crd), { signal, timeoutMs: 60_000 });
-      const isEstablished = async (): Promise<boolean> =>
-        findCondition((await kube.get(crdKind, { namespace: "", name }))?.status?.conditions, "Established")?.status ===
-        "True";
+      const isEstablished = async (): Promise<boolean> => {
+        const { status } = (await kube.get(crdKind, { namespace: "", name })) ?? {};
+        return findCondition(status?.conditions, "Established")?.status === "True";
+      };
       await poll(`the API server to serve ${name}`, isEstablished, { signal });
     }),
   );

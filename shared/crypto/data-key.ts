@@ -19,10 +19,7 @@ export type Envelope = z.infer<typeof envelopeSchema>;
 
 /** The bytes are not what the key's holder wrote at this place. */
 export class NotAuthentic extends Error {
-  constructor(problem: string) {
-    super(problem);
-    this.name = "NotAuthentic";
-  }
+  override name = "NotAuthentic";
 }
 
 const WRAP = "id-aes256-wrap";

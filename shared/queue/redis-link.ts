@@ -51,18 +51,15 @@ export class RedisLink {
    */
   async onLoss(prefix: string, lost: () => void): Promise<void> {
     const marker = `${prefix}:marker:${randomUUID()}`;
-    const wasKept = async (): Promise<boolean> => {
-      if (await this.client.expire(marker, MARKER_SECONDS)) return true;
-      await this.client.set(marker, "", "EX", MARKER_SECONDS);
-      return false;
-    };
+
     let reconnected = false;
     let checking = false;
     const check = async (report: () => void): Promise<void> => {
       if (checking || this.problem()) return;
       checking = true;
       try {
-        const kept = await wasKept();
+        const kept = await this.client.expire(marker, MARKER_SECONDS);
+        if (!kept) await this.client.set(marker, "", "EX", MARKER_SECONDS);
         if (reconnected || !kept) report();
         reconnected = false;
       } catch (error) {

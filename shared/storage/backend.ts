@@ -45,6 +45,8 @@ export interface Fault {
   retryAfterMs?: number;
 }
 
+type ListPage<T> = (start: string, page: string | undefined, signal: AbortSignal) => Promise<T & { next?: string }>;
+
 /** What differs between S3 and Azure. Each call is one attempt, on keys that include the prefix. */
 export interface Backend {
   /** The most pieces that one upload may have. */
@@ -54,17 +56,9 @@ export interface Backend {
   /** The id of the write that made the object; empty if another program made it. */
   writeIdOf(key: string, signal: AbortSignal): Promise<string>;
   get(key: string, range: Range | undefined, signal: AbortSignal, into?: Buffer): Promise<Download>;
-  listPage(
-    start: string,
-    page: string | undefined,
-    signal: AbortSignal,
-  ): Promise<{ objects: StoredObject[]; next?: string }>;
+  listPage: ListPage<{ objects: StoredObject[] }>;
   /** The names directly below `start`, in full and each with its closing slash. */
-  listFolders(
-    start: string,
-    page: string | undefined,
-    signal: AbortSignal,
-  ): Promise<{ folders: string[]; next?: string }>;
+  listFolders: ListPage<{ folders: string[] }>;
   delete(key: string, signal: AbortSignal): Promise<void>;
   openUploads(start: string, signal: AbortSignal): Promise<Pick<Upload, "discard">[]>;
   faultOf(error: unknown): Fault;

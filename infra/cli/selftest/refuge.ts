@@ -2,15 +2,9 @@ import { Refusal } from "../../../shared/errors.ts";
 import type { KubeClient, KubeObject } from "../../../shared/kube/kube-client.ts";
 import { type Lease, leaseKind } from "../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
-import {
-  type Container,
-  deploymentKind,
-  type PodSpec,
-  podKind,
-  statefulSetKind,
-} from "../../../shared/resources/workloads.ts";
+import { type Container, deploymentKind, type PodSpec, podKind } from "../../../shared/resources/workloads.ts";
 import { PERCONA_LEASE } from "../../../workers/hosts/pxc/beside/percona-lease.ts";
-import { membersName } from "../../../workers/hosts/pxc/objects/names.ts";
+import { findWorkload } from "../../../workers/hosts/pxc/objects/owned-objects.ts";
 import { isOurs } from "../../../workers/platform/kubernetes/write-object.ts";
 import { leaseHolder } from "../../../workers/runtime/lease-holder.ts";
 import { unlessForbidden } from "./volumes.ts";
@@ -29,8 +23,8 @@ const LABEL = "app.kubernetes.io";
 
 /** Undefined where the copy can stand beside the database. */
 export async function findRefuge(kube: KubeClient, { metadata }: PxcCluster): Promise<Refuge | undefined> {
-  const { namespace, name } = metadata;
-  const members = await kube.get(statefulSetKind, { namespace, name: membersName(name) });
+  const { namespace } = metadata;
+  const members = await findWorkload(kube, metadata, "pxc");
   const isTheirs = members !== undefined && !isOurs(members);
   return (await isServedByPercona(kube, namespace)) || isTheirs ? findRelease(kube, namespace) : undefined;
 }

@@ -1,7 +1,7 @@
 import pg from "pg";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
 import { type Endpoint, inEachDatabase, namesOf } from "../../engines/postgres/session.ts";
-import { about, blocker, risk, warning } from "../../protocol/findings.ts";
+import { about, warning } from "../../protocol/findings.ts";
 import { crosses, type Versions } from "../site.ts";
 
 /** A change that the release notes of `version` list, and that the old catalog can reveal. */
@@ -13,23 +13,15 @@ interface Incompatibility extends Finding {
   serverWide?: boolean;
 }
 
-/** The names that are found go after the problem. */
-const since = (version: number, finding: Finding, query: string, serverWide = false): Incompatibility => ({
-  ...finding,
-  version,
-  query,
-  serverWide,
-});
 const functionsWith = (condition: string): string => `SELECT p.oid::regprocedure::text AS name
   FROM pg_proc p JOIN pg_language l ON l.oid = prolang WHERE p.oid >= 16384 AND lanname NOT IN ('c', 'internal') AND ${condition}
     AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e')`;
 /** Nothing checks a function's text until it runs. */
-const inFunctions = (version: number, pattern: string, what: string, mend: string): Incompatibility =>
-  since(
-    version,
-    warning("Functions", `Functions will fail, since they use ${what}`, mend),
-    functionsWith(`prosrc ~* ${pg.escapeLiteral(pattern)}`),
-  );
+const inFunctions = (version: number, pattern: string, what: string, mend: string): Incompatibility => ({
+  version,
+  ...warning("Functions", `Functions will fail, since they use ${what}`, mend),
+  query: functionsWith(`prosrc ~* ${pg.escapeLiteral(pattern)}`),
+});
 const word = (words: string): string => `\\m(${words})\\M`;
 const together = (view: string, columns: string): string => `^(?=.*${word(view)}).*${word(columns)}`;
 const indexesWith = (condition: string): string => `SELECT DISTINCT indexrelid::regclass::text AS name
@@ -37,6 +29,7 @@ const indexesWith = (condition: string): string => `SELECT DISTINCT indexrelid::
 const CHANGED_ARRAY_FUNCTIONS = `(SELECT oid FROM pg_proc WHERE oid < 16384 AND 'anyarray'::regtype = ANY (proargtypes::oid[])
   AND proname ~ '^(array_(append|prepend|cat|positions?|remove|replace)|width_bucket)$')`;
 
+/** The names that are found go after the problem. */
 const INCOMPATIBILITIES: Incompatibility[] = [
   inFunctions(12, word("consrc|adsrc"), "the columns consrc or adsrc", "Use pg_get_constraintdef() or pg_get_expr()."),
   inFunctions(
@@ -51,52 +44,51 @@ const INCOMPATIBILITIES: Incompatibility[] = [
     "total_time or its like in pg_stat_statements",
     "Use total_exec_time and its like.",
   ),
-  since(
-    13,
-    warning(
-      "Settings",
-      "effective_io_concurrency will be taken as it is, where it was scaled up",
-      "Set it to the value in brackets to keep its effect.",
-    ),
-    `SELECT format('%s (%s)', setting, (SELECT least(1000, round(sum(setting::numeric / n))) FROM generate_series(1, setting::int) n)) AS name
+  {
+    version: 13,
+    check: "Settings",
+    severity: "warning",
+    problem: "effective_io_concurrency will be taken as it is, where it was scaled up",
+    mend: "Set it to the value in brackets to keep its effect.",
+    query: `SELECT format('%s (%s)', setting, (SELECT least(1000, round(sum(setting::numeric / n))) FROM generate_series(1, setting::int) n)) AS name
       FROM pg_settings WHERE name = 'effective_io_concurrency' AND setting::int > 1`,
-    true,
-  ),
-  since(
-    14,
-    blocker("Incompatible", "Postfix operators no longer exist", "Drop each, and call its function instead."),
-    "SELECT oid::regoperator::text AS name FROM pg_operator WHERE oid >= 16384 AND oprright = 0",
-  ),
-  since(
-    14,
-    blocker(
-      "Incompatible",
-      "These are built on array functions whose arguments became anycompatiblearray",
-      "Drop each, and create it again afterwards with that type.",
-    ),
-    `SELECT aggfnoid::regprocedure::text AS name FROM pg_aggregate WHERE aggfnoid::oid >= 16384 AND aggtranstype IN ('anyarray'::regtype, 'anyelement'::regtype)
+    serverWide: true,
+  },
+  {
+    version: 14,
+    check: "Incompatible",
+    severity: "blocker",
+    problem: "Postfix operators no longer exist",
+    mend: "Drop each, and call its function instead.",
+    query: "SELECT oid::regoperator::text AS name FROM pg_operator WHERE oid >= 16384 AND oprright = 0",
+  },
+  {
+    version: 14,
+    check: "Incompatible",
+    severity: "blocker",
+    problem: "These are built on array functions whose arguments became anycompatiblearray",
+    mend: "Drop each, and create it again afterwards with that type.",
+    query: `SELECT aggfnoid::regprocedure::text AS name FROM pg_aggregate WHERE aggfnoid::oid >= 16384 AND aggtranstype IN ('anyarray'::regtype, 'anyelement'::regtype)
         AND (aggtransfn::oid IN ${CHANGED_ARRAY_FUNCTIONS} OR aggfinalfn::oid IN ${CHANGED_ARRAY_FUNCTIONS})
       UNION SELECT oid::regoperator::text FROM pg_operator WHERE oid >= 16384 AND oprcode::oid IN ${CHANGED_ARRAY_FUNCTIONS}
         AND oprleft IN ('anyarray'::regtype, 'anyelement'::regtype)`,
-  ),
-  since(
-    14,
-    blocker(
-      "Incompatible",
-      "The functions of encoding conversions take another argument",
-      "Run DROP CONVERSION on each, and create it again afterwards.",
-    ),
-    "SELECT conname::text AS name FROM pg_conversion WHERE oid >= 16384",
-  ),
-  since(
-    14,
-    warning(
-      "Incompatible",
-      "The operator <@ of intarray will no longer use these indexes",
-      "Drop those that serve no other operator.",
-    ),
-    indexesWith("opcname IN ('gist__int_ops', 'gist__intbig_ops')"),
-  ),
+  },
+  {
+    version: 14,
+    check: "Incompatible",
+    severity: "blocker",
+    problem: "The functions of encoding conversions take another argument",
+    mend: "Run DROP CONVERSION on each, and create it again afterwards.",
+    query: "SELECT conname::text AS name FROM pg_conversion WHERE oid >= 16384",
+  },
+  {
+    version: 14,
+    check: "Incompatible",
+    severity: "warning",
+    problem: "The operator <@ of intarray will no longer use these indexes",
+    mend: "Drop those that serve no other operator.",
+    query: indexesWith("opcname IN ('gist__int_ops', 'gist__intbig_ops')"),
+  },
   inFunctions(14, word("numeric_fac"), "numeric_fac()", "Use factorial()."),
   inFunctions(
     15,
@@ -104,58 +96,54 @@ const INCOMPATIBILITIES: Incompatibility[] = [
     "the functions of exclusive backups",
     "Use pg_backup_start() and pg_backup_stop(), in one session.",
   ),
-  since(
-    15,
-    warning(
-      "Roles",
-      "A role that can log in may no longer change its own members",
-      "Have a role with ADMIN OPTION on it do that.",
-    ),
-    `SELECT DISTINCT quote_ident(rolname) AS name FROM pg_roles r JOIN pg_auth_members ON roleid = r.oid AND grantor = r.oid
+  {
+    version: 15,
+    check: "Roles",
+    severity: "warning",
+    problem: "A role that can log in may no longer change its own members",
+    mend: "Have a role with ADMIN OPTION on it do that.",
+    query: `SELECT DISTINCT quote_ident(rolname) AS name FROM pg_roles r JOIN pg_auth_members ON roleid = r.oid AND grantor = r.oid
       WHERE rolcanlogin AND NOT rolsuper AND NOT rolcreaterole`,
-    true,
-  ),
-  since(
-    15,
-    risk(
-      "Subscriptions",
-      "Subscriptions will need the rights of their owner, who is no superuser",
-      "Run ALTER SUBSCRIPTION … OWNER TO a superuser, or grant the owner their tables.",
-    ),
-    "SELECT subname::text AS name FROM pg_subscription JOIN pg_roles r ON r.oid = subowner WHERE NOT rolsuper",
-    true,
-  ),
-  since(
-    16,
-    blocker(
-      "Incompatible",
-      "A primary key may no longer be NULLS NOT DISTINCT",
-      "Drop each key, and add it again without that clause.",
-    ),
-    "SELECT indexrelid::regclass::text AS name FROM pg_index i WHERE indisprimary AND to_jsonb(i) ->> 'indnullsnotdistinct' = 'true'",
-  ),
-  since(
-    16,
-    blocker(
-      "Incompatible",
-      "A column must be generated in both a table and its child, or in neither",
-      "Run ALTER TABLE … ALTER … DROP EXPRESSION on the one that is.",
-    ),
-    `SELECT format('%s.%I', inhrelid::regclass, c.attname) AS name FROM pg_inherits JOIN pg_attribute c ON c.attrelid = inhrelid AND c.attnum > 0
+    serverWide: true,
+  },
+  {
+    version: 15,
+    check: "Subscriptions",
+    severity: "risk",
+    problem: "Subscriptions will need the rights of their owner, who is no superuser",
+    mend: "Run ALTER SUBSCRIPTION … OWNER TO a superuser, or grant the owner their tables.",
+    query: "SELECT subname::text AS name FROM pg_subscription JOIN pg_roles r ON r.oid = subowner WHERE NOT rolsuper",
+    serverWide: true,
+  },
+  {
+    version: 16,
+    check: "Incompatible",
+    severity: "blocker",
+    problem: "A primary key may no longer be NULLS NOT DISTINCT",
+    mend: "Drop each key, and add it again without that clause.",
+    query:
+      "SELECT indexrelid::regclass::text AS name FROM pg_index i WHERE indisprimary AND to_jsonb(i) ->> 'indnullsnotdistinct' = 'true'",
+  },
+  {
+    version: 16,
+    check: "Incompatible",
+    severity: "blocker",
+    problem: "A column must be generated in both a table and its child, or in neither",
+    mend: "Run ALTER TABLE … ALTER … DROP EXPRESSION on the one that is.",
+    query: `SELECT format('%s.%I', inhrelid::regclass, c.attname) AS name FROM pg_inherits JOIN pg_attribute c ON c.attrelid = inhrelid AND c.attnum > 0
       JOIN pg_attribute p ON p.attrelid = inhparent AND p.attname = c.attname
       WHERE to_jsonb(c) ->> 'attgenerated' <> to_jsonb(p) ->> 'attgenerated'`,
-  ),
-  since(
-    16,
-    warning(
-      "Functions",
-      "A bound cursor will no longer have its variable's name, which the callers of these functions may rely on",
-      "Assign the name to the variable before OPEN.",
-    ),
-    functionsWith(
+  },
+  {
+    version: 16,
+    check: "Functions",
+    severity: "warning",
+    problem: "A bound cursor will no longer have its variable's name, which the callers of these functions may rely on",
+    mend: "Assign the name to the variable before OPEN.",
+    query: functionsWith(
       "lanname = 'plpgsql' AND prosrc ~* '\\mcursor\\M.*\\mopen\\M' AND (prorettype = 'refcursor'::regtype OR prosrc !~* '\\mclose\\M')",
     ),
-  ),
+  },
   inFunctions(
     16,
     `(current_setting\\W+|show\\s+)${word("lc_collate|lc_ctype")}`,
@@ -207,43 +195,42 @@ const INCOMPATIBILITIES: Incompatibility[] = [
     "pg_backend_memory_contexts.parent",
     "Use its column path.",
   ),
-  since(
-    18,
-    warning(
-      "Incompatible",
-      "A partitioned table can no longer be unlogged, and these will be logged",
-      "Their partitions stay as they are. Create new ones as UNLOGGED yourself.",
-    ),
-    "SELECT oid::regclass::text AS name FROM pg_class WHERE relkind = 'p' AND relpersistence = 'u'",
-  ),
-  since(
-    18,
-    warning(
-      "Incompatible",
-      "VACUUM and ANALYZE of these tables will also process their children",
-      "Write ONLY before the name where that is not wanted.",
-    ),
-    "SELECT DISTINCT inhparent::regclass::text AS name FROM pg_inherits JOIN pg_class c ON c.oid = inhparent WHERE relkind = 'r'",
-  ),
-  since(
-    18,
-    warning(
-      "Incompatible",
-      "Deferred triggers will run as the role that caused them, and not as the one that commits",
-      "Where a transaction changes its role, grant the first what the trigger needs.",
-    ),
-    "SELECT format('%I on %s', tgname, tgrelid::regclass) AS name FROM pg_trigger WHERE tgdeferrable AND NOT tgisinternal",
-  ),
-  since(
-    18,
-    risk(
-      "Collations",
+  {
+    version: 18,
+    check: "Incompatible",
+    severity: "warning",
+    problem: "A partitioned table can no longer be unlogged, and these will be logged",
+    mend: "Their partitions stay as they are. Create new ones as UNLOGGED yourself.",
+    query: "SELECT oid::regclass::text AS name FROM pg_class WHERE relkind = 'p' AND relpersistence = 'u'",
+  },
+  {
+    version: 18,
+    check: "Incompatible",
+    severity: "warning",
+    problem: "VACUUM and ANALYZE of these tables will also process their children",
+    mend: "Write ONLY before the name where that is not wanted.",
+    query:
+      "SELECT DISTINCT inhparent::regclass::text AS name FROM pg_inherits JOIN pg_class c ON c.oid = inhparent WHERE relkind = 'r'",
+  },
+  {
+    version: 18,
+    check: "Incompatible",
+    severity: "warning",
+    problem: "Deferred triggers will run as the role that caused them, and not as the one that commits",
+    mend: "Where a transaction changes its role, grant the first what the trigger needs.",
+    query:
+      "SELECT format('%I on %s', tgname, tgrelid::regclass) AS name FROM pg_trigger WHERE tgdeferrable AND NOT tgisinternal",
+  },
+  {
+    version: 18,
+    check: "Collations",
+    severity: "risk",
+    problem:
       "Full-text search and pg_trgm will tell letters apart by the database's locale provider, and no longer by libc, so these indexes may miss rows",
-      "REINDEX them right after the upgrade.",
-    ),
-    indexesWith(`(opcintype = 'tsvector'::regtype OR opcname ~ '_trgm_ops$')
+    mend: "REINDEX them right after the upgrade.",
+    query: indexesWith(`(opcintype = 'tsvector'::regtype OR opcname ~ '_trgm_ops$')
       AND (SELECT to_jsonb(d) ->> 'datlocprovider' FROM pg_database d WHERE datname = current_database()) <> 'c'`),
-  ),
+  },
 ];
 
 export async function checkIncompatibilities(old: Endpoint, versions: Versions): Promise<Finding[]> {

@@ -117,7 +117,7 @@ export async function goOnSeeding(context: SeedContext, work: Work, seeding: See
 export async function noteSeeding(works: Works, member: string, seeding: Seeding): Promise<void> {
   const work = works.inMember(member);
   const text = JSON.stringify(seeding);
-  if (work && !isDeepStrictEqual(seedingOf(work), JSON.parse(text))) await works.note(work, { [SEEDING]: text });
+  if (work && !isDeepStrictEqual(seedingOf(work), JSON.parse(text))) await works.patch(work, { [SEEDING]: text });
 }
 
 export function paused(manifest: Manifest): Manifest {

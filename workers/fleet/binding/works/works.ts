@@ -99,21 +99,22 @@ export class Works {
     if (work?.metadata.deletionTimestamp)
       throw new Refusal("WorkBeingDeleted", `Its earlier Work, ${id.namespace}/${id.name}, is still being deleted.`);
     if (work && isDeepStrictEqual(work.spec, spec) && Object.keys(notes).length === 0) return;
-    if (work) await this.#patch(work, notes, { suspendDispatching: null, preserveResourcesOnDeletion: null, ...spec });
+    if (work) await this.patch(work, notes, { suspendDispatching: null, preserveResourcesOnDeletion: null, ...spec });
     else this.#all.push(await this.#create(id, spec, notes));
     this.written.add(member);
   }
 
   /** A conflict if the Work has changed since it was read, which fences off a worker that was replaced. */
-  note(work: Work, notes: Notes): Promise<void> {
-    return this.#patch(work, notes);
+  async patch(work: Work, annotations: Notes, spec?: object): Promise<void> {
+    const metadata = { resourceVersion: work.metadata.resourceVersion, annotations };
+    this.#replace(await this.#kube.patch(workKind, work.metadata, { metadata, spec }));
   }
 
   async remove(work: Work): Promise<void> {
     // `preserveResourcesOnDeletion` may have been set in the very edit that made this Work an orphan.
     const preserveResourcesOnDeletion = this.#binding.spec?.preserveResourcesOnDeletion;
     if (preserveResourcesOnDeletion && !work.spec?.preserveResourcesOnDeletion)
-      await this.#patch(work, {}, { preserveResourcesOnDeletion });
+      await this.patch(work, {}, { preserveResourcesOnDeletion });
     await this.#kube.delete(workKind, work.metadata, { preconditions: { uid: work.metadata.uid } });
     this.#replace({ ...work, metadata: { ...work.metadata, deletionTimestamp: new Date().toISOString() } });
   }
@@ -163,11 +164,6 @@ export class Works {
       const mend = "One template can have one binding: delete either.";
       throw new Refusal("WorkTaken", `The Work ${id.namespace}/${id.name} is not this binding's. ${mend}`);
     }
-  }
-
-  async #patch(work: Work, annotations: Notes, spec?: object): Promise<void> {
-    const metadata = { resourceVersion: work.metadata.resourceVersion, annotations };
-    this.#replace(await this.#kube.patch(workKind, work.metadata, { metadata, spec }));
   }
 
   #replace(work: Work): void {

@@ -1,13 +1,13 @@
 import { KubeError } from "../../../../shared/kube/kube-client.ts";
 import { type Claim, claimKind } from "../../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import { statefulSetKind } from "../../../../shared/resources/workloads.ts";
 import { parseQuantity } from "../../../platform/kubernetes/quantity.ts";
 import { isOurs } from "../../../platform/kubernetes/write-object.ts";
 import type { Run } from "../../../runtime/run.ts";
 import type { MembersWarning } from "../../host.ts";
 import { claimedStorage } from "../members/check-spec.ts";
-import { DATA_VOLUME, dataClaimName, membersName } from "../objects/names.ts";
+import { DATA_VOLUME, dataClaimName } from "../objects/names.ts";
+import { findWorkload } from "../objects/owned-objects.ts";
 import type { Capability } from "./capability.ts";
 
 /** On a claim: the generation of the cluster for which Kubernetes would not enlarge it. */
@@ -32,7 +32,7 @@ export const volumeGrowth: Capability = {
     const { kube } = run.services;
     const { namespace, name, generation } = run.object.metadata;
     const asked = askedStorage(run.object);
-    const members = await kube.get(statefulSetKind, { namespace, name: membersName(name) });
+    const members = await findWorkload(kube, run.object.metadata, "pxc");
     const template = members?.spec.volumeClaimTemplates?.find(({ metadata }) => metadata?.name === DATA_VOLUME);
     if (!members || !isOurs(members) || !template) return {};
     const specChanged = run.object.status?.observedGeneration !== generation;

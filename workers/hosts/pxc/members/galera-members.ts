@@ -1,5 +1,5 @@
 import { Refusal } from "../../../../shared/errors.ts";
-import { isConflict, type KubeClient, type ObjectName } from "../../../../shared/kube/kube-client.ts";
+import { isConflict, type KubeClient } from "../../../../shared/kube/kube-client.ts";
 import { claimKind } from "../../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { KUBERNETES_FIELDS } from "../../../../shared/resources/percona/served-fields.ts";
@@ -8,7 +8,8 @@ import type { AgentImage } from "../../../platform/kubernetes/agent-pod.ts";
 import { isOurs, writeObject } from "../../../platform/kubernetes/write-object.ts";
 import type { Members, MembersView, MembersWarning } from "../../host.ts";
 import { strategyOf } from "../cluster/update-strategy.ts";
-import { dataClaimName, membersName } from "../objects/names.ts";
+import { dataClaimName } from "../objects/names.ts";
+import { findWorkload } from "../objects/owned-objects.ts";
 import type { WithPlatform } from "../pods/openshift.ts";
 import { adopt } from "./adopt.ts";
 import { specRefusal } from "./check-spec.ts";
@@ -35,11 +36,9 @@ interface Found {
 
 /** A PerconaXtraDBCluster's members, as the pods of a StatefulSet. */
 export function galeraMembers(kube: KubeClient, agent: AgentImage, withPlatform: WithPlatform): Members<PxcCluster> {
-  const statefulSetOf = ({ namespace, name }: ObjectName): Promise<StatefulSet | undefined> =>
-    kube.get(statefulSetKind, { namespace, name: membersName(name) });
   const find = async (cluster: PxcCluster, withHistory: boolean): Promise<Found> => {
     // The StatefulSet is read first, so that the pods are never older than the count that they are compared with.
-    const live = await statefulSetOf(cluster.metadata);
+    const live = await findWorkload(kube, cluster.metadata, "pxc");
     return { cluster, live, pods: await readMembers(kube, cluster.metadata, withHistory) };
   };
   const observe = async (cluster: PxcCluster): Promise<MembersView> => {
@@ -69,7 +68,7 @@ export function galeraMembers(kube: KubeClient, agent: AgentImage, withPlatform:
 
     async release(id) {
       // The garbage collector stops the members, unless the user orphaned them on purpose.
-      const live = await statefulSetOf(id);
+      const live = await findWorkload(kube, id, "pxc");
       if (live && !(isOurs(live) && live.metadata.ownerReferences?.length)) return true;
       return (await listMemberPods(kube, id)).length === 0;
     },

@@ -3,7 +3,7 @@ import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { statefulSetKind } from "../../../../shared/resources/workloads.ts";
 import { isOurs } from "../../../platform/kubernetes/write-object.ts";
-import { membersName } from "../objects/names.ts";
+import { findWorkload } from "../objects/owned-objects.ts";
 import { readRecord } from "./cluster-record.ts";
 import { readMembers } from "./member-pods.ts";
 import { goalOf } from "./members-view.ts";
@@ -12,8 +12,7 @@ import { isObserved } from "./revision.ts";
 
 /** Stops the members as a pause does. It creates nothing, which a namespace that is being deleted would forbid. */
 export async function stopInOrder(kube: KubeClient, cluster: PxcCluster): Promise<boolean> {
-  const { namespace, name } = cluster.metadata;
-  const live = await kube.get(statefulSetKind, { namespace, name: membersName(name) });
+  const live = await findWorkload(kube, cluster.metadata, "pxc");
   const pods = await readMembers(kube, cluster.metadata, false);
   if (!live) return pods.length === 0;
   if (!isOurs(live)) {

@@ -1,11 +1,11 @@
-import type { Kind, KubeClient, KubeObject, NewObject } from "../../../../shared/kube/kube-client.ts";
+import type { Kind, KubeClient, KubeObject, NewObject, ObjectName } from "../../../../shared/kube/kube-client.ts";
 import { ownerReference } from "../../../../shared/kube/owner.ts";
 import { ADOPT } from "../../../../shared/resources/annotations.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import { configMapKind } from "../../../../shared/resources/workloads.ts";
+import { configMapKind, type StatefulSet, statefulSetKind } from "../../../../shared/resources/workloads.ts";
 import { selectorOf } from "../../../platform/kubernetes/marks.ts";
 import { isOurs, WRITTEN, writeObject } from "../../../platform/kubernetes/write-object.ts";
-import type { Component } from "./names.ts";
+import { type Component, type Workload, workloadName } from "./names.ts";
 
 /** A label on objects that come and go with the spec: the part of the cluster that they belong to. */
 const PART = "refloat.dev/part";
@@ -46,4 +46,8 @@ export async function keepOwned<T extends KubeObject>(
     if (isLeft) await kube.delete(kind, metadata);
   }
   return kept;
+}
+
+export function findWorkload(kube: KubeClient, cluster: ObjectName, name: Workload): Promise<StatefulSet | undefined> {
+  return kube.get(statefulSetKind, { namespace: cluster.namespace, name: workloadName(cluster.name, name) });
 }

@@ -4,13 +4,14 @@ import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
 import { readAnnotation } from "../../../../shared/kube/read-annotation.ts";
 import { type Secret, secretKind } from "../../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import { podKind, statefulSetKind } from "../../../../shared/resources/workloads.ts";
+import { podKind } from "../../../../shared/resources/workloads.ts";
 import { hasEnded } from "../../../platform/kubernetes/pod-state.ts";
 import { isOurs } from "../../../platform/kubernetes/write-object.ts";
 import type { Run } from "../../../runtime/run.ts";
 import type { Capability, Findings } from "../cluster/capability.ts";
 import { problemsWith, REPORT_RECHECK_MS, refreshFiles, servingMembers } from "../cluster/member-files.ts";
-import { internalSecretName, membersName } from "../objects/names.ts";
+import { internalSecretName } from "../objects/names.ts";
+import { findWorkload } from "../objects/owned-objects.ts";
 import {
   changedUsers,
   isAtRest,
@@ -38,7 +39,7 @@ export const passwordRotation: Capability = {
     const rotation = readAnnotation(secret, ROTATION, rotationSchema);
     const changed = changedUsers(wanted, internal);
     if (isAtRest(wanted, internal, rotation)) return {};
-    const statefulSet = await kube.get(statefulSetKind, { namespace, name: membersName(name) });
+    const statefulSet = await findWorkload(kube, run.object.metadata, "pxc");
     if (statefulSet && !isOurs(statefulSet)) return {};
     if (!rotation || rotation.step === "accept") refuseUnusable(users, changed);
 

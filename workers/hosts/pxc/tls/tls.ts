@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Secret, secretKind } from "../../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import { statefulSetKind } from "../../../../shared/resources/workloads.ts";
 import { isOurs } from "../../../platform/kubernetes/write-object.ts";
 import type { Run } from "../../../runtime/run.ts";
 import type { MembersWarning } from "../../host.ts";
@@ -9,7 +8,7 @@ import type { Capability } from "../cluster/capability.ts";
 import { problemsWith, REPORT_RECHECK_MS, refreshFiles, servingMembers } from "../cluster/member-files.ts";
 import { readMembers } from "../members/member-pods.ts";
 import { tlsInEffectName } from "../members/mounted-files.ts";
-import { membersName } from "../objects/names.ts";
+import { findWorkload } from "../objects/owned-objects.ts";
 import { nextTls, type TlsState } from "./plan-tls.ts";
 import { wantsTls } from "./supplied.ts";
 import { readTls, revisionOf, type StoredTls, writeTls } from "./tls-secret.ts";
@@ -85,8 +84,7 @@ async function advance(
 
 /** The first TLS state: a running cluster stays encrypted or not, as it is. Undefined for another controller's. */
 async function firstState({ services: { kube }, object }: Run<PxcCluster>): Promise<StoredTls | undefined> {
-  const { namespace, name } = object.metadata;
-  const statefulSet = await kube.get(statefulSetKind, { namespace, name: membersName(name) });
+  const statefulSet = await findWorkload(kube, object.metadata, "pxc");
   if (statefulSet && !isOurs(statefulSet)) return undefined;
   const members = statefulSet ? await servingMembers(kube, object) : [];
   return { state: { encrypted: members.some(({ inEffect }) => inEffect.encrypted) }, loading: false };
