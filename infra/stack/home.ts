@@ -5,6 +5,7 @@ import { join, resolve } from "node:path";
 export interface Home {
   root: string;
   envFile: string;
+  stateFile: string;
   bin: string;
   logs: string;
   /** The servers' data, configuration and credentials. */
@@ -20,6 +21,7 @@ export function homeAt(folder: string): Home {
   return {
     root,
     envFile: join(root, "env"),
+    stateFile: join(root, "servers", "state.json"),
     bin: join(root, "bin"),
     logs: join(root, "logs"),
     servers: join(root, "servers"),

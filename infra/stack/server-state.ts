@@ -29,7 +29,7 @@ export interface ServerAccess {
 
 /** The saved state, or a new one, with ports that are free now. */
 export async function prepareState(home: Home): Promise<ServerState> {
-  const text = readIfPresent(stateFile(home));
+  const text = readIfPresent(home.stateFile);
   const saved: ServerState | undefined = text ? JSON.parse(text) : undefined;
   const ports = await choosePorts(PORT_NAMES, saved?.ports);
   const state = { ...(saved ?? newState()), ports };
@@ -42,7 +42,7 @@ export async function prepareState(home: Home): Promise<ServerState> {
 }
 
 export function saveState(home: Home, state: ServerState): void {
-  writePrivateFile(stateFile(home), JSON.stringify(state, null, 2));
+  writePrivateFile(home.stateFile, JSON.stringify(state, null, 2));
 }
 
 export function accessTo(home: Home, { ports, valkeyPassword, s3, azure }: ServerState): ServerAccess {
@@ -56,10 +56,6 @@ export function accessTo(home: Home, { ports, valkeyPassword, s3, azure }: Serve
 
 export function httpUrl(port: number): string {
   return `http://${LOOPBACK}:${port}`;
-}
-
-function stateFile(home: Home): string {
-  return join(home.servers, "state.json");
 }
 
 function newState(): Omit<ServerState, "ports"> {

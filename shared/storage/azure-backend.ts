@@ -4,6 +4,7 @@ import {
   type BlockBlobClient,
   type BlockBlobCommitBlockListOptions,
   ContainerClient,
+  type ContainerListBlobsOptions,
   newPipeline,
   RestError,
   StorageSharedKeyCredential,
@@ -32,14 +33,9 @@ export function azureBackend(storage: AzureStorage, credentials: AzureCredential
       await blob(key).delete({ conditions: { ifNoneMatch: "*" }, abortSignal });
     };
 
-  async function listNames(
-    prefix: string,
-    includeUncommitedBlobs: boolean,
-    abortSignal: AbortSignal,
-  ): Promise<string[]> {
+  async function listNames(options: ContainerListBlobsOptions): Promise<string[]> {
     const names: string[] = [];
-    for await (const { name } of container.listBlobsFlat({ prefix, includeUncommitedBlobs, abortSignal }))
-      names.push(name);
+    for await (const { name } of container.listBlobsFlat(options)) names.push(name);
     return names;
   }
 
@@ -101,8 +97,8 @@ export function azureBackend(storage: AzureStorage, credentials: AzureCredential
       await blob(key).delete({ abortSignal });
     },
     async openUploads(start, abortSignal) {
-      const all = await listNames(start, true, abortSignal);
-      const committed = new Set(await listNames(start, false, abortSignal));
+      const all = await listNames({ prefix: start, includeUncommitedBlobs: true, abortSignal });
+      const committed = new Set(await listNames({ prefix: start, abortSignal }));
       return all.filter((key) => !committed.has(key)).map((key) => ({ discard: discarder(key) }));
     },
     faultOf(error) {

@@ -10,7 +10,7 @@ import { readAzureCredentials, readCertificates, readS3Credentials } from "./cre
 import { FilesystemStore } from "./filesystem-store.ts";
 import type { AzureStorage, ObjectStore, S3Storage, Storage } from "./object-store.ts";
 import { paceAt } from "./pace.ts";
-import { RemoteStore } from "./remote-store.ts";
+import { remoteStore } from "./remote-store.ts";
 import type { Patience } from "./retry.ts";
 import { storageUrl } from "./storage-from-spec.ts";
 
@@ -72,7 +72,7 @@ export async function openRemoteStore(
   const rules = { hosts: readEndpointHosts(), bucket: storage.type === "s3" ? storage.bucket : undefined };
   const pool = connectionPool({ ...storage, caBundle, stallMs: patience.stallMs, rules });
   const backend = await loadBackend(storage, readSecret, pool);
-  return new RemoteStore(storage, backend, patience.retryForMs, () => pool.destroy());
+  return remoteStore(storage, backend, patience.retryForMs, () => pool.destroy());
 }
 
 /** Each SDK costs time and memory to load, so only the one in use is imported. */

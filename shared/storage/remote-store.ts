@@ -26,6 +26,8 @@ const PARALLEL_DELETES = 16;
 /** A write that is cut off may still land after the clean-up, so it first gets a while to finish. */
 const WRITE_GRACE_MS = 5000;
 
+type Remote = S3Storage | AzureStorage;
+
 interface Request<T> {
   /** Completes "Cannot …". */
   action: string;
@@ -37,32 +39,18 @@ interface Request<T> {
 }
 
 /** What S3 and Azure share: prefixes, retries, create-only writes and parallel transfers. */
-export class RemoteStore implements ObjectStore {
-  readonly #storage: S3Storage | AzureStorage;
-  readonly #backend: Backend;
-  readonly #retryForMs: number;
-  readonly close: () => void;
+export function remoteStore(storage: Remote, backend: Backend, retryForMs: number, close: () => void): ObjectStore {
+  const url = (key?: string): string => storageUrl(storage, key);
 
-  constructor(storage: S3Storage | AzureStorage, backend: Backend, retryForMs: number, close: () => void) {
-    this.#storage = storage;
-    this.#backend = backend;
-    this.#retryForMs = retryForMs;
-    this.close = close;
-  }
-
-  url(key?: string): string {
-    return storageUrl(this.#storage, key);
-  }
-
-  async put(key: string, body: Uint8Array, options: PutOptions = {}): Promise<void> {
-    const write = this.#newWrite(key, options);
+  async function put(key: string, body: Uint8Array, options: PutOptions = {}): Promise<void> {
+    const write = newWrite(key, options);
     const bytes = Buffer.from(body.buffer, body.byteOffset, body.length);
-    await this.#commit(key, write, (signal) => this.#backend.put(write, bytes, signal), options.signal);
+    await commit(key, write, (signal) => backend.put(write, bytes, signal), options.signal);
   }
 
-  async putStream(key: string, body: AsyncIterable<Uint8Array>, options: PutOptions = {}): Promise<void> {
-    const write = this.#newWrite(key, options);
-    const writing = { action: `write ${this.url(key)}`, graceMs: WRITE_GRACE_MS };
+  async function putStream(key: string, body: AsyncIterable<Uint8Array>, options: PutOptions = {}): Promise<void> {
+    const write = newWrite(key, options);
+    const writing = { action: `write ${url(key)}`, graceMs: WRITE_GRACE_MS };
     let started: Promise<Upload> | undefined;
     let whole: Buffer = Buffer.alloc(0);
     const send = async ({ number, bytes }: Piece, signal: AbortSignal): Promise<string> => {
@@ -70,41 +58,41 @@ export class RemoteStore implements ObjectStore {
         whole = bytes;
         return "";
       }
-      if (number > this.#backend.mostPieces) {
-        const limit = `one object holds at most ${formatBytes(this.#backend.mostPieces * PIECE_SIZE)}`;
-        throw new Refusal("ObjectTooLarge", `Cannot write ${this.url(key)}: ${limit}. Store it as parts.`);
+      if (number > backend.mostPieces) {
+        const limit = `one object holds at most ${formatBytes(backend.mostPieces * PIECE_SIZE)}`;
+        throw new Refusal("ObjectTooLarge", `Cannot write ${url(key)}: ${limit}. Store it as parts.`);
       }
-      started ??= this.#request({ ...writing, signal, attempt: (stop) => this.#backend.startUpload(write, stop) });
+      started ??= request({ ...writing, signal, attempt: (stop) => backend.startUpload(write, stop) });
       const upload = await started;
-      return this.#request({ ...writing, signal, attempt: (stop) => upload.send(number, bytes, stop) });
+      return request({ ...writing, signal, attempt: (stop) => upload.send(number, bytes, stop) });
     };
     try {
       const pieces = cutIntoPieces(body, () => Buffer.allocUnsafe(PIECE_SIZE));
       const sent = await mapAll(pieces, { limit: PARALLEL_PIECES, signal: options.signal }, send);
       const upload = await started;
-      if (upload) await this.#commit(key, write, (signal) => upload.commit(sent, signal), options.signal);
-      else await this.put(key, whole, options);
+      if (upload) await commit(key, write, (signal) => upload.commit(sent, signal), options.signal);
+      else await put(key, whole, options);
     } catch (error) {
       // The first failure is the one to report. What cannot be discarded now is left to abortUploads.
-      await started?.then((upload) => this.#discard(key, upload)).catch(() => {});
+      await started?.then((upload) => discard(key, upload)).catch(() => {});
       throw error;
     }
   }
 
-  async get(key: string, { range, signal, into }: GetOptions = {}): Promise<Buffer> {
-    return (await this.#download(key, range, signal, into)).bytes;
+  async function get(key: string, { range, signal, into }: GetOptions = {}): Promise<Buffer> {
+    return (await read(key, range, signal, into)).bytes;
   }
 
-  async getStream(key: string, { range, signal }: GetOptions = {}): Promise<Readable> {
+  async function getStream(key: string, { range, signal }: GetOptions = {}): Promise<Readable> {
     const { offset, length } = range ?? { offset: 0, length: Number.POSITIVE_INFINITY };
-    const first = await this.#download(key, { offset, length: Math.min(length, PIECE_SIZE) }, signal);
+    const first = await read(key, { offset, length: Math.min(length, PIECE_SIZE) }, signal);
     const end = Math.min(offset + length, first.size);
     const ranges: Range[] = [];
     for (let at = offset + PIECE_SIZE; at < end; at += PIECE_SIZE)
       ranges.push({ offset: at, length: Math.min(PIECE_SIZE, end - at) });
     const rest = mapInOrder(ranges, { limit: PARALLEL_PIECES, signal }, async (next, stop) => {
-      const { bytes, etag } = await this.#download(key, next, stop);
-      if (etag !== first.etag) throw new Error(`${this.url(key)} was replaced while it was being read.`);
+      const { bytes, etag } = await read(key, next, stop);
+      if (etag !== first.etag) throw new Error(`${url(key)} was replaced while it was being read.`);
       return bytes;
     });
     const stream = Readable.from(rest, { objectMode: false });
@@ -112,30 +100,30 @@ export class RemoteStore implements ObjectStore {
     return stream;
   }
 
-  async *list(prefix: string): AsyncGenerator<StoredObject> {
-    const start = fullKeyStart(this.#storage.prefix, prefix);
+  async function* list(prefix: string): AsyncGenerator<StoredObject> {
+    const start = fullKeyStart(storage.prefix, prefix);
     const hidden = start.length - prefix.length;
     let page: string | undefined;
     do {
-      const { objects, next } = await this.#request({
-        action: `list ${this.url(prefix)}`,
-        attempt: (signal) => this.#backend.listPage(start, page, signal),
+      const { objects, next } = await request({
+        action: `list ${url(prefix)}`,
+        attempt: (signal) => backend.listPage(start, page, signal),
       });
-      if (next && next === page) throw new Error(`Cannot list ${this.url(prefix)}: the server repeats one page.`);
+      if (next && next === page) throw new Error(`Cannot list ${url(prefix)}: the server repeats one page.`);
       // A key that ends in a slash is a console's way to show an empty folder.
       for (const { key, size } of objects) if (!key.endsWith("/")) yield { key: key.slice(hidden), size };
       page = next;
     } while (page);
   }
 
-  async folders(parent: string): Promise<string[]> {
-    const start = fullKeyStart(this.#storage.prefix, parent);
+  async function folders(parent: string): Promise<string[]> {
+    const start = fullKeyStart(storage.prefix, parent);
     const names = new Set<string>();
     let page: string | undefined;
     do {
-      const { folders, next } = await this.#request({
-        action: `list ${this.url(parent)}`,
-        attempt: (signal) => this.#backend.listFolders(start, page, signal),
+      const { folders, next } = await request({
+        action: `list ${url(parent)}`,
+        attempt: (signal) => backend.listFolders(start, page, signal),
       });
       for (const folder of folders) names.add(folder.slice(start.length, -1));
       page = next;
@@ -143,60 +131,60 @@ export class RemoteStore implements ObjectStore {
     return [...names].filter(isPlainPath);
   }
 
-  async delete(keys: readonly string[]): Promise<void> {
+  async function remove(keys: readonly string[]): Promise<void> {
     await mapAll(keys, { limit: PARALLEL_DELETES }, async (key) => {
-      const full = fullKey(this.#storage.prefix, key);
-      await this.#request({
-        action: `delete ${this.url(key)}`,
-        attempt: (signal) => this.#backend.delete(full, signal),
+      const full = fullKey(storage.prefix, key);
+      await request({
+        action: `delete ${url(key)}`,
+        attempt: (signal) => backend.delete(full, signal),
         recover: (fault, fail) => (isMissingObject(fault) ? undefined : fail()),
       });
     });
   }
 
-  async abortUploads(prefix: string): Promise<void> {
-    const start = fullKeyStart(this.#storage.prefix, prefix);
-    const uploads = await this.#request({
-      action: `list the open uploads of ${this.url(prefix)}`,
-      attempt: (signal) => this.#backend.openUploads(start, signal),
+  async function abortUploads(prefix: string): Promise<void> {
+    const start = fullKeyStart(storage.prefix, prefix);
+    const uploads = await request({
+      action: `list the open uploads of ${url(prefix)}`,
+      attempt: (signal) => backend.openUploads(start, signal),
       // Open uploads that cannot be listed only cost space, until a lifecycle rule ends them.
       recover: (fault, fail) => (isUnsupported(fault) || isDenied(fault) ? [] : fail()),
     });
-    await mapAll(uploads, { limit: PARALLEL_DELETES }, (upload) => this.#discard(prefix, upload));
+    await mapAll(uploads, { limit: PARALLEL_DELETES }, (upload) => discard(prefix, upload));
   }
 
-  #newWrite(key: string, { createOnly = false, sha256, isPart }: PutOptions): Write {
-    const storageClass = isPart ? this.#storage.storageClass : undefined;
-    return { key: fullKey(this.#storage.prefix, key), createOnly, id: randomUUID(), sha256, storageClass };
+  function newWrite(key: string, { createOnly = false, sha256, isPart }: PutOptions): Write {
+    const storageClass = isPart ? storage.storageClass : undefined;
+    return { key: fullKey(storage.prefix, key), createOnly, id: randomUUID(), sha256, storageClass };
   }
 
   /** Runs the request that makes an object visible. If it is refused, an earlier attempt may be the reason. */
-  #commit(
+  function commit(
     key: string,
     write: Write,
     attempt: (signal: AbortSignal) => Promise<void>,
     signal?: AbortSignal,
   ): Promise<void> {
-    const action = `write ${this.url(key)}`;
+    const action = `write ${url(key)}`;
     const recover = async (fault: Fault, fail: () => never): Promise<void> => {
       const conflict = fault.status === 409 || fault.status === 412;
       if (!conflict && fault.code !== "NoSuchUpload" && fault.code !== "InvalidBlockList") fail();
-      const writer = await this.#request<string | undefined>({
+      const writer = await request<string | undefined>({
         action,
         signal,
-        attempt: (stop) => this.#backend.writeIdOf(write.key, stop),
+        attempt: (stop) => backend.writeIdOf(write.key, stop),
         recover: (second, failAgain) => (isMissingObject(second) ? undefined : failAgain()),
       });
       if (writer === write.id) return;
-      if (write.createOnly && writer !== undefined) throw new ObjectExists(this.url(key));
+      if (write.createOnly && writer !== undefined) throw new ObjectExists(url(key));
       throw new Error(`Cannot ${action}: another writer interfered (${fault.code ?? fault.status}).`);
     };
-    return this.#request({ action, attempt, recover, signal, graceMs: WRITE_GRACE_MS });
+    return request({ action, attempt, recover, signal, graceMs: WRITE_GRACE_MS });
   }
 
-  #discard(key: string, upload: Pick<Upload, "discard">): Promise<void> {
-    return this.#request({
-      action: `discard an open upload of ${this.url(key)}`,
+  function discard(key: string, upload: Pick<Upload, "discard">): Promise<void> {
+    return request({
+      action: `discard an open upload of ${url(key)}`,
       attempt: upload.discard,
       // The upload is gone, was committed meanwhile, or is left to a lifecycle rule.
       recover: (fault, fail) =>
@@ -204,34 +192,36 @@ export class RemoteStore implements ObjectStore {
     });
   }
 
-  async #download(key: string, range: Range | undefined, signal?: AbortSignal, into?: Buffer): Promise<Download> {
-    const full = fullKey(this.#storage.prefix, key);
+  async function read(key: string, range: Range | undefined, signal?: AbortSignal, into?: Buffer): Promise<Download> {
+    const full = fullKey(storage.prefix, key);
     // HTTP cannot ask for no bytes.
     const asked = range && { offset: range.offset, length: Math.max(range.length, 1) };
-    const download = await this.#request<Download>({
-      action: `read ${this.url(key)}`,
+    const download = await request<Download>({
+      action: `read ${url(key)}`,
       signal,
-      attempt: (stop) => this.#backend.get(full, asked, stop, into),
+      attempt: (stop) => backend.get(full, asked, stop, into),
       recover: (fault, fail) => {
-        if (isMissingObject(fault)) throw new ObjectMissing(this.url(key));
+        if (isMissingObject(fault)) throw new ObjectMissing(url(key));
         return fault.status === 416 ? { bytes: Buffer.alloc(0), size: 0 } : fail();
       },
     });
     return { ...download, bytes: download.bytes.subarray(0, range?.length) };
   }
 
-  async #request<T>({ action, attempt, recover, signal, graceMs }: Request<T>): Promise<T> {
-    const { faultOf } = this.#backend;
+  async function request<T>({ action, attempt, recover, signal, graceMs }: Request<T>): Promise<T> {
+    const { faultOf } = backend;
     try {
-      return await retry(attempt, { retryForMs: this.#retryForMs, faultOf, signal, graceMs });
+      return await retry(attempt, { retryForMs, faultOf, signal, graceMs });
     } catch (error) {
       signal?.throwIfAborted();
       // The SDK's error is not kept as the cause: it holds the signed request.
       const fault = faultOf(error);
       const fail = (): never => {
-        throw explainFault(fault, this.#storage, action);
+        throw explainFault(fault, storage, action);
       };
       return recover ? recover(fault, fail) : fail();
     }
   }
+
+  return { url, put, putStream, get, getStream, list, folders, delete: remove, abortUploads, close };
 }

@@ -1,5 +1,6 @@
 import { createContext } from "preact";
 import { useContext, useState } from "preact/hooks";
+import { attempt } from "./attempt.ts";
 import type { Zone } from "./time.ts";
 
 export const ZoneContext = createContext<Zone>("utc");
@@ -15,22 +16,14 @@ export function usePreference<Value extends string>(
 ): [Value | undefined, (value: Value) => void] {
   const key = `refloat.${name}`;
   const [value, setValue] = useState(() => {
-    const stored = withStorage((storage) => storage.getItem(key));
+    const stored = attempt(() => localStorage.getItem(key));
     return values.find((known) => known === stored);
   });
   return [
     value,
     (next) => {
       setValue(next);
-      withStorage((storage) => storage.setItem(key, next));
+      attempt(() => localStorage.setItem(key, next));
     },
   ];
-}
-
-function withStorage<T>(use: (storage: Storage) => T): T | undefined {
-  try {
-    return use(localStorage);
-  } catch {
-    return undefined;
-  }
 }

@@ -1,4 +1,5 @@
 import type { ErrorView } from "../../../shared/api/views.ts";
+import { attempt } from "./attempt.ts";
 
 /** Raised on `window` when the server no longer accepts the session. */
 export const SIGNED_OUT = "refloat-signed-out";
@@ -48,19 +49,11 @@ export async function request<T>(path: string[], options: RequestOptions = {}): 
     throw new ApiError(0, "Refloat did not answer. Check your connection, and that its functions pod is running.");
   }
   if (response.status === 401) dispatchEvent(new Event(SIGNED_OUT));
-  const answer = parseJson(text);
+  const answer: unknown = attempt(() => JSON.parse(text));
   if (response.ok && (answer !== undefined || method)) return answer as T;
   const said = (answer as Partial<ErrorView> | undefined)?.error?.message;
   throw new ApiError(
     response.status,
     said ?? `The server answered with status ${response.status}, and not as Refloat does.`,
   );
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }

@@ -1,4 +1,5 @@
 import type { OperationType } from "../../../shared/api/views.ts";
+import { attempt } from "./attempt.ts";
 import { OPERATION_TYPES } from "./words.ts";
 
 export const TABS = ["timeline", "backups", "operations", "retention"] as const;
@@ -38,7 +39,9 @@ export function operationLink({ type, namespace, name, kind }: OperationName): s
 /** Routes live in the fragment, so the server needs to know none of them. */
 export function parseRoute(fragment: string): Route {
   const [path = "", query] = fragment.replace(/^#?\/?/, "").split("?");
-  const [section, namespace, name, last] = path.split("/").map(decode);
+  const [section, namespace, name, last] = path
+    .split("/")
+    .map((part) => attempt(() => decodeURIComponent(part)) ?? part);
   if (!section) return { page: "fleet" };
   if (section === "operations" || section === "clusters") return { page: section };
   if (section === "queues") return { page: section, queue: namespace || undefined };
@@ -51,12 +54,4 @@ export function parseRoute(fragment: string): Route {
 
 function link(parts: string[], kind: string | undefined): string {
   return `#/${parts.map(encodeURIComponent).join("/")}${kind ? `?kind=${encodeURIComponent(kind)}` : ""}`;
-}
-
-function decode(part: string): string {
-  try {
-    return decodeURIComponent(part);
-  } catch {
-    return part;
-  }
 }

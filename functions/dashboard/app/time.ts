@@ -1,4 +1,5 @@
 import { parseTarget } from "../../../shared/recovery/target.ts";
+import { attempt } from "./attempt.ts";
 
 export type Zone = "utc" | "local";
 
@@ -47,12 +48,8 @@ export function parseMoment(text: string, zone: Zone): { at?: number; problem?: 
 }
 
 function readDate(text: string): number | undefined {
-  try {
-    const target = parseTarget({ type: "date", date: text });
-    return target.type === "date" ? target.at : undefined;
-  } catch {
-    return undefined;
-  }
+  const target = attempt(() => parseTarget({ type: "date", date: text }));
+  return target?.type === "date" ? target.at : undefined;
 }
 
 function whyUnread(text: string, zone: Zone): string {

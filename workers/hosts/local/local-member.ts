@@ -1,17 +1,18 @@
-import { existsSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
-import type { Metadata } from "../../../shared/kube/kube-client.ts";
+import type { KubeObject, Metadata } from "../../../shared/kube/kube-client.ts";
 import { lastLines } from "../../../shared/process/run-program.ts";
+import type { QueueName } from "../../../shared/queue/work-key.ts";
 import { OPERATION } from "../../../shared/resources/annotations.ts";
-import { SUPERVISOR_LOST } from "../../platform/local/process-folder.ts";
+import { type ProcessSpec, SUPERVISOR_LOST } from "../../platform/local/process-folder.ts";
 import type { Inspection } from "../../platform/local/processes.ts";
 import type { Member } from "../host.ts";
 
 /** How long a server may take to answer before it counts as not ready. */
 export const PROBE_TIMEOUT_MS = 5000;
 /** A clean stop may have many pages to write. */
-export const SERVER_GRACE_MS = 120_000;
+const SERVER_GRACE_MS = 120_000;
 
 const LONGEST_PROBLEM = 1500;
 
@@ -63,4 +64,13 @@ export function refusalToInitialise(volume: string, { annotations }: Metadata): 
     "DataMissing",
     `The data in ${volume} is gone while ${operation} is under way, so no empty database is made there. Let the operation end; to start afresh, remove the annotation ${OPERATION}.`,
   );
+}
+
+type SharedSpec = Pick<ProcessSpec, "cwd" | "graceMs" | "wake">;
+
+/** Makes the volume's work folder, and returns what the specs that initialise it and serve from it share. */
+export function prepareVolume(volume: string, queue: QueueName, { kind, metadata }: KubeObject): SharedSpec {
+  const { namespace, name } = metadata;
+  mkdirSync(join(volume, "work"), { recursive: true, mode: 0o700 });
+  return { cwd: volume, graceMs: SERVER_GRACE_MS, wake: { queue, key: { kind, namespace, name } } };
 }

@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import type { RowDataPacket } from "mysql2/promise";
@@ -13,13 +13,7 @@ import { baseEnvironment, installedProgram, type Machine } from "../../platform/
 import { type ProcessSpec, readIfPresent, replaceFile } from "../../platform/local/process-folder.ts";
 import { inspectProcess, isActive, keepRunning, removeProcess, stopProcess } from "../../platform/local/processes.ts";
 import type { Members, MembersView } from "../host.ts";
-import {
-  memberHealth,
-  noteInitialised,
-  PROBE_TIMEOUT_MS,
-  refusalToInitialise,
-  SERVER_GRACE_MS,
-} from "./local-member.ts";
+import { memberHealth, noteInitialised, PROBE_TIMEOUT_MS, prepareVolume, refusalToInitialise } from "./local-member.ts";
 import { ensurePort, LOOPBACK, recordedPort } from "./member-port.ts";
 import { mysqlOptions } from "./mysql-options.ts";
 
@@ -41,11 +35,10 @@ export function localMysql(host: Machine): Members<PxcCluster> {
 }
 
 async function runServer(host: Machine, cluster: PxcCluster, options: string[]): Promise<boolean> {
-  const { namespace, name } = cluster.metadata;
   const volume = volumeFolder(host.home, "mysql", cluster.metadata);
   const folder = processFolder(host.home, "mysql", cluster.metadata);
   const data = join(volume, "data");
-  mkdirSync(join(volume, "work"), { recursive: true, mode: 0o700 });
+  const shared = prepareVolume(volume, "cluster", cluster);
   const port = await ensurePort(volume, await inspectProcess(folder));
 
   const mysqld = installedProgram(
@@ -55,11 +48,7 @@ async function runServer(host: Machine, cluster: PxcCluster, options: string[]):
   );
   const asRoot = process.getuid?.() === 0 ? ["--user=root"] : [];
   const command = (...args: string[]): ProcessSpec["command"] => [mysqld, "--no-defaults", ...asRoot, ...args];
-  const shared = {
-    cwd: volume,
-    graceMs: SERVER_GRACE_MS,
-    wake: { queue: "cluster", key: { kind: cluster.kind, namespace, name } },
-  } as const;
+
   const env = baseEnvironment(host, volume);
 
   if (entriesOf(data).length === 0) {

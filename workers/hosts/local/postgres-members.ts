@@ -11,7 +11,7 @@ import type { ProcessSpec } from "../../platform/local/process-folder.ts";
 import { inspectProcess, isActive, keepRunning, removeProcess, stopProcess } from "../../platform/local/processes.ts";
 import type { Unprivileged } from "../../platform/local/unprivileged.ts";
 import type { Members, MembersView } from "../host.ts";
-import { memberHealth, noteInitialised, refusalToInitialise, SERVER_GRACE_MS } from "./local-member.ts";
+import { memberHealth, noteInitialised, prepareVolume, refusalToInitialise } from "./local-member.ts";
 import { ensurePort, LOOPBACK, recordedPort } from "./member-port.ts";
 import { askVersion, askVersionSettingPassword } from "./postgres-probe.ts";
 
@@ -38,7 +38,6 @@ export function localPostgres(host: Machine, unprivileged: Unprivileged): Member
 }
 
 async function runServer(host: Machine, cluster: PostgresCluster, unprivileged: Unprivileged): Promise<void> {
-  const { namespace, name } = cluster.metadata;
   const volume = volumeFolder(host.home, "postgres", cluster.metadata);
   const folder = processFolder(host.home, "postgres", cluster.metadata);
   const data = dataFolder(volume, cluster);
@@ -52,13 +51,8 @@ async function runServer(host: Machine, cluster: PostgresCluster, unprivileged: 
       file,
       "Set spec.postgresVersion to an installed version, or REFLOAT_POSTGRES_BIN to where this one is.",
     );
-  mkdirSync(join(volume, "work"), { recursive: true, mode: 0o700 });
+  const shared = prepareVolume(volume, "postgres", cluster);
   const port = await ensurePort(volume, await inspectProcess(folder));
-  const shared = {
-    cwd: volume,
-    graceMs: SERVER_GRACE_MS,
-    wake: { queue: "postgres", key: { kind: cluster.kind, namespace, name } },
-  } as const;
 
   let spec: ProcessSpec;
   if (dataFolders(volume).length === 0) {

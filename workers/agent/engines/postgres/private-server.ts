@@ -94,14 +94,10 @@ export async function withPrivateServer<T>(
 
 async function untilReady(folder: DataFolder, dir: string, ended: Promise<void>, signal: AbortSignal): Promise<void> {
   let ending: unknown;
-  ended.then(
-    () => {
-      ending = new Error("The private server was stopped while it started.");
-    },
-    (error) => {
-      ending = error;
-    },
-  );
+  const stopped = ended.then(() => Promise.reject(new Error("The private server was stopped while it started.")));
+  stopped.catch((error) => {
+    ending = error;
+  });
   while (!ending) {
     const lock = await readLockFile(folder);
     if (lock?.socketDir === dir && lock.status === "ready") return;

@@ -87,7 +87,10 @@ export async function checkCollations(old: Endpoint, fresh: Endpoint, version: n
 
   const [changed, missing]: [string[], string[]] = [[], []];
   for (const encoding of new Set(collations.map((collation) => collation.encoding))) {
-    await inScratchDatabase(fresh, version, encoding, async (query) => {
+    const locale = `LC_COLLATE 'C' LC_CTYPE 'C' ${version >= 15 ? "LOCALE_PROVIDER libc" : ""}`;
+    const options = `TEMPLATE template0 ENCODING ${pg.escapeLiteral(encoding)} ${locale}`;
+    await queryServer(fresh, `CREATE DATABASE ${SCRATCH_DATABASE} ${options}`);
+    await withSession(fresh, SCRATCH_DATABASE, async (query) => {
       for (const collation of collations.filter((candidate) => candidate.encoding === encoding)) {
         try {
           changed.push(...changeOf(collation, await sortingOf(query, collation)));
@@ -97,6 +100,7 @@ export async function checkCollations(old: Endpoint, fresh: Endpoint, version: n
         }
       }
     });
+    await queryServer(fresh, `DROP DATABASE ${SCRATCH_DATABASE}`);
   }
   return [
     ...about(missing, (names) =>
@@ -118,19 +122,6 @@ export function changeOf(collation: Collation, now: Sorting): string[] {
   if (!renumbered && order === now.order) return [];
   const how = renumbered ? `goes from version ${version} to ${now.version}` : "sorts in another order";
   return [`${described(collation)} ${how} (${firstFew(collation.indexes)})`];
-}
-
-async function inScratchDatabase(
-  fresh: Endpoint,
-  version: number,
-  encoding: string,
-  use: (query: Query) => Promise<void>,
-): Promise<void> {
-  const locale = `LC_COLLATE 'C' LC_CTYPE 'C' ${version >= 15 ? "LOCALE_PROVIDER libc" : ""}`;
-  const options = `TEMPLATE template0 ENCODING ${pg.escapeLiteral(encoding)} ${locale}`;
-  await queryServer(fresh, `CREATE DATABASE ${SCRATCH_DATABASE} ${options}`);
-  await withSession(fresh, SCRATCH_DATABASE, use);
-  await queryServer(fresh, `DROP DATABASE ${SCRATCH_DATABASE}`);
 }
 
 async function sortingOf(query: Query, collation: Collation): Promise<Sorting> {

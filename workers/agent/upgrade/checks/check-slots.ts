@@ -14,14 +14,8 @@ const ROOM_FOR_SLOT = `SELECT current_setting('wal_level') <> 'minimal'
 const KEEPS_LOGICAL_SLOTS = 17;
 const CONNECTION_REFUSED = /pg_hba\.conf|max_wal_senders|authentication failed|no password supplied/;
 
-interface Slot {
-  name: string;
-  logical: boolean;
-  active: boolean;
-}
-
 export async function checkSlots(old: Endpoint, { from, server }: UpgradeInput): Promise<Finding[]> {
-  const slots = await queryServer<Slot>(old, SLOTS);
+  const slots = await queryServer<{ name: string; logical: boolean; active: boolean }>(old, SLOTS);
   const logical = slots.filter((slot) => slot.logical);
   const kept = from >= KEEPS_LOGICAL_SLOTS;
   return [

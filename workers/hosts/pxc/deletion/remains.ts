@@ -5,6 +5,7 @@ import { DeletionProof } from "../../../../shared/repository/deletion/proof.ts";
 import { ENCRYPTION_SECRET } from "../../../../shared/resources/annotations.ts";
 import { claimKind, secretKind } from "../../../../shared/resources/core.ts";
 import { type PxcCluster, pxcClusterKind } from "../../../../shared/resources/percona/pxc-cluster.ts";
+import { TLS_USES } from "../../../agent/protocol/member-settings.ts";
 import type { Run } from "../../../runtime/run.ts";
 import { authoritySecretName, tlsSecretName } from "../members/mounted-files.ts";
 import { DATA_VOLUME, internalSecretName, membersName, PROXYSQL_VOLUME } from "../objects/names.ts";
@@ -36,11 +37,7 @@ export async function deleteCertificates(run: Run<PxcCluster>): Promise<void> {
 }
 
 function tlsSecretNames(cluster: PxcCluster): string[] {
-  return [
-    tlsSecretName(cluster, "client"),
-    tlsSecretName(cluster, "cluster"),
-    authoritySecretName(cluster.metadata.name),
-  ];
+  return [...TLS_USES.map((use) => tlsSecretName(cluster, use)), authoritySecretName(cluster.metadata.name)];
 }
 
 async function deleteClaims({ object, services: { kube } }: Run<PxcCluster>, prefix: string): Promise<void> {

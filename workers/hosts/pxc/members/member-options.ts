@@ -28,6 +28,8 @@ const SECRET_CONFIGURATION_DIR = "/etc/refloat/secret-configuration";
 /** Where Percona's manual puts the keyring's settings. */
 const VAULT_DIR = "/etc/mysql/vault-keyring-secret";
 const LIVENESS_DELAY_SECONDS = 300;
+const NO_CLAIM =
+  "The members' data is on no claim, so it can be neither backed up nor restored, and an emptyDir is lost when the cluster pauses. Use spec.pxc.volumeSpec.persistentVolumeClaim for data that matters.";
 
 /** Writes the files that the user's pod options need, and gives what they add to the members' pods. */
 export async function ensureMemberOptions(
@@ -38,10 +40,9 @@ export async function ensureMemberOptions(
   const problems = specProblems(cluster);
   // A cluster that has served goes on, without the part that is wrong.
   if (problems[0] && !live && !cluster.status?.pxc?.version) throw problems[0];
-  const warnings: MembersWarning[] = [
-    ...problems.map(({ reason, message }) => ({ reason, message })),
-    ...volumeWarnings(cluster),
-  ];
+  const warnings: MembersWarning[] = problems.map(({ reason, message }) => ({ reason, message }));
+  if (!cluster.spec?.pxc?.volumeSpec?.persistentVolumeClaim)
+    warnings.push({ reason: "DataNotOnClaims", message: NO_CLAIM });
 
   const parts = memberParts(cluster, await readPodSecrets(kube, cluster, "pxc"));
   const files = await writeConfigMaps(kube, cluster, "pxc", parts);
@@ -93,10 +94,4 @@ function probesPart(cluster: PxcCluster): PodPart {
       livenessProbe: isAsked ? timed(alive, livenessProbes, livenessDelaySec ?? LIVENESS_DELAY_SECONDS) : undefined,
     },
   };
-}
-
-function volumeWarnings(cluster: PxcCluster): MembersWarning[] {
-  const message =
-    "The members' data is on no claim, so it can be neither backed up nor restored, and an emptyDir is lost when the cluster pauses. Use spec.pxc.volumeSpec.persistentVolumeClaim for data that matters.";
-  return cluster.spec?.pxc?.volumeSpec?.persistentVolumeClaim ? [] : [{ reason: "DataNotOnClaims", message }];
 }

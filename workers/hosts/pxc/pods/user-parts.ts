@@ -3,6 +3,7 @@ import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
 import { type Secret, secretKind } from "../../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import type { ComponentSpec } from "../../../../shared/resources/percona/pxc-components.ts";
+import { TLS_USES } from "../../../agent/protocol/member-settings.ts";
 import { allowingRoot } from "../../../platform/kubernetes/security-context.ts";
 import { tlsSecretName } from "../members/mounted-files.ts";
 import { internalSecretName, type Workload, workloadName } from "../objects/names.ts";
@@ -43,13 +44,11 @@ export async function readPodSecrets(kube: KubeClient, cluster: PxcCluster, work
     monitored ? read(usersSecretName(cluster)) : undefined,
     monitored || workload === "proxysql" ? read(internalSecretName(name)) : undefined,
   ]);
-  const uses = workload === "proxysql" ? (["client", "cluster"] as const) : [];
-  const certificates = (await Promise.all(uses.map((use) => read(tlsSecretName(cluster, use))))).flatMap(
-    (it) => it ?? [],
-  );
+  const uses = workload === "proxysql" ? TLS_USES : [];
+  const found = await Promise.all(uses.map((use) => read(tlsSecretName(cluster, use))));
   // A users Secret may happen to have that name, and must not be taken for settings.
   const settings = configuration?.data?.root ? undefined : configuration;
-  return { variables, configuration: settings, users, internal, certificates };
+  return { variables, configuration: settings, users, internal, certificates: found.flatMap((it) => it ?? []) };
 }
 
 /** Adds the user's sidecars to `parts`. As under Percona's operator, one whose name is taken is left out. */

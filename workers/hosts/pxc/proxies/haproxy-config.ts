@@ -27,6 +27,8 @@ const ADMIN = "galera-admin-nodes";
 const MYSQLX = "galera-mysqlx-nodes";
 const LAST_RESORT = "refloat-last-resort";
 
+const tracked = ({ name }: Route): string => `track ${WRITER}/${name}`;
+
 /** The sections that the user's configuration replaces. */
 export function frontends(listen: Ports, host: string): string {
   const frontend = (name: string, backend: string, ...binds: string[]): string =>
@@ -67,14 +69,14 @@ export function backends(
   const { interval = 1000, rise = 2, fall = 3 } = healthCheck;
   const check = `check port ${ports.checks} inter ${interval} fastinter ${Math.min(interval, 200)} rise ${rise} fall ${fall}`;
   const checking = (path: string): string[] => [`option httpchk GET ${path}`, "timeout check 5s"];
-  const tracked = ({ name }: Route): string => `track ${WRITER}/${name}`;
+
   // A client's failed connection counts as a failed check, which finds a dead writer sooner.
   const checked = (): string => `${check} observe layer4 error-limit 1 on-error fastinter`;
   const readers = exposeReplicas?.onlyReaders ? routes.slice(1) : routes;
   return [
-    section(`backend ${WRITER}`, [...checking(AVAILABLE_PATH), ...oneWriter(routes, ports.mysql, checked, tracked)]),
-    section(`backend ${ADMIN}`, oneWriter(routes, ports.admin, tracked, tracked)),
-    section(`backend ${MYSQLX}`, oneWriter(routes, ports.mysqlx, tracked, tracked)),
+    section(`backend ${WRITER}`, [...checking(AVAILABLE_PATH), ...oneWriter(routes, ports.mysql, checked)]),
+    section(`backend ${ADMIN}`, oneWriter(routes, ports.admin)),
+    section(`backend ${MYSQLX}`, oneWriter(routes, ports.mysqlx)),
     section(`backend ${REPLICAS}`, [
       "mode tcp",
       "balance roundrobin",
@@ -110,12 +112,7 @@ export function backends(
  * HAProxy cuts sessions on backups only when an active server comes up. So each member that can displace
  * a later one is active or has an active twin, which `use-server` keeps from getting sessions.
  */
-function oneWriter(
-  routes: Route[],
-  port: number,
-  health: (route: Route) => string,
-  tracked: (route: Route) => string,
-): string[] {
+function oneWriter(routes: Route[], port: number, health = tracked): string[] {
   const displaces = "on-marked-up shutdown-backup-sessions";
   return [
     "mode tcp",

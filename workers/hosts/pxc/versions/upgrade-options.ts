@@ -25,7 +25,7 @@ export const upgradeOptions: Capability = {
       return {};
     }
     try {
-      return await checkOnSchedule(run, view, scheduleOf(run.object), versionUrl(run.object));
+      return await checkOnSchedule(run, view);
     } catch (error) {
       // The cluster itself is healthy, so its state does not change.
       if (!(error instanceof Refusal)) throw error;
@@ -34,12 +34,8 @@ export const upgradeOptions: Capability = {
   },
 };
 
-async function checkOnSchedule(
-  run: Run<PxcCluster>,
-  view: MembersView,
-  schedule: Schedule,
-  url: URL,
-): Promise<Findings> {
+async function checkOnSchedule(run: Run<PxcCluster>, view: MembersView): Promise<Findings> {
+  const [schedule, url] = [scheduleOf(run.object), versionUrl(run.object)];
   const now = Date.now();
   const last = Date.parse(run.object.metadata.annotations?.[VERSION_CHECK] ?? "");
   const hasBegun = last <= now + 60_000;
