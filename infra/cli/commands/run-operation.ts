@@ -23,8 +23,6 @@ export interface OperationOptions extends KubeOptions {
 export interface Hooks {
   /** Runs before the object is created, but not for --dry-run. */
   before?(): Promise<void>;
-  /** Takes back what `before` did, if the object cannot be created. */
-  revert?(): Promise<void>;
   /** Runs once the object exists, also with --no-wait. */
   after?(created: KubeObject): Promise<void>;
   /** The end for people, in place of the operation's message. */
@@ -48,8 +46,7 @@ export async function runOperation(
     return EXIT.ok;
   }
   await hooks.before?.();
-  const created = await session.kube.create(kind, object).catch(async (error: unknown) => {
-    await hooks.revert?.();
+  const created = await session.kube.create(kind, object).catch((error: unknown) => {
     if (!isNotFound(error)) throw error;
     throw new Refusal(
       "NotInstalled",

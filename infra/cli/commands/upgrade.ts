@@ -65,26 +65,17 @@ export async function upgrade(database: string, options: UpgradeOptions): Promis
   const { metadata } = operation.object;
   if (accepted) metadata.annotations = { ...metadata.annotations, [ACCEPT]: accepted };
 
-  async function permit(grant: string | null): Promise<void> {
-    const annotations = { [permission]: metadata.name, [PERMITTED]: grant };
-    await kube.patch(kind, cluster.metadata, { metadata: { annotations } });
-  }
-  const rehearsesInOwnImage = rehearse && image !== undefined && image !== cluster.spec?.image;
+  const needsPermission = !rehearse || (image !== undefined && image !== cluster.spec?.image);
   const hooks: Hooks = {
     async before() {
-      if (rehearse && !rehearsesInOwnImage) return;
-      refuseRivals(upgrades, database, metadata.name, permittedUpgrade(cluster, permission));
-      if (rehearse) return;
-      await confirm(database, consequence, options);
-      await permit(null);
+      if (needsPermission) refuseRivals(upgrades, database, metadata.name, permittedUpgrade(cluster, permission));
+      if (!rehearse) await confirm(database, consequence, options);
     },
-    async revert() {
-      const { [permission]: named = null, [PERMITTED]: grant = null } = cluster.metadata.annotations ?? {};
-      const annotations = { [permission]: named, [PERMITTED]: grant };
-      if (!rehearse) await kube.patch(kind, cluster.metadata, { metadata: { annotations } });
+    // Given last and tied to the object, a permission that is never used permits no other.
+    async after(created) {
+      const annotations = { [permission]: metadata.name, [PERMITTED]: grantTo(created as Upgrade) };
+      if (needsPermission) await kube.patch(kind, cluster.metadata, { metadata: { annotations } });
     },
-    // A worker may find that the rehearsal needs no permission, and leave it. Tied to the object, it permits no other.
-    after: rehearsesInOwnImage ? (created) => permit(grantTo(created as Upgrade)) : undefined,
     describe: describeEnd,
   };
   const manual = `kubectl annotate --overwrite ${kind.plural} ${database} -n ${namespace} ${permission}=${metadata.name}`;

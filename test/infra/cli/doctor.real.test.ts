@@ -5,6 +5,7 @@ import { currentBuild } from "../../../infra/bootstrap/build.mjs";
 import { storageEnv } from "../../../infra/stack/env-file.ts";
 import { homeAt } from "../../../infra/stack/home.ts";
 import { linkCommands } from "../../../infra/stack/refloat-processes.ts";
+import { grantTo } from "../../../shared/api/upgrade-permission.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
 import { upgradeKind } from "../../../shared/resources/operations/upgrade.ts";
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
@@ -105,7 +106,7 @@ test("a context's user and namespace apply, and a user without rights is told wh
   });
 });
 
-test("upgrade takes a StatefulSet that has a policy, and gives the permission on it", async () => {
+test("upgrade takes a StatefulSet that has a policy, and ties the permission on it to the new object", async () => {
   const labels = { app: "pg" };
   const template = { metadata: { labels }, spec: { containers: [{ name: "pg", image: "x" }] } };
   await sandbox.create(statefulSetKind, "pg", { selector: { matchLabels: labels }, template });
@@ -119,6 +120,7 @@ test("upgrade takes a StatefulSet that has a policy, and gives the permission on
   });
   expect((await sandbox.get(statefulSetKind, "pg")).metadata.annotations).toEqual({
     "refloat.dev/allow-upgrade": "pg-18",
+    "refloat.dev/permitted": grantTo(await sandbox.get(upgradeKind, "pg-18")),
   });
   const second = await shell.run(`${upgrade} --from 14 --name another`);
   expect(second).toMatchObject({ code: 3, stderr: expect.stringContaining("pg-18 of pg has not ended") });
@@ -136,9 +138,11 @@ test("upgrade permits a rehearsal in an image of its own, and nothing else of th
     fromPostgresVersion: 14,
     toPostgresVersion: 18,
   });
+  const untouched = await sandbox.get(statefulSetKind, "tried");
   const refused = await shell.run(`refloat upgrade tried ${n} --from 14 --to 18 --yes --name taken`);
   expect(refused).toMatchObject({ code: 3, stderr: expect.stringContaining("already exists") });
-  expect((await sandbox.get(statefulSetKind, "tried")).metadata.annotations).toBeUndefined();
+  // The same resourceVersion shows that no permission was there at any moment, for an interruption to leave.
+  expect(await sandbox.get(statefulSetKind, "tried")).toEqual(untouched);
 
   await shell.ok(`${rehearse} --image own --name check`);
   const database = readPlain(await sandbox.get(statefulSetKind, "tried"), []);
