@@ -1,18 +1,13 @@
 import { Refusal } from "../../../shared/errors.ts";
-import { isForbidden, type KubeClient, type KubeObject } from "../../../shared/kube/kube-client.ts";
+import type { KubeClient, KubeObject } from "../../../shared/kube/kube-client.ts";
 import { type Lease, leaseKind } from "../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../shared/resources/percona/pxc-cluster.ts";
-import {
-  type Container,
-  deploymentKind,
-  type PodSpec,
-  podKind,
-  statefulSetKind,
-} from "../../../shared/resources/workloads.ts";
+import { type Container, deploymentKind, type PodSpec, podKind } from "../../../shared/resources/workloads.ts";
 import { PERCONA_LEASE } from "../../../workers/hosts/pxc/beside/percona-lease.ts";
-import { membersName } from "../../../workers/hosts/pxc/objects/names.ts";
+import { findWorkload } from "../../../workers/hosts/pxc/objects/owned-objects.ts";
 import { isOurs } from "../../../workers/platform/kubernetes/write-object.ts";
 import { leaseHolder } from "../../../workers/runtime/lease-holder.ts";
+import { unlessForbidden } from "./volumes.ts";
 
 /** Percona's operator would take a new cluster in a namespace that it serves, so the copy goes into a new one. */
 export interface Refuge {
@@ -28,19 +23,17 @@ const LABEL = "app.kubernetes.io";
 
 /** Undefined where the copy can stand beside the database. */
 export async function findRefuge(kube: KubeClient, { metadata }: PxcCluster): Promise<Refuge | undefined> {
-  const { namespace, name } = metadata;
-  const members = await kube.get(statefulSetKind, { namespace, name: membersName(name) });
+  const { namespace } = metadata;
+  const members = await findWorkload(kube, metadata, "pxc");
   const isTheirs = members !== undefined && !isOurs(members);
   return (await isServedByPercona(kube, namespace)) || isTheirs ? findRelease(kube, namespace) : undefined;
 }
 
 async function isServedByPercona(kube: KubeClient, namespace: string): Promise<boolean> {
   const fieldSelector = `metadata.name=${PERCONA_LEASE}`;
-  const leases = await kube
-    .list(leaseKind, { fieldSelector })
-    .catch((error: unknown) =>
-      isForbidden(error) ? kube.list(leaseKind, { namespace, fieldSelector }) : Promise.reject(error),
-    );
+  const leases =
+    (await unlessForbidden(kube.list(leaseKind, { fieldSelector }))) ??
+    (await kube.list(leaseKind, { namespace, fieldSelector }));
   let isServed = false;
   for (const lease of leases) {
     const home = lease.metadata.namespace;
@@ -60,9 +53,7 @@ async function isServedByPercona(kube: KubeClient, namespace: string): Promise<b
 /** The namespaces of the operator that holds this Lease: none for all, and undefined if its pod cannot be read. */
 async function watchedBy(kube: KubeClient, { metadata, spec }: Lease): Promise<string[] | undefined> {
   const id = { namespace: metadata.namespace, name: spec?.holderIdentity?.split("_")[0] ?? "" };
-  const pod = await kube
-    .get(podKind, id)
-    .catch((error: unknown) => (isForbidden(error) ? undefined : Promise.reject(error)));
+  const pod = await unlessForbidden(kube.get(podKind, id));
   const variable = pod && watchVariable(pod.spec as unknown as PodSpec);
   if (!variable) return undefined;
   return "valueFrom" in variable ? [metadata.namespace] : namespacesIn(variable);

@@ -2,7 +2,14 @@ import pg from "pg";
 import { messageOf } from "../../../../shared/errors.ts";
 import { firstFew } from "../../../../shared/format.ts";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
-import { type Endpoint, inEachDatabase, type Query, queryServer, withSession } from "../../engines/postgres/session.ts";
+import {
+  described,
+  type Endpoint,
+  inEachDatabase,
+  type Query,
+  queryServer,
+  withSession,
+} from "../../engines/postgres/session.ts";
 import { about, blocker, risk } from "../../protocol/findings.ts";
 
 /** A collation that orders an index, and how one version of its library sorts. */
@@ -80,7 +87,10 @@ export async function checkCollations(old: Endpoint, fresh: Endpoint, version: n
 
   const [changed, missing]: [string[], string[]] = [[], []];
   for (const encoding of new Set(collations.map((collation) => collation.encoding))) {
-    await inScratchDatabase(fresh, version, encoding, async (query) => {
+    const locale = `LC_COLLATE 'C' LC_CTYPE 'C' ${version >= 15 ? "LOCALE_PROVIDER libc" : ""}`;
+    const options = `TEMPLATE template0 ENCODING ${pg.escapeLiteral(encoding)} ${locale}`;
+    await queryServer(fresh, `CREATE DATABASE ${SCRATCH_DATABASE} ${options}`);
+    await withSession(fresh, SCRATCH_DATABASE, async (query) => {
       for (const collation of collations.filter((candidate) => candidate.encoding === encoding)) {
         try {
           changed.push(...changeOf(collation, await sortingOf(query, collation)));
@@ -90,6 +100,7 @@ export async function checkCollations(old: Endpoint, fresh: Endpoint, version: n
         }
       }
     });
+    await queryServer(fresh, `DROP DATABASE ${SCRATCH_DATABASE}`);
   }
   return [
     ...about(missing, (names) =>
@@ -111,23 +122,6 @@ export function changeOf(collation: Collation, now: Sorting): string[] {
   if (!renumbered && order === now.order) return [];
   const how = renumbered ? `goes from version ${version} to ${now.version}` : "sorts in another order";
   return [`${described(collation)} ${how} (${firstFew(collation.indexes)})`];
-}
-
-function described({ name, database }: Collation): string {
-  return `${name} of database ${JSON.stringify(database)}`;
-}
-
-async function inScratchDatabase(
-  fresh: Endpoint,
-  version: number,
-  encoding: string,
-  use: (query: Query) => Promise<void>,
-): Promise<void> {
-  const locale = `LC_COLLATE 'C' LC_CTYPE 'C' ${version >= 15 ? "LOCALE_PROVIDER libc" : ""}`;
-  const options = `TEMPLATE template0 ENCODING ${pg.escapeLiteral(encoding)} ${locale}`;
-  await queryServer(fresh, `CREATE DATABASE ${SCRATCH_DATABASE} ${options}`);
-  await withSession(fresh, SCRATCH_DATABASE, use);
-  await queryServer(fresh, `DROP DATABASE ${SCRATCH_DATABASE}`);
 }
 
 async function sortingOf(query: Query, collation: Collation): Promise<Sorting> {

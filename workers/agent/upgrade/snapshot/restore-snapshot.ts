@@ -1,4 +1,4 @@
-import { chmod, copyFile, mkdir, readdir, rename, stat, symlink } from "node:fs/promises";
+import { chmod, copyFile, mkdir, rename, stat, symlink } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { codeOf, messageOf, Refusal } from "../../../../shared/errors.ts";
 import { formatBytes } from "../../../../shared/format.ts";
@@ -6,12 +6,11 @@ import { readManifest } from "../../../../shared/repository/manifest.ts";
 import type { Manifest } from "../../../../shared/repository/manifest-schema.ts";
 import { readParts } from "../../../../shared/repository/parts.ts";
 import { snapshotFolders, tablespaceFolder, tablespacesIn } from "../../../../shared/repository/snapshot-layout.ts";
-import { unlessMissing } from "../../../../shared/storage/files.ts";
 import { readControlFile } from "../../engines/postgres/control-file.ts";
 import { requireStopped, withPrivateServer } from "../../engines/postgres/private-server.ts";
 import type { Login } from "../../engines/postgres/session.ts";
 import { parseLsn } from "../../engines/postgres/wal.ts";
-import { exists, move, remove } from "../../files/durable-files.ts";
+import { exists, move, namesIn, remove } from "../../files/durable-files.ts";
 import { unpackInto } from "../../files/tar.ts";
 import type { AgentContext } from "../../protocol/protocol.ts";
 import { withTaskStore } from "../../task-store.ts";
@@ -60,12 +59,7 @@ export async function restoreSnapshot(site: Site, request: Restoration, context:
 
 /** Moves a restored folder's tablespaces and WAL to their real places. What lies there goes into scratch. */
 export async function bringHome(site: Site, folder: DataFolder): Promise<void> {
-  const settle = async (
-    staging: string,
-    name: string,
-    link: string,
-    linked: (home: string) => string,
-  ): Promise<void> => {
+  const settle = async (staging: string, name: string, link: string): Promise<void> => {
     const scratch = dirname(staging);
     const home = dirname(scratch);
     if (basename(staging) !== RESTORED || scratch !== scratchIn(site, home)) return;
@@ -75,16 +69,16 @@ export async function bringHome(site: Site, folder: DataFolder): Promise<void> {
       await move(join(staging, name), join(home, name));
     }
     await remove(site.work("link"));
-    await symlink(linked(home), site.work("link"));
+    await symlink(link === "pg_wal" ? join(home, name) : home, site.work("link"));
     await move(site.work("link"), join(folder.path, link));
   };
   for (const { oid, location, versionFolder } of await tablespacesOf(folder)) {
     // A run that was killed may have moved the files and not yet the link.
     const name = versionFolder ?? (await readControlFile(folder)).versionFolder;
-    await settle(location, name, join("pg_tblspc", oid), (home) => home);
+    await settle(location, name, join("pg_tblspc", oid));
   }
   const wal = await walOf(folder);
-  if (wal) await settle(dirname(wal), basename(wal), "pg_wal", (home) => join(home, basename(wal)));
+  if (wal) await settle(dirname(wal), basename(wal), "pg_wal");
 }
 
 /** Returns the tail's manifest. */
@@ -140,7 +134,7 @@ async function moveWalOut(folder: DataFolder, wal: string): Promise<void> {
 }
 
 async function moveFilesOver(source: string, target: string): Promise<void> {
-  for (const file of (await unlessMissing(readdir(source, { recursive: true }))) ?? []) {
+  for (const file of await namesIn(source, { recursive: true })) {
     const [from, to] = [join(source, file), join(target, file)];
     if ((await stat(from)).isDirectory()) continue;
     await mkdir(dirname(to), { recursive: true, mode: 0o700 });

@@ -4,13 +4,14 @@ import type { KubeClient } from "../../../../shared/kube/kube-client.ts";
 import { readAnnotation } from "../../../../shared/kube/read-annotation.ts";
 import { type Secret, secretKind } from "../../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import { podKind, statefulSetKind } from "../../../../shared/resources/workloads.ts";
+import { podKind } from "../../../../shared/resources/workloads.ts";
 import { hasEnded } from "../../../platform/kubernetes/pod-state.ts";
 import { isOurs } from "../../../platform/kubernetes/write-object.ts";
 import type { Run } from "../../../runtime/run.ts";
 import type { Capability, Findings } from "../cluster/capability.ts";
-import { REPORT_RECHECK_MS, refreshFiles, type ServingMember, servingMembers } from "../cluster/member-files.ts";
-import { internalSecretName, membersName } from "../objects/names.ts";
+import { problemsWith, REPORT_RECHECK_MS, refreshFiles, servingMembers } from "../cluster/member-files.ts";
+import { internalSecretName } from "../objects/names.ts";
+import { findWorkload } from "../objects/owned-objects.ts";
 import {
   changedUsers,
   isAtRest,
@@ -38,7 +39,7 @@ export const passwordRotation: Capability = {
     const rotation = readAnnotation(secret, ROTATION, rotationSchema);
     const changed = changedUsers(wanted, internal);
     if (isAtRest(wanted, internal, rotation)) return {};
-    const statefulSet = await kube.get(statefulSetKind, { namespace, name: membersName(name) });
+    const statefulSet = await findWorkload(kube, run.object.metadata, "pxc");
     if (statefulSet && !isOurs(statefulSet)) return {};
     if (!rotation || rotation.step === "accept") refuseUnusable(users, changed);
 
@@ -65,10 +66,8 @@ export const passwordRotation: Capability = {
       case "await-members": {
         const behind = serving.filter((member) => step.names.includes(member.name));
         await refreshFiles(kube, behind);
-        return {
-          pending: [`${subject} are being applied.`, ...behind.flatMap(whyBehind)],
-          recheckMs: REPORT_RECHECK_MS,
-        };
+        const problems = problemsWith(behind, "passwords", "cannot set a password");
+        return { pending: [`${subject} are being applied.`, ...problems], recheckMs: REPORT_RECHECK_MS };
       }
     }
   },
@@ -92,10 +91,6 @@ async function write(
     await run.event({ type: "Normal", reason: "PasswordsRotated", message });
   }
   return { pending: rotation ? [`${subject} are being applied.`] : [], recheckMs: 0 };
-}
-
-function whyBehind({ name, inEffect }: ServingMember): string[] {
-  return inEffect.problems.passwords ? [`${name} cannot set a password: ${inEffect.problems.passwords}`] : [];
 }
 
 function refuseUnusable({ metadata, data }: Secret, users: SystemUser[]): void {
