@@ -26,5 +26,6 @@ it("wakes a policy's database, and the one that it named before", () => {
     "schedule StatefulSet/old",
     "protection StatefulSet/old",
     "retention StatefulSet/old",
+    "archive StatefulSet/old",
   ]);
 });

@@ -122,6 +122,7 @@ describe("the watches", () => {
       ["PostgresCluster", undefined],
       ["PGUpgrade", undefined],
       ...["Job", "StatefulSet", "Pod"].map((kind) => [kind, QUEUE_LABEL]),
+      ["StatefulSet", "refloat.dev/protected"],
     ];
     expect(watches).toEqual(["a", "b"].flatMap((namespace) => inEach.map((watch) => [namespace, ...watch])));
   });

@@ -35,6 +35,18 @@ const CALLS: { line: string; code?: number; text: RegExp; result: object; dryRun
   { line: "doctor URL", text: /bucket/, result: someItem({ name: "bucket", result: "ok" }) },
   { line: "export db -n NS --backup db-backup-1 --file a-FORM", text: /Exported/, result: { container: "tar" } },
   { line: "export URL --file b-FORM", text: /Exported/, result: { container: "tar" } },
+  {
+    line: "protect db -n NS --storage s3 --no-wait",
+    text: /backuppolicy/,
+    result: PENDING,
+    dryRun: { kind: "BackupPolicy" },
+  },
+  {
+    line: "clone db copy-FORM -n NS --backup db-backup-1 --no-wait",
+    text: /restore.*created/,
+    result: PENDING,
+    dryRun: { kind: "Restore" },
+  },
   { line: "backup db -n NS --no-wait", text: /backup.*created/, result: PENDING, dryRun: { kind: "Backup" } },
   {
     line: "drill db -n NS --backup none --no-wait",

@@ -47,7 +47,7 @@ export function policyOf(spec: Partial<BackupPolicySpec> = {}, metadata: object 
 
 export function subjectOf(database: Database | undefined, policy?: BackupPolicy): Subject {
   const archived = database?.archive.enabled ?? false;
-  return { ref: REF, database, backedUp: database, archived, ours: true, policy, superseded: [] };
+  return { ref: REF, database, hasBackups: true, backedUp: database, archived, ours: true, policy, superseded: [] };
 }
 
 /** One that succeeded at this time, unless `status` says otherwise. */

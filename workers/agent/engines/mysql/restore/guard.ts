@@ -1,5 +1,5 @@
 import { mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { GUARD_FILE } from "../../../../../shared/engines/mysql/guard-file.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
 import { syncPath, unlessMissing } from "../../../../../shared/storage/files.ts";
@@ -13,6 +13,7 @@ import { exists, move, remove } from "../../../files/durable-files.ts";
 
 const TEXT =
   "Refloat is restoring this database, and keeps its server from starting. It removes this file when it is done.\n";
+const DRAFT = `${GUARD_FILE}.new`;
 export const SYSTEM_TABLESPACE = "ibdata1";
 export const SYSTEM_FOLDER = "mysql";
 
@@ -53,6 +54,7 @@ export async function guardEntries(dataDir: string): Promise<string[]> {
   const isEmpty = (await unlessMissing(readdir(join(dataDir, SYSTEM_FOLDER))))?.length === 0;
   return [
     GUARD_FILE,
+    DRAFT,
     ...((await isStandIn(join(dataDir, SYSTEM_TABLESPACE))) ? [SYSTEM_TABLESPACE] : []),
     ...(isEmpty ? [SYSTEM_FOLDER] : []),
   ];
@@ -64,6 +66,7 @@ async function isStandIn(path: string): Promise<boolean> {
 }
 
 async function writeStandIn(path: string): Promise<void> {
-  await writeFile(`${path}.new`, TEXT, { flush: true });
-  await move(`${path}.new`, path);
+  const draft = join(dirname(path), DRAFT);
+  await writeFile(draft, TEXT, { flush: true });
+  await move(draft, path);
 }

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { mkdir, readdir, rename, rm, writeFile } from "node:fs/promises";
+import { mkdir, readdir, rename, rm, rmdir, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import type { BackupPoint } from "../../../../../shared/repository/manifest-schema.ts";
 import type { BackupFacts } from "../../../../../shared/repository/stored-backup.ts";
@@ -98,17 +98,27 @@ export class Workspace {
     await mkdir(to, { recursive: true });
     const names = await this.entriesOf(from);
     if (await isGuarded(from)) await this.moveFromBehindGuard(names, to);
-    else {
-      // A guarded folder gets its system tablespace back before anything that a new one would overwrite.
-      for (const name of names.sort((a, b) => Number(b === SYSTEM_TABLESPACE) - Number(a === SYSTEM_TABLESPACE)))
-        await rename(join(from, name), join(to, name));
-    }
+    else if (await isGuarded(to)) await this.moveBehindGuard(from, names);
+    else for (const name of names) await rename(join(from, name), join(to, name));
     await Promise.all([syncPath(from), syncPath(to)]);
   }
 
   /** Clears a guarded data folder, which the data has left, of what a server wrote while it failed to start there. */
   async sweep(): Promise<void> {
     if (await isGuarded(this.dataDir)) await this.moveEntries(this.dataDir, join(this.root, "strays", randomUUID()));
+  }
+
+  private async moveBehindGuard(from: string, names: string[]): Promise<void> {
+    // The system tablespace comes before anything that a new one would overwrite.
+    for (const name of names.sort((a, b) => Number(b === SYSTEM_TABLESPACE) - Number(a === SYSTEM_TABLESPACE))) {
+      const [source, target] = [join(from, name), join(this.dataDir, name)];
+      // The system folder leaves file by file, so a part of it may have stayed.
+      if (name === SYSTEM_FOLDER && (await readdir(target)).length > 0) {
+        for (const file of await readdir(source)) await rename(join(source, file), join(target, file));
+        await syncPath(target);
+        await rmdir(source);
+      } else await rename(source, target);
+    }
   }
 
   /** Leaves the stand-ins. An entry that has been moved before was written again by a server that failed to start. */

@@ -1,0 +1,109 @@
+import { expect, test } from "vitest";
+import { cloneObjects } from "../../../infra/cli/clone/objects.ts";
+import { definitionOf } from "../../../shared/database/definition/definition.ts";
+import { redact, withPasswords } from "../../../shared/database/definition/redact.ts";
+import { mysqlDataFolder, mysqlPort } from "../../../shared/database/readers/mysql-container.ts";
+import { readMysqlSet } from "../../../shared/database/readers/mysql-set.ts";
+
+const PASSWORD = "a long (root) password";
+const fromSecret = (name: string, key: string) => ({ name, valueFrom: { secretKeyRef: { name: "db", key } } });
+const server = (changes = {}) => ({
+  name: "server",
+  image: "mysql:8.4",
+  env: [fromSecret("MYSQL_ROOT_PASSWORD", "root")],
+  volumeMounts: [{ name: "data", mountPath: "/var/lib/mysql/" }],
+  ...changes,
+});
+const setOf = (containers: object[], volumes: object[] = [], metadata = {}) => ({
+  apiVersion: "apps/v1",
+  kind: "StatefulSet",
+  metadata: { namespace: "shop", name: "db", uid: "uid", ...metadata },
+  spec: {
+    replicas: 1,
+    serviceName: "db",
+    selector: { matchLabels: { app: "db" } },
+    template: { metadata: { labels: { app: "db" } }, spec: { containers, volumes } },
+    volumeClaimTemplates: [{ metadata: { name: "data" }, spec: { volumeName: "real-data" } }],
+  },
+});
+
+test("the server is found beside its exporter, and something else is no database", () => {
+  const exporter = { name: "metrics", image: "prom/mysqld-exporter:v1" };
+  expect(readMysqlSet(setOf([exporter, server()]))).toMatchObject({
+    members: { image: "mysql:8.4" },
+    passwords: { root: { secretName: "db", secretKey: "root" } },
+    replicated: { unfit: undefined, notInPlace: undefined },
+  });
+  expect(readMysqlSet(setOf([exporter]))).toBeUndefined();
+});
+
+test("Bitnami's data folder, port and password files are followed", () => {
+  const container = server({
+    image: "bitnami/mariadb:11.4",
+    env: [
+      { name: "MARIADB_ROOT_PASSWORD_FILE", value: "/opt/secrets/root" },
+      { name: "MARIADB_PORT_NUMBER", value: "3307" },
+    ],
+    volumeMounts: [
+      { name: "data", mountPath: "/bitnami/mariadb" },
+      { name: "keys", mountPath: "/opt/secrets/" },
+    ],
+  });
+  const keys = { name: "keys", secret: { secretName: "chart", items: [{ key: "root-key", path: "root" }] } };
+  expect([mysqlDataFolder(container, {}), mysqlPort(container, {})]).toEqual(["/bitnami/mariadb/data", 3307]);
+  expect(readMysqlSet(setOf([container], [keys]))?.passwords.root).toMatchObject({ secretKey: "root-key" });
+});
+
+test.each([
+  [{ env: [] }, "spec.connection.passwordSecret"],
+  [{ args: ["--datadir=/elsewhere"] }, "/elsewhere"],
+])("a server with %j is unfit, and says why", (changes, cause) => {
+  expect(readMysqlSet(setOf([server(changes)]))?.replicated.unfit).toContain(cause);
+});
+
+test("another operator's StatefulSet is refused only a restore in place", () => {
+  const ownerReferences = [{ kind: "MariaDB", name: "shop", controller: true }];
+  expect(readMysqlSet(setOf([server()], [], { ownerReferences }))?.replicated).toMatchObject({
+    unfit: undefined,
+    notInPlace: expect.stringMatching(/^MariaDB shop runs .*--table.*refloat clone db/),
+  });
+});
+
+test.each([
+  ["mysqladmin ping -uroot -pmysql", "mysqladmin ping -uroot -pNEW"],
+  ["[client]\npassword = 'mysql'", "[client]\npassword = 'NEW'"],
+  ["MYSQL_PWD=mysql mysql -e 'SELECT 1'", "MYSQL_PWD=NEW mysql -e 'SELECT 1'"],
+  ["CREATE USER a IDENTIFIED BY 'other'", "CREATE USER a IDENTIFIED BY 'REDACTED'"],
+  ['mysql --password="$ROOT" --datadir=/var/lib/mysql', 'mysql --password="$ROOT" --datadir=/var/lib/mysql'],
+])("a password that is also a word leaves %j as %j", (text, expected) => {
+  expect(withPasswords(redact(text, { root: "mysql" }), { root: "NEW" })).toBe(expected);
+});
+
+test("a definition holds no secret, and its clone shares no volume, label or password with the original", async () => {
+  const container = server({
+    env: [fromSecret("MYSQL_ROOT_PASSWORD", "root"), { name: "API_TOKEN", value: "plain-token" }],
+    livenessProbe: { exec: { command: ["check", PASSWORD] } },
+    volumeMounts: [
+      { name: "data", mountPath: "/var/lib/mysql" },
+      { name: "dumps", mountPath: "/dumps" },
+    ],
+  });
+  const set = setOf([container], [{ name: "dumps", persistentVolumeClaim: { claimName: "real-dumps" } }]);
+  const kube = {
+    get: async ({ kind }) => (kind === "Secret" ? { data: { root: btoa(PASSWORD) } } : undefined),
+    list: async () => [{ metadata: { name: "db" }, spec: { clusterIP: "10.0.0.1", selector: { app: "db" } } }],
+  };
+  const definition = await definitionOf(kube, readMysqlSet(set));
+  expect(JSON.stringify(definition)).not.toMatch(/long \(root\)|plain-token|real-data|real-dumps|10\.0\.0\.1/);
+
+  const objects = await cloneObjects(kube, { definition, namespace: "shop" }, { namespace: "shop", name: "copy" });
+  const made = Object.fromEntries(objects.map(({ kind, object }) => [kind.kind, object]));
+  const password = atob(made.Secret.data.root);
+  const labels = { "refloat.dev/clone": "copy" };
+  expect(password).not.toBe(PASSWORD);
+  expect(made.Service.spec.selector).toEqual(labels);
+  expect(made.StatefulSet.spec).toMatchObject({ replicas: 0, serviceName: "copy" });
+  expect(made.StatefulSet.spec.template.metadata).toEqual({ labels });
+  expect(made.StatefulSet.spec.template.spec.containers[0].livenessProbe.exec.command).toEqual(["check", password]);
+  expect(Object.keys(made.BackupPolicy.spec)).toEqual(["targetRef", "connection"]);
+});
