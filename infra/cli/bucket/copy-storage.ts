@@ -1,3 +1,5 @@
+import { rootCertificates } from "node:tls";
+import { Refusal } from "../../../shared/errors.ts";
 import type { NewObject, ObjectName } from "../../../shared/kube/kube-client.ts";
 import { type ReadSecret, secretRefsIn } from "../../../shared/kube/secret-ref.ts";
 import { ENDPOINTS } from "../../../shared/resources/annotations.ts";
@@ -5,7 +7,9 @@ import { type StorageBlock, storageFromSpec } from "../../../shared/storage/stor
 
 export type NewSecret = NewObject & { stringData: Record<string, string> };
 
-const AUTHORITY_KEY = "ca.crt";
+export const AUTHORITY_KEY = "ca.crt";
+/** A task gets it in one environment variable, which Linux limits to 128 KiB. */
+const LONGEST_BUNDLE = 127 * 1024;
 
 /** A storage's block for another namespace or machine, and the one Secret that it then reads. */
 export async function copyStorage(
@@ -21,7 +25,7 @@ export async function copyStorage(
     if (value) stringData[ref.secretKey] = value;
   }
   const credentialsSecret = Object.keys(stringData).length > 0 ? id.name : undefined;
-  const authority = caBundle && (await read(caBundle));
+  const authority = caBundle && !endpointUrl?.startsWith("http:") && privateAuthorities((await read(caBundle)) ?? "");
   if (authority) stringData[AUTHORITY_KEY] = authority;
   const remote = {
     ...block[type],
@@ -34,4 +38,17 @@ export async function copyStorage(
     block: { type, [type]: remote, verifyTLS: block.verifyTLS },
     secret: Object.keys(stringData).length > 0 ? { metadata: { ...id, annotations }, stringData } : undefined,
   };
+}
+
+/** A bundle without the public authorities that every task trusts anyway. It is often a whole system's. */
+function privateAuthorities(bundle: string): string {
+  const compact = (pem: string): string => pem.replace(/\s/g, "");
+  const known = new Set(rootCertificates.map(compact));
+  const all = bundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
+  const own = all.filter((pem) => !known.has(compact(pem))).join("\n");
+  if (own.length <= LONGEST_BUNDLE) return own;
+  throw new Refusal(
+    "InvalidStorage",
+    "The CA bundle is too long for a task. Keep only the storage's own authority in it.",
+  );
 }

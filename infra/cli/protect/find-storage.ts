@@ -1,9 +1,10 @@
 import { messageOf, Refusal } from "../../../shared/errors.ts";
 import { type NewObject, unlessForbidden } from "../../../shared/kube/kube-client.ts";
+import type { ReadSecret } from "../../../shared/kube/secret-ref.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import type { StorageSpec } from "../../../shared/resources/policy/storage-spec.ts";
-import { storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
-import { copyStorage } from "../bucket/copy-storage.ts";
+import { type StorageBlock, storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
+import { AUTHORITY_KEY, copyStorage } from "../bucket/copy-storage.ts";
 import { CREDENTIALS, secretHolding } from "../bucket/import-backups.ts";
 import { bucketAt, inBucketTerms, readLocalSecret } from "../bucket/open-bucket.ts";
 import { tryStorage } from "../doctor/storage.ts";
@@ -26,40 +27,47 @@ export async function storageAt(
   const { kube, namespace } = session;
   const { block, storage } = await bucketAt(url);
   const readLocal = readLocalSecret();
-  const copied = await copyStorage(block, readLocal, { namespace, name: `${database}-refloat-storage` }).catch(
-    (error) => {
-      if (secret) return undefined;
-      if (error instanceof Refusal) error.message += " Or name a Secret that holds them with --secret.";
-      throw error;
-    },
-  );
-  if (!secret && copied?.secret?.stringData.AWS_SESSION_TOKEN)
+  const id = { namespace, name: `${database}-refloat-storage` };
+  const signingWith = (base: StorageBlock, credentialsSecret?: string): StorageBlock => ({
+    ...base,
+    [storage.type]: { ...base[storage.type], credentialsSecret },
+  });
+  const copied =
+    secret && !storage.caBundle
+      ? { block, secret: undefined }
+      : await copyStorage(secret ? signingWith(block) : block, readLocal, id).catch((error) => {
+          if (error instanceof Refusal && error.reason !== "InvalidStorage")
+            error.message += " Or name a Secret that holds them with --secret.";
+          throw error;
+        });
+  const authority = copied.secret?.stringData[AUTHORITY_KEY];
+  if (copied.secret?.stringData.AWS_SESSION_TOKEN)
     throw new Refusal(
       "NoCredentials",
       "The environment's credentials expire, and backups would then stop. Name a Secret with lasting ones with --secret.",
     );
   const credentialsSecret =
     secret ??
-    (copied?.secret && !storage.caBundle
+    (copied.secret && !authority
       ? await secretHolding(session, CREDENTIALS[storage.type]).catch(unlessForbidden)
       : undefined);
-  const chosen = credentialsSecret
-    ? { ...block, [storage.type]: { ...block[storage.type], credentialsSecret, caBundle: undefined } }
-    : (copied?.block ?? block);
+  const chosen = credentialsSecret ? signingWith(copied.block, credentialsSecret) : copied.block;
+  const secrets = copied.secret && (authority || !credentialsSecret) ? [copied.secret] : [];
+  const stored = secretReader(kube, namespace);
+  const read: ReadSecret = async (ref) =>
+    ref.secretName === secrets[0]?.metadata.name ? secrets[0].stringData[ref.secretKey] : stored(ref);
   try {
-    await (secret
-      ? tryStorage(storageFromSpec(chosen, "--storage"), secretReader(kube, namespace))
-      : tryStorage(storage, readLocal));
+    await (secret ? tryStorage(storageFromSpec(chosen, "--storage"), read) : tryStorage(storage, readLocal));
   } catch (error) {
     if (error instanceof Refusal) throw inBucketTerms(error);
     remark(
       `The storage could not be tried from this machine, so the first backup will show whether it works: ${messageOf(error)}`,
     );
   }
-  if (!credentialsSecret && !copied?.secret)
+  if (!chosen[storage.type]?.credentialsSecret)
     remark("With no Secret, tasks sign in to the bucket as the StatefulSet's service account.");
   return {
     block: JSON.parse(JSON.stringify(chosen)),
-    secrets: !credentialsSecret && copied?.secret ? [copied.secret] : [],
+    secrets,
   };
 }

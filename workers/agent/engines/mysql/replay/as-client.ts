@@ -46,8 +46,13 @@ async function runStatement(session: Session, event: Buffer, gtid: string | unde
   }
   await session.query("SET timestamp = ?, time_zone = ?", [timestamp, timeZone ?? "SYSTEM"]);
   if (gtid) await session.query("SET gtid_next = ?", [gtid]);
-  if (charsets)
-    await session.query("SET character_set_client = ?, collation_connection = ?, collation_server = ?", charsets);
+  if (charsets) {
+    const [client, ...collations] = charsets;
+    // The client's character set is logged as a collation's number, which MariaDB takes only for a collation.
+    await session.query("SET collation_connection = ?", [client]);
+    await session.query("SET character_set_client = @@character_set_connection");
+    await session.query("SET collation_connection = ?, collation_server = ?", collations);
+  }
   if (sqlMode !== undefined) await session.query(`SET sql_mode = ${sqlMode}`);
   const account = invoker?.user && [invoker.user, invoker.host].filter(Boolean).map(quoteName).join("@");
   const start = WITHOUT_DEFINER.exec(statement.toString("latin1"))?.[0].length;
