@@ -25,6 +25,11 @@ step("the clone has the same rows and its own passwords, and keeps no way into t
   set = await startSet({ server: "mariadb", layout: "official", logging: true });
   await set.world.kube.create(secretKind, { metadata: set.world.id("keys"), stringData: { first: KEY } });
   expect(await set.protect("--key-secret keys")).toMatchObject({ code: 0 });
+  const mistyped = await set.protect("--secret missing --dry-run");
+  expect([mistyped.code, mistyped.stderr]).toEqual([3, expect.stringContaining("missing")]);
+  expect((await set.protect("--secret s3-credentials --dry-run")).stdout).toContain(
+    "credentialsSecret: s3-credentials",
+  );
   staging = await startClusterWorld();
   onTestFinished(() => staging.stop(), 600_000);
   await set.ledger.add();

@@ -56,18 +56,32 @@ export async function storageAt(
   const stored = secretReader(kube, namespace);
   const read: ReadSecret = async (ref) =>
     ref.secretName === secrets[0]?.metadata.name ? secrets[0].stringData[ref.secretKey] : stored(ref);
-  try {
-    await (secret ? tryStorage(storageFromSpec(chosen, "--storage"), read) : tryStorage(storage, readLocal));
-  } catch (error) {
-    if (error instanceof Refusal) throw inBucketTerms(error);
-    remark(
-      `The storage could not be tried from this machine, so the first backup will show whether it works: ${messageOf(error)}`,
-    );
-  }
+  await (secret ? tryHere(storageFromSpec(chosen, "--storage"), read) : tryHere(storage, readLocal));
   if (!chosen[storage.type]?.credentialsSecret)
     remark("With no Secret, tasks sign in to the bucket as the StatefulSet's service account.");
   return {
     block: JSON.parse(JSON.stringify(chosen)),
     secrets,
   };
+}
+
+/** A policy's storage with another Secret, tried from this machine. */
+export async function withSecret(
+  { kube, namespace }: Session,
+  block: StorageSpec,
+  credentialsSecret: string,
+): Promise<StorageSpec> {
+  const { type } = storageFromSpec(block, "--storage");
+  const changed = { ...block, [type]: { ...block[type], credentialsSecret } };
+  await tryHere(storageFromSpec(changed, "--storage"), secretReader(kube, namespace));
+  return changed;
+}
+
+async function tryHere(...args: Parameters<typeof tryStorage>): Promise<void> {
+  await tryStorage(...args).catch((error) => {
+    if (error instanceof Refusal) throw inBucketTerms(error);
+    remark(
+      `The storage could not be tried from this machine, so the first backup will show whether it works: ${messageOf(error)}`,
+    );
+  });
 }

@@ -24,7 +24,7 @@ import { notFound, openSession, parseDatabase, type Session } from "../session.t
 import { remark, show } from "../terminal/output.ts";
 import { checkServer } from "./check-server.ts";
 import { type ConnectionOptions, findConnection } from "./find-connection.ts";
-import { storageAt } from "./find-storage.ts";
+import { storageAt, withSecret } from "./find-storage.ts";
 
 export interface ProtectOptions extends OperationOptions, ConnectionOptions {
   storage?: string;
@@ -66,7 +66,7 @@ export async function protect(text: string, options: ProtectOptions): Promise<Ex
   );
 
   if (options.dryRun) await show(policy, options);
-  else remark("", stringify(policy));
+  else remark("", ...stringify(policy).split("\n"));
   remark(...problems.map((problem) => `Warning: ${problem}`));
   if (options.dryRun) {
     remark(
@@ -125,8 +125,8 @@ async function planSet(
   if (!database)
     throw new Refusal("WrongEngine", `The BackupPolicy of StatefulSet ${name} says that it runs PostgreSQL.`);
   const own = Object.keys(existing?.spec?.storages ?? {});
-  if (own.length > 0) matchStorage(await loadDatabase(kube, set), options.storage);
-  else if (!options.storage)
+  const matched = own.length > 0 ? matchStorage(await loadDatabase(kube, set), options.storage) : undefined;
+  if (!options.storage && (own.length === 0 || options.secret))
     throw badUsage("Say where the backups go: --storage s3://BUCKET/PREFIX or azure://CONTAINER/PREFIX.");
 
   const stored = secretReader(kube, namespace);
@@ -144,7 +144,14 @@ async function planSet(
       `The StatefulSet has passwords in the clear, which are copied to Secret ${found.secret.metadata.name}. When you change one, change it there too.`,
     );
   const secrets = found.secret ? [found.secret] : [];
-  if (own.length > 0) return { spec: { connection }, secrets, problems };
+  if (own.length > 0) {
+    const storages = { ...existing?.spec?.storages };
+    const block = matched && storages[matched];
+    // The environment's credentials may be a person's own, so they replace none unasked.
+    if (block && options.secret) storages[matched] = await withSecret(session, block, options.secret);
+    else if (block) remark(`Storage ${matched} keeps the credentials that it has. To give it others, add --secret.`);
+    return { spec: { connection, storages }, secrets, problems };
+  }
   const storage = await storageAt(session, options.storage as string, name, options.secret);
   const spec = {
     connection,

@@ -22,7 +22,7 @@ export const PRIVILEGES = {
     "SESSION_VARIABLES_ADMIN",
     "REPLICATION_SLAVE_ADMIN",
   ],
-  mariadb: [...COMMON, "BINLOG MONITOR", "SLAVE MONITOR", "BINLOG REPLAY", "REPLICATION SLAVE ADMIN"],
+  mariadb: [...COMMON, "BINLOG MONITOR", "SLAVE MONITOR", "BINLOG ADMIN", "BINLOG REPLAY", "REPLICATION SLAVE ADMIN"],
 };
 
 /** An account for one of these hosts is of no use to a task, which runs in another pod. */

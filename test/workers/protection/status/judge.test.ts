@@ -131,6 +131,7 @@ describe("the verdict", () => {
   const daily = { name: "d", schedule: "@daily", storageName: "s3" };
   const postgres = (spec = {}) => ({
     ...subjectOf(undefined, policyOf(spec)),
+    hasBackups: false,
     ref: { kind: "StatefulSet", namespace: "default", name: "pg" },
   });
   const { uid } = metadataOf("any");

@@ -8,6 +8,7 @@ import { scanFile } from "../binlog/stored-binlogs.ts";
 import type { PrivateServer } from "../server/private-server.ts";
 import type { Session } from "../server/session.ts";
 
+const SERVER_ID_OFFSET = 5;
 const UNKNOWN_DATABASE = "ER_BAD_DB_ERROR";
 const WITHOUT_DEFINER =
   /^((?:\s|\/\*(?!!)[\s\S]*?\*\/|(?:--\s|#).*\n|\/\*!\d*)*ALTER\b)(?=(?:\s|\/\*[\s\S]*?\*\/)*EVENT\b)/i;
@@ -45,7 +46,10 @@ async function runStatement(session: Session, event: Buffer, gtid: string | unde
     });
   }
   await session.query("SET timestamp = ?, time_zone = ?", [timestamp, timeZone ?? "SYSTEM"]);
-  if (gtid) await session.query("SET gtid_next = ?", [gtid]);
+  // MariaDB with Galera turns off an event that another server id made.
+  await (gtid
+    ? session.query("SET gtid_next = ?", [gtid])
+    : session.query("SET SESSION server_id = ?", [event.readUInt32LE(SERVER_ID_OFFSET)]));
   if (charsets) {
     const [client, ...collations] = charsets;
     // The client's character set is logged as a collation's number, which MariaDB takes only for a collation.
