@@ -90,18 +90,11 @@ export async function requireMysql(session: Session, text: string): Promise<Data
   const database = await findMysql(session, text);
   if (database) return database;
   const { kinds, name } = parseDatabase(text);
-  const find = <T extends KubeObject>(kind: Kind<T>): Promise<T | undefined> =>
-    session.kube.get(kind, { namespace: session.namespace, name }).catch(() => undefined);
-  if (await find(postgresClusterKind)) {
+  if (await session.kube.get(postgresClusterKind, { namespace: session.namespace, name }).catch(() => undefined)) {
     const why = "Refloat upgrades PostgreSQL, and backs up and restores MySQL and MariaDB.";
     throw new Refusal("WrongEngine", `${name} is a PostgresCluster. ${why}`);
   }
-  const set = kinds.includes(statefulSetKind) && (await find(statefulSetKind));
-  if (set && mysqlContainer(set, {}))
-    throw new Refusal(
-      "NotProtected",
-      `StatefulSet ${name} has no BackupPolicy. Run \`${session.command("protect", `statefulset/${name}`, "--storage", "URL")}\`.`,
-    );
+
   throw await notFound(session, kinds, name);
 }
 
@@ -120,11 +113,18 @@ export async function listDatabases(session: Session): Promise<Database[]> {
 
 /** Names the objects that do exist, where the user may list them. */
 export async function notFound(
-  { kube, namespace }: Session,
+  session: Session,
   kinds: readonly Kind[],
   name: string,
   { unprotected = false } = {},
 ): Promise<Refusal> {
+  const { kube, namespace } = session;
+  const set =
+    kinds.includes(statefulSetKind) && (await kube.get(statefulSetKind, { namespace, name }).catch(() => undefined));
+  if (set && mysqlContainer(set, {})) {
+    const protect = session.command("protect", `statefulset/${name}`, "--storage", "URL");
+    return new Refusal("NotProtected", `StatefulSet ${name} has no BackupPolicy. Run \`${protect}\`.`);
+  }
   const lists = await Promise.all(
     kinds.map((kind) =>
       kube

@@ -214,7 +214,8 @@ async function advance<T extends KubeObject, Notes>(
 
   if (outcome.next === "fail") {
     const { reason, message } = outcome;
-    if (failure) failure = { ...failure, message: `${failure.message} ${message}` };
+    if (failure)
+      failure = failure.message.includes(message) ? failure : { ...failure, message: `${failure.message} ${message}` };
     else if (!close.includes(step)) failure = { step: step.name, reason, message };
     else {
       // Tidying up after a success cannot make it a failure.

@@ -1,5 +1,6 @@
 import { type NewOperation, newOperation } from "../../../shared/api/new-operations.ts";
 import { namespaceName } from "../../../shared/api/requests.ts";
+import { REDACTED } from "../../../shared/database/definition/redact.ts";
 import { BACKED_UP_KINDS, type DatabaseRef } from "../../../shared/database/kinds.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import {
@@ -70,6 +71,11 @@ export async function clone(from: string, newName: string, options: CloneOptions
     `  Creates   ${all.map(showObject).join(", ")}, in namespace ${namespace}`,
   );
   if (definition.leftOut.length > 0) remark(`  Without   ${definition.leftOut.join(", ")}`);
+  const redacted = objects.filter(({ object }) => JSON.stringify(object).includes(REDACTED));
+  if (redacted.length > 0)
+    remark(
+      `Warning: In ${redacted.map(showObject).join(" and ")}, the word ${REDACTED} stands where a password was. Put one there if the server needs it.`,
+    );
   // Nothing is created unless all of it can be.
   for (const { kind, object } of [...all, restore]) {
     await kube.dryRunCreate(kind, object).catch((error) => {

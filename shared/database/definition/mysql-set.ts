@@ -105,6 +105,11 @@ export async function defineMysqlSet(kube: KubeClient, database: MysqlSet): Prom
     },
     leftOut: [
       ...sidecars.map((container) => `container ${container.name}`),
+      ...configMaps.flatMap(({ metadata, data: files = {} }) =>
+        Object.keys(files)
+          .filter(isSecretName)
+          .map((key) => `${key} of ConfigMap ${metadata.name}`),
+      ),
       ...(database.members.size > 1 ? ["its replicas"] : []),
     ],
   };

@@ -79,6 +79,36 @@ test.each([
   expect(withPasswords(redact(text, { root: "mysql" }), { root: "NEW" })).toBe(expected);
 });
 
+test.each([
+  "mysqladmin ping -umonitor -pHIDDEN && mkdir -pv a",
+  "-pHIDDEN",
+  "check --password HIDDEN",
+  "password: HIDDEN",
+  '{"password":"HIDDEN"}',
+  "mysql://app:HIDDEN@db:3306/shop",
+  "SET PASSWORD FOR a = PASSWORD('HIDDEN')",
+  'password = "HIDDEN"',
+])("an unknown account's password leaves %j", (text) => {
+  const passwords = /["']HIDDEN/.test(text) ? ["S3c@ret", "two words"] : ["S3c@ret"];
+  for (const password of passwords)
+    expect(redact(text.replace("HIDDEN", password))).toBe(text.replace("HIDDEN", "REDACTED"));
+});
+
+test.each([
+  "--mysql-native-password=ON",
+  "mysql_native_password = 1",
+  "--default-authentication-plugin=mysql_native_password",
+  "plugin-load-add=validate_password=validate_password.so",
+  '[ "$password" == "x" ]',
+  'mysql -uroot -p"$ROOT" --port=3306 -P3306',
+  "mysql --password -e 'DO 0'",
+  'password=""',
+  "-port=80",
+  "http://db:8080/a@b",
+])("%j has no password, and stays as it is", (text) => {
+  expect(redact(text)).toBe(text);
+});
+
 test("a definition holds no secret, and its clone shares no volume, label or password with the original", async () => {
   const container = server({
     env: [fromSecret("MYSQL_ROOT_PASSWORD", "root"), { name: "API_TOKEN", value: "plain-token" }],

@@ -179,13 +179,15 @@ function summary(run: RestoreRun): string {
     .join(" ");
 }
 
-function whereTheDataIs({ notes: { stopping, undone, safety, request }, progress }: RestoreRun): string {
+function whereTheDataIs({ notes: { stopping, swap, undone, safety, request, names }, progress }: RestoreRun): string {
   if (!stopping) return "The database was not touched.";
   if (!undone && safety)
     return `The rollback did not finish. The old data is in its safety backup: \`refloat restore ${request?.into.name} --undo\` brings it back.`;
   if (!undone) {
     const folder = `restore-${progress.uid}/previous`;
-    return `The rollback did not finish. Any old data that was moved is in the folder ${folder} of the first member's work folder.`;
+    const volume = names?.[0] ?? "the first member";
+    const present = swap ? "so its data folder has the restored data" : "so its data folder may be incomplete";
+    return `The rollback did not finish on the volume of ${volume}, ${present}. Any old data that was moved is in ${folder} of the work folder there. Keep that volume.`;
   }
   if (undone.erased)
     return "The first member held no database, and its files were deleted to make room. A cluster without other members stays paused. Restore again.";
