@@ -40,13 +40,13 @@ export async function requireNamedDatabase(
     const mend = "If it does, set spec.connection.engine to mysql in its BackupPolicy.";
     throw new Refusal("WrongEngine", `${kind} "${name}" does not seem to run MySQL or MariaDB. ${mend}`);
   }
-  const known = (await listBackedUp(kube, namespace))
-    .filter((one) => one.kind === kind)
-    .map(({ metadata }) => metadata.name);
+  const all = await listBackedUp(kube, namespace);
+  const known = all.filter((one) => one.kind === kind).map(({ metadata }) => metadata.name);
+  const namesake = all.find(({ metadata }) => metadata.name === name);
   const field = "pxcCluster" in targeting(target) ? "spec.pxcCluster" : "spec.targetRef.name";
   throw new Refusal(
     "ClusterNotFound",
-    `${kind} "${name}" was not found in namespace ${namespace}. ${chooseFrom(known, field)}`,
+    `${kind} "${name}" was not found in namespace ${namespace}. ${namesake ? `For the ${namesake.kind} of that name, write spec.targetRef: {kind: ${namesake.kind}, name: ${name}}.` : chooseFrom(known, field)}`,
   );
 }
 
@@ -78,10 +78,19 @@ export function identityOf({ metadata: { namespace, name, uid } }: KubeObject): 
   return { namespace, name, uid };
 }
 
+/** A task gets each in an environment variable, which Linux limits to 128 KiB. */
+export const LONGEST_SECRET = 127 * 1024;
+
 /** Throws the Refusal for the first Secret or key that a task would find missing. */
 export async function checkSecrets(kube: KubeClient, namespace: string, input: unknown): Promise<void> {
   const read = secretReader(kube, namespace);
-  for (const ref of secretRefsIn(input)) await read(ref);
+  for (const ref of secretRefsIn(input)) {
+    if (Buffer.byteLength((await read(ref)) ?? "") > LONGEST_SECRET)
+      throw new Refusal(
+        "SecretInvalid",
+        `Key "${ref.secretKey}" of Secret "${ref.secretName}" is over 127 KiB, and no task could start with it. Keep only what the storage needs in it.`,
+      );
+  }
 }
 
 function chooseFrom(names: string[], field: string): string {

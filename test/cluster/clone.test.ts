@@ -24,6 +24,9 @@ const secretsIn = async (world: ClusterWorld) =>
 step("the clone has the same rows and its own passwords, and keeps no way into the bucket", async () => {
   set = await startSet({ server: "mariadb", layout: "official", logging: true });
   await set.world.kube.create(secretKind, { metadata: set.world.id("keys"), stringData: { first: KEY } });
+  const wrongKey = await set.protect("--key-secret db");
+  expect([wrongKey.code, wrongKey.stderr]).toEqual([3, expect.stringContaining("holds no key")]);
+  expect(await set.world.kubectl("get", "backuppolicies", "-o", "name")).toBe("");
   expect(await set.protect("--key-secret keys")).toMatchObject({ code: 0 });
   const mistyped = await set.protect("--secret missing --dry-run");
   expect([mistyped.code, mistyped.stderr]).toEqual([3, expect.stringContaining("missing")]);

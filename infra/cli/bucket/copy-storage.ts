@@ -1,4 +1,5 @@
 import { rootCertificates } from "node:tls";
+import { LONGEST_SECRET } from "../../../shared/database/lookup.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { NewObject, ObjectName } from "../../../shared/kube/kube-client.ts";
 import { type ReadSecret, secretRefsIn } from "../../../shared/kube/secret-ref.ts";
@@ -8,8 +9,6 @@ import { type StorageBlock, storageFromSpec } from "../../../shared/storage/stor
 export type NewSecret = NewObject & { stringData: Record<string, string> };
 
 export const AUTHORITY_KEY = "ca.crt";
-/** A task gets it in one environment variable, which Linux limits to 128 KiB. */
-const LONGEST_BUNDLE = 127 * 1024;
 
 /** A storage's block for another namespace or machine, and the one Secret that it then reads. */
 export async function copyStorage(
@@ -46,7 +45,7 @@ function privateAuthorities(bundle: string): string {
   const known = new Set(rootCertificates.map(compact));
   const all = bundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
   const own = all.filter((pem) => !known.has(compact(pem))).join("\n");
-  if (own.length <= LONGEST_BUNDLE) return own;
+  if (own.length <= LONGEST_SECRET) return own;
   throw new Refusal(
     "InvalidStorage",
     "The CA bundle is too long for a task. Keep only the storage's own authority in it.",

@@ -125,7 +125,7 @@ export async function secretHolding(session: Session, keys: readonly string[]): 
   return secrets.find(({ data }) => keys.every((key, at) => decoded(data?.[key]) === values[at]))?.metadata.name;
 }
 
-export async function requireSecret({ kube, namespace }: Session, name: string): Promise<void> {
+async function requireSecret({ kube, namespace }: Session, name: string): Promise<void> {
   if (await kube.get(secretKind, { namespace, name })) return;
   throw new Refusal(
     "SecretMissing",

@@ -81,7 +81,8 @@ export async function findConnection(session: Session, set: StatefulSet, options
     );
   accounts.delete(user);
   const replicaStatefulSets =
-    options.replicas?.map((one) => parseDatabase(one).name) ?? followers.map(({ metadata }) => metadata.name);
+    options.replicas?.map((one) => parseDatabase(one).name).filter((one) => one !== name) ??
+    followers.map(({ metadata }) => metadata.name);
   const connection: Connection = {
     engine: "mysql",
     container: container.name,

@@ -1,6 +1,7 @@
 import { stringify } from "yaml";
 import { newBackup, usualStorage } from "../../../shared/api/new-operations.ts";
 import type { Database } from "../../../shared/database/database.ts";
+import { chooseKeys } from "../../../shared/database/encryption/encryption.ts";
 import { getDatabase, loadDatabase, readDatabase, refOf } from "../../../shared/database/kinds.ts";
 import { findStorage, remoteStorage } from "../../../shared/database/lookup.ts";
 import { findPolicy } from "../../../shared/database/policy.ts";
@@ -17,7 +18,6 @@ import {
 } from "../../../shared/resources/policy/backup-policy.ts";
 import { type StatefulSet, statefulSetKind } from "../../../shared/resources/workloads.ts";
 import { storageUrl } from "../../../shared/storage/storage-from-spec.ts";
-import { requireSecret } from "../bucket/import-backups.ts";
 import { type OperationOptions, runOperation } from "../commands/run-operation.ts";
 import { badUsage, EXIT, type ExitCode } from "../program/exit-codes.ts";
 import { notFound, openSession, parseDatabase, type Session } from "../session.ts";
@@ -65,6 +65,7 @@ export async function protect(text: string, options: ProtectOptions): Promise<Ex
     }),
   );
 
+  if (encryption) await chooseKeys(kube, refOf(object), [policy], undefined);
   if (options.dryRun) await show(policy, options);
   else remark("", ...stringify(policy).split("\n"));
   remark(...problems.map((problem) => `Warning: ${problem}`));
@@ -74,7 +75,7 @@ export async function protect(text: string, options: ProtectOptions): Promise<Ex
     );
     return EXIT.ok;
   }
-  if (options.keySecret) await requireSecret(session, options.keySecret);
+
   for (const secret of secrets) {
     await kube.apply(secretKind, secret);
     remark(`secret/${secret.metadata.name} written`);

@@ -63,7 +63,7 @@ export async function recordSnapshot(kube: KubeClient, database: DatabaseRef, fo
 }
 
 /** Any policy that asks for encryption wins, whatever its age. If no policy mentions it, the record decides. */
-async function chooseKeys(
+export async function chooseKeys(
   kube: KubeClient,
   database: DatabaseRef,
   policies: readonly BackupPolicy[],
@@ -78,6 +78,10 @@ async function chooseKeys(
     if (!secretName) throw keyMissing(`${field} has no secretName. Name the Secret with the keys. ${HOW_TO_TURN_OFF}`);
     const entries = await readEntries(kube, database.namespace, secretName);
     const names = [...entries.keys()];
+    if (names.length > 1 && !key && ![...entries.values()].includes(true))
+      throw keyMissing(
+        `Secret "${secretName}", which ${field} names, holds no key. Name one with ${HOW_TO_MAKE_A_KEY}.`,
+      );
     if (names.length === 0) {
       throw keyMissing(
         `Secret "${secretName}", which ${field} names, is missing or empty. Give it an entry with ${HOW_TO_MAKE_A_KEY}.`,

@@ -138,6 +138,8 @@ function passwordsOf(set: StatefulSet, container: Container, connection: Connect
 }
 
 function whyUnfit(sets: readonly StatefulSet[], connection: Connection, hasPassword: boolean): string | undefined {
+  if (new Set(sets.map(({ metadata }) => metadata.name)).size < sets.length)
+    return "spec.connection.replicaStatefulSets names a StatefulSet twice, or the database's own. List only the others.";
   const missing = connection.replicaStatefulSets?.find((name) => !sets.some(({ metadata }) => metadata.name === name));
   if (missing) return `There is no StatefulSet ${missing}. Correct spec.connection.replicaStatefulSets.`;
   for (const set of sets) {

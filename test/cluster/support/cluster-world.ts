@@ -6,6 +6,7 @@ import { messageOf, Refusal } from "../../../shared/errors.ts";
 import type { ObjectName } from "../../../shared/kube/kube-client.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import { namespaceKind } from "../../../shared/resources/core.ts";
+import { OPERATION_KINDS } from "../../../shared/resources/operations/operation-kinds.ts";
 import { type PxcCluster, pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { openStore } from "../../../shared/storage/open-store.ts";
 import { storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
@@ -174,7 +175,7 @@ export class ClusterWorld {
     await this.kubectl("delete", "deployments", "--all");
     await this.waitFor("the worker to end", async () => (await this.controlPods("worker")).length === 0);
     // No worker is left to remove finalizers, which would hold the namespace for ever.
-    for (const kind of SERVED_KINDS) {
+    for (const kind of [...SERVED_KINDS, ...OPERATION_KINDS]) {
       for (const { metadata } of await kube.list(kind, { namespace: this.namespace })) {
         await kube.patch(kind, metadata, { metadata: { finalizers: null } });
       }

@@ -1,6 +1,7 @@
 import { rootCertificates } from "node:tls";
 import { expect, test } from "vitest";
 import { copyStorage } from "../../../infra/cli/bucket/copy-storage.ts";
+import { checkSecrets } from "../../../shared/database/lookup.ts";
 
 const OWN = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----";
 const copy = (bundle: string, endpointUrl = "https://minio") =>
@@ -9,6 +10,13 @@ const copy = (bundle: string, endpointUrl = "https://minio") =>
     async () => bundle,
     { namespace: "shop", name: "copy" },
   );
+
+test("a Secret's key that no task could be started with is refused by name", async () => {
+  const kube = { get: async () => ({ data: { pem: btoa(OWN.repeat(3000)) } }) };
+  await expect(checkSecrets(kube, "shop", { caBundle: { secretName: "ca", secretKey: "pem" } })).rejects.toThrow(
+    'Key "pem" of Secret "ca" is over 127 KiB',
+  );
+});
 
 test("of a whole system's CA bundle, which no task could be started with, only the private authority is copied", async () => {
   const system = rootCertificates.join("\n# Next\n").replaceAll("\n", "\r\n");
