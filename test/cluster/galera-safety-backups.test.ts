@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
 import { afterAll, beforeAll, expect } from "vitest";
+import { namedDatabase } from "../../shared/database/kinds.ts";
 import { listBackups } from "../../shared/database/operations/backups.ts";
 import { safetyOf, undoingBackup } from "../../shared/database/operations/safety-backups.ts";
 import { FIRST_MEMBER_ONLY } from "../../shared/resources/annotations.ts";
@@ -19,7 +20,7 @@ let backupName: string;
 const sql = async (member: number, text: string) => rows(await world.connect("db", member), text);
 const cluster = async () => (await world.kube.get(pxcClusterKind, world.id("db"))) ?? expect.unreachable();
 const volume = (member: number) => world.volumeFolder(`datadir-db-pxc-${member}`);
-const backups = () => listBackups(world.kube, world.id("db"));
+const backups = () => listBackups(world.kube, namedDatabase(world.id("db")));
 const undo = async () =>
   operations.restore({ backupName: undoingBackup(await cluster(), await backups()).metadata.name });
 

@@ -1,5 +1,6 @@
 import type { Browser, Page } from "playwright-core";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { namedDatabase } from "../../shared/database/kinds.ts";
 import { listBackups } from "../../shared/database/operations/backups.ts";
 import { isSafetyBackup } from "../../shared/database/operations/safety-backups.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
@@ -249,7 +250,9 @@ step(
     await button(page, "Cancel the backup").click();
     await page.getByRole("dialog").getByRole("button", { name: "Cancel the backup" }).click();
     await see(page, "The backup was cancelled");
-    expect((await listBackups(world.kube, world.id("store"))).filter((one) => !isSafetyBackup(one))).toHaveLength(2);
+    expect(
+      (await listBackups(world.kube, namedDatabase(world.id("store")))).filter((one) => !isSafetyBackup(one)),
+    ).toHaveLength(2);
     await world.startWorker();
 
     await link(page, "Queues").click();

@@ -2,6 +2,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { namedDatabase } from "../../shared/database/kinds.ts";
 import { listBackups } from "../../shared/database/operations/backups.ts";
 import { isSafetyBackup } from "../../shared/database/operations/safety-backups.ts";
 import { findManifest } from "../../shared/repository/manifest.ts";
@@ -27,7 +28,8 @@ afterAll(() => world?.stop());
 
 const policyFor = (name: string, spec: object) =>
   world.create(backupPolicyKind, name, { targetRef: { kind: pxcClusterKind.kind, name }, ...spec });
-const safetyBackupsOf = async (name: string) => (await listBackups(world.kube, world.id(name))).filter(isSafetyBackup);
+const safetyBackupsOf = async (name: string) =>
+  (await listBackups(world.kube, namedDatabase(world.id(name)))).filter(isSafetyBackup);
 
 test("without an archive, a restore is undone, the undo too, and a safety backup is the old files until it expires", async () => {
   // The local platform runs one member whatever the size, so no second one's data may be looked for.
@@ -67,7 +69,7 @@ test("without an archive, a restore is undone, the undo too, and a safety backup
   await world.patch(backupPolicyKind, "plain", { spec: { retention: { safetyBackups: "1s" } } });
   await until(async () => expect(await safetyBackupsOf("plain")).toEqual([]));
   expect((await keysOf(world.stores.s3)).filter((key) => /^plain-.*-safety/.test(key))).toEqual([]);
-  expect(await listBackups(world.kube, world.id("plain"))).toHaveLength(2);
+  expect(await listBackups(world.kube, namedDatabase(world.id("plain")))).toHaveLength(2);
 });
 
 test("what no binlog holds comes back with an undo, a plan says what it leaves, and an outdated one is refused", async () => {

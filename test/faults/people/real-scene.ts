@@ -17,7 +17,7 @@ import { listRecords, placesOf, withHistory } from "../../../shared/database/his
 import { planPoint } from "../../../shared/database/history/plan.ts";
 import { replayTarget } from "../../../shared/database/history/point-plan.ts";
 import { readHistory } from "../../../shared/database/history/timeline.ts";
-import { getDatabase } from "../../../shared/database/kinds.ts";
+import { getDatabase, namedDatabase } from "../../../shared/database/kinds.ts";
 import { lineageOf } from "../../../shared/database/lineage.ts";
 import { findBackup, listBackups, pointOf } from "../../../shared/database/operations/backups.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
@@ -83,8 +83,8 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
   let wokenAt = 0;
 
   const id = (name = NAME) => ({ namespace, name });
-  const cluster = async (name = NAME) => (await getDatabase(kube, id(name))) as Database;
-  const backups = () => listBackups(kube, id());
+  const cluster = async (name = NAME) => (await getDatabase(kube, namedDatabase(id(name)))) as Database;
+  const backups = () => listBackups(kube, namedDatabase(id()));
   const folderOf = ({ status }: Backup) => status?.destination?.split("/").at(-1);
   const inBucket = <T>(name: ArchiveName, use: (store: ObjectStore) => Promise<T>) =>
     withStore(storageFromSpec(storages[name], name), secretReader(kube, namespace), {}, use);
@@ -177,7 +177,7 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
   async function restore(point: Point, from = NAME) {
     const { backup, pitr: target, timeline, plannedOn } = await plan(point, from);
     const request = { namespace, database: NAME, name: `restore-${++count}`, backup: backup.name, timeline, plannedOn };
-    const ended = await run(newRestore({ ...request, target: target as TargetRequest }));
+    const ended = await run(newRestore({ ...request, target: target as TargetRequest }, await cluster()));
     const { failure, warning } = readProgress(ended) ?? {};
     if (failure) throw new Refusal(failure.reason, failure.message);
     if (warning) throw new Error(warning);
@@ -337,7 +337,7 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
 
     mishaps: {
       async drill() {
-        await run(newDrill({ namespace, database: NAME, name: `drill-${++count}` }));
+        await run(newDrill({ namespace, database: NAME, name: `drill-${++count}` }, await cluster()));
       },
       async withoutSecret(name, meanwhile) {
         const { data } = (await kube.get(secretKind, id(name))) ?? {};

@@ -44,7 +44,7 @@ describe("the client", () => {
     const names = ["db", "db,spec.pxcCluster!=x", "a=b\\"];
     for (const [n, pxcCluster] of names.entries()) await box.create(pxcBackupKind, `of-${n}`, { pxcCluster });
     for (const [n, name] of names.entries()) {
-      const found = await box.kube.list(pxcBackupKind, naming(box.id(name), "mysql"));
+      const found = await box.kube.list(pxcBackupKind, naming(box.id(name), "pxc"));
       expect(found.map(({ metadata }) => metadata.name)).toEqual([`of-${n}`]);
     }
     // A field that the CRD cannot select by leaves the choice to the caller.

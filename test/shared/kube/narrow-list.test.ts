@@ -12,7 +12,7 @@ it("where a CRD cannot select, callers share a list, but never one that began be
     if (options?.fieldSelector) throw new KubeError(400, "field label not supported");
     return new Promise<never[]>((resolve) => answers.push(resolve));
   });
-  const ask = (name: string) => list(pxcBackupKind, naming({ namespace: "ns", name }, "mysql"));
+  const ask = (name: string) => list(pxcBackupKind, naming({ namespace: "ns", name }, "pxc"));
   const first = ask("a");
   await settled();
   const later = [ask("b"), ask("c"), ask("d")];

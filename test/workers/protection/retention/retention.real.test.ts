@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { poll } from "../../../../infra/stack/poll.ts";
+import { namedDatabase } from "../../../../shared/database/kinds.ts";
 import { listBackups } from "../../../../shared/database/operations/backups.ts";
 import { readPxc } from "../../../../shared/database/readers/pxc.ts";
 import { previewRetention } from "../../../../shared/database/retention/preview.ts";
@@ -34,7 +35,7 @@ afterAll(() => scene?.stop());
 const addPolicy = (name: string, retention: object, more: object = {}) =>
   scene.create(backupPolicyKind, name, { targetRef: { kind: pxcClusterKind.kind, name }, retention, ...more });
 const backupsOf = async (name: string) =>
-  (await listBackups(scene.kube, scene.id(name))).map(({ metadata }) => metadata.name).sort();
+  (await listBackups(scene.kube, namedDatabase(scene.id(name)))).map(({ metadata }) => metadata.name).sort();
 const messagesOf = async (name: string, reason: string) =>
   (await scene.events(pxcClusterKind, name)).filter((event) => event.reason === reason).map(({ message }) => message);
 
@@ -45,7 +46,7 @@ const messagesOf = async (name: string, reason: string) =>
 function prune(name: string, lasting = 0) {
   return poll(`the pruning of ${name}`, async () => {
     const isBusy = await scene.runRetention(name);
-    const deleted = (await listBackups(scene.kube, scene.id(name))).filter(
+    const deleted = (await listBackups(scene.kube, namedDatabase(scene.id(name)))).filter(
       ({ metadata }) => metadata.deletionTimestamp,
     );
     for (const backup of deleted) await scene.runBackup({ kind: kindOf(backup), name: backup.metadata.name });
