@@ -20,14 +20,16 @@ const WITHOUT_DEFINER =
 export async function runAsClient(server: PrivateServer, file: string): Promise<void> {
   const session = await server.connect();
   try {
+    const mariadb = server.installation.engine === "mariadb";
+    const ownId = Number(await session.value("SELECT @@global.server_id"));
     let gtid = "";
     for await (const pieces of scanFile(file)) {
       for (const piece of pieces) {
         if (piece.kind === "begin") gtid = formatGtid(piece.transaction.gtid);
-        if (piece.kind === "statement")
-          await runStatement(session, piece.event, server.installation.engine === "mariadb" ? undefined : gtid);
+        if (piece.kind === "statement") await runStatement(session, piece.event, mariadb ? undefined : gtid);
       }
     }
+    if (mariadb) await server.session.query("SET GLOBAL server_id = ?", [ownId]);
   } finally {
     session.destroy();
   }
@@ -46,10 +48,9 @@ async function runStatement(session: Session, event: Buffer, gtid: string | unde
     });
   }
   await session.query("SET timestamp = ?, time_zone = ?", [timestamp, timeZone ?? "SYSTEM"]);
-  // MariaDB with Galera turns off an event that another server id made.
-  await (gtid
-    ? session.query("SET gtid_next = ?", [gtid])
-    : session.query("SET SESSION server_id = ?", [event.readUInt32LE(SERVER_ID_OFFSET)]));
+  if (gtid) await session.query("SET gtid_next = ?", [gtid]);
+  // MariaDB with Galera starts with an event off if another server id made it, and records the global one.
+  else await session.query("SET GLOBAL server_id = ?", [event.readUInt32LE(SERVER_ID_OFFSET)]);
   if (charsets) {
     const [client, ...collations] = charsets;
     // The client's character set is logged as a collation's number, which MariaDB takes only for a collation.
