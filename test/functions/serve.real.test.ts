@@ -129,7 +129,11 @@ describe("functions", () => {
     await becomesReady(standby);
     await box.create(pxcRestoreKind, "r", {});
     await ran("restore r");
-    expect(proxy.requests.filter(({ url }) => /\/(pods|jobs|statefulsets)$/.test(url.pathname))).toEqual([]);
+    // A protected StatefulSet is a database, which the standby's API shows too.
+    const workloads = proxy.requests.filter(({ url }) => /\/(pods|jobs|statefulsets)$/.test(url.pathname));
+    expect(workloads.filter(({ url }) => url.searchParams.get("labelSelector") !== "refloat.dev/protected")).toEqual(
+      [],
+    );
 
     const holder = async () => (await box.get(leaseKind, "refloat-watcher")).spec?.holderIdentity;
     const first = await holder();
