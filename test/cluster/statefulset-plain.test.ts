@@ -1,4 +1,3 @@
-import { configMapKind } from "../../shared/resources/workloads.ts";
 import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect } from "vitest";
@@ -6,7 +5,7 @@ import { PRIVILEGES } from "../../shared/engines/mysql/privileges.ts";
 import { ownerReference } from "../../shared/kube/owner.ts";
 import { secretKind } from "../../shared/resources/core.ts";
 import { restoreKind } from "../../shared/resources/operations/restore.ts";
-import { statefulSetKind } from "../../shared/resources/workloads.ts";
+import { configMapKind, statefulSetKind } from "../../shared/resources/workloads.ts";
 import type { Entry } from "../support/ledger.ts";
 import { story } from "../support/story.ts";
 import { connectPod, loggingArgs, type Server } from "./support/mysql-sets.ts";
