@@ -74,16 +74,14 @@ export function parseDatabase(text: string): { kinds: readonly Kind[]; name: str
 /** The database of that name, if there is one. A StatefulSet counts only with a BackupPolicy. */
 export async function findMysql({ kube, namespace }: Session, text: string): Promise<Database | undefined> {
   const { kinds, name } = parseDatabase(text);
-  const cluster = kinds.includes(pxcClusterKind)
-    ? await getDatabase(kube, namedDatabase({ namespace, name })).catch(unlessForbidden)
-    : undefined;
+  const reading = kinds.includes(pxcClusterKind) ? getDatabase(kube, namedDatabase({ namespace, name })) : undefined;
+  const cluster = await reading?.catch(unlessForbidden);
   const ref = { kind: statefulSetKind.kind, namespace, name };
   const policy = kinds.includes(statefulSetKind) ? await findPolicy(kube, ref).catch(unlessForbidden) : undefined;
   const [set] = policy ? await protectedSets(kube, [policy]) : [];
   if (cluster && set) throw badUsage(`Two databases are named ${name}. Write pxc/${name} or statefulset/${name}.`);
   // Where neither is found, a missing right is the likelier cause, and is reported.
-  if (!cluster && !set && kinds.includes(pxcClusterKind)) await kube.get(pxcClusterKind, ref);
-  return cluster ?? set;
+  return cluster ?? set ?? reading;
 }
 
 export async function requireMysql(session: Session, text: string): Promise<Database> {

@@ -11,6 +11,7 @@ const TITLES = new Map([
   ["claim", "Wait for other operations"],
   ["find-primary", "Find the primary"],
   ["guard", "Keep the pods from starting"],
+  ["await-successor", "Find the database's volume"],
   ["guard-again", "Keep the pod from starting"],
   ["lift-guards", "Let the replicas start"],
   ["await-answer", "Wait for its first answer"],

@@ -6,10 +6,11 @@ import { ownerReference } from "../../shared/kube/owner.ts";
 import { secretKind } from "../../shared/resources/core.ts";
 import { restoreKind } from "../../shared/resources/operations/restore.ts";
 import { configMapKind, statefulSetKind } from "../../shared/resources/workloads.ts";
+import { issueAuthority, issueCertificate } from "../../workers/hosts/pxc/tls/issue.ts";
 import type { Entry } from "../support/ledger.ts";
 import { story } from "../support/story.ts";
 import { connectPod, loggingArgs, type Server } from "./support/mysql-sets.ts";
-import { type ProtectedSet, startSet } from "./support/protected-set.ts";
+import { PATIENTLY, type ProtectedSet, startSet } from "./support/protected-set.ts";
 
 const RESTORABLE = { status: "True", reason: "Restorable" };
 
@@ -146,5 +147,56 @@ describe.each<Server>(["8.4", "mariadb"])("%s with an account that has only the 
     await set.shell.ok(`${command} --yes`);
     await set.ledger.expectEveryCommit();
     await set.protectionBecomes(RESTORABLE);
+  });
+});
+
+describe.each<Server>(["8.4", "mariadb"])("%s with a certificate and plain backups", (server) => {
+  const step = story("its certificate is checked, and it outlives the deletion of its StatefulSet");
+  const DAY = 86_400_000;
+  let set: ProtectedSet;
+
+  step("protect finds the authority, and no task signs in to a server that it does not vouch for", async () => {
+    const [ours, other] = await Promise.all(["ours", "other"].map((name) => issueAuthority(name, DAY, Date.now())));
+    const request = { commonName: "db", dnsNames: ["db"], ipAddresses: [], validityMs: DAY, authorityValidityMs: DAY };
+    const tls = await issueCertificate(ours, request, Date.now());
+    set = await startSet({ server, layout: "official", tls, replicas: server === "mariadb" ? 0 : 1 });
+    await set.ledger.add();
+    expect(await set.protect()).toMatchObject({
+      code: 0,
+      stderr: expect.stringMatching(/authoritySecret:\s+name: db-tls\s+key: ca/),
+    });
+    await set.world.kube.patch(secretKind, set.world.id("db-tls"), { stringData: { ca: other.cert } });
+    const { code, stdout, stderr } = await set.shell.run(set.line("backup db"));
+    expect([code, stdout + stderr]).toEqual([1, expect.stringMatching(/does not vouch for.*authoritySecret/s)]);
+    await set.world.kube.patch(secretKind, set.world.id("db-tls"), { stringData: { ca: tls.ca } });
+  });
+
+  step("a restore whose StatefulSet is deleted in mid-swap gives the old data to the next one", async () => {
+    const { world } = set;
+    const { kube } = world;
+    const { spec } = (await kube.get(statefulSetKind, world.id("db"))) ?? {};
+    const status = async () => (await kube.get(restoreKind, world.id("orphan")))?.status;
+    // Only the volume has these rows.
+    await set.ledger.add();
+    await set.refloat(`restore db --backup ${(await set.protection()).lastBackup.name} --yes --no-wait --name orphan`);
+    await set.inStep("orphan", "swap");
+    await set.world.waitFor("the swap's task", async () => (await world.kubectl("get", "jobs")).includes("swap"));
+    await world.kubectl("delete", "statefulset/db");
+    await expect
+      .poll(status, PATIENTLY)
+      .toMatchObject({ comments: expect.stringContaining("safe on claim data-db-0") });
+    expect(
+      readdirSync(join(await set.world.volumeFolder("data-db-0"), ".refloat"), { recursive: true }),
+    ).toContainEqual(expect.stringMatching(/previous\/shop\/ledger/));
+    await kube.create(statefulSetKind, { metadata: world.id("db"), spec });
+    await set.inStep("orphan");
+    expect(await status()).toMatchObject({
+      state: "Failed",
+      comments: expect.stringMatching(/was deleted.*rolled back/s),
+    });
+    await set.ledger.expectEveryCommit();
+    await set.ledger.add();
+    for (const pod of set.pods.slice(1)) await set.expectReplicated(pod);
+    await set.refloat("backup db");
   });
 });

@@ -10,6 +10,8 @@ export interface Host {
   members(): Promise<MembersView>;
   /** False if that member has never had a volume, or it was deleted. */
   hasVolume(ordinal: number): Promise<boolean>;
+  /** Where a member's files are, if the object may be deleted and made again over them. */
+  locateData?(member: string): Promise<DataLocation | undefined>;
   /** Names the operation, as KIND/NAME, that is about to stop the database. No archiver starts from then on. */
   reserve(holder: string): Promise<Database>;
   /** Stops every member, and keeps them down whoever edits the spec. The one named `first` is member 0 from then on. */
@@ -24,6 +26,13 @@ export interface Host {
   record?(report: ServerReport): Promise<Database>;
   /** Marks the database as one whose changes are to wake its workflows, where its kind is not watched as a whole. */
   watch?(wanted: boolean): Promise<Database>;
+}
+
+export interface DataLocation {
+  claimName: string;
+  claimUid: string;
+  /** The data folder, from the volume's root. */
+  folder: string;
 }
 
 export interface Member {

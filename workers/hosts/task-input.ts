@@ -22,7 +22,11 @@ export function accessTo(view: MembersView, members: Member[] = view.members): A
   if (view.replicated) {
     const running = view.members.filter(({ host }) => host).map(({ name, host, port }) => ({ name, host, port }));
     // In an order that a fail-over does not change, since a changed input restarts the archiver.
-    return { members: running.sort((a, b) => (a.name < b.name ? -1 : 1)), ...view.replicated };
+    return {
+      members: running.sort((a, b) => (a.name < b.name ? -1 : 1)),
+      authority: view.authority,
+      ...view.replicated,
+    };
   }
   return {
     members: members.map(({ host, port }) => ({ host, port })),

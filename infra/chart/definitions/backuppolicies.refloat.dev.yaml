@@ -371,6 +371,19 @@ spec:
                         - name
                         - key
                       x-kubernetes-preserve-unknown-fields: true
+                    authoritySecret:
+                      description: "MySQL: the authority that must vouch for the servers'
+                        certificates. By default the Secret behind --ssl-ca."
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                        key:
+                          type: string
+                      required:
+                        - name
+                        - key
+                      x-kubernetes-preserve-unknown-fields: true
                     accounts:
                       description: "MySQL: more accounts that a restore gives their Secret's password.
                         By default those that the container's variables name."

@@ -4,7 +4,7 @@ import { LOCAL_HOSTS, PRIVILEGES } from "../../../shared/engines/mysql/privilege
 import { sqlText } from "../../../shared/engines/mysql/system-users.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { ReadSecret } from "../../../shared/kube/secret-ref.ts";
-import type { Container } from "../../../shared/resources/workloads.ts";
+import type { Container, KeySelector } from "../../../shared/resources/workloads.ts";
 import { refuseOtherFolder, scatteringProblem } from "../../../workers/agent/engines/mysql/server/requirements.ts";
 import { connectFirst } from "../../../workers/agent/engines/mysql/server/roles.ts";
 import { readServerState } from "../../../workers/agent/engines/mysql/server/server-state.ts";
@@ -15,12 +15,17 @@ import { withPortForward } from "../port-forward.ts";
 import type { Session } from "../session.ts";
 import { remark } from "../terminal/output.ts";
 import { counted } from "../terminal/text.ts";
+import { findAuthority } from "./find-authority.ts";
 
 /**
  * Asks the servers, through the API server, what a task would find. It refuses where no backup could be taken,
  * and returns a sentence for each thing that a restore would lack. It changes nothing.
  */
-export async function checkServer(session: Session, database: MysqlSet, readSecret: ReadSecret): Promise<string[]> {
+export async function checkServer(
+  session: Session,
+  database: MysqlSet,
+  readSecret: ReadSecret,
+): Promise<{ problems: string[]; authoritySecret?: KeySelector }> {
   const view = await observeMembers(session.kube, database);
   const access = accessTo(view);
   if (access.members.length === 0)
@@ -29,7 +34,8 @@ export async function checkServer(session: Session, database: MysqlSet, readSecr
       `StatefulSet ${database.metadata.name} has no pod that runs. ${view.members[0]?.problem ?? "Scale it up."}`,
     );
   return throughTunnels(session, access.members, [], async (members) => {
-    const { address, session: server } = await connectFirst({ ...access, members }, readSecret);
+    const primary = await connectFirst({ ...access, members }, readSecret);
+    const { address, session: server } = primary;
     try {
       const { version, mariadb, unlogged } = await readServerState(server);
       const container = mysqlContainer(database.source, database.connection) as Container;
@@ -39,7 +45,9 @@ export async function checkServer(session: Session, database: MysqlSet, readSecr
         `${address.name} runs ${mariadb ? "MariaDB" : "MySQL"} ${version.split("-")[0]}${replicas > 0 ? `, and is the primary of ${counted(replicas, "replica")}` : ""}.`,
       );
       const { log_slave_updates: relogs } = await server.globals("VARIABLES", ["log_slave_updates"]);
-      return [
+      const { authoritySecret, problem: unchecked } = await findAuthority(database, primary, access, readSecret);
+      const problems = [
+        unchecked,
         unlogged && `${unlogged} Until then, backups restore only as they were taken.`,
         await privilegeProblem(server, database.replicated.user, mariadb),
         database.replicated.notInPlace ?? (await scatteringProblem(server)),
@@ -47,6 +55,7 @@ export async function checkServer(session: Session, database: MysqlSet, readSecr
           relogs !== "ON" &&
           "Add `--log_slave_updates=ON` to each member, or a fail-over may leave a gap in the archive.",
       ].filter((problem) => typeof problem === "string");
+      return { problems, authoritySecret };
     } finally {
       server.close();
     }

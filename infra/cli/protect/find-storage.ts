@@ -4,7 +4,7 @@ import type { ReadSecret } from "../../../shared/kube/secret-ref.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import type { StorageSpec } from "../../../shared/resources/policy/storage-spec.ts";
 import { type StorageBlock, storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
-import { AUTHORITY_KEY, copyStorage } from "../bucket/copy-storage.ts";
+import { AUTHORITY_KEY, copyStorage, type NewSecret } from "../bucket/copy-storage.ts";
 import { CREDENTIALS, secretHolding } from "../bucket/import-backups.ts";
 import { bucketAt, inBucketTerms, readLocalSecret } from "../bucket/open-bucket.ts";
 import { tryStorage } from "../doctor/storage.ts";
@@ -24,18 +24,14 @@ export async function storageAt(
   database: string,
   secret: string | undefined,
 ): Promise<FoundStorage> {
-  const { kube, namespace } = session;
+  const { namespace } = session;
   const { block, storage } = await bucketAt(url);
   const readLocal = readLocalSecret();
   const id = { namespace, name: `${database}-refloat-storage` };
-  const signingWith = (base: StorageBlock, credentialsSecret?: string): StorageBlock => ({
-    ...base,
-    [storage.type]: { ...base[storage.type], credentialsSecret },
-  });
   const copied =
     secret && !storage.caBundle
       ? { block, secret: undefined }
-      : await copyStorage(secret ? signingWith(block) : block, readLocal, id).catch((error) => {
+      : await copyStorage(secret ? signingWith(block, undefined) : block, readLocal, id).catch((error) => {
           if (error instanceof Refusal && error.reason !== "InvalidStorage")
             error.message += " Or name a Secret that holds them with --secret.";
           throw error;
@@ -53,9 +49,7 @@ export async function storageAt(
       : undefined);
   const chosen = credentialsSecret ? signingWith(copied.block, credentialsSecret) : copied.block;
   const secrets = copied.secret && (authority || !credentialsSecret) ? [copied.secret] : [];
-  const stored = secretReader(kube, namespace);
-  const read: ReadSecret = async (ref) =>
-    ref.secretName === secrets[0]?.metadata.name ? secrets[0].stringData[ref.secretKey] : stored(ref);
+  const read = readerWith(session, secrets[0]);
   await (secret ? tryHere(storageFromSpec(chosen, "--storage"), read) : tryHere(storage, readLocal));
   if (!chosen[storage.type]?.credentialsSecret)
     remark("With no Secret, tasks sign in to the bucket as the StatefulSet's service account.");
@@ -71,10 +65,20 @@ export async function withSecret(
   block: StorageSpec,
   credentialsSecret: string,
 ): Promise<StorageSpec> {
-  const { type } = storageFromSpec(block, "--storage");
-  const changed = { ...block, [type]: { ...block[type], credentialsSecret } };
+  const changed = signingWith(block, credentialsSecret);
   await tryHere(storageFromSpec(changed, "--storage"), secretReader(kube, namespace));
   return changed;
+}
+
+/** Reads the namespace's Secrets, and one that is yet to be created. */
+export function readerWith({ kube, namespace }: Session, pending: NewSecret | undefined): ReadSecret {
+  const stored = secretReader(kube, namespace);
+  return async (ref) => (ref.secretName === pending?.metadata.name ? pending.stringData[ref.secretKey] : stored(ref));
+}
+
+function signingWith<T extends StorageBlock>(block: T, credentialsSecret: string | undefined): T {
+  const { type } = storageFromSpec(block, "--storage");
+  return { ...block, [type]: { ...block[type], credentialsSecret } };
 }
 
 async function tryHere(...args: Parameters<typeof tryStorage>): Promise<void> {

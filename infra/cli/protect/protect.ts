@@ -8,8 +8,6 @@ import { findPolicy } from "../../../shared/database/policy.ts";
 import { readMysqlSet } from "../../../shared/database/readers/mysql-set.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
 import type { KubeObject, NewObject } from "../../../shared/kube/kube-client.ts";
-import type { ReadSecret } from "../../../shared/kube/secret-ref.ts";
-import { secretReader } from "../../../shared/kube/secrets.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
 import {
   type BackupPolicy,
@@ -24,7 +22,7 @@ import { notFound, openSession, parseDatabase, type Session } from "../session.t
 import { remark, show } from "../terminal/output.ts";
 import { checkServer } from "./check-server.ts";
 import { type ConnectionOptions, findConnection } from "./find-connection.ts";
-import { storageAt, withSecret } from "./find-storage.ts";
+import { readerWith, storageAt, withSecret } from "./find-storage.ts";
 
 export interface ProtectOptions extends OperationOptions, ConnectionOptions {
   storage?: string;
@@ -130,16 +128,14 @@ async function planSet(
   if (!options.storage && (own.length === 0 || options.secret))
     throw badUsage("Say where the backups go: --storage s3://BUCKET/PREFIX or azure://CONTAINER/PREFIX.");
 
-  const stored = secretReader(kube, namespace);
-  const readSecret: ReadSecret = async (ref) =>
-    ref.secretName === found.secret?.metadata.name ? found.secret.stringData[ref.secretKey] : stored(ref);
-  const problems = await checkServer(session, database, readSecret).catch((error) => {
+  const readSecret = readerWith(session, found.secret);
+  const { problems, authoritySecret } = await checkServer(session, database, readSecret).catch((error) => {
     // A forwarded port signs in from localhost, where the server may have another account of that name.
     if (error instanceof Refusal && error.reason !== "AccessDenied") throw error;
-    return [
-      `The server could not be checked from here, so the first backup will show what it lacks: ${messageOf(error)}`,
-    ];
+    const problem = `The server could not be checked from here, so the first backup will show what it lacks: ${messageOf(error)}`;
+    return { problems: [problem], authoritySecret: undefined };
   });
+  connection.authoritySecret ??= authoritySecret;
   if (found.secret)
     problems.push(
       `The StatefulSet has passwords in the clear, which are copied to Secret ${found.secret.metadata.name}. When you change one, change it there too.`,

@@ -2,7 +2,7 @@ import type { KubeClient } from "../../kube/kube-client.ts";
 import { secretReader } from "../../kube/secrets.ts";
 import { claimKind, secretKind } from "../../resources/core.ts";
 import { type Container, configMapKind, serviceKind } from "../../resources/workloads.ts";
-import { mysqlContainer, mysqlDataFolder } from "../readers/mysql-container.ts";
+import { mysqlContainer, mysqlDataFolder, plainValue } from "../readers/mysql-container.ts";
 import type { MysqlSet } from "../readers/mysql-set.ts";
 import { mountHolding } from "../readers/stateful-set.ts";
 import { isSecretName, redact } from "./redact.ts";
@@ -80,11 +80,22 @@ export async function defineMysqlSet(kube: KubeClient, database: MysqlSet): Prom
   });
   const sidecars = template.spec.containers.filter((container) => container !== server);
   const spec = { serviceName, selector, template: { metadata: { labels }, spec: pod }, volumeClaimTemplates: claims };
+  const names = [
+    ...[name, namespace, serviceName ?? "", ...Object.entries(labels).flat(), ...Object.keys(known)],
+    ...[...containers, ...(initContainers ?? [])].flatMap((one) => [
+      one.name,
+      one.image,
+      plainValue(one, ["MYSQL_DATABASE", "MARIADB_DATABASE"]) ?? "",
+      ...(one.volumeMounts ?? []).flatMap((mount) => [mount.name, mount.mountPath]),
+    ]),
+    ...Object.entries(secrets).flat(2),
+    ...named("ConfigMap"),
+  ];
   return {
-    object: { metadata: { name }, spec: redact(spec, known) },
+    object: { metadata: { name }, spec: redact(spec, known, names) },
     configMaps: configMaps.map(({ metadata, data: files = {} }) => ({
       metadata: { name: metadata.name },
-      data: redact(Object.fromEntries(Object.entries(files).filter(([key]) => !isSecretName(key))), known),
+      data: redact(Object.fromEntries(Object.entries(files).filter(([key]) => !isSecretName(key))), known, names),
     })),
     services: services.map(({ metadata, spec: { clusterIP, ports = [], selector: chosen } }) => ({
       metadata: { name: metadata.name },
@@ -100,6 +111,7 @@ export async function defineMysqlSet(kube: KubeClient, database: MysqlSet): Prom
       engine: "mysql",
       user: replicated.user,
       passwordSecret: undefined,
+      authoritySecret: undefined,
       accounts,
       replicaStatefulSets: undefined,
     },

@@ -80,7 +80,12 @@ export function secretBehind(
     container,
     names.map((name) => `${name}_FILE`),
   );
-  const mount = file && mountHolding(container, tidyPath(file));
+  return file ? secretAt(set, container, file) : undefined;
+}
+
+/** The Secret's key that the container sees as this file. */
+export function secretAt(set: StatefulSet, container: Container, file: string): KeySelector | undefined {
+  const mount = mountHolding(container, tidyPath(file));
   const secret = mount ? set.spec.template.spec.volumes?.find(({ name }) => name === mount.name)?.secret : undefined;
   if (!mount || !secret?.secretName) return undefined;
   const path = posix.join(mount.subPath ?? "", posix.relative(mount.mountPath, file));
@@ -88,10 +93,23 @@ export function secretBehind(
   return key ? { name: secret.secretName, key } : undefined;
 }
 
+/** Who vouches for the server's certificate. Without `--ssl-cert` the server makes its own, which nobody does. */
+export function mysqlAuthority(
+  set: StatefulSet,
+  container: Container,
+  connection: Connection,
+): KeySelector | undefined {
+  const file = optionOf(container, "ssl-cert") && optionOf(container, "ssl-ca");
+  return connection.authoritySecret ?? (file ? secretAt(set, container, file) : undefined);
+}
+
 export function plainValue({ env = [] }: Container, names: readonly string[]): string | undefined {
   return env.findLast(({ name, value }) => value && names.includes(name))?.value;
 }
 
-function optionOf({ command = [], args = [] }: Container, name: string): string | undefined {
-  return [...command, ...args].findLast((word) => word.startsWith(`--${name}=`))?.slice(name.length + 3);
+function optionOf(container: Container, name: string): string | undefined {
+  const { command = [], args = [] } = container;
+  const extra = plainValue(container, spellings("EXTRA_FLAGS"))?.split(/\s+/) ?? [];
+  const isIt = (word: string): boolean => word.replaceAll("_", "-").startsWith(`--${name}=`);
+  return [...command, ...args, ...extra].findLast(isIt)?.slice(name.length + 3);
 }

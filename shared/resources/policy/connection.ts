@@ -13,6 +13,9 @@ export const connectionSchema = fields({
   passwordSecret: secretKeySchema.describe(
     "Where that user's password is. MySQL: by default where the container takes root's from.",
   ),
+  authoritySecret: secretKeySchema.describe(
+    "MySQL: the authority that must vouch for the servers' certificates. By default the Secret behind --ssl-ca.",
+  ),
   accounts: z
     .array(z.object({ user: text, passwordSecret: secretKeySchema }))
     .describe(

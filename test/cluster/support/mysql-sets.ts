@@ -2,6 +2,7 @@ import { type Connection, createConnection } from "mysql2/promise";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
 import { configMapKind, podKind, serviceKind, statefulSetKind } from "../../../shared/resources/workloads.ts";
+import type { Bundle } from "../../../workers/agent/protocol/member-settings.ts";
 import { rows } from "../../support/ledger.ts";
 import type { ClusterWorld } from "./cluster-world.ts";
 import { loadMysqlImage } from "./images/base-images.ts";
@@ -20,6 +21,8 @@ export interface SetShape {
   logging?: boolean;
   /** In `official`, they are more pods. In `bitnami`, they have a StatefulSet of their own. */
   replicas?: number;
+  /** A certificate from Secret `NAME-tls`, which only the start script names, as an option file would. */
+  tls?: Bundle;
 }
 
 export const PASSWORDS = { root: "root-password-1", app: "app-password-1", copier: "copier-password-1" };
@@ -77,14 +80,16 @@ GRANT REPLICATION SLAVE ON *.* TO copier@'%';"
 fi
 ln -sfT /tmp/mysql.sock "$DATA/mysql.sock"
 [ -z "$MYSQL_MASTER_HOST" ] || options+=(--read-only)
+[ ! -d /tls ] || options+=(--ssl-ca=/tls/ca --ssl-cert=/tls/cert --ssl-key=/tls/key)
 exec mysqld "\${options[@]}"`;
 
 export async function createMysqlSet(world: ClusterWorld, name: string, shape: SetShape) {
-  const { server, layout, logging, replicas = 0 } = shape;
+  const { server, layout, logging, replicas = 0, tls } = shape;
   const { kube } = world;
   const image = server === "mariadb" ? GALERA_IMAGE : await loadMysqlImage(node, server);
   const official = layout === "official";
   await kube.create(secretKind, { metadata: world.id(name), stringData: PASSWORDS });
+  if (tls) await kube.create(secretKind, { metadata: world.id(`${name}-tls`), stringData: { ...tls } });
   await kube.create(configMapKind, { metadata: world.id(`${name}-scripts`), data: { start: ENTRYPOINT } });
   await kube.create(serviceKind, {
     metadata: world.id(name),
@@ -113,6 +118,7 @@ export async function createMysqlSet(world: ClusterWorld, name: string, shape: S
       volumeMounts: [
         { name: "data", mountPath: official ? "/var/lib/mysql" : "/bitnami/mysql" },
         { name: "scripts", mountPath: "/scripts" },
+        ...(tls ? [{ name: "tls", mountPath: "/tls" }] : []),
         ...(official ? [] : [{ name: "credentials", mountPath: "/secrets/" }]),
       ],
       readinessProbe: official ? undefined : { tcpSocket: { port: 3306 }, periodSeconds: 1 },
@@ -123,6 +129,7 @@ export async function createMysqlSet(world: ClusterWorld, name: string, shape: S
       containers: [container],
       volumes: [
         { name: "scripts", configMap: { name: `${name}-scripts` } },
+        ...(tls ? [{ name: "tls", secret: { secretName: `${name}-tls` } }] : []),
         ...(official ? [] : [{ name: "credentials", secret: { secretName: name } }]),
       ],
     };

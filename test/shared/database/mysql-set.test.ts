@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { cloneObjects } from "../../../infra/cli/clone/objects.ts";
 import { definitionOf } from "../../../shared/database/definition/definition.ts";
 import { redact, withPasswords } from "../../../shared/database/definition/redact.ts";
-import { mysqlDataFolder, mysqlPort } from "../../../shared/database/readers/mysql-container.ts";
+import { mysqlAuthority, mysqlDataFolder, mysqlPort } from "../../../shared/database/readers/mysql-container.ts";
 import { readMysqlSet } from "../../../shared/database/readers/mysql-set.ts";
 
 const PASSWORD = "a long (root) password";
@@ -89,9 +89,16 @@ test.each([
   "SET PASSWORD FOR a = PASSWORD('HIDDEN')",
   'password = "HIDDEN"',
 ])("an unknown account's password leaves %j", (text) => {
-  const passwords = /["']HIDDEN/.test(text) ? ["S3c@ret", "two words"] : ["S3c@ret"];
+  const passwords = [
+    "S3c@ret",
+    "forceful1",
+    "$ecret",
+    "$UP3R!x",
+    "`tick",
+    ...(/["']HIDDEN/.test(text) ? ["two words"] : []),
+  ];
   for (const password of passwords)
-    expect(redact(text.replace("HIDDEN", password))).toBe(text.replace("HIDDEN", "REDACTED"));
+    expect(redact(text.replace("HIDDEN", () => password))).toBe(text.replace("HIDDEN", "REDACTED"));
 });
 
 test.each([
@@ -104,9 +111,49 @@ test.each([
   "mysql --password -e 'DO 0'",
   'password=""',
   "-port=80",
+  "--validate-password=FORCE_PLUS_PERMANENT",
+  // biome-ignore lint/suspicious/noTemplateCurlyInString: a shell's variable
+  'aux="${ROOT:-}"; mysqladmin status -p"$aux" --password=${ROOT}',
+  "mysql -p$(cat /secrets/root) --password=`cat /secrets/root` --password=$(ROOT)",
   "http://db:8080/a@b",
 ])("%j has no password, and stays as it is", (text) => {
   expect(redact(text)).toBe(text);
+});
+
+test.each(["check root HIDDEN", "HIDDEN", "AUTH=root:HIDDEN", "mysqladmin -uroot -pHIDDEN"])(
+  "a known account's short password leaves %j",
+  (text) => {
+    for (const password of ["hunter2", "changeme", "123456"])
+      expect(withPasswords(redact(text.replace("HIDDEN", password), { root: password }), { root: "NEW" })).toBe(
+        text.replace("HIDDEN", "NEW"),
+      );
+  },
+);
+
+test("a password that is also one of the database's names goes only where it stands as a password", async () => {
+  const container = server({
+    env: [fromSecret("MYSQL_ROOT_PASSWORD", "root"), { name: "MYSQL_DATABASE", value: "orders" }],
+    livenessProbe: { exec: { command: ["mysql", "-porders", "orders"] } },
+  });
+  const kube = { get: async () => ({ data: { root: btoa("orders") } }), list: async () => [] };
+  const { object } = await definitionOf(kube, readMysqlSet(setOf([container])));
+  expect(withPasswords(object.spec.template.spec.containers[0], { root: "NEW" })).toMatchObject({
+    env: [{}, { value: "orders" }],
+    livenessProbe: { exec: { command: ["mysql", "-pNEW", "orders"] } },
+  });
+});
+
+test.each([
+  [{ args: ["--ssl_ca=/tls/ca.crt", "--ssl-cert=/tls/tls.crt"] }, { name: "tls", key: "ca.crt" }],
+  [
+    { env: [{ name: "MYSQL_EXTRA_FLAGS", value: "--ssl-ca=/tls/ca.crt --ssl-cert=/tls/a" }] },
+    { name: "tls", key: "ca.crt" },
+  ],
+  [{ args: ["--ssl-ca=/tls/ca.crt"] }, undefined],
+])("a server with %j has the authority %j", (changes, authority) => {
+  const container = server({ ...changes, volumeMounts: [{ name: "tls", mountPath: "/tls" }] });
+  const set = setOf([container], [{ name: "tls", secret: { secretName: "tls" } }]);
+  expect(mysqlAuthority(set, container, {})).toEqual(authority);
 });
 
 test("a definition holds no secret, and its clone shares no volume, label or password with the original", async () => {

@@ -1,7 +1,9 @@
+import { posix } from "node:path";
 import { isDatabase } from "../../../shared/api/database-view.ts";
 import type { Database } from "../../../shared/database/database.ts";
 import { readDatabase, rereadDatabase } from "../../../shared/database/kinds.ts";
 import { originsOf, withOrigin, withServerTimeline } from "../../../shared/database/lineage.ts";
+import { mysqlDataFolder } from "../../../shared/database/readers/mysql-container.ts";
 import {
   type LastSeen,
   lastSeenOf,
@@ -94,6 +96,18 @@ export function mysqlSetHost(kube: KubeClient, database: MysqlSet): Host {
       const claims = dataMounts(database, memberNames(database)[ordinal] ?? "").flatMap(claimNameOf);
       const found = await Promise.all(claims.map((name) => kube.get(claimKind, { namespace, name })));
       return found.every((claim) => claim && !claim.metadata.deletionTimestamp);
+    },
+
+    async locateData(member) {
+      const [mount] = dataMounts(database, member);
+      const [claimName] = mount ? [claimNameOf(mount)].flat() : [];
+      const claim = claimName && (await kube.get(claimKind, { namespace, name: claimName }));
+      if (!mount || !claim) return undefined;
+      const inMount = posix.relative(
+        mount.mountPath,
+        mysqlDataFolder(instanceOf(database, member).container, connection),
+      );
+      return { claimName, claimUid: claim.metadata.uid, folder: posix.join("/", mount.subPath ?? "", inMount) };
     },
 
     reserve: (holder) =>

@@ -1,4 +1,4 @@
-import { mysqlContainer, mysqlPort } from "../../../shared/database/readers/mysql-container.ts";
+import { mysqlAuthority, mysqlContainer, mysqlPort } from "../../../shared/database/readers/mysql-container.ts";
 import { lastSeenOf, type MysqlSet, type Sizes, scaledDownOf } from "../../../shared/database/readers/mysql-set.ts";
 import { podNames, setOfPod } from "../../../shared/database/readers/stateful-set.ts";
 import { timelinePrefix } from "../../../shared/engines/mysql/timeline-mark.ts";
@@ -85,12 +85,18 @@ export async function observeMembers(kube: KubeClient, database: MysqlSet): Prom
     }),
   );
   const password = passwords[replicated.user] as SecretRef;
+  const authority = mysqlAuthority(
+    database.source,
+    mysqlContainer(database.source, connection) as Container,
+    connection,
+  );
   return {
     members: members.flat().sort((a, b) => a.ordinal - b.ordinal),
     names,
     wanted: database.members.size,
     host: `${metadata.name}.${metadata.namespace}`,
     secretName: password.secretName,
+    authority: authority && { secretName: authority.name, secretKey: authority.key, optional: true },
     replicated: {
       password,
       replicated: { user: replicated.user, database: timelinePrefix(metadata), alone: names.length <= 1 },

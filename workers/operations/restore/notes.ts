@@ -13,6 +13,7 @@ import type {
   SwapResult,
   UndoResult,
 } from "../../agent/protocol/tasks.ts";
+import type { DataLocation } from "../../hosts/host.ts";
 import { placeShape, shaped } from "../../runtime/note-shapes.ts";
 import type { OperationRun, Step } from "../../runtime/step.ts";
 
@@ -47,6 +48,10 @@ export const restoreNotes = z.object({
   }),
   /** By ordinal, the members' names, where the primary is member 0 whichever pod it is. */
   names: z.array(z.string()),
+  /** Where the primary's files are. */
+  location: shaped<DataLocation>({ claimName: z.string() }),
+  /** The uid of the object that was made over those files, after the database's own was deleted. */
+  successor: z.string(),
   /** By ordinal, whether a member has the guard. It is noted as false before that is tried. */
   guarded: z.record(z.string(), z.boolean()),
   /** By ordinal, whether a replica has been given the restored data. */

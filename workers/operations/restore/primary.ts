@@ -7,6 +7,7 @@ import { runTask } from "../../runtime/run-task.ts";
 import { CONTINUE, fail, type Outcome, wait } from "../../runtime/step.ts";
 import { HOUR, memberName, type RestoreRun, type RestoreStep } from "./notes.ts";
 import { failureToStart } from "./stage-and-swap.ts";
+import { mayHaveStarted } from "./successor.ts";
 import { besideMember, targetDatabase } from "./target-database.ts";
 
 /* The steps for a database whose pods Refloat does not run: nothing there tells the primary, or keeps a pod down. */
@@ -21,9 +22,11 @@ export const findPrimary: RestoreStep = {
   cancellable: true,
   async run(run) {
     const database = await targetDatabase(run);
-    const view = await hostOf(run.services, database).members();
+    const host = hostOf(run.services, database);
+    const view = await host.members();
     const noteOrder = async (primary?: string): Promise<Outcome> => {
-      await run.note({ names: view.names?.toSorted((a, b) => Number(b === primary) - Number(a === primary)) });
+      const names = view.names?.toSorted((a, b) => Number(b === primary) - Number(a === primary));
+      await run.note({ names, location: await host.locateData?.(names?.[0] ?? "") });
       return CONTINUE;
     };
     // Where no server answers, the one that was last seen as the primary stands.
@@ -60,7 +63,7 @@ export const guardAgain: RestoreStep = {
   name: "guard-again",
   state: "Stopping Cluster",
   deadlineSeconds: HOUR,
-  skip: (run) => !run.notes.swap,
+  skip: (run) => !mayHaveStarted(run),
   run: async (run) => placeGuard(run, await targetDatabase(run), 0, "guard-again"),
 };
 

@@ -37,6 +37,7 @@ import {
   withdrawSafetyBackup,
 } from "./safety-backups.ts";
 import { drainOtherMembers, stageAndReplay, startRestored, stopDatabase, swapData } from "./stage-and-swap.ts";
+import { awaitSuccessor } from "./successor.ts";
 import { targetDatabase } from "./target-database.ts";
 import { recordTimeline, rejoinMembers, release } from "./wind-up.ts";
 
@@ -97,7 +98,16 @@ export const restore = operation<Restore, RestoreNotes>({
         startRestored,
         awaitAnswer,
       ],
-      undo: [stopTasks, guardAgain, stopRestored, returnOldData, liftGuards, startOriginal, withdrawSafetyBackup],
+      undo: [
+        stopTasks,
+        awaitSuccessor,
+        guardAgain,
+        stopRestored,
+        returnOldData,
+        liftGuards,
+        startOriginal,
+        withdrawSafetyBackup,
+      ],
       close: [
         recordTimeline,
         resumeArchive,
@@ -179,7 +189,10 @@ function summary(run: RestoreRun): string {
     .join(" ");
 }
 
-function whereTheDataIs({ notes: { stopping, swap, undone, safety, request, names }, progress }: RestoreRun): string {
+function whereTheDataIs({
+  notes: { stopping, swap, undone, safety, request, names, successor },
+  progress,
+}: RestoreRun): string {
   if (!stopping) return "The database was not touched.";
   if (!undone && safety)
     return `The rollback did not finish. The old data is in its safety backup: \`refloat restore ${request?.into.name} --undo\` brings it back.`;
@@ -192,5 +205,6 @@ function whereTheDataIs({ notes: { stopping, swap, undone, safety, request, name
   if (undone.erased)
     return "The first member held no database, and its files were deleted to make room. A cluster without other members stays paused. Restore again.";
   const kept = undone.keptAt ? ` Clients had written to the restored data, so it is kept in ${undone.keptAt}.` : "";
-  return `The restore was rolled back, and the database has its old data.${kept}`;
+  const remade = successor ? " It was made anew meanwhile, so see that it has all of its replicas." : "";
+  return `The restore was rolled back, and the database has its old data.${kept}${remade}`;
 }

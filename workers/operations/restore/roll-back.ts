@@ -5,6 +5,7 @@ import { CONTINUE, fail, wait } from "../../runtime/step.ts";
 import { HOUR, type RestoreRun, type RestoreStep } from "./notes.ts";
 import { holdsOthersBack } from "./safety-backups.ts";
 import { awaitStop } from "./stage-and-swap.ts";
+import { mayHaveStarted } from "./successor.ts";
 import { besideMember, changeOnce, targetDatabase } from "./target-database.ts";
 
 export const stopTasks: RestoreStep = { ...removeTasks("stop-tasks", "Restoring"), skip: (run) => !run.notes.request };
@@ -13,7 +14,7 @@ export const stopRestored: RestoreStep = {
   name: "stop-restored",
   state: "Stopping Cluster",
   deadlineSeconds: HOUR,
-  skip: (run) => !run.notes.swap,
+  skip: (run) => !mayHaveStarted(run),
   run: async (run) => awaitStop(run, await changeOnce(run, (host) => host.stop(run.reference))),
 };
 

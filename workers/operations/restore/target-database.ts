@@ -22,7 +22,7 @@ import { notedDatabase, type RestoreRun } from "./notes.ts";
 export async function targetDatabase(run: RestoreRun): Promise<Database> {
   const { into } = run.noted("request");
   const database = await getDatabase(run.services.kube, notedDatabase(run.noted("request")));
-  if (database?.metadata.uid === into.uid) return database;
+  if (database?.metadata.uid === (run.notes.successor ?? into.uid)) return database;
   throw new Refusal(
     "ClusterDeleted",
     `Cluster ${into.name} was deleted during the restore. Create it, and the restore, again.`,

@@ -1,4 +1,4 @@
-import { rm } from "node:fs/promises";
+import { rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { runProgram } from "../../../../../shared/process/run-program.ts";
 import { withPrivateFolder } from "../server/private-folder.ts";
@@ -43,6 +43,11 @@ export async function cloneThroughRecipient(request: CopyRequest, target: string
       small[0] as string,
     ];
     await withPrivateServer({ installation, dataDir, settings, args, signal }, async ({ session: recipient }) => {
+      if (request.authority) {
+        // With an authority, the clone's connection checks the donor's certificate.
+        await writeFile(join(folder, "authority.pem"), request.authority);
+        await recipient.query("SET GLOBAL clone_ssl_ca = ?", [join(folder, "authority.pem")]);
+      }
       await recipient.query("SET GLOBAL clone_valid_donor_list = ?", [`${address.host}:${address.port}`]);
       const from = [request.user, address.host, address.port, request.password];
       await recipient.query(

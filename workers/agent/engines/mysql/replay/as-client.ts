@@ -26,7 +26,7 @@ export async function runAsClient(server: PrivateServer, file: string): Promise<
     for await (const pieces of scanFile(file)) {
       for (const piece of pieces) {
         if (piece.kind === "begin") gtid = formatGtid(piece.transaction.gtid);
-        if (piece.kind === "statement") await runStatement(session, piece.event, mariadb ? undefined : gtid);
+        if (piece.kind === "statement") await runStatement(session, piece.event, { gtid, mariadb });
       }
     }
     if (mariadb) await server.session.query("SET GLOBAL server_id = ?", [ownId]);
@@ -35,7 +35,11 @@ export async function runAsClient(server: PrivateServer, file: string): Promise<
   }
 }
 
-async function runStatement(session: Session, event: Buffer, gtid: string | undefined): Promise<void> {
+async function runStatement(
+  session: Session,
+  event: Buffer,
+  { gtid, mariadb }: { gtid: string; mariadb: boolean },
+): Promise<void> {
   const { timestamp, sqlMode, charsets, timeZone, invoker } = readSessionContext(event);
   const { database } = readQuery(event);
   const statement = statementBytes(event);
@@ -48,9 +52,10 @@ async function runStatement(session: Session, event: Buffer, gtid: string | unde
     });
   }
   await session.query("SET timestamp = ?, time_zone = ?", [timestamp, timeZone ?? "SYSTEM"]);
-  if (gtid) await session.query("SET gtid_next = ?", [gtid]);
+
   // MariaDB with Galera starts with an event off if another server id made it, and records the global one.
-  else await session.query("SET GLOBAL server_id = ?", [event.readUInt32LE(SERVER_ID_OFFSET)]);
+  if (mariadb) await session.query("SET GLOBAL server_id = ?", [event.readUInt32LE(SERVER_ID_OFFSET)]);
+  else await session.query("SET gtid_next = ?", [gtid]);
   if (charsets) {
     const [client, ...collations] = charsets;
     // The client's character set is logged as a collation's number, which MariaDB takes only for a collation.

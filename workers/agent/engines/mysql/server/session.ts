@@ -39,6 +39,7 @@ export const QUERY_TIMEOUT_MS = 15_000;
 
 const BINARY_CHARSET = 63;
 const NO_TLS = "HANDSHAKE_NO_SSL_SUPPORT";
+const NAME_AUTHORITY = "Correct spec.connection.authoritySecret of the BackupPolicy, or the server's certificate.";
 
 /** One connection. Every value comes back as text. */
 export class Session {
@@ -173,11 +174,15 @@ export function userOf({ replicated }: Access): string {
 }
 
 /** PEM text, for a cluster that has an authority. */
-export async function readAuthority({ authority }: Access, readSecret: ReadSecret): Promise<string | undefined> {
+export async function readAuthority(
+  { authority, replicated }: Access,
+  readSecret: ReadSecret,
+): Promise<string | undefined> {
   const pem = authority && (await readSecret(authority));
   if (pem || !authority) return pem;
   const why = `The members' certificates cannot be checked, since there is no ${showKey(authority)}.`;
-  throw new Refusal("CertificateRefused", `${why} The cluster's status tells what keeps it from being written.`);
+  const mend = replicated ? NAME_AUTHORITY : "The cluster's status tells what keeps it from being written.";
+  throw new Refusal("CertificateRefused", `${why} ${mend}`);
 }
 
 function refusalOf(error: unknown, { host }: Address, access: Access): Refusal | undefined {
@@ -199,8 +204,10 @@ function refusalOf(error: unknown, { host }: Address, access: Access): Refusal |
   if (!authority || (code !== NO_TLS && !isUntrusted)) return undefined;
   const fault = isUntrusted
     ? `shows a certificate that ${showKey(authority)} does not vouch for (${messageOf(error).replace(/;.*/s, "")})`
-    : "offers no TLS, though its cluster has certificates";
-  const mend = "Keep a valid certificate in the cluster's TLS Secrets, and none in spec.pxc.configuration.";
+    : "offers no TLS, though its database has certificates";
+  const mend = access.replicated
+    ? NAME_AUTHORITY
+    : "Keep a valid certificate in the cluster's TLS Secrets, and none in spec.pxc.configuration.";
   return new Refusal("CertificateRefused", `${host} ${fault}, so it was not sent the password. ${mend}`);
 }
 

@@ -1,0 +1,40 @@
+import { isDeepStrictEqual } from "node:util";
+import { getDatabase } from "../../../shared/database/kinds.ts";
+import { claimKind } from "../../../shared/resources/core.ts";
+import { hostOf } from "../../hosts/host-of.ts";
+import { CONTINUE, fail, wait } from "../../runtime/step.ts";
+import { HOUR, memberName, notedDatabase, type RestoreRun, type RestoreStep } from "./notes.ts";
+
+/* Helm and GitOps tools delete a StatefulSet and make it again, and its volumes stay. A rollback goes on with the new one. */
+
+export const awaitSuccessor: RestoreStep = {
+  name: "await-successor",
+  state: "Restoring",
+  deadlineSeconds: 30 * 24 * HOUR,
+  skip: (run) => !run.notes.location || !run.notes.staging,
+  async run(run) {
+    const { kube } = run.services;
+    const [request, location] = [run.noted("request"), run.noted("location")];
+    const { namespace, name, uid } = request.into;
+    const database = await getDatabase(kube, notedDatabase(request));
+    if (database?.metadata.uid === uid) return CONTINUE;
+    const claim = await kube.get(claimKind, { namespace, name: location.claimName });
+    if (claim?.metadata.uid !== location.claimUid || claim.metadata.deletionTimestamp)
+      return fail("VolumeDeleted", `Its claim ${location.claimName} was deleted too.`);
+    const found = database?.replicated && (await hostOf(run.services, database).locateData?.(memberName(run, 0)));
+    if (database && isDeepStrictEqual(found, location))
+      return run.note({ successor: database.metadata.uid }).then(() => CONTINUE);
+    // Before the guard, the old data serves as it is, and only a staged copy is left behind.
+    if (!run.notes.guarded) return CONTINUE;
+    const mend = database ? `Give ${name} that claim and data folder` : `Create ${name} again as it was`;
+    return wait(
+      "AwaitingDatabase",
+      `Its old data is safe on claim ${location.claimName}. ${mend}, and the restore is rolled back.`,
+    );
+  },
+};
+
+/** Whether a server may run on files that a rollback is about to move. Nothing has stopped a successor's pods. */
+export function mayHaveStarted({ notes }: RestoreRun): boolean {
+  return Boolean(notes.swap || (notes.successor && notes.stopping));
+}
