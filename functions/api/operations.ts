@@ -3,12 +3,12 @@ import { withHoldUp } from "../../shared/api/freshness.ts";
 import { listEvents } from "../../shared/api/operation-events.ts";
 import { hasEnded, KINDS_OF_TYPE, newestFirst, operationDetail } from "../../shared/api/operation-view.ts";
 import { objectName } from "../../shared/api/requests.ts";
-import type { OperationView } from "../../shared/api/views.ts";
 import {
   eventListSchema,
   OPERATION_TYPES,
   type OperationDetail,
   type OperationType,
+  type OperationView,
   operationDetailSchema,
   operationListSchema,
   operationRightsSchema,
@@ -41,6 +41,7 @@ function listing(noun: string, types: readonly OperationType[]): Endpoint {
     query: z.strictObject({
       ...pageFields,
       database: objectName.optional(),
+      databaseKind: operationViewSchema.shape.databaseKind,
       phase: operationViewSchema.shape.phase.optional().describe("Failed leaves the cancelled ones out."),
       engine: operationViewSchema.shape.engine.optional(),
       dryRun: z.stringbool().optional().describe("Only rehearsals, or none."),
@@ -48,7 +49,7 @@ function listing(noun: string, types: readonly OperationType[]): Endpoint {
     }),
     answer: operationListSchema,
     async handle({ fleet, caller, query }) {
-      const filters = (["namespace", "database", "phase", "engine", "dryRun"] as const).filter(
+      const filters = (["namespace", "database", "databaseKind", "phase", "engine", "dryRun"] as const).filter(
         (field) => query[field] !== undefined,
       );
       const words = query.search?.toLowerCase().match(/\S+/g) ?? [];

@@ -74,6 +74,7 @@ export function operationView(object: KubeObject): OperationView {
     href: `${API_ROOT}/${type}s/${namespace}/${name}?kind=${kind}`,
     type,
     database,
+    databaseKind: databaseNamedBy(object)?.kind,
     engine: type === "upgrade" ? "postgres" : "mysql",
     dryRun: type === "upgrade" && isDryRun(object),
     phase,

@@ -27,6 +27,7 @@ export const operationViewSchema = z.object({
   ...identity,
   type: z.enum(OPERATION_TYPES),
   database: text.describe("The database's name, in the same namespace."),
+  databaseKind: text.optional().describe("The database's kind. An upgrade names none."),
   engine: z.enum(["mysql", "postgres"]).describe("Tells apart two databases of one name."),
   dryRun: flag.describe("It only rehearses an upgrade."),
   phase: z.enum(["Pending", "Running", "Succeeded", "Failed"]),

@@ -38,7 +38,8 @@ step("the clone has the same rows and its own passwords, and keeps no way into t
   await set.ledger.add();
   entries = await set.ledger.read();
 
-  await set.refloat(`clone db ${staging.namespace}/copy`);
+  const cloned = await set.shell.run(set.line(`clone db ${staging.namespace}/copy`));
+  expect(cloned).toMatchObject({ code: 0, stderr: expect.not.stringContaining("Warning") });
   expect(await set.ledger.read(() => connectPod(staging, "copy-0", "copy"))).toEqual(entries);
   expect(await secretsIn(staging)).toEqual(["copy"]);
   expect(await secretReader(staging.kube, staging.namespace)({ secretName: "copy", secretKey: "root" })).not.toBe(

@@ -95,7 +95,9 @@ export function keepsTheContract(title: string, subjectOf: () => ContractSubject
     await refloat("clone", "copy");
     const copy = await subject.connect("copy");
     expect(await ledger.read(() => subject.connect("copy"))).toEqual(await ledger.read());
-    expect(await rows(copy, EVENT)).toEqual([event[0].with(1, "DISABLED")]);
+    // MariaDB with Galera has a word of its own for an event that another server id made.
+    const off = expect.stringMatching(/^(SLAVESIDE_)?DISABLED$/);
+    expect(await rows(copy, EVENT)).toEqual([event[0].with(1, off)]);
     await copy.query("DROP DATABASE shop").finally(() => copy.destroy());
     await ledger.expectEveryCommit();
     expect(await ledger.sql(EVENT)).toEqual(event);

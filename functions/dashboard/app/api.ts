@@ -113,6 +113,7 @@ export function listOperations(
     namespace: database?.namespace,
     database: database?.name,
     engine: database?.engine,
+    databaseKind: database?.engine === "mysql" ? database.kind : undefined,
   };
   return request([type === "rehearsal" ? "upgrades" : `${type ?? "operation"}s`], { query, signal });
 }

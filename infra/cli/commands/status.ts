@@ -30,6 +30,8 @@ const OPERATION_HEADER = ["NAMESPACE", "OPERATION", "KIND", "STATE", "CREATED", 
 
 export async function status(named: string | undefined, options: KubeOptions & { check?: boolean }): Promise<ExitCode> {
   const name = named && parseDatabase(named).name;
+  const kinds = named?.includes("/") ? parseDatabase(named).kinds.map(({ kind }) => kind) : undefined;
+  const isAsked = (kind: string | undefined): boolean => !kinds || !kind || kinds.includes(kind);
   const session = openSession(options);
   const [databases, policies, objects, clusters] = await Promise.all([
     listDatabases(session),
@@ -39,13 +41,13 @@ export async function status(named: string | undefined, options: KubeOptions & {
   ]);
   const livenessFor = livenessReader(session.kube, process.env);
   const views = databases
-    .filter(({ metadata }) => !name || metadata.name === name)
+    .filter(({ kind, metadata }) => !name || (metadata.name === name && isAsked(kind)))
     .map((database) => databaseView(database, policyAmong(policies, refOf(database))));
   const items = (await Promise.all(views.map((view) => asItStands(view, livenessFor)))).sort(troubleFirst);
   if (name && items.length === 0) throw await notFound(session, DATABASE_KINDS, name);
   const all = objects.map(operationView).sort(newestFirst);
   const listed = name
-    ? all.filter(({ database }) => database === name).slice(0, RECENT_OPERATIONS)
+    ? all.filter(({ database, databaseKind }) => database === name && isAsked(databaseKind)).slice(0, RECENT_OPERATIONS)
     : all.filter((operation) => !hasEnded(operation));
   const operations = await Promise.all(
     listed.map(async (operation) => {

@@ -106,6 +106,7 @@ export function cannedAnswers(suffix = "") {
     operationDetailSchema.parse({
       ...{ kind: type.replace(/./, (first) => first.toUpperCase()), type, namespace: "shop", name, href: name },
       ...{ database: "store", created: ago(2), cancellable: false, cancelling: false, steps: [] },
+      ...{ databaseKind: type === "upgrade" ? undefined : "PerconaXtraDBCluster" },
       ...{ engine: "mysql", dryRun: false, cancelled: false, ...more },
     });
   const step = (title: string, state: string, more: object = {}) => ({ name: title, title, state, ...more });

@@ -103,7 +103,7 @@ test("by keyboard alone, one of 1,000 databases is found and restored to just be
   const [{ gtid, timeline }] = api.answers.changes.changes;
   const [first, second, ...others] = api.writes;
   expect(restoreRequestSchema.parse(first?.body)).toEqual({
-    ...{ namespace: "shop", database: "store", confirm: "store", backup: "nightly-3" },
+    ...{ namespace: "shop", database: "store", kind: "PerconaXtraDBCluster", confirm: "store", backup: "nightly-3" },
     ...{ target: { type: "transaction", gtid }, timeline },
   });
   expect([first?.key, second, others]).toEqual([expect.stringMatching(/.{16}/), first, []]);
@@ -155,6 +155,7 @@ test("a rehearsal is asked for as a dry run and lists its blockers, and a cancel
   expect(upgradeRequestSchema.parse(api.writes[0]?.body)).toEqual({
     namespace: "data",
     database: "hippo",
+    kind: "PostgresCluster",
     toVersion: 18,
     dryRun: true,
   });

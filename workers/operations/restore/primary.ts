@@ -81,7 +81,7 @@ export const liftGuards: RestoreStep = {
         prefix: `unguard${member}`,
         doing: `Letting ${memberName(run, member)} start again.`,
         pendingSeconds: REPLICA_PENDING_SECONDS,
-        prepare: async () => ({ ...besideMember(run, database, member), input: {} }),
+        prepare: async () => ({ ...besideMember(run, database, member), input: { owner: run.progress.uid } }),
       });
       if (outcome.next === "wait") return outcome;
       // One replica must not keep the database down. Its guard's own text says how to lift it.
@@ -143,7 +143,7 @@ function placeGuard(run: RestoreRun, database: Database, member: number, prefix:
       if (member > 0 && !(await host.hasVolume(member))) return fail("NoVolume", "It has no volume.");
       // Once the database has been stopped, it has no other primary to ask.
       const access = run.notes.stopping ? undefined : accessTo(await host.members());
-      const input = { access, name: memberName(run, member), isPrimary: member === 0 };
+      const input = { owner: run.progress.uid, access, name: memberName(run, member), isPrimary: member === 0 };
       return { ...besideMember(run, database, member), input };
     },
     done: () => note(true).then(() => CONTINUE),

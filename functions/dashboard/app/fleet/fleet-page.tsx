@@ -53,7 +53,8 @@ export function FleetPage(): VNode {
             <Fleet databases={fleet.error ? databases.map(unconfirmed) : databases} />
           ) : (
             <Empty title="No databases">
-              Refloat sees no PerconaXtraDBCluster or PostgresCluster in the namespaces that you may list.
+              Refloat sees no PerconaXtraDBCluster, PostgresCluster or protected StatefulSet in the namespaces that you
+              may list.
             </Empty>
           )
         }

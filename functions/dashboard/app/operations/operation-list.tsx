@@ -50,8 +50,8 @@ export function hasEnded({ phase }: OperationView): boolean {
   return phase === "Succeeded" || phase === "Failed";
 }
 
-export function databaseOf({ type, namespace, database }: OperationView): Named {
-  return { namespace, name: database, kind: type === "upgrade" ? "PostgresCluster" : "PerconaXtraDBCluster" };
+export function databaseOf({ type, namespace, database, databaseKind }: OperationView): Named {
+  return { namespace, name: database, kind: type === "upgrade" ? "PostgresCluster" : databaseKind };
 }
 
 /** One database's operations, or the whole fleet's. */

@@ -13,10 +13,10 @@ interface Requests {
 /** A form that starts an operation, and then goes to its page. */
 export function useStart<Type extends keyof Requests>(
   type: Type,
-  { namespace, name }: Named,
+  { namespace, name, kind }: Named,
   request: Omit<Requests[Type], "namespace" | "database">,
 ): Submission {
-  return useSubmit({ ...request, namespace, database: name }, async (body, key) => {
+  return useSubmit({ ...request, namespace, database: name, kind }, async (body, key) => {
     location.assign(operationLink(await startOperation(type, body, key)));
   });
 }

@@ -9,7 +9,7 @@ import type { BackupPoint, DatabaseIdentity } from "../../../../../shared/reposi
 import { readRecord, writeRecord } from "../../../files/durable-files.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import { isFirstBinlog } from "../binlog/stored-binlogs.ts";
-import { guardEntries, liftGuard, placeGuard } from "../restore/guard.ts";
+import { isGuarded, liftGuard, placeGuard } from "../restore/guard.ts";
 import type { RestoreInput } from "../restore/request.ts";
 import { buildCopy, copyServerFiles, withChecked } from "../restore/stage.ts";
 import { Workspace } from "../restore/workspace.ts";
@@ -24,12 +24,18 @@ const CONNECT_PATIENCE_MS = 60_000;
 const POLL_MS = 200;
 
 /** What a replica keeps across its rebuild. It has one name for all restores, since the next may have to finish it. */
-function workspaceOf(context: AgentContext): { workspace: Workspace; channelFile: string } {
+function workspaceOf(context: AgentContext): { workspace: Workspace; channelFile: string; guardOwnerFile: string } {
   const workspace = new Workspace("replica", context);
-  return { workspace, channelFile: join(workspace.root, "channels.json") };
+  return {
+    workspace,
+    channelFile: join(workspace.root, "channels.json"),
+    guardOwnerFile: join(workspace.root, "guard-owner.json"),
+  };
 }
 
 export interface GuardInput {
+  /** The restore's uid. */
+  owner: string;
   name: string;
   isPrimary: boolean;
   /** Missing once the database has been stopped. */
@@ -37,8 +43,11 @@ export interface GuardInput {
 }
 
 /** Just before the stop. It also notes, on a replica's own volume, what is the replica's and not its data's. */
-export async function guardMember({ name, isPrimary, access }: GuardInput, context: AgentContext): Promise<void> {
-  const { workspace, channelFile } = workspaceOf(context);
+export async function guardMember(
+  { owner, name, isPrimary, access }: GuardInput,
+  context: AgentContext,
+): Promise<void> {
+  const { workspace, channelFile, guardOwnerFile } = workspaceOf(context);
   const { dataDir } = workspace;
   const primary = access && (await findPrimary(access, context.readSecret));
   try {
@@ -61,14 +70,15 @@ export async function guardMember({ name, isPrimary, access }: GuardInput, conte
     const session = access && address && (await connect(address, access, context.readSecret).catch(() => undefined));
     const channels = await readChannels(dataDir, session).finally(() => session?.close());
     if (channels.length > 0) await writeRecord(channelFile, channels);
+    if (!(await isGuarded(dataDir))) await writeRecord(guardOwnerFile, owner);
   }
   await placeGuard(dataDir);
 }
 
-/** For a restore that has failed. A replica whose data an earlier restore has taken away keeps its guard. */
-export async function unguardReplica(_: unknown, context: AgentContext): Promise<void> {
-  const { workspace } = workspaceOf(context);
-  if ((await guardEntries(workspace.dataDir)).length > 1) return;
+/** For a restore that has failed. An earlier restore's guard stays, since the files behind it are stale or not whole. */
+export async function unguardReplica({ owner }: { owner: string }, context: AgentContext): Promise<void> {
+  const { workspace, guardOwnerFile } = workspaceOf(context);
+  if ((await readRecord<string>(guardOwnerFile)) !== owner) return;
   await liftGuard(workspace.dataDir);
   await workspace.remove();
 }
