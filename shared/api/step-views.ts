@@ -17,6 +17,7 @@ const TITLES = new Map([
   ["await-answer", "Wait for its first answer"],
   ["rebuild-replicas", "Rebuild the replicas"],
   ["attach-replicas", "Start replication"],
+  ["guard-former", "Keep scaled-away pods from starting"],
   ["stage", "Download and replay"],
   ["await-rollout", "Wait for a halted roll-out"],
   ["stop", "Stop the database"],

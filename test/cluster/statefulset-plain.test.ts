@@ -150,7 +150,7 @@ describe.each<Server>(["8.4", "mariadb"])("%s with an account that has only the 
   });
 });
 
-describe.each<Server>(["8.4", "mariadb"])("%s with a certificate and plain backups", (server) => {
+describe.each<Server>(["8.4", "mariadb"])("%s with a certificate and a replica", (server) => {
   const step = story("its certificate is checked, and it outlives the deletion of its StatefulSet");
   const DAY = 86_400_000;
   let set: ProtectedSet;
@@ -159,7 +159,13 @@ describe.each<Server>(["8.4", "mariadb"])("%s with a certificate and plain backu
     const [ours, other] = await Promise.all(["ours", "other"].map((name) => issueAuthority(name, DAY, Date.now())));
     const request = { commonName: "db", dnsNames: ["db"], ipAddresses: [], validityMs: DAY, authorityValidityMs: DAY };
     const tls = await issueCertificate(ours, request, Date.now());
-    set = await startSet({ server, layout: "official", tls, replicas: server === "mariadb" ? 0 : 1 });
+    set = await startSet({
+      server,
+      layout: server === "mariadb" ? "bitnami" : "official",
+      tls,
+      replicas: 1,
+      logging: server === "mariadb",
+    });
     await set.ledger.add();
     expect(await set.protect()).toMatchObject({
       code: 0,
@@ -174,21 +180,27 @@ describe.each<Server>(["8.4", "mariadb"])("%s with a certificate and plain backu
   step("a restore whose StatefulSet is deleted in mid-swap gives the old data to the next one", async () => {
     const { world } = set;
     const { kube } = world;
-    const { spec } = (await kube.get(statefulSetKind, world.id("db"))) ?? {};
+    const sets = await kube.list(statefulSetKind, { namespace: world.namespace });
     const status = async () => (await kube.get(restoreKind, world.id("orphan")))?.status;
-    // Only the volume has these rows.
+    // No backup has these rows.
     await set.ledger.add();
     await set.refloat(`restore db --backup ${(await set.protection()).lastBackup.name} --yes --no-wait --name orphan`);
     await set.inStep("orphan", "swap");
     await set.world.waitFor("the swap's task", async () => (await world.kubectl("get", "jobs")).includes("swap"));
-    await world.kubectl("delete", "statefulset/db");
+    await world.kubectl("delete", "statefulsets", "--all");
     await expect
       .poll(status, PATIENTLY)
       .toMatchObject({ comments: expect.stringContaining("safe on claim data-db-0") });
     expect(
       readdirSync(join(await set.world.volumeFolder("data-db-0"), ".refloat"), { recursive: true }),
     ).toContainEqual(expect.stringMatching(/previous\/shop\/ledger/));
-    await kube.create(statefulSetKind, { metadata: world.id("db"), spec });
+    for (const { metadata, spec } of sets) {
+      if (metadata.name !== "db")
+        await expect
+          .poll(status, PATIENTLY)
+          .toMatchObject({ comments: expect.stringContaining(`no StatefulSet ${metadata.name}`) });
+      await kube.create(statefulSetKind, { metadata: world.id(metadata.name), spec });
+    }
     await set.inStep("orphan");
     expect(await status()).toMatchObject({
       state: "Failed",

@@ -126,4 +126,17 @@ describe.each<Server>(["8.4", "mariadb"])("%s", (server) => {
     expect(message).toMatch(/db-1 has the restored data, but does not replicate: It is not known how/);
     expect(message.match(/The replaced data is in safety backup/g)).toHaveLength(2);
   });
+
+  step("a replica that was scaled away does not come back on the data that a restore has replaced", async () => {
+    await set.ledger.add();
+    await set.world.kubectl("scale", "statefulset/db", "--replicas=1");
+    await set.world.kubectl("wait", "--for=delete", "pod/db-1", "--timeout=2m");
+    const { message } = await set.refloat(`restore db --to "${second.date}" --yes`);
+    expect(message).toContain("kept from starting on the old data: db-1.");
+    await set.ledger.expectRewoundTo(second.entries);
+    await set.world.kubectl("scale", "statefulset/db", "--replicas=2");
+    await set.world.waitFor("db-1 to meet the guard", async () =>
+      (await set.world.kubectl("logs", "db-1")).includes(GUARD_FILE),
+    );
+  });
 });

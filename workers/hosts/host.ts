@@ -12,6 +12,8 @@ export interface Host {
   hasVolume(ordinal: number): Promise<boolean>;
   /** Where a member's files are, if the object may be deleted and made again over them. */
   locateData?(member: string): Promise<DataLocation | undefined>;
+  /** The names of members that were scaled away and would start again on the volumes that they left. */
+  formerMembers?(): Promise<string[]>;
   /** Names the operation, as KIND/NAME, that is about to stop the database. No archiver starts from then on. */
   reserve(holder: string): Promise<Database>;
   /** Stops every member, and keeps them down whoever edits the spec. The one named `first` is member 0 from then on. */

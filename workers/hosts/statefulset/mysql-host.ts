@@ -110,6 +110,18 @@ export function mysqlSetHost(kube: KubeClient, database: MysqlSet): Host {
       return { claimName, claimUid: claim.metadata.uid, folder: posix.join("/", mount.subPath ?? "", inMount) };
     },
 
+    async formerMembers() {
+      const claims = (await kube.list(claimKind, { namespace })).filter((claim) => !claim.metadata.deletionTimestamp);
+      const claimsOf = (pod: string): string[] => dataMounts(database, pod).flatMap(claimNameOf);
+      const inUse = memberNames(database).flatMap(claimsOf);
+      return claims.flatMap(({ metadata: { name } }) => {
+        const [, ordinal] = /-(\d+)$/.exec(name) ?? [];
+        const pods =
+          ordinal && !inUse.includes(name) ? setsOf(database).map((set) => `${set.metadata.name}-${ordinal}`) : [];
+        return pods.filter((pod) => claimsOf(pod).includes(name));
+      });
+    },
+
     reserve: (holder) =>
       change({
         [OPERATION]: holder,

@@ -48,6 +48,8 @@ export const restoreNotes = z.object({
   }),
   /** By ordinal, the members' names, where the primary is member 0 whichever pod it is. */
   names: z.array(z.string()),
+  /** By name, whether a member that was scaled away has been given the guard. */
+  former: z.record(z.string(), z.boolean()),
   /** Where the primary's files are. */
   location: shaped<DataLocation>({ claimName: z.string() }),
   /** The uid of the object that was made over those files, after the database's own was deleted. */

@@ -26,7 +26,8 @@ export const findPrimary: RestoreStep = {
     const view = await host.members();
     const noteOrder = async (primary?: string): Promise<Outcome> => {
       const names = view.names?.toSorted((a, b) => Number(b === primary) - Number(a === primary));
-      await run.note({ names, location: await host.locateData?.(names?.[0] ?? "") });
+      const former = Object.fromEntries(((await host.formerMembers?.()) ?? []).map((name) => [name, false]));
+      await run.note({ names, former, location: await host.locateData?.(names?.[0] ?? "") });
       return CONTINUE;
     };
     // Where no server answers, the one that was last seen as the primary stands.

@@ -104,6 +104,34 @@ export const startReplicas: RestoreStep = {
   run: (run) => letOthersRejoin(run).then(() => CONTINUE),
 };
 
+/** A member that was scaled away keeps the old data, and would serve it again after a scale-up. */
+export const guardFormerMembers: RestoreStep = {
+  name: "guard-former",
+  state: "Starting Cluster",
+  deadlineSeconds: 6 * HOUR,
+  skip: (run) => run.progress.failure !== undefined || Object.keys(run.notes.former ?? {}).length === 0,
+  async run(run) {
+    const database = await targetDatabase(run);
+    const faults: string[] = [];
+    for (const [at, [name, isGuarded]] of Object.entries(run.noted("former")).entries()) {
+      if (isGuarded) continue;
+      const input = { owner: run.progress.uid, name, isPrimary: false };
+      const outcome = await runTask(run, {
+        action: "guardMember",
+        prefix: `former${at}`,
+        doing: `The restored database answers. Keeping ${name}, which was scaled away, from starting on the old data.`,
+        pendingSeconds: REPLICA_PENDING_SECONDS,
+        prepare: async () => ({ ...besideMember(run, database), instance: name, input }),
+        done: () => run.note({ former: { ...run.notes.former, [name]: true } }).then(() => CONTINUE),
+      });
+      if (outcome.next === "wait") return outcome;
+      if (outcome.next === "fail")
+        faults.push(`${name} would start on the old data, so delete its claim before you scale up: ${outcome.message}`);
+    }
+    return faults.length > 0 ? fail("FormerMembersNotGuarded", faults.join(" ")) : CONTINUE;
+  },
+};
+
 function rebuild(run: RestoreRun, database: Database, member: number): Promise<Outcome> {
   const name = memberName(run, member);
   return runTask(run, {

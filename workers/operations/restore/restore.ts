@@ -26,7 +26,7 @@ import {
 } from "./notes.ts";
 import { returnOtherMembers, saveOtherMembers } from "./other-members.ts";
 import { awaitAnswer, findPrimary, guardAgain, guardMembers, liftGuards } from "./primary.ts";
-import { attachReplicas, rebuildReplicas, resumeArchive, startReplicas } from "./replicas.ts";
+import { attachReplicas, guardFormerMembers, rebuildReplicas, resumeArchive, startReplicas } from "./replicas.ts";
 import { returnOldData, startOriginal, stopRestored, stopTasks } from "./roll-back.ts";
 import {
   awaitOthersStored,
@@ -116,6 +116,7 @@ export const restore = operation<Restore, RestoreNotes>({
         rebuildReplicas,
         startReplicas,
         attachReplicas,
+        guardFormerMembers,
         dropTasks,
         release,
         awaitSafetyBackups,
@@ -168,7 +169,8 @@ function summary(run: RestoreRun): string {
       : storageUrl(backup.storage, backup.storage.type === "filesystem" ? "" : backup.folder);
   if (run.notes.copied) return tablesSummary(run, `${from}${pitr ? ` as of ${describeTarget(pitr.target)}` : ""}`);
   const { copy, unarchived } = run.noted("swap");
-  const { inPlace, origin, safetyReport = [], undrained = {}, attached = {} } = run.notes;
+  const { inPlace, origin, safetyReport = [], undrained = {}, attached = {}, former = {} } = run.notes;
+  const barred = Object.keys(former).filter((name) => former[name]);
   const replicas = Object.keys(attached).map((member) => memberName(run, Number(member)));
   return [
     `Restored ${from}${pitr ? ` to ${describeTarget(pitr.target)}` : ""}, at position ${copy.position || "0"}.`,
@@ -177,6 +179,8 @@ function summary(run: RestoreRun): string {
     inPlace && "The volume had no room to stage, so the backup was verified first and then restored in place.",
     origin && `The new timeline is ${origin.timeline}.`,
     replicas.length > 0 && `Rebuilt, and replicating again: ${replicas.join(", ")}.`,
+    barred.length > 0 &&
+      `Scaled away, and kept from starting on the old data: ${barred.join(", ")}. Delete the claim of each before you scale up.`,
     ...Object.entries(undrained).map(
       ([member, why]) =>
         `The binlogs of member ${member} could not be read, so commits that only it had are not archived: ${why}`,

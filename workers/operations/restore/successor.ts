@@ -17,20 +17,22 @@ export const awaitSuccessor: RestoreStep = {
     const [request, location] = [run.noted("request"), run.noted("location")];
     const { namespace, name, uid } = request.into;
     const database = await getDatabase(kube, notedDatabase(request));
-    if (database?.metadata.uid === uid) return CONTINUE;
+    // Its replicas' StatefulSet may have gone too, and may come later.
+    const unfit = database?.replicated?.unfit;
+    if (database?.metadata.uid === uid && !unfit) return CONTINUE;
     const claim = await kube.get(claimKind, { namespace, name: location.claimName });
     if (claim?.metadata.uid !== location.claimUid || claim.metadata.deletionTimestamp)
       return fail("VolumeDeleted", `Its claim ${location.claimName} was deleted too.`);
-    const found = database?.replicated && (await hostOf(run.services, database).locateData?.(memberName(run, 0)));
+    const found =
+      database?.replicated && !unfit && (await hostOf(run.services, database).locateData?.(memberName(run, 0)));
     if (database && isDeepStrictEqual(found, location))
       return run.note({ successor: database.metadata.uid }).then(() => CONTINUE);
     // Before the guard, the old data serves as it is, and only a staged copy is left behind.
     if (!run.notes.guarded) return CONTINUE;
-    const mend = database ? `Give ${name} that claim and data folder` : `Create ${name} again as it was`;
-    return wait(
-      "AwaitingDatabase",
-      `Its old data is safe on claim ${location.claimName}. ${mend}, and the restore is rolled back.`,
-    );
+    const mend =
+      database && !unfit ? `Give ${name} that claim and data folder` : "Create what was deleted again, as it was";
+    const message = `Its old data is safe on claim ${location.claimName}. ${mend}, and the restore is rolled back.`;
+    return wait("AwaitingDatabase", unfit ? `${message} ${unfit}` : message);
   },
 };
 
