@@ -51,6 +51,14 @@ step("the clone has the same rows and its own passwords, and keeps no way into t
   await staging.kubectl("scale", "statefulset/copy", "--replicas=0");
 });
 
+step("a clone to the latest commit is refused while the database serves and cannot be read", async () => {
+  const setPassword = (root: string) => set.world.kube.patch(secretKind, set.world.id("db"), { stringData: { root } });
+  await setPassword("mistyped");
+  const { code, stdout, stderr } = await set.shell.run(set.line("clone db unread"));
+  expect([code, stdout + stderr]).toEqual([1, expect.stringMatching(/may have committed more.*refused the password/s)]);
+  await setPassword(PASSWORDS.root);
+});
+
 step("with the database and all its objects gone, one command brings it back under its name", async () => {
   const url = `s3://${set.world.namespace}/shop`;
   await set.world.kubectl(

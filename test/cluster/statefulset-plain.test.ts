@@ -211,4 +211,26 @@ describe.each<Server>(["8.4", "mariadb"])("%s with a certificate and a replica",
     for (const pod of set.pods.slice(1)) await set.expectReplicated(pod);
     await set.refloat("backup db");
   });
+
+  step("one whose StatefulSets are made anew while its replica is rebuilt goes on, and can be undone", async () => {
+    const { world, ledger } = set;
+    const sets = await world.kube.list(statefulSetKind, { namespace: world.namespace });
+    const [backedUp, { name }] = [await ledger.read(), await set.refloat("backup db")];
+    await ledger.add();
+    const replaced = await ledger.read();
+    await set.refloat(`restore db --backup ${name} --yes --no-wait --name remade`);
+    await set.inStep("remade", "rebuild-replicas");
+    await world.kubectl("delete", "statefulsets", "--all");
+    for (const { metadata, spec } of sets)
+      await world.kube.create(statefulSetKind, { metadata: world.id(metadata.name), spec });
+    await set.inStep("remade");
+    const { status } = (await world.kube.get(restoreKind, world.id("remade"))) ?? {};
+    expect(status).toMatchObject({ state: "Succeeded", comments: expect.stringContaining("replicating again") });
+    expect(status?.comments).not.toContain("failed");
+    await ledger.expectRewoundTo(backedUp);
+    await set.refloat("restore db --undo --yes");
+    await ledger.expectRewoundTo(replaced);
+    await ledger.add();
+    await set.expectReplicated(set.pods[1]);
+  });
 });

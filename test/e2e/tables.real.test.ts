@@ -3,6 +3,7 @@ import { join } from "node:path";
 import type { Connection } from "mysql2/promise";
 import { afterAll, beforeAll, expect, vi } from "vitest";
 import { parseTarget } from "../../shared/recovery/target.ts";
+import { UNSAFE_PITR } from "../../shared/resources/annotations.ts";
 import { restoreKind } from "../../shared/resources/operations/restore.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { storageFromSpec } from "../../shared/storage/storage-from-spec.ts";
@@ -230,3 +231,28 @@ step("a folder is restored without Kubernetes, through the copy of the tables, a
     message: expect.stringContaining("`new one`.many"),
   });
 });
+
+step(
+  "a table as of the latest commit is refused while the archive lacks that, unless the user goes without",
+  async () => {
+    const archived = await ledger.read();
+    await world.kube.patch(
+      pxcClusterKind,
+      { namespace: world.namespace, name: "db" },
+      { spec: { backup: { pitr: { enabled: false } } } },
+    );
+    await expect
+      .poll(() => rows(db, "SELECT id FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%'"), {
+        timeout: 120_000,
+      })
+      .toEqual([]);
+    await ledger.add();
+    const request = { tables: [{ name: "shop.ledger", as: "behind" }], pitr: { type: "latest" } };
+    expect(await ended(await start(request), "Failed")).toMatch(/has also committed .* which the archive lacks/);
+
+    const metadata = { namespace: world.namespace, name: "accepted", annotations: { [UNSAFE_PITR]: "true" } };
+    await world.kube.create(restoreKind, { metadata, spec: { pxcCluster: "db", backupName: backup.name, ...request } });
+    expect(await ended("accepted", "Succeeded")).toContain("this data is without");
+    expect(await rows(db, "SELECT n, token FROM shop.behind ORDER BY n")).toEqual(archived);
+  },
+);

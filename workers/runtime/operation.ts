@@ -219,7 +219,7 @@ async function advance<T extends KubeObject, Notes>(
     else if (!close.includes(step)) failure = { step: step.name, reason, message };
     else {
       // Tidying up after a success cannot make it a failure.
-      warning = warning ? `${warning} ${message}` : message;
+      if (!warning?.includes(message)) warning = warning ? `${warning} ${message}` : message;
       await run.event({ type: "Warning", reason, message });
     }
   }

@@ -62,10 +62,16 @@ export function isStored(backup: Backup): boolean {
 /** The safety backup that undoes a database's last restore: that of the member which held the most. */
 export function undoingBackup(database: KubeObject, backups: readonly Backup[]): Backup {
   const { name, uid } = database.metadata;
+  const restoredAt = msOf(originsOf(database).find(({ promoted }) => !promoted)?.startedAt);
   const own = backups.flatMap((backup) => {
     const safety = safetyOf(backup);
-    const isOwn = safety?.point.database.uid === uid && !backup.metadata.deletionTimestamp;
-    return isOwn ? [{ backup, ...safety, size: GtidSet.parse(safety.point.position).size }] : [];
+    // A database that was made anew during its last restore has another uid than the data that this replaced.
+    const isOwn =
+      safety &&
+      (safety.point.database.uid === uid || (restoredAt > 0 && msOf(safety.point.consistentAt) === restoredAt));
+    return isOwn && !backup.metadata.deletionTimestamp
+      ? [{ backup, ...safety, size: GtidSet.parse(safety.point.position).size }]
+      : [];
   });
   // A member may have held data of an earlier timeline, whose GTID count cannot be compared with member 0's.
   const isLive = ({ owner, point }: Safety): number =>
@@ -79,7 +85,7 @@ export function undoingBackup(database: KubeObject, backups: readonly Backup[]):
       b.size - a.size ||
       a.member - b.member,
   );
-  const restoredAt = msOf(originsOf(database).find(({ promoted }) => !promoted)?.startedAt);
+
   if (newest && msOf(newest.point.consistentAt) >= restoredAt) return newest.backup;
   const why = restoredAt
     ? `The last restore of ${name}, at ${formatTime(new Date(restoredAt))}, has no safety backup: the database had no data of its own then, or the safety backup has expired or was deleted.`

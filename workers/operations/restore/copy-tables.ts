@@ -27,8 +27,8 @@ export const copyTables: RestoreStep = {
         if ("next" in plan) return plan;
         const database = await targetDatabase(run);
         const { into, backup, tables = [] } = run.noted("request");
-        const { pitr, live } = await replayInput(run, database);
-        const input = { ...plan.input, backup, pitr, tables, live: pitr ? live : [] };
+        const { pitr, live, serving, source } = await replayInput(run, database);
+        const input = { ...plan.input, backup, pitr, tables, live: pitr ? live : [], serving, source };
         await checkSecrets(kube, into.namespace, input);
         const scratch = await scratchFor(kube, database);
         await run.note({ holding: true });
@@ -55,7 +55,7 @@ export const tidyTables: RestoreStep = {
 
 /** The closing message of a restore of tables. `source` describes the backup and the point in time. */
 export function tablesSummary(run: RestoreRun, source: string): string {
-  const { position, omitted, rows } = run.noted("copied");
+  const { position, omitted, shortfall, rows } = run.noted("copied");
   const tables = (run.noted("request").tables ?? []).map(
     ({ from, to }, index) =>
       `${showTable(from)} as ${showTable(to)} (${rows[index]} row${rows[index] === 1 ? "" : "s"})`,
@@ -63,6 +63,7 @@ export function tablesSummary(run: RestoreRun, source: string): string {
   return [
     `Brought back ${tables.join(", ")} from ${source}, at position ${position || "0"}.`,
     omitted && `Left out: ${omitted}.`,
+    shortfall,
     "Foreign keys and triggers are not copied.",
     run.progress.warning && `Tidying up failed: ${run.progress.warning}`,
     !run.notes.tidied && leftBehind(run),

@@ -54,6 +54,8 @@ export const restoreNotes = z.object({
   location: shaped<DataLocation>({ claimName: z.string() }),
   /** The uid of the object that was made over those files, after the database's own was deleted. */
   successor: z.string(),
+  /** When the database was first found deleted, in milliseconds since 1970. 0 once it has a successor. */
+  missedAt: z.number(),
   /** By ordinal, whether a member has the guard. It is noted as false before that is tried. */
   guarded: z.record(z.string(), z.boolean()),
   /** By ordinal, whether a replica has been given the restored data. */

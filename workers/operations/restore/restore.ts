@@ -37,7 +37,7 @@ import {
   withdrawSafetyBackup,
 } from "./safety-backups.ts";
 import { drainOtherMembers, stageAndReplay, startRestored, stopDatabase, swapData } from "./stage-and-swap.ts";
-import { awaitSuccessor } from "./successor.ts";
+import { awaitSuccessor, withSuccessor } from "./successor.ts";
 import { targetDatabase } from "./target-database.ts";
 import { recordTimeline, rejoinMembers, release } from "./wind-up.ts";
 
@@ -101,22 +101,13 @@ export const restore = operation<Restore, RestoreNotes>({
       undo: [
         stopTasks,
         awaitSuccessor,
-        guardAgain,
-        stopRestored,
-        returnOldData,
-        liftGuards,
-        startOriginal,
+        ...[guardAgain, stopRestored, returnOldData, liftGuards, startOriginal].map(withSuccessor),
         withdrawSafetyBackup,
       ],
       close: [
-        recordTimeline,
-        resumeArchive,
-        keepOldData,
+        ...[recordTimeline, resumeArchive, keepOldData].map(withSuccessor),
         awaitOthersStored,
-        rebuildReplicas,
-        startReplicas,
-        attachReplicas,
-        guardFormerMembers,
+        ...[rebuildReplicas, startReplicas, attachReplicas, guardFormerMembers].map(withSuccessor),
         dropTasks,
         release,
         awaitSafetyBackups,

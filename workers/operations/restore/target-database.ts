@@ -67,7 +67,7 @@ export async function planDataTask(
   const { uid, namespace } = run.object.metadata;
   const { into, backup, clone } = run.noted("request");
   const database = await targetDatabase(run);
-  const { pitr, live, serving, target } = await replayInput(run, database);
+  const { pitr, live, serving, source, target } = await replayInput(run, database);
   const input = {
     owner: uid,
     into,
@@ -84,6 +84,7 @@ export async function planDataTask(
     ownArchive: await ownArchive(run, database),
     live,
     serving,
+    source,
     target,
     oldTimeline: run.notes.oldTimeline,
   };
@@ -99,7 +100,7 @@ export async function planDataTask(
 export async function replayInput(
   run: RestoreRun,
   database: Database,
-): Promise<Pick<RestoreInput, "pitr" | "live" | "serving" | "target">> {
+): Promise<Pick<RestoreInput, "pitr" | "live" | "serving" | "source" | "target">> {
   const { kube } = run.services;
   const { into, pitr, plannedOn, sourceCluster: name, sourceKind } = run.noted("request");
   const origin =
@@ -107,6 +108,7 @@ export async function replayInput(
   const live: LiveArchive[] = [];
   const serving: Access[] = [];
   let target: Access | undefined;
+  let source: Access | undefined;
   for (const one of origin ? [database, origin] : [database]) {
     const view = await hostOf(run.services, one).members();
     const access = accessTo(
@@ -115,7 +117,9 @@ export async function replayInput(
     );
     if (access.members.length === 0) continue;
     if (one === database) target = access;
-    if (pitr && isToTheEnd(pitr.target)) serving.push(access);
+    const mustCatchUp = pitr !== undefined && isToTheEnd(pitr.target);
+    if (mustCatchUp && one !== database && view.members.some(({ ready }) => ready)) source = access;
+    else if (mustCatchUp) serving.push(access);
     const storage = await ownArchive(run, one).catch((error) => {
       if (!(error instanceof Refusal)) throw error;
     });
@@ -128,6 +132,7 @@ export async function replayInput(
     pitr: { ...pitr, plannedOn, lineage, settings: configuredReplaySettings(database, origin) },
     live,
     serving,
+    source,
     target,
   };
 }

@@ -1,4 +1,4 @@
-import { messageOf } from "../../../../../shared/errors.ts";
+import { messageOf, Refusal } from "../../../../../shared/errors.ts";
 import { abridged } from "../../../../../shared/format.ts";
 import type { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import { cannotRestore, lastRange } from "../../../../../shared/recovery/route.ts";
@@ -15,9 +15,12 @@ import type { Checked, Replay } from "./roll-forward.ts";
 import type { LiveEnd } from "./workspace.ts";
 
 /** The running databases' positions. They are read before the archive, so a working archive is never behind them. */
-export async function readLiveEnds({ serving = [] }: RestoreInput, context: AgentContext): Promise<LiveEnd[]> {
+export async function readLiveEnds(
+  { serving = [], source, pitr }: Pick<RestoreInput, "serving" | "source" | "pitr">,
+  context: AgentContext,
+): Promise<LiveEnd[]> {
   const ends: LiveEnd[] = [];
-  for (const access of serving) {
+  for (const access of source ? [...serving, source] : serving) {
     let session: Session | undefined;
     try {
       ({ session } = await connectFirst(access, context.readSecret));
@@ -26,6 +29,7 @@ export async function readLiveEnds({ serving = [] }: RestoreInput, context: Agen
     } catch (error) {
       // The database's archiver meets the same certificate, so the archive is behind.
       if (isCertificateRefusal(error)) throw error;
+      if (access === source && pitr && !pitr.crossGaps) throw unreadSource(error, pitr.target);
       // The restore goes on, since it may be meant to replace a broken database.
       context.report({ message: `Could not read the database's position: ${messageOf(error)}` });
     } finally {
@@ -33,6 +37,14 @@ export async function readLiveEnds({ serving = [] }: RestoreInput, context: Agen
     }
   }
   return ends;
+}
+
+/** A passing fault stays a plain error, so that the task is tried again. */
+function unreadSource(error: unknown, target: Replay["target"]): Error {
+  const why = `its database serves, and may have committed more than its archive holds, but cannot be read: ${messageOf(error)}`;
+  const mend = `Mend that, or go without its last transactions: give a date or a transaction, or set the annotation ${UNSAFE_PITR}.`;
+  const refusal = cannotRestore(target, "ArchiveBehind", `${why.replace(/\.?$/, ".")} ${mend}`);
+  return error instanceof Refusal ? refusal : new Error(refusal.message);
 }
 
 /** The end that a replay must reach. Undefined if it goes to a point, or along a numbering that a reset has ended. */

@@ -43,6 +43,8 @@ export interface RestoreInput {
   live: LiveArchive[];
   /** For `latest` and `skip`: the running databases that the copy must catch up with, even those without an archive. */
   serving?: Access[];
+  /** Also for those: another database that the copy is of, while it serves. Nothing will stop it and read its files. */
+  source?: Access;
 }
 
 /** What a copy is built from. */

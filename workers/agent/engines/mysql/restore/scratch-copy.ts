@@ -2,17 +2,20 @@ import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { Refusal } from "../../../../../shared/errors.ts";
 import { formatBytes } from "../../../../../shared/format.ts";
+import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import { type Room, spareBytes, withinRoom } from "../../../files/room.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import { findInstallation } from "../server/installation.ts";
 import { type PrivateServer, withPrivateServer } from "../server/private-server.ts";
+import { checkEnd, endToReach } from "./live-end.ts";
 import type { CopySource } from "./request.ts";
 import { buildCopy, neededBytes, withChecked } from "./stage.ts";
-import { type StagedCopy, Workspace } from "./workspace.ts";
+import { type LiveEnd, type StagedCopy, Workspace } from "./workspace.ts";
 
 export interface ScratchCopy {
   server: PrivateServer;
   copy: StagedCopy;
+  shortfall?: string;
   /** Where the server writes binlogs, if it was asked to. */
   binlogDir: string;
   /** Its signal is also aborted when the scratch space runs out. */
@@ -25,7 +28,7 @@ const OUTWARD_ENGINES = ["federated", "spider", "connect", "sphinx", "s3"];
 /** Restores into the task's scratch space and starts a server on the result, which `use` may spoil. */
 export async function withScratchCopy<T>(
   source: CopySource,
-  options: { binlog: boolean },
+  options: { binlog: boolean; ends?: LiveEnd[] },
   task: AgentContext,
   use: (scratch: ScratchCopy) => Promise<T>,
 ): Promise<T> {
@@ -44,7 +47,10 @@ export async function withScratchCopy<T>(
   try {
     for (const folder of [tmpDir, noFiles, binlogDir]) await mkdir(folder, { recursive: true, mode: 0o700 });
     return await withinRoom(room, inScratch, async (context) => {
+      let shortfall: string | undefined;
       const copy = await withChecked(source, context, async (checked) => {
+        const [end, { replay }] = [endToReach(checked, options.ends ?? []), checked];
+        if (end && replay?.reaches) shortfall = checkEnd(GtidSet.parse(end.position), replay.reaches, replay);
         const [needed, spare] = [neededBytes(checked), Math.max(0, await room.spareBytes())];
         if (spare < needed)
           throw room.refusal(`has ${formatBytes(spare)} to spare, and the copy needs about ${formatBytes(needed)}`);
@@ -61,7 +67,7 @@ export async function withScratchCopy<T>(
       ];
       return withPrivateServer(
         { installation, dataDir: workspace.staged, settings: copy.settings, args, signal: context.signal },
-        (server) => use({ server, copy, binlogDir, context }),
+        (server) => use({ server, copy, shortfall, binlogDir, context }),
       );
     });
   } finally {

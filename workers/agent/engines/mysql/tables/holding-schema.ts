@@ -11,6 +11,8 @@ import type { Session } from "../server/session.ts";
 export interface CopiedTables {
   position: string;
   omitted: string;
+  /** What the database had committed beyond the copy, where the user has accepted that. */
+  shortfall?: string;
   /** Each table's row count, in the order of the request. */
   rows: number[];
 }

@@ -3,6 +3,7 @@ import { messageOf, Refusal } from "../../../../../shared/errors.ts";
 import { formatBytes } from "../../../../../shared/format.ts";
 import { type Room, spareBytes, withinRoom } from "../../../files/room.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
+import { readLiveEnds } from "../restore/live-end.ts";
 import type { RestoreInput } from "../restore/request.ts";
 import { type ScratchCopy, withScratchCopy } from "../restore/scratch-copy.ts";
 import { archiveNewest } from "../restore/stage.ts";
@@ -19,7 +20,9 @@ export interface HoldingInput {
   holdingSchema: string;
 }
 
-export interface TablesInput extends HoldingInput, Pick<RestoreInput, "backup" | "pitr" | "live"> {
+export interface TablesInput
+  extends HoldingInput,
+    Pick<RestoreInput, "backup" | "pitr" | "live" | "serving" | "source"> {
   tables: TableCopy[];
 }
 
@@ -35,8 +38,11 @@ export async function restoreTables(input: TablesInput, task: AgentContext): Pro
       return receipt;
     });
     if (!copied) {
+      const ends = await readLiveEnds(input, task);
       await archiveNewest(input.live, task);
-      copied = await withScratchCopy(input, { binlog: true }, task, (scratch) => copyTables(input, scratch, task));
+      copied = await withScratchCopy(input, { binlog: true, ends }, task, (scratch) =>
+        copyTables(input, scratch, task),
+      );
     }
     await withLive(input, task, (_, holding) => holding.publish(input.tables));
     return copied;
@@ -84,7 +90,12 @@ async function copyTables(input: TablesInput, scratch: ScratchCopy, task: AgentC
       for (const [index, table] of tables.entries())
         rows.push(await copyTable(table, holding.table(index), { ...scratch, context }, live));
       for (const table of tables) await provideSchema(copy, live, table);
-      const result = { position: scratch.copy.position, omitted: scratch.copy.omitted, rows };
+      const result = {
+        position: scratch.copy.position,
+        omitted: scratch.copy.omitted,
+        shortfall: scratch.shortfall,
+        rows,
+      };
       await holding.writeReceipt(result);
       return result;
     }),
