@@ -139,4 +139,17 @@ describe.each<Server>(["8.4", "mariadb"])("%s", (server) => {
       (await set.world.kubectl("logs", "db-1")).includes(GUARD_FILE),
     );
   });
+
+  step("a writable replica whose position the primary refuses is not taken for a primary", async () => {
+    await set.world.kubectl("scale", "statefulset/db", "--replicas=1");
+    await set.world.kubectl("delete", "persistentvolumeclaim/data-db-1", "--timeout=2m");
+    await set.world.kubectl("scale", "statefulset/db", "--replicas=2");
+    await set.query("db-1", "CREATE DATABASE errant");
+    await set.world.waitFor("db-1 to be turned away", async () =>
+      JSON.stringify(await set.query("db-1", `SHOW ${REPLICA} STATUS`)).includes("1236"),
+    );
+    await set.ledger.add();
+    await set.refloat("backup db");
+    await set.archived();
+  });
 });

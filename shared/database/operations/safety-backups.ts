@@ -87,9 +87,13 @@ export function undoingBackup(database: KubeObject, backups: readonly Backup[]):
   );
 
   if (newest && msOf(newest.point.consistentAt) >= restoredAt) return newest.backup;
+  const timeOf = (backup: Backup): number => msOf(safetyOf(backup)?.point.consistentAt);
+  const [inherited] = backups
+    .filter(safetyOf)
+    .sort((a, b) => timeOf(b) - timeOf(a) || (a.metadata.name < b.metadata.name ? -1 : 1));
   const why = restoredAt
     ? `The last restore of ${name}, at ${formatTime(new Date(restoredAt))}, has no safety backup: the database had no data of its own then, or the safety backup has expired or was deleted.`
-    : `${name} has not been restored${backups.some(safetyOf) ? " since it was created. To go back to a safety backup from before, name it as the backup" : ""}.`;
+    : `${name} has not been restored${inherited ? ` since it was created. To go back to a safety backup from before, name it as the backup: ${inherited.metadata.name} is the newest` : ""}.`;
   const earlier =
     newest && `${newest.backup.metadata.name}, of ${formatTime(new Date(newest.point.consistentAt))}, is the newest`;
   const mend = earlier ? ` To go back to an earlier safety backup, name it as the backup: ${earlier}.` : "";

@@ -1,5 +1,6 @@
 import { rmSync } from "node:fs";
 import { expect, onTestFinished } from "vitest";
+import { hasEnded } from "../../../shared/api/operation-view.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
 import { restoreKind } from "../../../shared/resources/operations/restore.ts";
 import { openLedger } from "../../support/ledger.ts";
@@ -46,7 +47,7 @@ export async function startSet(shape: SetShape, values: object = {}) {
     inStep: (name: string, ...steps: string[]) =>
       world.waitFor(`step ${steps}`, async () => {
         const restore = await world.kube.get(restoreKind, world.id(name));
-        return restore && [...steps, "end"].includes(readProgress(restore)?.step ?? "");
+        return restore && (hasEnded(restore) || steps.includes(readProgress(restore)?.step ?? ""));
       }),
   };
 }

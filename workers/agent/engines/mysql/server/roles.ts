@@ -5,6 +5,8 @@ import { readExecuted } from "./server-state.ts";
 import { type Access, type Address, connect, QUERY_TIMEOUT_MS, type Row, type Session, userOf } from "./session.ts";
 
 const OTHERS_INTERVAL_MS = 5000;
+/** The primary cannot serve a replica's position. That stops the replica's thread, as a promotion would. */
+const TURNED_AWAY = /fatal error 1236/i;
 
 /** A running member, and an open session on it. */
 export interface Connected {
@@ -17,7 +19,7 @@ export interface Role {
   readOnly: boolean;
   /** It has a replication channel, running or not. */
   hasChannel: boolean;
-  /** It reads from another server, or is trying to. */
+  /** It reads from another server, is trying to, or was turned away by it. */
   following: boolean;
   /** What it holds, by the server that wrote it. MariaDB's sources are `DOMAIN-SERVER`. */
   holds: GtidSet;
@@ -43,7 +45,9 @@ export async function readRole(session: Session): Promise<Role> {
   const role = {
     readOnly: !["0", "OFF"].includes(await value("read_only")),
     hasChannel: channels.length > 0,
-    following: channels.some((channel) => channel.Replica_IO_Running !== "No"),
+    following: channels.some(
+      (channel) => channel.Replica_IO_Running !== "No" || TURNED_AWAY.test(channel.Last_IO_Error ?? ""),
+    ),
   };
   if (!mariadb) return readExecuted(session).then((executed) => ({ ...role, holds: executed, newest: executed }));
   const writers = `${await value("gtid_binlog_state")},${await value("gtid_slave_pos")}`.match(/\d+-\d+-\d+/g) ?? [];
