@@ -1,6 +1,6 @@
 import { rmSync } from "node:fs";
 import { expect, onTestFinished } from "vitest";
-import { hasEnded } from "../../../shared/api/operation-view.ts";
+import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
 import { restoreKind } from "../../../shared/resources/operations/restore.ts";
 import { openLedger } from "../../support/ledger.ts";
