@@ -9,7 +9,7 @@ import type { BackupPoint, DatabaseIdentity } from "../../../../../shared/reposi
 import { readRecord, writeRecord } from "../../../files/durable-files.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import { isFirstBinlog } from "../binlog/stored-binlogs.ts";
-import { isGuarded, liftGuard, placeGuard } from "../restore/guard.ts";
+import { isGuarded, isVacated, liftGuard, placeGuard } from "../restore/guard.ts";
 import type { RestoreInput } from "../restore/request.ts";
 import { buildCopy, copyServerFiles, withChecked } from "../restore/stage.ts";
 import { Workspace } from "../restore/workspace.ts";
@@ -97,7 +97,10 @@ export async function rebuildReplica(input: RebuildInput, context: AgentContext)
   let journal = await workspace.readJournal();
   if (journal?.phase !== "swapped") await placeGuard(workspace.dataDir);
   if (!journal) {
-    const old = await describeOldData(workspace.dataDir, {}, input.into);
+    // Once the data has been set aside, what lies there was written by a server that failed to start.
+    const old = (await isVacated(workspace.dataDir))
+      ? undefined
+      : await describeOldData(workspace.dataDir, {}, input.into);
     journal = await workspace.writeJournal({ phase: "removing", replaced: old });
   }
   if (journal.phase === "removing") {

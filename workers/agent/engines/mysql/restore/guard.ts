@@ -21,6 +21,11 @@ export function isGuarded(dataDir: string): Promise<boolean> {
   return isStandIn(join(dataDir, GUARD_FILE));
 }
 
+/** Whether the data's own files have left. The system tablespace is the last to go, and the first to come. */
+export function isVacated(dataDir: string): Promise<boolean> {
+  return isStandIn(join(dataDir, SYSTEM_TABLESPACE));
+}
+
 export async function placeGuard(dataDir: string): Promise<void> {
   if (await isGuarded(dataDir)) return;
   if (await exists(join(dataDir, GUARD_FILE))) {
