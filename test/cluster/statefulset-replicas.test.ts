@@ -144,7 +144,15 @@ describe.each<Server>(["8.4", "mariadb"])("%s", (server) => {
     await set.world.kubectl("scale", "statefulset/db", "--replicas=1");
     await set.world.kubectl("delete", "persistentvolumeclaim/data-db-1", "--timeout=2m");
     await set.world.kubectl("scale", "statefulset/db", "--replicas=2");
-    await set.query("db-1", "CREATE DATABASE errant");
+    await set.world.waitFor(
+      "db-1 to have its channel",
+      async () => (await set.query("db-1", `SHOW ${REPLICA} STATUS`)).length > 0,
+    );
+    const change = mariadb ? "MASTER TO MASTER_USE_GTID = no," : "REPLICATION SOURCE TO";
+    await set.query(
+      "db-1",
+      `STOP ${REPLICA}; CREATE DATABASE errant; CHANGE ${change} ${SOURCE}_LOG_FILE = 'purged.000001'; START ${REPLICA}`,
+    );
     await set.world.waitFor("db-1 to be turned away", async () =>
       JSON.stringify(await set.query("db-1", `SHOW ${REPLICA} STATUS`)).includes("1236"),
     );
