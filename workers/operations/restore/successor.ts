@@ -7,7 +7,7 @@ import { HOUR, memberName, notedDatabase, type RestoreRun, type RestoreStep } fr
 
 /* Helm and GitOps tools delete a StatefulSet and make it again, and its volumes stay. A restore goes on with the new one. */
 
-/** Until then the database is down on its own data. */
+/** Long, since only the rollback brings the old data back from where the swap has put it. */
 const ROLLBACK_PATIENCE = 30 * 24 * HOUR;
 /** The restored data is in place by then, and only its replicas and its safety backup wait. */
 const CLOSING_PATIENCE = HOUR / 2;
