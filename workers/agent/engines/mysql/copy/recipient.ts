@@ -1,9 +1,10 @@
-import { rm, writeFile } from "node:fs/promises";
+import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { runProgram } from "../../../../../shared/process/run-program.ts";
 import { withPrivateFolder } from "../server/private-folder.ts";
 import { fileSettings, withPrivateServer } from "../server/private-server.ts";
 import type { CopyRequest } from "./engine.ts";
+import { writeAuthority } from "./tls-options.ts";
 
 /** A recipient is refused unless it has these as the donor does. */
 const MATCHED = ["character_set_server", "character_set_filesystem", "collation_server"];
@@ -45,8 +46,7 @@ export async function cloneThroughRecipient(request: CopyRequest, target: string
     await withPrivateServer({ installation, dataDir, settings, args, signal }, async ({ session: recipient }) => {
       if (request.authority) {
         // With an authority, the clone's connection checks the donor's certificate.
-        await writeFile(join(folder, "authority.pem"), request.authority);
-        await recipient.query("SET GLOBAL clone_ssl_ca = ?", [join(folder, "authority.pem")]);
+        await recipient.query("SET GLOBAL clone_ssl_ca = ?", [await writeAuthority(folder, request.authority)]);
       }
       await recipient.query("SET GLOBAL clone_valid_donor_list = ?", [`${address.host}:${address.port}`]);
       const from = [request.user, address.host, address.port, request.password];

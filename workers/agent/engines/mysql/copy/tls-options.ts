@@ -37,10 +37,15 @@ export async function mariadbBackupTls(request: TlsRequest, folder: string): Pro
   return { ...(await relayIfTlsIsOffered(address)), args: [...args, "--skip-ssl-verify-server-cert"] };
 }
 
-async function authorityArgument(folder: string, authority: string): Promise<string> {
+/** Gives the file's path. */
+export async function writeAuthority(folder: string, authority: string): Promise<string> {
   const path = join(folder, "authority.pem");
   await writeFile(path, authority);
-  return `--ssl-ca=${path}`;
+  return path;
+}
+
+async function authorityArgument(folder: string, authority: string): Promise<string> {
+  return `--ssl-ca=${await writeAuthority(folder, authority)}`;
 }
 
 /** Passes connections on unread, but cuts one whose server offers no TLS before the client has said a word. */

@@ -60,7 +60,7 @@ export async function guardEntries(dataDir: string): Promise<string[]> {
   return [
     GUARD_FILE,
     DRAFT,
-    ...((await isStandIn(join(dataDir, SYSTEM_TABLESPACE))) ? [SYSTEM_TABLESPACE] : []),
+    ...((await isVacated(dataDir)) ? [SYSTEM_TABLESPACE] : []),
     ...(isEmpty ? [SYSTEM_FOLDER] : []),
   ];
 }
