@@ -12,8 +12,9 @@ import { permittedUpgrade, refuseRivals } from "../../shared/api/upgrade-permiss
 import { operationDetailSchema } from "../../shared/api/views.ts";
 import type { Database } from "../../shared/database/database.ts";
 import { planPoint } from "../../shared/database/history/plan.ts";
-import { BACKED_UP_KINDS, loadDatabase, refOf } from "../../shared/database/kinds.ts";
+import { isBackedUp, loadDatabase, PROTECTABLE_KINDS, refOf } from "../../shared/database/kinds.ts";
 import { serverTimelineOf } from "../../shared/database/lineage.ts";
+import { notProtected } from "../../shared/database/lookup.ts";
 import { policyAmong } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
 import type { Kind, KubeObject } from "../../shared/kube/kube-client.ts";
@@ -39,7 +40,7 @@ export const createEndpoints: Endpoint[] = [
     ...CREATES,
     id: "createBackup",
     path: "/backups",
-    summary: "Back up a MySQL database now",
+    summary: "Back up a database now",
     body: backupRequestSchema,
     async handle(call) {
       const cluster = await admitBackedUp(call, backupKind);
@@ -51,7 +52,7 @@ export const createEndpoints: Endpoint[] = [
     ...CREATES,
     id: "createRestore",
     path: "/restores",
-    summary: "Restore a MySQL database, or some of its tables",
+    summary: "Restore a database, or some of its tables",
     body: restoreRequestSchema,
     async handle(call) {
       const { body, kube } = call;
@@ -129,7 +130,9 @@ async function admit<T extends KubeObject>(
 }
 
 async function admitBackedUp(call: CreateCall, kind: Kind): Promise<Database> {
-  return loadDatabase(call.kube, await admit(call, kind, BACKED_UP_KINDS));
+  const database = await loadDatabase(call.kube, await admit(call, kind, PROTECTABLE_KINDS));
+  if (isBackedUp(database)) return database;
+  throw notProtected(database, "`refloat protect`");
 }
 
 /** The worker checks this again, once the restore has the database to itself. */

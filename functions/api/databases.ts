@@ -11,6 +11,7 @@ import {
 import { isBackedUp, refOf } from "../../shared/database/kinds.ts";
 import { policyAmong } from "../../shared/database/policy.ts";
 import type { Kind } from "../../shared/kube/kube-client.ts";
+import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
 import { backupKind } from "../../shared/resources/operations/backup.ts";
 import { drillKind } from "../../shared/resources/operations/drill.ts";
 import { restoreKind } from "../../shared/resources/operations/restore.ts";
@@ -68,16 +69,17 @@ export const databaseEndpoints: Endpoint[] = [
     query: kindQuery,
     answer: rightsViewSchema,
     async handle(call) {
-      const { metadata, family } = await databaseAtPath(call, DATABASE_KINDS);
-      const mysql = isBackedUp({ family });
+      const database = await databaseAtPath(call, DATABASE_KINDS);
+      const { metadata, kind } = database;
+      const backedUp = isBackedUp(database);
       const mayCreate = async (made: Kind): Promise<boolean> =>
         !call.settings.disabledKinds.includes(made.kind) && call.caller.may(toCreate(made, metadata.namespace));
       const [backup, restore, drill, upgrade, changes] = await Promise.all([
-        mysql && mayCreate(backupKind),
-        mysql && mayCreate(restoreKind),
-        mysql && mayCreate(drillKind),
-        !mysql && mayCreate(upgradeKind),
-        mysql && call.caller.may(toSeeChanges(metadata.namespace)),
+        backedUp && mayCreate(backupKind),
+        backedUp && mayCreate(restoreKind),
+        backedUp && mayCreate(drillKind),
+        kind === postgresClusterKind.kind && mayCreate(upgradeKind),
+        backedUp && call.caller.may(toSeeChanges(metadata.namespace)),
       ]);
       return { backup, restore, drill, upgrade, changes };
     },

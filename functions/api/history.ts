@@ -5,7 +5,7 @@ import { findChanges, foundChangesSchema } from "../../shared/database/history/f
 import { planPoint } from "../../shared/database/history/plan.ts";
 import { pointPlanSchema } from "../../shared/database/history/point-plan.ts";
 import { historySchema, readHistory } from "../../shared/database/history/timeline.ts";
-import { BACKED_UP_KINDS, refOf } from "../../shared/database/kinds.ts";
+import { PROTECTABLE_KINDS, refOf } from "../../shared/database/kinds.ts";
 import { previewRetention, retentionPreviewSchema } from "../../shared/database/retention/preview.ts";
 import { parseTarget } from "../../shared/recovery/target.ts";
 import { drillKind } from "../../shared/resources/operations/drill.ts";
@@ -39,12 +39,12 @@ export function historyEndpoints(): Endpoint[] {
       id: "getHistory",
       method: "GET",
       path: `${DATABASE_PATH}/history`,
-      summary: "A MySQL database's backups, restorable ranges, gaps and forks",
+      summary: "A database's backups, restorable ranges, gaps and forks",
       query: kindQuery,
       answer: historySchema,
       cost: STORAGE_COST,
       async handle(call) {
-        const cluster = await databaseAtPath(call, BACKED_UP_KINDS);
+        const cluster = await databaseAtPath(call, PROTECTABLE_KINDS);
         await demand(call.caller, ...toSeeBackups(cluster.metadata.namespace));
         return readHistory(call.kube, cluster);
       },
@@ -64,7 +64,7 @@ export function historyEndpoints(): Endpoint[] {
       cost: STORAGE_COST,
       async handle(call) {
         const { type, backup, timeline } = call.query;
-        const cluster = await databaseAtPath(call, BACKED_UP_KINDS);
+        const cluster = await databaseAtPath(call, PROTECTABLE_KINDS);
         await demand(call.caller, ...toSeeBackups(cluster.metadata.namespace));
         refuseStrayFields(call.query);
         const target = type === "backup" || type === "undo" ? { type } : parseTarget(call.query);
@@ -76,7 +76,7 @@ export function historyEndpoints(): Endpoint[] {
       id: "findChanges",
       method: "GET",
       path: `${DATABASE_PATH}/changes`,
-      summary: "DDL and large changes in a MySQL database's archive",
+      summary: "DDL and large changes in a database's archive",
       query: kindQuery.extend({
         table: z.string().optional().describe("SCHEMA.TABLE, TABLE or SCHEMA.*."),
         since: moment.optional().describe("A day before `until` when left out."),
@@ -88,7 +88,7 @@ export function historyEndpoints(): Endpoint[] {
       cost: STORAGE_COST,
       async handle(call) {
         const { table, minRows, limit } = call.query;
-        const cluster = await databaseAtPath(call, BACKED_UP_KINDS);
+        const cluster = await databaseAtPath(call, PROTECTABLE_KINDS);
         await demand(call.caller, toSeeChanges(cluster.metadata.namespace));
         const until = call.query.until ? Date.parse(call.query.until) : Date.now();
         const since = call.query.since ? Date.parse(call.query.since) : until - DAY_MS;

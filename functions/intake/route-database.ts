@@ -1,4 +1,4 @@
-import { BACKED_UP_KINDS } from "../../shared/database/kinds.ts";
+import { PROTECTABLE_KINDS } from "../../shared/database/kinds.ts";
 import type { KubeObject } from "../../shared/kube/kube-client.ts";
 import { DATABASE_QUEUES, type QueueName, type Wake } from "../../shared/queue/work-key.ts";
 import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
@@ -15,8 +15,8 @@ export function routeDatabase(object: KubeObject & { spec?: { postgresClusterNam
     database ? queues.map((queue) => ({ queue, key: { kind: database.kind, namespace, name: database.name } })) : [];
 
   if (object.kind === pxcClusterKind.kind) return wakes({ kind: object.kind, name }, DATABASE_QUEUES);
-  if (object.kind === statefulSetKind.kind) return wakes({ kind: object.kind, name }, [...DATABASE_QUEUES, "archive"]);
-  if (object.kind === postgresClusterKind.kind) return wakes({ kind: object.kind, name }, ["protection", "retention"]);
+  if (object.kind === statefulSetKind.kind || object.kind === postgresClusterKind.kind)
+    return wakes({ kind: object.kind, name }, [...DATABASE_QUEUES, "archive"]);
   if (object.kind === backupPolicyKind.kind) {
     const { spec, status } = object as BackupPolicy;
     const target = spec?.targetRef;
@@ -38,6 +38,6 @@ export function routeDatabase(object: KubeObject & { spec?: { postgresClusterNam
 }
 
 export function archiveOf(database: TargetRef | undefined, namespace: string): Wake[] {
-  if (!database?.name || !BACKED_UP_KINDS.some(({ kind }) => kind === database.kind)) return [];
+  if (!database?.name || !PROTECTABLE_KINDS.some(({ kind }) => kind === database.kind)) return [];
   return [{ queue: "archive", key: { kind: database.kind, namespace, name: database.name } }];
 }

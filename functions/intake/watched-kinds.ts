@@ -16,7 +16,7 @@ const RESOURCES: [Kind, ...Kind[]][] = [
   [pxcClusterKind, pxcBackupKind, pxcRestoreKind, backupKind, restoreKind],
   [pxcBackupKind, pxcClusterKind],
   [pxcRestoreKind],
-  [postgresClusterKind, pgUpgradeKind, upgradeKind],
+  [postgresClusterKind, pgUpgradeKind, upgradeKind, backupKind, restoreKind],
   [pgUpgradeKind],
   [backupKind, pxcClusterKind],
   [restoreKind],

@@ -22,7 +22,7 @@ export function databaseSamples(databases: DatabaseView[], drills: Drill[], now:
     const goodDrill = lastDrill?.passed ? lastDrill.at : lastDrill && passedAt.get(labels.join("/"));
     return [
       ["database_protected", labels, status && status !== "Unknown" ? Number(status === "True") : undefined],
-      ["database_unchecked", labels, view.engine === "mysql" ? Number(isInDoubt(view)) : undefined],
+      ["database_unchecked", labels, view.backedUp ? Number(isInDoubt(view)) : undefined],
       ...problems.map(({ type }): Sample => ["database_problem", [...labels, type], 1]),
       ["archive_lag_seconds", labels, archiveLagSeconds(view, now)],
       ["last_backup_age_seconds", labels, secondsBetween(lastBackup?.at, now)],

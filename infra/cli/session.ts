@@ -2,14 +2,16 @@ import type { KubeConfig } from "@kubernetes/client-node";
 import { DATABASE_KINDS, selectorFor } from "../../shared/api/database-view.ts";
 import type { Database } from "../../shared/database/database.ts";
 import {
-  BACKED_UP_KINDS,
   getDatabase,
   namedDatabase,
-  protectedSets,
+  PROTECTABLE_KINDS,
+  protectedBy,
   readDatabase,
+  refOf,
 } from "../../shared/database/kinds.ts";
-import { findPolicy } from "../../shared/database/policy.ts";
-import { mysqlContainer } from "../../shared/database/readers/mysql-container.ts";
+import { notProtected } from "../../shared/database/lookup.ts";
+import { findPolicy, policyAmong } from "../../shared/database/policy.ts";
+import { detectLayout } from "../../shared/database/readers/protected-set.ts";
 import { Refusal } from "../../shared/errors.ts";
 import { connectContext } from "../../shared/kube/connect.ts";
 import { type Kind, type KubeClient, type KubeObject, unlessForbidden } from "../../shared/kube/kube-client.ts";
@@ -17,7 +19,7 @@ import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-clu
 import { isTemplate } from "../../shared/resources/fleet/resource-binding.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
-import { statefulSetKind } from "../../shared/resources/workloads.ts";
+import { type StatefulSet, statefulSetKind } from "../../shared/resources/workloads.ts";
 import { shellQuote } from "../stack/env-file.ts";
 import { badUsage } from "./program/exit-codes.ts";
 import { commandName } from "./program/invocation.ts";
@@ -65,33 +67,45 @@ export function openSession(options: KubeOptions): Session {
 /** Reads `NAME` or `KIND/NAME`, with the kind as kubectl takes it. */
 export function parseDatabase(text: string): { kinds: readonly Kind[]; name: string } {
   const [word = "", name] = text.split(/\/(.*)/);
-  if (name === undefined) return { kinds: BACKED_UP_KINDS, name: text };
+  if (name === undefined) return { kinds: PROTECTABLE_KINDS, name: text };
   if (/^(sts|statefulsets?(\.apps)?)$/i.test(word)) return { kinds: [statefulSetKind], name };
   if (/^(pxcs?|perconaxtradbclusters?(\.pxc\.percona\.com)?)$/i.test(word)) return { kinds: [pxcClusterKind], name };
-  throw badUsage(`"${word}" is no kind of database that Refloat backs up. Write statefulset/NAME or pxc/NAME.`);
+  if (/^(postgresclusters?(\.postgres-operator\.crunchydata\.com)?)$/i.test(word))
+    return { kinds: [postgresClusterKind], name };
+  throw badUsage(
+    `"${word}" is no kind of database that Refloat backs up. Write statefulset/NAME, postgrescluster/NAME or pxc/NAME.`,
+  );
 }
 
-/** The database of that name, if there is one. A StatefulSet counts only with a BackupPolicy. */
-export async function findMysql({ kube, namespace }: Session, text: string): Promise<Database | undefined> {
+/** The database of that name, if there is one. Only a Percona cluster counts without a BackupPolicy. */
+export async function findBackedUp({ kube, namespace }: Session, text: string): Promise<Database | undefined> {
   const { kinds, name } = parseDatabase(text);
   const reading = kinds.includes(pxcClusterKind) ? getDatabase(kube, namedDatabase({ namespace, name })) : undefined;
   const cluster = await reading?.catch(unlessForbidden);
-  const ref = { kind: statefulSetKind.kind, namespace, name };
-  const policy = kinds.includes(statefulSetKind) ? await findPolicy(kube, ref).catch(unlessForbidden) : undefined;
-  const [set] = policy ? await protectedSets(kube, [policy]) : [];
-  if (cluster && set) throw badUsage(`Two databases are named ${name}. Write pxc/${name} or statefulset/${name}.`);
-  // Where neither is found, a missing right is the likelier cause, and is reported.
-  return cluster ?? set ?? reading;
+  const policies = await Promise.all(
+    kinds
+      .filter((kind) => kind !== pxcClusterKind)
+      .map(({ kind }) => findPolicy(kube, { kind, namespace, name }).catch(unlessForbidden)),
+  );
+  const [found, other] = [
+    cluster ?? [],
+    await protectedBy(
+      kube,
+      policies.filter((policy) => policy !== undefined),
+    ),
+  ].flat();
+  if (found && other)
+    throw badUsage(
+      `Two databases are named ${name}. Write ${found.terms.resource}/${name} or ${other.terms.resource}/${name}.`,
+    );
+  // Where none is found, a missing right is the likelier cause, and is reported.
+  return found ?? reading;
 }
 
-export async function requireMysql(session: Session, text: string): Promise<Database> {
-  const database = await findMysql(session, text);
+export async function requireBackedUp(session: Session, text: string): Promise<Database> {
+  const database = await findBackedUp(session, text);
   if (database) return database;
   const { kinds, name } = parseDatabase(text);
-  if (await session.kube.get(postgresClusterKind, { namespace: session.namespace, name }).catch(() => undefined)) {
-    const why = "Refloat upgrades PostgreSQL, and backs up and restores MySQL and MariaDB.";
-    throw new Refusal("WrongEngine", `${name} is a PostgresCluster. ${why}`);
-  }
 
   throw await notFound(session, kinds, name);
 }
@@ -105,8 +119,9 @@ export async function listDatabases(session: Session): Promise<Database[]> {
     ),
     listAll(session, [backupPolicyKind]),
   ]);
-  const sets = await protectedSets(session.kube, policies).catch(unlessForbidden);
-  return [...clusters.map((cluster) => readDatabase(cluster)), ...(sets ?? [])];
+  const ofSets = policies.filter(({ spec }) => spec?.targetRef.kind === statefulSetKind.kind);
+  const sets = await protectedBy(session.kube, ofSets).catch(unlessForbidden);
+  return [...clusters.map((cluster) => readDatabase(cluster, policyAmong(policies, refOf(cluster)))), ...(sets ?? [])];
 }
 
 /** Names the objects that do exist, where the user may list them. */
@@ -117,11 +132,14 @@ export async function notFound(
   { unprotected = false } = {},
 ): Promise<Refusal> {
   const { kube, namespace } = session;
-  const set =
-    kinds.includes(statefulSetKind) && (await kube.get(statefulSetKind, { namespace, name }).catch(() => undefined));
-  if (set && mysqlContainer(set, {})) {
-    const protect = session.command("protect", `statefulset/${name}`, "--storage", "URL");
-    return new Refusal("NotProtected", `StatefulSet ${name} has no BackupPolicy. Run \`${protect}\`.`);
+  for (const kind of kinds.filter((one) => one !== pxcClusterKind)) {
+    const object = await kube.get(kind, { namespace, name }).catch(() => undefined);
+    if (!object || (kind === statefulSetKind && !detectLayout(object as StatefulSet, {}))) continue;
+    const database = readDatabase(object);
+    return notProtected(
+      database,
+      `\`${session.command("protect", `${database.terms.resource}/${name}`, "--storage", "URL")}\``,
+    );
   }
   const lists = await Promise.all(
     kinds.map((kind) =>

@@ -39,7 +39,7 @@ export async function findLogin(kube: KubeClient, hosts: Hosts, database: Databa
     (await secretReader(kube, namespace)({ secretName: view.secretName, secretKey })) ?? "";
   const { host, port } = member;
   const { password = { secretKey: "root" }, replicated } = view.replicated ?? {};
-  if (database.family === "mysql")
+  if (database.family === "mysql" || replicated)
     return { host, port, user: replicated?.user ?? "root", password: await read(password.secretKey) };
   return { host, port, user: await read("user"), password: await read("password") };
 }

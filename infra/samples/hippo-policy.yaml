@@ -7,10 +7,20 @@ spec:
   targetRef:
     kind: PostgresCluster
     name: hippo
-  storage: # for the snapshot that an upgrade takes first
-    type: s3
+  archive:
+    storageName: s3
+    intervalSeconds: 1
+  storages:
     s3:
-      bucket: backups
-      region: us-east-1
-      endpointUrl: $S3_ENDPOINT
-      credentialsSecret: s3-credentials
+      type: s3
+      s3:
+        bucket: backups
+        region: us-east-1
+        endpointUrl: $S3_ENDPOINT
+        credentialsSecret: s3-credentials
+    azure:
+      type: azure
+      azure:
+        container: backups
+        endpointUrl: $AZURE_ENDPOINT
+        credentialsSecret: azure-credentials

@@ -6,7 +6,7 @@ import { OPERATION } from "../../shared/resources/annotations.ts";
 import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
-import { hostOf } from "../../workers/hosts/host-of.ts";
+import { membersOf } from "../../workers/hosts/host-of.ts";
 import type { Hosts } from "../../workers/hosts/hosts.ts";
 import { connectMysql, connectPostgres } from "../connect/database-connection.ts";
 import { findDatabases, findLogin } from "../connect/database-login.ts";
@@ -46,7 +46,7 @@ export async function sampleProblems(kube: KubeClient, hosts: Hosts): Promise<st
 
 async function checkAnswers(kube: KubeClient, hosts: Hosts, database: Database): Promise<void> {
   const { name, annotations } = database.metadata;
-  if ((await hostOf({ kube, hosts }, database).members()).wanted === 0 && !annotations?.[OPERATION]) return;
+  if ((await membersOf({ kube, hosts }, database)).wanted === 0 && !annotations?.[OPERATION]) return;
   const login = await findLogin(kube, hosts, database);
   const connection = database.family === "mysql" ? await connectMysql(login) : await connectPostgres(login);
   await connection.end();

@@ -1,4 +1,5 @@
 import type { Database } from "../database/database.ts";
+import { isBackedUp } from "../database/kinds.ts";
 import type { Kind, KubeObject } from "../kube/kube-client.ts";
 import { OPERATION, PROTECTED_LABEL } from "../resources/annotations.ts";
 import { postgresClusterKind } from "../resources/crunchy/postgres-cluster.ts";
@@ -31,6 +32,7 @@ export function databaseView(database: Database, policy?: BackupPolicy): Databas
     engine: database.family,
     version: status.version,
     state: status.state ?? "unknown",
+    backedUp: isBackedUp(database),
     archiving: database.archive.enabled,
     storages: Object.keys(database.storages),
     ...judge(database, protection),
@@ -42,8 +44,8 @@ export function databaseView(database: Database, policy?: BackupPolicy): Databas
 }
 
 /** Whether Refloat is to protect a database, and cannot say if it would restore. Another operator's needs a policy. */
-export function isInDoubt({ engine, state, policy, protection, stale }: DatabaseView): boolean {
-  if (engine !== "mysql") return false;
+export function isInDoubt({ backedUp, state, policy, protection, stale }: DatabaseView): boolean {
+  if (!backedUp) return false;
   return protection
     ? protection.status === "Unknown" || stale !== undefined
     : policy !== undefined || state === "unknown";
@@ -56,10 +58,8 @@ export function troubleFirst<T extends Pick<DatabaseView, "health" | "namespace"
   return worse || compare(a.namespace, b.namespace) || compare(a.name, b.name);
 }
 
-function judge(
-  { family, status }: Database,
-  protection: Protection | undefined,
-): Pick<DatabaseView, "health" | "problem"> {
+function judge(database: Database, protection: Protection | undefined): Pick<DatabaseView, "health" | "problem"> {
+  const { status } = database;
   if (status.state === "error") return { health: "critical", problem: status.message || "The database cannot run." };
   if (protection?.status === "False")
     return {
@@ -69,10 +69,9 @@ function judge(
   const stuck = protection?.schedules.find(({ problem }) => problem);
   if (stuck) return { health: "warning", problem: `Schedule ${stuck.name}: ${stuck.problem}` };
   if (protection?.status === "True") return { health: "ok" };
-  const unjudged =
-    family === "postgres"
-      ? "Refloat upgrades this database, and does not back it up."
-      : "No worker has looked at its backups yet.";
+  const unjudged = !isBackedUp(database)
+    ? "Refloat upgrades this database, and does not back it up."
+    : "No worker has looked at its backups yet.";
   return { health: "unknown", problem: protection?.message ?? unjudged };
 }
 

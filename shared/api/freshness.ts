@@ -10,7 +10,7 @@ const REPORT_MS = 5000;
 /** A database's view, with a stale verdict shown as unknown. A bad verdict does not expire. */
 export function withFreshness(view: DatabaseView, liveness: Liveness, now: number): DatabaseView {
   const { protection } = view;
-  if (view.engine !== "mysql" || !protection) return view;
+  if (!view.backedUp || !protection) return view;
   const { outage, workers } = liveness;
   const { look, failure } = livenessOf(liveness, view);
   const since = look?.at ?? outage?.since;

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import type { Database } from "../database/database.ts";
 import { refOf } from "../database/kinds.ts";
 import { findStorage, refuseInPlace } from "../database/lookup.ts";
-import { parseTables } from "../engines/mysql/table-name.ts";
+import { parseCopies } from "../engines/copies.ts";
 import { Refusal } from "../errors.ts";
 import { kubeTime } from "../format.ts";
 import type { Kind, NewObject } from "../kube/kube-client.ts";
@@ -45,7 +45,7 @@ export function newBackup(request: BackupRequest, cluster: Database, policy?: Ba
 export function newRestore(request: RestoreRequest & { backup: string }, into: Database): NewOperation {
   const { backup, target, timeline, tables, plannedOn } = request;
   if (target) parseTarget(target);
-  if (tables) parseTables(tables);
+  if (tables) parseCopies(into.family, tables);
   else refuseInPlace(into);
   const spec = { ...targeting(refOf(into)), backupName: backup, pitr: target, tables };
   // `plannedOn` is left out for tables, which are restored beside the live data whatever its timeline.

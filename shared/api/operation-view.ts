@@ -1,6 +1,7 @@
 import { findCondition } from "../kube/conditions.ts";
 import type { Kind, KubeObject } from "../kube/kube-client.ts";
-import { REQUESTED_BY, SAFETY_BACKUP } from "../resources/annotations.ts";
+import { ENGINE, REQUESTED_BY, SAFETY_BACKUP } from "../resources/annotations.ts";
+import { postgresClusterKind } from "../resources/crunchy/postgres-cluster.ts";
 import { BACKUP_KINDS, type Backup } from "../resources/operations/backup.ts";
 import { type Drill, drillKind } from "../resources/operations/drill.ts";
 import { databaseNamedBy } from "../resources/operations/operation-kinds.ts";
@@ -75,7 +76,12 @@ export function operationView(object: KubeObject): OperationView {
     type,
     database,
     databaseKind: databaseNamedBy(object)?.kind,
-    engine: type === "upgrade" ? "postgres" : "mysql",
+    engine:
+      type === "upgrade" ||
+      databaseNamedBy(object)?.kind === postgresClusterKind.kind ||
+      metadata.annotations?.[ENGINE] === "postgres"
+        ? "postgres"
+        : "mysql",
     dryRun: type === "upgrade" && isDryRun(object),
     phase,
     state: state || "Pending",

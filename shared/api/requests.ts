@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { Refusal } from "../errors.ts";
+import type { Pitr } from "../recovery/target.ts";
 import { flag, integer, text } from "../resources/fields.ts";
 
 /* What the API accepts. A field that is not known is refused: a misspelt `tables` must not restore a whole database. */
@@ -17,19 +18,25 @@ const common = {
 };
 
 export const targetRequestSchema = z.strictObject({
-  type: z.enum(["latest", "date", "transaction", "skip"]),
+  type: z.enum(["latest", "date", "transaction", "skip", "point"]),
   date: text.optional().describe("For type date: RFC 3339, or YYYY-MM-DD HH:MM:SS in UTC."),
-  gtid: text.optional().describe("For type transaction, the one to stop before. For type skip, the set to leave out."),
+  gtid: text
+    .optional()
+    .describe(
+      "For type transaction, the one to stop before: a GTID, or PostgreSQL's id or LSN. For type skip, the set to leave out.",
+    ),
+  name: text.optional().describe("For type point, the name of PostgreSQL's restore point."),
 });
 
 /** A date or a GTID that the type does not read would be passed over, and the restore would go to another point. */
-export function refuseStrayFields({ type, date, gtid }: { type: string; date?: string; gtid?: string }): void {
+export function refuseStrayFields({ type, date, gtid, name }: Pitr): void {
   const stray = (field: string, types: string): Refusal =>
     new Refusal(
       "InvalidTarget",
       `${field} has no effect with type ${type}. Set type to ${types}, or leave ${field} out.`,
     );
   if (date && type !== "date") throw stray("date", "date");
+  if (name && type !== "point") throw stray("name", "point");
   if (gtid && type !== "transaction" && type !== "skip") throw stray("gtid", "transaction or skip");
 }
 

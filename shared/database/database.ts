@@ -13,7 +13,7 @@ export interface Database extends KubeObject {
   source: KubeObject;
   storages: Record<string, StorageSpec>;
   /** `storageName` stays while the archive is off, and then says where earlier logs are. */
-  archive: { enabled: boolean; storageName?: string; intervalSeconds: number; resources?: object };
+  archive: { enabled: boolean; storageName?: string; intervalSeconds: number; resources?: object; hold?: LogHold };
   /** The schedules in the host's own spec, without those of a BackupPolicy. */
   schedules: HostSchedule[];
   backups: { serial?: boolean; limits: BackupLimits; recorded: BackupStatus };
@@ -49,6 +49,10 @@ export interface Replicated {
   unfit?: string;
   /** Why its files cannot be replaced, with the mend. */
   notInPlace?: string;
+  /** The major version that its host will start restored files with, where the host says. */
+  version?: number;
+  /** The policy that gives it its storages. Without one, Refloat only tidies up after itself. */
+  hasPolicy: boolean;
 }
 
 /** A shorter time between uploads would only keep the archiver busy. */
@@ -99,4 +103,21 @@ export interface DatabaseStatus {
 /** No member may run: the spec says so, or an operation is moving the files. */
 export function isStopped({ paused, metadata }: Database): boolean {
   return paused || metadata.annotations?.[KEEP_STOPPED] !== undefined;
+}
+
+/** How much of its log a server may hold back for a stalled archive. */
+export interface LogHold {
+  bytes: number;
+  /** The policy gives it, so it replaces the server's own bound. */
+  given?: boolean;
+}
+
+/** Where the size of the log's volume is not known. */
+export const DEFAULT_HOLD_BYTES = 1024 ** 3;
+
+/** For messages: what a database's log is called. */
+export function logWords({ family }: Pick<Database, "family">): { log: string; is: string; archive: string } {
+  return family === "mysql"
+    ? { log: "binlogs", is: "Binlogs are", archive: "binlog archive" }
+    : { log: "WAL", is: "WAL is", archive: "WAL archive" };
 }

@@ -1,19 +1,18 @@
 import type { Kind, KubeClient, KubeObject, ObjectName } from "../kube/kube-client.ts";
+import { ENGINE } from "../resources/annotations.ts";
 import { type PostgresCluster, postgresClusterKind } from "../resources/crunchy/postgres-cluster.ts";
 import { type PxcCluster, pxcClusterKind } from "../resources/percona/pxc-cluster.ts";
 import { type BackupPolicy, backupPolicyKind } from "../resources/policy/backup-policy.ts";
 import { type StatefulSet, statefulSetKind } from "../resources/workloads.ts";
 import type { Database } from "./database.ts";
 import { findPolicy } from "./policy.ts";
-import { connectionOf, type MysqlSet, readMysqlSet } from "./readers/mysql-set.ts";
-import { readPostgres } from "./readers/postgres.ts";
+import { isPostgresProtected } from "./readers/from-policy.ts";
+import { readPostgres, readProtectedCluster } from "./readers/postgres.ts";
+import { connectionOf, type ProtectedSet, readProtectedSet } from "./readers/protected-set.ts";
 import { readPxc } from "./readers/pxc.ts";
 
-/** The kinds that a BackupPolicy may name. */
+/** The kinds that a BackupPolicy, a backup, a restore or a drill may name. */
 export const PROTECTABLE_KINDS: readonly Kind[] = [pxcClusterKind, postgresClusterKind, statefulSetKind];
-
-/** The kinds that a backup, a restore or a drill may name. */
-export const BACKED_UP_KINDS: readonly Kind[] = [pxcClusterKind, statefulSetKind];
 
 /** A database, which need not exist any more. */
 export interface DatabaseRef {
@@ -26,16 +25,18 @@ export function refOf({ kind, metadata: { namespace, name } }: KubeObject): Data
   return { kind, namespace, name };
 }
 
-/** Of a StatefulSet, `policy` says most. Its replicas' StatefulSets come only with `getDatabase`. */
+/** Of a StatefulSet or a PostgresCluster, `policy` says most. Its replicas' StatefulSets come only with `getDatabase`. */
 export function readDatabase(object: KubeObject, policy?: BackupPolicy, replicaSets?: StatefulSet[]): Database {
   if (object.kind === pxcClusterKind.kind) return readPxc(object as PxcCluster);
-  const mysql = object.kind === statefulSetKind.kind && readMysqlSet(object as StatefulSet, policy, replicaSets);
-  return mysql || readPostgres(object as PostgresCluster);
+  if (object.kind === statefulSetKind.kind)
+    return readProtectedSet(object as StatefulSet, policy, replicaSets) ?? readPostgres(object as PostgresCluster);
+  const cluster = object as PostgresCluster;
+  return isPostgresProtected(cluster, policy) ? readProtectedCluster(cluster, policy) : readPostgres(cluster);
 }
 
 /** A database after a write to its object. */
 export function rereadDatabase(database: Database, object: KubeObject): Database {
-  const { policy, replicaSets } = database as Partial<MysqlSet>;
+  const { policy, replicaSets } = database as Partial<ProtectedSet>;
   return readDatabase(object, policy, replicaSets);
 }
 
@@ -45,13 +46,13 @@ export function kindOfDatabase({ kind }: Pick<DatabaseRef, "kind">): Kind | unde
 }
 
 /** Whether Refloat backs a database up and restores it. Of the others it keeps only the snapshots of upgrades. */
-export function isBackedUp({ family }: Pick<Database, "family">): boolean {
-  return family === "mysql";
+export function isBackedUp({ family, replicated }: Pick<Database, "family" | "replicated">): boolean {
+  return family === "mysql" || replicated !== undefined;
 }
 
 /** The same for a database that is gone, by its kind and its policy. */
 export function wasBackedUp({ kind }: DatabaseRef, policy: BackupPolicy | undefined): boolean {
-  return kind === pxcClusterKind.kind || (kind === statefulSetKind.kind && policy?.spec?.storages !== undefined);
+  return kind === pxcClusterKind.kind || policy?.spec?.storages !== undefined;
 }
 
 /** The database that an operation names, or that its notes do. Notes leave the kind out for a Percona cluster. */
@@ -67,9 +68,10 @@ export async function getDatabase(kube: KubeClient, ref: DatabaseRef): Promise<D
 
 /** Reads what else it takes to know the database that this object is. */
 export async function loadDatabase(kube: KubeClient, object: KubeObject): Promise<Database> {
-  if (object.kind !== statefulSetKind.kind) return readDatabase(object);
+  if (object.kind === pxcClusterKind.kind) return readDatabase(object);
   const { namespace, name: own } = object.metadata;
   const policy = await findPolicy(kube, refOf(object));
+  if (object.kind !== statefulSetKind.kind) return readDatabase(object, policy);
   const names = [...new Set(connectionOf(object, policy).replicaStatefulSets)].filter((name) => name !== own);
   const replicaSets = await Promise.all(names.map((name) => kube.get(statefulSetKind, { namespace, name })));
   return readDatabase(
@@ -79,12 +81,16 @@ export async function loadDatabase(kube: KubeClient, object: KubeObject): Promis
   );
 }
 
-/** The StatefulSets that these policies name, as far as they exist and run MySQL. */
-export async function protectedSets(kube: KubeClient, policies: readonly BackupPolicy[]): Promise<Database[]> {
+/** The databases that have their storages from these policies, as far as they exist. */
+export async function protectedBy(kube: KubeClient, policies: readonly BackupPolicy[]): Promise<Database[]> {
   const refs = policies.flatMap(({ metadata: { namespace }, spec }) =>
-    spec?.targetRef.kind === statefulSetKind.kind ? [{ ...spec.targetRef, namespace }] : [],
+    spec &&
+    (spec.targetRef.kind === statefulSetKind.kind ||
+      (spec.targetRef.kind === postgresClusterKind.kind && spec.storages))
+      ? [{ ...spec.targetRef, namespace }]
+      : [],
   );
-  const distinct = new Map(refs.map((ref) => [`${ref.namespace}/${ref.name}`, ref]));
+  const distinct = new Map(refs.map((ref) => [`${ref.kind}/${ref.namespace}/${ref.name}`, ref]));
   const found = await Promise.all([...distinct.values()].map((ref) => getDatabase(kube, ref)));
   return found.filter((database) => database !== undefined).filter(isBackedUp);
 }
@@ -94,5 +100,10 @@ export async function listBackedUp(kube: KubeClient, namespace: string): Promise
     kube.list(pxcClusterKind, { namespace }),
     kube.list(backupPolicyKind, { namespace }),
   ]);
-  return [...clusters.map(readPxc), ...(await protectedSets(kube, policies))];
+  return [...clusters.map(readPxc), ...(await protectedBy(kube, policies))];
+}
+
+/** The annotation for an operation whose database's kind does not tell its engine. */
+export function engineMark({ kind, family }: Database): Record<string, string> | undefined {
+  return kind === statefulSetKind.kind && family !== "mysql" ? { [ENGINE]: family } : undefined;
 }

@@ -114,3 +114,9 @@ function usableStorage(database: Database, name: string | undefined): Storage[] 
     throw error;
   }
 }
+
+/** The annotations that record which timeline a server has reported, and the fail-over that began it, if one did. */
+export function withReported(database: KubeObject, timeline: string, origin?: TimelineOrigin): Record<string, string> {
+  const isNews = origin?.timeline === timeline && originsOf(database)[0]?.timeline !== timeline;
+  return isNews ? withOrigin(database, origin) : withServerTimeline(database, timeline, new Date());
+}

@@ -10,8 +10,7 @@ import type { TargetRef } from "../resources/target-ref.ts";
 import type { Storage } from "../storage/object-store.ts";
 import { storageFromSpec } from "../storage/storage-from-spec.ts";
 import type { Database } from "./database.ts";
-import { BACKED_UP_KINDS, getDatabase, isBackedUp, listBackedUp, refOf } from "./kinds.ts";
-import type { MysqlSet } from "./readers/mysql-set.ts";
+import { getDatabase, isBackedUp, listBackedUp, PROTECTABLE_KINDS, refOf } from "./kinds.ts";
 
 /** The database that an operation names. */
 export async function requireNamedDatabase(
@@ -24,22 +23,19 @@ export async function requireNamedDatabase(
     throw new Refusal("ClusterNotNamed", `spec.pxcCluster is empty. ${mend}`);
   }
   const { kind, name } = target;
-  const kinds = BACKED_UP_KINDS.map((one) => one.kind);
+  const kinds = PROTECTABLE_KINDS.map((one) => one.kind);
   if (!kinds.includes(kind))
     throw new Refusal(
       "UnsupportedTarget",
-      `spec.targetRef.kind is "${abridged(kind)}". Set it to ${kinds.join(" or ")}.`,
+      `spec.targetRef.kind is "${abridged(kind)}". Set it to one of: ${kinds.join(", ")}.`,
     );
   const database = await getDatabase(kube, { kind, namespace, name });
-  if (database?.replicated && !(database as MysqlSet).policy) {
-    const mend = `Run \`refloat protect statefulset/${name} -n ${namespace} --storage URL\`.`;
-    throw new Refusal("NotProtected", `StatefulSet ${name} has no BackupPolicy, so Refloat leaves it alone. ${mend}`);
-  }
-  if (database && isBackedUp(database)) return database;
-  if (database) {
-    const mend = "If it does, set spec.connection.engine to mysql in its BackupPolicy.";
-    throw new Refusal("WrongEngine", `${kind} "${name}" does not seem to run MySQL or MariaDB. ${mend}`);
-  }
+  if (database && isBackedUp(database) && database.replicated?.hasPolicy !== false) return database;
+  if (database)
+    throw notProtected(
+      database,
+      `\`refloat protect ${database.terms.resource}/${name} -n ${namespace} --storage URL\``,
+    );
   const all = await listBackedUp(kube, namespace);
   const known = all.filter((one) => one.kind === kind).map(({ metadata }) => metadata.name);
   const namesake = all.find(({ metadata }) => metadata.name === name);
@@ -48,6 +44,14 @@ export async function requireNamedDatabase(
     "ClusterNotFound",
     `${kind} "${name}" was not found in namespace ${namespace}. ${namesake ? `For the ${namesake.kind} of that name, write spec.targetRef: {kind: ${namesake.kind}, name: ${name}}.` : chooseFrom(known, field)}`,
   );
+}
+
+export function notProtected({ kind, metadata, family }: Database, command: string): Refusal {
+  const lack =
+    family === "mysql"
+      ? "has no BackupPolicy, so Refloat leaves it alone"
+      : "has no BackupPolicy with spec.storages, so Refloat does not back it up";
+  return new Refusal("NotProtected", `${kind} ${metadata.name} ${lack}. Run ${command}.`);
 }
 
 /** One of a database's storages. `field` is where its name was given. */

@@ -2,7 +2,7 @@ import type { BackupPoint } from "../repository/manifest-schema.ts";
 import type { Segment, SegmentHeader } from "../repository/segment.ts";
 import type { Gtid, GtidSet } from "./gtid-set.ts";
 import type { Route } from "./route.ts";
-import type { RecoveryTarget } from "./target.ts";
+import type { RecoveryTarget, WalMark } from "./target.ts";
 
 export interface Commit {
   gtid: Gtid;
@@ -23,6 +23,8 @@ export interface ArchiveReader {
   readHeader(segment: Segment): Promise<SegmentHeader>;
   /** The first commit in a segment that `wanted` accepts. */
   findCommit(segment: Segment, wanted: (commit: Commit) => boolean): Promise<FoundCommit | undefined>;
+  /** The LSN of the last such mark in these segments of WAL. */
+  findMark?(segments: readonly Segment[], mark: WalMark): Promise<number | undefined>;
   /** The route through the binlogs that Percona's collector left in the same place, if they give one. */
   collected?(backup: BackupPoint, target: RecoveryTarget, crossGaps: boolean): Promise<Route | undefined>;
 }

@@ -16,13 +16,16 @@ export function timelinesHolding(history: History, target: RecoveryTarget): OwnT
     // A new, empty database may have been created before the imported backups that it is to be restored from.
     return wasLive ? [isVacant(history, wasLive) ? (history.lost ?? wasLive) : wasLive] : [];
   }
+  if (target.type === "mark") return newestFirst;
   const positionOf = ({ head }: Timeline): GtidSet => head?.position ?? GtidSet.EMPTY;
   if (target.type === "skip") {
     const gtids = GtidSet.parse(target.gtids);
     return newestFirst.filter((timeline) => !positionOf(timeline).intersection(gtids).isEmpty).slice(0, 1);
   }
   // GTID numbers repeat after a reset, and on MariaDB after a restore, so several timelines may each have this one.
-  return newestFirst.filter((one) => positionOf(one).has(target.gtid) && !one.fork?.forkedAt.has(target.gtid));
+  const hadBegun = ({ fork, segments }: Timeline): boolean =>
+    fork?.upgraded ? (segments[0]?.from ?? 0) < target.gtid.number : !fork?.forkedAt.has(target.gtid);
+  return newestFirst.filter((one) => positionOf(one).has(target.gtid) && hadBegun(one));
 }
 
 /** The live timeline, unless the database has lost its data and has nothing restorable in its place. */

@@ -1,4 +1,6 @@
-/** One transaction. The source is a MySQL UUID, `UUID:TAG`, or the number of a MariaDB domain. */
+import { formatLsn, isLsn, parseLsn, WAL } from "../engines/postgres/lsn.ts";
+
+/** One transaction. The source is a MySQL UUID, `UUID:TAG`, or the number of a MariaDB domain. In WAL, an LSN. */
 export interface Gtid {
   source: string;
   number: number;
@@ -13,7 +15,7 @@ const TAG = /^[a-z_][a-z0-9_]{0,31}$/;
 const RANGE = /^(\d+)(?:-(\d+))?$/;
 const MARIADB_GTID = /^(\d{1,10})-\d{1,10}-(\d+)$/;
 
-/** An immutable set of transactions, for MySQL's GTIDs and MariaDB's alike. */
+/** An immutable set of transactions, for MySQL's GTIDs and MariaDB's alike, or of the bytes of PostgreSQL's WAL. */
 export class GtidSet {
   static readonly EMPTY = new GtidSet(new Map());
 
@@ -49,6 +51,16 @@ export class GtidSet {
     );
   }
 
+  /** The position of PostgreSQL's WAL at this LSN. */
+  static upToLsn(lsn: number): GtidSet {
+    return GtidSet.of([[WAL, [1, lsn]]]);
+  }
+
+  /** Its size then counts bytes, not transactions. */
+  get isWal(): boolean {
+    return this.sources.has(WAL);
+  }
+
   get isEmpty(): boolean {
     return this.sources.size === 0;
   }
@@ -74,7 +86,7 @@ export class GtidSet {
 
   /** Adds a transaction. On MariaDB, whose numbers may leap, it stands for all before it in its domain. */
   advancedTo({ source, number }: Gtid): GtidSet {
-    return this.with(source, [DOMAIN.test(source) ? 1 : number, number]);
+    return this.with(source, [source === WAL || DOMAIN.test(source) ? 1 : number, number]);
   }
 
   with(source: string, interval: Interval): GtidSet {
@@ -104,6 +116,8 @@ export class GtidSet {
   }
 
   toString(): string {
+    const lsns = ([first, last]: Interval): string => (first > 1 ? `${formatLsn(first - 1)}-` : "") + formatLsn(last);
+    if (this.isWal) return (this.sources.get(WAL) ?? []).map(lsns).join(",");
     const range = ([first, last]: Interval): string => (first === last ? `${first}` : `${first}-${last}`);
     const sorted = [...this.sources].sort(([a], [b]) => (a < b ? -1 : 1));
     return sorted.map(([source, intervals]) => [source, ...intervals.map(range)].join(":")).join(",");
@@ -115,7 +129,7 @@ export class GtidSet {
 }
 
 export function formatGtid({ source, number }: Gtid): string {
-  return `${source}:${number}`;
+  return source === WAL ? formatLsn(number) : `${source}:${number}`;
 }
 
 function merged(intervals: Interval[]): Interval[] {
@@ -130,6 +144,8 @@ function merged(intervals: Interval[]): Interval[] {
 }
 
 function parseItem(item: string): [string, Interval][] {
+  const [end = "", start = "0/0"] = item.split("-").reverse();
+  if (isLsn(end)) return [[WAL, [parseLsn(start) + 1, parseLsn(end)]]];
   const mariadb = MARIADB_GTID.exec(item);
   const [head = "", ...fields] = mariadb ? mariadb.slice(1) : item.split(":").map((field) => field.trim());
   if (!UUID.test(head) && !DOMAIN.test(head)) throw new SyntaxError(`"${head}" is not a server's UUID`);

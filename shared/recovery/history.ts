@@ -50,7 +50,7 @@ export type Lineage = Omit<HistoryFacts, "backups" | "archives">;
 
 /** A timeline that the database has been on. Times are milliseconds since 1970. */
 export interface OwnTimeline extends Timeline {
-  began: "Initialized" | "Restored" | "Promoted" | "Reset" | "Unknown";
+  began: "Initialized" | "Restored" | "Promoted" | "Upgraded" | "Reset" | "Unknown";
   startedAt: number;
   /** The last moment at which it is known to have been live. */
   seenAt: number;
@@ -146,6 +146,7 @@ export function isEmpty(history: Pick<History, "catalog" | "backups">, timeline:
 export function isInEffect({ catalog, live }: Pick<History, "catalog" | "live">, id: string, gtid: Gtid): boolean {
   for (const timeline of live ? ancestryOf(catalog, live) : []) {
     if (timeline.id === id) return true;
+    if (timeline.fork?.upgraded) continue;
     if (!timeline.fork?.forkedAt.has(gtid) || timeline.fork.skipped.has(gtid)) return false;
   }
   return false;
@@ -208,7 +209,11 @@ function beginningOf(
   since: string | undefined,
 ): Pick<OwnTimeline, "began" | "startedAt"> {
   const { fork, head, segments } = timeline;
-  if (fork) return { began: fork.promoted ? "Promoted" : "Restored", startedAt: msOf(fork.startedAt) };
+  if (fork)
+    return {
+      began: fork.promoted ? "Promoted" : fork.upgraded ? "Upgraded" : "Restored",
+      startedAt: msOf(fork.startedAt),
+    };
   const times = [...taken.map(({ consistentAt }) => consistentAt), head?.reset?.at].map(msOf).filter(Boolean);
   const startedAt =
     times.length > 0

@@ -1,10 +1,10 @@
+import { WAL } from "../engines/postgres/lsn.ts";
 import type { ArchiveReader, Commit } from "./archive-reader.ts";
 import { formatGtid, type Gtid, GtidSet, type Interval } from "./gtid-set.ts";
 import type { History } from "./history.ts";
 import type { RecoveryPlan } from "./plan.ts";
 import { lastRange } from "./route.ts";
 import { segmentsUpTo } from "./survey-route.ts";
-import type { RecoveryTarget } from "./target.ts";
 import { ancestryOf, type Catalog, type Timeline } from "./timeline.ts";
 
 /** Where a restore ends. */
@@ -17,6 +17,7 @@ export interface Landing {
 
 /** The archived transactions that the database has now, and will not have after a restore. */
 export interface Loss {
+  /** For PostgreSQL, this counts bytes of WAL. */
   transactions: number;
   /** The commit times of the first and the last, in milliseconds since 1970, where the archive has them. */
   from?: number;
@@ -24,18 +25,21 @@ export interface Loss {
 }
 
 export async function landingOf(
-  { route, replayLimit }: RecoveryPlan,
-  target: RecoveryTarget,
+  { route, replayLimit, target }: RecoveryPlan,
   archive: ArchiveReader,
 ): Promise<Landing> {
   const range = lastRange(route);
   const end = { timeline: range.timeline.id, position: replayLimit.position };
   if (target.type === "latest") return end;
   if (target.type === "skip") return { ...end, skipped: GtidSet.parse(target.gtids) };
+  if (target.type === "transaction" && range.from.isWal)
+    return { ...end, position: GtidSet.upToLsn(target.gtid.number) };
   const stop = segmentsUpTo([range], target).at(-1);
   if (!stop) return end;
   const isStop = ({ gtid, committedAt }: Commit): boolean =>
-    target.type === "date" ? committedAt >= target.at : formatGtid(gtid) === formatGtid(target.gtid);
+    target.type === "transaction"
+      ? formatGtid(gtid) === formatGtid(target.gtid)
+      : target.type === "date" && committedAt >= target.at;
   const found = await archive.findCommit(stop, (commit) => !range.from.has(commit.gtid) && isStop(commit));
   return found ? { ...end, position: found.before.union(range.from) } : end;
 }
@@ -74,6 +78,13 @@ async function commitTime(
   const later = GtidSet.of([[gtid.source, [gtid.number + 1, Number.MAX_SAFE_INTEGER]]]);
   const ordinal = head?.position.minus(later).size ?? 0;
   const segment = segments.find(({ from, to }) => from < ordinal && ordinal <= to);
+  if (gtid.source === WAL && segment && segment.to > ordinal) {
+    // An LSN is seldom a commit's, so the next commit stands for it.
+    const next = segments.find(({ to, lastCommit }) => to > segment.to && lastCommit > segment.lastCommit);
+    const isLater = (commit: Commit): boolean => commit.gtid.number >= gtid.number;
+    return ((await archive.findCommit(segment, isLater)) ?? (next && (await archive.findCommit(next, isLater))))
+      ?.committedAt;
+  }
   if (!segment || segment.to === ordinal) return segment?.lastCommit;
   return (await archive.findCommit(segment, (commit) => formatGtid(commit.gtid) === formatGtid(gtid)))?.committedAt;
 }

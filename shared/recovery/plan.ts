@@ -5,6 +5,7 @@ import { UNSAFE_PITR } from "../resources/annotations.ts";
 import type { ArchiveReader } from "./archive-reader.ts";
 import { latestTimeline, namedTimeline, timelinesHolding } from "./choose-timeline.ts";
 import { basesOf, type History, type KnownBackup } from "./history.ts";
+import { locateMark } from "./locate-mark.ts";
 import { cannotRestore, chooseRoute, isArchived, lastRange, type Route, routesFrom, routeTo } from "./route.ts";
 import { checkLimit, type ReplayLimit, surveyRoute } from "./survey-route.ts";
 import { isToTheEnd, type RecoveryTarget } from "./target.ts";
@@ -21,6 +22,8 @@ export interface RecoveryRequest {
 
 /** A backup, and the replay that leads from it to a target. */
 export interface RecoveryPlan {
+  /** The request's, or for a mark, the LSN that it was found at. */
+  target: RecoveryTarget;
   backup: KnownBackup;
   route: Route;
   replayLimit: ReplayLimit;
@@ -44,10 +47,11 @@ export async function planRecovery(
   archive: ArchiveReader,
   asked: RecoveryRequest,
 ): Promise<RecoveryPlan> {
-  const request = { ...asked, timeline: asked.timeline && resolveTimeline(history.catalog, asked.timeline) };
+  const resolved = { ...asked, timeline: asked.timeline && resolveTimeline(history.catalog, asked.timeline) };
+  const request = { ...resolved, ...(await locateMark(history, archive, resolved)) };
   const { target, backup, timeline: named } = request;
   const others = (id: string): string[] =>
-    (target.type === "transaction" ? timelinesHolding(history, target) : []).flatMap((it) =>
+    (asked.target.type === "transaction" ? timelinesHolding(history, target) : []).flatMap((it) =>
       it.id === id ? [] : it.id,
     );
   if (backup) {
@@ -107,7 +111,7 @@ async function planFrom(
     checkLimit(replayLimit, target, archive.url, { crossGaps });
     if (!crossGaps) refuseUntimed(lastRange(route).timeline, point, target);
     const id = timeline ?? lastRange(route).timeline.id;
-    return { backup, route, replayLimit, timeline: id, collected };
+    return { target, backup, route, replayLimit, timeline: id, collected };
   };
   const fromCollector = async (): Promise<Omit<RecoveryPlan, "otherTimelines"> | undefined> => {
     const isOnRoute = !timeline || timeline === point.timeline;

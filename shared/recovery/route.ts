@@ -2,7 +2,7 @@ import { Refusal } from "../errors.ts";
 import { formatTime } from "../format.ts";
 import type { BackupPoint, DatabaseIdentity } from "../repository/manifest-schema.ts";
 import { TIMELINE } from "../resources/annotations.ts";
-import { GtidSet } from "./gtid-set.ts";
+import { type Gtid, GtidSet } from "./gtid-set.ts";
 import { describeTarget, type RecoveryTarget } from "./target.ts";
 import { type Catalog, haveOneName, type Timeline } from "./timeline.ts";
 
@@ -123,7 +123,9 @@ function refuseTargetInBackup({ backup, target }: RouteRequest): void {
       `that is before the backup, which restores to ${formatTime(new Date(Math.ceil(consistentAt / 1000) * 1000))} or later.`,
     );
   }
-  if (target.type === "transaction" && position.has(target.gtid)) {
+  // An LSN is the end of what is kept, so the backup's own can be restored to.
+  const firstLeftOut = (gtid: Gtid): Gtid => (position.isWal ? { ...gtid, number: gtid.number + 1 } : gtid);
+  if (target.type === "transaction" && position.has(firstLeftOut(target.gtid))) {
     throw refuse(`it came before the backup, which already holds ${position}.`);
   }
   const held = target.type === "skip" ? position.intersection(GtidSet.parse(target.gtids)) : GtidSet.EMPTY;
@@ -139,7 +141,8 @@ export function routesFrom(catalog: Catalog, backup: BackupPoint): Route[] {
     const last = lastRange(route);
     for (const timeline of catalog.values()) {
       const { fork } = timeline;
-      if (fork?.parent !== last.timeline.id || route.some((range) => range.timeline === timeline)) continue;
+      if (fork?.parent !== last.timeline.id || fork.upgraded || route.some((range) => range.timeline === timeline))
+        continue;
       if (!fork.forkedAt.contains(last.from) || !fork.skipped.intersection(position).isEmpty) continue;
       // Its position does not tell a backup without GTIDs from any other of its server.
       if (backup.unlogged && route.length === 1 && fork.base?.consistentAt !== backup.consistentAt) continue;

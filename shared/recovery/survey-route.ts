@@ -130,7 +130,10 @@ export function gapRefusal(
   until: number | undefined,
 ): Error {
   const earlier = until === undefined ? "without spec.pitr" : `to ${formatTime(new Date(until))} or earlier`;
-  const why = `the binlog archive has a gap: transactions ${missing} are missing from ${archive}.`;
+  const what = missing.isWal
+    ? `the archive has a gap: WAL ${missing} is`
+    : `the binlog archive has a gap: transactions ${missing} are`;
+  const why = `${what} missing from ${archive}.`;
   return cannotRestore(target, "BinlogGapDetected", `${why} Restore ${earlier}, or from a backup taken after the gap.`);
 }
 

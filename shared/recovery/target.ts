@@ -1,3 +1,4 @@
+import { isLsn, WAL } from "../engines/postgres/lsn.ts";
 import { Refusal } from "../errors.ts";
 import { abridged, formatTime } from "../format.ts";
 import { formatGtid, type Gtid, GtidSet } from "./gtid-set.ts";
@@ -10,25 +11,55 @@ export type RecoveryTarget =
   /** Before this transaction. */
   | { type: "transaction"; gtid: Gtid }
   /** The end of the archive, without this set. */
-  | { type: "skip"; gtids: string };
+  | { type: "skip"; gtids: string }
+  /** PostgreSQL. The planner looks it up, and goes on with its LSN as a `transaction`. */
+  | ({ type: "mark" } & WalMark);
+
+/** Just before the transaction of this id, or the restore point of this name. */
+export interface WalMark {
+  xid?: number;
+  name?: string;
+}
+
+/** A target as `spec.pitr` has it. */
+export interface Pitr {
+  type?: string;
+  date?: string;
+  gtid?: string;
+  name?: string;
+}
 
 const DATE = /^(\d{4}-\d{2}-\d{2})[ T](\d{2}:\d{2})(:\d{2}(?:\.\d{1,9})?)? ?(Z|UTC|[+-]\d{2}(?::?\d{2})?)?$/i;
 /** The set is kept several times over in annotations, of which an object may have 256 KiB. */
 const LONGEST_GTIDS = 8192;
 const GTID_EXAMPLE = "3e11fa47-71ca-11e1-9e33-c80aa9429562:42 (MariaDB: 0-1-42)";
 
-export function parseTarget(pitr: { type?: string; date?: string; gtid?: string }): RecoveryTarget {
+export function parseTarget(pitr: Pitr): RecoveryTarget {
   switch (pitr.type?.trim().toLowerCase()) {
     case "latest":
       return { type: "latest" };
     case "date":
       return { type: "date", at: parseDate(pitr.date ?? "") };
     case "transaction":
-      return { type: "transaction", gtid: oneTransaction(parseGtids(pitr.gtid ?? "")) };
+      return (
+        parseWalTarget(pitr.gtid?.trim() ?? "") ?? {
+          type: "transaction",
+          gtid: oneTransaction(parseGtids(pitr.gtid ?? "")),
+        }
+      );
+    case "point":
+      if (pitr.name) return { type: "mark", name: pitr.name };
+      throw invalid("spec.pitr.name is empty. Set it to the name that pg_create_restore_point was given.");
     case "skip":
+      if (/\/|^\s*\d+\s*$/.test(pitr.gtid ?? ""))
+        throw invalid(
+          `spec.pitr.gtid "${abridged(pitr.gtid ?? "")}" is malformed. Write it like ${GTID_EXAMPLE}. PostgreSQL's WAL cannot be replayed without a transaction: bring back its table instead.`,
+        );
       return { type: "skip", gtids: parseGtids(pitr.gtid ?? "").toString() };
     default:
-      throw invalid(`spec.pitr.type is "${abridged(pitr.type ?? "")}". Set it to latest, date, transaction or skip.`);
+      throw invalid(
+        `spec.pitr.type is "${abridged(pitr.type ?? "")}". Set it to latest, date, transaction, skip or point.`,
+      );
   }
 }
 
@@ -45,10 +76,24 @@ export function describeTarget(target: RecoveryTarget): string {
     case "date":
       return formatTime(new Date(target.at));
     case "transaction":
-      return `just before transaction ${formatGtid(target.gtid)}`;
+      return `${target.gtid.source === WAL ? "LSN" : "just before transaction"} ${formatGtid(target.gtid)}`;
+    case "mark":
+      return target.name === undefined
+        ? `just before transaction ${target.xid}`
+        : `the restore point ${JSON.stringify(abridged(target.name))}`;
     case "skip":
       return `the latest transaction, skipping ${abridged(target.gtids)}`;
   }
+}
+
+/** A transaction's id, or an LSN. */
+function parseWalTarget(text: string): RecoveryTarget | undefined {
+  if (/^\d{1,15}$/.test(text)) return { type: "mark", xid: Number(text) };
+  return isLsn(text) ? beforeLsn(parseGtids(text).size) : undefined;
+}
+
+export function beforeLsn(number: number): RecoveryTarget {
+  return { type: "transaction", gtid: { source: WAL, number } };
 }
 
 /** A date without a zone is UTC, whatever the zone of this process. */

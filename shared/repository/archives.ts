@@ -1,9 +1,11 @@
 import { scanSegment } from "../engines/mysql/binlog/scan-segment.ts";
+import { findWalCommit, findWalMark } from "../engines/postgres/scan-wal.ts";
 import type { ArchiveReader, Commit, FoundCommit } from "../recovery/archive-reader.ts";
 import { buildHistory, type History, type HistoryFacts } from "../recovery/history.ts";
 import type { Route } from "../recovery/route.ts";
-import type { RecoveryTarget } from "../recovery/target.ts";
+import type { RecoveryTarget, WalMark } from "../recovery/target.ts";
 import { type Catalog, inOrder } from "../recovery/timeline.ts";
+import { mapInOrder } from "../storage/map-in-order.ts";
 import type { ObjectStore, Storage } from "../storage/object-store.ts";
 import { storageUrl } from "../storage/storage-from-spec.ts";
 import { findTimelines, readCatalog } from "./catalog.ts";
@@ -11,7 +13,9 @@ import type { BackupPoint, DatabaseIdentity } from "./manifest-schema.ts";
 import { collectedRoute } from "./percona/collected-route.ts";
 import { listSegments, openSegment, readSegmentHeader, type Segment, type SegmentHeader } from "./segment.ts";
 
-/** The storages that a database has archived its binlogs to, open. The one that it uses now comes first. */
+const HEADERS_AT_ONCE = 8;
+
+/** The storages that a database has archived its log to, open. The one that it uses now comes first. */
 export class Archives implements ArchiveReader {
   readonly stores: readonly ObjectStore[];
   /** Why a storage that the database used earlier cannot be read. */
@@ -76,6 +80,7 @@ export class Archives implements ArchiveReader {
   async findCommit(segment: Segment, wanted: (commit: Commit) => boolean): Promise<FoundCommit | undefined> {
     const store = this.storeOf(segment);
     const open = await openSegment(store, segment);
+    if (open.header.wal) return findWalCommit(store, segment, open, wanted);
     let { before } = open.header;
     for await (const pieces of scanSegment(store, segment, open)) {
       for (const piece of pieces) {
@@ -84,6 +89,15 @@ export class Archives implements ArchiveReader {
         before = before.advancedTo(piece.transaction.gtid);
       }
     }
+    return undefined;
+  }
+
+  async findMark(segments: readonly Segment[], mark: WalMark): Promise<number | undefined> {
+    const found = mapInOrder(segments.toReversed(), { limit: HEADERS_AT_ONCE }, async (segment) => {
+      const store = this.storeOf(segment);
+      return findWalMark(store, segment, await readSegmentHeader(store, segment), mark);
+    });
+    for await (const lsn of found) if (lsn !== undefined) return lsn;
     return undefined;
   }
 

@@ -1,15 +1,17 @@
-import { json } from "node:stream/consumers";
 import { z } from "zod";
-import type { DataKey } from "../crypto/data-key.ts";
 import { showTable } from "../engines/mysql/table-name.ts";
 import type { ObjectStore } from "../storage/object-store.ts";
 import { manifestDamaged, manifestKey, unlockManifest } from "./manifest.ts";
 import type { Manifest } from "./manifest-schema.ts";
-import { compress, decompressStream, streamOf } from "./zstd.ts";
+import { unpackField } from "./packed-field.ts";
 
 const inventorySchema = z.object({
-  /** Tables and views, without the server's own. */
-  tables: z.array(z.object({ schema: z.string(), table: z.string() })),
+  /** Tables and views, without the server's own. PostgreSQL's have their database, and their file in the data folder. */
+  tables: z.array(
+    z.object({ database: z.string().optional(), schema: z.string(), table: z.string(), path: z.string().optional() }),
+  ),
+  /** PostgreSQL: the tables that WAL does not describe, and that a restore leaves empty. */
+  unlogged: z.array(z.string()).optional(),
   events: z.array(z.object({ schema: z.string(), name: z.string(), once: z.boolean(), enabled: z.boolean() })),
 });
 
@@ -17,19 +19,9 @@ const inventorySchema = z.object({
 export type Inventory = z.infer<typeof inventorySchema>;
 export type ScheduledEvent = Inventory["events"][number];
 
-/** Each packed field's message number under the backup's data key, far past those of the parts. */
-const MESSAGES = { inventory: 2 ** 47, definition: 2 ** 47 + 1 };
-type PackedField = keyof typeof MESSAGES;
-
-/** A field of the manifest. What an encrypted backup says of its database is as private as its rows. */
-export async function packField(field: PackedField, value: unknown, dataKey: DataKey | undefined): Promise<string> {
-  const packed = await compress(Buffer.from(JSON.stringify(value)));
-  return (dataKey?.encrypt(MESSAGES[field], packed) ?? packed).toString("base64");
-}
-
 /** Undefined for a backup that records none. It also proves that the backup's key is at hand. */
 export async function readField<T>(
-  field: PackedField,
+  field: "inventory" | "definition",
   schema: z.ZodType<T>,
   store: ObjectStore,
   folder: string,
@@ -39,8 +31,7 @@ export async function readField<T>(
   const packed = manifest[field];
   if (!packed) return undefined;
   try {
-    const stored = Buffer.from(packed, "base64");
-    return schema.parse(await json(decompressStream(streamOf(dataKey?.decrypt(MESSAGES[field], stored) ?? stored))));
+    return await unpackField(field, schema, packed, dataKey);
   } catch {
     throw manifestDamaged(store.url(manifestKey(folder)), `its field ${field} cannot be read`);
   }

@@ -4,10 +4,12 @@ import { z } from "zod";
 import { DataKey, envelopeSchema, NotAuthentic } from "../crypto/data-key.ts";
 import { refusePlainSegment } from "../crypto/plain-data.ts";
 import { decryptStream, encryptStream } from "../crypto/sealed-stream.ts";
+import { type WalNotes, walFactsSchema, walNotesSchema } from "../engines/postgres/wal-notes.ts";
 import { Refusal } from "../errors.ts";
 import { ObjectExists, ObjectMissing, type ObjectStore } from "../storage/object-store.ts";
 import { withChecksum, withSecondTry } from "./checked-record.ts";
 import { ENCRYPTED_FORMAT } from "./manifest-schema.ts";
+import { packField, unpackField } from "./packed-field.ts";
 import { ARCHIVE_FORMAT, gtidSetSchema, parseRecord, timelineFolder } from "./timeline.ts";
 import { compressStream, DamagedData, decompressStream } from "./zstd.ts";
 
@@ -34,6 +36,10 @@ const headerSchema = z.object({
   lastCommitAt: z.iso.datetime(),
   /** The CRC of all that follows the header, in a small segment. It shows damage before any byte has been used. */
   bodyCrc32: z.number().optional(),
+  /** Given for PostgreSQL's WAL. */
+  wal: walFactsSchema.optional(),
+  /** What a search of that needs, as `packField` writes it. */
+  notes: z.base64().optional(),
   encryption: envelopeSchema.optional(),
 });
 
@@ -43,11 +49,11 @@ export type SegmentHeader = z.infer<typeof headerSchema>;
 const SKIPPABLE_FRAME = 0x184d2a50;
 const FRAME_PREFIX = 8;
 const HEADER_GUESS = 4096;
-const LARGEST_HEADER = 4 * 1024 * 1024;
+const LARGEST_HEADER = 16 * 1024 * 1024;
 /** Up to this size a segment moves in one request; past it, as a stream. */
 const SMALL_SEGMENT = 2 * 1024 * 1024;
 const MOST_LISTINGS = 10;
-const NAME = /\/(\d{16})-(\d{16})-(\d{1,15})\.binlog\.zst$/;
+const NAME = /\/(\d{16})-(\d{16})-(\d{1,15})\.(?:binlog|wal)\.zst$/;
 
 /** Not a Refusal: the next listing shows whether another segment covers it. */
 export class SegmentGone extends Error {
@@ -59,17 +65,18 @@ export class SegmentGone extends Error {
 
 export async function writeSegment(
   store: ObjectStore,
-  header: Omit<SegmentHeader, "format" | "encryption">,
-  binlog: { size: number; bytes: AsyncIterable<Uint8Array> },
+  header: Omit<SegmentHeader, "format" | "encryption" | "notes">,
+  log: { size: number; bytes: AsyncIterable<Uint8Array>; notes?: WalNotes },
 ): Promise<void> {
   const [from, to] = [header.before, header.after].map((set) => String(set.size).padStart(16, "0"));
-  const key = `${timelineFolder(header.timeline)}/segments/${from}-${to}-${Date.parse(header.lastCommitAt)}.binlog.zst`;
+  const key = `${timelineFolder(header.timeline)}/segments/${from}-${to}-${Date.parse(header.lastCommitAt)}.${header.wal ? "wal" : "binlog"}.zst`;
   const dataKey = await DataKey.create(store.keys);
+  const notes = log.notes && (await packField("notes", log.notes, dataKey));
   const headerFrame = (bodyCrc32?: number): Buffer => {
-    const { timeline, before, after, lastCommitAt } = header;
+    const { timeline, before, after, lastCommitAt, wal } = header;
     const format = dataKey ? ENCRYPTED_FORMAT : ARCHIVE_FORMAT;
     const encryption = dataKey?.seal(sealedRecord(header));
-    const fields = { format, timeline, before, after, lastCommitAt, bodyCrc32, encryption };
+    const fields = { format, timeline, before, after, lastCommitAt, wal, notes, bodyCrc32, encryption };
     const json = Buffer.from(JSON.stringify(withChecksum(fields)));
     const prefix = Buffer.alloc(FRAME_PREFIX);
     prefix.writeUInt32LE(SKIPPABLE_FRAME, 0);
@@ -78,11 +85,11 @@ export async function writeSegment(
   };
   async function* body(front?: Buffer): AsyncGenerator<Uint8Array> {
     if (front) yield front;
-    const compressed = compressStream(binlog.bytes);
+    const compressed = compressStream(log.bytes);
     yield* dataKey ? encryptStream(dataKey, compressed) : compressed;
   }
   try {
-    const small = binlog.size <= SMALL_SEGMENT ? await buffer(body()) : undefined;
+    const small = log.size <= SMALL_SEGMENT ? await buffer(body()) : undefined;
     if (small) await store.put(key, Buffer.concat([headerFrame(crc32(small)), small]), { createOnly: true });
     else await store.putStream(key, body(headerFrame()), { createOnly: true });
   } catch (error) {
@@ -122,9 +129,20 @@ export async function readSegmentHeader(store: ObjectStore, segment: Segment): P
   return segment.plain ?? withSecondTry(async () => parseHeader(store, segment, await fetchStart(store, segment)));
 }
 
+export function isWalSegment({ key }: Segment): boolean {
+  return key.endsWith(".wal.zst");
+}
+
+export async function readWalNotes(store: ObjectStore, segment: Segment, header: SegmentHeader): Promise<WalNotes> {
+  const key = await unlockSegment(store, segment, header);
+  return unpackField("notes", walNotesSchema, header.notes ?? "", key).catch(() => {
+    throw segmentDamaged(store, segment, "its notes cannot be read");
+  });
+}
+
 export interface OpenSegment {
   header: SegmentHeader;
-  /** A binlog file: the magic number, a format description, and whole transactions. */
+  /** A binlog file of whole transactions, or whole records of WAL. */
   bytes(): AsyncIterable<Buffer>;
 }
 
@@ -190,7 +208,10 @@ async function* plainBytes(store: ObjectStore, { key }: Segment): AsyncGenerator
 
 export function segmentDamaged(store: ObjectStore, segment: Pick<Segment, "key">, cause: string): Refusal {
   const mend = "Restore to a point before it, or from a backup taken after it.";
-  return new Refusal("SegmentDamaged", `Binlog segment ${store.url(segment.key)} is damaged: ${cause}. ${mend}`);
+  return new Refusal(
+    "SegmentDamaged",
+    `${segment.key.includes(".wal.") ? "WAL" : "Binlog"} segment ${store.url(segment.key)} is damaged: ${cause}. ${mend}`,
+  );
 }
 
 async function fetch(store: ObjectStore, segment: Segment, length?: number): Promise<Buffer> {
@@ -211,8 +232,22 @@ async function fetchStart(store: ObjectStore, segment: Segment): Promise<Buffer>
 }
 
 /** What an encrypted segment's envelope authenticates of its header. */
-function sealedRecord({ timeline, before, after, lastCommitAt }: Omit<SegmentHeader, "format">): string {
-  return JSON.stringify([timeline, before, after, lastCommitAt]);
+function sealedRecord({ timeline, before, after, lastCommitAt, wal }: Omit<SegmentHeader, "format">): string {
+  const ofWal = wal
+    ? [
+        [
+          wal.systemId,
+          wal.timeline,
+          wal.version,
+          wal.segmentBytes,
+          wal.committed,
+          wal.last.start,
+          wal.last.crc,
+          wal.xids,
+        ],
+      ]
+    : [];
+  return JSON.stringify([timeline, before, after, lastCommitAt, ...ofWal]);
 }
 
 function headerEnd(store: ObjectStore, segment: Segment, start: Buffer): number {

@@ -20,6 +20,6 @@ export function tablespaceSetting(spaces: readonly { oid: string; location: stri
 }
 
 /** Each tablespace's location, by its OID. */
-export function tablespacesIn({ settings }: Manifest): Record<string, string> {
+export function tablespacesIn({ settings }: Pick<Manifest, "settings">): Record<string, string> {
   return locationsSchema.parse(JSON.parse(settings.tablespaces ?? "{}"));
 }

@@ -8,6 +8,8 @@ import { databaseIdentitySchema, firstBinlogAtSchema, manifestSchema } from "./m
 
 export const ARCHIVE_FORMAT = 1;
 export const TIMELINES_FOLDER = "timelines";
+/** In a timeline of PostgreSQL: its tables' names, for an archiver that starts again. */
+export const NAMES_RECORD = "names.json";
 
 export const gtidSetSchema = z.string().transform((text, context) => {
   try {
@@ -27,6 +29,10 @@ export const lineageFields = {
   base: manifestSchema.pick({ database: true, timeline: true, consistentAt: true, firstBinlogAt: true }).optional(),
   /** No restore began the timeline. This replica became the primary without the parent's last transactions. */
   promoted: z.string().optional(),
+  /** The promoted replica is not known to have lacked any. PostgreSQL begins a timeline at every promotion. */
+  lossless: z.literal(true).optional(),
+  /** No restore began the timeline, but an upgrade to this major version. No backup of the parent leads into it. */
+  upgraded: z.number().optional(),
 };
 
 const headSchema = z.object({
@@ -138,7 +144,7 @@ async function readRecord<T>(store: ObjectStore, key: string, schema: z.ZodType<
   }
 }
 
-function writeRecord(store: ObjectStore, key: string, record: object): Promise<void> {
+export function writeRecord(store: ObjectStore, key: string, record: object): Promise<void> {
   return store.put(
     key,
     Buffer.from(`${JSON.stringify(withChecksum({ format: ARCHIVE_FORMAT, ...record }), null, 2)}\n`),

@@ -164,3 +164,9 @@ export const SCALED_DOWN = "refloat.dev/scaled-down";
 
 /** On a restore: "true" makes the data a clone's, whose scheduled events are all off. */
 export const AS_CLONE = "refloat.dev/as-clone";
+
+/** On a database whose servers have a slot for the archive: how to reach them once its policy is gone, as JSON. */
+export const LOG_HELD = "refloat.dev/log-held";
+
+/** On a backup, a restore or a drill of PostgreSQL: "postgres". A StatefulSet's kind does not tell. */
+export const ENGINE = "refloat.dev/engine";

@@ -15,7 +15,8 @@ import { listSegments, openSegment, type Segment, writeSegment } from "../../sha
 import { streamOf } from "../../shared/repository/zstd.ts";
 import { FilesystemStore } from "../../shared/storage/filesystem-store.ts";
 import { mapAll } from "../../shared/storage/map-in-order.ts";
-import { Compactor } from "../../workers/agent/engines/mysql/binlog/compact.ts";
+import { Compactor } from "../../workers/agent/archive/compact.ts";
+import { binlogMerging } from "../../workers/agent/engines/mysql/binlog/merge-binlogs.ts";
 import { figure, publish } from "./figures.ts";
 
 const SECONDS = 86_400;
@@ -62,7 +63,7 @@ test("a day of one-second segments", async () => {
   });
 
   const startedAt = Date.now();
-  const compactor = new Compactor(store, timeline, new AbortController().signal, expect.fail);
+  const compactor = new Compactor(store, timeline, new AbortController().signal, expect.fail, binlogMerging);
   while (await compactor.round(START + SECONDS * 1000));
   const elapsed = (Date.now() - startedAt) / 1000;
 

@@ -15,6 +15,7 @@ import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts
 import { jobKind, statefulSetKind } from "../../shared/resources/workloads.ts";
 import { keysOf } from "../support/operations.ts";
 import { type ClusterWorld, startClusterWorld } from "./support/cluster-world.ts";
+import { loadPostgresImages } from "./support/images/base-images.ts";
 import { POSTGRES_UPGRADE_IMAGE, postgresImage } from "./support/images/names.ts";
 import { useCrunchyCrds } from "./support/postgres/crunchy-crds.ts";
 import { P } from "./support/postgres/crunchy-objects.ts";
@@ -22,6 +23,7 @@ import { startCrunchyCluster } from "./support/postgres/crunchy-operator.ts";
 import { databaseIn } from "./support/postgres/database.ts";
 import { createBitnamiSets, createOfficialSet } from "./support/postgres/stateful-sets.ts";
 import { entriesOn, upgradesOf } from "./support/postgres/upgrades.ts";
+import { node } from "./support/test-node.ts";
 
 const DRIVEN = { [DRIVE]: "true" };
 const TO_18 = { toPostgresImage: postgresImage(18) };
@@ -29,6 +31,7 @@ const TO_18 = { toPostgresImage: postgresImage(18) };
 let world: ClusterWorld;
 const operators: { stop(): Promise<void> }[] = [];
 beforeAll(async () => {
+  await loadPostgresImages(node);
   world = await startClusterWorld({ functions: { replicas: 1 } });
   if (process.env.REFLOAT_UPSTREAM) await useCrunchyCrds("crds-latest");
   else console.error("REFLOAT_UPSTREAM is not set, so these upgrades run under Refloat's CRDs and NOT Crunchy's.");

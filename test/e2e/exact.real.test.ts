@@ -1,7 +1,8 @@
 import { afterAll, beforeAll, expect } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
-import { packField, readInventory } from "../../shared/repository/inventory.ts";
+import { readInventory } from "../../shared/repository/inventory.ts";
 import { manifestKey, readManifest, writeManifest } from "../../shared/repository/manifest.ts";
+import { packField } from "../../shared/repository/packed-field.ts";
 import { drillKind } from "../../shared/resources/operations/drill.ts";
 import { openNotes } from "../support/notes.ts";
 import { operationsOn } from "../support/operations.ts";

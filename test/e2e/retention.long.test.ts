@@ -16,8 +16,8 @@ import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import type { ObjectStore } from "../../shared/storage/object-store.ts";
 import { openStore } from "../../shared/storage/open-store.ts";
-import { Compactor } from "../../workers/agent/engines/mysql/binlog/compact.ts";
-import { mergeSegments } from "../../workers/agent/engines/mysql/binlog/merge-segments.ts";
+import { Compactor } from "../../workers/agent/archive/compact.ts";
+import { binlogMerging } from "../../workers/agent/engines/mysql/binlog/merge-binlogs.ts";
 import { runningAgents } from "../support/agents.ts";
 import { type Ledger, openLedger } from "../support/ledger.ts";
 import { keysOf, operationsOn } from "../support/operations.ts";
@@ -43,7 +43,13 @@ const setRetention = (retention: object) => world.patch(backupPolicyKind, "db", 
 const segmentsIn = (store: ObjectStore, id = timeline) => listSegments(store, id);
 
 function compactorOn(store: ObjectStore, warnings: string[] = []) {
-  const compactor = new Compactor(store, timeline, new AbortController().signal, (text) => warnings.push(text));
+  const compactor = new Compactor(
+    store,
+    timeline,
+    new AbortController().signal,
+    (text) => warnings.push(text),
+    binlogMerging,
+  );
   const round = () => compactor.round(Date.now() + 2 * DAY_MS);
   return {
     round,
@@ -197,9 +203,9 @@ describe("a copy of real segments from two binlog files", () => {
     const overlapping = await copy();
 
     for (const run of [all.slice(0, 3), all.slice(2, 5)])
-      await mergeSegments(overlapping, timeline, run, new AbortController().signal);
+      await binlogMerging.merge(overlapping, timeline, run, new AbortController().signal);
     await compactorOn(overlapping).finish();
-    await mergeSegments(overlapping, timeline, await segmentsIn(overlapping), new AbortController().signal);
+    await binlogMerging.merge(overlapping, timeline, await segmentsIn(overlapping), new AbortController().signal);
     await compactorOn(overlapping).finish();
     expect(await segmentsIn(overlapping)).toHaveLength(1);
     expect(await replayed(overlapping)).toBe(expected);

@@ -8,11 +8,12 @@ import { restoreKind } from "../../shared/resources/operations/restore.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { storageFromSpec } from "../../shared/storage/storage-from-spec.ts";
 import { checkTables } from "../../workers/agent/engines/mysql/drill/check-tables.ts";
-import { restoreInto } from "../../workers/agent/engines/mysql/restore/restore-into.ts";
+import { mysqlEngine } from "../../workers/agent/engines/mysql/mysql-engine.ts";
 import { findInstallation } from "../../workers/agent/engines/mysql/server/installation.ts";
 import { withPrivateServer } from "../../workers/agent/engines/mysql/server/private-server.ts";
 import { Session } from "../../workers/agent/engines/mysql/server/session.ts";
 import { HoldingSchema } from "../../workers/agent/engines/mysql/tables/holding-schema.ts";
+import { restoreInto } from "../../workers/agent/restore/restore-into.ts";
 import { killAgents } from "../support/agents.ts";
 import {
   AWKWARD,
@@ -211,7 +212,7 @@ step("a folder is restored without Kubernetes, through the copy of the tables, a
   };
   const input = { dir, backup: { storage, folder: backup.folder }, pitr };
   const { signal } = new AbortController();
-  const context = { readSecret: world.readSecret, report() {}, signal, setting: () => dir };
+  const context = { engine: mysqlEngine, readSecret: world.readSecret, report() {}, signal, setting: () => dir };
   const accounts = "SELECT user, host, HEX(authentication_string) FROM mysql.user ORDER BY 1, 2";
 
   const { settings } = await restoreInto(input, context);

@@ -62,7 +62,7 @@ export const PEOPLE_MUTANTS: PeopleMutant[] = [
     name: "safety-backup",
     edits: [
       {
-        file: "workers/agent/engines/mysql/safety/old-data.ts",
+        file: "workers/agent/engines/mysql/mysql-engine.ts",
         from: "if (!existsSync(dataDir)) return false;",
         to: "return false;",
       },

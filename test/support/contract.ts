@@ -11,12 +11,16 @@ export interface ContractSubject {
   name: string;
   namespace: string;
   storageUrl: string;
+  /** More options of `refloat protect`. */
+  protect?: string;
   shell: Pick<ReturnType<typeof shellIn>, "run" | "ok" | "json">;
   /** A new connection as root, to the member of this database, or of its clone, that takes writes. */
   connect(name: string): Promise<Connection>;
 }
 
 const EVENT = "SELECT definer, status, event_definition, time_zone, sql_mode FROM information_schema.events";
+
+const SUBSCRIPTION = "SELECT subname, subenabled, subslotname FROM pg_subscription";
 
 /** What a user may expect of every host and engine, through the command line alone. */
 export function keepsTheContract(title: string, subjectOf: () => ContractSubject) {
@@ -30,6 +34,8 @@ export function keepsTheContract(title: string, subjectOf: () => ContractSubject
   const refloat = (command: string, rest = "") =>
     subject.shell.json(`refloat ${command} ${subject.name} -n ${subject.namespace} ${rest}`);
   const orders = (table = "orders") => ledger.sql(`SELECT item FROM shop.${table} ORDER BY id`);
+  /** What would act on the outside a second time if a copy ran it. */
+  const outward = () => (ledger.isPostgres ? SUBSCRIPTION : EVENT);
   const protection = async () => (await refloat("status")).items[0].protection;
   const patiently = { timeout: 120_000, interval: 1000 };
 
@@ -38,7 +44,9 @@ export function keepsTheContract(title: string, subjectOf: () => ContractSubject
     ledger = await openLedger(() => subject.connect(subject.name));
     onTestFinished(() => ledger.stop());
     ledger.start();
-    await subject.shell.ok(`refloat protect ${subject.target} -n ${subject.namespace} --storage ${subject.storageUrl}`);
+    await subject.shell.ok(
+      `refloat protect ${subject.target} -n ${subject.namespace} --storage ${subject.storageUrl} ${subject.protect ?? ""}`,
+    );
     await expect.poll(protection, patiently).toMatchObject({ status: "True", reason: "Restorable" });
     expect((await protection()).schedules).toMatchObject([
       { action: "Backup", schedule: "@daily" },
@@ -47,10 +55,8 @@ export function keepsTheContract(title: string, subjectOf: () => ContractSubject
   });
 
   step("find names the accident", async () => {
-    await ledger.sql(`SET time_zone = '+02:00', sql_mode = 'ANSI_QUOTES';
-      CREATE EVENT shop."tidy" ON SCHEDULE EVERY 1 DAY STARTS '2037-01-01' DO DELETE FROM shop.orders WHERE item = 'thé?'`);
-    await ledger.sql("SET time_zone = '+02:00', sql_mode = 'ANSI_QUOTES'; ALTER EVENT shop.tidy COMMENT 'altered'");
-    event = await ledger.sql(EVENT);
+    await (ledger.isPostgres ? subscribe(ledger) : schedule(ledger));
+    event = await ledger.sql(outward());
     await ledger.grow();
     second = await ledger.markSecond();
     await ledger.grow();
@@ -58,7 +64,10 @@ export function keepsTheContract(title: string, subjectOf: () => ContractSubject
     await ledger.grow();
     await expect
       .poll(async () => (await refloat("find", "--table shop.orders")).changes[0], patiently)
-      .toMatchObject({ gtid: drop.gtid, operation: "DROP TABLE" });
+      .toMatchObject({
+        operation: "DROP TABLE",
+        ...(ledger.isPostgres ? { xid: Number(drop.gtid) } : { gtid: drop.gtid }),
+      });
     expect(JSON.stringify((await refloat("find")).changes)).not.toContain("refloat_timeline");
   });
 
@@ -67,13 +76,15 @@ export function keepsTheContract(title: string, subjectOf: () => ContractSubject
     expect(await orders("orders_restored")).toEqual([["tea"], ["jam"]]);
   });
 
-  step("a restore that skips the accident under writes loses no commit", async () => {
-    await refloat("restore", `--skip ${drop.gtid} --yes`);
+  step("a restore to the end under writes, without the accident, loses no commit", async () => {
+    // WAL cannot be replayed without a transaction.
+    if (ledger.isPostgres) await refloat("restore", `--before ${drop.gtid} --table shop.orders=orders`);
+    await refloat("restore", ledger.isPostgres ? "--to latest --yes" : `--skip ${drop.gtid} --yes`);
     await ledger.grow();
     await ledger.stop();
     await ledger.expectEveryCommit();
     expect(await orders()).toEqual([["tea"], ["jam"]]);
-    expect(await ledger.sql(EVENT)).toEqual(event);
+    expect(await ledger.sql(outward())).toEqual(event);
     replaced = await ledger.read();
   });
 
@@ -97,9 +108,20 @@ export function keepsTheContract(title: string, subjectOf: () => ContractSubject
     expect(await ledger.read(() => subject.connect("copy"))).toEqual(await ledger.read());
     // MariaDB with Galera has a word of its own for an event that another server id made.
     const off = expect.stringMatching(/^(SLAVESIDE_)?DISABLED$/);
-    expect(await rows(copy, EVENT)).toEqual([event[0].with(1, off)]);
-    await copy.query("DROP DATABASE shop").finally(() => copy.destroy());
+    expect(await rows(copy, outward())).toEqual([ledger.isPostgres ? ["feed", false, null] : event[0].with(1, off)]);
+    await copy.query("DROP TABLE shop.ledger").finally(() => copy.destroy());
     await ledger.expectEveryCommit();
-    expect(await ledger.sql(EVENT)).toEqual(event);
+    expect(await ledger.sql(outward())).toEqual(event);
   });
+}
+
+async function schedule(ledger: Ledger) {
+  await ledger.sql(`SET time_zone = '+02:00', sql_mode = 'ANSI_QUOTES';
+      CREATE EVENT shop."tidy" ON SCHEDULE EVERY 1 DAY STARTS '2037-01-01' DO DELETE FROM shop.orders WHERE item = 'thé?'`);
+  await ledger.sql("SET time_zone = '+02:00', sql_mode = 'ANSI_QUOTES'; ALTER EVENT shop.tidy COMMENT 'altered'");
+}
+
+async function subscribe(ledger: Ledger) {
+  await ledger.sql("CREATE SUBSCRIPTION feed CONNECTION 'host=/nowhere' PUBLICATION feed WITH (connect = false)");
+  await ledger.sql("ALTER SUBSCRIPTION feed ENABLE");
 }

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Connection, RowDataPacket } from "mysql2/promise";
+import type { Client } from "pg";
 import { expect } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
 
@@ -71,14 +72,19 @@ export async function openLedger(connect: () => Promise<Connection>) {
     }
   }
 
-  await sql(`CREATE DATABASE shop;
+  const first = await connect();
+  const isPostgres = "isPostgres" in first;
+  first.destroy();
+  await sql(`CREATE ${isPostgres ? "SCHEMA" : "DATABASE"} shop;
     CREATE TABLE shop.counter (id INT PRIMARY KEY, n INT NOT NULL); INSERT INTO shop.counter VALUES (1, 0);
     CREATE TABLE shop.ledger (n INT PRIMARY KEY, token CHAR(36) NOT NULL);
     CREATE TABLE shop.orders (id INT PRIMARY KEY, item VARCHAR(20)); INSERT INTO shop.orders VALUES (1, 'tea'), (2, 'jam')`);
 
   return {
+    isPostgres,
     sql,
     read,
+    between,
     start() {
       writing = true;
       writers = [write(), write(), write()];
@@ -109,9 +115,10 @@ export async function openLedger(connect: () => Promise<Connection>) {
       return { entries, at: value, date: new Date(value).toISOString().slice(0, 19).replace("T", " ") };
     },
 
-    /** Runs one statement as a transaction of its own. Gives its GTID, and the entries committed before it. */
+    /** Runs one statement as a transaction of its own. Gives its GTID or its id, and the entries committed before it. */
     async markStatement(statement: string) {
       const { entries, value } = await between(async (connection) => {
+        if (isPostgres) return `${(await rows(connection, `${statement}; SELECT txid_current()`))[0][0]}`;
         await connection.query(statement);
         const [[version]] = await rows(connection, "SELECT VERSION()");
         if (version.includes("MariaDB")) return (await rows(connection, "SELECT @@gtid_binlog_pos"))[0][0];
@@ -161,4 +168,15 @@ export async function watchClient(connection: Connection) {
       return errors;
     },
   };
+}
+
+/** A PostgreSQL client in the shape that the ledger uses. Of several statements, the last one's rows are given. */
+export function asConnection(client: Client) {
+  async function query(request: string | { sql: string; values: unknown[] }, given: unknown[] = []) {
+    const { sql, values } = typeof request === "string" ? { sql: request, values: given } : request;
+    let count = 0;
+    const text = values.length > 0 ? sql.replaceAll("?", () => `$${++count}`) : sql;
+    return [[await client.query({ text, values, rowMode: "array" })].flat().at(-1)?.rows];
+  }
+  return { isPostgres: true, query, destroy: () => void client.end().catch(() => {}) } as unknown as Connection;
 }

@@ -1,4 +1,5 @@
-import { actions } from "./actions/actions.ts";
+import { actionsFor } from "./actions/actions.ts";
+import { AGENT_ENV } from "./protocol/protocol.ts";
 import { runAgent } from "./run-agent.ts";
 
 const print = (line: string): Promise<void> =>
@@ -7,4 +8,4 @@ const print = (line: string): Promise<void> =>
 const stopping = new AbortController();
 process.on("SIGTERM", () => stopping.abort(new Error("The task was asked to stop.")));
 
-process.exit(await runAgent(actions, process.env, print, stopping.signal));
+process.exit(await runAgent(actionsFor(process.env[AGENT_ENV.family]), process.env, print, stopping.signal));

@@ -2,9 +2,10 @@ import type { Database } from "../../shared/database/database.ts";
 import type { DatabaseRef } from "../../shared/database/kinds.ts";
 import type { KubeClient, ObjectName, OwnerReference } from "../../shared/kube/kube-client.ts";
 import type { Wake } from "../../shared/queue/work-key.ts";
+import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
 import type { ScratchClaim } from "../../shared/resources/policy/drills.ts";
 import { statefulSetKind } from "../../shared/resources/workloads.ts";
-import type { Progress } from "../agent/protocol/protocol.ts";
+import { AGENT_ENV, type Progress } from "../agent/protocol/protocol.ts";
 
 /** Where tasks run. */
 export interface Platform {
@@ -86,7 +87,13 @@ export interface Archivers {
   remove(id: ObjectName): Promise<boolean>;
 }
 
-/** A database's archiver. A StatefulSet may have the name of a Percona cluster. */
+/** A database's archiver. Databases of different kinds may have one name. */
 export function archiverOf({ kind, namespace, name }: DatabaseRef): ObjectName {
-  return { namespace, name: kind === statefulSetKind.kind ? `${name}-sts` : name };
+  const suffix = { [statefulSetKind.kind]: "-sts", [postgresClusterKind.kind]: "-pgc" }[kind] ?? "";
+  return { namespace, name: name + suffix };
+}
+
+/** Tells the agent its engine. The MySQL family needs no word. */
+export function familyVariables({ family }: Database): Record<string, string> {
+  return family === "mysql" ? {} : { [AGENT_ENV.family]: family };
 }

@@ -38,7 +38,7 @@ export async function readSubject(
   const policy = policyAmong(policies, ref);
   const hasBackups = found ? isBackedUp(found) : wasBackedUp(ref, policy);
   // A StatefulSet is nothing to Refloat without a policy.
-  const isLetGo = database?.replicated !== undefined && !policy;
+  const isLetGo = database?.replicated?.hasPolicy === false;
   return {
     ref,
     database,

@@ -1,6 +1,6 @@
 import { type Condition, withCondition } from "../../shared/kube/conditions.ts";
 import { PROTECTED } from "../../shared/resources/policy/protection.ts";
-import { withOwnConditions } from "../hosts/host-of.ts";
+import { ownsStatusOf, withOwnConditions } from "../hosts/host-of.ts";
 import { DatabaseRun, type Services } from "../runtime/run.ts";
 import type { Subject } from "./subject.ts";
 
@@ -23,7 +23,7 @@ export async function writeDatabase(services: Services, subject: Subject, change
 
   // The first status is the cluster workflow's to write, and that event brings another run.
   const status = run.object.status as { conditions?: Condition[] } | undefined;
-  if (condition === undefined || !status?.conditions || database.replicated) return;
+  if (condition === undefined || !status?.conditions || !ownsStatusOf(services.hosts, database.kind)) return;
   const others = status.conditions.filter(({ type }) => type !== PROTECTED);
   const own = condition ? withCondition(status.conditions, condition).filter(({ type }) => type === PROTECTED) : [];
   await run.setStatus({ ...status, conditions: withOwnConditions(database, others, own) });

@@ -1,5 +1,8 @@
+import type { Database } from "../../shared/database/database.ts";
+import { engineMark } from "../../shared/database/kinds.ts";
 import { Refusal } from "../../shared/errors.ts";
 import type { KubeObject } from "../../shared/kube/kube-client.ts";
+import { ENGINE } from "../../shared/resources/annotations.ts";
 import { OWN_VERSION } from "../../shared/resources/fields.ts";
 import type { Backup } from "../../shared/resources/operations/backup.ts";
 import type { Drill } from "../../shared/resources/operations/drill.ts";
@@ -29,4 +32,9 @@ export async function settleTarget<T extends Backup | Restore | Drill>(run: Run<
 /** An operation's served fields. Only Refloat's own kinds have `targetRef`. */
 export function withTargetRef({ apiVersion }: KubeObject, fields: readonly string[]): string[] {
   return [...fields, ...(apiVersion === OWN_VERSION ? ["targetRef"] : [])];
+}
+
+export async function noteEngine<T extends KubeObject>(run: Run<T>, database: Database): Promise<void> {
+  const annotations = engineMark(database);
+  if (annotations && run.object.metadata.annotations?.[ENGINE] === undefined) await run.patchMetadata({ annotations });
 }

@@ -23,7 +23,8 @@ spec:
               type: object
               properties:
                 storage:
-                  description: Where snapshots go before an upgrade.
+                  description: Where snapshots go before an upgrade. By default the storage of its
+                    archive, or its first.
                   type: object
                   properties:
                     type:
@@ -172,8 +173,8 @@ spec:
                       type: string
                   x-kubernetes-preserve-unknown-fields: true
                 storages:
-                  description: "MySQL in a StatefulSet: where its backups and binlogs may go, by
-                    name."
+                  description: "For a StatefulSet or a PostgresCluster: where its backups and its
+                    log may go, by name."
                   type: object
                   additionalProperties:
                     type: object
@@ -324,20 +325,25 @@ spec:
                         type: string
                     x-kubernetes-preserve-unknown-fields: true
                 archive:
-                  description: "MySQL in a StatefulSet: archives its binlogs, for restores to a
-                    point in time."
+                  description: Archives the binlogs or the WAL of a StatefulSet or a
+                    PostgresCluster, for restores to a point in time.
                   type: object
                   properties:
                     enabled:
                       description: True when left out. With false, storageName still says where the
-                        earlier binlogs are.
+                        earlier log is.
                       type: boolean
                     storageName:
                       description: One of spec.storages. It may be left out where there is only one.
                       type: string
                     intervalSeconds:
-                      description: How often the newest binlogs are uploaded. 10 by default.
+                      description: How often the newest of the log is uploaded. 10 by default.
                       type: number
+                    maxWalSize:
+                      description: "PostgreSQL: the most WAL that a server keeps for a stalled
+                        archive, such as 4Gi. By default a quarter of its
+                        volume, and 8Gi at most."
+                      type: string
                     resources:
                       description: For the archiver's pod.
                       type: object
@@ -359,8 +365,8 @@ spec:
                         MySQL: Refloat's account, by default root."
                       type: string
                     passwordSecret:
-                      description: "Where that user's password is. MySQL: by default where the
-                        container takes root's from."
+                      description: Where that user's password is. By default where the container takes
+                        it from.
                       type: object
                       properties:
                         name:
@@ -372,8 +378,9 @@ spec:
                         - key
                       x-kubernetes-preserve-unknown-fields: true
                     authoritySecret:
-                      description: "MySQL: the authority that must vouch for the servers'
-                        certificates. By default the Secret behind --ssl-ca."
+                      description: The authority that must vouch for the servers' certificates. By
+                        default the Secret behind --ssl-ca, or a
+                        PostgresCluster's own.
                       type: object
                       properties:
                         name:
@@ -385,8 +392,8 @@ spec:
                         - key
                       x-kubernetes-preserve-unknown-fields: true
                     accounts:
-                      description: "MySQL: more accounts that a restore gives their Secret's password.
-                        By default those that the container's variables name."
+                      description: More accounts that a restore gives their Secret's password. By
+                        default those that the container's variables name.
                       type: array
                       items:
                         type: object
@@ -409,8 +416,8 @@ spec:
                           - passwordSecret
                         x-kubernetes-preserve-unknown-fields: true
                     replication:
-                      description: "PostgreSQL: who may open a replication connection. By default the
-                        superuser."
+                      description: "PostgreSQL: who may open a replication connection for an upgrade.
+                        By default the superuser."
                       type: object
                       properties:
                         user:
@@ -435,7 +442,7 @@ spec:
                       type: string
                     container:
                       description: "StatefulSet: the container that runs the server. By default the
-                        first that looks like MySQL, or else the first."
+                        first that looks like a database server."
                       type: string
                     port:
                       description: "StatefulSet: the server's port. By default 3306 or 5432."
@@ -562,6 +569,10 @@ spec:
                           sql:
                             description: A query whose first value must be true, such as SELECT COUNT(*) > 0
                               FROM shop.orders.
+                            type: string
+                          database:
+                            description: "PostgreSQL: the database that it runs in. It may be left out where
+                              there is only one."
                             type: string
                           timeoutSeconds:
                             description: 300 by default.

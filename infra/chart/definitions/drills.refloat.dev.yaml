@@ -59,6 +59,10 @@ spec:
                         description: A query whose first value must be true, such as SELECT COUNT(*) > 0
                           FROM shop.orders.
                         type: string
+                      database:
+                        description: "PostgreSQL: the database that it runs in. It may be left out where
+                          there is only one."
+                        type: string
                       timeoutSeconds:
                         description: 300 by default.
                         type: integer

@@ -67,6 +67,25 @@ spec:
                     enabled:
                       type: boolean
                   x-kubernetes-preserve-unknown-fields: true
+                users:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                    x-kubernetes-preserve-unknown-fields: true
+                customTLSSecret:
+                  type: object
+                  properties:
+                    name:
+                      type: string
+                    items:
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-preserve-unknown-fields: true
                 postgresVersion:
                   description: The major version that the cluster runs.
                   type: integer

@@ -163,13 +163,15 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: latest, date, transaction or skip.
+                      description: latest, date or transaction. MySQL also has skip, and PostgreSQL
+                        point.
                       type: string
                     date:
                       description: YYYY-MM-DD HH:MM:SS in UTC. The restore stops before this second.
                       type: string
                     gtid:
-                      description: The transaction to stop before, or the set to skip.
+                      description: "The transaction to stop before, or the set to skip. PostgreSQL: a
+                        transaction's id, or an LSN."
                       type: string
                     backupSource:
                       description: Where the binlogs are stored. The cluster's own place when left
@@ -303,6 +305,9 @@ spec:
                               - lastTransitionTime
                             x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-preserve-unknown-fields: true
+                    name:
+                      description: "For type point: the restore point's name."
+                      type: string
                   x-kubernetes-preserve-unknown-fields: true
                 containerOptions:
                   type: object
@@ -353,8 +358,9 @@ spec:
                     type: object
                     properties:
                       name:
-                        description: DATABASE.TABLE in the backup. Put back-ticks around a part that
-                          holds a dot.
+                        description: "DATABASE.TABLE in the backup. Put back-ticks around a part that
+                          holds a dot. PostgreSQL: [[DATABASE.]SCHEMA.]TABLE,
+                          SCHEMA.* or DATABASE.*.*."
                         type: string
                       as:
                         description: Its name in the live database, which must be free. TABLE_restored

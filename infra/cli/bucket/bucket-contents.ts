@@ -197,7 +197,8 @@ async function readFolder(
     const theirs = await findPerconaBackup(store, folder);
     return theirs && { facts: theirs.facts, storedBytes: theirs.storedBytes };
   }
-  if (manifest.engine === "postgres") return undefined;
+  // Half of an upgrade's snapshot.
+  if (manifest.engine === "postgres" && manifest.timeline.includes("/")) return undefined;
   return { facts: manifest, storedBytes: sizesOfParts(manifest).storedBytes, keyId: manifest.encryption?.keyId };
 }
 

@@ -33,10 +33,10 @@ export function exportFromBucket(url: string, options: ExportOptions): Promise<E
 }
 
 export async function exportFromCluster(name: string, options: ExportOptions): Promise<ExitCode> {
-  const { openSession, requireMysql } = await import("../session.ts");
+  const { openSession, requireBackedUp } = await import("../session.ts");
   const session = openSession(options);
   const { kube, namespace } = session;
-  const cluster = await requireMysql(session, name);
+  const cluster = await requireBackedUp(session, name);
   const plan = await planPoint(kube, cluster, { type: "backup" }, { backupName: options.backup });
   const backup = await findBackup(kube, { namespace, name: plan.backup.name }, backupKind.apiVersion);
   const { storage, folder } = locateBackup(backup.status ?? {}, cluster, `${plan.backup.name}'s status`);

@@ -2,12 +2,7 @@ import { delimiter } from "node:path";
 import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
 import { listRecords, placesOf } from "../../../shared/database/history/load-history.ts";
 import { planPoint } from "../../../shared/database/history/plan.ts";
-import {
-  describeChoice,
-  type PointPlan,
-  type RestoreTarget,
-  replayTarget,
-} from "../../../shared/database/history/point-plan.ts";
+import { describeChoice, type PointPlan, replayTarget } from "../../../shared/database/history/point-plan.ts";
 import { lineageOf } from "../../../shared/database/lineage.ts";
 import { findBackup } from "../../../shared/database/operations/backups.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
@@ -15,12 +10,16 @@ import { Refusal } from "../../../shared/errors.ts";
 import type { ReadSecret } from "../../../shared/kube/secret-ref.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import type { Lineage } from "../../../shared/recovery/history.ts";
-import { describeTarget } from "../../../shared/recovery/target.ts";
+import { describeTarget, parseTarget } from "../../../shared/recovery/target.ts";
 import type { ArchivePlaces } from "../../../shared/repository/archives.ts";
+import { findManifest } from "../../../shared/repository/manifest.ts";
 import { despiteCompaction } from "../../../shared/repository/open-segments.ts";
 import { backupKind } from "../../../shared/resources/operations/backup.ts";
 import type { Storage } from "../../../shared/storage/object-store.ts";
-import { type RestoreIntoInput, restoreInto } from "../../../workers/agent/engines/mysql/restore/restore-into.ts";
+import { withStore } from "../../../shared/storage/open-store.ts";
+import { mysqlEngine } from "../../../workers/agent/engines/mysql/mysql-engine.ts";
+import { postgresEngine } from "../../../workers/agent/engines/postgres/postgres-engine.ts";
+import { type RestoreIntoInput, restoreInto } from "../../../workers/agent/restore/restore-into.ts";
 import { shellQuote } from "../../stack/env-file.ts";
 import { type PointOptions, targetOf } from "../commands/point.ts";
 import { stopSignal } from "../processes/stop-signal.ts";
@@ -40,7 +39,6 @@ export interface FolderOptions extends KubeOptions, BucketOptions, PointOptions 
 }
 
 interface Source {
-  target: RestoreTarget;
   plan: PointPlan;
   backup: RestoreIntoInput["backup"];
   archives: ArchivePlaces;
@@ -50,7 +48,7 @@ interface Source {
 
 /** Builds a data folder on this machine, from a bucket's URL or from a cluster's backups. No worker takes part. */
 export async function restoreFolder(from: string, options: FolderOptions): Promise<ExitCode> {
-  const { target, plan, backup, archives, lineage, readSecret } = isUrl(from)
+  const { plan, backup, archives, lineage, readSecret } = isUrl(from)
     ? await fromBucket(from, options)
     : await fromCluster(from, options);
   remark(...describePlan({ ...plan, leftBehind: undefined }));
@@ -60,29 +58,26 @@ export async function restoreFolder(from: string, options: FolderOptions): Promi
     return EXIT.ok;
   }
   if (process.env.REFLOAT_MYSQL_BIN) process.env.PATH = process.env.REFLOAT_MYSQL_BIN + delimiter + process.env.PATH;
-  const point = replayTarget(target);
+  const point = plan.pitr && parseTarget(plan.pitr);
   const pitr = point && { target: point, timeline: plan.timeline, crossGaps: false, archives, lineage };
   const signal = stopSignal();
   try {
+    const engine = await withStore(backup.storage, readSecret, {}, async (store) =>
+      (await findManifest(store, backup.folder))?.engine === "postgres" ? postgresEngine : mysqlEngine,
+    );
     const folder = await withProgress((progress) =>
       restoreInto(
         { dir: options.into, backup, pitr },
-        { readSecret, signal, report: ({ message }) => progress.update(message) },
+        { engine, readSecret, signal, report: ({ message }) => progress.update(message) },
       ),
     );
-    const settings = Object.entries(folder.settings).map(([name, value]) => `--${name}=${value}`);
-    const start = [
-      folder.engine === "mariadb" ? "mariadbd" : "mysqld",
-      "--no-defaults",
-      `--datadir=${folder.dir}`,
-      ...settings,
-    ];
+
     await show({ ...folder, backup: plan.backup.name }, options, () =>
       print(
         `Restored ${plan.backup.name}${pitr ? ` to ${describeTarget(pitr.target)}` : ""}, at position ${folder.position || "0"}.`,
         ...folder.remarks,
         `Version ${folder.version} opens it, with the accounts that the database had then:`,
-        `  ${start.map((word) => (/^[\w./=-]+$/.test(word) ? word : shellQuote(word))).join(" ")}`,
+        `  ${folder.start.map((word) => (/^[\w./=-]+$/.test(word) ? word : shellQuote(word))).join(" ")}`,
       ),
     );
     return EXIT.ok;
@@ -106,7 +101,6 @@ function fromBucket(url: string, options: FolderOptions): Promise<Source> {
     const warnings = contents.unreadable.map(({ folder, message }) => `${folder} was passed over: ${message}`);
     const choice = { backup: stored.object, at: stored.facts.consistentAt, recovery };
     return {
-      target,
       plan: describeChoice(history, choice, target, { sizes: {}, warnings }),
       backup: { storage: contents.bucket.storage, folder: stored.folder },
       archives: { current: [contents.binlogs.bucket.storage], former: [] },
@@ -117,10 +111,10 @@ function fromBucket(url: string, options: FolderOptions): Promise<Source> {
 
 async function fromCluster(name: string, options: FolderOptions): Promise<Source> {
   const target = targetOf(options);
-  const { openSession, requireMysql } = await import("../session.ts");
+  const { openSession, requireBackedUp } = await import("../session.ts");
   const session = openSession(options);
   const { kube, namespace } = session;
-  const cluster = await requireMysql(session, name);
+  const cluster = await requireBackedUp(session, name);
   const plan = await planPoint(kube, cluster, target, { backupName: options.backup, timeline: options.timeline });
   const object = await findBackup(kube, { namespace, name: plan.backup.name }, backupKind.apiVersion);
   const keys = await readingKeys(kube, [object, cluster]);
@@ -129,7 +123,6 @@ async function fromCluster(name: string, options: FolderOptions): Promise<Source
   const { current = [], former = [] } = replayTarget(target) ? placesOf(records) : {};
   const keyed = (places: Storage[]): Storage[] => places.map((place) => ({ ...place, ...keys }));
   return {
-    target,
     plan,
     backup: { storage: { ...storage, ...keys }, folder },
     archives: { current: keyed(current), former: keyed(former) },
@@ -145,6 +138,11 @@ function inLocalTerms(error: unknown): unknown {
   if (error.reason === "ProgramMissing" && /mariadbd/.test(error.message))
     return new Refusal(error.reason, `Neither mysqld nor mariadbd was found. ${mend}`);
   if (error.reason !== "IncompatibleVersion") return error;
+  if (/PostgreSQL/.test(error.message))
+    return new Refusal(
+      error.reason,
+      error.message.replace(/Make a clone.*/, "Put them on PATH, or name their folder in REFLOAT_POSTGRES_BIN."),
+    );
   return new Refusal(
     error.reason,
     error.message.replace("this cluster's", "this machine's").replace(/Restore it into.*/, mend),

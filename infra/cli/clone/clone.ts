@@ -1,7 +1,7 @@
 import { type NewOperation, newOperation } from "../../../shared/api/new-operations.ts";
 import { namespaceName } from "../../../shared/api/requests.ts";
 import { REDACTED } from "../../../shared/database/definition/redact.ts";
-import { BACKED_UP_KINDS, type DatabaseRef } from "../../../shared/database/kinds.ts";
+import { type DatabaseRef, PROTECTABLE_KINDS } from "../../../shared/database/kinds.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import {
   isConflict,
@@ -13,6 +13,7 @@ import {
 import { ownerReference } from "../../../shared/kube/owner.ts";
 import { AS_CLONE, ENCRYPTION_SECRET, TIMELINE } from "../../../shared/resources/annotations.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
+import { postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
 import { targeting } from "../../../shared/resources/operations/operation-kinds.ts";
 import { restoreKind } from "../../../shared/resources/operations/restore.ts";
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
@@ -25,14 +26,12 @@ import { openSession } from "../session.ts";
 import { describePlan } from "../terminal/describe-plan.ts";
 import { remark } from "../terminal/output.ts";
 import { CLONE_LABEL, cloneObjects, type Wanted } from "./objects.ts";
-import { fromBucket, fromDatabase, type Source, type SourceOptions } from "./source.ts";
+import { fromBucket, fromDatabase, refuseNodeAccess, type Source, type SourceOptions } from "./source.ts";
 
 export interface CloneOptions extends OperationOptions, SourceOptions {}
 
 /** A StatefulSet's pods carry its name and a hash in one label. */
 const NAME = /^[a-z]([a-z0-9-]{0,50}[a-z0-9])?$/;
-/** What a spec from a bucket may not ask for unseen, since whoever can write there would run it with the caller's rights. */
-const REACHES_NODE = /"(privileged|hostPID|hostIPC|hostNetwork)":true|"hostPath":/;
 
 export async function clone(from: string, newName: string, options: CloneOptions): Promise<ExitCode> {
   const session = openSession(options);
@@ -45,15 +44,12 @@ export async function clone(from: string, newName: string, options: CloneOptions
   if (!isUrl(from) && (options.cluster || options.binlogs || options.keyFile))
     throw badUsage("--cluster, --binlogs and --key-file go only with a bucket's URL. Leave them out.");
   const id = { namespace, name };
-  for (const kind of BACKED_UP_KINDS) if (await kube.get(kind, id).catch(unlessForbidden)) throw taken(kind, id);
+  for (const kind of PROTECTABLE_KINDS) if (await kube.get(kind, id).catch(unlessForbidden)) throw taken(kind, id);
   const source = isUrl(from)
     ? await fromBucket(from, options)
     : await fromDatabase(session, from, options, namespace !== session.namespace);
   const { definition, plan } = source;
-  if (isUrl(from) && REACHES_NODE.test(JSON.stringify(definition))) {
-    const mend = "Create the database yourself, then run `refloat import` and `refloat restore`.";
-    throw new Refusal("DefinitionRefused", `The stored spec gives its pods access to their node. ${mend}`);
-  }
+  if (isUrl(from)) refuseNodeAccess(definition);
   const objects = await cloneObjects(kube, source, id);
   const { restore, lent } = await restoreOf(source, { ...id, kind: definition.kind }, options);
   const all = [...objects, ...lent.map((object) => ({ kind: secretKind, object }))];
@@ -105,12 +101,17 @@ export async function clone(from: string, newName: string, options: CloneOptions
     remark(`To remove what was made: kubectl -n ${namespace} delete ${kinds} -l ${CLONE_LABEL}=${name}`);
   if (hasEnded && code === EXIT.ok) {
     const made = objects.filter(({ kind }) => kind === secretKind).map(({ object }) => object.metadata.name);
-    const secrets = definition.kind === pxcClusterKind.kind ? [`${name}-secrets`] : made;
+    const secrets =
+      definition.kind === pxcClusterKind.kind
+        ? [`${name}-secrets`]
+        : definition.kind === postgresClusterKind.kind
+          ? [`${name}-pguser-postgres`]
+          : made;
     if (secrets.length > 0)
       remark(
         `Its passwords are in Secret ${secrets.join(" and ")}. Accounts that no Secret names have the passwords that they had.`,
       );
-    const resource = definition.kind === pxcClusterKind.kind ? "pxc" : "statefulset";
+    const resource = definition.kind === pxcClusterKind.kind ? "pxc" : definition.kind.toLowerCase();
     remark(
       `Nothing backs ${name} up yet. To protect it: ${there.command("protect", `${resource}/${name}`, "--storage", "URL")}`,
     );

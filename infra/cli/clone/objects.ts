@@ -10,6 +10,7 @@ import {
   unlessForbidden,
 } from "../../../shared/kube/kube-client.ts";
 import { claimKind, secretKind } from "../../../shared/resources/core.ts";
+import { postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { configMapKind, type StatefulSet, serviceKind, statefulSetKind } from "../../../shared/resources/workloads.ts";
@@ -97,6 +98,13 @@ export async function cloneObjects(
     return wanted;
   }
 
+  const targetRef = { kind: definition.kind, name };
+  if (definition.kind === postgresClusterKind.kind) {
+    want(postgresClusterKind, name, { spec });
+    // Refloat restores only a PostgreSQL whose policy has storages, be they none.
+    want(backupPolicyKind, name, { spec: { targetRef, storages: {} } });
+    return wanted;
+  }
   // With the original's labels, the original's Services would send its clients to the clone.
   const set = withPasswords(spec, passwords) as StatefulSet["spec"];
   const podLabels = name === original ? set.template.metadata?.labels : labels;
@@ -119,7 +127,11 @@ export async function cloneObjects(
     passwordSecret: { ...passwordSecret, name: renamed(passwordSecret.name) },
   }));
   want(backupPolicyKind, name, {
-    spec: { targetRef: { kind: definition.kind, name }, connection: { ...connection, accounts: own } },
+    spec: {
+      targetRef,
+      ...(connection.engine === "postgres" && { storages: {} }),
+      connection: { ...connection, accounts: own },
+    },
   });
   return wanted;
 }

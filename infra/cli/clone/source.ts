@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Database } from "../../../shared/database/database.ts";
 import { definitionOf } from "../../../shared/database/definition/definition.ts";
 import { type Definition, definitionSchema } from "../../../shared/database/definition/schema.ts";
 import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
+import { withStoredBackup } from "../../../shared/database/history/open-backup.ts";
 import { planPoint } from "../../../shared/database/history/plan.ts";
 import {
   describeChoice,
@@ -10,21 +12,22 @@ import {
   replayTarget,
 } from "../../../shared/database/history/point-plan.ts";
 import { findBackup } from "../../../shared/database/operations/backups.ts";
+import { isBeforeUpgrade } from "../../../shared/database/operations/before-upgrade.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { ReadSecret, SecretRef } from "../../../shared/kube/secret-ref.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import { timeOf } from "../../../shared/kube/server-clock.ts";
 import { msOf } from "../../../shared/recovery/timeline.ts";
 import { readField } from "../../../shared/repository/inventory.ts";
-import { findManifest } from "../../../shared/repository/manifest.ts";
+import { findManifest, readManifest } from "../../../shared/repository/manifest.ts";
 import { despiteCompaction } from "../../../shared/repository/open-segments.ts";
-import { backupKind } from "../../../shared/resources/operations/backup.ts";
+import { type Backup, backupKind } from "../../../shared/resources/operations/backup.ts";
 import type { StorageBlock } from "../../../shared/storage/storage-from-spec.ts";
 import { type BucketOptions, nameOf, onlyDatabase, withContents } from "../bucket/bucket-contents.ts";
 import { readLocalSecret } from "../bucket/open-bucket.ts";
 import { planInBucket } from "../bucket/plan-in-bucket.ts";
 import { type PointOptions, targetOf } from "../commands/point.ts";
-import { type KubeOptions, requireMysql, type Session } from "../session.ts";
+import { type KubeOptions, requireBackedUp, type Session } from "../session.ts";
 import { remark } from "../terminal/output.ts";
 import { showTime } from "../terminal/text.ts";
 
@@ -57,7 +60,7 @@ export async function fromDatabase(
   awaitsArchive: boolean,
 ): Promise<Source> {
   const { kube, namespace } = session;
-  const database = await requireMysql(session, name);
+  const database = await requireBackedUp(session, name);
   const startedAt = timeOf(kube);
   const planTo = (target: RestoreTarget): Promise<PointPlan> =>
     planPoint(kube, database, target, { backupName: options.backup, timeline: options.timeline });
@@ -81,7 +84,7 @@ export async function fromDatabase(
   const { destination = "", s3, azure, verifyTLS } = backup.status ?? {};
   const { encryption } = await readingKeys(kube, [backup, database]);
   return {
-    definition: await definitionOf(kube, database),
+    definition: await definitionAt(session, database, backup),
     plan,
     namespace,
     destination,
@@ -142,4 +145,23 @@ async function planOrNewest(
     remark("No binlogs follow its backups, so the clone gets the newest backup as it was taken.");
     return plan({ type: "backup" });
   });
+}
+
+/** The database's present spec. For a backup from before an upgrade, the spec that it recorded, with the old version. */
+async function definitionAt({ kube }: Session, database: Database, backup: Backup): Promise<Definition> {
+  const recorded = isBeforeUpgrade(database, backup)
+    ? await withStoredBackup(kube, database, backup, async (store, folder) =>
+        readField("definition", definitionSchema, store, folder, await readManifest(store, folder)),
+      )
+    : undefined;
+  return recorded ? refuseNodeAccess(recorded) : definitionOf(kube, database);
+}
+
+/** What a spec from a bucket may not ask for unseen, since whoever can write there would run it with the caller's rights. */
+const REACHES_NODE = /"(privileged|hostPID|hostIPC|hostNetwork)":true|"hostPath":/;
+
+export function refuseNodeAccess(definition: Definition): Definition {
+  if (!REACHES_NODE.test(JSON.stringify(definition))) return definition;
+  const mend = "Create the database yourself, then run `refloat import` and `refloat restore`.";
+  throw new Refusal("DefinitionRefused", `The stored spec gives its pods access to their node. ${mend}`);
 }

@@ -2,12 +2,12 @@ import { newBackup } from "../../../shared/api/new-operations.ts";
 import { refOf } from "../../../shared/database/kinds.ts";
 import { findPolicy } from "../../../shared/database/policy.ts";
 import type { ExitCode } from "../program/exit-codes.ts";
-import { openSession, requireMysql } from "../session.ts";
+import { openSession, requireBackedUp } from "../session.ts";
 import { type OperationOptions, runOperation } from "./run-operation.ts";
 
 export async function backup(database: string, options: OperationOptions & { storage?: string }): Promise<ExitCode> {
   const session = openSession(options);
-  const cluster = await requireMysql(session, database);
+  const cluster = await requireBackedUp(session, database);
   const policy = options.storage ? undefined : await findPolicy(session.kube, refOf(cluster));
   const request = {
     namespace: session.namespace,

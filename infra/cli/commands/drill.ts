@@ -1,6 +1,6 @@
 import { newDrill } from "../../../shared/api/new-operations.ts";
 import type { ExitCode } from "../program/exit-codes.ts";
-import { openSession, requireMysql } from "../session.ts";
+import { openSession, requireBackedUp } from "../session.ts";
 import { type OperationOptions, runOperation } from "./run-operation.ts";
 
 export async function drill(
@@ -9,7 +9,7 @@ export async function drill(
   mode: "Restore" | "Verify",
 ): Promise<ExitCode> {
   const session = openSession(options);
-  const found = await requireMysql(session, database);
+  const found = await requireBackedUp(session, database);
   const { name, backup } = options;
   return runOperation(
     session,

@@ -1,6 +1,6 @@
 import { type Change, type FoundChanges, findChanges } from "../../../shared/database/history/find.ts";
 import { EXIT, type ExitCode } from "../program/exit-codes.ts";
-import { type KubeOptions, openSession, requireMysql, type Session } from "../session.ts";
+import { type KubeOptions, openSession, requireBackedUp, type Session } from "../session.ts";
 import { print, remark, show } from "../terminal/output.ts";
 import { withProgress } from "../terminal/progress.ts";
 import { columns, showTime } from "../terminal/text.ts";
@@ -20,7 +20,7 @@ export async function find(database: string, options: FindOptions): Promise<Exit
   const since = readMoment(options.since, "--since");
   const until = options.until === undefined ? undefined : readMoment(options.until, "--until");
   const session = openSession(options);
-  const cluster = await requireMysql(session, database);
+  const cluster = await requireBackedUp(session, database);
   const found = await withProgress((progress) => {
     const onProgress = (done: number, total: number): void => progress.update(`Read ${done} of ${total} segments.`);
     return findChanges(session.kube, cluster, { table, since, until, minRows, limit, onProgress });
@@ -32,19 +32,25 @@ export async function find(database: string, options: FindOptions): Promise<Exit
   };
   await show({ ...found, restore: commands }, options, () => {
     if (found.changes.length > 0)
-      print(...columns([["TIME", "GTID", "TABLES", "ROWS", "CHANGE"], ...found.changes.map(rowOf)]));
+      print(
+        ...columns([
+          ["TIME", ...(cluster.family === "mysql" ? ["GTID"] : ["LSN", "XID"]), "TABLES", "ROWS", "CHANGE"],
+          ...found.changes.map(rowOf),
+        ]),
+      );
     remark(...caveats(found, table));
     if (rescue) print(...advice(session, rescue));
   });
   return EXIT.ok;
 }
 
-function rowOf({ at, gtid, tables, rows, statement, operation, undone }: Change): string[] {
+function rowOf({ at, gtid, xid, tables, rows, statement, operation, undone }: Change): string[] {
   const more = tables.length > 3 ? ` and ${tables.length - 3} more` : "";
   const text = statement && statement.length > 80 ? `${statement.slice(0, 79)}…` : (statement ?? operation);
   return [
     showTime(at),
     gtid,
+    ...(xid === undefined ? [] : [`${xid}`]),
     tables.slice(0, 3).join(",") + more,
     String(rows ?? ""),
     undone ? `(undone by a restore) ${text}` : text,

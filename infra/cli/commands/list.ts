@@ -3,12 +3,12 @@ import { BACKUP_KINDS, type Backup } from "../../../shared/resources/operations/
 import { databaseNamedBy } from "../../../shared/resources/operations/operation-kinds.ts";
 import { EXIT, type ExitCode } from "../program/exit-codes.ts";
 import {
-  findMysql,
+  findBackedUp,
   type KubeOptions,
   listAll,
   openSession,
   parseDatabase,
-  requireMysql,
+  requireBackedUp,
   type Session,
 } from "../session.ts";
 import { describeListings, type Listing, showProof } from "../terminal/backup-table.ts";
@@ -25,11 +25,11 @@ const COLUMNS: Record<string, (backup: HistoryBackup) => string> = {
 export async function list(name: string | undefined, options: KubeOptions): Promise<ExitCode> {
   const session = openSession(options);
   const id = name && !options.allNamespaces ? { namespace: session.namespace, name } : undefined;
-  const cluster = id && (await findMysql(session, id.name));
+  const cluster = id && (await findBackedUp(session, id.name));
   const items: Listing[] = cluster
     ? [{ namespace: id.namespace, database: cluster.metadata.name, ...(await readHistory(session.kube, cluster)) }]
     : await fromObjects(session, name);
-  if (id && items.length === 0) await requireMysql(session, id.name);
+  if (id && items.length === 0) await requireBackedUp(session, id.name);
   await show({ items }, options, () => {
     if (items.every(({ backups }) => backups.length === 0)) remark("No backups found.");
     else print(...describeListings(items, Boolean(options.allNamespaces), COLUMNS));

@@ -1,4 +1,5 @@
 import type { RestoreTarget } from "../../../shared/database/history/point-plan.ts";
+import { isLsn } from "../../../shared/engines/postgres/lsn.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { parseTarget, type RecoveryTarget } from "../../../shared/recovery/target.ts";
 import { parseDuration } from "../../../shared/time/duration.ts";
@@ -7,6 +8,7 @@ import { badUsage } from "../program/exit-codes.ts";
 export interface PointOptions {
   to?: string;
   before?: string;
+  point?: string;
   skip?: string;
   backup?: string;
   timeline?: string;
@@ -14,15 +16,17 @@ export interface PointOptions {
 }
 
 /** The restore's target. There is no default, since `latest` would bring the accident back. */
-export function targetOf({ to, before, skip, backup, undo }: PointOptions, now = Date.now()): RestoreTarget {
+export function targetOf({ to, before, point, skip, backup, undo }: PointOptions, now = Date.now()): RestoreTarget {
   if (undo) return { type: "undo" };
   if (to?.toLowerCase() === "latest") return { type: "latest" };
+  if (to !== undefined && isLsn(to)) return asFlag("--to", { type: "transaction", gtid: to });
   if (to !== undefined) return { type: "date", at: readMoment(to, "--to", now) };
   if (before !== undefined) return asFlag("--before", { type: "transaction", gtid: before });
+  if (point !== undefined) return asFlag("--point", { type: "point", name: point });
   if (skip !== undefined) return asFlag("--skip", { type: "skip", gtid: skip });
   if (backup) return { type: "backup" };
   throw badUsage(
-    "Say where to restore to: --to TIME, --to latest, --before GTID, --skip GTIDS, --backup NAME, or --undo.",
+    "Say where to restore to: --to TIME, --to latest, --before TRANSACTION, --point NAME, --skip GTIDS, --backup NAME, or --undo.",
   );
 }
 

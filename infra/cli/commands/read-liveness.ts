@@ -1,7 +1,12 @@
 import { pino } from "pino";
 import { withFreshness } from "../../../shared/api/freshness.ts";
-import type { Liveness } from "../../../shared/api/liveness.ts";
-import { readPublishedLiveness, readVitals, unknownLiveness, WATCHER_LEASE } from "../../../shared/api/liveness.ts";
+import {
+  type Liveness,
+  readPublishedLiveness,
+  readVitals,
+  unknownLiveness,
+  WATCHER_LEASE,
+} from "../../../shared/api/liveness.ts";
 import type { DatabaseView } from "../../../shared/api/views.ts";
 import { messageOf } from "../../../shared/errors.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
@@ -25,7 +30,7 @@ export function livenessReader(kube: KubeClient, env: NodeJS.ProcessEnv): Livene
 }
 
 export async function asItStands(view: DatabaseView, livenessFor: LivenessReader): Promise<DatabaseView> {
-  if (view.engine !== "mysql" || !view.protection) return view;
+  if (!view.backedUp || !view.protection) return view;
   return withFreshness(view, await livenessFor(view.protection.installation), Date.now());
 }
 

@@ -1,6 +1,7 @@
 import type { Change } from "../../../shared/database/history/find.ts";
 import { overlaps, parseTablePattern, showTablePattern } from "../../../shared/engines/mysql/binlog/table-pattern.ts";
 import { SYSTEM_SCHEMAS } from "../../../shared/engines/mysql/table-name.ts";
+import { covers, parseRelation } from "../../../shared/engines/postgres/relation-name.ts";
 
 /** The likeliest accident, and the arguments of the commands that undo it. */
 export interface Rescue {
@@ -17,8 +18,18 @@ export function adviseRescue(database: string, changes: readonly Change[], searc
   // Without --timeline, a GTID that was given again after a restore would mean the newer transaction.
   const timeline = change.undone ? ["--timeline", change.timeline] : [];
   const whole = ["restore", database, "--before", change.gtid, ...timeline];
-  const tables = lostTables(change, searched).flatMap((table) => ["--table", table]);
+  const tables = (change.xid === undefined ? lostTables : lostRelations)(change, searched).flatMap((table) => [
+    "--table",
+    table,
+  ]);
   return { change, whole, tables: tables.length > 0 ? [...whole, ...tables] : undefined };
+}
+
+function lostRelations({ tables }: Change, searched: string | undefined): string[] {
+  const wanted = searched ? parseRelation(searched) : {};
+  const lost = tables.filter((name) => covers(wanted, parseRelation(name), { anyCase: true }));
+  // A partition is found under its root's name too.
+  return (lost.length > 0 ? lost : tables).filter((name) => name !== "*.*.*");
 }
 
 function lostTables({ operation, tables, created = [] }: Change, searched: string | undefined): string[] {

@@ -1,6 +1,6 @@
 import { newRestore } from "../../../shared/api/new-operations.ts";
 import type { TargetRequest } from "../../../shared/api/requests.ts";
-import type { Database } from "../../../shared/database/database.ts";
+import type { Database, Family } from "../../../shared/database/database.ts";
 import { planPoint } from "../../../shared/database/history/plan.ts";
 import { pitrOf, type RestoreTarget, replayTarget } from "../../../shared/database/history/point-plan.ts";
 import { refOf } from "../../../shared/database/kinds.ts";
@@ -9,9 +9,12 @@ import { refuseInPlace } from "../../../shared/database/lookup.ts";
 import { listBackups, pointOf } from "../../../shared/database/operations/backups.ts";
 import { refuseUndoMidway, undoingBackup } from "../../../shared/database/operations/safety-backups.ts";
 import { parseTables, showTable } from "../../../shared/engines/mysql/table-name.ts";
+import { parseRelationCopies } from "../../../shared/engines/postgres/relation-copies.ts";
+import { parseRelation } from "../../../shared/engines/postgres/relation-name.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
+import type { Pitr } from "../../../shared/recovery/target.ts";
 import { badUsage, EXIT, type ExitCode, exitCodeOf } from "../program/exit-codes.ts";
-import { findMysql, notFound, openSession, parseDatabase, requireMysql, type Session } from "../session.ts";
+import { findBackedUp, notFound, openSession, parseDatabase, requireBackedUp, type Session } from "../session.ts";
 import { confirm } from "../terminal/confirm.ts";
 import { describePlan } from "../terminal/describe-plan.ts";
 import { remark } from "../terminal/output.ts";
@@ -20,24 +23,27 @@ import { type OperationOptions, runOperation } from "./run-operation.ts";
 
 export interface RestoreOptions extends OperationOptions, PointOptions {
   table?: string[];
+  schema?: string[];
+  database?: string;
   from?: string;
 }
 
-/** A name in back-ticks may hold an equals sign. */
-const RENAMING = /^((?:`[^`]*`|[^`=])+)=(.+)$/s;
+/** A name in back-ticks or double quotes may hold an equals sign. */
+const RENAMING = /^((?:`[^`]*`|"[^"]*"|[^`=])+)=(.+)$/s;
 
 export async function restore(named: string, options: RestoreOptions): Promise<ExitCode> {
   const target = targetOf(options);
-  const tables = options.table?.map(readTable);
-  const copies = tables && checkTables(tables);
+
   const session = openSession(options);
-  const cluster = await requireMysql(session, named);
+  const cluster = await requireBackedUp(session, named);
   const database = cluster.metadata.name;
+  const tables = entriesOf(options, cluster.family);
+  const copies = tables && checkTables(tables, cluster.family);
   if (!tables) refuseInPlace(cluster);
   const source = options.from ? await sourceCluster(session, options.from, cluster) : cluster;
-  const way = await chooseBackup(session, source, cluster, target, options);
+  const { pitr: planned, ...way } = await chooseBackup(session, source, cluster, target, { ...options, table: copies });
   const point = replayTarget(target);
-  const pitr = point && (pitrOf(point) as TargetRequest);
+  const pitr = (planned ?? (point && pitrOf(point))) as TargetRequest | undefined;
   const request = { namespace: session.namespace, database, name: options.name, ...way, target: pitr, tables };
   const consequence = `This replaces ALL data of ${session.namespace}/${database} at ${session.server}, and restarts it once.`;
   if (copies) remark(`${database} keeps serving, and gains ${copies.join(", ")}.`);
@@ -50,9 +56,32 @@ export function readTable(text: string): { name: string; as?: string } {
   return { name, as };
 }
 
-function checkTables(tables: ReturnType<typeof readTable>[]): string[] {
+/** The entries of `spec.tables`, in which `SCHEMA.*` is a schema and `DATABASE.*.*` a database. */
+function entriesOf(
+  { table = [], schema = [], database }: RestoreOptions,
+  family: Family,
+): ReturnType<typeof readTable>[] | undefined {
+  if (family === "mysql" && (database || schema.length > 0))
+    throw badUsage("--schema and --database are for PostgreSQL. Name each table with --table.");
+  const whole = (text: string, parts: (name: string) => string): ReturnType<typeof readTable> => {
+    const { name, as } = readTable(text);
+    return { name: parts(name), as };
+  };
+  const entries = [
+    ...table.map(readTable),
+    ...schema.map((text) =>
+      whole(text, (name) => (parseRelation(`${name}.*`, "--schema").short ? `*.${name}.*` : `${name}.*`)),
+    ),
+    ...(database ? [whole(database, (name) => `${name}.*.*`)] : []),
+  ];
+  return entries.length > 0 ? entries : undefined;
+}
+
+function checkTables(tables: ReturnType<typeof readTable>[], family: Family): string[] {
   try {
-    return parseTables(tables).map(({ from, to }) => `${showTable(from)} as ${showTable(to)}`);
+    if (family === "mysql") return parseTables(tables).map(({ from, to }) => `${showTable(from)} as ${showTable(to)}`);
+    parseRelationCopies(tables);
+    return tables.map(({ name, as }) => `${name} ${as ? `as ${as}` : "with _restored after its name"}`);
   } catch (error) {
     const message = messageOf(error).replace(/spec\.tables\[\d+\]\.as/g, "the name after = in --table");
     throw badUsage(message.replace(/spec\.tables(\[\d+\]\.name)?/g, "--table"));
@@ -61,7 +90,7 @@ function checkTables(tables: ReturnType<typeof readTable>[]): string[] {
 
 /** A cluster that is gone is known by its backups. Its binlogs are then looked for where the target keeps its own. */
 async function sourceCluster(session: Session, text: string, target: Database): Promise<Database> {
-  const cluster = await findMysql(session, text);
+  const cluster = await findBackedUp(session, text);
   if (cluster) return cluster;
   const { kinds, name } = parseDatabase(text);
   for (const { kind } of kinds) {
@@ -81,14 +110,14 @@ async function chooseBackup(
   into: Database,
   target: RestoreTarget,
   { backup: named, timeline, table }: RestoreOptions,
-): Promise<{ backup: string; timeline?: string; plannedOn?: string }> {
+): Promise<{ backup: string; timeline?: string; plannedOn?: string; pitr?: Pitr }> {
   if (target.type === "undo") await refuseUndoMidway(kube, into);
   const backup =
     target.type === "undo" ? undoingBackup(into, await listBackups(kube, refOf(into))).metadata.name : named;
   try {
     const plan = await planPoint(kube, source, target, { backupName: backup, timeline, into });
     remark(...describePlan(table ? { ...plan, leftBehind: undefined } : plan));
-    return { backup: plan.backup.name, timeline: plan.timeline, plannedOn: plan.plannedOn };
+    return { backup: plan.backup.name, timeline: plan.timeline, plannedOn: plan.plannedOn, pitr: plan.pitr };
   } catch (error) {
     if (exitCodeOf(error) !== EXIT.noAccess) throw error;
     const cause = `No plan can be made from here: ${messageOf(error)}`;

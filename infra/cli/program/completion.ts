@@ -66,7 +66,7 @@ async function candidatesFor(program: Command, before: string[], partial: string
     command.options.find(({ short, long, required }) => required && word && (word === short || word === long));
   const option = optionOf(last);
   if (option?.long === "--backup") return names("backups");
-  if (option?.long === "--from") return names("mysql");
+  if (option?.long === "--from") return names("databases");
   if (option) return option.argChoices ?? (option.long === "--to" && name === "restore" ? ["latest"] : []);
   if (partial.startsWith("-")) return help.visibleOptions(command).flatMap(({ long }) => long ?? []);
   const [argument] = command.registeredArguments;
@@ -74,12 +74,12 @@ async function candidatesFor(program: Command, before: string[], partial: string
   if (argument.argChoices) return argument.argChoices;
   if (name === "logs") return names("operations");
   if (name === "upgrade") return names("postgres");
-  if (argument.name() === "cluster") return names("mysql");
+  if (argument.name() === "cluster") return names("databases");
   return ["database", "name"].includes(argument.name()) ? names("databases") : [];
 }
 
 async function namesOf(
-  what: "namespaces" | "backups" | "operations" | "mysql" | "postgres" | "databases",
+  what: "namespaces" | "backups" | "operations" | "postgres" | "databases",
   words: string[],
 ): Promise<string[]> {
   const apart = words.flatMap((word) => (word.startsWith("--") ? word.split("=") : word));
@@ -97,7 +97,7 @@ async function namesOf(
     namespaces: [namespaceKind],
     backups: BACKUP_KINDS,
     operations: [...DATABASE_KINDS, ...OPERATION_KINDS],
-    mysql: DATABASE_KINDS.filter((kind) => kind !== postgresClusterKind),
+
     postgres: [postgresClusterKind],
     databases: DATABASE_KINDS,
   };

@@ -3,9 +3,12 @@ import { defineCommand, exiting, usesBucket, withBucketOptions, withOperationOpt
 import { badUsage } from "./exit-codes.ts";
 import { duration, notEmpty, repeated, wholeNumber } from "./option-values.ts";
 
-const CLUSTER = "a PerconaXtraDBCluster or a protected StatefulSet";
+const CLUSTER = "a PerconaXtraDBCluster, or a protected StatefulSet or PostgresCluster";
 const CLUSTER_OR_URL = `${CLUSTER}, or a URL such as s3://BUCKET/PREFIX or azure://CONTAINER`;
 const GTID = "3e11fa47-71ca-11e1-9e33-c80aa9429562:42";
+
+const BEFORE = "stop just before this transaction; PostgreSQL: its id, or an LSN";
+const POINT = "PostgreSQL: stop at this named restore point";
 
 export function addDatabaseCommands(program: Command): void {
   defineCommand(program, "status", "show how well each database is protected, and what is running", ["-A", "cluster1"])
@@ -14,12 +17,16 @@ export function addDatabaseCommands(program: Command): void {
     .option("--check", "exit with 1 if a database is in trouble, or its protection is unknown")
     .action(exiting(async (name, options) => (await import("../commands/status.ts")).status(name, options)));
 
-  defineCommand(program, "find", "search the binlog archive for DDL and large changes", [
+  defineCommand(program, "find", "search the archived binlogs or WAL for DDL and large changes", [
     "cluster1 --table shop.orders --since 2h",
     'cluster1 --since "2026-03-01 02:00" --until "2026-03-01 03:00" --min-rows 1',
   ])
     .argument("<cluster>", CLUSTER)
-    .option("--table <name>", "only DATABASE.TABLE, TABLE in any database, or DATABASE.*", notEmpty)
+    .option(
+      "--table <name>",
+      "only DATABASE.TABLE, TABLE in any database, or DATABASE.*; PostgreSQL: [[DATABASE.]SCHEMA.]TABLE",
+      notEmpty,
+    )
     .option("--since <time>", "a time in UTC, or a duration before now", "2h")
     .option("--until <time>", "the same, for the other end")
     .option("--min-rows <count>", "list a transaction that changes this many rows (default: 100)", wholeNumber)
@@ -162,19 +169,26 @@ function addRestore(program: Command): void {
       `cluster1 --before ${GTID} --table shop.orders`,
       'cluster1 --to "2026-03-01 12:00:00" --dry-run',
       "cluster1 --undo",
+      "hippo --before 1234 --table public.orders",
       "s3://backups --to latest --into ./data",
     ],
   )
     .argument("<cluster>", CLUSTER_OR_URL)
     .addOption(
-      new Option("--to <time>", 'a time in UTC, a duration before now, or "latest"').conflicts(["before", "skip"]),
+      new Option("--to <time>", 'a time in UTC, a duration before now, an LSN, or "latest"').conflicts([
+        "before",
+        "point",
+        "skip",
+      ]),
     )
-    .addOption(new Option("--before <gtid>", "stop just before this transaction").conflicts("skip"))
+    .addOption(new Option("--before <gtid>", BEFORE).conflicts(["point", "skip"]))
+    .addOption(new Option("--point <name>", POINT).conflicts("skip"))
     .option("--skip <gtids>", "go to the latest transaction, but leave these out")
     .addOption(
       new Option("--undo", "go back to the data that the last restore replaced").conflicts([
         "to",
         "before",
+        "point",
         "skip",
         "backup",
         "timeline",
@@ -188,11 +202,13 @@ function addRestore(program: Command): void {
       "bring back only DATABASE.TABLE, as TABLE_restored or NEW (may be repeated)",
       repeated,
     )
+    .option("--schema <name[=new]>", "PostgreSQL: the same for a whole [DATABASE.]SCHEMA (may be repeated)", repeated)
+    .option("--database <name[=new]>", "PostgreSQL: the same for a whole database", notEmpty)
     .option("--from <cluster>", "use another cluster's backups", notEmpty)
     .addOption(
       new Option("--into <dir>", "make a data folder on this machine, and touch no database")
         .argParser(notEmpty)
-        .conflicts(["table", "from", "name", "wait", "timeout"]),
+        .conflicts(["table", "schema", "database", "from", "name", "wait", "timeout"]),
     );
   withBucketOptions(withOperationOptions(restore)).action(
     exiting(async (source, options, command) => {
@@ -213,10 +229,14 @@ function addProtect(program: Command): void {
       "statefulset/mysql --storage s3://backups/shop",
       "statefulset/mysql --storage azure://backups --secret azure-credentials --dry-run",
       "pxc/cluster1 --storage s3://backups",
+      "postgrescluster/hippo --storage s3://backups",
     ],
   );
   withOperationOptions(protect)
-    .argument("<kind/name>", "a StatefulSet that runs MySQL or MariaDB, or a PerconaXtraDBCluster")
+    .argument(
+      "<kind/name>",
+      "a StatefulSet that runs MySQL, MariaDB or PostgreSQL, a PostgresCluster, or a PerconaXtraDBCluster",
+    )
     .option("--storage <url>", "s3://BUCKET[/PREFIX] or azure://CONTAINER[/PREFIX]; needed the first time", notEmpty)
     .option(
       "--secret <name>",
@@ -224,10 +244,15 @@ function addProtect(program: Command): void {
       notEmpty,
     )
     .option("--key-secret <name>", "encrypt with the key in this Secret", notEmpty)
-    .option("--user <name>", "the account that Refloat signs in with (default: root)", notEmpty)
+    .option("--user <name>", "the account that Refloat signs in with (default: root, or postgres)", notEmpty)
     .option(
       "--password-secret <name/key>",
       "where its password is; by default the container's variables tell",
+      notEmpty,
+    )
+    .option(
+      "--authority-secret <name/key>",
+      "who vouches for the server's certificate; by default a Secret that it mounts",
       notEmpty,
     )
     .option("--container <name>", "the container that runs the server", notEmpty)
@@ -245,9 +270,13 @@ function addClone(program: Command): void {
     .argument("<cluster>", CLUSTER_OR_URL)
     .argument("<new>", "the new database, as NAME or NAMESPACE/NAME")
     .addOption(
-      new Option("--to <time>", 'a time in UTC, a duration before now, or "latest", the default').conflicts("before"),
+      new Option("--to <time>", 'a time in UTC, a duration before now, an LSN, or "latest", the default').conflicts([
+        "before",
+        "point",
+      ]),
     )
-    .option("--before <gtid>", "stop just before this transaction")
+    .addOption(new Option("--before <gtid>", BEFORE).conflicts("point"))
+    .option("--point <name>", POINT)
     .option("--backup <name>", "start from this backup; alone, take it as it is", notEmpty)
     .option("--timeline <id>", "the history to follow, where an earlier restore has left several", notEmpty)
     .action(exiting(async (source, name, options) => (await import("../clone/clone.ts")).clone(source, name, options)));

@@ -1,9 +1,7 @@
-import {
-  ACCOUNT_VARIABLES,
-  mysqlContainer,
-  plainValue,
-  secretBehind,
-} from "../../../shared/database/readers/mysql-container.ts";
+import type { Family } from "../../../shared/database/database.ts";
+import { MYSQL_LAYOUT } from "../../../shared/database/readers/mysql-container.ts";
+import { detectLayout } from "../../../shared/database/readers/protected-set.ts";
+import { plainValue, secretBehind } from "../../../shared/database/readers/server-container.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { NewObject } from "../../../shared/kube/kube-client.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
@@ -21,6 +19,7 @@ import { parseDatabase, type Session } from "../session.ts";
 export interface ConnectionOptions {
   user?: string;
   passwordSecret?: string;
+  authoritySecret?: string;
   container?: string;
   replicas?: string[];
 }
@@ -31,22 +30,25 @@ export interface Found {
   secret?: NewObject & { stringData: Record<string, string> };
 }
 
-const PRIMARY_HOST = ["MYSQL_MASTER_HOST", "MARIADB_MASTER_HOST"];
-
 /** Reads from a StatefulSet, and from what its variables refer to, all that a policy says of how to reach its server. */
-export async function findConnection(session: Session, set: StatefulSet, options: ConnectionOptions): Promise<Found> {
+export async function findConnection(
+  session: Session,
+  set: StatefulSet,
+  options: ConnectionOptions,
+  engine?: Family,
+): Promise<Found> {
   const { namespace, name } = set.metadata;
-  const container = mysqlContainer(set, {
-    container: options.container,
-    engine: options.container ? "mysql" : undefined,
-  });
+  const given = { container: options.container };
+  // A container that does not show what it runs is taken for MySQL's, unless its policy says.
+  const layout = detectLayout(set, { ...given, engine }) ?? (options.container ? MYSQL_LAYOUT : undefined);
+  const container = layout?.container(set, { ...given, engine: layout.family });
   const names = set.spec.template.spec.containers.map((one) => one.name).join(", ");
-  if (!container || container.name !== (options.container ?? container.name))
+  if (!layout || !container || container.name !== (options.container ?? container.name))
     throw new Refusal(
       "WrongEngine",
-      `No container of StatefulSet ${name} is known to run MySQL or MariaDB. If one does, name it with --container: ${names}.`,
+      `No container of StatefulSet ${name} is known to run MySQL, MariaDB or PostgreSQL. If one does, name it with --container: ${names}.`,
     );
-  const primaryHost = plainValue(container, PRIMARY_HOST);
+  const primaryHost = plainValue(container, layout.primaryHost);
   const others = (await session.kube.list(statefulSetKind, { namespace })).filter(
     ({ metadata }) => metadata.name !== name,
   );
@@ -57,14 +59,15 @@ export async function findConnection(session: Session, set: StatefulSet, options
       `StatefulSet ${name} holds replicas. Protect statefulset/${primary.metadata.name}, which covers them.`,
     );
   const followers = others.filter((other) =>
-    other.spec.template.spec.containers.some((one) => isAddressOf(set, plainValue(one, PRIMARY_HOST))),
+    other.spec.template.spec.containers.some((one) => isAddressOf(set, plainValue(one, layout.primaryHost))),
   );
 
   const variables = await readVariables(session, container);
   const [accounts, stringData] = [new Map<string, KeySelector>(), {} as Record<string, string>];
   const secretName = `${name}-refloat-passwords`;
-  for (const { user, password } of ACCOUNT_VARIABLES) {
-    const account = typeof user === "string" ? user : user.map((one) => variables.get(one)?.value).find(Boolean);
+  for (const { user, password, usually } of layout.accounts) {
+    const account =
+      typeof user === "string" ? user : (user.map((one) => variables.get(one)?.value).find(Boolean) ?? usually);
     const given = password.map((one) => variables.get(one)).find(Boolean);
     const secret = secretBehind(set, container, password) ?? given?.secret;
     if (!account || accounts.has(account) || !(secret || given?.value)) continue;
@@ -72,7 +75,7 @@ export async function findConnection(session: Session, set: StatefulSet, options
     if (!secret) stringData[key] = given?.value ?? "";
     accounts.set(account, secret ?? { name: secretName, key });
   }
-  const { user = "root" } = options;
+  const { user = layout.administrator([...accounts.keys()]) } = options;
   const passwordSecret = options.passwordSecret ? parseKey(options.passwordSecret) : accounts.get(user);
   if (!passwordSecret)
     throw new Refusal(
@@ -84,7 +87,7 @@ export async function findConnection(session: Session, set: StatefulSet, options
     options.replicas?.map((one) => parseDatabase(one).name).filter((one) => one !== name) ??
     followers.map(({ metadata }) => metadata.name);
   const connection: Connection = {
-    engine: "mysql",
+    engine: layout.family,
     container: container.name,
     user,
     passwordSecret,
@@ -101,11 +104,11 @@ function isAddressOf({ metadata, spec }: StatefulSet, host: string | undefined):
   return host !== undefined && [metadata.name, `${metadata.name}-0`, spec.serviceName].includes(host.split(".")[0]);
 }
 
-function parseKey(text: string): KeySelector {
+export function parseKey(text: string, flag = "--password-secret"): KeySelector {
   const [, name, key] = /^([^/]+)\/([^/]+)$/.exec(text) ?? [];
   if (name && key) return { name, key };
   // The text is not quoted, as it may be the password itself.
-  throw badUsage("Write --password-secret as SECRET/KEY: the name of a Secret, and its key that holds the password.");
+  throw badUsage(`Write ${flag} as SECRET/KEY: the name of a Secret, and one of its keys.`);
 }
 
 /** The container's variables, wherever they are taken from. */
@@ -126,7 +129,7 @@ async function readVariables(
       variables.set(prefix + key, { value, secret: secretRef && { name: secretRef.name, key } });
   }
   for (const { name, value, valueFrom: { secretKeyRef, configMapKeyRef } = {} } of env.filter((one) =>
-    /^(MYSQL|MARIADB)_/.test(one.name),
+    /^(MYSQL|MARIADB|POSTGRES|POSTGRESQL)_/.test(one.name),
   )) {
     const key = (secretKeyRef ?? configMapKeyRef)?.key;
     const found = key ? (await entriesOf(secretKeyRef?.name, configMapKeyRef?.name))[key] : value;

@@ -1,10 +1,10 @@
 import { findStorage } from "../../../shared/database/lookup.ts";
 import { readPxc } from "../../../shared/database/readers/pxc.ts";
 import { Refusal } from "../../../shared/errors.ts";
+import { parseQuantity } from "../../../shared/kube/quantity.ts";
 import type { PxcCluster, PxcClusterSpec, StorageSpec } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { joinPath } from "../../../shared/storage/keys.ts";
 import { storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
-import { parseQuantity } from "../../../workers/platform/kubernetes/quantity.ts";
 
 /* The spec is built from lists of what may be copied, so a field that is new or unknown never reaches the copy. */
 

@@ -9,7 +9,7 @@ import { choosePlatform } from "../../connect/choose-platform.ts";
 import { check, type Finding, skipped } from "../doctor/check.ts";
 import { stopSignal } from "../processes/stop-signal.ts";
 import { EXIT, type ExitCode } from "../program/exit-codes.ts";
-import { type KubeOptions, openSession, requireMysql, type Session } from "../session.ts";
+import { type KubeOptions, openSession, requireBackedUp, type Session } from "../session.ts";
 import { confirm } from "../terminal/confirm.ts";
 import { print, remark, show } from "../terminal/output.ts";
 import { type Progress, withProgress } from "../terminal/progress.ts";
@@ -42,7 +42,7 @@ export async function selftest(database: string, options: SelftestOptions): Prom
   const { kube } = session;
   // Outside the embedded stack nothing names the platform.
   const onKubernetes = process.env.REFLOAT_PLATFORM !== "local";
-  const found = await requireMysql(session, database);
+  const found = await requireBackedUp(session, database);
   if (found.replicated)
     throw new Refusal(
       "WrongEngine",

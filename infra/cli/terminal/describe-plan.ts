@@ -9,7 +9,9 @@ export function describePlan({ target, backup, replay, estimate, leftBehind, war
     `Restore to ${target}`,
     `  Backup    ${backup.name} (${backup.safety ? "safety backup, " : ""}${showTime(backup.at)}${size})`,
     ...(replay
-      ? [`  Replay    up to ${counted(replay.transactions, "transaction")}, ${formatBytes(replay.bytes)}`]
+      ? [
+          `  Replay    up to ${replay.transactions === undefined ? "" : `${counted(replay.transactions, "transaction")}, `}${formatBytes(replay.bytes)}`,
+        ]
       : []),
     ...(estimate ? [`  Time      about ${showSeconds(estimate.seconds)}, ${basis}`] : []),
     ...(leftBehind ? [`  Leaves    ${leftBehind.message}`, `  Undo      ${leftBehind.undo}`] : []),

@@ -1,8 +1,11 @@
 import type { KubeClient } from "../../kube/kube-client.ts";
+import { type PostgresCluster, postgresClusterKind } from "../../resources/crunchy/postgres-cluster.ts";
 import type { PxcCluster } from "../../resources/percona/pxc-cluster.ts";
+import { statefulSetKind } from "../../resources/workloads.ts";
 import type { Database } from "../database.ts";
-import type { MysqlSet } from "../readers/mysql-set.ts";
-import { defineMysqlSet } from "./mysql-set.ts";
+import type { ProtectedSet } from "../readers/protected-set.ts";
+import { defineCluster } from "./postgres-cluster.ts";
+import { defineSet } from "./protected-set.ts";
 import { definePxc } from "./pxc.ts";
 import { type Definition, definitionSchema } from "./schema.ts";
 
@@ -10,9 +13,12 @@ import { type Definition, definitionSchema } from "./schema.ts";
 const LONGEST_STORED = 64 * 1024;
 
 export async function definitionOf(kube: KubeClient, database: Database): Promise<Definition> {
-  const parts = database.replicated
-    ? await defineMysqlSet(kube, database as MysqlSet)
-    : definePxc(database.source as PxcCluster);
+  const parts =
+    database.kind === statefulSetKind.kind
+      ? await defineSet(kube, database as ProtectedSet)
+      : database.kind === postgresClusterKind.kind
+        ? defineCluster(database.source as PostgresCluster)
+        : definePxc(database.source as PxcCluster);
   return definitionSchema.parse(JSON.parse(JSON.stringify({ kind: database.kind, ...parts })));
 }
 

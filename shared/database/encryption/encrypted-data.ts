@@ -6,7 +6,7 @@ import { databaseNamedBy } from "../../resources/operations/operation-kinds.ts";
 import type { Restore } from "../../resources/operations/restore.ts";
 import type { TargetRef } from "../../resources/target-ref.ts";
 import { joinPath } from "../../storage/keys.ts";
-import { BACKED_UP_KINDS, type DatabaseRef, kindOfDatabase, refOf } from "../kinds.ts";
+import { type DatabaseRef, kindOfDatabase, PROTECTABLE_KINDS, refOf } from "../kinds.ts";
 import { isStoredAt, listAllBackups } from "../operations/backups.ts";
 import { CLAIM_FOLDER } from "../operations/locate.ts";
 import { type EncryptionRecord, readEncryptionRecord, recordName } from "./encryption-record.ts";
@@ -36,7 +36,7 @@ export async function findEncryptedData(
   const isOfEncryptedTime = async (destination: string): Promise<boolean> => {
     const [, name, day, time] = FOLDER_NAME.exec(folderOf(destination)) ?? [];
     const records = await Promise.all(
-      BACKED_UP_KINDS.map(({ kind }) => targetRecord(name ? { kind, name } : undefined)),
+      PROTECTABLE_KINDS.map(({ kind }) => targetRecord(name ? { kind, name } : undefined)),
     );
     return records.some((record) => record !== undefined && Date.parse(`${day}T${time}Z`) > Date.parse(record.since));
   };

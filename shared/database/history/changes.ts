@@ -3,6 +3,7 @@ import { z } from "zod";
 export const changeSchema = z.object({
   at: z.iso.datetime().describe("When it was committed. MariaDB records whole seconds."),
   gtid: z.string().describe("A restore of type transaction to this GTID stops just before the change."),
+  xid: z.number().int().optional().describe("PostgreSQL: the transaction's id. Its gtid is the LSN just before it."),
   kind: z.enum(["ddl", "rows"]),
   operation: z.string().describe("Such as DROP TABLE, TRUNCATE, DELETE or UPDATE."),
   destructive: z.boolean().describe("It drops, empties or overwrites something."),

@@ -2,7 +2,8 @@ import { readLoggedSql, TRANSACTION_CONTROL } from "../../engines/mysql/binlog/l
 import { readEventChange, withEventChange } from "../../engines/mysql/binlog/scheduled-events.ts";
 import { classifyStatement } from "../../engines/mysql/binlog/statements.ts";
 import { TableSet } from "../../engines/mysql/binlog/table-set.ts";
-import type { TableName } from "../../engines/mysql/table-name.ts";
+import { showTable, type TableName } from "../../engines/mysql/table-name.ts";
+import { showRelation } from "../../engines/postgres/relation-name.ts";
 import { firstFew, formatTime } from "../../format.ts";
 import type { Route } from "../../recovery/route.ts";
 import type { RecoveryTarget } from "../../recovery/target.ts";
@@ -31,13 +32,16 @@ export interface Contents {
 /** Follows a backup's inventory through the DDL of a replay. */
 export async function contentsAt(inventory: Inventory | undefined, replay?: ReplaySource): Promise<Contents> {
   let events = inventory?.events ?? [];
+  // WAL holds no statements, so only a backup as it is has a known list.
+  if (replay?.route[0]?.from.isWal) return { events };
+  if (!replay) return { events, tables: inventory?.tables };
   const tables = new TableSet(inventory?.tables ?? []);
   const deadline = Date.now() + SEARCH_LIMIT_MS;
   let searchedTo: number | undefined;
   try {
-    for await (const pieces of replay
-      ? new RouteReader(replay.archives, replay.target, { crossGaps: false }).read(replay.route)
-      : []) {
+    for await (const pieces of new RouteReader(replay.archives, replay.target, { crossGaps: false }).read(
+      replay.route,
+    )) {
       for (const piece of pieces) {
         if (piece.kind === "commit") searchedTo = piece.transaction.committedAt;
         if (piece.kind !== "statement" || TRANSACTION_CONTROL.test(piece.sql)) continue;
@@ -63,4 +67,12 @@ export function runningEventsWarning({ events, searchedTo }: Contents): string[]
   if (names.length === 0) return [];
   const more = searchedTo ? ` Changes to events after ${formatTime(new Date(searchedTo))} were not looked for.` : "";
   return [`After a restore of the whole database, these scheduled events go on running: ${firstFew(names)}.${more}`];
+}
+
+export function unloggedWarning({ unlogged = [] }: Partial<Inventory> = {}): string[] {
+  return unlogged.length > 0 ? [`Unlogged tables come back empty. The backup has these: ${firstFew(unlogged)}.`] : [];
+}
+
+export function showListed(name: Inventory["tables"][number]): string {
+  return name.database === undefined ? showTable(name) : showRelation(name);
 }

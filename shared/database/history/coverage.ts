@@ -121,11 +121,12 @@ export function continuityOf(replayLimit: ReplayLimit | undefined, archive: stri
       message: `${archive} holds no binlogs of this backup's timeline.`,
     };
   if (!replayLimit.missing) {
-    const message = `The binlogs in ${archive} follow this backup without a gap.`;
+    const message = `The ${replayLimit.position.isWal ? `WAL in ${archive} follows` : `binlogs in ${archive} follow`} this backup without a gap.`;
     return { status: "True", reason: "ArchiveContinuous", message };
   }
   const mend = "This backup cannot be rolled forward past that. Take a new backup.";
-  const message = `Binlog with GTID set ${replayLimit.missing} not found in ${archive}. ${mend}`;
+  const { missing } = replayLimit;
+  const message = `${missing.isWal ? `WAL ${missing} is missing from` : `Binlog with GTID set ${missing} not found in`} ${archive}. ${mend}`;
   return { status: "False", reason: "BinlogGapDetected", message };
 }
 
@@ -152,12 +153,12 @@ function asTaken(at: number): Range {
   return { from: second, until: second };
 }
 
-function alarmOf({ metadata: { namespace, name }, terms }: Database, history: History): string | undefined {
+function alarmOf({ metadata: { namespace, name }, terms, family }: Database, history: History): string | undefined {
   const { live, lost, leftBehind, released, observed, timelines } = history;
   if (!live || !lost || !observed) return undefined;
   const base = basesOf(history, lost)[0]?.name;
   const cause = wasOnlyReset(history)
-    ? `The server's GTIDs were reset, or its files were replaced by older ones, which ended timeline ${lost.id}. Take a backup of the present data.`
+    ? `The server's ${family === "mysql" ? "GTIDs were reset, or its " : ""}files were replaced by older ones, which ended timeline ${lost.id}. Take a backup of the present data.`
     : `The server is on timeline ${live.id}, which no restore began, so it does not have the data of timeline ${lost.id}.`;
   const pin = !isVacant(history, live) ? ` --timeline ${lost.id}` : "";
   const point = lost.head || lost.segments.length > 0 ? `--to latest${pin}` : `--backup ${base}`;

@@ -1,7 +1,6 @@
-import { formatTime } from "../../format.ts";
+import { formatBytes, formatTime } from "../../format.ts";
 import { GtidSet } from "../../recovery/gtid-set.ts";
 import { type Loss, landingOf, lossOf } from "../../recovery/loss.ts";
-import type { RecoveryTarget } from "../../recovery/target.ts";
 import { msOf, serverOf } from "../../recovery/timeline.ts";
 import { safetyOf } from "../operations/safety-backups.ts";
 import { type LoadedHistory, objectOf } from "./load-history.ts";
@@ -40,8 +39,21 @@ export async function effectOn(
   const later = keepsUp
     ? ""
     : `, and any ${archivedUntil ? `committed after ${at(archivedUntil)}` : "not yet archived"}`;
-  const message = `${transactions} transaction${transactions === 1 ? "" : "s"}${when}${later}.`;
-  return { plannedOn, leftBehind: { transactions, from: isoIfKnown(from), until: isoIfKnown(until), message, undo } };
+  const isWal = database.family === "postgres";
+  const amount = isWal
+    ? `The commits in ${formatBytes(transactions)} of WAL`
+    : `${transactions} transaction${transactions === 1 ? "" : "s"}`;
+  const message = `${amount}${when}${later}.`;
+  return {
+    plannedOn,
+    leftBehind: {
+      transactions: isWal ? undefined : transactions,
+      from: isoIfKnown(from),
+      until: isoIfKnown(until),
+      message,
+      undo,
+    },
+  };
 }
 
 async function countLoss(
@@ -52,7 +64,7 @@ async function countLoss(
   if (!archives || !database.archive.enabled || !history.live?.head) return undefined;
   if (!restore) return lossOf(history, archives);
   const { backup, recovery } = restore.choice;
-  if (recovery) return lossOf(history, archives, await landingOf(recovery, restore.target as RecoveryTarget, archives));
+  if (recovery) return lossOf(history, archives, await landingOf(recovery, archives));
   const replaced = safetyOf(backup)?.point;
   const point = replaced ?? history.backups.find((known) => objectOf(loaded, known) === backup)?.point;
   // A safety backup names only its server's UUID, and is of that server's last timeline.

@@ -9,7 +9,7 @@ const RESTART_SECONDS = 10;
 export interface Work {
   /** The backup, uncompressed. */
   rawBytes?: number;
-  replay?: { bytes: number; transactions: number };
+  replay?: { bytes: number; transactions?: number };
   drill?: { seconds: number; rawBytes?: number };
 }
 

@@ -1,11 +1,12 @@
 import { overlaps, parseTablePattern, type TablePattern } from "../../engines/mysql/binlog/table-pattern.ts";
 import type { TableName } from "../../engines/mysql/table-name.ts";
+import { parseRelation } from "../../engines/postgres/relation-name.ts";
 import { Refusal } from "../../errors.ts";
 import type { KubeClient } from "../../kube/kube-client.ts";
 import { planRecovery } from "../../recovery/plan.ts";
 import { parseTarget } from "../../recovery/target.ts";
 import type { Archives } from "../../repository/archives.ts";
-import type { Database } from "../database.ts";
+import type { Database, Family } from "../database.ts";
 import { serverTimelineOf } from "../lineage.ts";
 import { pointOf } from "../operations/backups.ts";
 import type { Change, ChangeQuery, FoundChanges } from "./changes.ts";
@@ -29,7 +30,7 @@ export async function findChanges(
   query: ChangeQuery,
   signal?: AbortSignal,
 ): Promise<FoundChanges> {
-  const criteria = criteriaOf(query);
+  const criteria = criteriaOf(query, database.family);
   const records = await listRecords(kube, database);
   // Without a backup or its server's UUID, the database's timelines can be found only by searching the archive.
   const search = !serverTimelineOf(database) || !records.backups.some(pointOf);
@@ -73,12 +74,14 @@ async function lackedTable(
   }
 }
 
-function criteriaOf(query: ChangeQuery): Criteria {
+function criteriaOf(query: ChangeQuery, family: Family): Criteria {
   const { table, since, until = Date.now(), minRows = DEFAULT_MIN_ROWS, limit = DEFAULT_LIMIT } = query;
   const invalid = (message: string): Refusal => new Refusal("InvalidQuery", message);
   if (!(since <= until) || Number.isNaN(new Date(since).getTime() + new Date(until).getTime()))
     throw invalid("The search would start after it ends. Give a time for since that lies before until.");
   for (const [field, value] of Object.entries({ minRows, limit }))
     if (!Number.isInteger(value) || value < 1) throw invalid(`${field} is ${value}. Give a whole number from 1 up.`);
-  return { table: table ? parseTablePattern(table) : undefined, since, until, minRows, limit };
+  const pattern =
+    table && (family === "postgres" ? { relation: parseRelation(table) } : { table: parseTablePattern(table) });
+  return { ...pattern, since, until, minRows, limit };
 }

@@ -12,7 +12,7 @@ import type { ObjectStore, Storage } from "../../storage/object-store.ts";
 import { openStore } from "../../storage/open-store.ts";
 import type { Database } from "../database.ts";
 import { readingKeys } from "../encryption/encryption.ts";
-import { BACKED_UP_KINDS, getDatabase, refOf } from "../kinds.ts";
+import { getDatabase, PROTECTABLE_KINDS, refOf } from "../kinds.ts";
 import { archivePlaces, lineageOf, originsOf } from "../lineage.ts";
 import { isDamaged, isGood, listBackups, pointOf } from "../operations/backups.ts";
 
@@ -66,7 +66,7 @@ async function withSources(
   for (const name of names) {
     if (name === database.metadata.name || backups.some((backup) => databaseNamedBy(backup)?.name === name)) continue;
     // A restore records its source by name alone.
-    for (const { kind } of BACKED_UP_KINDS) {
+    for (const { kind } of PROTECTABLE_KINDS) {
       const theirs = (await listBackups(kube, { kind, namespace, name })).filter(pointOf);
       const source = theirs.length > 0 ? await getDatabase(kube, { kind, namespace, name }) : undefined;
       backups.push(...theirs);

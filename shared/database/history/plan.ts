@@ -1,4 +1,3 @@
-import { showTable } from "../../engines/mysql/table-name.ts";
 import { Refusal } from "../../errors.ts";
 import type { KubeClient } from "../../kube/kube-client.ts";
 import type { KnownBackup } from "../../recovery/history.ts";
@@ -8,7 +7,7 @@ import { type Backup, backupKind } from "../../resources/operations/backup.ts";
 import type { Database } from "../database.ts";
 import { pointOf, proofsOf, timeOfBackup } from "../operations/backups.ts";
 import { isSafetyBackup, noSafetyReplay, refuseUndoMidway, undoingBackup } from "../operations/safety-backups.ts";
-import { contentsAt, runningEventsWarning } from "./contents-at.ts";
+import { contentsAt, runningEventsWarning, showListed, unloggedWarning } from "./contents-at.ts";
 import { effectOn } from "./effect.ts";
 import { estimateRestore } from "./estimate.ts";
 import {
@@ -78,12 +77,13 @@ async function planIn(
         into && into.metadata.uid !== database.metadata.uid
           ? await despiteArchive(kube, await listRecords(kube, into), (other) => effectOn(other))
           : await effectOn(loaded, { choice, target });
-      const [{ archives }, point] = [loaded, replayTarget(target)];
+      const [{ archives }, point] = [loaded, choice.recovery?.target];
       const replay = archives && point && choice.recovery && { archives, route: choice.recovery.route, target: point };
       const contents = await contentsAt(inventory, replay);
+      plan.warnings.push(...unloggedWarning(inventory));
       plan.warnings.push(...runningEventsWarning(contents));
       const listed = options.withTables && contents.tables && contents.tables.length <= MOST_TABLES;
-      return { ...plan, estimate, ...effect, tables: listed ? contents.tables?.map(showTable).sort() : undefined };
+      return { ...plan, estimate, ...effect, tables: listed ? contents.tables?.map(showListed).sort() : undefined };
     } catch (error) {
       if (!(error instanceof Refusal && UNUSABLE.includes(error.reason)) || named) throw error;
       for (const known of history.backups) if (objectOf(loaded, known) === backup) known.unusable = true;

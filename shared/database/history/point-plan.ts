@@ -30,7 +30,7 @@ export const pointPlanSchema = z.object({
     safety: z.boolean().optional().describe("It holds the data that a restore replaced."),
   }),
   pitr: z
-    .object({ type: z.string(), date: z.string().optional(), gtid: z.string().optional() })
+    .object({ type: z.string(), date: z.string().optional(), gtid: z.string().optional(), name: z.string().optional() })
     .optional()
     .describe("The restore's spec.pitr. Missing for a backup as it is."),
   timeline: z.string().optional().describe("The value for the restore's annotation refloat.dev/timeline."),
@@ -39,7 +39,7 @@ export const pointPlanSchema = z.object({
     .object({
       segments: count,
       bytes: count,
-      transactions: count.describe("At most this many."),
+      transactions: count.optional().describe("At most this many. Not counted in WAL."),
       archivedUntil: z.iso.datetime().optional(),
     })
     .optional(),
@@ -92,10 +92,10 @@ export function describeChoice(
   return {
     target: point ? describeTarget(point) : asItIs,
     backup: { kind: backup.kind, name, at, storageName: backup.status?.storageName, ...sizes, safety: safety && true },
-    pitr: point && pitrOf(point),
+    pitr: point && pitrOf(recovery?.target ?? point),
     timeline: recovery?.timeline,
     otherTimelines: others,
-    replay: recovery && point && replayOf(recovery, point),
+    replay: recovery && point && replayOf(recovery, recovery.target),
     warnings: [
       ...warnings,
       ...failed.map(([check, proof]) => `Backup ${name} failed its last ${check}: ${proof?.message}`),
@@ -114,7 +114,7 @@ function timelineWarnings(
   return [
     ...(live && timeline !== live.id ? [`This point is on timeline ${timeline}, which ${how}.`] : []),
     ...(otherTimelines.length > 0
-      ? [`The plan follows timeline ${timeline}. This GTID is another transaction on ${otherTimelines.join(", ")}.`]
+      ? [`The plan follows timeline ${timeline}. The target means another transaction on ${otherTimelines.join(", ")}.`]
       : []),
   ];
 }
@@ -132,7 +132,7 @@ export function replayOf(
   return {
     segments: segments.length,
     bytes: segments.reduce((sum, { size }) => sum + size, 0),
-    transactions: Math.max(0, end - GtidSet.parse(backup.point.position).size),
+    transactions: replayLimit.position.isWal ? undefined : Math.max(0, end - GtidSet.parse(backup.point.position).size),
     archivedUntil: replayLimit.until === undefined ? undefined : new Date(replayLimit.until).toISOString(),
   };
 }
@@ -142,6 +142,10 @@ export function pitrOf(target: RecoveryTarget): NonNullable<PointPlan["pitr"]> {
   if (type === "transaction") return { type, gtid: formatGtid(target.gtid) };
   if (type === "skip") return { type, gtid: target.gtids };
   if (type === "latest") return { type };
+  if (type === "mark")
+    return target.name === undefined
+      ? { type: "transaction", gtid: `${target.xid}` }
+      : { type: "point", name: target.name };
   const date = new Date(target.at).toISOString().replace("T", " ");
   return { type, date: date.replace(/(\.000)?Z$/, "") };
 }

@@ -5,10 +5,11 @@ import { type History, isInEffect } from "../../recovery/history.ts";
 import { segmentsOf } from "../../recovery/survey-route.ts";
 import type { Timeline } from "../../recovery/timeline.ts";
 import type { Archives } from "../../repository/archives.ts";
-import { openSegment, type Segment, segmentDamaged } from "../../repository/segment.ts";
+import { isWalSegment, openSegment, type Segment, segmentDamaged } from "../../repository/segment.ts";
 import { mapInOrder } from "../../storage/map-in-order.ts";
 import type { Change, FoundChanges } from "./changes.ts";
 import { type Criteria, type SegmentFindings, searchBinlog } from "./search-binlog.ts";
+import { searchWal } from "./search-wal.ts";
 
 type Gap = FoundChanges["gaps"][number];
 
@@ -107,7 +108,10 @@ async function searchUnit(
 ): Promise<SegmentFindings | { damage: string } | { relisted: Segment[] }> {
   const store = archives.storeOf(segment);
   try {
-    return await searchBinlog((await openSegment(store, segment)).bytes(), criteria, signal);
+    const open = await openSegment(store, segment);
+    return await (open.header.wal
+      ? searchWal(store, segment, open, criteria, signal)
+      : searchBinlog(open.bytes(), criteria, signal));
   } catch (thrown) {
     signal.throwIfAborted();
     const error = thrown instanceof BinlogDamaged ? segmentDamaged(store, segment, thrown.message) : thrown;
@@ -143,7 +147,7 @@ function gapsOf(timeline: Timeline, { since, until }: Criteria, archive: string)
   return [...chain, { segment: end, previous: last }].flatMap(({ segment, previous }) => {
     if (!previous || segment.from <= previous.to || segment.lastCommit < since || previous.lastCommit > until)
       return [];
-    const message = `${segment.from - previous.to} transactions of timeline ${timeline.id} are missing from ${archive}.`;
+    const message = `${segment.from - previous.to} ${isWalSegment(previous) ? "bytes of WAL" : "transactions"} of timeline ${timeline.id} are missing from ${archive}.`;
     return [gap(previous.lastCommit, segment.lastCommit, message)];
   });
 }

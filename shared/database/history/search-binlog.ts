@@ -1,16 +1,19 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { HOLDING_PREFIX } from "../../engines/holding.ts";
 import { hasChecksums, type Transaction } from "../../engines/mysql/binlog/event-fields.ts";
 import { EventReader } from "../../engines/mysql/binlog/event-reader.ts";
 import { BinlogDamaged, BinlogScanner } from "../../engines/mysql/binlog/scanner.ts";
 import { showTablePattern, type TablePattern } from "../../engines/mysql/binlog/table-pattern.ts";
 import { namesMadeBy } from "../../engines/mysql/binlog/table-set.ts";
 import { Tally } from "../../engines/mysql/binlog/tally.ts";
-import { HOLDING_PREFIX } from "../../engines/mysql/table-name.ts";
+import type { RelationPattern } from "../../engines/postgres/relation-name.ts";
 import { formatGtid } from "../../recovery/gtid-set.ts";
 import type { Change } from "./changes.ts";
 
 export interface Criteria {
   table?: TablePattern;
+  /** In place of `table`, for WAL. */
+  relation?: RelationPattern;
   since: number;
   until: number;
   minRows: number;
@@ -18,7 +21,7 @@ export interface Criteria {
 }
 
 export interface Hit {
-  transaction: Transaction;
+  transaction: Pick<Transaction, "gtid">;
   change: Omit<Change, "timeline" | "undone">;
 }
 

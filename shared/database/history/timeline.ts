@@ -54,7 +54,7 @@ const gapSchema = z.object({
 const timelineSchema = z.object({
   id: z.string(),
   current: z.boolean().describe("The database is on it now."),
-  began: z.enum(["Initialized", "Restored", "Promoted", "Reset", "Unknown"]),
+  began: z.enum(["Initialized", "Restored", "Promoted", "Upgraded", "Reset", "Unknown"]),
   leftBehind: z.boolean().describe("The database left it by no restore, so it is kept until a person releases it."),
   startedAt: moment.describe("When a restore began it, or else its oldest backup."),
   seenAt: moment.describe("The last moment at which it is known to have been live."),

@@ -62,7 +62,7 @@ export function isStored(backup: Backup): boolean {
 /** The safety backup that undoes a database's last restore: that of the member which held the most. */
 export function undoingBackup(database: KubeObject, backups: readonly Backup[]): Backup {
   const { name, uid } = database.metadata;
-  const restoredAt = msOf(originsOf(database).find(({ promoted }) => !promoted)?.startedAt);
+  const restoredAt = msOf(originsOf(database).find(({ promoted, upgraded }) => !promoted && !upgraded)?.startedAt);
   const own = backups.flatMap((backup) => {
     const safety = safetyOf(backup);
     // A database that was made anew during its last restore has another uid than the data that this replaced.

@@ -15,8 +15,7 @@ import { readSizes, type Sizes } from "../history/open-backup.ts";
 import { type DatabaseRef, getDatabase, isBackedUp, refOf } from "../kinds.ts";
 import { listBackups } from "../operations/backups.ts";
 import { findPolicy } from "../policy.ts";
-import { surveyBackups } from "./survey-backups.ts";
-import { surveySnapshots } from "./survey-snapshots.ts";
+import { surveyDatabase } from "./survey-database.ts";
 
 export const retentionPreviewSchema = z.object({
   database: z.object({ kind: z.string(), namespace: z.string(), name: z.string() }),
@@ -53,9 +52,7 @@ export async function previewRetention(
   const policy = await findPolicy(kube, ref);
   const rules = readRules(database.schedules, proposed ?? policy?.spec?.retention);
   const options = { rules, now: now.getTime(), complete: true };
-  const { decision, problems } = isBackedUp(database)
-    ? await surveyBackups(kube, database, options)
-    : await surveySnapshots(kube, database, policy, options);
+  const { decision, problems } = await surveyDatabase(kube, database, policy, options);
   return {
     database: { kind, namespace, name },
     at: now.toISOString(),

@@ -30,7 +30,7 @@ export async function readForeignBackups(
     try {
       const found =
         cache.get(name) ?? (await findManifest(store, folder)) ?? (await findPerconas(store, folder, database));
-      if (!found || ("engine" in found && (found.engine === "postgres" || "safety" in found))) return [];
+      if (!found || "safety" in found) return [];
       const { timeline, position, consistentAt } = found;
       const point = { database: found.database, timeline, position, consistentAt };
       cache.set(name, point);

@@ -13,7 +13,7 @@ import { naming } from "../../resources/operations/database-fields.ts";
 import { UPGRADE_KINDS, type Upgrade } from "../../resources/operations/upgrade.ts";
 import type { BackupPolicy } from "../../resources/policy/backup-policy.ts";
 import { ObjectMissing, type ObjectStore, type Storage } from "../../storage/object-store.ts";
-import { storageFromSpec } from "../../storage/storage-from-spec.ts";
+import { type StorageBlock, storageFromSpec } from "../../storage/storage-from-spec.ts";
 import { isHeld } from "./object-facts.ts";
 import { type Survey, type SurveyOptions, useStorage } from "./survey-backups.ts";
 
@@ -32,7 +32,7 @@ export async function surveySnapshots(
   const database = { namespace, name, uid };
   const problems: string[] = [];
   let snapshots: SnapshotFacts[] = [];
-  if (policy?.spec?.storage) {
+  if (policy && snapshotBlock(policy)) {
     try {
       const stored = await useStorage(kube, namespace, snapshotStorage(policy), (store) =>
         readSnapshots(store, database),
@@ -52,8 +52,17 @@ export async function surveySnapshots(
   return { decision: decideRetention(inventory, rules, now), problems, objects: [], archives: [] };
 }
 
-export function snapshotStorage({ metadata, spec }: BackupPolicy): Storage {
-  return storageFromSpec(spec?.storage ?? {}, `spec.storage of BackupPolicy ${metadata.name}`);
+/** The policy's storage for snapshots, or else the bucket that its archive uses, or else its first. */
+export function snapshotBlock({ spec }: BackupPolicy): { block: StorageBlock; field: string } | undefined {
+  if (spec?.storage) return { block: spec.storage, field: "spec.storage" };
+  const buckets = Object.entries(spec?.storages ?? {}).filter(([, { type }]) => type !== "filesystem");
+  const [name, block] = buckets.find(([one]) => one === spec?.archive?.storageName) ?? buckets[0] ?? [];
+  return block && { block, field: `spec.storages.${name}` };
+}
+
+export function snapshotStorage(policy: BackupPolicy): Storage {
+  const { block = {}, field = "spec.storage" } = snapshotBlock(policy) ?? {};
+  return storageFromSpec(block, `${field} of BackupPolicy ${policy.metadata.name}`);
 }
 
 async function readSnapshots(store: ObjectStore, { namespace, name }: DatabaseIdentity): Promise<SnapshotFacts[]> {

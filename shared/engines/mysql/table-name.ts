@@ -14,9 +14,6 @@ export interface TableCopy {
 
 export const SYSTEM_SCHEMAS = ["mysql", "sys", "information_schema", "performance_schema"];
 
-/** Begins the name of the working database in which a restore of tables builds them. */
-export const HOLDING_PREFIX = "refloat_restore_";
-
 const LONGEST_NAME = 64;
 const MOST_TABLES = 100;
 const PART = "(`(?:[^`]|``)+`|[^.`][^.]*)";

@@ -12,6 +12,8 @@ export const postgresClusterSpec = fields({
   instances: z.array(fields({ name: text, replicas: integer, dataVolumeClaimSpec: open, walVolumeClaimSpec: open })),
   patroni: fields({ dynamicConfiguration: open }),
   standby: fields({ enabled: flag }),
+  users: z.array(fields({ name: text })),
+  customTLSSecret: fields({ name: text, items: openList }),
 }).extend({ postgresVersion: integer.describe("The major version that the cluster runs.") });
 
 export const postgresClusterStatus = fields({

@@ -6,28 +6,41 @@ import { containerOptionsSchema } from "../policy/storage-spec.ts";
 import { targetRefSchema } from "../target-ref.ts";
 import { backupStatus } from "./backup.ts";
 
+const pitrSchema = fields({
+  type: text.describe("latest, date, transaction or skip."),
+  date: text.describe("YYYY-MM-DD HH:MM:SS in UTC. The restore stops before this second."),
+  gtid: text.describe("The transaction to stop before, or the set to skip."),
+  backupSource: backupStatus.describe("Where the binlogs are stored. The cluster's own place when left out."),
+});
+
 export const pxcRestoreSpec = fields({
   pxcCluster: text.describe("The cluster to restore into, in the same namespace."),
   backupName: text.describe("A backup in the same namespace. Give this or backupSource."),
   backupSource: backupStatus.describe("Where the backup is stored, in the shape of a backup's status."),
-  pitr: fields({
-    type: text.describe("latest, date, transaction or skip."),
-    date: text.describe("YYYY-MM-DD HH:MM:SS in UTC. The restore stops before this second."),
-    gtid: text.describe("The transaction to stop before, or the set to skip."),
-    backupSource: backupStatus.describe("Where the binlogs are stored. The cluster's own place when left out."),
-  }),
+  pitr: pitrSchema,
   containerOptions: containerOptionsSchema,
   resources: open,
 });
 
 export const restoreTableSchema = z.object({
-  name: text.describe("DATABASE.TABLE in the backup. Put back-ticks around a part that holds a dot."),
+  name: text.describe(
+    "DATABASE.TABLE in the backup. Put back-ticks around a part that holds a dot. PostgreSQL: [[DATABASE.]SCHEMA.]TABLE, SCHEMA.* or DATABASE.*.*.",
+  ),
   as: text.optional().describe("Its name in the live database, which must be free. TABLE_restored by default."),
 });
 
 /** Only our kind has `tables`: a CRD that pruned it would turn the request into one for the whole database. */
 export const restoreSpec = pxcRestoreSpec.extend({
   targetRef: targetRefSchema.optional().describe("The database to restore into, in place of pxcCluster."),
+  pitr: pitrSchema
+    .extend({
+      type: text.optional().describe("latest, date or transaction. MySQL also has skip, and PostgreSQL point."),
+      gtid: text
+        .optional()
+        .describe("The transaction to stop before, or the set to skip. PostgreSQL: a transaction's id, or an LSN."),
+      name: text.optional().describe("For type point: the restore point's name."),
+    })
+    .optional(),
   tables: z
     .array(restoreTableSchema)
     // The API server would drop a null, which is what `tables:` with nothing under it gives.

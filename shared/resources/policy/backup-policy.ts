@@ -14,11 +14,13 @@ import { policyScheduleSchema } from "./schedules.ts";
 import { storageSchema } from "./storage-spec.ts";
 
 export const backupPolicySpec = fields({
-  storage: storageSchema.describe("Where snapshots go before an upgrade."),
+  storage: storageSchema.describe(
+    "Where snapshots go before an upgrade. By default the storage of its archive, or its first.",
+  ),
 
   storages: z
     .record(text, storageSchema)
-    .describe("MySQL in a StatefulSet: where its backups and binlogs may go, by name."),
+    .describe("For a StatefulSet or a PostgresCluster: where its backups and its log may go, by name."),
   archive: archiveSchema,
   connection: connectionSchema,
 

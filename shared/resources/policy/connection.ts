@@ -11,22 +11,22 @@ export const connectionSchema = fields({
     "PostgreSQL: the superuser that initdb made, by default postgres. MySQL: Refloat's account, by default root.",
   ),
   passwordSecret: secretKeySchema.describe(
-    "Where that user's password is. MySQL: by default where the container takes root's from.",
+    "Where that user's password is. By default where the container takes it from.",
   ),
   authoritySecret: secretKeySchema.describe(
-    "MySQL: the authority that must vouch for the servers' certificates. By default the Secret behind --ssl-ca.",
+    "The authority that must vouch for the servers' certificates. By default the Secret behind --ssl-ca, or a PostgresCluster's own.",
   ),
   accounts: z
     .array(z.object({ user: text, passwordSecret: secretKeySchema }))
     .describe(
-      "MySQL: more accounts that a restore gives their Secret's password. By default those that the container's variables name.",
+      "More accounts that a restore gives their Secret's password. By default those that the container's variables name.",
     ),
   replication: z
     .object({ user: text, passwordSecret: secretKeySchema.optional() })
-    .describe("PostgreSQL: who may open a replication connection. By default the superuser."),
+    .describe("PostgreSQL: who may open a replication connection for an upgrade. By default the superuser."),
   programs: text.describe("The folder of PostgreSQL's programs in the upgrade's image, with {version} in it."),
   container: text.describe(
-    "StatefulSet: the container that runs the server. By default the first that looks like MySQL, or else the first.",
+    "StatefulSet: the container that runs the server. By default the first that looks like a database server.",
   ),
   port: integer.min(1).max(65535).describe("StatefulSet: the server's port. By default 3306 or 5432."),
   dataFolder: text.describe("StatefulSet: the data folder. By default where the official or Bitnami's image has it."),

@@ -4,6 +4,9 @@ import { fields, integer, text } from "../fields.ts";
 export const sqlCheckSchema = z.object({
   name: text,
   sql: text.describe("A query whose first value must be true, such as SELECT COUNT(*) > 0 FROM shop.orders."),
+  database: text
+    .optional()
+    .describe("PostgreSQL: the database that it runs in. It may be left out where there is only one."),
   timeoutSeconds: integer.optional().describe("300 by default."),
 });
 

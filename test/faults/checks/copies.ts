@@ -12,8 +12,9 @@ import { openBackup } from "../../../shared/repository/open-backup.ts";
 import { despiteCompaction } from "../../../shared/repository/open-segments.ts";
 import { listSegments, openSegment } from "../../../shared/repository/segment.ts";
 import { snapshotFolders } from "../../../shared/repository/snapshot-layout.ts";
-import type { PitrInput } from "../../../workers/agent/engines/mysql/restore/request.ts";
-import { restoreInto } from "../../../workers/agent/engines/mysql/restore/restore-into.ts";
+import { mysqlEngine } from "../../../workers/agent/engines/mysql/mysql-engine.ts";
+import type { PitrInput } from "../../../workers/agent/restore/request.ts";
+import { restoreInto } from "../../../workers/agent/restore/restore-into.ts";
 import { unprivileged } from "../../../workers/platform/local/unprivileged.ts";
 import { postgresBin } from "../../support/programs.ts";
 import type { Site } from "../rig/site.ts";
@@ -46,7 +47,7 @@ export function readSafetyBackup(site: Site, folder: string) {
 
 function readRestored({ storage, readSecret }: Site, folder: string, pitr?: PitrInput) {
   return inScratch(async (dir) => {
-    const context = { readSecret, report() {}, signal: new AbortController().signal };
+    const context = { engine: mysqlEngine, readSecret, report() {}, signal: new AbortController().signal };
     await restoreInto({ dir, backup: { storage, folder }, pitr }, context);
     return readMysqlFolder(dir);
   });

@@ -7,8 +7,7 @@ import { connectMysql } from "../../../infra/connect/database-connection.ts";
 import { findLogin, requireDatabase } from "../../../infra/connect/database-login.ts";
 import { poll } from "../../../infra/stack/poll.ts";
 import { azureConnectionString, provideStorages } from "../../../infra/stack/storages.ts";
-import type { NewOperation } from "../../../shared/api/new-operations.ts";
-import { newBackup, newDrill, newRestore } from "../../../shared/api/new-operations.ts";
+import { type NewOperation, newBackup, newDrill, newRestore } from "../../../shared/api/new-operations.ts";
 import type { TargetRequest } from "../../../shared/api/requests.ts";
 import type { Database } from "../../../shared/database/database.ts";
 import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
@@ -30,13 +29,11 @@ import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import { afterReset, readHead } from "../../../shared/repository/timeline.ts";
 import { RELEASE } from "../../../shared/resources/annotations.ts";
 import { namespaceKind, secretKind } from "../../../shared/resources/core.ts";
-import type { Backup } from "../../../shared/resources/operations/backup.ts";
-import { backupKind } from "../../../shared/resources/operations/backup.ts";
+import { type Backup, backupKind } from "../../../shared/resources/operations/backup.ts";
 import { drillKind } from "../../../shared/resources/operations/drill.ts";
 import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
-import type { Restore } from "../../../shared/resources/operations/restore.ts";
-import { restoreKind } from "../../../shared/resources/operations/restore.ts";
+import { type Restore, restoreKind } from "../../../shared/resources/operations/restore.ts";
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { readProtection } from "../../../shared/resources/policy/protection.ts";
@@ -44,7 +41,8 @@ import type { Retention } from "../../../shared/resources/policy/retention.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
 import { withStore } from "../../../shared/storage/open-store.ts";
 import { storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
-import { restoreInto } from "../../../workers/agent/engines/mysql/restore/restore-into.ts";
+import { mysqlEngine } from "../../../workers/agent/engines/mysql/mysql-engine.ts";
+import { restoreInto } from "../../../workers/agent/restore/restore-into.ts";
 import { archivesForTask } from "../../../workers/hosts/task-input.ts";
 import { volumeFolder } from "../../../workers/platform/local/layout.ts";
 import { query } from "../checks/copies.ts";
@@ -377,6 +375,7 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
           pitr: target && { target, timeline, crossGaps: false, archives, lineage },
         };
         await restoreInto(input, {
+          engine: mysqlEngine,
           readSecret: secretReader(kube, namespace),
           report() {},
           signal: new AbortController().signal,

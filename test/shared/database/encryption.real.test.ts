@@ -16,8 +16,8 @@ import { secretKind } from "../../../shared/resources/core.ts";
 import { pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { openStore } from "../../../shared/storage/open-store.ts";
-import { mergeSegments } from "../../../workers/agent/engines/mysql/binlog/merge-segments.ts";
-import { retireSegments } from "../../../workers/agent/engines/mysql/binlog/retire-segments.ts";
+import { retireSegments } from "../../../workers/agent/archive/retire-segments.ts";
+import { binlogMerging } from "../../../workers/agent/engines/mysql/binlog/merge-binlogs.ts";
 import { chunked } from "../../support/bytes.ts";
 import { type Sandbox, startSandbox } from "../../support/sandbox.ts";
 
@@ -189,16 +189,16 @@ describe("plain data", () => {
     const { keys } = await copyOfFixture({ encryption: { current: KEY, others: [] } });
     const store = await copyOfFixture({});
     const sources = await listSegments(store, TIMELINE);
-    await mergeSegments(store, TIMELINE, sources, signal);
+    await binlogMerging.merge(store, TIMELINE, sources, signal);
     const all = await listSegments(store, TIMELINE);
     const holder = all.find(({ from, to }) => from === 0 && to === 6);
     Object.assign(store, { keys });
 
     const refusal = { name: "SegmentUnusable", reason: "NotEncrypted" };
-    await expect(mergeSegments(store, TIMELINE, sources, signal)).rejects.toMatchObject(refusal);
-    await expect(retireSegments(store, TIMELINE, { holder, redundant: sources }, signal)).rejects.toMatchObject(
-      refusal,
-    );
+    await expect(binlogMerging.merge(store, TIMELINE, sources, signal)).rejects.toMatchObject(refusal);
+    await expect(
+      retireSegments(store, TIMELINE, { holder, redundant: sources }, signal, binlogMerging),
+    ).rejects.toMatchObject(refusal);
     expect(await listSegments(store, TIMELINE)).toEqual(all);
   });
 });

@@ -5,8 +5,7 @@ import { replayOf } from "../../../shared/database/history/point-plan.ts";
 import { describeBackups, describeTimelines } from "../../../shared/database/history/timeline.ts";
 import type { ArchiveReader } from "../../../shared/recovery/archive-reader.ts";
 import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
-import type { History, HistoryFacts } from "../../../shared/recovery/history.ts";
-import { buildHistory } from "../../../shared/recovery/history.ts";
+import { buildHistory, type History, type HistoryFacts } from "../../../shared/recovery/history.ts";
 import { landingOf, lossOf } from "../../../shared/recovery/loss.ts";
 import { planRecovery } from "../../../shared/recovery/plan.ts";
 import type { RecoveryTarget } from "../../../shared/recovery/target.ts";
@@ -182,7 +181,7 @@ test("the live timeline is the one that the server names, whatever the clocks sa
 test("a plan counts what it leaves behind on each timeline, although their numbers repeat", async () => {
   const loss = async (target: RecoveryTarget, timeline?: string) => {
     const plan = await planRecovery(forked, archive, { target, timeline });
-    return lossOf(forked, archive, await landingOf(plan, target, archive));
+    return lossOf(forked, archive, await landingOf(plan, archive));
   };
   expect(await loss(latest)).toEqual({ transactions: 0 });
   expect(await loss(transaction(22))).toEqual({ transactions: 4, from: 47_000, until: 50_000 });

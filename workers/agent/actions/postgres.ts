@@ -1,23 +1,29 @@
-import { releaseWal } from "../engines/postgres/wal-slot.ts";
-import { refreshDatabase } from "../upgrade/aftercare.ts";
-import { rehearseUpgrade } from "../upgrade/checks/rehearse.ts";
-import { rollBack } from "../upgrade/roll-back.ts";
-import { snapshotBase, snapshotTail } from "../upgrade/snapshot/snapshot.ts";
-import { stageSnapshot, swapInSnapshot } from "../upgrade/snapshot/undo.ts";
-import { upgradeData } from "../upgrade/upgrade-data.ts";
-import { leaveVolume } from "../upgrade/volume/leave-volume.ts";
-import { tidyVolume } from "../upgrade/volume/tidy-volume.ts";
+import { discardParts } from "../backup/store-backup.ts";
+import { archiveWal } from "../engines/postgres/archive/follow.ts";
+import { releaseLog } from "../engines/postgres/archive/slot.ts";
+import { takeBackup } from "../engines/postgres/backup/take-backup.ts";
+import { runDrill } from "../engines/postgres/drill/run-drill.ts";
+import {
+  attachReplica,
+  awaitTimeline,
+  guardMember,
+  inspectServers,
+  rebuildReplica,
+} from "../engines/postgres/restore/members.ts";
+import { restoreTables, tidyTables } from "../engines/postgres/tables/restore-tables.ts";
 
+/** They have the names of MySQL's, so that no workflow needs to know its engine. */
 export const postgresActions = {
-  "postgres-rehearse": rehearseUpgrade,
-  "postgres-snapshot-base": snapshotBase,
-  "postgres-snapshot-tail": snapshotTail,
-  "postgres-upgrade": upgradeData,
-  "postgres-stage-snapshot": stageSnapshot,
-  "postgres-swap-in-snapshot": swapInSnapshot,
-  "postgres-refresh": refreshDatabase,
-  "postgres-roll-back": rollBack,
-  "postgres-release-wal": releaseWal,
-  "postgres-leave-volume": leaveVolume,
-  "postgres-tidy": tidyVolume,
+  takeBackup,
+  tidyBackup: discardParts,
+  archiveBinlogs: archiveWal,
+  releaseLog,
+  restoreTables,
+  tidyTables,
+  runDrill,
+  inspectServers,
+  guardMember,
+  awaitTimeline,
+  rebuildReplica,
+  attachReplica,
 };

@@ -21,10 +21,10 @@ export async function spareBytes(folder: string): Promise<number> {
 }
 
 /** Stops `use` through its signal before the room is full. Any failure in a full room is put down to that. */
-export async function withinRoom<T>(
+export async function withinRoom<T, Context extends AgentContext>(
   room: Room,
-  context: AgentContext,
-  use: (context: AgentContext) => Promise<T>,
+  context: Context,
+  use: (context: Context) => Promise<T>,
 ): Promise<T> {
   const full = new AbortController();
   const look = async (): Promise<void> => {

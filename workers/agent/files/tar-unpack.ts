@@ -16,6 +16,9 @@ interface Entry {
   content: AsyncIterable<Buffer>;
 }
 
+/** Sends an entry into another folder, which exists, under a name there. */
+export type Redirect = (name: string) => Promise<{ root: string; name: string } | undefined>;
+
 /** What has been made so far, by path. A folder listed here is known not to be a link. */
 interface Tree {
   root: string;
@@ -27,11 +30,15 @@ interface Tree {
  * Unpacks a tar archive into `dir`, which is made if need be, and replaces files of the same name.
  * Nothing is written outside it, and all is on disk when this returns.
  */
-export async function unpackInto(dir: string, source: AsyncIterable<Uint8Array>): Promise<void> {
+export async function unpackInto(dir: string, source: AsyncIterable<Uint8Array>, redirect?: Redirect): Promise<void> {
   const root = resolve(dir);
   const firstMade = await mkdir(root, { recursive: true, mode: 0o700 });
   const tree: Tree = { root, folders: new Map([[root, {}]]), files: new Map() };
-  for await (const entry of entriesOf(source)) await place(tree, entry);
+  for await (const { header, content } of entriesOf(source)) {
+    const { root: within = root, name = header.name } = (await redirect?.(header.name)) ?? {};
+    if (!tree.folders.has(within)) tree.folders.set(within, {});
+    await place({ ...tree, root: within }, { header: { ...header, name }, content });
+  }
 
   // Syncing last lets the kernel write in the background meanwhile.
   await mapAll(tree.files, { limit: PARALLEL_SYNCS }, ([path, attributes]) => settle(path, attributes));

@@ -6,7 +6,9 @@ import type { TimelineOrigin } from "../../../shared/recovery/origin.ts";
 export const AGENT_ENV = {
   /** JSON: `{ action, input }`. It holds references to secrets, never their values. */
   task: "REFLOAT_TASK",
-  /** MySQL family: the data folder. PostgreSQL: the folder that holds `pgNN`. */
+  /** "postgres" for a task of that engine. Otherwise it is of the MySQL family. */
+  family: "REFLOAT_FAMILY",
+  /** The data folder. For an upgrade, the folder that holds `pgNN`. */
   dataDir: "REFLOAT_DATA_DIR",
   /** Scratch space on the data folder's filesystem. It may lie inside the data folder. */
   workDir: "REFLOAT_WORK_DIR",

@@ -2,14 +2,13 @@
 
 export type { Actions } from "../actions/actions.ts";
 export type { PmmInput } from "../actions/add-to-pmm.ts";
+export type { Access, LiveArchive } from "../engines/access.ts";
 export type { CustomUser, UsersInput } from "../engines/mysql/accounts/apply-users.ts";
-export type { LiveArchive } from "../engines/mysql/binlog/follow.ts";
-export type { DrillInput } from "../engines/mysql/drill/run-drill.ts";
-export type { BackupPlace, KeptFiles, RestoreInput } from "../engines/mysql/restore/request.ts";
-export type { SwapResult, UndoResult } from "../engines/mysql/restore/swap.ts";
-export type { FirstMember, KeptData } from "../engines/mysql/safety/old-data.ts";
-export type { Access } from "../engines/mysql/server/session.ts";
-export type { CopiedTables } from "../engines/mysql/tables/holding-schema.ts";
+export type { DrillInput } from "../restore/drill.ts";
+export type { FirstMember, KeptData } from "../restore/old-data.ts";
+export type { BackupPlace, KeptFiles, RestoreInput } from "../restore/request.ts";
+export type { SwapResult, UndoResult } from "../restore/swap.ts";
+export type { CopiedTables } from "../restore/tables.ts";
 export type { Layout } from "../upgrade/pod/layout.ts";
 export type { Server, UpgradeInput } from "../upgrade/site.ts";
 export type { SnapshotPlace } from "../upgrade/snapshot/snapshot.ts";

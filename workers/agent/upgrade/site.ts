@@ -32,8 +32,8 @@ export function crosses({ from, to }: Versions, version: number): boolean {
 export interface Server {
   host: string;
   port: number;
-  /** With `caFile` TLS is required, and the certificate checked. Without, TLS is used if the server offers it. */
-  tls?: { caFile?: string };
+  /** With an authority, as a file or as text, TLS is required, and the certificate checked. Without, TLS is used if the server offers it. */
+  tls?: { caFile?: string; ca?: string };
   /** Who may open a replication connection, where the superuser may not. */
   replication?: { user: string; password?: SecretRef; certFile?: string; keyFile?: string };
 }

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { newBackup, operationName } from "../../../shared/api/new-operations.ts";
-import { BACKED_UP_KINDS, type DatabaseRef, getDatabase, isBackedUp } from "../../../shared/database/kinds.ts";
+import { type DatabaseRef, getDatabase, isBackedUp, PROTECTABLE_KINDS } from "../../../shared/database/kinds.ts";
 import { findPolicy } from "../../../shared/database/policy.ts";
 import { messageOf } from "../../../shared/errors.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
@@ -19,7 +19,7 @@ export async function askForBackup(
   deadline: number | undefined,
 ): Promise<string> {
   const notBackedUp = "Refloat takes no backups of that kind, so take one yourself.";
-  if (!BACKED_UP_KINDS.some(({ kind }) => kind === database.kind)) return notBackedUp;
+  if (!PROTECTABLE_KINDS.some(({ kind }) => kind === database.kind)) return notBackedUp;
   const { namespace } = database;
   const digest = createHash("sha256").update(`${machine.uid}/${database.name}/${deadline}`).digest("hex");
   const name = operationName(database.name, backupKind, `guard-${digest.slice(0, 8)}`);

@@ -1,4 +1,4 @@
-import { readDatabase } from "../../../shared/database/kinds.ts";
+import { readPostgres } from "../../../shared/database/readers/postgres.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
 import { ALLOW_UPGRADE } from "../../../shared/resources/annotations.ts";
 import { type PostgresCluster, postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
@@ -9,7 +9,7 @@ export const CRUNCHY_LABEL = "postgres-operator.crunchydata.com/";
 export const CLUSTER_WORDS = { stop: "Set its spec.shutdown to true", start: "clear spec.shutdown" };
 
 export function readCluster(cluster: PostgresCluster, connection?: Connection): PostgresDatabase {
-  const database = readDatabase(cluster);
+  const database = readPostgres(cluster);
   const { instances = [], postgresVersion, startupInstance } = cluster.status ?? {};
   return {
     ...database,

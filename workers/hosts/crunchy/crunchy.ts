@@ -1,11 +1,16 @@
 import type { Database } from "../../../shared/database/database.ts";
+import type { ProtectedCluster } from "../../../shared/database/readers/postgres.ts";
 import { postgresSecretName } from "../../../shared/engines/mysql/system-users.ts";
 import type { Kind, KubeClient } from "../../../shared/kube/kube-client.ts";
 import { type PostgresCluster, postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
 import { jobKind, type Pod, podKind, statefulSetKind } from "../../../shared/resources/workloads.ts";
+import type { Layout } from "../../agent/protocol/tasks.ts";
+import type { TaskSite } from "../../platform/kubernetes/tasks/task-job.ts";
+import type { Task } from "../../platform/platform.ts";
 import type { InstanceAccess, Instances, PostgresHost } from "../postgres/contract.ts";
 import { accessOf, databaseContainer, type Instance, requireSet } from "../postgres/instance.ts";
 import { podMembers } from "../statefulset/pod-members.ts";
+import { instanceOptions, instanceTaskSite, onData, programsOf } from "../statefulset/task-site.ts";
 import { CLUSTER_WORDS, CRUNCHY_LABEL, clusterObject } from "./cluster-object.ts";
 
 export const INSTANCE_LABEL = `${CRUNCHY_LABEL}instance`;
@@ -98,4 +103,19 @@ async function forgetHistory(kube: KubeClient, cluster: Database): Promise<void>
   if (!live?.status?.pgbackrest?.repos?.length) return;
   const status = { ...live.status, pgbackrest: { ...live.status.pgbackrest, repos: [] } };
   await kube.replaceStatus(postgresClusterKind, { ...live, status });
+}
+
+/** A task of a backup or a restore, in the cluster's image, and on one instance's volumes unless it runs apart. */
+export async function clusterSite(kube: KubeClient, task: Task, database: ProtectedCluster): Promise<TaskSite> {
+  const { primary, replicas } = await crunchyInstances(kube, database);
+  const instance = await crunchyInstance(
+    kube,
+    database,
+    task.instance ?? [primary ?? [], replicas].flat()[task.member] ?? database.metadata.name,
+  );
+  const programs = programsOf(database.connection);
+  if (task.apart) return { options: instanceOptions(instance, task.pod), env: programs };
+  const { home, offlineDir } = ACCESS.layout as Layout;
+  const env = [...onData(home.replace("{version}", `${database.replicated.version}`), offlineDir), ...programs];
+  return { ...(await instanceTaskSite(kube, task, instance)), env };
 }

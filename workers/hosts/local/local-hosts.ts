@@ -11,7 +11,7 @@ export function onMachine(host: Machine): Seams {
   const withoutRoot = unprivileged();
   const servers = localPostgres(host, withoutRoot);
   return {
-    platform: { tasks: localTasks(host, withoutRoot), archivers: localArchivers(host) },
+    platform: { tasks: localTasks(host, withoutRoot), archivers: localArchivers(host, withoutRoot) },
     hosts: { pxc: localMysql(host), postgres: (kube) => [localPostgresHost(kube, servers)], crunchyStandIn: servers },
   };
 }

@@ -29,7 +29,7 @@ const USUAL_DATA_FOLDER = "/var/lib/postgresql/data";
 /** POSTGRESQL_DATA_DIR is Bitnami's name. */
 const DATA_FOLDER_VARIABLES = ["PGDATA", "POSTGRESQL_DATA_DIR"];
 /** Inside the data folder, which may be all that its user can write to. PostgreSQL's tools skip names that begin so. */
-const OFFLINE_FOLDER = "pgsql_tmp.refloat";
+export const OFFLINE_FOLDER = "pgsql_tmp.refloat";
 
 /** `replicaSets` are the StatefulSets that the policy names as this one's replicas. */
 export function readPlain(main: StatefulSet, replicaSets: StatefulSet[], connection?: Connection): PlainDatabase {
@@ -61,7 +61,7 @@ export function partsOf(database: Database): { sets: [StatefulSet, ...StatefulSe
   return { sets: [source as StatefulSet, ...replicaSets], connection };
 }
 
-export function layoutOf(set: StatefulSet, connection: Connection): Layout {
+export function podLayoutOf(set: StatefulSet, connection: Connection): Layout {
   const home = dataFolderOf(set, databaseContainer(set, connection), connection);
   return { home, offlineDir: `${home}/${OFFLINE_FOLDER}` };
 }

@@ -6,7 +6,7 @@ import { podKind, type StatefulSet, statefulSetKind } from "../../../shared/reso
 import { containerOf } from "../../platform/kubernetes/pod-state.ts";
 import type { PostgresHost } from "../postgres/contract.ts";
 import { accessOf, databaseContainer, type Instance, requireSet } from "../postgres/instance.ts";
-import { layoutOf, partsOf, patchFor, readPlain, unfitness } from "./plain-stateful-set.ts";
+import { partsOf, patchFor, podLayoutOf, readPlain, unfitness } from "./plain-stateful-set.ts";
 import { podMembers, podsOf } from "./pod-members.ts";
 
 /** PostgreSQL in StatefulSets that no operator looks after. Each pod is an instance. */
@@ -49,7 +49,7 @@ export function plainHost(kube: KubeClient, defaultImage: string | undefined): P
     },
     async access(database, instance = "") {
       const { set } = plainInstance(database, instance);
-      return accessOf(database, { layout: layoutOf(set, database.connection ?? {}), tls: {} });
+      return accessOf(database, { layout: podLayoutOf(set, database.connection ?? {}), tls: {} });
     },
     pods: {
       defaultImage,

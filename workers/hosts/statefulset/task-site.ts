@@ -1,6 +1,9 @@
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
+import type { Connection } from "../../../shared/resources/policy/connection.ts";
 import { podKind } from "../../../shared/resources/workloads.ts";
-import type { Mount } from "../../platform/kubernetes/agent-pod.ts";
+import { AGENT_ENV } from "../../agent/protocol/protocol.ts";
+import type { EnvVar, Mount } from "../../platform/kubernetes/agent-pod.ts";
+import { variables } from "../../platform/kubernetes/pod-basics.ts";
 import { atOwnersLevel, ownerOf, refuseSinglePodClaims } from "../../platform/kubernetes/tasks/shared-volume.ts";
 import type { TaskSite } from "../../platform/kubernetes/tasks/task-job.ts";
 import type { PodOptions, Task } from "../../platform/platform.ts";
@@ -65,4 +68,12 @@ export function instanceOptions({ set, container }: Instance, own: PodOptions = 
     },
     containerSecurityContext: container.securityContext ?? {},
   };
+}
+
+export function onData(dataDir: string, workDir: string): EnvVar[] {
+  return variables({ [AGENT_ENV.dataDir]: dataDir, [AGENT_ENV.workDir]: workDir, [AGENT_ENV.asOwner]: "true" });
+}
+
+export function programsOf({ programs }: Connection): EnvVar[] {
+  return programs ? variables({ [AGENT_ENV.postgresBin]: programs }) : [];
 }

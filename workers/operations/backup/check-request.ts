@@ -13,7 +13,7 @@ import type { StorageSpec } from "../../../shared/resources/policy/storage-spec.
 import type { Storage } from "../../../shared/storage/object-store.ts";
 import { refuseOwnVariables } from "../../runtime/own-variables.ts";
 import { CONTINUE, wait } from "../../runtime/step.ts";
-import { settleTarget, withTargetRef } from "../../runtime/target.ts";
+import { noteEngine, settleTarget, withTargetRef } from "../../runtime/target.ts";
 import { warnOfUnservedFields } from "../../runtime/unserved-fields.ts";
 import { claimName } from "./destination.ts";
 import type { BackupNotes, BackupRun, BackupStep } from "./notes.ts";
@@ -48,9 +48,14 @@ export const checkRequest: BackupStep = {
   },
 };
 
-async function resolve({ object, services: { kube } }: BackupRun): Promise<Partial<BackupNotes>> {
+async function resolve(run: BackupRun): Promise<Partial<BackupNotes>> {
+  const {
+    object,
+    services: { kube },
+  } = run;
   const { spec = {}, metadata } = object;
   const database = await requireNamedDatabase(kube, metadata.namespace, databaseNamedBy(object));
+  await noteEngine(run, database);
   const block = findStorage(database, spec.storageName, "spec.storageName");
   refuseUnsafeOptions(spec, block);
   refuseOwnVariables(spec.containerOptions, block);

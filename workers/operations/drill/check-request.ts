@@ -21,6 +21,7 @@ import {
   refuseDeleted,
   timeOfBackup,
 } from "../../../shared/database/operations/backups.ts";
+import { imageForBackup } from "../../../shared/database/operations/before-upgrade.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
 import { isSafetyBackup, isStored } from "../../../shared/database/operations/safety-backups.ts";
 import { findPolicy } from "../../../shared/database/policy.ts";
@@ -35,9 +36,9 @@ import { databaseNamedBy, isOf } from "../../../shared/resources/operations/oper
 import type { SqlCheck } from "../../../shared/resources/policy/drills.ts";
 import { archivesForTask } from "../../hosts/task-input.ts";
 import { CONTINUE, fail } from "../../runtime/step.ts";
-import { settleTarget } from "../../runtime/target.ts";
+import { noteEngine, settleTarget } from "../../runtime/target.ts";
 import { warnOfUnservedFields } from "../../runtime/unserved-fields.ts";
-import type { DrillRequest, DrillStep } from "./notes.ts";
+import type { DrillRequest, DrillRun, DrillStep } from "./notes.ts";
 import { startsOnly } from "./try-image.ts";
 
 const SERVED = ["pxcCluster", "targetRef", "backupName", "mode"];
@@ -62,16 +63,21 @@ export const checkRequest: DrillStep = {
     await settleTarget(run);
     await warnOfUnservedFields(run, [...SERVED, "checks"]);
     if (startsOnly(run.object)) return CONTINUE;
-    const request = await resolve(kube, run.object);
+    const request = await resolve(run);
     await run.note({ request });
     await checkSecrets(kube, run.object.metadata.namespace, request);
     return CONTINUE;
   },
 };
 
-async function resolve(kube: KubeClient, drill: Drill): Promise<DrillRequest> {
+async function resolve(run: DrillRun): Promise<DrillRequest> {
+  const {
+    object: drill,
+    services: { kube },
+  } = run;
   const { mode = "Restore" } = drill.spec ?? {};
   const { database, backup, timeline: chosen } = await chooseBackup(kube, drill);
+  await noteEngine(run, database);
   const { name, uid } = backup.metadata;
   const keys = await readingKeys(kube, [drill, backup, database]);
   const { storage, folder } = locateBackup(backup.status ?? {}, database, `${name}'s status`);
@@ -106,6 +112,7 @@ async function resolve(kube: KubeClient, drill: Drill): Promise<DrillRequest> {
     kind: database.kind,
     tried,
     storageName: backup.status?.storageName,
+    image: imageForBackup(database, backup),
     input,
   };
 }

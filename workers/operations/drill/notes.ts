@@ -14,6 +14,8 @@ const requestSchema = z.object({
   tried: z.object({ kind: z.string(), name: z.string(), uid: z.string() }),
   /** The database's storage whose pod options apply. */
   storageName: z.string().optional(),
+  /** The image that opens the backup, if the database's own does not. */
+  image: z.string().optional(),
   input: shaped<DrillInput>({ backup: placeShape, checks: z.array(sqlCheckSchema) }),
 });
 

@@ -47,7 +47,7 @@ export function verifyBackup(run: DrillRun): Promise<Outcome> {
 /** The task needs only the database's image, so it runs whatever state the database is in. */
 async function planTask(run: DrillRun): Promise<TaskPlan<"runDrill">> {
   const { kube } = run.services;
-  const { mode, input, storageName = "" } = run.noted("request");
+  const { mode, input, image, storageName = "" } = run.noted("request");
   const database = await requireNamedDatabase(kube, run.object.metadata.namespace, notedDatabase(run));
   return {
     database,
@@ -55,7 +55,7 @@ async function planTask(run: DrillRun): Promise<TaskPlan<"runDrill">> {
     apart: true,
     scratch: mode === "Restore" ? await scratchFor(kube, database) : undefined,
     claimName: claimOf(input.backup.storage),
-    pod: { ...podOptions(database, database.storages[storageName]), image: imageToTry(run, database) },
+    pod: { ...podOptions(database, database.storages[storageName]), image: imageToTry(run, database) ?? image },
     input,
   };
 }

@@ -3,6 +3,7 @@ import { listRecords } from "../../../shared/database/history/load-history.ts";
 import { getDatabase, refOf } from "../../../shared/database/kinds.ts";
 import { checkSecrets, identityOf, refuseInPlace, requireNamedDatabase } from "../../../shared/database/lookup.ts";
 import { findBackup, refuseDeleted, refuseDeletedAt } from "../../../shared/database/operations/backups.ts";
+import { imageForBackup } from "../../../shared/database/operations/before-upgrade.ts";
 import { locateArchives, locateBackup } from "../../../shared/database/operations/locate.ts";
 import { isSafetyBackup, isStored, noSafetyReplay } from "../../../shared/database/operations/safety-backups.ts";
 import { Refusal } from "../../../shared/errors.ts";
@@ -15,7 +16,7 @@ import type { KeptFiles } from "../../agent/protocol/tasks.ts";
 import { archivesForTask } from "../../hosts/task-input.ts";
 import { refuseOwnVariables } from "../../runtime/own-variables.ts";
 import { CONTINUE } from "../../runtime/step.ts";
-import { settleTarget, withTargetRef } from "../../runtime/target.ts";
+import { noteEngine, settleTarget, withTargetRef } from "../../runtime/target.ts";
 import { warnOfUnservedFields } from "../../runtime/unserved-fields.ts";
 import { requireSafety, whereTheFilesAre } from "../backup/safety-backup.ts";
 import { refuseBorrowedAccess } from "./borrowed-access.ts";
@@ -42,7 +43,6 @@ async function resolve(run: RestoreRun): Promise<CheckedRequest> {
   const { kube } = run.services;
   const { spec = {}, metadata } = run.object;
   const { namespace, annotations = {} } = metadata;
-  const tables = requestedTables(run.object);
   const target = spec.pitr && parseTarget(spec.pitr);
   if (Boolean(spec.backupName) === Boolean(spec.backupSource)) {
     const problem = spec.backupName
@@ -51,6 +51,8 @@ async function resolve(run: RestoreRun): Promise<CheckedRequest> {
     throw new Refusal("InvalidSource", `${problem}. Give exactly one of them.`);
   }
   const database = await requireNamedDatabase(kube, namespace, databaseNamedBy(run.object));
+  await noteEngine(run, database);
+  const tables = requestedTables(run.object, database.family);
   if (!tables) refuseInPlace(database);
   const named = spec.backupName ? await succeededBackup(run, spec.backupName) : undefined;
   await refuseDeletedAt(kube, namespace, spec.backupSource?.destination);
@@ -70,6 +72,7 @@ async function resolve(run: RestoreRun): Promise<CheckedRequest> {
     sourceCluster: other?.name,
     sourceKind: other?.kind,
     tables,
+    image: tables && imageForBackup(database, named),
     plannedOn,
     storageName,
     containerOptions,

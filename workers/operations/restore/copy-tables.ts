@@ -1,6 +1,7 @@
 import { isStopped } from "../../../shared/database/database.ts";
 import { checkSecrets } from "../../../shared/database/lookup.ts";
-import { HOLDING_PREFIX, showTable } from "../../../shared/engines/mysql/table-name.ts";
+import { HOLDING_PREFIX } from "../../../shared/engines/holding.ts";
+import { showTable, type TableCopy } from "../../../shared/engines/mysql/table-name.ts";
 import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
 import { hostOf } from "../../hosts/host-of.ts";
 import { accessTo, scratchFor } from "../../hosts/task-input.ts";
@@ -26,13 +27,19 @@ export const copyTables: RestoreStep = {
         const plan = await besideReadyMember(run);
         if ("next" in plan) return plan;
         const database = await targetDatabase(run);
-        const { into, backup, tables = [] } = run.noted("request");
+        const { into, backup, tables = [], image } = run.noted("request");
         const { pitr, live, serving, source } = await replayInput(run, database);
         const input = { ...plan.input, backup, pitr, tables, live: pitr ? live : [], serving, source };
         await checkSecrets(kube, into.namespace, input);
         const scratch = await scratchFor(kube, database);
         await run.note({ holding: true });
-        return { ...plan, scratch, claimName: "storage" in backup ? claimOf(backup.storage) : undefined, input };
+        return {
+          ...plan,
+          pod: { ...plan.pod, image },
+          scratch,
+          claimName: "storage" in backup ? claimOf(backup.storage) : undefined,
+          input,
+        };
       },
       neverStarted: () => run.note({ holding: false }),
       done: (copied) => run.note({ copied }).then(() => CONTINUE),
@@ -55,16 +62,23 @@ export const tidyTables: RestoreStep = {
 
 /** The closing message of a restore of tables. `source` describes the backup and the point in time. */
 export function tablesSummary(run: RestoreRun, source: string): string {
-  const { position, omitted, shortfall, rows } = run.noted("copied");
-  const tables = (run.noted("request").tables ?? []).map(
-    ({ from, to }, index) =>
-      `${showTable(from)} as ${showTable(to)} (${rows[index]} row${rows[index] === 1 ? "" : "s"})`,
+  const {
+    position,
+    omitted,
+    shortfall,
+    rows,
+    names,
+    remarks = ["Foreign keys and triggers are not copied."],
+  } = run.noted("copied");
+  const asked = (run.noted("request").tables ?? []) as TableCopy[];
+  const tables = (names ?? asked.map(({ from, to }) => [showTable(from), showTable(to)])).map(
+    ([from, to], index) => `${from} as ${to} (${rows[index]} row${rows[index] === 1 ? "" : "s"})`,
   );
   return [
     `Brought back ${tables.join(", ")} from ${source}, at position ${position || "0"}.`,
     omitted && `Left out: ${omitted}.`,
     shortfall,
-    "Foreign keys and triggers are not copied.",
+    ...remarks,
     run.progress.warning && `Tidying up failed: ${run.progress.warning}`,
     !run.notes.tidied && leftBehind(run),
   ]
@@ -82,7 +96,7 @@ export function whereTheTablesAre(run: RestoreRun): string {
 }
 
 function leftBehind(run: RestoreRun): string {
-  return `Drop the working database ${holdingSchemaOf(run)} if it is there.`;
+  return `Drop the working database or schema ${holdingSchemaOf(run)} if it is there.`;
 }
 
 function holdingSchemaOf({ object }: RestoreRun): string {

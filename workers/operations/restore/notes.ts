@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { type DatabaseRef, namedDatabase } from "../../../shared/database/kinds.ts";
-import type { TableCopy } from "../../../shared/engines/mysql/table-name.ts";
+import type { Copy } from "../../../shared/engines/copies.ts";
 import type { TimelineOrigin } from "../../../shared/recovery/origin.ts";
 import { databaseIdentitySchema } from "../../../shared/repository/manifest-schema.ts";
 import type { Restore } from "../../../shared/resources/operations/restore.ts";
@@ -35,7 +35,9 @@ export interface CheckedRequest extends Pick<RestoreInput, "into" | "backup" | "
   /** The restore's own `spec.containerOptions`. */
   containerOptions?: ContainerOptions;
   /** Only these tables are restored, and the database is never stopped. */
-  tables?: TableCopy[];
+  tables?: Copy[];
+  /** For those: the image that opens the backup, if the database's own does not. */
+  image?: string;
 }
 
 export const restoreNotes = z.object({

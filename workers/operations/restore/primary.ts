@@ -1,6 +1,6 @@
 import type { Database } from "../../../shared/database/database.ts";
 import { GUARD_FILE } from "../../../shared/engines/mysql/guard-file.ts";
-import { newTimeline, timelinePrefix } from "../../../shared/engines/mysql/timeline-mark.ts";
+import { newTimeline, timelinePrefix } from "../../../shared/recovery/timeline-id.ts";
 import { hostOf } from "../../hosts/host-of.ts";
 import { accessTo } from "../../hosts/task-input.ts";
 import { runTask } from "../../runtime/run-task.ts";

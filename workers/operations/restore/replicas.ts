@@ -19,7 +19,7 @@ import { besideMember, planDataTask, targetDatabase } from "./target-database.ts
 import { letOthersRejoin } from "./wind-up.ts";
 
 /*
- * A replica is rebuilt from the same backup and binlogs as its primary, which serves meanwhile. It then stands where
+ * A replica is rebuilt while its primary serves. MySQL's comes from the same backup and binlogs. It then stands where
  * the primary's own binlogs begin, so it can follow them with or without GTIDs.
  */
 
@@ -155,8 +155,10 @@ function rebuild(run: RestoreRun, database: Database, member: number): Promise<O
         plannedOn: undefined,
         archives: ownArchive ? withArchive(pitr.archives, ownArchive) : pitr.archives,
       };
+      const view = await hostOf(run.services, database).members();
       const input = {
         into,
+        access: accessTo({ ...view, members: view.members.filter(({ ordinal }) => ordinal === 0) }),
         backup,
         pitr: pinned,
         passwords,

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { parseTables, type TableCopy } from "../../../shared/engines/mysql/table-name.ts";
+import type { Family } from "../../../shared/database/database.ts";
+import { type Copy, parseCopies } from "../../../shared/engines/copies.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { readAnnotation } from "../../../shared/kube/read-annotation.ts";
 import { type Restore, restoreKind } from "../../../shared/resources/operations/restore.ts";
@@ -11,11 +12,11 @@ const appliedSchema = z.object({ spec: z.record(z.string(), z.unknown()) });
  * Undefined only for a request to replace the whole database. Any sign that tables were meant is refused instead,
  * also where the field was dropped on its way and only kubectl's record of the manifest still has it.
  */
-export function requestedTables(restore: Restore): TableCopy[] | undefined {
+export function requestedTables(restore: Restore, family: Family = "mysql"): Copy[] | undefined {
   const { spec = {} } = restore;
   const applied = readAnnotation(restore, LAST_APPLIED, appliedSchema)?.spec;
   const isOurs = restore.kind === restoreKind.kind;
-  if (isOurs && spec.tables !== undefined) return parseTables(spec.tables);
+  if (isOurs && spec.tables !== undefined) return parseCopies(family, spec.tables);
   const sign = tablesField(spec, "spec") ?? tablesField(applied, "spec");
   if (!sign) return undefined;
   const mend = isOurs

@@ -1,6 +1,6 @@
 import type { Database } from "../../../shared/database/database.ts";
 import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
-import { refOf } from "../../../shared/database/kinds.ts";
+import { engineMark, refOf } from "../../../shared/database/kinds.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
 import {
   AWAIT_SAFETY,
@@ -238,7 +238,11 @@ async function safetyBackupOf(run: RestoreRun, member: number, { urgent }: { urg
     point,
   };
   return kube.create(backupKind, {
-    metadata: { ...id, annotations: { [SAFETY_BACKUP]: JSON.stringify(safety) }, finalizers: [DELETE_FINALIZERS[0]] },
+    metadata: {
+      ...id,
+      annotations: { [SAFETY_BACKUP]: JSON.stringify(safety), ...engineMark(database) },
+      finalizers: [DELETE_FINALIZERS[0]],
+    },
     spec: {
       ...targeting(refOf(database)),
       storageName: await safetyStorage(run, database),

@@ -7,9 +7,9 @@ import { lineageOf } from "../../../shared/database/lineage.ts";
 import { archiveStorage, checkSecrets } from "../../../shared/database/lookup.ts";
 import { findPolicy } from "../../../shared/database/policy.ts";
 import { configuredReplaySettings } from "../../../shared/engines/mysql/replay-settings.ts";
-import { newTimeline, timelinePrefix } from "../../../shared/engines/mysql/timeline-mark.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { isToTheEnd } from "../../../shared/recovery/target.ts";
+import { newTimeline, timelinePrefix } from "../../../shared/recovery/timeline-id.ts";
 import type { Storage } from "../../../shared/storage/object-store.ts";
 import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
 import type { Access, LiveArchive, RestoreInput } from "../../agent/protocol/tasks.ts";
@@ -77,6 +77,7 @@ export async function planDataTask(
     clone,
     replicated: database.replicated && {
       user: database.replicated.user,
+      version: database.replicated.version,
       timeline: newTimeline(timelinePrefix(into), uid),
     },
     canStore: (await safetyStorage(run, database)) !== undefined,

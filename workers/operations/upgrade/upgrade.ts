@@ -8,6 +8,7 @@ import { type UpgradeNotes, type UpgradeStep, upgradeNotes } from "./notes.ts";
 import { summary, upgradeStatus } from "./status.ts";
 import { leaveVolume, refresh, release, reopenFiles, tidyVolume } from "./steps/finish.ts";
 import { resume, rollBack, stopNew } from "./steps/go-back.ts";
+import { joinHistory } from "./steps/join-history.ts";
 import { rehearse } from "./steps/rehearse.ts";
 import { checkReplicas, replaceReplicaData, startReplicas } from "./steps/replicas.ts";
 import { discardSnapshot, findStorage, releaseWal, shipWal, snapshotBase } from "./steps/snapshot.ts";
@@ -37,13 +38,13 @@ const steps = operation<Upgrade, UpgradeNotes>({
     upgrade: {
       steps: [...checkUpgrade, ...snapshotAndStop, upgradeData, ...start],
       undo: goBack,
-      close: [replaceReplicaData, startReplicas, refresh, ...windUp],
+      close: [joinHistory, replaceReplicaData, startReplicas, refresh, ...windUp],
     },
     undoRehearsal: { steps: checkUndo, undo: [stopTasks], close: tidyUp },
     undo: {
       steps: [...checkUndo, ...snapshotAndStop, swapInSnapshot, ...start],
       undo: goBack,
-      close: [replaceReplicaData, startReplicas, ...windUp],
+      close: [joinHistory, replaceReplicaData, startReplicas, ...windUp],
     },
   },
   modeOf({ notes: { plan } }) {

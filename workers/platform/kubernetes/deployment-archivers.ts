@@ -9,10 +9,11 @@ import { secretKind } from "../../../shared/resources/core.ts";
 import { type Deployment, deploymentKind, type Pod, podKind } from "../../../shared/resources/workloads.ts";
 import { AGENT_ENV } from "../../agent/protocol/protocol.ts";
 import { readAgentOutput } from "../agent-output.ts";
-import type { Archivers, Task, TaskStatus } from "../platform.ts";
+import { type Archivers, familyVariables, type Task, type TaskStatus } from "../platform.ts";
 import { type AgentImage, agentPodSpec } from "./agent-pod.ts";
 import { avoidingNodes } from "./avoid-nodes.ts";
 import { marksOf } from "./marks.ts";
+import { variables } from "./pod-basics.ts";
 import { containerOf, endOf, hasEnded, logTail, whyNotStarted } from "./pod-state.ts";
 import type { FindSite, TaskSite } from "./tasks/task-job.ts";
 import { digestOf, isOurs, writeObject } from "./write-object.ts";
@@ -90,7 +91,7 @@ function archiverDeployment(
     container: CONTAINER,
     action: task.action,
     input: task.input,
-    env: [{ name: AGENT_ENV.workDir, value: "/tmp" }],
+    env: variables({ [AGENT_ENV.workDir]: "/tmp", ...familyVariables(task.database) }),
     mounts: [],
     options: { ...site.options, affinity, resources: task.pod?.resources ?? ARCHIVER_RESOURCES },
   });

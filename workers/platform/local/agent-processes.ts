@@ -6,10 +6,11 @@ import { endpointHostsFor } from "../../../shared/http/endpoint-hosts.ts";
 import { secretRefsIn } from "../../../shared/kube/secret-ref.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import { lastLines } from "../../../shared/process/run-program.ts";
+import { statefulSetKind } from "../../../shared/resources/workloads.ts";
 import { namesNoSecret } from "../../../shared/storage/own-identity.ts";
 import { AGENT_ENV, secretEnvName } from "../../agent/protocol/protocol.ts";
 import { readAgentOutput } from "../agent-output.ts";
-import type { Archivers, Task, TaskStatus, Tasks } from "../platform.ts";
+import { type Archivers, familyVariables, type Task, type TaskStatus, type Tasks } from "../platform.ts";
 import { processFolder, processFolders, scratchFolder, volumeFolder } from "./layout.ts";
 import { baseEnvironment, type Machine } from "./machine.ts";
 import { type ProcessSpec, readState, SUPERVISOR_LOST } from "./process-folder.ts";
@@ -56,11 +57,12 @@ export function localTasks(host: Machine, unprivileged: Unprivileged): Tasks {
   };
 }
 
-export function localArchivers(host: Machine): Archivers {
+export function localArchivers(host: Machine, unprivileged: Unprivileged): Archivers {
   return {
     async ensure(task) {
       const folder = processFolder(host.home, "archiver", task);
       const { spec, env } = await planAgent(host, task);
+      if (task.database.family === "postgres") spec.command = await unprivileged(spec.command);
       const current = await keepRunning(host.bundleDir, folder, spec, env);
       const found = await inspectProcess(folder);
       if (!current || found?.phase !== "running")
@@ -82,7 +84,7 @@ export function localArchivers(host: Machine): Archivers {
 }
 
 async function planAgent(host: Machine, task: Omit<Task, "member">): Promise<{ spec: ProcessSpec; env: Environment }> {
-  if (task.database.replicated)
+  if (task.database.kind === statefulSetKind.kind)
     throw new Refusal("UnsupportedTarget", "The local platform runs no StatefulSet. Use Refloat on Kubernetes for it.");
   if (task.claimName) {
     throw new Refusal(
@@ -90,13 +92,14 @@ async function planAgent(host: Machine, task: Omit<Task, "member">): Promise<{ s
       `The local platform cannot mount the claim "${task.claimName}". Use a storage of type s3 or azure, or run on the kubernetes platform.`,
     );
   }
-  const { family, metadata } = task.database;
+  const { family, metadata, replicated } = task.database;
   const volume = volumeFolder(host.home, family, metadata);
   const env: Environment = {
     ...baseEnvironment(host, volume),
     ...endpointHostsFor(task.input),
+    ...familyVariables(task.database),
     [AGENT_ENV.task]: JSON.stringify({ action: task.action, input: task.input }),
-    [AGENT_ENV.dataDir]: family === "mysql" ? join(volume, "data") : volume,
+    [AGENT_ENV.dataDir]: join(volume, family === "mysql" ? "data" : replicated ? `pg${replicated.version}` : ""),
     [AGENT_ENV.workDir]: join(volume, "work"),
     [AGENT_ENV.postgresBin]: host.programs.postgresBin,
   };

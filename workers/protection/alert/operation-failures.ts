@@ -15,12 +15,20 @@ import type { Subject } from "../subject.ts";
 export async function operationFailures(
   kube: KubeClient,
   policy: BackupPolicy,
-  { ref: database, hasBackups: isMysql }: Pick<Subject, "ref" | "hasBackups">,
+  { ref, hasBackups, database }: Pick<Subject, "ref" | "hasBackups" | "database">,
   firing: readonly Problem[],
 ): Promise<Problem[]> {
-  const endings = await (isMysql ? restoreEndings(kube, database) : upgradeEndings(kube, database));
-  const recent = endings.filter(({ at }) => at >= Date.parse(policy.metadata.creationTimestamp));
-  return lastingFailure({ type: isMysql ? "RestoreFailed" : "UpgradeFailed" }, recent, firing);
+  const failures = (type: Problem["type"], endings: Ending[]): Problem[] =>
+    lastingFailure(
+      { type },
+      endings.filter(({ at }) => at >= Date.parse(policy.metadata.creationTimestamp)),
+      firing,
+    );
+  const isUpgraded = !hasBackups || database?.family === "postgres";
+  return [
+    ...(hasBackups ? failures("RestoreFailed", await restoreEndings(kube, ref)) : []),
+    ...(isUpgraded ? failures("UpgradeFailed", await upgradeEndings(kube, ref)) : []),
+  ];
 }
 
 async function restoreEndings(kube: KubeClient, database: DatabaseRef): Promise<Ending[]> {

@@ -1,11 +1,11 @@
+import { logWords } from "../../../shared/database/database.ts";
 import { listRecords } from "../../../shared/database/history/load-history.ts";
 import { getDatabase, isBackedUp } from "../../../shared/database/kinds.ts";
 import { hasForeignBackup, serverTimelineOf, withPresentArchive } from "../../../shared/database/lineage.ts";
-import { findPolicy } from "../../../shared/database/policy.ts";
 import { abridged } from "../../../shared/format.ts";
 import { isConflict } from "../../../shared/kube/kube-client.ts";
 import type { Reconcile, RunResult } from "../../../shared/queue/work-key.ts";
-import { ARCHIVE_PROBLEM } from "../../../shared/resources/annotations.ts";
+import { ARCHIVE_PROBLEM, OPERATION } from "../../../shared/resources/annotations.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import type { ServerReport } from "../../agent/protocol/protocol.ts";
@@ -16,6 +16,7 @@ import { drainOnRequest } from "./drain-on-request.ts";
 import { type CheckCache, checkCache } from "./prove-coverage.ts";
 import { publishCoverage } from "./publish-coverage.ts";
 import { recordTimelines } from "./record-timelines.ts";
+import { releaseLog } from "./release-log.ts";
 import { type ArchiverState, runArchiver } from "./run-archiver.ts";
 import { fallenBehind, unlessSilent } from "./silence.ts";
 import { SURVEY_AGAIN_MS, surveyArchive } from "./survey.ts";
@@ -24,7 +25,7 @@ import { updateBackups } from "./update-backups.ts";
 const CHANGING_RECHECK_MS = 500;
 const LONGEST_RECHECK_MS = 30_000;
 
-/** Runs a database's binlog archiver, and tells from its storages what can be restored. */
+/** Runs a database's archiver, and tells from its storages what can be restored. */
 export function archive(services: Services): Reconcile {
   const checks = checkCache();
   return async (key) => {
@@ -36,12 +37,16 @@ export function archive(services: Services): Reconcile {
     try {
       const shared = sharingReads(services, [secretKind, backupPolicyKind]);
       const { watch } = hostOf(shared, database);
-      const isWanted = !watch || (await findPolicy(shared.kube, key)) !== undefined;
-      const run = new DatabaseRun(shared, (await watch?.(isWanted)) ?? database);
-      if (!isWanted)
-        return (await services.platform.archivers.remove(archiverOf(key)))
-          ? { look: "gone" }
-          : { recheckMs: CHANGING_RECHECK_MS };
+      if (database.replicated?.hasPolicy === false) {
+        const run = new DatabaseRun(shared, database);
+        const recheckMs = (await services.platform.archivers.remove(archiverOf(key)))
+          ? await releaseLog(run)
+          : CHANGING_RECHECK_MS;
+        if (recheckMs !== undefined) return { recheckMs };
+        await hostOf(shared, { ...database, metadata: run.object.metadata }).watch?.(false);
+        return { look: "gone" };
+      }
+      const run = new DatabaseRun(shared, (await watch?.(true)) ?? database);
       const result = await reconcile(run, checks);
       return { ...result, look: services.besideOperator ? undefined : "made" };
     } catch (error) {
@@ -54,7 +59,9 @@ export function archive(services: Services): Reconcile {
 async function reconcile(run: DatabaseRun, checks: CheckCache): Promise<RunResult> {
   const startedAt = Date.now();
   const reported = await runArchiver(run);
-  if (reported.state === "working" && reported.server) await recordServer(run, reported.server);
+  // An upgrade records the timeline that it begins itself.
+  if (reported.state === "working" && reported.server && !run.database.metadata.annotations?.[OPERATION])
+    await recordServer(run, reported.server);
   const records = await listRecords(run.services.kube, run.database, "live");
   const survey = await surveyArchive(run.services.kube, records, checks);
   const archiver = unlessSilent(reported, run.database, survey?.live?.head, Date.now());
@@ -73,6 +80,8 @@ async function reconcile(run: DatabaseRun, checks: CheckCache): Promise<RunResul
 
   if (archiver.state === "off") {
     if (!archiver.gone || (await drainOnRequest(run))) return { recheckMs: CHANGING_RECHECK_MS };
+    const releasingMs = await releaseLog(run);
+    if (releasingMs !== undefined) return { recheckMs: releasingMs };
     return survey ? { recheckMs: SURVEY_AGAIN_MS, idle: true } : {};
   }
   const wanted =
@@ -89,7 +98,7 @@ async function recordServer(run: DatabaseRun, report: ServerReport): Promise<voi
   const { timeline, origin } = report;
   const isNew = serverTimelineOf(run.database)?.timeline !== timeline;
   run.object = (await hostOf(run.services, run.database).record?.(report))?.source ?? run.object;
-  if (!isNew || !origin?.promoted) return;
+  if (!isNew || !origin?.promoted || origin.lossless) return;
   const restore = `refloat restore ${run.database.metadata.name} --timeline ${origin.parent} --to latest --table DATABASE.TABLE`;
   const message = `${origin.promoted} became the primary without the old primary's last transactions, those after ${abridged(origin.forkedAt)}. They are archived: \`${restore}\` brings a table back with them.`;
   await run.event({ type: "Warning", reason: "FailoverLostTransactions", message, once: timeline });
@@ -106,5 +115,9 @@ async function announce(run: DatabaseRun, archiver: ArchiverState): Promise<void
   if (archiver.state === "stuck")
     await run.event({ type: "Warning", reason: archiver.reason, message: archiver.message });
   if (archiver.state === "working")
-    await run.event({ type: "Normal", reason: "ArchivingResumed", message: "Binlogs are being archived again." });
+    await run.event({
+      type: "Normal",
+      reason: "ArchivingResumed",
+      message: `${logWords(run.database).is} being archived again.`,
+    });
 }

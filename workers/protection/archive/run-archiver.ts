@@ -1,5 +1,5 @@
 import { splitAvoided } from "../../../shared/database/avoided.ts";
-import type { Database } from "../../../shared/database/database.ts";
+import { type Database, logWords } from "../../../shared/database/database.ts";
 import { withKeys } from "../../../shared/database/encryption/encryption.ts";
 import { refOf } from "../../../shared/database/kinds.ts";
 import { archiveStorage, checkSecrets } from "../../../shared/database/lookup.ts";
@@ -10,12 +10,14 @@ import { ownerReference } from "../../../shared/kube/owner.ts";
 import { OPERATION } from "../../../shared/resources/annotations.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
 import { restoreKind } from "../../../shared/resources/operations/restore.ts";
+import { UPGRADE_KINDS } from "../../../shared/resources/operations/upgrade.ts";
 import type { ServerReport } from "../../agent/protocol/protocol.ts";
 import { hostOf } from "../../hosts/host-of.ts";
 import { accessTo, archiverPod, archiveSource } from "../../hosts/task-input.ts";
 import { archiverOf } from "../../platform/platform.ts";
 import { databaseHolder } from "../../runtime/database-lease.ts";
 import type { DatabaseRun } from "../../runtime/run.ts";
+import { noteLogHeld } from "./release-log.ts";
 
 export type ArchiverState =
   /** The archiver is not wanted now. `gone` is false while it is still stopping. */
@@ -29,7 +31,8 @@ const PATIENCE_MS = 60_000;
 const LAST_UPLOAD_MS = 15_000;
 
 /** Keeps the database's archiver running while it has members, and off during a pause or a restore. */
-export async function runArchiver({ database, services }: DatabaseRun): Promise<ArchiverState> {
+export async function runArchiver(run: DatabaseRun): Promise<ArchiverState> {
+  const { database, services } = run;
   const { archivers } = services.platform;
   const { namespace, annotations } = database.metadata;
   const off = async (): Promise<ArchiverState> => ({
@@ -43,7 +46,8 @@ export async function runArchiver({ database, services }: DatabaseRun): Promise<
     if (database.paused)
       return view.members.length > 0 || mayStillUpload(database) ? { state: "off", gone: false } : off();
     // A restore must record the new timeline before the archiver starts again.
-    if (annotations?.[OPERATION]) return off();
+    const operation = annotations?.[OPERATION];
+    if (operation !== undefined && !UPGRADE_KINDS.some(({ kind }) => operation.startsWith(`${kind}/`))) return off();
     if (services.besideOperator && (await isBeingRestored(services.kube, database)))
       return off().then(() => ({ state: "off", gone: false }));
     const keyed = await withKeys(services.kube, refOf(database), archiveStorage(database)).catch(async (error) => {
@@ -59,6 +63,7 @@ export async function runArchiver({ database, services }: DatabaseRun): Promise<
     const policy = await findPolicy(services.kube, refOf(database));
     // The archiver takes the first member that can continue the archive, so avoided members come last.
     const { preferred, avoided } = splitAvoided(database, view.members);
+    await noteLogHeld(run);
     const status = await archivers.ensure(
       {
         ...archiverOf(refOf(database)),
@@ -70,6 +75,7 @@ export async function runArchiver({ database, services }: DatabaseRun): Promise<
           ...archiveSource(database, accessTo(view, [...preferred, ...avoided])),
           storage,
           intervalSeconds: database.archive.intervalSeconds,
+          hold: database.archive.hold,
           ...(policy?.spec?.retention?.compact === false && { compact: false }),
         },
         pod: archiverPod(database),
@@ -89,7 +95,11 @@ export async function runArchiver({ database, services }: DatabaseRun): Promise<
       : { state: "working", encrypts: keyed.encryption !== undefined, server };
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    return { state: "stuck", reason: error.reason, message: `Binlogs are not being archived: ${error.message}` };
+    return {
+      state: "stuck",
+      reason: error.reason,
+      message: `${logWords(database).is} not being archived: ${error.message}`,
+    };
   }
 }
 

@@ -8,7 +8,7 @@ import { deleteMarker, deleteObjects } from "../../../shared/repository/deletion
 import { DeletionProof } from "../../../shared/repository/deletion/proof.ts";
 import { manifestKey } from "../../../shared/repository/manifest.ts";
 import { snapshotFolders } from "../../../shared/repository/snapshot-layout.ts";
-import { readFork, timelineFolder } from "../../../shared/repository/timeline.ts";
+import { NAMES_RECORD, readFork, timelineFolder } from "../../../shared/repository/timeline.ts";
 import { BINLOGS_EXPIRED } from "../../../shared/resources/annotations.ts";
 import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
 import type { BackupPolicy } from "../../../shared/resources/policy/backup-policy.ts";
@@ -85,5 +85,6 @@ async function deleteRecords(store: ObjectStore, id: string, proof: DeletionProo
   const fork = await readFork(store, id);
   await store.abortUploads(`${folder}/`);
   if (fork) await deleteMarker(store, `${timelineFolder(fork.parent)}/children/${id}`);
-  for (const record of ["fork.json", "head.json"]) await deleteObjects(store, [`${folder}/${record}`], proof);
+  for (const record of [NAMES_RECORD, "fork.json", "head.json"])
+    await deleteObjects(store, [`${folder}/${record}`], proof);
 }

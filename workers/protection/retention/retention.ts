@@ -4,8 +4,7 @@ import { listBackups, timeOfBackup } from "../../../shared/database/operations/b
 import { isSafetyBackup, isStored } from "../../../shared/database/operations/safety-backups.ts";
 import { findPolicy } from "../../../shared/database/policy.ts";
 import { pointCache } from "../../../shared/database/retention/read-storage.ts";
-import { surveyBackups } from "../../../shared/database/retention/survey-backups.ts";
-import { surveySnapshots } from "../../../shared/database/retention/survey-snapshots.ts";
+import { surveyDatabase } from "../../../shared/database/retention/survey-database.ts";
 import { messageOf } from "../../../shared/errors.ts";
 import { type EventNote, recordEvent } from "../../../shared/kube/events.ts";
 import { isConflict, type KubeObject } from "../../../shared/kube/kube-client.ts";
@@ -61,9 +60,7 @@ export function retention(
       const dueMs = Math.min(...safety.map(timeOfBackup)) + rules.safetyBackups.ms - options.now;
       if (dueMs > 0) return safety.length > 0 ? { recheckMs: Math.min(dueMs, LONGEST_RECHECK_MS), idle: true } : {};
     }
-    const survey = hasBackups
-      ? await surveyBackups(kube, database, options)
-      : await surveySnapshots(kube, database, policy, options);
+    const survey = await surveyDatabase(kube, database, policy, options);
     for (const problem of survey.problems) await tellOnce("Warning", "RetentionHeldBack", problem);
     const recheckMs = survey.problems.length > 0 ? 4 * WAITING_RECHECK_MS : nextLook(rules, survey.decision);
     const going = verdictsOf(survey.decision).filter(({ keep }) => !keep);
@@ -81,7 +78,8 @@ export function retention(
         // The binlogs were judged as if the dropped backups were gone, so they wait for a run in which they are.
         const hadBackups = await pruneBackups(kube, database, survey, pruned);
         if (!hadBackups) await pruneBinlogs(kube, database, survey, pruned);
-      } else if (policy) await pruneSnapshots(kube, database, policy, survey, pruned);
+      }
+      if (policy) await pruneSnapshots(kube, database, policy, survey, pruned);
     } catch (error) {
       if (!isConflict(error)) {
         await tellOnce("Warning", "PruningFailed", `Pruning failed, and is tried again: ${messageOf(error)}`);

@@ -81,7 +81,10 @@ function policyEntries(owner: BackupPolicy): Entry[] {
 }
 
 function check({ name, action, text, storageName }: Entry, { hasBackups, backedUp: database }: Subject): Schedule {
-  if (!hasBackups) throw invalid("Only MySQL and MariaDB are backed up on a schedule. Remove it.");
+  if (!hasBackups)
+    throw invalid(
+      "Only a database with storages is backed up on a schedule. Give the policy spec.storages, or remove this.",
+    );
   if (!NAME.test(name)) {
     throw invalid(
       "Its name goes into a label. Use up to 57 letters, digits, dots and dashes, with a letter or digit at each end.",

@@ -115,7 +115,7 @@ function verdictOf(subject: Subject, { archive, unchecked }: Facts["coverage"], 
       ? {
           status: "Unknown",
           reason: "SnapshotsOnly",
-          message: `Refloat copies this database only before an upgrade. ${elsewhere}`,
+          message: `Refloat copies this database only before an upgrade. ${elsewhere} \`refloat protect\` gives it backups.`,
         }
       : {
           status: "Unknown",

@@ -132,7 +132,8 @@ async function webhookRefusals({ kube }: Services, settings: Settings, policy: B
 }
 
 function servedFields({ hasBackups, database }: Subject): string[] {
-  const ofBackedUp = database && !database.replicated ? ["storage", "connection"] : ["storage"];
+  const ofBackedUp =
+    database?.family === "postgres" ? [] : database && !database.replicated ? ["storage", "connection"] : ["storage"];
   const unserved = hasBackups ? ofBackedUp : ["schedules", "drills"];
   const lists = { schedules: ["name", "schedule", "storageName"], notifications: ["name", "secretName", "format"] };
   const inner = new Map(Object.entries(lists));

@@ -128,10 +128,8 @@ async function refusalsOf(kube: KubeClient, { ref, database, policy }: Subject):
   if (misplaced) {
     const mend = isBackedUp(database)
       ? `Remove it: this ${ref.kind} has them in its own spec.backup.`
-      : "Remove it, or if that is what this one runs, set spec.connection.engine to mysql.";
-    refusals.push(
-      new Refusal("InvalidSpec", `spec.${misplaced} is only for MySQL or MariaDB in a StatefulSet. ${mend}`),
-    );
+      : "Give the policy spec.storages. If a StatefulSet's image does not tell what it runs, set spec.connection.engine too.";
+    refusals.push(new Refusal("InvalidSpec", `spec.${misplaced} has no effect. ${mend}`));
   }
   try {
     if (policy) await (database ? settleEncryption : findEncryption)(kube, ref);

@@ -12,17 +12,17 @@ interface FormProps {
 }
 
 const ACTIONS = [
-  { engine: "mysql", right: "backup", title: "Back up now", Form: BackupForm },
-  { engine: "mysql", right: "drill", title: "Run a drill", Form: DrillForm },
-  { engine: "mysql", right: "restore", title: "Undo the last restore", Form: UndoForm },
-  { engine: "postgres", right: "upgrade", title: "Rehearse an upgrade", Form: RehearsalForm },
+  { right: "backup", title: "Back up now", Form: BackupForm },
+  { right: "drill", title: "Run a drill", Form: DrillForm },
+  { right: "restore", title: "Undo the last restore", Form: UndoForm },
+  { right: "upgrade", title: "Rehearse an upgrade", Form: RehearsalForm },
 ] as const;
 
 export function Actions({ database, rights }: { database: DatabaseView; rights?: RightsView }): VNode {
   const [open, setOpen] = useState<(typeof ACTIONS)[number]>();
   return (
     <>
-      {ACTIONS.filter(({ engine, right }) => engine === database.engine && rights?.[right]).map((action) => (
+      {ACTIONS.filter(({ right }) => rights?.[right]).map((action) => (
         <button key={action.right} type="button" class="button" onClick={() => setOpen(action)}>
           {action.title}
         </button>
@@ -36,7 +36,7 @@ function BackupForm({ database, onClose }: FormProps): VNode {
   const [storage, setStorage] = useState<string>();
   const submission = useStart("backup", database, { storage });
   const options = [
-    { value: undefined, title: "The usual storage", detail: "That of its first schedule, or else of its binlogs." },
+    { value: undefined, title: "The usual storage", detail: "That of its first schedule, or else of its archive." },
     ...database.storages.map((name) => ({ value: name, title: name })),
   ];
   return (

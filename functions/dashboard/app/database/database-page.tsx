@@ -66,8 +66,8 @@ interface Props {
 }
 
 function Database({ named, database, rights, tab: wanted }: Props): VNode {
-  const { health, engine } = database;
-  const tabs: readonly Tab[] = engine === "mysql" ? TABS : ["operations", "retention"];
+  const { health, backedUp } = database;
+  const tabs: readonly Tab[] = backedUp ? TABS : ["operations", "retention"];
   const tab = tabs.find((one) => one === wanted) ?? tabs[0];
   const problems = problemsOf(database);
   return (
@@ -82,7 +82,7 @@ function Database({ named, database, rights, tab: wanted }: Props): VNode {
         </Notice>
       )}
       {tab !== "operations" && <UnderWay database={database} />}
-      {engine === "mysql" && (
+      {backedUp && (
         <dl class="card facts">
           {FACTS.map(({ title, cell }) => (
             <div key={title}>

@@ -12,7 +12,7 @@ const none = (text: string): ComponentChildren => <span class="muted">{text}</sp
 const backedUp =
   (cell: Cell): Cell =>
   (database) =>
-    database.engine === "mysql" && database.protection ? cell(database) : none("–");
+    database.backedUp && database.protection ? cell(database) : none("–");
 
 /** What the fleet's table and a database's own page both say of its protection. */
 export const FACTS: Column<DatabaseView>[] = [

@@ -69,7 +69,7 @@ export function OperationList({ database }: { database?: DatabaseView }): VNode 
   );
   const isOfPostgres = (value: Filter["type"]): boolean => value === "upgrade" || value === "rehearsal";
   const types = TYPES.filter(
-    ({ value }) => !value || !database || isOfPostgres(value) === (database.engine === "postgres"),
+    ({ value }) => !value || !database || (isOfPostgres(value) ? database.engine === "postgres" : database.backedUp),
   );
   return (
     <>

@@ -65,13 +65,13 @@ export function PlanPanel({ database, point, allowed }: Props): VNode {
         </ul>
       )}
       <Loaded resource={plan} what="the plan">
-        {(data) => <Plan plan={data} gtid={change?.gtid} />}
+        {(data) => <Plan plan={data} gtid={change?.xid ? `transaction ${change.xid}` : change?.gtid} />}
       </Loaded>
       {allowed === false && <Notice tone="info">Your token may not create Restores in {database.namespace}.</Notice>}
       {allowed && (
         <>
           <Choice label="What to restore" value={scope} onValue={setScope} options={options} />
-          {scope === "database" && change && !change.undone && (
+          {scope === "database" && change && !change.undone && database.engine === "mysql" && (
             <label class="check">
               <input type="checkbox" checked={keepLater} onChange={() => setKeepLater(!keepLater)} />
               Leave out only this change, and replay all that came after it
@@ -96,7 +96,8 @@ export function PlanPanel({ database, point, allowed }: Props): VNode {
 function harmedBy(change: Change | undefined, existing: string[] = []): string[] {
   const named = change?.tables.filter((name) => !change.created?.includes(name)) ?? [];
   return named.flatMap((name) => {
-    if (!name.endsWith(".*")) return name;
+    // PostgreSQL brings a whole database back as one.
+    if (!name.endsWith(".*") || change?.xid !== undefined) return name;
     return change?.destructive ? existing.filter((one) => one.startsWith(name.slice(0, -1))) : [];
   });
 }
@@ -107,6 +108,14 @@ function queryFor(point: Point, skipping: boolean): PlanQuery {
   if (point.type === "backup") return { type: "backup", backup: point.backup.name };
   const { gtid, timeline } = point.change;
   return skipping ? { type: "skip", gtid } : { type: "transaction", gtid, timeline };
+}
+
+function describeReplay(replay: PointPlan["replay"]): string {
+  if (!replay?.bytes || replay.transactions === 0) return "None";
+  const size = formatBytes(replay.bytes);
+  return replay.transactions
+    ? `Up to ${counted(replay.transactions, "transaction")}, ${size} of binlogs`
+    : `Up to ${size} of WAL`;
 }
 
 function Plan({ plan: { backup, replay, estimate, warnings }, gtid }: { plan: PointPlan; gtid?: string }): VNode {
@@ -123,9 +132,7 @@ function Plan({ plan: { backup, replay, estimate, warnings }, gtid }: { plan: Po
         </dd>
         <dt>Replay</dt>
         <dd>
-          {replay?.transactions
-            ? `Up to ${counted(replay.transactions, "transaction")}, ${formatBytes(replay.bytes)} of binlogs`
-            : "None"}
+          {describeReplay(replay)}
           {gtid && <small>Without {gtid}</small>}
         </dd>
         <dt>Expected time</dt>

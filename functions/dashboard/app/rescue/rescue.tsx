@@ -73,7 +73,7 @@ export function Rescue({ database, history, rights, point, onPoint }: Props): VN
   return (
     <>
       {history.archiveProblem && (
-        <Notice tone="critical" title="The binlog archive cannot be read, so only backups are shown">
+        <Notice tone="critical" title="The archive cannot be read, so only backups are shown">
           {history.archiveProblem}
         </Notice>
       )}
@@ -144,8 +144,8 @@ export function Rescue({ database, history, rights, point, onPoint }: Props): VN
 
 function searchObstacle({ archiving, archiveProblem }: HistoryView, rights?: RightsView): string | undefined {
   if (!archiving)
-    return "This database does not archive its binlogs, so it can go back only to a backup. Turn its archive on for next time.";
-  if (archiveProblem) return "Changes are found in the binlog archive, which cannot be read.";
+    return "This database does not archive its log, so it can go back only to a backup. Turn its archive on for next time.";
+  if (archiveProblem) return "Changes are found in the archive, which cannot be read.";
   if (rights?.changes === false)
     return "Changes show the database's SQL, so only those who may create Restores here can see them.";
   return undefined;

@@ -59,7 +59,7 @@ export function TablesForm({ database, plan, tables, dropped }: Props): VNode {
               </button>
             )}
           </div>
-          {existing && /\../.test(row.name) && !existing.has(bare(row.name)) && (
+          {existing && /\../.test(row.name) && database.engine === "mysql" && !existing.has(bare(row.name)) && (
             <small class="bad">The database had no table {row.name} at that point.</small>
           )}
         </div>
@@ -92,7 +92,9 @@ export function TablesForm({ database, plan, tables, dropped }: Props): VNode {
       )}
       {error && <Notice tone="critical">{error}</Notice>}
       <div class="row apart">
-        <small>No table is overwritten. Foreign keys and triggers are not copied.</small>
+        <small>
+          No table is overwritten.{database.engine === "mysql" && " Foreign keys and triggers are not copied."}
+        </small>
         <button type="submit" class="button primary" disabled={!plan} aria-busy={busy}>
           <Icon name="rewind" />
           Bring back the table{several && "s"}

@@ -15,6 +15,7 @@ import {
   debianLayer,
   MYSQL_PREFIX,
   mysqlLayer,
+  patroniLayer,
   postgresLayer,
 } from "./layers.ts";
 import {
@@ -47,29 +48,47 @@ export async function nodeImages(options: InstallOptions): Promise<string[]> {
     await imageArchive(GALERA_IMAGE, [await debianLayer(GALERA_PACKAGES, options)]),
     await imageArchive(HAPROXY_IMAGE, [await debianLayer(["haproxy"], options)]),
     await imageArchive(VALKEY_IMAGE, [await debianLayer([], options), await condaLayer(VALKEY, options)]),
-    ...(await postgresImages(options)),
   ];
 }
 
-async function postgresImages(options: InstallOptions): Promise<string[]> {
-  const base = await debianLayer(["libnss-wrapper"], options);
-  const [old, current] = [await postgresLayer(14, options), await postgresLayer(18, options)];
-  return [
-    await imageArchive(postgresImage(14), [base, old], undefined, `${PATH}:/usr/pgsql-14/bin`),
-    await imageArchive(postgresImage(18), [base, current], undefined, `${PATH}:/usr/pgsql-18/bin`),
-    await imageArchive(POSTGRES_UPGRADE_IMAGE, [base, old, current]),
-  ];
-}
+const OPTIONS = { say: console.error };
+/** What Patroni imports. */
+const PATRONI_NEEDS = ["click", "dateutil", "prettytable", "psutil", "psycopg2", "urllib3", "yaml"].map(
+  (name) => `python3-${name}`,
+);
 
-/** Puts a MySQL image on the node, and returns its name. Few tests need one, so the node starts without. */
-export async function loadMysqlImage(node: RunningNode, series: keyof typeof MYSQL_SERIES): Promise<string> {
-  const [name, options] = [`refloat-test/mysql:${series}`, { say: console.error }];
+/** Few tests need these images, so the node starts without. */
+async function loadOnce(
+  node: RunningNode,
+  name: string,
+  layers: () => Promise<string[]>,
+  path = PATH,
+): Promise<string> {
   const ctr = (...args: string[]): Promise<string> =>
     command("ctr", ["--address", containerdSocketOf(node.dir), "--namespace", "k8s.io", "images", ...args]);
-  if ((await ctr("list", "--quiet")).includes(name)) return name;
-  const layers = [await debianLayer([], options), await mysqlLayer(MYSQL_SERIES[series], options)];
-  await ctr("import", await imageArchive(name, layers, undefined, `${PATH}:${MYSQL_PREFIX}/bin`));
+  if (!(await ctr("list", "--quiet")).includes(name))
+    await ctr("import", await imageArchive(name, await layers(), undefined, path));
   return name;
+}
+
+/** Puts a MySQL image on the node, and returns its name. */
+export function loadMysqlImage(node: RunningNode, series: keyof typeof MYSQL_SERIES): Promise<string> {
+  const layers = async () => [await debianLayer([], OPTIONS), await mysqlLayer(MYSQL_SERIES[series], OPTIONS)];
+  return loadOnce(node, `refloat-test/mysql:${series}`, layers, `${PATH}:${MYSQL_PREFIX}/bin`);
+}
+
+/** PostgreSQL 14 and 18, each with Patroni, and an image with both. */
+export async function loadPostgresImages(node: RunningNode): Promise<void> {
+  const layers =
+    (...versions: number[]) =>
+    async () => [
+      await debianLayer(["libnss-wrapper", ...PATRONI_NEEDS], OPTIONS),
+      await patroniLayer(),
+      ...(await Promise.all(versions.map((version) => postgresLayer(version, OPTIONS)))),
+    ];
+  for (const version of [14, 18])
+    await loadOnce(node, postgresImage(version), layers(version), `${PATH}:/usr/pgsql-${version}/bin`);
+  await loadOnce(node, POSTGRES_UPGRADE_IMAGE, layers(14, 18));
 }
 
 /** Stands in for the official Node image, which the Dockerfile starts from. */

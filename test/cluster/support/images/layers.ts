@@ -2,6 +2,7 @@ import { copyFile, mkdir, readdir, readFile, realpath, writeFile } from "node:fs
 import { join } from "node:path";
 import { type InstallOptions, installProgramSet, type ProgramSet } from "../../../../infra/programs/install.ts";
 import { postgresSet } from "../../../../infra/programs/stack-programs.ts";
+import { unpackDebian } from "../../../support/debian.ts";
 import { command } from "../command.ts";
 import { cachedTar } from "./cache.ts";
 
@@ -88,4 +89,12 @@ export function busyboxLayer(): Promise<string> {
     await copyFile("/bin/busybox", join(scratch, "bin", "busybox"));
     await command("tar", ["--create", "--file", file, "--directory", scratch, "bin"]);
   });
+}
+
+/** Debian 13's Patroni, since that of Debian 12 is older than PostgreSQL 16. It is pure Python. */
+export async function patroniLayer(): Promise<string> {
+  const root = await unpackDebian("patroni", ["patroni"], "trixie");
+  return cachedTar("patroni", root, (file) =>
+    command("tar", ["--create", "--file", file, "--directory", root, "usr/bin", "usr/lib/python3"]).then(() => {}),
+  );
 }

@@ -24,19 +24,25 @@ export function instanceSet(cluster: PostgresCluster, role: "primary" | "replica
   const { name, namespace } = cluster.metadata;
   const instance = instancesOf(name)[role];
   const version = cluster.spec?.postgresVersion;
-  const labels = { [`${P}cluster`]: name, [`${P}instance-set`]: "one", [`${P}instance`]: instance };
+  const labels = {
+    [`${P}cluster`]: name,
+    [`${P}instance-set`]: "one",
+    [`${P}instance`]: instance,
+    [`${P}patroni`]: `${name}-ha`,
+  };
   const env = {
     VERSION: `${version}`,
     PGDATA: `/pgdata/pg${version}`,
     WAL: `/pgwal/pg${version}_wal`,
-    ROLE: role,
-    PRIMARY: `${name}-primary`,
+    CLUSTER: name,
+    NAMESPACE: namespace,
   };
   const container = {
     image: cluster.spec?.image,
     env: [
       ...Object.entries(env).map(([name, value]) => ({ name, value })),
-      { name: "PASSWORD", valueFrom: { secretKeyRef: { name: `${name}-bootstrap`, key: "password" } } },
+      { name: "POSTGRES_PASSWORD", valueFrom: { secretKeyRef: { name: `${name}-bootstrap`, key: "password" } } },
+      { name: "POD_IP", valueFrom: { fieldRef: { fieldPath: "status.podIP" } } },
     ],
     securityContext: {
       allowPrivilegeEscalation: false,
@@ -67,6 +73,7 @@ export function instanceSet(cluster: PostgresCluster, role: "primary" | "replica
       template: {
         metadata: { labels },
         spec: {
+          serviceAccountName: `${name}-instance`,
           securityContext: { runAsUser: 26, runAsGroup: 26, fsGroup: 26, fsGroupChangePolicy: "OnRootMismatch" },
           initContainers: [{ ...container, name: "postgres-startup", command: bash(CRUNCHY_STARTUP) }],
           containers: [
@@ -74,7 +81,7 @@ export function instanceSet(cluster: PostgresCluster, role: "primary" | "replica
               ...container,
               name: "database",
               command: bash(PATRONI),
-              readinessProbe: { tcpSocket: { port: 5432 }, periodSeconds: 1 },
+              readinessProbe: { httpGet: { port: 8008, path: "/readiness" }, periodSeconds: 1 },
             },
           ],
           volumes: [

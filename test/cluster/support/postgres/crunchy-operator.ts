@@ -4,19 +4,18 @@ import { messageOf } from "../../../../shared/errors.ts";
 import { isConflict, type Kind } from "../../../../shared/kube/kube-client.ts";
 import { secretKind } from "../../../../shared/resources/core.ts";
 import { type PostgresCluster, postgresClusterKind } from "../../../../shared/resources/crunchy/postgres-cluster.ts";
-import { jobKind, serviceKind, statefulSetKind } from "../../../../shared/resources/workloads.ts";
+import { jobKind, statefulSetKind } from "../../../../shared/resources/workloads.ts";
 import type { ClusterWorld } from "../cluster-world.ts";
 import { SANDBOX_IMAGE } from "../images/names.ts";
-import { isReady, type Pod, podKind } from "../pods.ts";
+import { isReady, podKind } from "../pods.ts";
 import { issueCertificates } from "./certificates.ts";
 import { CLAIM, clusterSpec, instanceSet, instancesOf, P, VOLUMES } from "./crunchy-objects.ts";
-import { PASSWORD, sqlAt } from "./database.ts";
+import { PASSWORD } from "./database.ts";
 
 const claimKind: Kind = { apiVersion: "v1", kind: "PersistentVolumeClaim", plural: "persistentvolumeclaims" };
-const endpointsKind: Kind = { apiVersion: "v1", kind: "Endpoints", plural: "endpoints" };
 
 /**
- * Plays Crunchy's operator and Patroni for one PostgreSQL 14 cluster with a replica. Like them it knows nothing of
+ * Plays Crunchy's operator for one PostgreSQL 14 cluster of two real Patronis. Like that it knows nothing of
  * Refloat's annotations. `faults` gathers what would have kept the real ones from running the cluster.
  */
 export async function startCrunchyCluster(world: ClusterWorld, name: string, { superuser = true } = {}) {
@@ -43,23 +42,23 @@ export async function startCrunchyCluster(world: ClusterWorld, name: string, { s
     for (const volume of Object.keys(VOLUMES))
       await kube.create(claimKind, { metadata: world.id(`${instance}-${volume}`), spec: CLAIM });
   }
-  const selector = { [`${P}cluster`]: name, [`${P}role`]: "master" };
-  await kube.create(serviceKind, {
-    metadata: world.id(`${name}-primary`),
-    spec: { selector, ports: [{ port: 5432 }] },
-  });
+  const account = `${name}-instance`;
+  await world.kubectl("create", "serviceaccount", account);
+  const rules = [
+    { apiGroups: [""], resources: ["pods", "endpoints", "endpoints/restricted", "services"], verbs: ["*"] },
+  ];
+  await kube.create(
+    { apiVersion: "rbac.authorization.k8s.io/v1", kind: "Role", plural: "roles" },
+    { metadata: world.id(account), rules },
+  );
+  await world.kubectl(
+    "create",
+    "rolebinding",
+    account,
+    `--role=${account}`,
+    `--serviceaccount=${namespace}:${account}`,
+  );
   await kube.create(postgresClusterKind, { metadata: world.id(name), spec: clusterSpec(14) });
-
-  /** Patroni takes the lead only on data with the system identifier that its Endpoints record. */
-  async function elect(pod: Pod) {
-    const query = "SELECT system_identifier::text AS id FROM pg_control_system()";
-    const [found] = await sqlAt({ host: pod.status?.podIP, ssl: { rejectUnauthorized: false } }, query).catch(() => []);
-    if (!found) return;
-    const metadata = { ...marked("config", "patroni", `${name}-ha`), annotations: { initialize: found.id } };
-    const recorded = (await kube.get(endpointsKind, metadata)) ?? (await kube.create(endpointsKind, { metadata }));
-    if (recorded.metadata.annotations?.initialize !== found.id) faults.add("Patroni found another system identifier.");
-    await kube.patch(podKind, pod.metadata, { metadata: { labels: { [`${P}role`]: "master" } } });
-  }
 
   /** Replicas are built from the backup of this Job, which is made only for a repository without a stanza. */
   async function backUp({ spec, status }: PostgresCluster) {
@@ -77,25 +76,25 @@ export async function startCrunchyCluster(world: ClusterWorld, name: string, { s
   async function reconcile() {
     const cluster = (await kube.get(postgresClusterKind, world.id(name))) as PostgresCluster;
     const pods = await kube.list(podKind, { namespace, labelSelector: `${P}cluster=${name},${P}instance` });
-    const primary = pods.find(({ metadata }) => metadata.name === `${instances.primary}-0`);
-    const leads = primary?.metadata.labels?.[`${P}role`] === "master";
+    const leader = pods.find(({ metadata }) => metadata.labels?.[`${P}role`] === "master")?.metadata.labels?.[
+      `${P}instance`
+    ];
+    const leads = leader !== undefined;
     const shutdown = cluster.spec?.shutdown === true;
-    if (primary && isReady(primary) && !leads && !shutdown) await elect(primary);
     if (leads && !shutdown) await backUp(cluster);
 
-    // Replicas stop first and start last.
-    const sizes = {
-      primary: !shutdown || pods.some((pod) => pod !== primary) ? 1 : 0,
-      replica: !shutdown && leads ? 1 : 0,
-    };
+    // The primary stops last and starts first.
+    const { startupInstance = cluster.status ? undefined : instances.primary, ...rest } = cluster.status ?? {};
+    const startup = leads ? shutdown && leader : startupInstance;
+    const sizeOf = (instance: string) =>
+      !startup ? 1 : Number(startup === instance && !(shutdown && pods.length <= 1));
+    const sizes = { primary: sizeOf(instances.primary), replica: sizeOf(instances.replica) };
     for (const role of ["primary", "replica"] as const) {
       const set = instanceSet(cluster, role, sizes[role]);
       if (applied.get(role) !== JSON.stringify(set)) await kube.apply(statefulSetKind, set);
       applied.set(role, JSON.stringify(set));
     }
 
-    const { startupInstance, ...rest } = cluster.status ?? {};
-    const startup = leads ? shutdown && instances.primary : startupInstance;
     const status = {
       ...rest,
       ...(startup && { startupInstance: startup }),

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { expect } from "vitest";
+import { asConnection, rows } from "../../../support/ledger.ts";
 import type { ClusterWorld } from "../cluster-world.ts";
 import { podKind } from "../pods.ts";
 
@@ -89,4 +90,22 @@ export function databaseIn(
   }
 
   return { sql, expectStreaming, startWriter, rows: () => ledger(pods.primary) };
+}
+
+/** A connection for a ledger, to whichever of these pods takes writes. */
+export function connectPrimary(world: ClusterWorld, pods: string[], config: pg.ClientConfig = {}) {
+  return world.waitFor(`one of ${pods} to take writes`, async () => {
+    for (const pod of pods) {
+      const connection = await connectPod(world, pod, config).catch(() => undefined);
+      const [[isReplica]] = connection ? await rows(connection, "SELECT pg_is_in_recovery()") : [[true]];
+      if (!isReplica) return connection;
+      connection?.destroy();
+    }
+  });
+}
+
+export async function connectPod(world: ClusterWorld, pod: string, config: pg.ClientConfig = {}) {
+  const host = (await world.kube.get(podKind, world.id(pod)))?.status?.podIP;
+  if (!host) throw new Error(`Pod ${pod} has no address.`);
+  return asConnection(await connect({ ...config, host }));
 }

@@ -12,7 +12,7 @@ const serve = (options = "", signal = "INT") => `
   trap 'kill -${signal} $server; wait $server; exit' TERM
   wait $server`;
 
-const INITDB = `echo "$PASSWORD" > /tmp/password; initdb --username=postgres --pwfile=/tmp/password --no-sync --encoding=UTF8 --locale=C`;
+const INITDB = `echo "$POSTGRES_PASSWORD" > /tmp/password; initdb --username=postgres --pwfile=/tmp/password --no-sync --encoding=UTF8 --locale=C`;
 
 /** Like Crunchy's init container, it refuses an image or data of another version, and puts the WAL in its place. */
 export const CRUNCHY_STARTUP = `
@@ -23,42 +23,55 @@ export const CRUNCHY_STARTUP = `
   [ "$(cat "$PGDATA/PG_VERSION")" = "$VERSION" ] || { echo "Expected PostgreSQL data version $VERSION"; exit 1; }
   [ "$(realpath "$PGDATA/pg_wal")" = "$WAL" ] || { echo "Expected the WAL in $WAL"; exit 1; }`;
 
-/** Like Patroni, it makes or copies a database into an empty folder, and writes the configuration at each start. */
+/** Debian's Patroni, with the settings that Crunchy's operator gives it, but for short timers and no pgBackRest. */
 export const PATRONI = `${NAME_USER}
-  mkdir -p /tmp/postgres
-  primary="host=$PRIMARY user=_crunchyrepl sslmode=verify-ca sslrootcert=/tmp/replication/ca.crt"
-  primary="$primary sslcert=/tmp/replication/tls.crt sslkey=/tmp/replication/tls.key connect_timeout=2"
-  if [ ! -f "$PGDATA/PG_VERSION" ] && [ "$ROLE" = primary ]; then
-    ${INITDB} --data-checksums --waldir="$WAL"
-    echo "CREATE ROLE _crunchyrepl LOGIN REPLICATION" | postgres --single postgres
-    echo '{"loop_wait": 10}' > "$PGDATA/patroni.dynamic.json"
-  fi
-  trap exit TERM
-  until [ -f "$PGDATA/PG_VERSION" ]; do pg_basebackup -d "$primary" -D "$PGDATA" --waldir="$WAL" -c fast -N || sleep 1; done
-  cd "$PGDATA"
-  [ -f postgresql.base.conf ] || mv postgresql.conf postgresql.base.conf
-  cat > postgresql.conf <<END
-include 'postgresql.base.conf'
-listen_addresses = '*'
-unix_socket_directories = '/tmp/postgres'
-wal_level = logical
-wal_keep_size = 64MB
-ssl = on
-ssl_cert_file = '/pgconf/tls/tls.crt'
-ssl_key_file = '/pgconf/tls/tls.key'
-ssl_ca_file = '/pgconf/tls/ca.crt'
-hba_file = '$PGDATA/pg_hba.conf'
-ident_file = '$PGDATA/pg_ident.conf'
+mkdir -p /tmp/postgres
+login="{username: _crunchyrepl, sslmode: verify-ca, sslrootcert: /tmp/replication/ca.crt, sslcert: /tmp/replication/tls.crt, sslkey: /tmp/replication/tls.key}"
+cat > /tmp/patroni.yaml <<END
+scope: $CLUSTER-ha
+name: $HOSTNAME
+kubernetes:
+  namespace: $NAMESPACE
+  pod_ip: $POD_IP
+  use_endpoints: true
+  ports: [{name: postgres, port: 5432}]
+  role_label: postgres-operator.crunchydata.com/role
+  scope_label: postgres-operator.crunchydata.com/patroni
+  leader_label_value: master
+  labels: {postgres-operator.crunchydata.com/cluster: $CLUSTER}
+restapi: {listen: "0.0.0.0:8008", connect_address: "$POD_IP:8008"}
+watchdog: {mode: "off"}
+bootstrap:
+  initdb: [allow-group-access, data-checksums, no-sync, encoding: UTF8, locale: C, waldir: $WAL]
+  dcs:
+    ttl: 30
+    loop_wait: 2
+    postgresql:
+      use_slots: false
+      use_pg_rewind: true
+      parameters:
+        unix_socket_directories: /tmp/postgres
+        wal_level: logical
+        ssl: "on"
+        ssl_cert_file: /pgconf/tls/tls.crt
+        ssl_key_file: /pgconf/tls/tls.key
+        ssl_ca_file: /pgconf/tls/ca.crt
+      pg_hba:
+        - local all postgres peer
+        - hostssl replication _crunchyrepl all cert
+        - hostssl postgres _crunchyrepl all cert
+        - host all _crunchyrepl all reject
+        - hostssl all all all md5
+postgresql:
+  listen: "*:5432"
+  connect_address: "$POD_IP:5432"
+  data_dir: $PGDATA
+  pgpass: /tmp/.pgpass
+  use_unix_socket: true
+  basebackup: [waldir: $WAL, checkpoint: fast]
+  authentication: {superuser: {username: postgres, password: "$POSTGRES_PASSWORD"}, replication: $login, rewind: $login}
 END
-  cat > pg_hba.conf <<END
-local all postgres peer
-hostssl replication _crunchyrepl all cert
-hostssl postgres _crunchyrepl all cert
-host all _crunchyrepl all reject
-hostssl all all all md5
-END
-  if [ "$ROLE" = replica ]; then touch standby.signal; echo "primary_conninfo = '$primary'" >> postgresql.conf; fi
-  ${serve()}`;
+exec patroni /tmp/patroni.yaml`;
 
 /**
  * Like the official image, it starts as root, gives the data folder to its user, and makes a database where it finds
@@ -91,7 +104,7 @@ export const BITNAMI = `${NAME_USER}
   trap exit TERM
   if [ -z "$(ls -A "$PGDATA" 2>/dev/null)" ]; then
     if [ -z "$PRIMARY" ]; then ${INITDB}; else
-      until PGPASSWORD=$PASSWORD pg_basebackup -d "host=$PRIMARY user=postgres connect_timeout=2" -D "$PGDATA" -c fast -N; do sleep 1; done
+      until PGPASSWORD=$POSTGRES_PASSWORD pg_basebackup -d "host=$PRIMARY user=postgres connect_timeout=2" -D "$PGDATA" -c fast -N; do sleep 1; done
     fi
   fi
   rm -f "$PGDATA"/{postgresql.conf,pg_hba.conf,standby.signal}
@@ -99,7 +112,7 @@ export const BITNAMI = `${NAME_USER}
   printf "listen_addresses = '*'\\nport = 5433\\nunix_socket_directories = '/tmp'\\nwal_keep_size = 64MB\\n" > /tmp/postgresql.conf
   if [ -n "$PRIMARY" ]; then
     touch "$PGDATA/standby.signal"
-    echo "primary_conninfo = 'host=$PRIMARY port=5433 user=postgres password=$PASSWORD'" >> /tmp/postgresql.conf
+    echo "primary_conninfo = 'host=$PRIMARY port=5433 user=postgres password=$POSTGRES_PASSWORD'" >> /tmp/postgresql.conf
   fi
   ${serve("--config-file=/tmp/postgresql.conf --hba_file=/tmp/pg_hba.conf", "KILL")}`;
 

@@ -24,7 +24,7 @@ async function createSet(world: ClusterWorld, name: string, database: string, sh
     command: bash(script),
     env: [
       ...Object.entries(env).map(([name, value]) => ({ name, value })),
-      { name: "PASSWORD", valueFrom: { secretKeyRef: { name: database, key: "superuser" } } },
+      { name: "POSTGRES_PASSWORD", valueFrom: { secretKeyRef: { name: database, key: "superuser" } } },
     ],
     volumeMounts: [{ name: "data", mountPath }],
     readinessProbe,
@@ -77,7 +77,10 @@ export async function createBitnamiSets(world: ClusterWorld, name: string) {
     readinessProbe: { tcpSocket: { port }, periodSeconds: 1 },
   };
   await createSet(world, name, name, { ...shape, env });
-  await createSet(world, `${name}-read`, name, { ...shape, env: { ...env, PRIMARY: `${name}-primary` } });
+  await createSet(world, `${name}-read`, name, {
+    ...shape,
+    env: { ...env, PRIMARY: `${name}-primary`, POSTGRES_MASTER_HOST: name },
+  });
   const connection = { container: "postgres", port, passwordSecret, replicaStatefulSets: [`${name}-read`] };
   return { primary: `${name}-0`, replica: `${name}-read-0`, connection };
 }

@@ -8,7 +8,7 @@ import { text } from "node:stream/consumers";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import type { Secret } from "../../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import { actions } from "../../../../workers/agent/actions/actions.ts";
+import { actionsFor } from "../../../../workers/agent/actions/actions.ts";
 import { runAgent } from "../../../../workers/agent/run-agent.ts";
 import { proxyProblems } from "../../../../workers/hosts/pxc/cluster/spec-rules.ts";
 import { pmmPart } from "../../../../workers/hosts/pxc/pods/pmm.ts";
@@ -111,7 +111,7 @@ fetch(flags["server-url"] + "v1/management/services", { method: "POST", body: JS
 
     const lines: string[] = [];
     const code = await runAgent(
-      actions,
+      actionsFor(undefined),
       process.env,
       async (line) => void lines.push(line),
       new AbortController().signal,

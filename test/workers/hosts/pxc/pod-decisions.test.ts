@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
+import { parseQuantity } from "../../../../shared/kube/quantity.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { CLUSTER_FIELDS, KUBERNETES_FIELDS } from "../../../../shared/resources/percona/served-fields.ts";
 import type { StatefulSet } from "../../../../shared/resources/workloads.ts";
@@ -8,7 +9,6 @@ import { tunedSettings } from "../../../../workers/hosts/pxc/pods/memory-tuning.
 import { PRINT_CREDENTIALS } from "../../../../workers/hosts/pxc/pods/pmm.ts";
 import { timed } from "../../../../workers/hosts/pxc/pods/user-parts.ts";
 import { proxyFindings } from "../../../../workers/hosts/pxc/proxies/proxy-status.ts";
-import { parseQuantity } from "../../../../workers/platform/kubernetes/quantity.ts";
 import { unservedFields } from "../../../../workers/runtime/unserved-fields.ts";
 
 const MIB = 2 ** 20;

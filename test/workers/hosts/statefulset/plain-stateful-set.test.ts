@@ -2,7 +2,12 @@ import { expect, test } from "vitest";
 import { DRIVE, OWN_ALLOW_UPGRADE, POSTGRES_VERSION } from "../../../../shared/resources/annotations.ts";
 import type { Connection } from "../../../../shared/resources/policy/connection.ts";
 import type { StatefulSet } from "../../../../shared/resources/workloads.ts";
-import { layoutOf, patchFor, readPlain, unfitness } from "../../../../workers/hosts/statefulset/plain-stateful-set.ts";
+import {
+  patchFor,
+  podLayoutOf,
+  readPlain,
+  unfitness,
+} from "../../../../workers/hosts/statefulset/plain-stateful-set.ts";
 import { holdOf } from "../../../../workers/operations/upgrade/gate/holds.ts";
 import { objectsFor } from "../../operations/upgrade/situation.ts";
 
@@ -29,9 +34,9 @@ function setWith(container: object = {}, spec: object = {}, annotations = {}) {
 
 test("finds the data folder in the policy, then in the container's variables, then where the official image has it", () => {
   const env = [{ name: "PGDATA", value: `${MOUNT.mountPath}/pgdata/` }];
-  expect(layoutOf(setWith(), {}).home).toBe(MOUNT.mountPath);
-  expect(layoutOf(setWith({ env }), {}).home).toBe(`${MOUNT.mountPath}/pgdata`);
-  expect(layoutOf(setWith({ env }), { dataFolder: `${MOUNT.mountPath}/14` }).home).toBe(`${MOUNT.mountPath}/14`);
+  expect(podLayoutOf(setWith(), {}).home).toBe(MOUNT.mountPath);
+  expect(podLayoutOf(setWith({ env }), {}).home).toBe(`${MOUNT.mountPath}/pgdata`);
+  expect(podLayoutOf(setWith({ env }), { dataFolder: `${MOUNT.mountPath}/14` }).home).toBe(`${MOUNT.mountPath}/14`);
 });
 
 test.each<[string, StatefulSet, Connection?]>([

@@ -15,6 +15,8 @@ export interface ControlFile {
   checksums: boolean;
   /** The name of this version's folder in a tablespace. */
   versionFolder: string;
+  /** The settings that its WAL and files depend on, as its server last ran with them. */
+  settings: Record<string, string>;
 }
 
 export async function readControlFile(folder: DataFolder): Promise<ControlFile> {
@@ -35,6 +37,13 @@ export async function readControlFile(folder: DataFolder): Promise<ControlFile> 
     segmentBytes: Number(field("Bytes per WAL segment")),
     checksums: field("Data page checksum version") !== "0",
     versionFolder: `PG_${folder.version}_${field("Catalog version number")}`,
+    settings: {
+      wal_level: field("wal_level setting"),
+      wal_log_hints: field("wal_log_hints setting"),
+      track_commit_timestamp: field("track_commit_timestamp setting"),
+      max_locks_per_transaction: field("max_locks_per_xact setting"),
+      max_prepared_transactions: field("max_prepared_xacts setting"),
+    },
   };
 }
 

@@ -4,7 +4,7 @@ import { connect } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal } from "../../../../shared/errors.ts";
-import { lastLines, startProgram } from "../../../../shared/process/run-program.ts";
+import { lastLines, type Program, startProgram } from "../../../../shared/process/run-program.ts";
 import { readIfPresent } from "../../../../shared/storage/files.ts";
 import { exists, remove } from "../../files/durable-files.ts";
 import { type DataFolder, ownFailure, type Server, UNTRANSLATED } from "../../upgrade/site.ts";
@@ -61,27 +61,23 @@ export interface PrivateServerOptions {
   binaryUpgrade?: boolean;
   /** Settings that override those of `seclusion`. */
   settings?: Record<string, string>;
+  /** The folder is a copy that is meant to replay WAL first. */
+  recovers?: boolean;
 }
 
 /** Runs a server that only this task can reach, and shuts it down cleanly afterwards. */
 export async function withPrivateServer<T>(
   folder: DataFolder,
-  { login, signal, binaryUpgrade, settings }: PrivateServerOptions,
+  options: PrivateServerOptions,
   use: (endpoint: Endpoint) => Promise<T>,
 ): Promise<T> {
   await requireStopped(folder);
-  await refuseReplica(folder);
+  if (!options.recovers) await refuseReplica(folder);
   return withSocketDir(async (dir) => {
-    const all = { ...seclusion(folder, dir), data_directory: folder.path, port: PRIVATE_PORT, ...settings };
-    const args = Object.entries(all).flatMap(([name, value]) => ["-c", `${name}=${value}`]);
-    const server = startProgram(
-      join(folder.bin, "postgres"),
-      ["-D", folder.path, ...(binaryUpgrade ? ["-b"] : []), ...args],
-      { env: UNTRANSLATED, stdio: ["ignore", "ignore", "pipe"] },
-    );
+    const server = startPrivateServer(folder, dir, options);
     try {
-      await untilReady(folder, dir, server.ended, signal);
-      const result = await use({ ...login, host: dir, port: PRIVATE_PORT });
+      await untilReady(folder, dir, server.ended, options.signal);
+      const result = await use({ ...options.login, host: dir, port: PRIVATE_PORT });
       server.child.kill("SIGINT");
       await server.ended;
       return result;
@@ -89,6 +85,19 @@ export async function withPrivateServer<T>(
       server.child.kill("SIGINT");
       await server.ended.catch(() => {});
     }
+  });
+}
+
+export function startPrivateServer(
+  folder: DataFolder,
+  socketDir: string,
+  { binaryUpgrade, settings }: Pick<PrivateServerOptions, "binaryUpgrade" | "settings">,
+): Program {
+  const all = { ...seclusion(folder, socketDir), data_directory: folder.path, port: PRIVATE_PORT, ...settings };
+  const args = Object.entries(all).flatMap(([name, value]) => ["-c", `${name}=${value}`]);
+  return startProgram(join(folder.bin, "postgres"), ["-D", folder.path, ...(binaryUpgrade ? ["-b"] : []), ...args], {
+    env: UNTRANSLATED,
+    stdio: ["ignore", "ignore", "pipe"],
   });
 }
 

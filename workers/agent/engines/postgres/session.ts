@@ -27,9 +27,9 @@ export const UNRESTRICTED = [
   .join(" ");
 const SESSION_OPTIONS = `-c search_path=pg_catalog ${UNRESTRICTED}`;
 /** A database in SQL_ASCII may hold bytes that are no UTF-8, which its server would refuse to send as that. */
-const ALLOW_ANY_BYTES =
+export const ALLOW_ANY_BYTES =
   "SELECT set_config('client_encoding', 'SQL_ASCII', false) WHERE getdatabaseencoding() = 'SQL_ASCII'";
-const LOGIN_REFUSED = ["28000", "28P01"];
+export const LOGIN_REFUSED = ["28000", "28P01"];
 
 export async function loginOf(input: UpgradeInput, context: AgentContext): Promise<Login> {
   return { user: input.user, password: await context.readSecret(input.password) };
@@ -42,7 +42,7 @@ export async function withSession<T>(
 ): Promise<T> {
   let client: pg.Client | undefined;
   try {
-    const open = await connect(endpoint, database);
+    const open = await openClient(endpoint, database);
     client = open;
     return await use(async (sql, values) => (await open.query(sql, values)).rows);
   } catch (error) {
@@ -56,13 +56,17 @@ export async function withSession<T>(
   }
 }
 
-async function connect({ host, port, user, password, tls }: Endpoint, database: string): Promise<pg.Client> {
+export async function openClient(
+  { host, port, user, password, tls }: Endpoint,
+  database: string,
+  more: pg.ClientConfig = {},
+): Promise<pg.Client> {
   // A member is reached by its pod's address, which no certificate names.
-  const ssl = tls?.caFile
-    ? { ca: await readFile(tls.caFile), checkServerIdentity: () => undefined }
-    : tls && { rejectUnauthorized: false };
+  const ca = tls?.caFile ? await readFile(tls.caFile) : tls?.ca;
+  const ssl = ca ? { ca, checkServerIdentity: () => undefined } : tls && { rejectUnauthorized: false };
   const settings = { options: SESSION_OPTIONS, connectionTimeoutMillis: 60_000 };
-  const client = new pg.Client({ host, port, user, password, database, ssl, ...settings });
+  const client = new pg.Client({ host, port, user, password, database, ssl, ...settings, ...more });
+  if (!ca) refusePlainPassword(client);
   // A lost connection also fails the query in flight, or the next one.
   client.on("error", () => {});
   try {
@@ -70,9 +74,20 @@ async function connect({ host, port, user, password, tls }: Endpoint, database: 
     return client;
   } catch (error) {
     await client.end();
-    if (!tls || tls.caFile || !/does not support SSL/.test(messageOf(error))) throw error;
-    return connect({ host, port, user, password }, database);
+    if (!tls || ca || !/does not support SSL/.test(messageOf(error))) throw error;
+    return openClient({ host, port, user, password }, database, more);
   }
+}
+
+/** A server that has not shown a known certificate may be anybody, so it never gets the password itself. */
+function refusePlainPassword(client: pg.Client): void {
+  const { connection } = client;
+  if (client.host.startsWith("/")) return;
+  connection.prependListener("authenticationCleartextPassword", () => {
+    const why = `${client.host} asks for the password in the clear, and no authority is known that vouches for it.`;
+    const mend = "Use scram-sha-256 in its pg_hba.conf, or set spec.connection.authoritySecret in its BackupPolicy.";
+    connection.stream.destroy(new Refusal("CertificateRefused", `${why} ${mend}`));
+  });
 }
 
 /** Runs one statement about the whole server. */
@@ -121,7 +136,7 @@ export function clientEnv(
     PGPASSWORD: password ?? "",
     PGDATABASE: database,
     PGOPTIONS: UNRESTRICTED,
-    ...(tls?.caFile && { PGSSLMODE: "verify-ca", PGSSLROOTCERT: tls.caFile }),
+    ...(tls?.caFile ? { PGSSLMODE: "verify-ca", PGSSLROOTCERT: tls.caFile } : { PGREQUIREAUTH: "!password" }),
   };
 }
 

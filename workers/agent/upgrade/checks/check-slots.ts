@@ -1,5 +1,6 @@
 import { lastLines, ProgramFailed } from "../../../../shared/process/run-program.ts";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
+import { ARCHIVE_SLOT } from "../../engines/postgres/archive/slot.ts";
 import { type Endpoint, namesOf, queryServer, replicationEnv } from "../../engines/postgres/session.ts";
 import { about, blocker, risk, warning } from "../../protocol/findings.ts";
 import type { AgentContext } from "../../protocol/protocol.ts";
@@ -7,7 +8,7 @@ import { runTool, type Site, type UpgradeInput } from "../site.ts";
 import { tablespacesOf } from "../volume/external-folders.ts";
 
 const SLOTS = `SELECT slot_name AS name, slot_type = 'logical' AS logical, active
-  FROM pg_replication_slots WHERE NOT temporary ORDER BY 1`;
+  FROM pg_replication_slots WHERE NOT temporary AND slot_name <> '${ARCHIVE_SLOT}' ORDER BY 1`;
 const ROOM_FOR_SLOT = `SELECT current_setting('wal_level') <> 'minimal'
   AND (SELECT count(*) FROM pg_replication_slots) < current_setting('max_replication_slots')::int AS room`;
 /** pg_upgrade carries over the logical slots of this version and later ones. */

@@ -1,6 +1,7 @@
-import { stat, writeFile } from "node:fs/promises";
+import { chown, mkdir, stat, writeFile } from "node:fs/promises";
 import { readIfPresent } from "../../../../shared/storage/files.ts";
 import { firstThatExists } from "../../files/durable-files.ts";
+import { AGENT_ENV } from "../../protocol/protocol.ts";
 
 const NSS_WRAPPERS = [
   "/usr/lib64/libnss_wrapper.so",
@@ -32,4 +33,23 @@ export async function becomeOwnerOf(folder: string): Promise<void> {
     NSS_WRAPPER_PASSWD: "/tmp/passwd",
     NSS_WRAPPER_GROUP: "/tmp/group",
   });
+}
+
+/** The official image's user. Its entrypoint starts as root, and gives the data folder to that user. */
+const USUAL_OWNER = 999;
+
+/** For a task that is still root, since it has no data folder to take its user from. */
+export async function leaveRoot(): Promise<void> {
+  if (process.getuid?.() === 0) {
+    const own = process.env[AGENT_ENV.asOwner] ? (["dataDir", "workDir"] as const) : [];
+    for (const name of [...own, "scratchDir"] as const) {
+      const folder = process.env[AGENT_ENV[name]];
+      if (!folder) continue;
+      await mkdir(folder, { recursive: true });
+      await chown(folder, USUAL_OWNER, USUAL_OWNER);
+    }
+    process.setgid?.(USUAL_OWNER);
+    process.setuid?.(USUAL_OWNER);
+  }
+  await becomeOwnerOf("/tmp");
 }

@@ -1,6 +1,7 @@
 import { mkdir, readFile, rmdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { Refusal } from "../../../../shared/errors.ts";
+import { USUAL_PROGRAMS } from "../../engines/postgres/programs.ts";
 import { exists, firstThatExists, remove } from "../../files/durable-files.ts";
 import type { Action, AgentContext } from "../../protocol/protocol.ts";
 import type { Server, UpgradeInput } from "../site.ts";
@@ -9,13 +10,6 @@ import { homeOf, type Layout, offlinePath } from "./layout.ts";
 import { finishMoves, removeGuard, requireOfflineRoom, takeOffline, versionIn } from "./offline-folder.ts";
 
 export type PodInput = UpgradeInput & { layout: Layout };
-
-/** The program folders of Crunchy's and PGDG's packages, of Debian's and the official image, and of Alpine's. */
-const USUAL_PROGRAMS = [
-  "/usr/pgsql-{version}/bin",
-  "/usr/lib/postgresql/{version}/bin",
-  "/usr/libexec/postgresql{version}",
-] as const;
 
 /** Lets actions that expect `pgNN` folders of their own run on whatever layout their input describes. */
 export function inPod<Actions extends Record<string, Action<never, unknown>>>(actions: Actions): Actions {

@@ -114,7 +114,7 @@ async function copyPrimary(site: Site, primary: Endpoint, proof: DeletionProof, 
 }
 
 /** An upgrade loses the primary's physical slots, and a replica that names one would never stream again. */
-async function slotOf({ path }: DataFolder): Promise<string | undefined> {
+export async function slotOf({ path }: Pick<DataFolder, "path">): Promise<string | undefined> {
   const files = (await configurationFiles(path)).filter((file) => file.endsWith(".conf"));
   // What ALTER SYSTEM set comes last, and wins.
   files.sort((a, b) => Number(a === "postgresql.auto.conf") - Number(b === "postgresql.auto.conf"));

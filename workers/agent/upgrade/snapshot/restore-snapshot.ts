@@ -1,5 +1,6 @@
 import { chmod, copyFile, mkdir, rename, stat, symlink } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
+import { parseLsn } from "../../../../shared/engines/postgres/lsn.ts";
 import { codeOf, messageOf, Refusal } from "../../../../shared/errors.ts";
 import { formatBytes } from "../../../../shared/format.ts";
 import { readManifest } from "../../../../shared/repository/manifest.ts";
@@ -9,7 +10,6 @@ import { snapshotFolders, tablespaceFolder, tablespacesIn } from "../../../../sh
 import { readControlFile } from "../../engines/postgres/control-file.ts";
 import { requireStopped, withPrivateServer } from "../../engines/postgres/private-server.ts";
 import type { Login } from "../../engines/postgres/session.ts";
-import { parseLsn } from "../../engines/postgres/wal.ts";
 import { exists, move, namesIn, remove } from "../../files/durable-files.ts";
 import { unpackInto } from "../../files/tar.ts";
 import type { AgentContext } from "../../protocol/protocol.ts";

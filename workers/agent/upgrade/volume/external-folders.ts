@@ -92,7 +92,7 @@ export function isWithin(path: string, folder: string): boolean {
   return `${path}/`.startsWith(`${folder}/`);
 }
 
-async function targetOf(link: string): Promise<string | undefined> {
+export async function targetOf(link: string): Promise<string | undefined> {
   const isLink = (await unlessMissing(lstat(link)))?.isSymbolicLink();
   return isLink ? resolve(dirname(link), await readlink(link)) : undefined;
 }

@@ -1,7 +1,7 @@
 import { KubeError } from "../../../../shared/kube/kube-client.ts";
+import { parseQuantity } from "../../../../shared/kube/quantity.ts";
 import { type Claim, claimKind } from "../../../../shared/resources/core.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import { parseQuantity } from "../../../platform/kubernetes/quantity.ts";
 import { isOurs } from "../../../platform/kubernetes/write-object.ts";
 import type { Run } from "../../../runtime/run.ts";
 import type { MembersWarning } from "../../host.ts";

@@ -1,5 +1,5 @@
+import { parseQuantity } from "../../../../shared/kube/quantity.ts";
 import type { PxcCluster } from "../../../../shared/resources/percona/pxc-cluster.ts";
-import { parseQuantity } from "../../../platform/kubernetes/quantity.ts";
 import type { PodPart } from "./pod-part.ts";
 
 const MIB = 2 ** 20;

@@ -1,6 +1,7 @@
 import { withBandwidth } from "../../../../shared/database/bandwidth.ts";
 import { recordSnapshot, withKeys } from "../../../../shared/database/encryption/encryption.ts";
 import { useStorage } from "../../../../shared/database/retention/survey-backups.ts";
+import { snapshotBlock, snapshotStorage } from "../../../../shared/database/retention/survey-snapshots.ts";
 import { Refusal } from "../../../../shared/errors.ts";
 import { discardBackup } from "../../../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../../../shared/repository/deletion/proof.ts";
@@ -10,7 +11,7 @@ import { DRIVE } from "../../../../shared/resources/annotations.ts";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
 import { backupPolicyKind } from "../../../../shared/resources/policy/backup-policy.ts";
 import type { ObjectStore, Storage } from "../../../../shared/storage/object-store.ts";
-import { storageFromSpec, storageUrl } from "../../../../shared/storage/storage-from-spec.ts";
+import { storageUrl } from "../../../../shared/storage/storage-from-spec.ts";
 import { blocker } from "../../../agent/protocol/findings.ts";
 import type { SnapshotPlace } from "../../../agent/protocol/tasks.ts";
 import { runTask } from "../../../runtime/run-task.ts";
@@ -68,7 +69,10 @@ async function chooseSnapshotPlace(run: UpgradeRun): Promise<SnapshotPlace | und
   const { namespace, name, uid } = run.object.metadata;
   const database = { namespace, ...databaseOf(run) };
   const policies = (await kube.list(backupPolicyKind, { namespace })).filter(
-    ({ spec }) => spec?.storage && spec.targetRef.kind === database.kind && spec.targetRef.name === database.name,
+    (policy) =>
+      snapshotBlock(policy) &&
+      policy.spec?.targetRef.kind === database.kind &&
+      policy.spec.targetRef.name === database.name,
   );
   if (policies.length > 1) {
     const names = policies.map(({ metadata }) => metadata.name).join(", ");
@@ -78,8 +82,8 @@ async function chooseSnapshotPlace(run: UpgradeRun): Promise<SnapshotPlace | und
     );
   }
   const [policy] = policies;
-  if (!policy?.spec?.storage) return undefined;
-  const plain = storageFromSpec(policy.spec.storage, `spec.storage of BackupPolicy ${policy.metadata.name}`);
+  if (!policy) return undefined;
+  const plain = snapshotStorage(policy);
   const storage = await withKeys(kube, database, plain);
   const folder = `${snapshotsFolder(run)}${name}-${uid}`;
   // Shows a missing Secret, bad credentials or a missing bucket before any work is done.

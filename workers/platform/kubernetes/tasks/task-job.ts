@@ -1,9 +1,10 @@
 import type { KubeClient, NewObject } from "../../../../shared/kube/kube-client.ts";
 import { AGENT_ENV } from "../../../agent/protocol/protocol.ts";
 import type { Actions } from "../../../agent/protocol/tasks.ts";
-import type { PodOptions, Task } from "../../platform.ts";
+import { familyVariables, type PodOptions, type Task } from "../../platform.ts";
 import { type AgentImage, agentPodSpec, type EnvVar, type Mount } from "../agent-pod.ts";
 import { marksOf } from "../marks.ts";
+import { variables } from "../pod-basics.ts";
 
 export const TASK_CONTAINER = "agent";
 export const TASK_LABEL = "refloat.dev/task";
@@ -34,7 +35,7 @@ export interface TaskSite {
 export type FindSite = (kube: KubeClient, task: Task) => Promise<TaskSite>;
 
 export function taskJob(task: Task, site: TaskSite, agent: AgentImage): NewObject {
-  const [mounts, env] = [[...(site.mounts ?? [])], [...(site.env ?? [])]];
+  const [mounts, env] = [[...(site.mounts ?? [])], [...(site.env ?? []), ...variables(familyVariables(task.database))]];
   if (task.scratch) {
     mounts.push({ name: "scratch", mountPath: SCRATCH_DIR, source: scratchVolume(task.scratch) });
     env.push({ name: AGENT_ENV.scratchDir, value: SCRATCH_DIR });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { closeIn } from "../../../../../workers/agent/engines/mysql/restore/tail.ts";
+import { closeIn } from "../../../../../workers/agent/restore/tail.ts";
 
 /** The seconds of each round, where a second of writes takes `cost` seconds to replay. */
 async function roundsAfter(stagingSeconds: number, cost: number) {

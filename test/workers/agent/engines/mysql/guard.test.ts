@@ -4,8 +4,8 @@ import { dirname, join, relative } from "node:path";
 import { afterEach, expect, test, vi } from "vitest";
 import { GUARD_FILE } from "../../../../../shared/engines/mysql/guard-file.ts";
 import { placeGuard } from "../../../../../workers/agent/engines/mysql/restore/guard.ts";
-import { swapData, undoSwap } from "../../../../../workers/agent/engines/mysql/restore/swap.ts";
-import { Workspace } from "../../../../../workers/agent/engines/mysql/restore/workspace.ts";
+import { MysqlWorkspace } from "../../../../../workers/agent/engines/mysql/restore/workspace.ts";
+import { swapData, undoSwap } from "../../../../../workers/agent/restore/swap.ts";
 
 const renames = vi.hoisted(() => ({ left: Number.POSITIVE_INFINITY }));
 vi.mock("node:fs/promises", async (original) => {
@@ -54,7 +54,7 @@ async function killAfter(count: number, work: () => Promise<unknown>) {
 async function staged() {
   volume = mkdtempSync(join(tmpdir(), "guard-"));
   const context = { setting: (name) => (name === "dataDir" ? volume : join(volume, ".refloat")), report() {} };
-  const workspace = new Workspace("uid", context);
+  const workspace = new MysqlWorkspace("uid", context);
   write(volume, OLD);
   write(workspace.staged, NEW);
   await workspace.writeJournal({ phase: "removing", copy: { position: "", settings: {} } });

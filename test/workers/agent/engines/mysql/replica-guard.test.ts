@@ -3,7 +3,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { GUARD_FILE } from "../../../../../shared/engines/mysql/guard-file.ts";
-import { guardMember, unguardReplica } from "../../../../../workers/agent/engines/mysql/replicas/rebuild.ts";
+import { guardMember } from "../../../../../workers/agent/engines/mysql/replicas/rebuild.ts";
+import { unguardReplica } from "../../../../../workers/agent/restore/replicas.ts";
 
 function replica() {
   const root = mkdtempSync(join(tmpdir(), "replica-"));

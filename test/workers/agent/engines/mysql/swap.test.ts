@@ -12,11 +12,13 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterEach, expect, test } from "vitest";
-import type { RestoreInput } from "../../../../../workers/agent/engines/mysql/restore/request.ts";
-import { returnKeptData, swapData, undoSwap } from "../../../../../workers/agent/engines/mysql/restore/swap.ts";
-import { type Journal, Workspace } from "../../../../../workers/agent/engines/mysql/restore/workspace.ts";
-import { dropStoredFiles, storeSafetyBackup } from "../../../../../workers/agent/engines/mysql/safety/store.ts";
-import type { AgentContext } from "../../../../../workers/agent/protocol/protocol.ts";
+import type { EngineContext } from "../../../../../workers/agent/engines/engine.ts";
+import { mysqlEngine } from "../../../../../workers/agent/engines/mysql/mysql-engine.ts";
+import { MysqlWorkspace } from "../../../../../workers/agent/engines/mysql/restore/workspace.ts";
+import type { RestoreInput } from "../../../../../workers/agent/restore/request.ts";
+import { dropStoredFiles, storeSafetyBackup } from "../../../../../workers/agent/restore/safety-backup.ts";
+import { returnKeptData, swapData, undoSwap } from "../../../../../workers/agent/restore/swap.ts";
+import type { Journal } from "../../../../../workers/agent/restore/workspace.ts";
 
 const input = { owner: "uid", live: [] } as unknown as RestoreInput;
 const OLD = { a: "old", b: "old", c: "old" };
@@ -32,8 +34,9 @@ async function interrupted(phase: Journal["phase"], renames: number) {
     setting: (name: string) => (name === "dataDir" ? volume : join(volume, ".refloat")),
     signal: new AbortController().signal,
     report: () => {},
-  } as AgentContext;
-  const workspace = new Workspace("uid", context);
+    engine: mysqlEngine,
+  } as EngineContext;
+  const workspace = new MysqlWorkspace("uid", context);
   for (const folder of [workspace.staged, workspace.previous]) mkdirSync(folder, { recursive: true });
   for (const [name, text] of Object.entries(OLD)) writeFileSync(join(volume, name), text);
   for (const [name, text] of Object.entries(NEW)) writeFileSync(join(workspace.staged, name), text);

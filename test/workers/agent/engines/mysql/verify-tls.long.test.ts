@@ -6,12 +6,12 @@ import type { SecretRef } from "../../../../../shared/kube/secret-ref.ts";
 import type { CopyRequest } from "../../../../../workers/agent/engines/mysql/copy/engine.ts";
 import { engineFor } from "../../../../../workers/agent/engines/mysql/copy/engines.ts";
 import { xtrabackupTls } from "../../../../../workers/agent/engines/mysql/copy/tls-options.ts";
-import { readLiveEnds } from "../../../../../workers/agent/engines/mysql/restore/live-end.ts";
-import { readTargetLayout } from "../../../../../workers/agent/engines/mysql/restore/target-layout.ts";
 import { findInstallation } from "../../../../../workers/agent/engines/mysql/server/installation.ts";
 import { connect, type Session } from "../../../../../workers/agent/engines/mysql/server/session.ts";
 import { accountsFile } from "../../../../../workers/agent/galera/start/server-files.ts";
 import type { Bundle } from "../../../../../workers/agent/protocol/member-settings.ts";
+import { readLiveEnds } from "../../../../../workers/agent/restore/live-end.ts";
+import { readTargetLayout } from "../../../../../workers/agent/restore/target-layout.ts";
 import { issueAuthority, issueCertificate } from "../../../../../workers/hosts/pxc/tls/issue.ts";
 import { engineRig } from "../../galera/engine-rig.ts";
 

@@ -3,7 +3,8 @@ import { quoteName } from "../../../../../shared/engines/mysql/table-name.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
 import type { SecretRef } from "../../../../../shared/kube/secret-ref.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
-import { type Access, connect, isServerError, type Session } from "../server/session.ts";
+import type { Access } from "../../access.ts";
+import { connect, isServerError, type Session } from "../server/session.ts";
 import { type Grant, Granted } from "./granted.ts";
 
 export interface CustomUser {

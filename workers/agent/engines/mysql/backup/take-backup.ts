@@ -1,25 +1,24 @@
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { REPLAY_SETTINGS } from "../../../../../shared/engines/mysql/replay-settings.ts";
-import { Refusal } from "../../../../../shared/errors.ts";
-import { formatBytes } from "../../../../../shared/format.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
-import { confirmParts } from "../../../../../shared/repository/confirm-parts.ts";
-import { discardBackup, discardUnfinished } from "../../../../../shared/repository/deletion/delete.ts";
-import { DeletionProof } from "../../../../../shared/repository/deletion/proof.ts";
-import { type Inventory, packField } from "../../../../../shared/repository/inventory.ts";
-import { findManifest, unlockManifest, writeManifest } from "../../../../../shared/repository/manifest.ts";
+import { discardUnfinished } from "../../../../../shared/repository/deletion/delete.ts";
+import type { Inventory } from "../../../../../shared/repository/inventory.ts";
+import type { Manifest } from "../../../../../shared/repository/manifest-schema.ts";
+import type { StoredParts } from "../../../../../shared/repository/parts.ts";
+import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";
 import {
-  type BackupPoint,
-  type DatabaseIdentity,
-  MANIFEST_FORMAT,
-  type Manifest,
-  pointSchema,
-  sizesOfParts,
-} from "../../../../../shared/repository/manifest-schema.ts";
-import { type StoredParts, writeParts } from "../../../../../shared/repository/parts.ts";
-import type { ObjectStore, Storage } from "../../../../../shared/storage/object-store.ts";
-import type { AgentContext, ServerReport } from "../../../protocol/protocol.ts";
+  type BackupInput,
+  type BackupResult,
+  type Copied,
+  commitBackup,
+  discardParts,
+  findOwnManifest,
+  resultOf,
+  type TidyInput,
+  uploadParts,
+} from "../../../backup/store-backup.ts";
+import type { AgentContext } from "../../../protocol/protocol.ts";
 import { withTaskStore } from "../../../task-store.ts";
 import { readFirstBinlogAt } from "../binlog/stored-binlogs.ts";
 import { engineFor } from "../copy/engines.ts";
@@ -30,30 +29,9 @@ import { FILE_SETTINGS } from "../server/private-server.ts";
 import { refuseOtherFolder } from "../server/requirements.ts";
 import { connectFirst } from "../server/roles.ts";
 import { hasDatabases, readPosition, readServerState } from "../server/server-state.ts";
-import { type Access, connect, QUERY_TIMEOUT_MS, readAuthority, type Session, userOf } from "../server/session.ts";
+import { connect, QUERY_TIMEOUT_MS, readAuthority, type Session, userOf } from "../server/session.ts";
 import { ABANDONED_WITHIN_MS, lockMember, type MemberLock } from "./member-lock.ts";
-import { type MemberChoice, memberWithAllRows } from "./unreplicated-rows.ts";
-
-export interface BackupInput {
-  /** The uid of the Backup object. */
-  owner: string;
-  database: DatabaseIdentity;
-  /** Lists only the one member to copy, unless the database is replicated. */
-  access: Access;
-  /** Given for a cluster of several members, and for a replicated database. */
-  choice?: MemberChoice;
-  storage: Storage;
-  folder: string;
-  extraArgs: string[];
-  kind?: string;
-  /** JSON, for the manifest. */
-  definition?: string;
-}
-
-export interface BackupResult extends BackupPoint {
-  storedBytes: number;
-  server?: ServerReport;
-}
+import { memberWithAllRows } from "./unreplicated-rows.ts";
 
 const LOCK_PATIENCE_MS = 1000;
 
@@ -63,17 +41,14 @@ export function takeBackup(
   context: AgentContext,
 ): Promise<BackupResult | { moveTo: string; cause: string }> {
   return withTaskStore(input.storage, context, async (store) => {
-    // An earlier attempt may have been killed just after its commit point.
-    const stored = await findManifest(store, input.folder);
-    if (stored) await unlockManifest(store, input.folder, stored);
+    const stored = await findOwnManifest(store, input);
     const move = stored ? undefined : await betterMember(input, context);
     if (move) return move;
     const manifest = stored ?? (await copyToStorage(store, input, context));
-    if (manifest.owner !== input.owner)
-      throw new Refusal("DestinationTaken", `${store.url(input.folder)} holds another backup. Create this one again.`);
+
     const { timeline, version } = manifest;
     const server = input.access.replicated && { timeline, version, primary: input.choice?.member };
-    return { ...pointSchema.parse(manifest), storedBytes: sizesOfParts(manifest).storedBytes, server };
+    return resultOf(manifest, server);
   });
 }
 
@@ -96,11 +71,8 @@ async function betterMember(
 }
 
 /** Undoes what a killed backup left on a member: its scratch folder, its desync, and its parts on a claim. */
-export async function tidyBackup(
-  input: { owner: string; access: Access; discard?: { storage: Storage; folder: string; failed: boolean } },
-  context: AgentContext,
-): Promise<void> {
-  const { access, discard } = input;
+export async function tidyBackup(input: TidyInput, context: AgentContext): Promise<void> {
+  const { access } = input;
   await rm(scratchDir(input.owner, context), { recursive: true, force: true });
   // A backup that holds the lock resyncs the member itself.
   const lock = await lockMember(context.setting("workDir"), ABANDONED_WITHIN_MS);
@@ -113,13 +85,11 @@ export async function tidyBackup(
   } finally {
     await lock?.release();
   }
-  if (!discard) return;
-  const proof = DeletionProof.worthless(!discard.failed);
-  await withTaskStore(discard.storage, context, (store) => discardBackup(store, discard.folder, proof));
+  await discardParts(input, context);
 }
 
 async function copyToStorage(store: ObjectStore, input: BackupInput, context: AgentContext): Promise<Manifest> {
-  const { owner, database, access, folder } = input;
+  const { owner, access, folder } = input;
   const { signal } = context;
   const report = (message: string): void => context.report({ message });
   const address = access.members.find(({ name }) => name === undefined || name === input.choice?.member);
@@ -177,10 +147,7 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
       scratchDir: scratch,
       extraArgs: input.extraArgs,
       async upload(bytes) {
-        stored = await writeParts(store, folder, bytes, {
-          signal,
-          onProgress: (done) => report(`Uploading: ${formatBytes(done)} so far.`),
-        });
+        stored = await uploadParts(store, folder, bytes, context);
       },
       async releaseMember() {
         inventory = await endInventory();
@@ -194,11 +161,7 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
     const after = access.replicated ? await readServerState(session) : state;
     if (after.timeline !== timeline || (after.unlogged && !unlogged))
       throw new Error("The server left its timeline while it was being copied");
-    const manifest: Manifest = {
-      format: MANIFEST_FORMAT,
-      owner,
-      database,
-      kind: input.kind,
+    const copied: Copied = {
       engine: installation.engine,
       version,
       container: engine.container,
@@ -209,14 +172,10 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
       settings,
       firstBinlogAt: before.firstBinlogAt,
       empty: before.hasDatabases || (await hasDatabases(dataDir)) ? undefined : true,
-      inventory: inventory && (await packField("inventory", inventory, stored.dataKey)),
-      definition: input.definition && (await packField("definition", JSON.parse(input.definition), stored.dataKey)),
-      parts: stored.parts,
+      inventory,
+      ...stored,
     };
-    await confirmParts(store, folder, stored.parts);
-    signal.throwIfAborted();
-    await writeManifest(store, folder, { ...manifest, ...stored });
-    return manifest;
+    return await commitBackup(store, input, copied, signal);
   } finally {
     signal.removeEventListener("abort", interrupt);
     // If the release fails here, the workflow's `tidyBackup` releases the member.

@@ -3,9 +3,10 @@ import { Refusal } from "../../../../../shared/errors.ts";
 import { firstFew } from "../../../../../shared/format.ts";
 import type { ReadSecret } from "../../../../../shared/kube/secret-ref.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
+import type { Access, Address } from "../../access.ts";
 import { FILE_ENGINES, listTables } from "../server/contents.ts";
 import { readPosition, readServerState } from "../server/server-state.ts";
-import { type Access, type Address, connect, type Row, type Session } from "../server/session.ts";
+import { connect, type Row, type Session } from "../server/session.ts";
 
 const CONVERT = "Convert each table with ALTER TABLE … ENGINE=InnoDB.";
 

@@ -11,31 +11,19 @@ import type { Piece } from "../../../../../shared/engines/mysql/binlog/scanner.t
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import { lastCommitOf, msOf } from "../../../../../shared/recovery/timeline.ts";
 import type { DatabaseIdentity } from "../../../../../shared/repository/manifest-schema.ts";
-import { listSegments, readSegmentHeader, writeSegment } from "../../../../../shared/repository/segment.ts";
-import { afterReset, type Head, readHead, writeHead } from "../../../../../shared/repository/timeline.ts";
+import { readSegmentHeader, writeSegment } from "../../../../../shared/repository/segment.ts";
+import { type Head, writeHead } from "../../../../../shared/repository/timeline.ts";
 import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";
+import { NewTimeline, readTimelineEnd, withGap } from "../../../archive/timeline-end.ts";
 import { BinlogFile } from "./binlog-file.ts";
 import { NOTABLE_MS } from "./commit-times.ts";
 import { createdAt, isFirstBinlog } from "./stored-binlogs.ts";
 
 const SEGMENT_SIZE = 32 * 1024 * 1024;
-/** Bounds the head's size. Before an older gap, a restore reaches only the time of the last commit. */
-const MOST_GAPS = 16;
 /** Bounds the head's size too. Past it, the two oldest ranges become one. */
 const MOST_UNTIMED = 64;
 /** Bounds it as well: some images give MariaDB a new server id at each start. */
 const MOST_WRITERS = 32;
-
-/** The server has left the timeline that was being archived. A new writer finds the one that it is on now. */
-export class NewTimeline extends Error {}
-
-/** Runs something that opens a writer, and once more if that finds the server on another timeline. */
-export function acrossReset<T>(archive: () => Promise<T>): Promise<T> {
-  return archive().catch((error) => {
-    if (error instanceof NewTimeline) return archive();
-    throw error;
-  });
-}
 
 /** The server whose binlogs are archived. */
 export interface ArchivedServer {
@@ -91,15 +79,9 @@ export class ArchiveWriter {
 
   /** Picks up where the stored archive ends, on the last of the server's numberings. */
   static async resume(store: ObjectStore, server: ArchivedServer): Promise<ArchiveWriter> {
-    let timeline = server.timeline;
-    let head = await readHead(store, timeline);
-    while (head?.rewritten) {
-      timeline = afterReset(timeline);
-      head = await readHead(store, timeline);
-    }
+    const { timeline, head, segments, newest } = await readTimelineEnd(store, server.timeline);
     const writer = new ArchiveWriter(store, server, timeline);
-    const segments = await listSegments(store, timeline);
-    const newest = segments.toSorted((a, b) => a.to - b.to).at(-1);
+
     writer.stored = head?.position ?? GtidSet.EMPTY;
     if (newest && newest.to > writer.stored.size)
       writer.stored = writer.stored.union((await readSegmentHeader(store, newest)).after);
@@ -168,8 +150,7 @@ export class ArchiveWriter {
   /** `passOver` for transactions that were in no binlog. They may precede the spool's, so the gap is put first. */
   passOverUnlogged(lost: GtidSet): void {
     if (this.position.contains(lost)) return;
-    const gap = { after: this.stored.size, completeUntil: new Date(this.completeUntil).toISOString() };
-    if (this.completeUntil > 0) this.marks.gaps = [...(this.marks.gaps ?? []), gap].slice(-MOST_GAPS);
+    this.marks.gaps = withGap(this.marks.gaps, this.stored, this.completeUntil);
     const isSpooling = this.position !== this.stored;
     this.stored = this.stored.union(lost);
     this.position = isSpooling ? this.position.union(lost) : this.stored;

@@ -3,9 +3,9 @@ import { hasChecksums, type Transaction, withField } from "../../../../../shared
 import type { Piece } from "../../../../../shared/engines/mysql/binlog/scanner.ts";
 import type { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
+import type { Access, Address } from "../../access.ts";
 import { connectFirst, watchPrimary } from "../server/roles.ts";
 import { readClock, readPosition, readServerState } from "../server/server-state.ts";
-import type { Access, Address } from "../server/session.ts";
 
 /** One poll of the server: a position, and a moment at which the server had not got past it. */
 interface Look {

@@ -7,9 +7,10 @@ import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import type { DatabaseIdentity } from "../../../../../shared/repository/manifest-schema.ts";
 import { timelineFolder } from "../../../../../shared/repository/timeline.ts";
 import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";
+import { acrossReset } from "../../../archive/timeline-end.ts";
 import { readStoredMark } from "../server/mark.ts";
 import { readStoredTimeline } from "../server/server-state.ts";
-import { ArchiveWriter, acrossReset } from "./archive-writer.ts";
+import { ArchiveWriter } from "./archive-writer.ts";
 import { isGaleraFolder, listBinlogs, readBinlogEnd, scanFile } from "./stored-binlogs.ts";
 
 /**

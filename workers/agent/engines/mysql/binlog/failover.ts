@@ -1,14 +1,14 @@
-import { newTimeline } from "../../../../../shared/engines/mysql/timeline-mark.ts";
 import { abridged } from "../../../../../shared/format.ts";
 import { GtidSet, type Interval } from "../../../../../shared/recovery/gtid-set.ts";
-import { originSchema, type TimelineOrigin } from "../../../../../shared/recovery/origin.ts";
+import { newTimeline } from "../../../../../shared/recovery/timeline-id.ts";
 import type { DatabaseIdentity } from "../../../../../shared/repository/manifest-schema.ts";
-import { readFork, writeFork, writeHead } from "../../../../../shared/repository/timeline.ts";
+import { writeFork, writeHead } from "../../../../../shared/repository/timeline.ts";
 import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";
+import { NewTimeline } from "../../../archive/timeline-end.ts";
 import { setMark, withMarkLock } from "../server/mark.ts";
 import { type Connected, readRole } from "../server/roles.ts";
 import { readPosition, readServerState, type ServerState } from "../server/server-state.ts";
-import { type ArchiveWriter, NewTimeline } from "./archive-writer.ts";
+import type { ArchiveWriter } from "./archive-writer.ts";
 
 /*
  * Replication is asynchronous, so a replica may be promoted without the last transactions that were archived from the
@@ -72,12 +72,4 @@ export async function settleFailover(
     await setMark(session, timeline);
   });
   throw new NewTimeline(`${address.name} was promoted without the old primary's last transactions`);
-}
-
-/** The record of the fail-over that began a timeline, if one did. */
-export async function readPromotion(store: ObjectStore, timeline: string): Promise<TimelineOrigin | undefined> {
-  const fork = await readFork(store, timeline);
-  return fork?.promoted
-    ? originSchema.parse({ ...fork, timeline, forkedAt: `${fork.forkedAt}`, skipped: "" })
-    : undefined;
 }

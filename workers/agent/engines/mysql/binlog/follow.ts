@@ -1,23 +1,22 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { BinlogScanner } from "../../../../../shared/engines/mysql/binlog/scanner.ts";
-import { messageOf, Refusal } from "../../../../../shared/errors.ts";
+import { Refusal } from "../../../../../shared/errors.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
-import type { TimelineOrigin } from "../../../../../shared/recovery/origin.ts";
 import { recordOrigin } from "../../../../../shared/repository/catalog.ts";
-import type { DatabaseIdentity } from "../../../../../shared/repository/manifest-schema.ts";
 import { timelineFolder } from "../../../../../shared/repository/timeline.ts";
-import type { ObjectStore, Storage } from "../../../../../shared/storage/object-store.ts";
-import { backoffMs } from "../../../../../shared/time/backoff.ts";
+import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";
+import { IDLE_MS, keepArchiving, whileCompacting } from "../../../archive/keep-archiving.ts";
+import { readPromotion } from "../../../archive/promotion.ts";
+import { acrossReset, NewTimeline } from "../../../archive/timeline-end.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import { withTaskStore } from "../../../task-store.ts";
+import type { ArchiverInput, LiveArchive } from "../../access.ts";
 import { watchPrimary } from "../server/roles.ts";
 import { readClock, readPosition, readServerState, type ServerState } from "../server/server-state.ts";
-import { type Access, connect, QUERY_TIMEOUT_MS, type Session } from "../server/session.ts";
-import { ArchiveWriter, acrossReset, NewTimeline } from "./archive-writer.ts";
+import { connect, QUERY_TIMEOUT_MS, type Session } from "../server/session.ts";
+import { ArchiveWriter } from "./archive-writer.ts";
 import { CommitTimes } from "./commit-times.ts";
-import { Compactor } from "./compact.ts";
 import { type DumpOptions, dumpBinlogs } from "./dump.ts";
-import { readPromotion } from "./failover.ts";
+import { binlogMerging } from "./merge-binlogs.ts";
 import {
   chooseSource,
   isFollowed,
@@ -27,17 +26,6 @@ import {
   type Source,
 } from "./source.ts";
 
-/** A running database, and where its binlogs go. */
-export interface LiveArchive {
-  database: DatabaseIdentity;
-  access: Access;
-  storage: Storage;
-  /** How the last restore began a timeline. That restore may have had no archive to record it in. */
-  origin?: TimelineOrigin;
-  /** The database's archive is turned off, and is added to only for a restore that follows it to the end. */
-  off?: boolean;
-}
-
 /** Once the archive holds `position`, it holds every commit before `time`. */
 interface Mark {
   time: number;
@@ -45,52 +33,28 @@ interface Mark {
 }
 
 const LONGEST_HEARTBEAT_MS = 1000;
-const LONGEST_RETRY_MS = 5000;
 const KILL_TIMEOUT_MS = 1000;
 /** After a failed upload the stream is read for this long, since a server that is stopping will not send it again. */
 const READ_ON_MS = 2000;
-/** An idle database's head is rewritten only this often, since each write is a billed request. */
-const IDLE_MS = 60_000;
 /** The shortest time between uploads for the sake of a restamped transaction. */
 const URGENT_MS = 3000;
 /** MariaDB stamps a transaction a moment before the transaction shows in its position. */
 const MARIADB_MARGIN_MS = 1000;
 
 /** The archiver: streams binlogs to storage until it is stopped, through restarts and fail-overs. */
-export async function archiveBinlogs(
-  input: LiveArchive & { intervalSeconds: number; compact?: boolean },
-  context: AgentContext,
-): Promise<void> {
+export async function archiveBinlogs(input: ArchiverInput, context: AgentContext): Promise<void> {
   const times = new CommitTimes();
   const timedSince = async (now: number): Promise<number> => {
     times.watch(input.access, context);
     return times.timedSince(now);
   };
-  for (let failures = 0; !context.signal.aborted; ) {
-    const startedAt = Date.now();
-    try {
-      await withSource(input, context, timedSince, async (source, store) => {
-        await store.abortUploads(`${timelineFolder(source.writer.timeline)}/`);
-        const stop = new AbortController();
-        const compactor = new Compactor(store, source.writer.timeline, stop.signal, (message) =>
-          context.report({ message }),
-        );
-        const compacting = input.compact === false ? undefined : compactor.run(() => source.writer.stored.size);
-        try {
-          await follow(source, store, times, input, context);
-        } finally {
-          stop.abort();
-          await compacting;
-        }
-      });
-    } catch (error) {
-      if (context.signal.aborted) return;
-      failures = Date.now() - startedAt > LONGEST_RETRY_MS ? 1 : failures + 1;
-      const problem = error instanceof Refusal ? error.reason : "ArchiverRetrying";
-      context.report({ problem, message: `Binlogs are not being archived: ${messageOf(error)}` });
-      await sleep(backoffMs(failures, 200, LONGEST_RETRY_MS), undefined, { signal: context.signal }).catch(() => {});
-    }
-  }
+  await keepArchiving("Binlogs are not being archived", context, () =>
+    withSource(input, context, timedSince, (source, store) =>
+      whileCompacting(store, source.writer, { merging: binlogMerging, compact: input.compact }, context, () =>
+        follow(source, store, times, input, context),
+      ),
+    ),
+  );
 }
 
 /** Stores all that a running database has committed so far, without waiting for its archiver's next upload. */
@@ -154,7 +118,7 @@ async function follow(
   source: Source,
   store: ObjectStore,
   times: CommitTimes,
-  input: LiveArchive & { intervalSeconds: number },
+  input: ArchiverInput,
   context: AgentContext,
 ): Promise<void> {
   const { writer } = source;

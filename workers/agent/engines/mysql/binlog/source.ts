@@ -3,11 +3,13 @@ import type { ReadSecret } from "../../../../../shared/kube/secret-ref.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import type { DatabaseIdentity } from "../../../../../shared/repository/manifest-schema.ts";
 import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";
+import { NewTimeline } from "../../../archive/timeline-end.ts";
+import type { Access, Address } from "../../access.ts";
 import { ensureMark } from "../server/mark.ts";
 import { connectFirst } from "../server/roles.ts";
 import { readPosition, readServerState, type ServerState } from "../server/server-state.ts";
-import { type Access, type Address, connect, QUERY_TIMEOUT_MS, type Session, userOf } from "../server/session.ts";
-import { type ArchiveWriter, NewTimeline } from "./archive-writer.ts";
+import { connect, QUERY_TIMEOUT_MS, type Session, userOf } from "../server/session.ts";
+import type { ArchiveWriter } from "./archive-writer.ts";
 import { settleFailover } from "./failover.ts";
 
 type Resume = (state: ServerState, session: Session) => Promise<ArchiveWriter>;

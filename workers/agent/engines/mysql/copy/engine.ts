@@ -1,7 +1,8 @@
 import type { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import type { Manifest } from "../../../../../shared/repository/manifest-schema.ts";
+import type { Address } from "../../access.ts";
 import type { Installation } from "../server/installation.ts";
-import type { Address, Session } from "../server/session.ts";
+import type { Session } from "../server/session.ts";
 
 export interface CopyRequest {
   installation: Installation;

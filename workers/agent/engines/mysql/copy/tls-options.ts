@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { writeFile } from "node:fs/promises";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { join } from "node:path";
-import type { Address } from "../server/session.ts";
+import type { Address } from "../../access.ts";
 import type { CopyRequest } from "./engine.ts";
 
 /** How a backup program reaches the member, with no less protection than the task's own session has. */

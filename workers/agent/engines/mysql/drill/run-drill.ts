@@ -1,28 +1,10 @@
 import { Refusal } from "../../../../../shared/errors.ts";
 import { ProgramFailed } from "../../../../../shared/process/run-program.ts";
-import { openBackup, readThrough } from "../../../../../shared/repository/open-backup.ts";
-import type { SqlCheck } from "../../../../../shared/resources/policy/drills.ts";
-import type { AgentContext } from "../../../protocol/protocol.ts";
-import { withTaskStore } from "../../../task-store.ts";
-import type { BackupPlace, CopySource } from "../restore/request.ts";
+import type { DrillInput, DrillResult } from "../../../restore/drill.ts";
+import type { EngineContext } from "../../engine.ts";
 import { withScratchCopy } from "../restore/scratch-copy.ts";
-import { progressOf } from "../restore/stage.ts";
 import { checkTables } from "./check-tables.ts";
 import { runSqlChecks } from "./sql-checks.ts";
-
-export interface DrillInput extends CopySource {
-  backup: BackupPlace;
-  checks: SqlCheck[];
-}
-
-export interface DrillResult {
-  /** From the first request to the storage until a server answered on the finished copy. */
-  recoverySeconds: number;
-  position: string;
-  tables: number;
-  /** What a SQL check found. Any other failure is thrown. */
-  failure?: { reason: string; message: string };
-}
 
 /** The programs that turn intact parts into a data folder. */
 const UNPACKING_FAILED = /^(mariadb-backup|xtrabackup|mbstream|xbstream) ended with status/;
@@ -35,7 +17,7 @@ export function withoutValues(message: string): string {
 }
 
 /** Restores a backup into scratch space and examines it. The task is told nothing of the live database. */
-export async function runDrill(input: DrillInput, context: AgentContext): Promise<DrillResult> {
+export async function runDrill(input: DrillInput, context: EngineContext): Promise<DrillResult> {
   try {
     return await restoreAndCheck(input, context);
   } catch (error) {
@@ -46,22 +28,7 @@ export async function runDrill(input: DrillInput, context: AgentContext): Promis
   }
 }
 
-/** Reads every part against its checksum, and keeps nothing. */
-export function verifyBackup(
-  { backup: { storage, folder } }: Pick<DrillInput, "backup">,
-  context: AgentContext,
-): Promise<{ parts: number; storedBytes: number }> {
-  return withTaskStore(storage, context, async (store) => {
-    const backup = await openBackup(store, folder);
-    await readThrough(backup, {
-      signal: context.signal,
-      onProgress: progressOf("Verifying the backup", backup, context),
-    });
-    return { parts: backup.objects, storedBytes: backup.storedBytes };
-  });
-}
-
-function restoreAndCheck(input: DrillInput, task: AgentContext): Promise<DrillResult> {
+function restoreAndCheck(input: DrillInput, task: EngineContext): Promise<DrillResult> {
   const startedAt = performance.now();
   return withScratchCopy(input, { binlog: false }, task, async ({ server, copy, context }) => {
     const recoverySeconds = Math.round((performance.now() - startedAt) / 100) / 10;

@@ -2,24 +2,11 @@ import { quoteName, SYSTEM_SCHEMAS } from "../../../../../shared/engines/mysql/t
 import { codeOf, messageOf } from "../../../../../shared/errors.ts";
 import type { SqlCheck } from "../../../../../shared/resources/policy/drills.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
+import { CHECK_TIMEOUT_SECONDS, type CheckFinding, judgeRow, runEachCheck } from "../../../restore/sql-checks.ts";
 import { type PrivateServer, throwawayPassword } from "../server/private-server.ts";
 import { isServerError, Session } from "../server/session.ts";
 
-/** Only `CheckFailed` says something of the data. The others are faults of the check. */
-const MENDS = {
-  CheckFailed: "Look for the cause in the live database, or correct the check. Then drill this backup again.",
-  CheckInvalid: "A check is one SELECT over your own databases, whose first value is a number.",
-  CheckTimedOut: "Make it cheaper, or raise its timeoutSeconds.",
-};
-
-interface Finding {
-  reason: keyof typeof MENDS;
-  problem: string;
-}
-
 const USER = "refloat_check";
-const DEFAULT_TIMEOUT_SECONDS = 300;
-const LONGEST_FINDINGS = 1500;
 const MISSING = ["ER_NO_SUCH_TABLE", "ER_BAD_DB_ERROR", "ER_BAD_FIELD_ERROR", "ER_VIEW_INVALID"];
 /** These messages quote only the query. Any other may quote a value, as that of a cast or a JSON function does. */
 const ABOUT_THE_QUERY = /^ER_(PARSE_ERROR|NON_UNIQ_ERROR|SP_DOES_NOT_EXIST|NO_DB_ERROR|\w*ACCESS_DENIED_ERROR)$/;
@@ -33,16 +20,7 @@ export async function runSqlChecks(
 ): Promise<{ reason: string; message: string } | undefined> {
   if (checks.length === 0) return undefined;
   const password = await createReader(server.session);
-  const findings: Finding[] = [];
-  for (const check of checks) {
-    context.report({ reason: "RunningChecks", message: `Running the check "${check.name}".` });
-    const finding = await runCheck(server, password, check);
-    if (finding) findings.push({ ...finding, problem: `The check "${check.name}" ${finding.problem}.` });
-  }
-  const worst = findings.find(({ reason }) => reason === "CheckFailed") ?? findings[0];
-  if (!worst) return undefined;
-  const problems = [worst, ...findings.filter((other) => other !== worst)].map(({ problem }) => problem).join(" ");
-  return { reason: worst.reason, message: `${problems.slice(0, LONGEST_FINDINGS)} ${MENDS[worst.reason]}` };
+  return runEachCheck(checks, context, (check) => runCheck(server, password, check));
 }
 
 /** The schema `mysql` is left out: it holds the live database's password hashes. */
@@ -58,15 +36,15 @@ async function createReader(session: Session): Promise<string> {
   return password;
 }
 
-async function runCheck(server: PrivateServer, password: string, check: SqlCheck): Promise<Finding | undefined> {
-  const { sql, timeoutSeconds = DEFAULT_TIMEOUT_SECONDS } = check;
+async function runCheck(server: PrivateServer, password: string, check: SqlCheck): Promise<CheckFinding | undefined> {
+  const { sql, timeoutSeconds = CHECK_TIMEOUT_SECONDS } = check;
   const session = await Session.open({ socketPath: server.socket, user: USER, password, connectTimeout: 600_000 });
   const id = Number(await session.value("SELECT CONNECTION_ID()"));
   await session.query("SET time_zone = '+00:00'");
   await session.query("SET SESSION TRANSACTION READ ONLY");
   // The time limit is enforced here, since a query can lift the server's own limit.
   let timer: NodeJS.Timeout | undefined;
-  const late = new Promise<Finding>((resolve) => {
+  const late = new Promise<CheckFinding>((resolve) => {
     const finding = { reason: "CheckTimedOut" as const, problem: `took more than ${timeoutSeconds} s` };
     timer = setTimeout(resolve, timeoutSeconds * 1000, finding);
   });
@@ -79,17 +57,7 @@ async function runCheck(server: PrivateServer, password: string, check: SqlCheck
   }
 }
 
-/** The value is never shown, since it may be anything in the database. */
-function judgeRow(row: (string | null)[] | undefined): Finding | undefined {
-  if (!row) return { reason: "CheckFailed", problem: "gave no row" };
-  const [value] = row;
-  if (value === undefined) return { reason: "CheckInvalid", problem: "is not a query" };
-  if (value === null) return { reason: "CheckFailed", problem: "gave NULL" };
-  if (!/^-?\d+(\.\d+)?(e[+-]?\d+)?$/i.test(value)) return { reason: "CheckInvalid", problem: "gave no number" };
-  return Number(value) === 0 ? { reason: "CheckFailed", problem: "gave 0" } : undefined;
-}
-
-function judgeError(error: unknown, sql: string): Finding {
+function judgeError(error: unknown, sql: string): CheckFinding {
   if (!isServerError(error)) throw error;
   const cause = messageOf(error).slice(0, 300);
   if (MISSING.includes(codeOf(error) ?? "")) return { reason: "CheckFailed", problem: `failed: ${cause}` };

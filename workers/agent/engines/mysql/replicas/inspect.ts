@@ -1,14 +1,12 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal } from "../../../../../shared/errors.ts";
 import type { ReadSecret } from "../../../../../shared/kube/secret-ref.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
+import { requireRestored, unlessDown, whenUp } from "../../../restore/replicas.ts";
+import type { Access, Address } from "../../access.ts";
 import { scatteringProblem } from "../server/requirements.ts";
 import { type Connected, connectFirst } from "../server/roles.ts";
 import { readServerState } from "../server/server-state.ts";
-import { type Access, type Address, connect, type Session } from "../server/session.ts";
-
-const ANSWER_PATIENCE_MS = 20_000;
-const POLL_MS = 200;
+import { connect, type Session } from "../server/session.ts";
 
 /** Before a restore in place. A restore may be meant to mend the very thing that keeps the primary from answering. */
 export async function inspectServers(
@@ -22,12 +20,8 @@ export async function inspectServers(
   return { primary: primary.address.name };
 }
 
-/** Undefined if none answers. It refuses only where several might be the primary, or the servers are unsupported. */
 export function findPrimary(access: Access, readSecret: ReadSecret): Promise<Connected | undefined> {
-  return connectFirst(access, readSecret).catch((error) => {
-    if (error instanceof Refusal && ["SeveralPrimaries", "UnsupportedServer"].includes(error.reason)) throw error;
-    return undefined;
-  });
+  return connectFirst(access, readSecret).catch(unlessDown);
 }
 
 /** Returns once the server answers with the restored data. */
@@ -37,22 +31,9 @@ export async function awaitTimeline(
 ): Promise<void> {
   const session = await connectWhenUp(access.members[0] as Address, access, context);
   const found = await readServerState(session).finally(() => session.close());
-  if (found.timeline === timeline) return;
-  const mend = "Check spec.connection.dataFolder in its BackupPolicy.";
-  throw new Refusal("OtherDatabase", `The server has started on other data than the restored one. ${mend}`);
+  requireRestored(found.timeline, timeline);
 }
 
-/** Gives up after a while, since the next attempt may be told another address. */
-export async function connectWhenUp(
-  address: Address,
-  access: Access,
-  { readSecret, signal }: AgentContext,
-): Promise<Session> {
-  for (const deadline = performance.now() + ANSWER_PATIENCE_MS; ; await sleep(POLL_MS, undefined, { signal })) {
-    try {
-      return await connect(address, access, readSecret);
-    } catch (error) {
-      if (error instanceof Refusal || performance.now() > deadline) throw error;
-    }
-  }
+export function connectWhenUp(address: Address, access: Access, context: AgentContext): Promise<Session> {
+  return whenUp(() => connect(address, access, context.readSecret), context);
 }

@@ -1,114 +1,66 @@
-import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal } from "../../../../../shared/errors.ts";
 import { abridged } from "../../../../../shared/format.ts";
-import { deleteFiles } from "../../../../../shared/repository/deletion/delete.ts";
-import { DeletionProof } from "../../../../../shared/repository/deletion/proof.ts";
-import type { BackupPoint, DatabaseIdentity } from "../../../../../shared/repository/manifest-schema.ts";
 import { readRecord, writeRecord } from "../../../files/durable-files.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
+import { withChecked } from "../../../restore/checked.ts";
+import {
+  claimReplica,
+  type GuardInput,
+  REPLICA_OWNER,
+  type RebuildInput,
+  replaceReplica,
+  requireStillPrimary,
+} from "../../../restore/replicas.ts";
+import type { Access } from "../../access.ts";
+import type { EngineContext } from "../../engine.ts";
 import { isFirstBinlog } from "../binlog/stored-binlogs.ts";
-import { isGuarded, isVacated, liftGuard, placeGuard } from "../restore/guard.ts";
-import type { RestoreInput } from "../restore/request.ts";
-import { buildCopy, copyServerFiles, withChecked } from "../restore/stage.ts";
-import { Workspace } from "../restore/workspace.ts";
-import { describeOldData, holdsNoMore } from "../safety/old-data.ts";
+import { buildCopy } from "../restore/build-copy.ts";
+import { isVacated, placeGuard } from "../restore/guard.ts";
+import { MysqlWorkspace } from "../restore/workspace.ts";
 import { refuseOtherFolder } from "../server/requirements.ts";
 import { isMariadb, listChannels } from "../server/roles.ts";
-import { type Access, connect, type Session } from "../server/session.ts";
+import { connect, type Session } from "../server/session.ts";
 import { type Channel, createChannel, readChannels } from "./channel.ts";
 import { connectWhenUp, findPrimary } from "./inspect.ts";
 
 const CONNECT_PATIENCE_MS = 60_000;
 const POLL_MS = 200;
 
-/** What a replica keeps across its rebuild. It has one name for all restores, since the next may have to finish it. */
-function workspaceOf(context: AgentContext): { workspace: Workspace; channelFile: string; guardOwnerFile: string } {
-  const workspace = new Workspace("replica", context);
-  return {
-    workspace,
-    channelFile: join(workspace.root, "channels.json"),
-    guardOwnerFile: join(workspace.root, "guard-owner.json"),
-  };
-}
-
-export interface GuardInput {
-  /** The restore's uid. */
-  owner: string;
-  name: string;
-  isPrimary: boolean;
-  /** Missing once the database has been stopped. */
-  access?: Access;
+function workspaceOf(context: AgentContext): { workspace: MysqlWorkspace; channelFile: string } {
+  const workspace = new MysqlWorkspace(REPLICA_OWNER, context);
+  return { workspace, channelFile: join(workspace.root, "channels.json") };
 }
 
 /** Just before the stop. It also notes, on a replica's own volume, what is the replica's and not its data's. */
 export async function guardMember(
   { owner, name, isPrimary, access }: GuardInput,
-  context: AgentContext,
+  context: EngineContext,
 ): Promise<void> {
-  const { workspace, channelFile, guardOwnerFile } = workspaceOf(context);
+  const { workspace, channelFile } = workspaceOf(context);
   const { dataDir } = workspace;
   const primary = access && (await findPrimary(access, context.readSecret));
   try {
-    const isStill = primary?.address.name === name;
-    if (primary && isPrimary && !isStill)
-      throw new Refusal(
-        "PrimaryChanged",
-        `${primary.address.name} has become the primary since the restore began on ${name}. Restore again.`,
-      );
+    if (primary && isPrimary) requireStillPrimary(primary.address.name, name);
     if (primary && isPrimary) await refuseOtherFolder(primary.session, dataDir);
   } finally {
     primary?.session.close();
   }
   if (!isPrimary) {
-    await mkdir(workspace.root, { recursive: true, mode: 0o700 });
-    await mkdir(dataDir, { recursive: true });
-    await rm(join(workspace.root, "journal.json"), { force: true });
-    await copyServerFiles(dataDir, workspace.serverFiles);
+    await claimReplica(workspace, owner);
     const address = access?.members.find((member) => member.name === name);
     const session = access && address && (await connect(address, access, context.readSecret).catch(() => undefined));
     const channels = await readChannels(dataDir, session).finally(() => session?.close());
     if (channels.length > 0) await writeRecord(channelFile, channels);
-    if (!(await isGuarded(dataDir))) await writeRecord(guardOwnerFile, owner);
   }
   await placeGuard(dataDir);
 }
 
-/** For a restore that has failed. An earlier restore's guard stays, since the files behind it are stale or not whole. */
-export async function unguardReplica({ owner }: { owner: string }, context: AgentContext): Promise<void> {
-  const { workspace, guardOwnerFile } = workspaceOf(context);
-  if ((await readRecord<string>(guardOwnerFile)) !== owner) return;
-  await liftGuard(workspace.dataDir);
-  await workspace.remove();
-}
-
-export interface RebuildInput extends Pick<RestoreInput, "backup" | "pitr" | "passwords" | "replicated" | "clone"> {
-  into: DatabaseIdentity;
-  /** Where the restored primary began. */
-  position: string;
-  /** What the primary held before, and its safety backup holds now. */
-  first?: BackupPoint;
-}
-
-/** Gives a guarded replica the data that its primary was restored to. What it held beyond that one has been set aside. */
-export async function rebuildReplica(input: RebuildInput, context: AgentContext): Promise<void> {
+/** Gives a guarded replica the data that its primary was restored to, from the same backup and binlogs. */
+export async function rebuildReplica(input: RebuildInput, context: EngineContext): Promise<void> {
   const { workspace } = workspaceOf(context);
-  let journal = await workspace.readJournal();
-  if (journal?.phase !== "swapped") await placeGuard(workspace.dataDir);
-  if (!journal) {
-    // Once the data has been set aside, what lies there was written by a server that failed to start.
-    const old = (await isVacated(workspace.dataDir))
-      ? undefined
-      : await describeOldData(workspace.dataDir, {}, input.into);
-    journal = await workspace.writeJournal({ phase: "removing", replaced: old });
-  }
-  if (journal.phase === "removing") {
-    const proof = DeletionProof.worthless(
-      journal.replaced !== undefined && !holdsNoMore(journal.replaced, input.first, true),
-    );
-    await workspace.moveEntries(workspace.dataDir, workspace.previous);
-    await deleteFiles(workspace.previous, proof);
+  const stage = async (): Promise<void> => {
     const copy = await withChecked(input, context, (checked) =>
       buildCopy(workspace, { ...input, replica: true }, checked, context),
     );
@@ -117,19 +69,14 @@ export async function rebuildReplica(input: RebuildInput, context: AgentContext)
         "ReplicaDiffers",
         `Its copy ends at ${abridged(copy.position)}, and the primary's at ${abridged(input.position)}.`,
       );
-    await rm(join(workspace.staged, "auto.cnf"), { force: true });
-    await workspace.sweep();
-    journal = await workspace.writeJournal({ phase: "installing" });
-  }
-  if (journal.phase === "installing") await workspace.moveEntries(workspace.staged, workspace.dataDir);
-  await workspace.writeJournal({ phase: "swapped" });
-  await liftGuard(workspace.dataDir);
+  };
+  await replaceReplica(workspace, input, { isVacated: await isVacated(workspace.dataDir), stage }, context);
 }
 
 /** Has a rebuilt replica follow its primary as it did before, and returns once it does. */
 export async function attachReplica(
   { access, name, primary }: { access: Access; name: string; primary: string },
-  context: AgentContext,
+  context: EngineContext,
 ): Promise<void> {
   const { workspace, channelFile } = workspaceOf(context);
   const [own, source] = [name, primary].map((wanted) => access.members.find((member) => member.name === wanted));
@@ -167,7 +114,7 @@ async function refusePurgedStart(primary: Session): Promise<void> {
     throw new Refusal("BinlogsPurged", "The primary has purged the binlogs that it needs. Restore to latest.");
 }
 
-async function awaitFollowing(session: Session, mariadb: boolean, { signal }: AgentContext): Promise<void> {
+async function awaitFollowing(session: Session, mariadb: boolean, { signal }: EngineContext): Promise<void> {
   for (const deadline = performance.now() + CONNECT_PATIENCE_MS; ; await sleep(POLL_MS, undefined, { signal })) {
     const [channel = {}] = await listChannels(session, mariadb);
     const { Replica_IO_Running: reading, Replica_SQL_Running: applying, Source_Log_File: file } = channel;

@@ -6,12 +6,11 @@ import { changedSettings } from "../../../../../shared/engines/mysql/replay-sett
 import { accountStatements, SYSTEM_USERS } from "../../../../../shared/engines/mysql/system-users.ts";
 import { formatTime } from "../../../../../shared/format.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
-import type { Route } from "../../../../../shared/recovery/route.ts";
-import type { RecoveryTarget } from "../../../../../shared/recovery/target.ts";
-import type { Archives } from "../../../../../shared/repository/archives.ts";
 import type { StoredBackup } from "../../../../../shared/repository/stored-backup.ts";
 import { readIfPresent } from "../../../../../shared/storage/files.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
+import type { Purpose, Replay } from "../../../restore/request.ts";
+import type { StagedCopy } from "../../../restore/workspace.ts";
 import { type ExactReplay, type ReplayState, replayExactly } from "../replay/exact-replay.ts";
 import { findInstallation } from "../server/installation.ts";
 import { setMark } from "../server/mark.ts";
@@ -20,22 +19,8 @@ import { readExecuted } from "../server/server-state.ts";
 import { noteTimelineStart } from "../server/timeline-start.ts";
 import { holdBackEvents, type Noteworthy, remarksOn, switchOffEvents } from "./before-serving.ts";
 import { checkCopy } from "./check-copy.ts";
-import type { Purpose } from "./request.ts";
 import { agreeWithSecrets, detachChannels, removeChannelFiles, setMariadbPosition } from "./take-over.ts";
-import type { StagedCopy, Workspace } from "./workspace.ts";
-
-export interface Replay {
-  archives: Archives;
-  route: Route;
-  /** How far the archive holds the route without a gap. */
-  reaches?: GtidSet;
-  /** The replay settings that the clusters' configuration gives, in place of the backup's. */
-  settings?: Record<string, string>;
-  /** The binlogs are those of Percona's collector. */
-  collected?: boolean;
-  target: RecoveryTarget;
-  crossGaps: boolean;
-}
+import type { MysqlWorkspace } from "./workspace.ts";
 
 export interface RollForward {
   /** Where the staged copy stands. */
@@ -55,7 +40,7 @@ interface Carried extends ReplayState, Noteworthy {}
  * target cluster's passwords that it is given, holds back overdue events, and shuts down cleanly.
  */
 export async function rollForward(
-  workspace: Workspace,
+  workspace: MysqlWorkspace,
   request: RollForward,
   context: AgentContext,
 ): Promise<ReplayEnd & Required<Pick<StagedCopy, "remarks" | "settings">>> {
@@ -159,10 +144,4 @@ async function markExecuted({ installation, session }: PrivateServer, gtids: Gti
   if (installation.engine === "mariadb") return;
   const unknown = gtids.minus(await readExecuted(session));
   if (!unknown.isEmpty) await session.query("SET GLOBAL gtid_purged = ?", [`+${unknown}`]);
-}
-
-/** A backup and a route that have passed every check that needs no download. */
-export interface Checked {
-  backup: StoredBackup;
-  replay?: Replay;
 }

@@ -6,10 +6,10 @@ import { codeOf } from "../../../../../shared/errors.ts";
 import type { ReadSecret } from "../../../../../shared/kube/secret-ref.ts";
 import type { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import { readIfPresent } from "../../../../../shared/storage/files.ts";
+import type { Passwords } from "../../../restore/request.ts";
 import type { PrivateServer } from "../server/private-server.ts";
 import { listChannels } from "../server/roles.ts";
 import type { Session } from "../server/session.ts";
-import type { Passwords } from "./request.ts";
 
 /* What makes a copy the data of a server that Refloat does not start itself. */
 

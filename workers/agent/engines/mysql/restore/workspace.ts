@@ -1,89 +1,52 @@
 import { randomUUID } from "node:crypto";
-import { mkdir, readdir, rename, rm, rmdir, writeFile } from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
-import type { BackupPoint } from "../../../../../shared/repository/manifest-schema.ts";
-import type { BackupFacts } from "../../../../../shared/repository/stored-backup.ts";
-import { readIfPresent, syncPath } from "../../../../../shared/storage/files.ts";
+import { copyFile, mkdir, readdir, rename, rm, rmdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { syncPath } from "../../../../../shared/storage/files.ts";
 import { exists } from "../../../files/durable-files.ts";
-import type { AgentContext } from "../../../protocol/protocol.ts";
-import { guardEntries, holdPlaces, isGuarded, SYSTEM_FOLDER, SYSTEM_TABLESPACE } from "./guard.ts";
+import { Workspace } from "../../../restore/workspace.ts";
+import {
+  guardEntries,
+  holdPlaces,
+  isGuarded,
+  liftGuard,
+  placeGuard,
+  SYSTEM_FOLDER,
+  SYSTEM_TABLESPACE,
+} from "./guard.ts";
 
-/** Where the staged copy stands, and what opens it. */
-export interface StagedCopy {
-  timeline: string;
-  position: string;
-  omitted: string;
-  skipped: string;
-  settings: Record<string, string>;
-  /** The UUID of that timeline's server. */
-  server: string;
-  base: BackupPoint;
-  /** More may be archived on that timeline. */
-  open?: boolean;
-  /** Sentences for the user, such as on the events that were held back. */
-  remarks?: string[];
+/** These files belong to the server, not to its data: `SET PERSIST` values, its probes' password and its certificates. */
+const SERVER_FILES = /^mysqld-auto\.cnf$|^\.my-healthcheck\.cnf$|\.pem$/;
+
+export async function copyServerFiles(from: string, to: string): Promise<void> {
+  await mkdir(to, { recursive: true });
+  for (const name of await readdir(from).catch(() => [])) {
+    if (SERVER_FILES.test(name)) await copyFile(join(from, name), join(to, name));
+  }
 }
 
-/** A restore's own record on the volume. A task that is run again reads its place from it. */
-export interface Journal {
-  /**
-   * Where the data is: still in place, on its way out, on its way in, swapped, on one of the two ways back,
-   * or `kept` for its safety backup, once the restore has no more use for it.
-   */
-  phase: "staged" | "removing" | "installing" | "swapped" | "withdrawing" | "returning" | "kept";
-  /** Missing while a restore in place has not built it yet. */
-  copy?: StagedCopy;
-  /** A server is writing to the staged copy. If this is found set, it was killed and the copy is unfit. */
-  replaying?: boolean;
-  /** The backup's settings, which the old data shares if the restored data is to start at all. */
-  settings?: Record<string, string>;
-  /** What a restore to the end of history must hold. */
-  end?: LiveEnd;
-  /** What of `end` the copy lacks, where the user has accepted the loss. */
-  shortfall?: string;
-  stoppedAt?: number;
-  /** The UUID of the server that is replaced. */
-  oldServer?: string;
-  /** What the old data is, if it needs a safety backup. */
-  replaced?: BackupFacts;
-  /** Why the old data's last transactions could not be archived. */
-  unarchived?: string;
-  /** The old data was deleted to make room. */
-  erased?: boolean;
-}
+export class MysqlWorkspace extends Workspace {
+  readonly serverFiles: string = join(this.root, "server-files");
 
-/** One restore's folders on a member's volume. */
-export class Workspace {
-  readonly dataDir: string;
-  readonly workDir: string;
-  readonly root: string;
-  readonly staged: string;
-  readonly previous: string;
-  readonly relay: string;
-  readonly serverFiles: string;
-
-  constructor(owner: string, context: AgentContext) {
-    this.dataDir = resolve(context.setting("dataDir"));
-    this.workDir = resolve(context.setting("workDir"));
-    this.root = join(this.workDir, `restore-${owner}`);
-    this.staged = join(this.root, "staged");
-    this.previous = join(this.root, "previous");
-    this.serverFiles = join(this.root, "server-files");
-    this.relay = join(this.root, "relay");
+  placeGuard(): Promise<void> {
+    return placeGuard(this.dataDir);
   }
 
-  async readJournal(): Promise<Journal | undefined> {
-    const text = await readIfPresent(join(this.root, "journal.json"));
-    return text === undefined ? undefined : (JSON.parse(text) as Journal);
+  liftGuard(): Promise<void> {
+    return liftGuard(this.dataDir);
   }
 
-  async writeJournal(journal: Journal): Promise<Journal> {
-    const path = join(this.root, "journal.json");
-    await mkdir(this.root, { recursive: true });
-    await writeFile(`${path}.new`, JSON.stringify(journal), { flush: true });
-    await rename(`${path}.new`, path);
-    await syncPath(this.root);
-    return journal;
+  isGuarded(): Promise<boolean> {
+    return isGuarded(this.dataDir);
+  }
+
+  keepServerFiles(): Promise<void> {
+    return copyServerFiles(this.dataDir, this.serverFiles);
+  }
+
+  async readyToInstall(): Promise<void> {
+    await this.sweep();
+    // The server makes itself a new UUID, which names the new timeline.
+    await rm(join(this.staged, "auto.cnf"), { force: true });
   }
 
   /** The database's own entries in a folder. On Kubernetes the data folder is the volume's root, and holds ours too. */
@@ -139,26 +102,4 @@ export class Workspace {
     if (inSystem.length > 0)
       await Promise.all([this.dataDir, to].map((folder) => syncPath(join(folder, SYSTEM_FOLDER))));
   }
-
-  /** For scratch files. The old data goes only with a proof. */
-  async remove(folder: string = this.root): Promise<void> {
-    if (folder === this.root && (await readdir(this.previous).catch(() => [])).length > 0)
-      throw new Error(`${this.previous} still holds a database's files`);
-    await rm(folder, { recursive: true, force: true });
-  }
-}
-
-/** Flushes a folder and all below it to the disk. */
-export async function syncTree(folder: string): Promise<void> {
-  for (const entry of await readdir(folder, { withFileTypes: true })) {
-    if (entry.isDirectory()) await syncTree(join(folder, entry.name));
-    else if (entry.isFile()) await syncPath(join(folder, entry.name));
-  }
-  await syncPath(folder);
-}
-
-/** A server whose whole history a restore to the end promises, and how far it is known to have come. */
-export interface LiveEnd {
-  server: string;
-  position: string;
 }

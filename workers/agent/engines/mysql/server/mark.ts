@@ -1,13 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
-import {
-  MARK_PATTERN,
-  markTable,
-  newTimeline,
-  timelineOfMark,
-} from "../../../../../shared/engines/mysql/timeline-mark.ts";
+import { MARK_PATTERN, markTable, timelineOfMark } from "../../../../../shared/engines/mysql/timeline-mark.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
+import { newTimeline } from "../../../../../shared/recovery/timeline-id.ts";
 import { unlessMissing } from "../../../../../shared/storage/files.ts";
 import { QUERY_TIMEOUT_MS, type Session } from "./session.ts";
 

@@ -1,8 +1,9 @@
 import { codeOf, messageOf, Refusal } from "../../../../../shared/errors.ts";
 import type { ReadSecret } from "../../../../../shared/kube/secret-ref.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
+import type { Access, Address } from "../../access.ts";
 import { readExecuted } from "./server-state.ts";
-import { type Access, type Address, connect, QUERY_TIMEOUT_MS, type Row, type Session, userOf } from "./session.ts";
+import { connect, QUERY_TIMEOUT_MS, type Row, type Session, userOf } from "./session.ts";
 
 const OTHERS_INTERVAL_MS = 5000;
 /** The primary cannot serve a replica's position. That stops the replica's thread, as a promotion would. */

@@ -4,31 +4,8 @@ import { TLSSocket } from "node:tls";
 import type { Connection as CoreConnection } from "mysql2";
 import { type Connection, type ConnectionOptions, createConnection } from "mysql2/promise";
 import { codeOf, messageOf, Refusal } from "../../../../../shared/errors.ts";
-import type { ReadSecret, SecretRef } from "../../../../../shared/kube/secret-ref.ts";
-
-export interface Address {
-  host: string;
-  port: number;
-  /** The member's, in a replicated database. */
-  name?: string;
-}
-
-/** How a task reaches a running database as its administrator. */
-export interface Access {
-  members: Address[];
-  password: SecretRef;
-  /** The authorities that vouch for the members' certificates, where the cluster has any. */
-  authority?: SecretRef;
-  /** Given for a primary and its replicas, of which `members` then lists all that run. */
-  replicated?: {
-    /** Refloat's account, in place of root. */
-    user: string;
-    /** What each of the database's timelines begins with. */
-    database: string;
-    /** It has no replicas, so its one server is the primary even if that follows another. */
-    alone: boolean;
-  };
-}
+import type { ReadSecret } from "../../../../../shared/kube/secret-ref.ts";
+import { type Access, type Address, showKey } from "../../access.ts";
 
 export type Row = Record<string, string | null>;
 
@@ -209,12 +186,4 @@ function refusalOf(error: unknown, { host }: Address, access: Access): Refusal |
     ? NAME_AUTHORITY
     : "Keep a valid certificate in the cluster's TLS Secrets, and none in spec.pxc.configuration.";
   return new Refusal("CertificateRefused", `${host} ${fault}, so it was not sent the password. ${mend}`);
-}
-
-function showKey({ secretName, secretKey }: SecretRef): string {
-  return `key "${secretKey}" of Secret "${secretName}"`;
-}
-
-export function isCertificateRefusal(error: unknown): boolean {
-  return error instanceof Refusal && error.reason === "CertificateRefused";
 }

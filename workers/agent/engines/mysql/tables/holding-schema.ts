@@ -6,16 +6,8 @@ import {
   type TableName,
 } from "../../../../../shared/engines/mysql/table-name.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
+import type { CopiedTables } from "../../../restore/tables.ts";
 import type { Session } from "../server/session.ts";
-
-export interface CopiedTables {
-  position: string;
-  omitted: string;
-  /** What the database had committed beyond the copy, where the user has accepted that. */
-  shortfall?: string;
-  /** Each table's row count, in the order of the request. */
-  rows: number[];
-}
 
 /**
  * A database of one restore's own on the live server, in which its tables are filled out of sight. It is also the

@@ -1,36 +1,24 @@
 import { quoteName, type TableCopy } from "../../../../../shared/engines/mysql/table-name.ts";
 import { messageOf, Refusal } from "../../../../../shared/errors.ts";
 import { formatBytes } from "../../../../../shared/format.ts";
-import { type Room, spareBytes, withinRoom } from "../../../files/room.ts";
-import type { AgentContext } from "../../../protocol/protocol.ts";
-import { readLiveEnds } from "../restore/live-end.ts";
-import type { RestoreInput } from "../restore/request.ts";
+import { withinRoom } from "../../../files/room.ts";
+import { readLiveEnds } from "../../../restore/live-end.ts";
+import { archiveNewest } from "../../../restore/stage.ts";
+import { type CopiedTables, type HoldingInput, liveRoom, type TablesInput } from "../../../restore/tables.ts";
+import type { EngineContext } from "../../engine.ts";
 import { type ScratchCopy, withScratchCopy } from "../restore/scratch-copy.ts";
-import { archiveNewest } from "../restore/stage.ts";
 import { connectFirst } from "../server/roles.ts";
-import { type Access, isServerError, type Session } from "../server/session.ts";
+import { isServerError, type Session } from "../server/session.ts";
 import { copyTable, prepareSession } from "./copy-table.ts";
-import { type CopiedTables, HoldingSchema, refuseTakenNames, schemaExists } from "./holding-schema.ts";
+import { HoldingSchema, refuseTakenNames, schemaExists } from "./holding-schema.ts";
 import { allowKeyless } from "./primary-keys.ts";
 import { describeTable, type SourceTable } from "./source-table.ts";
-
-export interface HoldingInput {
-  /** Lists only the one member that the task runs beside. */
-  access: Access;
-  holdingSchema: string;
-}
-
-export interface TablesInput
-  extends HoldingInput,
-    Pick<RestoreInput, "backup" | "pitr" | "live" | "serving" | "source"> {
-  tables: TableCopy[];
-}
 
 /** Wsrep not ready, shutdown, a failed commit, a lock time-out, a deadlock, and two ways of being killed. */
 const PASSING_ERRORS = [1047, 1053, 1180, 1205, 1213, 1317, 1927];
 
 /** Restores into scratch space, copies the tables into the live database, and gives them their names at the very end. */
-export async function restoreTables(input: TablesInput, task: AgentContext): Promise<CopiedTables> {
+export async function restoreTables(input: TablesInput<TableCopy>, task: EngineContext): Promise<CopiedTables> {
   try {
     let copied = await withLive(input, task, async (live, holding) => {
       const receipt = await holding.readReceipt();
@@ -57,7 +45,7 @@ export async function restoreTables(input: TablesInput, task: AgentContext): Pro
 }
 
 /** Drops the holding schema with whatever is still in it. Tells whether the tables had got their names. */
-export function tidyTables(input: HoldingInput, context: AgentContext): Promise<{ published: boolean }> {
+export function tidyTables(input: HoldingInput, context: EngineContext): Promise<{ published: boolean }> {
   return withLive(input, context, async (_, holding) => {
     const published = await holding.isPublished();
     await holding.drop();
@@ -65,7 +53,11 @@ export function tidyTables(input: HoldingInput, context: AgentContext): Promise<
   });
 }
 
-async function copyTables(input: TablesInput, scratch: ScratchCopy, task: AgentContext): Promise<CopiedTables> {
+async function copyTables(
+  input: TablesInput<TableCopy>,
+  scratch: ScratchCopy,
+  task: EngineContext,
+): Promise<CopiedTables> {
   const copy = scratch.server.session;
   await prepareSession(copy, ["sql_log_bin = 0", "check_constraint_checks = 0"]);
   const tables: SourceTable[] = [];
@@ -114,7 +106,7 @@ async function provideSchema(copy: Session, live: Session, { from, to }: TableCo
 
 async function withLive<T>(
   { access, holdingSchema }: HoldingInput,
-  { readSecret, signal }: AgentContext,
+  { readSecret, signal }: EngineContext,
   use: (live: Session, holding: HoldingSchema) => Promise<T>,
 ): Promise<T> {
   const { session: live } = await connectFirst(access, readSecret);
@@ -129,11 +121,4 @@ async function withLive<T>(
     signal.removeEventListener("abort", close);
     live.close();
   }
-}
-
-function liveRoom(dataDir: string): Room {
-  return {
-    spareBytes: () => spareBytes(dataDir),
-    refusal: (problem) => new Refusal("NoSpace", `The database's volume ${problem}. Enlarge it.`),
-  };
 }

@@ -1,0 +1,47 @@
+import { formatLsn } from "../../../../shared/engines/postgres/lsn.ts";
+import { findWalEnd, readWalRoute } from "../../../../shared/engines/postgres/wal-route.ts";
+import { Refusal } from "../../../../shared/errors.ts";
+import type { Engine } from "../engine.ts";
+import { catchUpWal } from "./archive/follow.ts";
+import { majorOf } from "./programs.ts";
+import { buildCopy, finishCopy, rollOn } from "./restore/build-copy.ts";
+import { stoppedFiles } from "./restore/stopped-files.ts";
+import { PostgresWorkspace } from "./restore/workspace.ts";
+import { flushCommits, withPrimary } from "./server/primary.ts";
+export const postgresEngine: Engine = {
+  workspace: (owner, context) => new PostgresWorkspace(owner, context),
+  async admission(_, { replicated }) {
+    return ({ engine, version, settings, safety }) => {
+      const refuse = (why: string): Refusal => new Refusal("IncompatibleVersion", why);
+      if (engine !== "postgres")
+        throw refuse(
+          `The backup is of ${engine} ${version}, and this database is PostgreSQL. Use one of its own backups.`,
+        );
+      if (!safety && !settings.system_identifier)
+        throw refuse("That is a part of an upgrade's snapshot. `refloat upgrade --undo` brings it back.");
+      if (replicated?.version && majorOf(version) !== replicated.version) {
+        const mend = "Bring tables back with --table, make a clone, or go back first with `refloat upgrade --undo`.";
+        throw refuse(
+          `The backup is of PostgreSQL ${majorOf(version)}, and this database runs ${replicated.version}. ${mend}`,
+        );
+      }
+    };
+  },
+  buildCopy,
+  rollOn,
+  finishCopy,
+  async *readLog(replay) {
+    yield* readWalRoute(replay, (await findWalEnd(replay)).lsn);
+  },
+  startCommand: (dir) => ["postgres", "-D", dir],
+  fileSettings: ({ superuser = "postgres" }) => ({ superuser }),
+  server: {
+    readEnd: (access, context) =>
+      withPrimary(access, context, async ({ session, timeline }) => ({
+        server: timeline.id,
+        position: formatLsn((await flushCommits(session)).lsn),
+      })),
+    catchUp: catchUpWal,
+  },
+  files: stoppedFiles,
+};
