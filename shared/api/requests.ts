@@ -42,7 +42,7 @@ export function refuseStrayFields({ type, date, gtid, name }: Pitr): void {
 
 export const backupRequestSchema = z.strictObject({
   ...common,
-  storage: text.optional().describe("When left out: that of its first schedule, else of its binlogs, else its first."),
+  storage: text.optional().describe("When left out: that of its first schedule, else of its archive, else its first."),
 });
 
 export const restoreRequestSchema = z.strictObject({

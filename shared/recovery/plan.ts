@@ -131,7 +131,7 @@ async function planFrom(
   }
   const plan = await fromCollector();
   if (plan) return plan;
-  const why = `${archive.url} holds no binlogs of the backup's timeline, ${point.timeline}.`;
+  const why = `${archive.url} holds nothing of the backup's timeline, ${point.timeline}.`;
   throw cannotRestore(target, "BinlogsNotFound", `${why} Restore a backup as it is.`);
 }
 

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { afterAll, beforeAll, describe } from "vitest";
 import { secretKind } from "../../shared/resources/core.ts";
 import { keepsTheContract } from "../support/contract.ts";
-import { asConnection } from "../support/ledger.ts";
+import { asConnection } from "../support/postgres-connection.ts";
 import { shellIn } from "../support/shell.ts";
 import { startWorld, type World } from "../support/world.ts";
 

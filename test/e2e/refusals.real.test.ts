@@ -133,7 +133,7 @@ test("another database's binlogs are refused", async () => {
   await expect.poll(() => keysOf(world.stores.azure, "timelines/"), { timeout: 120_000 }).not.toEqual([]);
 
   expect(await refusedPitr({ type: "latest", backupSource: { storageName: "azure" } })).toMatch(
-    /binlogs of another database.*stranger/,
+    /archive of another database.*stranger/,
   );
 });
 

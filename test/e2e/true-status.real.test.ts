@@ -6,8 +6,7 @@ import { backupKind } from "../../shared/resources/operations/backup.ts";
 import { drillKind } from "../../shared/resources/operations/drill.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
-import type { Valkey } from "../shared/queue/valkey.ts";
-import { startValkey } from "../shared/queue/valkey.ts";
+import { startValkey, type Valkey } from "../shared/queue/valkey.ts";
 import { type FaultProxy, startFaultProxy } from "../shared/storage/fault-proxy.ts";
 import { apiClient, scrape } from "../support/api-client.ts";
 import { expectAccessible, launchBrowser, openPage } from "../support/browser.ts";
@@ -15,8 +14,7 @@ import { openNotes } from "../support/notes.ts";
 import { operationsOn } from "../support/operations.ts";
 import { story } from "../support/story.ts";
 import { until } from "../support/until.ts";
-import type { World } from "../support/world.ts";
-import { startWorld } from "../support/world.ts";
+import { startWorld, type World } from "../support/world.ts";
 
 const WAITING = { timeoutMs: 180_000, intervalMs: 1000 };
 
@@ -149,7 +147,7 @@ step("an archive whose storage hangs is not up to date", async () => {
   proxy.inject(Array(10_000).fill("silence"));
   await db.add(1, 2, 3);
 
-  await page.getByRole("row", { name: /Unknown.*binlog archive cannot be read/ }).waitFor();
+  await page.getByRole("row", { name: /Unknown.*archive cannot be read/ }).waitFor();
   expect(await page.getByText("Up to date").count()).toBe(0);
   expect(await failedCheck()).not.toMatch(/ 0s /);
   await until(async () => expect(await metrics()).not.toMatch(/^refloat_archive_lag_seconds\{.* 0$/m));

@@ -1,16 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Family } from "../../shared/database/database.ts";
 import { messageOf } from "../../shared/errors.ts";
 import type { Plan } from "./plan.ts";
 import type { Rig } from "./rig/rig.ts";
-import type { StorageName } from "./rig/site.ts";
-import { openSite } from "./rig/site.ts";
+import { openSite, type StorageName } from "./rig/site.ts";
 import { Round } from "./round.ts";
-import { type MysqlDatabase, startMysql } from "./rounds/mysql-database.ts";
-import { playMysqlRound } from "./rounds/mysql-round.ts";
+import { playDatabaseRound } from "./rounds/database-round.ts";
+import { type LaneDatabase, startDatabase } from "./rounds/lane-database.ts";
 import { playUpgradeRound } from "./rounds/upgrade.ts";
 
 export interface CampaignOptions {
-  /** How many MySQL databases each storage has. One more lane does the upgrades. */
+  /** How many databases each storage has, and one of each engine at least. One more lane does the upgrades. */
   lanes: number;
   /** From when it returns true, only the rounds before the latest that has begun are still played. */
   isTimeUp(): boolean;
@@ -21,7 +21,8 @@ export interface CampaignOptions {
 /** How far one lane may get ahead of another, which bounds the time to wind up. */
 const MOST_AHEAD = 10;
 
-const familyOf = ({ operation, storage }: Plan) => (operation === "upgrade" ? "postgres" : storage);
+const familyOf = ({ engine, operation, storage }: Plan) =>
+  operation === "upgrade" ? operation : `${engine} ${storage}`;
 
 /** Plays the rounds in lanes, so that their waits overlap. A lane keeps its database until a round breaks a promise. */
 export async function runCampaign(rig: Rig, plans: Plan[], { lanes, isTimeUp, onRound }: CampaignOptions) {
@@ -47,25 +48,29 @@ export async function runCampaign(rig: Rig, plans: Plan[], { lanes, isTimeUp, on
     return round.broken.length === 0;
   }
 
-  async function mysqlLane(storage: StorageName) {
-    let database: MysqlDatabase | undefined;
-    for (let plan = await next(storage); plan; plan = await next(storage)) {
-      const kept: MysqlDatabase = database ?? (await startMysql(rig, `mysql-${plan.round}`, storage));
+  async function databaseLane(engine: Family, storage: StorageName) {
+    let database: LaneDatabase | undefined;
+    for (let plan = await next(`${engine} ${storage}`); plan; plan = await next(`${engine} ${storage}`)) {
+      const kept: LaneDatabase = database ?? (await startDatabase(rig, `${engine}-${plan.round}`, engine, storage));
       const round = new Round(rig, kept.site, plan);
-      database = (await play(round, () => playMysqlRound(round, kept))) ? kept : undefined;
+      database = (await play(round, () => playDatabaseRound(round, kept))) ? kept : undefined;
       if (!database) await kept.close();
     }
     await database?.close();
   }
 
-  async function postgresLane() {
-    for (let plan = await next("postgres"); plan; plan = await next("postgres")) {
-      const round = new Round(rig, await openSite(rig, `postgres-${plan.round}`, "postgres", plan.storage), plan);
+  async function upgradeLane() {
+    for (let plan = await next("upgrade"); plan; plan = await next("upgrade")) {
+      const round = new Round(rig, await openSite(rig, `upgrade-${plan.round}`, "postgres", plan.storage), plan);
       await play(round, () => playUpgradeRound(round));
       await round.site.close();
     }
   }
 
-  const storages = Array.from({ length: lanes }, () => ["s3", "azure"] as const).flat();
-  await Promise.all([postgresLane(), ...storages.map(mysqlLane)]);
+  const engines = [...new Set(plans.filter(({ operation }) => operation !== "upgrade").map(({ engine }) => engine))];
+  const each = Array.from({ length: Math.ceil(lanes / (engines.length || 1)) }, () => engines).flat();
+  await Promise.all([
+    upgradeLane(),
+    ...each.flatMap((engine) => [databaseLane(engine, "s3"), databaseLane(engine, "azure")]),
+  ]);
 }

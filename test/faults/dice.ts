@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import type { Family } from "../../shared/database/database.ts";
 
 export type Dice = ReturnType<typeof diceFor>;
 
@@ -26,4 +27,9 @@ export function diceFor(...names: (string | number)[]) {
       }) as T;
     },
   };
+}
+
+/** It has a throw of its own, so that a number means the same on either engine. */
+export function engineFor(only: Family | undefined, ...names: (string | number)[]): Family {
+  return only ?? diceFor("engine", ...names).pick(["mysql", "postgres"] as const);
 }

@@ -2,17 +2,16 @@ import { writeFileSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { currentBuild } from "../../infra/bootstrap/build.mjs";
+import { AGENT_ENV } from "../../workers/agent/protocol/protocol.ts";
 import type { Figure } from "../bench/figures.ts";
 import { programs } from "../support/programs.ts";
 import { smallMysqlBin } from "../support/small-mysql.ts";
 import { runCampaign } from "./campaign.ts";
 import { cpuSeconds } from "./cpu-time.ts";
-import type { PeopleMutant } from "./mutants.ts";
-import { buildMutant, MUTANTS, type Mutant, PEOPLE_MUTANTS } from "./mutants.ts";
-import type { Played } from "./people/play.ts";
-import { peopleFigures, playSequences } from "./people/play.ts";
-import type { Sequence } from "./people/sequence.ts";
-import { describeSequence, planSequence, shortSequences } from "./people/sequence.ts";
+import { unprivilegedPostgresBin } from "./engines/postgres.ts";
+import { buildMutant, MUTANTS, type Mutant, PEOPLE_MUTANTS, type PeopleMutant } from "./mutants.ts";
+import { type Played, peopleFigures, playSequences } from "./people/play.ts";
+import { describeSequence, planSequence, type Sequence, shortSequences } from "./people/sequence.ts";
 import { describePlan, type Plan, planRound, shortRun } from "./plan.ts";
 import { figuresOf, printFigures, printRound } from "./report.ts";
 import { startRig } from "./rig/rig.ts";
@@ -32,8 +31,9 @@ const options = new Command("npm run test:faults --")
   .addOption(
     new Option("--sequence <numbers...>", "only these sequences").argParser(wholes).conflicts(["from", "sequences"]),
   )
+  .addOption(new Option("--engine <name>", "only this engine; both by default").choices(["mysql", "postgres"]))
   .option("--minutes <count>", "wind up after so long, and say which round is next", whole(1))
-  .option("--lanes <count>", "MySQL databases for each storage", whole(1), 2)
+  .option("--lanes <count>", "databases for each storage", whole(1), 2)
   .addOption(
     new Option("--mutants [names...]", "show that builds without a safeguard fail").choices(
       [...MUTANTS, ...PEOPLE_MUTANTS].map(({ name }) => name),
@@ -48,6 +48,7 @@ const options = new Command("npm run test:faults --")
 const mysqlBin = await smallMysqlBin(join(folder, "mysql"));
 Object.assign(process.env, {
   PATH: [mysqlBin, programs.toolsBin, process.env.PATH].join(delimiter),
+  [AGENT_ENV.postgresBin]: await unprivilegedPostgresBin(join(folder, "postgres")),
   TMPDIR: folder,
   NODE_COMPILE_CACHE: join(folder, "compiled"),
   AWS_EC2_METADATA_DISABLED: "true",
@@ -66,16 +67,17 @@ if (options.list) {
 function chosenPlans(): Plan[] {
   const { seed, round, from, rounds } = options;
   if (!round && !rounds && (options.sequence || options.sequences)) return [];
-  if (!round && !from && !rounds) return shortRun(seed);
+  if (!round && !from && !rounds) return shortRun(seed, options.engine);
   const numbers: number[] = round ?? Array.from({ length: rounds ?? 1 }, (_, index) => (from ?? 1) + index);
-  return numbers.map((number) => planRound(seed, number));
+  return numbers.map((number) => planRound(seed, number, options.engine));
 }
 
 function chosenSequences(): Sequence[] {
   const { seed, sequence, sequences: count, from = 1 } = options;
-  if (!sequence && !count) return options.round || options.rounds || options.from ? [] : shortSequences(seed);
+  if (!sequence && !count)
+    return options.round || options.rounds || options.from ? [] : shortSequences(seed, options.engine);
   const numbers: number[] = sequence ?? Array.from({ length: count }, (_, index) => from + index);
-  return numbers.map((number) => planSequence(seed, number));
+  return numbers.map((number) => planSequence(seed, number, options.engine));
 }
 
 async function tryProduct() {
@@ -126,7 +128,7 @@ async function roundsCatch(mutant: Mutant, build: string) {
 /** The first ordinary sequence of the seed that begins with these actions. */
 async function sequenceCatches({ name, actions, finding }: PeopleMutant, build: string) {
   for (let number = 1; number < MUTANT_SEARCH; number++) {
-    const sequence = planSequence(options.seed, number);
+    const sequence = planSequence(options.seed, number, "mysql");
     const begins = actions.every((action, at) => sequence.actions[at]?.name === action);
     if (!sequence.archiving || !begins) continue;
     const [played] = await playPeople(name, build, [sequence], () => true);
@@ -139,7 +141,7 @@ async function sequenceCatches({ name, actions, finding }: PeopleMutant, build: 
 function roundsThatTry(mutant: Mutant) {
   const found: Plan[] = [];
   for (let round = 1; found.length < MUTANT_ROUNDS && round < MUTANT_SEARCH; round++) {
-    const plan = planRound(options.seed, round);
+    const plan = planRound(options.seed, round, "mysql");
     if (mutant.isTriedBy(plan) && plan.storage === (found[0] ?? plan).storage) found.push(plan);
   }
   return found;

@@ -1,14 +1,16 @@
-import { diceFor } from "./dice.ts";
+import type { Family } from "../../shared/database/database.ts";
+import { diceFor, engineFor } from "./dice.ts";
 import { FAULTS } from "./kinds/all.ts";
 import type { Fault } from "./kinds/fault.ts";
 import type { StorageName } from "./rig/site.ts";
 import { type Moment, type OperationName, STEPS } from "./underway.ts";
 
-export type Point = "backup" | "latest" | "date" | "transaction" | "skip";
+export type Point = "backup" | "latest" | "date" | "transaction" | "skip" | "point";
 
 export interface Plan {
   seed: number;
   round: number;
+  engine: Family;
   operation: OperationName;
   storage: StorageName;
   /** Where a restore goes to. */
@@ -27,7 +29,7 @@ const WEIGHTS: Record<OperationName, number> = {
 const POINTS: Point[] = ["backup", "latest", "latest", "date", "transaction", "skip"];
 
 /** A round depends on its seed and number alone, so a long run can be made in stretches, and any round again. */
-export function planRound(seed: number, round: number): Plan {
+export function planRound(seed: number, round: number, only?: Family): Plan {
   const dice = diceFor(seed, round);
   // The kinds take turns as the first fault, so that a short run has each of them.
   const first = FAULTS[(seed + round) % FAULTS.length] as Fault;
@@ -41,19 +43,23 @@ export function planRound(seed: number, round: number): Plan {
     const steps = during[operation] ?? [];
     return { step: dice.pick(steps.length > 0 ? steps : STEPS[operation].struck), share: dice.share() };
   };
+  const engine = operation === "upgrade" ? "postgres" : engineFor(only, seed, round);
+  const [storage, point] = [dice.pick(["s3", "azure"] as const), dice.pick(POINTS)];
   return {
     seed,
     round,
+    engine,
     operation,
-    storage: dice.pick(["s3", "azure"]),
-    point: dice.pick(POINTS),
+    storage,
+    // PostgreSQL cannot skip a transaction, and has restore points.
+    point: engine === "postgres" && point === "skip" ? "point" : point,
     faults: kinds.map((kind) => ({ kind, moment: momentOf(kind) })),
   };
 }
 
 /** A few of the seed's first rounds that between them have every kind of fault and every operation. */
-export function shortRun(seed: number): Plan[] {
-  const candidates = Array.from({ length: 2 * FAULTS.length }, (_, index) => planRound(seed, index + 1));
+export function shortRun(seed: number, only?: Family): Plan[] {
+  const candidates = Array.from({ length: 2 * FAULTS.length }, (_, index) => planRound(seed, index + 1, only));
   const wanted = new Set<string>([...FAULTS.map(({ name }) => name), ...Object.keys(WEIGHTS)]);
   const gainOf = ({ operation, faults }: Plan) =>
     [operation, ...faults.map(({ kind }) => kind.name)].filter((name) => wanted.has(name));
@@ -66,7 +72,7 @@ export function shortRun(seed: number): Plan[] {
   }
 }
 
-export function describePlan({ operation, point, storage, faults }: Plan) {
+export function describePlan({ engine, operation, point, storage, faults }: Plan) {
   const what = operation === "restore" ? `restore to ${point}` : operation;
-  return `${what} on ${storage}: ${faults.map(({ kind, moment }) => `${kind.name} in ${moment.step}`).join(", ")}`;
+  return `${engine} ${what} on ${storage}: ${faults.map(({ kind, moment }) => `${kind.name} in ${moment.step}`).join(", ")}`;
 }

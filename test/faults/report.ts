@@ -18,7 +18,9 @@ export function printRound(round: Round, seconds: number) {
   console.log(`${head}  ${describePlan(plan)}${missed.length > 0 ? `; missed: ${missed.join(", ")}` : ""}${ends}`);
   for (const { promise, how } of broken) console.log(`       ${PROMISES[promise]}. ${how}`);
   if (broken.length > 0)
-    console.log(`       Again: --seed ${plan.seed} --round ${plan.round}. See ${saveEvidence(round)}`);
+    console.log(
+      `       Again: --engine ${plan.engine} --seed ${plan.seed} --round ${plan.round}. See ${saveEvidence(round)}`,
+    );
 }
 
 /** The logs are on a filesystem that goes with the campaign. */

@@ -6,7 +6,8 @@ import { readHead } from "../../shared/repository/timeline.ts";
 import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { volumeFolder } from "../../workers/platform/local/layout.ts";
-import { asConnection, rows } from "./ledger.ts";
+import { rows } from "./ledger.ts";
+import { asConnection } from "./postgres-connection.ts";
 import { shellIn } from "./shell.ts";
 import type { World } from "./world.ts";
 

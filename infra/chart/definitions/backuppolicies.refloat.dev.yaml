@@ -521,8 +521,8 @@ spec:
                       description: Also prune backups that no schedule made, with their data.
                       type: boolean
                     binlogs:
-                      description: All, the default, keeps every kept backup's binlogs. With Window,
-                        older backups restore only as taken.
+                      description: All, the default, keeps every kept backup's binlogs or WAL. With
+                        Window, older backups restore only as taken.
                       type: string
                       enum:
                         - All
@@ -531,7 +531,7 @@ spec:
                       description: Prune nothing, and tell in an Event what would go.
                       type: boolean
                     compact:
-                      description: Merge small binlog segments. True by default.
+                      description: Merge the archive's small segments. True by default.
                       type: boolean
                   x-kubernetes-preserve-unknown-fields: true
                 encryption:

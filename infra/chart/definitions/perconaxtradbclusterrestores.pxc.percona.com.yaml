@@ -175,8 +175,7 @@ spec:
                       description: The transaction to stop before, or the set to skip.
                       type: string
                     backupSource:
-                      description: Where the binlogs are stored. The cluster's own place when left
-                        out.
+                      description: Where the archive is stored. The cluster's own place when left out.
                       type: object
                       properties:
                         state:

@@ -174,8 +174,7 @@ spec:
                         transaction's id, or an LSN."
                       type: string
                     backupSource:
-                      description: Where the binlogs are stored. The cluster's own place when left
-                        out.
+                      description: Where the archive is stored. The cluster's own place when left out.
                       type: object
                       properties:
                         state:

@@ -46,7 +46,7 @@ export function listBucket(url: string, options: BucketOptions & OutputOptions):
       remark(...contents.unreadable.map(({ message }) => message));
       if (contents.others.length > 0) remark(`Folders without a backup: ${contents.others.slice(0, 10).join(", ")}.`);
       if (!options.binlogs && items.every(({ timelines }) => timelines.every(({ ranges }) => ranges.length === 0)))
-        remark("No binlogs follow these backups here. If they are in another place, give it with --binlogs URL.");
+        remark("No archive follows these backups here. If it is in another place, give it with --binlogs URL.");
     });
     return EXIT.ok;
   });

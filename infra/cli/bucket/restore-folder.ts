@@ -65,6 +65,10 @@ export async function restoreFolder(from: string, options: FolderOptions): Promi
     const engine = await withStore(backup.storage, readSecret, {}, async (store) =>
       (await findManifest(store, backup.folder))?.engine === "postgres" ? postgresEngine : mysqlEngine,
     );
+    if (engine === postgresEngine && process.getuid?.() === 0)
+      throw badUsage(
+        "PostgreSQL does not run as root. Run this as the user who is to own the folder, such as postgres.",
+      );
     const folder = await withProgress((progress) =>
       restoreInto(
         { dir: options.into, backup, pitr },

@@ -142,7 +142,7 @@ async function planOrNewest(
   if ([options.to, options.before, options.backup].some((given) => given !== undefined)) return plan(targetOf(options));
   return plan({ type: "latest" }).catch((error) => {
     if (!(error instanceof Refusal && NO_BINLOGS.includes(error.reason))) throw error;
-    remark("No binlogs follow its backups, so the clone gets the newest backup as it was taken.");
+    remark("No archive follows its backups, so the clone gets the newest backup as it was taken.");
     return plan({ type: "backup" });
   });
 }

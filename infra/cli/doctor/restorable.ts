@@ -23,6 +23,6 @@ export async function tryRestorable(client: KubeClient, cluster: Database): Prom
     return unchecked.reason === "StorageUnreachable" ? failed(unchecked.message) : skipped(unchecked.message);
   if (archive && archive.status !== "True")
     return (archive.reason === "NotArchived" ? warning : failed)(archive.message);
-  const whole = `Backup ${lastBackup.name} is whole in its storage${archive ? ", and its binlogs follow without a gap" : ""}.`;
+  const whole = `Backup ${lastBackup.name} is whole in its storage${archive ? ", and its archive follows without a gap" : ""}.`;
   return why ? warning(`${why} ${whole}`) : ok(whole);
 }

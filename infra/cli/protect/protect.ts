@@ -242,7 +242,7 @@ async function planCluster(
   const change = `Set spec.backup.pitr to {enabled: true, storageName: ${storageName}} on the cluster.`;
   const problems = database.archive.enabled
     ? []
-    : [`Its binlogs are not archived, so backups restore only as they were taken. ${change}`];
+    : [`It has no archive, so backups restore only as they were taken. ${change}`];
   return { spec: defaults(storageName as string, existing), secrets: [], problems };
 }
 

@@ -45,7 +45,7 @@ function notesOn({ backups, timelines, archiveProblem }: Listing, name: string):
     ...backups.flatMap(({ name: backup, safety }) =>
       safety ? [`${backup} is the safety backup of the data that ${safety.restore.replace("/", " ")} replaced.`] : [],
     ),
-    ...(archiveProblem ? [`The binlogs of ${name} cannot be read: ${archiveProblem}`] : []),
+    ...(archiveProblem ? [`The archive of ${name} cannot be read: ${archiveProblem}`] : []),
     ...timelines.flatMap(({ id, current, ranges, gaps }) => {
       const where = current ? "" : `, on timeline ${id}, which is no longer in use`;
       return [

@@ -32,7 +32,7 @@ export const foundChangesSchema = z.object({
     .describe("Older changes may exist. Search again with until set to searchedBackTo."),
   gaps: z
     .array(z.object({ from: z.iso.datetime().optional(), to: z.iso.datetime().optional(), message: z.string() }))
-    .describe("Ranges that could not be searched: binlogs that are missing or damaged."),
+    .describe("Ranges that could not be searched: segments that are missing or damaged."),
   archivedFrom: z.iso
     .datetime()
     .optional()

@@ -118,7 +118,7 @@ export function continuityOf(replayLimit: ReplayLimit | undefined, archive: stri
     return {
       status: "Unknown",
       reason: "NotArchived",
-      message: `${archive} holds no binlogs of this backup's timeline.`,
+      message: `${archive} holds nothing of this backup's timeline.`,
     };
   if (!replayLimit.missing) {
     const message = `The ${replayLimit.position.isWal ? `WAL in ${archive} follows` : `binlogs in ${archive} follow`} this backup without a gap.`;

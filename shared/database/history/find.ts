@@ -6,7 +6,7 @@ import type { KubeClient } from "../../kube/kube-client.ts";
 import { planRecovery } from "../../recovery/plan.ts";
 import { parseTarget } from "../../recovery/target.ts";
 import type { Archives } from "../../repository/archives.ts";
-import type { Database, Family } from "../database.ts";
+import { type Database, type Family, logWords } from "../database.ts";
 import { serverTimelineOf } from "../lineage.ts";
 import { pointOf } from "../operations/backups.ts";
 import type { Change, ChangeQuery, FoundChanges } from "./changes.ts";
@@ -47,7 +47,7 @@ export async function findChanges(
     const mend = `Set ${database.terms.archive}.enabled and its storageName for next time.`;
     throw new Refusal(
       "BinlogsNotFound",
-      `Cluster ${database.metadata.name} does not archive its binlogs, so none can be searched. ${mend}`,
+      `Cluster ${database.metadata.name} does not archive its ${logWords(database).log}, so nothing can be searched. ${mend}`,
     );
   });
 }

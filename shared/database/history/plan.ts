@@ -4,7 +4,7 @@ import type { KnownBackup } from "../../recovery/history.ts";
 import { newestBackup, planRecovery } from "../../recovery/plan.ts";
 import { cannotRestore } from "../../recovery/route.ts";
 import { type Backup, backupKind } from "../../resources/operations/backup.ts";
-import type { Database } from "../database.ts";
+import { type Database, logWords } from "../database.ts";
 import { pointOf, proofsOf, timeOfBackup } from "../operations/backups.ts";
 import { isSafetyBackup, noSafetyReplay, refuseUndoMidway, undoingBackup } from "../operations/safety-backups.ts";
 import { contentsAt, runningEventsWarning, showListed, unloggedWarning } from "./contents-at.ts";
@@ -115,7 +115,11 @@ async function choose(
   if (named && isSafetyBackup(named)) throw noSafetyReplay(named.metadata.name);
   if (!archives) {
     const mend = `Restore a backup as it is, and set ${database.terms.archive} for next time.`;
-    throw cannotRestore(target, "BinlogsNotFound", `cluster ${name} does not archive its binlogs. ${mend}`);
+    throw cannotRestore(
+      target,
+      "BinlogsNotFound",
+      `cluster ${name} does not archive its ${logWords(database).log}. ${mend}`,
+    );
   }
   const backup = named && history.backups.find((known) => objectOf(loaded, known) === named);
   const recovery = await planRecovery(history, archives, { target, backup, timeline });

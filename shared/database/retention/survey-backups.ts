@@ -183,11 +183,11 @@ async function readPast(
   try {
     return await withHistory(kube, records, { search: true }, async ({ history, archives, ...loaded }) => {
       if (!archives?.problems.length) return { history, places: placesOf(loaded) };
-      mend = ` It holds earlier binlogs. If it is gone for good, remove it from ${terms.storages}.`;
+      mend = ` It holds an earlier archive. If it is gone for good, remove it from ${terms.storages}.`;
       throw archives.problems[0];
     });
   } catch (error) {
-    const archiveProblem = `No good backup is pruned while the binlog archive cannot be read: ${messageOf(error)}${mend}`;
+    const archiveProblem = `No good backup is pruned while the archive cannot be read: ${messageOf(error)}${mend}`;
     return { history: historyOfObjects(records), archiveProblem };
   }
 }
@@ -205,7 +205,7 @@ async function searchStorages(
       for (const found of await useStorage(kube, database.metadata.namespace, storage, search))
         foreignBackups.set(found.name, found);
     } catch (error) {
-      const why = `No binlog is pruned while storage ${name} cannot be searched for backups that need it`;
+      const why = `No segment is pruned while storage ${name} cannot be searched for backups that need it`;
       return {
         foreignBackups: [],
         problem: `${why}: ${messageOf(error)} Mend that storage, or remove it from the cluster.`,

@@ -54,7 +54,7 @@ export function judgeBackups(inventory: RetentionInventory, rules: Rules, now: n
     if (backup.state === "bad" && !superseded)
       return keep("FailedCheck", "It failed a check, but no later backup is good.");
     if (inventory.archiveProblem)
-      return keep("ArchiveUnreadable", "The binlog archive cannot be read, so it is not known what depends on it.");
+      return keep("ArchiveUnreadable", "The archive cannot be read, so it is not known what depends on it.");
     const data = backup.dataStays ? " Its data stays in storage, as it has no finalizer." : "";
     return drop("Expired", `No rule keeps it.${data}`);
   };

@@ -97,7 +97,7 @@ export function judgeBinlogs(
     type: "StoredBackup" as const,
     name,
     at: point.consistentAt,
-    ...keep("NotOwned", "It has no object among this database's backups, and holds back binlogs until it is removed."),
+    ...keep("NotOwned", "It has no object among this database's backups, and holds back segments until it is removed."),
   }));
   return { binlogs, foreignBackups };
 }

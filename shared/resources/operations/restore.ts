@@ -10,7 +10,7 @@ const pitrSchema = fields({
   type: text.describe("latest, date, transaction or skip."),
   date: text.describe("YYYY-MM-DD HH:MM:SS in UTC. The restore stops before this second."),
   gtid: text.describe("The transaction to stop before, or the set to skip."),
-  backupSource: backupStatus.describe("Where the binlogs are stored. The cluster's own place when left out."),
+  backupSource: backupStatus.describe("Where the archive is stored. The cluster's own place when left out."),
 });
 
 export const pxcRestoreSpec = fields({

@@ -17,9 +17,11 @@ export const retentionSchema = fields({
   includeManual: flag.describe("Also prune backups that no schedule made, with their data."),
   binlogs: z
     .enum(["All", "Window"])
-    .describe("All, the default, keeps every kept backup's binlogs. With Window, older backups restore only as taken."),
+    .describe(
+      "All, the default, keeps every kept backup's binlogs or WAL. With Window, older backups restore only as taken.",
+    ),
   dryRun: flag.describe("Prune nothing, and tell in an Event what would go."),
-  compact: flag.describe("Merge small binlog segments. True by default."),
+  compact: flag.describe("Merge the archive's small segments. True by default."),
 });
 
 export type Retention = z.infer<typeof retentionSchema>;

@@ -1,8 +1,7 @@
 import { leaseKind } from "../../../shared/resources/core.ts";
-import { pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
+import { ENGINES } from "../engines/all.ts";
 import type { StorageRule } from "../rig/storage-proxy.ts";
-import type { Fault, Scene } from "./fault.ts";
-import { DEADLINE_MS } from "./fault.ts";
+import { DEADLINE_MS, type Fault, type Scene } from "./fault.ts";
 
 const PART = /\/part-\d+\.zst$/;
 
@@ -15,7 +14,7 @@ async function harmSource(scene: Scene, harm: (key: string, bytes: Buffer) => Pr
   hit(key);
   await operation.last(DEADLINE_MS);
   // A backup that was deleted meanwhile must not get an object back.
-  const backup = await scene.rig.kube.get(pxcBackupKind, site.id(source?.name ?? ""));
+  const backup = await scene.rig.kube.get(ENGINES[site.engine].backupKind, site.id(source?.name ?? ""));
   if (backup && !backup.metadata.deletionTimestamp) await site.store.put(key, bytes);
 }
 
@@ -55,7 +54,7 @@ export const DELETIONS: Fault[] = [
     async strike({ rig, site, source, hit }) {
       if (!source) throw new Error("The round reads no backup.");
       source.forget();
-      await rig.kube.delete(pxcBackupKind, site.id(source.name));
+      await rig.kube.delete(ENGINES[site.engine].backupKind, site.id(source.name));
       hit();
     },
   },

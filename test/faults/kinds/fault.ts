@@ -2,6 +2,7 @@ import type { Connection } from "mysql2/promise";
 import { codeOf } from "../../../shared/errors.ts";
 import type { Kind } from "../../../shared/kube/kube-client.ts";
 import type { Dice } from "../dice.ts";
+import type { TestedEngine } from "../engines/tested-engine.ts";
 import type { Rig } from "../rig/rig.ts";
 import type { Site } from "../rig/site.ts";
 import type { Writers } from "../rig/writers.ts";
@@ -14,7 +15,8 @@ export interface Target {
   object?: { kind: Kind; name: string };
   /** The backup that the operation reads. `forget` tells the checks that a person has deleted it. */
   source?: { name: string; folder: string; forget(): void };
-  mysql?: {
+  database?: {
+    engine: TestedEngine;
     connect(): Promise<Connection>;
     /** Tells the checks that the archive may lack commits from here on. */
     noteGap(): void;

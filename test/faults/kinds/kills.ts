@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { poll } from "../../../infra/stack/poll.ts";
 import { identify } from "../../../workers/platform/local/process-table.ts";
 import { processesIn } from "../../support/processes-in.ts";
+import { ENGINES } from "../engines/all.ts";
 import type { ApiRule } from "../rig/api-proxy.ts";
 import type { StorageRule } from "../rig/storage-proxy.ts";
 import { ALWAYS, type Fault, type Scene, signal } from "./fault.ts";
@@ -111,7 +112,7 @@ export const KILLS: Fault[] = [
     during: { backup: ["check"], restore: ["check", "stage"] },
     weight: 1,
     causes: COPY_SPOILT,
-    async strike({ site, operation, mysql, hit }) {
+    async strike({ site, operation, database, hit }) {
       let pieces = 0;
       const rule: StorageRule = ({ query }) => {
         // By the second piece the server holds an open upload.
@@ -122,9 +123,9 @@ export const KILLS: Fault[] = [
       };
       site.proxy.rules.add(rule);
       try {
-        // Only a segment of over 8 MiB goes in pieces. The table keeps nothing, so the database stays small.
-        const connection = await mysql?.connect();
-        await connection?.query("INSERT INTO shop.sink SELECT RANDOM_BYTES(1000) FROM shop.n a, shop.n b");
+        // Only a segment of over 8 MiB goes in pieces.
+        const connection = await database?.connect();
+        await connection?.query(ENGINES[site.engine].flood);
         connection?.destroy();
       } catch {
         // The database was down.

@@ -1,17 +1,14 @@
 import { randomBytes } from "node:crypto";
 import { rmSync, writeFileSync } from "node:fs";
-import { setTimeout as sleep } from "node:timers/promises";
-import { usersSecretName } from "../../../shared/engines/mysql/system-users.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
-import { query } from "../checks/copies.ts";
+import { ENGINES } from "../engines/all.ts";
 import { DATABASE } from "../rig/site.ts";
 import { ALWAYS, type Fault, type Scene, signal } from "./fault.ts";
 
 const MIB = 1024 ** 2;
 const SKEWS_SECONDS = [-7200, -600, -30, 30, 600, 7200];
 
-export const GAP = /the binlog archive has a gap/;
+export const GAP = /archive has a gap/;
 
 async function skew({ operation, dice, hit }: Scene, file: string) {
   const seconds = dice.pick(SKEWS_SECONDS);
@@ -22,25 +19,17 @@ async function skew({ operation, dice, hit }: Scene, file: string) {
 }
 
 /** With the archiver held up, makes the server forget commits that it has acknowledged. */
-async function purgeBinlogs({ site, operation, writers, mysql, hit }: Scene) {
+async function purgeBinlogs({ site, operation, writers, database, hit }: Scene) {
   const [archiver] = site.agents("archiveBinlogs");
-  const connection = archiver && (await mysql?.connect().catch(() => undefined));
-  if (!archiver || !connection) return false;
+  const connection = archiver && (await database?.connect().catch(() => undefined));
+  if (!archiver || !connection || !database) return false;
   try {
     signal(archiver.pid, "SIGSTOP");
     const before = writers.commits.length;
     await operation.find(() => writers.commits.slice(before).filter(({ acknowledged }) => acknowledged).length > 1);
-    await connection.query("FLUSH BINARY LOGS");
-    // The server keeps a file that someone reads.
-    const readers = "SELECT id FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%'";
-    for (const [id] of await query<number[]>(connection, readers)) await connection.query("KILL ?", [id]);
-    const newest = (await query<string[]>(connection, "SHOW BINARY LOGS")).at(-1)?.[0];
-    mysql?.noteGap();
-    for (let left = 2; left > 1 && !operation.isOver; await sleep(20)) {
-      await connection.query("PURGE BINARY LOGS TO ?", [newest]);
-      left = (await query(connection, "SHOW BINARY LOGS")).length;
-    }
-    hit(`before ${newest}`);
+    database.noteGap();
+    await database.engine.purge(connection, () => operation.isOver);
+    hit();
     return true;
   } catch {
     // The database went down meanwhile.
@@ -90,10 +79,12 @@ export const SURROUNDINGS: Fault[] = [
     during: { backup: [], restore: [] },
     weight: 1,
     async strike({ rig: { kube }, site, hit }) {
-      const cluster = await kube.get(pxcClusterKind, site.id(DATABASE));
+      const engine = ENGINES[site.engine];
+      const cluster = await kube.get(engine.clusterKind, site.id(DATABASE));
       if (!cluster) throw new Error("The cluster is gone.");
-      const stringData = { root: randomBytes(12).toString("hex") };
-      await kube.patch(secretKind, site.id(usersSecretName(cluster)), { stringData });
+      const { secretName, key } = engine.password(cluster);
+      const stringData = { [key]: randomBytes(12).toString("hex") };
+      await kube.patch(secretKind, site.id(secretName), { stringData });
       hit();
     },
   },

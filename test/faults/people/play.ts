@@ -1,10 +1,10 @@
 import { messageOf } from "../../../shared/errors.ts";
 import type { Figure } from "../../bench/figures.ts";
+import { ENGINES } from "../engines/all.ts";
 import type { Rig } from "../rig/rig.ts";
 import { Model } from "./model.ts";
 import { openRealScene } from "./real-scene.ts";
-import type { Sequence } from "./sequence.ts";
-import { describeSequence } from "./sequence.ts";
+import { describeSequence, type Sequence } from "./sequence.ts";
 
 export interface Played {
   sequence: Sequence;
@@ -24,7 +24,7 @@ export async function playSequences(
   async function lane() {
     for (const sequence of waiting) {
       const startedAt = Date.now();
-      const scene = await openRealScene(rig, `people-${sequence.number}`);
+      const scene = await openRealScene(rig, `people-${sequence.number}`, ENGINES[sequence.engine]);
       const model = new Model(scene);
       const broken = await model.play(sequence).then(() => undefined, messageOf);
       played.push({ sequence, broken, tally: model.tally });
@@ -32,7 +32,10 @@ export async function playSequences(
       console.log(
         `${String(sequence.number).padStart(4)} ${broken ? "BROKEN" : "ok    "} ${seconds} s  ${describeSequence(sequence)}`,
       );
-      if (broken) console.log(`       ${broken}\n       Again: --seed ${sequence.seed} --sequence ${sequence.number}`);
+      if (broken)
+        console.log(
+          `       ${broken}\n       Again: --engine ${sequence.engine} --seed ${sequence.seed} --sequence ${sequence.number}`,
+        );
       await scene.close();
       if (isEnough(played)) return;
     }

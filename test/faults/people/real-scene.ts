@@ -3,7 +3,6 @@ import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import type { Connection } from "mysql2/promise";
-import { connectMysql } from "../../../infra/connect/database-connection.ts";
 import { findLogin, requireDatabase } from "../../../infra/connect/database-login.ts";
 import { poll } from "../../../infra/stack/poll.ts";
 import { azureConnectionString, provideStorages } from "../../../infra/stack/storages.ts";
@@ -16,16 +15,15 @@ import { listRecords, placesOf, withHistory } from "../../../shared/database/his
 import { planPoint } from "../../../shared/database/history/plan.ts";
 import { replayTarget } from "../../../shared/database/history/point-plan.ts";
 import { readHistory } from "../../../shared/database/history/timeline.ts";
-import { getDatabase, namedDatabase } from "../../../shared/database/kinds.ts";
+import { getDatabase } from "../../../shared/database/kinds.ts";
 import { lineageOf } from "../../../shared/database/lineage.ts";
 import { findBackup, listBackups, pointOf } from "../../../shared/database/operations/backups.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
 import { isStored, safetyOf } from "../../../shared/database/operations/safety-backups.ts";
 import { previewRetention } from "../../../shared/database/retention/preview.ts";
 import { Refusal } from "../../../shared/errors.ts";
-import type { Kind, KubeClient, KubeObject, ObjectName } from "../../../shared/kube/kube-client.ts";
+import type { Kind, KubeClient, KubeObject, NewObject, ObjectName } from "../../../shared/kube/kube-client.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
-import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import { afterReset, readHead } from "../../../shared/repository/timeline.ts";
 import { RELEASE } from "../../../shared/resources/annotations.ts";
 import { namespaceKind, secretKind } from "../../../shared/resources/core.ts";
@@ -34,32 +32,36 @@ import { drillKind } from "../../../shared/resources/operations/drill.ts";
 import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readProgress } from "../../../shared/resources/operations/progress.ts";
 import { type Restore, restoreKind } from "../../../shared/resources/operations/restore.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { readProtection } from "../../../shared/resources/policy/protection.ts";
 import type { Retention } from "../../../shared/resources/policy/retention.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
 import { withStore } from "../../../shared/storage/open-store.ts";
 import { storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
-import { mysqlEngine } from "../../../workers/agent/engines/mysql/mysql-engine.ts";
 import { restoreInto } from "../../../workers/agent/restore/restore-into.ts";
 import { archivesForTask } from "../../../workers/hosts/task-input.ts";
 import { volumeFolder } from "../../../workers/platform/local/layout.ts";
-import { query } from "../checks/copies.ts";
+import { archiverOf } from "../../../workers/platform/platform.ts";
+import { query } from "../engines/stock-server.ts";
+import type { Archive, TestedEngine } from "../engines/tested-engine.ts";
 import type { Rig } from "../rig/rig.ts";
 import type { ArchiveName, Point, Scene, Standing } from "./scene.ts";
 
 const NAME = "db";
-const TABLE =
-  "CREATE DATABASE IF NOT EXISTS shop; CREATE TABLE IF NOT EXISTS shop.notes (note VARCHAR(40) PRIMARY KEY)";
+const TABLE = "CREATE SCHEMA IF NOT EXISTS shop; CREATE TABLE IF NOT EXISTS shop.notes (note VARCHAR(40) PRIMARY KEY)";
+const NOTES_IF_ANY = `${TABLE}; SELECT note FROM shop.notes`;
 /** Sequences overlap their waits, so a slow poll costs little time and spares the processor. */
 const WAIT = { timeoutMs: 240_000, intervalMs: 800 };
 const WAKE_EVERY_MS = 4000;
 /** Status follows a change in a bucket within ten seconds, on a machine that is not busy. */
 const STATUS_PATIENCE_MS = 60_000;
 
-/** A MySQL with two buckets, which a person works on as the command line does. */
-export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & { close(): Promise<void> }> {
+/** A database with two buckets, which a person works on as the command line does. */
+export async function openRealScene(
+  rig: Rig,
+  bucket: string,
+  engine: TestedEngine,
+): Promise<Scene & { close(): Promise<void> }> {
   const { platform, hosts, access, home } = rig;
   const kube = rememberingCredentials(rig.kube);
   const storages = {
@@ -72,24 +74,24 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
   const namespaces: string[] = [];
   const keys: Record<string, string> = {};
   let namespace = "";
-  let pitr: { enabled: boolean; storageName?: ArchiveName; timeBetweenUploads: number } = {
-    enabled: false,
-    timeBetweenUploads: 2,
-  };
+  let pitr: Archive & { storageName?: ArchiveName } = { enabled: false, seconds: 2 };
   let retention: Retention | undefined;
   let count = 0;
   let wokenAt = 0;
 
   const id = (name = NAME) => ({ namespace, name });
-  const cluster = async (name = NAME) => (await getDatabase(kube, namedDatabase(id(name)))) as Database;
-  const backups = () => listBackups(kube, namedDatabase(id()));
+  const { clusterKind } = engine;
+  const ref = (name = NAME) => ({ kind: clusterKind.kind, ...id(name) });
+  const specs = (name = NAME) => engine.specs(storages, name === NAME ? pitr : { enabled: false, seconds: 2 }, 18);
+  const cluster = async (name = NAME) => (await getDatabase(kube, ref(name))) as Database;
+  const backups = () => listBackups(kube, ref());
   const folderOf = ({ status }: Backup) => status?.destination?.split("/").at(-1);
   const inBucket = <T>(name: ArchiveName, use: (store: ObjectStore) => Promise<T>) =>
     withStore(storageFromSpec(storages[name], name), secretReader(kube, namespace), {}, use);
 
   async function sql<T = string[]>(text: string, name = NAME) {
     const signIn = async (): Promise<Connection> =>
-      connectMysql(await findLogin(kube, hosts, await requireDatabase(kube, id(name))));
+      engine.signIn(await findLogin(kube, hosts, await requireDatabase(kube, ref(name))));
     const connection = await poll(`${name} to answer`, signIn, WAIT);
     return query<T>(connection, text).finally(() => connection.destroy());
   }
@@ -100,7 +102,13 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
     // Without a schedule or an archive, no database counts as protected.
     const schedules = [{ name: "yearly", schedule: "0 0 29 2 *", storageName: "s3" }];
     const encryption = key && { secretName: "keys", key };
-    const spec = { targetRef: { kind: pxcClusterKind.kind, name: NAME }, schedules, retention, encryption };
+    const spec = {
+      ...specs().policy,
+      targetRef: { kind: clusterKind.kind, name: NAME },
+      schedules,
+      retention,
+      encryption,
+    };
     await kube.apply(backupPolicyKind, { metadata: id(), spec });
   }
 
@@ -122,29 +130,27 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
       WAIT,
     );
 
-  async function createCluster(name = NAME, archive: object = pitr) {
-    const volumeSpec = { persistentVolumeClaim: { resources: { requests: { storage: "2G" } } } };
-    const pxc = { size: 1, image: "percona/percona-xtradb-cluster:8.4", volumeSpec };
-    await kube.create(pxcClusterKind, {
-      metadata: id(name),
-      spec: { allowUnsafeConfigurations: true, pxc, backup: { storages, pitr: archive } },
-    });
+  async function createCluster(name = NAME) {
+    await kube.create(clusterKind, { metadata: id(name), spec: specs(name).cluster } as NewObject);
+    const spec = { ...specs(name).policy, targetRef: { kind: clusterKind.kind, name } };
+    if (name !== NAME) await kube.create(backupPolicyKind, { metadata: id(name), spec });
     await isInState("ready", name);
   }
 
   async function pause(name = NAME) {
-    await kube.patch(pxcClusterKind, id(name), { spec: { pause: true } });
+    await kube.patch(clusterKind, id(name), { spec: engine.paused(true) });
     await isInState("paused", name);
   }
 
   async function deleteCluster(at: ObjectName, keepVolume: boolean) {
-    await kube.delete(pxcClusterKind, at);
+    await kube.delete(clusterKind, at);
     await poll(
       "its processes to end",
-      async () => (await platform.archivers.remove(at)) && hosts.pxc.release(at),
+      async () =>
+        (await platform.archivers.remove(archiverOf({ ...at, kind: clusterKind.kind }))) && engine.release(rig, at),
       WAIT,
     );
-    if (!keepVolume) rmSync(volumeFolder(home.root, "mysql", at), { recursive: true, force: true });
+    if (!keepVolume) rmSync(volumeFolder(home.root, engine.family, at), { recursive: true, force: true });
   }
 
   async function run({ kind, object }: NewOperation) {
@@ -187,12 +193,12 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
   /** Returns once the archive holds all that was committed before `time`. */
   async function archived(time = Date.now()) {
     if (!pitr.enabled) return;
-    const [[server = "", executed = ""] = []] = await sql("SELECT @@server_uuid, @@global.gtid_executed");
+    const { server, executed } = await engine.position(sql, id());
     await inBucket(pitr.storageName as ArchiveName, async (store) => {
       const isThere = async () => {
         let [timeline, head] = [server, await readHead(store, server)];
         for (; head?.rewritten; head = await readHead(store, timeline)) timeline = afterReset(timeline);
-        return head?.position.contains(GtidSet.parse(executed)) && Date.parse(head.completeUntil ?? "") >= time;
+        return head?.position.contains(executed) && Date.parse(head.completeUntil ?? "") >= time;
       };
       await poll(`the archive to reach ${executed}`, isThere, WAIT);
     });
@@ -200,9 +206,9 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
 
   async function pruned() {
     const isDone = async () => {
-      const { items } = await previewRetention(kube, { kind: pxcClusterKind.kind, ...id() });
+      const { items } = await previewRetention(kube, ref());
       const left = items.filter(({ keep, reason }) => !keep || reason === "BeingDeleted");
-      // Binlogs go only on a backup's word, so with none that is whole they stay.
+      // Segments go only on a backup's word, so with none that is whole they stay.
       return left.length === 0 || !items.some(({ reason }) => reason === "LastGood");
     };
     if (retention)
@@ -213,7 +219,7 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
   async function wake() {
     if (Date.now() - wokenAt < WAKE_EVERY_MS) return;
     wokenAt = Date.now();
-    await kube.patch(pxcClusterKind, id(), { metadata: { labels: { looked: `${++count}` } } });
+    await kube.patch(clusterKind, id(), { metadata: { labels: { looked: `${++count}` } } });
   }
 
   async function standing(): Promise<Standing | undefined> {
@@ -246,7 +252,7 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
       // A dump turns logging off, and then claims the GTIDs of the server that it was made on.
       const claim = how === "dump" ? `; SET GLOBAL gtid_purged = '+${randomUUID()}:1-3'` : "";
       const hasTable = (await sql("SELECT 1 FROM information_schema.tables WHERE table_name = 'notes'")).length > 0;
-      await sql(`${hasTable ? "" : `${TABLE};`} SET sql_log_bin = ${Number(how === "logged")}; ${insert}${claim}`);
+      await sql(`${hasTable ? "" : `${TABLE};`} ${how === "logged" ? "" : "SET sql_log_bin = 0;"} ${insert}${claim}`);
     },
     async rows() {
       const hasTable = (await sql("SELECT 1 FROM information_schema.tables WHERE table_name = 'notes'")).length > 0;
@@ -262,7 +268,7 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
     restore: (point) => restore(point),
     async restoreFromOther(rows) {
       const other = `other-${++count}`;
-      await createCluster(other, {});
+      await createCluster(other);
       await sql(`${TABLE}; INSERT INTO shop.notes VALUES ${rows.map((row) => `('${row}')`)}`, other);
       await backUp(other);
       await pause(other);
@@ -270,8 +276,9 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
     },
     async setArchive(name) {
       pitr = { ...pitr, enabled: name !== undefined, storageName: name ?? pitr.storageName };
-      await kube.patch(pxcClusterKind, id(), { spec: { backup: { pitr } } });
-      if (!name) await poll("the archiver to stop", () => platform.archivers.remove(id()), WAIT);
+      await kube.patch(clusterKind, id(), { spec: specs().cluster });
+      await applyPolicy();
+      if (!name) await poll("the archiver to stop", () => platform.archivers.remove(archiverOf(ref())), WAIT);
     },
     async setRetention(rules) {
       retention = rules;
@@ -287,8 +294,8 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
     },
     async loseVolume() {
       await pause();
-      rmSync(join(volumeFolder(home.root, "mysql", id()), "data"), { recursive: true });
-      await kube.patch(pxcClusterKind, id(), { spec: { pause: false } });
+      rmSync(engine.dataFolder(volumeFolder(home.root, engine.family, id())), { recursive: true });
+      await kube.patch(clusterKind, id(), { spec: engine.paused(false) });
       await isInState("ready");
     },
     async recreate(keepVolume) {
@@ -321,13 +328,13 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
     async release() {
       const { timelines } = await readHistory(kube, await cluster());
       const ids = timelines.filter(({ current }) => !current).map((timeline) => timeline.id);
-      await kube.patch(pxcClusterKind, id(), { metadata: { annotations: { [RELEASE]: ids.join() } } });
+      await kube.patch(clusterKind, id(), { metadata: { annotations: { [RELEASE]: ids.join() } } });
     },
     deletePartOf: (folder) =>
       inBucket("s3", async (store) => store.delete((await keysOf(store, `${folder}/part-`)).slice(0, 1))),
     async deleteSegment() {
       await inBucket(pitr.storageName ?? "s3", async (store) => {
-        const timeOf = (key: string) => Number(/-(\d+)\.binlog/.exec(key)?.[1] ?? 0);
+        const timeOf = (key: string) => Number(/-(\d+)\.(binlog|wal)/.exec(key)?.[1] ?? 0);
         const segments = (await keysOf(store, "timelines/")).filter(timeOf).sort((a, b) => timeOf(b) - timeOf(a));
         await store.delete(segments.slice(0, 1));
       });
@@ -375,11 +382,12 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
           pitr: target && { target, timeline, crossGaps: false, archives, lineage },
         };
         await restoreInto(input, {
-          engine: mysqlEngine,
+          engine: engine.agent,
           readSecret: secretReader(kube, namespace),
           report() {},
           signal: new AbortController().signal,
         });
+        if (engine.family === "postgres") return (await engine.readFolder<string[]>(dir, NOTES_IF_ANY)).rows.flat();
         // Rows are only ever added, so the cleanly closed table's file holds exactly those that a server would show.
         const table = join(dir, "shop/notes.ibd");
         return existsSync(table) ? [...new Set(readFileSync(table, "latin1").match(/row-[a-z]+-\d+-end/g))] : [];
@@ -392,8 +400,9 @@ export async function openRealScene(rig: Rig, bucket: string): Promise<Scene & {
       for (const name of ["s3", "azure"] as const)
         await inBucket(name, async (store) => store.delete(await keysOf(store)));
       for (const at of namespaces) {
-        await kube.delete(backupPolicyKind, { namespace: at, name: NAME });
-        for (const { metadata } of await kube.list(pxcClusterKind, { namespace: at }))
+        for (const { metadata } of await kube.list(backupPolicyKind, { namespace: at }))
+          await kube.delete(backupPolicyKind, metadata);
+        for (const { metadata } of await kube.list(clusterKind, { namespace: at }))
           await deleteCluster(metadata, false);
         for (const kind of [restoreKind, drillKind, backupKind])
           for (const { metadata } of await kube.list<KubeObject>(kind, { namespace: at }))

@@ -1,4 +1,5 @@
-import { diceFor } from "../dice.ts";
+import type { Family } from "../../../shared/database/database.ts";
+import { diceFor, engineFor } from "../dice.ts";
 
 /** How often each is chosen. */
 export const ACTIONS = {
@@ -38,6 +39,7 @@ export interface Action {
 export interface Sequence {
   seed: number;
   number: number;
+  engine: Family;
   /** Each begins with one row and one backup. */
   archiving: boolean;
   actions: Action[];
@@ -47,21 +49,25 @@ export interface Sequence {
   losesSecretAfter: number;
 }
 
+const OF_MYSQL: ActionName[] = ["reset GTIDs", "write unlogged", "import a dump"];
 const LENGTH = 8;
 /** Each costs CI about a minute. */
 const SHORT_RUN = 2;
 const NAMES = Object.keys(ACTIONS) as ActionName[];
 
-export function planSequence(seed: number, number: number): Sequence {
+export function planSequence(seed: number, number: number, only?: Family): Sequence {
+  const engine = engineFor(only, "people", seed, number);
+  const names = NAMES.filter((name) => engine === "mysql" || !OF_MYSQL.includes(name));
   const dice = diceFor("people", seed, number);
   const actions = Array.from({ length: LENGTH }, () => ({
-    name: dice.weighted(NAMES, (name) => ACTIONS[name]),
+    name: dice.weighted(names, (name) => ACTIONS[name]),
     writesFirst: dice.chance(0.7),
     choice: dice.share(),
   }));
   return {
     seed,
     number,
+    engine,
     archiving: dice.chance(0.8),
     actions,
     drillsFirst: dice.chance(0.5),
@@ -69,20 +75,21 @@ export function planSequence(seed: number, number: number): Sequence {
   };
 }
 
-/** Of the seed's first sequences, the few that between them have the most kinds of action. */
-export function shortSequences(seed: number) {
-  const pool = Array.from({ length: 500 }, (_, index) => planSequence(seed, index + 1));
+/** Of the seed's first sequences, one of each engine, which between them have the most kinds of action. */
+export function shortSequences(seed: number, only?: Family) {
+  const pool = Array.from({ length: 500 }, (_, index) => planSequence(seed, index + 1, only));
   const missing = new Set(NAMES);
   const gain = ({ actions }: Sequence) => new Set(actions.map(({ name }) => name).filter((it) => missing.has(it))).size;
   const chosen: Sequence[] = [];
   while (chosen.length < SHORT_RUN) {
-    const best = pool.reduce((a, b) => (gain(b) > gain(a) ? b : a));
+    const left = pool.filter(({ engine }) => only || !chosen.some((one) => one.engine === engine));
+    const best = left.reduce((a, b) => (gain(b) > gain(a) ? b : a));
     chosen.push(best);
     for (const { name } of best.actions) missing.delete(name);
   }
   return chosen;
 }
 
-export function describeSequence({ archiving, actions }: Sequence) {
-  return `${archiving ? "archive on" : "no archive"}: ${actions.map(({ name }) => name).join(", ")}`;
+export function describeSequence({ engine, archiving, actions }: Sequence) {
+  return `${engine}, ${archiving ? "archive on" : "no archive"}: ${actions.map(({ name }) => name).join(", ")}`;
 }

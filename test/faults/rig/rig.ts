@@ -10,9 +10,9 @@ import { prepareState } from "../../../infra/stack/server-state.ts";
 import { applyCrds, startServers } from "../../../infra/stack/servers.ts";
 import { connectKube } from "../../../shared/kube/connect.ts";
 import { type KubeClient, KubeError } from "../../../shared/kube/kube-client.ts";
-import { pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
+import { BACKUP_KINDS } from "../../../shared/resources/operations/backup.ts";
 import { drillKind } from "../../../shared/resources/operations/drill.ts";
-import { pxcRestoreKind } from "../../../shared/resources/operations/restore.ts";
+import { RESTORE_KINDS } from "../../../shared/resources/operations/restore.ts";
 import { pgUpgradeKind } from "../../../shared/resources/operations/upgrade.ts";
 import { onMachine } from "../../../workers/hosts/local/local-hosts.ts";
 import { stopLocalProcesses } from "../../../workers/platform/local/stop-all.ts";
@@ -46,7 +46,7 @@ export async function startRig(folder: string, build: string, programs: StackPro
   const direct = connectKube(servers.access.kubeconfig);
   await applyCrds(direct);
   const api = await startApiProxy(servers.access.kubeconfig);
-  const mirror = startMirror(direct, [pxcBackupKind, pxcRestoreKind, drillKind, pgUpgradeKind]);
+  const mirror = startMirror(direct, [...BACKUP_KINDS, ...RESTORE_KINDS, drillKind, pgUpgradeKind]);
   const kube = patient(direct);
   const clockFile = join(folder, "worker.clock");
 

@@ -1,22 +1,21 @@
 import { pointOf } from "../../../shared/database/operations/backups.ts";
 import { messageOf } from "../../../shared/errors.ts";
-import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import { DELETE_FINALIZERS } from "../../../shared/resources/annotations.ts";
-import { type Backup, pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
+import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { drillKind } from "../../../shared/resources/operations/drill.ts";
+import { targeting } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readBackup } from "../checks/copies.ts";
 import { wrongRows } from "../checks/rows.ts";
 import type { Target } from "../kinds/fault.ts";
-import { DATABASE } from "../rig/site.ts";
 import type { Round } from "../round.ts";
-import type { MysqlDatabase, ProvenBackup } from "./mysql-database.ts";
+import type { LaneDatabase, ProvenBackup } from "./lane-database.ts";
 
-export function backupRound(round: Round, database: MysqlDatabase) {
+export function backupRound(round: Round, database: LaneDatabase) {
   return backUp(round, database, `backup-${round.plan.round}`, true);
 }
 
 /** Takes, without faults of its own, the backups that a round needs and no earlier one has left. */
-export async function ensureBackups(round: Round, database: MysqlDatabase, count: number) {
+export async function ensureBackups(round: Round, database: LaneDatabase, count: number) {
   const { backups } = database;
   const isShort = () => backups.length < count || (count > 0 && !backups.at(-1)?.leadsToPresent);
   for (let number = 1; isShort(); number++) {
@@ -28,7 +27,7 @@ export async function ensureBackups(round: Round, database: MysqlDatabase, count
   }
 }
 
-export async function verifyRound(round: Round, database: MysqlDatabase) {
+export async function verifyRound(round: Round, database: LaneDatabase) {
   const [name, source] = [`verify-${round.plan.round}`, database.backups.at(-1) as ProvenBackup];
   await beginWriting(database);
   const ending = await round.underFaults(
@@ -43,19 +42,19 @@ export async function verifyRound(round: Round, database: MysqlDatabase) {
   await round.rig.kube.delete(drillKind, database.site.id(name));
 }
 
-export function targetOf(database: MysqlDatabase, source?: ProvenBackup): Target {
+export function targetOf(database: LaneDatabase, source?: ProvenBackup): Target {
   const forget = () => void database.backups.splice(database.backups.indexOf(source as ProvenBackup), 1);
-  return { writers: database.writers, mysql: database, source: source && { ...source, forget } };
+  return { writers: database.writers, database, source: source && { ...source, forget } };
 }
 
-export async function beginWriting({ writers }: MysqlDatabase) {
+export async function beginWriting({ writers }: LaneDatabase) {
   writers.commits.length = 0;
   writers.start();
   await writers.grow();
 }
 
 /** The database takes writes, and holds what it held before and every commit since. */
-export async function checkLiveRows(round: Round, database: MysqlDatabase) {
+export async function checkLiveRows(round: Round, database: LaneDatabase) {
   await database.writers.grow(1);
   await database.writers.stop();
   const rows = await database.read();
@@ -63,21 +62,21 @@ export async function checkLiveRows(round: Round, database: MysqlDatabase) {
   database.rows = rows;
 }
 
-async function backUp(round: Round, database: MysqlDatabase, name: string, withFaults: boolean) {
+async function backUp(round: Round, database: LaneDatabase, name: string, withFaults: boolean) {
   const { site, writers, rows: first } = database;
   await beginWriting(database);
   const createdAt = Date.now();
   const take = async () => {
-    const spec = { pxcCluster: DATABASE, storageName: "main" };
+    const spec = { ...targeting(database.ref), storageName: "main" };
     const metadata = { finalizers: [DELETE_FINALIZERS[0]] };
     const onStep = (step: string, isFailing: boolean) => withFaults && round.operation.enter(step, isFailing);
-    return (await round.start(pxcBackupKind, name, spec, { metadata, onStep })).ended();
+    return (await round.start(database.engine.backupKind, name, spec, { metadata, onStep })).ended();
   };
-  const target = { ...targetOf(database), object: { kind: pxcBackupKind, name } };
+  const target = { ...targetOf(database), object: { kind: database.engine.backupKind, name } };
   const ending = await (withFaults ? round.underFaults(target, take) : take());
   round.judge(ending);
   await checkLiveRows(round, database);
-  const backup = await round.rig.kube.get(pxcBackupKind, site.id(name));
+  const backup = await round.rig.kube.get(database.engine.backupKind, site.id(name));
   if (ending.state !== "Succeeded" || !backup || backup.metadata.deletionTimestamp) return;
 
   const folder = (ending.object as Backup).status?.destination?.split("/").at(-1) ?? "";
@@ -86,7 +85,7 @@ async function backUp(round: Round, database: MysqlDatabase, name: string, withF
   const isRequired = ({ acknowledged }: { acknowledged: { at: number } }) => acknowledged.at < createdAt;
   round.broke("restores", wrongRows(copy.rows, { first, later: writers.commits, isRequired }), name);
   round.broke("restores", wrongRows(database.rows.slice(0, copy.rows.length), { first: copy.rows }), name);
-  const [said, held] = [pointOf(backup)?.position, GtidSet.parse(copy.position).toString()];
+  const [said, held] = [pointOf(backup)?.position, copy.position];
   round.broke("truth", said !== held && `it is said to be at ${said}, and is at ${held}`, name);
   round.proved++;
   const keys = await site.keys(`${folder}/`);

@@ -1,8 +1,6 @@
 import { poll } from "../../../infra/stack/poll.ts";
 import { previewRetention } from "../../../shared/database/retention/preview.ts";
 import { messageOf } from "../../../shared/errors.ts";
-import { pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { readLatest } from "../checks/copies.ts";
 import { wrongRows } from "../checks/rows.ts";
@@ -11,14 +9,14 @@ import { DATABASE } from "../rig/site.ts";
 import type { StorageRule } from "../rig/storage-proxy.ts";
 import type { Round } from "../round.ts";
 import { beginWriting, checkLiveRows, targetOf } from "./backup.ts";
-import { KEEP_ALL, type MysqlDatabase, type ProvenBackup } from "./mysql-database.ts";
+import { KEEP_ALL, type LaneDatabase, type ProvenBackup } from "./lane-database.ts";
 
-/** Binlogs go after the backups, so faults go on until the deleting has paused for this long. */
+/** Segments go after the backups, so faults go on until the deleting has paused for this long. */
 const LULL_MS = 1500;
 const WAIT = { timeoutMs: DEADLINE_MS, intervalMs: 500 };
 
 /** Tightens retention to one backup. What is left must bring back every commit, from the bucket alone. */
-export async function pruneRound(round: Round, database: MysqlDatabase) {
+export async function pruneRound(round: Round, database: LaneDatabase) {
   const { site, backups } = database;
   const { kube } = round.rig;
   const keep = (count: number) =>
@@ -36,7 +34,7 @@ export async function pruneRound(round: Round, database: MysqlDatabase) {
     round.operation.enter("judge");
     await keep(1);
     const areGone = async () => {
-      const left = await kube.list(pxcBackupKind, { namespace: site.namespace });
+      const left = await kube.list(database.engine.backupKind, { namespace: site.namespace });
       return !left.some(({ metadata }) => going.includes(metadata.name)) && Date.now() - deletedAt > LULL_MS;
     };
     await poll(`${going} to be pruned`, areGone, WAIT);
@@ -45,7 +43,7 @@ export async function pruneRound(round: Round, database: MysqlDatabase) {
   await checkLiveRows(round, database);
 
   const isDone = async () => {
-    const { items, problems } = await previewRetention(kube, { kind: pxcClusterKind.kind, ...site.id(DATABASE) });
+    const { items, problems } = await previewRetention(kube, database.ref);
     const left = [...problems, ...items.filter(({ keep }) => !keep).map(({ type, name }) => `${type} ${name}`)];
     if (left.length > 0) throw new Error(left.join("; "));
     return true;

@@ -1,21 +1,19 @@
 import { poll } from "../../../infra/stack/poll.ts";
 import { safetyOf } from "../../../shared/database/operations/safety-backups.ts";
 import { backupKind } from "../../../shared/resources/operations/backup.ts";
-import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
-import { pxcRestoreKind } from "../../../shared/resources/operations/restore.ts";
+import { hasEnded, targeting } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readSafetyBackup, unarchived } from "../checks/copies.ts";
 import { type Row, wrongRows } from "../checks/rows.ts";
 import { DEADLINE_MS } from "../kinds/fault.ts";
 import { GAP } from "../kinds/surroundings.ts";
 import type { Point } from "../plan.ts";
-import { DATABASE } from "../rig/site.ts";
 import type { Ending, Round } from "../round.ts";
 import { beginWriting, targetOf } from "./backup.ts";
-import type { MysqlDatabase, ProvenBackup } from "./mysql-database.ts";
+import type { LaneDatabase, ProvenBackup } from "./lane-database.ts";
 
 interface Request {
   name: string;
-  pitr?: { type: Point; date?: string; gtid?: string };
+  pitr?: { type: Point; date?: string; gtid?: string; name?: string };
   /** The rows that it goes back to. Without them, it must lose no commit. */
   rows?: Row[];
   keepsMark: boolean;
@@ -27,7 +25,7 @@ const NO_LONGER_HOLDING = ["release", "await-safety", "end"];
 const KEPT_ASIDE = /could not be archived|restored data, so it is kept in \//;
 
 /** One restore, or two that are created at once, of which the second goes back further and has less to do. */
-export async function restoreRound(round: Round, database: MysqlDatabase) {
+export async function restoreRound(round: Round, database: LaneDatabase) {
   const { plan, rig } = round;
   const source = database.backups.at(-1) as ProvenBackup;
   const isRivalry = plan.operation === "rivals";
@@ -46,9 +44,14 @@ export async function restoreRound(round: Round, database: MysqlDatabase) {
       else if (!NOT_YET_HOLDING.includes(step) && !isFailing && !holding.has(name) && holding.add(name).size > 1)
         round.broke("copy", `${[...holding].join(" and ")} worked on the database at once.`);
     };
-    return round.start(pxcRestoreKind, name, { pxcCluster: DATABASE, backupName: source.name, pitr }, { onStep });
+    return round.start(
+      database.engine.restoreKind,
+      name,
+      { ...targeting(database.ref), backupName: source.name, pitr },
+      { onStep },
+    );
   };
-  const target = { ...targetOf(database, source), object: { kind: pxcRestoreKind, name: first.name } };
+  const target = { ...targetOf(database, source), object: { kind: database.engine.restoreKind, name: first.name } };
   const endings = await round.underFaults(target, async () => {
     const started = [];
     for (const request of requests) started.push(await start(request));
@@ -59,15 +62,15 @@ export async function restoreRound(round: Round, database: MysqlDatabase) {
 
   await checkOutcome(round, database, oldServer, requests, endings);
   await checkSafetyBackups(round, database, oldServer);
-  for (const { name } of requests) await rig.kube.delete(pxcRestoreKind, database.site.id(name));
+  for (const { name } of requests) await rig.kube.delete(database.engine.restoreKind, database.site.id(name));
 }
 
 /** The replaced server's safety backup holds every commit that it acknowledged. It is then deleted, as its user may. */
-async function checkSafetyBackups(round: Round, database: MysqlDatabase, oldServer: string) {
+async function checkSafetyBackups(round: Round, database: LaneDatabase, oldServer: string) {
   const { site, writers } = database;
   const { kube } = round.rig;
   const ended = async () => {
-    const all = await kube.list(backupKind, { namespace: site.namespace });
+    const all = (await kube.list(backupKind, { namespace: site.namespace })).filter(safetyOf);
     return all.every(hasEnded) && all.filter(({ metadata }) => !metadata.deletionTimestamp);
   };
   const backups = await poll("the safety backups to end", ended, { timeoutMs: DEADLINE_MS, intervalMs: 500 });
@@ -85,15 +88,15 @@ async function checkSafetyBackups(round: Round, database: MysqlDatabase, oldServ
 }
 
 /** Commits a mark between two stretches of the ledger, and aims the restore at it. */
-async function requestFor(round: Round, database: MysqlDatabase, source: ProvenBackup, type: Point): Promise<Request> {
+async function requestFor(round: Round, database: LaneDatabase, source: ProvenBackup, type: Point): Promise<Request> {
   const name = `restore-${round.plan.round}`;
   await beginWriting(database);
   await database.writers.stop();
-  const [rows, before] = [await database.read(), await database.position()];
+  const rows = await database.read();
   const at = Math.floor(Date.now() / 1000) * 1000 + 1000;
   if (type === "date") await poll("the next second", () => Date.now() > at + 20, { intervalMs: 20 });
-  await database.ask(`INSERT IGNORE INTO shop.marks VALUES (${round.plan.round})`);
-  const gtid = (await database.position()).executed.minus(before.executed).toString();
+  if (type === "point") await database.ask(`SELECT pg_create_restore_point('${name}')`);
+  const gtid = await database.engine.commit(database.ask, `INSERT INTO shop.marks VALUES (${round.plan.round})`);
   database.writers.start();
   await database.writers.grow();
 
@@ -102,13 +105,14 @@ async function requestFor(round: Round, database: MysqlDatabase, source: ProvenB
   // A point that is not archived yet may rightly be refused, if a fault keeps the restore from catching up.
   await database.archived();
   if (type === "skip") return { name, pitr: { type, gtid }, keepsMark: false };
+  if (type === "point") return { name, pitr: { type, name }, rows, keepsMark: false };
   const date = new Date(at).toISOString().slice(0, 19).replace("T", " ");
   return { name, pitr: type === "date" ? { type, date } : { type, gtid }, rows, keepsMark: false };
 }
 
 async function checkOutcome(
   round: Round,
-  database: MysqlDatabase,
+  database: LaneDatabase,
   oldServer: string,
   requests: Request[],
   endings: Ending[],

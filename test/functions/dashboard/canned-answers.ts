@@ -18,7 +18,7 @@ export function cannedAnswers(suffix = "") {
   const database = (namespace: string, name: string, more: object = {}, protection: object = {}) =>
     databaseViewSchema.parse({
       ...{ kind: "PerconaXtraDBCluster", namespace, name, href: `${namespace}/${name}`, engine: "mysql" },
-      ...{ version: "8.4.2", state: "ready", health: "ok", archiving: true, storages: ["s3", "azure"] },
+      ...{ version: "8.4.2", state: "ready", health: "ok", backedUp: true, archiving: true, storages: ["s3", "azure"] },
       nextRun: { name: "nightly", action: "Backup", at: ago(-200) },
       protection: {
         ...{ status: "True", reason: "Protected", message: "", schedules: [], lastDrill: proof, archiveRead: true },
@@ -32,7 +32,14 @@ export function cannedAnswers(suffix = "") {
     database("billing", "ledger", { health: "critical", problem: stalled }, { archiveStalledSince: ago(47) }),
     database("search", `catalog${suffix}`, { health: "warning", problem: "Schedule hourly: its storage is unknown." }),
     database("data", "hippo", {
-      ...{ kind: "PostgresCluster", engine: "postgres", version: "14", health: "unknown", archiving: false },
+      ...{
+        kind: "PostgresCluster",
+        engine: "postgres",
+        version: "14",
+        health: "unknown",
+        backedUp: false,
+        archiving: false,
+      },
       problem: "Refloat upgrades this database, and does not back it up.",
     }),
     database("shop", "store", { policy: "store" }),

@@ -54,7 +54,7 @@ describe("routing", () => {
 
   it("wakes the upgrade that a PostgresCluster allows, even when clusters are left to another controller", () => {
     const allowing = { annotations: { [ALLOW_UPGRADE]: "u" } };
-    const upgrades = ["upgrade PGUpgrade ns/u", "upgrade Upgrade ns/u"];
+    const upgrades = ["upgrade PGUpgrade ns/u", "upgrade Upgrade ns/u", "archive PostgresCluster ns/x"];
     expect(woken("PostgresCluster", allowing)).toEqual(["postgres PostgresCluster ns/x", ...upgrades]);
     const env = { REFLOAT_DISABLED_KINDS: "PostgresCluster" };
     expect(woken("PostgresCluster", allowing, {}, env)).toEqual(upgrades);

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { cloneObjects } from "../../../infra/cli/clone/objects.ts";
 import { definitionOf } from "../../../shared/database/definition/definition.ts";
 import { redact, withPasswords } from "../../../shared/database/definition/redact.ts";
-import { mysqlAuthority, mysqlDataFolder, mysqlPort } from "../../../shared/database/readers/mysql-container.ts";
+import { MYSQL_LAYOUT } from "../../../shared/database/readers/mysql-container.ts";
 import { readProtectedSet } from "../../../shared/database/readers/protected-set.ts";
 
 const PASSWORD = "a long (root) password";
@@ -50,7 +50,10 @@ test("Bitnami's data folder, port and password files are followed", () => {
     ],
   });
   const keys = { name: "keys", secret: { secretName: "chart", items: [{ key: "root-key", path: "root" }] } };
-  expect([mysqlDataFolder(container, {}), mysqlPort(container, {})]).toEqual(["/bitnami/mariadb/data", 3307]);
+  expect([MYSQL_LAYOUT.dataFolder(container, {}), MYSQL_LAYOUT.port(container, {})]).toEqual([
+    "/bitnami/mariadb/data",
+    3307,
+  ]);
   expect(readProtectedSet(setOf([container], [keys]))?.passwords.root).toMatchObject({ secretKey: "root-key" });
 });
 
@@ -153,7 +156,7 @@ test.each([
 ])("a server with %j has the authority %j", (changes, authority) => {
   const container = server({ ...changes, volumeMounts: [{ name: "tls", mountPath: "/tls" }] });
   const set = setOf([container], [{ name: "tls", secret: { secretName: "tls" } }]);
-  expect(mysqlAuthority(set, container, {})).toEqual(authority);
+  expect(MYSQL_LAYOUT.authority(set, container, {})).toEqual(authority);
 });
 
 test("a definition holds no secret, and its clone shares no volume, label or password with the original", async () => {

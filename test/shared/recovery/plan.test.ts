@@ -204,7 +204,7 @@ test("what 0.1 stored around a reset never joins the two numberings", async () =
   );
   const unrestored = recordsOf([sealed], [backup(3), afterIt], { server: { timeline: "first" } });
   await expect(way(unrestored, latest, undefined, "first-3")).rejects.toThrow("GTIDs were reset after this backup");
-  await expect(way(unrestored, latest, undefined, "first-10")).rejects.toThrow("holds no binlogs");
+  await expect(way(unrestored, latest, undefined, "first-10")).rejects.toThrow("holds nothing of");
   expect(await way(unrestored, latest, "first")).toMatchObject({ backup: "first-3", transactions: 27 });
 });
 

@@ -14,7 +14,7 @@ export async function playModel(count: number) {
   const seen = new Map<string, number>();
   const broken: string[] = [];
   for (let number = 1; number <= count; number++) {
-    const sequence = planSequence(1, number);
+    const sequence = planSequence(1, number, "mysql");
     const model = new Model(new SimulatedScene(number % 2 === 0));
     await model
       .play(sequence)

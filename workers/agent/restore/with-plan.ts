@@ -69,11 +69,11 @@ async function notFound({ stores }: Archives, { target }: PitrInput, point: Back
   const searched: string[] = [];
   for (const store of stores) {
     const tenant = await findTenant(store).catch(() => undefined);
-    const holds = tenant ? `the binlogs of another database or history, such as ${tenant}` : "no binlogs";
+    const holds = tenant ? `the archive of another database or history, such as ${tenant}` : "no archive";
     searched.push(`${store.url()} holds ${holds}`);
   }
   const database = [point.database.namespace, point.database.name].filter(Boolean).join("/") || "its cluster";
   const mend = `Point spec.pitr.backupSource at the storage that ${database} archived to, or restore without spec.pitr.`;
-  const why = `the backup's binlogs (timeline ${point.timeline}) were not found: ${searched.join("; ")}.`;
+  const why = `the backup's archive (timeline ${point.timeline}) was not found: ${searched.join("; ")}.`;
   return cannotRestore(target, "BinlogsNotFound", `${why} ${mend}`);
 }

@@ -19,7 +19,7 @@ export function restoreBackup(run: DrillRun): Promise<Outcome> {
     retries: RETRIES,
     prepare: () => planTask(run),
     async done({ recoverySeconds, position, tables, failure }) {
-      const restored = input.pitr ? "and replayed to the newest archived point" : "with no binlogs to replay";
+      const restored = input.pitr ? "and replayed to the newest archived point" : "with nothing to replay";
       const checks = input.checks.length > 0 ? ` and ${count(input.checks.length, "SQL check")}` : "";
       const summary = `Restored backup ${tried.name} ${restored}, at position ${position || "0"}, in ${recoverySeconds} s. ${count(tables, "table")}${checks} passed.`;
       await run.note(failure ? { recoverySeconds } : { recoverySeconds, summary });

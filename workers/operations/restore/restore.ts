@@ -174,7 +174,7 @@ function summary(run: RestoreRun): string {
       `Scaled away, and kept from starting on the old data: ${barred.join(", ")}. Delete the claim of each before you scale up.`,
     ...Object.entries(undrained).map(
       ([member, why]) =>
-        `The binlogs of member ${member} could not be read, so commits that only it had are not archived: ${why}`,
+        `The log of member ${member} could not be read, so commits that only it had are not archived: ${why}`,
     ),
     unarchived && `The old data's last transactions could not be archived: ${unarchived}.`,
     ...safetyReport,

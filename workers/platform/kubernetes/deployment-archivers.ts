@@ -51,7 +51,7 @@ export function deploymentArchivers(kube: KubeClient, agent: AgentImage, findSit
       // The Deployment under the other name goes before this one is made.
       if (!live || !isOurs(live)) await removeOurs(deploymentOf(task, !aside));
       if (live && !isOurs(live)) {
-        const message = `Deployment ${live.metadata.name} was not made by Refloat. Delete it, so that Refloat can archive binlogs.`;
+        const message = `Deployment ${live.metadata.name} was not made by Refloat. Delete it, so that Refloat can run its archiver.`;
         throw new Refusal("ForeignObject", message);
       }
       const site = await findSite(kube, { ...task, member: 0, apart: true });

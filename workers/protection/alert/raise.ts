@@ -17,8 +17,8 @@ export const RECOVERIES: ReadonlyMap<string, string> = new Map([
   ["BackupMissing", "A backup that leads to the live data is whole in its storage again."],
   ["StorageUnusable", "The backup's storage and Secrets can be used again."],
   ["BackupDamaged", "There is a newer backup, or the damaged one has restored."],
-  ["ArchiveStalled", "The binlog archive is no longer stalled."],
-  ["ArchiveGap", "The gap in the binlog archive no longer stops a restore to the latest point."],
+  ["ArchiveStalled", "The archive is no longer stalled."],
+  ["ArchiveGap", "The gap in the archive no longer stops a restore to the latest point."],
 ]);
 
 /** These two bound the size of a policy whose webhook is away for long. */

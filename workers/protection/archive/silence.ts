@@ -19,7 +19,7 @@ export function unlessSilent(
   const completeUntil = head?.database.uid === database.metadata.uid ? msOf(head.completeUntil) : 0;
   const limitMs = SILENCE_MS + 2 * database.archive.intervalSeconds * 1000;
   if (archiver.state !== "working" || !completeUntil || now - completeUntil < limitMs) return archiver;
-  const message = `The binlog archive ends at ${formatTime(new Date(completeUntil))}, although its archiver runs. Read the archiver's log, and restart it if it hangs.`;
+  const message = `The archive ends at ${formatTime(new Date(completeUntil))}, although its archiver runs. Read the archiver's log, and restart it if it hangs.`;
   return { state: "stuck", reason: "ArchiverSilent", message };
 }
 

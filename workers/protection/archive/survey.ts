@@ -47,7 +47,8 @@ export const EXPIRED: Restorable = {
   condition: {
     status: "False",
     reason: "BinlogsExpired",
-    message: "Retention keeps binlogs for its window only, so this backup restores as it was taken, without spec.pitr.",
+    message:
+      "Retention keeps the archive for its window only, so this backup restores as it was taken, without spec.pitr.",
   },
 };
 
@@ -75,7 +76,7 @@ export async function surveyArchive(
     const condition = {
       status: "Unknown",
       reason,
-      message: `The binlog archive cannot be read: ${messageOf(error)}`,
+      message: `The archive cannot be read: ${messageOf(error)}`,
     } as const;
     const placed = archiving ? ownBackups(records).filter(pointOf) : [];
     const verdicts = new Map(

@@ -67,7 +67,7 @@ export function foundDamage({ backups }: Made, lastBackup: Protection["lastBacku
   const { restore, reason, message, at } = damage;
   const { drill } = proofsOf(backup);
   if (drill?.passed && Date.parse(drill.at) > Date.parse(at)) return [];
-  const failure = `Restore ${restore} found backup ${backup.metadata.name} or its binlogs damaged: ${message}`;
+  const failure = `Restore ${restore} found backup ${backup.metadata.name} or its archive damaged: ${message}`;
   return [
     {
       type: "BackupDamaged",

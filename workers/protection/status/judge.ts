@@ -1,3 +1,4 @@
+import { logWords } from "../../../shared/database/database.ts";
 import { type Coverage, wouldNotRestore } from "../../../shared/database/history/coverage.ts";
 import { originsOf, serverTimelineOf } from "../../../shared/database/lineage.ts";
 import type { Refusal } from "../../../shared/errors.ts";
@@ -128,11 +129,11 @@ function verdictOf(subject: Subject, { archive, unchecked }: Facts["coverage"], 
     return {
       status: "True",
       reason: "BackedUp",
-      message: "Refloat archives no binlogs of it, so it restores only to its backups.",
+      message: "Refloat keeps no archive of it, so it restores only to its backups.",
     };
   }
   if (archive?.status === "True") return { status: "True", reason: "Restorable", message: "" };
-  const { reason = "ArchiveNotChecked", message = "The binlog archive has not been checked yet." } = archive ?? {};
+  const { reason = "ArchiveNotChecked", message = "The archive has not been checked yet." } = archive ?? {};
   return { status: "Unknown", reason, message };
 }
 
@@ -146,7 +147,7 @@ function archiveFindings({ subject, made, before, coverage: { archive, lastArchi
   if (archive?.status === "False")
     findings.push({ type: "ArchiveGap", reason: archive.reason, message: archive.message });
   if (findings.length === 0 && archive?.reason === "NotArchived" && before?.lastArchivedAt && !lastArchivedAt) {
-    const message = `${archive.message} Those that were archived until ${formatTime(new Date(before.lastArchivedAt))} are gone. Take a new backup.`;
+    const message = `${archive.message} What was archived until ${formatTime(new Date(before.lastArchivedAt))} is gone. Take a new backup.`;
     findings.push({ type: "ArchiveGap", reason: "BinlogGapDetected", message });
   }
   const shown = made.backups.map(({ status }) => findCondition(status?.conditions, "ArchiveStalled")).find(Boolean);
@@ -154,8 +155,8 @@ function archiveFindings({ subject, made, before, coverage: { archive, lastArchi
   const reason = subject.ours ? subject.backedUp.metadata.annotations?.[ARCHIVE_PROBLEM] : shown?.reason;
   if (!reason) return findings;
   const unshown = subject.backedUp.paused
-    ? `Binlogs were not being archived (${reason}) when the cluster was paused. Its last commits are archived once it runs again.`
-    : `Binlogs are not being archived (${reason}). The cluster's Events give the cause.`;
+    ? `The archive had stalled (${reason}) when the cluster was paused. Its last commits are archived once it runs again.`
+    : `${logWords(subject.backedUp).is} not being archived (${reason}). The cluster's Events give the cause.`;
   const message = shown?.message ?? unshown;
   return [...findings, { type: "ArchiveStalled", reason, message }];
 }

@@ -43,6 +43,9 @@ const PATH = `PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:${CONDA_PREFIX}/
 
 /** The archives of the images that every node starts with. */
 export async function nodeImages(options: InstallOptions): Promise<string[]> {
+  // Tests run in the node's network, from which nothing can be downloaded.
+  await patroniBase(options);
+  for (const version of POSTGRES_VERSIONS) await installProgramSet(postgresSet(version), options);
   return [
     await imageArchive(SANDBOX_IMAGE, [await busyboxLayer()], ["/bin/busybox", "sleep", "2147483647"]),
     await imageArchive(GALERA_IMAGE, [await debianLayer(GALERA_PACKAGES, options)]),
@@ -56,6 +59,12 @@ const OPTIONS = { say: console.error };
 const PATRONI_NEEDS = ["click", "dateutil", "prettytable", "psutil", "psycopg2", "urllib3", "yaml"].map(
   (name) => `python3-${name}`,
 );
+
+const POSTGRES_VERSIONS = [14, 18];
+
+async function patroniBase(options: InstallOptions): Promise<string[]> {
+  return [await debianLayer(["libnss-wrapper", ...PATRONI_NEEDS], options), await patroniLayer()];
+}
 
 /** Few tests need these images, so the node starts without. */
 async function loadOnce(
@@ -82,13 +91,12 @@ export async function loadPostgresImages(node: RunningNode): Promise<void> {
   const layers =
     (...versions: number[]) =>
     async () => [
-      await debianLayer(["libnss-wrapper", ...PATRONI_NEEDS], OPTIONS),
-      await patroniLayer(),
+      ...(await patroniBase(OPTIONS)),
       ...(await Promise.all(versions.map((version) => postgresLayer(version, OPTIONS)))),
     ];
-  for (const version of [14, 18])
+  for (const version of POSTGRES_VERSIONS)
     await loadOnce(node, postgresImage(version), layers(version), `${PATH}:/usr/pgsql-${version}/bin`);
-  await loadOnce(node, POSTGRES_UPGRADE_IMAGE, layers(14, 18));
+  await loadOnce(node, POSTGRES_UPGRADE_IMAGE, layers(...POSTGRES_VERSIONS));
 }
 
 /** Stands in for the official Node image, which the Dockerfile starts from. */

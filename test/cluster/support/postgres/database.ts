@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { expect } from "vitest";
-import { asConnection, rows } from "../../../support/ledger.ts";
+import { rows } from "../../../support/ledger.ts";
+import { asConnection } from "../../../support/postgres-connection.ts";
 import type { ClusterWorld } from "../cluster-world.ts";
 import { podKind } from "../pods.ts";
 

@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { dirname, join, relative } from "node:path";
 import { afterEach, expect, test, vi } from "vitest";
 import { GUARD_FILE } from "../../../../../shared/engines/mysql/guard-file.ts";
+import { mysqlEngine } from "../../../../../workers/agent/engines/mysql/mysql-engine.ts";
 import { placeGuard } from "../../../../../workers/agent/engines/mysql/restore/guard.ts";
 import { MysqlWorkspace } from "../../../../../workers/agent/engines/mysql/restore/workspace.ts";
 import { swapData, undoSwap } from "../../../../../workers/agent/restore/swap.ts";
@@ -53,7 +54,11 @@ async function killAfter(count: number, work: () => Promise<unknown>) {
 
 async function staged() {
   volume = mkdtempSync(join(tmpdir(), "guard-"));
-  const context = { setting: (name) => (name === "dataDir" ? volume : join(volume, ".refloat")), report() {} };
+  const context = {
+    engine: mysqlEngine,
+    setting: (name) => (name === "dataDir" ? volume : join(volume, ".refloat")),
+    report() {},
+  };
   const workspace = new MysqlWorkspace("uid", context);
   write(volume, OLD);
   write(workspace.staged, NEW);

@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { GUARD_FILE } from "../../../../../shared/engines/mysql/guard-file.ts";
+import { mysqlEngine } from "../../../../../workers/agent/engines/mysql/mysql-engine.ts";
 import { guardMember } from "../../../../../workers/agent/engines/mysql/replicas/rebuild.ts";
 import { unguardReplica } from "../../../../../workers/agent/restore/replicas.ts";
 
@@ -12,7 +13,7 @@ function replica() {
   const folders = { dataDir: join(root, "data"), workDir: join(root, "work") };
   mkdirSync(join(folders.dataDir, "mysql"), { recursive: true });
   for (const file of ["ibdata1", "mysql/user.ibd"]) writeFileSync(join(folders.dataDir, file), "rows");
-  const context = { setting: (name: keyof typeof folders) => folders[name] } as never;
+  const context = { engine: mysqlEngine, setting: (name: keyof typeof folders) => folders[name] } as never;
   return {
     files: () => readdirSync(folders.dataDir).sort(),
     guard: (owner: string) => guardMember({ owner, name: "db-1", isPrimary: false }, context),

@@ -2,9 +2,9 @@ import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { poll } from "../../../infra/stack/poll.ts";
 import { isGood } from "../../../shared/database/operations/backups.ts";
+import { safetyOf } from "../../../shared/database/operations/safety-backups.ts";
 import { TIMELINES_FOLDER } from "../../../shared/repository/timeline.ts";
-import { backupKind, pxcBackupKind } from "../../../shared/resources/operations/backup.ts";
-import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { backupKind } from "../../../shared/resources/operations/backup.ts";
 import { entriesOf } from "../../../workers/platform/local/layout.ts";
 import { guardFile } from "../checks/guard.ts";
 import { checkNothingLeft } from "../checks/leftovers.ts";
@@ -12,7 +12,7 @@ import { DEADLINE_MS } from "../kinds/fault.ts";
 import type { StorageRule } from "../rig/storage-proxy.ts";
 import type { Round } from "../round.ts";
 import { backupRound, ensureBackups, verifyRound } from "./backup.ts";
-import type { MysqlDatabase } from "./mysql-database.ts";
+import type { LaneDatabase } from "./lane-database.ts";
 import { pruneRound } from "./prune.ts";
 import { restoreRound } from "./restore.ts";
 
@@ -24,12 +24,12 @@ const ROUNDS = {
   prune: { play: pruneRound, backups: 2 },
 };
 
-export async function playMysqlRound(round: Round, database: MysqlDatabase) {
+export async function playDatabaseRound(round: Round, database: LaneDatabase) {
   const { play, backups } = ROUNDS[round.plan.operation as keyof typeof ROUNDS];
   const { site, writers } = database;
   await ensureBackups(round, database, backups);
   database.hasGap = false;
-  const stopGuards = [guardData(round, database), guardBackups(round, database)];
+  const stopGuards = [await guardData(round, database), guardBackups(round, database)];
   try {
     await play(round, database);
   } finally {
@@ -38,7 +38,7 @@ export async function playMysqlRound(round: Round, database: MysqlDatabase) {
   }
   await checkBackups(round, database);
   await checkNothingLeft(round, {
-    clusterKind: pxcClusterKind,
+    clusterKind: database.engine.clusterKind,
     folders: [TIMELINES_FOLDER, ...database.backups.map(({ folder }) => folder)],
     said: round.endings.map(({ message }) => message).join(),
   });
@@ -48,23 +48,23 @@ export async function playMysqlRound(round: Round, database: MysqlDatabase) {
 }
 
 /** Live data may go only once its safety backup is stored, or has been deleted. */
-function guardData(round: Round, database: MysqlDatabase) {
+async function guardData(round: Round, database: LaneDatabase) {
   const { site } = database;
-  return guardFile(join(site.volume, "data/shop/ledger.ibd"), {
+  return guardFile(await database.engine.ledgerFile(database.ask, site), {
     async deleted() {
       const [keys, objects] = await Promise.all([
         site.keys(),
         round.rig.kube.list(backupKind, { namespace: site.namespace }),
       ]);
       const isStored = keys.some((key) => key.endsWith("-safety/manifest.json"));
-      const isReleased = objects.some(({ metadata }) => metadata.deletionTimestamp);
+      const isReleased = objects.some((it) => safetyOf(it) && it.metadata.deletionTimestamp);
       round.broke("copy", !isStored && !isReleased && "The data went with no safety backup.");
     },
   });
 }
 
 /** Sees every change to a proven backup before the storage does. */
-function guardBackups(round: Round, { site, backups }: MysqlDatabase) {
+function guardBackups(round: Round, { site, backups }: LaneDatabase) {
   const rule: StorageRule = ({ method, key }) => {
     const newest = backups.at(-1);
     if (method !== "GET" && method !== "HEAD" && newest && key.startsWith(`${newest.folder}/`))
@@ -76,10 +76,10 @@ function guardBackups(round: Round, { site, backups }: MysqlDatabase) {
 }
 
 /** The backups that count as good are exactly those that were proven, each still with all of its objects. */
-async function checkBackups(round: Round, { site, backups }: MysqlDatabase) {
+async function checkBackups(round: Round, { site, backups, engine }: LaneDatabase) {
   const { kube } = round.rig;
   const settled = async () => {
-    const all = await kube.list(pxcBackupKind, { namespace: site.namespace });
+    const all = await kube.list(engine.backupKind, { namespace: site.namespace });
     const going = all.find(({ metadata }) => metadata.deletionTimestamp);
     if (going) throw new Error(`${going.metadata.name} stays: ${going.status?.error}`);
     return all;
@@ -95,6 +95,6 @@ async function checkBackups(round: Round, { site, backups }: MysqlDatabase) {
   }
   for (const { metadata, status } of objects.filter((it) => !backups.some(({ name }) => name === it.metadata.name))) {
     round.broke("truth", status?.state !== "Failed" && `${metadata.name} is ${status?.state}, and should be gone.`);
-    await kube.delete(pxcBackupKind, metadata);
+    await kube.delete(engine.backupKind, metadata);
   }
 }
