@@ -113,13 +113,13 @@ async function describeOrders(shop: Connection): Promise<string> {
   return `${rows.length} rows, SHA-256 ${createHash("sha256").update(JSON.stringify(rows)).digest("hex").slice(0, 16)}`;
 }
 
-function backupProgress({ status }: Backup): Progress {
+export function backupProgress({ status }: Backup): Progress {
   if (status?.state === "Succeeded") return { text: `Succeeded, in ${status.destination}`, end: "succeeded" };
   if (status?.state === "Failed") return { text: status.error ?? "", end: "failed" };
   return { text: [status?.state, status?.error].filter(Boolean).join(": ") };
 }
 
-function restoreProgress({ status }: Restore): Progress {
+export function restoreProgress({ status }: Restore): Progress {
   if (status?.state === "Failed") return { text: status.comments ?? "", end: "failed" };
   return { text: status?.state ?? "", end: status?.state === "Succeeded" ? "succeeded" : undefined };
 }

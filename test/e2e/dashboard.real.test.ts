@@ -183,9 +183,10 @@ step("a transaction is shown whole, a search lists no unrelated drop, and a rena
   await changes.getByRole("button", { name: /^RENAME TABLE/ }).click();
   await see(page, "going by the last drill");
   expect(await offered()).toEqual(["shop.invoices"]);
-  expect(await page.locator("datalist option").evaluateAll((all) => all.map((one) => one.value))).toEqual(
-    ["invoices", "later", "orders", "visits"].map((name) => `shop.${name}`),
-  );
+  // The plan of the point before may still have been shown.
+  await expect
+    .poll(() => page.locator("datalist option").evaluateAll((all) => all.map((one) => one.value)), LONG)
+    .toEqual(["invoices", "later", "orders", "visits"].map((name) => `shop.${name}`));
   await button(page, "Bring back the table").click();
   expect(await outcome(page)).toContain("Restore succeeded");
   expect(await everyRow("invoices_restored")).toEqual(invoices);

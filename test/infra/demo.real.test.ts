@@ -7,7 +7,9 @@ import { CHECKOUT } from "../../infra/bootstrap/checkout.mjs";
 import { processesIn } from "../support/processes-in.ts";
 import { newHomeFolder } from "../support/sandbox.ts";
 
-test("npm run demo restores from both backups, upgrades, and leaves nothing behind", { timeout: 900_000 }, async () => {
+test("npm run demo restores from both backups, rescues a table of PostgreSQL, upgrades, and leaves nothing behind", {
+  timeout: 900_000,
+}, async () => {
   const scratch = newHomeFolder();
   mkdirSync(scratch);
   const npm = spawn("npm", ["run", "demo"], { cwd: CHECKOUT, env: { ...process.env, TMPDIR: scratch } });
@@ -16,7 +18,7 @@ test("npm run demo restores from both backups, upgrades, and leaves nothing behi
   const [stdout, stderr, [status]] = await Promise.all([text(npm.stdout), text(npm.stderr), once(npm, "close")]);
 
   expect(status, stdout + stderr).toBe(0);
-  expect(stdout.match(/the data matches/g)).toHaveLength(3);
+  expect(stdout.match(/the data matches/g)).toHaveLength(4);
   expect(processesIn(scratch)).toEqual([]);
   expect(readdirSync(scratch).filter((name) => name.startsWith("refloat"))).toEqual([]);
 });

@@ -2,6 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { playBackupAndRestore } from "../../demo/backup-and-restore.ts";
+import { playRescueTable } from "../../demo/rescue-table.ts";
 import { createStage } from "../../demo/stage.ts";
 import { playUpgrade } from "../../demo/upgrade.ts";
 import { homeAt } from "../../stack/home.ts";
@@ -21,6 +22,7 @@ export async function demo(): Promise<void> {
     await withStack({ home, say, signal }, async (stack) => {
       const stage = createStage(stack, say, signal);
       await playBackupAndRestore(stage);
+      await playRescueTable(stage);
       await playUpgrade(stage);
     });
   } catch (error) {

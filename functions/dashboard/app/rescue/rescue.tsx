@@ -36,7 +36,7 @@ const PERIODS = [
   { value: Number.POSITIVE_INFINITY, title: "All" },
 ];
 
-/** From "the table is gone" to a restore: the timeline, the changes found in the binlogs, and the plan for a point. */
+/** From "the table is gone" to a restore: the timeline, the changes found in the archive, and the plan for a point. */
 export function Rescue({ database, history, rights, point, onPoint }: Props): VNode {
   const [period, setPeriod] = useKept(`period/${database.href}`, history.archiving ? DAY : Number.POSITIVE_INFINITY);
   const [table, setTable] = useKept(`table/${database.href}`, "");

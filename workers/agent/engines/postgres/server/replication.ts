@@ -31,11 +31,11 @@ export class Replication {
   }
 
   /** Sends one command, and yields what each read brings, until the command has ended. Throws the server's error. */
-  async *run(command: string): AsyncGenerator<Message[]> {
+  async *run(command: string, { isLast = true } = {}): AsyncGenerator<Message[]> {
     this.#send("Q", Buffer.from(`${command}\0`));
     let parts: Buffer[] = [];
     let missing = 0;
-    for await (const read of this.#socket as AsyncIterable<Buffer>) {
+    for await (const read of this.#socket.iterator({ destroyOnReturn: isLast }) as AsyncIterable<Buffer>) {
       const messages: Message[] = [];
       let chunk = read;
       if (missing > 0) {
@@ -67,13 +67,17 @@ export class Replication {
   async *stream(from: number, timeline: number, heartbeatMs = 1000): AsyncGenerator<WalMessage> {
     let received = from;
     let waitingSince: number | undefined = performance.now();
+    let isStreaming = false;
     const heartbeat = setInterval(() => {
       if (waitingSince && performance.now() - waitingSince > SILENCE_MS)
         this.#socket.destroy(new Error("the server has stopped answering"));
-      else this.#report(received, true);
+      else if (isStreaming) this.#report(received, true);
     }, heartbeatMs);
     try {
+      // Before PostgreSQL 15, a replica streams nothing until it has been asked this.
+      for await (const _ of this.run("IDENTIFY_SYSTEM", { isLast: false }));
       for await (const messages of this.run(`START_REPLICATION PHYSICAL ${formatLsn(from)} TIMELINE ${timeline}`)) {
+        isStreaming = true;
         const copied = messages.filter(({ type }) => type === "d").map(({ body }) => body);
         const pieces = copied.filter((body) => body[0] === 0x77);
         const at = received;
