@@ -94,7 +94,7 @@ step("a table comes back beside the live one, with names of its own, and fires n
   await db.archived();
   const { message } = await db.refloat("restore", `--before ${deleted} --table orders`);
   expect(message).toContain("shop.public.orders as shop.public.orders_restored (500 rows)");
-  expect(message).toContain("is NOT VALID, since rows that it refers to are gone");
+  expect(message).toContain("orders_customer_fkey of public.orders_restored is left out");
   expect(await sql("SELECT (SELECT count(*)::int FROM orders_restored), (SELECT count(*)::int FROM audit)")).toEqual([
     [500, 0],
   ]);
@@ -109,7 +109,11 @@ step("a table comes back beside the live one, with names of its own, and fires n
   );
   expect(await db.refused("restore", `--before ${deleted} --table Orders`)).toContain("It has shop.public.orders.");
   expect(await db.refused("drill", "")).toContain('The check "orders" gave false');
-  await sql("DROP TABLE orders_restored, orders; TRUNCATE audit; INSERT INTO customers VALUES (2, 'Bo')");
+  await sql("DROP TABLE orders_restored, orders; TRUNCATE audit");
+  expect((await db.refloat("restore", `--before ${deleted} --table orders=orders`)).message).toContain(
+    "is NOT VALID, since rows that it refers to are gone",
+  );
+  await sql("DROP TABLE orders; INSERT INTO customers VALUES (2, 'Bo')");
   await db.refloat("restore", `--before ${deleted} --table shop.public.orders=orders`);
   expect(await dump("shop")).toEqual(original);
 });
@@ -148,4 +152,31 @@ step("a dropped database comes back, from just before its transaction and from t
       "SELECT datname FROM pg_database WHERE datname ~ 'refloat' UNION SELECT nspname FROM pg_namespace WHERE nspname ~ 'refloat'",
     ),
   ).toEqual([]);
+});
+
+step("what comes back has its children and no more grants, and leaves the live tables alone", async () => {
+  await db.sql("CREATE DATABASE plain");
+  const plain = (text: string) => db.sql(text, "plain");
+  await plain(`CREATE SCHEMA aged; CREATE TABLE logs (n int); CREATE TABLE aged.logs1 () INHERITS (logs);
+    INSERT INTO aged.logs1 VALUES (1), (2); ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO clerk`);
+  await db.refloat("restore", "--to latest --table plain.public.logs");
+  await db.refloat("restore", "--to latest --schema plain.aged");
+  expect(await plain("SELECT n FROM logs")).toEqual([[1], [2]]);
+  await plain("DELETE FROM logs");
+  for (const table of ["logs_restored", "aged_restored.logs1"])
+    expect(await plain(`SELECT n, has_table_privilege('clerk', '${table}', 'SELECT') FROM ${table}`)).toEqual([
+      [1, false],
+      [2, false],
+    ]);
+  expect(await db.sql("SELECT rolname FROM pg_roles WHERE rolname ~ 'refloat'")).toEqual([]);
+});
+
+step("a database with no setting of its own opens from just before its drop", async () => {
+  await db.sql("CREATE DATABASE bare");
+  await db.sql("CREATE TABLE kept AS SELECT 7 AS n", "bare");
+  await db.archived();
+  await db.sql("DROP DATABASE bare WITH (FORCE)");
+  await db.archived();
+  await db.shell.ok((await db.refloat("find")).restore.tables);
+  expect(await db.sql("TABLE kept", "bare_restored")).toEqual([[7]]);
 });

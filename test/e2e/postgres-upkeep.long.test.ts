@@ -86,6 +86,15 @@ test("another's logical slot is not given a bound unasked", async () => {
     ),
   ).toEqual([["-1", true]]);
   expect((await db.refloat("restore", "--to latest --yes")).message).toMatch(/these are gone.*: feed\./);
+
+  // The restore has left it without logical slots, and one comes again.
+  const bound = () => db.value("SHOW max_slot_wal_keep_size");
+  await expect.poll(bound, { timeout: 60_000 }).not.toBe("-1");
+  await db.sql("SELECT pg_create_logical_replication_slot('feed', 'pgoutput')");
+  await expect.poll(bound, { timeout: 60_000 }).toBe("-1");
+
+  await db.sql("CREATE TABLE numbers AS SELECT 1 AS n; CREATE PUBLICATION everything FOR ALL TABLES");
+  expect(await db.refused("restore", "--to latest --table numbers")).toContain("Publication everything sends");
 }, 300_000);
 
 async function restart(name: string, meanwhile = () => {}) {

@@ -74,7 +74,7 @@ test("a malformed request is refused with the field and the mend", async () => {
     /spec\.pitr\.date "2026-13-45 25:00:00".*YYYY-MM-DD HH:MM:SS.*not touched/,
   );
   expect(await refusedPitr({ type: "transaction", gtid: "<gtid>" })).toContain('spec.pitr.gtid "<gtid>" is malformed');
-  expect(await refusedPitr({ type: "yesterday" })).toContain("latest, date, transaction or skip");
+  expect(await refusedPitr({ type: "yesterday" })).toContain("latest, date, transaction, skip or point");
   expect(await operations.refused({})).toContain("Neither spec.backupName nor spec.backupSource");
   expect(await operations.refused({ backupName: "nope" })).toContain('Backup "nope" was not found');
   expect(await operations.refused({ backupName: backup.name, pxcCluster: "other" })).toMatch(

@@ -157,6 +157,9 @@ async function planSet(
   return { spec: { ...spec, connection }, secrets: [...(found.secret ? [found.secret] : []), ...secrets], problems };
 }
 
+const SLOT_DROPPED =
+  "Patroni drops the archive's slot whenever it starts, which leaves a gap if the archiver is down for long then. Add {type: physical} to spec.patroni.dynamicConfiguration.ignore_slots.";
+
 async function planPostgresCluster(
   session: Session,
   cluster: PostgresCluster,
@@ -184,11 +187,14 @@ async function planPostgresCluster(
       `Tasks sign in as ${user}, and Secret ${password.secretName} does not have its password. ${mend}`,
     );
   }
+  const keepsSlot = /refloat_archive|"physical"/.test(
+    JSON.stringify(cluster.spec?.patroni?.dynamicConfiguration?.ignore_slots ?? []),
+  );
   const { spec, secrets } = await planStorage(session, database, existing, options);
   return {
     spec: { ...spec, ...(Object.keys(connection).length > 0 && { connection }) },
     secrets,
-    problems: notInPlace ? [notInPlace] : [],
+    problems: [...(notInPlace ? [notInPlace] : []), ...(keepsSlot ? [] : [SLOT_DROPPED])],
   };
 }
 

@@ -53,6 +53,7 @@ export class ArchiveSlot {
     const { session } = this;
     let found = await this.#read();
     if (!this.#hasBounded) found = await this.#bound(found);
+    if (found.hasLogical && found.own === `${found.bound}` && !this.#hold.given) found = await this.#unbound(found);
     const temporary = found.bound < 0;
     this.boundBytes = temporary ? this.#hold.bytes : found.bound * MEBIBYTE;
     if (found.restart && found.status !== "lost" && found.temporary === temporary) return parseLsn(found.restart);
@@ -86,6 +87,17 @@ export class ArchiveSlot {
       if (!(error instanceof pg.DatabaseError)) throw error;
       return found;
     }
+    return this.#awaitBound(wanted);
+  }
+
+  /** A logical slot has come since. Refloat's own slot goes first, so that it is never left without a bound. */
+  async #unbound({ status }: Standing): Promise<Standing> {
+    if (status) await this.session.query("SELECT pg_drop_replication_slot($1)", [ARCHIVE_SLOT]);
+    await alterSystem(this.session, [`RESET ${BOUND}`, `RESET ${OWN_BOUND}`]);
+    return this.#awaitBound(-1);
+  }
+
+  async #awaitBound(wanted: number): Promise<Standing> {
     for (let tries = 0; ; tries++) {
       const now = await this.#read();
       if (now.bound === wanted || tries === 40) return now;

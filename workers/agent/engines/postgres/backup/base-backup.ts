@@ -84,10 +84,14 @@ export async function* streamBaseBackup(
   }
   if (!wal || !cutter.isBetweenEntries) throw new Error("The server's copy ended early");
   // A replica's copy is consistent early, and would leave out commits that it had replayed.
+  // Behind slow storage, WAL from after the server's end may have been taken along. The position must cover that.
+  const end = onTimeline(rows.at(-1), primary);
   const { lsn } = await source.row<{ lsn: string }>(
-    "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE '0/0' END::text AS lsn",
+    `SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
+      WHEN $1 THEN pg_logical_emit_message(true, 'refloat', '') ELSE '0/0' END::text AS lsn`,
+    [wal.at > end],
   );
-  found.position = Math.max(onTimeline(rows.at(-1), primary), parseLsn(lsn));
+  found.position = Math.max(end, parseLsn(lsn));
   yield* wal.upTo(found.position);
   const { history, number } = primary;
   if (history.length > 0)
@@ -114,6 +118,11 @@ class WalFiles {
     this.#primary = primary;
     this.#slot = slot;
     this.#at = start - (start % primary.segmentBytes);
+  }
+
+  /** How far WAL has been taken. */
+  get at(): number {
+    return this.#at;
   }
 
   get isDue(): boolean {

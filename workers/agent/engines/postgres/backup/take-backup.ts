@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { formatLsn } from "../../../../../shared/engines/postgres/lsn.ts";
 import { showRelation } from "../../../../../shared/engines/postgres/relation-name.ts";
+import { Refusal } from "../../../../../shared/errors.ts";
 import { discardUnfinished } from "../../../../../shared/repository/deletion/delete.ts";
 import type { Inventory } from "../../../../../shared/repository/inventory.ts";
 import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";
@@ -39,7 +40,12 @@ export function takeBackup(input: BackupInput, context: AgentContext): Promise<B
     return withPrimary(input.access, context, async (primary) => {
       const replica = await currentReplica(primary, input.access, context);
       try {
-        const copied = await copy(store, replica ?? primary.session, primary, input, context);
+        const copied = await copy(store, replica ?? primary.session, primary, input, context).catch(async (error) => {
+          if (!replica || !(error instanceof Refusal && error.reason === "PageChecksumFailed")) throw error;
+          context.report({ message: `${replica.address.name} has damaged pages. Rebuild that replica.` });
+          await discardUnfinished(store, input.folder);
+          return copy(store, primary.session, primary, input, context);
+        });
         const server = {
           timeline: copied.timeline,
           version: copied.version,

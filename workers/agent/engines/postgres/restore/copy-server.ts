@@ -1,6 +1,7 @@
 import { rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Refusal } from "../../../../../shared/errors.ts";
+import { runProgram } from "../../../../../shared/process/run-program.ts";
 import { unlessMissing } from "../../../../../shared/storage/files.ts";
 import type { CopySource } from "../../../restore/request.ts";
 import { inScratch, type Scratch } from "../../../restore/scratch.ts";
@@ -47,7 +48,7 @@ export async function withoutConfiguration<T>(
       wal_keep_size: `${Math.ceil((4 * segmentBytes) / 1024 ** 2)}`,
       max_wal_size: `${Math.max(256, (8 * segmentBytes) / 1024 ** 2)}`,
       checkpoint_completion_target: "0",
-      allow_in_place_tablespaces: "on",
+      ...((await hasInPlaceTablespaces(folder)) && { allow_in_place_tablespaces: "on" }),
       // No trigger fires, and no statement with a password is logged.
       session_replication_role: "replica",
       log_min_error_statement: "panic",
@@ -57,6 +58,12 @@ export async function withoutConfiguration<T>(
   } finally {
     await unlessMissing(rename(aside, own));
   }
+}
+
+/** The setting came with 13.8 and 14.5, and a server does not start with one that it does not know. */
+async function hasInPlaceTablespaces({ bin, version }: DataFolder): Promise<boolean> {
+  const since = { 13: 8, 14: 5 }[version];
+  return !since || Number(/\d+\.(\d+)/.exec(await runProgram(join(bin, "postgres"), ["--version"]))?.[1]) >= since;
 }
 
 /** The copy may be of another database, or from before an account was made. */

@@ -65,10 +65,9 @@ export async function awaitTimeline(
   { access, timeline }: { access: Access; timeline: string },
   context: AgentContext,
 ): Promise<void> {
-  requireRestored(
-    await whenUp(() => withPrimary(access, context, async (primary) => primary.timeline.id), context),
-    timeline,
-  );
+  const { timelines } = await whenUp(() => withPrimary(access, context, async (primary) => primary), context);
+  // Patroni starts a primary as a replica and promotes it, which begins one more timeline.
+  requireRestored(timelines.find(({ id }) => id === timeline)?.id ?? "", timeline);
 }
 
 /** Gives a guarded replica a copy of the restored primary. It keeps its own configuration, and so knows whom to follow. */

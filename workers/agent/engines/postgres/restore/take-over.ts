@@ -20,6 +20,10 @@ synchronous_standby_names = ''
 cron.launch_active_jobs = 'off'
 `;
 
+/** DROP DATABASE marks its database invalid outside its transaction, before it deletes any file. */
+const REOPEN = `UPDATE pg_database SET datconnlimit = -1 WHERE datconnlimit = -2 AND pg_database_size(oid) > 0
+  RETURNING datname AS name`;
+
 /** Returns what the user must know before relying on the copy, as sentences. */
 export async function takeOver(
   server: Endpoint,
@@ -43,6 +47,7 @@ export async function takeOver(
     const list = async (sql: string): Promise<string[]> => namesOf(await query<{ name: string }>(sql));
     const named = (names: string[], sentence: (list: string) => string): string[] =>
       names.length > 0 ? [sentence(abridged(firstFew(names), 400))] : [];
+    const reopened = await list(REOPEN);
     const subscriptions = await list("SELECT subname AS name FROM pg_subscription WHERE subenabled");
     // Without a slot's name, dropping the copy's subscription cannot drop the original's slot.
     if (isApart) await query("UPDATE pg_subscription SET subenabled = false, subslotname = NULL");
@@ -51,6 +56,10 @@ export async function takeOver(
     if (home?.slots.includes(ARCHIVE_SLOT) && !slots.includes(ARCHIVE_SLOT))
       await query("SELECT pg_create_physical_replication_slot($1, true)", [ARCHIVE_SLOT]);
     return [
+      ...named(
+        reopened,
+        (names) => `These databases were about to be dropped, and are open again with no connection limit: ${names}.`,
+      ),
       ...named(subscriptions, (names) =>
         isApart
           ? `Switched off in the copy: the subscriptions ${names}.`

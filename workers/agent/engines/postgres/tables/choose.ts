@@ -24,6 +24,11 @@ export interface Item {
   to: RelationPattern;
 }
 
+/** It comes back under the name that it had. */
+export function isSame({ from, to }: Item): boolean {
+  return from.database === to.database && from.schema === to.schema && from.table === to.table;
+}
+
 const CONTENTS = `SELECT nspname AS schema, relname AS table FROM pg_namespace n
   LEFT JOIN LATERAL (SELECT relname FROM pg_class WHERE relnamespace = n.oid AND relkind IN ('r', 'p') UNION ALL SELECT NULL) c ON true
   WHERE nspname !~ '^(pg_|information_schema$|${HOLDING_PREFIX})'`;

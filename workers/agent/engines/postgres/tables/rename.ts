@@ -1,4 +1,3 @@
-import pg from "pg";
 import {
   LONGEST_NAME_BYTES,
   quoteIdentifier,
@@ -7,56 +6,38 @@ import {
 } from "../../../../../shared/engines/postgres/relation-name.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
 import type { Query } from "../session.ts";
-import type { Item } from "./choose.ts";
+import { type Item, isSame } from "./choose.ts";
+import { checkPublications, cutForeignKeys, cutParents, type Outcome } from "./ties.ts";
 
 /* The copy is given the new names, so that pg_dump writes them wherever they belong. */
 
-/** What is dumped, and what the live server does once it has that. */
-export interface Dump {
+export interface Dump extends Outcome {
   args: string[];
   before: string[];
-  after: string[];
   /** Each item's rows. */
   rows: number[];
-  remarks: string[];
 }
 
-/** A table's partitions, and what each has that needs a name of its own in a schema. */
-const FAMILY = `WITH tables AS (SELECT $1::regclass AS oid UNION SELECT relid FROM pg_partition_tree($1))
+/** A table's partitions and children, and what each has that needs a name of its own in a schema. */
+const FAMILY = `WITH RECURSIVE tables AS (SELECT $1::regclass::oid AS oid UNION SELECT inhrelid FROM pg_inherits JOIN tables ON inhparent = tables.oid)
   SELECT c.oid, nspname AS schema, relname AS name, relkind IN ('r', 'p') AS "isTable" FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
   WHERE c.oid IN (TABLE tables) OR c.oid IN (SELECT indexrelid FROM pg_index WHERE indrelid IN (TABLE tables))
   OR relkind = 'S' AND c.oid IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND refobjid IN (TABLE tables))
   ORDER BY c.oid <> $1, c.oid`;
-const OUTWARD_KEYS = `SELECT conrelid::regclass::text AS owner, conname AS name, pg_get_constraintdef(oid) AS definition FROM pg_constraint
-  WHERE contype = 'f' AND conparentid = 0 AND conrelid = ANY ($1) AND confrelid <> ALL ($1)`;
-/** Gathers, inside the restore's transaction, what could not be given back as it was. */
-export const NOTES_TABLE = "pg_temp.refloat_notes";
 
 export async function prepareDump(copy: Query, live: Query, items: readonly Item[]): Promise<Dump> {
   const dump: Dump = { args: [], before: [], after: [], rows: [], remarks: [] };
-  const dumped: number[] = [];
+  const [dumped, atHome]: [number[], number[]] = [[], []];
   for (const [index, item] of items.entries()) {
     await refuseTaken(live, item, index);
+    await checkPublications(live, item, dump);
     const oids = await (item.from.table ? renameTable(copy, live, item, dump) : renameSchema(copy, item, dump));
     dump.rows.push(await countRows(copy, oids));
     dumped.push(...oids);
+    if (isSame(item)) atHome.push(...oids);
   }
-  // The rows that a foreign key refers to may have been deleted since, and the table is wanted all the same.
-  for (const { owner, name, definition } of await copy<{ owner: string; name: string; definition: string }>(
-    OUTWARD_KEYS,
-    [dumped],
-  )) {
-    await copy(`ALTER TABLE ${owner} DROP CONSTRAINT ${quoteIdentifier(name)}`);
-    const add = pg.escapeLiteral(`ALTER TABLE ${owner} ADD CONSTRAINT ${quoteIdentifier(name)} ${definition}`);
-    const note = (text: string): string =>
-      `INSERT INTO ${NOTES_TABLE} VALUES (${pg.escapeLiteral(`The foreign key ${name} of ${owner} ${text}.`)})`;
-    const body = `BEGIN
-      BEGIN EXECUTE ${add};
-      EXCEPTION WHEN foreign_key_violation THEN EXECUTE ${add} || ' NOT VALID'; ${note("is NOT VALID, since rows that it refers to are gone")}; END;
-      EXCEPTION WHEN syntax_error_or_access_rule_violation OR invalid_schema_name OR feature_not_supported THEN ${note("is left out, since it no longer fits the table that it refers to")};
-    END`;
-    dump.after.push(`DO ${pg.escapeLiteral(body)}`);
-  }
+  await cutParents(copy, dumped, dump);
+  await cutForeignKeys(copy, dumped, atHome, dump);
   return dump;
 }
 
@@ -89,16 +70,6 @@ async function renameTable(copy: Query, live: Query, { from, to }: Item, dump: D
   const root = family[0]?.oid;
   const nameOf = async (oid: number | undefined): Promise<string> =>
     (await copy<{ name: string }>("SELECT $1::oid::regclass::text AS name", [oid]))[0]?.name ?? "";
-  const parents =
-    'SELECT inhparent::regclass::text AS parent, relispartition AS "isPartition" FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid WHERE inhrelid = $1';
-  for (const { parent, isPartition } of await copy<{ parent: string; isPartition: boolean }>(parents, [root])) {
-    await copy(
-      isPartition
-        ? `ALTER TABLE ${parent} DETACH PARTITION ${await nameOf(root)}`
-        : `ALTER TABLE ${await nameOf(root)} NO INHERIT ${parent}`,
-    );
-    dump.remarks.push(`${table} is no part of ${parent} until you attach it.`);
-  }
   // Names that are free everywhere come first, so that the moves and the real names cannot collide.
   for (const { oid } of family) await copy(`ALTER TABLE ${await nameOf(oid)} RENAME TO refloat_moving_${oid}`);
   await copy(`CREATE SCHEMA IF NOT EXISTS ${quoteIdentifier(schema)}`);

@@ -21,7 +21,8 @@ import { withPrimary } from "../server/primary.ts";
 import type { Session } from "../server/session.ts";
 import { clientEnv, type Endpoint, LOGIN_REFUSED, withSession } from "../session.ts";
 import { type Chosen, chooseItems } from "./choose.ts";
-import { countRows, NOTES_TABLE, prepareDump, taken } from "./rename.ts";
+import { countRows, prepareDump, taken } from "./rename.ts";
+import { NOTES_TABLE } from "./ties.ts";
 
 /*
  * Whatever comes back appears in one transaction, together with a receipt: an empty schema whose comment is the result.
@@ -97,6 +98,7 @@ async function copyRelations({ database, into, items }: Chosen, transfer: Transf
   const notes = dump.remarks.map((remark) => `INSERT INTO ${NOTES_TABLE} VALUES (${pg.escapeLiteral(remark)})`);
   const comment = `BEGIN EXECUTE format('COMMENT ON SCHEMA %I IS %L', ${pg.escapeLiteral(holding)},
     ${receipt}::jsonb || jsonb_build_object('remarks', ARRAY(TABLE ${NOTES_TABLE}))); END`;
+  const maker = quoteIdentifier(holding);
   // pg_dump passes over schemas once it is given a table.
   const runs = ["--schema=", "--table="]
     .map((flag) => dump.args.filter((arg) => arg.startsWith(flag)))
@@ -110,8 +112,20 @@ async function copyRelations({ database, into, items }: Chosen, transfer: Transf
         `CREATE SCHEMA ${quoteIdentifier(holding)}`,
         `CREATE TABLE ${NOTES_TABLE} (note text)`,
         ...dump.before,
+        // A role of its own has no default privileges, which would add to the grants that the tables had.
+        `CREATE ROLE ${maker} SUPERUSER`,
+        `SET ROLE ${maker}`,
       ],
-      after: [RESET, ...dump.after, ...notes, `DO ${pg.escapeLiteral(comment)}`, "COMMIT"],
+      after: [
+        RESET,
+        "RESET ROLE",
+        `REASSIGN OWNED BY ${maker} TO CURRENT_USER`,
+        `DROP ROLE ${maker}`,
+        ...dump.after,
+        ...notes,
+        `DO ${pg.escapeLiteral(comment)}`,
+        "COMMIT",
+      ],
     },
   );
 }
