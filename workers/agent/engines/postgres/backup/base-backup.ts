@@ -5,7 +5,7 @@ import { abridged } from "../../../../../shared/format.ts";
 import { inFolder, TAR_BLOCK, TarCutter, tarHeader, tarPadding } from "../../../files/tar-entries.ts";
 import { advanceSlot, createSlot } from "../archive/slot.ts";
 import { KEPT_VERSION } from "../restore/guard.ts";
-import type { Primary } from "../server/primary.ts";
+import { flushCommits, type Primary } from "../server/primary.ts";
 import { columnsIn } from "../server/replication.ts";
 import type { Session } from "../server/session.ts";
 
@@ -84,14 +84,12 @@ export async function* streamBaseBackup(
   }
   if (!wal || !cutter.isBetweenEntries) throw new Error("The server's copy ended early");
   // A replica's copy is consistent early, and would leave out commits that it had replayed.
-  // Behind slow storage, WAL from after the server's end may have been taken along. The position must cover that.
-  const end = onTimeline(rows.at(-1), primary);
-  const { lsn } = await source.row<{ lsn: string }>(
-    `SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
-      WHEN $1 THEN pg_logical_emit_message(true, 'refloat', '') ELSE '0/0' END::text AS lsn`,
-    [wal.at > end],
+  const { lsn } = await source.row<{ lsn: string | null }>(
+    "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() END::text AS lsn",
   );
-  found.position = Math.max(end, parseLsn(lsn));
+  found.position = Math.max(onTimeline(rows.at(-1), primary), parseLsn(lsn ?? "0/0"));
+  // Behind slow storage, WAL from after the server's end may have been taken along. The position must cover that.
+  if (wal.at > found.position) found.position = (await flushCommits(source)).lsn;
   yield* wal.upTo(found.position);
   const { history, number } = primary;
   if (history.length > 0)

@@ -79,7 +79,8 @@ export class WalSpool {
     for (const name of await readdir(wal.folder)) {
       if (!/^[0-9A-F]{24}$/.test(name)) continue;
       if (name.slice(8) < place) await writeFile(join(this.#folder, `passed-${name.slice(8)}`), "");
-      else await remove(join(wal.folder, name));
+      // A server that was killed recovers from its own files first, and its checkpoint may be in the last.
+      else if (join(wal.folder, name) !== partial) await remove(join(wal.folder, name));
     }
   }
 
