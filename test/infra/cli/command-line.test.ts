@@ -98,7 +98,6 @@ describe("the program, with neither a kubeconfig nor credentials", () => {
     ["--version", 0, readFileSync("infra/chart/Chart.yaml", "utf8").match(/appVersion: (.*)/)?.[1]],
     ["restore --help", 0, "Examples:"],
     ["restore db --to latest --before 0-1-2", 2, "cannot be used with"],
-    ["restore db --to latest --table shop.orders=", 2, "--table"],
     ["restore s3://b --to latest", 2, "give --into DIR"],
     ["restore db --to latest --key-file k", 2, "has no effect"],
     ["find db --since yesterday", 2, '--since "yesterday"'],

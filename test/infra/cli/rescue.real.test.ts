@@ -59,6 +59,8 @@ step("backup makes nothing on a dry run, and otherwise follows the backup to its
   expect(await world.kube.list(backupKind, { namespace: world.namespace })).toEqual([]);
   const early = await shell.run(`refloat restore db ${n} --to latest --yes`);
   expect(early).toMatchObject({ code: 3, stderr: expect.stringContaining("has no backup") });
+  const unqualified = await shell.run(`refloat restore db ${n} --to latest --table orders`);
+  expect(unqualified).toMatchObject({ code: 2, stderr: expect.stringContaining("--table is") });
 
   const { code, stdout, stderr } = await shell.run(`kubectl refloat backup db ${n} --name first`);
   expect([code, stdout], stderr).toEqual([0, expect.stringContaining(`Succeeded: Stored in s3://${world.bucket}/db-`)]);

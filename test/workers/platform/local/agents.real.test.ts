@@ -101,6 +101,7 @@ test("gives the agent its secret and its folders, and nothing of the worker's en
     REFLOAT_DATA_DIR: volume,
     REFLOAT_WORK_DIR: join(volume, "work"),
     REFLOAT_POSTGRES_BIN: postgresBin,
+    REFLOAT_FAMILY: "postgres",
   });
 });
 

@@ -23,7 +23,7 @@ import type { AgentContext } from "../../../protocol/protocol.ts";
 import { isOpen, progressOf } from "../../../restore/checked.ts";
 import { serverAtEnd } from "../../../restore/live-end.ts";
 import type { Checked, Purpose, Replay, RestoreInput } from "../../../restore/request.ts";
-import { type StagedCopy, syncTree } from "../../../restore/workspace.ts";
+import type { StagedCopy } from "../../../restore/workspace.ts";
 import { type DataFolder, ownFailure } from "../../../upgrade/site.ts";
 import type { EngineContext } from "../../engine.ts";
 import { ARCHIVE_SLOT } from "../archive/slot.ts";
@@ -118,7 +118,7 @@ async function advance(
 ): Promise<StagedCopy> {
   const folder = await dataFolderAt(workspace.staged, copy.settings.version ?? "");
   const standing = await recover(workspace, { ...more, folder, from: standingOf(copy) }, context);
-  await flush(workspace);
+  await workspace.flushStaged();
   return {
     ...copy,
     position: formatLsn(standing.lsn),
@@ -156,7 +156,7 @@ async function promote(
   if (purpose.clone || !purpose.replicated) await keepApart(folder.path);
   await workspace.placeTablespaces(standing.tablespaces);
   await writeRecord(join(workspace.root, FINISHED_RECORD), nextXid);
-  await flush(workspace);
+  await workspace.flushStaged();
   return { ...copy, position: formatLsn(standing.lsn), remarks, unfinished: undefined };
 }
 
@@ -203,7 +203,7 @@ async function keepUnlogged(workspace: PostgresWorkspace, folder: DataFolder): P
       await rename(copy, original);
       await remove(copy);
     }
-    await flush(workspace);
+    await workspace.flushStaged();
   };
 }
 
@@ -234,10 +234,6 @@ async function dropOldWal({ path }: DataFolder, timeline: number): Promise<void>
   for (const folder of [join(path, "pg_wal"), join(path, "pg_wal", "archive_status")])
     for (const name of await namesIn(folder))
       if (name.includes(".partial") || (isOld(name) && !needsOld)) await remove(join(folder, name));
-}
-
-async function flush(workspace: PostgresWorkspace): Promise<void> {
-  for (const folder of await workspace.stagedFolders()) await unlessMissing(syncTree(folder));
 }
 
 function standingOf({ position, settings }: StagedCopy): Standing {

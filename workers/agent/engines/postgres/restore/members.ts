@@ -1,5 +1,3 @@
-import { writeFile } from "node:fs/promises";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal } from "../../../../../shared/errors.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
@@ -20,8 +18,10 @@ import type { EngineContext } from "../../engine.ts";
 import { createSlot } from "../archive/slot.ts";
 import { type BaseBackup, streamBaseBackup } from "../backup/base-backup.ts";
 import { readSystemId } from "../control-file.ts";
+import { dataFolderAt } from "../programs.ts";
 import { connectPrimary, withPrimary } from "../server/primary.ts";
 import { Session } from "../server/session.ts";
+import { recoverAsReplica } from "./recover.ts";
 import { PostgresWorkspace } from "./workspace.ts";
 
 const STREAMING_PATIENCE_MS = 60_000;
@@ -87,7 +87,9 @@ export async function rebuildReplica(input: RebuildInput, context: EngineContext
         streamBaseBackup(session, primary, found, context.signal),
         found.tablespaces,
       );
-      await writeFile(join(workspace.staged, "standby.signal"), "", { mode: 0o600, flush: true });
+      // Patroni takes a raw copy for a primary that crashed, and recovers it onto a history of its own.
+      await recoverAsReplica(await dataFolderAt(workspace.staged, primary.version), context.signal);
+      await workspace.flushStaged();
     });
   await replaceReplica(workspace, input, { isVacated: false, stage }, context);
 }

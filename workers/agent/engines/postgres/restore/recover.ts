@@ -85,6 +85,21 @@ export async function recover(
   return standing;
 }
 
+/** Replays a fresh copy's own WAL, and leaves it as a replica that was shut down. */
+export async function recoverAsReplica(folder: DataFolder, signal: AbortSignal): Promise<void> {
+  const own = {
+    restore_command: "false",
+    recovery_target: "immediate",
+    recovery_target_action: "shutdown",
+    recovery_target_timeline: "current",
+    archive_mode: "off",
+  };
+  await writeFile(join(folder.path, "recovery.signal"), "");
+  await withoutConfiguration(folder, (common) => runToTarget(folder, { ...common, ...own }, signal));
+  await remove(join(folder.path, "recovery.signal"));
+  await writeFile(join(folder.path, "standby.signal"), "", { mode: 0o600 });
+}
+
 /** Each timeline that the replay has WAL of, and where that begins. The server must know them all before it starts. */
 async function switchesOf({ archives, route }: Replay, end: number): Promise<[number: number, begin: number][]> {
   const switches: [number, number][] = [];

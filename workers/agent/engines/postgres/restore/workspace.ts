@@ -10,7 +10,7 @@ import { syncPath, unlessMissing } from "../../../../../shared/storage/files.ts"
 import { exists, move, namesIn, readRecord, remove, writeRecord } from "../../../files/durable-files.ts";
 import { type PackedFile, packFiles } from "../../../files/tar-pack.ts";
 import { unpackInto } from "../../../files/tar-unpack.ts";
-import { Workspace } from "../../../restore/workspace.ts";
+import { syncTree, Workspace } from "../../../restore/workspace.ts";
 import { targetOf } from "../../../upgrade/volume/external-folders.ts";
 import { DRAFT_GUARD, isGuarded, KEPT_VERSION, liftGuard, placeGuard, storedVersion, VERSION_FILE } from "./guard.ts";
 
@@ -147,6 +147,10 @@ export class PostgresWorkspace extends Workspace {
   /** The folders that hold the staged copy, one for each volume. */
   async stagedFolders(): Promise<string[]> {
     return [this.staged, ...(await this.#sideFolders(this.staged))];
+  }
+
+  async flushStaged(): Promise<void> {
+    for (const folder of await this.stagedFolders()) await unlessMissing(syncTree(folder));
   }
 
   /** With its links followed, and the configuration that it ran with. */
