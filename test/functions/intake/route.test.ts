@@ -54,8 +54,12 @@ describe("routing", () => {
 
   it("wakes the upgrade that a PostgresCluster allows, even when clusters are left to another controller", () => {
     const allowing = { annotations: { [ALLOW_UPGRADE]: "u" } };
-    const upgrades = ["upgrade PGUpgrade ns/u", "upgrade Upgrade ns/u", "archive PostgresCluster ns/x"];
-    expect(woken("PostgresCluster", allowing)).toEqual(["postgres PostgresCluster ns/x", ...upgrades]);
+    const upgrades = ["upgrade PGUpgrade ns/u", "upgrade Upgrade ns/u"];
+    expect(woken("PostgresCluster", allowing)).toEqual([
+      "postgres PostgresCluster ns/x",
+      ...upgrades,
+      "archive PostgresCluster ns/x",
+    ]);
     const env = { REFLOAT_DISABLED_KINDS: "PostgresCluster" };
     expect(woken("PostgresCluster", allowing, {}, env)).toEqual(upgrades);
   });
