@@ -94,6 +94,8 @@ step("the plan names the events that go on running", async () => {
   const { stdout, stderr } = await until(async () => {
     const run = await db.refloat(`restore db --before ${beforeEvent} --dry-run`);
     expect(run.code).toBe(0);
+    // A plan searches for two seconds, and says so if a busy machine got no further.
+    expect(run.stderr).not.toContain("were not looked for");
     return run;
   });
   expect(stdout + stderr).toContain("go on running: shop.nightly, shop.purge (once, unless its time has passed).");

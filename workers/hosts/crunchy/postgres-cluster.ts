@@ -1,3 +1,4 @@
+import { isBackedUp, readDatabase } from "../../../shared/database/kinds.ts";
 import { postgresSecretName } from "../../../shared/engines/mysql/system-users.ts";
 import { findCondition, withCondition } from "../../../shared/kube/conditions.ts";
 import type { Reconcile } from "../../../shared/queue/work-key.ts";
@@ -20,6 +21,7 @@ import {
 } from "../cluster-state.ts";
 import type { MembersView } from "../host.ts";
 import { fillSecret, newPassword } from "../password-secret.ts";
+import { recordTimeline } from "../record-timeline.ts";
 
 const SERVED_FIELDS = ["postgresVersion", "shutdown", "instances.name", "instances.replicas"];
 
@@ -47,6 +49,7 @@ export function postgresCluster(services: Services): Reconcile {
     );
 
     const run = new Run(services, postgresClusterKind, cluster);
+    if (isBackedUp(readDatabase(cluster))) await recordTimeline(run, view);
     await run.setStatus(postgresStatus(cluster, view, verdict));
     if (findCondition(cluster.status?.conditions, "Ready")?.reason !== verdict.reason)
       await run.event(transitionEvent(verdict));

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { postgresSecretName } from "../../../shared/engines/mysql/system-users.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
+import { timelinePrefix } from "../../../shared/recovery/timeline-id.ts";
 import { KEEP_STOPPED } from "../../../shared/resources/annotations.ts";
 import type { PostgresCluster } from "../../../shared/resources/crunchy/postgres-cluster.ts";
 import { entriesOf, processFolder, socketFolder, socketRoot, volumeFolder } from "../../platform/local/layout.ts";
@@ -13,7 +14,7 @@ import type { Unprivileged } from "../../platform/local/unprivileged.ts";
 import type { Members, MembersView } from "../host.ts";
 import { memberHealth, noteInitialised, prepareVolume, refusalToInitialise } from "./local-member.ts";
 import { ensurePort, LOOPBACK, recordedPort } from "./member-port.ts";
-import { askVersion, askVersionSettingPassword } from "./postgres-probe.ts";
+import { askServer, askServerSettingPassword } from "./postgres-probe.ts";
 
 const INITDB_OPTIONS = [
   "--username=postgres",
@@ -30,9 +31,9 @@ export function localPostgres(host: Machine, unprivileged: Unprivileged): Member
     async ensure(cluster) {
       if (cluster.spec?.shutdown) await stopProcess(processFolder(host.home, "postgres", cluster.metadata));
       else await runServer(host, cluster, unprivileged);
-      return { ...(await observe(host, cluster, askVersionSettingPassword)), warnings: warningsFor(cluster) };
+      return { ...(await observe(host, cluster, askServerSettingPassword)), warnings: warningsFor(cluster) };
     },
-    observe: (cluster) => observe(host, cluster, askVersion),
+    observe: (cluster) => observe(host, cluster, askServer),
     release: (id) => removeProcess(processFolder(host.home, "postgres", id)),
   };
 }
@@ -116,7 +117,7 @@ function makeSocketFolder({ home }: Machine, cluster: PostgresCluster): string {
   return folder;
 }
 
-async function observe(host: Machine, cluster: PostgresCluster, ask: typeof askVersion): Promise<MembersView> {
+async function observe(host: Machine, cluster: PostgresCluster, ask: typeof askServer): Promise<MembersView> {
   const volume = volumeFolder(host.home, "postgres", cluster.metadata);
   const port = recordedPort(volume);
   const socketDir = socketFolder(host.home, cluster.metadata);
@@ -129,13 +130,21 @@ async function observe(host: Machine, cluster: PostgresCluster, ask: typeof askV
   const onOtherVersion =
     isActive(server) && !server.spec.builds && !server.spec.command.includes(dataFolder(volume, cluster));
   const leaving = isActive(server) && (onOtherVersion || !wanted);
+  let timeline: string | undefined;
   const { version, ...health } = await memberHealth(leaving ? { ...server, phase: "stopping" } : server, async () => {
     const password = await secretReader(host.kube, cluster.metadata.namespace)({ secretName, secretKey: "password" });
-    return ask({ port, socketDir, password: password ?? "" });
+    const answer = await ask({ port, socketDir, password: password ?? "", prefix: timelinePrefix(cluster.metadata) });
+    timeline = answer.timeline;
+    return answer.version;
   });
   const problem = (wanted && !health.ready ? refusalToStart(volume, cluster)?.message : undefined) ?? health.problem;
   const name = `${cluster.metadata.name}-${cluster.spec?.instances?.[0]?.name || "00"}`;
-  return { ...view, members: [{ ordinal: 0, name, host: LOOPBACK, port, socketDir, ...health, problem }], version };
+  return {
+    ...view,
+    members: [{ ordinal: 0, name, host: LOOPBACK, port, socketDir, ...health, problem }],
+    version,
+    timeline,
+  };
 }
 
 function warningsFor(cluster: PostgresCluster): MembersView["warnings"] {

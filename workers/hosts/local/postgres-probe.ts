@@ -1,4 +1,5 @@
 import type { Client } from "pg";
+import { walTimelines } from "../../../shared/engines/postgres/history-file.ts";
 import { codeOf } from "../../../shared/errors.ts";
 import { PROBE_TIMEOUT_MS } from "./local-member.ts";
 import { LOOPBACK } from "./member-port.ts";
@@ -9,20 +10,31 @@ export interface PostgresAddress {
   port: number;
   socketDir: string;
   password: string;
+  /** What each of the database's timelines begins with. */
+  prefix: string;
 }
 
+interface Answer {
+  version: string;
+  timeline?: string;
+}
+
+const STANDING = `SELECT current_setting('server_version') AS version, s.system_identifier::text AS id, timeline_id AS number,
+  pg_read_file('pg_wal/' || upper(lpad(to_hex(timeline_id), 8, '0')) || '.history', 0, 1048576, true) AS history
+  FROM pg_control_system() s, pg_control_checkpoint()`;
+
 /** Asks the way a client would: over loopback, with the password. */
-export function askVersion({ port, password }: PostgresAddress): Promise<string> {
+export function askServer({ port, password, prefix }: PostgresAddress): Promise<Answer> {
   return withClient({ host: LOOPBACK, port, password }, async (client) => {
-    const { rows } = await client.query<{ server_version: string }>("SHOW server_version");
-    return String(rows[0]?.server_version);
+    const [{ version, id, number, history }] = (await client.query(STANDING)).rows;
+    return { version, timeline: walTimelines(prefix, id, number, history ?? "").at(-1)?.id };
   });
 }
 
 /** The same, but a password that the server does not know yet is first set through its private socket. */
-export async function askVersionSettingPassword(address: PostgresAddress): Promise<string> {
+export async function askServerSettingPassword(address: PostgresAddress): Promise<Answer> {
   try {
-    return await askVersion(address);
+    return await askServer(address);
   } catch (error) {
     if (codeOf(error) !== WRONG_PASSWORD) throw error;
   }
@@ -32,7 +44,7 @@ export async function askVersionSettingPassword(address: PostgresAddress): Promi
     );
     await client.query(`ALTER ROLE postgres PASSWORD ${client.escapeLiteral(address.password)}`);
   });
-  return askVersion(address);
+  return askServer(address);
 }
 
 async function withClient<T>(

@@ -1,8 +1,6 @@
-import { withServerTimeline } from "../../../../shared/database/lineage.ts";
 import type { Reconcile } from "../../../../shared/queue/work-key.ts";
-import { OPERATION } from "../../../../shared/resources/annotations.ts";
 import { secretKind } from "../../../../shared/resources/core.ts";
-import { isLeaving, type PxcCluster, pxcClusterKind } from "../../../../shared/resources/percona/pxc-cluster.ts";
+import { isLeaving, pxcClusterKind } from "../../../../shared/resources/percona/pxc-cluster.ts";
 import { CLUSTER_FIELDS } from "../../../../shared/resources/percona/served-fields.ts";
 import { Run, type Services, sharingReads, type Wiring } from "../../../runtime/run.ts";
 import { warnOfUnservedFields } from "../../../runtime/unserved-fields.ts";
@@ -15,8 +13,8 @@ import {
   recordWarnings,
   transitionEvent,
 } from "../../cluster-state.ts";
-import type { MembersView } from "../../host.ts";
 import { fillUsersSecret } from "../../password-secret.ts";
+import { recordTimeline } from "../../record-timeline.ts";
 import { finalize } from "../deletion/finalizers.ts";
 import { clusterCapabilities } from "./capabilities.ts";
 import { mysqlStatus } from "./mysql-status.ts";
@@ -62,11 +60,4 @@ export function mysqlCluster(services: Services, wiring?: Wiring): Reconcile {
     const asked = Math.min(...endings.map(({ recheckMs }) => recheckMs ?? Number.POSITIVE_INFINITY));
     return { recheckMs: usual, idle: isIdle(verdict), dueMs: Number.isFinite(asked) ? asked : undefined };
   };
-}
-
-/** Runs before the status write, so a cluster is never ready on an unrecorded timeline. A restore records its own. */
-async function recordTimeline(run: Run<PxcCluster>, { timeline }: MembersView): Promise<void> {
-  if (!timeline || run.object.metadata.annotations?.[OPERATION]) return;
-  const annotations = withServerTimeline(run.object, timeline, new Date());
-  if (Object.keys(annotations).length > 0) await run.patchMetadata({ annotations });
 }
