@@ -1,4 +1,4 @@
-import { isBackedUp, readDatabase } from "../../../shared/database/kinds.ts";
+import { getDatabase, isBackedUp } from "../../../shared/database/kinds.ts";
 import { postgresSecretName } from "../../../shared/engines/mysql/system-users.ts";
 import { findCondition, withCondition } from "../../../shared/kube/conditions.ts";
 import type { Reconcile } from "../../../shared/queue/work-key.ts";
@@ -49,7 +49,8 @@ export function postgresCluster(services: Services): Reconcile {
     );
 
     const run = new Run(services, postgresClusterKind, cluster);
-    if (isBackedUp(readDatabase(cluster))) await recordTimeline(run, view);
+    const database = await getDatabase(kube, key);
+    if (database && isBackedUp(database)) await recordTimeline(run, view);
     await run.setStatus(postgresStatus(cluster, view, verdict));
     if (findCondition(cluster.status?.conditions, "Ready")?.reason !== verdict.reason)
       await run.event(transitionEvent(verdict));
