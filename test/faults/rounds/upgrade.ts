@@ -14,16 +14,14 @@ import { guardFile } from "../checks/guard.ts";
 import { checkNothingLeft } from "../checks/leftovers.ts";
 import { type Row, wrongRows } from "../checks/rows.ts";
 import { diceFor } from "../dice.ts";
+import { POSTGRES } from "../engines/postgres.ts";
+import { query } from "../engines/stock-server.ts";
 import { DATABASE } from "../rig/site.ts";
 import { writersOf } from "../rig/writers.ts";
 import type { Ending, Round } from "../round.ts";
 
 const FROM = 14;
 const NAME = "upgrade";
-const SCHEMA = `CREATE SCHEMA shop; CREATE TABLE shop.counter AS SELECT 0 AS n;
-  CREATE TABLE shop.ledger (n int PRIMARY KEY, token text NOT NULL)`;
-const APPEND = `WITH next AS (UPDATE shop.counter SET n = n + 1 RETURNING n)
-  INSERT INTO shop.ledger SELECT n, $1 FROM next RETURNING n`;
 const VERSION = "SELECT current_setting('server_version_num')::int / 10000";
 const WHOLE_SNAPSHOT = /\/tail\/manifest\.json$/;
 
@@ -71,12 +69,11 @@ async function startPostgres({ site, rig: { kube, hosts } }: Round) {
       const client = await connectPostgres(login);
       return ((await client.query({ text, rowMode: "array" }).finally(() => client.end())).rows ?? []) as T[];
     });
-  await ask(SCHEMA);
+  await ask(POSTGRES.schema);
   const writers = writersOf(async () => {
-    const client = await connectPostgres(login);
-    const server = String((await client.query({ text: VERSION, rowMode: "array" })).rows[0]);
-    const append = async (token: string) => (await client.query(APPEND, [token])).rows[0].n;
-    return { server, append, close: () => client.end() };
+    const connection = await POSTGRES.signIn(login);
+    const server = String((await query(connection, VERSION))[0]);
+    return { server, append: (token) => POSTGRES.append(connection, token), close: () => connection.destroy() };
   });
   return { ask, writers };
 }
