@@ -91,6 +91,12 @@ export interface KubeClient {
     id: ObjectName,
     options: { container: string; tailLines: number; previous?: boolean },
   ): Promise<string | undefined>;
+  /** Runs `use` while a loopback port leads to a pod's port through the API server, as with `kubectl port-forward`. */
+  withPortForward<T>(
+    pod: ObjectName,
+    port: number,
+    use: (address: { host: string; port: number }) => Promise<T>,
+  ): Promise<T>;
 }
 
 export class KubeError extends Error {

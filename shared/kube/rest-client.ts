@@ -26,6 +26,7 @@ export function restClient(transport: Transport): KubeClient {
 
   return {
     now: transport.now,
+    withPortForward: transport.withPortForward,
     async findKind(apiVersion, kind) {
       const id = `${apiVersion} ${kind}`;
       // `apiVersion` comes from a user's spec, and becomes part of a path.

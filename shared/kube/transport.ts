@@ -4,7 +4,7 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { KubeConfig } from "@kubernetes/client-node";
 import { codeOf, messageOf } from "../errors.ts";
-import { KubeError } from "./kube-client.ts";
+import { type KubeClient, KubeError } from "./kube-client.ts";
 import { ServerClock } from "./server-clock.ts";
 
 export interface ApiRequest {
@@ -22,6 +22,7 @@ export interface Transport {
   /** An answer that streams until it ends or the signal aborts it. */
   open(request: ApiRequest, signal: AbortSignal): Promise<IncomingMessage>;
   now(): number;
+  withPortForward: KubeClient["withPortForward"];
 }
 
 const TIMEOUT_MS = 15_000;
@@ -86,7 +87,14 @@ export function createTransport(config: KubeConfig, cluster: { server: string; p
     }
   }
 
-  return { send, open, now: () => clock.now() };
+  return {
+    send,
+    open,
+    now: () => clock.now(),
+    // Loaded late, since most processes never need a WebSocket.
+    withPortForward: async (pod, port, use) =>
+      (await import("./port-forward.ts")).withPortForward(config, pod, port, use),
+  };
 }
 
 function statusMessage(status: number, answer: string): string {

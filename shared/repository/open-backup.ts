@@ -4,6 +4,7 @@ import { readInventory } from "./inventory.ts";
 import { borrow } from "./lent-bytes.ts";
 import { findManifest, manifestMissing } from "./manifest.ts";
 import { sizesOfParts } from "./manifest-schema.ts";
+import { findSnapshotFacts, openSnapshot } from "./open-snapshot.ts";
 import { checkPartsPresent, readParts, type TransferOptions } from "./parts.ts";
 import { findPerconaBackup } from "./percona/percona-backup.ts";
 import type { BackupFacts, StoredBackup } from "./stored-backup.ts";
@@ -18,6 +19,11 @@ export async function openBackup(
   admit?: (facts: BackupFacts) => void,
 ): Promise<StoredBackup> {
   const manifest = await findManifest(store, folder);
+  const snapshot = manifest ? undefined : await findSnapshotFacts(store, folder);
+  if (snapshot) {
+    admit?.(snapshot);
+    return openSnapshot(store, folder, snapshot);
+  }
   if (!manifest) {
     const theirs = await findPerconaBackup(store, folder);
     if (!theirs) throw manifestMissing(store, folder);

@@ -8,6 +8,9 @@ export function snapshotFolders(folder: string): { base: string; tail: string } 
   return { base: `${folder}/base`, tail: `${folder}/tail` };
 }
 
+/** Inside the tail: the files of unlogged tables, which no WAL describes and recovery empties. */
+export const UNLOGGED_FOLDER = "refloat_unlogged";
+
 /** Each tablespace is a backup of its own. It lies under the base, so that it is deleted with it. */
 export function tablespaceFolder(base: string, oid: string): string {
   return `${base}/tablespace-${oid}`;

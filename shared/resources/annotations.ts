@@ -71,6 +71,8 @@ export const ALLOW_UNENCRYPTED = "refloat.dev/allow-unencrypted";
 
 /** On a backup: the destination that `refloat import` made it for. No worker takes it, and retention leaves its data. */
 export const IMPORTED = "refloat.dev/imported";
+/** On a Backup that stands for a snapshot: the upgrade, as KIND/NAME, that stored it. */
+export const SNAPSHOT_OF = "refloat.dev/snapshot-of";
 
 /** On a finished backup: its database, timeline and GTID position, as JSON, so that no manifest need be read. */
 export const BACKUP_POINT = "refloat.dev/backup-point";

@@ -17,7 +17,7 @@ export interface Termination {
 
 export interface ContainerState {
   waiting?: { reason?: string; message?: string };
-  running?: object;
+  running?: { startedAt?: string };
   terminated?: Termination;
 }
 

@@ -1,7 +1,9 @@
-import { rmSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { afterEach, beforeAll, beforeEach, describe, expect, onTestFinished, test } from "vitest";
 import { secretReader } from "../../shared/kube/secrets.ts";
 import { readManifest } from "../../shared/repository/manifest.ts";
+import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
 import { backupKind } from "../../shared/resources/operations/backup.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { keepsTheContract } from "../support/contract.ts";
@@ -41,6 +43,11 @@ async function copiedFrom({ name }: { name: string }) {
   return (await readManifest(store, folder).finally(() => store.close())).settings.copied_from;
 }
 
+const snapshotName = async () =>
+  (await world.kube.list(backupKind, { namespace: world.namespace })).find(({ metadata }) =>
+    metadata.name.includes("-snapshot-"),
+  )?.metadata.name;
+
 const expectReplicated = async (ledger: Ledger, pod: string, config: object) =>
   expect.poll(() => ledger.read(() => connectPod(world, pod, config)), PATIENTLY).toEqual(await ledger.read());
 
@@ -59,6 +66,8 @@ test("under real Patroni, a switch-over leaves no gap, a restore brings back pri
   expect(await copiedFrom(backup)).toBe(operator.replica);
   await restorable();
   const { timeline } = await protection();
+  const { spec } = await world.kube.get(postgresClusterKind, world.id("db"));
+  expect(spec.patroni.dynamicConfiguration.ignore_slots).toEqual([{ name: "refloat_archive", type: "physical" }]);
 
   const leader = (await world.kube.get(podKind, world.id(first)))?.status?.podIP;
   const answer = await fetch(`http://${leader}:8008/switchover`, {
@@ -97,6 +106,24 @@ test("under real Patroni, a switch-over leaves no gap, a restore brings back pri
   expect((await refloat(`restore db --to "${mark.date}" --table shop.ledger`)).message).toContain(
     `(${mark.entries.length} rows)`,
   );
+  expect((await refloat(`restore db --backup ${await snapshotName()} --table shop.ledger=shop.at_stop`)).phase).toBe(
+    "Succeeded",
+  );
+  const atStop = await ledger.sql("SELECT n, token FROM shop.at_stop ORDER BY n");
+  expect(atStop.length).toBeGreaterThan(mark.entries.length);
+  expect(atStop).toEqual((await ledger.read()).slice(0, atStop.length));
+
+  await ledger.sql("CREATE TABLE spare AS SELECT 1 AS n");
+  const [[path]] = await ledger.sql("SELECT pg_relation_filepath('spare')");
+  await ledger.sql("CHECKPOINT");
+  await ledger.add();
+  await expectReplicated(ledger, first, config);
+  await connectPod(world, first, config).then((one) => rows(one, "CHECKPOINT").finally(() => one.destroy()));
+  const file = join(await world.volumeFolder(`${operator.primary}-pgdata`), "pg18", path);
+  writeFileSync(file, readFileSync(file).fill(7, 8100, 8110));
+  const fromPrimary = await refloat("backup db");
+  expect(fromPrimary.message).toContain(`${operator.primary} has damaged pages, so the primary was copied`);
+  expect(await copiedFrom(fromPrimary)).toBe(operator.replica);
   expect([...operator.faults]).toEqual([]);
 }, 1_800_000);
 

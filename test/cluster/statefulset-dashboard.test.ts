@@ -1,5 +1,4 @@
 import { expect, onTestFinished, test } from "vitest";
-import { withPortForward } from "../../infra/cli/port-forward.ts";
 import { connectContext } from "../../shared/kube/connect.ts";
 import { launchBrowser, openPage } from "../support/browser.ts";
 import { kubeconfigOf } from "./support/node/layout.ts";
@@ -22,8 +21,7 @@ test("in the browser, a StatefulSet is backed up, and goes back to just before a
   const [browser, [functions]] = [await launchBrowser(), await world.controlPods("functions")];
   onTestFinished(() => browser.close());
 
-  await withPortForward(
-    connectContext(kubeconfigOf(node.dir)).config,
+  await connectContext(kubeconfigOf(node.dir)).kube.withPortForward(
     functions.metadata,
     8080,
     async ({ host, port }) => {

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { afterAll, beforeAll, describe } from "vitest";
+import { storageEnv } from "../../infra/stack/env-file.ts";
 import { secretKind } from "../../shared/resources/core.ts";
 import { keepsTheContract } from "../support/contract.ts";
 import { asConnection } from "../support/postgres-connection.ts";
@@ -28,7 +29,7 @@ for (const [storage, encrypted, version] of [
 
     keepsTheContract(`PostgreSQL ${version} as a PostgresCluster on the local platform`, () => ({
       ...{ target: "postgrescluster/db", name: "db", namespace: world.namespace },
-      shell: shellIn(world.home, world.env),
+      shell: shellIn(world.home, { ...world.env, ...storageEnv(world.servers) }),
       storageUrl: `${storage}://${world.bucket}`,
       protect: `--secret ${storage}-credentials ${encrypted ? "--key-secret keys" : ""}`,
       connect: async (name) => asConnection(await world.postgres(name)),

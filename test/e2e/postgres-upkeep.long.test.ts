@@ -15,7 +15,10 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
 import { readDatabase } from "../../shared/database/kinds.ts";
+import { timeOfBackup } from "../../shared/database/operations/backups.ts";
+import { HOLD } from "../../shared/resources/annotations.ts";
 import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
+import { backupKind } from "../../shared/resources/operations/backup.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { type ProtectedPostgres, protectedPostgres } from "../support/protected-postgres.ts";
 import { startWorld, type World } from "../support/world.ts";
@@ -195,12 +198,20 @@ test("files that are put back to older ones end the timeline, and are never join
   expect(await numbers(db)).toEqual([1, 2]);
 }, 300_000);
 
+/** The Backup that stands for the snapshot of the database's first upgrade, or of a later one. */
+async function snapshotBackup(db: ProtectedPostgres, index: number) {
+  const all = await world.kube.list(backupKind, { namespace: world.namespace });
+  const own = all.filter(({ metadata }) => metadata.name.startsWith(`${db.name}-snapshot-`));
+  return own.sort((a, b) => timeOfBackup(a) - timeOfBackup(b))[index];
+}
+
 test("after an upgrade the archive goes on, a backup is taken at once, and earlier points restore on the old version", async () => {
   const db = await protectedPostgres(world, "rising");
   await db.sql("CREATE TABLE numbers AS SELECT 1 AS n");
   await db.refloat("backup");
   await db.restorable();
   const xid = await db.value("DELETE FROM numbers; INSERT INTO numbers VALUES (2); SELECT txid_current()");
+  await db.sql("CREATE UNLOGGED TABLE scratch AS SELECT 7 AS n");
   await db.refloat("upgrade", "--to 18 --yes");
   await db.sql("INSERT INTO numbers VALUES (3)");
   await expect.poll(async () => (await db.protection()).lastBackup?.name, { timeout: 90_000 }).toMatch(/-upgrade-/);
@@ -214,6 +225,16 @@ test("after an upgrade the archive goes on, a backup is taken at once, and earli
   expect(await db.refused("restore", `--before ${xid} --yes`)).toContain(
     "The backup is of PostgreSQL 14, and this database runs 18",
   );
+  const snapshot = await snapshotBackup(db, 0);
+  expect(snapshot.metadata.annotations).toHaveProperty([HOLD]);
+  const from = `--backup ${snapshot.metadata.name}`;
+  await db.refloat("restore", `${from} --table numbers=at_stop --table scratch`);
+  expect([await numbers(db, "at_stop"), await numbers(db, "scratch_restored")]).toEqual([[2], [7]]);
+  expect(await db.refloat("drill", from)).toMatchObject({ phase: "Succeeded" });
+  await db.refloat("clone", `stopped ${from}`);
+  expect((await (await world.postgres("stopped")).query("SELECT n FROM numbers, scratch AS s(m)")).rows).toEqual([
+    { n: 2 },
+  ]);
   await db.refloat("clone", `old --before ${xid}`);
   const old = await world.postgres("old");
   expect(
@@ -227,4 +248,7 @@ test("after an upgrade the archive goes on, a backup is taken at once, and earli
   await db.restorable();
   await db.refloat("restore", "--to latest --yes");
   expect(await numbers(db)).toEqual([2]);
+  const later = await snapshotBackup(db, 1);
+  await db.refloat("restore", `--backup ${later.metadata.name} --table numbers=discarded`);
+  expect(await numbers(db, "discarded")).toEqual([2, 3]);
 }, 600_000);

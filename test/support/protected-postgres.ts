@@ -39,6 +39,7 @@ export async function protectedPostgres(
   }
   const protection = async () => (await refloat("status")).items[0].protection;
   return {
+    name,
     shell,
     connect,
     sql,

@@ -3,7 +3,7 @@ import type { ObjectName } from "../../shared/kube/kube-client.ts";
 import type { SecretRef } from "../../shared/kube/secret-ref.ts";
 import type { DeletionProof } from "../../shared/repository/deletion/proof.ts";
 import type { ServerReport } from "../agent/protocol/protocol.ts";
-import type { Access } from "../agent/protocol/tasks.ts";
+import type { Access, Address } from "../agent/protocol/tasks.ts";
 
 /** What a workflow may ask of whoever runs one database. No call waits, and each change returns the database after it. */
 export interface Host {
@@ -45,6 +45,7 @@ export interface Member {
   port: number;
   /** PostgreSQL: the folder of its Unix socket, as a task sees it. */
   socketDir?: string;
+  shown?: Address["shown"];
   /** The member answers queries. */
   ready: boolean;
   /** How often its server has ended by itself since it was last asked to start. */

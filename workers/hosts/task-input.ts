@@ -20,7 +20,9 @@ export function archiveSource(database: Database, access: Access): Omit<LiveArch
 /** Only the servers know which of a replicated database's members is the primary, so a task is told of all. */
 export function accessTo(view: MembersView, members: Member[] = view.members): Access {
   if (view.replicated) {
-    const running = view.members.filter(({ host }) => host).map(({ name, host, port }) => ({ name, host, port }));
+    const running = view.members
+      .filter(({ host }) => host)
+      .map(({ name, host, port, shown }) => ({ name, host, port, shown }));
     // In an order that a fail-over does not change, since a changed input restarts the archiver.
     return {
       members: running.sort((a, b) => (a.name < b.name ? -1 : 1)),
@@ -85,4 +87,13 @@ export async function archivesForTask(
     }
   }
   return places;
+}
+
+/** A task keeps the input that it starts with, so one that waits for a server needs all of that first. */
+export function isReachable({ host, shown }: Member): boolean {
+  return host !== "" && !(shown && "unknown" in shown);
+}
+
+export function whyUnreachable(member: Member | undefined): string {
+  return member?.shown && "unknown" in member.shown ? member.shown.unknown : (member?.problem ?? "");
 }

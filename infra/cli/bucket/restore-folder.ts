@@ -63,7 +63,10 @@ export async function restoreFolder(from: string, options: FolderOptions): Promi
   const signal = stopSignal();
   try {
     const engine = await withStore(backup.storage, readSecret, {}, async (store) =>
-      (await findManifest(store, backup.folder))?.engine === "postgres" ? postgresEngine : mysqlEngine,
+      ((await findManifest(store, backup.folder)) ?? (await findSnapshotFacts(store, backup.folder)))?.engine ===
+      "postgres"
+        ? postgresEngine
+        : mysqlEngine,
     );
     if (engine === postgresEngine && process.getuid?.() === 0)
       throw badUsage(

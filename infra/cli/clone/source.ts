@@ -150,9 +150,10 @@ async function planOrNewest(
 /** The database's present spec. For a backup from before an upgrade, the spec that it recorded, with the old version. */
 async function definitionAt({ kube }: Session, database: Database, backup: Backup): Promise<Definition> {
   const recorded = isBeforeUpgrade(database, backup)
-    ? await withStoredBackup(kube, database, backup, async (store, folder) =>
-        readField("definition", definitionSchema, store, folder, await readManifest(store, folder)),
-      )
+    ? await withStoredBackup(kube, database, backup, async (store, own) => {
+        const folder = SNAPSHOT_OF in (backup.metadata.annotations ?? {}) ? snapshotFolders(own).base : own;
+        return readField("definition", definitionSchema, store, folder, await readManifest(store, folder));
+      })
     : undefined;
   return recorded ? refuseNodeAccess(recorded) : definitionOf(kube, database);
 }

@@ -23,7 +23,7 @@ import { throughTunnels } from "./tunnels.ts";
  * and returns a sentence for each thing that a restore would lack. It changes nothing.
  */
 export async function checkServer(session: Session, database: ProtectedSet, readSecret: ReadSecret): Promise<Checkup> {
-  const view = await observeMembers(session.kube, database);
+  const view = await observeMembers(session.kube, database, { tunnels: true });
   const access = accessTo(view);
   if (access.members.length === 0)
     throw new Refusal(

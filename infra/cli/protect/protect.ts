@@ -71,6 +71,8 @@ export async function protect(text: string, options: ProtectOptions): Promise<Ex
   );
 
   if (encryption) await chooseKeys(kube, refOf(object), [policy], undefined);
+  if (object.kind === postgresClusterKind.kind && policy.spec.archive)
+    problems.push(...(await keepArchiveSlot(kube, object as PostgresCluster, options)));
   if (options.dryRun) await show(policy, options);
   else remark("", ...stringify(policy).split("\n"));
   remark(...problems.map((problem) => `Warning: ${problem}`));
@@ -157,9 +159,6 @@ async function planSet(
   return { spec: { ...spec, connection }, secrets: [...(found.secret ? [found.secret] : []), ...secrets], problems };
 }
 
-const SLOT_DROPPED =
-  "Patroni drops the archive's slot whenever it starts, which leaves a gap if the archiver is down for long then. Add {type: physical} to spec.patroni.dynamicConfiguration.ignore_slots.";
-
 async function planPostgresCluster(
   session: Session,
   cluster: PostgresCluster,
@@ -187,14 +186,12 @@ async function planPostgresCluster(
       `Tasks sign in as ${user}, and Secret ${password.secretName} does not have its password. ${mend}`,
     );
   }
-  const keepsSlot = /refloat_archive|"physical"/.test(
-    JSON.stringify(cluster.spec?.patroni?.dynamicConfiguration?.ignore_slots ?? []),
-  );
+
   const { spec, secrets } = await planStorage(session, database, existing, options);
   return {
     spec: { ...spec, ...(Object.keys(connection).length > 0 && { connection }) },
     secrets,
-    problems: [...(notInPlace ? [notInPlace] : []), ...(keepsSlot ? [] : [SLOT_DROPPED])],
+    problems: notInPlace ? [notInPlace] : [],
   };
 }
 

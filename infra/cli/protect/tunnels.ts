@@ -1,5 +1,4 @@
 import type { Address } from "../../../workers/agent/engines/access.ts";
-import { withPortForward } from "../port-forward.ts";
 import type { Session } from "../session.ts";
 export function throughTunnels<T>(
   session: Session,
@@ -9,7 +8,7 @@ export function throughTunnels<T>(
 ): Promise<T> {
   if (!next) return use(open);
   const pod = { namespace: session.namespace, name: next.name ?? "" };
-  return withPortForward(session.config, pod, next.port, (address) =>
+  return session.kube.withPortForward(pod, next.port, (address) =>
     throughTunnels(session, rest, [...open, { ...next, ...address }], use),
   );
 }

@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { KubeConfig } from "@kubernetes/client-node";
 import type { Connection } from "mysql2/promise";
 import type { NewOperation } from "../../../shared/api/new-operations.ts";
 import { hasEnded, operationView } from "../../../shared/api/operation-view.ts";
@@ -17,7 +16,6 @@ import type { Seams } from "../../../workers/runtime/run.ts";
 import { connectMysql } from "../../connect/database-connection.ts";
 import { findLogin } from "../../connect/database-login.ts";
 import { POLL_MS } from "../commands/run-operation.ts";
-import { withPortForward } from "../port-forward.ts";
 import { untilAborted } from "../processes/stop-signal.ts";
 import type { Plan } from "./plan.ts";
 
@@ -31,7 +29,6 @@ const CRASH_LOOP = 3;
 
 export interface CopyServices extends Seams {
   kube: KubeClient;
-  config: KubeConfig;
   signal: AbortSignal;
   say(message: string): void;
 }
@@ -109,7 +106,7 @@ export class Copy {
 
   /** Runs `use` as root on one member. */
   async sql<T>(ordinal: number, use: (connection: Connection) => Promise<T>): Promise<T> {
-    const { kube, config, hosts, signal } = this.services;
+    const { kube, hosts, signal } = this.services;
     const login = await findLogin(kube, hosts, readDatabase(await this.read()));
     const at = async (address: object): Promise<T> => {
       const connection = await connectMysql({ ...login, ...address });
@@ -122,7 +119,7 @@ export class Copy {
       }
     };
     const pod = { ...this.plan.id, name: memberName(this.plan.id.name, ordinal) };
-    const used = this.plan.onKubernetes ? withPortForward(config, pod, MYSQL_PORT, at) : at({});
+    const used = this.plan.onKubernetes ? kube.withPortForward(pod, MYSQL_PORT, at) : at({});
     // A statement may hang for as long as its server does.
     return Promise.race([used, untilAborted(signal).then(() => Promise.reject(signal.reason))]);
   }

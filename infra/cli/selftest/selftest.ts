@@ -86,7 +86,7 @@ function describe(plan: Plan): string[] {
 }
 
 async function play(
-  { kube, config }: Session,
+  { kube }: Session,
   plan: Plan,
   progress: Progress,
   timeoutMs = DEFAULT_TIMEOUT_MS,
@@ -106,7 +106,6 @@ async function play(
   setMaxListeners(0, signal);
   const copy = new Copy(plan, {
     kube,
-    config,
     ...seams,
     signal,
     say: (text) => progress.update(redactor.redact(text)),

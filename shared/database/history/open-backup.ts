@@ -81,6 +81,12 @@ async function readRecord<More extends object>(
   return withStoredBackup(kube, database, backup, async (store, folder) => {
     const manifest = await findManifest(store, folder);
     if (manifest) return { ...sizesOfParts(manifest), ...(await readMore(store, folder, manifest)) };
+    const snapshot = await findSnapshotFacts(store, folder);
+    if (snapshot) {
+      const pieces = await piecesOf(store, folder, snapshot);
+      for (const piece of pieces) await readMore(store, piece.folder, piece.manifest);
+      return sizesOfParts({ parts: pieces.flatMap((piece) => piece.manifest.parts) });
+    }
     const theirs = await findPerconaBackup(store, folder);
     if (!theirs) throw manifestMissing(store, folder);
     return { storedBytes: theirs.storedBytes, rawBytes: theirs.rawBytes };

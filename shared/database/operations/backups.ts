@@ -2,7 +2,14 @@ import { Refusal } from "../../errors.ts";
 import type { KubeClient, ObjectName } from "../../kube/kube-client.ts";
 import { readAnnotation } from "../../kube/read-annotation.ts";
 import { type BackupPoint, pointSchema } from "../../repository/manifest-schema.ts";
-import { BACKUP_POINT, DELETE_FINALIZERS, DRILLED, VERIFIED } from "../../resources/annotations.ts";
+import {
+  BACKUP_POINT,
+  DELETE_FINALIZERS,
+  DRILLED,
+  IMPORTED,
+  SNAPSHOT_OF,
+  VERIFIED,
+} from "../../resources/annotations.ts";
 import { BACKUP_KINDS, type Backup } from "../../resources/operations/backup.ts";
 import { type Proof, proofSchema } from "../../resources/policy/protection.ts";
 import { joinPath } from "../../storage/keys.ts";
@@ -95,4 +102,9 @@ export function deletesItsData({ metadata }: Backup): boolean {
 export function isStoredAt({ status }: Backup, destination: string | undefined): boolean {
   if (!status?.destination || !destination) return false;
   return joinPath(status.destination.trim()) === joinPath(destination.trim());
+}
+
+/** The object only stands for data that was there before it: an imported backup, or an upgrade's snapshot. */
+export function isStoredByOthers({ metadata: { annotations = {} } }: Pick<Backup, "metadata">): boolean {
+  return IMPORTED in annotations || SNAPSHOT_OF in annotations;
 }

@@ -6,10 +6,12 @@ import { refOf } from "../kinds.ts";
 import { originsOf } from "../lineage.ts";
 import { timeOfBackup } from "./backups.ts";
 
-/** Whether the database has moved to another major version since one of its own backups. */
+/** Whether the database has moved to another major version since one of its own backups, by an upgrade or its undo. */
 export function isBeforeUpgrade(database: Database, backup: Backup): boolean {
   const upgradedAt = originsOf(database).find(({ upgraded }) => upgraded)?.startedAt;
-  return isOf(backup, refOf(database)) && timeOfBackup(backup) < msOf(upgradedAt);
+  // An undo releases the timelines of the version that it leaves.
+  const isUndone = upgradedAt !== undefined && lineageOf(database).released?.includes(pointOf(backup)?.timeline ?? "");
+  return isOf(backup, refOf(database)) && (timeOfBackup(backup) < msOf(upgradedAt) || isUndone === true);
 }
 
 /** The image that opens such a backup. It is from its status, which only Refloat writes. Undefined stands for the database's own. */

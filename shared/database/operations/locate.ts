@@ -1,6 +1,7 @@
 import { Refusal } from "../../errors.ts";
 import type { ArchivePlaces } from "../../repository/archives.ts";
 import type { Backup, BackupStatus } from "../../resources/operations/backup.ts";
+import type { StorageSpec } from "../../resources/policy/storage-spec.ts";
 import type { Storage } from "../../storage/object-store.ts";
 import { parseDestination, storageFromSpec } from "../../storage/storage-from-spec.ts";
 import type { Database } from "../database.ts";
@@ -69,4 +70,15 @@ export function locateArchives(
   if (places.current.length + places.former.length > 0) return places;
   const why = `Cluster ${target.metadata.name} has no ${target.terms.archive}.storageName, so the binlogs' place is unknown.`;
   throw new Refusal("BinlogsNotFound", `${why} Give it in ${field}, or restore without spec.pitr.`);
+}
+
+/** Upstream's status fields. A restore finds the backup by them, even after the database is gone. */
+export function shownStorage(database: Database, block: StorageSpec, { type }: Storage): BackupStatus {
+  return {
+    storage_type: type,
+    ...(type === "filesystem"
+      ? { pvc: block.volume?.persistentVolumeClaim }
+      : { [type]: block[type], verifyTLS: block.verifyTLS ?? true }),
+    ...database.backups.recorded,
+  };
 }

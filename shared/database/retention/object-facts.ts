@@ -1,6 +1,6 @@
 import type { KubeObject } from "../../kube/kube-client.ts";
 import type { BackupFacts, DrillFacts } from "../../recovery/retention/inventory.ts";
-import { BACKUP_POINT, DRILLED, HOLD, IMPORTED, RESTORE_FAULT, VERIFIED } from "../../resources/annotations.ts";
+import { BACKUP_POINT, DRILLED, HOLD, RESTORE_FAULT, VERIFIED } from "../../resources/annotations.ts";
 import type { Backup } from "../../resources/operations/backup.ts";
 import type { Drill } from "../../resources/operations/drill.ts";
 import { hasEnded } from "../../resources/operations/operation-kinds.ts";
@@ -39,10 +39,10 @@ export function backupFacts(backup: Backup, database: Database, readers: Readers
     schedule,
     held: isHeld(backup),
     reader: readerOf(backup, readers),
-    // A schedule leaves the finalizer out on purpose, for deleteFromStorage: false. So does an import.
+    // A schedule leaves the finalizer out on purpose, for deleteFromStorage: false. So do an import and an upgrade.
     // A manual backup is given one.
     dataStays:
-      (schedule !== undefined || IMPORTED in (metadata.annotations ?? {})) &&
+      (schedule !== undefined || isStoredByOthers(backup)) &&
       status?.state === "Succeeded" &&
       !deletesItsData(backup) &&
       !isOnClaim(backup),

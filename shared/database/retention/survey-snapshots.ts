@@ -42,7 +42,12 @@ export async function surveySnapshots(
         await Promise.all(UPGRADE_KINDS.map((kind) => kube.list(kind, naming(database, "postgres"))))
       ).flat();
       const upgrades = all.filter(({ spec }) => spec?.postgresClusterName === name);
-      snapshots = stored.map((snapshot) => withUpgrades(snapshot, upgrades));
+      // After the upgrades, since one makes its Backup before it ends.
+      const backups = stored.length > 0 ? await listAllBackups(kube, namespace) : [];
+      snapshots = stored.map((snapshot) => ({
+        ...withUpgrades(snapshot, upgrades),
+        backup: backups.find((one) => isStoredAt(one, snapshot.name))?.metadata.name,
+      }));
     } catch (error) {
       problems.push(`No snapshot is pruned while they cannot be listed: ${messageOf(error)}`);
     }

@@ -75,6 +75,7 @@ function judgeSnapshots(
     if (snapshot.deleting && snapshot.database.uid === database.uid) return drop("BeingDeleted", "No rule keeps it.");
     if (!own.includes(snapshot)) return keep("NotOwned", "It is of another database of this name.");
     if (snapshot.held) return keep("Held", `Its upgrade has the annotation ${HOLD}.`);
+    if (snapshot.backup) return keep("Held", `Backup ${snapshot.backup} stands for it. Delete that to let it go.`);
     if (snapshot.reader) return keep("BeingRead", `${snapshot.reader} may need it.`);
     if (snapshot === own[0]) return keep("LastGood", "It is the newest snapshot.");
     if (policy?.window && snapshot.at > now - policy.window.ms)

@@ -72,6 +72,8 @@ export interface SnapshotFacts {
   at: number;
   database: DatabaseIdentity;
   held: boolean;
+  /** The Backup that stands for it. */
+  backup?: string;
   /** Its deletion has begun. */
   deleting?: boolean;
   /** The upgrade that may need it. */

@@ -41,6 +41,8 @@ export interface BackupInput {
 export interface BackupResult extends BackupPoint {
   storedBytes: number;
   server?: ServerReport;
+  /** What is wrong with the database, though the backup is whole. */
+  warning?: { reason: string; message: string };
 }
 
 export interface TidyInput {

@@ -1,4 +1,5 @@
 import type { LogHold } from "../../../shared/database/database.ts";
+import type { Shown } from "../../../shared/engines/mysql/greeting.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { SecretRef } from "../../../shared/kube/secret-ref.ts";
 import type { TimelineOrigin } from "../../../shared/recovery/origin.ts";
@@ -10,6 +11,8 @@ export interface Address {
   port: number;
   /** The member's, in a replicated database. */
   name?: string;
+  /** For a database with no known authority: what the member showed through the API server, or why that is not known. */
+  shown?: Shown | { unknown: string; lasting: boolean };
 }
 
 /** How a task reaches a running database as its administrator. */

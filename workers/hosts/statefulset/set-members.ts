@@ -16,6 +16,7 @@ import type { Pod, StatefulSet } from "../../../shared/resources/workloads.ts";
 import type { MembersView } from "../host.ts";
 import { type Instance, requireSet } from "../postgres/instance.ts";
 import { podMembers, podsOf } from "./pod-members.ts";
+import { withShownAuthority } from "./shown-authority.ts";
 
 /* The members of a database in StatefulSets are its pods. The primary is member 0, whichever pod that is. */
 
@@ -72,26 +73,36 @@ export function refuseUnfit({ replicated }: ProtectedSet): void {
   if (replicated.unfit) throw new Refusal("StatefulSetUnfit", replicated.unfit);
 }
 
-export async function observeMembers(kube: KubeClient, database: ProtectedSet): Promise<MembersView> {
+/** A caller that `tunnels` to the members through the API server need not learn their certificates first. */
+export async function observeMembers(
+  kube: KubeClient,
+  database: ProtectedSet,
+  { tunnels = false } = {},
+): Promise<MembersView> {
   refuseUnfit(database);
   const { metadata, connection, passwords, replicated } = database;
   const names = memberNames(database);
   const stopping = metadata.annotations?.[KEEP_STOPPED] ? scaledDownOf(database)?.pods : undefined;
   const pods = (await podsOfAll(kube, database)).filter((pod) => stopping?.includes(pod.metadata.uid) ?? true);
+  const authority = layoutOf(database).authority(database.source, serverContainer(database), connection);
+  // PostgreSQL's sign-in never gives the password away.
+  const mustLook = database.family === "mysql" && !authority && !tunnels;
   const members = await Promise.all(
     pods.map(async (pod) => {
       const { name } = pod.metadata;
       const { container } = instanceOf(database, name);
-      const found = await podMembers(kube, [pod], {
+      const [found] = await podMembers(kube, [pod], {
         container: container.name,
         port: layoutOf(database).port(container, connection),
       });
+      if (!found) return [];
+      const member = mustLook ? await withShownAuthority(kube, pod, container.name, found) : found;
       // A pod that is being scaled away comes last.
-      return found.map((member) => ({ ...member, ordinal: names.includes(name) ? names.indexOf(name) : names.length }));
+      return { ...member, ordinal: names.includes(name) ? names.indexOf(name) : names.length };
     }),
   );
   const password = passwords[replicated.user] as SecretRef;
-  const authority = layoutOf(database).authority(database.source, serverContainer(database), connection);
+
   return {
     members: members.flat().sort((a, b) => a.ordinal - b.ordinal),
     names,

@@ -1,7 +1,6 @@
 import { isSafetyBackup, ON_VOLUME, safetyOf } from "../../../shared/database/operations/safety-backups.ts";
 import { formatBytes, kubeTime } from "../../../shared/format.ts";
 import { withCondition } from "../../../shared/kube/conditions.ts";
-import { IMPORTED } from "../../../shared/resources/annotations.ts";
 import { type Backup, type BackupStatus, backupKind } from "../../../shared/resources/operations/backup.ts";
 import { storageUrl } from "../../../shared/storage/storage-from-spec.ts";
 import { operation, type Standing } from "../../runtime/operation.ts";
@@ -42,12 +41,12 @@ export const backup = operation<Backup, BackupNotes>({
   modeOf: (run) => (staysOnVolume(run) ? "onVolume" : isSafetyBackup(run.object) ? "safety" : "copy"),
   opening: "Checking the request.",
   isFinal: ({ metadata, status }) =>
-    status?.state === "Succeeded" || status?.state === "Failed" || IMPORTED in (metadata.annotations ?? {}),
+    status?.state === "Succeeded" || status?.state === "Failed" || isStoredByOthers({ metadata }),
   status,
   summary: (run) =>
     staysOnVolume(run)
       ? whereTheFilesAre(run.object)
-      : `Stored ${formatBytes(run.noted("storedBytes"))} in ${destinationOf(run)}.`,
+      : `Stored ${formatBytes(run.noted("storedBytes"))} in ${destinationOf(run)}.${warningOf(run)}`,
   afterwards: deleteData,
 });
 
@@ -78,7 +77,11 @@ function status(run: BackupRun, standing: Standing): BackupStatus {
         state: "Succeeded",
         completed: kubeTime(new Date()),
         progress: onVolume,
-        conditions: complete("True", "Succeeded", staysOnVolume(run) ? `${onVolume}` : "The manifest is stored."),
+        conditions: complete(
+          "True",
+          "Succeeded",
+          staysOnVolume(run) ? `${onVolume}` : `The manifest is stored.${warningOf(run)}`,
+        ),
       };
     case "failed":
       return {
@@ -89,6 +92,10 @@ function status(run: BackupRun, standing: Standing): BackupStatus {
         conditions: complete("False", standing.reason, standing.message),
       };
   }
+}
+
+function warningOf({ notes }: BackupRun): string {
+  return notes.warning ? ` ${notes.warning}` : "";
 }
 
 function destinationOf(run: BackupRun): string | undefined {

@@ -1,5 +1,4 @@
 import { withBandwidth } from "../../../shared/database/bandwidth.ts";
-import type { Database } from "../../../shared/database/database.ts";
 import { withKeys } from "../../../shared/database/encryption/encryption.ts";
 import { refOf } from "../../../shared/database/kinds.ts";
 import { checkSecrets, findStorage, remoteStorage, requireNamedDatabase } from "../../../shared/database/lookup.ts";
@@ -9,7 +8,6 @@ import { Refusal } from "../../../shared/errors.ts";
 import { ENCRYPTION_SECRET } from "../../../shared/resources/annotations.ts";
 import { databaseNamedBy } from "../../../shared/resources/operations/operation-kinds.ts";
 import { BACKUP_FIELDS } from "../../../shared/resources/percona/served-fields.ts";
-import type { StorageSpec } from "../../../shared/resources/policy/storage-spec.ts";
 import type { Storage } from "../../../shared/storage/object-store.ts";
 import { refuseOwnVariables } from "../../runtime/own-variables.ts";
 import { CONTINUE, wait } from "../../runtime/step.ts";
@@ -80,17 +78,6 @@ async function resolve(run: BackupRun): Promise<Partial<BackupNotes>> {
     containerOptions: spec.containerOptions,
     limits,
     serial: database.backups.serial,
-    shown: { ...describe(database, block, storage), storageName: spec.storageName },
-  };
-}
-
-/** Upstream's status fields. A restore finds the backup by them, even after the database is gone. */
-function describe(database: Database, block: StorageSpec, { type }: Storage): BackupNotes["shown"] {
-  return {
-    storage_type: type,
-    ...(type === "filesystem"
-      ? { pvc: block.volume?.persistentVolumeClaim }
-      : { [type]: block[type], verifyTLS: block.verifyTLS ?? true }),
-    ...database.backups.recorded,
+    shown: { ...shownStorage(database, block, storage), storageName: spec.storageName },
   };
 }

@@ -80,11 +80,16 @@ export const copyDatabase: BackupStep = {
       neverStarted: () => run.note({ members: [] }),
       async done(result) {
         if ("moveTo" in result) return moveToHolder(run, result);
-        const { storedBytes, server, ...point } = result;
+        const { storedBytes, server, warning, ...point } = result;
+        if (warning) await run.event({ type: "Warning", ...warning, once: warning.reason });
         if (server) await recordServer(run, server, point.consistentAt);
         await run.patchMetadata({ annotations: { [BACKUP_POINT]: JSON.stringify(point) } });
         // The task that succeeded has tidied its own member.
-        await run.note({ storedBytes, members: run.progress.retry ? run.notes.members : [] });
+        await run.note({
+          storedBytes,
+          warning: warning?.message,
+          members: run.progress.retry ? run.notes.members : [],
+        });
         return CONTINUE;
       },
     }),

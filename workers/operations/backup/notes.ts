@@ -42,6 +42,8 @@ export const backupNotes = z.object({
   /** The name of the one member that has all the rows. */
   holder: z.string(),
   storedBytes: z.number(),
+  /** What the copy found wrong with the database. */
+  warning: z.string(),
   /** What last sent a safety backup back to its start, how often that has happened, and until when it pauses. */
   setback: z.object({ reason: z.string(), message: z.string(), count: z.number(), until: z.number() }),
   /** A safety backup's files have left the volume. */

@@ -2,7 +2,7 @@ import type { Database } from "../../../shared/database/database.ts";
 import { GUARD_FILE } from "../../../shared/engines/mysql/guard-file.ts";
 import { newTimeline, timelinePrefix } from "../../../shared/recovery/timeline-id.ts";
 import { hostOf } from "../../hosts/host-of.ts";
-import { accessTo } from "../../hosts/task-input.ts";
+import { accessTo, isReachable, whyUnreachable } from "../../hosts/task-input.ts";
 import { runTask } from "../../runtime/run-task.ts";
 import { CONTINUE, fail, type Outcome, wait } from "../../runtime/step.ts";
 import { HOUR, memberName, type RestoreRun, type RestoreStep } from "./notes.ts";
@@ -115,7 +115,12 @@ export const awaitAnswer: RestoreStep = {
         doing: "Waiting for the restored database to answer.",
         retries: Number.POSITIVE_INFINITY,
         async prepare() {
-          if (!first?.host) return wait("StartingCluster", "Waiting for the restored database's pod.", 500);
+          if (!first || !isReachable(first))
+            return wait(
+              "StartingCluster",
+              `Waiting for the restored database's pod. ${whyUnreachable(first)}`.trim(),
+              500,
+            );
           const timeline = newTimeline(timelinePrefix(database.metadata), run.progress.uid);
           return {
             ...besideMember(run, database),

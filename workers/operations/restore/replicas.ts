@@ -9,7 +9,7 @@ import { hasEnded } from "../../../shared/resources/operations/operation-kinds.t
 import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
 import type { BackupPlace } from "../../agent/protocol/tasks.ts";
 import { hostOf } from "../../hosts/host-of.ts";
-import { accessTo } from "../../hosts/task-input.ts";
+import { accessTo, isReachable, whyUnreachable } from "../../hosts/task-input.ts";
 import { runTask } from "../../runtime/run-task.ts";
 import { CONTINUE, fail, type Outcome, wait } from "../../runtime/step.ts";
 import { HOUR, memberName, type RestoreRun, type RestoreStep } from "./notes.ts";
@@ -71,13 +71,14 @@ export const attachReplicas: RestoreStep = {
         retries: 20,
         async prepare() {
           const view = await host.members();
-          const { host: address, crashes = 0, problem } = view.members.find((one) => one.name === name) ?? {};
+          const replica = view.members.find((one) => one.name === name);
+          const { crashes = 0, problem } = replica ?? {};
           if (crashes >= MOST_CRASHES || database.paused)
             return fail("ReplicaWillNotStart", problem ?? "It does not run.");
-          if (!address)
+          if (!replica || !isReachable(replica))
             return wait(
               "RejoiningMembers",
-              `The restored database answers. Waiting for ${name} to start. ${problem ?? ""}`.trim(),
+              `The restored database answers. Waiting for ${name} to start. ${whyUnreachable(replica)}`.trim(),
               500,
             );
           return {

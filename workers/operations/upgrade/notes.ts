@@ -70,6 +70,9 @@ export const upgradeNotes = z.object({
   recovered: z.boolean(),
   /** The snapshot is whole, and so is kept. */
   snapshotWhole: z.boolean(),
+  /** For a database that Refloat backs up: how its Backup shows the snapshot's storage, and its place in the history. */
+  snapshotShown: shaped<BackupStatus>({}),
+  snapshotPoint: pointSchema,
   refreshed: z.boolean(),
 });
 

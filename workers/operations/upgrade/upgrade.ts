@@ -38,13 +38,13 @@ const steps = operation<Upgrade, UpgradeNotes>({
     upgrade: {
       steps: [...checkUpgrade, ...snapshotAndStop, upgradeData, ...start],
       undo: goBack,
-      close: [joinHistory, replaceReplicaData, startReplicas, refresh, ...windUp],
+      close: [holdSnapshot, joinHistory, replaceReplicaData, startReplicas, refresh, ...windUp],
     },
     undoRehearsal: { steps: checkUndo, undo: [stopTasks], close: tidyUp },
     undo: {
       steps: [...checkUndo, ...snapshotAndStop, swapInSnapshot, ...start],
       undo: goBack,
-      close: [joinHistory, replaceReplicaData, startReplicas, ...windUp],
+      close: [holdSnapshot, joinHistory, replaceReplicaData, startReplicas, ...windUp],
     },
   },
   modeOf({ notes: { plan } }) {

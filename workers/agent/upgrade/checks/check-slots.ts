@@ -1,6 +1,6 @@
+import { ARCHIVE_SLOT } from "../../../../shared/engines/postgres/archive-slot.ts";
 import { lastLines, ProgramFailed } from "../../../../shared/process/run-program.ts";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
-import { ARCHIVE_SLOT } from "../../engines/postgres/archive/slot.ts";
 import { type Endpoint, namesOf, queryServer, replicationEnv } from "../../engines/postgres/session.ts";
 import { about, blocker, risk, warning } from "../../protocol/findings.ts";
 import type { AgentContext } from "../../protocol/protocol.ts";

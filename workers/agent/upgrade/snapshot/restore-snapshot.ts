@@ -1,4 +1,4 @@
-import { chmod, copyFile, mkdir, rename, stat, symlink } from "node:fs/promises";
+import { chmod, mkdir, stat, symlink } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { parseLsn } from "../../../../shared/engines/postgres/lsn.ts";
 import { codeOf, messageOf, Refusal } from "../../../../shared/errors.ts";
@@ -6,11 +6,17 @@ import { formatBytes } from "../../../../shared/format.ts";
 import { readManifest } from "../../../../shared/repository/manifest.ts";
 import type { Manifest } from "../../../../shared/repository/manifest-schema.ts";
 import { readParts } from "../../../../shared/repository/parts.ts";
-import { snapshotFolders, tablespaceFolder, tablespacesIn } from "../../../../shared/repository/snapshot-layout.ts";
+import {
+  snapshotFolders,
+  tablespaceFolder,
+  tablespacesIn,
+  UNLOGGED_FOLDER,
+} from "../../../../shared/repository/snapshot-layout.ts";
 import { readControlFile } from "../../engines/postgres/control-file.ts";
 import { requireStopped, withPrivateServer } from "../../engines/postgres/private-server.ts";
 import type { Login } from "../../engines/postgres/session.ts";
-import { exists, move, namesIn, remove } from "../../files/durable-files.ts";
+import { exists, move, remove } from "../../files/durable-files.ts";
+import { moveFilesOver } from "../../files/move-over.ts";
 import { unpackInto } from "../../files/tar.ts";
 import type { AgentContext } from "../../protocol/protocol.ts";
 import { withTaskStore } from "../../task-store.ts";
@@ -18,7 +24,7 @@ import { unpinConfiguration } from "../carry-configuration.ts";
 import { type DataFolder, runTool, type Site } from "../site.ts";
 import { scratchIn, tablespacesOf, walFolderFor, walOf } from "../volume/external-folders.ts";
 import { noteLeftovers } from "../volume/leftovers.ts";
-import { type SnapshotPlace, UNLOGGED_FOLDER } from "./snapshot.ts";
+import type { SnapshotPlace } from "./snapshot.ts";
 
 /** Inside the scratch folder of a tablespace's or the WAL's volume. */
 const RESTORED = "restored";
@@ -131,17 +137,4 @@ async function moveWalOut(folder: DataFolder, wal: string): Promise<void> {
   await moveFilesOver(inside, wal);
   await remove(inside);
   await symlink(wal, inside);
-}
-
-async function moveFilesOver(source: string, target: string): Promise<void> {
-  for (const file of await namesIn(source, { recursive: true })) {
-    const [from, to] = [join(source, file), join(target, file)];
-    if ((await stat(from)).isDirectory()) continue;
-    await mkdir(dirname(to), { recursive: true, mode: 0o700 });
-    await rename(from, to).catch(async (error) => {
-      if (codeOf(error) !== "EXDEV") throw error;
-      await copyFile(from, to);
-      await remove(from);
-    });
-  }
 }

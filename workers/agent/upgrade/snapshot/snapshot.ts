@@ -1,17 +1,34 @@
 import { join } from "node:path";
+import { type WalTimeline, walTimelines } from "../../../../shared/engines/postgres/history-file.ts";
+import { formatLsn, historyFileName, parseLsn } from "../../../../shared/engines/postgres/lsn.ts";
 import { Refusal } from "../../../../shared/errors.ts";
 import { formatBytes } from "../../../../shared/format.ts";
+import { timelinePrefix } from "../../../../shared/recovery/timeline-id.ts";
 import { confirmParts } from "../../../../shared/repository/confirm-parts.ts";
 import { discardBackup, discardUnfinished } from "../../../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../../../shared/repository/deletion/proof.ts";
 import { findManifest, readManifest, writeManifest } from "../../../../shared/repository/manifest.ts";
-import { type DatabaseIdentity, MANIFEST_FORMAT } from "../../../../shared/repository/manifest-schema.ts";
+import {
+  type BackupPoint,
+  type DatabaseIdentity,
+  MANIFEST_FORMAT,
+  pointSchema,
+} from "../../../../shared/repository/manifest-schema.ts";
+import { findSnapshotFacts } from "../../../../shared/repository/open-snapshot.ts";
+import { packField } from "../../../../shared/repository/packed-field.ts";
 import { checkPartsPresent, writeParts } from "../../../../shared/repository/parts.ts";
-import { snapshotFolders, tablespaceFolder, tablespaceSetting } from "../../../../shared/repository/snapshot-layout.ts";
+import {
+  snapshotFolders,
+  tablespaceFolder,
+  tablespaceSetting,
+  UNLOGGED_FOLDER,
+} from "../../../../shared/repository/snapshot-layout.ts";
+import { readIfPresent } from "../../../../shared/storage/files.ts";
 import type { Storage } from "../../../../shared/storage/object-store.ts";
 import { readableAtOnce } from "../../../../shared/storage/storage-class.ts";
 import { type ControlFile, readControlFile } from "../../engines/postgres/control-file.ts";
 import { copyFiles, copyWithBasebackup, type Send } from "../../engines/postgres/copy-base.ts";
+import { StoredWal } from "../../engines/postgres/restore/stored-wal.ts";
 import { queryServer } from "../../engines/postgres/session.ts";
 import { unloggedFiles } from "../../engines/postgres/unlogged-files.ts";
 import { segmentsSince } from "../../engines/postgres/wal.ts";
@@ -34,13 +51,11 @@ export interface SnapshotInput extends UpgradeInput {
   snapshot: SnapshotPlace;
 }
 
-/** Inside the tail: the files of unlogged tables, which no WAL describes and recovery empties. */
-export const UNLOGGED_FOLDER = "refloat_unlogged";
 const SNAPSHOT_END = "snapshot-end.json";
 
 /** Streams the snapshot's base from the running server, and holds back the WAL that follows it. */
 export async function snapshotBase(
-  input: SnapshotInput & { database: DatabaseIdentity },
+  input: SnapshotInput & { database: DatabaseIdentity; kind?: string; definition?: string },
   context: AgentContext,
 ): Promise<void> {
   const { signal } = context;
@@ -71,6 +86,7 @@ export async function snapshotBase(
         format: MANIFEST_FORMAT,
         owner: input.id,
         database: input.database,
+        kind: input.kind,
         engine: "postgres",
         version: now.version,
         container: "tar",
@@ -84,18 +100,25 @@ export async function snapshotBase(
         await writeManifest(store, tablespaceFolder(base, oid), { ...fields, ...stored });
       }
       await confirmParts(store, base, copy.main.parts);
-      await writeManifest(store, base, { ...fields, ...copy.main });
+      const definition =
+        input.definition && (await packField("definition", JSON.parse(input.definition), copy.main.dataKey));
+      await writeManifest(store, base, { ...fields, definition, ...copy.main });
     });
   });
 }
 
-/** After the stop, stores all that changed since the base. Its manifest completes the snapshot. */
-export async function snapshotTail(input: SnapshotInput, context: AgentContext): Promise<void> {
+/** After the stop, stores all that changed since the base. Its manifest completes the snapshot. With `asBackup`, it gives its place in the history. */
+export async function snapshotTail(
+  input: SnapshotInput & { asBackup?: boolean },
+  context: AgentContext,
+): Promise<{ point?: BackupPoint }> {
   const site = siteOf(input, context);
   const { old, work } = site;
   const { base, tail } = snapshotFolders(input.snapshot.folder);
-  await withTaskStore(readableAtOnce(input.snapshot.storage), context, async (store) => {
-    if (await findManifest(store, tail)) return;
+  return withTaskStore(readableAtOnce(input.snapshot.storage), context, async (store) => {
+    const result = async (): Promise<{ point?: BackupPoint }> =>
+      input.asBackup ? { point: pointSchema.parse(await findSnapshotFacts(store, input.snapshot.folder)) } : {};
+    if (await findManifest(store, tail)) return result();
     await discardUnfinished(store, tail);
     // Only a clean shutdown's checkpoint is known to come after the last commit.
     await settleOldFolder(input, context);
@@ -127,7 +150,20 @@ export async function snapshotTail(input: SnapshotInput, context: AgentContext):
       ...spaces.map(async (folder) => checkPartsPresent(store, folder, (await readManifest(store, folder)).parts)),
       confirmParts(store, tail, stored.parts),
     ]);
-    await writeManifest(store, tail, { ...manifest, position: control.checkpoint, consistentAt, ...stored });
+    const place = input.asBackup && {
+      ...(await placeInHistory(old.path, control, manifest.database)),
+      superuser: input.user,
+    };
+    const settings = { ...manifest.settings, ...place };
+    await writeManifest(store, tail, {
+      ...manifest,
+      definition: undefined,
+      position: control.checkpoint,
+      consistentAt,
+      settings,
+      ...stored,
+    });
+    return result();
   });
 }
 
@@ -140,6 +176,20 @@ export async function checkSnapshotCurrent(site: Site): Promise<void> {
     throw new Refusal("SnapshotBroken", "The database ran again after the snapshot ended, which lacks what it wrote.");
   }
   await remove(site.work(SNAPSHOT_END));
+}
+
+/** The timeline as the archive names it, and where the WAL ends: after the shutdown's checkpoint. */
+async function placeInHistory(
+  dataDir: string,
+  control: ControlFile,
+  database: DatabaseIdentity,
+): Promise<Record<string, string>> {
+  const wal = await StoredWal.open(dataDir, control);
+  const history = (await readIfPresent(join(wal.folder, historyFileName(control.timeline)))) ?? "";
+  const { id } = walTimelines(timelinePrefix(database), control.systemId, control.timeline, history).at(
+    -1,
+  ) as WalTimeline;
+  return { backup_timeline: id, backup_position: formatLsn(await wal.scan(parseLsn(control.checkpoint))) };
 }
 
 function historyOf({ systemId, timeline }: ControlFile): string {

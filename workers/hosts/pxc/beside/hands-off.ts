@@ -27,6 +27,7 @@ export function handsOff(kube: KubeClient): KubeClient {
   };
   return {
     now: kube.now,
+    withPortForward: kube.withPortForward,
     get: (kind, id) => kube.get(kind, id),
     list: (kind, options) => kube.list(kind, options),
     findKind: (apiVersion, kind) => kube.findKind(apiVersion, kind),

@@ -13,7 +13,6 @@ import { backupPolicyKind } from "../../../../shared/resources/policy/backup-pol
 import type { ObjectStore, Storage } from "../../../../shared/storage/object-store.ts";
 import { storageUrl } from "../../../../shared/storage/storage-from-spec.ts";
 import { blocker } from "../../../agent/protocol/findings.ts";
-import type { SnapshotPlace } from "../../../agent/protocol/tasks.ts";
 import { runTask } from "../../../runtime/run-task.ts";
 import { CONTINUE, fail, wait } from "../../../runtime/step.ts";
 import { databaseOf, findDatabase } from "../database.ts";
@@ -28,6 +27,7 @@ import {
 import { asFound, asNow, whileStopped } from "../task-plan.ts";
 
 const POLICY_WAIT_SECONDS = 10;
+const OLDEST_BACKED_UP = 13;
 
 export const findStorage: UpgradeStep = {
   name: "find-storage",
@@ -37,8 +37,8 @@ export const findStorage: UpgradeStep = {
   async run(run) {
     const { dryRun, driven } = run.noted("plan");
     try {
-      const snapshot = await chooseSnapshotPlace(run);
-      if (snapshot) await run.note({ snapshot });
+      const { snapshot, snapshotShown } = (await chooseSnapshotPlace(run)) ?? {};
+      if (snapshot) await run.note({ snapshot, snapshotShown });
       else if (!driven) await keepOldFiles(run);
       if (snapshot || (!driven && !dryRun)) return CONTINUE;
       const { problem, mend } = noPolicy(run);
@@ -64,7 +64,9 @@ async function keepOldFiles(run: UpgradeRun): Promise<void> {
   await run.note({ plan: { ...plan, method: "Copy" } });
 }
 
-async function chooseSnapshotPlace(run: UpgradeRun): Promise<SnapshotPlace | undefined> {
+async function chooseSnapshotPlace(
+  run: UpgradeRun,
+): Promise<Pick<UpgradeNotes, "snapshot" | "snapshotShown"> | undefined> {
   const { kube } = run.services;
   const { namespace, name, uid } = run.object.metadata;
   const database = { namespace, ...databaseOf(run) };
@@ -88,7 +90,10 @@ async function chooseSnapshotPlace(run: UpgradeRun): Promise<SnapshotPlace | und
   const folder = `${snapshotsFolder(run)}${name}-${uid}`;
   // Shows a missing Secret, bad credentials or a missing bucket before any work is done.
   await useStore(run, storage, (store) => findManifest(store, snapshotFolders(folder).tail));
-  return { storage, folder };
+  const found = await getDatabase(kube, database);
+  const isListed = found && isBackedUp(found) && run.noted("plan").from >= OLDEST_BACKED_UP;
+  const snapshotShown = isListed ? shownStorage(found, snapshotBlock(policy)?.block ?? {}, storage) : undefined;
+  return { snapshot: { storage, folder }, snapshotShown };
 }
 
 function noPolicy(run: UpgradeRun): Finding {
@@ -124,7 +129,9 @@ export const snapshotBase: UpgradeStep = {
         if (storage.encryption) await recordSnapshot(kube, ref, folder);
         // A cap would only lengthen the downtime of a server that is stopped.
         const capped = run.noted("plan").online ? await withBandwidth(kube, ref, "backups", storage) : storage;
-        return asFound(run, { snapshot: { storage: capped, folder }, database });
+        const found = run.notes.snapshotShown && (await getDatabase(kube, ref));
+        const described = found && { kind: storedKind(found), definition: await storedDefinition(kube, found) };
+        return asFound(run, { snapshot: { storage: capped, folder }, database, ...described });
       },
     });
   },
@@ -141,8 +148,9 @@ export const shipWal: UpgradeStep = {
       action: "postgres-snapshot-tail",
       doing: "Sending the last WAL to the snapshot.",
       retries: 2,
-      prepare: () => whileStopped(run, { snapshot: run.noted("snapshot") }),
-      done: () => continueWith(run, { snapshotWhole: true }),
+      prepare: () =>
+        whileStopped(run, { snapshot: run.noted("snapshot"), asBackup: run.notes.snapshotShown !== undefined }),
+      done: ({ point }) => continueWith(run, { snapshotWhole: true, snapshotPoint: point }),
     }),
 };
 

@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { expect, test } from "vitest";
+import { readShown } from "../../../../../shared/engines/mysql/greeting.ts";
 import type { SecretRef } from "../../../../../shared/kube/secret-ref.ts";
 import type { CopyRequest } from "../../../../../workers/agent/engines/mysql/copy/engine.ts";
 import { engineFor } from "../../../../../workers/agent/engines/mysql/copy/engines.ts";
@@ -29,13 +30,14 @@ async function member(family: "mysql" | "mariadb") {
   const { program, args } = rig.flavour.initialise(rig.dataDir);
   await execa(program, args);
   const accounts = accountsFile(rig.settings(""), { root: PASSWORD }).replace(/^.*wsrep_on.*$/m, "");
-  async function start(bundle?: Bundle) {
+  /** Without a bundle it has no TLS, or with `usual` what it has by default. */
+  async function start(bundle?: Bundle, usual = false) {
     const lines = Object.entries(bundle ?? {}).map(([part, pem]) => {
       writeFileSync(join(rig.folder, `${part}.pem`), pem);
       return `ssl_${part}=${join(rig.folder, `${part}.pem`)}`;
     });
     const noTls = family === "mysql" ? "tls_version=" : "skip_ssl";
-    const server = await rig.start(bundle ? lines.join("\n") : noTls, accounts, PASSWORD);
+    const server = await rig.start(bundle || usual ? lines.join("\n") : noTls, accounts, PASSWORD);
     // In lower case, the name would make a client program look for a Unix socket.
     return { ...server, address: { host: "LocalHost", port: server.port } };
   }
@@ -121,4 +123,36 @@ test.each([
   await expect(backUp(secure, other.cert)).rejects.toThrow(/TLS|SSL/);
   await secure.stop();
   await expect(backUp(await rig.start(), ours.cert)).rejects.toThrow("Failed to connect");
+});
+
+test("a server with its own certificate is told from another, which is not sent the password", async () => {
+  const [real, impostor] = await Promise.all([0, 1].map(async () => (await member("mysql")).start(undefined, true)));
+  const shown = await readShown(real.address, AbortSignal.timeout(60_000));
+  expect(await cipherOf(await signIn({ ...real.address, shown }))).not.toBe("");
+
+  const attempts = "SELECT SUM(total_connections) FROM performance_schema.users WHERE user = 'root'";
+  const before = await impostor.session.value(attempts);
+  await expect(signIn({ ...impostor.address, name: "db-0", shown })).rejects.toMatchObject(
+    refusal("lacks the certificate that pod db-0 showed"),
+  );
+  // Whoever passes for a MariaDB without TLS can ask for the password under a key of its own.
+  await impostor.session.query("FLUSH PRIVILEGES");
+  await expect(signIn({ ...impostor.address, shown: { withoutTls: "mariadb" } })).rejects.toThrow(/public key/i);
+  await expect(signIn({ ...impostor.address, shown: { unknown: "No look.", lasting: true } })).rejects.toMatchObject(
+    refusal("No look."),
+  );
+  expect(await impostor.session.value(attempts)).toBe(before);
+});
+
+test.each(["mysql", "mariadb"] as const)("%s shows that it has no TLS, and is signed in to without", async (family) => {
+  const { address } = await (await member(family)).start();
+  const shown = await readShown(address, AbortSignal.timeout(60_000));
+  expect(shown).toEqual({ withoutTls: family });
+  expect(await cipherOf(await signIn({ ...address, shown }))).toBe("");
+});
+
+test("a certificate that comes without its signer names no authority", async () => {
+  const { cert, key } = await issue(["db"]);
+  const { address } = await (await member("mariadb")).start({ cert, key } as Bundle);
+  await expect(readShown(address, AbortSignal.timeout(60_000))).rejects.toMatchObject({ reason: "AuthorityUnknown" });
 });

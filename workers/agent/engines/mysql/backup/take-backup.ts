@@ -142,7 +142,7 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
       user: userOf(access),
       password: (await context.readSecret(access.password)) ?? "",
       unlogged,
-      authority: await readAuthority(access, context.readSecret),
+      authority: await readAuthority(address, access, context.readSecret),
       dataDir,
       scratchDir: scratch,
       extraArgs: input.extraArgs,

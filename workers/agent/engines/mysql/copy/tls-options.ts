@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { writeFile } from "node:fs/promises";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { join } from "node:path";
+import { isWholePacket, offersTls } from "../../../../../shared/engines/mysql/greeting.ts";
 import type { Address } from "../../access.ts";
 import type { CopyRequest } from "./engine.ts";
 
@@ -15,10 +16,6 @@ export interface ProgramConnection {
 export type TlsRequest = Pick<CopyRequest, "address" | "session" | "authority">;
 
 const LOOPBACK = "127.0.0.1";
-const PACKET_HEADER = 4;
-const CLIENT_SSL = 0x800;
-/** In a greeting, between the version's end and the capabilities: the connection's id, a nonce and a filler. */
-const BEFORE_CAPABILITIES = 13;
 
 export async function xtrabackupTls(request: TlsRequest, folder: string): Promise<ProgramConnection> {
   const { address, session, authority } = request;
@@ -59,7 +56,7 @@ async function relayIfTlsIsOffered(to: Address): Promise<Omit<ProgramConnection,
     let greeting = Buffer.alloc(0);
     far.on("data", function readGreeting(bytes) {
       greeting = Buffer.concat([greeting, bytes]);
-      if (greeting.length < PACKET_HEADER || greeting.length < PACKET_HEADER + greeting.readUIntLE(0, 3)) return;
+      if (!isWholePacket(greeting)) return;
       far.off("data", readGreeting);
       if (!offersTls(greeting)) return void far.destroy();
       near.write(greeting);
@@ -74,11 +71,4 @@ async function relayIfTlsIsOffered(to: Address): Promise<Omit<ProgramConnection,
       for (const socket of sockets) socket.destroy();
     },
   };
-}
-
-function offersTls(greeting: Buffer): boolean {
-  const versionEnd = greeting.indexOf(0, PACKET_HEADER + 1);
-  const at = versionEnd + 1 + BEFORE_CAPABILITIES;
-  const end = PACKET_HEADER + greeting.readUIntLE(0, 3);
-  return versionEnd > 0 && at + 2 <= end && (greeting.readUInt16LE(at) & CLIENT_SSL) !== 0;
 }

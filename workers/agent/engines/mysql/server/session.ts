@@ -123,8 +123,8 @@ export function isServerError(error: unknown): error is Error & { errno: number 
 }
 
 /**
- * Where the cluster has an authority, the member must show a certificate of it before it is told the password.
- * A cluster without one may have no TLS at all, or certificates that its servers made for themselves.
+ * Where an authority is known, the member must show a certificate of it before it is told the password.
+ * Without one, it is a server that has no TLS, a local one, or at the end of a tunnel.
  */
 export async function connect(address: Address, access: Access, readSecret: ReadSecret): Promise<Session> {
   const options = {
@@ -133,12 +133,16 @@ export async function connect(address: Address, access: Access, readSecret: Read
     user: userOf(access),
     password: await readSecret(access.password),
   };
-  const ca = await readAuthority(access, readSecret);
+  const ca = await readAuthority(address, access, readSecret);
+  const { shown } = address;
   try {
-    const session = await Session.open({ ...options, ssl: { ca, rejectUnauthorized: Boolean(ca) } }).catch((error) => {
-      if (ca || codeOf(error) !== NO_TLS) throw error;
-      return Session.open(options);
-    });
+    const session = await (shown && "withoutTls" in shown
+      ? // MariaDB only ever asks for a digest, so whoever asks for the password under a key of its own is not it.
+        Session.open({ ...options, allowPublicKeyRetrieval: shown.withoutTls === "mysql" })
+      : Session.open({ ...options, ssl: { ca, rejectUnauthorized: Boolean(ca) } }).catch((error) => {
+          if (ca || codeOf(error) !== NO_TLS) throw error;
+          return Session.open(options);
+        }));
     session.replicated = access.replicated;
     return session;
   } catch (error) {
@@ -150,11 +154,15 @@ export function userOf({ replicated }: Access): string {
   return replicated?.user ?? ADMINISTRATOR;
 }
 
-/** PEM text, for a cluster that has an authority. */
+/** PEM text, for a member whose authority is known. */
 export async function readAuthority(
+  { shown }: Address,
   { authority, replicated }: Access,
   readSecret: ReadSecret,
 ): Promise<string | undefined> {
+  if (shown && "unknown" in shown)
+    throw shown.lasting ? new Refusal("CertificateRefused", shown.unknown) : new Error(shown.unknown);
+  if (shown && "authority" in shown) return shown.authority;
   const pem = authority && (await readSecret(authority));
   if (pem || !authority) return pem;
   const why = `The members' certificates cannot be checked, since there is no ${showKey(authority)}.`;
@@ -162,7 +170,7 @@ export async function readAuthority(
   throw new Refusal("CertificateRefused", `${why} ${mend}`);
 }
 
-function refusalOf(error: unknown, { host }: Address, access: Access): Refusal | undefined {
+function refusalOf(error: unknown, { host, name, shown }: Address, access: Access): Refusal | undefined {
   const { password, authority } = access;
   const code = codeOf(error);
   if (code === "ER_HOST_NOT_PRIVILEGED") {
@@ -178,9 +186,17 @@ function refusalOf(error: unknown, { host }: Address, access: Access): Refusal |
   }
   // The driver has the same code for a connection that broke during the handshake.
   const isUntrusted = code === "HANDSHAKE_SSL_ERROR" && /certificate/i.test(messageOf(error));
-  if (!authority || (code !== NO_TLS && !isUntrusted)) return undefined;
+  if (code !== NO_TLS && !isUntrusted) return undefined;
+  const cause = messageOf(error).replace(/;.*/s, "");
+  if (shown) {
+    const fault = /expired/.test(cause)
+      ? `The certificate of ${name} has expired, so it was not sent the password. Give it a new one.`
+      : `Whatever answers at ${host} lacks the certificate that pod ${name} showed (${cause}), so it was not sent the password.`;
+    return new Refusal("CertificateRefused", fault);
+  }
+  if (!authority) return undefined;
   const fault = isUntrusted
-    ? `shows a certificate that ${showKey(authority)} does not vouch for (${messageOf(error).replace(/;.*/s, "")})`
+    ? `shows a certificate that ${showKey(authority)} does not vouch for (${cause})`
     : "offers no TLS, though its database has certificates";
   const mend = access.replicated
     ? NAME_AUTHORITY

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import type { LogHold } from "../../../../../shared/database/database.ts";
+import { ARCHIVE_SLOT } from "../../../../../shared/engines/postgres/archive-slot.ts";
 import { formatLsn, parseLsn } from "../../../../../shared/engines/postgres/lsn.ts";
 import { messageOf, Refusal } from "../../../../../shared/errors.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
@@ -12,7 +13,6 @@ import { Session } from "../server/session.ts";
  * on by SQL, once that WAL is stored.
  */
 
-export const ARCHIVE_SLOT = "refloat_archive";
 const BOUND = "max_slot_wal_keep_size";
 /** Has the bound's value for as long as that is Refloat's to take back. */
 const OWN_BOUND = `refloat.${BOUND}`;

@@ -1,3 +1,4 @@
+import { ARCHIVE_SLOT } from "../../../../../shared/engines/postgres/archive-slot.ts";
 import type { WalTimeline } from "../../../../../shared/engines/postgres/history-file.ts";
 import { formatLsn, parseLsn } from "../../../../../shared/engines/postgres/lsn.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
@@ -15,7 +16,6 @@ import { type Primary, promotionOf, readFlushed, withPrimary } from "../server/p
 import { isWalRemoved, type WalMessage } from "../server/replication.ts";
 import type { Session } from "../server/session.ts";
 import type { NameBook } from "./name-book.ts";
-import { ARCHIVE_SLOT } from "./slot.ts";
 import { WalWriter } from "./wal-writer.ts";
 
 /** A primary, and the writer of the timeline that it is on. */

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { historyFileName, parseLsn, walFileName } from "../../../../../shared/engines/postgres/lsn.ts";
 import { codeOf, Refusal } from "../../../../../shared/errors.ts";
 import { abridged } from "../../../../../shared/format.ts";
-import { inFolder, TAR_BLOCK, TarCutter, tarHeader, tarPadding } from "../../../files/tar-entries.ts";
+import { inFolder, TAR_BLOCK, TarCutter, tarHeader, tarPadding } from "../../../../../shared/repository/tar-entries.ts";
 import { advanceSlot, createSlot } from "../archive/slot.ts";
 import { KEPT_VERSION } from "../restore/guard.ts";
 import { flushCommits, type Primary } from "../server/primary.ts";

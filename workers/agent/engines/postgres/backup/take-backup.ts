@@ -39,10 +39,12 @@ export function takeBackup(input: BackupInput, context: AgentContext): Promise<B
     await discardUnfinished(store, input.folder);
     return withPrimary(input.access, context, async (primary) => {
       const replica = await currentReplica(primary, input.access, context);
+      let warning: BackupResult["warning"];
       try {
         const copied = await copy(store, replica ?? primary.session, primary, input, context).catch(async (error) => {
           if (!replica || !(error instanceof Refusal && error.reason === "PageChecksumFailed")) throw error;
-          context.report({ message: `${replica.address.name} has damaged pages. Rebuild that replica.` });
+          const message = `${replica.address.name} has damaged pages, so the primary was copied. Rebuild that replica before a fail-over makes it the primary.`;
+          warning = { reason: "ReplicaDamaged", message };
           await discardUnfinished(store, input.folder);
           return copy(store, primary.session, primary, input, context);
         });
@@ -52,7 +54,7 @@ export function takeBackup(input: BackupInput, context: AgentContext): Promise<B
           primary: primary.session.address.name,
           origin: await promotionOf(primary),
         };
-        return resultOf(await commitBackup(store, input, copied, context.signal), server);
+        return { ...resultOf(await commitBackup(store, input, copied, context.signal), server), warning };
       } finally {
         replica?.close();
       }

@@ -1,6 +1,7 @@
 import { appendFile, link, mkdir, readFile, rename } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { unloggedWarning } from "../../../../../shared/database/history/contents-at.ts";
+import { ARCHIVE_SLOT } from "../../../../../shared/engines/postgres/archive-slot.ts";
 import { markLine, walTimelines } from "../../../../../shared/engines/postgres/history-file.ts";
 import { formatLsn, historyFileName, parseLsn } from "../../../../../shared/engines/postgres/lsn.ts";
 import { showRelation } from "../../../../../shared/engines/postgres/relation-name.ts";
@@ -12,12 +13,13 @@ import { lastRange } from "../../../../../shared/recovery/route.ts";
 import { isToTheEnd } from "../../../../../shared/recovery/target.ts";
 import type { Inventory } from "../../../../../shared/repository/inventory.ts";
 import { pointSchema } from "../../../../../shared/repository/manifest-schema.ts";
-import { tablespacesIn } from "../../../../../shared/repository/snapshot-layout.ts";
+import { tablespacesIn, UNLOGGED_FOLDER } from "../../../../../shared/repository/snapshot-layout.ts";
 import type { BackupFacts } from "../../../../../shared/repository/stored-backup.ts";
 import { readIfPresent, unlessMissing } from "../../../../../shared/storage/files.ts";
 import { exists, namesIn, remove, writeRecord } from "../../../files/durable-files.ts";
 import { flushingBehind } from "../../../files/flush-behind.ts";
 import { freeBytes } from "../../../files/free-space.ts";
+import { moveFilesOver } from "../../../files/move-over.ts";
 import { type Room, withinRoom } from "../../../files/room.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import { isOpen, progressOf } from "../../../restore/checked.ts";
@@ -26,7 +28,6 @@ import type { Checked, Purpose, Replay, RestoreInput } from "../../../restore/re
 import type { StagedCopy } from "../../../restore/workspace.ts";
 import { type DataFolder, ownFailure } from "../../../upgrade/site.ts";
 import type { EngineContext } from "../../engine.ts";
-import { ARCHIVE_SLOT } from "../archive/slot.ts";
 import { readControlFile } from "../control-file.ts";
 import { dataFolderAt } from "../programs.ts";
 import type { Endpoint } from "../session.ts";
@@ -84,8 +85,9 @@ export function buildCopy(
       ? advance(workspace, copy, { replay, dropped }, context)
       : promote(workspace, copy, purpose, { replay, dropped }, context));
     await putBack?.();
+    const remarks = await settleSnapshotUnlogged(workspace, !built.unfinished && built.position === copy.position);
     await checkTables(folder, backup.inventory, dropped);
-    return built;
+    return { ...built, remarks: [...(built.remarks ?? []), ...remarks] };
   });
 }
 
@@ -205,6 +207,16 @@ async function keepUnlogged(workspace: PostgresWorkspace, folder: DataFolder): P
     }
     await workspace.flushStaged();
   };
+}
+
+/** An upgrade's snapshot brings the files of its unlogged tables, which fit only its own end. Returns what to remark. */
+async function settleSnapshotUnlogged(workspace: PostgresWorkspace, isAtItsEnd: boolean): Promise<string[]> {
+  const kept = join(workspace.staged, UNLOGGED_FOLDER);
+  if (!(await exists(kept))) return [];
+  if (isAtItsEnd) await moveFilesOver(kept, workspace.staged);
+  await remove(kept);
+  await workspace.flushStaged();
+  return isAtItsEnd ? [] : ["Unlogged tables are empty."];
 }
 
 /** Throws unless the copy has each table that its backup should, but for those that the replay has dropped. */

@@ -1,11 +1,11 @@
 import { appendFile } from "node:fs/promises";
 import { join } from "node:path";
 import pg from "pg";
+import { ARCHIVE_SLOT } from "../../../../../shared/engines/postgres/archive-slot.ts";
 import { quoteIdentifier } from "../../../../../shared/engines/postgres/relation-name.ts";
 import { abridged, firstFew } from "../../../../../shared/format.ts";
 import type { ReadSecret } from "../../../../../shared/kube/secret-ref.ts";
 import type { Purpose } from "../../../restore/request.ts";
-import { ARCHIVE_SLOT } from "../archive/slot.ts";
 import { type Endpoint, namesOf, withSession } from "../session.ts";
 import type { Home } from "./workspace.ts";
 

@@ -3,10 +3,9 @@ import { type AddressInfo, createServer } from "node:net";
 import { Writable } from "node:stream";
 import type { KubeConfig } from "@kubernetes/client-node";
 import { PortForward } from "@kubernetes/client-node/dist/portforward.js";
-import { messageOf } from "../../shared/errors.ts";
-import type { ObjectName } from "../../shared/kube/kube-client.ts";
+import { messageOf } from "../errors.ts";
+import type { ObjectName } from "./kube-client.ts";
 
-/** Runs `use` while a loopback port leads to a pod's port through the API server, as with `kubectl port-forward`. */
 export async function withPortForward<T>(
   config: KubeConfig,
   pod: ObjectName,
