@@ -14,6 +14,7 @@ import { describeTarget, parseTarget } from "../../../shared/recovery/target.ts"
 import type { ArchivePlaces } from "../../../shared/repository/archives.ts";
 import { findManifest } from "../../../shared/repository/manifest.ts";
 import { despiteCompaction } from "../../../shared/repository/open-segments.ts";
+import { findSnapshotFacts } from "../../../shared/repository/open-snapshot.ts";
 import { backupKind } from "../../../shared/resources/operations/backup.ts";
 import type { Storage } from "../../../shared/storage/object-store.ts";
 import { withStore } from "../../../shared/storage/open-store.ts";

@@ -21,6 +21,8 @@ import { msOf } from "../../../shared/recovery/timeline.ts";
 import { readField } from "../../../shared/repository/inventory.ts";
 import { findManifest, readManifest } from "../../../shared/repository/manifest.ts";
 import { despiteCompaction } from "../../../shared/repository/open-segments.ts";
+import { snapshotFolders } from "../../../shared/repository/snapshot-layout.ts";
+import { SNAPSHOT_OF } from "../../../shared/resources/annotations.ts";
 import { type Backup, backupKind } from "../../../shared/resources/operations/backup.ts";
 import type { StorageBlock } from "../../../shared/storage/storage-from-spec.ts";
 import { type BucketOptions, nameOf, onlyDatabase, withContents } from "../bucket/bucket-contents.ts";

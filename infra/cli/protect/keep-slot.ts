@@ -1,4 +1,7 @@
+import { ARCHIVE_SLOT } from "../../../shared/engines/postgres/archive-slot.ts";
 import { type KubeClient, unlessForbidden } from "../../../shared/kube/kube-client.ts";
+import { type PostgresCluster, postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
+import { remark } from "../terminal/output.ts";
 
 type Matcher = { name?: string; type?: string; database?: string; plugin?: string };
 

@@ -28,6 +28,7 @@ import { remark, show } from "../terminal/output.ts";
 import { checkServer } from "./check-server.ts";
 import { type ConnectionOptions, findConnection, parseKey } from "./find-connection.ts";
 import { readerWith, storageAt, withSecret } from "./find-storage.ts";
+import { keepArchiveSlot } from "./keep-slot.ts";
 
 export interface ProtectOptions extends OperationOptions, ConnectionOptions {
   storage?: string;

@@ -4,6 +4,7 @@ import { secretReader } from "../../kube/secrets.ts";
 import { type Inventory, readInventory } from "../../repository/inventory.ts";
 import { findManifest, manifestMissing } from "../../repository/manifest.ts";
 import { type Manifest, sizesOfParts } from "../../repository/manifest-schema.ts";
+import { findSnapshotFacts, piecesOf } from "../../repository/open-snapshot.ts";
 import { checkPartsPresent } from "../../repository/parts.ts";
 import { findPerconaBackup } from "../../repository/percona/percona-backup.ts";
 import { claimKind } from "../../resources/core.ts";

@@ -3,8 +3,8 @@ import type { Backup } from "../../resources/operations/backup.ts";
 import { isOf } from "../../resources/operations/operation-kinds.ts";
 import type { Database } from "../database.ts";
 import { refOf } from "../kinds.ts";
-import { originsOf } from "../lineage.ts";
-import { timeOfBackup } from "./backups.ts";
+import { lineageOf, originsOf } from "../lineage.ts";
+import { pointOf, timeOfBackup } from "./backups.ts";
 
 /** Whether the database has moved to another major version since one of its own backups, by an upgrade or its undo. */
 export function isBeforeUpgrade(database: Database, backup: Backup): boolean {

@@ -6,7 +6,7 @@ import type { Drill } from "../../resources/operations/drill.ts";
 import { hasEnded } from "../../resources/operations/operation-kinds.ts";
 import { isOfClusterSchedule, policyScheduleOf } from "../../schedule/labels.ts";
 import type { Database } from "../database.ts";
-import { deletesItsData, isGood, pointOf, timeOfBackup } from "../operations/backups.ts";
+import { deletesItsData, isGood, isStoredByOthers, pointOf, timeOfBackup } from "../operations/backups.ts";
 import { type Readers, readerOf } from "./readers.ts";
 
 export function isHeld({ metadata }: KubeObject): boolean {

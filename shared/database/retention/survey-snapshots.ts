@@ -14,6 +14,7 @@ import { UPGRADE_KINDS, type Upgrade } from "../../resources/operations/upgrade.
 import type { BackupPolicy } from "../../resources/policy/backup-policy.ts";
 import { ObjectMissing, type ObjectStore, type Storage } from "../../storage/object-store.ts";
 import { type StorageBlock, storageFromSpec } from "../../storage/storage-from-spec.ts";
+import { isStoredAt, listAllBackups } from "../operations/backups.ts";
 import { isHeld } from "./object-facts.ts";
 import { type Survey, type SurveyOptions, useStorage } from "./survey-backups.ts";
 

@@ -1,3 +1,4 @@
+import { isStoredByOthers } from "../../../shared/database/operations/backups.ts";
 import { isSafetyBackup, ON_VOLUME, safetyOf } from "../../../shared/database/operations/safety-backups.ts";
 import { formatBytes, kubeTime } from "../../../shared/format.ts";
 import { withCondition } from "../../../shared/kube/conditions.ts";

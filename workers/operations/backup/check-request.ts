@@ -2,6 +2,7 @@ import { withBandwidth } from "../../../shared/database/bandwidth.ts";
 import { withKeys } from "../../../shared/database/encryption/encryption.ts";
 import { refOf } from "../../../shared/database/kinds.ts";
 import { checkSecrets, findStorage, remoteStorage, requireNamedDatabase } from "../../../shared/database/lookup.ts";
+import { shownStorage } from "../../../shared/database/operations/locate.ts";
 import { isSafetyBackup } from "../../../shared/database/operations/safety-backups.ts";
 import { refuseUnsafeOptions } from "../../../shared/engines/mysql/extra-args.ts";
 import { Refusal } from "../../../shared/errors.ts";

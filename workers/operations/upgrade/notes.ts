@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { pointSchema } from "../../../shared/repository/manifest-schema.ts";
+import type { BackupStatus } from "../../../shared/resources/operations/backup.ts";
 import type { Finding } from "../../../shared/resources/operations/rehearsal.ts";
 import { pgUpgradeSpec, type Upgrade } from "../../../shared/resources/operations/upgrade.ts";
 import type { Connection } from "../../../shared/resources/policy/connection.ts";

@@ -8,6 +8,7 @@ import { type UpgradeNotes, type UpgradeStep, upgradeNotes } from "./notes.ts";
 import { summary, upgradeStatus } from "./status.ts";
 import { leaveVolume, refresh, release, reopenFiles, tidyVolume } from "./steps/finish.ts";
 import { resume, rollBack, stopNew } from "./steps/go-back.ts";
+import { holdSnapshot } from "./steps/hold-snapshot.ts";
 import { joinHistory } from "./steps/join-history.ts";
 import { rehearse } from "./steps/rehearse.ts";
 import { checkReplicas, replaceReplicaData, startReplicas } from "./steps/replicas.ts";

@@ -1,9 +1,11 @@
 import { operationName } from "../../../../shared/api/new-operations.ts";
 import { getDatabase } from "../../../../shared/database/kinds.ts";
+import { kubeTime } from "../../../../shared/format.ts";
 import { withCondition } from "../../../../shared/kube/conditions.ts";
 import { BACKUP_POINT, ENCRYPTION_SECRET, HOLD, SNAPSHOT_OF } from "../../../../shared/resources/annotations.ts";
 import { type BackupStatus, backupKind } from "../../../../shared/resources/operations/backup.ts";
 import { CONTINUE } from "../../../runtime/step.ts";
+import { databaseOf } from "../database.ts";
 import { SHORT_DEADLINE_SECONDS, type UpgradeStep } from "../notes.ts";
 import { snapshotUrl } from "./snapshot.ts";
 
@@ -21,14 +23,14 @@ export const holdSnapshot: UpgradeStep = {
     const database = await getDatabase(kube, { namespace, ...target });
     if (database?.metadata.uid !== run.noted("plan").cluster.uid) return CONTINUE;
 
-    const { storage } = run.noted("snapshot");
+    const keys = run.noted("snapshot").storage.encryption?.current?.secretName;
     const point = run.noted("snapshotPoint");
     const id = { namespace, name: operationName(target.name, backupKind, `snapshot-${uid.slice(0, 8)}`) };
     const annotations = {
       [SNAPSHOT_OF]: `${kind}/${metadata.name}`,
       [HOLD]: "true",
       [BACKUP_POINT]: JSON.stringify(point),
-      [ENCRYPTION_SECRET]: storage.encryption?.current?.secretName,
+      ...(keys && { [ENCRYPTION_SECRET]: keys }),
     };
     const backup =
       (await kube.get(backupKind, id)) ??

@@ -1,5 +1,9 @@
 import { withBandwidth } from "../../../../shared/database/bandwidth.ts";
+import { storedDefinition } from "../../../../shared/database/definition/definition.ts";
 import { recordSnapshot, withKeys } from "../../../../shared/database/encryption/encryption.ts";
+import { getDatabase, isBackedUp } from "../../../../shared/database/kinds.ts";
+import { storedKind } from "../../../../shared/database/lookup.ts";
+import { shownStorage } from "../../../../shared/database/operations/locate.ts";
 import { useStorage } from "../../../../shared/database/retention/survey-backups.ts";
 import { snapshotBlock, snapshotStorage } from "../../../../shared/database/retention/survey-snapshots.ts";
 import { Refusal } from "../../../../shared/errors.ts";
@@ -8,11 +12,14 @@ import { DeletionProof } from "../../../../shared/repository/deletion/proof.ts";
 import { findManifest } from "../../../../shared/repository/manifest.ts";
 import { snapshotFolders } from "../../../../shared/repository/snapshot-layout.ts";
 import { DRIVE } from "../../../../shared/resources/annotations.ts";
+import type { BackupStatus } from "../../../../shared/resources/operations/backup.ts";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
 import { backupPolicyKind } from "../../../../shared/resources/policy/backup-policy.ts";
+import type { StorageSpec } from "../../../../shared/resources/policy/storage-spec.ts";
 import type { ObjectStore, Storage } from "../../../../shared/storage/object-store.ts";
 import { storageUrl } from "../../../../shared/storage/storage-from-spec.ts";
 import { blocker } from "../../../agent/protocol/findings.ts";
+import type { SnapshotPlace } from "../../../agent/protocol/tasks.ts";
 import { runTask } from "../../../runtime/run-task.ts";
 import { CONTINUE, fail, wait } from "../../../runtime/step.ts";
 import { databaseOf, findDatabase } from "../database.ts";
@@ -66,7 +73,7 @@ async function keepOldFiles(run: UpgradeRun): Promise<void> {
 
 async function chooseSnapshotPlace(
   run: UpgradeRun,
-): Promise<Pick<UpgradeNotes, "snapshot" | "snapshotShown"> | undefined> {
+): Promise<{ snapshot: SnapshotPlace; snapshotShown?: BackupStatus } | undefined> {
   const { kube } = run.services;
   const { namespace, name, uid } = run.object.metadata;
   const database = { namespace, ...databaseOf(run) };
@@ -92,7 +99,9 @@ async function chooseSnapshotPlace(
   await useStore(run, storage, (store) => findManifest(store, snapshotFolders(folder).tail));
   const found = await getDatabase(kube, database);
   const isListed = found && isBackedUp(found) && run.noted("plan").from >= OLDEST_BACKED_UP;
-  const snapshotShown = isListed ? shownStorage(found, snapshotBlock(policy)?.block ?? {}, storage) : undefined;
+  const snapshotShown = isListed
+    ? shownStorage(found, snapshotBlock(policy)?.block as StorageSpec, storage)
+    : undefined;
   return { snapshot: { storage, folder }, snapshotShown };
 }
 
