@@ -201,7 +201,7 @@ test("files that are put back to older ones end the timeline, and are never join
 /** The Backup that stands for the snapshot of the database's first upgrade, or of a later one. */
 async function snapshotBackup(db: ProtectedPostgres, index: number) {
   const all = await world.kube.list(backupKind, { namespace: world.namespace });
-  const own = all.filter(({ metadata }) => metadata.name.startsWith(`${db.name}-snapshot-`));
+  const own = all.filter(({ metadata }) => metadata.name.startsWith(`${db.name}-backup-snapshot-`));
   return own.sort((a, b) => timeOfBackup(a) - timeOfBackup(b))[index];
 }
 

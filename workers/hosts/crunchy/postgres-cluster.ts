@@ -23,7 +23,14 @@ import type { MembersView } from "../host.ts";
 import { fillSecret, newPassword } from "../password-secret.ts";
 import { recordTimeline } from "../record-timeline.ts";
 
-const SERVED_FIELDS = ["postgresVersion", "shutdown", "instances.name", "instances.replicas"];
+const SERVED_FIELDS = [
+  "postgresVersion",
+  "shutdown",
+  "instances.name",
+  "instances.replicas",
+  // Nothing here drops a slot.
+  "patroni.dynamicConfiguration.ignore_slots",
+];
 
 /** Stands in for Crunchy's operator on a platform that has none. */
 export function postgresCluster(services: Services): Reconcile {
