@@ -49,7 +49,8 @@ export const SURROUNDINGS: Fault[] = [
       upgrade: ["rehearse", "snapshot", "stop", "upgrade", "start"],
     },
     weight: 3,
-    causes: /no space left|volume (is full|filled up|has .* even without)|about to fill up|are free|is free|disk is full/i,
+    causes:
+      /no space left|volume (is full|filled up|has .* even without)|about to fill up|are free|is free|disk is full/i,
     async strike({ site, operation, dice, hit }) {
       // With the most, a restore fits only in place of the old data.
       const spare = dice.pick([0, 0, 20, 60, operation.name === "restore" ? 250 : 100]);
