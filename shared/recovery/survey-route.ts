@@ -118,7 +118,7 @@ export function checkLimit(
       : `ends at ${formatTime(new Date(replayLimit.until))}`;
   const why =
     target.type === "date"
-      ? `that is past the archive in ${archive}, which ${ends}. Choose an earlier date, or type "latest".`
+      ? `that is past the archive in ${archive}, which ${ends}. Choose an earlier date or type "latest", or try again once the archive has passed it.`
       : `the archive in ${archive} holds no such transaction${absent.isEmpty ? "" : ` (${absent})`}; it ends at ${replayLimit.position}. Check spec.pitr.gtid.`;
   throw cannotRestore(target, "TargetPastArchive", why);
 }

@@ -193,8 +193,8 @@ beforeAll(async () => {
 }, 900_000);
 
 afterAll(async () => {
+  await minio?.stop();
   await world?.stop();
-  minio?.stop();
 });
 
 const fullBackup = (count: number) => timed(() => pgbackrest.run("backup", "--type=full", `--process-max=${count}`));
@@ -257,6 +257,7 @@ test("the downtime of a restore", async () => {
       const now = Date.now() + 1000;
       await sleep(1100);
       await db.sql("DELETE FROM orders_1 WHERE id < 100");
+      await db.archived();
       const seconds = await downtimeOf(connect, () =>
         db.refloat("restore", `--to ${new Date(now).toISOString()} --yes`),
       );

@@ -13,7 +13,7 @@ export async function installPgbackrest(folder: string, libpq: string, settings:
   const all = { ...settings, cmd: program, "lock-path": folder, "log-level-file": "off", "log-level-console": "warn" };
   writeFileSync(
     config,
-    `[global]\n${Object.entries(all)
+    `[db]\n${Object.entries(all)
       .map(([name, value]) => `${name}=${value}\n`)
       .join("")}`,
   );

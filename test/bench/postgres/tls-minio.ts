@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { poll } from "../../../infra/stack/poll.ts";
@@ -27,5 +28,5 @@ export async function startTlsMinio(folder: string, { accessKeyId, secretAccessK
   await poll("MinIO to answer", () =>
     command("curl", ["-fsk", "--noproxy", "*", `${endpointUrl}/minio/health/cluster`]).then(() => true),
   );
-  return { port, endpointUrl, stop: () => server.kill("SIGKILL") };
+  return { port, endpointUrl, stop: () => server.kill("SIGKILL") && once(server, "exit") };
 }

@@ -1,6 +1,10 @@
 import { lstat, readdir, rename, rm, writeFile } from "node:fs/promises";
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 import { readIfPresent, syncPath, unlessMissing } from "../../../shared/storage/files.ts";
+import { mapAll } from "../../../shared/storage/map-in-order.ts";
+
+/** Flushes that wait together share one commit of the filesystem's journal. */
+export const PARALLEL_SYNCS = 8;
 
 export async function exists(path: string): Promise<boolean> {
   return (await unlessMissing(lstat(path))) !== undefined;
@@ -35,4 +39,13 @@ export async function namesIn(folder: string, options?: { recursive: boolean }):
 export async function firstThatExists(paths: string[]): Promise<string | undefined> {
   for (const path of paths) if (await exists(path)) return path;
   return undefined;
+}
+
+/** Flushes a folder and all that it holds. Links are not followed. */
+export async function syncTree(folder: string): Promise<void> {
+  const entries = await readdir(folder, { withFileTypes: true });
+  const files = entries.filter((entry) => entry.isFile());
+  await mapAll(files, { limit: PARALLEL_SYNCS }, ({ name }) => syncPath(join(folder, name)));
+  for (const entry of entries) if (entry.isDirectory()) await syncTree(join(folder, entry.name));
+  await syncPath(folder);
 }

@@ -3,9 +3,10 @@ import { dirname, join, resolve } from "node:path";
 import { type Extract, extract, type Header } from "tar-stream";
 import { codeOf, messageOf, Refusal } from "../../../shared/errors.ts";
 import { mapAll } from "../../../shared/storage/map-in-order.ts";
+import { PARALLEL_SYNCS } from "./durable-files.ts";
 
 const WRITE_SIZE = 1024 * 1024;
-const PARALLEL_SYNCS = 8;
+
 const BLOCK = 512;
 const END_MARK = Buffer.alloc(2 * BLOCK);
 

@@ -129,13 +129,6 @@ export abstract class Workspace {
 }
 
 /** Flushes a folder and all below it to the disk. */
-export async function syncTree(folder: string): Promise<void> {
-  for (const entry of await readdir(folder, { withFileTypes: true })) {
-    if (entry.isDirectory()) await syncTree(join(folder, entry.name));
-    else if (entry.isFile()) await syncPath(join(folder, entry.name));
-  }
-  await syncPath(folder);
-}
 
 /** A server whose whole history a restore to the end promises, and how far it is known to have come. */
 export interface LiveEnd {

@@ -1,11 +1,12 @@
 import { mkdir } from "node:fs/promises";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import { pointSchema } from "../../../../../shared/repository/manifest-schema.ts";
+import { syncTree } from "../../../files/durable-files.ts";
 import { flushingBehind } from "../../../files/flush-behind.ts";
 import { isOpen, progressOf, withChecked } from "../../../restore/checked.ts";
 import { serverAtEnd } from "../../../restore/live-end.ts";
 import type { Checked, Purpose, Replay, RestoreInput } from "../../../restore/request.ts";
-import { type StagedCopy, syncTree } from "../../../restore/workspace.ts";
+import type { StagedCopy } from "../../../restore/workspace.ts";
 import type { EngineContext } from "../../engine.ts";
 import { cloneEngine } from "../copy/clone.ts";
 import { engineFor } from "../copy/engines.ts";

@@ -7,10 +7,10 @@ import type { TransferOptions } from "../../../../../shared/repository/parts.ts"
 import { tablespacesIn } from "../../../../../shared/repository/snapshot-layout.ts";
 import type { StoredBackup } from "../../../../../shared/repository/stored-backup.ts";
 import { syncPath, unlessMissing } from "../../../../../shared/storage/files.ts";
-import { exists, move, namesIn, readRecord, remove, writeRecord } from "../../../files/durable-files.ts";
+import { exists, move, namesIn, readRecord, remove, syncTree, writeRecord } from "../../../files/durable-files.ts";
 import { type PackedFile, packFiles } from "../../../files/tar-pack.ts";
 import { unpackInto } from "../../../files/tar-unpack.ts";
-import { syncTree, Workspace } from "../../../restore/workspace.ts";
+import { Workspace } from "../../../restore/workspace.ts";
 import { targetOf } from "../../../upgrade/volume/external-folders.ts";
 import { DRAFT_GUARD, isGuarded, KEPT_VERSION, liftGuard, placeGuard, storedVersion, VERSION_FILE } from "./guard.ts";
 
