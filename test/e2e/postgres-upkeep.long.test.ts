@@ -251,4 +251,6 @@ test("after an upgrade the archive goes on, a backup is taken at once, and earli
   const later = await snapshotBackup(db, 1);
   await db.refloat("restore", `--backup ${later.metadata.name} --table numbers=discarded`);
   expect(await numbers(db, "discarded")).toEqual([2, 3]);
+  await db.refloat("restore", `--backup ${later.metadata.name} --database postgres=discarded`);
+  expect(await db.sql("SELECT n FROM numbers ORDER BY n", "discarded")).toEqual([[2], [3]]);
 }, 600_000);

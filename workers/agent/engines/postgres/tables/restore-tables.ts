@@ -21,6 +21,7 @@ import { withPrimary } from "../server/primary.ts";
 import type { Session } from "../server/session.ts";
 import { clientEnv, type Endpoint, LOGIN_REFUSED, withSession } from "../session.ts";
 import { type Chosen, chooseItems } from "./choose.ts";
+import { forVersion } from "./older-server.ts";
 import { countRows, prepareDump, taken } from "./rename.ts";
 import { NOTES_TABLE } from "./ties.ts";
 
@@ -44,10 +45,11 @@ export async function restoreTables(input: TablesInput<RelationCopy>, task: Engi
     const result = { position: copy.position, omitted: "", shortfall, names };
     context.report({ message: `Copying ${names.map(([from]) => from).join(", ")} into the live server.` });
     await withinRoom(liveRoom(task.setting("dataDir")), context, (watched) =>
-      withPrimary(input.access, watched, async ({ session }) => {
+      withPrimary(input.access, watched, async ({ session, major }) => {
         const transfer = {
           copy: server,
           live: session,
+          liveVersion: major,
           folder,
           holding: input.holdingSchema,
           result,
@@ -79,6 +81,7 @@ export function tidyTables(
 interface Transfer {
   copy: Endpoint;
   live: Session;
+  liveVersion: number;
   folder: DataFolder;
   holding: string;
   result: Omit<CopiedTables, "rows">;
@@ -155,7 +158,7 @@ async function copyDatabase({ database, into }: Chosen, transfer: Transfer): Pro
 
 /** `after` is sent only once every dump has ended well, so half a dump is never committed. */
 async function pipeDumps(
-  { copy, live, folder, signal }: Transfer,
+  { copy, live, liveVersion, folder, signal }: Transfer,
   { from, into, runs }: { from: string; into: string; runs: string[][] },
   { before, after }: { before: string[]; after: string[] },
 ): Promise<void> {
@@ -191,7 +194,7 @@ async function pipeDumps(
           { env: { ...UNTRANSLATED, ...clientEnv(copy, from) }, signal },
         );
         try {
-          yield* dump.child.stdout as Readable;
+          yield* forVersion(dump.child.stdout as Readable, liveVersion);
           await dump.ended;
         } finally {
           dump.child.kill();
