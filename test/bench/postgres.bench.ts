@@ -265,6 +265,7 @@ test("the downtime of a restore", async () => {
       return seconds;
     };
   };
+  await fullBackup(restoreCount);
   await theirRestore(restoreCount);
   const small = await measurer("small");
   const atATenth = median([await small(), await small(), await small()]);

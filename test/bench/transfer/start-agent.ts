@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { currentBuild } from "../../../infra/bootstrap/build.mjs";
 import { secretRefsIn } from "../../../shared/kube/secret-ref.ts";
@@ -31,11 +32,13 @@ export function startAgent(
     [AGENT_ENV.workDir]: `${dataDir}-work`,
   };
   const [program, ...args] = [...wrapper, process.execPath, agent];
+  const startedAt = performance.now();
   const child = spawn(program as string, args, { env, stdio: ["ignore", "pipe", "inherit"] });
   const memory = watchAgentMemory(Number(child.pid));
   let output = "";
   child.stdout.setEncoding("utf8").on("data", (text: string) => {
     output += text;
+    if (process.env.REFLOAT_BENCH_PROFILE) void printStep(Number(child.pid), startedAt, `${action} ${text}`);
   });
   const ended = once(child, "close").then(([status]) => {
     const peak = memory.stop();
@@ -43,4 +46,13 @@ export function startAgent(
     return peak;
   });
   return { ended, stop: () => child.kill("SIGTERM") };
+}
+
+/** An agent's report, with the seconds since its start, and the processor time of itself and its ended children. */
+async function printStep(pid: number, startedAt: number, report: string): Promise<void> {
+  const seconds = (performance.now() - startedAt) / 1000;
+  const stat = await readFile(`/proc/${pid}/stat`, "utf8").catch(() => "");
+  const [user, system, ...children] = stat.split(" ").slice(13, 17);
+  const ticks = `user ${user}, system ${system}, children ${children.join("+")} ticks`;
+  process.stdout.write(`${seconds.toFixed(2)} s, ${ticks}: ${report.trim().slice(0, 140)}\n`);
 }
