@@ -16,7 +16,7 @@ export function timelinesHolding(history: History, target: RecoveryTarget): OwnT
     // A new, empty database may have been created before the imported backups that it is to be restored from.
     return wasLive ? [isVacant(history, wasLive) ? (history.lost ?? wasLive) : wasLive] : [];
   }
-  if (target.type === "mark") return newestFirst;
+  if (target.type === "mark") return [];
   const positionOf = ({ head }: Timeline): GtidSet => head?.position ?? GtidSet.EMPTY;
   if (target.type === "skip") {
     const gtids = GtidSet.parse(target.gtids);

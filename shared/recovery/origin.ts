@@ -19,3 +19,12 @@ export function forkOf(database: DatabaseIdentity, { timeline, forkedAt, skipped
   const sets = { forkedAt: GtidSet.parse(forkedAt), skipped: GtidSet.parse(skipped) };
   return { format: ARCHIVE_FORMAT, database, ...rest, ...sets };
 }
+
+/** What began a timeline, in a message's words. */
+export function causeOf({
+  promoted,
+  upgraded,
+  downgraded,
+}: Pick<Fork, "promoted" | "upgraded" | "downgraded">): "fail-over" | "upgrade" | "undo" | "restore" {
+  return promoted ? "fail-over" : upgraded ? "upgrade" : downgraded ? "undo" : "restore";
+}

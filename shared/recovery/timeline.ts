@@ -50,6 +50,11 @@ export function wholeUntil({ head }: Timeline, position: GtidSet): number {
   return msOf(head?.gaps?.find(({ after }) => after === position.size)?.completeUntil);
 }
 
+/** The segment of WAL that leads up to an LSN. */
+export function segmentAt({ segments }: Timeline, lsn: number): Segment | undefined {
+  return segments.find(({ from, to }) => from < lsn && lsn <= to);
+}
+
 export function lastCommitOf({ segments }: Timeline): number {
   return segments.reduce((newest, { lastCommit }) => Math.max(newest, lastCommit), 0);
 }

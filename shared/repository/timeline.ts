@@ -33,6 +33,8 @@ export const lineageFields = {
   lossless: z.literal(true).optional(),
   /** No restore began the timeline, but an upgrade to this major version. No backup of the parent leads into it. */
   upgraded: z.number().optional(),
+  /** The undo of an upgrade began the timeline, on this major version. It forks where that upgrade stopped the parent. */
+  downgraded: z.number().optional(),
 };
 
 const headSchema = z.object({

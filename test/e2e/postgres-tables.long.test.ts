@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect } from "vitest";
+import { shellQuote } from "../../infra/stack/env-file.ts";
 import { poll } from "../../infra/stack/poll.ts";
 import { postgresBin } from "../support/programs.ts";
 import { type ProtectedPostgres, protectedPostgres } from "../support/protected-postgres.ts";
@@ -121,8 +122,12 @@ step("a table comes back beside the live one, with names of its own, and fires n
 step("a partitioned table and a schema come back as they were", async () => {
   await sql('DROP SCHEMA "Sales.2026" CASCADE');
   await db.archived();
-  const [drop] = await found("--table events");
-  expect(drop).toMatchObject({ operation: "DROP TABLE", tables: ['shop."Sales.2026".events'] });
+  await db.shell.ok((await db.refloat("find", "--table events")).restore.tables);
+  expect(await sql('TABLE "Sales.2026_restored".summary')).toEqual([["300"]]);
+  await sql('DROP SCHEMA "Sales.2026_restored" CASCADE');
+  await db.archived();
+  const [drop] = await found(`--table '"Sales.2026".events'`);
+  expect(drop).toMatchObject({ operation: "DROP SCHEMA", tables: ['shop."Sales.2026".*'] });
   await db.refloat("restore", `--before ${drop.gtid} --schema '"Sales.2026"="Sales.2026"'`);
   expect(await dump("shop")).toEqual(original);
   await db.refloat("restore", `--before ${drop.gtid} --table '"Sales.2026".events' --schema shop.public=old`);
@@ -179,4 +184,57 @@ step("a database with no setting of its own opens from just before its drop", as
   await db.archived();
   await db.shell.ok((await db.refloat("find")).restore.tables);
   expect(await db.sql("TABLE kept", "bare_restored")).toEqual([[7]]);
+});
+
+step(
+  "find lists a partitioned table's truncation and a dropped column, and no database that lacked the table",
+  async () => {
+    await sql("CREATE TABLE wide AS SELECT 1 AS n, 2 AS spare");
+    await db.sql("CREATE DATABASE other");
+    await db.archived();
+    const truncated = await xidOf('TRUNCATE "Sales.2026".events');
+    const altered = await xidOf("ALTER TABLE wide DROP COLUMN spare");
+    await db.sql("DROP DATABASE other");
+    await db.archived();
+    expect((await found("--table events"))[0]).toMatchObject({ operation: "TRUNCATE", xid: truncated });
+    expect(await found("--table wide")).toMatchObject([{ operation: "ALTER OR DROP COLUMN", xid: altered }]);
+    expect((await found("--table kept"))[0]).toMatchObject({ operation: "DROP DATABASE", tables: ["bare.*.*"] });
+    expect(JSON.stringify(await found())).not.toContain("refloat_restore");
+  },
+);
+
+step("a table under its own name says what referred to it, and find's command takes any name", async () => {
+  const name = '"it\'s ""x""=y"';
+  await sql(`CREATE TABLE ${name} (n int PRIMARY KEY); INSERT INTO ${name} VALUES (5);
+    CREATE TABLE child (n int REFERENCES ${name}); CREATE VIEW seen AS TABLE ${name}`);
+  await db.archived();
+  const dropped = await xidOf(`DROP TABLE ${name} CASCADE`);
+  await db.archived();
+  await db.shell.ok((await db.refloat("find")).restore.tables);
+  expect(await sql(`TABLE ${name.slice(0, -1)}_restored"`)).toEqual([[5]]);
+  const { message } = await db.refloat("restore", `--before ${dropped} --table ${shellQuote(`${name}=${name}`)}`);
+  expect(message).toContain("not brought back: the foreign key child_n_fkey of public.child, the view public.seen.");
+});
+
+step("an id or an LSN that was given again after a restore is refused until its timeline is named", async () => {
+  await db.refloat("backup");
+  await sql("CREATE TABLE twice (era text)");
+  await sql("SELECT pg_create_restore_point('fork')");
+  const fill = async (era: string, rows: number) => {
+    for (let row = 0; row < rows; row++) await sql(`INSERT INTO twice VALUES ('${era}')`);
+  };
+  await fill("old", 20);
+  const deleted = await xidOf("DELETE FROM twice");
+  await db.archived();
+  await db.refloat("restore", "--point fork --yes");
+  await fill("new", 40);
+  await sql("CREATE TABLE padding AS SELECT generate_series(1, 20000)");
+  await db.archived();
+  const { changes, restore } = await db.refloat("find", "--table twice --min-rows 20");
+  for (const mark of [deleted, changes[0].gtid])
+    expect(await db.refused("restore", `--before ${mark} --table twice`)).toContain("these timelines each have it");
+  await db.shell.ok(restore.tables);
+  await db.refloat("restore", `--before ${deleted} --timeline ${changes[0].timeline} --table twice=by_id`);
+  for (const table of ["twice_restored", "by_id"])
+    expect(await sql(`SELECT era, count(*)::int FROM ${table} GROUP BY 1`)).toEqual([["old", 20]]);
 });

@@ -13,6 +13,7 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { storageEnv } from "../../infra/stack/env-file.ts";
 import { poll } from "../../infra/stack/poll.ts";
 import { readDatabase } from "../../shared/database/kinds.ts";
 import { timeOfBackup } from "../../shared/database/operations/backups.ts";
@@ -21,6 +22,7 @@ import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-clu
 import { backupKind } from "../../shared/resources/operations/backup.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { type ProtectedPostgres, protectedPostgres } from "../support/protected-postgres.ts";
+import { shellIn } from "../support/shell.ts";
 import { startWorld, type World } from "../support/world.ts";
 
 let world: World;
@@ -243,11 +245,28 @@ test("after an upgrade the archive goes on, a backup is taken at once, and earli
   await db.refloat("restore", "--to latest --yes");
   expect(await numbers(db)).toEqual([2, 3]);
 
+  await db.sql("INSERT INTO numbers VALUES (4)");
+  const onNewer = new Date(Date.now() + 1).toISOString();
+  await db.sql("DELETE FROM numbers WHERE n = 4");
+  await db.archived();
   await db.refloat("upgrade", "--undo --yes");
+  await db.sql("INSERT INTO numbers VALUES (5)");
   await expect.poll(async () => (await db.protection()).lastBackup?.name, { timeout: 90_000 }).toMatch(/-undo-/);
   await db.restorable();
+  await db.archived();
+  const { timeline, restorableFrom } = await db.protection();
+  expect((await db.refloat("list")).items[0].timelines.filter(({ leftBehind }) => leftBehind)).toEqual([]);
+  expect(Date.parse(restorableFrom)).toBeLessThan(Date.parse(onNewer));
+  await db.refloat("restore", `--to ${onNewer} --table numbers=on_newer`);
+  expect(await numbers(db, "on_newer")).toEqual([2, 3, 4]);
+  const alone = await shellIn(world.home, storageEnv(world.servers)).json(
+    `refloat list s3://${world.storages.s3.s3.bucket}`,
+  );
+  expect(alone.items.flatMap(({ timelines }) => timelines).find(({ id }) => id === timeline)).toMatchObject({
+    current: true,
+  });
   await db.refloat("restore", "--to latest --yes");
-  expect(await numbers(db)).toEqual([2]);
+  expect(await numbers(db)).toEqual([2, 5]);
   const later = await snapshotBackup(db, 1);
   await db.refloat("restore", `--backup ${later.metadata.name} --table numbers=discarded`);
   expect(await numbers(db, "discarded")).toEqual([2, 3]);

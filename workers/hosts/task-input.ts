@@ -14,7 +14,9 @@ import type { Member, MembersView } from "./host.ts";
 
 /** What the archiver needs of a database, except its storage. */
 export function archiveSource(database: Database, access: Access): Omit<LiveArchive, "storage"> {
-  return { database: identityOf(database), access, origin: originsOf(database)[0] };
+  // Patroni promotes a server as it starts, and the timeline before that one must be recorded too.
+  const origin = originsOf(database).find(({ promoted }) => database.family !== "postgres" || !promoted);
+  return { database: identityOf(database), access, origin };
 }
 
 /** Only the servers know which of a replicated database's members is the primary, so a task is told of all. */

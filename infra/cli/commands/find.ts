@@ -1,3 +1,4 @@
+import type { Family } from "../../../shared/database/database.ts";
 import { type Change, type FoundChanges, findChanges } from "../../../shared/database/history/find.ts";
 import { EXIT, type ExitCode } from "../program/exit-codes.ts";
 import { type KubeOptions, openSession, requireBackedUp, type Session } from "../session.ts";
@@ -38,7 +39,7 @@ export async function find(database: string, options: FindOptions): Promise<Exit
           ...found.changes.map(rowOf),
         ]),
       );
-    remark(...caveats(found, table));
+    remark(...caveats(found, table, cluster.family));
     if (rescue) print(...advice(session, rescue));
   });
   return EXIT.ok;
@@ -57,9 +58,10 @@ function rowOf({ at, gtid, xid, tables, rows, statement, operation, undone }: Ch
   ];
 }
 
-function caveats(found: FoundChanges, table: string | undefined): string[] {
+function caveats(found: FoundChanges, table: string | undefined, family: Family): string[] {
   const { changes, minRows, since, until, gaps, stoppedEarly, archivedFrom, archivedTo } = found;
-  const none = `No DDL, and no change of ${minRows} rows or more${table ? `, to ${table}` : ""} since ${showTime(since)}. Try an earlier --since, or a lower --min-rows.`;
+  const ddl = family === "mysql" ? "DDL" : "drop, truncation or altered column";
+  const none = `No ${ddl}, and no change of ${minRows} rows or more${table ? `, to ${table}` : ""} since ${showTime(since)}. Try an earlier --since, or a lower --min-rows.`;
   const short = archivedTo ? `The archive ends at ${showTime(archivedTo)}.` : "Nothing has been archived yet.";
   return [
     changes.length === 0 && none,

@@ -15,8 +15,8 @@ export function adviseRescue(database: string, changes: readonly Change[], searc
   const harmful = changes.filter(({ destructive, tables }) => destructive && tables.length > 0);
   const change = harmful.find(({ undone }) => !undone) ?? harmful[0];
   if (!change) return undefined;
-  // Without --timeline, a GTID that was given again after a restore would mean the newer transaction.
-  const timeline = change.undone ? ["--timeline", change.timeline] : [];
+  // A GTID that was given again after a restore means the newer transaction, and such an LSN is refused.
+  const timeline = change.undone || change.repeated ? ["--timeline", change.timeline] : [];
   const whole = ["restore", database, "--before", change.gtid, ...timeline];
   const tables = (change.xid === undefined ? lostTables : lostRelations)(change, searched).flatMap((table) => [
     "--table",

@@ -29,7 +29,7 @@ export interface RestoreOptions extends OperationOptions, PointOptions {
 }
 
 /** A name in back-ticks or double quotes may hold an equals sign. */
-const RENAMING = /^((?:`[^`]*`|"[^"]*"|[^`=])+)=(.+)$/s;
+const RENAMING = /^((?:`[^`]*`|"[^"]*"|[^`"=])+)=(.+)$/s;
 
 export async function restore(named: string, options: RestoreOptions): Promise<ExitCode> {
   const target = targetOf(options);

@@ -18,6 +18,10 @@ export const changeSchema = z.object({
   rows: z.number().int().optional().describe("Rows changed, in the table searched for if one was given."),
   statement: z.string().optional().describe("The start of the SQL. Never given for account statements."),
   timeline: z.string(),
+  repeated: z
+    .literal(true)
+    .optional()
+    .describe("PostgreSQL: another timeline has its LSN too, so a restore must name this one."),
   undone: z.literal(true).optional().describe("A restore has since left it behind, so the database does not hold it."),
 });
 

@@ -1,9 +1,10 @@
 import { BinlogDamaged } from "../../engines/mysql/binlog/scanner.ts";
+import { isLsn, parseLsn } from "../../engines/postgres/lsn.ts";
 import { Refusal } from "../../errors.ts";
 import { GtidSet } from "../../recovery/gtid-set.ts";
 import { type History, isInEffect } from "../../recovery/history.ts";
 import { segmentsOf } from "../../recovery/survey-route.ts";
-import type { Timeline } from "../../recovery/timeline.ts";
+import { segmentAt, type Timeline } from "../../recovery/timeline.ts";
 import type { Archives } from "../../repository/archives.ts";
 import { isWalSegment, openSegment, type Segment, segmentDamaged } from "../../repository/segment.ts";
 import { mapInOrder } from "../../storage/map-in-order.ts";
@@ -69,7 +70,14 @@ export async function searchArchive(
         if (!previous) firstCommits.set(timeline.id, outcome.firstCommit);
         for (const { transaction, change } of outcome.hits.toReversed()) {
           const undone = !isInEffect(history, timeline.id, transaction.gtid);
-          changes.set(`${timeline.id}/${change.gtid}`, { ...change, timeline: timeline.id, ...(undone && { undone }) });
+          const repeated =
+            isLsn(change.gtid) && listed.some((one) => one.id !== timeline.id && segmentAt(one, parseLsn(change.gtid)));
+          changes.set(`${timeline.id}/${change.gtid}`, {
+            ...change,
+            timeline: timeline.id,
+            ...(undone && { undone }),
+            ...(repeated && { repeated }),
+          });
         }
       }
       readFrom.set(timeline.id, segment.from);

@@ -1,8 +1,9 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { HOLDING_PREFIX } from "../../engines/holding.ts";
 import { formatLsn, WAL } from "../../engines/postgres/lsn.ts";
-import { covers, parseRelation } from "../../engines/postgres/relation-name.ts";
+import { covers, parseRelation, showRelation } from "../../engines/postgres/relation-name.ts";
 import { scanWal, walFactsOf } from "../../engines/postgres/scan-wal.ts";
-import { lsnBefore, type Relation, Tallies, type Tally } from "../../engines/postgres/wal-notes.ts";
+import { alteredKey, lsnBefore, type Relation, Tallies, type Tally } from "../../engines/postgres/wal-notes.ts";
 import { type CommitEvent, ROW_OPERATIONS, readEvent } from "../../engines/postgres/wal-records.ts";
 import type { WalRecord } from "../../engines/postgres/wal-scanner.ts";
 import { type OpenSegment, readWalNotes, type Segment } from "../../repository/segment.ts";
@@ -33,7 +34,10 @@ export async function searchWal(
     const at = Math.floor(event.at);
     if (at < criteria.since || at > criteria.until) return;
     while (names[0] && names[0][0] <= record.start) Object.assign(relations, names.shift()?.[1]);
-    const described = describeDrops(event, tally, relations, criteria) ?? describeRows(tally, relations, criteria);
+    const described =
+      describeDrops(event, tally, relations, criteria) ??
+      describeRows(tally, relations, criteria) ??
+      describeAlter(event, tally, relations, criteria);
     if (!described) return;
     const change = {
       at: new Date(at).toISOString(),
@@ -53,37 +57,81 @@ export async function searchWal(
 
 function describeDrops(
   { dropped }: CommitEvent,
-  { droppedDatabase, rows }: Tally,
+  tally: Tally,
   relations: Record<string, Relation>,
   criteria: Criteria,
 ): Described | undefined {
-  const ddl = (operation: string, tables: string[], destructive = true): Described | undefined => {
-    const searched = tables.filter((name) => isSearched({ name }, criteria));
-    return searched.length > 0
-      ? { kind: "ddl", operation, destructive, tables: [...new Set([...searched, ...tables])] }
-      : undefined;
-  };
-  if (droppedDatabase) return ddl("DROP DATABASE", [relations[droppedDatabase]?.name ?? "*.*.*"]);
+  if (tally.droppedDatabase) {
+    const { name = "*.*.*", tables } = relations[tally.droppedDatabase] ?? {};
+    const lacksIt = criteria.relation?.table && tables?.every((one) => !isSearched({ name: one }, criteria));
+    return lacksIt ? undefined : ddl("DROP DATABASE", [{ name }], criteria);
+  }
   if (dropped.length === 0) return undefined;
-  // A rewrite, such as VACUUM FULL, builds a second table and drops it. TRUNCATE only gives a table another file.
-  const dropsAny = Object.entries(rows).some(([file, [, , deleted]]) => relations[file]?.isClass && deleted > 0);
   const known = dropped.flatMap((file) => relations[file] ?? []).filter(({ name }) => name);
-  const namesOf = (some: Relation[]): string[] =>
-    some.map(({ name = "", root = name, gone }) => (gone === "root" ? root : name));
   const [gone, kept] = [known.filter((one) => one.gone), known.filter((one) => !one.gone)];
   const unknown = known.length === 0 ? dropped.filter((file) => !relations[file]).slice(0, 1) : [];
-  if (!dropsAny)
-    return (
-      ddl(
-        "TRUNCATE",
-        [...kept, ...gone].map(({ name = "" }) => name),
-      ) ?? unnamed("TRUNCATE", unknown, relations, criteria)
-    );
+  // A rewrite, such as VACUUM FULL, builds a second table and drops it. TRUNCATE only gives a table another file.
+  if (!changes(tally, relations, "isClass", "DELETE"))
+    return ddl("TRUNCATE", [...kept, ...gone], criteria) ?? unnamed("TRUNCATE", unknown, relations, criteria);
+  // Its tables alone would not come back, without the types and functions that went with them.
+  const withSchema = changes(tally, relations, "isNamespace", "DELETE")
+    ? gone.filter((one) => one.gone === "schema")
+    : [];
+  const shown = (one: Relation): string | undefined =>
+    withSchema.includes(one)
+      ? showRelation({ ...parseRelation(one.name ?? ""), table: undefined })
+      : one.gone === "table"
+        ? one.name
+        : (one.root ?? one.name);
   return (
-    ddl("DROP TABLE", namesOf(gone)) ??
-    ddl("REWRITE OR TRUNCATE", namesOf(kept), false) ??
+    ddl(withSchema.length > 0 ? "DROP SCHEMA" : "DROP TABLE", gone, criteria, { shown }) ??
+    ddl("REWRITE OR TRUNCATE", kept, criteria, { destructive: false }) ??
     unnamed("DROP", unknown, relations, criteria)
   );
+}
+
+/** WAL does not say whether a column was dropped, renamed or otherwise changed. A new relation's columns are no change. */
+function describeAlter(
+  { altered }: CommitEvent,
+  tally: Tally,
+  relations: Record<string, Relation>,
+  criteria: Criteria,
+): Described | undefined {
+  if (
+    altered.length === 0 ||
+    !changes(tally, relations, "isAttribute", "UPDATE") ||
+    changes(tally, relations, "isClass", "INSERT")
+  )
+    return undefined;
+  const tables = altered.flatMap((one) => relations[alteredKey(one)] ?? []).filter(({ name }) => name);
+  return ddl("ALTER OR DROP COLUMN", tables, criteria, { destructive: false });
+}
+
+function ddl(
+  operation: string,
+  tables: Relation[],
+  criteria: Criteria,
+  { destructive = true, shown = ({ name }: Relation): string | undefined => name } = {},
+): Described | undefined {
+  const searched = tables.filter((one) => isSearched(one, criteria));
+  if (searched.length === 0) return undefined;
+  return {
+    kind: "ddl",
+    operation,
+    destructive,
+    tables: [...new Set([...searched, ...tables].flatMap((one) => shown(one) ?? []))],
+  };
+}
+
+/** Whether a transaction did that to one of the server's catalogs. */
+function changes(
+  { rows }: Tally,
+  relations: Record<string, Relation>,
+  catalog: "isClass" | "isAttribute" | "isNamespace",
+  operation: (typeof ROW_OPERATIONS)[number],
+): boolean {
+  const at = ROW_OPERATIONS.indexOf(operation);
+  return Object.entries(rows).some(([file, counts]) => relations[file]?.[catalog] && counts[at]);
 }
 
 /** A relation that came and went while no archiver ran has no name. It may be any table, so every search lists it. */
@@ -129,5 +177,7 @@ function describeRows({ rows }: Tally, relations: Record<string, Relation>, crit
 }
 
 function isSearched({ name = "*.*.*", root = name }: Relation, { relation }: Criteria): boolean {
+  // A database that Refloat is bringing back is filled under a name of its own.
+  if (name.startsWith(HOLDING_PREFIX)) return false;
   return !relation || [name, root].some((one) => covers(relation, parseRelation(one), { anyCase: true }));
 }

@@ -4,6 +4,7 @@ import { formatTime } from "../../format.ts";
 import type { KubeClient, KubeObject } from "../../kube/kube-client.ts";
 import { readAnnotation } from "../../kube/read-annotation.ts";
 import { GtidSet } from "../../recovery/gtid-set.ts";
+import { causeOf } from "../../recovery/origin.ts";
 import { msOf } from "../../recovery/timeline.ts";
 import { pointSchema } from "../../repository/manifest-schema.ts";
 import { SAFETY_BACKUP } from "../../resources/annotations.ts";
@@ -62,7 +63,7 @@ export function isStored(backup: Backup): boolean {
 /** The safety backup that undoes a database's last restore: that of the member which held the most. */
 export function undoingBackup(database: KubeObject, backups: readonly Backup[]): Backup {
   const { name, uid } = database.metadata;
-  const restoredAt = msOf(originsOf(database).find(({ promoted, upgraded }) => !promoted && !upgraded)?.startedAt);
+  const restoredAt = msOf(originsOf(database).find((origin) => causeOf(origin) === "restore")?.startedAt);
   const own = backups.flatMap((backup) => {
     const safety = safetyOf(backup);
     // A database that was made anew during its last restore has another uid than the data that this replaced.

@@ -16,17 +16,21 @@ export const relationSchema = z.object({
   name: z.string().optional(),
   /** The partitioned table that it belongs to. */
   root: z.string().optional(),
-  /** The file is the database's `pg_class`. */
+  /** The file is the database's `pg_class`, `pg_attribute` or `pg_namespace`. */
   isClass: z.literal(true).optional(),
-  /** The table had ceased to exist when its file went. With `root`, so had that. */
-  gone: z.enum(["table", "root"]).optional(),
+  isAttribute: z.literal(true).optional(),
+  isNamespace: z.literal(true).optional(),
+  /** For a dropped database: its tables' names, unless it had very many. */
+  tables: z.array(z.string()).optional(),
+  /** The table had ceased to exist when its file went. With `root` or `schema`, so had that. */
+  gone: z.enum(["table", "root", "schema"]).optional(),
 });
 
 /** What lets one segment of WAL be searched alone. It is as private as the rows. */
 export const walNotesSchema = z.object({
   /** By their ids, the transactions that were open at its start. */
   open: z.record(z.string(), tallySchema),
-  /** From each LSN on: what the files were that it names, and by its OID alone, each database. */
+  /** From each LSN on: what the files were that it names, by its OID alone each database, and as `DATABASE/oOID` each altered table. */
   names: z.array(z.tuple([count, z.record(z.string(), relationSchema)])),
   restorePoints: z.array(z.string()),
 });
@@ -51,6 +55,11 @@ export const walFactsSchema = z.object({
 });
 
 export type WalFacts = z.infer<typeof walFactsSchema>;
+
+/** Where the notes name a table that a commit has altered, which it gives by its OID and not by its file. */
+export function alteredKey(relation: string): string {
+  return relation.replace("/", "/o");
+}
 
 /** Bounds the notes. A transaction in more subtransactions than this may be counted short. */
 const MOST_CARRIED = 2000;

@@ -1,5 +1,6 @@
 import { poll } from "../../../infra/stack/poll.ts";
 import { safetyOf } from "../../../shared/database/operations/safety-backups.ts";
+import { TIMELINE } from "../../../shared/resources/annotations.ts";
 import { backupKind } from "../../../shared/resources/operations/backup.ts";
 import { hasEnded, targeting } from "../../../shared/resources/operations/operation-kinds.ts";
 import { readSafetyBackup, unarchived } from "../checks/copies.ts";
@@ -48,7 +49,8 @@ export async function restoreRound(round: Round, database: LaneDatabase) {
       database.engine.restoreKind,
       name,
       { ...targeting(database.ref), backupName: source.name, pitr },
-      { onStep },
+      // PostgreSQL gives a transaction's id again after each restore.
+      { onStep, metadata: /^\d+$/.test(pitr?.gtid ?? "") ? { annotations: { [TIMELINE]: oldServer } } : undefined },
     );
   };
   const target = { ...targetOf(database, source), object: { kind: database.engine.restoreKind, name: first.name } };

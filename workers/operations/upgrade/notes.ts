@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { originSchema } from "../../../shared/recovery/origin.ts";
 import { pointSchema } from "../../../shared/repository/manifest-schema.ts";
 import type { BackupStatus } from "../../../shared/resources/operations/backup.ts";
 import type { Finding } from "../../../shared/resources/operations/rehearsal.ts";
@@ -59,6 +60,8 @@ export const upgradeNotes = z.object({
   /** In an undo: the snapshot that is restored, and when it ended. */
   source: placeShape,
   sourceTime: z.string(),
+  /** In an undo: the timeline that the restored snapshot has begun. */
+  fork: originSchema.pick({ timeline: true, parent: true, forkedAt: true }),
   /** The version that the volume of a deleted cluster was left at. */
   leftAt: z.number(),
   /** The last milestone that the upgrade began. */

@@ -4,6 +4,7 @@ import { originsOf, serverTimelineOf } from "../../../shared/database/lineage.ts
 import type { Refusal } from "../../../shared/errors.ts";
 import { formatTime, kubeTime } from "../../../shared/format.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
+import { causeOf } from "../../../shared/recovery/origin.ts";
 import { ARCHIVE_PROBLEM } from "../../../shared/resources/annotations.ts";
 import type { Problem, Protection, ScheduleState } from "../../../shared/resources/policy/protection.ts";
 import { type Assessment, assess, type Made } from "../schedule/assess.ts";
@@ -195,10 +196,7 @@ function lacks(
   const [origin] = originsOf(subject.backedUp);
   if (!lastBackup && origin && origin.timeline === serverTimelineOf(subject.backedUp)?.timeline) {
     const restoredAt = formatTime(new Date(origin.startedAt));
-    return lack(
-      "NoBackupSinceRestore",
-      `No backup reaches past the ${origin.promoted ? "fail-over" : "restore"} at ${restoredAt}. Take one.`,
-    );
+    return lack("NoBackupSinceRestore", `No backup reaches past the ${causeOf(origin)} at ${restoredAt}. Take one.`);
   }
   if (!lastBackup) return lack("NoBackup", "There is no good backup to restore from. Take one.");
   if (subject.archived || entries.some(({ action }) => action === "Backup")) return [];

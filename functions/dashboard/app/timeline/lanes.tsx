@@ -74,7 +74,7 @@ export function TimelineLane({ timeline, lanes, backups, now, canvas }: LaneProp
   });
   const parent = lanes.findIndex((lane) => lane.id === fork?.parent);
   const began = fork
-    ? `, begun by a ${timeline.began === "Promoted" ? "fail-over" : "restore"} at ${formatMoment(Date.parse(startedAt), zone)}`
+    ? `, begun by ${timeline.began === "Promoted" ? "a fail-over" : timeline.began === "Upgraded" ? "an upgrade" : "a restore"} at ${formatMoment(Date.parse(startedAt), zone)}`
     : "";
   return (
     <div class={`lane ${current ? "current" : "left-behind"}`}>

@@ -55,7 +55,7 @@ export async function askEmptyVolume(
   const source = { folder: snapshot.folder, storage: storageFromSpec(world.storages[snapshot.storage], "storage") };
   expect(await runAction(world, name, "postgres-stage-snapshot", { from: 18, to: 14, source })).toEqual({
     state: "succeeded",
-    result: [],
+    result: { findings: [] },
   });
   const work = join(volumeFolder(world.home, "postgres", world.id(name)), "work");
   return askFolder(join(work, readdirSync(work)[0] ?? "", "staged"), query);

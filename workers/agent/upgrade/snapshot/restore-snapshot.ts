@@ -13,7 +13,7 @@ import {
   UNLOGGED_FOLDER,
 } from "../../../../shared/repository/snapshot-layout.ts";
 import { readControlFile } from "../../engines/postgres/control-file.ts";
-import { requireStopped, withPrivateServer } from "../../engines/postgres/private-server.ts";
+import { requireStopped } from "../../engines/postgres/private-server.ts";
 import type { Login } from "../../engines/postgres/session.ts";
 import { exists, move, remove } from "../../files/durable-files.ts";
 import { moveFilesOver } from "../../files/move-over.ts";
@@ -24,6 +24,7 @@ import { unpinConfiguration } from "../carry-configuration.ts";
 import { type DataFolder, runTool, type Site } from "../site.ts";
 import { scratchIn, tablespacesOf, walFolderFor, walOf } from "../volume/external-folders.ts";
 import { noteLeftovers } from "../volume/leftovers.ts";
+import { type NextTimeline, replaySnapshot, type SnapshotFork } from "./new-timeline.ts";
 import type { SnapshotPlace } from "./snapshot.ts";
 
 /** Inside the scratch folder of a tablespace's or the WAL's volume. */
@@ -36,13 +37,19 @@ export interface Restoration {
   /** The folder whose name it will take. */
   becomes: DataFolder;
   login: Login;
+  /** Not for a roll-back, after which the old version goes on as if it had only been stopped. */
+  next?: NextTimeline;
 }
 
 /**
  * Builds, from the snapshot alone, a cleanly shut down folder that holds the last commit before the stop.
  * Its tablespaces and WAL stay in scratch folders, out of any other server's way, until `bringHome`.
  */
-export async function restoreSnapshot(site: Site, request: Restoration, context: AgentContext): Promise<void> {
+export async function restoreSnapshot(
+  site: Site,
+  request: Restoration,
+  context: AgentContext,
+): Promise<SnapshotFork | undefined> {
   const { target, becomes, login } = request;
   const { signal } = context;
   await requireStopped(target);
@@ -52,7 +59,7 @@ export async function restoreSnapshot(site: Site, request: Restoration, context:
   await chmod(target.path, (await stat(join(target.path, "global"))).mode & 0o750);
 
   context.report({ message: "Replaying the snapshot's WAL." });
-  await withPrivateServer(target, { login, signal }, async () => {});
+  const fork = await replaySnapshot(target, { login, signal }, request.next);
   // Replay ends without complaint wherever the WAL does, so how far it came has to be looked at.
   const { checkpoint } = await readControlFile(target);
   if (parseLsn(checkpoint) <= parseLsn(position)) {
@@ -61,6 +68,7 @@ export async function restoreSnapshot(site: Site, request: Restoration, context:
   await moveFilesOver(join(target.path, UNLOGGED_FOLDER), target.path);
   await remove(join(target.path, UNLOGGED_FOLDER));
   await runTool(target, "initdb", ["--sync-only", "--pgdata", target.path], { signal });
+  return fork;
 }
 
 /** Moves a restored folder's tablespaces and WAL to their real places. What lies there goes into scratch. */

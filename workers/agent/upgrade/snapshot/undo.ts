@@ -20,6 +20,7 @@ import { externalFoldersOf } from "../volume/external-folders.ts";
 import { clearScratch, noteLeftovers, occupiedPaths } from "../volume/leftovers.ts";
 import { isDisabled } from "../volume/old-folder.ts";
 import { type Seal, sealOfNewFolder, sealStagedFolder } from "../volume/seal.ts";
+import type { NextTimeline, SnapshotFork } from "./new-timeline.ts";
 import { bringHome, restoreSnapshot } from "./restore-snapshot.ts";
 import { checkSnapshotCurrent, type SnapshotPlace } from "./snapshot.ts";
 
@@ -29,9 +30,9 @@ const STAGED = "staged.json";
 
 /** Restores the snapshot beside the present database, which it neither reads nor needs. */
 export async function stageSnapshot(
-  input: UpgradeInput & { source: SnapshotPlace },
+  input: UpgradeInput & { source: SnapshotPlace; next?: NextTimeline },
   context: AgentContext,
-): Promise<Finding[]> {
+): Promise<{ findings: Finding[]; fork?: SnapshotFork }> {
   const site = siteOf(input, context);
   refuseBlockers(await checkPrograms([site.old, site.new], input));
   await requireRoomForName(site);
@@ -43,12 +44,16 @@ export async function stageSnapshot(
   if (short.length > 0) throw new Refusal("NoSpace", `The snapshot needs ${short.join(", and ")}. Enlarge the volume.`);
 
   const login = await loginOf(input, context);
-  await restoreSnapshot(site, { snapshot: input.source, target: site.staged, becomes: site.new, login }, context);
+  const fork = await restoreSnapshot(
+    site,
+    { snapshot: input.source, target: site.staged, becomes: site.new, login, next: input.next },
+    context,
+  );
   const [found, subscriptions] = await withPrivateServer(site.staged, { login, signal: context.signal }, (server) =>
     Promise.all([takeInventory(server), readSubscriptions(server)]),
   );
   await writeRecord(site.work(STAGED), tally(found));
-  return checkRewoundSubscriptions(subscriptions);
+  return { findings: checkRewoundSubscriptions(subscriptions), fork };
 }
 
 /** Gives the staged snapshot its real name. The present folder stays as it is, so a failure can go back to it. */

@@ -1,16 +1,17 @@
 import { newBackup, operationName } from "../../../../shared/api/new-operations.ts";
 import type { Database } from "../../../../shared/database/database.ts";
 import { getDatabase, refOf } from "../../../../shared/database/kinds.ts";
-import { lineageOf, originsOf, serverTimelineOf, withOrigin } from "../../../../shared/database/lineage.ts";
+import { serverTimelineOf, withOrigin } from "../../../../shared/database/lineage.ts";
 import { findPolicy } from "../../../../shared/database/policy.ts";
 import { firstTimeline } from "../../../../shared/engines/postgres/history-file.ts";
+import type { TimelineOrigin } from "../../../../shared/recovery/origin.ts";
+import { msOf } from "../../../../shared/recovery/timeline.ts";
 import { timelinePrefix } from "../../../../shared/recovery/timeline-id.ts";
-import { RELEASE } from "../../../../shared/resources/annotations.ts";
 import { backupKind } from "../../../../shared/resources/operations/backup.ts";
 import { annotate } from "../../../hosts/annotate.ts";
 import { CONTINUE } from "../../../runtime/step.ts";
 import { databaseOf } from "../database.ts";
-import { SHORT_DEADLINE_SECONDS, type UpgradeStep } from "../notes.ts";
+import { SHORT_DEADLINE_SECONDS, type UpgradeRun, type UpgradeStep } from "../notes.ts";
 
 /**
  * No backup of one major version leads into another. So a database that Refloat backs up is told why it is on a new
@@ -25,28 +26,12 @@ export const joinHistory: UpgradeStep = {
     const { kube } = run.services;
     const { namespace, uid } = run.object.metadata;
     const database = await getDatabase(kube, { namespace, ...databaseOf(run) });
-    const { cluster, undoes, to } = run.noted("plan");
+    const { cluster, undoes } = run.noted("plan");
     if (!database?.replicated?.hasPolicy || database.metadata.uid !== cluster.uid) return CONTINUE;
     const name = operationName(cluster.name, backupKind, `${undoes ? "undo" : "upgrade"}-${uid.slice(0, 8)}`);
     if (await kube.get(backupKind, { namespace, name })) return CONTINUE;
-    const left = serverTimelineOf(database)?.timeline;
-    const timeline = run.notes.systemId && firstTimeline(timelinePrefix(database.metadata), run.notes.systemId);
-    const startedAt = run.progress.since;
-    if (left && undoes) await annotate(kube, database, leaving(database));
-    else if (left && timeline && left !== timeline)
-      await annotate(
-        kube,
-        database,
-        withOrigin(database, {
-          timeline,
-          parent: left,
-          replaced: left,
-          forkedAt: "",
-          skipped: "",
-          startedAt,
-          upgraded: to,
-        }),
-      );
+    const origin = originOf(run, database);
+    if (origin) await annotate(kube, database, withOrigin(database, origin));
     if (Object.keys(database.storages).length === 0) return CONTINUE;
     const policy = await findPolicy(kube, refOf(database));
     await kube.create(backupKind, newBackup({ namespace, database: cluster.name, name }, database, policy).object);
@@ -54,9 +39,15 @@ export const joinHistory: UpgradeStep = {
   },
 };
 
-/** An undo discards the upgraded timelines on request, and its own snapshot holds their data. That is no alarm. */
-function leaving(database: Database): Record<string, string> {
-  const origins = originsOf(database);
-  const since = origins.slice(0, origins.findIndex(({ upgraded }) => upgraded) + 1).map(({ timeline }) => timeline);
-  return { [RELEASE]: [...new Set([...(lineageOf(database).released ?? []), ...since])].join(",") };
+function originOf(run: UpgradeRun, database: Database): TimelineOrigin | undefined {
+  const { snapshotPoint: stop, systemId, fork } = run.notes;
+  const { undoes, to } = run.noted("plan");
+  // By now the server may have reported its new timeline, and taken writes.
+  const left = stop?.timeline ?? serverTimelineOf(database)?.timeline;
+  const startedAt = stop ? new Date(msOf(stop.consistentAt) + 1).toISOString() : run.progress.since;
+  const common = { replaced: left, skipped: "", startedAt };
+  if (undoes) return fork && { ...fork, ...common, downgraded: to };
+  const timeline = systemId && firstTimeline(timelinePrefix(database.metadata), systemId);
+  if (!left || !timeline || left === timeline) return undefined;
+  return { timeline, parent: left, forkedAt: "", ...common, upgraded: to };
 }

@@ -1,4 +1,5 @@
 import { readingKeys } from "../../../../shared/database/encryption/encryption.ts";
+import { newTimeline, timelinePrefix } from "../../../../shared/recovery/timeline-id.ts";
 import { findManifest } from "../../../../shared/repository/manifest.ts";
 import type { Manifest } from "../../../../shared/repository/manifest-schema.ts";
 import { snapshotFolders } from "../../../../shared/repository/snapshot-layout.ts";
@@ -82,8 +83,15 @@ export const stageSnapshot: UpgradeStep = {
     return runTask(run, {
       action: "postgres-stage-snapshot",
       doing: "Restoring the snapshot beside the database.",
-      prepare: () => asFound(run, { source: run.noted("source") }),
-      done: (findings) => judge(run, { findings }),
+      prepare() {
+        const { namespace, uid } = run.object.metadata;
+        const prefix = timelinePrefix({ namespace, name: run.noted("plan").cluster.name });
+        return asFound(run, { source: run.noted("source"), next: { id: newTimeline(prefix, uid), prefix } });
+      },
+      async done({ findings, fork }) {
+        if (fork) await run.note({ fork });
+        return judge(run, { findings });
+      },
     });
   },
 };

@@ -20,6 +20,7 @@ const catalogSchema = z.object({
   files: z.record(z.string(), entrySchema),
   /** The OIDs of the relations that have ceased to exist, until their files' end has been archived. */
   gone: z.array(z.number()),
+  goneSchemas: z.array(z.string()).optional(),
 });
 const bookSchema = z.record(z.string(), catalogSchema);
 const storedSchema = z.object({ format: z.number(), names: z.base64(), encryption: envelopeSchema.optional() });
@@ -27,9 +28,10 @@ const storedSchema = z.object({ format: z.number(), names: z.base64(), encryptio
 type DatabaseCatalog = z.infer<typeof catalogSchema>;
 type Entry = z.infer<typeof entrySchema>;
 
-const PG_CLASS = 1259;
+const CATALOG_OIDS = { class: 1259, attribute: 1249, namespace: 2615 };
+const MOST_TABLES_NOTED = 5000;
 const RELATIONS = `SELECT coalesce(pg_relation_filenode(oid)::text, 'p' || oid) AS file, oid, relnamespace AS schema,
-  CASE WHEN relkind IN ('r', 'm', 'p') AND oid >= 16384 THEN relname END AS name,
+  CASE WHEN relkind IN ('r', 'p') AND oid >= 16384 THEN relname END AS name,
   CASE WHEN relispartition THEN pg_partition_root(oid)::oid END AS root
   FROM pg_class WHERE relpersistence <> 't' AND relkind NOT IN ('v', 'c', 'f', 'I') AND ($1::oid[] IS NULL OR oid = ANY ($1))`;
 /** A commit's WAL is sent before its changes can be seen. */
@@ -100,13 +102,24 @@ export class NameBook {
   /** What a search needs of these files and databases. A file that is not known is left out. */
   describe(keys: Iterable<string>, dropped: ReadonlySet<string>): Record<string, Relation> {
     const described: Record<string, Relation> = {};
+    const indexes = new Map<DatabaseCatalog, Map<string, Entry>>();
+    const entryOf = (catalog: DatabaseCatalog, file: string): Entry | undefined => {
+      if (!file.startsWith("o")) return catalog.files[file];
+      if (!indexes.has(catalog))
+        indexes.set(catalog, new Map(Object.values(catalog.files).map((one) => [`o${one[0]}`, one])));
+      return indexes.get(catalog)?.get(file);
+    };
     for (const key of keys) {
       const [database = "", file] = key.split("/");
       const catalog = this.#catalogs[database];
-      if (catalog) described[database] ??= { name: showRelation({ database: catalog.name }) };
-      const entry = file && catalog?.files[file];
+      if (catalog)
+        described[database] ??= {
+          name: showRelation({ database: catalog.name }),
+          tables: dropped.has(database) ? tablesOf(catalog) : undefined,
+        };
+      const entry = file && catalog && entryOf(catalog, file);
       if (!catalog || !entry) continue;
-      const [oid, , , rootOid] = entry;
+      const [oid, schema, , rootOid] = entry;
       const root = rootOid ? catalog.files[`p${rootOid}`] : undefined;
       // A table that lives on has been given another file.
       const hasMoved = (): boolean =>
@@ -115,8 +128,16 @@ export class NameBook {
       described[key] = {
         name: nameOf(catalog, entry),
         root: root && nameOf(catalog, root),
-        isClass: oid === PG_CLASS || undefined,
-        gone: isGone ? (rootOid && catalog.gone.includes(rootOid) ? "root" : "table") : undefined,
+        isClass: oid === CATALOG_OIDS.class || undefined,
+        isAttribute: oid === CATALOG_OIDS.attribute || undefined,
+        isNamespace: oid === CATALOG_OIDS.namespace || undefined,
+        gone: isGone
+          ? catalog.goneSchemas?.includes(`${schema}`)
+            ? "schema"
+            : rootOid && catalog.gone.includes(rootOid)
+              ? "root"
+              : "table"
+          : undefined,
       };
     }
     return described;
@@ -175,6 +196,8 @@ export class NameBook {
     this.#catalogs[database] = catalog;
     const isRenamed = schemas.some((one) => catalog.schemas[one.oid] !== one.name);
     for (const one of schemas) catalog.schemas[one.oid] = one.name;
+    const presentSchemas = new Set(schemas.map(({ oid }) => `${oid}`));
+    catalog.goneSchemas = Object.keys(catalog.schemas).filter((oid) => !presentSchemas.has(oid));
     const known = new Set(Object.values(catalog.files).map(([oid]) => oid));
     for (const row of rows) catalog.files[row.file] = [row.oid, row.schema, row.name, row.root];
     const present = new Set(rows.map(({ oid }) => oid));
@@ -193,6 +216,11 @@ export function listDatabases(session: Pick<Session, "query">): Promise<{ oid: s
 
 function nameOf({ name: database, schemas }: DatabaseCatalog, [, schema, table]: Entry): string | undefined {
   return table === null ? undefined : showRelation({ database, schema: schemas[schema], table });
+}
+
+function tablesOf(catalog: DatabaseCatalog): string[] | undefined {
+  const names = Object.values(catalog.files).flatMap((entry) => nameOf(catalog, entry) ?? []);
+  return names.length <= MOST_TABLES_NOTED ? [...new Set(names)] : undefined;
 }
 
 function namesKey(timeline: string): string {

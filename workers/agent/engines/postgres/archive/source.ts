@@ -49,7 +49,7 @@ export function withWalSource(
           return writer;
         };
         const recorded = input.origin;
-        if (recorded && !recorded.promoted && timelines.some(({ id }) => id === recorded.timeline))
+        if (recorded && timelines.some(({ id }) => id === recorded.timeline))
           await recordOrigin(store, database, recorded);
         const left = await timelinesLeft(store, timelines);
         for (const [at, parent] of left.entries()) {
@@ -66,11 +66,13 @@ export function withWalSource(
   );
 }
 
-/** The ancestors from the newest that the archive knows. None if it knows the primary's own, or none at all. */
+/** The ancestors from the newest that the archive knows. None if it knows how the primary's own began, or knows none at all. */
 async function timelinesLeft(store: ObjectStore, timelines: WalTimeline[]): Promise<WalTimeline[]> {
   for (let at = timelines.length - 1; at >= 0; at--) {
     const { id, restored } = timelines[at] as WalTimeline;
-    if ((await readHead(store, id)) || (await readFork(store, id))) return timelines.slice(at, -1);
+    // The primary's own may have been archived before its parent was known.
+    const isKnown = (await readFork(store, id)) || (at < timelines.length - 1 && (await readHead(store, id)));
+    if (isKnown) return timelines.slice(at, -1);
     if (restored) break;
   }
   return [];

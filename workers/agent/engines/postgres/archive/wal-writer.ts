@@ -1,5 +1,5 @@
 import { visitWal, walFactsOf } from "../../../../../shared/engines/postgres/scan-wal.ts";
-import { Tallies, type WalFacts, type WalNotes } from "../../../../../shared/engines/postgres/wal-notes.ts";
+import { alteredKey, Tallies, type WalFacts, type WalNotes } from "../../../../../shared/engines/postgres/wal-notes.ts";
 import { readEvent } from "../../../../../shared/engines/postgres/wal-records.ts";
 import { CRC_AT, WalDamaged, type WalRecord, WalScanner } from "../../../../../shared/engines/postgres/wal-scanner.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
@@ -183,6 +183,7 @@ export class WalWriter {
     const [lowest, highest] = pending.xids ?? [event.xid, event.xid];
     pending.xids = [Math.min(lowest, event.xid), Math.max(highest, event.xid)];
     for (const file in tally.rows) pending.touched.add(file);
+    for (const relation of event.altered) pending.touched.add(alteredKey(relation));
     for (const key of [...event.dropped, ...(tally.droppedDatabase ? [tally.droppedDatabase] : [])])
       pending.dropped.add(key);
     this.names.noteCommit(event);

@@ -15,7 +15,7 @@ import type { Inventory } from "../../../../../shared/repository/inventory.ts";
 import { pointSchema } from "../../../../../shared/repository/manifest-schema.ts";
 import { tablespacesIn, UNLOGGED_FOLDER } from "../../../../../shared/repository/snapshot-layout.ts";
 import type { BackupFacts } from "../../../../../shared/repository/stored-backup.ts";
-import { readIfPresent, unlessMissing } from "../../../../../shared/storage/files.ts";
+import { unlessMissing } from "../../../../../shared/storage/files.ts";
 import { exists, namesIn, remove, writeRecord } from "../../../files/durable-files.ts";
 import { flushingBehind } from "../../../files/flush-behind.ts";
 import { freeBytes } from "../../../files/free-space.ts";
@@ -35,7 +35,7 @@ import { unloggedFiles } from "../unlogged-files.ts";
 import { asSuperuser } from "./copy-server.ts";
 import { type Recovery, recover, type Standing } from "./recover.ts";
 import { FINISHED_RECORD } from "./stopped-files.ts";
-import { StoredWal } from "./stored-wal.ts";
+import { replayStart, StoredWal } from "./stored-wal.ts";
 import { keepApart, takeOver } from "./take-over.ts";
 import { applyPatch, defused, type Patch } from "./wal-spool.ts";
 import type { PostgresWorkspace } from "./workspace.ts";
@@ -171,8 +171,7 @@ async function readOwnWal(folder: DataFolder, facts: BackupFacts, dropped: Set<s
     );
   const control = await readControlFile(folder).catch((error) => Promise.reject(broken(ownFailure(error).message)));
   const wal = await StoredWal.open(folder.path, control);
-  const label = await readIfPresent(join(folder.path, "backup_label"));
-  const start = parseLsn(/^START WAL LOCATION: (\S+)/m.exec(label ?? "")?.[1] ?? control.redo);
+  const start = await replayStart(folder.path, control);
   const tablespaces = tablespacesIn(facts);
   const patches: Patch[] = [];
   const lsn = await wal.scan(start, (record) => {

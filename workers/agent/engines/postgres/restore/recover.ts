@@ -20,7 +20,7 @@ import { readControlFile } from "../control-file.ts";
 import { startPrivateServer, withPrivateServer, withSocketDir } from "../private-server.ts";
 import type { Endpoint } from "../session.ts";
 import { withoutConfiguration } from "./copy-server.ts";
-import { StoredWal } from "./stored-wal.ts";
+import { replayStart, StoredWal } from "./stored-wal.ts";
 import { defused, type Patch, WalSpool } from "./wal-spool.ts";
 import type { PostgresWorkspace } from "./workspace.ts";
 
@@ -87,9 +87,15 @@ export async function recover(
 
 /** Replays a fresh copy's own WAL, and leaves it as a replica that was shut down. */
 export async function recoverAsReplica(folder: DataFolder, signal: AbortSignal): Promise<void> {
+  const control = await readControlFile(folder);
+  let last = 0;
+  await (await StoredWal.open(folder.path, control)).scan(await replayStart(folder.path, control), ({ start }) => {
+    last = start;
+  });
   const own = {
     restore_command: "false",
-    recovery_target: "immediate",
+    // The target "immediate" is noticed only at the record after the copy's end, and an idle primary has written none.
+    recovery_target_lsn: formatLsn(last),
     recovery_target_action: "shutdown",
     recovery_target_timeline: "current",
     archive_mode: "off",

@@ -1,12 +1,19 @@
 import { createReadStream } from "node:fs";
 import { join } from "node:path";
-import { walFileName } from "../../../../../shared/engines/postgres/lsn.ts";
+import { parseLsn, walFileName } from "../../../../../shared/engines/postgres/lsn.ts";
 import { WalDamaged, type WalRecord, WalScanner } from "../../../../../shared/engines/postgres/wal-scanner.ts";
+import { readIfPresent } from "../../../../../shared/storage/files.ts";
 import { namesIn } from "../../../files/durable-files.ts";
 import type { ControlFile } from "../control-file.ts";
 
 const WAL_FILE = /^[0-9A-F]{24}$/;
 const READ_SIZE = 1024 * 1024;
+
+/** Where a folder's recovery begins. A running server's control file may name a later checkpoint than its copy's label. */
+export async function replayStart(dataDir: string, { redo }: Pick<ControlFile, "redo">): Promise<number> {
+  const label = await readIfPresent(join(dataDir, "backup_label"));
+  return parseLsn(/^START WAL LOCATION: (\S+)/m.exec(label ?? "")?.[1] ?? redo);
+}
 
 /** The files of a folder's `pg_wal`. */
 export class StoredWal {

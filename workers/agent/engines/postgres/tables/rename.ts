@@ -7,7 +7,7 @@ import {
 import { Refusal } from "../../../../../shared/errors.ts";
 import type { Query } from "../session.ts";
 import { type Item, isSame } from "./choose.ts";
-import { checkPublications, cutForeignKeys, cutParents, type Outcome } from "./ties.ts";
+import { checkPublications, cutForeignKeys, cutParents, noteDependents, type Outcome } from "./ties.ts";
 
 /* The copy is given the new names, so that pg_dump writes them wherever they belong. */
 
@@ -38,6 +38,8 @@ export async function prepareDump(copy: Query, live: Query, items: readonly Item
   }
   await cutParents(copy, dumped, dump);
   await cutForeignKeys(copy, dumped, atHome, dump);
+  const schemas = items.flatMap(({ to }) => (to.table ? [] : (to.schema ?? [])));
+  await noteDependents(copy, dumped, atHome, schemas, dump);
   return dump;
 }
 

@@ -1,6 +1,7 @@
 import pg from "pg";
 import { quoteIdentifier, showRelation } from "../../../../../shared/engines/postgres/relation-name.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
+import { firstFew } from "../../../../../shared/format.ts";
 import type { Query } from "../session.ts";
 import { type Item, isSame } from "./choose.ts";
 
@@ -21,6 +22,12 @@ const CROSSING_INHERITANCE = `SELECT inhrelid::regclass::text AS child, inhparen
 const OUTWARD_KEYS = `SELECT conrelid::regclass::text AS owner, conname AS name, pg_get_constraintdef(oid) AS definition,
   conrelid = ANY ($2) AS "isAtHome" FROM pg_constraint
   WHERE contype = 'f' AND conparentid = 0 AND conrelid = ANY ($1) AND confrelid <> ALL ($1)`;
+/** The views on these tables, and other tables' foreign keys to them, but for those that are dumped with them. */
+const DEPENDENTS = `SELECT 'view' AS kind, ev_class::regclass::text AS owner, '' AS name FROM pg_rewrite r
+  JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid AND refclassid = 'pg_class'::regclass
+  JOIN pg_class v ON v.oid = ev_class WHERE refobjid = ANY ($1) AND relkind IN ('v', 'm') AND relnamespace NOT IN (SELECT oid FROM pg_namespace WHERE nspname = ANY ($3))
+  UNION SELECT 'key', conrelid::regclass::text, conname FROM pg_constraint
+  WHERE contype = 'f' AND conparentid = 0 AND confrelid = ANY ($1) AND conrelid <> ALL ($2)`;
 const HAS_READER =
   "EXISTS (SELECT FROM pg_replication_slots WHERE plugin = 'pgoutput' AND database = current_database())";
 const OF_SCHEMA = `oid IN (SELECT pnpubid FROM pg_publication_namespace JOIN pg_namespace n ON n.oid = pnnspid WHERE nspname = $1)`;
@@ -62,6 +69,22 @@ export async function cutForeignKeys(copy: Query, dumped: number[], atHome: numb
     END`;
     dump.after.push(`DO ${pg.escapeLiteral(body)}`);
   }
+}
+
+/** What leant on a table went with it, or stayed with the table that was renamed away. It is no part of the table's dump. */
+export async function noteDependents(
+  copy: Query,
+  dumped: number[],
+  atHome: number[],
+  schemas: string[],
+  dump: Outcome,
+): Promise<void> {
+  type Dependent = { kind: "view" | "key"; owner: string; name: string };
+  const found = await copy<Dependent>(DEPENDENTS, [atHome, dumped, schemas]);
+  const names = found.map(({ kind, owner, name }) =>
+    kind === "view" ? `the view ${owner}` : `the foreign key ${name} of ${owner}`,
+  );
+  if (names.length > 0) dump.remarks.push(`These referred to it, and are not brought back: ${firstFew(names.sort())}.`);
 }
 
 /** A subscriber stops at the first row of a table that it does not have. */
