@@ -2,7 +2,7 @@ import { findCondition } from "../kube/conditions.ts";
 import type { Kind, KubeObject } from "../kube/kube-client.ts";
 import { ENGINE, REQUESTED_BY, SAFETY_BACKUP } from "../resources/annotations.ts";
 import { postgresClusterKind } from "../resources/crunchy/postgres-cluster.ts";
-import { BACKUP_KINDS, type Backup } from "../resources/operations/backup.ts";
+import { BACKUP_KINDS, type Backup, SOURCE_SOUND } from "../resources/operations/backup.ts";
 import { type Drill, drillKind } from "../resources/operations/drill.ts";
 import { databaseNamedBy } from "../resources/operations/operation-kinds.ts";
 import { readProgress } from "../resources/operations/progress.ts";
@@ -27,7 +27,11 @@ const FACTS: Record<OperationType, (object: never) => Facts> = {
       ? "Safety backup of the data that a restore replaced"
       : `Back up to storage ${spec?.storageName ?? "(none)"}`,
     state: status?.state,
-    message: status?.error ?? status?.progress ?? (status?.destination && `Stored in ${status.destination}.`),
+    message:
+      status?.error ??
+      status?.progress ??
+      (status?.destination &&
+        [`Stored in ${status.destination}.`, findCondition(status.conditions, SOURCE_SOUND)?.message].join(" ").trim()),
     completed: status?.completed,
   }),
   restore: (restore: Restore) => ({

@@ -40,6 +40,9 @@ export const backupStatus = fields({
   conditions: z.array(conditionSchema),
 });
 
+/** The condition that a whole backup has, as False, if it found a member damaged. */
+export const SOURCE_SOUND = "SourceSound";
+
 export type BackupSpec = z.infer<typeof backupSpec>;
 export type BackupStatus = z.infer<typeof backupStatus>;
 export type Backup = Resource<BackupSpec, BackupStatus>;

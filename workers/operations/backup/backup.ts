@@ -2,7 +2,12 @@ import { isStoredByOthers } from "../../../shared/database/operations/backups.ts
 import { isSafetyBackup, ON_VOLUME, safetyOf } from "../../../shared/database/operations/safety-backups.ts";
 import { formatBytes, kubeTime } from "../../../shared/format.ts";
 import { withCondition } from "../../../shared/kube/conditions.ts";
-import { type Backup, type BackupStatus, backupKind } from "../../../shared/resources/operations/backup.ts";
+import {
+  type Backup,
+  type BackupStatus,
+  backupKind,
+  SOURCE_SOUND,
+} from "../../../shared/resources/operations/backup.ts";
 import { storageUrl } from "../../../shared/storage/storage-from-spec.ts";
 import { operation, type Standing } from "../../runtime/operation.ts";
 import { removeTasks } from "../../runtime/run-task.ts";
@@ -78,10 +83,9 @@ function status(run: BackupRun, standing: Standing): BackupStatus {
         state: "Succeeded",
         completed: kubeTime(new Date()),
         progress: onVolume,
-        conditions: complete(
-          "True",
-          "Succeeded",
-          staysOnVolume(run) ? `${onVolume}` : `The manifest is stored.${warningOf(run)}`,
+        conditions: withWarning(
+          run,
+          complete("True", "Succeeded", staysOnVolume(run) ? `${onVolume}` : "The manifest is stored."),
         ),
       };
     case "failed":
@@ -93,6 +97,13 @@ function status(run: BackupRun, standing: Standing): BackupStatus {
         conditions: complete("False", standing.reason, standing.message),
       };
   }
+}
+
+function withWarning({ notes }: BackupRun, conditions: BackupStatus["conditions"]): BackupStatus["conditions"] {
+  const { warning: message } = notes;
+  return message
+    ? withCondition(conditions, { type: SOURCE_SOUND, status: "False", reason: "Damaged", message })
+    : conditions;
 }
 
 function warningOf({ notes }: BackupRun): string {
