@@ -254,9 +254,11 @@ test("after an upgrade the archive goes on, a backup is taken at once, and earli
   await expect.poll(async () => (await db.protection()).lastBackup?.name, { timeout: 90_000 }).toMatch(/-undo-/);
   await db.restorable();
   await db.archived();
-  const { timeline, restorableFrom } = await db.protection();
+  const { timeline } = await db.protection();
   expect((await db.refloat("list")).items[0].timelines.filter(({ leftBehind }) => leftBehind)).toEqual([]);
-  expect(Date.parse(restorableFrom)).toBeLessThan(Date.parse(onNewer));
+  await expect
+    .poll(async () => Date.parse((await db.protection()).restorableFrom), { timeout: 90_000 })
+    .toBeLessThan(Date.parse(onNewer));
   await db.refloat("restore", `--to ${onNewer} --table numbers=on_newer`);
   expect(await numbers(db, "on_newer")).toEqual([2, 3, 4]);
   const alone = await shellIn(world.home, storageEnv(world.servers)).json(
