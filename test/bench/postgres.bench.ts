@@ -257,10 +257,9 @@ test("the downtime of a restore", async () => {
       const now = Date.now() + 1000;
       await sleep(1100);
       await db.sql("DELETE FROM orders_1 WHERE id < 100");
-      await db.archived();
-      const seconds = await downtimeOf(connect, () =>
-        db.refloat("restore", `--to ${new Date(now).toISOString()} --yes`),
-      );
+      const to = `--to ${new Date(now).toISOString()}`;
+      await poll("the archive to pass that moment", () => db.refloat("restore", `${to} --dry-run`));
+      const seconds = await downtimeOf(connect, () => db.refloat("restore", `${to} --yes`));
       expect(await sql(name, CONTENTS)).toEqual(original);
       return seconds;
     };
