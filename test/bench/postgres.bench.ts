@@ -268,8 +268,9 @@ test("the downtime of a restore", async () => {
   await theirRestore(restoreCount);
   const small = await measurer("small");
   const atATenth = median([await small(), await small(), await small()]);
-  // Its own archive would follow Refloat's restores onto their timelines.
-  const baseline = () => theirRestore(restoreCount, "--delta", "--target-timeline=current");
+  // Its own archive has the deletes too, and would follow Refloat's restores onto their timelines.
+  const toItsBackup = ["--type=immediate", "--target-action=promote", "--target-timeline=current"];
+  const baseline = () => theirRestore(restoreCount, "--delta", ...toItsBackup);
   const figures = await compare({
     name: "PostgreSQL downtime",
     unit: "s",
