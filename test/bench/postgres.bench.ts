@@ -269,7 +269,7 @@ test("the downtime of a restore", async () => {
   const small = await measurer("small");
   const atATenth = median([await small(), await small(), await small()]);
   // Its own archive has the deletes too, and would follow Refloat's restores onto their timelines.
-  const toItsBackup = ["--type=immediate", "--target-action=promote", "--target-timeline=current"];
+  const toItsBackup = ["--type=immediate", "--target-action=promote"];
   const baseline = () => theirRestore(restoreCount, "--delta", ...toItsBackup);
   const figures = await compare({
     name: "PostgreSQL downtime",
