@@ -34,7 +34,7 @@ type Listed = Inventory["tables"][number] & { unlogged: boolean };
 
 /** Copies a replica that is up to date, or else the primary. The task needs no volume, so it never has to move. */
 export function takeBackup(input: BackupInput, context: AgentContext): Promise<BackupResult> {
-  // Each read from the server is a new buffer, which only a collection frees. A small young generation has more of those.
+  // Each read from the server is a new buffer, which only a collection frees. A small young generation is collected sooner.
   setFlagsFromString("--semi-space-growth-factor=1");
   return withTaskStore(input.storage, context, async (store) => {
     const stored = await findOwnManifest(store, input);
