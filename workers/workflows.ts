@@ -7,6 +7,7 @@ import { mysqlCluster } from "./hosts/pxc/cluster/mysql-cluster.ts";
 import { backup } from "./operations/backup/backup.ts";
 import { drill } from "./operations/drill/drill.ts";
 import { restore } from "./operations/restore/restore.ts";
+import { undo } from "./operations/undo/undo.ts";
 import { upgrade } from "./operations/upgrade/upgrade.ts";
 import { alert } from "./protection/alert/alert.ts";
 import { archive } from "./protection/archive/archive.ts";
@@ -23,6 +24,7 @@ export const workflows: Record<QueueName, (services: Services, wiring: Wiring) =
   backup,
   restore,
   drill,
+  undo,
   upgrade,
   schedule,
   protection,

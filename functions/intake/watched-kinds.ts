@@ -5,6 +5,7 @@ import { BINDING_KEY, resourceBindingKind, workKind } from "../../shared/resourc
 import { backupKind, pxcBackupKind } from "../../shared/resources/operations/backup.ts";
 import { drillKind } from "../../shared/resources/operations/drill.ts";
 import { pxcRestoreKind, restoreKind } from "../../shared/resources/operations/restore.ts";
+import { undoKind } from "../../shared/resources/operations/undo.ts";
 import { pgUpgradeKind, upgradeKind } from "../../shared/resources/operations/upgrade.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
@@ -22,6 +23,7 @@ const RESOURCES: [Kind, ...Kind[]][] = [
   [restoreKind],
   [upgradeKind],
   [drillKind],
+  [undoKind],
   [backupPolicyKind],
 ];
 

@@ -72,7 +72,10 @@ export function newUpgrade(request: UpgradeRequest, cluster: PostgresCluster): N
 }
 
 /** Goes back to the snapshot of an upgrade that has succeeded. It needs ALLOW_UPGRADE as well. */
-export function newUndo(request: Omit<UpgradeRequest, "toVersion">, { metadata, spec: done }: Upgrade): NewOperation {
+export function newUpgradeUndo(
+  request: Omit<UpgradeRequest, "toVersion">,
+  { metadata, spec: done }: Upgrade,
+): NewOperation {
   const spec = {
     postgresClusterName: request.database,
     fromPostgresVersion: done?.toPostgresVersion,

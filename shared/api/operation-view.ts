@@ -1,3 +1,4 @@
+import { abridged } from "../format.ts";
 import { findCondition } from "../kube/conditions.ts";
 import type { Kind, KubeObject } from "../kube/kube-client.ts";
 import { ENGINE, REQUESTED_BY, SAFETY_BACKUP } from "../resources/annotations.ts";
@@ -8,6 +9,7 @@ import { databaseNamedBy } from "../resources/operations/operation-kinds.ts";
 import { readProgress } from "../resources/operations/progress.ts";
 import { isDryRun, readRehearsal } from "../resources/operations/rehearsal.ts";
 import { RESTORE_KINDS, type Restore } from "../resources/operations/restore.ts";
+import { type Undo, undoKind } from "../resources/operations/undo.ts";
 import { UPGRADE_KINDS, type Upgrade } from "../resources/operations/upgrade.ts";
 import { stepViews } from "./step-views.ts";
 import { API_ROOT, OPERATION_TYPES, type OperationDetail, type OperationType, type OperationView } from "./views.ts";
@@ -17,6 +19,7 @@ export const KINDS_OF_TYPE: Record<OperationType, readonly Kind[]> = {
   restore: RESTORE_KINDS,
   upgrade: UPGRADE_KINDS,
   drill: [drillKind],
+  undo: [undoKind],
 };
 
 type Facts = Partial<Pick<OperationView, "database" | "state" | "message" | "completed">> & { summary: string };
@@ -41,6 +44,12 @@ const FACTS: Record<OperationType, (object: never) => Facts> = {
     completed: restore.status?.completed,
   }),
   upgrade: upgradeFacts,
+  undo: ({ spec, status }: Undo) => ({
+    summary: `${isPlan(spec) ? "Plan the undo of" : "Undo"} ${abridged(spec?.gtids ?? "(no transaction)")}`,
+    state: status?.state,
+    message: status?.message,
+    completed: status?.completed,
+  }),
   drill: ({ spec, status }: Drill) => ({
     summary: `${spec?.mode === "Verify" ? "Verify" : "Drill"} ${status?.backupName ?? spec?.backupName ?? "the newest backup"}`,
     state: status?.state,
@@ -86,7 +95,7 @@ export function operationView(object: KubeObject): OperationView {
       metadata.annotations?.[ENGINE] === "postgres"
         ? "postgres"
         : "mysql",
-    dryRun: type === "upgrade" && isDryRun(object),
+    dryRun: type === "undo" ? isPlan((object as Undo).spec) : type === "upgrade" && isDryRun(object),
     phase,
     state: state || "Pending",
     summary,
@@ -112,6 +121,10 @@ export function newestFirst(a: OperationView, b: OperationView): number {
 
 export function hasEnded({ phase }: Pick<OperationView, "phase">): boolean {
   return phase === "Succeeded" || phase === "Failed";
+}
+
+function isPlan(spec: Undo["spec"]): boolean {
+  return (spec?.mode ?? "Apply") !== "Apply";
 }
 
 function restoreSummary({ spec = {} }: Restore): string {

@@ -8,7 +8,7 @@ import { protectionSchema } from "../resources/policy/protection.ts";
 
 export const API_ROOT = "/api/v1";
 
-export const OPERATION_TYPES = ["backup", "restore", "upgrade", "drill"] as const;
+export const OPERATION_TYPES = ["backup", "restore", "upgrade", "drill", "undo"] as const;
 export type OperationType = (typeof OPERATION_TYPES)[number];
 
 /** The worst health comes first. */
@@ -29,7 +29,7 @@ export const operationViewSchema = z.object({
   database: text.describe("The database's name, in the same namespace."),
   databaseKind: text.optional().describe("The database's kind. An upgrade names none."),
   engine: z.enum(["mysql", "postgres"]).describe("Tells apart two databases of one name."),
-  dryRun: flag.describe("It only rehearses an upgrade."),
+  dryRun: flag.describe("It only rehearses an upgrade, or plans an undo."),
   phase: z.enum(["Pending", "Running", "Succeeded", "Failed"]),
   state: text.describe("The kind's own word, such as Restoring."),
   summary: text.describe("What was asked for."),

@@ -4,6 +4,7 @@ import { resourceBindingKind } from "../resources/fleet/resource-binding.ts";
 import { backupKind, pxcBackupKind } from "../resources/operations/backup.ts";
 import { drillKind } from "../resources/operations/drill.ts";
 import { pxcRestoreKind, restoreKind } from "../resources/operations/restore.ts";
+import { undoKind } from "../resources/operations/undo.ts";
 import { pgUpgradeKind, upgradeKind } from "../resources/operations/upgrade.ts";
 import { pxcClusterKind } from "../resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../resources/policy/backup-policy.ts";
@@ -15,6 +16,7 @@ export const QUEUE_NAMES = [
   "backup",
   "restore",
   "drill",
+  "undo",
   "postgres",
   "upgrade",
   "schedule",
@@ -38,6 +40,7 @@ export const KIND_QUEUES: ReadonlyMap<string, readonly QueueName[]> = new Map([
   [restoreKind.kind, ["restore"]],
   [upgradeKind.kind, ["upgrade"]],
   [drillKind.kind, ["drill"]],
+  [undoKind.kind, ["undo"]],
   [backupPolicyKind.kind, ["alert"]],
 ]);
 

@@ -26,6 +26,7 @@ import { backupKind, backupSpec, backupStatus, pxcBackupKind, pxcBackupSpec } fr
 import { DATABASE_FIELDS } from "./operations/database-fields.ts";
 import { drillKind, drillSpec, drillStatus } from "./operations/drill.ts";
 import { pxcRestoreKind, pxcRestoreSpec, restoreKind, restoreSpec, restoreStatus } from "./operations/restore.ts";
+import { undoKind, undoSpec, undoStatus } from "./operations/undo.ts";
 import { pgUpgradeKind, pgUpgradeSpec, upgradeKind, upgradeSpec, upgradeStatusSchema } from "./operations/upgrade.ts";
 import { pxcClusterKind, pxcClusterSpec, pxcClusterStatus } from "./percona/pxc-cluster.ts";
 import { backupPolicyKind, backupPolicySpec, backupPolicyStatus } from "./policy/backup-policy.ts";
@@ -180,6 +181,14 @@ const DEFINITIONS: Definition[] = [
       COMPLETED,
       AGE,
     ],
+  },
+
+  {
+    kind: undoKind,
+    selectable: [DATABASE_FIELDS.pxc, DATABASE_FIELDS.target],
+    spec: undoSpec,
+    status: undoStatus,
+    columns: [CLUSTER, TARGET, column("Mode", ".spec.mode"), STATE, column("Reason", ".status.reason"), COMPLETED, AGE],
   },
 
   {

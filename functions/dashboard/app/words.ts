@@ -14,6 +14,7 @@ export const TYPE_WORDS: Record<OperationType, string> = {
   backup: "Backup",
   restore: "Restore",
   drill: "Drill",
+  undo: "Undo",
   upgrade: "Upgrade",
 };
 

@@ -5,7 +5,7 @@
   resources: [postgresclusters, pgupgrades]
   verbs: [get, list, watch]
 - apiGroups: [refloat.dev]
-  resources: [backuppolicies, backups, restores, upgrades, drills]
+  resources: [backuppolicies, backups, restores, upgrades, drills, undos]
   verbs: [get, list, watch]
 - apiGroups: [batch]
   resources: [jobs]
@@ -18,7 +18,7 @@
   verbs: [get, list, watch]
 # The API uses each of these only for a caller who has that right too.
 - apiGroups: [refloat.dev]
-  resources: [backups, restores, upgrades, drills]
+  resources: [backups, restores, upgrades, drills, undos]
   verbs: [create, delete]
 - apiGroups: [pxc.percona.com]
   resources: [perconaxtradbclusterbackups, perconaxtradbclusterrestores]

@@ -1,4 +1,4 @@
-import { type NewOperation, newUndo, newUpgrade } from "../../../shared/api/new-operations.ts";
+import { type NewOperation, newUpgrade, newUpgradeUndo } from "../../../shared/api/new-operations.ts";
 import { operationView } from "../../../shared/api/operation-view.ts";
 import { grantTo, permittedUpgrade, refuseRivals } from "../../../shared/api/upgrade-permission.ts";
 import { stopTimeOf } from "../../../shared/api/upgrade-stop.ts";
@@ -58,7 +58,7 @@ export async function upgrade(database: string, options: UpgradeOptions): Promis
   if (to) operation = newUpgrade({ ...request, toVersion: to, dryRun: rehearse }, cluster);
   else {
     const last = lastUpgrade(upgrades, cluster);
-    operation = newUndo(request, last);
+    operation = newUpgradeUndo(request, last);
     const since = showTime(stopTimeOf(last).toISOString());
     consequence = `This takes ${where} back to PostgreSQL ${last.spec?.fromPostgresVersion}, and DISCARDS what was written since ${since}, when the upgrade stopped it.`;
   }

@@ -37,7 +37,7 @@ const USER_RULES: Rule[] = [
   { apiGroups: ["postgres-operator.crunchydata.com"], resources: ["postgresclusters"], verbs: ["patch"] },
   {
     apiGroups: ["refloat.dev"],
-    resources: ["backups", "restores", "upgrades", "drills"],
+    resources: ["backups", "restores", "upgrades", "drills", "undos"],
     verbs: ["get", "list", "create"],
   },
   { apiGroups: ["refloat.dev"], resources: ["backuppolicies"], verbs: ["list"] },

@@ -1,14 +1,9 @@
 import { type Command, Option } from "commander";
+import { addAccidentCommands } from "./accident-commands.ts";
 import { defineCommand, exiting, usesBucket, withBucketOptions, withOperationOptions } from "./define-command.ts";
-import { badUsage } from "./exit-codes.ts";
+import { BEFORE, CLUSTER, CLUSTER_OR_URL, POINT } from "./help-words.ts";
 import { duration, notEmpty, repeated, wholeNumber } from "./option-values.ts";
-
-const CLUSTER = "a PerconaXtraDBCluster, or a protected StatefulSet or PostgresCluster";
-const CLUSTER_OR_URL = `${CLUSTER}, or a URL such as s3://BUCKET/PREFIX or azure://CONTAINER`;
-const GTID = "3e11fa47-71ca-11e1-9e33-c80aa9429562:42";
-
-const BEFORE = "stop just before this transaction; PostgreSQL: its id, or an LSN";
-const POINT = "PostgreSQL: stop at this named restore point";
+import { addRestore } from "./restore-command.ts";
 
 export function addDatabaseCommands(program: Command): void {
   defineCommand(program, "status", "show how well each database is protected, and what is running", ["-A", "cluster1"])
@@ -17,22 +12,7 @@ export function addDatabaseCommands(program: Command): void {
     .option("--check", "exit with 1 if a database is in trouble, or its protection is unknown")
     .action(exiting(async (name, options) => (await import("../commands/status.ts")).status(name, options)));
 
-  defineCommand(program, "find", "search the archived binlogs or WAL for DDL and large changes", [
-    "cluster1 --table shop.orders --since 2h",
-    'cluster1 --since "2026-03-01 02:00" --until "2026-03-01 03:00" --min-rows 1',
-  ])
-    .argument("<cluster>", CLUSTER)
-    .option(
-      "--table <name>",
-      "only DATABASE.TABLE, TABLE in any database, or DATABASE.*; PostgreSQL: [[DATABASE.]SCHEMA.]TABLE",
-      notEmpty,
-    )
-    .option("--since <time>", "a time in UTC, or a duration before now", "2h")
-    .option("--until <time>", "the same, for the other end")
-    .option("--min-rows <count>", "list a transaction that changes this many rows (default: 100)", wholeNumber)
-    .option("--limit <count>", "list at most this many, newest first (default: 50)", wholeNumber)
-    .action(exiting(async (name, options) => (await import("../commands/find.ts")).find(name, options)));
-
+  addAccidentCommands(program);
   addRestore(program);
   addClone(program);
   addProtect(program);
@@ -157,67 +137,6 @@ export function addDatabaseCommands(program: Command): void {
     .option("-y, --yes", "do not ask")
     .option("--timeout <duration>", "fail, and remove everything, after so long (default: 30m)", duration)
     .action(exiting(async (name, options) => (await import("../selftest/selftest.ts")).selftest(name, options)));
-}
-
-function addRestore(program: Command): void {
-  const restore = defineCommand(
-    program,
-    "restore",
-    "restore a database, some of its tables, or a folder, to a point in time",
-    [
-      `cluster1 --before ${GTID}`,
-      `cluster1 --before ${GTID} --table shop.orders`,
-      'cluster1 --to "2026-03-01 12:00:00" --dry-run',
-      "cluster1 --undo",
-      "hippo --before 1234 --table public.orders",
-      "s3://backups --to latest --into ./data",
-    ],
-  )
-    .argument("<cluster>", CLUSTER_OR_URL)
-    .addOption(
-      new Option("--to <time>", 'a time in UTC, a duration before now, an LSN, or "latest"').conflicts([
-        "before",
-        "point",
-        "skip",
-      ]),
-    )
-    .addOption(new Option("--before <gtid>", BEFORE).conflicts(["point", "skip"]))
-    .addOption(new Option("--point <name>", POINT).conflicts("skip"))
-    .option("--skip <gtids>", "go to the latest transaction, but leave these out")
-    .addOption(
-      new Option("--undo", "go back to the data that the last restore replaced").conflicts([
-        "to",
-        "before",
-        "point",
-        "skip",
-        "backup",
-        "timeline",
-        "from",
-      ]),
-    )
-    .option("--backup <name>", "start from this backup; alone, restore it as it is", notEmpty)
-    .option("--timeline <id>", "the history to follow, where an earlier restore has left several", notEmpty)
-    .option(
-      "--table <name[=new]>",
-      "bring back only DATABASE.TABLE, as TABLE_restored or NEW (may be repeated)",
-      repeated,
-    )
-    .option("--schema <name[=new]>", "PostgreSQL: the same for a whole [DATABASE.]SCHEMA (may be repeated)", repeated)
-    .option("--database <name[=new]>", "PostgreSQL: the same for a whole database", notEmpty)
-    .option("--from <cluster>", "use another cluster's backups", notEmpty)
-    .addOption(
-      new Option("--into <dir>", "make a data folder on this machine, and touch no database")
-        .argParser(notEmpty)
-        .conflicts(["table", "schema", "database", "from", "name", "wait", "timeout"]),
-    );
-  withBucketOptions(withOperationOptions(restore)).action(
-    exiting(async (source, options, command) => {
-      const fromBucket = usesBucket(source, command);
-      if (options.into) return (await import("../bucket/restore-folder.ts")).restoreFolder(source, options);
-      if (fromBucket) throw badUsage("From a URL, give --into DIR. To restore into a cluster, `import` the URL first.");
-      return (await import("../commands/restore.ts")).restore(source, options);
-    }),
-  );
 }
 
 function addProtect(program: Command): void {
