@@ -16,6 +16,7 @@ import { queueEndpoints } from "./queues.ts";
 import { mediaTypeOf, parseInput, parseJson, readBody } from "./read-input.ts";
 import { Rejection } from "./rejection.ts";
 import { sessionEndpoints } from "./session.ts";
+import { undoEndpoints } from "./undos.ts";
 
 const MOST_BYTES = 64 * 1024;
 const NOBODY: Caller = { user: "", administrator: false, may: async () => false };
@@ -47,6 +48,7 @@ function allEndpoints(): Endpoint[] {
     ...historyEndpoints(),
     ...operationEndpoints,
     ...createEndpoints,
+    ...undoEndpoints,
     ...clusterEndpoints,
     ...queueEndpoints,
     endpoint({

@@ -33,7 +33,7 @@ import { type CreateCall, type Created, createOnce } from "./create-once.ts";
 import { type Endpoint, endpoint, findObject, ofKind, STORAGE_COST } from "./endpoint.ts";
 import { toCreate } from "./rights.ts";
 
-const CREATES = { method: "POST", status: 201, answer: operationDetailSchema, cost: STORAGE_COST } as const;
+export const CREATES = { method: "POST", status: 201, answer: operationDetailSchema, cost: STORAGE_COST } as const;
 
 export const createEndpoints: Endpoint[] = [
   endpoint({
@@ -129,7 +129,7 @@ async function admit<T extends KubeObject>(
   return findObject(call, ofKind(databaseKinds, (call.body as { kind?: string }).kind), { namespace, name });
 }
 
-async function admitBackedUp(call: CreateCall, kind: Kind): Promise<Database> {
+export async function admitBackedUp(call: CreateCall, kind: Kind): Promise<Database> {
   const database = await loadDatabase(call.kube, await admit(call, kind, PROTECTABLE_KINDS));
   if (isBackedUp(database)) return database;
   throw notProtected(database, "`refloat protect`");
@@ -145,7 +145,7 @@ function requireConfirmation({ database, confirm }: { database: string; confirm?
   if (confirm !== database) throw new Refusal("NotConfirmed", `${effect} ${database}. Set confirm to its name.`);
 }
 
-function answer({ object, repeated }: Created): Response {
+export function answer({ object, repeated }: Created): Response {
   const detail = operationDetail(object);
   return Response.json(detail, { status: repeated ? 200 : 201, headers: { location: detail.href } });
 }

@@ -15,6 +15,7 @@ import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-clu
 import { backupKind } from "../../shared/resources/operations/backup.ts";
 import { drillKind } from "../../shared/resources/operations/drill.ts";
 import { restoreKind } from "../../shared/resources/operations/restore.ts";
+import { undoKind } from "../../shared/resources/operations/undo.ts";
 import { upgradeKind } from "../../shared/resources/operations/upgrade.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { listable } from "../access/caller.ts";
@@ -74,14 +75,15 @@ export const databaseEndpoints: Endpoint[] = [
       const backedUp = isBackedUp(database);
       const mayCreate = async (made: Kind): Promise<boolean> =>
         !call.settings.disabledKinds.includes(made.kind) && call.caller.may(toCreate(made, metadata.namespace));
-      const [backup, restore, drill, upgrade, changes] = await Promise.all([
+      const [backup, restore, undo, drill, upgrade, changes] = await Promise.all([
         backedUp && mayCreate(backupKind),
         backedUp && mayCreate(restoreKind),
+        backedUp && database.family === "mysql" && mayCreate(undoKind),
         backedUp && mayCreate(drillKind),
         kind === postgresClusterKind.kind && mayCreate(upgradeKind),
         backedUp && call.caller.may(toSeeChanges(metadata.namespace)),
       ]);
-      return { backup, restore, drill, upgrade, changes };
+      return { backup, restore, undo, drill, upgrade, changes };
     },
   }),
 ];

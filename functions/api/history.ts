@@ -79,6 +79,7 @@ export function historyEndpoints(): Endpoint[] {
       summary: "DDL and large changes in a database's archive",
       query: kindQuery.extend({
         table: z.string().optional().describe("SCHEMA.TABLE, TABLE or SCHEMA.*."),
+        key: z.string().optional().describe("Only changes of the row with this primary key. It needs `table`."),
         since: moment.optional().describe("A day before `until` when left out."),
         until: moment.optional(),
         minRows: wholeNumber(1, Number.MAX_SAFE_INTEGER).optional(),
@@ -87,7 +88,7 @@ export function historyEndpoints(): Endpoint[] {
       answer: foundChangesSchema,
       cost: STORAGE_COST,
       async handle(call) {
-        const { table, minRows, limit } = call.query;
+        const { table, key, minRows, limit } = call.query;
         const cluster = await databaseAtPath(call, PROTECTABLE_KINDS);
         await demand(call.caller, toSeeChanges(cluster.metadata.namespace));
         const until = call.query.until ? Date.parse(call.query.until) : Date.now();
@@ -96,7 +97,7 @@ export function historyEndpoints(): Endpoint[] {
           throw new Rejection(429, "TooManyRequests", `${searches} searches are under way. Try again when one ends.`);
         searches++;
         try {
-          const query = { table, since, until, minRows, limit, timeLimitMs: SEARCH_MS };
+          const query = { table, key, since, until, minRows, limit, timeLimitMs: SEARCH_MS };
           return await findChanges(call.kube, cluster, query, call.request.signal);
         } finally {
           searches--;

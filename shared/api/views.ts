@@ -97,7 +97,7 @@ export const sessionViewSchema = z.object({
 });
 
 export const rightsViewSchema = z
-  .object({ backup: flag, restore: flag, upgrade: flag, drill: flag, changes: flag })
+  .object({ backup: flag, restore: flag, undo: flag, upgrade: flag, drill: flag, changes: flag })
   .describe("What the caller may do with one database.");
 
 export const operationRightsSchema = z.object({ cancel: flag });

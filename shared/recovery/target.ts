@@ -110,19 +110,19 @@ function parseDate(text: string): number {
   return at;
 }
 
-function parseGtids(text: string): GtidSet {
+export function parseGtids(text: string, field = "spec.pitr.gtid"): GtidSet {
   if (text.length > LONGEST_GTIDS) {
-    const mend = "Join neighbouring numbers into ranges such as UUID:42-45, or skip fewer.";
-    throw invalid(`spec.pitr.gtid has ${text.length} characters, and may have ${LONGEST_GTIDS}. ${mend}`);
+    const mend = "Join neighbouring numbers into ranges such as UUID:42-45, or name fewer.";
+    throw invalid(`${field} has ${text.length} characters, and may have ${LONGEST_GTIDS}. ${mend}`);
   }
   let gtids: GtidSet;
   try {
     gtids = GtidSet.parse(text);
   } catch (error) {
     const problem = abridged((error as Error).message);
-    throw invalid(`spec.pitr.gtid "${abridged(text)}" is malformed: ${problem}. Write it like ${GTID_EXAMPLE}.`);
+    throw invalid(`${field} "${abridged(text)}" is malformed: ${problem}. Write it like ${GTID_EXAMPLE}.`);
   }
-  if (gtids.isEmpty) throw invalid(`spec.pitr.gtid is empty. Set it to a GTID such as ${GTID_EXAMPLE}.`);
+  if (gtids.isEmpty) throw invalid(`${field} is empty. Set it to a GTID such as ${GTID_EXAMPLE}.`);
   return gtids;
 }
 

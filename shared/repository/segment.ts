@@ -4,6 +4,7 @@ import { z } from "zod";
 import { DataKey, envelopeSchema, NotAuthentic } from "../crypto/data-key.ts";
 import { refusePlainSegment } from "../crypto/plain-data.ts";
 import { decryptStream, encryptStream } from "../crypto/sealed-stream.ts";
+import { type ColumnNotes, columnNotesSchema } from "../engines/mysql/rows/column-notes.ts";
 import { type WalNotes, walFactsSchema, walNotesSchema } from "../engines/postgres/wal-notes.ts";
 import { Refusal } from "../errors.ts";
 import { ObjectExists, ObjectMissing, type ObjectStore } from "../storage/object-store.ts";
@@ -38,7 +39,7 @@ const headerSchema = z.object({
   bodyCrc32: z.number().optional(),
   /** Given for PostgreSQL's WAL. */
   wal: walFactsSchema.optional(),
-  /** What a search of that needs, as `packField` writes it. */
+  /** What a search of WAL needs, or the columns of a binlog's tables, as `packField` writes it. */
   notes: z.base64().optional(),
   encryption: envelopeSchema.optional(),
 });
@@ -66,7 +67,7 @@ export class SegmentGone extends Error {
 export async function writeSegment(
   store: ObjectStore,
   header: Omit<SegmentHeader, "format" | "encryption" | "notes">,
-  log: { size: number; bytes: AsyncIterable<Uint8Array>; notes?: WalNotes },
+  log: { size: number; bytes: AsyncIterable<Uint8Array>; notes?: WalNotes | ColumnNotes },
 ): Promise<void> {
   const [from, to] = [header.before, header.after].map((set) => String(set.size).padStart(16, "0"));
   const key = `${timelineFolder(header.timeline)}/segments/${from}-${to}-${Date.parse(header.lastCommitAt)}.${header.wal ? "wal" : "binlog"}.zst`;
@@ -138,6 +139,19 @@ export async function readWalNotes(store: ObjectStore, segment: Segment, header:
   return unpackField("notes", walNotesSchema, header.notes ?? "", key).catch(() => {
     throw segmentDamaged(store, segment, "its notes cannot be read");
   });
+}
+
+/** Empty for a segment without them. They only name things, so damage to them fails nothing. */
+export async function readColumnNotes(
+  store: ObjectStore,
+  segment: Segment,
+  header: SegmentHeader,
+): Promise<ColumnNotes> {
+  if (!header.notes) return [];
+  const key = await unlockSegment(store, segment, header).catch((error) => {
+    throw error instanceof NotAuthentic ? segmentDamaged(store, segment, error.message) : error;
+  });
+  return unpackField("notes", columnNotesSchema, header.notes, key).catch(() => []);
 }
 
 export interface OpenSegment {

@@ -8,6 +8,7 @@ import type { Backup } from "../../shared/resources/operations/backup.ts";
 import type { Drill } from "../../shared/resources/operations/drill.ts";
 import { databaseNamedBy, isOf, targeting } from "../../shared/resources/operations/operation-kinds.ts";
 import type { Restore } from "../../shared/resources/operations/restore.ts";
+import type { Undo } from "../../shared/resources/operations/undo.ts";
 import type { TargetRef } from "../../shared/resources/target-ref.ts";
 import type { Run } from "./run.ts";
 
@@ -15,7 +16,9 @@ import type { Run } from "./run.ts";
  * The database that an operation names. One that names a Percona cluster by `targetRef` is given `pxcCluster` too,
  * since a cluster's operations are listed by that field alone.
  */
-export async function settleTarget<T extends Backup | Restore | Drill>(run: Run<T>): Promise<TargetRef | undefined> {
+export async function settleTarget<T extends Backup | Restore | Drill | Undo>(
+  run: Run<T>,
+): Promise<TargetRef | undefined> {
   const { apiVersion, metadata, spec } = run.object;
   const { pxcCluster, targetRef } = spec ?? {};
   if (!targetRef || apiVersion !== OWN_VERSION) return databaseNamedBy(run.object);

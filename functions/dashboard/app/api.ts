@@ -1,6 +1,7 @@
 import type { BindingView } from "../../../shared/api/binding-view.ts";
 import type { MachineCheckView } from "../../../shared/api/machine-check-view.ts";
 import type { HealthView, KeyList, QueueList } from "../../../shared/api/queue-views.ts";
+import type { ConflictList } from "../../../shared/api/undo-requests.ts";
 import type {
   DatabaseView,
   EventView,
@@ -14,6 +15,7 @@ import type {
 } from "../../../shared/api/views.ts";
 import type { FoundChanges } from "../../../shared/database/history/changes.ts";
 import type { PointPlan } from "../../../shared/database/history/point-plan.ts";
+import type { ShownTransaction, ShowQuery } from "../../../shared/database/history/show-transaction.ts";
 import type { HistoryView } from "../../../shared/database/history/timeline.ts";
 import type { RetentionPreview } from "../../../shared/database/retention/preview.ts";
 import { ApiError, type RequestOptions, request } from "./request.ts";
@@ -22,7 +24,14 @@ import type { Named, OperationName } from "./routes.ts";
 const LARGEST_PAGE = 1000;
 
 export type PlanQuery = { type: string; date?: string; gtid?: string; backup?: string; timeline?: string };
-export type ChangesQuery = { since: string; until?: string; table: string; minRows: number; limit: number };
+export type ChangesQuery = {
+  since: string;
+  until?: string;
+  table: string;
+  key: string;
+  minRows?: number;
+  limit: number;
+};
 
 /* What the API answers at each path. "" is the object itself. */
 export type Lists = { databases: DatabaseView; bindings: BindingView; "machine-checks": MachineCheckView };
@@ -32,6 +41,7 @@ interface DatabaseParts {
   rights: RightsView;
   history: HistoryView;
   changes: FoundChanges;
+  transaction: ShownTransaction;
   plan: PointPlan;
   retention: RetentionPreview;
 }
@@ -40,6 +50,7 @@ interface OperationParts {
   rights: OperationRights;
   events: { items: EventView[] };
   log: { items: TaskLog[] };
+  conflicts: ConflictList;
 }
 type Load<T> = (signal: AbortSignal) => Promise<T>;
 
@@ -90,7 +101,7 @@ export function ofQueues<P extends keyof QueueParts>(part: P, query?: RequestOpt
 export function ofDatabase<P extends keyof DatabaseParts>(
   database: Named,
   part: P,
-  query?: PlanQuery | ChangesQuery,
+  query?: PlanQuery | ChangesQuery | Pick<ShowQuery, "gtid" | "timeline" | "limit">,
 ): Load<DatabaseParts[P]> {
   return (signal) => ask("databases", database, part, { query, signal });
 }

@@ -1,15 +1,19 @@
 import type { Family } from "../../../shared/database/database.ts";
 import { type Change, type FoundChanges, findChanges } from "../../../shared/database/history/find.ts";
+import { quoted } from "../../../shared/engines/mysql/rows/row-words.ts";
+import type { ShownRow } from "../../../shared/engines/mysql/rows/shown-rows.ts";
+import { abridged } from "../../../shared/format.ts";
 import { EXIT, type ExitCode } from "../program/exit-codes.ts";
 import { type KubeOptions, openSession, requireBackedUp, type Session } from "../session.ts";
 import { print, remark, show } from "../terminal/output.ts";
 import { withProgress } from "../terminal/progress.ts";
 import { columns, showTime } from "../terminal/text.ts";
 import { readMoment } from "./point.ts";
-import { adviseRescue, type Rescue } from "./rescue.ts";
+import { adviseRescue, type Rescue, suspectsAmong } from "./rescue.ts";
 
 export interface FindOptions extends KubeOptions {
   table?: string;
+  key?: string;
   since: string;
   until?: string;
   minRows?: number;
@@ -17,19 +21,25 @@ export interface FindOptions extends KubeOptions {
 }
 
 export async function find(database: string, options: FindOptions): Promise<ExitCode> {
-  const { table, minRows, limit } = options;
+  const { table, key, minRows, limit } = options;
   const since = readMoment(options.since, "--since");
   const until = options.until === undefined ? undefined : readMoment(options.until, "--until");
   const session = openSession(options);
   const cluster = await requireBackedUp(session, database);
   const found = await withProgress((progress) => {
     const onProgress = (done: number, total: number): void => progress.update(`Read ${done} of ${total} segments.`);
-    return findChanges(session.kube, cluster, { table, since, until, minRows, limit, onProgress });
+    return findChanges(session.kube, cluster, { table, key, since, until, minRows, limit, onProgress });
   });
-  const rescue = adviseRescue(database, found.changes, table);
+  const suspects = suspectsAmong(found.changes);
+  const [only] = suspects.length === 1 ? suspects : [];
+  const rescue = only && adviseRescue(database, only, table);
+  const command = (words?: string[]): string | undefined => words && session.command(...words);
   const commands = rescue && {
-    database: session.command(...rescue.whole),
-    tables: rescue.tables && session.command(...rescue.tables),
+    undo: command(rescue.undo),
+    inPlace: command(rescue.inPlace),
+    tables: command(rescue.tables),
+    look: command(rescue.look),
+    database: command(rescue.whole),
   };
   await show({ ...found, restore: commands }, options, () => {
     if (found.changes.length > 0)
@@ -41,21 +51,32 @@ export async function find(database: string, options: FindOptions): Promise<Exit
       );
     remark(...caveats(found, table, cluster.family));
     if (rescue) print(...advice(session, rescue));
+    if (suspects.length > 1) print(...choiceAmong(session, database, suspects, table));
   });
   return EXIT.ok;
 }
 
-function rowOf({ at, gtid, xid, tables, rows, statement, operation, undone }: Change): string[] {
+function rowOf({ at, gtid, xid, tables, object, rows, row, statement, operation, undone, undoes }: Change): string[] {
   const more = tables.length > 3 ? ` and ${tables.length - 3} more` : "";
-  const text = statement && statement.length > 80 ? `${statement.slice(0, 79)}…` : (statement ?? operation);
+  const text =
+    statement && statement.length > 80
+      ? `${statement.slice(0, 79)}…`
+      : (statement ?? row?.map(inBrief).join("; ") ?? operation);
   return [
     showTime(at),
     gtid,
     ...(xid === undefined ? [] : [`${xid}`]),
-    tables.slice(0, 3).join(",") + more,
+    tables.slice(0, 3).join(",") + more || (object ?? ""),
     String(rows ?? ""),
-    undone ? `(undone by a restore) ${text}` : text,
+    undone ? `(undone by a restore) ${text}` : undoes ? `(undo of ${abridged(undoes, 60)}) ${text}` : text,
   ];
+}
+
+function inBrief({ operation, before, after, changed }: ShownRow): string {
+  const values = changed?.map(
+    (name) => `${name}: ${abridged(quoted(before?.[name]), 40)} -> ${abridged(quoted(after?.[name]), 40)}`,
+  );
+  return `${operation} ${values?.join(", ") ?? ""}`.trim();
 }
 
 function caveats(found: FoundChanges, table: string | undefined, family: Family): string[] {
@@ -74,12 +95,32 @@ function caveats(found: FoundChanges, table: string | undefined, family: Family)
   ].filter((line) => typeof line === "string");
 }
 
-function advice(session: Session, { change, tables, whole }: Rescue): string[] {
+function advice(session: Session, rescue: Rescue): string[] {
+  const { operation, at } = rescue.change;
+  return ["", `To go back to just before the ${operation} of ${showTime(at)}:`, ...ways(session, rescue)];
+}
+
+/** Only the user knows which it was, so these commands do not run as they are. */
+function choiceAmong(session: Session, database: string, suspects: Change[], table: string | undefined): string[] {
+  const change = suspects.find(({ kind }) => kind === "rows") ?? (suspects[0] as Change);
+  const isMysql = change.xid === undefined;
+  const rescue = adviseRescue(database, { ...change, gtid: isMysql ? "GTID" : "LSN" }, table);
+  const see = isMysql ? ["  # Its rows, before and after", `  ${session.command("show", database, "GTID")}`] : [];
   return [
     "",
-    `To go back to just before the ${change.operation} of ${showTime(change.at)}:`,
-    ...(tables ? ["  # Under a new name, while the database keeps serving", `  ${session.command(...tables)}`] : []),
-    "  # The whole database, without all that was written since",
-    `  ${session.command(...whole)}`,
+    `Any of ${suspects.length} changes may be the accident. Pick its ${isMysql ? "GTID" : "LSN"}, and then:`,
+    ...see,
+    ...ways(session, rescue),
   ];
+}
+
+function ways(session: Session, { undo, inPlace, tables, look, whole }: Rescue): string[] {
+  const all: [string, string[] | undefined][] = [
+    ["Only these rows, while the database keeps serving. Every later write stays", undo],
+    ["Under its own name, with its keys and triggers, while the database keeps serving", inPlace],
+    ["Under a new name, while the database keeps serving", tables],
+    ["A read-only copy, from which to take the definition", look],
+    ["The whole database, without all that was written since", whole],
+  ];
+  return all.flatMap(([what, words]) => (words ? [`  # ${what}`, `  ${session.command(...words)}`] : []));
 }

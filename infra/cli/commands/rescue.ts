@@ -1,28 +1,62 @@
 import type { Change } from "../../../shared/database/history/find.ts";
 import { overlaps, parseTablePattern, showTablePattern } from "../../../shared/engines/mysql/binlog/table-pattern.ts";
-import { SYSTEM_SCHEMAS } from "../../../shared/engines/mysql/table-name.ts";
+import { SYSTEM_SCHEMAS, showName } from "../../../shared/engines/mysql/table-name.ts";
 import { covers, parseRelation } from "../../../shared/engines/postgres/relation-name.ts";
+import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 
-/** The likeliest accident, and the arguments of the commands that undo it. */
+/** The accident, and the arguments of the commands that mend it, the gentlest first. */
 export interface Rescue {
   change: Change;
-  whole: string[];
+  undo?: string[];
+  /** A dropped schema, or dropped or emptied tables, under their own names. */
+  inPlace?: string[];
   tables?: string[];
+  /** Shows a definition that was dropped. */
+  look?: string[];
+  whole: string[];
 }
 
-/** Takes the newest change that destroyed data and is still in effect. */
-export function adviseRescue(database: string, changes: readonly Change[], searched?: string): Rescue | undefined {
-  const harmful = changes.filter(({ destructive, tables }) => destructive && tables.length > 0);
-  const change = harmful.find(({ undone }) => !undone) ?? harmful[0];
-  if (!change) return undefined;
-  // A GTID that was given again after a restore means the newer transaction, and such an LSN is refused.
+/** The changes that may be the accident: those that destroyed something, and are in effect if any is. */
+export function suspectsAmong(changes: readonly Change[]): Change[] {
+  let mended = GtidSet.EMPTY;
+  const standing: Change[] = [];
+  for (const change of changes) {
+    if (!mended.isEmpty && mended.contains(GtidSet.parse(change.gtid))) continue;
+    if (change.undoes && !change.undone) mended = mended.union(GtidSet.parse(change.undoes));
+    if (change.destructive && (change.tables.length > 0 || change.object)) standing.push(change);
+  }
+  const inEffect = standing.filter((change) => !change.undone);
+  const suspects = inEffect.length > 0 ? inEffect : standing;
+  // Rows that were changed before their table was dropped or emptied are not what is missed.
+  const [newest] = suspects;
+  const isOverruled = (change: Change): boolean =>
+    change.kind === "rows" && /^(DROP (TABLE|DATABASE|SCHEMA)|TRUNCATE)/.test(newest?.operation ?? "");
+  return suspects.filter((change) => !isOverruled(change));
+}
+
+export function adviseRescue(database: string, change: Change, searched?: string): Rescue {
+  // A number that was given again after a restore is refused, or means the newer transaction.
   const timeline = change.undone || change.repeated ? ["--timeline", change.timeline] : [];
   const whole = ["restore", database, "--before", change.gtid, ...timeline];
-  const tables = (change.xid === undefined ? lostTables : lostRelations)(change, searched).flatMap((table) => [
-    "--table",
-    table,
-  ]);
-  return { change, whole, tables: tables.length > 0 ? [...whole, ...tables] : undefined };
+  const isMysql = change.xid === undefined;
+  const tables = (isMysql ? lostTables : lostRelations)(change, searched).flatMap((table) => ["--table", table]);
+  const { database: schema = "" } = parseTablePattern(
+    isMysql && change.operation === "DROP DATABASE" ? (change.tables[0] ?? "*") : "*",
+  );
+  const isGone = isMysql && /^(DROP TABLE|TRUNCATE)$/.test(change.operation) && tables.length > 0;
+  return {
+    change,
+    undo: isMysql && !change.statement && !change.undone ? ["undo", database, change.gtid, ...timeline] : undefined,
+    inPlace: schema
+      ? [...whole, "--schema", showName(schema)]
+      : isGone
+        ? [...whole, ...tables, "--replace"]
+        : undefined,
+    tables: tables.length > 0 ? [...whole, ...tables] : undefined,
+    look:
+      change.object || /VIEW/.test(change.operation) ? ["sql", database, "--at", change.gtid, ...timeline] : undefined,
+    whole,
+  };
 }
 
 function lostRelations({ tables }: Change, searched: string | undefined): string[] {

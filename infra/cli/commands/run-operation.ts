@@ -33,6 +33,9 @@ export const POLL_MS = 500;
 const NO_WORKER_MS = 20_000;
 const OUTAGE_MS = 120_000;
 
+/** The process's signals are one, however many operations a command follows. */
+let interruption: AbortSignal | undefined;
+
 /** Creates an operation's object and follows it to its end. Leaving early does not stop it. */
 export async function runOperation(
   session: Session,
@@ -46,33 +49,52 @@ export async function runOperation(
     return EXIT.ok;
   }
   await hooks.before?.();
-  const created = await session.kube.create(kind, object).catch((error: unknown) => {
+  const created = await createOperation(session, { kind, object });
+  await hooks.after?.(created);
+
+  if (!options.wait) {
+    await show(operationDetail(created), options, () => print(`${referenceTo(created)} created`));
+    return EXIT.ok;
+  }
+  const last = await awaitEnd(session, created, options);
+  const view = operationDetail(last);
+  await show(view, options, () => {
+    if (hasEnded(view)) print(...(hooks.describe?.(last) ?? [`${view.phase}: ${view.message}`]));
+  });
+  return exitCodeAfter(session, last);
+}
+
+export function createOperation(session: Session, { kind, object }: NewOperation): Promise<KubeObject> {
+  return session.kube.create(kind, object).catch((error: unknown) => {
     if (!isNotFound(error)) throw error;
     throw new Refusal(
       "NotInstalled",
       `Cannot create a ${kind.kind}: ${error.message}. Run \`${session.command("doctor")}\`.`,
     );
   });
-  await hooks.after?.(created);
-  const reference = `${kind.kind.toLowerCase()}.refloat.dev/${created.metadata.name}`;
-  if (!options.wait) {
-    await show(operationDetail(created), options, () => print(`${reference} created`));
-    return EXIT.ok;
-  }
-  remark(`${reference} created`);
-  const signal = stopSignal();
-  const last = await withProgress((progress) => follow(session, created, progress, signal, options.timeout));
-  const view = operationDetail(last);
-  await show(view, options, () => {
-    if (hasEnded(view)) print(...(hooks.describe?.(last) ?? [`${view.phase}: ${view.message}`]));
-  });
+}
+
+/** The object once it has ended, the timeout has passed, or the user has pressed Ctrl-C. */
+export function awaitEnd(session: Session, created: KubeObject, { timeout }: OperationOptions): Promise<KubeObject> {
+  remark(`${referenceTo(created)} created`);
+  interruption ??= stopSignal();
+  const signal = interruption;
+  return withProgress((progress) => follow(session, created, progress, signal, timeout));
+}
+
+function referenceTo({ kind, metadata }: KubeObject): string {
+  return `${kind.toLowerCase()}.refloat.dev/${metadata.name}`;
+}
+
+export function exitCodeAfter(session: Session, last: KubeObject): ExitCode {
+  const [view, reference] = [operationDetail(last), referenceTo(last)];
   if (view.phase === "Succeeded") return EXIT.ok;
   if (view.phase === "Failed") {
     remark(`${reference} failed. For its steps and Events: ${session.command("logs", view.name)}`);
     return EXIT.failed;
   }
   remark(`${reference} goes on. To follow it: ${session.command("logs", view.name, "-f")}`);
-  return signal.aborted ? EXIT.interrupted : EXIT.stillRunning;
+  return interruption?.aborted ? EXIT.interrupted : EXIT.stillRunning;
 }
 
 /** The object as it is now. */

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { shownRowSchema } from "../../engines/mysql/rows/shown-rows.ts";
 
 export const changeSchema = z.object({
   at: z.iso.datetime().describe("When it was committed. MariaDB records whole seconds."),
@@ -10,18 +11,21 @@ export const changeSchema = z.object({
   tables: z
     .array(z.string())
     .describe('All that it wrote, those searched for first. As "shop.orders", and "shop.*" for a whole database.'),
+  object: z.string().optional().describe("The trigger, routine or event that it makes, alters or drops."),
   created: z.array(z.string()).optional().describe("Those of them that did not exist before it."),
   written: z
     .array(z.object({ table: z.string(), operation: z.string(), rows: z.number().int() }))
     .optional()
     .describe("Its rows by table, where it changed several tables or in several ways."),
   rows: z.number().int().optional().describe("Rows changed, in the table searched for if one was given."),
+  row: z.array(shownRowSchema).optional().describe("What it did to the row whose key was searched for."),
+  undoes: z.string().optional().describe("It is part of an undo of these transactions."),
   statement: z.string().optional().describe("The start of the SQL. Never given for account statements."),
   timeline: z.string(),
   repeated: z
     .literal(true)
     .optional()
-    .describe("PostgreSQL: another timeline has its LSN too, so a restore must name this one."),
+    .describe("Another timeline has its GTID or LSN too, so a command must name this one."),
   undone: z.literal(true).optional().describe("A restore has since left it behind, so the database does not hold it."),
 });
 
@@ -50,6 +54,8 @@ export type FoundChanges = z.infer<typeof foundChangesSchema>;
 export interface ChangeQuery {
   /** "shop.orders", "orders" for that table in any database, or "shop.*". */
   table?: string;
+  /** Only changes of the row with this primary key, with commas between its columns. It needs `table`. */
+  key?: string;
   /** Milliseconds since 1970. */
   since: number;
   until?: number;

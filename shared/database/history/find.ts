@@ -75,7 +75,14 @@ async function lackedTable(
 }
 
 function criteriaOf(query: ChangeQuery, family: Family): Criteria {
-  const { table, since, until = Date.now(), minRows = DEFAULT_MIN_ROWS, limit = DEFAULT_LIMIT } = query;
+  const {
+    table,
+    key,
+    since,
+    until = Date.now(),
+    minRows = key === undefined ? DEFAULT_MIN_ROWS : 1,
+    limit = DEFAULT_LIMIT,
+  } = query;
   const invalid = (message: string): Refusal => new Refusal("InvalidQuery", message);
   if (!(since <= until) || Number.isNaN(new Date(since).getTime() + new Date(until).getTime()))
     throw invalid("The search would start after it ends. Give a time for since that lies before until.");
@@ -83,5 +90,11 @@ function criteriaOf(query: ChangeQuery, family: Family): Criteria {
     if (!Number.isInteger(value) || value < 1) throw invalid(`${field} is ${value}. Give a whole number from 1 up.`);
   const pattern =
     table && (family === "postgres" ? { relation: parseRelation(table) } : { table: parseTablePattern(table) });
-  return { ...pattern, since, until, minRows, limit };
+  if (key !== undefined && family === "postgres")
+    throw invalid(
+      "PostgreSQL's WAL cannot be searched for a key. Search for the table, and look at the row with `refloat sql --at`.",
+    );
+  if (key !== undefined && !(table && parseTablePattern(table).table))
+    throw invalid("A key belongs to one table. Name it too, as shop.customer.");
+  return { ...pattern, key, since, until, minRows, limit };
 }

@@ -1,12 +1,12 @@
 import { BinlogDamaged } from "../../engines/mysql/binlog/scanner.ts";
 import { isLsn, parseLsn } from "../../engines/postgres/lsn.ts";
 import { Refusal } from "../../errors.ts";
-import { GtidSet } from "../../recovery/gtid-set.ts";
+import { type Gtid, GtidSet } from "../../recovery/gtid-set.ts";
 import { type History, isInEffect } from "../../recovery/history.ts";
 import { segmentsOf } from "../../recovery/survey-route.ts";
 import { segmentAt, type Timeline } from "../../recovery/timeline.ts";
 import type { Archives } from "../../repository/archives.ts";
-import { isWalSegment, openSegment, type Segment, segmentDamaged } from "../../repository/segment.ts";
+import { isWalSegment, openSegment, readColumnNotes, type Segment, segmentDamaged } from "../../repository/segment.ts";
 import { mapInOrder } from "../../storage/map-in-order.ts";
 import type { Change, FoundChanges } from "./changes.ts";
 import { type Criteria, type SegmentFindings, searchBinlog } from "./search-binlog.ts";
@@ -67,11 +67,14 @@ export async function searchArchive(
       }
       if ("damage" in outcome) damage.push(gap(previous?.lastCommit, segment.lastCommit, outcome.damage));
       else {
+        if (outcome.unkeyed) {
+          const why = `The archive does not know the key of ${outcome.unkeyed.join(", ")} there. Search without a key.`;
+          damage.push(gap(previous?.lastCommit, segment.lastCommit, why));
+        }
         if (!previous) firstCommits.set(timeline.id, outcome.firstCommit);
         for (const { transaction, change } of outcome.hits.toReversed()) {
           const undone = !isInEffect(history, timeline.id, transaction.gtid);
-          const repeated =
-            isLsn(change.gtid) && listed.some((one) => one.id !== timeline.id && segmentAt(one, parseLsn(change.gtid)));
+          const repeated = listed.some((one) => one.id !== timeline.id && hasOwn(one, change.gtid, transaction.gtid));
           changes.set(`${timeline.id}/${change.gtid}`, {
             ...change,
             timeline: timeline.id,
@@ -108,6 +111,12 @@ export async function searchArchive(
   };
 }
 
+/** Whether a timeline has given this number to a transaction of its own. */
+function hasOwn(timeline: Timeline, text: string, gtid: Gtid): boolean {
+  if (isLsn(text)) return segmentAt(timeline, parseLsn(text)) !== undefined;
+  return Boolean(timeline.head?.position.has(gtid) && !timeline.fork?.forkedAt.has(gtid));
+}
+
 async function searchUnit(
   archives: Archives,
   { timeline, segment }: SearchUnit,
@@ -117,9 +126,10 @@ async function searchUnit(
   const store = archives.storeOf(segment);
   try {
     const open = await openSegment(store, segment);
+    const notes = criteria.key === undefined ? [] : await readColumnNotes(store, segment, open.header);
     return await (open.header.wal
       ? searchWal(store, segment, open, criteria, signal)
-      : searchBinlog(open.bytes(), criteria, signal));
+      : searchBinlog(open.bytes(), criteria, signal, notes));
   } catch (thrown) {
     signal.throwIfAborted();
     const error = thrown instanceof BinlogDamaged ? segmentDamaged(store, segment, thrown.message) : thrown;

@@ -1,17 +1,20 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { HOLDING_PREFIX } from "../../engines/holding.ts";
-import { hasChecksums, type Transaction } from "../../engines/mysql/binlog/event-fields.ts";
+import { isWorkingSchema } from "../../engines/holding.ts";
+import { hasChecksums, showGtid, type Transaction } from "../../engines/mysql/binlog/event-fields.ts";
 import { EventReader } from "../../engines/mysql/binlog/event-reader.ts";
 import { BinlogDamaged, BinlogScanner } from "../../engines/mysql/binlog/scanner.ts";
 import { showTablePattern, type TablePattern } from "../../engines/mysql/binlog/table-pattern.ts";
 import { namesMadeBy } from "../../engines/mysql/binlog/table-set.ts";
 import { Tally } from "../../engines/mysql/binlog/tally.ts";
+import type { ColumnNotes } from "../../engines/mysql/rows/column-notes.ts";
+import type { ShownRow } from "../../engines/mysql/rows/shown-rows.ts";
 import type { RelationPattern } from "../../engines/postgres/relation-name.ts";
-import { formatGtid } from "../../recovery/gtid-set.ts";
 import type { Change } from "./changes.ts";
+import { RowHistory } from "./row-history.ts";
 
 export interface Criteria {
   table?: TablePattern;
+  key?: string;
   /** In place of `table`, for WAL. */
   relation?: RelationPattern;
   since: number;
@@ -29,6 +32,8 @@ export interface SegmentFindings {
   /** The newest hits, oldest first: at most one more than the limit. */
   hits: Hit[];
   firstCommit?: number;
+  /** The tables that could not be searched for a key. */
+  unkeyed?: string[];
 }
 
 /** Begins the names of the tables by which Refloat starts or names a timeline. */
@@ -43,7 +48,9 @@ export async function searchBinlog(
   bytes: AsyncIterable<Buffer>,
   criteria: Criteria,
   signal?: AbortSignal,
+  notes: ColumnNotes = [],
 ): Promise<SegmentFindings> {
+  const history = criteria.key === undefined ? undefined : new RowHistory(criteria.key, notes);
   const scanner = new BinlogScanner("file");
   const findings: SegmentFindings = { hits: [] };
   let checksummed = false;
@@ -58,7 +65,7 @@ export async function searchBinlog(
           const at = Math.floor(committedAt);
           const wanted = at >= criteria.since && at <= criteria.until;
           reader?.abandon();
-          reader = wanted ? new TransactionReader(criteria, checksummed) : undefined;
+          reader = wanted ? new TransactionReader(criteria, checksummed, committedAt, history) : undefined;
         }
         const unpacking = piece.kind === "bytes" && reader?.push(piece.bytes);
         if (unpacking) await unpacking;
@@ -74,7 +81,7 @@ export async function searchBinlog(
     reader?.abandon();
   }
   if (!scanner.atBoundary) throw new BinlogDamaged("it ends inside a transaction");
-  return findings;
+  return history?.unknown.size ? { ...findings, unkeyed: [...history.unknown] } : findings;
 }
 
 async function* inSlices(bytes: AsyncIterable<Buffer>, signal?: AbortSignal): AsyncGenerator<Buffer> {
@@ -91,18 +98,19 @@ class TransactionReader {
   private readonly criteria: Criteria;
   private readonly tally: Tally;
   private readonly events: EventReader;
-  private serverId?: number;
+  private readonly row: ShownRow[] = [];
 
-  constructor(criteria: Criteria, checksummed: boolean) {
+  constructor(criteria: Criteria, checksummed: boolean, committedAt: number, history?: RowHistory) {
     this.criteria = criteria;
     this.tally = new Tally(criteria.table);
+    if (history) this.tally.onRows = (event, type, table) => history.collect(event, type, table, committedAt, this.row);
+    const longest = history ? Number.POSITIVE_INFINITY : LONGEST_READ;
     // MySQL compresses only row events, and a row takes a byte at least.
-    const options = { checksummed, longest: LONGEST_READ, leastRawSize: criteria.minRows };
+    const options = { checksummed, longest, leastRawSize: criteria.minRows };
     this.events = new EventReader(options, (event) => this.tally.read(event));
   }
 
   push(bytes: Buffer): Promise<void> | undefined {
-    this.serverId ??= bytes.readUInt32LE(5);
     return this.events.push(bytes);
   }
 
@@ -110,8 +118,9 @@ class TransactionReader {
     this.events.abandon();
   }
 
-  change({ gtid, committedAt }: Transaction): Hit["change"] | undefined {
-    const { statement } = this.tally;
+  change(transaction: Transaction): Hit["change"] | undefined {
+    const { statement, undoes } = this.tally;
+    if (!statement && this.criteria.key !== undefined && this.row.length === 0) return undefined;
     const written = [...this.tally.written.values()];
     const searched = written.filter(({ wanted }) => wanted);
     const rows = new Map<string, number>();
@@ -125,16 +134,24 @@ class TransactionReader {
     const created = statement ? namesMadeBy(statement).map(showTablePattern) : [];
     // Of a restore of tables, only the final rename is listed, and not as destructive.
     const all = [...new Set([...named, ...tables])];
-    const users = all.filter((name) => !name.startsWith(HOLDING_PREFIX));
+    const users = all.filter((name) => !isWorkingSchema(name));
     const isRestore = users.length < all.length;
     if (isRestore && users.length === 0) return undefined;
+    const operations =
+      this.row.length > 0
+        ? [...new Set(this.row.map(({ operation }) => operation))]
+        : counts.map(([operation]) => operation);
     return {
-      at: new Date(committedAt).toISOString(),
-      gtid: /^\d+$/.test(gtid.source) ? `${gtid.source}-${this.serverId}-${gtid.number}` : formatGtid(gtid),
+      at: new Date(transaction.committedAt).toISOString(),
+      gtid: showGtid(transaction),
       kind: statement?.kind ?? "rows",
-      operation: statement?.operation ?? counts.map(([operation]) => operation).join(", "),
-      destructive: !isRestore && (statement?.destructive ?? (rows.has("DELETE") || rows.has("UPDATE"))),
+      operation: statement?.operation ?? operations.join(", "),
+      destructive:
+        !isRestore && !undoes && (statement?.destructive ?? operations.some((operation) => operation !== "INSERT")),
       tables: users,
+      ...(statement?.object && { object: showTablePattern(statement.object) }),
+      ...(this.row.length > 0 && { row: this.row }),
+      ...(undoes && { undoes }),
       ...(created.length > 0 && { created }),
       ...(written.length > 1 && { written: written.map(({ wanted, ...one }) => one) }),
       ...(total > 0 && { rows: total }),

@@ -10,6 +10,7 @@ export const undoSpec = fields({
   pxcCluster: text.describe("The cluster in which to undo, in the same namespace."),
   targetRef: targetRefSchema.describe("The database in which to undo, in place of pxcCluster."),
   gtids: text.describe("The transactions to reverse, as a set of GTIDs."),
+  timeline: text.describe("The timeline that they lie on, where a restore has given their numbers again."),
   onConflict: z
     .enum(ON_CONFLICT)
     .describe("What to do about rows that were changed since. Refuse, the default, then changes no row at all."),
@@ -33,7 +34,7 @@ export const undoStatus = fields({
   reason: text.describe("Once it has ended: Undone, Planned, or one word for the cause."),
   rows: undoCountsSchema.partial(),
   loggedAs: text.describe("The GTIDs of the undo's own transactions. Undo those to take it back."),
-  reported: flag.describe("The rows' keys and values are in the archive's storage, for whoever may restore."),
+  reported: flag.describe("Its conflicts' keys and values, or its statements, are in the archive's storage."),
   completed: time,
   conditions: z.array(conditionSchema),
 });

@@ -6,6 +6,7 @@ import { startImage } from "../engines/mysql/drill/start-image.ts";
 import { awaitTimeline, inspectServers } from "../engines/mysql/replicas/inspect.ts";
 import { attachReplica, guardMember, rebuildReplica } from "../engines/mysql/replicas/rebuild.ts";
 import { restoreTables, tidyTables } from "../engines/mysql/tables/restore-tables.ts";
+import { examineUndo, tidyUndo, undoRows } from "../engines/mysql/undo/undo.ts";
 
 export const mysqlActions = {
   takeBackup,
@@ -13,6 +14,9 @@ export const mysqlActions = {
   archiveBinlogs,
   restoreTables,
   tidyTables,
+  undoRows,
+  examineUndo,
+  tidyUndo,
   runDrill,
   startImage,
   applyUsers,

@@ -13,6 +13,7 @@ import { formatDuration, SECOND } from "../time.ts";
 import { useResource } from "../use-resource.ts";
 import { useSubmit } from "../use-submit.ts";
 import { typeWord } from "../words.ts";
+import { Conflicts } from "./conflicts.tsx";
 import { Findings } from "./findings.tsx";
 import { databaseOf, hasEnded } from "./operation-list.tsx";
 import { Steps } from "./steps.tsx";
@@ -74,6 +75,7 @@ function Operation({ operation }: { operation: OperationDetail }): VNode {
     <>
       <Standing operation={operation} />
       {operation.rehearsal && <Findings rehearsal={operation.rehearsal} />}
+      {operation.type === "undo" && hasEnded(operation) && <Conflicts undo={operation} />}
       <div class="columns narrow-first">
         <section class="card stack">
           <h2>Steps</h2>
@@ -153,7 +155,10 @@ function Cancel({
       submission={submission}
       onClose={onClose}
     >
-      <p>It stops, tidies up after itself, and its object is deleted. The database stays as it is.</p>
+      <p>
+        It stops, tidies up after itself, and its object is deleted.{" "}
+        {named.type === "undo" ? "Rows that it has reversed by then stay reversed." : "The database stays as it is."}
+      </p>
     </Dialog>
   );
 }

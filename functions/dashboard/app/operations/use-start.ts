@@ -1,4 +1,5 @@
 import type { BackupRequest, DrillRequest, RestoreRequest, UpgradeRequest } from "../../../../shared/api/requests.ts";
+import type { UndoRequest } from "../../../../shared/api/undo-requests.ts";
 import { startOperation } from "../api.ts";
 import { type Named, operationLink } from "../routes.ts";
 import { type Submission, useSubmit } from "../use-submit.ts";
@@ -8,6 +9,7 @@ interface Requests {
   restore: RestoreRequest;
   upgrade: UpgradeRequest;
   drill: DrillRequest;
+  undo: UndoRequest;
 }
 
 /** A form that starts an operation, and then goes to its page. */

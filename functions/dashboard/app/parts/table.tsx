@@ -13,6 +13,8 @@ interface Props<Item> {
   columns: Column<Item>[];
   items: readonly Item[];
   keyOf(item: Item): string;
+  /** How many rows are drawn at first. */
+  page?: number;
   /** Shown in its place while there are no items. */
   children?: ComponentChildren;
 }
@@ -20,8 +22,8 @@ interface Props<Item> {
 const PAGE = 50;
 
 /** Draws a page of rows at a time, which keeps a long list quick. On a phone each row becomes a card. */
-export function Table<Item>({ label, columns, items, keyOf, children }: Props<Item>): VNode {
-  const [shown, setShown] = useState(PAGE);
+export function Table<Item>({ label, columns, items, keyOf, page = PAGE, children }: Props<Item>): VNode {
+  const [shown, setShown] = useState(page);
   if (items.length === 0 && children) return <>{children}</>;
   return (
     <div class="card flush">
@@ -52,7 +54,7 @@ export function Table<Item>({ label, columns, items, keyOf, children }: Props<It
           <span class="muted">
             {shown} of {items.length.toLocaleString("en")}
           </span>
-          <button type="button" class="button" onClick={() => setShown(shown + 4 * PAGE)}>
+          <button type="button" class="button" onClick={() => setShown(shown + 4 * page)}>
             Show more
           </button>
         </div>

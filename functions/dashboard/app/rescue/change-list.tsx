@@ -29,6 +29,7 @@ export function ChangeList({ search, table, point, onPoint }: Props): VNode {
                         <small>
                           <Moment at={change.at} />
                           {change.undone && " · undone by a restore"}
+                          {change.undoes && " · an undo"}
                         </small>
                       </span>
                       <small>

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { DatabaseView } from "../../../../shared/api/views.ts";
+import type { DatabaseView, RightsView } from "../../../../shared/api/views.ts";
 import type { Change } from "../../../../shared/database/history/changes.ts";
 import type { PointPlan } from "../../../../shared/database/history/point-plan.ts";
 import { formatBytes } from "../../../../shared/format.ts";
@@ -15,27 +15,39 @@ import { useResource } from "../use-resource.ts";
 import { counted } from "../words.ts";
 import { DatabaseForm } from "./database-form.tsx";
 import { TablesForm } from "./tables-form.tsx";
+import { TransactionRows } from "./transaction-rows.tsx";
+import { UndoRowsForm } from "./undo-rows-form.tsx";
 
 interface Props {
   database: DatabaseView;
   point: Point;
   /** Undefined until the rights are known. */
-  allowed?: boolean;
+  rights?: RightsView;
 }
 
-export function PlanPanel({ database, point, allowed }: Props): VNode {
+export function PlanPanel({ database, point, rights }: Props): VNode {
   const zone = useZone();
   const change = point.type === "change" ? point.change : undefined;
-  const [scope, setScope] = useState<"tables" | "database">(harmedBy(change).length > 0 ? "tables" : "database");
+  const allowed = rights?.restore;
+  const hasRows = database.engine === "mysql" && change?.kind === "rows" && !change.statement;
+  const mayUndo = hasRows && !change.undone && rights?.undo;
+  const [chosen, setScope] = useState<"rows" | "tables" | "database">();
+  const scope = chosen ?? (mayUndo ? "rows" : harmedBy(change).length > 0 ? "tables" : "database");
   const [keepLater, setKeepLater] = useState(false);
   const skipping = keepLater && scope === "database";
   const query = queryFor(point, skipping);
-  const plan = useResource(JSON.stringify(query), ofDatabase(database, "plan", query), {
+  const plan = useResource(scope === "rows" ? undefined : JSON.stringify(query), ofDatabase(database, "plan", query), {
     delayMs: point.type === "date" ? 300 : 0,
   });
   const tables = harmedBy(change, plan.data?.tables);
   const [only] = tables.length === 1 ? tables : [];
+  const undoOption = {
+    value: "rows" as const,
+    title: "Undo only these rows",
+    detail: "The database keeps serving, and every later write stays.",
+  };
   const options = [
+    ...(mayUndo ? [undoOption] : []),
     {
       value: "tables" as const,
       title: `Bring back only ${only ?? (tables.length > 1 ? "these tables" : "one table")}`,
@@ -50,8 +62,8 @@ export function PlanPanel({ database, point, allowed }: Props): VNode {
   return (
     <>
       <h2>
-        {skipping && change
-          ? `Replay everything but ${describeChange(change)}`
+        {change && (skipping || scope === "rows")
+          ? `${skipping ? "Replay everything but" : "Undo"} ${describeChange(change)}`
           : `Go back to ${describePoint(point, zone)}`}
       </h2>
       {change?.statement && <pre class="statement">{change.statement}</pre>}
@@ -64,9 +76,12 @@ export function PlanPanel({ database, point, allowed }: Props): VNode {
           ))}
         </ul>
       )}
-      <Loaded resource={plan} what="the plan">
-        {(data) => <Plan plan={data} gtid={change?.xid ? `transaction ${change.xid}` : change?.gtid} />}
-      </Loaded>
+      {hasRows && <TransactionRows database={database} change={change} />}
+      {scope !== "rows" && (
+        <Loaded resource={plan} what="the plan">
+          {(data) => <Plan plan={data} gtid={change?.xid ? `transaction ${change.xid}` : change?.gtid} />}
+        </Loaded>
+      )}
       {allowed === false && <Notice tone="info">Your token may not create Restores in {database.namespace}.</Notice>}
       {allowed && (
         <>
@@ -77,6 +92,7 @@ export function PlanPanel({ database, point, allowed }: Props): VNode {
               Leave out only this change, and replay all that came after it
             </label>
           )}
+          {scope === "rows" && change && <UndoRowsForm database={database} change={change} />}
           {scope === "tables" && (
             <TablesForm
               database={database}

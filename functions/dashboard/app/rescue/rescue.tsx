@@ -40,10 +40,11 @@ const PERIODS = [
 export function Rescue({ database, history, rights, point, onPoint }: Props): VNode {
   const [period, setPeriod] = useKept(`period/${database.href}`, history.archiving ? DAY : Number.POSITIVE_INFINITY);
   const [table, setTable] = useKept(`table/${database.href}`, "");
+  const [rowKey, setRowKey] = useKept(`key/${database.href}`, "");
   const [minRows, setMinRows] = useKept(`rows/${database.href}`, 100);
   const current = history.timelines.at(-1);
   const obstacle = searchObstacle(history, rights);
-  const search = useChanges(database, obstacle ? undefined : current?.id, { period, table, minRows });
+  const search = useChanges(database, obstacle ? undefined : current?.id, { period, table, rowKey, minRows });
   // The server's clock may be ahead of this one.
   const now = Math.max(
     useNow(5 * SECOND),
@@ -116,6 +117,9 @@ export function Rescue({ database, history, rights, point, onPoint }: Props): VN
             <>
               <div class="row">
                 <Search label="Table" placeholder="Table, such as orders" value={table} onValue={setTable} />
+                {database.engine === "mysql" && table.trim() && (
+                  <Search label="Key" placeholder="One row's key, such as 5" value={rowKey} onValue={setRowKey} />
+                )}
                 <Select label="Smallest change" value={minRows} options={SMALLEST_CHANGES} onValue={setMinRows} />
               </div>
               <ChangeList search={search} table={table.trim()} point={point} onPoint={(next) => pick(next, true)} />
@@ -128,7 +132,7 @@ export function Rescue({ database, history, rights, point, onPoint }: Props): VN
               key={point.type === "change" ? keyOf(point) : "time"}
               database={database}
               point={point}
-              allowed={rights?.restore}
+              rights={rights}
             />
           ) : (
             <Empty title="No point is picked">

@@ -9,6 +9,8 @@ import { mergeChanges } from "./merge-changes.ts";
 export interface ChangeFilter {
   period: number;
   table: string;
+  /** Of one row of that table. */
+  rowKey: string;
   minRows: number;
 }
 
@@ -26,6 +28,7 @@ const LIMIT = 200;
  */
 export function useChanges(database: Named, timeline: string | undefined, filter: ChangeFilter): ChangeSearch {
   const { period, table, minRows } = filter;
+  const rowKey = table.trim() && filter.rowKey.trim();
   const [furtherFrom, setFurtherFrom] = useState<FoundChanges["stoppedEarly"]>();
 
   async function load(signal: AbortSignal, known?: FoundChanges): Promise<FoundChanges> {
@@ -34,7 +37,8 @@ export function useChanges(database: Named, timeline: string | undefined, filter
         since: new Date(Math.max(0, since)).toISOString(),
         until,
         table: table.trim(),
-        minRows,
+        key: rowKey,
+        minRows: rowKey ? undefined : minRows,
         limit: LIMIT,
       };
       return ofDatabase(database, "changes", query)(signal);
@@ -47,7 +51,7 @@ export function useChanges(database: Named, timeline: string | undefined, filter
     return newer.stoppedEarly ? { ...newer, since: known.since } : mergeChanges(newer, known);
   }
 
-  const key = timeline && JSON.stringify([timeline, period, table.trim(), minRows]);
+  const key = timeline && JSON.stringify([timeline, period, table.trim(), rowKey, minRows]);
   const found = useResource(key, load, { everyMs: 5 * SECOND, delayMs: table ? 400 : 0 });
   return {
     ...found,

@@ -30,7 +30,7 @@ export function describePoint(point: Point, zone: Zone): string {
 }
 
 /** Such as `DROP TABLE shop.orders` or `DELETE of 1,200 rows in shop.orders`. */
-export function describeChange({ operation, tables, rows, written }: Change): string {
+export function describeChange({ operation, tables, object, rows, written }: Change): string {
   // `rows` counts only the tables that were searched for, and those come first.
   const others = written && rows !== undefined ? written.reduce((sum, one) => sum + one.rows, -rows) : 0;
   if (others > 0 && rows)
@@ -42,7 +42,7 @@ export function describeChange({ operation, tables, rows, written }: Change): st
       .map((name) => name.replace(/\.\*$/, ""))
       .join(", ") + more;
   return rows === undefined
-    ? `${operation} ${names}`.trim()
+    ? `${operation} ${object ?? names}`.trim()
     : `${operation} of ${counted(rows, "row")}${names && ` in ${names}`}`;
 }
 

@@ -1,5 +1,5 @@
 import { crc32 } from "node:zlib";
-import { type Gtid, GtidSet, type Interval } from "../../../recovery/gtid-set.ts";
+import { formatGtid, type Gtid, GtidSet, type Interval } from "../../../recovery/gtid-set.ts";
 
 /** The event types that are read, but for row events. All others pass through unread. */
 export const EVENT = {
@@ -40,6 +40,11 @@ export interface Transaction {
   length?: number;
   /** MariaDB: one statement, with no event to close it. */
   standalone?: boolean;
+}
+
+/** A transaction's GTID as its server writes it. */
+export function showGtid({ gtid, server }: Transaction): string {
+  return server === undefined ? formatGtid(gtid) : `${gtid.source}-${server}-${gtid.number}`;
 }
 
 /** Whether the events that follow this format description end with a CRC-32. */

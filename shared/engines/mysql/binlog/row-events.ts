@@ -34,12 +34,21 @@ interface Field {
   slot: number;
 }
 
-export interface MappedTable extends TablePattern {
+export interface MappedTable extends Required<TablePattern> {
   types: Buffer;
   metadata: Buffer;
+  /** Kept by `storagesOf`. */
+  storages?: ColumnStorage[];
 }
 
-const JSON_TYPE = 245;
+/** How a binlog holds one column's values. */
+export interface ColumnStorage {
+  type: number;
+  metadata: number[];
+  width: Width;
+}
+
+export const JSON_TYPE = 245;
 const LONGEST_INFLATED = 4 * 1024 * 1024;
 const FIXED: Record<number, Width | undefined> = {
   1: 1,
@@ -63,6 +72,16 @@ const VARCHARS = [15, 141, 253];
 /** The number by which a table map and its row events name their table. */
 export function tableIdOf(event: Buffer): number {
   return event.readUIntLE(HEADER_SIZE, 6);
+}
+
+/** The start of a table map is enough for this. */
+export function readTableName(event: Buffer): Required<TablePattern> {
+  const first = HEADER_SIZE + 9;
+  const second = first + event.readUInt8(first - 1) + 2;
+  return {
+    database: event.toString("utf8", first, second - 2),
+    table: event.toString("utf8", second, second + event.readUInt8(second - 1)),
+  };
 }
 
 export function readTableMap(event: Buffer): MappedTable {
@@ -110,16 +129,9 @@ export function forEachRow(
   columns: readonly number[],
   visit: (images: Value[][]) => void,
 ): void {
-  let at = HEADER_SIZE + 8;
-  if (type.extra) at += event.readUInt16LE(at);
-  const bitmapSize = Math.ceil(readPacked(event, at) / 8);
-  at += packedSize(event, at);
-  const fields = widthsOf(table).map((width, column) => ({ width, slot: columns.indexOf(column) }));
-  const layouts = (type.operation === "UPDATE" ? [0, 1] : [0]).map((image) =>
-    fields.filter((_, column) => isSet(event, at + image * bitmapSize, column)),
-  );
-  const stored = event.subarray(at + layouts.length * bitmapSize);
-  const body = type.deflated ? inflate(stored) : stored;
+  const { logged, body } = openRows(event, type);
+  const fields = storagesOf(table).map(({ width }, column) => ({ width, slot: columns.indexOf(column) }));
+  const layouts = logged.map((image) => image.flatMap((column) => fields[column] ?? []));
   for (let next = 0, last = -1; next < body.length && next > last; ) {
     last = next;
     const images: Value[][] = [];
@@ -133,11 +145,32 @@ export function forEachRow(
   }
 }
 
+/** The columns that each of a row's images holds, and the rows. */
+export function openRows(
+  event: Buffer,
+  type: RowEventType,
+  longest = LONGEST_INFLATED,
+): { logged: number[][]; body: Buffer } {
+  let at = HEADER_SIZE + 8;
+  if (type.extra) at += event.readUInt16LE(at);
+  const count = readPacked(event, at);
+  const bitmapSize = Math.ceil(count / 8);
+  at += packedSize(event, at);
+  const logged = (type.operation === "UPDATE" ? [0, 1] : [0]).map((image) => {
+    const columns: number[] = [];
+    for (let column = 0; column < count; column++)
+      if (isSet(event, at + image * bitmapSize, column)) columns.push(column);
+    return columns;
+  });
+  const stored = event.subarray(at + logged.length * bitmapSize);
+  return { logged, body: type.deflated ? inflate(stored, longest) : stored };
+}
+
 /** MariaDB's form: a byte that counts the length's bytes, the length, and a zlib stream. A bad or overlong one throws RangeError. */
-export function inflate(stored: Buffer): Buffer {
+export function inflate(stored: Buffer, maxOutputLength = LONGEST_INFLATED): Buffer {
   const stream = stored.subarray(1 + (stored.readUInt8(0) & 7));
   try {
-    return inflateSync(stream, { finishFlush: constants.Z_SYNC_FLUSH, maxOutputLength: LONGEST_INFLATED });
+    return inflateSync(stream, { finishFlush: constants.Z_SYNC_FLUSH, maxOutputLength });
   } catch (cause) {
     throw new RangeError("a compressed event cannot be unpacked", { cause });
   }
@@ -161,13 +194,18 @@ function skipValueOptions(body: Buffer, at: number, { types }: MappedTable): num
   return at + packedSize(body, at) + Math.ceil(jsonColumns / 8);
 }
 
-function isSet(bytes: Buffer, start: number, bit: number): boolean {
+export function isSet(bytes: Buffer, start: number, bit: number): boolean {
   return (bytes.readUInt8(start + (bit >> 3)) & (1 << (bit & 7))) !== 0;
 }
 
-function widthsOf({ types, metadata }: MappedTable): Width[] {
+export function storagesOf(table: MappedTable): ColumnStorage[] {
   let at = 0;
-  return Array.from(types, (type) => FIXED[type] ?? widthOf(type, () => metadata.readUInt8(at++)));
+  table.storages ??= Array.from(table.types, (type) => {
+    const from = at;
+    const width = FIXED[type] ?? widthOf(type, () => table.metadata.readUInt8(at++));
+    return { type, metadata: [...table.metadata.subarray(from, at)], width };
+  });
+  return table.storages;
 }
 
 /** `next` gives the column's metadata, a byte at a time. */
@@ -187,6 +225,6 @@ function widthOf(type: number, next: () => number): Width {
   return (first & 0x30) === 0x30 ? -1 : -2;
 }
 
-function decimalWidth(digits: number): number {
+export function decimalWidth(digits: number): number {
   return Math.floor(digits / 9) * 4 + Math.ceil((digits % 9) / 2);
 }

@@ -8,6 +8,8 @@ export interface Statement {
   operation: string;
   destructive: boolean;
   tables: TablePattern[];
+  /** The trigger, routine or event that it makes, alters or drops. */
+  object?: TablePattern;
   /** Each old name with its new one, in order. */
   renames?: [TablePattern, TablePattern][];
   /** Safe to show: it holds no password. */
@@ -64,9 +66,14 @@ function readStatement(words: SqlWords): Reading | undefined {
     tables,
   });
   if (object === "DATABASE") return ddl([{ database: words.databaseName() }]);
-  if (object === "INDEX" || object === "TRIGGER") return ddl(words.skipPast("ON") ? [words.table()] : [], false);
-  if (!RELATIONS.includes(object)) return ddl([], verb === "DROP");
+  if (object === "INDEX") return ddl(words.skipPast("ON") ? [words.table()] : [], false);
+  if (!RELATIONS.includes(object)) {
+    const name = words.table();
+    const on = object === "TRIGGER" && words.skipPast("ON") ? [words.table()] : [];
+    return { ...ddl(on, verb === "DROP" || replaces), object: name };
+  }
   const tables = [words.table()];
+  if (object === "VIEW" && verb === "ALTER") return ddl(tables, true);
   if (verb === "DROP" || verb === "RENAME") while (words.skipPast(",", "TO")) tables.push(words.table());
   const renames: Statement["renames"] = [];
   for (let at = 1; verb === "RENAME" && at < tables.length; at += 2)

@@ -1,6 +1,16 @@
+import { JOURNAL_PREFIX } from "../../holding.ts";
+import { readUndoes } from "../rows/journal-rows.ts";
 import { EVENT } from "./event-fields.ts";
 import { isQueryEvent, readLoggedSql } from "./logged-sql.ts";
-import { countRows, type MappedTable, ROW_EVENTS, type RowOperation, readTableMap, tableIdOf } from "./row-events.ts";
+import {
+  countRows,
+  type MappedTable,
+  ROW_EVENTS,
+  type RowEventType,
+  type RowOperation,
+  readTableMap,
+  tableIdOf,
+} from "./row-events.ts";
 import { classifyStatement, type Statement } from "./statements.ts";
 import { overlaps, showTablePattern, type TablePattern } from "./table-pattern.ts";
 
@@ -20,6 +30,10 @@ export class Tally {
   /** The tables of all its statements. */
   readonly named = new Set<string>();
   readonly written = new Map<string, Written>();
+  /** For an undo's transaction: those that it undoes. */
+  undoes?: string;
+  /** Is given the row events of the tables that are searched for. */
+  onRows?: (event: Buffer, type: RowEventType, table: MappedTable) => void;
   private readonly wanted: TablePattern | undefined;
   private readonly mapped = new Map<number, MappedTable>();
 
@@ -37,6 +51,10 @@ export class Tally {
     const rowEvent = ROW_EVENTS.get(type);
     const mapped = rowEvent && this.mapped.get(tableIdOf(event));
     if (!rowEvent || !mapped) return;
+    if (mapped.database.startsWith(JOURNAL_PREFIX)) {
+      this.undoes ??= readUndoes(event, rowEvent, mapped);
+      return;
+    }
     const { operation } = rowEvent;
     const table = showTablePattern(mapped);
     const written = this.written.get(operation + table) ?? {
@@ -47,6 +65,7 @@ export class Tally {
     };
     written.rows += countRows(event, rowEvent, mapped);
     this.written.set(operation + table, written);
+    if (written.wanted) this.onRows?.(event, rowEvent, mapped);
   }
 
   private note(statement: Statement | undefined): void {
@@ -56,6 +75,9 @@ export class Tally {
     // Making or altering a database does nothing to one table in it.
     const concerns = (name: TablePattern): boolean =>
       overlaps(wanted ?? {}, name) && (statement.destructive || name.table !== undefined || !wanted?.table);
-    if (!wanted || statement.tables.some(concerns)) this.statement ??= statement;
+    const { object, operation } = statement;
+    // DROP TRIGGER does not name its table, so it may concern any in its database.
+    const objects = object ? [operation === "DROP TRIGGER" ? { database: object.database } : object] : [];
+    if (!wanted || [...statement.tables, ...objects].some(concerns)) this.statement ??= statement;
   }
 }

@@ -16,6 +16,7 @@ import { type Head, writeHead } from "../../../../../shared/repository/timeline.
 import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";
 import { NewTimeline, readTimelineEnd, withGap } from "../../../archive/timeline-end.ts";
 import { BinlogFile } from "./binlog-file.ts";
+import type { ColumnBook } from "./column-book.ts";
 import { NOTABLE_MS } from "./commit-times.ts";
 import { createdAt, isFirstBinlog } from "./stored-binlogs.ts";
 
@@ -55,6 +56,8 @@ export class ArchiveWriter {
   lastStoredCommit = 0;
   /** What every head of this timeline says. */
   readonly marks: Pick<Head, "firstBinlogAt" | "reset" | "rewritten" | "drained" | "gaps" | "untimed" | "writers"> = {};
+  /** Given where a server runs that can be asked for its columns. */
+  columns?: ColumnBook;
   private readonly store: ObjectStore;
   private readonly server: ArchivedServer;
   /** What was stored when this writer began, and a time by which all of that had been committed. */
@@ -109,6 +112,8 @@ export class ArchiveWriter {
 
   async accept(pieces: Iterable<Piece>): Promise<void> {
     for (const piece of pieces) {
+      const reading = this.wanted && this.columns?.read(piece, this.format as Buffer);
+      if (reading) await reading;
       if (piece.kind === "bytes" && this.wanted) {
         this.spool?.append(
           this.restamps ? withFirstCommitTime(piece.bytes, hasChecksums(this.format as Buffer)) : piece.bytes,
@@ -116,6 +121,7 @@ export class ArchiveWriter {
         this.restamps = false;
         if (this.spool?.isFull) await this.spool.flush();
       } else if (piece.kind === "begin") {
+        this.columns?.begin();
         if (this.server.replicated) await this.beginReplicated(piece.transaction);
         const { gtid, committedAt } = piece.transaction;
         this.wanted = !this.position.has(gtid);
@@ -164,7 +170,8 @@ export class ArchiveWriter {
       const header = { timeline: this.timeline, before: this.stored, after: this.position, lastCommitAt };
       // Flushed here and not by `read`, which a failed upload could leave running while more is appended.
       await spool.flush();
-      await writeSegment(this.store, header, { size: spool.size, bytes: spool.read() });
+      await writeSegment(this.store, header, { size: spool.size, notes: this.columns?.notes(), bytes: spool.read() });
+      this.columns?.forgetNotes();
       this.stored = this.position;
       this.lastCommit = 0;
       const writers = Object.entries(this.writers)

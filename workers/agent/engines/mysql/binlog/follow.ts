@@ -3,6 +3,7 @@ import { Refusal } from "../../../../../shared/errors.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import { recordOrigin } from "../../../../../shared/repository/catalog.ts";
 import { timelineFolder } from "../../../../../shared/repository/timeline.ts";
+import { expireReports } from "../../../../../shared/repository/undo-report.ts";
 import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";
 import { IDLE_MS, keepArchiving, whileCompacting } from "../../../archive/keep-archiving.ts";
 import { readPromotion } from "../../../archive/promotion.ts";
@@ -14,6 +15,7 @@ import { watchPrimary } from "../server/roles.ts";
 import { readClock, readPosition, readServerState, type ServerState } from "../server/server-state.ts";
 import { connect, QUERY_TIMEOUT_MS, type Session } from "../server/session.ts";
 import { ArchiveWriter } from "./archive-writer.ts";
+import { ColumnBook } from "./column-book.ts";
 import { CommitTimes } from "./commit-times.ts";
 import { type DumpOptions, dumpBinlogs } from "./dump.ts";
 import { binlogMerging } from "./merge-binlogs.ts";
@@ -34,6 +36,9 @@ interface Mark {
 
 const LONGEST_HEARTBEAT_MS = 1000;
 const KILL_TIMEOUT_MS = 1000;
+/** When old reports of undos are looked for. */
+const FIRST_SWEEP_MS = 600_000;
+const SWEEP_MS = 6 * 3_600_000;
 /** After a failed upload the stream is read for this long, since a server that is stopping will not send it again. */
 const READ_ON_MS = 2000;
 /** The shortest time between uploads for the sake of a restamped transaction. */
@@ -67,6 +72,7 @@ export function catchUp(input: LiveArchive, context: AgentContext): Promise<void
     const mark = await takeMark(source);
     const scanner = new BinlogScanner("stream");
     for await (const chunk of startDump(source, input, context)) {
+      context.signal.throwIfAborted();
       await writer.accept(scanner.push(chunk));
       if (scanner.atBoundary && writer.position.contains(mark.position)) break;
     }
@@ -105,6 +111,7 @@ function withSource(
         if (input.origin?.timeline === source.state.timeline) await recordOrigin(store, database, input.origin);
         await source.writer.passOver(source.before);
         source.writer.beginFile(source.file);
+        source.writer.columns = new ColumnBook(source.session);
         await use(source, store);
       } finally {
         source.session.destroy();
@@ -127,6 +134,7 @@ async function follow(
   let marks: Mark[] = [];
   let published = { position: writer.stored, at: 0, changedAt: Date.now() };
   let uploadedAt = 0;
+  let sweepAt = performance.now() + FIRST_SWEEP_MS;
   const confirmPrimary = await watchPrimary(source, input.access, context.readSecret);
   const { timeline, version } = source.state;
   const server = input.access.replicated && {
@@ -146,6 +154,11 @@ async function follow(
     await writer.storeSegment();
     times.forget(writer.stored);
     await confirmPrimary();
+    if (performance.now() > sweepAt) {
+      sweepAt = performance.now() + SWEEP_MS;
+      // A report that cannot be deleted now is tried again, and must not hold the archive up.
+      expireReports(store, Date.now()).catch(() => {});
+    }
     const changed = writer.stored !== published.position;
     const changedAt = changed ? Date.now() : published.changedAt;
     if (Date.now() - changedAt > IDLE_MS && Date.now() - published.at < IDLE_MS) return;

@@ -1,14 +1,18 @@
 import { BINLOG_MAGIC } from "../../../../../shared/engines/mysql/binlog/event-fields.ts";
 import { scanSegment } from "../../../../../shared/engines/mysql/binlog/scan-segment.ts";
+import { type ColumnNotes, MergedNotes } from "../../../../../shared/engines/mysql/rows/column-notes.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import {
   type OpenSegment,
+  readColumnNotes,
+  readSegmentHeader,
   type Segment,
   segmentDamaged,
   writeSegment,
 } from "../../../../../shared/repository/segment.ts";
+import { mapInOrder } from "../../../../../shared/storage/map-in-order.ts";
 import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";
-import { copyEach, type Merging, mergedHeader } from "../../../archive/merge-segments.ts";
+import { blame, copyEach, type Merging, mergedHeader, SEGMENTS_AT_ONCE } from "../../../archive/merge-segments.ts";
 
 export const binlogMerging: Merging = { merge: mergeBinlogs, contents: readGtids };
 
@@ -50,7 +54,20 @@ async function mergeBinlogs(
   }
 
   const size = sources.reduce((sum, source) => sum + source.size, 0);
-  await writeSegment(store, header, { size, bytes: binlog() });
+  await writeSegment(store, header, { size, notes: await mergeNotes(store, sources, signal), bytes: binlog() });
+}
+
+async function mergeNotes(
+  store: ObjectStore,
+  sources: Segment[],
+  signal: AbortSignal,
+): Promise<ColumnNotes | undefined> {
+  const read = async (source: Segment): Promise<ColumnNotes> =>
+    readColumnNotes(store, source, await readSegmentHeader(store, source));
+  const merged = new MergedNotes();
+  const all = mapInOrder(sources, { limit: SEGMENTS_AT_ONCE, signal }, (source) => read(source).catch(blame(source)));
+  for await (const notes of all) merged.add(notes);
+  return merged.notes.length > 0 ? merged.notes : undefined;
 }
 
 async function readGtids(

@@ -18,6 +18,8 @@ const BINARY_CHARSET = 63;
 const NO_TLS = "HANDSHAKE_NO_SSL_SUPPORT";
 const NAME_AUTHORITY = "Correct spec.connection.authoritySecret of the BackupPolicy, or the server's certificate.";
 
+const asBytes: ConnectionOptions["typeCast"] = (field) => field.string("latin1");
+
 /** One connection. Every value comes back as text. */
 export class Session {
   /** Set on a session with a member of a replicated database. */
@@ -47,6 +49,12 @@ export class Session {
   async query<T = Row>(sql: string, values: unknown[] = [], timeout?: number): Promise<T[]> {
     const [rows] = await this.connection.query({ sql, values, timeout });
     return Array.isArray(rows) ? (rows as T[]) : [];
+  }
+
+  /** Rows as arrays, with one character for each byte of a value. */
+  async bytes(sql: string): Promise<(string | null)[][]> {
+    const [rows] = await this.connection.query({ sql, rowsAsArray: true, typeCast: asBytes });
+    return rows as (string | null)[][];
   }
 
   /** Sends a statement byte for byte, whatever character set the session has declared. */
