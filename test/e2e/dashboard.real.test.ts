@@ -55,7 +55,7 @@ async function outcome(page: Page) {
   return page.locator("main > .notice").innerText();
 }
 
-const step = story("a user signs in, backs up and undoes two accidents in the browser");
+const step = story("a user signs in, backs up and undoes accidents in the browser");
 
 step("a wrong token is refused, and the right one leads to a first backup", async () => {
   const page = await openPage(browser, world.url);
@@ -117,6 +117,33 @@ step("a dropped table is found on the timeline, and the whole database goes back
       .allInnerTexts(),
   ).toEqual(["store-backup-1"]);
 });
+
+step(
+  "a bad update is found by a row's key, its rows are read, and it is undone but for a row that was changed again",
+  async () => {
+    const invoices = await everyRow("invoices");
+    await sql("UPDATE shop.invoices SET token = '<b>oops</b>' WHERE id <= 8");
+    await sql("UPDATE shop.invoices SET token = 'later' WHERE id = 2");
+    const page = await openDatabase();
+    await page.getByPlaceholder("Table, such as orders").fill("shop.invoices");
+    await page.getByPlaceholder(/^One row's key/).fill("5");
+    await page
+      .getByRole("list", { name: "Changes" })
+      .getByRole("button", { name: /UPDATE of 8 rows in shop.invoices/ })
+      .click();
+    const row = page.getByRole("table", { name: "Rows" }).getByRole("row", { name: /id=5/ });
+    expect(await row.innerText()).toMatch(new RegExp(`token "${invoices[4][1]}"\\s+token "<b>oops</b>"`));
+
+    await button(page, "Check for conflicts").click();
+    await page.getByRole("row", { name: /id=2.*changed again.*later/ }).waitFor(LONG);
+    await expectAccessible(page);
+    await page.getByLabel("Leave those rows").check();
+    await button(page, "Undo the change").click();
+    expect(await outcome(page)).toMatch(/Undo succeeded.*7 rows set back.*In conflict, and left: 1 row/s);
+    await page.getByRole("row", { name: /id=2.*changed again/ }).waitFor();
+    expect(await everyRow("invoices")).toEqual(invoices.with(1, [invoices[1][0], "later"]));
+  },
+);
 
 step("after a drill, another dropped table comes back alone across the fork, and later writes stay", async () => {
   await add("orders", 150);

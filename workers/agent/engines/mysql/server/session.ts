@@ -52,7 +52,7 @@ export class Session {
   }
 
   /** Rows as arrays, with one character for each byte of a value. */
-  async bytes(sql: string): Promise<(string | null)[][]> {
+  async cells(sql: string): Promise<(string | null)[][]> {
     const [rows] = await this.connection.query({ sql, rowsAsArray: true, typeCast: asBytes });
     return rows as (string | null)[][];
   }

@@ -9,6 +9,7 @@ export interface ServerColumn extends Column {
   default?: string;
   extra: string;
   generated: boolean;
+  expression: string;
 }
 
 export interface Index {
@@ -74,5 +75,6 @@ function columnOf(row: Row): ServerColumn {
     default: row.preset ?? undefined,
     extra: row.extra ?? "",
     generated: Boolean(row.expression),
+    expression: row.expression ?? "",
   };
 }

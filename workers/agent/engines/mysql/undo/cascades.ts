@@ -132,7 +132,7 @@ export class Cascades {
 
   async #select(table: LiveTable, columns: LiveColumn[], where: string): Promise<Value[][]> {
     const selected = columns.map((column) => selectOf(column, column.quoted)).join(", ");
-    const rows = await this.#copy.bytes(`SELECT ${selected} FROM ${quoteTable(table)} WHERE ${where}`);
+    const rows = await this.#copy.cells(`SELECT ${selected} FROM ${quoteTable(table)} WHERE ${where}`);
     return rows.map((row) => row.map((value, at) => fromServer(columns[at] as LiveColumn, value)));
   }
 

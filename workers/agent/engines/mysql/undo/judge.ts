@@ -163,7 +163,14 @@ export class Judge {
     const { inserted, deleted } = table.rows;
     const whole = inserted + deleted > 0 || table.identity.some((column) => table.changed.has(column));
     const plain = [...table.columns.keys()].filter((column) => !table.columns[column]?.generated);
-    return [...new Set([...table.identity, ...(whole ? plain : table.changed), ...this.#constraints.columnsOf(table)])];
+    return [
+      ...new Set([
+        ...table.identity,
+        ...(whole ? plain : table.changed),
+        ...table.derived.flatMap(({ bases }) => bases),
+        ...this.#constraints.columnsOf(table),
+      ]),
+    ];
   }
 
   /** Asks in a few queries for the counts that the steps need if none of them breaks a rule. */

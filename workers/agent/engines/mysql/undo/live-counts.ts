@@ -52,7 +52,7 @@ export class LiveCounts {
           const some = unknown.slice(from, from + WEIGHTS_AT_ONCE);
           const all = some.map((value) => `HEX(${weightSql(column, value, lookup.prefixes[at])})`);
           // One column, since the driver compiles a parser for each shape of result.
-          const [[text] = []] = await this.#session.bytes(`SELECT CONCAT_WS(',', ${all.join(", ")}) AS weights`);
+          const [[text] = []] = await this.#session.cells(`SELECT CONCAT_WS(',', ${all.join(", ")}) AS weights`);
           const found = text?.split(",") ?? [];
           if (found.length !== some.length) throw new Error(`The server gave no weights in ${column.collation}`);
           for (const [place, value] of some.entries()) weights.set(value, found[place] as string);
@@ -72,7 +72,7 @@ export class LiveCounts {
       const { table, sides, like, prefixes, lock } = lookup;
       const selected = like.map((column, at) => selectOf(column, sides[at] as string));
       const among = prefixes.some(Boolean) ? amongPrefixes(lookup, tuples) : amongSql(sides, like, tuples);
-      const rows = await this.#session.bytes(
+      const rows = await this.#session.cells(
         `SELECT COUNT(*), ${selected.join(", ")} FROM ${quoteTable(table)} WHERE ${among} GROUP BY ${sides.join(", ")} ${lock ? this.#locks[lock] : ""}`,
       );
       const found = rows.map(([count, ...values]) => ({

@@ -43,7 +43,7 @@ export async function readLiveRows(
   const keys = table.key.length > 0 ? undefined : new Set(wanted.map((values) => keyOf(table, values)));
   const where = keys ? byDigest(table, wanted) : byKey(table, wanted);
   const sql = `SELECT ${selected.join(", ")} FROM ${quoteTable(table)} ${where} ${locks.update}`;
-  for (const found of await session.bytes(sql)) {
+  for (const found of await session.cells(sql)) {
     const row: Row = new Array(table.columns.length + 1).fill(null);
     for (let at = 0; at < needed.length; at++)
       row[needed[at] as number] = fromServer(columns[at] as LiveColumn, found[at] as Value);
@@ -54,6 +54,15 @@ export async function readLiveRows(
     );
     if (!keys || keys.has(key)) into.set(key, { row, count: keys ? 1 + (into.get(key)?.count ?? 0) : 1 });
   }
+}
+
+/** Whether a row that these steps of one table have just written breaks a CHECK which the server has not tried. */
+export async function breaksCheck(session: Session, table: UndoTable, steps: Step[]): Promise<boolean> {
+  const written = steps.flatMap(({ before }) => (before ? [identityOf(table, before)] : []));
+  if (table.unchecked.length === 0 || written.length === 0) return false;
+  const broken = table.unchecked.map((clause) => `NOT (${clause})`).join(" OR ");
+  const where = table.key.length > 0 ? byKey(table, written) : byDigest(table, written);
+  return (await session.cells(`SELECT 1 FROM ${quoteTable(table)} ${where} AND (${broken}) LIMIT 1`)).length > 0;
 }
 
 function addedWereSet(table: UndoTable): string[] {
@@ -75,7 +84,7 @@ function byKey({ key, keyName = "", columns }: UndoTable, wanted: Value[][]): st
   const [first] = like;
   if (like.length > 1 || first?.kind !== "number" || first.type.startsWith("decimal"))
     return `${index} WHERE ${amongSql(sides, like, wanted)}`;
-  return `${index} WHERE ${runsOf(first.quoted, wanted as string[][])}`;
+  return `${index} WHERE (${runsOf(first.quoted, wanted as string[][])})`;
 }
 
 /** The server reads a run of integers several times as fast as it looks each one up. */

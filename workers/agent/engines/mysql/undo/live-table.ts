@@ -1,3 +1,4 @@
+import { namesIn } from "../../../../../shared/engines/mysql/binlog/logged-sql.ts";
 import { type ColumnStorage, storagesOf } from "../../../../../shared/engines/mysql/binlog/row-events.ts";
 import { HASH_COLUMN, type LoggedType, loggedTypeOf } from "../../../../../shared/engines/mysql/rows/columns.ts";
 import { decoderOf, kindOf, type ValueKind } from "../../../../../shared/engines/mysql/rows/values.ts";
@@ -9,6 +10,7 @@ import {
   type TableName,
 } from "../../../../../shared/engines/mysql/table-name.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
+import { isMariadb } from "../server/roles.ts";
 import type { Session } from "../server/session.ts";
 import { readTableColumns, type ServerColumn, type ServerTable } from "../server/table-columns.ts";
 
@@ -37,6 +39,14 @@ export interface LiveTable extends ServerTable {
   parents: ForeignKey[];
   children: ForeignKey[];
   definition: string;
+  mayHaveTriggers: boolean;
+  /** The CHECK constraints that a row event is not held to: all of MariaDB's. */
+  unchecked: string[];
+  /**
+   * The stored and the indexed generated columns, and the hashes of long keys, with what they depend on.
+   * MariaDB does not compute them for a row event: one that lacks them corrupts the table.
+   */
+  derived: { column: number; bases: number[]; virtual: boolean }[];
 }
 
 export function unsupported(table: TableName, why: string): Refusal {
@@ -75,6 +85,7 @@ export async function readLiveTable(
     if (type) return type;
     throw unsupported(name, `its column ${column.name} is of type ${column.type}`);
   });
+  const mariadb = await isMariadb(session);
   const storages = storagesOf({ ...packedTypes(types), database: name.schema, table: name.table });
   const columns = table.columns.map((column, at) => ({
     ...column,
@@ -90,7 +101,48 @@ export async function readLiveTable(
     parents: keys.filter(({ child }) => isSameTable(child, name)),
     children: keys.filter(({ parent }) => isSameTable(parent, name)),
     definition,
+    mayHaveTriggers: await mayHaveTriggers(session, name),
+    unchecked: mariadb ? await readChecks(session, name) : [],
+    derived: mariadb ? derivedIn(table) : [],
   };
+}
+
+async function readChecks(session: Session, { schema, table }: TableName): Promise<string[]> {
+  const sql =
+    "SELECT check_clause AS clause FROM information_schema.check_constraints WHERE constraint_schema = ? AND table_name = ?";
+  return (await session.query(sql, [schema, table])).map(({ clause }) => clause ?? "");
+}
+
+/** An account without the privilege is shown no trigger. */
+async function mayHaveTriggers(session: Session, { schema, table }: TableName): Promise<boolean> {
+  const grants = (await session.query("SHOW GRANTS")).map((row) => Object.values(row)[0] ?? "");
+  if (!grants.some((grant) => /\b(TRIGGER|ALL PRIVILEGES)\b.* ON \*\.\* TO /.test(grant))) return true;
+  const sql = "SELECT 1 FROM information_schema.triggers WHERE event_object_schema = ? AND event_object_table = ?";
+  return Boolean(await session.value(sql, [schema, table]));
+}
+
+function derivedIn(table: ServerTable): LiveTable["derived"] {
+  const { columns, indexes } = table;
+  const basesOf = (places: number[]): number[] => {
+    const reached = new Set(places);
+    for (const place of reached)
+      for (const base of placesOf(table, [...namesIn(columns[place]?.expression ?? "")]))
+        if (base >= 0) reached.add(base);
+    return [...reached].filter((place) => !columns[place]?.generated);
+  };
+  const indexed = indexes.flatMap(({ parts }) => parts.map(({ column }) => column));
+  const generated = columns.flatMap(({ generated, extra }, column) => {
+    const virtual = !extra.includes("STORED");
+    return generated && (!virtual || indexed.includes(column)) ? [{ column, bases: basesOf([column]), virtual }] : [];
+  });
+  // Which hash is of which key is not shown, so each is taken to depend on all of them.
+  const hashed = basesOf(indexes.flatMap(({ hash, parts }) => (hash ? parts.map(({ column }) => column) : [])));
+  const hashes = Array.from({ length: table.hashes ?? 0 }, (_, at) => ({
+    column: columns.length + at,
+    bases: hashed,
+    virtual: true,
+  }));
+  return [...generated, ...hashes];
 }
 
 export function packedTypes(types: LoggedType[]): { types: Buffer; metadata: Buffer } {

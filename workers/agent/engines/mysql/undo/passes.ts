@@ -8,12 +8,12 @@ import type { AgentContext } from "../../../protocol/protocol.ts";
 import { isServerError, type Session } from "../server/session.ts";
 import type { Entry, Journal } from "./journal.ts";
 import { type Cause, type Finding, Judge, type Judgement } from "./judge.ts";
-import { type Locks, NO_LOCKS } from "./live-rows.ts";
+import { breaksCheck, type Locks, NO_LOCKS } from "./live-rows.ts";
 import { placesOf, readDefinition } from "./live-table.ts";
 import type { Report } from "./report.ts";
 import type { UndoInput } from "./request.ts";
-import { rowStatements, type Writer } from "./row-writer.ts";
-import type { Script } from "./statements.ts";
+import type { Writer } from "./row-writer.ts";
+import { liveStatements, type Script } from "./statements.ts";
 import type { Step, Steps } from "./steps.ts";
 import type { Write } from "./verdict.ts";
 
@@ -75,6 +75,14 @@ export async function apply(undoing: Undoing): Promise<{ counts: UndoCounts; app
     return { ...judgement, isLast: isRefused };
   });
   return { counts, applied: !isRefused };
+}
+
+export function rowsRefused(why: string): Refusal {
+  const mend = "Bring the tables back with `refloat restore --table`, and take the rows from there.";
+  return new Refusal(
+    "RowsRefused",
+    `${why} The old values do not go with later writes, or with a later constraint. ${mend}`,
+  );
 }
 
 function refuses({ input }: Undoing, [first]: Step[], { findings }: Judgement): boolean {
@@ -163,13 +171,22 @@ async function applyBatch(
     all.unchanged += unchanged;
     if (refuses(undoing, batch, all)) return all;
     if (doomed.size > wereDoomed) return undefined;
-    for (const statement of rowStatements(writes, writer)) await live.query(statement);
+    for (const statement of liveStatements(writes, writer)) await live.query(statement);
     judge.sent();
   }
   // The transaction holds its tables by now, so no DDL can come between this and the commit.
-  for (const table of new Set(all.writes.map(({ step }) => step.table)))
+  for (const [table, writes] of Map.groupBy(all.writes, ({ step }) => step.table)) {
     if ((await readDefinition(live, table)) !== table.definition)
       throw new Error(`${showTable(table)} was altered during the undo`);
+    if (
+      await breaksCheck(
+        live,
+        table,
+        writes.map(({ step }) => step),
+      )
+    )
+      throw rowsRefused(`A row of ${showTable(table)} would break a CHECK.`);
+  }
   // The events set the session's clock, and the archive goes by the time of the commit.
   await live.query("SET timestamp = DEFAULT");
   await journal.add(input.gtids, {

@@ -50,14 +50,14 @@ export function* rowStatements(writes: readonly Write[], writer: Writer): Genera
   let [runs, size]: [Run[], number] = [[], 0];
   for (const { step, old, set } of writes) {
     const { table, checksKeys, before, after = before } = step;
-    const found = old && table.identity;
+    const found = old && foundBy(table, after as Image);
     const row = (found ? imageOf(after as Image, found) : "") + (set ? imageOf(before as Image, set) : "");
     if (size > 0 && size + row.length > STATEMENT_BYTES) {
       yield statementOf(runs, writer);
       [runs, size] = [[], 0];
     }
     const last = runs.at(-1);
-    if (last?.table === table && last.checksKeys === checksKeys && last.found === found && isSame(last.set, set))
+    if (last?.table === table && last.checksKeys === checksKeys && isSame(last.found, found) && isSame(last.set, set))
       last.rows += row;
     else {
       runs.push({ table, checksKeys, found, set, rows: row });
@@ -66,6 +66,12 @@ export function* rowStatements(writes: readonly Write[], writer: Writer): Genera
     size += row.length;
   }
   if (size > 0) yield statementOf(runs, writer);
+}
+
+/** Without a key, MariaDB compares generated columns too. */
+function foundBy({ key, logged, derived }: UndoTable, image: Image): number[] {
+  if (key.length === 0) return [...logged.keys()].filter((column) => image[column] !== undefined);
+  return derived.length === 0 ? key : [...key, ...derived.flatMap(({ column, virtual }) => (virtual ? column : []))];
 }
 
 function isSame(a: number[] | undefined, b: number[] | undefined): boolean {

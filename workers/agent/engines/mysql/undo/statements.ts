@@ -2,37 +2,25 @@ import { readJson } from "../../../../../shared/engines/mysql/rows/binary-json.t
 import type { Image } from "../../../../../shared/engines/mysql/rows/row-images.ts";
 import { bytesOf } from "../../../../../shared/engines/mysql/rows/values.ts";
 import { quoteTable } from "../../../../../shared/engines/mysql/table-name.ts";
-import type { Session } from "../server/session.ts";
+
 import type { LiveColumn } from "./live-table.ts";
 import { formatStatement, rowStatements, type Writer } from "./row-writer.ts";
 import { type UndoTable, valueAt } from "./steps.ts";
-import { literalOf } from "./value-sql.ts";
+import { literalOf, selectOf } from "./value-sql.ts";
 import type { Write } from "./verdict.ts";
 
 /** An undo as a script for a client. Where SQL would fire a trigger or lose a type, a row event follows it as a comment. */
 export class Script {
   readonly #writer: Writer;
-  readonly #triggered: Set<UndoTable>;
 
-  private constructor(writer: Writer, triggered: Set<UndoTable>) {
+  constructor(writer: Writer) {
     this.#writer = writer;
-    this.#triggered = triggered;
-  }
-
-  static async for(live: Session, tables: readonly UndoTable[], writer: Writer): Promise<Script> {
-    // An account without this privilege is shown no trigger, so any table may have one.
-    const grants = (await live.query("SHOW GRANTS")).map((row) => Object.values(row)[0] ?? "");
-    const seesAll = grants.some((grant) => /\b(TRIGGER|ALL PRIVILEGES)\b.* ON \*\.\* TO /.test(grant));
-    const sql = "SELECT 1 FROM information_schema.triggers WHERE event_object_schema = ? AND event_object_table = ?";
-    const triggered = new Set<UndoTable>();
-    for (const table of tables)
-      if (!seesAll || (await live.value(sql, [table.schema, table.table]))) triggered.add(table);
-    return new Script(writer, triggered);
   }
 
   opening(format: Buffer, tables: readonly UndoTable[]): string[] {
-    const mayUseEvents =
-      this.#triggered.size > 0 || tables.some(({ columns }) => columns.some(({ kind }) => kind === "json"));
+    const mayUseEvents = tables.some(
+      ({ columns, mayHaveTriggers }) => mayHaveTriggers || columns.some(({ kind }) => kind === "json"),
+    );
     const events = [formatStatement(format), ...(this.#writer.mariadb ? [] : ["SET gtid_next = 'AUTOMATIC'"])];
     return [
       "-- These statements suit the rows as they were when this was planned. They do not look for conflicts again.",
@@ -47,24 +35,41 @@ export class Script {
   }
 
   linesOf(write: Write): string[] {
-    const { table, before, after, checksKeys } = write.step;
-    const sql = `${statementOf(write)};`;
+    const { table, before, after } = write.step;
     const losesType = (image: Image | undefined, columns: number[] = []): boolean =>
       columns.some((column) => {
         const cell = table.columns[column]?.kind === "json" && image?.[column];
         return cell && !readJson(bytesOf(cell.slice(4))).isExact;
       });
-    if (this.#triggered.has(table) || losesType(before, write.set) || losesType(after, write.old && table.identity))
+    if (table.mayHaveTriggers || losesType(before, write.set) || losesType(after, write.old && table.identity))
       return [
-        `-- ${sql.replace(/[\r\n]/g, " ")}`,
+        `-- ${statementOf(write).replace(/[\r\n]/g, " ")}`,
         ...[...rowStatements([write], this.#writer)].map((event) => `${event};`),
       ];
-    return checksKeys ? [sql] : ["SET foreign_key_checks = 0;", sql, "SET foreign_key_checks = 1;"];
+    return plainStatements(write).map((sql) => `${sql};`);
   }
 }
 
-function statementOf({ step, old, set }: Write): string {
+/** What the undo itself sends: row events, but for the rows that the server must compute a column of. */
+export function* liveStatements(writes: readonly Write[], writer: Writer): Generator<string> {
+  let start = 0;
+  for (const [at, write] of writes.entries()) {
+    if (!write.computes) continue;
+    yield* rowStatements(writes.slice(start, at), writer);
+    yield* ["SET foreign_key_checks = 1", ...plainStatements(write)];
+    start = at + 1;
+  }
+  yield* rowStatements(start === 0 ? writes : writes.slice(start), writer);
+}
+
+function plainStatements(write: Write): string[] {
+  const sql = statementOf(write);
+  return write.step.checksKeys ? [sql] : ["SET foreign_key_checks = 0", sql, "SET foreign_key_checks = 1"];
+}
+
+function statementOf({ step, old, ...write }: Write): string {
   const { table, before, after = before } = step;
+  const set = write.set?.filter((column) => table.columns[column]?.generated === false);
   const at = (column: number): LiveColumn => table.columns[column] as LiveColumn;
   const literal = (image: Image | undefined, column: number): string => {
     const cell = image?.[column];
@@ -79,9 +84,10 @@ function statementOf({ step, old, set }: Write): string {
   }
   const isKeyless = table.key.length === 0;
   const tests = table.identity.map((column) => {
-    const { quoted, charset } = at(column);
-    // Without a key, a row that differs only in case must not be taken for this one.
-    return `${isKeyless && charset ? `CAST(${quoted} AS BINARY)` : quoted} ${isKeyless ? "<=>" : "="} ${literal(after, column)}`;
+    const own = at(column);
+    if (!isKeyless || own.kind === "json") return `${own.quoted} ${isKeyless ? "<=>" : "="} ${literal(after, column)}`;
+    // Without a key, a row that differs only in case or in padding must not be taken for this one.
+    return `${selectOf(own, own.quoted)} <=> ${literalOf({ ...own, charset: undefined }, valueAt(table, after as Image, column))}`;
   });
   const where = `WHERE ${tests.join(" AND ")} LIMIT 1`;
   if (!set) return `DELETE FROM ${name} ${where}`;

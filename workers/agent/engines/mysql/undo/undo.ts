@@ -14,7 +14,7 @@ import { prepareSession } from "../tables/copy-table.ts";
 import { Journal } from "./journal.ts";
 import { tableChanged } from "./later-ddl.ts";
 import { type ForeignKey, type LiveTable, readForeignKeys, readLiveTable, unsupported } from "./live-table.ts";
-import { apply, plan, type Undoing } from "./passes.ts";
+import { apply, plan, rowsRefused, type Undoing } from "./passes.ts";
 import { relog, whyCopy } from "./relog.ts";
 import { Report } from "./report.ts";
 import type { CopyWanted, UndoInput, UndoneRows, UndoRemains } from "./request.ts";
@@ -161,7 +161,7 @@ async function carryOut(
   log: UndoLog,
 ): Promise<Pick<UndoneRows, "counts" | "applied">> {
   const { live, steps, writer, journal, resumed } = undoing;
-  const lines = mode === "Sql" ? await Script.for(live, steps.tables, writer) : undefined;
+  const lines = mode === "Sql" ? new Script(writer) : undefined;
   const counts = await plan(undoing, lines && { lines, opening: lines.opening(log.format, steps.tables) });
   const isRefused = onConflict === "Refuse" && counts.conflicts > 0;
   const isIdle = counts.inserted + counts.updated + counts.deleted === 0;
@@ -225,10 +225,5 @@ function withoutValues(error: Error & { errno: number }): Error {
       `Refloat's account lacks a privilege: ${error.message}. \`refloat protect\` gives the GRANT.`,
     );
   const answer = `The server answered with error ${error.errno}${codeOf(error) ? ` (${codeOf(error)})` : ""}.`;
-  if (PASSING_ERRORS.includes(error.errno)) return new Error(answer);
-  const mend = "Bring the tables back with `refloat restore --table`, and take the rows from there.";
-  return new Refusal(
-    "RowsRefused",
-    `${answer} A later write may conflict through a CHECK, or a key on an expression. ${mend}`,
-  );
+  return PASSING_ERRORS.includes(error.errno) ? new Error(answer) : rowsRefused(answer);
 }

@@ -10,7 +10,7 @@ const PLAIN_TEXT = /^[ -&(-[\]-~]*$/;
 /** SQL whose result `fromServer` turns into the column's Value. The session must be in UTC. */
 export function selectOf({ kind }: LiveColumn, quoted: string): string {
   if (kind === "float") return `${quoted} + 0e0`;
-  if (kind === "ordinal") return `CAST(${quoted} + 0 AS UNSIGNED)`;
+  if (kind === "ordinal") return `CAST(${quoted} AS UNSIGNED)`;
   // Adding nothing drops the zeros of ZEROFILL.
   if (kind === "number") return `${quoted} + 0`;
   return kind === "time" ? quoted : `CAST(${quoted} AS BINARY)`;

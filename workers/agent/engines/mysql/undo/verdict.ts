@@ -9,6 +9,8 @@ export interface Write {
   old?: Row;
   /** The columns that get their values from before the step. */
   set?: number[];
+  /** It must be SQL, for the server to compute a generated column. */
+  computes?: boolean;
 }
 
 /** With `conflict`, the write is the one that overwrites the row, if any can. With neither, the row is as it was. */
@@ -17,8 +19,41 @@ export interface Verdict {
   conflict?: Pick<Conflict, "kind" | "other"> & { columns?: number[]; row?: Row };
 }
 
+type Derived = Step["table"]["derived"][number];
+
 /** Compares one step with the row as it is now. It knows nothing of other rows. */
 export function verdictOn(step: Step, under: (key: string) => Held | undefined): Verdict {
+  const verdict = compare(step, under);
+  const { write } = verdict;
+  if (!write || step.table.derived.length === 0) return verdict;
+  const { table, before, after } = step;
+  const { old, set } = write;
+  const isLogged = (
+    { column, bases }: Derived,
+    image: Image | undefined,
+    now: (base: number) => Row[number] | undefined,
+  ): boolean =>
+    image?.[column] !== undefined &&
+    !table.retyped.has(column) &&
+    bases.every(
+      (base) => image[base] !== undefined && !table.retyped.has(base) && now(base) === valueAt(table, image, base),
+    );
+  const needed = table.derived.filter(
+    ({ bases, virtual }) => virtual || !old || bases.some((base) => set?.includes(base)),
+  );
+  const unknown = needed.filter(
+    (one) =>
+      (set && !isLogged(one, before, (base) => valueAfter(write, base))) ||
+      (old && one.virtual && !isLogged(one, after, (base) => old[base])),
+  );
+  if (unknown.length === 0)
+    return { ...verdict, write: { ...write, set: set && [...set, ...needed.map(({ column }) => column)] } };
+  if (!table.mayHaveTriggers) return { ...verdict, write: { ...write, computes: true } };
+  // SQL would fire the triggers.
+  return { conflict: { kind: "Changed", columns: [...new Set(unknown.flatMap(({ bases }) => bases))], row: old } };
+}
+
+function compare(step: Step, under: (key: string) => Held | undefined): Verdict {
   const { table, before, after, from, to } = step;
   const isKeyless = table.key.length === 0;
   const row = under((from ?? to) as string)?.row;
