@@ -5,7 +5,7 @@ import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { currentBuild } from "../../../infra/bootstrap/build.mjs";
 import { bucketAt, readLocalSecret } from "../../../infra/cli/bucket/open-bucket.ts";
 import { targetOf } from "../../../infra/cli/commands/point.ts";
-import { adviseRescue } from "../../../infra/cli/commands/rescue.ts";
+import { adviseRescue, suspectsAmong } from "../../../infra/cli/commands/rescue.ts";
 import { readTable } from "../../../infra/cli/commands/restore.ts";
 import { argumentsOf } from "../../../infra/cli/program/invocation.ts";
 import { Progress, shareIn } from "../../../infra/cli/terminal/progress.ts";
@@ -58,11 +58,12 @@ test("a restore's point is a time, a duration ago, a transaction or a backup, an
   expect(readTable("shop.`a=b`=old")).toEqual({ name: "shop.`a=b`", as: "old" });
 });
 
-test("the advice goes back to the newest harm that is still in effect", () => {
+test("the advice is for the one harm that is still in effect, the gentlest way first", () => {
   const change = (gtid: string, operation: string, tables: string[], more = {}) =>
     ({ gtid, operation, tables, destructive: true, timeline: "t", ...more }) as never;
   const advice = (changes, table?: string) => {
-    const rescue = adviseRescue("db", changes, table);
+    const [only, other] = suspectsAmong(changes);
+    const rescue = only && !other ? adviseRescue("db", only, table) : undefined;
     return rescue && (rescue.tables ?? rescue.whole).join(" ");
   };
   const created = change("4", "CREATE TABLE", ["shop.a"], { destructive: false });
@@ -75,6 +76,18 @@ test("the advice goes back to the newest harm that is still in effect", () => {
     "restore db --before 1 --table shop.a",
   );
   expect(advice([created])).toBeUndefined();
+  expect(adviseRescue("db", dropped).inPlace?.join(" ")).toBe("restore db --before 2 --schema shop");
+
+  const update = (number: number, more = {}) =>
+    change(`0-1-${number}`, "UPDATE", ["shop.a"], { kind: "rows", ...more });
+  const undo = (number: number, undone: number) => update(number, { destructive: false, undoes: `0:${undone}` });
+  const drop = change("0-1-9", "DROP TABLE", ["shop.a"], { kind: "ddl", statement: "DROP TABLE a" });
+  expect(adviseRescue("db", update(5)).undo?.join(" ")).toBe("undo db 0-1-5");
+  expect(adviseRescue("db", drop)).toMatchObject({ undo: undefined, inPlace: expect.arrayContaining(["--replace"]) });
+  expect(advice([update(6), update(5)])).toBeUndefined();
+  expect(suspectsAmong([drop, update(6), update(5)])).toEqual([drop]);
+  expect(suspectsAmong([undo(7, 6), update(6), update(5)])).toEqual([update(5)]);
+  expect(suspectsAmong([undo(8, 7), undo(7, 6), update(6)])).toEqual([update(6)]);
 });
 
 test("a bucket's URL takes its endpoint and credentials from the standard variables", async () => {

@@ -56,10 +56,11 @@ export async function readLiveRows(
   }
 }
 
-/** Whether a row that these steps of one table have just written breaks a CHECK which the server has not tried. */
+/** Whether a row of the table that these steps have just written breaks a CHECK which the server has not tried. */
 export async function breaksCheck(session: Session, table: UndoTable, steps: Step[]): Promise<boolean> {
-  const written = steps.flatMap(({ before }) => (before ? [identityOf(table, before)] : []));
-  if (table.unchecked.length === 0 || written.length === 0) return false;
+  const own = table.unchecked.length > 0 ? steps.filter((step) => step.table === table) : [];
+  const written = own.flatMap(({ before }) => (before ? [identityOf(table, before)] : []));
+  if (written.length === 0) return false;
   const broken = table.unchecked.map((clause) => `NOT (${clause})`).join(" OR ");
   const where = table.key.length > 0 ? byKey(table, written) : byDigest(table, written);
   return (await session.cells(`SELECT 1 FROM ${quoteTable(table)} ${where} AND (${broken}) LIMIT 1`)).length > 0;

@@ -175,17 +175,11 @@ async function applyBatch(
     judge.sent();
   }
   // The transaction holds its tables by now, so no DDL can come between this and the commit.
-  for (const [table, writes] of Map.groupBy(all.writes, ({ step }) => step.table)) {
+  const written = all.writes.map(({ step }) => step);
+  for (const table of new Set(written.map((step) => step.table))) {
     if ((await readDefinition(live, table)) !== table.definition)
       throw new Error(`${showTable(table)} was altered during the undo`);
-    if (
-      await breaksCheck(
-        live,
-        table,
-        writes.map(({ step }) => step),
-      )
-    )
-      throw rowsRefused(`A row of ${showTable(table)} would break a CHECK.`);
+    if (await breaksCheck(live, table, written)) throw rowsRefused(`A row of ${showTable(table)} would break a CHECK.`);
   }
   // The events set the session's clock, and the archive goes by the time of the commit.
   await live.query("SET timestamp = DEFAULT");
