@@ -11,7 +11,8 @@ import { compressStream, decompressStream } from "./zstd.ts";
 /* An undo's keys, values and statements. They lie beside the archive, under its keys, and nowhere in Kubernetes. */
 
 const FOLDER = "undo-reports";
-export const REPORT_DAYS = 7;
+const FORMAT = 1;
+const REPORT_DAYS = 7;
 /** The envelope comes first, padded to this length. */
 const HEAD_BYTES = 512;
 
@@ -45,7 +46,7 @@ export function reportName({ creationTimestamp, uid }: { creationTimestamp: stri
 export async function writeReport(store: ObjectStore, name: string, lines: AsyncIterable<Uint8Array>): Promise<void> {
   const key = await DataKey.create(store.keys);
   async function* body(): AsyncGenerator<Uint8Array> {
-    yield Buffer.from(JSON.stringify({ encryption: key?.seal(name) }).padEnd(HEAD_BYTES));
+    yield Buffer.from(JSON.stringify({ format: FORMAT, encryption: key?.seal(name) }).padEnd(HEAD_BYTES));
     yield* key ? encryptStream(key, compressStream(lines)) : compressStream(lines);
   }
   await store.putStream(`${FOLDER}/${name}`, body());
@@ -57,7 +58,9 @@ export async function* readReport(store: ObjectStore, name: string): AsyncGenera
     const why = `The undo's report, ${url}, is gone. One is kept for ${REPORT_DAYS} days.`;
     throw error instanceof ObjectMissing ? new Refusal("ReportNotFound", why) : error;
   });
-  const { encryption } = z.object({ encryption: envelopeSchema.optional() }).parse(JSON.parse(head.toString()));
+  const { encryption } = z
+    .object({ format: z.literal(FORMAT), encryption: envelopeSchema.optional() })
+    .parse(JSON.parse(head.toString()));
   // Its statements may be run, so a forged report must not pass.
   if (!encryption && store.keys?.encrypts)
     throw new Refusal("NotEncrypted", `${url} is not encrypted, though its database is. Plan the undo again.`);

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { DatabaseView, RightsView } from "../../../../shared/api/views.ts";
 import type { HistoryView } from "../../../../shared/database/history/timeline.ts";
-import { Choice, Select } from "../parts/field.tsx";
+import { Choice, Select, VERBATIM } from "../parts/field.tsx";
 import { Moment, useNow } from "../parts/moment.tsx";
 import { Search } from "../parts/search.tsx";
 import { Empty, Notice } from "../parts/states.tsx";
@@ -118,7 +118,13 @@ export function Rescue({ database, history, rights, point, onPoint }: Props): VN
               <div class="row">
                 <Search label="Table" placeholder="Table, such as orders" value={table} onValue={setTable} />
                 {database.engine === "mysql" && table.trim() && (
-                  <Search label="Key" placeholder="One row's key, such as 5" value={rowKey} onValue={setRowKey} />
+                  <input
+                    {...VERBATIM}
+                    aria-label="Key"
+                    placeholder="One row's key, such as 5"
+                    value={rowKey}
+                    onInput={(event) => setRowKey(event.currentTarget.value)}
+                  />
                 )}
                 <Select label="Smallest change" value={minRows} options={SMALLEST_CHANGES} onValue={setMinRows} />
               </div>
