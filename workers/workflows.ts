@@ -6,6 +6,7 @@ import { postgresCluster } from "./hosts/crunchy/postgres-cluster.ts";
 import { mysqlCluster } from "./hosts/pxc/cluster/mysql-cluster.ts";
 import { backup } from "./operations/backup/backup.ts";
 import { drill } from "./operations/drill/drill.ts";
+import { preview } from "./operations/preview/preview.ts";
 import { restore } from "./operations/restore/restore.ts";
 import { undo } from "./operations/undo/undo.ts";
 import { upgrade } from "./operations/upgrade/upgrade.ts";
@@ -25,6 +26,7 @@ export const workflows: Record<QueueName, (services: Services, wiring: Wiring) =
   restore,
   drill,
   undo,
+  preview,
   upgrade,
   schedule,
   protection,

@@ -4,6 +4,7 @@ import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-clu
 import { BINDING_KEY, resourceBindingKind, workKind } from "../../shared/resources/fleet/resource-binding.ts";
 import { backupKind, pxcBackupKind } from "../../shared/resources/operations/backup.ts";
 import { drillKind } from "../../shared/resources/operations/drill.ts";
+import { previewKind } from "../../shared/resources/operations/preview.ts";
 import { pxcRestoreKind, restoreKind } from "../../shared/resources/operations/restore.ts";
 import { undoKind } from "../../shared/resources/operations/undo.ts";
 import { pgUpgradeKind, upgradeKind } from "../../shared/resources/operations/upgrade.ts";
@@ -24,6 +25,7 @@ const RESOURCES: [Kind, ...Kind[]][] = [
   [upgradeKind],
   [drillKind],
   [undoKind],
+  [previewKind],
   [backupPolicyKind],
 ];
 

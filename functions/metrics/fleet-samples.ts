@@ -45,7 +45,8 @@ export function operationSamples(operations: OperationView[], now: Date): Sample
   const endOf = ({ completed, created }: OperationView): number => Date.parse(completed ?? created);
   for (const view of operations) {
     counts.set(view.type + view.phase, (counts.get(view.type + view.phase) ?? 0) + 1);
-    if (view.cancelled || view.dryRun) continue;
+    // A preview stays open as long as its user likes, and one that ends well is deleted, so none may raise an alert.
+    if (view.cancelled || view.dryRun || view.type === "preview") continue;
     const group = `${view.namespace}/${view.database}/${view.type}`;
     if (!hasEnded(view)) {
       if (view.created <= (oldestRunning.get(group) ?? view).created) oldestRunning.set(group, view);

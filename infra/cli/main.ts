@@ -5,6 +5,7 @@ import { messageOf } from "../../shared/errors.ts";
 import { complete, printScript, SHELLS } from "./program/completion.ts";
 import { addDatabaseCommands } from "./program/database-commands.ts";
 import { argumentsOf, commandName } from "./program/invocation.ts";
+import { duration, notEmpty } from "./program/option-values.ts";
 
 // Each command is imported when it is run, so that none pays for the others' libraries.
 const program = new Command(commandName())
@@ -17,10 +18,21 @@ addDatabaseCommands(program);
 
 program
   .command("sql")
-  .description("open a client on a database as its administrator, or run the SQL piped in")
+  .description("open a client on a database, or on a read-only copy of its past, or run the SQL piped in")
   .argument("<name>", "a PerconaXtraDBCluster, a PostgresCluster or a protected StatefulSet")
-  .option("-n, --namespace <namespace>", "its namespace", "default")
+  .option("-n, --namespace <namespace>", "its namespace, if not `default`; for a copy, if not the context's")
   .addOption(new Option("--engine <engine>", "where both kinds have that name").choices(["mysql", "postgres"]))
+  .option(
+    "--at <point>",
+    'a copy as of a time in UTC, a duration before now, "latest", or just before a transaction',
+    notEmpty,
+  )
+  .addOption(new Option("--point <name>", "PostgreSQL: a copy as of this named restore point").conflicts("at"))
+  .option("--backup <name>", "start the copy from this backup; alone, open it as it is", notEmpty)
+  .option("--timeline <id>", "the copy's history, where an earlier restore has left several", notEmpty)
+  .option("--idle <duration>", "remove the copy after so long without use (default: 15m)", duration)
+  .option("--context <name>", "for a copy: the kubeconfig's context, if not its current one", notEmpty)
+  .option("--kubeconfig <file>", "for a copy: in place of KUBECONFIG and ~/.kube/config", notEmpty)
   .action(async (name, options) => (await import("./commands/sql.ts")).sql(name, options));
 
 program

@@ -47,7 +47,16 @@ const LATE_LOOK_MS = 60_000;
 const NO_WATCHER_MS = 45_000;
 /** How many failures in a row count as lasting: about two seconds of back-off. */
 const KEEPS_FAILING = 4;
-const SHOWN_QUEUES: readonly QueueName[] = ["archive", "protection", "backup", "restore", "drill", "undo", "upgrade"];
+const SHOWN_QUEUES: readonly QueueName[] = [
+  "archive",
+  "protection",
+  "backup",
+  "restore",
+  "drill",
+  "undo",
+  "preview",
+  "upgrade",
+];
 /** Bounds the size of the Lease's annotation. */
 const MOST_PUBLISHED = 100;
 

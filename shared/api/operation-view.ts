@@ -1,11 +1,13 @@
 import { abridged } from "../format.ts";
 import { findCondition } from "../kube/conditions.ts";
 import type { Kind, KubeObject } from "../kube/kube-client.ts";
+import type { Pitr } from "../recovery/target.ts";
 import { ENGINE, REQUESTED_BY, SAFETY_BACKUP } from "../resources/annotations.ts";
 import { postgresClusterKind } from "../resources/crunchy/postgres-cluster.ts";
 import { BACKUP_KINDS, type Backup, SOURCE_SOUND } from "../resources/operations/backup.ts";
 import { type Drill, drillKind } from "../resources/operations/drill.ts";
 import { databaseNamedBy } from "../resources/operations/operation-kinds.ts";
+import { type Preview, previewKind } from "../resources/operations/preview.ts";
 import { readProgress } from "../resources/operations/progress.ts";
 import { isDryRun, readRehearsal } from "../resources/operations/rehearsal.ts";
 import { RESTORE_KINDS, type Restore } from "../resources/operations/restore.ts";
@@ -20,6 +22,7 @@ export const KINDS_OF_TYPE: Record<OperationType, readonly Kind[]> = {
   upgrade: UPGRADE_KINDS,
   drill: [drillKind],
   undo: [undoKind],
+  preview: [previewKind],
 };
 
 type Facts = Partial<Pick<OperationView, "database" | "state" | "message" | "completed">> & { summary: string };
@@ -49,6 +52,10 @@ const FACTS: Record<OperationType, (object: never) => Facts> = {
     state: status?.state,
     message: status?.message,
     completed: status?.completed,
+  }),
+  preview: ({ spec = {}, status = {} }: Preview) => ({
+    ...status,
+    summary: `Open a read-only copy from ${spec.backupName ?? "(no backup)"}${replayedTo(spec.pitr)}`,
   }),
   drill: ({ spec, status }: Drill) => ({
     summary: `${spec?.mode === "Verify" ? "Verify" : "Drill"} ${status?.backupName ?? spec?.backupName ?? "the newest backup"}`,
@@ -80,7 +87,7 @@ export function operationView(object: KubeObject): OperationView {
   const phase = ended ? state : state ? "Running" : "Pending";
   const deleted = metadata.deletionTimestamp !== undefined;
   // Without progress and with a state, an operation belongs to another operator, which may be in any step.
-  const safe = progress ? progress.cancellable === true : phase === "Pending";
+  const safe = progress ? progress.cancellable === true || type === "preview" : phase === "Pending";
   return {
     kind,
     namespace,
@@ -127,15 +134,19 @@ function isPlan(spec: Undo["spec"]): boolean {
   return (spec?.mode ?? "Apply") !== "Apply";
 }
 
-function restoreSummary({ spec = {} }: Restore): string {
-  const { backupName, backupSource, pitr, tables } = spec;
+function replayedTo(pitr: Pitr | undefined): string {
   const points: Record<string, string> = {
     latest: " to the latest transaction",
     date: ` to ${pitr?.date}${/ [\d:.]+$/.test(pitr?.date ?? "") ? " UTC" : ""}`,
     transaction: ` to just before transaction ${pitr?.gtid}`,
     skip: ` to the latest transaction, skipping ${pitr?.gtid}`,
   };
-  const point = Object.entries(points).find(([type]) => type === pitr?.type)?.[1] ?? "";
+  return Object.entries(points).find(([type]) => type === pitr?.type)?.[1] ?? "";
+}
+
+function restoreSummary({ spec = {} }: Restore): string {
+  const { backupName, backupSource, pitr, tables } = spec;
+  const point = replayedTo(pitr);
   const what = tables?.map(({ name }) => name).join(", ") || "the database";
   return `Restore ${what} from ${backupName ?? backupSource?.destination ?? "(no backup)"}${point}`;
 }

@@ -41,6 +41,8 @@ const TITLES = new Map([
   ["plan-undo", "Compare the rows with the database"],
   ["undo", "Reverse the rows"],
   ["tidy-undo", "Drop the journal"],
+  ["preview", "Build the read-only copy"],
+  ["serve", "Serve its client"],
   ["drill", "Try the backup"],
   ["mark", "Record the result on the backup"],
   ["release", "Release the database"],

@@ -8,7 +8,7 @@ import { protectionSchema } from "../resources/policy/protection.ts";
 
 export const API_ROOT = "/api/v1";
 
-export const OPERATION_TYPES = ["backup", "restore", "upgrade", "drill", "undo"] as const;
+export const OPERATION_TYPES = ["backup", "restore", "upgrade", "drill", "undo", "preview"] as const;
 export type OperationType = (typeof OPERATION_TYPES)[number];
 
 /** The worst health comes first. */

@@ -3,6 +3,7 @@ import { healthCheckKind } from "../resources/fleet/cluster-api.ts";
 import { resourceBindingKind } from "../resources/fleet/resource-binding.ts";
 import { backupKind, pxcBackupKind } from "../resources/operations/backup.ts";
 import { drillKind } from "../resources/operations/drill.ts";
+import { previewKind } from "../resources/operations/preview.ts";
 import { pxcRestoreKind, restoreKind } from "../resources/operations/restore.ts";
 import { undoKind } from "../resources/operations/undo.ts";
 import { pgUpgradeKind, upgradeKind } from "../resources/operations/upgrade.ts";
@@ -17,6 +18,7 @@ export const QUEUE_NAMES = [
   "restore",
   "drill",
   "undo",
+  "preview",
   "postgres",
   "upgrade",
   "schedule",
@@ -41,6 +43,7 @@ export const KIND_QUEUES: ReadonlyMap<string, readonly QueueName[]> = new Map([
   [upgradeKind.kind, ["upgrade"]],
   [drillKind.kind, ["drill"]],
   [undoKind.kind, ["undo"]],
+  [previewKind.kind, ["preview"]],
   [backupPolicyKind.kind, ["alert"]],
 ]);
 

@@ -25,6 +25,7 @@ import { openApiSchema } from "./openapi-schema.ts";
 import { backupKind, backupSpec, backupStatus, pxcBackupKind, pxcBackupSpec } from "./operations/backup.ts";
 import { DATABASE_FIELDS } from "./operations/database-fields.ts";
 import { drillKind, drillSpec, drillStatus } from "./operations/drill.ts";
+import { previewKind, previewSpec, previewStatus } from "./operations/preview.ts";
 import { pxcRestoreKind, pxcRestoreSpec, restoreKind, restoreSpec, restoreStatus } from "./operations/restore.ts";
 import { undoKind, undoSpec, undoStatus } from "./operations/undo.ts";
 import { pgUpgradeKind, pgUpgradeSpec, upgradeKind, upgradeSpec, upgradeStatusSchema } from "./operations/upgrade.ts";
@@ -189,6 +190,14 @@ const DEFINITIONS: Definition[] = [
     spec: undoSpec,
     status: undoStatus,
     columns: [CLUSTER, TARGET, column("Mode", ".spec.mode"), STATE, column("Reason", ".status.reason"), COMPLETED, AGE],
+  },
+
+  {
+    kind: previewKind,
+    selectable: [DATABASE_FIELDS.target],
+    spec: previewSpec,
+    status: previewStatus,
+    columns: [TARGET, column("Backup", ".spec.backupName"), STATE, column("Reason", ".status.reason"), COMPLETED, AGE],
   },
 
   {

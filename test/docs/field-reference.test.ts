@@ -31,6 +31,7 @@ const GUIDES: Record<string, string> = {
   Backup: "[Backups](backup-and-restore.md#backups)",
   Restore: "[Restores](backup-and-restore.md#restores)",
   Upgrade: "[Upgrade PostgreSQL](upgrade.md)",
+  Preview: "[Look first](look-first.md)",
   Drill: "[Drills](protect.md#drills)",
 };
 

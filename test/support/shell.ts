@@ -26,6 +26,8 @@ export function shellIn(home: string, variables: Record<string, string | undefin
   return {
     run,
     ok,
+    /** Starts a line, and leaves its input and output to the caller. */
+    start: (line: string) => start(["bash", "-c", `exec ${line}`]),
     json: async (line: string) => JSON.parse(await ok(`${line} -o json`)),
 
     /** Runs a line on a pseudo-terminal, and types the answer once it asks. */

@@ -66,7 +66,8 @@ export type TaskStatus =
   | { state: "missing" }
   /** Not running yet; the message says why, such as a pod that cannot be scheduled. */
   | { state: "pending"; reason: string; message: string; since: Date }
-  | { state: "running"; progress?: Progress }
+  /** `pod` is where it runs, on a platform that has pods. */
+  | { state: "running"; progress?: Progress; pod?: string }
   | { state: "succeeded"; result: unknown }
   /** Reported only once nothing of the task runs any more. A task that was killed is not `lasting`. */
   | { state: "failed"; reason: string; message: string; lasting: boolean; neverRan?: boolean };

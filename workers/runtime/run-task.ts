@@ -4,7 +4,7 @@ import type { KubeObject } from "../../shared/kube/kube-client.ts";
 import { ownerReference } from "../../shared/kube/owner.ts";
 import { backoffMs } from "../../shared/time/backoff.ts";
 import type { Actions } from "../agent/protocol/tasks.ts";
-import type { Task } from "../platform/platform.ts";
+import type { Task, TaskStatus } from "../platform/platform.ts";
 import { CONTINUE, fail, type OperationRun, type Outcome, REFUSED_SECRETS, type Step, wait } from "./step.ts";
 
 type InputOf<A extends keyof Actions> = Parameters<Actions[A]>[0];
@@ -16,6 +16,8 @@ export interface TaskRequest<A extends keyof Actions> {
   doing: string;
   /** Called only when a task has to be started. It may return a wait instead. */
   prepare(): Promise<TaskPlan<A> | Outcome>;
+  /** Called while the task runs. With an outcome, the step ends without waiting for it. */
+  running?(task: string, status: Extract<TaskStatus, { state: "running" }>): Promise<Outcome | undefined>;
   /** Called with the result. By default the step continues. */
   done?(result: ResultOf<A>): Promise<Outcome>;
   /** How many times the task is retried after it was killed or met a transient fault. */
@@ -84,7 +86,10 @@ export async function runTask<T extends KubeObject, Notes, A extends keyof Actio
       return fail(status.reason, `Task ${id.name} did not start within ${limit} s. ${status.message}`);
     }
     case "running":
-      return working(status.progress?.message ?? request.doing, status.progress?.reason);
+      return (
+        (await request.running?.(id.name, status)) ??
+        working(status.progress?.message ?? request.doing, status.progress?.reason)
+      );
     case "succeeded":
       return request.done?.(status.result as ResultOf<A>) ?? CONTINUE;
     case "failed": {

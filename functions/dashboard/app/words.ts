@@ -15,6 +15,7 @@ export const TYPE_WORDS: Record<OperationType, string> = {
   restore: "Restore",
   drill: "Drill",
   undo: "Undo",
+  preview: "Preview",
   upgrade: "Upgrade",
 };
 

@@ -11,10 +11,19 @@
   resources: [postgresclusters/status, pgupgrades/status]
   verbs: [update]
 - apiGroups: [refloat.dev]
-  resources: [backuppolicies, backups, restores, upgrades, drills, undos]
+  resources: [backuppolicies, backups, restores, upgrades, drills, undos, previews]
   verbs: [get, list, patch]
 - apiGroups: [refloat.dev]
-  resources: [backuppolicies/status, backups/status, restores/status, upgrades/status, drills/status, undos/status]
+  resources:
+    [
+      backuppolicies/status,
+      backups/status,
+      restores/status,
+      upgrades/status,
+      drills/status,
+      undos/status,
+      previews/status,
+    ]
   verbs: [update]
 - apiGroups: [pxc.percona.com]
   resources: [perconaxtradbclusterbackups]

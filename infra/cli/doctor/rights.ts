@@ -37,9 +37,11 @@ const USER_RULES: Rule[] = [
   { apiGroups: ["postgres-operator.crunchydata.com"], resources: ["postgresclusters"], verbs: ["patch"] },
   {
     apiGroups: ["refloat.dev"],
-    resources: ["backups", "restores", "upgrades", "drills", "undos"],
+    resources: ["backups", "restores", "upgrades", "drills", "undos", "previews"],
     verbs: ["get", "list", "create"],
   },
+  { apiGroups: ["refloat.dev"], resources: ["previews"], verbs: ["delete"] },
+  { apiGroups: [""], resources: ["pods/portforward"], verbs: ["get", "create"] },
   { apiGroups: ["refloat.dev"], resources: ["backuppolicies"], verbs: ["list"] },
   { apiGroups: [""], resources: ["secrets", "pods/log"], verbs: ["get"] },
   { apiGroups: [""], resources: ["events", "pods"], verbs: ["list"] },

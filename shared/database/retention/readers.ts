@@ -5,7 +5,9 @@ import { PROGRESS } from "../../resources/annotations.ts";
 import type { Backup } from "../../resources/operations/backup.ts";
 import { type Drill, drillKind } from "../../resources/operations/drill.ts";
 import { databaseNamedBy, hasEnded, isOf } from "../../resources/operations/operation-kinds.ts";
+import { type Preview, previewKind } from "../../resources/operations/preview.ts";
 import { RESTORE_KINDS, type Restore } from "../../resources/operations/restore.ts";
+import { type Undo, undoKind } from "../../resources/operations/undo.ts";
 import type { Storage } from "../../storage/object-store.ts";
 import { storageUrl } from "../../storage/storage-from-spec.ts";
 import { isStoredAt } from "../operations/backups.ts";
@@ -15,6 +17,8 @@ import { safetyOf } from "../operations/safety-backups.ts";
 export interface Readers {
   restores: Restore[];
   drills: Drill[];
+  previews: Preview[];
+  undos: Undo[];
 }
 
 /** A restore notes its backup when it begins, and later edits of its spec do not change that. */
@@ -25,15 +29,17 @@ const notedSchema = z.object({
 });
 
 export async function listReaders(kube: KubeClient, namespace: string): Promise<Readers> {
-  const [drills, ...restores] = await Promise.all([
+  const [drills, previews, undos, ...restores] = await Promise.all([
     kube.list(drillKind, { namespace }),
+    kube.list(previewKind, { namespace }),
+    kube.list(undoKind, { namespace }),
     ...RESTORE_KINDS.map((kind) => listWidely(kube, kind, namespace)),
   ]);
-  return { drills, restores: restores.flat() };
+  return { drills, previews, undos, restores: restores.flat() };
 }
 
-/** Names an unfinished restore or drill that reads the backup, or may be about to. */
-export function readerOf(backup: Backup, { restores, drills }: Readers): string | undefined {
+/** Names an unfinished operation that reads the backup, or may be about to. */
+export function readerOf(backup: Backup, { restores, drills, previews, undos }: Readers): string | undefined {
   const { namespace, name } = backup.metadata;
   // The restore that made a safety backup may yet go back to it.
   const owner = safetyOf(backup)?.owner;
@@ -45,11 +51,13 @@ export function readerOf(backup: Backup, { restores, drills }: Readers): string 
         [one.spec?.backupSource?.destination, notedDestination(one)].some((place) => isStoredAt(backup, place))),
   );
   if (restore && restore.metadata.namespace !== namespace) return "A restore in another namespace";
-  const drill = drills.find((one) => {
+  const drill = [...drills, ...previews].find((one) => {
     const chosen = one.status?.backupName ?? one.spec?.backupName;
     return !hasEnded(one) && (chosen ? chosen === name : !owner && isOf(one, databaseNamedBy(backup)));
   });
-  const reader = restore ?? drill;
+  // An undo chooses a backup only if it turns out to need a scratch copy, and a safety backup cannot be replayed on.
+  const undo = undos.find((one) => !hasEnded(one) && !owner && isOf(one, databaseNamedBy(backup)));
+  const reader = restore ?? drill ?? undo;
   return reader && `${reader.kind} ${reader.metadata.name}`;
 }
 

@@ -4,12 +4,20 @@ import { pxcClusterKind } from "../percona/pxc-cluster.ts";
 import type { TargetRef } from "../target-ref.ts";
 import { BACKUP_KINDS } from "./backup.ts";
 import { drillKind } from "./drill.ts";
+import { previewKind } from "./preview.ts";
 import { RESTORE_KINDS } from "./restore.ts";
 import { undoKind } from "./undo.ts";
 import { UPGRADE_KINDS } from "./upgrade.ts";
 
 /** Kinds that share a schema and a workflow: upstream's first, then ours. */
-const FAMILIES: readonly (readonly Kind[])[] = [BACKUP_KINDS, RESTORE_KINDS, UPGRADE_KINDS, [drillKind], [undoKind]];
+const FAMILIES: readonly (readonly Kind[])[] = [
+  BACKUP_KINDS,
+  RESTORE_KINDS,
+  UPGRADE_KINDS,
+  [drillKind],
+  [undoKind],
+  [previewKind],
+];
 
 /** The kinds whose objects go through steps once and then end. */
 export const OPERATION_KINDS: readonly Kind[] = FAMILIES.flat();

@@ -7,7 +7,7 @@ import { AZURE, kubeconfigOf, NODE_ADDRESS, S3 } from "./node/layout.ts";
 import { node } from "./test-node.ts";
 
 /** A shell with the shipped `refloat`, the node's kubeconfig and the buckets' credentials. Remove its `home` afterwards. */
-export async function userShell() {
+export async function userShell(variables: Record<string, string> = {}) {
   const home = mkdtempSync(join(tmpdir(), "refloat-user-"));
   mkdirSync(join(home, "bin"));
   symlinkSync(join(await currentBuild(), "refloat.mjs"), join(home, "bin", "refloat"));
@@ -19,6 +19,7 @@ export async function userShell() {
     AWS_ENDPOINT_URL: `http://${NODE_ADDRESS}:${S3.port}`,
     AWS_REGION: "us-east-1",
     AZURE_STORAGE_CONNECTION_STRING: `AccountName=${AZURE.account};AccountKey=${AZURE.key};BlobEndpoint=http://${NODE_ADDRESS}:${AZURE.port}/${AZURE.account}`,
+    ...variables,
   });
   return { ...shell, home };
 }

@@ -119,7 +119,7 @@ describe("the watches", () => {
     const settings = readSettings({
       WATCH_NAMESPACE: "a,b",
       REFLOAT_PLATFORM: "kubernetes",
-      REFLOAT_DISABLED_KINDS: `${CLUSTER},${BACKUP},${RESTORE},PostgresCluster,Backup,Restore,Upgrade,Drill,BackupPolicy`,
+      REFLOAT_DISABLED_KINDS: `${CLUSTER},${BACKUP},${RESTORE},PostgresCluster,Backup,Restore,Upgrade,Drill,Undo,Preview,BackupPolicy`,
     });
     const watches = watchedKinds(settings).map((watch) => [watch.namespace, watch.kind.kind, watch.labelSelector]);
     const inEach = [

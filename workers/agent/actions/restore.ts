@@ -1,3 +1,4 @@
+import { servePreview } from "../preview/serve-preview.ts";
 import { verifyBackup } from "../restore/drill.ts";
 import { finishRestore } from "../restore/finish.ts";
 import { describeFirstMember, keepOldData } from "../restore/old-data.ts";
@@ -21,4 +22,5 @@ export const restoreActions = {
   releaseKeptFiles,
   verifyBackup,
   unguardReplica,
+  servePreview,
 };

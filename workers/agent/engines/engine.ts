@@ -3,7 +3,7 @@ import type { DatabaseIdentity } from "../../../shared/repository/manifest-schem
 import type { BackupFacts } from "../../../shared/repository/stored-backup.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
 import type { AgentContext } from "../protocol/protocol.ts";
-import type { Checked, Purpose, Replay, RestoreInput } from "../restore/request.ts";
+import type { Checked, CopySource, Purpose, Replay, RestoreInput } from "../restore/request.ts";
 import type { LiveEnd, StagedCopy, Workspace } from "../restore/workspace.ts";
 import type { Access, LiveArchive } from "./access.ts";
 
@@ -30,8 +30,26 @@ export interface Engine {
   startCommand(dir: string, facts: BackupFacts, settings: Record<string, string>): string[];
   /** Those of a copy's settings that its files cannot be opened without. */
   fileSettings(settings: Record<string, string>): Record<string, string>;
+  /** Restores into scratch space, and runs a server there on which its one account can only read. */
+  withReadOnlyCopy(
+    source: CopySource,
+    ends: LiveEnd[],
+    context: EngineContext,
+    use: (
+      server: ReadOnlyServer,
+      built: { copy: StagedCopy; shortfall?: string; context: EngineContext },
+    ) => Promise<void>,
+  ): Promise<void>;
   server: RunningServer;
   files: StoppedFiles;
+}
+
+export interface ReadOnlyServer {
+  /** The path of its Unix socket. */
+  socket: string;
+  ended: Promise<void>;
+  /** Whether it is running a client's statement. */
+  isBusy(): Promise<boolean>;
 }
 
 export interface RunningServer {

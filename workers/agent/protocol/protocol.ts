@@ -44,6 +44,13 @@ export interface Progress {
   /** Set while a long-lived task cannot do its job: one CamelCase word. */
   problem?: string;
   server?: ServerReport;
+  listening?: Listening;
+}
+
+/** The loopback port on which a task takes its caller's TLS connections, and the certificate that it shows there. */
+export interface Listening {
+  port: number;
+  certificate: string;
 }
 
 /** What a task has read from the primary of a database whose members Refloat does not run. */

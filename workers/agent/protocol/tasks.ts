@@ -4,6 +4,7 @@ export type { Actions } from "../actions/actions.ts";
 export type { PmmInput } from "../actions/add-to-pmm.ts";
 export type { Access, Address, LiveArchive } from "../engines/access.ts";
 export type { CustomUser, UsersInput } from "../engines/mysql/accounts/apply-users.ts";
+export type { PreviewInput } from "../preview/serve-preview.ts";
 export type { DrillInput } from "../restore/drill.ts";
 export type { FirstMember, KeptData } from "../restore/old-data.ts";
 export type { BackupPlace, KeptFiles, RestoreInput } from "../restore/request.ts";

@@ -6,6 +6,7 @@ import type { Engine } from "../engine.ts";
 import { drainBinlogs } from "./binlog/drain.ts";
 import { catchUp } from "./binlog/follow.ts";
 import { hasCommits, readBinlogEnd, readFirstBinlogAt } from "./binlog/stored-binlogs.ts";
+import { withReadOnlyCopy } from "./preview/read-only-copy.ts";
 import { buildCopy, rollOn } from "./restore/build-copy.ts";
 import { MysqlWorkspace } from "./restore/workspace.ts";
 import { findInstallation, refuseIncompatible } from "./server/installation.ts";
@@ -48,6 +49,7 @@ export const mysqlEngine: Engine = {
     ...Object.entries(settings).map(([name, value]) => `--${name}=${value}`),
   ],
   fileSettings,
+  withReadOnlyCopy,
   server: {
     readEnd: (access, context) =>
       askPrimary(access, context, async (session) => {

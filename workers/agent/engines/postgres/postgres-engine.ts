@@ -3,6 +3,7 @@ import { findWalEnd, readWalRoute } from "../../../../shared/engines/postgres/wa
 import { Refusal } from "../../../../shared/errors.ts";
 import type { Engine } from "../engine.ts";
 import { catchUpWal } from "./archive/follow.ts";
+import { withReadOnlyCopy } from "./preview/read-only-copy.ts";
 import { majorOf } from "./programs.ts";
 import { buildCopy, finishCopy, rollOn } from "./restore/build-copy.ts";
 import { stoppedFiles } from "./restore/stopped-files.ts";
@@ -35,6 +36,7 @@ export const postgresEngine: Engine = {
   },
   startCommand: (dir) => ["postgres", "-D", dir],
   fileSettings: ({ superuser = "postgres" }) => ({ superuser }),
+  withReadOnlyCopy,
   server: {
     readEnd: (access, context) =>
       withPrimary(access, context, async ({ session, timeline }) => ({

@@ -69,7 +69,7 @@ export interface PrivateServerOptions {
 export async function withPrivateServer<T>(
   folder: DataFolder,
   options: PrivateServerOptions,
-  use: (endpoint: Endpoint) => Promise<T>,
+  use: (endpoint: Endpoint, ended: Promise<void>) => Promise<T>,
 ): Promise<T> {
   await requireStopped(folder);
   if (!options.recovers) await refuseReplica(folder);
@@ -77,7 +77,7 @@ export async function withPrivateServer<T>(
     const server = startPrivateServer(folder, dir, options);
     try {
       await untilReady(folder, dir, server.ended, options.signal);
-      const result = await use({ ...options.login, host: dir, port: PRIVATE_PORT });
+      const result = await use({ ...options.login, host: dir, port: PRIVATE_PORT }, server.ended);
       server.child.kill("SIGINT");
       await server.ended;
       return result;

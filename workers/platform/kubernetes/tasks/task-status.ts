@@ -31,7 +31,8 @@ export async function taskStatus(kube: KubeClient, job: Job | undefined, pods: P
   if (!pod) return statusWithoutPod(kube, current);
   if (!mayRun(pod)) return endedStatus(kube, pod);
   if (!containerOf(pod, TASK_CONTAINER)?.state?.running) return pending(current, await whyNotStarted(kube, pod));
-  return { state: "running", progress: readAgentOutput(await logTail(kube, pod, TASK_CONTAINER)).progress };
+  const { progress } = readAgentOutput(await logTail(kube, pod, TASK_CONTAINER));
+  return { state: "running", progress, pod: pod.metadata.name };
 }
 
 async function statusWithoutPod(kube: KubeClient, job: Job): Promise<TaskStatus> {

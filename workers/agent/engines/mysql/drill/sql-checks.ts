@@ -1,9 +1,9 @@
-import { quoteName, SYSTEM_SCHEMAS } from "../../../../../shared/engines/mysql/table-name.ts";
 import { codeOf, messageOf } from "../../../../../shared/errors.ts";
 import type { SqlCheck } from "../../../../../shared/resources/policy/drills.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import { CHECK_TIMEOUT_SECONDS, type CheckFinding, judgeRow, runEachCheck } from "../../../restore/sql-checks.ts";
-import { type PrivateServer, throwawayPassword } from "../server/private-server.ts";
+import type { PrivateServer } from "../server/private-server.ts";
+import { createReader } from "../server/reader.ts";
 import { isServerError, Session } from "../server/session.ts";
 
 const USER = "refloat_check";
@@ -19,21 +19,8 @@ export async function runSqlChecks(
   context: AgentContext,
 ): Promise<{ reason: string; message: string } | undefined> {
   if (checks.length === 0) return undefined;
-  const password = await createReader(server.session);
+  const password = await createReader(server.session, USER, "SELECT, SHOW VIEW");
   return runEachCheck(checks, context, (check) => runCheck(server, password, check));
-}
-
-/** The schema `mysql` is left out: it holds the live database's password hashes. */
-async function createReader(session: Session): Promise<string> {
-  const password = throwawayPassword();
-  await session.query(`DROP USER IF EXISTS ${USER}@localhost`);
-  await session.query(`CREATE USER ${USER}@localhost IDENTIFIED BY ?`, [password]);
-  for (const { Database: schema } of await session.query<{ Database: string }>("SHOW DATABASES")) {
-    if (SYSTEM_SCHEMAS.includes(schema)) continue;
-    // A grant takes a pattern, in which a backslash would escape.
-    await session.query(`GRANT SELECT, SHOW VIEW ON ${quoteName(schema.replaceAll("\\", "_"))}.* TO ${USER}@localhost`);
-  }
-  return password;
 }
 
 async function runCheck(server: PrivateServer, password: string, check: SqlCheck): Promise<CheckFinding | undefined> {

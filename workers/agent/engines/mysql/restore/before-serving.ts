@@ -83,7 +83,7 @@ export async function remarksOn(
 }
 
 /** The prepared transactions' XIDs, each as XA COMMIT takes it. */
-async function preparedXids(session: Session, { engine }: Installation): Promise<string[]> {
+export async function preparedXids(session: Session, { engine }: Installation): Promise<string[]> {
   if (engine === "mariadb") return (await session.query("XA RECOVER FORMAT = 'SQL'")).map(({ data }) => data ?? "");
   return (await session.query("XA RECOVER CONVERT XID")).map(({ formatID, gtrid_length, data }) => {
     const bytes = Buffer.from((data ?? "").slice(2), "hex");

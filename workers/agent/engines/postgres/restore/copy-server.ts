@@ -89,16 +89,36 @@ export function withScratchServer<T>(
   task: EngineContext,
   use: (scratch: Scratch<PostgresWorkspace> & { server: Endpoint; folder: DataFolder }) => Promise<T>,
 ): Promise<T> {
+  return withScratchFolder(source, ends, task, (scratch) =>
+    withSuperuser(scratch, (server) => use({ ...scratch, server })),
+  );
+}
+
+/** A copy in scratch space, and the settings under which a server runs on it. */
+export interface ScratchFolder extends Scratch<PostgresWorkspace> {
+  folder: DataFolder;
+  settings: Record<string, string>;
+}
+
+export function withScratchFolder<T>(
+  source: CopySource,
+  ends: LiveEnd[] | undefined,
+  task: EngineContext,
+  use: (scratch: ScratchFolder) => Promise<T>,
+): Promise<T> {
   return inScratch(source, { ends, open: PostgresWorkspace }, task, async (scratch) => {
-    const { workspace, facts, context } = scratch;
-    const folder = await dataFolderAt(workspace.staged, facts.version);
+    const folder = await dataFolderAt(scratch.workspace.staged, scratch.facts.version);
     return withoutConfiguration(folder, (settings) =>
-      withPrivateServer(
-        folder,
-        { login: { user: "" }, signal: context.signal, settings: { ...settings, archive_mode: "off" } },
-        async (endpoint) =>
-          use({ ...scratch, folder, server: await asSuperuser(endpoint, [facts.settings.superuser]) }),
-      ),
+      use({ ...scratch, folder, settings: { ...settings, archive_mode: "off" } }),
     );
   });
+}
+
+export function withSuperuser<T>(
+  { folder, settings, facts, context }: ScratchFolder,
+  use: (server: Endpoint) => Promise<T>,
+): Promise<T> {
+  return withPrivateServer(folder, { login: { user: "" }, signal: context.signal, settings }, async (endpoint) =>
+    use(await asSuperuser(endpoint, [facts.settings.superuser])),
+  );
 }
