@@ -1,6 +1,5 @@
-import "reflect-metadata";
 import { KeyObject, randomUUID, webcrypto } from "node:crypto";
-import { X509CertificateGenerator } from "@peculiar/x509";
+import { x509 } from "./x509.ts";
 
 /** One end of a tunnel, as PEM and under the names that node:tls takes. The key never leaves its process. */
 export interface TunnelKeys {
@@ -12,7 +11,7 @@ const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 
 export async function newTunnelKeys(): Promise<TunnelKeys> {
   const keys = await webcrypto.subtle.generateKey(ALGORITHM, true, ["sign", "verify"]);
-  const certificate = await X509CertificateGenerator.createSelfSigned({
+  const certificate = await x509.X509CertificateGenerator.createSelfSigned({
     name: `CN=refloat tunnel ${randomUUID()}`,
     keys,
     signingAlgorithm: ALGORITHM,

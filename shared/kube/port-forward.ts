@@ -6,6 +6,9 @@ import { PortForward } from "@kubernetes/client-node/dist/portforward.js";
 import { messageOf } from "../errors.ts";
 import type { ObjectName } from "./kube-client.ts";
 
+/** A load balancer before the API server may drop a connection that is silent for a minute, as during a long query. */
+const PING_MS = 15_000;
+
 export async function withPortForward<T>(
   config: KubeConfig,
   pod: ObjectName,
@@ -24,7 +27,11 @@ export async function withPortForward<T>(
     try {
       const tunnel = await new PortForward(config).portForward(pod.namespace, pod.name, [port], socket, faults, socket);
       if (typeof tunnel === "function") return;
-      tunnel.addEventListener("close", () => socket.end());
+      const pings = setInterval(() => tunnel.ping(), PING_MS).unref();
+      tunnel.addEventListener("close", () => {
+        clearInterval(pings);
+        socket.end();
+      });
       socket.on("close", () => tunnel.close());
     } catch (error) {
       // A WebSocket's failure is an event with a message, and no Error.

@@ -1,7 +1,7 @@
-import "reflect-metadata";
 import { createPrivateKey, createPublicKey, generateKeyPair, randomBytes, webcrypto } from "node:crypto";
 import { promisify } from "node:util";
-import * as x509 from "@peculiar/x509";
+import type { X509CertificateCreateParamsBase } from "@peculiar/x509";
+import { x509 } from "../../../../shared/crypto/x509.ts";
 import type { Bundle } from "../../../agent/protocol/member-settings.ts";
 import type { CertificateRequest } from "./request.ts";
 
@@ -57,7 +57,7 @@ export async function issueCertificate(authority: Bundle, request: CertificateRe
   return { ca: authority.cert, cert: `${certificate.toString("pem")}\n`, key };
 }
 
-function common(validityMs: number, now: number): x509.X509CertificateCreateParamsBase {
+function common(validityMs: number, now: number): X509CertificateCreateParamsBase {
   return {
     // The first byte keeps the serial number positive.
     serialNumber: `01${randomBytes(15).toString("hex")}`,

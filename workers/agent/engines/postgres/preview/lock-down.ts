@@ -3,6 +3,7 @@ import { PREVIEW_USER } from "../../../../../shared/resources/operations/preview
 import { type Endpoint, inEachDatabase, namesOf, type Query, queryServer } from "../session.ts";
 
 const FIRST_USER_OID = 16384;
+const OWNER_ONLY = "ARRAY[makeaclitem(proowner, proowner, 'EXECUTE', false)]";
 const TRUSTED = "prolang IN (SELECT oid FROM pg_language WHERE lanpltrusted)";
 const NATIVE = "prolang IN (SELECT oid FROM pg_language WHERE lanname IN ('c', 'internal'))";
 
@@ -24,9 +25,9 @@ const IN_EACH_DATABASE = [
   "UPDATE pg_proc SET prosecdef = false WHERE prosecdef",
   `UPDATE pg_proc SET proacl = NULL WHERE oid >= ${FIRST_USER_OID} AND proacl IS NOT NULL AND ${TRUSTED}`,
   // Built-in functions with a list of grantees are the administrative ones, such as pg_read_file and pg_promote.
-  `UPDATE pg_proc SET proacl = '{}' WHERE oid < ${FIRST_USER_OID} AND proacl IS NOT NULL`,
+  `UPDATE pg_proc SET proacl = ${OWNER_ONLY} WHERE oid < ${FIRST_USER_OID} AND proacl IS NOT NULL`,
   // Types, operators and indexes need their extensions' C functions, and those are not volatile.
-  `UPDATE pg_proc SET proacl = '{}' WHERE oid >= ${FIRST_USER_OID} AND NOT ${TRUSTED}
+  `UPDATE pg_proc SET proacl = ${OWNER_ONLY} WHERE oid >= ${FIRST_USER_OID} AND NOT ${TRUSTED}
     AND (NOT ${NATIVE} OR provolatile = 'v' OR probin ~ 'dblink')`,
   // A standby refuses to read an unlogged relation.
   "UPDATE pg_class SET relpersistence = 'p' WHERE relpersistence = 'u'",
