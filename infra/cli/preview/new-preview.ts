@@ -20,9 +20,14 @@ export interface PreviewPoint {
   timeline?: string;
 }
 
-/** `--at` takes what `restore` takes as `--to` or as `--before`. No text is valid as both but an LSN, which means the same. */
+/** `--at` takes what `restore` takes as `--to` or as `--before`. Only an LSN is valid as both, and means the same. */
 export function targetOfPreview({ at, point, backup }: PreviewPoint, now = Date.now()): RestoreTarget {
   if (at === undefined) return targetOf({ point, backup });
+  // A day without a time has the form of a GTID of MariaDB's.
+  if (/^\s*\d{4}-\d\d?-\d\d?\s*$/.test(at))
+    throw badUsage(
+      `--at "${at}" is not a point. For a day, add the time: "${at} 00:00". For a GTID, write its last number with three digits.`,
+    );
   for (const flag of ["to", "before"]) {
     try {
       return targetOf({ [flag]: at }, now);

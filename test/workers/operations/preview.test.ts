@@ -25,6 +25,7 @@ test.each([
   ["2026-03-01 12:00", { type: "date", at: Date.UTC(2026, 2, 1, 12) }],
   [`${UUID}:42`, { type: "transaction", gtid: { source: UUID, number: 42 } }],
   ["0-1-42", { type: "transaction", gtid: { number: 42 } }],
+  ["2026-3-001", { type: "transaction", gtid: { number: 1 } }],
   ["1234", { type: "mark", xid: 1234 }],
   ["0/10", { type: "transaction", gtid: { number: 16 } }],
 ])("--at %s is a point", (at, target) => {
