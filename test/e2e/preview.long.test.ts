@@ -1,5 +1,7 @@
-import { existsSync, statSync } from "node:fs";
+import { once } from "node:events";
+import { existsSync, readFileSync, statSync } from "node:fs";
 import { afterAll, beforeAll, expect } from "vitest";
+import { parse } from "yaml";
 import { connectMysql } from "../../infra/connect/database-connection.ts";
 import { newTunnelKeys } from "../../shared/crypto/tunnel-keys.ts";
 import { listReaders, readerOf } from "../../shared/database/retention/readers.ts";
@@ -8,6 +10,7 @@ import { hasEnded } from "../../shared/resources/operations/operation-kinds.ts";
 import { PREVIEW_USER, type Preview, previewKind } from "../../shared/resources/operations/preview.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { scratchFolder } from "../../workers/platform/local/layout.ts";
+import { createAccount } from "../support/accounts.ts";
 import { runningAgents } from "../support/agents.ts";
 import { AWKWARD, createAwkwardTables, readAwkward } from "../support/awkward-tables.ts";
 import { rows } from "../support/ledger.ts";
@@ -133,6 +136,36 @@ step("deleting the object ends it", async () => {
   await expect.poll(preview.read, PATIENTLY).toBeUndefined();
   expectNothingLeft(preview.object);
   expect((await preview.end("SELECT 1;")).stderr).toContain("was deleted");
+});
+
+step("giving up while it is being built leaves nothing", async () => {
+  const child = shell.start(`refloat sql db -n ${world.namespace} --at latest`);
+  const find = async () =>
+    (await world.kube.list(previewKind, { namespace: world.namespace })).find((one) => !hasEnded(one));
+  await expect.poll(() => runningAgents(world.home, "servePreview"), PATIENTLY).toHaveLength(1);
+  const object = (await find()) as Preview;
+  child.kill("SIGINT");
+  expect(await once(child, "exit")).toEqual([130, null]);
+  await expect.poll(() => world.kube.get(previewKind, object.metadata), PATIENTLY).toBeUndefined();
+  expectNothingLeft(object);
+});
+
+step("the Role of whoever is on call sees previews, and opens one only with the documented rules", async () => {
+  const page = readFileSync(new URL("../../docs/security.md", import.meta.url), "utf8");
+  const [onCall, more] = [...page.matchAll(/```yaml\n(rules:.*?)```/gs)].map(([, text]) => parse(text).rules);
+  const account = await createAccount(world, "on-call");
+  await account.grant(onCall);
+  account.connect();
+  const as = `--kubeconfig ${world.home}/on-call.kubeconfig`;
+  for (const command of ["status", "logs"]) await shell.ok(`refloat ${command} db -n ${world.namespace} ${as}`);
+  expect((await piped(ORDERS, `--at latest ${as}`)).stderr).toContain("may not: create previews, delete previews");
+  await account.grant(more);
+  await expect
+    .poll(async () => (await piped(ORDERS, `--at latest ${as}`)).stderr, PATIENTLY)
+    .toContain("With --backup NAME");
+  const { code, stdout } = await piped(ORDERS, `--at ${accident} --backup ${backupName} ${as}`);
+  expect([code, stdout]).toEqual([0, "1\trope\n2\tBøje\n3\toar\n"]);
+  await expect.poll(() => runningAgents(world.home, "servePreview"), PATIENTLY).toEqual([]);
 });
 
 step("a killed task is reported, and leaves nothing", async () => {

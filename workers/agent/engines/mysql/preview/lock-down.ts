@@ -51,4 +51,7 @@ async function lockMariadb(session: Session): Promise<void> {
   await change("'$.authentication_string', ''", READER);
   await session.query("FLUSH PRIVILEGES");
   await session.query("SET GLOBAL read_only = ON");
+  // MySQL's client asks for a collation that MariaDB lacks, and then gets these, which are latin1 before 11.6.
+  for (const part of ["client", "connection", "results"])
+    await session.query(`SET GLOBAL character_set_${part} = utf8mb4`);
 }
