@@ -121,6 +121,26 @@ step("piped SQL prints only its rows, as of a time, the latest transaction or a 
   expect(await piped(ORDERS, `--backup ${backupName}`)).toMatchObject({ code: 0, stdout: "1\trope\n2\tBøje\n" });
 });
 
+step("on a terminal, Ctrl-C cancels a statement and keeps the copy", async () => {
+  const terminal = shell.start(`script -qec 'exec refloat sql db -n ${world.namespace} --at latest' /dev/null`);
+  let screen = "";
+  terminal.stdout.setEncoding("utf8").on("data", (chunk) => {
+    screen += chunk;
+  });
+  const shown = (words: string) => expect.poll(() => screen, PATIENTLY).toContain(words);
+  await shown("mysql> ");
+  terminal.stdin.write("SELECT CONCAT('be', 'gun'); SELECT SLEEP(600) FROM shop.orders;\n");
+  await shown("| begun");
+  await expect
+    .poll(() => terminal.stdin.write("\x03") && screen, { ...PATIENTLY, interval: 1000 })
+    .toContain("aborted");
+  await shown("interrupted");
+  terminal.stdin.write("SELECT item FROM shop.orders WHERE id = 3;\n");
+  await shown("| oar");
+  terminal.stdin.write("quit\n");
+  expect(await once(terminal, "close")).toEqual([0, null]);
+});
+
 step("a long statement keeps it, and a client that sits idle does not", async () => {
   preview = await open("--at latest --idle 10s");
   expect(await preview.ask("SELECT SLEEP(13)")).toBe("0\n");
