@@ -61,6 +61,7 @@ export const createEndpoints: Endpoint[] = [
       if (body.undo && (body.backup || body.target || body.timeline))
         throw new Refusal("InvalidTarget", "undo chooses its own backup. Leave out backup, target and timeline.");
       if (!body.tables) requireConfirmation(body, "A restore replaces all the data of");
+      else if (body.replace) requireConfirmation(body, "This restore replaces live tables of");
       const created = await createOnce(call, restoreKind, async () => {
         refuseOutdatedPlan(cluster, body);
         if (body.backup) return newRestore({ ...body, backup: body.backup }, cluster);

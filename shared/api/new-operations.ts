@@ -43,11 +43,16 @@ export function newBackup(request: BackupRequest, cluster: Database, policy?: Ba
 
 /** The caller has chosen the backup, by `planPoint` where the request named none. */
 export function newRestore(request: RestoreRequest & { backup: string }, into: Database): NewOperation {
-  const { backup, target, timeline, tables, plannedOn } = request;
+  const { backup, target, timeline, tables, replace, plannedOn } = request;
   if (target) parseTarget(target);
-  if (tables) parseCopies(into.family, tables);
+  if (tables) parseCopies(into.family, tables, replace);
+  else if (replace !== undefined)
+    throw new Refusal(
+      "InvalidTables",
+      "replace needs tables. List them, or leave it out to restore the whole database.",
+    );
   else refuseInPlace(into);
-  const spec = { ...targeting(refOf(into)), backupName: backup, pitr: target, tables };
+  const spec = { ...targeting(refOf(into)), backupName: backup, pitr: target, tables, replace };
   // `plannedOn` is left out for tables, which are restored beside the live data whatever its timeline.
   const marks = { ...(timeline && { [TIMELINE]: timeline }), ...(plannedOn && !tables && { [PLANNED_ON]: plannedOn }) };
   const annotations = Object.keys(marks).length > 0 ? marks : undefined;

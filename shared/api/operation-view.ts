@@ -128,7 +128,7 @@ function isPlan(spec: Undo["spec"]): boolean {
 }
 
 function restoreSummary({ spec = {} }: Restore): string {
-  const { backupName, backupSource, pitr, tables } = spec;
+  const { backupName, backupSource, pitr, tables, replace } = spec;
   const points: Record<string, string> = {
     latest: " to the latest transaction",
     date: ` to ${pitr?.date}${/ [\d:.]+$/.test(pitr?.date ?? "") ? " UTC" : ""}`,
@@ -137,7 +137,7 @@ function restoreSummary({ spec = {} }: Restore): string {
   };
   const point = Object.entries(points).find(([type]) => type === pitr?.type)?.[1] ?? "";
   const what = tables?.map(({ name }) => name).join(", ") || "the database";
-  return `Restore ${what} from ${backupName ?? backupSource?.destination ?? "(no backup)"}${point}`;
+  return `${replace ? "Replace" : "Restore"} ${what} from ${backupName ?? backupSource?.destination ?? "(no backup)"}${point}`;
 }
 
 function upgradeFacts(upgrade: Upgrade): Facts {

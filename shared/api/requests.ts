@@ -55,11 +55,14 @@ export const restoreRequestSchema = z.strictObject({
     .describe("Go back to the data that the last restore replaced. Give no backup or target with it."),
   plannedOn: text.optional().describe("From the plan. The restore is refused if the database has left that timeline."),
   tables: z
-    .array(z.strictObject({ name: text.describe("SCHEMA.TABLE"), as: text.optional() }))
+    .array(z.strictObject({ name: text.describe("SCHEMA.TABLE, or SCHEMA.*"), as: text.optional() }))
     .min(1)
     .optional()
-    .describe("Bring back only these, under new names. The database keeps serving."),
-  confirm: text.optional().describe("The database's name. Needed unless `tables` is given."),
+    .describe("Bring back only these. The database keeps serving."),
+  replace: flag
+    .optional()
+    .describe("MySQL and MariaDB, with `tables`: put each in place of the live one, which is kept aside."),
+  confirm: text.optional().describe("The database's name. Needed unless `tables` is given without `replace`."),
 });
 
 export const upgradeRequestSchema = z.strictObject({

@@ -11,8 +11,6 @@ import { checkTables } from "../../workers/agent/engines/mysql/drill/check-table
 import { mysqlEngine } from "../../workers/agent/engines/mysql/mysql-engine.ts";
 import { findInstallation } from "../../workers/agent/engines/mysql/server/installation.ts";
 import { withPrivateServer } from "../../workers/agent/engines/mysql/server/private-server.ts";
-import { Session } from "../../workers/agent/engines/mysql/server/session.ts";
-import { HoldingSchema } from "../../workers/agent/engines/mysql/tables/holding-schema.ts";
 import { restoreInto } from "../../workers/agent/restore/restore-into.ts";
 import { killAgents } from "../support/agents.ts";
 import {
@@ -178,26 +176,6 @@ step("a restore that is deleted midway leaves nothing behind", async () => {
   lock.destroy();
   expect(await allTables()).toEqual(before);
   expect(await isHolding()).toBe(false);
-});
-
-step("giving the names can be repeated, and yields to a table that took one of them meanwhile", async () => {
-  const { host, port, password } = await world.login("db");
-  const live = await Session.open({ host, port, password });
-  const holding = new HoldingSchema(live, "held");
-  const names = (...tables: string[]) =>
-    tables.map((table) => ({ from: { schema: "shop", table }, to: { schema: "shop", table } }));
-  await holding.create();
-  await db.query("CREATE TABLE held.t0 (id INT PRIMARY KEY); CREATE TABLE held.t1 (id INT PRIMARY KEY)");
-  await holding.writeReceipt({ position: "", omitted: "", rows: [0, 0] });
-
-  await expect(holding.publish(names("one", "ledger"))).rejects.toMatchObject({ reason: "TableExists" });
-  expect(await rows(db, "SHOW TABLES FROM shop LIKE 'one'")).toEqual([]);
-  await holding.publish(names("one", "two"));
-  await holding.publish(names("one", "two"));
-  expect(await holding.isPublished()).toBe(true);
-  await holding.drop();
-  live.close();
-  await ledger.expectEveryCommit();
 });
 
 step("a folder is restored without Kubernetes, through the copy of the tables, and damage in it is found", async () => {

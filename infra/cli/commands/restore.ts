@@ -1,4 +1,5 @@
 import { newRestore } from "../../../shared/api/new-operations.ts";
+import { operationDetail } from "../../../shared/api/operation-view.ts";
 import type { TargetRequest } from "../../../shared/api/requests.ts";
 import type { Database, Family } from "../../../shared/database/database.ts";
 import { planPoint } from "../../../shared/database/history/plan.ts";
@@ -8,10 +9,11 @@ import { serverTimelineOf } from "../../../shared/database/lineage.ts";
 import { refuseInPlace } from "../../../shared/database/lookup.ts";
 import { listBackups, pointOf } from "../../../shared/database/operations/backups.ts";
 import { refuseUndoMidway, undoingBackup } from "../../../shared/database/operations/safety-backups.ts";
-import { parseTables, showTable } from "../../../shared/engines/mysql/table-name.ts";
-import { parseRelationCopies } from "../../../shared/engines/postgres/relation-copies.ts";
+import { parseCopies } from "../../../shared/engines/copies.ts";
+import { parseTables, showCopy, showName } from "../../../shared/engines/mysql/table-name.ts";
 import { parseRelation } from "../../../shared/engines/postgres/relation-name.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
+import type { KubeObject } from "../../../shared/kube/kube-client.ts";
 import type { Pitr } from "../../../shared/recovery/target.ts";
 import { badUsage, EXIT, type ExitCode, exitCodeOf } from "../program/exit-codes.ts";
 import { findBackedUp, notFound, openSession, parseDatabase, requireBackedUp, type Session } from "../session.ts";
@@ -25,6 +27,7 @@ export interface RestoreOptions extends OperationOptions, PointOptions {
   table?: string[];
   schema?: string[];
   database?: string;
+  replace?: boolean;
   from?: string;
 }
 
@@ -33,22 +36,33 @@ const RENAMING = /^((?:`[^`]*`|"[^"]*"|[^`"=])+)=(.+)$/s;
 
 export async function restore(named: string, options: RestoreOptions): Promise<ExitCode> {
   const target = targetOf(options);
+  const { replace } = options;
+  if (replace && !options.table && !options.schema && !options.database)
+    throw badUsage("--replace needs --table or --schema. Leave it out to restore the whole database.");
 
   const session = openSession(options);
   const cluster = await requireBackedUp(session, named);
   const database = cluster.metadata.name;
   const tables = entriesOf(options, cluster.family);
-  const copies = tables && checkTables(tables, cluster.family);
+  const copies = tables && checkTables(tables, cluster.family, options);
   if (!tables) refuseInPlace(cluster);
   const source = options.from ? await sourceCluster(session, options.from, cluster) : cluster;
   const { pitr: planned, ...way } = await chooseBackup(session, source, cluster, target, { ...options, table: copies });
   const point = replayTarget(target);
   const pitr = (planned ?? (point && pitrOf(point))) as TargetRequest | undefined;
-  const request = { namespace: session.namespace, database, name: options.name, ...way, target: pitr, tables };
-  const consequence = `This replaces ALL data of ${session.namespace}/${database} at ${session.server}, and restarts it once.`;
-  if (copies) remark(`${database} keeps serving, and gains ${copies.join(", ")}.`);
-  const before = copies ? undefined : () => confirm(database, consequence, options);
-  return runOperation(session, newRestore(request, cluster), options, { before });
+  const request = { namespace: session.namespace, database, name: options.name, ...way, target: pitr, tables, replace };
+  const where = `${session.namespace}/${database} at ${session.server}`;
+  const consequence = copies
+    ? `This replaces ${copies.join(", ")} of ${where}, which keeps serving. The live tables are kept aside, with all that was written after that point.`
+    : `This replaces ALL data of ${where}, and restarts it once.`;
+  const onlyAdds = copies && !replace;
+  if (onlyAdds) remark(`${database} keeps serving, and gains ${copies.join(", ")}.`);
+  const before = onlyAdds ? undefined : () => confirm(database, consequence, options);
+  const describe = (ended: KubeObject): string[] => {
+    const { phase, message } = operationDetail(ended);
+    return [`${phase}: ${copies ? inFlags(message, options) : message}`];
+  };
+  return runOperation(session, newRestore(request, cluster), options, { before, describe });
 }
 
 export function readTable(text: string): { name: string; as?: string } {
@@ -61,31 +75,57 @@ function entriesOf(
   { table = [], schema = [], database }: RestoreOptions,
   family: Family,
 ): ReturnType<typeof readTable>[] | undefined {
-  if (family === "mysql" && (database || schema.length > 0))
-    throw badUsage("--schema and --database are for PostgreSQL. Name each table with --table.");
+  if (family === "mysql" && database)
+    throw badUsage("--database is for PostgreSQL. Name a MySQL database with --schema.");
+  const schemaPattern = (name: string): string => {
+    if (family === "mysql") return name.endsWith(".*") ? name : `${name}.*`;
+    return parseRelation(`${name}.*`, "--schema").short ? `*.${name}.*` : `${name}.*`;
+  };
   const whole = (text: string, parts: (name: string) => string): ReturnType<typeof readTable> => {
     const { name, as } = readTable(text);
     return { name: parts(name), as };
   };
   const entries = [
     ...table.map(readTable),
-    ...schema.map((text) =>
-      whole(text, (name) => (parseRelation(`${name}.*`, "--schema").short ? `*.${name}.*` : `${name}.*`)),
-    ),
+    ...schema.map((text) => whole(text, schemaPattern)),
     ...(database ? [whole(database, (name) => `${name}.*.*`)] : []),
   ];
   return entries.length > 0 ? entries : undefined;
 }
 
-function checkTables(tables: ReturnType<typeof readTable>[], family: Family): string[] {
+/** What the database will get, for people. */
+function checkTables(tables: ReturnType<typeof readTable>[], family: Family, options: RestoreOptions): string[] {
   try {
-    if (family === "mysql") return parseTables(tables).map(({ from, to }) => `${showTable(from)} as ${showTable(to)}`);
-    parseRelationCopies(tables);
-    return tables.map(({ name, as }) => `${name} ${as ? `as ${as}` : "with _restored after its name"}`);
+    if (family !== "mysql") {
+      parseCopies(family, tables, options.replace);
+      return tables.map(({ name, as }) => `${name} ${as ? `as ${as}` : "with _restored after its name"}`);
+    }
+    return parseTables(tables, options.replace).map((copy) => {
+      const [from, to] = showCopy(copy);
+      if (options.replace) return from;
+      if ("from" in copy || copy.as) return `${from} as ${to}`;
+      return `${from}, as ${showName(`${copy.schema}_restored`)}.* if ${showName(copy.schema)} still exists`;
+    });
   } catch (error) {
-    const message = messageOf(error).replace(/spec\.tables\[\d+\]\.as/g, "the name after = in --table");
-    throw badUsage(message.replace(/spec\.tables(\[\d+\]\.name)?/g, "--table"));
+    throw badUsage(inFlags(messageOf(error), options));
   }
+}
+
+/** Words a message about a Restore's fields for someone who gave flags. */
+export function inFlags(
+  message: string,
+  { table = [], schema = [] }: Pick<RestoreOptions, "table" | "schema">,
+): string {
+  const flagOf = (index: number): string => {
+    if (index < table.length) return "--table";
+    return index < table.length + schema.length ? "--schema" : "--database";
+  };
+  return message
+    .replace(/spec\.tables(?:\[(\d+)\]\.(name|as))?/g, (_, index = "0", part?: string) =>
+      part === "as" ? `the name after = in ${flagOf(Number(index))}` : flagOf(Number(index)),
+    )
+    .replaceAll("set spec.replace", "add --replace")
+    .replaceAll("spec.replace", "--replace");
 }
 
 /** A cluster that is gone is known by its backups. Its binlogs are then looked for where the target keeps its own. */

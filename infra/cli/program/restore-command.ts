@@ -12,6 +12,8 @@ export function addRestore(program: Command): void {
     [
       `cluster1 --before ${GTID}`,
       `cluster1 --before ${GTID} --table shop.orders`,
+      `cluster1 --before ${GTID} --table shop.orders --replace`,
+      `cluster1 --before ${GTID} --schema shop`,
       'cluster1 --to "2026-03-01 12:00:00" --dry-run',
       "cluster1 --undo",
       "hippo --before 1234 --table public.orders",
@@ -47,13 +49,18 @@ export function addRestore(program: Command): void {
       "bring back only DATABASE.TABLE, as TABLE_restored or NEW (may be repeated)",
       repeated,
     )
-    .option("--schema <name[=new]>", "PostgreSQL: the same for a whole [DATABASE.]SCHEMA (may be repeated)", repeated)
+    .option(
+      "--schema <name[=new]>",
+      "the same for a whole schema; on MySQL, one that is gone keeps its name (may be repeated)",
+      repeated,
+    )
+    .option("--replace", "MySQL: put each table or schema in place of the live one, which is kept aside")
     .option("--database <name[=new]>", "PostgreSQL: the same for a whole database", notEmpty)
     .option("--from <cluster>", "use another cluster's backups", notEmpty)
     .addOption(
       new Option("--into <dir>", "make a data folder on this machine, and touch no database")
         .argParser(notEmpty)
-        .conflicts(["table", "schema", "database", "from", "name", "wait", "timeout"]),
+        .conflicts(["table", "schema", "replace", "database", "from", "name", "wait", "timeout"]),
     );
   withBucketOptions(withOperationOptions(restore)).action(
     exiting(async (source, options, command) => {

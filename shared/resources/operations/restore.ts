@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Kind } from "../../kube/kube-client.ts";
-import { fields, integer, OWN_VERSION, open, type Resource, text, time } from "../fields.ts";
+import { fields, flag, integer, OWN_VERSION, open, type Resource, text, time } from "../fields.ts";
 import { unsafeFlagsSchema } from "../percona/pxc-cluster.ts";
 import { containerOptionsSchema } from "../policy/storage-spec.ts";
 import { targetRefSchema } from "../target-ref.ts";
@@ -24,9 +24,13 @@ export const pxcRestoreSpec = fields({
 
 export const restoreTableSchema = z.object({
   name: text.describe(
-    "DATABASE.TABLE in the backup. Put back-ticks around a part that holds a dot. PostgreSQL: [[DATABASE.]SCHEMA.]TABLE, SCHEMA.* or DATABASE.*.*.",
+    "DATABASE.TABLE or DATABASE.* in the backup. Put back-ticks around a part that holds a dot. PostgreSQL: [[DATABASE.]SCHEMA.]TABLE, SCHEMA.* or DATABASE.*.*.",
   ),
-  as: text.optional().describe("Its name in the live database, which must be free. TABLE_restored by default."),
+  as: text
+    .optional()
+    .describe(
+      "Its name in the live database, which must be free. NAME_restored by default, but a MySQL database that is gone keeps its own.",
+    ),
 });
 
 /** Only our kind has `tables`: a CRD that pruned it would turn the request into one for the whole database. */
@@ -45,7 +49,10 @@ export const restoreSpec = pxcRestoreSpec.extend({
     .array(restoreTableSchema)
     // The API server would drop a null, which is what `tables:` with nothing under it gives.
     .nullish()
-    .describe("Bring back only these tables, under new names, while the database keeps serving."),
+    .describe("Bring back only these tables or schemas, while the database keeps serving."),
+  replace: flag
+    .optional()
+    .describe("MySQL and MariaDB, with tables: put each in place of the live one, which is kept aside."),
 });
 
 export const restoreStatus = fields({

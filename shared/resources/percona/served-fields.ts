@@ -47,7 +47,7 @@ export const BACKUP_FIELDS: ServedFields = {
 
 export const RESTORE_FIELDS: ServedFields = {
   ...same("pxcCluster", "backupName", "backupSource", "resources", "containerOptions.env"),
-  ...same("tables.name", "tables.as", "pitr.type", "pitr.gtid"),
+  ...same("tables.name", "tables.as", "replace", "pitr.type", "pitr.gtid"),
   "pitr.date": "UTC unless it names a zone. A date before the backup, or past the archive, is refused.",
   "pitr.backupSource": "May be left out: the cluster's own archive is then used.",
 };

@@ -14,6 +14,10 @@ export interface TablesInput<Entry = Copy>
   extends HoldingInput,
     Pick<RestoreInput, "backup" | "pitr" | "live" | "serving" | "source"> {
   tables: Entry[];
+  /** They take the place of the live ones, which are kept aside. */
+  replace?: boolean;
+  /** The backup is another database's, so a grant that the live one lacks was never revoked there. */
+  foreign?: boolean;
 }
 
 export interface CopiedTables {

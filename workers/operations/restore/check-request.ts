@@ -72,6 +72,7 @@ async function resolve(run: RestoreRun): Promise<CheckedRequest> {
     sourceCluster: other?.name,
     sourceKind: other?.kind,
     tables,
+    replace: tables && spec.replace,
     image: tables && imageForBackup(database, named),
     plannedOn,
     storageName,

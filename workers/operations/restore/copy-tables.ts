@@ -1,7 +1,7 @@
 import { isStopped } from "../../../shared/database/database.ts";
 import { checkSecrets } from "../../../shared/database/lookup.ts";
 import { HOLDING_PREFIX } from "../../../shared/engines/holding.ts";
-import { showTable, type TableCopy } from "../../../shared/engines/mysql/table-name.ts";
+import { type MysqlCopy, showCopy } from "../../../shared/engines/mysql/table-name.ts";
 import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
 import { hostOf } from "../../hosts/host-of.ts";
 import { accessTo, scratchFor } from "../../hosts/task-input.ts";
@@ -27,9 +27,10 @@ export const copyTables: RestoreStep = {
         const plan = await besideReadyMember(run);
         if ("next" in plan) return plan;
         const database = await targetDatabase(run);
-        const { into, backup, tables = [], image } = run.noted("request");
+        const { into, backup, tables = [], image, replace, sourceCluster } = run.noted("request");
         const { pitr, live, serving, source } = await replayInput(run, database);
-        const input = { ...plan.input, backup, pitr, tables, live: pitr ? live : [], serving, source };
+        const how = { tables, replace, foreign: sourceCluster !== undefined };
+        const input = { ...plan.input, ...how, backup, pitr, live: pitr ? live : [], serving, source };
         await checkSecrets(kube, into.namespace, input);
         const scratch = await scratchFor(kube, database);
         await run.note({ holding: true });
@@ -62,16 +63,9 @@ export const tidyTables: RestoreStep = {
 
 /** The closing message of a restore of tables. `source` describes the backup and the point in time. */
 export function tablesSummary(run: RestoreRun, source: string): string {
-  const {
-    position,
-    omitted,
-    shortfall,
-    rows,
-    names,
-    remarks = ["Foreign keys and triggers are not copied."],
-  } = run.noted("copied");
-  const asked = (run.noted("request").tables ?? []) as TableCopy[];
-  const tables = (names ?? asked.map(({ from, to }) => [showTable(from), showTable(to)])).map(
+  const { position, omitted, shortfall, rows, names, remarks = [] } = run.noted("copied");
+  const asked = (run.noted("request").tables ?? []) as MysqlCopy[];
+  const tables = (names ?? asked.map(showCopy)).map(
     ([from, to], index) => `${from} as ${to} (${rows[index]} row${rows[index] === 1 ? "" : "s"})`,
   );
   return [
@@ -89,9 +83,14 @@ export function tablesSummary(run: RestoreRun, source: string): string {
 /** Tells the user what state a failed restore of tables has left. */
 export function whereTheTablesAre(run: RestoreRun): string {
   const { holding, tidied } = run.notes;
+  if (holding && !tidied && run.notes.request?.replace)
+    return `It is not known whether the tables were swapped. Any that was replaced is in a database whose name ends in _replaced_${run.object.metadata.uid.slice(0, 8)}. Check their foreign keys and triggers against the table swap in ${holdingSchemaOf(run)}, and then drop that working database.`;
   if (holding && !tidied) return `No table of the database was changed. ${leftBehind(run)}`;
   return tidied?.published
-    ? "The tables were complete by then, and are in the database under their new names."
+    ? [
+        "The tables were complete by then, and are in the database under their new names.",
+        ...(tidied.remarks ?? []),
+      ].join(" ")
     : "No table was added or changed.";
 }
 

@@ -36,6 +36,8 @@ export interface CheckedRequest extends Pick<RestoreInput, "into" | "backup" | "
   containerOptions?: ContainerOptions;
   /** Only these tables are restored, and the database is never stopped. */
   tables?: Copy[];
+  /** They take the place of the live ones. */
+  replace?: boolean;
   /** For those: the image that opens the backup, if the database's own does not. */
   image?: string;
 }
@@ -99,7 +101,7 @@ export const restoreNotes = z.object({
   /** A task may have created its working schema on the live server. */
   holding: z.boolean(),
   copied: shaped<CopiedTables>({ rows: z.array(z.number()) }),
-  tidied: z.object({ published: z.boolean() }),
+  tidied: z.object({ published: z.boolean(), remarks: z.array(z.string()).optional() }),
 });
 
 export type RestoreNotes = z.infer<typeof restoreNotes>;

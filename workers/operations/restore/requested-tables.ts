@@ -16,7 +16,7 @@ export function requestedTables(restore: Restore, family: Family = "mysql"): Cop
   const { spec = {} } = restore;
   const applied = readAnnotation(restore, LAST_APPLIED, appliedSchema)?.spec;
   const isOurs = restore.kind === restoreKind.kind;
-  if (isOurs && spec.tables !== undefined) return parseCopies(family, spec.tables);
+  if (isOurs && spec.tables !== undefined) return parseCopies(family, spec.tables, spec.replace);
   const sign = tablesField(spec, "spec") ?? tablesField(applied, "spec");
   if (!sign) return undefined;
   const mend = isOurs
@@ -31,7 +31,9 @@ export function requestedTables(restore: Restore, family: Family = "mysql"): Cop
 function tablesField(block: unknown, path: string): string | undefined {
   if (typeof block !== "object" || block === null || Array.isArray(block)) return undefined;
   for (const [name, value] of Object.entries(block)) {
-    const found = /^tables?$/i.test(name) ? `${path}.${name}` : tablesField(value, `${path}.${name}`);
+    const found = /^(tables?|schemas?|replace)$/i.test(name)
+      ? `${path}.${name}`
+      : tablesField(value, `${path}.${name}`);
     if (found) return found;
   }
   return undefined;

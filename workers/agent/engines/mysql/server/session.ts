@@ -57,6 +57,17 @@ export class Session {
     await this.connection.query(statement.toString("latin1"));
   }
 
+  /** A query's rows as the server holds them, with one character for each byte. */
+  async bytes(sql: string): Promise<Row[]> {
+    await this.query("SET character_set_results = binary");
+    try {
+      const [rows] = await this.connection.query({ sql, typeCast: (field) => field.string("latin1") });
+      return rows as Row[];
+    } finally {
+      await this.query("SET character_set_results = utf8mb4");
+    }
+  }
+
   /** The first column of the first row. */
   async value(sql: string, values: unknown[] = [], timeout?: number): Promise<string> {
     const [row] = await this.query(sql, values, timeout);
@@ -126,8 +137,14 @@ export function isServerError(error: unknown): error is Error & { errno: number 
  * Where an authority is known, the member must show a certificate of it before it is told the password.
  * Without one, it is a server that has no TLS, a local one, or at the end of a tunnel.
  */
-export async function connect(address: Address, access: Access, readSecret: ReadSecret): Promise<Session> {
+export async function connect(
+  address: Address,
+  access: Access,
+  readSecret: ReadSecret,
+  more?: Pick<ConnectionOptions, "multipleStatements">,
+): Promise<Session> {
   const options = {
+    ...more,
     host: address.host,
     port: address.port,
     user: userOf(access),

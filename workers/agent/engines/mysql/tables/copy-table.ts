@@ -1,19 +1,29 @@
 import { join } from "node:path";
-import { quoteName, quoteTable, showTable, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
+import {
+  LONGEST_NAME,
+  quoteName,
+  quoteTable,
+  showTable,
+  type TableName,
+} from "../../../../../shared/engines/mysql/table-name.ts";
 import { codeOf, Refusal } from "../../../../../shared/errors.ts";
 import { formatBytes } from "../../../../../shared/format.ts";
 import type { ScratchCopy } from "../restore/scratch-copy.ts";
 import { newestBinlog } from "../server/server-state.ts";
 import type { Session } from "../server/session.ts";
+import { QUOTED, showCreateTable } from "./catalog.ts";
+import { withoutForeignKeys } from "./foreign-keys.ts";
 import { rowBatches } from "./row-batches.ts";
 import { type SourceTable, slicesOf } from "./source-table.ts";
 
 // Rows do not travel as SQL text, which loses things such as the dates and decimals inside a JSON value. The private
 // server inserts them into a twin of the live table, and the live server applies the row events that this logs.
 
+export const PLAIN_MODE = "sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES'";
+
 /** Both servers must read a definition and print a value alike, and take whatever a table already held. */
 const SESSION = [
-  "sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES'",
+  PLAIN_MODE,
   "time_zone = '+00:00'",
   "autocommit = 1",
   "sql_select_limit = DEFAULT",
@@ -31,7 +41,6 @@ const SESSION = [
 ];
 /** Which of the settings exist depends on the engine and its version. */
 const NOT_HERE = ["ER_UNKNOWN_SYSTEM_VARIABLE", "ER_INCORRECT_GLOBAL_LOCAL_VAR", "ER_GLOBAL_VARIABLE"];
-const LONGEST_NAME = 64;
 
 export async function prepareSession(session: Session, more: string[]): Promise<void> {
   for (const setting of [...SESSION, ...more]) await setIfKnown(session, setting);
@@ -49,10 +58,14 @@ export async function copyTable(
   held: TableName,
   scratch: ScratchCopy,
   live: Session,
+  { whole, galera }: { whole: boolean; galera: boolean },
 ): Promise<number> {
   const copy = scratch.server.session;
   const [source, twin] = [quoteTable(table.from), quoteTable(held)];
-  const definition = await createTwin(copy, table, held);
+  const definition =
+    whole && (table.engine === "InnoDB" || !galera)
+      ? await createExactTwin(copy, table, held)
+      : await createTwin(copy, table, held);
   await live.query(`USE ${quoteName(held.schema)}`);
   await live.query(definition);
 
@@ -86,8 +99,7 @@ async function createTwin(copy: Session, table: SourceTable, held: TableName): P
   if (table.engine !== "InnoDB") await copy.query(`ALTER TABLE ${twin} ENGINE = InnoDB ROW_FORMAT = DEFAULT`);
   if (table.nextAutoIncrement)
     await copy.query(`ALTER TABLE ${twin} AUTO_INCREMENT = ${BigInt(table.nextAutoIncrement)}`);
-  const [shown] = await copy.query(`SHOW CREATE TABLE ${twin}`);
-  const definition = shown?.["Create Table"] ?? "";
+  const definition = await showCreateTable(copy, held);
   // MySQL names the constraints after their table, and renames them with it.
   const suffixes = [...definition.matchAll(new RegExp(`^ +CONSTRAINT \`${held.table}(_chk_\\d+)\``, "gm"))];
   const longest = LONGEST_NAME - Math.max(0, ...suffixes.map(([, suffix = ""]) => suffix.length));
@@ -96,6 +108,25 @@ async function createTwin(copy: Session, table: SourceTable, held: TableName): P
     "InvalidTables",
     `The name ${showTable(table.to)} leaves no room for the names of its CHECK constraints. Give it at most ${longest} characters in spec.tables.`,
   );
+}
+
+/** Keeps the engine and the names of the CHECK constraints too. Returns the statement, as `createTwin` does. */
+async function createExactTwin(copy: Session, table: SourceTable, held: TableName): Promise<string> {
+  let definition = withoutForeignKeys(await showCreateTable(copy, table.from)).replace(
+    new RegExp(`^CREATE TABLE ${QUOTED}`),
+    `CREATE TABLE ${quoteName(held.table)}`,
+  );
+  // MySQL prints a collation that a column only inherits, and would show it otherwise once it has been written out.
+  const collation = /^\) .*? COLLATE=(\w+)/m.exec(definition)?.[1];
+  const inherited = new RegExp(`^(  ${QUOTED} (?:'[^']*'|[^' ])+) COLLATE ${collation}\\b`, "gm");
+  if (collation) definition = definition.replace(inherited, "$1");
+  await copy.query(`USE ${quoteName(held.schema)}`);
+  await copy.query(definition);
+  if (table.sequenceDefaults.length === 0) return definition;
+  // The live server may not have the sequences yet.
+  const clauses = table.sequenceDefaults.map(([column]) => `ALTER COLUMN ${column} DROP DEFAULT`);
+  await copy.query(`ALTER TABLE ${quoteTable(held)} ${clauses.join(", ")}`);
+  return showCreateTable(copy, held);
 }
 
 /** Each batch is a transaction of its own. */

@@ -1,68 +1,78 @@
-import {
-  quoteName,
-  quoteTable,
-  showTable,
-  type TableCopy,
-  type TableName,
-} from "../../../../../shared/engines/mysql/table-name.ts";
-import { Refusal } from "../../../../../shared/errors.ts";
+import { HOLDING_PREFIX } from "../../../../../shared/engines/holding.ts";
+import { quoteName, quoteTable, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
 import type { CopiedTables } from "../../../restore/tables.ts";
 import type { Session } from "../server/session.ts";
+import { collationOf, tableExists } from "./catalog.ts";
+import { asideSchema, type Outgoing, type Plan } from "./plan.ts";
 
-/**
- * A database of one restore's own on the live server, in which its tables are filled out of sight. It is also the
- * journal: once the receipt has its row the tables are complete, and once they have left they have their names.
- */
+/** In the order in which they are written. */
+interface Journal {
+  /** The rows are complete. */
+  plan: Plan;
+  /** A swap may have begun, and this is how things were before it. */
+  swap: Outgoing;
+  /** The tables have their names. */
+  placed: true;
+  /** Everything else is in place too. */
+  receipt: CopiedTables;
+}
+
+/** A database of one restore's own on the live server, in which its tables are filled out of sight. It is also the journal. */
 export class HoldingSchema {
   readonly name: string;
   private readonly live: Session;
-  private readonly receipt: TableName;
+  /** Tells this restore's names from another's. */
+  private readonly id: string;
 
   constructor(live: Session, name: string) {
     this.name = name;
     this.live = live;
-    this.receipt = { schema: name, table: "receipt" };
+    this.id = name.replace(HOLDING_PREFIX, "").slice(0, 8);
   }
 
   table(index: number): TableName {
     return { schema: this.name, table: `t${index}` };
   }
 
+  /** Where a table gets its triggers before it gets its name. One with triggers cannot change its schema. */
+  staged(index: number, { schema }: TableName): TableName {
+    return { schema, table: `${HOLDING_PREFIX}${this.id}_${index}` };
+  }
+
+  /** A staged table's name once it is complete. It sorts after the final name, which a RENAME therefore locks first. */
+  ready(index: number, to: TableName): TableName {
+    return { schema: to.schema, table: `${to.table < "~" ? "~" : "\uffee"}${this.staged(index, to).table}` };
+  }
+
+  /** Where a live table is kept once it has been replaced. */
+  aside({ schema, table }: TableName): TableName {
+    return { schema: asideSchema(schema, this.id), table };
+  }
+
   /** Drops whatever an earlier attempt left. */
   async create(): Promise<void> {
     await this.drop();
     await this.live.query(`CREATE DATABASE ${quoteName(this.name)}`);
+  }
+
+  /** Each entry is a table with one row, since the account may have no right to update or delete. */
+  async write<Entry extends keyof Journal>(entry: Entry, value: Journal[Entry]): Promise<void> {
+    const table = quoteTable({ schema: this.name, table: entry });
     await this.live.query(
-      `CREATE TABLE ${quoteTable(this.receipt)} (id INT PRIMARY KEY, result MEDIUMTEXT NOT NULL) ENGINE = InnoDB`,
+      `CREATE TABLE IF NOT EXISTS ${table} (id INT PRIMARY KEY, result LONGBLOB NOT NULL) ENGINE = InnoDB`,
     );
+    await this.live.query(`INSERT IGNORE INTO ${table} VALUES (1, ?)`, [JSON.stringify(value)]);
   }
 
-  async writeReceipt(result: CopiedTables): Promise<void> {
-    await this.live.query(`INSERT INTO ${quoteTable(this.receipt)} VALUES (1, ?)`, [JSON.stringify(result)]);
+  async read<Entry extends keyof Journal>(entry: Entry): Promise<Journal[Entry] | undefined> {
+    const name = { schema: this.name, table: entry };
+    if (!(await tableExists(this.live, name))) return undefined;
+    const text = await this.live.value(`SELECT result FROM ${quoteTable(name)}`);
+    return text ? (JSON.parse(text) as Journal[Entry]) : undefined;
   }
 
-  async readReceipt(): Promise<CopiedTables | undefined> {
-    if (!(await tableExists(this.live, this.receipt))) return undefined;
-    const text = await this.live.value(`SELECT result FROM ${quoteTable(this.receipt)}`);
-    return text ? (JSON.parse(text) as CopiedTables) : undefined;
-  }
-
-  async isPublished(): Promise<boolean> {
-    return (await this.readReceipt()) !== undefined && !(await tableExists(this.live, this.table(0)));
-  }
-
-  /** One RENAME gives all the tables their names or none, and never replaces a table. */
-  async publish(tables: readonly TableCopy[]): Promise<void> {
-    if (await this.isPublished()) return;
-    const moves = tables.map(({ to }, index) => `${quoteTable(this.table(index))} TO ${quoteTable(to)}`);
-    try {
-      await this.live.query(`RENAME TABLE ${moves.join(", ")}`);
-    } catch (error) {
-      // The server may still have been running the RENAME of a task that was killed.
-      if (await this.isPublished()) return;
-      await refuseTakenNames(this.live, tables);
-      throw error;
-    }
+  async forget(entry: keyof Journal): Promise<void> {
+    await this.live.query(`DROP TABLE IF EXISTS ${quoteTable({ schema: this.name, table: entry })}`);
   }
 
   /** A missing schema is not dropped, since even DROP IF EXISTS would be a transaction in the binlog. */
@@ -72,21 +82,6 @@ export class HoldingSchema {
   }
 }
 
-export async function refuseTakenNames(live: Session, tables: readonly TableCopy[]): Promise<void> {
-  for (const [index, { to }] of tables.entries()) {
-    if (!(await tableExists(live, to))) continue;
-    throw new Refusal(
-      "TableExists",
-      `The database already has ${showTable(to)}, and a restore never replaces a table. Set spec.tables[${index}].as to a free name.`,
-    );
-  }
-}
-
 export async function schemaExists(session: Session, schema: string): Promise<boolean> {
-  return Boolean(await session.value("SELECT 1 FROM information_schema.schemata WHERE schema_name = ?", [schema]));
-}
-
-async function tableExists(session: Session, { schema, table }: TableName): Promise<boolean> {
-  const sql = "SELECT 1 FROM information_schema.tables WHERE table_schema = ? AND table_name = ?";
-  return Boolean(await session.value(sql, [schema, table]));
+  return (await collationOf(session, schema)) !== "";
 }

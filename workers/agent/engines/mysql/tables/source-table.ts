@@ -1,6 +1,8 @@
 import { quoteName, quoteTable, showTable, type TableCopy } from "../../../../../shared/engines/mysql/table-name.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
+import { isMariadb } from "../server/roles.ts";
 import type { Session } from "../server/session.ts";
+import { nextAutoIncrement } from "./catalog.ts";
 
 /** A table as the restored copy has it. */
 export interface SourceTable extends TableCopy {
@@ -11,6 +13,8 @@ export interface SourceTable extends TableCopy {
   /** Quoted: the first column of the primary key, if it is an integer. */
   sliceKey?: string;
   hasKey: boolean;
+  /** Each quoted column whose default draws on one of MariaDB's sequences, with that default. */
+  sequenceDefaults: [column: string, value: string][];
   rowBytes: number;
   dataBytes: number;
   indexBytes: number;
@@ -18,6 +22,7 @@ export interface SourceTable extends TableCopy {
 
 /** Other engines keep their rows somewhere else, such as in other tables, or keep none. */
 const ENGINES = ["InnoDB", "MyISAM", "Aria"];
+const DRAWS_ON_SEQUENCE = /^(?!').*\b(next|last|set)val\(`/s;
 const THIS_TABLE = "table_schema = ? AND table_name = ?";
 
 export async function describeTable(copy: Session, names: TableCopy): Promise<SourceTable> {
@@ -37,11 +42,11 @@ export async function describeTable(copy: Session, names: TableCopy): Promise<So
     const what = table.type === "BASE TABLE" ? `engine ${table.engine ?? "unknown"}` : `type ${table.type}`;
     throw new Refusal(
       "TableUnsupported",
-      `${showTable(names.from)} is of ${what}, and only plain ${ENGINES.join(", ")} tables can be brought back alone. Restore the backup into another cluster, and take it from there.`,
+      `${showTable(names.from)} is of ${what}, and only plain ${ENGINES.join(", ")} tables can be brought back while the database serves. Name only those, or restore the backup into another cluster and take it from there.`,
     );
   }
-  const columns = await copy.query<{ name: string; type: string; expression: string | null }>(
-    `SELECT column_name AS name, data_type AS type, generation_expression AS expression
+  const columns = await copy.query<{ name: string; type: string; expression: string | null; value: string | null }>(
+    `SELECT column_name AS name, data_type AS type, generation_expression AS expression, column_default AS value
      FROM information_schema.columns WHERE ${THIS_TABLE} ORDER BY ordinal_position`,
     name,
   );
@@ -49,13 +54,13 @@ export async function describeTable(copy: Session, names: TableCopy): Promise<So
     `SELECT column_name FROM information_schema.statistics WHERE ${THIS_TABLE} AND index_name = 'PRIMARY' AND seq_in_index = 1`,
     name,
   );
-  // For a table that has not been opened yet, information_schema is one short.
-  const [shown] = await copy.query(`SHOW CREATE TABLE ${quoteTable(names.from)}`);
+  const drawing = (await isMariadb(copy)) ? columns.filter(({ value }) => DRAWS_ON_SEQUENCE.test(value ?? "")) : [];
   const isInteger = columns.some(({ name, type }) => name === key && /^(tiny|small|medium|big)?int$/.test(type));
   return {
     ...names,
     engine: table.engine as string,
-    nextAutoIncrement: /^\) .*?\bAUTO_INCREMENT=(\d+)/m.exec(shown?.["Create Table"] ?? "")?.[1],
+    nextAutoIncrement: await nextAutoIncrement(copy, names.from),
+    sequenceDefaults: drawing.map(({ name, value }) => [quoteName(name), value ?? ""]),
     columns: columns.filter(({ expression }) => !expression).map((column) => quoteName(column.name)),
     sliceKey: isInteger ? quoteName(key) : undefined,
     hasKey: key !== "",

@@ -44,7 +44,8 @@ export async function startRig(engine: Engine) {
 
   async function start(name: string, options: object) {
     const dataDir = join(folder, name);
-    await execa(initialise, [...args, `--datadir=${dataDir}`]);
+    // A server that starts deletes the temporary tables in its tmpdir, even those of another.
+    await execa(initialise, [...args, `--datadir=${dataDir}`, `--tmpdir=${mkdtempSync(join(folder, "tmp-"))}`]);
     const started = Promise.withResolvers<PrivateServer>();
     const run = withPrivateServer(
       { installation, dataDir, settings: {}, password: "", signal, ...options },
@@ -71,6 +72,8 @@ export async function startRig(engine: Engine) {
   return {
     source,
     copy,
+    /** Starts one more server, which ends with the rig. */
+    start,
     /** Runs SQL on the source, and gives the transactions that it logged. */
     async commit(sql: string) {
       const before = await position();
