@@ -22,14 +22,16 @@ const TIED_SHOP = `
     INSERT INTO shop.audit SELECT NEW.id FROM DUAL WHERE 'é' || '?' <> '';
   CREATE DEFINER = owner@localhost PROCEDURE empty_orders() DELETE FROM shop."orders" WHERE note = 'é;';
   SET sql_mode = @mode, NAMES utf8mb4;
+  CREATE TRIGGER tidy AFTER DELETE ON orders FOR EACH ROW SET @gone = 1; DO 0;
   CREATE VIEW totals AS SELECT customer, SUM(total) AS total, 'ü' AS mark FROM orders GROUP BY customer;
   CREATE DEFINER = owner@localhost VIEW big AS SELECT * FROM totals WHERE total > 5;
   CREATE VIEW doubled AS SELECT twice(total) AS total FROM orders;
   SET time_zone = '+02:00';
   CREATE EVENT nightly ON SCHEDULE EVERY 1 DAY STARTS '2037-01-01 03:00:00' COMMENT 'ENABLE' DO CALL empty_orders();
   SET time_zone = DEFAULT;
+  CREATE PROCEDURE later() SELECT 1;
   ALTER DATABASE shop COLLATE utf8mb4_general_ci;
-  CREATE PROCEDURE later() SELECT 1; CREATE TRIGGER tidy AFTER DELETE ON orders FOR EACH ROW SET @gone = 1; DO 0;
+  CREATE PROCEDURE other() SELECT 2;
   ALTER DATABASE shop COLLATE utf8mb4_unicode_ci;
   INSERT INTO customers VALUES (1, 'Ada', 'a b'), (2, 'Bo', NULL);
   INSERT INTO orders (customer, total) VALUES (1, 1), (1, 2), (2, 3);

@@ -36,8 +36,7 @@ export function moreToBringBack(mariadb: boolean, brought: Brought): string[] {
     // Without it, the live table's triggers cannot even be seen.
     [triggers || replace, "TRIGGER"],
     // A swap takes its locks through views.
-    [views || replace, "CREATE VIEW"],
-    [views, "SHOW VIEW"],
+    [views || replace, "CREATE VIEW", "SHOW VIEW"],
     [routines, "CREATE ROUTINE", "ALTER ROUTINE", "EXECUTE"],
     // Under a binlog, nothing less than SUPER creates a trigger or a function.
     [definers, "SUPER", mariadb ? "SET USER" : "SYSTEM_USER"],

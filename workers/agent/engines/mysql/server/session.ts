@@ -53,8 +53,14 @@ export class Session {
   async run(statement: Buffer): Promise<void> {
     // The driver takes on a changed character set before its next query, which this one must not be.
     await this.query("DO 0");
-    this.connection.config.charsetNumber = BINARY_CHARSET;
-    await this.connection.query(statement.toString("latin1"));
+    const { config } = this.connection;
+    const { charsetNumber } = config;
+    config.charsetNumber = BINARY_CHARSET;
+    try {
+      await this.connection.query(statement.toString("latin1"));
+    } finally {
+      config.charsetNumber = charsetNumber;
+    }
   }
 
   /** A query's rows as the server holds them, with one character for each byte. */

@@ -41,7 +41,9 @@ export function onTable(trigger: Trigger, table: string): Trigger {
 export function preceding(trigger: Trigger, next: Trigger): Trigger {
   const { end } = find(trigger.sql, "FOR EACH ROW");
   const name = Buffer.from(quoteName(next.name), trigger.charset.startsWith("utf8") ? "utf8" : "latin1");
-  return edited(trigger, end, end, ` PRECEDES ${name.toString("latin1")}`);
+  // MariaDB stores the text without the clause, but with the blanks on both sides of it.
+  const blanks = /^[ \t\r\n]*/.exec(trigger.sql.slice(end))?.[0] ?? "";
+  return edited(trigger, end, end + blanks.length, `${blanks || " "}PRECEDES ${name.toString("latin1")}`);
 }
 
 /** The same event, disabled. Without `preserve`, the server does not keep one whose last time has passed. */

@@ -12,7 +12,7 @@ export interface LiveServer {
   holding: HoldingSchema;
   mariadb: boolean;
   galera: boolean;
-  /** Opens another session, for `sendBatch` alone. It is closed with the first. */
+  /** Opens another session, for `sendBatch`. It is closed with the first. */
   openWriter(): Promise<Session>;
   context: Pick<EngineContext, "signal" | "report">;
 }

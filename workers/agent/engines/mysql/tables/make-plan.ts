@@ -151,8 +151,8 @@ function portable(all: readonly Definition[], schema: string): Definition[] {
 }
 
 /**
- * A server keeps the grants on a table or a schema when that is dropped, so one that it lacks has been revoked, and
- * stays so. It deletes those on a routine, so a routine that is missing gets its own back.
+ * A server keeps all grants over DROP TABLE and DROP DATABASE, so one that it lacks has been revoked, and stays so.
+ * Only a routine that is dropped by itself takes its grants along, and gets them back.
  */
 async function planGrants(
   { copy, live, draft }: Planning,
@@ -160,13 +160,13 @@ async function planGrants(
   foreign: boolean,
 ): Promise<void> {
   const [revoked, kept]: [Grant[], Grant[]] = [[], []];
-  for (const { name, objects, former } of draft.schemas) {
+  for (const { name, objects, former, unused } of draft.schemas) {
     const isWhole = entries.some((entry) => "as" in entry && entry.schema === name && entry.as === name);
     const own = draft.tables.filter(({ from, to }) => isSameTable(from, to)).map(({ to }) => quoteTable(to));
     if (!isWhole && own.length === 0) continue;
     const wanted = (await grantsIn(copy, name)).filter(({ on }) => isWhole || own.includes(on));
     const present = await grantsIn(live, name);
-    const dropped = objects.filter((one) => !former.some((other) => isSameObject(one, other)));
+    const dropped = objects.filter((one) => !unused && !former.some((other) => isSameObject(one, other)));
     const wasDropped = (grant: Grant): boolean => dropped.some((routine) => isGrantOn(grant, routine));
     const changed = objects.filter((one) =>
       former.some((other) => isSameObject(one, other) && !isSameDefinition(one, other)),

@@ -1,13 +1,15 @@
 import { quoteName, quoteTable } from "../../../../../shared/engines/mysql/table-name.ts";
 import { messageOf } from "../../../../../shared/errors.ts";
 import type { CopiedTables } from "../../../restore/tables.ts";
-import { isServerError } from "../server/session.ts";
+import { isServerError, type Session } from "../server/session.ts";
 import { type Move, renaming, sendBatch } from "./batch.ts";
+import { holdsRows, relationsOf } from "./catalog.ts";
 import { isEmpty } from "./choose-names.ts";
 import { define, type Work } from "./define.ts";
 import { type Definition, dropping, isRoutine, isSameObject, objectsOf } from "./definitions.ts";
 import { finish } from "./finish.ts";
 import { addingKeys } from "./foreign-keys.ts";
+import { grantsIn, isGrantOn } from "./grants.ts";
 import { schemaExists } from "./holding-schema.ts";
 import type { LiveServer } from "./live-server.ts";
 import { surveyOutgoing } from "./outgoing.ts";
@@ -168,15 +170,26 @@ async function discard(work: Work): Promise<void> {
     ...back,
   ]);
   for (const schema of plan.schemas) {
-    if (await schemaExists(session, schema.name)) await sendBatch(writer, prerequisites(schema).map(dropping));
-    const made = [holding.aside({ schema: schema.name, table: "" }).schema, ...(schema.create ? [schema.name] : [])];
-    for (const name of made) {
-      if ((await schemaExists(session, name)) && (await isEmpty(session, name)))
-        await sendBatch(writer, [`DROP DATABASE ${quoteName(name)}`]);
-    }
+    const aside = holding.aside({ schema: schema.name, table: "" }).schema;
+    if ((await schemaExists(session, aside)) && (await isEmpty(session, aside)))
+      await sendBatch(writer, [`DROP DATABASE ${quoteName(aside)}`]);
+    if (await schemaExists(session, schema.name)) await sendBatch(writer, await withdrawing(session, schema));
   }
   // DROP DATABASE may stop between two tables.
   await holding.forget("plan");
+}
+
+/** Drops a schema that holds only what this restore added, or else just those things. */
+async function withdrawing(session: Session, schema: PlannedSchema): Promise<string[]> {
+  const { name, create } = schema;
+  const added = prerequisites(schema);
+  const isAllAdded =
+    !(await relationsOf(session, name)).some(holdsRows) &&
+    (await objectsOf(session, name)).every((one) => added.some((other) => isSameObject(one, other)));
+  if (create && isAllAdded) return [`DROP DATABASE ${quoteName(name)}`];
+  // Grants may have outlasted a routine's schema, and would go with the routine.
+  const grants = added.length > 0 ? await grantsIn(session, name) : [];
+  return added.filter((one) => !grants.some((grant) => isGrantOn(grant, one))).map(dropping);
 }
 
 async function conclude(work: Work): Promise<CopiedTables> {

@@ -78,6 +78,8 @@ async function checkEarly(live: LiveServer, { tables, replace = false }: Request
   const bare = { whole: true, hasKey: true, keys: [], triggers: [], defaults: [] };
   const named = entries.flatMap((entry) => ("from" in entry ? { ...entry, ...bare } : []));
   const outline = { replace, tables: named, schemas: [], grants: [] };
+  // The survey itself needs some of the privileges.
+  await checkRights(live, outline);
   await checkRights(live, outline, await surveyOutgoing(live, outline));
   return entries;
 }

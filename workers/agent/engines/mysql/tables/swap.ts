@@ -1,6 +1,6 @@
 import { quoteTable, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
 import { isServerError, type Session } from "../server/session.ts";
-import { type Move, renaming, type Statement, sendBatch } from "./batch.ts";
+import { type Move, PLAIN_SETTINGS, renaming, type Statement, sendBatch } from "./batch.ts";
 import { distinct, existing, tableExists } from "./catalog.ts";
 import { restoreWording, type Work } from "./define.ts";
 import { triggersOf } from "./definitions.ts";
@@ -118,7 +118,10 @@ async function swapByQueue(
 
 /** Needs the lock. MariaDB cannot move a table back under it. */
 async function revert(work: Work, outgoing: Outgoing): Promise<void> {
-  const { live, writer, plan } = work;
+  const { writer, plan } = work;
+  // After a failed ALTER, MariaDB lets no other session even look at the table.
+  await writer.query(PLAIN_SETTINGS);
+  const live = { ...work.live, session: writer };
   const { holding } = live;
   if (live.mariadb && (await hasMoved(live, plan, outgoing))) return;
   const scene = await look(live, plan, outgoing);

@@ -41,10 +41,7 @@ function serve(...which: Parameters<typeof startTablesRig>) {
     await sql("DROP DATABASE shop");
     const { rows, names, remarks } = await rig.restoreOf(["shop.*"]).run();
     expect([rows, names]).toEqual([[11], [["shop.*", "shop.*"]]]);
-    expect(remarks).toEqual([
-      expect.stringMatching(/^Disabled.*event shop.nightly/),
-      expect.stringContaining("GRANT EXECUTE"),
-    ]);
+    expect(remarks).toEqual([expect.stringMatching(/^Disabled.*event shop.nightly/)]);
     expect(await rig.dump()).toBe(before);
     expect(await clerksGrants()).toEqual(grants);
     expect(await column("SELECT status FROM information_schema.events")).toEqual(["DISABLED"]);
@@ -96,7 +93,10 @@ describe.each(["mysql", "mariadb"] as const)("%s", (engine) => {
       CREATE TABLE newer (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES orders (id)); CREATE VIEW seen AS SELECT 1;
       CREATE TRIGGER z_first BEFORE INSERT ON newer FOR EACH ROW SET NEW.id = 1`);
     const grants = await clerksGrants();
-    expect(await remarksOf(["shop.*"], REPLACE)).toMatch(/\.newer.*Removed.*view shop.seen/);
+    await sql("DROP PROCEDURE shop.later");
+    expect(await remarksOf(["shop.*"], REPLACE)).toMatch(
+      /\.newer.*Removed.*view shop.seen.*Given again: GRANT EXECUTE/,
+    );
     expect(await rig.dump()).toBe(before);
     expect((await clerksGrants()).sort()).toEqual(grants.sort());
     expect((await sql("SHOW CREATE TABLE crm.calls"))[0][1]).toContain("REFERENCES `shop`.`orders`");
@@ -164,17 +164,14 @@ describe.each(["mysql", "mariadb"] as const)("%s", (engine) => {
       if (nth % 2 === 0) await restore.attempt();
       if ((await restore.tidy()).published) expect(await rig.dump(), `cut at ${nth}`).toBe(before);
       else expect([nth % 2, await schemas()]).toEqual([1, []]);
+      expect((await clerksGrants()).join()).toContain("EXECUTE");
     }
   });
 
   test("a swap that the server refuses midway is taken back", async () => {
     await rig.reset();
     await sql("ALTER TABLE shop.orders DROP FOREIGN KEY orders_ibfk_1; ALTER TABLE shop.customers MODIFY id BIGINT");
-    await expectRefusal(
-      [["shop.orders"], REPLACE],
-      engine === "mysql" ? "TableCopyFailed" : "TableTied",
-      /orders_ibfk_1/,
-    );
+    await expectRefusal([["shop.orders"], REPLACE], "TableCopyFailed", /foreign key/i);
   });
 
   test("a copy of a schema under another name has its own keys, and nothing that could reach the live one", async () => {
