@@ -235,9 +235,11 @@ describe("the API", () => {
       (await create("/restores", { ...request, confirm: "db", target: { type: "date", date: "noon" } })).reason,
     ).toBe("InvalidTarget");
     expect((await create("/restores", { database: "db", confirm: "db" })).reason).toBe("NoGoodBackup");
+    const tables = [{ name: "shop.orders" }];
+    expect((await create("/restores", { ...request, tables, replace: true })).reason).toBe("NotConfirmed");
+    expect((await create("/restores", { ...request, replace: true, confirm: "db" })).reason).toBe("InvalidTables");
     expect(await shop.kube.list(restoreKind, shop)).toEqual([]);
 
-    const tables = [{ name: "shop.orders" }];
     const { json } = await create("/restores", { ...request, tables, target: { type: "latest" } });
     expect((await shop.get(restoreKind, json.name)).spec).toEqual({
       pxcCluster: "db",

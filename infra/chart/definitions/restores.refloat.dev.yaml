@@ -349,25 +349,30 @@ spec:
                     - name
                   x-kubernetes-preserve-unknown-fields: true
                 tables:
-                  description: Bring back only these tables, under new names, while the database
-                    keeps serving.
+                  description: Bring back only these tables or schemas, while the database keeps
+                    serving.
                   type: array
                   nullable: true
                   items:
                     type: object
                     properties:
                       name:
-                        description: "DATABASE.TABLE in the backup. Put back-ticks around a part that
-                          holds a dot. PostgreSQL: [[DATABASE.]SCHEMA.]TABLE,
-                          SCHEMA.* or DATABASE.*.*."
+                        description: "DATABASE.TABLE or DATABASE.* in the backup. Put back-ticks around
+                          a part that holds a dot. PostgreSQL:
+                          [[DATABASE.]SCHEMA.]TABLE, SCHEMA.* or DATABASE.*.*."
                         type: string
                       as:
-                        description: Its name in the live database, which must be free. TABLE_restored
-                          by default.
+                        description: Its name in the live database, which must be free. NAME_restored by
+                          default, but a MySQL database that is gone keeps its
+                          own.
                         type: string
                     required:
                       - name
                     x-kubernetes-preserve-unknown-fields: true
+                replace:
+                  description: "MySQL and MariaDB, with tables: put each in place of the live one,
+                    which is kept aside."
+                  type: boolean
               x-kubernetes-preserve-unknown-fields: true
             status:
               type: object

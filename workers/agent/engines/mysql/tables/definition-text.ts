@@ -60,6 +60,12 @@ export function mentions({ sql }: Definition, name: string): boolean {
   return forms.some((form) => sql.toLowerCase().includes(form.toLowerCase()));
 }
 
+/** Whether this name stands in the definition outside its comments and texts, quoted or not. */
+export function hasWord({ sql }: Definition, name: string): boolean {
+  const bytes = Buffer.from(name).toString("latin1").toLowerCase();
+  return (sql.match(TOKEN) ?? []).some((token) => token.replace(/^[.`"]|[`"]$/g, "").toLowerCase() === bytes);
+}
+
 /** MySQL lets no function be created under a binlog unless it says one of these, or creators are trusted. */
 export function isDeclaredSafe({ sql }: Definition): boolean {
   return /^ {4}(DETERMINISTIC|NO SQL|READS SQL DATA)$/m.test(sql);

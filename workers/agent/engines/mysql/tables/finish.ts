@@ -64,8 +64,10 @@ async function keepDefinitions({ session, holding }: LiveServer, plan: Plan, out
         `CREATE TABLE IF NOT EXISTS ${quoteTable(list)} (id INT PRIMARY KEY, kind VARCHAR(16), name VARCHAR(64),
          definition LONGBLOB, character_set VARCHAR(64), sql_mode TEXT) ENGINE = InnoDB CHARACTER SET utf8mb4`,
       );
+      // A question mark in the schema's name would be taken for a placeholder.
+      await session.query(`USE ${quoteName(list.schema)}`);
       for (const [id, row] of rows.entries())
-        await session.query(`INSERT IGNORE INTO ${quoteTable(list)} VALUES (?)`, [[id + 1, ...row]]);
+        await session.query(`INSERT IGNORE INTO ${DEFINITIONS} VALUES (?)`, [[id + 1, ...row]]);
       remarks.push(`The former definitions are in ${showTable(list)}.`);
     }
     if (tables.length + rows.length > 0) remarks.push(`Drop ${showName(list.schema)} when you no longer need it.`);

@@ -3,6 +3,7 @@ import {
   quoteName,
   quoteTable,
   showCopy,
+  showTable,
   type TableCopy,
 } from "../../../../../shared/engines/mysql/table-name.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
@@ -10,12 +11,14 @@ import { firstFew } from "../../../../../shared/format.ts";
 import type { Session } from "../server/session.ts";
 import { collationOf, holdsRows, QUOTED, relationsOf } from "./catalog.ts";
 import { type Chosen, isEmpty } from "./choose-names.ts";
-import { mentions } from "./definition-text.ts";
+import { hasWord, mentions } from "./definition-text.ts";
 import {
   type Definition,
   definitionsOf,
+  isRoutine,
   isSameDefinition,
   isSameObject,
+  objectsOf,
   quoteObject,
   showObject,
   triggersOf,
@@ -23,7 +26,7 @@ import {
 import { keysOf, showKey } from "./foreign-keys.ts";
 import { type Grant, granting, grantsIn, isGrantOn, lacking } from "./grants.ts";
 import { schemaExists } from "./holding-schema.ts";
-import type { Plan, PlannedSchema, PlannedTable } from "./plan.ts";
+import { type Plan, type PlannedSchema, type PlannedTable, tiesOf } from "./plan.ts";
 import { describeTable, type SourceTable } from "./source-table.ts";
 
 /** A plan whose rows are still to be copied. */
@@ -62,6 +65,7 @@ export async function makePlan(
     draft.remarks.push(
       `Left out of the copy under another name, since they could act on the live data: ${firstFew(planning.leftOut)}.`,
     );
+  await noteMissingHelpers(planning);
   await planGrants(planning, entries, foreign);
   return draft;
 }
@@ -147,6 +151,27 @@ function portable(all: readonly Definition[], schema: string): Definition[] {
     const next = kept.filter((one) => one.kind === "SEQUENCE" || !barred.some((name) => mentions(one, name)));
     if (next.length === kept.length) return kept;
     kept = next;
+  }
+}
+
+/** The server creates a trigger without looking for what it uses, and then fails each write that fires it. */
+async function noteMissingHelpers({ copy, live, draft }: Planning): Promise<void> {
+  const namesIn = async (session: Session, schema: string): Promise<string[]> => [
+    ...(await relationsOf(session, schema)).map(({ table }) => table),
+    ...(await objectsOf(session, schema)).filter(isRoutine).map(({ name }) => name),
+  ];
+  for (const { name: schema } of draft.schemas.filter(({ whole }) => !whole)) {
+    const tables = draft.tables.filter(({ to }) => to.schema === schema);
+    const { triggers } = tiesOf({ tables });
+    if (triggers.length === 0) continue;
+    const present = [...(await namesIn(live, schema)), ...tables.map(({ to }) => to.table)];
+    const missing = (await namesIn(copy, schema))
+      .filter((name) => !present.includes(name) && triggers.some((trigger) => hasWord(trigger, name)))
+      .map((table) => showTable({ schema, table }));
+    if (missing.length > 0)
+      draft.remarks.push(
+        `Triggers name ${firstFew(missing)}, which the database no longer has. Writes that need it fail.`,
+      );
   }
 }
 

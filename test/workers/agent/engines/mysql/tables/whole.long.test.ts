@@ -244,6 +244,14 @@ describe.each(["mysql", "mariadb"] as const)("%s", (engine) => {
     await expectRefusal([["shop.orders=orders"]], "TableTied", /taken by one of shop.bad/);
   });
 
+  test("a table whose triggers need what is gone says so", async () => {
+    await rig.reset();
+    await sql("DROP DATABASE shop");
+    expect(await remarksOf(["shop.orders=orders"])).toMatch(
+      /Keys refer to shop.customers.*Triggers name shop.audit, shop.twice,/,
+    );
+  });
+
   test("a table that takes one of the names meanwhile is left alone, and no other gets its name", async () => {
     await rig.reset();
     const restore = rig.restoreOf(["shop.audit=one", "shop.audit=two"]);
