@@ -4,7 +4,7 @@ import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { choosePorts } from "../../../../../../infra/stack/ports.ts";
 import { HOLDING_PREFIX } from "../../../../../../shared/engines/holding.ts";
-import { parseTables } from "../../../../../../shared/engines/mysql/table-name.ts";
+import { parseTables, quoteName } from "../../../../../../shared/engines/mysql/table-name.ts";
 import type { EngineContext } from "../../../../../../workers/agent/engines/engine.ts";
 import type { ScratchCopy } from "../../../../../../workers/agent/engines/mysql/restore/scratch-copy.ts";
 import {
@@ -96,7 +96,7 @@ export async function startTablesRig(engine: Engine, { galera = false } = {}) {
       for (const { sql, connect } of [live, backup]) {
         const own = (await sql("SHOW DATABASES")).flat().filter((name) => /^(shop|crm|refloat)/.test(`${name}`));
         const connection = await connect();
-        await connection.query(`SET foreign_key_checks = 0; ${own.map((name) => `DROP DATABASE ${name};`).join("")}
+        await connection.query(`SET foreign_key_checks = 0; ${own.map((name) => `DROP DATABASE ${quoteName(`${name}`)};`).join("")}
           SET foreign_key_checks = 1`);
         await createTiedShop(connection);
         if (more) await connection.query(more);

@@ -244,6 +244,47 @@ describe.each(["mysql", "mariadb"] as const)("%s", (engine) => {
     await expectRefusal([["shop.orders=orders"]], "TableTied", /taken by one of shop.bad/);
   });
 
+  test("clients of its parent, its child and its views see no error while a table is replaced", LONG, async () => {
+    await rig.reset();
+    const faults: string[] = [];
+    let going = true;
+    const clients = [
+      "BEGIN; INSERT INTO shop.customers (id) VALUES (9); INSERT INTO shop.orders (customer, total) VALUES (9, 1); DELETE FROM shop.customers WHERE id = 9; COMMIT",
+      "INSERT INTO shop.items (`order`) VALUES (1)",
+      "SELECT * FROM shop.big; SELECT * FROM shop.doubled",
+      "UPDATE shop.orders SET total = total + 1 WHERE id = 3",
+    ].map(async (text) => {
+      const connection = await rig.live.connect();
+      while (going) await connection.query(`${text}; DO SLEEP(0.002)`).catch((error) => faults.push(error.message));
+      await connection.end();
+    });
+    try {
+      for (let round = 0; round < 10; round++) await remarksOf([round % 2 ? "shop.*" : "shop.orders"], REPLACE);
+    } finally {
+      going = false;
+      await Promise.all(clients);
+    }
+    expect(faults).toEqual([]);
+  });
+
+  test("odd names stay names", async () => {
+    const [schema, table] = ["`shop?'.ä`", "`日``本 ?`"];
+    await rig.reset(`CREATE DATABASE ${schema}; USE ${schema}; CREATE TABLE ${table} (\`a,\`\`b\` INT PRIMARY KEY);
+      CREATE TABLE c (id INT PRIMARY KEY, CONSTRAINT \`k?\` FOREIGN KEY (id) REFERENCES ${table} (\`a,\`\`b\`));
+      INSERT INTO ${table} VALUES (1); CREATE TRIGGER \`for each row\` BEFORE INSERT ON ${table} FOR EACH ROW SET @seen = '?'`);
+    const shown = async () => [
+      await sql(`SHOW CREATE TABLE ${schema}.c`),
+      (await sql(`SHOW CREATE TRIGGER ${schema}.\`for each row\``))[0].slice(0, 6),
+    ];
+    const before = await shown();
+    await remarksOf([`${schema}.${table}`], REPLACE);
+    await sql(`DROP DATABASE ${schema}`);
+    await remarksOf([`${schema}.*`]);
+    await remarksOf([`${schema}.*`], REPLACE);
+    expect(await shown()).toEqual(before);
+    await sql(`INSERT INTO ${schema}.c VALUES (1)`);
+  });
+
   test("a table whose triggers need what is gone says so", async () => {
     await rig.reset();
     await sql("DROP DATABASE shop");
