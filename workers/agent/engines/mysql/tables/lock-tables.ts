@@ -4,8 +4,8 @@ import { codeOf, Refusal } from "../../../../../shared/errors.ts";
 import { firstFew } from "../../../../../shared/format.ts";
 import type { Session } from "../server/session.ts";
 import { sendBatch } from "./batch.ts";
-import type { ForeignKey } from "./foreign-keys.ts";
 import type { LiveServer } from "./live-server.ts";
+import type { Ties } from "./plan.ts";
 
 /** Clients queue behind a request for a lock, so it is given up soon and made again. */
 const WAIT_SECONDS = 2;
@@ -15,8 +15,11 @@ const ATTEMPTS = 60;
 const ATTEMPTS_WITHOUT_WAIT = 300;
 const BUSY = ["ER_LOCK_WAIT_TIMEOUT", "ER_LOCK_DEADLOCK"];
 
-/** Each parent before its children, which is the order in which a transaction usually writes them. */
-export function parentsFirst(tables: readonly TableName[], keys: readonly ForeignKey[]): TableName[] {
+/**
+ * The order in which a transaction usually writes: each parent before its children, and last the tables with neither
+ * keys nor triggers, such as the log that a trigger fills.
+ */
+export function writingOrder(tables: readonly TableName[], { keys, triggers }: Ties): TableName[] {
   const [seen, order] = [new Set<TableName>(), [] as TableName[]];
   const visit = (table: TableName): void => {
     if (seen.has(table)) return;
@@ -25,6 +28,8 @@ export function parentsFirst(tables: readonly TableName[], keys: readonly Foreig
       tables.filter((other) => isSameTable(other, parent)).forEach(visit);
     order.push(table);
   };
+  for (const name of [...keys.map(({ child }) => child), ...triggers])
+    tables.filter((table) => isSameTable(table, name)).forEach(visit);
   tables.forEach(visit);
   return order;
 }

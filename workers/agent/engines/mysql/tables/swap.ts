@@ -7,7 +7,7 @@ import { triggersOf } from "./definitions.ts";
 import { isAmong, keysOf } from "./foreign-keys.ts";
 import type { LiveServer } from "./live-server.ts";
 import { LockQueue } from "./lock-queue.ts";
-import { lockTables, parentsFirst } from "./lock-tables.ts";
+import { lockTables, writingOrder } from "./lock-tables.ts";
 import { keptKeys } from "./outgoing.ts";
 import { type Outgoing, type Plan, type Ties, tiesOf } from "./plan.ts";
 import { keepingCounters, type Located, locate, onStandIns, tying, untying } from "./rewire.ts";
@@ -165,7 +165,7 @@ async function sharedTables(
     ...plan.tables.map(({ to }) => to),
     ...keys.flatMap(({ child, parent }) => [child, parent]),
   ];
-  return parentsFirst(await existing(session, distinct(names)), keys);
+  return writingOrder(await existing(session, distinct(names)), { keys, triggers: outgoing.triggers });
 }
 
 function lock(live: LiveServer, writer: Session, shared: TableName[], { tables }: Scene): Promise<void> {
