@@ -145,10 +145,10 @@ function replayedTo(pitr: Pitr | undefined): string {
 }
 
 function restoreSummary({ spec = {} }: Restore): string {
-  const { backupName, backupSource, pitr, tables } = spec;
+  const { backupName, backupSource, pitr, tables, replace } = spec;
   const point = replayedTo(pitr);
   const what = tables?.map(({ name }) => name).join(", ") || "the database";
-  return `Restore ${what} from ${backupName ?? backupSource?.destination ?? "(no backup)"}${point}`;
+  return `${replace ? "Replace" : "Restore"} ${what} from ${backupName ?? backupSource?.destination ?? "(no backup)"}${point}`;
 }
 
 function upgradeFacts(upgrade: Upgrade): Facts {

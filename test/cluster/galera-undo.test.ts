@@ -89,7 +89,7 @@ step("a large one survives the loss of its pod between batches, while a client w
     await holder.query(`BEGIN; SELECT * FROM shop.customer WHERE id = ${id} FOR UPDATE`);
     members.push(holder);
   }
-  for (const [holder, reached] of members.splice(3).map((one, at) => [one, [20_000, 80_000][at]] as const)) {
+  for (const [holder, reached] of members.splice(3).map((one, at) => [one, [25_000, 85_000][at]] as const)) {
     await world.waitFor(`${reached} rows to be undone`, async () => (await done()) === reached);
     const labelSelector = `refloat.dev/owner=${metadata.uid}`;
     const running = (await world.kube.list(podKind, { namespace: world.namespace, labelSelector })).filter(

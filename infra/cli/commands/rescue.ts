@@ -8,7 +8,7 @@ import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 export interface Rescue {
   change: Change;
   undo?: string[];
-  /** A dropped schema, or dropped or emptied tables, under their own names. */
+  /** A dropped schema or dropped tables, under their own names. */
   inPlace?: string[];
   tables?: string[];
   /** Shows a definition that was dropped. */
@@ -20,10 +20,14 @@ export interface Rescue {
 export function suspectsAmong(changes: readonly Change[]): Change[] {
   let mended = GtidSet.EMPTY;
   const standing: Change[] = [];
+  // A migration, and the swap of a restore, drop a trigger or a routine only to make it again.
+  const remade = new Set<string | undefined>();
   for (const change of changes) {
     if (!mended.isEmpty && mended.contains(GtidSet.parse(change.gtid))) continue;
     if (change.undoes && !change.undone) mended = mended.union(GtidSet.parse(change.undoes));
-    if (change.destructive && (change.tables.length > 0 || change.object)) standing.push(change);
+    const isHarm = change.object ? !remade.has(change.object) : change.tables.length > 0;
+    if (change.destructive && isHarm) standing.push(change);
+    if (change.operation.startsWith("CREATE")) remade.add(change.object);
   }
   const inEffect = standing.filter((change) => !change.undone);
   const suspects = inEffect.length > 0 ? inEffect : standing;
@@ -39,18 +43,19 @@ export function adviseRescue(database: string, change: Change, searched?: string
   const timeline = change.undone || change.repeated ? ["--timeline", change.timeline] : [];
   const whole = ["restore", database, "--before", change.gtid, ...timeline];
   const isMysql = change.xid === undefined;
-  const tables = (isMysql ? lostTables : lostRelations)(change, searched).flatMap((table) => ["--table", table]);
+  const lost = (isMysql ? lostTables : lostRelations)(change, searched);
+  const tables = lost.flatMap((table) => ["--table", table]);
   const { database: schema = "" } = parseTablePattern(
     isMysql && change.operation === "DROP DATABASE" ? (change.tables[0] ?? "*") : "*",
   );
-  const isGone = isMysql && /^(DROP TABLE|TRUNCATE)$/.test(change.operation) && tables.length > 0;
+  const isGone = isMysql && change.operation === "DROP TABLE" && tables.length > 0;
   return {
     change,
     undo: isMysql && !change.statement && !change.undone ? ["undo", database, change.gtid, ...timeline] : undefined,
     inPlace: schema
       ? [...whole, "--schema", showName(schema)]
       : isGone
-        ? [...whole, ...tables, "--replace"]
+        ? [...whole, ...lost.flatMap((table) => ["--table", `${table}=${table}`])]
         : undefined,
     tables: tables.length > 0 ? [...whole, ...tables] : undefined,
     look:

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { isWorkingSchema } from "../../engines/holding.ts";
+import { HOLDING_PREFIX, isWorkingSchema } from "../../engines/holding.ts";
 import { hasChecksums, showGtid, type Transaction } from "../../engines/mysql/binlog/event-fields.ts";
 import { EventReader } from "../../engines/mysql/binlog/event-reader.ts";
 import { BinlogDamaged, BinlogScanner } from "../../engines/mysql/binlog/scanner.ts";
@@ -134,7 +134,7 @@ class TransactionReader {
     const created = statement ? namesMadeBy(statement).map(showTablePattern) : [];
     // Of a restore of tables, only the final rename is listed, and not as destructive.
     const all = [...new Set([...named, ...tables])];
-    const users = all.filter((name) => !isWorkingSchema(name));
+    const users = all.filter((name) => !isWorkingSchema(name) && !name.includes(HOLDING_PREFIX));
     const isRestore = users.length < all.length;
     if (isRestore && users.length === 0) return undefined;
     const operations =

@@ -83,7 +83,10 @@ test("the advice is for the one harm that is still in effect, the gentlest way f
   const undo = (number: number, undone: number) => update(number, { destructive: false, undoes: `0:${undone}` });
   const drop = change("0-1-9", "DROP TABLE", ["shop.a"], { kind: "ddl", statement: "DROP TABLE a" });
   expect(adviseRescue("db", update(5)).undo?.join(" ")).toBe("undo db 0-1-5");
-  expect(adviseRescue("db", drop)).toMatchObject({ undo: undefined, inPlace: expect.arrayContaining(["--replace"]) });
+  expect(adviseRescue("db", drop)).toMatchObject({
+    undo: undefined,
+    inPlace: expect.arrayContaining(["shop.a=shop.a"]),
+  });
   expect(advice([update(6), update(5)])).toBeUndefined();
   expect(suspectsAmong([drop, update(6), update(5)])).toEqual([drop]);
   expect(suspectsAmong([undo(7, 6), update(6), update(5)])).toEqual([update(5)]);

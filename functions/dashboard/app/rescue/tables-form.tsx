@@ -93,7 +93,8 @@ export function TablesForm({ database, plan, tables, dropped }: Props): VNode {
       {error && <Notice tone="critical">{error}</Notice>}
       <div class="row apart">
         <small>
-          No table is overwritten.{database.engine === "mysql" && " Foreign keys and triggers are not copied."}
+          No table is overwritten.
+          {database.engine === "mysql" && " Only under its old name does one get its foreign keys and triggers."}
         </small>
         <button type="submit" class="button primary" disabled={!plan} aria-busy={busy}>
           <Icon name="rewind" />

@@ -49,8 +49,8 @@ export async function plan(undoing: Undoing, script?: { lines: Script; opening: 
     const before = doomed.size;
     await report.clear();
     await report.addSql(script?.opening ?? []);
-    const counts = await walk(undoing, "Comparing the rows with the database", async (batch, judge) => {
-      const judgement = await judge.judge(live, batch, NO_LOCKS);
+    const counts = await walk(undoing, "Comparing the rows with the database", async (batch, judge, _, meanwhile) => {
+      const judgement = await during(judge.judge(live, batch, NO_LOCKS), meanwhile);
       judge.assume();
       if (undoing.steps.longestEvent > largestPacket / 2)
         for (const write of judgement.writes) refuseLarge(write, largestPacket);
@@ -69,8 +69,10 @@ export async function plan(undoing: Undoing, script?: { lines: Script; opening: 
 export async function apply(undoing: Undoing): Promise<{ counts: UndoCounts; applied: boolean }> {
   await undoing.report.clear();
   let isRefused = false;
-  const counts = await walk(undoing, "Reversing the rows", async (batch, judge, sofar) => {
-    const judgement = await withRetries(undoing, judge, (locks) => applyBatch(undoing, batch, judge, sofar, locks));
+  const counts = await walk(undoing, "Reversing the rows", async (batch, judge, sofar, meanwhile) => {
+    const judgement = await withRetries(undoing, judge, (locks) =>
+      applyBatch(undoing, batch, judge, sofar, { locks, meanwhile }),
+    );
     isRefused = refuses(undoing, batch, judgement);
     return { ...judgement, isLast: isRefused };
   });
@@ -92,12 +94,26 @@ function refuses({ input }: Undoing, [first]: Step[], { findings }: Judgement): 
 async function walk(
   { input, live, steps, journal, resumed, report, doomed, context }: Undoing,
   doing: string,
-  take: (batch: Step[], judge: Judge, sofar: UndoCounts) => Promise<Judgement & { isLast?: boolean }>,
+  take: (
+    batch: Step[],
+    judge: Judge,
+    sofar: UndoCounts,
+    meanwhile: () => void,
+  ) => Promise<Judgement & { isLast?: boolean }>,
 ): Promise<UndoCounts> {
   const judge = new Judge(steps, input.onConflict, doomed, context.setting("scratchDir"));
   let counts = resumed?.counts ?? { inserted: 0, deleted: 0, updated: 0, unchanged: 0, conflicts: 0, overwritten: 0 };
   try {
-    for (const batch of steps.batches()) {
+    const batches = steps.batches();
+    let ahead: IteratorResult<Step[]> | undefined;
+    // The next batch is read while the server works on this one.
+    const meanwhile = (): IteratorResult<Step[]> => {
+      ahead ??= batches.next();
+      return ahead;
+    };
+    for (let next = meanwhile(); !next.done; next = meanwhile()) {
+      const batch = next.value;
+      ahead = undefined;
       context.signal.throwIfAborted();
       const first = (batch[0] as Step).number;
       context.report({ message: `${doing}: ${first} of ${steps.count}.` });
@@ -109,7 +125,7 @@ async function walk(
         await report.addFindings(findings);
         continue;
       }
-      const judgement = await take(batch, judge, counts);
+      const judgement = await take(batch, judge, counts, meanwhile);
       counts = withJudgement(counts, judgement);
       await report.addFindings(judgement.findings);
       if (judgement.isLast) break;
@@ -118,6 +134,11 @@ async function walk(
   } finally {
     judge.close();
   }
+}
+
+async function during<T>(asking: Promise<T>, work: () => void): Promise<T> {
+  const [answer] = await Promise.all([asking, Promise.resolve().then(work)]);
+  return answer;
 }
 
 function withJudgement(sofar: UndoCounts, { writes, findings, unchanged }: Judgement): UndoCounts {
@@ -158,7 +179,7 @@ async function applyBatch(
   batch: Step[],
   judge: Judge,
   sofar: UndoCounts,
-  locks: Locks,
+  { locks, meanwhile }: { locks: Locks; meanwhile(): void },
 ): Promise<Judgement | undefined> {
   const { input, live, writer, steps, journal, doomed } = undoing;
   const all: Judgement = { writes: [], findings: [], unchanged: 0 };
@@ -171,7 +192,7 @@ async function applyBatch(
     all.unchanged += unchanged;
     if (refuses(undoing, batch, all)) return all;
     if (doomed.size > wereDoomed) return undefined;
-    for (const statement of liveStatements(writes, writer)) await live.query(statement);
+    for (const statement of liveStatements(writes, writer)) await during(live.query(statement), meanwhile);
     judge.sent();
   }
   // The transaction holds its tables by now, so no DDL can come between this and the commit.

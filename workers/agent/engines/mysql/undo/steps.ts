@@ -37,10 +37,14 @@ export interface Step {
   checksKeys: boolean;
 }
 
-const BATCH_ROWS = 10_000;
+/** Up to so many rows are one transaction. */
+const MOST_BATCH_ROWS = 10_000;
+/** Small batches die young, which keeps the heap small. Too many would make the undo's own GTIDs too long to name. */
+const LEAST_BATCH_ROWS = 1000;
+const MOST_BATCHES = 1000;
 const BATCH_BYTES = 4 * 1024 * 1024;
 const LONGEST_KEY = 200;
-const FILTER_BITS = 2 ** 27;
+const FILTER_BITS = 2 ** 26;
 const NONE: number[] = [];
 
 export function valueAt({ columns }: LiveTable, image: Image, column: number): Value {
@@ -66,6 +70,7 @@ export class Steps {
   /** Some image lacks a column, so the steps are of no use. */
   isPartial = false;
   longestEvent = 0;
+  #batchRows = LEAST_BATCH_ROWS;
   readonly #spool: Spool;
   readonly #sources = new Map<Source, { table: UndoTable; layout: Layout; isMoved: boolean }>();
   readonly #repeated = new Uint8Array(FILTER_BITS / 8);
@@ -94,6 +99,8 @@ export class Steps {
       this.#sources.set(source, { table, layout, isMoved: layout.added.length > 0 });
     }
     this.#survey();
+    const even = Math.min(MOST_BATCH_ROWS, Math.max(LEAST_BATCH_ROWS, Math.ceil(this.count / MOST_BATCHES)));
+    this.#batchRows = this.count <= MOST_BATCH_ROWS ? MOST_BATCH_ROWS : even;
     for (const { table, layout } of this.#sources.values()) refuseUnfollowed(table, layout);
   }
 
@@ -113,7 +120,7 @@ export class Steps {
       const rows = readRows(event, type, source.table);
       this.longestEvent = Math.max(this.longestEvent, event.length / rows.length);
       for (let at = rows.length - 1; at >= 0; at--) {
-        if (batch.length >= BATCH_ROWS || bytes >= BATCH_BYTES) {
+        if (batch.length >= this.#batchRows || bytes >= BATCH_BYTES) {
           yield batch;
           [batch, bytes] = [[], 0];
         }
