@@ -78,7 +78,7 @@ step("a large one survives the loss of its pod between batches, while a client w
   });
   const journal = `refloat_undo_${metadata.uid.replaceAll("-", "")}`;
   const done = () =>
-    rows(members[2], `SELECT MAX(done) FROM ${journal}.batches`).then(
+    rows(members[2], `SELECT COUNT(*) FROM ${journal}.batches`).then(
       ([[count]]) => Number(count),
       () => 0,
     );
@@ -89,8 +89,8 @@ step("a large one survives the loss of its pod between batches, while a client w
     await holder.query(`BEGIN; SELECT * FROM shop.customer WHERE id = ${id} FOR UPDATE`);
     members.push(holder);
   }
-  for (const [holder, reached] of members.splice(3).map((one, at) => [one, [25_000, 85_000][at]] as const)) {
-    await world.waitFor(`${reached} rows to be undone`, async () => (await done()) === reached);
+  for (const [holder, reached] of members.splice(3).map((one, at) => [one, [2, 8][at]] as const)) {
+    await world.waitFor(`${reached} batches to be written`, async () => (await done()) === reached);
     const labelSelector = `refloat.dev/owner=${metadata.uid}`;
     const running = (await world.kube.list(podKind, { namespace: world.namespace, labelSelector })).filter(
       ({ status }) => status?.phase === "Running",

@@ -40,6 +40,10 @@ spec:
                 gtids:
                   description: The transactions to reverse, as a set of GTIDs.
                   type: string
+                timeline:
+                  description: The timeline that they lie on, where a restore has given their
+                    numbers again.
+                  type: string
                 onConflict:
                   description: What to do about rows that were changed since. Refuse, the default,
                     then changes no row at all.
@@ -98,8 +102,8 @@ spec:
                     back.
                   type: string
                 reported:
-                  description: The rows' keys and values are in the archive's storage, for whoever
-                    may restore.
+                  description: Its conflicts' keys and values, or its statements, are in the
+                    archive's storage.
                   type: boolean
                 completed:
                   type: string

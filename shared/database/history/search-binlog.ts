@@ -3,6 +3,7 @@ import { HOLDING_PREFIX, isWorkingSchema } from "../../engines/holding.ts";
 import { hasChecksums, showGtid, type Transaction } from "../../engines/mysql/binlog/event-fields.ts";
 import { EventReader } from "../../engines/mysql/binlog/event-reader.ts";
 import { BinlogDamaged, BinlogScanner } from "../../engines/mysql/binlog/scanner.ts";
+import { SmallTransactions } from "../../engines/mysql/binlog/small-transactions.ts";
 import { showTablePattern, type TablePattern } from "../../engines/mysql/binlog/table-pattern.ts";
 import { namesMadeBy } from "../../engines/mysql/binlog/table-set.ts";
 import { Tally } from "../../engines/mysql/binlog/tally.ts";
@@ -56,7 +57,7 @@ export async function searchBinlog(
   let checksummed = false;
   let reader: TransactionReader | undefined;
   try {
-    for await (const slice of inSlices(bytes, signal)) {
+    for await (const slice of inSlices(bytes, criteria, signal)) {
       for (const piece of scanner.push(slice)) {
         if (piece.kind === "format") checksummed = hasChecksums(piece.event);
         if (piece.kind === "begin") {
@@ -84,14 +85,21 @@ export async function searchBinlog(
   return history?.unknown.size ? { ...findings, unkeyed: [...history.unknown] } : findings;
 }
 
-async function* inSlices(bytes: AsyncIterable<Buffer>, signal?: AbortSignal): AsyncGenerator<Buffer> {
+/** Leaves out the transactions that are too small to be listed. */
+async function* inSlices(
+  bytes: AsyncIterable<Buffer>,
+  criteria: Criteria,
+  signal?: AbortSignal,
+): AsyncGenerator<Buffer> {
+  const small = new SmallTransactions(criteria.table ?? {}, criteria.minRows);
   for await (const chunk of bytes) {
     for (let at = 0; at < chunk.length; at += SLICE) {
       await nextTurn();
       signal?.throwIfAborted();
-      yield chunk.subarray(at, at + SLICE);
+      yield Buffer.concat(small.push(chunk.subarray(at, at + SLICE)));
     }
   }
+  yield small.rest;
 }
 
 class TransactionReader {

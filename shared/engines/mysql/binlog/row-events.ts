@@ -110,7 +110,15 @@ export function endsStatement(event: Buffer): boolean {
 export function countRows(event: Buffer, type: RowEventType, table: MappedTable): number {
   let rows = 0;
   try {
-    forEachRow(event, type, table, [], () => rows++);
+    const { logged, body } = openRows(event, type);
+    const storages = storagesOf(table);
+    for (let at = 0, last = -1; at < body.length && at > last; rows++) {
+      last = at;
+      for (const image of logged) {
+        if (type.partial && image !== logged[0]) at = skipValueOptions(body, at, table);
+        at = skipImage(body, at, image, storages);
+      }
+    }
   } catch (error) {
     if (!(error instanceof RangeError)) throw error;
     rows++;
@@ -185,6 +193,15 @@ function readImage(body: Buffer, start: number, layout: Field[], values: Value[]
     const from = width < 0 ? at - width : at;
     if (!isNull) at = from + (width < 0 ? body.readUIntLE(at, -width) : width);
     if (slot >= 0) values[slot] = isNull ? null : body.subarray(from, at);
+  }
+  return at;
+}
+
+function skipImage(body: Buffer, start: number, columns: number[], storages: ColumnStorage[]): number {
+  let at = start + Math.ceil(columns.length / 8);
+  for (let place = 0; place < columns.length; place++) {
+    const width = storages[columns[place] as number]?.width ?? 0;
+    if (!isSet(body, start, place)) at += width < 0 ? body.readUIntLE(at, -width) - width : width;
   }
   return at;
 }

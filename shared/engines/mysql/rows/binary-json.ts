@@ -61,7 +61,7 @@ export function readJson(bytes: Buffer): { text: string; isExact: boolean } {
 }
 
 function showOpaque(type: number, data: Buffer): string {
-  if (type === SQL_TYPE.decimal) return readDecimal(data.subarray(2), data.readUInt8(0), data.readUInt8(1));
+  if (type === SQL_TYPE.decimal) return readDecimal(data.toString("latin1", 2), data.readUInt8(0), data.readUInt8(1));
   if (!Object.values(SQL_TYPE).includes(type))
     return JSON.stringify(`base64:type${type}:${data.toString("base64").replace(/.{76}(?=.)/g, "$&\n")}`);
   const signed = data.readBigInt64LE();

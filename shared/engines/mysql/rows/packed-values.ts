@@ -5,25 +5,21 @@ import { decimalWidth } from "../binlog/row-events.ts";
 const pad = (number: number | bigint, length = 2): string => String(number).padStart(length, "0");
 
 /** Groups of nine digits, the highest first. The top bit is the sign, and a negative number has every bit inverted. */
-export function readDecimal(packed: Buffer, precision: number, scale: number): string {
-  const negative = (packed.readUInt8(0) & 0x80) === 0;
-  const bytes = Buffer.from(packed);
-  bytes.writeUInt8(bytes.readUInt8(0) ^ 0x80, 0);
-  if (negative) for (const [at, byte] of bytes.entries()) bytes[at] = ~byte;
-  let at = 0;
-  const group = (digits: number): string => {
-    const width = decimalWidth(digits);
-    at += width;
-    return width > 0 ? pad(bytes.readUIntBE(at - width, width), digits) : "";
-  };
-  const groups = (digits: number): string => {
-    let text = "";
-    for (let left = Math.floor(digits / 9); left > 0; left--) text += group(9);
-    return text;
-  };
-  const whole = (group((precision - scale) % 9) + groups(precision - scale)).replace(/^0+/, "") || "0";
-  const fraction = groups(scale) + group(scale % 9);
-  return `${negative ? "-" : ""}${whole}${fraction && `.${fraction}`}`;
+export function readDecimal(packed: string, precision: number, scale: number): string {
+  const inverted = packed.charCodeAt(0) & 0x80 ? 0 : 0xff;
+  const digits = precision - scale;
+  let [text, at] = ["", 0];
+  for (let done = 0; done < precision; ) {
+    const length = done < digits ? (digits - done) % 9 || 9 : Math.min(9, precision - done);
+    let group = 0;
+    for (const end = at + decimalWidth(length); at < end; at++)
+      group = group * 256 + (packed.charCodeAt(at) ^ inverted ^ (at === 0 ? 0x80 : 0));
+    if (done === digits) text = `${text || 0}.`;
+    if (text !== "") text += pad(group, length);
+    else if (group > 0) text = `${group}`;
+    done += length;
+  }
+  return `${inverted ? "-" : ""}${text || 0}`;
 }
 
 export function readDate(bytes: Buffer): string {

@@ -58,7 +58,7 @@ export function decoderOf(storage: ColumnStorage, column?: Column): (cell: strin
     case 245:
       return (cell) => normalJson(readJson(bytesOf(cell.slice(-width))).text);
     case 246:
-      return (cell) => readDecimal(bytesOf(cell), first, second);
+      return (cell) => readDecimal(cell, first, second);
   }
   if (COMPRESSED.includes(type)) return (cell) => uncompressed(cell.slice(-width));
   const least = column && PADDED.includes(baseType(column)) ? second : 0;

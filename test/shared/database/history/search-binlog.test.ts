@@ -35,3 +35,16 @@ test("refuses a binlog with a changed byte", async () => {
   changed[changed.indexOf("changed")] ^= 1;
   await expect(search({}, changed)).rejects.toThrow("checksum");
 });
+
+test("passing over small transactions loses none that reaches the limit, wherever the chunks end", async () => {
+  const all = await search({ minRows: 1 });
+  expect(new Set(all.map(({ rows }) => rows)).size).toBeGreaterThan(4);
+  for (const minRows of [2, 17, 18, 23, 24, 40, 41])
+    for (const size of [19, 1021, binlog.length])
+      expect(await search({ minRows }, binlog, size)).toEqual(
+        all.filter(({ statement, kind, rows = 0 }) => statement || kind === "ddl" || rows >= minRows),
+      );
+  await expect(search({ minRows: 999 }, binlog.subarray(0, binlog.indexOf("changed")))).rejects.toThrow(
+    "ends inside a transaction",
+  );
+});

@@ -14,7 +14,7 @@ import type { Report } from "./report.ts";
 import type { UndoInput } from "./request.ts";
 import type { Writer } from "./row-writer.ts";
 import { liveStatements, type Script } from "./statements.ts";
-import type { Step, Steps } from "./steps.ts";
+import type { Batch, Step, Steps, UndoTable } from "./steps.ts";
 import type { Write } from "./verdict.ts";
 
 export interface Undoing {
@@ -41,21 +41,31 @@ const LOCKED = [1180, 1205, 1213, 3572];
 const OVERTAKEN = [1062, 1451, 1452];
 const MOST_OVERTAKEN = 3;
 
+/** What a batch has come to. */
+interface Tally {
+  counts: UndoCounts;
+  findings: Finding[];
+}
+
 /** Judges every step without a lock or a write, and again until no row would be undone in part. */
 export async function plan(undoing: Undoing, script?: { lines: Script; opening: string[] }): Promise<UndoCounts> {
-  const { live, doomed, report, input, resumed } = undoing;
+  const { live, steps, doomed, report, input, resumed } = undoing;
   const largestPacket = Number(await live.value("SELECT @@max_allowed_packet"));
   for (let passes = 1; passes <= MOST_PLANS; passes++) {
     const before = doomed.size;
     await report.clear();
     await report.addSql(script?.opening ?? []);
-    const counts = await walk(undoing, "Comparing the rows with the database", async (batch, judge, _, meanwhile) => {
-      const judgement = await during(judge.judge(live, batch, NO_LOCKS), meanwhile);
-      judge.assume();
-      if (undoing.steps.longestEvent > largestPacket / 2)
-        for (const write of judgement.writes) refuseLarge(write, largestPacket);
-      if (script) await report.addSql(judgement.writes.flatMap((write) => script.lines.linesOf(write)));
-      return judgement;
+    const counts = await walk(undoing, "Comparing the rows with the database", async (batch, judge, sofar) => {
+      const tally: Tally = { counts: { ...sofar }, findings: [] };
+      for (const [part, readNext] of readingAhead(batch.parts())) {
+        const judgement = await during(judge.judge(live, part, NO_LOCKS), readNext);
+        judge.assume();
+        if (steps.longestRow > largestPacket / 2)
+          for (const write of judgement.writes) refuseLarge(write, largestPacket);
+        if (script) await report.addSql(judgement.writes.flatMap((write) => script.lines.linesOf(write)));
+        add(tally, judgement);
+      }
+      return tally;
     });
     await report.addSql(script?.lines.closing() ?? []);
     if (doomed.size === before || (input.onConflict === "Refuse" && !resumed)) return counts;
@@ -69,12 +79,10 @@ export async function plan(undoing: Undoing, script?: { lines: Script; opening: 
 export async function apply(undoing: Undoing): Promise<{ counts: UndoCounts; applied: boolean }> {
   await undoing.report.clear();
   let isRefused = false;
-  const counts = await walk(undoing, "Reversing the rows", async (batch, judge, sofar, meanwhile) => {
-    const judgement = await withRetries(undoing, judge, (locks) =>
-      applyBatch(undoing, batch, judge, sofar, { locks, meanwhile }),
-    );
-    isRefused = refuses(undoing, batch, judgement);
-    return { ...judgement, isLast: isRefused };
+  const counts = await walk(undoing, "Reversing the rows", async (batch, judge, sofar) => {
+    const tally = await withRetries(undoing, judge, (locks) => applyBatch(undoing, batch, judge, sofar, locks));
+    isRefused = refuses(undoing, batch, tally);
+    return { ...tally, isLast: isRefused };
   });
   return { counts, applied: !isRefused };
 }
@@ -87,52 +95,61 @@ export function rowsRefused(why: string): Refusal {
   );
 }
 
-function refuses({ input }: Undoing, [first]: Step[], { findings }: Judgement): boolean {
-  return input.onConflict === "Refuse" && first?.number === 0 && findings.length > 0;
+function refuses({ input }: Undoing, { first }: Batch, { findings }: Tally): boolean {
+  return input.onConflict === "Refuse" && first === 0 && findings.length > 0;
 }
 
 async function walk(
-  { input, live, steps, journal, resumed, report, doomed, context }: Undoing,
+  undoing: Undoing,
   doing: string,
-  take: (
-    batch: Step[],
-    judge: Judge,
-    sofar: UndoCounts,
-    meanwhile: () => void,
-  ) => Promise<Judgement & { isLast?: boolean }>,
+  take: (batch: Batch, judge: Judge, sofar: UndoCounts) => Promise<Tally & { isLast?: boolean }>,
 ): Promise<UndoCounts> {
+  const { input, steps, resumed, report, doomed, context } = undoing;
   const judge = new Judge(steps, input.onConflict, doomed, context.setting("scratchDir"));
   let counts = resumed?.counts ?? { inserted: 0, deleted: 0, updated: 0, unchanged: 0, conflicts: 0, overwritten: 0 };
   try {
-    const batches = steps.batches();
-    let ahead: IteratorResult<Step[]> | undefined;
-    // The next batch is read while the server works on this one.
-    const meanwhile = (): IteratorResult<Step[]> => {
-      ahead ??= batches.next();
-      return ahead;
-    };
-    for (let next = meanwhile(); !next.done; next = meanwhile()) {
-      const batch = next.value;
-      ahead = undefined;
+    for (const batch of steps.batches) {
       context.signal.throwIfAborted();
-      const first = (batch[0] as Step).number;
-      context.report({ message: `${doing}: ${first} of ${steps.count}.` });
-      if (first < (resumed?.done ?? 0)) {
-        const noted = (await journal.read(first + batch.length))?.findings ?? [];
-        const findings = noted.map((finding): Finding => ({ ...finding, step: batch[finding.step - first] as Step }));
-        const left = noted.flatMap(({ step, overwritten }) => (overwritten ? [] : step));
-        await judge.passOver(live, batch, new Set(left), NO_LOCKS);
-        await report.addFindings(findings);
+      context.report({ message: `${doing}: ${batch.first} of ${steps.count}.` });
+      if (batch.first < (resumed?.done ?? 0)) {
+        await recall(undoing, batch, judge);
         continue;
       }
-      const judgement = await take(batch, judge, counts, meanwhile);
-      counts = withJudgement(counts, judgement);
-      await report.addFindings(judgement.findings);
-      if (judgement.isLast) break;
+      const tally = await take(batch, judge, counts);
+      counts = tally.counts;
+      await report.addFindings(tally.findings);
+      if (tally.isLast) break;
     }
     return counts;
   } finally {
     judge.close();
+  }
+}
+
+/** Takes the conflicts of a batch that an earlier attempt has written from the journal. */
+async function recall({ live, journal, resumed, report }: Undoing, batch: Batch, judge: Judge): Promise<void> {
+  if (!resumed?.counts.conflicts && !resumed?.counts.overwritten) return;
+  const noted = (await journal.read(batch.first + batch.count))?.findings ?? [];
+  const steps = [...batch.parts()].flat();
+  await judge.passOver(
+    live,
+    steps,
+    new Set(noted.flatMap(({ step, overwritten }) => (overwritten ? [] : step))),
+    NO_LOCKS,
+  );
+  await report.addFindings(noted.map((finding) => ({ ...finding, step: steps[finding.step - batch.first] as Step })));
+}
+
+/** Each item, with a function that reads the next one early: while the server works on this one. */
+function* readingAhead<T>(items: Iterator<T>): Generator<[T, () => void]> {
+  let ahead: IteratorResult<T> | undefined;
+  const readNext = (): IteratorResult<T> => {
+    ahead ??= items.next();
+    return ahead;
+  };
+  for (let next = readNext(); !next.done; next = readNext()) {
+    ahead = undefined;
+    yield [next.value, readNext];
   }
 }
 
@@ -141,25 +158,26 @@ async function during<T>(asking: Promise<T>, work: () => void): Promise<T> {
   return answer;
 }
 
-function withJudgement(sofar: UndoCounts, { writes, findings, unchanged }: Judgement): UndoCounts {
-  const counts = { ...sofar, unchanged: sofar.unchanged + unchanged };
+function add(tally: Tally, { writes, findings, unchanged }: Judgement): void {
+  const { counts } = tally;
+  counts.unchanged += unchanged;
   for (const { old, set } of writes) counts[old ? (set ? "updated" : "deleted") : "inserted"]++;
   for (const { overwritten } of findings) counts[overwritten ? "overwritten" : "conflicts"]++;
-  return counts;
+  tally.findings.push(...findings);
 }
 
 /** `attempt` gives nothing to be tried again. Whatever it has not committed is rolled back. */
 async function withRetries(
   { live, writer, context }: Undoing,
   judge: Judge,
-  attempt: (locks: Locks) => Promise<Judgement | undefined>,
-): Promise<Judgement> {
+  attempt: (locks: Locks) => Promise<Tally | undefined>,
+): Promise<Tally> {
   for (let [attempts, overtaken] = [1, 0]; ; attempts++) {
     const wait = attempts > IMPATIENT_ATTEMPTS ? "" : " NOWAIT";
     const share = writer.mariadb ? "LOCK IN SHARE MODE" : "FOR SHARE";
-    let judgement: Judgement | undefined;
+    let tally: Tally | undefined;
     try {
-      judgement = await attempt({ update: `FOR UPDATE${wait}`, share: share + wait });
+      tally = await attempt({ update: `FOR UPDATE${wait}`, share: share + wait });
     } catch (error) {
       const errno = isServerError(error) ? error.errno : 0;
       const mayPass = LOCKED.includes(errno) || (OVERTAKEN.includes(errno) && ++overtaken < MOST_OVERTAKEN);
@@ -168,48 +186,49 @@ async function withRetries(
         context.report({ message: `Waiting for rows that another transaction has locked (${codeOf(error)}).` });
     }
     await live.query("ROLLBACK");
-    judge.settle(judgement !== undefined);
-    if (judgement) return judgement;
+    judge.settle(tally !== undefined);
+    if (tally) return tally;
     await sleep(backoffMs(attempts, 5, 500), undefined, { signal: context.signal });
   }
 }
 
 async function applyBatch(
   undoing: Undoing,
-  batch: Step[],
+  batch: Batch,
   judge: Judge,
   sofar: UndoCounts,
-  { locks, meanwhile }: { locks: Locks; meanwhile(): void },
-): Promise<Judgement | undefined> {
+  locks: Locks,
+): Promise<Tally | undefined> {
   const { input, live, writer, steps, journal, doomed } = undoing;
-  const all: Judgement = { writes: [], findings: [], unchanged: 0 };
+  const tally: Tally = { counts: { ...sofar }, findings: [] };
+  const written = new Set<UndoTable>();
   const wereDoomed = doomed.size;
   await live.query("BEGIN");
-  for (const round of roundsOf(batch)) {
-    const { writes, findings, unchanged } = await judge.judge(live, round, locks);
-    all.writes.push(...writes);
-    all.findings.push(...findings);
-    all.unchanged += unchanged;
-    if (refuses(undoing, batch, all)) return all;
+  for (const [round, readNext] of readingAhead(roundsOf(batch))) {
+    const judgement = await judge.judge(live, round, locks);
+    add(tally, judgement);
     if (doomed.size > wereDoomed) return undefined;
-    for (const statement of liveStatements(writes, writer)) await during(live.query(statement), meanwhile);
+    for (const statement of liveStatements(judgement.writes, writer)) await during(live.query(statement), readNext);
     judge.sent();
+    const done = judgement.writes.map(({ step }) => step);
+    for (const table of new Set(done.map((step) => step.table))) {
+      written.add(table);
+      if (await breaksCheck(live, table, done)) throw rowsRefused(`A row of ${showTable(table)} would break a CHECK.`);
+    }
   }
+  if (refuses(undoing, batch, tally)) return tally;
   // The transaction holds its tables by now, so no DDL can come between this and the commit.
-  const written = all.writes.map(({ step }) => step);
-  for (const table of new Set(written.map((step) => step.table))) {
+  for (const table of written)
     if ((await readDefinition(live, table)) !== table.definition)
       throw new Error(`${showTable(table)} was altered during the undo`);
-    if (await breaksCheck(live, table, written)) throw rowsRefused(`A row of ${showTable(table)} would break a CHECK.`);
-  }
   // The events set the session's clock, and the archive goes by the time of the commit.
   await live.query("SET timestamp = DEFAULT");
   await journal.add(input.gtids, {
-    done: (batch.at(-1) as Step).number + 1,
+    done: batch.first + batch.count,
     total: steps.count,
     digest: steps.digest,
-    counts: withJudgement(sofar, all),
-    findings: all.findings.map(({ step, kind, other, overwritten }) => ({
+    counts: tally.counts,
+    findings: tally.findings.map(({ step, kind, other, overwritten }) => ({
       step: step.number,
       kind,
       other,
@@ -217,22 +236,25 @@ async function applyBatch(
     })),
   });
   await live.query("COMMIT");
-  return all;
+  return tally;
 }
 
 /** Once the server has carried a key back to other rows, those are read again before they are judged. */
-function* roundsOf(batch: Step[]): Generator<Step[]> {
+function* roundsOf(batch: Batch): Generator<Step[]> {
   const carries = ({ onUpdate }: { onUpdate: string }): boolean => onUpdate === "CASCADE";
-  let [start, hasCarried] = [0, false];
-  for (const [at, { table, changed }] of batch.entries()) {
-    if (hasCarried && table.parents.some(carries)) {
-      yield batch.slice(start, at);
-      [start, hasCarried] = [at, false];
+  for (const part of batch.parts()) {
+    let [start, hasCarried] = [0, false];
+    for (let at = 0; at < part.length; at++) {
+      const { table, changed } = part[at] as Step;
+      if (hasCarried && table.parents.some(carries)) {
+        yield part.slice(start, at);
+        [start, hasCarried] = [at, false];
+      }
+      for (const key of table.children)
+        hasCarried ||= carries(key) && placesOf(table, key.parentColumns).some((column) => changed.includes(column));
     }
-    for (const key of table.children)
-      hasCarried ||= carries(key) && placesOf(table, key.parentColumns).some((column) => changed.includes(column));
+    yield part.slice(start);
   }
-  yield batch.slice(start);
 }
 
 function refuseLarge({ step: { table, before, after }, old, set = [] }: Write, largestPacket: number): void {

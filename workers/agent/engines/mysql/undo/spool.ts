@@ -20,7 +20,7 @@ export interface Spooled {
   source: Source;
 }
 
-const BLOCK_BYTES = 128 * 1024;
+const BLOCK_BYTES = 64 * 1024;
 const PREFIX_BYTES = 8;
 
 /** Row events in a file, so that any number of them can be read backwards. */
@@ -28,7 +28,7 @@ export class Spool {
   readonly sources: Source[] = [];
   readonly #numbers = new Map<string, number>();
   readonly #file: number;
-  readonly #blocks: { offset: number; length: number }[] = [];
+  readonly #blocks: { offset: number; length: number; count: number }[] = [];
   #pending: Buffer[] = [];
   #pendingBytes = 0;
   #size = 0;
@@ -54,9 +54,15 @@ export class Spool {
     if (this.#pendingBytes >= BLOCK_BYTES) this.#flush();
   }
 
-  *backwards(): Generator<Spooled> {
+  /** `skip` leaves out so many of the last events. */
+  *backwards(skip = 0): Generator<Spooled> {
     this.#flush();
-    for (const { offset, length } of this.#blocks.toReversed()) {
+    let left = skip;
+    for (const { offset, length, count } of this.#blocks.toReversed()) {
+      if (left >= count) {
+        left -= count;
+        continue;
+      }
       const block = Buffer.allocUnsafe(length);
       for (let at = 0; at < length; ) at += readSync(this.#file, block, at, length - at, offset + at);
       const events: Spooled[] = [];
@@ -65,7 +71,8 @@ export class Spool {
         const type = ROW_EVENTS.get(event.readUInt8(4)) as RowEventType;
         events.push({ event, type, source: this.sources[block.readUInt32LE(at + 4)] as Source });
       }
-      yield* events.reverse();
+      yield* events.reverse().slice(left);
+      left = 0;
     }
   }
 
@@ -76,7 +83,8 @@ export class Spool {
   #flush(): void {
     const block = Buffer.concat(this.#pending);
     for (let at = 0; at < block.length; ) at += writeSync(this.#file, block, at, block.length - at, this.#size + at);
-    if (block.length > 0) this.#blocks.push({ offset: this.#size, length: block.length });
+    if (block.length > 0)
+      this.#blocks.push({ offset: this.#size, length: block.length, count: this.#pending.length / 2 });
     this.#size += block.length;
     [this.#pending, this.#pendingBytes] = [[], 0];
   }

@@ -1,11 +1,11 @@
 import { hash } from "node:crypto";
-import { crc32 } from "node:zlib";
+
 import { checksForeignKeys, type Image, readRows } from "../../../../../shared/engines/mysql/rows/row-images.ts";
 import type { Value } from "../../../../../shared/engines/mysql/rows/values.ts";
 import { quoteTable } from "../../../../../shared/engines/mysql/table-name.ts";
 import { type LaterDdl, type Layout, layoutOf, tableChanged } from "./later-ddl.ts";
 import type { LiveColumn, LiveTable } from "./live-table.ts";
-import type { Source, Spool } from "./spool.ts";
+import type { Source, Spool, Spooled } from "./spool.ts";
 
 /** A table of the undo, and what the undone transactions did to it. */
 export interface UndoTable extends LiveTable {
@@ -37,11 +37,16 @@ export interface Step {
   checksKeys: boolean;
 }
 
-/** Up to so many rows are one transaction. */
-const MOST_BATCH_ROWS = 10_000;
-/** Small batches die young, which keeps the heap small. Too many would make the undo's own GTIDs too long to name. */
-const LEAST_BATCH_ROWS = 1000;
-const MOST_BATCHES = 1000;
+/** The steps of one transaction. They are read from its events a part at a time, and again if it is tried again. */
+export interface Batch {
+  first: number;
+  count: number;
+  parts(): Generator<Step[]>;
+}
+
+const BATCH_ROWS = 10_000;
+/** So few steps are collected while they are young, which halves both the time and the heap. */
+const PART_ROWS = 500;
 const BATCH_BYTES = 4 * 1024 * 1024;
 const LONGEST_KEY = 200;
 const FILTER_BITS = 2 ** 26;
@@ -69,8 +74,9 @@ export class Steps {
   digest = 0;
   /** Some image lacks a column, so the steps are of no use. */
   isPartial = false;
-  longestEvent = 0;
-  #batchRows = LEAST_BATCH_ROWS;
+  longestRow = 0;
+  /** Small enough for one transaction, and for Galera. They are the same in every attempt. */
+  readonly batches: Batch[] = [];
   readonly #spool: Spool;
   readonly #sources = new Map<Source, { table: UndoTable; layout: Layout; isMoved: boolean }>();
   readonly #repeated = new Uint8Array(FILTER_BITS / 8);
@@ -99,8 +105,7 @@ export class Steps {
       this.#sources.set(source, { table, layout, isMoved: layout.added.length > 0 });
     }
     this.#survey();
-    const even = Math.min(MOST_BATCH_ROWS, Math.max(LEAST_BATCH_ROWS, Math.ceil(this.count / MOST_BATCHES)));
-    this.#batchRows = this.count <= MOST_BATCH_ROWS ? MOST_BATCH_ROWS : even;
+
     for (const { table, layout } of this.#sources.values()) refuseUnfollowed(table, layout);
   }
 
@@ -109,33 +114,39 @@ export class Steps {
     return isSet(this.#repeated, bitOf(key));
   }
 
-  /** Batches that are small enough for one transaction, and for Galera. They are the same in every attempt. */
-  *batches(): Generator<Step[]> {
-    let [batch, bytes, number]: [Step[], number, number] = [[], 0, 0];
-    for (const { event, type, source } of this.#spool.backwards()) {
-      const known = this.#sources.get(source);
-      if (!known) continue;
-      const { table, layout, isMoved } = known;
-      const checksKeys = checksForeignKeys(event);
-      const rows = readRows(event, type, source.table);
-      this.longestEvent = Math.max(this.longestEvent, event.length / rows.length);
-      for (let at = rows.length - 1; at >= 0; at--) {
-        if (batch.length >= this.#batchRows || bytes >= BATCH_BYTES) {
-          yield batch;
-          [batch, bytes] = [[], 0];
-        }
-        const row = rows[at] as (typeof rows)[number];
-        const before = isMoved ? moved(row.before, layout) : row.before;
-        const after = isMoved ? moved(row.after, layout) : row.after;
-        const changed = before && after ? changedIn(table, before, after) : NONE;
-        const from = after && keyOf(table, identityOf(table, after));
-        const keepsKey = from !== undefined && table.identity.every((column) => before?.[column] === after?.[column]);
-        const to = keepsKey ? from : before && keyOf(table, identityOf(table, before));
-        batch.push({ number: number++, table, before, after, from, to, changed, checksKeys });
-        bytes += sizeOf(before) + sizeOf(after);
-      }
+  *#parts(skip: number, { first, count }: Batch): Generator<Step[]> {
+    // Each part costs a table without a key one scan.
+    const most = this.tables.some(({ key }) => key.length === 0) ? BATCH_ROWS : PART_ROWS;
+    let [part, number]: [Step[], number] = [[], first];
+    for (const spooled of this.#spool.backwards(skip)) {
+      number += this.#read(spooled, number, part);
+      if (number === first + count) break;
+      if (part.length < most) continue;
+      yield part;
+      part = [];
     }
-    if (batch.length > 0) yield batch;
+    yield part;
+  }
+
+  /** Adds one event's steps, and tells how many. */
+  #read({ event, type, source }: Spooled, first: number, into: Step[]): number {
+    const known = this.#sources.get(source);
+    if (!known) return 0;
+    const { table, layout, isMoved } = known;
+    const checksKeys = checksForeignKeys(event);
+    const rows = readRows(event, type, source.table).reverse();
+
+    let number = first;
+    for (const row of rows) {
+      const before = isMoved ? moved(row.before, layout) : row.before;
+      const after = isMoved ? moved(row.after, layout) : row.after;
+      const changed = before && after ? changedIn(table, before, after) : NONE;
+      const from = after && keyOf(table, identityOf(table, after));
+      const keepsKey = from !== undefined && table.identity.every((column) => before?.[column] === after?.[column]);
+      const to = keepsKey ? from : before && keyOf(table, identityOf(table, before));
+      into.push({ number: number++, table, before, after, from, to, changed, checksKeys });
+    }
+    return rows.length;
   }
 
   #survey(): void {
@@ -146,9 +157,22 @@ export class Steps {
       filter[bit >> 3] = (filter[bit >> 3] as number) | (1 << (bit & 7));
       this.digest = (Math.imul(this.digest, 31) + bit) >>> 0;
     };
-    for (const batch of this.batches()) {
-      for (const { table, before, after, from, to, changed, checksKeys } of batch) {
+    let [events, bytes] = [0, 0];
+    for (const spooled of this.#spool.backwards()) {
+      const steps: Step[] = [];
+      const [skip, rows] = [events++, this.#read(spooled, this.count, steps)];
+      const last = this.batches.at(-1);
+      if (rows === 0) continue;
+      if (last && last.count + rows <= BATCH_ROWS && bytes < BATCH_BYTES) last.count += rows;
+      else {
+        const batch: Batch = { first: this.count, count: rows, parts: () => this.#parts(skip, batch) };
+        this.batches.push(batch);
+        bytes = 0;
+      }
+      bytes += spooled.event.length;
+      for (const { table, before, after, from, to, changed, checksKeys } of steps) {
         this.count++;
+        this.longestRow = Math.max(this.longestRow, sizeOf(before) + sizeOf(after));
         table.rows[before ? (after ? "updated" : "deleted") : "inserted"]++;
         table.checked.deletes ||= checksKeys && !after;
         for (const column of changed) {
@@ -163,8 +187,11 @@ export class Steps {
   }
 }
 
+/** FNV-1a, which for a short key takes a fraction of a call into zlib. */
 function bitOf(key: string): number {
-  return crc32(key) & (FILTER_BITS - 1);
+  let hashed = 0x811c9dc5;
+  for (let at = 0; at < key.length; at++) hashed = Math.imul(hashed ^ key.charCodeAt(at), 0x01000193);
+  return (hashed ^ (hashed >>> 26)) & (FILTER_BITS - 1);
 }
 
 function isSet(filter: Uint8Array, bit: number): boolean {

@@ -78,9 +78,9 @@ export class UndoLog {
     if (!absent.isEmpty) throw notInEffect(absent);
   }
 
-  /** Reads on to all that the server has committed by now. */
-  async readOn(): Promise<void> {
-    this.#history = await this.#awaitArchive();
+  /** Reads on to all that the server has committed by now. For `patienceMs`, storing that is left to the archiver. */
+  async readOn(patienceMs = 0): Promise<void> {
+    this.#history = await this.#awaitArchive(patienceMs);
     await this.#scan(this.#end as Place);
   }
 
@@ -123,7 +123,8 @@ export class UndoLog {
   }
 
   /** The archiver's next upload may be seconds away, and so may the end of the server's newest file. The first will do. */
-  async #awaitArchive(): Promise<History> {
+  async #awaitArchive(patienceMs = 0): Promise<History> {
+    const catchUpAt = performance.now() + patienceMs;
     const position = await readPosition(this.#live, await readServerState(this.#live));
     const stop = new AbortController();
     let catching: Promise<boolean> | undefined;
@@ -131,10 +132,12 @@ export class UndoLog {
       for (let caughtUp = false; ; ) {
         const history = await this.#readHistory();
         if (caughtUp || history.live?.head?.position.contains(position)) return history;
+        this.#context.signal.throwIfAborted();
         const signal = AbortSignal.any([stop.signal, this.#context.signal]);
-        catching ??= catchUp(this.#input.live, { ...this.#context, signal }).then(() => true);
-        catching.catch(() => {});
-        caughtUp = await Promise.race([catching, sleep(POLL_MS, false)]);
+        if (performance.now() >= catchUpAt)
+          catching ??= catchUp(this.#input.live, { ...this.#context, signal }).then(() => true);
+        catching?.catch(() => {});
+        caughtUp = await Promise.race([sleep(POLL_MS, false), ...(catching ? [catching] : [])]);
       }
     } finally {
       stop.abort();

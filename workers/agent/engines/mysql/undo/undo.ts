@@ -1,5 +1,6 @@
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
+import { setFlagsFromString } from "node:v8";
 import { quoteTable, showTable, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
 import { codeOf, Refusal } from "../../../../../shared/errors.ts";
 import { formatGtid } from "../../../../../shared/recovery/gtid-set.ts";
@@ -38,12 +39,17 @@ const SESSION = [
 ];
 /** Wsrep not ready, shutdown, a failed commit, a lock time-out, a deadlock, two ways of being killed, and read-only. */
 const PASSING_ERRORS = [1047, 1053, 1180, 1205, 1213, 1317, 1927, 1290];
+/** The archiver has been storing a large undo all along, and is sooner done with it than this task would be. */
+const ARCHIVER_PATIENCE_MS = 15_000;
 const DENIED = [1044, 1142, 1227];
 /** Without a key, the server searches the whole table for each row. */
 const MOST_KEYLESS = 10_000;
 
 /** Reverses transactions on the live database, or plans that. It goes on from where an earlier attempt has come to. */
 export function undoRows(input: UndoInput, context: EngineContext): Promise<UndoneRows | CopyWanted> {
+  // Each piece of the archive is a new buffer, which only a collection frees. A heap that grows slowly is collected sooner.
+  setFlagsFromString("--semi-space-growth-factor=1");
+  setFlagsFromString("--heap-growing-percent=30");
   return withLog(input, context, async (live, log) => {
     const folder = context.setting("scratchDir");
     await mkdir(folder, { recursive: true });
@@ -71,7 +77,8 @@ export function undoRows(input: UndoInput, context: EngineContext): Promise<Undo
       refuseUnsafe(undoing, log);
       const outcome = await carryOut(undoing, input, log);
       await withTaskStore(input.live.storage, context, (store) => report.store(store, input.report));
-      const loggedAs = outcome.applied ? await readLoggedAs(log, context, () => log.readOn()) : undefined;
+      const patienceMs = steps.batches.length > 1 ? ARCHIVER_PATIENCE_MS : 0;
+      const loggedAs = outcome.applied ? await readLoggedAs(log, context, () => log.readOn(patienceMs)) : undefined;
       return { ...outcome, loggedAs, tables: steps.tables.map(showTable), transactions: log.gtids.size };
     } finally {
       for (const spool of spools) spool.close();

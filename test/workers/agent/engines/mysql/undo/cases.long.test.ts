@@ -284,14 +284,15 @@ describe.each(["mysql", "mariadb"] as const)("on %s", (engine) => {
         ([[count]]) => Number(count),
         () => 0,
       );
-    for (const wanted of [1, 59, 70]) {
+    for (const wanted of [1, 6, 8]) {
       const { child, ended } = await rig.start("undoRows", request);
       const outcome = ended.then(() => "ended", String);
       while ((await batches()) < wanted && child.exitCode === null) await sleep(dice.between(1, 40));
       child.kill("SIGKILL");
       expect(await outcome).toBe("Error: killed");
     }
-    expect(await rig.run("examineUndo", request)).toMatchObject({ total: 145_000, done: 1000 * (await batches()) });
+    const { done, total } = await rig.run("examineUndo", request);
+    expect([Math.ceil(done / 10_000), total]).toEqual([await batches(), 145_000]);
     const undone = await rig.finish(request);
     isWriting = false;
     await writing.finally(() => client.end());
