@@ -99,6 +99,9 @@ step("a conflict refuses the whole undo, and so does a lack of consent", async (
   expect(await shell.ok(refloat(`undo db ${bad} --on-conflict leave --sql`))).toContain(
     "UPDATE `shop`.`customer` SET `email` = NULL, `tier` = 2 WHERE `id` = 4000000000 LIMIT 1;",
   );
+  expect(await shell.ok(refloat(`undo db ${bad} --on-conflict leave --dry-run -o yaml`))).toMatch(
+    /dryRun: true.*updated: 2/s,
+  );
   expect(await customers()).toEqual(damaged);
 });
 
@@ -139,7 +142,7 @@ step("no value is in an object, an Event, a log or the bucket in the clear, and 
     "private.example",
   );
   const reports = await keysOf(world.stores.s3, "undo-reports/");
-  expect(reports).toHaveLength(4);
+  expect(reports).toHaveLength(5);
   for (const key of reports) expect(`${await world.stores.s3.get(key)}`).toContain('"algorithm":"AES-256-GCM"');
   await expireReports(world.stores.s3, Date.now() + 6 * 86_400_000);
   expect(await keysOf(world.stores.s3, "undo-reports/")).toEqual(reports);

@@ -27,6 +27,8 @@ const CALLS: { line: string; code?: number; text: RegExp; result: object; dryRun
   { line: "status -n NS", text: /db +mysql/, result: someItem({ name: "db" }) },
   { line: "status db -n NS", text: /db-backup-1/, result: someItem({ name: "db" }) },
   { line: "find db -n NS", text: /CREATE TABLE/, result: { changes: expect.arrayContaining([expect.anything()]) } },
+  { line: "show db GTID -n NS", text: /Transaction .*, committed at/, result: { rows: expect.any(Array) } },
+  { line: "undo db GTID -n NS --yes --no-wait", text: /undo.*created/, result: { kind: "Undo" } },
   { line: "list db -n NS", text: /db-backup-1 .*Succeeded/, result: { items: [expect.anything()] } },
   { line: "list URL", text: /db-\d{4}-/, result: someItem({ backups: [expect.anything()] }) },
   { line: "logs db-backup-1 -n NS", text: /Succeeded: Stored/, result: { operation: SUCCEEDED } },
@@ -98,6 +100,7 @@ const FORMS = { text: "", json: "-o json", yaml: "-o yaml" };
 
 let world: World;
 let elsewhere: Sandbox;
+let gtid: string;
 
 beforeAll(async () => {
   // All operations print their end in one way, so only the cheapest, a verify, is carried out.
@@ -111,6 +114,7 @@ beforeAll(async () => {
   const operations = operationsOn(world, "db");
   const { name } = await operations.backUp("s3");
   await ledger.add();
+  ({ gtid } = await ledger.markStatement("INSERT INTO shop.orders VALUES (77, 'figs')"));
   await operations.restorableTo(name, (await ledger.markSecond()).at);
   await world.patch(pxcClusterKind, "db", { spec: { pause: true } });
 });
@@ -119,11 +123,11 @@ afterAll(() => Promise.all([world?.stop(), elsewhere?.stop()]));
 /** Runs the line once in each form, and gives the text for people and the two documents. */
 async function inEveryForm(line: string, name = "FORM", expectedCode = 0) {
   const shell = shellIn(world.home, { ...world.env, ...storageEnv(world.servers) });
-  const values = { NS: world.namespace, ELSEWHERE: elsewhere.namespace, URL: `s3://${world.bucket}` };
+  const values = { NS: world.namespace, ELSEWHERE: elsewhere.namespace, URL: `s3://${world.bucket}`, GTID: gtid };
   const printed = [];
   for (const [form, flag] of Object.entries(FORMS)) {
     const filled = line
-      .replace(/NS|ELSEWHERE|URL/g, (word) => values[word])
+      .replace(/NS|ELSEWHERE|URL|GTID/g, (word) => values[word])
       .replace("FORM", name.replace("FORM", form));
     const { code, stdout, stderr } = await shell.run(`refloat ${filled} ${flag}`);
     expect(code, `${filled} ${flag}\n${stdout}${stderr}`).toBe(expectedCode);
@@ -149,7 +153,8 @@ test("the calls below cover every command that has an output form, and every --d
   const having = (flag: string) =>
     new Set(program.commands.filter(({ options }) => options.some(({ long }) => long === flag)).map((it) => it.name()));
   expect(named(CALLS)).toEqual(having("--output"));
-  expect(named(CALLS.filter(({ dryRun }) => dryRun))).toEqual(having("--dry-run"));
+  // The plan of an undo needs a database that serves, so test/e2e/undo has it.
+  expect(named(CALLS.filter(({ dryRun }) => dryRun)).add("undo")).toEqual(having("--dry-run"));
 });
 
 test.each(CALLS)("refloat $line prints its result in every form", async ({ line, code, text, result }) => {
