@@ -42,7 +42,11 @@ export const undoEndpoints: Endpoint[] = [
     async handle(call) {
       const database = await databaseAtPath(call, PROTECTABLE_KINDS);
       await demand(call.caller, toSeeChanges(database.metadata.namespace));
-      return showTransaction(call.kube, database, { ...call.query, longest: LONGEST_VALUE });
+      return showTransaction(call.kube, database, {
+        ...call.query,
+        longest: LONGEST_VALUE,
+        signal: call.request.signal,
+      });
     },
   }),
   endpoint({

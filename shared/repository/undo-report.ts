@@ -62,7 +62,7 @@ export async function* readReport(store: ObjectStore, name: string): AsyncGenera
     .object({ format: z.literal(FORMAT), encryption: envelopeSchema.optional() })
     .parse(JSON.parse(head.toString()));
   // Its statements may be run, so a forged report must not pass.
-  if (!encryption && store.keys?.encrypts)
+  if (!encryption && (store.keys?.encrypts || store.keys?.required))
     throw new Refusal("NotEncrypted", `${url} is not encrypted, though its database is. Plan the undo again.`);
   const key = encryption && (await DataKey.open(store.keys, encryption, name, url));
   const stored = await store.getStream(path, { range: { offset: HEAD_BYTES, length: Number.POSITIVE_INFINITY } });

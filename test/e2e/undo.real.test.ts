@@ -9,6 +9,8 @@ import { undoKind } from "../../shared/resources/operations/undo.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { configMapKind } from "../../shared/resources/workloads.ts";
+import { createAccount } from "../support/accounts.ts";
+import { apiClient } from "../support/api-client.ts";
 import { rows } from "../support/ledger.ts";
 import { archivingTo, keysOf, operationsOn } from "../support/operations.ts";
 import { shellIn } from "../support/shell.ts";
@@ -114,6 +116,10 @@ step("the other rows go back, the user gets the key of the one that is left, and
   });
   expect(await customers()).toEqual(before.with(1, [6, "later@private.example", "plain"]));
   expect(await shell.ok(refloat(`show db undo/${undone.name}`))).toContain("shop.customer id=6: changed again");
+  const reader = await createAccount(world, "reader");
+  await reader.grant([{ apiGroups: ["refloat.dev", "pxc.percona.com"], resources: ["*"], verbs: ["get", "list"] }]);
+  const [api, path] = [apiClient(world.url, reader.token), `/undos/${world.namespace}/${undone.name}`];
+  expect([await api.status(path), await api.status(`${path}/conflicts`)]).toEqual([200, 403]);
   const { changes, restore } = await shell.json(refloat("find db --table shop.customer --key 5"));
   expect(changes[0]).toMatchObject({
     gtid: undone.loggedAs,

@@ -135,7 +135,12 @@ describe.each(["TokenReview", "SelfSubjectReview"])("checking tokens by %s", (mo
     const [database, backup] = [`/databases/${shop.namespace}/db`, `/backups/${shop.namespace}/old`];
     for (const path of [database, `${database}/history`, `${database}/retention`, backup]) await viewer.get(path);
     expect(Object.values(await viewer.get(`${database}/rights`))).not.toContain(true);
-    for (const path of [`${database}/changes`, `${backup}/events`, `${backup}/log`])
+    for (const path of [
+      `${database}/changes`,
+      `${database}/transaction?gtid=0-1-1`,
+      `${backup}/events`,
+      `${backup}/log`,
+    ])
       expect(await viewer.status(path)).toBe(403);
     expect((await viewer.post(`${backup}/cancel`)).status).toBe(403);
     const refused = await viewer.post("/backups", { namespace: shop.namespace, database: "db" });

@@ -55,6 +55,7 @@ export interface ShowQuery {
   limit?: number;
   /** A value is cut to so many characters. */
   longest?: number;
+  signal?: AbortSignal;
 }
 
 const DEFAULT_LIMIT = 100;
@@ -90,6 +91,7 @@ async function readTransaction(
   let shown: ShownTransaction | undefined;
   // The segment is read to its end, where its checksum is.
   for await (const some of transactionEvents(scanSegment(store, segment, open), ({ gtid }) => gtids.has(gtid))) {
+    query.signal?.throwIfAborted();
     for (const logged of some) {
       if (logged.kind === "begin") {
         const { transaction } = logged;

@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { poll } from "../../../../../../infra/stack/poll.ts";
+import { PRIVILEGES } from "../../../../../../shared/engines/mysql/privileges.ts";
 import { diceFor } from "../../../../../faults/dice.ts";
+import { AWKWARD, createAwkwardTables, readAwkward } from "../../../../../support/awkward-tables.ts";
 import { startUndoRig, type UndoRig } from "./rig.ts";
 
 const SHOP = `
@@ -122,6 +124,43 @@ describe.each(["mysql", "mariadb"] as const)("on %s", (engine) => {
       "shop.remark 7 ParentMissing",
     ]);
     expect(await rig.sql("SELECT customer FROM orders WHERE customer IN (2, 3)")).toEqual([[2]]);
+  });
+
+  test("an account with only the documented privileges sees every cascade and CHECK, and fires no trigger", async () => {
+    await fresh(
+      `${SHOP}; ALTER TABLE orders ADD low INT, ADD high INT, ADD CHECK (low < high); UPDATE orders SET low = 5, high = 9`,
+    );
+    await rig.backUp();
+    const before = await dump();
+    await rig.db.query(`REVOKE ALL, GRANT OPTION FROM refloat@'%'; GRANT ${PRIVILEGES[engine]} ON *.* TO refloat@'%'`);
+    onTestFinished(() => rig.db.query("GRANT ALL ON *.* TO refloat@'%'").then(() => {}));
+    const deleted = await rig.commit("CALL forget(1)");
+    await rig.undo(deleted);
+    expect(await dump()).toBe(before);
+    await rig.client(
+      "mysql",
+      [],
+      (await rig.undo(await rig.commit("UPDATE customer SET tier = 0"), { mode: "Sql" })).script,
+    );
+    expect(await dump()).toBe(before);
+    const lowered = await rig.commit("UPDATE orders SET low = 1");
+    await rig.db.query("UPDATE orders SET high = 2");
+    await expect(rig.undo(lowered)).rejects.toThrow("RowsRefused");
+  });
+
+  test("odd names, invisible columns, keys on expressions and partitions come back exactly", async () => {
+    await createAwkwardTables(rig.db);
+    onTestFinished(() => rig.db.query("DROP DATABASE `läger.1`").then(() => {}));
+    await fresh(`CREATE TABLE parted (id INT, day DATE, n INT, PRIMARY KEY (day, id)) PARTITION BY HASH (id) PARTITIONS 3;
+      INSERT INTO parted VALUES (1, '2026-01-01', 1), (2, '2026-01-01', 2); /*!80030 SET sql_generate_invisible_primary_key = ON */;
+      CREATE TABLE unseen (n INT); INSERT INTO unseen VALUES (1), (1); /*!80030 SET sql_generate_invisible_primary_key = OFF */`);
+    const before = [await readAwkward(rig.db, AWKWARD), await dump()];
+    const changed = `UPDATE ${AWKWARD} SET d = 5, hidden = 0, u = 'x', j = '1'; UPDATE parted SET id = id + 10; DELETE FROM unseen LIMIT 1`;
+    for (const accident of [changed, `DELETE FROM ${AWKWARD}; DELETE FROM parted`]) {
+      await rig.undo(await rig.commit(`BEGIN; ${accident}; COMMIT`));
+      expect([await readAwkward(rig.db, AWKWARD), await dump()]).toEqual(before);
+      expect((await rig.sql(`CHECK TABLE ${AWKWARD} EXTENDED`)).map((row) => row[3])).toEqual(["OK"]);
+    }
   });
 
   test("a later write to another column stays, with its ON UPDATE time", async () => {
