@@ -7,7 +7,7 @@ const TABLE_FIELD = /spec\.tables\[(\d+)\]\.(name|as)\b/g;
 const CONTROLS: [RegExp, string][] = [
   [/type "transaction" with spec\.tables/g, '"Bring back only the table"'],
   [/characters in spec\.tables/g, 'characters in "Under the name"'],
-  [/, or set spec\.replace to take its place/g, ""],
+  [/set spec\.replace to take its place/g, "put it in place of the live one"],
   [/^spec\.tables/g, "The list of tables"],
   [/type "latest"/g, '"Latest"'],
   [/without spec\.pitr, or from a backup/g, "this backup as it is, or one"],

@@ -39,7 +39,7 @@ export function PlanPanel({ database, point, rights }: Props): VNode {
   const plan = useResource(scope === "rows" ? undefined : JSON.stringify(query), ofDatabase(database, "plan", query), {
     delayMs: point.type === "date" ? 300 : 0,
   });
-  const tables = harmedBy(change, plan.data?.tables);
+  const tables = harmedBy(change);
   const [only] = tables.length === 1 ? tables : [];
   const undoOption = {
     value: "rows" as const,
@@ -108,14 +108,10 @@ export function PlanPanel({ database, point, rights }: Props): VNode {
   );
 }
 
-/** A change's tables that were there before it. `existing` are all that were, and stand in for a whole database. */
-function harmedBy(change: Change | undefined, existing: string[] = []): string[] {
+/** A change's tables that were there before it. A dropped schema or database comes back as one. */
+function harmedBy(change: Change | undefined): string[] {
   const named = change?.tables.filter((name) => !change.created?.includes(name)) ?? [];
-  return named.flatMap((name) => {
-    // PostgreSQL brings a whole database back as one.
-    if (!name.endsWith(".*") || change?.xid !== undefined) return name;
-    return change?.destructive ? existing.filter((one) => one.startsWith(name.slice(0, -1))) : [];
-  });
+  return named.filter((name) => !name.endsWith(".*") || change?.destructive || change?.xid !== undefined);
 }
 
 function queryFor(point: Point, skipping: boolean): PlanQuery {

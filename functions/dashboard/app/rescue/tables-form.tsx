@@ -3,6 +3,7 @@ import { useId, useState } from "preact/hooks";
 import type { DatabaseView } from "../../../../shared/api/views.ts";
 import type { PointPlan } from "../../../../shared/database/history/point-plan.ts";
 import { useStart } from "../operations/use-start.ts";
+import { ConfirmField } from "../parts/confirm-field.tsx";
 import { Field } from "../parts/field.tsx";
 import { Icon } from "../parts/icon.tsx";
 import { Notice } from "../parts/states.tsx";
@@ -29,8 +30,16 @@ const bare = (name: string): string => name.trim().replaceAll("`", "").toLowerCa
 export function TablesForm({ database, plan, tables, dropped }: Props): VNode {
   const [edited, setRows] = useState<Row[]>();
   const rows = edited ?? (tables.length > 0 ? tables : [""]).map((name, id) => ({ id, name, as: "" }));
-  const wanted = rows.map(({ name, as }) => ({ name: name.trim(), as: as.trim() || undefined }));
-  const { busy, error, onSubmit } = useStart("restore", database, { ...requestFor(plan), tables: wanted });
+  const [replace, setReplace] = useState(false);
+  const [typed, setTyped] = useState("");
+  const wanted = rows.map(({ name, as }) => ({ name: name.trim(), as: (!replace && as.trim()) || undefined }));
+  const replacing = replace && { replace, confirm: typed.trim() };
+  const { busy, error, onSubmit } = useStart("restore", database, {
+    ...requestFor(plan),
+    tables: wanted,
+    ...replacing,
+  });
+  const isSchema = (name: string): boolean => database.engine === "mysql" && name.trim().endsWith(".*");
   const listId = useId();
   const existing = plan?.tables && new Set(plan.tables.map(bare));
   const several = rows.length > 1;
@@ -47,21 +56,27 @@ export function TablesForm({ database, plan, tables, dropped }: Props): VNode {
               value={row.name}
               onValue={(name) => setRows(rows.with(index, { ...row, name }))}
             />
-            <Field
-              label="Under the name"
-              placeholder={`${row.name || "shop.orders"}_restored`}
-              value={row.as}
-              onValue={(as) => setRows(rows.with(index, { ...row, as }))}
-            />
+            {!replace && (
+              <Field
+                label="Under the name"
+                placeholder={isSchema(row.name) ? "Its own, if that is free" : `${row.name || "shop.orders"}_restored`}
+                value={row.as}
+                onValue={(as) => setRows(rows.with(index, { ...row, as }))}
+              />
+            )}
             {several && (
               <button type="button" class="button" onClick={() => setRows(rows.toSpliced(index, 1))}>
                 Remove<span class="unseen"> {row.name || `row ${index + 1}`}</span>
               </button>
             )}
           </div>
-          {existing && /\../.test(row.name) && database.engine === "mysql" && !existing.has(bare(row.name)) && (
-            <small class="bad">The database had no table {row.name} at that point.</small>
-          )}
+          {existing &&
+            /\../.test(row.name) &&
+            database.engine === "mysql" &&
+            !isSchema(row.name) &&
+            !existing.has(bare(row.name)) && (
+              <small class="bad">The database had no table {row.name} at that point.</small>
+            )}
         </div>
       ))}
       <datalist id={listId}>
@@ -90,13 +105,27 @@ export function TablesForm({ database, plan, tables, dropped }: Props): VNode {
           Use the old name{several && "s"}, so that applications find {several ? "them" : "it"} at once
         </label>
       )}
+      {!dropped && database.engine === "mysql" && (
+        <label class="check">
+          <input type="checkbox" checked={replace} onChange={() => setReplace(!replace)} />
+          Put {several ? "them" : "it"} in place of the live {several ? "ones" : "one"}
+        </label>
+      )}
+      {replace && <ConfirmField name={database.name} value={typed} onValue={setTyped} />}
       {error && <Notice tone="critical">{error}</Notice>}
       <div class="row apart">
         <small>
-          No table is overwritten.
+          {replace
+            ? "What is live now, with all later writes to it, is moved to another schema."
+            : "No table is overwritten."}
           {database.engine === "mysql" && " Only under its old name does one get its foreign keys and triggers."}
         </small>
-        <button type="submit" class="button primary" disabled={!plan} aria-busy={busy}>
+        <button
+          type="submit"
+          class="button primary"
+          disabled={!plan || (replace && typed.trim() !== database.name)}
+          aria-busy={busy}
+        >
           <Icon name="rewind" />
           Bring back the table{several && "s"}
         </button>

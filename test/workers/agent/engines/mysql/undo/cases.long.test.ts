@@ -273,6 +273,26 @@ describe.each(["mysql", "mariadb"] as const)("on %s", (engine) => {
     expect(await rig.sql("SELECT COUNT(*) FROM bag WHERE n = 1")).toEqual([[2]]);
   });
 
+  test("a small undo that is killed at any of its stages, or after its end, gives the same result", async () => {
+    await fresh(
+      "CREATE TABLE bag (n INT); CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO bag VALUES (1), (1); INSERT INTO t VALUES (1, 1)",
+    );
+    for (const stage of ["Reading", "Comparing", "Reversing", "Waiting", "none"]) {
+      const request = rig.requestFor(await rig.commit("BEGIN; DELETE FROM bag; UPDATE t SET n = n + 1; COMMIT"));
+      const task = await rig.start(
+        "undoRows",
+        request,
+        (message) => void (message.startsWith(stage) && task.child.kill("SIGKILL")),
+      );
+      await task.ended.catch(() => {});
+      expect(await rig.finish(request), stage).toMatchObject({
+        counts: { inserted: 2, updated: 1 },
+        loggedAs: expect.stringMatching(/:\d+$/),
+      });
+      expect(await rig.sql("SELECT (SELECT COUNT(*) FROM bag), n FROM t"), stage).toEqual([[2, 1]]);
+    }
+  });
+
   test("a row that changes after the plan is found under its lock", async () => {
     await fresh("CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES (1, 1), (2, 2)");
     const bad = await rig.commit("UPDATE t SET n = 0");
