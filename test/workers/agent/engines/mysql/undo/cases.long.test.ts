@@ -152,8 +152,8 @@ describe.each(["mysql", "mariadb"] as const)("on %s", (engine) => {
     await createAwkwardTables(rig.db);
     onTestFinished(() => rig.db.query("DROP DATABASE `läger.1`").then(() => {}));
     await fresh(`CREATE TABLE parted (id INT, day DATE, n INT, PRIMARY KEY (day, id)) PARTITION BY HASH (id) PARTITIONS 3;
-      INSERT INTO parted VALUES (1, '2026-01-01', 1), (2, '2026-01-01', 2); /*!80030 SET sql_generate_invisible_primary_key = ON */;
-      CREATE TABLE unseen (n INT); INSERT INTO unseen VALUES (1), (1); /*!80030 SET sql_generate_invisible_primary_key = OFF */`);
+      INSERT INTO parted VALUES (1, '2026-01-01', 1), (2, '2026-01-01', 2); SET @unused = 0 /*!80030 , sql_generate_invisible_primary_key = ON */;
+      CREATE TABLE unseen (n INT); INSERT INTO unseen VALUES (1), (1); SET @unused = 0 /*!80030 , sql_generate_invisible_primary_key = OFF */`);
     const before = [await readAwkward(rig.db, AWKWARD), await dump()];
     const changed = `UPDATE ${AWKWARD} SET d = 5, hidden = 0, u = 'x', j = '1'; UPDATE parted SET id = id + 10; DELETE FROM unseen LIMIT 1`;
     for (const accident of [changed, `DELETE FROM ${AWKWARD}; DELETE FROM parted`]) {
