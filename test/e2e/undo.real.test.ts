@@ -70,7 +70,7 @@ step("show names the rows and their values, and find tells one row's changes apa
 
   const later = await commit("UPDATE customer SET email = 'later@private.example' WHERE id = 6");
   await shell.ok(refloat(`show db ${later}`));
-  const { changes, restore } = await shell.json(refloat("find db --table customer --key 6"));
+  const { changes, restore } = await shell.json(refloat("find db --table customer --key id=6"));
   expect(changes.map(({ operation }: { operation: string }) => operation)).toEqual([
     "UPDATE",
     "UPDATE",

@@ -38,6 +38,7 @@ export async function find(database: string, options: FindOptions): Promise<Exit
     undo: command(rescue.undo),
     inPlace: command(rescue.inPlace),
     tables: command(rescue.tables),
+    replace: command(rescue.replace),
     look: command(rescue.look),
     database: command(rescue.whole),
   };
@@ -49,7 +50,7 @@ export async function find(database: string, options: FindOptions): Promise<Exit
           ...found.changes.map(rowOf),
         ]),
       );
-    remark(...caveats(found, table, cluster.family));
+    remark(...caveats(found, options, cluster.family));
     if (rescue) print(...advice(session, rescue));
     if (suspects.length > 1) print(...choiceAmong(session, database, suspects, table));
   });
@@ -79,13 +80,20 @@ function inBrief({ operation, before, after, changed }: ShownRow): string {
   return `${operation} ${values?.join(", ") ?? ""}`.trim();
 }
 
-function caveats(found: FoundChanges, table: string | undefined, family: Family): string[] {
+function caveats(found: FoundChanges, { table, key }: FindOptions, family: Family): string[] {
   const { changes, minRows, since, until, gaps, stoppedEarly, archivedFrom, archivedTo } = found;
   const ddl = family === "mysql" ? "DDL" : "drop, truncation or altered column";
   const none = `No ${ddl}, and no change of ${minRows} rows or more${table ? `, to ${table}` : ""} since ${showTime(since)}. Try an earlier --since, or a lower --min-rows.`;
   const short = archivedTo ? `The archive ends at ${showTime(archivedTo)}.` : "Nothing has been archived yet.";
   return [
-    changes.length === 0 && none,
+    key === undefined && changes.length === 0 && none,
+    key !== undefined &&
+      !changes.some(({ row }) => row) &&
+      `No change of a row of ${table} with the key ${key} since ${showTime(since)}. Check the table and the key, or try an earlier --since.`,
+    family === "mysql" &&
+      table &&
+      !changes.some(({ destructive }) => destructive) &&
+      "Rows that went by a foreign key's cascade are not in the binlog. If some are missing, search for their parent's table.",
     ...gaps.map(
       ({ from, to, message }) => `Not searched, ${showTime(from) || "the start"} to ${showTime(to)}: ${message}`,
     ),
@@ -114,11 +122,12 @@ function choiceAmong(session: Session, database: string, suspects: Change[], tab
   ];
 }
 
-function ways(session: Session, { undo, inPlace, tables, look, whole }: Rescue): string[] {
+function ways(session: Session, { undo, inPlace, tables, replace, look, whole }: Rescue): string[] {
   const all: [string, string[] | undefined][] = [
     ["Only these rows, while the database keeps serving. Every later write stays", undo],
     ["Under its own name, with its keys and triggers, while the database keeps serving", inPlace],
     ["Under a new name, while the database keeps serving", tables],
+    ["In place of the live table, which is kept aside with what was written to it since", replace],
     ["A read-only copy, from which to take the definition", look],
     ["The whole database, without all that was written since", whole],
   ];

@@ -11,6 +11,8 @@ export interface Rescue {
   /** A dropped schema or dropped tables, under their own names. */
   inPlace?: string[];
   tables?: string[];
+  /** For a table that is still there. */
+  replace?: string[];
   /** Shows a definition that was dropped. */
   look?: string[];
   whole: string[];
@@ -58,6 +60,10 @@ export function adviseRescue(database: string, change: Change, searched?: string
         ? [...whole, ...lost.flatMap((table) => ["--table", `${table}=${table}`])]
         : undefined,
     tables: tables.length > 0 ? [...whole, ...tables] : undefined,
+    replace:
+      isMysql && lost.length > 0 && /^(TRUNCATE|ALTER TABLE)$/.test(change.operation) && !change.created
+        ? [...whole, ...tables, "--replace"]
+        : undefined,
     look:
       change.object || /VIEW/.test(change.operation) ? ["sql", database, "--at", change.gtid, ...timeline] : undefined,
     whole,

@@ -38,6 +38,10 @@ export async function showCommand(named: string, subject: string, options: ShowO
     if (shown.rows.length > 0) print("");
     for (const row of shown.rows) print(...describeRow(row));
     if (shown.more > 0) remark(`${counted(shown.more, "more row")}. To see them, raise --limit.`);
+    if (shown.tables.some(({ DELETE }) => DELETE > 0))
+      remark(
+        "Rows that a foreign key's cascade took along are not in the binlog, so they are not shown. An undo brings them back too.",
+      );
     const unnamed = shown.tables.filter(({ named }) => !named).map((one) => one.table);
     if (unnamed.length > 0)
       remark(`The archive lacks the columns' names of ${unnamed.join(", ")}, so they go by number.`);

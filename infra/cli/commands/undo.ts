@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { listEvents } from "../../../shared/api/operation-events.ts";
 import { operationDetail } from "../../../shared/api/operation-view.ts";
 import { newUndo } from "../../../shared/api/undo-requests.ts";
 import type { Database } from "../../../shared/database/database.ts";
@@ -6,7 +7,7 @@ import { parseUndone, refuseUndo, reportOf } from "../../../shared/database/oper
 import { messageOf } from "../../../shared/errors.ts";
 import type { Conflict } from "../../../shared/repository/undo-report.ts";
 import { hasEnded } from "../../../shared/resources/operations/operation-kinds.ts";
-import { ON_CONFLICT, type Undo, type UndoSpec, undoKind } from "../../../shared/resources/operations/undo.ts";
+import { HOW_FAR, ON_CONFLICT, type Undo, type UndoSpec, undoKind } from "../../../shared/resources/operations/undo.ts";
 import { badUsage, EXIT, type ExitCode } from "../program/exit-codes.ts";
 import { openSession, requireBackedUp, type Session } from "../session.ts";
 import { confirm } from "../terminal/confirm.ts";
@@ -38,8 +39,15 @@ export async function undo(named: string, given: string[], options: UndoOptions)
   };
   const operation = (mode: UndoSpec["mode"], name?: string): ReturnType<typeof newUndo> =>
     newUndo({ ...request, mode, name }, database);
-  const run = async (mode: UndoSpec["mode"], name?: string): Promise<Undo> =>
-    (await awaitEnd(session, await createOperation(session, operation(mode, name)), options)) as Undo;
+  const run = async (mode: UndoSpec["mode"], name?: string): Promise<Undo> => {
+    const created = await createOperation(session, operation(mode, name));
+    return (await awaitEnd(session, created, options).catch(async (error) => {
+      const stopped = (await listEvents(session.kube, created).catch(() => [])).find(
+        ({ reason }) => reason === HOW_FAR,
+      );
+      throw stopped ? new Error(`${messageOf(error)} ${stopped.message}`) : error;
+    })) as Undo;
+  };
 
   const onlyPlans = options.dryRun || options.sql;
   if (onlyPlans || !options.yes) {

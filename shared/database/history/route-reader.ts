@@ -31,6 +31,8 @@ export class RouteReader implements ReplayEnd {
   position = GtidSet.EMPTY;
   omitted = GtidSet.EMPTY;
   skipped = GtidSet.EMPTY;
+  /** The segment that the last pieces came from. */
+  reading?: { segment: Segment; header: OpenSegment["header"] };
   private readonly archives: Archives;
   private readonly target: RecoveryTarget;
   private readonly skip: GtidSet;
@@ -66,6 +68,7 @@ export class RouteReader implements ReplayEnd {
 
   private async *readSegment(range: ReplayRange, segment: Segment, open: OpenSegment): AsyncGenerator<Piece[]> {
     const { header } = open;
+    this.reading = { segment, header };
     const store = this.archives.storeOf(segment);
     if (!segment.plain && !segment.key.startsWith(`${timelineFolder(header.timeline)}/`))
       throw segmentDamaged(store, segment, `it belongs to timeline ${header.timeline}, of another database`);

@@ -6,6 +6,9 @@ import { targetRefSchema } from "../target-ref.ts";
 export const ON_CONFLICT = ["Refuse", "Leave", "Overwrite"] as const;
 export type OnConflict = (typeof ON_CONFLICT)[number];
 
+/** The reason of the Event that tells what an undo had written when it failed, or was cancelled. */
+export const HOW_FAR = "Stopped";
+
 export const undoSpec = fields({
   pxcCluster: text.describe("The cluster in which to undo, in the same namespace."),
   targetRef: targetRefSchema.describe("The database in which to undo, in place of pxcCluster."),

@@ -100,7 +100,9 @@ step("find, and the first command that it prints, bring the table back beside th
   await archived();
 
   const printed = await shell.ok(`kubectl refloat find db ${n} --table shop.orders --since 2h`);
-  commands = printed.match(/kubectl refloat restore .*/g) ?? [];
+  const [inPlace, ...others] = printed.match(/kubectl refloat restore .*/g) ?? [];
+  expect(inPlace).toContain("--table shop.orders=shop.orders");
+  commands = others;
   expect(commands[1], printed).toBe(`kubectl refloat restore db --before ${drop.gtid} ${n}`);
   await shell.ok(commands[0]);
   expect(await ledger.sql("SELECT * FROM shop.orders_restored")).toEqual(ORDERS);

@@ -1,6 +1,6 @@
 import { abridged, firstFew } from "../../../shared/format.ts";
 import type { UndoCounts } from "../../../shared/resources/operations/undo.ts";
-import type { UndoneRows } from "../../agent/protocol/tasks.ts";
+import type { UndoneRows, UndoRemains } from "../../agent/protocol/tasks.ts";
 import type { UndoRun } from "./notes.ts";
 import { journalOf } from "./undo-task.ts";
 
@@ -46,6 +46,11 @@ export function conflictsMessage({ counts, applied }: UndoneRows): string {
   return `Later writes conflict with the undo of ${rows(counts.conflicts)}. ${mend}`;
 }
 
+export function remainsMessage(remains: UndoRemains | undefined): string {
+  if (!remains) return "No row was changed.";
+  return `It had done ${remains.done} of ${remains.total} changes: ${listWrites(remains.counts)}. ${takeBack(remains.loggedAs)}`;
+}
+
 /** What a failed undo has done to the database. */
 export function whatWasWritten(run: UndoRun): string {
   const { started, result, remains } = run.notes;
@@ -53,9 +58,7 @@ export function whatWasWritten(run: UndoRun): string {
     return `It is not known whether rows were changed. If so, the table batches in ${journalOf(run)} says how many. Drop that database afterwards.`;
   const written = result?.applied
     ? `The others are undone: ${listWrites(result.counts)}. ${takeBack(result.loggedAs)}`
-    : remains
-      ? `It had done ${remains.done} of ${remains.total} changes: ${listWrites(remains.counts)}. ${takeBack(remains.loggedAs)}`
-      : "No row was changed.";
+    : remainsMessage(remains ?? undefined);
   return [written, leftBehind(run)].filter(Boolean).join(" ");
 }
 

@@ -3,11 +3,11 @@ import { planPoint } from "../../../shared/database/history/plan.ts";
 import { findBackup } from "../../../shared/database/operations/backups.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
 import { Refusal } from "../../../shared/errors.ts";
-import type { Undo } from "../../../shared/resources/operations/undo.ts";
+import { HOW_FAR, type Undo } from "../../../shared/resources/operations/undo.ts";
 import { runTask } from "../../runtime/run-task.ts";
 import { CONTINUE, fail, type Outcome } from "../../runtime/step.ts";
 import { servingDatabase } from "./check-request.ts";
-import { conflictsMessage } from "./messages.ts";
+import { conflictsMessage, remainsMessage } from "./messages.ts";
 import type { UndoNotes, UndoRun, UndoStep } from "./notes.ts";
 import { journalOf, planTask } from "./undo-task.ts";
 
@@ -77,7 +77,13 @@ export const examineJournal: UndoStep = {
       action: "examineUndo",
       doing: "Reading how far it had come.",
       prepare: () => planTask(run),
-      done: (remains) => run.note({ remains: remains ?? null }).then(() => CONTINUE),
+      async done(remains) {
+        await run.note({ remains: remains ?? null });
+        // A deleted object takes its status with it.
+        const message = remainsMessage(remains ?? undefined);
+        await run.event({ type: "Warning", reason: HOW_FAR, message, once: HOW_FAR });
+        return CONTINUE;
+      },
     }),
 };
 

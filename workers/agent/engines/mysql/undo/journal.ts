@@ -1,4 +1,5 @@
 import { quoteName } from "../../../../../shared/engines/mysql/table-name.ts";
+import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import type { UndoCounts } from "../../../../../shared/resources/operations/undo.ts";
 import type { Session } from "../server/session.ts";
 import { schemaExists } from "../tables/holding-schema.ts";
@@ -13,6 +14,12 @@ export interface Entry {
   counts: UndoCounts;
   /** This batch's conflicts, by step. */
   findings: (Pick<Finding, "kind" | "other" | "overwritten"> & { step: number })[];
+}
+
+export interface ScriptMark {
+  before: string[];
+  mark: string;
+  after: string;
 }
 
 /**
@@ -32,11 +39,13 @@ export class Journal {
 
   async create(): Promise<void> {
     if (await this.#exists()) return;
-    await this.#live.query(`CREATE DATABASE IF NOT EXISTS ${quoteName(this.#schema)}`);
-    await this.#live.query(
-      `CREATE TABLE IF NOT EXISTS ${this.#table} (done BIGINT PRIMARY KEY, undoes TEXT NOT NULL, entry LONGTEXT NOT NULL)
-       ENGINE = InnoDB CHARACTER SET utf8mb4`,
-    );
+    for (const sql of this.#definition()) await this.#live.query(sql);
+  }
+
+  /** For a script, which leaves the same trace in the archive, and no journal. */
+  markOf(undoes: string): ScriptMark {
+    const mark = `INSERT INTO ${this.#table} VALUES (0, '${GtidSet.parse(undoes)}', '')`;
+    return { before: this.#definition(), mark, after: `DROP DATABASE ${quoteName(this.#schema)}` };
   }
 
   async add(undoes: string, entry: Entry): Promise<void> {
@@ -54,6 +63,14 @@ export class Journal {
   async drop(): Promise<void> {
     if (await schemaExists(this.#live, this.#schema))
       await this.#live.query(`DROP DATABASE IF EXISTS ${quoteName(this.#schema)}`);
+  }
+
+  #definition(): string[] {
+    const columns = "done BIGINT PRIMARY KEY, undoes TEXT NOT NULL, entry LONGTEXT NOT NULL";
+    return [
+      `CREATE DATABASE IF NOT EXISTS ${quoteName(this.#schema)}`,
+      `CREATE TABLE IF NOT EXISTS ${this.#table} (${columns}) ENGINE = InnoDB CHARACTER SET utf8mb4`,
+    ];
   }
 
   async #exists(): Promise<boolean> {

@@ -161,7 +161,8 @@ export class Judge {
 
   #neededOf(table: UndoTable): number[] {
     const { inserted, deleted } = table.rows;
-    const whole = inserted + deleted > 0 || table.identity.some((column) => table.changed.has(column));
+    const whole =
+      inserted + deleted > 0 || table.hasDepartures || table.identity.some((column) => table.changed.has(column));
     const plain = [...table.columns.keys()].filter((column) => !table.columns[column]?.generated);
     return [
       ...new Set([

@@ -1,17 +1,14 @@
 import type { LoggedSql } from "../../../../../shared/engines/mysql/binlog/logged-sql.ts";
-import {
-  type ColumnStorage,
-  type MappedTable,
-  storagesOf,
-} from "../../../../../shared/engines/mysql/binlog/row-events.ts";
+import { type ColumnStorage, storagesOf } from "../../../../../shared/engines/mysql/binlog/row-events.ts";
 import { type Token, tokenize } from "../../../../../shared/engines/mysql/binlog/sql-tokens.ts";
 import { SqlWords } from "../../../../../shared/engines/mysql/binlog/sql-words.ts";
 import type { Statement } from "../../../../../shared/engines/mysql/binlog/statements.ts";
 import { overlaps } from "../../../../../shared/engines/mysql/binlog/table-pattern.ts";
-import { isLoggedAs } from "../../../../../shared/engines/mysql/rows/columns.ts";
+import { type Column, isLoggedAs, labelsOf } from "../../../../../shared/engines/mysql/rows/columns.ts";
 import { showTable, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
 import type { LiveTable } from "./live-table.ts";
+import type { Source } from "./spool.ts";
 
 export interface LaterDdl extends Pick<LoggedSql, "sql" | "database"> {
   gtid: string;
@@ -56,8 +53,18 @@ export function tableChanged(table: TableName, why: string): Refusal {
 }
 
 /** Walks back from the live columns through the DDL that came after a row event, and checks them against its table map. */
-export function layoutOf(table: LiveTable, mapped: MappedTable, ddl: readonly LaterDdl[]): Layout {
+export function layoutOf(table: LiveTable, { table: mapped, noted }: Source, ddl: readonly LaterDdl[]): Layout {
   let then = table.columns.map(({ name }, place) => ({ name: name.toLowerCase(), place, retyped: false }));
+  // The archiver may have asked for the columns only after some of the DDL.
+  const isAsNoted = (): boolean =>
+    then.length === noted?.columns.length &&
+    then.every(({ name, place, retyped }, at) => {
+      const own = noted.columns[at] as Column;
+      return (
+        own.name.toLowerCase() === name && (retyped || meaningOf(own) === meaningOf(table.columns[place] as Column))
+      );
+    });
+  let isAccounted = !noted || isAsNoted();
   for (const later of concerning(ddl, table).reverse()) {
     const refusal = tableChanged(table, `${later.gtid} has changed the table since (${later.statement.text})`);
     const alterations =
@@ -73,18 +80,29 @@ export function layoutOf(table: LiveTable, mapped: MappedTable, ddl: readonly La
       else
         Object.assign(column, { name: alteration.from.toLowerCase(), retyped: column.retyped || alteration.retyped });
     }
+    isAccounted ||= isAsNoted();
   }
   const storages = storagesOf(mapped);
   const isAsLogged = ({ place, retyped }: (typeof then)[number], at: number): boolean =>
     retyped || isLoggedAs(table.columns[place] as LiveTable["columns"][number], storages[at] as ColumnStorage);
   if (storages.length !== then.length + (table.hashes ?? 0) || !then.every(isAsLogged))
     throw tableChanged(table, "its columns are no longer those that were logged");
+  if (!isAccounted) throw tableChanged(table, "its columns have been altered since, by DDL that was not logged");
   const places = then.map(({ place }) => place);
   return {
     places,
     added: [...table.columns.keys()].filter((place) => !places.includes(place)),
     retyped: then.filter(({ retyped }) => retyped).map(({ place }) => place),
   };
+}
+
+/** What decides a value, beyond what a table map shows. */
+function meaningOf(column: Column): string {
+  return JSON.stringify([
+    column.type.includes("unsigned"),
+    labelsOf(column),
+    column.charset?.replace(/^utf8$/, "utf8mb3"),
+  ]);
 }
 
 /** What follows the name in an ALTER TABLE, cut at its commas. */

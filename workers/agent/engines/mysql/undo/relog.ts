@@ -4,12 +4,14 @@ import { namesIn, TRANSACTION_CONTROL } from "../../../../../shared/engines/mysq
 import type { Piece } from "../../../../../shared/engines/mysql/binlog/scanner.ts";
 import { classifyStatement } from "../../../../../shared/engines/mysql/binlog/statements.ts";
 import { transactionEvents } from "../../../../../shared/engines/mysql/binlog/transaction-events.ts";
+import type { TableColumns } from "../../../../../shared/engines/mysql/rows/columns.ts";
 import { quoteName, quoteTable, showTable, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
 import { scanFile } from "../binlog/stored-binlogs.ts";
 import type { ScratchCopy } from "../restore/scratch-copy.ts";
 import { newestBinlog } from "../server/server-state.ts";
 import type { Session } from "../server/session.ts";
+import { readTableColumns } from "../server/table-columns.ts";
 import { prepareSession } from "../tables/copy-table.ts";
 import { acts, Cascades, refuseChained } from "./cascades.ts";
 import { dropsForeignKey, type LaterDdl } from "./later-ddl.ts";
@@ -86,8 +88,15 @@ export async function relog(
     for (const file of files.slice(files.indexOf(first), -1))
       for await (const some of scanFile(join(scratch.binlogDir, file))) yield [...some];
   }
-  for await (const some of transactionEvents(pieces()))
-    for (const logged of some) if (logged.kind === "rows") into.add(logged, 0);
+  const columns = new Map<string, TableColumns | undefined>();
+  for await (const some of transactionEvents(pieces())) {
+    for (const logged of some) {
+      if (logged.kind !== "rows") continue;
+      const name = { schema: logged.table.database, table: logged.table.table };
+      if (!columns.has(quoteTable(name))) columns.set(quoteTable(name), await readTableColumns(copy, name));
+      into.add(logged, 0, columns.get(quoteTable(name)));
+    }
+  }
   return [...cascades.carried];
 }
 

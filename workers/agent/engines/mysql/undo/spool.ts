@@ -7,11 +7,14 @@ import {
   readTableMap,
 } from "../../../../../shared/engines/mysql/binlog/row-events.ts";
 import type { RowEvent } from "../../../../../shared/engines/mysql/binlog/transaction-events.ts";
+import type { TableColumns } from "../../../../../shared/engines/mysql/rows/columns.ts";
 
 /** A table map, and how many DDL statements had been read when it was. */
 export interface Source {
   table: MappedTable;
   epoch: number;
+  /** Its columns at that time, as far as they are known. */
+  noted?: TableColumns;
 }
 
 export interface Spooled {
@@ -39,12 +42,12 @@ export class Spool {
     unlinkSync(path);
   }
 
-  add({ event, tableMap }: RowEvent, epoch: number): void {
+  add({ event, tableMap }: RowEvent, epoch: number, noted?: TableColumns): void {
     // A table's id, which is left out here, changes whenever the server opens it again.
-    const id = `${epoch} ${tableMap.toString("latin1", HEADER_SIZE + 8)}`;
+    const id = `${epoch} ${noted?.columns.map(({ name }) => name)}  ${tableMap.toString("latin1", HEADER_SIZE + 8)}`;
     if (!this.#numbers.has(id)) {
       this.#numbers.set(id, this.sources.length);
-      this.sources.push({ table: readTableMap(Buffer.from(tableMap)), epoch });
+      this.sources.push({ table: readTableMap(Buffer.from(tableMap)), epoch, noted });
     }
     const prefix = Buffer.allocUnsafe(PREFIX_BYTES);
     prefix.writeUInt32LE(event.length);

@@ -2,6 +2,7 @@ import { readJson } from "../../../../../shared/engines/mysql/rows/binary-json.t
 import type { Image } from "../../../../../shared/engines/mysql/rows/row-images.ts";
 import { bytesOf } from "../../../../../shared/engines/mysql/rows/values.ts";
 import { quoteTable } from "../../../../../shared/engines/mysql/table-name.ts";
+import type { ScriptMark } from "./journal.ts";
 
 import type { LiveColumn } from "./live-table.ts";
 import { formatStatement, rowStatements, type Writer } from "./row-writer.ts";
@@ -13,7 +14,11 @@ import type { Write } from "./verdict.ts";
 export class Script {
   readonly #writer: Writer;
 
-  constructor(writer: Writer) {
+  readonly #mark?: ScriptMark;
+
+  /** With `mark`, a later undo can tell that the script has run. */
+  constructor(writer: Writer, mark?: ScriptMark) {
+    this.#mark = mark;
     this.#writer = writer;
   }
 
@@ -23,15 +28,18 @@ export class Script {
     );
     const events = [formatStatement(format), ...(this.#writer.mariadb ? [] : ["SET gtid_next = 'AUTOMATIC'"])];
     return [
-      "-- These statements suit the rows as they were when this was planned. They do not look for conflicts again.",
+      "-- These statements suit the rows as they were when this was planned. They look for no conflict: run them once.",
       "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES';",
       ...(mayUseEvents ? events.map((sql) => `${sql};`) : []),
+      ...(this.#mark?.before ?? []).map((sql) => `${sql};`),
       "BEGIN;",
     ];
   }
 
   closing(): string[] {
-    return ["SET timestamp = DEFAULT;", "COMMIT;"];
+    return ["SET timestamp = DEFAULT", this.#mark?.mark, "COMMIT", this.#mark?.after].flatMap((sql) =>
+      sql ? `${sql};` : [],
+    );
   }
 
   linesOf(write: Write): string[] {

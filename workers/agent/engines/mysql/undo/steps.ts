@@ -1,10 +1,10 @@
 import { hash } from "node:crypto";
-
 import { checksForeignKeys, type Image, readRows } from "../../../../../shared/engines/mysql/rows/row-images.ts";
 import type { Value } from "../../../../../shared/engines/mysql/rows/values.ts";
 import { quoteTable } from "../../../../../shared/engines/mysql/table-name.ts";
 import { type LaterDdl, type Layout, layoutOf, tableChanged } from "./later-ddl.ts";
 import type { LiveColumn, LiveTable } from "./live-table.ts";
+import type { SpillMap } from "./spill-map.ts";
 import type { Source, Spool, Spooled } from "./spool.ts";
 
 /** A table of the undo, and what the undone transactions did to it. */
@@ -20,6 +20,8 @@ export interface UndoTable extends LiveTable {
   checked: { deletes: boolean; changed: Set<number> };
   added: Set<number>;
   retyped: Set<number>;
+  /** A later transaction has taken one of these rows away from its key. */
+  hasDepartures: boolean;
 }
 
 /** One logged change of one row, with its images in the order of the live columns. */
@@ -35,6 +37,15 @@ export interface Step {
   /** For an update. */
   changed: number[];
   checksKeys: boolean;
+  /** The row has since left its key, so one that is there now may be another. */
+  departed: boolean;
+}
+
+/** What came after the undone transactions. `departed` is filled with the keys that their rows have left. */
+export interface Since {
+  ddl: readonly LaterDdl[];
+  departures: Spool;
+  departed: SpillMap<true>;
 }
 
 /** The steps of one transaction. They are read from its events a part at a time, and again if it is tried again. */
@@ -62,6 +73,11 @@ export function keyOf({ id }: UndoTable, values: Value[]): string {
   return id + (text.length > LONGEST_KEY ? hash("sha256", text, "base64") : text);
 }
 
+/** Whether a second undo could take other rows for those that the first has put back. */
+export function losesTrack({ key, changed }: UndoTable): boolean {
+  return key.length === 0 || key.some((column) => changed.has(column));
+}
+
 export function identityOf(table: UndoTable, image: Image): Value[] {
   return table.identity.map((column) => valueAt(table, image, column));
 }
@@ -78,12 +94,14 @@ export class Steps {
   /** Small enough for one transaction, and for Galera. They are the same in every attempt. */
   readonly batches: Batch[] = [];
   readonly #spool: Spool;
+  readonly #departed: SpillMap<true>;
   readonly #sources = new Map<Source, { table: UndoTable; layout: Layout; isMoved: boolean }>();
   readonly #repeated = new Uint8Array(FILTER_BITS / 8);
 
   /** Reads the whole spool once. Rows of a table that is not among `live` are left out. */
-  constructor(spool: Spool, live: readonly LiveTable[], ddl: readonly LaterDdl[]) {
+  constructor(spool: Spool, live: readonly LiveTable[], { ddl, departures, departed }: Since) {
     this.#spool = spool;
+    this.#departed = departed;
     this.tables = live.map((table, at) => ({
       ...table,
       id: `${at}`,
@@ -94,17 +112,18 @@ export class Steps {
       checked: { deletes: false, changed: new Set() },
       added: new Set(),
       retyped: new Set(),
+      hasDepartures: false,
     }));
     const byName = new Map(this.tables.map((table) => [quoteTable(table), table]));
-    for (const source of spool.sources) {
+    for (const source of [...spool.sources, ...departures.sources]) {
       const table = byName.get(quoteTable({ schema: source.table.database, table: source.table.table }));
       if (!table) continue;
-      const layout = layoutOf(table, source.table, ddl.slice(source.epoch));
+      const layout = layoutOf(table, source, ddl.slice(source.epoch));
       for (const place of layout.added) table.added.add(place);
       for (const place of layout.retyped) table.retyped.add(place);
       this.#sources.set(source, { table, layout, isMoved: layout.added.length > 0 });
     }
-    this.#survey();
+    this.#findDeparted(departures, this.#survey());
 
     for (const { table, layout } of this.#sources.values()) refuseUnfollowed(table, layout);
   }
@@ -144,12 +163,26 @@ export class Steps {
       const from = after && keyOf(table, identityOf(table, after));
       const keepsKey = from !== undefined && table.identity.every((column) => before?.[column] === after?.[column]);
       const to = keepsKey ? from : before && keyOf(table, identityOf(table, before));
-      into.push({ number: number++, table, before, after, from, to, changed, checksKeys });
+      const departed = table.hasDepartures && from !== undefined && this.#departed.get(from) === true;
+      into.push({ number: number++, table, before, after, from, to, changed, checksKeys, departed });
     }
     return rows.length;
   }
 
-  #survey(): void {
+  #findDeparted(departures: Spool, seen: Uint8Array): void {
+    for (const spooled of departures.backwards()) {
+      const steps: Step[] = [];
+      this.#read(spooled, 0, steps);
+      for (const { table, from, to } of steps) {
+        if (table.key.length === 0 || to === undefined || to === from || !isSet(seen, bitOf(to))) continue;
+        table.hasDepartures = true;
+        this.#departed.setAll([[to, true]]);
+      }
+    }
+  }
+
+  /** Gives the filter of all the steps' keys. */
+  #survey(): Uint8Array {
     const seen = new Uint8Array(FILTER_BITS / 8);
     const see = (key: string): void => {
       const bit = bitOf(key);
@@ -184,6 +217,7 @@ export class Steps {
         if (to !== undefined && to !== from) see(to);
       }
     }
+    return seen;
   }
 }
 

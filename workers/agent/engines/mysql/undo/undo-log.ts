@@ -9,6 +9,7 @@ import {
   type RowEvent,
   transactionEvents,
 } from "../../../../../shared/engines/mysql/binlog/transaction-events.ts";
+import { type ColumnNotes, findColumns } from "../../../../../shared/engines/mysql/rows/column-notes.ts";
 import { readUndoes } from "../../../../../shared/engines/mysql/rows/journal-rows.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
 import { abridged } from "../../../../../shared/format.ts";
@@ -18,10 +19,12 @@ import { type Located, locateTransactions, NOT_ARCHIVED } from "../../../../../s
 import { routeTo } from "../../../../../shared/recovery/route.ts";
 import type { Archives } from "../../../../../shared/repository/archives.ts";
 import { despiteCompaction } from "../../../../../shared/repository/open-segments.ts";
+import { readColumnNotes } from "../../../../../shared/repository/segment.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import { catchUp } from "../binlog/follow.ts";
 import { readPosition, readServerState } from "../server/server-state.ts";
 import type { Session } from "../server/session.ts";
+import { Departures } from "./departures.ts";
 
 import type { LaterDdl } from "./later-ddl.ts";
 import type { UndoInput } from "./request.ts";
@@ -48,6 +51,9 @@ export class UndoLog {
   readonly #live: Session;
   readonly #context: AgentContext;
   #history?: History;
+  #reader?: RouteReader;
+  #departures?: Departures;
+  #notes?: { of: object; notes: ColumnNotes };
   #start?: Place;
   #end?: Place;
   #seen = GtidSet.EMPTY;
@@ -61,7 +67,8 @@ export class UndoLog {
   }
 
   /** Reads as far as the archive goes, which includes the undone transactions. */
-  async open(spool?: Spool): Promise<void> {
+  async open(spool?: Spool, later?: Spool): Promise<void> {
+    this.#departures = later && new Departures(later);
     const locate = async (history: History): Promise<Located> => {
       this.#history = history;
       return locateTransactions(history, this.#archives, this.gtids, this.#input.timeline);
@@ -101,20 +108,21 @@ export class UndoLog {
 
   /** This undo's own transactions. */
   get loggedAs(): GtidSet {
-    const own = this.#undos.filter(({ journal }) => journal === this.#input.journal);
-    return GtidSet.of(own.map(({ gtid }) => [gtid.source, [gtid.number, gtid.number]]));
+    return setOf(this.#undos.filter(({ journal }) => journal === this.#input.journal));
   }
 
-  /** A transaction of another undo of these transactions, unless that was taken back. */
-  get undoneBy(): Gtid | undefined {
+  /** The transactions of other undos of these transactions, but for those that were taken back. */
+  get undoneBy(): GtidSet {
     const stands = (at: number): boolean =>
       !this.#undos.some(
         ({ undoes }, later) => later > at && undoes.has(this.#undos[at]?.gtid as Gtid) && stands(later),
       );
-    return this.#undos.find(
-      ({ journal, undoes }, at) =>
-        journal !== this.#input.journal && !undoes.intersection(this.gtids).isEmpty && stands(at),
-    )?.gtid;
+    return setOf(
+      this.#undos.filter(
+        ({ journal, undoes }, at) =>
+          journal !== this.#input.journal && !undoes.intersection(this.gtids).isEmpty && stands(at),
+      ),
+    );
   }
 
   async #readHistory(): Promise<History> {
@@ -151,6 +159,7 @@ export class UndoLog {
     const route = live && routeTo(catalog, point, live.id);
     if (!route) throw notInEffect(this.gtids);
     const reader = new RouteReader(this.#archives, { type: "latest" }, { crossGaps: false });
+    this.#reader = reader;
     try {
       for await (const some of transactionEvents(reader.read(route), isWanted)) {
         this.#context.signal.throwIfAborted();
@@ -176,15 +185,29 @@ export class UndoLog {
           if (!isUndone) continue;
           this.first ??= { gtid: current.gtid, timeline: from.timeline };
           this.format = logged.format;
+          if (spool) await this.#readNotes();
           this.#seen = this.#seen.with(current.gtid.source, [current.gtid.number, current.gtid.number]);
         }
         if (!this.first || !current) continue;
         if (logged.kind === "statement") this.#noteStatement(logged, current, isUndone);
+        if (logged.kind === "commit") this.#departures?.commit(this.ddl.length);
         if (logged.kind !== "rows") continue;
         if (logged.table.database.startsWith(JOURNAL_PREFIX)) this.#noteUndo(logged, current.gtid);
-        if (isUndone && !isWorkingSchema(logged.table.database)) spool?.add(logged, this.ddl.length);
+        if (isWorkingSchema(logged.table.database)) continue;
+        if (!isUndone) this.#departures?.read(logged, this.ddl.length);
+        else {
+          const noted = findColumns(this.#notes?.notes ?? [], logged.table, current.committedAt);
+          spool?.add(logged, this.ddl.length, noted);
+          this.#departures?.watch(logged, noted);
+        }
       }
     }
+  }
+
+  async #readNotes(): Promise<void> {
+    const of = this.#reader?.reading;
+    if (of && of !== this.#notes?.of)
+      this.#notes = { of, notes: await readColumnNotes(this.#archives.storeOf(of.segment), of.segment, of.header) };
   }
 
   #noteStatement({ sql, database }: LoggedSql, transaction: Transaction, isUndone: boolean): void {
@@ -201,14 +224,22 @@ export class UndoLog {
         : TRANSACTION_CONTROL.test(sql)
           ? "is an XA transaction, or was partly rolled back"
           : "was logged as a statement, and not as rows";
-    const mend = `Bring back its tables with \`refloat restore --before ${gtid} --table\`.`;
+    const mend =
+      statement?.destructive === false
+        ? "Reverse it with DDL of your own."
+        : `Bring back its tables with \`refloat restore ${this.#input.live.database.name} --before ${gtid} --table NAME\`.`;
     throw new Refusal("NotUndoable", `Transaction ${gtid} ${what}, so it cannot be undone in place. ${mend}`);
   }
 
   #noteUndo({ event, type, table }: RowEvent, gtid: Gtid): void {
+    this.#departures?.discard();
     const undoes = readUndoes(event, type, table);
     if (undoes) this.#undos.push({ gtid, journal: table.database, undoes: GtidSet.parse(undoes) });
   }
+}
+
+function setOf(undos: { gtid: Gtid }[]): GtidSet {
+  return GtidSet.of(undos.map(({ gtid }) => [gtid.source, [gtid.number, gtid.number]]));
 }
 
 function notInEffect(gtids: GtidSet): Refusal {

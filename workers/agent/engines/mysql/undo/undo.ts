@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { quoteTable, showTable, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
 import { codeOf, Refusal } from "../../../../../shared/errors.ts";
-import { formatGtid } from "../../../../../shared/recovery/gtid-set.ts";
+import { abridged } from "../../../../../shared/format.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import { withTaskArchives } from "../../../restore/with-plan.ts";
 import { withTaskStore } from "../../../task-store.ts";
@@ -20,10 +20,13 @@ import { relog, whyCopy } from "./relog.ts";
 import { Report } from "./report.ts";
 import type { CopyWanted, UndoInput, UndoneRows, UndoRemains } from "./request.ts";
 import { useFormat } from "./row-writer.ts";
+import { SpillMap } from "./spill-map.ts";
 import { Spool } from "./spool.ts";
 import { Script } from "./statements.ts";
-import { Steps } from "./steps.ts";
+import { losesTrack, type Since, Steps } from "./steps.ts";
 import { UndoLog } from "./undo-log.ts";
+
+type Files = Record<"logged" | "relogged", Spool> & Omit<Since, "ddl">;
 
 const SESSION = [
   // An earlier attempt may have written through another member.
@@ -53,10 +56,16 @@ export function undoRows(input: UndoInput, context: EngineContext): Promise<Undo
   return withLog(input, context, async (live, log) => {
     const folder = context.setting("scratchDir");
     await mkdir(folder, { recursive: true });
-    const spools = [new Spool(join(folder, "logged")), new Spool(join(folder, "relogged"))] as const;
+    const spool = (name: string): Spool => new Spool(join(folder, name));
+    const files: Files = {
+      logged: spool("logged"),
+      relogged: spool("relogged"),
+      departures: spool("departures"),
+      departed: new SpillMap(folder),
+    };
     const report = await Report.create(join(folder, "report"));
     try {
-      const steps = await readSteps(input, live, log, spools, context);
+      const steps = await readSteps(input, live, log, files, context);
       if (!(steps instanceof Steps)) return steps;
       const journal = new Journal(live, input.journal);
       const writer = {
@@ -81,7 +90,7 @@ export function undoRows(input: UndoInput, context: EngineContext): Promise<Undo
       const loggedAs = outcome.applied ? await readLoggedAs(log, context, () => log.readOn(patienceMs)) : undefined;
       return { ...outcome, loggedAs, tables: steps.tables.map(showTable), transactions: log.gtids.size };
     } finally {
-      for (const spool of spools) spool.close();
+      for (const file of Object.values(files)) file.close();
       await report.close();
     }
   });
@@ -105,11 +114,11 @@ async function readSteps(
   input: UndoInput,
   live: Session,
   log: UndoLog,
-  [logged, relogged]: readonly [Spool, Spool],
+  { logged, relogged, ...since }: Files,
   context: EngineContext,
 ): Promise<Steps | CopyWanted> {
   context.report({ message: "Reading the transactions from the archive." });
-  await log.open(logged);
+  await log.open(logged, since.departures);
   const stepsOf = async (spool: Spool): Promise<{ steps: Steps; keys: ForeignKey[] }> => {
     const keys = await readForeignKeys(live);
     const tables: LiveTable[] = [];
@@ -119,7 +128,7 @@ async function readSteps(
     }
     // All DDL that these definitions show must have been read, or the logged columns would be taken for the live ones.
     await log.readOn();
-    return { steps: new Steps(spool, tables, log.ddl), keys };
+    return { steps: new Steps(spool, tables, { ...since, ddl: log.ddl }), keys };
   };
   const { steps, keys } = await stepsOf(logged);
   const why = whyCopy(steps, keys, log.ddl);
@@ -150,25 +159,26 @@ function refuseUnsafe({ steps, resumed }: Undoing, { undoneBy }: UndoLog): void 
       "UndoInterrupted",
       "The rows to undo are no longer those that its first attempt began on. Undo again.",
     );
-  for (const table of steps.tables.filter(({ key }) => key.length === 0)) {
-    if (table.rows.inserted + table.rows.updated > MOST_KEYLESS)
+  for (const table of steps.tables) {
+    if (table.key.length === 0 && table.rows.inserted + table.rows.updated > MOST_KEYLESS)
       throw unsupported(
         table,
         `it has no primary key, and more than ${MOST_KEYLESS} of its rows would have to be searched for`,
       );
-    if (!undoneBy) continue;
-    const why = `${formatGtid(undoneBy)} has undone these transactions already, and ${showTable(table)} has no primary key, so its rows would be undone twice.`;
-    throw new Refusal("AlreadyUndone", `${why} To start over, undo that undo first.`);
+    if (undoneBy.isEmpty || !losesTrack(table)) continue;
+    const why = `These transactions have been undone already, wholly or in part, and the keys of ${showTable(table)} do not show which of its rows were.`;
+    throw new Refusal("AlreadyUndone", `${why} To start over, first undo ${abridged(`${undoneBy}`, 1000)}.`);
   }
 }
 
 async function carryOut(
   undoing: Undoing,
-  { mode, onConflict }: UndoInput,
+  { mode, onConflict, gtids }: UndoInput,
   log: UndoLog,
 ): Promise<Pick<UndoneRows, "counts" | "applied">> {
   const { live, steps, writer, journal, resumed } = undoing;
-  const lines = mode === "Sql" ? new Script(writer) : undefined;
+  const lines =
+    mode === "Sql" ? new Script(writer, steps.tables.some(losesTrack) ? journal.markOf(gtids) : undefined) : undefined;
   const counts = await plan(undoing, lines && { lines, opening: lines.opening(log.format, steps.tables) });
   const isRefused = onConflict === "Refuse" && counts.conflicts > 0;
   const isIdle = counts.inserted + counts.updated + counts.deleted === 0;
@@ -231,6 +241,7 @@ function withoutValues(error: Error & { errno: number }): Error {
       "PrivilegeMissing",
       `Refloat's account lacks a privilege: ${error.message}. \`refloat protect\` gives the GRANT.`,
     );
-  const answer = `The server answered with error ${error.errno}${codeOf(error) ? ` (${codeOf(error)})` : ""}.`;
+  const [, name] = /(?:for key|^Check constraint) '([^']{1,130})'(?: is violated\.)?$/.exec(error.message) ?? [];
+  const answer = `The server answered with error ${error.errno}${codeOf(error) ? ` (${codeOf(error)})` : ""}${name ? ` for ${name}` : ""}.`;
   return PASSING_ERRORS.includes(error.errno) ? new Error(answer) : rowsRefused(answer);
 }

@@ -79,7 +79,12 @@ function compare(step: Step, under: (key: string) => Held | undefined): Verdict 
     const write = isKeyless || occupant || !isKnown ? undefined : { step, set: loggedColumns(step) };
     return { conflict: { kind: "Deleted" }, write };
   }
-  return occupant ? { conflict: { kind: "KeyReused", other: table.keyName } } : verdictOnUpdate(step, row);
+  if (occupant) return { conflict: { kind: "KeyReused", other: table.keyName } };
+  const verdict = verdictOnUpdate(step, row);
+  const columns = step.departed ? differing(step, row, after) : [];
+  if (columns.length === 0 || !verdict.write) return verdict;
+  // Another row must not be given the old one's key.
+  return { conflict: { kind: "KeyReused", columns, row }, write: to === from ? verdict.write : undefined };
 }
 
 function verdictOnUpdate(step: Step, row: Row): Verdict {

@@ -239,6 +239,21 @@ describe.each(["mysql", "mariadb"] as const)("on %s", (engine) => {
       "SET sql_log_bin = 0; ALTER TABLE t MODIFY a BIGINT; SET sql_log_bin = 1",
     ])
       await expect(after(ddl), ddl).rejects.toThrow("TableChanged");
+    await fresh(table);
+    const unlogged = (ddl: string) => rig.db.query(`SET sql_log_bin = 0; ALTER TABLE t ${ddl}; SET sql_log_bin = 1`);
+    for (const [ddl, back] of [
+      ["MODIFY a INT AFTER b", "MODIFY b INT AFTER a"],
+      ["MODIFY a INT UNSIGNED", "MODIFY a INT"],
+    ]) {
+      const gtid = await rig.commit("DELETE FROM t");
+      await rig.undo(gtid, { mode: "Plan" });
+      await unlogged(ddl);
+      await expect(rig.undo(gtid), ddl).rejects.toThrow("DDL that was not logged");
+      await unlogged(back);
+      await rig.undo(gtid);
+    }
+    await unlogged("MODIFY a INT AFTER b");
+    expect(await rig.undo(await rig.commit("DELETE FROM t"))).toMatchObject({ applied: true });
     await expect(after("ALTER TABLE t ADD made DATETIME DEFAULT CURRENT_TIMESTAMP", "DELETE FROM t")).rejects.toThrow(
       "no constant default",
     );
@@ -271,6 +286,33 @@ describe.each(["mysql", "mariadb"] as const)("on %s", (engine) => {
     await rig.undo(loggedAs);
     await rig.undo(emptied);
     expect(await rig.sql("SELECT COUNT(*) FROM bag WHERE n = 1")).toEqual([[2]]);
+  });
+
+  test("another row under the key of one that has left is a conflict, and a second undo never moves rows again", async () => {
+    await fresh(
+      "CREATE TABLE t (id INT PRIMARY KEY, name CHAR(3), n INT); INSERT INTO t VALUES (1, 'ann', 1), (2, 'bob', 2), (3, 'cy', 3), (4, 'di', 4), (5, 'ed', 5)",
+    );
+    const bad = await rig.commit(
+      "BEGIN; UPDATE t SET id = id * 10 WHERE id IN (1, 3, 5); UPDATE t SET n = 0 WHERE id = 4; COMMIT",
+    );
+    await rig.db.query(`DELETE FROM t WHERE id IN (4, 10); UPDATE t SET id = 10 WHERE id = 2; UPDATE t SET id = 31 WHERE id = 30;
+      INSERT INTO t VALUES (4, 'new', 0), (30, 'new', 3)`);
+    const undone = await rig.undo(bad, { onConflict: "Leave" });
+    expect(kinds(undone)).toEqual(["shop.t 10 KeyReused", "shop.t 30 KeyReused", "shop.t 4 KeyReused"]);
+    expect((await rig.sql("SELECT CONCAT_WS(' ', id, name, n) FROM t")).flat()).toEqual([
+      "4 new 0",
+      "5 ed 5",
+      "10 bob 2",
+      "30 new 3",
+      "31 cy 3",
+    ]);
+    await expect(rig.undo(bad)).rejects.toThrow(new RegExp(`AlreadyUndone.*first undo ${undone.loggedAs}`));
+
+    await rig.db.query("CREATE TABLE bag (n INT); INSERT INTO bag VALUES (1), (2)");
+    const emptied = await rig.commit("DELETE FROM bag");
+    await rig.client("mysql", [], (await rig.undo(emptied, { mode: "Sql" })).script);
+    await expect(rig.undo(emptied)).rejects.toThrow("AlreadyUndone");
+    expect(await rig.sql("SELECT n FROM bag ORDER BY n")).toEqual([[1], [2]]);
   });
 
   test("a small undo that is killed at any of its stages, or after its end, gives the same result", async () => {
