@@ -204,6 +204,8 @@ step("a transaction is shown whole, a search lists no unrelated drop, and a rena
       .getByRole("region", { name: "Plan" })
       .getByLabel("Table", { exact: true })
       .evaluateAll((all) => all.map((one) => one.value));
+  expect(await page.getByLabel("Undo only these rows").isChecked()).toBe(true);
+  await page.getByLabel("Bring back only these tables").check();
   expect(await offered()).toEqual(["shop.orders", "shop.invoices"]);
 
   await page.getByRole("searchbox").fill("bills");

@@ -101,7 +101,7 @@ step("find, and the first command that it prints, bring the table back beside th
 
   const printed = await shell.ok(`kubectl refloat find db ${n} --table shop.orders --since 2h`);
   const [inPlace, ...others] = printed.match(/kubectl refloat restore .*/g) ?? [];
-  expect(inPlace).toContain("--table shop.orders=shop.orders");
+  expect(inPlace).toContain("--table 'shop.orders=shop.orders'");
   commands = others;
   expect(commands[1], printed).toBe(`kubectl refloat restore db --before ${drop.gtid} ${n}`);
   await shell.ok(commands[0]);
