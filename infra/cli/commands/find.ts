@@ -111,12 +111,11 @@ function advice(session: Session, rescue: Rescue): string[] {
 /** Only the user knows which it was, so these commands do not run as they are. */
 function choiceAmong(session: Session, database: string, suspects: Change[], table: string | undefined): string[] {
   const change = suspects.find(({ kind }) => kind === "rows") ?? (suspects[0] as Change);
-  const isMysql = change.xid === undefined;
-  const rescue = adviseRescue(database, { ...change, gtid: isMysql ? "GTID" : "LSN" }, table);
-  const see = isMysql ? ["  # Its rows, before and after", `  ${session.command("show", database, "GTID")}`] : [];
+  const rescue = adviseRescue(database, { ...change, gtid: "GTID" }, table);
+  const see = ["  # Its rows, before and after", `  ${session.command("show", database, "GTID")}`];
   return [
     "",
-    `Any of ${suspects.length} changes may be the accident. Pick its ${isMysql ? "GTID" : "LSN"}, and then:`,
+    `Any of ${suspects.length} changes may be the accident. Pick its GTID, and then:`,
     ...see,
     ...ways(session, rescue),
   ];

@@ -33,10 +33,12 @@ export function suspectsAmong(changes: readonly Change[]): Change[] {
   }
   const inEffect = standing.filter((change) => !change.undone);
   const suspects = inEffect.length > 0 ? inEffect : standing;
-  // Rows that were changed before their table was dropped or emptied are not what is missed.
   const [newest] = suspects;
+  // PostgreSQL has no `show` by which to tell them apart, so the newest is taken.
+  if (newest?.xid !== undefined) return [newest];
+  // Rows that were changed before their table was dropped or emptied are not what is missed.
   const isOverruled = (change: Change): boolean =>
-    change.kind === "rows" && /^(DROP (TABLE|DATABASE|SCHEMA)|TRUNCATE)/.test(newest?.operation ?? "");
+    change.kind === "rows" && /^(DROP (TABLE|DATABASE)|TRUNCATE)/.test(newest?.operation ?? "");
   return suspects.filter((change) => !isOverruled(change));
 }
 

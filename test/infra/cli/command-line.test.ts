@@ -88,6 +88,7 @@ test("the advice is for the one harm that is still in effect, the gentlest way f
     inPlace: expect.arrayContaining(["shop.a=shop.a"]),
   });
   expect(advice([update(6), update(5)])).toBeUndefined();
+  expect(suspectsAmong([update(6, { xid: 6 }), update(5, { xid: 5 })])).toMatchObject([{ xid: 6 }]);
   expect(suspectsAmong([drop, update(6), update(5)])).toEqual([drop]);
   expect(suspectsAmong([undo(7, 6), update(6), update(5)])).toEqual([update(5)]);
   expect(suspectsAmong([undo(8, 7), undo(7, 6), update(6)])).toEqual([update(6)]);
