@@ -102,9 +102,11 @@ async function routesIn({ namespace }: Sandbox) {
       const path = template
         .replace("{namespace}", namespace)
         .replace("{name}", template.includes("databases") ? "db" : "old");
-      const creates = method === "POST" && /\/(backup|restore|upgrade|drill)s$/.test(path);
-      const body = { namespace, database: postgres ? "hippo" : "db", ...(postgres && { toVersion: 18, dryRun: true }) };
-      return { method, path, body: creates ? body : undefined, placed: creates || path !== template };
+      const creates = method === "POST" && /\/(backup|restore|undo|upgrade|drill)s$/.test(path);
+      const own = postgres ? { toVersion: 18, dryRun: true } : path.endsWith("/undos") && { gtids: "0-1-1" };
+      const body = { namespace, database: postgres ? "hippo" : "db", ...own };
+      const query = path.endsWith("/transaction") ? "?gtid=0-1-1" : "";
+      return { method, path: path + query, body: creates ? body : undefined, placed: creates || path !== template };
     }),
   );
 }
