@@ -80,7 +80,7 @@ test("an undo of 1,000 rows", async () => {
     atMost: 0.2,
     async baseline() {
       gtid = await large.spoil();
-      await refloat(`show large ${gtid}`);
+      await poll("the archive", () => refloat(`show large ${gtid}`));
       const seconds = await secondsOf(() => refloat(`restore large --before ${gtid} --table shop.orders`));
       await large.db.query("DROP TABLE shop.orders_restored");
       return seconds;
@@ -98,7 +98,7 @@ test("an undo of 1,000 rows", async () => {
   ]);
 });
 
-test.each(["UPDATE", "DELETE"])("an undo of an %s of 1,000,000 rows", async (verb) => {
+test.each(["UPDATE", "DELETE"])("an undo of the %s of 1,000,000 rows", async (verb) => {
   const rig = await startUndoRig("mysql");
   try {
     await rig.db.query(`SET cte_max_recursion_depth = 1000000, sql_log_bin = 0; CREATE DATABASE shop; USE shop;
@@ -135,7 +135,7 @@ test.each(["UPDATE", "DELETE"])("an undo of an %s of 1,000,000 rows", async (ver
         return phases.get("Waiting for the archive to hold the undo") as number;
       },
     });
-    publish([...figures, figure(`Undo of 1,000,000 rows of an ${verb}, memory`, Math.max(...peaks), "MiB", 256)]);
+    publish([...figures, figure(`Undo of 1,000,000 rows, memory after ${verb}`, Math.max(...peaks), "MiB", 256)]);
   } finally {
     await rig.stop();
   }

@@ -33,7 +33,6 @@ const SESSION = [
   "wsrep_sync_wait = 1",
   // Only the undone rows are locked, and no gap beside them.
   "TRANSACTION ISOLATION LEVEL READ COMMITTED",
-
   "innodb_lock_wait_timeout = 10",
   "sql_safe_updates = 0",
   // Or a long list of keys would be planned as a scan.
