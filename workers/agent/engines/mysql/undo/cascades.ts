@@ -1,11 +1,10 @@
 import type { RowEvent } from "../../../../../shared/engines/mysql/binlog/transaction-events.ts";
 import { checksForeignKeys, type Image, readRows } from "../../../../../shared/engines/mysql/rows/row-images.ts";
 import type { Value } from "../../../../../shared/engines/mysql/rows/values.ts";
-import { quoteName, quoteTable, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
+import { isSameTable, quoteName, quoteTable, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
 import type { Session } from "../server/session.ts";
 import {
   type ForeignKey,
-  isSameTable,
   type LiveColumn,
   type LiveTable,
   placesOf,

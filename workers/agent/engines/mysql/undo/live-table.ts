@@ -3,6 +3,7 @@ import { type ColumnStorage, storagesOf } from "../../../../../shared/engines/my
 import { HASH_COLUMN, type LoggedType, loggedTypeOf } from "../../../../../shared/engines/mysql/rows/columns.ts";
 import { decoderOf, kindOf, type ValueKind } from "../../../../../shared/engines/mysql/rows/values.ts";
 import {
+  isSameTable,
   quoteName,
   quoteTable,
   SYSTEM_SCHEMAS,
@@ -52,10 +53,6 @@ export interface LiveTable extends ServerTable {
 export function unsupported(table: TableName, why: string): Refusal {
   const mend = "Bring the table back with `refloat restore --table`, and take the rows from there.";
   return new Refusal("TableUnsupported", `Rows of ${showTable(table)} cannot be undone: ${why}. ${mend}`);
-}
-
-export function isSameTable(a: TableName, b: TableName): boolean {
-  return a.schema === b.schema && a.table === b.table;
 }
 
 export function placesOf({ columns }: ServerTable, names: string[]): number[] {
