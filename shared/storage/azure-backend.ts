@@ -81,7 +81,11 @@ export function azureBackend(storage: AzureStorage, credentials: AzureCredential
       const objects = page.value.segment.blobItems
         // An account with a hierarchical namespace lists its folders too.
         .filter(({ properties }) => (properties as { ResourceType?: string }).ResourceType !== "directory")
-        .map(({ name, properties }) => ({ key: name, size: properties.contentLength ?? 0 }));
+        .map(({ name, properties }) => ({
+          key: name,
+          size: properties.contentLength ?? 0,
+          modifiedAt: properties.lastModified?.getTime(),
+        }));
       return { objects, next: page.value.continuationToken || undefined };
     },
     async listFolders(prefix, continuationToken, abortSignal) {

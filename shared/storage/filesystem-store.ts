@@ -81,7 +81,7 @@ export class FilesystemStore implements ObjectStore {
     const start = fullKeyStart(this.#storage.prefix, prefix);
     for await (const key of this.#walk("", start)) {
       const stats = UNFINISHED.test(key) ? undefined : await stat(join(this.#root, key)).catch(ignoreMissing);
-      if (stats) yield { key: key.slice(start.length - prefix.length), size: stats.size };
+      if (stats) yield { key: key.slice(start.length - prefix.length), size: stats.size, modifiedAt: stats.mtimeMs };
     }
   }
 

@@ -51,6 +51,8 @@ export interface FilesystemStorage extends Capped {
 export interface StoredObject {
   key: string;
   size: number;
+  /** By the storage's clock, in milliseconds since 1970. */
+  modifiedAt?: number;
 }
 
 export interface PutOptions {
@@ -79,6 +81,8 @@ export interface ObjectStore {
   readonly keys?: Keyring;
   /** Under a cap, each transfer of a backup's data waits on this first. Binlogs and records never do. */
   readonly pace?: Pace;
+  /** Where the storage has mirrors or locked versions: every copy of an object. See `fromAnyCopy`. */
+  copiesOf?(key: string): AsyncIterable<ObjectCopy>;
   /** Such as `s3://backups/prod/KEY`, for messages. */
   url(key?: string): string;
   put(key: string, body: Uint8Array, options?: PutOptions): Promise<void>;
@@ -97,6 +101,13 @@ export interface ObjectStore {
   /** Discards what a killed `putStream` left under `prefix`, where the server and the credentials allow that. */
   abortUploads(prefix: string): Promise<void>;
   close(): void;
+}
+
+/** One stored copy of an object: in the storage itself, among its earlier versions, or at a mirror. */
+export interface ObjectCopy {
+  /** Reads of the object's key give this copy. */
+  store: ObjectStore;
+  size: number;
 }
 
 export class ObjectMissing extends Error {

@@ -111,7 +111,7 @@ export function remoteStore(storage: Remote, backend: Backend, retryForMs: numbe
       });
       if (next && next === page) throw new Error(`Cannot list ${url(prefix)}: the server repeats one page.`);
       // A key that ends in a slash is a console's way to show an empty folder.
-      for (const { key, size } of objects) if (!key.endsWith("/")) yield { key: key.slice(hidden), size };
+      for (const { key, ...rest } of objects) if (!key.endsWith("/")) yield { key: key.slice(hidden), ...rest };
       page = next;
     } while (page);
   }

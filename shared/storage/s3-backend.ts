@@ -189,7 +189,11 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials | undef
         : await client.send(new ListObjectsV2Command({ Bucket, Prefix, ContinuationToken: token }), { abortSignal });
       // Any web server answers 200, and its page must not pass for an empty bucket.
       if (page.IsTruncated === undefined && page.Name === undefined) throw new Error("the reply is not an S3 listing");
-      const objects = (page.Contents ?? []).map(({ Key = "", Size = 0 }) => ({ key: Key, size: Size }));
+      const objects = (page.Contents ?? []).map(({ Key = "", Size = 0, LastModified }) => ({
+        key: Key,
+        size: Size,
+        modifiedAt: LastModified?.getTime(),
+      }));
       if (!page.IsTruncated) return { objects };
       if (page.NextContinuationToken) return { objects, next: page.NextContinuationToken };
       const last = page.NextMarker || objects.at(-1)?.key;
