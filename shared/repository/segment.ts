@@ -99,14 +99,20 @@ export async function writeSegment(
   }
 }
 
+/** What a key tells of its segment. Undefined for any other object. */
+export function segmentNamed(key: string): Pick<Segment, "from" | "to" | "lastCommit"> | undefined {
+  const [, from, to, lastCommit] = NAME.exec(key) ?? [];
+  return from ? { from: Number(from), to: Number(to), lastCommit: Number(lastCommit) } : undefined;
+}
+
 /** In order of `from`. Segments may overlap. */
 export async function listSegments(store: ObjectStore, timeline: string): Promise<Segment[]> {
   // A listing that a compaction overtakes may miss both a merged segment and its sources. A true gap shows twice.
   for (let holes = "", listings = 1; ; listings++) {
     const segments: Segment[] = [];
     for await (const { key, size } of store.list(`${timelineFolder(timeline)}/segments/`)) {
-      const [, from, to, lastCommit] = NAME.exec(key) ?? [];
-      if (from) segments.push({ key, size, from: Number(from), to: Number(to), lastCommit: Number(lastCommit) });
+      const named = segmentNamed(key);
+      if (named) segments.push({ key, size, ...named });
     }
     // Not every server lists in order.
     segments.sort((a, b) => a.from - b.from || a.to - b.to);

@@ -10,6 +10,7 @@ import {
   StorageSharedKeyCredential,
 } from "@azure/storage-blob";
 import { codeOf, messageOf } from "../errors.ts";
+import { azureVersions } from "./azure-versions.ts";
 import { type Backend, md5, retryAfterMs, sizeFromContentRange, type Upload, WRITE_ID, type Write } from "./backend.ts";
 import type { AzureCredentials } from "./credentials.ts";
 import type { AzureStorage } from "./object-store.ts";
@@ -41,10 +42,12 @@ export function azureBackend(storage: AzureStorage, credentials: AzureCredential
 
   return {
     mostPieces: 50_000,
+    versions: azureVersions(container),
     async put(write, bytes, abortSignal) {
       // Azure's signature does not cover the body.
       const blobHTTPHeaders = { blobContentMD5: md5(bytes) };
-      await blob(write.key).upload(bytes, bytes.length, { ...describe(write), blobHTTPHeaders, abortSignal });
+      const options = { ...describe(write), blobHTTPHeaders, abortSignal };
+      return (await blob(write.key).upload(bytes, bytes.length, options)).versionId;
     },
     async startUpload(write) {
       return {
@@ -66,8 +69,9 @@ export function azureBackend(storage: AzureStorage, credentials: AzureCredential
     async writeIdOf(key, abortSignal) {
       return (await blob(key).getProperties({ abortSignal })).metadata?.[WRITE_ID] ?? "";
     },
-    async get(key, range, abortSignal, into) {
-      const reply = await blob(key).download(range?.offset, range?.length, { maxRetryRequests: 0, abortSignal });
+    async get(key, range, abortSignal, into, version) {
+      const source = version ? blob(key).withVersion(version) : blob(key);
+      const reply = await source.download(range?.offset, range?.length, { maxRetryRequests: 0, abortSignal });
       const body = addAbortSignal(abortSignal, reply.readableStreamBody as Readable);
       const bytes = await readExactly(body, reply.contentLength ?? 0, into);
       return { bytes, size: sizeFromContentRange(reply.contentRange) ?? bytes.length, etag: reply.etag };
@@ -99,6 +103,7 @@ export function azureBackend(storage: AzureStorage, credentials: AzureCredential
     },
     async delete(key, abortSignal) {
       await blob(key).delete({ abortSignal });
+      return true;
     },
     async openUploads(start, abortSignal) {
       const all = await listNames({ prefix: start, includeUncommitedBlobs: true, abortSignal });

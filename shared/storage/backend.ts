@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { StoredObject } from "./object-store.ts";
+import type { LockMode, Version, VersionLock } from "./versions.ts";
 
 export interface Range {
   offset: number;
@@ -45,21 +46,61 @@ export interface Fault {
   retryAfterMs?: number;
 }
 
+/** A call to a backend, with its retries. */
+export interface Request<T> {
+  /** Completes "Cannot …". */
+  action: string;
+  attempt(signal: AbortSignal): Promise<T>;
+  /** Sees the last fault first: gives the call's result, throws, or calls `fail`. */
+  recover?(fault: Fault, fail: () => never): T | Promise<T>;
+  signal?: AbortSignal;
+  graceMs?: number;
+}
+
 type ListPage<T> = (start: string, page: string | undefined, signal: AbortSignal) => Promise<T & { next?: string }>;
+
+/** An entry of a listing of versions. A marker is S3's record that the object was deleted. */
+export type ListedVersion = Version & { key: string; isMarker?: boolean };
+
+export interface VersionQuery {
+  start: string;
+  /** The server may leave out the keys up to this one. */
+  after?: string;
+  /** Only the names directly below `start`, as `listFolders` gives them. */
+  folders?: boolean;
+  page?: string;
+}
+
+/** The requests about versions and their locks. */
+export interface VersionBackend {
+  /** Whether the bucket was made to lock versions. */
+  canLock(signal: AbortSignal): Promise<boolean>;
+  /** A key's versions may span pages. */
+  listPage(
+    query: VersionQuery,
+    signal: AbortSignal,
+  ): Promise<{ versions: ListedVersion[]; folders: string[]; next?: string }>;
+  lockOf(key: string, version: string, signal: AbortSignal): Promise<VersionLock>;
+  lock(key: string, version: string, until: Date, mode: LockMode, signal: AbortSignal): Promise<void>;
+  delete(key: string, version: string, signal: AbortSignal): Promise<void>;
+}
 
 /** What differs between S3 and Azure. Each call is one attempt, on keys that include the prefix. */
 export interface Backend {
   /** The most pieces that one upload may have. */
   mostPieces: number;
-  put(write: Write, bytes: Buffer, signal: AbortSignal): Promise<void>;
+  versions: VersionBackend;
+  /** Returns the new version's id, in a bucket that keeps versions. */
+  put(write: Write, bytes: Buffer, signal: AbortSignal): Promise<string | undefined>;
   startUpload(write: Write, signal: AbortSignal): Promise<Upload>;
   /** The id of the write that made the object; empty if another program made it. */
   writeIdOf(key: string, signal: AbortSignal): Promise<string>;
-  get(key: string, range: Range | undefined, signal: AbortSignal, into?: Buffer): Promise<Download>;
+  get(key: string, range: Range | undefined, signal: AbortSignal, into?: Buffer, version?: string): Promise<Download>;
   listPage: ListPage<{ objects: StoredObject[] }>;
   /** The names directly below `start`, in full and each with its closing slash. */
   listFolders: ListPage<{ folders: string[] }>;
-  delete(key: string, signal: AbortSignal): Promise<void>;
+  /** Returns false if the reply shows that the bucket keeps no version of the object. */
+  delete(key: string, signal: AbortSignal): Promise<boolean>;
   openUploads(start: string, signal: AbortSignal): Promise<Pick<Upload, "discard">[]>;
   faultOf(error: unknown): Fault;
 }

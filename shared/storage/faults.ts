@@ -3,6 +3,7 @@ import { ENDPOINT_NOT_ALLOWED } from "../http/endpoint-guard.ts";
 import type { Fault } from "./backend.ts";
 import type { AzureStorage, S3Storage } from "./object-store.ts";
 import { storageUrl } from "./storage-from-spec.ts";
+import { LOCKED } from "./versions.ts";
 
 /** Codes that come with a 4xx status although another try can succeed. */
 const PASSING_CODES = new Set([
@@ -47,6 +48,11 @@ export function isUnsupported({ status, code }: Fault): boolean {
 /** The credentials are good, and lack the right to this one operation. */
 export function isDenied({ code }: Fault): boolean {
   return code === "AccessDenied";
+}
+
+/** Azure refuses to delete or replace a blob that is locked. S3 only hides it. */
+export function isImmutable({ code = "" }: Fault): boolean {
+  return code.startsWith("BlobImmutableDueTo");
 }
 
 /** Turns a request's last fault into an error for people: a Refusal if only they can mend it. */
@@ -99,6 +105,8 @@ export function explainFault(fault: Fault, storage: S3Storage | AzureStorage, ac
     const mend = "Have the service bring the objects back, wait until it has, and try again.";
     return refuse("ObjectArchived", "The object lies in an archive tier", mend);
   }
+  if (isImmutable(fault))
+    return refuse(LOCKED, "The object is immutable", "Wait until its retention or its legal hold has ended.");
   if (/Quota|StorageFull/.test(code))
     return refuse("StorageFull", "The storage is full", "Raise its quota, or free some space.");
   if (status === 401 || status === 403 || /Token|Authenticat/.test(code))

@@ -2,6 +2,7 @@ import type { Readable } from "node:stream";
 import type { Encryption, Keyring } from "../crypto/keyring.ts";
 import type { SecretRef } from "../kube/secret-ref.ts";
 import type { Pace } from "./pace.ts";
+import type { StorageLock, Versions } from "./versions.ts";
 
 /** Where objects live and how to sign in, with references in place of secrets. */
 export type Storage = S3Storage | AzureStorage | FilesystemStorage;
@@ -21,6 +22,8 @@ interface RemoteStorage extends Capped {
   verifyTLS: boolean;
   caBundle?: SecretRef;
   storageClass?: string;
+  /** A policy locks what its window needs here. The store then also reads what was deleted or overwritten. */
+  lock?: StorageLock;
 }
 
 export interface S3Storage extends RemoteStorage {
@@ -62,6 +65,8 @@ export interface PutOptions {
   sha256?: string;
   /** Only a backup's parts take the storage's class. All else is small, or is read at every storage check. */
   isPart?: boolean;
+  /** For `put` of a record that is rewritten: the version that this store wrote before is deleted, if it may be. */
+  supersedes?: boolean;
   signal?: AbortSignal;
 }
 
@@ -69,6 +74,8 @@ export interface GetOptions {
   range?: { offset: number; length: number };
   /** Memory that `get` may return its bytes in. */
   into?: Buffer;
+  /** The id of a version, in place of the current one. */
+  version?: string;
   signal?: AbortSignal;
 }
 
@@ -83,6 +90,14 @@ export interface ObjectStore {
   readonly pace?: Pace;
   /** Where the storage has mirrors or locked versions: every copy of an object. See `fromAnyCopy`. */
   copiesOf?(key: string): AsyncIterable<ObjectCopy>;
+  /** The versions and locks of a bucket's objects. A claim has none. */
+  readonly versions?: Versions;
+  /** `copiesOf` begins with an object's locked versions, the oldest first. */
+  readonly hasVersions?: boolean;
+  /** Where a store reads through versions: the same place, with only its current objects. */
+  readonly current?: ObjectStore;
+  /** Until when some version of an object cannot be deleted, in milliseconds since 1970. Infinite under a legal hold. */
+  lockedUntil?(key: string): Promise<number | undefined>;
   /** Such as `s3://backups/prod/KEY`, for messages. */
   url(key?: string): string;
   put(key: string, body: Uint8Array, options?: PutOptions): Promise<void>;
@@ -96,7 +111,7 @@ export interface ObjectStore {
   list(prefix: string): AsyncIterable<StoredObject>;
   /** The names of the folders in `parent`, which is empty or ends in a slash. What they hold is not listed. */
   folders(parent: string): Promise<string[]>;
-  /** Keys that do not exist are ignored. */
+  /** Keys that do not exist are ignored. In a bucket that can lock, the versions that are not locked go too. */
   delete(keys: readonly string[]): Promise<void>;
   /** Discards what a killed `putStream` left under `prefix`, where the server and the credentials allow that. */
   abortUploads(prefix: string): Promise<void>;

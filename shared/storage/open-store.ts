@@ -13,6 +13,7 @@ import { paceAt } from "./pace.ts";
 import { remoteStore } from "./remote-store.ts";
 import type { Patience } from "./retry.ts";
 import { storageUrl } from "./storage-from-spec.ts";
+import { withVersions } from "./with-versions.ts";
 
 export interface OpenOptions {
   /** Where the claim of a `filesystem` storage is mounted. */
@@ -30,11 +31,11 @@ export async function openStore(
   readSecret: ReadSecret,
   options: OpenOptions = {},
 ): Promise<ObjectStore> {
-  const store = await openPlace(storage, readSecret, options);
-  return Object.assign(store, {
+  const store = Object.assign(await openPlace(storage, readSecret, options), {
     keys: storage.encryption && keyring(storage.encryption, readSecret),
     pace: storage.bytesPerSecond ? paceAt(storage.bytesPerSecond) : undefined,
   });
+  return storage.type !== "filesystem" && storage.lock ? withVersions(store) : store;
 }
 
 async function openPlace(storage: Storage, readSecret: ReadSecret, options: OpenOptions): Promise<ObjectStore> {

@@ -2,8 +2,8 @@ import { randomUUID } from "node:crypto";
 import { Readable } from "node:stream";
 import { Refusal } from "../errors.ts";
 import { formatBytes } from "../format.ts";
-import type { Backend, Download, Fault, Range, Upload, Write } from "./backend.ts";
-import { explainFault, isDenied, isMissingObject, isUnsupported } from "./faults.ts";
+import type { Backend, Download, Fault, Range, Request, Upload, Write } from "./backend.ts";
+import { explainFault, isDenied, isImmutable, isMissingObject, isUnsupported } from "./faults.ts";
 import { fullKey, fullKeyStart, isPlainPath } from "./keys.ts";
 import { mapAll, mapInOrder } from "./map-in-order.ts";
 import {
@@ -17,6 +17,7 @@ import {
   type StoredObject,
 } from "./object-store.ts";
 import { cutIntoPieces, type Piece } from "./pieces.ts";
+import { remoteVersions } from "./remote-versions.ts";
 import { retry } from "./retry.ts";
 import { storageUrl } from "./storage-from-spec.ts";
 
@@ -28,24 +29,16 @@ const WRITE_GRACE_MS = 5000;
 
 type Remote = S3Storage | AzureStorage;
 
-interface Request<T> {
-  /** Completes "Cannot …". */
-  action: string;
-  attempt(signal: AbortSignal): Promise<T>;
-  /** Sees the last fault first: gives the call's result, throws, or calls `fail`. */
-  recover?(fault: Fault, fail: () => never): T | Promise<T>;
-  signal?: AbortSignal;
-  graceMs?: number;
-}
-
 /** What S3 and Azure share: prefixes, retries, create-only writes and parallel transfers. */
 export function remoteStore(storage: Remote, backend: Backend, retryForMs: number, close: () => void): ObjectStore {
   const url = (key?: string): string => storageUrl(storage, key);
+  const { versions, lockedUntil, supersede, purge } = remoteVersions(storage, backend.versions, request);
 
   async function put(key: string, body: Uint8Array, options: PutOptions = {}): Promise<void> {
     const write = newWrite(key, options);
     const bytes = Buffer.from(body.buffer, body.byteOffset, body.length);
-    await commit(key, write, (signal) => backend.put(write, bytes, signal), options.signal);
+    const version = await commit(key, write, (signal) => backend.put(write, bytes, signal), options.signal);
+    if (version && options.supersedes) await supersede(key, version);
   }
 
   async function putStream(key: string, body: AsyncIterable<Uint8Array>, options: PutOptions = {}): Promise<void> {
@@ -79,19 +72,19 @@ export function remoteStore(storage: Remote, backend: Backend, retryForMs: numbe
     }
   }
 
-  async function get(key: string, { range, signal, into }: GetOptions = {}): Promise<Buffer> {
-    return (await read(key, range, signal, into)).bytes;
+  async function get(key: string, options: GetOptions = {}): Promise<Buffer> {
+    return (await read(key, options)).bytes;
   }
 
-  async function getStream(key: string, { range, signal }: GetOptions = {}): Promise<Readable> {
+  async function getStream(key: string, { range, signal, version }: GetOptions = {}): Promise<Readable> {
     const { offset, length } = range ?? { offset: 0, length: Number.POSITIVE_INFINITY };
-    const first = await read(key, { offset, length: Math.min(length, PIECE_SIZE) }, signal);
+    const first = await read(key, { range: { offset, length: Math.min(length, PIECE_SIZE) }, signal, version });
     const end = Math.min(offset + length, first.size);
     const ranges: Range[] = [];
     for (let at = offset + PIECE_SIZE; at < end; at += PIECE_SIZE)
       ranges.push({ offset: at, length: Math.min(PIECE_SIZE, end - at) });
     const rest = mapInOrder(ranges, { limit: PARALLEL_PIECES, signal }, async (next, stop) => {
-      const { bytes, etag } = await read(key, next, stop);
+      const { bytes, etag } = await read(key, { range: next, signal: stop, version });
       if (etag !== first.etag) throw new Error(`${url(key)} was replaced while it was being read.`);
       return bytes;
     });
@@ -134,11 +127,12 @@ export function remoteStore(storage: Remote, backend: Backend, retryForMs: numbe
   async function remove(keys: readonly string[]): Promise<void> {
     await mapAll(keys, { limit: PARALLEL_DELETES }, async (key) => {
       const full = fullKey(storage.prefix, key);
-      await request({
+      const mayHaveVersions = await request({
         action: `delete ${url(key)}`,
         attempt: (signal) => backend.delete(full, signal),
-        recover: (fault, fail) => (isMissingObject(fault) ? undefined : fail()),
+        recover: (fault, fail) => isMissingObject(fault) || fail(),
       });
+      if (mayHaveVersions) await purge(key);
     });
   }
 
@@ -159,14 +153,14 @@ export function remoteStore(storage: Remote, backend: Backend, retryForMs: numbe
   }
 
   /** Runs the request that makes an object visible. If it is refused, an earlier attempt may be the reason. */
-  function commit(
+  function commit<T>(
     key: string,
     write: Write,
-    attempt: (signal: AbortSignal) => Promise<void>,
+    attempt: (signal: AbortSignal) => Promise<T>,
     signal?: AbortSignal,
-  ): Promise<void> {
+  ): Promise<T | undefined> {
     const action = `write ${url(key)}`;
-    const recover = async (fault: Fault, fail: () => never): Promise<void> => {
+    const recover = async (fault: Fault, fail: () => never): Promise<undefined> => {
       const conflict = fault.status === 409 || fault.status === 412;
       if (!conflict && fault.code !== "NoSuchUpload" && fault.code !== "InvalidBlockList") fail();
       const writer = await request<string | undefined>({
@@ -177,9 +171,10 @@ export function remoteStore(storage: Remote, backend: Backend, retryForMs: numbe
       });
       if (writer === write.id) return;
       if (write.createOnly && writer !== undefined) throw new ObjectExists(url(key));
+      if (isImmutable(fault)) fail();
       throw new Error(`Cannot ${action}: another writer interfered (${fault.code ?? fault.status}).`);
     };
-    return request({ action, attempt, recover, signal, graceMs: WRITE_GRACE_MS });
+    return request<T | undefined>({ action, attempt, recover, signal, graceMs: WRITE_GRACE_MS });
   }
 
   function discard(key: string, upload: Pick<Upload, "discard">): Promise<void> {
@@ -192,14 +187,14 @@ export function remoteStore(storage: Remote, backend: Backend, retryForMs: numbe
     });
   }
 
-  async function read(key: string, range: Range | undefined, signal?: AbortSignal, into?: Buffer): Promise<Download> {
+  async function read(key: string, { range, signal, into, version }: GetOptions): Promise<Download> {
     const full = fullKey(storage.prefix, key);
     // HTTP cannot ask for no bytes.
     const asked = range && { offset: range.offset, length: Math.max(range.length, 1) };
     const download = await request<Download>({
       action: `read ${url(key)}`,
       signal,
-      attempt: (stop) => backend.get(full, asked, stop, into),
+      attempt: (stop) => backend.get(full, asked, stop, into, version),
       recover: (fault, fail) => {
         if (isMissingObject(fault)) throw new ObjectMissing(url(key));
         return fault.status === 416 ? { bytes: Buffer.alloc(0), size: 0 } : fail();
@@ -223,5 +218,18 @@ export function remoteStore(storage: Remote, backend: Backend, retryForMs: numbe
     }
   }
 
-  return { url, put, putStream, get, getStream, list, folders, delete: remove, abortUploads, close };
+  return {
+    versions,
+    lockedUntil,
+    url,
+    put,
+    putStream,
+    get,
+    getStream,
+    list,
+    folders,
+    delete: remove,
+    abortUploads,
+    close,
+  };
 }

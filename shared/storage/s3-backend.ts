@@ -23,6 +23,7 @@ import { isPassing, isUnsupported } from "./faults.ts";
 import type { S3Storage } from "./object-store.ts";
 import { readExactly } from "./pieces.ts";
 import { s3Client, s3Fault } from "./s3-client.ts";
+import { s3Versions } from "./s3-versions.ts";
 
 type Page = ListObjectsV2Output & { NextMarker?: string };
 
@@ -53,22 +54,23 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials | undef
   const mayHaveStrays = new WeakSet<Write>();
 
   /** Servers other than Amazon's may ignore or refuse If-None-Match, so a HEAD comes first. A short race remains. */
-  async function guarded(
+  async function guarded<Reply>(
     write: Write,
     abortSignal: AbortSignal,
-    send: (condition: { IfNoneMatch?: string }) => Promise<unknown>,
-  ): Promise<void> {
+    send: (condition: { IfNoneMatch?: string }) => Promise<Reply>,
+  ): Promise<Reply> {
     if (write.createOnly && !isAmazon && (await exists(write.key, abortSignal)))
       throw Object.assign(new Error("the object exists"), { $metadata: { httpStatusCode: 412 } });
     const isConditional = write.createOnly && takesConditions;
     try {
-      await send(isConditional ? { IfNoneMatch: "*" } : {});
+      return await send(isConditional ? { IfNoneMatch: "*" } : {});
     } catch (error) {
       const fault = s3Fault(error);
       if (isAmazon || !isConditional || !(isUnsupported(fault) || (fault.status === 400 && !isPassing(fault))))
         throw error;
-      await send({});
+      const reply = await send({});
       takesConditions = false;
+      return reply;
     }
   }
 
@@ -134,14 +136,17 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials | undef
 
   return {
     mostPieces: 10_000,
+    versions: s3Versions(client, Bucket),
     async put(write, Body, abortSignal) {
       await discardStrays(write, abortSignal);
       const content = withChecksum(Body);
       try {
-        await guarded(write, abortSignal, (condition) => {
+        const { VersionId } = await guarded(write, abortSignal, (condition) => {
           const command = new PutObjectCommand({ ...describe(write), ...condition, ...content });
           return client.send(signedWith(write.sha256, command), { abortSignal });
         });
+        // While versioning is suspended, each write replaces the version of this name.
+        return VersionId === "null" ? undefined : VersionId;
       } catch (error) {
         const hungUp = Body.length > SOCKET_BUFFER && /^(ECONNRESET|EPIPE)$/.test(s3Fault(error).code ?? "");
         throw (hungUp && (await refusalToWrite(write, abortSignal))) || error;
@@ -171,9 +176,9 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials | undef
     async writeIdOf(Key, abortSignal) {
       return (await client.send(new HeadObjectCommand({ Bucket, Key }), { abortSignal })).Metadata?.[WRITE_ID] ?? "";
     },
-    async get(Key, range, abortSignal, into) {
+    async get(Key, range, abortSignal, into, VersionId) {
       const Range = range && `bytes=${range.offset}-${range.offset + range.length - 1}`;
-      const reply = await client.send(new GetObjectCommand({ Bucket, Key, Range }), { abortSignal });
+      const reply = await client.send(new GetObjectCommand({ Bucket, Key, Range, VersionId }), { abortSignal });
       const body = reply.Body as Readable;
       const bytes =
         reply.ContentLength === undefined
@@ -208,7 +213,7 @@ export function s3Backend(storage: S3Storage, credentials: S3Credentials | undef
       return { folders, next: page.IsTruncated ? page.NextContinuationToken : undefined };
     },
     async delete(Key, abortSignal) {
-      await client.send(new DeleteObjectCommand({ Bucket, Key }), { abortSignal });
+      return (await client.send(new DeleteObjectCommand({ Bucket, Key }), { abortSignal })).DeleteMarker === true;
     },
     openUploads: async (start, abortSignal) =>
       (await uploadsUnder(start, abortSignal)).map((upload) => ({ discard: discarder(upload) })),

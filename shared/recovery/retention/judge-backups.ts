@@ -4,7 +4,7 @@ import { basesOf } from "../history.ts";
 import { endOf, haveOneName, msOf, ownerOf } from "../timeline.ts";
 import { keptByCounts } from "./counts.ts";
 import type { BackupFacts, RetentionInventory } from "./inventory.ts";
-import type { Rules } from "./rules.ts";
+import type { PolicyRules, Rules } from "./rules.ts";
 import { drop, type Judged, keep, type Why } from "./verdict.ts";
 
 export interface JudgedBackup extends Judged<BackupFacts> {
@@ -32,7 +32,7 @@ export function judgeBackups(inventory: RetentionInventory, rules: Rules, now: n
   const counted = firstReasons([
     countedBackups(goodGoverned, rules),
     countedBackups(succeeded, rules),
-    windowBackups(inventory, succeeded, rules, now),
+    windowBackups(inventory, succeeded, rules.policy?.window, now),
   ]);
   const failures = governed.filter(({ state }) => state === "failed");
 
@@ -116,21 +116,21 @@ function neededBackups(inventory: RetentionInventory, good: BackupFacts[], rules
     const why = `It is the last good backup of timeline ${id}, which the database left by no restore. The cluster's annotation ${RELEASE} lets it go.`;
     if (last && !needed.has(last)) needed.set(last, keep("LeftBehind", why));
   }
-  return firstReasons([needed, windowBackups(inventory, good, rules, now)]);
+  return firstReasons([needed, windowBackups(inventory, good, rules.policy?.window, now)]);
 }
 
 /** The backups inside the window, and for each timeline that was in use during it, the best one from before. */
-function windowBackups(
-  { catalog, database }: RetentionInventory,
-  backups: BackupFacts[],
-  { policy }: Rules,
+export function windowBackups<Backup extends Pick<BackupFacts, "at" | "point">>(
+  { catalog, database }: Pick<RetentionInventory, "catalog" | "database">,
+  backups: Backup[],
+  window: PolicyRules["window"],
   now: number,
-): Kept {
-  if (!policy?.window) return new Map();
-  const start = now - policy.window.ms;
-  const inside = keep("Window", `It was taken within the last ${policy.window.text}.`);
-  const kept: Kept = new Map(backups.filter(({ at }) => at > start).map((backup) => [backup, inside]));
-  const addBase = (base: BackupFacts | undefined, from: number): void => {
+): Map<Backup, Why> {
+  if (!window) return new Map();
+  const start = now - window.ms;
+  const inside = keep("Window", `It was taken within the last ${window.text}.`);
+  const kept = new Map(backups.filter(({ at }) => at > start).map((backup) => [backup, inside]));
+  const addBase = (base: Backup | undefined, from: number): void => {
     if (base && !kept.has(base))
       kept.set(base, keep("WindowBase", `Restores to ${formatTime(new Date(from))} and later start from it.`));
   };

@@ -107,7 +107,7 @@ function hasOnlyRecords({ copies = [], head }: Timeline): boolean {
 }
 
 /** For each timeline that a backup can be rolled forward into, how much of it the backup holds already. */
-function floorsOf({ catalog }: RetentionInventory, point: BackupPoint): Map<string, number> {
+export function floorsOf({ catalog }: Pick<RetentionInventory, "catalog">, point: BackupPoint): Map<string, number> {
   return new Map(
     routesFrom(catalog, point).map((route) => {
       const { timeline, from } = lastRange(route);
