@@ -31,6 +31,8 @@ function routeByKind(object: KubeObject): Wake[] {
   const operation = wakes(parseReference(annotations[OPERATION]));
   if (object.kind === statefulSetKind.kind && isDatabase(object)) return operation;
   if (labels[QUEUE_LABEL] === "archive") return archiveOf(parseReference(annotations[WAKE]), namespace);
+  if (labels[QUEUE_LABEL] === "protection")
+    return archiveOf(parseReference(annotations[WAKE]), namespace).map(({ key }) => ({ queue: "protection", key }));
   if (!KIND_QUEUES.has(object.kind)) return wakes(parseReference(annotations[WAKE]), labels[QUEUE_LABEL] ?? "");
 
   const own = wakes({ kind: object.kind, name });

@@ -1,5 +1,6 @@
 import { archiveLagSeconds } from "../../shared/api/archive-lag.ts";
 import { isInDoubt } from "../../shared/api/database-view.ts";
+import { mirrorLagSeconds } from "../../shared/api/mirror-lag.ts";
 import { hasEnded } from "../../shared/api/operation-view.ts";
 import {
   type DatabaseView,
@@ -17,7 +18,7 @@ export function databaseSamples(databases: DatabaseView[], drills: Drill[], now:
   const passedAt = lastPasses(drills);
   const ofOne = (view: DatabaseView): Sample[] => {
     const labels = [view.namespace, view.name];
-    const { status, lastBackup, lastDrill, problems = [] } = view.protection ?? {};
+    const { status, lastBackup, lastDrill, problems = [], mirrors = [] } = view.protection ?? {};
     // Protection keeps only the newest drill, which may have failed.
     const goodDrill = lastDrill?.passed ? lastDrill.at : lastDrill && passedAt.get(labels.join("/"));
     return [
@@ -25,6 +26,13 @@ export function databaseSamples(databases: DatabaseView[], drills: Drill[], now:
       ["database_unchecked", labels, view.backedUp ? Number(isInDoubt(view)) : undefined],
       ...problems.map(({ type }): Sample => ["database_problem", [...labels, type], 1]),
       ["archive_lag_seconds", labels, archiveLagSeconds(view, now)],
+      ...mirrors.map(
+        (one): Sample => [
+          "mirror_lag_seconds",
+          [...labels, one.name],
+          view.stale ? undefined : mirrorLagSeconds(one, now),
+        ],
+      ),
       ["last_backup_age_seconds", labels, secondsBetween(lastBackup?.at, now)],
       ["last_drill_age_seconds", labels, secondsBetween(goodDrill, now)],
       ["last_drill_passed", labels, lastDrill && Number(lastDrill.passed)],

@@ -17,6 +17,10 @@ export const GAUGES = {
   },
   database_problem: { labels: [...DATABASE, "problem"], help: "1 for each cause of not being protected." },
   archive_lag_seconds: { labels: DATABASE, help: "Seconds of commits that may be missing from the archive." },
+  mirror_lag_seconds: {
+    labels: [...DATABASE, "mirror"],
+    help: "Seconds of stored data that may be missing from a mirror.",
+  },
   last_backup_age_seconds: { labels: DATABASE, help: "The age of the newest good backup." },
   last_drill_age_seconds: { labels: DATABASE, help: "The age of the newest drill that passed." },
   last_drill_passed: { labels: DATABASE, help: "1 if the newest drill passed, and 0 if it failed." },

@@ -15,20 +15,25 @@ export interface ReadSecret {
   lendsIdentity?: boolean;
 }
 
-/** Every reference found at any depth of a value, each once. */
+/**
+ * Every reference found at any depth of a value, each once. Those of a storage that has `spares` are given as optional:
+ * a task starts without one, and then takes that site to be down.
+ */
 export function secretRefsIn(value: unknown): SecretRef[] {
   const found = new Map<string, SecretRef>();
-  const visit = (node: unknown): void => {
+  const visit = (node: unknown, isSpared: boolean): void => {
     if (typeof node !== "object" || node === null) return;
     if (!isSecretRef(node)) {
-      Object.values(node).forEach(visit);
+      const hasSpares = "spares" in node && Array.isArray(node.spares) && node.spares.length > 0;
+      for (const [name, child] of Object.entries(node)) visit(child, isSpared || (hasSpares && name !== "encryption"));
       return;
     }
     const id = `${node.secretName}/${node.secretKey}`;
     // Where one use is optional and another is not, the stricter one decides.
-    if (!found.has(id) || !node.optional) found.set(id, node);
+    const ref = isSpared ? { ...node, optional: true } : node;
+    if (!found.has(id) || !ref.optional) found.set(id, ref);
   };
-  visit(value);
+  visit(value, false);
   return [...found.values()];
 }
 

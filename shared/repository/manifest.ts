@@ -72,7 +72,7 @@ export function manifestKey(folder: string): string {
   return `${folder}/manifest.json`;
 }
 
-function parseManifest(text: string, url: string): Manifest {
+export function parseManifest(text: string, url: string): Manifest {
   const damaged = (problem: string): Refusal => manifestDamaged(url, problem);
   let document: Record<string, unknown>;
   try {

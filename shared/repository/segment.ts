@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { buffer } from "node:stream/consumers";
 import { crc32 } from "node:zlib";
 import { z } from "zod";
@@ -7,6 +8,7 @@ import { decryptStream, encryptStream } from "../crypto/sealed-stream.ts";
 import { type ColumnNotes, columnNotesSchema } from "../engines/mysql/rows/column-notes.ts";
 import { type WalNotes, walFactsSchema, walNotesSchema } from "../engines/postgres/wal-notes.ts";
 import { Refusal } from "../errors.ts";
+import { fromAnyCopy } from "../storage/copies.ts";
 import { ObjectExists, ObjectMissing, type ObjectStore } from "../storage/object-store.ts";
 import { withChecksum, withSecondTry } from "./checked-record.ts";
 import { ENCRYPTED_FORMAT } from "./manifest-schema.ts";
@@ -53,6 +55,8 @@ const HEADER_GUESS = 4096;
 const LARGEST_HEADER = 16 * 1024 * 1024;
 /** Up to this size a segment moves in one request; past it, as a stream. */
 const SMALL_SEGMENT = 2 * 1024 * 1024;
+/** Up to this size, one that must be proved before its use is kept in memory, which spares a second download. */
+const HELD_SEGMENT = 16 * 1024 * 1024;
 const MOST_LISTINGS = 10;
 const NAME = /\/(\d{16})-(\d{16})-(\d{1,15})\.(?:binlog|wal)\.zst$/;
 
@@ -133,7 +137,22 @@ function holesIn(segments: Segment[]): number[] {
 }
 
 export async function readSegmentHeader(store: ObjectStore, segment: Segment): Promise<SegmentHeader> {
-  return segment.plain ?? withSecondTry(async () => parseHeader(store, segment, await fetchStart(store, segment)));
+  return (
+    segment.plain ??
+    fromAnyCopyOf(store, segment, (from, copy) =>
+      withSecondTry(async () => parseHeader(from, copy, await fetchStart(from, copy))),
+    )
+  );
+}
+
+function fromAnyCopyOf<T>(
+  store: ObjectStore,
+  segment: Segment,
+  read: (store: ObjectStore, copy: Segment) => Promise<T>,
+): Promise<T> {
+  return fromAnyCopy(store, segment.key, (from, size = segment.size) => read(from, { ...segment, size }), {
+    isOriginal: true,
+  });
 }
 
 export function isWalSegment({ key }: Segment): boolean {
@@ -172,6 +191,7 @@ export async function openSegment(store: ObjectStore, segment: Segment): Promise
     await unlockSegment(store, segment, segment.plain);
     return { header: segment.plain, bytes: () => plainBytes(store, segment) };
   }
+  if (store.copiesOf) return openAnyCopy(store, segment);
   const { header, bytes } = await withSecondTry(() => download(store, segment));
   async function* checked(): AsyncGenerator<Buffer> {
     try {
@@ -186,16 +206,78 @@ export async function openSegment(store: ObjectStore, segment: Segment): Promise
   return { header, bytes: checked };
 }
 
-async function download(store: ObjectStore, segment: Segment): Promise<OpenSegment> {
-  const whole = segment.size <= SMALL_SEGMENT ? await fetch(store, segment) : undefined;
+/** Bytes that have been used cannot be taken back, so where there is a choice of copies, one is proved first. */
+async function openAnyCopy(store: ObjectStore, segment: Segment): Promise<OpenSegment> {
+  const prove = (): Promise<OpenSegment> =>
+    fromAnyCopyOf(store, segment, (from, copy) =>
+      withSecondTry(async () => {
+        const open = await download(from, copy, copy.size <= HELD_SEGMENT ? await fetch(from, copy) : undefined);
+        for await (const _ of open.bytes());
+        return open;
+      }),
+    );
+  if (segment.size <= SMALL_SEGMENT) return prove();
+  async function* bytes(): AsyncGenerator<Buffer> {
+    yield* (await prove()).bytes();
+  }
+  return { header: await readSegmentHeader(store, segment), bytes };
+}
+
+/**
+ * A segment's stored bytes, for a copy elsewhere. They are checked as a restore would check them, and a large
+ * segment's stream fails at its end if they are not whole.
+ */
+export async function readStoredSegment(store: ObjectStore, segment: Segment): Promise<Buffer | AsyncIterable<Buffer>> {
+  const check = async ({ header, bytes }: OpenSegment): Promise<void> => {
+    const isNamed = header.before.size === segment.from && header.after.size === segment.to;
+    if (!isNamed || !segment.key.startsWith(`${timelineFolder(header.timeline)}/`))
+      throw segmentDamaged(store, segment, "its header does not match its name");
+    for await (const _ of bytes());
+  };
+  if (segment.size <= HELD_SEGMENT) {
+    return withSecondTry(async () => {
+      const whole = await fetch(store, segment);
+      await check(await download(store, segment, whole));
+      return whole;
+    });
+  }
+  // One pass proves the bytes and notes their digest, and the next must give the same.
+  const proved = await withSecondTry(async () => {
+    const hash = createHash("sha256");
+    await check(await download(store, segment, undefined, (bytes) => hash.update(bytes)));
+    return hash.digest("hex");
+  });
+  return (async function* (): AsyncGenerator<Buffer> {
+    const hash = createHash("sha256");
+    for await (const bytes of await store.getStream(segment.key)) {
+      hash.update(bytes);
+      yield bytes;
+    }
+    if (hash.digest("hex") !== proved) throw new Error(`${store.url(segment.key)} was spoilt on its way here`);
+  })();
+}
+
+/** `held` is the whole object, if the caller has it. `onStored` sees each byte of one that is streamed. */
+async function download(
+  store: ObjectStore,
+  segment: Segment,
+  held?: Buffer,
+  onStored?: (bytes: Uint8Array) => void,
+): Promise<OpenSegment> {
+  const whole = held ?? (segment.size <= SMALL_SEGMENT ? await fetch(store, segment) : undefined);
   const start = whole ?? (await fetchStart(store, segment));
   const header = parseHeader(store, segment, start);
   const offset = headerEnd(store, segment, start);
   if (whole && header.bodyCrc32 !== undefined && crc32(whole.subarray(offset)) !== header.bodyCrc32)
     throw segmentDamaged(store, segment, "its checksum does not match its content");
   async function* stored(): AsyncGenerator<Uint8Array> {
-    if (whole) yield whole.subarray(offset);
-    else yield* await store.getStream(segment.key, { range: { offset, length: Number.POSITIVE_INFINITY } });
+    if (whole) return yield whole.subarray(offset);
+    onStored?.(start.subarray(0, offset));
+    const range = { offset, length: Number.POSITIVE_INFINITY };
+    for await (const bytes of await store.getStream(segment.key, { range })) {
+      onStored?.(bytes);
+      yield bytes;
+    }
   }
   async function* bytes(): AsyncGenerator<Buffer> {
     try {

@@ -2,8 +2,9 @@ import { createHash } from "node:crypto";
 import { z } from "zod";
 import { Refusal } from "../errors.ts";
 import { GtidSet } from "../recovery/gtid-set.ts";
+import { fromAnyCopy } from "../storage/copies.ts";
 import { ObjectMissing, type ObjectStore } from "../storage/object-store.ts";
-import { checksumHolds, withChecksum, withSecondTry } from "./checked-record.ts";
+import { checksumHolds, isUnreadableRecord, withChecksum, withSecondTry } from "./checked-record.ts";
 import { databaseIdentitySchema, firstBinlogAtSchema, manifestSchema } from "./manifest-schema.ts";
 
 export const ARCHIVE_FORMAT = 1;
@@ -90,8 +91,25 @@ export function timelineFolder(timeline: string): string {
   return `${TIMELINES_FOLDER}/${timeline}`;
 }
 
-export function readHead(store: ObjectStore, timeline: string): Promise<Head | undefined> {
-  return readRecord(store, `${timelineFolder(timeline)}/head.json`, headSchema);
+/** Of several sites' heads, the one that has come furthest: a restore may have written to a mirror during an outage. */
+export async function readHead(store: ObjectStore, timeline: string): Promise<Head | undefined> {
+  if (!store.atEverySite) return readRecord(store, `${timelineFolder(timeline)}/head.json`, headSchema);
+  const found = await store.atEverySite((site) =>
+    readHead(site, timeline).catch((error) => (isUnreadableRecord(error) ? error : Promise.reject(error))),
+  );
+  let furthest: Head | undefined;
+  for (const head of found) if (head && !(head instanceof Refusal) && isFurther(head, furthest)) furthest = head;
+  const unreadable = found.find((head) => head instanceof Refusal);
+  if (unreadable && (!furthest || unreadable.reason === "NewerFormat")) throw unreadable;
+  return furthest;
+}
+
+/** Whether a head says all that another does, and more. */
+export function isFurther(head: Head, other: Head | undefined): boolean {
+  if (!other) return true;
+  if (!head.position.contains(other.position) || (other.rewritten && !head.rewritten)) return false;
+  if (head.position.size > other.position.size || head.rewritten !== other.rewritten) return true;
+  return Date.parse(head.completeUntil ?? "") > (other.completeUntil ? Date.parse(other.completeUntil) : 0);
 }
 
 export function writeHead(store: ObjectStore, timeline: string, head: Omit<Head, "format">): Promise<void> {
@@ -99,7 +117,7 @@ export function writeHead(store: ObjectStore, timeline: string, head: Omit<Head,
 }
 
 export function readFork(store: ObjectStore, timeline: string): Promise<Fork | undefined> {
-  return readRecord(store, `${timelineFolder(timeline)}/fork.json`, forkSchema);
+  return readRecord(store, `${timelineFolder(timeline)}/fork.json`, forkSchema, true);
 }
 
 /** The marker under the parent lets a reader walk down from a backup without listing other databases. */
@@ -137,9 +155,16 @@ export function parseRecord<T>(text: string, schema: z.ZodType<T>, url: string, 
   );
 }
 
-async function readRecord<T>(store: ObjectStore, key: string, schema: z.ZodType<T>): Promise<T | undefined> {
+async function readRecord<T>(
+  store: ObjectStore,
+  key: string,
+  schema: z.ZodType<T>,
+  isOriginal = false,
+): Promise<T | undefined> {
+  const read = (from: ObjectStore): Promise<T> =>
+    withSecondTry(async () => parseRecord((await from.get(key)).toString(), schema, from.url(key)));
   try {
-    return await withSecondTry(async () => parseRecord((await store.get(key)).toString(), schema, store.url(key)));
+    return await fromAnyCopy(store, key, read, { isOriginal });
   } catch (error) {
     if (error instanceof ObjectMissing) return undefined;
     throw error;

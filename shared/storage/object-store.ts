@@ -24,6 +24,13 @@ interface RemoteStorage extends Capped {
   storageClass?: string;
   /** A policy locks what its window needs here. The store then also reads what was deleted or overwritten. */
   lock?: StorageLock;
+  /** Mirrors that stand in for it, for an object that is missing or damaged, or while it is down. */
+  spares?: Spare[];
+}
+
+export interface Spare {
+  name: string;
+  storage: S3Storage | AzureStorage;
 }
 
 export interface S3Storage extends RemoteStorage {
@@ -98,6 +105,8 @@ export interface ObjectStore {
   readonly current?: ObjectStore;
   /** Until when some version of an object cannot be deleted, in milliseconds since 1970. Infinite under a legal hold. */
   lockedUntil?(key: string): Promise<number | undefined>;
+  /** Where the storage has mirrors: what `read` gives at each site that is up, the storage itself first. */
+  atEverySite?<T>(read: (store: ObjectStore) => Promise<T>): Promise<T[]>;
   /** Such as `s3://backups/prod/KEY`, for messages. */
   url(key?: string): string;
   put(key: string, body: Uint8Array, options?: PutOptions): Promise<void>;

@@ -4,6 +4,7 @@ import { keyring } from "../crypto/keyring.ts";
 import { Refusal } from "../errors.ts";
 import { readEndpointHosts } from "../http/endpoint-hosts.ts";
 import type { ReadSecret } from "../kube/secret-ref.ts";
+import { acrossSites, type Site } from "./across-sites.ts";
 import type { Backend } from "./backend.ts";
 import { connectionPool } from "./connections.ts";
 import { readAzureCredentials, readCertificates, readS3Credentials } from "./credentials.ts";
@@ -12,6 +13,7 @@ import type { AzureStorage, ObjectStore, S3Storage, Storage } from "./object-sto
 import { paceAt } from "./pace.ts";
 import { remoteStore } from "./remote-store.ts";
 import type { Patience } from "./retry.ts";
+import { SiteLog } from "./site-log.ts";
 import { storageUrl } from "./storage-from-spec.ts";
 import { withVersions } from "./with-versions.ts";
 
@@ -20,9 +22,14 @@ export interface OpenOptions {
   claimDir?: string;
   /** For workers, whose runs must stay short: a request gives up within about 3 s. */
   impatient?: boolean;
+  /** For a caller that has its own way round a fault: a request gives up after a few seconds. */
+  brisk?: boolean;
+  /** Told which of a storage's sites are down, and which stood in. */
+  sites?: SiteLog;
 }
 
 const PATIENT: Patience = { stallMs: 30_000, retryForMs: 90_000 };
+const BRISK: Patience = { stallMs: 15_000, retryForMs: 3000 };
 const IMPATIENT: Patience = { stallMs: 3000, retryForMs: 1500 };
 
 /** Reads the Secrets, but sends no request yet. */
@@ -31,16 +38,39 @@ export async function openStore(
   readSecret: ReadSecret,
   options: OpenOptions = {},
 ): Promise<ObjectStore> {
-  const store = Object.assign(await openPlace(storage, readSecret, options), {
+  const place = hasSpares(storage)
+    ? openSites(storage, readSecret, options)
+    : await openPlace(storage, readSecret, options);
+  const store = Object.assign(place, {
     keys: storage.encryption && keyring(storage.encryption, readSecret),
     pace: storage.bytesPerSecond ? paceAt(storage.bytesPerSecond) : undefined,
   });
   return storage.type !== "filesystem" && storage.lock ? withVersions(store) : store;
 }
 
+function hasSpares(storage: Storage): storage is S3Storage | AzureStorage {
+  return storage.type !== "filesystem" && Boolean(storage.spares?.length);
+}
+
+/** Each site is opened when it is first needed, so that a Secret which is gone counts against that site alone. */
+function openSites(own: S3Storage | AzureStorage, readSecret: ReadSecret, options: OpenOptions): ObjectStore {
+  const { spares = [], encryption, bytesPerSecond } = own;
+  const siteOf = (storage: S3Storage | AzureStorage, mirror?: string): Site => ({
+    place: `${storage.endpointUrl} ${storageUrl(storage)}`,
+    title: mirror ? `mirror ${mirror} (${storageUrl(storage)})` : storageUrl(storage),
+    isMirror: mirror !== undefined,
+    url: (key) => storageUrl(storage, key),
+    open: () =>
+      openStore({ ...storage, encryption, bytesPerSecond, spares: undefined }, readSecret, { ...options, brisk: true }),
+  });
+  const sites = [siteOf(own), ...spares.map(({ name, storage }) => siteOf(storage, name))] as const;
+  const store = acrossSites(sites, options.sites ?? new SiteLog(), options.impatient ? 0 : PATIENT.retryForMs);
+  return { ...store, hasVersions: own.lock !== undefined };
+}
+
 async function openPlace(storage: Storage, readSecret: ReadSecret, options: OpenOptions): Promise<ObjectStore> {
   if (storage.type !== "filesystem")
-    return openRemoteStore(storage, readSecret, options.impatient ? IMPATIENT : PATIENT);
+    return openRemoteStore(storage, readSecret, options.impatient ? IMPATIENT : options.brisk ? BRISK : PATIENT);
   const { claimDir } = options;
   if (claimDir && (await stat(claimDir).catch(() => undefined))?.isDirectory())
     return new FilesystemStore(storage, claimDir);

@@ -1,7 +1,8 @@
 import type { Family } from "../../shared/database/database.ts";
 import { diceFor, engineFor } from "./dice.ts";
-import { FAULTS } from "./kinds/all.ts";
+import { EVERY_FAULT, FAULTS } from "./kinds/all.ts";
 import type { Fault } from "./kinds/fault.ts";
+import { SITE_DOWN } from "./kinds/lost-site.ts";
 import type { StorageName } from "./rig/site.ts";
 import { type Moment, type OperationName, STEPS } from "./underway.ts";
 
@@ -39,6 +40,7 @@ export function planRound(seed: number, round: number, only?: Family): Plan {
     const left = FAULTS.filter((kind) => operation in kind.during && !kinds.includes(kind));
     kinds.push(dice.weighted(left, ({ weight }) => weight));
   }
+  if (operation === "restore" && diceFor(seed, round, SITE_DOWN.name, "planned").chance(0.25)) kinds.push(SITE_DOWN);
   const momentOf = ({ during }: Fault): Moment => {
     const steps = during[operation] ?? [];
     return { step: dice.pick(steps.length > 0 ? steps : STEPS[operation].struck), share: dice.share() };
@@ -60,7 +62,7 @@ export function planRound(seed: number, round: number, only?: Family): Plan {
 /** A few of the seed's first rounds that between them have every kind of fault and every operation. */
 export function shortRun(seed: number, only?: Family): Plan[] {
   const candidates = Array.from({ length: 2 * FAULTS.length }, (_, index) => planRound(seed, index + 1, only));
-  const wanted = new Set<string>([...FAULTS.map(({ name }) => name), ...Object.keys(WEIGHTS)]);
+  const wanted = new Set<string>([...EVERY_FAULT.map(({ name }) => name), ...Object.keys(WEIGHTS)]);
   const gainOf = ({ operation, faults }: Plan) =>
     [operation, ...faults.map(({ kind }) => kind.name)].filter((name) => wanted.has(name));
   const chosen: Plan[] = [];

@@ -4,7 +4,7 @@ import { DIST } from "../../infra/bootstrap/checkout.mjs";
 import { processFolders } from "../../workers/platform/local/layout.ts";
 import { readIfPresent } from "../../workers/platform/local/process-folder.ts";
 import type { Figure } from "../bench/figures.ts";
-import { FAULTS } from "./kinds/all.ts";
+import { EVERY_FAULT } from "./kinds/all.ts";
 import { describePlan } from "./plan.ts";
 import { PROMISES, type Round } from "./round.ts";
 import { STEPS } from "./underway.ts";
@@ -56,7 +56,7 @@ export function figuresOf(rounds: Round[], cpuSeconds: number): Figure[] {
     const value = count(({ broken }) => broken.some(({ promise }) => promise === key));
     return { name: `Broken: ${text}`, value, unit: "rounds", target: 0, met: value === 0 };
   });
-  const faults = FAULTS.flatMap((kind) => {
+  const faults = EVERY_FAULT.flatMap((kind) => {
     const planned = count(({ plan }) => plan.faults.some((fault) => fault.kind === kind));
     const value = count(({ struck }) => struck.has(kind));
     return [

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 
-/** The agents of one home that run now: those of one action, or else all but archivers. */
+/** The agents of one home that run now: those of one action, or else all but the long-lived ones. */
 export function runningAgents(home: string, action?: string) {
   return readdirSync("/proc").flatMap((pid) => {
     try {
@@ -11,7 +11,7 @@ export function runningAgents(home: string, action?: string) {
       const task = JSON.parse(env.find((entry) => entry.startsWith("REFLOAT_TASK="))?.slice(13) ?? "{}");
       const ours =
         env.some((entry) => entry.includes(`=${home}/`)) &&
-        (action ? task.action === action : task.action !== "archiveBinlogs");
+        (action ? task.action === action : !["archiveBinlogs", "keepMirrors"].includes(task.action));
       return ours ? [{ pid: Number(pid), action: task.action as string }] : [];
     } catch {
       // It ended meanwhile.

@@ -2,6 +2,7 @@ import { chown, mkdir, stat, writeFile } from "node:fs/promises";
 import { codeOf, messageOf, Refusal } from "../../shared/errors.ts";
 import { secretRefsIn } from "../../shared/kube/secret-ref.ts";
 import { unlessMissing } from "../../shared/storage/files.ts";
+import { SiteLog } from "../../shared/storage/site-log.ts";
 import {
   type Action,
   AGENT_ENV,
@@ -28,6 +29,8 @@ export async function runAgent(
   const secrets = takeSecrets(env);
   const clean = (message: string): string => redact(message, confidential(secrets, env)).slice(0, LONGEST_MESSAGE);
   const emit = (line: AgentLine): Promise<void> => print(JSON.stringify(line));
+  const cleanAll = (progress: Progress): Progress =>
+    JSON.parse(JSON.stringify(progress, (name, value) => (name === "message" ? clean(value) : value)));
   const end = async (line: AgentLine): Promise<void> => {
     await emit(line);
     const file = env[AGENT_ENV.endFile];
@@ -36,6 +39,7 @@ export async function runAgent(
   };
   const context: AgentContext = {
     signal,
+    sites: new SiteLog(),
     setting(name) {
       const value = env[AGENT_ENV[name]];
       if (!value) throw new Refusal("AgentMisconfigured", `The platform did not set ${AGENT_ENV[name]} for this task.`);
@@ -46,7 +50,7 @@ export async function runAgent(
       if (value !== undefined || ref.optional) return value;
       throw new Refusal("SecretMissing", `Secret "${ref.secretName}" has no key "${ref.secretKey}". Add it.`);
     },
-    report: thinned((progress) => void emit({ type: "progress", ...progress, message: clean(progress.message) })),
+    report: thinned((progress) => void emit({ type: "progress", ...cleanAll(progress) })),
   };
   context.readSecret.lendsIdentity = env[AGENT_ENV.ownIdentity] === "true";
 
@@ -113,7 +117,7 @@ function redact(message: string, secrets: Iterable<string>): string {
 function thinned(report: (progress: Progress) => void): (progress: Progress) => void {
   let last = { shape: "", message: "", at: 0 };
   return (progress) => {
-    const shape = `${progress.problem} ${progress.message.replace(/[\d.]+( [KMGT]?i?B)?/g, "")}`;
+    const shape = `${progress.problem} ${JSON.stringify(progress.sites)} ${progress.message.replace(/[\d.]+( [KMGT]?i?B)?/g, "")}`;
     const tooSoon = Date.now() - last.at < REPEAT_INTERVAL_MS;
     if (shape === last.shape && (tooSoon || progress.message === last.message)) return;
     last = { shape, message: progress.message, at: Date.now() };

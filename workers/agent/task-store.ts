@@ -9,5 +9,5 @@ export function withTaskStore<T>(
   use: (store: ObjectStore) => Promise<T>,
 ): Promise<T> {
   const claimDir = storage.type === "filesystem" ? context.setting("claimDir") : undefined;
-  return withStore(storage, context.readSecret, { claimDir }, use);
+  return withStore(storage, context.readSecret, { claimDir, sites: context.sites }, use);
 }

@@ -3,6 +3,7 @@ import type { Database } from "../../shared/database/database.ts";
 import { refOf } from "../../shared/database/kinds.ts";
 import { originsOf } from "../../shared/database/lineage.ts";
 import { checkSecrets, identityOf } from "../../shared/database/lookup.ts";
+import type { OtherSites } from "../../shared/database/mirrors.ts";
 import { findPolicy } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
@@ -77,7 +78,7 @@ export async function archivesForTask(
   kube: KubeClient,
   namespace: string,
   { current, former }: ArchivePlaces,
-  keys: { encryption?: Encryption },
+  keys: { encryption?: Encryption } & OtherSites,
 ): Promise<ArchivePlaces> {
   const places: ArchivePlaces = { current: current.map((storage) => ({ ...storage, ...keys })), former: [] };
   for (const storage of former) {

@@ -80,18 +80,28 @@ export interface Tasks {
   removeAll(namespace: string, ownerUid: string): Promise<boolean>;
 }
 
-/** A cluster's one long-lived agent. It needs no volume, and is restarted whenever it ends. */
+/** A database's archiver, or with a `role`, its other long-lived agent. */
+export interface ArchiverId extends ObjectName {
+  role?: "mirror";
+}
+
+/** A cluster's long-lived agents. They need no volume, and are restarted whenever they end. */
 export interface Archivers {
   /** Starts the archiver, or replaces it if its input or a secret changed. `aside`: run beside Percona's collector. */
-  ensure(task: Omit<Task, "member">, options?: { aside?: boolean }): Promise<TaskStatus>;
+  ensure(task: Omit<Task, "member"> & ArchiverId, options?: { aside?: boolean }): Promise<TaskStatus>;
   /** Stops the archiver without waiting. True once it is gone. */
-  remove(id: ObjectName): Promise<boolean>;
+  remove(id: ArchiverId): Promise<boolean>;
 }
 
 /** A database's archiver. Databases of different kinds may have one name. */
 export function archiverOf({ kind, namespace, name }: DatabaseRef): ObjectName {
   const suffix = { [statefulSetKind.kind]: "-sts", [postgresClusterKind.kind]: "-pgc" }[kind] ?? "";
   return { namespace, name: name + suffix };
+}
+
+/** The agent that keeps a database's mirrors and locks. */
+export function mirrorTaskOf(database: DatabaseRef): ArchiverId {
+  return { ...archiverOf(database), role: "mirror" };
 }
 
 /** Tells the agent its engine. The MySQL family needs no word. */

@@ -534,6 +534,238 @@ spec:
                       description: Merge the archive's small segments. True by default.
                       type: boolean
                   x-kubernetes-preserve-unknown-fields: true
+                mirrors:
+                  description: Other storages that get a copy of its backups and its archive.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                      storage:
+                        description: An s3 or azure storage, with credentials of its own.
+                        type: object
+                        properties:
+                          type:
+                            description: s3, azure or filesystem.
+                            type: string
+                          s3:
+                            type: object
+                            properties:
+                              bucket:
+                                description: The bucket, or BUCKET/PREFIX.
+                                type: string
+                              credentialsSecret:
+                                description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Without
+                                  one, tasks sign in as their service account.
+                                type: string
+                              storageClass:
+                                type: string
+                              serverSideEncryption:
+                                type: object
+                                properties:
+                                  sseAlgorithm:
+                                    description: AES256, aws:kms or aws:kms:dsse.
+                                    type: string
+                                  kmsKeyID:
+                                    type: string
+                                x-kubernetes-preserve-unknown-fields: true
+                              region:
+                                type: string
+                              endpointUrl:
+                                type: string
+                              caBundle:
+                                description: The Secret key that holds the endpoint's CA certificates.
+                                type: object
+                                properties:
+                                  name:
+                                    type: string
+                                  optional:
+                                    type: boolean
+                                  key:
+                                    type: string
+                                required:
+                                  - key
+                                x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          azure:
+                            type: object
+                            properties:
+                              container:
+                                description: The container, or CONTAINER/PREFIX.
+                                type: string
+                              credentialsSecret:
+                                description: A Secret with AZURE_STORAGE_ACCOUNT_NAME, and
+                                  AZURE_STORAGE_ACCOUNT_KEY or
+                                  AZURE_STORAGE_SAS_TOKEN.
+                                type: string
+                              endpointUrl:
+                                type: string
+                              storageClass:
+                                type: string
+                              blockSize:
+                                type: integer
+                              concurrency:
+                                type: integer
+                            x-kubernetes-preserve-unknown-fields: true
+                          volume:
+                            type: object
+                            properties:
+                              persistentVolumeClaim:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              emptyDir:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              hostPath:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          verifyTLS:
+                            description: False accepts any certificate from the endpoint. True when left
+                              out.
+                            type: boolean
+                          containerOptions:
+                            type: object
+                            properties:
+                              env:
+                                type: array
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              args:
+                                type: object
+                                properties:
+                                  xtrabackup:
+                                    type: array
+                                    items:
+                                      type: string
+                                  xbcloud:
+                                    type: array
+                                    items:
+                                      type: string
+                                  xbstream:
+                                    type: array
+                                    items:
+                                      type: string
+                                x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          labels:
+                            type: object
+                            additionalProperties:
+                              type: string
+                          annotations:
+                            type: object
+                            additionalProperties:
+                              type: string
+                          nodeSelector:
+                            type: object
+                            additionalProperties:
+                              type: string
+                          resources:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          affinity:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          tolerations:
+                            type: array
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          topologySpreadConstraints:
+                            type: array
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          podSecurityContext:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          containerSecurityContext:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          priorityClassName:
+                            type: string
+                          schedulerName:
+                            type: string
+                          runtimeClassName:
+                            type: string
+                        x-kubernetes-preserve-unknown-fields: true
+                      retention:
+                        description: What this mirror keeps, manual backups included. Without it, it
+                          keeps everything.
+                        type: object
+                        properties:
+                          keep:
+                            description: How many of the newest good backups to keep.
+                            type: integer
+                            minimum: 0
+                          hourly:
+                            description: Keep the newest good backup of each of the last so many hours that
+                              have one, in UTC.
+                            type: integer
+                            minimum: 0
+                          daily:
+                            description: Keep the newest good backup of each of the last so many days that
+                              have one, in UTC.
+                            type: integer
+                            minimum: 0
+                          weekly:
+                            description: Keep the newest good backup of each of the last so many weeks that
+                              have one, in UTC.
+                            type: integer
+                            minimum: 0
+                          monthly:
+                            description: Keep the newest good backup of each of the last so many months that
+                              have one, in UTC.
+                            type: integer
+                            minimum: 0
+                          yearly:
+                            description: Keep the newest good backup of each of the last so many years that
+                              have one, in UTC.
+                            type: integer
+                            minimum: 0
+                          window:
+                            description: Every second of this much of the past stays restorable, such as 7d.
+                            type: string
+                          safetyBackups:
+                            description: How long the data that a restore replaced is kept. 7d by default.
+                            type: string
+                          binlogs:
+                            description: All, the default, keeps every kept backup's binlogs or WAL. With
+                              Window, older backups restore only as taken.
+                            type: string
+                            enum:
+                              - All
+                              - Window
+                        x-kubernetes-preserve-unknown-fields: true
+                      lock:
+                        description: Locks all that the retention's window needs, by S3 Object Lock or
+                          Azure's immutability.
+                        type: object
+                        properties:
+                          mode:
+                            description: Compliance, the default, yields to nobody. Governance yields to
+                              whoever has the right to bypass it.
+                            type: string
+                            enum:
+                              - Compliance
+                              - Governance
+                        x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-preserve-unknown-fields: true
+                lock:
+                  description: Locks all that the retention's window needs, by S3 Object Lock or
+                    Azure's immutability.
+                  type: object
+                  properties:
+                    mode:
+                      description: Compliance, the default, yields to nobody. Governance yields to
+                        whoever has the right to bypass it.
+                      type: string
+                      enum:
+                        - Compliance
+                        - Governance
+                  x-kubernetes-preserve-unknown-fields: true
                 encryption:
                   type: object
                   properties:
@@ -818,6 +1050,56 @@ spec:
                           - name
                           - action
                           - schedule
+                        x-kubernetes-preserve-unknown-fields: true
+                    mirrors:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                          url:
+                            type: string
+                          lastBackup:
+                            description: The newest backup that it holds.
+                            type: object
+                            properties:
+                              folder:
+                                type: string
+                              at:
+                                type: string
+                                format: date-time
+                            required:
+                              - folder
+                              - at
+                            x-kubernetes-preserve-unknown-fields: true
+                          lastCommitAt:
+                            description: The newest commit that it holds.
+                            type: string
+                            format: date-time
+                          behindSince:
+                            description: What was stored after this may be missing from it. Absent while it
+                              keeps up.
+                            type: string
+                            format: date-time
+                          lockedUntil:
+                            type: string
+                            format: date-time
+                        required:
+                          - name
+                        x-kubernetes-preserve-unknown-fields: true
+                    locks:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          storage:
+                            type: string
+                          lockedUntil:
+                            type: string
+                            format: date-time
+                        required:
+                          - storage
                         x-kubernetes-preserve-unknown-fields: true
                     problems:
                       description: Each cause of a False status, the gravest first.

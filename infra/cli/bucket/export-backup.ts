@@ -2,6 +2,7 @@ import { open, rm } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
 import { planPoint } from "../../../shared/database/history/plan.ts";
+import { otherSites } from "../../../shared/database/mirrors.ts";
 import { findBackup } from "../../../shared/database/operations/backups.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
 import { codeOf } from "../../../shared/errors.ts";
@@ -40,7 +41,7 @@ export async function exportFromCluster(name: string, options: ExportOptions): P
   const plan = await planPoint(kube, cluster, { type: "backup" }, { backupName: options.backup });
   const backup = await findBackup(kube, { namespace, name: plan.backup.name }, backupKind.apiVersion);
   const { storage, folder } = locateBackup(backup.status ?? {}, cluster, `${plan.backup.name}'s status`);
-  const keys = await readingKeys(kube, [backup, cluster]);
+  const keys = { ...(await readingKeys(kube, [backup, cluster])), ...(await otherSites(kube, [cluster])) };
   return withStore({ ...storage, ...keys }, secretReader(kube, namespace), {}, (store) =>
     writeStream(store, folder, options),
   );

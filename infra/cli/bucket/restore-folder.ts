@@ -4,6 +4,7 @@ import { listRecords, placesOf } from "../../../shared/database/history/load-his
 import { planPoint } from "../../../shared/database/history/plan.ts";
 import { describeChoice, type PointPlan, replayTarget } from "../../../shared/database/history/point-plan.ts";
 import { lineageOf } from "../../../shared/database/lineage.ts";
+import { otherSites } from "../../../shared/database/mirrors.ts";
 import { findBackup } from "../../../shared/database/operations/backups.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
 import { Refusal } from "../../../shared/errors.ts";
@@ -125,7 +126,7 @@ async function fromCluster(name: string, options: FolderOptions): Promise<Source
   const cluster = await requireBackedUp(session, name);
   const plan = await planPoint(kube, cluster, target, { backupName: options.backup, timeline: options.timeline });
   const object = await findBackup(kube, { namespace, name: plan.backup.name }, backupKind.apiVersion);
-  const keys = await readingKeys(kube, [object, cluster]);
+  const keys = { ...(await readingKeys(kube, [object, cluster])), ...(await otherSites(kube, [cluster])) };
   const { storage, folder } = locateBackup(object.status ?? {}, cluster, `${plan.backup.name}'s status`);
   const records = await listRecords(kube, cluster);
   const { current = [], former = [] } = replayTarget(target) ? placesOf(records) : {};

@@ -2,7 +2,7 @@ import { newRestore } from "../../../shared/api/new-operations.ts";
 import { operationDetail } from "../../../shared/api/operation-view.ts";
 import type { TargetRequest } from "../../../shared/api/requests.ts";
 import type { Database, Family } from "../../../shared/database/database.ts";
-import { planPoint } from "../../../shared/database/history/plan.ts";
+import { planPoint, RefusalInOutage } from "../../../shared/database/history/plan.ts";
 import { pitrOf, type RestoreTarget, replayTarget } from "../../../shared/database/history/point-plan.ts";
 import { refOf } from "../../../shared/database/kinds.ts";
 import { serverTimelineOf } from "../../../shared/database/lineage.ts";
@@ -159,6 +159,14 @@ async function chooseBackup(
     remark(...describePlan(table ? { ...plan, leftBehind: undefined } : plan));
     return { backup: plan.backup.name, timeline: plan.timeline, plannedOn: plan.plannedOn, pitr: plan.pitr };
   } catch (error) {
+    if (error instanceof RefusalInOutage && error.reason === "TargetPastArchive") {
+      // No archiver stores anything during the outage, but the restore reads the rest from the server.
+      const plan = await planPoint(kube, source, { type: "latest" }, { backupName: backup, timeline, into });
+      const then =
+        "The worker reads what came later from the server, and checks the point before it touches the database.";
+      remark(`The point lies past the mirror's archive. It starts from backup ${plan.backup.name}. ${then}`);
+      return { backup: plan.backup.name, timeline: plan.timeline, plannedOn: plan.plannedOn };
+    }
     if (exitCodeOf(error) !== EXIT.noAccess) throw error;
     const cause = `No plan can be made from here: ${messageOf(error)}`;
     if (!backup) throw new Refusal("NoCredentials", `${cause} With --backup NAME, the restore needs no plan.`);

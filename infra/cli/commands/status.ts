@@ -1,6 +1,7 @@
 import { archiveLagSeconds } from "../../../shared/api/archive-lag.ts";
 import { DATABASE_KINDS, databaseView, isInDoubt, troubleFirst } from "../../../shared/api/database-view.ts";
 import { withHoldUp } from "../../../shared/api/freshness.ts";
+import { mirrorLagSeconds } from "../../../shared/api/mirror-lag.ts";
 import { hasEnded, newestFirst, operationView } from "../../../shared/api/operation-view.ts";
 import type { DatabaseView, OperationView } from "../../../shared/api/views.ts";
 import { refOf } from "../../../shared/database/kinds.ts";
@@ -26,6 +27,7 @@ const DATABASE_HEADER = [
   "LAST DRILL",
   "NEXT RUN",
 ];
+const MIRROR_HEADER = ["NAMESPACE", "DATABASE", "MIRROR", "PLACE", "LAG", "LAST BACKUP", "LAST COMMIT", "LOCKED UNTIL"];
 const OPERATION_HEADER = ["NAMESPACE", "OPERATION", "KIND", "STATE", "CREATED", "MESSAGE"];
 
 export async function status(named: string | undefined, options: KubeOptions & { check?: boolean }): Promise<ExitCode> {
@@ -64,9 +66,11 @@ export async function status(named: string | undefined, options: KubeOptions & {
       columns(options.allNamespaces ? rows : rows.map((row) => row.slice(1)));
     if (items.length === 0 && tables.length === 0)
       return remark(`No databases found${options.allNamespaces ? "" : ` in namespace ${session.namespace}`}.`);
+    const mirrors = items.flatMap(mirrorRows);
     const blocks = [
       items.length > 0 ? placed([DATABASE_HEADER, ...items.map(databaseRow)]) : [],
       items.flatMap((item) => notesOn(item, Boolean(name))),
+      mirrors.length > 0 ? placed([MIRROR_HEADER, ...mirrors]) : [],
       operations.length > 0 ? placed([OPERATION_HEADER, ...operations.map(operationRow)]) : [],
       ...tables.map(placed),
     ];
@@ -95,6 +99,19 @@ function databaseRow(view: DatabaseView): string[] {
   ];
 }
 
+function mirrorRows({ namespace, name, protection, stale }: DatabaseView): string[][] {
+  return (protection?.mirrors ?? []).map((mirror) => [
+    namespace,
+    name,
+    mirror.name,
+    mirror.url ?? "",
+    stale ? "unknown" : showSeconds(mirrorLagSeconds(mirror, new Date())),
+    fromNow(mirror.lastBackup?.at),
+    fromNow(mirror.lastCommitAt),
+    mirror.lockedUntil ? showTime(mirror.lockedUntil) : "",
+  ]);
+}
+
 function notesOn(view: DatabaseView, inFull: boolean): string[] {
   const { name, health, problem, protection, stale } = view;
   const { restorableFrom: from, restorableUntil: until } = protection ?? {};
@@ -104,6 +121,9 @@ function notesOn(view: DatabaseView, inFull: boolean): string[] {
     ...(inFull && from && until && !isInDoubt(view)
       ? [`${name} can be restored from ${showTime(from)} to ${showTime(until)}.`]
       : []),
+    ...(inFull ? (protection?.locks ?? []) : []).flatMap(({ storage, lockedUntil }) =>
+      lockedUntil ? `${name} is locked in storage ${storage} until ${showTime(lockedUntil)}.` : [],
+    ),
   ];
 }
 

@@ -103,6 +103,8 @@ async function checkDatabase({ kube }: Session, database: Database, livenessFor:
   }));
   if (policy?.spec?.storage)
     places.push({ title: "snapshot storage", field: "spec.storage", block: policy.spec.storage });
+  for (const [at, { name: mirror = at, storage = {} }] of (policy?.spec?.mirrors ?? []).entries())
+    places.push({ title: `mirror ${mirror}`, field: `spec.mirrors[${at}].storage`, block: storage });
   for (const { title, field, block } of places) {
     const attempt = async (): Promise<Finding> => {
       if (block.type === "filesystem") return skipped("Only a task can mount a claim. Take a backup to try it.");

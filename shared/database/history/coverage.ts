@@ -17,11 +17,19 @@ import { isGood, pointOf, timeOfBackup } from "../operations/backups.ts";
 import { isSafetyBackup } from "../operations/safety-backups.ts";
 import { objectOf, ownBackups, type Records } from "./load-history.ts";
 
-const backupFaultSchema = z.object({ kind: z.string(), name: z.string(), reason: z.string(), message: z.string() });
+const backupFaultSchema = z.object({
+  kind: z.string(),
+  name: z.string(),
+  reason: z.string(),
+  message: z.string(),
+  /** Mirrors or locked versions make up for the fault. */
+  elsewhere: z.literal(true).optional(),
+});
 
 export type BackupFault = z.infer<typeof backupFaultSchema>;
 
-export function wouldNotRestore({ name, message }: Pick<BackupFault, "name" | "message">): string {
+export function wouldNotRestore({ name, message, elsewhere }: Omit<BackupFault, "kind" | "reason">): string {
+  if (elsewhere) return `Backup ${name} would restore only through a mirror or a locked version: ${message}`;
   return `Backup ${name} would not restore: ${message}`;
 }
 

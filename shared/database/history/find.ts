@@ -11,7 +11,7 @@ import { serverTimelineOf } from "../lineage.ts";
 import { pointOf } from "../operations/backups.ts";
 import type { Change, ChangeQuery, FoundChanges } from "./changes.ts";
 import { contentsAt } from "./contents-at.ts";
-import { type LoadedHistory, listRecords, objectOf, withHistory } from "./load-history.ts";
+import { type LoadedHistory, listRecordsAnywhere, objectOf, withHistory } from "./load-history.ts";
 import { readStored } from "./open-backup.ts";
 import { searchArchive } from "./search-archive.ts";
 import type { Criteria } from "./search-binlog.ts";
@@ -31,7 +31,7 @@ export async function findChanges(
   signal?: AbortSignal,
 ): Promise<FoundChanges> {
   const criteria = criteriaOf(query, database.family);
-  const records = await listRecords(kube, database);
+  const records = await listRecordsAnywhere(kube, database);
   // Without a backup or its server's UUID, the database's timelines can be found only by searching the archive.
   const search = !serverTimelineOf(database) || !records.backups.some(pointOf);
   return withHistory(kube, records, { search, withKeys: true }, async (loaded) => {

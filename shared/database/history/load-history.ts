@@ -10,10 +10,12 @@ import type { Backup } from "../../resources/operations/backup.ts";
 import { databaseNamedBy, isOf } from "../../resources/operations/operation-kinds.ts";
 import type { ObjectStore, Storage } from "../../storage/object-store.ts";
 import { openStore } from "../../storage/open-store.ts";
+import { SiteLog } from "../../storage/site-log.ts";
 import type { Database } from "../database.ts";
 import { readingKeys } from "../encryption/encryption.ts";
 import { getDatabase, PROTECTABLE_KINDS, refOf } from "../kinds.ts";
 import { archivePlaces, lineageOf, originsOf } from "../lineage.ts";
+import { type OtherSites, otherSites } from "../mirrors.ts";
 import { isDamaged, isGood, listBackups, pointOf } from "../operations/backups.ts";
 
 /** The objects that a database's history is built from. */
@@ -24,6 +26,13 @@ export interface Records {
   /** The databases that it was restored from, as far as they still exist. */
   sources: readonly Database[];
   scope?: "all" | "live";
+  /** Given where reads may fall back on other copies. */
+  fallback?: Fallback;
+}
+
+export interface Fallback {
+  sites: OtherSites;
+  log: SiteLog;
 }
 
 export interface LoadedHistory extends Records {
@@ -47,6 +56,17 @@ export async function listRecords(
 ): Promise<Records> {
   const records = { database, backups: await listBackups(kube, refOf(database)), sources: [], scope };
   return withSources(kube, records, originsOf(database));
+}
+
+/** For a plan or a search, which take what the database's own storages lack from wherever it is. */
+export async function listRecordsAnywhere(kube: KubeClient, database: Database): Promise<Records> {
+  const records = await listRecords(kube, database);
+  return { ...records, fallback: await fallbackOf(kube, [database, ...records.sources]) };
+}
+
+export async function fallbackOf(kube: KubeClient, databases: readonly Database[]): Promise<Fallback | undefined> {
+  const sites = await otherSites(kube, databases);
+  return Object.keys(sites).length > 0 ? { sites, log: new SiteLog() } : undefined;
 }
 
 /** Adds the databases whose backups these restores took, newest restore first, and their sources in turn. */
@@ -89,14 +109,14 @@ export async function withHistory<T>(
   { search, withKeys }: LoadOptions,
   use: (loaded: LoadedHistory) => Promise<T>,
 ): Promise<T> {
-  const { database, backups } = records;
+  const { database, backups, fallback } = records;
   const places = placesOf(records);
   if (places.current.length + places.former.length === 0)
     return use({ ...records, history: historyOfObjects(records) });
   const keys = withKeys ? await readingKeys(kube, [database, ...records.sources, ...oneForEachSecret(backups)]) : {};
   const readSecret = secretReader(kube, database.metadata.namespace);
   const open = (storage: Storage): Promise<ObjectStore> =>
-    openStore({ ...storage, ...keys }, readSecret, { impatient: true });
+    openStore({ ...storage, ...keys, ...fallback?.sites }, readSecret, { impatient: true, sites: fallback?.log });
   return withArchives(places, open, (archives) =>
     despiteCompaction(async () => {
       const history = await archives.readHistory(factsOf(records), { search });
@@ -114,12 +134,12 @@ export function placesOf({ database, backups, sources }: Records): ArchivePlaces
   return archivePlaces([database], backups, sources);
 }
 
-export function knownBackups(backups: readonly Backup[], database?: string): KnownBackup[] {
+export function knownBackups(backups: readonly Backup[], database?: string, hasCopies = false): KnownBackup[] {
   return backups.flatMap((backup) => {
     const { kind, metadata } = backup;
     const point = pointOf(backup);
     if (!point) return [];
-    const unusable = isDamaged(backup) || metadata.deletionTimestamp !== undefined;
+    const unusable = isDamaged(backup, hasCopies) || metadata.deletionTimestamp !== undefined;
     const binlogsExpired = BINLOGS_EXPIRED in (metadata.annotations ?? {});
     const foreign = database !== undefined && databaseNamedBy(backup)?.name !== database;
     return [{ kind, name: metadata.name, point, doubted: !isGood(backup), unusable, binlogsExpired, foreign }];
@@ -135,8 +155,11 @@ export function ownBackups({ database, backups }: Records): Backup[] {
   return backups.filter((backup) => isOf(backup, refOf(database)));
 }
 
-function factsOf({ database, backups, sources }: Records): HistoryFacts {
-  return { ...lineageOf(database, sources), backups: knownBackups(backups, database.metadata.name) };
+function factsOf({ database, backups, sources, fallback }: Records): HistoryFacts {
+  return {
+    ...lineageOf(database, sources),
+    backups: knownBackups(backups, database.metadata.name, fallback !== undefined),
+  };
 }
 
 function oneForEachSecret(backups: readonly Backup[]): Backup[] {

@@ -16,6 +16,7 @@ import { readingKeys } from "../encryption/encryption.ts";
 import { locateBackup } from "../operations/locate.ts";
 import { isSafetyBackup, isStored } from "../operations/safety-backups.ts";
 import { isOnClaim } from "../retention/object-facts.ts";
+import type { Fallback } from "./load-history.ts";
 
 /** Opens a backup's storage with the keys that may read it. */
 export async function withStoredBackup<T>(
@@ -23,11 +24,13 @@ export async function withStoredBackup<T>(
   database: Database,
   backup: Backup,
   use: (store: ObjectStore, folder: string) => Promise<T>,
+  fallback?: Fallback,
 ): Promise<T> {
   const { storage, folder } = locateBackup(backup.status ?? {}, database, `${backup.metadata.name}'s status`);
   const keys = await readingKeys(kube, [backup, database]);
   const readSecret = secretReader(kube, database.metadata.namespace);
-  return withStore({ ...storage, ...keys }, readSecret, { impatient: true }, (store) => use(store, folder));
+  const options = { impatient: true, sites: fallback?.log };
+  return withStore({ ...storage, ...keys, ...fallback?.sites }, readSecret, options, (store) => use(store, folder));
 }
 
 /** Checks only that a backup's claim exists, since only a task can mount it. */
@@ -48,8 +51,9 @@ export async function readStored(
   kube: KubeClient,
   database: Database,
   backup: Backup,
+  fallback?: Fallback,
 ): Promise<Sizes & { inventory?: Inventory; locked?: string }> {
-  return readRecord(kube, database, backup, async (store, folder, manifest) => {
+  return readRecord(kube, database, backup, fallback, async (store, folder, manifest) => {
     await checkPartsPresent(store, folder, manifest.parts);
     return readInventory(store, folder, manifest).then(
       (inventory) => ({ inventory }),
@@ -60,14 +64,15 @@ export async function readStored(
   });
 }
 
-export function readSizes(kube: KubeClient, database: Database, backup: Backup): Promise<Sizes> {
-  return readRecord(kube, database, backup, async () => ({}));
+export function readSizes(kube: KubeClient, database: Database, backup: Backup, fallback?: Fallback): Promise<Sizes> {
+  return readRecord(kube, database, backup, fallback, async () => ({}));
 }
 
 async function readRecord<More extends object>(
   kube: KubeClient,
   database: Database,
   backup: Backup,
+  fallback: Fallback | undefined,
   readMore: (store: ObjectStore, folder: string, manifest: Manifest) => Promise<More>,
 ): Promise<Sizes | (Sizes & More)> {
   if (isSafetyBackup(backup) && !isStored(backup)) return {};
@@ -79,7 +84,7 @@ async function readRecord<More extends object>(
     });
     return {};
   }
-  return withStoredBackup(kube, database, backup, async (store, folder) => {
+  const read = async (store: ObjectStore, folder: string): Promise<Sizes | (Sizes & More)> => {
     const manifest = await findManifest(store, folder);
     if (manifest) return { ...sizesOfParts(manifest), ...(await readMore(store, folder, manifest)) };
     const snapshot = await findSnapshotFacts(store, folder);
@@ -91,5 +96,6 @@ async function readRecord<More extends object>(
     const theirs = await findPerconaBackup(store, folder);
     if (!theirs) throw manifestMissing(store, folder);
     return { storedBytes: theirs.storedBytes, rawBytes: theirs.rawBytes };
-  });
+  };
+  return withStoredBackup(kube, database, backup, read, fallback);
 }

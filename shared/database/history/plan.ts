@@ -13,7 +13,7 @@ import { estimateRestore } from "./estimate.ts";
 import {
   historyOfObjects,
   type LoadedHistory,
-  listRecords,
+  listRecordsAnywhere,
   objectOf,
   ownBackups,
   type Records,
@@ -33,6 +33,9 @@ export interface PlanOptions {
   withTables?: boolean;
 }
 
+/** A plan was refused while only mirrors could be read. */
+export class RefusalInOutage extends Refusal {}
+
 const MOST_TABLES = 5000;
 const UNUSABLE = ["ManifestMissing", "ManifestDamaged", "PartMissing", "PartDamaged", "BackupNameShared"];
 
@@ -44,10 +47,17 @@ export async function planPoint(
   options: PlanOptions = {},
 ): Promise<PointPlan> {
   if (target.type === "undo") await refuseUndoMidway(kube, database);
-  const records = await listRecords(kube, database);
+  const records = await listRecordsAnywhere(kube, database);
   const plan = (loaded: LoadedHistory): Promise<PointPlan> => planIn(kube, loaded, target, options);
-  if (replayTarget(target)) return withHistory(kube, records, { withKeys: true }, plan);
-  return despiteArchive(kube, records, plan);
+  try {
+    return await (replayTarget(target)
+      ? withHistory(kube, records, { withKeys: true }, plan)
+      : despiteArchive(kube, records, plan));
+  } catch (error) {
+    const { log } = records.fallback ?? {};
+    if (!log?.outage || !(error instanceof Refusal)) throw error;
+    throw new RefusalInOutage(error.reason, [error.message, ...log.remarks()].join(" "));
+  }
 }
 
 /** Plans within a loaded history. If a backup turns out to be unusable, the next one is tried. */
@@ -57,7 +67,7 @@ async function planIn(
   target: RestoreTarget,
   options: PlanOptions,
 ): Promise<PointPlan> {
-  const { database, history } = loaded;
+  const { database, history, fallback } = loaded;
   const named = target.type === "undo" ? undoingBackup(database, ownBackups(loaded)) : namedBackup(loaded, options);
   const warnings: string[] = [];
   for (let passedOver: Refusal | undefined; ; ) {
@@ -67,21 +77,22 @@ async function planIn(
     const { backup } = choice;
     try {
       await refuseSharedName(kube, backup);
-      const { inventory, locked, ...sizes } = await readStored(kube, database, backup);
+      const { inventory, locked, ...sizes } = await readStored(kube, database, backup, fallback);
       if (locked) warnings.push(`The restore will be refused until its key is back: ${locked}`);
       const plan = describeChoice(history, choice, target, { sizes, warnings });
-      const drill = await lastDrill(ownBackups(loaded), (one) => readSizes(kube, database, one));
+      const drill = await lastDrill(ownBackups(loaded), (one) => readSizes(kube, database, one, fallback));
       const estimate = estimateRestore({ rawBytes: sizes.rawBytes, replay: plan.replay, drill });
       const { into } = options;
       const effect =
         into && into.metadata.uid !== database.metadata.uid
-          ? await despiteArchive(kube, await listRecords(kube, into), (other) => effectOn(other))
+          ? await despiteArchive(kube, await listRecordsAnywhere(kube, into), (other) => effectOn(other))
           : await effectOn(loaded, { choice, target });
       const [{ archives }, point] = [loaded, choice.recovery?.target];
       const replay = archives && point && choice.recovery && { archives, route: choice.recovery.route, target: point };
       const contents = await contentsAt(inventory, replay);
       plan.warnings.push(...unloggedWarning(inventory));
       plan.warnings.push(...runningEventsWarning(contents));
+      plan.warnings.push(...(fallback?.log.remarks() ?? []));
       const listed = options.withTables && contents.tables && contents.tables.length <= MOST_TABLES;
       return { ...plan, estimate, ...effect, tables: listed ? contents.tables?.map(showListed).sort() : undefined };
     } catch (error) {

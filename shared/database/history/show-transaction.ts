@@ -20,7 +20,7 @@ import { openSegment, readColumnNotes } from "../../repository/segment.ts";
 import type { Database } from "../database.ts";
 import { serverTimelineOf } from "../lineage.ts";
 import { parseUndone, refuseUndo } from "../operations/undos.ts";
-import { listRecords, withHistory } from "./load-history.ts";
+import { listRecordsAnywhere, withHistory } from "./load-history.ts";
 
 const count = z.number().int();
 
@@ -71,7 +71,7 @@ export async function showTransaction(
   const gtids = parseUndone(query.gtid, "The GTID");
   if (gtids.size > 1) throw new Refusal("InvalidTarget", `"${gtids}" names ${gtids.size} transactions. Give one.`);
   const options = { search: !serverTimelineOf(database), withKeys: true };
-  return withHistory(kube, await listRecords(kube, database), options, ({ history, archives }) =>
+  return withHistory(kube, await listRecordsAnywhere(kube, database), options, ({ history, archives }) =>
     readTransaction(history, archives as Archives, gtids, query),
   );
 }

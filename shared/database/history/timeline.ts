@@ -13,7 +13,7 @@ import type { Database } from "../database.ts";
 import { isGood, pointOf, proofsOf, timeOfBackup } from "../operations/backups.ts";
 import { isStored, safetyOf } from "../operations/safety-backups.ts";
 import { readCoverage } from "./coverage.ts";
-import { historyOfObjects, listRecords, ownBackups, type Records, withHistory } from "./load-history.ts";
+import { historyOfObjects, listRecordsAnywhere, ownBackups, type Records, withHistory } from "./load-history.ts";
 
 const moment = z.iso.datetime();
 
@@ -83,7 +83,7 @@ export type HistoryTimeline = z.infer<typeof timelineSchema>;
 
 /** A database's backups, and the ranges of time that it can be restored to. */
 export async function readHistory(kube: KubeClient, database: Database): Promise<HistoryView> {
-  const records = await listRecords(kube, database);
+  const records = await listRecordsAnywhere(kube, database);
   try {
     return await withHistory(kube, records, {}, ({ history, archives }) => describeHistory(records, history, archives));
   } catch (error) {

@@ -71,10 +71,22 @@ export const DAMAGE_REASONS = [
   "TableMissing",
 ];
 
-/** Whether a drill or verify found the backup damaged. One that only failed a SQL check or lacks binlogs is not. */
-export function isDamaged(backup: Backup): boolean {
+/** Damage to one storage's objects, which another copy of them need not have. */
+export function isDamageOfOneCopy(reason: string): boolean {
+  return /^(Manifest|Part)(Missing|Damaged)$/.test(reason);
+}
+
+/**
+ * Whether a drill or verify found the backup damaged. One that only failed a SQL check or lacks binlogs is not.
+ * Nor, for a reader that `hasCopies` of its objects, is one that only lacks some in its own storage.
+ */
+export function isDamaged(backup: Backup, hasCopies = false): boolean {
   return Object.values(proofsOf(backup)).some(
-    (proof) => proof && !proof.passed && DAMAGE_REASONS.includes(proof.reason),
+    (proof) =>
+      proof &&
+      !proof.passed &&
+      DAMAGE_REASONS.includes(proof.reason) &&
+      !(hasCopies && isDamageOfOneCopy(proof.reason)),
   );
 }
 

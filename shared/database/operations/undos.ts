@@ -9,6 +9,7 @@ import { openStore } from "../../storage/open-store.ts";
 import type { Database } from "../database.ts";
 import { readingKeys } from "../encryption/encryption.ts";
 import { archiveStorage } from "../lookup.ts";
+import { otherSites } from "../mirrors.ts";
 
 /** Refuses a database whose transactions can be neither shown nor undone. */
 export function refuseUndo({ family, archive, terms, metadata: { name } }: Database): void {
@@ -33,7 +34,11 @@ export function parseUndone(text: string, field: string): GtidSet {
 /** The conflicts and statements of an undo that has ended. They hold rows' values. */
 export async function* reportOf(kube: KubeClient, database: Database, undo: Undo): AsyncGenerator<ReportLine> {
   if (!undo.status?.reported) return;
-  const storage = { ...archiveStorage(database), ...(await readingKeys(kube, [database])) };
+  const storage = {
+    ...archiveStorage(database),
+    ...(await readingKeys(kube, [database])),
+    ...(await otherSites(kube, [database])),
+  };
   const store = await openStore(storage, secretReader(kube, database.metadata.namespace), { impatient: true });
   try {
     yield* readReport(store, reportName(undo.metadata));

@@ -7,6 +7,8 @@ import { bandwidthSchema } from "./bandwidth.ts";
 import { connectionSchema } from "./connection.ts";
 import { drillsSchema } from "./drills.ts";
 import { encryptionSchema } from "./encryption.ts";
+import { lockSchema } from "./lock.ts";
+import { mirrorSchema } from "./mirrors.ts";
 import { webhookSchema, webhookStateSchema } from "./notifications.ts";
 import { protectionSchema } from "./protection.ts";
 import { retentionSchema } from "./retention.ts";
@@ -27,6 +29,10 @@ export const backupPolicySpec = fields({
   schedules: z.array(policyScheduleSchema),
 
   retention: retentionSchema,
+
+  mirrors: z.array(mirrorSchema).describe("Other storages that get a copy of its backups and its archive."),
+
+  lock: lockSchema,
 
   encryption: encryptionSchema,
 

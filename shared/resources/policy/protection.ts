@@ -3,6 +3,7 @@ import type { KubeObject } from "../../kube/kube-client.ts";
 import { readAnnotation } from "../../kube/read-annotation.ts";
 import { PROTECTION } from "../annotations.ts";
 import { flag, text, time } from "../fields.ts";
+import { lockStateSchema, mirrorStateSchema } from "./mirrors.ts";
 
 /** The type of the condition that sums a Protection up. */
 export const PROTECTED = "Protected";
@@ -54,6 +55,8 @@ export const protectionSchema = z.object({
   lastDrill: proofSchema.optional(),
   lastVerify: proofSchema.optional(),
   schedules: z.array(scheduleStateSchema),
+  mirrors: z.array(mirrorStateSchema).optional(),
+  locks: z.array(lockStateSchema).optional(),
   problems: z.array(problemSchema).optional().describe("Each cause of a False status, the gravest first."),
   installation: text.optional().describe("The namespace whose Lease refloat-watcher tells whether this is kept up."),
 });

@@ -30,14 +30,18 @@ function storageFault(name: string, { weight, harm, most = 12, repeats = 4, suit
     during: DURING,
     weight,
     async strike({ site, operation, dice, hit }) {
-      // The archiver never rests, and could use up the fault before the operation met it.
-      const budget = { archive: most, backup: most };
+      // The archiver and the mirror's task never rest, and could use up the fault before the operation met it.
+      const budget = { archive: most, backup: most, watch: most };
       const spoilt = new Map<string, number>();
       let spared = dice.between(0, most > 1 ? 3 : 12);
       const rule: StorageRule = (call) => {
         const [request, side] = [
           `${call.method} ${call.key}`,
-          call.key.startsWith("timelines/") ? "archive" : "backup",
+          call.key.startsWith("timelines/")
+            ? "archive"
+            : call.isListing && /^$|manifest\.json$/.test(call.key)
+              ? "watch"
+              : "backup",
         ] as const;
         const times = spoilt.get(request) ?? 0;
         if (!suits(call) || spared-- > 0 || budget[side] === 0 || times === repeats || dice.chance(0.5)) return;

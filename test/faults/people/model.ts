@@ -30,6 +30,8 @@ export class Model {
   private hasUnseenReset = false;
   /** Its history lies in several buckets or under several names, which one import does not join. */
   private isScattered = false;
+  /** It relies on backups of another database, or of another namespace, which its mirror is not given. */
+  private hasBorrowed = false;
   private replaced?: State;
   /** All that the database held before it lost its data. */
   private lostRows = new Set<string>();
@@ -55,6 +57,7 @@ export class Model {
         await this.act(action);
         await this.check(stays && wasProtected);
         if (index === losesSecretAfter) await this.loseSecret();
+        if (index === losesSecretAfter || index === actions.length - 1) await this.loseFirstSite();
       } catch (error) {
         throw new Broken(`After action ${index + 1}, ${action.name}: ${messageOf(error)}`, { cause: error });
       }
@@ -70,6 +73,19 @@ export class Model {
     const name = "s3-credentials";
     await mishaps.withoutSecret(name, () => this.expectStatus(false, "without its storage's Secret", name));
     await this.expectStatus(true, "with its storage's Secret put back");
+  }
+
+  /** The mirror has the same retention, so it alone must keep the same promises. */
+  private async loseFirstSite() {
+    const { mirror } = this.scene;
+    if (!mirror) return;
+    await mirror.caughtUp();
+    const promised = this.states.filter((state) => state.promised && !this.hasBorrowed);
+    for (const { point, what } of promised)
+      await this.unlessRefused(mirror.plan(point), true, `in the mirror, ${what}`);
+    const last = promised.findLast(({ kind }) => kind === "date") ?? promised.at(-1);
+    if (last) await this.compare({ ...last, what: `in the mirror, ${last.what}` }, mirror);
+    if (last) this.note("copies from a mirror");
   }
 
   private async expectStatus(isProtected: boolean, when: string, naming = "") {
@@ -98,7 +114,7 @@ export class Model {
         return this.restoreTo(this.replaced && { ...this.replaced, point: { type: "undo" } });
       case "restore from another cluster": {
         const rows = [this.newRow("logged")];
-        this.isScattered = true;
+        this.isScattered = this.hasBorrowed = true;
         return this.noteRestore(await scene.restoreFromOther(rows), (found) => sameRows(found, rows));
       }
       case "archive off":
@@ -132,7 +148,7 @@ export class Model {
         this.replaced = undefined;
         this.noteLoss(true);
         if (this.isScattered) this.giveUp(({ point }) => point.type !== "backup");
-        this.isScattered = true;
+        this.isScattered = this.hasBorrowed = true;
         return scene.importElsewhere();
       case "release":
         this.giveUp(({ kind }) => kind === "lost");
@@ -279,8 +295,8 @@ export class Model {
     }
   }
 
-  private async compare(state: State) {
-    const found = await this.unlessRefused(this.scene.preview(state.point), state.promised, state.what);
+  private async compare(state: State, from: Pick<Scene, "preview"> = this.scene) {
+    const found = await this.unlessRefused(from.preview(state.point), state.promised, state.what);
     if (found && !isState(found.value, state))
       throw new Error(`${state.what} gives [${found.value}], not [${state.rows}]`);
     if (found) this.note("copies compared");

@@ -51,7 +51,7 @@ export function peopleFigures(played: Played[]): Figure[] {
   return [
     reported("Sequences of people's actions", played.length, "sequences"),
     { name: "Broken: by people's actions", value: broken, unit: "sequences", target: 0, met: broken === 0 },
-    ...["restores", "copies compared", "refusals", "alarms", "mishaps"].map((what) =>
+    ...["restores", "copies compared", "copies from a mirror", "refusals", "alarms", "mishaps"].map((what) =>
       reported(`In those: ${what}`, sum(what), what),
     ),
   ];

@@ -17,10 +17,12 @@ import { replayTarget } from "../../../shared/database/history/point-plan.ts";
 import { readHistory } from "../../../shared/database/history/timeline.ts";
 import { getDatabase } from "../../../shared/database/kinds.ts";
 import { lineageOf } from "../../../shared/database/lineage.ts";
+import { otherSites } from "../../../shared/database/mirrors.ts";
 import { findBackup, listBackups, pointOf } from "../../../shared/database/operations/backups.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
 import { isStored, safetyOf } from "../../../shared/database/operations/safety-backups.ts";
 import { previewRetention } from "../../../shared/database/retention/preview.ts";
+import { listStoredBackups } from "../../../shared/database/stored-backups.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { Kind, KubeClient, KubeObject, NewObject, ObjectName } from "../../../shared/kube/kube-client.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
@@ -41,7 +43,7 @@ import { storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
 import { restoreInto } from "../../../workers/agent/restore/restore-into.ts";
 import { archivesForTask } from "../../../workers/hosts/task-input.ts";
 import { volumeFolder } from "../../../workers/platform/local/layout.ts";
-import { archiverOf } from "../../../workers/platform/platform.ts";
+import { archiverOf, mirrorTaskOf } from "../../../workers/platform/platform.ts";
 import { query } from "../engines/stock-server.ts";
 import type { Archive, TestedEngine } from "../engines/tested-engine.ts";
 import type { Rig } from "../rig/rig.ts";
@@ -56,7 +58,7 @@ const WAKE_EVERY_MS = 4000;
 /** Status follows a change in a bucket within ten seconds, on a machine that is not busy. */
 const STATUS_PATIENCE_MS = 60_000;
 
-/** A database with two buckets, which a person works on as the command line does. */
+/** A database with two buckets and a mirror, which a person works on as the command line does. */
 export async function openRealScene(
   rig: Rig,
   bucket: string,
@@ -70,6 +72,10 @@ export async function openRealScene(
       type: "azure",
       azure: { container: bucket, endpointUrl: access.azure.endpointUrl, credentialsSecret: "azure-credentials" },
     },
+  };
+  const far = {
+    type: "azure",
+    azure: { container: `${bucket}-far`, endpointUrl: access.azure.endpointUrl, credentialsSecret: "far-credentials" },
   };
   const namespaces: string[] = [];
   const keys: Record<string, string> = {};
@@ -86,8 +92,8 @@ export async function openRealScene(
   const cluster = async (name = NAME) => (await getDatabase(kube, ref(name))) as Database;
   const backups = () => listBackups(kube, ref());
   const folderOf = ({ status }: Backup) => status?.destination?.split("/").at(-1);
-  const inBucket = <T>(name: ArchiveName, use: (store: ObjectStore) => Promise<T>) =>
-    withStore(storageFromSpec(storages[name], name), secretReader(kube, namespace), {}, use);
+  const inBucket = <T>(name: ArchiveName | "far", use: (store: ObjectStore) => Promise<T>) =>
+    withStore(storageFromSpec({ ...storages, far }[name], name), secretReader(kube, namespace), {}, use);
 
   async function sql<T = string[]>(text: string, name = NAME) {
     const signIn = async (): Promise<Connection> =>
@@ -108,6 +114,9 @@ export async function openRealScene(
       schedules,
       retention,
       encryption,
+      mirrors: [
+        { name: "far", storage: far, retention: retention && { keep: retention.keep, window: retention.window } },
+      ],
     };
     await kube.apply(backupPolicyKind, { metadata: id(), spec });
   }
@@ -116,7 +125,9 @@ export async function openRealScene(
     namespace = `${bucket}-${namespaces.length + 1}`;
     namespaces.push(namespace);
     await kube.create(namespaceKind, { metadata: { name: namespace } });
-    await provideStorages(kube, access, namespace, bucket);
+    for (const name of [bucket, far.azure.container]) await provideStorages(kube, access, namespace, name);
+    const { data } = (await kube.get(secretKind, id("azure-credentials"))) ?? {};
+    await kube.create(secretKind, { metadata: id("far-credentials"), data });
     await applyPolicy();
   }
 
@@ -147,7 +158,9 @@ export async function openRealScene(
     await poll(
       "its processes to end",
       async () =>
-        (await platform.archivers.remove(archiverOf({ ...at, kind: clusterKind.kind }))) && engine.release(rig, at),
+        (await platform.archivers.remove(archiverOf({ ...at, kind: clusterKind.kind }))) &&
+        (await platform.archivers.remove(mirrorTaskOf({ ...at, kind: clusterKind.kind }))) &&
+        engine.release(rig, at),
       WAIT,
     );
     if (!keepVolume) rmSync(volumeFolder(home.root, engine.family, at), { recursive: true, force: true });
@@ -170,16 +183,16 @@ export async function openRealScene(
     return folderOf(backup) as string;
   }
 
-  async function plan(point: Point, from = NAME) {
+  async function plan(point: Point, through: KubeClient, from = NAME) {
     const wanted = point.type === "backup" ? point.id : undefined;
     const backupName =
       wanted && ((await backups()).find((backup) => folderOf(backup) === wanted)?.metadata.name ?? wanted);
     const timeline = point.type === "latest" ? point.timeline : undefined;
-    return planPoint(kube, await cluster(from), point, { backupName, timeline, into: await cluster() });
+    return planPoint(through, await cluster(from), point, { backupName, timeline, into: await cluster() });
   }
 
   async function restore(point: Point, from = NAME) {
-    const { backup, pitr: target, timeline, plannedOn } = await plan(point, from);
+    const { backup, pitr: target, timeline, plannedOn } = await plan(point, kube, from);
     const request = { namespace, database: NAME, name: `restore-${++count}`, backup: backup.name, timeline, plannedOn };
     const ended = await run(newRestore({ ...request, target: target as TargetRequest }, await cluster()));
     const { failure, warning } = readProgress(ended) ?? {};
@@ -191,10 +204,10 @@ export async function openRealScene(
   }
 
   /** Returns once the archive holds all that was committed before `time`. */
-  async function archived(time = Date.now()) {
+  async function archived(time = Date.now(), place?: "far") {
     if (!pitr.enabled) return;
     const { server, executed } = await engine.position(sql, id());
-    await inBucket(pitr.storageName as ArchiveName, async (store) => {
+    await inBucket(place ?? (pitr.storageName as ArchiveName), async (store) => {
       const isThere = async () => {
         let [timeline, head] = [server, await readHead(store, server)];
         for (; head?.rewritten; head = await readHead(store, timeline)) timeline = afterReset(timeline);
@@ -241,6 +254,53 @@ export async function openRealScene(
       timeline: protection.timeline,
       message: protection.message,
     };
+  }
+
+  async function preview(point: Point, through: KubeClient) {
+    const { backup, timeline } = await plan(point, through);
+    const records = await listRecords(kube, await cluster());
+    const object = await findBackup(kube, id(backup.name));
+    const keyed = {
+      ...(await readingKeys(kube, [object, records.database])),
+      ...(await otherSites(through, [records.database])),
+    };
+    const { storage, folder } = locateBackup(object.status ?? {}, records.database, "status");
+    const archives = await archivesForTask(kube, namespace, placesOf(records), keyed);
+    const lineage = lineageOf(records.database, records.sources);
+    const target = replayTarget(point);
+    const dir = mkdtempSync(join(String(process.env.TMPDIR), "copy-"));
+    try {
+      const input = {
+        dir,
+        backup: { storage: { ...storage, ...keyed }, folder },
+        pitr: target && { target, timeline, crossGaps: false, archives, lineage },
+      };
+      await restoreInto(input, {
+        engine: engine.agent,
+        readSecret: secretReader(through, namespace),
+        report() {},
+        signal: new AbortController().signal,
+      });
+      if (engine.family === "postgres") return (await engine.readFolder<string[]>(dir, NOTES_IF_ANY)).rows.flat();
+      // Rows are only ever added, so the cleanly closed table's file holds exactly those that a server would show.
+      const table = join(dir, "shop/notes.ibd");
+      return existsSync(table) ? [...new Set(readFileSync(table, "latin1").match(/row-[a-z]+-\d+-end/g))] : [];
+    } finally {
+      rmSync(dir, { recursive: true, force: true });
+    }
+  }
+
+  /** Returns once the mirror has all of the archive, and each backup that its retention keeps. */
+  async function mirrored() {
+    await archived(Date.now(), "far");
+    const stored = await inBucket("s3", (store) => listStoredBackups(store, id()));
+    const newest = stored.filter(({ manifest }) => !manifest.safety).slice(retention?.keep ? -retention.keep : 0);
+    const wanted = [...newest, ...stored.filter(({ manifest }) => manifest.safety)];
+    const hasAll = async () => {
+      const held = await inBucket("far", (store) => listStoredBackups(store, id()));
+      return wanted.every(({ folder }) => held.some((one) => one.folder === folder));
+    };
+    await poll("the mirror to have every backup", hasAll, WAIT);
   }
 
   await enterNamespace();
@@ -330,8 +390,10 @@ export async function openRealScene(
       const ids = timelines.filter(({ current }) => !current).map((timeline) => timeline.id);
       await kube.patch(clusterKind, id(), { metadata: { annotations: { [RELEASE]: ids.join() } } });
     },
-    deletePartOf: (folder) =>
-      inBucket("s3", async (store) => store.delete((await keysOf(store, `${folder}/part-`)).slice(0, 1))),
+    async deletePartOf(folder) {
+      await mirrored();
+      await inBucket("s3", async (store) => store.delete((await keysOf(store, `${folder}/part-`)).slice(0, 1)));
+    },
     async deleteSegment() {
       await inBucket(pitr.storageName ?? "s3", async (store) => {
         const timeOf = (key: string) => Number(/-(\d+)\.(binlog|wal)/.exec(key)?.[1] ?? 0);
@@ -364,40 +426,16 @@ export async function openRealScene(
       };
       return poll("status to follow", settled, { ...WAIT, intervalMs: 1500 });
     },
-    plan: (point) => plan(point),
-    async preview(point) {
-      const { backup, timeline } = await plan(point);
-      const records = await listRecords(kube, await cluster());
-      const object = await findBackup(kube, id(backup.name));
-      const keyed = await readingKeys(kube, [object, records.database]);
-      const { storage, folder } = locateBackup(object.status ?? {}, records.database, "status");
-      const archives = await archivesForTask(kube, namespace, placesOf(records), keyed);
-      const lineage = lineageOf(records.database, records.sources);
-      const target = replayTarget(point);
-      const dir = mkdtempSync(join(String(process.env.TMPDIR), "copy-"));
-      try {
-        const input = {
-          dir,
-          backup: { storage: { ...storage, ...keyed }, folder },
-          pitr: target && { target, timeline, crossGaps: false, archives, lineage },
-        };
-        await restoreInto(input, {
-          engine: engine.agent,
-          readSecret: secretReader(kube, namespace),
-          report() {},
-          signal: new AbortController().signal,
-        });
-        if (engine.family === "postgres") return (await engine.readFolder<string[]>(dir, NOTES_IF_ANY)).rows.flat();
-        // Rows are only ever added, so the cleanly closed table's file holds exactly those that a server would show.
-        const table = join(dir, "shop/notes.ibd");
-        return existsSync(table) ? [...new Set(readFileSync(table, "latin1").match(/row-[a-z]+-\d+-end/g))] : [];
-      } finally {
-        rmSync(dir, { recursive: true, force: true });
-      }
+    plan: (point) => plan(point, withoutMirrors(kube)),
+    preview: (point) => preview(point, withoutMirrors(kube)),
+    mirror: {
+      caughtUp: mirrored,
+      plan: (point) => plan(point, withoutOwnStorages(kube)),
+      preview: (point) => preview(point, withoutOwnStorages(kube)),
     },
 
     async close() {
-      for (const name of ["s3", "azure"] as const)
+      for (const name of ["s3", "azure", "far"] as const)
         await inBucket(name, async (store) => store.delete(await keysOf(store)));
       for (const at of namespaces) {
         for (const { metadata } of await kube.list(backupPolicyKind, { namespace: at }))
@@ -421,6 +459,22 @@ function rememberingCredentials(kube: KubeClient): KubeClient {
     if (!known.has(key)) known.set(key, kube.get(kind, id));
     return known.get(key);
   }
+  return new Proxy(kube, { get: (_, method) => (method === "get" ? get : Reflect.get(kube, method)) });
+}
+
+/** Hides the policies' mirrors, so that they cannot make up for what the first site should have kept. */
+function withoutMirrors(kube: KubeClient): KubeClient {
+  const list: KubeClient["list"] = async (kind, options) =>
+    (await kube.list(kind, options)).map((object) =>
+      object.kind === backupPolicyKind.kind ? { ...object, spec: { ...object.spec, mirrors: undefined } } : object,
+    );
+  return new Proxy(kube, { get: (_, method) => (method === "list" ? list : Reflect.get(kube, method)) });
+}
+
+/** Hides the Secrets of the database's own storages. */
+function withoutOwnStorages(kube: KubeClient): KubeClient {
+  const get = async (kind: Kind, id: ObjectName) =>
+    kind === secretKind && /^(s3|azure)-credentials$/.test(id.name) ? undefined : kube.get(kind, id);
   return new Proxy(kube, { get: (_, method) => (method === "get" ? get : Reflect.get(kube, method)) });
 }
 

@@ -47,6 +47,9 @@ export interface Scene {
     deleteBackups(): Promise<void>;
   };
 
+  /** The same as `plan` and `preview`, once the mirror has caught up, and while the database's own storages are out of reach. */
+  mirror?: { caughtUp(): Promise<void> } & Pick<Scene, "plan" | "preview">;
+
   /** Lets the archive and retention catch up, then returns once `agrees` holds of the status, or after a while. */
   settle(agrees: (standing: Standing) => Promise<boolean>): Promise<Standing>;
   /** Throws the Refusal that a restore to this point would end in. */

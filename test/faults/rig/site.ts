@@ -67,7 +67,7 @@ export async function openSite(rig: Rig, namespace: string, engine: Family, type
     create: <T extends KubeObject>(kind: Kind<T>, name: string, spec: object, metadata: object = {}) =>
       kube.create(kind, { metadata: { ...metadata, ...id(name) }, spec } as NewObject),
     serverPid: () => readState(processFolder(home.root, engine, id(DATABASE)))?.child?.pid,
-    /** Those of one action, or else all but the archiver. */
+    /** Those of one action, or else all but the long-lived ones. */
     agents: (action?: string) => runningAgents(dirname(dirname(volume)), action),
 
     async keys(prefix = "") {

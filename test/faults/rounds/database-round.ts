@@ -8,6 +8,7 @@ import { backupKind } from "../../../shared/resources/operations/backup.ts";
 import { entriesOf } from "../../../workers/platform/local/layout.ts";
 import { guardFile } from "../checks/guard.ts";
 import { checkNothingLeft } from "../checks/leftovers.ts";
+import { checkMirror, mirrored, roughenMirror } from "../checks/mirrored.ts";
 import { DEADLINE_MS } from "../kinds/fault.ts";
 import type { StorageRule } from "../rig/storage-proxy.ts";
 import type { Round } from "../round.ts";
@@ -27,7 +28,9 @@ const ROUNDS = {
 export async function playDatabaseRound(round: Round, database: LaneDatabase) {
   const { play, backups } = ROUNDS[round.plan.operation as keyof typeof ROUNDS];
   const { site, writers } = database;
+  const smoothMirror = roughenMirror(round, database);
   await ensureBackups(round, database, backups);
+  await mirrored(database);
   database.hasGap = false;
   const stopGuards = [await guardData(round, database), guardBackups(round, database)];
   try {
@@ -37,6 +40,7 @@ export async function playDatabaseRound(round: Round, database: LaneDatabase) {
     for (const stop of stopGuards) await stop();
   }
   await checkBackups(round, database);
+  await checkMirror(round, database).finally(smoothMirror);
   await checkNothingLeft(round, {
     clusterKind: database.engine.clusterKind,
     folders: [TIMELINES_FOLDER, ...database.backups.map(({ folder }) => folder)],

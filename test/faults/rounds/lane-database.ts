@@ -8,6 +8,7 @@ import { LEDGER } from "../checks/copies.ts";
 import type { Row } from "../checks/rows.ts";
 import { ENGINES } from "../engines/all.ts";
 import { query } from "../engines/stock-server.ts";
+import { openFarSite } from "../rig/far-site.ts";
 import type { Rig } from "../rig/rig.ts";
 import { DATABASE, openSite, type StorageName } from "../rig/site.ts";
 import { writersOf } from "../rig/writers.ts";
@@ -27,11 +28,12 @@ export interface ProvenBackup {
 /** More than ever gather between two rounds of pruning. */
 export const KEEP_ALL = 100;
 
-/** A database with writers and an archive, which serves one round after another. */
+/** A database with writers, an archive and a mirror, which serves one round after another. */
 export async function startDatabase(rig: Rig, namespace: string, family: Family, storage: StorageName) {
   const { kube, hosts } = rig;
   const engine = ENGINES[family];
   const site = await openSite(rig, namespace, family, storage);
+  const far = await openFarSite(rig, site);
   const ref = { kind: engine.clusterKind.kind, ...site.id(DATABASE) };
   const archive = { enabled: true, storageName: "main", seconds: 4 };
   const specs = engine.specs({ main: site.block }, archive, storage === "s3" ? 18 : 14);
@@ -40,6 +42,7 @@ export async function startDatabase(rig: Rig, namespace: string, family: Family,
     ...specs.policy,
     targetRef: { kind: ref.kind, name: DATABASE },
     retention: { keep: KEEP_ALL, includeManual: true },
+    mirrors: [far.spec],
   });
 
   const signIn = async () => engine.signIn(await findLogin(kube, hosts, await requireDatabase(kube, ref)));
@@ -61,6 +64,7 @@ export async function startDatabase(rig: Rig, namespace: string, family: Family,
 
   const database = {
     site,
+    far,
     engine,
     ref,
     writers,
@@ -93,6 +97,7 @@ export async function startDatabase(rig: Rig, namespace: string, family: Family,
     async close() {
       await writers.stop();
       await kube.delete(engine.clusterKind, site.id(DATABASE));
+      await far.close();
       await site.close();
     },
   };

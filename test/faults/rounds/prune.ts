@@ -3,6 +3,7 @@ import { previewRetention } from "../../../shared/database/retention/preview.ts"
 import { messageOf } from "../../../shared/errors.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { readLatest } from "../checks/copies.ts";
+import { mirrored } from "../checks/mirrored.ts";
 import { wrongRows } from "../checks/rows.ts";
 import { DEADLINE_MS } from "../kinds/fault.ts";
 import { DATABASE } from "../rig/site.ts";
@@ -15,7 +16,7 @@ import { KEEP_ALL, type LaneDatabase, type ProvenBackup } from "./lane-database.
 const LULL_MS = 1500;
 const WAIT = { timeoutMs: DEADLINE_MS, intervalMs: 500 };
 
-/** Tightens retention to one backup. What is left must bring back every commit, from the bucket alone. */
+/** Tightens retention to one backup. What is left must bring back every commit, from either bucket alone. */
 export async function pruneRound(round: Round, database: LaneDatabase) {
   const { site, backups } = database;
   const { kube } = round.rig;
@@ -52,7 +53,10 @@ export async function pruneRound(round: Round, database: LaneDatabase) {
   await keep(KEEP_ALL);
   await database.archived();
   const { name, folder } = backups[0] as ProvenBackup;
-  const subject = `${name}, rolled forward after pruning`;
-  const copy = await readLatest(site, folder).catch((error) => round.broke("copy", messageOf(error), subject));
-  round.broke("copy", copy ? wrongRows(copy.rows, { first: database.rows }) : false, subject);
+  await mirrored(database);
+  for (const place of [site, database.far.direct]) {
+    const subject = `${name}, rolled forward from ${place.store.url()} after pruning`;
+    const copy = await readLatest(place, folder).catch((error) => round.broke("copy", messageOf(error), subject));
+    round.broke("copy", copy ? wrongRows(copy.rows, { first: database.rows }) : false, subject);
+  }
 }

@@ -1,5 +1,6 @@
 import { poll } from "../../../infra/stack/poll.ts";
 import { safetyOf } from "../../../shared/database/operations/safety-backups.ts";
+import { messageOf } from "../../../shared/errors.ts";
 import { TIMELINE } from "../../../shared/resources/annotations.ts";
 import { backupKind } from "../../../shared/resources/operations/backup.ts";
 import { hasEnded, targeting } from "../../../shared/resources/operations/operation-kinds.ts";
@@ -20,6 +21,7 @@ interface Request {
   keepsMark: boolean;
 }
 
+const COPYING_MS = 90_000;
 const NOT_YET_HOLDING = ["check", "claim"];
 const NO_LONGER_HOLDING = ["release", "await-safety", "end"];
 /** The status says that commits are only in the safety backup, or in a folder that it names. */
@@ -145,7 +147,16 @@ async function checkOutcome(
 
   // What a restore leaves behind must stay restorable.
   const abandoned = writers.commits.filter((commit) => !onThisServer(commit));
-  const lost = database.hasGap || isKeptAside ? [] : await unarchived(site, abandoned);
-  round.broke("copy", lost.length > 0 && `${lost.length} commits of the abandoned history are nowhere.`);
+  // Each site gets them from the other, wherever the restore has stored them.
+  for (const place of database.hasGap || isKeptAside ? [] : [site, database.far.direct]) {
+    const areStored = async () => {
+      const { length } = await unarchived(place, abandoned);
+      if (length > 0) throw new Error(`${length} commits of the abandoned history are not in ${place.store.url()}.`);
+      return true;
+    };
+    await poll("the abandoned history", areStored, { timeoutMs: COPYING_MS, intervalMs: 1000 }).catch((error) =>
+      round.broke("copy", messageOf(error)),
+    );
+  }
   database.rows = rows;
 }

@@ -1,6 +1,8 @@
 import { createHash } from "node:crypto";
 import type { ReadSecret, SecretRef } from "../../../shared/kube/secret-ref.ts";
 import type { TimelineOrigin } from "../../../shared/recovery/origin.ts";
+import type { MirrorState } from "../../../shared/resources/policy/mirrors.ts";
+import type { SiteLog } from "../../../shared/storage/site-log.ts";
 
 /** What a platform tells the agent, through its environment. */
 export const AGENT_ENV = {
@@ -45,6 +47,32 @@ export interface Progress {
   problem?: string;
   server?: ServerReport;
   listening?: Listening;
+  sites?: SitesReport;
+}
+
+export interface Trouble {
+  reason: string;
+  message: string;
+}
+
+/** How a database's mirrors, and the locks on its own storages, stand. */
+export interface SitesReport {
+  mirrors: MirrorReport[];
+  locks: (LockReport & { storage: string })[];
+}
+
+export interface MirrorReport extends Pick<MirrorState, "name" | "lastBackup" | "lastCommitAt"> {
+  backupsBehindSince?: string;
+  archiveBehindSince?: string;
+  trouble?: Trouble;
+  lock?: LockReport;
+}
+
+export interface LockReport {
+  /** A round has succeeded since the task began. */
+  isKnown: boolean;
+  lockedUntil?: string;
+  trouble?: Trouble;
 }
 
 /** The loopback port on which a task takes its caller's TLS connections, and the certificate that it shows there. */
@@ -75,6 +103,8 @@ export interface AgentContext {
   readSecret: ReadSecret;
   /** Repeats of one sentence with other numbers are thinned to about one a second. */
   report(progress: Progress): void;
+  /** Shared by every store that the task opens. */
+  sites?: SiteLog;
   /** Aborted by SIGTERM: clean up and throw. */
   signal: AbortSignal;
 }

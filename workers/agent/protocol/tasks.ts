@@ -5,6 +5,7 @@ export type { PmmInput } from "../actions/add-to-pmm.ts";
 export type { Access, Address, LiveArchive } from "../engines/access.ts";
 export type { CustomUser, UsersInput } from "../engines/mysql/accounts/apply-users.ts";
 export type { CopyWanted, UndoInput, UndoneRows, UndoRemains } from "../engines/mysql/undo/request.ts";
+export type { MirrorInput } from "../mirror/input.ts";
 export type { PreviewInput } from "../preview/serve-preview.ts";
 export type { DrillInput } from "../restore/drill.ts";
 export type { FirstMember, KeptData } from "../restore/old-data.ts";

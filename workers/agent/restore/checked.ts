@@ -8,6 +8,7 @@ import type { EngineContext } from "../engines/engine.ts";
 import type { AgentContext } from "../protocol/protocol.ts";
 import { withTaskStore } from "../task-store.ts";
 import { openKeptFiles } from "./old-data.ts";
+import { blameOutage } from "./other-sites.ts";
 import type { Checked, CopySource, Purpose, Replay, RestoreInput } from "./request.ts";
 import { withPlan } from "./with-plan.ts";
 
@@ -29,7 +30,7 @@ export async function withChecked<T>(
     const backup = await openBackup(store, place.folder, admit);
     if (backup.facts.safety && input.pitr) throw noSafetyReplay(store.url(place.folder));
     return withPlan(input, backup.facts, context, (replay) => use({ backup, replay }));
-  });
+  }).catch(blameOutage(context));
 }
 
 /** Whether more may be archived where the replay ends. */

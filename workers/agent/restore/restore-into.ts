@@ -2,9 +2,12 @@ import { mkdir, readdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { Refusal } from "../../../shared/errors.ts";
 import { formatBytes } from "../../../shared/format.ts";
+import { SiteLog } from "../../../shared/storage/site-log.ts";
 import type { EngineContext } from "../engines/engine.ts";
 import { freeBytes } from "../files/free-space.ts";
 import { neededBytes, withChecked } from "./checked.ts";
+import { endToReach } from "./live-end.ts";
+import { mayEndEarly } from "./other-sites.ts";
 import type { BackupPlace, RestoreInput } from "./request.ts";
 
 export interface RestoreIntoInput extends Pick<RestoreInput, "pitr"> {
@@ -49,8 +52,10 @@ export async function restoreInto(input: RestoreIntoInput, given: RestoreIntoCon
     workDir,
     claimDir: given.claimDir,
   };
+  const sites = new SiteLog();
   const context: EngineContext = {
     ...given,
+    sites,
     setting(name) {
       const folder = folders[name];
       if (!folder)
@@ -65,7 +70,9 @@ export async function restoreInto(input: RestoreIntoInput, given: RestoreIntoCon
       await mkdir(dir, { recursive: true, mode: 0o700 });
       await refuseWithoutRoom(dir, neededBytes(checked));
       const copy = await context.engine.buildCopy(workspace, { passwords: {} }, checked, context);
-      const { timeline, position, omitted, remarks = [] } = copy;
+      const { timeline, position, omitted } = copy;
+      const early = checked.replay && mayEndEarly(checked.replay, endToReach(checked, []), context);
+      const remarks = [...sites.remarks(), ...(early ? [early] : []), ...(copy.remarks ?? [])];
       await workspace.readyToInstall();
       await workspace.moveEntries(workspace.staged, dir);
       const { engine, version } = checked.backup.facts;

@@ -8,6 +8,7 @@ import { type Room, spareBytes, withinRoom } from "../files/room.ts";
 import type { AgentContext } from "../protocol/protocol.ts";
 import { neededBytes, withChecked } from "./checked.ts";
 import { checkEnd, endToReach } from "./live-end.ts";
+import { mayEndEarly } from "./other-sites.ts";
 import type { CopySource } from "./request.ts";
 import type { LiveEnd, StagedCopy, Workspace } from "./workspace.ts";
 
@@ -23,6 +24,7 @@ export interface Scratch<W> {
   workspace: W;
   copy: StagedCopy;
   facts: BackupFacts;
+  /** Sentences on what the copy lacks or may lack, and on mirrors that stood in. */
   shortfall?: string;
   /** Its signal is also aborted when the scratch space runs out. */
   context: EngineContext;
@@ -49,11 +51,13 @@ export async function inScratch<W extends Workspace, T>(
     return await withinRoom(room, apart, async (context) => {
       const built = await withChecked(source, context, async (checked) => {
         const [end, { replay, backup }] = [endToReach(checked, ends), checked];
-        const shortfall = end && replay?.reaches && checkEnd(GtidSet.parse(end.position), replay.reaches, replay);
+        const lost = end && replay?.reaches && checkEnd(GtidSet.parse(end.position), replay.reaches, replay);
         const [needed, spare] = [neededBytes(checked), Math.max(0, await room.spareBytes())];
         if (spare < needed)
           throw room.refusal(`has ${formatBytes(spare)} to spare, and the copy needs about ${formatBytes(needed)}`);
         const copy = await context.engine.buildCopy(workspace, { passwords: {} }, checked, context);
+        const remarks = [lost, ...(context.sites?.remarks() ?? []), replay && mayEndEarly(replay, end, context)];
+        const shortfall = remarks.filter(Boolean).join(" ") || undefined;
         return { copy, shortfall, facts: backup.facts };
       });
       context.report({ message: "Starting a server on the restored copy." });

@@ -7,6 +7,7 @@ import type { EngineContext } from "../engines/engine.ts";
 import { folderBytes, freeBytes } from "../files/free-space.ts";
 import { HEADROOM_BYTES, isOpen, neededBytes, progressOf, withChecked } from "./checked.ts";
 import { checkEnd, endToReach, readLiveEnds } from "./live-end.ts";
+import { mayEndEarly } from "./other-sites.ts";
 import type { Checked, RestoreInput } from "./request.ts";
 import { closeIn, finished, followsOldData, replayTail } from "./tail.ts";
 import { readTargetLayout, refuseOtherLayout } from "./target-layout.ts";
@@ -31,11 +32,16 @@ export async function stageRestore(input: RestoreInput, context: EngineContext):
   await mkdir(workspace.root, { recursive: true });
   try {
     await workspace.keepServerFiles();
-    const { built, ...known } = await withChecked(input, context, async (checked) => {
+    const { built, early, ...known } = await withChecked(input, context, async (checked) => {
       refuseOtherLayout(checked.backup.facts.settings, layout);
       const end = endToReach(checked, ends);
       if (end) await refuseUnreachable(workspace, end, checked, input, context);
-      const known = { end, settings: context.engine.fileSettings({ ...checked.backup.facts.settings, ...layout }) };
+      const early = checked.replay && mayEndEarly(checked.replay, end, context);
+      const known = {
+        end,
+        early,
+        settings: context.engine.fileSettings({ ...checked.backup.facts.settings, ...layout }),
+      };
       if (await hasRoom(workspace, input, checked, context))
         return {
           ...known,
@@ -46,7 +52,8 @@ export async function stageRestore(input: RestoreInput, context: EngineContext):
     });
     if (built) refuseOtherLayout(built.settings, layout);
     const copy = built && (await keepUp(workspace, built, input, context));
-    await workspace.writeJournal({ phase: "staged", copy, ...known });
+    const sites = { remarks: context.sites?.remarks() ?? [], early };
+    await workspace.writeJournal({ phase: "staged", copy, sites, ...known });
     return { inPlace: !copy };
   } catch (error) {
     await workspace.remove();

@@ -19,6 +19,8 @@ export interface SwapResult {
   /** The UUID of the server that was replaced. */
   oldServer?: string;
   unarchived?: string;
+  /** One of the database's own storages was down. */
+  outage?: boolean;
 }
 
 /** The first half of a restore in place. The old data's safety backup then makes the room. */
@@ -56,7 +58,10 @@ export async function swapData(input: RestoreInput, context: EngineContext): Pro
   const { settings, ...copy } = journal.copy;
   const { stoppedAt = Date.now(), oldServer, unarchived, shortfall } = journal;
   if (shortfall) copy.remarks = [shortfall, ...(copy.remarks ?? [])];
-  return { copy, stoppedAt, oldServer, unarchived };
+  const { remarks = [], early } = journal.sites ?? {};
+  const ofSites = [...(remarks.length > 0 ? remarks : (context.sites?.remarks() ?? [])), ...(early ? [early] : [])];
+  if (ofSites.length > 0) copy.remarks = [...ofSites, ...(copy.remarks ?? [])];
+  return { copy, stoppedAt, oldServer, unarchived, outage: context.sites?.outage && true };
 }
 
 async function moveOldData(workspace: Workspace, input: RestoreInput, context: EngineContext): Promise<Journal> {
@@ -95,6 +100,15 @@ async function moveOldData(workspace: Workspace, input: RestoreInput, context: E
         journal.unarchived,
       );
     }
+    // The stopped server's own files have shown where history ends.
+    if (
+      journal.sites &&
+      follows &&
+      journal.oldServer === journal.end?.server &&
+      input.ownArchive &&
+      !journal.unarchived
+    )
+      journal.sites.early = undefined;
     journal = await workspace.writeJournal({ ...journal, phase: "removing" });
   }
   if (journal.phase === "removing") await workspace.moveEntries(workspace.dataDir, workspace.previous);

@@ -53,7 +53,7 @@ export function withTaskArchives<T>(
   context: AgentContext,
   use: (archives: Archives) => Promise<T>,
 ): Promise<T> {
-  return withArchives(places, (storage) => openStore(storage, context.readSecret), use);
+  return withArchives(places, (storage) => openStore(storage, context.readSecret, { sites: context.sites }), use);
 }
 
 export function readHistory(archives: Archives, { lineage }: PitrInput, point: BackupPoint): Promise<History> {

@@ -45,6 +45,8 @@ export interface Journal {
   end?: LiveEnd;
   /** What of `end` the copy lacks, where the user has accepted the loss. */
   shortfall?: string;
+  /** What the staging had to say of mirrors that stood in. */
+  sites?: { remarks: string[]; early?: string };
   stoppedAt?: number;
   /** The UUID of the server that is replaced. */
   oldServer?: string;

@@ -4,6 +4,7 @@ import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
 import { listRecords, placesOf } from "../../../shared/database/history/load-history.ts";
 import { lineageOf } from "../../../shared/database/lineage.ts";
 import { checkSecrets, requireNamedDatabase } from "../../../shared/database/lookup.ts";
+import { otherSites } from "../../../shared/database/mirrors.ts";
 import { refuseDeleted } from "../../../shared/database/operations/backups.ts";
 import { imageForBackup } from "../../../shared/database/operations/before-upgrade.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
@@ -52,7 +53,10 @@ async function resolve(run: PreviewRun): Promise<PreviewRequest> {
   const backup = storedBackup(database, records.backups, spec.backupName);
   const backupName = backup.metadata.name;
   if (target && isSafetyBackup(backup)) throw noSafetyReplay(backupName);
-  const keys = await readingKeys(kube, [run.object, backup, database]);
+  const keys = {
+    ...(await readingKeys(kube, [run.object, backup, database])),
+    ...(await otherSites(kube, [database, ...records.sources])),
+  };
   const { storage, folder } = locateBackup(backup.status ?? {}, database, `${backupName}'s status`);
   const pitr = target && {
     target,

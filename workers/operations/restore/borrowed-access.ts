@@ -65,6 +65,7 @@ async function knownStorages(kube: KubeClient, namespace: string): Promise<Remot
   const blocks: (StorageBlock | undefined)[] = [
     ...databases.flatMap(({ storages }) => Object.values(storages)),
     ...policies.map(({ spec }) => spec?.storage),
+    ...policies.flatMap(({ spec }) => spec?.mirrors ?? []).map(({ storage }) => storage),
     ...backups.map(({ status }) => status),
   ];
   return blocks.flatMap((block) => {

@@ -2,6 +2,7 @@ import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
 import { listRecords } from "../../../shared/database/history/load-history.ts";
 import { getDatabase, refOf } from "../../../shared/database/kinds.ts";
 import { checkSecrets, identityOf, refuseInPlace, requireNamedDatabase } from "../../../shared/database/lookup.ts";
+import { otherSites } from "../../../shared/database/mirrors.ts";
 import { findBackup, refuseDeleted, refuseDeletedAt } from "../../../shared/database/operations/backups.ts";
 import { imageForBackup } from "../../../shared/database/operations/before-upgrade.ts";
 import { locateArchives, locateBackup } from "../../../shared/database/operations/locate.ts";
@@ -85,14 +86,16 @@ async function resolve(run: RestoreRun): Promise<CheckedRequest> {
   const field = named ? `${spec.backupName}'s status` : "spec.backupSource";
   const { storage, folder } = locateBackup(source, database, field);
   if (!named) await refuseBorrowedAccess(kube, namespace, storage, field);
-  const backup = { storage: { ...storage, ...keys }, folder };
+  // A place that the request itself gives is read as it is.
+  const sites = await otherSites(kube, [origin, database]);
+  const backup = { storage: { ...storage, ...keys, ...(named && sites) }, folder };
   if (!target) return { ...common, backup };
 
   const records = await Promise.all([database, ...(origin ? [origin] : [])].map((one) => listRecords(kube, one)));
   const places = locateArchives(spec.pitr?.backupSource, database, origin, records);
   for (const archive of spec.pitr?.backupSource ? places.current : [])
     await refuseBorrowedAccess(kube, namespace, archive, "spec.pitr.backupSource");
-  const archives = await archivesForTask(kube, namespace, places, keys);
+  const archives = await archivesForTask(kube, namespace, places, { ...keys, ...(!spec.pitr?.backupSource && sites) });
   const pitr = { target, timeline: annotations[TIMELINE], crossGaps: UNSAFE_PITR in annotations, archives };
   return { ...common, backup, pitr };
 }

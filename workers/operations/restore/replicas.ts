@@ -1,5 +1,6 @@
 import type { Database } from "../../../shared/database/database.ts";
 import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
+import { otherSites } from "../../../shared/database/mirrors.ts";
 import { findBackup } from "../../../shared/database/operations/backups.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
 import { isStored, safetyBackupName } from "../../../shared/database/operations/safety-backups.ts";
@@ -183,7 +184,14 @@ async function storedSource(run: RestoreRun, database: Database): Promise<Backup
   const safety = await findBackup(kube, { namespace: into.namespace, name }, backupKind.apiVersion);
   if (isStored(safety)) {
     const { storage, folder } = locateBackup(safety.status ?? {}, undefined, `${name}'s status`);
-    return { storage: { ...storage, ...(await readingKeys(kube, [safety, database])) }, folder };
+    return {
+      storage: {
+        ...storage,
+        ...(await readingKeys(kube, [safety, database])),
+        ...(await otherSites(kube, [database])),
+      },
+      folder,
+    };
   }
   if (hasEnded(safety) || safety.status?.error)
     return fail("SafetyBackupFailed", `Safety backup ${name} is in no storage, and only the primary has its files.`);

@@ -178,7 +178,7 @@ function awaitStored(name: string, isMeant: (member: number) => boolean): Restor
         const backup = await run.services.kube.get(backupKind, idOf(run, member));
         // A failing storage must not keep a restore that has taken effect from reporting success.
         const isStuck =
-          (backup && (backup.status?.error !== undefined || isUnserved(run, backup))) ||
+          (backup && (backup.status?.error !== undefined || run.notes.swap?.outage || isUnserved(run, backup))) ||
           run.object.metadata.deletionTimestamp !== undefined;
         if (backup && !hasEnded(backup) && !isStuck) return storing(backup, "The restored database answers. ");
         safetyReport.push(backup ? describe(backup) : `The safety backup of member ${member} has been deleted.`);

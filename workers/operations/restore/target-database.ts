@@ -5,6 +5,7 @@ import { listRecords } from "../../../shared/database/history/load-history.ts";
 import { getDatabase, namedDatabase, refOf } from "../../../shared/database/kinds.ts";
 import { lineageOf } from "../../../shared/database/lineage.ts";
 import { archiveStorage, checkSecrets } from "../../../shared/database/lookup.ts";
+import { otherSites } from "../../../shared/database/mirrors.ts";
 import { findPolicy } from "../../../shared/database/policy.ts";
 import { configuredReplaySettings } from "../../../shared/engines/mysql/replay-settings.ts";
 import { Refusal } from "../../../shared/errors.ts";
@@ -147,8 +148,10 @@ export async function ownArchive(run: RestoreRun, database: Database): Promise<S
   const isNeeded = pitr && !tables && isToTheEnd(pitr.target) && database.archive.storageName;
   if (!database.archive.enabled && !isNeeded) return undefined;
   try {
-    const storage = await withKeys(run.services.kube, refOf(database), archiveStorage(database));
-    await checkSecrets(run.services.kube, database.metadata.namespace, storage);
+    const { kube } = run.services;
+    const keyed = await withKeys(kube, refOf(database), archiveStorage(database));
+    const storage = { ...keyed, ...(await otherSites(kube, [database])) };
+    await checkSecrets(kube, database.metadata.namespace, storage);
     return storage;
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;

@@ -1,5 +1,6 @@
 import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
 import { planPoint } from "../../../shared/database/history/plan.ts";
+import { otherSites } from "../../../shared/database/mirrors.ts";
 import { findBackup } from "../../../shared/database/operations/backups.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
 import { Refusal } from "../../../shared/errors.ts";
@@ -33,7 +34,14 @@ export const chooseBackup: UndoStep = {
     const backup = await findBackup(kube, { namespace: database.metadata.namespace, name }, run.object.apiVersion);
     const { storage, folder } = locateBackup(backup.status ?? {}, database, `${name}'s status`);
     await run.note({
-      backup: { storage: { ...storage, ...(await readingKeys(kube, [run.object, backup, database])) }, folder },
+      backup: {
+        storage: {
+          ...storage,
+          ...(await readingKeys(kube, [run.object, backup, database])),
+          ...(await otherSites(kube, [database])),
+        },
+        folder,
+      },
     });
     return CONTINUE;
   },

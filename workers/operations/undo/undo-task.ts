@@ -3,6 +3,7 @@ import { listRecords, placesOf } from "../../../shared/database/history/load-his
 import { refOf } from "../../../shared/database/kinds.ts";
 import { lineageOf } from "../../../shared/database/lineage.ts";
 import { archiveStorage, checkSecrets } from "../../../shared/database/lookup.ts";
+import { otherSites } from "../../../shared/database/mirrors.ts";
 import { JOURNAL_PREFIX } from "../../../shared/engines/holding.ts";
 import { configuredReplaySettings } from "../../../shared/engines/mysql/replay-settings.ts";
 import { reportName } from "../../../shared/repository/undo-report.ts";
@@ -36,10 +37,16 @@ export async function planTask(run: UndoRun, { withCopy = false } = {}): Promise
     return fail("ClusterNotReady", `${problem}, and an undo needs a database that serves.`);
   }
   const records = await listRecords(kube, database);
-  const keys = await readingKeys(kube, [run.object, database, ...records.sources]);
+  const keys = {
+    ...(await readingKeys(kube, [run.object, database, ...records.sources])),
+    ...(await otherSites(kube, [database, ...records.sources])),
+  };
   const archives = await archivesForTask(kube, into.namespace, placesOf(records), keys);
   const lineage = lineageOf(database, records.sources);
-  const storage = await withKeys(kube, refOf(database), archiveStorage(database));
+  const storage = {
+    ...(await withKeys(kube, refOf(database), archiveStorage(database))),
+    ...(await otherSites(kube, [database])),
+  };
   const live = { ...archiveSource(database, accessTo(view, ready)), storage };
   const report = reportName(run.object.metadata);
   const input: UndoInput = {

@@ -9,7 +9,7 @@ import { secretKind } from "../../../shared/resources/core.ts";
 import { type Deployment, deploymentKind, type Pod, podKind } from "../../../shared/resources/workloads.ts";
 import { AGENT_ENV } from "../../agent/protocol/protocol.ts";
 import { readAgentOutput } from "../agent-output.ts";
-import { type Archivers, familyVariables, type Task, type TaskStatus } from "../platform.ts";
+import { type ArchiverId, type Archivers, familyVariables, type Task, type TaskStatus } from "../platform.ts";
 import { type AgentImage, agentPodSpec } from "./agent-pod.ts";
 import { avoidingNodes } from "./avoid-nodes.ts";
 import { marksOf } from "./marks.ts";
@@ -18,20 +18,20 @@ import { containerOf, endOf, hasEnded, logTail, whyNotStarted } from "./pod-stat
 import type { FindSite, TaskSite } from "./tasks/task-job.ts";
 import { digestOf, isOurs, writeObject } from "./write-object.ts";
 
-const CONTAINER = "pitr";
 export const ARCHIVER_LABEL = "refloat.dev/archiver";
+const MIRROR_LABEL = "refloat.dev/mirror";
 /** On the pod: changes with its spec and with its secrets' values. */
 const REVISION = "refloat.dev/revision";
 export const ARCHIVER_RESOURCES = { requests: { memory: "96Mi", cpu: "10m" } };
 /** Recreate would wait for the old pod to end, which one on a lost Node never does. */
 const WITHOUT_WAITING = { type: "RollingUpdate", rollingUpdate: { maxSurge: 0, maxUnavailable: 1 } };
 
-type Archiver = Omit<Task, "member">;
+type Archiver = Omit<Task, "member"> & ArchiverId;
 
-/** One Deployment a cluster. */
+/** One Deployment for each. */
 export function deploymentArchivers(kube: KubeClient, agent: AgentImage, findSite: FindSite): Archivers {
-  const podsOf = ({ namespace, name }: ObjectName): Promise<Pod[]> =>
-    kube.list(podKind, { namespace, labelSelector: `${ARCHIVER_LABEL}=${name}` });
+  const podsOf = (id: ArchiverId): Promise<Pod[]> =>
+    kube.list(podKind, { namespace: id.namespace, labelSelector: `${labelOf(id)}=${id.name}` });
   const removeOurs = async (id: ObjectName): Promise<boolean> => {
     const live = await kube.get(deploymentKind, id);
     if (!live || !isOurs(live)) return false;
@@ -46,12 +46,12 @@ export function deploymentArchivers(kube: KubeClient, agent: AgentImage, findSit
   return {
     async ensure(task, options) {
       const reads = readingOnce(kube, [deploymentKind, secretKind]);
-      const aside = options?.aside || (await staysAside(reads, task));
+      const aside = !task.role && (options?.aside || (await staysAside(reads, task)));
       const live = await reads.get(deploymentKind, deploymentOf(task, aside));
       // The Deployment under the other name goes before this one is made.
-      if (!live || !isOurs(live)) await removeOurs(deploymentOf(task, !aside));
+      if (!task.role && (!live || !isOurs(live))) await removeOurs(deploymentOf(task, !aside));
       if (live && !isOurs(live)) {
-        const message = `Deployment ${live.metadata.name} was not made by Refloat. Delete it, so that Refloat can run its archiver.`;
+        const message = `Deployment ${live.metadata.name} was not made by Refloat. Delete it, so that Refloat can run its ${task.role ?? "archiver"}.`;
         throw new Refusal("ForeignObject", message);
       }
       const site = await findSite(kube, { ...task, member: 0, apart: true });
@@ -63,17 +63,28 @@ export function deploymentArchivers(kube: KubeClient, agent: AgentImage, findSit
           !candidate.metadata.deletionTimestamp &&
           !hasEnded(candidate),
       );
-      return pod ? podStatus(kube, pod) : statusWithoutPod(deployment, deployment !== live);
+      return pod ? podStatus(kube, pod, componentOf(task)) : statusWithoutPod(deployment, deployment !== live);
     },
 
     async remove(id) {
-      if ((await removeOurs(deploymentOf(id, false))) || (await removeOurs(deploymentOf(id, true)))) return false;
+      for (const aside of id.role ? [false] : [false, true])
+        if (await removeOurs(deploymentOf(id, aside))) return false;
       return (await podsOf(id)).every(hasEnded);
     },
   };
 }
 
-function deploymentOf({ namespace, name }: ObjectName, aside: boolean): ObjectName {
+function labelOf({ role }: ArchiverId): string {
+  return role ? MIRROR_LABEL : ARCHIVER_LABEL;
+}
+
+/** Also the name of its container. */
+function componentOf({ role }: ArchiverId): string {
+  return role ?? "pitr";
+}
+
+function deploymentOf({ namespace, name, role }: ArchiverId, aside: boolean): ObjectName {
+  if (role) return { namespace, name: `${name}-refloat-${role}` };
   return { namespace, name: aside ? `${name}-refloat-archiver` : `${name}-pitr` };
 }
 
@@ -88,7 +99,7 @@ function archiverDeployment(
   const affinity = avoidingNodes(task.pod?.affinity, avoided);
   const spec = agentPodSpec({
     agent,
-    container: CONTAINER,
+    container: componentOf(task),
     action: task.action,
     input: task.input,
     env: variables({ [AGENT_ENV.workDir]: "/tmp", ...familyVariables(task.database) }),
@@ -98,8 +109,8 @@ function archiverDeployment(
   const revision = digestOf([spec, secrets]);
   const labels = {
     ...site.labels,
-    ...(!aside && { "app.kubernetes.io/component": "pitr" }),
-    [ARCHIVER_LABEL]: task.name,
+    ...(!aside && { "app.kubernetes.io/component": componentOf(task) }),
+    [labelOf(task)]: task.name,
   };
   const metadata = marksOf(task.wake, { labels, annotations: { [REVISION]: revision } }, task.pod);
   const wanted = {
@@ -124,11 +135,11 @@ async function secretsStamp(kube: KubeClient, { namespace, input }: Archiver): P
   return Promise.all(stamps);
 }
 
-async function podStatus(kube: KubeClient, pod: Pod): Promise<TaskStatus> {
-  const container = containerOf(pod, CONTAINER);
+async function podStatus(kube: KubeClient, pod: Pod, name: string): Promise<TaskStatus> {
+  const container = containerOf(pod, name);
   const lastEnd = container?.state?.terminated ?? container?.lastState?.terminated;
   if (container?.state?.running) {
-    const { progress } = readAgentOutput(await logTail(kube, pod, CONTAINER));
+    const { progress } = readAgentOutput(await logTail(kube, pod, name));
     return { state: "running", progress };
   }
   if (lastEnd) return { state: "failed", ...endOf(lastEnd) };

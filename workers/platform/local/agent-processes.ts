@@ -60,7 +60,7 @@ export function localTasks(host: Machine, unprivileged: Unprivileged): Tasks {
 export function localArchivers(host: Machine, unprivileged: Unprivileged): Archivers {
   return {
     async ensure(task) {
-      const folder = processFolder(host.home, "archiver", task);
+      const folder = processFolder(host.home, task.role ?? "archiver", task);
       const { spec, env } = await planAgent(host, task);
       if (task.database.family === "postgres") spec.command = await unprivileged(spec.command);
       const current = await keepRunning(host.bundleDir, folder, spec, env);
@@ -69,7 +69,7 @@ export function localArchivers(host: Machine, unprivileged: Unprivileged): Archi
         return {
           state: "pending",
           reason: "Restarting",
-          message: "The archiver is being restarted.",
+          message: `The ${task.role ? "mirrors' task" : "archiver"} is being restarted.`,
           since: new Date(),
         };
       const last = found.lastExit && failure(found.lastExit.how, found.lastExit.output);
@@ -79,7 +79,7 @@ export function localArchivers(host: Machine, unprivileged: Unprivileged): Archi
       return { state: "running", progress: progress ?? (last && { message: last.message, problem: last.reason }) };
     },
 
-    remove: (id) => removeProcess(processFolder(host.home, "archiver", id)),
+    remove: (id) => removeProcess(processFolder(host.home, id.role ?? "archiver", id)),
   };
 }
 

@@ -5,7 +5,7 @@ import type { Family } from "../../../shared/database/database.ts";
 import { codeOf } from "../../../shared/errors.ts";
 import type { ObjectName } from "../../../shared/kube/kube-client.ts";
 
-export type ProcessKind = Family | "task" | "archiver";
+export type ProcessKind = Family | "task" | "archiver" | "mirror";
 
 const LONGEST_FOLDER_NAME = 200;
 

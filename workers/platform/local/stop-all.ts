@@ -13,7 +13,7 @@ export async function stopLocalProcesses(home: string): Promise<void> {
   const stopAll = (...kinds: ProcessKind[]): Promise<unknown> =>
     Promise.all(kinds.flatMap((kind) => processFolders(home, kind)).map(stopAndWait));
   // Agents go first, so that none takes its server's end for a lasting failure.
-  await stopAll("task", "archiver");
+  await stopAll("task", "archiver", "mirror");
   await stopAll("mysql", "postgres");
   rmSync(socketRoot(home), { recursive: true, force: true });
 }

@@ -19,6 +19,9 @@ export const RECOVERIES: ReadonlyMap<string, string> = new Map([
   ["BackupDamaged", "There is a newer backup, or the damaged one has restored."],
   ["ArchiveStalled", "The archive is no longer stalled."],
   ["ArchiveGap", "The gap in the archive no longer stops a restore to the latest point."],
+  ["MirrorStalled", "The mirror is being kept up again."],
+  ["MirrorBehind", "The mirror has caught up."],
+  ["LockFailed", "What the window needs is being locked again."],
 ]);
 
 /** These two bound the size of a policy whose webhook is away for long. */

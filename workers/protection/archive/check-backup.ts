@@ -1,4 +1,5 @@
 import type { Database } from "../../../shared/database/database.ts";
+import { fallbackOf } from "../../../shared/database/history/load-history.ts";
 import { requireClaim, withStoredBackup } from "../../../shared/database/history/open-backup.ts";
 import { checkSecrets } from "../../../shared/database/lookup.ts";
 import { DAMAGE_REASONS } from "../../../shared/database/operations/backups.ts";
@@ -21,6 +22,8 @@ export interface Obstacle {
   message: string;
   /** The backup itself restores. The fault is in the binlogs after it. */
   inBinlogs?: boolean;
+  /** A restore would find what is lacking in a mirror, or among locked versions. */
+  elsewhere?: true;
 }
 
 export interface BackupCheck {
@@ -79,8 +82,19 @@ export async function checkBackup(
     const { reason } = error;
     // A refusal of the worker's identity does not show that a task, which signs in as its own pod, would be refused.
     if (signsInAsPod && ["IdentityNotLent", "CredentialsRefused"].includes(reason)) return failed("unknown", reason);
-    return failed(DAMAGE_REASONS.includes(reason) ? "damaged" : "blocked", reason);
+    const check = failed(DAMAGE_REASONS.includes(reason) ? "damaged" : "blocked", reason);
+    if (check.fault && !inBinlogs && (await isWholeElsewhere(kube, database, backup))) check.fault.elsewhere = true;
+    return check;
   }
+}
+
+async function isWholeElsewhere(kube: KubeClient, database: Database, backup: Backup): Promise<boolean> {
+  const fallback = await fallbackOf(kube, [database]);
+  if (!fallback) return false;
+  return withStoredBackup(kube, database, backup, (store, folder) => openBackup(store, folder), fallback).then(
+    () => true,
+    () => false,
+  );
 }
 
 /** Checks that the route's keys exist. Each header is read once, and later only one sample segment for each key. */

@@ -86,7 +86,7 @@ export async function provedCoverage(
       unreplayableUpTo = { at, message: `Backup ${name} does not roll forward to the next: ${fault.message}` };
       known.binlogsExpired = true;
     } else {
-      if (!unreplayableUpTo) lostUpTo = { at, message: wouldNotRestore({ name, message: fault.message }) };
+      if (!unreplayableUpTo) lostUpTo = { at, message: wouldNotRestore({ ...fault, name }) };
       gone.add(backup);
     }
   }
@@ -109,8 +109,8 @@ function nameOf({ kind, metadata: { name } }: Backup): Pick<BackupFault, "kind" 
   return { kind, name };
 }
 
-function told({ kind, name, reason, message }: BackupFault): BackupFault {
-  return { kind, name, reason, message };
+function told({ kind, name, reason, message, elsewhere }: BackupFault): BackupFault {
+  return { kind, name, reason, message, elsewhere };
 }
 
 /** Whether the published coverage disagrees with a cached check. If so, another worker has checked since. */

@@ -6,13 +6,13 @@ import type { KubeClient, KubeObject } from "../../../shared/kube/kube-client.ts
 import { dropped } from "../../../shared/recovery/retention/verdict.ts";
 import { deleteMarker, deleteObjects } from "../../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../../shared/repository/deletion/proof.ts";
+import { deleteTimelineRecords } from "../../../shared/repository/deletion/timeline-records.ts";
 import { manifestKey } from "../../../shared/repository/manifest.ts";
 import { snapshotFolders } from "../../../shared/repository/snapshot-layout.ts";
-import { NAMES_RECORD, readFork, timelineFolder } from "../../../shared/repository/timeline.ts";
 import { BINLOGS_EXPIRED } from "../../../shared/resources/annotations.ts";
 import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
 import type { BackupPolicy } from "../../../shared/resources/policy/backup-policy.ts";
-import type { ObjectStore, Storage } from "../../../shared/storage/object-store.ts";
+import type { Storage } from "../../../shared/storage/object-store.ts";
 import { firstKeys, MOST_DELETES } from "../../operations/backup/erase-folder.ts";
 import { find, type Pruned } from "./prune-objects.ts";
 
@@ -39,7 +39,7 @@ export async function pruneBinlogs(
     await useStorage(kube, database.metadata.namespace, archives[archive] as Storage, async (store) => {
       const keys = going.filter((segment) => segment.archive === archive).map(({ key }) => key);
       await deleteObjects(store, keys, proof);
-      if (isDone && range.verdict.type === "Timeline") await deleteRecords(store, id, proof);
+      if (isDone && range.verdict.type === "Timeline") await deleteTimelineRecords(store, id, proof);
     });
   }
   if (isDone) await pruned(range.verdict);
@@ -77,14 +77,4 @@ export async function pruneSnapshots(
     await deleteMarker(store, marker);
     await pruned(snapshot.verdict);
   });
-}
-
-/** The records that name the timeline's owner are deleted last, so that the next run can finish a killed one's work. */
-async function deleteRecords(store: ObjectStore, id: string, proof: DeletionProof): Promise<void> {
-  const folder = timelineFolder(id);
-  const fork = await readFork(store, id);
-  await store.abortUploads(`${folder}/`);
-  if (fork) await deleteMarker(store, `${timelineFolder(fork.parent)}/children/${id}`);
-  for (const record of [NAMES_RECORD, "fork.json", "head.json"])
-    await deleteObjects(store, [`${folder}/${record}`], proof);
 }

@@ -7,6 +7,7 @@ import { findCondition } from "../../../shared/kube/conditions.ts";
 import { causeOf } from "../../../shared/recovery/origin.ts";
 import { ARCHIVE_PROBLEM } from "../../../shared/resources/annotations.ts";
 import type { Problem, Protection, ScheduleState } from "../../../shared/resources/policy/protection.ts";
+import type { SitesVerdict } from "../mirror/judge-sites.ts";
 import { type Assessment, assess, type Made } from "../schedule/assess.ts";
 import { type CheckedEntry, entriesOf, isValid } from "../schedule/entries.ts";
 import type { Subject } from "../subject.ts";
@@ -19,6 +20,7 @@ export interface Facts {
   coverage: Partial<Coverage>;
   /** What keeps the policy from protecting anything: no such database, or no usable key. */
   refusals: readonly Refusal[];
+  sites?: SitesVerdict;
   /** The last judgement. It remembers what deleted objects showed. */
   before?: Protection;
   installation?: string;
@@ -51,7 +53,7 @@ export function judgeProtection(facts: Facts): Judgement {
 }
 
 function protectionOf(facts: Facts, entries: CheckedEntry[], assessments: Assessment[]): Protection {
-  const { subject, made, coverage, refusals, before, now } = facts;
+  const { subject, made, coverage, refusals, sites, before, now } = facts;
   const known = before?.problems ?? [];
   const dated = (findings: Finding[]): Problem[] =>
     findings.map((finding) => ({
@@ -73,7 +75,8 @@ function protectionOf(facts: Facts, entries: CheckedEntry[], assessments: Assess
       ...entries.flatMap(invalidSchedule),
       ...assessments.flatMap(missedSchedule),
       ...storageFindings(facts),
-      ...lacks(subject, coverage, entries),
+      ...lacks(subject, coverage, entries, sites),
+      ...(sites?.findings ?? []),
     ]),
   ];
 
@@ -93,11 +96,18 @@ function protectionOf(facts: Facts, entries: CheckedEntry[], assessments: Assess
         assessments.find((assessment) => assessment.entry === entry),
       ),
     ),
+    mirrors: sites?.mirrors,
+    locks: sites?.locks,
     problems: problems.length > 0 ? problems : undefined,
     installation: facts.installation,
   };
   const { status, reason, message } = verdictOf(subject, coverage, problems);
-  const passedOver = lastBackup ? (coverage.damaged ?? []).slice(0, 1).map(wouldNotRestore) : [];
+  const passedOver = lastBackup
+    ? (coverage.damaged ?? [])
+        .slice(0, 1)
+        .filter(({ elsewhere }) => !elsewhere)
+        .map(wouldNotRestore)
+    : [];
   const shortened = coverage.unreplayableUpTo?.message;
   return {
     status,
@@ -187,17 +197,25 @@ function lacks(
   subject: Subject,
   { lastBackup, damaged: [absent] = [], alarm }: Facts["coverage"],
   entries: CheckedEntry[],
+  sites: Facts["sites"],
 ): Finding[] {
   const lack = (type: string, message: string): Finding[] => [{ type, reason: type, message }];
   if (!subject.backedUp) return [];
   // After an unexpected timeline change, "take a backup" would be advice to back up the wrong data.
   if (!lastBackup && alarm) return [];
-  if (!lastBackup && absent) return lack("BackupMissing", `${wouldNotRestore(absent)} Take a new backup.`);
+  if (absent && (!lastBackup || absent.elsewhere))
+    return lack("BackupMissing", `${wouldNotRestore(absent)} Take a new backup.`);
   const [origin] = originsOf(subject.backedUp);
   if (!lastBackup && origin && origin.timeline === serverTimelineOf(subject.backedUp)?.timeline) {
     const restoredAt = formatTime(new Date(origin.startedAt));
     return lack("NoBackupSinceRestore", `No backup reaches past the ${causeOf(origin)} at ${restoredAt}. Take one.`);
   }
+  const mirrored = sites?.mirrors?.find((mirror) => mirror.lastBackup);
+  if (!lastBackup && mirrored)
+    return lack(
+      "NoBackup",
+      `Its own storages have no good backup, though mirror ${mirrored.name} holds ${mirrored.lastBackup?.folder}. Take one.`,
+    );
   if (!lastBackup) return lack("NoBackup", "There is no good backup to restore from. Take one.");
   if (subject.archived || entries.some(({ action }) => action === "Backup")) return [];
   return lack(

@@ -33,6 +33,9 @@ const LACKING_RECHECK_MS = 60_000;
 /** A member's restart stops the archiver for a moment, which is worth no alert. */
 const STALL_PATIENCE_MS = 15_000;
 
+/** The causes of a mirror's or a lock's problem that lie in the policy itself. */
+const INVALID_SITES = ["InvalidMirror", "InvalidLock"];
+
 /** Writes the policy's status, and with it the alerts to send. Returns when to run again. */
 export async function reportOnPolicy(
   services: Services,
@@ -41,7 +44,9 @@ export async function reportOnPolicy(
 ): Promise<number | undefined> {
   const { subject, policy, protection, refusals, now } = findings;
   const lacking = [...refusals, ...(await webhookRefusals(services, settings, policy))];
-  const invalid = protection.problems?.filter(({ type }) => type === "InvalidSchedule") ?? [];
+  const invalid =
+    protection.problems?.filter(({ type, reason }) => type === "InvalidSchedule" || INVALID_SITES.includes(reason)) ??
+    [];
 
   const states = statusFor(policy, subject.ref)?.notifications ?? [];
   const firing = states.flatMap((state) => state.firing);
@@ -134,7 +139,7 @@ async function webhookRefusals({ kube }: Services, settings: Settings, policy: B
 function servedFields({ hasBackups, database }: Subject): string[] {
   const ofBackedUp =
     database?.family === "postgres" ? [] : database && !database.replicated ? ["storage", "connection"] : ["storage"];
-  const unserved = hasBackups ? ofBackedUp : ["schedules", "drills"];
+  const unserved = hasBackups ? ofBackedUp : ["schedules", "drills", "mirrors", "lock"];
   const lists = { schedules: ["name", "schedule", "storageName"], notifications: ["name", "secretName", "format"] };
   const inner = new Map(Object.entries(lists));
   return Object.keys(backupPolicySpec.shape)

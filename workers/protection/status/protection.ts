@@ -15,15 +15,19 @@ import { secretKind } from "../../../shared/resources/core.ts";
 import { text } from "../../../shared/resources/fields.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import { type Protection, protectionSchema } from "../../../shared/resources/policy/protection.ts";
+import { mirrorTaskOf } from "../../platform/platform.ts";
 import type { Services, Wiring } from "../../runtime/run.ts";
 import { type CheckCache, checkCache } from "../archive/prove-coverage.ts";
 import { fallenBehind } from "../archive/silence.ts";
 import { SURVEY_AGAIN_MS, surveyArchive } from "../archive/survey.ts";
+import { runMirrors } from "../mirror/run-mirrors.ts";
 import { listMade, type Made, NOTHING_MADE } from "../schedule/assess.ts";
 import { readSubject, type Subject } from "../subject.ts";
 import { writeDatabase } from "../write-database.ts";
 import { judgeProtection } from "./judge.ts";
 import { protectedCondition, reportOnPolicy, reportSuperseded, statusFor } from "./policy-status.ts";
+
+const STOPPING_RECHECK_MS = 500;
 
 /** The uid keeps a copied manifest from inheriting another database's past. */
 const storedSchema = protectionSchema.extend({ uid: text });
@@ -49,6 +53,7 @@ async function report(
 ): Promise<RunResult> {
   const { ref, database, policy } = subject;
   if (!policy && !(subject.backedUp && subject.ours)) {
+    if (!(await services.platform.archivers.remove(mirrorTaskOf(ref)))) return { recheckMs: STOPPING_RECHECK_MS };
     await writeDatabase(services, subject, { annotation: { name: PROTECTION, value: undefined }, condition: null });
     return { look: "gone" };
   }
@@ -66,12 +71,15 @@ async function report(
     behindSince: theirs.paused ? undefined : fallenBehind(theirs, survey.live, now),
   };
   const coverage = looked ?? (subject.backedUp ? await findCoverage(kube, subject, subject.backedUp, made) : {});
+  const before = lastJudgement(subject);
+  const sites = await runMirrors(services, subject, before);
   const facts = {
     subject,
     made,
     coverage,
     refusals,
-    before: lastJudgement(subject),
+    sites,
+    before,
     installation: settings.leaderNamespace,
     now,
   };
@@ -88,8 +96,14 @@ async function report(
 
   const next = Math.min(changesAt ?? Number.POSITIVE_INFINITY, policyChangesAt ?? Number.POSITIVE_INFINITY);
   const dueMs = Number.isFinite(next) ? next - Date.now() : undefined;
-  if (survey) return { recheckMs: SURVEY_AGAIN_MS, idle: true, dueMs, look: "made" };
-  return { recheckMs: dueMs, look: subject.backedUp && subject.ours ? undefined : "gone" };
+  // A task that is stopping, or catching up, is looked at on time, however large the fleet.
+  const isCatchingUp = sites.findings.length === 0 && sites.mirrors?.some(({ behindSince }) => behindSince);
+  const isBusy = sites.mirrors?.length === 0 || isCatchingUp;
+  if (survey)
+    return { recheckMs: Math.min(SURVEY_AGAIN_MS, sites.recheckMs ?? Infinity), idle: !isBusy, dueMs, look: "made" };
+  const look = subject.backedUp && subject.ours ? undefined : "gone";
+  if (sites.recheckMs === undefined) return { recheckMs: dueMs, look };
+  return { recheckMs: Math.min(sites.recheckMs, dueMs ?? Infinity), idle: !isBusy, dueMs, look };
 }
 
 /** The coverage that the archive workflow published. Until there is one, an unchecked one from the objects alone. */

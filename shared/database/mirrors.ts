@@ -1,0 +1,117 @@
+import { Refusal } from "../errors.ts";
+import type { KubeClient } from "../kube/kube-client.ts";
+import { type Rules, readRules } from "../recovery/retention/rules.ts";
+import { isSamePlace } from "../repository/archives.ts";
+import type { BackupPolicy } from "../resources/policy/backup-policy.ts";
+import type { MirrorSpec } from "../resources/policy/mirrors.ts";
+import type { AzureStorage, S3Storage, Spare } from "../storage/object-store.ts";
+import { storageFromSpec } from "../storage/storage-from-spec.ts";
+import type { Database } from "./database.ts";
+import { refOf } from "./kinds.ts";
+import { findPolicy } from "./policy.ts";
+
+/** One of a policy's mirrors, checked. */
+export interface Mirror extends Spare {
+  retention?: MirrorSpec["retention"];
+}
+
+/** A mirror that cannot be used as it is written. */
+export interface InvalidMirror {
+  name: string;
+  refusal: Refusal;
+}
+
+/** Spread on a storage, it lets a reader fall back on the database's mirrors. */
+export interface OtherSites {
+  spares?: Spare[];
+}
+
+const MOST_MIRRORS = 8;
+const NAME = /^[A-Za-z0-9][\w.-]{0,62}$/;
+const FIELDS = ["name", "storage", "retention", "lock"];
+const RULES = ["keep", "hourly", "daily", "weekly", "monthly", "yearly", "window", "safetyBackups", "binlogs"];
+
+/** The database's own buckets, each once. A claim, or a block that cannot be read, is not among them. */
+export function bucketsOf({ storages, archive }: Database): Spare[] {
+  // Of two names for one place, the archive's is kept.
+  const entries = Object.entries(storages).sort(
+    ([a], [b]) => +(b === archive.storageName) - +(a === archive.storageName),
+  );
+  const all = entries.flatMap(([name, block]) => {
+    try {
+      return [{ name, storage: storageFromSpec(block, name) }];
+    } catch (error) {
+      if (error instanceof Refusal) return [];
+      throw error;
+    }
+  });
+  return all.filter((one) => all.find(({ storage }) => isSamePlace(storage, one.storage)) === one);
+}
+
+/** Each entry of `spec.mirrors`, in its order. One that is wrong takes nothing from the others. */
+export function readMirrors(policy: BackupPolicy | undefined, database: Database): (Mirror | InvalidMirror)[] {
+  const taken = bucketsOf(database).map(({ name, storage }) => ({ title: `storage ${name}`, storage }));
+  const specs = policy?.spec?.mirrors ?? [];
+  return specs.map((spec, index) => {
+    const field = `spec.mirrors[${index}]`;
+    const name = spec.name?.trim() ?? "";
+    const isNamed = NAME.test(name) && specs.findIndex((other) => other.name?.trim() === name) === index;
+    try {
+      if (index >= MOST_MIRRORS) throw invalid(`${field} is one too many. Keep at most ${MOST_MIRRORS} mirrors.`);
+      if (!NAME.test(name))
+        throw invalid(`${field}.name is missing or unusable. Give it up to 63 letters, digits, dots and dashes.`);
+      if (!isNamed) throw invalid(`spec.mirrors has the name "${name}" twice. Rename one.`);
+      const storage = storageOf(spec, field);
+      const same = taken.find((other) => isSamePlace(other.storage, storage));
+      if (same) throw invalid(`${field}.storage is the same place as ${same.title}. Name another bucket or prefix.`);
+      taken.push({ title: `mirror ${name}`, storage });
+      refuseUnknown(spec, FIELDS, field);
+      refuseUnknown(spec.retention ?? {}, RULES, `${field}.retention`);
+      const [problem] = rulesOf(spec.retention)?.problems ?? [];
+      if (problem) throw invalid(problem.replaceAll("spec.retention", `${field}.retention`));
+      return { name, storage, retention: spec.retention };
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      return { name: isNamed ? name : field, refusal: error.reason === "InvalidLock" ? error : invalid(error.message) };
+    }
+  });
+}
+
+export function isValidMirror(mirror: Mirror | InvalidMirror): mirror is Mirror {
+  return !("refusal" in mirror);
+}
+
+/** Undefined for a mirror that keeps everything. Storage does not tell who asked for a backup, so manual ones count. */
+export function rulesOf(retention: Mirror["retention"] = {}): Rules | undefined {
+  return Object.keys(retention).length > 0 ? readRules([], { ...retention, includeManual: true }) : undefined;
+}
+
+/**
+ * For whoever reads or restores. A check, a drill or a deletion goes without it, since each must find what is wrong
+ * with the storage itself.
+ */
+export async function otherSites(kube: KubeClient, databases: readonly (Database | undefined)[]): Promise<OtherSites> {
+  const spares: Spare[] = [];
+  for (const database of databases) {
+    if (!database) continue;
+    const policy = await findPolicy(kube, refOf(database));
+    for (const { name, storage } of readMirrors(policy, database).filter(isValidMirror))
+      if (!spares.some((spare) => isSamePlace(spare.storage, storage))) spares.push({ name, storage });
+  }
+  return spares.length > 0 ? { spares } : {};
+}
+
+function storageOf({ storage }: MirrorSpec, field: string): S3Storage | AzureStorage {
+  if (!storage) throw invalid(`${field}.storage is missing. Give it an s3 or an azure block.`);
+  return storageFromSpec(storage, `${field}.storage`);
+}
+
+/** A misspelt rule would be left out, and the others would then delete more than was meant. */
+function refuseUnknown(given: object, known: readonly string[], field: string): void {
+  const unknown = Object.keys(given).find((name) => !known.includes(name));
+  if (unknown) throw invalid(`${field}.${unknown} is no field of a mirror. Use only: ${known.join(", ")}.`);
+}
+
+function invalid(message: string): Refusal {
+  return new Refusal("InvalidMirror", message);
+}

@@ -1,0 +1,23 @@
+import { messageOf } from "../errors.ts";
+
+/** What one task, or one plan, has found of a database's sites. Its stores share it, so a dead site is awaited once. */
+export class SiteLog {
+  /** By place, the sites that are not asked again. */
+  readonly down = new Map<string, { title: string; isMirror: boolean; error: unknown }>();
+  /** The titles of the mirrors that stood in for a storage. */
+  readonly used = new Set<string>();
+
+  /** The fault of a storage of the database's own, if one could not be used. */
+  get outage(): { title: string; error: unknown } | undefined {
+    return [...this.down.values()].find(({ isMirror }) => !isMirror);
+  }
+
+  /** Sentences for whoever asked. None if the database's own storages gave everything. */
+  remarks(): string[] {
+    const { outage } = this;
+    const mirrors = [...this.used].join(" and ");
+    if (!outage) return mirrors ? [`Some objects were missing or damaged, and were taken from ${mirrors}.`] : [];
+    const instead = mirrors ? `, so ${mirrors} stood in for it` : "";
+    return [`${outage.title} could not be used${instead}. Its fault: ${messageOf(outage.error)}`];
+  }
+}

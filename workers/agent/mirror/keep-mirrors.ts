@@ -1,0 +1,89 @@
+import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Mirror, rulesOf } from "../../../shared/database/mirrors.ts";
+import { kubeTime } from "../../../shared/format.ts";
+import type { ObjectStore, Storage } from "../../../shared/storage/object-store.ts";
+import { openStore } from "../../../shared/storage/open-store.ts";
+import { paceAt } from "../../../shared/storage/pace.ts";
+import type { Merging } from "../archive/merge-segments.ts";
+import type { Action, AgentContext, MirrorReport } from "../protocol/protocol.ts";
+import type { Link, MirrorInput } from "./input.ts";
+import { ArchiveMirror } from "./mirror-archive.ts";
+import { BackupMirror } from "./mirror-backups.ts";
+import { OwnTimelines } from "./own-timelines.ts";
+import { Standing } from "./standing.ts";
+
+const REPORT_MS = 500;
+
+/** Repeats a round until the task is stopped. */
+type Repeat = (round: () => Promise<unknown[]>, isReady?: () => boolean) => Standing;
+
+/** The task that keeps a database's mirrors and locks up until it is stopped, for one kind of log. It needs no server. */
+export function mirroring(merging: Merging): Action<MirrorInput, void> {
+  return (input, context) => keepMirrors(input, context, merging);
+}
+
+async function keepMirrors(input: MirrorInput, context: AgentContext, merging: Merging): Promise<void> {
+  const { signal } = context;
+  setMaxListeners(0, signal);
+  const pause = (ms: number): Promise<void> => sleep(ms, undefined, { signal }).catch(() => {});
+  const loops: Promise<void>[] = [];
+  const repeat: Repeat = (round, isReady = () => true) => {
+    const standing = new Standing();
+    const loop = async (): Promise<void> => {
+      while (!signal.aborted && !isReady()) await pause(REPORT_MS);
+      for (; !signal.aborted; await pause(input.roundSeconds * 1000)) await standing.run(round);
+    };
+    loops.push(loop());
+    return standing;
+  };
+  const opened: ObjectStore[] = [];
+  const open = async (storage: Storage): Promise<ObjectStore> => {
+    const store = await openStore(storage, context.readSecret, { brisk: true });
+    opened.push(store);
+    return store;
+  };
+
+  try {
+    const sources = await Promise.all(input.sources.map(({ storage }) => open(storage)));
+    const archive = sources[input.sources.findIndex(({ name }) => name === input.archive)];
+    const pace = input.bytesPerSecond ? paceAt(input.bytesPerSecond) : undefined;
+    const stores = await Promise.all(input.mirrors.map(({ storage }) => open(storage)));
+    const mirrors = input.mirrors.map((mirror, at) =>
+      follow(mirror, { ...input, sources, archive, mirror: stores[at] as ObjectStore, merging, pace, signal }, repeat),
+    );
+    for (; !signal.aborted; await pause(REPORT_MS)) {
+      const now = Date.now();
+      const sites = { mirrors: mirrors.map((report) => report(now)), locks: [] };
+      context.report({ message: "Keeping the database's mirrors and locks.", sites });
+    }
+    await Promise.all(loops);
+  } finally {
+    for (const store of opened) store.close();
+  }
+}
+
+/** Backups and the archive have a loop each, so that a large backup does not delay the log. Returns how it stands. */
+function follow({ name, retention }: Mirror, link: Link, repeat: Repeat): (now: number) => MirrorReport {
+  const { database, server } = link.lineage;
+  const timelines = new OwnTimelines(database, server ? [server.timeline] : []);
+  const backups = new BackupMirror(link, timelines, rulesOf(retention));
+  const archive = new ArchiveMirror(link, timelines);
+  const ofBackups = repeat(() => backups.round());
+  const ofArchive = repeat(
+    () => archive.round(backups.unwanted as NonNullable<typeof backups.unwanted>),
+    () => backups.unwanted !== undefined,
+  );
+  const timeOf = (ms: number | undefined): string | undefined => (ms ? kubeTime(new Date(ms)) : undefined);
+  return (now) => {
+    const { folder, manifest } = backups.lastBackup ?? {};
+    return {
+      name,
+      lastBackup: folder && manifest ? { folder, at: kubeTime(new Date(manifest.consistentAt)) } : undefined,
+      lastCommitAt: timeOf(archive.lastCommit),
+      backupsBehindSince: timeOf(ofBackups.behindSince(now)),
+      archiveBehindSince: timeOf(ofArchive.behindSince(now)),
+      trouble: ofArchive.trouble(now) ?? ofBackups.trouble(now),
+    };
+  };
+}

@@ -1,0 +1,134 @@
+import { planCompaction } from "../../../shared/database/retention/plan-compaction.ts";
+import type { Refusal } from "../../../shared/errors.ts";
+import { lastCommitOf, msOf } from "../../../shared/recovery/timeline.ts";
+import { isUnreadableRecord } from "../../../shared/repository/checked-record.ts";
+import { despiteCompaction } from "../../../shared/repository/open-segments.ts";
+import { isWalSegment, listSegments, type Segment, SegmentGone } from "../../../shared/repository/segment.ts";
+import { type Head, isFurther, readHead, timelineFolder } from "../../../shared/repository/timeline.ts";
+import type { ObjectStore } from "../../../shared/storage/object-store.ts";
+import { SegmentUnusable } from "../archive/merge-segments.ts";
+import { retireSegments } from "../archive/retire-segments.ts";
+import { copyFork, copyHead, copyNames, copySegments, holdsAll, type Passage } from "./copy-timeline.ts";
+import { keepIn, type Link } from "./input.ts";
+import type { Unwanted } from "./mirror-retention.ts";
+import type { OwnTimelines } from "./own-timelines.ts";
+import { returnTimeline } from "./return-timeline.ts";
+
+/** How often both sites are compared in full. In between, only the heads of timelines in use are read. */
+const FULL_PASS_MS = 600_000;
+/** While something cannot be copied. */
+const FAULTY_PASS_MS = 60_000;
+
+/** What was last found of one timeline in one source. */
+interface Seen {
+  head?: Head;
+  /** Why some of its transactions are not in the mirror. */
+  faults: Refusal[];
+}
+
+/** Keeps a mirror's archive up with the database's own. */
+export class ArchiveMirror {
+  /** The newest commit that the mirror holds, in milliseconds since 1970. */
+  lastCommit = 0;
+  readonly #link: Link;
+  readonly #timelines: OwnTimelines;
+  readonly #seen = new Map<ObjectStore, { at: number; timelines: Map<string, Seen> }>();
+  readonly #unusable = new Map<string, Refusal>();
+  /** The keys of the mirror's segments that cannot be proved redundant. */
+  readonly #avoided = new Set<string>();
+
+  constructor(link: Link, timelines: OwnTimelines) {
+    this.#link = link;
+    this.#timelines = timelines;
+  }
+
+  /** Returns what went wrong. A source that fails does not hold up the others. */
+  async round(unwanted: Unwanted): Promise<unknown[]> {
+    const faults: unknown[] = [];
+    for (const source of this.#link.sources) {
+      await this.#follow(source, unwanted).catch((error) => {
+        this.#seen.delete(source);
+        keepIn(faults, this.#link.signal)(error);
+      });
+      for (const seen of this.#seen.get(source)?.timelines.values() ?? []) faults.push(...seen.faults);
+    }
+    return faults;
+  }
+
+  async #follow(source: ObjectStore, unwanted: Unwanted): Promise<void> {
+    const { mirror, archive, signal } = this.#link;
+    let known = this.#seen.get(source);
+    const isFaulty = [...(known?.timelines.values() ?? [])].some(({ faults }) => faults.length > 0);
+    if (!known || performance.now() - known.at > (isFaulty ? FAULTY_PASS_MS : FULL_PASS_MS)) {
+      known = { at: performance.now(), timelines: new Map() };
+      this.#seen.set(source, known);
+      this.#unusable.clear();
+      const held = await this.#timelines.in(mirror);
+      for (const id of held) {
+        const segments = await listSegments(mirror, id);
+        this.lastCommit = Math.max(this.lastCommit, lastCommitOf({ id, segments }));
+        await mirror.abortUploads(`${timelineFolder(id)}/`);
+      }
+      for (const id of source === archive ? held : []) {
+        await despiteCompaction(() => returnTimeline({ from: mirror, to: source, id, signal }, this.#unusable)).catch(
+          // The pass in the other direction reports a damaged record of the source.
+          (error) => (isUnreadableRecord(error) ? undefined : Promise.reject(error)),
+        );
+      }
+    } else if (source !== archive) return;
+
+    const { timelines } = known;
+    const newest = Math.max(0, ...[...timelines.values()].map(({ head }) => msOf(head?.completeUntil)));
+    for (const id of await this.#timelines.in(source)) {
+      const seen = timelines.get(id);
+      const isLeft = seen?.head?.completeUntil && msOf(seen.head.completeUntil) < newest - FULL_PASS_MS;
+      if (unwanted.timelines.has(id) || (isLeft && id !== this.#link.lineage.server?.timeline)) continue;
+      const passage = { from: source, to: mirror, id, signal };
+      timelines.set(id, await despiteCompaction(() => this.#copy(passage, seen, unwanted)));
+    }
+  }
+
+  /** The head is read first and written last, so the mirror's promises no segment that is still to be copied. */
+  async #copy(passage: Passage, seen: Seen | undefined, unwanted: Unwanted): Promise<Seen> {
+    const { from: source, to: mirror, id } = passage;
+    const faults: Refusal[] = [];
+    const noting = (error: unknown): undefined => {
+      if (!isUnreadableRecord(error)) throw error;
+      faults.push(error);
+    };
+    const head = await readHead(source, id).catch(noting);
+    if (seen?.head && head && head.position.size === seen.head.position.size) {
+      if (isFurther(head, seen.head)) await copyHead(passage, head);
+      return { ...seen, head };
+    }
+    if (seen && !seen.head && !head && faults.length === 0) return seen;
+
+    const offered = (await listSegments(source, id)).filter(({ key }) => !unwanted.segments.has(key));
+    // A fork is written before its timeline's first head.
+    if (!seen?.head || seen.faults.length > 0) await copyFork(passage).catch(noting);
+    const held = await copySegments(passage, offered, await listSegments(mirror, id), this.#unusable);
+    for (const segment of offered) {
+      const fault = this.#unusable.get(source.url(segment.key));
+      if (fault && !holdsAll(held, segment)) faults.push(fault);
+    }
+    // Past a segment that is lost for good the head goes on, since that is how a reader sees the gap.
+    if (head) await copyHead(passage, head);
+    this.lastCommit = Math.max(this.lastCommit, lastCommitOf({ id, segments: held }));
+    if (!seen?.head && offered.some(isWalSegment)) await copyNames(passage);
+    await this.#retire(id, held);
+    return { head, faults };
+  }
+
+  /** Deletes the mirror's small segments once it has the one that the archiver merged them into. */
+  async #retire(id: string, held: Segment[]): Promise<void> {
+    const { mirror, merging, signal } = this.#link;
+    for (const redundancy of planCompaction(held, Date.now(), this.#avoided).redundancies) {
+      try {
+        await retireSegments(mirror, id, redundancy, signal, merging);
+      } catch (error) {
+        if (error instanceof SegmentUnusable) this.#avoided.add(error.segment.key);
+        else if (!(error instanceof SegmentGone)) throw error;
+      }
+    }
+  }
+}
