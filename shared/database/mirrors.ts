@@ -6,8 +6,10 @@ import type { BackupPolicy } from "../resources/policy/backup-policy.ts";
 import type { MirrorSpec } from "../resources/policy/mirrors.ts";
 import type { AzureStorage, S3Storage, Spare } from "../storage/object-store.ts";
 import { storageFromSpec } from "../storage/storage-from-spec.ts";
+import type { StorageLock } from "../storage/versions.ts";
 import type { Database } from "./database.ts";
 import { refOf } from "./kinds.ts";
+import { readLock } from "./lock.ts";
 import { findPolicy } from "./policy.ts";
 
 /** One of a policy's mirrors, checked. */
@@ -21,8 +23,9 @@ export interface InvalidMirror {
   refusal: Refusal;
 }
 
-/** Spread on a storage, it lets a reader fall back on the database's mirrors. */
+/** Spread on a storage, it lets a reader fall back on the database's mirrors and on locked versions. */
 export interface OtherSites {
+  lock?: StorageLock;
   spares?: Spare[];
 }
 
@@ -69,7 +72,8 @@ export function readMirrors(policy: BackupPolicy | undefined, database: Database
       refuseUnknown(spec.retention ?? {}, RULES, `${field}.retention`);
       const [problem] = rulesOf(spec.retention)?.problems ?? [];
       if (problem) throw invalid(problem.replaceAll("spec.retention", `${field}.retention`));
-      return { name, storage, retention: spec.retention };
+      const lock = readLock(spec.lock, spec.retention, `${field}.lock`);
+      return { name, storage: { ...storage, ...(lock && { lock }) }, retention: spec.retention };
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       return { name: isNamed ? name : field, refusal: error.reason === "InvalidLock" ? error : invalid(error.message) };
@@ -92,13 +96,29 @@ export function rulesOf(retention: Mirror["retention"] = {}): Rules | undefined 
  */
 export async function otherSites(kube: KubeClient, databases: readonly (Database | undefined)[]): Promise<OtherSites> {
   const spares: Spare[] = [];
+  let lock: StorageLock | undefined;
   for (const database of databases) {
     if (!database) continue;
     const policy = await findPolicy(kube, refOf(database));
+    lock ??= usableLock(policy);
     for (const { name, storage } of readMirrors(policy, database).filter(isValidMirror))
       if (!spares.some((spare) => isSamePlace(spare.storage, storage))) spares.push({ name, storage });
   }
-  return spares.length > 0 ? { spares } : {};
+  return { ...(lock && { lock }), ...(spares.length > 0 && { spares }) };
+}
+
+/** The lock on the database's own storages. One that is wrongly written is reported in status, and stops nothing else. */
+export function usableLock(policy: BackupPolicy | undefined): StorageLock | undefined {
+  try {
+    return ownLock(policy);
+  } catch (error) {
+    if (error instanceof Refusal) return undefined;
+    throw error;
+  }
+}
+
+export function ownLock(policy: BackupPolicy | undefined): StorageLock | undefined {
+  return readLock(policy?.spec?.lock, policy?.spec?.retention, "spec.lock");
 }
 
 function storageOf({ storage }: MirrorSpec, field: string): S3Storage | AzureStorage {

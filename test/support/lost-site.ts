@@ -3,7 +3,7 @@ import type { Entry, Ledger } from "./ledger.ts";
 import { story } from "./story.ts";
 import { startTwoSites, type TwoSites } from "./two-sites.ts";
 
-/** The loss of the first site, through the command line alone. `inFull` adds the ways to restore into another database. */
+/** The loss of the first site, through the command line alone. `inFull` adds a restore to the end, and those into another database. */
 export function survivesLostSite(family: "mysql" | "postgres", first: "s3" | "azure", { inFull = true } = {}) {
   const step = story(`${family} in ${first} is restored from its mirror`);
   let sites: TwoSites;
@@ -11,7 +11,7 @@ export function survivesLostSite(family: "mysql" | "postgres", first: "s3" | "az
   let mirrored: Entry[];
   afterAll(() => sites?.stop());
 
-  step("the mirror catches up, and status shows it", async () => {
+  step("the mirror catches up, status shows it, and the first site stops", async () => {
     sites = await startTwoSites(family, first);
     await sites.ledger.add();
     second = await sites.ledger.markSecond();
@@ -23,19 +23,21 @@ export function survivesLostSite(family: "mysql" | "postgres", first: "s3" | "az
     await sites.restorable();
     const shown = await sites.shell.ok(`refloat status db -n ${sites.world.namespace}`);
     expect(shown).toMatch(new RegExp(`db +far +${sites.mirrorUrl} +0 ?s`));
-  });
-
-  step("with the first site stopped, a restore to the end loses no commit, and names the mirror", async () => {
     sites.gate.shut();
-    await sites.ledger.add();
-    const { message } = await sites.refloat("restore db --to latest --yes");
-    expect(message).toContain(`${sites.ownUrl} could not be used, so mirror far (${sites.mirrorUrl}) stood in for it.`);
-    expect(message).not.toContain("may hold later commits");
-    await sites.ledger.expectEveryCommit();
-    mirrored = await sites.ledger.read();
   });
 
   if (inFull) {
+    step("with the first site stopped, a restore to the end loses no commit, and names the mirror", async () => {
+      await sites.ledger.add();
+      const { message } = await sites.refloat("restore db --to latest --yes");
+      expect(message).toContain(
+        `${sites.ownUrl} could not be used, so mirror far (${sites.mirrorUrl}) stood in for it.`,
+      );
+      expect(message).not.toContain("may hold later commits");
+      await sites.ledger.expectEveryCommit();
+      mirrored = await sites.ledger.read();
+    });
+
     step("a clone is made from the database's name, and another from the mirror's URL alone", async () => {
       await sites.refloat(`clone db named --to "${second.date}"`);
       expect(await sites.ledger.read(() => sites.connect("named"))).toEqual(second.entries);
@@ -44,16 +46,17 @@ export function survivesLostSite(family: "mysql" | "postgres", first: "s3" | "az
     });
   }
 
-  step("a second restore in the outage goes to a second exactly", async () => {
+  step("a restore in place goes exactly to a second that only the server has", async () => {
     await sites.ledger.add();
     second = await sites.ledger.markSecond();
     await sites.ledger.add();
-    await sites.refloat(`restore db --to "${second.date}" --yes`);
+    const { message } = await sites.refloat(`restore db --to "${second.date}" --yes`);
+    expect(message).toContain("mirror far");
     await sites.ledger.expectRewoundTo(second.entries);
     expect((await sites.protection())?.problems).toContainEqual(expect.objectContaining({ type: "MirrorStalled" }));
   });
 
-  step("once the first site is back, it alone leads from the first backup through both restores", async () => {
+  step("once the first site is back, it alone leads from the first backup through every restore", async () => {
     await sites.gate.open();
     const last = await sites.ledger.markSecond();
     await sites.ledger.add();

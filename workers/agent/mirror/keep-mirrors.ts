@@ -2,12 +2,13 @@ import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Mirror, rulesOf } from "../../../shared/database/mirrors.ts";
 import { kubeTime } from "../../../shared/format.ts";
-import type { ObjectStore, Storage } from "../../../shared/storage/object-store.ts";
+import type { ObjectStore, Spare } from "../../../shared/storage/object-store.ts";
 import { openStore } from "../../../shared/storage/open-store.ts";
 import { paceAt } from "../../../shared/storage/pace.ts";
 import type { Merging } from "../archive/merge-segments.ts";
-import type { Action, AgentContext, MirrorReport } from "../protocol/protocol.ts";
+import type { Action, AgentContext, LockReport, MirrorReport } from "../protocol/protocol.ts";
 import type { Link, MirrorInput } from "./input.ts";
+import { Locker, type LockOutcome } from "./locker.ts";
 import { ArchiveMirror } from "./mirror-archive.ts";
 import { BackupMirror } from "./mirror-backups.ts";
 import { OwnTimelines } from "./own-timelines.ts";
@@ -38,23 +39,34 @@ async function keepMirrors(input: MirrorInput, context: AgentContext, merging: M
     return standing;
   };
   const opened: ObjectStore[] = [];
-  const open = async (storage: Storage): Promise<ObjectStore> => {
-    const store = await openStore(storage, context.readSecret, { brisk: true });
+  const open = async ({ storage }: Spare): Promise<ObjectStore> => {
+    // What has been deleted is neither copied nor counted on. A Locker reads the versions by itself.
+    const store = await openStore({ ...storage, lock: undefined }, context.readSecret, { brisk: true });
     opened.push(store);
     return store;
   };
 
   try {
-    const sources = await Promise.all(input.sources.map(({ storage }) => open(storage)));
+    const sources = await Promise.all(input.sources.map(open));
     const archive = sources[input.sources.findIndex(({ name }) => name === input.archive)];
     const pace = input.bytesPerSecond ? paceAt(input.bytesPerSecond) : undefined;
-    const stores = await Promise.all(input.mirrors.map(({ storage }) => open(storage)));
+    const stores = await Promise.all(input.mirrors.map(open));
     const mirrors = input.mirrors.map((mirror, at) =>
       follow(mirror, { ...input, sources, archive, mirror: stores[at] as ObjectStore, merging, pace, signal }, repeat),
     );
+    const lockerOf = ({ storage: { lock } }: Spare, store: ObjectStore | undefined): Locker[] =>
+      lock && store ? [new Locker(store, input.lineage.database, lock)] : [];
+    const own = input.sources.flatMap((source, at) => lockerOf(source, sources[at]));
+    const locks = own.map((locker) => keepLocked(locker, own, repeat, signal));
+    const mirrorLocks = input.mirrors.map((mirror, at) =>
+      lockerOf(mirror, stores[at]).map((locker) => keepLocked(locker, [], repeat, signal)),
+    );
     for (; !signal.aborted; await pause(REPORT_MS)) {
       const now = Date.now();
-      const sites = { mirrors: mirrors.map((report) => report(now)), locks: [] };
+      const sites = {
+        mirrors: mirrors.map((report, at) => ({ ...report(now), lock: mirrorLocks[at]?.[0]?.(now) })),
+        locks: locks.map((report, at) => ({ ...report(now), storage: input.sources[at]?.name ?? "" })),
+      };
       context.report({ message: "Keeping the database's mirrors and locks.", sites });
     }
     await Promise.all(loops);
@@ -86,4 +98,18 @@ function follow({ name, retention }: Mirror, link: Link, repeat: Repeat): (now: 
       trouble: ofArchive.trouble(now) ?? ofBackups.trouble(now),
     };
   };
+}
+
+function keepLocked(
+  locker: Locker,
+  others: Locker[],
+  repeat: Repeat,
+  signal: AbortSignal,
+): (now: number) => LockReport {
+  let outcome: LockOutcome | undefined;
+  const standing = repeat(async () => {
+    outcome = await locker.round(Date.now(), signal, others);
+    return [];
+  });
+  return (now) => ({ isKnown: outcome !== undefined, ...outcome, trouble: standing.trouble(now) });
 }

@@ -6,6 +6,7 @@ import { despiteCompaction } from "../../../shared/repository/open-segments.ts";
 import { isWalSegment, listSegments, type Segment, SegmentGone } from "../../../shared/repository/segment.ts";
 import { type Head, isFurther, readHead, timelineFolder } from "../../../shared/repository/timeline.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
+import { isLocked } from "../../../shared/storage/versions.ts";
 import { SegmentUnusable } from "../archive/merge-segments.ts";
 import { retireSegments } from "../archive/retire-segments.ts";
 import { copyFork, copyHead, copyNames, copySegments, holdsAll, type Passage } from "./copy-timeline.ts";
@@ -14,7 +15,7 @@ import type { Unwanted } from "./mirror-retention.ts";
 import type { OwnTimelines } from "./own-timelines.ts";
 import { returnTimeline } from "./return-timeline.ts";
 
-/** How often both sites are compared in full. In between, only the heads of timelines in use are read. */
+/** How often both sites are compared in full. In between, only the source is read, and only its timelines in use. */
 const FULL_PASS_MS = 600_000;
 /** While something cannot be copied. */
 const FAULTY_PASS_MS = 60_000;
@@ -22,6 +23,8 @@ const FAULTY_PASS_MS = 60_000;
 /** What was last found of one timeline in one source. */
 interface Seen {
   head?: Head;
+  /** Changes with its segments. On a versioned bucket a head may lag them by minutes. */
+  listing: string;
   /** Why some of its transactions are not in the mirror. */
   faults: Refusal[];
 }
@@ -34,7 +37,7 @@ export class ArchiveMirror {
   readonly #timelines: OwnTimelines;
   readonly #seen = new Map<ObjectStore, { at: number; timelines: Map<string, Seen> }>();
   readonly #unusable = new Map<string, Refusal>();
-  /** The keys of the mirror's segments that cannot be proved redundant. */
+  /** The keys of the mirror's segments that cannot be proved redundant, or would free no room while they are locked. */
   readonly #avoided = new Set<string>();
 
   constructor(link: Link, timelines: OwnTimelines) {
@@ -63,6 +66,7 @@ export class ArchiveMirror {
       known = { at: performance.now(), timelines: new Map() };
       this.#seen.set(source, known);
       this.#unusable.clear();
+      this.#avoided.clear();
       const held = await this.#timelines.in(mirror);
       for (const id of held) {
         const segments = await listSegments(mirror, id);
@@ -97,13 +101,14 @@ export class ArchiveMirror {
       faults.push(error);
     };
     const head = await readHead(source, id).catch(noting);
-    if (seen?.head && head && head.position.size === seen.head.position.size) {
-      if (isFurther(head, seen.head)) await copyHead(passage, head);
+    const listed = await listSegments(source, id);
+    const listing = `${listed.length} ${listed.at(-1)?.key} ${head === undefined}`;
+    if (listing === seen?.listing) {
+      if (head && isFurther(head, seen.head)) await copyHead(passage, head);
       return { ...seen, head };
     }
-    if (seen && !seen.head && !head && faults.length === 0) return seen;
 
-    const offered = (await listSegments(source, id)).filter(({ key }) => !unwanted.segments.has(key));
+    const offered = listed.filter(({ key }) => !unwanted.segments.has(key));
     // A fork is written before its timeline's first head.
     if (!seen?.head || seen.faults.length > 0) await copyFork(passage).catch(noting);
     const held = await copySegments(passage, offered, await listSegments(mirror, id), this.#unusable);
@@ -116,17 +121,20 @@ export class ArchiveMirror {
     this.lastCommit = Math.max(this.lastCommit, lastCommitOf({ id, segments: held }));
     if (!seen?.head && offered.some(isWalSegment)) await copyNames(passage);
     await this.#retire(id, held);
-    return { head, faults };
+    return { head, listing, faults };
   }
 
   /** Deletes the mirror's small segments once it has the one that the archiver merged them into. */
   async #retire(id: string, held: Segment[]): Promise<void> {
     const { mirror, merging, signal } = this.#link;
     for (const redundancy of planCompaction(held, Date.now(), this.#avoided).redundancies) {
+      const { holder, redundant } = redundancy;
       try {
-        await retireSegments(mirror, id, redundancy, signal, merging);
+        if (await mirror.lockedUntil?.((redundant.at(-1) as Segment).key)) this.#avoided.add(holder.key);
+        else await retireSegments(mirror, id, redundancy, signal, merging);
       } catch (error) {
         if (error instanceof SegmentUnusable) this.#avoided.add(error.segment.key);
+        else if (isLocked(error)) this.#avoided.add(holder.key);
         else if (!(error instanceof SegmentGone)) throw error;
       }
     }

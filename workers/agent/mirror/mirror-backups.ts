@@ -14,6 +14,7 @@ import { deleteMarker } from "../../../shared/repository/deletion/delete.ts";
 import { markRetired, sweepRetired } from "../../../shared/repository/deletion/retire.ts";
 import { manifestKey } from "../../../shared/repository/manifest.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
+import { isLocked } from "../../../shared/storage/versions.ts";
 import { copyBackup, mendBackup } from "./copy-backup.ts";
 import { keepIn, type Link } from "./input.ts";
 import { type Holdings, NOTHING, notToCopy, pruneMirror, type Unwanted } from "./mirror-retention.ts";
@@ -57,7 +58,8 @@ export class BackupMirror {
     const look = JSON.stringify(await Promise.all(sources.map((source) => this.#look(source).catch(() => "failed"))));
     if (look === this.#last.look && performance.now() < this.#last.dueAt) return this.#last.faults;
     const faults: unknown[] = [];
-    await this.#survey(faults).catch(keepIn(faults, signal));
+    // A deletion that meets a lock is tried again at a later survey.
+    await this.#survey(faults).catch((error) => isLocked(error) || keepIn(faults, signal)(error));
     this.unwanted ??= NOTHING;
     const { policy, safetyBackups } = this.#rules ?? {};
     const shortestRule = Math.min(policy?.window?.ms ?? Infinity, safetyBackups?.ms ?? Infinity);

@@ -10,7 +10,9 @@ import { deleteObjects } from "../../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../../shared/repository/deletion/proof.ts";
 import { retireBackup } from "../../../shared/repository/deletion/retire.ts";
 import { deleteTimelineRecords } from "../../../shared/repository/deletion/timeline-records.ts";
+import { manifestKey } from "../../../shared/repository/manifest.ts";
 import { pointSchema } from "../../../shared/repository/manifest-schema.ts";
+import { mapAll } from "../../../shared/storage/map-in-order.ts";
 import type { Link } from "./input.ts";
 
 /** What one or more sites hold of a database. */
@@ -25,6 +27,11 @@ export interface Unwanted {
   segments: ReadonlySet<string>;
   timelines: ReadonlySet<string>;
 }
+
+/** By folder, the backups that must not be counted on, and those that cannot be deleted yet. */
+type Marks = Record<"broken" | "locked", Set<string>>;
+
+const LOOKS_AT_ONCE = 8;
 
 export const NOTHING: Unwanted = { backups: new Set(), segments: new Set(), timelines: new Set() };
 
@@ -43,12 +50,15 @@ export function notToCopy(link: Link, rules: Rules, held: Holdings, all: Holding
  */
 export async function pruneMirror(link: Link, rules: Rules, held: Holdings, all: Holdings): Promise<void> {
   const { mirror, signal } = link;
+  const isLocked = async (key: string): Promise<boolean> => (await mirror.lockedUntil?.(key)) !== undefined;
   const overall = unwantedBy(decide(link, rules, all));
-  const broken = new Set<string>();
+  const marks: Marks = { broken: new Set(), locked: new Set() };
+  for (const folder of common(overall, unwantedBy(decide(link, rules, held))).backups)
+    if (await isLocked(manifestKey(folder))) marks.locked.add(folder);
   const proofs = new Map<string, DeletionProof>();
   let going: Unwanted;
   for (;;) {
-    const alone = decide(link, rules, held, broken);
+    const alone = decide(link, rules, held, marks);
     going = common(overall, unwantedBy(alone));
     if (going.backups.size + going.segments.size + going.timelines.size === 0) return;
     const relied = alone.backups.find(({ needed, subject }) => needed && !proofs.has(subject.name))?.subject.name;
@@ -57,7 +67,7 @@ export async function pruneMirror(link: Link, rules: Rules, held: Holdings, all:
       proofs.set(relied, await DeletionProof.stored(mirror, relied));
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
-      broken.add(relied);
+      marks.broken.add(relied);
     }
   }
   const [proof] = proofs.values();
@@ -68,12 +78,17 @@ export async function pruneMirror(link: Link, rules: Rules, held: Holdings, all:
     signal.throwIfAborted();
     await retireBackup(mirror, folder, proof);
   }
-  await deleteObjects(mirror, [...going.segments], proof);
-  for (const id of going.timelines) await deleteTimelineRecords(mirror, id, proof);
+  const keys = [...going.segments];
+  const locks = await mapAll(keys, { limit: LOOKS_AT_ONCE, signal }, isLocked);
+  await deleteObjects(
+    mirror,
+    keys.filter((_, at) => !locks[at]),
+    proof,
+  );
+  if (!locks.includes(true)) for (const id of going.timelines) await deleteTimelineRecords(mirror, id, proof);
 }
 
-/** `broken` are the folders of backups that must not be counted on. */
-function decide(link: Link, rules: Rules, { backups, archives }: Holdings, broken = new Set<string>()): Decision {
+function decide(link: Link, rules: Rules, { backups, archives }: Holdings, marks?: Marks): Decision {
   const { lineage, encryptedSince } = link;
   const regular = backups.filter(({ manifest }) => !manifest.safety);
   const known = regular.map(({ folder, manifest }) => ({ kind: "", name: folder, point: pointSchema.parse(manifest) }));
@@ -82,7 +97,7 @@ function decide(link: Link, rules: Rules, { backups, archives }: Holdings, broke
   const factsOf = ({ folder, manifest }: ListedBackup): BackupFacts => {
     const at = Date.parse(manifest.consistentAt);
     const mayBeForged = !manifest.encryption && encryptedSince !== undefined && at > Date.parse(encryptedSince);
-    const state = mayBeForged || broken.has(folder) ? "bad" : "good";
+    const state = mayBeForged || marks?.broken.has(folder) ? "bad" : "good";
     return {
       kind: "",
       name: folder,
@@ -90,7 +105,7 @@ function decide(link: Link, rules: Rules, { backups, archives }: Holdings, broke
       createdAt: at,
       at,
       point: points.get(folder),
-      held: false,
+      held: marks?.locked.has(folder) === true,
       dataStays: false,
     };
   };

@@ -72,6 +72,8 @@ export interface LockReport {
   /** A round has succeeded since the task began. */
   isKnown: boolean;
   lockedUntil?: string;
+  /** The URL of a locked manifest that someone has deleted or overwritten. */
+  displaced?: string;
   trouble?: Trouble;
 }
 

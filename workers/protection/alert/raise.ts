@@ -22,6 +22,7 @@ export const RECOVERIES: ReadonlyMap<string, string> = new Map([
   ["MirrorStalled", "The mirror is being kept up again."],
   ["MirrorBehind", "The mirror has caught up."],
   ["LockFailed", "What the window needs is being locked again."],
+  ["LockedBackupDisplaced", "No locked backup is deleted or overwritten any more."],
 ]);
 
 /** These two bound the size of a policy whose webhook is away for long. */

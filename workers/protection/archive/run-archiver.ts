@@ -3,6 +3,7 @@ import { type Database, logWords } from "../../../shared/database/database.ts";
 import { withKeys } from "../../../shared/database/encryption/encryption.ts";
 import { refOf } from "../../../shared/database/kinds.ts";
 import { archiveStorage, checkSecrets } from "../../../shared/database/lookup.ts";
+import { usableLock } from "../../../shared/database/mirrors.ts";
 import { findPolicy } from "../../../shared/database/policy.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { KubeClient } from "../../../shared/kube/kube-client.ts";
@@ -73,7 +74,7 @@ export async function runArchiver(run: DatabaseRun): Promise<ArchiverState> {
         action: "archiveBinlogs",
         input: {
           ...archiveSource(database, accessTo(view, [...preferred, ...avoided])),
-          storage,
+          storage: { ...storage, lock: usableLock(policy) },
           intervalSeconds: database.archive.intervalSeconds,
           hold: database.archive.hold,
           ...(policy?.spec?.retention?.compact === false && { compact: false }),

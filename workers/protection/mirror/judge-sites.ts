@@ -1,7 +1,7 @@
 import { formatTime, kubeTime } from "../../../shared/format.ts";
 import type { LockState, MirrorState } from "../../../shared/resources/policy/mirrors.ts";
 import type { Problem, Protection } from "../../../shared/resources/policy/protection.ts";
-import type { MirrorReport, SitesReport, Trouble } from "../../agent/protocol/protocol.ts";
+import type { LockReport, MirrorReport, SitesReport, Trouble } from "../../agent/protocol/protocol.ts";
 
 /** What the policy asks for. `trouble` is what the worker itself has found wrong with it. */
 export interface Asked {
@@ -23,6 +23,7 @@ export interface SitesVerdict {
   findings: Finding[];
 }
 
+const TAMPERED = "LockedBackupDisplaced";
 const ARCHIVE_LIMIT_MS = 15 * 60_000;
 const BACKUP_LIMIT_MS = 24 * 3_600_000;
 
@@ -31,10 +32,11 @@ export function judgeSites(asked: Asked, task: TaskState, before: Protection | u
   const findings: Finding[] = [];
   const still = (types: string[], subject: string): Finding[] =>
     (before?.problems ?? []).filter((problem) => types.includes(problem.type) && problem.subject === subject);
-  const judgeLock = (subject: string, trouble: Trouble | undefined, isKnown: boolean): void => {
+  const judgeLock = (subject: string, { isKnown, trouble, displaced }: LockReport): void => {
     const message = `What the window needs in ${subject} is not being locked: ${trouble?.message}`;
     if (trouble) findings.push({ type: "LockFailed", subject, reason: trouble.reason, message });
-    else if (!isKnown) findings.push(...still(["LockFailed"], subject));
+    if (displaced) findings.push(tampered(subject, displaced));
+    else if (!isKnown) findings.push(...still(trouble ? [TAMPERED] : ["LockFailed", TAMPERED], subject));
   };
 
   const mirrors = asked.mirrors.map(({ name, url, trouble: own }): MirrorState => {
@@ -47,20 +49,21 @@ export function judgeSites(asked: Asked, task: TaskState, before: Protection | u
     if (trouble) findings.push({ type: "MirrorStalled", subject: name, reason: trouble.reason, message });
     else if (report && isFarBehind(report, now)) findings.push(farBehind(name, behindSince as string));
     else if (behindSince) findings.push(...still(["MirrorStalled", "MirrorBehind"], name));
-    judgeLock(`mirror ${name}`, report?.lock?.trouble, report !== undefined && report.lock?.isKnown !== false);
+    const lock = report?.lock ?? { isKnown: report !== undefined };
+    judgeLock(`mirror ${name}`, lock);
     return {
       name,
       url,
       lastBackup: report?.lastBackup ?? (behindSince ? known?.lastBackup : undefined),
       lastCommitAt: report?.lastCommitAt ?? (behindSince && known?.lastCommitAt),
       behindSince,
-      lockedUntil: report && report.lock?.isKnown !== false ? report.lock?.lockedUntil : known?.lockedUntil,
+      lockedUntil: (lock.isKnown ? lock : known)?.lockedUntil,
     };
   });
   const locks = asked.locks.map(({ storage, trouble }): LockState => {
     const report = task.report?.locks.find((one) => one.storage === storage);
     const known = before?.locks?.find((one) => one.storage === storage);
-    judgeLock(`storage ${storage}`, trouble ?? task.trouble ?? report?.trouble, report?.isKnown === true);
+    judgeLock(`storage ${storage}`, { isKnown: false, ...report, trouble: trouble ?? task.trouble ?? report?.trouble });
     return { storage, lockedUntil: (report?.isKnown ? report : known)?.lockedUntil };
   });
   return { mirrors: mirrors.length > 0 ? mirrors : undefined, locks: locks.length > 0 ? locks : undefined, findings };
@@ -74,4 +77,9 @@ function isFarBehind({ archiveBehindSince, backupsBehindSince }: MirrorReport, n
 function farBehind(name: string, since: string): Finding {
   const message = `Mirror ${name} has been catching up since ${formatTime(new Date(since))}. Give it a faster link, or raise spec.bandwidth.backups.`;
   return { type: "MirrorBehind", subject: name, reason: "MirrorBehind", message };
+}
+
+function tampered(subject: string, url: string): Finding {
+  const message = `Someone has deleted or overwritten ${url}. Its locked version still restores. Find out who has the key of ${subject}, change that key, and take a full backup.`;
+  return { type: TAMPERED, subject, reason: TAMPERED, message };
 }

@@ -5,7 +5,14 @@ import { readEncryptionRecord } from "../../../shared/database/encryption/encryp
 import { refOf } from "../../../shared/database/kinds.ts";
 import { lineageOf } from "../../../shared/database/lineage.ts";
 import { checkSecrets } from "../../../shared/database/lookup.ts";
-import { bucketsOf, isValidMirror, type Mirror, readMirrors } from "../../../shared/database/mirrors.ts";
+import {
+  bucketsOf,
+  isValidMirror,
+  type Mirror,
+  ownLock,
+  readMirrors,
+  usableLock,
+} from "../../../shared/database/mirrors.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { ownerReference } from "../../../shared/kube/owner.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
@@ -60,13 +67,19 @@ async function keepRunning(
   const asked: Asked = { mirrors: [], locks: [] };
   const sources: Spare[] = [];
   let lacking: Trouble | undefined;
-  for (const source of bucketsOf(database)) {
-    const trouble = await lackOf(source);
-    if (!trouble) sources.push(source);
+  const lock = usableLock(policy);
+  const invalid = await Promise.resolve(policy)
+    .then(ownLock)
+    .then(() => undefined, asTrouble);
+  for (const { name, storage } of bucketsOf(database)) {
+    const trouble = await lackOf({ name, storage });
+    if (!trouble) sources.push({ name, storage: { ...storage, lock } });
+    if (policy.spec?.lock) asked.locks.push({ storage: name, trouble: invalid ?? trouble });
     lacking ??= trouble;
   }
   const lacksSource = lacking !== undefined || undefined;
   if (sources.length === 0) lacking ??= noBucket(database);
+  if (policy.spec?.lock && asked.locks.length === 0) asked.locks.push({ storage: "(none)", trouble: lacking });
   const mirrors: Mirror[] = [];
   for (const mirror of readMirrors(policy, database)) {
     const { name } = mirror;
