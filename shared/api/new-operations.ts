@@ -38,7 +38,7 @@ export function regularStorage(cluster: Database, policy?: BackupPolicy): string
 export function newBackup(request: BackupRequest, cluster: Database, policy?: BackupPolicy): NewOperation {
   const storageName = request.storage ?? usualStorage(cluster, policy);
   findStorage(cluster, storageName, "storage");
-  return newOperation(backupKind, request, { ...targeting(refOf(cluster)), storageName });
+  return newOperation(backupKind, request, { ...targeting(refOf(cluster)), storageName, type: request.type });
 }
 
 /** The caller has chosen the backup, by `planPoint` where the request named none. */

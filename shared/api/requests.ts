@@ -2,6 +2,7 @@ import { z } from "zod";
 import { Refusal } from "../errors.ts";
 import type { Pitr } from "../recovery/target.ts";
 import { flag, integer, text } from "../resources/fields.ts";
+import { BACKUP_TYPES } from "../resources/operations/backup.ts";
 
 /* What the API accepts. A field that is not known is refused: a misspelt `tables` must not restore a whole database. */
 
@@ -43,6 +44,7 @@ export function refuseStrayFields({ type, date, gtid, name }: Pitr): void {
 export const backupRequestSchema = z.strictObject({
   ...common,
   storage: text.optional().describe("When left out: that of its first schedule, else of its archive, else its first."),
+  type: z.enum(BACKUP_TYPES).optional().describe("Full when left out."),
 });
 
 export const restoreRequestSchema = z.strictObject({

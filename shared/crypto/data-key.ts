@@ -28,7 +28,7 @@ const RECORD = 0;
 const STEP = 256 * 1024;
 
 /**
- * The random key of one backup or one segment. Its messages are numbered from 1, and the number is the nonce,
+ * The random key of one manifest, pack or segment. Its messages are numbered from 1, and the number is the nonce,
  * so a message opens only at its own place. No number may be encrypted twice.
  */
 export class DataKey {
@@ -70,6 +70,15 @@ export class DataKey {
       dataKey: Buffer.concat([wrap.update(this.#bytes), wrap.final()]).toString("base64"),
       tag: this.encrypt(RECORD, Buffer.alloc(0), record).toString("base64"),
     };
+  }
+
+  /** Encrypts another data key as one of this key's messages. */
+  wrap(number: number, other: DataKey): string {
+    return this.encrypt(number, other.#bytes).toString("base64");
+  }
+
+  unwrap(number: number, wrapped: string): DataKey {
+    return new DataKey(this.decrypt(number, Buffer.from(wrapped, "base64")), this.#owner);
   }
 
   /** The cipher text, followed by its tag. `context` is authenticated but not stored. */

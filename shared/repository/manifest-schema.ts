@@ -1,21 +1,12 @@
 import { z } from "zod";
 import { envelopeSchema } from "../crypto/data-key.ts";
 
-export const MANIFEST_FORMAT = 1;
-/** An encrypted backup has a format of its own, so that a release that cannot decrypt it says so. */
-export const ENCRYPTED_FORMAT = 2;
+import { type Pack, packSchema, partSchema, WHOLE_STREAM } from "./packs/pack.ts";
+
+/** Format 1 lists its parts in the manifest itself, and format 2 is that encrypted. Both are only read. */
+export const MANIFEST_FORMAT = 3;
 
 const count = z.number().int().nonnegative();
-
-export const partSchema = z.object({
-  /** The object's name inside the backup's folder. */
-  name: z.string().regex(/^[\w-][\w.-]*$/),
-  /** Bytes and SHA-256 of the object as stored. */
-  size: count,
-  sha256: z.string().regex(/^[0-9a-f]{64}$/),
-  /** Bytes once decompressed. */
-  rawSize: count,
-});
 
 /** The object that stands for the database. The uid tells apart databases of one name. */
 export const databaseIdentitySchema = z.object({ namespace: z.string(), name: z.string(), uid: z.string() });
@@ -24,7 +15,7 @@ export const databaseIdentitySchema = z.object({ namespace: z.string(), name: z.
 export const firstBinlogAtSchema = z.iso.datetime().optional();
 
 export const manifestSchema = z.object({
-  format: z.literal([MANIFEST_FORMAT, ENCRYPTED_FORMAT]),
+  format: z.literal([1, 2, MANIFEST_FORMAT]),
   /** The uid of the object that asked for this copy. */
   owner: z.string(),
   database: databaseIdentitySchema,
@@ -54,7 +45,16 @@ export const manifestSchema = z.object({
   inventory: z.base64().optional(),
   /** What it takes to make such a database again, without secrets, as `packField` writes it. */
   definition: z.base64().optional(),
-  parts: z.array(partSchema),
+  /** Formats 1 and 2. */
+  parts: z.array(partSchema).optional(),
+  /** The length of the engine's stream. */
+  rawBytes: count.optional(),
+  /** The pack that this backup wrote, and then those in which it found its other pages. */
+  packs: z.array(packSchema).min(1).optional(),
+  /** The hash and the place of each page. A snapshot has none. */
+  index: packSchema.optional(),
+  /** The index does not give the files, so a restore passes the stream to the container's own program. */
+  irregular: z.literal(true).optional(),
   encryption: envelopeSchema.optional(),
 });
 
@@ -70,20 +70,33 @@ export const pointSchema = manifestSchema.pick({
 
 /** Where in history a backup stands. */
 export type BackupPoint = z.infer<typeof pointSchema>;
-export type Part = z.infer<typeof partSchema>;
+
 export type DatabaseIdentity = z.infer<typeof databaseIdentitySchema>;
 export type Manifest = z.infer<typeof manifestSchema>;
 
-/** Ends the name of an encrypted part, which no stock tool opens. */
-export const ENCRYPTED_ENDING = ".enc";
+type Packed = Pick<Manifest, "parts" | "packs" | "index" | "rawBytes">;
 
-export function isEncryptedPart({ name }: Part): boolean {
-  return name.endsWith(ENCRYPTED_ENDING);
+/** The parts of format 1 or 2 are one pack. */
+export function packsOf({ parts = [], packs, index }: Packed, { withIndex = false } = {}): Pack[] {
+  if (packs) return withIndex && index ? [...packs, index] : packs;
+  const [storedBytes, rawBytes] = [sum(parts.map(({ size }) => size)), sum(parts.map(({ rawSize }) => rawSize))];
+  return [{ name: WHOLE_STREAM, count: parts.length, storedBytes, rawBytes, tables: [], parts }];
 }
 
-export function sizesOfParts({ parts }: Pick<Manifest, "parts">): { storedBytes: number; rawBytes: number } {
+/** Whether it takes the index to make the stream of the parts. */
+export function isIncremental({ packs }: Packed): boolean {
+  return packs !== undefined && packs[0]?.name !== WHOLE_STREAM;
+}
+
+/** `storedBytes` is what the backup has added to the storage, without what it shares. */
+export function sizesOfParts(manifest: Packed): { storedBytes: number; rawBytes: number } {
+  const own = packsOf(manifest, { withIndex: true }).filter(({ folder }) => !folder);
   return {
-    storedBytes: parts.reduce((sum, { size }) => sum + size, 0),
-    rawBytes: parts.reduce((sum, { rawSize }) => sum + rawSize, 0),
+    storedBytes: sum(own.flatMap(({ storedBytes, tables }) => [storedBytes, ...tables.map(({ size }) => size)])),
+    rawBytes: manifest.rawBytes ?? own[0]?.rawBytes ?? 0,
   };
+}
+
+function sum(numbers: number[]): number {
+  return numbers.reduce((total, number) => total + number, 0);
 }

@@ -1,11 +1,14 @@
 import { refusePlainBackup } from "../crypto/plain-data.ts";
 import type { ObjectStore } from "../storage/object-store.ts";
 import { readInventory } from "./inventory.ts";
-import { borrow } from "./lent-bytes.ts";
-import { findManifest, manifestMissing } from "./manifest.ts";
-import { sizesOfParts } from "./manifest-schema.ts";
+import { borrow, lend } from "./lent-bytes.ts";
+import { findManifest, manifestDamaged, manifestKey, manifestMissing, openPacks } from "./manifest.ts";
+import { isIncremental, type Manifest, packsOf, sizesOfParts } from "./manifest-schema.ts";
 import { findSnapshotFacts, openSnapshot } from "./open-snapshot.ts";
-import { checkPartsPresent, readParts, type TransferOptions } from "./parts.ts";
+import { checkPacksPresent } from "./packs/check-packs.ts";
+import { PackReader } from "./packs/pack-reader.ts";
+import { checkPages, readPages } from "./pages/read-pages.ts";
+import { readParts, type TransferOptions } from "./parts.ts";
 import { findPerconaBackup } from "./percona/percona-backup.ts";
 import type { BackupFacts, StoredBackup } from "./stored-backup.ts";
 
@@ -32,17 +35,32 @@ export async function openBackup(
     return theirs;
   }
   admit?.(manifest);
-  const { parts } = manifest;
   const inventory = await readInventory(store, folder, manifest);
-  await checkPartsPresent(store, folder, parts);
-  return {
+  await checkPartsPresent(store, folder, manifest);
+  const { packs, index } = await openPacks(store, folder, manifest);
+  const paged = index && { reader: new PackReader(store, folder), packs, index };
+  const sizes = sizesOfParts(manifest);
+  const backup = {
     facts: manifest,
     layout: "refloat",
     inventory,
-    objects: parts.length,
-    ...sizesOfParts(manifest),
-    read: (options) => readParts(store, folder, manifest, options),
+    objects: packs.reduce((sum, { count }) => sum + count, 0),
+    ...sizes,
+    paged: manifest.irregular ? undefined : paged,
+  } as const;
+  if (!isIncremental(manifest)) return { ...backup, read: (options) => readParts(store, folder, manifest, options) };
+  if (!paged) throw manifestDamaged(store.url(manifestKey(folder)), "its field index is missing");
+  return {
+    ...backup,
+    isIncremental: true,
+    check: (options) => checkPages(paged, sizes.rawBytes, options),
+    read: (options = {}) => lend(readPages(paged, sizes.rawBytes, options)),
   };
+}
+
+/** The quick check, which takes no key. A full backup restores without its index, so that is not asked for. */
+export async function checkPartsPresent(store: ObjectStore, folder: string, manifest: Manifest): Promise<void> {
+  await checkPacksPresent(store, folder, packsOf(manifest, { withIndex: isIncremental(manifest) }));
 }
 
 /** All that a restore does to a backup, with the bytes thrown away. Returns how many it unpacks to. */
@@ -52,6 +70,7 @@ export async function readThrough(backup: StoredBackup, options: TransferOptions
     rawBytes = done;
     options.onProgress?.(done);
   };
-  for await (const _ of borrow(backup.read({ ...options, onProgress })));
+  if (backup.check) await backup.check({ ...options, onProgress });
+  else for await (const _ of borrow(backup.read({ ...options, onProgress })));
   return rawBytes;
 }

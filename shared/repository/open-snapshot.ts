@@ -1,8 +1,9 @@
 import { Refusal } from "../errors.ts";
 import type { ObjectStore } from "../storage/object-store.ts";
 import { findManifest, readManifest, unlockManifest } from "./manifest.ts";
-import { type Manifest, sizesOfParts } from "./manifest-schema.ts";
-import { checkPartsPresent, readParts, type TransferOptions } from "./parts.ts";
+import { type Manifest, packsOf, sizesOfParts } from "./manifest-schema.ts";
+import { checkPacksPresent } from "./packs/check-packs.ts";
+import { readParts, type TransferOptions } from "./parts.ts";
 import { snapshotFolders, tablespaceFolder, tablespacesIn } from "./snapshot-layout.ts";
 import type { BackupFacts, StoredBackup } from "./stored-backup.ts";
 import { inFolder, TAR_BLOCK, TarCutter, tarHeader } from "./tar-entries.ts";
@@ -25,16 +26,21 @@ export async function openSnapshot(store: ObjectStore, folder: string, facts: Ba
   const pieces = await piecesOf(store, folder, facts);
   for (const piece of pieces) {
     await unlockManifest(store, piece.folder, piece.manifest);
-    await checkPartsPresent(store, piece.folder, piece.manifest.parts);
+    await checkPacksPresent(store, piece.folder, packsOf(piece.manifest));
   }
-  const parts = pieces.flatMap(({ manifest }) => manifest.parts);
+
   return {
     facts,
     layout: "refloat",
-    objects: parts.length,
-    ...sizesOfParts({ parts }),
+    objects: pieces.flatMap(({ manifest }) => packsOf(manifest)).reduce((sum, { count }) => sum + count, 0),
+    ...sizesOfPieces(pieces),
     read: (options) => joinPieces(store, pieces, options),
   };
+}
+
+export function sizesOfPieces(pieces: readonly Piece[]): ReturnType<typeof sizesOfParts> {
+  const packs = pieces.flatMap(({ manifest }) => packsOf(manifest));
+  return sizesOfParts({ packs, rawBytes: packs.reduce((sum, { rawBytes }) => sum + rawBytes, 0) });
 }
 
 /** The tail comes last, so that its WAL files and configuration replace the base's. */
@@ -53,7 +59,7 @@ export function piecesOf(store: ObjectStore, folder: string, facts: BackupFacts)
 }
 
 function factsOf(tail: Manifest, url: string): BackupFacts {
-  const { format, owner, parts, encryption, inventory, definition, ...facts } = tail;
+  const { format, owner, parts, packs, rawBytes, encryption, inventory, definition, ...facts } = tail;
   const { backup_timeline: timeline, backup_position: position, ...settings } = tail.settings;
   if (!timeline || !position) {
     const why = `The snapshot ${url} does not record its place in the database's history.`;

@@ -11,7 +11,7 @@ import { Refusal } from "../errors.ts";
 import { fromAnyCopy } from "../storage/copies.ts";
 import { ObjectExists, ObjectMissing, type ObjectStore } from "../storage/object-store.ts";
 import { withChecksum, withSecondTry } from "./checked-record.ts";
-import { ENCRYPTED_FORMAT } from "./manifest-schema.ts";
+
 import { packField, unpackField } from "./packed-field.ts";
 import { ARCHIVE_FORMAT, gtidSetSchema, parseRecord, timelineFolder } from "./timeline.ts";
 import { compressStream, DamagedData, decompressStream } from "./zstd.ts";
@@ -30,6 +30,9 @@ export interface Segment {
   /** Which of a history's archives holds it. The first, when left out. */
   archive?: number;
 }
+
+/** An encrypted segment has a format of its own, so that a release that cannot decrypt it says so. */
+const ENCRYPTED_FORMAT = 2;
 
 const headerSchema = z.object({
   format: z.literal([ARCHIVE_FORMAT, ENCRYPTED_FORMAT]),

@@ -24,15 +24,18 @@ export class TarCutter {
       const header = Buffer.concat([this.#header, piece]);
       this.#header = header.length < TAR_BLOCK ? header : Buffer.alloc(0);
       if (header.length < TAR_BLOCK || header[0] === 0) continue;
-      // Past 8 GiB the size is binary.
-      const size =
-        header[124] === 0x80
-          ? Number(header.readBigUInt64BE(128))
-          : Number.parseInt(header.toString("latin1", 124, 136), 8);
+      const size = sizeInHeader(header);
       this.#left = Math.ceil(size / TAR_BLOCK) * TAR_BLOCK;
       yield { name: header.toString("utf8", 0, 100).replace(/\0.*/s, "").replace(/^\.\//, ""), size, header };
     }
   }
+}
+
+/** Past 8 GiB the size is binary. */
+export function sizeInHeader(header: Buffer): number {
+  return header[124] === 0x80
+    ? Number(header.readBigUInt64BE(128))
+    : Number.parseInt(header.toString("latin1", 124, 136), 8);
 }
 
 /** The header of a file, or of a folder if the name ends in a slash. */

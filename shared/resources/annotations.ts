@@ -77,6 +77,12 @@ export const SNAPSHOT_OF = "refloat.dev/snapshot-of";
 /** On a finished backup: its database, timeline and GTID position, as JSON, so that no manifest need be read. */
 export const BACKUP_POINT = "refloat.dev/backup-point";
 
+/** On a finished backup: the full backup that it goes back to, and what has been stored since, as JSON. */
+export const BACKUP_CHAIN = "refloat.dev/backup-chain";
+
+/** On one of Percona's backups, in place of `spec.type`, which its CRD prunes. */
+export const BACKUP_TYPE = "refloat.dev/backup-type";
+
 /** On a cluster: the reason for which its binlogs are not being archived, for as long as that lasts. */
 export const ARCHIVE_PROBLEM = "refloat.dev/archive-problem";
 

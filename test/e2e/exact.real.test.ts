@@ -1,9 +1,10 @@
 import { afterAll, beforeAll, expect } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
 import { readInventory } from "../../shared/repository/inventory.ts";
-import { manifestKey, readManifest, writeManifest } from "../../shared/repository/manifest.ts";
+import { manifestKey, readManifest } from "../../shared/repository/manifest.ts";
 import { packField } from "../../shared/repository/packed-field.ts";
 import { drillKind } from "../../shared/resources/operations/drill.ts";
+import { putManifest } from "../support/manifests.ts";
 import { openNotes } from "../support/notes.ts";
 import { operationsOn } from "../support/operations.ts";
 import { story } from "../support/story.ts";
@@ -146,7 +147,7 @@ step("a drill fails on a copy that lacks a table of the backup", async () => {
   ]);
   inventory.tables.push({ schema: "shop", table: "lost" });
   await store.delete([manifestKey(backup.folder)]);
-  await writeManifest(store, backup.folder, {
+  await putManifest(store, backup.folder, {
     ...manifest,
     inventory: await packField("inventory", inventory, undefined),
   });

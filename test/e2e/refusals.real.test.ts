@@ -2,10 +2,11 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from "vitest";
 import { findCondition } from "../../shared/kube/conditions.ts";
-import { readManifest, writeManifest } from "../../shared/repository/manifest.ts";
+import { readManifest } from "../../shared/repository/manifest.ts";
 import { secretKind } from "../../shared/resources/core.ts";
 import { pxcBackupKind } from "../../shared/resources/operations/backup.ts";
 import { type Ledger, openLedger, watchClient } from "../support/ledger.ts";
+import { putManifest } from "../support/manifests.ts";
 import { archivingTo, keysOf, operationsOn } from "../support/operations.ts";
 import { startWorld, type World } from "../support/world.ts";
 
@@ -147,7 +148,7 @@ test("bad credentials and an incompatible version are refused", async () => {
   expect(comments).toMatch(/Secret "wrong"/);
   expect(comments).not.toContain("wrong-password");
 
-  await writeManifest(world.stores.s3, "newer", {
+  await putManifest(world.stores.s3, "newer", {
     ...(await readManifest(world.stores.s3, backup.folder)),
     version: "9.1.0",
   });

@@ -108,7 +108,7 @@ step("a backup that would not fit in the scratch space is refused before its dow
   const key = `${backup.folder}/manifest.json`;
   const original = await world.stores.s3.get(key);
   const { checksum, ...huge } = JSON.parse(original.toString());
-  huge.parts[0].rawSize = 2 ** 50;
+  huge.rawBytes = 2 ** 50;
   await world.stores.s3.put(key, Buffer.from(JSON.stringify(huge)));
   const comments = ended(await start({ tables: [{ name: "shop.orders" }] }), "Failed");
   expect(await comments.finally(() => world.stores.s3.put(key, original))).toMatch(/1\.0 PiB.*spec\.drills\.scratch/);

@@ -9,9 +9,15 @@ import { chunked, joined } from "./bytes.ts";
 export async function replaceBackup(keyed: ObjectStore, keyless: ObjectStore, folder: string) {
   const key = `${folder}/manifest.json`;
   const [original, manifest] = [await keyless.get(key), await readManifest(keyed, folder)];
-  const { parts } = await writeParts(keyless, folder, readParts(keyed, folder, manifest));
+  const stored = await writeParts(keyless, folder, readParts(keyed, folder, manifest));
   await keyless.delete([key]);
-  await writeManifest(keyless, folder, { ...manifest, inventory: undefined, parts });
+  await writeManifest(keyless, folder, {
+    ...manifest,
+    inventory: undefined,
+    definition: undefined,
+    index: undefined,
+    ...stored,
+  });
   return async () => {
     await keyless.put(key, original);
     await keyless.delete(parts.map(({ name }) => `${folder}/${name}`));

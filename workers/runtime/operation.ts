@@ -55,6 +55,8 @@ const DEFAULT_RECHECK_MS = 2000;
 const LONGEST_BACKOFF_MS = 30_000;
 /** Longer than any pause between two runs of a waiting step. */
 const UNATTENDED_SECONDS = 120;
+/** Deadlines that follow progress are of hours, so this is often enough to write it down. */
+const ADVANCE_EVERY_MS = 600_000;
 
 /** The one place that turns steps' outcomes into status, Events and the next run. */
 export function operation<T extends KubeObject, Notes>(
@@ -179,12 +181,27 @@ async function attempt<T extends KubeObject, Notes>(
     };
   }
   const deadline = typeof step.deadlineSeconds === "number" ? step.deadlineSeconds : step.deadlineSeconds(run);
-  if (outcome.next !== "wait" || run.secondsInStep <= deadline) return outcome;
-  if (run.secondsInStep <= deadline + UNATTENDED_SECONDS)
-    return fail("DeadlineExceeded", `Gave up after ${deadline} s. ${outcome.message}`);
+  const follows = typeof step.followsProgress === "function" ? step.followsProgress(run) : step.followsProgress;
+  if (follows && outcome.next === "wait" && !outcome.warning) await noteAdvance(run, outcome.message);
+  const advancedAt = follows ? run.progress.advanced?.at : undefined;
+  const seconds = advancedAt
+    ? Math.min(run.secondsInStep, (run.now - Date.parse(advancedAt)) / 1000)
+    : run.secondsInStep;
+  if (outcome.next !== "wait" || seconds <= deadline) return outcome;
+  if (seconds <= deadline + UNATTENDED_SECONDS)
+    return fail(
+      "DeadlineExceeded",
+      `Gave up after ${deadline} s${follows ? " without progress" : ""}. ${outcome.message}`,
+    );
   // No worker ran when the deadline passed, so the step has not had its time.
   await run.saveProgress({ since: new Date(run.now).toISOString() });
   return outcome;
+}
+
+async function noteAdvance<T extends KubeObject, Notes>(run: OperationRun<T, Notes>, message: string): Promise<void> {
+  const { advanced, since } = run.progress;
+  if (message === advanced?.message || run.now - Date.parse(advanced?.at ?? since) < ADVANCE_EVERY_MS) return;
+  await run.saveProgress({ advanced: { message, at: new Date(run.now).toISOString() } });
 }
 
 async function showWait<T extends KubeObject, Notes>(
@@ -231,6 +248,7 @@ async function advance<T extends KubeObject, Notes>(
     past: [...(run.progress.past ?? []), ended],
     retry: undefined,
     announced: undefined,
+    advanced: undefined,
   });
 }
 

@@ -34,6 +34,8 @@ export interface Step<T extends KubeObject, Notes> {
   state: string;
   /** How long the step may go on waiting or retrying before it fails. */
   deadlineSeconds: number | ((run: OperationRun<T, Notes>) => number);
+  /** The deadline counts from when the step last had news, so it bounds a standstill and not the work. */
+  followsProgress?: boolean | ((run: OperationRun<T, Notes>) => boolean);
   /** Deleting the object in this step cancels the operation. In any other, it runs to its end first. */
   cancellable?: boolean;
   /** Leaves the step out, without a trace in status. */

@@ -474,6 +474,13 @@ spec:
                         description: One of spec.storages, or of a PerconaXtraDBCluster's
                           spec.backup.storages.
                         type: string
+                      type:
+                        description: Incremental, the default, takes a full backup each week or when
+                          that is cheaper.
+                        type: string
+                        enum:
+                          - Full
+                          - Incremental
                     required:
                       - name
                       - schedule

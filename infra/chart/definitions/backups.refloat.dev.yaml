@@ -61,6 +61,13 @@ spec:
                   type: integer
                 suspendedDeadlineSeconds:
                   type: integer
+                type:
+                  description: Incremental stores only the pages that the last backup lacks. Full
+                    when left out.
+                  type: string
+                  enum:
+                    - Full
+                    - Incremental
                 targetRef:
                   description: The database to back up, in place of pxcCluster.
                   type: object
@@ -94,6 +101,16 @@ spec:
                   format: date-time
                 destination:
                   type: string
+                type:
+                  description: Full or Incremental, as it turned out.
+                  type: string
+                base:
+                  description: "The backup that an incremental one built on. That may be deleted:
+                    the shared parts stay."
+                  type: string
+                storedBytes:
+                  description: What the backup has added to the storage.
+                  type: number
                 storageName:
                   type: string
                 storage_type:

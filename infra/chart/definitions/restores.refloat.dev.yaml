@@ -49,6 +49,16 @@ spec:
                       format: date-time
                     destination:
                       type: string
+                    type:
+                      description: Full or Incremental, as it turned out.
+                      type: string
+                    base:
+                      description: "The backup that an incremental one built on. That may be deleted:
+                        the shared parts stay."
+                      type: string
+                    storedBytes:
+                      description: What the backup has added to the storage.
+                      type: number
                     storageName:
                       type: string
                     storage_type:
@@ -194,6 +204,16 @@ spec:
                           format: date-time
                         destination:
                           type: string
+                        type:
+                          description: Full or Incremental, as it turned out.
+                          type: string
+                        base:
+                          description: "The backup that an incremental one built on. That may be deleted:
+                            the shared parts stay."
+                          type: string
+                        storedBytes:
+                          description: What the backup has added to the storage.
+                          type: number
                         storageName:
                           type: string
                         storage_type:

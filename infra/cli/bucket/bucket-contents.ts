@@ -5,6 +5,7 @@ import { kubeTime } from "../../../shared/format.ts";
 import { buildHistory, type History } from "../../../shared/recovery/history.ts";
 import { newestBackup } from "../../../shared/recovery/plan.ts";
 import { Archives } from "../../../shared/repository/archives.ts";
+import { RETIRED_FOLDER } from "../../../shared/repository/deletion/retire.ts";
 import { findManifest } from "../../../shared/repository/manifest.ts";
 import { type DatabaseIdentity, pointSchema, sizesOfParts } from "../../../shared/repository/manifest-schema.ts";
 import { findPerconaBackup } from "../../../shared/repository/percona/percona-backup.ts";
@@ -172,7 +173,7 @@ async function readFolders(
 ): Promise<Pick<BucketContents, "unreadable" | "others"> & { stored: StoredBackup[] }> {
   const found: Awaited<ReturnType<typeof readFolders>> = { stored: [], unreadable: [], others: [] };
   const folders = (await store.folders("")).filter(
-    (folder) => folder !== TIMELINES_FOLDER && folder !== "snapshots" && !folder.endsWith(".sst_info"),
+    (folder) => ![TIMELINES_FOLDER, RETIRED_FOLDER, "snapshots"].includes(folder) && !folder.endsWith(".sst_info"),
   );
   await mapAll(folders, { limit: MANIFESTS_AT_ONCE }, async (folder) => {
     try {

@@ -18,10 +18,16 @@ export function addDatabaseCommands(program: Command): void {
   addProtect(program);
 
   withOperationOptions(
-    defineCommand(program, "backup", "take a backup now", ["cluster1", "cluster1 --storage azure --no-wait"]),
+    defineCommand(program, "backup", "take a backup now", [
+      "cluster1",
+      "cluster1 --incremental",
+      "cluster1 --storage azure --no-wait",
+    ]),
   )
     .argument("<cluster>", CLUSTER)
     .option("--storage <name>", "one of its storages; by default that of its schedule, or of its binlogs", notEmpty)
+    .option("--full", "store every page, as one stream that stock tools open; the default")
+    .option("--incremental", "store only the pages that the storage's last backup lacks")
     .action(exiting(async (name, options) => (await import("../commands/backup.ts")).backup(name, options)));
 
   withBucketOptions(

@@ -4,8 +4,8 @@ import { secretReader } from "../../kube/secrets.ts";
 import { type Inventory, readInventory } from "../../repository/inventory.ts";
 import { findManifest, manifestMissing } from "../../repository/manifest.ts";
 import { type Manifest, sizesOfParts } from "../../repository/manifest-schema.ts";
-import { findSnapshotFacts, piecesOf } from "../../repository/open-snapshot.ts";
-import { checkPartsPresent } from "../../repository/parts.ts";
+import { checkPartsPresent } from "../../repository/open-backup.ts";
+import { findSnapshotFacts, piecesOf, sizesOfPieces } from "../../repository/open-snapshot.ts";
 import { findPerconaBackup } from "../../repository/percona/percona-backup.ts";
 import { claimKind } from "../../resources/core.ts";
 import type { Backup } from "../../resources/operations/backup.ts";
@@ -54,7 +54,7 @@ export async function readStored(
   fallback?: Fallback,
 ): Promise<Sizes & { inventory?: Inventory; locked?: string }> {
   return readRecord(kube, database, backup, fallback, async (store, folder, manifest) => {
-    await checkPartsPresent(store, folder, manifest.parts);
+    await checkPartsPresent(store, folder, manifest);
     return readInventory(store, folder, manifest).then(
       (inventory) => ({ inventory }),
       // Whoever plans may have no right to the key, which the restore's task has.
@@ -91,7 +91,7 @@ async function readRecord<More extends object>(
     if (snapshot) {
       const pieces = await piecesOf(store, folder, snapshot);
       for (const piece of pieces) await readMore(store, piece.folder, piece.manifest);
-      return sizesOfParts({ parts: pieces.flatMap((piece) => piece.manifest.parts) });
+      return sizesOfPieces(pieces);
     }
     const theirs = await findPerconaBackup(store, folder);
     if (!theirs) throw manifestMissing(store, folder);

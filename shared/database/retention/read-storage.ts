@@ -1,6 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { Refusal } from "../../errors.ts";
 import type { ForeignBackup } from "../../recovery/retention/inventory.ts";
+import { isNamedFor } from "../../repository/backup-folder.ts";
 import { isUnreadableRecord } from "../../repository/checked-record.ts";
 import { findManifest } from "../../repository/manifest.ts";
 import type { BackupPoint, DatabaseIdentity } from "../../repository/manifest-schema.ts";
@@ -57,10 +58,4 @@ async function findPerconas(
     if (error instanceof Refusal) return undefined;
     throw error;
   }
-}
-
-/** Whether a folder is named as that database's backups are. Those of `db-10` are not named for `db`. */
-export function isNamedFor(folder: string, database: string): boolean {
-  const dated = /^-\d{4}-\d{2}-\d{2}-\d{2}:\d{2}:\d{2}(-[0-9a-f]{8})?-(full|safety)$/;
-  return folder.startsWith(database) && dated.test(folder.slice(database.length));
 }

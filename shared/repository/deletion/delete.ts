@@ -6,6 +6,17 @@ import { DeletionProof } from "./proof.ts";
 
 /* Whatever deletes stored data or a database's files does so here. Scratch files and markers are neither. */
 
+/** Keeps a worker's run short, however large the backup is. */
+export const MOST_DELETES = 500;
+
+export async function firstKeys(store: ObjectStore, prefixes: string[], most = MOST_DELETES): Promise<string[]> {
+  const keys: string[] = [];
+  for (const prefix of prefixes) {
+    for await (const { key } of store.list(prefix)) if (keys.push(key) === most) return keys;
+  }
+  return keys;
+}
+
 export function deleteObjects(store: ObjectStore, keys: readonly string[], _proof: DeletionProof): Promise<void> {
   return store.delete(keys);
 }

@@ -42,6 +42,11 @@ export class DeletionProof {
     );
   }
 
+  /** The backup's deletion was proved when it was retired, and the manifests just read name no user of its parts. */
+  static unshared(user: string | undefined): DeletionProof {
+    return DeletionProof.#unless(user !== undefined, "no other backup needs its parts");
+  }
+
   /** No user has ever relied on the data: a copy that did not succeed, or a server without a database. */
   static worthless(hasValue: boolean): DeletionProof {
     return DeletionProof.#unless(hasValue, "it holds nothing of value");

@@ -14,7 +14,14 @@ export const pxcBackupSpec = fields({
   suspendedDeadlineSeconds: integer,
 });
 
+export const BACKUP_TYPES = ["Full", "Incremental"] as const;
+export type BackupType = (typeof BACKUP_TYPES)[number];
+
 export const backupSpec = pxcBackupSpec.extend({
+  type: z
+    .enum(BACKUP_TYPES)
+    .optional()
+    .describe("Incremental stores only the pages that the last backup lacks. Full when left out."),
   targetRef: targetRefSchema.optional().describe("The database to back up, in place of pxcCluster."),
 });
 
@@ -26,6 +33,9 @@ export const backupStatus = fields({
   completed: time,
   lastscheduled: time,
   destination: text,
+  type: text.describe("Full or Incremental, as it turned out."),
+  base: text.describe("The backup that an incremental one built on. That may be deleted: the shared parts stay."),
+  storedBytes: z.number().describe("What the backup has added to the storage."),
   storageName: text,
   storage_type: text,
   s3: s3Schema,

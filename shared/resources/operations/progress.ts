@@ -20,6 +20,8 @@ const progressSchema = z.object({
   retry: z
     .object({ count: z.number().int(), notBefore: z.iso.datetime(), cause: z.string(), reason: z.string().optional() })
     .optional(),
+  /** A recent message of this step, and when it was new. */
+  advanced: z.object({ message: z.string(), at: z.iso.datetime() }).optional(),
   /** The reason that was last announced by an Event. */
   announced: z.string().optional(),
   failure: z.object({ step: z.string(), reason: z.string(), message: z.string() }).optional(),

@@ -1,7 +1,7 @@
-import { writeManifest } from "../../../shared/repository/manifest.ts";
 import { BACKUP_POINT } from "../../../shared/resources/annotations.ts";
 import { backupKind } from "../../../shared/resources/operations/backup.ts";
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
+import { putManifest } from "../../support/manifests.ts";
 import type { Sandbox } from "../../support/sandbox.ts";
 import { TIMELINE } from "./stand-in-node.ts";
 
@@ -17,7 +17,7 @@ export async function createDatabase(box: Sandbox, name: string, backups: number
   const part = { name: "part-000000.zst", size: 1, rawSize: 1, sha256: "0".repeat(64) };
   const facts = { owner: uid, engine: "mariadb", version: "10.11.0", container: "xbstream", settings: {} } as const;
   await box.stores.s3.put(`${name}-0/${part.name}`, Buffer.alloc(part.size));
-  await writeManifest(box.stores.s3, `${name}-0`, { format: 1, ...point, ...facts, parts: [part] });
+  await putManifest(box.stores.s3, `${name}-0`, { format: 1, ...point, ...facts, parts: [part] });
   for (let n = 0; n < backups; n++) {
     const annotations = n === 0 ? { [BACKUP_POINT]: JSON.stringify(point) } : undefined;
     const made = await box.create(backupKind, `${name}-${n}`, { pxcCluster: name, storageName: "s3" }, { annotations });

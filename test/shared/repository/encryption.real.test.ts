@@ -8,7 +8,8 @@ import { parseKey } from "../../../shared/crypto/keyring.ts";
 import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import { readManifest, writeManifest } from "../../../shared/repository/manifest.ts";
 import type { Manifest } from "../../../shared/repository/manifest-schema.ts";
-import { PART_SIZE, readParts, verifyParts, writeParts } from "../../../shared/repository/parts.ts";
+import { PART_SIZE } from "../../../shared/repository/packs/pack.ts";
+import { readParts, writeParts } from "../../../shared/repository/parts.ts";
 import { listSegments, openSegment, readSegmentHeader, writeSegment } from "../../../shared/repository/segment.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
 import { openStore } from "../../../shared/storage/open-store.ts";
@@ -67,17 +68,18 @@ describe("an encrypted backup", () => {
     const rotated = await storeIn(folder, KEYS.new, "not a key", KEYS.old);
     expect(digest(await joined(readParts(rotated, "b", manifest)))).toBe(digest(DATA));
     const [old, wrong] = [parseKey(KEYS.old)?.id, parseKey(KEYS.new)?.id];
-    await expect(verifyParts(await storeIn(folder, KEYS.new), "b", manifest)).rejects.toMatchObject({
+    await expect(joined(readParts(await storeIn(folder, KEYS.new), "b", manifest))).rejects.toMatchObject({
       reason: "EncryptionKeyNotFound",
       message: expect.stringMatching(`id is ${old}.* ids ${wrong}`),
     });
-    await expect(verifyParts(await storeIn(folder), "b", manifest)).rejects.toThrow("no key was given");
+    await expect(joined(readParts(await storeIn(folder), "b", manifest))).rejects.toThrow("no key was given");
   });
 
   it("is refused once its parts are reordered, cut or swapped, even under a manifest rewritten to match", async () => {
     const store = await storeIn(newFolder(), KEYS.old);
     const [manifest, other] = [await backUp(store, "b"), await backUp(store, "other")];
-    const [first, second, third] = manifest.parts;
+    const [first, second, third] = manifest.packs[0].parts;
+    const listing = (parts: object[]) => ({ packs: [{ ...manifest.packs[0], count: parts.length, parts }] });
     const cut = (await store.get(`b/${third.name}`)).subarray(0, -1);
     await store.put("b/cut.enc", cut);
     await store.put("b/foreign.enc", await store.get(`other/${second.name}`));
@@ -85,20 +87,20 @@ describe("an encrypted backup", () => {
     expect(other.encryption?.dataKey).not.toBe(manifest.encryption?.dataKey);
 
     const forgeries: Partial<Manifest>[] = [
-      { parts: [second, first, third] },
-      { parts: [first, second] },
-      { parts: [first, second, { ...third, ...cutPart }] },
-      { parts: [first, { ...other.parts[1], name: "foreign.enc" }, third] },
+      listing([second, first, third]),
+      listing([first, second]),
+      listing([first, second, { ...third, ...cutPart }]),
+      listing([first, { ...other.packs[0].parts[1], name: "foreign.enc" }, third]),
       { position: `${TIMELINE}:1-8` },
       { encryption: other.encryption },
       { encryption: undefined },
     ];
     for (const forged of forgeries)
-      await expect(verifyParts(store, "b", { ...manifest, ...forged })).rejects.toMatchObject({
+      await expect(joined(readParts(store, "b", { ...manifest, ...forged }))).rejects.toMatchObject({
         reason: "ManifestDamaged",
       });
     await store.put(`b/${first.name}`, await store.get(`b/${second.name}`));
-    await expect(verifyParts(store, "b", manifest)).rejects.toMatchObject({ reason: "PartDamaged" });
+    await expect(joined(readParts(store, "b", manifest))).rejects.toMatchObject({ reason: "PartDamaged" });
   });
 
   it("is never stored in the clear for want of a usable key, nor committed without its data key", async () => {
@@ -107,8 +109,8 @@ describe("an encrypted backup", () => {
       reason: "InvalidEncryptionKey",
     });
     const store = await storeIn(folder, KEYS.old);
-    const { parts } = await writeParts(store, "b", chunked(Buffer.from("x")));
-    await expect(writeManifest(store, "b", { ...FIELDS, parts })).rejects.toThrow("without their data key");
+    const { packs } = await writeParts(store, "b", chunked(Buffer.from("x")));
+    await expect(writeManifest(store, "b", { ...FIELDS, packs })).rejects.toThrow("came together");
   });
 });
 

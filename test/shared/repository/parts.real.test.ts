@@ -7,14 +7,9 @@ import { DeletionProof } from "../../../shared/repository/deletion/proof.ts";
 import { borrow } from "../../../shared/repository/lent-bytes.ts";
 import { findManifest, readManifest, writeManifest } from "../../../shared/repository/manifest.ts";
 import { type Manifest, sizesOfParts } from "../../../shared/repository/manifest-schema.ts";
-import {
-  checkPartsPresent,
-  PART_SIZE,
-  partName,
-  readParts,
-  verifyParts,
-  writeParts,
-} from "../../../shared/repository/parts.ts";
+import { checkPartsPresent } from "../../../shared/repository/open-backup.ts";
+import { PART_SIZE, partName } from "../../../shared/repository/packs/pack.ts";
+import { readParts, writeParts } from "../../../shared/repository/parts.ts";
 import { ObjectExists } from "../../../shared/storage/object-store.ts";
 import { paceAt } from "../../../shared/storage/pace.ts";
 import { chunked, digest, joined, MIB, noise } from "../../support/bytes.ts";
@@ -26,7 +21,7 @@ const DATA = Buffer.concat([0, 1, 2, 3, 4].map((n) => Buffer.alloc(n < 4 ? PART_
 const SECOND = "b/part-000002.zst";
 
 const MANIFEST: Manifest = {
-  format: 1,
+  format: 3,
   owner: "owner",
   database: { namespace: "default", name: "cluster1", uid: "uid" },
   engine: "mysql",
@@ -36,8 +31,10 @@ const MANIFEST: Manifest = {
   position: "3e11fa47-71ca-11e1-9e33-c80aa9429562:1-1042",
   consistentAt: "2026-03-01T12:00:00.000Z",
   settings: { innodb_page_size: "16384" },
-  parts: [],
+  packs: [{ name: "part", count: 0, storedBytes: 0, rawBytes: 0, tables: [], parts: [] }],
 };
+
+const verifyParts = (...args: Parameters<typeof readParts>) => joined(readParts(...args));
 
 async function storedParts() {
   const store = await (await newPlace("filesystem")).open();
@@ -50,7 +47,7 @@ it.each(["s3", "azure", "filesystem"] as const)(
     const place = await newPlace(type);
     const store = await place.open();
     const progress = { written: 0, read: 0 };
-    const { parts } = await writeParts(store, "b", chunked(DATA), {
+    const { packs } = await writeParts(store, "b", chunked(DATA), {
       onProgress: (written) => Object.assign(progress, { written }),
     });
     const input = Buffer.concat(await Promise.all((await place.storedKeys()).map((key) => store.get(key))));
@@ -58,12 +55,12 @@ it.each(["s3", "azure", "filesystem"] as const)(
       digest(DATA),
     );
 
-    await writeManifest(store, "b", { ...MANIFEST, parts });
+    await writeManifest(store, "b", { ...MANIFEST, packs });
     await expect(writeManifest(store, "b", MANIFEST)).rejects.toThrow(ObjectExists);
-    expect(await readManifest(store, "b")).toEqual({ ...MANIFEST, parts });
-    await checkPartsPresent(store, "b", parts);
+    expect(await readManifest(store, "b")).toEqual({ ...MANIFEST, packs });
+    await checkPartsPresent(store, "b", { ...MANIFEST, packs });
     const read = await joined(
-      readParts(store, "b", { ...MANIFEST, parts }, { onProgress: (read) => Object.assign(progress, { read }) }),
+      readParts(store, "b", { ...MANIFEST, packs }, { onProgress: (read) => Object.assign(progress, { read }) }),
     );
     expect(digest(read)).toBe(digest(DATA));
     expect(progress).toEqual({ written: DATA.length, read: DATA.length });
@@ -80,12 +77,12 @@ it.each(["s3", "azure", "filesystem"] as const)(
 
 describe("parts", () => {
   it("have names that sort in their order", () => {
-    const names = [1, 2, 10, 999_999, 1_000_000, 10_000_000].map(partName);
+    const names = [1, 2, 10, 999_999, 1_000_000, 10_000_000].map((number) => partName("part", number));
     expect(names.toSorted()).toEqual(names);
   });
 
   it("give no byte of a damaged part, and name it", async () => {
-    const { store, parts } = await storedParts();
+    const { store, packs } = await storedParts();
     const good = await store.get(SECOND);
     const refusal = (reason: string) => ({
       reason,
@@ -96,33 +93,33 @@ describe("parts", () => {
       await store.put(SECOND, bad);
       let delivered = 0;
       const reading = async () => {
-        for await (const chunk of readParts(store, "b", { ...MANIFEST, parts })) delivered += chunk.length;
+        for await (const chunk of readParts(store, "b", { ...MANIFEST, packs })) delivered += chunk.length;
       };
       await expect(reading()).rejects.toMatchObject(refusal("PartDamaged"));
       expect(delivered).toBeLessThanOrEqual(PART_SIZE);
     }
-    await expect(checkPartsPresent(store, "b", parts)).rejects.toMatchObject(refusal("PartDamaged"));
+    await expect(checkPartsPresent(store, "b", { ...MANIFEST, packs })).rejects.toMatchObject(refusal("PartDamaged"));
     await store.delete([SECOND]);
-    await expect(checkPartsPresent(store, "b", parts)).rejects.toMatchObject(refusal("PartMissing"));
-    await expect(verifyParts(store, "b", { ...MANIFEST, parts })).rejects.toMatchObject(refusal("PartMissing"));
+    await expect(checkPartsPresent(store, "b", { ...MANIFEST, packs })).rejects.toMatchObject(refusal("PartMissing"));
+    await expect(verifyParts(store, "b", { ...MANIFEST, packs })).rejects.toMatchObject(refusal("PartMissing"));
   });
 
   it("hold bytes that do not compress, and are checked against their unpacked size", async () => {
     const store = await (await newPlace("filesystem")).open();
     const bytes = noise(5 * PART_SIZE);
-    const { parts } = await writeParts(store, "b", chunked(bytes));
-    expect(digest(await joined(readParts(store, "b", { ...MANIFEST, parts })))).toBe(digest(bytes));
-    const misstated = parts.map((part) => ({ ...part, rawSize: 1 }));
-    await expect(verifyParts(store, "b", { ...MANIFEST, parts: misstated })).rejects.toThrow(
+    const { packs } = await writeParts(store, "b", chunked(bytes));
+    expect(digest(await joined(readParts(store, "b", { ...MANIFEST, packs })))).toBe(digest(bytes));
+    const misstated = [{ ...packs[0], rawBytes: 5 }];
+    await expect(verifyParts(store, "b", { ...MANIFEST, packs: misstated })).rejects.toThrow(
       `unpack to ${bytes.length} bytes, not 5`,
     );
   });
 
   it("reuse their memory only for a reader that borrows", async () => {
-    const { store, parts } = await storedParts();
+    const { store, packs } = await storedParts();
     const hash = createHash("sha256");
     const memories = new Set<ArrayBufferLike>();
-    for await (const chunk of borrow(readParts(store, "b", { ...MANIFEST, parts }))) {
+    for await (const chunk of borrow(readParts(store, "b", { ...MANIFEST, packs }))) {
       await new Promise(setImmediate);
       hash.update(chunk);
       memories.add(chunk.buffer);
@@ -144,22 +141,25 @@ describe("parts", () => {
       "(larger than a part|unpack to)",
     ],
   ])("are refused when one that matches the manifest %s", async (_, spoil, words) => {
-    const { store, parts } = await storedParts();
+    const { store, packs } = await storedParts();
     const bytes = spoil(await store.get(SECOND));
     await store.put(SECOND, bytes);
+    const { parts } = packs[0];
     const matching = parts.with(1, { ...parts[1], size: bytes.length, sha256: digest(bytes) });
-    await expect(verifyParts(store, "b", { ...MANIFEST, parts: matching })).rejects.toMatchObject({
+    await expect(
+      verifyParts(store, "b", { ...MANIFEST, packs: [{ ...packs[0], parts: matching }] }),
+    ).rejects.toMatchObject({
       reason: "PartDamaged",
       message: expect.stringMatching(`written wrongly.*${words}`),
     });
   });
 
   it("go no faster than the storage's cap, either way", async () => {
-    const store = Object.assign(await (await newPlace("filesystem")).open(), { pace: paceAt(250_000) });
+    const store = Object.assign(await (await newPlace("filesystem")).open(), { pace: paceAt(25_000_000) });
     const startedAt = performance.now();
-    const { parts } = await writeParts(store, "b", chunked(DATA));
-    await verifyParts(store, "b", { ...MANIFEST, parts });
-    expect(performance.now() - startedAt).toBeGreaterThan((2 * sizesOfParts({ parts }).storedBytes) / 250 - 20);
+    const { packs } = await writeParts(store, "b", chunked(DATA));
+    await verifyParts(store, "b", { ...MANIFEST, packs });
+    expect(performance.now() - startedAt).toBeGreaterThan((2 * sizesOfParts({ packs }).storedBytes) / 25_000 - 20);
   });
 
   it("are checked by S3 against the checksum that goes into the manifest", async () => {
@@ -168,9 +168,9 @@ describe("parts", () => {
   });
 
   it("are fetched again when a download was spoilt on the way", async () => {
-    const { store, parts } = await storedParts();
-    vi.spyOn(store, "get").mockResolvedValueOnce(Buffer.alloc(parts[0]?.size ?? 0));
-    expect(digest(await joined(readParts(store, "b", { ...MANIFEST, parts })))).toBe(digest(DATA));
+    const { store, packs } = await storedParts();
+    vi.spyOn(store, "get").mockResolvedValueOnce(Buffer.alloc(packs[0].parts[0].size ?? 0));
+    expect(digest(await joined(readParts(store, "b", { ...MANIFEST, packs })))).toBe(digest(DATA));
   });
 
   it.each(["source", "upload", "signal"])("have no upload in flight when writing fails by the %s", async (cause) => {
@@ -203,7 +203,7 @@ it.each([
   ['"engine"', '"engin"', "ManifestDamaged", "field engine"],
   [/}\s*$/, "", "ManifestDamaged", "not JSON"],
   [/.*/s, "null", "ManifestDamaged", "field format"],
-  ['"format": 1', '"format": 3', "ManifestTooNew", "Upgrade Refloat"],
+  ['"format": 3', '"format": 4', "ManifestTooNew", "Upgrade Refloat"],
 ])("refuses a manifest in which %s became %j", async (before, after, reason, words) => {
   const store = await (await newPlace("filesystem")).open();
   await writeManifest(store, "b", MANIFEST);

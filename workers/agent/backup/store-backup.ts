@@ -1,6 +1,6 @@
 import { Refusal } from "../../../shared/errors.ts";
 import { formatBytes } from "../../../shared/format.ts";
-import { confirmParts } from "../../../shared/repository/confirm-parts.ts";
+import { sharedFolders } from "../../../shared/repository/backup-objects.ts";
 import { discardBackup } from "../../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../../shared/repository/deletion/proof.ts";
 import type { Inventory } from "../../../shared/repository/inventory.ts";
@@ -8,21 +8,23 @@ import { findManifest, unlockManifest, writeManifest } from "../../../shared/rep
 import {
   type BackupPoint,
   type DatabaseIdentity,
-  MANIFEST_FORMAT,
+  isIncremental,
   type Manifest,
   pointSchema,
   sizesOfParts,
 } from "../../../shared/repository/manifest-schema.ts";
 import { packField } from "../../../shared/repository/packed-field.ts";
-import { type StoredParts, writeParts } from "../../../shared/repository/parts.ts";
+import type { TransferOptions } from "../../../shared/repository/parts.ts";
 import type { BackupFacts } from "../../../shared/repository/stored-backup.ts";
 import type { ObjectStore, Storage } from "../../../shared/storage/object-store.ts";
 import type { Access } from "../engines/access.ts";
 import type { MemberChoice } from "../engines/mysql/backup/unreplicated-rows.ts";
+import type { StoredResult } from "../protocol/findings.ts";
 import type { AgentContext, ServerReport } from "../protocol/protocol.ts";
 import { withTaskStore } from "../task-store.ts";
+import { confirmStream, type Destination, type StoredStream } from "./store-stream.ts";
 
-export interface BackupInput {
+export interface BackupInput extends Destination {
   /** The uid of the Backup object. */
   owner: string;
   database: DatabaseIdentity;
@@ -31,15 +33,15 @@ export interface BackupInput {
   /** Given for a cluster of several members, and for a replicated database. */
   choice?: MemberChoice;
   storage: Storage;
-  folder: string;
   extraArgs: string[];
   kind?: string;
   /** JSON, for the manifest. */
   definition?: string;
 }
 
-export interface BackupResult extends BackupPoint {
-  storedBytes: number;
+export interface BackupResult {
+  point: BackupPoint;
+  stored: StoredResult;
   server?: ServerReport;
   /** What is wrong with the database, though the backup is whole. */
   warning?: { reason: string; message: string };
@@ -52,7 +54,9 @@ export interface TidyInput {
 }
 
 /** A copy's manifest, but for what every engine's has. */
-export type Copied = Omit<BackupFacts, "database" | "kind"> & StoredParts & { inventory?: Inventory };
+export type Copied = Omit<BackupFacts, "database" | "kind"> & StoredStream & { inventory?: Inventory };
+
+export type Committed = Manifest & Pick<StoredStream, "baseUnfit">;
 
 /** The manifest of an earlier attempt, which may have been killed just after its commit point. */
 export async function findOwnManifest(
@@ -65,43 +69,39 @@ export async function findOwnManifest(
   throw new Refusal("DestinationTaken", `${store.url(folder)} holds another backup. Create this one again.`);
 }
 
-export function uploadParts(
-  store: ObjectStore,
-  folder: string,
-  bytes: AsyncIterable<Uint8Array>,
-  { signal, report }: AgentContext,
-): Promise<StoredParts> {
-  return writeParts(store, folder, bytes, {
-    signal,
-    onProgress: (done) => report({ message: `Uploading: ${formatBytes(done)} so far.` }),
-  });
+export function uploading({ signal, report }: AgentContext): TransferOptions {
+  return { signal, onProgress: (done) => report({ message: `Uploading: ${formatBytes(done)} so far.` }) };
 }
 
 /** The commit point of a backup. */
 export async function commitBackup(
   store: ObjectStore,
   input: BackupInput,
-  { dataKey, inventory, ...copied }: Copied,
+  { inventory, ...copied }: Copied,
   signal: AbortSignal,
-): Promise<Manifest> {
+): Promise<Committed> {
   const { owner, database, kind, folder, definition } = input;
-  const manifest: Manifest = {
-    format: MANIFEST_FORMAT,
-    owner,
-    database,
-    kind,
-    ...copied,
+  const { dataKey, baseUnfit } = copied;
+  const packed = {
     inventory: inventory && (await packField("inventory", inventory, dataKey)),
     definition: definition && (await packField("definition", JSON.parse(definition), dataKey)),
   };
-  await confirmParts(store, folder, copied.parts);
+  await confirmStream(store, input, copied);
   signal.throwIfAborted();
-  await writeManifest(store, folder, { ...manifest, dataKey });
-  return manifest;
+  return { ...(await writeManifest(store, folder, { owner, database, kind, ...copied, ...packed })), baseUnfit };
 }
 
-export function resultOf(manifest: Manifest, server?: ServerReport): BackupResult {
-  return { ...pointSchema.parse(manifest), storedBytes: sizesOfParts(manifest).storedBytes, server };
+export function resultOf(manifest: Committed, server?: ServerReport): BackupResult {
+  return { point: pointSchema.parse(manifest), stored: storedResult(manifest), server };
+}
+
+export function storedResult(manifest: Committed): StoredResult {
+  return {
+    storedBytes: sizesOfParts(manifest).storedBytes,
+    type: isIncremental(manifest) ? "Incremental" : "Full",
+    shares: sharedFolders(manifest).length > 0,
+    baseUnfit: manifest.baseUnfit,
+  };
 }
 
 /** Deletes a failed backup's parts, where only a task can reach them. */

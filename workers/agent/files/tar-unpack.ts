@@ -1,30 +1,16 @@
-import { type FileHandle, lstat, mkdir, open, symlink, unlink } from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
+import { type FileHandle, open } from "node:fs/promises";
 import { type Extract, extract, type Header } from "tar-stream";
-import { codeOf, messageOf, Refusal } from "../../../shared/errors.ts";
-import { mapAll } from "../../../shared/storage/map-in-order.ts";
-import { PARALLEL_SYNCS } from "./durable-files.ts";
+import { messageOf } from "../../../shared/errors.ts";
+import { archiveDamaged, FileTree, type Redirect, replacing } from "./file-tree.ts";
 
 const WRITE_SIZE = 1024 * 1024;
 
 const BLOCK = 512;
 const END_MARK = Buffer.alloc(2 * BLOCK);
 
-type Attributes = Partial<Pick<Header, "mode" | "mtime">>;
-
 interface Entry {
   header: Header;
   content: AsyncIterable<Buffer>;
-}
-
-/** Sends an entry into another folder, which exists, under a name there. */
-export type Redirect = (name: string) => Promise<{ root: string; name: string } | undefined>;
-
-/** What has been made so far, by path. A folder listed here is known not to be a link. */
-interface Tree {
-  root: string;
-  folders: Map<string, Attributes>;
-  files: Map<string, Attributes>;
 }
 
 /**
@@ -32,20 +18,13 @@ interface Tree {
  * Nothing is written outside it, and all is on disk when this returns.
  */
 export async function unpackInto(dir: string, source: AsyncIterable<Uint8Array>, redirect?: Redirect): Promise<void> {
-  const root = resolve(dir);
-  const firstMade = await mkdir(root, { recursive: true, mode: 0o700 });
-  const tree: Tree = { root, folders: new Map([[root, {}]]), files: new Map() };
+  const tree = await FileTree.in(dir, redirect);
   for await (const { header, content } of entriesOf(source)) {
-    const { root: within = root, name = header.name } = (await redirect?.(header.name)) ?? {};
-    if (!tree.folders.has(within)) tree.folders.set(within, {});
-    await place({ ...tree, root: within }, { header: { ...header, name }, content });
+    const path = await tree.place(header);
+    const file = path && (await replacing(path, () => open(path, "wx", 0o600)));
+    if (file) await writeContent(file, content).finally(() => file.close());
   }
-
-  // Syncing last lets the kernel write in the background meanwhile.
-  await mapAll(tree.files, { limit: PARALLEL_SYNCS }, ([path, attributes]) => settle(path, attributes));
-  for (const [path, attributes] of [...tree.folders].reverse()) await settle(path, attributes);
-  for (let made = root; firstMade && made.length >= firstMade.length; made = dirname(made))
-    await settle(dirname(made), {});
+  await tree.settle();
 }
 
 /** Throws the source's own failure as it is, and a Refusal if the archive is not whole. */
@@ -53,7 +32,7 @@ async function* entriesOf(source: AsyncIterable<Uint8Array>): AsyncGenerator<Ent
   const archive = extract();
   let sourceFailure: { error: unknown } | undefined;
   const explain = (error: unknown): unknown =>
-    sourceFailure ? sourceFailure.error : damaged(`it is truncated or not tar (${messageOf(error)})`);
+    sourceFailure ? sourceFailure.error : archiveDamaged(`it is truncated or not tar (${messageOf(error)})`);
   const fed = feed(archive, source).catch((error) => {
     sourceFailure = { error };
     archive.destroy(error);
@@ -80,7 +59,8 @@ async function* entriesOf(source: AsyncIterable<Uint8Array>): AsyncGenerator<Ent
   // tar-stream accepts an archive that is cut between two entries.
   const end = await fed;
   if (sourceFailure) throw sourceFailure.error;
-  if (!end || end.size < entriesEnd + END_MARK.length || !end.tail.equals(END_MARK)) throw damaged("it is truncated");
+  if (!end || end.size < entriesEnd + END_MARK.length || !end.tail.equals(END_MARK))
+    throw archiveDamaged("it is truncated");
 }
 
 async function feed(
@@ -105,51 +85,6 @@ async function feed(
   return { size, tail };
 }
 
-async function place(tree: Tree, { header, content }: Entry): Promise<void> {
-  const { name, type, mode, mtime } = header;
-  if (name.startsWith("/") || name.split("/").includes(".."))
-    throw damaged(`its entry "${name}" leads outside the folder`);
-  const path = resolve(join(tree.root, name));
-  if (type === "directory") {
-    await makeFolder(tree, path, name);
-    if (path !== tree.root) tree.folders.set(path, { mode, mtime });
-    return;
-  }
-  if (type !== "file" && type !== "symlink")
-    throw damaged(`its entry "${name}" is a ${type}, which a backup never holds`);
-  if (tree.folders.has(path)) throw damaged(`its entry "${name}" would replace a folder`);
-  await makeFolder(tree, dirname(path), name);
-  if (type === "symlink") {
-    await replacing(path, () => symlink(header.linkname, path));
-    tree.files.delete(path);
-    return;
-  }
-  const file = await replacing(path, () => open(path, "wx", 0o600));
-  await writeContent(file, content).finally(() => file.close());
-  tree.files.set(path, { mode, mtime });
-}
-
-async function makeFolder(tree: Tree, path: string, entryName: string): Promise<void> {
-  if (tree.folders.has(path)) return;
-  await makeFolder(tree, dirname(path), entryName);
-  await mkdir(path, 0o700).catch(async (error) => {
-    if (codeOf(error) !== "EEXIST") throw error;
-    if (!(await lstat(path)).isDirectory()) throw damaged(`its entry "${entryName}" leads through a link or a file`);
-  });
-  tree.folders.set(path, {});
-}
-
-/** What is in the way is unlinked, never opened: it may be a link to somewhere else. */
-async function replacing<T>(path: string, create: () => Promise<T>): Promise<T> {
-  try {
-    return await create();
-  } catch (error) {
-    if (codeOf(error) !== "EEXIST") throw error;
-    await unlink(path);
-    return create();
-  }
-}
-
 async function writeContent(file: FileHandle, content: AsyncIterable<Buffer>): Promise<void> {
   let batch: Buffer[] = [];
   let size = 0;
@@ -166,19 +101,4 @@ async function writeContent(file: FileHandle, content: AsyncIterable<Buffer>): P
     if (size >= WRITE_SIZE) await flush();
   }
   if (size > 0) await flush();
-}
-
-async function settle(path: string, { mode, mtime }: Attributes): Promise<void> {
-  const handle = await open(path);
-  try {
-    if (mode !== undefined) await handle.chmod(mode & 0o777);
-    if (mtime) await handle.utimes(mtime, mtime);
-    await handle.sync();
-  } finally {
-    await handle.close();
-  }
-}
-
-function damaged(problem: string): Refusal {
-  return new Refusal("ArchiveDamaged", `The tar archive cannot be unpacked: ${problem}. Use another backup.`);
 }

@@ -42,3 +42,14 @@ export function refuseBlockers(findings: readonly Finding[]): void {
   const refusal = refusalOf(findings);
   if (refusal) throw refusal;
 }
+
+/** What a backup's task has stored. */
+export interface StoredResult {
+  /** Without what it shares. */
+  storedBytes: number;
+  type: "Full" | "Incremental";
+  /** It needs parts of other backups. */
+  shares: boolean;
+  /** Why it does not build on the base that it was given. */
+  baseUnfit?: string;
+}

@@ -70,6 +70,8 @@ export type Passwords = Partial<Record<string, SecretRef>>;
 /** What a copy is made ready for. */
 export interface Purpose extends Pick<RestoreInput, "passwords" | "replicated" | "clone" | "archiveOff"> {
   replica?: boolean;
+  /** The data folder may hold an earlier or later state of the same files, whose pages spare a download. */
+  besideLive?: boolean;
   /** More may be replayed into the copy later. */
   mayFollow?: boolean;
 }

@@ -1,11 +1,12 @@
 import { mkdir } from "node:fs/promises";
-import { messageOf, Refusal } from "../../../shared/errors.ts";
+import { codeOf, messageOf, Refusal } from "../../../shared/errors.ts";
 import { formatBytes } from "../../../shared/format.ts";
 import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import { readThrough } from "../../../shared/repository/open-backup.ts";
 import type { EngineContext } from "../engines/engine.ts";
 import { folderBytes, freeBytes } from "../files/free-space.ts";
 import { HEADROOM_BYTES, isOpen, neededBytes, progressOf, withChecked } from "./checked.ts";
+import { isDownloading } from "./download.ts";
 import { checkEnd, endToReach, readLiveEnds } from "./live-end.ts";
 import { mayEndEarly } from "./other-sites.ts";
 import type { Checked, RestoreInput } from "./request.ts";
@@ -28,7 +29,7 @@ export async function stageRestore(input: RestoreInput, context: EngineContext):
     input.live.filter(({ off }) => !off),
     context,
   );
-  await workspace.remove();
+  if (!(await isDownloading(workspace))) await workspace.remove();
   await mkdir(workspace.root, { recursive: true });
   try {
     await workspace.keepServerFiles();
@@ -45,7 +46,12 @@ export async function stageRestore(input: RestoreInput, context: EngineContext):
       if (await hasRoom(workspace, input, checked, context))
         return {
           ...known,
-          built: await context.engine.buildCopy(workspace, { ...input, mayFollow: true }, checked, context),
+          built: await context.engine.buildCopy(
+            workspace,
+            { ...input, mayFollow: true, besideLive: true },
+            checked,
+            context,
+          ),
         };
       await verifyInStorage(checked, context);
       return { ...known, built: undefined };
@@ -56,7 +62,9 @@ export async function stageRestore(input: RestoreInput, context: EngineContext):
     await workspace.writeJournal({ phase: "staged", copy, sites, ...known });
     return { inPlace: !copy };
   } catch (error) {
-    await workspace.remove();
+    // After a passing fault the next attempt goes on with the download. If there is none, the restore's undo tidies up.
+    if (error instanceof Refusal || codeOf(error) === "ENOSPC" || !(await isDownloading(workspace)))
+      await workspace.remove();
     throw error;
   }
 }
@@ -116,8 +124,10 @@ async function hasRoom(
     rawBytes = await readThrough(backup, { signal: context.signal, onProgress });
   }
   const needed = neededBytes({ backup: { ...backup, rawBytes }, replay }, { apart: true });
-  const free = await freeBytes(workspace.root);
+  // What an earlier attempt has downloaded is a part of the need.
+  const free = (await freeBytes(workspace.root)) + (await folderBytes(workspace.staged));
   if (free >= needed) return true;
+  await workspace.remove(workspace.staged);
   // The work folder may lie inside the data folder, and what earlier restores have kept there stays.
   const kept = workspace.workDir.startsWith(`${workspace.dataDir}/`) ? await folderBytes(workspace.workDir) : 0;
   const reclaimable = (await folderBytes(workspace.dataDir)) - kept;

@@ -24,6 +24,8 @@ export interface StagedCopy {
   open?: boolean;
   /** It was left able to take more, and cannot serve yet. */
   unfinished?: boolean;
+  /** Bytes of the backup that were taken from the live files, and so were not read from storage. */
+  fromLive?: number;
   /** Sentences for the user, such as on the events that were held back. */
   remarks?: string[];
 }

@@ -13,6 +13,7 @@ import { operation, type Standing } from "../../runtime/operation.ts";
 import { removeTasks } from "../../runtime/run-task.ts";
 import { awaitTurn } from "./await-turn.ts";
 import { checkRequest } from "./check-request.ts";
+import { chooseBaseStep } from "./choose-base.ts";
 import { awaitDatabase, copyDatabase, tidyMembers } from "./copy-database.ts";
 import { deleteData } from "./delete-data.ts";
 import { claimDestination, discardParts, releaseDestination } from "./destination.ts";
@@ -33,12 +34,12 @@ export const backup = operation<Backup, BackupNotes>({
   notes: backupNotes,
   modes: {
     copy: {
-      steps: [checkRequest, awaitTurn, awaitDatabase, claimDestination, copyDatabase],
+      steps: [checkRequest, awaitTurn, awaitDatabase, chooseBaseStep, claimDestination, copyDatabase],
       undo: [stopCopy, discardParts],
       close: [tidyMembers, dropTasks, releaseDestination],
     },
     safety: {
-      steps: [checkSafety, persistent(claimDestination), persistent(storeOldData)],
+      steps: [checkSafety, persistent(chooseBaseStep), persistent(claimDestination), persistent(storeOldData)],
       undo: [stopCopy, discardParts],
       close: [tidyMembers, dropOldData, dropTasks],
     },
@@ -52,7 +53,7 @@ export const backup = operation<Backup, BackupNotes>({
   summary: (run) =>
     staysOnVolume(run)
       ? whereTheFilesAre(run.object)
-      : `Stored ${formatBytes(run.noted("storedBytes"))} in ${destinationOf(run)}.${warningOf(run)}`,
+      : `Stored ${formatBytes(run.noted("storedBytes"))} in ${destinationOf(run)}.${typeOf(run)}${warningOf(run)}`,
   afterwards: deleteData,
 });
 
@@ -82,10 +83,13 @@ function status(run: BackupRun, standing: Standing): BackupStatus {
         ...common,
         state: "Succeeded",
         completed: kubeTime(new Date()),
+        type: run.notes.type,
+        base: run.notes.base?.name,
+        storedBytes: run.notes.storedBytes,
         progress: onVolume,
         conditions: withWarning(
           run,
-          complete("True", "Succeeded", staysOnVolume(run) ? `${onVolume}` : "The manifest is stored."),
+          complete("True", "Succeeded", staysOnVolume(run) ? `${onVolume}` : `The manifest is stored.${typeOf(run)}`),
         ),
       };
     case "failed":
@@ -104,6 +108,13 @@ function withWarning({ notes }: BackupRun, conditions: BackupStatus["conditions"
   return message
     ? withCondition(conditions, { type: SOURCE_SOUND, status: "False", reason: "Damaged", message })
     : conditions;
+}
+
+function typeOf({ notes: { type, base, whyFull } }: BackupRun): string {
+  if (type !== "Incremental") return whyFull ? ` It is a full backup. ${whyFull}` : "";
+  return base
+    ? ` It is incremental, on ${base.name}.`
+    : " It needs no other backup, but only `refloat export` makes a stream of it.";
 }
 
 function warningOf({ notes }: BackupRun): string {

@@ -14,6 +14,7 @@ import { refuseOwnVariables } from "../../runtime/own-variables.ts";
 import { CONTINUE, wait } from "../../runtime/step.ts";
 import { noteEngine, settleTarget, withTargetRef } from "../../runtime/target.ts";
 import { warnOfUnservedFields } from "../../runtime/unserved-fields.ts";
+import { wantsIncremental } from "./choose-base.ts";
 import { claimName } from "./destination.ts";
 import type { BackupNotes, BackupRun, BackupStep } from "./notes.ts";
 import { requireSafety } from "./safety-backup.ts";
@@ -28,7 +29,7 @@ export const checkRequest: BackupStep = {
   cancellable: true,
   async run(run) {
     await settleTarget(run);
-    await warnOfUnservedFields(run, withTargetRef(run.object, Object.keys(BACKUP_FIELDS)));
+    await warnOfUnservedFields(run, withTargetRef(run.object, [...Object.keys(BACKUP_FIELDS), "type"]));
     if (isSafetyBackup(run.object)) {
       requireSafety(run.object);
       if (!run.object.spec?.storageName) return CONTINUE;
@@ -79,6 +80,7 @@ async function resolve(run: BackupRun): Promise<Partial<BackupNotes>> {
     containerOptions: spec.containerOptions,
     limits,
     serial: database.backups.serial,
+    incremental: wantsIncremental(object),
     shown: { ...shownStorage(database, block, storage), storageName: spec.storageName },
   };
 }

@@ -4,8 +4,9 @@ import { storedDefinition } from "../../../shared/database/definition/definition
 import { getDatabase } from "../../../shared/database/kinds.ts";
 import { serverTimelineOf, withPresentArchive } from "../../../shared/database/lineage.ts";
 import { identityOf, requireNamedDatabase, storedKind } from "../../../shared/database/lookup.ts";
+import { extendChain } from "../../../shared/database/operations/incrementals.ts";
 import { msOf } from "../../../shared/recovery/timeline.ts";
-import { ARCHIVE_PROBLEM, BACKUP_POINT, OPERATION } from "../../../shared/resources/annotations.ts";
+import { ARCHIVE_PROBLEM, BACKUP_CHAIN, BACKUP_POINT, OPERATION } from "../../../shared/resources/annotations.ts";
 import type { StorageSpec } from "../../../shared/resources/policy/storage-spec.ts";
 import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
 import type { ServerReport } from "../../agent/protocol/protocol.ts";
@@ -17,7 +18,7 @@ import { CONTINUE, fail, type Outcome, wait } from "../../runtime/step.ts";
 import { adoptKeys } from "./adopt-keys.ts";
 import { onlyTasksReach } from "./destination.ts";
 import { leaveAvoidedMember, moveToHolder } from "./leave-member.ts";
-import { type BackupRun, type BackupStep, notedDatabase } from "./notes.ts";
+import { type BackupRun, type BackupStep, destinationFor, notedDatabase, storedNotes } from "./notes.ts";
 
 interface Source {
   database: Database;
@@ -51,6 +52,7 @@ export const copyDatabase: BackupStep = {
   name: "copy",
   state: "Running",
   deadlineSeconds: (run) => run.notes.limits?.active ?? 48 * HOUR,
+  followsProgress: (run) => run.notes.limits?.active === undefined,
   cancellable: true,
   run: async (run) =>
     (await leaveAvoidedMember(run)) ??
@@ -80,13 +82,20 @@ export const copyDatabase: BackupStep = {
       neverStarted: () => run.note({ members: [] }),
       async done(result) {
         if ("moveTo" in result) return moveToHolder(run, result);
-        const { storedBytes, server, warning, ...point } = result;
+        const { stored, server, warning, point } = result;
         if (warning) await run.event({ type: "Warning", ...warning, once: warning.reason });
         if (server) await recordServer(run, server, point.consistentAt);
-        await run.patchMetadata({ annotations: { [BACKUP_POINT]: JSON.stringify(point) } });
+        const chain = extendChain(
+          stored.shares ? run.notes.base?.chain : undefined,
+          point.consistentAt,
+          stored.storedBytes,
+        );
+        await run.patchMetadata({
+          annotations: { [BACKUP_POINT]: JSON.stringify(point), [BACKUP_CHAIN]: JSON.stringify(chain) },
+        });
         // The task that succeeded has tidied its own member.
         await run.note({
-          storedBytes,
+          ...storedNotes(run, stored),
           warning: warning?.message,
           members: run.progress.retry ? run.notes.members : [],
         });
@@ -198,7 +207,7 @@ async function planCopy(run: BackupRun, { database, view, member }: Source): Pro
       definition: await storedDefinition(run.services.kube, database),
       choice: view.wanted > 1 || view.replicated ? { member: member.name, peers, writerAway } : undefined,
       storage,
-      folder: run.noted("folder"),
+      ...destinationFor(run),
       extraArgs,
     },
   };

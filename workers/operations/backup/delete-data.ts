@@ -1,5 +1,6 @@
 import { getDatabase } from "../../../shared/database/kinds.ts";
 import { deletesItsData, isStoredAt, listAllBackups } from "../../../shared/database/operations/backups.ts";
+import { builderOn } from "../../../shared/database/operations/incrementals.ts";
 import { locateBackup } from "../../../shared/database/operations/locate.ts";
 import { isSafetyBackup, ON_VOLUME } from "../../../shared/database/operations/safety-backups.ts";
 import { isHeld, isOnClaim } from "../../../shared/database/retention/object-facts.ts";
@@ -38,6 +39,10 @@ export async function deleteData(run: Run<Backup>): Promise<RunResult> {
     const message = `Nothing in ${run.object.status?.destination} was deleted: ${erasure.why}`;
     await run.event({ type: "Warning", reason: "DataKept", message, once: "data-kept" });
   }
+  if (erasure.state === "shared") {
+    const message = `The backup is gone. Its parts stay in ${run.object.status?.destination} until no other needs them, as ${erasure.user} does.`;
+    await run.event({ type: "Normal", reason: "PartsShared", message, once: "parts-shared" });
+  }
   const ours: readonly string[] = DELETE_FINALIZERS;
   await run.patchMetadata({ finalizers: run.object.metadata.finalizers?.filter((name) => !ours.includes(name)) });
   return {};
@@ -59,7 +64,14 @@ async function erase(run: Run<Backup>): Promise<Erasure> {
   if (!status?.destination || status.destination.startsWith(ON_VOLUME) || isOnClaim(backup)) return { state: "gone" };
 
   const id = { namespace, kind: "", name: "", ...databaseNamedBy(backup) };
-  const twin = (await listAllBackups(kube, namespace)).find(
+  const all = await listAllBackups(kube, namespace);
+  const builder = builderOn(backup, all);
+  if (builder)
+    throw new Refusal(
+      "BeingRead",
+      `${builder.kind} ${builder.metadata.name} builds on it. Its data is deleted once that has ended.`,
+    );
+  const twin = all.find(
     (other) =>
       other.status?.state === "Succeeded" && !other.metadata.deletionTimestamp && isStoredAt(other, status.destination),
   );

@@ -24,13 +24,15 @@ export function claimName({ name }: Pick<Metadata, "name">): string {
 export function folderNames(
   database: string,
   { creationTimestamp, uid }: Pick<Metadata, "creationTimestamp" | "uid">,
+  ending = "full",
 ): [string, string] {
   const name = `${database}-${creationTimestamp.slice(0, 19).replace("T", "-")}`;
-  return [`${name}-full`, `${name}-${uid.slice(0, 8)}-full`];
+  return [`${name}-${ending}`, `${name}-${uid.slice(0, 8)}-${ending}`];
 }
 
 function foldersFor({ object, notes }: BackupRun): [string, string] {
-  return folderNames(notes.cluster ?? "", object.metadata);
+  const ending = isSafetyBackup(object) ? "safety" : notes.base ? "incr" : "full";
+  return folderNames(notes.cluster ?? "", object.metadata, ending);
 }
 
 /** Whether the worker cannot open the storage: a claim, or a bucket that tasks sign in to as their service account. */
@@ -46,8 +48,7 @@ export const claimDestination: BackupStep = {
   async run(run) {
     if (run.noted("storage").type === "filesystem") await createClaim(run);
     // A folder name that contains the uid is unique, so it needs no in-progress marker.
-    else if (isSafetyBackup(run.object)) await run.note({ folder: foldersFor(run)[1].replace(/full$/, "safety") });
-    else if (onlyTasksReach(run)) await run.note({ folder: foldersFor(run)[1] });
+    else if (isSafetyBackup(run.object) || onlyTasksReach(run)) await run.note({ folder: foldersFor(run)[1] });
     else await withBucket(run, (store) => claimFolder(run, store));
     await run.note({ claimed: true });
     return CONTINUE;

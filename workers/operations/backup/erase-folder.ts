@@ -1,7 +1,8 @@
-import { isNamedFor } from "../../../shared/database/retention/read-storage.ts";
+import { isNamedFor } from "../../../shared/repository/backup-folder.ts";
 import { isUnreadableRecord } from "../../../shared/repository/checked-record.ts";
-import { deleteObjects } from "../../../shared/repository/deletion/delete.ts";
+import { deleteObjects, firstKeys, MOST_DELETES } from "../../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../../shared/repository/deletion/proof.ts";
+import { findUsers, markRetired, sweepRetired } from "../../../shared/repository/deletion/retire.ts";
 import { findManifest, manifestKey } from "../../../shared/repository/manifest.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { databaseNamedBy } from "../../../shared/resources/operations/operation-kinds.ts";
@@ -9,10 +10,11 @@ import { readProgress } from "../../../shared/resources/operations/progress.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
 import { markerOf, ownerOf } from "./destination.ts";
 
-export type Erasure = { state: "gone" | "partly" | "releasing" } | { state: "spared"; why: string };
-
-/** Keeps a run short, however large the backup is. */
-export const MOST_DELETES = 500;
+export type Erasure =
+  | { state: "gone" | "partly" | "releasing" }
+  | { state: "spared"; why: string }
+  /** Its parts stay for the backup in that folder. */
+  | { state: "shared"; user: string };
 
 /** What Percona's operator stores beside a backup's folder. */
 const SIDE_FOLDER = ".sst_info/";
@@ -21,7 +23,7 @@ const SIDE_OBJECTS = [".md5", ".sst_info.md5", ".pitr-not-ready"];
 /** Percona's backups have no manifest, and count as complete as long as they have one of these files. */
 const END_RECORDS = ["xtrabackup_checkpoints", "mariadb_backup_checkpoints"];
 
-/** Deletes the manifest and then some of the other objects, unless the folder is another backup's. */
+/** Deletes the manifest and then some of the other objects, unless the folder is another backup's, or others need its parts. */
 export async function eraseSome(store: ObjectStore, folder: string, backup: Backup): Promise<Erasure> {
   const { uid } = backup.metadata;
   const proof = DeletionProof.requested(backup);
@@ -32,7 +34,8 @@ export async function eraseSome(store: ObjectStore, folder: string, backup: Back
   const owner = await manifestOwner(store, folder, backup);
   if ((owner ?? writer ?? uid) !== uid)
     return { state: "spared", why: `it was written for another object, whose uid is ${owner ?? writer}.` };
-  if (!isNamedFor(folder, databaseNamedBy(backup)?.name ?? "") && readProgress(backup)?.notes.folder !== folder)
+  const database = databaseNamedBy(backup)?.name ?? "";
+  if (!isNamedFor(folder, database) && readProgress(backup)?.notes.folder !== folder)
     return { state: "spared", why: "it is not named as this cluster's backups are." };
 
   if (owner) await erase([manifestKey(folder)]);
@@ -43,11 +46,14 @@ export async function eraseSome(store: ObjectStore, folder: string, backup: Back
         END_RECORDS.map((name) => `${folder}/${name}`),
       ),
     );
-  await erase(keys);
-  if (keys.length === MOST_DELETES) return { state: "partly" };
+  const user = keys.length > 0 ? (await findUsers(store, database, [folder])).get(folder) : undefined;
+  if (user) await markRetired(store, folder);
+  else await erase(keys);
+  // It may have been the last to need what earlier backups have left.
+  if ((!user && keys.length === MOST_DELETES) || !(await sweepRetired(store, database))) return { state: "partly" };
   await store.abortUploads(`${folder}/`);
   await erase([...SIDE_OBJECTS.map((ending) => folder + ending), ...(writer === uid ? [markerOf(folder)] : [])]);
-  return { state: "gone" };
+  return user ? { state: "shared", user } : { state: "gone" };
 }
 
 async function manifestOwner(store: ObjectStore, folder: string, backup: Backup): Promise<string | undefined> {
@@ -59,12 +65,4 @@ async function manifestOwner(store: ObjectStore, folder: string, backup: Backup)
     if (isUnreadableRecord(error) && wroteIt) return backup.metadata.uid;
     throw error;
   }
-}
-
-export async function firstKeys(store: ObjectStore, prefixes: string[]): Promise<string[]> {
-  const keys: string[] = [];
-  for (const prefix of prefixes) {
-    for await (const { key } of store.list(prefix)) if (keys.push(key) === MOST_DELETES) return keys;
-  }
-  return keys;
 }

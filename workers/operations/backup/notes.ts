@@ -1,7 +1,9 @@
 import { z } from "zod";
 import { type DatabaseRef, namedDatabase } from "../../../shared/database/kinds.ts";
-import type { Backup, BackupStatus } from "../../../shared/resources/operations/backup.ts";
+import { chainSchema } from "../../../shared/database/operations/incrementals.ts";
+import { BACKUP_TYPES, type Backup, type BackupStatus } from "../../../shared/resources/operations/backup.ts";
 import { containerOptionsSchema } from "../../../shared/resources/policy/storage-spec.ts";
+import type { StoredResult } from "../../agent/protocol/findings.ts";
 import { shaped, storageShape } from "../../runtime/note-shapes.ts";
 import type { OperationRun, Step } from "../../runtime/step.ts";
 
@@ -26,6 +28,12 @@ export const backupNotes = z.object({
   }),
   /** The database allows no parallel backups. */
   serial: z.boolean(),
+  /** It was asked to be incremental. It then has a base, or a reason to be full. */
+  incremental: z.boolean(),
+  base: z.object({ name: z.string(), folder: z.string(), chain: chainSchema }),
+  whyFull: z.string(),
+  /** What it turned out to be. */
+  type: z.enum(BACKUP_TYPES),
   /** Since when the copy has had no member to go on with. */
   suspendedAt: z.string(),
   /** The backup's folder in the storage. It is noted before it is claimed. */
@@ -56,4 +64,16 @@ export type BackupStep = Step<Backup, BackupNotes>;
 
 export function notedDatabase(run: BackupRun): DatabaseRef {
   return namedDatabase({ namespace: run.object.metadata.namespace, name: run.noted("cluster") }, run.notes.kind);
+}
+
+/** What a task needs to know of the backup's folder. */
+export function destinationFor(run: BackupRun): { folder: string; base?: string; resumable?: boolean } {
+  return { folder: run.noted("folder"), base: run.notes.base?.folder, resumable: run.notes.incremental };
+}
+
+/** The notes that follow from what a task has stored. */
+export function storedNotes({ notes }: BackupRun, stored: StoredResult): Partial<BackupNotes> {
+  const { storedBytes, type, shares, baseUnfit } = stored;
+  const whyFull = type === "Full" ? (baseUnfit ?? notes.whyFull) : undefined;
+  return { storedBytes, type, whyFull, base: shares ? notes.base : undefined };
 }

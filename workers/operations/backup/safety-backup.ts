@@ -3,6 +3,7 @@ import { requireNamedDatabase, storedKind } from "../../../shared/database/looku
 import { type Safety, safetyBackupName, safetyOf } from "../../../shared/database/operations/safety-backups.ts";
 import { listReaders } from "../../../shared/database/retention/readers.ts";
 import { Refusal } from "../../../shared/errors.ts";
+import { kubeTime } from "../../../shared/format.ts";
 import { ownerReference } from "../../../shared/kube/owner.ts";
 import { SAFETY_BACKUP } from "../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
@@ -14,8 +15,9 @@ import { podOptions } from "../../hosts/task-input.ts";
 import type { Run } from "../../runtime/run.ts";
 import { runTask, type TaskPlan } from "../../runtime/run-task.ts";
 import { CONTINUE, wait } from "../../runtime/step.ts";
+import { markSharers } from "../drill/mark-backup.ts";
 import { storageBlock } from "./copy-database.ts";
-import { type BackupRun, type BackupStep, notedDatabase } from "./notes.ts";
+import { type BackupRun, type BackupStep, destinationFor, notedDatabase, storedNotes } from "./notes.ts";
 
 /* A safety backup is made by a restore. It takes these steps in place of the copy of a running database. */
 
@@ -28,6 +30,7 @@ export const storeOldData: BackupStep = {
   state: "Running",
   deadlineSeconds: LONG_DEADLINE_SECONDS,
   cancellable: true,
+  followsProgress: true,
   run: (run) =>
     runTask(run, {
       action: "storeSafetyBackup",
@@ -39,9 +42,28 @@ export const storeOldData: BackupStep = {
         await run.note({ members: [plan.member], instances: plan.instance ? [plan.instance] : undefined });
         return plan;
       },
-      done: ({ storedBytes }) => run.note({ storedBytes, members: [] }).then(() => CONTINUE),
+      async done(stored) {
+        await reportSharedDamage(run, stored.baseUnfit);
+        await run.note({ ...storedNotes(run, stored), members: [] });
+        return CONTINUE;
+      },
     }),
 };
+
+/** Reading a safety backup back reads the parts that it shares, and may be the first to find one damaged. */
+async function reportSharedDamage(run: BackupRun, message: string | undefined): Promise<void> {
+  if (!message) return;
+  const { name } = run.object.metadata;
+  const proof = {
+    passed: false,
+    at: kubeTime(new Date(run.now)),
+    drill: name,
+    backup: name,
+    reason: "PartDamaged",
+    message,
+  };
+  await markSharers(run.services, notedDatabase(run), run.noted("storage"), proof);
+}
 
 export const dropOldData: BackupStep = {
   name: "drop-old-data",
@@ -131,7 +153,7 @@ async function planTask(run: BackupRun): Promise<TaskPlan<"storeSafetyBackup">> 
       safety: { restore, member },
       kind: storedKind(database),
       storage,
-      folder: run.noted("folder"),
+      ...destinationFor(run),
     },
   };
 }

@@ -23,7 +23,14 @@ export const drill = operation<Drill, DrillNotes>({
 });
 
 function trying(step: DrillStep["run"]): Mode<Drill, DrillNotes> {
-  const drill = { name: "drill", state: "Running", deadlineSeconds: 48 * 3600, cancellable: true, run: step };
+  const drill = {
+    name: "drill",
+    state: "Running",
+    deadlineSeconds: 48 * 3600,
+    followsProgress: true,
+    cancellable: true,
+    run: step,
+  };
   return { steps: [checkRequest, drill], undo: [], close: [markBackup, removeTasks("remove-tasks", "Running")] };
 }
 

@@ -1,12 +1,16 @@
 import { triedImage } from "../../../shared/database/image.ts";
+import type { DatabaseRef } from "../../../shared/database/kinds.ts";
 import { DAMAGE_REASONS, listBackups, pointOf, proofsOf } from "../../../shared/database/operations/backups.ts";
+import { findSharers } from "../../../shared/database/operations/sharers.ts";
+import { Refusal } from "../../../shared/errors.ts";
 import { kubeTime } from "../../../shared/format.ts";
 import { withCondition } from "../../../shared/kube/conditions.ts";
 import { BINLOGS_EXPIRED, DRILLED, VERIFIED } from "../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
 import type { Proof } from "../../../shared/resources/policy/protection.ts";
-import { Run } from "../../runtime/run.ts";
+import type { Storage } from "../../../shared/storage/object-store.ts";
+import { Run, type Services } from "../../runtime/run.ts";
 import { CONTINUE } from "../../runtime/step.ts";
 import { type DrillStep, notedDatabase } from "./notes.ts";
 
@@ -76,10 +80,35 @@ export const markBackup: DrillStep = {
     if (failure) {
       await onBackup.event({ type: "Warning", reason: RECORDS[mode].failed, message: proof.message, once: uid });
       await run.note({ marked: true });
+      await markSharers(run.services, notedDatabase(run), run.noted("request").input.backup.storage, proof);
     }
     return CONTINUE;
   },
 };
+
+/** Records damage to a part on every other backup that needs it, as a failed verify. */
+export async function markSharers(
+  services: Services,
+  database: DatabaseRef,
+  storage: Storage,
+  proof: Proof,
+): Promise<void> {
+  const sharers = await findSharers(services.kube, database, storage, proof.message).catch((error) => {
+    // The worker may have no way into the storage.
+    if (error instanceof Refusal) return [];
+    throw error;
+  });
+  for (const sharer of sharers.filter(
+    (one) => one.metadata.name !== proof.backup && proofsOf(one).verify?.drill !== proof.drill,
+  )) {
+    const message = `It shares a part with ${proof.backup}. ${proof.message}`;
+    await record(new Run(services, kindOf(sharer), sharer), "Verify", {
+      ...proof,
+      backup: sharer.metadata.name,
+      message,
+    });
+  }
+}
 
 /** Whether what the drill missed was deleted on purpose, or is a manifest that another program's backup never had. */
 function isExcused(backup: Backup, reason: string | undefined): boolean {

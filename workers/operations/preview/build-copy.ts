@@ -19,6 +19,7 @@ export const buildCopy: PreviewStep = {
   name: "preview",
   state: "Restoring",
   deadlineSeconds: 48 * 3600,
+  followsProgress: true,
   cancellable: true,
   run: (run) =>
     runTask(run, {

@@ -17,6 +17,7 @@ export const copyTables: RestoreStep = {
   name: "tables",
   state: "Restoring",
   deadlineSeconds: 48 * HOUR,
+  followsProgress: true,
   cancellable: true,
   run: (run) =>
     runTask(run, {

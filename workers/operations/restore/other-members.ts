@@ -15,6 +15,7 @@ export const saveOtherMembers: RestoreStep = {
   name: "save-others",
   state: "Restoring",
   deadlineSeconds: 96 * HOUR,
+  followsProgress: true,
   skip: (run) => membersAtRisk(run).length === 0,
   async run(run) {
     const database = await targetDatabase(run);
@@ -55,6 +56,7 @@ export const returnOtherMembers: RestoreStep = {
   name: "return-others",
   state: "Restoring",
   deadlineSeconds: 48 * HOUR,
+  followsProgress: true,
   skip: (run) => !run.notes.first,
   async run(run) {
     for (const member of membersAtRisk(run)) {

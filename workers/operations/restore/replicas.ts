@@ -39,6 +39,7 @@ export const rebuildReplicas: RestoreStep = {
   name: "rebuild-replicas",
   state: "Starting Cluster",
   deadlineSeconds: 96 * HOUR,
+  followsProgress: true,
   skip: (run) => run.progress.failure !== undefined || replicasOf(run).length === 0,
   async run(run) {
     const database = await targetDatabase(run);
@@ -58,6 +59,7 @@ export const attachReplicas: RestoreStep = {
   name: "attach-replicas",
   state: "Starting Cluster",
   deadlineSeconds: 24 * HOUR,
+  followsProgress: true,
   skip: (run) => run.progress.failure !== undefined || replicasOf(run).length === 0 || holdsOthersBack(run),
   async run(run) {
     const database = await targetDatabase(run);

@@ -1,10 +1,11 @@
 import { objectName } from "../../../shared/api/requests.ts";
 import { findBackup } from "../../../shared/database/operations/backups.ts";
 import { type RestoreFault, restoreFaultOf } from "../../../shared/database/operations/restore-fault.ts";
+import { findSharers } from "../../../shared/database/operations/sharers.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { abridged, kubeTime } from "../../../shared/format.ts";
 import { RESTORE_FAULT } from "../../../shared/resources/annotations.ts";
-import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
+import { databaseNamedBy, kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
 import type { RestoreRun } from "./notes.ts";
 
 const IN_BACKUP = ["PartDamaged", "CopyWillNotStart", "TableDamaged", "TableMissing"];
@@ -38,7 +39,21 @@ export async function reportOnBackup(run: RestoreRun): Promise<void> {
       at: kubeTime(new Date(run.now)),
     };
     fault = { last: metadata.uid, damage: isDamage ? damage : known?.damage };
-  } else if (!known?.damage || !(isLatest || IN_BACKUP.includes(known.damage.reason))) return;
+  } else if (
+    !known?.damage ||
+    (known.damage.reason === "PartDamaged" && run.notes.swap?.copy.fromLive) ||
+    !(isLatest || IN_BACKUP.includes(known.damage.reason))
+  )
+    return;
   const annotations = { [RESTORE_FAULT]: fault ? JSON.stringify(fault) : null };
-  await kube.patch(kindOf(backup), backup.metadata, { metadata: { annotations } });
+  const database = databaseNamedBy(backup);
+  const place = run.notes.request?.backup;
+  const sharers =
+    failure?.reason === "PartDamaged" && database && place && "storage" in place
+      ? await findSharers(kube, { ...database, namespace: metadata.namespace }, place.storage, failure.message).catch(
+          () => [],
+        )
+      : [];
+  for (const one of [backup, ...sharers.filter((one) => one.metadata.uid !== backup.metadata.uid)])
+    await kube.patch(kindOf(one), one.metadata, { metadata: { annotations } });
 }

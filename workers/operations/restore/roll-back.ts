@@ -22,6 +22,7 @@ export const returnOldData: RestoreStep = {
   name: "swap-back",
   state: "Restoring",
   deadlineSeconds: 48 * HOUR,
+  followsProgress: true,
   skip: (run) => !run.notes.staging,
   run: (run) =>
     runTask(run, {

@@ -49,6 +49,7 @@ export const makeRoom: RestoreStep = {
   name: "safety-first",
   state: "Restoring",
   deadlineSeconds: 96 * HOUR,
+  followsProgress: true,
   skip: (run) => !run.notes.inPlace || !run.notes.kept?.[0],
   run: (run) => storeNow(run, 0, "The present data cannot make room", (safety) => run.note({ safety })),
 };
@@ -171,6 +172,7 @@ function awaitStored(name: string, isMeant: (member: number) => boolean): Restor
     name,
     state: "Starting Cluster",
     deadlineSeconds: 96 * HOUR,
+    followsProgress: true,
     skip: (run) => run.progress.failure !== undefined || membersOf(run).length === 0,
     async run(run) {
       const safetyReport: string[] = [];

@@ -17,7 +17,8 @@ const ARCHIVER_PATIENCE_SECONDS = 15;
 export const stageAndReplay: RestoreStep = {
   name: "stage",
   state: "Restoring",
-  deadlineSeconds: 48 * HOUR,
+  deadlineSeconds: 12 * HOUR,
+  followsProgress: true,
   cancellable: true,
   run: (run) =>
     runTask(run, {
@@ -119,6 +120,7 @@ export const swapData: RestoreStep = {
   name: "swap",
   state: "Restoring",
   deadlineSeconds: 48 * HOUR,
+  followsProgress: true,
   run: (run) =>
     runTask(run, {
       action: "swapData",

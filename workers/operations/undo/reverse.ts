@@ -13,7 +13,7 @@ import type { UndoNotes, UndoRun, UndoStep } from "./notes.ts";
 import { journalOf, planTask } from "./undo-task.ts";
 
 const HOUR = 3600;
-const RUNNING = { state: "Running", deadlineSeconds: 48 * HOUR, cancellable: true };
+const RUNNING = { state: "Running", deadlineSeconds: 48 * HOUR, followsProgress: true, cancellable: true };
 
 export const reverseRows: UndoStep = { ...RUNNING, name: "undo", run: (run) => reverse(run, false) };
 

@@ -4,7 +4,7 @@ import { type Survey, useStorage } from "../../../shared/database/retention/surv
 import { PRUNING_MARKER, snapshotStorage } from "../../../shared/database/retention/survey-snapshots.ts";
 import type { KubeClient, KubeObject } from "../../../shared/kube/kube-client.ts";
 import { dropped } from "../../../shared/recovery/retention/verdict.ts";
-import { deleteMarker, deleteObjects } from "../../../shared/repository/deletion/delete.ts";
+import { deleteMarker, deleteObjects, firstKeys, MOST_DELETES } from "../../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../../shared/repository/deletion/proof.ts";
 import { deleteTimelineRecords } from "../../../shared/repository/deletion/timeline-records.ts";
 import { manifestKey } from "../../../shared/repository/manifest.ts";
@@ -12,8 +12,9 @@ import { snapshotFolders } from "../../../shared/repository/snapshot-layout.ts";
 import { BINLOGS_EXPIRED } from "../../../shared/resources/annotations.ts";
 import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
 import type { BackupPolicy } from "../../../shared/resources/policy/backup-policy.ts";
+
 import type { Storage } from "../../../shared/storage/object-store.ts";
-import { firstKeys, MOST_DELETES } from "../../operations/backup/erase-folder.ts";
+
 import { find, type Pruned } from "./prune-objects.ts";
 
 /** Deletes some of one dropped range, from its old end. */

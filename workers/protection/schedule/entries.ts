@@ -2,6 +2,7 @@ import type { Database } from "../../../shared/database/database.ts";
 import { findStorage, remoteStorage } from "../../../shared/database/lookup.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { Kind, KubeObject } from "../../../shared/kube/kube-client.ts";
+import type { BackupType } from "../../../shared/resources/operations/backup.ts";
 import type { BackupPolicy } from "../../../shared/resources/policy/backup-policy.ts";
 import type { ScheduleState } from "../../../shared/resources/policy/protection.ts";
 import { parseSchedule, type Schedule } from "../../../shared/schedule/cron.ts";
@@ -18,6 +19,7 @@ export interface Entry {
   action: ScheduleState["action"];
   text: string;
   storageName?: string;
+  type?: BackupType;
   /** Deleting one of its backups leaves the data in storage. */
   keepsData?: boolean;
 }
@@ -64,8 +66,9 @@ function hostEntries(owner: Database): Entry[] {
 function policyEntries(owner: BackupPolicy): Entry[] {
   const { schedules = [], drills } = owner.spec ?? {};
   const backups = schedules.map(
-    ({ name, schedule, storageName }): Entry => ({
+    ({ name, schedule, storageName, type = "Incremental" }): Entry => ({
       owner,
+      type,
       field: `spec.schedules[${name}]`,
       name,
       action: "Backup",

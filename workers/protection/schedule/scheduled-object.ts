@@ -43,7 +43,7 @@ export function scheduledObject(entry: Entry, database: Database, tick: number, 
   const onClaim = findStorage(database, storageName, "storageName").type === "filesystem";
   const finalizers = onClaim || entry.keepsData ? undefined : [deletionFinalizer(database)];
   const metadata = { namespace, annotations, finalizers, labels: upstreamLabels(database, entry.name) };
-  const spec = { ...targeting(refOf(database)), storageName };
+  const spec = { ...targeting(refOf(database)), storageName, ...(entry.type && { type: entry.type }) };
   return entry.hostKind
     ? { kind: entry.hostKind, names: [upstreamName(entry, name, tick), ...names], metadata, spec }
     : { kind: backupKind, names, metadata: { ...metadata, labels: { ...metadata.labels, ...policyLabel } }, spec };

@@ -140,7 +140,10 @@ function servedFields({ hasBackups, database }: Subject): string[] {
   const ofBackedUp =
     database?.family === "postgres" ? [] : database && !database.replicated ? ["storage", "connection"] : ["storage"];
   const unserved = hasBackups ? ofBackedUp : ["schedules", "drills", "mirrors", "lock"];
-  const lists = { schedules: ["name", "schedule", "storageName"], notifications: ["name", "secretName", "format"] };
+  const lists = {
+    schedules: ["name", "schedule", "storageName", "type"],
+    notifications: ["name", "secretName", "format"],
+  };
   const inner = new Map(Object.entries(lists));
   return Object.keys(backupPolicySpec.shape)
     .filter((field) => !unserved.includes(field))

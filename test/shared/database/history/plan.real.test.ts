@@ -5,10 +5,10 @@ import { pointPlanSchema } from "../../../../shared/database/history/point-plan.
 import { readHistory } from "../../../../shared/database/history/timeline.ts";
 import { identityOf } from "../../../../shared/database/lookup.ts";
 import { readPxc } from "../../../../shared/database/readers/pxc.ts";
-import { writeManifest } from "../../../../shared/repository/manifest.ts";
 import { BACKUP_POINT, DRILLED } from "../../../../shared/resources/annotations.ts";
 import { backupKind, pxcBackupKind } from "../../../../shared/resources/operations/backup.ts";
 import { pxcClusterKind } from "../../../../shared/resources/percona/pxc-cluster.ts";
+import { putManifest } from "../../../support/manifests.ts";
 import { type Sandbox, startSandbox } from "../../../support/sandbox.ts";
 
 const TIMELINE = "3e11fa47-71ca-11e1-9e33-c80aa9429562";
@@ -40,7 +40,7 @@ async function backUp(day: number, { kind = backupKind, stored = true, drill = {
   const parts = [{ name: "part-000001.zst", size: 1, sha256: "0".repeat(64), rawSize: day * 2 ** 30 }];
   const made = { format: 1, owner: "o", engine: "mysql", version: "8.4.2", container: "tar", settings: {} } as const;
   await sandbox.stores.s3.put(`${name}/part-000001.zst`, Buffer.alloc(1));
-  if (stored) await writeManifest(sandbox.stores.s3, name, { ...made, ...point, parts });
+  if (stored) await putManifest(sandbox.stores.s3, name, { ...made, ...point, parts });
 }
 
 const plan = async (backupName?: string) =>

@@ -4,7 +4,6 @@ import { poll } from "../../../../infra/stack/poll.ts";
 import { identityOf } from "../../../../shared/database/lookup.ts";
 import type { Kind, KubeObject, Metadata } from "../../../../shared/kube/kube-client.ts";
 import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
-import { writeManifest } from "../../../../shared/repository/manifest.ts";
 import type { DatabaseIdentity } from "../../../../shared/repository/manifest-schema.ts";
 import { writeHead } from "../../../../shared/repository/timeline.ts";
 import { BACKUP_POINT } from "../../../../shared/resources/annotations.ts";
@@ -15,6 +14,7 @@ import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
 import { backup } from "../../../../workers/operations/backup/backup.ts";
 import { retention } from "../../../../workers/protection/retention/retention.ts";
 import type { Services } from "../../../../workers/runtime/run.ts";
+import { putManifest } from "../../../support/manifests.ts";
 import { startSandbox } from "../../../support/sandbox.ts";
 
 export type Scene = Awaited<ReturnType<typeof startScene>>;
@@ -37,7 +37,7 @@ export function commit(
 ) {
   const point = { database, timeline, position: `0:1-${at}`, consistentAt: minute(at + 0.5) };
   const fields = { format: 1, owner, engine: "mariadb", version: "11.4", container: "tar", settings: {} } as const;
-  return writeManifest(store, folder, { ...fields, ...point, parts: [] }).then(() => point);
+  return putManifest(store, folder, { ...fields, ...point, parts: [] }).then(() => point);
 }
 
 interface Stored {

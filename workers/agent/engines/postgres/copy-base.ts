@@ -2,7 +2,7 @@ import { mkdir, readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { startProgram } from "../../../../shared/process/run-program.ts";
-import type { StoredParts } from "../../../../shared/repository/parts.ts";
+import type { StoredPacks } from "../../../../shared/repository/manifest.ts";
 import { unlessMissing } from "../../../../shared/storage/files.ts";
 import { type PackedFile, packFiles } from "../../files/tar.ts";
 import type { AgentContext } from "../../protocol/protocol.ts";
@@ -13,13 +13,13 @@ import { type Endpoint, replicationEnv, withSession } from "./session.ts";
 import { segmentsSince } from "./wal.ts";
 
 /** Stores one tar archive: the data folder's, or else a tablespace's. */
-export type Send = (archive: AsyncIterable<Uint8Array>, tablespace?: string) => Promise<StoredParts>;
+export type Send = (archive: AsyncIterable<Uint8Array>, tablespace?: string) => Promise<StoredPacks>;
 
 export interface BaseCopy {
   /** The LSN from which the copy is consistent. */
   position: string;
-  main: StoredParts;
-  tablespaces: Map<string, StoredParts>;
+  main: StoredPacks;
+  tablespaces: Map<string, StoredPacks>;
 }
 
 const NOT_COPIED =
@@ -62,7 +62,7 @@ export function copyFiles(site: Site, server: Endpoint, send: Send, spaces: read
   return withSession(server, "postgres", async (query) => {
     if (old.version >= 14) await query("SET idle_session_timeout = 0");
     const [begun] = await query<{ lsn: string }>(`SELECT ${start}::text AS lsn`);
-    const tablespaces = new Map<string, StoredParts>();
+    const tablespaces = new Map<string, StoredPacks>();
     for (const { oid, location, versionFolder } of spaces) {
       if (!versionFolder) throw new Error(`${location} holds no files of PostgreSQL ${old.version}.`);
       tablespaces.set(oid, await send(packFiles(liveFolder(location, versionFolder)), oid));

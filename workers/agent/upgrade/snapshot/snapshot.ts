@@ -4,19 +4,19 @@ import { formatLsn, historyFileName, parseLsn } from "../../../../shared/engines
 import { Refusal } from "../../../../shared/errors.ts";
 import { formatBytes } from "../../../../shared/format.ts";
 import { timelinePrefix } from "../../../../shared/recovery/timeline-id.ts";
-import { confirmParts } from "../../../../shared/repository/confirm-parts.ts";
 import { discardBackup, discardUnfinished } from "../../../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../../../shared/repository/deletion/proof.ts";
 import { findManifest, readManifest, writeManifest } from "../../../../shared/repository/manifest.ts";
 import {
   type BackupPoint,
   type DatabaseIdentity,
-  MANIFEST_FORMAT,
+  packsOf,
   pointSchema,
 } from "../../../../shared/repository/manifest-schema.ts";
 import { findSnapshotFacts } from "../../../../shared/repository/open-snapshot.ts";
 import { packField } from "../../../../shared/repository/packed-field.ts";
-import { checkPartsPresent, writeParts } from "../../../../shared/repository/parts.ts";
+import { checkPacksPresent, confirmPacks } from "../../../../shared/repository/packs/check-packs.ts";
+import { writeParts } from "../../../../shared/repository/parts.ts";
 import {
   snapshotFolders,
   tablespaceFolder,
@@ -83,7 +83,6 @@ export async function snapshotBase(
       if (!now) throw new Error("The server did not tell its version.");
       const control = await readControlFile(site.old);
       const fields = {
-        format: MANIFEST_FORMAT,
         owner: input.id,
         database: input.database,
         kind: input.kind,
@@ -96,10 +95,10 @@ export async function snapshotBase(
         settings: { wal_segment_size: String(control.segmentBytes), ...tablespaceSetting(spaces) },
       } as const;
       for (const [oid, stored] of copy.tablespaces) {
-        await confirmParts(store, tablespaceFolder(base, oid), stored.parts);
+        await confirmPacks(store, tablespaceFolder(base, oid), stored.packs);
         await writeManifest(store, tablespaceFolder(base, oid), { ...fields, ...stored });
       }
-      await confirmParts(store, base, copy.main.parts);
+      await confirmPacks(store, base, copy.main.packs);
       const definition =
         input.definition && (await packField("definition", JSON.parse(input.definition), copy.main.dataKey));
       await writeManifest(store, base, { ...fields, definition, ...copy.main });
@@ -146,9 +145,9 @@ export async function snapshotTail(
     // Another attempt would not copy the base again, so a part that it has lost ends the upgrade.
     const spaces = (await tablespacesOf(old)).map(({ oid }) => tablespaceFolder(base, oid));
     await Promise.all([
-      checkPartsPresent(store, base, manifest.parts),
-      ...spaces.map(async (folder) => checkPartsPresent(store, folder, (await readManifest(store, folder)).parts)),
-      confirmParts(store, tail, stored.parts),
+      checkPacksPresent(store, base, packsOf(manifest)),
+      ...spaces.map(async (folder) => checkPacksPresent(store, folder, packsOf(await readManifest(store, folder)))),
+      confirmPacks(store, tail, stored.packs),
     ]);
     const place = input.asBackup && {
       ...(await placeInHistory(old.path, control, manifest.database)),

@@ -1,6 +1,7 @@
 import { dirname } from "node:path";
 import { Refusal } from "../../../../shared/errors.ts";
 import { readManifest } from "../../../../shared/repository/manifest.ts";
+import { sizesOfParts } from "../../../../shared/repository/manifest-schema.ts";
 import { snapshotFolders, tablespaceFolder, tablespacesIn } from "../../../../shared/repository/snapshot-layout.ts";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
 import { requireStopped, withPrivateServer } from "../../engines/postgres/private-server.ts";
@@ -88,10 +89,10 @@ function needsOf(site: Site, { storage, folder }: SnapshotPlace, context: AgentC
   const home = site.work();
   return withTaskStore(storage, context, async (store) => {
     const need = async (piece: string, wanted: string): Promise<Need> => {
-      const { parts } = await readManifest(store, piece);
+      const { rawBytes } = sizesOfParts(await readManifest(store, piece));
       let path = wanted;
       while (!(await exists(path))) path = dirname(path);
-      return { path, bytes: parts.reduce((sum, part) => sum + part.rawSize, 0) };
+      return { path, bytes: rawBytes };
     };
     const needs = [await need(base, home), await need(tail, home)];
     for (const [oid, location] of Object.entries(tablespacesIn(await readManifest(store, tail)))) {

@@ -2,22 +2,21 @@ import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { REPLAY_SETTINGS } from "../../../../../shared/engines/mysql/replay-settings.ts";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
-import { discardUnfinished } from "../../../../../shared/repository/deletion/delete.ts";
 import type { Inventory } from "../../../../../shared/repository/inventory.ts";
-import type { Manifest } from "../../../../../shared/repository/manifest-schema.ts";
-import type { StoredParts } from "../../../../../shared/repository/parts.ts";
 import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";
 import {
   type BackupInput,
   type BackupResult,
+  type Committed,
   type Copied,
   commitBackup,
   discardParts,
   findOwnManifest,
   resultOf,
   type TidyInput,
-  uploadParts,
+  uploading,
 } from "../../../backup/store-backup.ts";
+import { type StoredStream, StreamUpload, shapeOf } from "../../../backup/store-stream.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import { withTaskStore } from "../../../task-store.ts";
 import { readFirstBinlogAt } from "../binlog/stored-binlogs.ts";
@@ -88,8 +87,8 @@ export async function tidyBackup(input: TidyInput, context: AgentContext): Promi
   await discardParts(input, context);
 }
 
-async function copyToStorage(store: ObjectStore, input: BackupInput, context: AgentContext): Promise<Manifest> {
-  const { owner, access, folder } = input;
+async function copyToStorage(store: ObjectStore, input: BackupInput, context: AgentContext): Promise<Committed> {
+  const { owner, access } = input;
   const { signal } = context;
   const report = (message: string): void => context.report({ message });
   const address = access.members.find(({ name }) => name === undefined || name === input.choice?.member);
@@ -97,7 +96,7 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
   const installation = await findInstallation();
   const engine = engineFor(installation);
   const scratch = scratchDir(owner, context);
-  await discardUnfinished(store, folder);
+  const upload = await StreamUpload.open(store, input, signal);
 
   const session = await connect(address, access, context.readSecret);
   const interrupt = (): void => session.destroy();
@@ -130,7 +129,8 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
 
     const dataDir = context.setting("dataDir");
     const before = { firstBinlogAt: await readFirstBinlogAt(dataDir), hasDatabases: await hasDatabases(dataDir) };
-    let stored: StoredParts = { parts: [] };
+    const shape = shapeOf({ engine: installation.engine, container: engine.container }, settings);
+    let stored: StoredStream | undefined;
     const copy = await engine.copy({
       installation,
       address,
@@ -147,7 +147,7 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
       scratchDir: scratch,
       extraArgs: input.extraArgs,
       async upload(bytes) {
-        stored = await uploadParts(store, folder, bytes, context);
+        stored = await upload.store(bytes, { ...shape, ...uploading(context) });
       },
       async releaseMember() {
         inventory = await endInventory();
@@ -161,6 +161,7 @@ async function copyToStorage(store: ObjectStore, input: BackupInput, context: Ag
     const after = access.replicated ? await readServerState(session) : state;
     if (after.timeline !== timeline || (after.unlogged && !unlogged))
       throw new Error("The server left its timeline while it was being copied");
+    if (!stored) throw new Error("The copy gave no stream");
     const copied: Copied = {
       engine: installation.engine,
       version,

@@ -21,7 +21,7 @@ const COPIED_AS_FILES = [...FILE_ENGINES, "MRG_MYISAM"];
 const ROWLESS = ["PERFORMANCE_SCHEMA", "MEMORY", "BLACKHOLE", "FEDERATED"];
 
 /** MySQL's clone plugin, which writes a local folder. */
-export const cloneEngine: Engine = { container: "tar", copy, unpack: (dir, bytes) => unpackInto(dir, bytes) };
+export const cloneEngine: Engine = { container: "tar", copy, extract: (dir, bytes) => unpackInto(dir, bytes) };
 
 async function copy(request: CopyRequest): Promise<Copy> {
   const { session, signal } = request;

@@ -40,5 +40,7 @@ export interface Copy {
 export interface Engine {
   container: Manifest["container"];
   copy(request: CopyRequest): Promise<Copy>;
-  unpack(dir: string, bytes: AsyncIterable<Uint8Array>, signal: AbortSignal): Promise<void>;
+  extract(dir: string, bytes: AsyncIterable<Uint8Array>, signal: AbortSignal): Promise<void>;
+  /** Turns the files of a copy into a data folder. */
+  prepare?(dir: string, signal: AbortSignal): Promise<void>;
 }

@@ -53,7 +53,8 @@ export function xbstreamEngine(commands: XbstreamCommands): Engine {
   return {
     container: "xbstream",
     copy: (request) => withPrivateFolder((folder) => copy(commands, request, folder)),
-    unpack: (dir, bytes, signal) => unpack(commands, dir, bytes, signal),
+    extract: (dir, bytes, signal) => extract(commands, dir, bytes, signal),
+    prepare: (dir, signal) => prepare(commands, dir, signal),
   };
 }
 
@@ -133,7 +134,7 @@ async function streamOutput(command: string, args: string[], request: CopyReques
   }
 }
 
-async function unpack(
+async function extract(
   commands: XbstreamCommands,
   dir: string,
   bytes: AsyncIterable<Uint8Array>,
@@ -155,6 +156,9 @@ async function unpack(
     throw error;
   }
   await program.ended;
+}
+
+async function prepare(commands: XbstreamCommands, dir: string, signal: AbortSignal): Promise<void> {
   for (const name of NOT_DATABASES) await rm(join(dir, name), { recursive: true, force: true });
   await runProgram(commands.backup, ["--prepare", ...commands.prepareArgs, `--target-dir=${dir}`], { signal });
 

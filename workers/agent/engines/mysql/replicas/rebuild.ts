@@ -62,7 +62,7 @@ export async function rebuildReplica(input: RebuildInput, context: EngineContext
   const { workspace } = workspaceOf(context);
   const stage = async (): Promise<void> => {
     const copy = await withChecked(input, context, (checked) =>
-      buildCopy(workspace, { ...input, replica: true }, checked, context),
+      buildCopy(workspace, { ...input, replica: true, besideLive: true }, checked, context),
     );
     if (copy.position !== input.position)
       throw new Refusal(

@@ -1,9 +1,8 @@
-import { mkdir } from "node:fs/promises";
 import { GtidSet } from "../../../../../shared/recovery/gtid-set.ts";
 import { pointSchema } from "../../../../../shared/repository/manifest-schema.ts";
 import { syncTree } from "../../../files/durable-files.ts";
-import { flushingBehind } from "../../../files/flush-behind.ts";
-import { isOpen, progressOf, withChecked } from "../../../restore/checked.ts";
+import { isOpen, withChecked } from "../../../restore/checked.ts";
+import { download } from "../../../restore/download.ts";
 import { serverAtEnd } from "../../../restore/live-end.ts";
 import type { Checked, Purpose, Replay, RestoreInput } from "../../../restore/request.ts";
 import type { StagedCopy } from "../../../restore/workspace.ts";
@@ -25,14 +24,15 @@ export async function buildCopy(
 ): Promise<StagedCopy> {
   const { backup, replay } = checked;
   const { facts } = backup;
-  await workspace.remove(workspace.staged);
-  await mkdir(workspace.staged, { recursive: true });
-  const onProgress = progressOf("Downloading the backup", backup, context);
   const engine = facts.safety ? cloneEngine : engineFor(await findInstallation());
-  await flushingBehind(workspace.staged, (flushFailed) => {
-    const signal = AbortSignal.any([context.signal, flushFailed]);
-    return engine.unpack(workspace.staged, backup.read({ signal, onProgress }), signal);
-  });
+  const fromLive = await download(
+    workspace,
+    backup,
+    input,
+    { extract: (bytes, signal) => engine.extract(workspace.staged, bytes, signal) },
+    context,
+  );
+  await engine.prepare?.(workspace.staged, context.signal);
 
   const start = {
     timeline: facts.timeline,
@@ -48,6 +48,7 @@ export async function buildCopy(
     ...endAsText(landing),
     remarks: landing.remarks,
     settings: landing.settings,
+    fromLive,
     server: serverAtEnd(facts, replay),
     base: pointSchema.parse(facts),
     open: replay && isOpen(replay, input),

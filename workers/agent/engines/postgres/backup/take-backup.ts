@@ -3,7 +3,6 @@ import { setFlagsFromString } from "node:v8";
 import { formatLsn } from "../../../../../shared/engines/postgres/lsn.ts";
 import { showRelation } from "../../../../../shared/engines/postgres/relation-name.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
-import { discardUnfinished } from "../../../../../shared/repository/deletion/delete.ts";
 import type { Inventory } from "../../../../../shared/repository/inventory.ts";
 import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";
 import {
@@ -13,8 +12,9 @@ import {
   commitBackup,
   findOwnManifest,
   resultOf,
-  uploadParts,
+  uploading,
 } from "../../../backup/store-backup.ts";
+import { StreamUpload, shapeOf } from "../../../backup/store-stream.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import { withTaskStore } from "../../../task-store.ts";
 import type { Access } from "../../access.ts";
@@ -39,7 +39,6 @@ export function takeBackup(input: BackupInput, context: AgentContext): Promise<B
   return withTaskStore(input.storage, context, async (store) => {
     const stored = await findOwnManifest(store, input);
     if (stored) return resultOf(stored);
-    await discardUnfinished(store, input.folder);
     return withPrimary(input.access, context, async (primary) => {
       const replica = await currentReplica(primary, input.access, context);
       let warning: BackupResult["warning"];
@@ -48,7 +47,7 @@ export function takeBackup(input: BackupInput, context: AgentContext): Promise<B
           if (!replica || !(error instanceof Refusal && error.reason === "PageChecksumFailed")) throw error;
           const message = `${replica.address.name} has damaged pages, so the primary was copied. Rebuild that replica before a fail-over makes it the primary.`;
           warning = { reason: "ReplicaDamaged", message };
-          await discardUnfinished(store, input.folder);
+
           return copy(store, primary.session, primary, input, context);
         });
         const server = {
@@ -69,13 +68,14 @@ async function copy(
   store: ObjectStore,
   source: Session,
   primary: Primary,
-  { folder }: BackupInput,
+  input: BackupInput,
   context: AgentContext,
 ): Promise<Copied> {
   context.report({ message: `Copying ${source.address.name}.` });
-  const before = await listTables(source);
+  const [upload, before] = await Promise.all([StreamUpload.open(store, input, context.signal), listTables(source)]);
   const found: BaseBackup = { tablespaces: {}, tablespaceBytes: 0, position: 0 };
-  const parts = await uploadParts(store, folder, streamBaseBackup(source, primary, found, context.signal), context);
+  const options = { ...shapeOf({ engine: "postgres", container: "tar" }), ...uploading(context) };
+  const stored = await upload.store(streamBaseBackup(source, primary, found, context.signal), options);
   // Commits bear the primary's time.
   const { now } = await readFlushed(primary.session);
   // A table that had the same file before and after had it at the copy's position too.
@@ -105,7 +105,7 @@ async function copy(
       unlogged: tables.filter(({ unlogged }) => unlogged).map(showRelation),
       events: [],
     },
-    ...parts,
+    ...stored,
   };
 }
 

@@ -1,4 +1,4 @@
-import { appendFile, link, mkdir, readFile, rename } from "node:fs/promises";
+import { appendFile, link, readFile, rename } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { unloggedWarning } from "../../../../../shared/database/history/contents-at.ts";
 import { ARCHIVE_SLOT } from "../../../../../shared/engines/postgres/archive-slot.ts";
@@ -17,12 +17,13 @@ import { tablespacesIn, UNLOGGED_FOLDER } from "../../../../../shared/repository
 import type { BackupFacts } from "../../../../../shared/repository/stored-backup.ts";
 import { unlessMissing } from "../../../../../shared/storage/files.ts";
 import { exists, namesIn, remove, writeRecord } from "../../../files/durable-files.ts";
-import { flushingBehind } from "../../../files/flush-behind.ts";
 import { freeBytes } from "../../../files/free-space.ts";
 import { moveFilesOver } from "../../../files/move-over.ts";
 import { type Room, withinRoom } from "../../../files/room.ts";
+import { unpackInto } from "../../../files/tar.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
-import { isOpen, progressOf } from "../../../restore/checked.ts";
+import { isOpen } from "../../../restore/checked.ts";
+import { download } from "../../../restore/download.ts";
 import { serverAtEnd } from "../../../restore/live-end.ts";
 import type { Checked, Purpose, Replay, RestoreInput } from "../../../restore/request.ts";
 import type { StagedCopy } from "../../../restore/workspace.ts";
@@ -54,14 +55,13 @@ export function buildCopy(
     const { backup, replay } = checked;
     const { facts } = backup;
     const folder = await dataFolderAt(workspace.staged, facts.version);
-    await workspace.remove(workspace.staged);
-    await mkdir(workspace.staged, { recursive: true, mode: 0o700 });
-    const onProgress = progressOf("Downloading the backup", backup, context);
-    await flushingBehind(workspace.staged, (flushFailed) =>
-      workspace.unpack(
-        workspace.staged,
-        backup.read({ signal: AbortSignal.any([context.signal, flushFailed]), onProgress }),
-        tablespacesIn(facts),
+    const fromLive = await workspace.spreadOut(workspace.staged, tablespacesIn(facts), (redirect) =>
+      download(
+        workspace,
+        backup,
+        purpose,
+        { redirect, extract: (bytes) => unpackInto(workspace.staged, bytes, redirect) },
+        context,
       ),
     );
     for (const name of NOT_KEPT) await remove(join(folder.path, name));
@@ -76,6 +76,7 @@ export function buildCopy(
       settings: withStanding({ ...facts.settings, version: facts.version }, from),
       server: serverAtEnd(facts, replay),
       base: pointSchema.parse(facts),
+      fromLive,
       open,
       remarks: facts.safety ? [] : unloggedWarning(backup.inventory),
     };

@@ -8,6 +8,7 @@ import { tablespacesIn } from "../../../../../shared/repository/snapshot-layout.
 import type { StoredBackup } from "../../../../../shared/repository/stored-backup.ts";
 import { syncPath, unlessMissing } from "../../../../../shared/storage/files.ts";
 import { exists, move, namesIn, readRecord, remove, syncTree, writeRecord } from "../../../files/durable-files.ts";
+import type { Redirect } from "../../../files/file-tree.ts";
 import { type PackedFile, packFiles } from "../../../files/tar-pack.ts";
 import { unpackInto } from "../../../files/tar-unpack.ts";
 import { Workspace } from "../../../restore/workspace.ts";
@@ -114,21 +115,32 @@ export class PostgresWorkspace extends Workspace {
    * Unpacks a tar stream that has its tablespaces and its WAL inside. Each goes beside the place that it will have.
    * `tablespaces` may be filled in until the stream's first byte.
    */
-  async unpack(folder: string, bytes: AsyncIterable<Uint8Array>, tablespaces: Record<string, string>): Promise<void> {
+  unpack(folder: string, bytes: AsyncIterable<Uint8Array>, tablespaces: Record<string, string>): Promise<void> {
+    return this.spreadOut(folder, tablespaces, (redirect) => unpackInto(folder, bytes, redirect));
+  }
+
+  /** The same for any way to `fill` the folder. */
+  async spreadOut<T>(
+    folder: string,
+    tablespaces: Record<string, string>,
+    fill: (redirect: Redirect) => Promise<T>,
+  ): Promise<T> {
     const home = await this.readHome();
     const links = new Map<string, string>();
     const elsewhere = async (link: string): Promise<string | undefined> => {
       const place = link === "pg_wal" ? home?.places[link] : home && tablespaces[link.slice("pg_tblspc/".length)];
-      if (place && !links.has(link)) links.set(link, await this.#openPlace(place, folder, link));
+      if (place && !(links.has(link) && (await exists(links.get(link) ?? ""))))
+        links.set(link, await this.#openPlace(place, folder, link));
       return links.get(link);
     };
-    await unpackInto(folder, bytes, async (name) => {
+    const result = await fill(async (name) => {
       const [, link, rest = ""] = /^(?:\.\/)?(pg_wal|pg_tblspc\/\d+)(?:\/(.*))?$/.exec(name) ?? [];
       const root = link && (await elsewhere(link));
       return root ? { root, name: rest } : undefined;
     });
     await mkdir(join(folder, "pg_tblspc"), { recursive: true, mode: 0o700 });
     for (const [link, target] of links) await relink(join(folder, link), target);
+    return result;
   }
 
   /** Gives the tablespaces that a replay made inside the staged copy their own places. */

@@ -1,0 +1,38 @@
+import { listBackups } from "../../../shared/database/operations/backups.ts";
+import { chooseBase, typeAskedOf } from "../../../shared/database/operations/incrementals.ts";
+import { isSafetyBackup } from "../../../shared/database/operations/safety-backups.ts";
+import { kindOf } from "../../../shared/resources/operations/operation-kinds.ts";
+import { policyScheduleOf } from "../../../shared/schedule/labels.ts";
+import { CONTINUE, wait } from "../../runtime/step.ts";
+import { type BackupStep, notedDatabase } from "./notes.ts";
+
+/** Picks the backup whose pages this one may share. Its task has the last word, from what is in the storage. */
+export const chooseBaseStep: BackupStep = {
+  name: "choose-base",
+  state: "Starting",
+  deadlineSeconds: 300,
+  cancellable: true,
+  skip: ({ notes }) => !notes.incremental,
+  foreseen: true,
+  async run(run) {
+    const { object, services } = run;
+    const choice = chooseBase(await listBackups(services.kube, notedDatabase(run)), {
+      storage: run.noted("storage"),
+      now: run.now,
+      isRoutine: policyScheduleOf(object) !== undefined,
+      isReadBack: isSafetyBackup(object),
+    });
+    if (!("base" in choice)) return run.note({ base: undefined, whyFull: choice.whyFull }).then(() => CONTINUE);
+    const { base, folder, chain } = choice;
+    await run.note({ base: { name: base.metadata.name, folder, chain }, whyFull: undefined });
+    // A deletion looks for such notes only after `deletionTimestamp` is set, so one of the two sees the other.
+    const fresh = await services.kube.get(kindOf(base), base.metadata);
+    if (fresh?.metadata.uid === base.metadata.uid && !fresh.metadata.deletionTimestamp) return CONTINUE;
+    return wait("Starting", `${base.metadata.name} has just been deleted, so another base is chosen.`, 0);
+  },
+};
+
+/** A safety backup is incremental too. */
+export function wantsIncremental(backup: Parameters<typeof typeAskedOf>[0]): boolean {
+  return isSafetyBackup(backup) || typeAskedOf(backup) === "Incremental";
+}
