@@ -1,11 +1,12 @@
+import { Refusal } from "../errors.ts";
 import { forkOf, type TimelineOrigin } from "../recovery/origin.ts";
 import type { Catalog, Timeline } from "../recovery/timeline.ts";
 import { mapAll } from "../storage/map-in-order.ts";
 import type { ObjectStore } from "../storage/object-store.ts";
 import { isUnreadableRecord } from "./checked-record.ts";
 import type { DatabaseIdentity } from "./manifest-schema.ts";
-import { listSegments } from "./segment.ts";
-import { afterReset, listChildren, readFork, readHead, TIMELINES_FOLDER, writeFork } from "./timeline.ts";
+import { listSegments, readSegmentHeader, type Segment, SegmentGone } from "./segment.ts";
+import { afterReset, type Head, listChildren, readFork, readHead, TIMELINES_FOLDER, writeFork } from "./timeline.ts";
 
 /** What one storage holds of these timelines, and of all that come before and after them. */
 export async function readCatalog(store: ObjectStore, roots: Iterable<string>): Promise<Catalog> {
@@ -19,10 +20,24 @@ export async function readCatalog(store: ObjectStore, roots: Iterable<string>): 
       listChildren(store, id),
     ]);
     const segments = await listSegments(store, id);
-    if (head || fork || segments.length > 0) catalog.set(id, { id, head, fork, segments });
+    if (head || fork || segments.length > 0)
+      catalog.set(id, { id, head: head && (await caughtUp(store, head, segments)), fork, segments });
     for (const next of [...children, fork?.parent, head?.rewritten && afterReset(id)]) if (next) ids.add(next);
   }
   return catalog;
+}
+
+/** A head lags its segments where it is seldom rewritten, or where only a locked version of it is left. */
+async function caughtUp(store: ObjectStore, head: Head, segments: readonly Segment[]): Promise<Head> {
+  const newest = segments.filter(({ to }) => to > head.position.size).sort((a, b) => b.to - a.to)[0];
+  if (!newest) return head;
+  try {
+    return { ...head, position: head.position.union((await readSegmentHeader(store, newest)).after) };
+  } catch (error) {
+    // Whoever needs that segment will name its fault.
+    if (error instanceof Refusal || error instanceof SegmentGone) return head;
+    throw error;
+  }
 }
 
 /** The timelines that a database of this name wrote, from the records of every database in the storage. */

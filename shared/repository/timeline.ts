@@ -6,6 +6,7 @@ import { fromAnyCopy } from "../storage/copies.ts";
 import { ObjectMissing, type ObjectStore } from "../storage/object-store.ts";
 import { checksumHolds, isUnreadableRecord, withChecksum, withSecondTry } from "./checked-record.ts";
 import { databaseIdentitySchema, firstBinlogAtSchema, manifestSchema } from "./manifest-schema.ts";
+import { rewriteRecord } from "./rewrite-record.ts";
 
 export const ARCHIVE_FORMAT = 1;
 export const TIMELINES_FOLDER = "timelines";
@@ -112,8 +113,22 @@ export function isFurther(head: Head, other: Head | undefined): boolean {
   return Date.parse(head.completeUntil ?? "") > (other.completeUntil ? Date.parse(other.completeUntil) : 0);
 }
 
-export function writeHead(store: ObjectStore, timeline: string, head: Omit<Head, "format">): Promise<void> {
-  return writeRecord(store, `${timelineFolder(timeline)}/head.json`, head);
+/** A `routine` write is one of many, and may be left out: see `rewriteRecord`. Returns whether the head was written. */
+export function writeHead(
+  store: ObjectStore,
+  timeline: string,
+  head: Omit<Head, "format">,
+  { routine = false } = {},
+): Promise<boolean> {
+  return rewriteRecord(store, `${timelineFolder(timeline)}/head.json`, encodeRecord(head), {
+    marks: marksOfHead(head),
+    routine,
+  });
+}
+
+/** All that a head says and the segments after it cannot, as text that can be compared. */
+export function marksOfHead({ position, completeUntil: _, ...marks }: Omit<Head, "format">): string {
+  return JSON.stringify([marks, [...new Set([...position.entries()].map(([source]) => source))]]);
 }
 
 export function readFork(store: ObjectStore, timeline: string): Promise<Fork | undefined> {
@@ -122,7 +137,7 @@ export function readFork(store: ObjectStore, timeline: string): Promise<Fork | u
 
 /** The marker under the parent lets a reader walk down from a backup without listing other databases. */
 export async function writeFork(store: ObjectStore, timeline: string, fork: Omit<Fork, "format">): Promise<void> {
-  await writeRecord(store, `${timelineFolder(timeline)}/fork.json`, fork);
+  await store.put(`${timelineFolder(timeline)}/fork.json`, encodeRecord(fork));
   await store.put(`${timelineFolder(fork.parent)}/children/${timeline}`, Buffer.from(`${timeline}\n`));
 }
 
@@ -171,9 +186,6 @@ async function readRecord<T>(
   }
 }
 
-export function writeRecord(store: ObjectStore, key: string, record: object): Promise<void> {
-  return store.put(
-    key,
-    Buffer.from(`${JSON.stringify(withChecksum({ format: ARCHIVE_FORMAT, ...record }), null, 2)}\n`),
-  );
+export function encodeRecord(record: object): Buffer {
+  return Buffer.from(`${JSON.stringify(withChecksum({ format: ARCHIVE_FORMAT, ...record }), null, 2)}\n`);
 }

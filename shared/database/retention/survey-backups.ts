@@ -31,6 +31,7 @@ import { identityOf, remoteStorage } from "../lookup.ts";
 import { isGood, isStoredAt, listAllBackups, listBackups, pointOf } from "../operations/backups.ts";
 import { isSafetyBackup, isStored } from "../operations/safety-backups.ts";
 import { backupFacts, drillFacts, isOnClaim } from "./object-facts.ts";
+import { readBackupLock, readSegmentLocks } from "./read-locks.ts";
 import { type PointCache, pointCache, readForeignBackups } from "./read-storage.ts";
 import { listReaders } from "./readers.ts";
 
@@ -95,6 +96,11 @@ export async function surveyBackups(kube: KubeClient, database: Database, option
     decision = decideRetention(inventory, rules, now);
   }
   const problems: string[] = [];
+  for (const { subject } of dropped([...decision.backups, ...decision.safetyBackups])) {
+    const backup = all.find(({ kind, metadata }) => kind === subject.kind && metadata.name === subject.name);
+    if (backup && !subject.dataStays) subject.lockedUntil = await readBackupLock(kube, database, backup);
+    if (subject.lockedUntil) decision = decideRetention(inventory, rules, now);
+  }
   // A backup says Succeeded even if its data is gone, so those relied on are checked before older ones are deleted.
   const checked = new Set<BackupFacts>();
   let proof: DeletionProof | undefined;
@@ -127,12 +133,18 @@ export async function surveyBackups(kube: KubeClient, database: Database, option
     inventory.foreignBackupsProblem = found.problem;
     decision = decideRetention(inventory, rules, now);
   }
+  const { current = [], former = [] } = places ?? {};
+  const archives = [...current, ...former];
+  if (dropped(decision.binlogs).length > 0) {
+    const ranges = dropped(decision.binlogs).map(({ subject }) => subject);
+    inventory.lockedSegments = await readSegmentLocks(kube, namespace, archives, ranges);
+    decision = decideRetention(inventory, rules, now);
+  }
   for (const problem of [inventory.archiveProblem, inventory.foreignBackupsProblem])
     if (problem) problems.push(problem);
   if (!proof && dropsData(decision))
     problems.push("No data is pruned while no good backup can be read. Take a backup.");
-  const { current = [], former = [] } = places ?? {};
-  return { decision, problems, objects: [...all, ...drills], archives: [...current, ...former], proof };
+  return { decision, problems, objects: [...all, ...drills], archives, proof };
 }
 
 export function useStorage<T>(

@@ -15,6 +15,8 @@ export interface RetentionInventory {
   leftBehind: readonly string[];
   drills: DrillFacts[];
   snapshots: SnapshotFacts[];
+  /** By timeline: of the segments that no rule keeps, those that end past `from` are locked. */
+  lockedSegments?: ReadonlyMap<string, { from: number; until: number }>;
   /** Why the archive could not be read. */
   archiveProblem?: string;
   /** Why `foreignBackups` may be incomplete. */
@@ -45,6 +47,8 @@ export interface BackupFacts extends ObjectFacts {
   dependent?: string;
   /** Its kind is left to another controller. */
   unserved?: boolean;
+  /** Read only of a backup that no rule keeps. */
+  lockedUntil?: number;
 }
 
 export interface SafetyFacts extends BackupFacts {

@@ -5,7 +5,7 @@ import { endOf, haveOneName, msOf, ownerOf } from "../timeline.ts";
 import { keptByCounts } from "./counts.ts";
 import type { BackupFacts, RetentionInventory } from "./inventory.ts";
 import type { PolicyRules, Rules } from "./rules.ts";
-import { drop, type Judged, keep, type Why } from "./verdict.ts";
+import { drop, type Judged, keep, unlessLocked, type Why } from "./verdict.ts";
 
 export interface JudgedBackup extends Judged<BackupFacts> {
   /** The backup is kept only to be restored as it was taken, so it holds back no binlogs. */
@@ -62,7 +62,7 @@ export function judgeBackups(inventory: RetentionInventory, rules: Rules, now: n
   const windowOnly = rules.policy?.binlogsForWindowOnly;
   return backups.map((backup) => {
     const { kind, name, at, point, state } = backup;
-    const why = judge(backup);
+    const why = unlessLocked(judge(backup), backup.lockedUntil);
     const isSpare = state === "good" && !protection(backup) && !backup.unserved && !needed.has(backup);
     const binlogsExpired = Boolean(windowOnly && point && why.keep && isSpare && !inventory.archiveProblem);
     const message = binlogsExpired ? `${why.message} It restores only as it was taken.` : why.message;

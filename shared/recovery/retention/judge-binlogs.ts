@@ -6,7 +6,7 @@ import { endOf, ownerOf, serverOf, type Timeline } from "../timeline.ts";
 import type { ForeignBackup, RetentionInventory } from "./inventory.ts";
 import type { JudgedBackup } from "./judge-backups.ts";
 import type { Rules } from "./rules.ts";
-import { drop, type Judged, keep, type Verdict, type Why } from "./verdict.ts";
+import { drop, type Judged, keep, unlessLocked, type Verdict, type Why } from "./verdict.ts";
 
 /** Some of one timeline's segments. Under a verdict of type Timeline it is all of them, and its records too. */
 export interface SegmentRange {
@@ -69,7 +69,8 @@ export function judgeBinlogs(
     const pin = pins
       .flatMap(({ name, floors }) => (floors.has(timeline.id) ? [{ name, floor: floors.get(timeline.id) ?? 0 }] : []))
       .sort((a, b) => a.floor - b.floor)[0];
-    if (pin) return judgeSegments(timeline, pin, recent);
+    const lock = inventory.lockedSegments?.get(timeline.id);
+    if (pin) return judgeSegments(timeline, pin, recent, lock);
     const end = endOf(timeline);
     // Only a later good backup on another timeline shows that the database has left this one and is safe without it.
     const isLeft = backups.some(
@@ -86,7 +87,8 @@ export function judgeBinlogs(
         : (recent(end) ??
           drop("DeadTimeline", "The database has left this timeline, and no kept backup leads into it."));
     // A timeline ended by a reset keeps its head, which the archiver needs to find the server's present timeline.
-    return [judged(timeline.head?.rewritten ? "Binlogs" : "Timeline", timeline, timeline.segments, why)];
+    const type = timeline.head?.rewritten ? "Binlogs" : "Timeline";
+    return [judged(type, timeline, timeline.segments, unlessLocked(why, lock?.until))];
   });
 
   const needsOwn = ({ point }: ForeignBackup): boolean => {
@@ -122,6 +124,7 @@ function judgeSegments(
   timeline: Timeline,
   pin: Pin,
   recent: (time: number) => Why | undefined,
+  lock: { from: number; until: number } | undefined,
 ): Judged<SegmentRange>[] {
   const { segments } = timeline;
   const end = segments.reduce((furthest, { to }) => Math.max(furthest, to), 0);
@@ -133,7 +136,7 @@ function judgeSegments(
   const ranges = new Map<string, { why: Why; segments: Segment[] }>();
   let why = drop("Superseded", `They are from before ${pin.name}, the oldest backup that needs this timeline.`);
   for (const segment of segments) {
-    why = whyKept(segment) ?? why;
+    why = whyKept(segment) ?? unlessLocked(why, lock && segment.to > lock.from ? lock.until : 0, "The oldest is");
     const range = ranges.get(why.reason) ?? { why, segments: [] };
     range.segments.push(segment);
     ranges.set(why.reason, range);

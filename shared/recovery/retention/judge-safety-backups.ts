@@ -2,7 +2,7 @@ import { formatTime } from "../../format.ts";
 import type { RetentionInventory, SafetyFacts } from "./inventory.ts";
 import { type JudgedBackup, protection } from "./judge-backups.ts";
 import type { Rules } from "./rules.ts";
-import { drop, keep, type Why } from "./verdict.ts";
+import { drop, keep, unlessLocked, type Why } from "./verdict.ts";
 
 /** Safety backups fill no place in a count, and hold back no binlogs. `regular` are the other backups, as judged. */
 export function judgeSafetyBackups(
@@ -28,7 +28,8 @@ export function judgeSafetyBackups(
     .toSorted((a, b) => b.at - a.at)
     .map((subject) => {
       const { kind, name, at } = subject;
-      const verdict = { type: "Backup" as const, kind, name, at: new Date(at).toISOString(), ...judge(subject) };
+      const why = unlessLocked(judge(subject), subject.lockedUntil);
+      const verdict = { type: "Backup" as const, kind, name, at: new Date(at).toISOString(), ...why };
       return { subject, verdict, binlogsExpired: false };
     });
 }

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { describeLock, LOCKED } from "../../storage/versions.ts";
 
 export const verdictSchema = z.object({
   /** A StoredBackup is one in a bucket that has no object among this database's backups. */
@@ -33,6 +34,11 @@ export function keep(reason: string, message: string): Why {
 
 export function drop(reason: string, message: string): Why {
   return { keep: false, reason, message };
+}
+
+/** What would go waits for its lock. */
+export function unlessLocked(why: Why, until: number | undefined, subject = "It is"): Why {
+  return why.keep || !until ? why : keep(LOCKED, `${subject} ${describeLock(until)}, and no rule keeps it after that.`);
 }
 
 export function dropped<Subject>(all: readonly Judged<Subject>[]): Judged<Subject>[] {

@@ -1,6 +1,7 @@
 import { rm } from "node:fs/promises";
 import type { Kind, KubeClient, KubeObject } from "../../kube/kube-client.ts";
 import type { ObjectStore } from "../../storage/object-store.ts";
+import { isLocked } from "../../storage/versions.ts";
 import { findManifest, manifestKey } from "../manifest.ts";
 import { DeletionProof } from "./proof.ts";
 
@@ -37,12 +38,19 @@ export function deleteHolder(
   });
 }
 
-/** Deletes a copy that has not succeeded. The manifest goes first, so that half of one never passes for a whole one. */
+/**
+ * Deletes a copy that has not succeeded. The manifest goes first, so that half of one never passes for a whole one.
+ * What Azure holds immutable stays.
+ */
 export async function discardBackup(store: ObjectStore, folder: string, proof: DeletionProof): Promise<void> {
-  await deleteObjects(store, [manifestKey(folder)], proof);
-  const keys: string[] = [];
-  for await (const { key } of store.list(`${folder}/`)) keys.push(key);
-  await deleteObjects(store, keys, proof);
+  try {
+    await deleteObjects(store, [manifestKey(folder)], proof);
+    const keys: string[] = [];
+    for await (const { key } of (store.current ?? store).list(`${folder}/`)) keys.push(key);
+    await deleteObjects(store, keys, proof);
+  } catch (error) {
+    unlessLocked(error);
+  }
   await store.abortUploads(`${folder}/`);
 }
 
@@ -51,7 +59,11 @@ export async function discardUnfinished(store: ObjectStore, folder: string): Pro
   await discardBackup(store, folder, DeletionProof.worthless((await findManifest(store, folder)) !== undefined));
 }
 
-/** Deletes an object that only holds a name or a place, and no data. */
+/** Deletes an object that only holds a name or a place, and no data. One that is immutable stays. */
 export function deleteMarker(store: ObjectStore, key: string): Promise<void> {
-  return store.delete([key]);
+  return store.delete([key]).catch(unlessLocked);
+}
+
+function unlessLocked(error: unknown): void {
+  if (!isLocked(error)) throw error;
 }

@@ -47,7 +47,7 @@ describe.each(["s3", "azure", "filesystem"] as const)("a store on %s", (type) =>
     for (const size of [0, 5, 8 * MIB, LARGE.length]) {
       await store.putStream("object", chunked(LARGE.subarray(0, size)));
       expect(digest(await joined(await store.getStream("object")))).toBe(digest(LARGE.subarray(0, size)));
-      expect(await collect(store.list(""))).toEqual([{ key: "object", size }]);
+      expect(await collect(store.list(""))).toMatchObject([{ key: "object", size }]);
     }
     const range = { offset: MIB + 1, length: 17 * MIB };
     expect(digest(await joined(await store.getStream("object", { range })))).toBe(
@@ -59,7 +59,7 @@ describe.each(["s3", "azure", "filesystem"] as const)("a store on %s", (type) =>
     const store = await (await newPlace(type)).open({ prefix: "paged" });
     const keys = Array.from({ length: 1005 }, (_, index) => `many/${String(index).padStart(4, "0")}`);
     await mapAll([...keys, "many-more", "other"], { limit: 8 }, (key) => store.put(key, text(key)));
-    expect(await collect(store.list("many/"))).toEqual(keys.map((key) => ({ key, size: 9 })));
+    expect(await collect(store.list("many/"))).toMatchObject(keys.map((key) => ({ key, size: 9 })));
     expect(await collect(store.list("many/100"))).toHaveLength(5);
     expect(await Promise.all(["", "many/", "none/"].map((parent) => store.folders(parent)))).toEqual([
       ["many"],
@@ -78,7 +78,7 @@ describe.each(["s3", "azure", "filesystem"] as const)("a store on %s", (type) =>
     for (const key of keys) await store.put(key, text(key), { createOnly: true });
     expect(await place.storedKeys()).toEqual(keys.map((key) => `odd +%2F/${key}`));
     for (const key of keys) {
-      expect(await collect(store.list(key))).toEqual([{ key, size: text(key).length }]);
+      expect(await collect(store.list(key))).toMatchObject([{ key, size: text(key).length }]);
       expect(String(await store.get(key))).toBe(key);
     }
     await store.delete(keys);
@@ -90,7 +90,7 @@ describe.each(["s3", "azure", "filesystem"] as const)("a store on %s", (type) =>
     const [store, neighbour] = [await place.open({ prefix: "team/db" }), await place.open({ prefix: "team/db2" })];
     await store.put("key", text("ours"));
     await neighbour.put("key", text("theirs"));
-    expect(await collect(store.list(""))).toEqual([{ key: "key", size: 4 }]);
+    expect(await collect(store.list(""))).toMatchObject([{ key: "key", size: 4 }]);
     for (const key of ["../db2/key", "..\\db2\\key", "/key", ""]) {
       await expect(store.delete([key])).rejects.toMatchObject({ reason: "InvalidKey" });
       await expect(store.put(key, text("x"))).rejects.toMatchObject({ reason: "InvalidKey" });
@@ -167,7 +167,7 @@ describe.each(["s3", "azure", "filesystem"] as const)("a store on %s", (type) =>
       ),
     ]);
     await waitForUploads(place, 2);
-    expect(await collect(store.list(""))).toEqual([{ key: "dead/whole", size: 5 }]);
+    expect(await collect(store.list(""))).toMatchObject([{ key: "dead/whole", size: 5 }]);
 
     await store.abortUploads("dead/");
     expect(await place.countOpenUploads()).toBe(1);

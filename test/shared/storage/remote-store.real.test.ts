@@ -48,7 +48,7 @@ describe.each(["s3", "azure"] as const)("the way to %s", (type) => {
     await despite(() => store.put("key", SMALL));
     expect(proxy.requests).toHaveLength(5);
     expect(digest(await despite(() => store.get("key")))).toBe(digest(SMALL));
-    expect(await despite(() => collect(store.list("")))).toEqual([{ key: "key", size: SMALL.length }]);
+    expect(await despite(() => collect(store.list("")))).toMatchObject([{ key: "key", size: SMALL.length }]);
     await despite(() => store.delete(["key"]));
     expect(await place.storedKeys()).toEqual([]);
 
@@ -69,7 +69,7 @@ describe.each(["s3", "azure"] as const)("the way to %s", (type) => {
     proxy.inject(["cut body", "stall body"]);
     expect(digest(await store.get("key"))).toBe(digest(SMALL));
     proxy.inject(["cut body", "stall body"]);
-    expect(await collect(store.list(""))).toEqual([{ key: "key", size: SMALL.length }]);
+    expect(await collect(store.list(""))).toMatchObject([{ key: "key", size: SMALL.length }]);
     expect(proxy.pending).toEqual([]);
   });
 

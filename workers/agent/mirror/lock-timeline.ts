@@ -1,7 +1,7 @@
 import type { TimelineLocks } from "../../../shared/recovery/retention/plan-locks.ts";
 import { isUnreadableRecord } from "../../../shared/repository/checked-record.ts";
 import { segmentNamed } from "../../../shared/repository/segment.ts";
-import { type Head, readHead, timelineFolder } from "../../../shared/repository/timeline.ts";
+import { type Head, marksOfHead, readHead, timelineFolder } from "../../../shared/repository/timeline.ts";
 import { mapInOrder } from "../../../shared/storage/map-in-order.ts";
 import { ObjectMissing } from "../../../shared/storage/object-store.ts";
 import type { Version, VersionedObject } from "../../../shared/storage/versions.ts";
@@ -107,7 +107,7 @@ export class TimelineLocker {
   }
 }
 
-/** All that a reader cannot learn from the segments. `writers` is only for the archiver. */
-function marksOf({ position, completeUntil: _, writers: __, ...marks }: Head): string {
-  return JSON.stringify([marks, [...new Set([...position.entries()].map(([source]) => source))]]);
+/** Only the archiver needs `writers`, which changes with every upload. */
+function marksOf(head: Head): string {
+  return marksOfHead({ ...head, writers: undefined });
 }

@@ -10,9 +10,11 @@ import { messageOf, Refusal } from "../../../shared/errors.ts";
 import { findCondition, withCondition } from "../../../shared/kube/conditions.ts";
 import { isConflict } from "../../../shared/kube/kube-client.ts";
 import type { RunResult } from "../../../shared/queue/work-key.ts";
+import { manifestKey } from "../../../shared/repository/manifest.ts";
 import { DELETE_FINALIZERS, HOLD } from "../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { databaseNamedBy } from "../../../shared/resources/operations/operation-kinds.ts";
+import { describeLock, LOCKED } from "../../../shared/storage/versions.ts";
 import type { Run } from "../../runtime/run.ts";
 import { type Erasure, eraseSome } from "./erase-folder.ts";
 import { releaseFiles } from "./safety-backup.ts";
@@ -20,6 +22,7 @@ import { releaseFiles } from "./safety-backup.ts";
 const CONDITION = "DataDeleted";
 const READER_RECHECK_MS = 2000;
 const FAULT_RECHECK_MS = 5000;
+const LOCK_RECHECK_MS = 60_000;
 
 /** Serves upstream's finalizers on a deleted backup that has ended. */
 export async function deleteData(run: Run<Backup>): Promise<RunResult> {
@@ -31,7 +34,8 @@ export async function deleteData(run: Run<Backup>): Promise<RunResult> {
     if (isConflict(error)) throw error;
     const reason = error instanceof Refusal ? error.reason : "StorageUnreachable";
     await showWait(run, reason, messageOf(error));
-    return reason === "BeingRead" ? { recheckMs: READER_RECHECK_MS } : { recheckMs: FAULT_RECHECK_MS, idle: true };
+    if (reason === "BeingRead") return { recheckMs: READER_RECHECK_MS };
+    return { recheckMs: reason === LOCKED ? LOCK_RECHECK_MS : FAULT_RECHECK_MS, idle: true };
   }
   if (erasure.state === "releasing") return { recheckMs: READER_RECHECK_MS };
   if (erasure.state === "partly") return { recheckMs: 0 };
@@ -87,7 +91,12 @@ async function erase(run: Run<Backup>): Promise<Erasure> {
     );
   }
   const { storage, folder } = locateBackup(status, database, "status");
-  return useStorage(kube, namespace, storage, (store) => eraseSome(store, folder, backup));
+  return useStorage(kube, namespace, storage, async (store) => {
+    // A manifest is locked last, so its lock stands for the whole backup.
+    const until = await store.lockedUntil?.(manifestKey(folder));
+    if (until) throw new Refusal(LOCKED, `It is ${describeLock(until)}. Its data is deleted once no lock holds it.`);
+    return eraseSome(store, folder, backup);
+  });
 }
 
 /** The cause also goes in a condition, because upstream's older CRDs prune `error`. */
@@ -101,5 +110,6 @@ async function showWait(run: Run<Backup>, reason: string, cause: string): Promis
   if (announced === reason && reason === "StorageUnreachable") return;
   const conditions = withCondition(status?.conditions, { type: CONDITION, status: "False", reason, message });
   await run.setStatus({ ...status, error: message, conditions });
-  if (announced !== reason) await run.event({ type: reason === "BeingRead" ? "Normal" : "Warning", reason, message });
+  const type = reason === "BeingRead" || reason === LOCKED ? "Normal" : "Warning";
+  if (announced !== reason) await run.event({ type, reason, message });
 }

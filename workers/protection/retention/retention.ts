@@ -15,6 +15,7 @@ import { asksForRetention, type Rules, readRules } from "../../../shared/recover
 import type { Verdict } from "../../../shared/recovery/retention/verdict.ts";
 import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
 import type { Settings } from "../../../shared/settings.ts";
+import { isLocked } from "../../../shared/storage/versions.ts";
 import type { Services } from "../../runtime/run.ts";
 import { pruneBackups, pruneDrills } from "./prune-objects.ts";
 import { pruneBinlogs, pruneSnapshots } from "./prune-storage.ts";
@@ -81,6 +82,10 @@ export function retention(
       }
       if (policy) await pruneSnapshots(kube, database, policy, survey, pruned);
     } catch (error) {
+      if (isLocked(error)) {
+        await tellOnce("Normal", error.reason, `Pruning waits for a lock: ${error.message}`);
+        return { recheckMs, idle: true };
+      }
       if (!isConflict(error)) {
         await tellOnce("Warning", "PruningFailed", `Pruning failed, and is tried again: ${messageOf(error)}`);
         throw error;

@@ -182,16 +182,12 @@ export class ArchiveWriter {
     await this.close();
   }
 
-  /** `completeUntil`: a moment before which every commit is known to be stored. */
-  async storeHead(completeUntil = 0): Promise<void> {
+  /** `completeUntil`: a moment before which every commit is known to be stored. The rest is as for `writeHead`. */
+  storeHead(completeUntil = 0, options?: { routine: boolean }): Promise<boolean> {
     this.completeUntil = Math.max(this.completeUntil, completeUntil);
     const time = this.completeUntil ? new Date(this.completeUntil).toISOString() : undefined;
-    await writeHead(this.store, this.timeline, {
-      database: this.server.database,
-      position: this.stored,
-      completeUntil: time,
-      ...this.marks,
-    });
+    const head = { database: this.server.database, position: this.stored, completeUntil: time, ...this.marks };
+    return writeHead(this.store, this.timeline, head, options);
   }
 
   /** Ends this timeline's archive for good, since the server's counter will soon look plausible again. */

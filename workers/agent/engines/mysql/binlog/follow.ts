@@ -132,7 +132,7 @@ async function follow(
   const intervalMs = input.intervalSeconds * 1000;
   const scanner = new BinlogScanner("stream");
   let marks: Mark[] = [];
-  let published = { position: writer.stored, at: 0, changedAt: Date.now() };
+  let published = { position: writer.stored, at: 0, changedAt: Date.now(), inHead: true };
   let uploadedAt = 0;
   let sweepAt = performance.now() + FIRST_SWEEP_MS;
   const confirmPrimary = await watchPrimary(source, input.access, context.readSecret);
@@ -166,8 +166,8 @@ async function follow(
     marks = [...marks.slice(0, 1), await takeMark(source)];
     const reached = marks.filter((mark) => writer.stored.contains(mark.position));
     marks = marks.filter((mark) => !reached.includes(mark));
-    await writer.storeHead(reached.at(-1)?.time);
-    published = { position: writer.stored, at: Date.now(), changedAt };
+    const inHead = await writer.storeHead(reached.at(-1)?.time, { routine: true });
+    published = { position: writer.stored, at: inHead ? Date.now() : published.at, changedAt, inHead };
     context.report({
       message: `Archiving binlogs from ${source.address.name ?? source.address.host} to ${store.url(timelineFolder(writer.timeline))}.`,
       server,
@@ -198,7 +198,7 @@ async function follow(
   } finally {
     // The server may be gone for good, and the spool then holds the only copy of these transactions.
     await writer.storeSegment();
-    if (writer.stored !== published.position) await writer.storeHead();
+    if (writer.stored !== published.position || !published.inHead) await writer.storeHead();
   }
 }
 

@@ -77,7 +77,7 @@ async function follow(
     `SELECT 3 * setting::int AS "marginMs" FROM pg_settings WHERE name = 'wal_writer_delay'`,
   );
   let marks: Mark[] = [];
-  let published = { position: writer.stored, at: 0, changedAt: Date.now() };
+  let published = { position: writer.stored, at: 0, changedAt: Date.now(), inHead: true };
   let uploadedAt = 0;
 
   const upload = async (): Promise<void> => {
@@ -91,9 +91,9 @@ async function follow(
     marks = [...marks.slice(0, 1), { lsn, time: now - marginMs }];
     const reached = marks.filter((mark) => writer.received >= mark.lsn);
     marks = marks.filter((mark) => !reached.includes(mark));
-    await writer.storeHead(reached.at(-1)?.time);
+    const inHead = await writer.storeHead(reached.at(-1)?.time, { routine: true });
     await writer.names.save(store, writer.timeline);
-    published = { position: writer.stored, at: Date.now(), changedAt };
+    published = { position: writer.stored, at: inHead ? Date.now() : published.at, changedAt, inHead };
     const [behind, bound] = [lsn - writer.stored.size, slots.own.boundBytes];
     if (behind > bound * ALERT_SHARE) {
       const message = `The archive is ${formatBytes(behind)} of WAL behind, and the server keeps ${formatBytes(bound)} at most. Past that, it has a gap. Speed its storage up, or raise spec.archive.maxWalSize.`;
@@ -121,6 +121,6 @@ async function follow(
   } finally {
     // The server may be gone for good, and this is then the only copy of its last commits.
     await writer.storeSegment();
-    if (writer.stored !== published.position) await writer.storeHead();
+    if (writer.stored !== published.position || !published.inHead) await writer.storeHead();
   }
 }

@@ -6,7 +6,8 @@ import type { Relation } from "../../../../../shared/engines/postgres/wal-notes.
 import type { CommitEvent } from "../../../../../shared/engines/postgres/wal-records.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
 import { packField, unpackField } from "../../../../../shared/repository/packed-field.ts";
-import { NAMES_RECORD, parseRecord, timelineFolder, writeRecord } from "../../../../../shared/repository/timeline.ts";
+import { rewriteRecord } from "../../../../../shared/repository/rewrite-record.ts";
+import { encodeRecord, NAMES_RECORD, parseRecord, timelineFolder } from "../../../../../shared/repository/timeline.ts";
 import { ObjectMissing, type ObjectStore } from "../../../../../shared/storage/object-store.ts";
 import type { Session } from "../server/session.ts";
 import type { Query } from "../session.ts";
@@ -69,10 +70,9 @@ export class NameBook {
     if (!this.#isChanged) return;
     this.#isChanged = false;
     const dataKey = await DataKey.create(store.keys);
-    await writeRecord(store, namesKey(timeline), {
-      names: await packField("notes", this.#catalogs, dataKey),
-      encryption: dataKey?.seal(timeline),
-    });
+    const record = { names: await packField("notes", this.#catalogs, dataKey), encryption: dataKey?.seal(timeline) };
+    if (!(await rewriteRecord(store, namesKey(timeline), encodeRecord(record), { routine: true })))
+      this.#isChanged = true;
   }
 
   noteCommit({ xid, altered }: CommitEvent): void {

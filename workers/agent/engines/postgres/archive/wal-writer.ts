@@ -151,16 +151,12 @@ export class WalWriter {
     [this.stored, this.last, this.#pending] = [after, last, this.#nothingPending(rest)];
   }
 
-  /** `completeUntil`: a moment before which every commit is known to be stored. */
-  async storeHead(completeUntil = 0): Promise<void> {
+  /** `completeUntil`: a moment before which every commit is known to be stored. The rest is as for `writeHead`. */
+  storeHead(completeUntil = 0, options?: { routine: boolean }): Promise<boolean> {
     this.completeUntil = Math.max(this.completeUntil, Math.floor(completeUntil));
     const time = this.completeUntil ? new Date(this.completeUntil).toISOString() : undefined;
-    await writeHead(this.#store, this.timeline, {
-      database: this.#source.database,
-      position: this.stored,
-      completeUntil: time,
-      ...this.#marks,
-    });
+    const head = { database: this.#source.database, position: this.stored, completeUntil: time, ...this.#marks };
+    return writeHead(this.#store, this.timeline, head, options);
   }
 
   /** Ends this timeline's archive for good, since the server has other WAL at the same LSNs. */
