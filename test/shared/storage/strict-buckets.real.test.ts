@@ -3,9 +3,8 @@ import { CreateBucketCommand, CreateMultipartUploadCommand, HeadObjectCommand } 
 import { ContainerClient, StorageSharedKeyCredential } from "@azure/storage-blob";
 import { expect, inject, it, onTestFinished } from "vitest";
 import { writeParts } from "../../../shared/repository/parts.ts";
-import { openStore } from "../../../shared/storage/open-store.ts";
 import { readableAtOnce } from "../../../shared/storage/storage-class.ts";
-import { type StorageBlock, storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
+import { storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
 import { openS3Uploads } from "../../faults/rig/s3-uploads.ts";
 import { chunked, digest, MIB, noise } from "../../support/bytes.ts";
 import { keysOf } from "../../support/operations.ts";
@@ -17,25 +16,10 @@ import {
   userUnderPerconasPolicy,
 } from "../../support/strict-bucket.ts";
 import { startFaultProxy } from "./fault-proxy.ts";
+import { ADMIN, inBucket, open } from "./lockable.ts";
 
 const { s3, azure } = inject("servers");
-const ADMIN = {
-  AWS_ACCESS_KEY_ID: s3.accessKeyId,
-  AWS_SECRET_ACCESS_KEY: s3.secretAccessKey,
-  AZURE_STORAGE_ACCOUNT_NAME: azure.accountName,
-  AZURE_STORAGE_ACCOUNT_KEY: azure.accountKey,
-};
 const [TEXT, LARGE] = [Buffer.from("text"), noise(9 * MIB)];
-
-const inBucket = (bucket: string, more = {}) => ({
-  s3: { bucket, endpointUrl: s3.endpointUrl, credentialsSecret: "keys", ...more },
-});
-
-async function open(block: StorageBlock, secret: Record<string, string> = ADMIN, adapt = <T>(same: T) => same) {
-  const store = await openStore(adapt(storageFromSpec(block, "storage")), async ({ secretKey }) => secret[secretKey]);
-  onTestFinished(() => store.close());
-  return store;
-}
 
 async function newBucket() {
   const Bucket = randomUUID();
