@@ -9,6 +9,7 @@ import { startGate } from "./gate.ts";
 import { openLedger } from "./ledger.ts";
 import { asConnection } from "./postgres-connection.ts";
 import { shellIn } from "./shell.ts";
+import { ALLOW_WEBHOOKS } from "./webhook-receiver.ts";
 import { startWorld } from "./world.ts";
 
 export type TwoSites = Awaited<ReturnType<typeof startTwoSites>>;
@@ -16,8 +17,8 @@ export type TwoSites = Awaited<ReturnType<typeof startTwoSites>>;
 export const PATIENTLY = { timeout: 120_000, interval: 250 };
 
 /** A database `db` whose one storage can be stopped, with an encrypted backup and a mirror in the other kind of storage. */
-export async function startTwoSites(family: "mysql" | "postgres", first: "s3" | "azure", mirror: object = {}) {
-  const world = await startWorld();
+export async function startTwoSites(family: "mysql" | "postgres", first: "s3" | "azure") {
+  const world = await startWorld(ALLOW_WEBHOOKS);
   const second = first === "s3" ? "azure" : "s3";
   const gate = await startGate(world.servers[first].endpointUrl);
   const block = world.storages[first];
@@ -30,7 +31,7 @@ export async function startTwoSites(family: "mysql" | "postgres", first: "s3" | 
   await world.create(backupPolicyKind, "db", {
     targetRef: { kind: family === "mysql" ? "PerconaXtraDBCluster" : "PostgresCluster", name: "db" },
     encryption: { secretName: "keys" },
-    mirrors: [{ name: "far", storage: world.storages[second], ...mirror }],
+    mirrors: [{ name: "far", storage: world.storages[second] }],
     ...(family === "postgres" && { storages: { [first]: storage }, archive }),
   });
   const pitr = { enabled: true, storageName: first, timeBetweenUploads: 1 };

@@ -30,7 +30,7 @@ export class Model {
   private hasUnseenReset = false;
   /** Its history lies in several buckets or under several names, which one import does not join. */
   private isScattered = false;
-  /** It relies on backups of another database, or of another namespace, which its mirror is not given. */
+  /** Its log may start from a backup of another database, or of another namespace, which its mirror is not given. */
   private hasBorrowed = false;
   private replaced?: State;
   /** All that the database held before it lost its data. */
@@ -80,7 +80,9 @@ export class Model {
     const { mirror } = this.scene;
     if (!mirror) return;
     await mirror.caughtUp();
-    const promised = this.states.filter((state) => state.promised && !this.hasBorrowed);
+    const promised = this.states.filter(
+      ({ promised, point }) => promised && (point.type === "backup" || !this.hasBorrowed),
+    );
     for (const { point, what } of promised)
       await this.unlessRefused(mirror.plan(point), true, `in the mirror, ${what}`);
     const last = promised.findLast(({ kind }) => kind === "date") ?? promised.at(-1);

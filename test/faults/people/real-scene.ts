@@ -364,6 +364,7 @@ export async function openRealScene(
     },
     async importElsewhere() {
       const from = namespaces.slice();
+      await mirrored();
       await deleteCluster(id(), false);
       await enterNamespace();
       await createCluster();
