@@ -85,14 +85,12 @@ step("a missing part alerts, without the claim that the backup is lost", async (
   await sites.refloat("backup db");
   await expect.poll(() => foldersIn(sites.mirror), PATIENTLY).toEqual(await foldersIn(sites.own));
   await sites.own.delete([await largestOfNewest(sites.own)]);
-  await expect
-    .poll(problems, PATIENTLY)
-    .toContainEqual(
-      expect.objectContaining({
-        type: "BackupMissing",
-        message: expect.stringContaining("would restore only through a mirror"),
-      }),
-    );
+  await expect.poll(problems, PATIENTLY).toContainEqual(
+    expect.objectContaining({
+      type: "BackupMissing",
+      message: expect.stringContaining("would restore only through a mirror"),
+    }),
+  );
 });
 
 step("a deletion is not mirrored, and the mirror's own retention keeps what restores", async () => {

@@ -29,7 +29,7 @@ export async function copyBackup(link: Link, source: ObjectStore, folder: string
     );
   }
   const objects = (): AsyncIterable<BackupObject> => objectsOf(source, folder, manifest);
-  await copyLacking(link, source, objects(), new Presence(mirror), false);
+  await copyObjects(link, source, lacking(objects(), new Presence(mirror)), false);
   // A copy may take hours, and others can delete from the mirror meanwhile.
   for await (const { key } of lacking(objects(), new Presence(mirror)))
     throw new Error(`${mirror.url(key)} was deleted before its backup was whole. Check the bucket's lifecycle rules.`);
@@ -54,22 +54,28 @@ export async function mendBackup(
     await findLoss();
   } catch (error) {
     if (!(error instanceof Refusal && /^(Part|Manifest)(Missing|Damaged)$/.test(error.reason))) throw error;
-    if (source) return copyLacking(link, source, objectsOf(source, folder, manifest), presence, true);
+    // A table of parts that cannot be read may have its right size.
+    const isSuspect = ({ isPart }: BackupObject): boolean => !isPart && error.reason === "PartDamaged";
+    if (source)
+      return copyObjects(link, source, lacking(objectsOf(source, folder, manifest), presence, isSuspect), true);
     const mend = `No other site has that backup. Put the object back, or delete ${mirror.url(manifestKey(folder))}.`;
     throw new Refusal("MirrorDamaged", `${mirror.url(folder)} would not restore: ${error.message} ${mend}`);
   }
 }
 
-async function* lacking(objects: AsyncIterable<BackupObject>, presence: Presence): AsyncGenerator<BackupObject> {
-  for await (const object of objects) if (!(await presence.has(object))) yield object;
+async function* lacking(
+  objects: AsyncIterable<BackupObject>,
+  presence: Presence,
+  isSuspect?: (object: BackupObject) => boolean,
+): AsyncGenerator<BackupObject> {
+  for await (const object of objects) if (isSuspect?.(object) || !(await presence.has(object))) yield object;
 }
 
 /** Only `isVouched`, by a manifest that the mirror already has, may an object there be overwritten. */
-async function copyLacking(
+async function copyObjects(
   link: Link,
   source: ObjectStore,
   objects: AsyncIterable<BackupObject>,
-  presence: Presence,
   isVouched: boolean,
 ): Promise<void> {
   const { mirror, signal } = link;
@@ -86,7 +92,7 @@ async function copyLacking(
       throw new Refusal("MirrorConflict", `${mirror.url(key)} exists, and is not what the backup needs. ${mend}`);
     }
   };
-  for await (const _ of mapInOrder(lacking(objects, presence), { limit: OBJECTS_AT_ONCE, signal }, copy));
+  for await (const _ of mapInOrder(objects, { limit: OBJECTS_AT_ONCE, signal }, copy));
 }
 
 function fetchObject(

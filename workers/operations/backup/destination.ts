@@ -1,6 +1,9 @@
 import { createHash } from "node:crypto";
+import { getDatabase } from "../../../shared/database/kinds.ts";
+import { bucketsOf } from "../../../shared/database/mirrors.ts";
 import { CLAIM_FOLDER } from "../../../shared/database/operations/locate.ts";
 import { isSafetyBackup } from "../../../shared/database/operations/safety-backups.ts";
+import { findPolicy } from "../../../shared/database/policy.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { Metadata } from "../../../shared/kube/kube-client.ts";
 import { ownerReference } from "../../../shared/kube/owner.ts";
@@ -12,7 +15,7 @@ import { ObjectExists, ObjectMissing, type ObjectStore } from "../../../shared/s
 import { withStore } from "../../../shared/storage/open-store.ts";
 import { lendsIdentityTo, namesNoSecret } from "../../../shared/storage/own-identity.ts";
 import { CONTINUE } from "../../runtime/step.ts";
-import type { BackupRun, BackupStep } from "./notes.ts";
+import { type BackupRun, type BackupStep, notedDatabase } from "./notes.ts";
 
 /** Upstream's claim name. A name that is too long is cut and gets a hash, so that two backups never share a claim. */
 export function claimName({ name }: Pick<Metadata, "name">): string {
@@ -48,7 +51,8 @@ export const claimDestination: BackupStep = {
   async run(run) {
     if (run.noted("storage").type === "filesystem") await createClaim(run);
     // A folder name that contains the uid is unique, so it needs no in-progress marker.
-    else if (isSafetyBackup(run.object) || onlyTasksReach(run)) await run.note({ folder: foldersFor(run)[1] });
+    else if (isSafetyBackup(run.object) || onlyTasksReach(run) || (await meetsOthersInMirror(run)))
+      await run.note({ folder: foldersFor(run)[1] });
     else await withBucket(run, (store) => claimFolder(run, store));
     await run.note({ claimed: true });
     return CONTINUE;
@@ -82,6 +86,14 @@ export const releaseDestination: BackupStep = {
     return CONTINUE;
   },
 };
+
+/** A mirror holds the backups of all of a database's storages, and two of one second would have one name there. */
+async function meetsOthersInMirror(run: BackupRun): Promise<boolean> {
+  const { kube } = run.services;
+  if (!(await findPolicy(kube, notedDatabase(run)))?.spec?.mirrors?.length) return false;
+  const database = await getDatabase(kube, notedDatabase(run));
+  return database !== undefined && bucketsOf(database).length > 1;
+}
 
 async function claimFolder(run: BackupRun, store: ObjectStore): Promise<void> {
   const { metadata } = run.object;
