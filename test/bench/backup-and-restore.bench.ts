@@ -1,13 +1,11 @@
-import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, test } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
 import { discardBackup } from "../../shared/repository/deletion/delete.ts";
 import { DeletionProof } from "../../shared/repository/deletion/proof.ts";
 import { readManifest } from "../../shared/repository/manifest.ts";
 import { sizesOfParts } from "../../shared/repository/manifest-schema.ts";
 import { readHead } from "../../shared/repository/timeline.ts";
-import { command } from "../cluster/support/command.ts";
 import { type Sandbox, startSandbox } from "../support/sandbox.ts";
 import { compare, figure, median, publish, sideBySide } from "./figures.ts";
 import { agentBackup, agentRestore, startArchiver } from "./transfer/agent.ts";
@@ -16,6 +14,7 @@ import { initialiseMariadb, type Mariadb, startMariadb } from "./transfer/mariad
 import { pipelineBackup, pipelineRestore } from "./transfer/pipelines.ts";
 import { behindSlowLink, type Place, placeAt, type StorageType } from "./transfer/places.ts";
 import { checksums, fillFirstTable, fillOtherTables } from "./transfer/shop.ts";
+import { timed, timeRestore } from "./transfer/timing.ts";
 
 const MEBIBYTE = 1024 ** 2;
 const MEMORY_LIMIT_MIB = 256;
@@ -34,37 +33,13 @@ const peaks = { backup: [] as number[], restore: [] as number[] };
 const placeOf = (type: StorageType, endpointUrl = sandbox.servers[type].endpointUrl) =>
   placeAt(type, sandbox.servers, sandbox.bucket, endpointUrl);
 
-/** Seconds. What earlier runs left unwritten is flushed first, so that this one does not pay for it. */
-async function timed(work: () => Promise<unknown>) {
-  await command("sync", []);
-  const startedAt = performance.now();
-  await work();
-  return (performance.now() - startedAt) / 1000;
-}
-
 async function backUp(place: Place) {
   await discardBackup(sandbox.stores[place.type], OURS, DeletionProof.worthless(false));
   return timed(async () => peaks.backup.push(await agentBackup(server, place, OURS)));
 }
 
-/** Seconds until a server answers on a folder that was empty, and until that folder is on the disk too. */
-async function restore(start: (dataDir: string) => Promise<Mariadb>, compareRows: boolean) {
-  const dataDir = join(sandbox.home, "restored");
-  let restored: Mariadb | undefined;
-  try {
-    const seconds = await timed(async () => {
-      restored = await start(dataDir);
-    });
-    const answeredAt = performance.now();
-    await command("sync", ["--file-system", dataDir]);
-    const flushed = seconds + (performance.now() - answeredAt) / 1000;
-    if (compareRows && restored) expect(await checksums(restored)).toEqual(original);
-    return { seconds, flushed };
-  } finally {
-    await restored?.kill();
-    for (const folder of [dataDir, `${dataDir}-work`]) await rm(folder, { recursive: true, force: true });
-  }
-}
+const restore = (start: (dataDir: string) => Promise<Mariadb>, compareRows: boolean) =>
+  timeRestore(join(sandbox.home, "restored"), start, { rows: compareRows && original });
 
 const byAgent = (place: Place) => async (dataDir: string) => {
   const restored = await agentRestore(place, OURS, dataDir);
@@ -110,7 +85,6 @@ async function compareWithPipelines(place: Place, where: string, atMost: number)
   const restores = await compare({
     name: `Restore from ${where}`,
     unit: "s",
-    atMost,
     baseline: () =>
       noting(
         "baseline",
@@ -118,7 +92,7 @@ async function compareWithPipelines(place: Place, where: string, atMost: number)
       ),
     refloat: (round) => noting("refloat", restore(byAgent(place), round === 0)),
   });
-  publish([...restores, ...sideBySide(`Restore from ${where}, until on disk`, "s", flushed)]);
+  publish([...restores, ...sideBySide(`Restore from ${where}, until on disk`, "s", flushed, atMost)]);
 }
 
 test.each(["s3", "azure"] as const)("backup and restore on %s", (type) =>

@@ -11,9 +11,11 @@ import { parseLsn } from "../../shared/engines/postgres/lsn.ts";
 import { secretReader } from "../../shared/kube/secrets.ts";
 import { type Program, runProgram, startProgram } from "../../shared/process/run-program.ts";
 import { timelinePrefix } from "../../shared/recovery/timeline-id.ts";
+import { readManifest } from "../../shared/repository/manifest.ts";
+import { sizesOfParts } from "../../shared/repository/manifest-schema.ts";
 import { listSegments } from "../../shared/repository/segment.ts";
 import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
-import { openStore } from "../../shared/storage/open-store.ts";
+import { openStore, withStore } from "../../shared/storage/open-store.ts";
 import { storageFromSpec } from "../../shared/storage/storage-from-spec.ts";
 import { AGENT_ENV } from "../../workers/agent/protocol/protocol.ts";
 import { socketFolder, socketRoot, volumeFolder } from "../../workers/platform/local/layout.ts";
@@ -27,6 +29,7 @@ import { compare, figure, median, percentile, publish, sideBySide } from "./figu
 import { installPgbackrest } from "./postgres/pgbackrest.ts";
 import { startTlsMinio } from "./postgres/tls-minio.ts";
 import { startAgent } from "./transfer/start-agent.ts";
+import { timed } from "./transfer/timing.ts";
 
 const ROWS_IN_A_TABLE = 175_000;
 const CONTENTS = "SELECT count(*)::text, sum(hashtext(body))::text FROM orders_1";
@@ -43,13 +46,6 @@ const peaks = { backup: [] as number[], restore: [] as number[] };
 
 const sql = async (name: string, text: string) => (await (await world.postgres(name)).query(text)).rows;
 const restoredDir = () => join(world.home, "restored");
-
-async function timed(work: () => Promise<unknown>) {
-  await command("sync", []);
-  const startedAt = performance.now();
-  await work();
-  return (performance.now() - startedAt) / 1000;
-}
 
 /** Tables of 1 kB rows, of which a third is random. */
 async function fill(name: string, tables: number) {
@@ -92,9 +88,9 @@ async function agent(action: string, name: string, input: object) {
 }
 const wrapper = await asUser("env");
 
-async function backUp(name: string) {
+async function backUp(name: string, base?: string) {
   const folder = `backup-${++backups}`;
-  const start = await agent("takeBackup", name, { owner: folder, folder, extraArgs: [] });
+  const start = await agent("takeBackup", name, { owner: folder, folder, base, extraArgs: [] });
   return timed(async () => peaks.backup.push(await start().ended));
 }
 
@@ -241,6 +237,44 @@ test("backup and restore, and the agent's memory", async () => {
       figure(`PostgreSQL agent's memory in a ${work}`, Math.max(...others), "MiB", 256),
       figure(`PostgreSQL agent's memory in a ${work}, at ten times`, median(others) / (atATenth as number), "×", 1.25),
     ]);
+});
+
+test("an incremental", async () => {
+  // One page in fifty: a row leaves one, and lands on another.
+  const scatter = async () => {
+    for (let table = 1; table <= 10; table++) {
+      const ids = `SELECT (random() * ${ROWS_IN_A_TABLE})::int FROM generate_series(1, ${Math.round(ROWS_IN_A_TABLE / 7 / 50 / 1.6)})`;
+      await sql("large", `UPDATE orders_${table} SET body = body WHERE id IN (${ids})`);
+    }
+    await sql("large", "CHECKPOINT");
+  };
+  const theirs = (type: string, ...more: string[]) =>
+    pgbackrest.run("backup", `--type=${type}`, "--process-max=2", ...more);
+  await backUp("large");
+  const full = backups;
+  for (const [name, ...options] of [["by blocks", "--repo1-block"], ["by files"]]) {
+    await theirs("full", ...options);
+    const baseline = () => scatter().then(() => timed(() => theirs("incr", ...options)));
+    const refloat = () => backUp("large", `backup-${backups}`);
+    publish(
+      await compare({ name: `PostgreSQL incremental, against one ${name}`, unit: "s", atMost: 1, baseline, refloat }),
+    );
+  }
+  const [whole, last] = await withStore(
+    storageFromSpec(block, "s3"),
+    secretReader(world.kube, world.namespace),
+    {},
+    (store) => Promise.all([full, backups].map((number) => readManifest(store, `backup-${number}`))),
+  );
+  publish([
+    figure("PostgreSQL incremental, pages stored, with its WAL", (100 * last.packs[0].rawBytes) / last.rawBytes, "%"),
+    figure(
+      "PostgreSQL incremental, bytes of a full one",
+      (100 * sizesOfParts(last).storedBytes) / sizesOfParts(whole).storedBytes,
+      "%",
+      5,
+    ),
+  ]);
 });
 
 test("the downtime of a restore", async () => {

@@ -1,5 +1,6 @@
 import type { Connection } from "mysql2/promise";
 import { expect, onTestFinished } from "vitest";
+import { restoresIncrementals } from "./incrementals.ts";
 import { type Entry, type Ledger, openLedger, rows } from "./ledger.ts";
 import type { shellIn } from "./shell.ts";
 import { story } from "./story.ts";
@@ -113,6 +114,10 @@ export function keepsTheContract(title: string, subjectOf: () => ContractSubject
     await ledger.expectEveryCommit();
     expect(await ledger.sql(outward())).toEqual(event);
   });
+
+  step("incrementals restore exactly, across DDL, renamed and truncated files, a restore and a key's rotation", () =>
+    restoresIncrementals(subject, ledger),
+  );
 }
 
 async function schedule(ledger: Ledger) {

@@ -7,12 +7,17 @@ import { newestBackup } from "../../../shared/recovery/plan.ts";
 import { Archives } from "../../../shared/repository/archives.ts";
 import { RETIRED_FOLDER } from "../../../shared/repository/deletion/retire.ts";
 import { findManifest } from "../../../shared/repository/manifest.ts";
-import { type DatabaseIdentity, pointSchema, sizesOfParts } from "../../../shared/repository/manifest-schema.ts";
+import {
+  type DatabaseIdentity,
+  isIncremental,
+  pointSchema,
+  sizesOfParts,
+} from "../../../shared/repository/manifest-schema.ts";
 import { findPerconaBackup } from "../../../shared/repository/percona/percona-backup.ts";
 import type { BackupFacts } from "../../../shared/repository/stored-backup.ts";
 import { TIMELINES_FOLDER } from "../../../shared/repository/timeline.ts";
 import { BACKUP_POINT, SAFETY_BACKUP } from "../../../shared/resources/annotations.ts";
-import { type Backup, backupKind } from "../../../shared/resources/operations/backup.ts";
+import { type Backup, type BackupType, backupKind } from "../../../shared/resources/operations/backup.ts";
 import { targeting } from "../../../shared/resources/operations/operation-kinds.ts";
 import { mapAll } from "../../../shared/storage/map-in-order.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
@@ -31,6 +36,7 @@ export interface StoredBackup {
   folder: string;
   facts: BackupFacts;
   storedBytes: number;
+  type?: BackupType;
   /** The id of the key that the backup is encrypted with. */
   keyId?: string;
   /** The object that would stand for the backup, named after its folder. */
@@ -178,7 +184,7 @@ async function readFolders(
   await mapAll(folders, { limit: MANIFESTS_AT_ONCE }, async (folder) => {
     try {
       const backup = await readFolder(store, folder);
-      if (backup) found.stored.push({ folder, ...backup, object: objectOf(store, folder, backup.facts) });
+      if (backup) found.stored.push({ folder, ...backup, object: objectOf(store, folder, backup) });
       else found.others.push(folder);
     } catch (error) {
       if (!(error instanceof Refusal && UNUSABLE.test(error.reason))) throw error;
@@ -200,10 +206,15 @@ async function readFolder(
   }
   // Half of an upgrade's snapshot.
   if (manifest.engine === "postgres" && manifest.timeline.includes("/")) return undefined;
-  return { facts: manifest, storedBytes: sizesOfParts(manifest).storedBytes, keyId: manifest.encryption?.keyId };
+  return {
+    facts: manifest,
+    type: isIncremental(manifest) ? "Incremental" : "Full",
+    storedBytes: sizesOfParts(manifest).storedBytes,
+    keyId: manifest.encryption?.keyId,
+  };
 }
 
-function objectOf(store: ObjectStore, folder: string, facts: BackupFacts): Backup {
+function objectOf(store: ObjectStore, folder: string, { facts, type }: Pick<StoredBackup, "facts" | "type">): Backup {
   const { database, consistentAt, safety } = facts;
   const point = pointSchema.parse(facts);
   const completed = kubeTime(new Date(consistentAt));
@@ -221,7 +232,7 @@ function objectOf(store: ObjectStore, folder: string, facts: BackupFacts): Backu
         : { [BACKUP_POINT]: JSON.stringify(point) },
     },
     spec: targeting(namedDatabase(database, facts.kind)),
-    status: { state: "Succeeded", completed, destination: store.url(folder) },
+    status: { state: "Succeeded", completed, type, destination: store.url(folder) },
   };
 }
 

@@ -32,7 +32,7 @@ interface Stored extends HistoryBackup {
 
 const COLUMNS: Record<string, (backup: Stored) => string> = {
   ENGINE: ({ engine, version }) => `${engine} ${version}`,
-  SIZE: ({ storedBytes }) => formatBytes(storedBytes),
+  SIZE: ({ storedBytes, incremental }) => formatBytes(storedBytes) + (incremental ? " (incremental)" : ""),
   KEY: ({ keyId = "" }) => keyId,
 };
 

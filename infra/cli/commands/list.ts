@@ -15,7 +15,8 @@ import { describeListings, type Listing, showProof } from "../terminal/backup-ta
 import { print, remark, show } from "../terminal/output.ts";
 
 const COLUMNS: Record<string, (backup: HistoryBackup) => string> = {
-  STATE: ({ state, held, safety }) => [state, safety && "(safety)", held && "(held)"].filter(Boolean).join(" "),
+  STATE: ({ state, held, safety, incremental }) =>
+    [state, safety ? "(safety)" : incremental && "(incremental)", held && "(held)"].filter(Boolean).join(" "),
   STORAGE: ({ storageName = "", safety }) => (safety && !safety.stored ? "(on the volume)" : storageName),
   DRILL: ({ drill }) => showProof(drill),
   VERIFY: ({ verify }) => showProof(verify),

@@ -33,6 +33,7 @@ const backupSchema = z.object({
     .optional()
     .describe("The database has left its timeline, so it does not lead to the live data."),
   held: z.boolean().describe("Retention keeps it."),
+  incremental: z.boolean().optional().describe("It may share parts with earlier backups."),
   safety: z
     .object({ restore: z.string(), stored: z.boolean().describe("Otherwise it is on its member's volume.") })
     .optional()
@@ -155,6 +156,7 @@ function describeBackup(backup: Backup): HistoryBackup {
     good: isGood(backup),
     problem: metadata.deletionTimestamp ? "It is being deleted." : (failedProof?.message ?? status?.error),
     held: HOLD in (metadata.annotations ?? {}),
+    incremental: backup.status?.type === "Incremental" || undefined,
     safety: safety && { restore: safety.restore, stored: isStored(backup) },
     storageName: status?.storageName ?? spec?.storageName,
     timeline: point?.timeline,

@@ -9,8 +9,17 @@ const accessTo = (server: Mariadb) => ({ members: [server.address], password });
 
 const around = (place: Place) => ({ env: programEnv, secrets: { ...place.secrets, root: ROOT_PASSWORD } });
 
-export function agentBackup(server: Mariadb, place: Place, folder: string) {
-  const input = { owner: folder, database, access: accessTo(server), storage: place.storage, folder, extraArgs: [] };
+export function agentBackup(server: Mariadb, place: Place, folder: string, base?: string) {
+  const input = {
+    owner: folder,
+    database,
+    access: accessTo(server),
+    storage: place.storage,
+    folder,
+    base,
+    resumable: base !== undefined,
+    extraArgs: [],
+  };
   return startAgent("takeBackup", input, server.dataDir, around(place)).ended;
 }
 
@@ -21,6 +30,10 @@ export async function agentRestore(place: Place, folder: string, dataDir: string
   const peak = await startAgent("stageRestore", input, dataDir, around(place)).ended;
   await startAgent("swapData", input, dataDir, around(place)).ended;
   return { server: await startMariadb(dataDir), peak };
+}
+
+export function startVerify(place: Place, folder: string, dataDir: string) {
+  return startAgent("verifyBackup", { backup: { storage: place.storage, folder } }, dataDir, around(place));
 }
 
 export function startArchiver(server: Mariadb, place: Place) {

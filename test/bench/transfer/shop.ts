@@ -31,6 +31,18 @@ async function fill(server: Mariadb, tables: string[], select: string) {
   await checkpoint(server);
 }
 
+/** Changes a row on one page in fifty, picked anew for each round. A page holds 14 rows. */
+export async function scatterChanges(server: Mariadb, round: number) {
+  await mapAll(TABLES.entries(), { limit: 2 }, ([index, table]) => {
+    const ids = `SELECT 1 + FLOOR(RAND(${1000 * round + index}) * ${ROWS_PER_TABLE}) AS id FROM shop.seq_1_to_${Math.round(ROWS_PER_TABLE / 14 / 50)}`;
+    return query(
+      server,
+      `SET wsrep_on = OFF, sql_log_bin = 0; UPDATE (${ids}) picked JOIN ${table} USING (id) SET reference = UUID()`,
+    );
+  });
+  await checkpoint(server);
+}
+
 /** Afterwards a backup carries no redo log of earlier writes. */
 async function checkpoint(server: Mariadb) {
   await query(server, "SET GLOBAL innodb_max_dirty_pages_pct = 0");

@@ -45,7 +45,13 @@ export function startAgent(
     if (status !== 0) throw new Error(`${action} failed:\n${output}`);
     return peak;
   });
-  return { ended, stop: () => child.kill("SIGTERM") };
+  /** Ends the agent once it has reported this. */
+  async function peakUntil(report: RegExp) {
+    const watch = setInterval(() => report.test(output) && child.kill("SIGKILL"), 100);
+    await ended.catch((error) => report.test(output) || Promise.reject(error)).finally(() => clearInterval(watch));
+    return memory.stop();
+  }
+  return { ended, peakUntil, stop: () => child.kill("SIGTERM") };
 }
 
 /** An agent's report, with the seconds since its start, and the processor time of itself and its ended children. */

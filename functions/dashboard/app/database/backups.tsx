@@ -20,10 +20,11 @@ export function Backups({ database: { namespace }, backups, onRestore }: Props):
   const columns: Column<HistoryBackup>[] = [
     {
       title: "Backup",
-      cell: ({ kind, name, at, storageName, held, safety }) => (
+      cell: ({ kind, name, at, storageName, held, safety, incremental }) => (
         <Name name={name} href={operationLink({ type: "backup", namespace, name, kind })}>
           <Moment at={at} /> · {safety && !safety.stored ? "on the volume" : storageName}
           {safety && ` · safety backup of ${safety.restore.replace("/", " ")}`}
+          {incremental && " · incremental"}
           {held && " · on hold"}
         </Name>
       ),
