@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
+import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { Refusal } from "../../../shared/errors.ts";
 import { CLEANUP_FINALIZER, PROGRESS } from "../../../shared/resources/annotations.ts";
 import { namespaceKind } from "../../../shared/resources/core.ts";
@@ -7,7 +7,7 @@ import { configMapKind } from "../../../shared/resources/workloads.ts";
 import type { TaskStatus } from "../../../workers/platform/platform.ts";
 import { Run } from "../../../workers/runtime/run.ts";
 import { runTask } from "../../../workers/runtime/run-task.ts";
-import { CONTINUE, fail, wait } from "../../../workers/runtime/step.ts";
+import { CONTINUE, fail, OperationRun, wait } from "../../../workers/runtime/step.ts";
 import { warnOfUnservedFields } from "../../../workers/runtime/unserved-fields.ts";
 import { type Sandbox, startSandbox } from "../../support/sandbox.ts";
 import { until } from "../../support/until.ts";
@@ -85,6 +85,26 @@ describe("an operation", () => {
     expect(await run("late")).toEqual({ state: "Failed", comments: `Gave up after 0 s. ${comments}` });
     expect(trace).toEqual(["flaky", "flaky", "undo"]);
     expect(await events("late")).toEqual(["Warning Retrying", "Warning DeadlineExceeded"]);
+  });
+
+  it("gives a step whose deadline follows progress as long as it has news, and no longer", async () => {
+    let message = "Downloading: 1 TiB.";
+    const slow = step("slow", async () => wait("Staging", message), { deadlineSeconds: 3600, followsProgress: true });
+    const { run } = scriptedOperation(box, { steps: [slow] });
+    const start = Date.now();
+    const clock = vi.spyOn(OperationRun.prototype, "now", "get");
+    onTestFinished(() => clock.mockRestore());
+    const stateAfter = async (minutes: number) => {
+      clock.mockReturnValue(start + minutes * 60_000);
+      return run("slow");
+    };
+    await create("slow");
+    for (const minutes of [0, 50, 100, 150]) {
+      message = `Downloading: ${minutes} TiB.`;
+      expect(await stateAfter(minutes)).toMatchObject({ state: "slow" });
+    }
+    expect(await stateAfter(209)).toMatchObject({ state: "slow" });
+    expect(await stateAfter(211)).toEqual({ state: "Failed", comments: `Gave up after 3600 s without progress. ${message}` });
   });
 
   it.each([
