@@ -4,7 +4,16 @@ import { expect, onTestFinished, test } from "vitest";
 import { packFolder } from "../../workers/agent/files/tar.ts";
 import { MIB, noise } from "../support/bytes.ts";
 import { unpackDebian } from "../support/debian.ts";
-import { backUp, folderAt, newFolder, PAGE, stage, storeIn, treeOf, writeFiles } from "../workers/agent/files/pages-rig.ts";
+import {
+  backUp,
+  folderAt,
+  newFolder,
+  PAGE,
+  stage,
+  storeIn,
+  treeOf,
+  writeFiles,
+} from "../workers/agent/files/pages-rig.ts";
 import { command } from "./support/command.ts";
 
 /** It is in this suite because only root may mount. */
@@ -23,7 +32,11 @@ async function mountXfs() {
 
 test("on XFS a staged copy shares the live files' blocks, and neither sees the other's writes", async () => {
   const [volume, store, folder] = [await mountXfs(), storeIn(newFolder()), folderAt(0, "full")];
-  const live = writeFiles(join(volume, "live"), { table: noise(60 * MIB), grown: noise(MIB, 1), shrunk: noise(MIB, 2) });
+  const live = writeFiles(join(volume, "live"), {
+    table: noise(60 * MIB),
+    grown: noise(MIB, 1),
+    shrunk: noise(MIB, 2),
+  });
   await backUp(store, { folder }, packFolder(live));
   const wanted = treeOf(live);
   writeFileSync(join(live, "table"), readFileSync(join(live, "table")).fill(1, 50 * PAGE, 52 * PAGE));

@@ -19,10 +19,12 @@ const hasOnly = (plan: Plan, name: string) => plan.faults.length === 1 && plan.f
 
 export const MUTANTS: Mutant[] = [
   {
-    name: "checksums",
-    edits: [{ file: "shared/repository/parts.ts", from: "sha256(bytes) === part.sha256", to: "true" }],
+    name: "second-download",
+    edits: [
+      { file: "shared/repository/packs/pack-reader.ts", from: "withSecondTry(() => read(copy))", to: "read(copy)" },
+    ],
     isTriedBy: (plan) => plan.operation === "restore" && hasOnly(plan, "storage-bit-flip"),
-    finding: /match their checksums but were written wrongly|rows?\b/,
+    finding: /The part .* is damaged/,
   },
   {
     name: "continuity",

@@ -23,7 +23,7 @@ const POD = same(
 const XTRABACKUP_ARGS = "Options that would change the stream's format are refused.";
 
 const DEADLINES: ServedFields = {
-  activeDeadlineSeconds: "48 hours when left out.",
+  activeDeadlineSeconds: "When left out, 48 hours without progress.",
   startingDeadlineSeconds: "One hour when left out.",
   runningDeadlineSeconds: true,
   suspendedDeadlineSeconds: "A backup is `Suspended` only when its copy was interrupted and no member is ready.",

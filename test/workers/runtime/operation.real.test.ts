@@ -104,7 +104,10 @@ describe("an operation", () => {
       expect(await stateAfter(minutes)).toMatchObject({ state: "slow" });
     }
     expect(await stateAfter(209)).toMatchObject({ state: "slow" });
-    expect(await stateAfter(211)).toEqual({ state: "Failed", comments: `Gave up after 3600 s without progress. ${message}` });
+    expect(await stateAfter(211)).toEqual({
+      state: "Failed",
+      comments: `Gave up after 3600 s without progress. ${message}`,
+    });
   });
 
   it.each([
