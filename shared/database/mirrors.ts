@@ -6,7 +6,7 @@ import type { BackupPolicy } from "../resources/policy/backup-policy.ts";
 import type { MirrorSpec } from "../resources/policy/mirrors.ts";
 import type { AzureStorage, S3Storage, Spare } from "../storage/object-store.ts";
 import { storageFromSpec } from "../storage/storage-from-spec.ts";
-import type { StorageLock } from "../storage/versions.ts";
+import type { StorageLock, VersionsToRead } from "../storage/versions.ts";
 import type { Database } from "./database.ts";
 import { refOf } from "./kinds.ts";
 import { readLock } from "./lock.ts";
@@ -27,6 +27,7 @@ export interface InvalidMirror {
 export interface OtherSites {
   lock?: StorageLock;
   spares?: Spare[];
+  versions?: VersionsToRead;
 }
 
 const MOST_MIRRORS = 8;

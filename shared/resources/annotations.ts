@@ -170,6 +170,9 @@ export const LAST_SEEN = "refloat.dev/last-seen";
 /** On such a StatefulSet: how it ran before a restore scaled it down, as JSON. */
 export const SCALED_DOWN = "refloat.dev/scaled-down";
 
+/** On a backup or a restore: "all" reads through the bucket's versions, and a time only those from before it. */
+export const VERSIONS = "refloat.dev/versions";
+
 /** On a restore: "true" makes the data a clone's, whose scheduled events are all off. */
 export const AS_CLONE = "refloat.dev/as-clone";
 

@@ -2,7 +2,7 @@ import type { Readable } from "node:stream";
 import type { Encryption, Keyring } from "../crypto/keyring.ts";
 import type { SecretRef } from "../kube/secret-ref.ts";
 import type { Pace } from "./pace.ts";
-import type { StorageLock, Versions } from "./versions.ts";
+import type { StorageLock, Versions, VersionsToRead } from "./versions.ts";
 
 /** Where objects live and how to sign in, with references in place of secrets. */
 export type Storage = S3Storage | AzureStorage | FilesystemStorage;
@@ -24,6 +24,7 @@ interface RemoteStorage extends Capped {
   storageClass?: string;
   /** A policy locks what its window needs here. The store then also reads what was deleted or overwritten. */
   lock?: StorageLock;
+  versions?: VersionsToRead;
   /** Mirrors that stand in for it, for an object that is missing or damaged, or while it is down. */
   spares?: Spare[];
 }

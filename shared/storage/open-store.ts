@@ -45,7 +45,11 @@ export async function openStore(
     keys: storage.encryption && keyring(storage.encryption, readSecret),
     pace: storage.bytesPerSecond ? paceAt(storage.bytesPerSecond) : undefined,
   });
-  return storage.type !== "filesystem" && storage.lock ? withVersions(store) : store;
+  return readsVersions(storage) ? withVersions(store, storage.versions?.before) : store;
+}
+
+function readsVersions(storage: Storage): storage is S3Storage | AzureStorage {
+  return storage.type !== "filesystem" && Boolean(storage.lock ?? storage.versions);
 }
 
 function hasSpares(storage: Storage): storage is S3Storage | AzureStorage {
@@ -65,7 +69,7 @@ function openSites(own: S3Storage | AzureStorage, readSecret: ReadSecret, option
   });
   const sites = [siteOf(own), ...spares.map(({ name, storage }) => siteOf(storage, name))] as const;
   const store = acrossSites(sites, options.sites ?? new SiteLog(), options.impatient ? 0 : PATIENT.retryForMs);
-  return { ...store, hasVersions: own.lock !== undefined };
+  return { ...store, hasVersions: readsVersions(own) };
 }
 
 async function openPlace(storage: Storage, readSecret: ReadSecret, options: OpenOptions): Promise<ObjectStore> {

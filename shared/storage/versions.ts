@@ -9,6 +9,12 @@ export interface StorageLock {
   windowMs: number;
 }
 
+/** Asks a store to read what was deleted or overwritten, with no policy's lock. */
+export interface VersionsToRead {
+  /** What was written from this time on is not shown. */
+  before?: number;
+}
+
 export interface Version {
   /** Empty where the server keeps no versions. */
   id: string;

@@ -23,9 +23,16 @@ import { mapAll } from "../../../shared/storage/map-in-order.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
 import { openStore } from "../../../shared/storage/open-store.ts";
 import { badUsage } from "../program/exit-codes.ts";
+import {
+  requireWholeIfDeleted,
+  type VersionOptions,
+  versionsAsked,
+  warnOfHiddenBackups,
+  withVersionsHint,
+} from "./bucket-versions.ts";
 import { type Bucket, bucketAt, inBucketTerms, readLocalSecret } from "./open-bucket.ts";
 
-export interface BucketOptions {
+export interface BucketOptions extends VersionOptions {
   /** NAME, or NAMESPACE/NAME. */
   cluster?: string;
   binlogs?: string;
@@ -75,10 +82,14 @@ export async function withContents<T>(
   use: (contents: BucketContents) => Promise<T>,
 ): Promise<T> {
   const opened: ObjectStore[] = [];
+  const versions = versionsAsked(options);
   const open = async (place: string): Promise<BucketContents["binlogs"]> => {
     const bucket = await bucketAt(place, options.keyFile);
+    if (versions) bucket.storage.versions = versions;
     const store = await openStore(bucket.storage, readLocalSecret());
     opened.push(store);
+    // Without the right, the store would show only what is current.
+    if (versions) await store.versions?.folders("");
     return { bucket, store };
   };
   try {
@@ -87,6 +98,10 @@ export async function withContents<T>(
     if (named) place = await open(place.store.url().slice(0, -named.length - 1));
     const binlogs = options.binlogs ? await open(options.binlogs) : place;
     const { stored, ...rest } = await readFolders(place.store);
+    await warnOfHiddenBackups(
+      place.store,
+      stored.map(({ folder }) => folder),
+    );
     const chosen = stored.filter(({ folder }) => !named || folder === named);
     const databases = byDatabase(stored).filter(({ backups }) => backups.some((backup) => chosen.includes(backup)));
     return await use({
@@ -98,7 +113,7 @@ export async function withContents<T>(
       databases: only(databases, options.cluster, place.store.url()),
     });
   } catch (error) {
-    throw inBucketTerms(error);
+    throw inBucketTerms(await withVersionsHint(error, opened.at(-1)));
   } finally {
     for (const store of opened) store.close();
   }
@@ -206,6 +221,7 @@ async function readFolder(
   }
   // Half of an upgrade's snapshot.
   if (manifest.engine === "postgres" && manifest.timeline.includes("/")) return undefined;
+  await requireWholeIfDeleted(store, folder, manifest);
   return {
     facts: manifest,
     type: isIncremental(manifest) ? "Incremental" : "Full",

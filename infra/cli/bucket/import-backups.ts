@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { operationName } from "../../../shared/api/new-operations.ts";
+import { versionsAnnotation } from "../../../shared/database/lock.ts";
 import { remoteStorage } from "../../../shared/database/lookup.ts";
 import { isStoredAt, pointOf } from "../../../shared/database/operations/backups.ts";
 import { Refusal } from "../../../shared/errors.ts";
@@ -57,7 +58,10 @@ export function importBackups(url: string, options: ImportOptions): Promise<Exit
     for (const backup of backups.toReversed()) {
       const destination = contents.store.url(backup.folder);
       const found = existing.find((object) => isStoredAt(object, destination));
-      const wanted = importedObject(backup, session.namespace, access, options.keySecret);
+      const wanted = importedObject(backup, session.namespace, access, {
+        ...(options.keySecret && { [ENCRYPTION_SECRET]: options.keySecret }),
+        ...versionsAnnotation(contents.bucket.storage.versions),
+      });
       if (!found && !options.dryRun) await createWithStatus(session, wanted);
       // Percona's operator does not record on its objects where in history they stand.
       const unplaced =
@@ -137,14 +141,14 @@ function importedObject(
   { object, facts }: StoredBackup,
   namespace: string,
   access: Access,
-  keySecret?: string,
+  given: Record<string, string>,
 ): NewObject & { status: BackupStatus } {
   const { destination = "", completed = "" } = object.status ?? {};
   const suffix = `${completed.replace(/\D/g, "")}-${createHash("sha256").update(destination).digest("hex").slice(0, 6)}`;
   const annotations = {
     ...object.metadata.annotations,
     [IMPORTED]: destination,
-    ...(keySecret && { [ENCRYPTION_SECRET]: keySecret }),
+    ...given,
   };
   const complete = {
     type: "Complete",

@@ -17,6 +17,7 @@ import {
   type StoredDatabase,
   withContents,
 } from "./bucket-contents.ts";
+import { versionsHint } from "./bucket-versions.ts";
 import { historyOf } from "./list-bucket.ts";
 import { inBucketTerms } from "./open-bucket.ts";
 
@@ -71,7 +72,10 @@ export function verifyBucket(
     });
     const rows = items.map(({ type, name, result, message }) => [type, name, result, message]);
     await show({ items }, options, () => print(...columns([["TYPE", "NAME", "RESULT", "MESSAGE"], ...rows])));
-    if (items.some(({ result }) => result === "Damaged")) return EXIT.failed;
+    if (items.some(({ result }) => result === "Damaged")) {
+      remark(...(await versionsHint(contents.store)));
+      return EXIT.failed;
+    }
     return items.some(({ result }) => result === "Unread") ? EXIT.refused : EXIT.ok;
   });
 }

@@ -2,6 +2,7 @@ import { type NewOperation, newOperation } from "../../../shared/api/new-operati
 import { namespaceName } from "../../../shared/api/requests.ts";
 import { REDACTED } from "../../../shared/database/definition/redact.ts";
 import { type DatabaseRef, PROTECTABLE_KINDS } from "../../../shared/database/kinds.ts";
+import { versionsAnnotation } from "../../../shared/database/lock.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import {
   isConflict,
@@ -18,6 +19,7 @@ import { targeting } from "../../../shared/resources/operations/operation-kinds.
 import { restoreKind } from "../../../shared/resources/operations/restore.ts";
 import { pxcClusterKind } from "../../../shared/resources/percona/pxc-cluster.ts";
 import type { StorageBlock } from "../../../shared/storage/storage-from-spec.ts";
+import { versionsAsked } from "../bucket/bucket-versions.ts";
 import { copyStorage, type NewSecret } from "../bucket/copy-storage.ts";
 import { type OperationOptions, runOperation } from "../commands/run-operation.ts";
 import { badUsage, EXIT, type ExitCode } from "../program/exit-codes.ts";
@@ -41,8 +43,8 @@ export async function clone(from: string, newName: string, options: CloneOptions
     throw badUsage(
       "Write the new database as NAME or NAMESPACE/NAME. A name has up to 52 lower-case letters, digits and dashes.",
     );
-  if (!isUrl(from) && (options.cluster || options.binlogs || options.keyFile))
-    throw badUsage("--cluster, --binlogs and --key-file go only with a bucket's URL. Leave them out.");
+  if (!isUrl(from) && (options.cluster || options.binlogs || options.keyFile || versionsAsked(options)))
+    throw badUsage("--cluster, --binlogs, --key-file and --versions go only with a bucket's URL. Leave them out.");
   const id = { namespace, name };
   for (const kind of PROTECTABLE_KINDS) if (await kube.get(kind, id).catch(unlessForbidden)) throw taken(kind, id);
   const source = isUrl(from)
@@ -129,6 +131,7 @@ async function restoreOf(
   const { plan, readSecret, destination } = source;
   const annotations: Record<string, string> = {
     [AS_CLONE]: "true",
+    ...versionsAnnotation(source.versions),
     ...(plan.timeline && { [TIMELINE]: plan.timeline }),
   };
   const request = { namespace, database: name, name: options.name };

@@ -25,6 +25,7 @@ import { snapshotFolders } from "../../../shared/repository/snapshot-layout.ts";
 import { SNAPSHOT_OF } from "../../../shared/resources/annotations.ts";
 import { type Backup, backupKind } from "../../../shared/resources/operations/backup.ts";
 import type { StorageBlock } from "../../../shared/storage/storage-from-spec.ts";
+import type { VersionsToRead } from "../../../shared/storage/versions.ts";
 import { type BucketOptions, nameOf, onlyDatabase, withContents } from "../bucket/bucket-contents.ts";
 import { readLocalSecret } from "../bucket/open-bucket.ts";
 import { planInBucket } from "../bucket/plan-in-bucket.ts";
@@ -44,6 +45,7 @@ export interface Source {
   destination: string;
   backupStorage: StorageBlock;
   archiveStorage?: StorageBlock;
+  versions?: VersionsToRead;
   /** The keys of what is encrypted. */
   keys: SecretRef[];
   readSecret: ReadSecret;
@@ -123,6 +125,7 @@ export function fromBucket(url: string, options: SourceOptions): Promise<Source>
         plan,
         destination: store.url(folder),
         backupStorage: bucket.block,
+        versions: bucket.storage.versions,
         archiveStorage,
         keys,
         readSecret: readLocalSecret(),

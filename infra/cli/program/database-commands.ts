@@ -1,6 +1,13 @@
 import { type Command, Option } from "commander";
 import { addAccidentCommands } from "./accident-commands.ts";
-import { defineCommand, exiting, usesBucket, withBucketOptions, withOperationOptions } from "./define-command.ts";
+import {
+  defineCommand,
+  exiting,
+  usesBucket,
+  withBucketOptions,
+  withOperationOptions,
+  withVersionOptions,
+} from "./define-command.ts";
 import { BEFORE, CLUSTER, CLUSTER_OR_URL, POINT } from "./help-words.ts";
 import { duration, notEmpty, repeated, wholeNumber } from "./option-values.ts";
 import { addRestore } from "./restore-command.ts";
@@ -99,10 +106,11 @@ export function addDatabaseCommands(program: Command): void {
     .option("--at <time>", "as it would be at this time in UTC, or this long from now")
     .action(exiting(async (name, options) => (await import("../commands/retention.ts")).retention(name, options)));
 
-  defineCommand(program, "import", "recreate the Backup objects of a bucket's backups", [
+  const importCommand = defineCommand(program, "import", "recreate the Backup objects of a bucket's backups", [
     "s3://backups -n shop",
     "azure://backups --secret azure-credentials",
-  ])
+  ]);
+  withVersionOptions(importCommand)
     .argument("<url>", "s3://BUCKET/PREFIX or azure://CONTAINER/PREFIX")
     .option("--cluster <name>", "only this database, as NAME or NAMESPACE/NAME", notEmpty)
     .option("--secret <name>", "the Secret with the bucket's credentials; by default it is looked for", notEmpty)

@@ -33,10 +33,16 @@ export function withOperationOptions(command: Command): Command {
 }
 
 export function withBucketOptions(command: Command): Command {
-  return command
+  return withVersionOptions(command)
     .option("--cluster <name>", "with a URL: only this database, as NAME or NAMESPACE/NAME", notEmpty)
     .option("--binlogs <url>", "with a URL: where the binlogs are, if elsewhere", notEmpty)
     .option("--key-file <file>", "with a URL: a file that holds an encryption key (may be repeated)", repeated);
+}
+
+export function withVersionOptions(command: Command): Command {
+  return command
+    .option("--versions", "with a URL: also read what has been deleted or overwritten, from the bucket's versions")
+    .option("--versions-before <time>", "the same, without whatever was written from that time on", notEmpty);
 }
 
 /** Turns what an action returns or throws into the process's exit code. */
@@ -61,7 +67,7 @@ export function exiting<Args extends unknown[]>(
 
 /** Whether the argument is a bucket's URL. An option that would have no effect with it, or without, is refused. */
 export function usesBucket(source: string | undefined, command: Command): source is string {
-  const forUrls = ["--cluster", "--binlogs", "--key-file"];
+  const forUrls = ["--cluster", "--binlogs", "--key-file", "--versions", "--versions-before"];
   const forClusters = [
     "--namespace",
     "--all-namespaces",

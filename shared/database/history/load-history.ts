@@ -5,7 +5,7 @@ import type { TimelineOrigin } from "../../recovery/origin.ts";
 import { serverOf } from "../../recovery/timeline.ts";
 import { type ArchivePlaces, type Archives, withArchives } from "../../repository/archives.ts";
 import { despiteCompaction } from "../../repository/open-segments.ts";
-import { BINLOGS_EXPIRED, ENCRYPTION_SECRET } from "../../resources/annotations.ts";
+import { BINLOGS_EXPIRED, ENCRYPTION_SECRET, VERSIONS } from "../../resources/annotations.ts";
 import type { Backup } from "../../resources/operations/backup.ts";
 import { databaseNamedBy, isOf } from "../../resources/operations/operation-kinds.ts";
 import type { ObjectStore, Storage } from "../../storage/object-store.ts";
@@ -61,11 +61,16 @@ export async function listRecords(
 /** For a plan or a search, which take what the database's own storages lack from wherever it is. */
 export async function listRecordsAnywhere(kube: KubeClient, database: Database): Promise<Records> {
   const records = await listRecords(kube, database);
-  return { ...records, fallback: await fallbackOf(kube, [database, ...records.sources]) };
+  return { ...records, fallback: await fallbackOf(kube, [database, ...records.sources], records.backups) };
 }
 
-export async function fallbackOf(kube: KubeClient, databases: readonly Database[]): Promise<Fallback | undefined> {
-  const sites = await otherSites(kube, databases);
+export async function fallbackOf(
+  kube: KubeClient,
+  databases: readonly Database[],
+  backups: readonly Backup[] = [],
+): Promise<Fallback | undefined> {
+  const isImportedFromVersions = backups.some(({ metadata }) => metadata.annotations?.[VERSIONS] !== undefined);
+  const sites = { ...(await otherSites(kube, databases)), ...(isImportedFromVersions && { versions: {} }) };
   return Object.keys(sites).length > 0 ? { sites, log: new SiteLog() } : undefined;
 }
 

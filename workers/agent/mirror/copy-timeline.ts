@@ -85,9 +85,12 @@ export async function copyFork({ from, to, id }: Passage): Promise<void> {
   if (fork) await writeFork(to, id, fork);
 }
 
-/** Call once the target has every usable segment that was listed after `head` was read. A head never goes back. */
-export async function copyHead({ to, id }: Passage, head: Head): Promise<void> {
-  if (isFurther(head, await readHead(to, id).catch(unlessUnreadable))) await writeHead(to, id, head);
+/**
+ * Call once the target has every usable segment that was listed after `head` was read. A head never goes back.
+ * False if a `routine` write was put off.
+ */
+export async function copyHead({ to, id }: Passage, head: Head, options?: { routine: boolean }): Promise<boolean> {
+  return !isFurther(head, await readHead(to, id).catch(unlessUnreadable)) || writeHead(to, id, head, options);
 }
 
 export async function copyNames({ from, to, id, signal }: Passage): Promise<void> {
@@ -95,7 +98,7 @@ export async function copyNames({ from, to, id, signal }: Passage): Promise<void
   const read = (store: ObjectStore): Promise<Buffer | undefined> =>
     store.get(key, { signal }).catch((error) => (error instanceof ObjectMissing ? undefined : Promise.reject(error)));
   const names = await read(from);
-  if (names && !(await read(to))?.equals(names)) await to.put(key, names, { signal });
+  if (names && !(await read(to))?.equals(names)) await to.put(key, names, { signal, supersedes: true });
 }
 
 export function unlessUnreadable(error: unknown): undefined {

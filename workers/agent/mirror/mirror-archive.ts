@@ -23,6 +23,8 @@ const FAULTY_PASS_MS = 60_000;
 /** What was last found of one timeline in one source. */
 interface Seen {
   head?: Head;
+  /** The mirror's head lags this one, since each version of it would stay. */
+  isPutOff?: boolean;
   /** Changes with its segments. On a versioned bucket a head may lag them by minutes. */
   listing: string;
   /** Why some of its transactions are not in the mirror. */
@@ -103,9 +105,10 @@ export class ArchiveMirror {
     const head = await readHead(source, id).catch(noting);
     const listed = await listSegments(source, id);
     const listing = `${listed.length} ${listed.at(-1)?.key} ${head === undefined}`;
+    const putsOff = async (): Promise<boolean> => !!head && !(await copyHead(passage, head, { routine: true }));
     if (listing === seen?.listing) {
-      if (head && isFurther(head, seen.head)) await copyHead(passage, head);
-      return { ...seen, head };
+      const isDue = head && (seen.isPutOff || isFurther(head, seen.head));
+      return { ...seen, head, isPutOff: isDue && (await putsOff()) };
     }
 
     const offered = listed.filter(({ key }) => !unwanted.segments.has(key));
@@ -117,11 +120,11 @@ export class ArchiveMirror {
       if (fault && !holdsAll(held, segment)) faults.push(fault);
     }
     // Past a segment that is lost for good the head goes on, since that is how a reader sees the gap.
-    if (head) await copyHead(passage, head);
+    const isPutOff = await putsOff();
     this.lastCommit = Math.max(this.lastCommit, lastCommitOf({ id, segments: held }));
     if (!seen?.head && offered.some(isWalSegment)) await copyNames(passage);
     await this.#retire(id, held);
-    return { head, listing, faults };
+    return { head, isPutOff, listing, faults };
   }
 
   /** Deletes the mirror's small segments once it has the one that the archiver merged them into. */

@@ -1,6 +1,7 @@
 import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
 import { listRecords } from "../../../shared/database/history/load-history.ts";
 import { getDatabase, refOf } from "../../../shared/database/kinds.ts";
+import { readingVersions } from "../../../shared/database/lock.ts";
 import { checkSecrets, identityOf, refuseInPlace, requireNamedDatabase } from "../../../shared/database/lookup.ts";
 import { otherSites } from "../../../shared/database/mirrors.ts";
 import { findBackup, refuseDeleted, refuseDeletedAt } from "../../../shared/database/operations/backups.ts";
@@ -88,14 +89,17 @@ async function resolve(run: RestoreRun): Promise<CheckedRequest> {
   if (!named) await refuseBorrowedAccess(kube, namespace, storage, field);
   // A place that the request itself gives is read as it is.
   const sites = await otherSites(kube, [origin, database]);
-  const backup = { storage: { ...storage, ...keys, ...(named && sites) }, folder };
+  const { versions } = readingVersions([run.object, named]);
+  const backup = { storage: { ...storage, ...keys, ...(named && sites), versions }, folder };
   if (!target) return { ...common, backup };
 
   const records = await Promise.all([database, ...(origin ? [origin] : [])].map((one) => listRecords(kube, one)));
   const places = locateArchives(spec.pitr?.backupSource, database, origin, records);
   for (const archive of spec.pitr?.backupSource ? places.current : [])
     await refuseBorrowedAccess(kube, namespace, archive, "spec.pitr.backupSource");
-  const archives = await archivesForTask(kube, namespace, places, { ...keys, ...(!spec.pitr?.backupSource && sites) });
+  // The database's own archive grows during the restore, so no time may cut it off.
+  const reading = spec.pitr?.backupSource ? { versions } : { ...sites, versions: versions && {} };
+  const archives = await archivesForTask(kube, namespace, places, { ...keys, ...reading });
   const pitr = { target, timeline: annotations[TIMELINE], crossGaps: UNSAFE_PITR in annotations, archives };
   return { ...common, backup, pitr };
 }

@@ -89,7 +89,7 @@ export async function checkBackup(
 }
 
 async function isWholeElsewhere(kube: KubeClient, database: Database, backup: Backup): Promise<boolean> {
-  const fallback = await fallbackOf(kube, [database]);
+  const fallback = await fallbackOf(kube, [database], [backup]);
   if (!fallback) return false;
   return withStoredBackup(kube, database, backup, (store, folder) => openBackup(store, folder), fallback).then(
     () => true,

@@ -1,0 +1,3 @@
+import { survivesStolenKey } from "../support/wiped-bucket.ts";
+
+survivesStolenKey({ family: "postgres", harm: "deleteEverything", clones: true });
