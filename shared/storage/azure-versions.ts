@@ -11,7 +11,7 @@ export function azureVersions(container: ContainerClient): VersionBackend {
       return (await container.getProperties({ abortSignal })).isImmutableStorageWithVersioningEnabled === true;
     },
     async listPage({ start, after, folders, page }, abortSignal) {
-      const options = { prefix: start, startFrom: after, includeVersions: true, abortSignal };
+      const options = { prefix: start, startFrom: page ? undefined : after, includeVersions: true, abortSignal };
       const settings = { continuationToken: page, maxPageSize: PAGE_SIZE };
       const listing = folders ? container.listBlobsByHierarchy("/", options) : container.listBlobsFlat(options);
       const reply = await listing.byPage(settings).next();

@@ -1,3 +1,4 @@
+import { Refusal } from "../../errors.ts";
 import type { KubeClient } from "../../kube/kube-client.ts";
 import { secretReader } from "../../kube/secrets.ts";
 import type { RetentionInventory } from "../../recovery/retention/inventory.ts";
@@ -6,28 +7,43 @@ import { manifestKey } from "../../repository/manifest.ts";
 import type { Segment } from "../../repository/segment.ts";
 import { timelineFolder } from "../../repository/timeline.ts";
 import type { Backup } from "../../resources/operations/backup.ts";
+import { mapAll } from "../../storage/map-in-order.ts";
 import type { ObjectStore, Storage } from "../../storage/object-store.ts";
 import { withStore } from "../../storage/open-store.ts";
 import type { Database } from "../database.ts";
 import { locateBackup } from "../operations/locate.ts";
 import { isOnClaim } from "./object-facts.ts";
 
-/** Undefined too if its storage cannot be read: a backup's deletion asks again before it touches anything. */
-export async function readBackupLock(
+const READS_AT_ONCE = 8;
+
+/** The backups that are locked, and until when. A storage that cannot be read is passed over: a deletion asks again. */
+export async function readBackupLocks(
   kube: KubeClient,
   database: Database,
-  backup: Backup,
-): Promise<number | undefined> {
-  if (backup.status?.state !== "Succeeded" || isOnClaim(backup)) return undefined;
-  try {
-    const { storage, folder } = locateBackup(backup.status, database, "status");
-    const secrets = secretReader(kube, backup.metadata.namespace);
-    return await withStore(storage, secrets, { impatient: true }, async (store) =>
-      store.lockedUntil?.(manifestKey(folder)),
-    );
-  } catch {
-    return undefined;
+  backups: readonly Backup[],
+): Promise<Map<Backup, number>> {
+  const places = new Map<string, { storage: Storage; folders: [Backup, string][] }>();
+  for (const backup of backups) {
+    if (backup.status?.state !== "Succeeded" || isOnClaim(backup)) continue;
+    try {
+      const { storage, folder } = locateBackup(backup.status, database, "status");
+      const place = places.get(JSON.stringify(storage)) ?? { storage, folders: [] };
+      place.folders.push([backup, folder]);
+      places.set(JSON.stringify(storage), place);
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+    }
   }
+  const locks = new Map<Backup, number>();
+  for (const { storage, folders } of places.values()) {
+    await withStore(storage, secretReader(kube, database.metadata.namespace), { impatient: true }, (store) =>
+      mapAll(folders, { limit: READS_AT_ONCE }, async ([backup, folder]) => {
+        const until = await store.lockedUntil?.(manifestKey(folder));
+        if (until) locks.set(backup, until);
+      }),
+    ).catch(() => {});
+  }
+  return locks;
 }
 
 /** Where the locks begin in each of these ranges. A timeline that would go whole waits for its head too. */

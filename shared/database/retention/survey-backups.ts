@@ -31,7 +31,7 @@ import { identityOf, remoteStorage } from "../lookup.ts";
 import { isGood, isStoredAt, listAllBackups, listBackups, pointOf } from "../operations/backups.ts";
 import { isSafetyBackup, isStored } from "../operations/safety-backups.ts";
 import { backupFacts, drillFacts, isOnClaim } from "./object-facts.ts";
-import { readBackupLock, readSegmentLocks } from "./read-locks.ts";
+import { readBackupLocks, readSegmentLocks } from "./read-locks.ts";
 import { type PointCache, pointCache, readForeignBackups } from "./read-storage.ts";
 import { listReaders } from "./readers.ts";
 
@@ -96,11 +96,17 @@ export async function surveyBackups(kube: KubeClient, database: Database, option
     decision = decideRetention(inventory, rules, now);
   }
   const problems: string[] = [];
-  for (const { subject } of dropped([...decision.backups, ...decision.safetyBackups])) {
-    const backup = all.find(({ kind, metadata }) => kind === subject.kind && metadata.name === subject.name);
-    if (backup && !subject.dataStays) subject.lockedUntil = await readBackupLock(kube, database, backup);
-    if (subject.lockedUntil) decision = decideRetention(inventory, rules, now);
-  }
+  const going = new Map(
+    dropped([...decision.backups, ...decision.safetyBackups])
+      .filter(({ subject }) => !subject.dataStays)
+      .map(({ subject }) => [
+        all.find((one) => one.kind === subject.kind && one.metadata.name === subject.name) as Backup,
+        subject,
+      ]),
+  );
+  const locks = await readBackupLocks(kube, database, [...going.keys()]);
+  for (const [backup, facts] of going) facts.lockedUntil = locks.get(backup);
+  if (locks.size > 0) decision = decideRetention(inventory, rules, now);
   // A backup says Succeeded even if its data is gone, so those relied on are checked before older ones are deleted.
   const checked = new Set<BackupFacts>();
   let proof: DeletionProof | undefined;

@@ -1,12 +1,13 @@
 import { createHash } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import type { ListedBackup } from "../../../shared/database/stored-backups.ts";
+import { Refusal } from "../../../shared/errors.ts";
 import { type BackupObject, objectsOf } from "../../../shared/repository/backup-objects.ts";
 import { isUnreadableRecord } from "../../../shared/repository/checked-record.ts";
 import { findManifest, manifestKey } from "../../../shared/repository/manifest.ts";
 import { mapInOrder } from "../../../shared/storage/map-in-order.ts";
 import { ObjectMissing } from "../../../shared/storage/object-store.ts";
-import type { Version } from "../../../shared/storage/versions.ts";
+import { VERSIONS_REFUSED, type Version } from "../../../shared/storage/versions.ts";
 import { atVersion } from "../../../shared/storage/with-versions.ts";
 import { LOCKS_AT_ONCE, type Locking } from "./locking.ts";
 
@@ -16,6 +17,8 @@ export interface GenuineBackup extends ListedBackup {
 }
 
 const LISTINGS_KEPT = 100;
+/** A lock that would end sooner may not have been set. */
+const READ_BACK_MS = 60_000;
 
 /** Undefined for a backup that was deleted while no lock held it. Half of such a one may have expired already. */
 export async function findGenuine(
@@ -47,7 +50,7 @@ export async function lockBackup(
   until: number,
   signal: AbortSignal,
 ): Promise<void> {
-  const { store } = locking;
+  const { store, versions } = locking;
   const { folder, manifest, version } = backup;
   const key = manifestKey(folder);
   const versionsOf = numberedListings(locking);
@@ -61,6 +64,12 @@ export async function lockBackup(
   );
   for await (const _ of locked);
   await locking.lock(key, version, until, signal);
+  // Retention would not wait for a lock that it cannot see.
+  if (until > Date.now() + READ_BACK_MS && (await versions.lockOf(key, version.id)).until < until)
+    throw new Refusal(
+      VERSIONS_REFUSED,
+      `${store.url(key)} shows no lock, although one was set. Allow the storage's credentials s3:GetObjectRetention.`,
+    );
 }
 
 /** An attempt that failed may have left an earlier version, and anyone with the key may have added a later one. */

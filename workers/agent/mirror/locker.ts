@@ -197,7 +197,9 @@ export class Locker {
         `The backup ${this.#store.url(folder)} is not whole, so it is not locked: ${cause.replace(/\.?$/, ".")} The rest is. Take a full backup, and delete that one.`,
       );
     }
-    const displaced = this.#backups.findLast(({ folder, version }) => !version.isCurrent && this.#locked.has(folder));
+    const displaced = this.#backups.findLast(
+      ({ folder, version }) => !version.isCurrent && this.#plan?.backups.has(folder),
+    );
     const dates = [
       ...(this.#done?.backups.values() ?? []),
       ...[...(this.#done?.timelines.values() ?? [])].map(({ until }) => until),

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { expect, inject, it, onTestFinished } from "vitest";
 import { poll } from "../../../../infra/stack/poll.ts";
 import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
@@ -17,6 +18,7 @@ import { inBucket, lockableAzure, lockableS3, open } from "../../../shared/stora
 import { chunked, noise } from "../../../support/bytes.ts";
 import { database, upTo } from "../../../support/numbered-history.ts";
 import { keysOf } from "../../../support/operations.ts";
+import { temporaryUser } from "../../../support/strict-bucket.ts";
 
 const HOUR = 3_600_000;
 const LOCK = { mode: "Compliance", windowMs: 40 * HOUR } as const;
@@ -171,6 +173,27 @@ it("a backup that lacks a part is reported, and does not end the locks of the on
     ...good.keys.map(() => leaves(START)),
     undefined,
   ]);
+});
+
+it("the rights that the manual lists are enough, and the lack of the one to read locks is named", async () => {
+  const { name, bucket } = await lockableS3();
+  const manual = ["storage", "object-lock"].map((page) => readFileSync(`docs/${page}.md`, "utf8"));
+  const rows = manual.flatMap((text) => text.match(/^\| (The bucket|Its objects|Rights, beside).*/gm) ?? []);
+  const rights = rows.flatMap((row) => row.match(/s3:\w+/g) ?? []);
+  const openWith = async (Action: string[]) => {
+    const Resource = [`arn:aws:s3:::${name}`, `arn:aws:s3:::${name}/*`];
+    return open(inBucket(name), await temporaryUser(inject("servers").s3, [{ Effect: "Allow", Action, Resource }]));
+  };
+  const store = await openWith(rights);
+  const [old, needed] = [await history(store).backUp(10), await history(store).backUp(20)];
+
+  await settle(new Locker(store, database, LOCK));
+  await store.delete(old.keys);
+
+  expect(await locksOf(store, needed.keys)).toEqual(needed.keys.map(() => leaves(START)));
+  expect(await bucket.listed(old.folder)).toEqual({ versions: [], markers: [] });
+  const blind = await openWith(rights.filter((right) => right !== "s3:GetObjectRetention"));
+  await expect(settleOrThrow(new Locker(blind, database, LOCK))).rejects.toThrow("s3:GetObjectRetention");
 });
 
 async function settleOrThrow(locker: Locker) {
