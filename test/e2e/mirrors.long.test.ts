@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, expect } from "vitest";
+import { poll } from "../../infra/stack/poll.ts";
 import { listStoredBackups } from "../../shared/database/stored-backups.ts";
 import { objectsOf } from "../../shared/repository/backup-objects.ts";
 import { DELETE_FINALIZERS } from "../../shared/resources/annotations.ts";
@@ -47,10 +48,13 @@ step("the mirror has the same bytes, and an idle one changes no status", async (
   const [folder] = await foldersIn(sites.own);
   for await (const { key } of sites.own.list(`${folder}/`))
     expect((await sites.mirror.get(key)).equals(await sites.own.get(key)), key).toBe(true);
-  await sleep(3000);
-  const before = (await sites.protection())?.mirrors;
-  await sleep(4000);
-  expect((await sites.protection())?.mirrors).toEqual(before);
+  // The task starts once more, when the first encrypted timeline is recorded.
+  await poll("the status to settle", async () => {
+    const before = (await sites.protection())?.mirrors;
+    await sleep(8000);
+    expect((await sites.protection())?.mirrors).toEqual(before);
+    return !before[0].behindSince;
+  });
   const metrics = await fetch(`${sites.world.url}/metrics`, {
     headers: { authorization: `Bearer ${sites.world.token}` },
   });
