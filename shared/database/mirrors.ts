@@ -1,5 +1,5 @@
 import { Refusal } from "../errors.ts";
-import type { KubeClient } from "../kube/kube-client.ts";
+import { type KubeClient, unlessForbidden } from "../kube/kube-client.ts";
 import { type Rules, readRules } from "../recovery/retention/rules.ts";
 import { isSamePlace } from "../repository/archives.ts";
 import type { BackupPolicy } from "../resources/policy/backup-policy.ts";
@@ -100,7 +100,8 @@ export async function otherSites(kube: KubeClient, databases: readonly (Database
   let lock: StorageLock | undefined;
   for (const database of databases) {
     if (!database) continue;
-    const policy = await findPolicy(kube, refOf(database));
+    // Whoever may not see the policy reads the first site alone.
+    const policy = await findPolicy(kube, refOf(database)).catch(unlessForbidden);
     lock ??= usableLock(policy);
     for (const { name, storage } of readMirrors(policy, database).filter(isValidMirror))
       if (!spares.some((spare) => isSamePlace(spare.storage, storage))) spares.push({ name, storage });

@@ -9,6 +9,6 @@ export function lendsIdentityTo(namespace: string, env: NodeJS.ProcessEnv = proc
 /** Whether a storage at any depth of the value has no Secret, so that whoever opens it signs in as itself. */
 export function namesNoSecret(value: unknown): boolean {
   if (typeof value !== "object" || value === null) return false;
-  if ("type" in value && value.type === "s3" && "bucket" in value) return !("accessKeyId" in value);
+  if ("type" in value && value.type === "s3" && "bucket" in value && !("accessKeyId" in value)) return true;
   return Object.values(value).some(namesNoSecret);
 }

@@ -1,10 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, expect } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
+import { readDatabase } from "../../shared/database/kinds.ts";
 import { listStoredBackups } from "../../shared/database/stored-backups.ts";
 import { objectsOf } from "../../shared/repository/backup-objects.ts";
 import { DELETE_FINALIZERS } from "../../shared/resources/annotations.ts";
 import { secretKind } from "../../shared/resources/core.ts";
+import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
 import { backupKind } from "../../shared/resources/operations/backup.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import type { ObjectStore } from "../../shared/storage/object-store.ts";
@@ -78,7 +80,7 @@ step(
     for (const { key } of segments) await flipBit(sites.own, key);
     expect((await sites.shell.run(`refloat verify db -n ${sites.world.namespace}`)).code).not.toBe(0);
     await expect.poll(problems, PATIENTLY).toContainEqual(expect.objectContaining({ type: "VerifyFailed" }));
-    expect((await sites.protection())?.message).toContain("though mirror far holds");
+    await expect.poll(async () => (await sites.protection())?.message, PATIENTLY).toContain("though mirror far holds");
     const { message } = await sites.refloat("restore db --to latest --yes");
     expect(message).toContain(`were missing or damaged, and were taken from mirror far (${sites.mirrorUrl})`);
     await sites.ledger.expectEveryCommit();
@@ -142,6 +144,17 @@ step("without the first site's Secret, a restore says which site it used", async
     `refloat restore db -n ${sites.world.namespace} --to latest --into copy --dry-run`,
   );
   expect(folder.stderr).toContain("stood in for it");
+});
+
+step("with the server stopped too, a copy to the end says that it may lack commits", async () => {
+  const mirrored = await sites.ledger.read();
+  await sites.ledger.add();
+  await sites.world.patch(postgresClusterKind, "db", { spec: { shutdown: true } });
+  await sites.world.waitFor(postgresClusterKind, "db", (cluster) => readDatabase(cluster).status.state === "paused");
+  const { message } = await sites.refloat("clone db early --to latest");
+  expect(message).toMatch(/This data ends where the mirror's archive does, at .* may hold later commits/);
+  expect(await sites.ledger.read(() => sites.connect("early"))).toEqual(mirrored);
+  expect(tasks()).toHaveLength(1);
 });
 
 step("the task goes with the last mirror", async () => {
