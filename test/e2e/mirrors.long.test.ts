@@ -110,13 +110,17 @@ step("a deletion is not mirrored, and the mirror's own retention keeps what rest
   const newer = await foldersIn(sites.own);
   await expect.poll(() => foldersIn(sites.mirror), PATIENTLY).toEqual([...all, ...newer]);
 
-  const timelines = await sites.mirror.folders("timelines/");
+  const left = (await backupsIn(sites.mirror))[0].manifest.timeline;
+  const ofLeft = async (store: ObjectStore) =>
+    (await Array.fromAsync(store.list(`timelines/${left}/`))).filter(({ key }) => !key.includes("/children/"));
   await setMirrors([far({ retention: { keep: 1, safetyBackups: "1s" } })]);
   await expect.poll(() => foldersIn(sites.mirror), PATIENTLY).toEqual(newer.slice(1));
-  await expect.poll(() => sites.mirror.folders("timelines/"), PATIENTLY).toHaveLength(timelines.length - 1);
+  await expect.poll(() => ofLeft(sites.mirror), PATIENTLY).toEqual([]);
   await addAndMirror();
   expect(await foldersIn(sites.mirror)).toEqual(newer.slice(1));
   expect(await foldersIn(sites.own)).toEqual(newer);
+  expect(await ofLeft(sites.mirror)).toEqual([]);
+  expect(await ofLeft(sites.own)).not.toEqual([]);
   await sites.refloat(`clone ${sites.mirrorUrl} pruned --key-file ${sites.keyFile}`);
   expect(await sites.ledger.read(() => sites.connect("pruned"))).toEqual(await sites.ledger.read());
 });

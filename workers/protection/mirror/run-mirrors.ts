@@ -14,6 +14,7 @@ import {
   usableLock,
 } from "../../../shared/database/mirrors.ts";
 import { Refusal } from "../../../shared/errors.ts";
+import { KubeError } from "../../../shared/kube/kube-client.ts";
 import { ownerReference } from "../../../shared/kube/owner.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
 import type { BackupPolicy } from "../../../shared/resources/policy/backup-policy.ts";
@@ -151,6 +152,9 @@ function noBucket({ terms }: Database): Trouble {
 }
 
 function asTrouble(error: unknown): Trouble {
+  // A Deployment that is turned away must not keep the rest of the status from being written.
+  if (error instanceof KubeError && [400, 403, 422].includes(error.status))
+    return { reason: "TaskRefused", message: error.message };
   if (!(error instanceof Refusal)) throw error;
   return { reason: error.reason, message: error.message };
 }
