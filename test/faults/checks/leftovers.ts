@@ -43,7 +43,9 @@ async function leftovers({ rig: { kube, home }, site }: Round, { clusterKind, fo
     "annotations on the database": [OPERATION, KEEP_STOPPED, FIRST_MEMBER_ONLY].filter((name) => name in annotations),
     "folders on the volume": (existsSync(work) ? readdirSync(work) : []).filter((name) => !said.includes(name)),
     "open uploads": await site.openUploads(),
-    "stored objects": (await site.keys()).filter((key) => !folders.some((folder) => key.startsWith(`${folder}/`))),
+    "stored objects": (await site.keys()).filter(
+      (key) => !folders.some((folder) => `${key}/`.startsWith(`${folder}/`)),
+    ),
   };
   return Object.entries(found).flatMap(([what, names]) => (names.length > 0 ? `${what} ${names.slice(0, 5)}` : []));
 }

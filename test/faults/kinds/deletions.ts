@@ -3,19 +3,19 @@ import { ENGINES } from "../engines/all.ts";
 import type { StorageRule } from "../rig/storage-proxy.ts";
 import { DEADLINE_MS, type Fault, type Scene } from "./fault.ts";
 
-const PART = /\/part-\d+\.zst$/;
+const PART = /\/(part|pages)-\d+\.zst$/;
 
 /** Harms a part of the backup that the operation reads, and puts it back afterwards. */
 async function harmSource(scene: Scene, harm: (key: string, bytes: Buffer) => Promise<void>) {
   const { site, operation, dice, source, hit } = scene;
-  const key = dice.pick((await site.keys(`${source?.folder}/`)).filter((key) => PART.test(key)));
+  const key = dice.pick((source?.keys ?? []).filter((key) => PART.test(key)));
   const bytes = await site.store.get(key);
   await harm(key, Buffer.from(bytes));
   hit(key);
   await operation.last(DEADLINE_MS);
-  // A backup that was deleted meanwhile must not get an object back.
+  // A backup that was deleted meanwhile must not get an object back, unless others need it.
   const backup = await scene.rig.kube.get(ENGINES[site.engine].backupKind, site.id(source?.name ?? ""));
-  if (backup && !backup.metadata.deletionTimestamp) await site.store.put(key, bytes);
+  if ((backup && !backup.metadata.deletionTimestamp) || source?.isShared(key)) await site.store.put(key, bytes);
 }
 
 /** Deletes a part that is stored while a later one is on its way, so before the backup has its manifest. */
@@ -23,7 +23,7 @@ async function deleteNewPart({ site, operation, hit }: Scene) {
   let isDone = false;
   const rule: StorageRule = async ({ method, key }) => {
     if (isDone || method !== "PUT" || !PART.test(key)) return;
-    const [earlier] = await site.keys(key.replace(PART, "/part-"));
+    const [earlier] = await site.keys(key.replace(PART, "/$1-"));
     if (!earlier || isDone) return;
     isDone = true;
     await site.store.delete([earlier]);

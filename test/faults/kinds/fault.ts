@@ -14,7 +14,7 @@ export interface Target {
   /** The operation's object. */
   object?: { kind: Kind; name: string };
   /** The backup that the operation reads. `forget` tells the checks that a person has deleted it. */
-  source?: { name: string; folder: string; forget(): void };
+  source?: { name: string; folder: string; keys: string[]; isShared(key: string): boolean; forget(): void };
   database?: {
     engine: TestedEngine;
     connect(): Promise<Connection>;

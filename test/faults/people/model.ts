@@ -158,8 +158,8 @@ export class Model {
       case "delete a part": {
         const point = pick("backup")?.point;
         if (point?.type !== "backup" || !point.id) return;
-        this.giveUp((state) => state.point.type !== "backup" || state.point.id === point.id);
-        return scene.deletePartOf(point.id);
+        const needing = await scene.deletePartOf(point.id);
+        return this.giveUp((state) => state.point.type !== "backup" || needing.includes(state.point.id ?? ""));
       }
       case "delete a segment":
         this.giveUp(({ point }) => point.type !== "backup");

@@ -26,6 +26,8 @@ import { listStoredBackups } from "../../../shared/database/stored-backups.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { Kind, KubeClient, KubeObject, NewObject, ObjectName } from "../../../shared/kube/kube-client.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
+import { needsObject } from "../../../shared/repository/backup-objects.ts";
+import { findManifest } from "../../../shared/repository/manifest.ts";
 import { afterReset, readHead } from "../../../shared/repository/timeline.ts";
 import { RELEASE } from "../../../shared/resources/annotations.ts";
 import { namespaceKind, secretKind } from "../../../shared/resources/core.ts";
@@ -83,6 +85,7 @@ export async function openRealScene(
   let pitr: Archive & { storageName?: ArchiveName } = { enabled: false, seconds: 2 };
   let retention: Retention | undefined;
   let count = 0;
+  let taken = 0;
   let wokenAt = 0;
 
   const id = (name = NAME) => ({ namespace, name });
@@ -176,8 +179,9 @@ export async function openRealScene(
   }
 
   async function backUp(database = NAME) {
+    const type = ++taken % 4 === 0 ? "Full" : "Incremental";
     const backup = await run(
-      newBackup({ namespace, database, name: `backup-${++count}`, storage: "s3" }, await cluster(database)),
+      newBackup({ namespace, database, name: `backup-${++count}`, storage: "s3", type }, await cluster(database)),
     );
     if (backup.status?.state !== "Succeeded") throw new Error(`The backup failed: ${backup.status?.error}`);
     return folderOf(backup) as string;
@@ -393,7 +397,17 @@ export async function openRealScene(
     },
     async deletePartOf(folder) {
       await mirrored();
-      await inBucket("s3", async (store) => store.delete((await keysOf(store, `${folder}/part-`)).slice(0, 1)));
+      return inBucket("s3", async (store) => {
+        const [key] = await keysOf(store, `${folder}/pa`);
+        if (!key) return [folder];
+        await store.delete([key]);
+        const needing = [folder];
+        for (const other of await store.folders("")) {
+          const manifest = await findManifest(store, other);
+          if (manifest && needsObject(manifest, key.slice(folder.length + 1), folder)) needing.push(other);
+        }
+        return needing;
+      });
     },
     async deleteSegment() {
       await inBucket(pitr.storageName ?? "s3", async (store) => {
@@ -413,7 +427,9 @@ export async function openRealScene(
         await meanwhile().finally(() => kube.create(secretKind, { metadata: id(name), data }));
       },
       deleteBackups: () =>
-        inBucket("s3", async (store) => store.delete((await keysOf(store)).filter((key) => key.includes("-full/")))),
+        inBucket("s3", async (store) =>
+          store.delete((await keysOf(store)).filter((key) => /-(full|incr)\//.test(key))),
+        ),
     },
 
     async settle(agrees) {

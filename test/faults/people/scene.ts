@@ -38,7 +38,8 @@ export interface Scene {
   recreate(keepVolume: boolean): Promise<void>;
   importElsewhere(): Promise<void>;
   release(): Promise<void>;
-  deletePartOf(backup: string): Promise<void>;
+  /** Returns every backup that needed it. */
+  deletePartOf(backup: string): Promise<string[]>;
   deleteSegment(): Promise<void>;
   /** These concern status alone, so only real servers have them. */
   mishaps?: {

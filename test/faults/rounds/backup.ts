@@ -1,6 +1,8 @@
 import { pointOf } from "../../../shared/database/operations/backups.ts";
 import { messageOf } from "../../../shared/errors.ts";
-import { DELETE_FINALIZERS } from "../../../shared/resources/annotations.ts";
+import { objectsOf } from "../../../shared/repository/backup-objects.ts";
+import { manifestKey, readManifest } from "../../../shared/repository/manifest.ts";
+import { BACKUP_TYPE, DELETE_FINALIZERS } from "../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import { drillKind } from "../../../shared/resources/operations/drill.ts";
 import { targeting } from "../../../shared/resources/operations/operation-kinds.ts";
@@ -44,7 +46,8 @@ export async function verifyRound(round: Round, database: LaneDatabase) {
 
 export function targetOf(database: LaneDatabase, source?: ProvenBackup): Target {
   const forget = () => void database.backups.splice(database.backups.indexOf(source as ProvenBackup), 1);
-  return { writers: database.writers, database, source: source && { ...source, forget } };
+  const isShared = (key: string) => database.backups.some((other) => other !== source && other.keys.includes(key));
+  return { writers: database.writers, database, source: source && { ...source, forget, isShared } };
 }
 
 export async function beginWriting({ writers }: LaneDatabase) {
@@ -68,7 +71,8 @@ async function backUp(round: Round, database: LaneDatabase, name: string, withFa
   const createdAt = Date.now();
   const take = async () => {
     const spec = { ...targeting(database.ref), storageName: "main" };
-    const metadata = { finalizers: [DELETE_FINALIZERS[0]] };
+    const type = round.plan.round % 4 === 0 ? "Full" : "Incremental";
+    const metadata = { finalizers: [DELETE_FINALIZERS[0]], annotations: { [BACKUP_TYPE]: type } };
     const onStep = (step: string, isFailing: boolean) => withFaults && round.operation.enter(step, isFailing);
     return (await round.start(database.engine.backupKind, name, spec, { metadata, onStep })).ended();
   };
@@ -88,6 +92,7 @@ async function backUp(round: Round, database: LaneDatabase, name: string, withFa
   const [said, held] = [pointOf(backup)?.position, copy.position];
   round.broke("truth", said !== held && `it is said to be at ${said}, and is at ${held}`, name);
   round.proved++;
-  const keys = await site.keys(`${folder}/`);
+  const needed = await Array.fromAsync(objectsOf(site.store, folder, await readManifest(site.store, folder)));
+  const keys = [manifestKey(folder), ...needed.map(({ key }) => key)];
   database.backups.push({ name, folder, rows: copy.rows, keys, leadsToPresent: !database.hasGap });
 }

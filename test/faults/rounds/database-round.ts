@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { poll } from "../../../infra/stack/poll.ts";
 import { isGood } from "../../../shared/database/operations/backups.ts";
 import { safetyOf } from "../../../shared/database/operations/safety-backups.ts";
+import { RETIRED_FOLDER } from "../../../shared/repository/deletion/retire.ts";
 import { TIMELINES_FOLDER } from "../../../shared/repository/timeline.ts";
 import { backupKind } from "../../../shared/resources/operations/backup.ts";
 import { entriesOf } from "../../../workers/platform/local/layout.ts";
@@ -41,9 +42,11 @@ export async function playDatabaseRound(round: Round, database: LaneDatabase) {
   }
   await checkBackups(round, database);
   await checkMirror(round, database).finally(smoothMirror);
+  const needed = [...new Set(database.backups.flatMap(({ keys }) => keys.map((key) => key.split("/")[0])))];
+  const retired = needed.filter((one) => !database.backups.some(({ folder }) => folder === one));
   await checkNothingLeft(round, {
     clusterKind: database.engine.clusterKind,
-    folders: [TIMELINES_FOLDER, ...database.backups.map(({ folder }) => folder)],
+    folders: [TIMELINES_FOLDER, ...needed, ...retired.map((folder) => `${RETIRED_FOLDER}/${folder}`)],
     said: round.endings.map(({ message }) => message).join(),
   });
   // As the status has asked of its reader.
@@ -71,7 +74,12 @@ async function guardData(round: Round, database: LaneDatabase) {
 function guardBackups(round: Round, { site, backups }: LaneDatabase) {
   const rule: StorageRule = ({ method, key }) => {
     const newest = backups.at(-1);
-    if (method !== "GET" && method !== "HEAD" && newest && key.startsWith(`${newest.folder}/`))
+    if (
+      method !== "GET" &&
+      method !== "HEAD" &&
+      newest &&
+      (key.startsWith(`${newest.folder}/`) || newest.keys.includes(key))
+    )
       round.broke("copy", `Refloat sent ${method} for ${key}, of the last good backup.`);
     return undefined;
   };

@@ -20,6 +20,7 @@ export interface ProvenBackup {
   name: string;
   folder: string;
   rows: Row[];
+  /** All that it needs, in other backups' folders too. */
   keys: string[];
   /** No log has been purged since, so it rolls forward to the present. */
   leadsToPresent: boolean;

@@ -176,6 +176,7 @@ export class SimulatedScene implements Scene {
 
   async deletePartOf(name: string) {
     for (const backup of this.backups) if (backup.name === name) backup.unusable = true;
+    return [name];
   }
 
   async deleteSegment() {
