@@ -32,8 +32,8 @@ interface Run {
   deliver: Deliver;
 }
 
-/** Takes checked pages, with the offset in their file. The bytes last only for the call, which may come twice. */
-export type Deliver = (bytes: Buffer, offset: number) => void;
+/** Takes checked pages, with the offset in their file. The bytes last until it settles. It may get them twice. */
+export type Deliver = (bytes: Buffer, offset: number) => unknown;
 
 /** Pages to fetch: by pack and frame, the runs in it. */
 export class WantedPages {
@@ -126,7 +126,7 @@ export class PageFetcher {
           const message = stored.subarray(at, at + size);
           const raw = await slot.codec.run(pack.dataKey?.decryptInPlace(number + 1, message) ?? message, slot.room);
           signal.throwIfAborted();
-          for (const run of runs) deliverChecked(run, raw);
+          for (const run of runs) await deliverChecked(run, raw);
         }
       } catch (error) {
         // Damage may have left the context inside a frame.
@@ -140,12 +140,12 @@ export class PageFetcher {
   }
 }
 
-function deliverChecked({ span, first, end, at, deliver }: Run, frame: Buffer): void {
+function deliverChecked({ span, first, end, at, deliver }: Run, frame: Buffer): unknown {
   const start = span.offsetOf(first);
   const slice = (from: number, to: number): Buffer =>
     frame.subarray(at + span.offsetOf(from) - start, at + span.offsetOf(to) - start);
   for (let page = first; page < end; page++)
     if (hashPage(slice(page, page + 1)) !== span.hashOf(page))
       throw new DamagedData("a page is not the one in the index");
-  deliver(slice(first, end), start);
+  return deliver(slice(first, end), start);
 }

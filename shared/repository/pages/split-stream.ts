@@ -77,11 +77,10 @@ export class StreamSplitter {
 export function* pagesOf(
   file: string,
   { offset, length, pageSize }: { offset: number; length: number; pageSize: number },
-  see?: (bytes: Buffer) => void,
 ): Layout<void> {
   for (let at = offset, end = offset + length; at < end; ) {
     const bytes = yield { file, offset: at, length: Math.min(end - at, pageSize - (at % pageSize)) };
-    see?.(bytes);
+
     at += bytes.length;
   }
 }

@@ -1,4 +1,3 @@
-import { crc32 } from "node:zlib";
 import { DamagedData } from "../zstd-frames.ts";
 import { type Findings, type Layout, pagesOf, passOver } from "./split-stream.ts";
 
@@ -45,17 +44,13 @@ export function* xbstreamLayout(pageSize: number, found: Findings, isMariadb: bo
     const holes = letter === "S" ? (yield { length: 4 }).readUInt32LE() : 0;
     const fields = yield { length: 20 };
     const [length, offset] = [Number(fields.readBigUInt64LE(0)), Number(fields.readBigUInt64LE(8))];
-    const expected = fields.readUInt32LE(16);
+
     if (letter !== "P") {
       yield* passOver(8 * holes + length);
       continue;
     }
     if (offset !== sizes.get(name)) found.isIrregular = true;
     sizes.set(name, offset + length);
-    let checksum = 0;
-    yield* pagesOf(name, { offset, length, pageSize }, (bytes) => {
-      checksum = crc32(bytes, checksum);
-    });
-    if (checksum !== expected) throw new DamagedData(`a chunk of ${name} fails its CRC`);
+    yield* pagesOf(name, { offset, length, pageSize });
   }
 }

@@ -7,7 +7,7 @@ import { LARGEST_PIECE } from "../../../shared/repository/pages/split-stream.ts"
 import type { TransferOptions } from "../../../shared/repository/parts.ts";
 import { Arena } from "../../../shared/storage/arena.ts";
 import { mapAll } from "../../../shared/storage/map-in-order.ts";
-import { PARALLEL_SYNCS } from "./durable-files.ts";
+
 import { FileTree, type Redirect } from "./file-tree.ts";
 import { type OpenFile, StagedFile } from "./staged-file.ts";
 
@@ -79,7 +79,8 @@ export async function stagePages(dir: string, backup: PagedBackup, options: Stag
       done += work.reduce((sum, { span }) => sum + span.length, 0);
       fromLive += opened.reduce((sum, file) => sum + file.fromLive, 0);
       onProgress?.(done);
-      await mapAll(opened, { limit: PARALLEL_SYNCS }, (file) => file.flush());
+      // One at a time, since each holds a thread that zstd would use.
+      for (const file of opened) await file.flush();
     } finally {
       await Promise.all(opened.map((file) => file.close()));
     }

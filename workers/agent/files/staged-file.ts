@@ -6,6 +6,8 @@ import { replacing } from "./file-tree.ts";
 
 /** A smaller file is flushed with all the others at the end. */
 const FLUSHED_FROM = 1024 * 1024;
+/** Copying fewer bytes into the page cache takes less time than a trip to the thread pool. */
+const POOLED_FROM = 64 * 1024;
 
 /** One file of a staged copy, which is filled page by page and in any order. */
 export class StagedFile {
@@ -70,10 +72,15 @@ export class OpenFile {
     return this.#file.seed !== undefined || this.#live !== undefined;
   }
 
-  /** It only copies into the page cache, which takes less time than a trip to the thread pool. */
-  readonly write = (bytes: Buffer, offset: number): void => {
+  readonly write = async (bytes: Buffer, offset: number): Promise<void> => {
     // A full disk shows first as a short write; writing the rest brings out the error.
-    for (let done = 0; done < bytes.length; ) done += writeSync(this.#handle.fd, bytes, done, undefined, offset + done);
+    for (let done = 0; done < bytes.length; ) {
+      const rest = [bytes, done, bytes.length - done, offset + done] as const;
+      done +=
+        bytes.length < POOLED_FROM
+          ? writeSync(this.#handle.fd, ...rest)
+          : (await this.#handle.write(...rest)).bytesWritten;
+    }
     this.#written += bytes.length;
   };
 
@@ -91,7 +98,7 @@ export class OpenFile {
         if (found[page] === 0 && hashPage(slice(bytes, page, page + 1)) === span.hashOf(page)) continue;
         const run = slice(bytes, first, page);
         found.fill(1, first, page);
-        if (source === this.#live) this.write(run, span.offsetOf(first));
+        if (source === this.#live && run.length > 0) await this.write(run, span.offsetOf(first));
         if (source === this.#live || this.#file.seed === "reflink") this.fromLive += run.length;
         first = page + 1;
       }

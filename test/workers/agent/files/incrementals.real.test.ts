@@ -261,7 +261,7 @@ describe("an xbstream", () => {
   it.each([
     ["is cut inside a chunk", (stream: Buffer) => stream.subarray(0, 5000), "ended early"],
     ["leaves a file open", (stream: Buffer) => stream.subarray(0, -endChunk("a").length), "ended early"],
-    ["fails a CRC", (stream: Buffer) => stream.fill(1, 900, 910), "fails its CRC"],
+    ["has a garbled header", (stream: Buffer) => stream.fill(1, 2, 4), "not an xbstream"],
     ["is empty", () => Buffer.alloc(0), "ended early"],
   ])("that %s is no backup", async (_, spoil, words) => {
     const stream = spoil(interleaved({ a: noise(50_000) }, MIB));
