@@ -57,6 +57,8 @@ const headSchema = z.object({
   drained: z.string().optional(),
   /** MariaDB with replicas: the last number that each `DOMAIN-SERVER` gave. A fail-over may use the numbers again. */
   writers: z.record(z.string(), z.number()).optional(),
+  /** The bucket keeps every version of the head, so it is written only once a minute. */
+  seldom: z.literal(true).optional(),
   /** For a timeline that a reset began: its server's UUID, and when the archiver noticed. */
   reset: z.object({ server: z.guid(), at: z.iso.datetime() }).optional(),
 });
@@ -120,10 +122,9 @@ export function writeHead(
   head: Omit<Head, "format">,
   { routine = false } = {},
 ): Promise<boolean> {
-  return rewriteRecord(store, `${timelineFolder(timeline)}/head.json`, encodeRecord(head), {
-    marks: marksOfHead(head),
-    routine,
-  });
+  const key = `${timelineFolder(timeline)}/head.json`;
+  const record = { ...head, seldom: store.versions?.pileUp(key) || undefined };
+  return rewriteRecord(store, key, encodeRecord(record), { marks: marksOfHead(record), routine });
 }
 
 /** All that a head says and the segments after it cannot, as text that can be compared. */

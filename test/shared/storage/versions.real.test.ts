@@ -167,9 +167,9 @@ it("under default retention a head is seldom written, but at once for a new mark
     await write(last);
   }
 
-  expect((await versionsIn(s3, bucket, `timelines/${timeline}/head`)).versions).toHaveLength(4);
+  expect((await versionsIn(s3, bucket, `timelines/${timeline}/head`)).versions).toHaveLength(5);
   const { head } = (await readCatalog(store, [timeline])).get(timeline) ?? {};
-  expect([`${head?.position}`, head?.completeUntil]).toEqual(["0:1-20", time(4)]);
+  expect([`${head?.position}`, head?.completeUntil, head?.seldom]).toEqual(["0:1-20", time(5), true]);
   const gaps = [{ after: 20, completeUntil: time(20) }];
   expect([await write(21, { gaps }), await write(22, { gaps }), await write(23, { gaps }, false)]).toEqual([
     true,

@@ -30,6 +30,6 @@ export function fallenBehind(database: Database, live: Timeline | undefined, now
   const intervalMs = database.archive.intervalSeconds * 1000;
   // An idle archiver slows down after a minute, and its last head before that may be up to two uploads early.
   const isIdle = completeUntil - lastCommitOf(live) > IDLE_HEAD_MS - SLOW_UPLOAD_MS - 2 * intervalMs;
-  const limitMs = SLOW_UPLOAD_MS + 2 * intervalMs + (isIdle ? IDLE_HEAD_MS : 0);
+  const limitMs = SLOW_UPLOAD_MS + 2 * intervalMs + (isIdle || live.head?.seldom ? IDLE_HEAD_MS : 0);
   return now - Math.max(completeUntil, lastCommitOf(live)) > limitMs ? kubeTime(new Date(completeUntil)) : undefined;
 }

@@ -1,14 +1,11 @@
-import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { expect, inject, it, onTestFinished } from "vitest";
 import { poll } from "../../../../infra/stack/poll.ts";
-import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import { horizonOf } from "../../../../shared/recovery/retention/plan-locks.ts";
-import { writeManifest } from "../../../../shared/repository/manifest.ts";
-import { writeParts } from "../../../../shared/repository/parts.ts";
-import { listSegments, writeSegment } from "../../../../shared/repository/segment.ts";
+import { writeSegment } from "../../../../shared/repository/segment.ts";
 import { readHead, writeHead } from "../../../../shared/repository/timeline.ts";
 import type { ObjectStore } from "../../../../shared/storage/object-store.ts";
+import type { Versions } from "../../../../shared/storage/versions.ts";
 import { withVersions } from "../../../../shared/storage/with-versions.ts";
 import { Compactor } from "../../../../workers/agent/archive/compact.ts";
 import type { Merging } from "../../../../workers/agent/archive/merge-segments.ts";
@@ -18,39 +15,12 @@ import { inBucket, lockableAzure, lockableS3, open } from "../../../shared/stora
 import { chunked, noise } from "../../../support/bytes.ts";
 import { database, upTo } from "../../../support/numbered-history.ts";
 import { keysOf } from "../../../support/operations.ts";
+import { HOUR, history, START, timeOf } from "../../../support/stored-history.ts";
 import { temporaryUser } from "../../../support/strict-bucket.ts";
 
-const HOUR = 3_600_000;
 const LOCK = { mode: "Compliance", windowMs: 40 * HOUR } as const;
 const { signal } = new AbortController();
-const START = Date.now();
-/** Transaction N committed 100 - N hours ago. */
-const timeOf = (n: number) => START - (100 - n) * HOUR;
 const leaves = (time: number) => horizonOf(LOCK.windowMs, time);
-
-function history(store: ObjectStore) {
-  const timeline = randomUUID();
-  return {
-    timeline,
-    headKey: `timelines/${timeline}/head.json`,
-    async backUp(n: number) {
-      const consistentAt = new Date(timeOf(n)).toISOString();
-      const folder = `db-${consistentAt.slice(0, 19).replace("T", "-")}-full`;
-      const stored = await writeParts(store, folder, chunked(noise(1000, n)));
-      const fields = { format: 1, owner: folder, engine: "mariadb", version: "11.4", container: "tar" } as const;
-      const point = { database, timeline, position: `0:1-${n}`, consistentAt };
-      await writeManifest(store, folder, { ...fields, ...point, settings: {}, ...stored });
-      return { folder, keys: await keysOf(store, `${folder}/`) };
-    },
-    async archive(from: number, to: number, marks = {}) {
-      const [before, after] = [from ? upTo(from) : GtidSet.EMPTY, upTo(to)];
-      const header = { timeline, before, after, lastCommitAt: new Date(timeOf(to)).toISOString() };
-      await writeSegment(store, header, { size: 1, bytes: chunked(Buffer.from("x")) });
-      await writeHead(store, timeline, { database, position: after, ...marks });
-      return (await listSegments(store, timeline)).at(-1)?.key as string;
-    },
-  };
-}
 
 /** Rounds until the locks reach as far as that time asks. */
 const settle = (locker: Locker, now = START) =>
@@ -173,6 +143,33 @@ it("a backup that lacks a part is reported, and does not end the locks of the on
     ...good.keys.map(() => leaves(START)),
     undefined,
   ]);
+});
+
+it("a new segment is locked while a backup is still being locked", async () => {
+  const { store } = await lockableS3();
+  const { backUp, archive } = history(store);
+  const { keys } = await backUp(80);
+  await archive(80, 90);
+  let release = () => {};
+  const gate = new Promise<void>((resolve) => {
+    release = resolve;
+  });
+  const versions = store.versions as Versions;
+  const lock: Versions["lock"] = async (key, ...rest) => {
+    if (key.includes("/part-")) await gate;
+    await versions.lock(key, ...rest);
+  };
+  const locker = new Locker({ ...store, versions: { ...versions, lock } }, database, LOCK);
+
+  expect((await locker.round(START, signal)).lockedUntil).toBeUndefined();
+  const fresh = await archive(90, 91);
+  await locker.round(START, signal);
+
+  const manifest = keys.filter((key) => key.endsWith("/manifest.json"));
+  expect(await locksOf(store, [fresh, ...manifest])).toEqual([leaves(START), undefined]);
+  release();
+  await settle(locker);
+  expect(await locksOf(store, manifest)).toEqual([leaves(START)]);
 });
 
 it("the rights that the manual lists are enough, and the lack of the one to read locks is named", async () => {
