@@ -1,19 +1,22 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { currentBuild } from "../../../infra/bootstrap/build.mjs";
 import { storageEnv } from "../../../infra/stack/env-file.ts";
 import { readingVersions } from "../../../shared/database/lock.ts";
+import { readManifest } from "../../../shared/repository/manifest.ts";
 import { VERSIONS } from "../../../shared/resources/annotations.ts";
 import { backupKind } from "../../../shared/resources/operations/backup.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
 import type { Versions } from "../../../shared/storage/versions.ts";
+import { withVersions } from "../../../shared/storage/with-versions.ts";
+import { startFaultProxy } from "../../shared/storage/fault-proxy.ts";
 import { inBucket, open } from "../../shared/storage/lockable.ts";
 import { lockableBucket } from "../../support/locked-bucket.ts";
+import { keysOf } from "../../support/operations.ts";
 import { type Sandbox, startSandbox } from "../../support/sandbox.ts";
 import { shellIn } from "../../support/shell.ts";
 import { HOUR, history } from "../../support/stored-history.ts";
-import { userUnderPerconasPolicy } from "../../support/strict-bucket.ts";
 
 let sandbox: Sandbox;
 let shell: ReturnType<typeof shellIn>;
@@ -86,13 +89,18 @@ test("a wrong time, and the flag with a cluster's name, are refused with the men
   expect(() => readingVersions(annotated("true"))).toThrow('refloat.dev/versions of r is "true". Write all, or a time');
 });
 
-test("credentials that may not read versions are told which rights they lack", async () => {
-  const { name, url, store, bucket, backUp } = await newBucket();
-  await lock(store, (await backUp(10)).keys);
-  await bucket.deleteEverything();
-  const narrow = { ...storageEnv(sandbox.servers), ...(await userUnderPerconasPolicy(sandbox.servers.s3, name)) };
+test("where versions may not be listed, a policy's reads go on without them, and --versions names the rights", async () => {
+  const { name, url, backUp } = await newBucket();
+  const { folder, keys } = await backUp(10);
+  // MinIO grants that right with s3:ListBucket, and Amazon does not.
+  const proxy = await startFaultProxy(sandbox.servers.s3.endpointUrl);
+  onTestFinished(proxy.close);
+  proxy.inject(Array(100).fill(403), (request) => /[?&]versions/.test(request.url ?? ""));
+  const { endpointUrl } = proxy;
+  const store = withVersions(await open(inBucket(name, { endpointUrl })));
+  const narrow = shellIn(sandbox.home, { ...storageEnv(sandbox.servers), AWS_ENDPOINT_URL_S3: endpointUrl });
 
-  const { stdout, stderr } = await shellIn(sandbox.home, narrow).run(`${refloat} list ${url} --versions`);
-
-  expect(stdout + stderr).toContain("s3:GetObjectVersion");
+  expect([await store.folders(""), await keysOf(store)]).toEqual([[folder], keys]);
+  expect(await readManifest(store, folder)).toMatchObject({ position: "0:1-10" });
+  expect((await narrow.run(`${refloat} list ${url} --versions`)).stderr).toContain("s3:ListBucketVersions");
 });
