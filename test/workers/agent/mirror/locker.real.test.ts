@@ -221,3 +221,22 @@ it("compaction leaves locked segments as they are, and merges those that are fre
 
   expect(merged).toEqual([[2, 3, 4, 5]]);
 });
+
+it("where Azure refuses to delete merged segments, compaction neither fails nor merges more", async () => {
+  const { store } = await lockableAzure();
+  const { archive, timeline } = history(store);
+  const versions = store.versions as Versions;
+  const source = await archive(1, 2);
+  await archive(2, 3);
+  await archive(1, 3);
+  for (let n = 10; n < 18; n++) await archive(n, n + 1);
+  await versions.lock(source, (await versions.of(source))[0].id, leaves(START), "Compliance");
+  const merging: Merging = {
+    merge: () => expect.fail("nothing may be merged"),
+    contents: async (_store, _segment, { header }) => header.after.minus(header.before),
+  };
+
+  expect(await new Compactor(store, timeline, signal, expect.fail, merging).round(START)).toBe(false);
+
+  expect(await keysOf(store)).toContain(source);
+});
