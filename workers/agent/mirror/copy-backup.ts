@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { isDamageOfOneCopy } from "../../../shared/database/operations/backups.ts";
 import type { ListedBackup } from "../../../shared/database/stored-backups.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { type BackupObject, objectsOf } from "../../../shared/repository/backup-objects.ts";
@@ -53,7 +54,7 @@ export async function mendBackup(
   try {
     await findLoss();
   } catch (error) {
-    if (!(error instanceof Refusal && /^(Part|Manifest)(Missing|Damaged)$/.test(error.reason))) throw error;
+    if (!(error instanceof Refusal && isDamageOfOneCopy(error.reason))) throw error;
     // A table of parts that cannot be read may have its right size.
     const isSuspect = ({ isPart }: BackupObject): boolean => !isPart && error.reason === "PartDamaged";
     if (source)
@@ -101,7 +102,7 @@ function fetchObject(
   { key, size, sha256 }: BackupObject,
   signal: AbortSignal,
 ): Promise<Buffer> {
-  const mend = "Put it back from a copy, or delete that backup.";
+  const mend = "Put it back from a copy, or take a full backup.";
   return withSecondTry(async () => {
     await pace?.(size, signal);
     const bytes = await source.get(key, { range: { offset: 0, length: size + 1 }, signal }).catch((error) => {

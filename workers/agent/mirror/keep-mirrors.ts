@@ -2,6 +2,7 @@ import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Mirror, rulesOf } from "../../../shared/database/mirrors.ts";
 import { kubeTime } from "../../../shared/format.ts";
+import { msOf } from "../../../shared/recovery/timeline.ts";
 import type { ObjectStore, Spare } from "../../../shared/storage/object-store.ts";
 import { openStore } from "../../../shared/storage/open-store.ts";
 import { paceAt } from "../../../shared/storage/pace.ts";
@@ -11,6 +12,7 @@ import type { Link, MirrorInput } from "./input.ts";
 import { Locker, type LockOutcome } from "./locker.ts";
 import { ArchiveMirror } from "./mirror-archive.ts";
 import { BackupMirror } from "./mirror-backups.ts";
+import { NOTHING } from "./mirror-retention.ts";
 import { OwnTimelines } from "./own-timelines.ts";
 import { Standing } from "./standing.ts";
 
@@ -83,7 +85,7 @@ function follow({ name, retention }: Mirror, link: Link, repeat: Repeat): (now: 
   const archive = new ArchiveMirror(link, timelines);
   const ofBackups = repeat(() => backups.round());
   const ofArchive = repeat(
-    () => archive.round(backups.unwanted as NonNullable<typeof backups.unwanted>),
+    () => archive.round(backups.unwanted ?? NOTHING, msOf(backups.lastBackup?.manifest.consistentAt)),
     () => backups.unwanted !== undefined,
   );
   const timeOf = (ms: number | undefined): string | undefined => (ms ? kubeTime(new Date(ms)) : undefined);

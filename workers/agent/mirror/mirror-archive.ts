@@ -27,8 +27,8 @@ interface Seen {
   isPutOff?: boolean;
   /** Changes with its segments. On a versioned bucket a head may lag them by minutes. */
   listing: string;
-  /** Why some of its transactions are not in the mirror. */
-  faults: Refusal[];
+  /** Why some of its transactions are not in the mirror, with the time of the last of them. */
+  faults: { fault: Refusal; at: number }[];
 }
 
 /** Keeps a mirror's archive up with the database's own. */
@@ -47,23 +47,31 @@ export class ArchiveMirror {
     this.#timelines = timelines;
   }
 
-  /** Returns what went wrong. A source that fails does not hold up the others. */
-  async round(unwanted: Unwanted): Promise<unknown[]> {
+  /**
+   * Returns what went wrong. A source that fails does not hold up the others. A segment that cannot be copied
+   * no longer counts once the mirror has a backup from after it, at `backedUpAt`.
+   */
+  async round(unwanted: Unwanted, backedUpAt = 0): Promise<unknown[]> {
     const faults: unknown[] = [];
     for (const source of this.#link.sources) {
-      await this.#follow(source, unwanted).catch((error) => {
+      await this.#follow(source, unwanted, backedUpAt).catch((error) => {
         this.#seen.delete(source);
         keepIn(faults, this.#link.signal)(error);
       });
-      for (const seen of this.#seen.get(source)?.timelines.values() ?? []) faults.push(...seen.faults);
+      faults.push(...this.#faultsOf(source, backedUpAt));
     }
     return faults;
   }
 
-  async #follow(source: ObjectStore, unwanted: Unwanted): Promise<void> {
+  #faultsOf(source: ObjectStore, since: number): Refusal[] {
+    const all = [...(this.#seen.get(source)?.timelines.values() ?? [])].flatMap(({ faults }) => faults);
+    return all.filter(({ at }) => at >= since).map(({ fault }) => fault);
+  }
+
+  async #follow(source: ObjectStore, unwanted: Unwanted, backedUpAt: number): Promise<void> {
     const { mirror, archive, signal } = this.#link;
     let known = this.#seen.get(source);
-    const isFaulty = [...(known?.timelines.values() ?? [])].some(({ faults }) => faults.length > 0);
+    const isFaulty = this.#faultsOf(source, backedUpAt).length > 0;
     if (!known || performance.now() - known.at > (isFaulty ? FAULTY_PASS_MS : FULL_PASS_MS)) {
       known = { at: performance.now(), timelines: new Map() };
       this.#seen.set(source, known);
@@ -97,10 +105,10 @@ export class ArchiveMirror {
   /** The head is read first and written last, so the mirror's promises no segment that is still to be copied. */
   async #copy(passage: Passage, seen: Seen | undefined, unwanted: Unwanted): Promise<Seen> {
     const { from: source, to: mirror, id } = passage;
-    const faults: Refusal[] = [];
+    const faults: Seen["faults"] = [];
     const noting = (error: unknown): undefined => {
       if (!isUnreadableRecord(error)) throw error;
-      faults.push(error);
+      faults.push({ fault: error, at: Number.POSITIVE_INFINITY });
     };
     const head = await readHead(source, id).catch(noting);
     const listed = await listSegments(source, id);
@@ -117,7 +125,7 @@ export class ArchiveMirror {
     const held = await copySegments(passage, offered, await listSegments(mirror, id), this.#unusable);
     for (const segment of offered) {
       const fault = this.#unusable.get(source.url(segment.key));
-      if (fault && !holdsAll(held, segment)) faults.push(fault);
+      if (fault && !holdsAll(held, segment)) faults.push({ fault, at: segment.lastCommit });
     }
     // Past a segment that is lost for good the head goes on, since that is how a reader sees the gap.
     const isPutOff = await putsOff();

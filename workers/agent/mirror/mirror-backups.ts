@@ -1,3 +1,4 @@
+import { isDamageOfOneCopy } from "../../../shared/database/operations/backups.ts";
 import {
   findObject,
   isFolderOf,
@@ -42,6 +43,8 @@ export class BackupMirror {
   readonly #rules?: Rules;
   readonly #timelines: OwnTimelines;
   readonly #caches = new Map<ObjectStore, ManifestCache>();
+  /** Backups that are damaged at the source, and older than one that the mirror has. */
+  readonly #givenUp = new Set<string>();
   #last = { look: "", dueAt: 0, faults: [] as unknown[] };
   #auditAt = 0;
 
@@ -103,13 +106,17 @@ export class BackupMirror {
     const unwanted = rules && found ? notToCopy(link, rules, ...found) : NOTHING;
     this.unwanted = unwanted;
 
-    const wanted = offered.filter((backup) => !isHeld(backup) && !unwanted.backups.has(backup.folder));
+    const isLeftOut = ({ folder }: Offered): boolean => unwanted.backups.has(folder) || this.#givenUp.has(folder);
+    const wanted = offered.filter((backup) => !isHeld(backup) && !isLeftOut(backup));
     if (wanted.length > 0 || performance.now() >= this.#auditAt) await this.#audit(held, offered, wanted, faults);
     const unfinished: ListedBackup[] = [];
     for (const backup of wanted.toSorted((a, b) => timeOf(b) - timeOf(a))) {
       await this.#copy(backup, unreadable.get(backup.folder)).then(
         () => unreadable.delete(backup.folder),
         (error) => {
+          const isDamaged = error instanceof Refusal && isDamageOfOneCopy(error.reason);
+          if (isDamaged && this.lastBackup && timeOf(this.lastBackup) > timeOf(backup))
+            return void this.#givenUp.add(backup.folder);
           keep(error);
           unfinished.push(backup);
         },

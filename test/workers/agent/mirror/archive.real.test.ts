@@ -90,13 +90,14 @@ test("segments of any size arrive byte for byte, and a reader takes the whole co
   expect(log.remarks()).toEqual([expect.stringContaining("were taken from mirror far")]);
 });
 
-test("damage is reported and not copied, and the mirror's head shows the gap", async () => {
-  const { id, own, mirror, archive, pass, ranges } = await twoSites();
+test("damage is not copied, it is reported until a later backup, and the mirror's head shows the gap", async () => {
+  const { id, own, mirror, archive, pass, start, ranges } = await twoSites();
   for (const to of [1, 2]) await archive(own, to - 1, to);
   await spoil(own, (await listSegments(own, id))[1].key);
   expect(await pass()).toMatchObject([{ reason: "SegmentDamaged" }]);
   expect(await ranges(mirror)).toEqual(["0-1"]);
   expect((await readHead(mirror, id))?.position.size).toBe(2);
+  expect(await start().round(NOTHING, 2001)).toEqual([]);
 });
 
 test("a merged segment replaces its sources, unless it is damaged", async () => {

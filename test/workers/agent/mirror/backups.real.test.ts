@@ -113,6 +113,14 @@ test("a damaged backup gets no manifest, and pushes no whole one out", async () 
   expect((await keysOf(mirror)).filter((key) => !key.startsWith(`${good}/`))).toEqual([]);
 });
 
+test("a damaged backup is no longer reported once a later one is in the mirror", async () => {
+  const { own, backUp, pass, held } = await twoSites();
+  await spoil(own, await partOf(own, await backUp("2026-03-01")));
+  const later = await backUp("2026-03-02");
+  expect(await pass()).toEqual([]);
+  expect(await held()).toEqual([later]);
+});
+
 test("the older backup stays while the newer one is not whole in the mirror, or a source cannot be read", async () => {
   const { own, mirror, backUp, pass, held } = await twoSites();
   const folders = [await backUp("2026-03-01"), await backUp("2026-03-02")];
