@@ -57,7 +57,19 @@ export async function findWalEnd({ archives, route, target }: Source): Promise<W
     throw gapRefusal(target, between(end, segments[gap]?.from ?? known), archives.url, newest?.lastCommit);
   for await (const [segment, { header }] of openSegments(archives, unbroken.slice(-1)))
     if (segment.to >= end) return { lsn: segment.to, last: header.wal?.last.start };
-  return { lsn: end };
+  return { lsn: end, last: await lastBeforeFork(archives, route, end) };
+}
+
+/** For a timeline that has no WAL of its own yet: the start of the last record before it began. */
+async function lastBeforeFork(archives: Archives, route: Route, lsn: number): Promise<number | undefined> {
+  const earlier = route.slice(0, -1).flatMap(segmentsOf);
+  let last: number | undefined;
+  for await (const [segment, open] of openSegments(archives, earlier.filter(({ from }) => from < lsn).slice(-1))) {
+    await visitWal(archives.storeOf(segment), segment, open, (record) => {
+      if (record.end <= lsn) last = record.start;
+    });
+  }
+  return last;
 }
 
 /** The end of the last record that begins before an LSN. */

@@ -51,7 +51,11 @@ export async function recover(
   const { folder, from, replay, promoted } = recovery;
   const end = replay ? await findWalEnd(replay) : { lsn: from.lsn };
   const hasWal = end.lsn > from.lsn;
-  if (!promoted && (!hasWal || !end.last)) return from;
+  if (!promoted && !hasWal) return from;
+  if (!promoted && !end.last) {
+    const why = `The archive does not show the last record before ${formatLsn(end.lsn)}, so the replay cannot pause there.`;
+    throw new Refusal("ReplayFailed", `${why} Restore to a date or a transaction.`);
+  }
   const control = await readControlFile(folder);
   const wal = await StoredWal.open(folder.path, control);
   const history = (await readIfPresent(join(wal.folder, historyFileName(from.timeline)))) ?? "";
