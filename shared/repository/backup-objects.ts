@@ -30,14 +30,13 @@ export function sharedFolders(manifest: Manifest): string[] {
   return [...new Set(packsOf(manifest).flatMap(({ folder }) => folder ?? []))];
 }
 
-/** Whether a backup needs the object of this name: in its own folder, or in the one beside it that is given. */
-export function needsObject(manifest: Pick<Manifest, "packs" | "index">, name: string, folder?: string): boolean {
-  const part = parsePartName(name);
-  return packsOf(manifest, { withIndex: true })
-    .filter((pack) => pack.folder === folder)
-    .some((pack) =>
-      part
-        ? part.pack === pack.name && neededParts(pack)(part.number)
-        : pack.tables.some((_, index) => name === tableName(pack.name, index + 1)),
-    );
+/** Tells by their names which objects a backup needs: in its own folder, or in the one beside it that is given. */
+export function neededIn(manifest: Pick<Manifest, "packs" | "index">, folder?: string): (name: string) => boolean {
+  const packs = packsOf(manifest, { withIndex: true }).filter((pack) => pack.folder === folder);
+  const parts = new Map(packs.map((pack) => [pack.name, neededParts(pack)]));
+  const tables = new Set(packs.flatMap(({ name, tables }) => tables.map((_, index) => tableName(name, index + 1))));
+  return (name) => {
+    const part = parsePartName(name);
+    return part ? parts.get(part.pack)?.(part.number) === true : tables.has(name);
+  };
 }

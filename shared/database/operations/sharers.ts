@@ -1,5 +1,5 @@
 import type { KubeClient } from "../../kube/kube-client.ts";
-import { needsObject } from "../../repository/backup-objects.ts";
+import { neededIn } from "../../repository/backup-objects.ts";
 import { isUnreadableRecord } from "../../repository/checked-record.ts";
 import { findManifest } from "../../repository/manifest.ts";
 import { partNamedIn } from "../../repository/packs/part-faults.ts";
@@ -32,9 +32,7 @@ export async function findSharers(
       const manifest = await findManifest(store, folder).catch((error) => {
         if (!isUnreadableRecord(error)) throw error;
       });
-      return manifest && needsObject(manifest, part.name, folder === part.folder ? undefined : part.folder)
-        ? [other]
-        : [];
+      return manifest && neededIn(manifest, folder === part.folder ? undefined : part.folder)(part.name) ? [other] : [];
     });
     return found.flat();
   });

@@ -42,11 +42,19 @@ export function deleteHolder(
  * Deletes a copy that has not succeeded. The manifest goes first, so that half of one never passes for a whole one.
  * What Azure holds immutable stays.
  */
-export async function discardBackup(store: ObjectStore, folder: string, proof: DeletionProof): Promise<void> {
+export async function discardBackup(
+  store: ObjectStore,
+  folder: string,
+  proof: DeletionProof,
+  isKept?: (name: string) => boolean,
+): Promise<void> {
   try {
     await deleteObjects(store, [manifestKey(folder)], proof);
     const keys: string[] = [];
-    for await (const { key } of (store.current ?? store).list(`${folder}/`)) keys.push(key);
+    for await (const { key } of (store.current ?? store).list(`${folder}/`)) {
+      if (!isKept?.(key.slice(folder.length + 1))) keys.push(key);
+      if (keys.length === MOST_DELETES) await deleteObjects(store, keys.splice(0), proof);
+    }
     await deleteObjects(store, keys, proof);
   } catch (error) {
     unlessLocked(error);
@@ -54,9 +62,18 @@ export async function discardBackup(store: ObjectStore, folder: string, proof: D
   await store.abortUploads(`${folder}/`);
 }
 
-/** Deletes what a killed attempt left in a folder. One with a manifest is a backup, and stays. */
-export async function discardUnfinished(store: ObjectStore, folder: string): Promise<void> {
-  await discardBackup(store, folder, DeletionProof.worthless((await findManifest(store, folder)) !== undefined));
+/** Deletes what a killed attempt left in a folder, but for what `isKept`. One with a manifest is a backup, and stays. */
+export async function discardUnfinished(
+  store: ObjectStore,
+  folder: string,
+  isKept?: (name: string) => boolean,
+): Promise<void> {
+  await discardBackup(
+    store,
+    folder,
+    DeletionProof.worthless((await findManifest(store, folder)) !== undefined),
+    isKept,
+  );
 }
 
 /** Deletes an object that only holds a name or a place, and no data. One that is immutable stays. */

@@ -26,7 +26,7 @@ import { listStoredBackups } from "../../../shared/database/stored-backups.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import type { Kind, KubeClient, KubeObject, NewObject, ObjectName } from "../../../shared/kube/kube-client.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
-import { needsObject } from "../../../shared/repository/backup-objects.ts";
+import { neededIn } from "../../../shared/repository/backup-objects.ts";
 import { findManifest } from "../../../shared/repository/manifest.ts";
 import { afterReset, readHead } from "../../../shared/repository/timeline.ts";
 import { RELEASE } from "../../../shared/resources/annotations.ts";
@@ -404,7 +404,7 @@ export async function openRealScene(
         const needing = [folder];
         for (const other of await store.folders("")) {
           const manifest = await findManifest(store, other);
-          if (manifest && needsObject(manifest, key.slice(folder.length + 1), folder)) needing.push(other);
+          if (manifest && neededIn(manifest, folder)(key.slice(folder.length + 1))) needing.push(other);
         }
         return needing;
       });

@@ -1,7 +1,7 @@
 import { Refusal } from "../../../shared/errors.ts";
-import { needsObject } from "../../../shared/repository/backup-objects.ts";
-import { deleteObjects, discardUnfinished } from "../../../shared/repository/deletion/delete.ts";
-import { DeletionProof } from "../../../shared/repository/deletion/proof.ts";
+import { neededIn } from "../../../shared/repository/backup-objects.ts";
+import { discardUnfinished } from "../../../shared/repository/deletion/delete.ts";
+
 import { findManifest, openPacks, readManifest } from "../../../shared/repository/manifest.ts";
 import { checkPacksPresent, confirmPacks, wasRewritten } from "../../../shared/repository/packs/check-packs.ts";
 import { WHOLE_STREAM } from "../../../shared/repository/packs/pack.ts";
@@ -28,7 +28,6 @@ export interface StoredStream extends StoredPages {
 }
 
 const PAGE_SIZES = { postgres: 8192, innodb: 16_384 };
-const DELETES_AT_ONCE = 1000;
 
 export function shapeOf(
   { engine, container }: Pick<StreamShape, "engine" | "container">,
@@ -108,14 +107,7 @@ export async function confirmStream(
   // The base's manifest is what keeps the shared parts from being deleted, until this backup has its own.
   if (base && packs.some((pack) => pack.folder) && !(await findManifest(store, base)))
     throw new Error(`${store.url(base)}, which this backup builds on, was deleted meanwhile`);
-  if (!resumable) return;
-  const proof = DeletionProof.worthless((await findManifest(store, folder)) !== undefined);
-  const leftovers: string[] = [];
-  for await (const { key } of store.list(`${folder}/`)) {
-    if (!needsObject(stored, key.slice(folder.length + 1))) leftovers.push(key);
-    if (leftovers.length === DELETES_AT_ONCE) await deleteObjects(store, leftovers.splice(0), proof);
-  }
-  await deleteObjects(store, leftovers, proof);
+  if (resumable) await discardUnfinished(store, folder, neededIn(stored));
 }
 
 async function openBase(store: ObjectStore, base: string): Promise<PagedBackup> {

@@ -1,5 +1,5 @@
 import { constants, writeSync } from "node:fs";
-import { copyFile, type FileHandle, lstat, open, stat } from "node:fs/promises";
+import { chmod, copyFile, type FileHandle, lstat, open, stat } from "node:fs/promises";
 import { hashPage, type Span } from "../../../shared/repository/pages/page-index.ts";
 import { unlessMissing } from "../../../shared/storage/files.ts";
 import { replacing } from "./file-tree.ts";
@@ -48,6 +48,8 @@ export class StagedFile {
   }
 
   async open(): Promise<OpenFile> {
+    // A seed may be read-only. The file gets its own mode at the end.
+    if (this.seed) await chmod(this.path, 0o600);
     const handle = await open(this.path, constants.O_RDWR | constants.O_NOFOLLOW);
     return new OpenFile(this, handle, this.live ? await open(this.live, "r").catch(() => undefined) : undefined);
   }
