@@ -3,8 +3,9 @@ import { Refusal } from "../errors.ts";
 import type { KubeObject } from "../kube/kube-client.ts";
 import { readRules } from "../recovery/retention/rules.ts";
 import { VERSIONS } from "../resources/annotations.ts";
-import type { Lock } from "../resources/policy/lock.ts";
+import { type Lock, lockSchema } from "../resources/policy/lock.ts";
 import type { Retention } from "../resources/policy/retention.ts";
+import { unknownField } from "../resources/unknown-field.ts";
 import type { StorageLock, VersionsToRead } from "../storage/versions.ts";
 
 /** What a policy's lock asks of a storage, or nothing if it has none. `field` is the lock's path, such as `spec.lock`. */
@@ -14,6 +15,9 @@ export function readLock(
   field: string,
 ): StorageLock | undefined {
   if (!lock) return undefined;
+  // The default mode cannot be taken back, so nothing is guessed.
+  const misspelt = unknownField(lock, lockSchema, field);
+  if (misspelt) throw new Refusal("InvalidLock", `${misspelt} To lock nothing, remove ${field}.`);
   const windowMs = readRules([], { window: retention?.window }).policy?.window?.ms;
   if (windowMs) return { mode: lock.mode ?? "Compliance", windowMs };
   const window = field.replace(/lock$/, "retention.window");

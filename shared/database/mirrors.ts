@@ -3,7 +3,8 @@ import { type KubeClient, unlessForbidden } from "../kube/kube-client.ts";
 import { type Rules, readRules } from "../recovery/retention/rules.ts";
 import { isSamePlace } from "../repository/archives.ts";
 import type { BackupPolicy } from "../resources/policy/backup-policy.ts";
-import type { MirrorSpec } from "../resources/policy/mirrors.ts";
+import { type MirrorSpec, mirrorRetentionSchema, mirrorSchema } from "../resources/policy/mirrors.ts";
+import { unknownField } from "../resources/unknown-field.ts";
 import type { AzureStorage, S3Storage, Spare } from "../storage/object-store.ts";
 import { storageFromSpec } from "../storage/storage-from-spec.ts";
 import type { StorageLock, VersionsToRead } from "../storage/versions.ts";
@@ -32,8 +33,6 @@ export interface OtherSites {
 
 const MOST_MIRRORS = 8;
 const NAME = /^[A-Za-z0-9][\w.-]{0,62}$/;
-const FIELDS = ["name", "storage", "retention", "lock"];
-const RULES = ["keep", "hourly", "daily", "weekly", "monthly", "yearly", "window", "safetyBackups", "binlogs"];
 
 /** The database's own buckets, each once. A claim, or a block that cannot be read, is not among them. */
 export function bucketsOf({ storages, archive }: Database): Spare[] {
@@ -69,8 +68,10 @@ export function readMirrors(policy: BackupPolicy | undefined, database: Database
       const same = taken.find((other) => isSamePlace(other.storage, storage));
       if (same) throw invalid(`${field}.storage is the same place as ${same.title}. Name another bucket or prefix.`);
       taken.push({ title: `mirror ${name}`, storage });
-      refuseUnknown(spec, FIELDS, field);
-      refuseUnknown(spec.retention ?? {}, RULES, `${field}.retention`);
+      const misspelt =
+        unknownField(spec, mirrorSchema, field) ??
+        unknownField(spec.retention ?? {}, mirrorRetentionSchema, `${field}.retention`);
+      if (misspelt) throw invalid(misspelt);
       const [problem] = rulesOf(spec.retention)?.problems ?? [];
       if (problem) throw invalid(problem.replaceAll("spec.retention", `${field}.retention`));
       const lock = readLock(spec.lock, spec.retention, `${field}.lock`);
@@ -126,12 +127,6 @@ export function ownLock(policy: BackupPolicy | undefined): StorageLock | undefin
 function storageOf({ storage }: MirrorSpec, field: string): S3Storage | AzureStorage {
   if (!storage) throw invalid(`${field}.storage is missing. Give it an s3 or an azure block.`);
   return storageFromSpec(storage, `${field}.storage`);
-}
-
-/** A misspelt rule would be left out, and the others would then delete more than was meant. */
-function refuseUnknown(given: object, known: readonly string[], field: string): void {
-  const unknown = Object.keys(given).find((name) => !known.includes(name));
-  if (unknown) throw invalid(`${field}.${unknown} is no field of a mirror. Use only: ${known.join(", ")}.`);
 }
 
 function invalid(message: string): Refusal {

@@ -141,8 +141,11 @@ export async function withArchives<T>(
 }
 
 export function isSamePlace(a: Storage, b: Storage): boolean {
+  // Without an endpoint, an Azure container is in whichever account its Secret names.
   const endpointOf = (storage: Storage): string | undefined =>
-    "endpointUrl" in storage ? storage.endpointUrl : undefined;
+    storage.type === "filesystem"
+      ? undefined
+      : (storage.endpointUrl ?? (storage.type === "azure" ? storage.accountName.secretName : undefined));
   return storageUrl(a) === storageUrl(b) && endpointOf(a) === endpointOf(b);
 }
 

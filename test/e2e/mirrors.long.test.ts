@@ -113,7 +113,13 @@ step("a deletion is not mirrored, and the mirror's own retention keeps what rest
   const left = (await backupsIn(sites.mirror))[0].manifest.timeline;
   const ofLeft = async (store: ObjectStore) =>
     (await Array.fromAsync(store.list(`timelines/${left}/`))).filter(({ key }) => !key.includes("/children/"));
+  await sites.world.patch(backupPolicyKind, "db", { spec: { retention: { dryRun: true }, locks: {} } });
   await setMirrors([far({ retention: { keep: 1, safetyBackups: "1s" } })]);
+  const misspelt = { type: "InvalidSpec", message: expect.stringContaining("spec.locks is no field") };
+  await expect.poll(problems, PATIENTLY).toContainEqual(expect.objectContaining(misspelt));
+  for (const _ of [1, 2]) await addAndMirror();
+  expect(await foldersIn(sites.mirror)).toEqual([...all, ...newer]);
+  await sites.world.patch(backupPolicyKind, "db", { spec: { retention: { dryRun: null }, locks: null } });
   await expect.poll(() => foldersIn(sites.mirror), PATIENTLY).toEqual(newer.slice(1));
   await expect.poll(() => ofLeft(sites.mirror), PATIENTLY).toEqual([]);
   await addAndMirror();

@@ -1,4 +1,5 @@
-import type { Retention } from "../../resources/policy/retention.ts";
+import { type Retention, retentionSchema } from "../../resources/policy/retention.ts";
+import { unknownField } from "../../resources/unknown-field.ts";
 import { parseDuration } from "../../time/duration.ts";
 import { type Counts, PERIODS } from "./counts.ts";
 
@@ -33,7 +34,9 @@ const SAFETY_BACKUPS_KEPT = { text: "7d", ms: 7 * 86_400_000 };
 const LONGEST_WINDOW_MS = 36_500 * 86_400_000;
 
 export function readRules(own: readonly ScheduleRule[] = [], retention: Retention = {}): Rules {
-  const problems: string[] = [];
+  // Without a misspelt rule, the others would delete more than was meant.
+  const misspelt = unknownField(retention, retentionSchema, "spec.retention");
+  const problems = misspelt ? [misspelt] : [];
   const schedules = new Map<string, number>();
   for (const [index, schedule] of own.entries()) {
     const { type = "count", count = 0 } = schedule.retention ?? { count: schedule.keep };

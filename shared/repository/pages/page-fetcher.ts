@@ -20,7 +20,7 @@ import type { PagedBackup } from "./read-index.ts";
 const PARALLEL_RANGES = 24;
 const IN_FLIGHT_BYTES = 4 * PART_ROOM;
 /** Unwanted bytes that are downloaded rather than pay for another request. */
-const LARGEST_GAP = 256 * 1024;
+const LARGEST_GAP = 1024 * 1024;
 
 /** Consecutive pages of a span that lie together in one frame. */
 interface Run {

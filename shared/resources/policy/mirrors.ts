@@ -4,12 +4,14 @@ import { lockSchema } from "./lock.ts";
 import { retentionSchema } from "./retention.ts";
 import { storageSchema } from "./storage-spec.ts";
 
+export const mirrorRetentionSchema = retentionSchema
+  .omit({ includeManual: true, dryRun: true, compact: true })
+  .describe("What this mirror keeps, manual backups included. Without it, it keeps everything.");
+
 export const mirrorSchema = fields({
   name: text,
   storage: storageSchema.describe("An s3 or azure storage, with credentials of its own."),
-  retention: retentionSchema
-    .omit({ includeManual: true, dryRun: true, compact: true })
-    .describe("What this mirror keeps, manual backups included. Without it, it keeps everything."),
+  retention: mirrorRetentionSchema,
   lock: lockSchema,
 });
 

@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import type { Database } from "../../../shared/database/database.ts";
 import { readMirrors } from "../../../shared/database/mirrors.ts";
 import { secretRefsIn } from "../../../shared/kube/secret-ref.ts";
+import { readRules } from "../../../shared/recovery/retention/rules.ts";
 
 const s3 = (bucket: string, more = {}) => ({ s3: { bucket, credentialsSecret: bucket, ...more } });
 const database = { storages: { main: s3("main"), claim: { type: "filesystem" } }, archive: {} } as unknown as Database;
@@ -21,6 +22,7 @@ test.each([
   [{ name: "b", storage: s3("b"), retention: { keep: 1, Daily: 7 } }, "spec.mirrors[1].retention.Daily is no field"],
   [{ name: "b", storage: s3("b"), retention: { keep: 1, dryRun: true } }, "retention.dryRun is no field"],
   [{ name: "b", storage: s3("b"), retention: { window: "a week" } }, 'spec.mirrors[1].retention.window is "a week"'],
+  [{ name: "b", storage: s3("b"), retention: { window: "7d" }, lock: { enabled: false } }, "lock.enabled is no field"],
   [{ name: "b", storage: s3("b"), lock: {} }, "spec.mirrors[1].retention.window is not set"],
 ])("%j is refused, and the mirror before it stands", (mirror, message) => {
   const [first, second] = read(far, mirror);
@@ -35,6 +37,20 @@ test("a bucket of the same name is another place at another endpoint, or under a
     { name: "b", storage: s3("main/copy") },
   );
   expect(found.map(({ refusal }) => refusal)).toEqual([undefined, undefined]);
+});
+
+test("a container of the same name is another place in another account", () => {
+  const azure = (name: string) => ({ name, storage: { azure: { container: "backups", credentialsSecret: name } } });
+  expect(read(azure("a"), azure("b")).map(({ refusal }) => refusal)).toEqual([undefined, undefined]);
+});
+
+test.each([
+  { keep: 1, montly: 6 },
+  { keep: 1, dryrun: true },
+])("the database's own retention of %j is a problem", (retention) => {
+  expect(readRules([], retention).problems).toEqual([
+    expect.stringContaining(`spec.retention.${Object.keys(retention)[1]} is no field`),
+  ]);
 });
 
 test("a task that has spares starts without any one site's Secret, but not without its key", () => {

@@ -96,14 +96,18 @@ export class OpenFile {
       // A live file that cannot be read is one more reason to restore.
       const { bytesRead } = await source.read(room, 0, span.length, span.offset).catch(() => ({ bytesRead: 0 }));
       const bytes = room.subarray(0, bytesRead);
+      const isLive = source === this.#live;
+      // Into a new file the pages that differ go too, and are overwritten later: that takes one write, and leaves no holes.
+      const writesAll = isLive && !this.#file.seed;
       for (let page = 0, first = 0; page <= span.pages; page++) {
         if (found[page] === 0 && hashPage(slice(bytes, page, page + 1)) === span.hashOf(page)) continue;
         const run = slice(bytes, first, page);
         found.fill(1, first, page);
-        if (source === this.#live && run.length > 0) await this.write(run, span.offsetOf(first));
-        if (source === this.#live || this.#file.seed === "reflink") this.fromLive += run.length;
+        if (isLive && !writesAll) await this.write(run, span.offsetOf(first));
+        if (isLive || this.#file.seed === "reflink") this.fromLive += run.length;
         first = page + 1;
       }
+      if (writesAll && found.includes(1)) await this.write(bytes, span.offset);
     }
     return found;
   }

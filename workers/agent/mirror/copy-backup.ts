@@ -6,7 +6,12 @@ import { type BackupObject, objectsOf } from "../../../shared/repository/backup-
 import { withSecondTry } from "../../../shared/repository/checked-record.ts";
 import { manifestKey, parseManifest, unlockManifest } from "../../../shared/repository/manifest.ts";
 import { mapInOrder } from "../../../shared/storage/map-in-order.ts";
-import { ObjectExists, ObjectMissing, type ObjectStore } from "../../../shared/storage/object-store.ts";
+import {
+  ObjectExists,
+  ObjectMissing,
+  type ObjectStore,
+  type PutOptions,
+} from "../../../shared/storage/object-store.ts";
 import type { Link } from "./input.ts";
 import { Presence } from "./presence.ts";
 
@@ -34,9 +39,7 @@ export async function copyBackup(link: Link, source: ObjectStore, folder: string
   // A copy may take hours, and others can delete from the mirror meanwhile.
   for await (const { key } of lacking(objects(), new Presence(mirror)))
     throw new Error(`${mirror.url(key)} was deleted before its backup was whole. Check the bucket's lifecycle rules.`);
-  await mirror.put(key, bytes, { createOnly: !replaces, signal }).catch((error) => {
-    if (!(error instanceof ObjectExists)) throw error;
-  });
+  await putOnce(mirror, key, bytes, { createOnly: !replaces, signal });
 }
 
 /** Puts back what the mirror has lost of a backup that it holds. `source` is a storage that has that backup too. */
@@ -83,17 +86,22 @@ async function copyObjects(
   const copy = async (object: BackupObject, stop: AbortSignal): Promise<void> => {
     const { key, sha256, isPart } = object;
     const bytes = await fetchObject(link, source, object, stop);
-    try {
-      await mirror.put(key, bytes, { createOnly: !isVouched, sha256, isPart, signal: stop });
-    } catch (error) {
-      if (!(error instanceof ObjectExists)) throw error;
-      if ((await mirror.get(key, { range: { offset: 0, length: bytes.length + 1 }, signal: stop })).equals(bytes))
-        return;
-      const mend = "Delete it there if it is damaged, or give this database a prefix of its own.";
-      throw new Refusal("MirrorConflict", `${mirror.url(key)} exists, and is not what the backup needs. ${mend}`);
-    }
+    await putOnce(mirror, key, bytes, { createOnly: !isVouched, sha256, isPart, signal: stop });
   };
   for await (const _ of mapInOrder(objects, { limit: OBJECTS_AT_ONCE, signal }, copy));
+}
+
+/** An object that is there already must be this one. */
+async function putOnce(mirror: ObjectStore, key: string, bytes: Buffer, options: PutOptions): Promise<void> {
+  try {
+    await mirror.put(key, bytes, options);
+  } catch (error) {
+    if (!(error instanceof ObjectExists)) throw error;
+    const range = { offset: 0, length: bytes.length + 1 };
+    if ((await mirror.get(key, { range, signal: options.signal })).equals(bytes)) return;
+    const mend = "Delete it there if it is damaged, or give this database a prefix of its own.";
+    throw new Refusal("MirrorConflict", `${mirror.url(key)} exists, and is not what the backup needs. ${mend}`);
+  }
 }
 
 function fetchObject(

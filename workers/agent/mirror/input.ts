@@ -26,6 +26,8 @@ export interface Link extends Pick<MirrorInput, "lineage" | "lacksSource" | "enc
   sources: ObjectStore[];
   archive?: ObjectStore;
   mirror: ObjectStore;
+  /** All of the database's, this one among them. */
+  mirrors: ObjectStore[];
   merging: Merging;
   pace?: Pace;
   signal: AbortSignal;

@@ -54,7 +54,11 @@ async function keepMirrors(input: MirrorInput, context: AgentContext, merging: M
     const pace = input.bytesPerSecond ? paceAt(input.bytesPerSecond) : undefined;
     const stores = await Promise.all(input.mirrors.map(open));
     const mirrors = input.mirrors.map((mirror, at) =>
-      follow(mirror, { ...input, sources, archive, mirror: stores[at] as ObjectStore, merging, pace, signal }, repeat),
+      follow(
+        mirror,
+        { ...input, sources, archive, mirror: stores[at] as ObjectStore, mirrors: stores, merging, pace, signal },
+        repeat,
+      ),
     );
     const lockerOf = ({ storage: { lock } }: Spare, store: ObjectStore | undefined): Locker[] =>
       lock && store ? [new Locker(store, input.lineage.database, lock)] : [];

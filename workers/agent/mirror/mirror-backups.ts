@@ -21,6 +21,7 @@ import { keepIn, type Link } from "./input.ts";
 import { type Holdings, NOTHING, notToCopy, pruneMirror, type Unwanted } from "./mirror-retention.ts";
 import type { OwnTimelines } from "./own-timelines.ts";
 import { Presence } from "./presence.ts";
+import { SeparatePlaces } from "./separate-places.ts";
 
 /** How often all is listed while no backup comes or goes. */
 const SURVEY_MS = 600_000;
@@ -30,6 +31,8 @@ const FAULTY_SURVEY_MS = 30_000;
 const AUDIT_MS = 3_600_000;
 /** How many of the newest folders are asked for their manifests in every round. */
 const WATCHED_FOLDERS = 4;
+/** No folder's name begins so. */
+const PROBE = "_probe-";
 
 type Offered = ListedBackup & { source: ObjectStore };
 
@@ -42,8 +45,9 @@ export class BackupMirror {
   readonly #link: Link;
   readonly #rules?: Rules;
   readonly #timelines: OwnTimelines;
+  readonly #places: SeparatePlaces;
   readonly #caches = new Map<ObjectStore, ManifestCache>();
-  /** Backups that are damaged at the source, and older than one that the mirror has. */
+  /** Backups that are damaged at the source or whose key is gone, and older than one that the mirror has. */
   readonly #givenUp = new Set<string>();
   #last = { look: "", dueAt: 0, faults: [] as unknown[] };
   #auditAt = 0;
@@ -52,6 +56,7 @@ export class BackupMirror {
     this.#link = link;
     this.#timelines = timelines;
     this.#rules = rules;
+    this.#places = new SeparatePlaces(link.mirror, [...link.sources, ...link.mirrors]);
     if (!rules) this.unwanted = NOTHING;
   }
 
@@ -86,11 +91,12 @@ export class BackupMirror {
     const link = this.#link;
     const { mirror, signal } = link;
     const keep = keepIn(faults, signal);
+    await this.#places.prove(this.#markers + PROBE, signal);
     const unreadable = new Map<string, Refusal>();
     let held = await this.#listHeld(unreadable);
     const { offered, isComplete } = await this.#listOffered(held, faults);
     const isHeld = ({ folder }: ListedBackup): boolean => held.some((backup) => backup.folder === folder);
-    const mayPrune = isComplete && !link.lacksSource;
+    const mayPrune = isComplete && !link.lacksSource && link.sources.every((source) => this.#places.isProved(source));
     const holdings = async (): Promise<[Holdings, Holdings]> => {
       const own = await this.#catalogOf(mirror);
       const others = mayPrune ? await Promise.all(link.sources.map((source) => this.#catalogOf(source))) : [];
@@ -114,8 +120,9 @@ export class BackupMirror {
       await this.#copy(backup, unreadable.get(backup.folder)).then(
         () => unreadable.delete(backup.folder),
         (error) => {
-          const isDamaged = error instanceof Refusal && isDamageOfOneCopy(error.reason);
-          if (isDamaged && this.lastBackup && timeOf(this.lastBackup) > timeOf(backup))
+          const isLost =
+            error instanceof Refusal && (isDamageOfOneCopy(error.reason) || error.reason === "EncryptionKeyNotFound");
+          if (isLost && this.lastBackup && timeOf(this.lastBackup) > timeOf(backup))
             return void this.#givenUp.add(backup.folder);
           keep(error);
           unfinished.push(backup);
@@ -204,7 +211,8 @@ export class BackupMirror {
     for await (const { key } of mirror.list(this.#markers)) {
       const folder = key.slice(this.#markers.length);
       if (needed.has(folder)) continue;
-      if (!(await findObject(mirror, manifestKey(folder)))) await markRetired(mirror, folder);
+      if (!folder.startsWith(PROBE) && !(await findObject(mirror, manifestKey(folder))))
+        await markRetired(mirror, folder);
       await deleteMarker(mirror, key);
     }
   }

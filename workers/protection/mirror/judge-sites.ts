@@ -49,6 +49,8 @@ export function judgeSites(asked: Asked, task: TaskState, before: Protection | u
     if (trouble) findings.push({ type: "MirrorStalled", subject: name, reason: trouble.reason, message });
     else if (report && isFarBehind(report, now)) findings.push(farBehind(name, behindSince as string));
     else if (behindSince) findings.push(...still(["MirrorStalled", "MirrorBehind"], name));
+    else if (report && !report.lastBackup && now - Date.parse(before?.lastBackup?.at ?? "") > ARCHIVE_LIMIT_MS)
+      findings.push(withoutBackup(name));
     const lock = report?.lock ?? { isKnown: report !== undefined };
     judgeLock(`mirror ${name}`, lock);
     return {
@@ -77,6 +79,11 @@ function isFarBehind({ archiveBehindSince, backupsBehindSince }: MirrorReport, n
 function farBehind(name: string, since: string): Finding {
   const message = `Mirror ${name} has been catching up since ${formatTime(new Date(since))}. Give it a faster link, or raise spec.bandwidth.backups.`;
   return { type: "MirrorBehind", subject: name, reason: "MirrorBehind", message };
+}
+
+function withoutBackup(name: string): Finding {
+  const message = `Mirror ${name} holds no backup, since none lies in a bucket and prefix that the database has now. Take a backup to one.`;
+  return { type: "MirrorBehind", subject: name, reason: "MirrorHasNoBackup", message };
 }
 
 function tampered(subject: string, url: string): Finding {

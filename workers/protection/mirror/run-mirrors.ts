@@ -13,10 +13,13 @@ import {
   readMirrors,
   usableLock,
 } from "../../../shared/database/mirrors.ts";
+import { isGood } from "../../../shared/database/operations/backups.ts";
+import { folderIn } from "../../../shared/database/operations/incrementals.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { KubeError } from "../../../shared/kube/kube-client.ts";
 import { ownerReference } from "../../../shared/kube/owner.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
+import type { Backup } from "../../../shared/resources/operations/backup.ts";
 import type { BackupPolicy } from "../../../shared/resources/policy/backup-policy.ts";
 import type { Protection } from "../../../shared/resources/policy/protection.ts";
 import type { Spare } from "../../../shared/storage/object-store.ts";
@@ -43,10 +46,11 @@ export interface SitesOutcome extends SitesVerdict {
 export async function runMirrors(
   services: Services,
   { ref, policy, backedUp: database }: Subject,
+  backups: readonly Backup[],
   before: Protection | undefined,
 ): Promise<SitesOutcome> {
   if (policy && database && (policy.spec?.mirrors?.length || policy.spec?.lock))
-    return keepRunning(sharingReads(services, [secretKind]), database, policy, before);
+    return keepRunning(sharingReads(services, [secretKind]), database, policy, backups, before);
   // A worker may have died between the task's start and the status that tells of it.
   const mayRun =
     before?.mirrors || before?.locks || (policy && policy.status?.observedGeneration !== policy.metadata.generation);
@@ -58,6 +62,7 @@ async function keepRunning(
   services: Services,
   database: Database,
   policy: BackupPolicy,
+  backups: readonly Backup[],
   before: Protection | undefined,
 ): Promise<SitesOutcome> {
   const { kube } = services;
@@ -89,7 +94,9 @@ async function keepRunning(
       continue;
     }
     const trouble = await lackOf(mirror);
-    if (!trouble) mirrors.push(mirror);
+    // A former first site still has backups of its own. Only their objects know of holds, and may let them go.
+    const isHome = backups.some((backup) => isGood(backup) && folderIn(mirror.storage, backup) !== undefined);
+    if (!trouble) mirrors.push(isHome || policy.spec?.retention?.dryRun ? { ...mirror, retention: undefined } : mirror);
     asked.mirrors.push({ name, url: storageUrl(mirror.storage), trouble: trouble ?? lacking });
   }
 

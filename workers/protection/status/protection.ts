@@ -13,8 +13,9 @@ import type { Reconcile, RunResult } from "../../../shared/queue/work-key.ts";
 import { PROTECTION } from "../../../shared/resources/annotations.ts";
 import { secretKind } from "../../../shared/resources/core.ts";
 import { text } from "../../../shared/resources/fields.ts";
-import { backupPolicyKind } from "../../../shared/resources/policy/backup-policy.ts";
+import { backupPolicyKind, backupPolicySpec } from "../../../shared/resources/policy/backup-policy.ts";
 import { type Protection, protectionSchema } from "../../../shared/resources/policy/protection.ts";
+import { unknownField } from "../../../shared/resources/unknown-field.ts";
 import { mirrorTaskOf } from "../../platform/platform.ts";
 import type { Services, Wiring } from "../../runtime/run.ts";
 import { type CheckCache, checkCache } from "../archive/prove-coverage.ts";
@@ -72,7 +73,7 @@ async function report(
   };
   const coverage = looked ?? (subject.backedUp ? await findCoverage(kube, subject, subject.backedUp, made) : {});
   const before = lastJudgement(subject);
-  const sites = await runMirrors(services, subject, before);
+  const sites = await runMirrors(services, subject, made.backups, before);
   const facts = {
     subject,
     made,
@@ -148,7 +149,8 @@ async function refusalsOf(kube: KubeClient, { ref, database, policy }: Subject):
   try {
     if (policy) await (database ? settleEncryption : findEncryption)(kube, ref);
     for (const work of CAPPED_WORK) bandwidthOf(policy, work);
-    return refusals;
+    const misspelt = unknownField(policy?.spec ?? {}, backupPolicySpec, "spec");
+    return misspelt && !misplaced ? [...refusals, new Refusal("InvalidSpec", misspelt)] : refusals;
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     return [...refusals, error];

@@ -41,7 +41,7 @@ async function twoSites() {
   writeFileSync(join(dir, "table"), noise(MIB));
   const streams = new Map<string, string>();
   const start = (retention?: object, more: object = {}) => {
-    const link = { lineage: { database }, sources: [own], mirror, signal, ...more };
+    const link = { lineage: { database }, sources: [own], mirror, mirrors: [mirror], signal, ...more };
     return new BackupMirror(link as never, new OwnTimelines(database, []), rulesOf(retention));
   };
   return {
@@ -96,6 +96,20 @@ test("an incremental brings the parts that it shares, which stay until no kept b
   for (const _ of [1, 2]) expect(await pass({ keep: 1 })).toEqual([]);
   await expectWhole(next);
   expect((await keysOf(mirror)).filter((key) => !key.startsWith(`${next}/`))).toEqual([]);
+});
+
+test("a mirror that is the first site, or another mirror, under a second address is refused and prunes nothing", async () => {
+  const { own, mirror, backUp, pass, held } = await twoSites();
+  const folders = [await backUp("2026-03-01"), await backUp("2026-03-02")];
+  await pass();
+  const before = await keysOf(own);
+  const alias = (store: ObjectStore) =>
+    new Proxy(store, { get: (_, name) => store[name]?.bind?.(store) ?? store[name] });
+  const refused = [{ reason: "InvalidMirror", message: expect.stringContaining("they are one place") }];
+  expect(await pass({ keep: 1 }, { mirror: alias(own), mirrors: [] })).toMatchObject(refused);
+  expect(await keysOf(own)).toEqual(before);
+  expect(await pass({ keep: 1 }, { mirrors: [mirror, alias(mirror)] })).toMatchObject(refused);
+  expect(await held()).toEqual(folders);
 });
 
 test("a damaged backup gets no manifest, and pushes no whole one out", async () => {

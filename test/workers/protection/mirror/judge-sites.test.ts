@@ -33,6 +33,13 @@ test("a restart of the task neither resolves a stall nor shortens the lag", () =
   expect(judge(reporting(), before).findings).toEqual([]);
 });
 
+test("a mirror that has caught up, and still lacks a backup that is not new, is behind", () => {
+  const empty = reporting({ lastBackup: undefined });
+  expect(types(judge(empty))).toEqual([]);
+  expect(types(judge(empty, { lastBackup: { at: at("11:55") } }))).toEqual([]);
+  expect(judge(empty, { lastBackup }).findings).toMatchObject([{ type: "MirrorBehind", reason: "MirrorHasNoBackup" }]);
+});
+
 test("a task that cannot run fails every mirror and every lock", () => {
   const trouble = { reason: "Unschedulable", message: "No node fits." };
   const verdict = judgeSites({ ...asked, locks: [{ storage: "s3" }] }, { trouble }, undefined, NOW);
