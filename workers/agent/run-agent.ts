@@ -48,7 +48,10 @@ export async function runAgent(
     async readSecret(ref) {
       const value = secrets.get(secretEnvName(ref));
       if (value !== undefined || ref.optional) return value;
-      throw new Refusal("SecretMissing", `Secret "${ref.secretName}" has no key "${ref.secretKey}". Add it.`);
+      throw new Refusal(
+        "SecretMissing",
+        `Secret "${ref.secretName}" is missing, or has no key "${ref.secretKey}". Add it.`,
+      );
     },
     report: thinned((progress) => void emit({ type: "progress", ...cleanAll(progress) })),
   };

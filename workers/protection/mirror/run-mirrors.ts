@@ -13,8 +13,6 @@ import {
   readMirrors,
   usableLock,
 } from "../../../shared/database/mirrors.ts";
-import { isGood } from "../../../shared/database/operations/backups.ts";
-import { folderIn } from "../../../shared/database/operations/incrementals.ts";
 import { Refusal } from "../../../shared/errors.ts";
 import { KubeError } from "../../../shared/kube/kube-client.ts";
 import { ownerReference } from "../../../shared/kube/owner.ts";
@@ -30,6 +28,7 @@ import { podOptions } from "../../hosts/task-input.ts";
 import { mirrorTaskOf, type TaskStatus } from "../../platform/platform.ts";
 import { type Services, sharingReads } from "../../runtime/run.ts";
 import type { Subject } from "../subject.ts";
+import { isFormerSite } from "./former-site.ts";
 import { type Asked, judgeSites, type SitesVerdict, type TaskState } from "./judge-sites.ts";
 
 /** A pod needs this long to be scheduled and started before its wait counts as a problem. */
@@ -94,9 +93,8 @@ async function keepRunning(
       continue;
     }
     const trouble = await lackOf(mirror);
-    // A former first site still has backups of its own. Only their objects know of holds, and may let them go.
-    const isHome = backups.some((backup) => isGood(backup) && folderIn(mirror.storage, backup) !== undefined);
-    if (!trouble) mirrors.push(isHome || policy.spec?.retention?.dryRun ? { ...mirror, retention: undefined } : mirror);
+    const keepsAll = policy.spec?.retention?.dryRun || isFormerSite(mirror, sources, backups);
+    if (!trouble) mirrors.push(keepsAll ? { ...mirror, retention: undefined } : mirror);
     asked.mirrors.push({ name, url: storageUrl(mirror.storage), trouble: trouble ?? lacking });
   }
 
