@@ -194,7 +194,8 @@ async function readFolders(
 ): Promise<Pick<BucketContents, "unreadable" | "others"> & { stored: StoredBackup[] }> {
   const found: Awaited<ReturnType<typeof readFolders>> = { stored: [], unreadable: [], others: [] };
   const folders = (await store.folders("")).filter(
-    (folder) => ![TIMELINES_FOLDER, RETIRED_FOLDER, "snapshots"].includes(folder) && !folder.endsWith(".sst_info"),
+    (folder) =>
+      ![TIMELINES_FOLDER, RETIRED_FOLDER, "snapshots", "mirroring"].includes(folder) && !folder.endsWith(".sst_info"),
   );
   await mapAll(folders, { limit: MANIFESTS_AT_ONCE }, async (folder) => {
     try {

@@ -99,7 +99,7 @@ async function putOnce(mirror: ObjectStore, key: string, bytes: Buffer, options:
     if (!(error instanceof ObjectExists)) throw error;
     const range = { offset: 0, length: bytes.length + 1 };
     if ((await mirror.get(key, { range, signal: options.signal })).equals(bytes)) return;
-    const mend = "Delete it there if it is damaged, or give this database a prefix of its own.";
+    const mend = "Another database's backup may need it. Give this mirror a prefix of its own, or take a full backup.";
     throw new Refusal("MirrorConflict", `${mirror.url(key)} exists, and is not what the backup needs. ${mend}`);
   }
 }

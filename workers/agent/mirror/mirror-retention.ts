@@ -109,12 +109,15 @@ function decide(link: Link, rules: Rules, { backups, archives }: Holdings, marks
       dataStays: false,
     };
   };
-  const safety = backups.filter(({ manifest }) => manifest.safety);
+  // A database of the same name may live on in another Kubernetes cluster, and store its backups here.
+  const isOwn = ({ manifest }: ListedBackup): boolean => manifest.database.uid === lineage.database.uid;
+  const others = new Set(regular.filter((backup) => !isOwn(backup)).map(({ folder }) => folder));
+  const safety = backups.filter((backup) => backup.manifest.safety && isOwn(backup));
   const inventory = {
     database: lineage.database,
-    backups: regular.map(factsOf),
+    backups: regular.filter(isOwn).map(factsOf),
     safetyBackups: safety.map((backup) => ({ ...factsOf(backup), stored: true })),
-    foreignBackups: [],
+    foreignBackups: history.backups.filter(({ name }) => others.has(name)),
     drills: [],
     snapshots: [],
     catalog: history.catalog,

@@ -36,6 +36,6 @@ export class SeparatePlaces {
 }
 
 function samePlace(mirror: ObjectStore, other: ObjectStore): Refusal {
-  const what = `What is written to ${mirror.url("")} appears in ${other.url("")}, which this database also uses: they are one place.`;
+  const what = `${mirror.url("")} has another address than this database's other storage ${other.url("")}, but they are one place.`;
   return new Refusal("InvalidMirror", `${what} Give the mirror another bucket or prefix in spec.mirrors.`);
 }

@@ -1,6 +1,5 @@
 import { createHash } from "node:crypto";
-import { getDatabase } from "../../../shared/database/kinds.ts";
-import { bucketsOf } from "../../../shared/database/mirrors.ts";
+
 import { CLAIM_FOLDER } from "../../../shared/database/operations/locate.ts";
 import { isSafetyBackup } from "../../../shared/database/operations/safety-backups.ts";
 import { findPolicy } from "../../../shared/database/policy.ts";
@@ -51,7 +50,7 @@ export const claimDestination: BackupStep = {
   async run(run) {
     if (run.noted("storage").type === "filesystem") await createClaim(run);
     // A folder name that contains the uid is unique, so it needs no in-progress marker.
-    else if (isSafetyBackup(run.object) || onlyTasksReach(run) || (await meetsOthersInMirror(run)))
+    else if (isSafetyBackup(run.object) || onlyTasksReach(run) || (await isMirrored(run)))
       await run.note({ folder: foldersFor(run)[1] });
     else await withBucket(run, (store) => claimFolder(run, store));
     await run.note({ claimed: true });
@@ -87,12 +86,9 @@ export const releaseDestination: BackupStep = {
   },
 };
 
-/** A mirror holds the backups of all of a database's storages, and two of one second would have one name there. */
-async function meetsOthersInMirror(run: BackupRun): Promise<boolean> {
-  const { kube } = run.services;
-  if (!(await findPolicy(kube, notedDatabase(run)))?.spec?.mirrors?.length) return false;
-  const database = await getDatabase(kube, notedDatabase(run));
-  return database !== undefined && bucketsOf(database).length > 1;
+/** A mirror holds backups from several storages, and two of one second would have one name there. */
+async function isMirrored(run: BackupRun): Promise<boolean> {
+  return Boolean((await findPolicy(run.services.kube, notedDatabase(run)))?.spec?.mirrors?.length);
 }
 
 async function claimFolder(run: BackupRun, store: ObjectStore): Promise<void> {

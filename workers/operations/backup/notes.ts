@@ -74,6 +74,7 @@ export function destinationFor(run: BackupRun): { folder: string; base?: string;
 /** The notes that follow from what a task has stored. */
 export function storedNotes({ notes }: BackupRun, stored: StoredResult): Partial<BackupNotes> {
   const { storedBytes, type, shares, baseUnfit } = stored;
-  const whyFull = type === "Full" ? (baseUnfit ?? notes.whyFull) : undefined;
+  // What follows the first sentence tells how to mend that base, which this backup has done without.
+  const whyFull = type === "Full" ? (baseUnfit?.split(/(?<=\.) /)[0] ?? notes.whyFull) : undefined;
   return { storedBytes, type, whyFull, base: shares ? notes.base : undefined };
 }

@@ -15,6 +15,7 @@ import { secretKind } from "../../../shared/resources/core.ts";
 import { text } from "../../../shared/resources/fields.ts";
 import { backupPolicyKind, backupPolicySpec } from "../../../shared/resources/policy/backup-policy.ts";
 import { type Protection, protectionSchema } from "../../../shared/resources/policy/protection.ts";
+import { retentionSchema } from "../../../shared/resources/policy/retention.ts";
 import { unknownField } from "../../../shared/resources/unknown-field.ts";
 import { mirrorTaskOf } from "../../platform/platform.ts";
 import type { Services, Wiring } from "../../runtime/run.ts";
@@ -149,7 +150,9 @@ async function refusalsOf(kube: KubeClient, { ref, database, policy }: Subject):
   try {
     if (policy) await (database ? settleEncryption : findEncryption)(kube, ref);
     for (const work of CAPPED_WORK) bandwidthOf(policy, work);
-    const misspelt = unknownField(policy?.spec ?? {}, backupPolicySpec, "spec");
+    const misspelt =
+      unknownField(policy?.spec ?? {}, backupPolicySpec, "spec") ??
+      unknownField(policy?.spec?.retention ?? {}, retentionSchema, "spec.retention");
     return misspelt && !misplaced ? [...refusals, new Refusal("InvalidSpec", misspelt)] : refusals;
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;

@@ -112,6 +112,16 @@ test("a mirror that is the first site, or another mirror, under a second address
   expect(await held()).toEqual(folders);
 });
 
+test("retention leaves the backups of another database of that name", async () => {
+  const { backUp, pass, held } = await twoSites();
+  const folders = [await backUp("2026-03-01"), await backUp("2026-03-02")];
+  await pass();
+  expect(await pass({ keep: 1 }, { lineage: { database: { ...database, uid: "2" } } })).toEqual([]);
+  expect(await held()).toEqual(folders);
+  await pass({ keep: 1 });
+  expect(await held()).toEqual(folders.slice(1));
+});
+
 test("a damaged backup gets no manifest, and pushes no whole one out", async () => {
   const { own, mirror, backUp, pass, held, expectWhole } = await twoSites();
   const good = await backUp("2026-03-01");
