@@ -103,7 +103,7 @@ step("backups made together keep apart, and one opens with stock zstd and tar al
   const folder = first.status?.destination?.replace(`s3://${world.bucket}/`, "");
   const [joined, tar, data] = ["joined.zst", "joined.tar", "opened"].map((name) => join(world.home, name));
   for (const key of await keysOf(world.stores.s3, `${folder}/part-`))
-    appendFileSync(joined, await world.stores.s3.get(key));
+    if (key.endsWith(".zst")) appendFileSync(joined, await world.stores.s3.get(key));
   mkdirSync(data);
   execFileSync(join(programs.toolsBin, "zstd"), ["-q", "-d", joined, "-o", tar]);
   execFileSync("tar", ["-xf", tar, "-C", data]);

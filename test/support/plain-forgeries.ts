@@ -1,5 +1,6 @@
 import { readManifest, writeManifest } from "../../shared/repository/manifest.ts";
-import { readParts, writeParts } from "../../shared/repository/parts.ts";
+import { openBackup } from "../../shared/repository/open-backup.ts";
+import { writeParts } from "../../shared/repository/parts.ts";
 import { openSegment, type Segment, writeSegment } from "../../shared/repository/segment.ts";
 import type { ObjectStore } from "../../shared/storage/object-store.ts";
 import { chunked, joined } from "./bytes.ts";
@@ -8,8 +9,13 @@ import { chunked, joined } from "./bytes.ts";
 
 export async function replaceBackup(keyed: ObjectStore, keyless: ObjectStore, folder: string) {
   const key = `${folder}/manifest.json`;
-  const [original, manifest] = [await keyless.get(key), await readManifest(keyed, folder)];
-  const stored = await writeParts(keyless, folder, readParts(keyed, folder, manifest));
+  const keysNow = async () => (await Array.fromAsync(keyless.list(`${folder}/`))).map((object) => object.key);
+  const [before, manifest] = [await keysNow(), await readManifest(keyed, folder)];
+  // The copy's tables of parts take the names of the original's.
+  const records = new Map<string, Buffer>();
+  for (const name of before) if (name.endsWith(".json")) records.set(name, await keyless.get(name));
+  const stream = await joined((await openBackup(keyed, folder)).read());
+  const stored = await writeParts(keyless, folder, chunked(stream));
   await keyless.delete([key]);
   await writeManifest(keyless, folder, {
     ...manifest,
@@ -19,8 +25,8 @@ export async function replaceBackup(keyed: ObjectStore, keyless: ObjectStore, fo
     ...stored,
   });
   return async () => {
-    await keyless.put(key, original);
-    await keyless.delete(parts.map(({ name }) => `${folder}/${name}`));
+    for (const [name, bytes] of records) await keyless.put(name, bytes);
+    await keyless.delete((await keysNow()).filter((name) => !before.includes(name)));
   };
 }
 
