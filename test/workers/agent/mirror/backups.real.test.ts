@@ -41,7 +41,7 @@ async function twoSites() {
   writeFileSync(join(dir, "table"), noise(MIB));
   const streams = new Map<string, string>();
   const start = (retention?: object, more: object = {}) => {
-    const link = { lineage: { database }, sources: [own], mirror, mirrors: [mirror], signal, ...more };
+    const link = { lineage: { database }, sources: [own], mirror, mirrors: [], signal, ...more };
     return new BackupMirror(link as never, new OwnTimelines(database, []), rulesOf(retention));
   };
   return {
@@ -106,7 +106,7 @@ test("a mirror that is the first site, or another mirror, under a second address
   const alias = (store: ObjectStore) =>
     new Proxy(store, { get: (_, name) => store[name]?.bind?.(store) ?? store[name] });
   const refused = [{ reason: "InvalidMirror", message: expect.stringContaining("they are one place") }];
-  expect(await pass({ keep: 1 }, { mirror: alias(own), mirrors: [] })).toMatchObject(refused);
+  expect(await pass({ keep: 1 }, { mirror: alias(own) })).toMatchObject(refused);
   expect(await keysOf(own)).toEqual(before);
   expect(await pass({ keep: 1 }, { mirrors: [mirror, alias(mirror)] })).toMatchObject(refused);
   expect(await held()).toEqual(folders);
