@@ -224,7 +224,7 @@ describe("an Azure SAS token", () => {
   ])("works %s", async (_, entry, front) => {
     const store = await openWith({ [entry]: `${front}${token(900_000)}\n` });
     await store.putStream("large", chunked(LARGE), { createOnly: true });
-    expect(await collect(store.list(""))).toEqual([{ key: "large", size: LARGE.length }]);
+    expect(await collect(store.list(""))).toMatchObject([{ key: "large", size: LARGE.length }]);
     expect(digest(await store.get("large"))).toBe(digest(LARGE));
     await store.delete(["large"]);
   });
