@@ -1,7 +1,6 @@
 import { mkdir, mkdtemp, readdir, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { Readable } from "node:stream";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { startProgram } from "../../../../../shared/process/run-program.ts";
 import type { CopyRequest } from "../../../../../workers/agent/engines/mysql/copy/engine.ts";
@@ -82,7 +81,7 @@ test.each([
   ["true", "true stopped reading before the backup's end"],
 ])("a copy is not prepared when its extractor, %s, leaves early", async (extract, message) => {
   const engine = xbstreamEngine({ ...IDLE, extract });
-  await expect(engine.unpack("/nowhere", chunked(noise(5 * MIB)), new AbortController().signal)).rejects.toThrow(
+  await expect(engine.extract("/nowhere", chunked(noise(5 * MIB)), new AbortController().signal)).rejects.toThrow(
     message,
   );
 });
@@ -98,7 +97,7 @@ test("a prepared copy keeps its data and loses the programs' records, the binlog
   }
   // The folder stands as the two programs would leave it, so here they do nothing.
   const engine = xbstreamEngine(IDLE);
-  await engine.unpack(dir, Readable.from([]), new AbortController().signal);
+  await engine.prepare(dir, new AbortController().signal);
   expect((await readdir(dir)).sort()).toEqual(kept.map((file) => file.split("/")[0]).sort());
 });
 
@@ -113,6 +112,6 @@ test("XtraBackup rolls back the transactions that a backup caught prepared, as P
   await writeFile(join(bin, "xbstream"), "#!/bin/sh\n", { mode: 0o755 });
   vi.stubEnv("PATH", `${bin}:${process.env.PATH}`);
   const engine = engineFor({ engine: "xtrabackup", version: "8.4.2", server: "", client: "" });
-  await engine.unpack(copy, Readable.from([]), new AbortController().signal);
+  await engine.prepare(copy, new AbortController().signal);
   expect(await readdir(copy)).toEqual([]);
 });
