@@ -79,12 +79,13 @@ export async function openSite(rig: Rig, namespace: string, engine: Family, type
     async openUploads() {
       if (type === "s3") return openS3Uploads(access.s3, namespace);
       const service = BlobServiceClient.fromConnectionString(azureConnectionString(access.azure));
-      const open = [];
-      for await (const blob of service.getContainerClient(namespace).listBlobsFlat({ includeUncommitedBlobs: true })) {
-        // No object of Refloat's is empty, and a blob without committed blocks is.
-        if (!blob.properties.contentLength) open.push(blob.name);
-      }
-      return open;
+      const container = service.getContainerClient(namespace);
+      const list = (includeUncommitedBlobs: boolean) =>
+        Array.fromAsync(container.listBlobsFlat({ includeUncommitedBlobs }));
+      // A blob without committed blocks is empty, but so is a marker.
+      const empty = (await list(true)).filter(({ properties }) => !properties.contentLength).map(({ name }) => name);
+      const committed = new Set((await list(false)).map(({ name }) => name));
+      return empty.filter((name) => !committed.has(name));
     },
 
     /** Puts new credentials in the Secret. Neither server can revoke the old ones, so the proxy does. */
