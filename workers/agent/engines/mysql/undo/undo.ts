@@ -1,5 +1,6 @@
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
+import { setFlagsFromString } from "node:v8";
 import { quoteTable, showTable, type TableName } from "../../../../../shared/engines/mysql/table-name.ts";
 import { codeOf, Refusal } from "../../../../../shared/errors.ts";
 import { abridged } from "../../../../../shared/format.ts";
@@ -48,6 +49,9 @@ const MOST_KEYLESS = 10_000;
 
 /** Reverses transactions on the live database, or plans that. It goes on from where an earlier attempt has come to. */
 export function undoRows(input: UndoInput, context: EngineContext): Promise<UndoneRows | CopyWanted> {
+  // Each piece of the archive is a new buffer, which only a collection frees. A heap that grows slowly is collected sooner.
+  setFlagsFromString("--semi-space-growth-factor=1");
+  setFlagsFromString("--heap-growing-percent=30");
   return withLog(input, context, async (live, log) => {
     const folder = context.setting("scratchDir");
     await mkdir(folder, { recursive: true });

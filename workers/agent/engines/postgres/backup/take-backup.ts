@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
 import { formatLsn } from "../../../../../shared/engines/postgres/lsn.ts";
 import { showRelation } from "../../../../../shared/engines/postgres/relation-name.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
@@ -33,6 +34,8 @@ type Listed = Inventory["tables"][number] & { unlogged: boolean };
 
 /** Copies a replica that is up to date, or else the primary. The task needs no volume, so it never has to move. */
 export function takeBackup(input: BackupInput, context: AgentContext): Promise<BackupResult> {
+  // Each read from the server is a new buffer, which only a collection frees. A small young generation is collected sooner.
+  setFlagsFromString("--semi-space-growth-factor=1");
   return withTaskStore(input.storage, context, async (store) => {
     const stored = await findOwnManifest(store, input);
     if (stored) return resultOf(stored);
