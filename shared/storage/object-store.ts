@@ -104,8 +104,8 @@ export interface ObjectStore {
   readonly hasVersions?: boolean;
   /** Where a store reads through versions: the same place, with only its current objects. */
   readonly current?: ObjectStore;
-  /** Until when some version of an object cannot be deleted, in milliseconds since 1970. Infinite under a legal hold. */
-  lockedUntil?(key: string): Promise<number | undefined>;
+  /** Until when some version of an object cannot be deleted, in milliseconds since 1970. Infinite under a legal hold. A lock that ended by `after`, which is now, does not count. */
+  lockedUntil?(key: string, after?: number): Promise<number | undefined>;
   /** Where the storage has mirrors: what `read` gives at each site that is up, the storage itself first. */
   atEverySite?<T>(read: (store: ObjectStore) => Promise<T>): Promise<T[]>;
   /** Such as `s3://backups/prod/KEY`, for messages. */

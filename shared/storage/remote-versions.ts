@@ -22,7 +22,7 @@ const ENABLE = {
 
 export interface RemoteVersions {
   versions: Versions;
-  lockedUntil(key: string): Promise<number | undefined>;
+  lockedUntil(key: string, after?: number): Promise<number | undefined>;
   /** Notes a record's new version, and deletes the one that was noted before. */
   supersede(key: string, version: string): Promise<void>;
   /** In a bucket that can lock, frees what a deleted object has left and no lock keeps. */
@@ -164,7 +164,7 @@ export function remoteVersions(
 
   return {
     versions,
-    async lockedUntil(key) {
+    async lockedUntil(key, after = Date.now()) {
       if (!(await canLock())) return undefined;
       const found = await versions.of(key).catch(unlessRefused([]));
       let latest = 0;
@@ -172,7 +172,7 @@ export function remoteVersions(
         const { until, isHeld } = await lockOf(key, id).catch(unlessRefused<VersionLock>({ until: 0 }));
         latest = Math.max(latest, isHeld ? Number.POSITIVE_INFINITY : until);
       }
-      return latest > Date.now() ? latest : undefined;
+      return latest > after ? latest : undefined;
     },
     async supersede(key, version) {
       const before = written.get(key);

@@ -1,9 +1,11 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { poll } from "../../infra/stack/poll.ts";
+import { isSafetyBackup } from "../../shared/database/operations/safety-backups.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
+import { manifestKey } from "../../shared/repository/manifest.ts";
 import { ALLOW_UPGRADE, DRIVE } from "../../shared/resources/annotations.ts";
 import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
-import { pxcBackupKind } from "../../shared/resources/operations/backup.ts";
+import { backupKind, pxcBackupKind } from "../../shared/resources/operations/backup.ts";
 import { drillKind } from "../../shared/resources/operations/drill.ts";
 import { pgUpgradeKind } from "../../shared/resources/operations/upgrade.ts";
 import { pxcClusterKind } from "../../shared/resources/percona/pxc-cluster.ts";
@@ -69,11 +71,24 @@ describe.each(UPSTREAM_SETS)("under upstream's %s", (set) => {
     expect(await operations.refused({ backupName: "none" })).toContain('Backup "none" was not found');
   });
 
-  step("deleting the backup deletes its data", async () => {
+  step("a deleted backup's data goes with the safety backup that shares it", async () => {
     const folder = `${(await world.get(pxcBackupKind, backupName)).status?.destination?.split("/").at(-1)}/`;
     expect(await keysOf(world.stores.azure, folder)).not.toEqual([]);
-    await world.kube.delete(pxcBackupKind, world.id(backupName));
-    await poll("the backup to go", async () => !(await world.kube.get(pxcBackupKind, world.id(backupName))));
+    const [safety] = await poll("the safety backup", async () => {
+      const found = (await world.kube.list(backupKind, { namespace: world.namespace })).filter(isSafetyBackup);
+      return found.every(({ status }) => status?.state === "Succeeded") && found.length > 0 && found;
+    });
+    const remove = async (kind, name: string) => {
+      await world.kube.delete(kind, world.id(name));
+      await poll("the backup to go", async () => !(await world.kube.get(kind, world.id(name))));
+    };
+
+    await remove(pxcBackupKind, backupName);
+    expect(await keysOf(world.stores.azure, manifestKey(folder.slice(0, -1)))).toEqual([]);
+    await world.create(drillKind, "verify-safety", { backupName: safety.metadata.name, mode: "Verify" });
+    await world.waitFor(drillKind, "verify-safety", ({ status }) => status?.state === "Succeeded");
+
+    await remove(backupKind, safety.metadata.name);
     expect(await keysOf(world.stores.azure, folder)).toEqual([]);
   });
 

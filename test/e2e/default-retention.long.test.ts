@@ -3,7 +3,9 @@ import { DeleteBucketCommand } from "@aws-sdk/client-s3";
 import { afterAll, expect } from "vitest";
 import { storageEnv } from "../../infra/stack/env-file.ts";
 import { poll } from "../../infra/stack/poll.ts";
+import { findCondition } from "../../shared/kube/conditions.ts";
 import { readHead } from "../../shared/repository/timeline.ts";
+import { backupKind } from "../../shared/resources/operations/backup.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { type Ledger, openLedger, rows } from "../support/ledger.ts";
 import { versionsIn } from "../support/locked-bucket.ts";
@@ -68,6 +70,14 @@ step("in place, it goes to a second", async () => {
   await ledger.stop();
   await shell.ok(`refloat restore db -n ${world.namespace} --to "${point.date}" --yes`);
   await ledger.expectRewoundTo(point.entries);
+});
+
+step("a backup shares no part whose lock would end before its own", async () => {
+  await world.create(backupKind, "more", { pxcCluster: "db", storageName: "s3", type: "Incremental" });
+  const { status } = await world.waitFor(backupKind, "more", ({ status }) => status?.state === "Succeeded");
+  expect(findCondition(status?.conditions, "Complete")?.message).toContain(
+    "It is a full backup. The bucket's default retention",
+  );
 });
 
 step("a lock without a window, and one on a container that cannot lock, show in status with the mend", async () => {

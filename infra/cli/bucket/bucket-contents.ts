@@ -5,7 +5,7 @@ import { kubeTime } from "../../../shared/format.ts";
 import { buildHistory, type History } from "../../../shared/recovery/history.ts";
 import { newestBackup } from "../../../shared/recovery/plan.ts";
 import { Archives } from "../../../shared/repository/archives.ts";
-import { RETIRED_FOLDER } from "../../../shared/repository/deletion/retire.ts";
+import { MIRRORING_FOLDER, RETIRED_FOLDER } from "../../../shared/repository/deletion/retire.ts";
 import { findManifest } from "../../../shared/repository/manifest.ts";
 import {
   type DatabaseIdentity,
@@ -195,7 +195,8 @@ async function readFolders(
   const found: Awaited<ReturnType<typeof readFolders>> = { stored: [], unreadable: [], others: [] };
   const folders = (await store.folders("")).filter(
     (folder) =>
-      ![TIMELINES_FOLDER, RETIRED_FOLDER, "snapshots", "mirroring"].includes(folder) && !folder.endsWith(".sst_info"),
+      ![TIMELINES_FOLDER, RETIRED_FOLDER, "snapshots", MIRRORING_FOLDER].includes(folder) &&
+      !folder.endsWith(".sst_info"),
   );
   await mapAll(folders, { limit: MANIFESTS_AT_ONCE }, async (folder) => {
     try {

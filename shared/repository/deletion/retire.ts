@@ -12,6 +12,8 @@ import { DeletionProof } from "./proof.ts";
 
 /** Holds an empty marker for each folder that has outlived its backup. */
 export const RETIRED_FOLDER = "retired";
+/** In a mirror, holds a marker for each folder that a copy is writing to. */
+export const MIRRORING_FOLDER = "mirroring";
 const READS_AT_ONCE = 8;
 
 /** Ends a backup. Its manifest goes now, and its other objects in a sweep, once no other backup needs them. */

@@ -12,7 +12,7 @@ import type { Catalog } from "../../../shared/recovery/timeline.ts";
 import { sharedFolders } from "../../../shared/repository/backup-objects.ts";
 import { readCatalog } from "../../../shared/repository/catalog.ts";
 import { deleteMarker } from "../../../shared/repository/deletion/delete.ts";
-import { markRetired, sweepRetired } from "../../../shared/repository/deletion/retire.ts";
+import { MIRRORING_FOLDER, markRetired, sweepRetired } from "../../../shared/repository/deletion/retire.ts";
 import { manifestKey } from "../../../shared/repository/manifest.ts";
 import type { ObjectStore } from "../../../shared/storage/object-store.ts";
 import { isLocked } from "../../../shared/storage/versions.ts";
@@ -96,7 +96,7 @@ export class BackupMirror {
     let held = await this.#listHeld(unreadable);
     const { offered, isComplete } = await this.#listOffered(held, faults);
     const isHeld = ({ folder }: ListedBackup): boolean => held.some((backup) => backup.folder === folder);
-    const mayPrune = isComplete && !link.lacksSource && link.sources.every((source) => this.#places.isProved(source));
+    const mayPrune = isComplete && !link.lacksSource && this.#places.isProved;
     const holdings = async (): Promise<[Holdings, Holdings]> => {
       const own = await this.#catalogOf(mirror);
       const others = mayPrune ? await Promise.all(link.sources.map((source) => this.#catalogOf(source))) : [];
@@ -220,7 +220,7 @@ export class BackupMirror {
   /** Under this prefix, a marker stands for each folder that a copy is writing to. */
   get #markers(): string {
     const { namespace, name } = this.#link.lineage.database;
-    return `mirroring/${namespace}/${name}/`;
+    return `${MIRRORING_FOLDER}/${namespace}/${name}/`;
   }
 
   async #catalogOf(store: ObjectStore): Promise<Catalog> {

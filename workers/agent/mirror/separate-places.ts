@@ -14,13 +14,13 @@ export class SeparatePlaces {
     this.#unproved = new Set(others.filter((other) => other !== mirror));
   }
 
-  isProved(other: ObjectStore): boolean {
-    return !this.#unproved.has(other);
+  get isProved(): boolean {
+    return this.#unproved.size === 0;
   }
 
   /** Looks in each storage for a marker that it has put in the mirror. One that does not answer is asked again next time. */
   async prove(prefix: string, signal: AbortSignal): Promise<void> {
-    if (this.#unproved.size === 0) return;
+    if (this.isProved) return;
     const key = prefix + randomUUID();
     await this.#mirror.put(key, Buffer.from("probe\n"), { signal });
     try {

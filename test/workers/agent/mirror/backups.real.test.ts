@@ -110,6 +110,9 @@ test("a mirror that is the first site, or another mirror, under a second address
   expect(await keysOf(own)).toEqual(before);
   expect(await pass({ keep: 1 }, { mirrors: [mirror, alias(mirror)] })).toMatchObject(refused);
   expect(await held()).toEqual(folders);
+  const silent = new Proxy(mirror, { get: () => () => expect.fail("It is down.") });
+  expect(await pass({ keep: 1 }, { mirrors: [mirror, silent] })).toEqual([]);
+  expect(await held()).toEqual(folders);
 });
 
 test("retention leaves the backups of another database of that name", async () => {
