@@ -19,10 +19,8 @@ for (const [storage, encrypted, version] of [
     beforeAll(async () => {
       world = await startWorld();
       await world.createPostgres("db", { postgresVersion: version });
-      await world.kube.create(secretKind, {
-        metadata: world.id("keys"),
-        stringData: { key: randomBytes(32).toString("base64") },
-      });
+      const stringData = { key: randomBytes(32).toString("base64") };
+      if (encrypted) await world.kube.create(secretKind, { metadata: world.id("keys"), stringData });
     });
 
     afterAll(() => world?.stop());
