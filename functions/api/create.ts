@@ -82,22 +82,21 @@ export const createEndpoints: Endpoint[] = [
       const { body, kube, caller } = call;
       const id = { namespace: body.namespace, name: body.database };
       const cluster = await admit(call, upgradeKind, [postgresClusterKind]);
-      if (!body.dryRun) {
-        await demand(caller, { verb: "patch", kind: postgresClusterKind, ...id });
-        requireConfirmation(body, "An upgrade restarts");
-      }
+      const needsPermission = !body.dryRun || body.online?.pgbouncer !== undefined;
+      if (needsPermission) await demand(caller, { verb: "patch", kind: postgresClusterKind, ...id });
+      if (!body.dryRun) requireConfirmation(body, "An upgrade restarts");
       // Upgrades are listed before the check for an earlier request, so a racing repeat is found there and is no rival.
       const lists = await Promise.all(UPGRADE_KINDS.map((kind) => kube.list(kind, { namespace: id.namespace })));
       const created = await createOnce(call, upgradeKind, async () => {
         const upgrade = newUpgrade(body, cluster);
         const permitted = permittedUpgrade(cluster, ALLOW_UPGRADE);
-        if (!body.dryRun) refuseRivals(lists.flat(), id.name, upgrade.object.metadata.name, permitted);
+        if (needsPermission) refuseRivals(lists.flat(), id.name, upgrade.object.metadata.name, permitted);
         return upgrade;
       });
       // The permission is given on a repeat too, since the first request may have ended between its two writes.
       const { name } = created.object.metadata;
       const isGiven = created.repeated && permittedUpgrade(cluster, ALLOW_UPGRADE) === name;
-      if (!body.dryRun && !isGiven && !hasEnded(operationDetail(created.object))) {
+      if (needsPermission && !isGiven && !hasEnded(operationDetail(created.object))) {
         const annotations = { [ALLOW_UPGRADE]: name, [PERMITTED]: null };
         await kube.patch(postgresClusterKind, id, { metadata: { annotations } });
       }
@@ -142,7 +141,10 @@ function refuseOutdatedPlan(cluster: Database, { plannedOn, tables }: RestoreReq
   if (plannedOn && !tables && server && !isOfServer(plannedOn, server)) throw planOutdated(plannedOn, server);
 }
 
-function requireConfirmation({ database, confirm }: { database: string; confirm?: string }, effect: string): void {
+export function requireConfirmation(
+  { database, confirm }: { database: string; confirm?: string },
+  effect: string,
+): void {
   if (confirm !== database) throw new Refusal("NotConfirmed", `${effect} ${database}. Set confirm to its name.`);
 }
 

@@ -2,7 +2,8 @@ import { z } from "zod";
 import { withHoldUp } from "../../shared/api/freshness.ts";
 import { listEvents } from "../../shared/api/operation-events.ts";
 import { hasEnded, KINDS_OF_TYPE, newestFirst, operationDetail } from "../../shared/api/operation-view.ts";
-import { objectName } from "../../shared/api/requests.ts";
+import { approvalRequestSchema, objectName } from "../../shared/api/requests.ts";
+import { approveSwap } from "../../shared/api/upgrade-approval.ts";
 import {
   eventListSchema,
   OPERATION_TYPES,
@@ -18,7 +19,9 @@ import {
 import { isConflict } from "../../shared/kube/kube-client.ts";
 import { eventKind } from "../../shared/resources/core.ts";
 import { kindOf } from "../../shared/resources/operations/operation-kinds.ts";
+import { UPGRADE_KINDS } from "../../shared/resources/operations/upgrade.ts";
 import { demand, listable } from "../access/caller.ts";
+import { requireConfirmation } from "./create.ts";
 import { type Call, type Endpoint, endpoint, findAtPath, kindQuery, pageFields, wholeNumber } from "./endpoint.ts";
 import { mirroredKind } from "./fleet.ts";
 import { Rejection } from "./rejection.ts";
@@ -30,6 +33,23 @@ const CANCEL_ATTEMPTS = 5;
 export const operationEndpoints: Endpoint[] = [
   listing("operation", OPERATION_TYPES),
   ...OPERATION_TYPES.flatMap((type) => [listing(type, [type]), ...endpointsOfOne(type)]),
+  endpoint({
+    id: "approveUpgrade",
+    method: "POST",
+    path: "/upgrades/:namespace/:name/approve",
+    summary: "Let an online upgrade that is held swap its copy in",
+    query: kindQuery,
+    body: approvalRequestSchema,
+    answer: operationDetailSchema,
+    status: 202,
+    async handle(call) {
+      const upgrade = await findAtPath(call, UPGRADE_KINDS);
+      const { namespace, name } = upgrade.metadata;
+      await demand(call.caller, { verb: "patch", kind: kindOf(upgrade), namespace, name });
+      requireConfirmation({ database: upgrade.spec?.postgresClusterName ?? "", ...call.body }, "The swap restarts");
+      return operationDetail(await approveSwap(call.kube, upgrade));
+    },
+  }),
 ];
 
 function listing(noun: string, types: readonly OperationType[]): Endpoint {
@@ -88,7 +108,9 @@ function endpointsOfOne(type: OperationType): Endpoint[] {
       async handle(call) {
         const operation = await findAtPath(call, kinds);
         const { namespace, name } = operation.metadata;
-        return { cancel: await call.caller.may({ verb: "delete", kind: kindOf(operation), namespace, name }) };
+        const may = (verb: string): Promise<boolean> =>
+          call.caller.may({ verb, kind: kindOf(operation), namespace, name });
+        return { cancel: await may("delete"), approve: type === "upgrade" ? await may("patch") : undefined };
       },
     }),
     endpoint({

@@ -30,6 +30,14 @@ program
   .addOption(new Option("--point <name>", "PostgreSQL: a copy as of this named restore point").conflicts("at"))
   .option("--backup <name>", "start the copy from this backup; alone, open it as it is", notEmpty)
   .option("--timeline <id>", "the copy's history, where an earlier restore has left several", notEmpty)
+  .addOption(
+    new Option("--upgrade", "PostgreSQL: a copy on the new version, while an online upgrade is held").conflicts([
+      "at",
+      "point",
+      "backup",
+      "timeline",
+    ]),
+  )
   .option("--idle <duration>", "remove the copy after so long without use (default: 15m)", duration)
   .option("--context <name>", "for a copy: the kubeconfig's context, if not its current one", notEmpty)
   .option("--kubeconfig <file>", "for a copy: in place of KUBECONFIG and ~/.kube/config", notEmpty)

@@ -11,6 +11,7 @@ import { DRIVE, DRY_RUN, PLANNED_ON, TIMELINE } from "../resources/annotations.t
 import type { PostgresCluster } from "../resources/crunchy/postgres-cluster.ts";
 import { backupKind } from "../resources/operations/backup.ts";
 import { drillKind } from "../resources/operations/drill.ts";
+import { readOnline } from "../resources/operations/online.ts";
 import { targeting } from "../resources/operations/operation-kinds.ts";
 import { restoreKind } from "../resources/operations/restore.ts";
 import { type Upgrade, upgradeKind } from "../resources/operations/upgrade.ts";
@@ -61,7 +62,8 @@ export function newRestore(request: RestoreRequest & { backup: string }, into: D
 
 /** Unless it is a dry run, it waits until the cluster's ALLOW_UPGRADE annotation names it. */
 export function newUpgrade(request: UpgradeRequest, cluster: PostgresCluster): NewOperation {
-  const { database, toVersion, dryRun, image, toImage } = request;
+  const { database, toVersion, dryRun, image, toImage, online } = request;
+  if (online) readOnline(online);
   const from = cluster.spec?.postgresVersion ?? 0;
   if (toVersion <= from) {
     throw new Refusal("InvalidVersion", `${database} runs PostgreSQL ${from}. Ask for a later version than that.`);
@@ -72,6 +74,7 @@ export function newUpgrade(request: UpgradeRequest, cluster: PostgresCluster): N
     toPostgresVersion: toVersion,
     image,
     toPostgresImage: toImage,
+    online,
   };
   return newOperation(upgradeKind, request, spec, { [dryRun ? DRY_RUN : DRIVE]: "true" });
 }

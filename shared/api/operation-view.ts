@@ -12,7 +12,7 @@ import { readProgress } from "../resources/operations/progress.ts";
 import { isDryRun, readRehearsal } from "../resources/operations/rehearsal.ts";
 import { RESTORE_KINDS, type Restore } from "../resources/operations/restore.ts";
 import { type Undo, undoKind } from "../resources/operations/undo.ts";
-import { UPGRADE_KINDS, type Upgrade } from "../resources/operations/upgrade.ts";
+import { UPGRADE_KINDS, type Upgrade, upgradeKind } from "../resources/operations/upgrade.ts";
 import { stepViews } from "./step-views.ts";
 import { API_ROOT, OPERATION_TYPES, type OperationDetail, type OperationType, type OperationView } from "./views.ts";
 
@@ -55,7 +55,7 @@ const FACTS: Record<OperationType, (object: never) => Facts> = {
   }),
   preview: ({ spec = {}, status = {} }: Preview) => ({
     ...status,
-    summary: `Open a read-only copy from ${spec.backupName ?? "(no backup)"}${replayedTo(spec.pitr)}`,
+    summary: `Open a read-only copy from ${spec.backupName ?? spec.upgradeName ?? "(no backup)"}${replayedTo(spec.pitr)}`,
   }),
   drill: ({ spec, status }: Drill) => ({
     summary: `${spec?.mode === "Verify" ? "Verify" : "Drill"} ${status?.backupName ?? spec?.backupName ?? "the newest backup"}`,
@@ -117,7 +117,8 @@ export function operationView(object: KubeObject): OperationView {
 }
 
 export function operationDetail(object: KubeObject): OperationDetail {
-  return { ...operationView(object), steps: stepViews(object), rehearsal: readRehearsal(object) };
+  const online = object.kind === upgradeKind.kind ? (object as Upgrade).status?.online : undefined;
+  return { ...operationView(object), steps: stepViews(object), rehearsal: readRehearsal(object), online };
 }
 
 /** The order of operations: those under way, then the newest. */
@@ -157,7 +158,7 @@ function upgradeFacts(upgrade: Upgrade): Facts {
   const verb = isDryRun(upgrade) ? "Rehearse an upgrade" : change;
   const common = {
     database: spec?.postgresClusterName,
-    summary: `${verb} from PostgreSQL ${spec?.fromPostgresVersion} to ${spec?.toPostgresVersion}`,
+    summary: `${verb} from PostgreSQL ${spec?.fromPostgresVersion} to ${spec?.toPostgresVersion}${spec?.online ? ", online" : ""}`,
   };
   const end = findCondition(status?.conditions, "Succeeded");
   if (end) {

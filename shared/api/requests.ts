@@ -3,6 +3,7 @@ import { Refusal } from "../errors.ts";
 import type { Pitr } from "../recovery/target.ts";
 import { flag, integer, text } from "../resources/fields.ts";
 import { BACKUP_TYPES } from "../resources/operations/backup.ts";
+import { onlineSpec } from "../resources/operations/upgrade.ts";
 
 /* What the API accepts. A field that is not known is refused: a misspelt `tables` must not restore a whole database. */
 
@@ -73,8 +74,11 @@ export const upgradeRequestSchema = z.strictObject({
   dryRun: flag.optional().describe("Only rehearse. The database keeps serving."),
   image: text.optional().describe("An image that holds both versions' programs."),
   toImage: text.optional().describe("The image that the cluster runs afterwards."),
+  online: onlineSpec.strict().optional().describe("Upgrade a copy while the database serves, and swap it in."),
   confirm: text.optional().describe("The database's name. Needed unless `dryRun` is true."),
 });
+
+export const approvalRequestSchema = z.strictObject({ confirm: text.describe("The database's name.") });
 
 export const drillRequestSchema = z.strictObject({
   ...common,

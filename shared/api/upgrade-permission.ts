@@ -36,6 +36,7 @@ export function grantTo(upgrade: Upgrade): string {
     spec?.toPostgresImage ?? metadata.annotations?.[TO_POSTGRES_IMAGE],
     spec?.metadata,
     spec?.priorityClassName,
+    ...(spec?.online?.pgbouncer ? [spec.online.pgbouncer.address, spec.online.pgbouncer.secretName] : []),
   ];
   return `${metadata.name}/${createHash("sha256").update(JSON.stringify(request)).digest("hex").slice(0, 32)}`;
 }

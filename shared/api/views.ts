@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { KubeObject } from "../kube/kube-client.ts";
 import { flag, integer, text, time } from "../resources/fields.ts";
 import { rehearsalSchema } from "../resources/operations/rehearsal.ts";
+import { onlineStatusSchema } from "../resources/operations/upgrade.ts";
 import { protectionSchema } from "../resources/policy/protection.ts";
 
 /* What the API answers, and the command line prints with `-o json`. Views hold times, never ages. */
@@ -53,6 +54,7 @@ export const stepViewSchema = z.object({
 export const operationDetailSchema = operationViewSchema.extend({
   steps: z.array(stepViewSchema),
   rehearsal: rehearsalSchema.optional().describe("What an upgrade's checks found."),
+  online: onlineStatusSchema.optional().describe("How an online upgrade's copy stands."),
 });
 
 export const eventViewSchema = z.object({ at: time, type: text, reason: text, message: text });
@@ -100,7 +102,7 @@ export const rightsViewSchema = z
   .object({ backup: flag, restore: flag, undo: flag, upgrade: flag, drill: flag, changes: flag })
   .describe("What the caller may do with one database.");
 
-export const operationRightsSchema = z.object({ cancel: flag });
+export const operationRightsSchema = z.object({ cancel: flag, approve: flag.optional() });
 
 export const errorViewSchema = z.object({ error: z.object({ reason: text, message: text }) });
 

@@ -28,7 +28,14 @@ import { drillKind, drillSpec, drillStatus } from "./operations/drill.ts";
 import { previewKind, previewSpec, previewStatus } from "./operations/preview.ts";
 import { pxcRestoreKind, pxcRestoreSpec, restoreKind, restoreSpec, restoreStatus } from "./operations/restore.ts";
 import { undoKind, undoSpec, undoStatus } from "./operations/undo.ts";
-import { pgUpgradeKind, pgUpgradeSpec, upgradeKind, upgradeSpec, upgradeStatusSchema } from "./operations/upgrade.ts";
+import {
+  ownUpgradeStatusSchema,
+  pgUpgradeKind,
+  pgUpgradeSpec,
+  upgradeKind,
+  upgradeSpec,
+  upgradeStatusSchema,
+} from "./operations/upgrade.ts";
 import { pxcClusterKind, pxcClusterSpec, pxcClusterStatus } from "./percona/pxc-cluster.ts";
 import { backupPolicyKind, backupPolicySpec, backupPolicyStatus } from "./policy/backup-policy.ts";
 
@@ -166,7 +173,7 @@ const DEFINITIONS: Definition[] = [
     columns: [CLUSTER, TARGET, STATE, COMPLETED, AGE],
   },
 
-  { kind: upgradeKind, selectable: [DATABASE_FIELDS.postgres], spec: upgradeSpec, status: upgradeStatusSchema },
+  { kind: upgradeKind, selectable: [DATABASE_FIELDS.postgres], spec: upgradeSpec, status: ownUpgradeStatusSchema },
 
   {
     kind: drillKind,

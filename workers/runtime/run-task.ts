@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { Refusal } from "../../shared/errors.ts";
 import type { KubeObject } from "../../shared/kube/kube-client.ts";
 import { ownerReference } from "../../shared/kube/owner.ts";
+import type { OperationProgress } from "../../shared/resources/operations/progress.ts";
 import { backoffMs } from "../../shared/time/backoff.ts";
 import type { Actions } from "../agent/protocol/tasks.ts";
 import type { Task, TaskStatus } from "../platform/platform.ts";
@@ -28,7 +29,11 @@ export interface TaskRequest<A extends keyof Actions> {
   neverStarted?(): Promise<void>;
   /** Starts the task's name. The default is the step's name. */
   prefix?: string;
+  /** For a task that outlasts its step: where its attempts are counted, which is otherwise with the step. */
+  attempts?: { retry?: Retry; save(retry: Retry): Promise<void> };
 }
+
+export type Retry = NonNullable<OperationProgress["retry"]>;
 
 export type TaskPlan<A extends keyof Actions> = Pick<
   Task,
@@ -47,7 +52,11 @@ export async function runTask<T extends KubeObject, Notes, A extends keyof Actio
   request: TaskRequest<A>,
 ): Promise<Outcome> {
   const { tasks } = run.services.platform;
-  const { retry, step } = run.progress;
+  const { step } = run.progress;
+  const { retry, save } = request.attempts ?? {
+    retry: run.progress.retry,
+    save: (next: Retry) => run.saveProgress({ retry: next }),
+  };
   const attempt = retry?.count ?? 0;
   const id = { namespace: run.object.metadata.namespace, name: taskName(request.prefix ?? step, run.object, attempt) };
   const working = (message: string, reason = reasonFor(step)): Outcome =>
@@ -104,9 +113,7 @@ export async function runTask<T extends KubeObject, Notes, A extends keyof Actio
         return fail(status.reason, `Gave up after ${attempt + 1} attempts. ${status.message}`);
       const pauseMs = backoffMs(attempt + 1, 1000, 60_000);
       const notBefore = new Date(run.now + pauseMs).toISOString();
-      await run.saveProgress({
-        retry: { count: attempt + 1, notBefore, cause: status.message, reason: status.reason },
-      });
+      await save({ count: attempt + 1, notBefore, cause: status.message, reason: status.reason });
       return retrying(status.message, pauseMs);
     }
   }

@@ -141,6 +141,10 @@ export function cancelOperation(operation: OperationName): Promise<void> {
   return ask(`${operation.type}s`, operation, "cancel", { method: "POST", body: {} });
 }
 
+export function approveUpgrade(upgrade: Named, body: { confirm: string }): Promise<void> {
+  return ask("upgrades", upgrade, "approve", { method: "POST", body });
+}
+
 function ask<T>(section: string, { namespace, name, kind }: Named, part: string, options: RequestOptions): Promise<T> {
   return request([section, namespace, name, ...(part ? [part] : [])], {
     ...options,

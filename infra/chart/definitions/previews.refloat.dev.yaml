@@ -54,6 +54,10 @@ spec:
                       description: "For type point: the restore point's name."
                       type: string
                   x-kubernetes-preserve-unknown-fields: true
+                upgradeName:
+                  description: "In place of a backup: the online Upgrade whose held copy to look
+                    at."
+                  type: string
                 clientCertificate:
                   description: A self-signed certificate, as PEM. Only the holder of its key can
                     connect.
@@ -73,7 +77,8 @@ spec:
                   description: What the preview is doing, or how it ended.
                   type: string
                 reason:
-                  description: "Once it has ended: Idle, Closed, or one word for the cause."
+                  description: "Once it has ended: Idle, Closed, HoldEnded, or one word for the
+                    cause."
                   type: string
                 backupName:
                   type: string

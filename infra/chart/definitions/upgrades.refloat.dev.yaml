@@ -83,6 +83,35 @@ spec:
                   type: integer
                 toPostgresVersion:
                   type: integer
+                online:
+                  description: Upgrade a copy while the database serves, and swap it in. {} takes
+                    the defaults.
+                  type: object
+                  properties:
+                    hold:
+                      description: Wait before the swap, while the copy follows. Set it to false to
+                        approve the swap.
+                      type: boolean
+                    maxWal:
+                      description: The most WAL to hold back, such as 20Gi. By default, half of its
+                        volume's free space.
+                      x-kubernetes-int-or-string: true
+                    catchUpTimeout:
+                      description: How long to wait for the copy to catch up, or for a transaction to
+                        end. 1h by default.
+                      type: string
+                    pgbouncer:
+                      description: A PgBouncer to pause for the swap.
+                      type: object
+                      properties:
+                        address:
+                          description: HOST:PORT of its admin console. The port is 6432 by default.
+                          type: string
+                        secretName:
+                          description: A Secret with the keys user and password of one of its admin_users.
+                          type: string
+                      x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-preserve-unknown-fields: true
                 undo:
                   description: Go back to an upgrade's snapshot, which has the version
                     toPostgresVersion.
@@ -137,6 +166,32 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                 observedGeneration:
                   type: integer
+                online:
+                  type: object
+                  properties:
+                    held:
+                      description: The copy follows, and waits for approval.
+                      type: boolean
+                    lagBytes:
+                      description: How much of the live server's WAL the copy has yet to apply.
+                      type: integer
+                    comparison:
+                      description: The tables that had the same rows on both servers.
+                      type: object
+                      properties:
+                        tables:
+                          type: integer
+                        rows:
+                          type: integer
+                        at:
+                          type: string
+                          format: date-time
+                      required:
+                        - tables
+                        - rows
+                        - at
+                      x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-preserve-unknown-fields: true
               x-kubernetes-preserve-unknown-fields: true
           x-kubernetes-preserve-unknown-fields: true
       subresources:

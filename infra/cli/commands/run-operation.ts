@@ -27,6 +27,8 @@ export interface Hooks {
   after?(created: KubeObject): Promise<void>;
   /** The end for people, in place of the operation's message. */
   describe?(ended: KubeObject): string[] | undefined;
+  /** Where it waits for its user: what to say, in place of following it further. */
+  paused?(object: KubeObject): string[] | undefined;
 }
 
 export const POLL_MS = 500;
@@ -52,12 +54,25 @@ export async function runOperation(
   const created = await createOperation(session, { kind, object });
   await hooks.after?.(created);
 
+  return followOperation(session, created, options, hooks);
+}
+
+/** `deed` is what was just done to the object. */
+export async function followOperation(
+  session: Session,
+  created: KubeObject,
+  options: OperationOptions,
+  hooks: Hooks,
+  deed = "created",
+): Promise<ExitCode> {
   if (!options.wait) {
-    await show(operationDetail(created), options, () => print(`${referenceTo(created)} created`));
+    await show(operationDetail(created), options, () => print(`${referenceTo(created)} ${deed}`));
     return EXIT.ok;
   }
-  const last = await awaitEnd(session, created, options);
+  const last = await awaitEnd(session, created, options, { deed, paused: hooks.paused });
   const view = operationDetail(last);
+  const paused = hooks.paused?.(last);
+  if (paused) return show(view, options, () => print(...paused)).then(() => EXIT.ok);
   await show(view, options, () => {
     if (hasEnded(view)) print(...(hooks.describe?.(last) ?? [`${view.phase}: ${view.message}`]));
   });
@@ -75,11 +90,16 @@ export function createOperation(session: Session, { kind, object }: NewOperation
 }
 
 /** The object once it has ended, the timeout has passed, or the user has pressed Ctrl-C. */
-export function awaitEnd(session: Session, created: KubeObject, { timeout }: OperationOptions): Promise<KubeObject> {
-  remark(`${referenceTo(created)} created`);
+export function awaitEnd(
+  session: Session,
+  created: KubeObject,
+  { timeout }: OperationOptions,
+  { deed = "created", paused }: Pick<Hooks, "paused"> & { deed?: string } = {},
+): Promise<KubeObject> {
+  remark(`${referenceTo(created)} ${deed}`);
   interruption ??= stopSignal();
   const signal = interruption;
-  return withProgress((progress) => follow(session, created, progress, signal, timeout));
+  return withProgress((progress) => follow(session, created, progress, signal, paused, timeout));
 }
 
 function referenceTo({ kind, metadata }: KubeObject): string {
@@ -109,6 +129,7 @@ async function follow(
   created: KubeObject,
   progress: Progress,
   signal: AbortSignal,
+  paused: Hooks["paused"],
   timeoutMs = Number.POSITIVE_INFINITY,
 ): Promise<KubeObject> {
   const started = Date.now();
@@ -119,7 +140,7 @@ async function follow(
     for (const { state, title, seconds = 0 } of past.slice(stepsShown))
       progress.note(`  ${state.padEnd(6)} ${title} (${showSeconds(seconds)})`);
     stepsShown = past.length;
-    if (hasEnded(view) || signal.aborted || Date.now() - started >= timeoutMs) return object;
+    if (hasEnded(view) || paused?.(object) || signal.aborted || Date.now() - started >= timeoutMs) return object;
     if (view.phase === "Pending" && !hinted && Date.now() - started > NO_WORKER_MS) {
       const fault = (await listEvents(session.kube, object).catch(() => [])).findLast(({ type }) => type === "Warning");
       progress.note(

@@ -9,7 +9,7 @@ import { clientFor, runClient } from "./sql-client.ts";
 const FOR_A_COPY = ["timeline", "idle", "context", "kubeconfig"] as const;
 
 export async function sql(name: string, options: PreviewOptions): Promise<void> {
-  const isCopy = (options.at ?? options.point ?? options.backup) !== undefined;
+  const isCopy = (options.at ?? options.point ?? options.backup ?? options.upgrade) !== undefined;
   process.exitCode = await (isCopy ? (await import("../preview/preview.ts")).preview : onLiveDatabase)(name, options);
 }
 

@@ -16,13 +16,14 @@ import {
 } from "../../../shared/resources/annotations.ts";
 import { type PostgresCluster, postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
 import { CHECKS, isDryRun, readRehearsal } from "../../../shared/resources/operations/rehearsal.ts";
-import { UPGRADE_KINDS, type Upgrade } from "../../../shared/resources/operations/upgrade.ts";
+import { type OnlineSpec, UPGRADE_KINDS, type Upgrade } from "../../../shared/resources/operations/upgrade.ts";
 import { statefulSetKind } from "../../../shared/resources/workloads.ts";
 import { badUsage, type ExitCode } from "../program/exit-codes.ts";
 import { listAll, notFound, openSession, type Session } from "../session.ts";
 import { confirm } from "../terminal/confirm.ts";
 import { remark } from "../terminal/output.ts";
 import { showSeconds, showTime } from "../terminal/text.ts";
+import { approve, cancel, describeHold } from "./held-upgrade.ts";
 import { type Hooks, type OperationOptions, runOperation } from "./run-operation.ts";
 
 export interface UpgradeOptions extends OperationOptions {
@@ -33,6 +34,14 @@ export interface UpgradeOptions extends OperationOptions {
   accept?: string[];
   image?: string;
   toImage?: string;
+  online?: boolean;
+  hold?: boolean;
+  pgbouncer?: string;
+  pgbouncerSecret?: string;
+  maxWal?: string;
+  catchUpTimeout?: string;
+  approve?: boolean;
+  cancel?: boolean;
 }
 
 interface Upgradable {
@@ -45,6 +54,9 @@ interface Upgradable {
 
 export async function upgrade(database: string, options: UpgradeOptions): Promise<ExitCode> {
   const { to, undo, rehearse, name, image, toImage } = options;
+  const online = onlineOf(options);
+  if (options.approve) return approve(openSession(options), database, options);
+  if (options.cancel) return cancel(openSession(options), database, options);
   if (!to && !undo) throw badUsage("Give the major version with --to, or go back with --undo.");
   const accepted = acceptedChecks(options.accept ?? []);
   const session = openSession(options);
@@ -55,7 +67,11 @@ export async function upgrade(database: string, options: UpgradeOptions): Promis
   const where = `${namespace}/${database} at ${server}`;
   let operation: NewOperation;
   let consequence = `This stops ${where} while its data is upgraded to PostgreSQL ${to}. A snapshot is stored first.`;
-  if (to) operation = newUpgrade({ ...request, toVersion: to, dryRun: rehearse }, cluster);
+  if (online) {
+    const when = online.hold ? "Once you approve, the" : "Then the";
+    consequence = `This upgrades a copy of ${where} to PostgreSQL ${to} while it serves. ${when} database restarts once, on the copy.`;
+  }
+  if (to) operation = newUpgrade({ ...request, toVersion: to, dryRun: rehearse, online }, cluster);
   else {
     const last = lastUpgrade(upgrades, cluster);
     operation = newUpgradeUndo(request, last);
@@ -65,7 +81,8 @@ export async function upgrade(database: string, options: UpgradeOptions): Promis
   const { metadata } = operation.object;
   if (accepted) metadata.annotations = { ...metadata.annotations, [ACCEPT]: accepted };
 
-  const needsPermission = !rehearse || (image !== undefined && image !== cluster.spec?.image);
+  const needsPermission =
+    !rehearse || online?.pgbouncer !== undefined || (image !== undefined && image !== cluster.spec?.image);
   const hooks: Hooks = {
     async before() {
       if (needsPermission) refuseRivals(upgrades, database, metadata.name, permittedUpgrade(cluster, permission));
@@ -77,11 +94,23 @@ export async function upgrade(database: string, options: UpgradeOptions): Promis
       if (needsPermission) await kube.patch(kind, cluster.metadata, { metadata: { annotations } });
     },
     describe: describeEnd,
+    paused: (object) => describeHold(session, object as Upgrade),
   };
   const manual = `kubectl annotate --overwrite ${kind.plural} ${database} -n ${namespace} ${permission}=${metadata.name}`;
   if (options.dryRun && !rehearse)
     remark(`It would run after: ${manual}`, "To have the database itself checked, use --rehearse.");
   return runOperation(session, operation, options, hooks);
+}
+
+function onlineOf(options: UpgradeOptions): OnlineSpec | undefined {
+  const { online, hold, pgbouncer: address, pgbouncerSecret: secretName, maxWal, catchUpTimeout } = options;
+  // Whoever gives one of these expects no long stop.
+  if (!online && (hold ?? address ?? secretName ?? maxWal ?? catchUpTimeout))
+    throw badUsage("--hold, --pgbouncer, --max-wal and --catch-up-timeout are for an online upgrade. Add --online.");
+  if (!address !== !secretName) throw badUsage("--pgbouncer and --pgbouncer-secret go together. Give both.");
+  return online
+    ? { hold, maxWal, catchUpTimeout, pgbouncer: address ? { address, secretName } : undefined }
+    : undefined;
 }
 
 async function findTarget(session: Session, name: string, from: number | undefined): Promise<Upgradable> {

@@ -1,8 +1,12 @@
+import { newOperation } from "../../../shared/api/new-operations.ts";
 import { newTunnelKeys } from "../../../shared/crypto/tunnel-keys.ts";
 import type { Database, Family } from "../../../shared/database/database.ts";
+import { refOf } from "../../../shared/database/kinds.ts";
 import { messageOf, Refusal } from "../../../shared/errors.ts";
+import { targeting } from "../../../shared/resources/operations/operation-kinds.ts";
 import { IDLE_SECONDS, PREVIEW_USER, type Preview, previewKind } from "../../../shared/resources/operations/preview.ts";
 import { requireDatabase } from "../../connect/database-login.ts";
+import { findHeldUpgrade } from "../commands/held-upgrade.ts";
 import { clientFor, requireClient, runClient } from "../commands/sql-client.ts";
 import { denied, type Rule } from "../doctor/rights.ts";
 import { stopSignal } from "../processes/stop-signal.ts";
@@ -16,22 +20,33 @@ import { withTunnel } from "./tunnel.ts";
 
 export interface PreviewOptions extends KubeOptions, PreviewPoint {
   engine?: Family;
+  upgrade?: boolean;
+
   /** In milliseconds. */
   idle?: number;
 }
 
 /** Runs a client on a read-only copy that exists only meanwhile. Returns the client's exit status. */
 export async function preview(name: string, options: PreviewOptions): Promise<number> {
-  const target = targetOfPreview(options);
+  const target = options.upgrade ? undefined : targetOfPreview(options);
   const idleSeconds = idleSecondsOf(options);
   const session = openSession(options);
-  const database = await findDatabase(session, name, options.engine);
+  const upgrade = options.upgrade ? await findHeldUpgrade(session, name) : undefined;
+  const database = upgrade
+    ? await requireDatabase(session.kube, { namespace: session.namespace, name }, "postgres")
+    : await findDatabase(session, name, options.engine);
   // The copy may take an hour to build, so what would keep the client from it is looked for first.
   await requireClient(database);
   await requireRights(session);
   const keys = await newTunnelKeys();
   const caller = { clientCertificate: keys.cert, idleSeconds };
-  const object = await newPreview(session, database, target, options, caller);
+  const object = target
+    ? await newPreview(session, database, target, options, caller)
+    : newOperation(
+        previewKind,
+        { namespace: session.namespace, database: name },
+        { ...targeting(refOf(database)), upgradeName: upgrade?.metadata.name, ...caller },
+      ).object;
 
   const signal = stopSignal();
   const created = await session.kube.create(previewKind, object);

@@ -79,6 +79,8 @@ export function addDatabaseCommands(program: Command): void {
   const upgrade = defineCommand(program, "upgrade", "rehearse, make or undo a major upgrade of PostgreSQL", [
     "hippo --to 18 --rehearse",
     "hippo --to 18",
+    "hippo --to 18 --online --hold",
+    "hippo --approve",
     "hippo --undo",
   ]);
   withOperationOptions(upgrade)
@@ -86,7 +88,34 @@ export function addDatabaseCommands(program: Command): void {
     .option("--to <version>", "the major version to go to", wholeNumber)
     .option("--from <version>", "the major version that a StatefulSet runs now", wholeNumber)
     .option("--rehearse", "only run the checks, while the database keeps serving")
-    .addOption(new Option("--undo", "go back to the snapshot of its last upgrade").conflicts(["to", "rehearse"]))
+    .addOption(
+      new Option("--undo", "go back to the snapshot of its last upgrade").conflicts(["to", "rehearse", "online"]),
+    )
+    .option("--online", "upgrade a copy while the database serves, and swap it in with one restart")
+    .addOption(
+      new Option("--hold", "with --online: wait before the swap, for --approve or --cancel").conflicts("rehearse"),
+    )
+    .option("--pgbouncer <host:port>", "with --online: a PgBouncer to pause for the swap", notEmpty)
+    .option("--pgbouncer-secret <name>", "a Secret with the user and password of its admin console", notEmpty)
+    .option("--max-wal <size>", "with --online: give up beyond so much WAL (default: half the free space)", notEmpty)
+    .option("--catch-up-timeout <duration>", "with --online: give up if the copy lags so long (default: 1h)", notEmpty)
+    .addOption(
+      new Option("--approve", "let the upgrade that is held swap its copy in").conflicts([
+        "to",
+        "undo",
+        "rehearse",
+        "online",
+        "cancel",
+      ]),
+    )
+    .addOption(
+      new Option("--cancel", "cancel the upgrade that is under way, if it has not stopped the database").conflicts([
+        "to",
+        "undo",
+        "rehearse",
+        "online",
+      ]),
+    )
     .option("--accept <check>", "go ahead despite the risk that this check found (may be repeated)", repeated)
     .option("--image <image>", "an image that holds both versions' programs", notEmpty)
     .option("--to-image <image>", "the image that the database runs afterwards", notEmpty)

@@ -25,7 +25,16 @@ export interface CommitEvent {
 export const ROW_OPERATIONS = ["INSERT", "UPDATE", "DELETE"] as const;
 export type RowOperation = 0 | 1 | 2;
 
-const RESOURCE_MANAGERS = { xlog: 0, xact: 1, database: 4, tablespace: 5, standby: 8, heap2: 9, heap: 10 };
+const RESOURCE_MANAGERS = {
+  xlog: 0,
+  xact: 1,
+  database: 4,
+  tablespace: 5,
+  standby: 8,
+  heap2: 9,
+  heap: 10,
+  sequence: 15,
+};
 /** By the record's operation bits: insert, delete, update and heap-only update. */
 const HEAP_OPERATIONS: Record<number, RowOperation> = { 0: 0, 16: 2, 32: 1, 64: 1 };
 const MULTI_INSERT = 0x50;
@@ -79,6 +88,11 @@ export function readEvent({ bytes }: WalRecord, version: number): WalEvent | und
     default:
       return undefined;
   }
+}
+
+/** The file of the sequence that a record moves, if it does. */
+export function sequenceFileIn({ bytes }: WalRecord, version: number): string | undefined {
+  return bytes[17] === RESOURCE_MANAGERS.sequence ? firstFile(bytes, version) : undefined;
 }
 
 /** `readEvent` for all but rows, which are most of the WAL. */

@@ -18,6 +18,7 @@ export const previewSpec = fields({
     gtid: text.describe("The transaction to stop before. PostgreSQL: a transaction's id, or an LSN."),
     name: text.describe("For type point: the restore point's name."),
   }),
+  upgradeName: text.describe("In place of a backup: the online Upgrade whose held copy to look at."),
   clientCertificate: text.describe("A self-signed certificate, as PEM. Only the holder of its key can connect."),
   idleSeconds: integer.describe(
     `The copy goes after so long without use: ${IDLE_SECONDS.least} to ${IDLE_SECONDS.most}. ${IDLE_SECONDS.usual} by default.`,
@@ -33,7 +34,7 @@ export const previewEndpointSchema = z.object({
 export const previewStatus = fields({
   state: text.describe("Starting, Restoring, Ready, Closing, Succeeded or Failed."),
   message: text.describe("What the preview is doing, or how it ended."),
-  reason: text.describe("Once it has ended: Idle, Closed, or one word for the cause."),
+  reason: text.describe("Once it has ended: Idle, Closed, HoldEnded, or one word for the cause."),
   backupName: text,
   endpoint: previewEndpointSchema.describe("Where the copy answers, while the state is Ready."),
   completed: time,

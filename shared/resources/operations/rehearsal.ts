@@ -26,6 +26,9 @@ export const CHECKS = [
   "Differences",
   "Schema",
   "PgUpgrade",
+  "Online",
+  "OnlineDowntime",
+  "PgBouncer",
 ] as const;
 
 export const findingSchema = z.object({

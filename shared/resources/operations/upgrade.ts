@@ -5,12 +5,14 @@ import {
   fields,
   flag,
   integer,
+  intOrString,
   OWN_VERSION,
   open,
   openList,
   type Resource,
   text,
   textMap,
+  time,
 } from "../fields.ts";
 
 export const pgUpgradeSpec = fields({
@@ -31,8 +33,23 @@ export const pgUpgradeSpec = fields({
   toPostgresVersion: integer,
 });
 
+export const onlineSpec = fields({
+  hold: flag.describe("Wait before the swap, while the copy follows. Set it to false to approve the swap."),
+  maxWal: intOrString.describe("The most WAL to hold back, such as 20Gi. By default, half of its volume's free space."),
+  catchUpTimeout: text.describe(
+    "How long to wait for the copy to catch up, or for a transaction to end. 1h by default.",
+  ),
+  pgbouncer: fields({
+    address: text.describe("HOST:PORT of its admin console. The port is 6432 by default."),
+    secretName: text.describe("A Secret with the keys user and password of one of its admin_users."),
+  }).describe("A PgBouncer to pause for the swap."),
+});
+
 /** Our own kind's spec. Nothing prunes these fields there. */
 export const upgradeSpec = pgUpgradeSpec.extend({
+  online: onlineSpec
+    .optional()
+    .describe("Upgrade a copy while the database serves, and swap it in. {} takes the defaults."),
   undo: z
     .object({
       upgradeName: text.min(1).describe("The finished upgrade whose snapshot takes the place of the data."),
@@ -44,8 +61,21 @@ export const upgradeSpec = pgUpgradeSpec.extend({
 
 export const upgradeStatusSchema = fields({ conditions: z.array(conditionSchema), observedGeneration: integer });
 
+const comparisonSchema = z.object({ tables: integer, rows: integer, at: time });
+
+export const onlineStatusSchema = fields({
+  held: flag.describe("The copy follows, and waits for approval."),
+  lagBytes: integer.describe("How much of the live server's WAL the copy has yet to apply."),
+  comparison: comparisonSchema.describe("The tables that had the same rows on both servers."),
+});
+
+export const ownUpgradeStatusSchema = upgradeStatusSchema.extend({ online: onlineStatusSchema.optional() });
+
+export type OnlineSpec = z.infer<typeof onlineSpec>;
+export type OnlineStatus = z.infer<typeof onlineStatusSchema>;
+export type Comparison = z.infer<typeof comparisonSchema>;
 export type PgUpgradeSpec = z.infer<typeof upgradeSpec>;
-export type PgUpgradeStatus = z.infer<typeof upgradeStatusSchema>;
+export type PgUpgradeStatus = z.infer<typeof ownUpgradeStatusSchema>;
 export type Upgrade = Resource<PgUpgradeSpec, PgUpgradeStatus>;
 
 export const pgUpgradeKind: Kind<Upgrade> = {

@@ -1,6 +1,9 @@
 import { releaseWal } from "../engines/postgres/wal-slot.ts";
 import { refreshDatabase } from "../upgrade/aftercare.ts";
 import { rehearseUpgrade } from "../upgrade/checks/rehearse.ts";
+import { resumePgBouncer } from "../upgrade/online/pgbouncer.ts";
+import { previewUpgrade } from "../upgrade/online/preview-copy.ts";
+import { allowSwap, upgradeOnline, withdraw } from "../upgrade/online/upgrade-online.ts";
 import { rollBack } from "../upgrade/roll-back.ts";
 import { snapshotBase, snapshotTail } from "../upgrade/snapshot/snapshot.ts";
 import { stageSnapshot, swapInSnapshot } from "../upgrade/snapshot/undo.ts";
@@ -13,6 +16,11 @@ export const upgradeActions = {
   "postgres-snapshot-base": snapshotBase,
   "postgres-snapshot-tail": snapshotTail,
   "postgres-upgrade": upgradeData,
+  "postgres-upgrade-online": upgradeOnline,
+  "postgres-allow-swap": allowSwap,
+  "postgres-preview-upgrade": previewUpgrade,
+  "postgres-resume-pgbouncer": resumePgBouncer,
+  "postgres-withdraw": withdraw,
   "postgres-stage-snapshot": stageSnapshot,
   "postgres-swap-in-snapshot": swapInSnapshot,
   "postgres-refresh": refreshDatabase,

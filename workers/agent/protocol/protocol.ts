@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import type { ReadSecret, SecretRef } from "../../../shared/kube/secret-ref.ts";
 import type { TimelineOrigin } from "../../../shared/recovery/origin.ts";
+import type { OnlineStatus } from "../../../shared/resources/operations/upgrade.ts";
 import type { MirrorState } from "../../../shared/resources/policy/mirrors.ts";
 import type { SiteLog } from "../../../shared/storage/site-log.ts";
 
@@ -48,6 +49,12 @@ export interface Progress {
   server?: ServerReport;
   listening?: Listening;
   sites?: SitesReport;
+  follow?: FollowReport;
+}
+
+/** How an online upgrade's copy stands. Once it is `fenced`, the task waits for a worker to stop the old server. */
+export interface FollowReport extends Pick<OnlineStatus, "lagBytes" | "comparison"> {
+  stage: "copying" | "following" | "closing" | "fenced";
 }
 
 export interface Trouble {

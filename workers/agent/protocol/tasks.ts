@@ -12,6 +12,7 @@ export type { FirstMember, KeptData } from "../restore/old-data.ts";
 export type { BackupPlace, KeptFiles, RestoreInput } from "../restore/request.ts";
 export type { SwapResult, UndoResult } from "../restore/swap.ts";
 export type { CopiedTables } from "../restore/tables.ts";
+export type { OnlineOptions } from "../upgrade/online/request.ts";
 export type { Layout } from "../upgrade/pod/layout.ts";
 export type { Server, UpgradeInput } from "../upgrade/site.ts";
 export type { SnapshotPlace } from "../upgrade/snapshot/snapshot.ts";

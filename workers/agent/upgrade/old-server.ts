@@ -4,6 +4,7 @@ import { type Endpoint, loginOf } from "../engines/postgres/session.ts";
 import { keepUnloggedFiles } from "../engines/postgres/unlogged-files.ts";
 import type { AgentContext } from "../protocol/protocol.ts";
 import { siteOf, type UpgradeInput } from "./site.ts";
+import { unbarOldFolder } from "./volume/old-folder.ts";
 
 /** Reaches the old version: the member while it serves, else a private server on its folder. */
 export async function withOldServer<T>(
@@ -21,6 +22,7 @@ export async function withOldServer<T>(
 export async function settleOldFolder(input: UpgradeInput, context: AgentContext): Promise<void> {
   const site = siteOf(input, context);
   await requireStopped(site.old);
+  await unbarOldFolder(site);
   if (!(await readControlFile(site.old)).cleanlyShutDown) {
     await withPrivateServer(site.old, { login: await loginOf(input, context), signal: context.signal }, async () => {});
   }

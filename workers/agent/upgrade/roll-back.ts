@@ -9,7 +9,7 @@ import { bringHome, restoreSnapshot } from "./snapshot/restore-snapshot.ts";
 import type { SnapshotPlace } from "./snapshot/snapshot.ts";
 import { externalFoldersOf } from "./volume/external-folders.ts";
 import { noteLeftovers } from "./volume/leftovers.ts";
-import { oldFilesIntact, reopenOldFolder } from "./volume/old-folder.ts";
+import { oldFilesIntact, reopenOldFolder, unbarOldFolder } from "./volume/old-folder.ts";
 import { sealOfNewFolder, writtenSince } from "./volume/seal.ts";
 
 /** `refused`: the new version has committed something, so it stays. */
@@ -24,6 +24,7 @@ export async function rollBack(
   for (const folder of [site.staged, site.new, site.old]) await requireStopped(folder);
   const seal = await sealOfNewFolder(site);
   if (seal && (await writtenSince(seal, site.new))) return "refused";
+  await unbarOldFolder(site);
   const withdrawNewFolder = async (): Promise<void> => {
     if (seal) await move(site.new.path, site.work("withdrawn"));
   };

@@ -7,7 +7,7 @@ import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
 import type { PreviewInput } from "../../agent/protocol/tasks.ts";
 import { hostOf } from "../../hosts/host-of.ts";
 import { accessTo, archiveSource, podOptions, scratchFor } from "../../hosts/task-input.ts";
-import { runTask, type TaskPlan } from "../../runtime/run-task.ts";
+import { runTask, type TaskPlan, type TaskRequest } from "../../runtime/run-task.ts";
 import { CONTINUE } from "../../runtime/step.ts";
 import type { PreviewRun, PreviewStep } from "./notes.ts";
 
@@ -25,16 +25,22 @@ export const buildCopy: PreviewStep = {
     runTask(run, {
       action: "servePreview",
       doing: `Restoring backup ${run.noted("request").backupName} into scratch space.`,
-      retries: RETRIES,
       prepare: () => planTask(run),
-      async running(task, { progress, pod }) {
-        if (!progress?.listening) return undefined;
-        await run.note({ open: { task, message: progress.message, endpoint: { ...progress.listening, pod } } });
-        return CONTINUE;
-      },
-      done: () => run.note({ ended: "Idle" }).then(() => CONTINUE),
+      ...untilListening(run),
     }),
 };
+
+export function untilListening(run: PreviewRun): Pick<TaskRequest<"servePreview">, "retries" | "running" | "done"> {
+  return {
+    retries: RETRIES,
+    async running(task, { progress, pod }) {
+      if (!progress?.listening) return undefined;
+      await run.note({ open: { task, message: progress.message, endpoint: { ...progress.listening, pod } } });
+      return CONTINUE;
+    },
+    done: () => run.note({ ended: "Idle" }).then(() => CONTINUE),
+  };
+}
 
 /** The task gets no volume of the database, so it runs whatever state that is in. */
 async function planTask(run: PreviewRun): Promise<TaskPlan<"servePreview">> {

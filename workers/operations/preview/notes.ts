@@ -24,7 +24,13 @@ export const previewNotes = z.object({
   request: requestSchema,
   /** The task that serves the copy, and what it said when it began to. */
   open: z.object({ task: z.string(), message: z.string(), endpoint: previewEndpointSchema }),
-  ended: z.enum(["Idle", "Closed"]),
+  /** In place of `request`: the online upgrade whose copy it shows. */
+  upgrade: z.object({
+    name: z.string(),
+    uid: z.string(),
+    caller: z.object({ clientCertificate: z.string(), idleSeconds: z.number() }),
+  }),
+  ended: z.enum(["Idle", "Closed", "HoldEnded"]),
 });
 
 export type PreviewRequest = z.infer<typeof requestSchema>;

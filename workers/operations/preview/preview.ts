@@ -6,8 +6,11 @@ import { operation, type Standing } from "../../runtime/operation.ts";
 import { removeTasks } from "../../runtime/run-task.ts";
 import { buildCopy } from "./build-copy.ts";
 import { checkRequest } from "./check-request.ts";
-import { type PreviewNotes, type PreviewRun, previewNotes } from "./notes.ts";
+import { type PreviewNotes, type PreviewRun, type PreviewStep, previewNotes } from "./notes.ts";
 import { serveCopy } from "./serve-copy.ts";
+import { checkUpgrade, copyUpgraded, serveUpgraded } from "./upgraded-copy.ts";
+
+const close: PreviewStep[] = [removeTasks("remove-tasks", "Closing")];
 
 /** A preview takes no Lease: it changes nothing of the database, and must not hold up the restore that follows it. */
 export const preview = operation<Preview, PreviewNotes>({
@@ -15,9 +18,10 @@ export const preview = operation<Preview, PreviewNotes>({
   queue: "preview",
   notes: previewNotes,
   modes: {
-    copy: { steps: [checkRequest, buildCopy, serveCopy], undo: [], close: [removeTasks("remove-tasks", "Closing")] },
+    copy: { steps: [checkRequest, buildCopy, serveCopy], undo: [], close },
+    upgrade: { steps: [checkUpgrade, copyUpgraded, serveUpgraded], undo: [], close },
   },
-  modeOf: () => "copy",
+  modeOf: ({ object, notes }) => (notes.upgrade || (!notes.request && object.spec?.upgradeName) ? "upgrade" : "copy"),
   opening: "Checking the request.",
   isFinal: hasEnded,
   status,
@@ -25,8 +29,12 @@ export const preview = operation<Preview, PreviewNotes>({
 });
 
 function summary(run: PreviewRun): string {
-  const { idleSeconds } = run.noted("request").input;
-  const closed = run.notes.ended === "Idle" ? `closed after ${idleSeconds} s without use` : "closed";
+  const { idleSeconds } = run.notes.upgrade?.caller ?? run.noted("request").input;
+  const closed = {
+    Idle: `closed after ${idleSeconds} s without use`,
+    Closed: "closed",
+    HoldEnded: "closed, since its upgrade is no longer held",
+  }[run.noted("ended")];
   const { warning } = run.progress;
   return `The copy was ${closed}${warning ? `. Removing it failed: ${warning}` : ", and removed."}`;
 }

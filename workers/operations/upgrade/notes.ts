@@ -2,10 +2,12 @@ import { z } from "zod";
 import { originSchema } from "../../../shared/recovery/origin.ts";
 import { pointSchema } from "../../../shared/repository/manifest-schema.ts";
 import type { BackupStatus } from "../../../shared/resources/operations/backup.ts";
+import type { OnlineRequest } from "../../../shared/resources/operations/online.ts";
 import type { Finding } from "../../../shared/resources/operations/rehearsal.ts";
-import { pgUpgradeSpec, type Upgrade } from "../../../shared/resources/operations/upgrade.ts";
+import { onlineStatusSchema, pgUpgradeSpec, type Upgrade } from "../../../shared/resources/operations/upgrade.ts";
 import type { Connection } from "../../../shared/resources/policy/connection.ts";
 import { placeShape, shaped } from "../../runtime/note-shapes.ts";
+import type { Retry } from "../../runtime/run-task.ts";
 import { CONTINUE, type OperationRun, type Outcome, type Step } from "../../runtime/step.ts";
 
 /** The part of a plan for PostgreSQL in pods. */
@@ -36,6 +38,8 @@ const planSchema = z.object({
   driven: z.boolean(),
   /** The cluster was serving, so Refloat stops it and starts it again. */
   online: z.boolean(),
+  /** An online upgrade: a copy is upgraded, follows by logical replication, and is swapped in. */
+  logical: shaped<OnlineRequest>({ catchUpSeconds: z.number() }).optional(),
   /** It began by a permission, which it uses up. */
   permitted: z.boolean().optional(),
   /** Only the online checks are run. */
@@ -45,7 +49,7 @@ const planSchema = z.object({
   pods: podPlanSchema.optional(),
 });
 
-const MILESTONES = ["rehearsal", "snapshot", "stop", "upgrade"] as const;
+const MILESTONES = ["rehearsal", "copy", "snapshot", "stop", "upgrade"] as const;
 type Milestone = (typeof MILESTONES)[number];
 
 export const upgradeNotes = z.object({
@@ -79,6 +83,10 @@ export const upgradeNotes = z.object({
   snapshotShown: shaped<BackupStatus>({}),
   snapshotPoint: pointSchema,
   refreshed: z.boolean(),
+  /** In an online upgrade: its one task's last failure, how its copy stands, and when the swap was approved, in ms. */
+  followerRetry: shaped<Retry>({ count: z.number() }),
+  following: onlineStatusSchema,
+  approvedAt: z.number(),
 });
 
 export type Plan = z.infer<typeof planSchema>;

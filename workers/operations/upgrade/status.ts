@@ -7,6 +7,7 @@ import type { Standing } from "../../runtime/operation.ts";
 import { plannedHost } from "./database.ts";
 import { HOLD_REASONS } from "./gate/holds.ts";
 import { hasReached, type UpgradeRun } from "./notes.ts";
+import { keepsOldFolder } from "./steps/finish.ts";
 import { snapshotUrl } from "./steps/snapshot.ts";
 
 type Stated = Pick<Condition, "type" | "status" | "reason" | "message">;
@@ -21,7 +22,13 @@ export function upgradeStatus(run: UpgradeRun, standing: Standing): PgUpgradeSta
     const message = condition.message.slice(0, LONGEST_MESSAGE);
     conditions = withCondition(conditions, { ...condition, message, observedGeneration });
   }
-  return { observedGeneration, conditions };
+  const { following } = run.notes;
+  const isFollowing = standing.phase === "working" && !run.progress.failure && !hasReached(run, "stop");
+  return {
+    observedGeneration,
+    conditions,
+    online: isFollowing ? following : following?.comparison && { comparison: following.comparison },
+  };
 }
 
 function conditionsOf(run: UpgradeRun, standing: Standing): Stated[] {
@@ -70,7 +77,9 @@ export function summary(run: UpgradeRun): string {
     ...(driven ? [] : [`set its ${words.versionFields} to ${to}`]),
     ...(online ? [] : [words.start]),
     ...(run.notes.refreshed || undoes ? [] : ["update its extensions", "run ANALYZE"]),
-    ...(online ? [] : [`delete pg${from} from ${pods ? "the offline folder on " : ""}its volume once it has served`]),
+    ...(online && !keepsOldFolder(run)
+      ? []
+      : [`delete pg${from} from ${pods ? "the offline folder on " : ""}its volume once it has served`]),
   ];
   return [
     undoes

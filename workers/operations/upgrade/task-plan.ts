@@ -148,7 +148,7 @@ function podOptions(run: UpgradeRun, replica: string | undefined): PodOptions {
 /** Undefined stands for the instance's own image. */
 function taskImage(run: UpgradeRun): string | undefined {
   // The image may be why the rehearsal failed, and tidying up after it needs no PostgreSQL.
-  if (run.progress.failure && !hasReached(run, "snapshot")) return undefined;
+  if (run.progress.failure && !hasReached(run, "copy")) return undefined;
   const { from, pods } = run.noted("plan");
   // The database's own image changes midway, so the one that it began with is named.
   return pods?.taskImage ?? pods?.images?.[from] ?? undefined;

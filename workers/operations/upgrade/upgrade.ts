@@ -5,6 +5,16 @@ import { removeTasks } from "../../runtime/run-task.ts";
 import { thenReplicas } from "./after-serving.ts";
 import { awaitPermission } from "./gate/await-permission.ts";
 import { type UpgradeNotes, type UpgradeStep, upgradeNotes } from "./notes.ts";
+import {
+  dropPublications,
+  fenceClients,
+  followLive,
+  holdSwap,
+  resumePgBouncer,
+  shipWalAfterwards,
+  snapshotWhileFollowing,
+  stopForSwap,
+} from "./online/steps.ts";
 import { summary, upgradeStatus } from "./status.ts";
 import { leaveVolume, refresh, release, reopenFiles, tidyVolume } from "./steps/finish.ts";
 import { resume, rollBack, stopNew } from "./steps/go-back.ts";
@@ -27,6 +37,8 @@ const goBack = [stopTasks, stopNew, rollBack, resume];
 const tidyUp = [tidyVolume, dropTasks, release];
 const windUp = [releaseWal, leaveVolume, reopenFiles, discardSnapshot, ...tidyUp];
 
+const afterUpgrade = [holdSnapshot, joinHistory, replaceReplicaData, startReplicas, refresh, ...windUp];
+
 const steps = operation<Upgrade, UpgradeNotes>({
   kind: upgradeKind,
   queue: "upgrade",
@@ -39,7 +51,12 @@ const steps = operation<Upgrade, UpgradeNotes>({
     upgrade: {
       steps: [...checkUpgrade, ...snapshotAndStop, upgradeData, ...start],
       undo: goBack,
-      close: [holdSnapshot, joinHistory, replaceReplicaData, startReplicas, refresh, ...windUp],
+      close: afterUpgrade,
+    },
+    online: {
+      steps: [...checkUpgrade, followLive, holdSwap, snapshotWhileFollowing, fenceClients, stopForSwap, ...start],
+      undo: goBack,
+      close: [resumePgBouncer, dropPublications, shipWalAfterwards, ...afterUpgrade],
     },
     undoRehearsal: { steps: checkUndo, undo: [stopTasks], close: tidyUp },
     undo: {
@@ -51,7 +68,8 @@ const steps = operation<Upgrade, UpgradeNotes>({
   modeOf({ notes: { plan } }) {
     if (!plan) return "unplanned";
     if (plan.undoes) return plan.dryRun ? "undoRehearsal" : "undo";
-    return plan.dryRun ? "rehearsal" : "upgrade";
+    if (plan.dryRun) return "rehearsal";
+    return plan.logical ? "online" : "upgrade";
   },
   isFinal: ({ status }) => findCondition(status?.conditions, "Succeeded") !== undefined,
   status: upgradeStatus,

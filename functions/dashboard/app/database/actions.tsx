@@ -3,8 +3,9 @@ import { useState } from "preact/hooks";
 import type { DatabaseView, RightsView } from "../../../../shared/api/views.ts";
 import { useStart } from "../operations/use-start.ts";
 import { Dialog } from "../parts/dialog.tsx";
-import { Choice, Field } from "../parts/field.tsx";
+import { Choice } from "../parts/field.tsx";
 import { UndoForm } from "./undo-form.tsx";
+import { RehearsalForm, UpgradeForm } from "./upgrade-form.tsx";
 
 interface FormProps {
   database: DatabaseView;
@@ -16,6 +17,7 @@ const ACTIONS = [
   { right: "drill", title: "Run a drill", Form: DrillForm },
   { right: "restore", title: "Undo the last restore", Form: UndoForm },
   { right: "upgrade", title: "Rehearse an upgrade", Form: RehearsalForm },
+  { right: "upgrade", title: "Upgrade", Form: UpgradeForm },
 ] as const;
 
 export function Actions({ database, rights }: { database: DatabaseView; rights?: RightsView }): VNode {
@@ -23,7 +25,7 @@ export function Actions({ database, rights }: { database: DatabaseView; rights?:
   return (
     <>
       {ACTIONS.filter(({ right }) => rights?.[right]).map((action) => (
-        <button key={action.right} type="button" class="button" onClick={() => setOpen(action)}>
+        <button key={action.title} type="button" class="button" onClick={() => setOpen(action)}>
           {action.title}
         </button>
       ))}
@@ -60,44 +62,6 @@ function DrillForm({ database, onClose }: FormProps): VNode {
     <Dialog title={`Drill ${database.name}`} action="Start the drill" submission={submission} onClose={onClose}>
       <p>A drill proves the newest backup that leads to the live data. The database is not touched.</p>
       <Choice label="How" value={mode} onValue={setMode} options={[...options]} />
-    </Dialog>
-  );
-}
-
-function RehearsalForm({ database, onClose }: FormProps): VNode {
-  const least = Number.parseInt(database.version ?? "", 10) + 1 || 10;
-  const [version, setVersion] = useState(String(least));
-  const isValid = /^\d\d$/.test(version) && Number(version) >= least;
-  const [image, setImage] = useState("");
-  const request = { toVersion: Number(version), dryRun: true, image: image.trim() || undefined };
-  const submission = useStart("upgrade", database, request);
-  return (
-    <Dialog
-      title={`Rehearse an upgrade of ${database.name}`}
-      action="Start the rehearsal"
-      disabled={!isValid}
-      submission={submission}
-      onClose={onClose}
-    >
-      <p>
-        It lists what would block the upgrade, and estimates the downtime. The database keeps serving, and is not
-        changed.
-      </p>
-      <Field
-        label="To PostgreSQL version"
-        type="number"
-        required
-        invalid={!isValid}
-        hint={isValid ? undefined : `Give a major version from ${least} up, as a whole number.`}
-        value={version}
-        onValue={setVersion}
-      />
-      <Field
-        label="Image"
-        hint="On Kubernetes: one that holds both versions' programs."
-        value={image}
-        onValue={setImage}
-      />
     </Dialog>
   );
 }

@@ -15,6 +15,7 @@ import { useSubmit } from "../use-submit.ts";
 import { typeWord } from "../words.ts";
 import { Conflicts } from "./conflicts.tsx";
 import { Findings } from "./findings.tsx";
+import { OnlineCopy } from "./online-copy.tsx";
 import { databaseOf, hasEnded } from "./operation-list.tsx";
 import { Steps } from "./steps.tsx";
 import { Events, TaskLogs } from "./traces.tsx";
@@ -57,7 +58,7 @@ export function OperationPage({ named }: { named: OperationName }): VNode {
         </Empty>
       ) : (
         <Loaded resource={resource} what={`the ${named.type}`}>
-          {(data) => <Operation operation={data} />}
+          {(data) => <Operation operation={data} mayApprove={rights?.approve === true} />}
         </Loaded>
       )}
       {cancel === "asking" && (
@@ -67,13 +68,14 @@ export function OperationPage({ named }: { named: OperationName }): VNode {
   );
 }
 
-function Operation({ operation }: { operation: OperationDetail }): VNode {
+function Operation({ operation, mayApprove }: { operation: OperationDetail; mayApprove: boolean }): VNode {
   const { steps, created, completed, requestedBy } = operation;
   const now = useNow(SECOND);
   const elapsed = formatDuration(Math.max(0, (completed ? Date.parse(completed) : now) - Date.parse(created)));
   return (
     <>
       <Standing operation={operation} />
+      {operation.online && <OnlineCopy upgrade={operation} mayApprove={mayApprove} />}
       {operation.rehearsal && <Findings rehearsal={operation.rehearsal} />}
       {operation.type === "undo" && hasEnded(operation) && <Conflicts undo={operation} />}
       <div class="columns narrow-first">

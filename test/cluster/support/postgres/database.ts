@@ -60,18 +60,22 @@ export function databaseIn(
   async function startWriter() {
     const acknowledged: { id: string; version: number }[] = [];
     let interruptions = 0;
+    let [answeredAt, longestGapMs] = [0, 0];
     let writing = true;
     async function write() {
       const client = await connect(await configOf(pods.primary));
       try {
-        for (; writing; await sleep(50))
+        for (; writing; await sleep(50)) {
           acknowledged.push((await client.query("INSERT INTO ledger DEFAULT VALUES RETURNING *")).rows[0]);
+          longestGapMs = Math.max(longestGapMs, performance.now() - (answeredAt || performance.now()));
+          answeredAt = performance.now();
+        }
       } finally {
         await client.end();
       }
     }
     const loop = (async () => {
-      for (; writing; await sleep(500)) await write().catch(() => interruptions++);
+      for (; writing; await sleep(100)) await write().catch(() => interruptions++);
     })();
     const oneMore = (count = acknowledged.length) => world.waitFor("a commit", () => acknowledged.length > count);
     await oneMore();
@@ -85,7 +89,7 @@ export function databaseIn(
         const stored = new Map((await ledger(pods.primary)).map(({ id, version }) => [id, version]));
         expect(acknowledged.filter(({ id, version }) => stored.get(id) !== version)).toEqual([]);
         expect(new Set(acknowledged.map(({ id }) => id)).size).toBe(acknowledged.length);
-        return { versions: [...new Set(acknowledged.map(({ version }) => version))], interruptions };
+        return { versions: [...new Set(acknowledged.map(({ version }) => version))], interruptions, longestGapMs };
       },
     };
   }

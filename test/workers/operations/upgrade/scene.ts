@@ -179,11 +179,11 @@ export async function startScene(world: World, name: string, storage?: "s3" | "a
     },
 
     /** Waits for the end, checks what every end has in common, and returns the message. */
-    async ends(reason: "PGUpgradeSucceeded" | "PGUpgradeFailed") {
+    async ends(reason: "PGUpgradeSucceeded" | "PGUpgradeFailed", kind = pgUpgradeKind) {
       const succeeded = reason === "PGUpgradeSucceeded";
-      const { metadata, status } = await world.waitFor(pgUpgradeKind, name, hasEnded, LONG_WAIT);
+      const { metadata, status } = await world.waitFor(kind, name, hasEnded, LONG_WAIT);
       const observedGeneration = metadata.generation;
-      expect(status, await world.explain(pgUpgradeKind, name)).toMatchObject({
+      expect(status, await world.explain(kind, name)).toMatchObject({
         observedGeneration,
         conditions: [
           {

@@ -13,13 +13,13 @@ import { type Endpoint, replicationEnv, withSession } from "./session.ts";
 import { segmentsSince } from "./wal.ts";
 
 /** Stores one tar archive: the data folder's, or else a tablespace's. */
-export type Send = (archive: AsyncIterable<Uint8Array>, tablespace?: string) => Promise<StoredPacks>;
+export type Send<Sent = StoredPacks> = (archive: AsyncIterable<Uint8Array>, tablespace?: string) => Promise<Sent>;
 
-export interface BaseCopy {
+export interface BaseCopy<Sent = StoredPacks> {
   /** The LSN from which the copy is consistent. */
   position: string;
-  main: StoredPacks;
-  tablespaces: Map<string, StoredPacks>;
+  main: Sent;
+  tablespaces: Map<string, Sent>;
 }
 
 const NOT_COPIED =
@@ -53,7 +53,12 @@ export async function copyWithBasebackup(
  * reads the files itself, between the server's backup functions. It stores no `tablespace_map`: with one,
  * recovery would write into the real locations.
  */
-export function copyFiles(site: Site, server: Endpoint, send: Send, spaces: readonly Tablespace[]): Promise<BaseCopy> {
+export function copyFiles<Sent>(
+  site: Site,
+  server: Endpoint,
+  send: Send<Sent>,
+  spaces: readonly Tablespace[],
+): Promise<BaseCopy<Sent>> {
   const { old } = site;
   const [start, stop] =
     old.version >= 15
@@ -62,7 +67,7 @@ export function copyFiles(site: Site, server: Endpoint, send: Send, spaces: read
   return withSession(server, "postgres", async (query) => {
     if (old.version >= 14) await query("SET idle_session_timeout = 0");
     const [begun] = await query<{ lsn: string }>(`SELECT ${start}::text AS lsn`);
-    const tablespaces = new Map<string, StoredPacks>();
+    const tablespaces = new Map<string, Sent>();
     for (const { oid, location, versionFolder } of spaces) {
       if (!versionFolder) throw new Error(`${location} holds no files of PostgreSQL ${old.version}.`);
       tablespaces.set(oid, await send(packFiles(liveFolder(location, versionFolder)), oid));

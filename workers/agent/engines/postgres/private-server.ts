@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { mkdtemp, writeFile } from "node:fs/promises";
+import { mkdtemp, symlink, writeFile } from "node:fs/promises";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -63,21 +63,28 @@ export interface PrivateServerOptions {
   settings?: Record<string, string>;
   /** The folder is a copy that is meant to replay WAL first. */
   recovers?: boolean;
+  /** A folder, with a path of any length, in which another task finds its socket. */
+  alsoListenIn?: string;
 }
 
 /** Runs a server that only this task can reach, and shuts it down cleanly afterwards. */
 export async function withPrivateServer<T>(
   folder: DataFolder,
   options: PrivateServerOptions,
-  use: (endpoint: Endpoint, ended: Promise<void>) => Promise<T>,
+  use: (endpoint: Endpoint, ended: Promise<void>, log: () => string) => Promise<T>,
 ): Promise<T> {
   await requireStopped(folder);
   if (!options.recovers) await refuseReplica(folder);
   return withSocketDir(async (dir) => {
-    const server = startPrivateServer(folder, dir, options);
+    const settings = { ...options.settings };
+    if (options.alsoListenIn) {
+      await symlink(options.alsoListenIn, join(dir, "also"));
+      settings.unix_socket_directories = `${dir},${dir}/also`;
+    }
+    const server = startPrivateServer(folder, dir, { ...options, settings });
     try {
       await untilReady(folder, dir, server.ended, options.signal);
-      const result = await use({ ...options.login, host: dir, port: PRIVATE_PORT }, server.ended);
+      const result = await use({ ...options.login, host: dir, port: PRIVATE_PORT }, server.ended, server.errors);
       server.child.kill("SIGINT");
       await server.ended;
       return result;
@@ -147,6 +154,11 @@ export async function runningServer(folder: DataFolder): Promise<Server | undefi
   await stopStrayServer(folder);
   const lock = await readLockFile(folder);
   return lock && (await answers(lock)) ? { host: lock.socketDir, port: Number(lock.port) } : undefined;
+}
+
+/** Whether the folder's server has ended, or takes no more connections. It may run in another container. */
+export async function isShuttingDown(folder: DataFolder): Promise<boolean> {
+  return ((await readLockFile(folder))?.status ?? "stopping") === "stopping";
 }
 
 interface LockFile {

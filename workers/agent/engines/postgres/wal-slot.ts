@@ -31,6 +31,6 @@ export function releaseWal(input: UpgradeInput, context: AgentContext): Promise<
   return withOldServer(input, context, (server) => dropSlot(server, input.id));
 }
 
-function slotName(id: string): string {
+export function slotName(id: string): string {
   return `refloat_${id.replaceAll("-", "_")}`;
 }

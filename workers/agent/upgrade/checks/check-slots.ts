@@ -12,7 +12,7 @@ const SLOTS = `SELECT slot_name AS name, slot_type = 'logical' AS logical, activ
 const ROOM_FOR_SLOT = `SELECT current_setting('wal_level') <> 'minimal'
   AND (SELECT count(*) FROM pg_replication_slots) < current_setting('max_replication_slots')::int AS room`;
 /** pg_upgrade carries over the logical slots of this version and later ones. */
-const KEEPS_LOGICAL_SLOTS = 17;
+export const KEEPS_LOGICAL_SLOTS = 17;
 const CONNECTION_REFUSED = /pg_hba\.conf|max_wal_senders|authentication failed|no password supplied/;
 
 export async function checkSlots(old: Endpoint, { from, server }: UpgradeInput): Promise<Finding[]> {

@@ -4,6 +4,7 @@ import type { Finding } from "../../../../shared/resources/operations/rehearsal.
 import { type Endpoint, inEachDatabase } from "../../engines/postgres/session.ts";
 import { folderBytes, freeBytes } from "../../files/free-space.ts";
 import { blocker } from "../../protocol/findings.ts";
+import { RESERVE_BYTES } from "../online/patrol.ts";
 import type { Site, UpgradeInput } from "../site.ts";
 import { relationRoots, walOf } from "../volume/external-folders.ts";
 
@@ -45,7 +46,7 @@ export interface Space {
 
 export async function checkSpace(
   site: Site,
-  { method, snapshotting }: UpgradeInput & { snapshotting?: boolean },
+  { method, snapshotting, online }: UpgradeInput & { snapshotting?: boolean; online?: object },
   old: Endpoint,
   segmentBytes: number,
 ): Promise<Space> {
@@ -61,7 +62,12 @@ export async function checkSpace(
   // A rehearsal has the schema twice: on the old version and on the new.
   const cramped = await shortages([{ path: home, bytes: 2 * (folder.bytes + walBytes) }]);
   const forFolder = cramped.length > 0 ? cramped : await shortages([folder, wal]);
-  const forCopy = await shortages([folder, wal, ...tables]);
+  const forCopy = await shortages([
+    folder,
+    wal,
+    ...tables,
+    ...(online ? [{ path: home, bytes: 2 * RESERVE_BYTES }] : []),
+  ]);
   const space = { roomToRehearse: cramped.length === 0, bytes: sum(tables) };
   const finding = (what: string, short: string[], mend: string): Finding =>
     blocker("FreeSpace", `${what} needs ${short.join(", and ")}.`, mend);
@@ -69,6 +75,8 @@ export async function checkSpace(
   if (forFolder.length > 0)
     return { ...space, findings: [finding("The new folder", forFolder, "Enlarge the volume.")] };
   if (forCopy.length === 0) return { ...space, findings: [] };
+  if (online)
+    return { ...space, findings: [finding("A copy", forCopy, "Enlarge the volume, or upgrade without spec.online.")] };
   if (method === "Copy" || method === "CopyFileRange") {
     return {
       ...space,

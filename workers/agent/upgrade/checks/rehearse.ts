@@ -6,6 +6,8 @@ import { about, blocker } from "../../protocol/findings.ts";
 import type { AgentContext } from "../../protocol/protocol.ts";
 import { checkEnabledSubscriptions, checkFirstCopies, readSubscriptions } from "../carry-over.ts";
 import { withOldServer } from "../old-server.ts";
+import { checkOnline } from "../online/check-online.ts";
+import type { OnlineOptions } from "../online/request.ts";
 import { checkUpgrade } from "../pg-upgrade.ts";
 import { siteOf, type UpgradeInput } from "../site.ts";
 import { clearScratch } from "../volume/leftovers.ts";
@@ -26,7 +28,7 @@ import { checkIncompatibilities } from "./incompatibilities.ts";
 import { type Trial, tryAftercare, upgradeSchemaCopy } from "./trial-upgrade.ts";
 
 /** `snapshotting`: the upgrade will store a snapshot. */
-type RehearsalInput = UpgradeInput & { snapshotting?: boolean };
+type RehearsalInput = UpgradeInput & { snapshotting?: boolean; online?: OnlineOptions };
 type Timings = Pick<Workload, "initdb" | "check" | "upgrade">;
 
 /** How pg_upgrade and pg_restore speak of what one of our own checks has already named. */
@@ -64,6 +66,8 @@ export async function rehearseUpgrade(input: RehearsalInput, context: AgentConte
     );
     findings.push(...(await checkSearchPath(old, input)), ...(await checkIncompatibilities(old, input)));
     if (input.snapshotting) findings.push(...(await checkSnapshotNeeds(site, old, context)));
+    const online = input.online && (await checkOnline(old, { ...input, online: input.online }, context));
+    findings.push(...(online?.findings ?? []));
     const marks = await readBirthmarks(site, old);
     const space = await checkSpace(site, input, old, marks.segmentBytes);
     findings.push(...space.findings);
@@ -71,6 +75,7 @@ export async function rehearseUpgrade(input: RehearsalInput, context: AgentConte
     findings.push(...(await checkTransferMethod(site, input)));
     const timings = hasPrograms && (await tryNewVersion(input, context, { old, marks, findings }));
     if (!timings) return undefined;
+    if (online) return online.downtimeSeconds;
     return estimateDowntime({ ...timings, ...(await measureTransfer(site, { ...input, bytes: space.bytes })) });
   });
   await clearScratch(site);

@@ -125,7 +125,8 @@ function fetchSnapshot(site: Site, { snapshot, target }: Restoration, context: A
   });
 }
 
-async function stagingIn(site: Site, home: string): Promise<string> {
+/** Where a copy keeps what belongs in a tablespace's or the WAL's folder, until `bringHome`. */
+export async function stagingIn(site: Site, home: string): Promise<string> {
   const scratch = scratchIn(site, home);
   await noteLeftovers(site, [scratch]);
   await mkdir(scratch, { recursive: true, mode: 0o700 }).catch((error) => {

@@ -16,6 +16,7 @@ import { checkPrograms, checkUnused } from "../checks/check-site.ts";
 import { type Need, shortages } from "../checks/check-space.ts";
 import { takeInventory, tally } from "../checks/inventory.ts";
 import { withOldServer } from "../old-server.ts";
+import { unpublish } from "../online/publications.ts";
 import { type Site, siteOf, type UpgradeInput } from "../site.ts";
 import { externalFoldersOf } from "../volume/external-folders.ts";
 import { clearScratch, noteLeftovers, occupiedPaths } from "../volume/leftovers.ts";
@@ -50,8 +51,14 @@ export async function stageSnapshot(
     { snapshot: input.source, target: site.staged, becomes: site.new, login, next: input.next },
     context,
   );
-  const [found, subscriptions] = await withPrivateServer(site.staged, { login, signal: context.signal }, (server) =>
-    Promise.all([takeInventory(server), readSubscriptions(server)]),
+  const [found, subscriptions] = await withPrivateServer(
+    site.staged,
+    { login, signal: context.signal },
+    async (server) => {
+      // An online upgrade's snapshot has its publications.
+      await unpublish(server, context.signal);
+      return Promise.all([takeInventory(server), readSubscriptions(server)]);
+    },
   );
   await writeRecord(site.work(STAGED), tally(found));
   return { findings: checkRewoundSubscriptions(subscriptions), fork };

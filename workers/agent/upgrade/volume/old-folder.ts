@@ -9,6 +9,7 @@ import { relationRoots } from "./external-folders.ts";
 const CONTROL = "global/pg_control";
 /** pg_upgrade renames the control file before it links the first file, so that no server starts on shared files. */
 const DISABLED_CONTROL = "global/pg_control.old";
+const BARRED_CONTROL = "global/pg_control.barred";
 const FINGERPRINT = "old-files.json";
 
 /** Fingerprints the old files. Call it when pg_upgrade has ended, before any server starts on the linked files. */
@@ -36,6 +37,15 @@ export async function reopenOldFolder(site: Site): Promise<void> {
   const control = join(site.old.path, CONTROL);
   if (!(await exists(control))) await move(join(site.old.path, DISABLED_CONTROL), control);
   await remove(site.work(FINGERPRINT));
+}
+
+/** Keeps a server from starting on the old folder while an online upgrade swaps its copy in. */
+export function barOldFolder({ old }: Site): Promise<void> {
+  return move(join(old.path, CONTROL), join(old.path, BARRED_CONTROL));
+}
+
+export async function unbarOldFolder({ old }: Site): Promise<void> {
+  if (await exists(join(old.path, BARRED_CONTROL))) await move(join(old.path, BARRED_CONTROL), join(old.path, CONTROL));
 }
 
 /** A linked file is one inode under two names: whatever the new server writes to it shows in its size or its time. */

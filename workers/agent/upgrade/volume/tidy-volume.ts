@@ -7,9 +7,11 @@ import { stopStrayServer } from "../../engines/postgres/private-server.ts";
 import { exists, move } from "../../files/durable-files.ts";
 import type { AgentContext } from "../../protocol/protocol.ts";
 import { schemaCopyOf } from "../checks/trial-upgrade.ts";
+import { physicalCopyOf } from "../online/build-copy.ts";
 import { siteOf, type UpgradeInput } from "../site.ts";
 import { externalFoldersOf, tablespaceScratches } from "./external-folders.ts";
 import { clearScratch, noteLeftovers } from "./leftovers.ts";
+import { unbarOldFolder } from "./old-folder.ts";
 
 /** Deletes the upgrade's scratch folders, and with `dropOld` the old version's folder, tablespaces and WAL. */
 export async function tidyVolume(
@@ -17,7 +19,8 @@ export async function tidyVolume(
   context: AgentContext,
 ): Promise<void> {
   const site = siteOf(input, context);
-  for (const folder of [site.staged, site.old, schemaCopyOf(site)]) await stopStrayServer(folder);
+  for (const folder of [site.staged, site.old, schemaCopyOf(site), physicalCopyOf(site)]) await stopStrayServer(folder);
+  await unbarOldFolder(site);
   // Whatever the input says, the old folder goes only if a new one has taken over.
   if (input.dropOld && (await exists(site.old.path)) && (await exists(join(site.new.path, "PG_VERSION")))) {
     const proof = DeletionProof.succeeded(input.systemId, await readSystemId(site.new.path));

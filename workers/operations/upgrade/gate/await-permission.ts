@@ -1,3 +1,4 @@
+import { readOnline } from "../../../../shared/resources/operations/online.ts";
 import { isDryRun } from "../../../../shared/resources/operations/rehearsal.ts";
 import type { Upgrade } from "../../../../shared/resources/operations/upgrade.ts";
 import type { PostgresDatabase } from "../../../hosts/postgres/contract.ts";
@@ -18,6 +19,7 @@ const SERVED_FIELDS = [
   "jobs",
   "transferMethod",
   "undo",
+  "online",
 ];
 const POD_FIELDS = [
   "image",
@@ -98,7 +100,7 @@ function servedFields(run: UpgradeRun): string[] {
 
 function planOf(upgrade: Upgrade, { database, pods }: Survey): Plan {
   const { kind, metadata, paused, members, connection, sizes } = database as PostgresDatabase;
-  const { fromPostgresVersion: from = 0, toPostgresVersion: to = 0, transferMethod, jobs } = upgrade.spec ?? {};
+  const { fromPostgresVersion: from = 0, toPostgresVersion: to = 0, transferMethod, jobs, online } = upgrade.spec ?? {};
   const { primary, replicas = [], taskImage, toImage } = pods ?? {};
   const driven = isDriven(upgrade);
   const options = { metadata: upgrade.spec?.metadata, priorityClassName: upgrade.spec?.priorityClassName };
@@ -107,10 +109,12 @@ function planOf(upgrade: Upgrade, { database, pods }: Survey): Plan {
     cluster: { kind, name: metadata.name, uid: metadata.uid },
     from,
     to,
-    method: transferMethod ?? "Link",
+    // An online upgrade links the files of its own copy.
+    method: (!online && transferMethod) || "Link",
     jobs: jobs || 1,
     driven,
     online: !paused,
+    logical: online && readOnline(online),
     dryRun: isDryRun(upgrade) || undefined,
     undoes: upgrade.spec?.undo?.upgradeName,
     pods: primary ? { primary, replicas, connection, taskImage, options, images, sizes } : undefined,

@@ -1,4 +1,6 @@
+import { Refusal } from "../../../../shared/errors.ts";
 import { DRIVE, TO_POSTGRES_IMAGE } from "../../../../shared/resources/annotations.ts";
+import { readOnline } from "../../../../shared/resources/operations/online.ts";
 import { isDryRun } from "../../../../shared/resources/operations/rehearsal.ts";
 import { type Upgrade, upgradeKind } from "../../../../shared/resources/operations/upgrade.ts";
 import { noPostgres } from "../../../hosts/postgres-host-of.ts";
@@ -31,7 +33,7 @@ export function holdOf(upgrade: Upgrade, { database, words, pods, error }: Surve
   const { fromPostgresVersion: from = 0, toPostgresVersion: to = 0, postgresClusterName: name } = upgrade.spec ?? {};
   const hold = (reason: Hold["reason"], message: string): Hold => ({ reason, message });
 
-  const undo = upgrade.spec?.undo;
+  const { undo, online } = upgrade.spec ?? {};
   const dryRun = isDryRun(upgrade);
   if (undo && from === to) {
     return hold(
@@ -42,6 +44,8 @@ export function holdOf(upgrade: Upgrade, { database, words, pods, error }: Surve
   if (!undo && from >= to) {
     return hold("PGUpgradeInvalid", `spec.fromPostgresVersion (${from}) must be below spec.toPostgresVersion (${to}).`);
   }
+  const unfit = online && onlineFault(upgrade);
+  if (unfit) return hold("PGUpgradeInvalid", unfit);
   if (error !== undefined) return hold("PGClusterErrorWhenObservingWorld", `Cannot read ${name}: ${error}`);
   if (!database) {
     return hold(
@@ -65,6 +69,8 @@ export function holdOf(upgrade: Upgrade, { database, words, pods, error }: Surve
   if (dryRun && database.paused) {
     return hold("PGClusterNotRunning", `A dry run checks ${target} while it serves, and it is shut down. Start it.`);
   }
+  if (online && database.paused)
+    return hold("PGClusterNotRunning", `${target} is shut down. Start it, or leave out spec.online.`);
   if (!dryRun && !isDriven(upgrade) && !database.shutDown) {
     return hold(
       "PGClusterNotShutdown",
@@ -106,6 +112,18 @@ export function holdOf(upgrade: Upgrade, { database, words, pods, error }: Surve
   return undefined;
 }
 
+function onlineFault({ kind, spec }: Upgrade): string | undefined {
+  if (kind !== upgradeKind.kind)
+    return `A ${kind} has no spec.online. Use kind Upgrade of refloat.dev, which has the same spec.`;
+  if (spec?.undo) return "An undo cannot be online. Leave out spec.online.";
+  try {
+    return void readOnline(spec?.online ?? {});
+  } catch (error) {
+    if (error instanceof Refusal) return error.message;
+    throw error;
+  }
+}
+
 /** The database needs no new image if the tasks run in its present one, which then holds both versions. */
 function lacksNewImage(upgrade: Upgrade, { database, pods }: Survey): boolean {
   const image = database?.members.image;
@@ -113,5 +131,5 @@ function lacksNewImage(upgrade: Upgrade, { database, pods }: Survey): boolean {
 }
 
 export function isDriven({ metadata, spec }: Upgrade): boolean {
-  return metadata.annotations?.[DRIVE] === "true" || spec?.undo !== undefined;
+  return metadata.annotations?.[DRIVE] === "true" || spec?.undo !== undefined || spec?.online !== undefined;
 }

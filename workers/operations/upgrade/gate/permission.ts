@@ -14,9 +14,10 @@ type Annotations = Record<string, string | null>;
 
 /** What must be permitted, in words. Nothing for a plain dry run, which only reads, in pods like the database's own. */
 export function needingPermission(upgrade: Upgrade, { database, pods }: Survey): string | undefined {
-  const { undo, metadata, priorityClassName } = upgrade.spec ?? {};
+  const { undo, online, metadata, priorityClassName } = upgrade.spec ?? {};
   if (!isDryRun(upgrade)) return "this upgrade";
   if (undo) return "this dry run to restore a snapshot onto the database's volume";
+  if (online?.pgbouncer) return "this dry run to sign in to a PgBouncer with a Secret of its choice";
   if (!pods) return undefined;
   // Whoever chooses a task's image can do anything with the volume and the superuser's password.
   if (![undefined, database?.members.image, pods.defaultImage].includes(pods.taskImage))

@@ -39,7 +39,10 @@ export const leaveVolume: UpgradeStep = {
     const { name, uid } = run.noted("plan").cluster;
     const deleted = plannedHost(run).deleted?.({ namespace: run.object.metadata.namespace, name, uid });
     if (!deleted || (await findDatabase(run))) return CONTINUE;
-    const extra = { snapshot: run.notes.snapshotWhole ? run.notes.snapshot : undefined };
+    const extra = {
+      snapshot: run.notes.snapshotWhole ? run.notes.snapshot : undefined,
+      isOnline: run.noted("plan").logical !== undefined,
+    };
     return runTask(run, {
       action: "postgres-leave-volume",
       doing: `Cleaning up the volume that ${name} left.`,
@@ -73,7 +76,8 @@ export const tidyVolume: UpgradeStep = {
     return runTask(run, {
       action: "postgres-tidy",
       doing: "Deleting what is no longer needed.",
-      prepare: () => onVolume(run, { dropOld: newVersionServes(run), systemId: run.notes.systemId }),
+      prepare: () =>
+        onVolume(run, { dropOld: newVersionServes(run) && !keepsOldFolder(run), systemId: run.notes.systemId }),
     });
   },
 };
@@ -96,6 +100,11 @@ export const release: UpgradeStep = {
 /** After a roll-back that did not end well, the scratch folder may hold the best copy there is. */
 function isStuck(run: UpgradeRun): boolean {
   return !!run.progress.failure && hasReached(run, "upgrade") && !run.notes.recovered;
+}
+
+/** After an online upgrade whose snapshot could not be completed, it is the only way back. */
+export function keepsOldFolder({ notes }: UpgradeRun): boolean {
+  return notes.plan?.logical !== undefined && !notes.snapshotWhole;
 }
 
 function newVersionServes({ progress, notes }: UpgradeRun): boolean {

@@ -1,3 +1,4 @@
+import { checkSecrets } from "../../../../shared/database/lookup.ts";
 import { REHEARSAL } from "../../../../shared/resources/annotations.ts";
 import { type Finding, type Rehearsal, withAcceptance } from "../../../../shared/resources/operations/rehearsal.ts";
 import { refusalOf } from "../../../agent/protocol/findings.ts";
@@ -5,6 +6,7 @@ import { runTask } from "../../../runtime/run-task.ts";
 import { CONTINUE, fail, type Outcome } from "../../../runtime/step.ts";
 import { steerDatabase } from "../database.ts";
 import { LONG_DEADLINE_SECONDS, type UpgradeRun, type UpgradeStep } from "../notes.ts";
+import { onlineOptions } from "../online/follower.ts";
 import { asFound } from "../task-plan.ts";
 
 export const rehearse: UpgradeStep = {
@@ -17,7 +19,11 @@ export const rehearse: UpgradeStep = {
     return runTask(run, {
       action: "postgres-rehearse",
       doing: "Checking the database.",
-      prepare: () => asFound(run, { snapshotting: !!run.notes.snapshot }),
+      async prepare() {
+        const online = onlineOptions(run);
+        await checkSecrets(run.services.kube, run.object.metadata.namespace, { online });
+        return asFound(run, { snapshotting: !!run.notes.snapshot, online });
+      },
       done: (result: Rehearsal) => judge(run, result),
     });
   },

@@ -31,7 +31,7 @@ import {
   type UpgradeRun,
   type UpgradeStep,
 } from "../notes.ts";
-import { asFound, asNow, whileStopped } from "../task-plan.ts";
+import { asFound, asNow, onVolume, whileStopped } from "../task-plan.ts";
 
 const POLICY_WAIT_SECONDS = 10;
 const OLDEST_BACKED_UP = 13;
@@ -152,23 +152,33 @@ export const shipWal: UpgradeStep = {
   // The database is down meanwhile, so storage that hangs must not hold it for long.
   deadlineSeconds: 3600,
   skip: ({ notes }) => !notes.snapshot,
-  run: (run) =>
-    runTask(run, {
+  run(run) {
+    const { logical } = run.noted("plan");
+    return runTask(run, {
       action: "postgres-snapshot-tail",
       doing: "Sending the last WAL to the snapshot.",
-      retries: 2,
+      // After an online upgrade the database serves meanwhile.
+      retries: logical ? 10 : 2,
       prepare: () =>
-        whileStopped(run, { snapshot: run.noted("snapshot"), asBackup: run.notes.snapshotShown !== undefined }),
+        (logical ? onVolume : whileStopped)(run, {
+          snapshot: run.noted("snapshot"),
+          asBackup: run.notes.snapshotShown !== undefined,
+        }),
       done: ({ point }) => continueWith(run, { snapshotWhole: true, snapshotPoint: point }),
-    }),
+    });
+  },
 };
 
-/** An upgrade task that got to its end has dropped the slot itself. */
+/** A plain upgrade's task that got to its end has dropped the slot itself. */
+function isSlotGone({ notes }: UpgradeRun): boolean {
+  return notes.plan?.logical ? notes.wayBack === "refused" : !!notes.tally;
+}
+
 export const releaseWal: UpgradeStep = {
   name: "release-wal",
   state: "Tidying",
   deadlineSeconds: SHORT_DEADLINE_SECONDS,
-  skip: (run) => !run.progress.failure || !run.notes.snapshot || !hasReached(run, "snapshot") || !!run.notes.tally,
+  skip: (run) => !run.progress.failure || !run.notes.snapshot || !hasReached(run, "snapshot") || isSlotGone(run),
   async run(run) {
     if (!(await findDatabase(run))) return CONTINUE;
     return runTask(run, {

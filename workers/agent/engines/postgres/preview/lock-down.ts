@@ -52,7 +52,7 @@ export async function lockDown(superuser: Endpoint): Promise<void> {
 }
 
 /** They were not committed at this point, and their locks would keep the reader waiting for ever. */
-async function rollBackPrepared(query: Query): Promise<string[]> {
+export async function rollBackPrepared(query: Query): Promise<string[]> {
   const sql = "SELECT gid AS name FROM pg_prepared_xacts WHERE database = current_database()";
   const names = namesOf(await query<{ name: string }>(sql));
   for (const name of names) await query(`ROLLBACK PREPARED ${pg.escapeLiteral(name)}`);

@@ -1,0 +1,239 @@
+import { mkdirSync, readdirSync, readlinkSync, renameSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { poll } from "../../../../../infra/stack/poll.ts";
+import { ACCEPT } from "../../../../../shared/resources/annotations.ts";
+import { runningAgents } from "../../../../support/agents.ts";
+import { startWorld, type World } from "../../../../support/world.ts";
+import { LONG_WAIT } from "../scene.ts";
+import { type OnlineScene, startOnlineScene } from "./online-scene.ts";
+import { upgradeThreeDatabases } from "./three-databases.ts";
+
+let world: World;
+beforeAll(async () => {
+  world = await startWorld();
+});
+afterAll(() => world.stop());
+
+const SCHEMA = `SELECT (SELECT string_agg(concat(relname, relreplident, xmin), '' ORDER BY oid) FROM pg_class
+  WHERE relnamespace = 'public'::regnamespace) AS relations, pg_postmaster_start_time() AS started`;
+
+test("goes from 17 to 18 online, and an undo brings back the last commit of 17", async () => {
+  const scene = await upgradeThreeDatabases(world, 17);
+  const last = await scene.sql("SELECT * FROM entries WHERE version = 17 ORDER BY id");
+  await scene.requestUndo("back", { upgradeName: scene.name, discardLaterWrites: true }, { from: 18, to: 17 });
+  await scene.undoEnds("back", "True");
+  expect(await scene.sql("SELECT * FROM entries ORDER BY id")).toEqual(last);
+  await scene.expectNoTrace();
+  await scene.setRunning(false);
+});
+
+test("the rehearsal names what stands in the way, and restarts nothing", async () => {
+  const settings = ["max_replication_slots = 2", "synchronous_standby_names = '*'", "synchronous_commit = local"];
+  const scene = await startOnlineScene(world, "unfit", { settings });
+  const before = await scene.sql(SCHEMA);
+  const { findings } = await scene.rehearse({ pgbouncer: undefined });
+  expect(
+    findings.filter(({ severity }) => severity === "blocker").map(({ problem, mend }) => `${problem} ${mend}`),
+  ).toEqual([
+    expect.stringMatching(/wal_level logical, and it is replica.*restart.*without spec.online/),
+    expect.stringMatching(/needs 4 of max_replication_slots, and 2 are free. Raise it by 2/),
+    expect.stringContaining("synchronous_standby_names has *"),
+  ]);
+  await scene.request();
+  expect(await scene.ends("PGUpgradeFailed")).toContain("The database was not changed.");
+  await scene.request({ holdBeforeSwap: true });
+  await scene.says("spec.online.holdBeforeSwap is no field");
+  expect(await scene.sql(SCHEMA)).toEqual(before);
+  await scene.setRunning(false);
+});
+
+test("a logical slot that a plain upgrade would keep is a blocker", async () => {
+  const scene = await startOnlineScene(world, "slotted", { from: 17 });
+  await scene.sql("SELECT pg_create_logical_replication_slot('feed', 'pgoutput')");
+  expect((await scene.rehearse()).findings).toContainEqual(
+    expect.objectContaining({ check: "Online", severity: "blocker", problem: expect.stringContaining("feed") }),
+  );
+  await scene.setRunning(false);
+});
+
+describe("a database that stays on its version", () => {
+  let scene: OnlineScene;
+  let writer: Awaited<ReturnType<OnlineScene["startBookkeeper"]>>;
+  beforeAll(async () => {
+    scene = await startOnlineScene(world, "stays", {
+      settings: ["wal_level = logical", "max_prepared_transactions = 5"],
+    });
+    writer = await scene.startBookkeeper();
+  });
+  afterAll(async () => {
+    expect(await writer.finish()).toEqual([14]);
+    expect(writer.errors).toEqual([]);
+    await scene.setRunning(false);
+  });
+
+  test("is exactly as it was after a cancel", async () => {
+    const before = await scene.sql(SCHEMA);
+    await scene.request({ hold: true });
+    await scene.held();
+    await scene.cancel();
+    expect(await scene.sql(SCHEMA)).toEqual(before);
+  });
+
+  test("begins again for a password, a setting and a database, and then gives up", async () => {
+    await scene.request({ hold: true });
+    await scene.held();
+    await scene.sql("CREATE ROLE late PASSWORD 'late-password'");
+    await scene.says("began again because a role or a password");
+    await scene.held();
+    await scene.sql("ALTER SYSTEM SET work_mem = '9MB'");
+    await scene.says("began again because the configuration file postgresql.auto.conf");
+    await scene.held();
+    await scene.sql("CREATE DATABASE late");
+    expect(await scene.ends("PGUpgradeFailed")).toMatch(/made 3 times.*a database was made.*was not changed/);
+  });
+
+  test("holds back no more WAL than it may", async () => {
+    await scene.sql("CREATE TABLE bulk (body text)");
+    await scene.request({ hold: true, maxWal: "128Mi" });
+    await scene.held();
+    // A slot keeps all WAL since the start of the oldest open transaction.
+    const open = await world.postgres(scene.name);
+    await open.query("BEGIN; INSERT INTO bulk VALUES ('open')");
+    for (let count = 0; count < 10; count++) await scene.sql("INSERT INTO bulk VALUES ('x'); SELECT pg_switch_wal()");
+    expect(await scene.ends("PGUpgradeFailed")).toMatch(
+      /held back .* of WAL, and may hold 128 MiB. Raise spec.online.maxWal/,
+    );
+    await open.end();
+  });
+
+  test("gives up on a copy that does not catch up", async () => {
+    await scene.sql(`CREATE FUNCTION slow() RETURNS bool LANGUAGE sql AS
+      $$ SELECT pg_sleep(CASE WHEN current_setting('server_version_num')::int > 180000 THEN 600 ELSE 0 END) IS NOT NULL $$;
+      CREATE TABLE dear (id int PRIMARY KEY CHECK (slow()))`);
+    await scene.request({ hold: true, catchUpTimeout: "5s" });
+    await scene.held();
+    await scene.sql("INSERT INTO dear VALUES (1)");
+    await scene.approve();
+    expect(await scene.ends("PGUpgradeFailed")).toMatch(/waited 5 s for the copy to catch up.*was not changed/);
+    await scene.sql("DROP TABLE dear");
+  });
+
+  test("names a change that the copy cannot apply", async () => {
+    await scene.sql(
+      "CREATE TABLE picky (id int PRIMARY KEY CHECK (current_setting('server_version_num')::int < 150000))",
+    );
+    await scene.request({ hold: true });
+    await scene.held();
+    await scene.sql("INSERT INTO picky VALUES (1)");
+    expect(await scene.ends("PGUpgradeFailed")).toMatch(/cannot apply a change.*picky.*check constraint/);
+    await scene.sql("DROP TABLE picky");
+  });
+
+  test("does not swap in a copy whose rows differ", async () => {
+    await scene.sql(`CREATE FUNCTION major() RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT current_setting('server_version') $$;
+      CREATE TABLE drifting (id serial PRIMARY KEY, made text GENERATED ALWAYS AS (major()) STORED)`);
+    await scene.request();
+    await scene.says("pg_upgrade from 14 to 18 on the copy");
+    await scene.sql("INSERT INTO drifting DEFAULT VALUES");
+    expect(await scene.ends("PGUpgradeFailed")).toMatch(
+      /other rows than the live server in .*drifting.*was not changed/,
+    );
+    await scene.sql("DROP TABLE drifting");
+  });
+
+  test("does not swap while a transaction is prepared", async () => {
+    await scene.request({ hold: true, catchUpTimeout: "5s" });
+    await scene.held();
+    await scene.sql("BEGIN; INSERT INTO bulk VALUES ('prepared'); PREPARE TRANSACTION 'open'");
+    await scene.approve();
+    expect(await scene.ends("PGUpgradeFailed")).toContain("waited 5 s for a prepared transaction to end");
+    await scene.sql("COMMIT PREPARED 'open'");
+  });
+});
+
+test("DDL that was taken back, or that commits just before the swap, is not lost", async () => {
+  const scene = await startOnlineScene(world, "altered", {
+    settings: ["wal_level = logical", "max_prepared_transactions = 5"],
+  });
+  const { sql } = scene;
+  await sql("CREATE TABLE prices (id int PRIMARY KEY, cents int); INSERT INTO prices VALUES (1, 100)");
+  const writer = await scene.startBookkeeper();
+  await scene.request({ hold: true });
+  await scene.held();
+  // It leaves the schema as it was, and no row of it is replicated.
+  await sql("ALTER TABLE prices ALTER cents TYPE int USING cents + 1");
+  await scene.says('began again because DDL changed database "postgres"');
+  await scene.says("on the copy");
+  await sql("BEGIN; INSERT INTO prices VALUES (2, 200); PREPARE TRANSACTION 'slow'");
+  await sql("COMMIT PREPARED 'slow'");
+  await scene.held();
+  const late = await world.postgres(scene.name);
+  await late.query("BEGIN; CREATE TABLE late AS SELECT 7 AS n");
+  await scene.approve();
+  await scene.says("Waiting for the transaction of process");
+  await late.query("COMMIT");
+  await late.end();
+
+  await scene.ends("PGUpgradeSucceeded");
+  expect(await writer.finish()).toEqual([14, 18]);
+  expect(await sql("SELECT n, cents FROM late, prices ORDER BY id")).toEqual([
+    { n: 7, cents: 101 },
+    { n: 7, cents: 200 },
+  ]);
+  await scene.setRunning(false);
+});
+
+test.each([14, 17])(
+  "a subscription of %i goes on with the next row, beside a tablespace and WAL elsewhere",
+  async (from) => {
+    const publisher = await startOnlineScene(world, `publisher${from}`, { from });
+    const scene = await startOnlineScene(world, `subscriber${from}`, { from });
+    const [space, wal] = [join(scene.volume, "space"), join(scene.volume, `wal/pg${from}_wal`)];
+    await scene.setRunning(false);
+    for (const folder of [space, join(wal, "..")]) mkdirSync(folder, { mode: 0o700 });
+    renameSync(join(scene.volume, `pg${from}/pg_wal`), wal);
+    symlinkSync(wal, join(scene.volume, `pg${from}/pg_wal`));
+    await scene.setRunning(true);
+    await scene.sql(`CREATE TABLESPACE space LOCATION '${space}'`);
+    await publisher.sql("CREATE PUBLICATION feed FOR TABLE appended");
+    await scene.sql("CREATE DATABASE fed TABLESPACE space");
+    await scene.sql("CREATE TABLE appended (id bigint)", "fed");
+    const { host, port, password } = publisher.login;
+    const connection = `host=${host} port=${port} user=postgres dbname=postgres password=${password}`;
+    await scene.sql(`CREATE SUBSCRIPTION feed CONNECTION '${connection}' PUBLICATION feed`, "fed");
+    await poll(
+      "the first copy",
+      async () => (await scene.sql("SELECT FROM pg_subscription_rel WHERE srsubstate = 'r'", "fed")).length,
+    );
+    const writer = await publisher.startBookkeeper();
+
+    await scene.request({}, { [ACCEPT]: "Subscriptions" });
+    await scene.ends("PGUpgradeSucceeded");
+
+    await writer.finish();
+    const all = "SELECT id FROM appended ORDER BY id";
+    await expect.poll(() => scene.sql(all, "fed"), { timeout: 30_000 }).toEqual(await publisher.sql(all));
+    expect(readdirSync(space)).toEqual([expect.stringMatching(/^PG_18_/)]);
+    expect(readlinkSync(join(scene.volume, "pg18/pg_wal"))).toBe(join(scene.volume, "wal/pg18_wal"));
+    expect(readdirSync(join(wal, ".."))).toEqual(["pg18_wal"]);
+    await scene.setRunning(false);
+    await publisher.setRunning(false);
+  },
+);
+
+test("the live server can be restarted during a hold, and the copy is made again", async () => {
+  const scene = await startOnlineScene(world, "restarted");
+  const writer = await scene.startBookkeeper();
+  await scene.request({ hold: true });
+  await scene.held();
+  const follower = () => runningAgents(world.home, "postgres-upgrade-online")[0]?.pid;
+  const first = follower();
+  const [{ pid }] = await scene.sql("SELECT split_part(pg_read_file('postmaster.pid'), E'\\n', 1)::int AS pid");
+  process.kill(pid, "SIGINT");
+  await poll("another task", () => (follower() ?? first) !== first, LONG_WAIT);
+  await scene.approve();
+  await scene.ends("PGUpgradeSucceeded");
+  expect(await writer.finish()).toEqual([14, 18]);
+  await scene.setRunning(false);
+});
