@@ -45,6 +45,11 @@ export async function carrySequences({ live, copy }: Pair, sequences: readonly R
   }
 }
 
+/** Applications store transactions' ids, and rely on later ones being higher. The copy has used fewer. */
+export async function carryTransactionId(copy: Link, xid: number): Promise<void> {
+  await copy.query(`DO 'BEGIN WHILE txid_current() < ${xid} LOOP ROLLBACK; END LOOP; END'`);
+}
+
 const LARGE_OBJECTS = `SELECT oid, concat(lomowner, lomacl, (SELECT sum(hashtextextended(encode(sha256(data), 'hex'), pageno))
   FROM pg_largeobject WHERE loid = m.oid)) AS digest FROM pg_largeobject_metadata m`;
 const THIS_DATABASE = "(SELECT oid FROM pg_database WHERE datname = current_database())";

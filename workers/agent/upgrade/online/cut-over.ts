@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal } from "../../../../shared/errors.ts";
 import { isShuttingDown } from "../../engines/postgres/private-server.ts";
 import type { AgentContext } from "../../protocol/protocol.ts";
+import { carryTransactionId } from "./carry.ts";
 import { Fence } from "./fence.ts";
 import type { Link } from "./links.ts";
 import type { Patrol } from "./patrol.ts";
@@ -38,37 +39,21 @@ const STOP_WAIT_MS = 60_000;
 const PREPARED = "SELECT FROM pg_prepared_xacts";
 
 /** Fences the clients out, and completes the copy. `use` runs behind the fence. If it throws, they are let in again. */
-export async function cutOver<T>(parts: Parts, onNear: () => void, use: (cut: CutOver) => Promise<T>): Promise<T> {
-  const { source, sync, patrol, input, context } = parts;
-  const { pgbouncer } = input.online;
+export async function cutOver<T>(
+  parts: Parts,
+  onNear: () => Promise<void>,
+  use: (cut: CutOver) => Promise<T>,
+): Promise<T> {
+  const { source, sync, patrol, context } = parts;
   for (let tries = 1; ; tries++) {
     await comeClose(sync);
-    onNear();
-    const outcome = await patrol.alone(() =>
-      sync.withPairs(async (pairs): Promise<{ result: T } | string> => {
-        const holder = await source.links.open(source.endpoint, "postgres");
-        let [fence, isDone] = [undefined as Fence | undefined, false];
-        try {
-          await warmUp(source, pairs, holder);
-          await sync.catchUp();
-          if ((await holder.query(PREPARED)).length > 0) return "a prepared transaction was open";
-          if (pgbouncer && !(await pausePooler(pgbouncer, context))) return "a transaction kept PgBouncer from pausing";
-          fence = await Fence.close(source, holder);
-          if (!fence) return "a transaction had changed a role's settings";
-          const cut = await complete(parts, fence, pairs);
-          if (typeof cut === "string") return cut;
-          const result = await use(cut);
-          isDone = true;
-          return { result };
-        } finally {
-          if (!isDone) {
-            fence?.open();
-            holder.close();
-            if (pgbouncer) await resumePooler(pgbouncer, context);
-          }
-        }
-      }),
-    );
+    const outcome = await sync.withPairs(async (pairs) => {
+      const holder = await source.links.open(source.endpoint, "postgres");
+      await warmUp(source, pairs, holder);
+      await sync.catchUp();
+      await onNear();
+      return patrol.alone(() => behindFence(parts, pairs, holder, use));
+    });
     if (typeof outcome !== "string") return outcome.result;
     if (tries === TRIES)
       throw new Refusal(
@@ -77,6 +62,35 @@ export async function cutOver<T>(parts: Parts, onNear: () => void, use: (cut: Cu
       );
     context.report({ message: `The swap will be tried again, since ${outcome}.` });
     await sleep(BETWEEN_TRIES_MS, undefined, { signal: context.signal });
+  }
+}
+
+/** Returns what stood in the way, if anything did. */
+async function behindFence<T>(
+  parts: Parts,
+  pairs: Pairs,
+  holder: Link,
+  use: (cut: CutOver) => Promise<T>,
+): Promise<{ result: T } | string> {
+  const { source, input, context } = parts;
+  const { pgbouncer } = input.online;
+  let fence: Fence | undefined;
+  let isDone = false;
+  try {
+    if (pgbouncer && !(await pausePooler(pgbouncer, context))) return "a transaction kept PgBouncer from pausing";
+    fence = await Fence.close(source, holder);
+    if (!fence) return "a transaction had changed a role's settings";
+    const cut = await complete(parts, fence, pairs);
+    if (typeof cut === "string") return cut;
+    const result = await use(cut);
+    isDone = true;
+    return { result };
+  } finally {
+    if (!isDone) {
+      fence?.open();
+      holder.close();
+      if (pgbouncer) await resumePooler(pgbouncer, context);
+    }
   }
 }
 
@@ -91,17 +105,25 @@ async function comeClose(sync: Sync): Promise<void> {
 
 /** Leaves little for the two shutdowns to write, and for the last check to load. */
 async function warmUp(source: Source, pairs: Pairs, holder: Link): Promise<void> {
-  const [{ copy } = { copy: undefined }] = pairs.values();
+  const copy = anyCopy(pairs);
+  await carryTransactionId(copy, (await source.mark()).xid);
   await Promise.all([
-    copy?.query("CHECKPOINT"),
+    copy.query("CHECKPOINT"),
     source.control.query("CHECKPOINT"),
     source.requireSameServer(holder.query),
   ]);
 }
 
-/** Returns what stood in the way, if anything did. */
+function anyCopy(pairs: Pairs): Link {
+  const [pair] = pairs.values();
+  if (!pair) throw new Error("The server has no database.");
+  return pair.copy;
+}
+
 async function complete({ source, sync }: Parts, fence: Fence, pairs: Pairs): Promise<CutOver | string> {
   const { query } = fence.holder;
+  // This is seen first, so that no session is ended in vain.
+  if ((await query(PREPARED)).length > 0) return "a prepared transaction was open";
   await fence.evict();
   let mark: Mark;
   // A session that was just starting when the fence closed may show only later.
@@ -119,6 +141,7 @@ async function complete({ source, sync }: Parts, fence: Fence, pairs: Pairs): Pr
     }
     await sync.finish(pairs, lsn);
   } while (await fence.evict());
+  await carryTransactionId(anyCopy(pairs), mark.xid);
   return { fence, mark, pairs, origins: await readOrigins(query) };
 }
 

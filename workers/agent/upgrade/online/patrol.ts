@@ -57,8 +57,8 @@ export class Patrol {
 
   async #look(): Promise<void> {
     const source = this.#source;
-    const { control, watch, slots, relays } = source;
-    const standing = await onlyRow<{ flushed: string; isLost: boolean; held: number }>(control, STANDING, [slots]);
+    const { keeper, watch, slots, relays } = source;
+    const standing = await onlyRow<{ flushed: string; isLost: boolean; held: number }>(keeper, STANDING, [slots]);
     const flushed = parseLsn(standing.flushed);
     if (relays.every(({ applied }) => applied > 0))
       this.lagBytes = Math.max(0, ...relays.map(({ applied }) => flushed - applied));
@@ -68,8 +68,10 @@ export class Patrol {
     const start = performance.now();
     const { written, redefined } = await watch.take("patrol", flushed);
     if (source.isCopied)
-      await control.query("SELECT pg_replication_slot_advance($1, $2)", [`${slots}_wal`, formatLsn(watch.position)]);
+      await keeper.query("SELECT pg_replication_slot_advance($1, $2)", [`${slots}_wal`, formatLsn(watch.position)]);
     await source.requireUnchanged(
+      keeper,
+      source.links,
       source.databases.filter(
         ({ oid, contents }) => redefined.has(oid) || contents.catalogFiles.some((file) => written.has(file)),
       ),

@@ -24,7 +24,7 @@ export interface SourceDatabase {
   relay?: Relay;
 }
 
-/** A moment in the live server's WAL, and the transaction of Refloat's that commits just after it. */
+/** A moment in the live server's WAL, and the transaction of Refloat's that commits just after it, with its epoch. */
 export interface Mark {
   lsn: number;
   xid: number;
@@ -40,7 +40,7 @@ const OPEN_TRANSACTIONS = `SELECT transactionid::text AS xid,
     coalesce('the transaction of process ' || pid, 'a prepared transaction') AS name
   FROM pg_locks WHERE locktype = 'transactionid' AND mode = 'ExclusiveLock' AND granted`;
 /** Only a transaction that has written WAL flushes it when it commits. */
-const MARK = "SELECT pg_logical_emit_message(true, 'refloat', '')::text AS lsn, txid_current() % 4294967296 AS xid";
+const MARK = "SELECT pg_logical_emit_message(true, 'refloat', '')::text AS lsn, txid_current() AS xid";
 
 /** The live server, as an attempt found it, with the publications and slots that the attempt has made there. */
 export class Source {
@@ -48,6 +48,8 @@ export class Source {
   readonly folder: DataFolder;
   readonly links: Links;
   readonly control: Link;
+  /** The session of the slot that holds the WAL. It is the patrol's, so that no long statement holds that up. */
+  readonly keeper: Link;
   readonly watch: WalWatch;
   /** What each of the upgrade's slots begins with. */
   readonly slots: string;
@@ -57,22 +59,23 @@ export class Source {
   #shared: Fingerprint = new Map();
   #configuration: Fingerprint = new Map();
 
-  private constructor(parts: Pick<Source, "endpoint" | "folder" | "links" | "control" | "watch" | "slots">) {
+  private constructor(parts: Pick<Source, "endpoint" | "folder" | "links" | "control" | "keeper" | "watch" | "slots">) {
     this.endpoint = parts.endpoint;
     this.folder = parts.folder;
     this.links = parts.links;
     this.control = parts.control;
+    this.keeper = parts.keeper;
     this.watch = parts.watch;
     this.slots = parts.slots;
   }
 
   static async open(endpoint: Endpoint, folder: DataFolder, links: Links, id: string): Promise<Source> {
-    const control = await links.open(endpoint, "postgres");
+    const [control, keeper] = [await links.open(endpoint, "postgres"), await links.open(endpoint, "postgres")];
     const slots = slotName(id);
     const hold = "SELECT lsn::text FROM pg_create_physical_replication_slot($1, true, true)";
-    const { lsn } = await onlyRow<{ lsn: string }>(control, hold, [`${slots}_wal`]);
+    const { lsn } = await onlyRow<{ lsn: string }>(keeper, hold, [`${slots}_wal`]);
     const watch = new WalWatch(folder, (await readControlFile(folder)).segmentBytes, parseLsn(lsn));
-    return new Source({ endpoint, folder, links, control, watch, slots });
+    return new Source({ endpoint, folder, links, control, keeper, watch, slots });
   }
 
   get relays(): Relay[] {
@@ -139,15 +142,12 @@ export class Source {
     if (catalogs.length > 0) throw schemaChanged(name, catalogs);
   }
 
-  async requireUnchanged(databases: readonly SourceDatabase[] = this.databases, links?: Links): Promise<void> {
+  async requireUnchanged({ query } = this.control, links = this.links, databases = this.databases): Promise<void> {
     // Before the tables are published there is nothing to compare with.
     if (this.#shared.size === 0) return;
-    await (links?.with(this.endpoint, "postgres", ({ query }) => this.requireSameServer(query)) ??
-      this.requireSameServer());
+    await this.requireSameServer(query);
     for (const database of databases)
-      await (links ?? this.links).with(this.endpoint, database.name, ({ query }) =>
-        this.requireSameSchema(database, query),
-      );
+      await links.with(this.endpoint, database.name, (link) => this.requireSameSchema(database, link.query));
   }
 }
 

@@ -1,29 +1,44 @@
 import { type Endpoint, inEachDatabase, type Query, queryServer } from "../../engines/postgres/session.ts";
+import { RELATIONS } from "./contents.ts";
 
 /** What the copy must not do while it follows: the live server has done it, and its results arrive as rows. */
 export interface Suspended {
-  rows: { database: string; catalog: string; column: string; oid: number; value: string }[];
+  rows: (Switch & { database: string; oid: number; value: string })[];
   subscriptions: number[];
 }
 
-/** A subscription's worker fires what is enabled for replicas, and refuses a table whose owner is under row security. */
-const SWITCHES = [
+/** A column of a catalog, the condition under which it is on, and its value for off. */
+interface Switch {
+  catalog: string;
+  id?: string;
+  column: string;
+  on: string;
+  off: string;
+}
+
+const OF_KEYLESS = `AND was.indrelid IN (SELECT oid FROM (${RELATIONS}) r WHERE carriage = 'keyless')`;
+const SWITCHES: Switch[] = [
   { catalog: "pg_trigger", column: "tgenabled", on: "IN ('A', 'R')", off: "'D'" },
   { catalog: "pg_rewrite", column: "ev_enabled", on: "IN ('A', 'R')", off: "'D'" },
   { catalog: "pg_event_trigger", column: "evtenabled", on: "<> 'D'", off: "'D'" },
+  // A subscription's worker refuses a table whose owner is under row security.
   { catalog: "pg_class", column: "relforcerowsecurity", on: "", off: "false" },
+  // A row that was deleted and inserted again is there twice, until its keyless table is copied anew.
+  { catalog: "pg_index", id: "indexrelid", column: "indisunique", on: OF_KEYLESS, off: "false" },
+  { catalog: "pg_index", id: "indexrelid", column: "indisexclusion", on: OF_KEYLESS, off: "false" },
 ];
 
 /** The catalogs are written directly, so that no DDL fires an event trigger. It holds from the server's next start. */
 export async function suspend(copy: Endpoint): Promise<Suspended> {
   const rows = await inEachDatabase(copy, async (query, database) => {
     const found: Suspended["rows"] = [];
-    for (const { catalog, column, on, off } of SWITCHES) {
+    for (const one of SWITCHES) {
+      const { catalog, id = "oid", column, on, off } = one;
       const switched = await query<{ oid: number; value: string }>(
         `UPDATE ${catalog} t SET ${column} = ${off} FROM ${catalog} was
-          WHERE was.oid = t.oid AND was.${column} ${on} RETURNING t.oid, was.${column}::text AS value`,
+          WHERE was.${id} = t.${id} AND was.${column} ${on} RETURNING t.${id} AS oid, was.${column}::text AS value`,
       );
-      found.push(...switched.map((row) => ({ database, catalog, column, ...row })));
+      found.push(...switched.map((row) => ({ database, ...one, ...row })));
     }
     return found;
   });
@@ -32,8 +47,8 @@ export async function suspend(copy: Endpoint): Promise<Suspended> {
 }
 
 export async function resumeIn(query: Query, database: string, { rows }: Suspended): Promise<void> {
-  for (const { catalog, column, oid, value } of rows.filter((row) => row.database === database))
-    await query(`UPDATE ${catalog} SET ${column} = $2 WHERE oid = $1`, [oid, value]);
+  for (const { catalog, id = "oid", column, oid, value } of rows.filter((row) => row.database === database))
+    await query(`UPDATE ${catalog} SET ${column} = $2 WHERE ${id} = $1`, [oid, value]);
 }
 
 /** Where each of the user's subscriptions stands. */

@@ -45,7 +45,9 @@ export async function proveNothingAfter(
   const wal = await StoredWal.open(old.path, control);
   const end = await wal.scan(lsn, (record) => {
     const ending = readCommit(record, old.version);
-    isWritten ||= ending ? ending.kind === "prepare" || ending.xid !== xid : !!sequenceFileIn(record, old.version);
+    isWritten ||= ending
+      ? ending.kind === "prepare" || ending.xid !== xid % 2 ** 32
+      : !!sequenceFileIn(record, old.version);
   });
   if (!control.cleanlyShutDown || end <= parseLsn(control.checkpoint))
     throw new Refusal(

@@ -31,6 +31,8 @@ import { type Bounded, Sync } from "./sync.ts";
 const BEGINNINGS = 3;
 const SWAP_ALLOWED = "swap-allowed.json";
 const TIDY_MS = 20_000;
+/** A worker looks closely once it has seen that the fence is near. */
+const NOTICE_MS = 300;
 
 /**
  * Upgrades a copy, lets it follow the live server, and swaps it in. One task does all of it, so no task starts while the
@@ -114,7 +116,9 @@ class Attempt {
     if (this.isFenced || error instanceof SourceChanged) return error;
     this.#ending.abort();
     const links = new Links(AbortSignal.timeout(TIDY_MS));
-    const change = await source.requireUnchanged(source.databases, links).catch((found) => found);
+    const change = await links
+      .with(source.endpoint, "postgres", (link) => source.requireUnchanged(link, links))
+      .catch((found) => found);
     return change instanceof SourceChanged ? change : error;
   }
 
@@ -143,7 +147,10 @@ class Attempt {
         report({ message: `The copy follows the live server, ${formatBytes(patrol.lagBytes ?? 0)} behind.` });
 
       report({ message: "Carrying over what is not replicated." });
-      const onNear = (): void => this.#enter("closing", "Fencing the clients out.");
+      const onNear = (): Promise<void> => {
+        this.#enter("closing", "Fencing the clients out.");
+        return sleep(NOTICE_MS, undefined, { signal });
+      };
       return cutOver({ source, sync, patrol, input, context }, onNear, async ({ fence, pairs, ...cut }) => {
         for (const relay of source.relays) relay.close();
         this.isFenced = true;

@@ -160,7 +160,13 @@ export async function startOnlineScene(
     /** Runs pgbench, again and again, until `finish` checks its balances. */
     async startPgbench(database: string) {
       const { host: PGHOST, port, user: PGUSER, password: PGPASSWORD } = login;
-      const env = { PGHOST, PGPORT: `${port}`, PGUSER, PGPASSWORD, PGDATABASE: `dbname='${database.replaceAll("'", "\\'")}'` };
+      const env = {
+        PGHOST,
+        PGPORT: `${port}`,
+        PGUSER,
+        PGPASSWORD,
+        PGDATABASE: `dbname='${database.replaceAll("'", "\\'")}'`,
+      };
       const run = (args: string[], reject = true) => execa(join(postgresBin(18), "pgbench"), args, { env, reject });
       await run(["--initialize", "--quiet"]);
       let isRunning = true;

@@ -16,6 +16,7 @@ const ODDITIES = `
   CREATE TABLE twins (amount numeric, place point); INSERT INTO twins VALUES (1.0, '(1,2)'), (1.00, '(1,2)'), (1.00, '(1,2)');
   ALTER TABLE twins REPLICA IDENTITY FULL;
   CREATE TABLE codes (code text UNIQUE); CREATE TABLE uses (id int PRIMARY KEY DEFERRABLE, code text REFERENCES codes (code));
+  CREATE TABLE stays (during int4range, EXCLUDE USING gist (during WITH &&)); INSERT INTO stays VALUES ('[1,5)');
   INSERT INTO codes VALUES ('a'), ('b'); INSERT INTO uses VALUES (1, 'a'), (2, 'a');
   CREATE TABLE secrets (id int PRIMARY KEY); ALTER TABLE secrets OWNER TO ann;
   ALTER TABLE secrets ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
@@ -34,6 +35,8 @@ const WHILE_HELD = [
   "UPDATE parts SET id = id + 101 WHERE id < 4",
   "DELETE FROM twins WHERE ctid = '(0,2)'",
   "UPDATE codes SET code = 'c' WHERE code = 'b'; UPDATE uses SET id = 3 - id",
+  "INSERT INTO codes VALUES ('b'); DELETE FROM stays; INSERT INTO stays VALUES ('[2,6)')",
+  "DO 'BEGIN FOR n IN 1..30000 LOOP PERFORM txid_current(); ROLLBACK; END LOOP; END'",
   "INSERT INTO secrets VALUES (1)",
   "TRUNCATE numbered RESTART IDENTITY; INSERT INTO numbered DEFAULT VALUES",
   "SELECT nextval('rare'), lo_unlink(1), lo_from_bytea(2, 'comes'); GRANT SELECT ON LARGE OBJECT 2 TO ann",
@@ -43,7 +46,7 @@ const WHILE_HELD = [
 ];
 
 const ODD_CONTENTS = `SELECT
-  ${["seen", "parts", "twins", "codes", "uses", "secrets", "numbered", "ddl"].map(
+  ${["seen", "parts", "twins", "codes", "stays", "uses", "secrets", "numbered", "ddl"].map(
     (table) => `(SELECT md5(string_agg(t::text, '|' ORDER BY t::text)) FROM ${table} t) AS ${table}`,
   )},
   (SELECT string_agg(concat(sequencename, last_value), '|' ORDER BY sequencename) FROM pg_sequences WHERE sequencename !~ 'entries') AS sequences,
@@ -51,6 +54,8 @@ const ODD_CONTENTS = `SELECT
   (SELECT count(*) FROM pg_shdepend WHERE classid = 'pg_largeobject'::regclass) AS "objectGrants",
   (SELECT string_agg(concat(relname, relkind, relispopulated, relreplident, relforcerowsecurity), '|' ORDER BY relname)
     FROM pg_class WHERE relnamespace = 'public'::regnamespace) AS relations,
+  (SELECT string_agg(concat(indexrelid::regclass, indisunique, indisexclusion), '|' ORDER BY indexrelid::regclass::text)
+    FROM pg_index JOIN pg_class c ON c.oid = indrelid WHERE relnamespace = 'public'::regnamespace) AS indexes,
   (SELECT string_agg(tgenabled::text, '') FROM pg_trigger WHERE NOT tgisinternal) AS triggers,
   (SELECT string_agg(evtenabled::text, '') FROM pg_event_trigger) AS "eventTriggers",
   (SELECT string_agg(tablename, '|' ORDER BY tablename) FROM pg_publication_tables WHERE pubname = 'own') AS published`;
@@ -75,7 +80,7 @@ export async function upgradeThreeDatabases(world: World, from: number) {
 
   await refloat(`upgrade ${name} --to 18 --online --hold --name ${name} --yes`);
   const { status } = await scene.upgrade();
-  expect(status?.online).toMatchObject({ held: true, comparison: { tables: 40 } });
+  expect(status?.online).toMatchObject({ held: true, comparison: { tables: 41 } });
   expect(status?.online?.comparison?.rows).toBeGreaterThan(300_000);
   expect(await sql("TABLE ddl", "odd")).toEqual([]);
   for (const statement of WHILE_HELD) await sql(statement, "odd");
@@ -87,7 +92,10 @@ export async function upgradeThreeDatabases(world: World, from: number) {
   expect(writers.flatMap(({ errors }) => errors)).toEqual([]);
   expect(JSON.stringify((await scene.upgrade()).status)).not.toContain("began again");
 
+  const xid = async () => Number((await sql("SELECT txid_current()"))[0].txid_current);
+  const xidBefore = await xid();
   await refloat(`upgrade ${name} --approve --yes`);
+  expect(await xid()).toBeGreaterThan(xidBefore);
   expect(await scene.ends("PGUpgradeSucceeded")).toContain("The snapshot is in s3://");
   for (const writer of writers) expect(await writer.finish()).toEqual([from, 18]);
   for (const load of loads) await load.finish();
