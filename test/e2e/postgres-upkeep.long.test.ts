@@ -207,71 +207,79 @@ async function snapshotBackup(db: ProtectedPostgres, index: number) {
   return own.sort((a, b) => timeOfBackup(a) - timeOfBackup(b))[index];
 }
 
-test("after an upgrade the archive goes on, a backup is taken at once, and earlier points restore on the old version", async () => {
-  const db = await protectedPostgres(world, "rising");
-  await db.sql("CREATE TABLE numbers AS SELECT 1 AS n");
-  await db.refloat("backup");
-  await db.restorable();
-  const xid = await db.value("DELETE FROM numbers; INSERT INTO numbers VALUES (2); SELECT txid_current()");
-  await db.sql("CREATE UNLOGGED TABLE scratch AS SELECT 7 AS n");
-  await db.refloat("upgrade", "--to 18 --yes");
-  await db.sql("INSERT INTO numbers VALUES (3)");
-  await expect.poll(async () => (await db.protection()).lastBackup?.name, { timeout: 90_000 }).toMatch(/-upgrade-/);
-  await db.restorable();
-  expect((await db.refloat("list")).items[0].timelines.map(({ began }) => began).at(-1)).toBe("Upgraded");
+test.each(["plain", "online"])(
+  "after an upgrade that is %s the archive goes on, a backup is taken at once, and earlier points restore on the old version",
+  async (kind) => {
+    const db = await protectedPostgres(world, `rising-${kind}`);
+    if (kind === "online") {
+      await db.sql("ALTER SYSTEM SET wal_level = logical");
+      await restart(db.name, () => {});
+    }
+    await db.sql("CREATE TABLE numbers AS SELECT 1 AS n");
+    await db.refloat("backup");
+    await db.restorable();
+    const xid = await db.value("DELETE FROM numbers; INSERT INTO numbers VALUES (2); SELECT txid_current()");
+    await db.sql("CREATE UNLOGGED TABLE scratch AS SELECT 7 AS n");
+    await db.refloat("upgrade", `--to 18 --yes ${kind === "online" ? "--online" : ""}`);
+    await db.sql("INSERT INTO numbers VALUES (3)");
+    await expect.poll(async () => (await db.protection()).lastBackup?.name, { timeout: 90_000 }).toMatch(/-upgrade-/);
+    await db.restorable();
+    expect((await db.refloat("list")).items[0].timelines.map(({ began }) => began).at(-1)).toBe("Upgraded");
 
-  const [change] = (await db.refloat("find", "--min-rows 1")).changes.filter((one) => one.xid === Number(xid));
-  expect(change.undone).toBeUndefined();
-  await db.refloat("restore", `--before ${change.gtid} --table numbers`);
-  expect(await numbers(db, "numbers_restored")).toEqual([1]);
-  expect(await db.refused("restore", `--before ${xid} --yes`)).toContain(
-    "The backup is of PostgreSQL 14, and this database runs 18",
-  );
-  const snapshot = await snapshotBackup(db, 0);
-  expect(snapshot.metadata.annotations).toHaveProperty([HOLD]);
-  const from = `--backup ${snapshot.metadata.name}`;
-  await db.refloat("restore", `${from} --table numbers=at_stop --table scratch`);
-  expect([await numbers(db, "at_stop"), await numbers(db, "scratch_restored")]).toEqual([[2], [7]]);
-  expect(await db.refloat("drill", from)).toMatchObject({ phase: "Succeeded" });
-  await db.refloat("clone", `stopped ${from}`);
-  expect((await (await world.postgres("stopped")).query("SELECT n FROM numbers, scratch AS s(m)")).rows).toEqual([
-    { n: 2 },
-  ]);
-  await db.refloat("clone", `old --before ${xid}`);
-  const old = await world.postgres("old");
-  expect(
-    (await old.query("SELECT n, current_setting('server_version_num')::int / 10000 AS version FROM numbers")).rows,
-  ).toEqual([{ n: 1, version: 14 }]);
-  await db.refloat("restore", "--to latest --yes");
-  expect(await numbers(db)).toEqual([2, 3]);
+    const [change] = (await db.refloat("find", "--min-rows 1")).changes.filter((one) => one.xid === Number(xid));
+    expect(change.undone).toBeUndefined();
+    await db.refloat("restore", `--before ${change.gtid} --table numbers`);
+    expect(await numbers(db, "numbers_restored")).toEqual([1]);
+    expect(await db.refused("restore", `--before ${xid} --yes`)).toContain(
+      "The backup is of PostgreSQL 14, and this database runs 18",
+    );
+    const snapshot = await snapshotBackup(db, 0);
+    expect(snapshot.metadata.annotations).toHaveProperty([HOLD]);
+    const from = `--backup ${snapshot.metadata.name}`;
+    await db.refloat("restore", `${from} --table numbers=at_stop --table scratch`);
+    expect([await numbers(db, "at_stop"), await numbers(db, "scratch_restored")]).toEqual([[2], [7]]);
+    expect(await db.refloat("drill", from)).toMatchObject({ phase: "Succeeded" });
+    await db.refloat("clone", `stopped-${kind} ${from}`);
+    expect(
+      (await (await world.postgres(`stopped-${kind}`)).query("SELECT n FROM numbers, scratch AS s(m)")).rows,
+    ).toEqual([{ n: 2 }]);
+    await db.refloat("clone", `old-${kind} --before ${xid}`);
+    const old = await world.postgres(`old-${kind}`);
+    expect(
+      (await old.query("SELECT n, current_setting('server_version_num')::int / 10000 AS version FROM numbers")).rows,
+    ).toEqual([{ n: 1, version: 14 }]);
+    await db.refloat("restore", "--to latest --yes");
+    expect(await numbers(db)).toEqual([2, 3]);
 
-  await db.sql("INSERT INTO numbers VALUES (4)");
-  const onNewer = new Date(Date.now() + 1).toISOString();
-  await db.sql("DELETE FROM numbers WHERE n = 4");
-  await db.archived();
-  await db.refloat("upgrade", "--undo --yes");
-  await db.sql("INSERT INTO numbers VALUES (5)");
-  await expect.poll(async () => (await db.protection()).lastBackup?.name, { timeout: 90_000 }).toMatch(/-undo-/);
-  await db.restorable();
-  await db.archived();
-  const { timeline } = await db.protection();
-  expect((await db.refloat("list")).items[0].timelines.filter(({ leftBehind }) => leftBehind)).toEqual([]);
-  await expect
-    .poll(async () => Date.parse((await db.protection()).restorableFrom), { timeout: 90_000 })
-    .toBeLessThan(Date.parse(onNewer));
-  await db.refloat("restore", `--to ${onNewer} --table numbers=on_newer`);
-  expect(await numbers(db, "on_newer")).toEqual([2, 3, 4]);
-  const alone = await shellIn(world.home, storageEnv(world.servers)).json(
-    `refloat list s3://${world.storages.s3.s3.bucket}`,
-  );
-  expect(alone.items.flatMap(({ timelines }) => timelines).find(({ id }) => id === timeline)).toMatchObject({
-    current: true,
-  });
-  await db.refloat("restore", "--to latest --yes");
-  expect(await numbers(db)).toEqual([2, 5]);
-  const later = await snapshotBackup(db, 1);
-  await db.refloat("restore", `--backup ${later.metadata.name} --table numbers=discarded`);
-  expect(await numbers(db, "discarded")).toEqual([2, 3]);
-  await db.refloat("restore", `--backup ${later.metadata.name} --database postgres=discarded`);
-  expect(await db.sql("SELECT n FROM numbers ORDER BY n", "discarded")).toEqual([[2], [3]]);
-}, 600_000);
+    await db.sql("INSERT INTO numbers VALUES (4)");
+    const onNewer = new Date(Date.now() + 1).toISOString();
+    await db.sql("DELETE FROM numbers WHERE n = 4");
+    await db.archived();
+    await db.refloat("upgrade", "--undo --yes");
+    await db.sql("INSERT INTO numbers VALUES (5)");
+    await expect.poll(async () => (await db.protection()).lastBackup?.name, { timeout: 90_000 }).toMatch(/-undo-/);
+    await db.restorable();
+    await db.archived();
+    const { timeline } = await db.protection();
+    expect((await db.refloat("list")).items[0].timelines.filter(({ leftBehind }) => leftBehind)).toEqual([]);
+    await expect
+      .poll(async () => Date.parse((await db.protection()).restorableFrom), { timeout: 90_000 })
+      .toBeLessThan(Date.parse(onNewer));
+    await db.refloat("restore", `--to ${onNewer} --table numbers=on_newer`);
+    expect(await numbers(db, "on_newer")).toEqual([2, 3, 4]);
+    const alone = await shellIn(world.home, storageEnv(world.servers)).json(
+      `refloat list s3://${world.storages.s3.s3.bucket}`,
+    );
+    expect(alone.items.flatMap(({ timelines }) => timelines).find(({ id }) => id === timeline)).toMatchObject({
+      current: true,
+    });
+    await db.refloat("restore", "--to latest --yes");
+    expect(await numbers(db)).toEqual([2, 5]);
+    const later = await snapshotBackup(db, 1);
+    await db.refloat("restore", `--backup ${later.metadata.name} --table numbers=discarded`);
+    expect(await numbers(db, "discarded")).toEqual([2, 3]);
+    await db.refloat("restore", `--backup ${later.metadata.name} --database postgres=discarded`);
+    expect(await db.sql("SELECT n FROM numbers ORDER BY n", "discarded")).toEqual([[2], [3]]);
+  },
+  600_000,
+);
