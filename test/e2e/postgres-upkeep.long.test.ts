@@ -220,7 +220,16 @@ test.each(["plain", "online"])(
     await db.restorable();
     const xid = await db.value("DELETE FROM numbers; INSERT INTO numbers VALUES (2); SELECT txid_current()");
     await db.sql("CREATE UNLOGGED TABLE scratch AS SELECT 7 AS n");
-    await db.refloat("upgrade", `--to 18 --yes ${kind === "online" ? "--online" : ""}`);
+    if (kind === "online") {
+      const archiving =
+        "SELECT current_setting('max_slot_wal_keep_size'), temporary FROM pg_replication_slots WHERE slot_name = 'refloat_archive'";
+      const before = await db.sql(archiving);
+      const { message } = await db.refloat("upgrade", "--to 18 --yes --online --hold");
+      expect(message).not.toContain("began again");
+      expect(await db.refloat("backup")).toMatchObject({ phase: "Succeeded" });
+      expect(await db.sql(archiving)).toEqual(before);
+    }
+    await db.refloat("upgrade", kind === "online" ? "--approve --yes" : "--to 18 --yes");
     await db.sql("INSERT INTO numbers VALUES (3)");
     await expect.poll(async () => (await db.protection()).lastBackup?.name, { timeout: 90_000 }).toMatch(/-upgrade-/);
     await db.restorable();

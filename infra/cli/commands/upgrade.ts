@@ -1,5 +1,5 @@
 import { type NewOperation, newUpgrade, newUpgradeUndo } from "../../../shared/api/new-operations.ts";
-import { operationView } from "../../../shared/api/operation-view.ts";
+import { hasEnded, operationView } from "../../../shared/api/operation-view.ts";
 import { grantTo, permittedUpgrade, refuseRivals } from "../../../shared/api/upgrade-permission.ts";
 import { stopTimeOf } from "../../../shared/api/upgrade-stop.ts";
 import { refOf } from "../../../shared/database/kinds.ts";
@@ -155,7 +155,10 @@ function lastUpgrade(upgrades: Upgrade[], { metadata, spec }: PostgresCluster): 
   const [last] = done.sort((a, b) => b.metadata.creationTimestamp.localeCompare(a.metadata.creationTimestamp));
   if (last) return last;
   const why = `No upgrade of ${metadata.name} to PostgreSQL ${spec?.postgresVersion} is on record`;
-  const mend = "To take back an undo, name it in spec.undo.upgradeName of a new Upgrade.";
+  const isUnderWay = upgrades.some((one) => !hasEnded(operationView(one)));
+  const mend = isUnderWay
+    ? "To give up the one that is under way, use --cancel."
+    : "To take back an undo, name it in spec.undo.upgradeName of a new Upgrade.";
   throw new Refusal("NothingToUndo", `${why}. ${mend}`);
 }
 

@@ -28,6 +28,7 @@ export const CHECKS = [
   "PgUpgrade",
   "Online",
   "OnlineDowntime",
+  "GeneratedColumns",
   "PgBouncer",
 ] as const;
 

@@ -4,6 +4,8 @@ import { withOldServer } from "../../upgrade/old-server.ts";
 import type { UpgradeInput } from "../../upgrade/site.ts";
 import { type Endpoint, queryServer } from "./session.ts";
 
+/** A regular expression for the names of an upgrade's slots. */
+export const UPGRADE_SLOTS = "^refloat_[0-9a-f]{8}_";
 const SLOTS_UNAVAILABLE = ["53400", "55000"];
 
 /** Makes the server keep all WAL from now on, across restarts too. */

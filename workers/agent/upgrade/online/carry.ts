@@ -17,21 +17,27 @@ const AS_IT_IS = "(ENCODING 'SQL_ASCII')";
 
 const SHAPE = `SELECT EXISTS (SELECT FROM pg_constraint WHERE confrelid = $1) OR relispartition AS "isReferenced",
     (SELECT string_agg(quote_ident(attname), ', ') FROM pg_attribute
-      WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped AND attgenerated = '') AS columns
+      WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped  AND attgenerated <> 'v') AS columns
   FROM pg_class WHERE oid = $1`;
+const MAKE_PLAIN = `WITH computed AS (UPDATE pg_attribute SET attgenerated = '' WHERE attrelid = $1 AND attgenerated = 's' RETURNING attnum)
+  UPDATE pg_class c SET relkind = 'r', relchecks = 0, relispopulated = true FROM pg_class was WHERE c.oid = $1 AND was.oid = $1
+  RETURNING was.relkind AS kind, was.relchecks AS checks, ARRAY(TABLE computed) AS generated`;
+const PUT_BACK = `WITH computed AS (UPDATE pg_attribute SET attgenerated = 's' WHERE attrelid = $1 AND attnum = ANY ($5))
+  UPDATE pg_class SET relkind = $2, relchecks = $3, relispopulated = $4 WHERE oid = $1`;
 
-/** A REFRESH would give a materialized view newer rows than the live one has. So it is a table until it is filled. */
-export async function carryRows(pair: Pair, { oid, name, carriage, isPopulated }: Relation): Promise<void> {
+/**
+ * The rows arrive exactly as the live server has them: no CHECK is tried, no column is computed, and a materialized view
+ * is filled like a table. The catalogs say so only inside the transaction.
+ */
+export async function carryRows(pair: Pair, { oid, name, isPopulated }: Relation): Promise<void> {
   const { live, copy } = pair;
   const { isReferenced, columns } = await onlyRow<{ isReferenced: boolean; columns?: string }>(live, SHAPE, [oid]);
-  const setKind = (kind: string, populated: boolean): Promise<unknown> =>
-    copy.query("UPDATE pg_class SET relkind = $2, relispopulated = $3 WHERE oid = $1", [oid, kind, populated]);
   await copy.query("BEGIN");
-  if (carriage === "view") await setKind("r", true);
+  const was = await onlyRow<{ kind: string; checks: number; generated: number[] }>(copy, MAKE_PLAIN, [oid]);
   await copy.query(isReferenced ? `DELETE FROM ONLY ${name}` : `TRUNCATE ONLY ${name}`);
   if (isPopulated)
     await pour(pair, `SELECT ${columns ?? ""} FROM ONLY ${name}`, columns ? `${name} (${columns})` : name);
-  if (carriage === "view") await setKind("m", isPopulated);
+  await copy.query(PUT_BACK, [oid, was.kind, was.checks, isPopulated, was.generated]);
   await copy.query("COMMIT");
 }
 

@@ -1,6 +1,7 @@
 import { formatBytes } from "../../../../shared/format.ts";
 import type { Finding } from "../../../../shared/resources/operations/rehearsal.ts";
 import { described, type Endpoint, inEachDatabase, namesOf, queryServer } from "../../engines/postgres/session.ts";
+import { UPGRADE_SLOTS } from "../../engines/postgres/wal-slot.ts";
 import { about, blocker, risk, warning } from "../../protocol/findings.ts";
 import type { AgentContext } from "../../protocol/protocol.ts";
 import { KEEPS_LOGICAL_SLOTS } from "../checks/check-slots.ts";
@@ -17,21 +18,28 @@ const RESTART_SECONDS = { local: 1, pods: 10 };
 const MORE = { slots: 3, senders: 2 };
 
 const SETTINGS = `SELECT current_setting('wal_level') AS level, current_setting('synchronous_standby_names') AS standbys,
-  current_setting('max_replication_slots')::int - (SELECT count(*)::int FROM pg_replication_slots WHERE slot_name !~ '^refloat_[0-9a-f]{8}_') AS slots,
+  current_setting('max_replication_slots')::int - (SELECT count(*)::int FROM pg_replication_slots WHERE slot_name !~ '${UPGRADE_SLOTS}') AS slots,
   current_setting('max_wal_senders')::int - (SELECT count(*)::int FROM pg_stat_replication) AS senders`;
 const HAS_TABLES = `SELECT FROM (${RELATIONS}) r WHERE carriage IN ('keyed', 'keyless') LIMIT 1`;
 const LOGICAL_SLOTS =
   "SELECT slot_name AS name FROM pg_replication_slots WHERE slot_type = 'logical' AND NOT temporary";
 
-// Sizes come from the catalog, since asking for a table's would lock it.
 const CARRIED = `
   WITH found AS (
     SELECT oid, name FROM (${RELATIONS}) r WHERE carriage = 'unlogged' OR carriage = 'keyless'
       AND pg_stat_get_tuples_updated(oid) + pg_stat_get_tuples_deleted(oid) > 0
     UNION ALL SELECT 'pg_largeobject'::regclass, 'the large objects' WHERE EXISTS (SELECT FROM pg_largeobject))
-  SELECT name, current_database() AS database,
-    (c.relpages + coalesce(t.relpages, 0))::float8 * current_setting('block_size')::int AS bytes
-  FROM found JOIN pg_class c USING (oid) LEFT JOIN pg_class t ON t.oid = c.reltoastrelid`;
+  SELECT name, current_database() AS database, coalesce(pg_table_size(oid), 0)::float8 AS bytes FROM found`;
+
+// PostgreSQL takes a function's word that it is immutable.
+const RECOMPUTED = `
+  SELECT DISTINCT format('%s.%I', attrelid::regclass, attname) AS name, current_database() AS database
+  FROM pg_attribute JOIN pg_attrdef d ON (adrelid, adnum) = (attrelid, attnum)
+    JOIN pg_depend ON refclassid = 'pg_proc'::regclass
+      AND (classid, objid, objsubid) IN (('pg_attrdef'::regclass, d.oid, 0), ('pg_class'::regclass, attrelid, attnum))
+    JOIN pg_proc p ON p.oid = refobjid
+  WHERE attgenerated = 's' AND NOT EXISTS (SELECT FROM pg_depend e
+    WHERE e.classid = 'pg_proc'::regclass AND e.objid = p.oid AND e.deptype = 'e') ORDER BY 1`;
 
 /** What an online upgrade needs beyond a plain one, and how long it will be down. */
 export async function checkOnline(
@@ -50,6 +58,7 @@ export async function checkOnline(
     query<{ name: string; database: string; bytes: number }>(CARRIED),
   );
   const bytes = carried.reduce((sum, one) => sum + one.bytes, 0);
+  const recomputed = await inEachDatabase(live, (query) => query<{ name: string; database: string }>(RECOMPUTED));
   const { pgbouncer } = input.online;
   const findings = [
     ...(await checkPublishing(live)),
@@ -63,8 +72,15 @@ export async function checkOnline(
     ...about(carried.sort((a, b) => b.bytes - a.bytes).map(described), (names) =>
       (bytes > RISKY_BYTES ? risk : warning)(
         "OnlineDowntime",
-        `Changes to these are not replicated, so up to ${formatBytes(bytes)} may be copied while the database is down: ${names}.`,
+        `Changes to these are not replicated, so about ${formatBytes(bytes)} may be copied while the database is down: ${names}.`,
         "That takes less time for a table that is logged and has a primary key.",
+      ),
+    ),
+    ...about(recomputed.map(described), (names) =>
+      risk(
+        "GeneratedColumns",
+        `The copy computes these columns itself, with functions of your own, and with other settings than your sessions have: ${names}.`,
+        `Make sure that each function depends on its arguments alone, and not on a time zone, say; ${PLAIN}`,
       ),
     ),
     ...(pgbouncer ? await checkPooler(pgbouncer, context) : []),

@@ -114,7 +114,7 @@ async function warmUp(source: Source, pairs: Pairs, holder: Link): Promise<void>
   ]);
 }
 
-function anyCopy(pairs: Pairs): Link {
+export function anyCopy(pairs: Pairs): Link {
   const [pair] = pairs.values();
   if (!pair) throw new Error("The server has no database.");
   return pair.copy;

@@ -3,15 +3,20 @@ import { ALLOW_ANY_BYTES, type Endpoint, openClient, type Query } from "../../en
 
 export const APPLICATION = "refloat-upgrade";
 
-/** Those that a version lacks are left out. */
-const SETTINGS = {
-  // Both servers must write a value as the same text.
+/** Under these, both servers write a value as the same text, and read that back as the same value. */
+export const VALUE_SETTINGS = {
+  array_nulls: "on",
+  lc_monetary: "C",
   TimeZone: "UTC",
   DateStyle: "ISO",
   IntervalStyle: "postgres",
   extra_float_digits: "3",
   bytea_output: "hex",
   xmloption: "content",
+};
+/** Those that a version lacks are left out. */
+const SETTINGS = {
+  ...VALUE_SETTINGS,
   quote_all_identifiers: "on",
   standard_conforming_strings: "on",
   session_replication_role: "replica",

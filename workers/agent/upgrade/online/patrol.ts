@@ -60,7 +60,7 @@ export class Patrol {
     const { keeper, watch, slots, relays } = source;
     const standing = await onlyRow<{ flushed: string; isLost: boolean; held: number }>(keeper, STANDING, [slots]);
     const flushed = parseLsn(standing.flushed);
-    if (relays.every(({ applied }) => applied > 0))
+    if (relays.length > 0 && relays.every(({ applied }) => applied > 0))
       this.lagBytes = Math.max(0, ...relays.map(({ applied }) => flushed - applied));
     await this.#bound(standing);
     if (performance.now() < this.#schemasAt) return;
@@ -84,7 +84,7 @@ export class Patrol {
     if (isLost)
       throw new Refusal(
         "WalLimitReached",
-        `The server has removed WAL that the copy needs. Raise max_slot_wal_keep_size, ${quieter}.`,
+        `The server has removed WAL that the copy needs. Raise max_slot_wal_keep_size, which is the BackupPolicy's spec.archive.maxWalSize where Refloat archives, ${quieter}.`,
       );
     if (held > this.#maxWalBytes) {
       const what = `The upgrade held back ${formatBytes(held)} of WAL, and may hold ${formatBytes(this.#maxWalBytes)}.`;

@@ -4,11 +4,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, Refusal } from "../../../../shared/errors.ts";
 import { abridged } from "../../../../shared/format.ts";
 import { PRIVATE_PORT, withPrivateServer } from "../../engines/postgres/private-server.ts";
-import { type Endpoint, type Query, withSession } from "../../engines/postgres/session.ts";
+import { type Endpoint, namesOf, type Query, withSession } from "../../engines/postgres/session.ts";
 import { settingOf } from "../carry-configuration.ts";
 import type { Site } from "../site.ts";
 import type { BuiltCopy } from "./build-copy.ts";
 import { isPublished } from "./contents.ts";
+import { VALUE_SETTINGS } from "./links.ts";
 import type { Source } from "./source.ts";
 
 const NAME = "refloat_upgrade";
@@ -16,6 +17,12 @@ const OWN = `pg_subscription s WHERE subname = '${NAME}' AND subdbid = (SELECT o
 /** The copy has the rows already, so each table is entered as ready. */
 const ADD_TABLES = `INSERT INTO pg_subscription_rel (srsubid, srrelid, srsubstate)
   SELECT s.oid, c.oid, 'r' FROM pg_class c, ${OWN} AND c.oid = ANY ($1)`;
+const UNHINDERED = {
+  default_transaction_read_only: "off",
+  default_transaction_isolation: "read committed",
+  lock_timeout: "0",
+  transaction_timeout: "0",
+};
 /** For the slots of previews. */
 const SPARE_SLOTS = 10;
 /** A worker's log line may come just after its connection has ended. */
@@ -54,6 +61,7 @@ export async function withFollower<T>(
   const alsoListenIn = followerSocketOf(site);
   await mkdir(alsoListenIn, { recursive: true, mode: 0o700 });
   return withPrivateServer(site.staged, { login, signal, settings, alsoListenIn }, async (copy, _, log) => {
+    await withSession(copy, "postgres", makeOwner);
     for (const [at, { name, relay, publications, contents }] of source.databases.entries()) {
       if (!relay) continue;
       const port = PRIVATE_PORT + 1 + at;
@@ -64,6 +72,7 @@ export async function withFollower<T>(
       await withSession(copy, name, async (query) => {
         await query(`CREATE SUBSCRIPTION ${NAME} CONNECTION 'host=${copy.host} port=${port}' PUBLICATION ${publications.join()}
           WITH (connect = false, slot_name = '${relay.slot}', streaming = off)`);
+        await query(`ALTER SUBSCRIPTION ${NAME} OWNER TO ${NAME}`);
         await query(ADD_TABLES, [contents.relations.filter(isPublished).map(({ oid }) => oid)]);
         // Each slot began somewhere before the copy's position, and skips what lies between.
         await query(`SELECT pg_replication_origin_advance('pg_' || s.oid, $1) FROM ${OWN}`, [position]);
@@ -72,6 +81,19 @@ export async function withFollower<T>(
     }
     return use(copy);
   });
+}
+
+/** A worker takes its owner's settings before its database's, so no default of the user's changes what it applies. */
+async function makeOwner(query: Query): Promise<void> {
+  await query(`CREATE ROLE ${NAME} SUPERUSER LOGIN`);
+  const known = namesOf(await query("SELECT name FROM pg_settings"));
+  for (const [name, value] of Object.entries({ ...VALUE_SETTINGS, ...UNHINDERED }))
+    if (known.includes(name)) await query(`ALTER ROLE ${NAME} SET ${name} = '${value}'`);
+}
+
+/** Call it once no subscription is left. */
+export async function dropOwner(query: Query): Promise<void> {
+  await query(`DROP ROLE ${NAME}`);
 }
 
 export async function unsubscribe(query: Query): Promise<void> {
@@ -87,5 +109,5 @@ function applyFailure(database: string, log: string): Refusal | undefined {
   ].at(-1);
   if (!last) return undefined;
   const what = `The copy cannot apply a change of database ${JSON.stringify(database)}: ${abridged(`${last[1]}, while ${last[2]}`, 600)}.`;
-  return new Refusal("NotReplicable", `${what} Mend what it names, or upgrade without spec.online.`);
+  return new Refusal("NotReplicable", `${what} Mend that, or upgrade without spec.online.`);
 }

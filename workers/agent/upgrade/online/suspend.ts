@@ -17,12 +17,24 @@ interface Switch {
 }
 
 const OF_KEYLESS = `AND was.indrelid IN (SELECT oid FROM (${RELATIONS}) r WHERE carriage = 'keyless')`;
+const OWNER_MAY_ALL = ["SELECT", "INSERT", "UPDATE", "DELETE", "TRUNCATE"]
+  .map((right) => `has_table_privilege(was.relowner, was.oid, '${right}')`)
+  .join(" AND ");
+const UNPUBLISHED = "SELECT oid FROM pg_class WHERE relkind = 'p' OR relpersistence = 'u'";
 const SWITCHES: Switch[] = [
   { catalog: "pg_trigger", column: "tgenabled", on: "IN ('A', 'R')", off: "'D'" },
   { catalog: "pg_rewrite", column: "ev_enabled", on: "IN ('A', 'R')", off: "'D'" },
   { catalog: "pg_event_trigger", column: "evtenabled", on: "<> 'D'", off: "'D'" },
-  // A subscription's worker refuses a table whose owner is under row security.
+  // A subscription's worker acts as each table's owner, who may be under row security or have given up a right.
   { catalog: "pg_class", column: "relforcerowsecurity", on: "", off: "false" },
+  {
+    catalog: "pg_class",
+    column: "relacl",
+    on: `IS NOT NULL AND was.relkind = 'r' AND NOT (${OWNER_MAY_ALL})`,
+    off: "NULL",
+  },
+  // A TRUNCATE arrives without the tables that are not published, and would be refused for their foreign keys.
+  { catalog: "pg_constraint", column: "contype", on: `= 'f' AND was.conrelid IN (${UNPUBLISHED})`, off: "'t'" },
   // A row that was deleted and inserted again is there twice, until its keyless table is copied anew.
   { catalog: "pg_index", id: "indexrelid", column: "indisunique", on: OF_KEYLESS, off: "false" },
   { catalog: "pg_index", id: "indexrelid", column: "indisexclusion", on: OF_KEYLESS, off: "false" },

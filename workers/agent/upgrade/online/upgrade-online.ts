@@ -1,12 +1,13 @@
 import { setMaxListeners } from "node:events";
 import { mkdir } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
+import pg from "pg";
 import { Refusal } from "../../../../shared/errors.ts";
-import { formatBytes } from "../../../../shared/format.ts";
+import { abridged, formatBytes } from "../../../../shared/format.ts";
 import type { Comparison } from "../../../../shared/resources/operations/upgrade.ts";
 import { withPrivateServer } from "../../engines/postgres/private-server.ts";
 import { type Endpoint, loginOf } from "../../engines/postgres/session.ts";
-import { exists, writeRecord } from "../../files/durable-files.ts";
+import { exists, readRecord, writeRecord } from "../../files/durable-files.ts";
 import { refuseBlockers } from "../../protocol/findings.ts";
 import type { AgentContext, FollowReport } from "../../protocol/protocol.ts";
 import { requirePrimary } from "../checks/check-contents.ts";
@@ -16,20 +17,26 @@ import { bringHome } from "../snapshot/restore-snapshot.ts";
 import { type Seal, sealStagedFolder } from "../volume/seal.ts";
 import { buildCopy, discardCopy } from "./build-copy.ts";
 import { checkPublishing } from "./check-online.ts";
-import { cutOver, untilShuttingDown } from "./cut-over.ts";
+import { anyCopy, cutOver, untilShuttingDown } from "./cut-over.ts";
 import { Links } from "./links.ts";
 import { Patrol } from "./patrol.ts";
 import { resumePooler } from "./pgbouncer.ts";
 import { unpublish } from "./publications.ts";
 import { type OnlineInput, SourceChanged } from "./request.ts";
 import { Source } from "./source.ts";
-import { unsubscribe, withFollower } from "./subscribe.ts";
+import { dropOwner, unsubscribe, withFollower } from "./subscribe.ts";
 import { resumeIn, resumeSubscriptions } from "./suspend.ts";
 import { swap } from "./swap.ts";
 import { type Bounded, Sync } from "./sync.ts";
 
+interface Allowance {
+  wasHeld: boolean;
+}
+
 const BEGINNINGS = 3;
 const SWAP_ALLOWED = "swap-allowed.json";
+/** The classes of SQLSTATE that the data or the schema cause, and that another copy would meet again. */
+const LASTING = /^(0A|22|23|2F|38|39|42|54|P0)/;
 const TIDY_MS = 20_000;
 /** A worker looks closely once it has seen that the fence is near. */
 const NOTICE_MS = 300;
@@ -63,10 +70,10 @@ export async function upgradeOnline(input: OnlineInput, context: AgentContext): 
 }
 
 /** Tells the task above to swap. A task has no other way to hear from a worker. */
-export async function allowSwap(input: UpgradeInput, context: AgentContext): Promise<void> {
+export async function allowSwap(input: UpgradeInput & Allowance, context: AgentContext): Promise<void> {
   const site = siteOf(input, context);
   await mkdir(site.work(), { recursive: true });
-  await writeRecord(site.work(SWAP_ALLOWED), true);
+  await writeRecord(site.work(SWAP_ALLOWED), { wasHeld: input.wasHeld });
 }
 
 /** Takes from the old version what a failed online upgrade has left there. */
@@ -119,7 +126,13 @@ class Attempt {
     const change = await links
       .with(source.endpoint, "postgres", (link) => source.requireUnchanged(link, links))
       .catch((found) => found);
-    return change instanceof SourceChanged ? change : error;
+    if (change instanceof SourceChanged) return change;
+    if (!(error instanceof pg.DatabaseError) || !LASTING.test(error.code ?? "")) return error;
+    const cause = abridged([error.message, error.where?.replace(/, line .*/s, "")].filter(Boolean).join(", in "), 600);
+    return new Refusal(
+      "NotReplicable",
+      `The copy cannot take the live server's data: ${cause}. Mend that, or upgrade without spec.online.`,
+    );
   }
 
   async #upgrade(source: Source): Promise<Seal> {
@@ -139,13 +152,19 @@ class Attempt {
 
     const { mark, origins, stopping } = await withFollower(site, source, built, abort, async (copy) => {
       const sync = new Sync(source, copy, built.updated, this.#bounded);
-      await sync.catchUp();
-      report({ message: "Comparing every table's rows." });
-      this.#comparison = await sync.compare();
+      const compare = async (): Promise<void> => {
+        await sync.catchUp();
+        report({ message: "Comparing every table's rows." });
+        this.#comparison = await sync.compare();
+      };
+      await compare();
       this.#stage = "following";
+      const isAllowed = await exists(site.work(SWAP_ALLOWED));
       for (; !(await exists(site.work(SWAP_ALLOWED))); await sleep(100, undefined, { signal }))
         report({ message: `The copy follows the live server, ${formatBytes(patrol.lagBytes ?? 0)} behind.` });
 
+      // After a hold, much of what the copy has is newer than the comparison.
+      if (!isAllowed && (await readRecord<Allowance>(site.work(SWAP_ALLOWED)))?.wasHeld) await compare();
       report({ message: "Carrying over what is not replicated." });
       const onNear = (): Promise<void> => {
         this.#enter("closing", "Fencing the clients out.");
@@ -163,6 +182,7 @@ class Attempt {
             await resumeIn(pair.copy.query, name, built.suspended);
           }),
         );
+        await dropOwner(anyCopy(pairs).query);
         return { ...cut, stopping };
       });
     });

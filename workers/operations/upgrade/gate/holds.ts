@@ -2,7 +2,8 @@ import { Refusal } from "../../../../shared/errors.ts";
 import { DRIVE, TO_POSTGRES_IMAGE } from "../../../../shared/resources/annotations.ts";
 import { readOnline } from "../../../../shared/resources/operations/online.ts";
 import { isDryRun } from "../../../../shared/resources/operations/rehearsal.ts";
-import { type Upgrade, upgradeKind } from "../../../../shared/resources/operations/upgrade.ts";
+import { onlineSpec, type Upgrade, upgradeKind, upgradeSpec } from "../../../../shared/resources/operations/upgrade.ts";
+import { unknownField } from "../../../../shared/resources/unknown-field.ts";
 import { noPostgres } from "../../../hosts/postgres-host-of.ts";
 import { lackOfPermission, needingPermission } from "./permission.ts";
 import type { Survey } from "./survey.ts";
@@ -44,7 +45,7 @@ export function holdOf(upgrade: Upgrade, { database, words, pods, error }: Surve
   if (!undo && from >= to) {
     return hold("PGUpgradeInvalid", `spec.fromPostgresVersion (${from}) must be below spec.toPostgresVersion (${to}).`);
   }
-  const unfit = online && onlineFault(upgrade);
+  const unfit = strayField(upgrade) ?? (online && onlineFault(upgrade));
   if (unfit) return hold("PGUpgradeInvalid", unfit);
   if (error !== undefined) return hold("PGClusterErrorWhenObservingWorld", `Cannot read ${name}: ${error}`);
   if (!database) {
@@ -110,6 +111,13 @@ export function holdOf(upgrade: Upgrade, { database, words, pods, error }: Surve
     );
   }
   return undefined;
+}
+
+/** A `hold` that has slipped out of `online` would let the swap come unasked. */
+function strayField({ spec }: Upgrade): string | undefined {
+  const slipped = Object.keys(spec ?? {}).find((name) => name in onlineSpec.shape);
+  if (slipped) return `spec.${slipped} is no field. Move it into spec.online.`;
+  return spec?.online && unknownField(spec, upgradeSpec, "spec");
 }
 
 function onlineFault({ kind, spec }: Upgrade): string | undefined {

@@ -105,7 +105,7 @@ export const fenceClients: UpgradeStep = {
       const allowed = await runTask(run, {
         action: "postgres-allow-swap",
         doing: message,
-        prepare: () => onVolume(run, {}),
+        prepare: () => onVolume(run, { wasHeld: run.notes.approvedAt !== undefined }),
       });
       if (allowed.next === "fail" || (allowed.next === "wait" && allowed.reason !== "Fence")) return allowed;
       return wait("Fence", message, report?.stage === "following" ? NEAR_RECHECK_MS : undefined);

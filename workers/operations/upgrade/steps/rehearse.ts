@@ -32,7 +32,9 @@ export const rehearse: UpgradeStep = {
 export async function beginRehearsal(run: UpgradeRun): Promise<void> {
   await run.note({ reached: "rehearsal" });
   // A dry run has no permission to change the database, not even by an annotation.
-  if (!run.noted("plan").dryRun) await steerDatabase(run, {});
+  // An online upgrade may last for days, and the annotation would hold backups up.
+  const { dryRun, logical } = run.noted("plan");
+  if (!dryRun && !logical) await steerDatabase(run, {});
 }
 
 /** Publishes what was found, and fails the step if any of it blocks. */

@@ -38,6 +38,10 @@ const TOTALS = `SELECT (SELECT n FROM counter) AS counter, length(lo_get(4242)) 
 const BALANCES = `SELECT (SELECT sum(abalance) FROM pgbench_accounts) AS accounts, (SELECT sum(tbalance) FROM pgbench_tellers) AS tellers,
   (SELECT sum(bbalance) FROM pgbench_branches) AS branches, (SELECT sum(delta) FROM pgbench_history) AS history`;
 
+/** It changes with any change to a table's definition, and with a restart. */
+export const SCHEMA = `SELECT (SELECT string_agg(concat(relname, relreplident, xmin), '' ORDER BY oid) FROM pg_class
+  WHERE relnamespace = 'public'::regnamespace) AS relations, pg_postmaster_start_time() AS started`;
+
 type Sql = (text: string, database?: string) => Promise<pg.QueryResultRow[]>;
 
 /** A client that writes to the books, and connects again whenever it is cut off. */

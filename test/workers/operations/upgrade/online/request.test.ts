@@ -5,7 +5,10 @@ const behind = (address?: string, secretName = "admin") => ({ pgbouncer: { addre
 
 test.each([
   [{}, { catchUpSeconds: 3600 }],
-  [{ maxWal: " 20Gi ", catchUpTimeout: "1h30m" }, { maxWalBytes: 20 * 2 ** 30, catchUpSeconds: 5400 }],
+  [
+    { maxWal: " 20Gi ", catchUpTimeout: "1h30m" },
+    { maxWalBytes: 20 * 2 ** 30, catchUpSeconds: 5400 },
+  ],
   [{ maxWal: 2 ** 30 }, { maxWalBytes: 2 ** 30 }],
   [behind("pool.shop.svc"), { pgbouncer: { host: "pool.shop.svc", port: 6432, secretName: "admin" } }],
   [behind("[::1]:5432"), { pgbouncer: { host: "::1", port: 5432 } }],

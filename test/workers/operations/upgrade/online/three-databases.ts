@@ -22,6 +22,11 @@ const ODDITIES = `
   ALTER TABLE secrets ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
   CREATE TABLE numbered (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY); INSERT INTO numbered SELECT FROM generate_series(1, 9);
   CREATE SEQUENCE rare; SELECT nextval('rare'), lo_from_bytea(1, 'goes');
+  CREATE TABLE owners (id int PRIMARY KEY, tags text[]); INSERT INTO owners VALUES (1);
+  CREATE TABLE pets (id int PRIMARY KEY REFERENCES owners) PARTITION BY LIST (id); CREATE TABLE all_pets PARTITION OF pets DEFAULT;
+  ALTER TABLE owners OWNER TO ann; REVOKE ALL ON owners FROM ann; ALTER DATABASE odd SET array_nulls = off;
+  CREATE UNLOGGED TABLE legacy (n int, twice int GENERATED ALWAYS AS (2 * n) STORED); INSERT INTO legacy VALUES (-1);
+  ALTER TABLE legacy ADD CHECK (n > 0) NOT VALID;
   CREATE PUBLICATION own FOR TABLE parts;
   CREATE TABLE ddl (tag text);
   CREATE FUNCTION log_ddl() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO public.ddl VALUES (tg_tag); END';
@@ -38,6 +43,7 @@ const WHILE_HELD = [
   "INSERT INTO codes VALUES ('b'); DELETE FROM stays; INSERT INTO stays VALUES ('[2,6)')",
   "DO 'BEGIN FOR n IN 1..30000 LOOP PERFORM txid_current(); ROLLBACK; END LOOP; END'",
   "INSERT INTO secrets VALUES (1)",
+  "TRUNCATE owners CASCADE; INSERT INTO owners VALUES (2, ARRAY['a', NULL])",
   "TRUNCATE numbered RESTART IDENTITY; INSERT INTO numbered DEFAULT VALUES",
   "SELECT nextval('rare'), lo_unlink(1), lo_from_bytea(2, 'comes'); GRANT SELECT ON LARGE OBJECT 2 TO ann",
   "CREATE TEMP TABLE passing (id serial PRIMARY KEY, body text CHECK (body > '')); INSERT INTO passing (body) VALUES ('x')",
@@ -46,16 +52,18 @@ const WHILE_HELD = [
 ];
 
 const ODD_CONTENTS = `SELECT
-  ${["seen", "parts", "twins", "codes", "stays", "uses", "secrets", "numbered", "ddl"].map(
+  ${["seen", "parts", "twins", "codes", "stays", "uses", "secrets", "numbered", "owners", "legacy", "ddl"].map(
     (table) => `(SELECT md5(string_agg(t::text, '|' ORDER BY t::text)) FROM ${table} t) AS ${table}`,
   )},
   (SELECT string_agg(concat(sequencename, last_value), '|' ORDER BY sequencename) FROM pg_sequences WHERE sequencename !~ 'entries') AS sequences,
   (SELECT string_agg(concat(oid, lo_get(oid), lomacl), '|' ORDER BY oid) FROM pg_largeobject_metadata WHERE oid < 9) AS objects,
   (SELECT count(*) FROM pg_shdepend WHERE classid = 'pg_largeobject'::regclass) AS "objectGrants",
-  (SELECT string_agg(concat(relname, relkind, relispopulated, relreplident, relforcerowsecurity), '|' ORDER BY relname)
+  (SELECT string_agg(concat(relname, relkind, relispopulated, relreplident, relforcerowsecurity, relchecks, has_table_privilege(relowner, oid, 'INSERT')), '|' ORDER BY relname)
     FROM pg_class WHERE relnamespace = 'public'::regnamespace) AS relations,
   (SELECT string_agg(concat(indexrelid::regclass, indisunique, indisexclusion), '|' ORDER BY indexrelid::regclass::text)
     FROM pg_index JOIN pg_class c ON c.oid = indrelid WHERE relnamespace = 'public'::regnamespace) AS indexes,
+  (SELECT count(*) FROM pg_constraint WHERE contype = 'f') AS "foreignKeys",
+  (SELECT count(*) FROM pg_attribute WHERE attgenerated = 's') AS generated,
   (SELECT string_agg(tgenabled::text, '') FROM pg_trigger WHERE NOT tgisinternal) AS triggers,
   (SELECT string_agg(evtenabled::text, '') FROM pg_event_trigger) AS "eventTriggers",
   (SELECT string_agg(tablename, '|' ORDER BY tablename) FROM pg_publication_tables WHERE pubname = 'own') AS published`;
@@ -80,7 +88,7 @@ export async function upgradeThreeDatabases(world: World, from: number) {
 
   await refloat(`upgrade ${name} --to 18 --online --hold --name ${name} --yes`);
   const { status } = await scene.upgrade();
-  expect(status?.online).toMatchObject({ held: true, comparison: { tables: 41 } });
+  expect(status?.online).toMatchObject({ held: true, comparison: { tables: 44 } });
   expect(status?.online?.comparison?.rows).toBeGreaterThan(300_000);
   expect(await sql("TABLE ddl", "odd")).toEqual([]);
   for (const statement of WHILE_HELD) await sql(statement, "odd");

@@ -1,22 +1,21 @@
 import { mkdirSync, readdirSync, readlinkSync, renameSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, test } from "vitest";
 import { poll } from "../../../../../infra/stack/poll.ts";
 import { ACCEPT } from "../../../../../shared/resources/annotations.ts";
+import { upgradeKind } from "../../../../../shared/resources/operations/upgrade.ts";
 import { runningAgents } from "../../../../support/agents.ts";
+import { withMoreVersions } from "../../../../support/more-postgres.ts";
 import { startWorld, type World } from "../../../../support/world.ts";
 import { LONG_WAIT } from "../scene.ts";
-import { type OnlineScene, startOnlineScene } from "./online-scene.ts";
+import { SCHEMA, startOnlineScene } from "./online-scene.ts";
 import { upgradeThreeDatabases } from "./three-databases.ts";
 
 let world: World;
 beforeAll(async () => {
-  world = await startWorld();
+  world = await startWorld({ REFLOAT_POSTGRES_BIN: await withMoreVersions() });
 });
 afterAll(() => world.stop());
-
-const SCHEMA = `SELECT (SELECT string_agg(concat(relname, relreplident, xmin), '' ORDER BY oid) FROM pg_class
-  WHERE relnamespace = 'public'::regnamespace) AS relations, pg_postmaster_start_time() AS started`;
 
 test("goes from 17 to 18 online, and an undo brings back the last commit of 17", async () => {
   const scene = await upgradeThreeDatabases(world, 17);
@@ -44,6 +43,8 @@ test("the rehearsal names what stands in the way, and restarts nothing", async (
   expect(await scene.ends("PGUpgradeFailed")).toContain("The database was not changed.");
   await scene.request({ holdBeforeSwap: true });
   await scene.says("spec.online.holdBeforeSwap is no field");
+  await world.patch(upgradeKind, scene.name, { spec: { hold: true, online: { holdBeforeSwap: null } } });
+  await scene.says("spec.hold is no field. Move it into spec.online.");
   expect(await scene.sql(SCHEMA)).toEqual(before);
   await scene.setRunning(false);
 });
@@ -55,101 +56,6 @@ test("a logical slot that a plain upgrade would keep is a blocker", async () => 
     expect.objectContaining({ check: "Online", severity: "blocker", problem: expect.stringContaining("feed") }),
   );
   await scene.setRunning(false);
-});
-
-describe("a database that stays on its version", () => {
-  let scene: OnlineScene;
-  let writer: Awaited<ReturnType<OnlineScene["startBookkeeper"]>>;
-  beforeAll(async () => {
-    scene = await startOnlineScene(world, "stays", {
-      settings: ["wal_level = logical", "max_prepared_transactions = 5"],
-    });
-    writer = await scene.startBookkeeper();
-  });
-  afterAll(async () => {
-    expect(await writer.finish()).toEqual([14]);
-    expect(writer.errors).toEqual([]);
-    await scene.setRunning(false);
-  });
-
-  test("is exactly as it was after a cancel", async () => {
-    const before = await scene.sql(SCHEMA);
-    await scene.request({ hold: true });
-    await scene.held();
-    await scene.cancel();
-    expect(await scene.sql(SCHEMA)).toEqual(before);
-  });
-
-  test("begins again for a password, a setting and a database, and then gives up", async () => {
-    await scene.request({ hold: true });
-    await scene.held();
-    await scene.sql("CREATE ROLE late PASSWORD 'late-password'");
-    await scene.says("began again because a role or a password");
-    await scene.held();
-    await scene.sql("ALTER SYSTEM SET work_mem = '9MB'");
-    await scene.says("began again because the configuration file postgresql.auto.conf");
-    await scene.held();
-    await scene.sql("CREATE DATABASE late");
-    expect(await scene.ends("PGUpgradeFailed")).toMatch(/made 3 times.*a database was made.*was not changed/);
-  });
-
-  test("holds back no more WAL than it may", async () => {
-    await scene.sql("CREATE TABLE bulk (body text)");
-    await scene.request({ hold: true, maxWal: "128Mi" });
-    await scene.held();
-    // A slot keeps all WAL since the start of the oldest open transaction.
-    const open = await world.postgres(scene.name);
-    await open.query("BEGIN; INSERT INTO bulk VALUES ('open')");
-    for (let count = 0; count < 10; count++) await scene.sql("INSERT INTO bulk VALUES ('x'); SELECT pg_switch_wal()");
-    expect(await scene.ends("PGUpgradeFailed")).toMatch(
-      /held back .* of WAL, and may hold 128 MiB. Raise spec.online.maxWal/,
-    );
-    await open.end();
-  });
-
-  test("gives up on a copy that does not catch up", async () => {
-    await scene.sql(`CREATE FUNCTION slow() RETURNS bool LANGUAGE sql AS
-      $$ SELECT pg_sleep(CASE WHEN current_setting('server_version_num')::int > 180000 THEN 600 ELSE 0 END) IS NOT NULL $$;
-      CREATE TABLE dear (id int PRIMARY KEY CHECK (slow()))`);
-    await scene.request({ hold: true, catchUpTimeout: "5s" });
-    await scene.held();
-    await scene.sql("INSERT INTO dear VALUES (1)");
-    await scene.approve();
-    expect(await scene.ends("PGUpgradeFailed")).toMatch(/waited 5 s for the copy to catch up.*was not changed/);
-    await scene.sql("DROP TABLE dear");
-  });
-
-  test("names a change that the copy cannot apply", async () => {
-    await scene.sql(
-      "CREATE TABLE picky (id int PRIMARY KEY CHECK (current_setting('server_version_num')::int < 150000))",
-    );
-    await scene.request({ hold: true });
-    await scene.held();
-    await scene.sql("INSERT INTO picky VALUES (1)");
-    expect(await scene.ends("PGUpgradeFailed")).toMatch(/cannot apply a change.*picky.*check constraint/);
-    await scene.sql("DROP TABLE picky");
-  });
-
-  test("does not swap in a copy whose rows differ", async () => {
-    await scene.sql(`CREATE FUNCTION major() RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT current_setting('server_version') $$;
-      CREATE TABLE drifting (id serial PRIMARY KEY, made text GENERATED ALWAYS AS (major()) STORED)`);
-    await scene.request();
-    await scene.says("pg_upgrade from 14 to 18 on the copy");
-    await scene.sql("INSERT INTO drifting DEFAULT VALUES");
-    expect(await scene.ends("PGUpgradeFailed")).toMatch(
-      /other rows than the live server in .*drifting.*was not changed/,
-    );
-    await scene.sql("DROP TABLE drifting");
-  });
-
-  test("does not swap while a transaction is prepared", async () => {
-    await scene.request({ hold: true, catchUpTimeout: "5s" });
-    await scene.held();
-    await scene.sql("BEGIN; INSERT INTO bulk VALUES ('prepared'); PREPARE TRANSACTION 'open'");
-    await scene.approve();
-    expect(await scene.ends("PGUpgradeFailed")).toContain("waited 5 s for a prepared transaction to end");
-    await scene.sql("COMMIT PREPARED 'open'");
-  });
 });
 
 test("DDL that was taken back, or that commits just before the swap, is not lost", async () => {

@@ -7,6 +7,7 @@ import { messageOf, Refusal } from "../../../../../shared/errors.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
 import type { Access } from "../../access.ts";
 import { Session } from "../server/session.ts";
+import { UPGRADE_SLOTS } from "../wal-slot.ts";
 
 /*
  * A slot on every member keeps the WAL that is not archived yet, so that the archive survives a fail-over. It is moved
@@ -29,7 +30,8 @@ interface Standing {
 }
 
 const STANDING = `SELECT (SELECT setting::int FROM pg_settings WHERE name = '${BOUND}') AS bound,
-  current_setting('${OWN_BOUND}', true) AS own, EXISTS (SELECT FROM pg_replication_slots WHERE slot_type = 'logical') AS "hasLogical",
+  current_setting('${OWN_BOUND}', true) AS own,
+  EXISTS (SELECT FROM pg_replication_slots WHERE slot_type = 'logical' AND slot_name !~ '${UPGRADE_SLOTS}') AS "hasLogical",
   (SELECT coalesce(wal_status, 'lost') FROM pg_replication_slots WHERE slot_name = $1) AS status,
   (SELECT temporary FROM pg_replication_slots WHERE slot_name = $1) AS temporary,
   (SELECT restart_lsn::text FROM pg_replication_slots WHERE slot_name = $1) AS restart`;
