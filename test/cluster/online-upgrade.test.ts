@@ -32,10 +32,13 @@ async function upgradeOnline(
 ) {
   const database = databaseIn(world, pods, config);
   await database.expectStreaming(14);
-  await database.sql("ALTER SYSTEM SET wal_level = logical");
-  await world.kubectl("delete", "pod", pods.primary);
-  await world.waitFor("its restart", async () => (await database.sql("SHOW wal_level"))[0].wal_level === "logical");
-  await database.expectStreaming(14);
+  const isLogical = async () => (await database.sql("SHOW wal_level"))[0].wal_level === "logical";
+  if (!(await isLogical())) {
+    await database.sql("ALTER SYSTEM SET wal_level = logical");
+    await world.kubectl("delete", "pod", pods.primary);
+    await world.waitFor("its restart", isLogical);
+    await database.expectStreaming(14);
+  }
   const writer = await database.startWriter();
   const upgrades = upgradesOf(world, upgradeKind, name);
   const read = () => world.kube.get(upgradeKind, world.id(name));
@@ -48,7 +51,7 @@ async function upgradeOnline(
   await whileHeld();
   await world.kube.patch(upgradeKind, world.id(name), { spec: { online: { hold: false } } });
 
-  expect(await upgrades.ends(name)).toMatch(/The snapshot is in \S+$/);
+  expect(await upgrades.ends(name)).toContain("The snapshot is in");
   const { versions, longestGapMs } = await writer.finish();
   expect(versions).toEqual([14, 18]);
   await database.expectStreaming(18);

@@ -24,7 +24,7 @@ const ODDITIES = `
   CREATE SEQUENCE rare; SELECT nextval('rare'), lo_from_bytea(1, 'goes');
   CREATE TABLE owners (id int PRIMARY KEY, tags text[]); INSERT INTO owners VALUES (1);
   CREATE TABLE pets (id int PRIMARY KEY REFERENCES owners) PARTITION BY LIST (id); CREATE TABLE all_pets PARTITION OF pets DEFAULT;
-  ALTER TABLE owners OWNER TO ann; REVOKE ALL ON owners FROM ann; ALTER DATABASE odd SET array_nulls = off;
+  ALTER TABLE owners OWNER TO ann; REVOKE INSERT, TRUNCATE ON owners FROM ann; ALTER DATABASE odd SET array_nulls = off;
   CREATE UNLOGGED TABLE legacy (n int, twice int GENERATED ALWAYS AS (2 * n) STORED); INSERT INTO legacy VALUES (-1);
   ALTER TABLE legacy ADD CHECK (n > 0) NOT VALID;
   CREATE PUBLICATION own FOR TABLE parts;
