@@ -1,7 +1,7 @@
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { connectPostgres } from "../../infra/connect/database-connection.ts";
 import type { Login } from "../../infra/connect/database-login.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
@@ -162,26 +162,29 @@ async function withRefloat(online?: object) {
   return seconds;
 }
 
-test("downtime of an upgrade", async () => {
-  const name = `upgrade downtime, ${TABLES} tables`;
-  publish(await compare({ name, unit: "s", atMost: 1.5, baseline: byHand, refloat: () => withRefloat() }));
-});
+// The last two replace the original, and compare with the one before them.
+describe("upgrades", { shuffle: false }, () => {
+  test("downtime of an upgrade", async () => {
+    const name = `upgrade downtime, ${TABLES} tables`;
+    publish(await compare({ name, unit: "s", atMost: 1.5, baseline: byHand, refloat: () => withRefloat() }));
+  });
 
-let usual: number;
+  let usual: number;
 
-test("downtime of an online upgrade", async () => {
-  const name = `online upgrade downtime, ${TABLES} tables`;
-  const figures = await compare({ name, unit: "s", atMost: 0.2, baseline: byHand, refloat: () => withRefloat({}) });
-  usual = figures[1].value;
-  publish(figures);
-});
+  test("downtime of an online upgrade", async () => {
+    const name = `online upgrade downtime, ${TABLES} tables`;
+    const figures = await compare({ name, unit: "s", atMost: 0.2, baseline: byHand, refloat: () => withRefloat({}) });
+    usual = figures[1].value;
+    publish(figures);
+  });
 
-test.each([
-  ["ten times the rows", TABLES, 500],
-  ["ten times the tables", 10 * TABLES, 50],
-])("downtime of an online upgrade with %s", async (what, tables, rows) => {
-  await makeOriginal(tables, rows);
-  const seconds = await withRefloat({});
-  const name = `online upgrade downtime, ${what}`;
-  publish([figure(name, seconds, "s"), figure(`${name}, growth`, seconds / usual, "×", 1.5)]);
+  test.each([
+    ["ten times the rows", TABLES, 500],
+    ["ten times the tables", 10 * TABLES, 50],
+  ])("downtime of an online upgrade with %s", async (what, tables, rows) => {
+    await makeOriginal(tables, rows);
+    const seconds = await withRefloat({});
+    const name = `online upgrade downtime, ${what}`;
+    publish([figure(name, seconds, "s"), figure(`${name}, growth`, seconds / usual, "×", 1.5)]);
+  });
 });

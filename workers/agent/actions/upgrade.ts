@@ -1,9 +1,10 @@
 import { releaseWal } from "../engines/postgres/wal-slot.ts";
 import { refreshDatabase } from "../upgrade/aftercare.ts";
 import { rehearseUpgrade } from "../upgrade/checks/rehearse.ts";
+import { allowSwap } from "../upgrade/online/allow-swap.ts";
 import { resumePgBouncer } from "../upgrade/online/pgbouncer.ts";
 import { previewUpgrade } from "../upgrade/online/preview-copy.ts";
-import { allowSwap, upgradeOnline, withdraw } from "../upgrade/online/upgrade-online.ts";
+import { upgradeOnline, withdraw } from "../upgrade/online/upgrade-online.ts";
 import { rollBack } from "../upgrade/roll-back.ts";
 import { snapshotBase, snapshotTail } from "../upgrade/snapshot/snapshot.ts";
 import { stageSnapshot, swapInSnapshot } from "../upgrade/snapshot/undo.ts";

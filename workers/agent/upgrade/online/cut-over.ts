@@ -41,7 +41,7 @@ const PREPARED = "SELECT FROM pg_prepared_xacts";
 /** Fences the clients out, and completes the copy. `use` runs behind the fence. If it throws, they are let in again. */
 export async function cutOver<T>(
   parts: Parts,
-  onNear: () => Promise<void>,
+  onNear: (isNear: boolean) => Promise<void>,
   use: (cut: CutOver) => Promise<T>,
 ): Promise<T> {
   const { source, sync, patrol, context } = parts;
@@ -51,7 +51,7 @@ export async function cutOver<T>(
       const holder = await source.links.open(source.endpoint, "postgres");
       await warmUp(source, pairs, holder);
       await sync.catchUp();
-      await onNear();
+      await onNear(true);
       return patrol.alone(() => behindFence(parts, pairs, holder, use));
     });
     if (typeof outcome !== "string") return outcome.result;
@@ -60,6 +60,7 @@ export async function cutOver<T>(
         "SwapRefused",
         `The swap was tried ${TRIES} times, and at the last ${outcome}. Try again at a quieter time.`,
       );
+    await onNear(false);
     context.report({ message: `The swap will be tried again, since ${outcome}.` });
     await sleep(BETWEEN_TRIES_MS, undefined, { signal: context.signal });
   }
@@ -154,5 +155,4 @@ export async function untilShuttingDown({ folder, links }: Source, fence: Fence)
     await sleep(5, undefined, { signal: links.signal });
   }
   await fence.turnAway();
-  fence.open();
 }

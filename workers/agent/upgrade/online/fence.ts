@@ -8,7 +8,7 @@ const LOCK = `BEGIN; SET LOCAL lock_timeout = '1s'; SET LOCAL idle_in_transactio
   LOCK TABLE pg_db_role_setting IN ACCESS EXCLUSIVE MODE`;
 const PING_MS = 2000;
 
-// Refloat's archiver only reads, and is to store the last commits.
+// Refloat's archiver stays, to store the last commits.
 const END_SESSIONS = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
   WHERE datid IS NOT NULL AND backend_type <> 'walsender' AND NOT coalesce(usename = user
     AND (application_name = '${APPLICATION}' OR application_name = 'refloat' AND datname = 'postgres'), false)`;

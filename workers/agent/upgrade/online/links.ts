@@ -26,13 +26,14 @@ const SETTINGS = {
   jit: "off",
   idle_session_timeout: "0",
   transaction_timeout: "0",
+  // A relay that has stopped the copy reads nothing meanwhile.
   wal_sender_timeout: "0",
+  tcp_user_timeout: "0",
   // The session of a task that has vanished must end, since its slot and its locks go with it.
   client_connection_check_interval: "1000",
   tcp_keepalives_idle: "20",
   tcp_keepalives_interval: "5",
   tcp_keepalives_count: "4",
-  tcp_user_timeout: "0",
 };
 const PAIRS = Object.entries(SETTINGS).map(([name, value]) => `('${name}', '${value}')`);
 const CONFIGURE = `SELECT set_config(name, value, false) FROM (VALUES ${PAIRS.join(", ")}) s (name, value)

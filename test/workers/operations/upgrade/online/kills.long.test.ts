@@ -141,6 +141,17 @@ test("a task that is killed behind its fence lets the clients in, and begins aga
   });
 });
 
+test("a fence that no worker follows up opens by itself, and PgBouncer goes on", async () => {
+  const { errors } = await survives("forsaken", 18, async (scene, online) => {
+    await (await fenceAlone(scene, online)).end();
+    const count = async () => Number((await scene.sql("SELECT count(*) FROM entries"))[0].count);
+    const atOpening = await count();
+    await poll("another entry", async () => (await count()) > atOpening + 5);
+    await world.startWorker();
+  });
+  expect(errors).toEqual([]);
+});
+
 test("a task that is killed after the stop leaves the old version", async () => {
   const { message } = await survives("swap-killed", 14, async (scene, online) => {
     await (await fenceAlone(scene, online)).end();

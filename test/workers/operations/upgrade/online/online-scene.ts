@@ -95,7 +95,7 @@ export async function startBookkeeper(login: Login, database: string, sql: Sql) 
 export async function startOnlineScene(
   world: World,
   name: string,
-  { from = 14, settings = ["wal_level = logical"] } = {},
+  { from = 14, to = 18, settings = ["wal_level = logical"] } = {},
 ) {
   const scene = await startScene(world, name, "s3", from);
   const { sql } = scene;
@@ -104,7 +104,7 @@ export async function startOnlineScene(
   await scene.setRunning(true);
   await sql(BOOKS);
   const login = await world.login(name, "postgres");
-  const spec = { postgresClusterName: name, fromPostgresVersion: from, toPostgresVersion: 18 };
+  const spec = { postgresClusterName: name, fromPostgresVersion: from, toPostgresVersion: to };
   const upgrade = () => world.get(upgradeKind, name);
   const gone = () =>
     poll("the upgrade to go", async () => !(await world.kube.get(upgradeKind, world.id(name))), LONG_WAIT);

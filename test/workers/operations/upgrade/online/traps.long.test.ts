@@ -129,7 +129,7 @@ test.each([14, 17])(
 );
 
 test("the live server can be restarted during a hold, and the copy is made again", async () => {
-  const scene = await startOnlineScene(world, "restarted");
+  const scene = await startOnlineScene(world, "restarted", { to: 15 });
   const writer = await scene.startBookkeeper();
   await scene.request({ hold: true });
   await scene.held();
@@ -140,6 +140,6 @@ test("the live server can be restarted during a hold, and the copy is made again
   await poll("another task", () => (follower() ?? first) !== first, LONG_WAIT);
   await scene.approve();
   await scene.ends("PGUpgradeSucceeded");
-  expect(await writer.finish()).toEqual([14, 18]);
+  expect(await writer.finish()).toEqual([14, 15]);
   await scene.setRunning(false);
 });
