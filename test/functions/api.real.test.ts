@@ -106,7 +106,8 @@ async function routesIn({ namespace }: Sandbox) {
       const own = postgres ? { toVersion: 18, dryRun: true } : path.endsWith("/undos") && { gtids: "0-1-1" };
       const body = { namespace, database: postgres ? "hippo" : "db", ...own };
       const query = path.endsWith("/transaction") ? "?gtid=0-1-1" : "";
-      return { method, path: path + query, body: creates ? body : undefined, placed: creates || path !== template };
+      const sent = creates ? body : path.endsWith("/approve") ? { confirm: "hippo" } : undefined;
+      return { method, path: path + query, body: sent, placed: creates || path !== template };
     }),
   );
 }
