@@ -21,5 +21,12 @@ function structural(node: JsonSchema): object {
   if (typeof values === "object" && values.type) return { description, type, additionalProperties: structural(values) };
   const named = Object.entries(node.properties ?? {}).map(([name, field]) => [name, structural(field as JsonSchema)]);
   const properties = named.length > 0 ? Object.fromEntries(named) : undefined;
-  return { description, type, properties, required, "x-kubernetes-preserve-unknown-fields": true };
+  return {
+    description,
+    type,
+    nullable: node.nullable,
+    properties,
+    required,
+    "x-kubernetes-preserve-unknown-fields": true,
+  };
 }

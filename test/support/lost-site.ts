@@ -1,7 +1,7 @@
 import { afterAll, expect } from "vitest";
 import type { Entry, Ledger } from "./ledger.ts";
 import { story } from "./story.ts";
-import { startTwoSites, type TwoSites } from "./two-sites.ts";
+import { PATIENTLY, startTwoSites, type TwoSites } from "./two-sites.ts";
 
 /** The loss of the first site, through the command line alone. `inFull` adds a restore to the end, and those into another database. */
 export function survivesLostSite(family: "mysql" | "postgres", first: "s3" | "azure", { inFull = true } = {}) {
@@ -19,10 +19,11 @@ export function survivesLostSite(family: "mysql" | "postgres", first: "s3" | "az
     const last = await sites.ledger.markSecond();
     await sites.ledger.add(1);
     mirrored = await sites.ledger.read();
-    await sites.mirrored(last.at);
     await sites.restorable();
-    const shown = await sites.shell.ok(`refloat status db -n ${sites.world.namespace}`);
-    expect(shown).toMatch(new RegExp(`db +far +${sites.mirrorUrl} +0 ?s`));
+    await sites.mirrored(last.at);
+    // The mirror's task starts again once the server's timeline is known, and shows a lag until its first round.
+    const shown = () => sites.shell.ok(`refloat status db -n ${sites.world.namespace}`);
+    await expect.poll(shown, PATIENTLY).toMatch(new RegExp(`db +far +${sites.mirrorUrl} +0 ?s`));
     sites.gate.shut();
   });
 

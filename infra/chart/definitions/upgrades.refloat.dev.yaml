@@ -87,6 +87,7 @@ spec:
                   description: Upgrade a copy while the database serves, and swap it in. {} takes
                     the defaults.
                   type: object
+                  nullable: true
                   properties:
                     hold:
                       description: Wait before the swap, while the copy follows. Set it to false to

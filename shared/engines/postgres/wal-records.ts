@@ -34,6 +34,7 @@ const RESOURCE_MANAGERS = {
   heap2: 9,
   heap: 10,
   sequence: 15,
+  message: 21,
 };
 /** By the record's operation bits: insert, delete, update and heap-only update. */
 const HEAP_OPERATIONS: Record<number, RowOperation> = { 0: 0, 16: 2, 32: 1, 64: 1 };
@@ -93,6 +94,17 @@ export function readEvent({ bytes }: WalRecord, version: number): WalEvent | und
 /** The file of the sequence that a record moves, if it does. */
 export function sequenceFileIn({ bytes }: WalRecord, version: number): string | undefined {
   return bytes[17] === RESOURCE_MANAGERS.sequence ? firstFile(bytes, version) : undefined;
+}
+
+/** A commit that writes nothing else, and so puts all commits before it on disk. */
+export const EMIT_FLUSH = "pg_logical_emit_message(true, 'refloat', '')";
+const MESSAGE_PREFIX_AT = 24;
+
+/** The transaction of the `EMIT_FLUSH` that wrote a record, if one did. */
+export function flushingXidIn({ bytes }: WalRecord, version: number): number | undefined {
+  const isFlush =
+    bytes[17] === RESOURCE_MANAGERS.message && textAt(mainData(bytes, version), MESSAGE_PREFIX_AT) === "refloat";
+  return isFlush ? bytes.readUInt32LE(4) : undefined;
 }
 
 /** `readEvent` for all but rows, which are most of the WAL. */

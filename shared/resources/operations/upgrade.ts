@@ -47,8 +47,9 @@ export const onlineSpec = fields({
 
 /** Our own kind's spec. Nothing prunes these fields there. */
 export const upgradeSpec = pgUpgradeSpec.extend({
+  // Otherwise the API server would drop a bare `online:`, and leave a plain upgrade.
   online: onlineSpec
-    .optional()
+    .nullish()
     .describe("Upgrade a copy while the database serves, and swap it in. {} takes the defaults."),
   undo: z
     .object({

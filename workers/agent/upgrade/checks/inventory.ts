@@ -1,4 +1,5 @@
 import { type Endpoint, inEachDatabase, type Query, withSession } from "../../engines/postgres/session.ts";
+import { batchesOf } from "../batches.ts";
 
 /** One thing that an upgrade must keep, and the facts about it that must not change. */
 export interface Item {
@@ -56,9 +57,8 @@ export async function takeInventory(server: Endpoint): Promise<Item[]> {
 async function sequences(query: Query): Promise<Item[]> {
   const selects = (await query<{ sql: string }>(SEQUENCE_QUERIES)).map((row) => row.sql);
   const items: Item[] = [];
-  for (let start = 0; start < selects.length; start += SEQUENCES_PER_QUERY) {
-    items.push(...(await query<Item>(selects.slice(start, start + SEQUENCES_PER_QUERY).join(" UNION ALL "))));
-  }
+  for (const batch of batchesOf(selects, SEQUENCES_PER_QUERY))
+    items.push(...(await query<Item>(batch.join(" UNION ALL "))));
   return items;
 }
 

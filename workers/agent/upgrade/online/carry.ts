@@ -1,7 +1,8 @@
 import { pipeline } from "node:stream/promises";
 import copyStreams from "pg-copy-streams";
+import { batchesOf } from "../batches.ts";
 import type { Relation } from "./contents.ts";
-import { batchesOf, type Link, onlyRow } from "./links.ts";
+import { type Link, onlyRow } from "./links.ts";
 
 /* What logical replication leaves out is copied from the live server, in place of what the copy has. */
 

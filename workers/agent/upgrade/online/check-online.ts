@@ -7,6 +7,7 @@ import type { AgentContext } from "../../protocol/protocol.ts";
 import { KEEPS_LOGICAL_SLOTS } from "../checks/check-slots.ts";
 import type { UpgradeInput } from "../site.ts";
 import { RELATIONS } from "./contents.ts";
+import { GUARD_OBSTACLES, OWN_NAME } from "./guard.ts";
 import { checkPooler } from "./pgbouncer.ts";
 import type { OnlineOptions } from "./request.ts";
 
@@ -121,5 +122,29 @@ export async function checkPublishing(live: Endpoint): Promise<Finding[]> {
       "synchronous_standby_names has *, so commits could come to wait for the copy and not for a standby.";
     findings.push(blocker("Online", problem, `Name the standbys, ${PLAIN}`));
   }
-  return findings;
+  return [...findings, ...(await checkGuard(live))];
+}
+
+async function checkGuard(live: Endpoint): Promise<Finding[]> {
+  const found = await inEachDatabase(live, (query) =>
+    query<{ database: string; lacksLanguage: boolean; hasSchema: boolean }>(GUARD_OBSTACLES),
+  );
+  const where = (obstacle: "lacksLanguage" | "hasSchema"): string[] =>
+    found.filter((one) => one[obstacle]).map(({ database }) => JSON.stringify(database));
+  return [
+    ...about(where("lacksLanguage"), (names) =>
+      blocker(
+        "Online",
+        `An online upgrade needs PL/pgSQL, which these databases lack: ${names}.`,
+        `Run CREATE EXTENSION plpgsql there, ${PLAIN}`,
+      ),
+    ),
+    ...about(where("hasSchema"), (names) =>
+      blocker(
+        "Online",
+        `An online upgrade makes the schema ${OWN_NAME}, which these databases have already: ${names}.`,
+        `Rename it, ${PLAIN}`,
+      ),
+    ),
+  ];
 }

@@ -1,7 +1,8 @@
 import type pg from "pg";
+import { batchesOf } from "../batches.ts";
 import type { Pair } from "./carry.ts";
 import type { Relation } from "./contents.ts";
-import { batchesOf, type Link } from "./links.ts";
+import type { Link } from "./links.ts";
 
 const TABLES_AT_ONCE = 100;
 /** Going back to it frees the last table's locks, which would hold up the application's TRUNCATE and DDL. */

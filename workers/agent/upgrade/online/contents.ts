@@ -27,10 +27,11 @@ export interface Contents {
 
 const FILE = "(SELECT oid FROM pg_database WHERE datname = current_database()) || '/' || pg_relation_filenode(c.oid)";
 
-// A publisher does not send generated columns, so a key that has one finds no row.
-const HAS_KEY = `EXISTS (SELECT FROM pg_index i WHERE indrelid = c.oid AND indisvalid AND indimmediate
+// A publisher does not send generated columns, so a key that has one finds no row. From 18 on it refuses the update, also under FULL.
+export const HAS_KEY = `EXISTS (SELECT FROM pg_index i WHERE indrelid = c.oid AND indisvalid AND indimmediate
   AND CASE relreplident WHEN 'i' THEN indisreplident WHEN 'n' THEN false ELSE indisprimary END
-  AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (indkey) AND attgenerated <> ''))`;
+  AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> ''
+    AND (attnum = ANY (indkey) OR relreplident = 'f' AND current_setting('server_version_num')::int >= 180000)))`;
 
 export const RELATIONS = `
   SELECT c.oid, format('%I.%I', nspname, relname) AS name, ${FILE} AS file,

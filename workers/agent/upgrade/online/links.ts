@@ -89,7 +89,3 @@ export async function onlyRow<Row>({ query }: Link, sql: string, values?: unknow
   if (!row) throw new Error("The server gave no answer.");
   return row;
 }
-
-export function* batchesOf<T>(items: readonly T[], size: number): Generator<T[]> {
-  for (let at = 0; at < items.length; at += size) yield items.slice(at, at + size);
-}

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { parseLsn } from "../../../../shared/engines/postgres/lsn.ts";
+import { EMIT_FLUSH } from "../../../../shared/engines/postgres/wal-records.ts";
 import { readControlFile } from "../../engines/postgres/control-file.ts";
 import { databaseNames, type Endpoint, namesOf, type Query } from "../../engines/postgres/session.ts";
 import { slotName } from "../../engines/postgres/wal-slot.ts";
@@ -8,7 +9,7 @@ import type { DataFolder } from "../site.ts";
 import { type Contents, isPublished, readContents } from "./contents.ts";
 import { catalogFingerprint, changedIn, configurationFingerprint, type Fingerprint } from "./fingerprint.ts";
 import { type Link, type Links, onlyRow } from "./links.ts";
-import { publish } from "./publications.ts";
+import { countPublished, publish } from "./publications.ts";
 import { Relay } from "./relay.ts";
 import { SourceChanged } from "./request.ts";
 import { WalWatch } from "./wal-watch.ts";
@@ -39,8 +40,7 @@ const SHARED_CATALOGS: Record<string, string> = {
 const OPEN_TRANSACTIONS = `SELECT transactionid::text AS xid,
     coalesce('the transaction of process ' || pid, 'a prepared transaction') AS name
   FROM pg_locks WHERE locktype = 'transactionid' AND mode = 'ExclusiveLock' AND granted`;
-/** Only a transaction that has written WAL flushes it when it commits. */
-const MARK = "SELECT pg_logical_emit_message(true, 'refloat', '')::text AS lsn, txid_current() AS xid";
+const MARK = `SELECT ${EMIT_FLUSH}::text AS lsn, txid_current() AS xid`;
 
 /** The live server, as an attempt found it, with the publications and slots that the attempt has made there. */
 export class Source {
@@ -98,6 +98,8 @@ export class Source {
           tables.map(({ oid, name, carriage }) => [oid, name, carriage]),
         );
         if (!isDeepStrictEqual(before, after)) throw schemaChanged(name, ["pg_class"]);
+        // The guard may have released a table that has its key again. From here on, the fingerprint shows that.
+        if ((await countPublished(query)) !== published.length) throw schemaChanged(name, ["pg_publication_rel"]);
         const own = "SELECT oid::text FROM pg_database WHERE datname = current_database()";
         const { oid } = await onlyRow<{ oid: string }>(link, own);
         this.databases.push({ name, oid, contents, fingerprint, publications });

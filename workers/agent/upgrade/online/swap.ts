@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseLsn } from "../../../../shared/engines/postgres/lsn.ts";
-import { readCommit, sequenceFileIn } from "../../../../shared/engines/postgres/wal-records.ts";
+import { flushingXidIn, readCommit, sequenceFileIn } from "../../../../shared/engines/postgres/wal-records.ts";
 import { Refusal } from "../../../../shared/errors.ts";
 import { readControlFile } from "../../engines/postgres/control-file.ts";
 import { StoredWal } from "../../engines/postgres/restore/stored-wal.ts";
@@ -36,17 +36,20 @@ export async function swap(
 }
 
 /** The swap does not rest on the fence: the old server's own WAL must show that the fence held. */
-export async function proveNothingAfter(
+async function proveNothingAfter(
   { lsn, xid }: Mark,
   old: DataFolder,
   control: Awaited<ReturnType<typeof readControlFile>>,
 ): Promise<void> {
   let isWritten = false;
+  // A backup that ends just now flushes too.
+  const flushes = new Set<number | undefined>([xid % 2 ** 32]);
   const wal = await StoredWal.open(old.path, control);
   const end = await wal.scan(lsn, (record) => {
+    flushes.add(flushingXidIn(record, old.version));
     const ending = readCommit(record, old.version);
     isWritten ||= ending
-      ? ending.kind === "prepare" || ending.xid !== xid % 2 ** 32
+      ? ending.kind === "prepare" || !flushes.has(ending.xid)
       : !!sequenceFileIn(record, old.version);
   });
   if (!control.cleanlyShutDown || end <= parseLsn(control.checkpoint))

@@ -189,6 +189,7 @@ export class Sync {
     relay?.stopAt(Number.POSITIVE_INFINITY);
     const result = await read();
     await Promise.all([live.query("ROLLBACK"), copy.query("ROLLBACK")]);
+    // Only now, since the copy restarts a sequence when it applies a TRUNCATE.
     await carrySequences(pair, due.sequences);
     return result;
   }

@@ -32,7 +32,7 @@ export async function upgradeOnline(input: OnlineInput, context: AgentContext): 
     } catch (error) {
       // No worker has stopped the old server, so none may be there to do this either.
       if (pgbouncer && attempt.isFenced && !(await isShuttingDown(site.old))) await resumePooler(pgbouncer, context);
-      // This does not wait for a worker, since a published table's updates fail once DDL has taken its key.
+      // A worker does this too, but none may be running.
       await unpublish(live, AbortSignal.timeout(TIDY_MS)).catch(() => {});
       if (!attempt.isFenced) await discardCopy(site);
       if (!(error instanceof SourceChanged)) throw error;

@@ -114,7 +114,7 @@ function planOf(upgrade: Upgrade, { database, pods }: Survey): Plan {
     jobs: jobs || 1,
     driven,
     online: !paused,
-    logical: online && readOnline(online),
+    logical: online ? readOnline(online) : undefined,
     dryRun: isDryRun(upgrade) || undefined,
     undoes: upgrade.spec?.undo?.upgradeName,
     pods: primary ? { primary, replicas, connection, taskImage, options, images, sizes } : undefined,

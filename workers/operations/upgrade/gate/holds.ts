@@ -117,6 +117,7 @@ export function holdOf(upgrade: Upgrade, { database, words, pods, error }: Surve
 function strayField({ spec }: Upgrade): string | undefined {
   const slipped = Object.keys(spec ?? {}).find((name) => name in onlineSpec.shape);
   if (slipped) return `spec.${slipped} is no field. Move it into spec.online.`;
+  if (spec?.online === null) return "spec.online has no value. Write `online: {}` for the defaults, or leave it out.";
   return spec?.online && unknownField(spec, upgradeSpec, "spec");
 }
 

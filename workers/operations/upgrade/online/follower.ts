@@ -7,8 +7,9 @@ import { besideServer } from "../task-plan.ts";
 
 /** How an online upgrade's options are given to a task. Undefined for a plain upgrade. */
 export function onlineOptions(run: UpgradeRun): OnlineOptions | undefined {
-  const { pgbouncer, ...limits } = run.notes.plan?.logical ?? {};
-  if (!("catchUpSeconds" in limits)) return undefined;
+  const logical = run.notes.plan?.logical;
+  if (!logical) return undefined;
+  const { pgbouncer, ...limits } = logical;
   if (!pgbouncer) return limits;
   const { secretName, ...address } = pgbouncer;
   const [user, password] = [

@@ -2,6 +2,7 @@ import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { poll } from "../../../../../infra/stack/poll.ts";
+import { EMIT_FLUSH } from "../../../../../shared/engines/postgres/wal-records.ts";
 import { postgresClusterKind } from "../../../../../shared/resources/crunchy/postgres-cluster.ts";
 import { upgradeKind } from "../../../../../shared/resources/operations/upgrade.ts";
 import { postgresCluster } from "../../../../../workers/hosts/crunchy/postgres-cluster.ts";
@@ -180,6 +181,16 @@ test("a commit that gets past the fence stops the swap", async () => {
     await world.startWorker();
   });
   expect(message).toContain("took a write after the copy's last");
+});
+
+test("a backup's flush behind the fence does not stop the swap", async () => {
+  await survives("flushed", 18, async (scene, online) => {
+    const watcher = await fenceAlone(scene, online);
+    await advanceTo(scene, "stop");
+    await watcher.query(`SELECT ${EMIT_FLUSH}`);
+    await watcher.end();
+    await world.startWorker();
+  });
 });
 
 test("a new version that does not start gives way to the old folder", async () => {

@@ -42,6 +42,9 @@ const BALANCES = `SELECT (SELECT sum(abalance) FROM pgbench_accounts) AS account
 export const SCHEMA = `SELECT (SELECT string_agg(concat(relname, relreplident, xmin), '' ORDER BY oid) FROM pg_class
   WHERE relnamespace = 'public'::regnamespace) AS relations, pg_postmaster_start_time() AS started`;
 
+const OWN_OBJECTS = `SELECT name FROM (SELECT pubname FROM pg_publication UNION ALL SELECT evtname FROM pg_event_trigger
+  UNION ALL SELECT nspname FROM pg_namespace) o (name) WHERE name ~ '^refloat'`;
+
 type Sql = (text: string, database?: string) => Promise<pg.QueryResultRow[]>;
 
 /** A client that writes to the books, and connects again whenever it is cut off. */
@@ -110,11 +113,15 @@ export async function startOnlineScene(
     poll("the upgrade to go", async () => !(await world.kube.get(upgradeKind, world.id(name))), LONG_WAIT);
   const hasEnded = ({ status }) => findCondition(status?.conditions, "Succeeded");
 
+  async function expectNothingInCatalogs() {
+    for (const { datname } of await sql("SELECT datname FROM pg_database WHERE datallowconn"))
+      expect(await sql(OWN_OBJECTS, datname)).toEqual([]);
+  }
+
   async function expectNoTrace() {
     const slots = "SELECT slot_name FROM pg_replication_slots WHERE slot_name ~ '^refloat_[0-9a-f]{8}_'";
     expect(await sql(`${slots} UNION ALL SELECT subname FROM pg_subscription WHERE subname ~ '^refloat'`)).toEqual([]);
-    for (const { datname } of await sql("SELECT datname FROM pg_database WHERE datallowconn"))
-      expect(await sql("SELECT pubname FROM pg_publication WHERE pubname ~ '^refloat'", datname)).toEqual([]);
+    await expectNothingInCatalogs();
     expect(scene.folders()).toEqual([`pg${await scene.version()}`]);
     expect(readdirSync(join(scene.volume, "work"))).toEqual([]);
   }
@@ -130,6 +137,7 @@ export async function startOnlineScene(
     login,
     upgrade,
     until,
+    expectNothingInCatalogs,
     expectNoTrace,
     step: async () => readProgress(await upgrade())?.step,
     startBookkeeper: (database = "postgres", through = login) => startBookkeeper(through, database, sql),

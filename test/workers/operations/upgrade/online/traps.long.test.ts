@@ -45,6 +45,8 @@ test("the rehearsal names what stands in the way, and restarts nothing", async (
   await scene.says("spec.online.holdBeforeSwap is no field");
   await world.patch(upgradeKind, scene.name, { spec: { hold: true, online: { holdBeforeSwap: null } } });
   await scene.says("spec.hold is no field. Move it into spec.online.");
+  await scene.request(null);
+  await scene.says("spec.online has no value");
   expect(await scene.sql(SCHEMA)).toEqual(before);
   await scene.setRunning(false);
 });
@@ -87,6 +89,22 @@ test("DDL that was taken back, or that commits just before the swap, is not lost
     { n: 7, cents: 101 },
     { n: 7, cents: 200 },
   ]);
+  await scene.setRunning(false);
+});
+
+test("a migration that takes a table's key away runs as it would without the upgrade, and is carried", async () => {
+  const scene = await startOnlineScene(world, "migrated");
+  await scene.sql(`CREATE ROLE app; CREATE TABLE prices (id int PRIMARY KEY, cents int); ALTER TABLE prices OWNER TO app;
+    INSERT INTO prices VALUES (1, 100)`);
+  const writer = await scene.startBookkeeper();
+  await scene.request({ hold: true });
+  await scene.held();
+  await scene.sql(`BEGIN; SET LOCAL ROLE app; ALTER TABLE prices DROP CONSTRAINT prices_pkey;
+    UPDATE prices SET cents = 101; ALTER TABLE prices ADD PRIMARY KEY (id); COMMIT`);
+  await scene.approve();
+  await scene.ends("PGUpgradeSucceeded");
+  expect(await writer.finish()).toEqual([14, 18]);
+  expect(await scene.sql("TABLE prices")).toEqual([{ id: 1, cents: 101 }]);
   await scene.setRunning(false);
 });
 

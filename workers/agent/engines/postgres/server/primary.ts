@@ -1,5 +1,6 @@
 import { type WalTimeline, walTimelines } from "../../../../../shared/engines/postgres/history-file.ts";
 import { formatLsn, historyFileName, parseLsn } from "../../../../../shared/engines/postgres/lsn.ts";
+import { EMIT_FLUSH } from "../../../../../shared/engines/postgres/wal-records.ts";
 import { WAL_PAGE } from "../../../../../shared/engines/postgres/wal-scanner.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
 import type { ReadSecret } from "../../../../../shared/kube/secret-ref.ts";
@@ -109,9 +110,7 @@ export async function readFlushed(session: Session): Promise<{ lsn: number; now:
 export async function flushCommits(session: Session): Promise<{ lsn: number; now: number }> {
   const { now } = await readFlushed(session);
   await session.query("SET synchronous_commit = local");
-  const { lsn } = await session.row<{ lsn: string }>(
-    "SELECT pg_logical_emit_message(true, 'refloat', '')::text AS lsn",
-  );
+  const { lsn } = await session.row<{ lsn: string }>(`SELECT ${EMIT_FLUSH}::text AS lsn`);
   return { lsn: parseLsn(lsn), now };
 }
 
