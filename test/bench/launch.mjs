@@ -1,4 +1,4 @@
-// `npm run bench -- [--json FILE] [FILTER]`. Vitest has no such flag, so the file's name travels in the environment.
+// `npm run bench -- [--json FILE] [-t TEST] [FILTER]`. Vitest has no flag for figures, so the file's name travels in the environment.
 import { spawnSync } from "node:child_process";
 import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -7,7 +7,8 @@ import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { tableOf } from "./table.mjs";
 
-const { values, positionals } = parseArgs({ options: { json: { type: "string" } }, allowPositionals: true });
+const options = { json: { type: "string" }, test: { type: "string", short: "t" } };
+const { values, positionals } = parseArgs({ options, allowPositionals: true });
 const scratch = mkdtempSync(join(tmpdir(), "refloat-bench-"));
 const file = values.json ? resolve(process.env.INIT_CWD ?? ".", values.json) : join(scratch, "figures.json");
 rmSync(file, { force: true });
@@ -17,6 +18,7 @@ const run = fileURLToPath(new URL("../../infra/bootstrap/run.mjs", import.meta.u
 const files = positionals.length > 0 ? positionals : ["--exclude", "**/compaction.bench.ts"];
 // A benchmark's last figures sum up its earlier runs.
 const args = [run, "vitest", "run", "--project", "bench", "--sequence.shuffle.tests=false", ...files];
+if (values.test) args.push("-t", values.test);
 const env = { ...process.env, REFLOAT_BENCH_JSON: file };
 process.exitCode = spawnSync(process.execPath, args, { env, stdio: "inherit" }).status ?? 1;
 if (existsSync(file)) process.stdout.write(tableOf(JSON.parse(readFileSync(file, "utf8"))));

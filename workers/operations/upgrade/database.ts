@@ -7,8 +7,6 @@ import { CONTINUE, type Outcome, wait } from "../../runtime/step.ts";
 import type { UpgradeRun } from "./notes.ts";
 
 export const RECHECK_MS = 250;
-/** For an online upgrade, while the database is down or about to be. */
-export const DOWN_RECHECK_MS = 20;
 
 export function plannedHost({ services, notes }: UpgradeRun): PostgresHost {
   return postgresHostOf(services, notes.plan?.cluster.kind);

@@ -6,7 +6,6 @@ import { runTask } from "../../../runtime/run-task.ts";
 import { CONTINUE, fail, type Outcome, wait } from "../../../runtime/step.ts";
 import {
   changeDatabase,
-  DOWN_RECHECK_MS,
   findDatabase,
   isKeptStopped,
   plannedHost,
@@ -26,6 +25,8 @@ import { driveFollower, noteFollowing, onlineOptions } from "./follower.ts";
 
 const HOLD_RECHECK_MS = 2000;
 const NEAR_RECHECK_MS = 100;
+/** While the database is down, and waits for this worker. */
+const DOWN_RECHECK_MS = 20;
 
 const PREVIEWS_END_SECONDS = 120;
 

@@ -1,14 +1,6 @@
 import { runTask } from "../../../runtime/run-task.ts";
 import { CONTINUE, fail, type Outcome, wait } from "../../../runtime/step.ts";
-import {
-  DOWN_RECHECK_MS,
-  plannedHost,
-  primaryMember,
-  RECHECK_MS,
-  requireDatabase,
-  steerDatabase,
-  untilStopped,
-} from "../database.ts";
+import { plannedHost, primaryMember, RECHECK_MS, requireDatabase, steerDatabase, untilStopped } from "../database.ts";
 import { continueWith, type UpgradeRun } from "../notes.ts";
 import { besideServer, onVolume } from "../task-plan.ts";
 
@@ -24,11 +16,7 @@ export async function startOn(run: UpgradeRun, version: number): Promise<Outcome
   if (member && member.crashes >= CRASHES_TO_GIVE_UP) {
     return fail("ServerWillNotStart", `PostgreSQL ${version} does not start.${problem} Mend what its log names.`);
   }
-  return wait(
-    "Starting",
-    `Waiting for PostgreSQL ${version} to answer.${problem}`,
-    run.noted("plan").logical ? DOWN_RECHECK_MS : RECHECK_MS,
-  );
+  return wait("Starting", `Waiting for PostgreSQL ${version} to answer.${problem}`, RECHECK_MS);
 }
 
 /** Asks a ready primary for its version and its identity, where its readiness alone does not show that it serves. */
