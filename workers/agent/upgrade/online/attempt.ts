@@ -91,7 +91,9 @@ export class Attempt {
     const { signal, report } = context;
     const abort = (cause: unknown): void => void (this.isFenced || this.#ending.abort(cause));
     report({ message: "Publishing the tables." });
-    await this.#bounded("a lock on the tables, to publish them", () => source.publish());
+    await this.#bounded("a lock on the tables, to publish them", (say) =>
+      source.publish((holder) => say(`${holder} to release its lock on a table that must be published`)),
+    );
     const patrol = await Patrol.of(source, input.online);
     this.#patrol = patrol;
     patrol.run().catch(abort);

@@ -7,7 +7,6 @@ import type { AgentContext } from "../../protocol/protocol.ts";
 import { KEEPS_LOGICAL_SLOTS } from "../checks/check-slots.ts";
 import type { UpgradeInput } from "../site.ts";
 import { RELATIONS } from "./contents.ts";
-import { GUARD_OBSTACLES, OWN_NAME } from "./guard.ts";
 import { checkPooler } from "./pgbouncer.ts";
 import type { OnlineOptions } from "./request.ts";
 
@@ -22,6 +21,8 @@ const SETTINGS = `SELECT current_setting('wal_level') AS level, current_setting(
   current_setting('max_replication_slots')::int - (SELECT count(*)::int FROM pg_replication_slots WHERE slot_name !~ '${UPGRADE_SLOTS}') AS slots,
   current_setting('max_wal_senders')::int - (SELECT count(*)::int FROM pg_stat_replication) AS senders`;
 const HAS_TABLES = `SELECT FROM (${RELATIONS}) r WHERE carriage IN ('keyed', 'keyless') LIMIT 1`;
+const LACKS_PLPGSQL =
+  "SELECT current_database() AS name WHERE NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'plpgsql')";
 const LOGICAL_SLOTS =
   "SELECT slot_name AS name FROM pg_replication_slots WHERE slot_type = 'logical' AND NOT temporary";
 
@@ -122,29 +123,12 @@ export async function checkPublishing(live: Endpoint): Promise<Finding[]> {
       "synchronous_standby_names has *, so commits could come to wait for the copy and not for a standby.";
     findings.push(blocker("Online", problem, `Name the standbys, ${PLAIN}`));
   }
-  return [...findings, ...(await checkGuard(live))];
-}
-
-async function checkGuard(live: Endpoint): Promise<Finding[]> {
-  const found = await inEachDatabase(live, (query) =>
-    query<{ database: string; lacksLanguage: boolean; hasSchema: boolean }>(GUARD_OBSTACLES),
-  );
-  const where = (obstacle: "lacksLanguage" | "hasSchema"): string[] =>
-    found.filter((one) => one[obstacle]).map(({ database }) => JSON.stringify(database));
-  return [
-    ...about(where("lacksLanguage"), (names) =>
-      blocker(
-        "Online",
-        `An online upgrade needs PL/pgSQL, which these databases lack: ${names}.`,
-        `Run CREATE EXTENSION plpgsql there, ${PLAIN}`,
-      ),
-    ),
-    ...about(where("hasSchema"), (names) =>
-      blocker(
-        "Online",
-        `An online upgrade makes the schema ${OWN_NAME}, which these databases have already: ${names}.`,
-        `Rename it, ${PLAIN}`,
-      ),
-    ),
-  ];
+  const lacking = namesOf(await inEachDatabase(live, (query) => query<{ name: string }>(LACKS_PLPGSQL)));
+  const lack = (names: string): Finding =>
+    blocker(
+      "Online",
+      `An online upgrade needs PL/pgSQL, which these databases lack: ${names}.`,
+      `Run CREATE EXTENSION plpgsql there, ${PLAIN}`,
+    );
+  return [...findings, ...about(lacking, lack)];
 }

@@ -9,6 +9,7 @@ import type { DataFolder } from "../site.ts";
 import { type Contents, isPublished, readContents } from "./contents.ts";
 import { catalogFingerprint, changedIn, configurationFingerprint, type Fingerprint } from "./fingerprint.ts";
 import { type Link, type Links, onlyRow } from "./links.ts";
+import { type OnHolder, tellingLockHolder } from "./lock-holder.ts";
 import { countPublished, publish } from "./publications.ts";
 import { Relay } from "./relay.ts";
 import { SourceChanged } from "./request.ts";
@@ -83,7 +84,7 @@ export class Source {
   }
 
   /** Publishes every table, and notes the schema that the copy will have. */
-  async publish(): Promise<void> {
+  async publish(onHolder: OnHolder): Promise<void> {
     const { endpoint, links } = this;
     this.#configuration = await configurationFingerprint(this.folder.path);
     this.#shared = await catalogFingerprint(this.control.query, "server");
@@ -91,7 +92,9 @@ export class Source {
       await links.with(endpoint, name, async (link) => {
         const { query } = link;
         const published = (await readContents(query)).relations.filter(isPublished);
-        const publications = await publish(query, published, links.signal);
+        const publications = await tellingLockHolder(endpoint, query, onHolder, () =>
+          publish(query, published, links.signal),
+        );
         const fingerprint = await catalogFingerprint(query, "database");
         const contents = await readContents(query);
         const [before, after] = [published, contents.relations.filter(isPublished)].map((tables) =>

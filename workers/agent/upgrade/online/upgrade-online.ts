@@ -1,6 +1,6 @@
 import { Refusal } from "../../../../shared/errors.ts";
 import { isShuttingDown } from "../../engines/postgres/private-server.ts";
-import { loginOf } from "../../engines/postgres/session.ts";
+import { type Endpoint, loginOf } from "../../engines/postgres/session.ts";
 import type { AgentContext } from "../../protocol/protocol.ts";
 import { withOldServer } from "../old-server.ts";
 import { siteOf, type UpgradeInput } from "../site.ts";
@@ -24,7 +24,7 @@ export async function upgradeOnline(input: OnlineInput, context: AgentContext): 
   if (pgbouncer) await resumePooler(pgbouncer, context);
   let cause = "";
   for (let beginning = 1; ; beginning++) {
-    await unpublish(live, context.signal);
+    await dropPublications(live, context);
     await discardCopy(site);
     const attempt = new Attempt(site, input, context, cause);
     try {
@@ -46,5 +46,13 @@ export async function upgradeOnline(input: OnlineInput, context: AgentContext): 
 
 /** Takes from the old version what a failed online upgrade has left there. */
 export function withdraw(input: UpgradeInput, context: AgentContext): Promise<void> {
-  return withOldServer(input, context, (server) => unpublish(server, context.signal));
+  return withOldServer(input, context, (server) => dropPublications(server, context));
+}
+
+function dropPublications(server: Endpoint, { signal, report }: AgentContext): Promise<void> {
+  return unpublish(server, signal, (holder) =>
+    report({
+      message: `Waiting for ${holder} to release its lock, so that the upgrade's publications can be dropped.`,
+    }),
+  );
 }

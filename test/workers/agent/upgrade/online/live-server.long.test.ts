@@ -1,7 +1,8 @@
 import { join } from "node:path";
+import { execa } from "execa";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { poll } from "../../../../../infra/stack/poll.ts";
-import { type Endpoint, withSession } from "../../../../../workers/agent/engines/postgres/session.ts";
+import { clientEnv, type Endpoint, withSession } from "../../../../../workers/agent/engines/postgres/session.ts";
 import { freeBytes } from "../../../../../workers/agent/files/free-space.ts";
 import { checkPublishing } from "../../../../../workers/agent/upgrade/online/check-online.ts";
 import { isPublished, readContents } from "../../../../../workers/agent/upgrade/online/contents.ts";
@@ -13,6 +14,7 @@ import { Source } from "../../../../../workers/agent/upgrade/online/source.ts";
 import { withMoreVersions } from "../../../../support/more-postgres.ts";
 import { startWorld, type World } from "../../../../support/world.ts";
 import { type OnlineScene, startOnlineScene } from "../../../operations/upgrade/online/online-scene.ts";
+import { startScene } from "../../../operations/upgrade/scene.ts";
 
 // A test cannot fill the machine's disk.
 vi.mock("../../../../../workers/agent/files/free-space.ts", { spy: true });
@@ -21,13 +23,14 @@ const { signal } = new AbortController();
 const KEYED = "CREATE TABLE t (id int PRIMARY KEY, n int)";
 const BY_INDEX =
   "CREATE TABLE t (id int NOT NULL, n int); CREATE UNIQUE INDEX i ON t (id); ALTER TABLE t REPLICA IDENTITY USING INDEX i";
+/** More than one publication takes. */
+const OTHERS = Array.from({ length: 260 }, (_, at) => `CREATE TABLE o${at + 1} (id int PRIMARY KEY)`).join(";");
 const MIGRATIONS = [
   [KEYED, "ALTER TABLE t DROP CONSTRAINT t_pkey"],
   [KEYED, "ALTER TABLE t DROP COLUMN id"],
   [KEYED, "ALTER TABLE t REPLICA IDENTITY NOTHING"],
   [KEYED, "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id) DEFERRABLE"],
   [KEYED, "DO $$ BEGIN ALTER TABLE t DROP CONSTRAINT t_pkey; UPDATE t SET n = n; END $$"],
-  [KEYED, "alter table t set\n  unlogged"],
   [BY_INDEX, "DROP INDEX i"],
   [BY_INDEX, "ALTER TABLE t REPLICA IDENTITY DEFAULT"],
   ["CREATE DOMAIN code AS int; CREATE TABLE t (id code PRIMARY KEY, n int)", "DROP DOMAIN code CASCADE"],
@@ -36,15 +39,21 @@ const MIGRATIONS = [
 ];
 const PUBLISHED = "SELECT oid, prpubid, prrelid FROM pg_publication_rel ORDER BY oid";
 
+const publishOn = (live: Endpoint) =>
+  withSession(live, "postgres", async (query) =>
+    publish(query, (await readContents(query)).relations.filter(isPublished), signal),
+  );
+
 let world: World;
 let bin: string;
+const binOf = (version: number) => bin.replace("{version}", `${version}`);
 beforeAll(async () => {
-  bin = await withMoreVersions(["17.10"]);
+  bin = await withMoreVersions(["13.23", "17.10"]);
   world = await startWorld({ REFLOAT_POSTGRES_BIN: bin });
 });
 afterAll(() => world.stop());
 
-describe.each([14, 17, 18])("a live server of %i", (from) => {
+describe.each([13, 14, 17, 18])("a live server of %i", (from) => {
   let scene: OnlineScene;
   let live: Endpoint;
   beforeAll(async () => {
@@ -55,20 +64,12 @@ describe.each([14, 17, 18])("a live server of %i", (from) => {
   afterAll(() => scene.setRunning(false));
 
   const asApp = (sql: string) => scene.sql(`SET ROLE app; SET search_path = app; ${sql}`);
-  const publishAll = () =>
-    withSession(live, "postgres", async (query) =>
-      publish(query, (await readContents(query)).relations.filter(isPublished), signal),
-    );
+  const publishAll = () => publishOn(live);
   const untilWaiting = () =>
     poll("the wait", async () => (await scene.sql("SELECT FROM pg_locks WHERE NOT granted")).length);
   const path = () => join(scene.volume, `pg${from}`);
   const openSource = () =>
-    Source.open(
-      live,
-      { path: path(), version: from, bin: bin.replace("{version}", `${from}`) },
-      new Links(signal),
-      "0123abcd",
-    );
+    Source.open(live, { path: path(), version: from, bin: binOf(from) }, new Links(signal), "0123abcd");
   async function begin(schema: string) {
     await scene.sql("DROP SCHEMA IF EXISTS app CASCADE; CREATE SCHEMA app AUTHORIZATION app");
     await asApp(`${schema}; INSERT INTO t VALUES (1, 1), (2, 2)`);
@@ -97,24 +98,61 @@ describe.each([14, 17, 18])("a live server of %i", (from) => {
     await end();
   });
 
-  test("takes updates of a table that lost its key while the publication waited", async () => {
-    await begin(KEYED);
-    const migration = await world.postgres(scene.name);
-    await migration.query("BEGIN; ALTER TABLE app.t DROP CONSTRAINT t_pkey");
-    const publishing = publishAll();
-    await untilWaiting();
+  test("takes updates after a migration whose snapshot is older than the publications", async () => {
+    await begin(`${OTHERS}; ${KEYED}`);
+    const [migration, other] = [await world.postgres(scene.name), await world.postgres(scene.name)];
+    await migration.query("BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT 1");
+    expect(await publishAll()).toHaveLength(3);
+    await other.query("UPDATE app.t SET n = n");
+    await migration.query("ALTER TABLE app.t DROP CONSTRAINT t_pkey");
+    // Other tables are not held up meanwhile.
+    await asApp("SET lock_timeout = '5s'; ALTER TABLE o1 DROP CONSTRAINT o1_pkey; DROP TABLE o260");
     await migration.query("COMMIT");
-    await publishing;
-    expect((await migration.query("UPDATE app.t SET n = 0")).rowCount).toBe(2);
-    await migration.end();
+    expect((await other.query("UPDATE app.t SET n = 0")).rowCount).toBe(2);
+    await Promise.all([migration.end(), other.end()]);
     await end();
   });
+
+  test("fires none of the user's event triggers, and leaves their other triggers on", async () => {
+    await begin(`${KEYED}; CREATE TABLE log (tag text)`);
+    await scene.sql(`CREATE FUNCTION app.log() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO app.log VALUES (tg_tag); END';
+      CREATE EVENT TRIGGER log ON ddl_command_start EXECUTE FUNCTION app.log()`);
+    await publishAll();
+    await asApp("ALTER TABLE t DROP CONSTRAINT t_pkey; UPDATE t SET n = 0; CREATE INDEX ON t (n)");
+    await end();
+    expect(await scene.sql("TABLE app.log")).toEqual([{ tag: "ALTER TABLE" }, { tag: "CREATE INDEX" }]);
+  });
+
+  test("keeps the guard out of a dump", async () => {
+    await begin(KEYED);
+    await publishAll();
+    const { stdout } = await execa(join(binOf(from), "pg_dump"), ["--schema-only"], { env: clientEnv(live) });
+    expect(stdout).toContain("CREATE TABLE app.t");
+    expect(stdout).not.toContain("guard");
+    await end();
+  });
+
+  test.each(["ALTER TABLE t DROP CONSTRAINT t_pkey", "ALTER TABLE t SET UNLOGGED", "ALTER TABLE t RENAME TO u"])(
+    "begins again if a publication has waited for: %s",
+    async (statement) => {
+      await begin(KEYED);
+      const migration = await world.postgres(scene.name);
+      await migration.query(`BEGIN; SET search_path = app; ${statement}`);
+      const failure = publishAll().catch((error) => error);
+      await untilWaiting();
+      await migration.query("COMMIT");
+      await migration.end();
+      expect(await failure).toBeInstanceOf(SourceChanged);
+      expect(await scene.sql(PUBLISHED)).toEqual([]);
+      await end();
+    },
+  );
 
   test("does not begin with a table that was released while others were being published", async () => {
     await begin(`${KEYED}; CREATE TABLE keyless (n int)`);
     const [blocker, source] = [await world.postgres(scene.name), await openSource()];
     await blocker.query("BEGIN; LOCK app.keyless");
-    const publishing = source.publish();
+    const publishing = source.publish(() => {});
     await untilWaiting();
     await asApp("ALTER TABLE t DROP CONSTRAINT t_pkey; ALTER TABLE t ADD PRIMARY KEY (id)");
     await blocker.end();
@@ -122,12 +160,11 @@ describe.each([14, 17, 18])("a live server of %i", (from) => {
     await end();
   });
 
-  test("keeps a user's schema that has the guard's name, and names it as a blocker", async () => {
-    await scene.sql("CREATE SCHEMA refloat_upgrade; CREATE TABLE refloat_upgrade.notes AS SELECT 1 AS n");
-    expect(await checkPublishing(live)).toMatchObject([{ problem: expect.stringContaining("schema refloat_upgrade") }]);
-    await unpublish(live, signal);
-    expect(await scene.sql("TABLE refloat_upgrade.notes")).toEqual([{ n: 1 }]);
-    await scene.sql("DROP SCHEMA refloat_upgrade CASCADE");
+  test("is blocked by a database without PL/pgSQL", async () => {
+    await scene.sql("CREATE DATABASE bare");
+    await scene.sql("DROP EXTENSION plpgsql", "bare");
+    expect(await checkPublishing(live)).toMatchObject([{ problem: expect.stringContaining("lack: bare") }]);
+    await scene.sql("DROP DATABASE bare");
   });
 
   if (from === 14) {
@@ -143,4 +180,15 @@ describe.each([14, 17, 18])("a live server of %i", (from) => {
       await end();
     });
   }
+});
+
+test("a database that was restored with the publications takes a plain upgrade, which leaves the guard behind", async () => {
+  const scene = await startScene(world, "restored", "s3");
+  await scene.sql(`${KEYED}; INSERT INTO t VALUES (1, 1)`);
+  await publishOn(await world.login(scene.name, "postgres"));
+  await scene.request(18);
+  await scene.ends("PGUpgradeSucceeded");
+  expect(await scene.sql("TABLE t")).toEqual([{ id: 1, n: 1 }]);
+  expect(await scene.sql("TABLE pg_event_trigger")).toEqual([]);
+  await scene.setRunning(false);
 });

@@ -33,6 +33,22 @@ describe("a database that stays on its version", () => {
     expect(await scene.sql(SCHEMA)).toEqual(before);
   });
 
+  test("names the migration that holds up its start, and the one that holds up its cancel", async () => {
+    await scene.sql("CREATE TABLE migrated (id int PRIMARY KEY)");
+    const migration = await world.postgres(scene.name);
+    const [{ pid }] = (await migration.query("SELECT pg_backend_pid() AS pid")).rows;
+    await migration.query("BEGIN; LOCK migrated IN SHARE MODE");
+    await scene.request({ hold: true });
+    await scene.says(`process ${pid} to release its lock on a table that must be published`);
+    await migration.query("COMMIT");
+    await scene.held();
+    await migration.query("BEGIN; DROP TABLE migrated");
+    const cancelled = scene.cancel();
+    await scene.says(`process ${pid} to release its lock, so that the upgrade's publications can be dropped`);
+    await migration.query("COMMIT");
+    await Promise.all([cancelled, migration.end()]);
+  });
+
   test("begins again for a password, a setting and a database, and then gives up", async () => {
     await scene.request({ hold: true });
     await scene.held();
