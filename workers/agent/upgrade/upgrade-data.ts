@@ -11,6 +11,7 @@ import { checkContents, requirePrimary } from "./checks/check-contents.ts";
 import { checkFolders, checkPrograms, requireDatabase } from "./checks/check-site.ts";
 import { differences, type Item, takeInventory, tally } from "./checks/inventory.ts";
 import { withOldServer } from "./old-server.ts";
+import { unpublish } from "./online/publications.ts";
 import { runUpgrade } from "./pg-upgrade.ts";
 import { type Site, siteOf, type UpgradeInput } from "./site.ts";
 import { checkSnapshotCurrent } from "./snapshot/snapshot.ts";
@@ -51,9 +52,11 @@ export async function upgradeData(input: UpgradeInput, context: AgentContext): P
   await recordOldFiles(site);
 
   report({ message: "Comparing the new database with the old one." });
-  const after = await withPrivateServer(site.staged, { login, signal }, (fresh) =>
-    completeStaged(fresh, prepared, input),
-  );
+  const after = await withPrivateServer(site.staged, { login, signal }, async (fresh) => {
+    // Data that was restored from during an online upgrade has its publications, and pg_upgrade leaves their guard behind.
+    await unpublish(fresh, signal);
+    return completeStaged(fresh, prepared, input);
+  });
   const sealed = await sealStagedFolder(site, tally(after));
   await move(site.staged.path, site.new.path);
   return sealed;

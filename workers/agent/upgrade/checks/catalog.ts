@@ -1,4 +1,5 @@
 import { type Endpoint, inEachDatabase, type Query, withSession } from "../../engines/postgres/session.ts";
+import { GUARD } from "../online/guard.ts";
 
 /** By each object's kind and name, the columns that the catalogs have for it. */
 export type Catalog = Map<string, Record<string, unknown>>;
@@ -35,7 +36,7 @@ const LASTING = (namespace: string): string =>
 const IN_DATABASE: Source[] = [
   owned("pg_namespace", "'n'", "nspowner", "nspname !~ '^pg_' AND nspname <> 'information_schema'"),
   owned("pg_class", "CASE relkind WHEN 'S' THEN 's' ELSE 'r' END", "relowner", `x.oid IN ${RELATIONS}`),
-  owned("pg_proc", "'f'", "proowner", LASTING("pronamespace")),
+  owned("pg_proc", "'f'", "proowner", `${LASTING("pronamespace")} AND proname <> '${GUARD}'`),
   owned("pg_type", "'T'", "typowner", `${LASTING("typnamespace")} AND typrelid = 0 AND typcategory <> 'A'`),
   owned("pg_language", "'l'", "lanowner"),
   owned("pg_foreign_data_wrapper", "'F'", "fdwowner"),
@@ -71,7 +72,8 @@ const IN_DATABASE: Source[] = [
     name: identity("classoid", "objoid", "objsubid"),
     where: `objoid >= ${FIRST_USER_OID} AND classoid <> 'pg_largeobject'::regclass AND objoid NOT IN (SELECT oid FROM pg_class WHERE relpersistence = 't')`,
   })),
-  ...`extension default_acl event_trigger publication publication_rel publication_namespace user_mapping cast operator opclass
+  { catalog: "pg_event_trigger", where: `evtfoid::regproc::text <> '${GUARD}'` },
+  ...`extension default_acl publication publication_rel publication_namespace user_mapping cast operator opclass
     opfamily am collation conversion transform ts_config ts_dict ts_parser ts_template`
     .split(/\s+/)
     .map((name) => ({ catalog: `pg_${name}` })),

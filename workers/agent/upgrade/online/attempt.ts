@@ -92,7 +92,7 @@ export class Attempt {
     const abort = (cause: unknown): void => void (this.isFenced || this.#ending.abort(cause));
     report({ message: "Publishing the tables." });
     await this.#bounded("a lock on the tables, to publish them", (say) =>
-      source.publish((holder) => say(`${holder} to release its lock on a table that must be published`)),
+      source.publish((holder) => say(`${holder} to release its lock, so that the tables can be published`)),
     );
     const patrol = await Patrol.of(source, input.online);
     this.#patrol = patrol;

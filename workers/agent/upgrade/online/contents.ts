@@ -12,6 +12,8 @@ export interface Relation {
   /** Qualified and quoted. */
   name: string;
   carriage: Carriage;
+  /** The OID of the index by which a `keyed` table's rows are found. */
+  key: number | null;
   /** As the WAL names it. */
   file: string;
   isLogged: boolean;
@@ -28,17 +30,17 @@ export interface Contents {
 const FILE = "(SELECT oid FROM pg_database WHERE datname = current_database()) || '/' || pg_relation_filenode(c.oid)";
 
 // A publisher does not send generated columns, so a key that has one finds no row. From 18 on it refuses the update, also under FULL.
-export const HAS_KEY = `EXISTS (SELECT FROM pg_index i WHERE indrelid = c.oid AND indisvalid AND indimmediate
+export const KEY = `(SELECT min(indexrelid) FROM pg_index i WHERE indrelid = c.oid AND indisvalid AND indimmediate
   AND CASE relreplident WHEN 'i' THEN indisreplident WHEN 'n' THEN false ELSE indisprimary END
   AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> ''
     AND (attnum = ANY (indkey) OR relreplident = 'f' AND current_setting('server_version_num')::int >= 180000)))`;
 
 export const RELATIONS = `
-  SELECT c.oid, format('%I.%I', nspname, relname) AS name, ${FILE} AS file,
+  SELECT c.oid, format('%I.%I', nspname, relname) AS name, ${FILE} AS file, key,
     relpersistence = 'p' AS "isLogged", relispopulated AS "isPopulated",
     CASE WHEN relkind = 'S' THEN 'sequence' WHEN relkind = 'm' THEN 'view' WHEN relpersistence = 'u' THEN 'unlogged'
-      WHEN ${HAS_KEY} THEN 'keyed' ELSE 'keyless' END AS carriage
-  FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+      WHEN key IS NOT NULL THEN 'keyed' ELSE 'keyless' END AS carriage
+  FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, LATERAL ${KEY} k (key)
   WHERE relkind IN ('r', 'm', 'S') AND nspname !~ '^pg_' AND nspname <> 'information_schema' ORDER BY c.oid`;
 
 const CATALOGS = `SELECT ${FILE} AS file, relname ~ '^pg_largeobject' AS "isLargeObjects" FROM pg_class c

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf } from "../../../../shared/errors.ts";
 import { type Endpoint, inEachDatabase, namesOf, type Query, queryServer } from "../../engines/postgres/session.ts";
 import { batchesOf } from "../batches.ts";
-import { HAS_KEY, type Relation } from "./contents.ts";
+import { KEY, type Relation } from "./contents.ts";
 import { DROP_GUARD, makeGuard, PUBLICATION } from "./guard.ts";
 import { APPLICATION } from "./links.ts";
 import { type OnHolder, tellingLockHolder } from "./lock-holder.ts";
@@ -16,11 +16,14 @@ const TABLES_EACH = 250;
 const PUBLISHED = { keyed: "insert, update, delete, truncate", keyless: "insert, truncate" };
 /** In a deadlock, this session gives way before the application's does. */
 const YIELDING = "SET LOCAL deadlock_timeout = '100ms'; SET LOCAL lock_timeout = '500ms'";
-const LOCK_NOT_HAD = ["55P03", "40P01"];
+const LOCK_NOT_HAD = ["55P03", "40P01", "57014"];
 
 /** A table or its schema has gone, or it has become unlogged. */
 const NO_LONGER_PUBLISHABLE = ["42P01", "3F000", "22023"];
-const LOST_KEYS = `SELECT FROM pg_class c WHERE oid = ANY ($1) AND NOT ${HAS_KEY}`;
+const KEYS_KEPT = `SELECT FROM pg_class c WHERE oid = ANY ($1) AND ${KEY} = ANY ($2)`;
+/** A migration that began before the guard does not fire it. Asking for a size waits behind its lock, and keeps none. */
+const AWAIT_MIGRATIONS = `SELECT pg_relation_size(relation) FROM pg_locks JOIN pg_database d ON d.oid = database
+  WHERE locktype = 'relation' AND mode = 'AccessExclusiveLock' AND datname = current_database()`;
 
 const MUTE_EVENT_TRIGGERS = `UPDATE pg_event_trigger t SET evtenabled = 'D' FROM pg_event_trigger was
   WHERE was.oid = t.oid AND was.evtenabled <> 'D' RETURNING t.oid, was.evtenabled AS state`;
@@ -28,16 +31,21 @@ const MUTE_EVENT_TRIGGERS = `UPDATE pg_event_trigger t SET evtenabled = 'D' FROM
 /** Tables are named one by one, so that a table which is made later is not published without a key. Returns the names. */
 export async function publish(query: Query, relations: readonly Relation[], signal: AbortSignal): Promise<string[]> {
   const carriedAs = (wanted: string): Relation[] => relations.filter(({ carriage }) => carriage === wanted);
-  const keyed = carriedAs("keyed").map(({ oid }) => oid);
-  if (keyed.length > 0) await unnoticed(query, makeGuard(keyed, TABLES_EACH), signal);
+  if (carriedAs("keyed").length > 0) {
+    await unnoticed(query, makeGuard(carriedAs("keyed"), TABLES_EACH), signal);
+    await query(AWAIT_MIGRATIONS);
+  }
   const changed = new SourceChanged("DDL changed a table while it was being published");
   const names: string[] = [];
   for (const [carriage, actions] of Object.entries(PUBLISHED)) {
     for (const batch of batchesOf(carriedAs(carriage), TABLES_EACH)) {
       const [name, tables] = [PUBLICATION + (names.length + 1), batch.map((table) => `ONLY ${table.name}`).join()];
       const lock = async (): Promise<void> => {
-        await query(`LOCK ${tables} IN SHARE UPDATE EXCLUSIVE MODE`);
-        if (carriage === "keyed" && (await query(LOST_KEYS, [batch.map(({ oid }) => oid)])).length > 0) throw changed;
+        // lock_timeout is for each table, while those before it stay locked.
+        await query("SET LOCAL statement_timeout = '500ms'");
+        await query(`LOCK ${tables} IN SHARE UPDATE EXCLUSIVE MODE; SET LOCAL statement_timeout = 0`);
+        const kept = await query(KEYS_KEPT, [batch.map(({ oid }) => oid), batch.map(({ key }) => key)]);
+        if (carriage === "keyed" && kept.length < batch.length) throw changed;
       };
       const create = `CREATE PUBLICATION ${name} FOR TABLE ${tables} WITH (publish = '${actions}')`;
       await unnoticed(query, create, signal, lock).catch((error) => {

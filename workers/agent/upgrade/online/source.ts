@@ -98,7 +98,7 @@ export class Source {
         const fingerprint = await catalogFingerprint(query, "database");
         const contents = await readContents(query);
         const [before, after] = [published, contents.relations.filter(isPublished)].map((tables) =>
-          tables.map(({ oid, name, carriage }) => [oid, name, carriage]),
+          tables.map(({ oid, name, carriage, key }) => [oid, name, carriage, key]),
         );
         if (!isDeepStrictEqual(before, after)) throw schemaChanged(name, ["pg_class"]);
         // The guard may have released a table that has its key again. From here on, the fingerprint shows that.

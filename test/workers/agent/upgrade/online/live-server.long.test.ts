@@ -23,6 +23,8 @@ const { signal } = new AbortController();
 const KEYED = "CREATE TABLE t (id int PRIMARY KEY, n int)";
 const BY_INDEX =
   "CREATE TABLE t (id int NOT NULL, n int); CREATE UNIQUE INDEX i ON t (id); ALTER TABLE t REPLICA IDENTITY USING INDEX i";
+const PARTITIONED = `${KEYED} PARTITION BY LIST (id); CREATE TABLE part PARTITION OF t DEFAULT`;
+const TWICE = "ADD twice int NOT NULL GENERATED ALWAYS AS (2 * id) STORED";
 /** More than one publication takes. */
 const OTHERS = Array.from({ length: 260 }, (_, at) => `CREATE TABLE o${at + 1} (id int PRIMARY KEY)`).join(";");
 const MIGRATIONS = [
@@ -34,9 +36,16 @@ const MIGRATIONS = [
   [BY_INDEX, "DROP INDEX i"],
   [BY_INDEX, "ALTER TABLE t REPLICA IDENTITY DEFAULT"],
   ["CREATE DOMAIN code AS int; CREATE TABLE t (id code PRIMARY KEY, n int)", "DROP DOMAIN code CASCADE"],
-  [`${KEYED} PARTITION BY LIST (id); CREATE TABLE part PARTITION OF t DEFAULT`, "ALTER TABLE t DROP CONSTRAINT t_pkey"],
-  [`${KEYED}; ALTER TABLE t REPLICA IDENTITY FULL, ADD twice int GENERATED ALWAYS AS (2 * n) STORED`, "SELECT"],
+  [PARTITIONED, "ALTER TABLE t DROP CONSTRAINT t_pkey"],
+  [`${PARTITIONED}; ALTER TABLE part REPLICA IDENTITY FULL`, `ALTER TABLE t ${TWICE}`],
+  [`${KEYED}; ALTER TABLE t ${TWICE}`, "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (twice)"],
+  [KEYED, "CREATE UNIQUE INDEX i ON t (id); ALTER TABLE t REPLICA IDENTITY USING INDEX i; DROP INDEX i"],
+  [`${KEYED}; ALTER TABLE t REPLICA IDENTITY FULL, ${TWICE}`, "SELECT"],
 ];
+const LOG = `CREATE TABLE log (tag text); CREATE FUNCTION log() RETURNS event_trigger LANGUAGE plpgsql
+  AS 'BEGIN IF tg_tag <> ''DROP SCHEMA'' THEN INSERT INTO app.log VALUES (tg_tag); END IF; END'`;
+const logOn = (event: string) =>
+  `CREATE EVENT TRIGGER log ON ${event} EXECUTE FUNCTION app.log(); ALTER EVENT TRIGGER log ENABLE ALWAYS`;
 const PUBLISHED = "SELECT oid, prpubid, prrelid FROM pg_publication_rel ORDER BY oid";
 
 const publishOn = (live: Endpoint) =>
@@ -65,8 +74,8 @@ describe.each([13, 14, 17, 18])("a live server of %i", (from) => {
 
   const asApp = (sql: string) => scene.sql(`SET ROLE app; SET search_path = app; ${sql}`);
   const publishAll = () => publishOn(live);
-  const untilWaiting = () =>
-    poll("the wait", async () => (await scene.sql("SELECT FROM pg_locks WHERE NOT granted")).length);
+  const untilWaiting = (sessions = 1) =>
+    poll("the wait", async () => (await scene.sql("SELECT FROM pg_locks WHERE NOT granted")).length >= sessions);
   const path = () => join(scene.volume, `pg${from}`);
   const openSource = () =>
     Source.open(live, { path: path(), version: from, bin: binOf(from) }, new Links(signal), "0123abcd");
@@ -93,6 +102,7 @@ describe.each([13, 14, 17, 18])("a live server of %i", (from) => {
     const before = await scene.sql(PUBLISHED);
     await asApp("CREATE TEMP TABLE p (id int PRIMARY KEY); ALTER TABLE p DROP CONSTRAINT p_pkey; DROP TABLE p");
     await asApp("BEGIN; ALTER TABLE t DROP CONSTRAINT t_pkey; ROLLBACK");
+    await asApp("ALTER TABLE t ADD IF NOT EXISTS n int");
     await scene.sql("DROP INDEX CONCURRENTLY app.other");
     expect(await scene.sql(PUBLISHED)).toEqual(before);
     await end();
@@ -113,10 +123,49 @@ describe.each([13, 14, 17, 18])("a live server of %i", (from) => {
     await end();
   });
 
+  test("lets migrations of two tables go on side by side, and a cancel wait for them", async () => {
+    await begin(`${KEYED}; CREATE TABLE u (id int PRIMARY KEY)`);
+    await publishAll();
+    const migration = await world.postgres(scene.name);
+    await migration.query("BEGIN; ALTER TABLE app.u DROP CONSTRAINT u_pkey");
+    const ending = end();
+    await untilWaiting();
+    await asApp("SET lock_timeout = '20ms'; SET statement_timeout = '30s'; ALTER TABLE t DROP CONSTRAINT t_pkey");
+    expect(await scene.sql("UPDATE app.t SET n = 0 RETURNING n")).toEqual([{ n: 0 }, { n: 0 }]);
+    await migration.query("COMMIT");
+    await Promise.all([ending, migration.end()]);
+  });
+
+  test("begins again for a migration that was queued before the guard was made", async () => {
+    await begin(PARTITIONED);
+    const reader = await world.postgres(scene.name);
+    await reader.query("BEGIN; TABLE app.t");
+    const migration = asApp("ALTER TABLE t DROP CONSTRAINT t_pkey");
+    await untilWaiting();
+    const failure = publishAll().catch((error) => error);
+    await untilWaiting(2);
+    await Promise.all([reader.end(), migration]);
+    expect(await failure).toBeInstanceOf(SourceChanged);
+    expect(await scene.sql(PUBLISHED)).toEqual([]);
+    await end();
+  });
+
+  test("completes a migration that waits in the user's event trigger while the guard is dropped", async () => {
+    await begin(`${KEYED}; ${LOG}`);
+    await scene.sql(logOn("ddl_command_end"));
+    await publishAll();
+    const holder = await world.postgres(scene.name);
+    await holder.query("BEGIN; LOCK app.log IN SHARE MODE");
+    const migration = asApp("ALTER TABLE t ADD more int");
+    await untilWaiting();
+    await end();
+    await Promise.all([holder.end(), migration]);
+    expect(await scene.sql("TABLE app.log")).toEqual([{ tag: "ALTER TABLE" }]);
+  });
+
   test("fires none of the user's event triggers, and leaves their other triggers on", async () => {
-    await begin(`${KEYED}; CREATE TABLE log (tag text)`);
-    await scene.sql(`CREATE FUNCTION app.log() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO app.log VALUES (tg_tag); END';
-      CREATE EVENT TRIGGER log ON ddl_command_start EXECUTE FUNCTION app.log()`);
+    await begin(`${KEYED}; ${LOG}`);
+    await scene.sql(logOn("ddl_command_start"));
     await publishAll();
     await asApp("ALTER TABLE t DROP CONSTRAINT t_pkey; UPDATE t SET n = 0; CREATE INDEX ON t (n)");
     await end();
@@ -151,7 +200,7 @@ describe.each([13, 14, 17, 18])("a live server of %i", (from) => {
   test("does not begin with a table that was released while others were being published", async () => {
     await begin(`${KEYED}; CREATE TABLE keyless (n int)`);
     const [blocker, source] = [await world.postgres(scene.name), await openSource()];
-    await blocker.query("BEGIN; LOCK app.keyless");
+    await blocker.query("BEGIN; LOCK app.keyless IN SHARE MODE");
     const publishing = source.publish(() => {});
     await untilWaiting();
     await asApp("ALTER TABLE t DROP CONSTRAINT t_pkey; ALTER TABLE t ADD PRIMARY KEY (id)");
@@ -182,13 +231,15 @@ describe.each([13, 14, 17, 18])("a live server of %i", (from) => {
   }
 });
 
-test("a database that was restored with the publications takes a plain upgrade, which leaves the guard behind", async () => {
+test("a database that was restored with the publications takes a plain upgrade, which drops them", async () => {
   const scene = await startScene(world, "restored", "s3");
   await scene.sql(`${KEYED}; INSERT INTO t VALUES (1, 1)`);
   await publishOn(await world.login(scene.name, "postgres"));
   await scene.request(18);
   await scene.ends("PGUpgradeSucceeded");
   expect(await scene.sql("TABLE t")).toEqual([{ id: 1, n: 1 }]);
-  expect(await scene.sql("TABLE pg_event_trigger")).toEqual([]);
+  expect(await scene.sql("SELECT evtname FROM pg_event_trigger UNION ALL SELECT pubname FROM pg_publication")).toEqual(
+    [],
+  );
   await scene.setRunning(false);
 });

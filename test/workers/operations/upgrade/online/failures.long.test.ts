@@ -39,7 +39,7 @@ describe("a database that stays on its version", () => {
     const [{ pid }] = (await migration.query("SELECT pg_backend_pid() AS pid")).rows;
     await migration.query("BEGIN; LOCK migrated IN SHARE MODE");
     await scene.request({ hold: true });
-    await scene.says(`process ${pid} to release its lock on a table that must be published`);
+    await scene.says(`process ${pid} to release its lock, so that the tables can be published`);
     await migration.query("COMMIT");
     await scene.held();
     await migration.query("BEGIN; DROP TABLE migrated");

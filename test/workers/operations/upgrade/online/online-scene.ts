@@ -43,7 +43,7 @@ export const SCHEMA = `SELECT (SELECT string_agg(concat(relname, relreplident, x
   WHERE relnamespace = 'public'::regnamespace) AS relations, pg_postmaster_start_time() AS started`;
 
 const OWN_OBJECTS = `SELECT name FROM (SELECT pubname FROM pg_publication UNION ALL SELECT evtname FROM pg_event_trigger
-  UNION ALL SELECT proname FROM pg_proc) o (name) WHERE name ~ '^refloat'`;
+  UNION ALL SELECT proname FROM pg_proc) o (name) WHERE name ~ '^_?refloat'`;
 
 type Sql = (text: string, database?: string) => Promise<pg.QueryResultRow[]>;
 
