@@ -66,7 +66,10 @@ export const createEndpoints: Endpoint[] = [
         refuseOutdatedPlan(cluster, body);
         if (body.backup) return newRestore({ ...body, backup: body.backup }, cluster);
         const target = body.target ? parseTarget(body.target) : ({ type: body.undo ? "undo" : "backup" } as const);
-        const { backup, timeline, plannedOn } = await planPoint(kube, cluster, target, { timeline: body.timeline });
+        const { backup, timeline, plannedOn } = await planPoint(kube, cluster, target, {
+          timeline: body.timeline,
+          inPlace: !body.tables,
+        });
         return newRestore({ plannedOn, ...body, backup: backup.name, timeline }, cluster);
       });
       return answer(created);

@@ -108,6 +108,7 @@ async function planFrom(
   }
   const checked = async (route: Route, collected?: boolean): Promise<Omit<RecoveryPlan, "otherTimelines">> => {
     const replayLimit = await surveyRoute(route, point, archive);
+    refuseBetweenTimelines(history, route, replayLimit, target);
     checkLimit(replayLimit, target, archive.url, { crossGaps });
     if (!crossGaps) refuseUntimed(lastRange(route).timeline, point, target);
     const id = timeline ?? lastRange(route).timeline.id;
@@ -168,6 +169,22 @@ function refuseShortEnd({ live }: History, archive: ArchiveReader, route: Route,
   throw cannotRestore(request.target, "HistoryRewritten", `${why} ${mend}`);
 }
 
+/** The archive of a timeline that the database has left never reaches a later date, so waiting is no mend. */
+function refuseBetweenTimelines(
+  { timelines }: History,
+  route: Route,
+  { until, missing }: ReplayLimit,
+  target: RecoveryTarget,
+): void {
+  if (target.type !== "date" || missing || until === undefined || target.at <= until) return;
+  const place = timelines.findIndex(({ id }) => id === lastRange(route).timeline.id);
+  const next = place < 0 ? undefined : timelines[place + 1];
+  if (!next?.fork || next.startedAt < target.at) return;
+  const [ended, began] = [until, next.startedAt].map((time) => formatTime(new Date(time)));
+  const why = `that is past the archive of its timeline, which ends at ${ended}. The database began another at ${began}.`;
+  throw cannotRestore(target, "TargetPastArchive", `${why} Choose a date before or after those.`);
+}
+
 /** Where commit times are not known, a date could take in a transaction that committed after it. */
 function refuseUntimed({ head }: Timeline, { consistentAt }: BackupPoint, target: RecoveryTarget): void {
   if (target.type !== "date" || target.at <= msOf(consistentAt)) return;
@@ -187,9 +204,10 @@ function goodFirst(backups: readonly KnownBackup[]): KnownBackup[] {
 function noBackupBefore(history: History, target: RecoveryTarget, timeline: Timeline | undefined): Refusal {
   const oldest = timeline && basesOf(history, timeline).at(-1);
   const since = oldest && formatTime(new Date(Math.ceil(msOf(oldest.point.consistentAt) / 1000) * 1000));
-  const earlier = history.timelines.findLast(
-    (other) => other.id !== timeline?.id && basesOf(history, other).length > 0,
-  );
+  const place = history.timelines.findIndex(({ id }) => id === timeline?.id);
+  const earlier = history.timelines
+    .slice(0, place < 0 ? undefined : place)
+    .findLast((other) => basesOf(history, other).length > 0);
   const another = earlier ? ` For the history before it, name ${earlier.id} as the timeline.` : "";
   const mend = oldest ? `The oldest, ${oldest.name}, restores to ${since} or later.` : `Take a backup.${another}`;
   return cannotRestore(target, "TargetBeforeBackup", `no usable backup comes before it on its timeline. ${mend}`);

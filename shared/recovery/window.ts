@@ -1,3 +1,4 @@
+import { Refusal } from "../errors.ts";
 import type { ArchiveReader } from "./archive-reader.ts";
 import { basesOf, type History, type KnownBackup, type OwnTimeline } from "./history.ts";
 import { isArchived, routeTo } from "./route.ts";
@@ -25,6 +26,9 @@ export interface RecoveryWindow {
   gaps: { from: number; until?: number; missing: string }[];
 }
 
+/** A restore or a fail-over stops the database for a moment, which is no hole in its history. */
+const LONGEST_SWAP_MS = 120_000;
+
 /** The one answer to what can be restored of a timeline. Without an archive, that is its backups as they are. */
 export async function recoveryWindow(
   history: History,
@@ -43,6 +47,25 @@ export async function recoveryWindow(
   const isWhole = ({ replayLimit }: Span): number => Number(replayLimit !== undefined && !replayLimit.missing);
   spans.sort((a, b) => isWhole(b) - isWhole(a) || b.until - a.until);
   return { spans, ...coverageOf(spans, timeline) };
+}
+
+/**
+ * Since when, at the earliest `from`, each date restores up to the live timeline's start. A backup from before a restore
+ * leads into that timeline, but a date in between is on the one that was live then.
+ */
+export async function unbrokenSince(history: History, from: number, archive?: ArchiveReader): Promise<number> {
+  let since = history.live?.startedAt ?? from;
+  for (const timeline of history.timelines.slice(0, -1).reverse()) {
+    if (since <= from) break;
+    const window = await recoveryWindow(history, timeline, archive).catch((error) =>
+      error instanceof Refusal ? undefined : Promise.reject(error),
+    );
+    const last = window?.ranges.at(-1);
+    if (!last || since - last.until > LONGEST_SWAP_MS) break;
+    since = Math.min(since, last.from);
+    if (since > timeline.startedAt) break;
+  }
+  return Math.max(from, since);
 }
 
 /** A range is a time that some backup rolls forward over. A gap begins where all earlier backups stop short. */

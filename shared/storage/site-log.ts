@@ -16,7 +16,8 @@ export class SiteLog {
   remarks(): string[] {
     const { outage } = this;
     const mirrors = [...this.used].join(" and ");
-    if (!outage) return mirrors ? [`Some objects were missing or damaged, and were taken from ${mirrors}.`] : [];
+    if (!outage)
+      return mirrors ? [`Some objects were pruned, missing or damaged, and were taken from ${mirrors}.`] : [];
     const instead = mirrors ? `, so ${mirrors} stood in for it` : "";
     return [`${outage.title} could not be used${instead}. Its fault: ${messageOf(outage.error)}`];
   }

@@ -250,6 +250,7 @@ step("an upgrade whose first member fails leaves the second untouched, and goes 
   expect(await postgresIn(b, "SELECT pg_postmaster_start_time(), version()")).toEqual(startedAt);
 
   await postgresIn(a, "DROP TABLE hooks");
+  await a.kube.patch(postgresClusterKind, id, { metadata: { annotations: { [ALLOW_UPGRADE]: "to-15" } } });
   for (const { metadata } of works) await hub.kube.delete(workKind, metadata);
   await untilBound("to-15", (one) => conditionOf(one, UPGRADED)?.status === "True");
   const [first, second] = await Promise.all([a, b].map(({ kube }) => kube.get(pgUpgradeKind, hub.id("to-15"))));

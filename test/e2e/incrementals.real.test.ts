@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect } from "vitest";
+import { storageEnv } from "../../infra/stack/env-file.ts";
 import { listAllBackups, proofsOf } from "../../shared/database/operations/backups.ts";
 import { isSafetyBackup } from "../../shared/database/operations/safety-backups.ts";
 import { DELETE_FINALIZERS } from "../../shared/resources/annotations.ts";
@@ -9,6 +10,7 @@ import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts
 import { bulkRows } from "../support/incrementals.ts";
 import { keysOf } from "../support/operations.ts";
 import { type ProtectedPostgres, protectedPostgres } from "../support/protected-postgres.ts";
+import { shellIn } from "../support/shell.ts";
 import { story } from "../support/story.ts";
 import { startWorld, type World } from "../support/world.ts";
 
@@ -57,6 +59,9 @@ step(
   async () => {
     await deleteWithData("first");
     expect(await keysOf(world.stores.s3, `${full}/manifest`)).toEqual([]);
+    const listed = await shellIn(world.home, storageEnv(world.servers)).run(`refloat list ${world.stores.s3.url()}`);
+    expect(listed.stderr).toContain(`Keep these folders, since later backups need their parts: ${full}.`);
+    expect(listed.stderr).not.toContain("without a backup");
     await db.shell.ok(`mkdir out && refloat export db -n ${world.namespace} --backup second --file - | tar -x -C out`);
     expect(existsSync(join(world.home, "out", await db.value("SELECT pg_relation_filepath('bulk')")))).toBe(true);
 

@@ -239,7 +239,7 @@ test.each(["plain", "online"])(
     expect(change.undone).toBeUndefined();
     await db.refloat("restore", `--before ${change.gtid} --table numbers`);
     expect(await numbers(db, "numbers_restored")).toEqual([1]);
-    expect(await db.refused("restore", `--before ${xid} --yes`)).toContain(
+    expect(await db.refused("restore", `--before ${xid} --dry-run`)).toContain(
       "The backup is of PostgreSQL 14, and this database runs 18",
     );
     const snapshot = await snapshotBackup(db, 0);

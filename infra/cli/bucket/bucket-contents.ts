@@ -5,6 +5,7 @@ import { kubeTime } from "../../../shared/format.ts";
 import { buildHistory, type History } from "../../../shared/recovery/history.ts";
 import { newestBackup } from "../../../shared/recovery/plan.ts";
 import { Archives } from "../../../shared/repository/archives.ts";
+import { sharedFolders } from "../../../shared/repository/backup-objects.ts";
 import { MIRRORING_FOLDER, RETIRED_FOLDER } from "../../../shared/repository/deletion/retire.ts";
 import { findManifest } from "../../../shared/repository/manifest.ts";
 import {
@@ -46,6 +47,8 @@ export interface StoredBackup {
   type?: BackupType;
   /** The id of the key that the backup is encrypted with. */
   keyId?: string;
+  /** The folders of earlier backups that hold some of its parts. */
+  shares?: readonly string[];
   /** The object that would stand for the backup, named after its folder. */
   object: Backup;
 }
@@ -67,6 +70,8 @@ export interface BucketContents {
   unreadable: { folder: string; message: string }[];
   /** Folders without a manifest: unfinished backups, or other prefixes. */
   others: string[];
+  /** Folders of deleted backups, whose parts later ones need. */
+  shared: string[];
   /** The one backup that the URL names, if it names one. */
   named?: string;
 }
@@ -191,8 +196,8 @@ async function isBackup({ bucket, store }: BucketContents["binlogs"]): Promise<b
 
 async function readFolders(
   store: ObjectStore,
-): Promise<Pick<BucketContents, "unreadable" | "others"> & { stored: StoredBackup[] }> {
-  const found: Awaited<ReturnType<typeof readFolders>> = { stored: [], unreadable: [], others: [] };
+): Promise<Pick<BucketContents, "unreadable" | "others" | "shared"> & { stored: StoredBackup[] }> {
+  const found: Awaited<ReturnType<typeof readFolders>> = { stored: [], unreadable: [], others: [], shared: [] };
   const folders = (await store.folders("")).filter(
     (folder) =>
       ![TIMELINES_FOLDER, RETIRED_FOLDER, "snapshots", MIRRORING_FOLDER].includes(folder) &&
@@ -208,8 +213,9 @@ async function readFolders(
       found.unreadable.push({ folder, message: error.message });
     }
   });
-  found.others.sort();
-  return found;
+  const needed = new Set(found.stored.flatMap(({ shares = [] }) => shares));
+  const rest = found.others.sort();
+  return { ...found, others: rest.filter((one) => !needed.has(one)), shared: rest.filter((one) => needed.has(one)) };
 }
 
 async function readFolder(
@@ -229,6 +235,7 @@ async function readFolder(
     type: isIncremental(manifest) ? "Incremental" : "Full",
     storedBytes: sizesOfParts(manifest).storedBytes,
     keyId: manifest.encryption?.keyId,
+    shares: sharedFolders(manifest),
   };
 }
 

@@ -40,11 +40,13 @@ export function listBucket(url: string, options: BucketOptions & OutputOptions):
   return withContents(url, options, async (contents) => {
     const items: Listing<Stored>[] = [];
     for (const database of contents.databases) items.push(await listingOf(contents, database));
-    await show({ items, unreadable: contents.unreadable, otherFolders: contents.others }, options, () => {
+    const { unreadable, others, shared } = contents;
+    await show({ items, unreadable, otherFolders: others, sharedFolders: shared }, options, () => {
       if (items.length === 0) return remark(nothingStored(contents).message);
       print(...describeListings(items, true, COLUMNS));
-      remark(...contents.unreadable.map(({ message }) => message));
-      if (contents.others.length > 0) remark(`Folders without a backup: ${contents.others.slice(0, 10).join(", ")}.`);
+      remark(...unreadable.map(({ message }) => message));
+      if (shared.length > 0) remark(`Keep these folders, since later backups need their parts: ${shared.join(", ")}.`);
+      if (others.length > 0) remark(`Folders without a backup: ${others.slice(0, 10).join(", ")}.`);
       if (!options.binlogs && items.every(({ timelines }) => timelines.every(({ ranges }) => ranges.length === 0)))
         remark("No archive follows these backups here. If it is in another place, give it with --binlogs URL.");
     });

@@ -31,7 +31,7 @@ export async function findHeldUpgrade(session: Session, database: string): Promi
   if (isHeld(upgrade)) return upgrade;
   const mend = upgrade.spec?.online?.hold
     ? `Wait until it is: ${operationView(upgrade).message}`
-    : "Only one with --online --hold is.";
+    : "It has been approved already, or was started without --online --hold.";
   throw new Refusal("NotHeld", `Upgrade ${upgrade.metadata.name} is not held. ${mend}`);
 }
 

@@ -155,7 +155,7 @@ async function chooseBackup(
   const backup =
     target.type === "undo" ? undoingBackup(into, await listBackups(kube, refOf(into))).metadata.name : named;
   try {
-    const plan = await planPoint(kube, source, target, { backupName: backup, timeline, into });
+    const plan = await planPoint(kube, source, target, { backupName: backup, timeline, into, inPlace: !table });
     remark(...describePlan(table ? { ...plan, leftBehind: undefined } : plan));
     return { backup: plan.backup.name, timeline: plan.timeline, plannedOn: plan.plannedOn, pitr: plan.pitr };
   } catch (error) {

@@ -6,7 +6,7 @@ import { isVacant, wasOnlyReset } from "../../recovery/choose-timeline.ts";
 import { basesOf, type History } from "../../recovery/history.ts";
 import type { ReplayLimit } from "../../recovery/survey-route.ts";
 import { lastCommitOf, msOf, type Timeline } from "../../recovery/timeline.ts";
-import { type Range, recoveryWindow, type Span } from "../../recovery/window.ts";
+import { type Range, recoveryWindow, type Span, unbrokenSince } from "../../recovery/window.ts";
 import { COVERAGE, RELEASE } from "../../resources/annotations.ts";
 import { conditionSchema } from "../../resources/fields.ts";
 import type { Backup } from "../../resources/operations/backup.ts";
@@ -86,7 +86,9 @@ export async function coverageOf(records: Records, history: History, archive?: A
   const common = { basis: basisOf(records.database), timeline: live?.id, alarm: alarmOf(records.database, history) };
   if (!furthest || !newest) return common;
 
-  const from = all.reduce((start, span) => (span.until >= start ? Math.min(start, span.from) : start), furthest.from);
+  const oldest = all.reduce((start, span) => (span.until >= start ? Math.min(start, span.from) : start), furthest.from);
+  const isAcrossFork = live?.fork && live.startedAt <= furthest.until;
+  const { from } = asTaken(isAcrossFork ? await unbrokenSince(history, oldest, archive) : oldest);
   const { kind, metadata, status } = newest.object;
   const lastCommit = Math.max(0, ...history.timelines.map(lastCommitOf));
   return {

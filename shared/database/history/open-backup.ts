@@ -46,13 +46,18 @@ export interface Sizes {
   rawBytes?: number;
 }
 
+interface Recorded extends Sizes {
+  /** Of the server that was backed up. */
+  version?: string;
+}
+
 /** What a backup holds. Throws a Refusal if its manifest or a part is missing. */
 export async function readStored(
   kube: KubeClient,
   database: Database,
   backup: Backup,
   fallback?: Fallback,
-): Promise<Sizes & { inventory?: Inventory; locked?: string }> {
+): Promise<Recorded & { inventory?: Inventory; locked?: string }> {
   return readRecord(kube, database, backup, fallback, async (store, folder, manifest) => {
     await checkPartsPresent(store, folder, manifest);
     return readInventory(store, folder, manifest).then(
@@ -74,7 +79,7 @@ async function readRecord<More extends object>(
   backup: Backup,
   fallback: Fallback | undefined,
   readMore: (store: ObjectStore, folder: string, manifest: Manifest) => Promise<More>,
-): Promise<Sizes | (Sizes & More)> {
+): Promise<Recorded | (Recorded & More)> {
   if (isSafetyBackup(backup) && !isStored(backup)) return {};
   if (isOnClaim(backup)) {
     const name = backup.status?.destination?.split("/")[1] ?? "";
@@ -84,14 +89,15 @@ async function readRecord<More extends object>(
     });
     return {};
   }
-  const read = async (store: ObjectStore, folder: string): Promise<Sizes | (Sizes & More)> => {
+  const read = async (store: ObjectStore, folder: string): Promise<Recorded | (Recorded & More)> => {
     const manifest = await findManifest(store, folder);
-    if (manifest) return { ...sizesOfParts(manifest), ...(await readMore(store, folder, manifest)) };
+    if (manifest)
+      return { ...sizesOfParts(manifest), version: manifest.version, ...(await readMore(store, folder, manifest)) };
     const snapshot = await findSnapshotFacts(store, folder);
     if (snapshot) {
       const pieces = await piecesOf(store, folder, snapshot);
       for (const piece of pieces) await readMore(store, piece.folder, piece.manifest);
-      return sizesOfPieces(pieces);
+      return { ...sizesOfPieces(pieces), version: snapshot.version };
     }
     const theirs = await findPerconaBackup(store, folder);
     if (!theirs) throw manifestMissing(store, folder);

@@ -1,3 +1,4 @@
+import { refuseOtherMajor } from "../../engines/postgres/major-version.ts";
 import { Refusal } from "../../errors.ts";
 import type { KubeClient } from "../../kube/kube-client.ts";
 import type { KnownBackup } from "../../recovery/history.ts";
@@ -29,6 +30,8 @@ export interface PlanOptions {
   timeline?: string;
   /** The database to restore into, if it is another one. */
   into?: Database;
+  /** The restore replaces all of the database's files, so they must be of its version. */
+  inPlace?: boolean;
   /** Also list the tables that the database had at that point. */
   withTables?: boolean;
 }
@@ -77,12 +80,14 @@ async function planIn(
     const { backup } = choice;
     try {
       await refuseSharedName(kube, backup);
-      const { inventory, locked, ...sizes } = await readStored(kube, database, backup, fallback);
+      const { inventory, locked, version, ...sizes } = await readStored(kube, database, backup, fallback);
+      const { into, inPlace } = options;
+      if (inPlace && version && database.family === "postgres")
+        refuseOtherMajor(version, (into ?? database).replicated?.version);
       if (locked) warnings.push(`The restore will be refused until its key is back: ${locked}`);
       const plan = describeChoice(history, choice, target, { sizes, warnings });
       const drill = await lastDrill(ownBackups(loaded), (one) => readSizes(kube, database, one, fallback));
       const estimate = estimateRestore({ rawBytes: sizes.rawBytes, replay: plan.replay, drill });
-      const { into } = options;
       const effect =
         into && into.metadata.uid !== database.metadata.uid
           ? await despiteArchive(kube, await listRecordsAnywhere(kube, into), (other) => effectOn(other))

@@ -4,6 +4,7 @@ import type { History } from "../../recovery/history.ts";
 import type { RecoveryPlan } from "../../recovery/plan.ts";
 import { segmentsUpTo } from "../../recovery/survey-route.ts";
 import { describeTarget, type RecoveryTarget } from "../../recovery/target.ts";
+import type { Fork } from "../../repository/timeline.ts";
 import type { Backup } from "../../resources/operations/backup.ts";
 import { proofsOf } from "../operations/backups.ts";
 import { safetyOf } from "../operations/safety-backups.ts";
@@ -109,7 +110,8 @@ function timelineWarnings(
   { timeline, otherTimelines }: RecoveryPlan,
 ): string[] {
   const byFailover = timelines.some(({ fork }) => fork?.promoted && fork.parent === timeline);
-  const left = byFailover ? "a fail-over left" : "an earlier restore left";
+  const next = timelines[timelines.findIndex(({ id }) => id === timeline) + 1]?.fork;
+  const left = `${byFailover ? "a fail-over" : operationOf(next)} left`;
   const how = leftBehind.some(({ id }) => id === timeline) ? "the database is not on" : left;
   return [
     ...(live && timeline !== live.id ? [`This point is on timeline ${timeline}, which ${how}.`] : []),
@@ -117,6 +119,11 @@ function timelineWarnings(
       ? [`The plan follows timeline ${timeline}. The target means another transaction on ${otherTimelines.join(", ")}.`]
       : []),
   ];
+}
+
+function operationOf(fork: Fork | undefined): string {
+  if (fork?.upgraded) return `the upgrade to PostgreSQL ${fork.upgraded}`;
+  return fork?.downgraded ? "the undo of an upgrade" : "an earlier restore";
 }
 
 export function replayOf(

@@ -10,6 +10,7 @@ import { landingOf, lossOf } from "../../../shared/recovery/loss.ts";
 import { planRecovery } from "../../../shared/recovery/plan.ts";
 import type { RecoveryTarget } from "../../../shared/recovery/target.ts";
 import type { Timeline } from "../../../shared/recovery/timeline.ts";
+import { unbrokenSince } from "../../../shared/recovery/window.ts";
 import type { Segment } from "../../../shared/repository/segment.ts";
 import { BACKUP_POINT, DRILLED } from "../../../shared/resources/annotations.ts";
 import type { Backup } from "../../../shared/resources/operations/backup.ts";
@@ -145,6 +146,23 @@ test("a target without a way is refused with the cause that matters", async () =
   await expect(way(forked, date(61))).rejects.toThrow("past the archive");
   await expect(way(forked, transaction(99))).rejects.toThrow("not in the archive");
   await expect(way(recordsOf([holed], [backup(5), backup(22)]), date(15))).rejects.toThrow("0:11-20 are missing");
+});
+
+test("a date between two timelines, or before the first, gets no advice that cannot work", async () => {
+  await expect(way(forked, date(39))).rejects.toThrow(/ends at .*00:38 UTC. The database began another at .*00:40 UTC/);
+  const later = recordsOf([first, second], [backup(20, { on: "second", second: 45 })]);
+  await expect(way(later, date(20), "first")).rejects.toThrow(/Take a backup.$/);
+});
+
+test("the window reaches back across a restore only as far as the timelines that were left restore", async () => {
+  const third = timeline("third", [segment(12, 20, 70)], 80, { at: 12, second: 62 });
+  const late = timeline("late", [segment(12, 20, 210)], 220, { at: 12, second: 200 });
+  const since = async (...timelines: Timeline[]) =>
+    (await unbrokenSince(recordsOf(timelines, [backup(5), backup(22)]), 5000, archive)) / 1000;
+  expect(await since(first, second, third)).toBe(5);
+  expect(await since(first, { ...second, segments: [], head: undefined }, third)).toBe(62);
+  expect(await since({ ...first, segments: [segment(0, 15), segment(20, 30)] }, second, third)).toBe(22);
+  expect(await since(first, late)).toBe(200);
 });
 
 test("the history has a lane for each restore, and none for a copy in another cluster", async () => {

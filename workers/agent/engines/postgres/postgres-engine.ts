@@ -1,10 +1,10 @@
 import { formatLsn } from "../../../../shared/engines/postgres/lsn.ts";
+import { refuseOtherMajor } from "../../../../shared/engines/postgres/major-version.ts";
 import { findWalEnd, readWalRoute } from "../../../../shared/engines/postgres/wal-route.ts";
 import { Refusal } from "../../../../shared/errors.ts";
 import type { Engine } from "../engine.ts";
 import { catchUpWal } from "./archive/follow.ts";
 import { withReadOnlyCopy } from "./preview/read-only-copy.ts";
-import { majorOf } from "./programs.ts";
 import { buildCopy, finishCopy, rollOn } from "./restore/build-copy.ts";
 import { stoppedFiles } from "./restore/stopped-files.ts";
 import { PostgresWorkspace } from "./restore/workspace.ts";
@@ -20,12 +20,7 @@ export const postgresEngine: Engine = {
         );
       if (!safety && !settings.system_identifier)
         throw refuse("That is a part of an upgrade's snapshot. `refloat upgrade --undo` brings it back.");
-      if (replicated?.version && majorOf(version) !== replicated.version) {
-        const mend = "Bring tables back with --table, make a clone, or go back first with `refloat upgrade --undo`.";
-        throw refuse(
-          `The backup is of PostgreSQL ${majorOf(version)}, and this database runs ${replicated.version}. ${mend}`,
-        );
-      }
+      refuseOtherMajor(version, replicated?.version);
     };
   },
   buildCopy,

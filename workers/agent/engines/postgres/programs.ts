@@ -1,4 +1,5 @@
 import { delimiter, dirname, join } from "node:path";
+import { majorOf } from "../../../../shared/engines/postgres/major-version.ts";
 import { Refusal } from "../../../../shared/errors.ts";
 import { runProgram } from "../../../../shared/process/run-program.ts";
 import { exists, firstThatExists } from "../../files/durable-files.ts";
@@ -37,8 +38,4 @@ export async function dataFolderAt(path: string, versionText: string): Promise<D
     "IncompatibleVersion",
     `The backup is of PostgreSQL ${version}, and the programs of that version are not here. Make a clone of it, which runs the image that it had.`,
   );
-}
-
-export function majorOf(versionText: string): number {
-  return Number(/\d+/.exec(versionText)?.[0]);
 }
