@@ -182,6 +182,7 @@ describe("upgrades", { shuffle: false }, () => {
     ["ten times the rows", TABLES, 500],
     ["ten times the tables", 10 * TABLES, 50],
   ])("downtime of an online upgrade with %s", async (what, tables, rows) => {
+    usual ??= await withRefloat({});
     await makeOriginal(tables, rows);
     const seconds = await withRefloat({});
     const name = `online upgrade downtime, ${what}`;

@@ -5,7 +5,7 @@ import { Refusal } from "../../../shared/errors.ts";
 import { secretReader } from "../../../shared/kube/secrets.ts";
 import { timelinePrefix } from "../../../shared/recovery/timeline-id.ts";
 import { KEEP_STOPPED } from "../../../shared/resources/annotations.ts";
-import type { PostgresCluster } from "../../../shared/resources/crunchy/postgres-cluster.ts";
+import { type PostgresCluster, postgresClusterKind } from "../../../shared/resources/crunchy/postgres-cluster.ts";
 import { entriesOf, processFolder, socketFolder, socketRoot, volumeFolder } from "../../platform/local/layout.ts";
 import { baseEnvironment, installedProgram, type Machine } from "../../platform/local/machine.ts";
 import type { ProcessSpec } from "../../platform/local/process-folder.ts";
@@ -14,7 +14,7 @@ import type { Unprivileged } from "../../platform/local/unprivileged.ts";
 import type { Members, MembersView } from "../host.ts";
 import { memberHealth, noteInitialised, prepareVolume, refusalToInitialise } from "./local-member.ts";
 import { ensurePort, LOOPBACK, recordedPort } from "./member-port.ts";
-import { askServer, askServerSettingPassword } from "./postgres-probe.ts";
+import { askServer, askServerSettingPassword, unlessStopping } from "./postgres-probe.ts";
 
 const INITDB_OPTIONS = [
   "--username=postgres",
@@ -133,7 +133,10 @@ async function observe(host: Machine, cluster: PostgresCluster, ask: typeof askS
   let timeline: string | undefined;
   const { version, ...health } = await memberHealth(leaving ? { ...server, phase: "stopping" } : server, async () => {
     const password = await secretReader(host.kube, cluster.metadata.namespace)({ secretName, secretKey: "password" });
-    const answer = await ask({ port, socketDir, password: password ?? "", prefix: timelinePrefix(cluster.metadata) });
+    const answer = await unlessStopping(
+      ask({ port, socketDir, password: password ?? "", prefix: timelinePrefix(cluster.metadata) }),
+      () => isAskedToStop(host, cluster),
+    );
     timeline = answer.timeline;
     return answer.version;
   });
@@ -145,6 +148,11 @@ async function observe(host: Machine, cluster: PostgresCluster, ask: typeof askS
     version,
     timeline,
   };
+}
+
+async function isAskedToStop({ kube }: Machine, { metadata }: PostgresCluster): Promise<boolean> {
+  // A fault of the API server says nothing of the database.
+  return (await kube.get(postgresClusterKind, metadata).catch(() => undefined))?.spec?.shutdown === true;
 }
 
 function warningsFor(cluster: PostgresCluster): MembersView["warnings"] {

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "pg";
 import { walTimelines } from "../../../shared/engines/postgres/history-file.ts";
 import { codeOf } from "../../../shared/errors.ts";
@@ -5,6 +6,7 @@ import { PROBE_TIMEOUT_MS } from "./local-member.ts";
 import { LOOPBACK } from "./member-port.ts";
 
 const WRONG_PASSWORD = "28P01";
+const SLOW_MS = 50;
 
 export interface PostgresAddress {
   port: number;
@@ -45,6 +47,15 @@ export async function askServerSettingPassword(address: PostgresAddress): Promis
     await client.query(`ALTER ROLE postgres PASSWORD ${client.escapeLiteral(address.password)}`);
   });
   return askServer(address);
+}
+
+/** Behind an online upgrade's fence a probe gets no answer, and would hold up the stop that ends the fence. */
+export async function unlessStopping(probe: Promise<Answer>, isStopping: () => Promise<boolean>): Promise<Answer> {
+  for (let pauseMs = SLOW_MS; ; pauseMs += SLOW_MS) {
+    const answer = await Promise.race([probe, sleep(pauseMs)]);
+    if (answer) return answer;
+    if (await isStopping()) throw new Error("it is about to be stopped");
+  }
 }
 
 async function withClient<T>(
