@@ -12,7 +12,7 @@ const WAIT_SECONDS = 2;
 const PAUSE_MS = 3000;
 const ATTEMPTS = 60;
 /** MariaDB can ask without waiting, which can make no client the victim of a deadlock. */
-const ATTEMPTS_WITHOUT_WAIT = 3000;
+const ATTEMPTS_WITHOUT_WAIT = 300;
 const BUSY = ["ER_LOCK_WAIT_TIMEOUT", "ER_LOCK_DEADLOCK"];
 
 /**
