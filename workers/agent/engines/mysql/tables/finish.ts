@@ -2,12 +2,13 @@ import { quoteName, quoteTable, showName, showTable } from "../../../../../share
 import { firstFew } from "../../../../../shared/format.ts";
 import type { Session } from "../server/session.ts";
 import { sendBatch } from "./batch.ts";
-import { existing } from "./catalog.ts";
+import { distinct, existing } from "./catalog.ts";
 import { collate, restoreWording, type Work } from "./define.ts";
-import { type Definition, readDefinition, showObject } from "./definitions.ts";
+import { type Definition, readDefinition, showObject, type Trigger } from "./definitions.ts";
 import { countOrphans, isAmong, keyClause, showKey } from "./foreign-keys.ts";
 import { granting, grantsIn, lacking } from "./grants.ts";
 import type { LiveServer } from "./live-server.ts";
+import { lockTables, writingOrder } from "./lock-tables.ts";
 import { keptKeys } from "./outgoing.ts";
 import { type Outgoing, type Plan, tiesOf } from "./plan.ts";
 import { matchObjects } from "./schema-objects.ts";
@@ -20,7 +21,7 @@ export async function finish(work: Work, outgoing: Outgoing): Promise<string[]> 
   const { live, writer, plan } = work;
   const { session } = live;
   const remarks = await keepDefinitions(live, plan, outgoing);
-  if (live.mariadb) await restoreWording(work, tiesOf(plan).triggers);
+  if (live.mariadb) await restoreWordingAfterSwap(work);
   for (const { name, collation } of plan.schemas.filter(({ whole, unused }) => whole || unused))
     await collate(work, name, collation);
   for (const schema of plan.schemas.filter(({ whole }) => whole)) remarks.push(...(await matchObjects(work, schema)));
@@ -35,6 +36,21 @@ export async function finish(work: Work, outgoing: Outgoing): Promise<string[]> 
     message: "The tables are in place. Counting rows without a parent.",
   });
   return [...remarks, ...(await otherCollations(session, plan)), ...(await orphans(session, plan, outgoing))];
+}
+
+/** Without the lock, a client could become the victim of a deadlock. A schema that had no users needs none. */
+async function restoreWordingAfterSwap(work: Work): Promise<void> {
+  const { live, writer, plan } = work;
+  const ties = tiesOf(plan);
+  const isUnused = ({ schema }: Trigger): boolean => plan.schemas.some(({ name, unused }) => name === schema && unused);
+  await restoreWording(work, ties.triggers.filter(isUnused));
+  const used = ties.triggers.filter((trigger) => !isUnused(trigger));
+  const reworded: Trigger[] = [];
+  for (const trigger of used)
+    if ((await readDefinition(live.session, trigger)).sql !== trigger.sql) reworded.push(trigger);
+  if (reworded.length === 0) return;
+  await lockTables(live, writer, { shared: writingOrder(distinct(reworded), ties), own: [] });
+  await restoreWording(work, used).finally(() => sendBatch(writer, ["UNLOCK TABLES"]));
 }
 
 /** The tables aside have no keys or triggers, so that they neither change nor hold back any write. */
