@@ -24,7 +24,8 @@ export const MUTANTS: Mutant[] = [
       { file: "shared/repository/packs/pack-reader.ts", from: "withSecondTry(() => read(copy))", to: "read(copy)" },
     ],
     isTriedBy: (plan) => plan.operation === "restore" && hasOnly(plan, "storage-bit-flip"),
-    finding: /The part .* is damaged/,
+    // The mirror saves the restore, and the sound backup is still blamed.
+    finding: /The part .* is damaged|no longer counts as good, though it restores/,
   },
   {
     name: "continuity",
