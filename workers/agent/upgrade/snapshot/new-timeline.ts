@@ -42,12 +42,25 @@ export async function replaySnapshot(
   const isMinimal = async (): Promise<boolean> =>
     (await runTool(folder, "postgres", ["-C", "wal_level", "-D", folder.path])).trim() === "minimal";
   if (!next || (await isMinimal())) return withPrivateServer(folder, options, async () => undefined);
-  await writeFile(join(folder.path, "recovery.signal"), "");
-  await withPrivateServer(folder, { ...options, settings: TO_THE_END, recovers: true }, async () => {});
+  await withPrivateServer(
+    folder,
+    { ...options, settings: await askForRecovery(folder), recovers: true },
+    async () => {},
+  );
   const { systemId, timeline } = await readControlFile(folder);
   const file = join(folder.path, "pg_wal", historyFileName(timeline));
   const history = walTimelines(next.prefix, systemId, timeline, await readFile(file, "utf8"));
   const [parent, own] = history.slice(-2) as [WalTimeline, WalTimeline];
   await appendFile(file, markLine(next.id));
   return { timeline: next.id, parent: parent.id, forkedAt: formatLsn(own.begin) };
+}
+
+/** Returns the settings to start with. Before 12, those of a recovery have a file of their own. */
+async function askForRecovery({ path, version }: DataFolder): Promise<Record<string, string>> {
+  if (version >= 12) {
+    await writeFile(join(path, "recovery.signal"), "");
+    return TO_THE_END;
+  }
+  await writeFile(join(path, "recovery.conf"), "restore_command = 'false'\n");
+  return { hot_standby: "off" };
 }
