@@ -135,6 +135,11 @@ export function basesOf<Backup extends { point?: BackupPoint; unusable?: boolean
   return bases.sort((a, b) => a.ranges - b.ranges || b.size - a.size || b.at - a.at).map(({ backup }) => backup);
 }
 
+/** The timeline that the database was on next. */
+export function timelineAfter({ timelines }: Pick<History, "timelines">, id: string): OwnTimeline | undefined {
+  return timelines.find((_, at) => timelines[at - 1]?.id === id);
+}
+
 /** Whether all that is known of a timeline is a server without a database. */
 export function isEmpty(history: Pick<History, "catalog" | "backups">, timeline: Timeline): boolean {
   const [base] = basesOf(history, timeline);

@@ -4,7 +4,7 @@ import type { BackupPoint } from "../repository/manifest-schema.ts";
 import { UNSAFE_PITR } from "../resources/annotations.ts";
 import type { ArchiveReader } from "./archive-reader.ts";
 import { latestTimeline, namedTimeline, timelinesHolding } from "./choose-timeline.ts";
-import { basesOf, type History, type KnownBackup } from "./history.ts";
+import { basesOf, type History, type KnownBackup, timelineAfter } from "./history.ts";
 import { locateMark } from "./locate-mark.ts";
 import { cannotRestore, chooseRoute, isArchived, lastRange, type Route, routesFrom, routeTo } from "./route.ts";
 import { checkLimit, type ReplayLimit, surveyRoute } from "./survey-route.ts";
@@ -171,14 +171,13 @@ function refuseShortEnd({ live }: History, archive: ArchiveReader, route: Route,
 
 /** The archive of a timeline that the database has left never reaches a later date, so waiting is no mend. */
 function refuseBetweenTimelines(
-  { timelines }: History,
+  history: History,
   route: Route,
   { until, missing }: ReplayLimit,
   target: RecoveryTarget,
 ): void {
   if (target.type !== "date" || missing || until === undefined || target.at <= until) return;
-  const place = timelines.findIndex(({ id }) => id === lastRange(route).timeline.id);
-  const next = place < 0 ? undefined : timelines[place + 1];
+  const next = timelineAfter(history, lastRange(route).timeline.id);
   if (!next?.fork || next.startedAt < target.at) return;
   const [ended, began] = [until, next.startedAt].map((time) => formatTime(new Date(time)));
   const why = `that is past the archive of its timeline, which ends at ${ended}. The database began another at ${began}.`;

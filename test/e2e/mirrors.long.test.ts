@@ -82,7 +82,7 @@ step(
     await expect.poll(problems, PATIENTLY).toContainEqual(expect.objectContaining({ type: "VerifyFailed" }));
     await expect.poll(async () => (await sites.protection())?.message, PATIENTLY).toContain("though mirror far holds");
     const { message } = await sites.refloat("restore db --to latest --yes");
-    expect(message).toContain(`missing or damaged, and were taken from mirror far (${sites.mirrorUrl})`);
+    expect(message).toContain(`were pruned, missing or damaged, and were taken from mirror far (${sites.mirrorUrl})`);
     await sites.ledger.expectEveryCommit();
   },
 );

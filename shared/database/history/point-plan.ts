@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { formatGtid, GtidSet } from "../../recovery/gtid-set.ts";
-import type { History } from "../../recovery/history.ts";
+import { type History, timelineAfter } from "../../recovery/history.ts";
 import type { RecoveryPlan } from "../../recovery/plan.ts";
 import { segmentsUpTo } from "../../recovery/survey-route.ts";
 import { describeTarget, type RecoveryTarget } from "../../recovery/target.ts";
@@ -110,7 +110,7 @@ function timelineWarnings(
   { timeline, otherTimelines }: RecoveryPlan,
 ): string[] {
   const byFailover = timelines.some(({ fork }) => fork?.promoted && fork.parent === timeline);
-  const next = timelines[timelines.findIndex(({ id }) => id === timeline) + 1]?.fork;
+  const next = timelineAfter({ timelines }, timeline)?.fork;
   const left = `${byFailover ? "a fail-over" : operationOf(next)} left`;
   const how = leftBehind.some(({ id }) => id === timeline) ? "the database is not on" : left;
   return [

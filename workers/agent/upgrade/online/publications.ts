@@ -44,8 +44,9 @@ export async function publish(query: Query, relations: readonly Relation[], sign
         // lock_timeout is for each table, while those before it stay locked.
         await query("SET LOCAL statement_timeout = '500ms'");
         await query(`LOCK ${tables} IN SHARE UPDATE EXCLUSIVE MODE; SET LOCAL statement_timeout = 0`);
+        if (carriage !== "keyed") return;
         const kept = await query(KEYS_KEPT, [batch.map(({ oid }) => oid), batch.map(({ key }) => key)]);
-        if (carriage === "keyed" && kept.length < batch.length) throw changed;
+        if (kept.length < batch.length) throw changed;
       };
       const create = `CREATE PUBLICATION ${name} FOR TABLE ${tables} WITH (publish = '${actions}')`;
       await unnoticed(query, create, signal, lock).catch((error) => {

@@ -1,4 +1,5 @@
 import { readingKeys } from "../../../../shared/database/encryption/encryption.ts";
+import { majorOf } from "../../../../shared/engines/postgres/major-version.ts";
 import { newTimeline, timelinePrefix } from "../../../../shared/recovery/timeline-id.ts";
 import { findManifest } from "../../../../shared/repository/manifest.ts";
 import type { Manifest } from "../../../../shared/repository/manifest-schema.ts";
@@ -50,7 +51,7 @@ export const findSnapshot: UpgradeStep = {
       );
     }
     const { storage, folder, manifest } = newest;
-    if (Number.parseInt(manifest.version, 10) !== to) {
+    if (majorOf(manifest.version) !== to) {
       const holds = `${storageUrl(storage, folder)} holds PostgreSQL ${manifest.version}, not ${to}.`;
       return fail("SnapshotOfOtherVersion", `${holds} Correct spec.toPostgresVersion.`);
     }

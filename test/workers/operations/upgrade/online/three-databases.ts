@@ -65,7 +65,7 @@ const ODD_CONTENTS = `SELECT
   (SELECT count(*) FROM pg_constraint WHERE contype = 'f') AS "foreignKeys",
   (SELECT count(*) FROM pg_attribute WHERE attgenerated = 's') AS generated,
   (SELECT string_agg(tgenabled::text, '') FROM pg_trigger WHERE NOT tgisinternal) AS triggers,
-  (SELECT string_agg(evtenabled::text, '') FROM pg_event_trigger WHERE evtname = 'log_ddl') AS "eventTriggers",
+  (SELECT string_agg(evtenabled::text, '') FROM pg_event_trigger WHERE evtname !~ '^_refloat_upgrade_guard_') AS "eventTriggers",
   (SELECT string_agg(tablename, '|' ORDER BY tablename) FROM pg_publication_tables WHERE pubname = 'own') AS published`;
 
 /** The whole of an online upgrade, from the command line, under writes to three databases. */
