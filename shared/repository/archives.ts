@@ -20,6 +20,8 @@ export class Archives implements ArchiveReader {
   readonly stores: readonly ObjectStore[];
   /** Why a storage that the database used earlier cannot be read. */
   readonly problems: unknown[] = [];
+  /** Runs before a timeline is listed afresh, and may store again what has gone from it. */
+  refill?: () => Promise<unknown>;
   readonly #required: number;
   readonly #headers = new Map<string, SegmentHeader>();
 
@@ -62,9 +64,10 @@ export class Archives implements ArchiveReader {
     return buildHistory({ ...facts, archives: await this.readCatalogs(roots, search ? database : undefined) });
   }
 
-  /** A timeline's segments, with those of one storage listed afresh, since compaction has taken `gone` from it. */
+  /** A timeline's segments, with those of one storage listed afresh, since compaction or an outage has taken `gone`. */
   async relist(segments: readonly Segment[], gone: Segment): Promise<Segment[]> {
     const { archive, key } = gone;
+    await this.refill?.();
     const listed = await listSegments(this.storeOf(gone), key.split("/")[1] ?? "");
     const others = segments.filter((segment) => segment.archive !== archive);
     return inOrder([...others, ...listed.map((segment) => ({ ...segment, archive }))]);

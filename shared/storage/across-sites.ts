@@ -24,6 +24,9 @@ export interface Site {
 /** In a mirror's folder of a timeline: a task wrote there in place of the first site, which may know nothing of it. */
 export const DIVERTED_MARKER = "diverted";
 
+/** The first site went down under a writer of the archive. A store that is opened anew goes on from the mirror's end. */
+export class SiteLost extends Error {}
+
 const PAUSE_MS = 1000;
 /** A request that fails this late has had one attempt only, and one stalled connection says little of a site. */
 const STALLED_MS = 10_000;
@@ -35,6 +38,7 @@ const STALLED_MS = 10_000;
 export function acrossSites(sites: readonly [Site, ...Site[]], log: SiteLog, retryForMs: number): ObjectStore {
   const [first] = sites;
   const opened = new Map<Site, Promise<ObjectStore>>();
+  const answered = new Set<Site>();
   const marked = new Set<string>();
 
   /** Empty if the site is down, or turns out to be. */
@@ -44,12 +48,12 @@ export function acrossSites(sites: readonly [Site, ...Site[]], log: SiteLog, ret
       if (!opened.has(site)) opened.set(site, site.open());
       const store = await (opened.get(site) as Promise<ObjectStore>);
       const startedAt = performance.now();
-      return [
-        await use(store).catch((error) => {
-          const hasStalled = !isAnswer(error) && !signal?.aborted && performance.now() - startedAt > STALLED_MS;
-          return hasStalled ? use(store) : Promise.reject(error);
-        }),
-      ];
+      const answer = await use(store).catch((error) => {
+        const hasStalled = !isAnswer(error) && !signal?.aborted && performance.now() - startedAt > STALLED_MS;
+        return hasStalled ? use(store) : Promise.reject(error);
+      });
+      answered.add(site);
+      return [answer];
     } catch (error) {
       signal?.throwIfAborted();
       if (isAnswer(error)) throw error;
@@ -100,7 +104,10 @@ export function acrossSites(sites: readonly [Site, ...Site[]], log: SiteLog, ret
 
   async function markDiverted(store: ObjectStore, site: Site, key: string): Promise<void> {
     const folder = site.isMirror && /^timelines\/[^/]+\//.exec(key)?.[0];
-    if (!folder || marked.has(site.place + folder)) return;
+    if (!folder) return;
+    // The writer goes on from the first site's end, which would leave a gap in a mirror that lags.
+    if (answered.has(first)) throw new SiteLost(`${first.title} stopped answering while its archive was being written`);
+    if (marked.has(site.place + folder)) return;
     await store.put(folder + DIVERTED_MARKER, Buffer.from(`${first.url()}\n`));
     marked.add(site.place + folder);
   }
@@ -178,5 +185,5 @@ async function sizeAt(store: ObjectStore, key: string): Promise<number | undefin
 }
 
 function isAnswer(error: unknown): boolean {
-  return error instanceof ObjectMissing || error instanceof ObjectExists;
+  return error instanceof ObjectMissing || error instanceof ObjectExists || error instanceof SiteLost;
 }

@@ -1,4 +1,5 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { entriesOf } from "../../workers/platform/local/layout.ts";
 
 /** The agents of one home that run now: those of one action, or else all but the long-lived ones. */
 export function runningAgents(home: string, action?: string) {
@@ -24,6 +25,23 @@ export function killAgents(home: string) {
   const agents = runningAgents(home);
   for (const { pid } of agents) process.kill(pid, "SIGKILL");
   return agents.length;
+}
+
+/** Whether the connection from this loopback port is the process's. */
+export function connectsFrom(pid: number, port: number) {
+  const local = `0100007F:${port.toString(16).toUpperCase().padStart(4, "0")}`;
+  const sockets = readFileSync("/proc/net/tcp", "utf8")
+    .split("\n")
+    .map((line) => line.trim().split(/\s+/))
+    .flatMap((fields) => (fields[1] === local ? [`socket:[${fields[9]}]`] : []));
+  return entriesOf(`/proc/${pid}/fd`).some((fd) => {
+    try {
+      return sockets.includes(readlinkSync(`/proc/${pid}/fd/${fd}`));
+    } catch {
+      // It was closed meanwhile.
+      return false;
+    }
+  });
 }
 
 function isAgent(pid: string) {

@@ -5,6 +5,7 @@ import { expect } from "vitest";
 import { storageEnv } from "../../infra/stack/env-file.ts";
 import { secretKind } from "../../shared/resources/core.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
+import { startStorageProxy } from "../faults/rig/storage-proxy.ts";
 import { startGate } from "./gate.ts";
 import { openLedger } from "./ledger.ts";
 import { asConnection } from "./postgres-connection.ts";
@@ -16,13 +17,17 @@ export type TwoSites = Awaited<ReturnType<typeof startTwoSites>>;
 
 export const PATIENTLY = { timeout: 120_000, interval: 250 };
 
-/** A database `db` whose one storage can be stopped, with an encrypted backup and a mirror in the other kind of storage. */
-export async function startTwoSites(family: "mysql" | "postgres", first: "s3" | "azure") {
+/**
+ * A database `db` whose one storage can be stopped, with an encrypted backup and a mirror in the other kind of storage.
+ * It is reached through `gate`, or if `proxied`, through `proxy`.
+ */
+export async function startTwoSites(family: "mysql" | "postgres", first: "s3" | "azure", { proxied = false } = {}) {
   const world = await startWorld(ALLOW_WEBHOOKS);
   const second = first === "s3" ? "azure" : "s3";
+  const proxy = proxied ? await startStorageProxy(world.servers[first].endpointUrl, world.bucket) : undefined;
   const gate = await startGate(world.servers[first].endpointUrl);
   const block = world.storages[first];
-  const storage = { ...block, [first]: { ...block[first], endpointUrl: gate.endpointUrl } };
+  const storage = { ...block, [first]: { ...block[first], endpointUrl: (proxy ?? gate).endpointUrl } };
   const key = randomBytes(32).toString("base64");
   const keyFile = join(world.home, "key");
   writeFileSync(keyFile, key);
@@ -48,6 +53,7 @@ export async function startTwoSites(family: "mysql" | "postgres", first: "s3" | 
   return {
     world,
     gate,
+    proxy,
     shell,
     ledger,
     connect,
@@ -71,6 +77,7 @@ export async function startTwoSites(family: "mysql" | "postgres", first: "s3" | 
       await ledger.stop();
       await world.stop();
       gate.shut();
+      proxy?.close();
     },
   };
 }

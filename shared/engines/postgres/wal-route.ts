@@ -6,7 +6,7 @@ import { beforeLsn, type RecoveryTarget } from "../../recovery/target.ts";
 import { wholeUntil } from "../../recovery/timeline.ts";
 import type { Archives } from "../../repository/archives.ts";
 import { openSegments } from "../../repository/open-segments.ts";
-import { type Segment, segmentDamaged } from "../../repository/segment.ts";
+import { type OpenSegment, type Segment, segmentDamaged } from "../../repository/segment.ts";
 import { timelineFolder } from "../../repository/timeline.ts";
 import { formatLsn } from "./lsn.ts";
 import { findWalCommit, type ScannedChunk, scanWal, visitWal, walFactsOf } from "./scan-wal.ts";
@@ -28,8 +28,26 @@ export interface WalEnd {
 
 type Source = { archives: Archives; route: Route; target: RecoveryTarget };
 
+/** As `openSegments`, but refuses where some of their WAL has gone since they were listed. */
+export async function* openListedWal(
+  { archives, target }: Source,
+  listed: Segment[],
+): AsyncGenerator<[Segment, OpenSegment]> {
+  let at = listed[0]?.from ?? 0;
+  const requireUpTo = (lsn: number): void => {
+    if (at < lsn) throw gapRefusal(target, between(at, lsn), archives.url, undefined);
+  };
+  for await (const [segment, open] of openSegments(archives, listed)) {
+    requireUpTo(segment.from);
+    yield [segment, open];
+    at = segment.to;
+  }
+  requireUpTo(listed.at(-1)?.to ?? 0);
+}
+
 /** Finds the LSN that a target means. It reads only the segments around it. */
-export async function findWalEnd({ archives, route, target }: Source): Promise<WalEnd> {
+export async function findWalEnd(source: Source): Promise<WalEnd> {
+  const { archives, route, target } = source;
   const range = lastRange(route);
   const start = range.from.size;
   const segments = segmentsOf(range);
@@ -38,8 +56,8 @@ export async function findWalEnd({ archives, route, target }: Source): Promise<W
   if (target.type === "transaction")
     return { lsn: await endBefore(archives, unbroken, Math.max(start, target.gtid.number), start) };
   if (target.type === "date") {
-    const later = unbroken.filter(({ lastCommit }) => lastCommit >= target.at);
-    for await (const [segment, open] of openSegments(archives, later)) {
+    const first = unbroken.findIndex(({ lastCommit }) => lastCommit >= target.at);
+    for await (const [segment, open] of openListedWal(source, first < 0 ? [] : unbroken.slice(first))) {
       const isStop = ({ gtid, committedAt }: Commit): boolean => gtid.number > start && committedAt >= target.at;
       const found = await findWalCommit(archives.storeOf(segment), segment, open, isStop);
       if (found) return { lsn: Math.max(start, found.before.size) };
@@ -55,16 +73,19 @@ export async function findWalEnd({ archives, route, target }: Source): Promise<W
       target.at > Math.max(newest?.lastCommit ?? 0, wholeUntil(range.timeline, GtidSet.upToLsn(end))))
   )
     throw gapRefusal(target, between(end, segments[gap]?.from ?? known), archives.url, newest?.lastCommit);
-  for await (const [segment, { header }] of openSegments(archives, unbroken.slice(-1)))
+  // A segment that has taken the newest one's place may go on past the date.
+  if (target.type === "date") return { lsn: end };
+  for await (const [segment, { header }] of openListedWal(source, unbroken.slice(-1)))
     if (segment.to >= end) return { lsn: segment.to, last: header.wal?.last.start };
-  return { lsn: end, last: await lastBeforeFork(archives, route, end) };
+  return { lsn: end, last: await lastBeforeFork(source, end) };
 }
 
 /** For a timeline that has no WAL of its own yet: the start of the last record before it began. */
-async function lastBeforeFork(archives: Archives, route: Route, lsn: number): Promise<number | undefined> {
+async function lastBeforeFork(source: Source, lsn: number): Promise<number | undefined> {
+  const { archives, route } = source;
   const earlier = route.slice(0, -1).flatMap(segmentsOf);
   let last: number | undefined;
-  for await (const [segment, open] of openSegments(archives, earlier.filter(({ from }) => from < lsn).slice(-1))) {
+  for await (const [segment, open] of openListedWal(source, earlier.filter(({ from }) => from < lsn).slice(-1))) {
     await visitWal(archives.storeOf(segment), segment, open, (record) => {
       if (record.end <= lsn) last = record.start;
     });

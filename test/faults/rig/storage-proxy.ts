@@ -11,6 +11,8 @@ export interface StorageCall {
   query: URLSearchParams;
   authorization: string;
   size: number;
+  /** The caller's own port, which tells its process. */
+  port: number;
 }
 
 /** `at` is a share of the way through the body: the request's if it has one, else the reply's. */
@@ -84,9 +86,14 @@ function spoil(
   return true;
 }
 
-function callOf({ method = "", url = "", headers }: IncomingMessage, bucket: string, size: number): StorageCall {
+function callOf(
+  { method = "", url = "", headers, socket }: IncomingMessage,
+  bucket: string,
+  size: number,
+): StorageCall {
   const { pathname, searchParams: query } = new URL(url, "http://storage");
   const key = decodeURIComponent(pathname.slice(pathname.indexOf(`/${bucket}`) + bucket.length + 2));
   const authorization = headers.authorization ?? query.get("sig") ?? "";
-  return { method, key: key || (query.get("prefix") ?? ""), isListing: !key, query, authorization, size };
+  const port = socket.remotePort ?? 0;
+  return { method, key: key || (query.get("prefix") ?? ""), isListing: !key, query, authorization, size, port };
 }

@@ -69,13 +69,13 @@ export interface StoppedFiles {
   /** Whether clients have written to a copy since it was built. */
   hasCommits(dataDir: string): Promise<boolean>;
   describe(dataDir: string, database: DatabaseIdentity, settings: Record<string, string>): Promise<DescribedFiles>;
-  /** Archives its last transactions, and throws unless all are stored. Returns its timeline. */
+  /** Archives its last transactions, and throws unless all are stored. Returns how far the archive then reaches. */
   drain(
     store: ObjectStore,
     database: DatabaseIdentity,
     dataDir: string,
     options: { stoppedAt?: number; drained?: string },
-  ): Promise<string>;
+  ): Promise<LiveEnd>;
 }
 
 export type DescribedFiles = Pick<BackupFacts, "engine" | "version" | "position" | "settings">;

@@ -15,7 +15,7 @@ import {
   writeFork,
   writeHead,
 } from "../../../shared/repository/timeline.ts";
-import { mapAll } from "../../../shared/storage/map-in-order.ts";
+import { mapInOrder } from "../../../shared/storage/map-in-order.ts";
 import { ObjectExists, ObjectMissing, type ObjectStore } from "../../../shared/storage/object-store.ts";
 
 /** One timeline, on its way from one site to another. */
@@ -26,7 +26,7 @@ export interface Passage {
   signal: AbortSignal;
 }
 
-const SEGMENTS_AT_ONCE = 3;
+const SEGMENTS_AHEAD = 3;
 const FAULTS_OF_A_SEGMENT = ["SegmentDamaged", "NewerFormat", "EncryptionKeyNotFound", NOT_ENCRYPTED];
 
 /**
@@ -44,19 +44,26 @@ export async function copySegments(
     known = unusable.size;
     const usable = offered.filter(({ key }) => !unusable.has(from.url(key)));
     const wanted = notWithin(coverOf(usable, 0, Number.POSITIVE_INFINITY), inOrder(all));
-    await mapAll(wanted, { limit: SEGMENTS_AT_ONCE, signal }, async (segment, stop) => {
+    const noteUnusable = (segment: Segment, error: unknown): undefined => {
+      if (!(error instanceof Refusal && FAULTS_OF_A_SEGMENT.includes(error.reason))) throw error;
+      unusable.set(from.url(segment.key), error);
+    };
+    const read = mapInOrder(wanted, { limit: SEGMENTS_AHEAD, signal }, async (segment) => ({
+      segment,
+      body: await readStoredSegment(from, segment).catch((error) => noteUnusable(segment, error)),
+    }));
+    // They are written in order, so that a site which is lost meanwhile leaves no gap in the other.
+    for await (const { segment, body } of read) {
+      if (!body) continue;
+      const options = { createOnly: true, signal };
       try {
-        const body = await readStoredSegment(from, segment);
-        const options = { createOnly: true, signal: stop };
         await (Buffer.isBuffer(body) ? to.put(segment.key, body, options) : to.putStream(segment.key, body, options));
       } catch (error) {
-        if (error instanceof Refusal && FAULTS_OF_A_SEGMENT.includes(error.reason))
-          return void unusable.set(from.url(segment.key), error);
         // The name fixes the transactions, so whoever came first stored the same ones.
         if (!(error instanceof ObjectExists)) throw error;
       }
       all.push(segment);
-    });
+    }
   }
   return inOrder(all);
 }

@@ -1,11 +1,10 @@
 import { abridged } from "../../../shared/format.ts";
 import type { EngineContext } from "../engines/engine.ts";
-import { readLiveEnds } from "../restore/live-end.ts";
-import type { CopySource, RestoreInput } from "../restore/request.ts";
-import { archiveNewest } from "../restore/stage.ts";
+import { archiveNewest, readLiveEnds } from "../restore/live-end.ts";
+import type { RestoreInput } from "../restore/request.ts";
 import { type Caller, serveUntilIdle } from "./serve-until-idle.ts";
 
-export interface PreviewInput extends CopySource, Caller, Pick<RestoreInput, "live" | "serving"> {}
+export interface PreviewInput extends Caller, Pick<RestoreInput, "backup" | "pitr" | "live" | "serving"> {}
 
 /** Builds a read-only copy in scratch space, and serves it to its caller until it has been idle for long enough. */
 export async function servePreview(input: PreviewInput, task: EngineContext): Promise<void> {

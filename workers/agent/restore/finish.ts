@@ -5,7 +5,7 @@ import type { DatabaseIdentity } from "../../../shared/repository/manifest-schem
 import type { Storage } from "../../../shared/storage/object-store.ts";
 import type { Access } from "../engines/access.ts";
 import type { EngineContext } from "../engines/engine.ts";
-import { withTaskStore } from "../task-store.ts";
+import { writeArchive } from "./other-sites.ts";
 import type { SwapResult } from "./swap.ts";
 
 export interface FinishInput {
@@ -33,7 +33,7 @@ export async function finishRestore(input: FinishInput, context: EngineContext):
   });
   // The database's record of the timeline must not wait for a storage. Its archiver writes the fork again at its start.
   if (ownArchive) {
-    await withTaskStore(ownArchive, context, (store) => recordOrigin(store, input.into, origin)).catch((error) =>
+    await writeArchive(ownArchive, context, (store) => recordOrigin(store, input.into, origin)).catch((error) =>
       context.report({ message: `The archive could not be told of the new timeline: ${messageOf(error)}` }),
     );
   }

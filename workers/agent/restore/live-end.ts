@@ -8,7 +8,7 @@ import type { BackupFacts } from "../../../shared/repository/stored-backup.ts";
 import { UNSAFE_PITR } from "../../../shared/resources/annotations.ts";
 import { isCertificateRefusal } from "../engines/access.ts";
 import type { EngineContext } from "../engines/engine.ts";
-import type { Checked, Replay, RestoreInput } from "./request.ts";
+import type { Checked, CopySource, Replay, RestoreInput } from "./request.ts";
 import type { LiveEnd } from "./workspace.ts";
 
 /** The running databases' positions. They are read before the archive, so a working archive is never behind them. */
@@ -29,6 +29,23 @@ export async function readLiveEnds(
     }
   }
   return ends;
+}
+
+export async function archiveNewest(databases: RestoreInput["live"], context: EngineContext): Promise<void> {
+  for (const live of databases) {
+    // The restore goes on, since it may be meant to replace a broken database. The plan goes by what is archived.
+    await context.engine.server
+      .catchUp(live, context)
+      .catch((error) => context.report({ message: `Could not read the newest transactions: ${messageOf(error)}` }));
+  }
+}
+
+/** An archive that is turned off gets only what a copy that follows its database needs, and so nothing yet. */
+export function archiveForPlan({ live = [] }: CopySource, context: EngineContext): Promise<void> {
+  return archiveNewest(
+    live.filter(({ off }) => !off),
+    context,
+  );
 }
 
 /** A passing fault stays a plain error, so that the task is tried again. */

@@ -8,6 +8,7 @@ import type { DatabaseIdentity } from "../../../shared/repository/manifest-schem
 import type { StoredBackup } from "../../../shared/repository/stored-backup.ts";
 import type { Storage } from "../../../shared/storage/object-store.ts";
 import type { Access, LiveArchive } from "../engines/access.ts";
+import type { LiveEnd } from "./workspace.ts";
 
 export interface BackupPlace {
   storage: Storage;
@@ -37,6 +38,8 @@ export interface RestoreInput {
   archiveOff?: boolean;
   /** The timeline that another member was on, since the first may have no data to tell it by. */
   oldTimeline?: string;
+  /** How far the archive reached once each of the other members had been drained. */
+  drained?: LiveEnd[];
   /** The old data can be stored as a safety backup, should it have to make room. */
   canStore?: boolean;
   /** The members of the cluster that is restored into, as far as they are ready. */
@@ -50,7 +53,7 @@ export interface RestoreInput {
 }
 
 /** What a copy is built from. */
-export type CopySource = Pick<RestoreInput, "backup" | "pitr">;
+export type CopySource = Pick<RestoreInput, "backup" | "pitr"> & { live?: LiveArchive[] };
 
 export interface PitrInput {
   target: RecoveryTarget;

@@ -1,5 +1,5 @@
 import { mkdir } from "node:fs/promises";
-import { codeOf, messageOf, Refusal } from "../../../shared/errors.ts";
+import { codeOf, Refusal } from "../../../shared/errors.ts";
 import { formatBytes } from "../../../shared/format.ts";
 import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import { readThrough } from "../../../shared/repository/open-backup.ts";
@@ -7,7 +7,7 @@ import type { EngineContext } from "../engines/engine.ts";
 import { folderBytes, freeBytes } from "../files/free-space.ts";
 import { HEADROOM_BYTES, isOpen, neededBytes, progressOf, withChecked } from "./checked.ts";
 import { isDownloading } from "./download.ts";
-import { checkEnd, endToReach, readLiveEnds } from "./live-end.ts";
+import { archiveForPlan, archiveNewest, checkEnd, endToReach, readLiveEnds } from "./live-end.ts";
 import { mayEndEarly } from "./other-sites.ts";
 import type { Checked, RestoreInput } from "./request.ts";
 import { closeIn, finished, followsOldData, replayTail } from "./tail.ts";
@@ -25,10 +25,7 @@ export async function stageRestore(input: RestoreInput, context: EngineContext):
 
   const ends = await readLiveEnds(input, context);
   const layout = await readTargetLayout(input, context);
-  await archiveNewest(
-    input.live.filter(({ off }) => !off),
-    context,
-  );
+  await archiveForPlan(input, context);
   if (!(await isDownloading(workspace))) await workspace.remove();
   await mkdir(workspace.root, { recursive: true });
   try {
@@ -92,20 +89,12 @@ async function keepUp(
 ): Promise<StagedCopy> {
   let copy = built;
   if (!(await followsOldData(workspace, copy, input, context))) return finished(workspace, copy, input, context);
+  const archive = (): Promise<void> => archiveNewest(input.live, context);
   await closeIn(async () => {
-    await archiveNewest(input.live, context);
-    copy = await replayTail(workspace, copy, input, context);
+    await archive();
+    copy = await replayTail(workspace, copy, input, context, { archiveAgain: archive });
   });
   return copy;
-}
-
-export async function archiveNewest(databases: RestoreInput["live"], context: EngineContext): Promise<void> {
-  for (const live of databases) {
-    // The restore goes on, since it may be meant to replace a broken database. The plan goes by what is archived.
-    await context.engine.server
-      .catchUp(live, context)
-      .catch((error) => context.report({ message: `Could not read the newest transactions: ${messageOf(error)}` }));
-  }
 }
 
 /** Throws if the backup would not fit even in place of the old data, or if that could be kept nowhere. */

@@ -1,16 +1,14 @@
-import { messageOf, Refusal } from "../../../shared/errors.ts";
+import { Refusal } from "../../../shared/errors.ts";
 import { GtidSet } from "../../../shared/recovery/gtid-set.ts";
 import { DeletionProof } from "../../../shared/repository/deletion/proof.ts";
-import type { DatabaseIdentity } from "../../../shared/repository/manifest-schema.ts";
 import { openBackup } from "../../../shared/repository/open-backup.ts";
-import type { Storage } from "../../../shared/storage/object-store.ts";
 import type { EngineContext } from "../engines/engine.ts";
 import { withTaskStore } from "../task-store.ts";
 import { progressOf, withChecked } from "./checked.ts";
+import { reachEnd } from "./last-transactions.ts";
 import { checkEnd } from "./live-end.ts";
 import { describeOldData, type KeptData, keptData } from "./old-data.ts";
 import type { BackupPlace, RestoreInput } from "./request.ts";
-import { finished, followsOldData, replayTail } from "./tail.ts";
 import type { Journal, StagedCopy, Workspace } from "./workspace.ts";
 
 export interface SwapResult {
@@ -42,9 +40,13 @@ export async function swapData(input: RestoreInput, context: EngineContext): Pro
       const proof = DeletionProof.worthless(await context.engine.files.holdsUserData(workspace.previous));
       journal = await workspace.writeJournal({ ...journal, erased: true });
       await workspace.deletePrevious(proof);
-      journal.copy = await withChecked(input, context, (checked) =>
-        context.engine.buildCopy(workspace, input, checked, context),
-      );
+      const { end } = journal;
+      journal.copy = await withChecked(input, context, (checked) => {
+        const { replay } = checked;
+        // The site that has the last transactions may have gone down since they were archived.
+        if (end && replay?.reaches) checkEnd(GtidSet.parse(end.position), replay.reaches, replay);
+        return context.engine.buildCopy(workspace, input, checked, context);
+      });
     }
     await workspace.readyToInstall();
     journal = await workspace.writeJournal({ ...journal, phase: "installing" });
@@ -59,7 +61,8 @@ export async function swapData(input: RestoreInput, context: EngineContext): Pro
   const { stoppedAt = Date.now(), oldServer, unarchived, shortfall } = journal;
   if (shortfall) copy.remarks = [shortfall, ...(copy.remarks ?? [])];
   const { remarks = [], early } = journal.sites ?? {};
-  const ofSites = [...(remarks.length > 0 ? remarks : (context.sites?.remarks() ?? [])), ...(early ? [early] : [])];
+  const isNews = context.sites?.outage || remarks.length === 0;
+  const ofSites = [...(isNews ? (context.sites?.remarks() ?? []) : remarks), ...(early ? [early] : [])];
   if (ofSites.length > 0) copy.remarks = [...ofSites, ...(copy.remarks ?? [])];
   return { copy, stoppedAt, oldServer, unarchived, outage: context.sites?.outage && true };
 }
@@ -73,59 +76,13 @@ async function moveOldData(workspace: Workspace, input: RestoreInput, context: E
     );
   }
   if (input.replicated && journal.phase !== "swapped") await workspace.placeGuard();
-  if (journal.phase === "staged") {
-    const { stoppedAt = Date.now() } = journal;
-    journal = {
-      ...journal,
-      stoppedAt,
-      oldServer: (await context.engine.files.timeline(workspace.dataDir, input.into)) ?? input.oldTimeline,
-      unarchived: await archiveOldData(workspace, journal, input, stoppedAt, context),
-    };
-    const follows = journal.copy ? await followsOldData(workspace, journal.copy, input, context) : true;
-    const replaying = { ...journal, replaying: true };
-    const beforeChange = (): Promise<Journal> => workspace.writeJournal(replaying);
-    if (journal.copy && follows) journal.copy = await replayTail(workspace, journal.copy, input, context, beforeChange);
-    journal.copy &&= await finished(workspace, journal.copy, input, context, beforeChange);
-    const reached = journal.copy
-      ? GtidSet.parse(journal.copy.position)
-      : await withChecked(input, context, async ({ replay }) => replay?.reaches);
-    if (journal.end && reached && input.pitr) {
-      // The files need reading only where they have not just been archived to their end.
-      const isOld = journal.oldServer === journal.end.server && (!follows || !input.ownArchive || journal.unarchived);
-      const stopped = isOld ? await context.engine.files.end(workspace.dataDir) : undefined;
-      journal.shortfall = checkEnd(
-        GtidSet.parse(journal.end.position).union(stopped ?? GtidSet.EMPTY),
-        reached,
-        input.pitr,
-        journal.unarchived,
-      );
-    }
-    // The stopped server's own files have shown where history ends.
-    if (
-      journal.sites &&
-      follows &&
-      journal.oldServer === journal.end?.server &&
-      input.ownArchive &&
-      !journal.unarchived
-    )
-      journal.sites.early = undefined;
-    journal = await workspace.writeJournal({ ...journal, phase: "removing" });
-  }
+  if (journal.phase === "staged")
+    journal = await workspace.writeJournal({
+      ...(await reachEnd(workspace, journal, input, context)),
+      phase: "removing",
+    });
   if (journal.phase === "removing") await workspace.moveEntries(workspace.dataDir, workspace.previous);
   return journal;
-}
-
-/** Archives what a stopped member other than the first holds, which may be more than the first does. */
-export async function drainMember(
-  input: { database: DatabaseIdentity; storage: Storage; drained?: string },
-  context: EngineContext,
-): Promise<{ oldTimeline: string }> {
-  const dataDir = context.setting("dataDir");
-  return {
-    oldTimeline: await withTaskStore(input.storage, context, (store) =>
-      context.engine.files.drain(store, input.database, dataDir, { drained: input.drained }),
-    ),
-  };
 }
 
 export interface UndoResult {
@@ -195,28 +152,4 @@ async function fetchOldData(
     await workspace.unpackPrevious(backup, { signal: context.signal, onProgress });
   });
   return workspace.writeJournal({ ...journal, erased: false });
-}
-
-/** Returns why it failed, if it did. The restore goes on, since the safety backup has those transactions too. */
-async function archiveOldData(
-  workspace: Workspace,
-  { copy }: Journal,
-  input: RestoreInput,
-  stoppedAt: number,
-  context: EngineContext,
-): Promise<string | undefined> {
-  if (!input.ownArchive || (await workspace.entriesOf(workspace.dataDir)).length === 0) return undefined;
-  if (input.archiveOff && copy && !(await followsOldData(workspace, copy, input, context))) return undefined;
-  context.report({ message: "Archiving the database's last transactions." });
-  try {
-    await withTaskStore(input.ownArchive, context, (store) =>
-      context.engine.files.drain(store, input.into, workspace.dataDir, { stoppedAt }),
-    );
-    return undefined;
-  } catch (error) {
-    context.signal.throwIfAborted();
-    // After a passing fault, a restore that needs those transactions tries again.
-    if (!(error instanceof Refusal) && (!copy || (await followsOldData(workspace, copy, input, context)))) throw error;
-    return messageOf(error);
-  }
 }

@@ -4,6 +4,7 @@ import { segmentsOf } from "../../../shared/recovery/survey-route.ts";
 import { isToTheEnd } from "../../../shared/recovery/target.ts";
 import { withArchive } from "../../../shared/repository/archives.ts";
 import type { EngineContext } from "../engines/engine.ts";
+import { blameOutage } from "./other-sites.ts";
 import type { RestoreInput } from "./request.ts";
 import { readHistory, withTaskArchives } from "./with-plan.ts";
 import type { StagedCopy, Workspace } from "./workspace.ts";
@@ -24,17 +25,21 @@ export async function followsOldData(
   return [oldTimeline, await engine.files.timeline(workspace.dataDir, into)].includes(copy.server);
 }
 
-/** Replays what has been archived since the copy's position, if anything. `beforeChange` runs first. */
+/**
+ * Replays what has been archived since the copy's position, if anything. `beforeChange` runs first. `archiveAgain`
+ * gives a mirror the newest transactions if the first site goes down meanwhile, since a replay cannot be begun again.
+ */
 export async function replayTail(
   workspace: Workspace,
   copy: StagedCopy,
   input: RestoreInput,
   context: EngineContext,
-  beforeChange?: () => Promise<unknown>,
+  { archiveAgain, beforeChange }: { archiveAgain(): Promise<unknown>; beforeChange?(): Promise<unknown> },
 ): Promise<StagedCopy> {
   const { pitr, ownArchive } = input;
   if (!pitr || !ownArchive) return copy;
   return withTaskArchives(withArchive(pitr.archives, ownArchive), context, async (archives) => {
+    archives.refill = async () => context.sites?.outage && archiveAgain();
     const timeline = (await readHistory(archives, pitr, copy.base)).catalog.get(copy.timeline);
     if (timeline?.head?.rewritten) {
       const why = "the server's GTIDs were reset after this backup, so it does not lead to the present data.";
@@ -48,7 +53,7 @@ export async function replayTail(
     await beforeChange?.();
     const replay = { archives, route, target: pitr.target, crossGaps: pitr.crossGaps };
     return context.engine.rollOn(workspace, copy, input, replay, context);
-  });
+  }).catch(blameOutage(context));
 }
 
 /** Each round replays what was committed during the one before. Repeats it for as long as that pays. */

@@ -9,19 +9,24 @@ import { findTenant } from "../../../shared/repository/catalog.ts";
 import type { BackupPoint } from "../../../shared/repository/manifest-schema.ts";
 import { despiteCompaction } from "../../../shared/repository/open-segments.ts";
 import { openStore } from "../../../shared/storage/open-store.ts";
+import type { EngineContext } from "../engines/engine.ts";
 import type { AgentContext } from "../protocol/protocol.ts";
+import { archiveForPlan } from "./live-end.ts";
 import type { CopySource, PitrInput, Replay } from "./request.ts";
 
 /** Finds the backup's binlogs and checks the route to the target, then calls `use` with the archives open. */
 export function withPlan<T>(
-  { pitr }: CopySource,
+  source: CopySource,
   point: BackupPoint,
-  context: AgentContext,
+  context: EngineContext,
   use: (replay?: Replay) => Promise<T>,
 ): Promise<T> {
+  const { pitr } = source;
   if (!pitr) return use();
   const { target, timeline, crossGaps, plannedOn } = pitr;
   return withTaskArchives(pitr.archives, context, async (archives) => {
+    // The first site may go down during a download of hours, with segments that no mirror has yet.
+    archives.refill = async () => context.sites?.outage && archiveForPlan(source, context);
     const {
       route,
       collected,

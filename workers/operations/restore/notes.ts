@@ -82,6 +82,8 @@ export const restoreNotes = z.object({
   patched: z.array(z.string()),
   swap: shaped<SwapResult>({ copy: z.object({}) }),
   undone: shaped<UndoResult>({ erased: z.boolean() }),
+  /** By ordinal, how far the archive reached once a member other than the first had been drained. */
+  drained: z.record(z.string(), z.object({ server: z.string(), position: z.string() })),
   /** Why members other than the first could not be drained. */
   undrained: z.record(z.string(), z.string()),
   oldTimeline: z.string(),

@@ -105,7 +105,10 @@ export const drainOtherMembers: RestoreStep = {
           ...besideMember(run, database, member),
           input: { database: identityOf(database), storage },
         }),
-        done: (result) => run.note(result).then(() => CONTINUE),
+        async done(end) {
+          await run.note({ oldTimeline: end.server, drained: { ...run.notes.drained, [member]: end } });
+          return CONTINUE;
+        },
       });
       if (outcome.next === "wait") return outcome;
       // A broken member must not block the restore that would mend it. A failing storage must block it.

@@ -89,6 +89,7 @@ export async function planDataTask(
     source,
     target,
     oldTimeline: run.notes.oldTimeline,
+    drained: Object.values(run.notes.drained ?? {}),
   };
   await checkSecrets(kube, namespace, input);
   return {

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { GtidSet } from "../../../../shared/recovery/gtid-set.ts";
 import { listSegments, openSegment, writeSegment } from "../../../../shared/repository/segment.ts";
@@ -124,6 +125,17 @@ test("another database's timelines stay behind, and a head that is damaged or go
   await own.put(`timelines/${id}/head.json`, Buffer.from("junk"));
   expect(await task.round(NOTHING)).toMatchObject([{ reason: "ArchiveDamaged" }]);
   expect((await readHead(mirror, id))?.position.size).toBe(5);
+});
+
+test("a pass that is cut short leaves no gap in the mirror", async () => {
+  const { id, own, mirror, archive, pass, ranges } = await twoSites();
+  for (const to of [1, 2, 3, 4]) await archive(own, to - 1, to);
+  const { key: second } = (await listSegments(own, id))[1];
+  const { get } = own;
+  own.get = (key, options) =>
+    key === second ? sleep(500).then(() => Promise.reject(new Error("down"))) : get(key, options);
+  expect(await pass()).toMatchObject([{ message: "down" }]);
+  expect(await ranges(mirror)).toEqual(["0-1"]);
 });
 
 test("the first site gets back what was written in its place, and a hole, but nothing that retention took", async () => {

@@ -8,6 +8,7 @@ import type { DatabaseIdentity } from "../../../../../shared/repository/manifest
 import { timelineFolder } from "../../../../../shared/repository/timeline.ts";
 import type { ObjectStore } from "../../../../../shared/storage/object-store.ts";
 import { acrossReset } from "../../../archive/timeline-end.ts";
+import type { LiveEnd } from "../../../restore/workspace.ts";
 import { readStoredMark } from "../server/mark.ts";
 import { readStoredTimeline } from "../server/server-state.ts";
 import { ArchiveWriter } from "./archive-writer.ts";
@@ -15,14 +16,14 @@ import { isGaleraFolder, listBinlogs, readBinlogEnd, scanFile } from "./stored-b
 
 /**
  * Archives the last transactions of a stopped database from its files, which works even if it cannot start.
- * Returns its timeline, and throws unless everything in the files is now stored.
+ * Returns how far the archive then reaches, and throws unless everything in the files is now stored.
  */
 export async function drainBinlogs(
   store: ObjectStore,
   database: DatabaseIdentity,
   dataDir: string,
   { stoppedAt = 0, drained }: { stoppedAt?: number; drained?: string },
-): Promise<string> {
+): Promise<LiveEnd> {
   const timeline = await readStoredTimeline(dataDir);
   const files = await listBinlogs(dataDir);
   if (!timeline || files.length === 0)
@@ -40,7 +41,7 @@ export async function drainBinlogs(
     timedSince,
     now: stoppedAt || Date.now(),
   };
-  await acrossReset(async () => {
+  return acrossReset(async () => {
     const writer = await ArchiveWriter.resume(store, server);
     if (writer.stored.isEmpty && writer.completeUntil === 0 && !writer.marks.reset)
       throw unreadable(`timeline ${timeline} has never been archived`);
@@ -50,8 +51,8 @@ export async function drainBinlogs(
     await archiveFiles(writer, files);
     writer.marks.drained = drained;
     await writer.storeHead(stoppedAt);
+    return { server: timeline, position: `${writer.stored}` };
   });
-  return timeline;
 }
 
 /** The files of a replica that was promoted without the archive's last transactions do not continue it. */

@@ -2,8 +2,7 @@ import { type MysqlCopy, quoteName, showCopy } from "../../../../../shared/engin
 import { messageOf, Refusal } from "../../../../../shared/errors.ts";
 import { formatBytes } from "../../../../../shared/format.ts";
 import { withinRoom } from "../../../files/room.ts";
-import { readLiveEnds } from "../../../restore/live-end.ts";
-import { archiveNewest } from "../../../restore/stage.ts";
+import { archiveNewest, readLiveEnds } from "../../../restore/live-end.ts";
 import { type CopiedTables, type HoldingInput, liveRoom, type TablesInput } from "../../../restore/tables.ts";
 import type { EngineContext } from "../../engine.ts";
 import { type ScratchCopy, withScratchCopy } from "../restore/scratch-copy.ts";

@@ -4,13 +4,12 @@ import { historyLine } from "../../../../../shared/engines/postgres/history-file
 import { formatLsn, historyFileName } from "../../../../../shared/engines/postgres/lsn.ts";
 import { walFactsOf } from "../../../../../shared/engines/postgres/scan-wal.ts";
 import { readRareEvent } from "../../../../../shared/engines/postgres/wal-records.ts";
-import { findWalEnd, readWalRoute } from "../../../../../shared/engines/postgres/wal-route.ts";
+import { findWalEnd, openListedWal, readWalRoute } from "../../../../../shared/engines/postgres/wal-route.ts";
 import type { WalRecord } from "../../../../../shared/engines/postgres/wal-scanner.ts";
 import { Refusal } from "../../../../../shared/errors.ts";
 import { formatTime } from "../../../../../shared/format.ts";
 import { ProgramFailed } from "../../../../../shared/process/run-program.ts";
 import { segmentsOf } from "../../../../../shared/recovery/survey-route.ts";
-import { openSegments } from "../../../../../shared/repository/open-segments.ts";
 import { readIfPresent } from "../../../../../shared/storage/files.ts";
 import { remove } from "../../../files/durable-files.ts";
 import type { AgentContext } from "../../../protocol/protocol.ts";
@@ -111,10 +110,11 @@ export async function recoverAsReplica(folder: DataFolder, signal: AbortSignal):
 }
 
 /** Each timeline that the replay has WAL of, and where that begins. The server must know them all before it starts. */
-async function switchesOf({ archives, route }: Replay, end: number): Promise<[number: number, begin: number][]> {
+async function switchesOf(replay: Replay, end: number): Promise<[number: number, begin: number][]> {
+  const { archives, route } = replay;
   const switches: [number, number][] = [];
   for (const range of route.filter(({ from, until }) => from.size < (until?.size ?? end))) {
-    for await (const [segment, { header }] of openSegments(archives, segmentsOf(range).slice(0, 1))) {
+    for await (const [segment, { header }] of openListedWal(replay, segmentsOf(range).slice(0, 1))) {
       switches.push([walFactsOf(archives.storeOf(segment), segment, header).timeline, range.from.size]);
       break;
     }

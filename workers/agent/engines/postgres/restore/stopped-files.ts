@@ -103,6 +103,6 @@ export const stoppedFiles: StoppedFiles = {
     const isWhole = writer.stored.size >= end;
     await writer.storeHead(isWhole ? stoppedAt : 0);
     if (!isWhole) throw unreadable(`its WAL after ${writer.stored} is gone or damaged`);
-    return id;
+    return { server: id, position: `${writer.stored}` };
   },
 };
