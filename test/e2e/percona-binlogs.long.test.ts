@@ -115,7 +115,7 @@ step("latest is refused once the collector has gone on with the history that a r
   await collect();
 
   expect(await operations.refused(request("s3", { type: "latest" }))).toMatch(
-    /archive of another history.*Give a date/,
+    /binlogs of another history.*Give a date/,
   );
 });
 

@@ -194,7 +194,9 @@ step("cleans up after a stack that was killed, and moves a storage whose port is
   for (const leftover of leftovers) expect(processesIn(home)).not.toContainEqual(leftover);
   const endpoint = await variable("AWS_ENDPOINT_URL");
   expect(endpoint).not.toBe(formerEndpoint);
-  expect(await kubectl("get", "backuppolicy", "hippo", "-o", "jsonpath={.spec.storage.s3.endpointUrl}")).toBe(endpoint);
+  expect(await kubectl("get", "backuppolicy", "hippo", "-o", "jsonpath={.spec.storages.s3.s3.endpointUrl}")).toBe(
+    endpoint,
+  );
   await expectRows();
 });
 

@@ -7,6 +7,7 @@ import type { SecretRef } from "../../../../../shared/kube/secret-ref.ts";
 import type { CopyRequest } from "../../../../../workers/agent/engines/mysql/copy/engine.ts";
 import { engineFor } from "../../../../../workers/agent/engines/mysql/copy/engines.ts";
 import { xtrabackupTls } from "../../../../../workers/agent/engines/mysql/copy/tls-options.ts";
+import { mysqlEngine } from "../../../../../workers/agent/engines/mysql/mysql-engine.ts";
 import { findInstallation } from "../../../../../workers/agent/engines/mysql/server/installation.ts";
 import { connect, type Session } from "../../../../../workers/agent/engines/mysql/server/session.ts";
 import { accountsFile } from "../../../../../workers/agent/galera/start/server-files.ts";
@@ -76,7 +77,7 @@ test("a task signs in only to a member that its authority vouches for, and so wo
   // A restore shrugs off a database that is down, but not one that serves on unseen.
   const ref = (secretKey: string): SecretRef => ({ secretName: "db", secretKey });
   const target = { members: [secure.address], password: ref("root"), authority: ref("ca") };
-  const context = { readSecret: async () => other.cert, report() {} } as never;
+  const context = { engine: mysqlEngine, readSecret: async () => other.cert, report() {} } as never;
   await expect(readLiveEnds({ serving: [target] } as never, context)).rejects.toMatchObject(refusal("does not vouch"));
   await expect(readTargetLayout({ target }, context)).rejects.toMatchObject(refusal("does not vouch"));
   const sawTls = { certificate: session.certificate } as Session;
