@@ -4,9 +4,10 @@ import { type Rules, readRules } from "../recovery/retention/rules.ts";
 import { isSamePlace } from "../repository/archives.ts";
 import type { BackupPolicy } from "../resources/policy/backup-policy.ts";
 import { type MirrorSpec, mirrorRetentionSchema, mirrorSchema } from "../resources/policy/mirrors.ts";
+import type { StorageSpec } from "../resources/policy/storage-spec.ts";
 import { unknownField } from "../resources/unknown-field.ts";
 import type { AzureStorage, S3Storage, Spare } from "../storage/object-store.ts";
-import { storageFromSpec } from "../storage/storage-from-spec.ts";
+import { storageFromSpec, storageUrl } from "../storage/storage-from-spec.ts";
 import type { StorageLock, VersionsToRead } from "../storage/versions.ts";
 import type { Database } from "./database.ts";
 import { refOf } from "./kinds.ts";
@@ -40,15 +41,23 @@ export function bucketsOf({ storages, archive }: Database): Spare[] {
   const entries = Object.entries(storages).sort(
     ([a], [b]) => +(b === archive.storageName) - +(a === archive.storageName),
   );
-  const all = entries.flatMap(([name, block]) => {
-    try {
-      return [{ name, storage: storageFromSpec(block, name) }];
-    } catch (error) {
-      if (error instanceof Refusal) return [];
-      throw error;
-    }
-  });
+  const all = entries.flatMap(readBucket);
   return all.filter((one) => all.find(({ storage }) => isSamePlace(storage, one.storage)) === one);
+}
+
+/** Undefined for a claim, or a block that cannot be read. */
+export function bucketUrlOf({ storages }: Database, name: string): string | undefined {
+  const [bucket] = readBucket([name, storages[name] ?? {}]);
+  return bucket && storageUrl(bucket.storage);
+}
+
+function readBucket([name, block]: [string, StorageSpec]): Spare[] {
+  try {
+    return [{ name, storage: storageFromSpec(block, name) }];
+  } catch (error) {
+    if (error instanceof Refusal) return [];
+    throw error;
+  }
 }
 
 /** Each entry of `spec.mirrors`, in its order. One that is wrong takes nothing from the others. */

@@ -1,4 +1,12 @@
-import { messageOf } from "../errors.ts";
+import { messageOf, Refusal } from "../errors.ts";
+
+const LACKS =
+  /^(Manifest|Part|Segment)(Missing|Damaged)$|^(TargetPastArchive|ArchiveBehind|BinlogGapDetected|BinlogsNotFound)$/;
+
+/** Whether a refusal is for want of something that another site may have. */
+export function isLack(error: unknown): error is Refusal {
+  return error instanceof Refusal && LACKS.test(error.reason);
+}
 
 /** What one task, or one plan, has found of a database's sites. Its stores share it, so a dead site is awaited once. */
 export class SiteLog {
@@ -10,6 +18,14 @@ export class SiteLog {
   /** The fault of a storage of the database's own, if one could not be used. */
   get outage(): { title: string; error: unknown } | undefined {
     return [...this.down.values()].find(({ isMirror }) => !isMirror);
+  }
+
+  /** Names a mirror that is down in a refusal for a lack, whose own advice would give up what that mirror holds. */
+  withMirrorsDown(error: unknown): unknown {
+    const mirror = [...this.down.values()].find(({ isMirror }) => isMirror);
+    if (!mirror || !isLack(error)) return error;
+    const first = `What is missing may be in ${mirror.title}, so try again once that can be used. Its fault: ${messageOf(mirror.error)}`;
+    return new Refusal(error.reason, `${first} Without it: ${error.message}`);
   }
 
   /** Sentences for whoever asked. None if the database's own storages gave everything. */

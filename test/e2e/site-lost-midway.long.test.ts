@@ -1,10 +1,7 @@
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { StorageCall } from "../faults/rig/storage-proxy.ts";
-import { connectsFrom, runningAgents } from "../support/agents.ts";
+import { loseSite, type Strikes } from "../support/lose-site.ts";
 import { startTwoSites, type TwoSites } from "../support/two-sites.ts";
-
-/** Whether a task's request is the first to get no answer. `earlier` are those before it. */
-type Strikes = (call: StorageCall, earlier: StorageCall[]) => boolean;
 
 const isWrite = ({ method }: StorageCall) => method === "PUT";
 const isHeadWrite = (call: StorageCall) => isWrite(call) && call.key.endsWith("/head.json");
@@ -40,43 +37,16 @@ describe.each([
   });
   afterAll(() => sites?.stop());
 
-  /** Holds the mirror's task up, and returns a restore during which the first site goes down. */
-  async function loseSite(action: string, strikes: Strikes, meanwhile?: () => Promise<void>) {
-    const { ledger, world, proxy } = sites;
-    await sites.refloat("backup db");
-    const { at } = await ledger.markSecond();
-    await ledger.add(1);
-    await sites.mirrored(at);
-    await sites.restorable();
-
-    const mirrorTask = () => runningAgents(world.home, "keepMirrors");
-    for (const { pid } of mirrorTask()) process.kill(pid, "SIGSTOP");
-    onTestFinished(async () => {
-      proxy.rules.clear();
-      for (const { pid } of mirrorTask()) process.kill(pid, "SIGCONT");
-      await ledger.stop();
-    });
-    const earlier: StorageCall[] = [];
-    let isDown = false;
-    proxy.rules.add(async (call) => {
-      if (!isDown && runningAgents(world.home, action).some(({ pid }) => connectsFrom(pid, call.port))) {
-        isDown = strikes(call, earlier);
-        earlier.push(call);
-        if (isDown) await meanwhile?.();
-      }
-      return isDown ? { type: "reset" } : undefined;
-    });
-    return async (to: string) => {
-      const { message } = await sites.refloat(`restore db --to "${to}" --yes`);
-      expect(message).toContain(`${sites.ownUrl} could not be used`);
-    };
+  async function restore(to: string) {
+    const { message } = await sites.refloat(`restore db --to "${to}" --yes`);
+    expect(message).toContain(`${sites.ownUrl} could not be used`);
   }
 
   test.for(MOMENTS)(
     "a restore to the end loses no commit if the first site goes down %s",
     async ([, action, strikes]) => {
       const { ledger } = sites;
-      const restore = await loseSite(action, strikes);
+      await loseSite(sites, action, strikes);
       ledger.start();
       await ledger.grow();
       await restore("latest");
@@ -89,10 +59,38 @@ describe.each([
   test("a restore to a date is exact if the first site goes down during the download", async () => {
     const { ledger } = sites;
     // The plan sees no commit after the date, but the segment that the mirror is then given has some.
-    const restore = await loseSite("stageRestore", afterPlan, () => ledger.add());
+    await loseSite(sites, "stageRestore", afterPlan, () => ledger.add());
     await ledger.add();
     const { date, entries } = await ledger.markSecond();
     await restore(date);
     await ledger.expectRewoundTo(entries);
+  });
+
+  test("a preview shows a second that only the server has", async () => {
+    const { ledger, shell, world } = sites;
+    await loseSite(sites, "servePreview", () => true);
+    await ledger.add();
+    const { date, entries } = await ledger.markSecond();
+    await ledger.add();
+    const query = "SELECT n, token FROM shop.ledger ORDER BY n";
+    const shown = await shell.ok(`echo "${query}" | refloat sql db -n ${world.namespace} --at "${date}"`);
+    expect(shown).toBe(entries.map((entry) => `${entry.join("\t")}\n`).join(""));
+  });
+
+  test("a refusal names the mirror, if that goes down with commits that the first site has not been given", async () => {
+    const { ledger, shell, world, proxy, mirrorProxy } = sites;
+    await loseSite(sites, "stageRestore", () => true);
+    await ledger.add();
+    await restore("latest");
+    mirrorProxy.rules.add(() => ({ type: "reset" }));
+    proxy.rules.clear();
+    const { code, stderr } = await shell.run(`refloat restore db -n ${world.namespace} --to latest --yes`);
+    expect({ code, stderr }).toEqual({
+      code: 3,
+      stderr: expect.stringContaining(`What is missing may be in mirror far (${sites.mirrorUrl})`),
+    });
+    mirrorProxy.rules.clear();
+    await sites.refloat("restore db --to latest --yes");
+    await ledger.expectEveryCommit();
   });
 });

@@ -5,7 +5,9 @@ import { expect } from "vitest";
 import { storageEnv } from "../../infra/stack/env-file.ts";
 import { secretKind } from "../../shared/resources/core.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
+import { volumeFolder } from "../../workers/platform/local/layout.ts";
 import { startStorageProxy } from "../faults/rig/storage-proxy.ts";
+import { mountDisk } from "./disk.ts";
 import { startGate } from "./gate.ts";
 import { openLedger } from "./ledger.ts";
 import { asConnection } from "./postgres-connection.ts";
@@ -19,15 +21,25 @@ export const PATIENTLY = { timeout: 120_000, interval: 250 };
 
 /**
  * A database `db` whose one storage can be stopped, with an encrypted backup and a mirror in the other kind of storage.
- * It is reached through `gate`, or if `proxied`, through `proxy`.
+ * It is reached through `gate`, or if `proxied`, through `proxy`. `ownDisk` takes root.
  */
-export async function startTwoSites(family: "mysql" | "postgres", first: "s3" | "azure", { proxied = false } = {}) {
+export async function startTwoSites(
+  family: "mysql" | "postgres",
+  first: "s3" | "azure",
+  { proxied = false, ownDisk = false } = {},
+) {
   const world = await startWorld(ALLOW_WEBHOOKS);
+  const disk = ownDisk ? await mountDisk(volumeFolder(world.home, family, world.id("db"))) : undefined;
   const second = first === "s3" ? "azure" : "s3";
-  const proxy = proxied ? await startStorageProxy(world.servers[first].endpointUrl, world.bucket) : undefined;
+  const [proxy, mirrorProxy] = await Promise.all(
+    (proxied ? [first, second] : []).map((type) => startStorageProxy(world.servers[type].endpointUrl, world.bucket)),
+  );
   const gate = await startGate(world.servers[first].endpointUrl);
-  const block = world.storages[first];
-  const storage = { ...block, [first]: { ...block[first], endpointUrl: (proxy ?? gate).endpointUrl } };
+  const behind = (type: "s3" | "azure", { endpointUrl }: { endpointUrl: string }) => ({
+    ...world.storages[type],
+    [type]: { ...world.storages[type][type], endpointUrl },
+  });
+  const storage = behind(first, proxy ?? gate);
   const key = randomBytes(32).toString("base64");
   const keyFile = join(world.home, "key");
   writeFileSync(keyFile, key);
@@ -36,7 +48,7 @@ export async function startTwoSites(family: "mysql" | "postgres", first: "s3" | 
   await world.create(backupPolicyKind, "db", {
     targetRef: { kind: family === "mysql" ? "PerconaXtraDBCluster" : "PostgresCluster", name: "db" },
     encryption: { secretName: "keys" },
-    mirrors: [{ name: "far", storage: world.storages[second] }],
+    mirrors: [{ name: "far", storage: behind(second, mirrorProxy ?? world.servers[second]) }],
     ...(family === "postgres" && { storages: { [first]: storage }, archive }),
   });
   const pitr = { enabled: true, storageName: first, timeBetweenUploads: 1 };
@@ -54,6 +66,8 @@ export async function startTwoSites(family: "mysql" | "postgres", first: "s3" | 
     world,
     gate,
     proxy,
+    mirrorProxy,
+    disk,
     shell,
     ledger,
     connect,
@@ -75,9 +89,11 @@ export async function startTwoSites(family: "mysql" | "postgres", first: "s3" | 
     restorable: () => expect.poll(protection, PATIENTLY).toMatchObject({ status: "True", reason: "Restorable" }),
     async stop() {
       await ledger.stop();
+      await disk?.unmount();
       await world.stop();
       gate.shut();
       proxy?.close();
+      mirrorProxy?.close();
     },
   };
 }

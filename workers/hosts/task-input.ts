@@ -1,14 +1,16 @@
 import type { Encryption } from "../../shared/crypto/keyring.ts";
 import type { Database } from "../../shared/database/database.ts";
+import { withKeys } from "../../shared/database/encryption/encryption.ts";
 import { refOf } from "../../shared/database/kinds.ts";
 import { originsOf } from "../../shared/database/lineage.ts";
-import { checkSecrets, identityOf } from "../../shared/database/lookup.ts";
-import type { OtherSites } from "../../shared/database/mirrors.ts";
+import { archiveStorage, checkSecrets, identityOf } from "../../shared/database/lookup.ts";
+import { type OtherSites, otherSites } from "../../shared/database/mirrors.ts";
 import { findPolicy } from "../../shared/database/policy.ts";
 import { Refusal } from "../../shared/errors.ts";
 import type { KubeClient } from "../../shared/kube/kube-client.ts";
 import type { ArchivePlaces } from "../../shared/repository/archives.ts";
 import type { StorageSpec } from "../../shared/resources/policy/storage-spec.ts";
+import type { Storage } from "../../shared/storage/object-store.ts";
 import type { Access, LiveArchive } from "../agent/protocol/tasks.ts";
 import type { PodOptions, Task } from "../platform/platform.ts";
 import type { Member, MembersView } from "./host.ts";
@@ -18,6 +20,14 @@ export function archiveSource(database: Database, access: Access): Omit<LiveArch
   // Patroni promotes a server as it starts, and the timeline before that one must be recorded too.
   const origin = originsOf(database).find(({ promoted }) => database.family !== "postgres" || !promoted);
   return { database: identityOf(database), access, origin };
+}
+
+/** Where an operation's task archives the newest transactions: the database's archive, or else a mirror. */
+export async function archiveAtAnySite(kube: KubeClient, database: Database): Promise<Storage> {
+  return {
+    ...(await withKeys(kube, refOf(database), archiveStorage(database))),
+    ...(await otherSites(kube, [database])),
+  };
 }
 
 /** Only the servers know which of a replicated database's members is the primary, so a task is told of all. */

@@ -58,7 +58,7 @@ export async function planPoint(
       : despiteArchive(kube, records, plan));
   } catch (error) {
     const { log } = records.fallback ?? {};
-    if (!log?.outage || !(error instanceof Refusal)) throw error;
+    if (!log?.outage || !(error instanceof Refusal)) throw log?.withMirrorsDown(error) ?? error;
     throw new RefusalInOutage(error.reason, [error.message, ...log.remarks()].join(" "));
   }
 }

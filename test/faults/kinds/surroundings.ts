@@ -54,10 +54,10 @@ export const SURROUNDINGS: Fault[] = [
     async strike({ site, operation, dice, hit }) {
       // With the most, a restore fits only in place of the old data.
       const spare = dice.pick([0, 0, 20, 60, operation.name === "restore" ? 250 : 100]);
-      if (!(await operation.find(() => site.shrinkDisk(spare * MIB).catch(() => undefined)))) return;
+      if (!(await operation.find(() => site.disk.shrink(spare * MIB).catch(() => undefined)))) return;
       hit(`but for ${spare} MiB`);
       await operation.last(dice.between(3000, 10_000));
-      await site.enlargeDisk();
+      await site.disk.enlarge();
     },
   },
   {

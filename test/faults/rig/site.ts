@@ -1,7 +1,4 @@
-import { execFile } from "node:child_process";
-import { mkdirSync, statfsSync } from "node:fs";
 import { dirname } from "node:path";
-import { promisify } from "node:util";
 import { BlobServiceClient } from "@azure/storage-blob";
 import { azureConnectionString, provideStorages } from "../../../infra/stack/storages.ts";
 import type { Family } from "../../../shared/database/database.ts";
@@ -13,6 +10,7 @@ import { storageFromSpec } from "../../../shared/storage/storage-from-spec.ts";
 import { processFolder, volumeFolder } from "../../../workers/platform/local/layout.ts";
 import { readState } from "../../../workers/platform/local/process-folder.ts";
 import { runningAgents } from "../../support/agents.ts";
+import { mountDisk } from "../../support/disk.ts";
 import { newAzureCredentials, newS3Credentials } from "./credentials.ts";
 import type { Rig } from "./rig.ts";
 import { openS3Uploads } from "./s3-uploads.ts";
@@ -21,10 +19,7 @@ import { startStorageProxy } from "./storage-proxy.ts";
 export type Site = Awaited<ReturnType<typeof openSite>>;
 
 export const DATABASE = "db";
-const DISK_BYTES = 2 * 1024 ** 3;
 const REVOKED = { s3: "InvalidAccessKeyId", azure: "AuthenticationFailed" };
-
-const run = promisify(execFile);
 
 /** One database's own namespace, bucket and disk. Refloat reaches the bucket through a proxy, and the checks directly. */
 export async function openSite(rig: Rig, namespace: string, engine: Family, type: StorageName) {
@@ -48,10 +43,7 @@ export async function openSite(rig: Rig, namespace: string, engine: Family, type
   );
 
   const volume = volumeFolder(home.root, engine, id(DATABASE));
-  mkdirSync(volume, { recursive: true });
-  await run("mount", ["-t", "tmpfs", "-o", `size=${DISK_BYTES},mode=700`, "volume", volume]);
-  // Without --options-mode, mount would repeat the owner's uid as it is outside a user namespace.
-  const resize = (bytes: number) => run("mount", ["--options-mode=ignore", "-o", `remount,size=${bytes}`, volume]);
+  const disk = await mountDisk(volume);
 
   return {
     namespace,
@@ -95,18 +87,13 @@ export async function openSite(rig: Rig, namespace: string, engine: Family, type
       validMark = fresh.mark;
     },
 
-    /** Shrinks the filesystem to what is on it and `spareBytes` more. It fails if more was written meanwhile. */
-    shrinkDisk(spareBytes: number) {
-      const { blocks, bfree, bsize } = statfsSync(volume);
-      return resize((blocks - bfree) * bsize + spareBytes);
-    },
-    enlargeDisk: () => resize(DISK_BYTES),
+    disk,
 
     async close() {
       proxy.close();
       await store.delete(await this.keys());
       store.close();
-      await run("umount", ["--lazy", volume]);
+      await disk.unmount();
     },
   };
 }

@@ -83,6 +83,6 @@ export function checkEnd(
   if (crossGaps)
     return `The database had also committed ${abridged(`${missing}`)}, which the archive lacks and this data is without.`;
   const why = `the database has also committed ${abridged(`${missing}`)}, which the archive lacks${cause ? ` (${cause})` : ""}.`;
-  const mend = `Turn its archive on and let the archive catch up. To go without them, give a date or a transaction, or set the annotation ${UNSAFE_PITR}.`;
+  const mend = `Let its archive catch up, and turn that on if it is off. To go without them, give a date or a transaction, or set the annotation ${UNSAFE_PITR}.`;
   throw cannotRestore(target, "ArchiveBehind", `${why} ${mend}`);
 }

@@ -42,6 +42,8 @@ export interface RestoreInput {
   drained?: LiveEnd[];
   /** The old data can be stored as a safety backup, should it have to make room. */
   canStore?: boolean;
+  /** The bucket that it would be stored in. */
+  safetyUrl?: string;
   /** The members of the cluster that is restored into, as far as they are ready. */
   target?: Access;
   /** Running databases whose newest transactions are archived before the plan is made. */

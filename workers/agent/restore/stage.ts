@@ -8,7 +8,7 @@ import { folderBytes, freeBytes } from "../files/free-space.ts";
 import { HEADROOM_BYTES, isOpen, neededBytes, progressOf, withChecked } from "./checked.ts";
 import { isDownloading } from "./download.ts";
 import { archiveForPlan, archiveNewest, checkEnd, endToReach, readLiveEnds } from "./live-end.ts";
-import { mayEndEarly } from "./other-sites.ts";
+import { awaitSafetyStorage, mayEndEarly } from "./other-sites.ts";
 import type { Checked, RestoreInput } from "./request.ts";
 import { closeIn, finished, followsOldData, replayTail } from "./tail.ts";
 import { readTargetLayout, refuseOtherLayout } from "./target-layout.ts";
@@ -51,6 +51,7 @@ export async function stageRestore(input: RestoreInput, context: EngineContext):
           ),
         };
       await verifyInStorage(checked, context);
+      if (await context.engine.files.holdsUserData(workspace.dataDir)) await awaitSafetyStorage(input, context);
       return { ...known, built: undefined };
     });
     if (built) refuseOtherLayout(built.settings, layout);

@@ -44,7 +44,7 @@ export async function swapData(input: RestoreInput, context: EngineContext): Pro
       journal.copy = await withChecked(input, context, (checked) => {
         const { replay } = checked;
         // The site that has the last transactions may have gone down since they were archived.
-        if (end && replay?.reaches) checkEnd(GtidSet.parse(end.position), replay.reaches, replay);
+        if (end && replay?.reaches) journal.shortfall = checkEnd(GtidSet.parse(end.position), replay.reaches, replay);
         return context.engine.buildCopy(workspace, input, checked, context);
       });
     }

@@ -1,12 +1,10 @@
 import type { Database } from "../../../shared/database/database.ts";
-import { withKeys } from "../../../shared/database/encryption/encryption.ts";
-import { refOf } from "../../../shared/database/kinds.ts";
-import { archiveStorage, checkSecrets, requireNamedDatabase } from "../../../shared/database/lookup.ts";
+import { checkSecrets, requireNamedDatabase } from "../../../shared/database/lookup.ts";
 import { isToTheEnd, type RecoveryTarget } from "../../../shared/recovery/target.ts";
 import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
 import type { PreviewInput } from "../../agent/protocol/tasks.ts";
 import { hostOf } from "../../hosts/host-of.ts";
-import { accessTo, archiveSource, podOptions, scratchFor } from "../../hosts/task-input.ts";
+import { accessTo, archiveAtAnySite, archiveSource, podOptions, scratchFor } from "../../hosts/task-input.ts";
 import { runTask, type TaskPlan, type TaskRequest } from "../../runtime/run-task.ts";
 import { CONTINUE } from "../../runtime/step.ts";
 import type { PreviewRun, PreviewStep } from "./notes.ts";
@@ -74,6 +72,6 @@ async function liveInput(
   const access = accessTo(view, ready);
   const serving = isToTheEnd(target) ? [access] : [];
   if (!database.archive.enabled) return { live: [], serving };
-  const storage = await withKeys(services.kube, refOf(database), archiveStorage(database));
+  const storage = await archiveAtAnySite(services.kube, database);
   return { live: [{ ...archiveSource(database, access), storage }], serving };
 }

@@ -1,11 +1,10 @@
 import { regularStorage } from "../../../shared/api/new-operations.ts";
 import type { Database } from "../../../shared/database/database.ts";
-import { withKeys } from "../../../shared/database/encryption/encryption.ts";
 import { listRecords } from "../../../shared/database/history/load-history.ts";
 import { getDatabase, namedDatabase, refOf } from "../../../shared/database/kinds.ts";
 import { lineageOf } from "../../../shared/database/lineage.ts";
-import { archiveStorage, checkSecrets } from "../../../shared/database/lookup.ts";
-import { otherSites } from "../../../shared/database/mirrors.ts";
+import { checkSecrets } from "../../../shared/database/lookup.ts";
+import { bucketUrlOf } from "../../../shared/database/mirrors.ts";
 import { findPolicy } from "../../../shared/database/policy.ts";
 import { configuredReplaySettings } from "../../../shared/engines/mysql/replay-settings.ts";
 import { Refusal } from "../../../shared/errors.ts";
@@ -16,7 +15,7 @@ import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
 import type { Access, LiveArchive, RestoreInput } from "../../agent/protocol/tasks.ts";
 import type { Host } from "../../hosts/host.ts";
 import { hostOf } from "../../hosts/host-of.ts";
-import { accessTo, archiveSource, podOptions } from "../../hosts/task-input.ts";
+import { accessTo, archiveAtAnySite, archiveSource, podOptions } from "../../hosts/task-input.ts";
 import type { Task } from "../../platform/platform.ts";
 import { notedDatabase, type RestoreRun } from "./notes.ts";
 
@@ -69,6 +68,7 @@ export async function planDataTask(
   const { into, backup, clone } = run.noted("request");
   const database = await targetDatabase(run);
   const { pitr, live, serving, source, target } = await replayInput(run, database);
+  const safety = await safetyStorage(run, database);
   const input = {
     owner: uid,
     into,
@@ -81,7 +81,8 @@ export async function planDataTask(
       version: database.replicated.version,
       timeline: newTimeline(timelinePrefix(into), uid),
     },
-    canStore: (await safetyStorage(run, database)) !== undefined,
+    canStore: safety !== undefined,
+    safetyUrl: safety && bucketUrlOf(database, safety),
     archiveOff: !database.archive.enabled,
     ownArchive: await ownArchive(run, database),
     live,
@@ -150,8 +151,7 @@ export async function ownArchive(run: RestoreRun, database: Database): Promise<S
   if (!database.archive.enabled && !isNeeded) return undefined;
   try {
     const { kube } = run.services;
-    const keyed = await withKeys(kube, refOf(database), archiveStorage(database));
-    const storage = { ...keyed, ...(await otherSites(kube, [database])) };
+    const storage = await archiveAtAnySite(kube, database);
     await checkSecrets(kube, database.metadata.namespace, storage);
     return storage;
   } catch (error) {

@@ -1,8 +1,7 @@
-import { readingKeys, withKeys } from "../../../shared/database/encryption/encryption.ts";
+import { readingKeys } from "../../../shared/database/encryption/encryption.ts";
 import { listRecords, placesOf } from "../../../shared/database/history/load-history.ts";
-import { refOf } from "../../../shared/database/kinds.ts";
 import { lineageOf } from "../../../shared/database/lineage.ts";
-import { archiveStorage, checkSecrets } from "../../../shared/database/lookup.ts";
+import { checkSecrets } from "../../../shared/database/lookup.ts";
 import { otherSites } from "../../../shared/database/mirrors.ts";
 import { JOURNAL_PREFIX } from "../../../shared/engines/holding.ts";
 import { configuredReplaySettings } from "../../../shared/engines/mysql/replay-settings.ts";
@@ -10,7 +9,14 @@ import { reportName } from "../../../shared/repository/undo-report.ts";
 import { claimOf } from "../../../shared/storage/storage-from-spec.ts";
 import type { UndoInput } from "../../agent/protocol/tasks.ts";
 import { hostOf } from "../../hosts/host-of.ts";
-import { accessTo, archiveSource, archivesForTask, podOptions, scratchFor } from "../../hosts/task-input.ts";
+import {
+  accessTo,
+  archiveAtAnySite,
+  archiveSource,
+  archivesForTask,
+  podOptions,
+  scratchFor,
+} from "../../hosts/task-input.ts";
 import type { TaskPlan } from "../../runtime/run-task.ts";
 import { fail, type Outcome, wait } from "../../runtime/step.ts";
 import { servingDatabase } from "./check-request.ts";
@@ -43,10 +49,7 @@ export async function planTask(run: UndoRun, { withCopy = false } = {}): Promise
   };
   const archives = await archivesForTask(kube, into.namespace, placesOf(records), keys);
   const lineage = lineageOf(database, records.sources);
-  const storage = {
-    ...(await withKeys(kube, refOf(database), archiveStorage(database))),
-    ...(await otherSites(kube, [database])),
-  };
+  const storage = await archiveAtAnySite(kube, database);
   const live = { ...archiveSource(database, accessTo(view, ready)), storage };
   const report = reportName(run.object.metadata);
   const input: UndoInput = {
