@@ -58,6 +58,8 @@ describe.each<Server>(["8.4", "mariadb"])("%s", (server) => {
     await follow("db-0", "db-1");
     set.ledger.start();
     await set.ledger.grow();
+    // MariaDB's commit times are known only from when the archiver has found the new primary.
+    await set.archived();
     second = await set.ledger.markSecond();
     await set.ledger.grow();
     await set.archived();

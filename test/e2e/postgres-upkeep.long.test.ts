@@ -20,6 +20,8 @@ import { timeOfBackup } from "../../shared/database/operations/backups.ts";
 import { HOLD } from "../../shared/resources/annotations.ts";
 import { postgresClusterKind } from "../../shared/resources/crunchy/postgres-cluster.ts";
 import { backupKind } from "../../shared/resources/operations/backup.ts";
+import { hasEnded } from "../../shared/resources/operations/operation-kinds.ts";
+import { restoreKind } from "../../shared/resources/operations/restore.ts";
 import { backupPolicyKind } from "../../shared/resources/policy/backup-policy.ts";
 import { type ProtectedPostgres, protectedPostgres } from "../support/protected-postgres.ts";
 import { shellIn } from "../support/shell.ts";
@@ -216,7 +218,7 @@ test.each(["plain", "online"])(
       await restart(db.name, () => {});
     }
     await db.sql("CREATE TABLE numbers AS SELECT 1 AS n");
-    await db.refloat("backup");
+    const { name: backupName } = await db.refloat("backup");
     await db.restorable();
     const xid = await db.value("DELETE FROM numbers; INSERT INTO numbers VALUES (2); SELECT txid_current()");
     await db.sql("CREATE UNLOGGED TABLE scratch AS SELECT 7 AS n");
@@ -239,9 +241,12 @@ test.each(["plain", "online"])(
     expect(change.undone).toBeUndefined();
     await db.refloat("restore", `--before ${change.gtid} --table numbers`);
     expect(await numbers(db, "numbers_restored")).toEqual([1]);
-    expect(await db.refused("restore", `--before ${xid} --dry-run`)).toContain(
-      "The backup is of PostgreSQL 14, and this database runs 18",
-    );
+    const otherMajor = "The backup is of PostgreSQL 14, and this database runs 18";
+    expect(await db.refused("restore", `--before ${xid} --dry-run`)).toContain(otherMajor);
+    // A Restore that is applied by hand has had no plan, so its task must refuse it.
+    await world.create(restoreKind, db.name, { targetRef: { kind: "PostgresCluster", name: db.name }, backupName });
+    const { status } = await world.waitFor(restoreKind, db.name, hasEnded, { timeoutMs: 120_000 });
+    expect(status).toMatchObject({ state: "Failed", comments: expect.stringContaining(otherMajor) });
     const snapshot = await snapshotBackup(db, 0);
     expect(snapshot.metadata.annotations).toHaveProperty([HOLD]);
     const from = `--backup ${snapshot.metadata.name}`;

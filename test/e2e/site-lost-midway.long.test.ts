@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { StorageCall } from "../faults/rig/storage-proxy.ts";
 import { loseSite, type Strikes } from "../support/lose-site.ts";
-import { startTwoSites, type TwoSites } from "../support/two-sites.ts";
+import { PATIENTLY, startTwoSites, type TwoSites } from "../support/two-sites.ts";
 
 const isWrite = ({ method }: StorageCall) => method === "PUT";
 const isHeadWrite = (call: StorageCall) => isWrite(call) && call.key.endsWith("/head.json");
@@ -37,6 +37,12 @@ describe.each([
   });
   afterAll(() => sites?.stop());
 
+  /** The command line refuses a date that the archive has not passed. */
+  async function planned(date: string) {
+    const plan = () => sites.shell.run(`refloat restore db -n ${sites.world.namespace} --to "${date}" --dry-run`);
+    await expect.poll(plan, PATIENTLY).toMatchObject({ code: 0 });
+  }
+
   async function restore(to: string) {
     const { message } = await sites.refloat(`restore db --to "${to}" --yes`);
     expect(message).toContain(`${sites.ownUrl} could not be used`);
@@ -62,16 +68,18 @@ describe.each([
     await loseSite(sites, "stageRestore", afterPlan, () => ledger.add());
     await ledger.add();
     const { date, entries } = await ledger.markSecond();
+    await planned(date);
     await restore(date);
     await ledger.expectRewoundTo(entries);
   });
 
-  test("a preview shows a second that only the server has", async () => {
+  test("a preview shows a second that the mirror lacks", async () => {
     const { ledger, shell, world } = sites;
     await loseSite(sites, "servePreview", () => true);
     await ledger.add();
     const { date, entries } = await ledger.markSecond();
     await ledger.add();
+    await planned(date);
     const query = "SELECT n, token FROM shop.ledger ORDER BY n";
     const shown = await shell.ok(`echo "${query}" | refloat sql db -n ${world.namespace} --at "${date}"`);
     expect(shown).toBe(entries.map((entry) => `${entry.join("\t")}\n`).join(""));
@@ -79,8 +87,7 @@ describe.each([
 
   test("a refusal names the mirror, if that goes down with commits that the first site has not been given", async () => {
     const { ledger, shell, world, proxy, mirrorProxy } = sites;
-    await loseSite(sites, "stageRestore", () => true);
-    await ledger.add();
+    await loseSite(sites, "stageRestore", () => true, ledger.add);
     await restore("latest");
     mirrorProxy.rules.add(() => ({ type: "reset" }));
     proxy.rules.clear();

@@ -4,7 +4,7 @@ import { existsSync, readFileSync, statSync } from "node:fs";
 import { createServer } from "node:net";
 import { join, relative } from "node:path";
 import { text } from "node:stream/consumers";
-import { expect, onTestFinished } from "vitest";
+import { afterAll, expect, onTestFinished } from "vitest";
 import { CHECKOUT } from "../../infra/bootstrap/checkout.mjs";
 import { poll } from "../../infra/stack/poll.ts";
 import { Refusal } from "../../shared/errors.ts";
@@ -68,6 +68,8 @@ async function expectRows() {
 }
 
 let stack: ReturnType<typeof npmStart>;
+// A step that fails would leave the stack running.
+afterAll(() => stack?.stop("SIGINT"));
 
 const step = story("npm start runs a stack that survives stops, kills and restarts");
 
