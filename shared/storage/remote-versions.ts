@@ -94,8 +94,9 @@ export function remoteVersions(
     const byKey = new Map<string, ListedVersion[]>();
     function* take(keys: string[]): Generator<[string, ListedVersion[]]> {
       for (const key of keys) {
-        // S3 lists the newest first, and its times may be equal.
-        const found = (byKey.get(key) ?? []).reverse();
+        // Equal times keep the server's order: S3 lists the newest first, and Azure the oldest.
+        const found = byKey.get(key) ?? [];
+        if (storage.type === "s3") found.reverse();
         byKey.delete(key);
         yield [key.slice(hidden), found.sort((a, b) => +a.isCurrent - +b.isCurrent || a.modifiedAt - b.modifiedAt)];
       }

@@ -116,6 +116,13 @@ describe.each(Object.entries(PLACES))("on %s", (_, place) => {
   });
 });
 
+it("Azure's versions of one millisecond keep their order", async () => {
+  const { fake, store } = await lockableAzure();
+  for (const text of ["a", "bb", "ccc"]) await put(store, "part", text);
+  for (const [at, blob] of fake.blobs.entries()) blob.id = `2027-01-01T00:00:00.000000${at}Z`;
+  expect(await copiesOf(withVersions(store), "part")).toEqual(["a:1", "bb:2", "ccc:3"]);
+});
+
 it("a listing of versions keeps an object's together across pages", async () => {
   const { store } = await lockableS3();
   const keys = Array.from({ length: 335 }, (_, at) => `part-${1000 + at}`);
